@@ -1,0 +1,1 @@
+"""vftui's public API."""

@@ -1,0 +1,1 @@
+"""Summaries, statistics, comparisons and exports."""

@@ -1,0 +1,1 @@
+"""The one metered model call, for agents and judges."""

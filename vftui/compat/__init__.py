@@ -1,0 +1,1 @@
+"""What exists only to match verifiers' imports and formats."""

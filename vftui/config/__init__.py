@@ -1,0 +1,1 @@
+"""Turns TOML and flags into a checked run config."""

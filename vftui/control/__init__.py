@@ -1,0 +1,1 @@
+"""Starts an engine, finds one and sends it commands."""

@@ -1,0 +1,124 @@
+"""Errors, by who must act on them.
+
+InputError      the user: bad config or data, before any model call (exit 2)
+StoreError      the user: a run that cannot be opened or written
+RolloutError    one rollout failed at the boundary that the subclass names; the others go on
+"""
+
+import difflib
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from vftui.core.secrets import redact
+from vftui.core.text import well_formed
+
+_MAX_STORED_CHARS = 20_000
+
+
+class InputError(ValueError):
+    """The message names what is wrong and the fix. It is shown without a traceback."""
+
+
+class StoreError(InputError):
+    pass
+
+
+class RolloutError(Exception):
+    pass
+
+
+class ProviderError(RolloutError):
+    def __init__(self, message: str = "", status_code: int | None = None) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+class HarnessError(RolloutError):
+    pass
+
+
+class ToolsetError(RolloutError):
+    pass
+
+
+class UserError(RolloutError):
+    """A user simulator failed."""
+
+
+class SandboxError(RolloutError):
+    """The runtime itself failed, as opposed to a command in it."""
+
+
+class TaskError(RolloutError):
+    pass
+
+
+class JudgeError(TaskError):
+    """A judge gave no readable verdict."""
+
+
+class GroupError(RolloutError):
+    """Another rollout of the group failed, so the group cannot be scored."""
+
+
+class InterceptionError(RolloutError):
+    pass
+
+
+@dataclass(slots=True)
+class Error:
+    """A failure as it is stored."""
+
+    type: str
+    message: str
+    phase: str | None = None
+    status_code: int | None = None
+    traceback: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException, phase: str | None = None) -> "Error":
+        return cls(
+            type=type(error).__name__,
+            message=_storable(str(error)),
+            phase=phase,
+            status_code=getattr(error, "status_code", None),
+            traceback=_storable("".join(traceback.format_exception(error))),
+        )
+
+
+def _storable(text: str) -> str:
+    text = redact(well_formed(text))
+    if len(text) <= _MAX_STORED_CHARS:
+        return text
+    half = _MAX_STORED_CHARS // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
+
+
+@contextmanager
+def blame(kind: type[RolloutError], doing: str) -> Iterator[None]:
+    """Name the boundary that failed, unless an inner one already did."""
+    try:
+        yield
+    except RolloutError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise kind(f"{doing}: {describe(error)}") from error
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choice; empty when none is near."""
+    nearest = difflib.get_close_matches(name, list(choices), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def missing_extra(extra: str, needed_for: str) -> InputError:
+    return InputError(
+        f"{needed_for} needs vftui's '{extra}' extra. "
+        f"Install it from vftui's source folder with: pip install '.[{extra}]'"
+    )

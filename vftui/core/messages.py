@@ -1,0 +1,115 @@
+"""Messages and tools, in the one form that every dialect is normalised into."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from vftui.core.models import StrictBaseModel
+from vftui.core.text import Json
+
+
+class TextContentPart(StrictBaseModel):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ImageUrlSource(StrictBaseModel):
+    url: str
+    detail: str | None = None
+
+
+class ImageUrlContentPart(StrictBaseModel):
+    type: Literal["image_url"] = "image_url"
+    image_url: ImageUrlSource
+
+
+ContentPart = Annotated[TextContentPart | ImageUrlContentPart, Field(discriminator="type")]
+MessageContent = str | list[ContentPart]
+
+
+class ToolCall(StrictBaseModel):
+    id: str
+    name: str
+    arguments: str
+    """JSON text, exactly as the model wrote it. It may be invalid."""
+
+
+class Tool(StrictBaseModel):
+    name: str
+    description: str = ""
+    parameters: Json = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    strict: bool | None = None
+
+
+class SystemMessage(StrictBaseModel):
+    role: Literal["system"] = "system"
+    content: MessageContent
+
+
+class UserMessage(StrictBaseModel):
+    role: Literal["user"] = "user"
+    content: MessageContent
+
+
+class AssistantMessage(StrictBaseModel):
+    role: Literal["assistant"] = "assistant"
+    content: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    provider_state: Json | None = None
+    """What the endpoint wants back on later turns (signatures, unknown fields), by dialect name."""
+
+
+class ToolMessage(StrictBaseModel):
+    role: Literal["tool"] = "tool"
+    tool_call_id: str
+    content: MessageContent
+    name: str | None = None
+
+
+Message = Annotated[SystemMessage | UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+Messages = list[Message]
+
+_BY_ROLE: dict[str, type[Message]] = {
+    "system": SystemMessage,
+    "user": UserMessage,
+    "assistant": AssistantMessage,
+    "tool": ToolMessage,
+}
+
+
+def parse_message(value: Any) -> Message:
+    """A message from a message or its dict."""
+    if isinstance(value, SystemMessage | UserMessage | AssistantMessage | ToolMessage):
+        return value
+    kind = _BY_ROLE.get(str(value.get("role"))) if isinstance(value, dict) else None
+    if kind is None:
+        raise ValueError(f"a message needs a role of {', '.join(_BY_ROLE)}; got {value!r:.80}")
+    return kind.model_validate(value)
+
+
+def as_messages(prompt: str | Iterable[Any]) -> Messages:
+    if isinstance(prompt, str):
+        return [UserMessage(content=prompt)]
+    return [parse_message(item) for item in prompt]
+
+
+def to_dict(model: BaseModel) -> Json:
+    return model.model_dump(exclude_none=True)
+
+
+def text_of(content: MessageContent | None) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "\n".join(part.text for part in content if isinstance(part, TextContentPart))
+
+
+def images_of(content: MessageContent | None) -> list[str]:
+    if content is None or isinstance(content, str):
+        return []
+    return [part.image_url.url for part in content if isinstance(part, ImageUrlContentPart)]
+
+
+def calls_of(message: Message) -> list[ToolCall]:
+    return (message.tool_calls or []) if isinstance(message, AssistantMessage) else []

@@ -1,0 +1,91 @@
+"""Tokens and money: of one call, and added up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+from vftui.core.text import Json
+
+# Money is added up in whole picodollars, so that a total does not depend on the order of its parts.
+PICO = 10**12
+
+
+@dataclass(slots=True)
+class Usage:
+    """One call's tokens. The buckets do not overlap, except that reasoning is part of completion."""
+
+    prompt_tokens: int = 0
+    """Input tokens that were neither read from nor written to a cache."""
+    completion_tokens: int = 0
+    cached_input_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    cache_write_tokens: int | None = None
+
+    @property
+    def input_tokens(self) -> int:
+        return self.prompt_tokens + (self.cached_input_tokens or 0) + (self.cache_write_tokens or 0)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.completion_tokens
+
+    @classmethod
+    def aggregate(cls, usages: Iterable["Usage"]) -> "Usage | None":
+        parts = list(usages)
+        if not parts:
+            return None
+        total = cls()
+        for field in fields(cls):
+            known = [value for part in parts if (value := getattr(part, field.name)) is not None]
+            setattr(total, field.name, sum(known) if known else None)
+        return total
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """The sum of some calls that were really sent."""
+
+    calls: int = 0
+    open_calls: int = 0
+    """Sent and not yet answered. Once the engine is gone, they are unmetered."""
+    metered_calls: int = 0
+    priced_calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_pico: int = 0
+
+    def plus(self, other: "Spend", times: int = 1) -> "Spend":
+        if not other.calls:
+            return self
+        return Spend(*(getattr(self, name) + times * getattr(other, name) for name in self.__slots__))
+
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None when a metered call has no price, or when calls ended and none was metered."""
+        return self.cost_pico / PICO if self._known and self.priced_calls == self.metered_calls else None
+
+    @property
+    def _known(self) -> bool:
+        return self.metered_calls > 0 or self.calls == 0
+
+    def unmetered_calls(self, live: bool) -> int:
+        return self.calls - self.metered_calls - (self.open_calls if live else 0)
+
+    def to_json(self, live: bool) -> Json:
+        tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+        return {
+            "calls": self.calls,
+            **{name: getattr(self, name) if self._known else None for name in tokens},
+            "cost_usd": self.cost_usd,
+            "unmetered_calls": self.unmetered_calls(live),
+        }
+
+
+NO_SPEND = Spend()

@@ -1,0 +1,145 @@
+"""What a dialect must do: turn its wire format into core types, and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar
+
+from vftui.core.exchange import Request, Response
+from vftui.core.messages import Message
+from vftui.core.text import Json
+from vftui.core.usage import Usage
+
+
+class BadRequest(Exception):
+    """A request that is malformed or cannot be translated. The message names the field."""
+
+
+class FailureKind(StrEnum):
+    AUTH = "auth"
+    FORBIDDEN = "forbidden"
+    QUOTA = "quota"
+    NOT_FOUND = "not_found"
+    RATE_LIMIT = "rate_limit"
+    OVERFLOW = "overflow"
+    REFUSED = "refused"
+    """The endpoint rejects this request, and would again."""
+    UNAVAILABLE = "unavailable"
+    """The endpoint says that it is down or overloaded: 502, 503, 529."""
+    TRANSIENT = "transient"
+    """Any other server error, a timeout, a cut stream, or a 200 with no answer in it."""
+    UNREACHABLE = "unreachable"
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    """A call that gave no answer."""
+
+    kind: FailureKind
+    message: str
+    status: int | None = None
+    """The HTTP status, or the inner code of an error inside a 200."""
+    retry_after: float | None = None
+    body: Json | None = None
+    """The endpoint's own error, to relay to a harness of the same dialect."""
+    usage: Usage | None = None
+    """Set when the endpoint gave a final count for the failed call."""
+
+    def __str__(self) -> str:
+        return f"HTTP {self.status}: {self.message}" if self.status else self.message
+
+
+@dataclass(slots=True)
+class Incoming:
+    """A harness's request. A dialect may subclass it to remember where each message sat in `body`."""
+
+    dialect: "Dialect"
+    body: Json
+    request: Request
+    model: str
+    stream: bool
+    label: str | None = None
+    """"subagent" or "compaction", where the agent's headers say so."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Headers to pass on to an endpoint of the same dialect. Never credentials."""
+    dropped: list[str] = field(default_factory=list)
+    """What `request` lacks and another dialect can do without."""
+    untranslatable: list[str] = field(default_factory=list)
+    """What `request` lacks and another dialect cannot do without."""
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A request for the endpoint."""
+
+    body: Json
+    settings: Json
+    """`body` without its messages and tools: what was really sent."""
+    dropped: list[str] = field(default_factory=list)
+
+
+class Assembler(ABC):
+    """Builds, from a stream's bytes, the body that an unstreamed call would have returned."""
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> str:
+        """Take bytes cut anywhere; return the new text or reasoning to show. May raise Failure."""
+
+    @abstractmethod
+    def finish(self) -> Json:
+        """The whole body. Raises Failure if the stream ended before its finish reason."""
+
+
+class Dialect(ABC):
+    """No method changes its arguments. `sampling` is the run's, under Chat Completions names, and it
+    wins over the harness's own settings."""
+
+    name: ClassVar[str]
+    path: ClassVar[str]
+    """The route below `/v1`."""
+    keep_alive: ClassVar[bytes]
+    """Stream bytes that every client ignores, and that reset its idle timer."""
+
+    @abstractmethod
+    def auth_headers(self, key: str | None) -> dict[str, str]: ...
+
+    @abstractmethod
+    def read_request(self, body: Json, headers: Mapping[str, str]) -> Incoming:
+        """Header names are in lower case. Raises BadRequest."""
+
+    @abstractmethod
+    def relay_request(
+        self, incoming: Incoming, replaced: Mapping[int, Message], model: str, sampling: Json, stream: bool
+    ) -> Outgoing:
+        """The harness's own body, changed only in model, sampling, streaming and the `replaced`
+        messages, which are keyed by their index in `incoming.request.messages`."""
+
+    @abstractmethod
+    def write_request(self, request: Request, model: str, sampling: Json, stream: bool) -> Outgoing: ...
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
+
+    @abstractmethod
+    def read_response(self, body: Json) -> Response:
+        """Raises Failure, and nothing else, when the body holds no answer."""
+
+    @abstractmethod
+    def relay_response(self, body: Json, response: Response) -> Json:
+        """The endpoint's own body, changed only where `response` (made from it) now differs: its id,
+        its tool-call ids, or a rewritten message."""
+
+    @abstractmethod
+    def write_response(self, response: Response, incoming: Incoming) -> Json: ...
+
+    @abstractmethod
+    def write_stream(self, body: Json, incoming: Incoming) -> bytes:
+        """A whole response body as a stream of events."""
+
+    @abstractmethod
+    def write_error(self, failure: Failure) -> Json:
+        """An overflow is worded so that this dialect's agents recognise it."""
+
+    @abstractmethod
+    def write_stream_error(self, failure: Failure) -> bytes: ...

@@ -1,0 +1,1 @@
+"""How a model attempts a task."""

@@ -1,0 +1,1 @@
+"""Turns a name, entry point, module or file into a class."""

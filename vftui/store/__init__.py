@@ -1,0 +1,1 @@
+"""The run's SQLite database: schema, writer and queries."""

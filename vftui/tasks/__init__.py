@@ -1,0 +1,1 @@
+"""What a taskset's author subclasses."""
