@@ -1,0 +1,107 @@
+"""The base of every config table, and the value types that tables share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import AliasChoices, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from vftui.core.errors import did_you_mean
+from vftui.core.models import StrictBaseModel
+
+
+class FlagText(str):
+    """A value typed on the command line: its type is still open, and as a path it starts where the user is."""
+
+
+def folder_for(value: object, info: ValidationInfo) -> Path:
+    """Where a relative path in `value` starts."""
+    if isinstance(value, FlagText) or not info.context:
+        return Path.cwd()
+    folder: Path = info.context["folder"]
+    return folder
+
+
+def _absolute(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list):
+        return [_absolute(item, info) for item in value]
+    if isinstance(value, str | Path):
+        return str((folder_for(value, info) / Path(value).expanduser()).resolve())
+    return value
+
+
+def _absolute_unless_url(value: Any, info: ValidationInfo) -> Any:
+    return value if isinstance(value, str) and "://" in value else _absolute(value, info)
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+Location = Annotated[str, BeforeValidator(_absolute_unless_url)]
+"""A URL, or a path that is made absolute."""
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_boolean)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
+Seconds = Annotated[Number, Field(gt=0)]
+
+
+class BaseConfig(StrictBaseModel):
+    """A table of the config. Unknown keys are refused, the string "None" unsets a key, and a relative
+    `Path` starts at the config file."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_table(cls, table: Any, info: ValidationInfo) -> Any:
+        if not isinstance(table, dict):
+            return table
+        read = {}
+        for written, value in table.items():
+            key = written if written in cls.model_fields else cls._known_key(str(written))
+            field = cls.model_fields.get(key)
+            if isinstance(value, str) and value == "None":
+                value = None
+            elif isinstance(value, FlagText):
+                value = _read_flag(value, field.annotation if field else Any)
+            if field and info.context and _mentions(field.annotation, Path):
+                value = _absolute(value, info)
+            read[key] = value
+        return read
+
+    @classmethod
+    def _known_key(cls, written: str) -> str:
+        known = set(cls.model_fields)
+        for field in cls.model_fields.values():
+            alias = field.validation_alias
+            known.update(map(str, alias.choices if isinstance(alias, AliasChoices) else filter(None, [alias])))
+        for key in (written, written.replace("-", "_")):
+            if key in known:
+                return key
+        if cls.model_config.get("extra") != "forbid":
+            return written
+        hint = did_you_mean(written, cls.model_fields) or f" The keys here are: {', '.join(cls.model_fields)}."
+        raise PydanticCustomError("unknown_key", "unknown key.{hint}", {"key": written, "hint": hint})
+
+
+def _mentions(annotation: Any, wanted: type) -> bool:
+    return annotation is wanted or any(_mentions(argument, wanted) for argument in get_args(annotation))
+
+
+def _read_flag(text: FlagText, annotation: Any) -> Any:
+    """Text stays text where the key takes it, or where pydantic can convert it; else it is read as JSON."""
+    if annotation is not Any and not text.startswith(("[", "{")):
+        return [text] if _only_lists(annotation) else text
+    if annotation in (str, str | None):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return str(text)
+
+
+def _only_lists(annotation: Any) -> bool:
+    options = [annotation] if hasattr(annotation, "__origin__") else get_args(annotation)
+    wanted = [option for option in options if option is not type(None)]
+    return bool(wanted) and all(getattr(option, "__origin__", None) is list for option in wanted)

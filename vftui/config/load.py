@@ -1,0 +1,100 @@
+"""Reads a run config from a TOML file and flags, and writes the resolved one back."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import tomli
+import tomli_w
+from pydantic import BaseModel, ValidationError
+
+from vftui.config.base import FlagText
+from vftui.config.flags import merge, parse_arguments
+from vftui.config.problems import explain_problems
+from vftui.config.run import RunConfig
+from vftui.config.spellings import normalise
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+
+MAX_CONFIG_BYTES = 4 << 20
+
+
+def config_from_arguments(arguments: list[str]) -> RunConfig:
+    """`CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
+    parsed = parse_arguments(arguments)
+    files = [word for word in parsed.words if word.lower().endswith(".toml")]
+    tasksets = [word for word in parsed.words if word not in files]
+    if len(files) > 1 or len(tasksets) > 1:
+        raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
+    overrides = normalise(parsed.overrides)
+    if tasksets:
+        overrides.setdefault("taskset", {})["id"] = FlagText(tasksets[0])
+    if not files and "taskset" not in overrides:
+        raise InputError("name a config file or a taskset: vftui run config.toml")
+    return load_config(Path(files[0]) if files else None, overrides)
+
+
+def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
+    text, table = _read_toml(path) if path else ("", {})
+    overrides = normalise(copy.deepcopy(overrides or {}))
+    try:
+        table = normalise(table)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    folder = path.absolute().parent if path else Path.cwd()
+    try:
+        return RunConfig.model_validate(merge(table, overrides), context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(explain_problems(error, path, text, overrides)) from None
+
+
+def _read_toml(path: Path) -> tuple[str, Json]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+        if len(data) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MB, too large for a config.")
+        text = data.decode("utf-8-sig")
+        return text, tomli.loads(text)
+    except FileNotFoundError:
+        raise InputError(f"there is no config file {path}.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except tomli.TOMLDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}).") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a config.") from None
+
+
+def to_table(config: BaseModel, changed_only: bool = False) -> Json:
+    """The config as plain data that reads back the same."""
+    dumped = config.model_dump(mode="json", by_alias=True, warnings=False)
+    table: Json = {}
+    for name, value in config:
+        field = type(config).model_fields.get(name)
+        key = (field and field.serialization_alias) or name
+        default = None if field is None or field.is_required() else field.get_default(call_default_factory=True)
+        if key not in dumped or (value == default and (changed_only or value is None)):
+            continue
+        if isinstance(value, BaseModel):
+            if (inner := to_table(value, changed_only)) or not changed_only:
+                table[key] = inner
+        elif isinstance(value, list) and value and all(isinstance(item, BaseModel) for item in value):
+            table[key] = [to_table(item, changed_only) for item in value]
+        else:
+            table[key] = _without_nulls(dumped[key])
+    return table
+
+
+def to_toml(config: RunConfig) -> str:
+    return tomli_w.dumps(to_table(config), multiline_strings=True)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    return "None" if value is None else value

@@ -1,0 +1,75 @@
+"""The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
+
+import os
+from typing import Any, TypeVar
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
+
+from vftui.config.base import BaseConfig, folder_for
+from vftui.core.errors import InputError
+from vftui.plugins import registry
+from vftui.plugins.generics import type_argument
+
+ConfigT = TypeVar("ConfigT", bound=BaseConfig)
+
+
+def read_plugin_table(
+    kind: registry.Kind, base: type[ConfigT], table: Any, info: ValidationInfo, id_key: str = "id"
+) -> ConfigT:
+    if isinstance(table, base):
+        return table
+    if isinstance(table, str):
+        table = {id_key: table}
+    plugin_id = table.get(id_key) if isinstance(table, dict) else None
+    try:
+        if not isinstance(plugin_id, str) or not plugin_id:
+            raise InputError(f"should name a {kind.name}: {', '.join(kind.built_in)}, a module or a .py file.")
+        plugin_id = registry.locate(kind, plugin_id, folder_for(plugin_id, info))
+        config_type = type_argument(registry.resolve(kind, plugin_id), base)
+    except InputError as error:
+        raise PydanticCustomError("plugin", "{problem}", {"key": id_key, "problem": str(error)}) from error
+    return config_type.model_validate({**table, id_key: plugin_id}, context=info.context)
+
+
+class RuntimeConfig(BaseConfig):
+    type: str = "auto"
+
+
+class HarnessConfig(BaseConfig):
+    id: str = "null"
+    runtime: SerializeAsAny[RuntimeConfig] = Field(default_factory=RuntimeConfig)
+    env: dict[str, str] = Field(default_factory=dict)
+    forward_env: list[str] = Field(default_factory=list)
+    """Variables of the user's own environment to hand to the harness."""
+    disabled_tools: list[str] | None = None
+
+    @field_validator("runtime", mode="before")
+    @classmethod
+    def _read_runtime(cls, table: Any, info: ValidationInfo) -> Any:
+        if isinstance(table, str):
+            table = {"type": table}
+        if isinstance(table, dict) and table.get("type", "auto") == "auto":
+            return table
+        return read_plugin_table(registry.RUNTIME, RuntimeConfig, table, info, id_key="type")
+
+    @property
+    def name(self) -> str:
+        return registry.short_name(self.id)
+
+    @property
+    def resolved_env(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.forward_env if name in os.environ} | self.env
+
+
+class TaskConfig(BaseConfig):
+    """Settings that every task of a taskset shares. Subclass fields need defaults."""
+
+
+class TasksetConfig(BaseConfig):
+    id: str = ""
+    task: SerializeAsAny[TaskConfig] = Field(default_factory=TaskConfig)
+
+    @property
+    def name(self) -> str:
+        return registry.short_name(self.id)

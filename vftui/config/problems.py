@@ -1,0 +1,86 @@
+"""Words pydantic's findings for the person who wrote the config."""
+
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from vftui.core.text import Json
+
+_HEADER = re.compile(r"\s*\[\[?([^\]]+)\]")
+_ASSIGNMENT = re.compile(r"\s*([\w.\-\"' ]+?)\s*=")
+_HOW_TO_SET = {
+    "model": ' Set model = "NAME", or pass -m NAME.',
+    "taskset": ' Add a [taskset] table with an id, such as id = "dataset".',
+}
+
+
+def explain_problems(error: ValidationError, path: Path | None, text: str, overrides: Json) -> str:
+    lines = _key_lines(text)
+    found: dict[str, str] = {}
+    for problem in error.errors(include_url=False):
+        keys = [str(part) for part in problem["loc"] if re.fullmatch(r"[\w-]+", str(part))]
+        if "key" in problem.get("ctx", {}):
+            keys.append(problem["ctx"]["key"])
+        name = ".".join(keys)
+        if _is_set(overrides, keys):
+            where = "--"
+        elif line := _line_of(lines, keys):
+            where = f"{path}:{line}: "
+        else:
+            where = f"{path}: " if path else ""
+        found.setdefault(name, f"{where}{name}: {_wording(problem, name)}" if name else _wording(problem, name))
+    return "\n".join(found.values())
+
+
+def _wording(problem: ErrorDetails, name: str) -> str:
+    kind, message = problem["type"], problem["msg"]
+    if kind == "missing":
+        return f"is required.{_HOW_TO_SET.get(name, '')}"
+    if kind in ("unknown_key", "plugin"):
+        return message
+    # These are worded by vftui or the taskset, and leave the value out on purpose: it may be a key.
+    if kind in ("value_error", "assertion_error"):
+        return message.partition(", ")[2].removesuffix(".") + "."
+    if kind in ("model_type", "dict_type"):
+        return f"should be a table, such as [{name}]."
+    message = message.removeprefix("Input ").partition(", unable to parse")[0]
+    return f"{message}, but is {problem['input']!r:.60}."
+
+
+def _is_set(table: object, keys: list[str]) -> bool:
+    for key in keys:
+        if not isinstance(table, dict):
+            return False
+        spelled = {name.replace("-", "_"): value for name, value in table.items()}
+        if key.replace("-", "_") not in spelled:
+            return False
+        table = spelled[key.replace("-", "_")]
+    return bool(keys)
+
+
+def _key_lines(text: str) -> dict[str, int]:
+    """The line of each key and table. tomli keeps no positions, so this reads the common layouts only."""
+    lines: dict[str, int] = {}
+    table = ""
+    entries: dict[str, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := _HEADER.match(line):
+            table = _bare(header[1])
+            if "[[" in line:
+                entries[table] = entries.get(table, -1) + 1
+                table = f"{table}.{entries[table]}"
+            lines.setdefault(table, number)
+        elif assignment := _ASSIGNMENT.match(line):
+            lines.setdefault(f"{table}.{_bare(assignment[1])}".lstrip("."), number)
+    return lines
+
+
+def _line_of(lines: dict[str, int], keys: list[str]) -> int | None:
+    names = (_bare(".".join(keys[:length])) for length in range(len(keys), 0, -1))
+    return next((lines[name] for name in names if name in lines), None)
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"[\s\"']", "", key).replace("-", "_")

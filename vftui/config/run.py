@@ -1,0 +1,104 @@
+"""The config of one run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
+from vftui.config.client import ClientConfig, Dollars, SamplingConfig
+from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
+from vftui.plugins import registry
+
+
+class TimeoutConfig(BaseConfig):
+    """Seconds of active time in each phase. Unset, the task's own limit holds; without one there is none."""
+
+    boot: Seconds | None = None
+    setup: Seconds | None = None
+    rollout: Seconds | None = None
+    finalize: Seconds | None = None
+    scoring: Seconds | None = None
+
+
+class RolloutRetryConfig(BaseConfig):
+    max_retries: Annotated[int, Field(ge=0)] = 0
+    include: list[str] = Field(default_factory=list)
+    """Error types to retry; empty means all."""
+    exclude: list[str] = Field(default_factory=list)
+
+    def covers(self, error_type: str) -> bool:
+        return error_type not in self.exclude and (not self.include or error_type in self.include)
+
+
+class RetryConfig(BaseConfig):
+    rollout: RolloutRetryConfig = Field(default_factory=RolloutRetryConfig)
+
+
+class InterceptionConfig(BaseConfig):
+    multiplex: Count = 32
+    """Rollouts to a proxy server."""
+    max_body_mb: Count = 64
+    header_grace: Seconds = 10.0
+    """How long a streamed reply's headers are held, so that a quick refusal keeps its status."""
+    keep_alive: Seconds = 10.0
+
+
+class ExecutorConfig(BaseConfig):
+    type: Literal["local"] = "local"
+
+
+class RunConfig(BaseConfig):
+    model: Annotated[str, Field(min_length=1)]
+    num_tasks: Count | None = None
+    num_rollouts: Count = 1
+    shuffle: bool = False
+    seed: int = 0
+    """Of the shuffle."""
+    max_concurrent: Count = 128
+    max_turns: Count | None = None
+    max_input_tokens: Count | None = None
+    max_output_tokens: Count | None = None
+    max_total_tokens: Count | None = None
+    pass_threshold: Number = 1.0
+    fail_under: Number | None = None
+    max_cost_usd: Dollars | None = None
+    min_free_disk_mb: Annotated[int, Field(ge=0)] = 200
+    output_dir: Path | None = None
+
+    client: ClientConfig = Field(default_factory=ClientConfig)
+    sampling: SamplingConfig = Field(default_factory=SamplingConfig)
+    taskset: SerializeAsAny[TasksetConfig]
+    harness: SerializeAsAny[HarnessConfig] = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    timeout: TimeoutConfig = Field(default_factory=TimeoutConfig)
+    retries: RetryConfig = Field(default_factory=RetryConfig)
+    interception: InterceptionConfig = Field(default_factory=InterceptionConfig)
+    executor: ExecutorConfig = Field(default_factory=ExecutorConfig)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _locate_model_folder(cls, model: Any, info: ValidationInfo) -> Any:
+        if isinstance(model, str) and model.startswith(LOCAL_PREFIX) and (name := model[len(LOCAL_PREFIX) :]):
+            folder = folder_for(model, info) / Path(name).expanduser()
+            if folder.is_dir() or name.startswith((".", "~")):
+                return f"{LOCAL_PREFIX}{folder.resolve()}"
+        return model
+
+    @field_validator("taskset", mode="before")
+    @classmethod
+    def _read_taskset(cls, table: Any, info: ValidationInfo) -> TasksetConfig:
+        return read_plugin_table(registry.TASKSET, TasksetConfig, table, info)
+
+    @field_validator("harness", mode="before")
+    @classmethod
+    def _read_harness(cls, table: Any, info: ValidationInfo) -> HarnessConfig:
+        if isinstance(table, dict) and "id" not in table:
+            if "taskset" not in info.data:
+                return HarnessConfig()  # The taskset is at fault, and the default depends on it.
+            table = {**table, "id": _default_harness(info.data["taskset"].id)}
+        return read_plugin_table(registry.HARNESS, HarnessConfig, table, info)
+
+
+def _default_harness(taskset_id: str) -> str:
+    return taskset_id.partition(":")[0] if registry.exports_a_harness(taskset_id) else "null"

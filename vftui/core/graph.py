@@ -1,0 +1,91 @@
+"""The nodes of a trace, and the branches that they form."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vftui.core.calls import ModelCall
+from vftui.core.messages import Message, Messages, to_dict
+from vftui.core.text import Json
+from vftui.core.usage import Usage
+
+
+@dataclass(slots=True, kw_only=True)
+class MessageNode:
+    parent: int | None
+    message: Message
+    """What the model saw, or what the harness was given."""
+    sampled: bool = False
+    timestamp: float = 0.0
+    label: str | None = None
+    """subagent or compaction, on nodes that such a call added."""
+    original: Message | None = None
+    """What `message` stands in for; `change` says why."""
+    change: Literal["rewritten", "replayed"] | None = None
+    """rewritten: by the task. replayed: the earlier attempt's text stands, and this attempt's differed."""
+    tokens: Json | None = None
+    """`token_ids`, `mask` and `logprobs`, from a token-in client."""
+
+    def to_json(self) -> Json:
+        node = {"parent": self.parent, "message": to_dict(self.message), "sampled": self.sampled}
+        if self.label:
+            node["label"] = self.label
+        if self.original is not None:
+            node.update(original=to_dict(self.original), change=self.change)
+        return node
+
+
+@dataclass(slots=True)
+class Branch:
+    """One path from a root to a leaf."""
+
+    index: int
+    nodes: list[MessageNode]
+    calls: list[ModelCall] = field(default_factory=list)
+
+    @property
+    def messages(self) -> Messages:
+        return [node.message for node in self.nodes]
+
+    @property
+    def num_turns(self) -> int:
+        return sum(node.sampled for node in self.nodes)
+
+    @property
+    def usage(self) -> Usage | None:
+        return Usage.aggregate(call.usage for call in self.calls if call.usage)
+
+    @property
+    def num_total_tokens(self) -> int:
+        """The context's final size: text that is sent again each turn counts once."""
+        return next((call.usage.total_tokens for call in reversed(self.calls) if call.usage), 0)
+
+    @property
+    def num_output_tokens(self) -> int:
+        return sum(call.usage.completion_tokens for call in self.calls if call.usage)
+
+    @property
+    def num_input_tokens(self) -> int:
+        return max(0, self.num_total_tokens - self.num_output_tokens)
+
+
+def path_to(nodes: list[MessageNode], index: int | None) -> list[int]:
+    path = []
+    while index is not None:
+        path.append(index)
+        index = nodes[index].parent
+    return path[::-1]
+
+
+def leaves(nodes: list[MessageNode]) -> list[int]:
+    parents = {node.parent for node in nodes}
+    return [index for index in range(len(nodes)) if index not in parents]
+
+
+def branches_of(nodes: list[MessageNode], calls: list[ModelCall]) -> list[Branch]:
+    """In the order of their leaves, so the last branch is the one that grew last."""
+    by_node = {call.node: call for call in calls}
+    paths = [path_to(nodes, leaf) for leaf in leaves(nodes)]
+    return [
+        Branch(number, [nodes[index] for index in path], [by_node[index] for index in path if index in by_node])
+        for number, path in enumerate(paths)
+    ]

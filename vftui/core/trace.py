@@ -1,0 +1,204 @@
+"""Everything that happened in one attempt at a rollout."""
+
+import math
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
+
+from vftui.core.calls import ModelCall
+from vftui.core.errors import Error, TaskError
+from vftui.core.graph import Branch, MessageNode, branches_of, leaves
+from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
+from vftui.core.task_data import State, TaskData
+from vftui.core.text import Json
+from vftui.core.timing import Timing
+from vftui.core.usage import Usage
+
+DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
+StateT = TypeVar("StateT", bound=State, default=State)
+
+LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens")
+_TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
+# Far above any real score, and low enough that sums of squares stay finite.
+_LARGEST_SCORE = 1e100
+
+
+@dataclass(slots=True)
+class TraceTask(Generic[DataT]):
+    type: str
+    """The name of the Task class."""
+    data: DataT
+
+
+@dataclass(slots=True)
+class LogEntry:
+    time: float
+    source: str
+    text: str
+
+
+@dataclass(kw_only=True, eq=False)
+class Trace(Generic[DataT, StateT]):
+    task: TraceTask[DataT]
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    state: StateT = field(default_factory=lambda: cast(StateT, State()))
+    nodes: list[MessageNode] = field(default_factory=list, repr=False)
+    calls: list[ModelCall] = field(default_factory=list, repr=False)
+    """The agent's calls, failed ones included."""
+    judge_calls: list[ModelCall] = field(default_factory=list, repr=False)
+    rewards: dict[str, float] = field(default_factory=dict)
+    """Each value is already multiplied by its weight."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    info: Json = field(default_factory=dict)
+    """Free notes. They are stored, and shown beside the scores."""
+    logs: list[LogEntry] = field(default_factory=list, repr=False)
+    errors: list[Error] = field(default_factory=list)
+    timing: Timing = field(default_factory=Timing)
+    stop_condition: str | None = None
+    is_completed: bool = False
+
+    @property
+    def reward(self) -> float:
+        return math.fsum(self.rewards.values())
+
+    @property
+    def error(self) -> Error | None:
+        return self.errors[-1] if self.errors else None
+
+    @property
+    def has_error(self) -> bool:
+        return bool(self.errors)
+
+    @property
+    def assistant_messages(self) -> list[AssistantMessage]:
+        """The replies that the model sampled, not those that came with the prompt."""
+        return [n.message for n in self.nodes if n.sampled and isinstance(n.message, AssistantMessage)]
+
+    @property
+    def tool_messages(self) -> list[ToolMessage]:
+        """The tool results on the last branch."""
+        return [message for message in self._last_messages() if isinstance(message, ToolMessage)]
+
+    @property
+    def last_reply(self) -> str:
+        """The main agent's last words: a subagent or a summary that ends later is not the answer."""
+        sampled = [node for node in self.nodes if node.sampled]
+        main = [node for node in sampled if node.label is None] or sampled
+        return text_of(main[-1].message.content).strip() if main else ""
+
+    @property
+    def has_response(self) -> bool:
+        return bool(self.last_reply)
+
+    @property
+    def num_turns(self) -> int:
+        return sum(node.sampled for node in self.nodes)
+
+    @property
+    def branches(self) -> list[Branch]:
+        return branches_of(self.nodes, self.calls)
+
+    @property
+    def num_branches(self) -> int:
+        return len(leaves(self.nodes))
+
+    @property
+    def tools(self) -> list[Tool] | None:
+        return next((call.tools for call in reversed(self.calls) if call.tools), None)
+
+    @property
+    def transcript(self) -> str:
+        """The last branch as text for a judge: tool calls are shown, reasoning and images are not."""
+        return "\n\n".join(_as_block(message) for message in self._last_messages())
+
+    @property
+    def last_finish_reason(self) -> str | None:
+        return next((call.finish_reason for call in reversed(self.calls) if call.finish_reason), None)
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.stop_condition in _TRUNCATING_STOPS or self.last_finish_reason == "length"
+
+    @property
+    def usage(self) -> Usage | None:
+        return Usage.aggregate(call.usage for call in self.calls if call.usage)
+
+    @property
+    def extra_usage(self) -> list[Usage]:
+        return [call.usage for call in self.judge_calls if call.usage]
+
+    @property
+    def num_output_tokens(self) -> int:
+        return sum(call.usage.completion_tokens for call in self.calls if call.usage)
+
+    @property
+    def num_input_tokens(self) -> int:
+        return sum(branch.num_input_tokens for branch in self.branches)
+
+    @property
+    def num_total_tokens(self) -> int:
+        return sum(branch.num_total_tokens for branch in self.branches)
+
+    def record_reward(self, name: str, value: float, weight: float = 1.0) -> None:
+        what = f"reward '{name}'"
+        self.rewards[str(name)] = finite(what, finite(what, value) * weight)
+
+    def record_metric(self, name: str, value: float) -> None:
+        self.metrics[str(name)] = finite(f"metric '{name}'", value)
+
+    def record_metrics(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self.record_metric(name, value)
+
+    def stop(self, condition: str = "done") -> None:
+        """End the rollout before its next model call. The first reason given wins."""
+        self.is_completed = True
+        self.stop_condition = self.stop_condition or condition
+
+    def capture_error(self, error: BaseException, phase: str | None = None) -> None:
+        self.errors.append(Error.of(error, phase))
+        self.stop("error")
+
+    def stamp(self, **info: Any) -> None:
+        self.info.update(info)
+
+    def log(self, source: str, text: str) -> None:
+        if text.strip():
+            self.logs.append(LogEntry(time.time(), source, text))
+
+    def to_record(self) -> Json:
+        return {
+            "id": self.id,
+            "task": {"type": self.task.type, "data": self.task.data.model_dump(mode="json")},
+            "rewards": self.rewards,
+            "metrics": self.metrics,
+            "info": self.info,
+            "stop_condition": self.stop_condition,
+            "timing": self.timing.to_json(),
+            "nodes": [node.to_json() for node in self.nodes],
+            "calls": [call.to_json() for call in self.calls],
+        }
+
+    def _last_messages(self) -> list[Message]:
+        return self.branches[-1].messages if self.nodes else []
+
+
+def finite(what: str, value: Any) -> float:
+    """`value` as a float. Anything else is an error, so that it can never pass for a zero."""
+    try:
+        number = math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= _LARGEST_SCORE:
+        raise TaskError(f"{what} is {value!r:.80}; it must be a finite number")
+    return number
+
+
+def _as_block(message: Message) -> str:
+    name = f" {message.name}" if isinstance(message, ToolMessage) and message.name else ""
+    calls = [f"[tool_call {call.name}({call.arguments})]" for call in calls_of(message)]
+    return "\n".join(filter(None, [f"[{message.role}{name}]", text_of(message.content), *calls]))

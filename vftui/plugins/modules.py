@@ -1,0 +1,68 @@
+"""Imports a plugin's code, and explains a failure in terms of the author's own file."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vftui.core.errors import describe
+from vftui.core.text import content_key
+
+_OWN_FOLDER = str(Path(__file__).parent.parent)
+
+
+def import_object(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def import_path(path: Path) -> ModuleType:
+    """Import a `.py` file or a package's folder. The modules beside it become importable too."""
+    source = path / "__init__.py" if path.is_dir() else path
+    name = path.stem
+    if _origin(name) not in (None, str(source)):
+        name = f"{name}_{content_key(str(source))[:8]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(name, source)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{source} is not a Python module")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _origin(name: str) -> str | None:
+    """The file of the module that already answers to `name`, which must not be shadowed."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return "unusable"
+    return spec.origin if spec else None
+
+
+def is_installed(name: str) -> bool:
+    return _origin(name) not in (None, "unusable")
+
+
+def explain(error: BaseException) -> str:
+    """The error, and the deepest line of the author's code that led to it."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_OWN_FOLDER, "<"))
+    ]
+    libraries = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
+    frames = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
+    return f"{frames[-1].filename}:{frames[-1].lineno}: {describe(error)}" if frames else describe(error)

@@ -1,0 +1,150 @@
+"""Finds the class that an id names: a built-in, an entry point, a module or a `.py` file."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vftui.core.errors import InputError, did_you_mean
+from vftui.plugins.modules import explain, import_object, import_path, is_installed
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Classes are named by string, so that this layer depends on none of them and imports only what runs."""
+
+    name: str
+    base: str
+    entry_point_group: str
+    built_in: dict[str, str]
+
+
+TASKSET = Kind(
+    "taskset",
+    "vftui.tasks.taskset:Taskset",
+    "vftui.tasksets",
+    {
+        "arithmetic": "vftui.tasksets.arithmetic:ArithmeticTaskset",
+        "dataset": "vftui.tasksets.dataset.taskset:DatasetTaskset",
+    },
+)
+HARNESS = Kind(
+    "harness",
+    "vftui.harnesses.base:Harness",
+    "vftui.harnesses",
+    {
+        "null": "vftui.harnesses.null:NullHarness",
+    },
+)
+RUNTIME = Kind(
+    "runtime",
+    "vftui.runtimes.base:Runtime",
+    "vftui.runtimes",
+    {
+        "subprocess": "vftui.runtimes.subprocess:SubprocessRuntime",
+    },
+)
+
+
+def short_name(plugin_id: str) -> str:
+    """`org/name@1.0` and `/some/where/name.py` are both `name`."""
+    return plugin_id.rpartition("/")[2].partition("@")[0].removesuffix(".py").replace(".py:", ":")
+
+
+def locate(kind: Kind, plugin_id: str, folder: Path) -> str:
+    """The id, made an absolute path if it names code in `folder`, so that it holds from anywhere."""
+    target, colon, class_name = plugin_id.partition(":")
+    path = folder / Path(target).expanduser()
+    if not target.endswith(".py") and not target.startswith("/"):
+        name = _module_name(target)
+        if name in kind.built_in or is_installed(name):
+            return plugin_id
+        packages = [p for p in (path, folder / name) if (p / "__init__.py").is_file()]
+        path = packages[0] if packages else folder / f"{name}.py"
+        if not path.exists():
+            return plugin_id
+    return f"{path.resolve()}{colon}{class_name}"
+
+
+def resolve(kind: Kind, plugin_id: str) -> Any:
+    """The class, or an InputError. `module:Class` picks one of several."""
+    found = _load(kind, plugin_id)
+    base = import_object(kind.base)
+    if not isinstance(found, ModuleType):
+        if isinstance(found, type) and issubclass(found, base):
+            return found
+        raise InputError(f"{kind.name} '{plugin_id}' is not a subclass of vftui.{base.__name__}.")
+    classes = _exported(found, base)
+    if not classes:
+        raise InputError(
+            f"{found.__file__} has no {kind.name}. Define a subclass of vftui.{base.__name__} there, "
+            "and list it in __all__ if the module has one."
+        )
+    if len(classes) > 1:
+        names = ", ".join(cls.__name__ for cls in classes)
+        raise InputError(
+            f"{found.__file__} has more than one {kind.name}: {names}. "
+            f"Name one in __all__, or write the id as '{Path(plugin_id).name}:{classes[0].__name__}'."
+        )
+    return classes[0]
+
+
+def exports_a_harness(taskset_id: str) -> bool:
+    if _module_name(taskset_id) in TASKSET.built_in:
+        return False
+    found = _load(TASKSET, taskset_id.partition(":")[0])
+    return isinstance(found, ModuleType) and bool(_exported(found, import_object(HARNESS.base)))
+
+
+def _module_name(plugin_id: str) -> str:
+    return short_name(plugin_id).replace("-", "_")
+
+
+def _load(kind: Kind, plugin_id: str) -> object:
+    target, _, class_name = plugin_id.partition(":")
+    try:
+        found = _import(kind, target)
+        return getattr(found, class_name) if class_name else found
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{kind.name} '{short_name(target)}' failed to import: {explain(error)}") from error
+
+
+def _import(kind: Kind, target: str) -> object:
+    name = _module_name(target)
+    is_path = target.endswith(".py") or target.startswith("/")
+    if name in kind.built_in and not is_path:
+        return import_object(kind.built_in[name])
+    if is_path:
+        if not Path(target).exists():
+            raise InputError(f"there is no {kind.name} file {target}. Relative paths start at the config file.")
+        return import_path(Path(target).resolve())
+
+    from importlib.metadata import entry_points
+
+    offered = {point.name.replace("-", "_"): point for point in entry_points(group=kind.entry_point_group)}
+    if name in offered:
+        return offered[name].load()
+    if is_installed(name):
+        return importlib.import_module(name)
+    # A taskset's entry point also offers the harness that its module exports.
+    if kind is HARNESS and (points := entry_points(group=TASKSET.entry_point_group, name=target)):
+        return importlib.import_module(next(iter(points)).module)
+    known = sorted({*kind.built_in, *offered})
+    raise InputError(
+        f"there is no {kind.name} '{target}'.{did_you_mean(name, known)} "
+        f"Use one of {', '.join(known)}, an installed module, or a path to a .py file."
+    )
+
+
+def _exported(module: ModuleType, base: type) -> list[type]:
+    """The subclasses of `base` in `__all__`; without one, those that the module itself defines."""
+    listed = getattr(module, "__all__", None)
+    values = [getattr(module, name, None) for name in listed or vars(module)]
+    classes = list(dict.fromkeys(v for v in values if isinstance(v, type) and issubclass(v, base)))
+    if listed:
+        return classes
+    own = [cls for cls in classes if f"{cls.__module__}.".startswith(f"{module.__name__}.")]
+    return [cls for cls in own if not any(other is not cls and issubclass(other, cls) for other in own)]

@@ -1,0 +1,92 @@
+"""The interface of a runtime: a place with files where one rollout's commands run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from vftui.config.plugin_configs import RuntimeConfig
+from vftui.core.task_data import TaskData
+
+ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
+
+MAX_OUTPUT_BYTES = 32 << 20
+
+
+@dataclass(slots=True)
+class ProgramResult:
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False
+    truncated: bool = False
+    """The middle of the output was cut. The text says where, and how much."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Whom a runtime serves."""
+
+    owner: str
+    """Labels everything that one engine starts, so that it can be found once the engine is dead."""
+    run: str
+    rollout: str
+    """With `run`, the same on every attempt, so that the working path is too."""
+    task: TaskData
+    report: Callable[[str | None], None] = lambda note: None
+    """Shows a word on the rollout's row, such as "build"."""
+
+
+class Runtime(ABC, Generic[ConfigT]):
+    """A failed command is a result; a failed runtime raises SandboxError."""
+
+    SUPPORTS_IMAGE: ClassVar[bool] = False
+
+    def __init__(self, config: ConfigT, placement: Placement) -> None:
+        self.config = config
+        self.placement = placement
+
+    @property
+    def type(self) -> str:
+        return self.config.type
+
+    @property
+    def name(self) -> str:
+        return f"vftui-{self.placement.run}-{self.placement.rollout}"
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """End every process and remove every file. Also called when `start` failed or was cancelled."""
+
+    @abstractmethod
+    async def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+        max_output: int = MAX_OUTPUT_BYTES,
+    ) -> ProgramResult:
+        """Run a program in the working folder. A timeout or cancellation ends its whole process tree."""
+
+    @abstractmethod
+    async def read(self, path: str) -> bytes:
+        """A relative path starts at the working folder. A missing file raises FileNotFoundError."""
+
+    @abstractmethod
+    async def write(self, path: str, data: bytes) -> None:
+        """Missing folders are made."""
+
+    async def run_program(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> ProgramResult:
+        """Run a harness's main program."""
+        return await self.run(argv, env)
+
+    def host_url(self, url: str) -> str:
+        """How a program in the runtime reaches `url`, which is on the engine's loopback."""
+        return url

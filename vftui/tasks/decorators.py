@@ -1,0 +1,82 @@
+"""The decorators that mark a task's methods, and the finding of marked methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MARKS = "_vftui_marks"
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    kind: str
+    priority: int = 0
+    weight: float = 1.0
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    name: str
+    function: Callable[..., Any]
+    weight: float
+
+
+def _marking(mark: Mark, function: Any) -> Any:
+    def apply(target: F) -> F:
+        vars(getattr(target, "__func__", target)).setdefault(_MARKS, []).append(mark)
+        return target
+
+    if function is not None and not callable(function):
+        raise TypeError(f"@{mark.kind} takes its options by name, not {function!r}")
+    return apply if function is None else apply(function)
+
+
+@overload
+def reward(function: F, /) -> F: ...
+@overload
+def reward(*, weight: float = 1.0, priority: int = 0) -> Callable[[F], F]: ...
+def reward(function: Any = None, /, *, weight: float = 1.0, priority: int = 0) -> Any:
+    """Score a rollout. Takes any of `task`, `trace` and `runtime`; returns a number or a dict of them."""
+    return _marking(Mark("reward", priority, weight), function)
+
+
+@overload
+def metric(function: F, /) -> F: ...
+@overload
+def metric(*, priority: int = 0) -> Callable[[F], F]: ...
+def metric(function: Any = None, /, *, priority: int = 0) -> Any:
+    """Like `reward`, but it is only reported. Metrics run first, so a reward may read `trace.metrics`."""
+    return _marking(Mark("metric", priority), function)
+
+
+@overload
+def stop(function: F, /) -> F: ...
+@overload
+def stop(*, priority: int = 0) -> Callable[[F], F]: ...
+def stop(function: Any = None, /, *, priority: int = 0) -> Any:
+    """Called with the trace before every model call. True ends the rollout, which is then scored."""
+    return _marking(Mark("stop", priority), function)
+
+
+def handlers(owner: object, kind: str) -> list[Handler]:
+    """The marked methods of `owner`: highest priority first, then by name."""
+    return [
+        Handler(mark.name or attribute, getattr(owner, attribute), mark.weight)
+        for attribute, mark in marks(type(owner), kind)  # type: ignore[arg-type]
+    ]
+
+
+@cache
+def marks(cls: type, kind: str) -> list[tuple[str, Mark]]:
+    members = {name: member for ancestor in reversed(cls.__mro__) for name, member in vars(ancestor).items()}
+    found = [
+        (name, mark)
+        for name, member in members.items()
+        for mark in getattr(getattr(member, "__func__", member), _MARKS, ())
+        if mark.kind == kind
+    ]
+    return sorted(found, key=lambda pair: (-pair[1].priority, pair[0]))

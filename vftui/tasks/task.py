@@ -1,0 +1,36 @@
+"""One thing to attempt, and how an attempt is scored."""
+
+from typing import Any, ClassVar, Generic, cast
+
+from typing_extensions import TypeVar
+
+from vftui.config.plugin_configs import TaskConfig
+from vftui.core.trace import DataT, StateT, Trace
+from vftui.plugins.generics import type_argument
+from vftui.runtimes.base import Runtime
+from vftui.tasks.scoring import score_trace
+
+ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
+
+
+class Task(Generic[DataT, StateT, ConfigT]):
+    """All the rollouts of a task share one instance, so keep what changes in `trace.state`."""
+
+    NEEDS_CONTAINER: ClassVar[bool] = False
+
+    def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
+        self.data = data
+        self.config = cast(ConfigT, type_argument(type(self), TaskConfig)()) if config is None else config
+
+    async def setup(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
+        """Prepare the runtime before the harness starts. Either parameter may be left out."""
+
+    async def finalize(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
+        """Collect results after the harness ends and before scoring. Either parameter may be left out."""
+
+    async def score(self, trace: Trace[DataT, StateT], runtime: Runtime | None = None) -> None:
+        """Record the metrics, then the rewards. Without a runtime, those that need one are skipped."""
+        await score_trace(self, trace, runtime)
+
+
+AnyTask = Task[Any, Any, Any]
