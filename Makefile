@@ -1,0 +1,49 @@
+# Each target sets up what it needs, given Python 3.11+ and GNU make 3.81+.
+# ARGS goes to the command: make run ARGS="-n 4", make test ARGS="-k store".
+
+PYTHON ?= python3
+CONFIG ?= sample_configs/quickstart.toml
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(4, max(2, os.cpu_count() or 2)))")
+
+BIN := .venv/bin
+WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
+INSTALL = $(WITH_UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: run test test-real lint constraints
+.NOTPARALLEL:
+
+run: .venv/.has-local
+	@$(BIN)/vftui run $(CONFIG) $(ARGS)
+
+test: .venv/.has-dev
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+# One at a time: a model's threads spin, and slow down badly when they share a core.
+test-real: .venv/.has-dev .venv/.has-local
+	$(BIN)/pytest tests/real $(ARGS)
+
+lint: .venv/.has-dev .venv/.has-local
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
+constraints:
+	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+.venv/.has-local: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing vftui and its local model runner in .venv" >&2
+	@$(INSTALL) --editable '.[local]'
+	@touch $@
+
+.venv/.has-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing vftui and its test tools in .venv" >&2
+	@$(INSTALL) --editable '.[math,data]' --group dev
+	@touch $@
+
+# Where $(PYTHON) is too old, as macOS's own is, uv looks for a newer one.
+.venv/pyvenv.cfg:
+	@$(WITH_UV) venv --quiet --allow-existing .venv --python \
+		"$$($(PYTHON) -c "import sys; print(sys.executable if sys.version_info >= (3, 11) else '>=3.11')")"
