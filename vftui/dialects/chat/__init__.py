@@ -1,0 +1,33 @@
+"""OpenAI Chat Completions."""
+
+from vftui.core.text import Json
+from vftui.dialects.base import Assembler, Dialect, Failure
+from vftui.dialects.chat import replies, requests, stream
+from vftui.dialects.failures import openai_error
+from vftui.dialects.sse import data_event
+
+
+class ChatDialect(Dialect):
+    name = "chat"
+    path = "/chat/completions"
+    keep_alive = b": keep-alive\n\n"
+
+    def auth_headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    read_request = requests.read_request
+    relay_request = staticmethod(requests.relay_request)
+    write_request = staticmethod(requests.write_request)
+    read_response = staticmethod(replies.read_response)
+    relay_response = staticmethod(replies.relay_response)
+    write_response = staticmethod(replies.write_response)
+    write_stream = staticmethod(stream.write_stream)
+
+    def assembler(self) -> Assembler:
+        return stream.ChatAssembler()
+
+    def write_error(self, failure: Failure) -> Json:
+        return openai_error(failure)
+
+    def write_stream_error(self, failure: Failure) -> bytes:
+        return data_event(openai_error(failure))

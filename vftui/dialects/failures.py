@@ -1,0 +1,195 @@
+"""What an endpoint's error means. Every server words the same few things in its own way."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+
+from vftui.core.text import Json, from_json, one_line
+from vftui.core.usage import Usage
+from vftui.dialects.base import Failure, FailureKind
+from vftui.dialects.fields import section, string
+
+_MAX_MESSAGE = 1000
+_MAX_SCANNED = 20_000
+
+_OVERFLOW = (
+    r"context[_ ]length[_ ]exceeded|maximum context length|context_window_exceeded|exceed_context_size"
+    r"|(prompt|input) is too long|prompt too long|maximum (prompt|model) length"
+    r"|exceeds? (the )?(\w+'s )?(available |max |maximum )?context (window|size|length|limit)"
+    r"|context (window|size|length|limit) (has been |is |was )?exceeded"
+    r"|(longer|greater|larger) than the (\w+'s )?(maximum )?context"
+    r"|input token count.{0,40}exceeds|input tokens exceed|exceeds the maximum number of tokens"
+    r"|`inputs` tokens \+ `max_new_tokens`|`inputs` must have less than"
+    r"|context length is only|context length of only|reduce the length of the (messages|input)"
+)
+_SPENT = (
+    r"insufficient[_ ](quota|credits?|balance|funds)|credit balance is too low|billing_error|billing_not_active"
+    r"|billing_hard_limit|exceeded your current quota|exceeded_current_quota|(more|out of|purchase) credits"
+    r"|(spend|spending|usage|credit|key) limits? (has been |was )?(reached|exceeded)|usage_limit_reached"
+    r"|reached your (specified |monthly )?(\w+ ){0,2}(usage|spend|spending) limit"
+    r"|budget (has been )?exceeded|budget_exceeded|credits are depleted"
+)
+_DAILY = r"per[-_ ]?day"
+# Gemini words a rate limit as a spent quota; only the name of the limit tells them apart.
+_BRIEF = r"per[-_ ]?(min|second)|retry in \d"
+_BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key"
+
+_BY_STATUS = {
+    401: FailureKind.AUTH,
+    402: FailureKind.QUOTA,
+    403: FailureKind.FORBIDDEN,
+    404: FailureKind.NOT_FOUND,
+    405: FailureKind.NOT_FOUND,
+    408: FailureKind.TRANSIENT,
+    409: FailureKind.TRANSIENT,
+    424: FailureKind.TRANSIENT,
+    429: FailureKind.RATE_LIMIT,
+    499: FailureKind.TRANSIENT,
+    502: FailureKind.UNAVAILABLE,
+    503: FailureKind.UNAVAILABLE,
+    529: FailureKind.UNAVAILABLE,
+}
+_STATUS_BY_NAME = {
+    **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_argument", "badrequesterror"), 400),
+    **dict.fromkeys(("context_length_exceeded", "validation", "content_policy_violation"), 400),
+    **dict.fromkeys(("authentication_error", "invalid_api_key", "unauthenticated"), 401),
+    **dict.fromkeys(("billing_error", "insufficient_quota"), 402),
+    **dict.fromkeys(("permission_error", "permission_denied"), 403),
+    **dict.fromkeys(("not_found_error", "model_not_found", "not_found"), 404),
+    "request_too_large": 413,
+    **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded", "resource_exhausted", "slow_down"), 429),
+    **dict.fromkeys(("api_error", "server_error"), 500),
+    **dict.fromkeys(("unavailable", "server_is_overloaded", "overloaded"), 503),
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
+
+
+def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    """The meaning of a response that holds no answer, whatever its status."""
+    try:
+        parsed = from_json(body)
+    except ValueError:
+        parsed = None
+    if isinstance(parsed, list) and parsed:
+        parsed = parsed[0]
+    text = body[:_MAX_SCANNED].decode(errors="replace")
+    failure = error_in(parsed, status) if isinstance(parsed, dict) else _failure(status, _plain(text), text)
+    asked = _retry_after({name.lower(): value for name, value in headers.items()})
+    if asked is not None:
+        failure.retry_after = asked
+    return failure
+
+
+def error_in(body: Json, status: int = 200, usage: Usage | None = None) -> Failure:
+    """An error object as a Failure. Inside a 200 or a stream, its inner code stands for the status."""
+    error = section(body, "error") or body
+    said = (error.get("message"), body.get("error"), body.get("detail"), body.get("message"))
+    message = next((text for text in said if text and isinstance(text, str)), "") or _shown(body)
+    # OpenRouter puts the provider's own words here.
+    if raw := string(section(error, "metadata").get("raw")):
+        message = f"{message}: {raw}"
+    names = [error.get("code"), error.get("status"), error.get("type"), body.get("error_type")]
+    if status < 300:
+        status = next(filter(None, map(_status_of, names)), status)
+    failure = _failure(status, message, f"{message[:_MAX_SCANNED]} {_shown([names, error.get('details')])}")
+    failure.body, failure.usage = body, usage
+    return failure
+
+
+def no_answer(why: str, usage: Usage | None = None) -> Failure:
+    return Failure(FailureKind.TRANSIENT, why, usage=usage)
+
+
+def _shown(value: object) -> str:
+    try:
+        return str(value)[:_MAX_SCANNED]
+    except RecursionError:
+        return ""
+
+
+def _status_of(name: object) -> int | None:
+    if not isinstance(name, str | int):
+        return None
+    text = str(name).lower()
+    return int(text) if re.fullmatch(r"[45][0-9][0-9]", text) else _STATUS_BY_NAME.get(text)
+
+
+def _failure(status: int, message: str, evidence: str) -> Failure:
+    evidence = evidence.lower()
+    message = one_line(message, _MAX_MESSAGE) or "the endpoint gave no reason"
+    failure = Failure(_kind(status, evidence), message, status if status >= 300 else None)
+    if wait := re.search(r"(?:try again|retry) in ([0-9]{1,6}(?:\.[0-9]+)?) ?(ms|s)", evidence):
+        failure.retry_after = float(wait[1]) / (1000 if wait[2] == "ms" else 1)
+    return failure
+
+
+def _kind(status: int, evidence: str) -> FailureKind:
+    if status == 401 or (status < 500 and re.search(_BAD_KEY, evidence)):
+        return FailureKind.AUTH
+    if status < 500 and re.search(_SPENT, evidence):
+        brief = re.search(_BRIEF, evidence) and not re.search(_DAILY, evidence)
+        return FailureKind.RATE_LIMIT if status == 429 and brief else FailureKind.QUOTA
+    if status not in (402, 429) and re.search(_OVERFLOW, evidence):
+        return FailureKind.OVERFLOW
+    if 300 <= status < 400:
+        return FailureKind.NOT_FOUND
+    return _BY_STATUS.get(status, FailureKind.REFUSED if 400 <= status < 500 else FailureKind.TRANSIENT)
+
+
+def _plain(text: str) -> str:
+    """A gateway's HTML page as its title, or as its first words."""
+    if not text.lstrip().startswith("<"):
+        return text
+    title = re.search(r"<title[^<>]*>([^<]+)", text, re.IGNORECASE)
+    return one_line(title[1] if title else re.sub(r"<[^<>]*>", " ", text))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if not (value := headers.get(name)):
+            continue
+        try:
+            seconds = float(value) / per_second
+        except ValueError:
+            seconds = _seconds_until(value)
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
+
+
+def _seconds_until(date: str) -> float:
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        moment = parsedate_tz(date)
+        return mktime_tz(moment) - time.time() if moment else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+_OPENAI_NAMES = {
+    FailureKind.AUTH: ("invalid_request_error", "invalid_api_key"),
+    FailureKind.FORBIDDEN: ("permission_error", None),
+    FailureKind.QUOTA: ("insufficient_quota", "insufficient_quota"),
+    FailureKind.NOT_FOUND: ("invalid_request_error", "not_found"),
+    FailureKind.RATE_LIMIT: ("rate_limit_error", "rate_limit_exceeded"),
+    FailureKind.OVERFLOW: ("invalid_request_error", "context_length_exceeded"),
+    FailureKind.REFUSED: ("invalid_request_error", None),
+}
+
+
+def openai_error(failure: Failure) -> Json:
+    kind, code = _OPENAI_NAMES.get(failure.kind, ("server_error", "server_error"))
+    own = section(failure.body or {}, "error")
+    message = failure.message
+    if failure.kind is FailureKind.OVERFLOW:
+        # litellm knows an overflow by these words, and Codex by the code.
+        if "this model's maximum context length is" not in message.lower():
+            message = f"This model's maximum context length is exceeded: {message}"
+    else:
+        kind, code = string(own.get("type")) or kind, string(own.get("code")) or code
+    return {
+        "error": {"message": message, "type": kind, "param": string(own.get("param")) or None, "code": code}
+    }

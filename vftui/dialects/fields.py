@@ -1,0 +1,97 @@
+"""Reading foreign JSON: every value is checked before use, and a wrong one is named."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from vftui.core.text import Json, from_json, to_json, to_json_text
+from vftui.dialects.base import BadRequest
+
+T = TypeVar("T")
+
+_WORDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
+# Where arguments must be an object, this key holds the text of those that are not one.
+_INVALID = "INVALID_JSON"
+
+
+def _wrong(where: str, key: str, kind: type, value: object) -> BadRequest:
+    name = f"{where}.{key}" if where and key else where or key
+    if value is None:
+        return BadRequest(f"{name} is missing; it must be {_WORDS[kind]}")
+    return BadRequest(f"{name} must be {_WORDS[kind]}, not {_WORDS.get(type(value), 'a number')}")
+
+
+def as_object(value: object, where: str) -> Json:
+    if not isinstance(value, dict):
+        raise _wrong(where, "", dict, value)
+    return value
+
+
+def need(parent: Json, key: str, kind: type[T], where: str = "") -> T:
+    value = parent.get(key)
+    if not isinstance(value, kind):
+        raise _wrong(where, key, kind, value)
+    return value
+
+
+def maybe(parent: Json, key: str, kind: type[T], where: str = "") -> T | None:
+    value = parent.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise _wrong(where, key, kind, value)
+    return value
+
+
+def objects(parent: Json, key: str, where: str = "") -> Iterator[tuple[str, Json]]:
+    """The objects of a list that may be absent, each with its name for errors."""
+    prefix = f"{where}.{key}" if where else key
+    for index, value in enumerate(maybe(parent, key, list, where) or ()):
+        name = f"{prefix}[{index}]"
+        yield name, as_object(value, name)
+
+
+def string(value: object) -> str:
+    """For a field that is not worth refusing a paid reply over."""
+    return value if isinstance(value, str) else ""
+
+
+def section(parent: Json, key: str) -> Json:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def without(source: Json, *keys: str) -> Json:
+    return {key: value for key, value in source.items() if key not in keys}
+
+
+def only(source: Json, *keys: str) -> Json:
+    return {key: source[key] for key in keys if source.get(key) is not None}
+
+
+def note(names: list[str], name: str) -> None:
+    if name not in names:
+        names.append(name)
+
+
+def arguments_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, dict) and len(value) == 1 and isinstance(value.get(_INVALID), str):
+        return str(value[_INVALID])
+    try:
+        return to_json_text(value)
+    except ValueError:
+        raise BadRequest("a tool call's arguments are nested too deeply") from None
+
+
+def parsed_object(text: str) -> Json | None:
+    try:
+        value = from_json(text.strip() or "{}")
+        # What parses may still be too deep to write out inside a body.
+        to_json([[[[[[value]]]]]])
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def arguments_object(text: str) -> Json:
+    value = parsed_object(text)
+    return {_INVALID: text} if value is None else value

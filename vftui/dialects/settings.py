@@ -1,0 +1,76 @@
+"""Sampling and tool settings, which travel between dialects under their Chat Completions names."""
+
+from collections.abc import Collection, Mapping
+
+from vftui.core.text import Json, from_json
+from vftui.dialects.base import BadRequest
+from vftui.dialects.fields import maybe, need, section, string
+
+TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "n")
+
+
+def overlay(settings: Json, sampling: Json, has_tools: bool) -> Json:
+    """The run's sampling over a request's settings, with the output limit as `max_tokens`."""
+    merged: Json = {}
+    for source in (settings, sampling, section(sampling, "extra_body")):
+        merged.update((key, value) for key, value in source.items() if value is not None)
+        if "max_completion_tokens" in merged:
+            merged["max_tokens"] = merged.pop("max_completion_tokens")
+    # Endpoints refuse tool settings in a request without tools, as in Codex's call for a summary.
+    for key in ("extra_body", "stream", "model", *(() if has_tools else TOOL_SETTINGS)):
+        merged.pop(key, None)
+    refuse_choices(merged)
+    return merged
+
+
+def refuse_choices(settings: Json) -> None:
+    if settings.get("n") not in (None, 1):
+        raise BadRequest("n must be 1, because a trace holds one reply a call; use num_rollouts for more")
+
+
+def unknown_keys(body: Json, known: Collection[str]) -> list[str]:
+    return [key for key, value in body.items() if key not in known and value not in (None, [], {})]
+
+
+def named_tool(name: str) -> Json:
+    return {"type": "function", "function": {"name": name}}
+
+
+def chosen_tool(choice: object) -> str | None:
+    """The tool that a Chat Completions `tool_choice` forces."""
+    return (string(section(choice, "function").get("name")) or None) if isinstance(choice, dict) else None
+
+
+def read_format(settings: Json) -> tuple[str, Json]:
+    """The type of `response_format`, and its name, schema and strictness if it has them."""
+    form = maybe(settings, "response_format", dict) or {"type": "text"}
+    kind = need(form, "type", str, "response_format")
+    return kind, need(form, "json_schema", dict, "response_format") if kind == "json_schema" else {}
+
+
+def nest(body: Json, outer: str, inner: str, value: object) -> None:
+    body[outer] = {**section(body, outer), inner: value}
+
+
+def label_of(headers: Mapping[str, str]) -> str | None:
+    """What Codex and Claude Code say that a call is for."""
+    kind = headers.get("x-claude-code-request-class")
+    if turn := headers.get("x-codex-turn-metadata"):
+        try:
+            metadata = from_json(turn)
+        except ValueError:
+            metadata = None
+        kind = metadata.get("request_kind") if isinstance(metadata, dict) else None
+    subagent = headers.get("x-openai-subagent")
+    if kind == "compaction" or subagent == "compact":
+        return "compaction"
+    return "subagent" if kind == "subagent" or subagent or headers.get("x-claude-code-agent-id") else None
+
+
+def passed_on(headers: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {
+        name: value
+        for name in names
+        if (value := headers.get(name)) and value.isascii() and value.isprintable()
+    }
