@@ -75,13 +75,17 @@ class BaseConfig(StrictBaseModel):
         known = set(cls.model_fields)
         for field in cls.model_fields.values():
             alias = field.validation_alias
-            known.update(map(str, alias.choices if isinstance(alias, AliasChoices) else filter(None, [alias])))
+            known.update(
+                map(str, alias.choices if isinstance(alias, AliasChoices) else filter(None, [alias]))
+            )
         for key in (written, written.replace("-", "_")):
             if key in known:
                 return key
         if cls.model_config.get("extra") != "forbid":
             return written
-        hint = did_you_mean(written, cls.model_fields) or f" The keys here are: {', '.join(cls.model_fields)}."
+        hint = (
+            did_you_mean(written, cls.model_fields) or f" The keys here are: {', '.join(cls.model_fields)}."
+        )
         raise PydanticCustomError("unknown_key", "unknown key.{hint}", {"key": written, "hint": hint})
 
 

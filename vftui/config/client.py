@@ -31,7 +31,9 @@ class SamplingConfig(BaseConfig):
     temperature: Annotated[Number, Field(ge=0)] | None = None
     top_p: Annotated[Number, Field(ge=0, le=1)] | None = None
     reasoning_effort: str | None = None
-    max_tokens: Count | None = Field(None, validation_alias=AliasChoices("max_tokens", "max_completion_tokens"))
+    max_tokens: Count | None = Field(
+        None, validation_alias=AliasChoices("max_tokens", "max_completion_tokens")
+    )
 
 
 class BaseClientConfig(BaseConfig):
@@ -67,7 +69,9 @@ class BaseClientConfig(BaseConfig):
     @classmethod
     def _check_variable(cls, name: str | None) -> str | None:
         if name is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise ValueError("should be the name of an environment variable, such as MY_KEY, not the key itself")
+            raise ValueError(
+                "should be the name of an environment variable, such as MY_KEY, not the key itself"
+            )
         return name
 
     @field_validator("headers")
@@ -77,7 +81,9 @@ class BaseClientConfig(BaseConfig):
             if _CREDENTIAL_HEADER.search(name):
                 raise ValueError(f"{name} would be saved with the run. Name its variable in headers_from_env")
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not value.isprintable():
-                raise ValueError(f"{name!r} is not a valid header; names and values are one line of plain text")
+                raise ValueError(
+                    f"{name!r} is not a valid header; names and values are one line of plain text"
+                )
         return headers
 
 

@@ -60,13 +60,17 @@ def resolve_endpoint(model: str, client: BaseClientConfig) -> Endpoint:
     return _with_keys(endpoint, client)
 
 
-def resolve_judge_endpoint(model: str | None, judge: BaseClientConfig, run: Endpoint, by_url: bool) -> Endpoint:
+def resolve_judge_endpoint(
+    model: str | None, judge: BaseClientConfig, run: Endpoint, by_url: bool
+) -> Endpoint:
     """`by_url` says that the run names its endpoint by `base_url`, so a model's name is sent as written."""
     has_provider = model is not None and model.partition("/")[0] in (*_PROVIDERS, "local")
     if judge.base_url or (has_provider and not by_url):
         # Another host: it gets none of the run's credentials or headers.
         own = resolve_endpoint(model or run.model, judge)
-        inherited = [key for key in _TUNING if getattr(judge, key) is None and (key != "dialect" or judge.base_url)]
+        inherited = [
+            key for key in _TUNING if getattr(judge, key) is None and (key != "dialect" or judge.base_url)
+        ]
         endpoint = replace(own, **{key: getattr(run, key) for key in inherited})
     else:
         name = model or run.model
@@ -75,7 +79,11 @@ def resolve_judge_endpoint(model: str | None, judge: BaseClientConfig, run: Endp
 
 
 def _with_keys(endpoint: Endpoint, client: BaseClientConfig) -> Endpoint:
-    given = {key: value for key in (*_TUNING, "api_key_var", "price") if (value := getattr(client, key)) is not None}
+    given = {
+        key: value
+        for key in (*_TUNING, "api_key_var", "price")
+        if (value := getattr(client, key)) is not None
+    }
     return replace(
         endpoint,
         headers=(*endpoint.headers, *client.headers.items()),

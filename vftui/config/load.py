@@ -63,7 +63,9 @@ def _read_toml(path: Path) -> tuple[str, Json]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except tomli.TOMLDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}).") from None
+        raise InputError(
+            f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno})."
+        ) from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply for a config.") from None
 
@@ -75,7 +77,9 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
     for name, value in config:
         field = type(config).model_fields.get(name)
         key = (field and field.serialization_alias) or name
-        default = None if field is None or field.is_required() else field.get_default(call_default_factory=True)
+        default = (
+            None if field is None or field.is_required() else field.get_default(call_default_factory=True)
+        )
         if key not in dumped or (value == default and (changed_only or value is None)):
             continue
         if isinstance(value, BaseModel):

@@ -24,7 +24,9 @@ def read_plugin_table(
     plugin_id = table.get(id_key) if isinstance(table, dict) else None
     try:
         if not isinstance(plugin_id, str) or not plugin_id:
-            raise InputError(f"should name a {kind.name}: {', '.join(kind.built_in)}, a module or a .py file.")
+            raise InputError(
+                f"should name a {kind.name}: {', '.join(kind.built_in)}, a module or a .py file."
+            )
         plugin_id = registry.locate(kind, plugin_id, folder_for(plugin_id, info))
         config_type = type_argument(registry.resolve(kind, plugin_id), base)
     except InputError as error:

@@ -30,7 +30,9 @@ def explain_problems(error: ValidationError, path: Path | None, text: str, overr
             where = f"{path}:{line}: "
         else:
             where = f"{path}: " if path else ""
-        found.setdefault(name, f"{where}{name}: {_wording(problem, name)}" if name else _wording(problem, name))
+        found.setdefault(
+            name, f"{where}{name}: {_wording(problem, name)}" if name else _wording(problem, name)
+        )
     return "\n".join(found.values())
 
 

@@ -41,6 +41,8 @@ class ModelCall:
     time: Span = field(default_factory=Span)
     finish_reason: str | None = None
     usage: Usage | None = None
+    raw_usage: object = None
+    """As the endpoint gave it."""
     error: Error | None = None
     replay_of: str | None = None
     """`attempt.number` of the paid call that this one repeats for free."""

@@ -86,6 +86,8 @@ def branches_of(nodes: list[MessageNode], calls: list[ModelCall]) -> list[Branch
     by_node = {call.node: call for call in calls}
     paths = [path_to(nodes, leaf) for leaf in leaves(nodes)]
     return [
-        Branch(number, [nodes[index] for index in path], [by_node[index] for index in path if index in by_node])
+        Branch(
+            number, [nodes[index] for index in path], [by_node[index] for index in path if index in by_node]
+        )
         for number, path in enumerate(paths)
     ]

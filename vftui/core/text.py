@@ -38,7 +38,9 @@ def to_json(value: Any) -> bytes:
     try:
         return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
     except ValueError:
-        return pydantic_core.to_json(well_formed(value), inf_nan_mode="null", bytes_mode="base64", fallback=str)
+        return pydantic_core.to_json(
+            well_formed(value), inf_nan_mode="null", bytes_mode="base64", fallback=str
+        )
 
 
 def to_json_text(value: Any) -> str:

@@ -79,7 +79,13 @@ class Spend:
         return self.calls - self.metered_calls - (self.open_calls if live else 0)
 
     def to_json(self, live: bool) -> Json:
-        tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+        tokens = (
+            "input_tokens",
+            "cache_read_tokens",
+            "cache_write_tokens",
+            "output_tokens",
+            "reasoning_tokens",
+        )
         return {
             "calls": self.calls,
             **{name: getattr(self, name) if self._known else None for name in tokens},

@@ -119,7 +119,9 @@ def _import(kind: Kind, target: str) -> object:
         return import_object(kind.built_in[name])
     if is_path:
         if not Path(target).exists():
-            raise InputError(f"there is no {kind.name} file {target}. Relative paths start at the config file.")
+            raise InputError(
+                f"there is no {kind.name} file {target}. Relative paths start at the config file."
+            )
         return import_path(Path(target).resolve())
 
     from importlib.metadata import entry_points

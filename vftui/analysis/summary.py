@@ -1,0 +1,114 @@
+"""A run's results, and their JSON form."""
+
+from dataclasses import asdict, dataclass
+
+from vftui.analysis.statistics import Interval
+from vftui.core.exit_codes import Exit
+from vftui.core.text import Json
+from vftui.core.usage import Spend
+from vftui.store.rows import RunInfo
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    total: int
+    scored: int
+    errored: int
+    cancelled: int
+    unfinished: int
+    resampled: int
+
+    @property
+    def done(self) -> int:
+        return self.total - self.unfinished
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorKind:
+    type: str
+    phase: str | None
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    run: RunInfo
+    rollouts: Counts
+    tasks_scored: int
+    mean: float | None
+    mean_errors_as_zero: float | None
+    """Errored and cancelled rollouts count as zero; unfinished ones do not count."""
+    ci95: Interval | None
+    rewards: dict[str, float]
+    metrics: dict[str, float]
+    pass_at_k: dict[int, float]
+    pass_all_k: dict[int, float]
+    phases: dict[str, float | None]
+    running_split: dict[str, float | None]
+    """The mean of `running`, as model, harness and waiting."""
+    agent: Spend
+    judge: Spend
+    mean_cost_usd: float | None
+    """Of a scored rollout."""
+    truncated: int
+    """Scored rollouts that a limit cut short."""
+    stop_conditions: dict[str, int]
+    errors: list[ErrorKind]
+
+    @property
+    def spend(self) -> Spend:
+        return self.agent.plus(self.judge)
+
+    @property
+    def truncated_share(self) -> float | None:
+        return self.truncated / self.rollouts.scored if self.rollouts.scored else None
+
+    @property
+    def projected_cost_usd(self) -> float | None:
+        """What the whole run will cost at the rate so far, or None before there is a rate."""
+        spent = self.spend.cost_usd
+        if spent is None or not self.rollouts.unfinished:
+            return spent
+        if self.mean_cost_usd is None:
+            return None
+        return max(spent, self.mean_cost_usd * self.rollouts.total)
+
+    def exit_code(self) -> Exit:
+        if self.run.status != "finished":
+            by_signal = {"SIGINT": Exit.SIGINT, "SIGTERM": Exit.SIGTERM, "internal_error": Exit.INTERNAL}
+            return by_signal.get(self.run.stop_reason or "", Exit.STOPPED)
+        if (threshold := self.run.config.get("fail_under")) is not None:
+            # The tolerance keeps a mean of ten 0.1s from falling below 0.1.
+            met = self.mean_errors_as_zero is not None and self.mean_errors_as_zero >= threshold - 1e-12
+            return Exit.OK if met else Exit.BELOW_THRESHOLD
+        return Exit.OK if self.rollouts.scored == self.rollouts.total else Exit.ROLLOUTS_FAILED
+
+    def to_json(self) -> Json:
+        run = self.run
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "run": run.id,
+            "path": run.path,
+            "status": run.status,
+            "stop_reason": run.stop_reason,
+            "model": run.model,
+            "taskset": run.taskset,
+            "rollouts": asdict(self.rollouts),
+            "reward": {
+                "mean": self.mean,
+                "mean_errors_as_zero": self.mean_errors_as_zero,
+                "ci95": self.ci95 and list(self.ci95),
+            },
+            "rewards": self.rewards,
+            "metrics": self.metrics,
+            "pass_at_k": {str(k): rate for k, rate in self.pass_at_k.items()},
+            "pass_all_k": {str(k): rate for k, rate in self.pass_all_k.items()},
+            "truncated": self.truncated_share,
+            "stop_conditions": self.stop_conditions,
+            "errors": [asdict(kind) for kind in self.errors],
+            "phases": self.phases,
+            "running_split": self.running_split,
+            "usage": {"agent": self.agent.to_json(run.live), "judge": self.judge.to_json(run.live)},
+        }

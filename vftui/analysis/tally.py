@@ -1,0 +1,190 @@
+"""The one routine that turns rollouts into results, for the screen, the summary and the export.
+
+Rows can be added and taken back in any order, and the results are the same to the last digit:
+the tally holds counts, and sums them exactly only when asked.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TypeVar
+
+from vftui.analysis import statistics
+from vftui.analysis.statistics import TaskScores
+from vftui.analysis.summary import Counts, ErrorKind, Summary
+from vftui.core.timing import TIMED_PHASES, Phase
+from vftui.core.usage import NO_SPEND
+from vftui.store.reader import RunReader
+from vftui.store.rows import RolloutRow, RunInfo
+
+K = TypeVar("K", bound=Hashable)
+
+_MICRO = 10**6
+
+
+class Tally:
+    def __init__(self, pass_threshold: float = 1.0) -> None:
+        self.phases: Counter[Phase] = Counter()
+        self.reward_counts: Counter[float] = Counter()
+        """How many rollouts got each reward."""
+        self.notes: Counter[str] = Counter()
+        """What unfinished rollouts are waiting for."""
+        # Weights of 0.7, 0.2 and 0.1 must reach a threshold of 1.
+        self._pass_from = pass_threshold - 1e-9
+        self._task_rewards: dict[int, tuple[float, ...]] = {}
+        self._tasks: Counter[TaskScores] = Counter()
+        self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
+        self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
+        self._micros: Counter[str] = Counter()
+        self._timed: Counter[str] = Counter()
+        self._stops: Counter[str] = Counter()
+        self._errors: Counter[tuple[str, str | None]] = Counter()
+        self._agent = self._judge = self._scored_spend = NO_SPEND
+        self._truncated = self._resampled = 0
+
+    @classmethod
+    def of(cls, run: RunInfo, rows: Iterable[RolloutRow] = ()) -> "Tally":
+        tally = cls(run.config["pass_threshold"])
+        for row in rows:
+            tally.add(row)
+        return tally
+
+    def add(self, row: RolloutRow) -> None:
+        self._apply(row, 1)
+
+    def remove(self, row: RolloutRow) -> None:
+        """Take back a row that was added, before adding its newer state."""
+        self._apply(row, -1)
+
+    def summary(self, run: RunInfo) -> Summary:
+        scored, errored, cancelled = (
+            self.phases[phase] for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
+        )
+        total, rewarded = self.phases.total(), self.reward_counts.total()
+        reward_sum = _sum(self.reward_counts)
+        # A taskset with no rewards has no mean, rather than a mean of zero.
+        ended = rewarded + errored + cancelled if rewarded or not scored else 0
+        scored_cost = self._scored_spend.cost_usd
+        return Summary(
+            run=run,
+            rollouts=Counts(
+                total, scored, errored, cancelled, total - scored - errored - cancelled, self._resampled
+            ),
+            tasks_scored=len(self._task_rewards),
+            mean=reward_sum / rewarded if rewarded else None,
+            mean_errors_as_zero=reward_sum / ended if ended else None,
+            ci95=self._interval(),
+            # Over every rewarded rollout, so that the parts add up to the mean.
+            rewards={
+                name: _sum(values) / rewarded for name, values in sorted(self._rewards.items()) if values
+            },
+            metrics={
+                name: _sum(values) / values.total()
+                for name, values in sorted(self._metrics.items())
+                if values
+            },
+            pass_at_k=self._pass_rates(statistics.pass_at_k),
+            pass_all_k=self._pass_rates(statistics.pass_all_k),
+            phases={str(phase): self._mean_seconds(phase) for phase in TIMED_PHASES},
+            running_split={part: self._mean_seconds(part) for part in ("model", "harness", "waiting")},
+            agent=self._agent,
+            judge=self._judge,
+            mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
+            truncated=self._truncated,
+            stop_conditions=dict(_commonest_first(self._stops)),
+            errors=[ErrorKind(*kind, count) for kind, count in _commonest_first(self._errors)],
+        )
+
+    def _apply(self, row: RolloutRow, sign: int) -> None:
+        self._agent = self._agent.plus(row.agent, sign)
+        self._judge = self._judge.plus(row.judge, sign)
+        if not row.counted:
+            return
+        _count(self.phases, row.phase, sign)
+        self._resampled += sign * row.resampled
+        self._apply_timing(row, sign)
+        if not row.done:
+            if row.note:
+                _count(self.notes, row.note, sign)
+            return
+        if row.stop_condition:
+            _count(self._stops, row.stop_condition, sign)
+        if row.phase is Phase.ERROR and row.error:
+            _count(self._errors, (row.error.type, row.error.phase), sign)
+        if row.phase is Phase.SUCCESS:
+            self._apply_scores(row, sign)
+
+    def _apply_scores(self, row: RolloutRow, sign: int) -> None:
+        self._truncated += sign * row.truncated
+        self._scored_spend = self._scored_spend.plus(row.agent, sign).plus(row.judge, sign)
+        for name, value in row.metrics.items():
+            _count(self._metrics[name], value, sign)
+        if row.reward is None:
+            return
+        for name, value in row.rewards.items():
+            _count(self._rewards[name], value, sign)
+        _count(self.reward_counts, row.reward, sign)
+        rewards = list(self._task_rewards.pop(row.task_id, ()))
+        self._count_task(rewards, -1)
+        if sign > 0:
+            rewards.append(row.reward)
+        else:
+            rewards.remove(row.reward)
+        self._count_task(rewards, 1)
+        if rewards:
+            self._task_rewards[row.task_id] = tuple(rewards)
+
+    def _count_task(self, rewards: list[float], sign: int) -> None:
+        if rewards:
+            passes = sum(reward >= self._pass_from for reward in rewards)
+            _count(self._tasks, TaskScores(len(rewards), math.fsum(rewards), passes), sign)
+
+    def _apply_timing(self, row: RolloutRow, sign: int) -> None:
+        timing = row.timing
+        if timing.start is None:
+            return
+        seconds = {
+            str(phase): span.duration for phase, span in timing.spans().items() if span.end is not None
+        }
+        if "running" in seconds:
+            model, waiting = timing.model_seconds, timing.waiting_seconds
+            seconds.update(
+                model=model, waiting=waiting, harness=max(0.0, seconds["running"] - model - waiting)
+            )
+        for name, value in seconds.items():
+            self._micros[name] += sign * round(value * _MICRO)
+            self._timed[name] += sign
+
+    def _mean_seconds(self, name: str) -> float | None:
+        return self._micros[name] / self._timed[name] / _MICRO if self._timed[name] else None
+
+    def _interval(self) -> statistics.Interval | None:
+        rewards = self.reward_counts.keys()
+        interval = statistics.mean_interval(self._tasks, binary=rewards <= {0.0, 1.0})
+        if interval and min(rewards) >= 0 and max(rewards) <= 1:
+            return max(0.0, interval[0]), min(1.0, interval[1])
+        return interval
+
+    def _pass_rates(self, rate: Callable[[Mapping[TaskScores, int], int], float | None]) -> dict[int, float]:
+        most = max((task.rollouts for task in self._tasks), default=0)
+        ks = (k for k in range(1, most + 1) if k <= 10 or k in (100, most) or k.bit_count() == 1)
+        return {k: value for k in ks if (value := rate(self._tasks, k)) is not None}
+
+
+def summarise(reader: RunReader) -> Summary:
+    run = reader.info()
+    return Tally.of(run, reader.rollouts()).summary(run)
+
+
+def _count(counter: Counter[K], key: K, change: int) -> None:
+    counter[key] += change
+    if not counter[key]:
+        del counter[key]
+
+
+def _sum(values: Counter[float]) -> float:
+    return math.fsum(value * times for value, times in values.items())
+
+
+def _commonest_first(counter: Counter[K]) -> list[tuple[K, int]]:
+    return sorted(counter.items(), key=lambda pair: (-pair[1], str(pair[0])))

@@ -1,0 +1,81 @@
+"""Finds runs: those in ./runs, and those on the user's list of run folders."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from vftui.core.errors import InputError
+from vftui.core.locations import state_folder
+from vftui.core.text import content_key
+from vftui.store.folder import RunFolder
+
+RUNS = Path("runs")
+
+
+def remember(folder: RunFolder) -> None:
+    """Put a run on the list, as the latest. The list is a folder of links, so writers need no lock."""
+    target = folder.path.resolve()
+    link = _listing() / content_key(str(target))
+    # A read-only home must not fail a run: it can still be opened by its path.
+    with contextlib.suppress(OSError):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+
+
+def known_runs() -> list[RunFolder]:
+    """The most recently started or resumed first."""
+    started: dict[Path, int] = {}
+    for entry in (*_entries(RUNS), *_entries(_listing())):
+        with contextlib.suppress(OSError):
+            if (entry / "run.db").is_file():
+                started[entry.resolve()] = (
+                    (entry if entry.is_symlink() else _stamp(entry)).lstat().st_mtime_ns
+                )
+    return [RunFolder(path) for path in sorted(started, key=lambda path: (started[path], path), reverse=True)]
+
+
+def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
+    """`name` is a folder, the start of an id, or `last`."""
+    path = Path(name).expanduser()
+    for candidate in (path, path.parent if path.name in ("run.db", "config.toml") else RUNS / path):
+        if os.path.isfile(candidate / "run.db"):  # noqa: PTH113 - Path.is_file raises on a name too long
+            return RunFolder(candidate)
+    runs = known_runs()
+    if name == "last":
+        if not runs:
+            raise InputError("there are no runs yet. Start one with: vftui run config.toml")
+        # A run started from another project's folder should not take the place of this one's.
+        return next((run for run in runs if run.path.is_relative_to(Path.cwd())), runs[0])
+    matches = [run for run in runs if run.path.name == str(name)]
+    matches = matches or [run for run in runs if run.path.name.startswith(str(name))]
+    if len(matches) > 1:
+        listed = "\n".join(f"  {run.path}" for run in matches[:10])
+        raise InputError(f"'{name}' fits {len(matches)} runs. Give more of the id, or the folder:\n{listed}")
+    if not matches:
+        raise InputError(
+            f"there is no run '{name}': no such folder holds a run.db. `vftui ls` lists the runs."
+        )
+    return matches[0]
+
+
+def shown_path(folder: RunFolder) -> str:
+    """Relative to the working directory, where the run is below it."""
+    path = folder.path.resolve()
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _listing() -> Path:
+    return state_folder() / "known-runs"
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except OSError:
+        return []
+
+
+def _stamp(path: Path) -> Path:
+    folder = RunFolder(path)
+    return folder.config if folder.config.exists() else folder.database

@@ -1,0 +1,97 @@
+"""Core types to columns, and back. Each pair of functions must agree with schema.sql."""
+
+import sqlite3
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from vftui.core.errors import Error
+from vftui.core.messages import Message, parse_message, to_dict
+from vftui.core.text import from_json, to_json_text
+from vftui.core.timing import TIMED_PHASES, Span, Timing
+from vftui.core.usage import Usage
+
+HASH_BYTES = 16
+
+
+def json_or_null(value: Any) -> str | None:
+    return to_json_text(value) if value else None
+
+
+def timing_to_column(timing: Timing) -> str:
+    times = [time for phase in TIMED_PHASES for time in (timing.span(phase).start, timing.span(phase).end)]
+    return to_json_text([*times, timing.model_seconds, timing.waiting_seconds])
+
+
+def timing_from_column(column: str | None) -> Timing:
+    if column is None:
+        return Timing()
+    t = from_json(column)
+    return Timing(Span(*t[0:2]), Span(*t[2:4]), Span(*t[4:6]), Span(*t[6:8]), Span(*t[8:10]), t[10], t[11])
+
+
+def error_to_column(error: Error | None) -> str | None:
+    if error is None:
+        return None
+    return to_json_text({name: getattr(error, name) for name in ("type", "message", "phase", "status_code")})
+
+
+def error_from_column(column: str | None) -> Error | None:
+    return None if column is None else Error(**from_json(column))
+
+
+def usage_to_columns(usage: Usage | None) -> tuple[Any, ...]:
+    if usage is None:
+        return (None,) * 6
+    return (
+        usage.prompt_tokens,
+        usage.cached_input_tokens,
+        usage.cache_write_tokens,
+        usage.completion_tokens,
+        usage.reasoning_tokens,
+        usage.cost,
+    )
+
+
+def usage_from_columns(row: sqlite3.Row) -> Usage | None:
+    if row["input_tokens"] is None:
+        return None
+    return Usage(
+        prompt_tokens=row["input_tokens"],
+        cached_input_tokens=row["cache_read_tokens"],
+        cache_write_tokens=row["cache_write_tokens"],
+        completion_tokens=row["output_tokens"],
+        reasoning_tokens=row["reasoning_tokens"],
+        cost=row["cost_usd"],
+    )
+
+
+def message_to_column(message: Message, store_blob: Callable[[str], bytes]) -> str:
+    body = to_dict(message)
+    for image in _images(body):
+        if image["url"].startswith("data:"):
+            image["blob"] = store_blob(image.pop("url")).hex()
+    return to_json_text(body)
+
+
+def message_from_column(column: str, load_blob: Callable[[bytes], str]) -> Message:
+    body = from_json(column)
+    for image in _images(body):
+        if "blob" in image:
+            image["url"] = load_blob(bytes.fromhex(image.pop("blob")))
+    return parse_message(body)
+
+
+def _images(body: dict[str, Any]) -> list[dict[str, Any]]:
+    content = body.get("content")
+    return [part["image_url"] for part in content if "image_url" in part] if isinstance(content, list) else []
+
+
+def pack_body(body: bytes, message_column: str) -> bytes:
+    """The body repeats the message, so with that as the dictionary little more than the envelope is stored."""
+    packer = zlib.compressobj(level=1, zdict=message_column.encode())
+    return packer.compress(body) + packer.flush()
+
+
+def unpack_body(packed: bytes, message_column: str) -> bytes:
+    return zlib.decompressobj(zdict=message_column.encode()).decompress(packed)

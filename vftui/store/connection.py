@@ -1,0 +1,63 @@
+"""Opens a run's database to read, wherever it lies, and says what is wrong with one that will not open."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from vftui.core.errors import StoreError
+from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION
+
+
+def connect_to_read(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
+    try:
+        try:
+            connection = _open(path, "mode=ro", cleanup)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                raise
+            connection = _open_without_writing_beside(path, cleanup)
+        [(application,)] = connection.execute("PRAGMA application_id")
+        [(version,)] = connection.execute("PRAGMA user_version")
+    except (sqlite3.Error, OSError) as error:
+        raise read_failure(path, error) from error
+    if application != APPLICATION_ID:
+        raise StoreError(f"{path} is not a vftui run, or was cut off as it was made. It was left as it is.")
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} was written by a newer vftui (run format {version}; this one reads up to {FORMAT_VERSION}). "
+            "Upgrade vftui to open it. It was left as it is."
+        )
+    return connection
+
+
+def read_failure(path: Path, error: Exception) -> StoreError:
+    if isinstance(error, sqlite3.OperationalError | OSError):
+        return StoreError(f"cannot read {path}: {error}.")
+    return StoreError(
+        f"{path} is damaged ({error}). It was left as it is. "
+        "Restore a copy, or save what can be read with sqlite3's .recover command."
+    )
+
+
+def _open(path: Path, option: str, cleanup: ExitStack) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{option}"
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    cleanup.enter_context(closing(connection))
+    connection.row_factory = sqlite3.Row
+    connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+    return connection
+
+
+def _open_without_writing_beside(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
+    """For a run that was cut off, on a read-only disk: SQLite must write beside a log to make use of it."""
+    logs = [
+        log for end in ("-wal", "-journal") if (log := Path(f"{path}{end}")).exists() and log.stat().st_size
+    ]
+    if not logs:
+        return _open(path, "immutable=1", cleanup)
+    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vftui-")))
+    for file in (path, *logs):
+        shutil.copyfile(file, scratch / file.name)
+    return _open(scratch / path.name, "mode=rw", cleanup)

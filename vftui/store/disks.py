@@ -1,0 +1,17 @@
+"""What kind of disk a path is on."""
+
+from pathlib import Path
+
+import psutil
+
+_NETWORK_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
+
+
+def is_network_disk(path: Path) -> bool:
+    """SQLite's write-ahead log needs shared memory, which these disks do not give reliably."""
+    real = path.resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return (
+        nearest is not None and nearest.fstype.startswith(_NETWORK_TYPES) and "overlay" not in nearest.fstype
+    )

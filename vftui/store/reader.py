@@ -1,0 +1,210 @@
+"""The one query layer. Every method is a short read that may be called from any thread."""
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
+
+from vftui.core.errors import InputError, StoreError
+from vftui.core.text import from_json, to_json_text
+from vftui.core.timing import Phase
+from vftui.core.usage import PICO, Spend
+from vftui.store import codec
+from vftui.store.catalog import shown_path
+from vftui.store.connection import connect_to_read, read_failure
+from vftui.store.folder import RunFolder
+from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt, TaskRow
+from vftui.store.schema import SEARCHABLE_TEXT, STATE_COLUMNS
+from vftui.store.traces import TraceLoader
+
+PAGE = 2000
+
+_IDENTITY = "r.id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
+_STATE = [column for column in STATE_COLUMNS if column not in ("traceback", "info")]
+_CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in _STATE)}
+               FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
+_EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}
+               FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
+_SPEND = f"""
+    SELECT rollout_id, role, count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
+           {", ".join(f"coalesce(sum({kind}_tokens), 0)" for kind in ("input", "cache_read", "cache_write", "output", "reasoning"))},
+           coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
+    FROM calls WHERE rollout_id IN (SELECT value FROM json_each(?)) AND replay_of IS NULL
+    GROUP BY rollout_id, role"""
+
+
+class RunReader:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._turn = threading.RLock()
+        with ExitStack() as cleanup:
+            self._connection = connect_to_read(folder.database, cleanup)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._turn:
+            self._cleanup.close()
+
+    def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        with self._snapshot():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def info(self) -> RunInfo:
+        # The lock is probed on both sides of the read, or an engine that starts or ends meanwhile looks crashed.
+        owned = self.folder.is_live()
+        with self._snapshot():
+            runs = self.query("SELECT * FROM run")
+            engines = self.query("SELECT started, heartbeat FROM engines ORDER BY id")
+            if not runs or not engines:
+                raise StoreError(
+                    f"{self.folder.path} has not started, or was cut off before its first rollout."
+                )
+            run = runs[0]
+            crashed = run["status"] in ("running", "paused") and not (owned or self.folder.is_live())
+            return RunInfo(
+                id=run["id"],
+                uid=run["uid"],
+                path=shown_path(self.folder),
+                created=run["created"],
+                status="crashed" if crashed else run["status"],
+                stop_reason=run["stop_reason"],
+                note=None if crashed else run["note"],
+                concurrency=run["concurrency"],
+                config=from_json(run["config"]),
+                settings=from_json(run["settings"]),
+                notices=from_json(run["notices"]),
+                started=engines[-1]["started"],
+                heartbeat=engines[-1]["heartbeat"],
+                earlier_seconds=sum(heartbeat - started for started, heartbeat in engines[:-1]),
+            )
+
+    def changes(self, since: int = 0, limit: int = PAGE) -> list[RolloutRow]:
+        """Rows changed after sequence number `since`, oldest change first. From 0 that is every row."""
+        return self._rows(f"{_CURRENT} WHERE r.seq > ? ORDER BY r.seq LIMIT ?", since, limit)
+
+    def rollouts(self) -> Iterator[RolloutRow]:
+        """Every row once, in task order, read a page at a time."""
+        after = (-1, -1)
+        query = f"{_CURRENT} WHERE (r.task_id, r.number) > (?, ?) ORDER BY r.task_id, r.number LIMIT {PAGE}"
+        while page := self._rows(query, *after):
+            yield from page
+            after = (page[-1].task_id, page[-1].number)
+
+    def rollout(self, rollout_id: int) -> RolloutRow:
+        return self._rows(f"{_CURRENT} WHERE r.id = ?", rollout_id)[0]
+
+    def rollout_named(self, name: str) -> RolloutRow:
+        """`name` is as the app shows it (`17-0`) or as an export does, with the run's uid in front."""
+        ref, _, number = name.removeprefix(f"{self.info().uid}-").rpartition("-")
+        found = self._rows(f"{_CURRENT} WHERE t.ref = ? AND CAST(r.number AS TEXT) = ?", ref, number)
+        if not found:
+            raise InputError(
+                f"this run has no rollout '{name}'. An id is the task and the rollout, such as 17-0."
+            )
+        return found[0]
+
+    def earlier_attempts(self, rollout_id: int) -> list[RolloutRow]:
+        return self._rows(f"{_EARLIER} WHERE r.id = ? ORDER BY a.attempt", rollout_id)
+
+    def task(self, task_id: int) -> TaskRow:
+        with self._snapshot():
+            [row] = self.query("SELECT * FROM tasks WHERE id = ?", task_id)
+            return TaskRow(row["id"], row["idx"], row["key"], row["type"], from_json(row["data"]))
+
+    def attempt(self, rollout_id: int, number: int | None = None) -> StoredAttempt:
+        """A whole trace: of the current attempt, or of an earlier one."""
+        with self._snapshot():
+            row = self.rollout(rollout_id)
+            table = "rollouts WHERE id"
+            if number not in (None, row.attempt):
+                [row] = self._rows(f"{_EARLIER} WHERE r.id = ? AND a.attempt = ?", rollout_id, number)
+                table = "attempts WHERE rollout_id"
+            query = f"SELECT traceback, info, (SELECT uid FROM run) FROM {table} = ? AND attempt = ?"
+            [(traceback, info, uid)] = self.query(query, rollout_id, row.attempt)
+            task = self.task(row.task_id)
+            trace = TraceLoader(self._connection).load(f"{uid}-{row.name}", row, task, traceback, info)
+            return StoredAttempt(row, task, trace)
+
+    def bodies(self, rollout_id: int, attempt: int) -> dict[int, bytes]:
+        """The wire form of the attempt's relayed replies, by call number."""
+        query = """SELECT b.number, b.body, m.body FROM bodies b JOIN calls c USING (rollout_id, attempt, number)
+                   JOIN messages m ON m.hash = c.reply WHERE b.rollout_id = ? AND b.attempt = ?"""
+        with self._snapshot():
+            rows = self.query(query, rollout_id, attempt)
+            return {number: codec.unpack_body(packed, message) for number, packed, message in rows}
+
+    def search(self, text: str) -> set[int]:
+        """The rollouts with a message that holds these words in a row. The last word may be cut short."""
+        query = f"""
+            SELECT DISTINCT n.rollout_id FROM nodes n JOIN rollouts r ON r.id = n.rollout_id AND r.attempt = n.attempt
+            WHERE n.message IN (
+                SELECT hash FROM messages WHERE id IN (SELECT rowid FROM search WHERE search MATCH ?)
+                UNION ALL
+                SELECT hash FROM messages
+                WHERE id > (SELECT indexed FROM run) AND instr(lower({SEARCHABLE_TEXT}), lower(?)))"""
+        text = text.encode(errors="replace").decode().replace("\0", " ")
+        phrase = '"' + text.replace('"', '""') + '"*'
+        return {rollout_id for (rollout_id,) in self.query(query, phrase, text)}
+
+    def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
+        with self._snapshot():
+            rows = [_rollout_row(row) for row in self.query(sql, *parameters)]
+            spent = self.query(_SPEND, to_json_text(list({row.id for row in rows}))) if rows else []
+        spend = {(rollout_id, role): Spend(*sums) for rollout_id, role, *sums in spent}
+        for row in rows:
+            row.agent = spend.get((row.id, "agent"), row.agent)
+            row.judge = spend.get((row.id, "judge"), row.judge)
+        return rows
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[None]:
+        """Queries inside see one state of the run, and a damaged file becomes a StoreError."""
+        with self._turn:
+            try:
+                if self._connection.in_transaction:
+                    yield
+                    return
+                self._connection.execute("BEGIN")
+                try:
+                    yield
+                finally:
+                    self._connection.rollback()
+            except InputError:
+                raise
+            except (sqlite3.Error, zlib.error, ValueError) as error:
+                raise read_failure(self.folder.database, error) from error
+
+
+def _rollout_row(row: Sequence[Any]) -> RolloutRow:
+    (id_, seq, task_id, ref, title, number, counted, resampled, attempt, phase, note, timing) = row[:12]
+    turns, branches, stop_condition, truncated, reward, rewards, metrics, error = row[12:]
+    return RolloutRow(
+        id=id_,
+        seq=seq,
+        task_id=task_id,
+        task_ref=ref,
+        task_title=title,
+        number=number,
+        counted=bool(counted),
+        resampled=bool(resampled),
+        attempt=attempt,
+        phase=Phase(phase),
+        note=note,
+        timing=codec.timing_from_column(timing),
+        turns=turns,
+        branches=branches,
+        stop_condition=stop_condition,
+        truncated=bool(truncated),
+        reward=reward,
+        rewards=from_json(rewards) if rewards else {},
+        metrics=from_json(metrics) if metrics else {},
+        error=codec.error_from_column(error),
+    )

@@ -1,0 +1,155 @@
+"""Writes one attempt's trace as it grows."""
+
+from typing import Any
+
+from vftui.core.calls import ModelCall
+from vftui.core.messages import Message, to_dict
+from vftui.core.secrets import redact
+from vftui.core.text import digest, to_json_text, well_formed
+from vftui.core.timing import DONE_PHASES, Phase
+from vftui.core.trace import Trace
+from vftui.store import codec
+from vftui.store.schema import NEXT_SEQ, STATE_COLUMNS
+from vftui.store.writer import Sink
+
+
+def _insert(how: str, table: str, columns: int) -> str:
+    return f"INSERT OR {how} INTO {table} VALUES ({', '.join('?' * columns)})"
+
+
+# Every statement can be repeated safely, since a commit that was cancelled may or may not have landed.
+_MESSAGE = "INSERT OR IGNORE INTO messages (hash, body) VALUES (?, ?)"
+_BLOB = _insert("IGNORE", "blobs", 2)
+_NODE = _insert("REPLACE", "nodes", 11)
+_CALL = _insert("REPLACE", "calls", 28)
+_BODY = _insert("REPLACE", "bodies", 4)
+_LOG = _insert("REPLACE", "logs", 6)
+# Matching on the attempt rejects the result of one that has since been replaced.
+_STATE = f"""UPDATE rollouts SET seq = {NEXT_SEQ}, {", ".join(f"{column} = ?" for column in STATE_COLUMNS)}
+             WHERE id = ? AND attempt = ?"""
+_TOUCH = f"UPDATE rollouts SET seq = {NEXT_SEQ} WHERE id = ?"
+
+
+class Recorder:
+    def __init__(self, sink: Sink, rollout_id: int, attempt: int, trace: Trace[Any, Any]) -> None:
+        self.trace = trace
+        self.attempt = attempt
+        self.phase = Phase.PENDING
+        self.note: str | None = None
+        self._sink = sink
+        self._key = (rollout_id, attempt)
+        self._hashes: set[bytes] = set()
+        self._nodes = self._logs = self._turns = 0
+        self._leaves: set[int | None] = set()
+
+    async def flush(self) -> None:
+        await self._sink.flush()
+
+    def show(self, note: str | None) -> None:
+        if note != self.note:
+            self.note = note
+            self.save()
+
+    def save(self) -> None:
+        """Queue the row, with the nodes and logs that are new."""
+        self._save_nodes()
+        trace = self.trace
+        for number in range(self._logs, len(trace.logs)):
+            entry = trace.logs[number]
+            self._put(_LOG, number, entry.time, entry.source, entry.text)
+        self._logs = len(trace.logs)
+        scored, done, error = self.phase is Phase.SUCCESS, self.phase in DONE_PHASES, trace.error
+        state = (
+            str(self.phase),
+            self.note,
+            codec.timing_to_column(trace.timing),
+            self._turns,
+            len(self._leaves),
+            trace.stop_condition,
+            done and trace.is_truncated,
+            trace.reward if scored and trace.rewards else None,
+            codec.json_or_null(scored and trace.rewards),
+            codec.json_or_null(scored and trace.metrics),
+            codec.error_to_column(error),
+            error and error.traceback,
+            codec.json_or_null(done and trace.info),
+        )
+        self._sink.put(_STATE, self._key, (*state, *self._key))
+
+    def begin_call(self, call: ModelCall) -> None:
+        trace = self.trace
+        call.number = len(trace.calls) + len(trace.judge_calls)
+        (trace.calls if call.role == "agent" else trace.judge_calls).append(call)
+        self.save_call(call)
+
+    def save_call(self, call: ModelCall, body: bytes | None = None) -> None:
+        """`body` is the reply's wire form, for a call whose harness was given exactly that."""
+        self._save_nodes()
+        self._put(
+            _CALL,
+            call.number,
+            call.role,
+            call.label,
+            call.model,
+            call.requested_model,
+            call.dialect,
+            self._blob(to_json_text(call.sampling)) if call.sampling else None,
+            codec.json_or_null(call.dropped),
+            self._blob(to_json_text([to_dict(tool) for tool in call.tools])) if call.tools else None,
+            call.prompt_node,
+            call.node,
+            b"".join(map(self._message, call.prompt)) if call.prompt else None,
+            call.reply and self._message(call.reply),
+            call.time.start,
+            call.time.end,
+            call.finish_reason,
+            *codec.usage_to_columns(call.usage),
+            codec.json_or_null(call.raw_usage),
+            codec.error_to_column(call.error),
+            call.replay_of,
+            call.active_seconds,
+        )
+        if body is not None and call.reply is not None:
+            self._put(_BODY, call.number, codec.pack_body(body, self._encode(call.reply)))
+        self._sink.put(_TOUCH, self._key[0], self._key[:1])
+
+    def _save_nodes(self) -> None:
+        nodes = self.trace.nodes
+        for number in range(self._nodes, len(nodes)):
+            node = nodes[number]
+            self._turns += node.sampled
+            self._leaves.discard(node.parent)
+            self._leaves.add(number)
+            self._put(
+                _NODE,
+                number,
+                node.parent,
+                self._message(node.message),
+                node.sampled,
+                node.timestamp,
+                node.label,
+                node.original and self._message(node.original),
+                node.change,
+                codec.json_or_null(node.tokens),
+            )
+        self._nodes = len(nodes)
+
+    def _put(self, sql: str, number: int, *columns: Any) -> None:
+        key = (*self._key, number)
+        self._sink.put(sql, key, (*key, *columns))
+
+    def _encode(self, message: Message) -> str:
+        return redact(codec.message_to_column(message, self._blob))
+
+    def _message(self, message: Message) -> bytes:
+        return self._store_once(_MESSAGE, self._encode(message))
+
+    def _blob(self, text: str) -> bytes:
+        return self._store_once(_BLOB, well_formed(text))
+
+    def _store_once(self, sql: str, text: str) -> bytes:
+        key = digest(text.encode())
+        if key not in self._hashes:
+            self._hashes.add(key)
+            self._sink.put(sql, key, (key, text))
+        return key

@@ -1,0 +1,33 @@
+"""The version of the run format, and the SQL that writers and readers share."""
+
+from pathlib import Path
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x76667475  # "vftu"
+
+# The columns that describe one attempt, in both `rollouts` and `attempts`.
+STATE_COLUMNS = (
+    "phase",
+    "note",
+    "timing",
+    "turns",
+    "branches",
+    "stop_condition",
+    "truncated",
+    "reward",
+    "rewards",
+    "metrics",
+    "error",
+    "traceback",
+    "info",
+)
+NEXT_SEQ = "(SELECT coalesce(max(seq), 0) + 1 FROM rollouts)"
+SEARCHABLE_TEXT = """(
+    SELECT group_concat(value, ' ') FROM json_tree(messages.body)
+    WHERE type = 'text' AND key IN ('content', 'text', 'reasoning_content', 'name', 'arguments')
+)"""
+
+
+def creation_script() -> str:
+    tables = Path(__file__).with_name("schema.sql").read_text()
+    return f"BEGIN; {tables} PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}; COMMIT;"

@@ -1,0 +1,189 @@
+"""The run's one writer. Whatever is put while a commit is under way goes into the next, together."""
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import aiosqlite
+
+from vftui.core.errors import StoreError
+from vftui.core.secrets import redact
+from vftui.core.text import well_formed
+from vftui.store.disks import is_network_disk
+from vftui.store.schema import SEARCHABLE_TEXT, creation_script
+
+log = logging.getLogger(__name__)
+
+Row = Sequence[Any]
+
+_RETRY_SECONDS = 0.25
+_INDEX_BATCH = 128
+_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+
+class Sink(Protocol):
+    def put(self, sql: str, key: Hashable, row: Row) -> None:
+        """Queue a write. It replaces a queued one with the same statement and key."""
+
+    async def flush(self) -> None:
+        """Wait until all that was put is committed."""
+
+
+class Writer:
+    """A failed commit is rolled back whole, kept, and tried again until the writer closes."""
+
+    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        self.on_failure: Callable[[StoreError], None] = lambda error: None
+        self.failure: StoreError | None = None
+        """Set while the latest commit has failed."""
+        self._connection = connection
+        self._path = path
+        self._queued: dict[str, dict[Hashable, Row]] = {}
+        self._waiting: list[asyncio.Future[None]] = []
+        self._wake = asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._closing = False
+
+    def put(self, sql: str, key: Hashable, row: Row) -> None:
+        self._queued.setdefault(sql, {})[key] = row
+        self._wake.set()
+
+    async def flush(self) -> None:
+        committed = asyncio.get_running_loop().create_future()
+        self._waiting.append(committed)
+        self._wake.set()
+        await committed
+
+    async def transact(self, *steps: tuple[str, Iterable[Row]]) -> None:
+        """Commit what is queued and then `steps`, in order and together. Raises StoreError."""
+        async with self._turn:
+            await self._commit_queued(steps)
+
+    async def index_messages(self) -> None:
+        """Add new messages to the search index, in short transactions that replies can slip between."""
+        while not self.failure:
+            async with self._turn:
+                query = "SELECT indexed, (SELECT coalesce(max(id), 0) FROM messages) FROM run"
+                [(done, newest)] = await self._connection.execute_fetchall(query)
+                if done >= newest:
+                    return
+                last = min(newest, done + _INDEX_BATCH)
+                source = f"SELECT id, {SEARCHABLE_TEXT} FROM messages WHERE id > ? AND id <= ?"
+                await self._commit(
+                    [
+                        (f"INSERT INTO search (rowid, text) {source}", [(done, last)]),
+                        ("UPDATE run SET indexed = ?", [(last,)]),
+                    ]
+                )
+
+    async def _work(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            last = self._closing
+            try:
+                await self.transact()
+            except StoreError:
+                if not last:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    self._wake.set()
+            if last:
+                return
+
+    async def _commit_queued(self, extra: Sequence[tuple[str, Iterable[Row]]]) -> None:
+        batch, self._queued = self._queued, {}
+        waiting, self._waiting = self._waiting, []
+        try:
+            await self._commit([*((sql, rows.values()) for sql, rows in batch.items()), *extra])
+        except BaseException:
+            for sql, rows in batch.items():
+                self._queued[sql] = rows | self._queued.get(sql, {})
+            self._waiting += waiting
+            self._wake.set()
+            raise
+        for committed in waiting:
+            if not committed.done():
+                committed.set_result(None)
+
+    async def _commit(self, steps: Sequence[tuple[str, Iterable[Row]]]) -> None:
+        prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
+        while prepared:
+            try:
+                for sql, rows in prepared:
+                    await self._connection.executemany(sql, rows)
+                await self._connection.commit()
+            except BaseException as error:
+                with contextlib.suppress(sqlite3.Error):
+                    await self._connection.rollback()
+                if not isinstance(error, Exception):
+                    raise
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _LOCKED and not self._closing:
+                    log.info("another program has locked %s; waiting", self._path)
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                self.failure = write_failure(self._path, error)
+                self.on_failure(self.failure)
+                raise self.failure from error
+            self.failure = None
+            return
+
+
+def _storable(row: Row) -> Row:
+    return [redact(well_formed(value)) if isinstance(value, str) else value for value in row]
+
+
+def write_failure(path: Path, error: Exception) -> StoreError:
+    return StoreError(
+        f"cannot write to {path}: {error}. Free some space, or move the run's folder to another disk."
+    )
+
+
+@contextlib.asynccontextmanager
+async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]:
+    """The caller must own the run's folder."""
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            connection = await stack.enter_async_context(aiosqlite.connect(path, isolation_level="IMMEDIATE"))
+            await _choose_journal(connection, path)
+            if create:
+                await connection.executescript(creation_script())
+        except sqlite3.Error as error:
+            raise write_failure(path, error) from error
+        writer = Writer(connection, path)
+        work = asyncio.create_task(writer._work())
+        try:
+            yield writer
+        finally:
+            writer._closing = True
+            writer._wake.set()
+            await asyncio.shield(work)
+            await _leave_one_file(connection)
+
+
+async def _choose_journal(connection: aiosqlite.Connection, path: Path) -> None:
+    if not is_network_disk(path):
+        with contextlib.suppress(sqlite3.OperationalError):
+            [(mode,)] = await connection.execute_fetchall("PRAGMA journal_mode=WAL")
+            if mode == "wal":
+                await connection.executescript(
+                    "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16777216"
+                )
+                return
+    log.warning(
+        "%s is on a disk that cannot share a write-ahead log, such as a network disk. "
+        "Using a slower journal; -o can put a run on a local disk.",
+        path.parent,
+    )
+    await connection.execute_fetchall("PRAGMA journal_mode=DELETE")
+
+
+async def _leave_one_file(connection: aiosqlite.Connection) -> None:
+    """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
+    # A reader can refuse either step. The log then stays, and the next reader or writer uses it.
+    for pragma in ("busy_timeout=500", "wal_checkpoint(TRUNCATE)", "journal_mode=DELETE"):
+        with contextlib.suppress(sqlite3.Error):
+            await connection.execute_fetchall(f"PRAGMA {pragma}")
