@@ -56,9 +56,11 @@ def last_number(text: str) -> ExactNumber | None:
     with no plain value, such as `3:30` or `\\sqrt{2}`: an earlier number is then not the answer either."""
     tail = _plain_spelling(_around_last_digit(text))
     found = [match for match in _NUMBER.finditer(tail) if not match["label"]]
-    if not found or len(found[-1][0]) > _MAX_CHARS:
+    if not found:
         return None
     match = found[-1]
+    if match.end() - len(tail[: match.start()].rstrip("0123456789,")) > _MAX_CHARS:
+        return None
     before = tail[max(0, match.start() - 40) : match.start()]
     if _PIECE_OF.search(before) or _FACTOR_OF.match(tail, match.end()):
         return None

@@ -1,0 +1,117 @@
+"""Finds the boxed answer in a reply, and compares it with the right one by math-verify."""
+
+import atexit
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from vftui.core.errors import TaskError, missing_extra
+
+_BOX = re.compile(r"\\boxed\s*\{")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_THINK_OPEN = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
+_THINK_CLOSE = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+
+
+def without_thinking(reply: str) -> str:
+    """What follows the last think block; nothing, if the model never stopped thinking."""
+    said = _THINK_CLOSE.split(reply)[-1]
+    return "" if _THINK_OPEN.search(said) else said.strip()
+
+
+def extract_boxed_answer(text: str, strict: bool = False) -> str:
+    """The inside of the last `\\boxed{}`. With none, or one that never closes: the text, or "" if `strict`."""
+    if starts := [box.end() for box in _BOX.finditer(text)]:
+        depth = 1
+        for brace in _BRACE.finditer(text, starts[-1]):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if depth == 0:
+                return text[starts[-1] : brace.start()]
+    return "" if strict else text
+
+
+def verify_boxed_math_answer(response: str | None, answer: str, *, timeout_seconds: float = 5) -> float:
+    """1.0 if the reply's last box, outside any thinking, equals `answer`; else 0.0.
+
+    A comparison that needs over `timeout_seconds` of processor time raises TaskError, since its result is
+    unknown. This blocks, so call it from a plain reward and not from an async one.
+    """
+    require_math_verify()
+    if timeout_seconds <= 0:
+        raise ValueError(f"timeout_seconds must be above 0, but is {timeout_seconds}")
+    given = extract_boxed_answer(without_thinking(response or ""), strict=True).strip()
+    expected = extract_boxed_answer(str(answer)).strip().strip("$")
+    if not given or not expected:
+        return 0.0
+    return float(given == expected or _POOL.compare(expected, given, timeout_seconds))
+
+
+def require_math_verify() -> None:
+    if importlib.util.find_spec("math_verify") is None:
+        raise missing_extra("math", "comparing math answers")
+
+
+class _Worker:
+    """A child process: math-verify's own timeouts work on the main thread only, read as a wrong answer, and
+    cannot stop one huge power, which also holds the interpreter's lock."""
+
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("math_worker.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # SymPy may evaluate what a model wrote, so the keys in the environment stay out of its reach.
+            env={name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))},
+            start_new_session=True,
+        )
+
+    def compare(self, expected: str, given: str, seconds: float) -> bool:
+        assert self.process.stdin and self.process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(json.dumps([expected, given, seconds]).encode() + b"\n")
+            self.process.stdin.flush()
+        said = b""
+        for line in self.process.stdout:
+            if line in (b"equal\n", b"different\n"):
+                return line == b"equal\n"
+            said = line
+        if (status := self.process.wait()) == -signal.SIGPROF:
+            raise TaskError(f"comparing {given!r:.80} with {expected!r:.80} took over {seconds:g} s")
+        raise TaskError(f"math-verify ended with status {status}: {said.decode(errors='replace').strip()}")
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self.process:
+            self.process.kill()
+
+
+class _Pool:
+    def __init__(self, size: int) -> None:
+        self._slots = threading.Semaphore(size)
+        self._idle: list[_Worker] = []
+
+    def compare(self, expected: str, given: str, seconds: float) -> bool:
+        with self._slots:
+            try:
+                worker = self._idle.pop()
+            except IndexError:
+                worker = _Worker()
+                atexit.register(worker.close)
+            try:
+                equal = worker.compare(expected, given, seconds)
+            except BaseException:
+                atexit.unregister(worker.close)
+                worker.close()
+                raise
+            self._idle.append(worker)
+            return equal
+
+
+_POOL = _Pool(min(4, os.cpu_count() or 1))

@@ -1,0 +1,49 @@
+"""Keeps a copy of a file at a URL, so that a run resumed later reads the same rows."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from vftui.core.errors import InputError, describe
+from vftui.core.locations import cache_folder
+from vftui.core.text import digest
+
+MAX_DOWNLOAD_BYTES = 8 << 30
+
+log = logging.getLogger(__name__)
+
+
+def cached_copy(url: str, refresh: bool) -> Path:
+    copy = cache_folder() / "datasets" / digest(url.encode()).hex()
+    if refresh or not copy.exists():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=copy.parent) as folder:
+            _download(url, Path(folder) / "partial")
+            (Path(folder) / "partial").replace(copy)
+    return copy
+
+
+def without_query(url: str) -> str:
+    """A signed URL's query is a credential, so messages leave it out."""
+    return url.partition("?")[0]
+
+
+def _download(url: str, target: Path) -> None:
+    import httpx
+
+    name = without_query(url)
+    log.info("downloading %s", name)
+    try:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as reply, target.open("wb") as file:
+            if reply.status_code != httpx.codes.OK:
+                raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check taskset.path.")
+            for chunk in reply.iter_bytes():
+                if file.tell() == 0 and chunk.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
+                    raise InputError(f"{name} is a web page. Use the address of the raw file.")
+                file.write(chunk)
+                if file.tell() > MAX_DOWNLOAD_BYTES:
+                    raise InputError(f"{name} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Download it yourself.")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise InputError(
+            f"cannot download {name}: {describe(error)}. Check the connection, or set taskset.path to a copy."
+        ) from None

@@ -1,0 +1,67 @@
+"""A row, and the reading of its fields."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from vftui.core.errors import InputError, did_you_mean
+from vftui.core.text import Json, one_line, to_json_text
+
+MISSING: Any = object()
+
+
+class Unusable(ValueError):
+    """What is wrong with one value. The caller adds the file, line and field."""
+
+
+@dataclass(slots=True)
+class Row:
+    where: str
+    """The file and line, for messages only."""
+    values: Json
+
+    def get(self, field: str) -> Any:
+        """A field by its name, or by a dotted path such as `answers.text.0`; else MISSING."""
+        if field in self.values:
+            return self.values[field]
+        value: Any = self.values
+        for step in field.split("."):
+            if isinstance(value, dict) and step in value:
+                value = value[step]
+            elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+                value = value[int(step)]
+            else:
+                return MISSING
+        return value
+
+    def problem(self, field: str, what: object) -> InputError:
+        return InputError(f"{self.where}: field '{field}' {what}")
+
+
+def no_such_field(where: str, field: str, key: str, present: Iterable[str]) -> InputError:
+    names = list(present)
+    fix = "Write {{ and }} for plain braces in" if key == "prompt_template" else "Name the right one in"
+    return InputError(
+        f"{where}: there is no field '{field}'.{did_you_mean(field, names)} "
+        f"Found: {one_line(', '.join(names), 300) or 'nothing'}. {fix} taskset.{key}."
+    )
+
+
+def is_blank(value: Any) -> bool:
+    """0 and false are values."""
+    if isinstance(value, str):
+        return not value.strip()
+    return (
+        value is None or value is MISSING or value == [] or (isinstance(value, float) and math.isnan(value))
+    )
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        # A table with one decimal in a column stores 18 as 18.0.
+        return format(Decimal(repr(value)), "f").removesuffix(".0")
+    return to_json_text(value).strip('"')

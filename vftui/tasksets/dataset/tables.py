@@ -1,0 +1,85 @@
+"""Rows of a CSV or TSV file."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from vftui.core.errors import InputError
+from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.fields import Row, no_such_field
+
+MAX_CELL_CHARS = 64 << 20
+_HEADER_WITHIN_LINES = 20
+_DELIMITERS = ",\t;|"
+
+
+def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARS))
+    top = list(islice(lines, _HEADER_WITHIN_LINES))
+    if not any(line.strip() for line in top):
+        return
+    skipped, delimiter = _find_header(top, name, config)
+    records = _records(chain(top[skipped:], lines), delimiter, config.quotes, name, skipped)
+    where, written = next(records)
+    header = _column_names(written, config)
+    if twice := next((column for column in header if column and header.count(column) > 1), None):
+        raise InputError(f"{where}: two columns are named '{twice}'. Rename one.")
+    for where, cells in records:
+        if not any(cell.strip() for cell in cells) or cells == written:
+            continue
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{where}: this row has {len(cells)} cells, but the header has {len(header)}. "
+                f"Put a cell that holds {delimiter!r} in double quotes."
+            )
+        cells += [""] * (len(header) - len(cells))
+        yield Row(where, {column: cell for column, cell in zip(header, cells, strict=False) if column})
+
+
+def _find_header(top: list[str], name: str, config: DatasetConfig) -> tuple[int, str]:
+    """The line and delimiter that give the columns which the config names."""
+    wanted = config.required_fields
+    candidates = [
+        (index, delimiter, _column_names(_cells(line, delimiter), config))
+        for index, line in enumerate(top)
+        for delimiter in config.delimiter or _DELIMITERS
+    ]
+    index, delimiter, columns = max(
+        candidates, key=lambda found: (len(wanted.keys() & found[2]), any(found[2]), -found[0], len(found[2]))
+    )
+    for field, key in wanted.items():
+        if field not in columns:
+            error = no_such_field(f"{name}:{index + 1}", field, key, filter(None, columns))
+            raise InputError(
+                f"{error} The file needs a header row; taskset.delimiter says what parts its cells."
+            )
+    return index, delimiter
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _column_names(cells: list[str], config: DatasetConfig) -> list[str]:
+    """A header typed as `Question ` still gives the field `question`."""
+    names = [cell.strip() for cell in cells]
+    wanted = {field.casefold(): field for field in config.required_fields if field not in names}
+    return [wanted.get(name.casefold(), name) for name in names]
+
+
+def _records(
+    lines: Iterable[str], delimiter: str, quotes: bool, name: str, skipped: int
+) -> Iterator[tuple[str, list[str]]]:
+    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type, unused-ignore]
+    while True:
+        where = f"{name}:{skipped + reader.line_num + 1}"
+        try:
+            yield where, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(
+                f'{where}: a quoted cell does not end properly ({error}). Write a quotation mark in it as "", '
+                "or set taskset.quotes = false if the file does not quote its cells."
+            ) from None
