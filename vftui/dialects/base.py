@@ -99,7 +99,11 @@ class Dialect(ABC):
     path: ClassVar[str]
     """The route below `/v1`."""
     keep_alive: ClassVar[bytes]
-    """Stream bytes that every client ignores, and that reset its idle timer."""
+    """Stream bytes that an agent ignores, and that reset its idle timer. Prefer `keep_alive_for`."""
+
+    def keep_alive_for(self, incoming: Incoming) -> bytes:
+        """`keep_alive`, in the form that this request's client accepts."""
+        return self.keep_alive
 
     @abstractmethod
     def auth_headers(self, key: str | None) -> dict[str, str]: ...

@@ -14,7 +14,8 @@ _MAX_MESSAGE = 1000
 _MAX_SCANNED = 20_000
 
 _OVERFLOW = (
-    r"context[_ ]length[_ ]exceeded|maximum context length|context_window_exceeded|exceed_context_size"
+    r"context[_ ]length[_ ]exceeded|maximum context length"
+    r"|context_window_exceeded|exceed_context_size"
     r"|(prompt|input) is too long|prompt too long|maximum (prompt|model) length"
     r"|exceeds? (the )?(\w+'s )?(available |max |maximum )?context (window|size|length|limit)"
     r"|context (window|size|length|limit) (has been |is |was )?exceeded"
@@ -24,7 +25,8 @@ _OVERFLOW = (
     r"|context length is only|context length of only|reduce the length of the (messages|input)"
 )
 _SPENT = (
-    r"insufficient[_ ](quota|credits?|balance|funds)|credit balance is too low|billing_error|billing_not_active"
+    r"insufficient[_ ](quota|credits?|balance|funds)|credit balance is too low"
+    r"|billing_error|billing_not_active"
     r"|billing_hard_limit|exceeded your current quota|exceeded_current_quota|(more|out of|purchase) credits"
     r"|(spend|spending|usage|credit|key) limits? (has been |was )?(reached|exceeded)|usage_limit_reached"
     r"|reached your (specified |monthly )?(\w+ ){0,2}(usage|spend|spending) limit"

@@ -1,0 +1,37 @@
+"""OpenAI Responses."""
+
+from vftui.core.text import Json
+from vftui.dialects.base import Assembler, Dialect, Failure, Incoming
+from vftui.dialects.failures import openai_error
+from vftui.dialects.responses import incoming, outgoing, replies, stream
+from vftui.dialects.responses.incoming import ResponsesIncoming
+
+
+class ResponsesDialect(Dialect):
+    name = "responses"
+    path = "/responses"
+    # A comment does not reset Codex's idle timer.
+    keep_alive = b'event: keepalive\ndata: {"type":"keepalive"}\n\n'
+
+    read_request = incoming.read_request
+    relay_request = staticmethod(outgoing.relay_request)
+    write_request = staticmethod(outgoing.write_request)
+    read_response = staticmethod(replies.read_response)
+    relay_response = staticmethod(replies.relay_response)
+    write_response = staticmethod(replies.write_response)
+    write_stream = staticmethod(stream.write_stream)
+    write_stream_error = staticmethod(stream.write_stream_error)
+
+    def keep_alive_for(self, incoming: Incoming) -> bytes:
+        # The SDKs' stream helper raises on any event before `response.created`.
+        from_sdk = isinstance(incoming, ResponsesIncoming) and incoming.from_sdk
+        return b": keep-alive\n\n" if from_sdk else self.keep_alive
+
+    def auth_headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def assembler(self) -> Assembler:
+        return stream.ResponsesAssembler()
+
+    def write_error(self, failure: Failure) -> Json:
+        return openai_error(failure)

@@ -1,0 +1,109 @@
+"""Writing a Responses request."""
+
+from collections.abc import Mapping
+
+from vftui.core.exchange import Request
+from vftui.core.messages import AssistantMessage, Message, ToolMessage, text_of
+from vftui.core.text import Json
+from vftui.dialects.base import Incoming, Outgoing
+from vftui.dialects.content import write_tool
+from vftui.dialects.fields import note, only, without
+from vftui.dialects.responses.incoming import ResponsesIncoming, input_items
+from vftui.dialects.responses.items import rewrite_assistant, write_assistant, write_content
+from vftui.dialects.settings import CHAT_ONLY, chosen_tool, nest, overlay, read_format
+
+_LACKING = (*CHAT_ONLY, "stop")
+
+
+def relay_request(
+    incoming: Incoming, replaced: Mapping[int, Message], model: str, sampling: Json, stream: bool
+) -> Outgoing:
+    assert isinstance(incoming, ResponsesIncoming)
+    body = dict(incoming.body)
+    dropped: list[str] = []
+    if replaced:
+        named = input_items(body)
+        items = body["input"] = [item for _, item in named]
+        # From the end, because a turn may come back as more or fewer items.
+        for index, message in sorted(replaced.items(), reverse=True):
+            spot = incoming.spots[index]
+            if spot is None:
+                body["instructions"] = text_of(message.content)
+            elif isinstance(message, AssistantMessage):
+                turn = slice(spot.start, spot.stop)
+                items[turn] = rewrite_assistant(named[turn], message, incoming.routes, dropped)
+            else:
+                items[spot.start] = _replace(items[spot.start], message, dropped)
+    return _finish(body, {}, model, sampling, stream, dropped, bool(incoming.request.tools))
+
+
+def _replace(item: Json, message: Message, dropped: list[str]) -> Json:
+    kind, content = item.get("type") or "message", message.content or ""
+    if kind == "message":
+        return {**item, "content": write_content(content)}
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return {**item, "output": write_content(content)}
+    if kind == "shell_call_output":
+        outcome = {"type": "exit", "exit_code": 0}
+        return {**item, "output": [{"stdout": text_of(content), "stderr": "", "outcome": outcome}]}
+    if kind == "tool_search_output":
+        note(dropped, "text of a rewritten tool search")
+        return {**item, "tools": []}
+    if isinstance(message, ToolMessage):
+        return {**item, "output": text_of(content)}
+    return _write_message(message, dropped)[0]
+
+
+def write_request(request: Request, model: str, sampling: Json, stream: bool) -> Outgoing:
+    dropped: list[str] = []
+    items = [item for message in request.messages for item in _write_message(message, dropped)]
+    # Nothing is left on the server, so reasoning has to travel with the history.
+    body: Json = {"model": model, "input": items, "store": False, "include": ["reasoning.encrypted_content"]}
+    if request.tools:
+        # Unlike Chat Completions, Responses makes a function strict unless told otherwise.
+        body["tools"] = [
+            {"type": "function", "strict": False, **write_tool(tool, "parameters")} for tool in request.tools
+        ]
+    return _finish(body, request.settings, model, sampling, stream, dropped, bool(request.tools))
+
+
+def _write_message(message: Message, dropped: list[str]) -> list[Json]:
+    if isinstance(message, AssistantMessage):
+        return write_assistant(message, {}, dropped)
+    content = write_content(message.content)
+    if isinstance(message, ToolMessage):
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": content}]
+    return [{"type": "message", "role": message.role, "content": content}]
+
+
+def _finish(
+    body: Json, own: Json, model: str, sampling: Json, stream: bool, dropped: list[str], has_tools: bool
+) -> Outgoing:
+    for key, value in overlay(own, sampling, has_tools).items():
+        if not _apply(body, key, value) and key != "n":
+            note(dropped, key)
+    streaming = {"stream": True, **only(body, "stream_options")} if stream else {}
+    body = {**without(body, "stream", "stream_options"), "model": model, **streaming}
+    return Outgoing(body, without(body, "input", "instructions", "tools"), dropped)
+
+
+def _apply(body: Json, key: str, value: object) -> bool:
+    """Put one setting under its Responses name. False if it has none."""
+    if key == "max_tokens":
+        body["max_output_tokens"] = value
+    elif key == "reasoning_effort":
+        nest(body, "reasoning", "effort", value)
+    elif key == "verbosity":
+        nest(body, "text", "verbosity", value)
+    elif key == "response_format":
+        kind, details = read_format({key: value})
+        nest(body, "text", "format", {**details, "type": kind})
+    elif key == "tool_choice" and not isinstance(value, str):
+        if not (name := chosen_tool(value)):
+            return False
+        body[key] = {"type": "function", "name": name}
+    elif key in _LACKING:
+        return False
+    else:
+        body[key] = value
+    return True
