@@ -29,6 +29,35 @@ class Piece:
     usage: Json | None
 
 
+class _StopCutter:
+    """Ends the text at the first stop string.
+
+    mistralrs matches a one-token stop only as that token, so "France" misses " France". Its reply is
+    still read to the end, because the usage comes last.
+    """
+
+    def __init__(self, stops: list[str]) -> None:
+        self._stops = stops
+        self._longest = max(map(len, stops), default=1)
+        self._held = ""
+        self._stopped = False
+
+    def cut(self, piece: Piece) -> Piece:
+        text = self._held + piece.delta.pop("content", "")
+        if self._stopped:
+            text, piece.delta = "", {}
+        elif found := [text.index(stop) for stop in self._stops if stop in text]:
+            text, self._stopped = text[: min(found)], True
+        elif not piece.finish_reason:
+            certain = max(0, len(text) - self._longest + 1)
+            text, self._held = text[:certain], text[certain:]
+        if text:
+            piece.delta["content"] = text
+        if self._stopped and piece.finish_reason:
+            piece.finish_reason = "stop"
+        return piece
+
+
 class Model:
     def __init__(self, folder: Path) -> None:
         which: Any = Which.Plain(model_id=str(folder))
@@ -43,6 +72,7 @@ class Model:
         arguments = request.arguments(self._knows_tools)
         choice = ToolChoice.Auto if arguments["tool_schemas"] else None
         native = ChatCompletionRequest(model="default", stream=True, tool_choice=choice, **arguments)
+        cutter = _StopCutter(arguments["stop_seqs"] or [])
         loop = asyncio.get_running_loop()
         async with self._slots:
             # Submitted from the loop's thread alone: the runner refuses two callers at once.
@@ -51,7 +81,7 @@ class Model:
             )
             try:
                 while chunk := await loop.run_in_executor(self._readers, next, chunks, None):
-                    yield (piece := _piece(chunk))
+                    yield (piece := cutter.cut(_piece(chunk)))
                     if piece.finish_reason:
                         return
             except ValueError as error:

@@ -97,10 +97,11 @@ class ChatRequest(BaseModel):
             {"role": "system" if message.role == "developer" else message.role, "content": message.text}
             for message in self.messages
         ]
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         return arguments | {
             "messages": messages if template_knows_tools else _spell_out_tools(messages, schemas),
             "max_tokens": self.max_completion_tokens or self.max_tokens or DEFAULT_MAX_TOKENS,
-            "stop_seqs": [self.stop] if isinstance(self.stop, str) else self.stop or None,
+            "stop_seqs": [stop for stop in stops if stop] or None,
             "tool_schemas": schemas or None,
         }
 

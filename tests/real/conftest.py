@@ -1,0 +1,48 @@
+"""Tests against real counterparts: `make test-real`. They install what they need; see installs.py.
+
+Put `pytestmark = pytest.mark.usefixtures("offline")` at the top of any module that runs someone else's
+program. Session fixtures (installs) then run outside the namespace, and function fixtures (servers) inside.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests.real import llama
+from tests.real.installs import hub_model
+from tests.real.isolation import empty_environment, loopback_only
+
+# The first test to need an install pays for it.
+_TIMEOUT_SECONDS = 900
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(_TIMEOUT_SECONDS))
+
+
+@pytest.fixture
+def offline(tmp_path_factory):
+    """A loopback-only network and an empty environment for the rest of the test. Gives the scratch HOME."""
+    home = tmp_path_factory.mktemp("home")
+    with loopback_only(), empty_environment(home):
+        yield home
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    """The folder of SmolLM2-135M-Instruct."""
+    return hub_model(llama.SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def llama_install():
+    return llama.install()
+
+
+@pytest.fixture
+def llama_server(llama_install, offline):
+    """llama.cpp serving SmolLM2-135M-Instruct in all three dialects: a `llama.LlamaServer`."""
+    with llama.serve(*llama_install, offline / "llama-server.log") as server:
+        yield server

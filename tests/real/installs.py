@@ -1,0 +1,82 @@
+"""Cached installs of other people's programs and models.
+
+These need the network, so call them from session-scoped fixtures, which pytest sets up before `offline`:
+
+    @pytest.fixture(scope="session")
+    def peer():
+        return virtualenv("peer", "some-peer==1.2.3", python="3.12") / "bin" / "some-peer"
+"""
+
+import functools
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.real.needs import CACHE, CHECKOUT, cached, require, run
+
+HUB_CACHE = CACHE / "hub"
+"""Where `hub_model` keeps models. With HF_HUB_CACHE set to it, vftui finds them offline."""
+
+
+@functools.cache
+def uv():
+    return run(sys.executable, CHECKOUT / "scripts" / "find_uv.py").strip()
+
+
+def virtualenv(name, *pins, python=None):
+    """The folder of an environment with `pins` ("name==version") in it, on `python` ("3.12") or this one."""
+    assert all("==" in pin for pin in pins), "pin each package, or the cache hides what is being tested"
+
+    def build(folder):
+        run(
+            uv(),
+            "venv",
+            "--no-project",
+            "--python",
+            find_python(python) if python else sys.executable,
+            folder,
+        )
+        run(uv(), "pip", "install", "--python", folder / "bin" / "python", *pins, cwd=folder)
+
+    return cached(name, (pins, python or sys.version), build)
+
+
+def find_python(version):
+    """An interpreter of that version: one already installed, else conda-forge's."""
+    command = [uv(), "python", "find", "--no-project", "--system", "--no-python-downloads", version]
+    found = subprocess.run(command, capture_output=True, text=True)
+    if found.returncode == 0:
+        return found.stdout.strip()
+    return conda_forge("python", f"python={version}") / "bin" / "python"
+
+
+def conda_forge(name, *specs):
+    """The prefix of an environment with `specs` ("name=version=build") in it. Programs are in its bin/."""
+
+    def build(folder):
+        require(shutil.which("micromamba"), f"micromamba is needed to install {name}")
+        channel = ("--override-channels", "--channel", "conda-forge")
+        run(
+            "micromamba",
+            "create",
+            "--yes",
+            "--root-prefix",
+            CACHE / "mamba",
+            "--prefix",
+            folder,
+            *channel,
+            *specs,
+        )
+
+    return cached(name, specs, build)
+
+
+def hub_model(hub_id):
+    """The folder of a model from the Hugging Face hub."""
+    code = (
+        "import sys; from vftui.clients.local.download import fetch; "
+        "print(fetch(sys.argv[1], lambda text: None))"
+    )
+    settings = (f"HF_HUB_CACHE={HUB_CACHE}", "HF_HUB_DISABLE_TELEMETRY=1")
+    return Path(run("env", *settings, sys.executable, "-c", code, hub_id).strip())
