@@ -27,7 +27,7 @@ def without_thinking(reply: str) -> str:
 
 
 def extract_boxed_answer(text: str, strict: bool = False) -> str:
-    """The inside of the last `\\boxed{}`. With none, or one that never closes: the text, or "" if `strict`."""
+    """The inside of the last `\\boxed{}`. With none, or an unclosed one: the text, or "" if `strict`."""
     if starts := [box.end() for box in _BOX.finditer(text)]:
         depth = 1
         for brace in _BRACE.finditer(text, starts[-1]):

@@ -12,11 +12,11 @@ _MAX_POWER = 1000
 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _VULGAR = "¼-¾⅐-⅞"
-_MINUS_SIGNS = str.maketrans(dict.fromkeys("−–‐‑‒﹣－", "-") | {"⁄": "/"})
+_SIGNS = str.maketrans(dict.fromkeys("−–‐‑‒﹣－", "-") | {"⁄": "/", "／": "/", "．": "."})
 _RAISED = str.maketrans(f"{_SUPERSCRIPTS}⁻⁺", "0123456789-+")
 
 _ANY_DIGIT = re.compile(rf"[\d{_VULGAR}{_SUPERSCRIPTS}]")
-_TYPESET_SEPARATOR = re.compile(r"(?<=\d)(?:\{,\}|,\\!\s?|\\[,; ]|['’_\u00a0\u2009\u202f])(?=\d{3}(?!\d))")
+_TYPESET_SEPARATOR = re.compile(r"(?<=\d)(?:\{,\}|,\\!\s?|\\[,; ]|['’_，\u00a0\u2009\u202f])(?=\d{3}(?!\d))")
 _TIMES = re.compile(r"(?<=\d)x(?=\d)|\\times|\\cdot")
 _DECORATION = re.compile(r"\\?[$€£¥₹]|\\(?:left|right|[,;!])|\*\*(?!\d)|(?<!\d)\*\*")
 
@@ -84,7 +84,8 @@ def _around_last_digit(text: str) -> str:
 
 
 def _plain_spelling(text: str) -> str:
-    text = _TYPESET_SEPARATOR.sub(",", _TIMES.sub("×", text.translate(_MINUS_SIGNS)))
+    text = re.sub("[０-９]", lambda m: str(int(m[0])), text)
+    text = _TYPESET_SEPARATOR.sub(",", _TIMES.sub("×", text.translate(_SIGNS)))
     text = re.sub(rf"(?<=\d)[⁻⁺]?[{_SUPERSCRIPTS}]+", lambda m: f"^{m[0].translate(_RAISED)}", text)
     text = re.sub(rf"(?:(?<=\d) )?([{_VULGAR}])", _as_latex_fraction, text)
     # The space keeps US$18 from becoming a label.

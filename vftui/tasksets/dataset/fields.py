@@ -61,7 +61,7 @@ def is_blank(value: Any) -> bool:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, float) and math.isfinite(value):
+    if isinstance(value, float):
         # A table with one decimal in a column stores 18 as 18.0.
         return format(Decimal(repr(value)), "f").removesuffix(".0")
     return to_json_text(value).strip('"')

@@ -77,4 +77,6 @@ def _row(where: str, value: Any) -> Row:
 
 
 def _cause(error: ValueError) -> str:
-    return f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else str(error)
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    return f"{error.msg} (column {error.colno}, near {error.doc[max(0, error.pos - 12) : error.pos + 12]!r})"

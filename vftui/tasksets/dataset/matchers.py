@@ -16,6 +16,7 @@ _SPREADSHEET_ERRORS = frozenset(
 )
 # Chinese, Japanese and Thai put no spaces between words, and Korean none before a particle.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_LEDGER_NEGATIVE = re.compile(r"[$€£]? ?(?:\([$€£]?[\d.,]+%?\)|[\d.,]+ ?[-−])")
 _NUMBER_BEFORE = re.compile(r"(?:\d[.,/:^]|(?<![\w.])\.|(?<![\w)])-[$€£]?)\Z")
 _NUMBER_AFTER = re.compile(r"[,/:^]\d|\.0*[1-9]")
 
@@ -37,6 +38,8 @@ class Matcher:
         if answer in _SPREADSHEET_ERRORS:
             raise Unusable(f"is {answer}, a spreadsheet's error. Mend the cell.")
         if self.kind == "numeric":
+            if _LEDGER_NEGATIVE.fullmatch(answer):
+                raise Unusable(f"is {answer!r:.80}, whose sign is unclear. Write a negative number like -12.")
             if (number := last_number(answer)) is None:
                 raise Unusable(
                     f'is {answer!r:.80}, in which match = "numeric" finds no clear last number. '

@@ -87,8 +87,10 @@ def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, limit
     with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
         try:
             while line := text.readline(limit + 1):
-                if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
+                if not line.isascii() and _UNDECODED.search(line):
                     raise UnicodeError
+                if "\0" in line:
+                    raise InputError(f"{name}:{number}: holds a NUL character, so it is {not_text}")
                 if len(line) > limit:
                     raise InputError(f"{name}:{number}: this line is over the limit of {limit >> 20} MB.")
                 yield line

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.tasksets.dataset.config import DatasetConfig
@@ -10,6 +11,7 @@ from vftui.tasksets.dataset.fields import Row, no_such_field
 
 MAX_CELL_CHARS = 64 << 20
 _HEADER_WITHIN_LINES = 20
+_TOTALS = ("total", "totals", "grand total")
 _DELIMITERS = ",\t;|"
 
 
@@ -24,6 +26,7 @@ def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterat
     header = _column_names(written, config)
     if twice := next((column for column in header if column and header.count(column) > 1), None):
         raise InputError(f"{where}: two columns are named '{twice}'. Rename one.")
+    prompts = config.prompt_fields
     for where, cells in records:
         if not any(cell.strip() for cell in cells) or cells == written:
             continue
@@ -33,7 +36,14 @@ def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterat
                 f"Put a cell that holds {delimiter!r} in double quotes."
             )
         cells += [""] * (len(header) - len(cells))
-        yield Row(where, {column: cell for column, cell in zip(header, cells, strict=False) if column})
+        if cells[0].strip(" :").casefold() in _TOTALS and not any(map(str.isalpha, "".join(cells[1:]))):
+            raise InputError(f"{where}: this looks like a row of totals, not a task. Remove it.")
+        # Spaces around a prompt may matter, as in code; around a category they are a slip.
+        values = {
+            name: cell if name in prompts else cell.strip() for name, cell in zip(header, cells, strict=False)
+        }
+        values.pop("", None)
+        yield Row(where, values)
 
 
 def _find_header(top: list[str], name: str, config: DatasetConfig) -> tuple[int, str]:
@@ -70,8 +80,8 @@ def _column_names(cells: list[str], config: DatasetConfig) -> list[str]:
 def _records(
     lines: Iterable[str], delimiter: str, quotes: bool, name: str, skipped: int
 ) -> Iterator[tuple[str, list[str]]]:
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type, unused-ignore]
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     while True:
         where = f"{name}:{skipped + reader.line_num + 1}"
         try:
@@ -80,6 +90,6 @@ def _records(
             return
         except csv.Error as error:
             raise InputError(
-                f'{where}: a quoted cell does not end properly ({error}). Write a quotation mark in it as "", '
+                f'{where}: a quoted cell does not end properly ({error}). Write a quote in it as "", '
                 "or set taskset.quotes = false if the file does not quote its cells."
             ) from None

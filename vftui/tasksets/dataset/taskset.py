@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 
 from vftui.config.plugin_configs import TaskConfig
 from vftui.core.errors import InputError
-from vftui.core.task_data import TaskData
+from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.threads import in_thread
 from vftui.core.trace import Trace
@@ -24,6 +24,7 @@ from vftui.tasksets.dataset.prompts import build_prompt
 from vftui.tasksets.dataset.rows import read_rows
 
 _GIVEN_CHARS = 500
+_QUICK_REPLY_CHARS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ class MatchedTask(DatasetTask):
         answers = [self.data.answer] if isinstance(self.data.answer, str) else self.data.answer or []
         trace.stamp(expected=" | ".join(map(self.matcher.target, answers)))
         judge = partial(self.matcher.judge, trace.last_reply, answers, self.choices)
-        verdict = await in_thread(judge) if self.matcher.kind == "math" else judge()
+        may_be_slow = self.matcher.kind == "math" or len(trace.last_reply) > _QUICK_REPLY_CHARS
+        verdict = await in_thread(judge) if may_be_slow else judge()
         trace.stamp(given=verdict.given and verdict.given[:_GIVEN_CHARS])
         return float(verdict.correct)
 
@@ -90,6 +92,8 @@ class _TaskBuilder:
         self.consumed = {self.answer_field, config.image_field}
         if not config.prompt_template:
             self.consumed.update(config.prompt_fields)
+        # One copy for all: pydantic would otherwise copy these defaults for each row.
+        self.shared = {"timeout": TaskTimeout(), "resources": TaskResources()}
         self.reserved = frozenset(DatasetData.model_fields)
 
     def build(self, idx: int, row: Row) -> DatasetTask:
@@ -103,6 +107,7 @@ class _TaskBuilder:
         data = DatasetData.model_validate(
             {
                 **self._other_columns(row),
+                **self.shared,
                 "idx": idx,
                 "prompt": build_prompt(row, config, options),
                 "system_prompt": config.system_prompt,
