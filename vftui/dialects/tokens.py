@@ -17,8 +17,9 @@ def _count(*candidates: object) -> int | None:
 
 
 def _dollars(value: object) -> float | None:
-    valid = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MAX_COST
-    return float(value) if valid and isinstance(value, int | float) else None
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MAX_COST:
+        return float(value)
+    return None
 
 
 def _cost(raw: Json) -> float | None:

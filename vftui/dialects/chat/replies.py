@@ -5,6 +5,7 @@ import time
 from vftui.core.exchange import Response
 from vftui.core.messages import calls_of
 from vftui.core.text import Json
+from vftui.core.usage import Usage
 from vftui.dialects.base import BadRequest, Incoming
 from vftui.dialects.chat.turns import read_assistant, rewrite_assistant, state_of, write_assistant
 from vftui.dialects.content import rewritten
@@ -20,10 +21,14 @@ _CUT_SHORT = {
 _BROKEN = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
+def usage_of(body: Json) -> Usage | None:
+    return read_openai_usage(section(body, "usage"), *_USAGE_KEYS)
+
+
 def read_response(body: Json) -> Response:
     if not isinstance(body, dict):
         raise no_answer("the reply is not a JSON object")
-    usage = read_openai_usage(section(body, "usage"), *_USAGE_KEYS)
+    usage = usage_of(body)
     if body.get("error") or body.get("object") == "error":
         raise error_in(body, usage=usage)
     try:

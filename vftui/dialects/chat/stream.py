@@ -4,9 +4,10 @@ from typing import Any
 
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming
+from vftui.dialects.chat.replies import usage_of
 from vftui.dialects.chat.requests import wants_usage
 from vftui.dialects.chat.turns import REASONING_KEYS
-from vftui.dialects.failures import error_in
+from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import (
     arguments_text,
     maybe,
@@ -70,6 +71,7 @@ class ChatAssembler(EventAssembler):
         self._details: list[Json] = []
         self._calls: list[Json] = []
         self._call_at: dict[int | None, Json] = {}
+        self._just_named: Json | None = None
 
     def take(self, event: Json, name: str) -> str:
         for key, value in event.items():
@@ -131,15 +133,22 @@ class ChatAssembler(EventAssembler):
         if call_id and call_id != current.get("id", call_id):
             known = next((call for call in self._calls if call.get("id") == call_id), None)
             return known or (None if function.get("name") else current)
-        held = section(current, "function")
-        if function.get("name") and held.get("name"):
-            opens_anew = arguments_text(function.get("arguments")).startswith("{") or not call_id
-            if function["name"] != held["name"] or (opens_anew and _whole(held, function)):
-                return None
+        held, name = section(current, "function"), function.get("name")
+        if name and held.get("name", name) != name:
+            return None
+        # Some servers repeat the name in every fragment, so it opens a call only if arguments start afresh.
+        arguments = arguments_text(function.get("arguments"))
+        named = bool(name) or self._just_named is current
+        self._just_named = current if name and not arguments else None
+        if named and arguments.startswith("{") and _is_whole(held):
+            function["name"] = name or held.get("name")
+            return None
         return current
 
     def body(self) -> Json | None:
         if not self._choice.get("finish_reason"):
+            if not self._message and not self._calls:
+                raise no_answer("the stream has no choices", usage_of(self._head))
             return None
         message = {"content": None, **_settled(self._message), "role": "assistant"}
         if self._details:
@@ -151,10 +160,9 @@ class ChatAssembler(EventAssembler):
         return {"id": "", "created": 0, "model": "", **head, "object": "chat.completion", "choices": [choice]}
 
 
-def _whole(held: Json, following: Json) -> bool:
-    """Whether a call's arguments are complete, and a fragment with its name brings more."""
-    text = string(_settled(held.get("arguments")))
-    return bool(text and following.get("arguments")) and parsed_object(text) is not None
+def _is_whole(function: Json) -> bool:
+    text = string(_settled(function.get("arguments")))
+    return bool(text.strip()) and parsed_object(text) is not None
 
 
 def write_stream(body: Json, incoming: Incoming) -> bytes:

@@ -47,7 +47,7 @@ _NO_SCHEMA = ("computer", "memory", "browser")
 @dataclass(slots=True)
 class MessagesIncoming(Incoming):
     spots: list[tuple[int | None, int | None]] = field(default_factory=list)
-    """For each core message, its turn in the body (None for `system`), and its block if it is a tool result."""
+    """For each core message, its turn (None for `system`), and its block if it is a tool result."""
 
     def add(self, message: Message, turn: int | None, block: int | None = None) -> None:
         self.request.messages.append(message)
@@ -55,7 +55,7 @@ class MessagesIncoming(Incoming):
 
 
 def is_billing(block: Json) -> bool:
-    """Claude Code's first system block, which changes from thread to thread and is not meant for the model."""
+    """Claude Code's first system block, which changes between threads and is not meant for the model."""
     return string(block.get("text")).startswith("x-anthropic-billing-header")
 
 

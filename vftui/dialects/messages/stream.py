@@ -84,7 +84,12 @@ class MessagesAssembler(EventAssembler):
 
 def write_stream(body: Json, incoming: Incoming) -> bytes:
     usage = {"input_tokens": 0, "output_tokens": 0, **section(body, "usage")}
-    opening = {**without(body, "stop_details"), "content": [], "stop_reason": None, "stop_sequence": None}
+    opening: Json = {
+        **without(body, "stop_details"),
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+    }
     events = [named_event("message_start", message={**opening, "usage": {**usage, "output_tokens": 0}})]
     for index, block in enumerate(body["content"]):
         events += _block_events(index, block)
