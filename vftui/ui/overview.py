@@ -1,0 +1,196 @@
+"""The lines at the top of the dashboard."""
+
+import math
+from itertools import islice
+
+from rich.style import Style
+from textual.strip import Strip
+
+from vftui.analysis.summary import Summary
+from vftui.core import formatting
+from vftui.core.text import one_line
+from vftui.core.timing import TIMED_PHASES, Phase
+from vftui.store.rows import RunInfo
+from vftui.ui import wording
+from vftui.ui.feed import Results
+from vftui.ui.histogram import Histogram
+from vftui.ui.strips import GAP, NOTHING, bar, fitting, joined, shortened, spaces, span, spread
+from vftui.ui.theme import Palette
+from vftui.ui.watched_run import WatchedRun
+from vftui.ui.wrapping import wrapped
+
+_ONE_LINE_OF_RESULTS_FROM = 136
+_SHORTEST_BAR = 10
+_LEVELS = "▂▃▄▅▆▇█"
+_STATUS = {
+    "running": ("●", Phase.RUNNING),
+    "paused": ("‖", Phase.SETUP),
+    "finished": ("✓", Phase.SUCCESS),
+    "stopped": ("■", Phase.BOOT),
+    "crashed": ("✗", Phase.ERROR),
+}
+
+
+def title(run: RunInfo, width: int, palette: Palette) -> Strip:
+    mark, phase = _STATUS[run.status]
+    status = span(f"{mark} {run.status}", palette.phases[phase] + Style(bold=True))
+    right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
+    taskset = span(one_line(run.taskset, 28), palette.strong)
+    how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
+    # A long model name loses its start: the end is what tells two models apart.
+    room = max(16, width - right.cell_length - taskset.cell_length - how.cell_length - 6)
+    model = one_line(run.model, 1000)
+    model = model if len(model) <= room else "…" + model[1 - room :]
+    return spread(
+        joined([taskset, span("·", palette.muted), span(model, palette.text), how], 1), right, width
+    )
+
+
+def overview(watched: WatchedRun, width: int, most_lines: int, palette: Palette) -> list[Strip]:
+    run, results = watched.run, watched.results
+    wide = width >= _ONE_LINE_OF_RESULTS_FROM
+    if run is None or results is None:
+        loading = span(f"Reading rollouts… {len(watched.rows):,}", palette.muted)
+        lines = [loading, *[NOTHING] * (3 if wide else 4)]
+    else:
+        summary = results.summary
+        reward, spend = _reward(results, palette), _spend(summary, run, palette)
+        right = fitting(spend, width // 2)
+        lines = [
+            _progress(results, run, watched.now, width, palette),
+            *(
+                [spread(fitting(reward, width - right.cell_length - GAP), right, width)]
+                if wide
+                else [fitting(reward, width, 2), fitting(spend, width)]
+            ),
+            _phase_means(summary, width, palette),
+            _phase_bar(summary, width, palette),
+        ]
+    return lines + _alerts(watched, width, max(1, most_lines - len(lines)), palette)
+
+
+def alerts(watched: WatchedRun) -> list[str]:
+    """Why the run cannot be read, why it stopped or waits, and its notices."""
+    run = watched.run
+    if run is None:
+        return [watched.problem] if watched.problem else []
+    why = run.note
+    if run.status == "crashed":
+        why = f"The engine died before the run ended. Its log is {run.path}/run.log."
+    elif run.status == "stopped":
+        why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
+    return [text for text in (watched.problem, why, *run.notices) if text]
+
+
+def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) -> list[Strip]:
+    every_line = (
+        span(f"{' ' if number else '!'} {line}", palette.warning)
+        for text in alerts(watched)
+        for number, line in enumerate(wrapped(text, width - 2))
+    )
+    lines = list(islice(every_line, most_lines + 1))
+    if len(lines) > most_lines:
+        more = span("n", palette.accent + Style(bold=True)) + span(" more", palette.muted)
+        lines[most_lines - 1 :] = [spread(lines[most_lines - 1], more, width)]
+    return lines
+
+
+def _progress(results: Results, run: RunInfo, now: float, width: int, palette: Palette) -> Strip:
+    counts = results.summary.rollouts
+    facts = [
+        span(f"{counts.done:,}/{counts.total:,}", palette.strong),
+        span(formatting.duration(run.elapsed(now)), palette.text),
+    ]
+    if run.status == "running" and counts.unfinished and results.done_by_this_engine:
+        left = max(0.0, now - run.started) / results.done_by_this_engine * counts.unfinished
+        facts.append(_labelled("eta", formatting.duration(left), palette))
+    if counts.errored:
+        facts.append(span(formatting.count_of(counts.errored, "error"), palette.error))
+    if run.live:
+        facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in results.waiting[:2]]
+    elif counts.unfinished:
+        facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
+    if counts.cancelled:
+        facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
+    text = fitting(facts, width - _SHORTEST_BAR - 2, GAP if width >= 100 else 2)
+    parts = [
+        (results.phases.get(phase, 0), "━", palette.phases[phase])
+        for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
+    ]
+    bar_width = min(width * 2 // 5, width - text.cell_length - 2)
+    return joined([bar([*parts, (counts.unfinished, "─", palette.faint)], bar_width), text], 2)
+
+
+def _reward(results: Results, palette: Palette) -> list[Strip]:
+    summary = results.summary
+    counts = summary.rollouts
+    mean = "–" if summary.mean is None else wording.score(summary.mean, 3)
+    head = [span("reward", palette.muted), span(mean, palette.strong)]
+    if summary.ci95:
+        head.append(span(f"[{', '.join(wording.score(end, 3) for end in summary.ci95)}]", palette.text))
+    parts = [joined(head, 1), span(f"{counts.scored:,} scored", palette.muted)]
+    if (counts.errored or counts.cancelled) and summary.mean_errors_as_zero is not None:
+        parts.append(_labelled("errors as zero", wording.score(summary.mean_errors_as_zero, 3), palette))
+    if results.histogram:
+        parts.append(_histogram(results.histogram, palette))
+    if summary.truncated:
+        parts.append(span(f"{summary.truncated:,} truncated", palette.warning))
+    if (k := max(summary.pass_at_k, default=1)) > 1:
+        parts.append(_labelled(f"pass@{k}", wording.score(summary.pass_at_k[k], 3), palette))
+    return parts
+
+
+def _histogram(spread_of: Histogram, palette: Palette) -> Strip:
+    most = max(spread_of.counts)
+    bars = [
+        span(_LEVELS[math.ceil(count / most * len(_LEVELS)) - 1], palette.accent)
+        if count
+        else span("▁", palette.faint)
+        for count in spread_of.counts
+    ]
+    low, high = (span(f"{end:.3g}", palette.muted) for end in (spread_of.low, spread_of.high))
+    return Strip.join([low, *bars, high])
+
+
+def _spend(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
+    parts = []
+    for role, spend in (("agent", summary.agent), ("judge", summary.judge)):
+        if role == "judge" and not spend.calls:
+            continue
+        pieces = [span(role, palette.muted)]
+        for count, way in ((spend.all_input_tokens, "in"), (spend.output_tokens, "out")):
+            unknown = not spend.metered_calls and spend.unmetered_calls(run.live)
+            pieces += [span("?" if unknown else formatting.tokens(count), palette.text)]
+            pieces += [span(way, palette.muted)]
+        parts.append(joined([*pieces, span(wording.cost(spend, run), palette.strong)], 1))
+    return parts
+
+
+def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
+    means = {
+        phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
+        for phase in TIMED_PHASES
+    }
+    split = [
+        f"{part} {_seconds(seconds)}"
+        for part, seconds in summary.running_split.items()
+        if seconds is not None and (part != "waiting" or seconds >= 0.05)
+    ]
+    detail = span(f" ({' + '.join(split)})" if split else "", palette.muted)
+    detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
+    label = span("mean", palette.muted) + spaces(1)
+    line = label + joined(detailed.values())
+    return line if line.cell_length <= width else shortened(label + joined(means.values(), 2), width)
+
+
+def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
+    parts = [(summary.phases[phase] or 0.0, "▀", palette.phases[phase]) for phase in TIMED_PHASES]
+    return bar(parts, width) if any(summary.phases.values()) else span("▀" * width, palette.faint)
+
+
+def _seconds(seconds: float | None) -> str:
+    return "–" if seconds is None else formatting.duration(seconds)
+
+
+def _labelled(label: str, value: str, palette: Palette) -> Strip:
+    return span(f"{label} ", palette.muted) + span(value, palette.text)

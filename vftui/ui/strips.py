@@ -1,0 +1,65 @@
+"""Styled lines, built without markup. Foreign text must be cleaned before it comes here."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+NOTHING = Strip([])
+GAP = 3
+
+
+def span(text: str, style: Style) -> Strip:
+    return Strip([Segment(text, style)])
+
+
+def spaces(count: int) -> Strip:
+    return span(" " * count, Style.null())
+
+
+def joined(parts: Iterable[Strip], gap: int = GAP) -> Strip:
+    """Empty parts take no gap."""
+    shown = [part for part in parts if part.cell_length]
+    return Strip.join([piece for part in shown for piece in (spaces(gap), part)][1:])
+
+
+def fitting(parts: Sequence[Strip], width: int, gap: int = GAP) -> Strip:
+    """As many parts as fit, from the first on."""
+    count = len(parts)
+    while count > 1 and joined(parts[:count], gap).cell_length > width:
+        count -= 1
+    return shortened(joined(parts[:count], gap), width)
+
+
+def shortened(line: Strip, width: int) -> Strip:
+    if line.cell_length <= width:
+        return line
+    kept = line.crop(0, max(0, width - 1))
+    return kept + span("…", list(kept)[-1].style or Style.null()) if kept.cell_length else NOTHING
+
+
+def spread(left: Strip, right: Strip, width: int) -> Strip:
+    """One at each end of a line. The left one gives way."""
+    left = shortened(left, width - right.cell_length - 2)
+    return Strip.join([left, spaces(width - left.cell_length - right.cell_length), right])
+
+
+def cell(text: str, width: int, right: bool = False) -> str:
+    spare = width - cell_len(text)
+    if spare < 0:
+        return set_cell_size(text, width - 1) + "…"
+    return " " * spare + text if right else text + " " * spare
+
+
+def bar(parts: Sequence[tuple[float, str, Style]], width: int) -> Strip:
+    """Parts are (amount, glyph, style). Each that is not zero gets a cell, however small its share."""
+    parts = [part for part in parts if part[0] > 0]
+    sums = [0.0, *accumulate(amount for amount, _, _ in parts)]
+    shared = max(0, width - len(parts))
+    return Strip.join(
+        span(glyph * (1 + round(shared * end / sums[-1]) - round(shared * start / sums[-1])), style)
+        for (_, glyph, style), (start, end) in zip(parts, pairwise(sums), strict=True)
+    )

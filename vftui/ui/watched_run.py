@@ -1,0 +1,82 @@
+"""One run as the screens know it, kept current."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from vftui.core.errors import StoreError
+from vftui.store.folder import RunFolder
+from vftui.store.rows import RunInfo, StoredAttempt
+from vftui.ui.feed import Results, RunFeed
+from vftui.ui.row_order import RowOrder
+
+_LIVE_POLL_SECONDS = 0.25
+# A run that is over may be resumed from another terminal.
+_ENDED_POLL_SECONDS = 2.0
+_TIMER_SECONDS = 1.0
+
+
+class WatchedRun:
+    def __init__(self, folder: RunFolder, clock: Callable[[], float]) -> None:
+        self.run: RunInfo | None = None
+        self.rows = RowOrder()
+        self.results: Results | None = None
+        """None until every row has been read once."""
+        self.problem: str | None = None
+        """Why the latest read failed."""
+        self.now = clock()
+        """Every timer on the screen runs to this one moment."""
+        self.listeners: list[Callable[[], None]] = []
+        self._clock = clock
+        self._feed = RunFeed(folder)
+        self._turn = asyncio.Lock()
+        self._told = 0.0
+
+    @property
+    def is_over(self) -> bool:
+        return self.run is not None and not self.run.live
+
+    async def follow(self) -> None:
+        try:
+            while True:
+                await self.catch_up(time.monotonic() - self._told >= _TIMER_SECONDS and not self.is_over)
+                await asyncio.sleep(_ENDED_POLL_SECONDS if self.is_over else _LIVE_POLL_SECONDS)
+        finally:
+            self._feed.close()
+
+    async def catch_up(self, move_timers: bool = True) -> None:
+        """Read all that has changed, and tell the listeners if there is anything new to draw."""
+        async with self._turn:
+            before = self._shown()
+            try:
+                await self._read_pages()
+                self.problem = None
+            except StoreError as error:
+                self.problem = str(error)
+            if move_timers or before != self._shown():
+                self._tell()
+
+    async def attempt(self, rollout_id: int) -> StoredAttempt:
+        return await asyncio.to_thread(self._feed.attempt, rollout_id)
+
+    async def _read_pages(self) -> None:
+        while True:
+            update = await asyncio.to_thread(self._feed.poll)
+            first = self.run is None
+            self.run = update.run
+            self.rows.update(update.rows)
+            if update.results:
+                self.results = update.results
+                return
+            if first or time.monotonic() - self._told >= _LIVE_POLL_SECONDS:
+                self._tell()
+
+    def _shown(self) -> object:
+        run = self.run
+        # Results are made anew whenever a row changes.
+        return id(self.results), self.results, self.problem, run and (run.note, run.notices, run.concurrency)
+
+    def _tell(self) -> None:
+        self.now, self._told = self._clock(), time.monotonic()
+        for listener in self.listeners:
+            listener()

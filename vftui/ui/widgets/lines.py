@@ -1,0 +1,46 @@
+"""A few styled lines, drawn anew for each width and theme."""
+
+from collections.abc import Callable
+
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from vftui.ui.strips import NOTHING
+from vftui.ui.theme import Palette, palette_of
+
+
+class Lines(Widget):
+    def __init__(self, draw: Callable[[int, Palette], list[Strip]]) -> None:
+        super().__init__()
+        self._draw = draw
+        self._lines: list[Strip] = []
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Repaints only the lines that differ."""
+        if not self.size.width:
+            return
+        old, self._lines = self._lines, self._draw(self.size.width, palette_of(self))
+        if len(old) != len(self._lines):
+            self.refresh(layout=True)
+            return
+        for y, line in enumerate(self._lines):
+            if line != old[y]:
+                self.refresh(Region(0, y, self.size.width, 1))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(1, len(self._lines))
+
+    def render_line(self, y: int) -> Strip:
+        line = self._lines[y] if y < len(self._lines) else NOTHING
+        return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+
+
+class TitleBar(Lines):
+    """The first lines of a screen, on a band."""

@@ -1,0 +1,51 @@
+"""What a rollout's state is called, the same in the table and above its trace."""
+
+from rich.style import Style
+
+from vftui.core import formatting
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.core.usage import Spend
+from vftui.store.rows import RolloutRow, RunInfo
+from vftui.ui.theme import Palette
+
+
+def score(value: float, digits: int = 2) -> str:
+    """A tiny score never reads as zero."""
+    return f"{value:z.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e6 else f"{value:.2g}"
+
+
+def is_cut_off(row: RolloutRow, run: RunInfo) -> bool:
+    return not (run.live or row.done or row.phase is Phase.PENDING)
+
+
+def phase_word(row: RolloutRow, run: RunInfo) -> str:
+    return "unfinished" if is_cut_off(row, run) else row.phase
+
+
+def phase_style(row: RolloutRow, run: RunInfo, palette: Palette) -> Style:
+    return palette.phases[Phase.PENDING if is_cut_off(row, run) else row.phase]
+
+
+def timer(row: RolloutRow, run: RunInfo, now: float) -> str:
+    seconds = row.timing.elapsed(run.clock(now))
+    return "" if seconds is None else formatting.duration(seconds)
+
+
+def result(row: RolloutRow, run: RunInfo) -> str:
+    """The reward, or what stands in its way."""
+    if not row.counted:
+        return "not counted: its task left the taskset"
+    if is_cut_off(row, run):
+        return f"{'crashed' if run.status == 'crashed' else 'stopped'} in {row.phase}"
+    if row.phase is Phase.ERROR and (error := row.error):
+        return one_line(f"{error.phase or error.type}: {error.message or error.type}")
+    if row.phase is Phase.SUCCESS:
+        reward = "no reward" if row.reward is None else score(row.reward)
+        return f"{reward}  truncated" if row.truncated else reward
+    return one_line(row.note or "") if run.live else ""
+
+
+def cost(spend: Spend, run: RunInfo) -> str:
+    """Empty until a call has ended, since before that nothing is known or unknown."""
+    return formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else ""
