@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from vftui.config.base import FlagText
 from vftui.config.flags import merge, parse_arguments
-from vftui.config.problems import explain_problems
+from vftui.config.problems import explain_problems, explain_syntax
 from vftui.config.run import RunConfig
 from vftui.config.spellings import normalise
 from vftui.core.errors import InputError
@@ -63,9 +63,7 @@ def _read_toml(path: Path) -> tuple[str, Json]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except tomli.TOMLDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno})."
-        ) from None
+        raise InputError(explain_syntax(error, path)) from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply for a config.") from None
 

@@ -1,8 +1,10 @@
 """Words pydantic's findings for the person who wrote the config."""
 
 import re
+import unicodedata
 from pathlib import Path
 
+import tomli
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -34,6 +36,24 @@ def explain_problems(error: ValidationError, path: Path | None, text: str, overr
             name, f"{where}{name}: {_wording(problem, name)}" if name else _wording(problem, name)
         )
     return "\n".join(found.values())
+
+
+def explain_syntax(error: tomli.TOMLDecodeError, path: Path) -> str:
+    """Names causes that are hard to see. The line itself is left out: it may hold a key."""
+    rest = error.doc[error.pos : error.pos + 3]
+    hint = ""
+    if rest.startswith("\r"):
+        hint = " The lines end in CR alone. Save the file with LF or CRLF line endings."
+    elif rest == "```":
+        hint = " Remove the Markdown fence (```) around the config."
+    elif "\\" in error.msg or "hex value" in error.msg:
+        hint = " Put text with backslashes in single quotes: '\\boxed{}'."
+    elif not rest[:1].isascii():
+        name = unicodedata.name(rest[0], "special character").lower()
+        hint = (
+            f" There is a {name} (U+{ord(rest[0]):04X}) there. Retype it as a plain space, quote or letter."
+        )
+    return f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}).{hint}"
 
 
 def _wording(problem: ErrorDetails, name: str) -> str:
