@@ -30,6 +30,8 @@ class ErrorKind:
     type: str
     phase: str | None
     count: int
+    example: str = ""
+    """The commonest message, on one line."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from vftui.analysis import statistics
 from vftui.analysis.statistics import TaskScores
 from vftui.analysis.summary import Counts, ErrorKind, Summary
+from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.core.usage import NO_SPEND
 from vftui.store.reader import RunReader
@@ -38,7 +39,7 @@ class Tally:
         self._micros: Counter[str] = Counter()
         self._timed: Counter[str] = Counter()
         self._stops: Counter[str] = Counter()
-        self._errors: Counter[tuple[str, str | None]] = Counter()
+        self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._agent = self._judge = self._scored_spend = NO_SPEND
         self._truncated = self._resampled = 0
 
@@ -92,7 +93,7 @@ class Tally:
             mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
             truncated=self._truncated,
             stop_conditions=dict(_commonest_first(self._stops)),
-            errors=[ErrorKind(*kind, count) for kind, count in _commonest_first(self._errors)],
+            errors=self._error_kinds(),
         )
 
     def _apply(self, row: RolloutRow, sign: int) -> None:
@@ -110,7 +111,7 @@ class Tally:
         if row.stop_condition:
             _count(self._stops, row.stop_condition, sign)
         if row.phase is Phase.ERROR and row.error:
-            _count(self._errors, (row.error.type, row.error.phase), sign)
+            _count(self._errors[row.error.type, row.error.phase], _gist(row.error.message), sign)
         if row.phase is Phase.SUCCESS:
             self._apply_scores(row, sign)
 
@@ -158,6 +159,13 @@ class Tally:
     def _mean_seconds(self, name: str) -> float | None:
         return self._micros[name] / self._timed[name] / _MICRO if self._timed[name] else None
 
+    def _error_kinds(self) -> list[ErrorKind]:
+        totals = Counter({kind: messages.total() for kind, messages in self._errors.items() if messages})
+        return [
+            ErrorKind(*kind, count, _commonest_first(self._errors[kind])[0][0])
+            for kind, count in _commonest_first(totals)
+        ]
+
     def _interval(self) -> statistics.Interval | None:
         rewards = self.reward_counts.keys()
         interval = statistics.mean_interval(self._tasks, binary=rewards <= {0.0, 1.0})
@@ -174,6 +182,12 @@ class Tally:
 def summarise(reader: RunReader) -> Summary:
     run = reader.info()
     return Tally.of(run, reader.rollouts()).summary(run)
+
+
+def _gist(message: str) -> str:
+    """The first line and the last, where a program's traceback names its error."""
+    lines = message.strip().splitlines() or [""]
+    return one_line(lines[0] if len(lines) == 1 else f"{lines[0][:100]} … {lines[-1]}", 240)
 
 
 def _count(counter: Counter[K], key: K, change: int) -> None:

@@ -68,9 +68,7 @@ def resolve_judge_endpoint(
     if judge.base_url or (has_provider and not by_url):
         # Another host: it gets none of the run's credentials or headers.
         own = resolve_endpoint(model or run.model, judge)
-        inherited = [
-            key for key in _TUNING if getattr(judge, key) is None and (key != "dialect" or judge.base_url)
-        ]
+        inherited = [key for key in _TUNING if getattr(judge, key) is None and (key != "dialect" or by_url)]
         endpoint = replace(own, **{key: getattr(run, key) for key in inherited})
     else:
         name = model or run.model

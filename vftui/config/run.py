@@ -70,7 +70,7 @@ class RunConfig(BaseConfig):
     client: ClientConfig = Field(default_factory=ClientConfig)
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
     taskset: SerializeAsAny[TasksetConfig]
-    harness: SerializeAsAny[HarnessConfig] = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    harness: SerializeAsAny[HarnessConfig] = Field(default_factory=dict, validate_default=True)
     timeout: TimeoutConfig = Field(default_factory=TimeoutConfig)
     retries: RetryConfig = Field(default_factory=RetryConfig)
     interception: InterceptionConfig = Field(default_factory=InterceptionConfig)

@@ -26,7 +26,7 @@ class MessageNode:
     """`token_ids`, `mask` and `logprobs`, from a token-in client."""
 
     def to_json(self) -> Json:
-        node = {"parent": self.parent, "message": to_dict(self.message), "sampled": self.sampled}
+        node: Json = {"parent": self.parent, "message": to_dict(self.message), "sampled": self.sampled}
         if self.label:
             node["label"] = self.label
         if self.original is not None:

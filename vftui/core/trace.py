@@ -154,6 +154,11 @@ class Trace(Generic[DataT, StateT]):
         for name, value in values.items():
             self.record_metric(name, value)
 
+    def check_scores(self) -> None:
+        """For scores that were put straight into `rewards` or `metrics`."""
+        self.rewards = {str(name): finite(f"reward '{name}'", value) for name, value in self.rewards.items()}
+        self.metrics = {str(name): finite(f"metric '{name}'", value) for name, value in self.metrics.items()}
+
     def stop(self, condition: str = "done") -> None:
         """End the rollout before its next model call. The first reason given wins."""
         self.is_completed = True

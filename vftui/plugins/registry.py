@@ -35,6 +35,7 @@ HARNESS = Kind(
     "vftui.harnesses",
     {
         "null": "vftui.harnesses.null:NullHarness",
+        "command": "vftui.harnesses.command:CommandHarness",
     },
 )
 RUNTIME = Kind(

@@ -37,6 +37,8 @@ class Placement:
     task: TaskData
     report: Callable[[str | None], None] = lambda note: None
     """Shows a word on the rollout's row, such as "build"."""
+    log: Callable[[str, str], None] = lambda source, text: None
+    """Adds to the trace's logs."""
 
 
 class Runtime(ABC, Generic[ConfigT]):

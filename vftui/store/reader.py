@@ -27,9 +27,10 @@ _CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for colum
                FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
 _EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
+_BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
 _SPEND = f"""
     SELECT rollout_id, role, count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
-           {", ".join(f"coalesce(sum({kind}_tokens), 0)" for kind in ("input", "cache_read", "cache_write", "output", "reasoning"))},
+           {", ".join(f"coalesce(sum({bucket}_tokens), 0)" for bucket in _BUCKETS)},
            coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
     FROM calls WHERE rollout_id IN (SELECT value FROM json_each(?)) AND replay_of IS NULL
     GROUP BY rollout_id, role"""

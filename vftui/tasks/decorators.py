@@ -62,6 +62,16 @@ def stop(function: Any = None, /, *, priority: int = 0) -> Any:
     return _marking(Mark("stop", priority), function)
 
 
+@overload
+def intercept(function: F, /) -> F: ...
+@overload
+def intercept(*, priority: int = 0) -> Callable[[F], F]: ...
+def intercept(function: Any = None, /, *, priority: int = 0) -> Any:
+    """Rewrite what passes between harness and model. The first parameter's annotation says what it is given:
+    a `ToolMessage`, an `AssistantMessage`, a whole `Request` or a `Response`. Return a replacement, or None."""
+    return _marking(Mark("intercept", priority), function)
+
+
 def handlers(owner: object, kind: str) -> list[Handler]:
     """The marked methods of `owner`: highest priority first, then by name."""
     return [

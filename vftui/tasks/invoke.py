@@ -17,7 +17,9 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 async def inject(function: Callable[..., Any], available: Mapping[str, Any]) -> Any:
-    return await call(function, **{name: available[name] for name in parameters(function) if name in available})
+    return await call(
+        function, **{name: available[name] for name in parameters(function) if name in available}
+    )
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -27,7 +29,9 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 def unmet(function: Callable[..., Any], available: Collection[str]) -> list[str]:
     """The parameters that have no default and are not on offer."""
-    return [name for name, p in parameters(function).items() if p.default is p.empty and name not in available]
+    return [
+        name for name, p in parameters(function).items() if p.default is p.empty and name not in available
+    ]
 
 
 @lru_cache(maxsize=1024)

@@ -46,7 +46,9 @@ def stream_tasks(
     if taskset.INFINITE and num_tasks is None:
         raise InputError(f"taskset '{name}' is infinite. Say how many tasks to run with -n or num_tasks.")
     if shuffle and taskset.INFINITE:
-        log.warning("taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks)
+        log.warning(
+            "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
+        )
     tasks = taskset.load()
     if shuffle and not taskset.INFINITE:
         tasks = list(tasks)

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.endpoint import Endpoint
+from tests.support import KEY, Project, solve
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_home(tmp_path_factory, monkeypatch):
+    """Code that runs in the test's own process must not touch the user's files either."""
+    monkeypatch.setenv("VFTUI_HOME", str(tmp_path_factory.mktemp("vftui-home")))
+    monkeypatch.setenv("TEST_KEY", KEY)
+    for name in [name for name in os.environ if name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def endpoint():
+    """Answers arithmetic rightly, until a test sets `endpoint.script`."""
+    with Endpoint(solve, key=KEY) as endpoint:
+        yield endpoint

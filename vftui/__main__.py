@@ -1,0 +1,3 @@
+from vftui.cli.main import main
+
+main()

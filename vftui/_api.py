@@ -1,0 +1,80 @@
+"""The names that `vftui` exports. Each is a promise to keep it working."""
+
+from vftui.config.base import BaseConfig
+from vftui.config.client import SamplingConfig
+from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
+from vftui.core.errors import (
+    HarnessError,
+    InputError,
+    ProviderError,
+    RolloutError,
+    SandboxError,
+    TaskError,
+)
+from vftui.core.exchange import Request, Response
+from vftui.core.messages import (
+    AssistantMessage,
+    ImageUrlContentPart,
+    ImageUrlSource,
+    Message,
+    Messages,
+    SystemMessage,
+    TextContentPart,
+    Tool,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from vftui.core.task_data import State, TaskData, TaskResources, TaskTimeout
+from vftui.core.trace import Trace
+from vftui.core.usage import Usage
+from vftui.harnesses.base import Harness
+from vftui.harnesses.context import ModelContext
+from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.tasks.decorators import intercept, metric, reward, stop
+from vftui.tasks.task import Task
+from vftui.tasks.taskset import Taskset
+
+__all__ = [
+    "AssistantMessage",
+    "BaseConfig",
+    "Harness",
+    "HarnessConfig",
+    "HarnessError",
+    "ImageUrlContentPart",
+    "ImageUrlSource",
+    "InputError",
+    "Message",
+    "Messages",
+    "ModelContext",
+    "ProgramResult",
+    "ProviderError",
+    "Request",
+    "Response",
+    "RolloutError",
+    "Runtime",
+    "RuntimeConfig",
+    "SamplingConfig",
+    "SandboxError",
+    "State",
+    "SystemMessage",
+    "Task",
+    "TaskConfig",
+    "TaskData",
+    "TaskError",
+    "TaskResources",
+    "TaskTimeout",
+    "Taskset",
+    "TasksetConfig",
+    "TextContentPart",
+    "Tool",
+    "ToolCall",
+    "ToolMessage",
+    "Trace",
+    "Usage",
+    "UserMessage",
+    "intercept",
+    "metric",
+    "reward",
+    "stop",
+]

@@ -1,0 +1,57 @@
+"""A run's rollouts, in formats for other tools."""
+
+from collections.abc import Callable, Iterator
+
+from vftui.analysis.summary import SCHEMA_VERSION
+from vftui.core.text import Json, to_json
+from vftui.store.reader import RunReader
+from vftui.store.rows import StoredAttempt
+
+
+def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
+    row, task, trace = attempt.row, attempt.task, attempt.trace
+    calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "id": trace.id,
+        "task": {"idx": task.idx, "key": task.key, "data": task.data},
+        "rollout": row.number,
+        "attempt": row.attempt,
+        "phase": row.phase,
+        "reward": row.reward,
+        "rewards": row.rewards,
+        "metrics": row.metrics,
+        "usage": {"agent": row.agent.to_json(live), "judge": row.judge.to_json(live)},
+        "error": row.error
+        and {"phase": row.error.phase, "type": row.error.type, "message": row.error.message},
+        "stop_condition": row.stop_condition,
+        "truncated": row.truncated,
+        "timing": row.timing.to_json(),
+        "last_reply": trace.last_reply,
+        "num_turns": row.turns,
+        "num_branches": row.branches,
+        "info": trace.info,
+        "nodes": [node.to_json() for node in trace.nodes],
+        "calls": [call.to_json() for call in calls],
+        "logs": [{"time": entry.time, "source": entry.source, "text": entry.text} for entry in trace.logs],
+    }
+
+
+def attempts(reader: RunReader) -> Iterator[StoredAttempt]:
+    """The counted attempt of each rollout, one in memory at a time."""
+    return (reader.attempt(row.id) for row in reader.rollouts() if row.counted)
+
+
+def json_line(value: object) -> bytes:
+    """Characters that some readers take for a line's end, or a terminal for a command, are escaped."""
+    return to_json(value).decode().translate(_ESCAPES).encode() + b"\n"
+
+
+def _jsonl(reader: RunReader) -> Iterator[bytes]:
+    live = reader.info().live
+    return (json_line(rollout_record(attempt, live)) for attempt in attempts(reader))
+
+
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {"jsonl": _jsonl}

@@ -1,0 +1,68 @@
+"""Keeps a tally up to date with a live run, holding only the rows that can still change."""
+
+from vftui.analysis.summary import Summary
+from vftui.analysis.tally import Tally
+from vftui.core.timing import Phase
+from vftui.store.reader import RunReader
+from vftui.store.rows import RolloutRow
+
+_PAGE = 500
+
+
+class FollowedRun:
+    def __init__(self, reader: RunReader) -> None:
+        self._reader = reader
+        self._run = reader.info()
+        self._start_over()
+
+    def catch_up(self) -> bool:
+        """Read one page of changes; True once there are no more."""
+        rows = self._reader.changes(self._seq, _PAGE)
+        for row in rows:
+            if not self._take_back(row):
+                self._start_over()
+                return False
+            self._add(row)
+        return len(rows) < _PAGE
+
+    def summary(self) -> Summary:
+        self._run = self._reader.info()
+        return self.tally.summary(self._run)
+
+    def eta(self, now: float) -> float | None:
+        """At this engine's own rate: what earlier ones finished says nothing of it."""
+        left = self.tally.phases.total() - sum(
+            self.tally.phases[p] for p in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
+        )
+        return left * (now - self._run.started) / self._done_lately if self._done_lately else None
+
+    def _start_over(self) -> None:
+        self.tally = Tally.of(self._run)
+        self._seq = self._done_lately = 0
+        self._changing: dict[int, RolloutRow] = {}
+        self._seen = bytearray()
+
+    def _add(self, row: RolloutRow) -> None:
+        self.tally.add(row)
+        self._seq = row.seq
+        self._seen.extend(bytes(max(0, row.id + 1 - len(self._seen))))
+        untouched = row.phase is Phase.PENDING and row.attempt == 1 and row.counted
+        self._seen[row.id] = _UNTOUCHED if untouched else _OTHER
+        if row.done:
+            self._done_lately += (row.timing.start or 0) >= self._run.started
+        elif not untouched:
+            self._changing[row.id] = row
+
+    def _take_back(self, row: RolloutRow) -> bool:
+        """False if its last state was let go: a finished rollout is being tried again."""
+        seen = self._seen[row.id] if row.id < len(self._seen) else 0
+        if seen == _UNTOUCHED:
+            self.tally.remove(RolloutRow(id=row.id, task_id=row.task_id, task_ref=row.task_ref))
+        elif row.id in self._changing:
+            self.tally.remove(self._changing.pop(row.id))
+        elif seen:
+            return False
+        return True
+
+
+_UNTOUCHED, _OTHER = 1, 2

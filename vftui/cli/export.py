@@ -1,0 +1,58 @@
+"""`vftui export`"""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vftui.cli.options import RunName
+
+
+def export(
+    run: RunName = "last",
+    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl")] = "jsonl",
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: stdout.")
+    ] = None,
+) -> None:
+    """Write out a run's rollouts."""
+    from vftui.analysis.export import FORMATS
+    from vftui.core.errors import InputError, did_you_mean
+    from vftui.store.catalog import find_run
+    from vftui.store.reader import RunReader
+
+    if form not in FORMATS:
+        raise InputError(
+            f"there is no format '{form}'.{did_you_mean(form, FORMATS)} Use: {', '.join(FORMATS)}."
+        )
+    folder = find_run(run)
+    if output is not None and output.resolve() in (folder.database.resolve(), folder.config.resolve()):
+        raise InputError(f"{output} is part of the run. Choose another file for -o.")
+    with RunReader(folder) as reader:
+        chunks = FORMATS[form](reader)
+        try:
+            if output is None or str(output) == "-":
+                sys.stdout.buffer.writelines(chunks)
+                sys.stdout.flush()
+            else:
+                _write_file(output, chunks)
+        except BrokenPipeError:
+            sys.exit(0)  # The reader has seen enough, as `head` does.
+        except OSError as error:
+            raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
+
+
+def _write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Whole or not at all, unless it is a device or a pipe."""
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    draft = path if in_place else path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+        if not in_place:
+            draft.replace(path)
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)

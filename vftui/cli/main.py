@@ -1,0 +1,63 @@
+"""The `vftui` command."""
+
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from vftui.cli import export, report, run
+from vftui.core.exit_codes import Exit
+
+_TAKES_OVERRIDES = {"ignore_unknown_options": True}
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Run LLM and agent evals, and watch, steer and read them in the terminal.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback(invoke_without_command=True)(_root)
+    app.command(context_settings=_TAKES_OVERRIDES)(run.run)
+    app.command()(report.report)
+    app.command()(export.export)
+    return app
+
+
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"vftui {metadata.version('vftui')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="vftui")
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python must not try to flush at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        sys.exit(explain_failure(error))
+
+
+def explain_failure(error: Exception) -> Exit:
+    from vftui.core.errors import InputError
+    from vftui.core.secrets import redact
+    from vftui.core.text import clean
+
+    if isinstance(error, InputError):
+        print(clean(redact(f"error: {error}")), file=sys.stderr)
+        return Exit.BAD_INPUT
+    details = "".join(traceback.format_exception(error))
+    print(clean(redact(f"{details}\nThis is a fault in vftui. What was stored is safe.")), file=sys.stderr)
+    return Exit.INTERNAL

@@ -1,0 +1,52 @@
+"""`vftui run`"""
+
+from typing import Annotated
+
+import typer
+
+from vftui.cli.options import AsJson, Concurrent, FailUnder, NoUi, Rollouts, Tasks, as_overrides
+
+
+def run(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="CONFIG|TASKSET [--KEY VALUE]...")] = None,
+    model: Annotated[
+        str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")
+    ] = None,
+    tasks: Tasks = None,
+    rollouts: Rollouts = None,
+    concurrent: Concurrent = None,
+    shuffle: Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")] = False,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The run's folder.")
+    ] = None,
+    fail_under: FailUnder = None,
+    no_ui: NoUi = False,
+    as_json: AsJson = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the config and tasks; call no model.")
+    ] = False,
+) -> None:
+    """Run an eval.
+
+    Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
+    """
+    from vftui.control.spec import EngineSpec
+
+    named = as_overrides(
+        model=model,
+        num_tasks=tasks,
+        num_rollouts=rollouts,
+        max_concurrent=concurrent,
+        shuffle="true" if shuffle else None,
+        output_dir=output,
+        fail_under=fail_under,
+    )
+    spec = EngineSpec(arguments=[*(arguments or []), *named])
+    if dry_run:
+        from vftui.cli.dry_run import show_plan
+
+        show_plan(spec, as_json)
+        return
+    from vftui.cli.front_ends import drive
+
+    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json))

@@ -1,0 +1,70 @@
+"""The attempt on whose behalf calls are made: where they are recorded, and whose time they take."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from vftui.clients.clock import ActiveClock
+from vftui.clients.replay import Record
+from vftui.store.recorder import Recorder
+
+
+class Caller:
+    def __init__(self, recorder: Recorder, record: Record) -> None:
+        self.recorder = recorder
+        self.record = record
+        self.clock = ActiveClock()
+        self.streams: list[list[str]] = []
+        """The text so far of each call in flight. Only the app sees it."""
+        self._waits: dict[asyncio.Task[Any] | None, str] = {}
+        self._since = time.monotonic()
+        self._abandoned: set[asyncio.Task[Any]] = set()
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waits)
+
+    @contextmanager
+    def in_flight(self) -> Iterator[list[str]]:
+        stream: list[str] = []
+        self._split_time()
+        self.streams.append(stream)
+        try:
+            yield stream
+        finally:
+            self._split_time()
+            self.streams = [other for other in self.streams if other is not stream]
+
+    @contextmanager
+    def waiting(self, reason: str) -> Iterator[None]:
+        """Show `reason` on the row, and keep the wait off the rollout's clock."""
+        task = asyncio.current_task()
+        if task in self._abandoned:
+            raise asyncio.CancelledError
+        self._split_time()
+        self._waits[task] = reason
+        self.recorder.show(reason)
+        try:
+            with self.clock.held():
+                yield
+        finally:
+            self._split_time()
+            del self._waits[task]
+            self.recorder.show(next(iter(self._waits.values()), None))
+
+    def abandon(self, task: asyncio.Task[Any]) -> None:
+        """No one wants this call's answer any more: let it finish if it is in flight, but not wait or retry."""
+        self._abandoned.add(task)
+        if task in self._waits:
+            task.cancel()
+
+    def _split_time(self) -> None:
+        now, timing = time.monotonic(), self.recorder.trace.timing
+        if timing.running.start is not None and timing.running.end is None:
+            if self.streams:
+                timing.model_seconds += now - self._since
+            elif self._waits:
+                timing.waiting_seconds += now - self._since
+        self._since = now

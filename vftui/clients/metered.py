@@ -1,0 +1,163 @@
+"""The one way that a model is called: within the budget, recorded before it is sent, retried and priced."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from vftui.clients.caller import Caller
+from vftui.clients.gate import Gate
+from vftui.clients.health import Health, Tries
+from vftui.clients.prices import Prices
+from vftui.clients.replay import Recorded
+from vftui.clients.transport import Transport
+from vftui.config.client import SamplingConfig
+from vftui.config.endpoint import Endpoint
+from vftui.core.calls import ModelCall
+from vftui.core.errors import Error
+from vftui.core.exchange import Response
+from vftui.core.secrets import redact, redact_bytes
+from vftui.core.text import Json, from_json, to_json
+from vftui.core.timing import Span
+from vftui.core.usage import Usage
+from vftui.dialects import get_dialect
+from vftui.dialects.base import Failure, FailureKind, Outgoing
+
+log = logging.getLogger(__name__)
+
+# A count past these is the endpoint's bug. Believing it would overflow every total.
+_MOST_TOKENS = 10**10
+_MOST_DOLLARS = 10**5
+
+
+@dataclass(slots=True)
+class Answer:
+    call: ModelCall
+    response: Response
+    body: Json | None
+    """The wire form, in the call's dialect."""
+
+
+class ModelClient:
+    def __init__(self, endpoint: Endpoint, key: str | None, gate: Gate) -> None:
+        self.endpoint = endpoint
+        self.dialect = get_dialect(endpoint.dialect)
+        self._gate = gate
+        self._prices = Prices(endpoint)
+        self._transport = Transport(endpoint, self.dialect, key)
+        self._health = Health(endpoint, gate, self._transport.is_up)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    def settings(self, sampling: SamplingConfig) -> Json:
+        settings = sampling.model_dump(exclude_none=True)
+        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
+        if self.dialect.name == "chat" and (self.endpoint.base_url or "").startswith(
+            "https://api.openai.com/"
+        ):
+            settings["max_completion_tokens"] = settings.pop("max_tokens", None)
+        return settings
+
+    async def call(
+        self,
+        caller: Caller,
+        template: ModelCall,
+        outgoing: Outgoing,
+        headers: Mapping[str, str] | None = None,
+        settle: Callable[[Response], Response] = lambda response: response,
+        keep_body: bool = False,
+    ) -> Answer:
+        """The answer is queued in the store, not yet committed. `settle` may adjust it before that.
+
+        Raises Failure when the endpoint refuses this request, or keeps failing it.
+        """
+        template = replace(
+            template,
+            model=self.endpoint.model,
+            dialect=self.dialect.name,
+            sampling=outgoing.settings,
+            dropped=[*template.dropped, *outgoing.dropped],
+        )
+        data, tries, throttle = to_json(outgoing.body), Tries(), self._health.throttle
+        while True:
+            await self._gate.admit(caller)
+            await throttle.acquire(caller)
+            try:
+                await self._gate.admit(caller)
+                tries.last_sent = time.monotonic()
+                answer = await self._attempt(
+                    caller, replace(template, time=Span(time.time())), data, headers or {}
+                )
+                self._health.succeeded(tries)
+                break
+            except Failure as failure:
+                delay = await self._health.failed(failure, tries)
+                reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
+            finally:
+                throttle.release()
+            with caller.waiting(reason):
+                await asyncio.sleep(delay)
+        answer.response = settle(answer.response)
+        answer.call.reply = answer.response.message
+        caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body else None)
+        return answer
+
+    async def _attempt(
+        self, caller: Caller, call: ModelCall, data: bytes, headers: Mapping[str, str]
+    ) -> Answer:
+        caller.recorder.begin_call(call)
+        try:
+            await caller.recorder.flush()
+            self._gate.in_flight += 1
+            try:
+                with caller.in_flight() as stream:
+                    body = await self._transport.send(data, headers, stream.append)
+            finally:
+                self._gate.in_flight -= 1
+            response = self.dialect.read_response(body)
+        except BaseException as error:
+            self._record_failure(caller, call, error)
+            raise
+        call.finish_reason, call.raw_usage = response.finish_reason, body.get("usage")
+        self._meter(caller, call, response.usage)
+        if call.usage is None:
+            budget = " max_cost_usd cannot count them." if self._gate.budget_usd is not None else ""
+            log.warning(
+                "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
+            )
+        return Answer(call, response, body)
+
+    def _record_failure(self, caller: Caller, call: ModelCall, error: BaseException) -> None:
+        if isinstance(error, Failure):
+            error.message = redact(error.message)
+            error.body = error.body and from_json(redact_bytes(to_json(error.body)))
+            call.error = Error(str(error.kind), error.message, status_code=error.status)
+            if error.kind is not FailureKind.OVERFLOW:
+                log.info("call failed: %s", error)
+        else:
+            call.error = Error("interrupted", "the rollout ended before the reply did")
+        self._meter(caller, call, error.usage if isinstance(error, Failure) else None)
+        caller.recorder.save_call(call)
+
+    def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None) -> None:
+        call.time.end = time.time()
+        call.active_seconds = caller.clock.elapsed
+        if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
+            return
+        cost = self._prices.cost(usage)
+        call.usage = replace(usage, cost=cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None)
+        self._gate.charge(call.usage.cost or 0.0)
+
+
+def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None) -> Answer:
+    """Answer from the record. It is stored as a call of this attempt, which no total counts."""
+    now, paid = time.time(), recorded.call
+    call = replace(paid, replay_of=recorded.origin, time=Span(now, now), prompt_node=prompt_node, node=None)
+    caller.recorder.begin_call(call)
+    assert paid.reply is not None
+    response = Response(
+        message=paid.reply, finish_reason=paid.finish_reason or "stop", usage=paid.usage, model=paid.model
+    )
+    return Answer(call, response, from_json(recorded.body) if recorded.body else None)

@@ -1,0 +1,117 @@
+"""Sends one request to an endpoint and reads its whole answer, streamed or not."""
+
+import ipaddress
+import urllib.request
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from vftui.config.endpoint import Endpoint
+from vftui.core.errors import describe
+from vftui.core.secrets import redact_bytes
+from vftui.core.text import Json, from_json, to_json
+from vftui.dialects.base import Dialect, Failure, FailureKind
+from vftui.dialects.failures import classify, no_answer
+
+MAX_REPLY_BYTES = 256 << 20
+
+_CONNECT_SECONDS = 10.0
+# Below the five seconds after which uvicorn, and so vLLM, closes an idle connection under the next request.
+_KEEP_ALIVE_SECONDS = 4.0
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint, dialect: Dialect, key: str | None) -> None:
+        self._base = urlsplit(endpoint.base_url or "")
+        self._dialect = dialect
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            headers={
+                "content-type": "application/json",
+                "user-agent": f"vftui/{version('vftui')}",
+                **dialect.auth_headers(key),
+                **{name.lower(): value for name, value in endpoint.read_headers().items()},
+            },
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=endpoint.timeout),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=_proxy_for(self._base.scheme, self._base.hostname or ""),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(self, body: bytes, headers: Mapping[str, str], on_text: Callable[[str], None]) -> Json:
+        """Raises Failure, and nothing else."""
+        try:
+            # A redirect is not followed: it could lead to a host that the config does not name.
+            url = self._url(self._dialect.path)
+            async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+                return _without_secrets(await self._read(response, on_text))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
+            raise Failure(FailureKind.UNREACHABLE, str(error)) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Failure(FailureKind.TRANSIENT, f"the connection failed: {describe(error)}") from None
+
+    async def is_up(self) -> bool:
+        """Asks for the list of models, which is free. Any answer but a server error will do."""
+        try:
+            patience = aiohttp.ClientTimeout(total=_CONNECT_SECONDS)
+            async with self._session.get(
+                self._url("/models"), timeout=patience, allow_redirects=False
+            ) as response:
+                return response.status < 500 or response.status == 501
+        except (aiohttp.ClientError, OSError):
+            return False
+
+    def _url(self, route: str) -> str:
+        return self._base._replace(path=self._base.path + route).geturl()
+
+    async def _read(self, response: aiohttp.ClientResponse, on_text: Callable[[str], None]) -> Json:
+        streamed = response.status == 200 and response.content_type == "text/event-stream"
+        assembler = self._dialect.assembler() if streamed else None
+        chunks, size = [], 0
+        try:
+            async for chunk in response.content.iter_any():
+                size += len(chunk)
+                if size > MAX_REPLY_BYTES:
+                    raise Failure(FailureKind.REFUSED, f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
+                if assembler is None:
+                    chunks.append(chunk)
+                elif text := assembler.feed(chunk):
+                    on_text(text)
+        except aiohttp.ClientPayloadError:
+            # The assembler knows whether the stream was whole when the connection broke.
+            if assembler is None:
+                raise
+        if assembler is not None:
+            return assembler.finish()
+        data = redact_bytes(b"".join(chunks))
+        if 300 <= response.status < 400:
+            where = response.headers.get("location")
+            raise Failure(FailureKind.NOT_FOUND, f"it redirects to {where}", response.status)
+        if response.status >= 400:
+            raise classify(response.status, response.headers, data)
+        try:
+            body = from_json(data)
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            raise no_answer(f"it is not a JSON object: {data[:200]!r}")
+        return body
+
+
+def _without_secrets(body: Json) -> Json:
+    data = to_json(body)
+    redacted = redact_bytes(data)
+    return body if redacted == data else dict(from_json(redacted))
+
+
+def _proxy_for(scheme: str, host: str) -> str | None:
+    """The proxy that the environment names. Read once: aiohttp's own `trust_env` does it on every call."""
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    return None if local or urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)

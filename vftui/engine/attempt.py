@@ -1,0 +1,156 @@
+"""One attempt at a rollout, through its phases: boot, setup, running, finalize, scoring."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from vftui.clients.caller import Caller
+from vftui.clients.clock import OutOfTime
+from vftui.core.errors import HarnessError, RolloutError, SandboxError, TaskError, blame, describe
+from vftui.core.task_data import State
+from vftui.core.timing import Phase
+from vftui.core.trace import Trace, TraceTask
+from vftui.engine.running import run_harness
+from vftui.engine.workshop import Job, Workshop
+from vftui.plugins.generics import type_argument
+from vftui.runtimes.base import Placement, Runtime
+from vftui.store.recorder import Recorder
+from vftui.tasks.invoke import inject
+from vftui.tasks.scoring import score_trace
+
+log = logging.getLogger(__name__)
+
+_TEARDOWN_SECONDS = 30.0
+
+
+class Attempt:
+    def __init__(self, job: Job, shop: Workshop) -> None:
+        self.job = job
+        self.trace: Trace[Any, Any] = Trace(
+            id=f"{shop.run_uid}-{job.name}", task=TraceTask(type(job.task).__name__, job.task.data)
+        )
+        self.recorder = Recorder(shop.sink, job.rollout_id, job.attempt, self.trace)
+        self.caller = Caller(self.recorder, job.record)
+        self.cancel_wanted = False
+        """Set by the user's cancel. Any other cancellation is a stop of the run, and leaves it unfinished."""
+        self._shop = shop
+
+    @property
+    def phase(self) -> Phase:
+        return self.recorder.phase
+
+    async def run(self) -> None:
+        """Never raises for a failure of the rollout's own, and always frees its runtime."""
+        resources = AsyncExitStack()
+        try:
+            await self._pass_through_phases(resources)
+            failure = None
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            failure = error
+        try:
+            self._conclude(failure)
+        finally:
+            await self._release(resources)
+
+    def finish(self, phase: Phase) -> None:
+        for span in self.trace.timing.spans().values():
+            span.end = span.end or time.time()
+        self.recorder.phase, self.recorder.note = phase, None
+        self.recorder.save()
+
+    def fail(self, error: BaseException) -> None:
+        log.info("rollout %s failed in %s: %s", self.job.name, self.phase, describe(error))
+        self.trace.capture_error(error, str(self.phase))
+        self.finish(Phase.ERROR)
+
+    async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
+        task, trace, harness = self.job.task, self.trace, self._shop.plan.harness
+        limits, own = self._shop.plan.config.timeout, task.data.timeout
+        async with self._phase(Phase.BOOT, limits.boot or own.boot, SandboxError):
+            with blame(SandboxError, "starting the runtime"):
+                runtime = self._build_runtime()
+                resources.push_async_callback(runtime.stop)
+                await runtime.start()
+        available = {"task": task.data, "trace": trace, "runtime": runtime}
+        async with self._phase(Phase.SETUP, limits.setup or own.setup, TaskError):
+            with blame(TaskError, "setup"):
+                trace.state = type_argument(type(task), State)()
+                await inject(task.setup, available)
+            with blame(HarnessError, "setup"):
+                await harness.setup(runtime)
+        async with self._phase(Phase.RUNNING, None, HarnessError):
+            await run_harness(self._shop, task, self.caller, runtime, limits.rollout or own.harness)
+        async with self._phase(Phase.FINALIZE, limits.finalize or own.finalize, TaskError):
+            with blame(TaskError, "finalize"):
+                await inject(task.finalize, available)
+        async with self._phase(Phase.SCORING, limits.scoring or own.scoring, TaskError):
+            with blame(TaskError, "scoring"):
+                await score_trace(harness, trace, runtime)
+                await task.score(trace, runtime)
+                trace.check_scores()
+
+    @asynccontextmanager
+    async def _phase(
+        self, phase: Phase, limit: float | None, blamed: type[RolloutError]
+    ) -> AsyncIterator[None]:
+        if _is_cancelled():  # The last phase swallowed it.
+            raise asyncio.CancelledError
+        span = self.trace.timing.span(phase)
+        span.start = time.time()
+        self.recorder.phase, self.recorder.note = phase, None
+        self.recorder.save()
+        try:
+            async with self.caller.clock.limit(limit):
+                yield
+        except OutOfTime as error:
+            raise blamed(f"{phase} {error}. timeout.{phase} sets the limit") from None
+        span.end = time.time()
+
+    def _build_runtime(self) -> Runtime:
+        shop, job = self._shop, self.job
+        cls, config = shop.plan.runtime_for(job.task)
+        return cls(
+            config,
+            Placement(shop.owner, shop.run_uid, job.name, job.task.data, self.recorder.show, self.trace.log),
+        )
+
+    def _conclude(self, failure: BaseException | None) -> None:
+        shop = self._shop
+        if self.cancel_wanted:
+            self.trace.stop_condition = "cancelled"
+            self.finish(Phase.CANCELLED)
+        # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
+        elif _is_cancelled() or not shop.disk.has_room() or (failure and shop.gate.stop):
+            self.recorder.note = None
+            self.recorder.save()
+        elif failure:
+            self.fail(failure)
+        else:
+            self.finish(Phase.SUCCESS)
+
+    async def _release(self, resources: AsyncExitStack) -> None:
+        async def release() -> None:
+            try:
+                async with asyncio.timeout(_TEARDOWN_SECONDS):
+                    await resources.aclose()
+            except Exception as error:
+                log.warning(
+                    "a runtime did not stop cleanly (%s). `vftui clean` removes what is left.",
+                    describe(error),
+                )
+
+        # No number of cancellations may cut this short: that is how containers leak.
+        releasing = asyncio.create_task(release())
+        while not releasing.done():
+            try:
+                await asyncio.shield(releasing)
+            except asyncio.CancelledError:
+                continue
+
+
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -1,0 +1,114 @@
+"""A run from its first rollout to its last, or to a stop."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import AsyncExitStack, suppress
+from importlib.metadata import version
+
+from vftui.core.errors import StoreError
+from vftui.core.text import to_json_text
+from vftui.engine.backlog import Backlog
+from vftui.engine.notices import RunLog
+from vftui.engine.scheduler import Scheduler
+from vftui.engine.workshop import Workshop
+from vftui.store import statements
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 1.0
+
+
+def engine_row(owner: str) -> statements.Step:
+    now = time.time()
+    return statements.INSERT_ENGINE, [(owner, version("vftui"), os.getpid(), now, now)]
+
+
+class Engine:
+    def __init__(
+        self, shop: Workshop, writer: Writer, reader: RunReader, backlog: Backlog, run_log: RunLog
+    ) -> None:
+        self.shop = shop
+        self.writer = writer
+        self.reader = reader
+        self.scheduler = Scheduler(shop, backlog)
+        self._run_log = run_log
+        self._note: str | None = None
+        self._published: tuple[object, ...] = ()
+        self.scheduler.report = self._show
+        shop.gate.on_change = self._gate_changed
+        writer.on_failure = lambda error: shop.gate.halt("disk", str(error))
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.reader.folder
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._finish)
+            stack.push_async_callback(_cancel, asyncio.create_task(self._beat()))
+            try:
+                self.shop.disk.has_room()
+                await self.scheduler.run()
+            except StoreError as error:
+                self.shop.gate.halt("disk", str(error))
+            except Exception as error:
+                log.exception("the engine failed")
+                self.shop.gate.halt(
+                    "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
+                )
+            except asyncio.CancelledError:
+                self.shop.gate.halt("user", "the program that ran it was interrupted.")
+                raise
+
+    def publish(self, status: str | None = None) -> None:
+        """Queue the run's state for its readers, if that has changed."""
+        gate = self.shop.gate
+        stop = None if status == "finished" else gate.stop
+        state = (
+            status or ("paused" if gate.paused and not stop else "running"),
+            stop and stop.reason,
+            stop and (stop.message if status else self._note or "stopping"),
+            self.scheduler.concurrency,
+            to_json_text(self._run_log.notices),
+        )
+        if state != self._published:
+            self._published = state
+            self.writer.put(statements.UPDATE_STATUS, None, state)
+
+    def _show(self, note: str) -> None:
+        self._note = note
+        self.publish()
+
+    def _gate_changed(self) -> None:
+        self.scheduler.wake()
+        self.publish()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            self.shop.disk.has_room()
+            self.publish()
+            self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
+            with suppress(StoreError):  # The writer has already stopped the run.
+                await self.writer.index_messages()
+
+    async def _finish(self) -> None:
+        self.shop.gate.on_change = lambda: None
+        self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
+        unfinished = True
+        with suppress(StoreError):
+            await self.writer.transact()
+            query = "SELECT 1 FROM rollouts WHERE counted AND phase NOT IN ('success', 'error', 'cancelled') LIMIT 1"
+            unfinished = bool(self.reader.query(query))
+            await self.writer.index_messages()
+        self.publish("stopped" if unfinished else "finished")
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

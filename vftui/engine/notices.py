@@ -1,0 +1,60 @@
+"""Routes the log: everything to run.log, and each distinct warning once to the user."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vftui.core.secrets import redact
+from vftui.core.text import clean
+
+_MOST_NOTICES = 20
+
+
+class RunLog(logging.Handler):
+    def __init__(self, on_notice: Callable[[str], None]) -> None:
+        super().__init__(logging.INFO)
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        self.notices: list[str] = []
+        self._on_notice = on_notice
+        self._path: Path | None = None
+        self._unwritten: list[str] = []
+
+    def write_to(self, path: Path) -> None:
+        """What was logged before the run had a folder goes there too."""
+        self._path = path
+        self._write()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING and record.name.startswith("vftui"):
+            notice = redact(record.getMessage())
+            if notice in self.notices:
+                return
+            if len(self.notices) < _MOST_NOTICES:
+                self.notices.append(notice)
+                self._on_notice(notice)
+        self._unwritten.append(clean(redact(self.format(record))) + "\n")
+        self._write()
+
+    def _write(self) -> None:
+        if self._path is None:
+            return
+        lines, self._unwritten = self._unwritten, []
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.writelines(lines)
+        except OSError:
+            return  # A full disk. The store reports that; the log must not add a traceback.
+
+
+@contextmanager
+def capture_log(on_notice: Callable[[str], None]) -> Iterator[RunLog]:
+    handler, root, ours = RunLog(on_notice), logging.getLogger(), logging.getLogger("vftui")
+    level = ours.level
+    root.addHandler(handler)
+    ours.setLevel(logging.INFO)
+    try:
+        yield handler
+    finally:
+        root.removeHandler(handler)
+        ours.setLevel(level)

@@ -1,0 +1,112 @@
+"""The running phase: launches the harness, ends it when it must end, and says why it stopped."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Any
+
+from vftui.clients.caller import Caller
+from vftui.clients.clock import OutOfTime
+from vftui.core.errors import HarnessError, ProviderError, RolloutError, blame
+from vftui.core.trace import Trace
+from vftui.dialects.base import Failure, FailureKind
+from vftui.engine.workshop import Workshop
+from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
+from vftui.harnesses.context import ModelContext
+from vftui.interception.slot import Slot
+from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.tasks.invoke import call, inject, unmet
+from vftui.tasks.task import AnyTask
+
+# An agent that has been told to stop gets this long to write its files and leave.
+_EXIT_GRACE_SECONDS = 2.0
+_LOG_CHARS = 1 << 20
+
+
+async def run_harness(
+    shop: Workshop, task: AnyTask, caller: Caller, runtime: Runtime, limit: float | None
+) -> None:
+    config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
+    slot = Slot(task, caller, shop.client, config)
+    failure = None
+    async with AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(slot.close)
+        model = shop.plan.endpoint.model
+        address = (
+            None if harness.IN_PROCESS else await cleanup.enter_async_context(shop.pool.serve(slot, model))
+        )
+        arguments = {
+            "ctx": ModelContext(model, config.sampling, slot, address, cleanup),
+            "trace": trace,
+            "runtime": runtime,
+            "endpoint": runtime.host_url(address.url) if address else "",
+            "secret": address.token if address else "",
+            "mcp_urls": {},
+        }
+        try:
+            async with caller.clock.limit(limit):
+                failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), slot)
+                await slot.drain()
+        except OutOfTime:
+            trace.stop("harness_timeout")
+    _settle(trace, slot, failure)
+
+
+async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:
+    try:
+        with blame(HarnessError, f"harness '{harness.config.name}'"):
+            if unmet(harness.launch, LAUNCH_ARGUMENTS):
+                result = await call(harness.launch, *arguments.values())
+            else:
+                result = await inject(harness.launch, arguments)
+    except RolloutError as error:
+        return error
+    if not isinstance(result, ProgramResult):
+        return None
+    for source, text in (("stdout", result.stdout), ("stderr", result.stderr)):
+        cut = f"[… {len(text) - _LOG_CHARS} characters cut …]\n" if len(text) > _LOG_CHARS else ""
+        arguments["trace"].log(source, cut + text[-_LOG_CHARS:])
+    if result.exit_code == 0:
+        return None
+    tail = (result.stderr.strip() or result.stdout.strip())[-2000:]
+    return HarnessError(
+        f"harness '{harness.config.name}' exited with {result.exit_code}" + (tail and f": {tail}")
+    )
+
+
+async def _until_it_ends(launched: asyncio.Task[RolloutError | None], slot: Slot) -> RolloutError | None:
+    told_to_stop = asyncio.create_task(slot.ended.wait())
+    try:
+        await asyncio.wait([launched, told_to_stop], return_when=asyncio.FIRST_COMPLETED)
+        if not launched.done():
+            await asyncio.wait([launched], timeout=_EXIT_GRACE_SECONDS)
+        return launched.result() if launched.done() else None
+    finally:
+        told_to_stop.cancel()
+        # Its processes must be gone before scoring looks at what they left.
+        for _ in range(3):
+            if launched.cancel():
+                await asyncio.wait([launched], timeout=10)
+
+
+def _settle(trace: Trace[Any, Any], slot: Slot, failure: RolloutError | None) -> None:
+    """Raise the rollout's error, or record why it stopped, so that it goes on to be scored."""
+    refusal = slot.refusal
+    if slot.fault:
+        raise slot.fault
+    if failure and not isinstance(failure, HarnessError):
+        raise failure
+    if trace.stop_condition:
+        return
+    if isinstance(refusal, Failure) and refusal.kind is FailureKind.OVERFLOW:
+        trace.stop("context_length")
+    # An agent may do without one refused call, but not without all of them.
+    elif refusal and (failure or not trace.num_turns or trace.calls[-1].error):
+        if isinstance(refusal, Failure) and trace.calls and trace.calls[-1].error:
+            raise ProviderError(str(refusal), refusal.status)
+        raise HarnessError(f"the proxy refused the harness's request: {refusal}")
+    elif trace.last_finish_reason == "length":
+        trace.stop("max_tokens")
+    elif failure:
+        raise failure
+    else:
+        trace.stop("agent_completed")

@@ -1,0 +1,36 @@
+"""What every rollout of a run shares."""
+
+from dataclasses import dataclass
+
+from vftui.clients.gate import Gate
+from vftui.clients.metered import ModelClient
+from vftui.clients.replay import Record
+from vftui.engine.disk import DiskWatch
+from vftui.engine.plan import Plan
+from vftui.interception.pool import ServerPool
+from vftui.store.writer import Sink
+from vftui.tasks.task import AnyTask
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workshop:
+    plan: Plan
+    run_uid: str
+    owner: str
+    sink: Sink
+    gate: Gate
+    disk: DiskWatch
+    client: ModelClient
+    pool: ServerPool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    """One attempt at one rollout, ready to run."""
+
+    rollout_id: int
+    task_id: int
+    name: str
+    attempt: int
+    task: AnyTask
+    record: Record

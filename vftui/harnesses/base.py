@@ -1,0 +1,70 @@
+"""The interface of a harness."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from vftui.config.plugin_configs import HarnessConfig
+from vftui.core.errors import HarnessError
+from vftui.core.messages import Messages
+from vftui.core.task_data import TaskData
+from vftui.core.trace import Trace
+from vftui.harnesses.context import ModelContext
+from vftui.runtimes.base import ProgramResult, Runtime
+
+ConfigT = TypeVar("ConfigT", bound=HarnessConfig, default=HarnessConfig)
+
+LAUNCH_ARGUMENTS = ("ctx", "trace", "runtime", "endpoint", "secret", "mcp_urls")
+
+
+class Harness(ABC, Generic[ConfigT]):
+    """One instance serves every rollout of a run."""
+
+    APPENDS_SYSTEM_PROMPT: ClassVar[bool] = False
+    """It can pass on a system prompt as such. Otherwise that is put before the user's prompt."""
+    SUPPORTS_MESSAGE_PROMPT: ClassVar[bool] = False
+    SUPPORTS_MCP: ClassVar[bool] = False
+    SUPPORTS_USER_SIM: ClassVar[bool] = False
+    EXECUTES_CODE: ClassVar[bool] = False
+    """It runs commands that the model wrote, so the `auto` runtime isolates it."""
+    IN_PROCESS: ClassVar[bool] = False
+    """It calls only `ctx.chat`, so it needs no socket."""
+
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+
+    def check(self) -> None:
+        """Raise InputError if the harness cannot run here. Called once, before the run."""
+
+    async def setup(self, runtime: Runtime) -> None:
+        """Prepare a rollout's runtime, after the task has."""
+
+    @abstractmethod
+    async def launch(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+    ) -> ProgramResult | None:
+        """Attempt the task. `endpoint` and `secret` are the base URL and key for a program in the runtime.
+
+        Parameters that are not needed may be left out. A non-zero exit is an error, unless a stop caused it.
+        """
+
+    def resolve_prompt(self, task: TaskData) -> tuple[str | None, str | Messages | None]:
+        """The system prompt and the prompt, in a form that this harness can take."""
+        system, prompt = task.system_prompt, task.prompt
+        if isinstance(prompt, list) and not self.SUPPORTS_MESSAGE_PROMPT:
+            raise HarnessError(f"harness '{self.config.name}' takes a text prompt, not a list of messages")
+        if system is None or self.APPENDS_SYSTEM_PROMPT:
+            return system, prompt
+        if not isinstance(prompt, str):
+            raise HarnessError(f"harness '{self.config.name}' can add a system prompt only to a text prompt")
+        return None, f"{system}\n\n{prompt}"
+
+
+AnyHarness = Harness[Any]

@@ -1,0 +1,79 @@
+"""Runs any program as the agent: the prompt on stdin, and the proxy in its environment."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from vftui.config.base import folder_for
+from vftui.config.plugin_configs import HarnessConfig
+from vftui.core.errors import InputError
+from vftui.core.messages import to_dict
+from vftui.core.text import to_json, to_json_text, well_formed
+from vftui.core.trace import Trace
+from vftui.harnesses.base import Harness
+from vftui.harnesses.context import ModelContext
+from vftui.runtimes.base import ProgramResult, Runtime
+
+
+class CommandConfig(HarnessConfig):
+    command: Annotated[list[str], Field(min_length=1)]
+
+    @field_validator("command")
+    @classmethod
+    def _locate_files(cls, command: list[str], info: ValidationInfo) -> list[str]:
+        """The program runs in the rollout's folder, so names of files beside the config are made absolute."""
+        folder = folder_for(command, info)
+        return [str(folder / word) if _names_a_file(folder, word) else word for word in command]
+
+
+def _names_a_file(folder: Path, word: str) -> bool:
+    try:
+        return ("/" in word or "." in word) and (folder / word).is_file()
+    except OSError:  # Too long for a path: an inline script.
+        return False
+
+
+class CommandHarness(Harness[CommandConfig]):
+    SUPPORTS_MESSAGE_PROMPT = True
+    SUPPORTS_MCP = True
+
+    def check(self) -> None:
+        program = self.config.command[0]
+        on_host = self.config.runtime.type == "subprocess"
+        if (
+            on_host
+            and "/" not in program
+            and not shutil.which(program, path=self.config.resolved_env.get("PATH"))
+        ):
+            raise InputError(f"harness.command: there is no program '{program}' on the PATH.")
+
+    async def launch(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+    ) -> ProgramResult:
+        env = {
+            **self.config.resolved_env,
+            "OPENAI_BASE_URL": endpoint,
+            "OPENAI_API_KEY": secret,
+            "ANTHROPIC_BASE_URL": endpoint.removesuffix("/v1"),
+            "ANTHROPIC_API_KEY": secret,
+            "VFTUI_MODEL": ctx.model,
+            "VFTUI_MCP_URLS": to_json_text(mcp_urls),
+        }
+        return await runtime.run(self.config.command, env, stdin=self._stdin(trace))
+
+    def _stdin(self, trace: Trace[Any, Any]) -> bytes:
+        """Text as it is; a list of messages as JSON."""
+        data = trace.task.data
+        if isinstance(data.prompt, list):
+            system = [{"role": "system", "content": data.system_prompt}] if data.system_prompt else []
+            return to_json([*system, *map(to_dict, data.prompt)])
+        text: str = well_formed(self.resolve_prompt(data)[1] or "")
+        return text.encode()

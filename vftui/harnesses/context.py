@@ -1,0 +1,82 @@
+"""A harness's way to the model."""
+
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from vftui.config.client import SamplingConfig
+from vftui.core.exchange import Request, Response
+from vftui.core.messages import Tool, as_messages
+from vftui.interception.slot import Slot
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+
+    from vftui.interception.pool import Address
+
+# The proxy retries, and may hold a call through a pause or an outage.
+_NO_HURRY = 24 * 3600.0
+
+
+class ModelContext:
+    """Every call made through it is recorded, limited and priced as part of the rollout."""
+
+    def __init__(
+        self,
+        model: str,
+        sampling: SamplingConfig,
+        slot: Slot,
+        address: "Address | None",
+        cleanup: AsyncExitStack,
+    ) -> None:
+        self.model = model
+        self.sampling = sampling
+        self._slot = slot
+        self._address = address
+        self._cleanup = cleanup
+
+    async def chat(
+        self, messages: str | Iterable[Any], tools: list[Tool] | None = None, **settings: Any
+    ) -> Response:
+        """Call the model, with no socket in between. Let what it raises pass: the engine knows what it means."""
+        request = Request.model_construct(
+            messages=as_messages(messages), tools=tools or None, settings=settings
+        )
+        return await self._slot.chat(request)
+
+    @cached_property
+    def openai(self) -> "AsyncOpenAI":
+        """The OpenAI SDK, pointed at this rollout's place on the proxy."""
+        import openai
+
+        url, token = self._socket()
+        http = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)  # Plain HTTP on loopback.
+        client = openai.AsyncOpenAI(base_url=url, api_key=token, timeout=_NO_HURRY, http_client=http)
+        self._cleanup.push_async_callback(client.close)
+        return client
+
+    @cached_property
+    def anthropic(self) -> "AsyncAnthropic":
+        """The Anthropic SDK, pointed at this rollout's place on the proxy."""
+        import anthropic
+
+        url, token = self._socket()
+        http = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
+        client = anthropic.AsyncAnthropic(
+            base_url=url.removesuffix("/v1"),
+            api_key=token,
+            auth_token=token,
+            timeout=_NO_HURRY,
+            http_client=http,
+        )
+        self._cleanup.push_async_callback(client.close)
+        return client
+
+    def _socket(self) -> tuple[str, str]:
+        if self._address is None:
+            raise RuntimeError(
+                "a harness with IN_PROCESS = True has no socket. Use ctx.chat, or unset the flag"
+            )
+        return self._address.url, self._address.token

@@ -1,0 +1,29 @@
+"""Keeps the ids in a rollout's replies unique.
+
+Some servers number every tool call `call_0`. Agents then merge turns or lose calls, and the
+graph, which knows a reply by its tool-call ids, would too.
+"""
+
+import secrets
+
+from vftui.core.exchange import Response
+from vftui.core.messages import Message, calls_of
+
+
+class UniqueIds:
+    def __init__(self) -> None:
+        self._seen: set[str] = {""}
+
+    def note(self, message: Message) -> None:
+        self._seen.update(call.id for call in calls_of(message))
+
+    def settle(self, response: Response) -> Response:
+        response.id = self.claim(response.id, "msg")
+        for call in calls_of(response.message):
+            call.id = self.claim(call.id, "call")
+        return response
+
+    def claim(self, wanted: str, prefix: str) -> str:
+        unique = f"{prefix}_{secrets.token_hex(12)}" if wanted in self._seen else wanted
+        self._seen.add(unique)
+        return unique

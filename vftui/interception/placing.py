@@ -1,0 +1,53 @@
+"""Gives each new message of a request its node. What the model saw once, it sees the same again."""
+
+from collections.abc import Mapping
+
+from vftui.core.exchange import Request
+from vftui.core.graph import MessageNode
+from vftui.core.identity import fingerprint
+from vftui.core.messages import Message
+from vftui.interception.graph import MessageGraph, Step
+from vftui.tasks.rewrites import Rewriter
+
+
+async def place(
+    graph: MessageGraph,
+    rewriter: Rewriter,
+    request: Request,
+    steps: list[Step],
+    recorded: Mapping[int, MessageNode],
+    label: str | None,
+) -> None:
+    """`recorded` holds an earlier attempt's nodes, by index in the request. They stand, as a rewrite does."""
+    seen = [step.sent if step.node is None else graph.nodes[step.node].message for step in steps]
+    new = [index for index, step in enumerate(steps) if step.node is None]
+    earlier = {index: node for index in new if (node := recorded.get(index) or graph.twin(steps[index]))}
+    for index, node in earlier.items():
+        seen[index] = node.message
+    fresh = [index for index in new if index not in earlier]
+    seen = await rewriter.request(request.model_copy(update={"messages": seen}), fresh)
+    for index in new:
+        parent = steps[index - 1].node if index else None
+        graph.add_step(steps[index], _node_for(steps[index], seen[index], earlier.get(index), parent, label))
+
+
+def _node_for(
+    step: Step, seen: Message, earlier: MessageNode | None, parent: int | None, label: str | None
+) -> MessageNode:
+    node = MessageNode(parent=parent, message=seen, label=label)
+    if earlier is not None and earlier.sampled:
+        # A reply carried over a compaction. It was counted where it was sampled.
+        node.message = _with_state_of(seen, step.sent)
+    elif earlier is not None and fingerprint(earlier.original or seen) != step.key:
+        node.original, node.change = step.sent, "replayed"
+    elif earlier is not None and earlier.original is not None:
+        node.original, node.change = step.sent, earlier.change
+    elif earlier is None and seen is not step.sent:
+        node.original, node.change = step.sent, "rewritten"
+    return node
+
+
+def _with_state_of(sampled: Message, echoed: Message) -> Message:
+    """The echo, with the reasoning and signatures that the endpoint wants back."""
+    kept = {name: getattr(sampled, name) for name in ("reasoning_content", "provider_state")}
+    return echoed.model_copy(update=kept)

@@ -1,0 +1,165 @@
+"""The proxy's HTTP side: who is asking, what for, and how the answer gets back."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from vftui.config.run import InterceptionConfig
+from vftui.core.text import Json, digest, from_json, to_json
+from vftui.dialects import get_dialect
+from vftui.dialects.base import BadRequest, Dialect, Failure, FailureKind, Incoming
+from vftui.interception.slot import RolloutEnded, Slot
+
+_DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
+# These may differ between a request and its retry.
+_NOT_PART_OF_THE_QUESTION = ("stream", "stream_options", "client_metadata")
+_SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"}
+
+
+@dataclass(slots=True)
+class Seat:
+    """A rollout's place on a server."""
+
+    slot: Slot
+    model: str
+    undelivered: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
+
+
+class Routes:
+    def __init__(self, seats: Mapping[str, Seat], config: InterceptionConfig) -> None:
+        self._seats = seats
+        self._config = config
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        route = request.path.removeprefix("/v1").removeprefix("/v1").rstrip("/")
+        dialect = get_dialect("messages" if route.startswith("/messages") else _DIALECTS.get(route, "chat"))
+        offered = (
+            request.headers.get("authorization", "").rpartition(" ")[2],
+            request.headers.get("x-api-key", ""),
+        )
+        seat = next((self._seats[token] for token in offered if token in self._seats), None)
+        if seat is None:
+            return _refuse(dialect, 401, "this key is not a live rollout's", FailureKind.AUTH)
+        if request.method == "GET" and route == "/models":
+            model = {"id": seat.model, "object": "model", "created": 0, "owned_by": "vftui"}
+            return web.json_response({"object": "list", "data": [model]})
+        if "upgrade" in request.headers and request.method == "GET":
+            # Codex falls back from a WebSocket at once on a 426, and after seven tries on a 404.
+            return _refuse(dialect, 426, "the proxy has no WebSocket; use POST")
+        if request.method != "POST" or route not in _DIALECTS:
+            routes = ", ".join(f"POST /v1{path}" for path in _DIALECTS)
+            return _refuse(dialect, 404, f"the proxy serves {routes}", FailureKind.NOT_FOUND)
+        try:
+            incoming = await self._read(request, dialect)
+        except (BadRequest, Failure) as error:
+            seat.slot.refusal = error
+            return _error_response(dialect, _as_failure(error))
+        return await self._answer(request, seat, incoming)
+
+    async def _read(self, request: web.BaseRequest, dialect: Dialect) -> Incoming:
+        limit = self._config.max_body_mb << 20
+        if request.headers.get("expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0
+        data = bytearray()
+        try:
+            while (request.content_length or 0) <= limit and len(data) <= limit:
+                if not (chunk := await request.content.readany()):
+                    return _parse(bytes(data), request.headers, dialect)
+                data += chunk
+        except (web.RequestPayloadError, ConnectionError) as error:
+            raise BadRequest(f"the body could not be read: {error}") from None
+        message = f"the request is over {limit >> 20} MB. Raise interception.max_body_mb to allow it"
+        raise Failure(FailureKind.REFUSED, message, 413)
+
+    async def _answer(self, request: web.BaseRequest, seat: Seat, incoming: Incoming) -> web.StreamResponse:
+        dialect = incoming.dialect
+        asked = {
+            name: value for name, value in incoming.body.items() if name not in _NOT_PART_OF_THE_QUESTION
+        }
+        key = digest(to_json([dialect.name, asked]))
+        work = seat.undelivered.get(key)
+        if work is None or (work.done() and (work.cancelled() or work.exception())):
+            work = seat.undelivered[key] = seat.slot.relay(incoming)
+        stream = web.StreamResponse(headers=_SSE_HEADERS)
+        try:
+            await asyncio.wait([work], timeout=self._config.header_grace if incoming.stream else None)
+            while not work.done():
+                await stream.prepare(request)
+                await stream.write(dialect.keep_alive_for(incoming))
+                await asyncio.wait([work], timeout=self._config.keep_alive)
+            response = await _deliver(request, stream, work, seat.slot, incoming)
+        except ConnectionError:
+            return stream  # The harness hung up. The answer waits here for its retry.
+        if seat.undelivered.get(key) is work:
+            del seat.undelivered[key]
+        return response
+
+
+def _parse(data: bytes, headers: Mapping[str, str], dialect: Dialect) -> Incoming:
+    try:
+        body = from_json(data)
+    except ValueError as error:
+        raise BadRequest(f"the body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise BadRequest("the body must be a JSON object")
+    try:
+        to_json(body)
+    except (ValueError, RecursionError):
+        raise BadRequest("the body is nested too deeply") from None
+    return dialect.read_request(body, {name.lower(): value for name, value in headers.items()})
+
+
+async def _deliver(
+    request: web.BaseRequest,
+    stream: web.StreamResponse,
+    work: asyncio.Task[Json],
+    slot: Slot,
+    incoming: Incoming,
+) -> web.StreamResponse:
+    dialect = incoming.dialect
+    error = RolloutEnded("the rollout has ended") if work.cancelled() else work.exception()
+    if isinstance(error, BadRequest):
+        slot.refusal = error
+    if error is not None and not stream.prepared:
+        return _error_response(dialect, _as_failure(error))
+    if error is not None:
+        await stream.write_eof(dialect.write_stream_error(_as_failure(error)))
+        return stream
+    if request.transport is None or request.transport.is_closing():
+        raise ConnectionResetError
+    if incoming.stream:
+        await stream.prepare(request)
+        await stream.write_eof(dialect.write_stream(work.result(), incoming))
+        return stream
+    response = web.Response(body=to_json(work.result()), content_type="application/json")
+    await response.prepare(request)
+    await response.write_eof()
+    return response
+
+
+def _as_failure(error: BaseException) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, BadRequest | RolloutEnded):
+        return Failure(FailureKind.REFUSED, str(error), 400)
+    return Failure(FailureKind.TRANSIENT, f"the proxy failed: {type(error).__name__}: {error}", 500)
+
+
+def _refuse(
+    dialect: Dialect, status: int, message: str, kind: FailureKind = FailureKind.REFUSED
+) -> web.Response:
+    return _error_response(dialect, Failure(kind, message, status))
+
+
+def _error_response(dialect: Dialect, failure: Failure) -> web.Response:
+    status = failure.status if failure.status and failure.status >= 400 else 400
+    return web.Response(
+        status=400 if failure.kind is FailureKind.OVERFLOW else status,
+        body=to_json(dialect.write_error(failure)),
+        content_type="application/json",
+        # The proxy has already done the retrying that can help.
+        headers={"x-should-retry": "false"},
+    )

@@ -1,0 +1,260 @@
+"""One rollout's pipeline. Every harness passes through it, in process or over the socket.
+
+check stops ─► match the graph ─► rewrite ─► replay or call ─► rewrite ─► commit ─► answer
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from vftui.clients.caller import Caller
+from vftui.clients.metered import Answer, ModelClient, replayed
+from vftui.clients.replay import Recorded
+from vftui.config.run import RunConfig
+from vftui.core.calls import ModelCall
+from vftui.core.errors import InterceptionError, ProviderError, RolloutError, TaskError, blame
+from vftui.core.exchange import Request, Response
+from vftui.core.graph import MessageNode
+from vftui.core.identity import fingerprint
+from vftui.core.messages import text_of
+from vftui.core.text import Json
+from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
+from vftui.interception.graph import MessageGraph, Step
+from vftui.interception.ids import UniqueIds
+from vftui.interception.placing import place
+from vftui.tasks.decorators import handlers
+from vftui.tasks.invoke import call
+from vftui.tasks.rewrites import Rewriter
+from vftui.tasks.task import AnyTask
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# An agent may recover from these, by compacting or by changing its request, so they are passed on to it.
+_RELAYED = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
+
+
+class RolloutEnded(Exception):
+    """No more calls will be made for this rollout. The harness should return."""
+
+
+@dataclass(slots=True)
+class _Turn:
+    request: Request
+    incoming: Incoming | None
+    steps: list[Step]
+
+    @property
+    def label(self) -> str | None:
+        return self.incoming.label if self.incoming else None
+
+
+class Slot:
+    def __init__(self, task: AnyTask, caller: Caller, client: ModelClient, config: RunConfig) -> None:
+        self.ended = asyncio.Event()
+        """Set by a limit, a stop or a fault. The runner then ends the harness."""
+        self.fault: RolloutError | None = None
+        self.refusal: Failure | BadRequest | None = None
+        """Why the latest request got no answer, if it got none."""
+        self._caller = caller
+        self._client = client
+        self._config = config
+        self._trace = caller.recorder.trace
+        self._sampling = client.settings(config.sampling)
+        self._graph = MessageGraph(self._trace.nodes)
+        self._rewriter = Rewriter(task, self._trace)
+        self._stops = handlers(task, "stop")
+        self._ids = UniqueIds()
+        self._origins: dict[int | None, str] = {}
+        self._turns_begun = 0
+        self._pending: set[asyncio.Task[Any]] = set()
+
+    async def chat(self, request: Request) -> Response:
+        """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
+        return (await self._exchange(request, None)).response
+
+    def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
+        """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
+        return self._spawn(self._relay(incoming))
+
+    async def drain(self) -> None:
+        """Once the harness is gone: let calls in flight finish, since they are being paid for."""
+        self.ended.set()
+        for task in self._pending:
+            self._caller.abandon(task)
+        if self._pending:
+            await asyncio.wait(self._pending)
+
+    async def close(self) -> None:
+        for task in self._pending:
+            task.cancel()
+        await self.drain()
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._pending.add(task)
+        task.add_done_callback(self._pending.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task
+
+    async def _relay(self, incoming: Incoming) -> Json:
+        dialect = incoming.dialect
+        if dialect is not self._client.dialect and incoming.untranslatable:
+            raise BadRequest(
+                f"the endpoint speaks {self._client.dialect.name}, and this cannot be translated "
+                f"from {dialect.name}: {', '.join(incoming.untranslatable)}"
+            )
+        answer = await self._exchange(incoming.request, incoming)
+        if answer.body is not None and answer.call.dialect == dialect.name:
+            return dialect.relay_response(answer.body, answer.response)
+        return dialect.write_response(answer.response, incoming)
+
+    async def _exchange(self, request: Request, incoming: Incoming | None) -> Answer:
+        try:
+            await self._check_stops(request)
+            try:
+                answer = await self._answer(_Turn(request, incoming, self._graph.match(request.messages)))
+            except BaseException:
+                self._turns_begun -= 1
+                raise
+            self.refusal = None
+            return answer
+        except (RolloutEnded, BadRequest):
+            raise
+        except Exception as error:
+            if isinstance(error, Failure) and error.kind in _RELAYED:
+                self.refusal = error
+                raise
+            # The harness is not asked: one that shrugged this off would be scored as if the model had failed.
+            self.fault = self.fault or _as_rollout_error(error)
+            self.ended.set()
+            raise RolloutEnded(str(self.fault)) from error
+
+    async def _check_stops(self, request: Request) -> None:
+        """Counts the turn as begun, unless the rollout has ended."""
+        trace = self._trace
+        if not (self.ended.is_set() or trace.stop_condition or self._limit_reached()):
+            for handler in self._stops:
+                with blame(TaskError, f"stop '{handler.name}'"):
+                    if await call(handler.function, trace):
+                        trace.stop(handler.name)
+                        break
+        if limit := self._limit_reached():
+            trace.stop(limit)
+        if self.ended.is_set() or trace.stop_condition:
+            if not self.ended.is_set():
+                unsent = [step.sent for step in self._graph.match(request.messages) if step.node is None]
+                trace.log("not sent", "\n\n".join(f"[{m.role}]\n{text_of(m.content)}" for m in unsent))
+            self.ended.set()
+            raise RolloutEnded(f"the rollout has ended: {trace.stop_condition or self.fault or 'done'}")
+        self._turns_begun += 1
+
+    def _limit_reached(self) -> str | None:
+        config, trace = self._config, self._trace
+        used: tuple[tuple[str, int | None, Callable[[], int]], ...] = (
+            ("max_turns", config.max_turns, lambda: self._turns_begun),
+            ("max_input_tokens", config.max_input_tokens, lambda: trace.num_input_tokens),
+            ("max_output_tokens", config.max_output_tokens, lambda: trace.num_output_tokens),
+            ("max_total_tokens", config.max_total_tokens, lambda: trace.num_total_tokens),
+        )
+        return next((name for name, limit, count in used if limit is not None and count() >= limit), None)
+
+    async def _answer(self, turn: _Turn) -> Answer:
+        # The thread's last sampled reply; what follows it is what this request has to say.
+        start = next((i for i in range(len(turn.steps), 0, -1) if turn.steps[i - 1].node in self._origins), 0)
+        previous = self._origins[turn.steps[start - 1].node] if start else None
+        recorded = self._caller.record.take_reply(
+            previous, [step.sent for step in turn.steps[start:]], turn.label
+        )
+        standing = dict(enumerate(recorded.tail, start)) if recorded else {}
+        for step in turn.steps[start:]:
+            self._ids.note(step.sent)
+        await place(self._graph, self._rewriter, turn.request, turn.steps, standing, turn.label)
+        self._caller.recorder.save()
+        prompt_node = turn.steps[-1].node if turn.steps else None
+        if recorded:
+            answer = self._replay(recorded, prompt_node)
+        else:
+            answer = await self._ask_model(turn, prompt_node)
+        await self._hand_over(answer, turn, recorded.node if recorded else None)
+        return answer
+
+    def _replay(self, recorded: Recorded, prompt_node: int | None) -> Answer:
+        answer = replayed(self._caller, recorded, prompt_node)
+        answer.response.id = self._ids.claim("", "msg")
+        self._ids.note(answer.response.message)
+        # Replay is off the clock. At the record's end, the clock goes on from where it stood.
+        more = self._caller.record.has_reply_after(recorded.origin)
+        self._caller.clock.set(0.0 if more else recorded.call.active_seconds)
+        return answer
+
+    async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> Answer:
+        incoming = turn.incoming
+        relayed = incoming is not None and incoming.dialect is self._client.dialect
+        template = ModelCall(
+            label=turn.label,
+            requested_model=incoming.model if incoming else None,
+            dropped=incoming.dropped if incoming and not relayed else [],
+            tools=turn.request.tools,
+            prompt_node=prompt_node,
+        )
+        headers = incoming.headers if incoming and relayed else {}
+        outgoing = self._outgoing(turn, incoming if relayed else None)
+        answer = await self._client.call(self._caller, template, outgoing, headers, self._ids.settle, relayed)
+        self._watch_for_silent_truncation(answer.call, turn)
+        return answer
+
+    def _outgoing(self, turn: _Turn, relayed: Incoming | None) -> Outgoing:
+        endpoint, dialect = self._client.endpoint, self._client.dialect
+        path = [self._graph.nodes[step.node] for step in turn.steps if step.node is not None]
+        stream = endpoint.stream
+        if stream is None:
+            stream = turn.incoming.stream if turn.incoming else True
+        if relayed is not None:
+            # A harness is given a rewritten reply and echoes it, so only its own messages need replacing.
+            replaced = {i: node.message for i, node in enumerate(path) if node.original and not node.sampled}
+            return dialect.relay_request(relayed, replaced, endpoint.model, self._sampling, stream)
+        request = turn.request.model_copy(update={"messages": [node.message for node in path]})
+        return dialect.write_request(request, endpoint.model, self._sampling, stream)
+
+    async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
+        call, response, recorder = answer.call, answer.response, self._caller.recorder
+        sampled = response.message
+        given = recorded.message if recorded else await self._rewriter.reply(response)
+        node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
+        if given != sampled:
+            node.original, node.change = sampled, "rewritten"
+            response.message = given  # type: ignore[assignment]
+            if response.finish_reason in ("stop", "tool_calls"):
+                response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
+        call.node = self._graph.add(node, fingerprint(given))
+        self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"
+        recorder.save_call(call)
+        recorder.save()
+        await recorder.flush()
+
+    def _watch_for_silent_truncation(self, call: ModelCall, turn: _Turn) -> None:
+        """Some servers, Ollama for one, drop the start of a long prompt without a word."""
+        path = {step.node for step in turn.steps[-16:]}
+        sizes = [
+            c.usage.input_tokens for c in self._trace.calls[-8:] if c.usage and (c.node in path or c is call)
+        ]
+        if len(sizes) >= 3 and len(set(sizes[-3:])) == 1 and sizes[-1] >= 1024:
+            log.warning(
+                "the endpoint's count of prompt tokens stays at %d while conversations grow. "
+                "It may be cutting prompts silently; raise its context size.",
+                sizes[-1],
+            )
+
+
+def _as_rollout_error(error: Exception) -> RolloutError:
+    if isinstance(error, RolloutError):
+        return error
+    if isinstance(error, Failure):
+        return ProviderError(str(error), error.status)
+    fault = InterceptionError(f"{type(error).__name__}: {error}")
+    fault.__cause__ = error
+    return fault
