@@ -93,7 +93,7 @@ class VftuiApp(App[Leaving]):
 
 
 def watch(folder: RunFolder | None) -> Leaving:
-    """Run the app to its end. Raises StoreError for a run that will not open, and whatever crashed the app."""
+    """Run the app to its end. Raises StoreError for a run that will not open, and any crash of the app."""
     if folder is None:
         raise ValueError("the app needs a run to show")
     with RunReader(folder) as reader:

@@ -37,20 +37,21 @@ _PHASE = Column("phase", 10, 10, lambda row, run, now: wording.phase_word(row, r
 _NAME = Column("task", 4, 9, lambda row, run, now: one_line(row.name))
 _TITLE = Column("name", 20, 3, lambda row, run, now: one_line(row.task_title or ""))
 _RESULT = Column("result", 20, 8, lambda row, run, now: wording.result(row, run))
-_REST = (
+_COUNTS = (
     Column("turns", 5, 4, lambda row, run, now: _count(row.turns), right=True),
     Column("branches", 8, 1, lambda row, run, now: _count(row.branches), right=True),
     Column("in/out", 9, 6, _tokens, right=True),
     Column("cost", 9, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run), right=True),
     Column("time", 6, 7, wording.timer, right=True),
-    Column("stop", 16, 2, lambda row, run, now: one_line(row.stop_condition or "")),
 )
+_STOP = Column("stop", 17, 2, lambda row, run, now: one_line(row.stop_condition or ""))
 
 
 def columns_for(rows: RowOrder, width: int) -> list[Column]:
-    """The result comes last, and takes all the room that is left."""
+    """The result takes all the room that is left."""
     name = replace(_NAME, width=max(_NAME.width, rows.widest_ref + 1 + len(str(rows.highest_number))))
-    columns = [_PHASE, name, *([_TITLE] if rows.has_titles else []), *_REST, _RESULT]
-    while (spare := width + GAP - sum(column.width + GAP for column in columns)) < 0 and len(columns) > 3:
+    columns = [_PHASE, name, *([_TITLE] if rows.has_titles else []), *_COUNTS, _RESULT, _STOP]
+    while (spare := width + GAP - sum(column.width + GAP for column in columns)) < 0 and len(columns) > 4:
         columns.remove(min(columns, key=lambda column: column.priority))
-    return [*columns[:-1], replace(_RESULT, width=max(1, _RESULT.width + spare))]
+    result = replace(_RESULT, width=max(1, _RESULT.width + spare))
+    return [result if column is _RESULT else column for column in columns]

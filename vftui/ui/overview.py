@@ -14,12 +14,13 @@ from vftui.store.rows import RunInfo
 from vftui.ui import wording
 from vftui.ui.feed import Results
 from vftui.ui.histogram import Histogram
-from vftui.ui.strips import GAP, NOTHING, bar, fitting, joined, shortened, spaces, span, spread
+from vftui.ui.strips import GAP, NOTHING, bar, fitting, joined, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.wrapping import wrapped
 
-_ONE_LINE_OF_RESULTS_FROM = 136
+_ROOMY_FROM = 100
+_AIRY_FROM = 33
 _SHORTEST_BAR = 10
 _LEVELS = "▂▃▄▅▆▇█"
 _STATUS = {
@@ -46,27 +47,24 @@ def title(run: RunInfo, width: int, palette: Palette) -> Strip:
     )
 
 
-def overview(watched: WatchedRun, width: int, most_lines: int, palette: Palette) -> list[Strip]:
+def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
+    """At most a third of the screen's `height`, so that 24 lines leave room for 13 rollouts."""
     run, results = watched.run, watched.results
-    wide = width >= _ONE_LINE_OF_RESULTS_FROM
+    gap = GAP if width >= _ROOMY_FROM else 2
     if run is None or results is None:
-        loading = span(f"Reading rollouts… {len(watched.rows):,}", palette.muted)
-        lines = [loading, *[NOTHING] * (3 if wide else 4)]
+        lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 4]
     else:
         summary = results.summary
-        reward, spend = _reward(results, palette), _spend(summary, run, palette)
-        right = fitting(spend, width // 2)
         lines = [
-            _progress(results, run, watched.now, width, palette),
-            *(
-                [spread(fitting(reward, width - right.cell_length - GAP), right, width)]
-                if wide
-                else [fitting(reward, width, 2), fitting(spend, width)]
-            ),
+            _progress(results, run, watched.now, width, gap, palette),
+            fitting(_reward(results, palette), width, gap),
+            fitting(_spend(summary, run, palette), width),
             _phase_means(summary, width, palette),
             _phase_bar(summary, width, palette),
         ]
-    return lines + _alerts(watched, width, max(1, most_lines - len(lines)), palette)
+    if height >= _AIRY_FROM:
+        lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
+    return lines + _alerts(watched, width, max(1, height // 3 - len(lines)), palette)
 
 
 def alerts(watched: WatchedRun) -> list[str]:
@@ -95,7 +93,7 @@ def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) 
     return lines
 
 
-def _progress(results: Results, run: RunInfo, now: float, width: int, palette: Palette) -> Strip:
+def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, palette: Palette) -> Strip:
     counts = results.summary.rollouts
     facts = [
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
@@ -112,12 +110,14 @@ def _progress(results: Results, run: RunInfo, now: float, width: int, palette: P
         facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
     if counts.cancelled:
         facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
-    text = fitting(facts, width - _SHORTEST_BAR - 2, GAP if width >= 100 else 2)
+    if truncated := results.summary.truncated:
+        facts.append(span(f"{truncated:,} truncated", palette.warning))
+    text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     parts = [
         (results.phases.get(phase, 0), "━", palette.phases[phase])
         for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
     ]
-    bar_width = min(width * 2 // 5, width - text.cell_length - 2)
+    bar_width = min(width // 3, width - text.cell_length - 2)
     return joined([bar([*parts, (counts.unfinished, "─", palette.faint)], bar_width), text], 2)
 
 
@@ -133,8 +133,6 @@ def _reward(results: Results, palette: Palette) -> list[Strip]:
         parts.append(_labelled("errors as zero", wording.score(summary.mean_errors_as_zero, 3), palette))
     if results.histogram:
         parts.append(_histogram(results.histogram, palette))
-    if summary.truncated:
-        parts.append(span(f"{summary.truncated:,} truncated", palette.warning))
     if (k := max(summary.pass_at_k, default=1)) > 1:
         parts.append(_labelled(f"pass@{k}", wording.score(summary.pass_at_k[k], 3), palette))
     return parts
@@ -149,7 +147,7 @@ def _histogram(spread_of: Histogram, palette: Palette) -> Strip:
         for count in spread_of.counts
     ]
     low, high = (span(f"{end:.3g}", palette.muted) for end in (spread_of.low, spread_of.high))
-    return Strip.join([low, *bars, high])
+    return joined([low, Strip.join(bars), high], 1)
 
 
 def _spend(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
@@ -157,7 +155,7 @@ def _spend(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
     for role, spend in (("agent", summary.agent), ("judge", summary.judge)):
         if role == "judge" and not spend.calls:
             continue
-        pieces = [span(role, palette.muted)]
+        pieces = [span(f"{role:6}" if role == "agent" else role, palette.muted)]
         for count, way in ((spend.all_input_tokens, "in"), (spend.output_tokens, "out")):
             unknown = not spend.metered_calls and spend.unmetered_calls(run.live)
             pieces += [span("?" if unknown else formatting.tokens(count), palette.text)]
@@ -178,7 +176,7 @@ def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
     ]
     detail = span(f" ({' + '.join(split)})" if split else "", palette.muted)
     detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
-    label = span("mean", palette.muted) + spaces(1)
+    label = span("mean   ", palette.muted)
     line = label + joined(detailed.values())
     return line if line.cell_length <= width else shortened(label + joined(means.values(), 2), width)
 

@@ -47,13 +47,14 @@ class WatchedRun:
     async def catch_up(self, move_timers: bool = True) -> None:
         """Read all that has changed, and tell the listeners if there is anything new to draw."""
         async with self._turn:
-            before = self._shown()
+            results, rest = self.results, self._status()
             try:
                 await self._read_pages()
                 self.problem = None
             except StoreError as error:
                 self.problem = str(error)
-            if move_timers or before != self._shown():
+            # Results are made anew whenever a row or the run's status changes.
+            if move_timers or results is not self.results or rest != self._status():
                 self._tell()
 
     async def attempt(self, rollout_id: int) -> StoredAttempt:
@@ -71,10 +72,9 @@ class WatchedRun:
             if first or time.monotonic() - self._told >= _LIVE_POLL_SECONDS:
                 self._tell()
 
-    def _shown(self) -> object:
+    def _status(self) -> object:
         run = self.run
-        # Results are made anew whenever a row changes.
-        return id(self.results), self.results, self.problem, run and (run.note, run.notices, run.concurrency)
+        return self.problem, run and (run.note, run.notices, run.concurrency)
 
     def _tell(self) -> None:
         self.now, self._told = self._clock(), time.monotonic()

@@ -39,7 +39,9 @@ def result(row: RolloutRow, run: RunInfo) -> str:
     if is_cut_off(row, run):
         return f"{'crashed' if run.status == 'crashed' else 'stopped'} in {row.phase}"
     if row.phase is Phase.ERROR and (error := row.error):
-        return one_line(f"{error.phase or error.type}: {error.message or error.type}")
+        # "running: …" would read as a state, and that is where most errors happen anyway.
+        where = "" if error.phase in (None, Phase.RUNNING) else f"{error.phase}: "
+        return one_line(where + (error.message or error.type))
     if row.phase is Phase.SUCCESS:
         reward = "no reward" if row.reward is None else score(row.reward)
         return f"{reward}  truncated" if row.truncated else reward

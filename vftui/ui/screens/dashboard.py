@@ -66,5 +66,4 @@ class Dashboard(Screen[None]):
         return [overview.title(self._watched.run, width, palette)] if self._watched.run else []
 
     def _draw_overview(self, width: int, palette: Palette) -> list[Strip]:
-        # A third of the screen at most, so that 24 lines leave room for 13 rollouts.
-        return overview.overview(self._watched, width, self.app.size.height // 3, palette)
+        return overview.overview(self._watched, width, self.app.size.height, palette)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from textual.geometry import Region, Size
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -28,14 +28,12 @@ class Lines(Widget):
             return
         old, self._lines = self._lines, self._draw(self.size.width, palette_of(self))
         if len(old) != len(self._lines):
-            self.refresh(layout=True)
+            self.styles.height = max(1, len(self._lines))
+            self.refresh()
             return
         for y, line in enumerate(self._lines):
             if line != old[y]:
                 self.refresh(Region(0, y, self.size.width, 1))
-
-    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return max(1, len(self._lines))
 
     def render_line(self, y: int) -> Strip:
         line = self._lines[y] if y < len(self._lines) else NOTHING

@@ -138,7 +138,7 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
         palette, run, rows = palette_of(self), self._watched.run, self._rows
         if y < _HEADING:
             headings = (cell(column.heading, column.width, column.right) for column in self._columns)
-            return " " * _MARGIN + (" " * GAP).join(headings), palette.muted
+            return " " * _MARGIN + (" " * GAP).join(headings), palette.muted + Style(underline=True)
         index = self.scroll_offset.y + y - _HEADING
         if run is None or index >= len(rows):
             empty = y == _HEADING and self._watched.results is not None

@@ -1,4 +1,4 @@
-"""Scrolls through text of any size. It is wrapped in short slices, so it shows at once and keys still work."""
+"""Scrolls through text of any size, wrapping it in short slices so that it shows at once."""
 
 import time
 from bisect import bisect_right
