@@ -1,0 +1,61 @@
+"""Drives the app, and reads back what it has drawn."""
+
+import asyncio
+import contextlib
+
+from tests.ui.runs import Clock
+from vftui.ui.app import VftuiApp
+from vftui.ui.screens.trace import TraceScreen
+from vftui.ui.widgets.text_view import TextView
+
+
+@contextlib.asynccontextmanager
+async def opened(run, size=(80, 24), clock=None):
+    async with VftuiApp(run.folder, clock or Clock()).run_test(size=size) as pilot:
+        await settle(pilot)
+        yield pilot
+
+
+async def settle(pilot):
+    """Wait until the screen shows all that is stored, at the clock's present time."""
+    await pilot.app.watched.catch_up()
+    await pilot.pause()
+    screen = pilot.app.screen
+    if isinstance(screen, TraceScreen):
+        await until(lambda: screen.shown_seq == screen.row.seq and not screen.query_one(TextView).is_wrapping)
+    await pilot.pause()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def strips(pilot):
+    return pilot.app.screen._compositor.render_strips()
+
+
+def lines(pilot):
+    return [strip.text for strip in strips(pilot)]
+
+
+def text(pilot):
+    return "\n".join(lines(pilot))
+
+
+def row_strip(pilot, name):
+    [strip] = [strip for strip in strips(pilot) if f" {name} " in strip.text]
+    return strip
+
+
+def colours(strip):
+    """Of the visible text, without the scrollbar."""
+    segments = strip.crop(0, strip.cell_length - 1)
+    return {segment.style.color.triplet.hex for segment in segments if segment.text.strip()}
+
+
+def cursor(pilot):
+    """The name of the rollout that the cursor is drawn on."""
+    [line] = [line for line in lines(pilot) if line.startswith("▌")]
+    return line[2:].split()[1]
