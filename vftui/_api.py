@@ -32,6 +32,10 @@ from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.decorators import intercept, metric, reward, stop
+from vftui.tasks.images import image_data_url
+from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
+from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
+from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 
@@ -73,8 +77,15 @@ __all__ = [
     "Trace",
     "Usage",
     "UserMessage",
+    "compare_stdout_results",
+    "extract_boxed_answer",
+    "image_data_url",
     "intercept",
     "metric",
+    "parse_judge_choice",
+    "parse_pytest_outcomes",
+    "read_answer_file_or_last_reply",
     "reward",
     "stop",
+    "verify_boxed_math_answer",
 ]
