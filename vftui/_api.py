@@ -3,6 +3,7 @@
 from vftui.config.base import BaseConfig
 from vftui.config.client import SamplingConfig
 from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
+from vftui.config.server_configs import SharedToolsetConfig, ToolsetConfig, UserConfig
 from vftui.core.errors import (
     HarnessError,
     InputError,
@@ -10,6 +11,8 @@ from vftui.core.errors import (
     RolloutError,
     SandboxError,
     TaskError,
+    ToolsetError,
+    UserError,
 )
 from vftui.core.exchange import Request, Response
 from vftui.core.messages import (
@@ -31,11 +34,12 @@ from vftui.core.usage import Usage
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.tasks.decorators import intercept, metric, reward, stop
+from vftui.tasks.decorators import intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
 from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
 from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
 from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
+from vftui.tasks.servers import Toolset, User
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 
@@ -60,6 +64,7 @@ __all__ = [
     "RuntimeConfig",
     "SamplingConfig",
     "SandboxError",
+    "SharedToolsetConfig",
     "State",
     "SystemMessage",
     "Task",
@@ -74,8 +79,14 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolMessage",
+    "Toolset",
+    "ToolsetConfig",
+    "ToolsetError",
     "Trace",
     "Usage",
+    "User",
+    "UserConfig",
+    "UserError",
     "UserMessage",
     "compare_stdout_results",
     "extract_boxed_answer",
@@ -87,5 +98,6 @@ __all__ = [
     "read_answer_file_or_last_reply",
     "reward",
     "stop",
+    "tool",
     "verify_boxed_math_answer",
 ]

@@ -72,6 +72,15 @@ def intercept(function: Any = None, /, *, priority: int = 0) -> Any:
     return _marking(Mark("intercept", priority), function)
 
 
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, name: str | None = None) -> Any:
+    """Offer a toolset's method to the model. Its docstring and type hints are what the model is told."""
+    return _marking(Mark("tool", name=name), function)
+
+
 def handlers(owner: object, kind: str) -> list[Handler]:
     """The marked methods of `owner`: highest priority first, then by name."""
     return [

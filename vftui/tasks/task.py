@@ -4,11 +4,13 @@ from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
 
+from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TaskConfig
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.tasks.scoring import score_trace
+from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
 
@@ -17,6 +19,8 @@ class Task(Generic[DataT, StateT, ConfigT]):
     """All the rollouts of a task share one instance, so keep what changes in `trace.state`."""
 
     NEEDS_CONTAINER: ClassVar[bool] = False
+    tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
+    user: ClassVar[type[AnyUser] | None] = None
 
     def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
         self.data = data
@@ -31,6 +35,17 @@ class Task(Generic[DataT, StateT, ConfigT]):
     async def score(self, trace: Trace[DataT, StateT], runtime: Runtime | None = None) -> None:
         """Record the metrics, then the rewards. Without a runtime, those that need one are skipped."""
         await score_trace(self, trace, runtime)
+
+    def server_config(self, server: type[AnyServer]) -> BaseConfig:
+        """The config for one of `tools` or for `user`: the field of this task's config that has its type."""
+        return find_config(server, self.config, [*self.tools, *filter(None, [self.user])])
+
+    def tool_servers(self) -> list[AnyToolset]:
+        """New toolsets, for one rollout."""
+        return [toolset(self.server_config(toolset)) for toolset in self.tools]
+
+    def user_server(self) -> AnyUser | None:
+        return self.user(self.server_config(self.user)) if self.user else None
 
 
 AnyTask = Task[Any, Any, Any]

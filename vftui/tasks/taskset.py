@@ -8,8 +8,10 @@ from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
 
+from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.errors import InputError
+from vftui.tasks.servers import AnyToolset, find_config
 from vftui.tasks.task import AnyTask
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 
 class Taskset(Generic[TaskT, ConfigT]):
     INFINITE: ClassVar[bool] = False
+    tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
+    """Toolsets that are set up once and shared by every rollout."""
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -31,6 +35,13 @@ class Taskset(Generic[TaskT, ConfigT]):
     def select(self, num_tasks: int | None = None, shuffle: bool = False) -> list[TaskT]:
         """The first `num_tasks` tasks; with `shuffle`, a sample of the whole set that is the same each time."""
         return list(stream_tasks(self, num_tasks, shuffle))
+
+    def server_config(self, server: type[AnyToolset]) -> BaseConfig:
+        """The config for one of `tools`: the field of this taskset's config that has its type."""
+        return find_config(server, self.config, self.tools)
+
+    def tool_servers(self) -> list[AnyToolset]:
+        return [toolset(self.server_config(toolset)) for toolset in self.tools]
 
 
 AnyTaskset = Taskset[Any, Any]
