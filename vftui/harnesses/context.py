@@ -64,13 +64,8 @@ class ModelContext:
 
         url, token = self._socket()
         http = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
-        client = anthropic.AsyncAnthropic(
-            base_url=url.removesuffix("/v1"),
-            api_key=token,
-            auth_token=token,
-            timeout=_NO_HURRY,
-            http_client=http,
-        )
+        root = url.removesuffix("/v1")
+        client = anthropic.AsyncAnthropic(base_url=root, api_key=token, timeout=_NO_HURRY, http_client=http)
         self._cleanup.push_async_callback(client.close)
         return client
 
