@@ -8,7 +8,7 @@ from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.math_answers import extract_boxed_answer, without_thinking
 
-_LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)(?![^\W_])", re.I | re.M)
+_LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)", re.I | re.M)
 
 
 def parse_judge_choice(content: str | None, choices: Sequence[str] = ("A", "B", "C")) -> str | None:
