@@ -18,8 +18,12 @@ from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Placement, Runtime
 from vftui.store.recorder import Recorder
+from vftui.tasks.equipment import equip
 from vftui.tasks.invoke import inject
+from vftui.tasks.judges.docket import Docket, judging
 from vftui.tasks.scoring import score_trace
+from vftui.tasks.servers import Rollout
+from vftui.tasks.task import has_group_rewards
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,10 @@ class Attempt:
         self.caller = Caller(self.recorder, job.record)
         self.cancel_wanted = False
         """Set by the user's cancel. Any other cancellation is a stop of the run, and leaves it unfinished."""
+        self.superseded = False
+        """Set when the user has asked for a new attempt in this one's place."""
+        self.in_group = has_group_rewards(job.task)
+        self.awaits_group = False
         self._shop = shop
 
     @property
@@ -46,7 +54,9 @@ class Attempt:
         """Never raises for a failure of the rollout's own, and always frees its runtime."""
         resources = AsyncExitStack()
         try:
-            await self._pass_through_phases(resources)
+            if not self.cancel_wanted:
+                with judging(Docket(self._shop.connections, [self.caller])):
+                    await self._pass_through_phases(resources)
             failure = None
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             failure = error
@@ -58,8 +68,13 @@ class Attempt:
     def finish(self, phase: Phase) -> None:
         for span in self.trace.timing.spans().values():
             span.end = span.end or time.time()
+        self.awaits_group = False
         self.recorder.phase, self.recorder.note = phase, None
         self.recorder.save()
+
+    def finish_cancelled(self) -> None:
+        self.trace.stop_condition = "cancelled"
+        self.finish(Phase.CANCELLED)
 
     def fail(self, error: BaseException) -> None:
         log.info("rollout %s failed in %s: %s", self.job.name, self.phase, describe(error))
@@ -81,16 +96,25 @@ class Attempt:
                 await inject(task.setup, available)
             with blame(HarnessError, "setup"):
                 await harness.setup(runtime)
+            shared, disabled = self._shop.plan.pairing.shared_tools, harness.config.disabled_tools or ()
+            equipment = await equip(task, Rollout(trace, runtime), shared, disabled, resources)
         async with self._phase(Phase.RUNNING, None, HarnessError):
-            await run_harness(self._shop, task, self.caller, runtime, limits.rollout or own.harness)
+            limit = limits.rollout or own.harness
+            await run_harness(self._shop, task, self.caller, runtime, equipment, limit)
         async with self._phase(Phase.FINALIZE, limits.finalize or own.finalize, TaskError):
             with blame(TaskError, "finalize"):
                 await inject(task.finalize, available)
-        async with self._phase(Phase.SCORING, limits.scoring or own.scoring, TaskError):
+        await self._score(runtime)
+
+    async def _score(self, runtime: Runtime | None) -> None:
+        task, plan = self.job.task, self._shop.plan
+        async with self._phase(
+            Phase.SCORING, plan.config.timeout.scoring or task.data.timeout.scoring, TaskError
+        ):
             with blame(TaskError, "scoring"):
-                await score_trace(harness, trace, runtime)
-                await task.score(trace, runtime)
-                trace.check_scores()
+                await score_trace(plan.harness, self.trace, runtime)
+                await task.score(self.trace, runtime)
+                self.trace.check_scores()
 
     @asynccontextmanager
     async def _phase(
@@ -120,14 +144,16 @@ class Attempt:
     def _conclude(self, failure: BaseException | None) -> None:
         shop = self._shop
         if self.cancel_wanted:
-            self.trace.stop_condition = "cancelled"
-            self.finish(Phase.CANCELLED)
+            self.finish_cancelled()
         # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
         elif _is_cancelled() or not shop.disk.has_room() or (failure and shop.gate.stop):
             self.recorder.note = None
             self.recorder.save()
         elif failure:
             self.fail(failure)
+        elif self.in_group:
+            self.awaits_group = True
+            self.recorder.show("waiting for its group")
         else:
             self.finish(Phase.SUCCESS)
 

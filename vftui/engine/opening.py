@@ -9,15 +9,17 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from vftui.clients.connections import open_client
+from vftui.clients.connections import Connections
 from vftui.clients.gate import Gate
 from vftui.config.run import RunConfig
 from vftui.engine import creation
+from vftui.engine.attempt import Attempt
 from vftui.engine.backlog import Backlog
 from vftui.engine.disk import DiskWatch
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.notices import capture_log
 from vftui.engine.plan import Plan, planned
+from vftui.engine.scheduler import Scheduler
 from vftui.engine.workshop import Workshop
 from vftui.interception.pool import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
@@ -25,6 +27,7 @@ from vftui.store import catalog, statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.writer import Writer, open_writer
+from vftui.tasks.equipment import start_shared
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +50,12 @@ async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[E
         creation.check_output_folder(config.output_dir)
         plan = stack.enter_context(planned(config))
         _raise_file_limit(config.max_concurrent)
+        await start_shared(plan.pairing.shared_tools, stack)
         gate = Gate(config.max_cost_usd)
-        client = await open_client(plan.endpoint, gate, stack, listener.progress)
+        connections = Connections(config, gate, listener.progress)
+        stack.push_async_callback(connections.close)
+        for endpoint in plan.endpoints():
+            await connections.client(endpoint)
 
         folder = creation.make_folder(config)
         stack.enter_context(folder.owned())
@@ -63,12 +70,19 @@ async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[E
         stack.push_async_callback(pool.close)
         disk = DiskWatch(folder.path, config.min_free_disk_mb, gate)
         shop = Workshop(
-            plan=plan, run_uid=uid, owner=owner, sink=writer, gate=gate, disk=disk, client=client, pool=pool
+            plan=plan,
+            run_uid=uid,
+            owner=owner,
+            sink=writer,
+            gate=gate,
+            disk=disk,
+            connections=connections,
+            pool=pool,
         )
         reader = RunReader(folder)
         stack.callback(reader.close)
         backlog = Backlog(reader, plan.shelf, range(len(plan.shelf)), "lenient")
-        yield Engine(shop, writer, reader, backlog, run_log)
+        yield Engine(shop, writer, reader, Scheduler(shop, writer, backlog, Attempt), run_log)
 
 
 async def _create_database(

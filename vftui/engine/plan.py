@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
+from typing import Literal
 
-from vftui.clients.connections import check_endpoint
-from vftui.clients.prices import Prices
-from vftui.config.endpoint import resolve_endpoint
+from vftui.clients.connections import check_endpoint, judge_endpoint
+from vftui.config.endpoint import Endpoint, resolve_endpoint
+from vftui.config.judge import judge_configs_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError
+from vftui.engine.pairing import Pairing
 from vftui.engine.shelf import TaskShelf
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.modules import explain
 from vftui.runtimes.choice import RuntimeChoice, choose_runtime
 from vftui.tasks.checks import check_handlers
-from vftui.tasks.task import AnyTask
+from vftui.tasks.task import AnyTask, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset
 
 log = logging.getLogger(__name__)
@@ -25,7 +28,6 @@ class Plan:
     def __init__(self, config: RunConfig, shelf: TaskShelf) -> None:
         self.config = config
         self.shelf = shelf
-        self.endpoint = resolve_endpoint(config.model, config.client)
         self.task_types: list[type[AnyTask]] = []
         self._runtimes: dict[bool, RuntimeChoice] = {}
         try:
@@ -35,6 +37,11 @@ class Plan:
             raise
         except Exception as error:
             raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
+        self.pairing = Pairing(config, self.taskset, self.harness)
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        return resolve_endpoint(self.config.model, self.config.client)
 
     def runtime_for(self, task: AnyTask) -> RuntimeChoice:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
@@ -45,26 +52,37 @@ class Plan:
 
     def load(self) -> None:
         config = self.config
-        check_endpoint(self.endpoint)
-        if config.max_cost_usd is not None and not Prices(self.endpoint).known:
-            raise InputError(
-                f"max_cost_usd is set, but the price of '{self.endpoint.model}' is not known. "
-                "Set client.price = { input = ..., output = ... }, in US dollars for a million tokens."
-            )
         self.shelf.fill(self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task)
         if config.num_tasks is not None and len(self.shelf) < config.num_tasks:
             log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.shelf))
         if len(self._runtimes) == 1:
             [(_, config.harness.runtime)] = self._runtimes.values()
+        self.pairing.check_disabled_tools()
         self.harness.check()
+
+    def endpoints(self, with_agent: bool = True) -> list[Endpoint]:
+        judges = [judge_endpoint(judge, self.config) for judge in judge_configs_in(self.config.taskset)]
+        return [self.endpoint, *judges] if with_agent else judges
+
+    def check_endpoints(self, with_agent: bool = True) -> None:
+        for endpoint in self.endpoints(with_agent):
+            check_endpoint(endpoint, self.config.max_cost_usd)
+        for judge in self.config.taskset.task.judges:
+            if judge.model is None:
+                log.warning("judge '%s' names no model, so %s judges itself.", judge.key, self.config.model)
 
     def _check_task(self, task: AnyTask) -> None:
         if type(task) not in self.task_types:
             self.task_types.append(type(task))
             check_handlers(task)
+            if has_group_rewards(task) and self.config.num_rollouts < 2:
+                raise InputError(
+                    f"{type(task).__name__} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
+                )
         self.runtime_for(task)
-        if task.data.prompt is None:
-            raise InputError(f"task {task.data.idx} has no prompt.")
+        for judge in task.plugged_judges():
+            judge.check(task.data)
+        self.pairing.check_task(task)
         try:
             self.harness.resolve_prompt(task.data)
         except HarnessError as error:
@@ -72,8 +90,11 @@ class Plan:
 
 
 @contextmanager
-def planned(config: RunConfig) -> Iterator[Plan]:
+def planned(config: RunConfig, calls: Literal["all", "judges", "none"] = "all") -> Iterator[Plan]:
+    """`calls` says which models will be called, and so whose keys and prices are needed."""
     with closing(TaskShelf()) as shelf:
         plan = Plan(config, shelf)
+        if calls != "none":
+            plan.check_endpoints(with_agent=calls == "all")
         plan.load()
         yield plan

@@ -13,9 +13,12 @@ from vftui.engine.workshop import Workshop
 from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
 from vftui.harnesses.context import ModelContext
 from vftui.interception.slot import Slot
+from vftui.interception.tool_server import ToolServer
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.tasks.equipment import Equipment
 from vftui.tasks.invoke import call, inject, unmet
 from vftui.tasks.task import AnyTask
+from vftui.tasks.tools.remote import load_mcp
 
 # An agent that has been told to stop gets this long to write its files and leave.
 _EXIT_GRACE_SECONDS = 2.0
@@ -23,24 +26,28 @@ _LOG_CHARS = 1 << 20
 
 
 async def run_harness(
-    shop: Workshop, task: AnyTask, caller: Caller, runtime: Runtime, limit: float | None
+    shop: Workshop, task: AnyTask, caller: Caller, runtime: Runtime, equipment: Equipment, limit: float | None
 ) -> None:
     config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
-    slot = Slot(task, caller, shop.client, config)
+    slot = Slot(task, caller, await shop.connections.client(shop.plan.endpoint), config)
     failure = None
     async with AsyncExitStack() as cleanup:
         cleanup.push_async_callback(slot.close)
         model = shop.plan.endpoint.model
-        address = (
-            None if harness.IN_PROCESS else await cleanup.enter_async_context(shop.pool.serve(slot, model))
-        )
+        address, mcp_urls = None, {}
+        if not harness.IN_PROCESS:
+            tools = ToolServer(equipment.tools, slot)
+            cleanup.push_async_callback(tools.close)
+            address = await cleanup.enter_async_context(shop.pool.serve(slot, model, tools))
+            if mcp_urls := tools.urls(address.url, address.token):
+                await load_mcp()
         arguments = {
-            "ctx": ModelContext(model, config.sampling, slot, address, cleanup),
+            "ctx": ModelContext(model, config.sampling, slot, address, cleanup, equipment),
             "trace": trace,
             "runtime": runtime,
             "endpoint": runtime.host_url(address.url) if address else "",
             "secret": address.token if address else "",
-            "mcp_urls": {},
+            "mcp_urls": {name: runtime.host_url(url) for name, url in mcp_urls.items()},
         }
         try:
             async with caller.clock.limit(limit):

@@ -25,7 +25,10 @@ class Harness(ABC, Generic[ConfigT]):
     """It can pass on a system prompt as such. Otherwise that is put before the user's prompt."""
     SUPPORTS_MESSAGE_PROMPT: ClassVar[bool] = False
     SUPPORTS_MCP: ClassVar[bool] = False
+    """It offers the task's tools to the model. A program gets them from `mcp_urls`."""
     SUPPORTS_USER_SIM: ClassVar[bool] = False
+    OWN_TOOLS: ClassVar[tuple[str, ...] | None] = None
+    """The names of the tools that it adds, if they are known, so that `disabled_tools` can be checked."""
     EXECUTES_CODE: ClassVar[bool] = False
     """It runs commands that the model wrote, so the `auto` runtime isolates it."""
     IN_PROCESS: ClassVar[bool] = False

@@ -9,6 +9,7 @@ from vftui.config.client import SamplingConfig
 from vftui.core.exchange import Request, Response
 from vftui.core.messages import Tool, as_messages
 from vftui.interception.slot import Slot
+from vftui.tasks.equipment import Equipment
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -30,9 +31,12 @@ class ModelContext:
         slot: Slot,
         address: "Address | None",
         cleanup: AsyncExitStack,
+        equipment: Equipment,
     ) -> None:
         self.model = model
         self.sampling = sampling
+        self.equipment = equipment
+        """The rollout's tools and simulated user, for the built-in chat loop."""
         self._slot = slot
         self._address = address
         self._cleanup = cleanup

@@ -12,6 +12,7 @@ from aiohttp import web
 from vftui.config.run import InterceptionConfig
 from vftui.interception.routes import Routes, Seat
 from vftui.interception.slot import Slot
+from vftui.interception.tool_server import ToolServer
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +54,11 @@ class ServerPool:
         return len(self._servers)
 
     @asynccontextmanager
-    async def serve(self, slot: Slot, model: str) -> AsyncIterator[Address]:
+    async def serve(self, slot: Slot, model: str, tools: ToolServer | None = None) -> AsyncIterator[Address]:
         token = f"vftui-{secrets.token_hex(24)}"
         async with self._growing:
             server = await self._server_with_room()
-            server.seats[token] = Seat(slot, model)
+            server.seats[token] = Seat(slot, model, tools)
         try:
             yield Address(server.url, token)
         finally:

@@ -11,6 +11,7 @@ from vftui.core.text import Json, digest, from_json, to_json
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Dialect, Failure, FailureKind, Incoming
 from vftui.interception.slot import RolloutEnded, Slot
+from vftui.interception.tool_server import MCP_PATH, ToolServer
 
 _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 # These may differ between a request and its retry.
@@ -24,6 +25,7 @@ class Seat:
 
     slot: Slot
     model: str
+    tools: ToolServer | None = None
     undelivered: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
 
 
@@ -33,6 +35,8 @@ class Routes:
         self._config = config
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path.startswith(MCP_PATH):
+            return await self._serve_tools(request)
         route = request.path.removeprefix("/v1").removeprefix("/v1").rstrip("/")
         dialect = get_dialect("messages" if route.startswith("/messages") else _DIALECTS.get(route, "chat"))
         offered = (
@@ -57,6 +61,14 @@ class Routes:
             seat.slot.refusal = error
             return _error_response(dialect, _as_failure(error))
         return await self._answer(request, seat, incoming)
+
+    async def _serve_tools(self, request: web.BaseRequest) -> web.Response:
+        token, _, server = request.path.removeprefix(MCP_PATH).rstrip("/").partition("/")
+        seat = self._seats.get(token)
+        if seat is None or seat.tools is None:
+            # Not a 401, at which an MCP client would start to sign in.
+            return web.Response(status=404, text="this address is not a live rollout's")
+        return await seat.tools.handle(request, server, self._config.max_body_mb << 20)
 
     async def _read(self, request: web.BaseRequest, dialect: Dialect) -> Incoming:
         limit = self._config.max_body_mb << 20

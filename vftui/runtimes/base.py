@@ -8,7 +8,10 @@ from typing import Any, ClassVar, Generic
 from typing_extensions import TypeVar
 
 from vftui.config.plugin_configs import RuntimeConfig
+from vftui.core.errors import SandboxError
 from vftui.core.task_data import TaskData
+from vftui.core.text import digest
+from vftui.runtimes import shell_scripts
 
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
 
@@ -49,6 +52,7 @@ class Runtime(ABC, Generic[ConfigT]):
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         self.config = config
         self.placement = placement
+        self._uv_scripts: dict[str, list[str]] = {}
 
     @property
     def type(self) -> str:
@@ -88,6 +92,39 @@ class Runtime(ABC, Generic[ConfigT]):
     async def run_program(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> ProgramResult:
         """Run a harness's main program."""
         return await self.run(argv, env)
+
+    async def run_background(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None, log: str = "/dev/null"
+    ) -> None:
+        """Start a program that lives until the runtime stops. Its output goes to the file `log`."""
+        result = await self.run(["sh", "-c", shell_scripts.BACKGROUND, "sh", log, *argv], env)
+        if result.exit_code:
+            raise SandboxError(f"cannot start a background program: {result.stderr.strip()}")
+
+    async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
+        """Install what the source text of a PEP 723 script depends on. Returns the command that runs it."""
+        source = shell_scripts.with_metadata(script.encode() if isinstance(script, str) else script)
+        key = digest(source).hex()
+        if key not in self._uv_scripts:
+            argv = [
+                "sh",
+                "-c",
+                shell_scripts.PREPARE_UV_SCRIPT,
+                "sh",
+                key,
+                shell_scripts.own_programs_folder(),
+            ]
+            result = await self.run(argv, env, stdin=source)
+            if result.exit_code:
+                raise SandboxError(f"cannot prepare a uv script: {result.stderr.strip()[-2000:]}")
+            path, python = result.stdout.splitlines()[-2:]
+            self._uv_scripts[key] = ["sh", "-c", shell_scripts.IN_ENVIRONMENT, "sh", python, path]
+        return list(self._uv_scripts[key])
+
+    async def run_uv_script(
+        self, script: str | bytes, args: Sequence[str] | None = None, env: Mapping[str, str] | None = None
+    ) -> ProgramResult:
+        return await self.run([*await self.prepare_uv_script(script, env), *(args or ())], env)
 
     def host_url(self, url: str) -> str:
         """How a program in the runtime reaches `url`, which is on the engine's loopback."""

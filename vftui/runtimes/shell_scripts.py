@@ -1,0 +1,54 @@
+"""The POSIX shell that gives every runtime background programs and uv scripts."""
+
+import re
+import sys
+from pathlib import Path
+
+# Arguments: the log, then the program and its arguments.
+BACKGROUND = """
+log=$1; shift
+command -v "$1" >/dev/null || { echo "there is no program '$1'" >&2; exit 127; }
+mkdir -p -- "$(dirname -- "$log")" && : >"$log" || exit
+"$@" >"$log" 2>&1 </dev/null &
+"""
+
+# Arguments: the script's hash and one more folder to look for uv in. The script comes on stdin.
+# uv keeps an environment for each path, so the same text must always get the same path.
+# Prints the script's path, then its interpreter.
+PREPARE_UV_SCRIPT = """
+set -e
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/vftui
+mkdir -p "$cache/scripts" 2>/dev/null || { cache=$PWD/.vftui; mkdir -p "$cache/scripts"; }
+script=$cache/scripts/$1.py
+partial=$(mktemp "$script.XXXXXX")
+cat >"$partial"
+mv -f "$partial" "$script"
+PATH=$PATH:$2:$HOME/.local/bin:$cache/bin
+if ! command -v uv >/dev/null; then
+    target=$(mktemp -d "$cache/uv.XXXXXX")
+    trap 'rm -rf "$target"' EXIT
+    python3 -m pip install --quiet --only-binary=:all: --target "$target" uv >&2 || {
+        echo "uv is not in this runtime, and pip could not install it. Put uv on the runtime's PATH." >&2
+        exit 127
+    }
+    mkdir -p "$cache/bin"
+    mv -f "$target/bin/uv" "$cache/bin/uv"
+fi
+unset VIRTUAL_ENV
+uv sync --quiet --script "$script"
+echo "$script"
+uv python find --script "$script"
+"""
+
+# Arguments: an environment's interpreter, then its arguments. The environment's commands come first on the PATH.
+IN_ENVIRONMENT = 'export VIRTUAL_ENV="${1%/*/*}" PATH="${1%/*}:$PATH"; exec "$@"'
+
+
+def with_metadata(script: bytes) -> bytes:
+    """uv makes no environment for a script without a PEP 723 block. At the end, it moves no line number."""
+    declared = re.search(rb"^# /// script\s*$", script, re.MULTILINE)
+    return script if declared else script + b"\n# /// script\n# dependencies = []\n# ///\n"
+
+
+def own_programs_folder() -> str:
+    return str(Path(sys.executable).parent)

@@ -1,0 +1,1 @@
+"""Calls a rollout's tools, whether they are methods or live on an MCP server."""

@@ -1,0 +1,94 @@
+"""One rollout's session with an existing MCP server."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from vftui.core.errors import ToolsetError, describe
+from vftui.core.messages import Tool
+from vftui.core.text import Json
+from vftui.core.threads import in_thread
+from vftui.tasks.tools.results import ReadyTool, ToolResult
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+_CONNECT_SECONDS = 60.0
+
+
+async def load_mcp() -> None:
+    """The import takes over a second, in which other rollouts must go on."""
+
+    def load() -> None:
+        from mcp import Client  # noqa: F401
+        from mcp.server import streamable_http_manager  # noqa: F401
+
+    await in_thread(load)
+
+
+async def remote_tools(toolset: str, url: str, cleanup: AsyncExitStack) -> list[ReadyTool]:
+    await load_mcp()
+    session = _Session(toolset, url)
+    cleanup.push_async_callback(session.close)
+    return await session.open()
+
+
+class _Session:
+    """The library's client must be left by the task that entered it, so it gets a task of its own."""
+
+    def __init__(self, toolset: str, url: str) -> None:
+        self._toolset = toolset
+        self._url = url
+        self._tools: asyncio.Future[list[ReadyTool]] = asyncio.get_running_loop().create_future()
+        self._holder = asyncio.create_task(self._hold())
+        self._failure: BaseException = TimeoutError(f"no answer in {_CONNECT_SECONDS:.0f} s")
+
+    async def open(self) -> list[ReadyTool]:
+        either: list[asyncio.Future[Any]] = [self._tools, self._holder]
+        await asyncio.wait(either, timeout=_CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        if not self._tools.done():
+            raise self._lost(self._failure)
+        return self._tools.result()
+
+    async def close(self) -> None:
+        self._holder.cancel()
+        await asyncio.wait([self._holder])
+
+    async def _hold(self) -> None:
+        from mcp import Client
+
+        try:
+            async with Client(self._url) as client:
+                self._tools.set_result(await self._list(client))
+                await asyncio.Event().wait()
+        except Exception as error:
+            self._failure = error
+
+    async def _list(self, client: "Client") -> list[ReadyTool]:
+        tools, cursor = [], None
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            for tool in page.tools:
+                spec = Tool(name=tool.name, description=tool.description or "", parameters=tool.input_schema)
+                tools.append(ReadyTool(spec, partial(self._call, client, tool.name)))
+            if not (cursor := page.next_cursor):
+                return tools
+
+    async def _call(self, client: "Client", name: str, arguments: Json) -> ToolResult:
+        from mcp import MCPError
+        from mcp.types import INVALID_PARAMS
+
+        try:
+            result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+                return ToolResult.error(f"Error executing tool {name}: {error}")
+            raise self._lost(self._failure if self._holder.done() else error) from error
+        return ToolResult.of(result.content or result.structured_content, result.is_error)
+
+    def _lost(self, error: BaseException) -> ToolsetError:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        # Without the URL, which may hold a token.
+        return ToolsetError(f"the MCP server at {self._toolset}'s url failed: {describe(error)}")
