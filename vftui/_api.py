@@ -1,5 +1,6 @@
 """The names that `vftui` exports. Each is a promise to keep it working."""
 
+from vftui.analysis.opened_run import Run, open_run
 from vftui.config.base import BaseConfig
 from vftui.config.client import SamplingConfig
 from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
@@ -34,6 +35,7 @@ from vftui.core.usage import Usage
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.scripting.run import run
 from vftui.tasks.decorators import intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
 from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
@@ -60,6 +62,7 @@ __all__ = [
     "Request",
     "Response",
     "RolloutError",
+    "Run",
     "Runtime",
     "RuntimeConfig",
     "SamplingConfig",
@@ -93,10 +96,12 @@ __all__ = [
     "image_data_url",
     "intercept",
     "metric",
+    "open_run",
     "parse_judge_choice",
     "parse_pytest_outcomes",
     "read_answer_file_or_last_reply",
     "reward",
+    "run",
     "stop",
     "tool",
     "verify_boxed_math_answer",

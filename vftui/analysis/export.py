@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from vftui.analysis.spreadsheet import csv_lines
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.text import Json, to_json
 from vftui.store.reader import RunReader
@@ -54,4 +55,4 @@ def _jsonl(reader: RunReader) -> Iterator[bytes]:
 
 _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
-FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {"jsonl": _jsonl}
+FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {"jsonl": _jsonl, "csv": csv_lines}

@@ -26,7 +26,11 @@ class FollowedRun:
         return len(rows) < _PAGE
 
     def summary(self) -> Summary:
-        self._run = self._reader.info()
+        before, self._run = self._run, self._reader.info()
+        if self._run.started != before.started:  # Resumed: the threshold and the rate may be others now.
+            self._start_over()
+            while not self.catch_up():
+                pass
         return self.tally.summary(self._run)
 
     def eta(self, now: float) -> float | None:
@@ -46,7 +50,7 @@ class FollowedRun:
         self.tally.add(row)
         self._seq = row.seq
         self._seen.extend(bytes(max(0, row.id + 1 - len(self._seen))))
-        untouched = row.phase is Phase.PENDING and row.attempt == 1 and row.counted
+        untouched = _is_untouched(row)
         self._seen[row.id] = _UNTOUCHED if untouched else _OTHER
         if row.done:
             self._done_lately += (row.timing.start or 0) >= self._run.started
@@ -66,3 +70,9 @@ class FollowedRun:
 
 
 _UNTOUCHED, _OTHER = 1, 2
+
+
+def _is_untouched(row: RolloutRow) -> bool:
+    """Whether a blank row would count the same. One put back to pending may have been paid for."""
+    marks = (row.agent.calls, row.judge.calls, row.resampled, row.note, row.timing.start is not None)
+    return row.phase is Phase.PENDING and row.counted and not any(marks)

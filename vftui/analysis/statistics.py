@@ -1,21 +1,36 @@
-"""Intervals and pass rates. The task is the unit: rollouts of one task are not independent."""
+"""Means, intervals and pass rates. The task is the unit: rollouts of one task are not independent."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 Interval = tuple[float, float]
 
+SAME_WITHIN = 1e-9
+"""Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
+
 _Z95 = 1.959963984540054
+# Scaling by a power of two is exact, and keeps a sum of huge rewards from overflowing.
+_SHRINK = 2.0**-64
 
 
 class TaskScores(NamedTuple):
     """The scored rollouts of one task."""
 
     rollouts: int
-    total: float
+    mean: float
     passes: int
+
+
+def mean_of(counted: Iterable[tuple[float, int]], over: int) -> float:
+    """The sum of each value times its count, divided by `over`. The order makes no difference."""
+    return math.fsum(value * _SHRINK * times for value, times in counted) / over / _SHRINK
+
+
+def average(values: Collection[float]) -> float:
+    return mean_of(((value, 1) for value in values), len(values))
 
 
 def wilson(share: float, trials: float) -> Interval:
@@ -25,43 +40,94 @@ def wilson(share: float, trials: float) -> Interval:
     return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
 
 
-def mean_interval(tasks: Mapping[TaskScores, int], binary: bool) -> Interval | None:
-    """A 95% interval for the mean reward. `tasks` counts the tasks with each result.
+def mean_interval(tasks: Mapping[TaskScores, int], rewards: Collection[float]) -> Interval | None:
+    """A 95% interval for the mean reward. `tasks` counts the tasks with each result; `rewards` are those seen."""
+    if not tasks:
+        return None
+    if all(abs(reward) < SAME_WITHIN or abs(reward - 1) < SAME_WITHIN for reward in rewards):
+        return _share_interval(tasks)
+    return _student_interval(tasks, (0.0, 1.0) if within_unit(rewards) else None)
 
-    Wilson's for one 0/1 rollout a task; else Student's, with the standard error clustered by task.
+
+def paired_interval(differences: Iterable[float], unit_rewards: bool) -> Interval | None:
+    """A 95% interval for the mean of the tasks' differences."""
+    tasks = Counter(TaskScores(1, difference, 0) for difference in differences)
+    return _student_interval(tasks, (-1.0, 1.0) if unit_rewards else None) if tasks else None
+
+
+def within_unit(rewards: Iterable[float]) -> bool:
+    return all(-SAME_WITHIN < reward < 1 + SAME_WITHIN for reward in rewards)
+
+
+def _share_interval(tasks: Mapping[TaskScores, int]) -> Interval:
+    """Wilson's interval at the effective sample size (Korn and Graubard, 1998).
+
+    Student's would cover too seldom near 0 and 1. The size lies between that of rollouts that only repeat
+    each other and that of independent ones, so with one rollout a task it is the number of tasks.
     """
-    task_count = sum(tasks.values())
-    rollouts = sum(task.rollouts * times for task, times in tasks.items())
-    if not rollouts:
+    mean, rollouts = _pooled(tasks)
+    share = 0.0 if mean < SAME_WITHIN else 1.0 if mean > 1 - SAME_WITHIN else mean
+    least = rollouts**2 / sum(task.rollouts**2 * times for task, times in tasks.items())
+    if share in (0, 1) or sum(tasks.values()) < 2:
+        return wilson(share, least)
+    variance = (_half_width(tasks) / _Z95) ** 2
+    effective = share * (1 - share) / variance if variance else rollouts
+    return wilson(share, min(max(effective, least), rollouts))
+
+
+def _student_interval(tasks: Mapping[TaskScores, int], bounds: Interval | None) -> Interval | None:
+    count = sum(tasks.values())
+    if count < 2:
         return None
-    mean = math.fsum(task.total * times for task, times in tasks.items()) / rollouts
-    squares = math.fsum((task.total - mean * task.rollouts) ** 2 * times for task, times in tasks.items())
-    # Tasks that all agree show no spread, but a few 0/1 results are no proof that the mean is exact.
-    if binary and (rollouts == task_count or squares < 1e-12):
-        return wilson(mean, task_count)
-    if task_count < 2:
-        return None
-    half = student_t95(task_count - 1) * math.sqrt(squares * task_count / (task_count - 1)) / rollouts
-    return mean - half, mean + half
+    mean, _ = _pooled(tasks)
+    means = [task.mean for task in tasks]
+    if math.isclose(min(means), max(means), rel_tol=1e-12, abs_tol=1e-12):
+        if bounds is None:
+            return None
+        # Tasks that all agree do not make the mean exact: this share of others could lie at either bound.
+        unseen = wilson(0, count)[1]
+        return mean + unseen * (bounds[0] - mean), mean + unseen * (bounds[1] - mean)
+    half = _half_width(tasks)
+    low, high = bounds or (-math.inf, math.inf)
+    interval = max(low, mean - half), min(high, mean + half)
+    return interval if all(map(math.isfinite, interval)) else None
+
+
+def _pooled(tasks: Mapping[TaskScores, int]) -> tuple[float, int]:
+    """The mean over all rollouts, and their number."""
+    counted = [(task.mean, task.rollouts * times) for task, times in tasks.items()]
+    rollouts = sum(times for _, times in counted)
+    return mean_of(counted, rollouts), rollouts
+
+
+def _half_width(tasks: Mapping[TaskScores, int]) -> float:
+    """Student's t times the standard error, clustered by task."""
+    (mean, rollouts), count = _pooled(tasks), sum(tasks.values())
+    residuals = ((task.mean - mean) * (task.rollouts / rollouts) * math.sqrt(n) for task, n in tasks.items())
+    return student_t95(count - 1) * math.hypot(*sorted(residuals)) * math.sqrt(count / (count - 1))
 
 
 def pass_at_k(tasks: Mapping[TaskScores, int], k: int) -> float | None:
     """The chance that at least one of k rollouts passes, over the tasks with k or more scored."""
-    failing = _all_of_k([(task.rollouts, task.rollouts - task.passes, n) for task, n in tasks.items()], k)
-    return None if failing is None else 1 - failing
+    return _over_tasks(
+        (1 - math.comb(task.rollouts - task.passes, k) / math.comb(task.rollouts, k), times)
+        for task, times in tasks.items()
+        if task.rollouts >= k
+    )
 
 
 def pass_all_k(tasks: Mapping[TaskScores, int], k: int) -> float | None:
     """pass^k: the chance that all of k rollouts pass."""
-    return _all_of_k([(task.rollouts, task.passes, n) for task, n in tasks.items()], k)
+    return _over_tasks(
+        (math.comb(task.passes, k) / math.comb(task.rollouts, k), times)
+        for task, times in tasks.items()
+        if task.rollouts >= k
+    )
 
 
-def _all_of_k(tasks: list[tuple[int, int, int]], k: int) -> float | None:
-    usable = [(drawn, hits, times) for drawn, hits, times in tasks if drawn >= k]
-    if not usable:
-        return None
-    chances = (math.comb(hits, k) / math.comb(drawn, k) * times for drawn, hits, times in usable)
-    return math.fsum(chances) / sum(times for _, _, times in usable)
+def _over_tasks(chances: Iterable[tuple[float, int]]) -> float | None:
+    counted = list(chances)
+    return mean_of(counted, sum(times for _, times in counted)) if counted else None
 
 
 @lru_cache(maxsize=256)

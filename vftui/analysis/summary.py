@@ -1,10 +1,12 @@
 """A run's results, and their JSON form."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 
 from vftui.analysis.statistics import Interval
 from vftui.core.exit_codes import Exit
 from vftui.core.text import Json
+from vftui.core.timing import Phase
 from vftui.core.usage import Spend
 from vftui.store.rows import RunInfo
 
@@ -19,6 +21,12 @@ class Counts:
     cancelled: int
     unfinished: int
     resampled: int
+
+    @classmethod
+    def of(cls, phases: Counter[Phase], resampled: int) -> "Counts":
+        scored, errored, cancelled = phases[Phase.SUCCESS], phases[Phase.ERROR], phases[Phase.CANCELLED]
+        total = phases.total()
+        return cls(total, scored, errored, cancelled, total - scored - errored - cancelled, resampled)
 
     @property
     def done(self) -> int:
@@ -47,6 +55,8 @@ class Summary:
     metrics: dict[str, float]
     pass_at_k: dict[int, float]
     pass_all_k: dict[int, float]
+    pass_tasks: dict[int, int]
+    """For each k, the tasks with that many scored rollouts, which its rates are over."""
     phases: dict[str, float | None]
     running_split: dict[str, float | None]
     """The mean of `running`, as model, harness and waiting."""
@@ -97,7 +107,15 @@ class Summary:
             "stop_reason": run.stop_reason,
             "model": run.model,
             "taskset": run.taskset,
+            **self.results_json(),
+        }
+
+    def results_json(self) -> Json:
+        """What can be said of any set of rollouts, and so of a group as of a run."""
+        live = self.run.live
+        return {
             "rollouts": asdict(self.rollouts),
+            "tasks_scored": self.tasks_scored,
             "reward": {
                 "mean": self.mean,
                 "mean_errors_as_zero": self.mean_errors_as_zero,
@@ -107,10 +125,11 @@ class Summary:
             "metrics": self.metrics,
             "pass_at_k": {str(k): rate for k, rate in self.pass_at_k.items()},
             "pass_all_k": {str(k): rate for k, rate in self.pass_all_k.items()},
+            "pass_tasks": {str(k): tasks for k, tasks in self.pass_tasks.items()},
             "truncated": self.truncated_share,
             "stop_conditions": self.stop_conditions,
             "errors": [asdict(kind) for kind in self.errors],
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": {"agent": self.agent.to_json(run.live), "judge": self.judge.to_json(run.live)},
+            "usage": {"agent": self.agent.to_json(live), "judge": self.judge.to_json(live)},
         }

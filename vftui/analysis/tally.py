@@ -4,13 +4,12 @@ Rows can be added and taken back in any order, and the results are the same to t
 the tally holds counts, and sums them exactly only when asked.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from vftui.analysis import statistics
-from vftui.analysis.statistics import TaskScores
+from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import Counts, ErrorKind, Summary
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
@@ -30,9 +29,9 @@ class Tally:
         """How many rollouts got each reward."""
         self.notes: Counter[str] = Counter()
         """What unfinished rollouts are waiting for."""
-        # Weights of 0.7, 0.2 and 0.1 must reach a threshold of 1.
-        self._pass_from = pass_threshold - 1e-9
-        self._task_rewards: dict[int, tuple[float, ...]] = {}
+        self._pass_from = pass_threshold - statistics.SAME_WITHIN
+        self._task_rewards: dict[int, list[float]] = {}
+        self._unsettled: set[int] = set()
         self._tasks: Counter[TaskScores] = Counter()
         self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
         self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
@@ -58,33 +57,35 @@ class Tally:
         self._apply(row, -1)
 
     def summary(self, run: RunInfo) -> Summary:
-        scored, errored, cancelled = (
-            self.phases[phase] for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
-        )
-        total, rewarded = self.phases.total(), self.reward_counts.total()
-        reward_sum = _sum(self.reward_counts)
+        counts = Counts.of(self.phases, self._resampled)
+        scored, rewarded = counts.scored, self.reward_counts.total()
+        self._settle_tasks()
+        pass_at_k = self._pass_rates(statistics.pass_at_k)
         # A taskset with no rewards has no mean, rather than a mean of zero.
-        ended = rewarded + errored + cancelled if rewarded or not scored else 0
+        ended = rewarded + counts.errored + counts.cancelled if rewarded or not scored else 0
         scored_cost = self._scored_spend.cost_usd
         return Summary(
             run=run,
-            rollouts=Counts(
-                total, scored, errored, cancelled, total - scored - errored - cancelled, self._resampled
-            ),
+            rollouts=counts,
             tasks_scored=len(self._task_rewards),
-            mean=reward_sum / rewarded if rewarded else None,
-            mean_errors_as_zero=reward_sum / ended if ended else None,
-            ci95=self._interval(),
+            mean=mean_of(self.reward_counts.items(), rewarded) if rewarded else None,
+            mean_errors_as_zero=mean_of(self.reward_counts.items(), ended) if ended else None,
+            ci95=statistics.mean_interval(self._tasks, self.reward_counts),
             # Over every rewarded rollout, so that the parts add up to the mean.
             rewards={
-                name: _sum(values) / rewarded for name, values in sorted(self._rewards.items()) if values
+                name: mean_of(values.items(), rewarded)
+                for name, values in sorted(self._rewards.items())
+                if values
             },
             metrics={
-                name: _sum(values) / values.total()
+                name: mean_of(values.items(), values.total())
                 for name, values in sorted(self._metrics.items())
                 if values
             },
-            pass_at_k=self._pass_rates(statistics.pass_at_k),
+            pass_at_k=pass_at_k,
+            pass_tasks={
+                k: sum(n for task, n in self._tasks.items() if task.rollouts >= k) for k in pass_at_k
+            },
             pass_all_k=self._pass_rates(statistics.pass_all_k),
             phases={str(phase): self._mean_seconds(phase) for phase in TIMED_PHASES},
             running_split={part: self._mean_seconds(part) for part in ("model", "harness", "waiting")},
@@ -125,20 +126,26 @@ class Tally:
         for name, value in row.rewards.items():
             _count(self._rewards[name], value, sign)
         _count(self.reward_counts, row.reward, sign)
-        rewards = list(self._task_rewards.pop(row.task_id, ()))
-        self._count_task(rewards, -1)
+        rewards = self._task_rewards.setdefault(row.task_id, [])
+        if row.task_id not in self._unsettled:
+            self._unsettled.add(row.task_id)
+            self._count_task(rewards, -1)
         if sign > 0:
             rewards.append(row.reward)
         else:
             rewards.remove(row.reward)
-        self._count_task(rewards, 1)
-        if rewards:
-            self._task_rewards[row.task_id] = tuple(rewards)
+        if not rewards:
+            del self._task_rewards[row.task_id]
+
+    def _settle_tasks(self) -> None:
+        """Put off until now, or a task with thousands of rollouts would be recounted for each."""
+        while self._unsettled:
+            self._count_task(self._task_rewards.get(self._unsettled.pop(), []), 1)
 
     def _count_task(self, rewards: list[float], sign: int) -> None:
         if rewards:
             passes = sum(reward >= self._pass_from for reward in rewards)
-            _count(self._tasks, TaskScores(len(rewards), math.fsum(rewards), passes), sign)
+            _count(self._tasks, TaskScores(len(rewards), statistics.average(rewards), passes), sign)
 
     def _apply_timing(self, row: RolloutRow, sign: int) -> None:
         timing = row.timing
@@ -166,13 +173,6 @@ class Tally:
             for kind, count in _commonest_first(totals)
         ]
 
-    def _interval(self) -> statistics.Interval | None:
-        rewards = self.reward_counts.keys()
-        interval = statistics.mean_interval(self._tasks, binary=rewards <= {0.0, 1.0})
-        if interval and min(rewards) >= 0 and max(rewards) <= 1:
-            return max(0.0, interval[0]), min(1.0, interval[1])
-        return interval
-
     def _pass_rates(self, rate: Callable[[Mapping[TaskScores, int], int], float | None]) -> dict[int, float]:
         most = max((task.rollouts for task in self._tasks), default=0)
         ks = (k for k in range(1, most + 1) if k <= 10 or k in (100, most) or k.bit_count() == 1)
@@ -194,10 +194,6 @@ def _count(counter: Counter[K], key: K, change: int) -> None:
     counter[key] += change
     if not counter[key]:
         del counter[key]
-
-
-def _sum(values: Counter[float]) -> float:
-    return math.fsum(value * times for value, times in values.items())
 
 
 def _commonest_first(counter: Counter[K]) -> list[tuple[K, int]]:

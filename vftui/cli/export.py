@@ -12,7 +12,7 @@ from vftui.cli.options import RunName
 
 def export(
     run: RunName = "last",
-    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl")] = "jsonl",
+    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl or csv.")] = "jsonl",
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: stdout.")
     ] = None,
@@ -28,7 +28,7 @@ def export(
             f"there is no format '{form}'.{did_you_mean(form, FORMATS)} Use: {', '.join(FORMATS)}."
         )
     folder = find_run(run)
-    if output is not None and output.resolve() in (folder.database.resolve(), folder.config.resolve()):
+    if output is not None and output.resolve() in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
     with RunReader(folder) as reader:
         chunks = FORMATS[form](reader)
@@ -42,6 +42,12 @@ def export(
             sys.exit(0)  # The reader has seen enough, as `head` does.
         except OSError as error:
             raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
+
+
+def _files_of(run: Path) -> list[Path]:
+    return [
+        run / name for name in ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml")
+    ]
 
 
 def _write_file(path: Path, chunks: Iterable[bytes]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli import export, report, run
+from vftui.cli import compare, export, init, ls, report, run
 from vftui.core.exit_codes import Exit
 
 _TAKES_OVERRIDES = {"ignore_unknown_options": True}
@@ -22,8 +22,11 @@ def build_app() -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(_root)
     app.command(context_settings=_TAKES_OVERRIDES)(run.run)
+    app.command()(ls.ls)
     app.command()(report.report)
+    app.command()(compare.compare)
     app.command()(export.export)
+    app.command()(init.init)
     return app
 
 

@@ -4,12 +4,14 @@ import contextlib
 import shlex
 import sys
 import time
+from collections.abc import Container, Sequence
 
 from vftui.analysis.export import json_line
+from vftui.analysis.statistics import Interval
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.secrets import redact, redact_bytes
-from vftui.core.text import clean, one_line
+from vftui.core.text import clean, one_line, to_json_text
 from vftui.core.usage import Spend
 
 
@@ -51,6 +53,33 @@ def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
             console.print(Text.assemble((f"{label:<10}", "dim"), clean(redact(value)).replace("\n", " ")))
 
 
+def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
+    """The first row is the header. Rows are never wrapped, so that each is one line for grep."""
+    from rich.cells import cell_len
+
+    cells = [[clean(redact(cell)).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "  ".join(gaps[i] + cell if i in numeric else cell + gaps[i] for i, cell in enumerate(row))
+        bold = not number and sys.stdout.isatty()
+        print(f"\x1b[1m{line.rstrip()}\x1b[0m" if bold else line.rstrip())
+
+
+def shown_value(value: object, limit: int = 40) -> str:
+    if value is None:
+        return "(none)"
+    return one_line(value if isinstance(value, str) and value.strip() else to_json_text(value), limit)
+
+
+def shown_mean(mean: float | None, sign: str = "") -> str:
+    return "-" if mean is None else f"{mean:{sign}.3f}"
+
+
+def shown_interval(interval: Interval | None, sign: str = "") -> str:
+    return f"[{interval[0]:{sign}.3f}, {interval[1]:{sign}.3f}]" if interval else "-"
+
+
 def _fields(summary: Summary) -> list[tuple[str, str]]:
     run, counts = summary.run, summary.rollouts
     others = {name: getattr(counts, name) for name in ("errored", "cancelled", "unfinished", "resampled")}
@@ -86,7 +115,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
 def _reward(summary: Summary) -> str:
     if summary.mean is None:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
-    interval = f"  95% CI [{summary.ci95[0]:.3f}, {summary.ci95[1]:.3f}]" if summary.ci95 else ""
+    interval = f"  95% CI {shown_interval(summary.ci95)}" if summary.ci95 else ""
     return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
 
 
@@ -104,7 +133,10 @@ def _pass_rates(summary: Summary) -> str:
     shown = [
         f"pass@{k} {rate:.3f}" for k, rate in summary.pass_at_k.items() if k == most or k.bit_count() == 1
     ]
-    return "  ".join([*shown, f"pass^{most} {summary.pass_all_k[most]:.3f}"])
+    shown.append(f"pass^{most} {summary.pass_all_k[most]:.3f}")
+    if (tasks := summary.pass_tasks[most]) < summary.tasks_scored:
+        shown.append(f"(k={most} is over the {formatting.count_of(tasks, 'task')} with {most} scored)")
+    return "  ".join(shown)
 
 
 def _named(values: dict[str, float]) -> str:

@@ -1,0 +1,163 @@
+"""report --by, compare, ls and the CSV export, on stored runs."""
+
+import codecs
+import csv
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import vftui as vf
+from tests.support import strict_json
+from tests.ui.runs import StoredRun, fill_with_every_phase
+from vftui.analysis.comparison import compare_runs
+from vftui.store.reader import RunReader
+
+
+def tasks(**rewards):
+    return [({"prompt": name.rstrip("_")}, values) for name, values in rewards.items()]
+
+
+def csv_rows(vftui, run):
+    vftui("export", run, "--format", "csv", "-o", "out.csv")
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_view_gives_one_mean_and_an_error_is_not_a_zero(stored, vftui):
+    stored("a", tasks(p=[1], q=[1], r=[0], s=[None]))
+    report = strict_json(vftui("report", "a", "--json"))
+    assert report["reward"]["mean"] == 2 / 3
+    assert report["reward"]["mean_errors_as_zero"] == 0.5
+    [listed] = strict_json(vftui("ls", "--json"))
+    assert (listed["reward"]["mean"], listed["rollouts"]) == (2 / 3, report["rollouts"])
+    assert listed["cost_usd"] == report["usage"]["agent"]["cost_usd"] == 0.0036
+    assert strict_json(vftui("compare", "a", "a", "--json"))["reward"]["a"] == 2 / 3
+    assert [row["reward"] for row in csv_rows(vftui, "a")] == ["1.0", "1.0", "0.0", ""]
+    run = vf.open_run("a")
+    assert run.summary() == report
+    assert list(run.rollouts()) == [strict_json(line) for line in vftui("export", "a").splitlines()]
+    assert [trace.last_reply for trace in run.traces()] == ["320 km."] * 3 + [""]
+
+
+def by(vftui, field):
+    groups = strict_json(vftui("report", "--by", field, "--json"))["groups"]
+    return [(group["value"], group["reward"]["mean"], group["rollouts"]["total"]) for group in groups]
+
+
+def test_report_by_a_nested_field_or_a_rollouts(stored, vftui):
+    levels = [(10, [1, 1]), (2, [0, None]), (2, [1, 1]), ("\x1b[2J", [None, None])]
+    stored("a", [*(({"row": {"level": level}}, rewards) for level, rewards in levels), ({}, [0, 1])])
+    expected = [(2, 2 / 3, 4), (10, 1, 2), ("\x1b[2J", None, 2), (None, 0.5, 2)]
+    assert by(vftui, "row.level") == by(vftui, "level") == expected
+    assert by(vftui, "stop_condition") == [("agent_completed", 5 / 7, 7), ("error", None, 3)]
+    assert by(vftui, "rewards.correct") == [(0, 0, 2), (1, 1, 5), (None, None, 3)]
+    text = vftui("report", "--by", "level")
+    assert "\x1b" not in text
+    assert text.splitlines()[-4].split()[:2] == ["2", "0.667"]
+
+
+def test_an_unknown_or_ambiguous_field_lists_the_known_ones(stored, vftui):
+    stored("a", [({"subject": "law", "a": {"x": 1}, "b": {"x": 2}}, [1])])
+    with pytest.raises(vf.InputError, match=r"(?s)Did you mean 'subject'.*a\.x.*stop_condition"):
+        vftui("report", "--by", "subjet")
+    with pytest.raises(vf.InputError, match=r"task\.a\.x, task\.b\.x"):
+        vftui("report", "--by", "x")
+
+
+def test_compare_pairs_by_content_and_lists_regressions_first(stored, vftui):
+    a = stored("a", tasks(tie=[1, 1], up=[0, 0], dip=[1, 1], fall=[1, 1], broke=[1, 1], old=[0, 0]))
+    b = stored(
+        "b",
+        tasks(new=[1, 1], broke=[None, None], dip=[1, 0], fall=[0, 0], up=[1, None], tie=[1, 1]),
+        model="next",
+    )
+    found = strict_json(vftui("compare", "a", "b", "--json"))
+    assert [(task["outcome"], task["difference"]) for task in found["tasks"]] == [
+        *[("lost", -1), ("lost", -0.5), ("won", 1)],
+        *[("unscored", None), ("tied", 0), ("only_a", None), ("only_b", None)],
+    ]
+    assert found["tasks"][2]["b"] == {"mean": 1, "rollouts": ["4-0", "4-1"], "rewards": [1, None]}
+    assert (found["reward"]["a"], found["reward"]["b"], found["reward"]["difference"]) == (
+        0.75,
+        0.625,
+        -0.125,
+    )
+    assert found["config_changes"] == [{"key": "model", "a": "my-model", "b": "next"}]
+    assert not found["same_tasks"]
+    text = vftui("compare", "a", "b")
+    assert "1 won, 2 lost, 1 tied" in text
+    assert "the task sets differ: 5 tasks in both, 1 only in A, 1 only in B" in text
+    with RunReader(a) as first, RunReader(b) as second:
+        dip = compare_runs(first, second).tasks[1]
+        assert [second.attempt(id_).task.data["prompt"] for id_ in dip.b.rollout_ids] == ["dip", "dip"]
+
+
+def test_compare_gives_the_paired_interval(stored, vftui):
+    before, after = [0, 1, 0, 0, 1, 0, 1, 0], [1, 1, 0, 1, 0, 1, 1, 0]
+    for name, rewards in (("a", before), ("b", after)):
+        stored(name, [({"n": n}, [reward]) for n, reward in enumerate(rewards)])
+    found = strict_json(vftui("compare", "a", "b", "--json"))
+    assert found["reward"]["ci95"] == pytest.approx(
+        list(stats.ttest_rel(after, before).confidence_interval())
+    )
+    assert found["same_tasks"]
+    assert found["warnings"] == []
+
+
+def test_compare_pools_copies_of_a_task(stored, vftui):
+    stored("a", tasks(p=[1], p_=[0], q=[1]))
+    stored("b", tasks(q=[1], p=[0], p_=[1]))
+    found = strict_json(vftui("compare", "a", "b", "--json"))
+    assert found["counts"]["tied"] == found["counts"]["paired"] == 2
+    assert found["tasks"][0]["b"]["rollouts"] == ["1-0", "2-0"]
+
+
+def test_compare_with_nothing_in_common_gives_no_difference(stored, vftui):
+    stored("a", tasks(p=[1]))
+    stored("b", tasks(q=[0]))
+    assert set(strict_json(vftui("compare", "a", "b", "--json"))["reward"].values()) == {None}
+    assert "no task is in both runs" in vftui("compare", "a", "b")
+
+
+def test_ls_lists_live_and_damaged_runs(stored, vftui, tmp_path):
+    assert strict_json(vftui("ls", "--json")) == []
+    stored("junk", tasks(p=[1])).database.write_bytes(b"not a database" * 100)
+    with closing(sqlite3.connect(stored("odd", tasks(p=[1])).database)) as connection, connection:
+        connection.execute("UPDATE run SET config = '{}'")
+    live = fill_with_every_phase(StoredRun(tmp_path / "runs" / "live", 8, 2))
+    runs = {run["run"]: run for run in strict_json(vftui("ls", "--json"))}
+    text = vftui("ls")
+    live.close()
+    assert {name: run["status"] for name, run in runs.items()} == {
+        "junk": "unreadable",
+        "odd": "unreadable",
+        "live": "running",
+    }
+    assert "is damaged" in runs["junk"]["problem"]
+    assert "6/16" in text
+    assert text.count("unreadable") == 2
+
+
+def test_csv_cells_are_inert_and_numbers_stay_numbers(stored, vftui):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " \n=1", "＝1", "-inf"]
+    plain = ["-5", "-1.5e3", 'a,"b"\nc', "naïve 日本語 🙂", "1-1"]
+    stored(
+        "a", [({"=x": value}, [-0.5]) for value in [*formulas, *plain, "\r=1\0", -3]], reply="=HYPERLINK(A1)"
+    )
+    rows = csv_rows(vftui, "a")
+    assert [row["task.data.=x"] for row in rows] == [*(f"'{text}" for text in formulas), *plain, "␍=1␀", "-3"]
+    assert {(row["reward"], row["last_reply"]) for row in rows} == {("-0.5", "'=HYPERLINK(A1)")}
+    written = Path("out.csv").read_bytes()
+    assert written.startswith(codecs.BOM_UTF8)
+    assert b",-0.5," in written
+
+
+def test_a_long_csv_cell_fits_excel_and_keeps_its_ends(stored, vftui):
+    stored("a", tasks(p=[1]), reply="start" + "🙂" * 30_000 + "end")
+    [cell] = [row["last_reply"] for row in csv_rows(vftui, "a")]
+    assert len(cell.encode("utf-16-le")) // 2 <= 32_767
+    assert (cell[:5], cell[-3:]) == ("start", "end")
+    assert f"{30_000 - cell.count('🙂'):,} characters cut" in cell

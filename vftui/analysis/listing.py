@@ -1,0 +1,100 @@
+"""Every known run at a glance. SQLite does the counting, so a big run lists quickly."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+from vftui.analysis.statistics import mean_of
+from vftui.analysis.summary import SCHEMA_VERSION, Counts
+from vftui.core.errors import InputError, describe
+from vftui.core.text import Json
+from vftui.core.timing import Phase
+from vftui.core.usage import Spend
+from vftui.store import overall
+from vftui.store.catalog import known_runs, shown_path
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListedRun:
+    """Of a run that cannot be read, only the first four fields and `problem` are known."""
+
+    folder: RunFolder
+    id: str
+    path: str
+    status: str
+    """A run's status, or `starting`, or `unreadable`."""
+    problem: str | None = None
+    created: float | None = None
+    model: str | None = None
+    taskset: str | None = None
+    rollouts: Counts | None = None
+    mean: float | None = None
+    spend: Spend | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.status in ("starting", "running", "paused")
+
+    def to_json(self) -> Json:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "run": self.id,
+            "path": self.path,
+            "status": self.status,
+            "problem": self.problem,
+            "created": self.created,
+            "model": self.model,
+            "taskset": self.taskset,
+            "rollouts": self.rollouts and asdict(self.rollouts),
+            "reward": {"mean": self.mean},
+            "cost_usd": self.spend and self.spend.cost_usd,
+            "unmetered_calls": self.spend and self.spend.unmetered_calls(self.live),
+        }
+
+
+def list_runs() -> list[ListedRun]:
+    """The most recently started or resumed first."""
+    return [listed_run(folder) for folder in known_runs()]
+
+
+def listed_run(folder: RunFolder) -> ListedRun:
+    try:
+        with RunReader(folder) as reader:
+            return _read(reader)
+    except InputError as error:
+        problem = str(error)
+    except (ValueError, LookupError, TypeError) as error:  # SQLite reads it, but what it holds is not a run.
+        problem = f"{folder.database} is damaged ({describe(error)})."
+    status = "starting" if folder.is_live() else "unreadable"
+    return ListedRun(
+        folder=folder,
+        id=folder.path.name,
+        path=shown_path(folder),
+        status=status,
+        problem=problem if status == "unreadable" else None,
+    )
+
+
+def _read(reader: RunReader) -> ListedRun:
+    run = reader.info()
+    phases: Counter[Phase] = Counter()
+    rewards: Counter[float] = Counter()
+    resampled = 0
+    for phase, reward, count, again in overall.outcome_counts(reader):
+        phases[phase] += count
+        resampled += again
+        if phase is Phase.SUCCESS and reward is not None:
+            rewards[reward] += count
+    return ListedRun(
+        folder=reader.folder,
+        id=run.id,
+        path=run.path,
+        status=run.status,
+        created=run.created,
+        model=run.model,
+        taskset=run.taskset,
+        rollouts=Counts.of(phases, resampled),
+        mean=mean_of(rewards.items(), rewards.total()) if rewards else None,
+        spend=overall.total_spend(reader),
+    )

@@ -1,0 +1,57 @@
+"""A stored run, for scripts and notebooks."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from vftui.analysis.export import attempts, rollout_record
+from vftui.analysis.tally import summarise
+from vftui.core.text import Json, from_json, to_json
+from vftui.core.trace import Trace
+from vftui.store.catalog import find_run
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+
+
+class Run:
+    """A run's folder. Each call reads it afresh, so a live run can be followed, and there is nothing to close."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = RunFolder(Path(path).absolute())
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    def summary(self) -> dict[str, Any]:
+        """What `vftui report --json` prints."""
+        with RunReader(self._folder) as reader:
+            return _plain(summarise(reader).to_json())
+
+    def rollouts(self) -> Iterator[dict[str, Any]]:
+        """The lines of `vftui export`, one in memory at a time."""
+        with RunReader(self._folder) as reader:
+            live = reader.info().live
+            yield from (_plain(rollout_record(attempt, live)) for attempt in attempts(reader))
+
+    def traces(self) -> Iterator[Trace[Any, Any]]:
+        """Each rollout's trace, in the order of `rollouts`."""
+        with RunReader(self._folder) as reader:
+            yield from (attempt.trace for attempt in attempts(reader))
+
+
+def open_run(path: str | os.PathLike[str] = "last") -> Run:
+    """Open a run, live or finished, by its folder, the start of its id, or `last`."""
+    folder = find_run(path)
+    with RunReader(folder) as reader:
+        reader.info()  # One that cannot be read fails here, and not at some later use.
+    return Run(folder.path)
+
+
+def _plain(record: Json) -> Json:
+    plain: Json = from_json(to_json(record))
+    return plain

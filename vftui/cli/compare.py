@@ -1,0 +1,27 @@
+"""`vftui compare`"""
+
+from typing import Annotated
+
+import typer
+
+from vftui.cli.options import AsJson
+
+
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="The run to compare against.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The run to judge. Differences are B minus A.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two runs on the tasks that they share."""
+    from vftui.analysis.comparison import compare_runs
+    from vftui.cli.comparison_text import print_comparison
+    from vftui.cli.printing import print_json
+    from vftui.store.catalog import find_run
+    from vftui.store.reader import RunReader
+
+    with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
+        comparison = compare_runs(a, b)
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        print_comparison(comparison)

@@ -1,0 +1,85 @@
+"""A comparison of two runs, as text."""
+
+import os
+import time
+
+from vftui.analysis.comparison import Comparison, ConfigChange, TaskPair
+from vftui.analysis.summary import Summary
+from vftui.cli.printing import print_fields, print_table, shown_interval, shown_mean, shown_value
+from vftui.core import formatting
+
+_MOST_TASKS = 10
+_MOST_VALUE_CHARS = 40
+
+
+def print_comparison(comparison: Comparison) -> None:
+    a, b = _column(comparison.a), _column(comparison.b)
+    print_table([["", "A", "B"], *([label, a[label], b[label]] for label in a if a[label] or b[label])])
+    print()
+    print_fields("B against A", [*_verdict(comparison), *(("warning", text) for text in comparison.warnings)])
+    if comparison.config_changes:
+        print()
+        print_table([["config", "A", "B"], *map(_change, comparison.config_changes)])
+    for outcome in ("lost", "won"):
+        if pairs := [pair for pair in comparison.tasks if pair.outcome == outcome]:
+            print()
+            print_table([[outcome, "A", "B", "B - A"], *map(_task, pairs[:_MOST_TASKS])], numeric=(1, 2, 3))
+            if len(pairs) > _MOST_TASKS:
+                print(f"and {len(pairs) - _MOST_TASKS:,} more, which --json lists")
+
+
+def _column(summary: Summary) -> dict[str, str]:
+    run, counts, spend = summary.run, summary.rollouts, summary.spend
+    running = summary.phases["running"]
+    failed = counts.errored + counts.cancelled
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in  {formatting.tokens(spend.output_tokens)} out"
+    return {
+        "run": run.path,
+        "model": run.model,
+        "reward": shown_mean(summary.mean) + (f" {shown_interval(summary.ci95)}" if summary.ci95 else ""),
+        "errors as zero": shown_mean(summary.mean_errors_as_zero) if failed else "",
+        "scored": f"{counts.scored:,} of {counts.total:,}"
+        + (f", {counts.errored:,} errored" if counts.errored else ""),
+        "truncated": f"{summary.truncated_share:.1%}" if summary.truncated else "",
+        "tokens": tokens if spend.metered_calls else "",
+        "cost": formatting.cost(spend, run.live),
+        "cost a rollout": "" if summary.mean_cost_usd is None else formatting.money(summary.mean_cost_usd),
+        "time": formatting.duration(run.elapsed(time.time())),
+        "time a rollout": "" if running is None else f"{formatting.duration(running)} running",
+    }
+
+
+def _verdict(comparison: Comparison) -> list[tuple[str, str]]:
+    if comparison.difference is None:
+        return [("reward", "no difference to give: no task was scored in both runs")]
+    interval, counts = comparison.ci95, comparison.counts
+    means = f"{shown_mean(comparison.mean_a)} to {shown_mean(comparison.mean_b)}"
+    spans_zero = interval is not None and interval[0] <= 0 <= interval[1]
+    return [
+        (
+            "reward",
+            shown_mean(comparison.difference, "+")
+            + (f"  95% CI {shown_interval(interval, '+')}" if interval else "")
+            + f"  {means} over {formatting.count_of(comparison.paired, 'paired task')}",
+        ),
+        ("", "The interval includes zero: these tasks do not tell the runs apart." if spans_zero else ""),
+        ("tasks", f"{counts['won']:,} won, {counts['lost']:,} lost, {counts['tied']:,} tied"),
+    ]
+
+
+def _change(change: ConfigChange) -> list[str]:
+    values = [change.a, change.b]
+    if all(isinstance(value, str) for value in values) and max(map(len, values)) > _MOST_VALUE_CHARS:
+        # Long paths and prompts often differ only near the end.
+        start = len(os.path.commonprefix(values)) - 12  # noqa: RUF071 - by characters, as meant
+        values = [f"…{value[start:]}" for value in values] if start > 0 else values
+    return [change.key, *(shown_value(value, _MOST_VALUE_CHARS) for value in values)]
+
+
+def _task(pair: TaskPair) -> list[str]:
+    assert pair.a and pair.b
+    name = f"task {pair.a.task_ref}" + (
+        f" ({pair.b.task_ref} in B)" if pair.b.task_ref != pair.a.task_ref else ""
+    )
+    title = f"  {shown_value(pair.a.title)}" if pair.a.title else ""
+    return [name + title, shown_mean(pair.a.mean), shown_mean(pair.b.mean), shown_mean(pair.difference, "+")]

@@ -1,0 +1,103 @@
+"""`vftui init`"""
+
+import importlib.util
+import re
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_NAME = re.compile(r"[^\W\d_][\w-]{0,63}")
+
+_CONFIG = """\
+# A small model on your own CPU, with no key. Its first run downloads it.
+model = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+num_rollouts = 2
+max_concurrent = 4
+
+# For a hosted model, name its provider, such as "openai/...", "anthropic/..." or "ollama/...".
+# For any other endpoint, give the model's own name and:
+# [client]
+# base_url = "http://127.0.0.1:8000/v1"
+# api_key_var = "MY_KEY"
+
+[sampling]
+max_tokens = 1024
+
+[taskset]
+id = "{module}.py"
+instruction = "Answer with the city's name alone."
+"""
+
+_TASKSET = '''\
+"""Asks for capital cities. Put your own tasks and reward in their place."""
+
+import vftui as vf
+
+CAPITALS = {"France": "Paris", "Japan": "Tokyo", "Kenya": "Nairobi", "Australia": "Canberra"}
+
+
+class Settings(vf.TasksetConfig):
+    """The keys of [taskset] in config.toml."""
+
+    instruction: str = ""
+
+
+class Question(vf.TaskData):
+    answer: str
+
+
+class CapitalTask(vf.Task[Question]):
+    @vf.reward
+    async def correct(self, trace: vf.Trace) -> float:
+        return float(self.data.answer.lower() in trace.last_reply.lower())
+
+    @vf.metric
+    async def words(self, trace: vf.Trace) -> float:
+        """A metric is recorded, but is no part of the reward."""
+        return len(trace.last_reply.split())
+
+
+class Capitals(vf.Taskset[CapitalTask, Settings]):
+    def load(self):
+        for idx, (country, city) in enumerate(CAPITALS.items()):
+            prompt = f"What is the capital of {country}? {self.config.instruction}"
+            yield CapitalTask(Question(idx=idx, name=country, prompt=prompt, answer=city), self.config.task)
+'''
+
+
+def init(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to write them in.")]) -> None:
+    """Write a small taskset and a config that runs it."""
+    from vftui.core.errors import InputError, missing_extra
+    from vftui.core.text import clean
+
+    folder = Path(name)
+    if not _NAME.fullmatch(folder.name):
+        raise InputError(
+            f"'{name}' cannot name a taskset. Use up to 64 letters, digits, - and _, with a letter first."
+        )
+    module = folder.name.replace("-", "_")
+    config, taskset = folder / "config.toml", folder / f"{module}.py"
+    try:
+        _write_all_or_none(folder, {taskset: _TASKSET, config: _CONFIG.format(module=module)})
+    except FileExistsError as error:
+        raise InputError(
+            f"{error.filename} already exists, so nothing was written. Choose another name."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or folder}: {error.strerror}.") from None
+    print(clean(f"Wrote {taskset} and {config}. Run them with:\n\n  vftui run {shlex.quote(str(config))}"))
+    if importlib.util.find_spec("mistralrs") is None:
+        print(f"\nChoose a model with -m first: {missing_extra('local', 'the one in the config')}")
+
+
+def _write_all_or_none(folder: Path, files: dict[Path, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as undo:
+        for path, text in files.items():
+            with path.open("x", encoding="utf-8") as file:
+                undo.callback(path.unlink)
+                file.write(text)
+        undo.pop_all()

@@ -1,0 +1,1 @@
+"""Runs an eval from a script or a notebook."""

@@ -1,0 +1,51 @@
+"""Queries over a whole run that read no rollout one by one."""
+
+from collections.abc import Iterator
+
+from vftui.core.text import from_json
+from vftui.core.timing import Phase
+from vftui.core.usage import PICO, Spend
+from vftui.store.reader import RunReader
+from vftui.store.rows import TaskRow
+
+# A task's data may hold images.
+_TASKS_A_PAGE = 200
+_COUNTED = "EXISTS (SELECT 1 FROM rollouts r WHERE r.task_id = tasks.id AND r.counted)"
+
+
+def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int]]:
+    """How many counted rollouts have each phase and reward, and how many of those were resampled."""
+    query = "SELECT phase, reward, count(*), sum(resampled) FROM rollouts WHERE counted GROUP BY 1, 2"
+    return [(Phase(phase), reward, count, again) for phase, reward, count, again in reader.query(query)]
+
+
+def total_spend(reader: RunReader) -> Spend:
+    """Of the agent and the judges, over every attempt."""
+    buckets = ("input", "cache_read", "cache_write", "output", "reasoning")
+    [sums] = reader.query(f"""
+        SELECT count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
+               {", ".join(f"coalesce(sum({bucket}_tokens), 0)" for bucket in buckets)},
+               coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
+        FROM calls WHERE replay_of IS NULL""")
+    return Spend(*sums)
+
+
+def score_names(reader: RunReader) -> list[str]:
+    """Every `rewards.NAME`, then every `metrics.NAME`."""
+    query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
+    return [
+        f"{kind}.{name}" for kind in ("rewards", "metrics") for (name,) in reader.query(query.format(kind))
+    ]
+
+
+def task_keys(reader: RunReader) -> dict[int, str]:
+    """Each task's content key, by its id."""
+    return {row["id"]: row["key"] for row in reader.query("SELECT id, key FROM tasks")}
+
+
+def counted_tasks(reader: RunReader) -> Iterator[TaskRow]:
+    query = f"SELECT id, idx, key, type, data FROM tasks WHERE id > ? AND {_COUNTED} ORDER BY id LIMIT ?"
+    after = -1
+    while page := reader.query(query, after, _TASKS_A_PAGE):
+        yield from (TaskRow(id_, idx, key, kind, from_json(data)) for id_, idx, key, kind, data in page)
+        after = page[-1]["id"]
