@@ -70,9 +70,14 @@ CASES = {
         (200, {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow."}}),
     ],
     "auth": [(401, {"detail": "No."}), (400, error("API key not valid. Please pass a valid API key."))],
-    "forbidden": [(403, error("Your input was flagged."))],
+    "forbidden": [(403, error("This key has no access to the model."))],
     "not_found": [(404, error("The model does not exist.")), (301, "")],
-    "refused": [(400, error("max_tokens is too large: 99999.")), (413, "Too large"), (422, {"detail": [{}]})],
+    "refused": [
+        (400, error("max_tokens is too large: 99999.")),
+        (413, "Too large"),
+        (422, {"detail": [{}]}),
+        (403, error("Your input was flagged.")),
+    ],
     "unavailable": [
         (502, ""),
         (503, error("Loading model")),

@@ -37,16 +37,19 @@ class Health:
         self._is_up = is_up
         self._last_good_send: float | None = None
         self._streak = 0
+        self._shut_out = 0
+        """403s and 404s since the last success."""
         self._down_since: float | None = None
 
     def succeeded(self, tries: Tries) -> None:
         self._last_good_send = max(self._last_good_send or 0.0, tries.last_sent)
-        self._streak = 0
+        self._streak = self._shut_out = 0
         self._down_since = None
         self.throttle.speed_up()
 
     async def failed(self, failure: Failure, tries: Tries) -> float:
         """Seconds to wait before trying again. Raises `failure` when this call must give up."""
+        self._shut_out += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
         if stop := self._reason_to_stop(failure):
             self._gate.halt(*stop)
             return 0.0
@@ -76,14 +79,15 @@ class Health:
         return failure.retry_after + random.uniform(0.0, min(1.0, backoff / 4))
 
     def _reason_to_stop(self, failure: Failure) -> tuple[str, str] | None:
-        endpoint, untried = self._endpoint, self._last_good_send is None
-        url = endpoint.base_url
-        if failure.kind is FailureKind.AUTH or (failure.kind is FailureKind.FORBIDDEN and untried):
+        endpoint, url = self._endpoint, self._endpoint.base_url
+        # Once calls have succeeded, a single 403 or 404 may be about its own request.
+        for_all = self._last_good_send is None or self._shut_out >= _OUTAGE_STREAK
+        if failure.kind is FailureKind.AUTH or (failure.kind is FailureKind.FORBIDDEN and for_all):
             fix = f"Check {endpoint.api_key_var}." if endpoint.api_key_var else "Name a key with api_key_var."
             return "bad_key", f"{url} refused the key ({failure}). {fix}"
         if failure.kind is FailureKind.QUOTA:
             return "quota", f"the quota or credit at {url} is spent ({failure})."
-        if failure.kind is FailureKind.NOT_FOUND and untried:
+        if failure.kind is FailureKind.NOT_FOUND and for_all:
             fix = "Check the model's name, and the client's base_url and dialect."
             return "endpoint", f"{url} does not serve '{endpoint.model}' ({failure}). {fix}"
         if failure.retry_after and failure.retry_after > max(

@@ -36,6 +36,7 @@ _DAILY = r"per[-_ ]?day"
 # Gemini words a rate limit as a spent quota; only the name of the limit tells them apart.
 _BRIEF = r"per[-_ ]?(min|second)|retry in \d"
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key"
+_MODERATED = r"moderation|was flagged|content[_ ](policy|filter)|guardrail"
 
 _BY_STATUS = {
     401: FailureKind.AUTH,
@@ -135,6 +136,8 @@ def _kind(status: int, evidence: str) -> FailureKind:
         return FailureKind.RATE_LIMIT if status == 429 and brief else FailureKind.QUOTA
     if status not in (402, 429) and re.search(_OVERFLOW, evidence):
         return FailureKind.OVERFLOW
+    if status == 403 and re.search(_MODERATED, evidence):
+        return FailureKind.REFUSED
     if 300 <= status < 400:
         return FailureKind.NOT_FOUND
     return _BY_STATUS.get(status, FailureKind.REFUSED if 400 <= status < 500 else FailureKind.TRANSIENT)
