@@ -58,6 +58,7 @@ def _is_plain(item: Json) -> bool:
 
 
 def relay_response(body: Json, response: Response) -> Json:
+    body = _completed(body, response)
     before, _ = read_assistant(objects(body, "output"), [])
     if rewritten(before, response.message):
         output = rewrite_assistant(objects(body, "output"), response.message, {}, None)
@@ -65,6 +66,19 @@ def relay_response(body: Json, response: Response) -> Json:
     calls = iter(calls_of(response.message))
     output = [{**item, "call_id": next(calls).id} if is_call(item) else item for item in body["output"]]
     return {**body, "id": response.id, "output": output}
+
+
+def _completed(body: Json, response: Response) -> Json:
+    """With the fields that the SDK requires and some servers, llama.cpp for one, leave out."""
+    body = {**only(empty_response(""), "object", "created_at", "model", *_ECHOED), **body}
+    if response.usage:
+        usage = dict(section(body, "usage"))
+        for key, value in write_openai_usage(response.usage, *_USAGE_KEYS).items():
+            usage[key] = (
+                {**value, **section(usage, key)} if isinstance(value, dict) else usage.get(key, value)
+            )
+        body["usage"] = usage
+    return body
 
 
 def write_response(response: Response, incoming: Incoming) -> Json:
