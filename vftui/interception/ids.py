@@ -7,7 +7,7 @@ graph, which knows a reply by its tool-call ids, would too.
 import secrets
 
 from vftui.core.exchange import Response
-from vftui.core.messages import Message, calls_of
+from vftui.core.messages import AssistantMessage, Message, calls_of
 
 
 class UniqueIds:
@@ -22,6 +22,17 @@ class UniqueIds:
         for call in calls_of(response.message):
             call.id = self.claim(call.id, "call")
         return response
+
+    def adopt(self, rewritten: AssistantMessage, sampled: AssistantMessage) -> AssistantMessage:
+        """Calls that a task put into a reply need unique ids too."""
+        settled = {call.id for call in calls_of(sampled)}
+        if settled.issuperset(call.id for call in calls_of(rewritten)):
+            return rewritten
+        calls = [
+            call if call.id in settled else call.model_copy(update={"id": self.claim(call.id, "call")})
+            for call in calls_of(rewritten)
+        ]
+        return rewritten.model_copy(update={"tool_calls": calls})
 
     def claim(self, wanted: str, prefix: str) -> str:
         unique = f"{prefix}_{secrets.token_hex(12)}" if wanted in self._seen else wanted

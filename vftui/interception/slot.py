@@ -71,6 +71,8 @@ class Slot:
         self._origins: dict[int | None, str] = {}
         self._turns_begun = 0
         self._pending: set[asyncio.Task[Any]] = set()
+        self._latest: asyncio.Task[Json] | None = None
+        """The main agent's last request over the socket."""
 
     async def chat(self, request: Request) -> Response:
         """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
@@ -78,17 +80,28 @@ class Slot:
 
     def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
         """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
-        return self._spawn(self._relay(incoming))
+        work = self._spawn(self._relay(incoming))
+        if incoming.label is None:
+            self._latest = work
+        return work
 
     async def drain(self) -> None:
         """Once the harness is gone: let calls in flight finish, since they are being paid for."""
+        left_unasked = not (self.ended.is_set() or self._trace.stop_condition)
+        held = self._caller.recorder.note or "waiting on a retry"
         self.ended.set()
         for task in self._pending:
             self._caller.abandon(task)
         if self._pending:
             await asyncio.wait(self._pending)
+        # Whatever its exit code, the model never had its turn, so there is nothing fair to score.
+        if left_unasked and self._latest is not None and self._latest.cancelled():
+            self.fault = ProviderError(
+                f"the harness gave up on a call that was {held}. Raise its own timeout"
+            )
 
     async def close(self) -> None:
+        self.ended.set()
         for task in self._pending:
             task.cancel()
         await self.drain()
@@ -223,7 +236,9 @@ class Slot:
     async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
-        given = recorded.message if recorded else await self._rewriter.reply(response)
+        given = (
+            recorded.message if recorded else self._ids.adopt(await self._rewriter.reply(response), sampled)
+        )
         node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
         if given != sampled:
             node.original, node.change = sampled, "rewritten"

@@ -112,7 +112,9 @@ class SubprocessRuntime(Runtime[SubprocessConfig]):
             return await process.result(timed_out=True)
         except asyncio.CancelledError:
             self._end(label, {process})
-            self.placement.log("stderr", (await process.result()).stderr)
+            last_words = await process.result()
+            self.placement.log("stdout", last_words.stdout)
+            self.placement.log("stderr", last_words.stderr)
             raise
         return await process.result()
 
