@@ -1,0 +1,180 @@
+"""What becomes a node, a branch or a second charge, and what does not."""
+
+import asyncio
+import json
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import vftui as vf
+from tests.endpoint import Reply, ToolUse
+from tests.in_process import run_in_process, until
+from tests.interception.agents import AGENTS, each_harness, streamed_and_not
+from vftui.core.graph import path_to
+from vftui.core.messages import calls_of
+from vftui.interception.graph import MessageGraph
+from vftui.interception.placing import place
+from vftui.tasks.rewrites import Rewriter
+
+# Few values, so that histories often share a start, and ids are often used again.
+TEXTS, IDS = st.sampled_from(["", "a", "b"]), st.sampled_from(["call_0", "call_1"])
+CALLS = st.lists(st.builds(vf.ToolCall, id=IDS, name=TEXTS, arguments=TEXTS), min_size=1, max_size=2)
+MESSAGES = st.one_of(
+    st.builds(vf.SystemMessage, content=TEXTS),
+    st.builds(vf.UserMessage, content=TEXTS),
+    st.builds(vf.AssistantMessage, content=TEXTS, tool_calls=st.none() | CALLS),
+    st.builds(vf.ToolMessage, content=TEXTS, tool_call_id=IDS),
+)
+GROWTH = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.lists(MESSAGES, min_size=1, max_size=3)))
+
+
+@settings(max_examples=100)
+@given(GROWTH)
+def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
+    histories = [[]]
+    for which, kept, tail in growth:
+        histories.append(histories[which % len(histories)][:kept] + tail)
+    del histories[0]
+    graph = MessageGraph([])
+
+    async def add(history):
+        steps = graph.match(history)
+        await place(graph, Rewriter(object(), None), vf.Request(messages=history), steps, {}, None)
+        return steps[-1].node
+
+    async def add_all():
+        return [await add(history) for history in histories * 2]
+
+    for history, end in zip(histories * 2, asyncio.run(add_all()), strict=True):
+        assert [graph.nodes[index].message for index in path_to(graph.nodes, end)] == history
+    prefixes = {repr(history[: size + 1]) for history in histories for size in range(len(history))}
+    assert len(graph.nodes) == len(prefixes)
+
+
+async def test_storage_is_linear_in_turns(tmp_path, endpoint):
+    words = random.Random(0)
+
+    def text(*_):
+        return " ".join(words.randbytes(4).hex() for _ in range(228))
+
+    async def size_after(turns):
+        async def agent(ctx):
+            history = []
+            for _ in range(turns):
+                history.append(vf.UserMessage(content=text()))
+                history.append((await ctx.chat(history)).message)
+                endpoint.calls.clear(), endpoint.completed.clear()
+
+        run = await run_in_process(tmp_path, endpoint, agent, client={"stream": False})
+        assert len(run.trace.nodes) == 2 * turns
+        return sum(file.stat().st_size for file in run.folder.path.glob("run.db*"))
+
+    endpoint.script = text
+    empty, short, long = [await size_after(turns) for turns in (0, 50, 500)]
+    print(f"empty {empty}, 50 turns +{short - empty}, 500 turns +{long - empty}")
+    assert 100 * 2000 < short - empty < long - empty <= 12 * (short - empty)
+
+
+@each_harness
+@streamed_and_not
+async def test_a_timeout_and_retry_is_one_call_and_a_repeat_is_another(tmp_path, endpoint, harness, stream):
+    timed_out = []
+
+    async def slow_at_first(call):
+        await until(lambda: timed_out)
+        return f"sample {call.number}"
+
+    async def agent(ctx, trace):
+        async def note_a_retry(request):
+            if request.headers["x-stainless-retry-count"] != "0" and endpoint.calls:
+                timed_out.append(request)
+
+        (ctx.anthropic if harness == "messages" else ctx.openai)._client.event_hooks["request"] = [
+            note_a_retry
+        ]
+        impatient = AGENTS[harness](ctx, stream, timeout=0.1, max_retries=20)
+        assert (await impatient.say("Hi").ask()).text == "sample 0"
+        assert (len(endpoint.calls), len(trace.nodes)) == (1, 2)
+        assert (await AGENTS[harness](ctx, stream).say("Hi").ask()).text == "sample 1"
+
+    endpoint.script = slow_at_first
+    run = await run_in_process(tmp_path, endpoint, agent)
+    assert (run.trace.num_branches, run.json["usage"]["agent"]["calls"], endpoint.tally.calls) == (2, 2, 2)
+
+
+async def test_a_cosmetic_echo_makes_no_branch(tmp_path, endpoint):
+    async def agent(ctx):
+        talk = AGENTS["messages"](ctx).say("Go")
+        (call,) = (await talk.ask()).calls
+        cached = {"cache_control": {"type": "ephemeral"}}
+        talk.history[0]["content"] = [{"type": "text", "text": "Go", **cached}]
+        edited = {"type": "tool_use", "id": call[0], "name": "read", "input": {"all": False, "path": "a"}}
+        talk.history[1]["content"] = [edited]
+        talk.say([{"type": "tool_result", "tool_use_id": call[0], "content": "A", **cached}])
+        await talk.ask()
+        talk.history[2]["content"] = [
+            {"type": "tool_result", "tool_use_id": call[0], "content": [{"type": "text", "text": "A"}]}
+        ]
+        talk.history[3]["content"] = "Done."
+        await talk.say("Sure?").ask()
+
+    first = Reply("Reading.", "Hmm.", [ToolUse("read", {"path": "./a"})])
+    endpoint.script = lambda call: "Done.\n" if call.turn else first
+    trace = (await run_in_process(tmp_path, endpoint, agent)).trace
+    assert (len(trace.nodes), trace.num_branches, trace.num_turns) == (6, 1, 3)
+    assert json.loads(trace.nodes[1].message.tool_calls[0].arguments) == {"path": "./a"}
+
+
+@each_harness
+async def test_compaction_and_subagents_are_labelled_branches(tmp_path, endpoint, harness):
+    def marked(label):
+        if harness == "messages":
+            return {"x-claude-code-request-class": label}
+        codex = {"x-codex-turn-metadata": json.dumps({"request_kind": label})}
+        return {"x-openai-subagent": "worker"} if label == "subagent" else codex
+
+    async def agent(ctx):
+        main, summary, after, child = (AGENTS[harness](ctx) for _ in range(4))
+        (call,) = (await main.say("Go").ask()).calls
+        main.give([(call[0], "A")])
+        await summary.say("Go").say("Summarise").ask(extra_headers=marked("compaction"))
+        after.say("So far").history += main.history[1:]
+        await after.ask()
+        await child.say("Look").ask(extra_headers=marked("subagent"))
+
+    endpoint.script = lambda call: (
+        Reply(tool_calls=[ToolUse("read")]) if call.number == 0 else f"re {call.last}"
+    )
+    trace = (await run_in_process(tmp_path, endpoint, agent)).trace
+    assert [(branch.nodes[-1].label, len(branch.nodes)) for branch in trace.branches] == [
+        (None, 2),
+        ("compaction", 3),
+        (None, 4),
+        ("subagent", 2),
+    ]
+    assert (trace.num_turns, trace.last_reply) == (4, "re A")
+
+
+@each_harness
+async def test_ids_that_the_endpoint_repeats_are_made_unique(tmp_path, endpoint, harness):
+    async def agent(ctx):
+        await AGENTS[harness](ctx, stream=True).work("Go", lambda arguments: "same")
+
+    again = Reply(tool_calls=[ToolUse("read", {}, "call_0"), ToolUse("read", {"path": "b"}, "call_0")])
+    endpoint.script = lambda call: again if call.turn < 3 else "Done."
+    trace = (await run_in_process(tmp_path, endpoint, agent, client={"dialect": harness})).trace
+    ids = [call.id for message in trace.assistant_messages for call in calls_of(message)]
+    assert (len(set(ids)), trace.num_branches) == (6, 1)
+    assert [m["tool_call_id"] for m in endpoint.calls[-1].messages if m["role"] == "tool"] == ids
+
+
+async def test_a_prompt_count_that_stays_flat_is_warned_of(tmp_path, endpoint):
+    async def agent(ctx):
+        talk = AGENTS["chat"](ctx)
+        for _ in range(5):
+            await talk.say("More").ask()
+
+    endpoint.script = Reply("ok", usage={"input": 4096})
+    (notice,) = (await run_in_process(tmp_path, endpoint, agent)).notices
+    assert "stays at 4096" in notice
