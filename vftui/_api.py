@@ -3,11 +3,13 @@
 from vftui.analysis.opened_run import Run, open_run
 from vftui.config.base import BaseConfig
 from vftui.config.client import SamplingConfig
+from vftui.config.judge import JudgeConfig
 from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
 from vftui.config.server_configs import SharedToolsetConfig, ToolsetConfig, UserConfig
 from vftui.core.errors import (
     HarnessError,
     InputError,
+    JudgeError,
     ProviderError,
     RolloutError,
     SandboxError,
@@ -36,8 +38,11 @@ from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.scripting.run import run
-from vftui.tasks.decorators import intercept, metric, reward, stop, tool
+from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
+from vftui.tasks.judges.base import Judge, JudgeResponse
+from vftui.tasks.judges.reference import ReferenceJudge, ReferenceJudgeConfig
+from vftui.tasks.judges.rubric import RubricJudge, RubricJudgeConfig
 from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
 from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
 from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
@@ -54,14 +59,22 @@ __all__ = [
     "ImageUrlContentPart",
     "ImageUrlSource",
     "InputError",
+    "Judge",
+    "JudgeConfig",
+    "JudgeError",
+    "JudgeResponse",
     "Message",
     "Messages",
     "ModelContext",
     "ProgramResult",
     "ProviderError",
+    "ReferenceJudge",
+    "ReferenceJudgeConfig",
     "Request",
     "Response",
     "RolloutError",
+    "RubricJudge",
+    "RubricJudgeConfig",
     "Run",
     "Runtime",
     "RuntimeConfig",
@@ -93,6 +106,7 @@ __all__ = [
     "UserMessage",
     "compare_stdout_results",
     "extract_boxed_answer",
+    "group_reward",
     "image_data_url",
     "intercept",
     "metric",

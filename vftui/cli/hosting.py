@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from vftui.clients.gate import Stop
@@ -10,6 +11,8 @@ from vftui.config.load import config_from_arguments
 from vftui.control.spec import EngineSpec
 from vftui.engine.engine import Engine
 from vftui.engine.opening import Listener, open_new_run
+from vftui.engine.rescoring import open_rescored_run
+from vftui.engine.resuming import open_resumed_run
 from vftui.store.folder import RunFolder
 
 # What sends SIGTERM usually sends SIGKILL 30 seconds later, and cleaning up must fit in between.
@@ -44,7 +47,7 @@ def interrupted_code(interrupt: KeyboardInterrupt) -> int:
 
 
 async def _host(spec: EngineSpec, listener: Listener, watch: Callable[[Engine], Awaitable[None]]) -> Ending:
-    async with open_new_run(config_from_arguments(spec.arguments), listener) as engine:
+    async with _open(spec, listener) as engine:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, _stop_on_signal, engine, number)
@@ -55,6 +58,14 @@ async def _host(spec: EngineSpec, listener: Listener, watch: Callable[[Engine], 
             watching.cancel()
             await asyncio.wait([watching])
     return Ending(engine.folder, engine.shop.gate.stop)
+
+
+def _open(spec: EngineSpec, listener: Listener) -> AbstractAsyncContextManager[Engine]:
+    if spec.resume:
+        return open_resumed_run(spec, listener)
+    if spec.rescore:
+        return open_rescored_run(spec, listener)
+    return open_new_run(config_from_arguments(spec.arguments), listener)
 
 
 def _stop_on_signal(engine: Engine, number: signal.Signals) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli import compare, export, init, ls, report, run
+from vftui.cli import browse, clean, compare, ctl, export, init, ls, report, rescore, resume, run, validate
 from vftui.core.exit_codes import Exit
 
 _TAKES_OVERRIDES = {"ignore_unknown_options": True}
@@ -21,7 +21,11 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    app.command(context_settings=_TAKES_OVERRIDES)(run.run)
+    for command in (run.run, resume.resume, rescore.rescore, validate.validate):
+        app.command(context_settings=_TAKES_OVERRIDES)(command)
+    app.command()(browse.browse)
+    app.command(context_settings=_TAKES_OVERRIDES)(ctl.ctl)
+    app.command()(clean.clean)
     app.command()(ls.ls)
     app.command()(report.report)
     app.command()(compare.compare)
@@ -54,13 +58,15 @@ def main() -> None:
 
 
 def explain_failure(error: Exception) -> Exit:
+    from vftui.core import text
     from vftui.core.errors import InputError
     from vftui.core.secrets import redact
-    from vftui.core.text import clean
 
     if isinstance(error, InputError):
-        print(clean(redact(f"error: {error}")), file=sys.stderr)
+        print(text.clean(redact(f"error: {error}")), file=sys.stderr)
         return Exit.BAD_INPUT
     details = "".join(traceback.format_exception(error))
-    print(clean(redact(f"{details}\nThis is a fault in vftui. What was stored is safe.")), file=sys.stderr)
+    print(
+        text.clean(redact(f"{details}\nThis is a fault in vftui. What was stored is safe.")), file=sys.stderr
+    )
     return Exit.INTERNAL

@@ -18,9 +18,24 @@ Tasks = Annotated[str | None, typer.Option("-n", "--num-tasks", metavar="N", hel
 Rollouts = Annotated[
     str | None, typer.Option("-r", "--num-rollouts", metavar="N", help="Rollouts of each task.")
 ]
+Target = Annotated[list[str] | None, typer.Argument(metavar="CONFIG|TASKSET [--KEY VALUE]...")]
+Shuffle = Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")]
+Output = Annotated[
+    str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The new run's folder.")
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Run in the background, and print the run's folder.")]
 FailUnder = Annotated[
     str | None, typer.Option(metavar="X", help="Exit with 4 if the mean, with errors as zero, is below X.")
 ]
+
+
+def split_run(arguments: list[str]) -> tuple[str, list[str]]:
+    """The folder of the run that comes first, or of the last run, and the other arguments."""
+    from vftui.store.catalog import find_run
+
+    first = arguments[0] if arguments else "-"
+    named = not first.startswith(("-", "@")) and not first.endswith(".toml")
+    return str(find_run(first if named else "last").path.absolute()), arguments[named:]
 
 
 def as_overrides(**values: str | None) -> list[str]:

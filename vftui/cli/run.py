@@ -4,24 +4,35 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, Concurrent, FailUnder, NoUi, Rollouts, Tasks, as_overrides
+from vftui.cli.options import (
+    AsJson,
+    Concurrent,
+    Detach,
+    FailUnder,
+    NoUi,
+    Output,
+    Rollouts,
+    Shuffle,
+    Target,
+    Tasks,
+    as_overrides,
+)
 
 
 def run(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="CONFIG|TASKSET [--KEY VALUE]...")] = None,
+    arguments: Target = None,
     model: Annotated[
         str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")
     ] = None,
     tasks: Tasks = None,
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,
-    shuffle: Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")] = False,
-    output: Annotated[
-        str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The run's folder.")
-    ] = None,
+    shuffle: Shuffle = False,
+    output: Output = None,
     fail_under: FailUnder = None,
     no_ui: NoUi = False,
     as_json: AsJson = False,
+    detach: Detach = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the config and tasks; call no model.")
     ] = False,
@@ -49,4 +60,4 @@ def run(
         return
     from vftui.cli.front_ends import drive
 
-    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json))
+    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json, detach=detach))

@@ -1,16 +1,30 @@
-"""Opens a client for each endpoint of a run, and starts the embedded model where one is asked for."""
+"""A run's clients: one for the agent's endpoint, and one for each judge's."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from vftui.clients.gate import Gate
 from vftui.clients.metered import ModelClient
-from vftui.config.endpoint import Endpoint
+from vftui.clients.prices import Prices
+from vftui.config.endpoint import Endpoint, resolve_endpoint, resolve_judge_endpoint
+from vftui.config.judge import JudgeConfig
+from vftui.config.run import RunConfig
+from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
 
+if TYPE_CHECKING:
+    from vftui.clients.local import LocalEndpoint
 
-def check_endpoint(endpoint: Endpoint) -> None:
+
+def judge_endpoint(judge: JudgeConfig, config: RunConfig) -> Endpoint:
+    run = resolve_endpoint(config.model, config.client)
+    return resolve_judge_endpoint(judge.model, judge, run, by_url=config.client.base_url is not None)
+
+
+def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
     """Raise InputError for what can be known to be wrong without a call."""
     if endpoint.base_url is None:
         from vftui.clients.local import check_local_model
@@ -18,22 +32,57 @@ def check_endpoint(endpoint: Endpoint) -> None:
         check_local_model(endpoint.model)
     endpoint.read_key()
     endpoint.read_headers()
+    if budget_usd is not None and not Prices(endpoint).known:
+        raise InputError(
+            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
+            "price = { input = ..., output = ... } in [client] or the judge's table, in US dollars a million tokens."
+        )
 
 
-async def open_client(
-    endpoint: Endpoint, gate: Gate, stack: AsyncExitStack, report: Callable[[str], None]
-) -> ModelClient:
-    key = endpoint.read_key()
-    if endpoint.base_url is None:
+class Connections:
+    def __init__(
+        self, config: RunConfig, gate: Gate, report: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self._config = config
+        self._gate = gate
+        self._report = report
+        self._clients: list[tuple[Endpoint, ModelClient]] = []
+        self._local: dict[str, LocalEndpoint] = {}
+        self._opening = asyncio.Lock()
+        self._cleanup = AsyncExitStack()
+
+    async def close(self) -> None:
+        await self._cleanup.aclose()
+
+    async def judge(self, judge: JudgeConfig) -> ModelClient:
+        return await self.client(judge_endpoint(judge, self._config))
+
+    async def client(self, endpoint: Endpoint) -> ModelClient:
+        async with self._opening:
+            found = next((client for known, client in self._clients if known == endpoint), None)
+            if found is None:
+                found = await self._open(endpoint)
+                self._clients.append((endpoint, found))
+            return found
+
+    async def _open(self, endpoint: Endpoint) -> ModelClient:
+        check_endpoint(endpoint, self._gate.budget_usd)
+        key = endpoint.read_key()
+        if endpoint.base_url is None:
+            local = await self._local_model(endpoint.model)
+            # A child that has died will not come back, so there is no outage to wait out.
+            endpoint, key = (
+                replace(endpoint, base_url=local.base_url, dialect="chat", outage_timeout=0),
+                local.key,
+            )
+        client = ModelClient(endpoint, key, self._gate)
+        self._cleanup.push_async_callback(client.close)
+        return client
+
+    async def _local_model(self, name: str) -> "LocalEndpoint":
         from vftui.clients.local import serve_local_model
 
-        local = await stack.enter_async_context(serve_local_model(endpoint.model, report))
-        # A child that has died will not come back, so there is no outage to wait out.
-        endpoint, key = (
-            replace(endpoint, base_url=local.base_url, dialect="chat", outage_timeout=0),
-            local.key,
-        )
-        register_secret(key)
-    client = ModelClient(endpoint, key, gate)
-    stack.push_async_callback(client.close)
-    return client
+        if name not in self._local:
+            self._local[name] = await self._cleanup.enter_async_context(serve_local_model(name, self._report))
+            register_secret(self._local[name].key)
+        return self._local[name]

@@ -43,10 +43,12 @@ class EarlierAttempt:
 
 class Record:
     def __init__(self, attempts: Iterable[EarlierAttempt] = (), strict: bool = False) -> None:
+        """`attempts` come oldest first."""
         self._strict = strict
         self._after: defaultdict[str | None, list[Recorded]] = defaultdict(list)
         self._verdicts: list[Recorded] = []
-        for attempt in sorted(attempts, key=lambda attempt: -attempt.number):
+        self._by_origin: dict[str, Recorded] = {}
+        for attempt in attempts:
             self._add(attempt)
 
     def has_reply_after(self, origin: str | None) -> bool:
@@ -88,15 +90,19 @@ class Record:
 
         origins = {call.node: origin(call) for call in trace.calls if call.node is not None}
         for call in (*trace.calls, *trace.judge_calls):
-            if call.reply is None or call.error or call.replayed:
+            if call.reply is None or call.error:
+                continue
+            node = None if call.node is None else trace.nodes[call.node]
+            if paid := self._by_origin.get(origin(call)):
+                paid.node = paid.node or node
                 continue
             tail: list[MessageNode] = []
             index = call.prompt_node
             while index is not None and index not in origins:
                 tail.append(trace.nodes[index])
                 index = trace.nodes[index].parent
-            node = None if call.node is None else trace.nodes[call.node]
             recorded = Recorded(origin(call), call, attempt.bodies.get(call.number), tail[::-1], node)
+            self._by_origin[recorded.origin] = recorded
             if call.role == "judge":
                 self._verdicts.append(recorded)
             else:

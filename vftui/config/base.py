@@ -14,10 +14,15 @@ from vftui.core.models import StrictBaseModel
 class FlagText(str):
     """A value typed on the command line: its type is still open, and as a path it starts where the user is."""
 
+    def __init__(self, text: str) -> None:
+        self.folder = Path.cwd()
+
 
 def folder_for(value: object, info: ValidationInfo) -> Path:
     """Where a relative path in `value` starts."""
-    if isinstance(value, FlagText) or not info.context:
+    if isinstance(value, FlagText):
+        return value.folder
+    if not info.context:
         return Path.cwd()
     folder: Path = info.context["folder"]
     return folder

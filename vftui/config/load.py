@@ -35,7 +35,7 @@ def config_from_arguments(arguments: list[str]) -> RunConfig:
 
 
 def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
-    text, table = _read_toml(path) if path else ("", {})
+    text, table = read_toml(path) if path else ("", {})
     overrides = normalise(copy.deepcopy(overrides or {}))
     try:
         table = normalise(table)
@@ -48,7 +48,7 @@ def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
         raise InputError(explain_problems(error, path, text, overrides)) from None
 
 
-def _read_toml(path: Path) -> tuple[str, Json]:
+def read_toml(path: Path) -> tuple[str, Json]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -84,7 +84,8 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
             if (inner := to_table(value, changed_only)) or not changed_only:
                 table[key] = inner
         elif isinstance(value, list) and value and all(isinstance(item, BaseModel) for item in value):
-            table[key] = [to_table(item, changed_only) for item in value]
+            # An entry's id picks its class, so it is kept even where it is that class's default.
+            table[key] = [item.model_dump(include={"id"}) | to_table(item, changed_only) for item in value]
         else:
             table[key] = _without_nulls(dumped[key])
     return table

@@ -1,12 +1,13 @@
 """The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
 
 import os
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
 from vftui.config.base import BaseConfig, folder_for
+from vftui.config.judge import JudgeConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
@@ -64,8 +65,27 @@ class HarnessConfig(BaseConfig):
         return {name: os.environ[name] for name in self.forward_env if name in os.environ} | self.env
 
 
+def _read_judge(table: Any, info: ValidationInfo) -> JudgeConfig:
+    if type(table) is JudgeConfig:  # Written in code, with only an id to say what it is.
+        table = table.model_dump(exclude_unset=True)
+    return read_plugin_table(registry.JUDGE, JudgeConfig, table, info)
+
+
+Judges = list[Annotated[SerializeAsAny[JudgeConfig], BeforeValidator(_read_judge)]]
+
+
 class TaskConfig(BaseConfig):
     """Settings that every task of a taskset shares. Subclass fields need defaults."""
+
+    judges: Judges = Field(default_factory=list)
+
+    @field_validator("judges")
+    @classmethod
+    def _check_names(cls, judges: list[JudgeConfig]) -> list[JudgeConfig]:
+        names = [judge.key for judge in judges]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two judges are named '{repeated[0]}'. Give each its own name")
+        return judges
 
 
 class TasksetConfig(BaseConfig):

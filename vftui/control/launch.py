@@ -2,10 +2,10 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -40,6 +40,8 @@ class EngineProcess:
                 for line in pipe:
                     event = json.loads(line)
                     if "started" in event:
+                        # Reaped as soon as it ends, or its id would look alive to a resume.
+                        threading.Thread(target=self._process.wait, daemon=True).start()
                         return RunFolder(Path(event["started"]))
                     if "error" in event:
                         raise InputError(event["error"])
@@ -54,17 +56,3 @@ class EngineProcess:
             self._process.terminate()
             self._process.wait()
             raise
-
-    def interrupt(self) -> None:
-        """As Ctrl-C does to a headless run: the first drains the calls in flight, the second abandons them."""
-        self._process.send_signal(signal.SIGINT)
-
-    def terminate(self) -> None:
-        self._process.terminate()
-
-    def wait(self, timeout: float | None = None) -> int | None:
-        """The exit code, or None if the engine is still running after `timeout`."""
-        try:
-            return self._process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return None

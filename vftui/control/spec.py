@@ -12,6 +12,8 @@ class EngineSpec:
     """As on the command line: a config or taskset, and overrides. With `resume`, overrides alone."""
     resume: str | None = None
     """The folder of the run to go on with."""
+    rescore: str | None = None
+    """The folder of a run to score again, as a new one."""
     replay: ReplayMode = "lenient"
     rerun_changed: bool = False
     retry: list[str] = field(default_factory=list)

@@ -53,4 +53,4 @@ class WireTaskData(TaskData):
 
 
 class State(StrictBaseModel):
-    """One rollout's scratch data, at `trace.state`. Subclass fields need defaults. It is never stored."""
+    """One rollout's scratch data, at `trace.state`. Subclass fields need defaults."""

@@ -53,6 +53,8 @@ class Trace(Generic[DataT, StateT]):
     rewards: dict[str, float] = field(default_factory=dict)
     """Each value is already multiplied by its weight."""
     metrics: dict[str, float] = field(default_factory=dict)
+    runtime_scores: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    """What each reward or metric that took the runtime returned, for scoring again once that is gone."""
     info: Json = field(default_factory=dict)
     """Free notes. They are stored, and shown beside the scores."""
     logs: list[LogEntry] = field(default_factory=list, repr=False)

@@ -1,6 +1,7 @@
 """One attempt at a rollout, through its phases: boot, setup, running, finalize, scoring."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -14,6 +15,7 @@ from vftui.core.task_data import State
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.running import run_harness
+from vftui.engine.teardown import uninterrupted
 from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Placement, Runtime
@@ -26,8 +28,6 @@ from vftui.tasks.servers import Rollout
 from vftui.tasks.task import has_group_rewards
 
 log = logging.getLogger(__name__)
-
-_TEARDOWN_SECONDS = 30.0
 
 
 class Attempt:
@@ -63,7 +63,9 @@ class Attempt:
         try:
             self._conclude(failure)
         finally:
-            await self._release(resources)
+            # Whoever cancelled has had its way: the attempt is concluded, and its group must still hear of that.
+            with contextlib.suppress(asyncio.CancelledError):
+                await uninterrupted(resources.aclose)
 
     def finish(self, phase: Phase) -> None:
         for span in self.trace.timing.spans().values():
@@ -146,7 +148,7 @@ class Attempt:
         if self.cancel_wanted:
             self.finish_cancelled()
         # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
-        elif _is_cancelled() or not shop.disk.has_room() or (failure and shop.gate.stop):
+        elif self.superseded or _is_cancelled() or not shop.disk.has_room() or (failure and shop.gate.stop):
             self.recorder.note = None
             self.recorder.save()
         elif failure:
@@ -156,25 +158,6 @@ class Attempt:
             self.recorder.show("waiting for its group")
         else:
             self.finish(Phase.SUCCESS)
-
-    async def _release(self, resources: AsyncExitStack) -> None:
-        async def release() -> None:
-            try:
-                async with asyncio.timeout(_TEARDOWN_SECONDS):
-                    await resources.aclose()
-            except Exception as error:
-                log.warning(
-                    "a runtime did not stop cleanly (%s). `vftui clean` removes what is left.",
-                    describe(error),
-                )
-
-        # No number of cancellations may cut this short: that is how containers leak.
-        releasing = asyncio.create_task(release())
-        while not releasing.done():
-            try:
-                await asyncio.shield(releasing)
-            except asyncio.CancelledError:
-                continue
 
 
 def _is_cancelled() -> bool:

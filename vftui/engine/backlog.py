@@ -39,17 +39,27 @@ class Backlog:
         self._strict = replay == "strict"
         self._page: deque[_Pending] = deque()
         self._after: tuple[int, int] | None = (-1, -1)
+        self._taken_early: set[int] = set()
         self._latest: tuple[int, AnyTask] | None = None
 
     def is_empty(self) -> bool:
-        if not self._page and self._after is not None:
+        while not self._page and self._after is not None:
             query = f"{_PENDING} AND (r.task_id, r.number) > (?, ?) ORDER BY r.task_id, r.number LIMIT 256"
-            self._page.extend(_Pending(*row) for row in self._reader.query(query, *self._after))
-            self._after = (self._page[-1].task_id, self._page[-1].number) if self._page else None
+            rows = [_Pending(*row) for row in self._reader.query(query, *self._after)]
+            self._after = (rows[-1].task_id, rows[-1].number) if rows else None
+            self._page.extend(row for row in rows if row.id not in self._taken_early)
         return not self._page
 
     def take(self) -> Job:
-        row = self._page.popleft()
+        return self._job(self._page.popleft())
+
+    def take_early(self, rollout_id: int) -> Job:
+        """Out of turn. The rollout must be pending."""
+        self._drop(rollout_id)
+        self._taken_early.add(rollout_id)
+        return self._job(_Pending(*self._reader.query(f"{_PENDING} AND r.id = ?", rollout_id)[0]))
+
+    def _job(self, row: _Pending) -> Job:
         # A task's rollouts come one after another, and share its instance.
         if self._latest is None or self._latest[0] != row.task_id:
             self._latest = row.task_id, self._shelf.task(self._positions[row.task_id])
@@ -65,12 +75,13 @@ class Backlog:
     def put_first(self, rollout_ids: Sequence[int]) -> None:
         """For rollouts that were made pending again while the run was live."""
         for rollout_id in reversed(rollout_ids):
-            self.drop(rollout_id)
+            self._drop(rollout_id)
+            self._taken_early.discard(rollout_id)
             for row in (_Pending(*row) for row in self._reader.query(f"{_PENDING} AND r.id = ?", rollout_id)):
                 if self._after is None or (row.task_id, row.number) <= self._after:
                     self._page.appendleft(row)
 
-    def drop(self, rollout_id: int) -> None:
+    def _drop(self, rollout_id: int) -> None:
         self._page = deque(row for row in self._page if row.id != rollout_id)
 
     def _earlier_attempts(self, row: _Pending) -> list[EarlierAttempt]:

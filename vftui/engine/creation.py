@@ -6,21 +6,18 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from vftui.config.load import to_table, to_toml
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import to_json_text, well_formed
-from vftui.engine.shelf import TaskEntry
+from vftui.engine.shelf import TaskEntry, TaskShelf
 from vftui.store import catalog, statements
 from vftui.store.folder import RunFolder
-from vftui.store.writer import Writer
+from vftui.store.writer import Row, Writer
 
-T = TypeVar("T")
-
-_TASKS_A_COMMIT = 2000
+_ROLLOUTS_A_COMMIT = 2000
 
 
 def check_output_folder(path: Path | None) -> None:
@@ -37,15 +34,15 @@ def check_output_folder(path: Path | None) -> None:
         )
 
 
+def new_run_path(config: RunConfig) -> Path:
+    source = Path(str(getattr(config.taskset, "path", None) or config.taskset.name)).name.partition(".")[0]
+    name = re.sub(r"[^\w-]+", "-", source)[:32] or "run"
+    return catalog.RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
+
+
 def make_folder(config: RunConfig) -> RunFolder:
     check_output_folder(config.output_dir)
-    name = re.sub(
-        r"[^\w-]+",
-        "-",
-        Path(str(getattr(config.taskset, "path", config.taskset.name))).name.partition(".")[0],
-    )
-    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{name[:32] or 'run'}-{secrets.token_hex(2)}"
-    path = (config.output_dir or catalog.RUNS / run_id).absolute()
+    path = (config.output_dir or new_run_path(config)).absolute()
     try:
         path.mkdir(parents=True, exist_ok=config.output_dir is not None)
     except OSError as error:
@@ -73,23 +70,16 @@ def config_columns(config: RunConfig) -> tuple[str, str]:
     return to_json_text(to_table(portable)), to_json_text(to_table(portable, changed_only=True))
 
 
-async def add_tasks(
-    writer: Writer, tasks: Iterable[tuple[int, TaskEntry]], rollouts: int, taken: set[str]
-) -> None:
+def task_rows(tasks: Iterable[tuple[int, TaskEntry]], taken: set[str]) -> Iterator[Row]:
     """`tasks` pairs each with its new id. `taken` holds the refs in use, and gains the new ones."""
-
-    def ref_for(entry: TaskEntry, task_id: int) -> str:
-        ref = str(entry.idx) if str(entry.idx) not in taken else f"{entry.idx}.{task_id}"
+    for task_id, entry in tasks:
+        ref = f"{entry.idx}.{task_id}" if str(entry.idx) in taken else str(entry.idx)
         taken.add(ref)
-        return ref
-
-    for batch in _batches(tasks, max(1, _TASKS_A_COMMIT // rollouts)):
-        rows = [(id_, e.idx, ref_for(e, id_), e.key, e.title, e.type, e.data) for id_, e in batch]
-        slots = [(id_, number) for id_, _ in batch for number in range(rollouts)]
-        await writer.transact((statements.INSERT_TASK, rows), (statements.INSERT_ROLLOUT, slots))
+        yield task_id, entry.idx, ref, entry.key, entry.title, entry.type, entry.data
 
 
-def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
+async def add_tasks(writer: Writer, shelf: TaskShelf, rollouts: int) -> None:
+    rows = task_rows(enumerate(shelf.entries()), set())
+    while batch := list(islice(rows, max(1, _ROLLOUTS_A_COMMIT // rollouts))):
+        slots = [(row[0], number) for row in batch for number in range(rollouts)]
+        await writer.transact((statements.INSERT_TASK, batch), (statements.INSERT_ROLLOUT, slots))

@@ -9,7 +9,6 @@ from importlib.metadata import version
 
 from vftui.core.errors import StoreError
 from vftui.core.text import to_json_text
-from vftui.engine.backlog import Backlog
 from vftui.engine.notices import RunLog
 from vftui.engine.scheduler import Scheduler
 from vftui.engine.workshop import Workshop
@@ -30,12 +29,13 @@ def engine_row(owner: str) -> statements.Step:
 
 class Engine:
     def __init__(
-        self, shop: Workshop, writer: Writer, reader: RunReader, backlog: Backlog, run_log: RunLog
+        self, shop: Workshop, writer: Writer, reader: RunReader, scheduler: Scheduler, run_log: RunLog
     ) -> None:
         self.shop = shop
         self.writer = writer
         self.reader = reader
-        self.scheduler = Scheduler(shop, backlog)
+        self.scheduler = scheduler
+        self.calls_the_agent = True
         self._run_log = run_log
         self._note: str | None = None
         self._published: tuple[object, ...] = ()

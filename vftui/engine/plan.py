@@ -25,9 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class Plan:
-    def __init__(self, config: RunConfig, shelf: TaskShelf) -> None:
+    def __init__(self, config: RunConfig, shelf: TaskShelf, runs_rollouts: bool = True) -> None:
         self.config = config
         self.shelf = shelf
+        self.runs_rollouts = runs_rollouts
         self.task_types: list[type[AnyTask]] = []
         self._runtimes: dict[bool, RuntimeChoice] = {}
         try:
@@ -42,6 +43,10 @@ class Plan:
     @cached_property
     def endpoint(self) -> Endpoint:
         return resolve_endpoint(self.config.model, self.config.client)
+
+    @cached_property
+    def scores_groups(self) -> bool:
+        return has_group_rewards(self.shelf.task(0))
 
     def runtime_for(self, task: AnyTask) -> RuntimeChoice:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
@@ -75,7 +80,7 @@ class Plan:
         if type(task) not in self.task_types:
             self.task_types.append(type(task))
             check_handlers(task)
-            if has_group_rewards(task) and self.config.num_rollouts < 2:
+            if self.runs_rollouts and has_group_rewards(task) and self.config.num_rollouts < 2:
                 raise InputError(
                     f"{type(task).__name__} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
                 )
@@ -93,7 +98,7 @@ class Plan:
 def planned(config: RunConfig, calls: Literal["all", "judges", "none"] = "all") -> Iterator[Plan]:
     """`calls` says which models will be called, and so whose keys and prices are needed."""
     with closing(TaskShelf()) as shelf:
-        plan = Plan(config, shelf)
+        plan = Plan(config, shelf, runs_rollouts=calls != "none")
         if calls != "none":
             plan.check_endpoints(with_agent=calls == "all")
         plan.load()

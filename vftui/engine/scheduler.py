@@ -3,12 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
+from vftui.core.timing import Phase
 from vftui.engine.attempt import Attempt
 from vftui.engine.backlog import Backlog
-from vftui.engine.workshop import Workshop
+from vftui.engine.groups import Groups
+from vftui.engine.workshop import Job, Workshop
+from vftui.store import statements
+from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -17,12 +24,25 @@ _FINISH_GRACE_SECONDS = 1.0
 
 
 class Scheduler:
-    def __init__(self, shop: Workshop, backlog: Backlog) -> None:
+    def __init__(
+        self,
+        shop: Workshop,
+        writer: Writer,
+        backlog: Backlog,
+        attempt_for: Callable[[Job, Workshop], Attempt],
+    ) -> None:
         self.concurrency = shop.plan.config.max_concurrent
         self.active: dict[Attempt, asyncio.Task[None]] = {}
+        self.backlog = backlog
+        self.groups = Groups(shop)
+        self.is_open = True
+        """False once no further rollout will start."""
         self.report: Callable[[str], None] = lambda text: None
         self._shop = shop
-        self._backlog = backlog
+        self._writer = writer
+        self._attempt_for = attempt_for
+        self._retries: Counter[int] = Counter()
+        self._holds = 0
         self._wake = asyncio.Event()
         self._abandon_at: float | None = None
 
@@ -33,32 +53,69 @@ class Scheduler:
         """Do not wait longer than this for the calls in flight."""
         self._abandon_at = time.monotonic() + after
 
-    async def run(self) -> None:
-        gate = self._shop.gate
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """While rows are being requeued, nothing starts and the run does not end."""
+        self._holds += 1
         try:
-            while gate.stop is None and (self.active or not self._backlog.is_empty()):
+            yield
+        finally:
+            self._holds -= 1
+            self.wake()
+
+    async def run(self) -> None:
+        gate, backlog = self._shop.gate, self.backlog
+        try:
+            while gate.stop is None and (self.active or self._holds or not backlog.is_empty()):
                 self._wake.clear()
-                while (
-                    not gate.paused and len(self.active) < self.concurrency and not self._backlog.is_empty()
+                while not (
+                    gate.paused or self._holds or len(self.active) >= self.concurrency or backlog.is_empty()
                 ):
-                    self._start(Attempt(self._backlog.take(), self._shop))
+                    self.start(backlog.take())
                 await self._wake.wait()
+            self.is_open = False
             await self._drain()
         finally:
+            self.is_open = False
             await self._cancel_all()
 
-    def _start(self, attempt: Attempt) -> None:
+    def start(self, job: Job) -> Attempt:
+        attempt = self._attempt_for(job, self._shop)
+
         def ended(task: asyncio.Task[None]) -> None:
             del self.active[attempt]
             self.wake()
-            if not task.cancelled() and (error := task.exception()):
+            error = None if task.cancelled() else task.exception()
+            if isinstance(error, StoreError):
+                self._shop.gate.halt("disk", str(error))
+            elif error:
                 log.error("rollout %s broke the engine", attempt.job.name, exc_info=error)
                 self._shop.gate.halt(
                     "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
                 )
 
-        self.active[attempt] = asyncio.create_task(attempt.run())
+        self.active[attempt] = asyncio.create_task(self._see_through(attempt))
         self.active[attempt].add_done_callback(ended)
+        return attempt
+
+    async def _see_through(self, attempt: Attempt) -> None:
+        await attempt.run()
+        if attempt.superseded or (self._shop.gate.stop and not attempt.awaits_group):
+            return
+        if self._earns_a_retry(attempt):
+            rollout_id = attempt.job.rollout_id
+            self._retries[rollout_id] += 1
+            with self.held():
+                await self._writer.transact(*statements.requeue([rollout_id]))
+                self.backlog.put_first([rollout_id])
+        elif attempt.in_group and (attempt.awaits_group or attempt.phase in (Phase.ERROR, Phase.CANCELLED)):
+            await self.groups.join(attempt)
+
+    def _earns_a_retry(self, attempt: Attempt) -> bool:
+        policy, error = self._shop.plan.config.retries.rollout, attempt.trace.error
+        if attempt.phase is not Phase.ERROR or error is None:
+            return False
+        return self._retries[attempt.job.rollout_id] < policy.max_retries and policy.covers(error.type)
 
     async def _drain(self) -> None:
         """Calls in flight are being paid for, so they finish and are stored."""
@@ -76,8 +133,10 @@ class Scheduler:
     async def _cancel_all(self) -> None:
         if self.active:
             self.report("stopping: cleaning up")
-        # Again and again, for code that swallows a cancellation. Teardown is shielded from all of them.
-        while self.active:
-            for task in self.active.values():
-                task.cancel()
-            await asyncio.wait(self.active.values(), timeout=5)
+        await end_tasks(list(self.active.values()))
+
+
+async def end_tasks(tasks: list[asyncio.Task[None]]) -> None:
+    # Again and again, for code that swallows a cancellation. Teardown is shielded from all of them.
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=5)

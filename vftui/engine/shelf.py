@@ -91,7 +91,10 @@ class TaskShelf:
             raise InputError(f"taskset '{name}' has no tasks.")
 
     def entries(self) -> Iterator[TaskEntry]:
-        return (self._read(position)[0] for position in range(len(self)))
+        return map(self.entry, range(len(self)))
+
+    def entry(self, position: int) -> TaskEntry:
+        return self._read(position)[0]
 
     def task(self, position: int) -> AnyTask:
         if position in self._kept:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from vftui.clients.connections import Connections
 from vftui.clients.gate import Gate
-from vftui.clients.metered import ModelClient
 from vftui.clients.replay import Record
 from vftui.engine.disk import DiskWatch
 from vftui.engine.plan import Plan
@@ -20,7 +20,7 @@ class Workshop:
     sink: Sink
     gate: Gate
     disk: DiskWatch
-    client: ModelClient
+    connections: Connections
     pool: ServerPool
 
 

@@ -4,6 +4,7 @@ check stops ─► match the graph ─► rewrite ─► replay or call ─► r
 """
 
 import asyncio
+import contextvars
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -70,6 +71,7 @@ class Slot:
         self._ids = UniqueIds()
         self._origins: dict[int | None, str] = {}
         self._turns_begun = 0
+        self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
         """The main agent's last request over the socket."""
@@ -106,8 +108,12 @@ class Slot:
             task.cancel()
         await self.drain()
 
+    def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """In this rollout's context. A server's own is that of whichever rollout happened to start it."""
+        return asyncio.create_task(work, context=self._context.copy())
+
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = self.start_task(work)
         self._pending.add(task)
         task.add_done_callback(self._pending.discard)
         task.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -82,7 +82,7 @@ class ToolServer:
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
         if not self._slot.ended.is_set():
-            call = asyncio.create_task(self._run(name, arguments))
+            call = self._slot.start_task(self._run(name, arguments))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
             await asyncio.wait([call])

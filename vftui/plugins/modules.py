@@ -34,7 +34,8 @@ def import_path(path: Path) -> ModuleType:
         raise ImportError(f"{source} is not a Python module")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # From source each time: bytecode is trusted by size and second, and can miss a quick edit to a reward.
+        exec(compile(source.read_bytes(), source, "exec", dont_inherit=True), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

@@ -38,6 +38,15 @@ HARNESS = Kind(
         "command": "vftui.harnesses.command:CommandHarness",
     },
 )
+JUDGE = Kind(
+    "judge",
+    "vftui.tasks.judges.base:Judge",
+    "vftui.judges",
+    {
+        "reference": "vftui.tasks.judges.reference:ReferenceJudge",
+        "rubric": "vftui.tasks.judges.rubric:RubricJudge",
+    },
+)
 RUNTIME = Kind(
     "runtime",
     "vftui.runtimes.base:Runtime",

@@ -126,6 +126,11 @@ class Runtime(ABC, Generic[ConfigT]):
     ) -> ProgramResult:
         return await self.run([*await self.prepare_uv_script(script, env), *(args or ())], env)
 
+    @classmethod
+    async def remove_leftovers(cls, owners: Sequence[str]) -> int:
+        """Remove what dead engines made outside this host's processes, and say how much. See `Placement.owner`."""
+        return 0
+
     def host_url(self, url: str) -> str:
         """How a program in the runtime reaches `url`, which is on the engine's loopback."""
         return url

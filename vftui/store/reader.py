@@ -22,16 +22,17 @@ from vftui.store.traces import TraceLoader
 PAGE = 2000
 
 _IDENTITY = "r.id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
-_STATE = [column for column in STATE_COLUMNS if column not in ("traceback", "info")]
+_STATE = [column for column in STATE_COLUMNS if column not in ("traceback", "info", "scoring")]
 _CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in _STATE)}
                FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
 _EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
 _BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
+_COST = f"coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)"
 _SPEND = f"""
     SELECT rollout_id, role, count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
            {", ".join(f"coalesce(sum({bucket}_tokens), 0)" for bucket in _BUCKETS)},
-           coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
+           {_COST}
     FROM calls WHERE rollout_id IN (SELECT value FROM json_each(?)) AND replay_of IS NULL
     GROUP BY rollout_id, role"""
 
@@ -87,6 +88,16 @@ class RunReader:
                 earlier_seconds=sum(heartbeat - started for started, heartbeat in engines[:-1]),
             )
 
+    def check_whole(self) -> None:
+        """Read every page. Writing to a damaged database would damage it further."""
+        [(finding,)] = self.query("PRAGMA quick_check(1)")
+        if finding != "ok":
+            raise read_failure(self.folder.database, sqlite3.DatabaseError(finding.splitlines()[-1]))
+
+    def spent_pico(self) -> int:
+        [(spent,)] = self.query(f"SELECT {_COST} FROM calls WHERE replay_of IS NULL")
+        return int(spent)
+
     def changes(self, since: int = 0, limit: int = PAGE) -> list[RolloutRow]:
         """Rows changed after sequence number `since`, oldest change first. From 0 that is every row."""
         return self._rows(f"{_CURRENT} WHERE r.seq > ? ORDER BY r.seq LIMIT ?", since, limit)
@@ -128,11 +139,13 @@ class RunReader:
             if number not in (None, row.attempt):
                 [row] = self._rows(f"{_EARLIER} WHERE r.id = ? AND a.attempt = ?", rollout_id, number)
                 table = "attempts WHERE rollout_id"
-            query = f"SELECT traceback, info, (SELECT uid FROM run) FROM {table} = ? AND attempt = ?"
-            [(traceback, info, uid)] = self.query(query, rollout_id, row.attempt)
+            query = f"SELECT traceback, info, scoring, (SELECT uid FROM run) FROM {table} = ? AND attempt = ?"
+            [(traceback, info, scoring, uid)] = self.query(query, rollout_id, row.attempt)
             task = self.task(row.task_id)
             trace = TraceLoader(self._connection).load(f"{uid}-{row.name}", row, task, traceback, info)
-            return StoredAttempt(row, task, trace)
+            kept = from_json(scoring) if scoring else {}
+            trace.runtime_scores = kept.get("runtime_scores", {})
+            return StoredAttempt(row, task, trace, kept.get("state", {}))
 
     def bodies(self, rollout_id: int, attempt: int) -> dict[int, bytes]:
         """The wire form of the attempt's relayed replies, by call number."""

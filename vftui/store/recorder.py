@@ -5,7 +5,7 @@ from typing import Any
 from vftui.core.calls import ModelCall
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
-from vftui.core.text import digest, to_json_text, well_formed
+from vftui.core.text import Json, digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.core.trace import Trace
 from vftui.store import codec
@@ -73,6 +73,7 @@ class Recorder:
             codec.error_to_column(error),
             error and error.traceback,
             codec.json_or_null(done and trace.info),
+            codec.json_or_null(done and _for_rescoring(trace)),
         )
         self._sink.put(_STATE, self._key, (*state, *self._key))
 
@@ -153,3 +154,8 @@ class Recorder:
             self._hashes.add(key)
             self._sink.put(sql, key, (key, text))
         return key
+
+
+def _for_rescoring(trace: Trace[Any, Any]) -> Json:
+    kept = {"state": dict(trace.state), "runtime_scores": trace.runtime_scores}
+    return {name: value for name, value in kept.items() if value}

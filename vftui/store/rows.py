@@ -120,3 +120,5 @@ class StoredAttempt:
     row: RolloutRow
     task: TaskRow
     trace: Trace[WireTaskData]
+    state: Json = field(default_factory=dict)
+    """The fields of `trace.state` as it ended, whose class only the taskset has."""

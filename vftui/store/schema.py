@@ -20,6 +20,7 @@ STATE_COLUMNS = (
     "error",
     "traceback",
     "info",
+    "scoring",
 )
 NEXT_SEQ = "(SELECT coalesce(max(seq), 0) + 1 FROM rollouts)"
 SEARCHABLE_TEXT = """(

@@ -11,7 +11,7 @@ CREATE TABLE run (                      -- one row
     cwd         TEXT NOT NULL,
     config      TEXT NOT NULL,          -- JSON: the resolved config
     settings    TEXT NOT NULL,          -- JSON: the part of it that differs from the defaults
-    identity    TEXT NOT NULL,          -- JSON: all that can change a score, compared on resume
+    identity    TEXT NOT NULL,          -- JSON: hashes of the code and files behind the scores, for resume
     notices     TEXT NOT NULL,          -- JSON: a list of warnings
     indexed     INTEGER NOT NULL DEFAULT 0  -- the last message in `search`
 );
@@ -57,6 +57,7 @@ CREATE TABLE rollouts (                 -- the state of each rollout's current a
     error          TEXT,                -- JSON: type, message, phase, status_code
     traceback      TEXT,
     info           TEXT,                -- JSON
+    scoring        TEXT,                -- JSON: the state, and scores that needed the runtime, for rescoring
     UNIQUE (task_id, number)
 );
 
@@ -76,6 +77,7 @@ CREATE TABLE attempts (                 -- earlier attempts, as their row in `ro
     error          TEXT,
     traceback      TEXT,
     info           TEXT,
+    scoring        TEXT,
     PRIMARY KEY (rollout_id, attempt)
 );
 

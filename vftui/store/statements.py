@@ -16,16 +16,16 @@ INSERT_ENGINE = "INSERT INTO engines (owner, version, pid, started, heartbeat) V
 HEARTBEAT = "UPDATE engines SET heartbeat = ? WHERE owner = ?"
 INSERT_TASK = "INSERT INTO tasks (id, idx, ref, key, title, type, data) VALUES (?, ?, ?, ?, ?, ?, ?)"
 INSERT_ROLLOUT = f"INSERT OR IGNORE INTO rollouts (task_id, number, seq) VALUES (?, ?, {NEXT_SEQ})"
+SET_RESAMPLED = "UPDATE rollouts SET resampled = 1 WHERE id = ?"
 SET_COUNTED = f"UPDATE rollouts SET counted = ?, seq = {NEXT_SEQ} WHERE id = ?"
-CANCEL_PENDING = f"""UPDATE rollouts SET phase = 'cancelled', stop_condition = 'cancelled', seq = {NEXT_SEQ}
-                     WHERE id = ? AND phase = 'pending'"""
 
 _STATE = ", ".join(STATE_COLUMNS)
 _ARCHIVE = f"""INSERT INTO attempts (rollout_id, attempt, {_STATE})
                SELECT id, attempt, {_STATE} FROM rollouts WHERE id = ? AND phase != 'pending'"""
 _RESET = f"""UPDATE rollouts SET seq = {NEXT_SEQ}, attempt = attempt + 1, phase = 'pending', note = NULL, timing = NULL,
              turns = 0, branches = 0, stop_condition = NULL, truncated = 0, reward = NULL, rewards = NULL,
-             metrics = NULL, error = NULL, traceback = NULL, info = NULL WHERE id = ? AND phase != 'pending'"""
+             metrics = NULL, error = NULL, traceback = NULL, info = NULL, scoring = NULL
+             WHERE id = ? AND phase != 'pending'"""
 _FORGET_REPLIES = f"""UPDATE rollouts SET seq = {NEXT_SEQ}, replay_from = attempt, resampled = resampled OR ?
                       WHERE id = ? AND attempt > 1"""
 

@@ -54,6 +54,15 @@ def metric(function: Any = None, /, *, priority: int = 0) -> Any:
 
 
 @overload
+def group_reward(function: F, /) -> F: ...
+@overload
+def group_reward(*, weight: float = 1.0, priority: int = 0) -> Callable[[F], F]: ...
+def group_reward(function: Any = None, /, *, weight: float = 1.0, priority: int = 0) -> Any:
+    """Score a task's rollouts against each other. Takes `task` and `traces`; returns a number for each trace."""
+    return _marking(Mark("group_reward", priority, weight), function)
+
+
+@overload
 def stop(function: F, /) -> F: ...
 @overload
 def stop(*, priority: int = 0) -> Callable[[F], F]: ...
@@ -85,12 +94,16 @@ def handlers(owner: object, kind: str) -> list[Handler]:
     """The marked methods of `owner`: highest priority first, then by name."""
     return [
         Handler(mark.name or attribute, getattr(owner, attribute), mark.weight)
-        for attribute, mark in marks(type(owner), kind)  # type: ignore[arg-type]
+        for attribute, mark in marks(type(owner), kind)
     ]
 
 
-@cache
 def marks(cls: type, kind: str) -> list[tuple[str, Mark]]:
+    return _marks(cls, kind)
+
+
+@cache
+def _marks(cls: type, kind: str) -> list[tuple[str, Mark]]:
     members = {name: member for ancestor in reversed(cls.__mro__) for name, member in vars(ancestor).items()}
     found = [
         (name, mark)

@@ -1,47 +1,80 @@
-"""Runs the metrics and rewards of a task or harness, and records what they return."""
+"""Runs the metrics, rewards and judges of a task, and records what they return."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from vftui.core.errors import TaskError, blame
-from vftui.core.trace import Trace
+from vftui.core.trace import Trace, finite
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import Handler, handlers
-from vftui.tasks.invoke import inject, unmet
+from vftui.tasks.invoke import inject, parameters, unmet
 
 T = TypeVar("T")
 
 SCORING_ARGUMENTS = ("task", "trace", "runtime")
+GROUP_ARGUMENTS = ("task", "traces")
 
 
-async def score_trace(owner: object, trace: Trace[Any, Any], runtime: Runtime | None) -> None:
+async def score_trace(
+    owner: object, trace: Trace[Any, Any], runtime: Runtime | None, judges: Sequence[Handler] = ()
+) -> None:
     for name, value, _ in await _evaluate("metric", handlers(owner, "metric"), trace, runtime):
         trace.record_metric(name, value)
-    for name, value, weight in await _evaluate("reward", handlers(owner, "reward"), trace, runtime):
-        trace.record_reward(name, value, weight)
+    named: set[str] = set()
+    for kind, found in (("reward", handlers(owner, "reward")), ("judge", judges)):
+        for name, value, weight in await _evaluate(kind, found, trace, runtime):
+            if name in named:
+                raise TaskError(f"two rewards are named '{name}', so one would be lost. Rename one")
+            named.add(name)
+            trace.record_reward(name, value, weight)
+
+
+async def score_together(owner: object, traces: list[Trace[Any, Any]]) -> None:
+    available = {"task": traces[0].task.data, "traces": traces}
+
+    async def run(handler: Handler) -> list[Any]:
+        with blame(TaskError, f"group reward '{handler.name}'"):
+            values = list(await inject(handler.function, available))
+            if len(values) != len(traces):
+                raise ValueError(
+                    f"it gave {len(values)} scores for {len(traces)} rollouts; give one for each"
+                )
+            return values
+
+    found = handlers(owner, "group_reward")
+    for handler, values in zip(found, await all_of([run(handler) for handler in found]), strict=True):
+        for trace, value in zip(traces, values, strict=True):
+            trace.record_reward(handler.name, value, handler.weight)
+
+
+def needs_runtime(handler: Handler) -> bool:
+    return "runtime" in unmet(handler.function, ())
 
 
 async def _evaluate(
-    kind: str, found: list[Handler], trace: Trace[Any, Any], runtime: Runtime | None
+    kind: str, found: Sequence[Handler], trace: Trace[Any, Any], runtime: Runtime | None
 ) -> list[tuple[str, Any, float]]:
-    available: dict[str, Any] = {"task": trace.task.data, "trace": trace}
-    if runtime is None:
-        found = [handler for handler in found if "runtime" not in unmet(handler.function, available)]
-    else:
-        available["runtime"] = runtime
+    available = {"task": trace.task.data, "trace": trace, **({"runtime": runtime} if runtime else {})}
 
-    async def run(handler: Handler) -> Any:
-        with blame(TaskError, f"{kind} '{handler.name}'"):
-            return await inject(handler.function, available)
+    async def run(handler: Handler) -> dict[str, float]:
+        what = f"{kind} '{handler.name}'"
+        if runtime is None and (what in trace.runtime_scores or needs_runtime(handler)):
+            return trace.runtime_scores.get(what, {})
+        with blame(TaskError, what):
+            result = await inject(handler.function, available)
+        values = result if isinstance(result, Mapping) else {handler.name: result}
+        scores = {str(name): finite(f"{kind} '{name}'", value) for name, value in values.items()}
+        if runtime is not None and "runtime" in parameters(handler.function):
+            trace.runtime_scores[what] = scores
+        return scores
 
-    scores: dict[str, tuple[str, Any, float]] = {}
-    for handler, result in zip(found, await all_of([run(handler) for handler in found]), strict=True):
-        for name, value in result.items() if isinstance(result, Mapping) else [(handler.name, result)]:
-            if name in scores:
-                raise TaskError(f"two {kind}s are named '{name}', so one would be lost. Rename one")
-            scores[name] = (name, value, handler.weight)
-    return list(scores.values())
+    results = await all_of([run(handler) for handler in found])
+    return [
+        (name, value, handler.weight)
+        for handler, scores in zip(found, results, strict=True)
+        for name, value in scores.items()
+    ]
 
 
 async def all_of(work: list[Coroutine[Any, Any, T]]) -> list[T]:

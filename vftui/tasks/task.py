@@ -9,7 +9,9 @@ from vftui.config.plugin_configs import TaskConfig
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Runtime
-from vftui.tasks.scoring import score_trace
+from vftui.tasks.decorators import Handler, handlers
+from vftui.tasks.judges.base import AnyJudge, load_judge
+from vftui.tasks.scoring import score_together, score_trace
 from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
@@ -32,9 +34,22 @@ class Task(Generic[DataT, StateT, ConfigT]):
     async def finalize(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Collect results after the harness ends and before scoring. Either parameter may be left out."""
 
+    async def validate(self, runtime: Runtime) -> bool:
+        """Check the task against its own reference, after `setup` and with no model: `vftui validate`."""
+        return True
+
     async def score(self, trace: Trace[DataT, StateT], runtime: Runtime | None = None) -> None:
-        """Record the metrics, then the rewards. Without a runtime, those that need one are skipped."""
-        await score_trace(self, trace, runtime)
+        """Record the metrics, the rewards, then the judges' scores.
+
+        Without a runtime, those that need one keep the value that they had.
+        """
+        await score_trace(self, trace, runtime, judge_handlers(self))
+
+    async def score_group(self, traces: list[Trace[DataT, StateT]]) -> None:
+        await score_together(self, traces)
+
+    def plugged_judges(self) -> list[AnyJudge]:
+        return [load_judge(config) for config in self.config.judges]
 
     def server_config(self, server: type[AnyServer]) -> BaseConfig:
         """The config for one of `tools` or for `user`: the field of this task's config that has its type."""
@@ -49,3 +64,11 @@ class Task(Generic[DataT, StateT, ConfigT]):
 
 
 AnyTask = Task[Any, Any, Any]
+
+
+def judge_handlers(task: AnyTask) -> list[Handler]:
+    return [Handler(judge.reward_name, judge.score, judge.config.weight) for judge in task.plugged_judges()]
+
+
+def has_group_rewards(task: AnyTask) -> bool:
+    return bool(handlers(task, "group_reward")) or type(task).score_group is not Task.score_group

@@ -1,0 +1,59 @@
+"""`vftui resume`"""
+
+from typing import Annotated, Literal
+
+import typer
+
+from vftui.cli.options import (
+    AsJson,
+    Concurrent,
+    Detach,
+    FailUnder,
+    NoUi,
+    Rollouts,
+    Tasks,
+    as_overrides,
+    split_run,
+)
+
+
+def resume(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[RUN] [--KEY VALUE]...")] = None,
+    tasks: Tasks = None,
+    rollouts: Rollouts = None,
+    concurrent: Concurrent = None,
+    fail_under: FailUnder = None,
+    replay: Annotated[
+        Literal["lenient", "strict", "off"],
+        typer.Option(help="strict asks the model from the first tool result that differs; off starts over."),
+    ] = "lenient",
+    rerun_changed: Annotated[
+        bool,
+        typer.Option(
+            "--rerun-changed", help="Accept changed data, settings or code, and rerun what they touch."
+        ),
+    ] = False,
+    retry: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sample this rollout afresh.")] = None,
+    no_ui: NoUi = False,
+    as_json: AsJson = False,
+    detach: Detach = False,
+) -> None:
+    """Go on with a run. Stored replies are replayed, not paid for again.
+
+    Settings that cannot change a score may be given, such as --max-cost-usd 10. A larger -n or -r grows the run.
+    """
+    from vftui.cli.front_ends import drive
+    from vftui.control.spec import EngineSpec
+
+    folder, overrides = split_run(arguments or [])
+    named = as_overrides(
+        num_tasks=tasks, num_rollouts=rollouts, max_concurrent=concurrent, fail_under=fail_under
+    )
+    spec = EngineSpec(
+        arguments=[*overrides, *named],
+        resume=folder,
+        replay=replay,
+        rerun_changed=rerun_changed,
+        retry=retry or [],
+    )
+    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json, detach=detach))

@@ -1,0 +1,84 @@
+"""Puts an engine together, for a new run or an old one, and takes it apart again on every path."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from vftui.clients.connections import Connections
+from vftui.clients.gate import Gate
+from vftui.control.spec import ReplayMode
+from vftui.engine.attempt import Attempt
+from vftui.engine.backlog import Backlog
+from vftui.engine.control_server import control_server
+from vftui.engine.disk import DiskWatch
+from vftui.engine.engine import Engine
+from vftui.engine.file_limit import raise_file_limit
+from vftui.engine.notices import capture_log
+from vftui.engine.plan import Plan
+from vftui.engine.scheduler import Scheduler
+from vftui.engine.workshop import Job, Workshop
+from vftui.interception.pool import ServerPool
+from vftui.runtimes.work_folders import remove_folder, run_work_folder
+from vftui.store import catalog
+from vftui.store.reader import RunReader
+from vftui.store.writer import Writer
+from vftui.tasks.equipment import start_shared
+
+
+@dataclass(frozen=True)
+class Listener:
+    """What a front end hears before it can read the run for itself."""
+
+    progress: Callable[[str], None] = lambda text: None
+    notice: Callable[[str], None] = lambda text: None
+
+
+class Assembly:
+    def __init__(self, stack: AsyncExitStack, listener: Listener) -> None:
+        self.stack = stack
+        self.owner = secrets.token_hex(8)
+        self.run_log = stack.enter_context(capture_log(listener.notice))
+        self._listener = listener
+
+    async def connect(self, plan: Plan, spent_pico: int = 0, with_agent: bool = True) -> None:
+        """All that can still be refused, so it comes before anything is written."""
+        self._plan = plan
+        raise_file_limit(plan.config.max_concurrent)
+        if with_agent:
+            await start_shared(plan.pairing.shared_tools, self.stack)
+        self._gate = Gate(plan.config.max_cost_usd, spent_pico)
+        self._connections = Connections(plan.config, self._gate, self._listener.progress)
+        self.stack.push_async_callback(self._connections.close)
+        for endpoint in plan.endpoints(with_agent):
+            await self._connections.client(endpoint)
+
+    async def engine(
+        self,
+        writer: Writer,
+        reader: RunReader,
+        positions: Sequence[int] | Mapping[int, int],
+        replay: ReplayMode = "lenient",
+        attempt_for: Callable[[Job, Workshop], Attempt] = Attempt,
+    ) -> Engine:
+        plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
+        self.run_log.write_to(folder.log)
+        catalog.remember(folder)
+        stack.callback(remove_folder, run_work_folder(uid))
+        pool = ServerPool(plan.config.interception)
+        stack.push_async_callback(pool.close)
+        shop = Workshop(
+            plan=plan,
+            run_uid=uid,
+            owner=self.owner,
+            sink=writer,
+            gate=self._gate,
+            disk=DiskWatch(folder.path, plan.config.min_free_disk_mb, self._gate),
+            connections=self._connections,
+            pool=pool,
+        )
+        scheduler = Scheduler(shop, writer, Backlog(reader, plan.shelf, positions, replay), attempt_for)
+        engine = Engine(shop, writer, reader, scheduler, self.run_log)
+        engine.calls_the_agent = attempt_for is Attempt
+        await stack.enter_async_context(control_server(engine))
+        return engine

@@ -1,0 +1,65 @@
+"""Holds the rollouts of a task with group rewards until all are there, then scores them together."""
+
+from collections import defaultdict
+
+from vftui.clients.clock import OutOfTime
+from vftui.core.errors import GroupError, RolloutError, TaskError, blame
+from vftui.core.timing import Phase
+from vftui.engine.attempt import Attempt
+from vftui.engine.workshop import Workshop
+from vftui.tasks.judges.docket import Docket, judging
+
+
+class Groups:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        self._arrived: defaultdict[int, list[Attempt]] = defaultdict(list)
+
+    def waiting(self, task_id: int) -> list[Attempt]:
+        return [member for member in self._arrived.get(task_id, ()) if member.awaits_group]
+
+    def disband(self, task_id: int) -> None:
+        self._arrived.pop(task_id, None)
+
+    async def join(self, attempt: Attempt) -> None:
+        """The last member to arrive scores the group, so no member holds a slot just to wait."""
+        task_id = attempt.job.task_id
+        members = self._arrived[task_id]
+        members.append(attempt)
+        if len(members) < self._shop.plan.config.num_rollouts:
+            return
+        members.sort(key=lambda member: member.job.rollout_id)
+        failure = _missing_member(members) or await self._score(members)
+        if attempt.superseded or (failure and self._shop.gate.stop):
+            return
+        # One of them may have been cancelled meanwhile. Nothing is awaited from here, so all commit together.
+        failure = failure or _missing_member(members)
+        for member in self.waiting(task_id):
+            if failure:
+                member.fail(failure)
+            else:
+                member.finish(Phase.SUCCESS)
+        self.disband(task_id)
+
+    async def _score(self, members: list[Attempt]) -> RolloutError | None:
+        task, callers = members[0].job.task, [member.caller for member in members]
+        limit = self._shop.plan.config.timeout.scoring or task.data.timeout.scoring
+        for caller in callers:
+            caller.clock = callers[0].clock
+        try:
+            with judging(Docket(self._shop.connections, callers)):
+                async with callers[0].clock.limit(limit):
+                    with blame(TaskError, "group scoring"):
+                        await task.score_group([member.trace for member in members])
+                        for member in members:
+                            member.trace.check_scores()
+        except OutOfTime as error:
+            return TaskError(f"group scoring {error}. timeout.scoring sets the limit")
+        except RolloutError as error:
+            return error
+        return None
+
+
+def _missing_member(members: list[Attempt]) -> GroupError | None:
+    lost = next((member for member in members if not member.awaits_group), None)
+    return GroupError(f"rollout {lost.job.name} of its group ended in '{lost.phase}'") if lost else None

@@ -1,0 +1,87 @@
+"""Decides which rollouts a resume runs, and refuses one whose results would not belong together."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from vftui.control.spec import EngineSpec
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.engine.identity import Change, Effect
+from vftui.engine.matching import TaskMatch
+from vftui.engine.plan import Plan
+from vftui.store import statements
+from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
+
+_CONSEQUENCES = {
+    Effect.NONE: "Only the new and changed tasks would run.",
+    Effect.REPLAY: "Every rollout would be scored again from its stored replies, with no new payment for those.",
+    Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
+}
+
+
+def refuse_changes(run: RunInfo, now: Json, changes: list[Change], match: TaskMatch) -> None:
+    was = run.config
+    grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
+    found = [change.description for change in changes] + ([] if grew else match.describe())
+    if now["num_rollouts"] < was["num_rollouts"]:
+        found.append(f"num_rollouts: {was['num_rollouts']} → {now['num_rollouts']}")
+    if found:
+        effect = max((change.effect for change in changes), default=Effect.NONE)
+        raise InputError(
+            f"{run.path} cannot go on as it is, because this has changed since it ran:\n"
+            + "".join(f"  {line}\n" for line in found)
+            + f"Undo that, or add --rerun-changed: vftui resume {shlex.quote(run.path)} --rerun-changed\n"
+            + _CONSEQUENCES[effect]
+        )
+
+
+def requeue_steps(
+    reader: RunReader, plan: Plan, spec: EngineSpec, match: TaskMatch, effect: Effect
+) -> list[statements.Step]:
+    wanted = plan.config.num_rollouts
+    retried = {reader.rollout_named(name).id for name in spec.retry}
+    again: list[int] = []
+    counted: list[tuple[bool, int]] = []
+    stale: list[int] = []
+    slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
+    query = "SELECT task_id, id, number, counted, phase FROM rollouts ORDER BY task_id, number"
+    for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
+        rows = list(found)
+        members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
+        kept = {row["id"] for row in members}
+        flipped = [row["id"] for row in rows if row["counted"] != (row["id"] in kept)]
+        counted += [(rollout_id in kept, rollout_id) for rollout_id in flipped]
+        missing = range(len(rows), wanted) if members else range(0)
+        slots += [(task_id, number) for number in missing]
+        # One that returns may have sat out a change of model or code, so nothing of it can be trusted.
+        stale += [rollout_id for rollout_id in flipped if rollout_id in kept]
+        due = set(_due(members, retried, effect, with_errors=not retried))
+        if plan.scores_groups and (due or missing or flipped):
+            due = set() if _is_called_off(members, due) and not (missing or flipped) else kept
+        again += sorted(due)
+    if effect is Effect.RESAMPLE:
+        stale += again
+    return [
+        (statements.INSERT_ROLLOUT, slots),
+        (statements.SET_COUNTED, counted),
+        *statements.requeue({*again, *stale}),
+        statements.forget_replies(stale, resampled=False),
+        statements.forget_replies(again if spec.replay == "off" else retried, resampled=True),
+    ]
+
+
+def _due(members: list[Any], retried: set[int], effect: Effect, with_errors: bool) -> Iterator[int]:
+    for row in members:
+        settled = row["phase"] in ("success", "cancelled") or (row["phase"] == "error" and not with_errors)
+        if not settled or row["id"] in retried or effect is not Effect.NONE:
+            yield row["id"]
+
+
+def _is_called_off(members: list[Any], due: set[int]) -> bool:
+    """A group that ended because the user cancelled a member stays as it is."""
+    ended = all(row["phase"] in ("error", "cancelled") for row in members)
+    return ended and any(row["phase"] == "cancelled" and row["id"] not in due for row in members)

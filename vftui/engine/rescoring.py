@@ -1,0 +1,163 @@
+"""Scores a run's stored traces again, as a new run. The agent is not called, and the old run is only read."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from vftui.config.flags import parse_arguments
+from vftui.config.load import load_config
+from vftui.control.spec import EngineSpec
+from vftui.core.errors import InputError, TaskError, blame
+from vftui.core.task_data import State
+from vftui.core.text import Json, from_json
+from vftui.core.timing import Phase, Span
+from vftui.engine import creation
+from vftui.engine.assembly import Assembly, Listener
+from vftui.engine.attempt import Attempt
+from vftui.engine.engine import Engine
+from vftui.engine.identity import changes_between, identity_of
+from vftui.engine.matching import match_tasks
+from vftui.engine.opening import create_run
+from vftui.engine.plan import Plan, planned
+from vftui.engine.workshop import Job, Workshop
+from vftui.plugins.generics import type_argument
+from vftui.store import statements
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.recorder import Recorder
+from vftui.store.writer import Writer
+from vftui.tasks.decorators import handlers
+from vftui.tasks.scoring import needs_runtime
+from vftui.tasks.task import judge_handlers
+
+log = logging.getLogger(__name__)
+
+RESCORED_FROM = "rescored_from"
+
+
+class Rescoring(Attempt):
+    """Attempt 1 of a rescored run is the old run's trace. This one scores it again."""
+
+    def __init__(self, reader: RunReader, job: Job, shop: Workshop) -> None:
+        super().__init__(job, shop)
+        self._stored = reader.attempt(job.rollout_id, 1)
+        self.cancel_wanted = self._stored.row.phase is Phase.CANCELLED
+
+    async def _pass_through_phases(self, resources: contextlib.AsyncExitStack) -> None:
+        old, trace, task = self._stored.trace, self.trace, self.job.task
+        trace.nodes, trace.logs, trace.info, trace.runtime_scores = (
+            old.nodes,
+            old.logs,
+            old.info,
+            old.runtime_scores,
+        )
+        trace.timing, trace.stop_condition = replace(old.timing, scoring=Span()), old.stop_condition
+        for call in old.calls:
+            self.recorder.begin_call(call)
+        if old.error and old.error.phase != Phase.SCORING:
+            self.recorder.phase = Phase(old.error.phase or Phase.RUNNING)
+            raise type(old.error.type, (TaskError,), {})(old.error.message)
+        self.recorder.phase = Phase.SCORING
+        with blame(TaskError, "the stored state does not fit the task's State"):
+            trace.state = type_argument(type(task), State).model_validate(self._stored.state)
+        found = {
+            "metric": handlers(task, "metric"),
+            "reward": handlers(task, "reward"),
+            "judge": judge_handlers(task),
+        }
+        for kind, handler in ((name, each) for name in found for each in found[name]):
+            what = f"{kind} '{handler.name}'"
+            if what in trace.runtime_scores:
+                log.warning("%s needs a runtime, so it was not run again: its stored values were kept.", what)
+            elif needs_runtime(handler):
+                raise TaskError(f"{what} needs a runtime and has no stored value. Use resume --rerun-changed")
+        await self._score(None)
+
+
+@contextlib.asynccontextmanager
+async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterator[Engine]:
+    assert spec.rescore is not None
+    source, arguments = RunFolder(Path(spec.rescore).absolute()), parse_arguments(spec.arguments)
+    if len(arguments.words) > 1:
+        raise InputError("rescore takes a run, at most one config file, and --KEY VALUE settings.")
+    path = Path(arguments.words[0]).absolute() if arguments.words else source.config
+    async with contextlib.AsyncExitStack() as stack:
+        assembly = Assembly(stack, listener)
+        old = stack.enter_context(RunReader(source))
+        run, [(cwd, stored)] = old.info(), old.query("SELECT cwd, identity FROM run")
+        if run.status != "finished":
+            raise InputError(
+                f"{run.path} is {run.status}. Only a finished run can be rescored; resume it first."
+            )
+        runs = Path.cwd()
+        if Path(cwd).is_dir():
+            stack.enter_context(contextlib.chdir(cwd))
+        config = load_config(path, arguments.overrides)
+        config.num_rollouts = run.config["num_rollouts"]
+        creation.check_output_folder(config.output_dir)
+        config.output_dir = config.output_dir or runs / creation.new_run_path(config)
+        plan = stack.enter_context(planned(config, "judges"))
+        identity = identity_of(plan)
+        _refuse_other_changes(from_json(stored), identity, plan)
+        sources = _source_tasks(old, plan)
+        await assembly.connect(plan, with_agent=False)
+        copy = partial(_copy_traces, old, sources, config.num_rollouts)
+        writer, reader = await create_run(assembly, plan, identity | {RESCORED_FROM: run.id}, copy)
+        yield await assembly.engine(
+            writer, reader, range(len(plan.shelf)), attempt_for=partial(Rescoring, reader)
+        )
+
+
+def _refuse_other_changes(old: Json, new: Json, plan: Plan) -> None:
+    for change in changes_between(old, new, plan):
+        if change.name != "code" and not change.name.startswith("taskset."):
+            raise InputError(
+                f"rescore changes only how stored traces are scored, but this would change them: {change.description}."
+            )
+
+
+def _source_tasks(old: RunReader, plan: Plan) -> list[int]:
+    """The old run's id of each task. One whose answer was corrected is still known by its idx and prompt."""
+    match = match_tasks(old, plan.shelf)
+    by_position = {position: task_id for task_id, position in match.positions.items()}
+    counted = "SELECT DISTINCT t.id, t.idx FROM tasks t JOIN rollouts r ON r.task_id = t.id WHERE r.counted"
+    by_id = dict(map(tuple, old.query(counted)))
+    spare = {idx: task_id for task_id, idx in by_id.items() if task_id not in match.positions}
+    for position in (position for position, task_id in by_position.items() if task_id not in by_id):
+        entry = plan.shelf.entry(position)
+        task_id = spare.pop(entry.idx, None)
+        was, now = ({} if task_id is None else old.task(task_id).data), from_json(entry.data)
+        if task_id is None or any(was.get(name) != now.get(name) for name in ("prompt", "system_prompt")):
+            raise InputError(
+                f"task {entry.idx} is new, or its prompt has changed, so the run has no trace for it. "
+                "Run it with `vftui resume --rerun-changed`."
+            )
+        by_position[position] = task_id
+    return [by_position[position] for position in range(len(plan.shelf))]
+
+
+async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
+    uid, again = old.info().uid, []
+    for position, task_id in enumerate(sources):
+        query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
+        for number, (source_id,) in enumerate(old.query(query, task_id)):
+            stored, rollout_id = old.attempt(source_id), position * rollouts + number + 1
+            trace, row = stored.trace, stored.row
+            calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
+            trace.calls, trace.judge_calls = [], []
+            trace.state = State.model_construct()
+            vars(trace.state).update(stored.state)
+            recorder = Recorder(writer, rollout_id, 1, trace)
+            for call in calls:
+                recorder.begin_call(replace(call, replay_of=f"{uid}:{row.attempt}.{call.number}"))
+            recorder.phase = row.phase
+            recorder.save()
+            if row.resampled:
+                writer.put(statements.SET_RESAMPLED, rollout_id, (rollout_id,))
+            again.append(rollout_id)
+        if position % 200 == 0:
+            await writer.transact()
+    await writer.transact(*statements.requeue(again))

@@ -1,0 +1,85 @@
+"""Opens a run to go on with it."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from vftui.config.flags import parse_arguments
+from vftui.config.load import load_config, to_table
+from vftui.control.spec import EngineSpec
+from vftui.core.errors import InputError
+from vftui.core.text import from_json, to_json_text
+from vftui.engine import creation
+from vftui.engine.assembly import Assembly, Listener
+from vftui.engine.attempt import Attempt
+from vftui.engine.engine import Engine, engine_row
+from vftui.engine.identity import Effect, changes_between, identity_of
+from vftui.engine.leftovers import remove_leftovers
+from vftui.engine.matching import match_tasks
+from vftui.engine.plan import planned
+from vftui.engine.requeueing import refuse_changes, requeue_steps
+from vftui.engine.rescoring import RESCORED_FROM, Rescoring
+from vftui.store import statements
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.writer import open_writer
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterator[Engine]:
+    """A refusal leaves the run as it was. Going on is one transaction."""
+    assert spec.resume is not None
+    folder, arguments = RunFolder(Path(spec.resume).absolute()), parse_arguments(spec.arguments)
+    if arguments.words:
+        raise InputError(f"resume takes one run and --KEY VALUE settings, not '{arguments.words[0]}'.")
+    async with contextlib.AsyncExitStack() as stack:
+        assembly = Assembly(stack, listener)
+        RunReader(
+            folder
+        ).close()  # A newer or foreign database is refused before even a lock is put beside it.
+        stack.enter_context(folder.owned())
+        with RunReader(folder) as reader:
+            reader.check_whole()
+            run, [(cwd, stored)] = reader.info(), reader.query("SELECT cwd, identity FROM run")
+            await remove_leftovers(reader)
+            if Path(cwd).is_dir():  # The taskset may open files by relative paths.
+                stack.enter_context(contextlib.chdir(cwd))
+            config, old = load_config(folder.config, arguments.overrides), from_json(stored)
+            rescoring = RESCORED_FROM in old
+            plan = stack.enter_context(planned(config, "judges" if rescoring else "all"))
+            new, match = old | identity_of(plan), match_tasks(reader, plan.shelf)
+            changes = changes_between(old, new, plan)
+            grows = match.added or config.num_rollouts != run.config["num_rollouts"]
+            if rescoring and (changes or grows or spec.retry or spec.replay == "off"):
+                raise InputError(
+                    f"{run.path} is a rescoring of {old[RESCORED_FROM]}, so it cannot be changed, grown or "
+                    "sampled again. Resume that run instead, or use `vftui rescore` again."
+                )
+            if not spec.rerun_changed:
+                refuse_changes(run, to_table(config), changes, match)
+            if config.client.base_url != run.config["client"].get("base_url"):
+                log.warning(
+                    "the endpoint has moved. The results belong together only if it serves the same model."
+                )
+            effect = max((change.effect for change in changes), default=Effect.NONE)
+            entries = ((task_id, plan.shelf.entry(match.positions[task_id])) for task_id in match.new)
+            refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
+            steps = [
+                (statements.INSERT_TASK, list(creation.task_rows(entries, refs))),
+                *requeue_steps(reader, plan, spec, match, effect),
+                (
+                    statements.UPDATE_CONFIG,
+                    [(config.max_concurrent, *creation.config_columns(config), to_json_text(new))],
+                ),
+            ]
+            await assembly.connect(plan, reader.spent_pico(), with_agent=not rescoring)
+        creation.save_config(folder, config)
+        writer = await stack.enter_async_context(open_writer(folder.database))
+        await writer.transact(*steps, engine_row(assembly.owner))
+        reader = stack.enter_context(RunReader(folder))
+        attempt_for = partial(Rescoring, reader) if rescoring else Attempt
+        yield await assembly.engine(writer, reader, match.positions, spec.replay, attempt_for)

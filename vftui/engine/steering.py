@@ -1,0 +1,116 @@
+"""What a user can do to a live run."""
+
+from vftui.core.errors import InputError
+from vftui.core.secrets import redact
+from vftui.core.timing import DONE_PHASES, Phase
+from vftui.engine.attempt import Attempt
+from vftui.engine.engine import Engine
+from vftui.engine.file_limit import raise_file_limit
+from vftui.engine.scheduler import end_tasks
+from vftui.store import statements
+from vftui.store.rows import RolloutRow
+
+MOST_CONCURRENT = 100_000
+_LIVE_TEXT_CHARS = 20_000
+
+
+class Steering:
+    """Each command returns a line for the user, or raises InputError."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._gate = engine.shop.gate
+        self._scheduler = engine.scheduler
+
+    async def pause(self) -> str:
+        self._require_open()
+        self._gate.pause(True)
+        return "Paused. Calls in flight finish; no new one starts."
+
+    async def go_on(self) -> str:
+        self._require_open()
+        self._gate.pause(False)
+        return "Continuing."
+
+    async def stop(self) -> str:
+        if self._gate.stop is not None:
+            self._scheduler.abandon_calls()
+            return "Stopping now. The calls in flight are abandoned."
+        self._gate.halt("user", "it was told to stop.")
+        return "Stopping, once the calls in flight are stored. Stop again to abandon them."
+
+    async def concurrency(self, value: int) -> str:
+        if type(value) is not int or not 1 <= value <= MOST_CONCURRENT:
+            raise InputError(f"concurrency must be a whole number from 1 to {MOST_CONCURRENT:,}.")
+        raise_file_limit(value)
+        self._scheduler.concurrency = value
+        self._scheduler.wake()
+        self._engine.publish()
+        return f"Concurrency is {value}."
+
+    async def cancel(self, rollout: str) -> str:
+        scheduler = self._scheduler
+        with scheduler.held():
+            row = await self._find(rollout)
+            live = [*scheduler.active, *scheduler.groups.waiting(row.task_id)]
+            attempt = next((a for a in live if a.job.rollout_id == row.id), None)
+            if row.done or (attempt and attempt.phase in DONE_PHASES):
+                raise InputError(f"rollout {row.name} has already ended.")
+            if attempt is None and row.phase is not Phase.PENDING:
+                raise InputError(f"rollout {row.name} is not running.")
+            if attempt is None:
+                attempt = scheduler.start(scheduler.backlog.take_early(row.id))
+            elif attempt.awaits_group:
+                attempt.finish_cancelled()
+            elif attempt.phase is not Phase.PENDING:
+                scheduler.active[attempt].cancel()
+            attempt.cancel_wanted = True
+        return f"Cancelled {row.name}."
+
+    async def retry(self, rollout: str) -> str:
+        """The rest of its group is scored again with it, from their stored replies."""
+        scheduler = self._scheduler
+        with scheduler.held():
+            row = await self._find(rollout)
+            if not self._engine.calls_the_agent:
+                raise InputError(
+                    "this run only scores stored traces again, so it cannot sample a rollout afresh."
+                )
+            if row.phase is Phase.PENDING:
+                raise InputError(f"rollout {row.name} has not started yet.")
+            ids = [row.id]
+            if self._engine.shop.plan.scores_groups:
+                query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
+                ids = [rollout_id for (rollout_id,) in self._engine.reader.query(query, row.task_id)]
+            await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])
+            scheduler.groups.disband(row.task_id)
+            await self._engine.writer.transact(
+                *statements.requeue(ids), statements.forget_replies([row.id], resampled=True)
+            )
+            scheduler.backlog.put_first(ids)
+        return f"Sampling {row.name} afresh."
+
+    def live_text(self, rollout_id: int) -> str:
+        """The end of the reply that is streaming now, if one is."""
+        callers = (
+            attempt.caller for attempt in self._scheduler.active if attempt.job.rollout_id == rollout_id
+        )
+        streams: list[list[str]] = next((caller.streams for caller in callers if caller.streams), [[]])
+        return redact("".join(streams[-1]))[-_LIVE_TEXT_CHARS:]
+
+    async def _supersede(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            attempt.superseded = True
+        await end_tasks([self._scheduler.active[attempt] for attempt in attempts])
+
+    async def _find(self, name: str) -> RolloutRow:
+        await self._engine.writer.transact()
+        self._require_open()
+        row = self._engine.reader.rollout_named(str(name))
+        if not row.counted:
+            raise InputError(f"rollout {row.name} is no longer part of the run.")
+        return row
+
+    def _require_open(self) -> None:
+        if self._gate.stop is not None or not self._scheduler.is_open:
+            raise InputError("the run is ending. Use `vftui resume` once it has.")

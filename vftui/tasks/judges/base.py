@@ -1,0 +1,170 @@
+"""The base of every judge."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar, Generic, cast
+
+from pydantic import BaseModel
+from typing_extensions import TypeVar
+
+from vftui.config.judge import JudgeConfig
+from vftui.core.errors import InputError, JudgeError, describe
+from vftui.core.exchange import Request, Response
+from vftui.core.messages import Messages, as_messages
+from vftui.core.task_data import TaskData
+from vftui.core.text import Json, one_line
+from vftui.core.trace import Trace
+from vftui.core.usage import Usage
+from vftui.plugins import registry
+from vftui.plugins.generics import type_argument
+from vftui.tasks.judges.docket import Docket, current_docket
+from vftui.tasks.judges.verdicts import read_object
+
+ParsedT = TypeVar("ParsedT", default=Any)
+ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)
+
+
+@dataclass
+class JudgeResponse(Generic[ParsedT]):
+    text: str
+    parsed: ParsedT | None = None
+    usage: Usage | None = None
+
+
+class Judge(Generic[ParsedT, ConfigT]):
+    """Call it from a reward, or define `score` and plug it in under `[[taskset.task.judges]]`."""
+
+    prompt: str | None = None
+    """A `str.format` template. The config's prompt wins over it."""
+    schema: ClassVar[type[BaseModel] | None] = None
+    """Asks for structured output of this shape."""
+
+    def __init__(self, config: ConfigT | None = None) -> None:
+        self.config = cast(ConfigT, type_argument(type(self), JudgeConfig)()) if config is None else config
+        if (path := self.config.prompt_file) is not None:
+            try:
+                self.prompt = path.read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeDecodeError) as error:
+                raise InputError(f"cannot read the judge's prompt_file {path}: {error}") from None
+
+    @property
+    def reward_name(self) -> str:
+        words = re.findall(r"[A-Z][^A-Z]*|^[^A-Z]+", type(self).__name__.removesuffix("Judge"))
+        return self.config.key or "_".join(words).lower() or "judge"
+
+    def check(self, task: TaskData) -> None:
+        """Raise InputError if this task cannot be judged. Called for each task, before the run."""
+
+    async def score(self, task: TaskData, trace: Trace[Any, Any]) -> float | Mapping[str, float]:
+        """The reward, for a plugged judge. It takes its arguments by name, as a `@reward` does."""
+        raise NotImplementedError(f"{type(self).__name__} must define score() to be plugged in")
+
+    def build_messages(self, **fields: Any) -> str | Messages:
+        template = self.config.prompt or self.prompt
+        if template is None:
+            raise JudgeError(f"{type(self).__name__} needs a prompt, or a build_messages of its own")
+        try:
+            return template.format(**fields)
+        except (LookupError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"the prompt of judge '{self.reward_name}' cannot be filled in ({describe(error)}). It may use "
+                f"{', '.join(f'{{{name}}}' for name in fields)}; write any other brace twice, as {{{{ or }}}}."
+            ) from None
+
+    def parse(self, response: JudgeResponse[ParsedT]) -> ParsedT:
+        """Raise if the verdict cannot be read: the judge is then asked again."""
+        return cast(ParsedT, response.text if self.schema is None else response.parsed)
+
+    async def evaluate(
+        self, *, trace: Trace[Any, Any] | None = None, **fields: Any
+    ) -> JudgeResponse[ParsedT]:
+        return await self.complete(
+            self.build_messages(**fields), trace=trace, schema=self.schema, parse=self.parse
+        )
+
+    async def complete(
+        self,
+        messages: str | Iterable[Any],
+        *,
+        trace: Trace[Any, Any] | None = None,
+        schema: type[BaseModel] | None = None,
+        parse: Callable[[JudgeResponse[Any]], Any] | None = None,
+        **sampling: Any,
+    ) -> JudgeResponse[Any]:
+        """Every call is stored and totalled, whether or not `trace` is given or the verdict can be read."""
+        docket = current_docket()
+        request = Request(messages=as_messages(messages), settings=_format_for(schema))
+        asking = self._ask(docket, trace, request, sampling, lambda response: _read(response, schema, parse))
+        if asyncio.get_running_loop() is docket.loop:
+            return await asking
+        # A plain reward, on its thread, called this through asyncio.run.
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, docket.loop))
+
+    async def _ask(
+        self,
+        docket: Docket,
+        trace: Trace[Any, Any] | None,
+        request: Request,
+        sampling: Json,
+        read: Callable[[Response], JudgeResponse[Any]],
+    ) -> JudgeResponse[Any]:
+        caller, tries_left = docket.caller_for(trace), 1 + self.config.verdict_retries
+        while True:
+            answer = await docket.ask(caller, self.reward_name, self.config, request, sampling)
+            try:
+                return read(answer.response)
+            except Exception as error:
+                why = one_line(str(error) or type(error).__name__, 300)
+                docket.reject(caller, answer.call, why)
+                tries_left -= not answer.call.replayed
+                if not tries_left:
+                    reply = one_line(answer.response.message.content or "", 200)
+                    raise JudgeError(
+                        f"judge '{self.reward_name}' gave no readable verdict: {why}. Its last reply: {reply!r}"
+                    ) from error
+
+
+def _format_for(schema: type[BaseModel] | None) -> Json:
+    if schema is None:
+        return {}
+    described = {"name": re.sub(r"[^\w-]", "_", schema.__name__), "schema": schema.model_json_schema()}
+    return {"response_format": {"type": "json_schema", "json_schema": described}}
+
+
+def _read(
+    response: Response, schema: type[BaseModel] | None, parse: Callable[[JudgeResponse[Any]], Any] | None
+) -> JudgeResponse[Any]:
+    verdict: JudgeResponse[Any] = JudgeResponse(response.message.content or "", usage=response.usage)
+    if not verdict.text.strip():
+        raise ValueError(f"the reply is empty (finish reason: {response.finish_reason})")
+    if schema is not None:
+        verdict.parsed = read_object(verdict.text, schema)
+    if parse is not None:
+        verdict.parsed = parse(verdict)
+    return verdict
+
+
+AnyJudge = Judge[Any, Any]
+
+
+def load_judge(config: JudgeConfig) -> AnyJudge:
+    """One instance for each table, so that its files are read once and cannot change in mid-run."""
+    return _load(_Same(config))
+
+
+@lru_cache(maxsize=64)
+def _load(table: "_Same") -> AnyJudge:
+    return cast(AnyJudge, registry.resolve(registry.JUDGE, table.config.id)(table.config))
+
+
+@dataclass(frozen=True)
+class _Same:
+    """Makes a table hashable, by identity."""
+
+    config: JudgeConfig
+
+    def __hash__(self) -> int:
+        return id(self.config)
