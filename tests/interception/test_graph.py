@@ -89,6 +89,7 @@ async def test_a_timeout_and_retry_is_one_call_and_a_repeat_is_another(tmp_path,
         async def note_a_retry(request):
             if request.headers["x-stainless-retry-count"] != "0" and endpoint.calls:
                 timed_out.append(request)
+                request.extensions["timeout"] = dict.fromkeys(request.extensions["timeout"], 60)
 
         (ctx.anthropic if harness == "messages" else ctx.openai)._client.event_hooks["request"] = [
             note_a_retry
@@ -101,6 +102,18 @@ async def test_a_timeout_and_retry_is_one_call_and_a_repeat_is_another(tmp_path,
     endpoint.script = slow_at_first
     run = await run_in_process(tmp_path, endpoint, agent)
     assert (run.trace.num_branches, run.json["usage"]["agent"]["calls"], endpoint.tally.calls) == (2, 2, 2)
+
+
+async def test_a_marked_retry_gets_an_answer_that_was_lost_on_the_way(tmp_path, endpoint):
+    async def agent(ctx):
+        texts = []
+        for count in "0101":
+            marked = {"x-stainless-retry-count": count}
+            texts.append((await AGENTS["chat"](ctx).say("Hi").ask(extra_headers=marked)).text)
+        assert texts == ["sample 0", "sample 0", "sample 1", "sample 1"]
+
+    endpoint.script = lambda call: f"sample {call.number}"
+    assert (await run_in_process(tmp_path, endpoint, agent)).trace.num_turns == 2
 
 
 async def test_a_cosmetic_echo_makes_no_branch(tmp_path, endpoint):

@@ -27,6 +27,8 @@ class Seat:
     model: str
     tools: ToolServer | None = None
     undelivered: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
+    last_sent: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
+    """The latest answer written to a socket. A retry that is marked as one shows that it never arrived."""
 
 
 class Routes:
@@ -92,6 +94,9 @@ class Routes:
             name: value for name, value in incoming.body.items() if name not in _NOT_PART_OF_THE_QUESTION
         }
         key = digest(to_json([dialect.name, asked]))
+        sent = seat.last_sent.pop(key, None)
+        if sent is not None and request.headers.get("x-stainless-retry-count", "0") != "0":
+            seat.undelivered.setdefault(key, sent)
         work = seat.undelivered.get(key)
         if work is None or (work.done() and (work.cancelled() or work.exception())):
             work = seat.undelivered[key] = seat.slot.relay(incoming)
@@ -106,7 +111,7 @@ class Routes:
         except ConnectionError:
             return stream  # The harness hung up. The answer waits here for its retry.
         if seat.undelivered.get(key) is work:
-            del seat.undelivered[key]
+            seat.last_sent = {key: seat.undelivered.pop(key)}
         return response
 
 
