@@ -1,0 +1,107 @@
+from tests.endpoint import Endpoint, Fault
+
+TASKS = """
+    import vftui as vf
+
+    class Data(vf.TaskData):
+        answer: str
+
+    class Notes(vf.State):
+        seen: int = 0
+
+    class T(vf.Task[Data, Notes]):
+        async def setup(self, trace, runtime):
+            if self.data.idx == 2:
+                raise OSError("no set-up")
+            trace.state.seen = 7
+            await runtime.write("marks", b"3")
+
+        @vf.reward(weight=WEIGHT)
+        async def from_disk(self, runtime):
+            return {"marks": int(await runtime.read("marks"))}
+
+        @vf.reward
+        async def correct(self, task, trace):
+            return RULE
+
+    class Set(vf.Taskset[T]):
+        def load(self):
+            for idx, answer in enumerate(ANSWERS):
+                yield T(Data(idx=idx, prompt=f"What is {idx} + 1?", answer=answer), self.config.task)
+"""
+
+
+def tasks(weight, rule, answers):
+    return TASKS.replace("WEIGHT", str(weight)).replace("RULE", rule).replace("ANSWERS", repr(answers))
+
+
+def files(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+def test_rescore_applies_new_rewards_and_judges_without_the_agent(project, endpoint):
+    project.config(endpoint, tasks(1, "1 / task.idx", ["1", "typo", "3"]))
+    assert project.run().json["rollouts"]["errored"] == 2
+    before, calls = files(project.path / "out"), len(endpoint.calls)
+
+    rule = "trace.state.seen * (trace.last_reply == task.answer)"
+    with Endpoint(lambda call: Fault.quota() if call.number == 1 else "Verdict: yes") as judge:
+        judges = [
+            {"id": "reference", "model": "j", "base_url": judge.url, "price": {"input": 1, "output": 1}}
+        ]
+        project.config(
+            endpoint, tasks(2, rule, ["1", "2", "3"]), "new.toml", taskset={"task": {"judges": judges}}
+        )
+        stopped = project.vftui(
+            "rescore", "out", "new.toml", "-o", "again", "-c", 1, "--json", env={"TEST_KEY": ""}
+        )
+        assert (stopped.code, stopped.json["rollouts"]["scored"]) == (3, 1)
+        assert "reward 'from_disk' needs a runtime" in stopped.stderr
+        summary = project.vftui("resume", "again", "--json", env={"TEST_KEY": ""}).json
+
+    assert (len(endpoint.calls), files(project.path / "out")) == (calls, before)
+    assert summary["rewards"] == {"correct": 7, "marks": 6, "reference": 1}
+    assert (summary["usage"]["agent"]["calls"], summary["usage"]["judge"]["input_tokens"]) == (0, 200)
+    first, second, third = project.rollouts("again")
+    assert (first["last_reply"], second["last_reply"], first["calls"][0]["replayed"]) == ("1", "2", True)
+    assert (first["stop_condition"], third["reward"]) == ("agent_completed", None)
+    assert (third["error"]["phase"], third["error"]["type"]) == ("setup", "TaskError")
+
+
+def test_rescore_refuses_what_would_change_the_traces(project, endpoint):
+    project.config(endpoint)
+    project.run()
+    for flags, words in (
+        (["--model", "other"], 'model: "test-model" → "other"'),
+        (["--taskset.seed", "1"], "no trace"),
+    ):
+        result = project.vftui("rescore", "out", *flags)
+        assert (result.code, words in result.stderr) == (2, True), result.stderr
+    assert not (project.path / "runs").exists()
+
+
+def test_validate_checks_each_task_with_no_model_or_key(project):
+    project.write(
+        "checked.py",
+        """
+        import vftui as vf
+
+        class T(vf.Task):
+            async def setup(self, runtime):
+                await runtime.write("answer", str(6 // self.data.idx).encode())
+
+            async def validate(self, runtime):
+                return (await runtime.run(["cat", "answer"])).stdout != "3"
+
+        class Set(vf.Taskset[T]):
+            def load(self):
+                return [T(vf.TaskData(idx=idx, prompt="?")) for idx in (1, 2, 0)]
+        """,
+    )
+    result = project.vftui("validate", "checked.py", "--json")
+    assert result.code == 1
+    found = [(task["idx"], task["result"], task["stage"]) for task in result.json["tasks"]]
+    assert found == [(0, "error", "setup"), (1, "valid", None), (2, "invalid", None)]
+    first = project.vftui("validate", "checked.py", "-n", 1)
+    assert (first.code, first.stdout) == (0, "1 valid\n")
+    assert not list((project.home / "tmp").iterdir())
