@@ -1,6 +1,7 @@
 """One rollout's trace, live or finished."""
 
 import asyncio
+from collections.abc import Callable
 
 from rich.style import Style
 from textual.app import ComposeResult
@@ -23,11 +24,17 @@ from vftui.ui.widgets.lines import TitleBar
 from vftui.ui.widgets.text_view import Block, TextView
 
 
-class TraceScreen(Screen[None]):
-    BINDINGS = [Binding("escape", "dismiss", "back", tooltip="Back to the rollouts", id="trace.back")]
+class TraceScreen(Screen[int]):
+    BINDINGS = [Binding("escape", "back", "back", tooltip="Back to the rollouts", id="trace.back")]
 
-    def __init__(self, watched: WatchedRun, rollout_id: int) -> None:
+    def __init__(
+        self,
+        watched: WatchedRun,
+        rollout_id: int,
+        neighbour: Callable[[int, int, bool], int | None] | None = None,
+    ) -> None:
         super().__init__()
+        self._neighbour = neighbour
         self.shown_seq: int | None = None
         """The state of the row that the text was read at."""
         self._watched = watched
@@ -51,6 +58,9 @@ class TraceScreen(Screen[None]):
 
     def on_unmount(self) -> None:
         self._watched.listeners.remove(self._changed.set)
+
+    def action_back(self) -> None:
+        self.dismiss(self._rollout_id)
 
     async def _follow(self) -> None:
         while True:
