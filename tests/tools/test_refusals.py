@@ -59,7 +59,6 @@ COUNTING = task_with(Counter, state=Tally)
         ({"task": task_with(len)}, "must be a tuple of Toolset classes"),
         ({"task": task_with(Unreadable)}, "type hints of Unreadable.take"),
         ({"task": Ambiguous}, "any of first, second"),
-        ({"task": configured(colocated=True)}, "Set colocated = false"),
         ({"task": configured(runtime={"type": "docker", "image": "x"})}, "a docker runtime"),
         ({"task": configured(url="nowhere")}, "must start with http"),
         ({"task": COUNTING, "harness": {"disabled_tools": ["counter_ad"]}}, "Did you mean 'counter_add'"),

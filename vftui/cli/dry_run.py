@@ -16,7 +16,7 @@ from vftui.engine.plan import planned
 
 def show_plan(spec: EngineSpec, as_json: bool) -> None:
     with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
-        config = config_from_arguments(spec.arguments)
+        config = config_from_arguments([*spec.arguments, "--dry_run=false"])
         check_output_folder(config.output_dir)
         with planned(config) as plan:
             tasks, first, entry = len(plan.shelf), plan.shelf.task(0), next(plan.shelf.entries())

@@ -33,7 +33,7 @@ def with_tasks(arguments: list[str], work: Callable[[Plan], Coroutine[Any, Any, 
             working.result()
 
     with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
-        config = config_from_arguments(["--model=none", *arguments])
+        config = config_from_arguments(["--model=none", *arguments, "--dry_run=false"])
         with planned(config, "none") as plan:
             asyncio.run(until_signalled(plan))
     if received:

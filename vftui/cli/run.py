@@ -41,6 +41,7 @@ def run(
 
     Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
     """
+    from vftui.config.load import command_switches
     from vftui.control.spec import EngineSpec
 
     named = as_overrides(
@@ -53,11 +54,12 @@ def run(
         fail_under=fail_under,
     )
     spec = EngineSpec(arguments=[*(arguments or []), *named])
-    if dry_run:
+    dry_in_config, plain_in_config = command_switches(spec.arguments)
+    if dry_run or dry_in_config:
         from vftui.cli.dry_run import show_plan
 
         show_plan(spec, as_json)
         return
     from vftui.cli.front_ends import drive
 
-    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json, detach=detach))
+    raise typer.Exit(drive(spec, no_ui=no_ui or plain_in_config, as_json=as_json, detach=detach))

@@ -9,7 +9,7 @@ from vftui.core.text import Json
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 # These take no value, so the word after one is an argument in its own right.
-_SWITCHES = ("shuffle", "s")
+_SWITCHES = ("shuffle", "s", "select.shuffle", "verbose", "v", "push", "rich", "server", "dry_run", "clean")
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tomli
 import tomli_w
@@ -10,17 +10,30 @@ from pydantic import BaseModel, ValidationError
 
 from vftui.config.base import FlagText
 from vftui.config.flags import merge, parse_arguments
+from vftui.config.foreign_keys import settle, switch
 from vftui.config.problems import explain_problems, explain_syntax
 from vftui.config.run import RunConfig
-from vftui.config.spellings import normalise
+from vftui.config.spellings import normalise, peek
 from vftui.core.errors import InputError
 from vftui.core.text import Json
+from vftui.plugins import registry
 
 MAX_CONFIG_BYTES = 4 << 20
 
 
 def config_from_arguments(arguments: list[str]) -> RunConfig:
     """`CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
+    return load_config(*_read_arguments(arguments))
+
+
+def command_switches(arguments: list[str]) -> tuple[bool, bool]:
+    """Whether the config asks for a dry run, and for no app. No taskset is imported."""
+    path, overrides = _read_arguments(arguments)
+    table = (_read_file(path)[1] if path else {}) | overrides
+    return bool(switch(table, "dry_run")), switch(table, "rich") is False
+
+
+def _read_arguments(arguments: list[str]) -> tuple[Path | None, Json]:
     parsed = parse_arguments(arguments)
     files = [word for word in parsed.words if word.lower().endswith(".toml")]
     tasksets = [word for word in parsed.words if word not in files]
@@ -31,21 +44,32 @@ def config_from_arguments(arguments: list[str]) -> RunConfig:
         overrides.setdefault("taskset", {})["id"] = FlagText(tasksets[0])
     if not files and "taskset" not in overrides:
         raise InputError("name a config file or a taskset: vftui run config.toml")
-    return load_config(Path(files[0]) if files else None, overrides)
+    return Path(files[0]) if files else None, overrides
+
+
+def _read_file(path: Path) -> tuple[str, Json]:
+    text, table = read_toml(path)
+    try:
+        return text, normalise(table)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
-    text, table = read_toml(path) if path else ("", {})
+    text, table = _read_file(path) if path else ("", {})
     overrides = normalise(copy.deepcopy(overrides or {}))
-    try:
-        table = normalise(table)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    table = cast(Json, merge(table, copy.deepcopy(overrides)))
+    notices = settle(table)
     folder = path.absolute().parent if path else Path.cwd()
     try:
-        return RunConfig.model_validate(merge(table, overrides), context={"folder": folder})
+        config = RunConfig.model_validate(table, context={"folder": folder})
     except ValidationError as error:
         raise InputError(explain_problems(error, path, text, overrides)) from None
+    if config.harness.id == "null" and not peek(table, "harness.id"):
+        taskset = registry.resolve(registry.TASKSET, config.taskset.id)
+        notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
+    config.notices.extend(notices)
+    return config
 
 
 def read_toml(path: Path) -> tuple[str, Json]:

@@ -1,12 +1,13 @@
 """The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from vftui.config.base import BaseConfig, folder_for
+from vftui.config.base import BaseConfig, Number, folder_for
 from vftui.config.judge import JudgeConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
@@ -39,9 +40,28 @@ class RuntimeConfig(BaseConfig):
     type: str = "auto"
 
 
+class IsolationConfig(RuntimeConfig):
+    """The keys that the sandbox and containers share."""
+
+    network: bool | None = None
+    """Unset, the task decides; else a sandbox has none and a container has."""
+    workdir: str | None = None
+    mounts: list[Path] = Field(default_factory=list)
+    """Files and folders of the host to show, read-only, at their own paths."""
+
+
+class ImageConfig(IsolationConfig):
+    """The keys of a container. `auto` takes them too, and hands them to the runtime that it picks."""
+
+    image: str | None = None
+    cpu: Annotated[Number, Field(gt=0)] | None = None
+    memory: Annotated[Number, Field(gt=0)] | None = None
+    """Gigabytes."""
+
+
 class HarnessConfig(BaseConfig):
     id: str = "null"
-    runtime: SerializeAsAny[RuntimeConfig] = Field(default_factory=RuntimeConfig)
+    runtime: SerializeAsAny[RuntimeConfig] = Field(default_factory=ImageConfig)
     env: dict[str, str] = Field(default_factory=dict)
     forward_env: list[str] = Field(default_factory=list)
     """Variables of the user's own environment to hand to the harness."""
@@ -53,7 +73,7 @@ class HarnessConfig(BaseConfig):
         if isinstance(table, str):
             table = {"type": table}
         if isinstance(table, dict) and table.get("type", "auto") == "auto":
-            return table
+            return ImageConfig.model_validate(table, context=info.context)
         return read_plugin_table(registry.RUNTIME, RuntimeConfig, table, info, id_key="type")
 
     @property

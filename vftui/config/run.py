@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_validator
 
 from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
 from vftui.config.client import ClientConfig, Dollars, SamplingConfig
 from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
+from vftui.config.select import SelectConfig
 from vftui.plugins import registry
 
 
@@ -67,6 +68,7 @@ class RunConfig(BaseConfig):
     min_free_disk_mb: Annotated[int, Field(ge=0)] = 200
     output_dir: Path | None = None
 
+    select: SelectConfig | None = None
     client: ClientConfig = Field(default_factory=ClientConfig)
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
     taskset: SerializeAsAny[TasksetConfig]
@@ -75,6 +77,13 @@ class RunConfig(BaseConfig):
     retries: RetryConfig = Field(default_factory=RetryConfig)
     interception: InterceptionConfig = Field(default_factory=InterceptionConfig)
     executor: ExecutorConfig = Field(default_factory=ExecutorConfig)
+
+    _notices: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should be told about the way that the config was written."""
+        return self._notices
 
     @field_validator("model", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 
+_AGENT_KEYS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "timeout")
 _RENAMED = {
     "m": "model",
     "model.id": "model",
@@ -15,7 +16,20 @@ _RENAMED = {
     "s": "shuffle",
     "c": "max_concurrent",
     "o": "output_dir",
-    "sampling.max_completion_tokens": "sampling.max_tokens",
+    "v": "verbose",
+    # From here on, verifiers 0.4.
+    "select.limit": "num_tasks",
+    "select.n": "num_tasks",
+    "select.shuffle": "shuffle",
+    "select.s": "shuffle",
+    "select.seed": "seed",
+    "env.taskset": "taskset",
+    "env.interception": "interception",
+    "env.agent.harness": "harness",
+    "env.agent.runtime": "harness.runtime",
+    **{f"env.agent.{key}": key for key in _AGENT_KEYS},
+    "env.agent.retries": "retries.rollout",
+    "env.retries": "retries.rollout",
 }
 
 
@@ -23,33 +37,70 @@ def normalise(table: Json) -> Json:
     """Rewrite `table` in place, and return it."""
     for key in [key for key in table if "-" in key]:
         table[key.replace("-", "_")] = table.pop(key)
-    for old, new in _RENAMED.items():
-        _move(table, old, new)
     for key in ("taskset", "harness"):
-        if isinstance(table.get(key), str):
-            table[key] = {"id": table[key]}
+        _expand_id(table, key)
+    _expand_id(table.get("env"), "taskset")
+    _expand_id(peek(table, "env.agent"), "harness")
+    for old, new in _RENAMED.items():
+        for value in take(table, old):
+            _put(table, new, value, old)
+    _let_the_agent_override(table)
+    for value in take(table, "sampling.max_completion_tokens"):
+        _put(table, "sampling.max_tokens", value, "sampling.max_completion_tokens")
     return table
 
 
-def _move(table: Json, old: str, new: str) -> None:
-    found = _take(table, old.split("."))
-    if not found:
-        return
-    *parents, key = new.split(".")
-    for parent in parents:
-        table = table.setdefault(parent, {})
-    if key in table and table[key] != found[0]:
-        raise InputError(f"'{old}' is another name for '{new}', and both are set. Keep one.")
-    table[key] = found[0]
+def peek(table: object, name: str) -> object:
+    for key in name.split("."):
+        table = table.get(_as_written(table, key)) if isinstance(table, dict) else None
+    return table
 
 
-def _take(table: object, path: list[str]) -> list[object]:
-    """Remove the value at `path`, and any table that it leaves empty. A list, since the value may be None."""
-    if not isinstance(table, dict) or path[0] not in table:
+def take(table: object, name: str) -> list[object]:
+    """Remove the value at `name`, and any table that it leaves empty. A list, since the value may be None."""
+    first, _, rest = name.partition(".")
+    if not isinstance(table, dict) or (key := _as_written(table, first)) not in table:
         return []
-    if len(path) == 1:
-        return [table.pop(path[0])]
-    found = _take(table[path[0]], path[1:])
-    if found and not table[path[0]]:
-        del table[path[0]]
+    if not rest:
+        return [table.pop(key)]
+    found = take(table[key], rest)
+    if found and not table[key]:
+        del table[key]
     return found
+
+
+def _as_written(table: Json, key: str) -> str:
+    return next((written for written in table if written.replace("-", "_") == key), key)
+
+
+def _expand_id(table: object, key: str) -> None:
+    if isinstance(table, dict) and isinstance(table.get(key), str):
+        table[key] = {"id": table[key]}
+
+
+def _let_the_agent_override(table: Json) -> None:
+    for key in ("model", "client", "sampling"):
+        for value in take(table, f"env.agent.{key}"):
+            # A client is replaced whole, so that one host's key never goes to another.
+            if key == "sampling" and isinstance(value, dict) and isinstance(table.get(key), dict):
+                table[key] |= value
+            elif value not in (None, "None"):
+                table[key] = value
+
+
+def _put(table: Json, new: str, value: object, old: str) -> None:
+    *parents, last = new.split(".")
+    for parent in reversed([*parents, last]):
+        value = {parent: value}
+    if not _join(table, value):
+        raise InputError(f"'{old}' is another name for '{new}', and both are set. Keep one.")
+
+
+def _join(kept: object, added: object) -> bool:
+    """Add one table's keys to another. False if they disagree."""
+    if not (isinstance(kept, dict) and isinstance(added, dict)):
+        return kept == added
+    return all(
+        _join(kept.setdefault(_as_written(kept, key.replace("-", "_")), value), value)
+        for key, value in added.items()
+    )

@@ -9,7 +9,14 @@ from vftui.core.errors import InputError, RolloutError, did_you_mean
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins.modules import explain
 from vftui.tasks.decorators import handlers
-from vftui.tasks.server_checks import check_declarations, check_servers, check_shared, url_of
+from vftui.tasks.server_checks import (
+    check_colocation,
+    check_declarations,
+    check_servers,
+    check_shared,
+    is_colocated,
+    url_of,
+)
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
@@ -21,6 +28,7 @@ class Pairing:
         self._config = config
         self._harness = harness
         self._has_user: dict[type, bool] = {}
+        self._colocated: dict[type, list[str]] = {}
         self._tool_names: set[str] = set()
         self._has_remote_tools = False
         with _refusing():
@@ -37,6 +45,10 @@ class Pairing:
                 f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
             )
 
+    def check_runtime(self, task: AnyTask, runtime: str) -> None:
+        for name in self._colocated[type(task)]:
+            check_colocation(name, runtime)
+
     def check_disabled_tools(self) -> None:
         """A misspelt name would leave the tool on, and the result would be read as one without it."""
         if self._harness.OWN_TOOLS is None or self._has_remote_tools:
@@ -51,6 +63,8 @@ class Pairing:
         check_declarations(task)
         toolsets, user = [*self.shared_tools, *task.tool_servers()], task.user_server()
         self._has_user[type(task)] = user is not None
+        own = filter(None, [*toolsets[len(self.shared_tools) :], user])
+        self._colocated[type(task)] = [type(server).__name__ for server in own if is_colocated(server)]
         self._has_remote_tools |= any(map(url_of, toolsets))
         self._tool_names.update(check_servers(task, toolsets, user))
         harness, name = self._harness, self._harness.config.name

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,13 +11,16 @@ from vftui.clients.connections import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.judge import judge_configs_in
 from vftui.config.run import RunConfig
-from vftui.core.errors import HarnessError, InputError
+from vftui.core.errors import HarnessError, InputError, TaskError, blame
 from vftui.engine.pairing import Pairing
+from vftui.engine.privacy import private_paths
 from vftui.engine.shelf import TaskShelf
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.modules import explain
+from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_runtime
+from vftui.runtimes.placement import Mount, Placement
 from vftui.tasks.checks import check_handlers
 from vftui.tasks.task import AnyTask, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset
@@ -30,7 +34,9 @@ class Plan:
         self.shelf = shelf
         self.runs_rollouts = runs_rollouts
         self.task_types: list[type[AnyTask]] = []
-        self._runtimes: dict[bool, RuntimeChoice] = {}
+        self.group_types: set[str] = set()
+        """The names of the task classes whose rollouts are scored together."""
+        self._runtimes: dict[tuple[bool, bool], RuntimeChoice] = {}
         try:
             self.taskset: AnyTaskset = registry.resolve(registry.TASKSET, config.taskset.id)(config.taskset)
             self.harness: AnyHarness = registry.resolve(registry.HARNESS, config.harness.id)(config.harness)
@@ -38,26 +44,37 @@ class Plan:
             raise
         except Exception as error:
             raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
+        self.hidden = private_paths(config, self.taskset)
         self.pairing = Pairing(config, self.taskset, self.harness)
 
     @cached_property
     def endpoint(self) -> Endpoint:
         return resolve_endpoint(self.config.model, self.config.client)
 
-    @cached_property
-    def scores_groups(self) -> bool:
-        return has_group_rewards(self.shelf.task(0))
-
     def runtime_for(self, task: AnyTask) -> RuntimeChoice:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
-        if needs_container not in self._runtimes:
-            choice = choose_runtime(self.config.harness.runtime, needs_container, self.harness.EXECUTES_CODE)
-            self._runtimes[needs_container] = choice
-        return self._runtimes[needs_container]
+        kind = (needs_container, self.harness.EXECUTES_CODE or task.EXECUTES_CODE)
+        if kind not in self._runtimes:
+            self._runtimes[kind] = choose_runtime(self.config.harness.runtime, *kind)
+        return self._runtimes[kind]
+
+    def build_runtime(self, task: AnyTask, placement: Placement) -> Runtime:
+        cls, config = self.runtime_for(task)
+        with blame(TaskError, "the task's runtime"):
+            needs = task.runtime_needs()
+        return cls(config, replace(placement, needs=needs, mounts=self._mounts, hidden=tuple(self.hidden)))
+
+    @cached_property
+    def _mounts(self) -> tuple[Mount, ...]:
+        return tuple(self.harness.mounts())
 
     def load(self) -> None:
         config = self.config
-        self.shelf.fill(self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task)
+        for notice in config.notices if self.runs_rollouts else ():
+            log.warning("%s", notice)
+        self.shelf.fill(
+            self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task, config.select
+        )
         if config.num_tasks is not None and len(self.shelf) < config.num_tasks:
             log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.shelf))
         if len(self._runtimes) == 1:
@@ -80,6 +97,8 @@ class Plan:
         if type(task) not in self.task_types:
             self.task_types.append(type(task))
             check_handlers(task)
+            if has_group_rewards(task):
+                self.group_types.add(type(task).__name__)
             if self.runs_rollouts and has_group_rewards(task) and self.config.num_rollouts < 2:
                 raise InputError(
                     f"{type(task).__name__} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
@@ -88,6 +107,7 @@ class Plan:
         for judge in task.plugged_judges():
             judge.check(task.data)
         self.pairing.check_task(task)
+        self.pairing.check_runtime(task, self.runtime_for(task)[1].type)
         try:
             self.harness.resolve_prompt(task.data)
         except HarnessError as error:

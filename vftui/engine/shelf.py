@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import content_key, from_json, to_json_text
@@ -68,10 +69,11 @@ class TaskShelf:
         shuffle: bool,
         seed: int,
         check: Callable[[AnyTask], None],
+        select: SelectConfig | None = None,
     ) -> None:
         name = taskset.config.name
         try:
-            for task in stream_tasks(taskset, num_tasks, shuffle, seed):
+            for task in stream_tasks(taskset, num_tasks, shuffle, seed, select):
                 if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
                     raise InputError(
                         f"taskset '{name}': load() gave a {type(task).__name__}. "

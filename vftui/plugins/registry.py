@@ -53,8 +53,20 @@ RUNTIME = Kind(
     "vftui.runtimes",
     {
         "subprocess": "vftui.runtimes.subprocess:SubprocessRuntime",
+        "sandbox": "vftui.runtimes.sandbox.runtime:SandboxRuntime",
+        "container": "vftui.runtimes.container.runtime:ContainerRuntime",
+        "docker": "vftui.runtimes.container.runtime:ContainerRuntime",
+        "podman": "vftui.runtimes.container.runtime:ContainerRuntime",
     },
 )
+
+
+_ALIAS = "vftui.compat.alias"
+
+
+def alias_verifiers(active: bool = True) -> None:
+    """While it is active, `import verifiers.v1` gives vftui's classes. Loading anyone else's code turns it on."""
+    import_object(f"{_ALIAS}:{'activate' if active else 'deactivate'}")()
 
 
 def short_name(plugin_id: str) -> str:
@@ -127,6 +139,7 @@ def _import(kind: Kind, target: str) -> object:
     is_path = target.endswith(".py") or target.startswith("/")
     if name in kind.built_in and not is_path:
         return import_object(kind.built_in[name])
+    alias_verifiers()
     if is_path:
         if not Path(target).exists():
             raise InputError(

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from vftui.plugins.registry import alias_verifiers
+
 
 @contextmanager
 def imported_afresh(folders: Iterable[Path]) -> Iterator[None]:
@@ -15,6 +17,7 @@ def imported_afresh(folders: Iterable[Path]) -> Iterator[None]:
     try:
         yield
     finally:
+        alias_verifiers(active=False)
         added = [entry for entry in sys.path if entry not in search_path]
         own = {folder.resolve() for folder in (*folders, *map(Path, added), Path.cwd())}
         new = set(sys.modules) - modules

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from vftui.core.errors import InputError, RolloutError, ToolsetError, UserError, blame, describe
 from vftui.core.messages import Messages, as_messages
 from vftui.plugins.modules import explain
+from vftui.tasks.colocated.process import ColocatedServer
 from vftui.tasks.invoke import call
-from vftui.tasks.server_checks import check_placement, url_of
+from vftui.tasks.server_checks import check_colocation, check_placement, is_colocated, url_of
 from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, Rollout
 from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.methods import tools_of
@@ -57,28 +58,40 @@ async def equip(
     with blame(UserError, "building the user"):
         user = task.user_server()
     tools = Toolbox(disabled)
-    for toolset in own:
-        if not url_of(toolset):
-            await _start(toolset, rollout, ToolsetError, cleanup)
+    processes = {
+        id(toolset): await _start(toolset, rollout, ToolsetError, cleanup)
+        for toolset in own
+        if not url_of(toolset)
+    }
     for toolset in (*shared, *own):
         if url := url_of(toolset):
             tools.add(toolset.server_name, await remote_tools(type(toolset).__name__, url, cleanup))
+        elif process := processes.get(id(toolset)):
+            tools.add(toolset.server_name, process.tools(toolset))
         else:
             tools.add(toolset.server_name, tools_of(toolset, rollout))
-    if user is not None:
-        await _start(user, rollout, UserError, cleanup)
+    if user is not None and (process := await _start(user, rollout, UserError, cleanup)):
+        vars(user)["respond"] = process.respond
     return Equipment(tools, user)
 
 
 async def _start(
     server: AnyServer, rollout: Rollout, blamed: type[RolloutError], cleanup: AsyncExitStack
-) -> None:
+) -> ColocatedServer | None:
     with blame(blamed, f"setting up {type(server).__name__}"):
         check_placement(server)
+        if is_colocated(server):
+            check_colocation(type(server).__name__, rollout.runtime.type)
+            process = ColocatedServer(server, rollout, blamed)
+            await process.start(cleanup)
+            vars(server)["teardown"] = process.teardown
+            cleanup.push_async_callback(_tear_down, server)
+            return process
         server._vftui_rollout = rollout
         cleanup.push_async_callback(_tear_down, server)
         await call(server.setup)
         await call(server.setup_task, rollout.trace.task.data)
+        return None
 
 
 async def _tear_down(server: AnyServer) -> None:

@@ -20,6 +20,18 @@ def url_of(server: AnyServer) -> str | None:
     return getattr(getattr(server, "config", None), "url", None) if isinstance(server, Toolset) else None
 
 
+def is_colocated(server: AnyServer) -> bool:
+    return bool(getattr(getattr(server, "config", None), "colocated", False)) and not url_of(server)
+
+
+def check_colocation(name: str, runtime: str) -> None:
+    if runtime != "subprocess":
+        raise InputError(
+            f"{name} asks for colocated = true, which needs the subprocess runtime, not {runtime}. "
+            "Set colocated = false, and reach the rollout's files and commands through self.runtime."
+        )
+
+
 def check_declarations(owner: AnyTask | AnyTaskset) -> None:
     name, tools = type(owner).__name__, owner.tools
     if not isinstance(tools, tuple | list) or not all(_is_subclass(entry, Toolset) for entry in tools):
@@ -29,19 +41,20 @@ def check_declarations(owner: AnyTask | AnyTaskset) -> None:
 
 
 def check_placement(server: AnyServer) -> None:
-    """Running such code on the host, or in another folder, would quietly be a different eval."""
+    """Running such code on the host would quietly be a different eval."""
     name, config = type(server).__name__, getattr(server, "config", None)
     runtime = getattr(getattr(config, "runtime", None), "type", "auto")
-    if getattr(config, "colocated", False):
-        asked, fix = "colocated = true", "Set colocated = false"
+    if is_colocated(server):
+        if "<locals>" in type(server).__qualname__ or type(server).__module__ == "__main__":
+            raise InputError(
+                f"{name} is colocated, so a process of its own must import it. "
+                "Define it at the top level of a module, or set colocated = false."
+            )
     elif runtime not in ("auto", "subprocess"):
-        asked, fix = f"a {runtime} runtime of its own", 'Set its runtime.type to "subprocess"'
-    else:
-        return
-    raise InputError(
-        f"{name} asks for {asked}, but toolsets and users run in the engine's process. "
-        f"{fix}, and reach the rollout's files and commands through self.runtime."
-    )
+        raise InputError(
+            f"{name} asks for a {runtime} runtime of its own, but toolsets and users run on the host. Set its "
+            'runtime.type to "subprocess", and reach the rollout\'s files and commands through self.runtime.'
+        )
 
 
 def check_shared(toolsets: Sequence[AnyToolset]) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, ClassVar, Generic
 
@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TasksetConfig
+from vftui.config.select import SelectConfig, TaskMatch
 from vftui.core.errors import InputError
 from vftui.tasks.servers import AnyToolset, find_config
 from vftui.tasks.task import AnyTask
@@ -48,20 +49,49 @@ AnyTaskset = Taskset[Any, Any]
 
 
 def stream_tasks(
-    taskset: Taskset[TaskT, Any], num_tasks: int | None, shuffle: bool, seed: int = 0
+    taskset: Taskset[TaskT, Any],
+    num_tasks: int | None,
+    shuffle: bool,
+    seed: int = 0,
+    select: SelectConfig | None = None,
 ) -> Iterator[TaskT]:
     """`select`, one task at a time, so that a large run need not hold them all."""
     name = taskset.config.name or type(taskset).__name__
     if num_tasks is not None and num_tasks < 1:
         raise InputError(f"num_tasks must be at least 1, but is {num_tasks}.")
-    if taskset.INFINITE and num_tasks is None:
+    select = select or SelectConfig()
+    endless = taskset.INFINITE and select.include.end is None
+    if endless and (select.include.names or select.include.ids or select.exclude.reaches_the_end):
+        raise InputError(
+            f"taskset '{name}' is infinite, so this selection might never end. "
+            'Bound it with select.include.idx alone, such as "0:1000".'
+        )
+    if endless and num_tasks is None:
         raise InputError(f"taskset '{name}' is infinite. Say how many tasks to run with -n or num_tasks.")
-    if shuffle and taskset.INFINITE:
+    if shuffle and endless:
         log.warning(
             "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
         )
     tasks = taskset.load()
-    if shuffle and not taskset.INFINITE:
+    if not (select.include.is_empty and select.exclude.is_empty):
+        tasks = _selected(tasks, select)
+    if shuffle and not endless:
         tasks = list(tasks)
         random.Random(seed).shuffle(tasks)
-    return islice(tasks, num_tasks)
+    return islice(islice(tasks, select.skip, None), num_tasks)
+
+
+def _selected(tasks: Iterable[TaskT], select: SelectConfig) -> Iterator[TaskT]:
+    included, excluded = _matcher(select.include), _matcher(select.exclude)
+    for place, task in enumerate(islice(tasks, select.include.end)):
+        if (select.include.is_empty or included(place, task)) and not excluded(place, task):
+            yield task
+
+
+def _matcher(match: TaskMatch) -> Callable[[int, AnyTask], bool]:
+    ranges, names, ids = match.ranges, set(match.names), set(match.ids)
+    return lambda place, task: (
+        any(place in places for places in ranges)
+        or task.data.name in names
+        or str(getattr(task.data, "id", None)) in ids
+    )

@@ -1,0 +1,76 @@
+"""Makes `import verifiers.v1` give vftui's classes, whether or not verifiers is installed."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from vftui.compat.names import exported, modules, why_not
+from vftui.plugins.modules import import_object
+
+
+class _AliasModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__all__":
+            raise AttributeError(name)
+        offered = exported(self.__name__)
+        if name == "__all__":
+            return sorted(offered)
+        if name in offered:
+            return import_object(offered[name])
+        if f"{self.__name__}.{name}" in modules():
+            return import_module(f"{self.__name__}.{name}")
+        raise AttributeError(why_not(self.__name__, name), name=None, obj=None)
+
+    def __dir__(self) -> list[str]:
+        return sorted(exported(self.__name__))
+
+
+class _Importer(MetaPathFinder, Loader):
+    def __init__(self) -> None:
+        self.displaced: dict[str, ModuleType] = {}
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not _is_verifiers(fullname):
+            return None
+        if fullname not in modules():
+            # Python also tries `from module import name` as a submodule, and would hide a ModuleNotFoundError.
+            parent, _, name = fullname.rpartition(".")
+            raise ImportError(why_not(parent, name))
+        return ModuleSpec(fullname, self, is_package=True)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _AliasModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Names are looked up on first use."""
+
+
+_IMPORTER = _Importer()
+
+
+def activate() -> None:
+    if _IMPORTER not in sys.meta_path:
+        _IMPORTER.displaced = _evict()
+        sys.meta_path.insert(0, _IMPORTER)
+
+
+def deactivate() -> None:
+    """Give a script or notebook its own verifiers back."""
+    if _IMPORTER in sys.meta_path:
+        sys.meta_path.remove(_IMPORTER)
+        _evict()
+        sys.modules.update(_IMPORTER.displaced)
+
+
+def _evict() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_verifiers(name)}
+
+
+def _is_verifiers(module: str) -> bool:
+    return module.partition(".")[0] == "verifiers"

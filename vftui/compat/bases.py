@@ -1,0 +1,65 @@
+"""The base classes as verifiers' tasksets get them. They refuse a hook that would silently never be called."""
+
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import Any
+
+from typing_extensions import TypeVar
+
+from vftui.core.trace import DataT, StateT, Trace
+from vftui.harnesses import base as harness
+from vftui.tasks import servers, task, taskset
+from vftui.tasks.taskset import TaskT as TaskT
+
+TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
+
+
+def _refuse_toolsets_hook(cls: type) -> None:
+    if isinstance(vars(cls).get("toolsets"), classmethod) and not getattr(cls, "tools", None):
+        raise TypeError(
+            f"{cls.__name__}.toolsets is verifiers 0.4's hook, and is not supported by vftui. "
+            "List the classes instead: tools = (MyTools,)"
+        )
+
+
+class Task(task.Task[DataT, StateT, task.ConfigT]):
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _refuse_toolsets_hook(cls)
+
+
+class Taskset(taskset.Taskset[TaskT, taskset.ConfigT]):
+    _vftui_harness_notice = (
+        "the default harness is null (no shell), where verifiers' is bash. Set harness.id to choose."
+    )
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _refuse_toolsets_hook(cls)
+
+
+class Harness(harness.Harness[harness.ConfigT]):
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for hook, instead in (("run", "launch"), ("score", "a @metric")):
+            if hook in vars(cls) and not hasattr(vars(cls)[hook], "_vftui_marks"):
+                raise TypeError(f"overriding Harness.{hook} is not supported by vftui. Use {instead}")
+
+
+class _ClosesItsStack:
+    """Servers written for verifiers put what they open on `_exit_stack`."""
+
+    @cached_property
+    def _exit_stack(self) -> AsyncExitStack:
+        return AsyncExitStack()
+
+    async def teardown(self) -> None:
+        await self._exit_stack.aclose()
+
+
+class Toolset(_ClosesItsStack, servers.Toolset[servers.ConfigT, StateT]):
+    pass
+
+
+class User(_ClosesItsStack, servers.User[servers.UserConfigT, StateT]):
+    pass

@@ -1,0 +1,56 @@
+"""Small names of verifiers' that vftui has no use for itself."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from vftui.config.client import SamplingConfig
+from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig
+from vftui.core.errors import JudgeError
+from vftui.core.messages import text_of
+from vftui.core.task_data import WireTaskData
+from vftui.core.timing import Span
+from vftui.core.trace import Trace
+from vftui.dialects.chat.turns import write_message
+from vftui.tasks.judges.material import question_text, response_text
+from vftui.tasks.replies import parse_judge_choice
+
+ID = str
+FinishReason = Literal["stop", "length", "tool_calls"] | None
+Sampling = JudgeSamplingConfig = SamplingConfig
+TimeSpan = Span
+WireTrace = Trace[WireTaskData, Any]
+
+content_text = text_of
+judge_question = question_text
+judge_response = response_text
+message_to_wire = write_message
+
+
+def judge_verdict(text: str, choices: Sequence[str]) -> str:
+    if (choice := parse_judge_choice(text, choices)) is None:
+        raise JudgeError(f"the judge said none of {', '.join(choices)}: {text!r:.200}")
+    return choice
+
+
+class NullHarnessConfig(HarnessConfig):
+    pass
+
+
+class _RuntimeTable(RuntimeConfig):
+    """Can always be built, as a default in a taskset's config. A runtime that is missing is refused on use."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class DockerConfig(_RuntimeTable):
+    type: str = "docker"
+
+
+class PrimeConfig(_RuntimeTable):
+    type: str = "prime"
+
+
+class ModalConfig(_RuntimeTable):
+    type: str = "modal"

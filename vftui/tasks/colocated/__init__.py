@@ -1,0 +1,1 @@
+"""Runs a toolset or user with `colocated = true` in a process of its own, in the rollout's folder."""
