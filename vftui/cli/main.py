@@ -1,5 +1,6 @@
 """The `vftui` command."""
 
+import io
 import os
 import sys
 import traceback
@@ -7,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli import browse, clean, compare, ctl, export, init, ls, report, rescore, resume, run, validate
+from vftui.cli import (
+    browse,
+    clean,
+    compare,
+    ctl,
+    export,
+    init,
+    ls,
+    report,
+    rescore,
+    resume,
+    run,
+    themes,
+    validate,
+)
 from vftui.core.exit_codes import Exit
 
 _TAKES_OVERRIDES = {"ignore_unknown_options": True}
@@ -15,7 +30,8 @@ _TAKES_OVERRIDES = {"ignore_unknown_options": True}
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Run LLM and agent evals, and watch, steer and read them in the terminal.",
+        help="Run LLM and agent evals, and watch, steer and read them in the terminal. "
+        "With no command, open the list of runs.",
         context_settings={"help_option_names": ["-h", "--help"]},
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -31,6 +47,7 @@ def build_app() -> typer.Typer:
     app.command()(compare.compare)
     app.command()(export.export)
     app.command()(init.init)
+    app.command()(themes.themes)
     return app
 
 
@@ -44,10 +61,15 @@ def _root(
         print(f"vftui {metadata.version('vftui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        from vftui.cli.home import home
+
+        home()
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Results must print in any locale.
     try:
         build_app()(prog_name="vftui")
     except BrokenPipeError:

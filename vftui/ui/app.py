@@ -5,18 +5,29 @@ import signal
 import time
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import Any
 
 from textual.app import App
 from textual.binding import Binding
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+from textual.theme import Theme
 from textual.worker import WorkerFailed
 
+from vftui.core.secrets import redact
+from vftui.core.text import clean, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
+from vftui.ui.actions import Action
 from vftui.ui.screens.confirm import Confirm
 from vftui.ui.screens.dashboard import Dashboard
-from vftui.ui.screens.pages import HelpScreen
+from vftui.ui.screens.help import HelpScreen
+from vftui.ui.screens.palette import PaletteScreen
+from vftui.ui.screens.runs import RunsScreen
 from vftui.ui.terminal import HangupDriver, surviving_hangup
-from vftui.ui.theme import DEFAULT_THEME, built_in_themes
+from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
+from vftui.ui.theme_files import chosen_theme, remember_theme
 from vftui.ui.watched_run import WatchedRun
 
 
@@ -27,48 +38,112 @@ class Leaving(Enum):
     """Leave the engine alone: the terminal was lost, or the run is over."""
 
 
+_LONGEST_TOAST = 1000
 _SIGNALS = {signal.SIGHUP: Leaving.DETACH, signal.SIGINT: Leaving.STOP, signal.SIGTERM: Leaving.STOP}
 
 
 class VftuiApp(App[Leaving]):
     TITLE = "vftui"
-    CSS_PATH = "app.tcss"
+    CSS_PATH = ["app.tcss", "shell.tcss"]
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     BINDINGS = [
-        Binding("t", "next_theme", "theme", tooltip="Change the theme", id="app.theme"),
+        Binding("escape", "to_runs", "runs", tooltip="Back to the runs; a live one goes on", id="app.runs"),
+        Binding("colon,ctrl+p", "palette", "Search actions and themes", show=False, id="app.palette"),
+        Binding("t", "next_theme", "Next theme", show=False, id="app.theme"),
         Binding("question_mark,f1", "help", "help", tooltip="Show these keys", id="app.help"),
         Binding("q", "quit", "quit", tooltip="Quit; asks before it stops a live run", id="app.quit"),
         Binding("ctrl+c,ctrl+q", "quit", "quit", show=False, priority=True, system=True, id="app.interrupt"),
     ]
 
-    def __init__(self, folder: RunFolder, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, folder: RunFolder | None, clock: Callable[[], float] = time.time) -> None:
+        """Opens on a run's dashboard or, with no run, on the list of runs."""
         super().__init__(driver_class=HangupDriver)
-        self.watched = WatchedRun(folder, clock)
+        self.folder = folder
+        """The run whose dashboard is open, as is `watched`."""
+        self.watched = WatchedRun(folder, clock) if folder else None
+        self.opened: RunInfo | None = None
+        """How a run reached through the list stood when it was first shown."""
+        self.started: list[RunFolder] = []
+        """The runs that were started or resumed from the list."""
         self.crash: BaseException | None = None
         self.animation_level = "none"
-        textuals_own = list(self.available_themes)
-        for theme in built_in_themes():
+        self._clock = clock
+        self._dashboard_over_list: Dashboard | None = None
+        textuals_own = set(self.available_themes)
+        themes, self._theme_problems = all_themes()
+        for theme in themes:
             self.register_theme(theme)
-        self.theme = DEFAULT_THEME
-        for name in textuals_own:  # They have no phase colours.
+        chosen = chosen_theme()
+        self.theme = next((theme.name for theme in themes if theme.title == chosen), DEFAULT_THEME)
+        for name in textuals_own - {theme.name for theme in themes}:  # They have no phase colours.
             self.unregister_theme(name)
 
-    def get_default_screen(self) -> Dashboard:
-        return Dashboard(self.watched)
+    def get_default_screen(self) -> Screen[Any]:
+        return Dashboard(self.watched) if self.watched else RunsScreen(self._clock)
+
+    def on_mount(self) -> None:
+        for problem in self._theme_problems[:3]:
+            self.notify(problem, title="A theme was skipped", severity="warning", timeout=12)
+
+    def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
+        if event.started_here and event.folder not in self.started:
+            self.started.append(event.folder)
+        if self.watched is None:
+            self.folder, self.watched = event.folder, WatchedRun(event.folder, self._clock)
+            self.opened = None
+            self.watched.listeners.append(self._note_first_sight)
+            self._dashboard_over_list = Dashboard(self.watched)
+            self.push_screen(self._dashboard_over_list)
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Every toast comes through here, so none is ever read as markup."""
+        text = clean(redact(message)[:_LONGEST_TOAST])
+        super().notify(text, title=one_line(title), severity=severity, timeout=timeout, markup=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "to_runs" or self.screen is self._dashboard_over_list
+
+    def action_to_runs(self) -> None:
+        self.folder = self.watched = self._dashboard_over_list = None
+        self.pop_screen()
 
     def action_next_theme(self) -> None:
-        names = list(self.available_themes)
-        self.theme = names[(names.index(self.theme) + 1) % len(names)]
+        themes = list(self.available_themes.values())
+        self._keep_theme(themes[(themes.index(self.current_theme) + 1) % len(themes)])
 
     def action_help(self) -> None:
-        if isinstance(self.screen, HelpScreen):
-            self.pop_screen()
-        else:
-            self.push_screen(HelpScreen(self.screen.active_bindings.values()))
+        self.push_screen(HelpScreen(self.screen))
+
+    def action_palette(self) -> None:
+        self.push_screen(PaletteScreen(self.screen), self._carry_out)
+
+    def _note_first_sight(self) -> None:
+        self.opened = self.opened or (self.watched.run if self.watched else None)
+
+    def _carry_out(self, command: Action | AppTheme | None) -> None:
+        if isinstance(command, Action):
+            # Once the palette is off the stack, since an action may ask which screen is on top.
+            self.call_later(self.run_action, command.name, command.node)
+        elif command:
+            self._keep_theme(command)
+
+    def _keep_theme(self, theme: Theme) -> None:
+        assert isinstance(theme, AppTheme)
+        self.theme = theme.name
+        if not remember_theme(theme.title):
+            self.notify("The theme holds until you quit: the choice could not be saved.", severity="warning")
 
     async def action_quit(self) -> None:
-        if self.watched.is_over or isinstance(self.screen, Confirm):
+        if not self.watched or self.watched.is_over or isinstance(self.screen, Confirm):
             self.leave(Leaving.STOP)
             return
         question = Confirm(
@@ -81,7 +156,7 @@ class VftuiApp(App[Leaving]):
 
     def leave(self, how: Leaving) -> None:
         if self.return_value is None:
-            self.exit(Leaving.DETACH if self.watched.is_over else how)
+            self.exit(how if self.watched and not self.watched.is_over else Leaving.DETACH)
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
@@ -92,13 +167,14 @@ class VftuiApp(App[Leaving]):
         self._exit_renderables.clear()
 
 
-def watch(folder: RunFolder | None) -> Leaving:
-    """Run the app to its end. Raises StoreError for a run that will not open, and any crash of the app."""
-    if folder is None:
-        raise ValueError("the app needs a run to show")
+def watch(folder: RunFolder) -> Leaving:
+    """Show a run until the user leaves. Raises StoreError for one that will not open, and any crash of the app."""
     with RunReader(folder) as reader:
         reader.info()
-    app = VftuiApp(folder)
+    return run_app(VftuiApp(folder))
+
+
+def run_app(app: VftuiApp) -> Leaving:
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
         with surviving_hangup():

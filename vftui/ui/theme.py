@@ -1,15 +1,15 @@
 """Themes, from their TOML files to the styles that widgets draw with."""
 
+import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import tomli
 from rich.style import Style
 from textual.dom import DOMNode
 from textual.theme import Theme
 
 from vftui.core.timing import Phase
+from vftui.ui.theme_files import all_tables, built_in_tables
 
 DEFAULT_THEME = "dark"
 
@@ -35,6 +35,8 @@ class Palette:
 @dataclass(kw_only=True)
 class AppTheme(Theme):
     palette: Palette
+    title: str
+    """The file's name, which is foreign text. `name` must be fit for a CSS class."""
 
 
 def palette_of(node: DOMNode) -> Palette:
@@ -44,16 +46,20 @@ def palette_of(node: DOMNode) -> Palette:
 
 
 def built_in_themes() -> list[AppTheme]:
-    package = Path(__file__).parents[1]
-    # A wheel holds the folder inside the package; a checkout has it beside.
-    folder = package / "themes" if (package / "themes").is_dir() else package.parent / "themes"
-    return [_theme(path.stem, tomli.loads(path.read_text("utf-8"))) for path in sorted(folder.glob("*.toml"))]
+    return [_theme(name, table) for name, table in built_in_tables().items()]
+
+
+def all_themes() -> tuple[list[AppTheme], list[str]]:
+    """The user's too, and what is wrong with those that were skipped."""
+    tables, problems = all_tables()
+    return [_theme(name, table) for name, table in tables.items()], problems
 
 
 def _theme(name: str, table: dict[str, Any]) -> AppTheme:
     colors, phases = table["colors"], table["phases"]
     return AppTheme(
-        name=name,
+        name=re.sub(r"[^A-Za-z0-9-]", lambda odd: f"_{ord(odd[0]):x}_", name),
+        title=name,
         dark=table["dark"],
         primary=colors["accent"],
         accent=colors["accent"],
@@ -65,7 +71,7 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
         surface=colors["background"],
         panel=colors["panel"],
         variables={
-            "muted": colors["muted"],
+            **{name: colors[name] for name in ("muted", "faint", "cursor")},
             "scrollbar": colors["faint"],
             "scrollbar-hover": colors["muted"],
             "scrollbar-active": colors["accent"],

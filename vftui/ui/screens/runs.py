@@ -1,0 +1,262 @@
+"""Every run: open, resume, compare, delete, or start another."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.message import Message
+from textual.screen import Screen
+from textual.strip import Strip
+from textual.widgets import Footer, Input, Static
+
+from vftui.analysis.listing import ListedRun
+from vftui.control.spec import EngineSpec
+from vftui.core import formatting
+from vftui.core.errors import InputError
+from vftui.core.text import one_line
+from vftui.store.folder import RunFolder
+from vftui.ui import run_lines
+from vftui.ui.run_list import RunList, matches
+from vftui.ui.screens.confirm import Confirm
+from vftui.ui.screens.new_run import ConfigPicker
+from vftui.ui.screens.starting import StartingScreen
+from vftui.ui.strips import joined, span, spread
+from vftui.ui.theme import Palette
+from vftui.ui.widgets.lines import Lines, TitleBar
+from vftui.ui.widgets.run_table import RunTable
+
+_POLL_SECONDS = 1.0
+_NO_RUNS = """\
+[b]No runs yet[/]
+
+Press [b $accent]n[/] to start one from a config in or below this folder.
+
+[$muted]Or, from the shell:[/]
+
+  vftui init my-eval       [$muted]writes a taskset and its config[/]
+  vftui run config.toml    [$muted]runs it, and opens its dashboard[/]"""
+_NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear it."
+
+
+class RunsScreen(Screen[None]):
+    HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
+    AUTO_FOCUS = "RunTable"
+    BINDINGS = [
+        Binding("enter", "open", "open", tooltip="Open the run's dashboard", id="runs.open"),
+        Binding("n", "new", "new", tooltip="Start a run from a config nearby", id="runs.new"),
+        Binding("r", "resume", "resume", tooltip="Resume a crashed or stopped run", id="runs.resume"),
+        Binding("space", "mark", "mark", tooltip="Mark the run as A or B, to compare", id="runs.mark"),
+        Binding("c", "compare", "compare", tooltip="Compare the marked runs", id="runs.compare"),
+        Binding("d,delete", "delete", "delete", tooltip="Delete the run, after asking", id="runs.delete"),
+        Binding("slash", "filter", "filter", tooltip="Filter the runs", id="runs.filter"),
+        Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
+        Binding("down", "to_table", show=False, system=True, id="runs.to_table"),
+    ]
+
+    @dataclass
+    class Chosen(Message):
+        folder: RunFolder
+        started_here: bool = False
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        super().__init__()
+        self._list = RunList()
+        self._shown: list[ListedRun] = []
+        self._marked: list[RunFolder] = []
+        self._offered: object = None
+        self._title = TitleBar(self._draw_title)
+        self._table = RunTable(clock)
+        self._empty = Static(id="empty")
+        self._details = Lines(self._draw_details)
+        self._filter = Input(
+            placeholder="status, name, taskset or model", compact=True, select_on_focus=False
+        )
+        self._filter.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        self._details.id = "details"
+        yield from (self._title, self._table, self._empty, self._details)
+        yield Horizontal(Static("/", classes="prompt"), self._filter, id="run-filter")
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._sync()
+        self.run_worker(self._follow())
+
+    def on_screen_resume(self) -> None:
+        self.run_worker(self.catch_up())
+
+    async def catch_up(self) -> None:
+        async for _ in self._list.refresh():
+            self._sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        run = self._table.selected
+        readable = run is not None and run.rollouts is not None
+        return {
+            "open": run is not None,
+            "resume": run is not None and run.status in ("crashed", "stopped"),
+            "mark": readable,
+            "compare": self._pair() is not None,
+            "delete": run is not None and not run.live,
+            "filter": bool(self._list.runs),
+        }.get(action, True)
+
+    def action_open(self) -> None:
+        if run := self._table.selected:
+            if run.rollouts:
+                self.post_message(self.Chosen(run.folder))
+            else:
+                self.notify(run.problem or "Its engine is still starting.", title="The run cannot be opened")
+
+    def action_new(self) -> None:
+        self.app.push_screen(ConfigPicker(), self._start)
+
+    def action_resume(self) -> None:
+        if run := self._table.selected:
+            self._start(EngineSpec(resume=str(run.folder.path)))
+
+    def action_mark(self) -> None:
+        """A third mark takes the place of B, so that one run can be held against several."""
+        if run := self._table.selected:
+            if run.folder in self._marked:
+                self._marked.remove(run.folder)
+            else:
+                self._marked[1:] = []
+                self._marked.append(run.folder)
+            self._sync()
+
+    def action_compare(self) -> None:
+        from vftui.ui.screens.compare import CompareScreen
+
+        if pair := self._pair():
+            self.app.push_screen(CompareScreen(*pair))
+
+    def action_delete(self) -> None:
+        if not (run := self._table.selected):
+            return
+        lost = "It cannot be read, but may still be recoverable."
+        if run.rollouts and run.spend:
+            lost = f"It holds {formatting.count_of(run.rollouts.scored, 'scored rollout')}"
+            lost += f" and cost {formatting.cost(run.spend, False)}." if run.spend.cost_usd else "."
+        question = Confirm(
+            f"Delete {one_line(run.path, 300)}?",
+            f"{lost}\n\nIts run.db, config.toml and run.log go for good. Any other files in the folder stay.",
+            yes="delete",
+            no="keep",
+        )
+        self.app.push_screen(question, lambda agreed: self._delete_if(run, agreed))
+
+    def action_filter(self) -> None:
+        self.add_class("filtering")
+        self.set_focus(self._filter)
+
+    def action_clear(self) -> None:
+        if not self.has_class("filtering"):
+            self._marked.clear()
+        self._filter.value = ""
+        self.action_to_table()
+        self._sync()
+
+    def action_to_table(self) -> None:
+        self.set_class(bool(self._filter.value), "filtering")
+        self.set_focus(self._table)
+
+    def on_input_submitted(self) -> None:
+        self.action_to_table()
+
+    def on_input_changed(self) -> None:
+        self._sync()
+
+    def on_run_table_moved(self) -> None:
+        self._sync_selection()
+
+    async def on_run_table_double_clicked(self) -> None:
+        await self.run_action("open")
+
+    async def on_run_table_margin_clicked(self) -> None:
+        if self.check_action("mark", ()):
+            self.action_mark()
+
+    async def _follow(self) -> None:
+        while True:
+            began = time.monotonic()
+            if self.is_current:
+                await self.catch_up()
+            # However big the live runs are, reading them takes a small share of a core.
+            await asyncio.sleep(max(_POLL_SECONDS, min(10.0, 5 * (time.monotonic() - began))))
+
+    def _start(self, spec: EngineSpec | None) -> None:
+        def show(folder: RunFolder | None) -> None:
+            if folder:
+                self.post_message(self.Chosen(folder, started_here=True))
+
+        if spec:
+            self.app.push_screen(StartingScreen(spec), show)
+
+    def _delete_if(self, run: ListedRun, agreed: bool | None) -> None:
+        async def delete() -> None:
+            try:
+                await self._list.delete(run)
+            except InputError as error:
+                self.notify(str(error), title="The run was not deleted", severity="error")
+            else:
+                self.notify(f"Deleted {run.path}")
+            await self.catch_up()
+
+        if agreed:
+            self.run_worker(delete())
+
+    def _pair(self) -> tuple[RunFolder, RunFolder] | None:
+        """With one run marked, the other is the one under the cursor."""
+        run = self._table.selected
+        folders = list(dict.fromkeys([*self._marked, *([run.folder] if run and run.rollouts else [])]))
+        return (folders[0], folders[1]) if len(folders) > 1 else None
+
+    def _sync(self) -> None:
+        runs = self._list.runs
+        readable = {run.folder for run in runs if run.rollouts}
+        self._marked = [folder for folder in self._marked if folder in readable]
+        self._shown = [run for run in runs if matches(run, self._filter.value)]
+        self._table.show(self._shown, self._marked)
+        self.set_class(not self._shown, "nothing")
+        if not self._shown:
+            why = "[$muted]Reading runs…[/]" if not self._list.complete else _NO_MATCH if runs else _NO_RUNS
+            self._empty.update(Content.from_markup(why))
+        self._title.redraw()
+        self._sync_selection()
+
+    def _sync_selection(self) -> None:
+        self._details.redraw()
+        offered = [self.check_action(name, ()) for name in ("open", "resume", "mark", "compare", "delete")]
+        if offered != self._offered:
+            self._offered = offered
+            self.refresh_bindings()
+
+    def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
+        runs = self._list.runs
+        count = formatting.count_of(len(runs), "run") if runs else ""
+        if len(self._shown) != len(runs):
+            count = f"{len(self._shown):,} of {count}"
+        statuses = Counter(run.status for run in runs)
+        attention = [
+            run_lines.status_word(status, palette) + span(f" {statuses[status]:,}", palette.strong)
+            for status in ("running", "paused", "stopped", "crashed")
+            if statuses[status]
+        ]
+        left = joined([span("vftui", palette.strong + palette.accent), span(count, palette.text)], 2)
+        return [spread(left, joined(attention), width)]
+
+    def _draw_details(self, width: int, palette: Palette) -> list[Strip]:
+        if not (run := self._table.selected):
+            return []
+        return [
+            span("─" * width, palette.faint),
+            *run_lines.details(run, self._list.note(run), width, palette),
+        ]
