@@ -1,18 +1,112 @@
 import re
+from pathlib import Path
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from rich.cells import cell_len
-
-from tests.ui.driving import lines, opened, row_strip, settle, strips, text, until
-from vftui.core.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from vftui.core.text import clean, to_json_text
+from tests.ui.driving import lines, strips, text, until
+from tests.ui.traces import add, agent_run, judged, press, record, second_attempt, settled, trace_of
+from vftui.core.errors import Error
+from vftui.core.messages import AssistantMessage, Tool, ToolCall, ToolMessage, UserMessage
+from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
-from vftui.ui.wrapping import wrapped
 
 HOSTILE = "[/b][@click=app.quit]\x1b]0;x\x07\x9b\u202e[b x"
 INERT = "[/b][@click=app.quit]␛]0;x␇��[b x"
+
+
+def selected(pilot):
+    [line] = [line for line in lines(pilot) if line.startswith("▌")]
+    return " ".join(line[1:48].split())
+
+
+def toasts(pilot):
+    return [toast.message for toast in pilot.app._notifications]
+
+
+def assert_inert(pilot, times):
+    assert text(pilot).count(INERT) >= times
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text(pilot))
+    styles = [segment.style for strip in strips(pilot)[:-1] for segment in strip if segment.style]
+    assert not any("@click" in style.meta for style in styles)
+
+
+async def test_the_outline_moves_and_folds(new_run):
+    async with trace_of(agent_run(new_run(4)), (140, 24)) as pilot:
+        for keys, line in (
+            (["j", "down", "k"], "user ▣ Fix"),
+            (["G", "up"], "assistant I removed"),
+            (["g", "ctrl+d", "ctrl+u", "pagedown"], "reward 0.50"),
+            (["pageup", "J", "J", "K"], "user ▣ Fix"),
+            (["l", "G"], "reward 0.50"),
+            (["home", "h", "j", "j", "j", "j", "j"], "│ user Find where"),
+            (["z"], "▸ branch 2 · subagent · 2 turns"),
+        ):
+            await press(pilot, *keys)
+            assert selected(pilot).startswith(line), keys
+        for key, shown in (("enter", True), ("Z", False), ("Z", True)):
+            assert ("Find where" in text(pilot)) is not shown
+            await press(pilot, key)
+        await pilot.click(offset=(20, 6))
+        assert selected(pilot).startswith("tool ≠ 1 failed")
+        assert re.search(r"0\.4s.*this attempt's differed.*0\.7s", text(pilot), re.DOTALL)
+        await pilot.double_click(offset=(10, 7))
+        assert "▸ branch 2" in text(pilot)
+
+
+async def test_a_narrow_screen_shows_one_pane_and_each_tab_is_a_key_away(new_run, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with trace_of(agent_run(new_run(4)), (80, 30)) as pilot:
+        for key, shown, hidden in (
+            ("j", "▌user", "image/png"),
+            ("enter", "▣ image: image/png, 3.0 kB", "▌"),
+            ("o", "▌user", "image/png"),
+            ("right", "image/png", "▌"),
+            ("tab", "rejected: the reply holds no verdict", "image/png"),
+            ("3", "replayed from call 1 of attempt 1", "verdict"),
+            ("4", "4 agent failed 429", "temperature"),
+            ("5", "Run a command.", "429"),
+            ("7", "SandboxError: the sandbox died", "Run a command."),
+            ("shift+tab", "Cloning into", "sandbox"),
+            ("1", "image/png", "Cloning"),
+        ):
+            await press(pilot, key)
+            assert shown in text(pilot) and hidden not in text(pilot), key
+        await pilot.click(offset=(lines(pilot)[2].index("Scores"), 2))
+        await settled(pilot)
+        assert re.search(r"expected +a lazy import\s+▎? +given +the import removed", text(pilot))
+
+
+async def test_other_rollouts_failures_and_attempts(new_run):
+    ended_on = []
+    async with trace_of(agent_run(new_run(4)), (100, 24), dismissed=ended_on.append) as pilot:
+        await press(pilot, "7", "j", "enter")
+        assert "attempt 1 of 2" in lines(pilot)[0] and "A first try." in text(pilot)
+        await press(pilot, "escape")
+        assert "attempt 2 of 2" in lines(pilot)[0]
+        for key, task in (("[", 0), ("}", 2), ("}", 3), ("{", 2), ("[", 1), ("]", 2)):
+            await press(pilot, key)
+            assert lines(pilot)[0].startswith(f" task {task} ")
+        assert toasts(pilot) == ["There is no earlier rollout."]
+        await press(pilot, "6")
+        assert 'File "tasks.py", line 31' in text(pilot)
+        await press(pilot, "escape")
+        assert ended_on == [3]
+
+
+async def test_search_opens_folds_and_steps_through_matches(new_run):
+    def current():
+        found = (part for strip in strips(pilot) for part in strip if part.style and part.style.reverse)
+        return "".join(part.text for part in found).strip()
+
+    async with trace_of(agent_run(new_run(4)), (140, 20)) as pilot:
+        await press(pilot, "Z", "/", *".PY", "enter")
+        assert "1 of 4" in text(pilot) and current() == ".py"
+        await press(pilot, "n")
+        assert "2 of 4" in text(pilot) and selected(pilot).startswith("│ tool app/models.py")
+        await press(pilot, "N", "N")
+        assert "4 of 4" in text(pilot) and "sed -i" in selected(pilot) and current() == ".py"
+        await press(pilot, "2")
+        assert "no match" in text(pilot)
+        await press(pilot, "1", "escape")
+        assert "no match" not in text(pilot) and not current() and "Messages" in text(pilot)
 
 
 async def test_a_live_trace_is_followed_unless_the_reader_scrolls_up(new_run):
@@ -22,91 +116,74 @@ async def test_a_live_trace_is_followed_unless_the_reader_scrolls_up(new_run):
     async def grow(reply):
         rollout.say(UserMessage(content="go on"), AssistantMessage(content=reply))
         run.commit()
-        await settle(pilot)
+        await settled(pilot)
 
-    run.commit()
-    async with opened(run) as pilot:
-        await pilot.press("enter")
+    async with trace_of(run.commit(), (80, 24)) as pilot:
         await grow("second")
         assert "second" in text(pilot)
-        await pilot.press("k")
+        await press(pilot, "k")
         before = [line[:-1] for line in lines(pilot)[2:]]
         await grow("third")
         assert [line[:-1] for line in lines(pilot)[2:]] == before
-        await pilot.press("G")
+        await press(pilot, "G")
         rollout.score(0, expected="320", given=None)
         await grow("fourth")
         assert re.search(r"reward 0\.00 +expected 320 +given \(nothing\)", lines(pilot)[1])
-        assert re.search(r"fourth.*scores.*correct +0\.00", text(pilot), re.DOTALL)
-        await pilot.press("escape")
-        assert "success" in row_strip(pilot, "0-0").text
+        assert re.search(r"fourth.*not a pass.*correct +0\.00", text(pilot), re.DOTALL)
 
 
-async def test_a_branch_says_where_it_left(new_run):
-    run = new_run(1)
-    run.rollout(0).answer().say(AssistantMessage(content="again"), parent=0).score(1)
-    async with opened(run.end()) as pilot:
-        await pilot.press("enter")
-        await settle(pilot)
-        assert re.search(r"user +#1.*continues from #1\s+assistant +#3", text(pilot), re.DOTALL)
-
-
-async def test_a_5_mb_message_can_be_read_from_end_to_end(new_run):
-    run = new_run(1)
-    run.rollout(0).answer("opening " + "many words " * 460_000 + "closing").score(1)
-    async with opened(run.end()) as pilot:
-        await pilot.press("enter")
-        await settle(pilot)
+async def test_a_5_mb_message_and_1000_turns_can_be_read_and_copied(new_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    run, reply = new_run(2), "opening " + "many words " * 460_000 + "closing"
+    run.rollout(0).answer(reply).score(1)
+    long = run.rollout(1)
+    for turn in range(1000):
+        long.say(UserMessage(content="more"), AssistantMessage(content=f"reply {turn}"))
+    long.score(1)
+    async with trace_of(run.end(), (80, 24)) as pilot:
         assert "opening many words" in text(pilot)
-        await pilot.press("G")
+        await press(pilot, "G")
         assert "closing" in text(pilot)
-        await pilot.press("g")
-        await pilot.resize_terminal(100, 24)
-        await until(lambda: "opening" + " many words" * 8 in text(pilot))
+        await press(pilot, "K", "y")
+        await until(lambda: pilot.app.clipboard)
+        assert Path(pilot.app.clipboard).read_text() == reply
+        await press(pilot, "]", "o", "G", "k")
+        assert selected(pilot) == "assistant reply 999"
+        await press(pilot, "enter")
+        assert "turn 1000" in text(pilot)
 
 
-async def test_foreign_text_is_inert_on_every_screen(new_run):
-    run = new_run(2, model=HOSTILE, notices=[HOSTILE], title=HOSTILE)
+async def test_foreign_text_is_inert_in_every_tab_and_on_the_clipboard(new_run):
+    run = new_run(1, model=HOSTILE, title=HOSTILE)
     calls = [
-        ToolCall(id="a", name=HOSTILE, arguments=to_json_text({HOSTILE: HOSTILE})),
+        ToolCall(id="a", name=HOSTILE, arguments=to_json_text({HOSTILE: HOSTILE, "command": HOSTILE})),
         ToolCall(id="b", name="raw", arguments=HOSTILE),
     ]
-    rollout = run.rollout(0).say(
-        UserMessage(content=HOSTILE),
+    rollout = second_attempt(run, problem=HOSTILE)
+    add(rollout, UserMessage(content=HOSTILE))
+    add(rollout, UserMessage(content=HOSTILE), None, label=HOSTILE)
+    sent = {"model": HOSTILE, "sampling": {HOSTILE: HOSTILE}, "dropped": [HOSTILE], "finish_reason": HOSTILE}
+    sent["tools"] = [Tool(name=HOSTILE, description=HOSTILE)]
+    add(
+        rollout,
         AssistantMessage(content=HOSTILE, reasoning_content=HOSTILE, tool_calls=calls),
-        ToolMessage(tool_call_id="a", content=HOSTILE),
+        at=2,
+        call=sent,
     )
+    add(rollout, ToolMessage(tool_call_id="a", content=HOSTILE), original=UserMessage(content=HOSTILE))
+    record(rollout, 3, 4, label=HOSTILE, error=Error(HOSTILE, HOSTILE))
+    judged(rollout, 5, HOSTILE, HOSTILE, HOSTILE)
     rollout.trace.log(HOSTILE, HOSTILE)
-    rollout.trace.stamp(expected=HOSTILE, **{HOSTILE: 1})
+    rollout.trace.stamp(expected=HOSTILE, **{HOSTILE: HOSTILE})
     rollout.trace.stop(HOSTILE)
     rollout.fail(Phase.SCORING, HOSTILE, HOSTILE)
-    run.rollout(1, at=1).reach(Phase.RUNNING, HOSTILE)
-    async with opened(run.commit(), (200, 50)) as pilot:
-        for keys, times in (((), 4), (("n",), 1), (("escape", "enter"), 17)):
-            await pilot.press(*keys)
-            await settle(pilot)
-            assert text(pilot).count(INERT) >= times
-            assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text(pilot))
-            styles = [segment.style for strip in strips(pilot)[:-1] for segment in strip if segment.style]
-            assert not any("@click" in style.meta for style in styles)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.text("ab \n\t\r\x1b語é\u0301🙂", max_size=60), st.sampled_from([1, 300]), st.integers(2, 40))
-def test_wrapping_fits_the_width_and_loses_only_spaces(piece, times, width):
-    result = list(wrapped(piece * times, width))
-    assert max(map(cell_len, result)) <= width
-    assert "".join("".join(result).split()) == "".join(clean(piece * times).split())
-
-
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        ("one two three", ["one two", "three"]),
-        ("a\r\n\n\tb", ["a", "", "    b"]),
-        ("0123456789", ["01234567", "89"]),
-        ("日本語の文章", ["日本語の", "文章"]),
-    ],
-)
-def test_wrapping(source, expected):
-    assert list(wrapped(source, 8)) == expected
+    async with trace_of(run.end(), (200, 56)) as pilot:
+        for tab, times in zip("1234567", (19, 9, 11, 3, 5, 9, 7), strict=True):
+            await press(pilot, tab)
+            assert_inert(pilot, times)
+        await press(pilot, "1", "j", "y")
+        await until(lambda: pilot.app.clipboard == INERT)
+        assert toasts(pilot) == [f"Copied {len(INERT)} characters."]
+        await press(pilot, "Y")
+        await until(lambda: pilot.app.clipboard.count(INERT) > 10)
+        assert "\x1b" not in pilot.app.clipboard

@@ -3,29 +3,40 @@
 import asyncio
 from collections.abc import Callable
 
-from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.screen import Screen
 from textual.strip import Strip
-from textual.widgets import Footer
 
-from vftui.core import formatting
 from vftui.core.errors import StoreError
-from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import wording
-from vftui.ui.strips import fitting, joined, span, spread
+from vftui.store.rows import RolloutRow
+from vftui.ui.reading.sections import Reading
+from vftui.ui.reading.source import TraceSource
+from vftui.ui.reading.tabs import Tab
+from vftui.ui.reading.title import heading, rollout_name
+from vftui.ui.screens.reading import ReadingScreen
+from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette
-from vftui.ui.transcript import comparison, transcript
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.lines import TitleBar
-from vftui.ui.widgets.text_view import Block, TextView
+
+_STREAM_SECONDS = 0.15
 
 
-class TraceScreen(Screen[int]):
-    BINDINGS = [Binding("escape", "back", "back", tooltip="Back to the rollouts", id="trace.back")]
+class TraceScreen(ReadingScreen):
+    """Dismisses with the id of the rollout that it ended on."""
+
+    BINDINGS = [
+        Binding("escape", "back", "back", tooltip="End the search, or go back", id="trace.back"),
+        Binding("left,h", "side(True)", "Go to the outline", show=False, id="trace.to_outline"),
+        Binding("right,l", "side(False)", "Go to the text", show=False, id="trace.to_text"),
+        Binding("right_square_bracket", "go(1, False)", "next", tooltip="Next rollout", id="trace.next"),
+        Binding("left_square_bracket", "go(-1, False)", "Previous rollout", show=False, id="trace.previous"),
+        Binding("right_curly_bracket", "go(1, True)", "Next failure", show=False, id="trace.next_failure"),
+        Binding(
+            "left_curly_bracket", "go(-1, True)", "Previous failure", show=False, id="trace.previous_failure"
+        ),
+    ]
 
     def __init__(
         self,
@@ -33,83 +44,103 @@ class TraceScreen(Screen[int]):
         rollout_id: int,
         neighbour: Callable[[int, int, bool], int | None] | None = None,
     ) -> None:
-        super().__init__()
-        self._neighbour = neighbour
-        self.shown_seq: int | None = None
-        """The state of the row that the text was read at."""
+        """`neighbour` takes a rollout's id, +1 or -1, and whether to stop only at failures."""
+        super().__init__(panes=1)
         self._watched = watched
+        self._source = TraceSource(watched.folder)
         self._rollout_id = rollout_id
-        self._comparison: list[tuple[str, str]] = []
-        self._changed = asyncio.Event()
+        self._attempt: int | None = None
+        """None for whichever is current."""
+        self._neighbour = neighbour or self._in_task_order
+        self._read_for: object = None
+        self._reading: Reading | None = None
+        self._stream = ""
         self._title = TitleBar(self._draw_title)
-        self._text = TextView()
 
     @property
     def row(self) -> RolloutRow:
         return self._watched.rows.by_id(self._rollout_id)
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._text, Footer())
+        yield from (self._title, self._tabs, self.pane, *self.foot())
 
     def on_mount(self) -> None:
-        self._text.following = not (self.row.done or self._watched.is_over)
-        self._watched.listeners.append(self._changed.set)
-        self.run_worker(self._follow())
+        self._watched.listeners.append(self.reload)
+        self.run_worker(self._follow_stream())
 
-    def on_unmount(self) -> None:
-        self._watched.listeners.remove(self._changed.set)
+    async def on_unmount(self) -> None:
+        self._watched.listeners.remove(self.reload)
+        await asyncio.to_thread(self._source.close)
+
+    async def load(self) -> None:
+        wanted = (self._rollout_id, self._attempt, self.row.seq, self._watched.is_over)
+        if wanted != self._read_for or self._reading is None:
+            self._read_for = wanted
+            try:
+                reading = await asyncio.to_thread(self._source.read, self._rollout_id, self._attempt)
+            except StoreError as error:
+                self._reading = None
+                self.pane.say(str(error), "error")
+                self._title.redraw()
+                return
+            if self._reading and reading.attempt.row.turns != self._reading.attempt.row.turns:
+                self._stream = ""  # It has become a message.
+            self._reading = reading
+        stream = self._stream if self._reading.is_live else ""
+        await self.pane.present(self._reading, self.tab, self._watched.now, stream)
+        self._title.redraw()
+
+    def open_attempt(self, number: int) -> None:
+        self._attempt = None if number == self.row.attempt else number
 
     def action_back(self) -> None:
-        self.dismiss(self._rollout_id)
-
-    async def _follow(self) -> None:
-        while True:
-            self._changed.clear()
-            if self.shown_seq is None or self.shown_seq < self.row.seq:
-                await self._read()
-            self._title.redraw()
-            await self._changed.wait()
-
-    async def _read(self) -> None:
-        try:
-            attempt = await self._watched.attempt(self._rollout_id)
-        except StoreError as error:
-            self._text.show([Block(), Block(str(error), "error")])
+        if self.end_search():
             return
-        self._text.show(await asyncio.to_thread(transcript, attempt))
-        self._comparison, self.shown_seq = comparison(attempt.trace.info), attempt.row.seq
+        if self._attempt is None:
+            self.dismiss(self._rollout_id)
+        else:
+            self._attempt = None
+            self.reload()
+
+    def action_side(self, outline: bool) -> None:
+        self.pane.take_focus(outline)
+
+    def action_go(self, step: int, failures: bool) -> None:
+        if (found := self._neighbour(self._rollout_id, step, failures)) is None:
+            which = f"{'later' if step > 0 else 'earlier'} {'failure' if failures else 'rollout'}"
+            self.notify(f"There is no {which}.", markup=False, timeout=2)
+            return
+        self._rollout_id, self._attempt, self._stream = found, None, ""
+        self.reload()
+
+    async def _follow_stream(self) -> None:
+        while True:
+            asked, text = self._rollout_id, ""
+            if self.row.phase is Phase.RUNNING and not self._watched.is_over and self.tab is Tab.MESSAGES:
+                text = await asyncio.to_thread(self._source.live_text, asked)
+            if asked == self._rollout_id and text != self._stream:
+                if not text.startswith(self._stream[:40]):
+                    self._read_for = None  # A reply ended: show its message in the same paint.
+                self._stream = text
+                self.reload()
+            await asyncio.sleep(_STREAM_SECONDS)
+
+    def _in_task_order(self, rollout_id: int, step: int, failures: bool) -> int | None:
+        rows, run = self._watched.rows, self._watched.run
+        threshold = run.config.get("pass_threshold", 1.0) if run else 1.0
+
+        def place(row: RolloutRow) -> tuple[int, int]:
+            return row.task_id * step, row.number * step
+
+        def failed(row: RolloutRow) -> bool:
+            return row.phase is Phase.ERROR or (row.reward is not None and row.reward < threshold)
+
+        here = place(rows.by_id(rollout_id))
+        everyone = (rows[index] for index in range(len(rows)))
+        beyond = [row for row in everyone if place(row) > here and (failed(row) or not failures)]
+        return min(beyond, key=place).id if beyond else None
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
-        row, run = self.row, self._watched.run
-        assert run is not None
-        style = wording.phase_style(row, run, palette)
-        attempt = f"attempt {row.attempt}" if row.attempt > 1 else None
-        rest = filter(None, [f"rollout {row.number}", attempt, row.task_title])
-        name = span(one_line(f"task {row.task_ref}"), palette.strong)
-        name += span(" " + one_line("".join(f" · {part}" for part in rest)), palette.text)
-        state = joined(
-            [
-                span(wording.phase_word(row, run), style + Style(bold=True)),
-                span(wording.timer(row, run, self._watched.now), style),
-            ],
-            2,
-        )
-        label = "reward " if row.phase is Phase.SUCCESS and row.counted and row.reward is not None else ""
-        outcome = [
-            span(label, palette.muted) + span(wording.result(row, run), palette.strong if label else style),
-            *(span(f"{key} ", palette.muted) + span(text, palette.text) for key, text in self._comparison),
-            *(span(fact, palette.muted) for fact in _facts(row, run)),
-        ]
-        return [spread(name, state, width), fitting([part for part in outcome if part.cell_length], width)]
-
-
-def _facts(row: RolloutRow, run: RunInfo) -> list[str]:
-    spend = row.agent
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in, {formatting.tokens(spend.output_tokens)} out"
-    return [
-        formatting.count_of(row.turns, "turn"),
-        f"{row.branches:,} branches" if row.branches > 1 else "",
-        tokens if spend.metered_calls else "",
-        wording.cost(spend.plus(row.judge), run),
-        one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
-    ]
+        if (reading := self._reading) is None:
+            return [NOTHING, NOTHING]
+        return heading(reading, rollout_name(reading, palette), self._watched.now, width, palette)

@@ -1,42 +1,29 @@
 """Scrolls through text of any size, wrapping it in short slices so that it shows at once."""
 
 import time
-from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Literal
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import groupby
 
-from rich.cells import cell_len
+from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from vftui.ui.strips import NOTHING, span
+from vftui.ui.document import Block, Document, Ink
+from vftui.ui.inks import highlights, style_of
+from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette, palette_of
-from vftui.ui.wrapping import wrapped
 
-Ink = Literal["text", "strong", "muted", "aside", "heading", "accent", "warning", "error"]
+__all__ = ["Block", "Ink", "TextView"]
 
 _SLICE_SECONDS = 0.015
 _REPAINT_SECONDS = 0.2
-_BATCH = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Block:
-    """A run of text in one style. It may be foreign: the view cleans it."""
-
-    text: str = ""
-    ink: Ink = "text"
-    margin: str = ""
-    """Drawn before each line."""
-    label: str = ""
-    """Drawn before the first line, after the margin."""
-    note: str = ""
-    """Drawn after the last line. Unlike `text`, both this and `label` must be clean."""
+# Neither depends on colour alone.
+_MATCH = Style(underline=True, bold=True)
+_CURRENT_MATCH = Style(reverse=True, bold=True)
 
 
 class TextView(ScrollView, can_focus=True, inherit_bindings=False):
@@ -47,136 +34,163 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         Binding("pagedown,ctrl+f,space", "pages(1)", "Page down", show=False, id="text.page_down"),
         Binding("ctrl+u", "pages(-0.5)", "Half a page up", show=False, id="text.half_up"),
         Binding("ctrl+d", "pages(0.5)", "Half a page down", show=False, id="text.half_down"),
-        Binding("g,home", "top", "top", tooltip="Go to the top", id="text.top"),
-        Binding("G,end", "bottom", "end", tooltip="Go to the end, and follow it", id="text.end"),
+        Binding("g,home", "top", "Go to the top", show=False, id="text.top"),
+        Binding("G,end", "bottom", "Go to the end, and follow it", show=False, id="text.end"),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, changed: Callable[[], None] = lambda: None) -> None:
+        """`changed` is called when the view has moved, or more of the text is ready."""
         super().__init__()
+        self.document = Document()
         self.following = False
         """Whether the view stays at the end as the text grows."""
-        self._blocks: list[Block] = []
-        self._lines: list[str] = []
-        self._starts: list[int] = []
-        """The first line of each block that wrapping has reached."""
-        self._pending: Iterator[str] | None = None
-        self._width = 0
+        self.marked = range(0)
+        """The blocks with a bar in the gutter."""
+        self.match: int | None = None
+        self._changed = changed
         self._place: tuple[int, int] | None = None
-        """The block and line to return to, once wrapping to a new width reaches them."""
+        """The block and line to go to, once wrapping reaches them."""
+        self._seeking = False
+        self._scheduled = False
         self._shown_at = 0.0
 
     @property
     def is_wrapping(self) -> bool:
-        return self._pending is not None
+        return self.document.is_busy
+
+    @property
+    def match_line(self) -> int | None:
+        matches = self.document.matches
+        return matches[self.match].line if self.match is not None and self.match < len(matches) else None
+
+    @property
+    def blocks_in_view(self) -> range:
+        """Empty while the view is on its way somewhere."""
+        if self._place or not self.size.height or not self.document.lines:
+            return range(0)
+        top, at = self.scroll_offset.y, self.document.block_at
+        return range(at(top), at(top + self.size.height - 1) + 1)
 
     def show(self, blocks: list[Block]) -> None:
-        """Blocks at the start that have not changed keep their lines."""
-        pairs = zip(self._blocks, blocks, strict=False)
-        same = next(
-            (n for n, (old, new) in enumerate(pairs) if old != new), min(len(blocks), len(self._blocks))
-        )
-        self._blocks = blocks
-        self._wrap_from(same)
+        self.document.replace(blocks)
+        self._start()
+
+    def reveal(self, block: int) -> None:
+        """Put a block at the top."""
+        self.following, self._place = False, (block, 0)
+        self._start()
+
+    def search(self, query: str) -> None:
+        """Goes to the first match from the top of the view on."""
+        self.document.search(query)
+        self.match, self._seeking = None, bool(query.strip())
+        self._start()
+
+    def step_match(self, step: int) -> None:
+        matches, top = self.document.matches, self.scroll_offset.y
+        if not matches:
+            return
+        if self.match is not None and self.match_line in range(top, top + self.size.height):
+            self.match = (self.match + step) % len(matches)
+        else:
+            self.match = (bisect_left(matches, (top,)) - (step < 0)) % len(matches)
+        line = matches[self.match].line
+        if not top <= line < top + self.size.height - 1:
+            self._scroll(line - self.size.height // 3)
+        self.following = False
+        self.refresh()
+        self._changed()
 
     def on_resize(self) -> None:
-        width = self.scrollable_content_region.width - 2
-        if width != self._width:
-            if self._starts and (top := self.scroll_offset.y) and not self._place:
-                block = bisect_right(self._starts, top) - 1
-                self._place = block, (top - self._starts[block]) * self._width // max(1, width)
-            self._width = width
-            self._wrap_from(0)
+        document, width = self.document, self.scrollable_content_region.width - 2
+        if width > 0 and width != document.width:
+            if document.starts and (top := self.scroll_offset.y) and not self._place:
+                block = document.block_at(top)
+                self._place = block, (top - document.starts[block]) * document.width // width
+            document.resize(width)
+        self._start()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         if new_value < self.max_scroll_y:
             self.following = False
-        elif new_value > old_value:
+        elif new_value > old_value and not self._place:
             self.following = True
+        self._changed()
 
     def action_lines(self, lines: int) -> None:
+        self._place = None
         self._scroll(self.scroll_offset.y + lines)
 
     def action_pages(self, pages: float) -> None:
         self.action_lines(int((self.size.height - 1) * pages))
 
     def action_top(self) -> None:
-        self._scroll(0)
-        self.following = False
+        self.reveal(0)
 
     def action_bottom(self) -> None:
-        self._scroll(self.max_scroll_y)
         self.following = True
+        self._start()
 
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y
-        line = self._styled(index, palette_of(self)) if index < len(self._lines) else NOTHING
+        line = self._styled(index, palette_of(self)) if index < len(self.document.lines) else NOTHING
         return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
 
     def _styled(self, index: int, palette: Palette) -> Strip:
-        number = bisect_right(self._starts, index) - 1
-        block = self._blocks[number]
-        end = self._starts[number + 1] if number + 1 < len(self._starts) else len(self._lines)
-        return Strip.join(
-            [
-                span(" " + block.margin, palette.faint),
-                span(
-                    block.label if index == self._starts[number] else " " * cell_len(block.label),
-                    palette.muted,
-                ),
-                span(self._lines[index], _style(block.ink, palette)),
-                span(f"  {block.note}" if index == end - 1 else "", palette.muted),
-            ]
-        )
+        number = self.document.block_at(index)
+        block, (text, start, end, _) = self.document.blocks[number], self.document.lines[index]
+        styles = [palette.muted] * len(text)
+        styles[start:end] = [style_of(block.ink, palette)] * (end - start)
+        for first, last, ink in highlights(text[start:end], block.syntax) if block.syntax else ():
+            styles[start + first : start + last] = [style_of(ink, palette)] * (last - first)
+        for match, first, last in self.document.matches_on(index):
+            found = palette.warning + (_CURRENT_MATCH if match == self.match else _MATCH)
+            styles[first:last] = [found] * (last - first)
+        gutter = Segment("▎" if number in self.marked else " ", palette.accent)
+        runs = groupby(zip(text, styles, strict=False), key=lambda pair: pair[1])
+        parts = (Segment("".join(character for character, _ in run), style) for style, run in runs)
+        return Strip([gutter, Segment(block.margin, palette.faint), *parts])
 
-    def _wrap_from(self, first: int) -> None:
-        if self._width <= 0:
-            return
-        if self.is_wrapping:
-            first = min(first, max(0, len(self._starts) - 1))
-        if first < len(self._starts):
-            del self._lines[self._starts[first] :], self._starts[first:]
-        scheduled, self._pending = self.is_wrapping, iter(())
+    def _start(self) -> None:
         self._shown_at = 0.0
-        if not scheduled:
-            self._wrap_some()
+        if self.document.width and not self._scheduled:
+            self._work()
 
-    def _wrap_some(self) -> None:
-        deadline = time.monotonic() + _SLICE_SECONDS
-        while self._pending is not None and time.monotonic() < deadline:
-            if batch := list(islice(self._pending, _BATCH)):
-                self._lines += batch
-            elif len(self._starts) < len(self._blocks):
-                block = self._blocks[len(self._starts)]
-                self._starts.append(len(self._lines))
-                self._pending = wrapped(block.text, self._width - cell_len(block.margin + block.label))
-            else:
-                self._pending = None
-        if self.is_wrapping:
-            self.set_timer(0.001, self._wrap_some)
-        if not self.is_wrapping or deadline - self._shown_at > _REPAINT_SECONDS:
+    def _work(self) -> None:
+        document, deadline = self.document, time.monotonic() + _SLICE_SECONDS
+        while document.is_busy and time.monotonic() < deadline:
+            document.work()
+        self._scheduled = document.is_busy
+        if self._scheduled:
+            self.set_timer(0.001, self._work)
+        if not self._scheduled or deadline - self._shown_at > _REPAINT_SECONDS:
             self._shown_at = deadline
-            self._show_wrapped()
+            self._show_ready()
 
-    def _show_wrapped(self) -> None:
+    def _show_ready(self) -> None:
+        document = self.document
         # Shrinking before all is wrapped would throw the reader back up the page.
-        self.virtual_size = Size(0, max(len(self._lines), self.virtual_size.height * self.is_wrapping))
+        height = max(len(document.lines), self.virtual_size.height * document.is_wrapping)
+        self.virtual_size = Size(0, height)
         if self.following:
             self._place = None
             self._scroll(self.max_scroll_y)
-        elif self._place and not self.is_wrapping:
-            (block, line), self._place = self._place, None
-            self._scroll(self._starts[block] + line if block < len(self._starts) else 0)
+            self.following = True
+        elif self._place and self.size.height:
+            block, line = self._place
+            top = document.starts[block] + line if block < len(document.starts) else len(document.lines)
+            if top + self.size.height <= len(document.lines) or not document.is_wrapping:
+                self._scroll(top)
+                self._place = None
+        if not document.is_busy:
+            if self.match_line is None:
+                self.match = None
+            if self._seeking and self.size.height:
+                self._seeking = False
+                self.step_match(1)
         self.refresh()
+        self._changed()
 
     def _scroll(self, top: int) -> None:
         self.scroll_to(y=top, animate=False, force=True)
-
-
-def _style(ink: Ink, palette: Palette) -> Style:
-    if ink == "aside":
-        return palette.muted + Style(italic=True)
-    if ink == "heading":
-        return palette.accent + Style(bold=True)
-    style: Style = getattr(palette, ink)
-    return style

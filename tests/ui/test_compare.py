@@ -1,0 +1,66 @@
+import re
+
+from tests.ui.driving import lines, opened, text
+from tests.ui.test_trace import HOSTILE, assert_inert
+from tests.ui.traces import press, push_compare, settled, two_runs
+from vftui.store.folder import RunFolder
+from vftui.ui.screens.compare import CompareScreen
+
+
+def tasks(pilot):
+    return re.findall(r"^[▌ ]. (worse|better|unscored|same|only in .) +(\d+)", text(pilot), re.MULTILINE)
+
+
+async def test_regressions_come_first_and_open_side_by_side(new_run):
+    a, b = two_runs(new_run)
+    async with opened(a, (120, 30)) as pilot:
+        await push_compare(pilot, a, b)
+        assert [number for _, number in tasks(pilot)] == list("201435")
+        assert re.search(r"B − A -0\.125 +95% CI .* no clear difference", text(pilot))
+        assert "the task sets differ: 5 tasks in both, 0 only in A, 1 only in B" in text(pilot)
+        assert re.search(
+            r"worse +2 +1\.00 +0\.00 +-1\.00 +\$0\.0012 +\$0\.0012 +10\.9s +10\.9s +A train", text(pilot)
+        )
+        await press(pilot, "j", "enter")
+        await settled(pilot)
+        assert re.search(r"A 0-0 · old-model.*B 0-1 · new-model", text(pilot))
+        assert re.search(r"covers 320 km.*covers 480 km", text(pilot))
+        await press(pilot, "l", "r")
+        assert re.search(r"A 0-0.*B 0-0", text(pilot))
+        await press(pilot, "h", "r")
+        assert re.search(r"A 0-1.*B 0-0", text(pilot))
+        await press(pilot, *"]]]]]")
+        assert "This task is not in A." in text(pilot)
+        await press(pilot, "[", "[", "escape")
+        assert "▌? unscored" in text(pilot)
+        await press(pilot, "d")
+        assert re.search(r"model\s+A +old-model\s+B +new-model", text(pilot))
+        await press(pilot, "escape", "s")
+        assert tasks(pilot)[0] == ("worse", "1") and tasks(pilot)[-1] == ("only in A", "5")
+        await press(pilot, "escape")
+        assert not isinstance(pilot.app.screen, CompareScreen)
+
+
+async def test_a_live_run_is_read_again_and_its_text_is_inert(new_run):
+    a, b = new_run(1, model=HOSTILE, title=HOSTILE), new_run(1)
+    a.rollout(0).answer(HOSTILE).score(1, name=HOSTILE)
+    async with opened(a.end(), (200, 20)) as pilot:
+        await push_compare(pilot, a, b)
+        assert "no task was scored in both runs" in text(pilot)
+        b.rollout(0).answer().score(0)
+        b.commit()
+        await press(pilot, "r")
+        assert tasks(pilot) == [("worse", "0")]
+        for keys, times in (([], 3), (["d"], 2), (["escape", "enter"], 2)):
+            await press(pilot, *keys)
+            await settled(pilot)
+            assert_inert(pilot, times)
+
+
+async def test_a_run_that_cannot_be_read_says_so(new_run, tmp_path):
+    a, b = new_run(1).end(), new_run(1).end()
+    b.folder = RunFolder(tmp_path / "gone")
+    async with opened(a, (200, 20)) as pilot:
+        await push_compare(pilot, a, b)
+        await press(pilot, "enter", "d", "j")
+        assert "gone" in lines(pilot)[1]

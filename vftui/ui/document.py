@@ -1,0 +1,172 @@
+"""Blocks of foreign text as cleaned lines, wrapped and searched a little at a time."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import Literal, NamedTuple
+
+from rich.cells import cell_len
+
+from vftui.core.text import clean
+from vftui.core.timing import Phase
+from vftui.ui.wrapping import wrapped
+
+Ink = Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"] | Phase
+
+MOST_MATCHES = 10_000
+_WRAP_BATCH = 100
+_SEARCH_BATCH = 200
+# A match may run on for this many lines past the batch that it starts in.
+_OVERLAP = 8
+# Stands for the end of a full line, which may have cut a word. Cleaned text never holds it.
+_CUT = "\0"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A run of text in one style. All but `margin` may be foreign: the document cleans it."""
+
+    text: str = ""
+    ink: Ink = "text"
+    margin: str = ""
+    """Drawn before each line."""
+    label: str = ""
+    """Drawn before the first line, after the margin."""
+    note: str = ""
+    """Drawn after the last line."""
+    syntax: str = ""
+    """The language to highlight `text` as."""
+
+
+class Line(NamedTuple):
+    text: str
+    """With the label and the note, without the margin."""
+    start: int
+    end: int
+    """The block's own text is `text[start:end]`."""
+    full: bool = False
+
+
+class Match(NamedTuple):
+    line: int
+    column: int
+    last_line: int
+    end_column: int
+
+
+def plain(blocks: Iterable[Block]) -> str:
+    """Cleaned and unwrapped, for the clipboard and the pager."""
+    lines = (block.label + block.text + (f"  {block.note}" if block.note else "") for block in blocks)
+    return clean("\n".join(lines)).strip("\n")
+
+
+class Document:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.lines: list[Line] = []
+        self.starts: list[int] = []
+        """The first line of each block that wrapping has reached."""
+        self.matches: list[Match] = []
+        self.width = 0
+        self._pending: Iterator[Line] | None = None
+        self._pattern: re.Pattern[str] | None = None
+        self._searched = 0
+
+    @property
+    def is_wrapping(self) -> bool:
+        return self._pending is not None
+
+    @property
+    def is_busy(self) -> bool:
+        unsearched = self._searched < len(self.lines) and len(self.matches) < MOST_MATCHES
+        return self.is_wrapping or (self._pattern is not None and unsearched)
+
+    def replace(self, blocks: list[Block]) -> None:
+        """Blocks at the start that have not changed keep their lines."""
+        pairs = enumerate(zip(self.blocks, blocks, strict=False))
+        shared = min(len(blocks), len(self.blocks))
+        same = next((number for number, (old, new) in pairs if old is not new and old != new), shared)
+        self.blocks = blocks
+        self._wrap_from(same)
+
+    def resize(self, width: int) -> None:
+        self.width = width
+        self._wrap_from(0)
+
+    def search(self, query: str) -> None:
+        """Case is ignored, and so is where lines happen to break."""
+        words = (f"(?:{_CUT} *)?".join(map(re.escape, word)) for word in clean(query).split())
+        source = rf"[\s{_CUT}]+".join(words)
+        self._pattern = re.compile(source, re.IGNORECASE) if source else None
+        self.matches, self._searched = [], 0
+
+    def block_at(self, line: int) -> int:
+        return max(0, bisect_right(self.starts, line) - 1)
+
+    def matches_on(self, line: int) -> Iterator[tuple[int, int, int]]:
+        """The number of each match that touches the line, and the columns that it covers there."""
+        first = bisect_left(self.matches, line, key=lambda match: match.last_line)
+        for number in range(first, bisect_left(self.matches, (line + 1,))):
+            match = self.matches[number]
+            start = match.column if match.line == line else self.lines[line].start
+            yield number, start, match.end_column if match.last_line == line else len(self.lines[line].text)
+
+    def work(self) -> None:
+        """One short step."""
+        if self._pending is None:
+            self._search_some()
+        elif batch := list(islice(self._pending, _WRAP_BATCH)):
+            self.lines += batch
+        elif len(self.starts) < len(self.blocks):
+            self._pending = _lines_of(self.blocks[len(self.starts)], self.width)
+            self.starts.append(len(self.lines))
+        else:
+            self._pending = None
+
+    def _wrap_from(self, first: int) -> None:
+        if self.width <= 0:
+            return
+        if self.is_wrapping:
+            first = min(first, max(0, len(self.starts) - 1))
+        if first < len(self.starts):
+            del self.lines[self.starts[first] :], self.starts[first:]
+        self._pending = iter(())
+        self._searched = max(0, min(self._searched, len(self.lines) - _OVERLAP))
+        del self.matches[bisect_left(self.matches, (self._searched,)) :]
+
+    def _search_some(self) -> None:
+        assert self._pattern is not None
+        first, self._searched = self._searched, min(len(self.lines), self._searched + _SEARCH_BATCH)
+        lines = self.lines[first : self._searched + _OVERLAP]
+        texts = [line.text + (_CUT if line.full else "\n") for line in lines]
+        offsets = [0, *accumulate(map(len, texts))]
+        for found in self._pattern.finditer("".join(texts)):
+            start, last = (bisect_right(offsets, at) - 1 for at in (found.start(), found.end() - 1))
+            if first + start >= self._searched or len(self.matches) == MOST_MATCHES:
+                break
+            column, end = found.start() - offsets[start], found.end() - offsets[last]
+            self.matches.append(Match(first + start, column, first + last, end))
+
+
+def _lines_of(block: Block, width: int) -> Iterator[Line]:
+    lead, note = clean(block.label).replace("\n", " "), block.note
+    width -= cell_len(block.margin)
+    if cell_len(lead) > width * 2 // 3:
+        yield from (Line(text, 0, 0) for text in wrapped(lead.rstrip(), width))
+        lead = "  "
+    indent = " " * cell_len(lead)
+    room = width - len(indent)
+    texts = wrapped(block.text, room)
+    last = next(texts)
+    for text in texts:
+        yield Line(lead + last, len(lead), len(lead + last), cell_len(last) >= room - (not last.isascii()))
+        lead, last = indent, text
+    spare = room - cell_len(last) - 2
+    notes = wrapped(note, spare if spare >= min(12, cell_len(note)) else room)
+    beside = f"  {next(notes)}" if note and spare >= min(12, cell_len(note)) else ""
+    yield Line(lead + last + beside, len(lead), len(lead + last))
+    if note:
+        under = indent + " " * (room - spare if beside else 0)
+        yield from (Line(under + text, 0, 0) for text in notes)

@@ -1,0 +1,101 @@
+"""The Calls tab: every request to a model, the failed ones too."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from vftui.core import formatting
+from vftui.core.calls import ModelCall
+from vftui.core.errors import JudgeError
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.core.usage import Usage
+from vftui.ui.document import Block, Ink
+from vftui.ui.reading.sections import INDENT, Reading, Section, dotted, fields, notice, shown
+
+
+def in_order(reading: Reading) -> list[ModelCall]:
+    trace = reading.attempt.trace
+    return sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
+
+
+def state(call: ModelCall, live: bool) -> tuple[str, Ink]:
+    if error := call.error:
+        failure = f"failed {error.status_code or ''}".strip()
+        return "rejected" if error.type == JudgeError.__name__ else failure, "error"
+    if call.replayed:
+        return "replayed", "muted"
+    if call.time.end is None:
+        return ("in flight", Phase.RUNNING) if live else ("no reply", "warning")
+    return ("truncated", "warning") if call.finish_reason == "length" else ("", "text")
+
+
+def sections(reading: Reading) -> Iterator[Section]:
+    calls = in_order(reading)
+    if not calls:
+        yield notice("No model has been called.")
+    turns = list(accumulate(int(node.sampled) for node in reading.attempt.trace.nodes))
+    failed: dict[object, ModelCall] = {}
+    for call in calls:
+        request = call.role, call.label, call.prompt_node, repr(call.prompt)
+        before = failed.pop(request, None)
+        if call.error:
+            failed[request] = call
+        word, ink = state(call, reading.is_live)
+        turn = None if call.node is None else f"turn {turns[call.node]}"
+        retry = before and f"retry of call {before.number + 1}"
+        note = dotted(call.role, call.label, turn, retry, word)
+        text = list(fields((pair for pair in _facts(call) if pair[1]), INDENT))
+        if error := call.error:
+            text.insert(0, Block(f"{error.type}: {error.message}", "error", INDENT))
+        heading = Block(f"call {call.number + 1}", "heading", note=note)
+        line: list[tuple[str, Ink]] = [
+            (f"{call.number + 1:>{len(str(len(calls)))}} ", "muted"),
+            (call.role, "heading" if call.role == "agent" else "strong"),
+            (f"{_latency(call):>7}  ", "text"),
+            (f"{word}  " if word else "", ink),
+            (_usage_in_short(call), "muted"),
+        ]
+        yield Section(f"call {call.number}", heading, text, line)
+
+
+def _latency(call: ModelCall) -> str:
+    return "" if call.time.end is None or call.replayed else formatting.duration(call.time.duration)
+
+
+def _usage_in_short(call: ModelCall) -> str:
+    if not (usage := call.usage):
+        return ""
+    tokens = f"{formatting.tokens(usage.input_tokens)}/{formatting.tokens(usage.completion_tokens)}"
+    return tokens if usage.cost is None or call.replayed else f"{tokens:<9} {formatting.money(usage.cost)}"
+
+
+def _facts(call: ModelCall) -> Iterator[tuple[str, str]]:
+    asked = call.requested_model not in (None, call.model) and f"the agent asked for {call.requested_model}"
+    yield "model", dotted(call.model, f"{call.dialect} dialect", asked or None)
+    yield "latency", _latency(call)
+    if call.usage:
+        yield "tokens", _tokens(call.usage)
+    if call.replay_of:
+        run, _, place = call.replay_of.rpartition(":")
+        attempt, _, number = place.partition(".")
+        where = f"attempt {attempt}" + " in the run that was scored again" * bool(run)
+        yield "cost", f"none: replayed from call {int(number) + 1} of {where}"
+    elif call.usage:
+        yield "cost", "no price is known" if call.usage.cost is None else formatting.money(call.usage.cost)
+    elif call.reply:
+        yield "cost", "unknown: the endpoint reported no usage"
+    yield "finish", call.finish_reason or ""
+    settings = (f"{name} = {shown(value, 'null')}" for name, value in call.sampling.items())
+    yield "sent with", "\n".join(settings) or ("" if call.replayed else "the endpoint's defaults")
+    yield "dropped", ", ".join(call.dropped) + " (lost in translation)" * bool(call.dropped)
+    yield "tools", one_line(", ".join(tool.name for tool in call.tools or []), 400)
+
+
+def _tokens(usage: Usage) -> str:
+    def among(**parts: int | None) -> str:
+        known = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in parts.items() if count)
+        return f" ({known})" if known else ""
+
+    cache = among(from_cache=usage.cached_input_tokens, to_cache=usage.cache_write_tokens)
+    thought = among(reasoning=usage.reasoning_tokens)
+    return f"{usage.input_tokens:,} in{cache}, {usage.completion_tokens:,} out{thought}"
