@@ -37,6 +37,7 @@ from vftui.core.usage import Usage
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
 from vftui.scripting.run import run
 from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
@@ -66,6 +67,8 @@ __all__ = [
     "Message",
     "Messages",
     "ModelContext",
+    "Mount",
+    "Placement",
     "ProgramResult",
     "ProviderError",
     "ReferenceJudge",
@@ -78,6 +81,7 @@ __all__ = [
     "Run",
     "Runtime",
     "RuntimeConfig",
+    "RuntimeNeeds",
     "SamplingConfig",
     "SandboxError",
     "SharedToolsetConfig",

@@ -4,11 +4,12 @@ Put `pytestmark = pytest.mark.usefixtures("offline")` at the top of any module t
 program. Session fixtures (installs) then run outside the namespace, and function fixtures (servers) inside.
 """
 
+import os
 from pathlib import Path
 
 import pytest
 
-from tests.real import llama
+from tests.real import containers, llama
 from tests.real.installs import hub_model
 from tests.real.isolation import empty_environment, loopback_only
 
@@ -46,3 +47,15 @@ def llama_server(llama_install, offline):
     """llama.cpp serving SmolLM2-135M-Instruct in all three dialects: a `llama.LlamaServer`."""
     with llama.serve(*llama_install, offline / "llama-server.log") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def podman_install():
+    return containers.install()
+
+
+@pytest.fixture
+def podman(podman_install, offline):
+    """A `containers.Podman`, set up in os.environ."""
+    os.environ.update(podman_install.env)
+    return podman_install

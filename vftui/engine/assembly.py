@@ -46,6 +46,7 @@ class Assembly:
         self._plan = plan
         raise_file_limit(plan.config.max_concurrent)
         if with_agent:
+            await plan.harness.prepare(self._listener.progress)
             await start_shared(plan.pairing.shared_tools, self.stack)
         self._gate = Gate(plan.config.max_cost_usd, spent_pico)
         self._connections = Connections(plan.config, self._gate, self._listener.progress)
@@ -64,6 +65,7 @@ class Assembly:
         plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
         self.run_log.write_to(folder.log)
         catalog.remember(folder)
+        plan.hidden.append(folder.path)
         stack.callback(remove_folder, run_work_folder(uid))
         pool = ServerPool(plan.config.interception)
         stack.push_async_callback(pool.close)

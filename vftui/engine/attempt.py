@@ -12,10 +12,10 @@ from vftui.clients.caller import Caller
 from vftui.clients.clock import OutOfTime
 from vftui.core.errors import HarnessError, RolloutError, SandboxError, TaskError, blame, describe
 from vftui.core.task_data import State
+from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.running import run_harness
-from vftui.engine.teardown import uninterrupted
 from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Placement, Runtime
@@ -137,11 +137,10 @@ class Attempt:
 
     def _build_runtime(self) -> Runtime:
         shop, job = self._shop, self.job
-        cls, config = shop.plan.runtime_for(job.task)
-        return cls(
-            config,
-            Placement(shop.owner, shop.run_uid, job.name, job.task.data, self.recorder.show, self.trace.log),
+        placement = Placement(
+            shop.owner, shop.run_uid, job.name, job.task.data, self.recorder.show, self.trace.log
         )
+        return shop.plan.build_runtime(job.task, placement)
 
     def _conclude(self, failure: BaseException | None) -> None:
         shop = self._shop

@@ -1,34 +1,46 @@
 """Removes what a dead engine left behind: processes, containers and working folders."""
 
 import os
+from contextlib import suppress
 
 import psutil
 
+from vftui.core.errors import StoreError
 from vftui.plugins import registry
 from vftui.runtimes.processes import end_labelled
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
-from vftui.store.folder import RunIsLive
+from vftui.store.catalog import known_runs
+from vftui.store.folder import RunFolder, RunIsLive
 from vftui.store.reader import RunReader
 
 
 async def remove_leftovers(reader: RunReader) -> int:
     """The caller must own the run's folder. Returns how many things were removed."""
     run = reader.info()
-    [(status,)] = reader.query("SELECT status FROM run")
     engines = reader.query("SELECT owner, pid, started FROM engines ORDER BY id")
-    if status in ("running", "paused") and _is_running(engines[-1]["pid"], engines[-1]["started"]):
-        raise RunIsLive(
-            f"{run.path} is a copy of a run that process {engines[-1]['pid']} is still running. Let that one end first."
-        )
+    # Copies share their labels and working folders, so the live one's would be taken for leftovers.
+    _, pid, started = engines[-1]
+    if (run.live and _is_running(pid, started)) or _has_live_copy(reader.folder, run.uid):
+        raise RunIsLive(f"{run.path} is a copy of a run that is still running. Let that one end first.")
     owners = [engine["owner"] for engine in engines]
     removed = sum(end_labelled(f"{owner}/") for owner in owners)
     runtime = run.config["harness"]["runtime"]["type"]
-    for name in registry.RUNTIME.built_in if runtime == "auto" else [runtime]:
-        removed += await registry.resolve(registry.RUNTIME, name).remove_leftovers(owners)
+    # A run is left on `auto` only when some of its tasks need a container.
+    kind = registry.resolve(registry.RUNTIME, "container" if runtime == "auto" else runtime)
+    removed += await kind.remove_leftovers(owners)
     folder = run_work_folder(run.uid)
     removed += folder.exists()
     remove_folder(folder)
-    return removed
+    return int(removed)
+
+
+def _has_live_copy(folder: RunFolder, uid: str) -> bool:
+    for other in known_runs():
+        if other.path != folder.path.resolve() and other.is_live():
+            with suppress(StoreError), RunReader(other) as reader:
+                if reader.info().uid == uid:
+                    return True
+    return False
 
 
 def _is_running(pid: int, started: float) -> bool:

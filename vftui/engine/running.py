@@ -3,10 +3,11 @@
 import asyncio
 from contextlib import AsyncExitStack
 from typing import Any
+from urllib.parse import urlsplit
 
 from vftui.clients.caller import Caller
 from vftui.clients.clock import OutOfTime
-from vftui.core.errors import HarnessError, ProviderError, RolloutError, blame
+from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, blame
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure, FailureKind
 from vftui.engine.workshop import Workshop
@@ -39,6 +40,8 @@ async def run_harness(
             tools = ToolServer(equipment.tools, slot)
             cleanup.push_async_callback(tools.close)
             address = await cleanup.enter_async_context(shop.pool.serve(slot, model, tools))
+            with blame(SandboxError, "connecting the runtime to the proxy"):
+                await runtime.let_through(urlsplit(address.url).port or 0)
             if mcp_urls := tools.urls(address.url, address.token):
                 await load_mcp()
         arguments = {

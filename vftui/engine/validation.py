@@ -4,15 +4,16 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from vftui.clients.clock import ActiveClock, OutOfTime
 from vftui.core.errors import describe
 from vftui.core.task_data import State
+from vftui.core.teardown import uninterrupted
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.plan import Plan
-from vftui.engine.teardown import uninterrupted
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Placement
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
@@ -49,12 +50,13 @@ async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
 
 async def _validate(plan: Plan, task: AnyTask, placement: Placement) -> Finding:
     limits, own, began = plan.config.timeout, task.data.timeout, time.monotonic()
-    cls, config = plan.runtime_for(task)
-    runtime = cls(config, placement)
+    resources = AsyncExitStack()
     trace: Trace[Any, Any] = Trace(task=TraceTask(type(task).__name__, task.data))
-    available = {"task": task.data, "trace": trace, "runtime": runtime}
     stage = "boot"
     try:
+        runtime = plan.build_runtime(task, placement)
+        resources.push_async_callback(runtime.stop)
+        available = {"task": task.data, "trace": trace, "runtime": runtime}
         async with ActiveClock().limit(limits.boot or own.boot):
             await runtime.start()
         stage = "setup"
@@ -70,7 +72,7 @@ async def _validate(plan: Plan, task: AnyTask, placement: Placement) -> Finding:
         message = str(error) if isinstance(error, OutOfTime) else describe(error)
         return Finding(task.data.idx, task.data.name, "error", stage, message, time.monotonic() - began)
     finally:
-        await uninterrupted(runtime.stop)
+        await uninterrupted(resources.aclose)
     checked = type(task).validate is not Task.validate and valid is not None
     result: Any = ("valid" if valid else "invalid") if checked else "unchecked"
     return Finding(task.data.idx, task.data.name, result, None, None, time.monotonic() - began)

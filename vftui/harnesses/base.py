@@ -1,6 +1,7 @@
 """The interface of a harness."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
@@ -12,6 +13,7 @@ from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.runtimes.placement import Mount
 
 ConfigT = TypeVar("ConfigT", bound=HarnessConfig, default=HarnessConfig)
 
@@ -39,6 +41,13 @@ class Harness(ABC, Generic[ConfigT]):
 
     def check(self) -> None:
         """Raise InputError if the harness cannot run here. Called once, before the run."""
+
+    async def prepare(self, report: Callable[[str], None]) -> None:
+        """Install what every rollout will share. Called once, before the run; raise InputError if that fails."""
+
+    def mounts(self) -> Sequence[Mount]:
+        """What its runtimes must be able to read on the host. Asked after `prepare`."""
+        return ()
 
     async def setup(self, runtime: Runtime) -> None:
         """Prepare a rollout's runtime, after the task has."""

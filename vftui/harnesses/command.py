@@ -15,6 +15,7 @@ from vftui.core.trace import Trace
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.runtimes.placement import Mount
 
 
 class CommandConfig(HarnessConfig):
@@ -48,6 +49,11 @@ class CommandHarness(Harness[CommandConfig]):
             and not shutil.which(program, path=self.config.resolved_env.get("PATH"))
         ):
             raise InputError(f"harness.command: there is no program '{program}' on the PATH.")
+
+    def mounts(self) -> list[Mount]:
+        system = ("/usr/", "/bin/", "/sbin/")  # A runtime has its own.
+        files = [word for word in self.config.command if word.startswith("/") and not word.startswith(system)]
+        return [Mount(Path(word)) for word in files if _names_a_file(Path(), word)]
 
     async def launch(
         self,

@@ -1,17 +1,20 @@
 """The interface of a runtime: a place with files where one rollout's commands run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self
 
 from typing_extensions import TypeVar
 
 from vftui.config.plugin_configs import RuntimeConfig
 from vftui.core.errors import SandboxError
-from vftui.core.task_data import TaskData
+from vftui.core.teardown import uninterrupted
 from vftui.core.text import digest
 from vftui.runtimes import shell_scripts
+from vftui.runtimes.placement import Mount, RuntimeNeeds
+from vftui.runtimes.placement import Placement as Placement
 
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
 
@@ -28,26 +31,11 @@ class ProgramResult:
     """The middle of the output was cut. The text says where, and how much."""
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
-    """Whom a runtime serves."""
-
-    owner: str
-    """Labels everything that one engine starts, so that it can be found once the engine is dead."""
-    run: str
-    rollout: str
-    """With `run`, the same on every attempt, so that the working path is too."""
-    task: TaskData
-    report: Callable[[str | None], None] = lambda note: None
-    """Shows a word on the rollout's row, such as "build"."""
-    log: Callable[[str, str], None] = lambda source, text: None
-    """Adds to the trace's logs."""
-
-
 class Runtime(ABC, Generic[ConfigT]):
     """A failed command is a result; a failed runtime raises SandboxError."""
 
     SUPPORTS_IMAGE: ClassVar[bool] = False
+    ISOLATED: ClassVar[bool] = True
 
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         self.config = config
@@ -62,12 +50,16 @@ class Runtime(ABC, Generic[ConfigT]):
     def name(self) -> str:
         return f"vftui-{self.placement.run}-{self.placement.rollout}"
 
+    @classmethod
+    def check(cls, config: ConfigT) -> None:
+        """Raise InputError if this machine cannot run it. Called once, before the run."""
+
     @abstractmethod
     async def start(self) -> None: ...
 
     @abstractmethod
     async def stop(self) -> None:
-        """End every process and remove every file. Also called when `start` failed or was cancelled."""
+        """End every process and remove every file. It may be called twice, or after `start` failed."""
 
     @abstractmethod
     async def run(
@@ -78,8 +70,13 @@ class Runtime(ABC, Generic[ConfigT]):
         stdin: bytes | None = None,
         timeout: float | None = None,
         max_output: int = MAX_OUTPUT_BYTES,
+        user: str | None = None,
+        cwd: str | None = None,
     ) -> ProgramResult:
-        """Run a program in the working folder. A timeout or cancellation ends its whole process tree."""
+        """Run a program in the working folder. A timeout or cancellation ends its whole process tree.
+
+        `user` is ignored by a runtime that has only one.
+        """
 
     @abstractmethod
     async def read(self, path: str) -> bytes:
@@ -130,6 +127,28 @@ class Runtime(ABC, Generic[ConfigT]):
     async def remove_leftovers(cls, owners: Sequence[str]) -> int:
         """Remove what dead engines made outside this host's processes, and say how much. See `Placement.owner`."""
         return 0
+
+    async def run_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], terminal: int) -> int:
+        """For `vftui debug`: run a program on the pseudo-terminal with this descriptor."""
+        raise SandboxError(f"the {self.type} runtime has no interactive shell")
+
+    @asynccontextmanager
+    async def sibling(self, name: str, needs: RuntimeNeeds) -> AsyncIterator[Self]:
+        """A second, fresh runtime of the same kind, such as one to grade in."""
+        rollout = f"{self.placement.rollout}-{name}"
+        other = type(self)(self.config, replace(self.placement, rollout=rollout, needs=needs, mounts=()))
+        try:
+            await other.start()
+            yield other
+        finally:
+            await uninterrupted(other.stop)
+
+    def path_of(self, mount: Mount) -> str:
+        """Where one of `placement.mounts` appears."""
+        return (self.ISOLATED and mount.target) or str(mount.source)
+
+    async def let_through(self, port: int) -> None:
+        """Make this one port of the engine's loopback reachable, at the address that `host_url` gives."""
 
     def host_url(self, url: str) -> str:
         """How a program in the runtime reaches `url`, which is on the engine's loopback."""

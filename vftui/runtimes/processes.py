@@ -2,63 +2,42 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
+import termios
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import psutil
 
-from vftui.runtimes.base import ProgramResult
+from vftui.runtimes.programs import Program
 
 LABEL_VARIABLE = "VFTUI_OWNER"
 
-# How long to wait for the pipes once a program has exited. A child left in the background holds them open.
-_PIPE_GRACE_SECONDS = 0.1
 
-
-class CappedOutput:
-    """Keeps the head and the tail of a stream, in bounded memory."""
-
-    def __init__(self, limit: int) -> None:
-        self._half = max(1, limit // 2)
-        self._head = bytearray()
-        self._tail = bytearray()
-        self._size = 0
-
-    @property
-    def cut(self) -> int:
-        return max(0, self._size - 2 * self._half)
-
-    def add(self, data: bytes) -> None:
-        self._size += len(data)
-        room = self._half - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
-        del self._tail[: -self._half]
-
-    def text(self) -> str:
-        mark = f"\n[… {self.cut} bytes cut …]\n".encode() if self.cut else b""
-        return (self._head + mark + self._tail).decode(errors="replace")
-
-
-class HostProcess(asyncio.SubprocessProtocol):
+class HostProcess(Program, asyncio.SubprocessProtocol):
     """A program in a session of its own, out of reach of the terminal's signals."""
 
-    def __init__(self, max_output: int) -> None:
-        self.exited = asyncio.Event()
-        self._drained = asyncio.Event()
-        self._output = {1: CappedOutput(max_output), 2: CappedOutput(max_output)}
-        self._transport: asyncio.SubprocessTransport
+    _transport: asyncio.SubprocessTransport
 
     @classmethod
     async def start(
-        cls, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdin: bytes | None, max_output: int
+        cls,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        stdin: bytes | None,
+        max_output: int,
+        terminal: int | None = None,
+        stdin_from: int = asyncio.subprocess.DEVNULL,
     ) -> "HostProcess":
-        source = asyncio.subprocess.DEVNULL if stdin is None else asyncio.subprocess.PIPE
+        options: dict[str, Any] = {"stdin": stdin_from if stdin is None else asyncio.subprocess.PIPE}
+        if terminal is not None:
+            options.update(stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=_take_terminal)
         transport, process = await asyncio.get_running_loop().subprocess_exec(
-            lambda: cls(max_output), *argv, env=env, cwd=cwd, stdin=source, start_new_session=True
+            lambda: cls(max_output), *argv, env=env, cwd=cwd, start_new_session=True, **options
         )
         if stdin is not None:
             pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
@@ -70,24 +49,17 @@ class HostProcess(asyncio.SubprocessProtocol):
     def pid(self) -> int:
         return self._transport.get_pid()
 
-    async def result(self, timed_out: bool = False) -> ProgramResult:
-        await self.exited.wait()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PIPE_GRACE_SECONDS):
-                await self._drained.wait()
-        out, err = self._output.pop(1), self._output.pop(2)
-        code = self._transport.get_returncode() or 0
-        # As a shell reports a death by signal.
-        return ProgramResult(
-            code if code >= 0 else 128 - code, out.text(), err.text(), timed_out, bool(out.cut or err.cut)
-        )
-
-    def left_children(self) -> bool:
+    def has_group(self) -> bool:
         try:
             os.killpg(self.pid, 0)
         except OSError:
-            return not self._drained.is_set()
+            return False
         return True
+
+    def kill(self) -> None:
+        if not self.exited.is_set():
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._transport.close()
@@ -96,14 +68,17 @@ class HostProcess(asyncio.SubprocessProtocol):
         self._transport = cast(asyncio.SubprocessTransport, transport)
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        if fd in self._output:
-            self._output[fd].add(cast(bytes, data))
+        self.note_output(fd, cast(bytes, data))
 
     def process_exited(self) -> None:
-        self.exited.set()
+        self.note_exit(self._transport.get_returncode() or 0)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._drained.set()
+        self.drained.set()
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def end_labelled(label: str, sessions: Collection[int] = (), older: Collection[int] = ()) -> int:

@@ -1,10 +1,7 @@
 """Runs commands on the host, in a folder of their own. It is no isolation."""
 
-import asyncio
 import errno
-import itertools
 import os
-from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +10,10 @@ import psutil
 from vftui.config.plugin_configs import RuntimeConfig
 from vftui.core.errors import SandboxError
 from vftui.core.threads import in_thread
-from vftui.runtimes.base import MAX_OUTPUT_BYTES, Placement, ProgramResult, Runtime
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
+from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, not_started
+from vftui.runtimes.placement import Placement
+from vftui.runtimes.processes import HostProcess, end_labelled
+from vftui.runtimes.programs import Finished
 from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
 
 # Only these reach a command, so that no key does. `harness.forward_env` adds more.
@@ -22,36 +21,25 @@ _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
     *("PYTHONPATH", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "XDG_CACHE_HOME"),
 )
-_SHELL_CODES = {
-    errno.ENOENT: 127,
-    errno.EACCES: 126,
-    errno.ENOEXEC: 126,
-    errno.ENOTDIR: 126,
-    errno.E2BIG: 126,
-}
 
 
 class SubprocessConfig(RuntimeConfig):
     type: str = "subprocess"
 
 
-class SubprocessRuntime(Runtime[SubprocessConfig]):
+class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
+    ISOLATED = False
+
     def __init__(self, config: SubprocessConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._folder: Path | None = None
-        self._label = f"{placement.owner}/{placement.rollout}/"
-        self._commands = itertools.count()
         self._older: frozenset[int] | None = None
-        self._open: set[HostProcess] = set()
 
     @property
     def workdir(self) -> Path:
         """Made on first use: most chat rollouts never touch a file."""
         if self._folder is None:
-            try:
-                self._folder = fresh_work_folder(self.placement.run, self.placement.rollout)
-            except OSError as error:
-                raise SandboxError(f"cannot make a working folder: {error}") from error
+            self._folder = fresh_work_folder(self.placement.run, self.placement.rollout)
         return self._folder
 
     async def start(self) -> None:
@@ -59,64 +47,42 @@ class SubprocessRuntime(Runtime[SubprocessConfig]):
 
     async def stop(self) -> None:
         if self._older is not None:
-            self._end(self._label, self._open)
-        for process in self._open:
-            process.close()
+            self._end(self.label, self.open_programs)
+        while self.open_programs:
+            self.open_programs.pop().close()
         if self._folder is not None:
             await in_thread(partial(remove_folder, self._folder))
 
-    async def run(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str] | None = None,
-        *,
-        stdin: bytes | None = None,
-        timeout: float | None = None,
-        max_output: int = MAX_OUTPUT_BYTES,
-    ) -> ProgramResult:
-        if isinstance(argv, str):
-            raise TypeError(f"run takes a list of arguments, such as ['sh', '-c', {argv!r:.60}]")
-        if self._older is None:
-            self._older = frozenset(psutil.pids())
-        label = f"{self._label}{next(self._commands)}/"
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= {**(env or {}), LABEL_VARIABLE: label}
-        try:
-            process = await HostProcess.start(argv, environment, self.workdir, stdin, max_output)
-        except OSError as error:
-            if error.errno not in _SHELL_CODES or not self.workdir.is_dir():
-                raise SandboxError(f"cannot start {argv[0]}: {error}") from error
-            return ProgramResult(_SHELL_CODES[error.errno], "", f"{argv[0]}: {error.strerror}")
-        self._open.add(process)
-        result = await self._finish(process, label, timeout)
-        # What a command leaves in the background, such as a server, lives on until the runtime stops.
-        if not process.left_children():
-            self._open.discard(process)
-            process.close()
-        return result
-
     async def read(self, path: str) -> bytes:
-        return await in_thread((self.workdir / path).read_bytes)
+        target = self.workdir / path
+        if target.exists() and not (target.is_file() and target.stat().st_size <= MAX_FILE_BYTES):
+            raise OSError(errno.EIO, f"Not a plain file of at most {MAX_FILE_BYTES >> 20} MB", path)
+        return await in_thread(target.read_bytes)
 
     async def write(self, path: str, data: bytes) -> None:
         target = self.workdir / path
         target.parent.mkdir(parents=True, exist_ok=True)
         await in_thread(partial(target.write_bytes, data))
 
-    async def _finish(self, process: HostProcess, label: str, timeout: float | None) -> ProgramResult:
+    async def _launch(self, command: Command) -> HostProcess | Finished:
+        if self._older is None:
+            self._older = frozenset(psutil.pids())
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | command.env
+        folder = self.workdir / (command.cwd or "")
         try:
-            async with asyncio.timeout(timeout):
-                await process.exited.wait()
-        except TimeoutError:
-            self._end(label, {process})
-            return await process.result(timed_out=True)
-        except asyncio.CancelledError:
-            self._end(label, {process})
-            last_words = await process.result()
-            self.placement.log("stdout", last_words.stdout)
-            self.placement.log("stderr", last_words.stderr)
-            raise
-        return await process.result()
+            return await HostProcess.start(
+                command.argv, env, folder, command.stdin, command.max_output, command.terminal
+            )
+        except OSError as error:
+            if self.workdir.is_dir() and (finished := not_started(command.argv[0], error)):
+                return finished
+            raise SandboxError(f"cannot start {command.argv[0]}: {error}") from error
+
+    async def _end_tree(self, program: HostProcess, command: Command) -> None:
+        self._end(command.label, {program})
+
+    def _left_children(self, program: HostProcess) -> bool:
+        return program.has_group() or super()._left_children(program)
 
     def _end(self, label: str, processes: set[HostProcess]) -> None:
         # Once a leader has exited, a live process with its id is a stranger that was given the id anew.

@@ -6,6 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from vftui.core.errors import SandboxError
+
 
 def run_work_folder(run_uid: str) -> Path:
     return Path(tempfile.gettempdir()) / f"vftui-{run_uid}"
@@ -13,11 +15,14 @@ def run_work_folder(run_uid: str) -> Path:
 
 def fresh_work_folder(run_uid: str, rollout: str) -> Path:
     root = run_work_folder(run_uid)
-    root.mkdir(mode=0o700, exist_ok=True)
-    if root.is_symlink() or root.stat().st_uid != os.getuid():
-        raise PermissionError(f"{root} belongs to someone else; remove it, or set TMPDIR")
-    remove_folder(root / rollout)
-    (root / rollout).mkdir()
+    try:
+        root.mkdir(mode=0o700, exist_ok=True)
+        if root.is_symlink() or root.stat().st_uid != os.getuid():
+            raise PermissionError(f"{root} belongs to someone else; remove it, or set TMPDIR")
+        remove_folder(root / rollout)
+        (root / rollout).mkdir()
+    except OSError as error:
+        raise SandboxError(f"cannot make a working folder: {error}") from error
     return root / rollout
 
 

@@ -9,6 +9,7 @@ from vftui.config.plugin_configs import TaskConfig
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.decorators import Handler, handlers
 from vftui.tasks.judges.base import AnyJudge, load_judge
 from vftui.tasks.scoring import score_together, score_trace
@@ -21,12 +22,18 @@ class Task(Generic[DataT, StateT, ConfigT]):
     """All the rollouts of a task share one instance, so keep what changes in `trace.state`."""
 
     NEEDS_CONTAINER: ClassVar[bool] = False
+    EXECUTES_CODE: ClassVar[bool] = False
+    """Its tools or rewards run code that the model wrote, so the `auto` runtime isolates it."""
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     user: ClassVar[type[AnyUser] | None] = None
 
     def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
         self.data = data
         self.config = cast(ConfigT, type_argument(type(self), TaskConfig)()) if config is None else config
+
+    def runtime_needs(self) -> RuntimeNeeds:
+        """Called as a rollout boots. Raise to refuse this one task."""
+        return RuntimeNeeds.of(self.data)
 
     async def setup(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Prepare the runtime before the harness starts. Either parameter may be left out."""

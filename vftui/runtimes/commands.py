@@ -1,0 +1,142 @@
+"""What the built-in runtimes share: labelled commands with timeouts, and files read and written through them."""
+
+import asyncio
+import errno
+import itertools
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic
+
+from typing_extensions import TypeVar
+
+from vftui.core.text import well_formed
+from vftui.runtimes.base import MAX_OUTPUT_BYTES, ConfigT, ProgramResult, Runtime
+from vftui.runtimes.placement import Placement
+from vftui.runtimes.processes import LABEL_VARIABLE
+from vftui.runtimes.programs import Finished, Program
+
+ProgramT = TypeVar("ProgramT", bound=Program, default=Program)
+
+MAX_FILE_BYTES = 512 << 20
+
+_MISSING, _NOT_A_FILE = 44, 45
+# Only a plain file is read: a pipe or a device left in an answer's place would never end.
+_READ = f'[ -e "$1" ] || exit {_MISSING}; [ -f "$1" ] || exit {_NOT_A_FILE}; exec cat < "$1"'
+_WRITE = 'case $1 in ?*/*) mkdir -p -- "${1%/*}" || exit;; esac; exec cat > "$1"'
+
+
+@dataclass(slots=True)
+class Command:
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    stdin: bytes | None = None
+    max_output: int = MAX_OUTPUT_BYTES
+    user: str | None = None
+    cwd: str | None = None
+    terminal: int | None = None
+    """A pseudo-terminal's descriptor, in place of all three pipes."""
+
+    @property
+    def label(self) -> str:
+        return self.env[LABEL_VARIABLE]
+
+
+class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
+    def __init__(self, config: ConfigT, placement: Placement) -> None:
+        super().__init__(config, placement)
+        self.label = f"{placement.owner}/{placement.rollout}/"
+        self.open_programs: set[ProgramT] = set()
+        """Those that run, or have left something running in the background."""
+        self._numbers = itertools.count()
+
+    @abstractmethod
+    async def _launch(self, command: Command) -> ProgramT | Finished:
+        """A result at once, for a program that cannot be started."""
+
+    @abstractmethod
+    async def _end_tree(self, program: ProgramT, command: Command) -> None:
+        """Kill the program and all that it started. It must then exit."""
+
+    async def _check_alive(self, finished: Finished) -> None:
+        """After a failure: raise SandboxError if it was the runtime's and not the command's."""
+
+    def _left_children(self, program: ProgramT) -> bool:
+        return not program.drained.is_set()
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+        max_output: int = MAX_OUTPUT_BYTES,
+        user: str | None = None,
+        cwd: str | None = None,
+    ) -> ProgramResult:
+        if isinstance(argv, str) or not argv:
+            raise TypeError(f"run takes a list of arguments, such as ['sh', '-c', {argv!r:.60}]")
+        words = [well_formed(str(word)) for word in argv]
+        command = Command(words, well_formed(dict(env or {})), stdin, max_output, user, cwd)
+        return (await self._execute(command, timeout)).decoded()
+
+    async def run_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], terminal: int) -> int:
+        return (await self._execute(Command(list(argv), dict(env), terminal=terminal), None)).exit_code
+
+    async def read(self, path: str) -> bytes:
+        command = Command(["sh", "-c", _READ, "sh", path], max_output=MAX_FILE_BYTES, user="root")
+        finished = await self._execute(command, None)
+        if finished.exit_code == _MISSING:
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory", path)
+        if finished.truncated:
+            raise OSError(errno.EFBIG, f"The file is over {MAX_FILE_BYTES >> 20} MB", path)
+        if finished.exit_code:
+            raise OSError(errno.EIO, finished.decoded().stderr.strip() or "Not a plain file", path)
+        return finished.stdout
+
+    async def write(self, path: str, data: bytes) -> None:
+        finished = await self._execute(Command(["sh", "-c", _WRITE, "sh", path], stdin=data), None)
+        if finished.exit_code:
+            raise OSError(errno.EIO, finished.decoded().stderr.strip(), path)
+
+    async def _execute(self, command: Command, timeout: float | None) -> Finished:
+        label = f"{self.label}{next(self._numbers)}/"
+        command.env = {**self.placement.needs.env, **command.env, LABEL_VARIABLE: label}
+        if any("\0" in text for text in (*command.argv, *command.env.values(), command.cwd or "")):
+            return Finished(126, stderr=b"an argument or a variable cannot hold a NUL character")
+        program = await self._launch(command)
+        if isinstance(program, Finished):
+            return program
+        self.open_programs.add(program)
+        finished = await self._wait(program, command, timeout)
+        # What a command leaves in the background, such as a server, lives on until the runtime stops.
+        if not self._left_children(program):
+            self.open_programs.discard(program)
+            program.close()
+        if finished.exit_code and not finished.timed_out:
+            await self._check_alive(finished)
+        return finished
+
+    async def _wait(self, program: ProgramT, command: Command, timeout: float | None) -> Finished:
+        try:
+            async with asyncio.timeout(timeout):
+                await program.exited.wait()
+        except TimeoutError:
+            await self._end_tree(program, command)
+            return await program.finished(timed_out=True)
+        except asyncio.CancelledError:
+            await self._end_tree(program, command)
+            last_words = (await program.finished()).decoded()
+            self.placement.log("stdout", last_words.stdout)
+            self.placement.log("stderr", last_words.stderr)
+            raise
+        return await program.finished()
+
+
+def not_started(program: str, error: OSError) -> Finished | None:
+    """What a shell would report, if the fault is the command's."""
+    if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG):
+        return None
+    code = 127 if error.errno == errno.ENOENT else 126
+    return Finished(code, stderr=f"{error.filename or program}: {error.strerror}".encode())

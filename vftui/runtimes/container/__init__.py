@@ -1,0 +1,1 @@
+"""The `container` runtime: Docker or Podman."""

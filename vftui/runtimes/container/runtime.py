@@ -1,0 +1,236 @@
+"""Runs commands in one long-lived container for each rollout."""
+
+import asyncio
+import contextlib
+import csv
+import io
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from vftui.config.plugin_configs import ImageConfig
+from vftui.core.errors import InputError, SandboxError
+from vftui.runtimes.commands import Command, CommandRuntime, not_started
+from vftui.runtimes.container import scripts
+from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
+from vftui.runtimes.container.engine import find_engine
+from vftui.runtimes.container.images import obtain_image
+from vftui.runtimes.forwarding import Forwarder
+from vftui.runtimes.mounts import check_mounts, mounts_for
+from vftui.runtimes.placement import Mount, Placement
+from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
+from vftui.runtimes.programs import Finished
+
+log = logging.getLogger(__name__)
+
+DEFAULT_IMAGE = "python:3.11-slim"
+OWNER_LABEL = "vftui.owner"
+
+_CONTAINER_VARIABLE = "VFTUI_CONTAINER"
+# What the engine's client may exit with when the container, and not the command, has failed.
+_SUSPECT_CODES = (125, 126, 128, 137, 255)
+
+
+class ContainerConfig(ImageConfig):
+    type: str = "container"
+    relay: Literal["auto", "sidecar"] = "auto"
+    """How the proxy is reached: through the container's namespace where that is allowed, else by a sidecar."""
+    relay_image: str = "python:3.12-alpine"
+
+
+class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
+    SUPPORTS_IMAGE = True
+
+    def __init__(self, config: ContainerConfig, placement: Placement) -> None:
+        super().__init__(config, placement)
+        self.workdir = "/"
+        self.container = re.sub(r"[^\w.-]", "_", f"{self.name}-{placement.owner[:8]}", flags=re.ASCII)
+        self._engine = find_engine(config.type)
+        self._attached: HostProcess | None = None
+        self._lifeline: int | None = None
+        self._bridges: dict[int, Forwarder | Sidecar] = {}
+
+    @classmethod
+    def check(cls, config: ContainerConfig) -> None:
+        check_mounts(config)
+        find_engine(config.type)
+
+    @classmethod
+    async def remove_leftovers(cls, owners: Sequence[str]) -> int:
+        removed = 0
+        with contextlib.suppress(InputError):
+            for engine in {find_engine("docker"), find_engine("podman")}:
+                for owner in owners:
+                    listed = await engine.call(
+                        "ps", "--all", "--quiet", "--filter", f"label={OWNER_LABEL}={owner}"
+                    )
+                    for (
+                        container
+                    ) in listed.stdout.split():  # Newest first: a sidecar before what it depends on.
+                        await engine.remove(container)
+                        removed += 1
+        return removed
+
+    async def start(self) -> None:
+        config, needs = self.config, self.placement.needs
+        if needs.gpu:
+            raise SandboxError(
+                f"this task asks for a GPU ({needs.gpu}), which the container runtime does not give"
+            )
+        image = await obtain_image(
+            self._engine, config.image or needs.image or needs.build or DEFAULT_IMAGE, self.placement
+        )
+        self.workdir = posixpath.join("/", config.workdir or needs.workdir or image.workdir or "app")
+        shell = [image.id, "sh"] if needs.keep_entrypoint else ["--entrypoint", "sh", image.id]
+        words = [
+            *self._run_words(self.container),
+            *self._limits(),
+            *shell,
+            "-c",
+            scripts.KEEP_ALIVE,
+            "sh",
+            self.workdir,
+        ]
+        reading, self._lifeline = os.pipe()
+        try:
+            env = {name: value for name, value in needs.env.items() if name in self._safe_to_name()}
+            self._attached = attached = await self._engine.start(words, env, stdin_from=reading)
+        finally:
+            os.close(reading)
+        if not await attached.prints(scripts.READY.encode()):
+            raise SandboxError(
+                f"the container did not start: {(await attached.finished()).decoded().stderr[-2000:].strip()}"
+            )
+
+    async def stop(self) -> None:
+        while self._bridges:
+            await self._bridges.popitem()[1].close()
+        if self._lifeline is not None:
+            os.close(self._lifeline)
+            self._lifeline = None
+        if attached := self._attached:
+            # It removes itself. Waiting for that also covers one that was still being made.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(15):
+                    await attached.exited.wait()
+            if not attached.exited.is_set() or attached.exit_code:
+                attached.kill()
+                await self._engine.remove(self.container)
+            attached.close()
+            self._attached = None
+        while self.open_programs:
+            self.open_programs.pop().close()
+
+    async def let_through(self, port: int) -> None:
+        if port in self._bridges:
+            return
+        if self.config.relay == "auto":
+            pid = await self._engine.call("inspect", "--format", "{{.State.Pid}}", self.container)
+            try:
+                self._bridges[port] = await bridge_by_namespace(pid.stdout.strip(), self.container, port)
+                return
+            except OSError as error:
+                log.info("reaching the proxy by a sidecar: %s", error)
+        image = await obtain_image(self._engine, self.config.relay_image, self.placement)
+        self._bridges[port] = sidecar = Sidecar(port)
+        words = [
+            *self._run_words(f"{self.container}-relay{port}"),
+            "--network",
+            f"container:{self.container}",
+        ]
+        await sidecar.start(self._engine, words, image.id)
+
+    def _run_words(self, name: str) -> list[str]:
+        labels = (f"{OWNER_LABEL}={self.placement.owner}", f"vftui.run={self.placement.run}")
+        # No log: it would keep all that passes through a relay.
+        words = ["run", "--rm", "--interactive", "--log-driver", "none", "--name", name]
+        words += [f"--label={label}" for label in labels]
+        return [*words, "--http-proxy=false"] if self._engine.is_podman else words
+
+    def _limits(self) -> list[str]:
+        config, needs = self.config, self.placement.needs
+        words = ["--env", f"{_CONTAINER_VARIABLE}={self.container}"]
+        safe = self._safe_to_name()
+        words += [
+            f"--env={name}" if name in safe else f"--env={name}={value}" for name, value in needs.env.items()
+        ]
+        if (needs.network if config.network is None else config.network) is False:
+            words += ["--network", "none"]
+        if cpu := config.cpu or needs.cpu:
+            words += ["--cpus", str(min(cpu, os.cpu_count() or cpu))]  # Docker refuses more than there are.
+        if memory := config.memory or needs.memory:
+            words += [f"--{limit}={round(memory * 1024)}m" for limit in ("memory", "memory-swap")]
+        return words + [f"--mount={_bind(mount)}" for mount in mounts_for(config, self.placement)]
+
+    def _safe_to_name(self) -> set[str]:
+        """Variables that may be secret, and cannot steer the client: it takes them from its own environment."""
+        return {name for name in self.placement.needs.env if re.search("KEY|TOKEN|SECRET|PASSWORD", name)}
+
+    async def _launch(self, command: Command) -> HostProcess | Finished:
+        if self._attached is None or self._attached.exited.is_set():
+            raise SandboxError("the container has died")
+        pairs = (
+            f"{name}={value}"
+            for name, value in command.env.items()
+            if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        )
+        env = {f"{scripts.ENV_PREFIX}{number}": pair for number, pair in enumerate(pairs)}
+        words = [
+            "exec",
+            *self._as_user(command),
+            *(f"--env={name}" for name in env),
+            f"--env={LABEL_VARIABLE}={command.label}",
+        ]
+        if command.stdin is not None or command.terminal is not None:
+            words += ["--interactive", *(["--tty"] if command.terminal is not None else [])]
+        folder = posixpath.join(self.workdir, command.cwd or "")
+        words += ["--workdir=/", self.container, "sh", "-c", scripts.RUN, "sh", folder, *command.argv]
+        try:
+            return await self._engine.start(
+                words, env, command.stdin, command.max_output, terminal=command.terminal
+            )
+        except OSError as error:
+            if finished := not_started(command.argv[0], error):
+                return finished
+            raise SandboxError(f"cannot run {self._engine.program}: {error}") from error
+
+    async def _end_tree(self, program: HostProcess, command: Command) -> None:
+        # Killing the client would leave the command running. More than once, since it may not have begun yet.
+        for _ in range(3):
+            words = [
+                "exec",
+                *self._as_user(command),
+                "--workdir=/",
+                self.container,
+                "sh",
+                "-c",
+                scripts.END_TREE,
+            ]
+            await self._engine.call(*words, "sh", command.label)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(3):
+                    await program.exited.wait()
+                    return
+        program.kill()
+
+    async def _check_alive(self, finished: Finished) -> None:
+        if finished.exit_code in _SUSPECT_CODES or finished.stderr.startswith(b"Error"):
+            state = await self._engine.call("inspect", "--format", "{{.State.Running}}", self.container)
+            if state.stdout.strip() != "true":
+                raise SandboxError(f"the container has died. {finished.decoded().stderr[-500:]}".strip())
+
+    def _as_user(self, command: Command) -> list[str]:
+        user = command.user or self.placement.needs.user
+        # By number, since an image need not have a list of users.
+        return [f"--user={0 if user == 'root' else user}"] if user else []
+
+
+def _bind(mount: Mount) -> str:
+    """The value of --mount is a line of CSV, so a path with a comma must be quoted."""
+    line = io.StringIO()
+    fields = ["type=bind", f"source={mount.source}", f"target={mount.target or mount.source}", "readonly"]
+    csv.writer(line, lineterminator="").writerow(fields)
+    return line.getvalue()

@@ -1,0 +1,65 @@
+"""What a runtime is told about the rollout that it serves."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vftui.core.task_data import TaskData
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuntimeNeeds:
+    """What a task asks of its runtime. Keys set in `[harness.runtime]` win over these."""
+
+    image: str | None = None
+    build: Path | None = None
+    """A folder with a Dockerfile, used when there is no `image`."""
+    keep_entrypoint: bool = False
+    """Run the image's ENTRYPOINT, which must end by running its arguments."""
+    workdir: str | None = None
+    user: str | None = None
+    """Who runs the commands that name no user, the agent's among them."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    network: bool | None = None
+    cpu: float | None = None
+    memory: float | None = None
+    """Gigabytes."""
+    gpu: str | None = None
+
+    @classmethod
+    def of(cls, task: TaskData) -> "RuntimeNeeds":
+        resources = task.resources
+        return cls(
+            image=task.image,
+            workdir=task.workdir,
+            cpu=resources.cpu,
+            memory=resources.memory,
+            gpu=resources.gpu,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    """A file or folder of the host that a harness needs to read. `Runtime.path_of` says where it appears."""
+
+    source: Path
+    target: str | None = None
+    """Where an isolated runtime shows it. Unset, at the path that it has on the host."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    owner: str
+    """Labels everything that one engine starts, so that it can be found once the engine is dead."""
+    run: str
+    rollout: str
+    """With `run`, the same on every attempt, so that the working path is too."""
+    task: TaskData
+    report: Callable[[str | None], None] = lambda note: None
+    """Shows a word on the rollout's row, such as "build"."""
+    log: Callable[[str, str], None] = lambda source, text: None
+    """Adds to the trace's logs."""
+    needs: RuntimeNeeds = field(default_factory=RuntimeNeeds)
+    mounts: tuple[Mount, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    """What must stay out of sight even inside a folder that is shown: the run, the taskset, the user's home."""

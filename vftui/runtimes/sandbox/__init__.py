@@ -1,0 +1,1 @@
+"""The `sandbox` runtime: bubblewrap, with no daemon and no root."""

@@ -1,0 +1,144 @@
+"""Runs commands under bubblewrap: the system read-only, a private root, and no network but the proxy."""
+
+import asyncio
+import os
+import posixpath
+import shutil
+import socket
+import subprocess
+from functools import cache, partial
+from pathlib import Path
+
+from vftui.config.plugin_configs import IsolationConfig
+from vftui.core.errors import InputError, SandboxError
+from vftui.core.threads import in_thread
+from vftui.runtimes.commands import Command, CommandRuntime, not_started
+from vftui.runtimes.forwarding import Forwarder, receive_socket
+from vftui.runtimes.mounts import check_mounts, mounts_for
+from vftui.runtimes.placement import Placement
+from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
+from vftui.runtimes.programs import Finished
+from vftui.runtimes.sandbox import layout
+from vftui.runtimes.sandbox.inner import InnerProgram, send_request
+from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
+
+_LOG_BYTES = 8000
+
+
+class SandboxConfig(IsolationConfig):
+    type: str = "sandbox"
+
+
+class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
+    def __init__(self, config: SandboxConfig, placement: Placement) -> None:
+        super().__init__(config, placement)
+        self.workdir = posixpath.normpath(
+            posixpath.join("/", config.workdir or placement.needs.workdir or "workspace")
+        )
+        self._network = bool(placement.needs.network if config.network is None else config.network)
+        self._mounts = mounts_for(config, placement)
+        self._root: Path | None = None
+        self._bwrap: HostProcess | None = None
+        self._control: socket.socket | None = None
+        self._forwarders: dict[int, Forwarder] = {}
+
+    @classmethod
+    def check(cls, config: SandboxConfig) -> None:
+        check_mounts(config)
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise InputError("bubblewrap is not installed. It runs on Linux only: apt install bubblewrap.")
+        tried = subprocess.run(
+            [bwrap, *layout.arguments(None, (), (), False), "true"], capture_output=True, check=False
+        )
+        if tried.returncode:
+            raise InputError(
+                f"bubblewrap cannot run here ({tried.stderr.decode(errors='replace').strip()}). "
+                "It needs user namespaces, which containers and some distributions forbid; allow them."
+            )
+
+    async def start(self) -> None:
+        self._root = root = fresh_work_folder(self.placement.run, self.placement.rollout)
+        for folder in ("/tmp", layout.HOME, self.workdir):
+            (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
+        words = layout.arguments(root, self._mounts, self.placement.hidden, self._network)
+        argv = [shutil.which("bwrap") or "bwrap", *words, layout.python(), "-I", "-S", "-c", _init_script()]
+        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            env = {LABEL_VARIABLE: self.label, "LANG": "C.UTF-8"}
+            self._bwrap = await HostProcess.start(
+                argv, env, root, None, _LOG_BYTES, stdin_from=theirs.fileno()
+            )
+        self._control.setblocking(False)
+        if not await asyncio.get_running_loop().sock_recv(self._control, 16):
+            raise SandboxError(
+                f"the sandbox did not start: {(await self._bwrap.finished()).decoded().stderr.strip()}"
+            )
+        self._control.settimeout(5)
+
+    async def stop(self) -> None:
+        for forwarder in self._forwarders.values():
+            await forwarder.close()
+        if self._control is not None:
+            self._control.close()  # Its first process then exits, and the kernel ends the rest.
+        if self._bwrap is not None:
+            stuck = asyncio.get_running_loop().call_later(2, self._bwrap.kill)
+            await self._bwrap.exited.wait()
+            stuck.cancel()
+            self._bwrap.close()
+        while self.open_programs:
+            self.open_programs.pop().close()
+        if self._root is not None:
+            await in_thread(partial(remove_folder, self._root))
+
+    async def let_through(self, port: int) -> None:
+        if not self._network and port not in self._forwarders:
+            with send_request(self._live_control(), {"port": port}) as channel:
+                listening = await receive_socket(channel)
+            self._forwarders[port] = Forwarder(port)
+            await self._forwarders[port].serve(listening)
+
+    async def _launch(self, command: Command) -> InnerProgram:
+        env = {
+            "PATH": layout.search_path(self._mounts),
+            "HOME": layout.HOME,
+            "LANG": "C.UTF-8",
+            **command.env,
+        }
+        request = {"argv": command.argv, "env": env, "cwd": posixpath.join(self.workdir, command.cwd or "")}
+        try:
+            return InnerProgram(
+                self._live_control(), request, command.stdin or b"", command.terminal, command.max_output
+            )
+        except OSError as error:
+            raise SandboxError(f"the sandbox has died: {error}") from error
+
+    async def _wait(self, program: InnerProgram, command: Command, timeout: float | None) -> Finished:
+        finished = await super()._wait(program, command, timeout)
+        if not program.answer:
+            raise SandboxError("the sandbox has died")
+        if "exit_code" in program.answer:
+            return finished
+        number = program.answer.get("errno")
+        error = (
+            OSError(number, os.strerror(number), program.answer.get("file"))
+            if isinstance(number, int)
+            else None
+        )
+        return (error and not_started(command.argv[0], error)) or Finished(
+            126, stderr=f"cannot start: {error}".encode()
+        )
+
+    async def _end_tree(self, program: InnerProgram, command: Command) -> None:
+        end_labelled(command.label)
+        program.kill()
+
+    def _live_control(self) -> socket.socket:
+        if self._control is None or self._bwrap is None or self._bwrap.exited.is_set():
+            raise SandboxError("the sandbox has died")
+        return self._control
+
+
+@cache
+def _init_script() -> str:
+    return Path(__file__).with_name("init.py").read_text()
