@@ -1,0 +1,169 @@
+"""What every runtime must do. A module imports these tests and gives a `make_runtime` fixture."""
+
+import asyncio
+import secrets
+import time
+
+import psutil
+import pytest
+
+import vftui as vf
+from tests.in_process import until
+from tests.support import KEY
+from vftui.runtimes.work_folders import remove_folder, run_work_folder
+
+DAEMON = "python3 -c 'import os, sys; os.fork() and os._exit(0); os.setsid(); os.execvp(\"sleep\", sys.argv[1:])' sleep"
+
+
+def placement(**keys):
+    return vf.Placement(
+        secrets.token_hex(8), secrets.token_hex(5), "0-0", vf.TaskData(idx=0, prompt=""), **keys
+    )
+
+
+@pytest.fixture
+async def started():
+    """Starts runtimes, and stops them after the test."""
+    runtimes = []
+
+    async def start(runtime):
+        runtimes.append(runtime)
+        await runtime.start()
+        return runtime
+
+    yield start
+    for runtime in runtimes:
+        await runtime.stop()
+        remove_folder(run_work_folder(runtime.placement.run))
+
+
+@pytest.fixture
+async def runtime(make_runtime, started):
+    return await started(make_runtime(placement()))
+
+
+def unique_seconds():
+    return f"600.{secrets.randbelow(10**12)}"
+
+
+def sleepers(seconds):
+    """The live `sleep SECONDS` processes, as the host sees them, in whatever namespace."""
+    return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", seconds]]
+
+
+async def test_run_read_and_write_share_a_folder(runtime):
+    await runtime.write("in/-a $b.txt", b"\xff one")
+    script = 'cat in/-a* - > out; echo "$A|$1"; echo no >&2; exit 3'
+    result = await runtime.run(["sh", "-c", script, "sh", "$(id)\n*"], {"A": "b'\n$c"}, stdin=b"\0")
+    assert (result.exit_code, result.stdout, result.stderr) == (3, "b'\n$c|$(id)\n*\n", "no\n")
+    assert await runtime.read("out") == b"\xff one\0"
+    assert (await runtime.run(["ls"], cwd="in")).stdout == "-a $b.txt\n"
+
+
+async def test_a_failed_command_is_a_result(runtime):
+    assert (await runtime.run(["no-such-program"])).exit_code == 127
+    assert (await runtime.run(["echo", "a\0b"])).exit_code == 126
+    assert (await runtime.run(["echo", "x" * 3_000_000])).exit_code == 126
+    assert (await runtime.run(["sh", "-c", "mkfifo pipe; kill -9 $$"])).exit_code == 137
+    with pytest.raises(FileNotFoundError):
+        await runtime.read("absent")
+    with pytest.raises(OSError, match="plain file"):
+        await runtime.read("pipe")
+
+
+async def test_long_input_and_large_files_pass_whole(runtime):
+    data = secrets.token_bytes(11 << 20)
+    assert (await runtime.run(["sh", "-c", "cat > big"], stdin=data)).exit_code == 0
+    assert await runtime.read("big") == data
+
+
+async def test_no_key_reaches_a_command(make_runtime, started, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    runtime = await started(
+        make_runtime(placement(needs=vf.RuntimeNeeds(env={"MODE": "a b", "MY_TOKEN": "t"})))
+    )
+    listing = (await runtime.run(["env"])).stdout
+    assert {"MODE=a b", "MY_TOKEN=t"} <= set(listing.splitlines())
+    assert KEY not in listing
+
+
+async def test_endless_output_keeps_its_head_and_tail(runtime):
+    result = await runtime.run(["sh", "-c", "echo first; yes | head -c 5000000; echo last"], max_output=1000)
+    assert (result.truncated, result.stdout[:6], result.stdout[-5:]) == (True, "first\n", "last\n")
+    assert f"{5000011 - 1000} bytes cut" in result.stdout
+
+
+async def test_cancelling_ends_the_whole_tree_and_no_other(make_runtime, started):
+    logs = []
+    runtime = await started(make_runtime(placement(log=lambda *entry: logs.append(entry))))
+    ours, other = unique_seconds(), unique_seconds()
+    await runtime.run_background(["sleep", other])
+    script = f"echo so far >&2; {DAEMON} {ours}; env -i sleep {ours} & wait"
+    running = asyncio.create_task(runtime.run(["env", "A=b", "sh", "-c", script]))
+    await until(lambda: len(sleepers(ours)) == 2 and sleepers(other), "the tree to grow")
+    running.cancel()
+    await asyncio.wait([running])
+    await until(lambda: not sleepers(ours), "the tree to end")
+    assert len(sleepers(other)) == 1
+    assert any(source == "stderr" and text.startswith("so far\n") for source, text in logs)
+
+
+async def test_a_timeout_gives_the_output_so_far(runtime):
+    seconds, began = unique_seconds(), time.monotonic()
+    await runtime.run(["true"])
+    timeout = 0.5 + 4 * (time.monotonic() - began)
+    result = await runtime.run(
+        ["env", "-i", "/bin/sh", "-c", f"echo so far; sleep {seconds} & wait"], timeout=timeout
+    )
+    assert (result.timed_out, result.exit_code, result.stdout) == (True, 137, "so far\n")
+    await until(lambda: not sleepers(seconds), "the child to end")
+
+
+async def test_the_background_lives_until_the_runtime_stops(runtime):
+    seconds = unique_seconds()
+    await runtime.run(["sh", "-c", f"mkdir locked; touch locked/f; chmod 500 locked; sleep {seconds} &"])
+    await runtime.run_background(
+        ["sh", "-c", f'echo "$1 $A" >&2; exec sleep {seconds}', "sh", "$HOME;"], {"A": "b"}, "l/a b"
+    )
+    await until(lambda: len(sleepers(seconds)) == 2)
+    assert await runtime.read("l/a b") == b"$HOME; b\n"
+    with pytest.raises(vf.SandboxError, match="there is no program 'no-such-program'"):
+        await runtime.run_background(["no-such-program"])
+    await runtime.stop()
+    await until(lambda: not sleepers(seconds), "the servers to end")
+    assert not list(run_work_folder(runtime.placement.run).glob("*"))
+
+
+async def test_an_attempt_starts_empty_at_the_same_path(make_runtime, started):
+    place, seen = placement(), []
+    for _ in range(2):
+        runtime = await started(make_runtime(place))
+        seen.append((await runtime.run(["sh", "-c", "pwd; ls; touch mark"])).stdout)
+        async with runtime.sibling("grader", vf.RuntimeNeeds()) as sibling:
+            assert (await sibling.run(["ls"])).stdout == ""
+        await runtime.stop()
+    assert seen[0] == seen[1]
+    assert seen[0].count("\n") == 1
+
+
+async def test_a_mount_and_the_port_let_through_are_in_reach(make_runtime, started, tmp_path):
+    async def answer(reader, writer):
+        writer.write(b"%d" % len(await reader.readuntil(b"\n")) * 100_000)
+        await writer.drain()
+        writer.close()
+
+    client = tmp_path / "a, b" / "client.py"
+    client.parent.mkdir()
+    client.write_text(
+        "import socket, sys\n"
+        "links = [socket.create_connection(('127.0.0.1', int(sys.argv[1]))) for _ in range(3)]\n"
+        "for size, link in enumerate(links, 1): link.sendall(b'x' * size + b'\\n')\n"
+        "print([(data[:1], len(data)) for link in links for data in [link.makefile('rb').read()]])"
+    )
+    mount = vf.Mount(client.parent, "/opt/vftui/tool")
+    runtime = await started(make_runtime(placement(mounts=(mount,))))
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        await runtime.let_through(port)
+        result = await runtime.run(["python3", f"{runtime.path_of(mount)}/client.py", str(port)])
+    assert result.stdout == "[(b'2', 100000), (b'3', 100000), (b'4', 100000)]\n", result.stderr
