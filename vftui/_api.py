@@ -1,7 +1,7 @@
 """The names that `vftui` exports. Each is a promise to keep it working."""
 
 from vftui.analysis.opened_run import Run, open_run
-from vftui.config.base import BaseConfig
+from vftui.config.base import BaseConfig, Location
 from vftui.config.client import SamplingConfig
 from vftui.config.judge import JudgeConfig
 from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
@@ -64,6 +64,7 @@ __all__ = [
     "JudgeConfig",
     "JudgeError",
     "JudgeResponse",
+    "Location",
     "Message",
     "Messages",
     "ModelContext",

@@ -13,9 +13,9 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
-def require_terminal(otherwise: str) -> None:
+def require_terminal(otherwise: str, needing: str = "the app") -> None:
     if not has_terminal():
-        raise InputError(f"the app needs a terminal. {otherwise}")
+        raise InputError(f"{needing} needs a terminal. {otherwise}")
 
 
 def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) -> int:

@@ -13,6 +13,7 @@ from vftui.cli import (
     clean,
     compare,
     ctl,
+    debug,
     export,
     init,
     ls,
@@ -37,7 +38,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    for command in (run.run, resume.resume, rescore.rescore, validate.validate):
+    for command in (run.run, resume.resume, rescore.rescore, validate.validate, debug.debug):
         app.command(context_settings=_TAKES_OVERRIDES)(command)
     app.command()(browse.browse)
     app.command(context_settings=_TAKES_OVERRIDES)(ctl.ctl)
