@@ -13,8 +13,10 @@ from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.exit_codes import Exit
 from vftui.store.catalog import shown_path
+from vftui.store.connection import fold_log
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
 
 
 def run_attended(spec: EngineSpec) -> int:
@@ -33,18 +35,27 @@ def attend(folder: RunFolder) -> int:
     from vftui.ui.app import Leaving, watch
 
     with RunReader(folder) as reader:
-        reader.info()  # A run that cannot be read is an error on the terminal, not a screen.
+        opened = reader.info()  # A run that cannot be read is an error on the terminal, not a screen.
     try:
         leaving = watch(folder)
     except Exception:
         if folder.is_live():
             say(f"The app failed, but the run goes on: vftui browse {shown_path(folder)}")
         raise
-    if leaving is Leaving.STOP and folder.is_live():
+    return take_leave(folder, opened, stop=leaving is Leaving.STOP)
+
+
+def take_leave(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
+    """After the app has closed on a run, which stood as `opened` when it was first shown."""
+    if stop and folder.is_live():
         _stop(folder)
     with RunReader(folder) as reader:
         summary = summarise(reader)
-    print_summary(summary, as_json=False)
+    engine_ended = opened.live or opened.started != summary.run.started
+    if engine_ended and summary.run.status in ("finished", "stopped"):
+        fold_log(folder.database)
+    with contextlib.suppress(OSError):  # The terminal is gone.
+        print_summary(summary, as_json=False)
     return Exit.OK if summary.run.live else summary.exit_code()
 
 
@@ -52,8 +63,11 @@ def _stop(folder: RunFolder) -> None:
     from vftui.control.client import Controller
 
     say("Stopping. Calls in flight are being stored; Ctrl-C abandons them.")
+    with RunReader(folder) as reader:
+        told = (
+            reader.info().stop_reason == "user"
+        )  # A second stop would abandon calls that are being paid for.
     with Controller(folder) as controller:
-        told = False
         while folder.is_live():
             try:
                 if not told:

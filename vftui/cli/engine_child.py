@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from vftui.cli.hosting import host_engine, interrupted_code
+from vftui.cli.hosting import exit_soon, host_engine, interrupted_code
 from vftui.cli.main import explain_failure
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
@@ -43,4 +43,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_soon(main()))

@@ -1,37 +1,58 @@
 """`--no-ui`: the engine in the foreground, with progress on stderr. It never imports Textual."""
 
+import errno
 import os
 import signal
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from vftui.analysis.tally import summarise
-from vftui.cli.hosting import host_engine, interrupted_code
+from vftui.cli.hosting import exit_soon, host_engine, interrupted_code
 from vftui.cli.printing import print_summary
 from vftui.cli.progress import Progress
 from vftui.control.spec import EngineSpec
+from vftui.engine.engine import Engine
 from vftui.engine.opening import Listener
 from vftui.store.reader import RunReader
 
 
 def run_headless(spec: EngineSpec, as_json: bool) -> int:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A lost terminal does not end the run.
-    progress = Progress()
+    signal.signal(signal.SIGHUP, _carry_on_without_terminal)
+    progress, summary = Progress(), None
+
+    async def watch(engine: Engine) -> None:
+        nonlocal summary
+        try:
+            await progress.follow(engine.reader)
+        finally:
+            if engine.writer.failure:  # On such a disk, the database may not open a second time.
+                summary = summarise(engine.reader)
+
     try:
         with _prints_to_stderr(), progress:
             listener = Listener(progress=progress.preparing, notice=progress.warn)
-            ending = host_engine(spec, listener, lambda engine: progress.follow(engine.reader))
+            folder = host_engine(spec, listener, watch)
     except KeyboardInterrupt as interrupt:
-        return interrupted_code(interrupt)
-    with RunReader(ending.folder) as reader:
-        summary = summarise(reader)
-    if summary.run.status == "crashed" and ending.stop:
-        run = replace(summary.run, status="stopped", stop_reason=ending.stop.reason, note=ending.stop.message)
-        summary = replace(summary, run=run)
-    print_summary(summary, as_json, with_notices=False)
-    return summary.exit_code()
+        return exit_soon(interrupted_code(interrupt))
+    if summary is None:
+        with RunReader(folder) as reader:
+            summary = summarise(reader)
+    try:
+        print_summary(summary, as_json, with_notices=False)
+    except OSError as error:
+        if error.errno != errno.EIO:  # The terminal is gone.
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return exit_soon(summary.exit_code())
+
+
+def _carry_on_without_terminal(number: int, frame: object) -> None:
+    """A `print` in a taskset would now raise, and fail its rollout."""
+    for descriptor in (1, 2):
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 @contextmanager

@@ -26,6 +26,11 @@ class Caller:
     def is_waiting(self) -> bool:
         return bool(self._waits)
 
+    async def flush(self) -> None:
+        """Wait for the store, off the clock: a locked database must not time a rollout out."""
+        with self.clock.held():
+            await self.recorder.flush()
+
     @contextmanager
     def in_flight(self) -> Iterator[list[str]]:
         stream: list[str] = []

@@ -109,7 +109,7 @@ class ModelClient:
     ) -> Answer:
         caller.recorder.begin_call(call)
         try:
-            await caller.recorder.flush()
+            await caller.flush()
             self._gate.in_flight += 1
             try:
                 with caller.in_flight() as stream:

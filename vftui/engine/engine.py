@@ -42,6 +42,7 @@ class Engine:
         self.scheduler.report = self._show
         shop.gate.on_change = self._gate_changed
         writer.on_failure = lambda error: shop.gate.halt("disk", str(error))
+        writer.waits_for_locks = lambda: not scheduler.is_abandoning
 
     @property
     def folder(self) -> RunFolder:
@@ -107,6 +108,10 @@ class Engine:
             unfinished = bool(self.reader.query(query))
             await self.writer.index_messages()
         self.publish("stopped" if unfinished else "finished")
+        try:
+            await self.writer.transact()
+        except StoreError as error:
+            self.folder.leave_last_words(self.shop.owner, "disk", str(error))
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

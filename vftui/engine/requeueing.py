@@ -48,7 +48,8 @@ def requeue_steps(
     counted: list[tuple[bool, int]] = []
     stale: list[int] = []
     slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
-    query = "SELECT task_id, id, number, counted, phase FROM rollouts ORDER BY task_id, number"
+    query = """SELECT task_id, r.id, number, counted, phase, type FROM rollouts r JOIN tasks t ON t.id = task_id
+               ORDER BY task_id, number"""
     for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
         rows = list(found)
         members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
@@ -60,7 +61,7 @@ def requeue_steps(
         # One that returns may have sat out a change of model or code, so nothing of it can be trusted.
         stale += [rollout_id for rollout_id in flipped if rollout_id in kept]
         due = set(_due(members, retried, effect, with_errors=not retried))
-        if plan.scores_groups and (due or missing or flipped):
+        if rows[0]["type"] in plan.group_types and (due or missing or flipped):
             due = set() if _is_called_off(members, due) and not (missing or flipped) else kept
         again += sorted(due)
     if effect is Effect.RESAMPLE:

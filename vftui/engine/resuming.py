@@ -38,9 +38,8 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
         raise InputError(f"resume takes one run and --KEY VALUE settings, not '{arguments.words[0]}'.")
     async with contextlib.AsyncExitStack() as stack:
         assembly = Assembly(stack, listener)
-        RunReader(
-            folder
-        ).close()  # A newer or foreign database is refused before even a lock is put beside it.
+        # A newer or foreign database is refused before even a lock is put beside it.
+        RunReader(folder).close()
         stack.enter_context(folder.owned())
         with RunReader(folder) as reader:
             reader.check_whole()

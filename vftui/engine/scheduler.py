@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -44,14 +45,18 @@ class Scheduler:
         self._retries: Counter[int] = Counter()
         self._holds = 0
         self._wake = asyncio.Event()
-        self._abandon_at: float | None = None
+        self._abandon_at = math.inf
 
     def wake(self) -> None:
         self._wake.set()
 
     def abandon_calls(self, after: float = 0.0) -> None:
         """Do not wait longer than this for the calls in flight."""
-        self._abandon_at = time.monotonic() + after
+        self._abandon_at = min(self._abandon_at, time.monotonic() + after)
+
+    @property
+    def is_abandoning(self) -> bool:
+        return time.monotonic() >= self._abandon_at
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -120,7 +125,7 @@ class Scheduler:
     async def _drain(self) -> None:
         """Calls in flight are being paid for, so they finish and are stored."""
         gate, busy_at = self._shop.gate, time.monotonic()
-        while self.active and (self._abandon_at is None or time.monotonic() < self._abandon_at):
+        while self.active and not self.is_abandoning:
             if gate.in_flight:
                 busy_at = time.monotonic()
                 self.report(f"stopping: waiting for {count_of(gate.in_flight, 'call')} in flight")

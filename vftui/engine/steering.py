@@ -21,6 +21,7 @@ class Steering:
         self._engine = engine
         self._gate = engine.shop.gate
         self._scheduler = engine.scheduler
+        self._told_to_stop = False
 
     async def pause(self) -> str:
         self._require_open()
@@ -33,9 +34,10 @@ class Steering:
         return "Continuing."
 
     async def stop(self) -> str:
-        if self._gate.stop is not None:
+        if self._told_to_stop:
             self._scheduler.abandon_calls()
             return "Stopping now. The calls in flight are abandoned."
+        self._told_to_stop = True
         self._gate.halt("user", "it was told to stop.")
         return "Stopping, once the calls in flight are stored. Stop again to abandon them."
 
@@ -79,7 +81,7 @@ class Steering:
             if row.phase is Phase.PENDING:
                 raise InputError(f"rollout {row.name} has not started yet.")
             ids = [row.id]
-            if self._engine.shop.plan.scores_groups:
+            if self._engine.reader.task(row.task_id).type in self._engine.shop.plan.group_types:
                 query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
                 ids = [rollout_id for (rollout_id,) in self._engine.reader.query(query, row.task_id)]
             await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])

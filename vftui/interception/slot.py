@@ -71,6 +71,8 @@ class Slot:
         self._ids = UniqueIds()
         self._origins: dict[int | None, str] = {}
         self._turns_begun = 0
+        self._replayed_seconds: float | None = 0.0
+        """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
@@ -206,11 +208,16 @@ class Slot:
         answer.response.id = self._ids.claim("", "msg")
         self._ids.note(answer.response.message)
         # Replay is off the clock. At the record's end, the clock goes on from where it stood.
-        more = self._caller.record.has_reply_after(recorded.origin)
-        self._caller.clock.set(0.0 if more else recorded.call.active_seconds)
+        if self._replayed_seconds is not None:
+            self._replayed_seconds = max(self._replayed_seconds, recorded.call.active_seconds)
+            more = self._caller.record.has_reply_after(recorded.origin)
+            self._caller.clock.set(0.0 if more else self._replayed_seconds)
         return answer
 
     async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> Answer:
+        if self._replayed_seconds:
+            self._caller.clock.set(max(self._caller.clock.elapsed, self._replayed_seconds))
+        self._replayed_seconds = None
         incoming = turn.incoming
         relayed = incoming is not None and incoming.dialect is self._client.dialect
         template = ModelCall(
@@ -255,7 +262,7 @@ class Slot:
         self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"
         recorder.save_call(call)
         recorder.save()
-        await recorder.flush()
+        await self._caller.flush()
 
     def _watch_for_silent_truncation(self, call: ModelCall, turn: _Turn) -> None:
         """Some servers, Ollama for one, drop the start of a long prompt without a word."""

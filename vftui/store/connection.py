@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from vftui.core.errors import StoreError
@@ -30,6 +30,17 @@ def connect_to_read(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
             "Upgrade vftui to open it. It was left as it is."
         )
     return connection
+
+
+def fold_log(path: Path) -> None:
+    """Remove the log that an engine had to leave because a reader had the database open as it ended.
+
+    SQLite refuses while any other connection is open, so this cannot disturb a reader or a new engine.
+    """
+    if Path(f"{path}-wal").exists():
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as connection:
+            connection.execute("PRAGMA journal_mode=DELETE")
 
 
 def read_failure(path: Path, error: Exception) -> StoreError:

@@ -1,17 +1,21 @@
 """A run's folder, and the lock that says whether an engine owns it."""
 
 import fcntl
+import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from vftui.core.errors import StoreError
 
 # A reader's probe holds the lock for an instant, so a new owner tries for a little while.
 _CLAIM_SECONDS = 0.5
+# Room kept in the lock file, so that an engine can say why it stopped even when the disk is full.
+_LAST_WORDS_BYTES = 2048
 
 
 class RunIsLive(StoreError):
@@ -59,11 +63,30 @@ class RunFolder:
             raise StoreError(
                 f"cannot write to {self.path}: {error.strerror}. Copy the run to a disk that can be written."
             ) from None
+        _held_locks().add(descriptor)
         try:
             self._claim(descriptor)
+            with suppress(OSError):
+                os.write(descriptor, b" " * (_LAST_WORDS_BYTES - os.lseek(descriptor, 0, os.SEEK_END)))
             yield
         finally:
-            os.close(descriptor)
+            if descriptor in _held_locks():
+                _held_locks().remove(descriptor)
+                os.close(descriptor)
+
+    def leave_last_words(self, owner: str, reason: str, message: str) -> None:
+        """For an owner that cannot write its stop to the database."""
+        words = json.dumps([owner, reason, message[:400]], ensure_ascii=False).encode(errors="replace")
+        with suppress(OSError), self.lock.open("r+b") as file:
+            file.write(words.ljust(_LAST_WORDS_BYTES))
+
+    def last_words(self, owner: str) -> tuple[str, str] | None:
+        """The reason and the message of the stop, if this owner left them."""
+        with suppress(OSError, ValueError, TypeError):
+            speaker, reason, message = json.loads(self.lock.read_bytes())
+            if speaker == owner:
+                return reason, message
+        return None
 
     def _claim(self, descriptor: int) -> None:
         deadline = time.monotonic() + _CLAIM_SECONDS
@@ -76,3 +99,16 @@ class RunFolder:
                         f"{self.path} is still running. Watch it with `vftui browse`, or end it with `vftui ctl stop`."
                     ) from None
                 time.sleep(0.02)
+
+
+@cache
+def _held_locks() -> set[int]:
+    """A forked worker, as of a taskset's process pool, would keep a dead engine's lock. It lets go at birth."""
+    held: set[int] = set()
+
+    def let_go() -> None:
+        while held:
+            os.close(held.pop())
+
+    os.register_at_fork(after_in_child=let_go)
+    return held

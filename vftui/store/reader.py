@@ -10,7 +10,7 @@ from typing import Any, Self
 from vftui.core.errors import InputError, StoreError
 from vftui.core.text import from_json, to_json_text
 from vftui.core.timing import Phase
-from vftui.core.usage import PICO, Spend
+from vftui.core.usage import NO_SPEND, PICO, Spend
 from vftui.store import codec
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
@@ -27,6 +27,7 @@ _CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for colum
                FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
 _EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
+_PHASES = {phase.value: phase for phase in Phase}
 _BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
 _COST = f"coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)"
 _SPEND = f"""
@@ -64,29 +65,40 @@ class RunReader:
         owned = self.folder.is_live()
         with self._snapshot():
             runs = self.query("SELECT * FROM run")
-            engines = self.query("SELECT started, heartbeat FROM engines ORDER BY id")
+            engines = self.query("SELECT owner, started, heartbeat FROM engines ORDER BY id")
             if not runs or not engines:
                 raise StoreError(
-                    f"{self.folder.path} has not started, or was cut off before its first rollout."
+                    f"{self.folder.path} has not started, or was cut off before its first rollout. "
+                    "If so, it holds nothing: remove the folder and run again."
                 )
             run = runs[0]
-            crashed = run["status"] in ("running", "paused") and not (owned or self.folder.is_live())
+            status, reason, note = run["status"], run["stop_reason"], run["note"]
+            if status in ("running", "paused"):
+                if last_words := self.folder.last_words(engines[-1]["owner"]):
+                    status, reason, note = "stopped", *last_words
+                elif not (owned or self.folder.is_live()):
+                    status, reason, note = "crashed", None, None
             return RunInfo(
                 id=run["id"],
                 uid=run["uid"],
                 path=shown_path(self.folder),
                 created=run["created"],
-                status="crashed" if crashed else run["status"],
-                stop_reason=run["stop_reason"],
-                note=None if crashed else run["note"],
+                status=status,
+                stop_reason=reason,
+                note=note,
                 concurrency=run["concurrency"],
                 config=from_json(run["config"]),
                 settings=from_json(run["settings"]),
                 notices=from_json(run["notices"]),
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
-                earlier_seconds=sum(heartbeat - started for started, heartbeat in engines[:-1]),
+                earlier_seconds=sum(heartbeat - started for _, started, heartbeat in engines[:-1]),
             )
+
+    def data_version(self) -> int:
+        """Differs once anything has been written."""
+        [(version,)] = self.query("PRAGMA data_version")
+        return int(version)
 
     def check_whole(self) -> None:
         """Read every page. Writing to a damaged database would damage it further."""
@@ -172,10 +184,12 @@ class RunReader:
         with self._snapshot():
             rows = [_rollout_row(row) for row in self.query(sql, *parameters)]
             spent = self.query(_SPEND, to_json_text(list({row.id for row in rows}))) if rows else []
-        spend = {(rollout_id, role): Spend(*sums) for rollout_id, role, *sums in spent}
+        spend: dict[str, dict[int, Spend]] = {"agent": {}, "judge": {}}
+        for sums in spent:
+            spend[sums[1]][sums[0]] = Spend(*sums[2:])
+        agents, judges = spend["agent"], spend["judge"]
         for row in rows:
-            row.agent = spend.get((row.id, "agent"), row.agent)
-            row.judge = spend.get((row.id, "judge"), row.judge)
+            row.agent, row.judge = agents.get(row.id, NO_SPEND), judges.get(row.id, NO_SPEND)
         return rows
 
     @contextmanager
@@ -210,7 +224,7 @@ def _rollout_row(row: Sequence[Any]) -> RolloutRow:
         counted=bool(counted),
         resampled=bool(resampled),
         attempt=attempt,
-        phase=Phase(phase),
+        phase=_PHASES.get(phase) or Phase(phase),
         note=note,
         timing=codec.timing_from_column(timing),
         turns=turns,

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 Row = Sequence[Any]
 
 _RETRY_SECONDS = 0.25
+_BUSY_SECONDS = 1.0
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
@@ -38,6 +39,8 @@ class Writer:
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         self.on_failure: Callable[[StoreError], None] = lambda error: None
+        self.waits_for_locks: Callable[[], bool] = lambda: True
+        """Asked while another program holds the database. If not, that counts as a failed write."""
         self.failure: StoreError | None = None
         """Set while the latest commit has failed."""
         self._connection = connection
@@ -68,7 +71,10 @@ class Writer:
         while not self.failure:
             async with self._turn:
                 query = "SELECT indexed, (SELECT coalesce(max(id), 0) FROM messages) FROM run"
-                [(done, newest)] = await self._connection.execute_fetchall(query)
+                try:
+                    [(done, newest)] = await self._connection.execute_fetchall(query)
+                except sqlite3.Error as error:
+                    raise write_failure(self._path, error) from error
                 if done >= newest:
                     return
                 last = min(newest, done + _INDEX_BATCH)
@@ -121,9 +127,8 @@ class Writer:
                     await self._connection.rollback()
                 if not isinstance(error, Exception):
                     raise
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _LOCKED and not self._closing:
-                    log.info("another program has locked %s; waiting", self._path)
-                    await asyncio.sleep(_RETRY_SECONDS)
+                if _is_locked(error) and not self._closing and self.waits_for_locks():
+                    await _wait_for_lock(self._path)
                     continue
                 self.failure = write_failure(self._path, error)
                 self.on_failure(self.failure)
@@ -136,10 +141,20 @@ def _storable(row: Row) -> Row:
     return [redact(well_formed(value)) if isinstance(value, str) else value for value in row]
 
 
+def _is_locked(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _LOCKED
+
+
+async def _wait_for_lock(path: Path) -> None:
+    log.warning("another program has locked %s. The run waits until it lets go.", path)
+    await asyncio.sleep(_RETRY_SECONDS)
+
+
 def write_failure(path: Path, error: Exception) -> StoreError:
-    return StoreError(
-        f"cannot write to {path}: {error}. Free some space, or move the run's folder to another disk."
-    )
+    fix = "Free some space, or move the run's folder to another disk."
+    if _is_locked(error):
+        fix = "Close the program that holds it."
+    return StoreError(f"cannot write to {path}: {error}. {fix}")
 
 
 @contextlib.asynccontextmanager
@@ -147,7 +162,9 @@ async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]
     """The caller must own the run's folder."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            connection = await stack.enter_async_context(aiosqlite.connect(path, isolation_level="IMMEDIATE"))
+            connection = await stack.enter_async_context(
+                aiosqlite.connect(path, isolation_level="IMMEDIATE", timeout=_BUSY_SECONDS)
+            )
             await _choose_journal(connection, path)
             if create:
                 await connection.executescript(creation_script())
@@ -167,8 +184,7 @@ async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]
 async def _choose_journal(connection: aiosqlite.Connection, path: Path) -> None:
     if not is_network_disk(path):
         with contextlib.suppress(sqlite3.OperationalError):
-            [(mode,)] = await connection.execute_fetchall("PRAGMA journal_mode=WAL")
-            if mode == "wal":
+            if await _set_journal(connection, path, "WAL") == "wal":
                 await connection.executescript(
                     "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16777216"
                 )
@@ -178,12 +194,24 @@ async def _choose_journal(connection: aiosqlite.Connection, path: Path) -> None:
         "Using a slower journal; -o can put a run on a local disk.",
         path.parent,
     )
-    await connection.execute_fetchall("PRAGMA journal_mode=DELETE")
+    await _set_journal(connection, path, "DELETE")
+
+
+async def _set_journal(connection: aiosqlite.Connection, path: Path, mode: str) -> str:
+    """A change of journal needs a moment in which no one reads."""
+    while True:
+        try:
+            [(result,)] = await connection.execute_fetchall(f"PRAGMA journal_mode={mode}")
+            return str(result)
+        except sqlite3.OperationalError as error:
+            if not _is_locked(error):
+                raise
+            await _wait_for_lock(path)
 
 
 async def _leave_one_file(connection: aiosqlite.Connection) -> None:
     """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
-    # A reader can refuse either step. The log then stays, and the next reader or writer uses it.
+    # A reader can refuse either step. The log then stays, for `connection.fold_log` or the next writer.
     for pragma in ("busy_timeout=500", "wal_checkpoint(TRUNCATE)", "journal_mode=DELETE"):
         with contextlib.suppress(sqlite3.Error):
             await connection.execute_fetchall(f"PRAGMA {pragma}")

@@ -44,7 +44,7 @@ class Docket:
             )
         except Failure as failure:
             raise ProviderError(f"judge '{name}': {failure}", failure.status) from None
-        await caller.recorder.flush()
+        await caller.flush()
         return answer
 
     @staticmethod
