@@ -1,0 +1,8 @@
+import pytest
+
+from tests.resume.chaos import survive
+
+
+@pytest.mark.parametrize("outside", [False, True], ids=["built-in", "command"])
+def test_a_hundred_kills_change_nothing(project, endpoint, outside):
+    survive(project, endpoint, kills=100, outside=outside, seed=100)

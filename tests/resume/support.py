@@ -1,0 +1,132 @@
+"""Runs and resumes a project's config in the test's own process, and a taskset whose tool prints the time."""
+
+import asyncio
+import contextlib
+import sys
+
+import psutil
+
+from tests.endpoint import Reply, ToolUse
+from tests.in_process import Run
+from vftui.analysis.export import attempts
+from vftui.analysis.tally import summarise
+from vftui.config.load import config_from_arguments
+from vftui.control.client import Controller
+from vftui.control.spec import EngineSpec
+from vftui.engine.opening import Listener, open_new_run
+from vftui.engine.resuming import open_resumed_run
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+
+# One default reply of the endpoint, at the project's prices.
+CALL_USD = 0.0002
+
+SHELL_TASKS = '''
+import vftui as vf
+
+class Shell(vf.Toolset):
+    TOOL_PREFIX = None
+
+    @vf.tool
+    async def sh(self, command: str) -> str:
+        """Run a command."""
+        return (await self.runtime.run(["sh", "-c", command])).stdout
+
+class Data(vf.TaskData):
+    answer: str = "done"
+
+class Job(vf.Task[Data]):
+    tools = (Shell,)
+
+    @vf.reward
+    async def lines(self, runtime):
+        return len((await runtime.read("notes")).splitlines())
+
+class Jobs(vf.Taskset[Job]):
+    def load(self):
+        return (Job(Data(idx=idx, prompt=f"job {idx}"), self.config.task) for idx in range(100))
+'''
+JUDGED = {"task": {"judges": [{"id": "reference", "model": "judge"}]}}
+
+
+def note(call):
+    """Adds a line to the rollout's file, and prints the time, a temporary name and the working path."""
+    return ToolUse("sh", {"command": f"echo n{call.number}n >>notes; date +%s.%N; mktemp -u; pwd"})
+
+
+def three_notes(call):
+    """Four agent calls and a verdict. Each reply holds its call's number, so no two are alike."""
+    if call.model == "judge":
+        return "Verdict: yes"
+    return Reply(tool_calls=[note(call)]) if call.turn < 3 else f"done n{call.number}n"
+
+
+def budget(calls):
+    return f"--max-cost-usd={calls * CALL_USD:.6f}"
+
+
+def start(project, *flags, watch=None):
+    arguments = [str(project.path / "config.toml"), f"--output-dir={project.path / 'out'}", *flags]
+    return _drive(project, lambda listener: open_new_run(config_from_arguments(arguments), listener), watch)
+
+
+def resume(project, *flags, watch=None, out="out", **options):
+    spec = EngineSpec(resume=str(project.path / out), arguments=list(flags), **options)
+    return _drive(project, lambda listener: open_resumed_run(spec, listener), watch)
+
+
+def read(project, out="out", notices=()):
+    folder = RunFolder(project.path / out)
+    with RunReader(folder) as reader:
+        summary, stored = summarise(reader), list(attempts(reader))
+    traces, rows = [attempt.trace for attempt in stored], [attempt.row for attempt in stored]
+    return Run(folder, summary.exit_code(), summary.to_json(), traces, rows, notices)
+
+
+def status(project, out="out"):
+    with RunReader(RunFolder(project.path / out)) as reader:
+        return reader.info().status
+
+
+async def tell(engine, command, value=None):
+    """Over the control API's socket."""
+    with Controller(engine.folder) as controller:
+        return await asyncio.to_thread(controller.send, command, value)
+
+
+def processes_of(project):
+    """What a run of the project started: only that has both its HOME and a label."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            environment = process.environ()
+            if environment.get("HOME") == str(project.home) and "VFTUI_OWNER" in environment:
+                found.append(process)
+    return found
+
+
+def _drive(project, opener, watch):
+    notices = []
+
+    async def drive():
+        async with opener(Listener(notice=notices.append)) as engine, asyncio.TaskGroup() as group:
+            if watch:
+                group.create_task(watch(engine))
+            group.create_task(engine.run())
+        return engine.folder.path
+
+    with _own_imports(project):
+        return read(project, asyncio.run(drive()), notices)
+
+
+@contextlib.contextmanager
+def _own_imports(project):
+    """A resume is a new process, which reads the taskset's code anew."""
+    path = list(sys.path)
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        for name, module in list(sys.modules.items()):
+            if str(vars(module).get("__file__")).startswith(str(project.path.parent)):
+                del sys.modules[name]

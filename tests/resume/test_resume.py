@@ -1,0 +1,191 @@
+import json
+import shutil
+
+import pytest
+
+from tests.endpoint import Fault
+from tests.resume.support import budget, resume, start
+from tests.support import solve
+from vftui.core.errors import InputError
+
+ENOUGH = budget(1000)
+TASKS = """
+import vftui as vf
+
+class Word(vf.Task):
+    @vf.reward
+    async def length(self, trace):
+        return 1
+
+class Words(vf.Taskset[Word]):
+    def load(self):
+        return [Word(vf.TaskData(idx=idx, prompt=word)) for idx, word in enumerate("abcd")]
+"""
+GROUPS = """
+import vftui as vf
+
+class Alone(vf.Task):
+    @vf.reward
+    async def one(self):
+        return 1
+
+class Ranked(vf.Task):
+    @vf.group_reward
+    async def size(self, traces):
+        return [len(traces)] * len(traces)
+
+class Tasks(vf.Taskset):
+    def load(self):
+        return [Alone(vf.TaskData(idx=0, prompt="a")), Ranked(vf.TaskData(idx=1, prompt="b"))]
+"""
+
+
+def write_rows(project, questions):
+    rows = [{"question": question, "answer": "1", "padding": "x" * 5000} for question in questions]
+    project.write("rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    return {"id": "dataset", "path": "rows.jsonl", "prompt_field": "question", "answer_field": "answer"}
+
+
+def test_only_errored_rollouts_run_again_and_history_stays(project, endpoint):
+    endpoint.script = lambda call: Fault.status(400) if call.number % 3 == 1 else solve(call)
+    project.config(endpoint, num_tasks=10, max_concurrent=1)
+    assert start(project).json["rollouts"]["errored"] == 3
+    scored = "SELECT * FROM rollouts WHERE phase = 'success' AND attempt = 1"
+    before = project.sql(scored)
+    endpoint.script = solve
+    for _ in range(2):
+        run = resume(project)
+        assert (run.code, len(run.rows), len(endpoint.calls)) == (0, 10, 13)
+    assert project.sql(scored) == before
+    assert project.sql("SELECT phase FROM attempts") == [("error",)] * 3
+    assert run.json["usage"]["agent"]["calls"] == 13
+
+
+def test_edited_data_is_named_and_only_that_is_rerun(project, endpoint):
+    endpoint.script = "1"
+    project.config(endpoint, taskset=write_rows(project, "abcd"))
+    start(project)
+    write_rows(project, "zabXd")
+    stored = (project.path / "out/run.db").read_bytes()
+    with pytest.raises(InputError, match=r"2 tasks new \(idx 0, 3\)\n  data: 1 task gone \(idx 2\)"):
+        resume(project)
+    assert (project.path / "out/run.db").read_bytes() == stored
+    run = resume(project, rerun_changed=True)
+    assert sorted(call.prompt for call in endpoint.calls[4:]) == ["X", "z"]
+    assert (run.json["rollouts"]["total"], run.json["usage"]["agent"]["calls"]) == (5, 6)
+    assert resume(project).code == 0
+
+
+def test_reordered_data_is_no_change_but_another_seed_is(project, endpoint):
+    endpoint.script = "1"
+    project.config(endpoint, taskset=write_rows(project, "abcdefgh"))
+    start(project)
+    write_rows(project, "hgfedcba")
+    assert (resume(project).code, len(endpoint.calls)) == (0, 8)
+    shutil.rmtree(project.path / "out")
+    start(project, "--shuffle=true", "--num-tasks=3")
+    with pytest.raises(InputError, match="data: "):
+        resume(project, "--seed=1")
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--model=other"], 'model: "test-model" → "other"'),
+        (["--sampling.temperature=0.5"], "sampling.temperature: the default → 0.5"),
+        (["--harness.id=command", '--harness.command=["true"]'], 'harness.id: the default → "command"'),
+        (["--num-rollouts=1"], "num_rollouts: 2 → 1"),
+        (["--num-tasks=1"], "1 task gone"),
+    ],
+)
+def test_a_changed_setting_is_named_and_refused(project, endpoint, flags, named):
+    project.config(endpoint, num_rollouts=2)
+    start(project, budget(1), "--max-concurrent=1")
+    with pytest.raises(InputError) as refusal:
+        resume(project, *flags)
+    assert named in str(refusal.value)
+    assert resume(project, ENOUGH, "--max-concurrent=9", "--retries.rollout.max-retries=2").code == 0
+
+
+def test_another_model_gets_none_of_the_old_replies(project, endpoint):
+    endpoint.script = lambda call: f"{call.model} {call.number}"
+    project.config(endpoint, num_tasks=1, num_rollouts=4)
+    start(project)
+    run = resume(project, "--model=other", rerun_changed=True)
+    assert sorted(trace.last_reply for trace in run.traces) == [f"other {number}" for number in range(4, 8)]
+
+
+def test_changed_reward_code_is_named_and_scored_again_for_free(project, endpoint):
+    endpoint.script = "fine"
+    project.config(endpoint, TASKS)
+    start(project)
+    project.write("my_tasks.py", TASKS.replace("return 1", "return 1  # A comment is no change."))
+    assert resume(project).code == 0
+    project.write("my_tasks.py", TASKS.replace("return 1", "return 2"))
+    with pytest.raises(InputError, match=r"my_tasks.py: Word.length changed"):
+        resume(project)
+    assert (resume(project, rerun_changed=True).json["reward"]["mean"], len(endpoint.calls)) == (2, 4)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_finished_run_grows(project, endpoint, shuffle):
+    endpoint.script = "1"
+    project.config(endpoint, taskset=write_rows(project, "abcdefgh"), num_tasks=2, shuffle=shuffle)
+    start(project)
+    run = resume(project, "--num-tasks=5", "--num-rollouts=2")
+    assert (run.json["rollouts"]["scored"], len(endpoint.calls)) == (10, 10)
+
+
+def test_a_group_is_scored_only_when_it_is_whole(project, endpoint):
+    endpoint.script = "fine"
+    project.config(endpoint, GROUPS, num_rollouts=3, max_concurrent=1)
+    assert [row.reward for row in start(project, budget(5)).rows] == [1, 1, 1, None, None, None]
+    assert [row.reward for row in resume(project, ENOUGH).rows] == [1, 1, 1, 3, 3, 3]
+    grown = resume(project, "--num-rollouts=4")
+    assert [row.reward for row in grown.rows] == [1] * 4 + [4] * 4
+    assert ([row.attempt for row in grown.rows[:4]], len(endpoint.calls)) == ([1] * 4, 8)
+
+
+def test_a_moved_run_resumes_from_anywhere(project, endpoint, tmp_path, monkeypatch):
+    endpoint.script = "fine"
+    monkeypatch.chdir(project.path)
+    project.write("words.txt", "abcd")
+    project.config(endpoint, TASKS.replace('"abcd"', 'open("words.txt").read()'), max_concurrent=1)
+    start(project, budget(2))
+    (project.path / "config.toml").unlink()
+    (project.path / "out").rename(tmp_path / "moved run")
+    result = project.vftui("resume", tmp_path / "moved run", ENOUGH, "--json", cwd=project.home)
+    assert (result.code, result.json["rollouts"]["scored"], len(endpoint.calls)) == (0, 4, 4)
+
+
+def test_moved_code_is_found_by_its_new_path(project, endpoint):
+    endpoint.script = "fine"
+    project.config(endpoint, TASKS, max_concurrent=1)
+    start(project, budget(2))
+    moved = project.write("elsewhere/my_tasks.py", TASKS)
+    (project.path / "my_tasks.py").unlink()
+    with pytest.raises(InputError, match=r"my_tasks\.py"):
+        resume(project, ENOUGH)
+    assert resume(project, ENOUGH, f"--taskset.id={moved}").code == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "attempt"),
+    [
+        ({}, 3),
+        ({"include": ["TaskError"]}, 3),
+        ({"include": ["ProviderError"]}, 1),
+        ({"exclude": ["TaskError"]}, 1),
+    ],
+)
+def test_rollouts_are_retried_by_error_type_without_new_calls(project, endpoint, policy, attempt):
+    endpoint.script = "fine"
+    retries = {"rollout": {"max_retries": 2, **policy}}
+    project.config(endpoint, TASKS.replace("return 1", "return 1 / 0"), num_tasks=1, retries=retries)
+    [row] = start(project).rows
+    assert (row.error.type, row.attempt, row.resampled, len(endpoint.calls)) == (
+        "TaskError",
+        attempt,
+        False,
+        1,
+    )
