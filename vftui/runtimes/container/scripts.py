@@ -7,6 +7,7 @@ ENV_PREFIX = "VFTUI_ENV_"
 # The reading is left to a child, so that `wait` reaps orphans; a child killed from inside is replaced.
 KEEP_ALIVE = f"""
 [ -d "$1" ] || mkdir -p "$1" || exit
+trap '' HUP INT QUIT TERM
 echo {READY}
 exec 3<&0
 while :; do (while read -r _; do :; done; exit 0) <&3 & wait $! && exit 0; done
