@@ -29,6 +29,15 @@ MESSAGES = st.one_of(
 GROWTH = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.lists(MESSAGES, min_size=1, max_size=3)))
 
 
+def with_tool_names(history):
+    names, named = {}, []
+    for message in history:
+        names |= {call.id: call.name for call in reversed(calls_of(message))}
+        update = {"name": names.get(message.tool_call_id)} if message.role == "tool" else {}
+        named.append(message.model_copy(update=update))
+    return named
+
+
 @settings(max_examples=100)
 @given(GROWTH)
 def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
@@ -47,7 +56,7 @@ def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
         return [await add(history) for history in histories * 2]
 
     for history, end in zip(histories * 2, asyncio.run(add_all()), strict=True):
-        assert [graph.nodes[index].message for index in path_to(graph.nodes, end)] == history
+        assert [graph.nodes[index].message for index in path_to(graph.nodes, end)] == with_tool_names(history)
     prefixes = {repr(history[: size + 1]) for history in histories for size in range(len(history))}
     assert len(graph.nodes) == len(prefixes)
 

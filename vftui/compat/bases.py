@@ -58,7 +58,8 @@ class _ClosesItsStack:
 
 
 class Toolset(_ClosesItsStack, servers.Toolset[servers.ConfigT, StateT]):
-    pass
+    # verifiers shows the model a docstring as Python holds it, and the prompt must be the same.
+    _vftui_keeps_indentation = True
 
 
 class User(_ClosesItsStack, servers.User[servers.UserConfigT, StateT]):

@@ -1,11 +1,11 @@
 """Gives each new message of a request its node. What the model saw once, it sees the same again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from vftui.core.exchange import Request
 from vftui.core.graph import MessageNode
 from vftui.core.identity import fingerprint
-from vftui.core.messages import Message
+from vftui.core.messages import Message, ToolMessage, calls_of
 from vftui.interception.graph import MessageGraph, Step
 from vftui.tasks.rewrites import Rewriter
 
@@ -28,7 +28,17 @@ async def place(
     seen = await rewriter.request(request.model_copy(update={"messages": seen}), fresh)
     for index in new:
         parent = steps[index - 1].node if index else None
-        graph.add_step(steps[index], _node_for(steps[index], seen[index], earlier.get(index), parent, label))
+        node = _node_for(steps[index], seen[index], earlier.get(index), parent, label)
+        node.message = _named(node.message, (seen[before] for before in reversed(range(index))))
+        graph.add_step(steps[index], node)
+
+
+def _named(message: Message, latest_first: Iterable[Message]) -> Message:
+    """No dialect sends a result with its tool's name, but rewards and judges want to know it."""
+    if not isinstance(message, ToolMessage) or message.name:
+        return message
+    names = (call.name for said in latest_first for call in calls_of(said) if call.id == message.tool_call_id)
+    return message.model_copy(update={"name": next(names, None)})
 
 
 def _node_for(

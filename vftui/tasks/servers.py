@@ -84,6 +84,7 @@ class Toolset(Server[ConfigT, StateT]):
 
     TOOL_PREFIX: ClassVar[str | None] = ""
     """The model sees `<prefix>_<tool>`. Empty means the class's name in snake case, and None no prefix."""
+    _vftui_keeps_indentation: ClassVar[bool] = False
 
     @property
     def server_name(self) -> str:

@@ -14,7 +14,7 @@ from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
 from vftui.plugins import registry
 from vftui.plugins.modules import import_path
-from vftui.runtimes.base import Placement
+from vftui.runtimes.placement import Placement
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 from vftui.tasks.colocated.channel import Channel
 from vftui.tasks.invoke import call

@@ -36,7 +36,8 @@ def tools_of(toolset: AnyToolset, rollout: Rollout) -> list[ReadyTool]:
 def _spec(toolset: AnyToolset, handler: Handler) -> Tool:
     with blame(ToolsetError, f"the type hints of {type(toolset).__name__}.{handler.name}"):
         _, schema = _signature(handler.function)
-    description = inspect.cleandoc(handler.function.__doc__ or "").strip()
+    text = handler.function.__doc__ or ""
+    description = (text if toolset._vftui_keeps_indentation else inspect.cleandoc(text)).strip()
     return Tool(name=handler.name, description=description, parameters=schema)
 
 
