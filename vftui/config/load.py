@@ -66,6 +66,7 @@ def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
     except ValidationError as error:
         raise InputError(explain_problems(error, path, text, overrides)) from None
     if config.harness.id == "null" and not peek(table, "harness.id"):
+        config._harness_is_open = table.get("harness") != "null"
         taskset = registry.resolve(registry.TASKSET, config.taskset.id)
         notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
     config.notices.extend(notices)

@@ -1,9 +1,9 @@
 """The config of one run."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
 from vftui.config.client import ClientConfig, Dollars, SamplingConfig
@@ -11,6 +11,8 @@ from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
 from vftui.plugins import registry
+from vftui.plugins.generics import type_argument
+from vftui.plugins.modules import import_object
 
 
 class TimeoutConfig(BaseConfig):
@@ -47,7 +49,15 @@ class InterceptionConfig(BaseConfig):
 
 
 class ExecutorConfig(BaseConfig):
-    type: Literal["local"] = "local"
+    type: Literal["local", "ray"] = "local"
+    address: str | None = None
+    workers_per_node: Count = 1
+
+    @model_validator(mode="after")
+    def _address_needs_a_type(self) -> Self:
+        if self.type == "local" and self.address:
+            raise ValueError('an address needs a type, such as type = "ray"')
+        return self
 
 
 class RunConfig(BaseConfig):
@@ -79,6 +89,8 @@ class RunConfig(BaseConfig):
     executor: ExecutorConfig = Field(default_factory=ExecutorConfig)
 
     _notices: list[str] = PrivateAttr(default_factory=list)
+    _harness_is_open: bool = PrivateAttr(False)
+    """No harness was named or implied by the task class, so the first task may still call for `bash`."""
 
     @property
     def notices(self) -> list[str]:
@@ -110,4 +122,9 @@ class RunConfig(BaseConfig):
 
 
 def _default_harness(taskset_id: str) -> str:
-    return taskset_id.partition(":")[0] if registry.exports_a_harness(taskset_id) else "null"
+    if registry.exports_a_harness(taskset_id):
+        return taskset_id.partition(":")[0]
+    task = type_argument(
+        registry.resolve(registry.TASKSET, taskset_id), import_object("vftui.tasks.task:Task")
+    )
+    return "bash" if task.NEEDS_CONTAINER else "null"

@@ -10,6 +10,7 @@ from typing import Literal
 from vftui.clients.connections import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.judge import judge_configs_in
+from vftui.config.plugin_configs import HarnessConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError, TaskError, blame
 from vftui.engine.pairing import Pairing
@@ -17,6 +18,7 @@ from vftui.engine.privacy import private_paths
 from vftui.engine.shelf import TaskShelf
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
+from vftui.plugins.generics import type_argument
 from vftui.plugins.modules import explain
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_runtime
@@ -93,7 +95,17 @@ class Plan:
             if judge.model is None:
                 log.warning("judge '%s' names no model, so %s judges itself.", judge.key, self.config.model)
 
+    def _give_a_shell(self) -> None:
+        """A task with an image is work for `bash`, which its class alone did not show."""
+        config = self.config
+        cls = registry.resolve(registry.HARNESS, "bash")
+        config.harness = type_argument(cls, HarnessConfig)(**dict(config.harness) | {"id": "bash"})
+        self.harness = cls(config.harness)
+        self.pairing = Pairing(config, self.taskset, self.harness)
+
     def _check_task(self, task: AnyTask) -> None:
+        if self.config._harness_is_open and not self.task_types and (task.data.image or task.NEEDS_CONTAINER):
+            self._give_a_shell()
         if type(task) not in self.task_types:
             self.task_types.append(type(task))
             check_handlers(task)

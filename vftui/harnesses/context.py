@@ -42,13 +42,21 @@ class ModelContext:
         self._cleanup = cleanup
 
     async def chat(
-        self, messages: str | Iterable[Any], tools: list[Tool] | None = None, **settings: Any
+        self,
+        messages: str | Iterable[Any],
+        tools: list[Tool] | None = None,
+        *,
+        label: str | None = None,
+        **settings: Any,
     ) -> Response:
-        """Call the model, with no socket in between. Let what it raises pass: the engine knows what it means."""
+        """Call the model, with no socket in between. Let what it raises pass: the engine knows what it means.
+
+        `label`, "compaction" or "subagent", marks a call whose reply is not the answer.
+        """
         request = Request.model_construct(
             messages=as_messages(messages), tools=tools or None, settings=settings
         )
-        return await self._slot.chat(request)
+        return await self._slot.chat(request, label)
 
     @cached_property
     def openai(self) -> "AsyncOpenAI":

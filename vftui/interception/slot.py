@@ -47,10 +47,7 @@ class _Turn:
     request: Request
     incoming: Incoming | None
     steps: list[Step]
-
-    @property
-    def label(self) -> str | None:
-        return self.incoming.label if self.incoming else None
+    label: str | None
 
 
 class Slot:
@@ -78,9 +75,9 @@ class Slot:
         self._latest: asyncio.Task[Json] | None = None
         """The main agent's last request over the socket."""
 
-    async def chat(self, request: Request) -> Response:
+    async def chat(self, request: Request, label: str | None = None) -> Response:
         """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
-        return (await self._exchange(request, None)).response
+        return (await self._exchange(request, None, label)).response
 
     def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
         """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
@@ -128,16 +125,17 @@ class Slot:
                 f"the endpoint speaks {self._client.dialect.name}, and this cannot be translated "
                 f"from {dialect.name}: {', '.join(incoming.untranslatable)}"
             )
-        answer = await self._exchange(incoming.request, incoming)
+        answer = await self._exchange(incoming.request, incoming, incoming.label)
         if answer.body is not None and answer.call.dialect == dialect.name:
             return dialect.relay_response(answer.body, answer.response)
         return dialect.write_response(answer.response, incoming)
 
-    async def _exchange(self, request: Request, incoming: Incoming | None) -> Answer:
+    async def _exchange(self, request: Request, incoming: Incoming | None, label: str | None) -> Answer:
         try:
             await self._check_stops(request)
             try:
-                answer = await self._answer(_Turn(request, incoming, self._graph.match(request.messages)))
+                steps = self._graph.match(request.messages)
+                answer = await self._answer(_Turn(request, incoming, steps, label))
             except BaseException:
                 self._turns_begun -= 1
                 raise

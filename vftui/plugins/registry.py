@@ -35,6 +35,7 @@ HARNESS = Kind(
     "vftui.harnesses",
     {
         "null": "vftui.harnesses.null:NullHarness",
+        "bash": "vftui.harnesses.bash.harness:BashHarness",
         "command": "vftui.harnesses.command:CommandHarness",
     },
 )

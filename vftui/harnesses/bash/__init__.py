@@ -1,0 +1,1 @@
+"""vftui's own agent: a chat loop with a shell."""

@@ -1,0 +1,33 @@
+"""Runs a line of shell that a model or an agent wrote, whatever its length."""
+
+from collections.abc import Mapping
+
+from vftui.core.text import well_formed
+from vftui.runtimes.base import ProgramResult, Runtime
+
+_BEST_SHELL = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
+_FROM_STDIN = 'eval "$(cat)"'
+# Linux takes 128 KB in one argument, and a character may be four bytes.
+_LONGEST_ARGUMENT = 16_000
+
+
+async def run_shell(
+    runtime: Runtime,
+    command: str,
+    env: Mapping[str, str],
+    *,
+    timeout: float | None,
+    max_output: int,
+    user: str | None = None,
+    cwd: str | None = None,
+) -> ProgramResult:
+    """In bash, or sh where there is none. Both streams come as `stdout`, in the order that they were written."""
+    stdin = None
+    if len(command) > _LONGEST_ARGUMENT or "\0" in command:
+        command, stdin = _FROM_STDIN, well_formed(command).encode()
+    argv = ["sh", "-c", f"exec 2>&1; {_BEST_SHELL}", "sh", command]
+    result = await runtime.run(
+        argv, env, stdin=stdin, timeout=timeout, max_output=max_output, user=user, cwd=cwd
+    )
+    result.stdout, result.stderr = result.stdout + result.stderr, ""
+    return result
