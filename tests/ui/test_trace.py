@@ -1,7 +1,9 @@
 import re
 from pathlib import Path
 
+from tests.endpoint import Reply
 from tests.ui.driving import lines, strips, text, until
+from tests.ui.pseudo_terminal import OnTerminal
 from tests.ui.traces import add, agent_run, judged, press, record, second_attempt, settled, trace_of
 from vftui.core.errors import Error
 from vftui.core.messages import AssistantMessage, Tool, ToolCall, ToolMessage, UserMessage
@@ -44,10 +46,10 @@ async def test_the_outline_moves_and_folds(new_run):
         for key, shown in (("enter", True), ("Z", False), ("Z", True)):
             assert ("Find where" in text(pilot)) is not shown
             await press(pilot, key)
-        await pilot.click(offset=(20, 6))
+        await pilot.click(pilot.app.screen.pane.outline, offset=(20, 4))
         assert selected(pilot).startswith("tool ≠ 1 failed")
         assert re.search(r"0\.4s.*this attempt's differed.*0\.7s", text(pilot), re.DOTALL)
-        await pilot.double_click(offset=(10, 7))
+        await pilot.double_click(pilot.app.screen.pane.outline, offset=(10, 5))
         assert "▸ branch 2" in text(pilot)
 
 
@@ -69,9 +71,9 @@ async def test_a_narrow_screen_shows_one_pane_and_each_tab_is_a_key_away(new_run
         ):
             await press(pilot, key)
             assert shown in text(pilot) and hidden not in text(pilot), key
-        await pilot.click(offset=(lines(pilot)[2].index("Scores"), 2))
+        await pilot.click(pilot.app.screen._tabs, offset=(lines(pilot)[2].index("Scores"), 0))
         await settled(pilot)
-        assert re.search(r"expected +a lazy import\s+▎? +given +the import removed", text(pilot))
+        assert re.search(r"tests_pass +0\.50.*expected +a lazy import.*given +the import", text(pilot), re.S)
 
 
 async def test_other_rollouts_failures_and_attempts(new_run):
@@ -93,7 +95,12 @@ async def test_other_rollouts_failures_and_attempts(new_run):
 
 async def test_search_opens_folds_and_steps_through_matches(new_run):
     def current():
-        found = (part for strip in strips(pilot) for part in strip if part.style and part.style.reverse)
+        found = (
+            part
+            for strip in strips(pilot)
+            for part in strip.crop(0, 139)
+            if part.style and part.style.reverse
+        )
         return "".join(part.text for part in found).strip()
 
     async with trace_of(agent_run(new_run(4)), (140, 20)) as pilot:
@@ -187,3 +194,19 @@ async def test_foreign_text_is_inert_in_every_tab_and_on_the_clipboard(new_run):
         await press(pilot, "Y")
         await until(lambda: pilot.app.clipboard.count(INERT) > 10)
         assert "\x1b" not in pilot.app.clipboard
+
+
+def test_a_real_reply_streams_and_the_pager_gets_clean_text(project, endpoint, engines_end):
+    endpoint.script = Reply("\x1b]0;title\x07 Let me think. " * 4000, chunk_delay=0.05)
+    project.config(endpoint, num_tasks=1)
+    # Ctrl+C in a pager reaches the app too, and must not stop the run.
+    project.env["PAGER"] = "sh -c 'cat > paged; kill -INT $PPID; echo the pager ends'"
+    with OnTerminal(project, "run", "config.toml", "-o", "out", size=(80, 24)) as terminal:
+        terminal.shows("running +0-0")
+        terminal.type("\r").shows("(?s)Messages.*␛]0;title␇ Let me think.*▌")
+        terminal.type("y").shows(r"\x1b\]52;c;")
+        terminal.type("v").shows("(?s)the pager ends.*Messages")
+        terminal.type("3").shows("in flight")
+        terminal.type("?").shows("Search this tab")
+    paged = (project.path / "paged").read_text()
+    assert "What is" in paged and "␛]0;title␇ Let me think" in paged and "\x1b" not in paged

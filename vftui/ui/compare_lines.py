@@ -70,7 +70,7 @@ def overview(comparison: Comparison, now: float, width: int, palette: Palette) -
 
 def headings(name_width: int, width: int) -> str:
     cells = ("A", "B", "B − A", "cost A", "cost B", "time A", "time B")
-    return cell(f"{'':<12}{cell('task', name_width)}{_numbers(cells, width)}  prompt", width)
+    return cell(f"{'':<13}{cell('task', name_width)}{_numbers(cells, width)}  prompt", width)
 
 
 def task_name(pair: TaskPair) -> str:
@@ -86,7 +86,7 @@ def task_line(
     about = one_line((side and side.title) or a.prompt or b.prompt)
     return Strip.join(
         [
-            span(f"{word:<12}", style_of(ink, palette)),
+            span(f"{word:<13}", style_of(ink, palette)),
             span(cell(task_name(pair), name_width) + numbers[:14], palette.text),
             span(numbers[14:22], style_of(ink, palette)),
             span(numbers[22:], palette.muted),
@@ -121,7 +121,7 @@ def _mean(side: Side | None) -> str:
 
 def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> Iterator[Strip]:
     a, b = _column(comparison.a, now), _column(comparison.b, now)
-    names = [name for name in a if width >= _COMPACT_BELOW_WIDTH or name not in ("95% CI", "in/out")]
+    names = [name for name in a if width >= _COMPACT_BELOW_WIDTH or name not in ("errors", "in/out")]
     sizes = {
         name: max(span(text, palette.text).cell_length for text in (name, a[name], b[name])) for name in names
     }
@@ -145,7 +145,7 @@ def _column(summary: Summary, now: float) -> dict[str, str]:
         "run": one_line(run.id),
         "model": one_line(run.model),
         "reward": "none" if summary.mean is None else wording.score(summary.mean, 3),
-        "95% CI": f"[{wording.score(interval[0], 3)}, {wording.score(interval[1], 3)}]" if interval else "",
+        "95% CI": f"[{wording.score(interval[0])}, {wording.score(interval[1])}]" if interval else "",
         "scored": f"{counts.scored:,}/{counts.total:,}",
         "errors": f"{counts.errored:,}",
         "in/out": tokens if spend.metered_calls else "",
@@ -170,13 +170,18 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
             span(meaning, style_of(ink, palette)),
         ]
         yield fitting(parts, width)
+        means = " to ".join(wording.score(mean or 0.0, 3) for mean in (comparison.mean_a, comparison.mean_b))
         tally = [
             span(f"{counts[outcome]:,} {word[2:]}", style_of(ink if counts[outcome] else "muted", palette))
             for outcome, (word, ink) in OUTCOME_WORDS.items()
             if outcome in ("lost", "won", "tied")
         ]
         yield fitting(
-            [span(formatting.count_of(comparison.paired, "paired task"), palette.text), *tally], width
+            [
+                span(f"{means} over {formatting.count_of(comparison.paired, 'paired task')}", palette.text),
+                *tally,
+            ],
+            width,
         )
     if changed := [one_line(change.key) for change in comparison.config_changes]:
         yield shortened(span("settings that differ: " + ", ".join(changed), palette.muted), width)

@@ -56,9 +56,14 @@ class Match(NamedTuple):
     end_column: int
 
 
-def plain(blocks: Iterable[Block]) -> str:
+def plain(blocks: Iterable[Block], margins: bool = False) -> str:
     """Cleaned and unwrapped, for the clipboard and the pager."""
-    lines = (block.label + block.text + (f"  {block.note}" if block.note else "") for block in blocks)
+    lines = []
+    for block in blocks:
+        text = block.label + block.text + (f"  {block.note}" if block.note else "")
+        if margins:
+            text = block.margin + text.replace("\n", "\n" + block.margin + " " * cell_len(block.label))
+        lines.append(text)
     return clean("\n".join(lines)).strip("\n")
 
 
@@ -85,10 +90,12 @@ class Document:
 
     def replace(self, blocks: list[Block]) -> None:
         """Blocks at the start that have not changed keep their lines."""
+        if blocks is self.blocks:
+            return
         pairs = enumerate(zip(self.blocks, blocks, strict=False))
         shared = min(len(blocks), len(self.blocks))
         same = next((number for number, (old, new) in pairs if old is not new and old != new), shared)
-        self.blocks = blocks
+        self.blocks = list(blocks)
         self._wrap_from(same)
 
     def resize(self, width: int) -> None:

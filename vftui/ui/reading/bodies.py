@@ -9,7 +9,7 @@ from vftui.core.messages import AssistantMessage, Message, ToolCall, ToolMessage
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import Phase
 from vftui.ui.document import Block, Ink, plain
-from vftui.ui.reading.sections import BLANK, INDENT, QUOTE, fields, shown
+from vftui.ui.reading.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
 
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
 _CHANGES = {
@@ -58,7 +58,10 @@ def gist(message: Message) -> str:
     """The message on one line. What it does says more than what it says."""
     if calls := calls_of(message):
         arguments = _arguments(calls[0])
-        values = [calls[0].arguments] if arguments is None else map(shown, arguments.values())
+        pairs = ({"": calls[0].arguments} if arguments is None else arguments).items()
+        values = (
+            value if isinstance(value, str) else f"{name}={shown(value, 'null')}" for name, value in pairs
+        )
         more = f" +{len(calls) - 1}" if len(calls) > 1 else ""
         said = " ".join(value[:_MOST_GIST_CHARS] for value in values)
         return one_line(f"→ {calls[0].name}{more}: {said}".removesuffix(": "), _MOST_GIST_CHARS)
@@ -89,7 +92,7 @@ def _tool_call(call: ToolCall) -> Iterator[Block]:
     if arguments is None:
         yield Block(call.arguments, margin=INDENT * 2)
         return
-    blocks = fields(((name, shown(value, "null")) for name, value in arguments.items()), INDENT * 2)
+    blocks = fields(((name, laid_out(value)) for name, value in arguments.items()), INDENT * 2)
     for block, (name, value) in zip(blocks, arguments.items(), strict=True):
         if not isinstance(value, str):
             yield replace(block, syntax="json")

@@ -52,8 +52,7 @@ def sections(reading: Reading) -> Iterator[Section]:
             (f"{call.number + 1:>{len(str(len(calls)))}} ", "muted"),
             (call.role, "heading" if call.role == "agent" else "strong"),
             (f"{_latency(call):>7}  ", "text"),
-            (f"{word}  " if word else "", ink),
-            (_usage_in_short(call), "muted"),
+            (word, ink) if word else (_usage_in_short(call), "muted"),
         ]
         yield Section(f"call {call.number}", heading, text, line)
 
@@ -66,7 +65,7 @@ def _usage_in_short(call: ModelCall) -> str:
     if not (usage := call.usage):
         return ""
     tokens = f"{formatting.tokens(usage.input_tokens)}/{formatting.tokens(usage.completion_tokens)}"
-    return tokens if usage.cost is None or call.replayed else f"{tokens:<9} {formatting.money(usage.cost)}"
+    return tokens if usage.cost is None else f"{tokens:<9} {formatting.money(usage.cost)}"
 
 
 def _facts(call: ModelCall) -> Iterator[tuple[str, str]]:

@@ -23,7 +23,8 @@ def sections(reading: Reading) -> Iterator[Section]:
     metrics = {name: f"{value:g}" for name, value in trace.metrics.items()}
     for title, values in (("metrics", metrics), ("notes", notes)):
         if values:
-            line: list[tuple[str, Ink]] = [(f"{title:<10}", "strong"), (one_line(", ".join(values)), "muted")]
+            short = one_line(", ".join(f"{name} {value[:40]}" for name, value in values.items()))
+            line: list[tuple[str, Ink]] = [(f"{title:<10}", "strong"), (short, "muted")]
             yield Section(title, Block(title, "strong"), list(fields(values.items(), INDENT)), line)
     asked: Counter[tuple[str | None, str]] = Counter()
     for call in trace.judge_calls:
@@ -56,6 +57,7 @@ def outcome(reading: Reading) -> Section | None:
     )
     rewards = [(name, wording.score(value)) for name, value in trace.rewards.items()]
     text = list(fields([*rewards, *answers], INDENT))
+    text[len(rewards) : len(rewards)] = [BLANK] * bool(rewards and answers)
     return Section("outcome", Block(f"reward {total}", ink, note=note), text, [(f"reward    {total}", ink)])
 
 
@@ -75,8 +77,6 @@ def _verdict(call: ModelCall, attempt: int, live: bool) -> Section:
                 Block("prompt", "accent", INDENT, note=message.role),
                 *quoted(list(body(message))),
             ]
-    again = f"try {attempt}, with the same prompt" if attempt > 1 else None
+    again = f"asked again ({attempt})" if attempt > 1 else None
     heading = Block(f"judge {name}", "heading", note=dotted(again, call.model, *call_facts(call)))
-    return Section(
-        f"call {call.number}", heading, text, [("judge     ", "heading"), (f"{name} ", "muted"), said]
-    )
+    return Section(f"call {call.number}", heading, text, [(f"{name:<9} ", "heading"), said])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import pydantic_core
 from rich.cells import cell_len
 
 from vftui.core import formatting
@@ -15,6 +16,7 @@ from vftui.ui.strips import cell
 INDENT = "  "
 QUOTE = "  │ "
 BLANK = Block()
+_SPREAD_LENGTHS = range(60, 100_000)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,6 +69,14 @@ def shown(value: object, none: str = "(nothing)") -> str:
     if value is None:
         return none
     return value if isinstance(value, str) else to_json_text(value)
+
+
+def laid_out(value: object) -> str:
+    """As `shown`, with JSON that is too long for a line spread over several."""
+    text = shown(value, "null")
+    if isinstance(value, str) or len(text) not in _SPREAD_LENGTHS:
+        return text
+    return pydantic_core.to_json(value, indent=2, inf_nan_mode="null").decode()
 
 
 def dotted(*parts: str | None) -> str:

@@ -9,7 +9,7 @@ from vftui.core.text import Json, one_line
 from vftui.ui import wording
 from vftui.ui.document import Block, Ink
 from vftui.ui.reading import calls, messages, scores, timeline
-from vftui.ui.reading.sections import BLANK, INDENT, QUOTE, Reading, Section, dotted, fields, notice, shown
+from vftui.ui.reading.sections import BLANK, INDENT, QUOTE, Reading, Section, dotted, fields, laid_out, notice
 
 
 class Tab(StrEnum):
@@ -57,7 +57,7 @@ def _task(reading: Reading) -> Iterator[Section]:
     if state := reading.attempt.state:
         yield Section("state", Block("state", "strong", note="as the rollout ended"), _values(state))
     for tool in trace.tools or []:
-        schema = Block(shown(tool.parameters), margin=INDENT, syntax="json")
+        schema = Block(laid_out(tool.parameters), margin=INDENT, syntax="json")
         text = [Block(tool.description or "(no description)", margin=INDENT), schema]
         yield Section(f"tool {tool.name}", Block(f"tool {one_line(tool.name)}", "heading"), text)
 
@@ -70,7 +70,7 @@ def _is_set(name: str, value: object) -> bool:
 
 
 def _values(table: Json) -> list[Block]:
-    blocks = fields(((name, shown(value, "null")) for name, value in table.items()), INDENT)
+    blocks = fields(((name, laid_out(value)) for name, value in table.items()), INDENT)
     pairs = zip(blocks, table.values(), strict=True)
     return [block if isinstance(value, str) else replace(block, syntax="json") for block, value in pairs]
 

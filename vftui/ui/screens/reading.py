@@ -32,7 +32,7 @@ class ReadingScreen(Screen[int]):
     ReadingScreen #found { width: 40; }
     """
     BINDINGS = [
-        Binding("tab", "turn(1)", "next tab", tooltip="Next tab", show=False, id="reading.next_tab"),
+        Binding("tab", "turn(1)", "Next tab", show=False, id="reading.next_tab"),
         Binding("shift+tab", "turn(-1)", "Previous tab", show=False, id="reading.previous_tab"),
         *(
             Binding(str(at + 1), f"tab({at})", f"{tab} tab", show=False, id=f"reading.tab_{tab.lower()}")
@@ -47,7 +47,7 @@ class ReadingScreen(Screen[int]):
         Binding("slash", "search", "search", tooltip="Search this tab", id="reading.search"),
         Binding("n", "match(1)", "Next match", show=False, id="reading.next_match"),
         Binding("N", "match(-1)", "Previous match", show=False, id="reading.previous_match"),
-        Binding("y", "copy", "copy", tooltip="Copy the selected message or section", id="reading.copy"),
+        Binding("y", "copy", "Copy the selected message or section", show=False, id="reading.copy"),
         Binding("Y", "copy_all", "Copy the whole tab", show=False, id="reading.copy_all"),
         Binding("v", "pager", "Open the whole tab in $PAGER", show=False, id="reading.pager"),
     ]
@@ -167,7 +167,7 @@ class ReadingScreen(Screen[int]):
         self.run_worker(self._copy(self.pane.blocks()))
 
     async def action_pager(self) -> None:
-        handing_over.page(self.app, await asyncio.to_thread(plain, self.pane.blocks()))
+        handing_over.page(self.app, await asyncio.to_thread(plain, self.pane.blocks(), margins=True))
 
     async def _copy(self, blocks: list[Block]) -> None:
         await handing_over.copy(self.app, await asyncio.to_thread(plain, blocks))

@@ -32,7 +32,9 @@ class TraceScreen(ReadingScreen):
         Binding("right,l", "side(False)", "Go to the text", show=False, id="trace.to_text"),
         Binding("right_square_bracket", "go(1, False)", "next", tooltip="Next rollout", id="trace.next"),
         Binding("left_square_bracket", "go(-1, False)", "Previous rollout", show=False, id="trace.previous"),
-        Binding("right_curly_bracket", "go(1, True)", "Next failure", show=False, id="trace.next_failure"),
+        Binding(
+            "right_curly_bracket", "go(1, True)", "failure", tooltip="Next failure", id="trace.next_failure"
+        ),
         Binding(
             "left_curly_bracket", "go(-1, True)", "Previous failure", show=False, id="trace.previous_failure"
         ),

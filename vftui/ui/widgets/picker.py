@@ -58,8 +58,8 @@ class Picker(ScrollView, can_focus=True, inherit_bindings=False):
     on_blur = on_focus
 
     def on_click(self, event: events.Click) -> None:
-        index = self.scroll_offset.y + event.y
-        if event.widget is self and index < self.count:
+        at = event.get_content_offset(self) if event.widget is self else None
+        if at is not None and (index := self.scroll_offset.y + at.y) < self.count:
             self.action_move(index - self.cursor)
             if event.chain == 2:
                 self._opened()

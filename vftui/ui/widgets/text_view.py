@@ -71,14 +71,15 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         top, at = self.scroll_offset.y, self.document.block_at
         return range(at(top), at(top + self.size.height - 1) + 1)
 
-    def show(self, blocks: list[Block]) -> None:
+    def show(self, blocks: list[Block], top: int | None = None) -> None:
+        """The view stays where it is, unless `top` names a block."""
         self.document.replace(blocks)
+        if top is not None:
+            self.following, self._place = False, (top, 0)
         self._start()
 
     def reveal(self, block: int) -> None:
-        """Put a block at the top."""
-        self.following, self._place = False, (block, 0)
-        self._start()
+        self.show(self.document.blocks, block)
 
     def search(self, query: str) -> None:
         """Goes to the first match from the top of the view on."""
@@ -109,6 +110,11 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
                 self._place = block, (top - document.starts[block]) * document.width // width
             document.resize(width)
         self._start()
+
+    def on_focus(self) -> None:
+        self.refresh()
+
+    on_blur = on_focus
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -147,7 +153,9 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         for match, first, last in self.document.matches_on(index):
             found = palette.warning + (_CURRENT_MATCH if match == self.match else _MATCH)
             styles[first:last] = [found] * (last - first)
-        gutter = Segment("▎" if number in self.marked else " ", palette.accent)
+        gutter = Segment(
+            "▎" if number in self.marked else " ", palette.accent if self.has_focus else palette.faint
+        )
         runs = groupby(zip(text, styles, strict=False), key=lambda pair: pair[1])
         parts = (Segment("".join(character for character, _ in run), style) for style, run in runs)
         return Strip([gutter, Segment(block.margin, palette.faint), *parts])

@@ -28,6 +28,7 @@ class TracePane(Horizontal):
     DEFAULT_CSS = """
     TracePane { height: 1fr; }
     TracePane > Picker, TracePane > TextView { width: 1fr; }
+    TracePane > Picker { padding-top: 1; }
     TracePane.-both > Picker { width: 36%; max-width: 64; border-right: solid $panel; }
     """
 
@@ -45,7 +46,9 @@ class TracePane(Horizontal):
         self._starts: list[int] = [0]
         """The first block of each section, and the end of the last."""
         self._folded: set[str] = set()
-        self._places: dict[Tab, str] = {}
+        self._places: dict[Tab, str | None] = {}
+        self._top = 0
+        """Where the user had scrolled to."""
         self._stream = ""
         self._query = ""
         self._match: int | None = None
@@ -87,18 +90,20 @@ class TracePane(Horizontal):
             self._all = await asyncio.to_thread(sections_of, tab, reading, width, now)
         before, turned = self.reading, tab is not self.tab
         if self.selected:
-            self._places[self.tab] = self.selected.key
+            self._places[self.tab] = None if self.text.following else self.selected.key
         self.reading, self.tab, self._stream, self._built_for = reading, tab, stream, wanted
         if another := before is None or _identity(before) != _identity(reading):
             self._folded.clear()
             self._places.clear()
-        self._lay_out(self._places.get(tab))
+        if another or turned:
+            self._lay_out(self._places.get(tab), reveal=True)
+        else:
+            self._lay_out(self.selected.key if self.selected else None)
         if before is None:
             self._on_outline = self.size.width >= _BOTH_FROM_WIDTH or self.has_branches
         if another or turned:
             self._arrange()
-            self._reveal()
-            if reading.is_live and tab is Tab.MESSAGES and tab not in self._places:
+            if reading.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
                 self.text.action_bottom()
             self.search(self._query)
 
@@ -125,20 +130,18 @@ class TracePane(Horizontal):
         fork = next((one for one in above if one.folds and (one is here or one.depth < here.depth)), None)
         if fork:
             self._folded ^= {fork.key}
-            self._lay_out(fork.key)
-            self._reveal()
+            self._lay_out(fork.key, reveal=True)
 
     def toggle_all_folds(self) -> None:
         self._folded = set() if self._folded else {section.key for section in self._all if section.folds}
         above = reversed(self.sections[: self.outline.cursor + 1])
-        self._lay_out(next((section.key for section in above if not section.depth), None))
-        self._reveal()
+        self._lay_out(next((section.key for section in above if not section.depth), None), reveal=True)
 
     def search(self, query: str) -> None:
         self._query, self._match = query, None
         if query and self._folded:
             self._folded.clear()
-            self._lay_out(self.selected.key if self.selected else None)
+            self._lay_out(self.selected.key if self.selected else None, reveal=True)
         if query and not self.text.display:
             self._on_outline = False
             self._arrange()
@@ -146,7 +149,10 @@ class TracePane(Horizontal):
 
     def blocks(self) -> list[Block]:
         """The whole tab, folded or not."""
-        return [block for one in self._all for block in (BLANK, *one.lead, one.heading, *one.body)]
+        return [block for one in self._with_stream() for block in (BLANK, *one.lead, one.heading, *one.body)]
+
+    def _with_stream(self) -> list[Section]:
+        return [*self._all, messages.streaming(self._stream)] if self._stream else self._all
 
     def _arrange(self) -> None:
         focused, outlined = self.has_focus_within, self.tab.has_outline and bool(self.reading)
@@ -157,11 +163,11 @@ class TracePane(Horizontal):
         if focused:
             self.screen.set_focus(self.outline if on_outline else self.text)
 
-    def _lay_out(self, selected: str | None) -> None:
+    def _lay_out(self, selected: str | None, reveal: bool = False) -> None:
         blocks: list[Block] = []
         self.sections, self._starts = [], []
         hidden_below: int | None = None
-        for section in [*self._all, *([messages.streaming(self._stream)] if self._stream else [])]:
+        for section in self._with_stream():
             if hidden_below is not None and section.depth > hidden_below:
                 continue
             hidden_below = section.depth if section.key in self._folded else None
@@ -175,8 +181,9 @@ class TracePane(Horizontal):
         self.outline.set_count(len(self.sections))
         fallback = len(self.sections) - 1 if selected == "streaming" else 0
         index = next((at for at, section in enumerate(self.sections) if section.key == selected), fallback)
+        self._top *= not reveal
         self._select(index, scroll=index != self.outline.cursor)
-        self.text.show(blocks)
+        self.text.show(blocks, self._starts[index] if reveal else None)
 
     def _select(self, index: int, scroll: bool = True) -> None:
         if scroll:
@@ -188,7 +195,7 @@ class TracePane(Horizontal):
             self.text.refresh()
 
     def _reveal(self) -> None:
-        at = self.outline.cursor
+        at, self._top = self.outline.cursor, 0
         self._select(at)
         if (
             self.reading
@@ -208,10 +215,11 @@ class TracePane(Horizontal):
             self._match = text.match
             at = bisect_right(self._starts, text.document.block_at(line)) - 1
         elif text.following:
-            at = len(self.sections) - 1
+            at, self._top = len(self.sections) - 1, text.scroll_offset.y
         elif seen := text.blocks_in_view:
             first, last = (bisect_right(self._starts, block) - 1 for block in (seen[0], seen[-1]))
-            at = max(first, min(at, last))
+            back_at_top = text.has_focus and text.scroll_offset.y == 0 < self._top and not self._query
+            at, self._top = 0 if back_at_top else max(first, min(at, last)), text.scroll_offset.y
         if at != self.outline.cursor:
             self._select(at)
         self._changed()
