@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import re
 
 from tests.ui.runs import Clock
 from vftui.ui.app import VftuiApp
-from vftui.ui.screens.trace import TraceScreen
-from vftui.ui.widgets.text_view import TextView
+from vftui.ui.screens.dashboard import Dashboard
+from vftui.ui.screens.reading import ReadingScreen
+from vftui.ui.widgets.preview import Preview
 
 
 @contextlib.asynccontextmanager
@@ -21,8 +23,12 @@ async def settle(pilot):
     await pilot.app.watched.catch_up()
     await pilot.pause()
     screen = pilot.app.screen
-    if isinstance(screen, TraceScreen):
-        await until(lambda: screen.shown_seq == screen.row.seq and not screen.query_one(TextView).is_wrapping)
+    if isinstance(screen, Dashboard):
+        await until(lambda: not screen.is_arranging)
+        await pilot.pause()
+        await until(lambda: screen.query_one(Preview).is_current)
+    if isinstance(screen, ReadingScreen):
+        await until(lambda: screen.is_settled)
     await pilot.pause()
 
 
@@ -59,3 +65,7 @@ def cursor(pilot):
     """The name of the rollout that the cursor is drawn on."""
     [line] = [line for line in lines(pilot) if line.startswith("▌")]
     return line[2:].split()[1]
+
+
+def names(pilot):
+    return [found[1] for line in lines(pilot) if (found := re.match(r".{3}[a-z]+ +(\d+-\d+) ", line))]

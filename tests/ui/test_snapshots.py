@@ -44,11 +44,3 @@ def test_stopped_run(looks_the_same, new_run):
     run = new_run(8, 2, model="local/HuggingFaceTB/SmolLM2-360M-Instruct", notices=["No price is known."])
     fill_with_every_phase(run).end("stopped", "budget", "the budget of $5.00 is spent")
     assert looks_the_same(run, SMALL)
-
-
-def test_trace(looks_the_same, every_phase):
-    assert looks_the_same(every_phase, LARGE, "enter")
-
-
-def test_trace_of_a_failure(looks_the_same, every_phase):
-    assert looks_the_same(every_phase, SMALL, "j", "j", "enter", theme="light")

@@ -26,8 +26,8 @@ _TABS = list(Tab)
 class ReadingScreen(Screen[int]):
     AUTO_FOCUS = "TextView"
     DEFAULT_CSS = """
-    ReadingScreen #search { height: 1; display: none; background: $panel; }
-    ReadingScreen #search Input { width: 1fr; background: $panel; background-tint: transparent; }
+    ReadingScreen #search { height: 1; display: none; }
+    ReadingScreen #search Input { width: 1fr; background: $background; background-tint: transparent; }
     ReadingScreen #slash { width: 3; }
     ReadingScreen #found { width: 40; }
     """
