@@ -1,6 +1,11 @@
+import contextlib
+
+import psutil
 import pytest
 
+from tests.endpoint import Reply
 from tests.ui.runs import StoredRun, fill_with_every_phase
+from vftui.store.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +31,18 @@ def new_run(tmp_path, monkeypatch):
 @pytest.fixture
 def every_phase(new_run):
     return fill_with_every_phase(new_run(8, 2))
+
+
+@pytest.fixture
+def engines_end(project):
+    yield
+    for (pid,) in project.sql("SELECT pid FROM engines"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if RunFolder(project.path / "out").is_live() and psutil.Process(pid).cwd() == str(project.path):
+                psutil.Process(pid).kill()
+
+
+@pytest.fixture
+def slow_reply():
+    """Streams for minutes, or ends at once when its `chunk_delay` is set to 0."""
+    return Reply("Let me think" + " m" * 990, chunk_delay=0.2)

@@ -43,7 +43,7 @@ class StoredRun:
     Its writer has a loop of its own, so it can be used from plain tests and from inside the app's loop.
     """
 
-    def __init__(self, path, tasks=4, rollouts=1, *, model="my-model", notices=(), title=None):
+    def __init__(self, path, tasks=4, rollouts=1, *, model="my-model", notices=(), title=None, settings=None):
         path.mkdir(parents=True)
         self.folder = RunFolder(path)
         self.rollouts = rollouts
@@ -60,8 +60,10 @@ class StoredRun:
             "pass_threshold": 1.0,
             "taskset": {"id": "dataset", "path": "data/gsm8k.jsonl"},
             "harness": {"id": "null", "runtime": {"type": "subprocess"}},
+            **(settings or {}),
         }
-        run = (path.name, "uid", START, 8, "/", to_json_text(config), "{}", "{}", self.notices)
+        changed = to_json_text(settings or {})
+        run = (path.name, "uid", START, 8, "/", to_json_text(config), changed, "{}", self.notices)
         self.transact(
             (statements.INSERT_RUN, [run]),
             (statements.INSERT_ENGINE, [("owner", "0", 1, START, START)]),

@@ -1,8 +1,9 @@
 import re
 
+import pytest
 from rich.color import Color, ColorSystem
 
-from tests.ui.driving import colours, cursor, lines, opened, row_strip, settle, text, until
+from tests.ui.driving import colours, cursor, lines, names, opened, row_strip, settle, text, until
 from tests.ui.runs import Clock, fill_with_every_phase
 from vftui.analysis.tally import summarise
 from vftui.core.timing import Phase
@@ -10,7 +11,7 @@ from vftui.store import statements
 from vftui.store.reader import RunReader
 from vftui.ui import feed
 from vftui.ui.app import Leaving
-from vftui.ui.screens.confirm import Confirm
+from vftui.ui.screens.quitting import QuitDialog
 from vftui.ui.theme import built_in_themes
 
 DARK = {
@@ -24,10 +25,6 @@ DARK = {
     "5-1": ("boot", "#d78700"),
     "6-0": ("pending", "#808080"),
 }
-
-
-def names(pilot):
-    return [found[1] for line in lines(pilot) if (found := re.match(r".{3}[a-z]+ +(\d+-\d+) ", line))]
 
 
 def timer(pilot, name):
@@ -99,14 +96,14 @@ async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, m
     monkeypatch.setattr(feed, "PAGE", 5)
     run = fill_with_every_phase(new_run(8, 2))
     async with opened(run, (140, 40)) as pilot:
-        assert re.search(r"reward 0\.667 \[.*\] +3 scored +errors as zero 0\.333", text(pilot))
+        assert re.search(r"reward +0\.667 \[.*\] +3 scored +errors as zero 0\.333", text(pilot))
         run.transact(*statements.requeue([1, 3, 4, 6]))
         run.rollout(6, 0, at=25).answer().score(0.25)
         run.end()
         await settle(pilot)
         with RunReader(run.folder) as reader:
             assert pilot.app.watched.results.summary == summarise(reader)
-        assert "reward 0.417" in text(pilot) and "errors as zero" not in text(pilot)
+        assert "reward  0.417" in text(pilot) and "errors as zero" not in text(pilot)
 
 
 def test_no_result_is_given_for_part_of_a_run(new_run):
@@ -119,8 +116,8 @@ def test_no_result_is_given_for_part_of_a_run(new_run):
 
 async def test_keys_and_mouse(new_run):
     async with opened(new_run(100)) as pilot:
-        assert len(names(pilot)) == 16
-        steps = "j 1 down 2 k 1 up 0 k 0 pagedown 16 ctrl+f 32 ctrl+u 24 ctrl+d 32 ctrl+b 16 pageup 0"
+        assert len(names(pilot)) == 14
+        steps = "j 1 down 2 k 1 up 0 k 0 pagedown 14 ctrl+f 28 ctrl+u 21 ctrl+d 28 ctrl+b 14 pageup 0"
         steps = f"{steps} G 99 j 99 g 0 end 99 home 0".split()
         for key, task in zip(steps[::2], steps[1::2], strict=True):
             await pilot.press(key)
@@ -130,8 +127,9 @@ async def test_keys_and_mouse(new_run):
         await pilot.double_click("RolloutTable", offset=(20, 6))
         await settle(pilot)
         assert "task 5 · rollout 0" in text(pilot)
-        await pilot.press("escape", "?")
-        assert re.search(r"↓ +j +Next rollout", text(pilot))
+        await pilot.press("escape")
+        await settle(pilot)
+        assert cursor(pilot) == "5-0"
 
 
 async def test_the_view_follows_a_live_run_until_the_user_moves(new_run):
@@ -165,17 +163,22 @@ async def test_a_small_terminal_keeps_twelve_rollouts_and_the_main_columns(new_r
         assert [line.split() for line in lines(pilot) if "phase" in line] == [
             ["phase", "task", "time", "result"]
         ]
-        await pilot.press("n")
+        await pilot.press("i")
         assert "Notice 3" in text(pilot)
 
 
-async def test_quitting_a_live_run_asks_first(every_phase):
+@pytest.mark.parametrize(
+    ("answer", "leaving"),
+    [("l", Leaving.DETACH), ("enter", Leaving.DETACH), ("s", Leaving.STOP), ("ctrl+c", Leaving.STOP)],
+)
+async def test_quitting_a_live_run_asks_what_becomes_of_it(every_phase, answer, leaving):
     async with opened(every_phase) as pilot:
-        for ask, refuse in (("q", "n"), ("ctrl+c", "enter")):
-            await pilot.press(ask)
-            assert isinstance(pilot.app.screen, Confirm)
-            await pilot.press(refuse)
-            await until(lambda: not isinstance(pilot.app.screen, Confirm))
+        if answer == "l":
+            for keys in (["q", "escape"], ["ctrl+c", "j", "j", "enter"]):
+                await pilot.press(*keys)
+                await until(lambda: not isinstance(pilot.app.screen, QuitDialog))
+        await pilot.press("q")
         assert pilot.app.return_value is None
-        await pilot.press("q", "y")
-    assert pilot.app.return_value is Leaving.STOP
+        await pilot.press(answer)
+        await until(lambda: pilot.app.return_value)
+    assert pilot.app.return_value is leaving

@@ -6,6 +6,7 @@ the tally holds counts, and sums them exactly only when asked.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 from vftui.analysis import statistics
@@ -13,13 +14,15 @@ from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import Counts, ErrorKind, Summary
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.core.usage import NO_SPEND
+from vftui.core.usage import SpendSum
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 
 K = TypeVar("K", bound=Hashable)
 
 _MICRO = 10**6
+_TIMES = (*TIMED_PHASES, "model", "waiting", "harness")
+_spans = attrgetter(*TIMED_PHASES)
 
 
 class Tally:
@@ -35,11 +38,11 @@ class Tally:
         self._tasks: Counter[TaskScores] = Counter()
         self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
         self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
-        self._micros: Counter[str] = Counter()
-        self._timed: Counter[str] = Counter()
+        self._micros = [0] * len(_TIMES)
+        self._timed = [0] * len(_TIMES)
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        self._agent = self._judge = self._scored_spend = NO_SPEND
+        self._agent, self._judge, self._scored_spend = SpendSum(), SpendSum(), SpendSum()
         self._truncated = self._resampled = 0
 
     @classmethod
@@ -63,7 +66,7 @@ class Tally:
         pass_at_k = self._pass_rates(statistics.pass_at_k)
         # A taskset with no rewards has no mean, rather than a mean of zero.
         ended = rewarded + counts.errored + counts.cancelled if rewarded or not scored else 0
-        scored_cost = self._scored_spend.cost_usd
+        scored_cost = self._scored_spend.total().cost_usd
         return Summary(
             run=run,
             rollouts=counts,
@@ -89,8 +92,8 @@ class Tally:
             pass_all_k=self._pass_rates(statistics.pass_all_k),
             phases={str(phase): self._mean_seconds(phase) for phase in TIMED_PHASES},
             running_split={part: self._mean_seconds(part) for part in ("model", "harness", "waiting")},
-            agent=self._agent,
-            judge=self._judge,
+            agent=self._agent.total(),
+            judge=self._judge.total(),
             mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
             truncated=self._truncated,
             stop_conditions=dict(_commonest_first(self._stops)),
@@ -98,8 +101,8 @@ class Tally:
         )
 
     def _apply(self, row: RolloutRow, sign: int) -> None:
-        self._agent = self._agent.plus(row.agent, sign)
-        self._judge = self._judge.plus(row.judge, sign)
+        self._agent.add(row.agent, sign)
+        self._judge.add(row.judge, sign)
         if not row.counted:
             return
         _count(self.phases, row.phase, sign)
@@ -118,7 +121,8 @@ class Tally:
 
     def _apply_scores(self, row: RolloutRow, sign: int) -> None:
         self._truncated += sign * row.truncated
-        self._scored_spend = self._scored_spend.plus(row.agent, sign).plus(row.judge, sign)
+        self._scored_spend.add(row.agent, sign)
+        self._scored_spend.add(row.judge, sign)
         for name, value in row.metrics.items():
             _count(self._metrics[name], value, sign)
         if row.reward is None:
@@ -151,20 +155,22 @@ class Tally:
         timing = row.timing
         if timing.start is None:
             return
-        seconds = {
-            str(phase): span.duration for phase, span in timing.spans().items() if span.end is not None
-        }
-        if "running" in seconds:
+        seconds = [
+            None if span.start is None or span.end is None else span.end - span.start
+            for span in _spans(timing)
+        ]
+        if timing.running.start is not None and timing.running.end is not None:
             model, waiting = timing.model_seconds, timing.waiting_seconds
-            seconds.update(
-                model=model, waiting=waiting, harness=max(0.0, seconds["running"] - model - waiting)
-            )
-        for name, value in seconds.items():
-            self._micros[name] += sign * round(value * _MICRO)
-            self._timed[name] += sign
+            seconds += (model, waiting, max(0.0, timing.running.duration - model - waiting))
+        micros, timed = self._micros, self._timed
+        for at, value in enumerate(seconds):
+            if value is not None:
+                micros[at] += sign * round(value * _MICRO)
+                timed[at] += sign
 
     def _mean_seconds(self, name: str) -> float | None:
-        return self._micros[name] / self._timed[name] / _MICRO if self._timed[name] else None
+        at = _TIMES.index(name)
+        return self._micros[at] / self._timed[at] / _MICRO if self._timed[at] else None
 
     def _error_kinds(self) -> list[ErrorKind]:
         totals = Counter({kind: messages.total() for kind, messages in self._errors.items() if messages})
@@ -191,8 +197,9 @@ def _gist(message: str) -> str:
 
 
 def _count(counter: Counter[K], key: K, change: int) -> None:
-    counter[key] += change
-    if not counter[key]:
+    if count := counter.get(key, 0) + change:
+        counter[key] = count
+    else:
         del counter[key]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from operator import add, attrgetter
 
 from vftui.core.text import Json
 
@@ -60,7 +61,9 @@ class Spend:
     def plus(self, other: "Spend", times: int = 1) -> "Spend":
         if not other.calls:
             return self
-        return Spend(*(getattr(self, name) + times * getattr(other, name) for name in self.__slots__))
+        if times == 1 and self is NO_SPEND:
+            return other
+        return Spend(*_added(_counts(self), other, times))
 
     @property
     def all_input_tokens(self) -> int:
@@ -95,3 +98,23 @@ class Spend:
 
 
 NO_SPEND = Spend()
+_counts = attrgetter(*Spend.__slots__)
+
+
+class SpendSum:
+    """A running total, for sums so long that making a `Spend` at each step would show."""
+
+    def __init__(self) -> None:
+        self._sums: list[int] = list(_counts(NO_SPEND))
+
+    def add(self, spend: Spend, times: int = 1) -> None:
+        if spend.calls:
+            self._sums = _added(self._sums, spend, times)
+
+    def total(self) -> Spend:
+        return Spend(*self._sums)
+
+
+def _added(sums: Iterable[int], spend: Spend, times: int) -> list[int]:
+    counts = _counts(spend)
+    return list(map(add, sums, counts if times == 1 else [times * count for count in counts]))

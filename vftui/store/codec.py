@@ -30,7 +30,9 @@ def timing_from_column(column: str | None) -> Timing:
     if column is None:
         return Timing()
     t = from_json(column)
-    return Timing(Span(*t[0:2]), Span(*t[2:4]), Span(*t[4:6]), Span(*t[6:8]), Span(*t[8:10]), t[10], t[11])
+    return Timing(
+        Span(t[0], t[1]), Span(t[2], t[3]), Span(t[4], t[5]), Span(t[6], t[7]), Span(t[8], t[9]), t[10], t[11]
+    )
 
 
 def error_to_column(error: Error | None) -> str | None:

@@ -20,10 +20,10 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.ui.actions import Action
-from vftui.ui.screens.confirm import Confirm
 from vftui.ui.screens.dashboard import Dashboard
 from vftui.ui.screens.help import HelpScreen
 from vftui.ui.screens.palette import PaletteScreen
+from vftui.ui.screens.quitting import QuitDialog
 from vftui.ui.screens.runs import RunsScreen
 from vftui.ui.terminal import HangupDriver, surviving_hangup
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
@@ -35,7 +35,7 @@ class Leaving(Enum):
     STOP = auto()
     """The user quit, and wants the live run stopped."""
     DETACH = auto()
-    """Leave the engine alone: the terminal was lost, or the run is over."""
+    """Leave the engine alone: the user said so, the terminal was lost, or the run is over."""
 
 
 _LONGEST_TOAST = 1000
@@ -52,7 +52,7 @@ class VftuiApp(App[Leaving]):
         Binding("colon,ctrl+p", "palette", "Search actions and themes", show=False, id="app.palette"),
         Binding("t", "next_theme", "Next theme", show=False, id="app.theme"),
         Binding("question_mark,f1", "help", "help", tooltip="Show these keys", id="app.help"),
-        Binding("q", "quit", "quit", tooltip="Quit; asks before it stops a live run", id="app.quit"),
+        Binding("q", "quit", "quit", tooltip="Quit; on a live run, asks whether to stop it", id="app.quit"),
         Binding("ctrl+c,ctrl+q", "quit", "quit", show=False, priority=True, system=True, id="app.interrupt"),
     ]
 
@@ -64,8 +64,8 @@ class VftuiApp(App[Leaving]):
         self.watched = WatchedRun(folder, clock) if folder else None
         self.opened: RunInfo | None = None
         """How a run reached through the list stood when it was first shown."""
-        self.started: list[RunFolder] = []
-        """The runs that were started or resumed from the list."""
+        self.visited: list[RunFolder] = []
+        """The runs that were opened, started or resumed from the list."""
         self.crash: BaseException | None = None
         self.animation_level = "none"
         self._clock = clock
@@ -87,8 +87,8 @@ class VftuiApp(App[Leaving]):
             self.notify(problem, title="A theme was skipped", severity="warning", timeout=12)
 
     def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
-        if event.started_here and event.folder not in self.started:
-            self.started.append(event.folder)
+        if event.folder not in self.visited:
+            self.visited.append(event.folder)
         if self.watched is None:
             self.folder, self.watched = event.folder, WatchedRun(event.folder, self._clock)
             self.opened = None
@@ -143,16 +143,11 @@ class VftuiApp(App[Leaving]):
             self.notify("The theme holds until you quit: the choice could not be saved.", severity="warning")
 
     async def action_quit(self) -> None:
-        if not self.watched or self.watched.is_over or isinstance(self.screen, Confirm):
+        if not self.watched or self.watched.is_over or isinstance(self.screen, QuitDialog):
             self.leave(Leaving.STOP)
             return
-        question = Confirm(
-            "Stop this run and quit?",
-            "Calls in flight finish and are saved. Rollouts that have not ended stay unfinished.",
-            yes="stop and quit",
-            no="keep watching",
-        )
-        self.push_screen(question, lambda agreed: self.leave(Leaving.STOP) if agreed else None)
+        ways = {"stop": Leaving.STOP, "leave": Leaving.DETACH}
+        self.push_screen(QuitDialog(), lambda answer: self.leave(ways[answer]) if answer else None)
 
     def leave(self, how: Leaving) -> None:
         if self.return_value is None:

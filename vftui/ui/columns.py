@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from rich.cells import cell_len
+
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
 from vftui.ui.row_order import RowOrder
+from vftui.ui.row_view import Sort
+from vftui.ui.strips import cell
 
 GAP = 2
 
@@ -20,6 +24,8 @@ class Column:
     """The lowest goes first when the table is narrow."""
     text: Callable[[RolloutRow, RunInfo, float], str]
     right: bool = False
+    measure: str | None = None
+    """What a click on its heading sorts by."""
 
 
 def _tokens(row: RolloutRow, run: RunInfo, now: float) -> str:
@@ -29,6 +35,10 @@ def _tokens(row: RolloutRow, run: RunInfo, now: float) -> str:
     return f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
 
 
+def _stop(row: RolloutRow, run: RunInfo, now: float) -> str:
+    return "" if row.stop_condition == row.phase else one_line(row.stop_condition or "")
+
+
 def _count(number: int) -> str:
     return str(number) if number else ""
 
@@ -36,15 +46,40 @@ def _count(number: int) -> str:
 _PHASE = Column("phase", 10, 10, lambda row, run, now: wording.phase_word(row, run))
 _NAME = Column("task", 4, 9, lambda row, run, now: one_line(row.name))
 _TITLE = Column("name", 20, 3, lambda row, run, now: one_line(row.task_title or ""))
-_RESULT = Column("result", 20, 8, lambda row, run, now: wording.result(row, run))
+_RESULT = Column("result", 15, 8, lambda row, run, now: wording.result(row, run), measure="reward")
 _COUNTS = (
-    Column("turns", 5, 4, lambda row, run, now: _count(row.turns), right=True),
-    Column("branches", 8, 1, lambda row, run, now: _count(row.branches), right=True),
-    Column("in/out", 9, 6, _tokens, right=True),
-    Column("cost", 9, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run), right=True),
-    Column("time", 6, 7, wording.timer, right=True),
+    Column("turns", 5, 4, lambda row, run, now: _count(row.turns), True, "turns"),
+    Column("branches", 8, 1, lambda row, run, now: _count(row.branches), True, "branches"),
+    Column("in/out", 9, 6, _tokens, True, "tokens"),
+    Column("cost", 8, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run), True, "cost"),
+    Column("time", 6, 7, wording.timer, True, "time"),
 )
-_STOP = Column("stop", 17, 2, lambda row, run, now: one_line(row.stop_condition or ""))
+_STOP = Column("stop", 15, 2, _stop)
+
+
+def row_text(columns: list[Column], row: RolloutRow, run: RunInfo, now: float) -> str:
+    """An error or a wait has no stop reason to give, and so runs on into that column."""
+    cells = [(column.text(row, run, now), column.width, column.right) for column in columns]
+    if len(cells) > 1 and columns[-1] is _STOP and not cells[-1][0]:
+        cells[-2:] = [(cells[-2][0], cells[-2][1] + GAP + _STOP.width, False)]
+    return (" " * GAP).join(cell(*parts) for parts in cells)
+
+
+def heading_text(columns: list[Column], sort: Sort | None) -> str:
+    """The arrow stands in the gap after its column. A sort by what has no column is named at the end."""
+    arrow = "↓" if sort and sort.descending else "↑"
+    text = ""
+    for column in columns:
+        marked = sort and column.measure == sort.by
+        if column.right:
+            text += cell(column.heading, column.width, True) + (arrow if marked else "").ljust(GAP)
+        else:
+            text += cell(column.heading + (arrow if marked else ""), column.width + GAP)
+    text = text[:-GAP]
+    if sort and arrow not in text:
+        named = f" {one_line(sort.by, 12)}{arrow}"
+        return text[: -cell_len(named)] + named
+    return text
 
 
 def columns_for(rows: RowOrder, width: int) -> list[Column]:

@@ -8,12 +8,14 @@ from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
+from vftui.store.glance import Glance, glance
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui.histogram import Histogram, histogram
 
-# Small enough that the first page paints at once, and that no page holds up a key.
+# Small enough that the first page paints at once, and that no later one holds up a key.
 PAGE = 400
+_LATER_PAGES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +45,27 @@ class RunFeed:
         self._rows: dict[int, RolloutRow] = {}
         self._seq = 0
         self._results: Results | None = None
+        self._quiet: tuple[object, Update] | None = None
         self._engine_started = 0.0
         self._done_by_this_engine = 0
 
     def poll(self) -> Update:
         reader = self._open()
+        # A quiet run costs two small questions, and nothing is parsed.
+        state = self._folder.is_live(), reader.data_version()
+        if self._quiet and self._quiet[0] == state:
+            return self._quiet[1]
         # The status is read first, so that a run seen to be over has all of its rows in.
         run = reader.info()
-        rows = reader.changes(self._seq, PAGE)
+        page = PAGE * _LATER_PAGES if self._rows else PAGE
+        rows = reader.changes(self._seq, page)
         tally = self._tally = self._tally or Tally.of(run)
         if run.started != self._engine_started:
             self._engine_started = run.started
             self._done_by_this_engine = sum(map(self._is_done_by_this_engine, self._rows.values()))
         for row in rows:
             self._replace(tally, row)
-        if len(rows) == PAGE:
+        if len(rows) == page:
             # Rows hold no cycles, and a collection that walks 100,000 of them stalls the screen.
             gc.freeze()
             self._results = None
@@ -69,10 +77,14 @@ class RunFeed:
                 histogram(tally.reward_counts),
                 self._done_by_this_engine,
             )
+        self._quiet = (state, Update(run, [], self._results)) if self._results else None
         return Update(run, rows, self._results)
 
     def attempt(self, rollout_id: int) -> StoredAttempt:
         return self._open().attempt(rollout_id)
+
+    def glance(self, row: RolloutRow, most: int) -> Glance:
+        return glance(self._open(), row, most)
 
     def close(self) -> None:
         with self._opening:

@@ -11,9 +11,10 @@ from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.rows import RunInfo
-from vftui.ui import wording
+from vftui.ui import run_facts, wording
 from vftui.ui.feed import Results
 from vftui.ui.histogram import Histogram
+from vftui.ui.run_facts import labelled
 from vftui.ui.strips import GAP, NOTHING, bar, fitting, joined, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
@@ -22,6 +23,7 @@ from vftui.ui.wrapping import wrapped
 _ROOMY_FROM = 100
 _AIRY_FROM = 33
 _SHORTEST_BAR = 10
+_GUTTER = 8
 _LEVELS = "▂▃▄▅▆▇█"
 _STATUS = {
     "running": ("●", Phase.RUNNING),
@@ -49,22 +51,45 @@ def title(run: RunInfo, width: int, palette: Palette) -> Strip:
 
 def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
     """At most a third of the screen's `height`, so that 24 lines leave room for 13 rollouts."""
-    run, results = watched.run, watched.results
+    run, results, now = watched.run, watched.results, watched.now
     gap = GAP if width >= _ROOMY_FROM else 2
+    room = width - _GUTTER
+
+    def line(label: str, text: Strip) -> Strip:
+        return span(label.ljust(_GUTTER), palette.muted) + text
+
     if run is None or results is None:
-        lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 4]
+        lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 6]
     else:
         summary = results.summary
+        spent = run_facts.tokens(summary, run, palette) + run_facts.token_rate(summary, run, now, palette)
         lines = [
-            _progress(results, run, watched.now, width, gap, palette),
-            fitting(_reward(results, palette), width, gap),
-            fitting(_spend(summary, run, palette), width),
-            _phase_means(summary, width, palette),
+            _progress(results, run, now, width, gap, palette),
+            line("reward", fitting(_reward(results, palette), room, gap)),
+            line("scores", _or_more(run_facts.scores(summary, palette), room, gap, palette)),
+            line("tokens", fitting(spent, room, gap)),
+            line("cost", fitting(run_facts.cost(summary, run, palette), room, gap)),
+            line("mean", _phase_means(summary, room, palette)),
             _phase_bar(summary, width, palette),
         ]
-    if height >= _AIRY_FROM:
+    airy = height >= _AIRY_FROM
+    if run and (airy or not alerts(watched)) and (settings := run_facts.setting_parts(run, palette)):
+        lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
+    if airy:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
     return lines + _alerts(watched, width, max(1, height // 3 - len(lines)), palette)
+
+
+def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Strip:
+    """Says so when some do not fit."""
+    if sum(part.cell_length + gap for part in parts) - gap <= width:
+        return joined(parts, gap)
+    more = _more(palette)
+    return spread(fitting(parts[: width // 4], width - more.cell_length - 2, gap), more, width)
+
+
+def _more(palette: Palette) -> Strip:
+    return span("i", palette.accent + Style(bold=True)) + span(" more", palette.muted)
 
 
 def alerts(watched: WatchedRun) -> list[str]:
@@ -88,8 +113,7 @@ def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) 
     )
     lines = list(islice(every_line, most_lines + 1))
     if len(lines) > most_lines:
-        more = span("n", palette.accent + Style(bold=True)) + span(" more", palette.muted)
-        lines[most_lines - 1 :] = [spread(lines[most_lines - 1], more, width)]
+        lines[most_lines - 1 :] = [spread(lines[most_lines - 1], _more(palette), width)]
     return lines
 
 
@@ -101,7 +125,7 @@ def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, 
     ]
     if run.status == "running" and counts.unfinished and results.done_by_this_engine:
         left = max(0.0, now - run.started) / results.done_by_this_engine * counts.unfinished
-        facts.append(_labelled("eta", formatting.duration(left), palette))
+        facts.append(labelled("eta", formatting.duration(left), palette))
     if counts.errored:
         facts.append(span(formatting.count_of(counts.errored, "error"), palette.error))
     if run.live:
@@ -110,8 +134,7 @@ def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, 
         facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
     if counts.cancelled:
         facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
-    if truncated := results.summary.truncated:
-        facts.append(span(f"{truncated:,} truncated", palette.warning))
+    facts += run_facts.rollout_rate(results, run, now, palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     parts = [
         (results.phases.get(phase, 0), "━", palette.phases[phase])
@@ -125,16 +148,14 @@ def _reward(results: Results, palette: Palette) -> list[Strip]:
     summary = results.summary
     counts = summary.rollouts
     mean = "–" if summary.mean is None else wording.score(summary.mean, 3)
-    head = [span("reward", palette.muted), span(mean, palette.strong)]
+    head = [span(mean, palette.strong)]
     if summary.ci95:
         head.append(span(f"[{', '.join(wording.score(end, 3) for end in summary.ci95)}]", palette.text))
     parts = [joined(head, 1), span(f"{counts.scored:,} scored", palette.muted)]
     if (counts.errored or counts.cancelled) and summary.mean_errors_as_zero is not None:
-        parts.append(_labelled("errors as zero", wording.score(summary.mean_errors_as_zero, 3), palette))
+        parts.append(labelled("errors as zero", wording.score(summary.mean_errors_as_zero, 3), palette))
     if results.histogram:
         parts.append(_histogram(results.histogram, palette))
-    if (k := max(summary.pass_at_k, default=1)) > 1:
-        parts.append(_labelled(f"pass@{k}", wording.score(summary.pass_at_k[k], 3), palette))
     return parts
 
 
@@ -150,20 +171,6 @@ def _histogram(spread_of: Histogram, palette: Palette) -> Strip:
     return joined([low, Strip.join(bars), high], 1)
 
 
-def _spend(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
-    parts = []
-    for role, spend in (("agent", summary.agent), ("judge", summary.judge)):
-        if role == "judge" and not spend.calls:
-            continue
-        pieces = [span(f"{role:6}" if role == "agent" else role, palette.muted)]
-        for count, way in ((spend.all_input_tokens, "in"), (spend.output_tokens, "out")):
-            unknown = not spend.metered_calls and spend.unmetered_calls(run.live)
-            pieces += [span("?" if unknown else formatting.tokens(count), palette.text)]
-            pieces += [span(way, palette.muted)]
-        parts.append(joined([*pieces, span(wording.cost(spend, run), palette.strong)], 1))
-    return parts
-
-
 def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
     means = {
         phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
@@ -176,9 +183,8 @@ def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
     ]
     detail = span(f" ({' + '.join(split)})" if split else "", palette.muted)
     detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
-    label = span("mean   ", palette.muted)
-    line = label + joined(detailed.values())
-    return line if line.cell_length <= width else shortened(label + joined(means.values(), 2), width)
+    line = joined(detailed.values())
+    return line if line.cell_length <= width else shortened(joined(means.values(), 2), width)
 
 
 def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
@@ -188,7 +194,3 @@ def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
 
 def _seconds(seconds: float | None) -> str:
     return "–" if seconds is None else formatting.duration(seconds)
-
-
-def _labelled(label: str, value: str, palette: Palette) -> Strip:
-    return span(f"{label} ", palette.muted) + span(value, palette.text)

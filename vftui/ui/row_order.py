@@ -5,10 +5,11 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 
+from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow
 
 # The task's first boot, the task, the rollout's own boot, its number, its id.
-_Key = tuple[float, int, float, int, int]
+Key = tuple[float, int, float, int, int]
 
 
 class RowOrder:
@@ -17,8 +18,11 @@ class RowOrder:
     def __init__(self) -> None:
         self._rows: dict[int, RolloutRow] = {}
         self._tasks: defaultdict[int, list[int]] = defaultdict(list)
-        self._keys: dict[int, _Key] = {}
-        self._sorted: list[_Key] = []
+        self._keys: dict[int, Key] = {}
+        self._sorted: list[Key] = []
+        self.changed: set[int] = set()
+        """The rollouts that changed or moved since the view last took them."""
+        self.under_way: set[int] = set()
         self.widest_ref = 0
         self.highest_number = 0
         self.has_titles = False
@@ -35,6 +39,13 @@ class RowOrder:
     def index_of(self, rollout_id: int) -> int:
         return bisect_left(self._sorted, self._keys[rollout_id])
 
+    def key_of(self, rollout_id: int) -> Key:
+        return self._keys[rollout_id]
+
+    def snapshot(self) -> tuple[list[Key], dict[int, RolloutRow]]:
+        """Copies, for another thread to read."""
+        return self._sorted.copy(), self._rows.copy()
+
     @property
     def end_of_started(self) -> int:
         """The index after the last task's last rollout to have booted."""
@@ -46,6 +57,11 @@ class RowOrder:
         for row in rows:
             old = self._rows.get(row.id)
             self._rows[row.id] = row
+            self.changed.add(row.id)
+            if row.done or row.phase is Phase.PENDING:
+                self.under_way.discard(row.id)
+            else:
+                self.under_way.add(row.id)
             if old is None:
                 self._tasks[row.task_id].append(row.id)
                 self.widest_ref = max(self.widest_ref, len(row.task_ref))
@@ -64,7 +80,11 @@ class RowOrder:
             if key != old:
                 if old:
                     del self._sorted[bisect_left(self._sorted, old)]
-                insort(self._sorted, key)
+                if self._sorted and key < self._sorted[-1]:
+                    insort(self._sorted, key)
+                else:
+                    self._sorted.append(key)
+                self.changed.add(row.id)
                 self._keys[row.id] = key
 
 

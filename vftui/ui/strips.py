@@ -28,9 +28,8 @@ def joined(parts: Iterable[Strip], gap: int = GAP) -> Strip:
 
 def fitting(parts: Sequence[Strip], width: int, gap: int = GAP) -> Strip:
     """As many parts as fit, from the first on."""
-    count = len(parts)
-    while count > 1 and joined(parts[:count], gap).cell_length > width:
-        count -= 1
+    ends = accumulate(part.cell_length + gap if part.cell_length else 0 for part in parts)
+    count = max(1, sum(end - gap <= width for end in ends))
     return shortened(joined(parts[:count], gap), width)
 
 

@@ -1,12 +1,15 @@
 """One run as the screens know it, kept current."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 
 from vftui.core.errors import StoreError
 from vftui.store.folder import RunFolder
-from vftui.store.rows import RunInfo, StoredAttempt
+from vftui.store.glance import Glance
+from vftui.store.reader import RunReader
+from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui.feed import Results, RunFeed
 from vftui.ui.row_order import RowOrder
 
@@ -18,6 +21,7 @@ _TIMER_SECONDS = 1.0
 
 class WatchedRun:
     def __init__(self, folder: RunFolder, clock: Callable[[], float]) -> None:
+        self.folder = folder
         self.run: RunInfo | None = None
         self.rows = RowOrder()
         self.results: Results | None = None
@@ -31,6 +35,7 @@ class WatchedRun:
         self._feed = RunFeed(folder)
         self._turn = asyncio.Lock()
         self._told = 0.0
+        self._woken = asyncio.Event()
 
     @property
     def is_over(self) -> bool:
@@ -40,9 +45,18 @@ class WatchedRun:
         try:
             while True:
                 await self.catch_up(time.monotonic() - self._told >= _TIMER_SECONDS and not self.is_over)
-                await asyncio.sleep(_ENDED_POLL_SECONDS if self.is_over else _LIVE_POLL_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_ENDED_POLL_SECONDS if self.is_over else _LIVE_POLL_SECONDS):
+                        await self._woken.wait()
+                self._woken.clear()
         finally:
-            self._feed.close()
+            self.close()
+
+    def close(self) -> None:
+        self._feed.close()
+
+    def wake(self) -> None:
+        self._woken.set()
 
     async def catch_up(self, move_timers: bool = True) -> None:
         """Read all that has changed, and tell the listeners if there is anything new to draw."""
@@ -59,6 +73,12 @@ class WatchedRun:
 
     async def attempt(self, rollout_id: int) -> StoredAttempt:
         return await asyncio.to_thread(self._feed.attempt, rollout_id)
+
+    async def glance(self, row: RolloutRow, most: int) -> Glance:
+        return await asyncio.to_thread(self._feed.glance, row, most)
+
+    async def search(self, phrase: str) -> set[int]:
+        return await asyncio.to_thread(_search, self.folder, phrase)
 
     async def _read_pages(self) -> None:
         while True:
@@ -80,3 +100,9 @@ class WatchedRun:
         self.now, self._told = self._clock(), time.monotonic()
         for listener in self.listeners:
             listener()
+
+
+def _search(folder: RunFolder, phrase: str) -> set[int]:
+    """On a connection of its own, so that a long search does not hold up the rows."""
+    with RunReader(folder) as reader:
+        return reader.search(phrase)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rich.style import Style
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -11,10 +12,14 @@ from vftui.ui.theme import Palette, palette_of
 
 
 class Lines(Widget):
+    fits_its_lines = True
+    """Whether its height follows the number of lines."""
+
     def __init__(self, draw: Callable[[int, Palette], list[Strip]]) -> None:
         super().__init__()
         self._draw = draw
         self._lines: list[Strip] = []
+        self._frame = 0, Style.null()
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
@@ -28,16 +33,23 @@ class Lines(Widget):
             return
         old, self._lines = self._lines, self._draw(self.size.width, palette_of(self))
         if len(old) != len(self._lines):
-            self.styles.height = max(1, len(self._lines))
+            if self.fits_its_lines:
+                self.styles.height = max(1, len(self._lines))
             self.refresh()
             return
         for y, line in enumerate(self._lines):
             if line != old[y]:
                 self.refresh(Region(0, y, self.size.width, 1))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Looking these up costs more than drawing a line does.
+        self._frame = self.size.width, self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
+        width, style = self._frame
         line = self._lines[y] if y < len(self._lines) else NOTHING
-        return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        return line.adjust_cell_length(width).apply_style(style)
 
 
 class TitleBar(Lines):

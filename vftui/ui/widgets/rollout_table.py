@@ -1,7 +1,10 @@
 """The table of rollouts. Only the lines on the screen are ever drawn."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
+from rich.cells import set_cell_size
+from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
@@ -13,14 +16,24 @@ from textual.strip import Strip
 
 from vftui.store.rows import RolloutRow
 from vftui.ui import wording
-from vftui.ui.columns import GAP, Column, columns_for
-from vftui.ui.strips import cell, span
-from vftui.ui.theme import palette_of
+from vftui.ui.columns import GAP, Column, columns_for, heading_text, row_text
+from vftui.ui.row_view import RowView
+from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
 
 _HEADING = 1
 _MARGIN = 3  # The cursor's mark, the task's bracket and a space.
 _PENDING_IN_VIEW = 2
+_MOST_TEXTS = 1000
+_NO_MATCH = (
+    "",
+    "No rollout matches. Esc clears the filter.",
+    "",
+    "phase:error  stop:max_turns  error:Timeout  task:17  is:failed",
+    "reward<1  turns>=10  cost>0.05  time>60, or a reward or metric by name",
+    'Other words are looked for in every message; "quote" a phrase.',
+    "Every term must hold, and ! before one turns it round.",
+)
 _BRACKETS = {(False, False): " ", (False, True): "╭", (True, True): "│", (True, False): "╰"}
 
 
@@ -42,10 +55,17 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     class Opened(Message):
         rollout_id: int
 
-    def __init__(self, watched: WatchedRun) -> None:
+    class Moved(Message):
+        pass
+
+    @dataclass
+    class HeadingClicked(Message):
+        measure: str | None
+
+    def __init__(self, watched: WatchedRun, view: RowView) -> None:
         super().__init__()
         self._watched = watched
-        self._rows = watched.rows
+        self._rows = view
         self._cursor_id: int | None = None
         self._cursor = 0
         self._following = True
@@ -53,10 +73,13 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._was_live = False
         self._columns: list[Column] = []
         self._painted: dict[int, tuple[str, Style]] = {}
+        self._frame: tuple[Palette, int, Style, int]
+        self._texts: dict[int, str] = {}
+        """The cells of the rows drawn since the last change, so that a key only moves them."""
 
     @property
     def selected(self) -> RolloutRow | None:
-        return None if self._cursor_id is None else self._rows.by_id(self._cursor_id)
+        return None if self._cursor_id is None else self._watched.rows.by_id(self._cursor_id)
 
     @property
     def _page(self) -> int:
@@ -68,11 +91,15 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def sync(self) -> None:
         """Take in what changed. The cursor keeps its rollout, and that rollout its line on the screen."""
-        self._columns = columns_for(self._rows, self.scrollable_content_region.width - _MARGIN - 1)
+        self._columns = columns_for(self._watched.rows, self.scrollable_content_region.width - _MARGIN - 1)
+        self._texts.clear()
+        self._rows.sync()
         size = Size(0, len(self._rows) + _HEADING)
         if size != self.virtual_size:
             self.virtual_size = size
-        if self._rows and self.size.height:
+        if not self._rows:
+            self._cursor_id = None
+        elif self.size.height:
             live = not self._watched.is_over
             if self._following and not live and not self._was_live:
                 self._put_cursor(0)
@@ -85,8 +112,21 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
             self._was_live |= live
         self._repaint()
 
+    def start_over(self, keep_rollout: bool) -> None:
+        """After a new filter or sort."""
+        kept = self._cursor_id if keep_rollout and self._cursor_id and self._cursor_id in self._rows else None
+        self._following, self._cursor_id, self._cursor = False, None, 0
+        self.sync()
+        self._scroll(0)
+        self.select(kept)
+
+    def select(self, rollout_id: int | None) -> None:
+        if rollout_id is not None:
+            self.sync()
+            self._select(self._rows.index_of(rollout_id))
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "follow" or not (self._following or self._watched.is_over)
+        return action != "follow" or (self._rows.is_plain and not (self._following or self._watched.is_over))
 
     def action_open(self) -> None:
         if self._cursor_id is not None:
@@ -113,7 +153,13 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         index = self.scroll_offset.y + event.y - _HEADING
-        if event.widget is self and event.y >= _HEADING and index < len(self._rows):
+        if event.widget is self and event.y < _HEADING:
+            ends = accumulate(column.width + GAP for column in self._columns)
+            for column, end in zip(self._columns, ends, strict=True):
+                if event.x < _MARGIN + end:
+                    self.post_message(self.HeadingClicked(column.measure))
+                    return
+        elif event.widget is self and index < len(self._rows):
             self._select(index)
             if event.chain == 2:
                 self.action_open()
@@ -128,46 +174,60 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     on_scroll_up = on_scroll_down = on_scroll_to
 
-    def render_line(self, y: int) -> Strip:
-        text, style = self._painted[y] = self._line(y)
-        return span(text, self.rich_style + style).adjust_cell_length(
-            self.size.width, self.rich_style + style
-        )
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Looking these up costs more than drawing a line does.
+        self._frame = palette_of(self), self.scroll_offset.y, self.rich_style, self.size.width
+        return super().render_lines(crop)
 
-    def _line(self, y: int) -> tuple[str, Style]:
-        palette, run, rows = palette_of(self), self._watched.run, self._rows
+    def render_line(self, y: int) -> Strip:
+        palette, top, base, width = self._frame
+        text, own = self._painted[y] = self._line(y, palette, top)
+        return Strip([Segment(set_cell_size(text, width), base + own)], width)
+
+    def _line(self, y: int, palette: Palette, top: int) -> tuple[str, Style]:
+        run, rows = self._watched.run, self._rows
         if y < _HEADING:
-            headings = (cell(column.heading, column.width, column.right) for column in self._columns)
-            return " " * _MARGIN + (" " * GAP).join(headings), palette.muted + Style(underline=True)
-        index = self.scroll_offset.y + y - _HEADING
+            headings = heading_text(self._columns, rows.arrangement.sort)
+            return " " * _MARGIN + headings, palette.muted + Style(underline=True)
+        index = top + y - _HEADING
         if run is None or index >= len(rows):
-            empty = y == _HEADING and self._watched.results is not None
-            return " " * _MARGIN + "No rollouts yet." if empty else "", palette.muted
-        row, now = rows[index], self._watched.now
-        above, below = (
-            0 <= at < len(rows) and rows[at].task_id == row.task_id for at in (index - 1, index + 1)
-        )
-        cells = (cell(column.text(row, run, now), column.width, column.right) for column in self._columns)
-        text = f"{_BRACKETS[above, below]} {(' ' * GAP).join(cells)}"
-        style = wording.phase_style(row, run, palette)
+            return " " * _MARGIN + self._empty_line(y - _HEADING), palette.strong if y == 2 else palette.muted
+        row = rows[index]
+        if row.id not in self._texts:
+            if len(self._texts) > _MOST_TEXTS:
+                self._texts.clear()
+            above, below = (
+                0 <= at < len(rows) and rows[at].task_id == row.task_id for at in (index - 1, index + 1)
+            )
+            cells = row_text(self._columns, row, run, self._watched.now)
+            self._texts[row.id] = f"{_BRACKETS[above, below]} {cells}"
+        text, style = self._texts[row.id], wording.phase_style(row, run, palette)
         return ("▌" + text, style + palette.cursor) if row.id == self._cursor_id else (" " + text, style)
 
+    def _empty_line(self, number: int) -> str:
+        if self._rows or self._watched.results is None:
+            return ""
+        lines = _NO_MATCH if self._watched.rows else ("", "No rollouts yet.")
+        return lines[number] if number < len(lines) else ""
+
     def _repaint(self) -> None:
-        for y in range(self.size.height):
-            if self._painted.get(y) != self._line(y):
-                self.refresh(Region(0, y, self.size.width, 1))
+        palette, top, (width, height) = palette_of(self), self.scroll_offset.y, self.size
+        stale = [y for y in range(height) if self._painted.get(y) != self._line(y, palette, top)]
+        if stale:
+            self.refresh(*(Region(0, y, width, 1) for y in stale))
 
     def _follow(self, following: bool) -> None:
         if following != self._following:
             self._following = following
-            self.refresh_bindings()
+            self.post_message(self.Moved())
 
     def _select(self, index: int) -> None:
         if self._rows:
-            self._follow(False)
+            self._following = False
             self._put_cursor(index)
             self._scroll_to_cursor()
             self._repaint()
+            self.post_message(self.Moved())
 
     def _put_cursor(self, index: int) -> None:
         self._cursor = max(0, min(index, len(self._rows) - 1))
@@ -175,12 +235,15 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _keep_cursor(self) -> None:
         before, top = self._cursor, self.scroll_offset.y
-        self._put_cursor(0 if self._cursor_id is None else self._rows.index_of(self._cursor_id))
+        if self._cursor_id is None or self._cursor_id not in self._rows:
+            self._put_cursor(before)
+            return
+        self._put_cursor(self._rows.index_of(self._cursor_id))
         if self._cursor != before and top <= before < top + self._page:
             self._scroll(top + self._cursor - before)
 
     def _show_newest(self) -> None:
-        end = min(len(self._rows), self._rows.end_of_started + _PENDING_IN_VIEW)
+        end = min(len(self._rows), self._watched.rows.end_of_started + _PENDING_IN_VIEW)
         top = max(0, end - self._page)
         self._scroll(top)
         self._put_cursor(max(top, min(self._cursor, top + self._page - 1)))
@@ -190,4 +253,4 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _scroll(self, top: int) -> None:
         if top != self.scroll_offset.y:
-            self.scroll_to(y=top, animate=False, force=True)
+            self.scroll_to(y=top, animate=False, force=True, immediate=True)

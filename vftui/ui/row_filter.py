@@ -1,0 +1,153 @@
+"""The filter's language: `phase:error reward<1 !stop:max_turns "some words"`."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from vftui.analysis.statistics import SAME_WITHIN
+from vftui.core.errors import InputError
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.store.rows import RolloutRow, RunInfo
+from vftui.ui import wording
+
+Test = Callable[[RolloutRow, RunInfo, float], bool]
+Measure = Callable[[RolloutRow, RunInfo, float], float | None]
+
+_TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"([^"]*)"?|(\S*))')
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    ":": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def is_failure(row: RolloutRow, run: RunInfo, now: float = 0.0) -> bool:
+    """An error, or a reward that does not pass."""
+    short = row.reward is not None and row.reward < run.config["pass_threshold"] - SAME_WITHIN
+    return short or row.phase is Phase.ERROR
+
+
+def _cost(row: RolloutRow, run: RunInfo, now: float) -> float | None:
+    spend = row.agent.plus(row.judge)
+    return spend.cost_usd if spend.calls else None
+
+
+def _tokens(row: RolloutRow, run: RunInfo, now: float) -> float | None:
+    return row.agent.all_input_tokens + row.agent.output_tokens if row.agent.metered_calls else None
+
+
+MEASURES: dict[str, Measure] = {
+    "reward": lambda row, run, now: row.reward,
+    "time": lambda row, run, now: row.timing.elapsed(run.clock(now)),
+    "cost": _cost,
+    "tokens": _tokens,
+    "turns": lambda row, run, now: row.turns,
+    "branches": lambda row, run, now: row.branches,
+}
+_WORDS: dict[str, Callable[[RolloutRow, RunInfo], tuple[str | None, ...]]] = {
+    "phase": lambda row, run: (wording.phase_word(row, run),),
+    "stop": lambda row, run: (row.stop_condition,),
+    "error": lambda row, run: (one_line(row.error.type), row.error.message) if row.error else (),
+    "in": lambda row, run: (row.error.phase or "none",) if row.error else (),
+    "task": lambda row, run: (row.task_ref, row.name),
+    "name": lambda row, run: (row.task_title,),
+}
+_STATES: dict[str, Test] = {
+    "failed": is_failure,
+    "truncated": lambda row, run, now: row.truncated,
+    "resampled": lambda row, run, now: row.resampled,
+    "active": lambda row, run, now: run.live and not row.done and row.phase is not Phase.PENDING,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class RowFilter:
+    text: str = ""
+    tests: tuple[tuple[Test, bool], ...] = ()
+    """Each with the answer that it must give, as is each phrase."""
+    phrases: tuple[tuple[str, bool], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.tests or self.phrases)
+
+    def keeps(self, row: RolloutRow, run: RunInfo, now: float, found: Mapping[str, set[int]]) -> bool:
+        """`found` has, for each phrase, the rollouts with a message that holds it."""
+        return all(test(row, run, now) == wanted for test, wanted in self.tests) and all(
+            (row.id in found[phrase] or _shows(row, phrase)) == wanted for phrase, wanted in self.phrases
+        )
+
+
+def parse(text: str) -> RowFilter:
+    """A term that is still being typed, such as `reward<`, is passed over. Raises InputError."""
+    tests, phrases = [], []
+    for negation, field, sign, quoted, bare in _TERM.findall(text):
+        value, wanted, known = quoted or bare, not negation, field.lower()
+        if not value.strip():
+            continue
+        if known in _WORDS or known == "is":
+            if sign not in (":", "=", "!="):
+                raise InputError(
+                    f"{known} takes a word, as in {'is:failed' if known == 'is' else known + ':…'}"
+                )
+            test = _state(value.lower()) if known == "is" else _word(known, value.lower(), sign != ":")
+            tests.append((test, wanted == (sign != "!=")))
+        elif known in MEASURES or (sign not in ("", ":") and _number(value) is not None):
+            if value not in ("-", ".", "-."):
+                tests.append((_comparison(field, sign, value), wanted))
+        else:
+            phrases.append((field + sign + value, wanted))
+    return RowFilter(text.strip(), tuple(tests), tuple(phrases))
+
+
+def _word(field: str, value: str, whole: bool) -> Test:
+    words = _WORDS[field]
+    # Task 1 is not task 17, and phase:s is on its way to setup, scoring or success.
+    holds = (
+        operator.eq if whole or field == "task" else str.startswith if field == "phase" else operator.contains
+    )
+    phases = [*Phase, "unfinished"]
+    if field == "phase" and not any(phase.startswith(value) for phase in phases):
+        raise InputError(f"phase is one of {', '.join(phases)}")
+    return lambda row, run, now: any(word and holds(word.lower(), value) for word in words(row, run))
+
+
+def _state(value: str) -> Test:
+    for name, test in _STATES.items():
+        if name.startswith(value):
+            return test
+    raise InputError(f"is: takes {', '.join(_STATES)}")
+
+
+def _comparison(field: str, sign: str, value: str) -> Test:
+    if (limit := _number(value)) is None:
+        raise InputError(f"{field} takes a number, as in {field}<1")
+    measure, compare = MEASURES.get(field.lower()) or score_named(field), _COMPARISONS[sign]
+
+    def test(row: RolloutRow, run: RunInfo, now: float) -> bool:
+        own = measure(row, run, now)
+        return own is not None and bool(compare(limit if abs(own - limit) <= SAME_WITHIN else own, limit))
+
+    return test
+
+
+def score_named(name: str) -> Measure:
+    return lambda row, run, now: row.rewards.get(name, row.metrics.get(name))
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.removeprefix("$"))
+    except ValueError:
+        return None
+
+
+def _shows(row: RolloutRow, phrase: str) -> bool:
+    """Whether the row itself, apart from its messages, holds the phrase."""
+    texts = (row.task_title, row.note, *((row.error.type, row.error.message) if row.error else ()))
+    return phrase == row.name or any(text and phrase.lower() in text.lower() for text in texts)
