@@ -26,6 +26,10 @@ class Caller:
     def is_waiting(self) -> bool:
         return bool(self._waits)
 
+    def live_text(self) -> str:
+        """The reply that is streaming now, if one is."""
+        return "".join(self.streams[-1]) if self.streams else ""
+
     async def flush(self) -> None:
         """Wait for the store, off the clock: a locked database must not time a rollout out."""
         with self.clock.held():

@@ -29,7 +29,7 @@ class Gate:
         self.in_flight = 0
         self.on_change: Callable[[], None] = lambda: None
         self.budget_usd = budget_usd
-        self._spent_pico = spent_pico
+        self.spent_pico = spent_pico
         self._open = asyncio.Event()
         self._open.set()
 
@@ -45,7 +45,7 @@ class Gate:
             self._update()
 
     def charge(self, usd: float) -> None:
-        self._spent_pico += round(usd * PICO)
+        self.spent_pico += round(usd * PICO)
 
     async def admit(self, caller: Caller) -> None:
         if not self._is_open():
@@ -54,8 +54,8 @@ class Gate:
                     await self._open.wait()
 
     def _is_open(self) -> bool:
-        if self.budget_usd is not None and self._spent_pico >= round(self.budget_usd * PICO):
-            spent = money(self._spent_pico / PICO)
+        if self.budget_usd is not None and self.spent_pico >= round(self.budget_usd * PICO):
+            spent = money(self.spent_pico / PICO)
             self.halt(
                 "budget", f"{spent} is spent, and max_cost_usd is {self.budget_usd:g}. Raise it to go on."
             )

@@ -13,6 +13,7 @@ from vftui.engine.backlog import Backlog
 from vftui.engine.control_server import control_server
 from vftui.engine.disk import DiskWatch
 from vftui.engine.engine import Engine
+from vftui.engine.executor import Executor, executor_for
 from vftui.engine.file_limit import raise_file_limit
 from vftui.engine.notices import capture_log
 from vftui.engine.plan import Plan
@@ -23,7 +24,6 @@ from vftui.runtimes.work_folders import remove_folder, run_work_folder
 from vftui.store import catalog
 from vftui.store.reader import RunReader
 from vftui.store.writer import Writer
-from vftui.tasks.equipment import start_shared
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Assembly:
         """All that can still be refused, so it comes before anything is written."""
         self._plan = plan
         raise_file_limit(plan.config.max_concurrent)
+        self._executor = executor_for(plan) if with_agent else Executor(plan)
         if with_agent:
-            await plan.harness.prepare(self._listener.progress)
-            await start_shared(plan.pairing.shared_tools, self.stack)
+            await self._executor.open(self.stack, self._listener.progress)
         self._gate = Gate(plan.config.max_cost_usd, spent_pico)
         self._connections = Connections(plan.config, self._gate, self._listener.progress)
         self.stack.push_async_callback(self._connections.close)
@@ -60,7 +60,7 @@ class Assembly:
         reader: RunReader,
         positions: Sequence[int] | Mapping[int, int],
         replay: ReplayMode = "lenient",
-        attempt_for: Callable[[Job, Workshop], Attempt] = Attempt,
+        rescoring: Callable[[Job, Workshop], Attempt] | None = None,
     ) -> Engine:
         plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
         self.run_log.write_to(folder.log)
@@ -73,14 +73,19 @@ class Assembly:
             plan=plan,
             run_uid=uid,
             owner=self.owner,
+            earlier_owners=tuple(
+                row[0] for row in reader.query("SELECT owner FROM engines WHERE owner != ?", self.owner)
+            ),
             sink=writer,
             gate=self._gate,
             disk=DiskWatch(folder.path, plan.config.min_free_disk_mb, self._gate),
             connections=self._connections,
             pool=pool,
         )
+        self._executor.begin(shop, stack)
+        attempt_for = rescoring or self._executor.attempt
         scheduler = Scheduler(shop, writer, Backlog(reader, plan.shelf, positions, replay), attempt_for)
         engine = Engine(shop, writer, reader, scheduler, self.run_log)
-        engine.calls_the_agent = attempt_for is Attempt
+        engine.calls_the_agent = rescoring is None
         await stack.enter_async_context(control_server(engine))
         return engine

@@ -16,6 +16,7 @@ from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.running import run_harness
+from vftui.engine.steps import run_steps
 from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Placement, Runtime
@@ -25,7 +26,7 @@ from vftui.tasks.invoke import inject
 from vftui.tasks.judges.docket import Docket, judging
 from vftui.tasks.scoring import score_trace
 from vftui.tasks.servers import Rollout
-from vftui.tasks.task import has_group_rewards
+from vftui.tasks.task import Step, has_group_rewards
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,8 @@ class Attempt:
         """Set by the user's cancel. Any other cancellation is a stop of the run, and leaves it unfinished."""
         self.superseded = False
         """Set when the user has asked for a new attempt in this one's place."""
+        self.lost = False
+        """Set when the machine that ran it went away, which is no fault of the rollout's."""
         self.in_group = has_group_rewards(job.task)
         self.awaits_group = False
         self._shop = shop
@@ -100,9 +103,14 @@ class Attempt:
                 await harness.setup(runtime)
             shared, disabled = self._shop.plan.pairing.shared_tools, harness.config.disabled_tools or ()
             equipment = await equip(task, Rollout(trace, runtime), shared, disabled, resources)
+
+        async def run_step(step: Step) -> None:
+            await run_harness(
+                self._shop, task, self.caller, runtime, equipment, limits.rollout or step.timeout
+            )
+
         async with self._phase(Phase.RUNNING, None, HarnessError):
-            limit = limits.rollout or own.harness
-            await run_harness(self._shop, task, self.caller, runtime, equipment, limit)
+            await run_steps(task, trace, runtime, run_step)
         async with self._phase(Phase.FINALIZE, limits.finalize or own.finalize, TaskError):
             with blame(TaskError, "finalize"):
                 await inject(task.finalize, available)

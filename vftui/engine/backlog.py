@@ -66,6 +66,7 @@ class Backlog:
         return Job(
             rollout_id=row.id,
             task_id=row.task_id,
+            position=self._positions[row.task_id],
             name=f"{row.ref}-{row.number}",
             attempt=row.attempt,
             task=self._latest[1],

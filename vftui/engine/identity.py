@@ -19,8 +19,9 @@ from vftui.tasks.decorators import marks
 
 _SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", "client.type")
 # The tasks themselves are compared by content, so where they come from does not matter.
-_TASK_SOURCES = ("taskset.id", "taskset.path")
+_TASK_SOURCES = ("taskset.id", "taskset.path", "taskset.registry_path", "taskset.registry_url")
 _JUDGES = "taskset.task.judges."
+_GRADING = ("taskset.reward_key", "taskset.verifier_timeout_multiplier")
 _SCORING = ("reward", "metric", "group_reward")
 
 
@@ -61,7 +62,7 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
     changes = []
     for name, was, now in _differences(old["settings"], new["settings"]):
         effect = Effect.RESAMPLE
-        if name.startswith(_JUDGES) or name in (*LIMITS, "timeout.rollout"):
+        if name.startswith(_JUDGES) or name in (*LIMITS, "timeout.rollout", *_GRADING):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure

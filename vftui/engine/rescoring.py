@@ -107,7 +107,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         copy = partial(_copy_traces, old, sources, config.num_rollouts)
         writer, reader = await create_run(assembly, plan, identity | {RESCORED_FROM: run.id}, copy)
         yield await assembly.engine(
-            writer, reader, range(len(plan.shelf)), attempt_for=partial(Rescoring, reader)
+            writer, reader, range(len(plan.shelf)), rescoring=partial(Rescoring, reader)
         )
 
 

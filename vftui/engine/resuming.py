@@ -13,7 +13,6 @@ from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
-from vftui.engine.attempt import Attempt
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.identity import Effect, changes_between, identity_of
 from vftui.engine.leftovers import remove_leftovers
@@ -80,5 +79,5 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
         writer = await stack.enter_async_context(open_writer(folder.database))
         await writer.transact(*steps, engine_row(assembly.owner))
         reader = stack.enter_context(RunReader(folder))
-        attempt_for = partial(Rescoring, reader) if rescoring else Attempt
+        attempt_for = partial(Rescoring, reader) if rescoring else None
         yield await assembly.engine(writer, reader, match.positions, spec.replay, attempt_for)

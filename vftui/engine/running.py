@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from vftui.clients.caller import Caller
 from vftui.clients.clock import OutOfTime
+from vftui.core.calls import ModelCall
 from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, blame
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure, FailureKind
@@ -31,7 +32,7 @@ async def run_harness(
 ) -> None:
     config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
     slot = Slot(task, caller, await shop.connections.client(shop.plan.endpoint), config)
-    failure = None
+    failure, earlier_calls = None, len(trace.calls)
     async with AsyncExitStack() as cleanup:
         cleanup.push_async_callback(slot.close)
         model = shop.plan.endpoint.model
@@ -58,7 +59,7 @@ async def run_harness(
                 await slot.drain()
         except OutOfTime:
             trace.stop("harness_timeout")
-    _settle(trace, slot, failure)
+    _settle(trace, trace.calls[earlier_calls:], slot, failure)
 
 
 async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:
@@ -98,8 +99,8 @@ async def _until_it_ends(launched: asyncio.Task[RolloutError | None], slot: Slot
                 await asyncio.wait([launched], timeout=10)
 
 
-def _settle(trace: Trace[Any, Any], slot: Slot, failure: RolloutError | None) -> None:
-    """Raise the rollout's error, or record why it stopped, so that it goes on to be scored."""
+def _settle(trace: Trace[Any, Any], calls: list[ModelCall], slot: Slot, failure: RolloutError | None) -> None:
+    """Raise the rollout's error, or record why it stopped, so that it goes on to be scored. `calls` are this step's."""
     refusal = slot.refusal
     if slot.fault:
         raise slot.fault
@@ -110,11 +111,11 @@ def _settle(trace: Trace[Any, Any], slot: Slot, failure: RolloutError | None) ->
     if isinstance(refusal, Failure) and refusal.kind is FailureKind.OVERFLOW:
         trace.stop("context_length")
     # An agent may do without one refused call, but not without all of them.
-    elif refusal and (failure or not trace.num_turns or trace.calls[-1].error):
-        if isinstance(refusal, Failure) and trace.calls and trace.calls[-1].error:
+    elif refusal and (failure or all(made.node is None for made in calls) or calls[-1].error):
+        if isinstance(refusal, Failure) and calls and calls[-1].error:
             raise ProviderError(str(refusal), refusal.status)
         raise HarnessError(f"the proxy refused the harness's request: {refusal}")
-    elif trace.last_finish_reason == "length":
+    elif calls and trace.last_finish_reason == "length":
         trace.stop("max_tokens")
     elif failure:
         raise failure

@@ -107,9 +107,9 @@ class Scheduler:
         await attempt.run()
         if attempt.superseded or (self._shop.gate.stop and not attempt.awaits_group):
             return
-        if self._earns_a_retry(attempt):
+        if attempt.lost or self._earns_a_retry(attempt):
             rollout_id = attempt.job.rollout_id
-            self._retries[rollout_id] += 1
+            self._retries[rollout_id] += not attempt.lost
             with self.held():
                 await self._writer.transact(*statements.requeue([rollout_id]))
                 self.backlog.put_first([rollout_id])

@@ -33,7 +33,8 @@ def entry_of(task: AnyTask) -> TaskEntry:
     unset = {
         name for name, field in TaskData.model_fields.items() if getattr(task.data, name) == field.default
     }
-    content = {name: value for name, value in from_json(data).items() if name != "idx" and name not in unset}
+    left_out = unset.union(task.data._NOT_IN_KEY)
+    content = {name: value for name, value in from_json(data).items() if name not in left_out}
     for name in content.keys() & {"timeout", "resources"}:
         if isinstance(content[name], dict):
             content[name] = {key: value for key, value in content[name].items() if value is not None}

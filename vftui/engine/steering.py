@@ -97,8 +97,7 @@ class Steering:
         callers = (
             attempt.caller for attempt in self._scheduler.active if attempt.job.rollout_id == rollout_id
         )
-        streams: list[list[str]] = next((caller.streams for caller in callers if caller.streams), [[]])
-        return redact("".join(streams[-1]))[-_LIVE_TEXT_CHARS:]
+        return redact("".join(caller.live_text() for caller in callers))[-_LIVE_TEXT_CHARS:]
 
     async def _supersede(self, attempts: list[Attempt]) -> None:
         for attempt in attempts:

@@ -41,7 +41,8 @@ async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
 
 
 def _finding(trial: Trial) -> Finding:
-    data, result = trial.task.data, trial.outcome or "error"
+    data = trial.task.data
+    result: Result = trial.outcome or "error"
     logs = [f"{entry.source}: {entry.text}" for entry in trial.trace.logs if result in ("invalid", "error")]
     return Finding(
         data.idx, data.name, result, trial.failed_stage, trial.failure, sum(trial.seconds.values()), logs

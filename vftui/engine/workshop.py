@@ -17,6 +17,7 @@ class Workshop:
     plan: Plan
     run_uid: str
     owner: str
+    earlier_owners: tuple[str, ...] = ()
     sink: Sink
     gate: Gate
     disk: DiskWatch
@@ -30,6 +31,8 @@ class Job:
 
     rollout_id: int
     task_id: int
+    position: int
+    """The task's place on the shelf."""
     name: str
     attempt: int
     task: AnyTask

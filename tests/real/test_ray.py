@@ -1,0 +1,187 @@
+import asyncio
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.endpoint import Reply, ToolUse
+from tests.real.processes import background, still_running
+from tests.support import KEY, wait_for
+from vftui.control.client import Controller
+from vftui.store.folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("offline")
+
+TASKS = """
+    import json, os, time
+    from pathlib import Path
+    import vftui as vf
+    from sums import add
+
+    class Adder(vf.Toolset):
+        @vf.tool
+        def add(self, a: int, b: int) -> str:
+            '''Add two numbers.'''
+            return f"{add(a, b)} at {time.time()}"
+
+    class T(vf.Task):
+        tools = (Adder,)
+
+        async def setup(self, trace):
+            trace.stamp(process=os.getpid(), file=__file__)
+            if self.data.idx == 0:
+                raise OSError("this one always fails")
+
+        @vf.reward
+        async def correct(self, task, trace):
+            return trace.last_reply == str(task.idx + 2)
+
+        @vf.group_reward
+        async def order(self, traces):
+            return range(len(traces))
+
+    class Set(vf.Taskset[T]):
+        def load(self):
+            for idx in json.loads(Path(__file__).with_name("numbers.json").read_text()):
+                yield T(vf.TaskData(idx=idx, prompt=str(idx)), self.config.task)
+"""
+
+
+def answer(call):
+    if call.model == "judge":
+        return "yes"
+    so_far = int(call.last.split()[0])
+    if call.turn < 2:
+        return Reply(tool_calls=[ToolUse("adder_add", {"a": so_far, "b": 1})])
+    return str(so_far + (so_far % 3 == 0))
+
+
+@pytest.fixture
+def configured(project, endpoint):
+    endpoint.script = answer
+    project.write("sums.py", "def add(a, b): return a + b")
+    project.write("numbers.json", str(list(range(9))))
+    judges = [{"id": "reference", "model": "judge", "answer_field": "prompt"}]
+    project.config(endpoint, TASKS, num_rollouts=2, max_concurrent=6, taskset={"task": {"judges": judges}})
+
+
+@pytest.fixture
+def cluster(project):
+    """The four settings that keep Ray from calling out, though the namespace would stop it anyway."""
+    scratch = tempfile.mkdtemp(prefix="ray", dir="/tmp")  # Short: Ray's socket paths are near the limit.
+    (project.home / "ray_bootstrap_config.yaml").write_text("{}")
+    project.env |= {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_TMPDIR": scratch,
+    }
+    env = {name: value for name, value in project.env.items() if name != "TEST_KEY"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with background(
+        sys.executable, "-P", Path(__file__).with_name("ray_cluster.py"), env=env, **pipes
+    ) as process:
+        address = next(line.split()[1] for line in process.stdout if line.startswith("address "))
+        process.flags, process.logs = ["--executor.type", "ray", "--executor.address", address], Path(scratch)
+        yield process
+        process.stdin.close()
+        process.wait(120)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def results(project, out):
+    kept = ("rewards", "last_reply", "num_turns", "num_branches", "stop_condition", "phase")
+    return [[rollout[name] for name in kept] for rollout in project.rollouts(out)]
+
+
+def test_two_nodes_give_the_local_results_also_when_one_is_killed(project, endpoint, configured, cluster):
+    local = project.run(out="local").json
+    assert (local["rollouts"]["scored"], local["rollouts"]["errored"]) == (16, 2)
+    spread = project.run(*cluster.flags, out="spread").json
+    for name in ("rollouts", "reward", "rewards", "usage"):
+        assert spread[name] == local[name]
+    assert results(project, "spread") == results(project, "local")
+    infos = [rollout["info"] for rollout in project.rollouts("spread")]
+    assert len({info["process"] for info in infos}) == 2
+    assert all("vftui-files-" in info["file"] for info in infos)
+
+    release, earlier = threading.Event(), len(endpoint.calls)
+
+    async def stall_in_mid_rollout(call):
+        while call.turn == 1 and not release.is_set():
+            await asyncio.sleep(0.05)
+        return answer(call)
+
+    endpoint.script = stall_in_mid_rollout
+    running = project.start("run", "config.toml", "--json", "-o", "out", *cluster.flags)
+    wait_for(
+        lambda: [call.turn for call in endpoint.calls[earlier:]].count(1) == 6, "six rollouts in mid-turn"
+    )
+    print(file=cluster.stdin, flush=True)
+    assert cluster.stdout.readline() == "killed\n"
+    wait_for(lambda: project.sql("SELECT 1 FROM rollouts WHERE attempt > 1"), "rollouts to move")
+    release.set()
+    survived = project.finish(running).json
+    assert results(project, "out") == results(project, "local")
+    moved = [rollout for rollout in project.rollouts() if rollout["attempt"] > 1]
+    assert 0 < len(moved) < 6
+    assert all(
+        [call["replayed"] for call in rollout["calls"]] == [True, False, False, False] for rollout in moved
+    )
+    turns = Counter(call.turn for call in endpoint.calls[earlier:] if call.model != "judge")
+    assert turns == {0: 16, 1: 16 + len(moved), 2: 16}
+    assert survived["usage"]["agent"]["unmetered_calls"] == len(moved)
+    assert survived["usage"]["agent"]["cost_usd"] == local["usage"]["agent"]["cost_usd"]
+
+    files = [
+        path
+        for folder in (cluster.logs, project.path / "out")
+        for path in folder.rglob("*")
+        if path.is_file()
+    ]
+    assert len(files) > 10
+    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+
+
+def test_control_budget_and_resume_work_on_a_local_ray(project, endpoint, configured):
+    first = threading.Event()
+
+    def script(call):
+        if call.prompt == "1" and not first.is_set():
+            first.set()
+            return Reply(text="word " * 2000, chunk_delay=1)
+        return answer(call)
+
+    endpoint.script = script
+    flags = ["--executor.type", "ray", "--max-cost-usd", "0.004", "-c", "1"]
+    running = project.start("run", "config.toml", "--json", "-o", "out", *flags)
+    wait_for(first.is_set, "the first call", timeout=180)
+    family = psutil.Process(running.pid).children(recursive=True)
+    raylets = [process for process in family if process.name() == "raylet"]
+    assert [KEY in str(process.environ()) for process in raylets] == [False]
+    with Controller(RunFolder(project.path / "out")) as controller:
+        wait_for(lambda: controller.live_text(3).startswith("wo"), "the reply to stream")
+        controller.send("retry", "1-0")
+    stopped = project.finish(running)
+    assert (stopped.code, stopped.json["stop_reason"], stopped.json["rollouts"]["resampled"]) == (
+        3,
+        "budget",
+        1,
+    )
+    assert len(endpoint.completed) == 20
+    wait_for(lambda: not still_running(family), "Ray's processes to end", timeout=30)
+
+    finished = project.vftui("resume", "out", "--json", "--max-cost-usd", "1", "-c", "6", timeout=300).json
+    assert (finished["rollouts"]["scored"], len(endpoint.completed)) == (16, 64)
+
+
+def test_an_address_with_no_cluster_is_refused_quickly(project, endpoint):
+    project.config(endpoint, executor={"type": "ray", "address": "127.0.0.1:9"})
+    result = project.run()
+    assert (result.code, "no Ray cluster answers at 127.0.0.1:9" in result.stderr) == (2, True)

@@ -1,0 +1,38 @@
+"""Where attempts run. Scheduling, the budget, control and the store stay in the engine, whatever the answer."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from vftui.engine.attempt import Attempt
+from vftui.engine.plan import Plan
+from vftui.engine.workshop import Job, Workshop
+from vftui.plugins.modules import import_object
+from vftui.tasks.equipment import start_shared
+
+_EXECUTORS = {
+    "local": "vftui.engine.executor:Executor",
+    "ray": "vftui.engine.remote.fleet:RayExecutor",
+}
+
+
+class Executor:
+    """Runs attempts in this process."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
+        """Before the run has a folder. Raise InputError to refuse it."""
+        await self.plan.harness.prepare(report)
+        await start_shared(self.plan.pairing.shared_tools, stack)
+
+    def begin(self, shop: Workshop, stack: AsyncExitStack) -> None:
+        """Once there is a store to write to. What goes on `stack` is closed before that is."""
+
+    def attempt(self, job: Job, shop: Workshop) -> Attempt:
+        return Attempt(job, shop)
+
+
+def executor_for(plan: Plan) -> Executor:
+    executor: Executor = import_object(_EXECUTORS[plan.config.executor.type])(plan)
+    return executor

@@ -1,0 +1,81 @@
+"""What the engine and a worker tell each other."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from vftui.clients.gate import Stop
+from vftui.clients.replay import Record
+from vftui.core.errors import Error
+from vftui.core.text import Json
+from vftui.core.timing import Phase
+from vftui.core.trace import Trace
+from vftui.store.writer import Row
+
+Key = tuple[int, int]
+"""A rollout's id and the number of the attempt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """All that a worker needs to load the run's tasks for itself."""
+
+    version: str
+    config: Json
+    files: bytes
+    """A zip of the files that the config names, each under its absolute path."""
+    shipped: list[str]
+    cwd: str
+    variables: dict[str, str] = field(repr=False)
+    """Keys among them. They travel in the call, and are never part of Ray's settings or logs."""
+
+    def without_variables(self) -> "Briefing":
+        return replace(self, variables={})
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    key: Key
+    task_id: int
+    name: str
+    position: int
+    data_hash: bytes
+    record: Record
+    run_uid: str
+    owner: str
+    earlier_owners: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Orders:
+    starts: list[Start] = field(default_factory=list)
+    cancels: dict[Key, bool] = field(default_factory=dict)
+    """True where the user cancelled the rollout; else it is left unfinished."""
+    watched: set[Key] = field(default_factory=set)
+    committed: int = 0
+    """The latest ticket whose writes are in the store."""
+    paused: bool = False
+    stop: Stop | None = None
+    spent_elsewhere_pico: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    key: Key
+    error: Error | None
+    trace: Trace[Any, Any] | None
+    """Only of one that waits for its group, which the engine scores."""
+
+
+@dataclass(slots=True)
+class Report:
+    writes: dict[tuple[str, Hashable], Row] = field(default_factory=dict)
+    ticket: int = 0
+    states: dict[Key, tuple[Phase, bool]] = field(default_factory=dict)
+    """The phase of each attempt that changed, and whether it is waiting."""
+    live_text: dict[Key, str] = field(default_factory=dict)
+    endings: list[Ending] = field(default_factory=list)
+    logs: list[tuple[str, int, str]] = field(default_factory=list)
+    in_flight: int = 0
+    spent_pico: int = 0
+    stop: Stop | None = None
