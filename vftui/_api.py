@@ -48,7 +48,7 @@ from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_ans
 from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
 from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
 from vftui.tasks.servers import Toolset, User
-from vftui.tasks.task import Task
+from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 
 __all__ = [
@@ -87,6 +87,7 @@ __all__ = [
     "SandboxError",
     "SharedToolsetConfig",
     "State",
+    "Step",
     "SystemMessage",
     "Task",
     "TaskConfig",

@@ -61,9 +61,10 @@ _CORE_MODULES = (
     "runtimes.base runtimes.docker runtimes.subprocess scoring state task taskset trace types utils.image"
 )
 
-# A module with names of its own, which its parent offers too. One line each, such as:
-#     "tasksets.harbor": ("vftui.tasksets.harbor", "HarborConfig HarborTask HarborTaskset"),
-_OWN_MODULES: dict[str, tuple[str, str]] = {}
+# A module with names of its own, which its parent offers too.
+_OWN_MODULES: dict[str, tuple[str, str]] = {
+    "tasksets.harbor.taskset": ("vftui.tasksets.harbor", "HarborConfig HarborData HarborTask HarborTaskset"),
+}
 
 _INSTEAD = {
     "Environment EnvConfig EnvServerConfig Episode Rollout rollout episode": (

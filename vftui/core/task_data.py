@@ -1,5 +1,7 @@
 """What a task is, apart from its code."""
 
+from typing import ClassVar
+
 from pydantic import ConfigDict
 
 from vftui.core.messages import Messages, text_of
@@ -28,6 +30,7 @@ class TaskData(StrictBaseModel):
     """One task's data. Subclass it to add fields, such as the answer."""
 
     model_config = ConfigDict(frozen=True)
+    _NOT_IN_KEY: ClassVar[tuple[str, ...]] = ("idx",)
 
     idx: int
     prompt: str | Messages | None

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from vftui.clients.caller import Caller
+from vftui.clients.clock import ActiveClock
 from vftui.clients.metered import Answer, ModelClient, replayed
 from vftui.clients.replay import Recorded
 from vftui.config.run import RunConfig
@@ -67,13 +68,22 @@ class Slot:
         self._stops = handlers(task, "stop")
         self._ids = UniqueIds()
         self._origins: dict[int | None, str] = {}
-        self._turns_begun = 0
+        self._turns_begun = self._trace.num_turns  # Those of earlier steps count too.
         self._replayed_seconds: float | None = 0.0
         """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
         """The main agent's last request over the socket."""
+
+    @property
+    def dialect(self) -> str:
+        """What the endpoint speaks."""
+        return self._client.dialect.name
+
+    @property
+    def clock(self) -> ActiveClock:
+        return self._caller.clock
 
     async def chat(self, request: Request, label: str | None = None) -> Response:
         """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""

@@ -27,6 +27,8 @@ TASKSET = Kind(
     {
         "arithmetic": "vftui.tasksets.arithmetic:ArithmeticTaskset",
         "dataset": "vftui.tasksets.dataset.taskset:DatasetTaskset",
+        "harbor": "vftui.tasksets.harbor.taskset:HarborTaskset",
+        "terminal_bench_2": "vftui.tasksets.harbor.taskset:TerminalBench2Taskset",
     },
 )
 HARNESS = Kind(
@@ -37,6 +39,10 @@ HARNESS = Kind(
         "null": "vftui.harnesses.null:NullHarness",
         "bash": "vftui.harnesses.bash.harness:BashHarness",
         "command": "vftui.harnesses.command:CommandHarness",
+        "codex": "vftui.harnesses.agents.codex:CodexHarness",
+        "claude_code": "vftui.harnesses.agents.claude_code:ClaudeCodeHarness",
+        "terminus_2": "vftui.harnesses.agents.terminus_2:Terminus2Harness",
+        "mini_swe_agent": "vftui.harnesses.agents.mini_swe_agent:MiniSWEAgentHarness",
     },
 )
 JUDGE = Kind(

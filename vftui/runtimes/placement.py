@@ -17,6 +17,8 @@ class RuntimeNeeds:
     keep_entrypoint: bool = False
     """Run the image's ENTRYPOINT, which must end by running its arguments."""
     workdir: str | None = None
+    fallback_workdir: str = "/app"
+    """Used when neither the task nor the image names one."""
     user: str | None = None
     """Who runs the commands that name no user, the agent's among them."""
     env: Mapping[str, str] = field(default_factory=dict)

@@ -1,11 +1,14 @@
 """One thing to attempt, and how an attempt is scored."""
 
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TaskConfig
+from vftui.core.messages import Messages
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Runtime
@@ -16,6 +19,15 @@ from vftui.tasks.scoring import score_together, score_trace
 from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One run of the harness, as a new conversation."""
+
+    prompt: str | Messages | None
+    timeout: float | None = None
+    """Seconds. The run's `timeout.rollout` wins, for each step."""
 
 
 class Task(Generic[DataT, StateT, ConfigT]):
@@ -37,6 +49,10 @@ class Task(Generic[DataT, StateT, ConfigT]):
 
     async def setup(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Prepare the runtime before the harness starts. Either parameter may be left out."""
+
+    async def iter_steps(self, trace: Trace[DataT, StateT], runtime: Runtime) -> AsyncGenerator[Step, None]:
+        """The harness runs once at each `yield`, in the same runtime. The code between may grade or prepare."""
+        yield Step(self.data.prompt, self.data.timeout.harness)
 
     async def finalize(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Collect results after the harness ends and before scoring. Either parameter may be left out."""

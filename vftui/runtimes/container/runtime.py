@@ -83,7 +83,9 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         image = await obtain_image(
             self._engine, config.image or needs.image or needs.build or DEFAULT_IMAGE, self.placement
         )
-        self.workdir = posixpath.join("/", config.workdir or needs.workdir or image.workdir or "app")
+        self.workdir = posixpath.join(
+            "/", config.workdir or needs.workdir or image.workdir or needs.fallback_workdir
+        )
         shell = [image.id, "sh"] if needs.keep_entrypoint else ["--entrypoint", "sh", image.id]
         words = [
             *self._run_words(self.container),

@@ -13,12 +13,12 @@ MAX_DOWNLOAD_BYTES = 8 << 30
 log = logging.getLogger(__name__)
 
 
-def cached_copy(url: str, refresh: bool) -> Path:
+def cached_copy(url: str, refresh: bool, key: str = "taskset.path") -> Path:
     copy = cache_folder() / "datasets" / digest(url.encode()).hex()
     if refresh or not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=copy.parent) as folder:
-            _download(url, Path(folder) / "partial")
+            _download(url, Path(folder) / "partial", key)
             (Path(folder) / "partial").replace(copy)
     return copy
 
@@ -28,7 +28,7 @@ def without_query(url: str) -> str:
     return url.partition("?")[0]
 
 
-def _download(url: str, target: Path) -> None:
+def _download(url: str, target: Path, key: str) -> None:
     import httpx
 
     name = without_query(url)
@@ -36,7 +36,7 @@ def _download(url: str, target: Path) -> None:
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=30) as reply, target.open("wb") as file:
             if reply.status_code != httpx.codes.OK:
-                raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check taskset.path.")
+                raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check {key}.")
             for chunk in reply.iter_bytes():
                 if file.tell() == 0 and chunk.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
                     raise InputError(f"{name} is a web page. Use the address of the raw file.")

@@ -1,0 +1,101 @@
+"""Carries what a task declares as its results from the agent's container to a separate verifier's."""
+
+import io
+import posixpath
+import secrets
+import tarfile
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import dropwhile
+from pathlib import PurePosixPath
+
+from vftui.core.errors import TaskError
+from vftui.core.threads import in_thread
+from vftui.tasksets.harbor.manifest import Artifact
+from vftui.tasksets.harbor.shell import Shell
+
+MAX_BYTES = 512 << 20
+
+# One that the agent never made is not a failure: the verifier says what it is worth. Nor is a file that is
+# still being written, for which tar exits with 1.
+_PACK = """
+archive=$1; shift
+for path; do shift; [ -e "$path" ] && set -- "$@" "$path"; done
+mkdir -p /logs/artifacts; tar -cf "$archive" "$@" ./logs/artifacts; [ $? -le 1 ]
+"""
+
+
+async def collect(shell: Shell, artifacts: Sequence[Artifact]) -> bytes:
+    """A tar archive to unpack at the root."""
+    workdir = (await shell.chore("find the working folder", "pwd", cwd=None)).strip()
+    wanted = {PurePosixPath(workdir, entry.source).relative_to("/"): entry.exclude for entry in artifacts}
+    archive = f"/.vftui-{secrets.token_hex(6)}.tar"
+    await shell.chore("collect the artifacts", _PACK, archive, *(f"./{path}" for path in wanted))
+    packed = await shell.runtime.read(archive)
+    await shell.chore("collect the artifacts", 'rm -f "$1"', archive)
+    kept, dropped = await in_thread(
+        partial(only_declared, packed, {PurePosixPath("logs/artifacts"): [], **wanted})
+    )
+    shell.log("artifacts", "\n".join(f"left out /{name}" for name in dropped[:100]))
+    return kept
+
+
+def only_declared(packed: bytes, wanted: Mapping[PurePosixPath, Sequence[str]]) -> tuple[bytes, list[str]]:
+    """The agent may have replaced `tar`, so nothing in its archive is trusted. Also gives what was unsafe."""
+    clean, size = io.BytesIO(), 0
+    dropped: list[str] = []
+    with (
+        tarfile.open(fileobj=io.BytesIO(packed), mode="r:") as source,
+        tarfile.open(fileobj=clean, mode="w") as target,
+    ):
+        members = {PurePosixPath(member.name): member for member in source}
+        links = {path for path, member in members.items() if member.issym()}
+        for path, member in members.items():
+            tops = [top for top in wanted if path.is_relative_to(top) and ".." not in path.parts]
+            if tops and all(_excluded(path.relative_to(top), wanted[top]) for top in tops):
+                continue
+            plain = member.isdir() or member.isfile() or member.islnk()
+            safe = plain or (
+                member.issym() and any(_points_inside(path, member.linkname, top) for top in tops)
+            )
+            if not tops or not safe or links.intersection(path.parents):
+                dropped.append(str(path))
+                continue
+            copy, content = tarfile.TarInfo(str(path)), None
+            copy.mode, copy.mtime, copy.uid, copy.gid = (
+                member.mode & 0o777,
+                member.mtime,
+                member.uid,
+                member.gid,
+            )
+            if member.isdir() or member.issym():
+                copy.type, copy.linkname = member.type, member.linkname
+            elif content := source.extractfile(member):
+                copy.size = content.seek(0, io.SEEK_END)
+                content.seek(0)
+            if (size := size + copy.size) > MAX_BYTES:
+                raise TaskError(f"the artifacts are over {MAX_BYTES >> 20} MB")
+            target.addfile(copy, content)
+    return clean.getvalue(), dropped
+
+
+def _excluded(path: PurePosixPath, patterns: Sequence[str]) -> bool:
+    """As `tar --exclude` has it: a pattern may match any run of the path's parts."""
+    parts = path.parts
+    runs = (
+        ["/".join(parts[start:end]) for end in range(1, len(parts) + 1) for start in range(end)]
+        if patterns
+        else []
+    )
+    return any(
+        fnmatchcase(run, pattern.removeprefix("./").rstrip("/")) for pattern in patterns for run in runs
+    )
+
+
+def _points_inside(link: PurePosixPath, target: str, top: PurePosixPath) -> bool:
+    """Else an answer could be a link to the verifier's own copy of the right one."""
+    # After a name, which may itself be a link, `..` could lead anywhere.
+    if ".." in dropwhile(lambda part: part == "..", PurePosixPath(target).parts):
+        return False
+    return link != top and PurePosixPath(posixpath.normpath(link.parent / target)).is_relative_to(top)

@@ -1,0 +1,66 @@
+"""The keys of `[taskset]` for Harbor tasks."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from vftui.config.base import Location, Number, folder_for
+from vftui.config.plugin_configs import TasksetConfig
+from vftui.core.models import StrictBaseModel
+
+Factor = Annotated[Number, Field(gt=0)]
+
+
+class Options(StrictBaseModel):
+    """How tasks are run, wherever they come from."""
+
+    ignore_timeouts: bool = False
+    timeout_multiplier: Factor = 1.0
+    agent_timeout_multiplier: Factor | None = None
+    verifier_timeout_multiplier: Factor | None = None
+    build_timeout_multiplier: Factor | None = None
+    resource_multiplier: Factor = 1.0
+    force_build: bool = False
+    ignore_dockerfile: bool = False
+    require_image: bool = False
+    allow_env: list[str] = Field(default_factory=list)
+    """The host's variables that a task may ask for."""
+    reward_key: str = "reward"
+
+    def limit(self, seconds: float | None, own_multiplier: float | None) -> float | None:
+        if self.ignore_timeouts or not seconds:
+            return None
+        return seconds * (own_multiplier or self.timeout_multiplier)
+
+
+class HarborConfig(Options, TasksetConfig):
+    path: Location | None = None
+    """A task's folder, a folder of them, or a git URL. It wins over `dataset`."""
+    dataset: str | None = None
+    repo: str | None = None
+    registry_path: str | None = None
+    registry_url: str | None = None
+    tasks: list[str] | None = None
+    refresh: bool = False
+
+    @field_validator("registry_path", mode="before")
+    @classmethod
+    def _locate_registry(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str | Path):
+            return value
+        if info.data.get("repo") or "://" in str(value):  # With `repo`, it is a path in that repository.
+            return str(value)
+        return str((folder_for(value, info) / Path(value).expanduser()).resolve())
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        for one, other in (
+            ("path", "repo"),
+            ("registry_url", "registry_path"),
+            ("registry_url", "repo"),
+            ("force_build", "ignore_dockerfile"),
+        ):
+            if getattr(self, one) and getattr(self, other):
+                raise ValueError(f"{one} and {other} are both set. Keep one")
+        return self

@@ -1,0 +1,76 @@
+"""What a run stores about a Harbor task."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
+from vftui.tasksets.harbor.config import Options
+from vftui.tasksets.harbor.files import digest_of
+from vftui.tasksets.harbor.folder import Machine, TaskFolder
+from vftui.tasksets.harbor.manifest import Author, Environment
+
+
+class HarborData(TaskData):
+    # Without a [task] table, the name is only the folder's, and a move may change it.
+    _NOT_IN_KEY: ClassVar[tuple[str, ...]] = ("idx", "name")
+
+    digest: str = ""
+    """Of the task's files, so that its key follows their content."""
+    steps: list[str] = Field(default_factory=list)
+    keywords: list[str] = Field(default_factory=list)
+    authors: list[Author] = Field(default_factory=list)
+    difficulty: str | None = None
+    category: str | None = None
+    tags: list[str] = Field(default_factory=list)
+    verifier_env: dict[str, str] = Field(default_factory=dict)
+    """As written, with `${NAME}` not filled in."""
+    task_dir: str = Field("", exclude=True)
+    origin: str | None = Field(None, exclude=True)
+    """The repository and commit that it was downloaded from."""
+    options: Options = Field(default_factory=Options, exclude=True)
+
+
+def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: Options) -> HarborData:
+    about, notes, settings = task.manifest.task, task.manifest.metadata, task.machine.settings
+    texts = {key: str(value) for key, value in notes.items()}
+    older_author = Author(name=texts.get("author_name"), email=texts.get("author_email"))
+    tags = notes.get("tags", [])
+    return HarborData(
+        idx=idx,
+        name=about.name or name,
+        description=about.description or None,
+        prompt=[task.instruction(stage) for stage in task.stages][0],  # noqa: RUF015 - each must be readable
+        image=image_of(task.machine, options),
+        workdir=settings.workdir,
+        timeout=TaskTimeout(
+            boot=options.limit(settings.build_timeout_sec, options.build_timeout_multiplier),
+            harness=options.limit(task.stages[0].agent_seconds, options.agent_timeout_multiplier),
+        ),
+        resources=resources_of(settings, options),
+        digest=digest_of(task.path),
+        steps=[stage.name for stage in task.stages if stage.name],
+        keywords=about.keywords,
+        authors=about.authors or ([older_author] if older_author.name else []),
+        difficulty=texts.get("difficulty"),
+        category=texts.get("category"),
+        tags=[str(tag) for tag in (tags if isinstance(tags, list) else [tags])],
+        verifier_env=task.manifest.verifier.env,
+        task_dir=str(task.path),
+        origin=origin,
+        options=options,
+    )
+
+
+def image_of(machine: Machine, options: Options) -> str | None:
+    return None if options.force_build and machine.has_dockerfile else machine.image
+
+
+def resources_of(settings: Environment, options: Options) -> TaskResources:
+    factor = options.resource_multiplier
+    return TaskResources(
+        cpu=settings.cpus * factor if settings.cpus else None,
+        memory=settings.memory_mb * factor / 1024 if settings.memory_mb else None,
+        disk=settings.storage_mb * factor / 1024 if settings.storage_mb else None,
+        gpu=str(settings.gpus) if settings.gpus else None,
+    )

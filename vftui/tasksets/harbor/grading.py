@@ -1,0 +1,82 @@
+"""Runs one step's verifier, in the agent's container or in one of its own."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from vftui.core.errors import SandboxError, TaskError
+from vftui.tasksets.harbor import artifacts
+from vftui.tasksets.harbor.containers import furnish, verifier_needs
+from vftui.tasksets.harbor.data import HarborData
+from vftui.tasksets.harbor.folder import Machine, Stage, TaskFolder
+from vftui.tasksets.harbor.rewards import Scores, read_scores
+from vftui.tasksets.harbor.shell import Shell
+from vftui.tasksets.harbor.variables import filled
+
+_CLEAR = """
+mkdir -p /logs/verifier && cd /logs/verifier && chmod 777 . && rm -rf reward.json reward.txt test-stdout.txt
+"""
+_OUTPUT = "/logs/verifier/test-stdout.txt"
+_SHOW_FILE = '[ ! -f "$1" ] || cat "$1"'
+_SHOW_REWARD = """
+for name in reward.json reward.txt; do
+  if [ -f "/logs/verifier/$name" ]; then echo $name; exec cat "/logs/verifier/$name"; fi
+done
+"""
+
+
+async def grade(shell: Shell, task: TaskFolder, stage: Stage, data: HarborData) -> Scores:
+    for hook in stage.collect:
+        result = await shell.run(hook.command, hook.user, hook.timeout_sec or None)
+        if result.exit_code or result.timed_out:
+            shell.log(stage.label("collect"), f"`{hook.command}`: {shell.summary(result)}")
+    if stage.verifier_machine:
+        return await _grade_apart(shell, task, stage, stage.verifier_machine, data)
+    return await _verify(shell, stage, data, has_tests=False)
+
+
+async def _grade_apart(
+    shell: Shell, task: TaskFolder, stage: Stage, machine: Machine, data: HarborData
+) -> Scores:
+    results = await artifacts.collect(shell, stage.artifacts)
+    needs, options = verifier_needs(task, stage, machine, data), data.options
+    limit = options.limit(machine.settings.build_timeout_sec, options.build_timeout_multiplier)
+    async with AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout(limit):
+                name = f"verifier{task.stages.index(stage)}"
+                runtime = await stack.enter_async_context(shell.runtime.sibling(name, needs))
+        except TimeoutError:
+            raise SandboxError(
+                f"the verifier's container did not start in {limit:g}s. Raise taskset.build_timeout_multiplier"
+            ) from None
+        apart = Shell(runtime, task.path, options)
+        await furnish(apart, machine, stage.verifier_user)
+        await apart.chore("hand the artifacts to the verifier", "tar -xf -", stdin=results)
+        return await _verify(apart, stage, data, machine.has_tests)
+
+
+async def _verify(shell: Shell, stage: Stage, data: HarborData, has_tests: bool) -> Scores:
+    options, verifier = data.options, stage.label("verifier")
+    await shell.chore("clear old reward files", _CLEAR)
+    if has_tests:
+        await shell.chore("find /tests/test.sh in the verifier's image", "chmod +x /tests/test.sh")
+    else:
+        await shell.upload(stage.tests, "/tests", "test.sh")
+    env = filled(data.verifier_env | stage.verifier_env, options.allow_env)
+    limit = options.limit(stage.verifier_seconds, options.verifier_timeout_multiplier)
+    result = await shell.run(f"/tests/test.sh > {_OUTPUT} 2>&1", stage.verifier_user, limit, env)
+    output = shell.masked(
+        await shell.chore("read the verifier's output", _SHOW_FILE, _OUTPUT) + result.stderr
+    )
+    shell.log(verifier, output)
+    if result.timed_out:
+        raise TaskError(
+            f"the {verifier} timed out after {limit:g}s. Raise taskset.verifier_timeout_multiplier"
+        )
+    file_name, _, text = (await shell.chore("read the reward", _SHOW_REWARD)).partition("\n")
+    if not file_name:
+        raise TaskError(
+            f"the {verifier} exited with {result.exit_code} and wrote no reward.json or reward.txt "
+            f"in /logs/verifier. {output[-500:]}".strip()
+        )
+    return read_scores(file_name, text, options.reward_key)

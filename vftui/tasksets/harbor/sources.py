@@ -1,0 +1,143 @@
+"""Finds the task folders that a config names, downloading them if need be."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from vftui.core.errors import InputError
+from vftui.tasksets.dataset.download import cached_copy, without_query
+from vftui.tasksets.harbor import git, registry
+from vftui.tasksets.harbor.config import HarborConfig
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    name: str
+    folder: Path
+    origin: str | None = None
+
+
+def find_tasks(config: HarborConfig, dataset: str | None) -> list[Found]:
+    if config.path and "://" not in config.path:
+        if not Path(config.path).is_dir():
+            raise InputError(f"taskset.path: there is no folder {config.path}.")
+        return _tasks_in(Path(config.path), Path(config.path).name, config.path)
+    if config.path:
+        return _from_repository(config.path, None, config)
+    if config.repo:
+        return _from_repository(config.repo, dataset, config)
+    if not dataset:
+        raise InputError("say where the Harbor tasks are: set taskset.path, taskset.repo or taskset.dataset.")
+    place = config.registry_path or config.registry_url
+    if not place and "/" in dataset and dataset not in registry.TERMINAL_BENCH_2:
+        return _from_hub(dataset, config.refresh)
+    place = place or registry.DEFAULT_URL
+    if "://" not in place or place.startswith("file://"):
+        file = Path(place.removeprefix("file://"))
+        file = file / "registry.json" if file.is_dir() else file
+        return _fetch(registry.entries_of(dataset, file, str(file)), file.parent, config.refresh)
+    file = cached_copy(place, config.refresh, key="taskset.registry_url")
+    hint = "" if config.refresh else " If it is newer than the copy kept here, set taskset.refresh."
+    return _fetch(registry.entries_of(dataset, file, without_query(place), hint), None, config.refresh)
+
+
+def _from_repository(address: str, dataset: str | None, config: HarborConfig) -> list[Found]:
+    url, revision = _split_revision(address)
+    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", url):
+        url = f"https://github.com/{url}"
+    copy = git.checkout(url, revision, [], config.refresh)
+    if dataset:
+        inner = git.checked_path(config.registry_path or "registry.json")
+        entries = registry.entries_of(dataset, _within(copy, inner), f"{inner} of {copy.origin}")
+        return _fetch(entries, copy, config.refresh)
+    top = _within(copy, "tasks") if (copy.folder / "tasks").is_dir() else copy.folder
+    found = _tasks_in(top, url.rstrip("/").rpartition("/")[2].removesuffix(".git"), copy.origin)
+    return [
+        Found(one.name, _within(copy, str(one.folder.relative_to(copy.folder))), copy.origin) for one in found
+    ]
+
+
+def _split_revision(address: str) -> tuple[str, str | None]:
+    """An `@` before the host belongs to the user's name."""
+    host = re.match(r"\w+://[^/]*|[^/:]*:|", address)
+    assert host is not None
+    path, _, revision = address[host.end() :].partition("@")
+    return host[0] + path, revision or None
+
+
+def _fetch(entries: list[registry.Entry], home: Path | git.Checkout | None, refresh: bool) -> list[Found]:
+    """An entry without a repository lies in `home`, where the registry is."""
+    wanted: dict[tuple[str, str | None], list[str]] = {}
+    for entry in entries:
+        if entry.git_url:
+            wanted.setdefault((entry.git_url, entry.git_commit_id), []).append(entry.path)
+    copies = {source: git.checkout(*source, paths, refresh) for source, paths in wanted.items()}
+    found = []
+    for entry in entries:
+        place = copies[entry.git_url, entry.git_commit_id] if entry.git_url else home
+        name = entry.name or Path(entry.path).name
+        if place is None:
+            raise InputError(f"the registry gives no git_url for task '{name}'.")
+        if isinstance(place, Path):
+            one = Found(name, place / entry.path)
+        else:
+            one = Found(name, _within(place, entry.path), place.origin)
+        if not (one.folder / "task.toml").is_file():
+            raise InputError(
+                f"the registry's task '{name}' has no {entry.path}/task.toml in {one.origin or place}."
+            )
+        found.append(one)
+    return found
+
+
+def _within(copy: git.Checkout, path: str) -> Path:
+    found = Path(os.path.realpath(copy.folder / git.checked_path(path)))
+    if not found.is_relative_to(copy.folder):
+        raise InputError(f"{path} in {copy.origin} is a link that leaves the repository.")
+    return found
+
+
+def _from_hub(dataset: str, refresh: bool) -> list[Found]:
+    """The hub has no published protocol, so Harbor's own program does the download."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.:-]+)?", dataset):
+        raise InputError(
+            f"taskset.dataset: '{dataset}' is not a dataset's name. For a folder, set taskset.path."
+        )
+
+    def download(folder: Path) -> None:
+        if not (program := shutil.which("harbor")):
+            raise InputError(
+                f"'{dataset}' is on Harbor's hub, which only Harbor's own program can download from. "
+                "Install it with `uv tool install harbor`, or set taskset.path to a copy."
+            )
+        argv = [program, "download", dataset, "--export", "-o", str(folder / "files")]
+        env = {**os.environ, "HARBOR_TELEMETRY": "0"}
+        done = subprocess.run(argv, env=env, input="", capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise InputError(
+                f"harbor could not download '{dataset}': {(done.stdout + done.stderr).strip()[-500:]}"
+            )
+
+    folder = (git.cached(["hub", dataset], download, refresh) / "files").resolve()
+    return [Found(one.name, one.folder, dataset) for one in _tasks_in(folder, dataset, dataset)]
+
+
+def _tasks_in(top: Path, name: str, shown: str) -> list[Found]:
+    found = [Found(name if folder == top else folder.name, folder) for folder in _task_folders(top)]
+    if not found:
+        raise InputError(f"there is no Harbor task in {shown}: no folder there has a task.toml.")
+    return found
+
+
+def _task_folders(folder: Path) -> Iterator[Path]:
+    if (folder / "task.toml").is_file():
+        yield folder
+        return
+    for child in sorted(folder.iterdir()) if folder.is_dir() else ():
+        # A link is followed to a task, as in a hand-picked set, but not searched, since it could lead in a circle.
+        if not child.name.startswith(".") and (not child.is_symlink() or (child / "task.toml").is_file()):
+            yield from _task_folders(child)
