@@ -7,9 +7,9 @@ WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(4, max(2, os.cpu_count() o
 
 BIN := .venv/bin
 WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
-INSTALL = $(WITH_UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
+INSTALL = $(WITH_UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: run test test-real lint constraints
+.PHONY: run test test-real lint screenshots constraints
 .NOTPARALLEL:
 
 run: .venv/.has-local
@@ -19,19 +19,29 @@ test: .venv/.has-dev
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 # One at a time: a model's threads spin, and slow down badly when they share a core.
-test-real: .venv/.has-dev .venv/.has-local
+test-real: .venv/.has-dev .venv/.has-all
 	$(BIN)/pytest tests/real $(ARGS)
 
-lint: .venv/.has-dev .venv/.has-local
+lint: .venv/.has-dev .venv/.has-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The README's pictures, from a real run of the quickstart.
+screenshots: .venv/.has-local
+	$(BIN)/python scripts/screenshots.py
+
 # Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
 constraints:
 	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+# What only the real counterparts' tests and mypy need.
+.venv/.has-all: pyproject.toml constraints.txt | .venv/.has-dev
+	@echo "Installing the rest of vftui's extras in .venv" >&2
+	@$(INSTALL) --editable '.[local,ray]'
+	@touch $@
 
 .venv/.has-local: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing vftui and its local model runner in .venv" >&2
@@ -40,7 +50,7 @@ constraints:
 
 .venv/.has-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing vftui and its test tools in .venv" >&2
-	@$(INSTALL) --editable '.[math,data]' --group dev
+	@$(INSTALL) --editable '.[math,data,train,gepa]' --group dev
 	@touch $@
 
 # Where $(PYTHON) is too old, as macOS's own is, uv looks for a newer one.

@@ -45,11 +45,15 @@ def identity_of(plan: Plan) -> Json:
     judges = [type(judge) for judge in plan.shelf.task(0).plugged_judges()]
     servers = [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
     scoring = {name for cls in plan.task_types for kind in _SCORING for name, _ in marks(cls, kind)}
+    settings = dict(_flatten("", to_table(plan.config, changed_only=True)))
+    # Each is the default of the class that it picks, so it would not count as changed.
+    settings |= {
+        "harness.id": plan.config.harness.id,
+        "harness.runtime.type": plan.config.harness.runtime.type,
+    }
     return {
         "settings": {
-            name: _portable(name, value)
-            for name, value in _flatten("", to_table(plan.config, changed_only=True))
-            if _can_change_a_score(name)
+            name: _portable(name, value) for name, value in settings.items() if _can_change_a_score(name)
         },
         "code": source_hashes([*plan.task_types, type(plan.harness), *servers, *judges]),
         "scoring": sorted(scoring | {cls.__name__ for cls in judges}),
