@@ -88,6 +88,8 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def on_resize(self) -> None:
         self.sync()
         self._scroll_to_cursor()
+        # The rows may have come before the first layout, and only now has one of them the cursor.
+        self.post_message(self.Moved())
 
     def sync(self) -> None:
         """Take in what changed. The cursor keeps its rollout, and that rollout its line on the screen."""
