@@ -1,7 +1,7 @@
 """A harness's way to the model."""
 
 from collections.abc import Iterable
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +63,7 @@ class ModelContext:
         """The OpenAI SDK, pointed at this rollout's place on the proxy."""
         import openai
 
-        url, token = self._socket()
+        url, token = self.host_address()
         http = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)  # Plain HTTP on loopback.
         client = openai.AsyncOpenAI(base_url=url, api_key=token, timeout=_NO_HURRY, http_client=http)
         self._cleanup.push_async_callback(client.close)
@@ -74,14 +74,24 @@ class ModelContext:
         """The Anthropic SDK, pointed at this rollout's place on the proxy."""
         import anthropic
 
-        url, token = self._socket()
+        url, token = self.host_address()
         http = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
         root = url.removesuffix("/v1")
         client = anthropic.AsyncAnthropic(base_url=root, api_key=token, timeout=_NO_HURRY, http_client=http)
         self._cleanup.push_async_callback(client.close)
         return client
 
-    def _socket(self) -> tuple[str, str]:
+    @property
+    def dialect(self) -> str:
+        """What the endpoint speaks. Requests in any other dialect are translated."""
+        return self._slot.dialect
+
+    def off_the_clock(self) -> AbstractContextManager[None]:
+        """For a wait that is not the agent's doing. It does not count against `timeout.rollout`."""
+        return self._slot.clock.held()
+
+    def host_address(self) -> tuple[str, str]:
+        """The proxy's base URL and this rollout's key, for a program outside the runtime."""
         if self._address is None:
             raise RuntimeError(
                 "a harness with IN_PROCESS = True has no socket. Use ctx.chat, or unset the flag"

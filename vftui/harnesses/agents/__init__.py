@@ -1,0 +1,1 @@
+"""Other people's agents, installed once and run as they are."""

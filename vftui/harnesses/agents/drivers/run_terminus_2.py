@@ -1,0 +1,59 @@
+# mypy: ignore-errors
+"""Runs Harbor's Terminus 2 on one task."""
+
+import asyncio
+import logging
+from pathlib import Path, PurePosixPath
+
+from engine_channel import Engine
+
+# The proxy labels a call by this header.
+_COMPACTION = {"x-openai-subagent": "compact"}
+
+
+def main():
+    engine = Engine()
+    from harbor.agents.terminus_2 import Terminus2
+    from harbor.environments.base import ExecResult
+    from harbor.models.agent.context import AgentContext
+    from harbor.models.trial.paths import EnvironmentPaths
+
+    class Environment:
+        default_user = None
+        session_id = "vftui"
+
+        async def exec(self, command, cwd=None, env=None, timeout_sec=None, user=None):
+            result = engine.run(command, env, timeout_sec, None if user is None else str(user), cwd)
+            if result["timed_out"]:
+                raise RuntimeError(f"the command timed out after {timeout_sec} seconds")
+            failure = result["output"] if result["exit_code"] else ""
+            return ExecResult(stdout=result["output"], stderr=failure, return_code=result["exit_code"])
+
+    class Labelled(Terminus2):
+        async def _summarize(self, *args, **kwargs):
+            usual = self._llm_call_kwargs
+            self._llm_call_kwargs = usual | {"extra_headers": dict(_COMPACTION)}
+            try:
+                return await super()._summarize(*args, **kwargs)
+            finally:
+                self._llm_call_kwargs = usual
+
+    async def solve(orders):
+        EnvironmentPaths.agent_dir = PurePosixPath(orders["home"])
+        settings = {"record_terminal_session": False, **orders["settings"]}
+        if window := orders["context_window"]:
+            settings.setdefault("model_info", {"max_input_tokens": window})
+        connection = {"api_key": orders["key"], "timeout": orders["timeout"]}
+        settings["llm_kwargs"] = settings.get("llm_kwargs", {}) | connection
+        agent = Labelled(logs_dir=Path.cwd(), model_name=orders["model"], api_base=orders["url"], **settings)
+        environment = Environment()
+        await agent.setup(environment)
+        await agent.run(orders["prompt"], environment, AgentContext())
+
+    logging.basicConfig()
+    logging.root.handlers[0].setLevel(logging.INFO)
+    asyncio.run(solve(engine.orders()))
+
+
+if __name__ == "__main__":
+    main()

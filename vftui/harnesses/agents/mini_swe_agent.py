@@ -1,0 +1,25 @@
+"""mini-swe-agent, with the prompts that its `mini` command uses."""
+
+from pydantic import Field
+
+from vftui.config.base import Seconds
+from vftui.core.text import Json
+from vftui.harnesses.agents.base import AgentConfig
+from vftui.harnesses.agents.driven import DrivenHarness
+
+
+class MiniSWEAgentConfig(AgentConfig):
+    version: str = "2.4.6"
+    tool_timeout: Seconds = 30.0
+    settings: Json = Field(default_factory=dict)
+    """Merged into its own mini.yaml."""
+
+
+class MiniSWEAgentHarness(DrivenHarness[MiniSWEAgentConfig]):
+    NAME = "mini-swe-agent"
+    PACKAGE = "mini-swe-agent"
+    OLDEST_PYTHON_MINOR = 10
+    DRIVER = "run_mini_swe_agent.py"
+
+    def options(self) -> Json:
+        return {"tool_timeout": self.config.tool_timeout, "settings": self.config.settings}

@@ -1,0 +1,107 @@
+"""Unpacks one package from the user's npm registry. Node is not needed."""
+
+import base64
+import contextlib
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+from urllib.parse import quote
+
+from vftui.core.errors import describe
+from vftui.core.text import Json, from_json
+from vftui.harnesses.agents.cache import InstallFailed
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_PACKAGE_BYTES = 2 << 30
+
+_SHORT_METADATA = {"accept": "application/vnd.npm.install-v1+json"}
+_CHECK_THE_REGISTRY = "Check the connection, or name another npm registry in NPM_CONFIG_REGISTRY."
+
+
+def processor() -> str:
+    """As npm names it."""
+    machine = platform.machine().lower()
+    return {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}.get(machine, machine)
+
+
+def unpack(package: str, versions: Sequence[str], target: Path) -> None:
+    """The first of `versions` that is published. Its files end up in `target`/package."""
+    import httpx
+
+    try:
+        with (
+            httpx.Client(follow_redirects=True, timeout=120) as http,
+            tempfile.TemporaryFile(dir=target) as file,
+        ):
+            _download(http, _release(http, package, versions), file)
+            file.seek(0)
+            with tarfile.open(fileobj=file) as archive:
+                archive.extractall(target, filter="data")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise InstallFailed(f"{describe(error)}. {_CHECK_THE_REGISTRY}") from None
+    except (ValueError, LookupError, TypeError, EOFError, tarfile.TarError) as error:
+        raise InstallFailed(f"the registry's {package} is malformed ({describe(error)}).") from None
+    # Whatever the umask, since a container's user need not be the one who installed it.
+    for path in (target.parent, target, *target.rglob("*")):
+        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+def _registry() -> str:
+    if url := os.environ.get("NPM_CONFIG_REGISTRY") or os.environ.get("npm_config_registry"):  # noqa: SIM112
+        return url
+    if npm := shutil.which("npm"):
+        asked = subprocess.run([npm, "config", "get", "registry"], capture_output=True, text=True, cwd="/")
+        if asked.returncode == 0:
+            return asked.stdout.strip()
+    with contextlib.suppress(FileNotFoundError):
+        settings = (Path.home() / ".npmrc").read_text()
+        if found := re.search(r"""^\s*registry\s*=\s*["']?([^\s"']+)""", settings, re.MULTILINE):
+            return found[1]
+    raise InstallFailed(
+        "no npm registry is configured. Put one's URL in NPM_CONFIG_REGISTRY, or install npm."
+    )
+
+
+def _release(http: "httpx.Client", package: str, versions: Sequence[str]) -> Json:
+    reply = http.get(f"{_registry().rstrip('/')}/{quote(package, safe='@')}", headers=_SHORT_METADATA)
+    _check_status(reply, package)
+    published = from_json(reply.content)["versions"]
+    for version in versions:
+        if version in published:
+            return dict(published[version]["dist"])
+    plain = [version for version in published if re.fullmatch(r"\d+(\.\d+)*", version)]
+    newest = sorted(plain, key=lambda version: [int(part) for part in version.split(".")])[-3:]
+    raise InstallFailed(
+        f"{package} has no version {versions[-1]}. Set harness.version; the newest are {', '.join(newest)}."
+    )
+
+
+def _download(http: "httpx.Client", release: Json, file: IO[bytes]) -> None:
+    checksum = hashlib.sha512()
+    with http.stream("GET", release["tarball"]) as reply:
+        _check_status(reply, "the package's archive")
+        for chunk in reply.iter_bytes():
+            checksum.update(chunk)
+            file.write(chunk)
+            if file.tell() > MAX_PACKAGE_BYTES:
+                raise InstallFailed(f"the package is over {MAX_PACKAGE_BYTES >> 30} GB.")
+    if f"sha512-{base64.b64encode(checksum.digest()).decode()}" not in release["integrity"].split():
+        raise InstallFailed("the download does not match the registry's checksum. Try again.")
+
+
+def _check_status(reply: "httpx.Response", what: str) -> None:
+    # httpx's own error would show the URL, which may hold a password.
+    if not reply.is_success:
+        raise InstallFailed(
+            f"the registry answered HTTP {reply.status_code} for {what}. {_CHECK_THE_REGISTRY}"
+        )

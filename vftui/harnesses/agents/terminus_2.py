@@ -1,0 +1,39 @@
+"""Terminus 2, the agent of Harbor and Terminal-Bench. It types into a tmux session."""
+
+import shutil
+
+from pydantic import Field
+
+from vftui.config.base import Count
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.harnesses.agents.base import AgentConfig
+from vftui.harnesses.agents.driven import DrivenHarness
+from vftui.runtimes.base import Runtime
+
+
+class Terminus2Config(AgentConfig):
+    version: str = "0.26.0"
+    """Of Harbor."""
+    context_window: Count | None = None
+    settings: Json = Field(default_factory=dict)
+    """Keyword arguments of Harbor's `Terminus2`."""
+
+
+class Terminus2Harness(DrivenHarness[Terminus2Config]):
+    NAME = "terminus-2"
+    PACKAGE = "harbor"
+    OLDEST_PYTHON_MINOR = 12
+    DRIVER = "run_terminus_2.py"
+
+    def check(self) -> None:
+        # Terminus would try to install it, with this machine's package manager.
+        if self.config.runtime.type in ("subprocess", "sandbox") and not shutil.which("tmux"):
+            raise InputError("harness 'terminus-2' needs tmux. Install it, or use the container runtime.")
+
+    def options(self) -> Json:
+        return {"context_window": self.config.context_window, "settings": self.config.settings}
+
+    def command_env(self, runtime: Runtime, home: str) -> dict[str, str]:
+        """Its session has a fixed name, so on the host each rollout needs a tmux server of its own."""
+        return self.config.resolved_env | ({} if runtime.ISOLATED else {"TMUX_TMPDIR": home, "HOME": home})
