@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from vftui.analysis.atif import trajectory
+from vftui.analysis.atif_content import Images
 from vftui.analysis.spreadsheet import csv_lines
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.text import Json, to_json
@@ -53,6 +55,25 @@ def _jsonl(reader: RunReader) -> Iterator[bytes]:
     return (json_line(rollout_record(attempt, live)) for attempt in attempts(reader))
 
 
+def _atif(reader: RunReader) -> Iterator[bytes]:
+    config = reader.info().config
+    return (json_line(trajectory(attempt, config)) for attempt in attempts(reader))
+
+
+def atif_files(reader: RunReader) -> Iterator[tuple[str, bytes]]:
+    """A folder for each rollout, with its trajectory and its images: each file's relative path and bytes."""
+    config = reader.info().config
+    for attempt in attempts(reader):
+        images: Images = {}
+        document = json_line(trajectory(attempt, config, images))
+        for name, data in (*images.items(), ("trajectory.json", document)):
+            yield f"{attempt.task.id}-{attempt.row.number}/{name}", data
+
+
 _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
-FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {"jsonl": _jsonl, "csv": csv_lines}
+FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {
+    "jsonl": _jsonl,
+    "csv": csv_lines,
+    "atif": _atif,
+}

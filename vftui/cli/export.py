@@ -12,13 +12,14 @@ from vftui.cli.options import RunName
 
 def export(
     run: RunName = "last",
-    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl or csv.")] = "jsonl",
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: stdout.")
+    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl, csv or atif.")] = "jsonl",
+    target: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
     ] = None,
 ) -> None:
     """Write out a run's rollouts."""
-    from vftui.analysis.export import FORMATS
+    from vftui.analysis.export import FORMATS, atif_files
     from vftui.core.errors import InputError, did_you_mean
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
@@ -27,7 +28,7 @@ def export(
         raise InputError(
             f"there is no format '{form}'.{did_you_mean(form, FORMATS)} Use: {', '.join(FORMATS)}."
         )
-    folder = find_run(run)
+    folder, output = find_run(run), None if target is None else Path(target)
     if output is not None and output.resolve() in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
     with RunReader(folder) as reader:
@@ -36,6 +37,10 @@ def export(
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)
                 sys.stdout.flush()
+            elif form == "atif" and (output.is_dir() or str(target).endswith("/")):
+                for name, data in atif_files(reader):
+                    (output / name).parent.mkdir(parents=True, exist_ok=True)
+                    _write_file(output / name, [data])
             else:
                 _write_file(output, chunks)
         except BrokenPipeError:

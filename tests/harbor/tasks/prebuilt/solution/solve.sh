@@ -1,0 +1,2 @@
+#!/bin/sh
+sort numbers.txt > sorted.txt

@@ -1,0 +1,2 @@
+#!/bin/bash
+test -f /tmp/ready && echo "$(whoami) $GREETING$SUFFIX" > note.txt

@@ -1,0 +1,3 @@
+#!/bin/sh
+echo draft > letter.txt
+chmod 666 letter.txt

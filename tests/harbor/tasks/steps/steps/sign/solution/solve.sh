@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "$(cat name.txt) $(whoami)" >> letter.txt

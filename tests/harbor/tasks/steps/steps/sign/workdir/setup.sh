@@ -1,0 +1,1 @@
+echo yours >> name.txt
