@@ -16,12 +16,12 @@ def home() -> None:
     from vftui.ui.app import Leaving, VftuiApp, run_app
 
     app = VftuiApp(None)
-    unreported = app.started
+    unreported = app.visited
     try:
         leaving = run_app(app)
         if app.folder and app.opened:
             take_leave(app.folder, app.opened, stop=leaving is Leaving.STOP)
-            unreported = [folder for folder in app.started if folder != app.folder]
+            unreported = [folder for folder in app.visited if folder != app.folder]
     finally:
         for folder in unreported:
             if folder.is_live():

@@ -31,9 +31,12 @@ class ConfigPicker(Picker[Path, EngineSpec]):
 
     def choose(self, value: Path) -> None:
         def start_if(agreed: bool | None) -> None:
+            box.visible = True
             if agreed:
                 self.dismiss(EngineSpec(arguments=[_as_argument(value)]))
 
+        box = self.query_one(".box")
+        box.visible = False
         self.app.push_screen(PlanScreen(value), start_if)
 
     async def _look(self) -> None:

@@ -21,6 +21,7 @@ from vftui.ui.strips import cell
 Value = TypeVar("Value")
 Result = TypeVar("Result")
 _WIDTH = 72
+_LINES_AROUND = 9
 _HAS_THE_WORDS = 1e9
 
 
@@ -83,7 +84,7 @@ class Picker(ModalScreen[Result | None], Generic[Value, Result]):
             self.action_cancel()
 
     def on_resize(self) -> None:
-        self._narrow()
+        self._lay_out(self._options.highlighted)
 
     def on_input_changed(self) -> None:
         self._narrow()
@@ -105,13 +106,16 @@ class Picker(ModalScreen[Result | None], Generic[Value, Result]):
         # Scattered letters count only when no choice has the words themselves.
         least = _HAS_THE_WORDS if ranked and ranked[0][0] >= _HAS_THE_WORDS else 0
         self._shown = [choice for rank, choice in ranked if rank and rank >= least]
+        self._lay_out(0 if self._shown and self._shown[0].enabled else None)
+
+    def _lay_out(self, highlighted: int | None) -> None:
         width = min(_WIDTH, self.app.size.width) - 6
+        self._options.styles.max_height = max(3, self.app.size.height - _LINES_AROUND)
         self._options.set_options(_option(choice, width) for choice in self._shown)
         self._options.display, self._nothing.display = bool(self._shown), not self._shown
         self._nothing.update(Content("Nothing matches." if self._choices else self._when_empty))
-        if self._shown and self._shown[0].enabled:
-            self._options.highlighted = 0
-        elif self.is_active:
+        self._options.highlighted = highlighted
+        if highlighted is None and self.is_active:
             self.preview(None)
 
     def _rank(self, choice: Choice[Value]) -> float:

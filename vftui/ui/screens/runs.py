@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.screen import Screen
 from textual.strip import Strip
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from vftui.analysis.listing import ListedRun
 from vftui.control.spec import EngineSpec
@@ -28,10 +28,20 @@ from vftui.ui.screens.new_run import ConfigPicker
 from vftui.ui.screens.starting import StartingScreen
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.widgets.key_bar import Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 from vftui.ui.widgets.run_table import RunTable
 
 _POLL_SECONDS = 1.0
+_HINTS = (
+    Hint("⏎", "open", 5),
+    Hint("r", "resume", 6),
+    Hint("n", "new", 4),
+    Hint("space", "mark", 3),
+    Hint("c", "compare", 6),
+    Hint("d", "delete", 1),
+    Hint("/", "filter", 2),
+)
 _NO_RUNS = """\
 [b]No runs yet[/]
 
@@ -62,14 +72,13 @@ class RunsScreen(Screen[None]):
     @dataclass
     class Chosen(Message):
         folder: RunFolder
-        started_here: bool = False
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
         self._list = RunList()
         self._shown: list[ListedRun] = []
         self._marked: list[RunFolder] = []
-        self._offered: object = None
+        self._keys = KeyBar(self._hints)
         self._title = TitleBar(self._draw_title)
         self._table = RunTable(clock)
         self._empty = Static(id="empty")
@@ -83,7 +92,7 @@ class RunsScreen(Screen[None]):
         self._details.id = "details"
         yield from (self._title, self._table, self._empty, self._details)
         yield Horizontal(Static("/", classes="prompt"), self._filter, id="run-filter")
-        yield Footer()
+        yield self._keys
 
     def on_mount(self) -> None:
         self._sync()
@@ -113,7 +122,11 @@ class RunsScreen(Screen[None]):
             if run.rollouts:
                 self.post_message(self.Chosen(run.folder))
             else:
-                self.notify(run.problem or "Its engine is still starting.", title="The run cannot be opened")
+                self.notify(
+                    run.problem or "Its engine is still starting.",
+                    title="The run cannot be opened",
+                    severity="warning",
+                )
 
     def action_new(self) -> None:
         self.app.push_screen(ConfigPicker(), self._start)
@@ -174,6 +187,9 @@ class RunsScreen(Screen[None]):
     def on_input_changed(self) -> None:
         self._sync()
 
+    def on_descendant_focus(self) -> None:
+        self._keys.redraw()
+
     def on_run_table_moved(self) -> None:
         self._sync_selection()
 
@@ -195,7 +211,7 @@ class RunsScreen(Screen[None]):
     def _start(self, spec: EngineSpec | None) -> None:
         def show(folder: RunFolder | None) -> None:
             if folder:
-                self.post_message(self.Chosen(folder, started_here=True))
+                self.post_message(self.Chosen(folder))
 
         if spec:
             self.app.push_screen(StartingScreen(spec), show)
@@ -234,10 +250,13 @@ class RunsScreen(Screen[None]):
 
     def _sync_selection(self) -> None:
         self._details.redraw()
-        offered = [self.check_action(name, ()) for name in ("open", "resume", "mark", "compare", "delete")]
-        if offered != self._offered:
-            self._offered = offered
-            self.refresh_bindings()
+        self._keys.redraw()
+
+    def _hints(self) -> tuple[list[Hint], list[Hint]]:
+        if self.focused is self._filter:
+            return [Hint("⏎", "keep"), Hint("esc", "clear")], []
+        hints = [hint for hint in _HINTS if self.check_action(hint.label, ())]
+        return [*hints, Hint(":", "commands")], [Hint("?", "help"), Hint("q", "quit")]
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         runs = self._list.runs
