@@ -33,7 +33,9 @@ MAX_LOG_BYTES = 1 << 20
 # Not /tmp by choice: Codex will not put its helper programs there, and tasks do clear it.
 _MAKE_HOME = """
 for parent in /var/tmp /tmp; do
-  mkdir -p "$parent/vftui-agent" && printf %s "$parent/vftui-agent" && exit
+  home=$parent/vftui-agent
+  [ ! -e "$home" ] || [ -O "$home" ] || home=$home-$(id -u)  # An earlier step ran as another user.
+  mkdir -p "$home" && printf %s "$home" && exit
 done
 """
 
@@ -90,9 +92,10 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
     async def run_agent(
         self, trace: Trace[Any, Any], runtime: Runtime, argv: list[str], env: dict[str, str], prompt: str
     ) -> ProgramResult:
+        earlier_calls = len(trace.calls)
         result = await runtime.run(argv, env, stdin=prompt.encode(), max_output=MAX_LOG_BYTES)
         # It answered the prompt by itself, so a zero would not be the model's.
-        if result.exit_code == 0 and not (trace.calls or trace.stop_condition):
+        if result.exit_code == 0 and not (trace.calls[earlier_calls:] or trace.stop_condition):
             result.exit_code, result.stderr = 1, f"{result.stderr}\nit ended without calling the model"
         return result
 
