@@ -78,6 +78,14 @@ def test_a_bad_task_file_is_named(tmp_path, text, named):
         load(path=copy_task(tmp_path / "task", files={"task.toml": text}))
 
 
+def test_a_task_saved_on_windows_reads_the_same(tmp_path):
+    folder = copy_task(tmp_path / "task")
+    for file in (folder / "task.toml", folder / "instruction.md"):
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    data = load(path=folder)[0].data
+    assert (data.prompt, data.timeout.harness) == ("Write the word `hello` into /app/hello.txt.", 600)
+
+
 def test_a_mistyped_name_or_key_is_pointed_out(tmp_path, caplog):
     with pytest.raises(InputError, match="Did you mean 'hello'"):
         load(path=TASKS, tasks=["helo"])

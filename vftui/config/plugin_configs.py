@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
@@ -109,6 +109,9 @@ class TaskConfig(BaseConfig):
 
 
 class TasksetConfig(BaseConfig):
+    # Keys that say only which tasks there are and where. Resume compares the tasks themselves.
+    _SOURCE_KEYS: ClassVar[tuple[str, ...]] = ()
+
     id: str = ""
     task: SerializeAsAny[TaskConfig] = Field(default_factory=TaskConfig)
 

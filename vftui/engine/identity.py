@@ -17,11 +17,15 @@ from vftui.engine.source_hashes import source_hashes
 from vftui.plugins.registry import short_name
 from vftui.tasks.decorators import marks
 
-_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", "client.type")
+_TRAINING = ("client.type", "client.renderer", "client.renderer_model_name")
+_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_TRAINING)
 # The tasks themselves are compared by content, so where they come from does not matter.
-_TASK_SOURCES = ("taskset.id", "taskset.path", "taskset.registry_path", "taskset.registry_url")
+_TASK_SOURCES = ("taskset.id", "taskset.path")
 _JUDGES = "taskset.task.judges."
 _GRADING = ("taskset.reward_key", "taskset.verifier_timeout_multiplier")
+# These may lead to the same environment as before, or to another.
+_SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv")
+_WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
 _SCORING = ("reward", "metric", "group_reward")
 
 
@@ -51,9 +55,12 @@ def identity_of(plan: Plan) -> Json:
         "harness.id": plan.config.harness.id,
         "harness.runtime.type": plan.config.harness.runtime.type,
     }
+    sources = {f"taskset.{key}" for key in plan.config.taskset._SOURCE_KEYS}
     return {
         "settings": {
-            name: _portable(name, value) for name, value in settings.items() if _can_change_a_score(name)
+            name: _portable(name, value)
+            for name, value in settings.items()
+            if _can_change_a_score(name) and name not in sources
         },
         "code": source_hashes([*plan.task_types, type(plan.harness), *servers, *judges]),
         "scoring": sorted(scoring | {cls.__name__ for cls in judges}),
@@ -66,7 +73,7 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
     changes = []
     for name, was, now in _differences(old["settings"], new["settings"]):
         effect = Effect.RESAMPLE
-        if name.startswith(_JUDGES) or name in (*LIMITS, "timeout.rollout", *_GRADING):
+        if name.startswith(_JUDGES) or name in (*LIMITS, "timeout.rollout", *_GRADING, *_SERVERS):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure
@@ -86,7 +93,7 @@ def _is_one_plain_turn(plan: Plan) -> bool:
 
 def _can_change_a_score(name: str) -> bool:
     parts = name.split(".")
-    if name in _TASK_SOURCES or (
+    if name in (*_TASK_SOURCES, *_WAITS) or (
         "judge" in name and any(part in BaseClientConfig.model_fields for part in parts)
     ):
         return False

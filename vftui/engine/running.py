@@ -32,6 +32,7 @@ async def run_harness(
 ) -> None:
     config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
     slot = Slot(task, caller, await shop.connections.client(shop.plan.endpoint), config)
+    equipment = Equipment(equipment.tools.copy(), equipment.user)  # A harness adds its tools at each step.
     failure, earlier_calls = None, len(trace.calls)
     async with AsyncExitStack() as cleanup:
         cleanup.push_async_callback(slot.close)

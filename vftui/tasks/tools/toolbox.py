@@ -27,6 +27,13 @@ class Toolbox:
         # An agent may call several at once, and they all share the rollout's state.
         self._one_at_a_time = asyncio.Lock()
 
+    def copy(self) -> "Toolbox":
+        """The same tools, in a box to which a harness can add its own."""
+        other = Toolbox(self._disabled)
+        other.specs, other._tools, other._one_at_a_time = [*self.specs], {**self._tools}, self._one_at_a_time
+        other.by_prefix = {prefix: [*specs] for prefix, specs in self.by_prefix.items()}
+        return other
+
     def add(self, prefix: str, tools: Iterable[ReadyTool]) -> None:
         for tool in tools:
             name = full_name(prefix, tool.spec.name)

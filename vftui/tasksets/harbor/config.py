@@ -1,7 +1,7 @@
 """The keys of `[taskset]` for Harbor tasks."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -35,6 +35,8 @@ class Options(StrictBaseModel):
 
 
 class HarborConfig(Options, TasksetConfig):
+    _SOURCE_KEYS: ClassVar = ("dataset", "repo", "registry_path", "registry_url", "tasks", "refresh")
+
     path: Location | None = None
     """A task's folder, a folder of them, or a git URL. It wins over `dataset`."""
     dataset: str | None = None
