@@ -62,10 +62,13 @@ class Endpoint:
         self._loop.close()
         self._thread = None
 
+    def _add_routes(self, router):
+        for dialect in self.dialects:
+            router.add_post(ROUTES[dialect], partial(self._handle, dialect))
+
     async def _listen(self):
         app = web.Application(client_max_size=256 * 2**20)
-        for dialect in self.dialects:
-            app.router.add_post(ROUTES[dialect], partial(self._handle, dialect))
+        self._add_routes(app.router)
         app.router.add_get("/v1/models", self._models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()

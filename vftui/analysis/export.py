@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from vftui.analysis.atif import trajectory
 from vftui.analysis.atif_content import Images
+from vftui.analysis.samples import training_samples
 from vftui.analysis.spreadsheet import csv_lines
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.text import Json, to_json
@@ -75,5 +76,6 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x20
 FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {
     "jsonl": _jsonl,
     "csv": csv_lines,
+    "train": lambda reader: map(json_line, training_samples(reader)),
     "atif": _atif,
 }

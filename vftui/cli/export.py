@@ -12,7 +12,9 @@ from vftui.cli.options import RunName
 
 def export(
     run: RunName = "last",
-    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl, csv or atif.")] = "jsonl",
+    form: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="jsonl, csv, atif or train.")
+    ] = "jsonl",
     target: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),

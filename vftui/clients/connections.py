@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from vftui.clients.gate import Gate
 from vftui.clients.metered import ModelClient
 from vftui.clients.prices import Prices
+from vftui.clients.train import TokenClient, check_renderer
 from vftui.config.endpoint import Endpoint, resolve_endpoint, resolve_judge_endpoint
 from vftui.config.judge import JudgeConfig
 from vftui.config.run import RunConfig
@@ -30,6 +31,8 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
         from vftui.clients.local import check_local_model
 
         check_local_model(endpoint.model)
+    if endpoint.type == "train":
+        check_renderer(endpoint)
     endpoint.read_key()
     endpoint.read_headers()
     if budget_usd is not None and not Prices(endpoint).known:
@@ -75,7 +78,11 @@ class Connections:
                 replace(endpoint, base_url=local.base_url, dialect="chat", outage_timeout=0),
                 local.key,
             )
-        client = ModelClient(endpoint, key, self._gate)
+        if endpoint.type == "train":
+            self._report(f"loading the tokenizer of {endpoint.renderer_model_name or endpoint.model}")
+            client: ModelClient = await TokenClient.open(endpoint, key, self._gate)
+        else:
+            client = ModelClient(endpoint, key, self._gate)
         self._cleanup.push_async_callback(client.close)
         return client
 

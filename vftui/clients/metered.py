@@ -36,7 +36,7 @@ class Answer:
     call: ModelCall
     response: Response
     body: Json | None
-    """The wire form, in the call's dialect."""
+    """The wire form, in the call's dialect; from a token-in client, the call's tokens."""
 
 
 class ModelClient:
@@ -88,7 +88,7 @@ class ModelClient:
                 await self._gate.admit(caller)
                 tries.last_sent = time.monotonic()
                 answer = await self._attempt(
-                    caller, replace(template, time=Span(time.time())), data, headers or {}
+                    caller, replace(template, time=Span(time.time())), outgoing, data, headers or {}
                 )
                 self._health.succeeded(tries)
                 break
@@ -105,7 +105,7 @@ class ModelClient:
         return answer
 
     async def _attempt(
-        self, caller: Caller, call: ModelCall, data: bytes, headers: Mapping[str, str]
+        self, caller: Caller, call: ModelCall, outgoing: Outgoing, data: bytes, headers: Mapping[str, str]
     ) -> Answer:
         caller.recorder.begin_call(call)
         try:
@@ -116,7 +116,7 @@ class ModelClient:
                     body = await self._transport.send(data, headers, stream.append)
             finally:
                 self._gate.in_flight -= 1
-            response = self.dialect.read_response(body)
+            response, kept = await self._read(outgoing, body)
         except BaseException as error:
             self._record_failure(caller, call, error)
             raise
@@ -127,7 +127,11 @@ class ModelClient:
             log.warning(
                 "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
             )
-        return Answer(call, response, body)
+        return Answer(call, response, kept)
+
+    async def _read(self, outgoing: Outgoing, body: Json) -> tuple[Response, Json]:
+        """The response, and what a replay needs beyond it."""
+        return self.dialect.read_response(body), body
 
     def _record_failure(self, caller: Caller, call: ModelCall, error: BaseException) -> None:
         if isinstance(error, Failure):

@@ -26,6 +26,7 @@ class Transport:
     def __init__(self, endpoint: Endpoint, dialect: Dialect, key: str | None) -> None:
         self._base = urlsplit(endpoint.base_url or "")
         self._dialect = dialect
+        self.url = self._url(dialect.path)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
             headers={
@@ -46,8 +47,9 @@ class Transport:
         """Raises Failure, and nothing else."""
         try:
             # A redirect is not followed: it could lead to a host that the config does not name.
-            url = self._url(self._dialect.path)
-            async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            async with self._session.post(
+                self.url, data=body, headers=headers, allow_redirects=False
+            ) as response:
                 return _without_secrets(await self._read(response, on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
             raise Failure(FailureKind.UNREACHABLE, str(error)) from None

@@ -1,14 +1,26 @@
 """The `[client]` and `[sampling]` tables."""
 
 import re
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AliasChoices, ConfigDict, Field, field_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from vftui.config.base import BaseConfig, Count, Number, Seconds
+from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
+from vftui.core.text import Json
 
 DialectName = Literal["chat", "responses", "messages"]
+ClientType = Literal["eval", "train"]
+TokenServer = Literal["vllm", "llama.cpp"]
 Dollars = Annotated[Number, Field(ge=0)]
 
 _CREDENTIAL_HEADER = re.compile(r"authorization|api[-_]?key|(^|-)(token|secret)$", re.IGNORECASE)
@@ -87,5 +99,34 @@ class BaseClientConfig(BaseConfig):
         return headers
 
 
+def _renderer_table(value: Any) -> Any:
+    return {"name": str(value)} if isinstance(value, str) else value
+
+
 class ClientConfig(BaseClientConfig):
-    type: Literal["eval"] = "eval"
+    type: ClientType = "eval"
+    """train sends and keeps token ids. The keys below belong to it."""
+    server: TokenServer = "vllm"
+    renderer: Annotated[Json | None, BeforeValidator(_renderer_table)] = None
+    """A config of the `renderers` library. Unset, the model's name picks one."""
+    renderer_model_name: str | None = None
+    """The tokenizer's hub id or folder. Unset, it is the model's name."""
+    pool_size: Count | None = Field(None, exclude=True)
+    """verifiers' number of renderers, which has no effect here."""
+
+    @field_validator("renderer_model_name", mode="before")
+    @classmethod
+    def _locate_tokenizer(cls, name: Any, info: ValidationInfo) -> Any:
+        if isinstance(name, str) and name:
+            folder = folder_for(name, info) / Path(name).expanduser()
+            if folder.is_dir() or name.startswith((".", "~")):
+                return str(folder.resolve())
+        return name
+
+    @model_validator(mode="after")
+    def _keys_fit_the_type(self) -> Self:
+        if self.type == "eval" and (self.renderer or self.renderer_model_name or self.server != "vllm"):
+            raise ValueError('server, renderer and renderer_model_name need type = "train"')
+        if self.type == "train" and not self.base_url:
+            raise ValueError('type = "train" needs the base_url of a vLLM or llama.cpp server')
+        return self

@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass, replace
 
-from vftui.config.client import BaseClientConfig, DialectName, Price
+from vftui.config.client import BaseClientConfig, ClientConfig, ClientType, DialectName, Price, TokenServer
 from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
+from vftui.core.text import Json
 
 LOCAL_PREFIX = "local/"
 
@@ -16,6 +17,7 @@ _PROVIDERS: dict[str, tuple[str, str | None, DialectName]] = {
     "ollama": ("http://127.0.0.1:11434/v1", None, "chat"),
 }
 _TUNING = ("dialect", "max_retries", "timeout", "outage_timeout", "stream")
+_TRAINING = {"type", "server", "renderer", "renderer_model_name"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,10 @@ class Endpoint:
     price: Price | None = None
     fallback_price: Price | None = None
     """A price given for another model, used only when nothing is known of this one."""
+    type: ClientType = "eval"
+    server: TokenServer = "vllm"
+    renderer: Json | None = None
+    renderer_model_name: str | None = None
 
     def read_key(self) -> str | None:
         return _read_secret(self.api_key_var) if self.api_key_var else None
@@ -57,6 +63,8 @@ def resolve_endpoint(model: str, client: BaseClientConfig) -> Endpoint:
             f"model '{model}' names no endpoint. Either set client.base_url, or start the name with a provider: "
             f"{', '.join(f'{prefix}/' for prefix in _PROVIDERS)} or local/<hub id or folder>."
         )
+    if isinstance(client, ClientConfig):
+        endpoint = replace(endpoint, **client.model_dump(include=_TRAINING))
     return _with_keys(endpoint, client)
 
 
@@ -64,6 +72,7 @@ def resolve_judge_endpoint(
     model: str | None, judge: BaseClientConfig, run: Endpoint, by_url: bool
 ) -> Endpoint:
     """`by_url` says that the run names its endpoint by `base_url`, so a model's name is sent as written."""
+    run = replace(run, **ClientConfig().model_dump(include=_TRAINING))  # A judge is never trained.
     has_provider = model is not None and model.partition("/")[0] in (*_PROVIDERS, "local")
     if judge.base_url or (has_provider and not by_url):
         # Another host: it gets none of the run's credentials or headers.

@@ -23,7 +23,8 @@ class MessageNode:
     change: Literal["rewritten", "replayed"] | None = None
     """rewritten: by the task. replayed: the earlier attempt's text stands, and this attempt's differed."""
     tokens: Json | None = None
-    """`token_ids`, `mask` and `logprobs`, from a token-in client."""
+    """`token_ids`, `mask` and `logprobs`, from a token-in client: this node's own span, with a log-probability
+    for each masked-in token. None on a message that no reply followed."""
 
     def to_json(self) -> Json:
         node: Json = {"parent": self.parent, "message": to_dict(self.message), "sampled": self.sampled}
@@ -31,6 +32,8 @@ class MessageNode:
             node["label"] = self.label
         if self.original is not None:
             node.update(original=to_dict(self.original), change=self.change)
+        if self.tokens is not None:
+            node["tokens"] = self.tokens
         return node
 
 
@@ -74,6 +77,10 @@ def path_to(nodes: list[MessageNode], index: int | None) -> list[int]:
         path.append(index)
         index = nodes[index].parent
     return path[::-1]
+
+
+def token_ids_of(nodes: list[MessageNode]) -> list[int]:
+    return [token for node in nodes if node.tokens for token in node.tokens["token_ids"]]
 
 
 def leaves(nodes: list[MessageNode]) -> list[int]:

@@ -23,6 +23,7 @@ class MessageGraph:
         self.nodes = nodes
         self._children: dict[tuple[int | None, Hashable], list[int]] = {}
         self._twins: dict[Hashable, MessageNode] = {}
+        self._retold: set[int] = set()
 
     def match(self, messages: Sequence[Message]) -> list[Step]:
         """Follow `messages` from a root for as long as the graph knows them."""
@@ -32,7 +33,7 @@ class MessageGraph:
         depth = 0
         for step in steps:
             found = [child for parent in frontier for child in self._children.get((parent, step.key), ())]
-            found = [child for child in found if self._is_echo(step.sent, self.nodes[child])]
+            found = [child for child in found if self._is_echo(step.sent, child)]
             if not found:
                 break
             frontier, depth = [*sorted(found)], depth + 1
@@ -58,15 +59,31 @@ class MessageGraph:
     def add_step(self, step: Step, node: MessageNode) -> None:
         """A concurrent request may have added the same message since `match`; then that one is used."""
         known = self._children.get((node.parent, step.key), ())
-        same = (index for index in reversed(known) if self._is_echo(step.sent, self.nodes[index]))
+        same = (index for index in reversed(known) if self._is_echo(step.sent, index))
         step.node = next(same, None)
         if step.node is None:
             step.node = self.add(node, step.key)
 
-    @staticmethod
-    def _is_echo(sent: Message, node: MessageNode) -> bool:
+    def retell(self, index: int, parent: int | None, key: Hashable) -> int:
+        """The same message again, on another branch. A reply stays counted where it was sampled."""
+        node = self.nodes[index]
+        copy = MessageNode(parent=parent, message=node.message, label=node.label)
+        if not node.sampled:
+            copy.original, copy.change = node.original, node.change
+        added = self.add(copy, key)
+        if node.sampled or index in self._retold:
+            self._retold.add(added)
+        return added
+
+    def _is_echo(self, sent: Message, index: int) -> bool:
         """Ids that the proxy handed out are unique. Those that a harness made up are not, so there the rest counts."""
-        if node.sampled or not isinstance(sent, AssistantMessage) or not sent.tool_calls:
+        node = self.nodes[index]
+        if (
+            node.sampled
+            or index in self._retold
+            or not isinstance(sent, AssistantMessage)
+            or not sent.tool_calls
+        ):
             return True
         known = node.original or node.message
         return (sent.content or "", sent.tool_calls) == (known.content or "", calls_of(known))

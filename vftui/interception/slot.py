@@ -14,6 +14,7 @@ from vftui.clients.caller import Caller
 from vftui.clients.clock import ActiveClock
 from vftui.clients.metered import Answer, ModelClient, replayed
 from vftui.clients.replay import Recorded
+from vftui.clients.train import TokenClient
 from vftui.config.run import RunConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError, TaskError, blame
@@ -26,6 +27,7 @@ from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outg
 from vftui.interception.graph import MessageGraph, Step
 from vftui.interception.ids import UniqueIds
 from vftui.interception.placing import place
+from vftui.interception.spans import lay_tokens
 from vftui.tasks.decorators import handlers
 from vftui.tasks.invoke import call
 from vftui.tasks.rewrites import Rewriter
@@ -236,8 +238,14 @@ class Slot:
             prompt_node=prompt_node,
         )
         headers = incoming.headers if incoming and relayed else {}
-        outgoing = self._outgoing(turn, incoming if relayed else None)
-        answer = await self._client.call(self._caller, template, outgoing, headers, self._ids.settle, relayed)
+        client, settle = self._client, self._ids.settle
+        if isinstance(client, TokenClient):
+            answer = await client.generate(
+                self._caller, template, turn.request.settings, self._sampling, settle
+            )
+        else:
+            outgoing = self._outgoing(turn, incoming if relayed else None)
+            answer = await client.call(self._caller, template, outgoing, headers, settle, relayed)
         self._watch_for_silent_truncation(answer.call, turn)
         return answer
 
@@ -266,6 +274,9 @@ class Slot:
             response.message = given  # type: ignore[assignment]
             if response.finish_reason in ("stop", "tool_calls"):
                 response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
+        if isinstance(self._client, TokenClient) and answer.body is not None:
+            lay_tokens(self._graph, turn.steps, node, answer.body, recorder)
+            answer.body = None  # It holds token ids, and is nothing to relay.
         call.node = self._graph.add(node, fingerprint(given))
         self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"
         recorder.save_call(call)

@@ -10,7 +10,7 @@ from vftui.core.timing import DONE_PHASES, Phase
 from vftui.core.trace import Trace
 from vftui.store import codec
 from vftui.store.schema import NEXT_SEQ, STATE_COLUMNS
-from vftui.store.writer import Sink
+from vftui.store.writer import Row, Sink
 
 
 def _insert(how: str, table: str, columns: int) -> str:
@@ -58,6 +58,10 @@ class Recorder:
             entry = trace.logs[number]
             self._put(_LOG, number, entry.time, entry.source, entry.text)
         self._logs = len(trace.logs)
+        self._sink.put(_STATE, self._key, self._state() if self.phase in DONE_PHASES else self._state)
+
+    def _state(self) -> Row:
+        trace = self.trace
         scored, done, error = self.phase is Phase.SUCCESS, self.phase in DONE_PHASES, trace.error
         state = (
             str(self.phase),
@@ -75,7 +79,7 @@ class Recorder:
             codec.json_or_null(done and trace.info),
             codec.json_or_null(done and _for_rescoring(trace)),
         )
-        self._sink.put(_STATE, self._key, (*state, *self._key))
+        return (*state, *self._key)
 
     def begin_call(self, call: ModelCall) -> None:
         trace = self.trace
@@ -121,19 +125,24 @@ class Recorder:
             self._turns += node.sampled
             self._leaves.discard(node.parent)
             self._leaves.add(number)
-            self._put(
-                _NODE,
-                number,
-                node.parent,
-                self._message(node.message),
-                node.sampled,
-                node.timestamp,
-                node.label,
-                node.original and self._message(node.original),
-                node.change,
-                codec.json_or_null(node.tokens),
-            )
+            self.save_node(number)
         self._nodes = len(nodes)
+
+    def save_node(self, number: int) -> None:
+        """For a node that has changed. New ones are saved without asking."""
+        node = self.trace.nodes[number]
+        self._put(
+            _NODE,
+            number,
+            node.parent,
+            self._message(node.message),
+            node.sampled,
+            node.timestamp,
+            node.label,
+            node.original and self._message(node.original),
+            node.change,
+            codec.json_or_null(node.tokens),
+        )
 
     def _put(self, sql: str, number: int, *columns: Any) -> None:
         key = (*self._key, number)
