@@ -9,7 +9,7 @@ BIN := .venv/bin
 WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
 INSTALL = $(WITH_UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: run test test-real lint screenshots constraints
+.PHONY: run bench test test-real lint screenshots constraints
 .NOTPARALLEL:
 
 run: .venv/.has-local
@@ -21,6 +21,12 @@ test: .venv/.has-dev
 # One at a time: a model's threads spin, and slow down badly when they share a core.
 test-real: .venv/.has-dev .venv/.has-all
 	$(BIN)/pytest tests/real $(ARGS)
+
+# Takes about 25 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
+bench: .venv/.has-dev
+	$(BIN)/python -m benchmarks.side_by_side
+	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.app
 
 lint: .venv/.has-dev .venv/.has-all
 	$(BIN)/ruff check .

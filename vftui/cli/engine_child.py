@@ -7,7 +7,7 @@ import os
 import sys
 
 from vftui.cli.hosting import exit_soon, host_engine, interrupted_code
-from vftui.cli.main import explain_failure
+from vftui.cli.main import explain_failure, tune_process
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
@@ -17,6 +17,7 @@ from vftui.engine.output import output_to_log
 
 
 def main() -> int:
+    tune_process()
     pipe = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 

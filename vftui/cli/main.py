@@ -1,5 +1,7 @@
 """The `vftui` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -15,12 +17,14 @@ from vftui.cli import (
     ctl,
     debug,
     export,
+    gepa,
     init,
     ls,
     report,
     rescore,
     resume,
     run,
+    serve,
     themes,
     validate,
 )
@@ -40,6 +44,7 @@ def build_app() -> typer.Typer:
     app.callback(invoke_without_command=True)(_root)
     for command in (run.run, resume.resume, rescore.rescore, validate.validate, debug.debug):
         app.command(context_settings=_TAKES_OVERRIDES)(command)
+    app.command(context_settings=_TAKES_OVERRIDES)(serve.serve)
     app.command()(browse.browse)
     app.command(context_settings=_TAKES_OVERRIDES)(ctl.ctl)
     app.command()(clean.clean)
@@ -47,6 +52,7 @@ def build_app() -> typer.Typer:
     app.command()(report.report)
     app.command()(compare.compare)
     app.command()(export.export)
+    app.command(context_settings=_TAKES_OVERRIDES)(gepa.gepa)
     app.command()(init.init)
     app.command()(themes.themes)
     return app
@@ -67,7 +73,18 @@ def _root(
         home()
 
 
+def tune_process() -> None:
+    """For vftui's own processes; a program that imports it keeps its settings."""
+    # Importing and streaming make objects by the million and few cycles. The default of 700 costs a tenth of a run.
+    gc.set_threshold(30_000, 10, 20)
+    # The last collection, at exit, would only free what the system is about to.
+    atexit.register(gc.freeze)
+    # pydantic would read every installed package's metadata, to find plugins that report on what it validates.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
 def main() -> None:
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # Results must print in any locale.

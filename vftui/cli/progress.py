@@ -16,6 +16,7 @@ from vftui.store.reader import RunReader
 
 _REDRAW_SECONDS = 0.5
 _PLAIN_SECONDS = 10.0
+_FIRST_PLAIN_SECONDS = 2.0
 _BAR_CELLS = 20
 
 
@@ -31,19 +32,27 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._write("")
 
+    def clear(self) -> None:
+        self._write("")
+
     def preparing(self, text: str) -> None:
         self._show(text, urgent=text.split()[:1] != self._shown.split()[:1])
 
     def warn(self, notice: str) -> None:
         self._write(f"warning: {one_line(notice, 1000)}\n")
 
-    async def follow(self, reader: RunReader) -> None:
+    async def follow(self, reader: RunReader, with_title: bool = True) -> None:
         run = reader.info()
-        self._write(one_line(f"{run.taskset} · {run.model} · {run.path}", 1000) + "\n")
+        if with_title:
+            self._write(one_line(f"{run.taskset} · {run.model} · {run.path}", 1000) + "\n")
+        self._shown_at = time.monotonic() - _PLAIN_SECONDS + _FIRST_PLAIN_SECONDS
         followed = FollowedRun(reader)
         try:
             while True:
                 await asyncio.sleep(_REDRAW_SECONDS)
+                is_due = time.monotonic() - self._shown_at >= _PLAIN_SECONDS
+                if not (self._redraws or is_due or reader.info().note):
+                    continue
                 while not followed.catch_up():
                     await asyncio.sleep(0)
                 summary = followed.summary()

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from vftui.core.messages import Messages, text_of
 from vftui.core.models import StrictBaseModel
@@ -39,8 +39,8 @@ class TaskData(StrictBaseModel):
     system_prompt: str | None = None
     image: str | None = None
     workdir: str | None = None
-    timeout: TaskTimeout = TaskTimeout()
-    resources: TaskResources = TaskResources()
+    timeout: TaskTimeout = Field(default_factory=TaskTimeout)
+    resources: TaskResources = Field(default_factory=TaskResources)
 
     @property
     def prompt_text(self) -> str:

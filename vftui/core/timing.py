@@ -61,9 +61,16 @@ class Timing:
         span: Span = getattr(self, phase)
         return span
 
+    def all_spans(self) -> tuple[Span, ...]:
+        return self.boot, self.setup, self.running, self.finalize, self.scoring
+
     def spans(self) -> dict[Phase, Span]:
         """The spans that have opened, in order."""
-        return {phase: span for phase in TIMED_PHASES if (span := self.span(phase)).start is not None}
+        return {
+            phase: span
+            for phase, span in zip(TIMED_PHASES, self.all_spans(), strict=True)
+            if span.start is not None
+        }
 
     def elapsed(self, now: float) -> float | None:
         """From the start of boot to `now`, or to the last span's end when none is open."""

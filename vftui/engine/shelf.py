@@ -4,20 +4,22 @@ import pickle
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import content_key, from_json, to_json_text
 from vftui.plugins.modules import explain
+from vftui.tasks.system_prompts import with_system_prompt
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset, stream_tasks
 
+_OPTIONAL_FIELDS = {name for name, field in TaskData.model_fields.items() if not field.is_required()}
+_PLAIN = {str, int, float, bool, type(None)}
 
-@dataclass(frozen=True, slots=True)
-class TaskEntry:
+
+class TaskEntry(NamedTuple):
     """A task as the store keeps it."""
 
     idx: int
@@ -29,22 +31,22 @@ class TaskEntry:
 
 def entry_of(task: AnyTask) -> TaskEntry:
     data = to_json_text(_ordered(task.data.model_dump(warnings=False)))
+    content = from_json(data)
     # Standard fields left unset stay out of the key, so that it survives a release that adds one.
-    unset = {
-        name for name, field in TaskData.model_fields.items() if getattr(task.data, name) == field.default
-    }
-    left_out = unset.union(task.data._NOT_IN_KEY)
-    content = {name: value for name, value in from_json(data).items() if name not in left_out}
-    for name in content.keys() & {"timeout", "resources"}:
+    for name in _OPTIONAL_FIELDS & content.keys():
         if isinstance(content[name], dict):
-            content[name] = {key: value for key, value in content[name].items() if value is not None}
+            content[name] = {key: value for key, value in content[name].items() if value is not None} or None
+        if content[name] is None:
+            del content[name]
+    for name in task.data._NOT_IN_KEY:
+        content.pop(name, None)
     return TaskEntry(task.data.idx, content_key(content), task.data.name, type(task).__name__, data)
 
 
 def _ordered(value: Any) -> Any:
     """A set comes out in another order in each process, which would change the task's key."""
     if isinstance(value, dict):
-        return {key: _ordered(item) for key, item in value.items()}
+        return {key: item if type(item) in _PLAIN else _ordered(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
@@ -71,7 +73,9 @@ class TaskShelf:
         seed: int,
         check: Callable[[AnyTask], None],
         select: SelectConfig | None = None,
+        system_prompt: str | None = None,
     ) -> None:
+        """`system_prompt` is the run's. It stays out of the entries, so that runs pair up across prompts."""
         name = taskset.config.name
         try:
             for task in stream_tasks(taskset, num_tasks, shuffle, seed, select):
@@ -84,8 +88,9 @@ class TaskShelf:
                     raise InputError(
                         f"taskset '{name}': idx {task.data.idx} is too large; number tasks from 0."
                     )
-                check(task)
-                self._add(task)
+                given = task if system_prompt is None else with_system_prompt(task, system_prompt)
+                check(given)
+                self._add(given, entry_of(task))
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -105,13 +110,13 @@ class TaskShelf:
         assert self._first is not None
         return type(self._first)(pickle.loads(self._read(position)[1]), self._first.config)
 
-    def _add(self, task: AnyTask) -> None:
+    def _add(self, task: AnyTask, entry: TaskEntry) -> None:
         self._first = self._first or task
         data = self._pickled(task)
         if not data:
             self._kept[len(self)] = task
         self._offsets.append(self._file.seek(0, 2))
-        pickle.dump((entry_of(task), data), self._file)
+        pickle.dump((entry, data), self._file)
 
     def _pickled(self, task: AnyTask) -> bytes:
         """Its data, if that alone is enough to build the task again."""

@@ -8,7 +8,7 @@ from typing import Any
 from vftui.core.errors import Error
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.text import from_json, to_json_text
-from vftui.core.timing import TIMED_PHASES, Span, Timing
+from vftui.core.timing import Span, Timing
 from vftui.core.usage import Usage
 
 HASH_BYTES = 16
@@ -22,7 +22,7 @@ def json_or_null(value: Any) -> str | None:
 
 
 def timing_to_column(timing: Timing) -> str:
-    times = [time for phase in TIMED_PHASES for time in (timing.span(phase).start, timing.span(phase).end)]
+    times = [time for span in timing.all_spans() for time in (span.start, span.end)]
     return to_json_text([*times, timing.model_seconds, timing.waiting_seconds])
 
 

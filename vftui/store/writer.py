@@ -19,6 +19,8 @@ from vftui.store.schema import SEARCHABLE_TEXT, creation_script
 log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
+LateRow = Row | Callable[[], Row]
+"""A function is called only as its batch is committed, which spares a row that changes often."""
 
 _RETRY_SECONDS = 0.25
 _BUSY_SECONDS = 1.0
@@ -27,7 +29,7 @@ _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
 class Sink(Protocol):
-    def put(self, sql: str, key: Hashable, row: Row) -> None:
+    def put(self, sql: str, key: Hashable, row: LateRow) -> None:
         """Queue a write. It replaces a queued one with the same statement and key."""
 
     async def flush(self) -> None:
@@ -45,13 +47,13 @@ class Writer:
         """Set while the latest commit has failed."""
         self._connection = connection
         self._path = path
-        self._queued: dict[str, dict[Hashable, Row]] = {}
+        self._queued: dict[str, dict[Hashable, LateRow]] = {}
         self._waiting: list[asyncio.Future[None]] = []
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
         self._closing = False
 
-    def put(self, sql: str, key: Hashable, row: Row) -> None:
+    def put(self, sql: str, key: Hashable, row: LateRow) -> None:
         self._queued.setdefault(sql, {})[key] = row
         self._wake.set()
 
@@ -115,7 +117,7 @@ class Writer:
             if not committed.done():
                 committed.set_result(None)
 
-    async def _commit(self, steps: Sequence[tuple[str, Iterable[Row]]]) -> None:
+    async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
         prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
         while prepared:
             try:
@@ -137,8 +139,9 @@ class Writer:
             return
 
 
-def _storable(row: Row) -> Row:
-    return [redact(well_formed(value)) if isinstance(value, str) else value for value in row]
+def _storable(row: LateRow) -> Row:
+    values = row() if callable(row) else row
+    return [redact(v if v.isascii() else well_formed(v)) if type(v) is str else v for v in values]
 
 
 def _is_locked(error: Exception) -> bool:

@@ -22,13 +22,14 @@ MAX_FILES = 50_000
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/etc/", "/dev/", "/proc/", "/sys/", "/opt/")
 # These name places in the runtime, or on each worker's own machine.
 _NOT_SHIPPED = ("runtime", "env", "workdir")
+_NAMES_FILES = ("taskset", "harness", "system_prompt_file")
 _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 
 def brief(plan: Plan) -> Briefing:
     config = plan.config
     table = to_table(config.model_copy(update={"output_dir": None}))
-    named = dict(_named_paths({name: table[name] for name in ("taskset", "harness")}))
+    named = dict(_named_paths({name: table.get(name) for name in _NAMES_FILES}))
     variables = set(config.harness.forward_env)
     for endpoint in plan.endpoints():
         variables |= {endpoint.api_key_var or "", *(variable for _, variable in endpoint.headers_from_env)}

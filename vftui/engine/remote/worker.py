@@ -28,7 +28,7 @@ from vftui.engine.workshop import Job, Workshop
 from vftui.interception.pool import ServerPool
 from vftui.runtimes.processes import end_labelled
 from vftui.runtimes.work_folders import run_work_folder
-from vftui.store.writer import Row
+from vftui.store.writer import LateRow
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ class Outbox:
         self._ticket = 0
         self._waiting: list[tuple[int, asyncio.Event]] = []
 
-    def put(self, sql: str, key: Hashable, row: Row) -> None:
-        self.report.writes[sql, key] = row
+    def put(self, sql: str, key: Hashable, row: LateRow) -> None:
+        self.report.writes[sql, key] = row() if callable(row) else row
 
     async def flush(self) -> None:
         self._ticket += 1

@@ -8,6 +8,7 @@ import logging
 import os
 import posixpath
 import re
+import tempfile
 from collections.abc import Sequence
 from typing import Literal
 
@@ -87,25 +88,15 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             "/", config.workdir or needs.workdir or image.workdir or needs.fallback_workdir
         )
         shell = [image.id, "sh"] if needs.keep_entrypoint else ["--entrypoint", "sh", image.id]
-        words = [
-            *self._run_words(self.container),
-            *self._limits(),
-            *shell,
-            "-c",
-            scripts.KEEP_ALIVE,
-            "sh",
-            self.workdir,
-        ]
-        reading, self._lifeline = os.pipe()
-        try:
-            env = {name: value for name, value in needs.env.items() if name in self._safe_to_name()}
-            self._attached = attached = await self._engine.start(words, env, stdin_from=reading)
-        finally:
-            os.close(reading)
-        if not await attached.prints(scripts.READY.encode()):
-            raise SandboxError(
-                f"the container did not start: {(await attached.finished()).decoded().stderr[-2000:].strip()}"
-            )
+        with contextlib.ExitStack() as stack:
+            words = [*self._run_words(self.container), *self._limits(), *self._variables(stack), *shell]
+            reading, self._lifeline = os.pipe()
+            stack.callback(os.close, reading)
+            script = ["-c", scripts.KEEP_ALIVE, "sh", self.workdir]
+            self._attached = attached = await self._engine.start([*words, *script], stdin_from=reading)
+            if not await attached.prints(scripts.READY.encode()):
+                why = (await attached.finished()).decoded().stderr[-2000:].strip()
+                raise SandboxError(f"the container did not start: {why}")
 
     async def stop(self) -> None:
         while self._bridges:
@@ -155,10 +146,6 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     def _limits(self) -> list[str]:
         config, needs = self.config, self.placement.needs
         words = ["--env", f"{_CONTAINER_VARIABLE}={self.container}"]
-        safe = self._safe_to_name()
-        words += [
-            f"--env={name}" if name in safe else f"--env={name}={value}" for name, value in needs.env.items()
-        ]
         if (needs.network if config.network is None else config.network) is False:
             words += ["--network", "none"]
         if cpu := config.cpu or needs.cpu:
@@ -167,18 +154,18 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             words += [f"--{limit}={round(memory * 1024)}m" for limit in ("memory", "memory-swap")]
         return words + [f"--mount={_bind(mount)}" for mount in mounts_for(config, self.placement)]
 
-    def _safe_to_name(self) -> set[str]:
-        """Variables that may be secret, and cannot steer the client: it takes them from its own environment."""
-        return {name for name in self.placement.needs.env if re.search("KEY|TOKEN|SECRET|PASSWORD", name)}
+    def _variables(self, stack: contextlib.ExitStack) -> list[str]:
+        """In a private file: other users can read a command line, and a task must not set the client's own."""
+        pairs = [f"{name}={value}" for name, value in self.placement.needs.env.items() if _is_name(name)]
+        file = stack.enter_context(tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace"))  # noqa: SIM115
+        file.writelines(f"{pair}\n" for pair in pairs if pair.isprintable())
+        file.flush()
+        return [f"--env-file={file.name}", *(f"--env={pair}" for pair in pairs if not pair.isprintable())]
 
     async def _launch(self, command: Command) -> HostProcess | Finished:
         if self._attached is None or self._attached.exited.is_set():
             raise SandboxError("the container has died")
-        pairs = (
-            f"{name}={value}"
-            for name, value in command.env.items()
-            if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-        )
+        pairs = (f"{name}={value}" for name, value in command.env.items() if _is_name(name))
         env = {f"{scripts.ENV_PREFIX}{number}": pair for number, pair in enumerate(pairs)}
         words = [
             "exec",
@@ -228,6 +215,10 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         user = command.user or self.placement.needs.user
         # By number, since an image need not have a list of users.
         return [f"--user={0 if user == 'root' else user}"] if user else []
+
+
+def _is_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier()
 
 
 def _bind(mount: Mount) -> str:
