@@ -37,7 +37,7 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         say(f"Stopped: {run.note}")
     if run.live:
         say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
-    elif summary.rollouts.unfinished or summary.rollouts.errored:
+    elif not run.served and (summary.rollouts.unfinished or summary.rollouts.errored):
         doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
         say(f"{doing} with: vftui resume {shlex.quote(run.path)}")
 
@@ -147,7 +147,9 @@ def _phases(summary: Summary) -> str:
     shown = {name: formatting.duration(mean) for name, mean in summary.phases.items() if mean is not None}
     if "running" in shown:
         parts = [
-            (name, mean or 0.0) for name, mean in summary.running_split.items() if mean or name != "waiting"
+            (name, mean or 0.0)
+            for name, mean in summary.running_split.items()
+            if (mean or 0) >= 0.05 or name != "waiting"
         ]
         shown["running"] += f" ({' + '.join(f'{name} {formatting.duration(mean)}' for name, mean in parts)})"
     return "  ".join(f"{name} {text}" for name, text in shown.items())

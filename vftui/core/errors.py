@@ -97,14 +97,14 @@ def _storable(text: str) -> str:
 
 
 @contextmanager
-def blame(kind: type[RolloutError], doing: str) -> Iterator[None]:
+def blame(kind: type[RolloutError], doing: str = "") -> Iterator[None]:
     """Name the boundary that failed, unless an inner one already did."""
     try:
         yield
     except RolloutError:
         raise
     except (Exception, SystemExit) as error:
-        raise kind(f"{doing}: {describe(error)}") from error
+        raise kind(f"{doing}: {describe(error)}" if doing else describe(error)) from error
 
 
 def describe(error: BaseException) -> str:

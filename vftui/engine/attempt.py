@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from vftui.clients.caller import Caller
@@ -32,6 +33,9 @@ log = logging.getLogger(__name__)
 
 
 class Attempt:
+    ran_on_a_server = False
+    """An env server has already retried it, and scored it with its group."""
+
     def __init__(self, job: Job, shop: Workshop) -> None:
         self.job = job
         self.trace: Trace[Any, Any] = Trace(
@@ -96,10 +100,10 @@ class Attempt:
                 await runtime.start()
         available = {"task": task.data, "trace": trace, "runtime": runtime}
         async with self._phase(Phase.SETUP, limits.setup or own.setup, TaskError):
-            with blame(TaskError, "setup"):
+            with blame(TaskError):
                 trace.state = type_argument(type(task), State)()
                 await inject(task.setup, available)
-            with blame(HarnessError, "setup"):
+            with blame(HarnessError):
                 await harness.setup(runtime)
             shared, disabled = self._shop.plan.pairing.shared_tools, harness.config.disabled_tools or ()
             equipment = await equip(task, Rollout(trace, runtime), shared, disabled, resources)
@@ -112,7 +116,7 @@ class Attempt:
         async with self._phase(Phase.RUNNING, None, HarnessError):
             await run_steps(task, trace, runtime, run_step)
         async with self._phase(Phase.FINALIZE, limits.finalize or own.finalize, TaskError):
-            with blame(TaskError, "finalize"):
+            with blame(TaskError):
                 await inject(task.finalize, available)
         await self._score(runtime)
 
@@ -121,7 +125,7 @@ class Attempt:
         async with self._phase(
             Phase.SCORING, plan.config.timeout.scoring or task.data.timeout.scoring, TaskError
         ):
-            with blame(TaskError, "scoring"):
+            with blame(TaskError):
                 await score_trace(plan.harness, self.trace, runtime)
                 await task.score(self.trace, runtime)
                 self.trace.check_scores()
@@ -148,6 +152,7 @@ class Attempt:
         placement = Placement(
             shop.owner, shop.run_uid, job.name, job.task.data, self.recorder.show, self.trace.log
         )
+        placement = replace(placement, off_the_clock=self.caller.clock.held)
         return shop.plan.build_runtime(job.task, placement)
 
     def _conclude(self, failure: BaseException | None) -> None:
