@@ -29,6 +29,10 @@ class EngineProcess:
             start_new_session=True,
         )
 
+    def cancel(self) -> None:
+        """An engine that has only just begun its run stops it, resumably."""
+        self._process.terminate()
+
     def wait_until_started(self, report: Callable[[str], None] = lambda text: None) -> RunFolder:
         """Block while the tasks load and a local model starts; `report` gets the progress.
 
@@ -53,6 +57,6 @@ class EngineProcess:
                     f"the engine exited with {self._process.returncode} as it started:\n{tail}"
                 )
         except BaseException:
-            self._process.terminate()
+            self.cancel()
             self._process.wait()
             raise

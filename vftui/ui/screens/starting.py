@@ -22,12 +22,6 @@ from vftui.store.folder import RunFolder
 _MOST_CHARACTERS = 8000
 
 
-class _Launch(EngineProcess):
-    def cancel(self) -> None:
-        """An engine that has only just begun its run stops it, resumably."""
-        self._process.terminate()
-
-
 class StartingScreen(ModalScreen[RunFolder | None]):
     """Dismisses with the run, or with None if the engine refused or the user cancelled."""
 
@@ -49,7 +43,7 @@ class StartingScreen(ModalScreen[RunFolder | None]):
     def __init__(self, spec: EngineSpec) -> None:
         super().__init__()
         self._spec = spec
-        self._launch: _Launch | None = None
+        self._launch: EngineProcess | None = None
         """Set only while an engine is starting."""
         self._cancelled = False
 
@@ -66,7 +60,7 @@ class StartingScreen(ModalScreen[RunFolder | None]):
 
     def on_mount(self) -> None:
         try:
-            self._launch = _Launch(self._spec)
+            self._launch = EngineProcess(self._spec)
         except OSError as error:
             self.post_message(self.Ended(error))
             return
@@ -118,7 +112,7 @@ class StartingScreen(ModalScreen[RunFolder | None]):
     def _say(self, text: str) -> None:
         self.query_one("#said", Static).update(Content(clean(redact(text)[:_MOST_CHARACTERS])))
 
-    def _wait(self, launch: _Launch) -> None:
+    def _wait(self, launch: EngineProcess) -> None:
         def report(text: str) -> None:
             self.post_message(self.Progressed(text))
 
