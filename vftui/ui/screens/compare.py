@@ -21,8 +21,8 @@ from vftui.ui.screens.pages import Page
 from vftui.ui.screens.side_by_side import SideBySide
 from vftui.ui.strips import shortened, span
 from vftui.ui.theme import Palette
+from vftui.ui.widgets.cursor_list import CursorList
 from vftui.ui.widgets.lines import Lines, TitleBar
-from vftui.ui.widgets.picker import Picker
 from vftui.ui.wrapping import wrapped
 
 _UNREAD = (SideFacts(), SideFacts())
@@ -51,7 +51,7 @@ class CompareScreen(Screen[None]):
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
         self._headings = Lines(self._draw_headings)
-        self._table = Picker(self._draw_task, self.action_open)
+        self._table = CursorList(self._draw_task, self.action_open)
 
     @property
     def is_settled(self) -> bool:

@@ -20,6 +20,7 @@ from vftui.ui.columns import GAP, Column, columns_for, heading_text, row_text
 from vftui.ui.row_view import RowView
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
+from vftui.ui.widgets.moving_keys import moving_keys
 
 _HEADING = 1
 _MARGIN = 3  # The cursor's mark, the task's bracket and a space.
@@ -40,14 +41,7 @@ _BRACKETS = {(False, False): " ", (False, True): "╭", (True, True): "│", (Tr
 class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     BINDINGS = [
         Binding("enter", "open", "open", tooltip="Read the rollout's trace", id="table.open"),
-        Binding("up,k", "move(-1)", "Previous rollout", show=False, id="table.up"),
-        Binding("down,j", "move(1)", "Next rollout", show=False, id="table.down"),
-        Binding("pageup,ctrl+b", "page(-1)", "Page up", show=False, id="table.page_up"),
-        Binding("pagedown,ctrl+f", "page(1)", "Page down", show=False, id="table.page_down"),
-        Binding("ctrl+u", "page(-0.5)", "Half a page up", show=False, id="table.half_up"),
-        Binding("ctrl+d", "page(0.5)", "Half a page down", show=False, id="table.half_down"),
-        Binding("home,g", "first", "First rollout", show=False, id="table.first"),
-        Binding("end,G", "last", "Last rollout", show=False, id="table.last"),
+        *moving_keys("table", "rollout"),
         Binding("f", "follow", "follow", tooltip="Keep the newest rollouts in view", id="table.follow"),
     ]
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from rich.style import Style
 from textual import events
-from textual.binding import Binding
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -15,19 +14,13 @@ from vftui.store.folder import RunFolder
 from vftui.ui import run_lines
 from vftui.ui.strips import NOTHING, span
 from vftui.ui.theme import palette_of
+from vftui.ui.widgets.moving_keys import moving_keys
 
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
 
 
 class RunTable(ScrollView, can_focus=True, inherit_bindings=False):
-    BINDINGS = [
-        Binding("up,k", "move(-1)", "Previous run", show=False, id="runs.up"),
-        Binding("down,j", "move(1)", "Next run", show=False, id="runs.down"),
-        Binding("pageup,ctrl+b", "page(-1)", "Page up", show=False, id="runs.page_up"),
-        Binding("pagedown,ctrl+f", "page(1)", "Page down", show=False, id="runs.page_down"),
-        Binding("home,g", "first", "First run", show=False, id="runs.first"),
-        Binding("end,G", "last", "Last run", show=False, id="runs.last"),
-    ]
+    BINDINGS = [*moving_keys("runs", "run", half_pages=False)]
 
     class Moved(Message):
         pass

@@ -17,7 +17,7 @@ from vftui.ui.reading.sections import BLANK, Reading, Section, notice
 from vftui.ui.reading.tabs import Tab, sections_of
 from vftui.ui.strips import span
 from vftui.ui.theme import Palette
-from vftui.ui.widgets.picker import Picker
+from vftui.ui.widgets.cursor_list import CursorList
 from vftui.ui.widgets.text_view import TextView
 
 _BOTH_FROM_WIDTH = 100
@@ -27,9 +27,9 @@ _DEEPEST_INDENT = 6
 class TracePane(Horizontal):
     DEFAULT_CSS = """
     TracePane { height: 1fr; }
-    TracePane > Picker, TracePane > TextView { width: 1fr; }
-    TracePane > Picker { padding-top: 1; }
-    TracePane.-both > Picker { width: 36%; max-width: 64; border-right: solid $panel; }
+    TracePane > CursorList, TracePane > TextView { width: 1fr; }
+    TracePane > CursorList { padding-top: 1; }
+    TracePane.-both > CursorList { width: 36%; max-width: 64; border-right: solid $panel; }
     """
 
     def __init__(self, changed: Callable[[], None], opened: Callable[[], None]) -> None:
@@ -39,7 +39,7 @@ class TracePane(Horizontal):
         self.tab = Tab.MESSAGES
         self.sections: list[Section] = []
         """Those that no fold hides."""
-        self.outline = Picker(self._draw_line, opened, self._reveal)
+        self.outline = CursorList(self._draw_line, opened, self._reveal)
         self.text = TextView(self._text_changed)
         self._changed = changed
         self._all: list[Section] = []

@@ -3,26 +3,17 @@
 from collections.abc import Callable
 
 from textual import events
-from textual.binding import Binding
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from vftui.ui.strips import NOTHING, shortened, span
 from vftui.ui.theme import Palette, palette_of
+from vftui.ui.widgets.moving_keys import moving_keys
 
 
-class Picker(ScrollView, can_focus=True, inherit_bindings=False):
-    BINDINGS = [
-        Binding("up,k", "move(-1)", "Previous line", show=False, id="picker.up"),
-        Binding("down,j", "move(1)", "Next line", show=False, id="picker.down"),
-        Binding("pageup,ctrl+b", "page(-1)", "Page up", show=False, id="picker.page_up"),
-        Binding("pagedown,ctrl+f", "page(1)", "Page down", show=False, id="picker.page_down"),
-        Binding("ctrl+u", "page(-0.5)", "Half a page up", show=False, id="picker.half_up"),
-        Binding("ctrl+d", "page(0.5)", "Half a page down", show=False, id="picker.half_down"),
-        Binding("home,g", "first", "First line", show=False, id="picker.first"),
-        Binding("end,G", "last", "Last line", show=False, id="picker.last"),
-    ]
+class CursorList(ScrollView, can_focus=True, inherit_bindings=False):
+    BINDINGS = [*moving_keys("list", "line")]
 
     def __init__(
         self,
