@@ -1,5 +1,6 @@
 """Keeps a tally up to date with a live run, holding only the rows that can still change."""
 
+from vftui.analysis.pace import is_done_since, time_left
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.timing import Phase
@@ -7,6 +8,7 @@ from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
 
 _PAGE = 500
+_UNTOUCHED, _OTHER = 1, 2
 
 
 class FollowedRun:
@@ -34,11 +36,10 @@ class FollowedRun:
         return self.tally.summary(self._run)
 
     def eta(self, now: float) -> float | None:
-        """At this engine's own rate: what earlier ones finished says nothing of it."""
         left = self.tally.phases.total() - sum(
             self.tally.phases[p] for p in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
         )
-        return left * (now - self._run.started) / self._done_lately if self._done_lately else None
+        return time_left(self._run, left, self._done_lately, now)
 
     def _start_over(self) -> None:
         self.tally = Tally.of(self._run)
@@ -53,7 +54,7 @@ class FollowedRun:
         untouched = _is_untouched(row)
         self._seen[row.id] = _UNTOUCHED if untouched else _OTHER
         if row.done:
-            self._done_lately += (row.timing.start or 0) >= self._run.started
+            self._done_lately += is_done_since(row, self._run.started)
         elif not untouched:
             self._changing[row.id] = row
 
@@ -67,9 +68,6 @@ class FollowedRun:
         elif seen:
             return False
         return True
-
-
-_UNTOUCHED, _OTHER = 1, 2
 
 
 def _is_untouched(row: RolloutRow) -> bool:

@@ -4,6 +4,7 @@ import gc
 import threading
 from dataclasses import dataclass
 
+from vftui.analysis.pace import is_done_since
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.timing import Phase
@@ -106,4 +107,4 @@ class RunFeed:
         self._seq = row.seq
 
     def _is_done_by_this_engine(self, row: RolloutRow) -> bool:
-        return row.done and (row.timing.start or 0) >= self._engine_started
+        return is_done_since(row, self._engine_started)

@@ -6,6 +6,7 @@ from itertools import islice
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis.pace import time_left
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import one_line
@@ -25,17 +26,10 @@ _AIRY_FROM = 33
 _SHORTEST_BAR = 10
 _GUTTER = 8
 _LEVELS = "▂▃▄▅▆▇█"
-_STATUS = {
-    "running": ("●", Phase.RUNNING),
-    "paused": ("‖", Phase.SETUP),
-    "finished": ("✓", Phase.SUCCESS),
-    "stopped": ("■", Phase.BOOT),
-    "crashed": ("✗", Phase.ERROR),
-}
 
 
 def title(run: RunInfo, width: int, palette: Palette) -> Strip:
-    mark, phase = _STATUS[run.status]
+    mark, phase = wording.STATUS_MARKS[run.status]
     status = span(f"{mark} {run.status}", palette.phases[phase] + Style(bold=True))
     right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
     taskset = span(one_line(run.taskset, 28), palette.strong)
@@ -99,7 +93,7 @@ def alerts(watched: WatchedRun) -> list[str]:
         return [watched.problem] if watched.problem else []
     why = run.note
     if run.status == "crashed":
-        why = f"The engine died before the run ended. Its log is {run.path}/run.log."
+        why = f"The engine died. R resumes the run, and replays its stored replies. The log is {run.path}/run.log."
     elif run.status == "stopped":
         why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
     return [text for text in (watched.problem, why, *run.notices) if text]
@@ -123,8 +117,8 @@ def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, 
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
         span(formatting.duration(run.elapsed(now)), palette.text),
     ]
-    if run.status == "running" and counts.unfinished and results.done_by_this_engine:
-        left = max(0.0, now - run.started) / results.done_by_this_engine * counts.unfinished
+    left = time_left(run, counts.unfinished, results.done_by_this_engine, now)
+    if run.status == "running" and left is not None:
         facts.append(labelled("eta", formatting.duration(left), palette))
     if counts.errored:
         facts.append(span(formatting.count_of(counts.errored, "error"), palette.error))

@@ -13,20 +13,11 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.strips import NOTHING, bar, cell, fitting, joined, shortened, spaces, span
 from vftui.ui.theme import Palette
-from vftui.ui.wording import score
+from vftui.ui.wording import STATUS_MARKS, score
 from vftui.ui.wrapping import wrapped
 
 _GAP = 2
 _DETAIL_LINES = 3
-_STATUS = {
-    "starting": ("○", Phase.BOOT),
-    "running": ("●", Phase.RUNNING),
-    "paused": ("‖", Phase.SETUP),
-    "finished": ("✓", Phase.SUCCESS),
-    "stopped": ("■", Phase.BOOT),
-    "crashed": ("✗", Phase.ERROR),
-    "unreadable": ("!", Phase.ERROR),
-}
 _HEADINGS = ("status", "run", "taskset", "model", "progress", "done", "errors", "reward", "cost", "age")
 _NUMBERS = ("done", "errors", "reward", "cost", "age")
 _DROPPED_FIRST = ("taskset", "progress", "errors", "age")
@@ -40,7 +31,7 @@ def short_name(run: ListedRun) -> str:
 
 
 def status_word(status: str, palette: Palette) -> Strip:
-    mark, phase = _STATUS[status]
+    mark, phase = STATUS_MARKS[status]
     return span(f"{mark} {status}", palette.phases[phase])
 
 
@@ -73,7 +64,7 @@ def heading(widths: dict[str, int]) -> str:
 def run_line(run: ListedRun, widths: dict[str, int], now: float, palette: Palette) -> Strip:
     texts = _texts(run, now)
     styles = {
-        "status": palette.phases[_STATUS[run.status][1]],
+        "status": palette.phases[STATUS_MARKS[run.status][1]],
         "errors": palette.error,
         "reward": palette.strong,
         **dict.fromkeys(("taskset", "age"), palette.muted),
@@ -120,7 +111,7 @@ def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> l
 
 
 def _texts(run: ListedRun, now: float) -> dict[str, str]:
-    texts = {"status": f"{_STATUS[run.status][0]} {run.status}", "run": short_name(run)}
+    texts = {"status": f"{STATUS_MARKS[run.status][0]} {run.status}", "run": short_name(run)}
     if run.rollouts is None or run.spend is None:
         return texts
     billed = run.spend.metered_calls or run.spend.unmetered_calls(run.live)

@@ -1,4 +1,4 @@
-"""What a rollout's state is called, the same in the table and above its trace."""
+"""What the state of a run or a rollout is called, the same on every screen."""
 
 from rich.style import Style
 
@@ -8,6 +8,17 @@ from vftui.core.timing import Phase
 from vftui.core.usage import Spend
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.theme import Palette
+
+STATUS_MARKS = {
+    "starting": ("○", Phase.BOOT),
+    "running": ("●", Phase.RUNNING),
+    "paused": ("‖", Phase.SETUP),
+    "finished": ("✓", Phase.SUCCESS),
+    "stopped": ("■", Phase.BOOT),
+    "crashed": ("✗", Phase.ERROR),
+    "unreadable": ("!", Phase.ERROR),
+}
+"""A run's mark, and the phase whose colour it takes."""
 
 
 def score(value: float, digits: int = 2) -> str:
