@@ -11,6 +11,7 @@ from vftui.core.text import clean
 
 
 class Confirm(ModalScreen[bool]):
+    DEFAULT_CLASSES = "dialog"
     AUTO_FOCUS = "#no"
     BINDINGS = [
         Binding("y", "dismiss(True)", id="confirm.yes"),
@@ -24,10 +25,10 @@ class Confirm(ModalScreen[bool]):
         self._answers = {"yes": yes, "no": no}
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="dialog"):
-            yield Static(Content(clean(self._question)), id="question")
-            yield Static(Content(clean(self._detail)), id="detail")
-            with Horizontal():
+        with Vertical(classes="box"):
+            yield Static(Content(clean(self._question)), classes="heading")
+            yield Static(Content(clean(self._detail)), classes="body")
+            with Horizontal(classes="buttons"):
                 for name, label in self._answers.items():
                     yield Button(Content.assemble((name[0], "$accent"), f" {label}"), id=name, compact=True)
 

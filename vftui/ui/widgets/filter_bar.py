@@ -33,8 +33,6 @@ class FilterBar(Horizontal):
         super().__init__()
         self.input = Input(placeholder="phase:error  reward<1  !stop:max_turns  or any words", compact=True)
         self.input.cursor_blink = self.input.select_on_focus = False
-        # Or it would take the arrow keys to scroll with.
-        self.input.styles.overflow_y = "hidden"
         self._count = Static(id="count")
         self._said = ""
 

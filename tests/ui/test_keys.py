@@ -1,0 +1,106 @@
+"""The keys that move about, and the second spellings of keys whose effects other tests check."""
+
+from textual.containers import VerticalScroll
+from textual.widgets import Input, OptionList
+
+from tests.ui.driving import cursor, opened, settle, until
+from tests.ui.listed import fill_with_every_status, listing, selected
+from tests.ui.traces import agent_run, press, push_compare, settled, trace_of, two_runs
+from vftui.ui.document import Block
+from vftui.ui.screens.confirm import Confirm
+from vftui.ui.screens.help import HelpScreen
+from vftui.ui.screens.pages import Page
+from vftui.ui.screens.quitting import QuitDialog
+from vftui.ui.widgets.text_view import TextView
+
+
+async def test_the_list_of_runs(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(fill_with_every_status(tmp_path).close)
+    async with listing((140, 24)) as pilot:
+        for key, name in (
+            ("end", "old-copy"), ("up", "baseline"), ("ctrl+b", "gsm8k-b52a"),
+            ("ctrl+f", "old-copy"), ("home", "gsm8k-b52a"),
+        ):  # fmt: skip
+            await pilot.press(key)
+            assert selected(pilot) == name, key
+
+
+async def test_a_page_of_text(every_phase):
+    async with opened(every_phase) as pilot:
+        await pilot.app.push_screen(Page("Numbers", [Block(str(number)) for number in range(100)]))
+        view = pilot.app.screen.query_one(TextView)
+        await until(lambda: view.max_scroll_y > 50 and not view.is_wrapping)
+        for down, up in (
+            ("down", "up"), ("j", "k"), ("pagedown", "pageup"), ("ctrl+f", "ctrl+b"), ("space", "b"),
+            ("ctrl+d", "ctrl+u"), ("end", "g"), ("G", "home"),
+        ):  # fmt: skip
+            await press(pilot, down)
+            assert view.scroll_offset.y > 0, down
+            await press(pilot, up)
+            assert view.scroll_offset.y == 0, up
+
+
+async def test_help_scrolls_and_closes(every_phase):
+    async with opened(every_phase) as pilot:
+        await press(pilot, "?")
+        box = pilot.app.screen.query_one(VerticalScroll)
+        for down, up in (("j", "k"), ("space", "g"), ("G", "g")):
+            await pilot.press(down)
+            await until(lambda: box.scroll_offset.y > 0)
+            await pilot.press(up)
+            await until(lambda: box.scroll_offset.y == 0)
+        for key in ("escape", "q"):
+            await press(pilot, key)
+            assert not isinstance(pilot.app.screen, HelpScreen | QuitDialog), key
+            await press(pilot, "?")
+
+
+async def test_the_palette_and_a_short_list(every_phase):
+    async with opened(every_phase) as pilot:
+        for opener, down, up in ((":", "ctrl+n", "up"), (":", "pagedown", "pageup"), ("s", "j", "k")):
+            await press(pilot, opener, down)
+            options = pilot.app.screen.query_one(OptionList)
+            assert options.highlighted > 0, down
+            await press(pilot, up)
+            assert options.highlighted == 0, up
+            await press(pilot, "escape")
+
+
+async def test_a_question_is_answered_with_arrows_or_dismissed(every_phase):
+    async with opened(every_phase) as pilot:
+        answers = []
+        for keys in (["left", "enter"], ["right", "h", "l", "enter"], ["enter"], ["left", "escape"]):
+            await pilot.app.push_screen(Confirm("Sure?", "", yes="do it", no="leave it"), answers.append)
+            await pilot.pause()
+            await press(pilot, *keys)
+        assert answers == [True, True, False, False]
+        await press(pilot, "ctrl+q")
+        assert isinstance(pilot.app.screen, QuitDialog)
+
+
+async def test_up_and_down_move_the_cursor_while_a_filter_is_typed(every_phase):
+    async with opened(every_phase) as pilot:
+        await pilot.press("g", "/", "down", "down", "up")
+        await settle(pilot)
+        assert isinstance(pilot.app.focused, Input) and cursor(pilot) == "0-1"
+
+
+async def test_the_search_of_a_trace_has_no_scrollbar(new_run):
+    async with trace_of(agent_run(new_run(4))) as pilot:
+        await press(pilot, "/")
+        search = pilot.app.focused
+        assert isinstance(search, Input)
+        assert not (search.show_vertical_scrollbar or search.allow_vertical_scroll)
+
+
+async def test_arrows_choose_a_side(new_run):
+    a, b = two_runs(new_run)
+    async with opened(a, (120, 30)) as pilot:
+        await push_compare(pilot, a, b)
+        await press(pilot, "enter")
+        await settled(pilot)
+        screen = pilot.app.screen
+        for key, side in (("right", 1), ("left", 0)):
+            await press(pilot, key)
+            assert screen.pane is screen.panes[side]
