@@ -42,7 +42,7 @@ def sections(reading: Reading) -> Iterator[Section]:
             failed[request] = call
         word, ink = state(call, reading.is_live)
         turn = None if call.node is None else f"turn {turns[call.node]}"
-        retry = before and f"retry of call {before.number + 1}"
+        retry = f"retry of call {before.number + 1}" if before else None
         note = dotted(call.role, call.label, turn, retry, word)
         text = list(fields((pair for pair in _facts(call) if pair[1]), INDENT))
         if error := call.error:

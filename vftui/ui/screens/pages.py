@@ -1,6 +1,5 @@
 """Screens that are a page of text."""
 
-
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
