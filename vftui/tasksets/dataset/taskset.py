@@ -65,6 +65,11 @@ class DatasetTaskset(Taskset[DatasetTask, DatasetConfig]):
         config = self.config
         if config.match == "math":
             require_math_verify()
+        if config.match != "none" and any(judge.weight for judge in config.task.judges):
+            log.warning(
+                "the reward is the matcher's score plus the judges', so it can exceed 1. "
+                'For the judges alone, set taskset.match = "none".'
+            )
         builder = _TaskBuilder(config)
         idx = -1
         for idx, row in enumerate(read_rows(config)):
