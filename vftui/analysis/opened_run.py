@@ -45,7 +45,7 @@ class Run:
 
 
 def open_run(path: str | os.PathLike[str] = "last") -> Run:
-    """Open a run, live or finished, by its folder, the start of its id, or `last`."""
+    """Open a run, live or finished, by its folder, the start or end of its id, or `last`."""
     folder = find_run(path)
     with RunReader(folder) as reader:
         reader.info()  # One that cannot be read fails here, and not at some later use.

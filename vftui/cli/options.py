@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 RunName = Annotated[
-    str, typer.Argument(metavar="[RUN]", help="A run's folder, the start of its id, or 'last'.")
+    str, typer.Argument(metavar="[RUN]", help="A run's folder, the start or end of its id, or 'last'.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 NoUi = Annotated[

@@ -36,7 +36,7 @@ def known_runs() -> list[RunFolder]:
 
 
 def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
-    """`name` is a folder, the start of an id, or `last`."""
+    """`name` is a folder, the start or end of an id, or `last`."""
     path = Path(name).expanduser()
     for candidate in (path, path.parent if path.name in ("run.db", "config.toml") else RUNS / path):
         if os.path.isfile(candidate / "run.db"):  # noqa: PTH113 - Path.is_file raises on a name too long
@@ -49,6 +49,8 @@ def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
         return next((run for run in runs if run.path.is_relative_to(Path.cwd())), runs[0])
     matches = [run for run in runs if run.path.name == str(name)]
     matches = matches or [run for run in runs if run.path.name.startswith(str(name))]
+    # The app shows a run without the date that its id starts with.
+    matches = matches or [run for run in runs if run.path.name.endswith(f"-{name}")]
     if len(matches) > 1:
         listed = "\n".join(f"  {run.path}" for run in matches[:10])
         raise InputError(f"'{name}' fits {len(matches)} runs. Give more of the id, or the folder:\n{listed}")
