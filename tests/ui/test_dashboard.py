@@ -68,6 +68,7 @@ async def test_nothing_looks_alive_once_the_engine_dies(every_phase):
         assert "eta" in text(pilot)
         every_phase.crash(at=31)
         await until(lambda: "✗ crashed" in text(pilot) and "runs/run-0/run.log" in text(pilot))
+        assert "R resumes the run" in text(pilot)
         await settle(pilot)
         row = row_strip(pilot, "4-1")
         assert row.text.split()[1:] == ["unfinished", "4-1", "7.0s", "crashed", "in", "running"]

@@ -8,7 +8,10 @@ import typer
 def clean(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: every run.")] = None,
 ) -> None:
-    """Remove the processes, containers and working folders that dead runs left. Results are not touched."""
+    """Remove what dead runs left behind.
+
+    That is their processes, containers and working folders. Results are not touched.
+    """
     import asyncio
 
     from vftui.cli.printing import say

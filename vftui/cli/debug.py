@@ -20,7 +20,10 @@ def debug(
     concurrent: Concurrent = None,
     as_json: AsJson = False,
 ) -> None:
-    """Boot and set up tasks with no model, and say how each stage went. Exits with 1 if any fails."""
+    """Boot and set up tasks, with no model.
+
+    Says how each stage went, and exits with 1 if any fails.
+    """
     from vftui.cli.debugging import debug_tasks
     from vftui.cli.front_ends import require_terminal
     from vftui.core.errors import InputError

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import sys
+import textwrap
 import time
 from collections.abc import Container, Sequence
 
@@ -49,8 +50,13 @@ def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
     console = Console(highlight=False, soft_wrap=True)
     console.print(Text(one_line(title, 1000), "bold"))
     for label, value in fields:
-        if value:
-            console.print(Text.assemble((f"{label:<10}", "dim"), clean(redact(value)).replace("\n", " ")))
+        if not value:
+            continue
+        lines = [clean(redact(value)).replace("\n", " ")]
+        if sys.stdout.isatty():  # In a pipe, each field stays one line for grep.
+            width = max(console.width - 10, 20)
+            lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+        console.print(Text.assemble((f"{label:<10}", "dim"), f"\n{'':10}".join(lines)))
 
 
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
@@ -162,7 +168,5 @@ def _spend(spend: Spend, live: bool) -> str:
         return calls
     cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
     tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = (
-        "cost unknown (set a price in the config)" if spend.cost_usd is None else formatting.cost(spend, live)
-    )
+    cost = "cost unknown (set client.price)" if spend.cost_usd is None else formatting.cost(spend, live)
     return f"{calls}  {tokens}  {cost}"

@@ -15,8 +15,9 @@ def rescore(
     no_ui: NoUi = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a run's stored traces again, as a new run, with no agent calls.
+    """Score a run's stored traces again, as a new run.
 
+    The agent is not called.
     It uses the taskset's code as it is now, and the run's own config unless another is given.
     """
     from vftui.cli.front_ends import drive

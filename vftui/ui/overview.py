@@ -93,7 +93,7 @@ def alerts(watched: WatchedRun) -> list[str]:
         return [watched.problem] if watched.problem else []
     why = run.note
     if run.status == "crashed":
-        why = f"The engine died. R resumes the run, and replays its stored replies. The log is {run.path}/run.log."
+        why = f"The engine died. R resumes the run. The log: {run.path}/run.log"
     elif run.status == "stopped":
         why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
     return [text for text in (watched.problem, why, *run.notices) if text]

@@ -60,6 +60,8 @@ def _find_header(top: list[str], name: str, config: DatasetConfig) -> tuple[int,
     for field, key in wanted.items():
         if field not in columns:
             error = no_such_field(f"{name}:{index + 1}", field, key, filter(None, columns))
+            if len(columns) > 1 and wanted.keys() & columns:  # This is the header, rightly parted.
+                raise error
             raise InputError(
                 f"{error} The file needs a header row; taskset.delimiter says what parts its cells."
             )
