@@ -210,3 +210,11 @@ def test_a_real_reply_streams_and_the_pager_gets_clean_text(project, endpoint, e
         terminal.type("?").shows("Search this tab")
     paged = (project.path / "paged").read_text()
     assert "What is" in paged and "␛]0;title␇ Let me think" in paged and "\x1b" not in paged
+
+
+async def test_a_reward_a_rounding_error_short_of_the_threshold_is_a_pass(new_run):
+    run = new_run(1)
+    run.rollout(0).answer().score(0.7 + 0.2 + 0.1)
+    async with trace_of(run.end()) as pilot:
+        await press(pilot, "2")
+        assert "a pass" in text(pilot) and "not a pass" not in text(pilot)

@@ -11,6 +11,7 @@ from vftui.ui import wording
 from vftui.ui.document import Block, Ink
 from vftui.ui.reading.bodies import body, gist, quoted
 from vftui.ui.reading.sections import BLANK, INDENT, Reading, Section, call_facts, dotted, fields, shown
+from vftui.ui.row_filter import is_failure
 
 ANSWERS = ("expected", "given")
 
@@ -47,7 +48,7 @@ def outcome(reading: Reading) -> Section | None:
         return Section("outcome", heading, line=[("cancelled", row.phase)])
     if row.phase is not Phase.SUCCESS:
         return None
-    passed = row.reward is not None and row.reward >= reading.run.config.get("pass_threshold", 1.0)
+    passed = row.reward is not None and not is_failure(row, reading.run)
     ink: Ink = Phase.SUCCESS if passed else "warning"
     total = "none" if row.reward is None else wording.score(row.reward)
     note = dotted(
