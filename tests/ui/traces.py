@@ -135,7 +135,8 @@ async def press(pilot, *keys):
 
 async def push_trace(pilot, rollout_id=1, dismissed=None):
     await settled(pilot)
-    await pilot.app.push_screen(TraceScreen(pilot.app.watched, rollout_id), dismissed)
+    neighbour = pilot.app.screen_stack[0].view.neighbour
+    await pilot.app.push_screen(TraceScreen(pilot.app.watched, rollout_id, neighbour), dismissed)
     await settled(pilot)
 
 

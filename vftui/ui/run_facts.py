@@ -1,12 +1,11 @@
 """The dashboard's lines of scores, spending and settings. Each is a list of parts, the most wanted first."""
 
-from collections.abc import Iterator
-
 from textual.strip import Strip
 
+from vftui.analysis.fields import flatten
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
-from vftui.core.text import Json, one_line, to_json_text
+from vftui.core.text import one_line, to_json_text
 from vftui.store.rows import RunInfo
 from vftui.ui import wording
 from vftui.ui.feed import Results
@@ -101,7 +100,9 @@ def settings(run: RunInfo) -> dict[str, str]:
         table, dot, _ = pair[0].partition(".")
         return _TABLE_ORDER.get(table if dot else "", 2)
 
-    return dict(sorted(_flattened(run.settings, ""), key=place))
+    flat = flatten(run.settings).items()
+    texts = ((name, value if isinstance(value, str) else to_json_text(value)) for name, value in flat)
+    return dict(sorted(texts, key=place))
 
 
 def setting_parts(run: RunInfo, palette: Palette) -> list[Strip]:
@@ -110,11 +111,3 @@ def setting_parts(run: RunInfo, palette: Palette) -> list[Strip]:
         for name, value in settings(run).items()
         if name not in _SHOWN_ELSEWHERE
     ]
-
-
-def _flattened(table: Json, prefix: str) -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else to_json_text(value)

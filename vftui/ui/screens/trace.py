@@ -44,7 +44,7 @@ class TraceScreen(ReadingScreen):
         self,
         watched: WatchedRun,
         rollout_id: int,
-        neighbour: Callable[[int, int, bool], int | None] | None = None,
+        neighbour: Callable[[int, int, bool], int | None],
     ) -> None:
         """`neighbour` takes a rollout's id, +1 or -1, and whether to stop only at failures."""
         super().__init__(panes=1)
@@ -53,7 +53,7 @@ class TraceScreen(ReadingScreen):
         self._rollout_id = rollout_id
         self._attempt: int | None = None
         """None for whichever is current."""
-        self._neighbour = neighbour or self._in_task_order
+        self._neighbour = neighbour
         self._read_for: object = None
         self._reading: Reading | None = None
         self._stream = ""
@@ -126,21 +126,6 @@ class TraceScreen(ReadingScreen):
                 self._stream = text
                 self.reload()
             await asyncio.sleep(_STREAM_SECONDS)
-
-    def _in_task_order(self, rollout_id: int, step: int, failures: bool) -> int | None:
-        rows, run = self._watched.rows, self._watched.run
-        threshold = run.config.get("pass_threshold", 1.0) if run else 1.0
-
-        def place(row: RolloutRow) -> tuple[int, int]:
-            return row.task_id * step, row.number * step
-
-        def failed(row: RolloutRow) -> bool:
-            return row.phase is Phase.ERROR or (row.reward is not None and row.reward < threshold)
-
-        here = place(rows.by_id(rollout_id))
-        everyone = (rows[index] for index in range(len(rows)))
-        beyond = [row for row in everyone if place(row) > here and (failed(row) or not failures)]
-        return min(beyond, key=place).id if beyond else None
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         if (reading := self._reading) is None:
