@@ -19,7 +19,7 @@ from vftui.store.reader import RunReader
 
 
 def run_headless(spec: EngineSpec, as_json: bool) -> int:
-    signal.signal(signal.SIGHUP, _carry_on_without_terminal)
+    signal.signal(signal.SIGHUP, carry_on_without_terminal)
     progress, summary = Progress(), None
 
     async def watch(engine: Engine) -> None:
@@ -31,7 +31,7 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
                 summary = summarise(engine.reader)
 
     try:
-        with _prints_to_stderr(), progress:
+        with prints_to_stderr(), progress:
             listener = Listener(progress=progress.preparing, notice=progress.warn)
             folder = host_engine(spec, listener, watch)
     except KeyboardInterrupt as interrupt:
@@ -48,7 +48,7 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
     return exit_soon(summary.exit_code())
 
 
-def _carry_on_without_terminal(number: int, frame: object) -> None:
+def carry_on_without_terminal(number: int, frame: object) -> None:
     """A `print` in a taskset would now raise, and fail its rollout."""
     for descriptor in (1, 2):
         if stat.S_ISCHR(os.fstat(descriptor).st_mode):
@@ -56,7 +56,7 @@ def _carry_on_without_terminal(number: int, frame: object) -> None:
 
 
 @contextmanager
-def _prints_to_stderr() -> Iterator[None]:
+def prints_to_stderr() -> Iterator[None]:
     """What a taskset or its children print must not get into the results on stdout."""
     sys.stdout.flush()
     saved = os.dup(1)

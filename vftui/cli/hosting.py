@@ -28,15 +28,20 @@ _DEAF_SECONDS = 5.0
 _STRAGGLER_SECONDS = 2.0
 
 Watch = Callable[[Engine], Awaitable[None]]
+Opening = Callable[[], AbstractAsyncContextManager[Engine]]
 
 
 def host_engine(spec: EngineSpec, listener: Listener, watch: Watch) -> RunFolder:
+    return host(lambda: _open(spec, listener), watch)
+
+
+def host(opening: Opening, watch: Watch) -> RunFolder:
     """`watch` runs beside the engine, and is cancelled when that ends."""
     # Not asyncio.run, which at its end waits for ever on a plugin's stuck thread or task.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     signals = _Signals(loop)
-    hosting = loop.create_task(_host(spec, listener, watch, signals))
+    hosting = loop.create_task(_host(opening, watch, signals))
     try:
         return loop.run_until_complete(hosting)
     finally:
@@ -134,10 +139,10 @@ def _after(seconds: float, action: Callable[[], object]) -> None:
     timer.start()
 
 
-async def _host(spec: EngineSpec, listener: Listener, watch: Watch, signals: _Signals) -> RunFolder:
+async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
     label = None
     try:
-        async with _open(spec, listener) as engine:
+        async with opening() as engine:
             signals.engine = engine
             # Programs that a plugin starts by itself, outside any runtime, inherit this.
             label = os.environ[LABEL_VARIABLE] = f"{engine.shop.owner}/engine/"

@@ -27,6 +27,8 @@ class Gate:
         self.paused = False
         self.stop: Stop | None = None
         self.in_flight = 0
+        self.outlives_endpoints = False
+        """For a server: an endpoint that would stop a run fails only the calls made to it."""
         self.on_change: Callable[[], None] = lambda: None
         self.budget_usd = budget_usd
         self.spent_pico = spent_pico

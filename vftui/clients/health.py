@@ -51,7 +51,7 @@ class Health:
         """Seconds to wait before trying again. Raises `failure` when this call must give up."""
         self._shut_out += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
         if stop := self._reason_to_stop(failure):
-            self._gate.halt(*stop)
+            self._give_up(failure, *stop)
             return 0.0
         if failure.kind not in (*_ABOUT_THE_SERVER, FailureKind.TRANSIENT, FailureKind.UNREACHABLE):
             raise failure
@@ -88,7 +88,7 @@ class Health:
         if failure.kind is FailureKind.QUOTA:
             return "quota", f"the quota or credit at {url} is spent ({failure})."
         if failure.kind is FailureKind.NOT_FOUND and for_all:
-            fix = "Check the model's name, and the client's base_url and dialect."
+            fix = "Check the model's name, and the client's base_url (most end in /v1) and dialect."
             return "endpoint", f"{url} does not serve '{endpoint.model}' ({failure}). {fix}"
         if failure.retry_after and failure.retry_after > max(
             endpoint.outage_timeout, _LONGEST_BACKOFF_SECONDS
@@ -106,16 +106,23 @@ class Health:
             return False
         return failure.kind in _ABOUT_THE_SERVER or self._streak >= _OUTAGE_STREAK or not await self._is_up()
 
+    def _give_up(self, failure: Failure, reason: str, message: str) -> None:
+        if self._gate.outlives_endpoints:
+            raise Failure(FailureKind.UNAVAILABLE, message, failure.status)
+        self._gate.halt(reason, message)
+
     def _hold(self, failure: Failure) -> None:
         url, now = self._endpoint.base_url, time.monotonic()
         if self._last_good_send is None:
-            self._gate.halt("endpoint", f"{url} has answered no call ({failure}). Check that it is up.")
+            self._give_up(
+                failure, "endpoint", f"{url} has answered no call ({failure}). Check that it is up."
+            )
             return
         self._down_since = self._down_since or now
         down = now - self._down_since
         left = self._endpoint.outage_timeout - down
         if left <= 0:
-            self._gate.halt("outage", f"{url} has been down for {duration(down)} ({failure}).")
+            self._give_up(failure, "outage", f"{url} has been down for {duration(down)} ({failure}).")
             return
         pause = min(_LONGEST_BACKOFF_SECONDS, max(_FIRST_BACKOFF_SECONDS, down / 4))
         self.throttle.probe_after(min(left, max(pause, failure.retry_after or 0.0)))

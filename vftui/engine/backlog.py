@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from vftui.clients.replay import EarlierAttempt, Record
 from vftui.control.spec import ReplayMode
+from vftui.engine.attempt import Attempt
 from vftui.engine.shelf import TaskShelf
-from vftui.engine.workshop import Job
+from vftui.engine.workshop import Job, Workshop
 from vftui.store.reader import RunReader
 from vftui.tasks.task import AnyTask
 
@@ -25,6 +26,9 @@ class _Pending(NamedTuple):
 
 
 class Backlog:
+    takes_requests = False
+    """Whether more may come at any time, so that the run goes on while there is nothing to do."""
+
     def __init__(
         self,
         reader: RunReader,
@@ -53,11 +57,17 @@ class Backlog:
     def take(self) -> Job:
         return self._job(self._page.popleft())
 
+    def shop_for(self, job: Job, shop: Workshop) -> Workshop:
+        return shop
+
+    def note_end(self, attempt: Attempt) -> None:
+        """The scheduler is through with it, however it went."""
+
     def take_early(self, rollout_id: int) -> Job:
         """Out of turn. The rollout must be pending."""
         self._drop(rollout_id)
         self._taken_early.add(rollout_id)
-        return self._job(_Pending(*self._reader.query(f"{_PENDING} AND r.id = ?", rollout_id)[0]))
+        return self._job(self._pending(rollout_id)[0])
 
     def _job(self, row: _Pending) -> Job:
         # A task's rollouts come one after another, and share its instance.
@@ -78,9 +88,12 @@ class Backlog:
         for rollout_id in reversed(rollout_ids):
             self._drop(rollout_id)
             self._taken_early.discard(rollout_id)
-            for row in (_Pending(*row) for row in self._reader.query(f"{_PENDING} AND r.id = ?", rollout_id)):
+            for row in self._pending(rollout_id):
                 if self._after is None or (row.task_id, row.number) <= self._after:
                     self._page.appendleft(row)
+
+    def _pending(self, rollout_id: int) -> list[_Pending]:
+        return [_Pending(*row) for row in self._reader.query(f"{_PENDING} AND r.id = ?", rollout_id)]
 
     def _drop(self, rollout_id: int) -> None:
         self._page = deque(row for row in self._page if row.id != rollout_id)

@@ -13,33 +13,36 @@ from vftui.tasks.judges.docket import Docket, judging
 class Groups:
     def __init__(self, shop: Workshop) -> None:
         self._shop = shop
-        self._arrived: defaultdict[int, list[Attempt]] = defaultdict(list)
+        self._arrived: defaultdict[int | range, list[Attempt]] = defaultdict(list)
 
     def waiting(self, task_id: int) -> list[Attempt]:
-        return [member for member in self._arrived.get(task_id, ()) if member.awaits_group]
+        arrived = (member for members in self._arrived.values() for member in members)
+        return [member for member in arrived if member.job.task_id == task_id and member.awaits_group]
 
     def disband(self, task_id: int) -> None:
         self._arrived.pop(task_id, None)
 
     async def join(self, attempt: Attempt) -> None:
         """The last member to arrive scores the group, so no member holds a slot just to wait."""
-        task_id = attempt.job.task_id
-        members = self._arrived[task_id]
+        job = attempt.job
+        key = job.group or job.task_id
+        members = self._arrived[key]
         members.append(attempt)
-        if len(members) < self._shop.plan.config.num_rollouts:
+        if len(members) < (len(job.group) if job.group else self._shop.plan.config.num_rollouts):
             return
         members.sort(key=lambda member: member.job.rollout_id)
-        failure = _missing_member(members) or await self._score(members)
+        failure = _missing_member(members) or (
+            None if attempt.ran_on_a_server else await self._score(members)
+        )
         if attempt.superseded or (failure and self._shop.gate.stop):
             return
         # One of them may have been cancelled meanwhile. Nothing is awaited from here, so all commit together.
         failure = failure or _missing_member(members)
-        for member in self.waiting(task_id):
+        for member in [member for member in self._arrived.pop(key, ()) if member.awaits_group]:
             if failure:
                 member.fail(failure)
             else:
                 member.finish(Phase.SUCCESS)
-        self.disband(task_id)
 
     async def _score(self, members: list[Attempt]) -> RolloutError | None:
         task, callers = members[0].job.task, [member.caller for member in members]

@@ -34,7 +34,11 @@ async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[E
 
 
 async def create_run(
-    assembly: Assembly, plan: Plan, identity: Json, fill: Callable[[Writer], Awaitable[None]] | None = None
+    assembly: Assembly,
+    plan: Plan,
+    identity: Json,
+    fill: Callable[[Writer], Awaitable[None]] | None = None,
+    with_tasks: bool = True,
 ) -> tuple[Writer, RunReader]:
     config, stack = plan.config, assembly.stack
     folder = creation.make_folder(config)
@@ -44,7 +48,8 @@ async def create_run(
         async with AsyncExitStack() as opening:
             creation.save_config(folder, config)
             writer = await opening.enter_async_context(open_writer(folder.database, create=True))
-            await creation.add_tasks(writer, plan.shelf, config.num_rollouts)
+            if with_tasks:
+                await creation.add_tasks(writer, plan.shelf, config.num_rollouts)
             if fill:
                 await fill(writer)
             run = (

@@ -88,6 +88,10 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         assembly = Assembly(stack, listener)
         old = stack.enter_context(RunReader(source))
         run, [(cwd, stored)] = old.info(), old.query("SELECT cwd, identity FROM run")
+        if run.served:
+            raise InputError(
+                f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to rescore."
+            )
         if run.status != "finished":
             raise InputError(
                 f"{run.path} is {run.status}. Only a finished run can be rescored; resume it first."

@@ -44,6 +44,11 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             reader.check_whole()
             run, [(cwd, stored)] = reader.info(), reader.query("SELECT cwd, identity FROM run")
             await remove_leftovers(reader)
+            if run.served:
+                raise InputError(
+                    f"{run.path} was made by `vftui serve`, so it cannot be resumed: its rollouts belong to "
+                    "requests that no one is waiting on any more. Serve again, which starts a new run."
+                )
             if Path(cwd).is_dir():  # The taskset may open files by relative paths.
                 stack.enter_context(contextlib.chdir(cwd))
             config, old = load_config(folder.config, arguments.overrides), from_json(stored)

@@ -71,7 +71,9 @@ class Scheduler:
     async def run(self) -> None:
         gate, backlog = self._shop.gate, self.backlog
         try:
-            while gate.stop is None and (self.active or self._holds or not backlog.is_empty()):
+            while gate.stop is None and (
+                self.active or self._holds or backlog.takes_requests or not backlog.is_empty()
+            ):
                 self._wake.clear()
                 while not (
                     gate.paused or self._holds or len(self.active) >= self.concurrency or backlog.is_empty()
@@ -85,10 +87,11 @@ class Scheduler:
             await self._cancel_all()
 
     def start(self, job: Job) -> Attempt:
-        attempt = self._attempt_for(job, self._shop)
+        attempt = self._attempt_for(job, self.backlog.shop_for(job, self._shop))
 
         def ended(task: asyncio.Task[None]) -> None:
             del self.active[attempt]
+            self.backlog.note_end(attempt)
             self.wake()
             error = None if task.cancelled() else task.exception()
             if isinstance(error, StoreError):
@@ -118,7 +121,7 @@ class Scheduler:
 
     def _earns_a_retry(self, attempt: Attempt) -> bool:
         policy, error = self._shop.plan.config.retries.rollout, attempt.trace.error
-        if attempt.phase is not Phase.ERROR or error is None:
+        if attempt.phase is not Phase.ERROR or error is None or attempt.ran_on_a_server:
             return False
         return self._retries[attempt.job.rollout_id] < policy.max_retries and policy.covers(error.type)
 

@@ -78,6 +78,8 @@ class Steering:
                 raise InputError(
                     "this run only scores stored traces again, so it cannot sample a rollout afresh."
                 )
+            if scheduler.backlog.takes_requests:
+                raise InputError("this run serves requests. Only its client can ask for another rollout.")
             if row.phase is Phase.PENDING:
                 raise InputError(f"rollout {row.name} has not started yet.")
             ids = [row.id]

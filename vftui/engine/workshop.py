@@ -37,3 +37,5 @@ class Job:
     attempt: int
     task: AnyTask
     record: Record
+    group: range | None = None
+    """The ids of the rollouts that it is scored with, where those are not all of its task's."""

@@ -15,7 +15,7 @@ from vftui.store import codec
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
 from vftui.store.folder import RunFolder
-from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt, TaskRow
+from vftui.store.rows import SERVED, RolloutRow, RunInfo, StoredAttempt, TaskRow
 from vftui.store.schema import SEARCHABLE_TEXT, STATE_COLUMNS
 from vftui.store.traces import TraceLoader
 
@@ -93,6 +93,7 @@ class RunReader:
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
                 earlier_seconds=sum(heartbeat - started for _, started, heartbeat in engines[:-1]),
+                served=SERVED in from_json(run["identity"]),
             )
 
     def data_version(self) -> int:

@@ -12,6 +12,8 @@ from vftui.core.usage import NO_SPEND, Spend
 from vftui.plugins.registry import short_name
 
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]
+SERVED = "served"
+"""The key that marks a served run's identity."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +36,8 @@ class RunInfo:
     heartbeat: float
     earlier_seconds: float
     """How long the engines before it ran."""
+    served: bool = False
+    """Made by `vftui serve`: its rollouts were asked for by clients."""
 
     @property
     def live(self) -> bool:

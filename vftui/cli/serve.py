@@ -1,0 +1,37 @@
+"""`vftui serve`"""
+
+from typing import Annotated, Literal
+
+import typer
+
+from vftui.cli.options import Concurrent, Output, Target, Tasks, as_overrides
+
+
+def serve(
+    arguments: Target = None,
+    address: Annotated[
+        str, typer.Option("--address", metavar="ADDRESS", help="Where to listen. Port 0 picks a free one.")
+    ] = "tcp://127.0.0.1:5000",
+    protocol: Annotated[
+        Literal["0.2", "0.4"], typer.Option(help="The version of verifiers that the client has.")
+    ] = "0.2",
+    model: Annotated[
+        str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")
+    ] = None,
+    tasks: Tasks = None,
+    concurrent: Concurrent = None,
+    output: Output = None,
+    plugin: Annotated[
+        bool, typer.Option("--plugin", help="Print the taskset plugin for a 0.4 client, and exit.")
+    ] = False,
+) -> None:
+    """Serve a taskset to a trainer. What it asks for is stored as a run."""
+    if plugin:
+        from importlib.resources import files
+
+        print(files("vftui.training").joinpath("plugin/vftui_served.py").read_text(encoding="utf-8"), end="")
+        return
+    from vftui.cli.serving import serve_until_stopped
+
+    named = as_overrides(model=model, num_tasks=tasks, max_concurrent=concurrent, output_dir=output)
+    raise typer.Exit(serve_until_stopped([*(arguments or []), *named], address, protocol))

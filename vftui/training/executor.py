@@ -1,0 +1,163 @@
+"""The `server` executor: an env server runs and scores the rollouts, and this run stores what comes back."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+
+from vftui.clients.prices import Prices
+from vftui.compat.traces import read_trace
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.core.timing import Phase, Timing
+from vftui.engine.attempt import Attempt
+from vftui.engine.executor import Executor
+from vftui.engine.workshop import Job, Workshop
+from vftui.store import statements
+from vftui.training.connection import connect
+from vftui.training.scoring_terms import differences, terms_of
+from vftui.training.wire import OWN
+
+log = logging.getLogger(__name__)
+
+_FIRST_ANSWER_SECONDS = 10.0
+
+Outcome = tuple[Json, Json]
+"""A trace in verifiers' form, and its remainder."""
+
+
+@dataclass(eq=False)
+class _Group:
+    """One request serves all the rollouts that are scored together, though they start one by one."""
+
+    outcomes: asyncio.Task[list[Outcome]] | None = None
+    takers: list[int] = field(default_factory=list)
+
+
+class ServerExecutor(Executor):
+    async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
+        config, endpoint = self.plan.config, self.plan.endpoint
+        address = str(config.executor.address)
+        self._groups: dict[int, _Group] = {}
+        self._asking: set[asyncio.Task[list[Outcome]]] = set()
+        self._asked = {
+            "client": {
+                "type": config.client.type,
+                "base_url": endpoint.base_url,
+                "api_key_var": endpoint.api_key_var,
+                "renderer": endpoint.renderer,
+                "renderer_model_name": endpoint.renderer_model_name,
+                "headers": dict(endpoint.headers),
+                "headers_from_env": dict(endpoint.headers_from_env),
+            },
+            "model": endpoint.model,
+            "sampling": config.sampling.model_dump(mode="json", exclude_none=True),
+        }
+        report(f"connecting to {address}")
+        self._server = await stack.enter_async_context(connect(address))
+        stack.push_async_callback(self._stop_asking)
+        try:
+            async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
+                info = await self._server.ask("info", {OWN: self._asked})
+        except TimeoutError:
+            raise InputError(f"no server answers at {address}. Start one with `vftui serve`.") from None
+        if OWN not in info:
+            raise InputError(f"the server at {address} is not vftui's, so its tasks cannot be checked.")
+        if differing := differences(terms_of(self.plan), info[OWN]):
+            raise InputError(
+                f"the server at {address} would not score as this config says. They differ in: "
+                f"{', '.join(differing[:10])}. Give both the same config and taskset."
+            )
+
+    def attempt(self, job: Job, shop: Workshop) -> Attempt:
+        return ServedAttempt(job, shop, self)
+
+    async def outcome(self, attempt: Attempt, shop: Workshop) -> Outcome | None:
+        """None for one that was cancelled before it started, which still takes its place in its group."""
+        job, size = attempt.job, self.plan.config.num_rollouts if attempt.in_group else 1
+        group = self._groups.get(job.task_id)
+        if group is None or job.rollout_id in group.takers:
+            group = self._groups[job.task_id] = _Group()
+        place = len(group.takers)
+        group.takers.append(job.rollout_id)
+        if len(group.takers) == size:
+            del self._groups[job.task_id]
+        if attempt.cancel_wanted:
+            return None
+        if group.outcomes is None:
+            await shop.gate.admit(attempt.caller)
+        if group.outcomes is None:
+            group.outcomes = asyncio.create_task(self._ask(job, size, shop))
+            self._asking.add(group.outcomes)
+            group.outcomes.add_done_callback(self._forget)
+        return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
+
+    async def _ask(self, job: Job, count: int, shop: Workshop) -> list[Outcome]:
+        entry = self.plan.shelf.entry(job.position)
+        request = {"task_idx": job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+        shop.gate.in_flight += 1
+        try:
+            reply = await self._server.ask("run_group", self._asked | request)
+        finally:
+            shop.gate.in_flight -= 1
+        return list(zip(reply["traces"], reply[OWN], strict=True))
+
+    async def _stop_asking(self) -> None:
+        if unanswered := [asking for asking in self._asking if asking.cancel()]:
+            await asyncio.wait(unanswered)
+
+    def _forget(self, asking: asyncio.Task[list[Outcome]]) -> None:
+        self._asking.discard(asking)
+        if not asking.cancelled():
+            asking.exception()  # Its rollouts may have stopped waiting.
+
+
+class ServedAttempt(Attempt):
+    ran_on_a_server = True
+
+    def __init__(self, job: Job, shop: Workshop, executor: ServerExecutor) -> None:
+        super().__init__(job, shop)
+        self._executor = executor
+
+    async def run(self) -> None:
+        outcome = None
+        if not self.cancel_wanted:
+            self.trace.timing.boot.start = self.trace.timing.running.start = time.time()
+            self.trace.timing.boot.end = self.trace.timing.boot.start
+            self.recorder.phase = Phase.RUNNING
+            self.recorder.show("on the server")
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                outcome = await self._executor.outcome(self, self._shop)
+        except InputError as error:
+            self._shop.gate.halt("server", str(error))
+        if outcome:
+            self._store(outcome)
+        elif self.cancel_wanted:
+            self.finish_cancelled()
+        else:
+            self.trace.timing = Timing()
+            self.recorder.show(None)
+
+    def _store(self, outcome: Outcome) -> None:
+        shop, rest = self._shop, read_trace(*outcome, into=self.trace)
+        endpoint = shop.plan.endpoint
+        for call in rest.calls:
+            # The server's retries replay what its earlier attempts paid for, and this run has only the last.
+            call.replay_of = None
+            if call.usage and call.role == "agent" and endpoint.price:
+                call.usage = replace(call.usage, cost=Prices(endpoint).cost(call.usage))
+            if call.usage and call.usage.cost is None and shop.gate.budget_usd is not None:
+                log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
+            shop.gate.charge((call.usage and call.usage.cost) or 0.0)
+            self.recorder.begin_call(call)
+        if self.job.record.has_reply_after(None):  # A local run would have replayed them.
+            shop.sink.put(statements.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
+        if self.in_group and rest.phase is Phase.SUCCESS:
+            self.recorder.phase, self.awaits_group = Phase.SCORING, True
+            self.recorder.show("waiting for its group")
+        else:
+            self.finish(rest.phase)
