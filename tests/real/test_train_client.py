@@ -75,7 +75,7 @@ def byte_pieces(model):
 
 @pytest.fixture
 def converse(small_model, project, llama_server, relay):
-    def converse(**sampling):
+    def converse(resumed=False, **sampling):
         project.env["TEST_KEY"] = llama_server.key
         project.config(
             relay,
@@ -89,7 +89,10 @@ def converse(small_model, project, llama_server, relay):
             },
             num_tasks=1,
         )
-        run = project.run()
+        run = project.run(*(["--max-cost-usd", "0.000001"] if resumed else []))
+        if resumed:
+            assert (run.code, len(relay.calls)) == (3, 1), run.stderr
+            run = project.vftui("resume", "out", "--max-cost-usd", "1")
         assert (run.code, len(relay.calls)) == (0, 3), run.stderr
         exported = project.vftui("export", "out", "--format", "train")
         (sample,) = map(strict_json, exported.stdout.splitlines())
@@ -102,8 +105,8 @@ def converse(small_model, project, llama_server, relay):
     return converse
 
 
-def test_exported_ids_are_those_that_the_server_saw(converse):
-    calls, first_reply = converse()
+def test_exported_ids_are_those_that_the_server_saw_across_a_resume(converse):
+    calls, first_reply = converse(resumed=True)
     assert "Paris" in first_reply
     assert {call.reply["stop_type"] for call in calls} == {"eos", "limit"}
 

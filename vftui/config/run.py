@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_v
 from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
 from vftui.config.client import ClientConfig, Dollars, SamplingConfig
 from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.gepa import GepaConfig
 from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
 from vftui.plugins import registry
@@ -49,7 +50,7 @@ class InterceptionConfig(BaseConfig):
 
 
 class ExecutorConfig(BaseConfig):
-    type: Literal["local", "ray"] = "local"
+    type: Literal["local", "ray", "server"] = "local"
     address: str | None = None
     workers_per_node: Count = 1
 
@@ -57,7 +58,14 @@ class ExecutorConfig(BaseConfig):
     def _address_needs_a_type(self) -> Self:
         if self.type == "local" and self.address:
             raise ValueError('an address needs a type, such as type = "ray"')
+        if self.type == "server" and not self.address:
+            raise ValueError('a server needs its address, such as address = "tcp://127.0.0.1:5000"')
         return self
+
+
+class ServeConfig(BaseConfig):
+    clients: list[ClientConfig] = Field(default_factory=list)
+    """What a request to `vftui serve` may use besides `[client]`."""
 
 
 class RunConfig(BaseConfig):
@@ -77,6 +85,8 @@ class RunConfig(BaseConfig):
     max_cost_usd: Dollars | None = None
     min_free_disk_mb: Annotated[int, Field(ge=0)] = 200
     output_dir: Path | None = None
+    system_prompt_file: Path | None = None
+    """Its text replaces every task's system prompt."""
 
     select: SelectConfig | None = None
     client: ClientConfig = Field(default_factory=ClientConfig)
@@ -87,6 +97,8 @@ class RunConfig(BaseConfig):
     retries: RetryConfig = Field(default_factory=RetryConfig)
     interception: InterceptionConfig = Field(default_factory=InterceptionConfig)
     executor: ExecutorConfig = Field(default_factory=ExecutorConfig)
+    gepa: GepaConfig | None = None
+    serve: ServeConfig | None = None
 
     _notices: list[str] = PrivateAttr(default_factory=list)
     _harness_is_open: bool = PrivateAttr(False)

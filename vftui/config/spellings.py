@@ -4,6 +4,10 @@ from vftui.core.errors import InputError
 from vftui.core.text import Json
 
 _AGENT_KEYS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "timeout")
+_GEPA_KEYS = (
+    *("num_train", "num_val", "max_total_rollouts", "initial_prompt"),
+    *("reflection_model", "reflection_client", "reflection_minibatch_size", "reflection_columns"),
+)
 _RENAMED = {
     "m": "model",
     "model.id": "model",
@@ -17,12 +21,14 @@ _RENAMED = {
     "c": "max_concurrent",
     "o": "output_dir",
     "v": "verbose",
+    **{key: f"gepa.{key}" for key in _GEPA_KEYS},
     # From here on, verifiers 0.4.
     "select.limit": "num_tasks",
     "select.n": "num_tasks",
     "select.shuffle": "shuffle",
     "select.s": "shuffle",
     "select.seed": "seed",
+    "env.taskset.system_prompt": "system_prompt_file",
     "env.taskset": "taskset",
     "env.interception": "interception",
     "env.agent.harness": "harness",

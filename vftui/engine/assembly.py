@@ -39,6 +39,10 @@ class Assembly:
         self.stack = stack
         self.owner = secrets.token_hex(8)
         self.run_log = stack.enter_context(capture_log(listener.notice))
+        self.shared: tuple[Gate, Connections] | None = None
+        """For runs that follow each other under one budget. Whoever sets it closes the connections."""
+        self.listed = True
+        """Whether the run joins the user's list of runs."""
         self._listener = listener
 
     async def connect(self, plan: Plan, spent_pico: int = 0, with_agent: bool = True) -> None:
@@ -48,9 +52,12 @@ class Assembly:
         self._executor = executor_for(plan) if with_agent else Executor(plan)
         if with_agent:
             await self._executor.open(self.stack, self._listener.progress)
-        self._gate = Gate(plan.config.max_cost_usd, spent_pico)
-        self._connections = Connections(plan.config, self._gate, self._listener.progress)
-        self.stack.push_async_callback(self._connections.close)
+        if self.shared:
+            self._gate, self._connections = self.shared
+        else:
+            self._gate = Gate(plan.config.max_cost_usd, spent_pico)
+            self._connections = Connections(plan.config, self._gate, self._listener.progress)
+            self.stack.push_async_callback(self._connections.close)
         for endpoint in plan.endpoints(with_agent):
             await self._connections.client(endpoint)
 
@@ -64,7 +71,8 @@ class Assembly:
     ) -> Engine:
         plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
         self.run_log.write_to(folder.log)
-        catalog.remember(folder)
+        if self.listed:
+            catalog.remember(folder)
         plan.hidden.append(folder.path)
         stack.callback(remove_folder, run_work_folder(uid))
         pool = ServerPool(plan.config.interception)

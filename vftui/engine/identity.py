@@ -17,8 +17,8 @@ from vftui.engine.source_hashes import source_hashes
 from vftui.plugins.registry import short_name
 from vftui.tasks.decorators import marks
 
-_TRAINING = ("client.type", "client.renderer", "client.renderer_model_name")
-_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_TRAINING)
+_PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
+_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_PROMPTING)
 # The tasks themselves are compared by content, so where they come from does not matter.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
 _JUDGES = "taskset.task.judges."

@@ -24,6 +24,7 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_runtime
 from vftui.runtimes.placement import Mount, Placement
 from vftui.tasks.checks import check_handlers
+from vftui.tasks.system_prompts import read_system_prompt
 from vftui.tasks.task import AnyTask, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset
 
@@ -74,6 +75,8 @@ class Plan:
         config = self.config
         for notice in config.notices if self.runs_rollouts else ():
             log.warning("%s", notice)
+        if config.system_prompt_file:
+            self.shelf.system_prompt = read_system_prompt(config.system_prompt_file)
         self.shelf.fill(
             self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task, config.select
         )
@@ -85,6 +88,8 @@ class Plan:
         self.harness.check()
 
     def endpoints(self, with_agent: bool = True) -> list[Endpoint]:
+        if with_agent and self.config.executor.type == "server":
+            return []  # The server holds the keys, and makes every call.
         judges = [judge_endpoint(judge, self.config) for judge in judge_configs_in(self.config.taskset)]
         return [self.endpoint, *judges] if with_agent else judges
 

@@ -54,6 +54,8 @@ def _ordered(value: Any) -> Any:
 
 class TaskShelf:
     def __init__(self) -> None:
+        self.system_prompt: str | None = None
+        """Replaces each task's own. It stays out of the entries, so that runs pair up across prompts."""
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the shelf
         self._offsets = array("q")
         self._kept: dict[int, AnyTask] = {}
@@ -73,9 +75,7 @@ class TaskShelf:
         seed: int,
         check: Callable[[AnyTask], None],
         select: SelectConfig | None = None,
-        system_prompt: str | None = None,
     ) -> None:
-        """`system_prompt` is the run's. It stays out of the entries, so that runs pair up across prompts."""
         name = taskset.config.name
         try:
             for task in stream_tasks(taskset, num_tasks, shuffle, seed, select):
@@ -88,9 +88,8 @@ class TaskShelf:
                     raise InputError(
                         f"taskset '{name}': idx {task.data.idx} is too large; number tasks from 0."
                     )
-                given = task if system_prompt is None else with_system_prompt(task, system_prompt)
-                check(given)
-                self._add(given, entry_of(task))
+                check(self._prompted(task))
+                self._add(task)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -110,7 +109,11 @@ class TaskShelf:
         assert self._first is not None
         return type(self._first)(pickle.loads(self._read(position)[1]), self._first.config)
 
-    def _add(self, task: AnyTask, entry: TaskEntry) -> None:
+    def _prompted(self, task: AnyTask) -> AnyTask:
+        return task if self.system_prompt is None else with_system_prompt(task, self.system_prompt)
+
+    def _add(self, task: AnyTask) -> None:
+        entry, task = entry_of(task), self._prompted(task)
         self._first = self._first or task
         data = self._pickled(task)
         if not data:

@@ -1,0 +1,1 @@
+"""Optimises a system prompt with the `gepa` library."""
