@@ -61,3 +61,19 @@ def test_a_long_field_wraps_under_itself_in_a_terminal_only(monkeypatch, capsys)
         print("end", flush=True)
         lines = list(iter(shown.readline, "end\n"))
     assert lines[1:] == ["phases    boot 0.0s  setup 0.0s  running\n", "          2.3s  scoring 0.0s\n"]
+
+
+def test_a_near_miss_at_running_says_how(project):
+    for words, hint in (
+        (["eval", "a.toml"], "vftui run a.toml"),
+        (["run", "q.csv"], "dataset --taskset.path q.csv"),
+    ):
+        result = project.vftui(*words)
+        assert (result.code, hint in result.stderr) == (2, True), result.stderr
+
+
+def test_when_no_reply_is_exact_the_summary_names_the_other_matchers(project, endpoint):
+    endpoint.script = "The answer is 4."
+    project.write("q.csv", "prompt,answer\n2 + 2?,4\n")
+    project.config(endpoint, taskset={"id": "dataset", "path": "q.csv"})
+    assert 'taskset.match = "contains"' in project.vftui("run", "config.toml").stdout

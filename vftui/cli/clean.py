@@ -6,7 +6,7 @@ import typer
 
 
 def clean(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: every run.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Default: every run.")] = None,
 ) -> None:
     """Remove what dead runs left behind.
 

@@ -13,8 +13,13 @@ from vftui.cli.options import RunName
 def export(
     run: RunName = "last",
     form: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="jsonl, csv, atif or train.")
-    ] = "jsonl",
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="jsonl, csv, atif, train or verifiers. Default: csv for a .csv file, else jsonl.",
+        ),
+    ] = None,
     target: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
@@ -22,19 +27,23 @@ def export(
 ) -> None:
     """Write out a run's rollouts."""
     from vftui.analysis.export import FORMATS, atif_files
+    from vftui.compat.traces import trace_lines
     from vftui.core.errors import InputError, did_you_mean
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
 
-    if form not in FORMATS:
+    formats = FORMATS | {"verifiers": trace_lines}
+    if form is None:
+        form = "csv" if target and target.lower().endswith(".csv") else "jsonl"
+    if form not in formats:
         raise InputError(
-            f"there is no format '{form}'.{did_you_mean(form, FORMATS)} Use: {', '.join(FORMATS)}."
+            f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
         )
     folder, output = find_run(run), None if target is None else Path(target)
     if output is not None and output.resolve() in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
     with RunReader(folder) as reader:
-        chunks = FORMATS[form](reader)
+        chunks = formats[form](reader)
         try:
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)

@@ -88,6 +88,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # Results must print in any locale.
+    if sys.argv[1:] and (sys.argv[1] == "eval" or sys.argv[1].endswith(".toml")):
+        rest = " ".join(sys.argv[2 if sys.argv[1] == "eval" else 1 :])
+        print(f"error: the command that runs an eval is `run`: vftui run {rest}".rstrip(), file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT)
     try:
         build_app()(prog_name="vftui")
     except BrokenPipeError:

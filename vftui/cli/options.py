@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 RunName = Annotated[
-    str, typer.Argument(metavar="[RUN]", help="A run's folder, the start or end of its id, or 'last'.")
+    str, typer.Argument(metavar="RUN", help="A run's folder, the start or end of its id, or 'last'.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 NoUi = Annotated[
@@ -18,7 +18,9 @@ Tasks = Annotated[str | None, typer.Option("-n", "--num-tasks", metavar="N", hel
 Rollouts = Annotated[
     str | None, typer.Option("-r", "--num-rollouts", metavar="N", help="Rollouts of each task.")
 ]
-Target = Annotated[list[str] | None, typer.Argument(metavar="CONFIG|TASKSET [--KEY VALUE]...")]
+Target = Annotated[
+    list[str] | None, typer.Argument(metavar="CONFIG|TASKSET", help="And any --KEY VALUE settings.")
+]
 Shuffle = Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")]
 Output = Annotated[
     str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The new run's folder.")

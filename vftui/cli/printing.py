@@ -93,6 +93,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
     return [
         ("reward", _reward(summary)),
         ("", _with_errors_as_zero(summary)),
+        ("", _why_all_wrong(summary)),
         (
             "rollouts",
             ", ".join(
@@ -123,6 +124,12 @@ def _reward(summary: Summary) -> str:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     interval = f"  95% CI {shown_interval(summary.ci95)}" if summary.ci95 else ""
     return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
+
+
+def _why_all_wrong(summary: Summary) -> str:
+    if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
+        return ""
+    return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
 
 
 def _with_errors_as_zero(summary: Summary) -> str:

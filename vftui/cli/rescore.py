@@ -8,7 +8,10 @@ from vftui.cli.options import AsJson, Concurrent, FailUnder, NoUi, Output, as_ov
 
 
 def rescore(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[RUN] [CONFIG] [--KEY VALUE]...")] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="RUN CONFIG", help="Both optional. And any --KEY VALUE settings."),
+    ] = None,
     concurrent: Concurrent = None,
     output: Output = None,
     fail_under: FailUnder = None,

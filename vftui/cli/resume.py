@@ -18,7 +18,10 @@ from vftui.cli.options import (
 
 
 def resume(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[RUN] [--KEY VALUE]...")] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="RUN", help="Default: the last. And any --KEY VALUE settings."),
+    ] = None,
     tasks: Tasks = None,
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,

@@ -7,7 +7,7 @@ import typer
 
 
 def themes(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this theme's TOML.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Print this theme's TOML.")] = None,
 ) -> None:
     """Print the folder for your own themes, and check the files in it."""
     import tomli_w

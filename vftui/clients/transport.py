@@ -52,7 +52,7 @@ class Transport:
             ) as response:
                 return _without_secrets(await self._read(response, on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            raise Failure(FailureKind.UNREACHABLE, str(error)) from None
+            raise Failure(FailureKind.UNREACHABLE, f"cannot connect: {_cause(error)}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Failure(FailureKind.TRANSIENT, f"the connection failed: {describe(error)}") from None
 
@@ -102,6 +102,11 @@ class Transport:
         if not isinstance(body, dict):
             raise no_answer(f"it is not a JSON object: {data[:200]!r}")
         return body
+
+
+def _cause(error: Exception) -> str:
+    cause = getattr(error, "os_error", error)
+    return "nothing is listening there" if isinstance(cause, ConnectionRefusedError) else describe(cause)
 
 
 def _without_secrets(body: Json) -> Json:

@@ -40,9 +40,14 @@ def _read_arguments(arguments: list[str]) -> tuple[Path | None, Json]:
     if len(files) > 1 or len(tasksets) > 1:
         raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
     overrides = normalise(parsed.overrides)
+    if tasksets and tasksets[0].lower().endswith((".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz")):
+        raise InputError(
+            f"{tasksets[0]} is data, not a config. Run it with: vftui run dataset --taskset.path {tasksets[0]} "
+            "--taskset.prompt-field COLUMN -m MODEL"
+        )
     if tasksets:
         overrides.setdefault("taskset", {})["id"] = FlagText(tasksets[0])
-    if not files and "taskset" not in overrides:
+    if not files and not overrides.keys() & {"taskset", "id"}:
         raise InputError("name a config file or a taskset: vftui run config.toml")
     return Path(files[0]) if files else None, overrides
 

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +25,7 @@ LateRow = Row | Callable[[], Row]
 
 _RETRY_SECONDS = 0.25
 _BUSY_SECONDS = 1.0
+_ROWS_A_STATEMENT = 16
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
@@ -118,7 +120,7 @@ class Writer:
                 committed.set_result(None)
 
     async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
-        prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
+        prepared = [step for sql, rows in steps for step in _widened(sql, [_storable(row) for row in rows])]
         while prepared:
             try:
                 for sql, rows in prepared:
@@ -137,6 +139,18 @@ class Writer:
                 raise self.failure from error
             self.failure = None
             return
+
+
+def _widened(sql: str, rows: list[Row]) -> list[tuple[str, list[Row]]]:
+    """A plain insert, as statements of many rows. SQLite's thread needs Python's lock again after each
+    statement, and while the event loop is busy that wait costs far more than the insert."""
+    whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
+    if not whole or not sql.endswith("?)"):
+        return [(sql, rows)]
+    wide = sql + f", {sql.rpartition('VALUES ')[2]}" * (_ROWS_A_STATEMENT - 1)
+    starts = range(0, whole, _ROWS_A_STATEMENT)
+    joined: list[Row] = [list(chain.from_iterable(rows[at : at + _ROWS_A_STATEMENT])) for at in starts]
+    return [(wide, joined), *([(sql, rows[whole:])] if rows[whole:] else [])]
 
 
 def _storable(row: LateRow) -> Row:
