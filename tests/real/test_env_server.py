@@ -148,7 +148,9 @@ def test_an_eval_through_the_server_equals_a_local_one(project, model):
     )
     assert (remote.code, results(remote.json)) == (local.code, results(local.json))
     assert local.json["rollouts"]["scored"] == 8
-    assert lasting(project.rollouts("remote")) == lasting(project.rollouts("local"))
+    # The training client makes up the ids of tool calls anew in each run.
+    ours, theirs = (lasting(project.rollouts(out), "tool_call_id") for out in ("local", "remote"))
+    assert theirs == ours
     query = "SELECT tokens FROM nodes ORDER BY rollout_id, number"
     assert project.sql(query, "remote") == project.sql(query, "local") != []
 

@@ -31,11 +31,13 @@ def run(project, out, address=None, **keys):
     return finish(open_new_run(config, Listener()))
 
 
-def lasting(value):
+def lasting(value, *also):
     if isinstance(value, list):
-        return [lasting(item) for item in value]
+        return [lasting(item, *also) for item in value]
     if isinstance(value, dict):
-        return {key: lasting(item) for key, item in value.items() if key not in _DIFFER_BY_RUN}
+        return {
+            key: lasting(item, *also) for key, item in value.items() if key not in {*_DIFFER_BY_RUN, *also}
+        }
     return value
 
 
