@@ -141,4 +141,8 @@ def _as_type(endpoint: Endpoint, asked: AskedClient) -> Endpoint:
         return endpoint
     if endpoint.renderer and endpoint.renderer.get("name") not in (None, "auto", asked.renderer["name"]):
         raise InputError("the request names another renderer than the config's client.renderer.")
-    return endpoint if endpoint.renderer else replace(endpoint, renderer=asked.renderer)
+    if endpoint.renderer:
+        return endpoint
+    if asked.renderer["name"] == "custom" or "import_path" in asked.renderer:
+        raise InputError("a custom renderer imports code, so only the config may name one: client.renderer.")
+    return replace(endpoint, renderer=asked.renderer)
