@@ -4,13 +4,16 @@ from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
 
 from tests.ui.driving import cursor, opened, settle, until
-from tests.ui.listed import fill_with_every_status, listing, selected
+from tests.ui.listed import CONFIG, fill_with_every_status, listing, selected, shows
 from tests.ui.traces import agent_run, press, push_compare, settled, trace_of, two_runs
+from vftui.control.spec import EngineSpec
 from vftui.ui.document import Block
 from vftui.ui.screens.confirm import Confirm
 from vftui.ui.screens.help import HelpScreen
+from vftui.ui.screens.new_run import PlanScreen
 from vftui.ui.screens.pages import Page
 from vftui.ui.screens.quitting import QuitDialog
+from vftui.ui.screens.starting import StartingScreen
 from vftui.ui.widgets.text_view import TextView
 
 
@@ -104,3 +107,19 @@ async def test_arrows_choose_a_side(new_run):
         for key, side in (("right", 1), ("left", 0)):
             await press(pilot, key)
             assert screen.pane is screen.panes[side]
+
+
+async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "eval.toml").write_text(CONFIG)
+    async with listing() as pilot:
+        answers = []
+        for key in ("n", "escape"):
+            await pilot.app.push_screen(PlanScreen(tmp_path / "eval.toml"), answers.append)
+            await shows(pilot, "200 rollouts")
+            await pilot.press(key)
+        await pilot.app.push_screen(StartingScreen(EngineSpec(arguments=["absent.toml"])), answers.append)
+        await shows(pilot, "no config file")
+        await pilot.press("enter")
+        await until(lambda: len(answers) == 3)
+    assert (answers, (tmp_path / "runs").exists()) == ([False, False, None], False)

@@ -34,7 +34,7 @@ async def test_every_key_that_steers(project, endpoint, slow_reply, monkeypatch)
         await until(lambda: "Let me think m" in text(pilot))
         assert not endpoint.completed
         await press("p", then="‖ paused")
-        await press("+", "+", then="3 at once")
+        await press("+", "=", then="3 at once")
         await press("-", "-", "-", then="1 at once")
 
         await pilot.press("g", "x")
