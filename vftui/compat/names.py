@@ -64,6 +64,11 @@ _CORE_MODULES = (
 # A module with names of its own, which its parent offers too.
 _OWN_MODULES: dict[str, tuple[str, str]] = {
     "tasksets.harbor.taskset": ("vftui.tasksets.harbor", "HarborConfig HarborData HarborTask HarborTaskset"),
+    "tasksets.openenv.taskset": (
+        "vftui.tasksets.openenv",
+        "OpenEnvConfig OpenEnvData OpenEnvState OpenEnvTask OpenEnvTaskConfig OpenEnvTaskset OpenEnvUser "
+        "OpenEnvUserConfig",
+    ),
 }
 
 _INSTEAD = {
@@ -104,9 +109,7 @@ def exported(module: str) -> dict[str, str]:
 
 def why_not(module: str, name: str) -> str:
     if module == "verifiers":
-        instead = (
-            "Only the v1 API is: write `import verifiers.v1 as vf`. A v0 environment needs porting to it."
-        )
+        instead = "Only the v1 API is: write `import verifiers.v1 as vf`. Run a v0 environment with taskset 'legacy'."
     elif known := [advice for names, advice in _INSTEAD.items() if name in names.split()]:
         instead = known[0]
     elif module == f"{_ROOT}.tasksets":

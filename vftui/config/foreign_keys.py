@@ -23,10 +23,9 @@ _OF_NO_EFFECT = (
     ),
     *("env.max_concurrent_agents", "env.agent.network_notice"),
 )
-_V0 = "belongs to verifiers' v0 environments, which are not supported. Name a v1 taskset under [taskset]."
+_V0 = "belongs to a verifiers v0 environment. Name that with 'id', or move this key under [taskset]."
 # Unless they are empty or false, as they are in a config that verifiers saved.
 _REFUSED = {
-    "id": _V0,
     "args": _V0,
     "extra_env_kwargs": _V0,
     "resume": "is a command here. Use: vftui resume RUN",
@@ -55,6 +54,7 @@ def settle(table: Json) -> list[str]:
         notices.append("push is ignored: vftui uploads nothing. `vftui export` writes a run to a file.")
     for name in ("dry_run", "push", "rich", *_OF_NO_EFFECT):
         take(table, name)
+    notices += _read_v0_keys(table)
     for name, why in _REFUSED.items():
         if any(value not in _UNSET for value in take(table, name)):
             raise InputError(f"'{name}' {why}")
@@ -78,6 +78,21 @@ def switch(table: Json, name: str) -> bool | None:
         return table[name] not in (None, "None") and TypeAdapter(bool).validate_python(table[name])
     except ValidationError:
         raise InputError(f"'{name}' should be true or false, but is {table[name]!r:.60}.") from None
+
+
+def _read_v0_keys(table: Json) -> list[str]:
+    """A top-level `id` names a v0 environment, which the legacy taskset runs."""
+    if (env_id := table.pop("id", None)) in _UNSET:
+        return []
+    taskset = table.setdefault("taskset", {})
+    if not isinstance(taskset, dict) or taskset.get("id") not in (*_UNSET, "legacy"):
+        raise InputError("'id' is for v0 environments, and [taskset] names a v1 taskset. Keep one.")
+    taskset |= {"id": "legacy", "env_id": env_id}
+    for key in ("args", "extra_env_kwargs"):
+        if key in table:
+            taskset[key] = table.pop(key)
+    # A config that verifiers saved has this table, though v0 makes no use of it there either.
+    return ["[harness] is ignored: a v0 environment runs its own loop." for _ in take(table, "harness")]
 
 
 def _name_the_folder(table: Json) -> None:

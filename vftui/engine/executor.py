@@ -12,6 +12,7 @@ from vftui.tasks.equipment import start_shared
 _EXECUTORS = {
     "local": "vftui.engine.executor:Executor",
     "ray": "vftui.engine.remote.fleet:RayExecutor",
+    "server": "vftui.training.executor:ServerExecutor",
 }
 
 
@@ -23,6 +24,7 @@ class Executor:
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
         """Before the run has a folder. Raise InputError to refuse it."""
+        await self.plan.taskset._vftui_open(stack)
         await self.plan.harness.prepare(report)
         await start_shared(self.plan.pairing.shared_tools, stack)
 

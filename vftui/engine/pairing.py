@@ -17,6 +17,7 @@ from vftui.tasks.server_checks import (
     is_colocated,
     url_of,
 )
+from vftui.tasks.servers import DiscoveredToolset
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
@@ -31,6 +32,11 @@ class Pairing:
         self._colocated: dict[type, list[str]] = {}
         self._tool_names: set[str] = set()
         self._has_remote_tools = False
+        if (config.taskset.id == "legacy") != (config.harness.id == "legacy"):
+            raise InputError(
+                "a v0 environment runs its own loop, so the legacy taskset and the legacy harness "
+                "go only with each other. Remove harness.id."
+            )
         with _refusing():
             check_declarations(taskset)
             self.shared_tools = taskset.tool_servers()
@@ -65,7 +71,9 @@ class Pairing:
         self._has_user[type(task)] = user is not None
         own = filter(None, [*toolsets[len(self.shared_tools) :], user])
         self._colocated[type(task)] = [type(server).__name__ for server in own if is_colocated(server)]
-        self._has_remote_tools |= any(map(url_of, toolsets))
+        self._has_remote_tools |= any(
+            url_of(each) or isinstance(each, DiscoveredToolset) for each in toolsets
+        )
         self._tool_names.update(check_servers(task, toolsets, user))
         harness, name = self._harness, self._harness.config.name
         if toolsets and not harness.SUPPORTS_MCP:

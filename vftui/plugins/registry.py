@@ -28,6 +28,9 @@ TASKSET = Kind(
         "arithmetic": "vftui.tasksets.arithmetic:ArithmeticTaskset",
         "dataset": "vftui.tasksets.dataset.taskset:DatasetTaskset",
         "harbor": "vftui.tasksets.harbor.taskset:HarborTaskset",
+        "legacy": "vftui.tasksets.legacy.taskset:LegacyTaskset",
+        "nemo_gym": "vftui.tasksets.nemo_gym.taskset:NeMoGymTaskset",
+        "openenv": "vftui.tasksets.openenv.taskset:OpenEnvTaskset",
         "terminal_bench_2": "vftui.tasksets.harbor.taskset:TerminalBench2Taskset",
     },
 )
@@ -42,6 +45,7 @@ HARNESS = Kind(
         "codex": "vftui.harnesses.agents.codex:CodexHarness",
         "claude_code": "vftui.harnesses.agents.claude_code:ClaudeCodeHarness",
         "terminus_2": "vftui.harnesses.agents.terminus_2:Terminus2Harness",
+        "legacy": "vftui.tasksets.legacy.harness:LegacyHarness",
         "mini_swe_agent": "vftui.harnesses.agents.mini_swe_agent:MiniSWEAgentHarness",
     },
 )
@@ -121,7 +125,7 @@ def resolve(kind: Kind, plugin_id: str) -> Any:
 
 def exports_a_harness(taskset_id: str) -> bool:
     if _module_name(taskset_id) in TASKSET.built_in:
-        return False
+        return _module_name(taskset_id) in HARNESS.built_in
     found = _load(TASKSET, taskset_id.partition(":")[0])
     return isinstance(found, ModuleType) and bool(_exported(found, import_object(HARNESS.base)))
 

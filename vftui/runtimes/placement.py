@@ -1,6 +1,7 @@
 """What a runtime is told about the rollout that it serves."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,3 +66,5 @@ class Placement:
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[Path, ...] = ()
     """What must stay out of sight even inside a folder that is shown: the run, the taskset, the user's home."""
+    off_the_clock: Callable[[], AbstractContextManager[None]] = nullcontext
+    """For a wait that no timeout should count, such as in a queue."""

@@ -11,7 +11,7 @@ from vftui.plugins.modules import explain
 from vftui.tasks.colocated.process import ColocatedServer
 from vftui.tasks.invoke import call
 from vftui.tasks.server_checks import check_colocation, check_placement, is_colocated, url_of
-from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, Rollout
+from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, Rollout
 from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.methods import tools_of
 from vftui.tasks.tools.remote import remote_tools
@@ -66,6 +66,9 @@ async def equip(
     for toolset in (*shared, *own):
         if url := url_of(toolset):
             tools.add(toolset.server_name, await remote_tools(type(toolset).__name__, url, cleanup))
+        elif isinstance(toolset, DiscoveredToolset):
+            with blame(ToolsetError, "listing the tools"):
+                tools.add(toolset.server_name, await toolset.discover())
         elif process := processes.get(id(toolset)):
             tools.add(toolset.server_name, process.tools(toolset))
         else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.plugins.generics import type_argument
-from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, Server, Toolset, User
+from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, Server, Toolset, User
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset
 from vftui.tasks.tools.methods import specs_of
@@ -78,7 +78,7 @@ def check_servers(task: AnyTask, toolsets: Sequence[AnyToolset], user: AnyUser |
         raise InputError(f"{type(user).__name__} must define respond(message).")
     names: list[str] = []
     for toolset in local:
-        if not (specs := specs_of(toolset)):
+        if not (specs := specs_of(toolset)) and not isinstance(toolset, DiscoveredToolset):
             raise InputError(
                 f"{type(toolset).__name__} has no tools. Mark a method with @tool, or set a url."
             )

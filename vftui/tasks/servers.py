@@ -17,6 +17,7 @@ from vftui.core.task_data import State
 from vftui.core.trace import StateT, Trace
 from vftui.plugins.generics import type_argument
 from vftui.runtimes.base import Runtime
+from vftui.tasks.tools.results import ReadyTool
 
 ConfigT = TypeVar("ConfigT", bound=BaseConfig, default=ToolsetConfig)
 UserConfigT = TypeVar("UserConfigT", bound=BaseConfig, default=UserConfig)
@@ -91,6 +92,15 @@ class Toolset(Server[ConfigT, StateT]):
         if self.TOOL_PREFIX is None:
             return ""
         return self.TOOL_PREFIX or re.sub("(?=[A-Z])", "_", type(self).__name__).lower().lstrip("_")
+
+
+class DiscoveredToolset(Toolset[ConfigT, StateT]):
+    """Its tools are not methods: they are known only once it has been set up for a rollout."""
+
+    TOOL_PREFIX = None
+
+    async def discover(self) -> list[ReadyTool]:
+        raise NotImplementedError
 
 
 class User(Server[UserConfigT, StateT]):

@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AsyncExitStack
 from itertools import islice
 from typing import Any, ClassVar, Generic
 
@@ -32,6 +33,9 @@ class Taskset(Generic[TaskT, ConfigT]):
     def load(self) -> Iterable[TaskT]:
         """Return a list of tasks, or yield them one by one."""
         raise NotImplementedError(f"{type(self).__name__} must define load()")
+
+    async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
+        """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""
 
     def select(self, num_tasks: int | None = None, shuffle: bool = False) -> list[TaskT]:
         """The first `num_tasks` tasks; with `shuffle`, a sample of the whole set that is the same each time."""

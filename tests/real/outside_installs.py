@@ -1,0 +1,30 @@
+"""OpenEnv and NeMo Gym, each with only those of its dependencies that its server imports."""
+
+import sys
+
+from tests.real.installs import find_python, uv
+from tests.real.needs import cached, run
+
+_OPENENV = "fastapi uvicorn websockets fastmcp>=3,<4 requests jsonschema"
+_NEMO_GYM = (
+    "openai==2.7.2 mcp==1.30.0 fastapi uvicorn itsdangerous aiohttp orjson hydra-core rich "
+    "ray wandb pandas yappi gprof2dot pydot"
+)
+
+
+def openenv():
+    return _python_with("openenv==0.10.0", _OPENENV, sys.executable)
+
+
+def nemo_gym():
+    return _python_with("nemo-gym==0.4.0", _NEMO_GYM, find_python("3.12"))
+
+
+def _python_with(pin, needs, python):
+    def build(folder):
+        run(uv(), "venv", "--no-project", "--python", python, folder)
+        install = (uv(), "pip", "install", "--python", folder / "bin" / "python")
+        run(*install, *needs.split(), cwd=folder)
+        run(*install, "--no-deps", pin, cwd=folder)
+
+    return cached(pin.partition("==")[0], (pin, needs, str(python)), build) / "bin" / "python"

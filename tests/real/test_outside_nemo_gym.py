@@ -1,0 +1,106 @@
+"""The nemo-gym taskset against resources servers that NeMo Gym bundles."""
+
+import json
+import re
+
+import pytest
+
+from tests.endpoint import Reply, ToolUse
+from tests.real import outside_installs
+from tests.real.outside_support import SAMPLES, kill_at_call, rewards, run_sample, serving
+
+pytestmark = pytest.mark.usefixtures("offline")
+
+
+@pytest.fixture(scope="session")
+def python():
+    return outside_installs.nemo_gym()
+
+
+@pytest.fixture
+def gym(python, project, endpoint):
+    """Writes a config for a bundled server and its first bundled row, and gives the server to enter."""
+
+    def serve(name):
+        (rows,) = python.parent.parent.glob(
+            f"lib/*/site-packages/resources_servers/{name}/data/example.jsonl"
+        )
+        taskset = {"id": "nemo-gym", "dataset": str(rows), "task": {"resources_url": "http://127.0.0.1:8002"}}
+        project.config(endpoint, taskset=taskset, num_tasks=1)
+        return serving(python, SAMPLES / "environments/nemo_gym_server.py", name, port=8002)
+
+    return serve
+
+
+def counting(off):
+    def script(call):
+        if call.turn == 0:
+            mistakes = [ToolUse("verify"), ToolUse("increment_counter", {"count": "many"})]
+            return Reply(reasoning="Look first.", tool_calls=[*mistakes, ToolUse("get_counter_value")])
+        if call.turn == 1:
+            unknown, invalid, counter = call.tool_results
+            assert ("unknown tool" in unknown, "valid integer" in invalid) == (True, True)
+            count = int(re.search(r"\d+", call.prompt)[0]) - json.loads(counter)["count"] + off
+            return Reply(tool_calls=[ToolUse("increment_counter", {"count": count})])
+        return "Done."
+
+    return script
+
+
+def test_a_server_with_tools_and_sessions(gym, project, endpoint):
+    with gym("example_session_state_mgmt") as server:
+        # All at once, so that a shared cookie would mix their counters.
+        for off, reward in ((0, 1), (1, 0)):
+            endpoint.script = counting(off)
+            assert (
+                rewards(run_sample(project, endpoint, "nemo_gym.toml", "-r3", out=f"off{off}"))
+                == [reward] * 9
+            )
+
+        endpoint.script = lambda call: (
+            Reply(tool_calls=[ToolUse("increment_counter", {"count": call.turn + 1})])
+            if call.turn < 2
+            else "6"
+        )
+        kill_at_call(project, endpoint, 2)
+        assert project.vftui("resume", "out").code == 0
+        (resumed,) = project.rollouts()
+        assert (resumed["reward"], [call["replayed"] for call in resumed["calls"]]) == (
+            1,
+            [True, False, False],
+        )
+
+        def script(call):
+            server.kill()
+            server.wait()
+            return "Done."
+
+        endpoint.script = script
+        assert project.run(out="dead").code == 1
+    (dead,) = project.rollouts("dead")
+    assert (dead["reward"], dead["error"]["phase"]) == (None, "finalize")
+    assert project.vftui("rescore", "off0", "--json", "-o", "again").json["reward"]["mean"] == 1
+
+
+def test_the_mcp_variant(gym, project, endpoint):
+    with gym("example_mcp_weather"):
+        for city, reward in (("Paris", 1), ("Rome", 0)):
+            asking = Reply(tool_calls=[ToolUse("get_weather", {"city": city})])
+            endpoint.script = lambda call, asking=asking: call.last if call.turn else asking
+            assert project.run(out=city).code == 0
+            (rollout,) = project.rollouts(city)
+            assert (rollout["reward"], rollout["metrics"]["tool_call_seen"]) == (reward, reward)
+            assert rollout["last_reply"].startswith(f"The weather in {city} is")
+
+
+def test_a_server_that_grades_the_reply(gym, project, endpoint):
+    with gym("mcqa"):
+        for letter, reward in (("B", 1), ("C", 0)):
+            endpoint.script = f"\\boxed{{{letter}}}"
+            assert project.run(out=letter).json["reward"]["mean"] == reward
+
+
+def test_a_gymnasium_server_is_refused(gym, project, endpoint):
+    with gym("blackjack"):
+        result = project.run()
+    assert (result.code, "Gymnasium-style" in result.stderr, endpoint.calls) == (2, True, [])

@@ -1,0 +1,188 @@
+"""The engine's side of the worker: a short-lived one lists the rows, and one for the run plays them."""
+
+import asyncio
+import itertools
+import os
+import secrets
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vftui.core.errors import InputError, TaskError
+from vftui.core.locations import cache_folder
+from vftui.core.text import Json, from_json, to_json
+from vftui.core.threads import in_thread
+from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
+from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
+
+_EXIT_SECONDS = 10.0
+_LAST_WORDS = 2000
+
+
+class _Process:
+    def __init__(self, config: LegacyConfig, label: str, serve: bool) -> None:
+        programs, home = Path(str(config.venv), "bin"), cache_folder() / "legacy-home"
+        if not (programs / "python").exists():
+            raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
+        if missing := [name for name in config.forward_env if name not in os.environ]:
+            raise InputError(f"taskset.forward_env names {missing[0]}, which is not set.")
+        home.mkdir(parents=True, exist_ok=True)
+        env = {"PATH": f"{programs}:{os.defpath}", "HOME": str(home), "LANG": "C.UTF-8"}
+        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+        env |= {name: os.environ[name] for name in config.forward_env} | {LABEL_VARIABLE: label}
+        self._label = label
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end
+        self._popen = subprocess.Popen(
+            [programs / "python", "-I", Path(__file__).with_name("worker.py")],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output,
+            start_new_session=True,
+        )
+        assert self._popen.stdin and self._popen.stdout
+        self.requests, self.replies = self._popen.stdin, self._popen.stdout
+        with suppress(BrokenPipeError):
+            orders = config.model_dump(include={"env_id", "args", "extra_env_kwargs"})
+            self.requests.write(to_json({**orders, "serve": serve}) + b"\n")
+            self.requests.flush()
+
+    def end(self) -> str:
+        """Let it tear its environment down, end whatever it started, and return the last that it printed."""
+        for pipe in (self.requests, self.replies):
+            with suppress(BrokenPipeError):
+                pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(_EXIT_SECONDS)
+        end_labelled(self._label)
+        code = self._popen.wait()
+        with self._output as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS))
+            return output.read().decode(errors="replace").strip() or f"exit code {code}"
+
+
+def list_rows(config: LegacyConfig) -> Iterator[Json]:
+    process, complete = _Process(config, f"legacy-{secrets.token_hex(8)}/", serve=False), False
+    try:
+        for line in process.replies:
+            message = from_json(line)
+            if message.get("in_groups"):
+                raise InputError(
+                    f"'{config.env_id}' is group-scored (requires_group_rollouts), which the legacy taskset "
+                    "does not support. Port its reward to a v1 @group_reward."
+                )
+            if message.get("is_scored") is False:
+                raise InputError(
+                    f"'{config.env_id}' has score_rollouts off, so it would give zeros. Turn it on."
+                )
+            if "row" in message:
+                yield message["row"]
+            if complete := "complete" in message:
+                break
+    finally:
+        last_words = process.end()
+    if not complete:
+        raise InputError(
+            f"the v0 environment '{config.env_id}' failed to load in {config.venv}, "
+            f"which must hold it and verifiers 0.2.1:\n{last_words}"
+        )
+
+
+class Worker:
+    """Plays any number of rows at once. If it dies, those fail, and the next rollout starts another."""
+
+    def __init__(self, config: LegacyConfig) -> None:
+        self._config = config
+        self.is_in_a_run = False
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._life: asyncio.Task[None] | None = None
+        self._ending = False
+        self._requests: asyncio.WriteTransport | None = None
+
+    async def ready(self, owner: str) -> None:
+        if self._life is None:
+            self._loaded = self._waiting[0] = asyncio.get_running_loop().create_future()
+            self._life = asyncio.create_task(self._live(f"{owner}/legacy-{secrets.token_hex(4)}/"))
+        if crash := (await asyncio.shield(self._loaded)).get("crash"):
+            raise TaskError(crash)
+
+    @contextmanager
+    def playing(self) -> Iterator["Play"]:
+        """Leaving early cancels the environment's rollout."""
+        number = next(self._ids)
+        try:
+            yield Play(self, number)
+        finally:
+            if self._waiting.pop(number, None) and self._requests:
+                self._requests.write(to_json({"id": number}) + b"\n")
+
+    def send(self, number: int, request: Json) -> asyncio.Future[Json]:
+        if self._requests is None:
+            raise TaskError("the v0 environment's process ended before this rollout began")
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._requests.write(to_json({**request, "id": number}) + b"\n")
+        return self._waiting[number]
+
+    async def close(self) -> None:
+        if life := self._life:
+            if not self._ending:
+                life.cancel()
+            await asyncio.wait([life])
+
+    async def _live(self, label: str) -> None:
+        why, self._ending = "it could not start", False
+        try:
+            process = _Process(self._config, label, serve=True)
+            try:
+                await self._relay(process)
+            finally:
+                self._ending = True
+                await asyncio.sleep(0)  # The transports close their pipes.
+                why = await in_thread(process.end)
+        except (InputError, OSError, ValueError) as error:
+            why = str(error)
+        finally:
+            waiting, self._waiting, self._life = self._waiting, {}, None
+            for future in waiting.values():
+                future.set_result({"crash": f"the v0 environment's process ended: {why}"})
+
+    async def _relay(self, process: _Process) -> None:
+        loop, replies = asyncio.get_running_loop(), asyncio.StreamReader(limit=1 << 26)
+        reading, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(replies), process.replies
+        )
+        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, process.requests)
+        self._requests = writing
+        try:
+            async for line in replies:
+                reply = from_json(line)
+                if future := self._waiting.pop(reply["id"], None):
+                    future.set_result(reply)
+        finally:
+            self._requests = None
+            reading.close()
+            if not writing.is_closing():
+                writing.abort()
+
+
+class Play:
+    """One row's rollout in the worker."""
+
+    def __init__(self, worker: Worker, number: int) -> None:
+        self._worker = worker
+        self._number = number
+        self._outcome: asyncio.Future[Json] | None = None
+
+    def start(self, row: Json, model: str, url: str, token: str) -> None:
+        self._outcome = self._worker.send(
+            self._number, {"row": row, "model": model, "url": url, "token": token}
+        )
+
+    async def outcome(self) -> Json:
+        """It survives the harness, which a limit may cancel before the environment has scored."""
+        if self._outcome is None:
+            raise TaskError("the rollout ended before the v0 environment was started")
+        return await asyncio.shield(self._outcome)

@@ -1,0 +1,128 @@
+"""The legacy taskset: the rows of a v0 environment, scored by its own rubric."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AsyncExitStack
+from functools import cached_property
+
+from pydantic import Field, PrivateAttr
+
+from vftui.config.plugin_configs import TaskConfig
+from vftui.core.errors import TaskError
+from vftui.core.messages import Messages
+from vftui.core.task_data import State, TaskData
+from vftui.core.text import Json, to_json_text
+from vftui.core.trace import Trace, finite
+from vftui.dialects import get_dialect
+from vftui.dialects.base import BadRequest
+from vftui.runtimes.base import Runtime
+from vftui.tasks.decorators import metric, reward
+from vftui.tasks.task import Step, Task
+from vftui.tasks.taskset import Taskset
+from vftui.tasksets.legacy.config import LegacyConfig
+from vftui.tasksets.legacy.process import Play, Worker, list_rows
+from vftui.tasksets.outside import require_the_same_episode, split_prompt
+
+_SCORING_SECONDS = 600.0
+# The model's own doing, after which the environment scores what there is.
+_MODELS_MISTAKES = ("EmptyModelResponseError", "ToolParseError")
+_COMPLETED = "agent_completed"
+
+
+class LegacyData(TaskData):
+    row: Json
+    """What the environment is given. `prompt` only shows it."""
+
+
+class LegacyState(State):
+    reward: float | None = None
+    metrics: dict[str, float] = Field(default_factory=dict)
+    _play: Play = PrivateAttr()
+
+
+_Trace = Trace[LegacyData, LegacyState]
+
+
+class LegacyTask(Task[LegacyData, LegacyState]):
+    def __init__(self, data: LegacyData, config: TaskConfig, worker: Worker) -> None:
+        super().__init__(data, config)
+        self._worker = worker
+
+    async def setup(self, trace: _Trace, runtime: Runtime) -> None:
+        # `validate` and `debug` play no rollout, and would not close the process.
+        if self._worker.is_in_a_run:
+            runtime.placement.report("loading the environment")
+            await self._worker.ready(runtime.placement.owner)
+
+    async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
+        with self._worker.playing() as play:
+            trace.state._play = play
+            yield Step(self.data.prompt, self.data.timeout.harness)
+            # After a limit, the environment finds its next call refused, and then scores.
+            try:
+                outcome = await asyncio.wait_for(play.outcome(), _SCORING_SECONDS)
+            except TimeoutError:
+                raise TaskError(
+                    f"the v0 environment gave no score in the {_SCORING_SECONDS:g}s after {trace.stop_condition}"
+                ) from None
+        _record(outcome, trace)
+
+    async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
+        require_the_same_episode(trace)
+
+    @metric
+    async def environment_metrics(self, trace: _Trace) -> dict[str, float]:
+        return trace.state.metrics
+
+    @reward
+    async def reward(self, trace: _Trace) -> float | None:
+        return trace.state.reward
+
+
+def _record(outcome: Json, trace: _Trace) -> None:
+    if crash := outcome.get("crash"):
+        raise TaskError(f"the v0 environment failed: {crash.strip().splitlines()[-1]}\n\n{crash}")
+    if error := outcome["error"]:
+        kind = error.get("error") if isinstance(error, dict) else None
+        told_to_stop = kind == "ModelError" and trace.stop_condition not in (_COMPLETED, "max_tokens")
+        said = (error.get("error_chain_repr") if isinstance(error, dict) else None) or str(error)
+        if not (told_to_stop or kind in _MODELS_MISTAKES):
+            raise TaskError(f"the v0 environment failed: {said}")
+        trace.log("v0 environment", said)
+    if outcome["failed_rewards"]:
+        raise TaskError(f"the v0 environment's rubric failed: {outcome['failed_rewards'][0]}")
+    trace.info["v0_stop_condition"] = outcome["stop_condition"]
+    trace.state.reward = finite("the v0 environment's reward", outcome["reward"])
+    trace.state.metrics = {
+        name: value
+        for name, value in (outcome["metrics"] or {}).items()
+        if isinstance(value, int | float) and math.isfinite(value)
+    }
+
+
+class LegacyTaskset(Taskset[LegacyTask, LegacyConfig]):
+    def load(self) -> Iterator[LegacyTask]:
+        # All at once, so that the process is gone however few of them are taken.
+        for idx, row in enumerate(list(list_rows(self.config))):
+            system, prompt = _prompt_of(row)
+            data = LegacyData(idx=idx, prompt=prompt, system_prompt=system, row=row)
+            yield LegacyTask(data, self.config.task, self._worker)
+
+    async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
+        self._worker.is_in_a_run = True
+        cleanup.push_async_callback(self._worker.close)
+
+    @cached_property
+    def _worker(self) -> Worker:
+        return Worker(self.config)
+
+
+def _prompt_of(row: Json) -> tuple[str | None, str | Messages]:
+    prompt = row.get("prompt")
+    if isinstance(prompt, str):
+        return None, prompt
+    try:
+        return split_prompt(get_dialect("chat").read_request({"messages": prompt}, {}).request.messages)
+    except BadRequest:  # Some environments write their prompt only as the rollout starts.
+        return None, to_json_text(prompt)

@@ -1,0 +1,1 @@
+"""Rows of a NeMo Gym dataset, graded by a resources server."""

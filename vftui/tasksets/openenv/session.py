@@ -1,0 +1,148 @@
+"""One WebSocket to an OpenEnv server, which is one instance of its environment."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from weakref import WeakValueDictionary
+
+import aiohttp
+
+from vftui.core.errors import TaskError, describe
+from vftui.core.text import Json, from_json, one_line, to_json_text
+from vftui.runtimes.placement import Placement
+from vftui.tasksets.openenv.config import OpenEnvTaskConfig
+from vftui.tasksets.outside import MAX_MESSAGE_BYTES
+
+_CLOSE_SECONDS = 5.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+
+# Only the rollout at the head of a server's queue keeps knocking.
+_queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
+
+
+class Refused(TaskError):
+    """The server answered with an error frame."""
+
+    def __init__(self, data: Json) -> None:
+        self.code = data.get("code")
+        problems = [
+            f"{'.'.join(map(str, problem.get('loc', ())))}: {problem.get('msg')}"
+            for problem in data.get("errors") or ()
+        ]
+        self.reason = "; ".join(problems) or str(data.get("message"))
+        super().__init__(f"the OpenEnv server answered {self.code}: {self.reason}")
+
+
+class Session:
+    def __init__(self, base_url: str, config: OpenEnvTaskConfig) -> None:
+        self._url = base_url
+        self._config = config
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout()
+        )
+        self._socket: aiohttp.ClientWebSocketResponse | None = None
+
+    async def open(self, placement: Placement) -> None:
+        queue = _queues.setdefault((asyncio.get_running_loop(), self._url), asyncio.Lock())
+        if not queue.locked() and await self._knock():
+            return
+        placement.report("queued: the server is full")
+        with placement.off_the_clock():
+            async with queue:
+                pause, deadline = _FIRST_PAUSE, time.monotonic() + self._config.queue_timeout
+                while not await self._knock():
+                    if time.monotonic() > deadline:
+                        raise TaskError(
+                            f"the OpenEnv server at {self._url} stayed full for {self._config.queue_timeout:g}s. "
+                            "taskset.task.queue_timeout sets the limit"
+                        )
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 1.5, _LONGEST_PAUSE)
+        placement.report(None)
+
+    async def action_schema(self) -> Json:
+        with self._failing():
+            async with (
+                asyncio.timeout(self._config.request_timeout),
+                self._http.get(f"{self._url}/schema", allow_redirects=False, raise_for_status=True) as reply,
+            ):
+                return dict(from_json(await reply.read())["action"])
+
+    async def ask(self, kind: str, data: Json | None = None) -> Json:
+        assert self._socket is not None
+        with self._failing():
+            async with asyncio.timeout(self._config.request_timeout):
+                # A server that has hung up may have said why first.
+                with suppress(ConnectionError):
+                    await self._socket.send_str(
+                        to_json_text({"type": kind} if data is None else {"type": kind, "data": data})
+                    )
+                text = await self._frames.get()
+            if text is None:
+                self._frames.put_nowait(None)
+                raise ConnectionError("it closed the connection")
+            frame = from_json(text)
+            if not isinstance(frame, dict) or not isinstance(frame.get("data"), dict):
+                raise ValueError(f"this is not an OpenEnv frame: {one_line(text)}")
+            if frame.get("type") == "error":
+                raise Refused(frame["data"])
+            return dict(frame["data"])
+
+    async def close(self) -> None:
+        try:
+            await self._hang_up()
+        finally:
+            await self._http.close()
+
+    async def _knock(self) -> bool:
+        """Connect. A full server accepts the socket too, and only then says so."""
+        with self._failing():
+            async with asyncio.timeout(self._config.request_timeout):
+                self._socket = await self._http.ws_connect(f"{self._url}/ws", max_msg_size=MAX_MESSAGE_BYTES)
+        self._frames: asyncio.Queue[str | None] = asyncio.Queue()
+        self._listener = asyncio.create_task(_listen(self._socket, self._frames))
+        try:
+            await self.ask("state")
+        except Refused as refusal:
+            if refusal.code == "CAPACITY_REACHED":
+                await self._hang_up()
+                return False
+            # An environment need not have a state before its reset.
+            if refusal.code not in ("EXECUTION_ERROR", "VALIDATION_ERROR"):
+                raise
+        return True
+
+    async def _hang_up(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket is None:
+            return
+        try:
+            with suppress(ConnectionError):
+                await socket.send_str('{"type": "close"}')
+            # The server frees its place before it closes, so the next rollout finds room.
+            await asyncio.wait([self._listener], timeout=_CLOSE_SECONDS)
+        finally:
+            self._listener.cancel()
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise TaskError(
+                f"the OpenEnv server at {self._url} did not answer in {self._config.request_timeout:g}s. "
+                "taskset.task.request_timeout sets the limit"
+            ) from None
+        except (aiohttp.ClientError, OSError, ValueError, KeyError) as error:
+            raise TaskError(f"the OpenEnv server at {self._url} failed: {describe(error)}") from error
+
+
+async def _listen(socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[str | None]) -> None:
+    """Pings are answered only while someone reads, and a model may think for longer than a server waits."""
+    try:
+        with suppress(ConnectionError):
+            while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
+                frames.put_nowait(message.data)
+    finally:
+        frames.put_nowait(None)

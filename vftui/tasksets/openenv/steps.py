@@ -1,0 +1,88 @@
+"""A step-style environment as the user: each reply is an action, and each answer an observation."""
+
+import json
+import re
+
+from vftui.core.messages import Messages, UserMessage
+from vftui.core.text import Json, from_json
+from vftui.tasks.servers import User
+from vftui.tasksets.openenv.config import OpenEnvUserConfig
+from vftui.tasksets.openenv.episode import Episode, OpenEnvData, OpenEnvState, takes_tool_calls
+from vftui.tasksets.openenv.session import Refused
+
+MAX_INVALID_ACTIONS = 10
+
+_FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
+_CALL_TOOL: Json = {
+    "type": "object",
+    "properties": {
+        "type": {"const": "call_tool"},
+        "tool_name": {"type": "string"},
+        "arguments": {"type": "object"},
+    },
+    "required": ["type", "tool_name"],
+}
+
+
+class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
+    _episode: Episode | None = None
+
+    async def setup_task(self, task: OpenEnvData) -> None:
+        self._episode = episode = Episode(task.base_url, self.state, self.runtime.placement)
+        self._instructions, self._has_spoken = task.instructions, False
+        await episode.session.open(self.runtime.placement)
+        self.action_schema = await episode.session.action_schema()
+        if takes_tool_calls(self.action_schema):
+            self.action_schema = {**_CALL_TOOL, "available_tools": await episode.list_tools()}
+        await episode.reset(task.reset)
+
+    async def teardown(self) -> None:
+        if self._episode:
+            await self._episode.session.close()
+
+    def parse_action(self, message: str) -> Json:
+        """A JSON object, or the bare value of the action's only required field. Else a ValueError."""
+        text = message.strip()
+        fences = _FENCED.findall(text)
+        # Code in a fence amid other text may be part of a bare value, so only an object is taken from there.
+        for candidate in (text, *fences[-1:]):
+            if isinstance(value := _json_or_text(candidate), dict):
+                return value
+        required = self.action_schema.get("required", [])
+        if len(required) != 1:
+            raise ValueError("reply with one JSON object that fits action_schema")
+        if len(fences) == 1 and _FENCED.fullmatch(text):
+            text = fences[0].strip()
+        value = _json_or_text(text)
+        wants_text = self.action_schema.get("properties", {}).get(required[0], {}).get("type") == "string"
+        return {required[0]: text if wants_text and not isinstance(value, str) else value}
+
+    async def respond(self, message: str) -> Messages:
+        if self._has_spoken:
+            return [UserMessage(content=self._with_schema(await self._act(message)))]
+        self._has_spoken = True
+        opening = self._with_schema({"observation": self.state._observation})
+        return [UserMessage(content="\n\n".join(filter(None, [self._instructions, opening])))]
+
+    async def _act(self, message: str) -> Json:
+        assert self._episode is not None
+        try:
+            return {"observation": await self._episode.step(self.parse_action(message))}
+        except ValueError as error:
+            reason = str(error)
+        except Refused as refusal:
+            if refusal.code != "VALIDATION_ERROR":
+                raise
+            reason = refusal.reason
+        self.state.invalid_actions += 1
+        return {"error": f"That was not a valid action: {reason}"}
+
+    def _with_schema(self, said: Json) -> str:
+        return json.dumps({**said, "action_schema": self.action_schema}, ensure_ascii=False)
+
+
+def _json_or_text(text: str) -> object:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text

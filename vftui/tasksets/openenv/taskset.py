@@ -1,0 +1,98 @@
+"""The openenv taskset: one task for each set of arguments to a server's `reset`."""
+
+import json
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AsyncExitStack
+from functools import cached_property
+
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.core.threads import in_thread
+from vftui.core.trace import Trace
+from vftui.plugins.generics import type_argument
+from vftui.runtimes.base import Runtime
+from vftui.tasks.decorators import metric, reward, stop
+from vftui.tasks.task import Step, Task
+from vftui.tasks.taskset import Taskset
+from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig
+from vftui.tasksets.openenv.episode import OpenEnvData, OpenEnvState, takes_tool_calls
+from vftui.tasksets.openenv.steps import MAX_INVALID_ACTIONS, OpenEnvUser
+from vftui.tasksets.openenv.tools import OpenEnvTools
+from vftui.tasksets.outside import look_up, require_the_same_episode
+
+_Trace = Trace[OpenEnvData, OpenEnvState]
+
+_TOOL_PROMPT = "Use the tools to do what the environment asks."
+
+
+class _EpisodeTask(Task[OpenEnvData, OpenEnvState, OpenEnvTaskConfig]):
+    async def setup(self, trace: _Trace, runtime: Runtime) -> None:
+        trace.state._limits = self.config
+
+    async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
+        require_the_same_episode(trace)
+        if trace.state.seed is not None:
+            trace.info["seed"] = trace.state.seed
+
+    @stop(priority=1)
+    async def openenv_done(self, trace: _Trace) -> bool:
+        return trace.state.done
+
+    @reward
+    async def openenv_reward(self, trace: _Trace) -> float:
+        return trace.state.reward
+
+
+class OpenEnvTask(_EpisodeTask):
+    user = OpenEnvUser
+
+    @stop
+    async def too_many_invalid_actions(self, trace: _Trace) -> bool:
+        return trace.state.invalid_actions >= MAX_INVALID_ACTIONS
+
+    @metric
+    async def invalid_actions(self, trace: _Trace) -> int:
+        return trace.state.invalid_actions
+
+
+class OpenEnvToolTask(_EpisodeTask):
+    tools = (OpenEnvTools,)
+
+    async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
+        first = json.dumps({"observation": trace.state._observation}, ensure_ascii=False)
+        yield Step(f"{self.data.prompt_text}\n\n{first}", self.data.timeout.harness)
+
+
+class OpenEnvTaskset(Taskset[OpenEnvTask, OpenEnvConfig]):
+    def load(self) -> Iterator[OpenEnvTask]:
+        config = self.config
+        # Saved with the run, which can then be scored again without the server.
+        if config.style == "auto":
+            config.style = "tools" if takes_tool_calls(self._action_schema) else "step"
+        with_tools = config.style == "tools"
+        kind = OpenEnvToolTask if with_tools else type_argument(type(self), Task)
+        for idx, reset in enumerate(config.resets):
+            data = OpenEnvData(
+                idx=idx,
+                prompt=(config.prompt or _TOOL_PROMPT) if with_tools else None,
+                name=f"episode {idx}",
+                system_prompt=config.system_prompt,
+                instructions=None if with_tools else config.prompt,
+                base_url=str(config.base_url),
+                reset=reset,
+                env=config.env,
+            )
+            yield kind(data, config.task)  # type: ignore[misc]
+
+    async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
+        await in_thread(lambda: self._action_schema)
+
+    @cached_property
+    def _action_schema(self) -> Json:
+        url = str(self.config.base_url)
+        schema = look_up(url, "/schema", "taskset.base_url").get("action")
+        if not isinstance(schema, dict):
+            raise InputError(
+                f"{url} has no action in /schema, so it is no OpenEnv server. Check taskset.base_url."
+            )
+        return schema
