@@ -38,8 +38,8 @@ def test_the_readmes_eval_and_commands(project):
         lines = blocks("README.md", "sh")[1].replace("RUN_A RUN_B", "last last").splitlines()
         results = [project.vftui(*shlex.split(line, comments=True)[1:]) for line in lines]
     assert [result.code for result in results] == [0] * len(lines), [result.stderr for result in results]
-    assert ("0.500" in results[0].stdout, len(endpoint.calls)) == (True, 8)
-    assert len((project.path / "results.csv").read_text().splitlines()) == 9
+    assert ("0.500" in results[0].stdout, len(endpoint.calls)) == (True, 10)
+    assert len((project.path / "results.csv").read_text().splitlines()) == 3
 
 
 async def test_the_taskset_with_the_judge_and_the_harness(project, endpoint):

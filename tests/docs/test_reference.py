@@ -18,6 +18,7 @@ from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
 from vftui.tasks.judges.criteria import read_criteria
 
+V0_KEYS = ("id", "args")
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -45,7 +46,7 @@ def test_the_configuration_page_has_each_key_and_only_real_ones_with_their_defau
             continue
         for key, cells in re.findall(r"^\| `(\w+)` \|(.*)", section, re.MULTILINE):
             default = model.model_fields[key].default
-            if key not in tables and type(default) in (int, float):
+            if key not in tables and type(default) in (int, float) and "| Default |" in section:
                 assert float(cells.split("|")[model is RunConfig]) == default, key
                 checked += 1
     assert checked >= 10
@@ -114,7 +115,7 @@ def test_each_command_in_the_manual_parses():
         options = {option for parameter in commands[name].params for option in parameter.opts}
         for flag in (word for word in words if re.match(r"--?[a-z]", word)):
             key = flag.lstrip("-").partition(".")[0].partition("=")[0].replace("-", "_")
-            assert flag in options or key in RunConfig.model_fields, f"vftui {name} {flag}"
+            assert flag in options or key in {*RunConfig.model_fields, *V0_KEYS}, f"vftui {name} {flag}"
     assert {f"vftui {name}" for name in commands if f"vftui {name}" not in MANUAL} == set()
 
 

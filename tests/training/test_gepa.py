@@ -10,7 +10,7 @@ import pytest
 import vftui as vf
 from tests.endpoint import Fault
 from tests.in_process import run_in_process
-from tests.support import solve, wait_for
+from tests.support import ROOT, solve, wait_for
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.opening import Listener
@@ -195,3 +195,16 @@ async def test_a_prompt_file_replaces_system_messages_and_keeps_task_keys(projec
     assert len({project.rollouts(run.folder.path)[0]["task"]["key"] for run in runs}) == 1
     with pytest.raises(InputError, match="system_prompt_file: cannot read"):
         await run_in_process(project.path, endpoint, system_prompt_file=f"{file}.gone")
+
+
+def test_the_sample(project, endpoint):
+    endpoint.script = lambda call: (
+        "```\nGive the number.\n```"
+        if "### answer" in call.prompt
+        else solve(call)
+        if "Give" in system_of(call)
+        else "Hi."
+    )
+    flags = ["-m", "test-model", "--client.base-url", endpoint.url, "--client.api-key-var", "TEST_KEY"]
+    found = project.vftui("gepa", ROOT / "sample_configs/gepa.toml", "-o", "out", "--json", *flags).json
+    assert [candidate["reward"]["mean"] for candidate in found["candidates"]] == [0, 1]
