@@ -3,7 +3,7 @@
 
 PYTHON ?= python3
 CONFIG ?= sample_configs/quickstart.toml
-WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(4, max(2, os.cpu_count() or 2)))")
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(6, (os.cpu_count() or 2) + 1))")
 
 BIN := .venv/bin
 WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
@@ -16,11 +16,12 @@ run: .venv/.has-local
 	@$(BIN)/vftui run $(CONFIG) $(ARGS)
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-# One at a time: a model's threads spin, and slow down badly when they share a core.
+# Tests with a model run one at a time: its threads spin, and slow down badly when they share a core.
 test-real: .venv/.has-dev .venv/.has-all
-	$(BIN)/pytest tests/real $(ARGS)
+	$(BIN)/pytest tests/real -m "not model" -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest tests/real -m model $(ARGS)
 
 # Takes about 25 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
 bench: .venv/.has-dev

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from typing import get_args
 
 import pytest
 import tomli
@@ -39,7 +40,8 @@ def test_the_configuration_page_has_each_key_and_only_real_ones_with_their_defau
         for name in (
             re.findall(r"\w+", heading) if (heading := section.partition("\n")[0]).startswith("`[") else ()
         ):
-            model = model.model_fields[name].annotation
+            annotation = model.model_fields[name].annotation
+            model = (get_args(annotation) or [annotation])[0]
         if model is not RunConfig:
             assert set(model.model_fields) <= named_in(section), heading
         elif heading != "Top level":

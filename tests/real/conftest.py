@@ -17,8 +17,13 @@ from tests.real.isolation import empty_environment, loopback_only
 _TIMEOUT_SECONDS = 900
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if {"small_model", "llama_install"} & set(
+            item.fixturenames
+        ) or item.path.name == "test_quickstart.py":
+            item.add_marker(pytest.mark.model)
         if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(_TIMEOUT_SECONDS))
 

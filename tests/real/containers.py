@@ -9,6 +9,7 @@ pass `podman.env` on to a `vftui` process. No image can be pulled, so tasks buil
 
 import shutil
 import subprocess
+import zlib
 from dataclasses import dataclass
 
 from tests.real.needs import cached, require, run
@@ -61,7 +62,7 @@ def install():
 
     def build_store(folder):
         folder.mkdir()
-        places = {"folder": folder, "run": f"/run/vftui-{folder.name}"}
+        places = {"folder": folder, "run": f"/run/vftui-tests-{zlib.crc32(bytes(folder)):x}"}
         (folder / "containers.conf").write_text(_SETTINGS.format(**places))
         (folder / "storage.conf").write_text(_STORAGE.format(**places))
         for name, left_out in ((BASE, ()), (BARE, ("--exclude=*python*",))):

@@ -93,7 +93,7 @@ def test_reordered_data_is_no_change_but_another_seed_is(project, endpoint):
     [
         (["--model=other"], 'model: "test-model" → "other"'),
         (["--sampling.temperature=0.5"], "sampling.temperature: the default → 0.5"),
-        (["--harness.id=command", '--harness.command=["true"]'], 'harness.id: the default → "command"'),
+        (["--harness.id=command", '--harness.command=["true"]'], 'harness.id: "null" → "command"'),
         (["--num-rollouts=1"], "num_rollouts: 2 → 1"),
         (["--num-tasks=1"], "1 task gone"),
     ],
