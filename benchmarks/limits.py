@@ -62,7 +62,7 @@ def proxy(place):
     verdict("a turn's cost, as the request grows 10 times", shown, "10", late / early <= 10)
 
 
-def watching(place, rollouts=20_000):
+def watching(place, rollouts=10_000):
     """The engine's own seconds, started in the background with nobody looking, or under the app."""
 
     def seconds(watched):

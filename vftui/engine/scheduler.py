@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # After a stop, a rollout that needs no further call gets this long to be scored.
 _FINISH_GRACE_SECONDS = 1.0
+# Thousands started together would move in step, and all wait while the last is prepared.
+_STARTS_AT_ONCE = 16
 
 
 class Scheduler:
@@ -75,11 +77,18 @@ class Scheduler:
                 self.active or self._holds or backlog.takes_requests or not backlog.is_empty()
             ):
                 self._wake.clear()
-                while not (
-                    gate.paused or self._holds or len(self.active) >= self.concurrency or backlog.is_empty()
-                ):
+                for _ in range(_STARTS_AT_ONCE):
+                    if (
+                        gate.paused
+                        or self._holds
+                        or len(self.active) >= self.concurrency
+                        or backlog.is_empty()
+                    ):
+                        await self._wake.wait()
+                        break
                     self.start(backlog.take())
-                await self._wake.wait()
+                else:
+                    await asyncio.sleep(0)
             self.is_open = False
             await self._drain()
         finally:

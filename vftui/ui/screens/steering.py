@@ -54,6 +54,8 @@ class SteeringScreen(Screen[None]):
         run, row, results = self.watched.run, self.selected, self.watched.results
         live = bool(run and run.live)
         match action:
+            case "retry" | "resume" if run and run.served:  # Only its client can ask for a rollout.
+                return False
             case "pause" | "concurrency" | "stop":
                 return live
             case "cancel":
