@@ -2,12 +2,16 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable
 from functools import cached_property
+from importlib.metadata import version
 from urllib.parse import urlsplit
 
 from vftui.config.client import Price
 from vftui.config.endpoint import Endpoint
+from vftui.core.locations import cache_folder
+from vftui.core.text import content_key
 from vftui.core.usage import Usage
 
 log = logging.getLogger(__name__)
@@ -43,6 +47,11 @@ class Prices:
         if urlsplit(url).port == _OLLAMA_PORT:
             return None
 
+        # Most self-hosted models are in no table, and finding that out again would slow each start.
+        unlisted = cache_folder() / "unlisted-models" / content_key([version("genai-prices"), url, name])
+        if os.path.exists(unlisted):  # noqa: PTH110 - Path.exists raises in an unreadable home
+            return None
+
         import genai_prices
         from genai_prices.data_snapshot import get_snapshot
 
@@ -54,6 +63,9 @@ class Prices:
             except LookupError:
                 continue
         else:
+            with contextlib.suppress(OSError):
+                unlisted.parent.mkdir(parents=True, exist_ok=True)
+                unlisted.touch()
             return None
         if api_url is None:
             log.warning(

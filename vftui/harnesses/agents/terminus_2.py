@@ -1,6 +1,7 @@
 """Terminus 2, the agent of Harbor and Terminal-Bench. It types into a tmux session."""
 
 import shutil
+from pathlib import Path
 
 from pydantic import Field
 
@@ -36,4 +37,6 @@ class Terminus2Harness(DrivenHarness[Terminus2Config]):
 
     def command_env(self, runtime: Runtime, home: str) -> dict[str, str]:
         """Its session has a fixed name, so on the host each rollout needs a tmux server of its own."""
-        return self.config.resolved_env | ({} if runtime.ISOLATED else {"TMUX_TMPDIR": home, "HOME": home})
+        # Relative to the working folder beside it, since a socket's path may be only about 100 bytes.
+        own = {"TMUX": f"../{Path(home).name}/tmux", "HOME": home}
+        return self.config.resolved_env | ({} if runtime.ISOLATED else own)
