@@ -23,7 +23,7 @@ test-real: .venv/.has-dev .venv/.has-all
 	$(BIN)/pytest tests/real -m "not model" -n 2 --dist worksteal $(ARGS)
 	$(BIN)/pytest tests/real -m model $(ARGS)
 
-# Takes about 25 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
+# Takes about 30 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
 bench: .venv/.has-dev
 	$(BIN)/python -m benchmarks.side_by_side
 	$(BIN)/python -m benchmarks.limits
