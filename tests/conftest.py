@@ -1,10 +1,14 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.endpoint import Endpoint
 from tests.support import KEY, Project, solve
+
+# A suite started in a shell's background ignores SIGINT, and the programs that it interrupts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
