@@ -78,7 +78,7 @@ def test_a_reply_is_the_same_in_every_dialect_and_after_translation(dialect, rep
     for harness in (CHAT, RESPONSES, MESSAGES):
         incoming = asking(harness, stream_options={"include_usage": True})
         body = harness.write_response(response, incoming)
-        again = assemble(harness, harness.keep_alive, harness.write_stream(body, incoming))
+        again = assemble(harness, harness.keep_alive(incoming), harness.write_stream(body, incoming))
         assert plain(response) == plain(harness.read_response(body_of(harness, reply)))
         assert plain(response) == plain(harness.read_response(body)) == plain(harness.read_response(again))
 

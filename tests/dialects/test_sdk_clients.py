@@ -50,7 +50,7 @@ def url(dialect):
             )
             body = dialect.write_response(CHAT.read_response(body_of(CHAT, REPLY)), incoming)
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
-            self.wfile.write(dialect.keep_alive_for(incoming) + dialect.write_stream(body, incoming))
+            self.wfile.write(dialect.keep_alive(incoming) + dialect.write_stream(body, incoming))
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -116,13 +116,13 @@ async def test_a_timeout_and_retry_is_one_call_and_a_repeat_is_another(tmp_path,
 async def test_a_marked_retry_gets_an_answer_that_was_lost_on_the_way(tmp_path, endpoint):
     async def agent(ctx):
         texts = []
-        for count in "0101":
+        for prompt, count in ("a0", "a1", "a0", "b0", "a1"):
             marked = {"x-stainless-retry-count": count}
-            texts.append((await AGENTS["chat"](ctx).say("Hi").ask(extra_headers=marked)).text)
-        assert texts == ["sample 0", "sample 0", "sample 1", "sample 1"]
+            texts.append((await AGENTS["chat"](ctx).say(prompt).ask(extra_headers=marked)).text)
+        assert texts == ["sample 0", "sample 0", "sample 1", "sample 2", "sample 1"]
 
     endpoint.script = lambda call: f"sample {call.number}"
-    assert (await run_in_process(tmp_path, endpoint, agent)).trace.num_turns == 2
+    assert (await run_in_process(tmp_path, endpoint, agent)).trace.num_turns == 3
 
 
 async def test_a_cosmetic_echo_makes_no_branch(tmp_path, endpoint):

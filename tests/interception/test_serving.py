@@ -169,6 +169,16 @@ async def test_a_malformed_request_gets_a_400_in_its_own_dialect(tmp_path, endpo
     assert (endpoint.calls, run.rows[0].error.type) == ([], "HarnessError")
 
 
+async def test_an_agent_that_asks_only_at_an_unserved_route_is_an_error_and_not_a_zero(tmp_path, endpoint):
+    async def agent(trace, endpoint, secret):
+        async with http(secret) as session, session.post(endpoint + trace.task.data.prompt, json={}) as r:
+            assert r.status == 404
+
+    run = await run_in_process(tmp_path, endpoint, agent, prompts=["/completions", "/messages/count_tokens"])
+    assert [row.reward for row in run.rows] == [None, 0]
+    assert run.rows[0].error.message.endswith("not /v1/completions")
+
+
 async def test_running_is_split_into_model_harness_and_waiting_time(tmp_path, endpoint):
     async def agent(ctx):
         await asyncio.gather(ctx.chat("a"), ctx.chat("b"))

@@ -98,15 +98,13 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     """The route below `/v1`."""
-    keep_alive: ClassVar[bytes]
-    """Stream bytes that an agent ignores, and that reset its idle timer. Prefer `keep_alive_for`."""
 
-    def keep_alive_for(self, incoming: Incoming) -> bytes:
-        """`keep_alive`, in the form that this request's client accepts."""
-        return self.keep_alive
+    def keep_alive(self, incoming: Incoming) -> bytes:
+        """Stream bytes that this request's client ignores, and that reset its idle timer."""
+        return b": keep-alive\n\n"
 
-    @abstractmethod
-    def auth_headers(self, key: str | None) -> dict[str, str]: ...
+    def auth_headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def read_request(self, body: Json, headers: Mapping[str, str]) -> Incoming:

@@ -16,6 +16,7 @@ from vftui.interception.tool_server import MCP_PATH, ToolServer
 _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 # These may differ between a request and its retry.
 _NOT_PART_OF_THE_QUESTION = ("stream", "stream_options", "client_metadata")
+_ANSWERS_KEPT = 16
 _SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"}
 
 
@@ -27,8 +28,8 @@ class Seat:
     model: str
     tools: ToolServer | None = None
     undelivered: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
-    last_sent: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
-    """The latest answer written to a socket. A retry that is marked as one shows that it never arrived."""
+    sent: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
+    """The latest answers written to a socket. A retry that is marked as one shows that its answer never arrived."""
 
 
 class Routes:
@@ -56,7 +57,11 @@ class Routes:
             return _refuse(dialect, 426, "the proxy has no WebSocket; use POST")
         if request.method != "POST" or route not in _DIALECTS:
             routes = ", ".join(f"POST /v1{path}" for path in _DIALECTS)
-            return _refuse(dialect, 404, f"the proxy serves {routes}", FailureKind.NOT_FOUND)
+            unserved = Failure(FailureKind.NOT_FOUND, f"the proxy serves {routes}, not {request.path}", 404)
+            # An agent that only ever asked here must not be scored. Agents do without a count of tokens.
+            if request.method == "POST" and not route.endswith("_tokens"):
+                seat.slot.refusal = seat.slot.refusal or unserved
+            return _error_response(dialect, unserved)
         try:
             incoming = await self._read(request, dialect)
         except (BadRequest, Failure) as error:
@@ -94,7 +99,7 @@ class Routes:
             name: value for name, value in incoming.body.items() if name not in _NOT_PART_OF_THE_QUESTION
         }
         key = digest(to_json([dialect.name, asked]))
-        sent = seat.last_sent.pop(key, None)
+        sent = seat.sent.pop(key, None)
         if sent is not None and request.headers.get("x-stainless-retry-count", "0") != "0":
             seat.undelivered.setdefault(key, sent)
         work = seat.undelivered.get(key)
@@ -105,13 +110,15 @@ class Routes:
             await asyncio.wait([work], timeout=self._config.header_grace if incoming.stream else None)
             while not work.done():
                 await stream.prepare(request)
-                await stream.write(dialect.keep_alive_for(incoming))
+                await stream.write(dialect.keep_alive(incoming))
                 await asyncio.wait([work], timeout=self._config.keep_alive)
             response = await _deliver(request, stream, work, seat.slot, incoming)
         except ConnectionError:
             return stream  # The harness hung up. The answer waits here for its retry.
         if seat.undelivered.get(key) is work:
-            seat.last_sent = {key: seat.undelivered.pop(key)}
+            seat.sent[key] = seat.undelivered.pop(key)
+            if len(seat.sent) > _ANSWERS_KEPT:
+                del seat.sent[next(iter(seat.sent))]
         return response
 
 

@@ -10,10 +10,6 @@ from vftui.dialects.sse import data_event
 class ChatDialect(Dialect):
     name = "chat"
     path = "/chat/completions"
-    keep_alive = b": keep-alive\n\n"
-
-    def auth_headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
 
     read_request = requests.read_request
     relay_request = staticmethod(requests.relay_request)

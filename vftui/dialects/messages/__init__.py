@@ -1,7 +1,7 @@
 """Anthropic Messages."""
 
 from vftui.core.text import Json
-from vftui.dialects.base import Assembler, Dialect, Failure, FailureKind
+from vftui.dialects.base import Assembler, Dialect, Failure, FailureKind, Incoming
 from vftui.dialects.messages import incoming, outgoing, replies, stream
 from vftui.dialects.sse import named_event
 
@@ -20,7 +20,9 @@ _ERROR_TYPES = {
 class MessagesDialect(Dialect):
     name = "messages"
     path = "/messages"
-    keep_alive = b'event: ping\ndata: {"type":"ping"}\n\n'
+
+    def keep_alive(self, incoming: Incoming) -> bytes:
+        return b'event: ping\ndata: {"type":"ping"}\n\n'
 
     def auth_headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}

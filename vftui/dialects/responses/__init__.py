@@ -10,8 +10,6 @@ from vftui.dialects.responses.incoming import ResponsesIncoming
 class ResponsesDialect(Dialect):
     name = "responses"
     path = "/responses"
-    # A comment does not reset Codex's idle timer.
-    keep_alive = b'event: keepalive\ndata: {"type":"keepalive"}\n\n'
 
     read_request = incoming.read_request
     relay_request = staticmethod(outgoing.relay_request)
@@ -22,13 +20,12 @@ class ResponsesDialect(Dialect):
     write_stream = staticmethod(stream.write_stream)
     write_stream_error = staticmethod(stream.write_stream_error)
 
-    def keep_alive_for(self, incoming: Incoming) -> bytes:
+    def keep_alive(self, incoming: Incoming) -> bytes:
         # The SDKs' stream helper raises on any event before `response.created`.
-        from_sdk = isinstance(incoming, ResponsesIncoming) and incoming.from_sdk
-        return b": keep-alive\n\n" if from_sdk else self.keep_alive
-
-    def auth_headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
+        if isinstance(incoming, ResponsesIncoming) and incoming.from_sdk:
+            return super().keep_alive(incoming)
+        # A comment does not reset Codex's idle timer.
+        return b'event: keepalive\ndata: {"type":"keepalive"}\n\n'
 
     def assembler(self) -> Assembler:
         return stream.ResponsesAssembler()
