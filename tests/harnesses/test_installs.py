@@ -52,7 +52,8 @@ def harness(version="1.9.0"):
     return ClaudeCodeHarness(ClaudeCodeConfig(version=version))
 
 
-async def test_runs_at_once_download_once_and_later_ones_need_no_registry(registry):
+async def test_runs_at_once_download_once_and_later_ones_need_no_registry(registry, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # Before Python 3.11.4 it cannot be made safe.
     await asyncio.gather(*(harness().prepare(print) for _ in range(3)))
     await registry.server.close()
     said = []

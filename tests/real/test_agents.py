@@ -311,6 +311,30 @@ def test_an_agent_also_works_on_the_bare_host(project, configure, agent):
     solved(project)
 
 
+@pytest.mark.parametrize("agent", ["codex", "claude-code", "terminus-2"])
+def test_an_agent_runs_again_for_a_second_step(project, endpoint, configure, agent):
+    def script(call):
+        return finish(call) if call.turn else shell(call, SECOND if "Step two" in everything(call) else FIRST)
+
+    endpoint.script = script
+    configure(agent, {})
+    steps = """tools = ()
+
+        async def iter_steps(self, trace, runtime):
+            yield vf.Step("Step one")
+            yield vf.Step("Step two")
+    """
+    source = OWN_TASKS.replace("tools = TOOLS", steps).replace("DATA", repr({"prompt": INSTRUCTION}))
+    project.config(endpoint, source, harness=agents.AGENTS[agent], max_turns=12)
+    assert solved(project)["num_branches"] == 2
+
+
+def test_a_driven_agent_that_never_asks_the_model_is_an_error(project, configure):
+    configure("terminus-2", {}, settings={"max_turns": 0})
+    assert project.run().code == 1
+    assert "without calling the model" in stored_trace(project).error.message
+
+
 @pytest.mark.parametrize(("agent", "dialect"), [("codex", "responses"), ("claude-code", "messages")])
 def test_an_agents_own_dialect_is_relayed_under_the_models_name(project, configure, agent, dialect):
     with Endpoint(solve, key=KEY, dialects=(dialect,)) as native:

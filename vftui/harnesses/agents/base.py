@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -94,10 +95,14 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
     ) -> ProgramResult:
         earlier_calls = len(trace.calls)
         result = await runtime.run(argv, env, stdin=prompt.encode(), max_output=MAX_LOG_BYTES)
-        # It answered the prompt by itself, so a zero would not be the model's.
-        if result.exit_code == 0 and not (trace.calls[earlier_calls:] or trace.stop_condition):
-            result.exit_code, result.stderr = 1, f"{result.stderr}\nit ended without calling the model"
+        return failed_if_idle(result, trace, earlier_calls)
+
+
+def failed_if_idle(result: ProgramResult, trace: Trace[Any, Any], earlier_calls: int) -> ProgramResult:
+    """If an agent never asked the model, a zero would not be the model's."""
+    if result.exit_code or trace.calls[earlier_calls:] or trace.stop_condition:
         return result
+    return replace(result, exit_code=1, stderr=f"{result.stderr}\nit ended without calling the model")
 
 
 @asynccontextmanager

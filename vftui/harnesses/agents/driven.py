@@ -24,6 +24,7 @@ from vftui.harnesses.agents.base import (
     AgentHarness,
     ConfigT,
     agent_home,
+    failed_if_idle,
     host_folder,
 )
 from vftui.harnesses.agents.cache import install_once
@@ -82,7 +83,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
         self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
     ) -> ProgramResult:
         url, token = ctx.host_address()
-        place = runtime.placement
+        place, earlier_calls = runtime.placement, len(trace.calls)
         async with agent_home(runtime) as home, host_folder(runtime, "driver") as folder:
             model = {
                 "model": f"openai/{NEUTRAL_MODEL}",
@@ -97,14 +98,14 @@ class DrivenHarness(AgentHarness[ConfigT]):
             }
             driver = _Driver()
             try:
-                with ctx.off_the_clock():
+                with place.off_the_clock():
                     async with self._starts:
                         await driver.start(self._argv(self.folder), env, folder)
                 exit_code = await driver.serve(orders, runtime, self.command_env(runtime, home))
             except BaseException:
                 trace.log("stderr", await driver.end())
                 raise
-            return ProgramResult(exit_code, stderr=await driver.end())
+            return failed_if_idle(ProgramResult(exit_code, stderr=await driver.end()), trace, earlier_calls)
 
 
 class _Driver:

@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 from urllib.parse import quote
 
 from vftui.core.errors import describe
@@ -45,15 +45,27 @@ def unpack(package: str, versions: Sequence[str], target: Path) -> None:
         ):
             _download(http, _release(http, package, versions), file)
             file.seek(0)
-            with tarfile.open(fileobj=file) as archive:
-                archive.extractall(target, filter="data")
+            _extract(file, target.resolve())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise InstallFailed(f"{describe(error)}. {_CHECK_THE_REGISTRY}") from None
-    except (ValueError, LookupError, TypeError, EOFError, tarfile.TarError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, tarfile.TarError) as error:
         raise InstallFailed(f"the registry's {package} is malformed ({describe(error)}).") from None
     # Whatever the umask, since a container's user need not be the one who installed it.
-    for path in (target.parent, target, *target.rglob("*")):
-        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    for folder in (target.parent, *target.glob("**/")):
+        folder.chmod(0o755)
+
+
+def _extract(file: IO[bytes], target: Path) -> None:
+    """Plain files only, as npm does. Debian 12's Python is too old for tarfile's own filters."""
+    with tarfile.open(fileobj=file) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            path = (target / member.name).resolve()
+            if not path.is_relative_to(target):
+                raise ValueError(f"{member.name} lies outside it")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as copy:
+                shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), copy)
+            path.chmod(0o755 if member.mode & 0o100 else 0o644)
 
 
 def _registry() -> str:

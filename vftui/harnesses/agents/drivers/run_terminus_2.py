@@ -3,6 +3,7 @@
 
 import asyncio
 import logging
+import uuid
 from pathlib import Path, PurePosixPath
 
 from engine_channel import Engine
@@ -47,6 +48,8 @@ def main():
         settings["llm_kwargs"] = settings.get("llm_kwargs", {}) | connection
         agent = Labelled(logs_dir=Path.cwd(), model_name=orders["model"], api_base=orders["url"], **settings)
         environment = Environment()
+        # An earlier step's session still has the one name that Terminus uses. What runs in it must live on.
+        engine.run(f"tmux rename-session -t {agent.name()} earlier-{uuid.uuid4().hex}")
         await agent.setup(environment)
         await agent.run(orders["prompt"], environment, AgentContext())
 
