@@ -1,13 +1,14 @@
 """A harness's way to the model."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vftui.config.client import SamplingConfig
 from vftui.core.exchange import Request, Response
 from vftui.core.messages import Tool, as_messages
+from vftui.interception.placing import detached
 from vftui.interception.slot import Slot
 from vftui.tasks.equipment import Equipment
 
@@ -56,7 +57,13 @@ class ModelContext:
         request = Request.model_construct(
             messages=as_messages(messages), tools=tools or None, settings=settings
         )
-        return await self._slot.chat(request, label)
+        if not request.messages:
+            raise ValueError("there are no messages to send to the model")
+        if not all(isinstance(tool, Tool) for tool in tools or ()):
+            raise TypeError("ctx.chat takes each tool as a vf.Tool(name=, description=, parameters=)")
+        response = await self._slot.chat(request, label)
+        # The trace holds the original, and a harness may edit what it is given.
+        return response.model_copy(update={"message": detached(response.message)})
 
     @cached_property
     def openai(self) -> "AsyncOpenAI":
@@ -85,10 +92,6 @@ class ModelContext:
     def dialect(self) -> str:
         """What the endpoint speaks. Requests in any other dialect are translated."""
         return self._slot.dialect
-
-    def off_the_clock(self) -> AbstractContextManager[None]:
-        """For a wait that is not the agent's doing. It does not count against `timeout.rollout`."""
-        return self._slot.clock.held()
 
     def host_address(self) -> tuple[str, str]:
         """The proxy's base URL and this rollout's key, for a program outside the runtime."""

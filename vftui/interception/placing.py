@@ -19,8 +19,10 @@ async def place(
     label: str | None,
 ) -> None:
     """`recorded` holds an earlier attempt's nodes, by index in the request. They stand, as a rewrite does."""
-    seen = [step.sent if step.node is None else graph.nodes[step.node].message for step in steps]
     new = [index for index, step in enumerate(steps) if step.node is None]
+    for index in new:
+        steps[index].sent = detached(steps[index].sent)
+    seen = [step.sent if step.node is None else graph.nodes[step.node].message for step in steps]
     earlier = {index: node for index in new if (node := recorded.get(index) or graph.twin(steps[index]))}
     for index, node in earlier.items():
         seen[index] = node.message
@@ -31,6 +33,12 @@ async def place(
         node = _node_for(steps[index], seen[index], earlier.get(index), parent, label)
         node.message = _named(node.message, (seen[before] for before in reversed(range(index))))
         graph.add_step(steps[index], node)
+
+
+def detached(message: Message) -> Message:
+    """A copy, so that a harness that edits its history in place does not edit the trace."""
+    # A deep copy is slow, and most messages are only text.
+    return message.model_copy(deep=isinstance(message.content, list) or bool(calls_of(message)))
 
 
 def _named(message: Message, latest_first: Iterable[Message]) -> Message:

@@ -50,12 +50,10 @@ class Compactor:
     async def _summarise(self, messages: Messages) -> str:
         """If the conversation is too long even for this, ever more of its latest turns are left out."""
         ends, back = [*self._replies(messages), len(messages)], 1
+        tools = self._ctx.equipment.tools.specs  # Some endpoints refuse tool calls in a history without.
         while True:
             request = [*messages[: ends[-back]], UserMessage(content=_REQUEST)]
             try:
-                tools = (
-                    self._ctx.equipment.tools.specs
-                )  # Some endpoints refuse tool calls in a history without.
                 response = await self._ctx.chat(request, tools, label="compaction", tool_choice="none")
                 return response.message.content or ""
             except Failure as failure:
