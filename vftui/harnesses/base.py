@@ -72,7 +72,7 @@ class Harness(ABC, Generic[ConfigT]):
         system, prompt = task.system_prompt, task.prompt
         if isinstance(prompt, list) and not self.SUPPORTS_MESSAGE_PROMPT:
             raise HarnessError(f"harness '{self.config.name}' takes a text prompt, not a list of messages")
-        if system is None or self.APPENDS_SYSTEM_PROMPT:
+        if not system or self.APPENDS_SYSTEM_PROMPT:
             return system, prompt
         if not isinstance(prompt, str):
             raise HarnessError(f"harness '{self.config.name}' can add a system prompt only to a text prompt")

@@ -9,9 +9,10 @@ from pydantic import Field, ValidationInfo, field_validator
 from vftui.config.base import folder_for
 from vftui.config.plugin_configs import HarnessConfig
 from vftui.core.errors import InputError
-from vftui.core.messages import to_dict
+from vftui.core.messages import SystemMessage
 from vftui.core.text import to_json, to_json_text, well_formed
 from vftui.core.trace import Trace
+from vftui.dialects.chat.turns import write_message
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
@@ -37,18 +38,20 @@ def _names_a_file(folder: Path, word: str) -> bool:
 
 
 class CommandHarness(Harness[CommandConfig]):
+    APPENDS_SYSTEM_PROMPT = True
     SUPPORTS_MESSAGE_PROMPT = True
     SUPPORTS_MCP = True
+    OWN_TOOLS = ()
 
     def check(self) -> None:
         program = self.config.command[0]
         on_host = self.config.runtime.type == "subprocess"
-        if (
-            on_host
-            and "/" not in program
-            and not shutil.which(program, path=self.config.resolved_env.get("PATH"))
-        ):
+        if not on_host or shutil.which(program, path=self.config.resolved_env.get("PATH")):
+            return
+        if "/" not in program:
             raise InputError(f"harness.command: there is no program '{program}' on the PATH.")
+        if program.startswith("/") and _names_a_file(Path(), program):
+            raise InputError(f"harness.command: {program} is not executable. Put its interpreter before it.")
 
     def mounts(self) -> list[Mount]:
         system = ("/usr/", "/bin/", "/sbin/")  # A runtime has its own.
@@ -76,10 +79,10 @@ class CommandHarness(Harness[CommandConfig]):
         return await runtime.run(self.config.command, env, stdin=self._stdin(trace))
 
     def _stdin(self, trace: Trace[Any, Any]) -> bytes:
-        """Text as it is; a list of messages as JSON."""
-        data = trace.task.data
-        if isinstance(data.prompt, list):
-            system = [{"role": "system", "content": data.system_prompt}] if data.system_prompt else []
-            return to_json([*system, *map(to_dict, data.prompt)])
-        text: str = well_formed(self.resolve_prompt(data)[1] or "")
+        """Text as it is; a list of messages as JSON that can be sent on to Chat Completions."""
+        system, prompt = self.resolve_prompt(trace.task.data)
+        if isinstance(prompt, list):
+            opening = [SystemMessage(content=system)] if system else []
+            return to_json([write_message(message) for message in (*opening, *prompt)])
+        text: str = well_formed("\n\n".join(filter(None, (system, prompt))))
         return text.encode()
