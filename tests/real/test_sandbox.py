@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import vftui as vf
 from tests.real.isolated import *  # noqa: F403
 from tests.real.needs import require
 from tests.runtimes.conformance import *  # noqa: F403
@@ -47,6 +48,12 @@ async def test_the_system_is_read_only_and_a_private_folder_in_it_is_covered(mak
         ["sh", "-c", f"ls -A {covered}; ls /etc/shadow; grep CapEff /proc/self/status"]
     )
     assert result.stdout.split() == ["CapEff:", "0" * 16]
+
+
+@pytest.mark.parametrize("workdir", ["/usr/src/app", "/usr/local", "/dev/work"])
+async def test_a_working_folder_inside_the_system_is_refused(make_runtime, started, workdir):
+    with pytest.raises(vf.SandboxError, match="part of the read-only system"):
+        await started(make_runtime(placement(needs=vf.RuntimeNeeds(workdir=workdir))))
 
 
 async def test_a_link_cannot_lead_a_read_or_a_write_out(runtime, tmp_path):

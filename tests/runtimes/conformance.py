@@ -69,6 +69,8 @@ async def test_a_failed_command_is_a_result(runtime):
         await runtime.read("absent")
     with pytest.raises(OSError, match="plain file"):
         await runtime.read("pipe")
+    with pytest.raises(OSError, match="plain file"):
+        await runtime.write("pipe", b"no one reads this")
 
 
 async def test_long_input_and_large_files_pass_whole(runtime):

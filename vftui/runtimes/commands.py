@@ -23,7 +23,11 @@ MAX_FILE_BYTES = 512 << 20
 _MISSING, _NOT_A_FILE = 44, 45
 # Only a plain file is read: a pipe or a device left in an answer's place would never end.
 _READ = f'[ -e "$1" ] || exit {_MISSING}; [ -f "$1" ] || exit {_NOT_A_FILE}; exec cat < "$1"'
-_WRITE = 'case $1 in ?*/*) mkdir -p -- "${1%/*}" || exit;; esac; exec cat > "$1"'
+_WRITE = """
+case $1 in ?*/*) mkdir -p -- "${1%/*}" || exit;; esac
+[ ! -p "$1" ] || { echo "Not a plain file" >&2; exit 1; }
+exec cat > "$1"
+"""
 
 
 @dataclass(slots=True)

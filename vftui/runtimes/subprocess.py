@@ -61,6 +61,8 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
 
     async def write(self, path: str, data: bytes) -> None:
         target = self.workdir / path
+        if target.is_fifo():
+            raise OSError(errno.EIO, "Not a plain file", path)
         target.parent.mkdir(parents=True, exist_ok=True)
         await in_thread(partial(target.write_bytes, data))
 

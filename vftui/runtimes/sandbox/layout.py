@@ -41,6 +41,10 @@ def search_path(mounts: Iterable[Mount]) -> str:
     return ":".join(dict.fromkeys([*own, str(Path(python()).parent), *system]))
 
 
+def is_writable(folder: str) -> bool:
+    return not any(Path(folder).is_relative_to(path) for path in (Path("/proc"), Path("/dev"), *_shown()))
+
+
 def arguments(root: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path], network: bool) -> list[str]:
     """`root` is a private folder that becomes /, so all that is writable lies in it, on disk and not in memory."""
     words = ["--unshare-all", *(["--share-net"] if network else []), "--die-with-parent", "--as-pid-1"]

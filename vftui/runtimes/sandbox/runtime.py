@@ -58,6 +58,11 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             )
 
     async def start(self) -> None:
+        if not layout.is_writable(self.workdir):
+            raise SandboxError(
+                f"a sandbox cannot work in {self.workdir}, which is part of the read-only system. "
+                "Set harness.runtime.workdir to another folder, or use the container runtime"
+            )
         self._root = root = fresh_work_folder(self.placement.run, self.placement.rollout)
         for folder in ("/tmp", layout.HOME, self.workdir):
             (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
