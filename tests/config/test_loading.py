@@ -51,6 +51,13 @@ def write(project, monkeypatch):
         ({"taskset": 'id = "arithmetic"\ndigit = 3'}, r"c\.toml:9: taskset\.digit: .*Did you mean 'digits'"),
         ({"taskset": 'id = "arithmetik"'}, r"c\.toml:8: taskset\.id: .*Did you mean 'arithmetic'"),
         ({"taskset": 'id = "gone.py"'}, r"no taskset file .*sub/gone\.py"),
+        ({"top": "max_tokens = 9"}, r"Did you mean 'sampling\.max_tokens'"),
+        ({"top": "seed = true"}, r"seed: should be a number, not true"),
+        ({"top": f"max_concurrent = {2**63}"}, r"max_concurrent: should be less than"),
+        ({"top": 'system_prompt_file = "~draft.txt"'}, r"sub/~draft\.txt"),
+        ({"taskset": 'id = "~nobody-here/t.py"'}, r"no taskset file"),
+        ({"taskset": f'id = "{"a" * 300}"'}, r"there is no taskset 'aaa"),
+        ({"taskset": 'id = "/"'}, r"a folder with no __init__\.py"),
         ({"taskset": ""}, r"taskset\.id: should name a taskset"),
     ],
 )
@@ -59,9 +66,10 @@ def test_bad_config_names_the_place_and_the_fix(write, parts, message):
         pass
 
 
-@pytest.mark.parametrize("key", ["sk-proj-abcdef0123456789", "gsk_abcdefghijklmnop0123456789"])
-def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(write, key):
-    path = write(client=f'api_key_var = "{key}"')
+@pytest.mark.parametrize("key", ["sk-proj-abcdef01234", "gsk_abcdefghijklmnop0123456789"])
+@pytest.mark.parametrize("name", ["api_key_var", "headers_from_env.X-Key"])
+def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(write, name, key):
+    path = write(client=f'{name} = "{key}"')
     with pytest.raises(InputError, match="not the key itself") as caught, planned(load_config(path)):
         pass
     assert key not in str(caught.value)
@@ -108,6 +116,28 @@ def test_flags_override_the_file_and_paths_start_where_they_were_written(project
     assert (config.num_rollouts, config.pass_threshold, config.model) == (4, -1, "007")
     assert config.sampling.model_dump(exclude_none=True) == {"top_k": 5, "stop": ["x"]}
     assert to_table(load_config(project.write("saved/config.toml", to_toml(config)))) == to_table(config)
+
+
+def test_flags_inside_a_free_form_table_have_their_types_also_once_saved(project, write):
+    flags = "--sampling.top-k 5 --sampling.kwargs.enable-thinking false --sampling.kwargs.a None --harness.env.N 1"
+    config = config_from_arguments([str(write()), *flags.split()])
+    for read in (config, load_config(project.write("saved.toml", to_toml(config)))):
+        assert read.sampling.model_extra == {"top_k": 5, "kwargs": {"enable_thinking": False, "a": None}}
+        assert read.harness.env == {"N": "1"}
+
+
+def test_a_flag_keeps_what_a_short_form_says(write):
+    path = write(top='harness.runtime = "docker"', taskset='id = "arithmetic"\ntask.judges = ["reference"]')
+    flags = "--harness.runtime.network false --taskset.task.judges.0.model j"
+    for more in ("", " --harness.runtime docker"):
+        config = config_from_arguments([str(path), *(flags + more).split()])
+        assert (config.harness.runtime.type, config.harness.runtime.network) == ("docker", False)
+        assert [(judge.id, judge.model) for judge in config.taskset.task.judges] == [("reference", "j")]
+
+
+def test_a_flag_nested_too_deeply_is_refused(write):
+    with pytest.raises(InputError, match="nested too deeply"):
+        config_from_arguments([str(write()), "--sampling.x", "[" * 5000])
 
 
 def test_a_bad_flag_is_named_as_a_flag(write):

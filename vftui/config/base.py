@@ -1,6 +1,7 @@
 """The base of every config table, and the value types that tables share."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -9,6 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from vftui.core.errors import did_you_mean
 from vftui.core.models import StrictBaseModel
+from vftui.plugins.modules import path_from
 
 
 class FlagText(str):
@@ -28,11 +30,18 @@ def folder_for(value: object, info: ValidationInfo) -> Path:
     return folder
 
 
+def folder_named(name: str, start: Path) -> Path | None:
+    """For a key that takes a hub id or a folder. None if `name` is a hub id."""
+    folder = path_from(start, name)
+    is_folder = os.path.isdir(folder)  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+    return folder if is_folder or name.startswith((".", "~")) else None
+
+
 def _absolute(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, list):
         return [_absolute(item, info) for item in value]
     if isinstance(value, str | Path):
-        return str((folder_for(value, info) / Path(value).expanduser()).resolve())
+        return str(path_from(folder_for(value, info), value))
     return value
 
 
@@ -48,7 +57,10 @@ def _not_a_boolean(value: Any) -> Any:
 
 Location = Annotated[str, BeforeValidator(_absolute_unless_url)]
 """A URL, or a path that is made absolute."""
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_boolean)]
+Integer = Annotated[int, Field(gt=-(2**63), lt=2**63), BeforeValidator(_not_a_boolean)]
+"""What SQLite and TOML can hold. A flag given no value is `true`, which must not pass for 1."""
+Count = Annotated[Integer, Field(ge=1)]
+CountOrZero = Annotated[Integer, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
 Seconds = Annotated[Number, Field(gt=0)]
 
@@ -66,10 +78,7 @@ class BaseConfig(StrictBaseModel):
         for written, value in table.items():
             key = written if written in cls.model_fields else cls._known_key(str(written))
             field = cls.model_fields.get(key)
-            if isinstance(value, str) and value == "None":
-                value = None
-            elif isinstance(value, FlagText):
-                value = _read_flag(value, field.annotation if field else Any)
+            value = _read_value(value, field.annotation if field else Any)
             if field and info.context and _mentions(field.annotation, Path):
                 value = _absolute(value, info)
             read[key] = value
@@ -88,14 +97,32 @@ class BaseConfig(StrictBaseModel):
                 return key
         if cls.model_config.get("extra") != "forbid":
             return written
-        hint = (
-            did_you_mean(written, cls.model_fields) or f" The keys here are: {', '.join(cls.model_fields)}."
+        raise PydanticCustomError(
+            "unknown_key", "unknown key.{hint}", {"key": written, "hint": cls._hint_for(written)}
         )
-        raise PydanticCustomError("unknown_key", "unknown key.{hint}", {"key": written, "hint": hint})
+
+    @classmethod
+    def _hint_for(cls, unknown: str) -> str:
+        key = unknown.replace("-", "_")
+        for name, field in cls.model_fields.items():
+            if key in getattr(field.annotation, "model_fields", ()):
+                return f" Did you mean '{name}.{key}'?"
+        return did_you_mean(key, cls.model_fields) or f" The keys here are: {', '.join(cls.model_fields)}."
 
 
-def _mentions(annotation: Any, wanted: type) -> bool:
+def _mentions(annotation: Any, wanted: object) -> bool:
     return annotation is wanted or any(_mentions(argument, wanted) for argument in get_args(annotation))
+
+
+def _read_value(value: Any, annotation: Any) -> Any:
+    if isinstance(value, str) and value == "None":
+        return None
+    if isinstance(value, FlagText):
+        return _read_flag(value, annotation)
+    # No model reads a free-form table, so a flag's `false` inside one would be sent on as text.
+    if isinstance(value, dict) and _mentions(annotation, Any):
+        return {key: _read_value(item, Any) for key, item in value.items()}
+    return value
 
 
 def _read_flag(text: FlagText, annotation: Any) -> Any:

@@ -1,7 +1,6 @@
 """The `[client]` and `[sampling]` tables."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
+from vftui.config.base import BaseConfig, Count, CountOrZero, Number, Seconds, folder_for, folder_named
 from vftui.core.text import Json
 
 DialectName = Literal["chat", "responses", "messages"]
@@ -24,6 +23,8 @@ TokenServer = Literal["vllm", "llama.cpp"]
 Dollars = Annotated[Number, Field(ge=0)]
 
 _CREDENTIAL_HEADER = re.compile(r"authorization|api[-_]?key|(^|-)(token|secret)$", re.IGNORECASE)
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_A_VARIABLE = "the name of an environment variable, such as MY_KEY, not the key itself"
 
 
 class Price(BaseConfig):
@@ -56,7 +57,7 @@ class BaseClientConfig(BaseConfig):
     dialect: DialectName | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     headers_from_env: dict[str, str] = Field(default_factory=dict)
-    max_retries: Annotated[int, Field(ge=0)] | None = None
+    max_retries: CountOrZero | None = None
     timeout: Seconds | None = None
     outage_timeout: Annotated[Number, Field(ge=0)] | None = None
     stream: bool | None = None
@@ -80,11 +81,18 @@ class BaseClientConfig(BaseConfig):
     @field_validator("api_key_var")
     @classmethod
     def _check_variable(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise ValueError(
-                "should be the name of an environment variable, such as MY_KEY, not the key itself"
-            )
+        if name is not None and not _VARIABLE.fullmatch(name):
+            raise ValueError(f"should be {_A_VARIABLE}")
         return name
+
+    @field_validator("headers_from_env")
+    @classmethod
+    def _check_header_variables(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, variable in headers.items():
+            _check_header(name)
+            if not _VARIABLE.fullmatch(variable):
+                raise ValueError(f"{name} should be {_A_VARIABLE}")
+        return headers
 
     @field_validator("headers")
     @classmethod
@@ -92,11 +100,13 @@ class BaseClientConfig(BaseConfig):
         for name, value in headers.items():
             if _CREDENTIAL_HEADER.search(name):
                 raise ValueError(f"{name} would be saved with the run. Name its variable in headers_from_env")
-            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not value.isprintable():
-                raise ValueError(
-                    f"{name!r} is not a valid header; names and values are one line of plain text"
-                )
+            _check_header(name, value)
         return headers
+
+
+def _check_header(name: str, value: str = "") -> None:
+    if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not value.isprintable():
+        raise ValueError(f"{name!r} is not a valid header; names and values are one line of plain text")
 
 
 def _renderer_table(value: Any) -> Any:
@@ -117,10 +127,8 @@ class ClientConfig(BaseClientConfig):
     @field_validator("renderer_model_name", mode="before")
     @classmethod
     def _locate_tokenizer(cls, name: Any, info: ValidationInfo) -> Any:
-        if isinstance(name, str) and name:
-            folder = folder_for(name, info) / Path(name).expanduser()
-            if folder.is_dir() or name.startswith((".", "~")):
-                return str(folder.resolve())
+        if isinstance(name, str) and name and (folder := folder_named(name, folder_for(name, info))):
+            return str(folder)
         return name
 
     @model_validator(mode="after")

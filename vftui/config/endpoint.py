@@ -104,7 +104,9 @@ def _read_secret(variable: str) -> str:
     if not value:
         # Some keys look like a variable's name; one pasted in its place must not be printed.
         if len(variable) >= 24 and not variable.isupper():
-            raise InputError("api_key_var should be the name of an environment variable, not the key itself.")
+            raise InputError(
+                "api_key_var and headers_from_env take the name of an environment variable, not the key itself."
+            )
         raise InputError(f"the environment variable {variable} is not set. Run: export {variable}=<your key>")
     if not (value.isascii() and value.isprintable()):
         raise InputError(f"{variable} holds a line break or another character that no key has. Set it again.")

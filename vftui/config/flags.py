@@ -8,6 +8,7 @@ from vftui.core.errors import InputError
 from vftui.core.text import Json
 
 _FLAG = re.compile(r"--?[A-Za-z]")
+_SAMPLING_KEY = re.compile(r"(?<=sampling\.).+")
 # These take no value, so the word after one is an argument in its own right.
 _SWITCHES = ("shuffle", "s", "select.shuffle", "verbose", "v", "push", "rich", "server", "dry_run", "clean")
 
@@ -38,6 +39,8 @@ def parse_arguments(arguments: list[str]) -> Arguments:
             value = FlagText(rest.pop())
         else:
             value = True
+        # An endpoint would ignore `top-k`, and no model of ours knows such a key to respell it.
+        name = _SAMPLING_KEY.sub(lambda key: key[0].replace("-", "_"), name)
         _put(parsed.overrides, name, value)
     return parsed
 
@@ -47,11 +50,22 @@ def _put(table: Json, name: str, value: object) -> None:
     for parent in parents:
         inner = table.setdefault(parent, {})
         if isinstance(inner, str):
-            inner = table[parent] = {"type" if parent == "runtime" else "id": inner}
+            inner = table[parent] = _as_table(parent, inner)
         if not isinstance(inner, dict):
             raise InputError(f"--{name} sets a key inside '{parent}', which another flag sets as a whole.")
         table = inner
+    if (
+        isinstance(table.get(key), dict)
+        and isinstance(value, str)
+        and key in ("taskset", "harness", "runtime")
+    ):
+        value = table[key] | _as_table(key, value)
     table[key] = value
+
+
+def _as_table(key: str, name: str) -> Json:
+    """`runtime = "docker"` is short for a table, and must survive a flag that sets another of its keys."""
+    return {"type" if key == "runtime" else "id": name}
 
 
 def merge(base: object, overrides: object) -> object:
@@ -63,6 +77,9 @@ def merge(base: object, overrides: object) -> object:
     merged = dict(base) if isinstance(base, dict) else {}
     for key, value in overrides.items():
         same = next((old for old in merged if old.replace("-", "_") == key.replace("-", "_")), key)
-        merged[same] = merge(merged.get(same), value)
+        old = merged.get(same)
+        if isinstance(old, str) and old != "None" and (key == "runtime" or key.isdigit()):
+            old = _as_table(key, old)
+        merged[same] = merge(old, value)
     is_list = bool(merged) and list(merged) == [str(index) for index in range(len(merged))]
     return list(merged.values()) if is_list else merged

@@ -12,15 +12,8 @@ from vftui.core.text import Json
 UNLIMITED_CONCURRENCY = 4096
 
 _OF_NO_EFFECT = (
-    *(
-        "verbose",
-        "uuid",
-        "server",
-        "pool",
-        "interception.type",
-        "interception.tunnel",
-        "interception.servers",
-    ),
+    *("verbose", "uuid", "server", "pool"),
+    *("interception.type", "interception.tunnel", "interception.servers"),
     *("env.max_concurrent_agents", "env.agent.network_notice"),
 )
 _V0 = "belongs to a verifiers v0 environment. Name that with 'id', or move this key under [taskset]."

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from vftui.config.base import Number
+from vftui.config.base import CountOrZero, Number
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.plugins.registry import short_name
 
@@ -23,7 +23,7 @@ class JudgeConfig(BaseClientConfig):
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
     prompt: str | None = None
     prompt_file: Path | None = None
-    verdict_retries: Annotated[int, Field(ge=0)] = 2
+    verdict_retries: CountOrZero = 2
     """How many more times to ask after a verdict that cannot be read."""
 
     @model_validator(mode="after")

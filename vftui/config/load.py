@@ -46,7 +46,7 @@ def _read_arguments(arguments: list[str]) -> tuple[Path | None, Json]:
             "--taskset.prompt-field COLUMN -m MODEL"
         )
     if tasksets:
-        overrides.setdefault("taskset", {})["id"] = FlagText(tasksets[0])
+        overrides["taskset"] = merge(overrides.get("taskset"), {"id": FlagText(tasksets[0])})
     if not files and not overrides.keys() & {"taskset", "id"}:
         raise InputError("name a config file or a taskset: vftui run config.toml")
     return Path(files[0]) if files else None, overrides
@@ -61,8 +61,15 @@ def _read_file(path: Path) -> tuple[str, Json]:
 
 
 def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
+    try:
+        return _load(path, overrides or {})
+    except RecursionError:
+        raise InputError("a setting is nested too deeply for a config.") from None
+
+
+def _load(path: Path | None, overrides: Json) -> RunConfig:
     text, table = _read_file(path) if path else ("", {})
-    overrides = normalise(copy.deepcopy(overrides or {}))
+    overrides = normalise(copy.deepcopy(overrides))
     table = cast(Json, merge(table, copy.deepcopy(overrides)))
     notices = settle(table)
     folder = path.absolute().parent if path else Path.cwd()

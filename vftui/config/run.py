@@ -5,7 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from vftui.config.base import BaseConfig, Count, Number, Seconds, folder_for
+from vftui.config.base import (
+    BaseConfig,
+    Count,
+    CountOrZero,
+    Integer,
+    Number,
+    Seconds,
+    folder_for,
+    folder_named,
+)
 from vftui.config.client import ClientConfig, Dollars, SamplingConfig
 from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.gepa import GepaConfig
@@ -27,7 +36,7 @@ class TimeoutConfig(BaseConfig):
 
 
 class RolloutRetryConfig(BaseConfig):
-    max_retries: Annotated[int, Field(ge=0)] = 0
+    max_retries: CountOrZero = 0
     include: list[str] = Field(default_factory=list)
     """Error types to retry; empty means all."""
     exclude: list[str] = Field(default_factory=list)
@@ -73,7 +82,7 @@ class RunConfig(BaseConfig):
     num_tasks: Count | None = None
     num_rollouts: Count = 1
     shuffle: bool = False
-    seed: int = 0
+    seed: Integer = 0
     """Of the shuffle."""
     max_concurrent: Count = 128
     max_turns: Count | None = None
@@ -83,7 +92,7 @@ class RunConfig(BaseConfig):
     pass_threshold: Number = 1.0
     fail_under: Number | None = None
     max_cost_usd: Dollars | None = None
-    min_free_disk_mb: Annotated[int, Field(ge=0)] = 200
+    min_free_disk_mb: CountOrZero = 200
     output_dir: Path | None = None
     system_prompt_file: Path | None = None
     """Its text replaces every task's system prompt."""
@@ -113,9 +122,7 @@ class RunConfig(BaseConfig):
     @classmethod
     def _locate_model_folder(cls, model: Any, info: ValidationInfo) -> Any:
         if isinstance(model, str) and model.startswith(LOCAL_PREFIX) and (name := model[len(LOCAL_PREFIX) :]):
-            folder = folder_for(model, info) / Path(name).expanduser()
-            if folder.is_dir() or name.startswith((".", "~")):
-                return f"{LOCAL_PREFIX}{folder.resolve()}"
+            return f"{LOCAL_PREFIX}{folder_named(name, folder_for(model, info)) or name}"
         return model
 
     @field_validator("taskset", mode="before")

@@ -4,13 +4,15 @@ import re
 import sys
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from vftui.config.base import BaseConfig
+from vftui.config.base import BaseConfig, CountOrZero
 
 
 class TaskMatch(BaseConfig):
     """A task matches if any of the lists names it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     idx: list[str] = Field(default_factory=list)
     """Places in the order of loading, from 0: numbers, and slices such as "10:20" or "::2"."""
@@ -61,4 +63,4 @@ class SelectConfig(BaseConfig):
 
     include: TaskMatch = Field(default_factory=TaskMatch)
     exclude: TaskMatch = Field(default_factory=TaskMatch)
-    skip: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    skip: Annotated[CountOrZero, Field(lt=2**31)] = 0

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -17,6 +18,11 @@ _OWN_FOLDER = str(Path(__file__).parent.parent)
 def import_object(reference: str) -> Any:
     module, _, name = reference.partition(":")
     return getattr(importlib.import_module(module), name)
+
+
+def path_from(folder: Path, written: str | Path) -> Path:
+    """An absolute path. Unlike pathlib, this does not raise on a loop of links or on `~` before an unknown name."""
+    return Path(os.path.realpath(folder / os.path.expanduser(written)))  # noqa: PTH111
 
 
 def import_path(path: Path) -> ModuleType:

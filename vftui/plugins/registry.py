@@ -1,13 +1,14 @@
 """Finds the class that an id names: a built-in, an entry point, a module or a `.py` file."""
 
 import importlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from vftui.core.errors import InputError, did_you_mean
-from vftui.plugins.modules import explain, import_object, import_path, is_installed
+from vftui.plugins.modules import explain, import_object, import_path, is_installed, path_from
 
 
 @dataclass(frozen=True)
@@ -88,16 +89,16 @@ def short_name(plugin_id: str) -> str:
 def locate(kind: Kind, plugin_id: str, folder: Path) -> str:
     """The id, made an absolute path if it names code in `folder`, so that it holds from anywhere."""
     target, colon, class_name = plugin_id.partition(":")
-    path = folder / Path(target).expanduser()
+    path = path_from(folder, target)
     if not target.endswith(".py") and not target.startswith("/"):
         name = _module_name(target)
         if name in kind.built_in or is_installed(name):
             return plugin_id
-        packages = [p for p in (path, folder / name) if (p / "__init__.py").is_file()]
+        packages = [p for p in (path, folder / name) if os.path.lexists(p / "__init__.py")]
         path = packages[0] if packages else folder / f"{name}.py"
-        if not path.exists():
+        if not os.path.lexists(path):  # Path.exists raises on a name that is too long.
             return plugin_id
-    return f"{path.resolve()}{colon}{class_name}"
+    return f"{os.path.realpath(path)}{colon}{class_name}"
 
 
 def resolve(kind: Kind, plugin_id: str) -> Any:
@@ -156,6 +157,8 @@ def _import(kind: Kind, target: str) -> object:
             raise InputError(
                 f"there is no {kind.name} file {target}. Relative paths start at the config file."
             )
+        if Path(target).is_dir() and not Path(target, "__init__.py").exists():
+            raise InputError(f"{target} is a folder with no __init__.py. Name the {kind.name}'s .py file.")
         return import_path(Path(target).resolve())
 
     from importlib.metadata import entry_points

@@ -35,7 +35,7 @@ def run(config: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) ->
 
     if not isinstance(config, str | os.PathLike | Mapping):
         raise InputError(f"config should be a path or a dict, but is {type(config).__name__}.")
-    folders = [] if isinstance(config, Mapping) else [Path(config).expanduser().parent]
+    folders = [] if isinstance(config, Mapping) else [_home_expanded(config).parent]
     with _ONE_AT_A_TIME, imported_afresh(folders):
         thread = EngineThread(_load(config, overrides), _say)
         try:
@@ -55,7 +55,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
     if isinstance(config, Mapping):
         table = _as_flags(config)
     elif os.fspath(config).lower().endswith(".toml"):
-        path = Path(config).expanduser()
+        path = _home_expanded(config)
     else:
         table = _as_flags({"taskset": config})
     merged: Any = merge(normalise(table), normalise(_as_flags(_nested(overrides))))
@@ -84,13 +84,17 @@ def _as_flags(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_flags(item) for item in value]
     if isinstance(value, os.PathLike):
-        return str(Path(value).expanduser().absolute())
+        return str(_home_expanded(value).absolute())
     if isinstance(value, str):
         try:
             json.loads(value)  # As a flag, "1" would become a number.
         except ValueError:
             return FlagText(value)
     return value
+
+
+def _home_expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises on an unknown user
 
 
 def _say(text: str) -> None:
