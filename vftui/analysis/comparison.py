@@ -1,7 +1,7 @@
 """Two runs, task by task. Every difference is B minus A, so a task is won when B did better."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -147,13 +147,15 @@ def _read(reader: RunReader) -> tuple[Summary, dict[str, Side], int]:
     run, keys = reader.info(), task_keys(reader)
     tally = Tally.of(run)
     sides: dict[str, Side] = {}
-    task_ids: defaultdict[str, set[int]] = defaultdict(set)
+    task_ids: set[int] = set()
     for row in reader.rollouts():
         tally.add(row)
         if row.counted and (key := keys.get(row.task_id)):
-            sides.setdefault(key, Side(row.task_id, row.task_ref, row.task_title)).add(row)
-            task_ids[key].add(row.task_id)
-    return tally.summary(run), sides, sum(len(ids) - 1 for ids in task_ids.values())
+            if key not in sides:
+                sides[key] = Side(row.task_id, row.task_ref, row.task_title)
+            sides[key].add(row)
+            task_ids.add(row.task_id)
+    return tally.summary(run), sides, len(task_ids) - len(sides)
 
 
 def _pair(key: str, a: Side | None, b: Side | None) -> TaskPair:

@@ -3,7 +3,7 @@
 from vftui.analysis.pace import is_done_since, time_left
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
-from vftui.core.timing import Phase
+from vftui.core.timing import DONE_PHASES, Phase
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
 
@@ -36,9 +36,7 @@ class FollowedRun:
         return self.tally.summary(self._run)
 
     def eta(self, now: float) -> float | None:
-        left = self.tally.phases.total() - sum(
-            self.tally.phases[p] for p in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
-        )
+        left = sum(count for phase, count in self.tally.phases.items() if phase not in DONE_PHASES)
         return time_left(self._run, left, self._done_lately, now)
 
     def _start_over(self) -> None:

@@ -1,11 +1,12 @@
 """A run's results, split by a field of its tasks or of its rollouts."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from vftui.analysis.fields import flatten, set_fields
+from vftui.analysis.fields import set_fields
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.errors import InputError, did_you_mean
@@ -55,17 +56,19 @@ class Breakdown:
 
 
 def break_down(reader: RunReader, name: str) -> Breakdown:
-    run, field = reader.info(), _full_name(reader, name)
-    value_of = _getter(reader, field)
+    run, of_tasks = reader.info(), _task_fields(reader, name)
+    field = _full_name(name, list(of_tasks), [*_ROLLOUT_FIELDS, *score_names(reader)])
+    value_of = _getter(field, of_tasks)
     whole = Tally.of(run)
-    groups: dict[str, tuple[Any, Tally]] = {}
+    groups: dict[object, tuple[Any, Tally]] = {}
     for row in reader.rollouts():
         whole.add(row)
         if not row.counted:
             continue
         value = value_of(row)
-        # By their JSON, since Python takes 1 and True for the same key.
-        if (key := json.dumps(value, sort_keys=True)) not in groups:
+        # With its type, since Python takes 1 and True for the same key.
+        key = type(value), json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value
+        if key not in groups:
             if len(groups) == MOST_GROUPS:
                 raise InputError(f"'{name}' has over {MOST_GROUPS:,} values. Use `vftui export` to see each.")
             groups[key] = value, Tally.of(run)
@@ -76,10 +79,20 @@ def break_down(reader: RunReader, name: str) -> Breakdown:
     )
 
 
-def _full_name(reader: RunReader, name: str) -> str:
+def _task_fields(reader: RunReader, name: str) -> dict[str, dict[int, Any]]:
+    """Every field of the tasks. Those that `name` may mean come with their values, by task."""
+    fields: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    ending = name.rpartition(".")[2]
+    for task in counted_tasks(reader):
+        for field, value in set_fields(task.data).items():
+            values = fields[field]
+            if field.endswith(ending):
+                values[task.id] = value
+    return fields
+
+
+def _full_name(name: str, of_tasks: list[str], of_rollouts: list[str]) -> str:
     """A task's field goes by `task.` and its path. The end of a name will do, where it fits only one."""
-    of_tasks = list({field: None for task in counted_tasks(reader) for field in set_fields(task.data)})
-    of_rollouts = [*_ROLLOUT_FIELDS, *score_names(reader)]
     known = [*of_rollouts, *(f"task.{field}" for field in of_tasks)]
     for exact in (name, f"task.{name}"):
         if exact in known:
@@ -97,14 +110,13 @@ def _full_name(reader: RunReader, name: str) -> str:
     )
 
 
-def _getter(reader: RunReader, field: str) -> Callable[[RolloutRow], Any]:
+def _getter(field: str, of_tasks: dict[str, dict[int, Any]]) -> Callable[[RolloutRow], Any]:
     if field in _ROLLOUT_FIELDS:
         return _ROLLOUT_FIELDS[field]
     kind, _, name = field.partition(".")
     if kind != "task":
         return lambda row: getattr(row, kind).get(name)
-    values = {task.id: flatten(task.data).get(name) for task in counted_tasks(reader)}
-    return lambda row: values.get(row.task_id)
+    return lambda row: of_tasks[name].get(row.task_id)
 
 
 def _order(value: Any) -> tuple[bool, bool, float, str]:

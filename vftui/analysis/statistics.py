@@ -30,7 +30,7 @@ def mean_of(counted: Iterable[tuple[float, int]], over: int) -> float:
 
 
 def average(values: Collection[float]) -> float:
-    return mean_of(((value, 1) for value in values), len(values))
+    return math.fsum([value * _SHRINK for value in values]) / len(values) / _SHRINK
 
 
 def wilson(share: float, trials: float) -> Interval:

@@ -13,6 +13,11 @@ from vftui.store.rows import RunInfo
 SCHEMA_VERSION = 1
 
 
+def exit_code_of_stop(reason: str | None) -> Exit:
+    codes = {"SIGINT": Exit.SIGINT, "SIGTERM": Exit.SIGTERM, "internal_error": Exit.INTERNAL}
+    return codes.get(reason or "", Exit.STOPPED)
+
+
 @dataclass(frozen=True, slots=True)
 class Counts:
     total: int
@@ -89,8 +94,7 @@ class Summary:
 
     def exit_code(self) -> Exit:
         if self.run.status != "finished":
-            by_signal = {"SIGINT": Exit.SIGINT, "SIGTERM": Exit.SIGTERM, "internal_error": Exit.INTERNAL}
-            return by_signal.get(self.run.stop_reason or "", Exit.STOPPED)
+            return exit_code_of_stop(self.run.stop_reason)
         if (threshold := self.run.config.get("fail_under")) is not None:
             # The tolerance keeps a mean of ten 0.1s from falling below 0.1.
             met = self.mean_errors_as_zero is not None and self.mean_errors_as_zero >= threshold - 1e-12
