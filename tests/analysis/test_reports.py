@@ -141,6 +141,30 @@ def test_ls_lists_live_and_damaged_runs(stored, vftui, tmp_path):
     assert text.count("unreadable") == 2
 
 
+def test_ls_fits_80_columns_and_each_name_finds_its_run(stored, vftui):
+    ids = [
+        f"20260101-12000{n}-{name}" for n, name in enumerate(["questions-e972", "q-0001", "q-0001", "q-0002"])
+    ]
+    stored(ids[0], tasks(p=[1], q=[None]), model="local/HuggingFaceTB/SmolLM2-360M-Instruct")
+    _, line = lines = vftui("ls").splitlines()
+    assert max(map(len, lines)) <= 80
+    assert line.startswith("questions-e972 ")
+    assert "SmolLM2-360M" in line
+    for name in (*ids[1:], "q-0002-rescored"):
+        stored(name, tasks(p=[1]))
+    names = [line.split()[0] for line in vftui("ls").splitlines()[1:]]
+    assert {vf.open_run(name).path.name for name in names} == {*ids, "q-0002-rescored"}
+
+
+def test_the_summary_says_why_pass_at_1_is_not_the_reward(stored, vftui):
+    stored("same", tasks(p=[1, 1], q=[0, 1]))
+    stored("uneven", tasks(p=[1, 1], q=[0, None]))
+    stored("partial", tasks(p=[1, 0.5], q=[0, 1]))
+    texts = [vftui("report", name) for name in ("same", "uneven", "partial")]
+    assert ["weighs tasks equally" in text for text in texts] == [False, True, False]
+    assert ["a pass is a reward of 1 or more" in text for text in texts] == [False, True, True]
+
+
 def test_csv_cells_are_inert_and_numbers_stay_numbers(stored, vftui):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " \n=1", "＝1", "-inf"]
     plain = ["-5", "-1.5e3", 'a,"b"\nc', "naïve 日本語 🙂", "1-1"]

@@ -2,10 +2,16 @@ import contextlib
 import csv
 import os
 import pty
+import sys
+import termios
 
 import pytest
+from typer.testing import CliRunner
 
-from vftui.cli.printing import print_fields
+from tests.support import wait_for
+from vftui.cli.main import build_app
+from vftui.cli.printing import print_fields, say
+from vftui.store.folder import RunFolder
 
 
 @pytest.fixture
@@ -17,7 +23,8 @@ def run_file(project, endpoint):
 
 def test_a_run_is_exported_by_the_name_that_the_app_shows_and_as_its_file_is_called(project, run_file):
     name = run_file().json["run"].split("-", 2)[2]
-    assert project.vftui("export", name, "-o", "out.CSV").code == 0
+    exported = project.vftui("export", name, "-o", "out.CSV")
+    assert (exported.code, exported.stderr) == (0, "Wrote 1 rollout to out.CSV, as csv.\n")
     with (project.path / "out.CSV").open(encoding="utf-8-sig") as file:
         assert [row["task.data.answer"] for row in csv.DictReader(file)] == ["2"]
     assert project.vftui("export", name[-4:], "--format", "jsonl", "-o", "out.csv").code == 0
@@ -42,25 +49,62 @@ def test_a_wrong_column_does_not_cast_doubt_on_a_good_header(run_file):
     assert "header row" not in error
 
 
-def test_no_command_is_cut_short_in_the_help(project):
-    commands = project.vftui("--help").stdout.split("Commands:")[1]
+def test_the_help_cuts_no_command_short_and_shows_no_python_types():
+    def help_of(*command):
+        return CliRunner().invoke(build_app(), [*command, "--help"]).stdout
+
+    commands = help_of().split("Commands:")[1]
     assert "rescore" in commands
     assert "..." not in commands
+    for line in commands.strip().splitlines():
+        text = help_of(line.split()[0])
+        assert text.startswith("Usage:")
+        assert "str>" not in text and "[str]" not in text
 
 
-def test_a_long_field_wraps_under_itself_in_a_terminal_only(monkeypatch, capsys):
-    monkeypatch.setenv("COLUMNS", "40")
+def on_a_terminal(redirect, write):
+    screen, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 50))
+    with os.fdopen(screen) as shown, os.fdopen(device, "w") as terminal, redirect(terminal):
+        write()
+        print("end", file=terminal, flush=True)
+        return [line.rstrip("\n") for line in iter(shown.readline, "end\n")]
+
+
+def test_a_long_field_wraps_between_its_items_in_a_terminal_only(monkeypatch, capsys):
     monkeypatch.setenv("TERM", "dumb")
-    monkeypatch.setenv("LINES", "24")
-    fields = [("phases", "boot 0.0s  setup 0.0s  running 2.3s  scoring 0.0s")]
+    fields = [("phases", "boot 0.0s  running 2.3s (a + b)  scoring 0.0s")]
     print_fields("title", fields)
     assert len(capsys.readouterr().out.splitlines()) == 2
-    screen, device = pty.openpty()
-    with os.fdopen(screen) as shown, os.fdopen(device, "w") as terminal, contextlib.redirect_stdout(terminal):
-        print_fields("title", fields)
-        print("end", flush=True)
-        lines = list(iter(shown.readline, "end\n"))
-    assert lines[1:] == ["phases    boot 0.0s  setup 0.0s  running\n", "          2.3s  scoring 0.0s\n"]
+    lines = on_a_terminal(contextlib.redirect_stdout, lambda: print_fields("title", fields))
+    assert lines[1:] == ["phases    boot 0.0s  running 2.3s (a + b)", "          scoring 0.0s"]
+
+
+def test_a_remark_wraps_in_a_terminal_only_and_its_command_stays_whole(capsys):
+    command = "vftui resume runs/20260101-120000-questions-e972 --retry 17-0"
+    remark = f"The run that you named is not running any more, so use: {command}"
+    say(remark)
+    assert capsys.readouterr().err == f"{remark}\n"
+    lines = on_a_terminal(contextlib.redirect_stderr, lambda: say(remark))
+    assert lines == ["The run that you named is not running any more, so", "  use:", f"  {command}"]
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_init_says_that_its_model_needs_an_extra(tmp_path, monkeypatch, installed):
+    (tmp_path / "mistralrs.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    if not installed:
+        monkeypatch.setitem(sys.modules, "mistralrs", None)
+    said = CliRunner().invoke(build_app(), ["init", str(tmp_path / "mine")]).stdout
+    assert ("pip install '.[local]'" in said) != installed
+    assert "pip install '.[local]'" in (tmp_path / "mine/config.toml").read_text()
+
+
+def test_a_detached_run_gives_its_warnings(project, endpoint):
+    project.config(endpoint, num_tasks=1, push=True)
+    started = project.vftui("run", "config.toml", "-o", "out", "--detach")
+    wait_for(lambda: not RunFolder(project.path / "out").is_live())
+    assert "warning: push is ignored" in started.stderr
 
 
 def test_a_near_miss_at_running_says_how(project):
@@ -76,4 +120,6 @@ def test_when_no_reply_is_exact_the_summary_names_the_other_matchers(project, en
     endpoint.script = "The answer is 4."
     project.write("q.csv", "prompt,answer\n2 + 2?,4\n")
     project.config(endpoint, taskset={"id": "dataset", "path": "q.csv"})
-    assert 'taskset.match = "contains"' in project.vftui("run", "config.toml").stdout
+    result = project.vftui("run", "config.toml")
+    assert 'taskset.match = "contains"' in result.stdout
+    assert (result.stderr + result.stdout).count("q · test-model") == 1

@@ -2,12 +2,14 @@
 
 import contextlib
 import importlib
+import shlex
 import threading
 import time
 
 from vftui.analysis.tally import summarise
-from vftui.cli.printing import print_summary, say
+from vftui.cli.printing import say
 from vftui.cli.progress import Progress
+from vftui.cli.summary_text import print_summary
 from vftui.control.launch import EngineProcess
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
@@ -40,7 +42,7 @@ def attend(folder: RunFolder) -> int:
         leaving = watch(folder)
     except Exception:
         if folder.is_live():
-            say(f"The app failed, but the run goes on: vftui browse {shown_path(folder)}")
+            say(f"The app failed, but the run goes on: vftui browse {shlex.quote(shown_path(folder))}")
         raise
     return take_leave(folder, opened, stop=leaving is Leaving.STOP)
 
@@ -64,9 +66,8 @@ def _stop(folder: RunFolder) -> None:
 
     say("Stopping. Calls in flight are being stored; Ctrl-C abandons them.")
     with RunReader(folder) as reader:
-        told = (
-            reader.info().stop_reason == "user"
-        )  # A second stop would abandon calls that are being paid for.
+        # A second stop would abandon calls that are being paid for.
+        told = reader.info().stop_reason == "user"
     with Controller(folder) as controller:
         while folder.is_live():
             try:

@@ -1,12 +1,13 @@
 """`vftui browse`"""
 
-import typer
-
 from vftui.cli.options import RunName
 
 
 def browse(run: RunName = "last") -> None:
-    """Open a run in the app, live or finished."""
+    """Open a run in the app, live or finished.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
     from vftui.cli.front_ends import require_terminal
     from vftui.store.catalog import find_run
 
@@ -15,4 +16,3 @@ def browse(run: RunName = "last") -> None:
     from vftui.cli.attended import attend
 
     attend(folder)
-    raise typer.Exit

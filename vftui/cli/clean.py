@@ -2,15 +2,14 @@
 
 from typing import Annotated
 
-import typer
+from vftui.cli.options import positional
 
 
-def clean(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Default: every run.")] = None,
-) -> None:
+def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
     """Remove what dead runs left behind.
 
     That is their processes, containers and working folders. Results are not touched.
+    Without RUN, every run is cleaned.
     """
     import asyncio
 

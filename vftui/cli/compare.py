@@ -2,17 +2,18 @@
 
 from typing import Annotated
 
-import typer
-
-from vftui.cli.options import AsJson
+from vftui.cli.options import AsJson, positional
 
 
 def compare(
-    first: Annotated[str, typer.Argument(metavar="A", help="The run to compare against.")],
-    second: Annotated[str, typer.Argument(metavar="B", help="The run to judge. Differences are B minus A.")],
+    first: Annotated[str, positional("A")],
+    second: Annotated[str, positional("B")],
     as_json: AsJson = False,
 ) -> None:
-    """Compare two runs on the tasks that they share."""
+    """Compare two runs on the tasks that they share.
+
+    A and B are folders, or the start or end of an id. Differences are B minus A.
+    """
     from vftui.analysis.comparison import compare_runs
     from vftui.cli.comparison_text import print_comparison
     from vftui.cli.printing import print_json

@@ -5,7 +5,15 @@ import time
 
 from vftui.analysis.comparison import Comparison, ConfigChange, TaskPair
 from vftui.analysis.summary import Summary
-from vftui.cli.printing import print_fields, print_table, shown_interval, shown_mean, shown_value
+from vftui.cli.printing import (
+    COST_UNKNOWN,
+    print_fields,
+    print_table,
+    shown_interval,
+    shown_mean,
+    shown_score,
+    shown_value,
+)
 from vftui.core import formatting
 
 _MOST_TASKS = 10
@@ -36,13 +44,13 @@ def _column(summary: Summary) -> dict[str, str]:
     return {
         "run": run.path,
         "model": run.model,
-        "reward": shown_mean(summary.mean) + (f" {shown_interval(summary.ci95)}" if summary.ci95 else ""),
+        "reward": shown_score(summary.mean, summary.ci95),
         "errors as zero": shown_mean(summary.mean_errors_as_zero) if failed else "",
         "scored": f"{counts.scored:,} of {counts.total:,}"
         + (f", {counts.errored:,} errored" if counts.errored else ""),
         "truncated": f"{summary.truncated_share:.1%}" if summary.truncated else "",
         "tokens": tokens if spend.metered_calls else "",
-        "cost": formatting.cost(spend, run.live),
+        "cost": COST_UNKNOWN if spend.cost_usd is None else formatting.cost(spend, run.live),
         "cost a rollout": "" if summary.mean_cost_usd is None else formatting.money(summary.mean_cost_usd),
         "time": formatting.duration(run.elapsed(time.time())),
         "time a rollout": "" if running is None else f"{formatting.duration(running)} running",

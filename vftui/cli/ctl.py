@@ -1,19 +1,24 @@
 """`vftui ctl`"""
 
+import shlex
 from typing import Annotated, Any
 
-import typer
+from vftui.cli.options import positional
 
 _NEEDS = {"pause": None, "continue": None, "stop": None, "concurrency": "N", "cancel": "ID", "retry": "ID"}
 _USAGE = " | ".join(f"{command} {value}" if value else command for command, value in _NEEDS.items())
 
 
-def ctl(words: Annotated[list[str], typer.Argument(metavar="[RUN] COMMAND", help=_USAGE)]) -> None:
-    """Steer a live run. An ID is the task and the rollout, such as 17-0."""
+def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
+    """Steer a live run.
+
+    COMMAND is pause, continue, stop, concurrency N, cancel ID or retry ID.
+    An ID is the task and the rollout, such as 17-0. Without RUN, it is the last run.
+    """
     from vftui.control.client import Controller, NotLive
     from vftui.core.errors import InputError
     from vftui.core.text import clean
-    from vftui.store.catalog import find_run
+    from vftui.store.catalog import find_run, shown_path
 
     run, *rest = ["last", *words] if words[0] in _NEEDS else words
     command: Any = rest[0] if rest else None
@@ -22,6 +27,7 @@ def ctl(words: Annotated[list[str], typer.Argument(metavar="[RUN] COMMAND", help
     value = rest[1] if _NEEDS[command] else None
     folder = find_run(run)
     if command == "retry" and not folder.is_live():
-        raise NotLive(f"{folder.path} is not running. Use: vftui resume {folder.path} --retry {value}")
+        path = shown_path(folder)
+        raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
     with Controller(folder) as controller:
         print(clean(controller.send(command, int(value) if value and value.isdecimal() else value)))

@@ -14,7 +14,7 @@ def debug(
     ] = "1",
     shuffle: Shuffle = False,
     command: Annotated[
-        str | None, typer.Option("--command", "-x", help="A shell command to run in each.")
+        str | None, typer.Option("--command", "-x", metavar="COMMAND", help="A shell command to run in each.")
     ] = None,
     shell: Annotated[bool, typer.Option("--shell", help="Open a shell in each, one after another.")] = False,
     concurrent: Concurrent = None,
@@ -22,7 +22,7 @@ def debug(
 ) -> None:
     """Boot and set up tasks, with no model.
 
-    Says how each stage went, and exits with 1 if any fails.
+    Says how each stage went, and exits with 1 if any fails. Any config key can be set as a flag: --KEY VALUE.
     """
     from vftui.cli.debugging import debug_tasks
     from vftui.cli.front_ends import require_terminal

@@ -30,10 +30,9 @@ def main() -> int:
         with output_to_log():
             await asyncio.Event().wait()
 
+    listener = Listener(progress=lambda text: tell(progress=text), notice=lambda text: tell(warning=text))
     try:
-        host_engine(
-            EngineSpec(**json.loads(sys.argv[1])), Listener(progress=lambda text: tell(progress=text)), watch
-        )
+        host_engine(EngineSpec(**json.loads(sys.argv[1])), listener, watch)
     except KeyboardInterrupt as interrupt:
         return interrupted_code(interrupt)
     except Exception as error:

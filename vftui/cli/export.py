@@ -1,5 +1,6 @@
 """`vftui export`"""
 
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,10 +26,15 @@ def export(
         typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
     ] = None,
 ) -> None:
-    """Write out a run's rollouts."""
+    """Write out a run's rollouts.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
     from vftui.analysis.export import FORMATS, atif_files
+    from vftui.cli.printing import say
     from vftui.compat.traces import trace_lines
     from vftui.core.errors import InputError, did_you_mean
+    from vftui.core.formatting import count_of
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
 
@@ -40,7 +46,7 @@ def export(
             f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
         )
     folder, output = find_run(run), None if target is None else Path(target)
-    if output is not None and output.resolve() in _files_of(folder.path.resolve()):
+    if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
     with RunReader(folder) as reader:
         chunks = formats[form](reader)
@@ -48,33 +54,37 @@ def export(
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)
                 sys.stdout.flush()
-            elif form == "atif" and (output.is_dir() or str(target).endswith("/")):
+                return
+            if form == "atif" and (output.is_dir() or str(target).endswith("/")):
+                records = 0
                 for name, data in atif_files(reader):
                     (output / name).parent.mkdir(parents=True, exist_ok=True)
                     _write_file(output / name, [data])
+                    records += name.endswith(".json")
             else:
-                _write_file(output, chunks)
+                records = _write_file(output, chunks) - (form == "csv")  # Less its header.
         except BrokenPipeError:
             sys.exit(0)  # The reader has seen enough, as `head` does.
         except OSError as error:
             raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
+    say(f"Wrote {count_of(records, 'sample' if form == 'train' else 'rollout')} to {target}, as {form}.")
 
 
 def _files_of(run: Path) -> list[Path]:
-    return [
-        run / name for name in ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml")
-    ]
+    names = ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml", "control.json")
+    return [run / name for name in names]
 
 
-def _write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Whole or not at all, unless it is a device or a pipe."""
+def _write_file(path: Path, chunks: Iterable[bytes]) -> int:
+    """Whole or not at all, unless it is a device or a pipe. Returns the number of chunks."""
     in_place = path.is_symlink() or (path.exists() and not path.is_file())
     draft = path if in_place else path.with_name(f".{path.name}.part")
     try:
         with draft.open("wb") as file:
-            file.writelines(chunks)
+            count = len(list(map(file.write, chunks)))
         if not in_place:
             draft.replace(path)
+        return count
     finally:
         if not in_place:
             draft.unlink(missing_ok=True)

@@ -46,11 +46,11 @@ def _start_detached(spec: EngineSpec, as_json: bool) -> int:
     from vftui.store.reader import RunReader
 
     with Progress() as progress:
-        folder = EngineProcess(spec).wait_until_started(progress.preparing)
+        folder = EngineProcess(spec).wait_until_started(progress.preparing, progress.warn)
     if as_json:
         with RunReader(folder) as reader:
             print_json(summarise(reader).to_json())
     else:
         print(shown_path(folder))
-    say("Running in the background. `vftui browse` watches it, and `vftui ctl stop` ends it.")
+    say("Running in the background. `vftui browse` watches it; `vftui ctl stop` ends it.")
     return Exit.OK

@@ -12,7 +12,10 @@ def gepa(
     output: Output = None,
     as_json: AsJson = False,
 ) -> None:
-    """Search for a better system prompt, with GEPA."""
+    """Search for a better system prompt, with GEPA.
+
+    Any config key can be set as a flag: --KEY VALUE.
+    """
     from vftui.cli.optimising import search_for_prompt
 
     named = as_overrides(num_rollouts=rollouts, max_concurrent=concurrent, output_dir=output)

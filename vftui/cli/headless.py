@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import signal
 import stat
 import sys
@@ -10,11 +11,13 @@ from contextlib import contextmanager
 
 from vftui.analysis.tally import summarise
 from vftui.cli.hosting import exit_soon, host_engine, interrupted_code
-from vftui.cli.printing import print_summary
+from vftui.cli.printing import say
 from vftui.cli.progress import Progress
+from vftui.cli.summary_text import print_summary
 from vftui.control.spec import EngineSpec
 from vftui.engine.engine import Engine
 from vftui.engine.opening import Listener
+from vftui.store.catalog import shown_path
 from vftui.store.reader import RunReader
 
 
@@ -24,8 +27,10 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
 
     async def watch(engine: Engine) -> None:
         nonlocal summary
+        progress.clear()
+        say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
         try:
-            await progress.follow(engine.reader)
+            await progress.follow(engine.reader, with_title=False)
         finally:
             if engine.writer.failure:  # On such a disk, the database may not open a second time.
                 summary = summarise(engine.reader)

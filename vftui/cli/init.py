@@ -7,17 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from vftui.cli.options import positional
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,63}")
 
 _CONFIG = """\
 # A small model on your own CPU, with no key. Its first run downloads it.
+# It needs vftui's 'local' extra. In vftui's source folder, run: pip install '.[local]'
 model = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 num_rollouts = 2
 max_concurrent = 4
 
-# For a hosted model, name its provider, such as "openai/...", "anthropic/..." or "ollama/...".
+# A hosted model needs no extra. Name its provider, such as "openai/...", "anthropic/..." or "ollama/...".
 # For any other endpoint, give the model's own name and:
 # [client]
 # base_url = "http://127.0.0.1:8000/v1"
@@ -30,6 +31,17 @@ max_tokens = 1024
 id = "{module}.py"
 instruction = "Answer with the city's name alone."
 """
+
+_WITHOUT_THE_EXTRA = """\
+The config's model runs on your CPU. That needs vftui's 'local' extra, which is
+not installed. Either install it from vftui's source folder:
+
+  pip install '.[local]'
+  {command}
+
+or name another model, such as openai/..., anthropic/... or ollama/...:
+
+  {command} -m MODEL"""
 
 _TASKSET = '''\
 """Asks for capital cities. Put your own tasks and reward in their place."""
@@ -68,9 +80,9 @@ class Capitals(vf.Taskset[CapitalTask, Settings]):
 '''
 
 
-def init(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to write them in.")]) -> None:
-    """Write a small taskset and a config that runs it."""
-    from vftui.core.errors import InputError, missing_extra
+def init(name: Annotated[str, positional("NAME")]) -> None:
+    """Write a small taskset and its config in the folder NAME."""
+    from vftui.core.errors import InputError
     from vftui.core.text import clean
 
     folder = Path(name)
@@ -88,9 +100,12 @@ def init(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to
         ) from None
     except OSError as error:
         raise InputError(f"cannot write {error.filename or folder}: {error.strerror}.") from None
-    print(clean(f"Wrote {taskset} and {config}. Run them with:\n\n  vftui run {shlex.quote(str(config))}"))
-    if importlib.util.find_spec("mistralrs") is None:
-        print(f"\nChoose a model with -m first: {missing_extra('local', 'the one in the config')}")
+    command = f"vftui run {shlex.quote(str(config))}"
+    print(clean(f"Wrote {taskset} and {config}.\n"))
+    if importlib.util.find_spec("mistralrs"):
+        print(clean(f"Run them with a small model on your CPU:\n\n  {command}"))
+    else:
+        print(clean(_WITHOUT_THE_EXTRA.format(command=command)))
 
 
 def _write_all_or_none(folder: Path, files: dict[Path, str]) -> None:

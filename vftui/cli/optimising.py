@@ -9,7 +9,7 @@ from functools import cache
 
 from vftui.analysis.summary import Summary
 from vftui.cli.hosting import exit_soon
-from vftui.cli.printing import print_fields, print_json, say, shown_interval, shown_mean
+from vftui.cli.printing import COST_UNKNOWN, print_fields, print_json, say, shown_mean, shown_score
 from vftui.cli.progress import Progress
 from vftui.config.load import command_switches, config_from_arguments
 from vftui.core import formatting
@@ -34,9 +34,12 @@ def search_for_prompt(arguments: list[str], as_json: bool) -> int:
         say(
             f"{len(slices.train):,} training and {len(slices.validation):,} validation tasks · {search.outcome.folder}"
         )
-        search.on_trial = lambda title, summary: say(
-            f"{search.outcome.rollouts:,}/{most:,} rollouts  {_cost(search.outcome)}  {title}: {_result(summary)}"
-        )
+
+        def report(title: str, summary: Summary) -> None:
+            spent = f"{search.outcome.rollouts:,}/{most:,} rollouts  {_cost(search.outcome)}".rstrip()
+            say(f"{spent}  {title}: {_result(summary)}")
+
+        search.on_trial = report
         asyncio.run(_until_signalled(search))
     if as_json:
         print_json(search.outcome.to_json())
@@ -68,7 +71,7 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
             ("initial", _result(first.validation)),
             ("best", "no prompt did better" if best is first else _result(best.validation)),
             ("rollouts", f"{outcome.rollouts:,}{failed}"),
-            ("cost", _cost(outcome)),
+            ("cost", _cost(outcome) or COST_UNKNOWN),
             ("prompt", str(outcome.best_file)),
         ]
         print_fields("Reward on the validation tasks", fields)
@@ -78,8 +81,7 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
 
 def _result(summary: Summary) -> str:
     counts = summary.rollouts
-    text = f"{shown_mean(summary.mean)} {shown_interval(summary.ci95)}".strip()
-    text += f", {counts.scored:,} of {counts.total:,} scored"
+    text = f"{shown_score(summary.mean, summary.ci95)}, {counts.scored:,} of {counts.total:,} scored"
     if counts.scored < counts.total:
         text += f" ({shown_mean(summary.mean_errors_as_zero)} with errors as zero)"
     return text
@@ -89,4 +91,4 @@ def _cost(outcome: Outcome) -> str:
     total = NO_SPEND
     for spend in outcome.spend.values():
         total = total.plus(spend)
-    return formatting.cost(total, live=False)
+    return "" if total.cost_usd is None else formatting.cost(total, live=False)

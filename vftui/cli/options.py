@@ -1,12 +1,16 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's folder, the start or end of its id, or 'last'.")
-]
+
+def positional(name: str) -> Any:
+    """It shows in the usage line, and the command's docstring explains it. typer's list would add `<list[str]>`."""
+    return typer.Argument(metavar=name, hidden=True)
+
+
+RunName = Annotated[str, positional("RUN")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 NoUi = Annotated[
     bool, typer.Option("--no-ui", help="Show progress instead of the app. Implied with no terminal.")
@@ -18,9 +22,8 @@ Tasks = Annotated[str | None, typer.Option("-n", "--num-tasks", metavar="N", hel
 Rollouts = Annotated[
     str | None, typer.Option("-r", "--num-rollouts", metavar="N", help="Rollouts of each task.")
 ]
-Target = Annotated[
-    list[str] | None, typer.Argument(metavar="CONFIG|TASKSET", help="And any --KEY VALUE settings.")
-]
+Target = Annotated[list[str] | None, positional("CONFIG|TASKSET")]
+Model = Annotated[str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")]
 Shuffle = Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")]
 Output = Annotated[
     str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The new run's folder.")

@@ -1,62 +1,72 @@
 """Results on stdout, and remarks on stderr."""
 
 import contextlib
-import shlex
+import os
+import re
 import sys
 import textwrap
-import time
 from collections.abc import Container, Sequence
+from typing import TextIO
 
-from vftui.analysis.export import json_line
 from vftui.analysis.statistics import Interval
-from vftui.analysis.summary import Summary
-from vftui.core import formatting
 from vftui.core.secrets import redact, redact_bytes
 from vftui.core.text import clean, one_line, to_json_text
-from vftui.core.usage import Spend
+
+COST_UNKNOWN = "unknown (set client.price)"
+
+_LABEL_WIDTH = 10
+# A command to copy is in backticks, or ends its line after a colon.
+_COMMAND = re.compile(r"`[^`]+`|(?<=: )(?:vftui|pip|python3|export|sudo|apt|apt-get|brew) .*")
+_ITEM = re.compile(r"\S+(?: \S+)*")
 
 
 def say(text: str) -> None:
     with contextlib.suppress(OSError):
-        print(clean(redact(text)), file=sys.stderr, flush=True)
+        lines = clean(redact(text)).split("\n")
+        if sys.stderr.isatty():
+            width = columns(sys.stderr)
+            lines = [part for line in lines for part in _wrap(line, width, _COMMAND, indent="  ")]
+        print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def columns(stream: TextIO) -> int:
+    """The width of the stream's terminal, or 80."""
+    with contextlib.suppress(OSError, ValueError):
+        return max(os.get_terminal_size(stream.fileno()).columns or 80, 40)
+    return 80
+
+
+def _wrap(line: str, width: int, whole: re.Pattern[str], indent: str = "") -> list[str]:
+    """What `whole` matches is not broken, nor is any word, so that paths and commands can be copied."""
+    glued = whole.sub(lambda match: match[0].replace(" ", "\0"), line)  # Cleaned text holds no NUL.
+    lines = textwrap.wrap(
+        glued, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [part.replace("\0", " ") for part in lines] or [""]
 
 
 def print_json(value: object) -> None:
+    from vftui.analysis.export import json_line
+
     sys.stdout.buffer.write(redact_bytes(json_line(value)))
     sys.stdout.flush()
 
 
-def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) -> None:
-    run = summary.run
-    for notice in run.notices if with_notices else ():
-        say(f"warning: {notice}")
-    if as_json:
-        print_json(summary.to_json())
-    else:
-        print_fields(f"{run.taskset} · {run.model} · {run.harness} · {run.runtime}", _fields(summary))
-    if run.status == "stopped":
-        say(f"Stopped: {run.note}")
-    if run.live:
-        say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
-    elif not run.served and (summary.rollouts.unfinished or summary.rollouts.errored):
-        doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
-        say(f"{doing} with: vftui resume {shlex.quote(run.path)}")
-
-
 def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
+    """Two spaces part the items of a value, and a line is broken between items where it can be."""
     from rich.console import Console
     from rich.text import Text
 
     console = Console(highlight=False, soft_wrap=True)
     console.print(Text(one_line(title, 1000), "bold"))
+    width = columns(sys.stdout) - _LABEL_WIDTH
     for label, value in fields:
         if not value:
             continue
         lines = [clean(redact(value)).replace("\n", " ")]
         if sys.stdout.isatty():  # In a pipe, each field stays one line for grep.
-            width = max(console.width - 10, 20)
-            lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
-        console.print(Text.assemble((f"{label:<10}", "dim"), f"\n{'':10}".join(lines)))
+            lines = [part for line in _wrap(lines[0], width, _ITEM) for part in _wrap(line, width, _COMMAND)]
+        console.print(Text.assemble((label.ljust(_LABEL_WIDTH), "dim"), f"\n{'':{_LABEL_WIDTH}}".join(lines)))
 
 
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
@@ -86,94 +96,5 @@ def shown_interval(interval: Interval | None, sign: str = "") -> str:
     return f"[{interval[0]:{sign}.3f}, {interval[1]:{sign}.3f}]" if interval else "-"
 
 
-def _fields(summary: Summary) -> list[tuple[str, str]]:
-    run, counts = summary.run, summary.rollouts
-    others = {name: getattr(counts, name) for name in ("errored", "cancelled", "unfinished", "resampled")}
-    share = summary.truncated_share
-    return [
-        ("reward", _reward(summary)),
-        ("", _with_errors_as_zero(summary)),
-        ("", _why_all_wrong(summary)),
-        (
-            "rollouts",
-            ", ".join(
-                [
-                    f"{counts.scored:,} of {counts.total:,} scored",
-                    *(f"{n:,} {name}" for name, n in others.items() if n),
-                ]
-            ),
-        ),
-        ("pass", _pass_rates(summary)),
-        ("rewards", _named(summary.rewards) if len(summary.rewards) > 1 else ""),
-        ("metrics", _named(summary.metrics)),
-        ("truncated", f"{share:.1%} of the scored rollouts were cut short by a limit" if share else ""),
-        ("stops", "  ".join(f"{name} {count:,}" for name, count in summary.stop_conditions.items())),
-        *(
-            ("errors" if not index else "", f"{kind.count:,} × {kind.type} in {kind.phase}: {kind.example}")
-            for index, kind in enumerate(summary.errors)
-        ),
-        ("phases", _phases(summary)),
-        ("agent", _spend(summary.agent, run.live)),
-        ("judge", _spend(summary.judge, run.live) if summary.judge.calls else ""),
-        ("run", f"{run.path}  ({run.status}, {formatting.duration(run.elapsed(time.time()))})"),
-    ]
-
-
-def _reward(summary: Summary) -> str:
-    if summary.mean is None:
-        return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
-    interval = f"  95% CI {shown_interval(summary.ci95)}" if summary.ci95 else ""
-    return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
-
-
-def _why_all_wrong(summary: Summary) -> str:
-    if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
-        return ""
-    return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
-
-
-def _with_errors_as_zero(summary: Summary) -> str:
-    failed = summary.rollouts.errored + summary.rollouts.cancelled
-    if not failed or summary.mean_errors_as_zero is None:
-        return ""
-    return f"{summary.mean_errors_as_zero:.3f}  with errors as zero"
-
-
-def _pass_rates(summary: Summary) -> str:
-    most = max(summary.pass_at_k, default=1)
-    if most == 1:
-        return ""
-    shown = [
-        f"pass@{k} {rate:.3f}" for k, rate in summary.pass_at_k.items() if k == most or k.bit_count() == 1
-    ]
-    shown.append(f"pass^{most} {summary.pass_all_k[most]:.3f}")
-    if (tasks := summary.pass_tasks[most]) < summary.tasks_scored:
-        shown.append(f"(k={most} is over the {formatting.count_of(tasks, 'task')} with {most} scored)")
-    return "  ".join(shown)
-
-
-def _named(values: dict[str, float]) -> str:
-    return "  ".join(f"{name} {value:.3f}" for name, value in values.items())
-
-
-def _phases(summary: Summary) -> str:
-    shown = {name: formatting.duration(mean) for name, mean in summary.phases.items() if mean is not None}
-    if "running" in shown:
-        parts = [
-            (name, mean or 0.0)
-            for name, mean in summary.running_split.items()
-            if (mean or 0) >= 0.05 or name != "waiting"
-        ]
-        shown["running"] += f" ({' + '.join(f'{name} {formatting.duration(mean)}' for name, mean in parts)})"
-    return "  ".join(f"{name} {text}" for name, text in shown.items())
-
-
-def _spend(spend: Spend, live: bool) -> str:
-    unmetered = spend.unmetered_calls(live)
-    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
-    if not spend.metered_calls:
-        return calls
-    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = "cost unknown (set client.price)" if spend.cost_usd is None else formatting.cost(spend, live)
-    return f"{calls}  {tokens}  {cost}"
+def shown_score(mean: float | None, interval: Interval | None) -> str:
+    return shown_mean(mean) + (f" {shown_interval(interval)}" if interval else "")

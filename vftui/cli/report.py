@@ -20,10 +20,14 @@ def report(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a run's results, live or finished."""
+    """Print a run's results, live or finished.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
     from vftui.analysis.grouping import break_down
     from vftui.analysis.tally import summarise
-    from vftui.cli.printing import print_json, print_summary
+    from vftui.cli.printing import print_json
+    from vftui.cli.summary_text import print_summary
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
 
@@ -58,4 +62,6 @@ def _print_groups(breakdown: "Breakdown") -> None:
                 formatting.cost(summary.spend, summary.run.live),
             ]
         )
+    if all(group.summary.spend.cost_usd is None for group in breakdown.groups):
+        rows = [row[:-1] for row in rows]
     print_table(rows, numeric=(1, 3, 4, 5, 6))

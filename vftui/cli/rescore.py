@@ -4,14 +4,11 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, Concurrent, FailUnder, NoUi, Output, as_overrides, split_run
+from vftui.cli.options import AsJson, Concurrent, FailUnder, NoUi, Output, as_overrides, positional, split_run
 
 
 def rescore(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN CONFIG", help="Both optional. And any --KEY VALUE settings."),
-    ] = None,
+    arguments: Annotated[list[str] | None, positional("RUN CONFIG")] = None,
     concurrent: Concurrent = None,
     output: Output = None,
     fail_under: FailUnder = None,
@@ -20,8 +17,9 @@ def rescore(
 ) -> None:
     """Score a run's stored traces again, as a new run.
 
-    The agent is not called.
-    It uses the taskset's code as it is now, and the run's own config unless another is given.
+    The agent is not called. Without RUN, it is the last run.
+    It uses the taskset's code as it is now, and the run's own config unless CONFIG is given.
+    Any config key can be set as a flag: --KEY VALUE.
     """
     from vftui.cli.front_ends import drive
     from vftui.control.spec import EngineSpec

@@ -13,15 +13,13 @@ from vftui.cli.options import (
     Rollouts,
     Tasks,
     as_overrides,
+    positional,
     split_run,
 )
 
 
 def resume(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN", help="Default: the last. And any --KEY VALUE settings."),
-    ] = None,
+    arguments: Annotated[list[str] | None, positional("RUN")] = None,
     tasks: Tasks = None,
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,
@@ -43,6 +41,7 @@ def resume(
 ) -> None:
     """Go on with a run. Stored replies are replayed, not paid for again.
 
+    RUN is a folder, the start or end of an id, or 'last', the default.
     Settings that cannot change a score may be given, such as --max-cost-usd 10. A larger -n or -r grows the run.
     """
     from vftui.cli.front_ends import drive

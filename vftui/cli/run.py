@@ -9,6 +9,7 @@ from vftui.cli.options import (
     Concurrent,
     Detach,
     FailUnder,
+    Model,
     NoUi,
     Output,
     Rollouts,
@@ -21,9 +22,7 @@ from vftui.cli.options import (
 
 def run(
     arguments: Target = None,
-    model: Annotated[
-        str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")
-    ] = None,
+    model: Model = None,
     tasks: Tasks = None,
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,
@@ -39,6 +38,7 @@ def run(
 ) -> None:
     """Run an eval.
 
+    CONFIG is a TOML file, and TASKSET a taskset's name or .py file.
     Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
     """
     from vftui.config.load import command_switches

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from vftui.cli.options import Concurrent, Output, Target, Tasks, as_overrides
+from vftui.cli.options import Concurrent, Model, Output, Target, Tasks, as_overrides
 
 
 def serve(
@@ -15,9 +15,7 @@ def serve(
     protocol: Annotated[
         Literal["0.2", "0.4"], typer.Option(help="The version of verifiers that the client has.")
     ] = "0.2",
-    model: Annotated[
-        str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")
-    ] = None,
+    model: Model = None,
     tasks: Tasks = None,
     concurrent: Concurrent = None,
     output: Output = None,
@@ -25,7 +23,10 @@ def serve(
         bool, typer.Option("--plugin", help="Print the taskset plugin for a 0.4 client, and exit.")
     ] = False,
 ) -> None:
-    """Serve a taskset to a trainer. What it asks for is stored as a run."""
+    """Serve a taskset to a trainer. What it asks for is stored as a run.
+
+    Any config key can be set as a flag: --KEY VALUE.
+    """
     if plugin:
         from importlib.resources import files
 

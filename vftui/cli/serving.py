@@ -6,19 +6,17 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from vftui.analysis.summary import exit_code_of_stop
 from vftui.cli.headless import carry_on_without_terminal, prints_to_stderr
 from vftui.cli.hosting import exit_soon, host, interrupted_code
 from vftui.cli.printing import say
 from vftui.cli.progress import Progress
 from vftui.clients.gate import Stop
 from vftui.config.load import config_from_arguments
-from vftui.core.exit_codes import Exit
 from vftui.engine.assembly import Listener
 from vftui.engine.engine import Engine
 from vftui.store.catalog import shown_path
 from vftui.training.server import Protocol, open_served_run
-
-_CODES = {"SIGINT": Exit.SIGINT, "SIGTERM": Exit.SIGTERM, "internal_error": Exit.INTERNAL}
 
 
 def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) -> int:
@@ -43,7 +41,7 @@ def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) 
         return exit_soon(interrupted_code(interrupt))
     assert stop is not None, "a server ends only when it is stopped"
     say(f"Stopped: {stop.message}\nSee the results with: vftui report {shlex.quote(shown_path(folder))}")
-    return exit_soon(_CODES.get(stop.reason, Exit.STOPPED))
+    return exit_soon(exit_code_of_stop(stop.reason))
 
 
 async def _announce_stop(engine: Engine) -> None:

@@ -3,13 +3,14 @@
 import contextlib
 from typing import Annotated
 
-import typer
+from vftui.cli.options import positional
 
 
-def themes(
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Print this theme's TOML.")] = None,
-) -> None:
-    """Print the folder for your own themes, and check the files in it."""
+def themes(name: Annotated[str | None, positional("NAME")] = None) -> None:
+    """Print the folder for your own themes, and check the files in it.
+
+    With NAME, print that theme's TOML.
+    """
     import tomli_w
 
     from vftui.cli.printing import say

@@ -12,7 +12,10 @@ def validate(
     concurrent: Concurrent = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check each task against its own reference, with no model. Exits with 1 if any fails."""
+    """Check each task against its own reference, with no model. Exits with 1 if any fails.
+
+    Any config key can be set as a flag: --KEY VALUE.
+    """
     from collections import Counter
     from dataclasses import asdict
 

@@ -1,6 +1,7 @@
 """Sends commands to the engine of a live run."""
 
 import json
+import shlex
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -45,7 +46,7 @@ class Controller:
     def _ask(self, method: str, route: str, **options: Any) -> str:
         path = shown_path(self._folder)
         if not self._folder.is_live():
-            raise NotLive(f"{path} is not running. Go on with it: vftui resume {path}")
+            raise NotLive(f"{path} is not running. Go on with it: vftui resume {shlex.quote(path)}")
         try:
             address = json.loads(self._folder.control.read_bytes())
             url = f"http://127.0.0.1:{urlsplit(address['url']).port}{route}"

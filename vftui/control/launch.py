@@ -33,8 +33,12 @@ class EngineProcess:
         """An engine that has only just begun its run stops it, resumably."""
         self._process.terminate()
 
-    def wait_until_started(self, report: Callable[[str], None] = lambda text: None) -> RunFolder:
-        """Block while the tasks load and a local model starts; `report` gets the progress.
+    def wait_until_started(
+        self,
+        report: Callable[[str], None] = lambda text: None,
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> RunFolder:
+        """Block while the tasks load and a local model starts; `report` gets the progress, `warn` the warnings.
 
         Raises InputError with the engine's own message. If the wait is interrupted, the engine is ended.
         """
@@ -49,7 +53,10 @@ class EngineProcess:
                         return RunFolder(Path(event["started"]))
                     if "error" in event:
                         raise InputError(event["error"])
-                    report(event["progress"])
+                    if "warning" in event:
+                        warn(event["warning"])
+                    else:
+                        report(event["progress"])
                 self._process.wait()
                 output.seek(max(0, output.seek(0, os.SEEK_END) - 4000))
                 tail = output.read().decode(errors="replace")

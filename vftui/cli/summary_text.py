@@ -1,0 +1,130 @@
+"""A run's summary, as text."""
+
+import shlex
+import time
+
+from vftui.analysis.summary import Summary
+from vftui.cli.printing import COST_UNKNOWN, print_fields, print_json, say, shown_interval
+from vftui.core import formatting
+from vftui.core.usage import Spend
+
+
+def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) -> None:
+    run = summary.run
+    for notice in run.notices if with_notices else ():
+        say(f"warning: {notice}")
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        print_fields(f"{run.taskset} · {run.model} · {run.harness} · {run.runtime}", _fields(summary))
+    if run.status == "stopped":
+        say(f"Stopped: {run.note}")
+    if run.live:
+        say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
+    elif not run.served and (summary.rollouts.unfinished or summary.rollouts.errored):
+        doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
+        say(f"{doing} with: vftui resume {shlex.quote(run.path)}")
+
+
+def _fields(summary: Summary) -> list[tuple[str, str]]:
+    run, counts = summary.run, summary.rollouts
+    others = {name: getattr(counts, name) for name in ("errored", "cancelled", "unfinished", "resampled")}
+    share = summary.truncated_share
+    return [
+        ("reward", _reward(summary)),
+        ("", _with_errors_as_zero(summary)),
+        ("", _why_all_wrong(summary)),
+        (
+            "rollouts",
+            ", ".join(
+                [
+                    f"{counts.scored:,} of {counts.total:,} scored",
+                    *(f"{n:,} {name}" for name, n in others.items() if n),
+                ]
+            ),
+        ),
+        ("pass", _pass_rates(summary)),
+        ("", _why_pass_differs(summary)),
+        ("rewards", _named(summary.rewards) if len(summary.rewards) > 1 else ""),
+        ("metrics", _named(summary.metrics)),
+        ("truncated", f"{share:.1%} of the scored rollouts were cut short by a limit" if share else ""),
+        ("stops", "  ".join(f"{name} {count:,}" for name, count in summary.stop_conditions.items())),
+        *(
+            ("errors" if not index else "", f"{kind.count:,} × {kind.type} in {kind.phase}: {kind.example}")
+            for index, kind in enumerate(summary.errors)
+        ),
+        ("phases", _phases(summary)),
+        ("agent", _spend(summary.agent, run.live)),
+        ("judge", _spend(summary.judge, run.live) if summary.judge.calls else ""),
+        ("run", f"{run.path}  ({run.status}, {formatting.duration(run.elapsed(time.time()))})"),
+    ]
+
+
+def _reward(summary: Summary) -> str:
+    if summary.mean is None:
+        return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
+    interval = f"  95% CI {shown_interval(summary.ci95)}" if summary.ci95 else ""
+    return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
+
+
+def _why_all_wrong(summary: Summary) -> str:
+    if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
+        return ""
+    return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
+
+
+def _with_errors_as_zero(summary: Summary) -> str:
+    failed = summary.rollouts.errored + summary.rollouts.cancelled
+    if not failed or summary.mean_errors_as_zero is None:
+        return ""
+    return f"{summary.mean_errors_as_zero:.3f}  with errors as zero"
+
+
+def _pass_rates(summary: Summary) -> str:
+    most = max(summary.pass_at_k, default=1)
+    if most == 1:
+        return ""
+    shown = [
+        f"pass@{k} {rate:.3f}" for k, rate in summary.pass_at_k.items() if k == most or k.bit_count() == 1
+    ]
+    shown.append(f"pass^{most} {summary.pass_all_k[most]:.3f}")
+    if (tasks := summary.pass_tasks[most]) < summary.tasks_scored:
+        shown.append(f"(k={most} is over the {formatting.count_of(tasks, 'task')} with {most} scored)")
+    return "  ".join(shown)
+
+
+def _why_pass_differs(summary: Summary) -> str:
+    most = max(summary.pass_at_k, default=1)
+    if most == 1 or f"{summary.pass_at_k[1]:.3f}" == f"{summary.mean:.3f}":
+        return ""
+    passing = f"a pass is a reward of {summary.run.config['pass_threshold']:g} or more"
+    if summary.pass_tasks[most] == summary.tasks_scored:
+        return passing
+    return f"pass@1 weighs tasks equally, the reward weighs rollouts, and not all are scored; {passing}"
+
+
+def _named(values: dict[str, float]) -> str:
+    return "  ".join(f"{name} {value:.3f}" for name, value in values.items())
+
+
+def _phases(summary: Summary) -> str:
+    shown = {name: formatting.duration(mean) for name, mean in summary.phases.items() if mean is not None}
+    if "running" in shown:
+        parts = [
+            (name, mean or 0.0)
+            for name, mean in summary.running_split.items()
+            if (mean or 0) >= 0.05 or name != "waiting"
+        ]
+        shown["running"] += f" ({' + '.join(f'{name} {formatting.duration(mean)}' for name, mean in parts)})"
+    return "  ".join(f"{name} {text}" for name, text in shown.items())
+
+
+def _spend(spend: Spend, live: bool) -> str:
+    unmetered = spend.unmetered_calls(live)
+    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
+    if not spend.metered_calls:
+        return calls
+    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
+    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    return f"{calls}  {tokens}  {cost}"
