@@ -30,26 +30,33 @@ TASKS = """
             '''Add two numbers.'''
             return f"{add(a, b)} at {time.time()}"
 
-    class T(vf.Task):
+    class Data(vf.TaskData):
+        answer: int
+
+    class Marks(vf.State):
+        is_set_up: bool = False
+
+    class T(vf.Task[Data, Marks]):
         tools = (Adder,)
 
         async def setup(self, trace):
             trace.stamp(process=os.getpid(), file=__file__)
+            trace.state.is_set_up = True
             if self.data.idx == 0:
                 raise OSError("this one always fails")
 
         @vf.reward
         async def correct(self, task, trace):
-            return trace.last_reply == str(task.idx + 2)
+            return trace.last_reply == str(task.answer)
 
         @vf.group_reward
         async def order(self, traces):
-            return range(len(traces))
+            return [place * trace.state.is_set_up for place, trace in enumerate(traces)]
 
     class Set(vf.Taskset[T]):
         def load(self):
             for idx in json.loads(Path(__file__).with_name("numbers.json").read_text()):
-                yield T(vf.TaskData(idx=idx, prompt=str(idx)), self.config.task)
+                yield T(Data(idx=idx, prompt=str(idx), answer=idx + 2), self.config.task)
 """
 
 
@@ -160,11 +167,13 @@ def test_control_budget_and_resume_work_on_a_local_ray(project, endpoint, config
 
     endpoint.script = script
     flags = ["--executor.type", "ray", "--max-cost-usd", "0.004", "-c", "1"]
+    flags += ["--harness.forward-env", '["HOME"]']
     running = project.start("run", "config.toml", "--json", "-o", "out", *flags)
     wait_for(first.is_set, "the first call", timeout=180)
     family = psutil.Process(running.pid).children(recursive=True)
     raylets = [process for process in family if process.name() == "raylet"]
     assert [KEY in str(process.environ()) for process in raylets] == [False]
+    assert Path(raylets[0].environ()["HOME"], "ray_bootstrap_config.yaml").exists()
     with Controller(RunFolder(project.path / "out")) as controller:
         wait_for(lambda: controller.live_text(3).startswith("wo"), "the reply to stream")
         controller.send("retry", "1-0")
@@ -185,3 +194,10 @@ def test_an_address_with_no_cluster_is_refused_quickly(project, endpoint):
     project.config(endpoint, executor={"type": "ray", "address": "127.0.0.1:9"})
     result = project.run()
     assert (result.code, "no Ray cluster answers at 127.0.0.1:9" in result.stderr) == (2, True)
+
+
+def test_a_state_that_cannot_be_sent_to_its_group_fails_only_that_group(project, endpoint, configured):
+    unsendable = "trace.state.is_set_up = True if self.data.idx != 1 else (n for n in ())"
+    project.write("my_tasks.py", TASKS.replace("trace.state.is_set_up = True", unsendable))
+    assert project.run("--executor.type", "ray", "-n", "3").json["rollouts"]["scored"] == 2
+    assert "can be pickled" in project.rollouts()[2]["error"]["message"]

@@ -113,12 +113,8 @@ async def open_cluster(config: ExecutorConfig, briefing: Briefing) -> AsyncItera
                 tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
             )
             Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-            settings |= {
-                **_ONE_MACHINE,
-                "HOME": home,
-                "RAY_TMPDIR": home,
-                **dict.fromkeys(briefing.variables),
-            }
+            settings |= {**_ONE_MACHINE, "HOME": home, "RAY_TMPDIR": home}
+            settings = dict.fromkeys(briefing.variables) | settings  # The keys stay out of Ray's processes.
             options = {
                 "address": "local",
                 "_node_ip_address": "127.0.0.1",

@@ -11,6 +11,7 @@ from vftui.clients.caller import Caller
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.engine.attempt import Attempt
 from vftui.engine.remote.messages import Briefing, Ending, Key, Orders, Report, Start
+from vftui.engine.remote.pickling import unpack_trace
 from vftui.engine.workshop import Job, Workshop
 from vftui.store.recorder import Recorder
 
@@ -83,7 +84,7 @@ class RemoteAttempt(Attempt):
         if ending and ending.error:
             self.trace.errors.append(ending.error)
         if ending and ending.trace:
-            self.trace = ending.trace
+            self.trace = unpack_trace(ending.trace, self.trace.task)
             self.recorder = Recorder(self._shop.sink, *self.key, self.trace)
             self.recorder.phase, self.awaits_group = Phase.SCORING, True
             self.caller = Caller(self.recorder, self.job.record)

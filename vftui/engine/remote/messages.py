@@ -2,15 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from vftui.clients.gate import Stop
 from vftui.clients.replay import Record
 from vftui.core.errors import Error
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
-from vftui.store.writer import Row
+from vftui.store.batches import Row
 
 Key = tuple[int, int]
 """A rollout's id and the number of the attempt."""
@@ -63,7 +61,7 @@ class Orders:
 class Ending:
     key: Key
     error: Error | None
-    trace: Trace[Any, Any] | None
+    trace: bytes | None
     """Only of one that waits for its group, which the engine scores."""
 
 

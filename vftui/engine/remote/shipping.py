@@ -23,6 +23,7 @@ _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/etc/", "/dev/", "/proc/", "/sys
 # These name places in the runtime, or on each worker's own machine.
 _NOT_SHIPPED = ("runtime", "env", "workdir")
 _NAMES_FILES = ("taskset", "harness", "system_prompt_file")
+_NAMES_VARIABLES = ("forward_env", "allow_env")
 _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 
@@ -31,10 +32,17 @@ def brief(plan: Plan) -> Briefing:
     table = to_table(config.model_copy(update={"output_dir": None}))
     named = dict(_named_paths({name: table.get(name) for name in _NAMES_FILES}))
     variables = set(config.harness.forward_env)
+    for key in _NAMES_VARIABLES:
+        if isinstance(names := getattr(config.taskset, key, None), list):
+            variables.update(map(str, names))
     for endpoint in plan.endpoints():
         variables |= {endpoint.api_key_var or "", *(variable for _, variable in endpoint.headers_from_env)}
     present = {name: os.environ[name] for name in variables if name in os.environ}
-    return Briefing(version("vftui"), table, _zipped(named), list(named), str(Path.cwd()), present)
+    try:
+        files = _zipped(named)
+    except OSError as error:
+        raise InputError(f"cannot send {error.filename} to the workers: {error.strerror}.") from None
+    return Briefing(version("vftui"), table, files, list(named), str(Path.cwd()), present)
 
 
 def unpack(briefing: Briefing, root: Path) -> Json:
@@ -66,9 +74,18 @@ def _named_paths(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
         for item in value:
             yield from _named_paths(item, key)
     elif isinstance(value, str) and value.startswith("/") and os.path.exists(path := _file_part(value)):  # noqa: PTH110
-        is_program = key == "command" and path.startswith((*_SYSTEM, sys.prefix, sys.base_prefix))
-        if not is_program and path != "/":
-            yield path, path.endswith(".py") or key == "id"
+        is_code = path.endswith(".py") or key == "id"
+        is_program = key == "command" and (
+            path.startswith((*_SYSTEM, sys.prefix, sys.base_prefix))
+            or _is_environment(Path(path).parent.parent)
+        )
+        if not is_program and path != "/" and (is_code or not _is_environment(Path(path))):
+            yield path, is_code
+
+
+def _is_environment(folder: Path) -> bool:
+    """A virtual environment, or conda's. A copy of one does not work."""
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
 
 
 def _zipped(named: dict[str, bool]) -> bytes:
@@ -87,7 +104,7 @@ def _zipped(named: dict[str, bool]) -> bytes:
                         f"{top} is too much to send to the workers: over {MAX_BYTES >> 20} MB or {MAX_FILES:,} files. "
                         "Put the taskset in a folder of its own, and name large data by a URL."
                     )
-                if (data := file.read_bytes()) == redact_bytes(data):
+                if file.is_dir() or (data := file.read_bytes()) == redact_bytes(data):
                     archive.write(file, str(file))
     return buffer.getvalue()
 
@@ -103,4 +120,6 @@ def _files_in(top: Path, is_code: bool) -> Iterator[Path]:
             names[:] = [
                 n for n in names if n not in _NEVER_IN_A_FOLDER and not (is_code and n.startswith("."))
             ]
+        if not (folders or files):
+            yield Path(parent)
         yield from (path for name in files if (path := Path(parent, name)).is_file())

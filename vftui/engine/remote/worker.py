@@ -12,7 +12,7 @@ from pathlib import Path
 from vftui.clients.connections import Connections
 from vftui.clients.gate import Gate
 from vftui.config.load import load_config
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.secrets import redact
 from vftui.core.text import digest
 from vftui.core.timing import Phase
@@ -22,6 +22,7 @@ from vftui.engine.executor import Executor
 from vftui.engine.file_limit import raise_file_limit
 from vftui.engine.plan import planned
 from vftui.engine.remote.messages import Briefing, Ending, Key, Orders, Report, Start
+from vftui.engine.remote.pickling import pack_trace
 from vftui.engine.remote.shipping import unpack
 from vftui.engine.scheduler import end_tasks
 from vftui.engine.workshop import Job, Workshop
@@ -183,11 +184,16 @@ class Worker:
         if not task.cancelled() and (error := task.exception()):
             log.error("rollout %s broke a worker", attempt.job.name, exc_info=error)
             self._gate.halt("internal_error", f"a fault in vftui: {error!r}. run.log has the traceback.")
+        packed = None
+        if attempt.awaits_group:
+            try:
+                with blame(TaskError, "a group reward on Ray needs a trace.state that can be pickled"):
+                    packed = pack_trace(attempt.trace, self._root)
+            except TaskError as failure:
+                attempt.fail(failure)
         report = self._outbox.report
         report.states[key] = attempt.phase, False
-        report.endings.append(
-            Ending(key, attempt.trace.error, attempt.trace if attempt.awaits_group else None)
-        )
+        report.endings.append(Ending(key, attempt.trace.error, packed))
         self._outbox.urgent.set()
 
     def _open_shop(self, start: Start) -> Workshop:

@@ -1,0 +1,41 @@
+"""What a Ray worker is sent. tests/real/test_ray.py has the workers themselves."""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.support import ROOT
+from vftui.config.load import load_config
+from vftui.engine.plan import Plan, planned
+from vftui.engine.remote.shipping import brief, unpack
+from vftui.engine.shelf import TaskShelf
+from vftui.tasksets.harbor.files import digest_of
+
+CLIENT = {"model": "m", "client": {"base_url": "http://127.0.0.1:9/v1"}}
+
+
+def test_a_program_in_a_virtual_environment_stays_where_it_is(tmp_path):
+    python, agent = tmp_path / "venv/bin/python", tmp_path / "agent/main.py"
+    for path in (python, agent):
+        path.parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
+    (tmp_path / "venv/pyvenv.cfg").touch()
+    agent.touch()
+    harness = {"id": "command", "command": [str(python), str(agent)], "runtime": {"type": "subprocess"}}
+    table = CLIENT | {"num_tasks": 1, "taskset": {"id": "arithmetic"}, "harness": harness}
+    with planned(load_config(None, table)) as plan:
+        moved = unpack(brief(plan), tmp_path / "worker")
+    assert moved["harness"]["command"] == [str(python), f"{tmp_path}/worker{agent}"]
+
+
+def test_a_harbor_task_arrives_whole_with_the_variables_that_it_may_have(tmp_path, monkeypatch):
+    task = shutil.copytree(ROOT / "tests/harbor/tasks/hello", tmp_path / "task")
+    (task / "tests/empty").mkdir()
+    monkeypatch.setenv("WANTED", "yes")
+    table = CLIENT | {"taskset": {"id": "harbor", "path": str(task), "allow_env": ["WANTED"]}}
+    with closing(TaskShelf()) as shelf:
+        briefing = brief(Plan(load_config(None, table), shelf))
+    moved = unpack(briefing, tmp_path / "worker")
+    assert digest_of(Path(moved["taskset"]["path"])) == digest_of(task)
+    assert briefing.variables == {"WANTED": "yes"}
