@@ -68,6 +68,16 @@ async def test_bad_configs(refusal, taskset, words):
 
 
 @pytest.mark.parametrize(
+    ("taskset", "key"),
+    [("nemo-gym", "dataset"), ("harbor", "path"), ("harbor", "repo"), ("harbor", "registry_url")],
+)
+def test_a_token_in_an_address_is_neither_saved_nor_shown(taskset, key):
+    with pytest.raises(InputError, match="must not hold a password") as caught:
+        load_config(None, {"model": "m", "taskset": {"id": taskset, key: "http://made-up@127.0.0.1/x"}})
+    assert "made-up" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
     ("row", "words"),
     [
         ({"prompt": "Hi"}, "needs a 'responses_create_params' object"),

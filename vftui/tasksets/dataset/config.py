@@ -5,7 +5,7 @@ from string import Formatter
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from vftui.config.base import Location
 from vftui.config.plugin_configs import TasksetConfig
@@ -18,8 +18,21 @@ Name = Annotated[str, Field(min_length=1)]
 HUB_PREFIX = "hf://"
 
 
+def _check_url(path: str) -> str:
+    if "://" in path and not path.startswith(HUB_PREFIX):
+        parts = urlsplit(path)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("should be a file, an http(s) URL or an hf:// id")
+        if parts.username or parts.password:
+            raise ValueError("must not hold a password, because it is saved with the run")
+    return path
+
+
+Source = Annotated[Location, AfterValidator(_check_url)]
+
+
 class DatasetConfig(TasksetConfig):
-    path: Location
+    path: Source
     format: Format | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
@@ -41,17 +54,6 @@ class DatasetConfig(TasksetConfig):
     choice_answer: ChoiceAnswer | None = None
     match: Match = "exact"
     case_sensitive: bool = False
-
-    @field_validator("path")
-    @classmethod
-    def _check_url(cls, path: str) -> str:
-        if "://" in path and not path.startswith(HUB_PREFIX):
-            parts = urlsplit(path)
-            if parts.scheme not in ("http", "https") or not parts.hostname:
-                raise ValueError("should be a file, an http(s) URL or an hf:// id")
-            if parts.username or parts.password:
-                raise ValueError("must not hold a password, because it is saved with the run")
-        return path
 
     @field_validator("encoding")
     @classmethod

@@ -1,5 +1,6 @@
 """The keys of `[taskset]` for Harbor tasks."""
 
+import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -54,6 +55,16 @@ class HarborConfig(Options, TasksetConfig):
         if info.data.get("repo") or "://" in str(value):  # With `repo`, it is a path in that repository.
             return str(value)
         return str((folder_for(value, info) / Path(value).expanduser()).resolve())
+
+    @field_validator("path", "repo", "registry_path", "registry_url")
+    @classmethod
+    def _refuse_credentials(cls, address: str | None) -> str | None:
+        if address and re.match(r"https?://[^/]*@", address):
+            raise ValueError(
+                "must not hold a password or token, because it is saved with the run. "
+                "Use git's credential helper, or ssh"
+            )
+        return address
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:

@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic import Field, PrivateAttr
 
-from vftui.config.base import Location, Seconds
+from vftui.config.base import Seconds
 from vftui.config.plugin_configs import TaskConfig, TasksetConfig
 from vftui.config.server_configs import ToolsetConfig
 from vftui.core.errors import InputError
@@ -23,7 +23,7 @@ from vftui.tasks.servers import DiscoveredToolset
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.results import ReadyTool, ToolResult
-from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.config import DatasetConfig, Source
 from vftui.tasksets.dataset.rows import read_rows
 from vftui.tasksets.nemo_gym.session import Session
 from vftui.tasksets.nemo_gym.wire import PARAMS, request_of, response_of
@@ -40,7 +40,7 @@ class NeMoGymTaskConfig(TaskConfig):
 
 
 class NeMoGymConfig(TasksetConfig):
-    dataset: Location
+    dataset: Source
     task: NeMoGymTaskConfig = Field(default_factory=NeMoGymTaskConfig)
 
 
