@@ -66,15 +66,25 @@ def test_the_sample_scores_right_and_wrong_episodes(venv, project, endpoint):
     }
 
 
+def test_a_system_prompt_file_reaches_the_model(venv, project, endpoint):
+    endpoint.script = "No."
+    project.write("prompt.txt", "Be brief.")
+    flags = ("--taskset.venv", venv, "--system-prompt-file", "prompt.txt", "-n1")
+    run_sample(project, endpoint, "legacy.toml", *flags, out="out")
+    (call,) = endpoint.calls
+    assert [message["text"] for message in call.messages] == ["Be brief.", call.prompt]
+
+
 def test_limits_are_scored_and_failures_are_not(configure, project, endpoint):
-    cases = ("endless", "overflow", "raise", "refused", "die", "look_around")
-    configure(*cases, max_turns=3, max_concurrent=1, taskset={"forward_env": ["WANTED"]})
-    project.env |= {"WANTED": "yes", "UNWANTED": "no"}
+    cases = ("endless", "overflow", "raise", "math", "refused", "die", "look_around")
+    configure(*cases, max_turns=3, max_concurrent=1, taskset={"forward_env": ["WANTED", "JUDGE_KEY"]})
+    project.env |= {"WANTED": "yes", "UNWANTED": "no", "JUDGE_KEY": "made-up-key-1234"}
     assert project.run().code == 1
-    endless, overflow, raised, refused, died, after = rollouts = project.rollouts()
-    assert rewards(rollouts) == [1, 0, None, None, None, 1], [rollout["error"] for rollout in rollouts]
+    endless, overflow, raised, unverified, refused, died, after = rollouts = project.rollouts()
+    assert rewards(rollouts) == [1, 0, None, None, None, None, 1], [rollout["error"] for rollout in rollouts]
     assert (endless["stop_condition"], overflow["stop_condition"]) == ("max_turns", "context_length")
-    assert "the grader broke" in raised["error"]["message"]
+    assert "the grader broke on [redacted]" in raised["error"]["message"]
+    assert "Math verification failed" in unverified["error"]["message"]
     assert refused["error"]["type"] == "ProviderError"
     assert "process ended" in died["error"]["message"]
     report = json.loads(after["nodes"][2]["message"]["content"])
@@ -87,6 +97,16 @@ def test_limits_are_scored_and_failures_are_not(configure, project, endpoint):
     )
     assert env["VFTUI_OWNER"].startswith(project.sql("SELECT owner FROM engines")[0][0])
     wait_for(lambda: all(have_ended(report)), "the worker and its daemon to end", timeout=10)
+
+
+def test_ray_workers_use_the_venv_in_place_and_get_its_variables(configure, project):
+    configure("look_around", taskset={"forward_env": ["WANTED"]}, executor={"type": "ray"})
+    project.env["WANTED"] = "yes"
+    result = project.run()
+    assert result.code == 0, result.stderr
+    (rollout,) = project.rollouts()
+    report = json.loads(rollout["nodes"][2]["message"]["content"])
+    assert (rollout["reward"], report["env"]["WANTED"]) == (1, "yes")
 
 
 def test_a_killed_run_leaves_no_process_and_resumes_from_its_replies(configure, project, endpoint):

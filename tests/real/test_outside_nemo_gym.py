@@ -1,13 +1,16 @@
 """The nemo-gym taskset against resources servers that NeMo Gym bundles."""
 
+import asyncio
 import json
 import re
+import threading
 
 import pytest
 
 from tests.endpoint import Reply, ToolUse
 from tests.real import outside_installs
 from tests.real.outside_support import SAMPLES, kill_at_call, rewards, run_sample, serving
+from tests.support import wait_for
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -47,6 +50,12 @@ def counting(off):
     return script
 
 
+def solve_the_bundled_row(call):
+    return (
+        Reply(tool_calls=[ToolUse("increment_counter", {"count": call.turn + 1})]) if call.turn < 2 else "6"
+    )
+
+
 def test_a_server_with_tools_and_sessions(gym, project, endpoint):
     with gym("example_session_state_mgmt") as server:
         # All at once, so that a shared cookie would mix their counters.
@@ -57,11 +66,7 @@ def test_a_server_with_tools_and_sessions(gym, project, endpoint):
                 == [reward] * 9
             )
 
-        endpoint.script = lambda call: (
-            Reply(tool_calls=[ToolUse("increment_counter", {"count": call.turn + 1})])
-            if call.turn < 2
-            else "6"
-        )
+        endpoint.script = solve_the_bundled_row
         kill_at_call(project, endpoint, 2)
         assert project.vftui("resume", "out").code == 0
         (resumed,) = project.rollouts()
@@ -80,6 +85,28 @@ def test_a_server_with_tools_and_sessions(gym, project, endpoint):
     (dead,) = project.rollouts("dead")
     assert (dead["reward"], dead["error"]["phase"]) == (None, "finalize")
     assert project.vftui("rescore", "off0", "--json", "-o", "again").json["reward"]["mean"] == 1
+
+
+def test_a_restart_between_two_requests_is_an_error_and_never_a_zero(gym, project, endpoint):
+    restarted = threading.Event()
+
+    async def script(call):
+        while call.turn == 2 and not restarted.is_set():
+            await asyncio.sleep(0.02)
+        return solve_the_bundled_row(call)
+
+    endpoint.script = script
+    with gym("example_session_state_mgmt"):
+        running = project.start("run", "config.toml", "-o", "out")
+        wait_for(lambda: len(endpoint.calls) == 3, "the last call")
+    with gym("example_session_state_mgmt"):
+        restarted.set()
+        project.finish(running)
+        (rollout,) = project.rollouts()
+        assert rollout["reward"] is None
+        assert "went down" in rollout["error"]["message"]
+        assert project.vftui("resume", "out").code == 0
+    assert (rewards(project.rollouts()), len(endpoint.calls)) == ([1], 3)
 
 
 def test_the_mcp_variant(gym, project, endpoint):

@@ -80,7 +80,13 @@ def test_a_full_server_is_waited_for_off_the_clock(server, project, endpoint):
 
 def test_a_failing_server_is_an_error_and_never_a_zero(server, project, endpoint):
     project.config(endpoint, taskset=STEPS | {"task": {"request_timeout": 3}}, timeout={"rollout": 2})
-    for action, words in (("raise", "the game broke"), ("hang", "did not answer in 3s"), ("die", "closed")):
+    failures = {
+        "raise": "the game broke",
+        "misbuild": "done: Input should be a valid boolean",
+        "hang": "did not answer in 3s",
+        "die": "closed",
+    }
+    for action, words in failures.items():
         endpoint.script = action
         assert project.run(out=action).code == 1
         (rollout,) = project.rollouts(action)

@@ -30,6 +30,8 @@ class Echo(oe.Environment):
         match action.text:
             case "raise":
                 raise RuntimeError("the game broke")
+            case "misbuild":
+                return Heard(text="", done="perhaps")
             case "hang":
                 time.sleep(4)
             case "die":

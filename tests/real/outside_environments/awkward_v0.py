@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import verifiers as vf
 from datasets import Dataset
@@ -21,14 +22,22 @@ def add(a: int, b: int) -> str:
 
 
 def die() -> str:
-    """End this process."""
+    """End this process, but not a fork of it, such as a process pool has."""
+    if os.fork() == 0:
+        time.sleep(600)
     os._exit(9)
 
 
 def load_environment(cases, in_groups=False):
-    def added(completion, answer):
+    vf.setup_logging("CRITICAL")
+    math = vf.MathRubric()
+    math.executor.shutdown()
+
+    async def added(completion, answer):
         if answer == "raise":
-            raise RuntimeError("the grader broke")
+            raise RuntimeError(f"the grader broke on {os.environ['JUDGE_KEY']}")
+        if answer == "math":
+            return await math.correct_answer(vf.Parser(), completion, answer)
         return float(any(message.get("content") == "5" for message in completion))
 
     def ranked(completions):

@@ -26,5 +26,5 @@ class LegacyHarness(Harness):
 
     async def launch(self, ctx: ModelContext, trace: Trace[Any, Any], *_: Any, **__: Any) -> None:
         play = trace.state._play
-        play.start(trace.task.data.row, ctx.model, *ctx.host_address())
+        play.start(trace.task.data.row_to_play(), ctx.model, *ctx.host_address())
         await play.outcome()

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import re
 import secrets
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from vftui.core.errors import InputError, TaskError
 from vftui.core.locations import cache_folder
+from vftui.core.secrets import register_secret
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.threads import in_thread
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
@@ -19,6 +21,8 @@ from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
 
 _EXIT_SECONDS = 10.0
 _LAST_WORDS = 2000
+# Masking any other variable, such as a model's name or a path, would change what is stored.
+_NAMES_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
 
 
 class _Process:
@@ -28,6 +32,8 @@ class _Process:
             raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
         if missing := [name for name in config.forward_env if name not in os.environ]:
             raise InputError(f"taskset.forward_env names {missing[0]}, which is not set.")
+        for name in filter(_NAMES_A_SECRET.search, config.forward_env):
+            register_secret(os.environ[name])
         home.mkdir(parents=True, exist_ok=True)
         env = {"PATH": f"{programs}:{os.defpath}", "HOME": str(home), "LANG": "C.UTF-8"}
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -103,6 +109,8 @@ class Worker:
         self._requests: asyncio.WriteTransport | None = None
 
     async def ready(self, owner: str) -> None:
+        if self._life and self._ending:
+            await asyncio.wait([self._life])
         if self._life is None:
             self._loaded = self._waiting[0] = asyncio.get_running_loop().create_future()
             self._life = asyncio.create_task(self._live(f"{owner}/legacy-{secrets.token_hex(4)}/"))
@@ -133,7 +141,7 @@ class Worker:
             await asyncio.wait([life])
 
     async def _live(self, label: str) -> None:
-        why, self._ending = "it could not start", False
+        why = "it could not start"
         try:
             process = _Process(self._config, label, serve=True)
             try:
@@ -145,7 +153,7 @@ class Worker:
         except (InputError, OSError, ValueError) as error:
             why = str(error)
         finally:
-            waiting, self._waiting, self._life = self._waiting, {}, None
+            waiting, self._waiting, self._life, self._ending = self._waiting, {}, None, False
             for future in waiting.values():
                 future.set_result({"crash": f"the v0 environment's process ended: {why}"})
 

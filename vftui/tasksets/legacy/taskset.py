@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
+from itertools import dropwhile
 
 from pydantic import Field, PrivateAttr
 
@@ -33,6 +34,16 @@ _COMPLETED = "agent_completed"
 class LegacyData(TaskData):
     row: Json
     """What the environment is given. `prompt` only shows it."""
+
+    def row_to_play(self) -> Json:
+        """With the run's system prompt, if that has replaced the row's."""
+        if (self.system_prompt, self.prompt) == _prompt_of(self.row):
+            return self.row
+        prompt = self.row.get("prompt") or []
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
+        rest = dropwhile(lambda message: message.get("role") == "system", messages)
+        return {**self.row, "prompt": [*system, *rest]}
 
 
 class LegacyState(State):

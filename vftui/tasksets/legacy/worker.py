@@ -20,6 +20,11 @@ from typing import Any
 _TEARDOWN_SECONDS = 5.0
 # The proxy retries, and may hold a call through a pause or an outage.
 _NO_HURRY = 24 * 3600.0
+_REWARD_FAILURES = (
+    "Error calling reward function",
+    "Math verification failed",
+    "Math verification hit hard timeout",
+)
 
 Json = dict[str, Any]
 
@@ -31,7 +36,11 @@ class Pipes:
         # What the environment prints or reads must not get into the protocol.
         self._out, self._in = os.fdopen(os.dup(1), "w"), os.fdopen(os.dup(0))
         os.dup2(2, 1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        # A fork that held the pipe, as a process pool's does, would hide this process's death from the engine.
+        replies = self._out.fileno()
+        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies, inheritable=False))
         self.requests: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -49,10 +58,10 @@ class Pipes:
 
 
 class RewardWatch(logging.Handler):
-    """v0 logs a reward function's exception, and goes on with a score of zero."""
+    """v0 logs a reward function's failure, and goes on with a score of zero."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()).startswith("Error calling reward function"):
+        if (message := record.getMessage()).startswith(_REWARD_FAILURES):
             _failed_rewards.get([]).append(message)
 
 
@@ -66,7 +75,11 @@ def load(orders: Json) -> Any:
     env = importlib.import_module("verifiers").load_environment(name, **orders["args"])
     if orders["extra_env_kwargs"]:
         env.set_kwargs(**orders["extra_env_kwargs"])
-    logging.getLogger("verifiers").addHandler(RewardWatch(logging.ERROR))
+    # An environment may have silenced the log.
+    logging.disable(logging.NOTSET)
+    rubrics = logging.getLogger("verifiers.rubrics")
+    rubrics.setLevel(logging.WARNING)
+    rubrics.addHandler(RewardWatch())
     return env
 
 

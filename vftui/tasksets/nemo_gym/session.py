@@ -10,6 +10,7 @@ from vftui.core.errors import TaskError, describe
 from vftui.core.messages import Tool
 from vftui.core.text import Json, from_json, one_line, to_json
 from vftui.tasks.tools.results import ReadyTool, ToolResult
+from vftui.tasksets.nemo_gym.uptime import UptimeWatch
 from vftui.tasksets.outside import MAX_MESSAGE_BYTES, read_tool_result
 
 _BAD_ARGUMENTS = (400, 422)
@@ -29,11 +30,16 @@ class Session:
             timeout=aiohttp.ClientTimeout(total=timeout),
             headers={"Content-Type": "application/json"},
         )
+        self._uptime = UptimeWatch(base_url, timeout)
 
     async def close(self) -> None:
-        await self._http.close()
+        try:
+            await self._uptime.close()
+        finally:
+            await self._http.close()
 
     async def seed(self, row: Json) -> None:
+        await self._uptime.start()
         self._mcp = (await self._ask("seed_session", row)).get("mcp")
 
     async def verify(self, row: Json, response: Json) -> Json:
@@ -104,6 +110,10 @@ class Session:
             ) from None
         except aiohttp.ClientError as error:
             raise TaskError(f"the NeMo Gym server failed at {url}: {describe(error)}") from error
+        if self._uptime.went_down:
+            raise TaskError(
+                f"the NeMo Gym server at {self._url} went down during this rollout, so its session may be lost"
+            )
         text = data.decode(errors="replace")
         if reply.status >= 300 and reply.status not in tolerated:
             raise TaskError(

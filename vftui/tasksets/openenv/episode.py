@@ -25,7 +25,6 @@ class OpenEnvData(TaskData):
 class OpenEnvState(State):
     reward: float = 0.0
     done: bool = False
-    steps: int = 0
     invalid_actions: int = 0
     seed: int | None = None
     """The one that vftui chose, where the task names none."""
@@ -53,7 +52,6 @@ class Episode:
         with self._placement.off_the_clock():
             result = await self.session.ask("step", action)
         self._take(result)
-        self._state.steps += 1
         if result.get("reward") is not None:
             self._state.reward += finite("the step's reward", result["reward"])
         return self._state._observation

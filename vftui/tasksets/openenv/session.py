@@ -26,9 +26,10 @@ class Refused(TaskError):
 
     def __init__(self, data: Json) -> None:
         self.code = data.get("code")
+        errors = data.get("errors") or ()
+        self.fields = {problem["loc"][0] for problem in errors if problem.get("loc")}
         problems = [
-            f"{'.'.join(map(str, problem.get('loc', ())))}: {problem.get('msg')}"
-            for problem in data.get("errors") or ()
+            f"{'.'.join(map(str, problem.get('loc', ())))}: {problem.get('msg')}" for problem in errors
         ]
         self.reason = "; ".join(problems) or str(data.get("message"))
         super().__init__(f"the OpenEnv server answered {self.code}: {self.reason}")

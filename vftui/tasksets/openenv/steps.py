@@ -67,15 +67,21 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
     async def _act(self, message: str) -> Json:
         assert self._episode is not None
         try:
-            return {"observation": await self._episode.step(self.parse_action(message))}
+            action = self.parse_action(message)
+            return {"observation": await self._episode.step(action)}
         except ValueError as error:
             reason = str(error)
         except Refused as refusal:
-            if refusal.code != "VALIDATION_ERROR":
+            if not self._is_the_actions_fault(refusal, action):
                 raise
             reason = refusal.reason
         self.state.invalid_actions += 1
         return {"error": f"That was not a valid action: {reason}"}
+
+    def _is_the_actions_fault(self, refusal: Refused, action: Json) -> bool:
+        """A server gives the same code when its own `step` builds a bad observation."""
+        known = self.action_schema.get("properties")
+        return refusal.code == "VALIDATION_ERROR" and (not known or refusal.fields <= {*known, *action})
 
     def _with_schema(self, said: Json) -> str:
         return json.dumps({**said, "action_schema": self.action_schema}, ensure_ascii=False)
