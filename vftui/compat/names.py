@@ -93,7 +93,7 @@ _INSTEAD = {
 
 @cache
 def modules() -> frozenset[str]:
-    listed = [f"{_ROOT}.{name}".split(".") for name in (*_CORE_MODULES.split(), *_OWN_MODULES, "tasksets")]
+    listed = [f"{_ROOT}.{name}".split(".") for name in (*_CORE_MODULES.split(), *_OWN_MODULES)]
     return frozenset(".".join(parts[:depth]) for parts in listed for depth in range(1, len(parts) + 1))
 
 

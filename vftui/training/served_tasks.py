@@ -91,7 +91,7 @@ class ServedTasks(TaskShelf):
                 entry = self.entry(index)
                 if (entry.idx, entry.key) == (idx, key):
                     return index
-        index = -1 if self.is_infinite else (await self._indices).get((idx, key), -1)
+        index = -1 if self.is_infinite else (await asyncio.shield(self._indices)).get((idx, key), -1)
         if index < 0:
             raise InputError(f"task {idx} is not among the server's tasks. Give both the same taskset.")
         return index
@@ -103,15 +103,11 @@ class ServedTasks(TaskShelf):
         return self._prompted(super().task(position))
 
     @cached_property
-    def _index_building(self) -> asyncio.Future[dict[tuple[int, str], int]]:
+    def _indices(self) -> asyncio.Future[dict[tuple[int, str], int]]:
         def build() -> dict[tuple[int, str], int]:
             return {(entry.idx, entry.key): index for index, entry in enumerate(self.entries())}
 
         return asyncio.ensure_future(asyncio.to_thread(build))
-
-    @property
-    def _indices(self) -> asyncio.Future[dict[tuple[int, str], int]]:
-        return asyncio.shield(self._index_building)
 
     async def _generate(self, index: int) -> None:
         with self._turn:
