@@ -1,16 +1,39 @@
 import contextlib
+import gc
 
 import psutil
 import pytest
 
 from tests.endpoint import Reply
-from tests.ui.runs import StoredRun, fill_with_every_phase
+from tests.ui.runs import Clock, StoredRun, fill_with_every_phase
 from vftui.store.folder import RunFolder
+from vftui.ui.app import VftuiApp
 
 
 @pytest.fixture(autouse=True)
 def colour(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def fewer_collections():
+    """Textual makes so many small objects that looking for cycles takes a fifth of these tests' time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    yield
+    gc.set_threshold(*usual)
+
+
+@pytest.fixture
+def looks_the_same(snap_compare):
+    """After a deliberate change: `pytest tests/ui --snapshot-update`, and look at the new pictures."""
+
+    def compare(folder, size, theme, prepare, clock=None):
+        app = VftuiApp(folder, clock or Clock())
+        app.theme = theme  # Before it starts, so that it is styled and drawn only once.
+        return snap_compare(app, terminal_size=size, run_before=prepare)
+
+    return compare
 
 
 @pytest.fixture

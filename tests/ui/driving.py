@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import re
 
+from textual.events import Key
+
 from tests.ui.runs import Clock
 from vftui.ui.app import VftuiApp
 from vftui.ui.screens.dashboard import Dashboard
-from vftui.ui.screens.reading import ReadingScreen
 from vftui.ui.widgets.preview import Preview
 
 
@@ -20,16 +21,24 @@ async def opened(run, size=(80, 24), clock=None):
 
 async def settle(pilot):
     """Wait until the screen shows all that is stored, at the clock's present time."""
-    await pilot.app.watched.catch_up()
+    if pilot.app.watched:
+        await pilot.app.watched.catch_up()
     await pilot.pause()
     screen = pilot.app.screen
     if isinstance(screen, Dashboard):
         await until(lambda: not screen.is_arranging)
         await pilot.pause()
         await until(lambda: screen.query_one(Preview).is_current)
-    if isinstance(screen, ReadingScreen):
-        await until(lambda: screen.is_settled)
+    await until(lambda: getattr(screen, "is_settled", True))
     await pilot.pause()
+
+
+async def paste(pilot, characters):
+    """Keys that arrive together, as they do over a slow link."""
+    for character in characters:
+        pilot.app.post_message(Key({"/": "slash", ":": "colon"}.get(character, character), character))
+    await pilot.pause()
+    await settle(pilot)
 
 
 async def until(condition):

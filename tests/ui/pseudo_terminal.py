@@ -16,12 +16,12 @@ _STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class OnTerminal:
-    def __init__(self, project, *args, size=(140, 40)):
+    def __init__(self, project, *args, size=(140, 40), program=(VFTUI,)):
         self._master, other_end = pty.openpty()
         fcntl.ioctl(other_end, termios.TIOCSWINSZ, struct.pack("HHHH", size[1], size[0], 0, 0))
         self._unread = b""
         self.process = subprocess.Popen(
-            [VFTUI, *map(str, args)],
+            [*program, *map(str, args)],
             **dict.fromkeys(("stdin", "stdout", "stderr"), other_end),
             cwd=project.path,
             env=project.env | {"TERM": "xterm-256color"},
@@ -35,7 +35,12 @@ class OnTerminal:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
-        os.close(self._master)
+        self.hang_up()
+
+    def hang_up(self):
+        if self._master is not None:
+            os.close(self._master)
+            self._master = None
 
     def type(self, keys):
         """What was drawn before is forgotten."""

@@ -158,7 +158,7 @@ class StoredRollout:
         self.trace.stop("cancelled")
         return self._save(Phase.CANCELLED)
 
-    def say(self, *messages, parent=-1):
+    def say(self, *messages, parent=-1, cost=0.0012):
         """Add messages to the thread, with a paid call for each of the assistant's."""
         nodes = self.trace.nodes
         parent = (len(nodes) - 1 if nodes else None) if parent == -1 else parent
@@ -167,11 +167,11 @@ class StoredRollout:
             nodes.append(MessageNode(parent=parent, message=message, sampled=sampled))
             parent = len(nodes) - 1
             if sampled:
-                self._call(Usage(210 * parent, 96, cost=0.0012), node=parent, reply=message)
+                self._call(Usage(210 * parent, 96, cost=cost), node=parent, reply=message)
         return self._save(self._recorder.phase)
 
-    def answer(self, text="320 km."):
-        return self.say(UserMessage(content=QUESTION), AssistantMessage(content=text))
+    def answer(self, text="320 km.", cost=0.0012):
+        return self.say(UserMessage(content=QUESTION), AssistantMessage(content=text), cost=cost)
 
     def judge(self):
         self._call(Usage(400, 12, cost=0.0004), role="judge")

@@ -1,8 +1,8 @@
 import re
 
-from tests.ui.driving import lines, opened, text
+from tests.ui.driving import lines, opened, settle, text
 from tests.ui.test_trace import HOSTILE, assert_inert
-from tests.ui.traces import press, push_compare, settled, two_runs
+from tests.ui.traces import press, push_compare, second_attempt, two_runs
 from vftui.store.folder import RunFolder
 from vftui.ui.screens.compare import CompareScreen
 
@@ -22,13 +22,17 @@ async def test_regressions_come_first_and_open_side_by_side(new_run):
             r"worse +2 +1\.00 +0\.00 +-1\.00 +\$0\.0012 +\$0\.0012 +10\.9s +10\.9s +A train", text(pilot)
         )
         await press(pilot, "j", "enter")
-        await settled(pilot)
+        await settle(pilot)
         assert re.search(r"A 0-0 · old-model.*B 0-1 · new-model", text(pilot))
         assert re.search(r"covers 320 km.*covers 480 km", text(pilot))
-        await press(pilot, "l", "r")
-        assert re.search(r"A 0-0.*B 0-0", text(pilot))
-        await press(pilot, "h", "r")
-        assert re.search(r"A 0-1.*B 0-0", text(pilot))
+        for side, shown in (
+            ("l", "A 0-0.*B 0-0"),
+            ("left", "A 0-1.*B 0-0"),
+            ("right", "A 0-1.*B 0-1"),
+            ("h", "A 0-0.*B 0-1"),
+        ):
+            await press(pilot, side, "r")
+            assert re.search(shown, text(pilot)), side
         await press(pilot, *"]]]]]")
         assert "This task is not in A." in text(pilot)
         await press(pilot, "[", "[", "escape")
@@ -53,8 +57,22 @@ async def test_a_live_run_is_read_again_and_its_text_is_inert(new_run):
         assert tasks(pilot) == [("worse", "0")]
         for keys, times in (([], 3), (["d"], 2), (["escape", "enter"], 2)):
             await press(pilot, *keys)
-            await settled(pilot)
+            await settle(pilot)
             assert_inert(pilot, times)
+
+
+async def test_unknown_costs_take_no_columns_and_escape_leaves_an_earlier_attempt(new_run):
+    a, b = new_run(1), new_run(1)
+    a.rollout(0).answer(cost=None).score(1)
+    second_attempt(b).answer(cost=None).score(0)
+    async with opened(a.end()) as pilot:
+        assert "cost" not in lines(pilot)[8] and "in/out" in lines(pilot)[8]
+        await push_compare(pilot, a, b.end())
+        assert "time B" in text(pilot) and "cost" not in text(pilot) and "$?" not in text(pilot)
+        await press(pilot, "enter", "l", "7", "o", "j", "enter")
+        assert "A first try." in text(pilot)
+        await press(pilot, "escape")
+        assert "A first try." not in text(pilot) and "B 0-0" in text(pilot)
 
 
 async def test_a_run_that_cannot_be_read_says_so(new_run, tmp_path):

@@ -4,15 +4,18 @@ import pytest
 from rich.color import Color, ColorSystem
 
 from tests.ui.driving import colours, cursor, lines, names, opened, row_strip, settle, text, until
-from tests.ui.runs import Clock, fill_with_every_phase
+from tests.ui.runs import START, Clock, fill_with_every_phase
 from vftui.analysis.tally import summarise
+from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
 from vftui.store import statements
 from vftui.store.reader import RunReader
 from vftui.ui import feed
 from vftui.ui.app import Leaving
+from vftui.ui.histogram import histogram
+from vftui.ui.run_source import RunSource
 from vftui.ui.screens.quitting import QuitDialog
-from vftui.ui.theme import built_in_themes
+from vftui.ui.theme import all_themes
 
 DARK = {
     "0-0": ("success", "#5fd75f"),
@@ -43,7 +46,7 @@ async def test_a_whole_row_takes_its_phase_colour_under_the_cursor_too(every_pha
 
 
 def test_phases_stay_apart_in_256_colours():
-    themes = built_in_themes()
+    themes = all_themes()[0]
     assert [theme.name for theme in themes] == ["colorblind", "dark", "light"]
     for theme in themes:
         shown = {
@@ -108,11 +111,33 @@ async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, m
 
 
 def test_no_result_is_given_for_part_of_a_run(new_run):
-    source = feed.RunFeed(new_run(feed.PAGE + 1).folder)
-    first, second = source.poll(), source.poll()
+    source = RunSource(new_run(feed.PAGE + 1).folder)
+    pages = feed.RunFeed(source)
+    first, second = pages.poll(), pages.poll()
     source.close()
     assert (len(first.rows), first.results) == (feed.PAGE, None)
     assert second.results.summary.rollouts.total == feed.PAGE + 1
+
+
+def test_a_resume_with_another_threshold_changes_the_pass_rates(new_run):
+    run = new_run(1)
+    run.rollout(0).answer().score(0.5)
+    source = RunSource(run.commit().folder)
+    pages = feed.RunFeed(source)
+    before = pages.poll()
+    config = to_json_text(before.run.config | {"pass_threshold": 0.5})
+    run.transact(
+        ("UPDATE run SET config = ?", [(config,)]),
+        (statements.INSERT_ENGINE, [("next", "0", 1, START + 60, START + 60)]),
+    )
+    after = pages.poll()
+    source.close()
+    assert [update.results.summary.pass_at_k for update in (before, after)] == [{1: 0.0}, {1: 1.0}]
+    assert [update.results.done_by_this_engine for update in (before, after)] == [1, 0]
+
+
+def test_the_histogram_takes_any_finite_rewards():
+    assert histogram({-1e308: 1, 0.0: 2, 1e308: 3}).counts == [1, 0, 0, 0, 0, 2, 0, 0, 0, 3]
 
 
 async def test_keys_and_mouse(new_run):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.ui.driving import cursor, lines, names, opened, settle, text
+from tests.ui.driving import cursor, lines, names, opened, paste, settle, text
 from tests.ui.runs import Clock
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
@@ -103,7 +103,7 @@ async def test_a_view_keeps_its_filter_and_order_as_rows_change(every_phase):
 
 async def test_filtering_as_you_type(every_phase):
     async with opened(every_phase) as pilot:
-        await typed(pilot, "/", *"phase:e")
+        await paste(pilot, "/phase:e")
         assert names(pilot) == ["1-0", "1-1"] and "2 of 16" in text(pilot)
         await typed(pilot, "x")
         assert names(pilot) == ["1-0", "1-1"] and "phase is one of" in text(pilot)
@@ -143,7 +143,8 @@ async def test_sorting_by_key_and_by_click(every_phase):
 
 async def test_a_trace_steps_through_the_filtered_rows_and_the_cursor_follows(every_phase):
     async with opened(every_phase) as pilot:
-        await typed(pilot, "/", *"reward=1", "enter", "enter")
+        await paste(pilot, "/reward=1")
+        await typed(pilot, "enter", "enter")
         await typed(pilot, "]")
         await typed(pilot, "escape")
         assert cursor(pilot) == "2-0"

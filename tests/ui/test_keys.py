@@ -6,8 +6,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
 
 from tests.ui.driving import cursor, opened, settle, until
-from tests.ui.listed import CONFIG, fill_with_every_status, listing, selected, shows
-from tests.ui.traces import agent_run, press, push_compare, settled, trace_of, two_runs
+from tests.ui.listed import CONFIG, listing, shows
+from tests.ui.traces import press
 from vftui.control.spec import EngineSpec
 from vftui.ui.document import Block
 from vftui.ui.screens.confirm import Confirm
@@ -19,23 +19,11 @@ from vftui.ui.screens.starting import StartingScreen
 from vftui.ui.widgets.text_view import TextView
 
 
-async def test_the_list_of_runs(tmp_path, monkeypatch, request):
-    monkeypatch.chdir(tmp_path)
-    request.addfinalizer(fill_with_every_status(tmp_path).close)
-    async with listing((140, 24)) as pilot:
-        for key, name in (
-            ("end", "old-copy"), ("up", "baseline"), ("ctrl+b", "gsm8k-b52a"),
-            ("ctrl+f", "old-copy"), ("home", "gsm8k-b52a"),
-        ):  # fmt: skip
-            await pilot.press(key)
-            assert selected(pilot) == name, key
-
-
 async def test_a_page_of_text(every_phase):
     async with opened(every_phase) as pilot:
         await pilot.app.push_screen(Page("Numbers", [Block(str(number)) for number in range(100)]))
         view = pilot.app.screen.query_one(TextView)
-        await until(lambda: view.max_scroll_y > 50 and not view.is_wrapping)
+        await until(lambda: view.max_scroll_y > 50 and not view.is_busy)
         for down, up in (
             ("down", "up"), ("j", "k"), ("pagedown", "pageup"), ("ctrl+f", "ctrl+b"), ("space", "b"),
             ("ctrl+d", "ctrl+u"), ("end", "g"), ("G", "home"),
@@ -89,26 +77,6 @@ async def test_up_and_down_move_the_cursor_while_a_filter_is_typed(every_phase):
         await pilot.press("g", "/", "down", "down", "up")
         await settle(pilot)
         assert isinstance(pilot.app.focused, Input) and cursor(pilot) == "0-1"
-
-
-async def test_the_search_of_a_trace_has_no_scrollbar(new_run):
-    async with trace_of(agent_run(new_run(4))) as pilot:
-        await press(pilot, "/")
-        search = pilot.app.focused
-        assert isinstance(search, Input)
-        assert not (search.show_vertical_scrollbar or search.allow_vertical_scroll)
-
-
-async def test_arrows_choose_a_side(new_run):
-    a, b = two_runs(new_run)
-    async with opened(a, (120, 30)) as pilot:
-        await push_compare(pilot, a, b)
-        await press(pilot, "enter")
-        await settled(pilot)
-        screen = pilot.app.screen
-        for key, side in (("right", 1), ("left", 0)):
-            await press(pilot, key)
-            assert screen.pane is screen.panes[side]
 
 
 async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypatch):

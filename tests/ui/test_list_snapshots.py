@@ -1,11 +1,8 @@
-"""After a deliberate change: `pytest tests/ui --snapshot-update`, and look at the new pictures."""
-
 import pytest
 
 from tests.ui.listed import CONFIG, fill_with_every_status, read_all, shows
 from tests.ui.runs import Clock
 from vftui.control.spec import EngineSpec
-from vftui.ui.app import VftuiApp
 from vftui.ui.screens.starting import StartingScreen
 
 # The keys to press, and what is on the screen once all is drawn.
@@ -25,7 +22,7 @@ VIEWS = {
     ("theme", "size"), [("dark", (80, 24)), ("light", (140, 40))], ids=["small", "large"]
 )
 @pytest.mark.parametrize("view", VIEWS)
-def test_view(snap_compare, tmp_path, monkeypatch, request, view, theme, size):
+def test_view(looks_the_same, tmp_path, monkeypatch, request, view, theme, size):
     monkeypatch.chdir(tmp_path)
     if view != "empty":
         request.addfinalizer(fill_with_every_status(tmp_path).close)
@@ -35,7 +32,6 @@ def test_view(snap_compare, tmp_path, monkeypatch, request, view, theme, size):
     keys, drawn = VIEWS[view]
 
     async def prepare(pilot):
-        pilot.app.theme = theme
         await read_all(pilot)
         if view == "refusal":
             (tmp_path / "typo.toml").write_text(CONFIG.replace("num_tasks", "num_task"))
@@ -47,4 +43,4 @@ def test_view(snap_compare, tmp_path, monkeypatch, request, view, theme, size):
         await shows(pilot, drawn)
         await pilot.pause()
 
-    assert snap_compare(VftuiApp(None, Clock(7200)), terminal_size=size, run_before=prepare)
+    assert looks_the_same(None, size, theme, prepare, Clock(7200))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.ui.driving import lines, text, until
+from tests.ui.driving import lines, paste, text, until
 from tests.ui.listed import fill_with_every_status, listing, read_all, selected, shows
 from tests.ui.runs import StoredRun
 from vftui.store.deletion import delete_run
@@ -36,6 +36,8 @@ async def test_moving_filtering_and_following_a_live_run(live):
         for key, name in (
             ("j", "long-prompt"), ("down", "gsm8k-41d7"), ("k", "long-prompt"), ("G", "old-copy"),
             ("g", "gsm8k-b52a"), ("pagedown", "old-copy"), ("pageup", "gsm8k-b52a"),
+            ("end", "old-copy"), ("up", "baseline"), ("ctrl+b", "gsm8k-b52a"), ("ctrl+f", "old-copy"),
+            ("ctrl+u", "gsm8k-b52a"), ("ctrl+d", "old-copy"), ("home", "gsm8k-b52a"),
         ):  # fmt: skip
             await pilot.press(key)
             assert selected(pilot) == name, key
@@ -44,10 +46,13 @@ async def test_moving_filtering_and_following_a_live_run(live):
         assert "1 of 6 runs" in text(pilot) and selected(pilot) == "baseline"
         await pilot.press("slash", "space", "q")
         assert "No run matches" in text(pilot)
-        await pilot.press("down")
+        await pilot.press("down", "enter")
         assert "⏎ keep" not in text(pilot)
         await pilot.press("escape")
         assert "6 runs" in text(pilot) and " of 6" not in text(pilot)
+        await paste(pilot, "/runs/old")
+        assert "1 of 6 runs" in text(pilot) and selected(pilot) == "old-copy"
+        await pilot.press("escape")
 
         live.rollout(7).answer().score(1)
         live.crash()
@@ -114,6 +119,7 @@ async def test_foreign_text_is_inert(tmp_path, monkeypatch):
     (tmp_path / f"{HOSTILE}.toml").write_text('model = "[/]\\u001b"\ntaskset = "x"')
     async with listing((140, 24), notifications=True) as pilot:
         assert f"[/]{INERT}" in text(pilot) and f"runs/{INERT}" in text(pilot)
+        assert "cost" not in lines(pilot)[1].split()  # No run has one.
         await pilot.press("d")
         assert f"runs/{INERT}" in text(pilot) and "\x1b" not in text(pilot)
         await pilot.press("y")
@@ -134,7 +140,8 @@ async def test_help_and_the_palette_come_from_the_bindings(live):
             assert isinstance(pilot.app.screen, RunsScreen)
         await pilot.press("ctrl+p")
         assert all(binding.tooltip in text(pilot) for binding in RunsScreen.BINDINGS)
-        await pilot.press(*"dele", "enter")  # The run is live, so this is listed but cannot be chosen.
+        await paste(pilot, "dele")
+        await pilot.press("enter")  # The run is live, so this is listed but cannot be chosen.
         assert "Commands" in text(pilot)
         await pilot.press("escape", "colon", *"last", "enter")
         await until(lambda: isinstance(pilot.app.screen, RunsScreen) and selected(pilot) == "old-copy")
@@ -144,4 +151,4 @@ def test_with_no_terminal_it_prints_the_list(project):
     StoredRun(project.path / "runs" / "baseline").end()
     result = project.vftui()
     assert result.code == 0
-    assert re.fullmatch(r"run +started .*\nbaseline .* finished .* my-model .*\n", result.stdout)
+    assert re.fullmatch(r"run .*\nbaseline .* finished .* my-model .*\n", result.stdout)

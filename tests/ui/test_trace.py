@@ -2,9 +2,9 @@ import re
 from pathlib import Path
 
 from tests.endpoint import Reply
-from tests.ui.driving import lines, strips, text, until
+from tests.ui.driving import lines, paste, settle, strips, text, until
 from tests.ui.pseudo_terminal import OnTerminal
-from tests.ui.traces import add, agent_run, judged, press, record, second_attempt, settled, trace_of
+from tests.ui.traces import add, agent_run, judged, press, record, second_attempt, trace_of
 from vftui.core.errors import Error
 from vftui.core.messages import AssistantMessage, Tool, ToolCall, ToolMessage, UserMessage
 from vftui.core.text import to_json_text
@@ -75,7 +75,7 @@ async def test_a_narrow_screen_shows_one_pane_and_each_tab_is_a_key_away(new_run
             await press(pilot, key)
             assert shown in text(pilot) and hidden not in text(pilot), key
         await pilot.click(pilot.app.screen._tabs, offset=(lines(pilot)[2].index("Scores"), 0))
-        await settled(pilot)
+        await settle(pilot)
         assert re.search(r"tests_pass +0\.50.*expected +a lazy import.*given +the import", text(pilot), re.S)
 
 
@@ -107,13 +107,19 @@ async def test_search_opens_folds_and_steps_through_matches(new_run):
         return "".join(part.text for part in found).strip()
 
     async with trace_of(agent_run(new_run(4)), (140, 20)) as pilot:
-        await press(pilot, "Z", "/", *".PY", "enter")
+        await press(pilot, "Z")
+        await paste(pilot, "/.PY")
+        assert not (pilot.app.focused.show_vertical_scrollbar or pilot.app.focused.allow_vertical_scroll)
+        await press(pilot, "enter")
         assert "1 of 4" in text(pilot) and current() == ".py"
         await press(pilot, "n")
         assert "2 of 4" in text(pilot) and selected(pilot).startswith("│ tool app/models.py")
         await press(pilot, "N", "N")
         assert "4 of 4" in text(pilot) and "sed -i" in selected(pilot) and current() == ".py"
         await press(pilot, "2")
+        await paste(pilot, "/a/b")
+        assert "a/b" in text(pilot)
+        await press(pilot, "enter")
         assert "no match" in text(pilot)
         await press(pilot, "1", "escape")
         assert "no match" not in text(pilot) and not current() and "Messages" in text(pilot)
@@ -126,7 +132,7 @@ async def test_a_live_trace_is_followed_unless_the_reader_scrolls_up(new_run):
     async def grow(reply):
         rollout.say(UserMessage(content="go on"), AssistantMessage(content=reply))
         run.commit()
-        await settled(pilot)
+        await settle(pilot)
 
     async with trace_of(run.commit(), (80, 24)) as pilot:
         await grow("second")

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.ui.driving import until
+from tests.ui.driving import settle, until
 from tests.ui.runs import START, Clock
 from vftui.core.calls import ModelCall
 from vftui.core.errors import Error
@@ -118,14 +118,6 @@ def two_runs(new_run):
     return a.end(), b.end(at=45)
 
 
-async def settled(pilot):
-    if pilot.app.watched:
-        await pilot.app.watched.catch_up()
-    await pilot.pause()
-    await until(lambda: getattr(pilot.app.screen, "is_settled", True))
-    await pilot.pause()
-
-
 async def press(pilot, *keys):
     for key in keys:
         await pilot.press(key)
@@ -134,15 +126,15 @@ async def press(pilot, *keys):
 
 
 async def push_trace(pilot, rollout_id=1, dismissed=None):
-    await settled(pilot)
+    await pilot.app.watched.catch_up()
     neighbour = pilot.app.screen_stack[0].view.neighbour
     await pilot.app.push_screen(TraceScreen(pilot.app.watched, rollout_id, neighbour), dismissed)
-    await settled(pilot)
+    await settle(pilot)
 
 
 async def push_compare(pilot, a, b):
     await pilot.app.push_screen(CompareScreen(a.folder, b.folder))
-    await settled(pilot)
+    await settle(pilot)
 
 
 @contextlib.asynccontextmanager

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
@@ -28,13 +27,6 @@ class Column:
     """What a click on its heading sorts by."""
 
 
-def _tokens(row: RolloutRow, run: RunInfo, now: float) -> str:
-    spend = row.agent
-    if not spend.metered_calls:
-        return ""
-    return f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
-
-
 def _stop(row: RolloutRow, run: RunInfo, now: float) -> str:
     return "" if row.stop_condition == row.phase else one_line(row.stop_condition or "")
 
@@ -50,7 +42,7 @@ _RESULT = Column("result", 15, 8, lambda row, run, now: wording.result(row, run)
 _COUNTS = (
     Column("turns", 5, 4, lambda row, run, now: _count(row.turns), True, "turns"),
     Column("branches", 8, 1, lambda row, run, now: _count(row.branches), True, "branches"),
-    Column("in/out", 9, 6, _tokens, True, "tokens"),
+    Column("in/out", 9, 6, lambda row, run, now: wording.in_out(row.agent), True, "tokens"),
     Column("cost", 8, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run), True, "cost"),
     Column("time", 6, 7, wording.timer, True, "time"),
 )
@@ -85,7 +77,8 @@ def heading_text(columns: list[Column], sort: Sort | None) -> str:
 def columns_for(rows: RowOrder, width: int) -> list[Column]:
     """The result takes all the room that is left."""
     name = replace(_NAME, width=max(_NAME.width, rows.widest_ref + 1 + len(str(rows.highest_number))))
-    columns = [_PHASE, name, *([_TITLE] if rows.has_titles else []), *_COUNTS, _RESULT, _STOP]
+    counts = (column for column in _COUNTS if rows.has_costs or column.measure != "cost")
+    columns = [_PHASE, name, *([_TITLE] if rows.has_titles else []), *counts, _RESULT, _STOP]
     while (spare := width + GAP - sum(column.width + GAP for column in columns)) < 0 and len(columns) > 4:
         columns.remove(min(columns, key=lambda column: column.priority))
     result = replace(_RESULT, width=max(1, _RESULT.width + spare))

@@ -1,6 +1,6 @@
 """The lines of the Compare screen. Every difference is B minus A."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from textual.strip import Strip
@@ -18,7 +18,7 @@ from vftui.ui import wording
 from vftui.ui.document import Block, Ink
 from vftui.ui.inks import style_of
 from vftui.ui.reading.sections import BLANK, INDENT, fields, shown
-from vftui.ui.strips import NOTHING, cell, fitting, shortened, span
+from vftui.ui.strips import NOTHING, cell, ending, fitting, shortened, span
 from vftui.ui.theme import Palette
 
 OUTCOME_WORDS: dict[Outcome, tuple[str, Ink]] = {
@@ -30,8 +30,9 @@ OUTCOME_WORDS: dict[Outcome, tuple[str, Ink]] = {
     "only_b": ("  only in B", "muted"),
 }
 _MOST_WARNINGS = 2
-_COSTS_FROM_WIDTH = 76
-_TIMES_FROM_WIDTH = 96
+_NUMBER_WIDTHS = {"A": 6, "B": 6, "B − A": 7, "cost A": 8, "cost B": 8, "time A": 7, "time B": 7}
+# The widths from which there is room for one pair of costs or times, and for two.
+_PAIRS_FROM_WIDTHS = (76, 96)
 _COMPACT_BELOW_WIDTH = 110
 
 
@@ -42,6 +43,25 @@ class SideFacts:
     cost: str = ""
     time: str = ""
     prompt: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    name_width: int = 0
+    has_costs: bool = False
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> "Layout":
+        return cls(max(map(len, ["task", *map(task_name, comparison.tasks)])), _has_costs(comparison))
+
+    def numbers(self, texts: Iterable[str], width: int) -> str:
+        """`texts` are of every column; those that say something and fit are kept."""
+        cells = [
+            f" {cell(text, size, right=True)}"
+            for text, (name, size) in zip(texts, _NUMBER_WIDTHS.items(), strict=True)
+            if self.has_costs or not name.startswith("cost")
+        ]
+        return "".join(cells[: 3 + 2 * sum(width >= least for least in _PAIRS_FROM_WIDTHS)])
 
 
 def read_facts(reader: RunReader, run: RunInfo, side: Side | None) -> SideFacts:
@@ -68,9 +88,9 @@ def overview(comparison: Comparison, now: float, width: int, palette: Palette) -
     return [*_runs(comparison, now, width, palette), *_verdict(comparison, width, palette), NOTHING]
 
 
-def headings(name_width: int, width: int) -> str:
-    cells = ("A", "B", "B − A", "cost A", "cost B", "time A", "time B")
-    return cell(f"{'':<13}{cell('task', name_width)}{_numbers(cells, width)}  prompt", width)
+def headings(layout: Layout, width: int) -> str:
+    numbers = layout.numbers(_NUMBER_WIDTHS, width)
+    return cell(f"{'':<13}{cell('task', layout.name_width)}{numbers}  prompt", width)
 
 
 def task_name(pair: TaskPair) -> str:
@@ -78,16 +98,18 @@ def task_name(pair: TaskPair) -> str:
 
 
 def task_line(
-    pair: TaskPair, facts: tuple[SideFacts, SideFacts], name_width: int, width: int, palette: Palette
+    pair: TaskPair, facts: tuple[SideFacts, SideFacts], layout: Layout, width: int, palette: Palette
 ) -> Strip:
     (a, b), (word, ink), side = facts, OUTCOME_WORDS[pair.outcome], pair.a or pair.b
     difference = signed(pair.difference, 2) if pair.difference else ""
-    numbers = _numbers((_mean(pair.a), _mean(pair.b), difference, a.cost, b.cost, a.time, b.time), width)
+    numbers = layout.numbers(
+        (_mean(pair.a), _mean(pair.b), difference, a.cost, b.cost, a.time, b.time), width
+    )
     about = one_line((side and side.title) or a.prompt or b.prompt)
     return Strip.join(
         [
             span(f"{word:<13}", style_of(ink, palette)),
-            span(cell(task_name(pair), name_width) + numbers[:14], palette.text),
+            span(cell(task_name(pair), layout.name_width) + numbers[:14], palette.text),
             span(numbers[14:22], style_of(ink, palette)),
             span(numbers[22:], palette.muted),
             span(f"  {about}", palette.text),
@@ -109,10 +131,8 @@ def signed(value: float, digits: int = 3) -> str:
     return "+" * (value > 0) + wording.score(value, digits)
 
 
-def _numbers(cells: tuple[str, ...], width: int) -> str:
-    count = 7 if width >= _TIMES_FROM_WIDTH else 5 if width >= _COSTS_FROM_WIDTH else 3
-    widths = (6, 6, 7, 8, 8, 7, 7)[:count]
-    return "".join(f" {cell(text, size, right=True)}" for text, size in zip(cells, widths, strict=False))
+def _has_costs(comparison: Comparison) -> bool:
+    return any(wording.known_cost(side.spend) is not None for side in (comparison.a, comparison.b))
 
 
 def _mean(side: Side | None) -> str:
@@ -122,6 +142,8 @@ def _mean(side: Side | None) -> str:
 def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> Iterator[Strip]:
     a, b = _column(comparison.a, now), _column(comparison.b, now)
     names = [name for name in a if width >= _COMPACT_BELOW_WIDTH or name not in ("errors", "in/out")]
+    if not _has_costs(comparison):
+        names.remove("cost")
     sizes = {
         name: max(span(text, palette.text).cell_length for text in (name, a[name], b[name])) for name in names
     }
@@ -129,18 +151,12 @@ def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> I
         sizes[max(("run", "model"), key=sizes.__getitem__)] -= 1
     yield span("   " + "  ".join(cell(name, sizes[name]) for name in names), palette.muted)
     for letter, column in (("A", a), ("B", b)):
-        texts = "  ".join(cell(_ending(column[name], sizes[name]), sizes[name]) for name in names)
+        texts = "  ".join(cell(ending(column[name], sizes[name]), sizes[name]) for name in names)
         yield shortened(span(f"{letter}  ", style_of("heading", palette)) + span(texts, palette.text), width)
-
-
-def _ending(text: str, width: int) -> str:
-    """Names of runs and of models differ at the end."""
-    return text if len(text) <= width else "…" + text[1 - width :]
 
 
 def _column(summary: Summary, now: float) -> dict[str, str]:
     run, counts, spend, interval = summary.run, summary.rollouts, summary.spend, summary.ci95
-    tokens = f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
     return {
         "run": one_line(run.id),
         "model": one_line(run.model),
@@ -148,7 +164,7 @@ def _column(summary: Summary, now: float) -> dict[str, str]:
         "95% CI": f"[{wording.score(interval[0])}, {wording.score(interval[1])}]" if interval else "",
         "scored": f"{counts.scored:,}/{counts.total:,}",
         "errors": f"{counts.errored:,}",
-        "in/out": tokens if spend.metered_calls else "",
+        "in/out": wording.in_out(spend),
         "cost": formatting.cost(spend, run.live),
         "time": formatting.duration(run.elapsed(now)),
     }

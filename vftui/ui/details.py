@@ -3,10 +3,10 @@
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.ui import overview, wording
+from vftui.ui.document import Block
 from vftui.ui.run_facts import settings
 from vftui.ui.strips import cell
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.text_view import Block
 
 
 def details(watched: WatchedRun) -> list[Block]:

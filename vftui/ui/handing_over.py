@@ -21,7 +21,7 @@ async def copy(app: App[Any], text: str) -> None:
     data = text.encode()
     if len(data) <= _MOST_COPIED_BYTES:
         app.copy_to_clipboard(text)
-        app.notify(f"Copied {count_of(len(text), 'character')}.", markup=False, timeout=2)
+        app.notify(f"Copied {count_of(len(text), 'character')}.", timeout=2)
         return
     try:
         path = await asyncio.to_thread(_saved, data)
@@ -29,7 +29,7 @@ async def copy(app: App[Any], text: str) -> None:
         _complain(app, f"Too large for the clipboard, and it cannot be saved: {error}")
         return
     app.copy_to_clipboard(path)
-    app.notify(one_line(f"Too large for the clipboard. Saved as {path}, and copied that path."), markup=False)
+    app.notify(one_line(f"Too large for the clipboard. Saved as {path}, and copied that path."))
 
 
 def page(app: App[Any], text: str) -> None:
@@ -65,4 +65,4 @@ def _saved(data: bytes) -> str:
 
 
 def _complain(app: App[Any], problem: str) -> None:
-    app.notify(one_line(problem, 400), severity="error", markup=False)
+    app.notify(one_line(problem, 400), severity="error")

@@ -20,5 +20,6 @@ def histogram(rewards: Mapping[float, int]) -> Histogram | None:
     low, high = min(0.0, min(rewards)), max(1.0, max(rewards))
     counts = [0] * BINS
     for reward, times in rewards.items():
-        counts[min(BINS - 1, int((reward - low) / (high - low) * BINS))] += times
+        share = (reward / 2 - low / 2) / (high / 2 - low / 2)  # In halves, which cannot overflow.
+        counts[min(BINS - 1, int(share * BINS))] += times
     return Histogram(low, high, counts)

@@ -16,7 +16,7 @@ from vftui.ui import run_facts, wording
 from vftui.ui.feed import Results
 from vftui.ui.histogram import Histogram
 from vftui.ui.run_facts import labelled
-from vftui.ui.strips import GAP, NOTHING, bar, fitting, joined, shortened, span, spread
+from vftui.ui.strips import GAP, NOTHING, bar, ending, fitting, joined, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.wrapping import wrapped
@@ -34,10 +34,8 @@ def title(run: RunInfo, width: int, palette: Palette) -> Strip:
     right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
     taskset = span(one_line(run.taskset, 28), palette.strong)
     how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
-    # A long model name loses its start: the end is what tells two models apart.
     room = max(16, width - right.cell_length - taskset.cell_length - how.cell_length - 6)
-    model = one_line(run.model, 1000)
-    model = model if len(model) <= room else "…" + model[1 - room :]
+    model = ending(one_line(run.model, 1000), room)
     return spread(
         joined([taskset, span("·", palette.muted), span(model, palette.text), how], 1), right, width
     )
@@ -93,7 +91,7 @@ def alerts(watched: WatchedRun) -> list[str]:
         return [watched.problem] if watched.problem else []
     why = run.note
     if run.status == "crashed":
-        why = f"The engine died. R resumes the run. The log: {run.path}/run.log"
+        why = f"The engine died.{'' if run.served else ' R resumes the run.'} The log: {run.path}/run.log"
     elif run.status == "stopped":
         why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
     return [text for text in (watched.problem, why, *run.notices) if text]

@@ -33,11 +33,6 @@ def is_failure(row: RolloutRow, run: RunInfo, now: float = 0.0) -> bool:
     return short or row.phase is Phase.ERROR
 
 
-def _cost(row: RolloutRow, run: RunInfo, now: float) -> float | None:
-    spend = row.agent.plus(row.judge)
-    return spend.cost_usd if spend.calls else None
-
-
 def _tokens(row: RolloutRow, run: RunInfo, now: float) -> float | None:
     return row.agent.all_input_tokens + row.agent.output_tokens if row.agent.metered_calls else None
 
@@ -45,7 +40,7 @@ def _tokens(row: RolloutRow, run: RunInfo, now: float) -> float | None:
 MEASURES: dict[str, Measure] = {
     "reward": lambda row, run, now: row.reward,
     "time": lambda row, run, now: row.timing.elapsed(run.clock(now)),
-    "cost": _cost,
+    "cost": lambda row, run, now: wording.known_cost(row.agent.plus(row.judge)),
     "tokens": _tokens,
     "turns": lambda row, run, now: row.turns,
     "branches": lambda row, run, now: row.branches,

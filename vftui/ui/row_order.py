@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow
+from vftui.ui.wording import known_cost
 
 # The task's first boot, the task, the rollout's own boot, its number, its id.
 Key = tuple[float, int, float, int, int]
@@ -26,6 +27,7 @@ class RowOrder:
         self.widest_ref = 0
         self.highest_number = 0
         self.has_titles = False
+        self.has_costs = False
 
     def __len__(self) -> int:
         return len(self._sorted)
@@ -58,6 +60,7 @@ class RowOrder:
             old = self._rows.get(row.id)
             self._rows[row.id] = row
             self.changed.add(row.id)
+            self.has_costs = self.has_costs or known_cost(row.agent.plus(row.judge)) is not None
             if row.done or row.phase is Phase.PENDING:
                 self.under_way.discard(row.id)
             else:

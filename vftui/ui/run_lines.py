@@ -11,9 +11,9 @@ from vftui.analysis.listing import ListedRun
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.ui.strips import NOTHING, bar, cell, fitting, joined, shortened, spaces, span
+from vftui.ui.strips import NOTHING, bar, cell, ending, fitting, joined, shortened, spaces, span
 from vftui.ui.theme import Palette
-from vftui.ui.wording import STATUS_MARKS, score
+from vftui.ui.wording import STATUS_MARKS, known_cost, score
 from vftui.ui.wrapping import wrapped
 
 _GAP = 2
@@ -39,6 +39,8 @@ def column_widths(runs: Sequence[ListedRun], width: int) -> dict[str, int]:
     every = [_texts(run, run.created or 0) for run in runs]
     wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in every)]) for name in _HEADINGS}
     wanted |= {"progress": 10, "age": 4}
+    if all(run.spend is None or known_cost(run.spend) is None for run in runs):
+        del wanted["cost"]
     widths = {name: min(size, _NAME_WIDTHS.get(name, size)) for name, size in wanted.items()}
 
     def spare() -> int:
@@ -73,7 +75,7 @@ def run_line(run: ListedRun, widths: dict[str, int], now: float, palette: Palett
     for name, size in widths.items():
         text = texts.get(name, "")
         if name in ("run", "model"):
-            text = _ending(text, size)
+            text = ending(text, size)
         if name == "progress":
             cells.append(_progress(run, size, palette))
         else:
@@ -83,7 +85,7 @@ def run_line(run: ListedRun, widths: dict[str, int], now: float, palette: Palett
 
 def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> list[Strip]:
     """Always the same number of lines, so that the list does not jump."""
-    lines = [span(_ending(one_line(run.path, 1000), width), palette.strong)]
+    lines = [span(ending(one_line(run.path, 1000), width), palette.strong)]
     if run.rollouts and run.spend:
         counts = run.rollouts
         facts = [span(f"{counts.scored:,} of {counts.total:,} scored", palette.text)]
@@ -124,16 +126,6 @@ def _texts(run: ListedRun, now: float) -> dict[str, str]:
         "cost": formatting.cost(run.spend, run.live) if billed else "–",
         "age": _age(now - (run.created or now)),
     }
-
-
-def _ending(text: str, width: int) -> str:
-    """A long name loses its start: the end is what tells two apart."""
-    if cell_len(text) <= width:
-        return text
-    text = text[-width:]
-    while text and cell_len(text) >= width:
-        text = text[1:]
-    return "…" + text
 
 
 def _progress(run: ListedRun, width: int, palette: Palette) -> Strip:

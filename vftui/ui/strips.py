@@ -53,6 +53,16 @@ def cell(text: str, width: int, right: bool = False) -> str:
     return " " * spare + text if right else text + " " * spare
 
 
+def ending(text: str, width: int) -> str:
+    """A long name of a run or a model loses its start: the end is what tells two apart."""
+    if cell_len(text) <= width:
+        return text
+    text = text[-width:]
+    while text and cell_len(text) >= width:
+        text = text[1:]
+    return "…" + text
+
+
 def bar(parts: Sequence[tuple[float, str, Style]], width: int) -> Strip:
     """Parts are (amount, glyph, style). Each that is not zero gets a cell, however small its share."""
     parts = [part for part in parts if part[0] > 0]

@@ -9,7 +9,7 @@ from textual.dom import DOMNode
 from textual.theme import Theme
 
 from vftui.core.timing import Phase
-from vftui.ui.theme_files import all_tables, built_in_tables
+from vftui.ui.theme_files import all_tables
 
 DEFAULT_THEME = "dark"
 
@@ -45,12 +45,8 @@ def palette_of(node: DOMNode) -> Palette:
     return theme.palette
 
 
-def built_in_themes() -> list[AppTheme]:
-    return [_theme(name, table) for name, table in built_in_tables().items()]
-
-
 def all_themes() -> tuple[list[AppTheme], list[str]]:
-    """The user's too, and what is wrong with those that were skipped."""
+    """The shipped ones and the user's, and what is wrong with those that were skipped."""
     tables, problems = all_tables()
     return [_theme(name, table) for name, table in tables.items()], problems
 

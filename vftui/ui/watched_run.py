@@ -4,14 +4,19 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from vftui.core.errors import StoreError
+from vftui.core.errors import InputError, StoreError
 from vftui.store.folder import RunFolder
-from vftui.store.glance import Glance
+from vftui.store.glance import Glance, glance
 from vftui.store.reader import RunReader
-from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
+from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.feed import Results, RunFeed
 from vftui.ui.row_order import RowOrder
+from vftui.ui.run_source import RunSource
+
+if TYPE_CHECKING:
+    from vftui.control.client import Command
 
 _LIVE_POLL_SECONDS = 0.25
 # A run that is over may be resumed from another terminal.
@@ -32,7 +37,8 @@ class WatchedRun:
         """Every timer on the screen runs to this one moment."""
         self.listeners: list[Callable[[], None]] = []
         self._clock = clock
-        self._feed = RunFeed(folder)
+        self._source = RunSource(folder)
+        self._feed = RunFeed(self._source)
         self._turn = asyncio.Lock()
         self._told = 0.0
         self._woken = asyncio.Event()
@@ -53,7 +59,7 @@ class WatchedRun:
             self.close()
 
     def close(self) -> None:
-        self._feed.close()
+        self._source.close()
 
     def wake(self) -> None:
         self._woken.set()
@@ -71,11 +77,18 @@ class WatchedRun:
             if move_timers or results is not self.results or rest != self._status():
                 self._tell()
 
-    async def attempt(self, rollout_id: int) -> StoredAttempt:
-        return await asyncio.to_thread(self._feed.attempt, rollout_id)
+    async def send(self, command: "Command", value: int | str | None) -> str:
+        return await asyncio.to_thread(lambda: self._source.controller().send(command, value))
+
+    async def live_text(self, rollout_id: int) -> str:
+        """Empty also when the engine does not answer: the reply shows once it is stored."""
+        try:
+            return await asyncio.to_thread(lambda: self._source.controller().live_text(rollout_id))
+        except InputError:
+            return ""
 
     async def glance(self, row: RolloutRow, most: int) -> Glance:
-        return await asyncio.to_thread(self._feed.glance, row, most)
+        return await asyncio.to_thread(lambda: glance(self._source.reader(), row, most))
 
     async def search(self, phrase: str) -> set[int]:
         return await asyncio.to_thread(_search, self.folder, phrase)

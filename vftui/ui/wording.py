@@ -59,6 +59,17 @@ def result(row: RolloutRow, run: RunInfo) -> str:
     return one_line(row.note or "") if run.live else ""
 
 
+def in_out(spend: Spend) -> str:
+    if not spend.metered_calls:
+        return ""
+    return f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
+
+
+def known_cost(spend: Spend) -> float | None:
+    """A column of costs is left out until it has one of these: a column of `$?` says nothing."""
+    return spend.cost_usd if spend.calls else None
+
+
 def cost(spend: Spend, run: RunInfo) -> str:
     """Empty until a call has ended, since before that nothing is known or unknown."""
     return formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else ""

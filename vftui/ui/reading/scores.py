@@ -10,10 +10,18 @@ from vftui.core.timing import Phase
 from vftui.ui import wording
 from vftui.ui.document import Block, Ink
 from vftui.ui.reading.bodies import body, gist, quoted
-from vftui.ui.reading.sections import BLANK, INDENT, Reading, Section, call_facts, dotted, fields, shown
+from vftui.ui.reading.sections import (
+    ANSWERS,
+    BLANK,
+    INDENT,
+    Reading,
+    Section,
+    call_facts,
+    dotted,
+    fields,
+    shown,
+)
 from vftui.ui.row_filter import is_failure
-
-ANSWERS = ("expected", "given")
 
 
 def sections(reading: Reading) -> Iterator[Section]:

@@ -1,7 +1,7 @@
 """What every tab is made of."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pydantic_core
 from rich.cells import cell_len
@@ -11,11 +11,13 @@ from vftui.core.calls import ModelCall
 from vftui.core.text import one_line, to_json_text
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui.document import Block, Ink
+from vftui.ui.run_source import RunSource
 from vftui.ui.strips import cell
 
 INDENT = "  "
 QUOTE = "  │ "
 BLANK = Block()
+ANSWERS = ("expected", "given")
 _SPREAD_LENGTHS = range(60, 100_000)
 
 
@@ -25,6 +27,10 @@ class Reading:
     attempt: StoredAttempt
     attempts: list[RolloutRow]
     """All of the rollout's, the current one last."""
+
+    def run_as_of(self, row: RolloutRow) -> RunInfo:
+        """To an earlier attempt, the run is over."""
+        return self.run if row.attempt == self.attempts[-1].attempt else replace(self.run, status="stopped")
 
     @property
     def is_current(self) -> bool:
@@ -51,6 +57,15 @@ class Section:
     """Stands above the heading."""
     opens: int | None = None
     """The attempt that Enter goes to."""
+
+
+def read(source: RunSource, rollout_id: int, attempt: int | None) -> Reading:
+    """Blocks. With no `attempt`, the current one."""
+    reader = source.reader()
+    stored = reader.attempt(rollout_id, attempt)
+    current = stored.row if attempt is None else reader.rollout(rollout_id)
+    earlier = [row for row in reader.earlier_attempts(rollout_id) if row.attempt < current.attempt]
+    return Reading(reader.info(), stored, [*earlier, current])
 
 
 def notice(text: str, ink: Ink = "muted") -> Section:

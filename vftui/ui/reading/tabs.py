@@ -96,7 +96,7 @@ def _logs(reading: Reading) -> Iterator[Section]:
 def _attempts(reading: Reading) -> Iterator[Section]:
     for row in reversed(reading.attempts):
         current, here = row is reading.attempts[-1], row.attempt == reading.attempt.row.attempt
-        run = reading.run if current else replace(reading.run, status="stopped")
+        run = reading.run_as_of(row)
         word, result = wording.phase_word(row, run), wording.result(row, run)
         ink: Ink = "muted" if wording.is_cut_off(row, run) else row.phase
         facts = [

@@ -1,7 +1,5 @@
 """The two lines that say whose trace this is, and how it went."""
 
-from dataclasses import replace
-
 from rich.style import Style
 from textual.strip import Strip
 
@@ -10,15 +8,14 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
-from vftui.ui.reading.scores import ANSWERS
-from vftui.ui.reading.sections import Reading, shown
+from vftui.ui.reading.sections import ANSWERS, Reading, shown
 from vftui.ui.strips import fitting, joined, span, spread
 from vftui.ui.theme import Palette
 
 
 def heading(reading: Reading, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
     row, info = reading.attempt.row, reading.attempt.trace.info
-    run = reading.run if reading.is_current else replace(reading.run, status="stopped")
+    run = reading.run_as_of(row)
     style = wording.phase_style(row, run, palette)
     timer = wording.timer(row, run, now) if reading.is_current or row.done else ""
     state = joined([span(wording.phase_word(row, run), style + Style(bold=True)), span(timer, style)], 2)

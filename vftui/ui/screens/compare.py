@@ -15,8 +15,8 @@ from vftui.core.errors import StoreError
 from vftui.core.text import one_line
 from vftui.store.folder import RunFolder
 from vftui.ui import compare_lines
-from vftui.ui.compare_lines import SideFacts, read_facts
-from vftui.ui.reading.source import TraceSource
+from vftui.ui.compare_lines import Layout, SideFacts, read_facts
+from vftui.ui.run_source import RunSource
 from vftui.ui.screens.pages import Page
 from vftui.ui.screens.side_by_side import SideBySide
 from vftui.ui.strips import shortened, span
@@ -42,10 +42,10 @@ class CompareScreen(Screen[None]):
     def __init__(self, a: RunFolder, b: RunFolder) -> None:
         super().__init__()
         self.comparison: Comparison | None = None
-        self._sources = (TraceSource(a), TraceSource(b))
+        self._sources = (RunSource(a), RunSource(b))
         self._problem = ""
         self._read_at = 0.0
-        self._name_width = 0
+        self._columns = Layout()
         self._facts: dict[str, tuple[SideFacts, SideFacts]] = {}
         self._lacking = asyncio.Event()
         self._title = TitleBar(self._draw_title)
@@ -91,10 +91,7 @@ class CompareScreen(Screen[None]):
         a, b = self._sources
         try:
             comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader()))
-            names = await asyncio.to_thread(
-                lambda: [compare_lines.task_name(pair) for pair in comparison.tasks]
-            )
-            self._name_width = max(map(len, ["task", *names]))
+            self._columns = await asyncio.to_thread(Layout.of, comparison)
             self.comparison, self._facts, self._read_at = comparison, {}, time.time()
             self._redraw()
 
@@ -136,7 +133,7 @@ class CompareScreen(Screen[None]):
         return [span("Reading both runs…", palette.muted)]
 
     def _draw_headings(self, width: int, palette: Palette) -> list[Strip]:
-        headings = compare_lines.headings(self._name_width, width - 1) if self.comparison else ""
+        headings = compare_lines.headings(self._columns, width - 1) if self.comparison else ""
         return [span(headings, palette.muted + Style(underline=True))]
 
     def _draw_task(self, index: int, width: int, palette: Palette) -> Strip:
@@ -145,5 +142,5 @@ class CompareScreen(Screen[None]):
         if pair.key not in self._facts:
             self._lacking.set()
         return compare_lines.task_line(
-            pair, self._facts.get(pair.key, _UNREAD), self._name_width, width, palette
+            pair, self._facts.get(pair.key, _UNREAD), self._columns, width, palette
         )

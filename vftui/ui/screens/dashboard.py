@@ -25,7 +25,7 @@ from vftui.ui.screens.trace import TraceScreen
 from vftui.ui.strips import cell
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.filter_bar import FilterBar
+from vftui.ui.widgets.filter_bar import FilterBar, slash_key
 from vftui.ui.widgets.key_bar import Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 from vftui.ui.widgets.preview import Preview
@@ -40,10 +40,7 @@ class Dashboard(SteeringScreen):
     AUTO_FOCUS = "RolloutTable"
     DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
     BINDINGS = [
-        # With priority, or the next keys of a quick typist would reach the table and act on the run.
-        Binding(
-            "slash", "filter", "filter", tooltip="Filter the rollouts", priority=True, id="dashboard.filter"
-        ),
+        slash_key("filter", "Filter the rollouts", "dashboard.filter"),
         Binding("e", "errors", "errors", tooltip="List the errors by kind", id="dashboard.errors"),
         Binding("s", "sort", "sort", tooltip="Sort the rollouts", id="dashboard.sort"),
         Binding("S", "reverse", "reverse", tooltip="Reverse the sort", id="dashboard.reverse"),
@@ -65,9 +62,9 @@ class Dashboard(SteeringScreen):
         self._wants_preview: bool | None = None
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
-        self._table = RolloutTable(watched, self.view)
-        self._preview = Preview(watched, self.remote)
-        self._filter = FilterBar()
+        self._table = RolloutTable(watched, self.view, self._open_trace, self._sync_selection, self._sort_by)
+        self._preview = Preview(watched)
+        self._filter = FilterBar("phase:error  reward<1  !stop:max_turns  or any words")
         self._keys = KeyBar(self._hints)
 
     @property
@@ -102,19 +99,6 @@ class Dashboard(SteeringScreen):
     def on_descendant_focus(self) -> None:
         self._show_filter()
 
-    def on_rollout_table_moved(self) -> None:
-        self._preview.show(self.selected if self._preview.display and self.is_current else None)
-        self._keys.redraw()
-
-    def on_rollout_table_opened(self, event: RolloutTable.Opened) -> None:
-        if self.is_active:
-            self._preview.show(None)
-            trace = TraceScreen(self.watched, event.rollout_id, neighbour=self.view.neighbour)
-            self.app.push_screen(trace, self._table.select)
-
-    def on_rollout_table_heading_clicked(self, event: RolloutTable.HeadingClicked) -> None:
-        self._sort_by(event.measure)
-
     def on_input_changed(self, event: Input.Changed) -> None:
         try:
             self._want(replace(self._wanted, filter=row_filter.parse(event.value)))
@@ -130,7 +114,7 @@ class Dashboard(SteeringScreen):
             case "errors":
                 return bool(self.watched.results and self.watched.results.summary.errors)
             case "filter":
-                return self.focused is not self._filter.input
+                return not self._filter.is_typed_in
             case "reverse":
                 return self._wanted.sort is not None
             case "details":
@@ -140,8 +124,7 @@ class Dashboard(SteeringScreen):
         return super().check_action(action, parameters)
 
     def action_filter(self) -> None:
-        self._filter.display = True
-        self.set_focus(self._filter.input)
+        self._filter.open()
 
     def action_move(self, lines: int) -> None:
         self._table.action_move(lines)
@@ -230,9 +213,19 @@ class Dashboard(SteeringScreen):
             self._show_filter()
 
     def _show_filter(self) -> None:
-        self._filter.display = bool(self._filter.input.value) or self.focused is self._filter.input
+        self._filter.show_if_in_use()
         self._filter.say(f"{len(self.view):,} of {len(self.watched.rows):,}" if self._filter.display else "")
-        self.on_rollout_table_moved()
+        self._sync_selection()
+
+    def _sync_selection(self) -> None:
+        self._preview.show(self.selected if self._preview.display and self.is_current else None)
+        self._keys.redraw()
+
+    def _open_trace(self, rollout_id: int) -> None:
+        if self.is_active:
+            self._preview.show(None)
+            trace = TraceScreen(self.watched, rollout_id, neighbour=self.view.neighbour)
+            self.app.push_screen(trace, self._table.select)
 
     def _fit_preview(self) -> None:
         width = self.app.size.width
@@ -243,8 +236,8 @@ class Dashboard(SteeringScreen):
         self._preview.show(self.selected if self._preview.display else None)
 
     def _hints(self) -> tuple[list[Hint], list[Hint]]:
-        if self.focused is self._filter.input:
-            return [Hint("⏎", "keep"), Hint("↑↓", "move"), Hint("esc", "clear")], []
+        if self._filter.is_typed_in:
+            return list(FilterBar.HINTS), []
         paused = self.watched.run and self.watched.run.status == "paused"
         offers = [
             ("open", Hint("⏎", "open", 9)),

@@ -5,9 +5,10 @@ from textual.binding import Binding
 from textual.screen import Screen
 from textual.widgets import Footer
 
+from vftui.ui.document import Block
 from vftui.ui.strips import span
 from vftui.ui.widgets.lines import TitleBar
-from vftui.ui.widgets.text_view import Block, TextView
+from vftui.ui.widgets.text_view import TextView
 
 
 class Page(Screen[None]):

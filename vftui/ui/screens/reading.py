@@ -17,6 +17,7 @@ from vftui.ui.document import MOST_MATCHES, Block, plain
 from vftui.ui.reading.tabs import Tab, count_in
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.widgets.filter_bar import slash_key
 from vftui.ui.widgets.lines import Lines
 from vftui.ui.widgets.trace_pane import TracePane
 
@@ -44,7 +45,7 @@ class ReadingScreen(Screen[int]):
         Binding("K", "step(-1)", "Previous message or section", show=False, id="reading.previous_section"),
         Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="reading.fold"),
         Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="reading.fold_all"),
-        Binding("slash", "search", "search", tooltip="Search this tab", id="reading.search"),
+        slash_key("search", "Search this tab", "reading.search"),
         Binding("n", "match(1)", "Next match", show=False, id="reading.next_match"),
         Binding("N", "match(-1)", "Previous match", show=False, id="reading.previous_match"),
         Binding("y", "copy", "Copy the selected message or section", show=False, id="reading.copy"),
@@ -73,9 +74,7 @@ class ReadingScreen(Screen[int]):
     @property
     def is_settled(self) -> bool:
         """Whether all that was asked for has been read and wrapped."""
-        return not (
-            self._loading or self._stale.is_set() or any(pane.text.is_wrapping for pane in self.panes)
-        )
+        return not (self._loading or self._stale.is_set() or any(pane.text.is_busy for pane in self.panes))
 
     async def load(self) -> None:
         """Bring the panes up to date. Called whenever something may have changed."""
@@ -119,6 +118,8 @@ class ReadingScreen(Screen[int]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in ("fold", "fold_all"):
             return self.pane.has_branches
+        if action == "search":
+            return self.focused is not self._query
         return self.pane.tab.has_outline if action == "outline" else True
 
     def action_tab(self, index: int) -> None:
@@ -209,9 +210,7 @@ class ReadingScreen(Screen[int]):
         if not self._query.value.strip():
             return []
         if not count:
-            found = (
-                span("searching…", palette.muted) if text.is_wrapping else span("no match", palette.warning)
-            )
+            found = span("searching…", palette.muted) if text.is_busy else span("no match", palette.warning)
         else:
             total = f"{count:,}{'+' * (count == MOST_MATCHES)}"
             found = span(

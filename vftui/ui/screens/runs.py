@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
 from textual.screen import Screen
 from textual.strip import Strip
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from vftui.analysis.listing import ListedRun
 from vftui.control.spec import EngineSpec
@@ -28,6 +27,7 @@ from vftui.ui.screens.new_run import ConfigPicker
 from vftui.ui.screens.starting import StartingScreen
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.widgets.filter_bar import FilterBar, slash_key
 from vftui.ui.widgets.key_bar import Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 from vftui.ui.widgets.run_table import RunTable
@@ -64,9 +64,8 @@ class RunsScreen(Screen[None]):
         Binding("space", "mark", "mark", tooltip="Mark the run as A or B, to compare", id="runs.mark"),
         Binding("c", "compare", "compare", tooltip="Compare the marked runs", id="runs.compare"),
         Binding("d,delete", "delete", "delete", tooltip="Delete the run, after asking", id="runs.delete"),
-        Binding("slash", "filter", "filter", tooltip="Filter the runs", id="runs.filter"),
+        slash_key("filter", "Filter the runs", "runs.filter"),
         Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
-        Binding("down", "to_table", show=False, system=True, id="runs.to_table"),
     ]
 
     @dataclass
@@ -80,19 +79,14 @@ class RunsScreen(Screen[None]):
         self._marked: list[RunFolder] = []
         self._keys = KeyBar(self._hints)
         self._title = TitleBar(self._draw_title)
-        self._table = RunTable(clock)
+        self._table = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
         self._empty = Static(id="empty")
         self._details = Lines(self._draw_details)
-        self._filter = Input(
-            placeholder="status, name, taskset or model", compact=True, select_on_focus=False
-        )
-        self._filter.cursor_blink = False
+        self._filter = FilterBar("status, name, taskset or model")
 
     def compose(self) -> ComposeResult:
         self._details.id = "details"
-        yield from (self._title, self._table, self._empty, self._details)
-        yield Horizontal(Static("/", classes="prompt"), self._filter, id="run-filter")
-        yield self._keys
+        yield from (self._title, self._table, self._empty, self._details, self._filter, self._keys)
 
     def on_mount(self) -> None:
         self._sync()
@@ -114,7 +108,7 @@ class RunsScreen(Screen[None]):
             "mark": readable,
             "compare": self._pair() is not None,
             "delete": run is not None and not run.live,
-            "filter": bool(self._list.runs),
+            "filter": bool(self._list.runs) and not self._filter.is_typed_in,
         }.get(action, True)
 
     def action_open(self) -> None:
@@ -137,7 +131,7 @@ class RunsScreen(Screen[None]):
 
     def action_mark(self) -> None:
         """A third mark takes the place of B, so that one run can be held against several."""
-        if run := self._table.selected:
+        if (run := self._table.selected) and run.rollouts:
             if run.folder in self._marked:
                 self._marked.remove(run.folder)
             else:
@@ -167,38 +161,26 @@ class RunsScreen(Screen[None]):
         self.app.push_screen(question, lambda agreed: self._delete_if(run, agreed))
 
     def action_filter(self) -> None:
-        self.add_class("filtering")
-        self.set_focus(self._filter)
+        self._filter.open()
+
+    def action_move(self, lines: int) -> None:
+        self._table.action_move(lines)
 
     def action_clear(self) -> None:
-        if not self.has_class("filtering"):
+        if not self._filter.display:
             self._marked.clear()
-        self._filter.value = ""
-        self.action_to_table()
+        self._filter.input.value = ""
+        self.set_focus(self._table)
         self._sync()
 
-    def action_to_table(self) -> None:
-        self.set_class(bool(self._filter.value), "filtering")
-        self.set_focus(self._table)
-
     def on_input_submitted(self) -> None:
-        self.action_to_table()
+        self.set_focus(self._table)
 
     def on_input_changed(self) -> None:
         self._sync()
 
     def on_descendant_focus(self) -> None:
-        self._keys.redraw()
-
-    def on_run_table_moved(self) -> None:
-        self._sync_selection()
-
-    async def on_run_table_double_clicked(self) -> None:
-        await self.run_action("open")
-
-    async def on_run_table_margin_clicked(self) -> None:
-        if self.check_action("mark", ()):
-            self.action_mark()
+        self._sync()
 
     async def _follow(self) -> None:
         while True:
@@ -239,7 +221,8 @@ class RunsScreen(Screen[None]):
         runs = self._list.runs
         readable = {run.folder for run in runs if run.rollouts}
         self._marked = [folder for folder in self._marked if folder in readable]
-        self._shown = [run for run in runs if matches(run, self._filter.value)]
+        self._shown = [run for run in runs if matches(run, self._filter.input.value)]
+        self._filter.show_if_in_use()
         self._table.show(self._shown, self._marked)
         self.set_class(not self._shown, "nothing")
         if not self._shown:
@@ -253,8 +236,8 @@ class RunsScreen(Screen[None]):
         self._keys.redraw()
 
     def _hints(self) -> tuple[list[Hint], list[Hint]]:
-        if self.focused is self._filter:
-            return [Hint("⏎", "keep"), Hint("esc", "clear")], []
+        if self._filter.is_typed_in:
+            return list(FilterBar.HINTS), []
         hints = [hint for hint in _HINTS if self.check_action(hint.label, ())]
         return [*hints, Hint(":", "commands")], [Hint("?", "help"), Hint("q", "quit")]
 

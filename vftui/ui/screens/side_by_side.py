@@ -16,9 +16,9 @@ from vftui.core.errors import StoreError
 from vftui.core.text import one_line
 from vftui.ui.compare_lines import OUTCOME_WORDS, signed, task_name
 from vftui.ui.inks import style_of
-from vftui.ui.reading.sections import Reading
-from vftui.ui.reading.source import TraceSource
+from vftui.ui.reading.sections import Reading, read
 from vftui.ui.reading.title import heading
+from vftui.ui.run_source import RunSource
 from vftui.ui.screens.reading import ReadingScreen
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
@@ -44,10 +44,11 @@ class SideBySide(ReadingScreen):
         ),
     ]
 
-    def __init__(self, sources: tuple[TraceSource, TraceSource], tasks: list[TaskPair], index: int) -> None:
+    def __init__(self, sources: tuple[RunSource, RunSource], tasks: list[TaskPair], index: int) -> None:
         super().__init__(panes=2)
         self._sources, self._tasks = sources, tasks
         self._readings: list[Reading | None] = [None, None]
+        self._attempts: list[int | None] = [None, None]
         self._read_for: list[object] = [None, None]
         self._title = TitleBar(self._draw_title)
         self._headings = [Lines(partial(self._draw_heading, at)) for at in (0, 1)]
@@ -71,7 +72,7 @@ class SideBySide(ReadingScreen):
             elif (wanted := (side.rollout_ids[self._rollouts[at]], attempt)) != self._read_for[at]:
                 self._readings[at], self._read_for[at] = None, wanted
                 try:
-                    self._readings[at] = await asyncio.to_thread(self._sources[at].read, *wanted)
+                    self._readings[at] = await asyncio.to_thread(read, self._sources[at], *wanted)
                 except StoreError as error:
                     pane.say(str(error), "error")
             if reading := self._readings[at]:
@@ -83,8 +84,13 @@ class SideBySide(ReadingScreen):
         self._attempts[self.panes.index(self.pane)] = number
 
     def action_back(self) -> None:
-        if not self.end_search():
+        if self.end_search():
+            return
+        if all(reading is None or reading.is_current for reading in self._readings):
             self.dismiss(self._index)
+        else:
+            self._attempts = [None, None]
+            self.reload()
 
     def action_side(self, at: int) -> None:
         self.pane = self.panes[at]
@@ -94,7 +100,7 @@ class SideBySide(ReadingScreen):
         if 0 <= self._index + step < len(self._tasks):
             self._choose(self._index + step)
         else:
-            self.notify(f"There is no {'later' if step > 0 else 'earlier'} task.", markup=False, timeout=2)
+            self.notify(f"There is no {'later' if step > 0 else 'earlier'} task.", timeout=2)
 
     def action_rollout(self) -> None:
         at = self.panes.index(self.pane)
@@ -107,7 +113,7 @@ class SideBySide(ReadingScreen):
         pair = self._tasks[index]
         self._index, self._sides = index, (pair.a, pair.b)
         self._rollouts = [_telling(pair.a, pair.outcome == "lost"), _telling(pair.b, pair.outcome == "won")]
-        self._attempts: list[int | None] = [None, None]
+        self._attempts = [None, None]
         self.reload()
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:

@@ -1,5 +1,6 @@
 """The dashboard's keys that act on the run, and the questions that they ask first."""
 
+import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -9,11 +10,10 @@ from textual.screen import Screen
 from vftui.control.spec import EngineSpec
 from vftui.core import formatting
 from vftui.core.errors import InputError
-from vftui.core.text import clean, one_line
+from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
-from vftui.ui.remote import Remote
 from vftui.ui.screens.confirm import Confirm
 from vftui.ui.screens.starting import StartingScreen
 from vftui.ui.watched_run import WatchedRun
@@ -38,7 +38,7 @@ class SteeringScreen(Screen[None]):
     def __init__(self, watched: WatchedRun) -> None:
         super().__init__()
         self.watched = watched
-        self.remote = Remote(watched.folder)
+        self._ordering = asyncio.Lock()
 
     @property
     def selected(self) -> RolloutRow | None:
@@ -46,9 +46,6 @@ class SteeringScreen(Screen[None]):
 
     def say(self, answer: str) -> None:
         raise NotImplementedError
-
-    def on_unmount(self) -> None:
-        self.remote.close()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         run, row, results = self.watched.run, self.selected, self.watched.results
@@ -87,12 +84,11 @@ class SteeringScreen(Screen[None]):
             return
         lost = "This attempt" if row.reward is None else f"Its reward of {wording.score(row.reward)}"
         detail = f"The model is asked, and paid, again. {lost} stops counting and is kept as history."
-        if self.watched.is_over:
+        if was_over := self.watched.is_over:
             detail += " The run starts again for it"
             results = self.watched.results
             others = results.summary.rollouts.unfinished - (not row.done) if results else 0
             detail += f", and for {formatting.count_of(others, 'unfinished rollout')}." if others else "."
-        was_over = self.watched.is_over
 
         def retry() -> None:
             if was_over:
@@ -129,12 +125,12 @@ class SteeringScreen(Screen[None]):
     def _send(self, order: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
         async def send() -> None:
             # Each order is made once the one before it shows, so that two quick presses are two steps.
-            async with self.remote.turn:
+            async with self._ordering:
                 assert self.watched.run is not None
                 try:
-                    self.say(await self.remote.send(*order(self.watched.run)))
+                    self.say(await self.watched.send(*order(self.watched.run)))
                 except InputError as error:
-                    self.notify(clean(str(error)), severity="error", markup=False)
+                    self.notify(str(error), severity="error")
                 await self.watched.catch_up()
 
         self.run_worker(send())

@@ -10,10 +10,10 @@ from textual.strip import Strip
 from vftui.core.errors import StoreError
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow
-from vftui.ui.reading.sections import Reading
-from vftui.ui.reading.source import TraceSource
+from vftui.ui.reading.sections import Reading, read
 from vftui.ui.reading.tabs import Tab
 from vftui.ui.reading.title import heading, rollout_name
+from vftui.ui.run_source import RunSource
 from vftui.ui.screens.reading import ReadingScreen
 from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette
@@ -49,7 +49,8 @@ class TraceScreen(ReadingScreen):
         """`neighbour` takes a rollout's id, +1 or -1, and whether to stop only at failures."""
         super().__init__(panes=1)
         self._watched = watched
-        self._source = TraceSource(watched.folder)
+        self._source = RunSource(watched.folder)
+        """Its own, so that reading a long trace does not hold up the rows."""
         self._rollout_id = rollout_id
         self._attempt: int | None = None
         """None for whichever is current."""
@@ -79,7 +80,7 @@ class TraceScreen(ReadingScreen):
         if wanted != self._read_for or self._reading is None:
             self._read_for = wanted
             try:
-                reading = await asyncio.to_thread(self._source.read, self._rollout_id, self._attempt)
+                reading = await asyncio.to_thread(read, self._source, self._rollout_id, self._attempt)
             except StoreError as error:
                 self._reading = None
                 self.pane.say(str(error), "error")
@@ -110,7 +111,7 @@ class TraceScreen(ReadingScreen):
     def action_go(self, step: int, failures: bool) -> None:
         if (found := self._neighbour(self._rollout_id, step, failures)) is None:
             which = f"{'later' if step > 0 else 'earlier'} {'failure' if failures else 'rollout'}"
-            self.notify(f"There is no {which}.", markup=False, timeout=2)
+            self.notify(f"There is no {which}.", timeout=2)
             return
         self._rollout_id, self._attempt, self._stream = found, None, ""
         self.reload()
@@ -119,7 +120,7 @@ class TraceScreen(ReadingScreen):
         while True:
             asked, text = self._rollout_id, ""
             if self.row.phase is Phase.RUNNING and not self._watched.is_over and self.tab is Tab.MESSAGES:
-                text = await asyncio.to_thread(self._source.live_text, asked)
+                text = await self._watched.live_text(asked)
             if asked == self._rollout_id and text != self._stream:
                 if not text.startswith(self._stream[:40]):
                     self._read_for = None  # A reply ended: show its message in the same paint.

@@ -6,6 +6,16 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Input, Static
 
+from vftui.ui.widgets.key_bar import Hint
+
+
+def slash_key(action: str, what: str, id: str) -> Binding:
+    """With priority, or the next keys of a quick typist would miss the input that it opens.
+
+    So the action must not be available while that input has the focus, or a slash could not be typed.
+    """
+    return Binding("slash", action, action, tooltip=what, priority=True, id=id)
+
 
 class FilterBar(Horizontal):
     DEFAULT_CSS = """
@@ -28,16 +38,28 @@ class FilterBar(Horizontal):
         Binding("up", "screen.move(-1)", "Previous match", show=False, id="filter.up"),
         Binding("down", "screen.move(1)", "Next match", show=False, id="filter.down"),
     ]
+    HINTS = (Hint("⏎", "keep"), Hint("↑↓", "move"), Hint("esc", "clear"))
 
-    def __init__(self) -> None:
+    def __init__(self, placeholder: str) -> None:
         super().__init__()
-        self.input = Input(placeholder="phase:error  reward<1  !stop:max_turns  or any words", compact=True)
+        self.input = Input(placeholder=placeholder, compact=True)
         self.input.cursor_blink = self.input.select_on_focus = False
         self._count = Static(id="count")
         self._said = ""
 
+    @property
+    def is_typed_in(self) -> bool:
+        return self.screen.focused is self.input
+
     def compose(self) -> ComposeResult:
         yield from (Static("/", id="prompt"), self.input, self._count)
+
+    def open(self) -> None:
+        self.display = True
+        self.screen.set_focus(self.input)
+
+    def show_if_in_use(self) -> None:
+        self.display = bool(self.input.value) or self.is_typed_in
 
     def say(self, count: str) -> None:
         if count != self._said:

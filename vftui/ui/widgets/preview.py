@@ -10,12 +10,12 @@ from textual.strip import Strip
 
 from vftui.core.errors import StoreError
 from vftui.core.messages import AssistantMessage, Message, calls_of, images_of, text_of
-from vftui.core.text import one_line, to_json_text
+from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.glance import Glance
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
-from vftui.ui.remote import Remote
+from vftui.ui.reading.sections import ANSWERS, shown
 from vftui.ui.strips import NOTHING, cell, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
@@ -33,10 +33,10 @@ class Preview(Lines):
     DEFAULT_CSS = "Preview { border-left: solid $faint; }"
     fits_its_lines = False
 
-    def __init__(self, watched: WatchedRun, remote: Remote) -> None:
+    def __init__(self, watched: WatchedRun) -> None:
         super().__init__(self._lines_for)
         self.shown: RolloutRow | None = None
-        self._watched, self._remote = watched, remote
+        self._watched = watched
         self._wanted: RolloutRow | None = None
         self._glance: Glance | StoreError | None = None
         self._streamed = ""
@@ -67,7 +67,7 @@ class Preview(Lines):
                 await self._read(self._wanted)
                 pause = _FASTEST_POLL
             if self.shown and self._awaits_a_reply():
-                text = await self._remote.live_text(self.shown.id)
+                text = await self._watched.live_text(self.shown.id)
                 # The stream ends a moment before its message is read, and must not blink out between.
                 if text and text != self._streamed:
                     self._streamed, pause = text, _FASTEST_POLL
@@ -111,7 +111,7 @@ class Preview(Lines):
             body = [
                 NOTHING,
                 _role("task", palette),
-                *_start(_shown(seen.prompt), palette.text, width, room // 2),
+                *_start(shown(seen.prompt), palette.text, width, room // 2),
             ]
         lines = body + ending
         if len(lines) > room:
@@ -151,7 +151,7 @@ def _outcome(row: RolloutRow, run: RunInfo, seen: Glance, width: int, palette: P
         facts = [("reward", wording.result(row, run))]
         if len(row.rewards) > 1:
             facts += [(name, wording.score(value)) for name, value in islice(row.rewards.items(), 4)]
-        facts += [(name, _shown(seen.info[name])) for name in ("expected", "given") if name in seen.info]
+        facts += [(name, shown(seen.info[name])) for name in ANSWERS if name in seen.info]
         gutter = min(16, max(len(name) for name, _ in facts))
         for number, (name, value) in enumerate(facts):
             label = span(cell(one_line(name), gutter) + "  ", palette.muted)
@@ -180,7 +180,3 @@ def _end(text: str, style: Style, width: int, most: int) -> list[Strip]:
     if cut or len(lines) > most:
         lines = ["…", *lines[1 - most :]]
     return [span(line, style) for line in lines]
-
-
-def _shown(value: object) -> str:
-    return value if isinstance(value, str) else "(nothing)" if value is None else to_json_text(value)

@@ -1,6 +1,6 @@
-"""The table of rollouts. Only the lines on the screen are ever drawn."""
+"""The table of rollouts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import accumulate
 
 from rich.cells import set_cell_size
@@ -8,9 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Region, Size
-from textual.message import Message
-from textual.scroll_view import ScrollView
+from textual.geometry import Region
 from textual.scrollbar import ScrollMessage
 from textual.strip import Strip
 
@@ -20,9 +18,8 @@ from vftui.ui.columns import GAP, Column, columns_for, heading_text, row_text
 from vftui.ui.row_view import RowView
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.moving_keys import moving_keys
+from vftui.ui.widgets.cursor_view import CursorView, moving_keys
 
-_HEADING = 1
 _MARGIN = 3  # The cursor's mark, the task's bracket and a space.
 _PENDING_IN_VIEW = 2
 _MOST_TEXTS = 1000
@@ -38,30 +35,27 @@ _NO_MATCH = (
 _BRACKETS = {(False, False): " ", (False, True): "╭", (True, True): "│", (True, False): "╰"}
 
 
-class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
+class RolloutTable(CursorView):
     BINDINGS = [
         Binding("enter", "open", "open", tooltip="Read the rollout's trace", id="table.open"),
         *moving_keys("table", "rollout"),
         Binding("f", "follow", "follow", tooltip="Keep the newest rollouts in view", id="table.follow"),
     ]
+    HEADING = 1
 
-    @dataclass
-    class Opened(Message):
-        rollout_id: int
-
-    class Moved(Message):
-        pass
-
-    @dataclass
-    class HeadingClicked(Message):
-        measure: str | None
-
-    def __init__(self, watched: WatchedRun, view: RowView) -> None:
-        super().__init__()
-        self._watched = watched
-        self._rows = view
+    def __init__(
+        self,
+        watched: WatchedRun,
+        view: RowView,
+        opened: Callable[[int], None],
+        moved: Callable[[], None],
+        heading_clicked: Callable[[str | None], None],
+    ) -> None:
+        """`opened` takes a rollout's id, and `heading_clicked` the measure of a column."""
+        super().__init__(self.action_open, moved)
+        self._watched, self._rows = watched, view
+        self._open_rollout, self._heading_clicked = opened, heading_clicked
         self._cursor_id: int | None = None
-        self._cursor = 0
         self._following = True
         """Until the user takes over, the view keeps up with a live run."""
         self._was_live = False
@@ -75,33 +69,27 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def selected(self) -> RolloutRow | None:
         return None if self._cursor_id is None else self._watched.rows.by_id(self._cursor_id)
 
-    @property
-    def _page(self) -> int:
-        return max(1, self.size.height - _HEADING)
-
     def on_resize(self) -> None:
         self.sync()
-        self._scroll_to_cursor()
         # The rows may have come before the first layout, and only now has one of them the cursor.
-        self.post_message(self.Moved())
+        self._moved()
 
     def sync(self) -> None:
         """Take in what changed. The cursor keeps its rollout, and that rollout its line on the screen."""
         self._columns = columns_for(self._watched.rows, self.scrollable_content_region.width - _MARGIN - 1)
         self._texts.clear()
         self._rows.sync()
-        size = Size(0, len(self._rows) + _HEADING)
-        if size != self.virtual_size:
-            self.virtual_size = size
+        before = self.cursor
+        self.set_count(len(self._rows))
         if not self._rows:
             self._cursor_id = None
         elif self.size.height:
             live = not self._watched.is_over
             if self._following and not live and not self._was_live:
-                self._put_cursor(0)
+                self._hold(0)
                 self._following = self._watched.results is None
             else:
-                self._keep_cursor()
+                self._keep_cursor(before)
                 if self._following:
                     self._show_newest()
                 self._following &= live
@@ -111,7 +99,7 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def start_over(self, keep_rollout: bool) -> None:
         """After a new filter or sort."""
         kept = self._cursor_id if keep_rollout and self._cursor_id and self._cursor_id in self._rows else None
-        self._following, self._cursor_id, self._cursor = False, None, 0
+        self._following, self._cursor_id, self.cursor = False, None, 0
         self.sync()
         self._scroll(0)
         self.select(kept)
@@ -119,7 +107,13 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def select(self, rollout_id: int | None) -> None:
         if rollout_id is not None:
             self.sync()
-            self._select(self._rows.index_of(rollout_id))
+            self.move_to(self._rows.index_of(rollout_id))
+
+    def move_to(self, index: int) -> None:
+        if self._rows:
+            self._following = False
+            self._hold(index)
+            super().move_to(index)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "follow" or (self._rows.is_plain and not (self._following or self._watched.is_over))
@@ -127,38 +121,19 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def action_open(self) -> None:
         if self._cursor_id is not None:
             self._follow(False)
-            self.post_message(self.Opened(self._cursor_id))
-
-    def action_move(self, lines: int) -> None:
-        self._select(self._cursor + lines)
-
-    def action_page(self, pages: float) -> None:
-        lines = int(self._page * pages)
-        self._scroll(self.scroll_offset.y + lines)
-        self.action_move(lines)
-
-    def action_first(self) -> None:
-        self._select(0)
-
-    def action_last(self) -> None:
-        self._select(len(self._rows) - 1)
+            self._open_rollout(self._cursor_id)
 
     def action_follow(self) -> None:
         self._follow(True)
         self.sync()
 
     def on_click(self, event: events.Click) -> None:
-        index = self.scroll_offset.y + event.y - _HEADING
-        if event.widget is self and event.y < _HEADING:
+        if event.widget is self and event.y < self.HEADING:
             ends = accumulate(column.width + GAP for column in self._columns)
             for column, end in zip(self._columns, ends, strict=True):
                 if event.x < _MARGIN + end:
-                    self.post_message(self.HeadingClicked(column.measure))
+                    self._heading_clicked(column.measure)
                     return
-        elif event.widget is self and index < len(self._rows):
-            self._select(index)
-            if event.chain == 2:
-                self.action_open()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
@@ -182,12 +157,14 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _line(self, y: int, palette: Palette, top: int) -> tuple[str, Style]:
         run, rows = self._watched.run, self._rows
-        if y < _HEADING:
+        if y < self.HEADING:
             headings = heading_text(self._columns, rows.arrangement.sort)
             return " " * _MARGIN + headings, palette.muted + Style(underline=True)
-        index = top + y - _HEADING
+        index = top + y - self.HEADING
         if run is None or index >= len(rows):
-            return " " * _MARGIN + self._empty_line(y - _HEADING), palette.strong if y == 2 else palette.muted
+            return " " * _MARGIN + self._empty_line(
+                y - self.HEADING
+            ), palette.strong if y == 2 else palette.muted
         row = rows[index]
         if row.id not in self._texts:
             if len(self._texts) > _MOST_TEXTS:
@@ -215,38 +192,24 @@ class RolloutTable(ScrollView, can_focus=True, inherit_bindings=False):
     def _follow(self, following: bool) -> None:
         if following != self._following:
             self._following = following
-            self.post_message(self.Moved())
+            self._moved()
 
-    def _select(self, index: int) -> None:
-        if self._rows:
-            self._following = False
-            self._put_cursor(index)
-            self._scroll_to_cursor()
-            self._repaint()
-            self.post_message(self.Moved())
+    def _hold(self, index: int) -> None:
+        """Put the cursor on a rollout, without scrolling."""
+        self.cursor = self._nearest(index)
+        self._cursor_id = self._rows[self.cursor].id
 
-    def _put_cursor(self, index: int) -> None:
-        self._cursor = max(0, min(index, len(self._rows) - 1))
-        self._cursor_id = self._rows[self._cursor].id
-
-    def _keep_cursor(self) -> None:
-        before, top = self._cursor, self.scroll_offset.y
+    def _keep_cursor(self, before: int) -> None:
+        top = self.scroll_offset.y
         if self._cursor_id is None or self._cursor_id not in self._rows:
-            self._put_cursor(before)
+            self._hold(before)
             return
-        self._put_cursor(self._rows.index_of(self._cursor_id))
-        if self._cursor != before and top <= before < top + self._page:
-            self._scroll(top + self._cursor - before)
+        self._hold(self._rows.index_of(self._cursor_id))
+        if self.cursor != before and top <= before < top + self.page_size:
+            self._scroll(top + self.cursor - before)
 
     def _show_newest(self) -> None:
         end = min(len(self._rows), self._watched.rows.end_of_started + _PENDING_IN_VIEW)
-        top = max(0, end - self._page)
+        top = max(0, end - self.page_size)
         self._scroll(top)
-        self._put_cursor(max(top, min(self._cursor, top + self._page - 1)))
-
-    def _scroll_to_cursor(self) -> None:
-        self._scroll(max(self._cursor - self._page + 1, min(self.scroll_offset.y, self._cursor)))
-
-    def _scroll(self, top: int) -> None:
-        if top != self.scroll_offset.y:
-            self.scroll_to(y=top, animate=False, force=True, immediate=True)
+        self._hold(max(top, min(self.cursor, top + self.page_size - 1)))

@@ -12,12 +12,10 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from vftui.ui.document import Block, Document, Ink
+from vftui.ui.document import Block, Document
 from vftui.ui.inks import highlights, style_of
 from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette, palette_of
-
-__all__ = ["Block", "Ink", "TextView"]
 
 _SLICE_SECONDS = 0.015
 _REPAINT_SECONDS = 0.2
@@ -55,7 +53,7 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         self._shown_at = 0.0
 
     @property
-    def is_wrapping(self) -> bool:
+    def is_busy(self) -> bool:
         return self.document.is_busy
 
     @property

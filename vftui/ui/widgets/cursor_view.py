@@ -1,0 +1,98 @@
+"""The cursor, keys and clicks that every list has. Only the lines on the screen are ever drawn."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+
+
+def moving_keys(prefix: str, noun: str) -> list[Binding]:
+    """For a `CursorView` of `noun`s. `prefix` begins each binding's id."""
+    moves = [
+        ("up,k", "move(-1)", f"Previous {noun}", "up"),
+        ("down,j", "move(1)", f"Next {noun}", "down"),
+        ("pageup,ctrl+b", "page(-1)", "Page up", "page_up"),
+        ("pagedown,ctrl+f", "page(1)", "Page down", "page_down"),
+        ("ctrl+u", "page(-0.5)", "Half a page up", "half_up"),
+        ("ctrl+d", "page(0.5)", "Half a page down", "half_down"),
+        ("home,g", "first", f"First {noun}", "first"),
+        ("end,G", "last", f"Last {noun}", "last"),
+    ]
+    return [
+        Binding(keys, action, what, show=False, id=f"{prefix}.{name}") for keys, action, what, name in moves
+    ]
+
+
+class CursorView(ScrollView, can_focus=True, inherit_bindings=False):
+    HEADING = 0
+    """How many lines stay at the top."""
+
+    def __init__(self, opened: Callable[[], None], moved: Callable[[], None]) -> None:
+        """`opened` is told of a double click, and `moved` of the user's moves."""
+        super().__init__()
+        self.count = 0
+        self.cursor = 0
+        self._opened, self._moved = opened, moved
+
+    @property
+    def page_size(self) -> int:
+        return max(1, self.size.height - self.HEADING)
+
+    def set_count(self, count: int) -> None:
+        self.count = count
+        self.cursor = self._nearest(self.cursor)
+        self.virtual_size = Size(0, count + self.HEADING)
+
+    def put_cursor(self, index: int) -> None:
+        """And bring it into view."""
+        self.cursor = self._nearest(index)
+        if self.size.height:
+            self._scroll(max(self.cursor - self.page_size + 1, min(self.scroll_offset.y, self.cursor)))
+        self._repaint()
+
+    def move_to(self, index: int) -> None:
+        """As the user does."""
+        if self.count:
+            self.put_cursor(index)
+            self._moved()
+
+    def action_move(self, lines: int) -> None:
+        self.move_to(self.cursor + lines)
+
+    def action_page(self, pages: float) -> None:
+        lines = int(self.page_size * pages)
+        self._scroll(self.scroll_offset.y + lines)
+        self.action_move(lines)
+
+    def action_first(self) -> None:
+        self.move_to(0)
+
+    def action_last(self) -> None:
+        self.move_to(self.count - 1)
+
+    def on_resize(self) -> None:
+        self.put_cursor(self.cursor)
+
+    def on_click(self, event: events.Click) -> None:
+        at = event.get_content_offset(self) if event.widget is self else None
+        if at is None or at.y < self.HEADING:
+            return
+        if (index := self.scroll_offset.y + at.y - self.HEADING) < self.count:
+            self.move_to(index)
+            self._clicked(at.x, twice=event.chain == 2)
+
+    def _clicked(self, x: int, twice: bool) -> None:
+        if twice:
+            self._opened()
+
+    def _repaint(self) -> None:
+        self.refresh()
+
+    def _nearest(self, index: int) -> int:
+        return max(0, min(index, self.count - 1))
+
+    def _scroll(self, top: int) -> None:
+        if top != self.scroll_offset.y:
+            self.scroll_to(y=top, animate=False, force=True, immediate=True)
