@@ -58,11 +58,8 @@ class RunFeed:
         page = PAGE * _LATER_PAGES if self._rows else PAGE
         rows = reader.changes(self._seq, page)
         if self._tally is None or run.started != self._engine_started:  # A resume may move pass_threshold.
-            self._tally, self._engine_started, self._results = (
-                Tally.of(run, self._rows.values()),
-                run.started,
-                None,
-            )
+            self._tally = Tally.of(run, self._rows.values())
+            self._engine_started, self._results = run.started, None
             self._done_by_this_engine = sum(is_done_since(row, run.started) for row in self._rows.values())
         tally = self._tally
         for row in rows:

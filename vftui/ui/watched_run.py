@@ -102,7 +102,8 @@ class WatchedRun:
             if update.results:
                 self.results = update.results
                 return
-            if first or time.monotonic() - self._told >= _LIVE_POLL_SECONDS:
+            # Seldom, since each new length of the table costs a layout of the screen.
+            if first or time.monotonic() - self._told >= _TIMER_SECONDS:
                 self._tell()
 
     def _status(self) -> object:

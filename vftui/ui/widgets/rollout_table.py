@@ -112,6 +112,7 @@ class RolloutTable(CursorView):
     def move_to(self, index: int) -> None:
         if self._rows:
             self._following = False
+            self.set_count(len(self._rows))  # They also change while another screen is on top.
             self._hold(index)
             super().move_to(index)
 
