@@ -14,8 +14,9 @@ from vftui.core.secrets import redact
 from vftui.core.text import to_json_text, well_formed
 from vftui.engine.shelf import TaskEntry, TaskShelf
 from vftui.store import catalog, statements
+from vftui.store.batches import Row
 from vftui.store.folder import RunFolder
-from vftui.store.writer import Row, Writer
+from vftui.store.writer import Writer
 
 _ROLLOUTS_A_COMMIT = 2000
 

@@ -5,12 +5,14 @@ from typing import Any
 from vftui.core.calls import ModelCall
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
+from vftui.core.task_data import State
 from vftui.core.text import Json, digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.core.trace import Trace
 from vftui.store import codec
-from vftui.store.schema import NEXT_SEQ, STATE_COLUMNS
-from vftui.store.writer import Row, Sink
+from vftui.store.batches import Row
+from vftui.store.schema import STATE_COLUMNS
+from vftui.store.writer import Sink
 
 
 def _insert(how: str, table: str, columns: int) -> str:
@@ -24,10 +26,8 @@ _NODE = _insert("REPLACE", "nodes", 11)
 _CALL = _insert("REPLACE", "calls", 28)
 _BODY = _insert("REPLACE", "bodies", 4)
 _LOG = _insert("REPLACE", "logs", 6)
-# Matching on the attempt rejects the result of one that has since been replaced.
-_STATE = f"""UPDATE rollouts SET seq = {NEXT_SEQ}, {", ".join(f"{column} = ?" for column in STATE_COLUMNS)}
-             WHERE id = ? AND attempt = ?"""
-_TOUCH = f"UPDATE rollouts SET seq = {NEXT_SEQ} WHERE id = ?"
+_STATE = _insert("ABORT", "new_states", len(STATE_COLUMNS) + 2)
+_TOUCH = _insert("ABORT", "touched", 1)
 
 
 class Recorder:
@@ -39,6 +39,8 @@ class Recorder:
         self._sink = sink
         self._key = (rollout_id, attempt)
         self._hashes: set[bytes] = set()
+        self._latest_reply: tuple[Message, bytes] | None = None
+        """With its hash, since it is saved three times: with its call, as a node, and with its call again."""
         self._nodes = self._logs = self._turns = 0
         self._leaves: set[int | None] = set()
 
@@ -90,6 +92,8 @@ class Recorder:
     def save_call(self, call: ModelCall, body: bytes | None = None) -> None:
         """`body` is the reply's wire form, for a call whose harness was given exactly that."""
         self._save_nodes()
+        if call.reply is not None:
+            self._latest_reply = call.reply, self._message(call.reply)
         self._put(
             _CALL,
             call.number,
@@ -152,6 +156,8 @@ class Recorder:
         return redact(codec.message_to_column(message, self._blob))
 
     def _message(self, message: Message) -> bytes:
+        if self._latest_reply and self._latest_reply[0] is message:
+            return self._latest_reply[1]
         return self._store_once(_MESSAGE, self._encode(message))
 
     def _blob(self, text: str) -> bytes:
@@ -166,5 +172,7 @@ class Recorder:
 
 
 def _for_rescoring(trace: Trace[Any, Any]) -> Json:
-    kept = {"state": dict(trace.state), "runtime_scores": trace.runtime_scores}
+    # Given the model itself, dict() would look for `keys`, and pydantic is slow to say no.
+    state = dict(iter(trace.state) if isinstance(trace.state, State) else trace.state)
+    kept = {"state": state, "runtime_scores": trace.runtime_scores}
     return {name: value for name, value in kept.items() if value}

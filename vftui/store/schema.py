@@ -27,6 +27,18 @@ SEARCHABLE_TEXT = """(
     SELECT group_concat(value, ' ') FROM json_tree(messages.body)
     WHERE type = 'text' AND key IN ('content', 'text', 'reasoning_content', 'name', 'arguments')
 )"""
+# The writer's own, and never stored. They turn an update into an insert, which can take many rows at once.
+UPDATING_VIEWS = f"""
+    CREATE TEMP VIEW new_states AS SELECT {", ".join(STATE_COLUMNS)}, id, attempt FROM rollouts;
+    CREATE TEMP TRIGGER set_state INSTEAD OF INSERT ON new_states BEGIN
+        UPDATE rollouts SET seq = {NEXT_SEQ}, {", ".join(f"{name} = new.{name}" for name in STATE_COLUMNS)}
+        WHERE id = new.id AND attempt = new.attempt;  -- Rejects the result of an attempt that was replaced.
+    END;
+    CREATE TEMP VIEW touched AS SELECT id FROM rollouts;
+    CREATE TEMP TRIGGER touch INSTEAD OF INSERT ON touched BEGIN
+        UPDATE rollouts SET seq = {NEXT_SEQ} WHERE id = new.id;
+    END;
+"""
 
 
 def creation_script() -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from vftui.store.batches import Row
 from vftui.store.schema import NEXT_SEQ, STATE_COLUMNS
-from vftui.store.writer import Row
 
 Step = tuple[str, Iterable[Row]]
 

@@ -5,27 +5,22 @@ import contextlib
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
-from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
-
-import aiosqlite
+from typing import Protocol
 
 from vftui.core.errors import StoreError
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
+from vftui.store.batches import BatchConnection, Row
 from vftui.store.disks import is_network_disk
-from vftui.store.schema import SEARCHABLE_TEXT, creation_script
+from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)
 
-Row = Sequence[Any]
 LateRow = Row | Callable[[], Row]
 """A function is called only as its batch is committed, which spares a row that changes often."""
 
 _RETRY_SECONDS = 0.25
-_BUSY_SECONDS = 1.0
-_ROWS_A_STATEMENT = 16
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
@@ -41,7 +36,7 @@ class Sink(Protocol):
 class Writer:
     """A failed commit is rolled back whole, kept, and tried again until the writer closes."""
 
-    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+    def __init__(self, connection: BatchConnection, path: Path) -> None:
         self.on_failure: Callable[[StoreError], None] = lambda error: None
         self.waits_for_locks: Callable[[], bool] = lambda: True
         """Asked while another program holds the database. If not, that counts as a failed write."""
@@ -120,17 +115,11 @@ class Writer:
                 committed.set_result(None)
 
     async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
-        prepared = [step for sql, rows in steps for step in _widened(sql, [_storable(row) for row in rows])]
+        prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
         while prepared:
             try:
-                for sql, rows in prepared:
-                    await self._connection.executemany(sql, rows)
-                await self._connection.commit()
-            except BaseException as error:
-                with contextlib.suppress(sqlite3.Error):
-                    await self._connection.rollback()
-                if not isinstance(error, Exception):
-                    raise
+                await self._connection.commit_batch(prepared)
+            except Exception as error:
                 if _is_locked(error) and not self._closing and self.waits_for_locks():
                     await _wait_for_lock(self._path)
                     continue
@@ -139,18 +128,6 @@ class Writer:
                 raise self.failure from error
             self.failure = None
             return
-
-
-def _widened(sql: str, rows: list[Row]) -> list[tuple[str, list[Row]]]:
-    """A plain insert, as statements of many rows. SQLite's thread needs Python's lock again after each
-    statement, and while the event loop is busy that wait costs far more than the insert."""
-    whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
-    if not whole or not sql.endswith("?)"):
-        return [(sql, rows)]
-    wide = sql + f", {sql.rpartition('VALUES ')[2]}" * (_ROWS_A_STATEMENT - 1)
-    starts = range(0, whole, _ROWS_A_STATEMENT)
-    joined: list[Row] = [list(chain.from_iterable(rows[at : at + _ROWS_A_STATEMENT])) for at in starts]
-    return [(wide, joined), *([(sql, rows[whole:])] if rows[whole:] else [])]
 
 
 def _storable(row: LateRow) -> Row:
@@ -179,12 +156,12 @@ async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]
     """The caller must own the run's folder."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            connection = await stack.enter_async_context(
-                aiosqlite.connect(path, isolation_level="IMMEDIATE", timeout=_BUSY_SECONDS)
-            )
+            connection = BatchConnection(path)
+            await stack.enter_async_context(connection)
             await _choose_journal(connection, path)
             if create:
                 await connection.executescript(creation_script())
+            await connection.executescript(f"PRAGMA temp_store=MEMORY; {UPDATING_VIEWS}")
         except sqlite3.Error as error:
             raise write_failure(path, error) from error
         writer = Writer(connection, path)
@@ -198,7 +175,7 @@ async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]
             await _leave_one_file(connection)
 
 
-async def _choose_journal(connection: aiosqlite.Connection, path: Path) -> None:
+async def _choose_journal(connection: BatchConnection, path: Path) -> None:
     if not is_network_disk(path):
         with contextlib.suppress(sqlite3.OperationalError):
             if await _set_journal(connection, path, "WAL") == "wal":
@@ -214,7 +191,7 @@ async def _choose_journal(connection: aiosqlite.Connection, path: Path) -> None:
     await _set_journal(connection, path, "DELETE")
 
 
-async def _set_journal(connection: aiosqlite.Connection, path: Path, mode: str) -> str:
+async def _set_journal(connection: BatchConnection, path: Path, mode: str) -> str:
     """A change of journal needs a moment in which no one reads."""
     while True:
         try:
@@ -226,7 +203,7 @@ async def _set_journal(connection: aiosqlite.Connection, path: Path, mode: str) 
             await _wait_for_lock(path)
 
 
-async def _leave_one_file(connection: aiosqlite.Connection) -> None:
+async def _leave_one_file(connection: BatchConnection) -> None:
     """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
     # A reader can refuse either step. The log then stays, for `connection.fold_log` or the next writer.
     for pragma in ("busy_timeout=500", "wal_checkpoint(TRUNCATE)", "journal_mode=DELETE"):
