@@ -1,13 +1,12 @@
 """Keeps a tally up to date with a live run, holding only the rows that can still change."""
 
-from vftui.analysis.pace import is_done_since, time_left
+from vftui.analysis.pace import time_left
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
 
-_PAGE = 500
 _UNTOUCHED, _OTHER = 1, 2
 
 
@@ -17,15 +16,15 @@ class FollowedRun:
         self._run = reader.info()
         self._start_over()
 
-    def catch_up(self) -> bool:
+    def catch_up(self, page: int = 500) -> bool:
         """Read one page of changes; True once there are no more."""
-        rows = self._reader.changes(self._seq, _PAGE)
+        rows = self._reader.changes(self._seq, page)
         for row in rows:
             if not self._take_back(row):
                 self._start_over()
                 return False
             self._add(row)
-        return len(rows) < _PAGE
+        return len(rows) < page
 
     def summary(self) -> Summary:
         before, self._run = self._run, self._reader.info()
@@ -37,11 +36,11 @@ class FollowedRun:
 
     def eta(self, now: float) -> float | None:
         left = sum(count for phase, count in self.tally.phases.items() if phase not in DONE_PHASES)
-        return time_left(self._run, left, self._done_lately, now)
+        return time_left(self._run, left, self.tally.done_by_this_engine, now)
 
     def _start_over(self) -> None:
         self.tally = Tally.of(self._run)
-        self._seq = self._done_lately = 0
+        self._seq = 0
         self._changing: dict[int, RolloutRow] = {}
         self._seen = bytearray()
 
@@ -51,9 +50,7 @@ class FollowedRun:
         self._seen.extend(bytes(max(0, row.id + 1 - len(self._seen))))
         untouched = _is_untouched(row)
         self._seen[row.id] = _UNTOUCHED if untouched else _OTHER
-        if row.done:
-            self._done_lately += is_done_since(row, self._run.started)
-        elif not untouched:
+        if not (row.done or untouched):
             self._changing[row.id] = row
 
     def _take_back(self, row: RolloutRow) -> bool:

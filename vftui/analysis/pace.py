@@ -1,10 +1,6 @@
 """When a run will end, at its present engine's own rate: what earlier ones finished says nothing of it."""
 
-from vftui.store.rows import RolloutRow, RunInfo
-
-
-def is_done_since(row: RolloutRow, started: float) -> bool:
-    return row.done and (row.timing.start or 0) >= started
+from vftui.store.rows import RunInfo
 
 
 def time_left(run: RunInfo, unfinished: int, done_by_this_engine: int, now: float) -> float | None:

@@ -26,12 +26,14 @@ _spans = attrgetter(*TIMED_PHASES)
 
 
 class Tally:
-    def __init__(self, pass_threshold: float = 1.0) -> None:
+    def __init__(self, pass_threshold: float = 1.0, engine_started: float = 0.0) -> None:
         self.phases: Counter[Phase] = Counter()
         self.reward_counts: Counter[float] = Counter()
         """How many rollouts got each reward."""
         self.notes: Counter[str] = Counter()
         """What unfinished rollouts are waiting for."""
+        self.done_by_this_engine = 0
+        self._engine_started = engine_started
         self._pass_from = pass_threshold - statistics.SAME_WITHIN
         self._task_rewards: dict[int, list[float]] = {}
         self._unsettled: set[int] = set()
@@ -47,7 +49,7 @@ class Tally:
 
     @classmethod
     def of(cls, run: RunInfo, rows: Iterable[RolloutRow] = ()) -> "Tally":
-        tally = cls(run.config["pass_threshold"])
+        tally = cls(run.config["pass_threshold"], run.started)
         for row in rows:
             tally.add(row)
         return tally
@@ -112,6 +114,7 @@ class Tally:
             if row.note:
                 _count(self.notes, row.note, sign)
             return
+        self.done_by_this_engine += sign * ((row.timing.start or 0) >= self._engine_started)
         if row.stop_condition:
             _count(self._stops, row.stop_condition, sign)
         if row.phase is Phase.ERROR and row.error:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from operator import add, attrgetter
+from operator import add
+from typing import NamedTuple
 
 from vftui.core.text import Json
 
@@ -42,8 +43,7 @@ class Usage:
         return total
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
+class Spend(NamedTuple):
     """The sum of some calls that were really sent."""
 
     calls: int = 0
@@ -63,7 +63,7 @@ class Spend:
             return self
         if times == 1 and self is NO_SPEND:
             return other
-        return Spend(*_added(_counts(self), other, times))
+        return Spend(*_added(self, other, times))
 
     @property
     def all_input_tokens(self) -> int:
@@ -98,14 +98,13 @@ class Spend:
 
 
 NO_SPEND = Spend()
-_counts = attrgetter(*Spend.__slots__)
 
 
 class SpendSum:
     """A running total, for sums so long that making a `Spend` at each step would show."""
 
     def __init__(self) -> None:
-        self._sums: list[int] = list(_counts(NO_SPEND))
+        self._sums: list[int] = list(NO_SPEND)
 
     def add(self, spend: Spend, times: int = 1) -> None:
         if spend.calls:
@@ -116,5 +115,4 @@ class SpendSum:
 
 
 def _added(sums: Iterable[int], spend: Spend, times: int) -> list[int]:
-    counts = _counts(spend)
-    return list(map(add, sums, counts if times == 1 else [times * count for count in counts]))
+    return list(map(add, sums, spend if times == 1 else [times * count for count in spend]))

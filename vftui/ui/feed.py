@@ -3,7 +3,6 @@
 import gc
 from dataclasses import dataclass
 
-from vftui.analysis.pace import is_done_since
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import Tally
 from vftui.core.timing import Phase
@@ -45,7 +44,6 @@ class RunFeed:
         self._results: Results | None = None
         self._quiet: tuple[object, Update] | None = None
         self._engine_started = 0.0
-        self._done_by_this_engine = 0
 
     def poll(self) -> Update:
         reader = self._source.reader()
@@ -60,14 +58,11 @@ class RunFeed:
         if self._tally is None or run.started != self._engine_started:  # A resume may move pass_threshold.
             self._tally = Tally.of(run, self._rows.values())
             self._engine_started, self._results = run.started, None
-            self._done_by_this_engine = sum(is_done_since(row, run.started) for row in self._rows.values())
         tally = self._tally
         for row in rows:
             if old := self._rows.get(row.id):
                 tally.remove(old)
-                self._done_by_this_engine -= is_done_since(old, run.started)
             tally.add(row)
-            self._done_by_this_engine += is_done_since(row, run.started)
             self._rows[row.id], self._seq = row, row.seq
         if len(rows) == page:
             # Rows hold no cycles, and a collection that walks 100,000 of them stalls the screen.
@@ -79,7 +74,7 @@ class RunFeed:
                 dict(tally.phases),
                 tally.notes.most_common(),
                 histogram(tally.reward_counts),
-                self._done_by_this_engine,
+                tally.done_by_this_engine,
             )
         self._quiet = (state, Update(run, [], self._results)) if self._results else None
         return Update(run, rows, self._results)
