@@ -2,7 +2,7 @@
 
 "What is A + B?" gets the sum. With a `bash` tool on offer, it first asks for ten commands, one a turn, and gives
 the sum only if each one's output came back. The model `slow` takes five seconds. GET /stats counts the calls,
-and resets the count.
+says when each slow one came, and starts over.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ COMMANDS = 10
 SLOW_SECONDS = 5.0
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
-stats = {"calls": 0, "first": None, "last": None}
+stats = {"calls": 0, "slow_calls": []}
 
 
 def text_of(message):
@@ -47,15 +47,15 @@ async def handle(request):
     if request.method == "GET":
         seen = dict(stats)
         if request.path == "/stats":
-            stats.update(calls=0, first=None, last=None)
+            stats.update(calls=0, slow_calls=[])
         return web.json_response(seen | {"data": []})
     body = json.loads(await request.content.read())
-    stats.update(calls=stats["calls"] + 1, first=stats["first"] or time.time())
+    stats["calls"] += 1
     message = reply_to(body)
     head = {"id": f"reply-{stats['calls']}", "created": 1, "model": body["model"]}
     if body["model"] == "slow":
+        stats["slow_calls"].append(time.monotonic())
         await asyncio.sleep(SLOW_SECONDS)
-    stats["last"] = time.time()
     choice = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
     if not body.get("stream"):
         choices = [choice | {"message": message}]

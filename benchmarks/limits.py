@@ -33,12 +33,24 @@ def growth(place):
 
 
 def crowd(place, at_once=2000, waves=10):
-    """Busy is the share of 2,000 places that is taken, from the first call's start to the last one's end."""
-    place.stats()
-    measured = place.vftui(at_once * waves, at_once, model="slow")
-    stats = place.stats()
-    busy = stats["calls"] * SLOW_SECONDS / (at_once * (stats["last"] - stats["first"]))
-    verdict("2,000 in flight", f"{busy:.1%} busy, no errors, {measured.megabytes:.0f} MB", "90%", busy >= 0.9)
+    """Busy is the mean share of the 2,000 places that a call takes, as the endpoint sees it."""
+
+    def busy(arrivals, start, end):
+        taken = sum(max(0, min(end, at + SLOW_SECONDS) - max(start, at)) for at in arrivals)
+        return taken / (at_once * (end - start))
+
+    runs, full, whole = [], [], []
+    for _ in range(3):
+        place.stats()
+        runs.append(place.vftui(at_once * waves, at_once, model="slow"))
+        arrivals = place.stats()["slow_calls"]
+        assert len(arrivals) == at_once * waves
+        full.append(busy(arrivals, arrivals[at_once - 1], arrivals[-1]))
+        whole.append(busy(arrivals, arrivals[0], arrivals[-1] + SLOW_SECONDS))
+    for what, shares in (("while 2,000 are in flight", full), ("with the filling and the draining", whole)):
+        share = statistics.median(shares)
+        shown = f"{share:.1%} busy ({min(shares):.1%} to {max(shares):.1%})"
+        verdict(what, f"{shown}, no errors, {median(runs).megabytes:.0f} MB", "90%", share >= 0.9)
 
 
 def proxy(place):

@@ -200,3 +200,20 @@ async def test_a_prompt_count_that_stays_flat_is_warned_of(tmp_path, endpoint):
     endpoint.script = Reply("ok", usage={"input": 4096})
     (notice,) = (await run_in_process(tmp_path, endpoint, agent)).notices
     assert "stays at 4096" in notice
+
+
+async def test_prompts_that_differ_only_in_spaces_are_each_sent_as_written(tmp_path, endpoint):
+    prompts = ["def f():", "def f():\n    ", "def f():"]
+
+    async def agent(ctx):
+        for prompt in prompts:
+            await ctx.chat([vf.SystemMessage(content=prompt), vf.UserMessage(content="Go on")])
+            await ctx.chat(prompt)
+
+    endpoint.script = "ok"
+    run = await run_in_process(tmp_path, endpoint, agent)
+    assert [call.body["messages"][0]["content"] for call in endpoint.calls[::2]] == prompts
+    assert [call.last for call in endpoint.calls[1::2]] == prompts
+    assert [node.message.content for node in run.trace.nodes if node.parent is None] == sorted(
+        prompts[:2] * 2
+    )

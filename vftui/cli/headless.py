@@ -30,7 +30,7 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
         progress.clear()
         say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
         try:
-            await progress.follow(engine.reader, with_title=False)
+            await progress.follow(engine.reader)
         finally:
             if engine.writer.failure:  # On such a disk, the database may not open a second time.
                 summary = summarise(engine.reader)

@@ -1,6 +1,7 @@
 """Runs an engine in this process, under its signals, and makes sure that the process then ends."""
 
 import asyncio
+import gc
 import os
 import shlex
 import signal
@@ -26,6 +27,8 @@ _CLEANUP_SECONDS = 35.0
 # A loop that has not heard a signal after this long is blocked by a plugin's code.
 _DEAF_SECONDS = 5.0
 _STRAGGLER_SECONDS = 2.0
+_OBJECTS_A_ROLLOUT = 700
+_MOST_YOUNG_OBJECTS = 2_000_000
 
 Watch = Callable[[Engine], Awaitable[None]]
 Opening = Callable[[], AbstractAsyncContextManager[Engine]]
@@ -144,6 +147,7 @@ async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
     try:
         async with opening() as engine:
             signals.engine = engine
+            _tune_for(engine.scheduler.concurrency)
             # Programs that a plugin starts by itself, outside any runtime, inherit this.
             label = os.environ[LABEL_VARIABLE] = f"{engine.shop.owner}/engine/"
             watching = asyncio.ensure_future(watch(engine))
@@ -156,6 +160,14 @@ async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
         if label:
             end_labelled(label)
     return engine.folder
+
+
+def _tune_for(concurrency: int) -> None:
+    # Rollouts in flight are not garbage. Looking through 2,000 of them again and again took a sixth of the time.
+    young, *older = gc.get_threshold()
+    gc.set_threshold(max(young, min(concurrency * _OBJECTS_A_ROLLOUT, _MOST_YOUNG_OBJECTS)), *older)
+    # Every call waits for SQLite's thread, which at the default of 5 ms may not get a turn for a second.
+    sys.setswitchinterval(0.0002)
 
 
 def _open(spec: EngineSpec, listener: Listener) -> AbstractAsyncContextManager[Engine]:

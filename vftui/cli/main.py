@@ -102,15 +102,11 @@ def main() -> None:
 
 
 def explain_failure(error: Exception) -> Exit:
-    from vftui.core import text
+    from vftui.cli.printing import say
     from vftui.core.errors import InputError
-    from vftui.core.secrets import redact
 
     if isinstance(error, InputError):
-        print(text.clean(redact(f"error: {error}")), file=sys.stderr)
+        say(f"error: {error}")
         return Exit.BAD_INPUT
-    details = "".join(traceback.format_exception(error))
-    print(
-        text.clean(redact(f"{details}\nThis is a fault in vftui. What was stored is safe.")), file=sys.stderr
-    )
+    say("".join(traceback.format_exception(error)) + "\nThis is a fault in vftui. What was stored is safe.")
     return Exit.INTERNAL

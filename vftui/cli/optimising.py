@@ -29,7 +29,7 @@ def search_for_prompt(arguments: list[str], as_json: bool) -> int:
         with capture_log(warn):
             config = config_from_arguments(arguments)
             listener = Listener(progress.preparing, warn)
-            search = Search(config, listener, lambda reader: progress.follow(reader, with_title=False))
+            search = Search(config, listener, progress.follow)
         slices, most = search.slices, search.settings.max_total_rollouts
         say(
             f"{len(slices.train):,} training and {len(slices.validation):,} validation tasks · {search.outcome.folder}"

@@ -9,6 +9,7 @@ from typing import Self
 
 from vftui.analysis.following import FollowedRun
 from vftui.analysis.summary import Summary
+from vftui.cli.printing import say
 from vftui.core import formatting
 from vftui.core.secrets import redact
 from vftui.core.text import one_line
@@ -18,6 +19,7 @@ _REDRAW_SECONDS = 0.5
 _PLAIN_SECONDS = 10.0
 _FIRST_PLAIN_SECONDS = 2.0
 _BAR_CELLS = 20
+_ROWS_AT_ONCE = 50  # The rollouts wait while they are read.
 
 
 class Progress:
@@ -39,12 +41,10 @@ class Progress:
         self._show(text, urgent=text.split()[:1] != self._shown.split()[:1])
 
     def warn(self, notice: str) -> None:
-        self._write(f"warning: {one_line(notice, 1000)}\n")
+        self.clear()
+        say(f"warning: {one_line(notice, 1000)}")
 
-    async def follow(self, reader: RunReader, with_title: bool = True) -> None:
-        run = reader.info()
-        if with_title:
-            self._write(one_line(f"{run.taskset} · {run.model} · {run.path}", 1000) + "\n")
+    async def follow(self, reader: RunReader) -> None:
         self._shown_at = time.monotonic() - _PLAIN_SECONDS + _FIRST_PLAIN_SECONDS
         followed = FollowedRun(reader)
         try:
@@ -53,7 +53,7 @@ class Progress:
                 is_due = time.monotonic() - self._shown_at >= _PLAIN_SECONDS
                 if not (self._redraws or is_due or reader.info().note):
                     continue
-                while not followed.catch_up():
+                while not followed.catch_up(_ROWS_AT_ONCE):
                     await asyncio.sleep(0)
                 summary = followed.summary()
                 stopping = summary.run.note is not None and not self._shown.startswith("stopping")

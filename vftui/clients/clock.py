@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 
 
 class OutOfTime(Exception):
@@ -34,13 +34,17 @@ class ActiveClock:
         finally:
             self._change(self.elapsed, self._holds - 1)
 
-    @asynccontextmanager
-    async def limit(self, seconds: float | None) -> AsyncIterator[None]:
+    def limit(self, seconds: float | None) -> AbstractAsyncContextManager[None]:
         """Start from zero; cancel the block and raise OutOfTime after `seconds` of active time."""
+        self.set(0.0)
+        return nullcontext() if seconds is None else self._limited(seconds)
+
+    @asynccontextmanager
+    async def _limited(self, seconds: float) -> AsyncIterator[None]:
         timeout = asyncio.timeout(None)
         try:
             async with timeout:
-                self._limit = None if seconds is None else (timeout, seconds)
+                self._limit = timeout, seconds
                 self.set(0.0)
                 try:
                     yield

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 # A count past these is the endpoint's bug. Believing it would overflow every total.
 _MOST_TOKENS = 10**10
 _MOST_DOLLARS = 10**5
+_REPLIES_AT_ONCE = 16
 
 
 @dataclass(slots=True)
@@ -47,9 +48,15 @@ class ModelClient:
         self._prices = Prices(endpoint)
         self._transport = Transport(endpoint, self.dialect, key)
         self._health = Health(endpoint, gate, self._transport.is_up)
+        self._turnstile = asyncio.Semaphore(_REPLIES_AT_ONCE)
 
     async def close(self) -> None:
         await self._transport.close()
+
+    async def stagger(self) -> None:
+        """Replies that came together go on a few at a time. In step, none would make its next call until all could."""
+        async with self._turnstile:
+            await asyncio.sleep(0)
 
     def settings(self, sampling: SamplingConfig) -> Json:
         settings = sampling.model_dump(exclude_none=True)
@@ -73,13 +80,6 @@ class ModelClient:
 
         Raises Failure when the endpoint refuses this request, or keeps failing it.
         """
-        template = replace(
-            template,
-            model=self.endpoint.model,
-            dialect=self.dialect.name,
-            sampling=outgoing.settings,
-            dropped=[*template.dropped, *outgoing.dropped],
-        )
         data, tries, throttle = to_json(outgoing.body), Tries(), self._health.throttle
         while True:
             await self._gate.admit(caller)
@@ -87,9 +87,8 @@ class ModelClient:
             try:
                 await self._gate.admit(caller)
                 tries.last_sent = time.monotonic()
-                answer = await self._attempt(
-                    caller, replace(template, time=Span(time.time())), outgoing, data, headers or {}
-                )
+                call = self._new_call(template, outgoing)
+                answer = await self._attempt(caller, call, outgoing, data, headers or {})
                 self._health.succeeded(tries)
                 break
             except Failure as failure:
@@ -103,6 +102,16 @@ class ModelClient:
         answer.call.reply = answer.response.message
         caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body else None)
         return answer
+
+    def _new_call(self, template: ModelCall, outgoing: Outgoing) -> ModelCall:
+        return replace(
+            template,
+            model=self.endpoint.model,
+            dialect=self.dialect.name,
+            sampling=outgoing.settings,
+            dropped=[*template.dropped, *outgoing.dropped],
+            time=Span(time.time()),
+        )
 
     async def _attempt(
         self, caller: Caller, call: ModelCall, outgoing: Outgoing, data: bytes, headers: Mapping[str, str]

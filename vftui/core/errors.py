@@ -7,8 +7,7 @@ RolloutError    one rollout failed at the boundary that the subclass names; the 
 
 import difflib
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from vftui.core.secrets import redact
@@ -96,15 +95,26 @@ def _storable(text: str) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
 
 
-@contextmanager
-def blame(kind: type[RolloutError], doing: str = "") -> Iterator[None]:
+class blame:
     """Name the boundary that failed, unless an inner one already did."""
-    try:
-        yield
-    except RolloutError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise kind(f"{doing}: {describe(error)}" if doing else describe(error)) from error
+
+    # A class, since a rollout enters a dozen of these and `contextmanager` costs three times as much.
+    def __init__(self, kind: type[RolloutError], doing: str = "") -> None:
+        self._kind = kind
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if (
+            error is not None
+            and isinstance(error, Exception | SystemExit)
+            and not isinstance(error, RolloutError)
+        ):
+            raise self._kind(
+                f"{self._doing}: {describe(error)}" if self._doing else describe(error)
+            ) from error
 
 
 def describe(error: BaseException) -> str:

@@ -105,9 +105,11 @@ class EventAssembler(Assembler):
         self._streamed = True
         if event.name == b"error":
             raise classify(200, {}, event.data)
+        if event.data.strip() in (b"[DONE]", b""):
+            return ""
         payload = _parsed(event.data)
         if payload is None:
-            if last or event.name == b"ping" or event.data.strip() in (b"[DONE]", b""):
+            if last or event.name == b"ping":
                 return ""
             raise no_answer("the stream holds an event that is not a JSON object")
         if payload.get("error") or "error" in (payload.get("type"), payload.get("object")):

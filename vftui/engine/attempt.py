@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar, TypeVarTuple
 
 from vftui.clients.caller import Caller
 from vftui.clients.clock import OutOfTime
-from vftui.core.errors import HarnessError, RolloutError, SandboxError, TaskError, blame, describe
+from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
 from vftui.core.task_data import State
 from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
@@ -20,9 +19,10 @@ from vftui.engine.running import run_harness
 from vftui.engine.steps import run_steps
 from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
-from vftui.runtimes.base import Placement, Runtime
+from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import Placement
 from vftui.store.recorder import Recorder
-from vftui.tasks.equipment import equip
+from vftui.tasks.equipment import Equipment, equip
 from vftui.tasks.invoke import inject
 from vftui.tasks.judges.docket import Docket, judging
 from vftui.tasks.scoring import score_trace
@@ -30,6 +30,9 @@ from vftui.tasks.servers import Rollout
 from vftui.tasks.task import Step, has_group_rewards
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class Attempt:
@@ -91,49 +94,13 @@ class Attempt:
         self.finish(Phase.ERROR)
 
     async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
-        task, trace, harness = self.job.task, self.trace, self._shop.plan.harness
-        limits, own = self._shop.plan.config.timeout, task.data.timeout
-        async with self._phase(Phase.BOOT, limits.boot or own.boot, SandboxError):
-            with blame(SandboxError, "starting the runtime"):
-                runtime = self._build_runtime()
-                resources.push_async_callback(runtime.stop)
-                await runtime.start()
-        available = {"task": task.data, "trace": trace, "runtime": runtime}
-        async with self._phase(Phase.SETUP, limits.setup or own.setup, TaskError):
-            with blame(TaskError):
-                trace.state = type_argument(type(task), State)()
-                await inject(task.setup, available)
-            with blame(HarnessError):
-                await harness.setup(runtime)
-            shared, disabled = self._shop.plan.pairing.shared_tools, harness.config.disabled_tools or ()
-            equipment = await equip(task, Rollout(trace, runtime), shared, disabled, resources)
+        runtime = await self._in_phase(Phase.BOOT, self._boot, resources)
+        equipment = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
+        await self._in_phase(Phase.RUNNING, self._run_harness, runtime, equipment)
+        await self._in_phase(Phase.FINALIZE, self._call_task, self.job.task.finalize, runtime)
+        await self._in_phase(Phase.SCORING, self._score, runtime)
 
-        async def run_step(step: Step) -> None:
-            await run_harness(
-                self._shop, task, self.caller, runtime, equipment, limits.rollout or step.timeout
-            )
-
-        async with self._phase(Phase.RUNNING, None, HarnessError):
-            await run_steps(task, trace, runtime, run_step)
-        async with self._phase(Phase.FINALIZE, limits.finalize or own.finalize, TaskError):
-            with blame(TaskError):
-                await inject(task.finalize, available)
-        await self._score(runtime)
-
-    async def _score(self, runtime: Runtime | None) -> None:
-        task, plan = self.job.task, self._shop.plan
-        async with self._phase(
-            Phase.SCORING, plan.config.timeout.scoring or task.data.timeout.scoring, TaskError
-        ):
-            with blame(TaskError):
-                await score_trace(plan.harness, self.trace, runtime)
-                await task.score(self.trace, runtime)
-                self.trace.check_scores()
-
-    @asynccontextmanager
-    async def _phase(
-        self, phase: Phase, limit: float | None, blamed: type[RolloutError]
-    ) -> AsyncIterator[None]:
+    async def _in_phase(self, phase: Phase, work: Callable[[*Ts], Awaitable[T]], *arguments: *Ts) -> T:
         if _is_cancelled():  # The last phase swallowed it.
             raise asyncio.CancelledError
         span = self.trace.timing.span(phase)
@@ -141,19 +108,65 @@ class Attempt:
         self.recorder.phase, self.recorder.note = phase, None
         self.recorder.save()
         try:
-            async with self.caller.clock.limit(limit):
-                yield
+            async with self.caller.clock.limit(self._limit_of(phase)):
+                result = await work(*arguments)
         except OutOfTime as error:
+            blamed = SandboxError if phase is Phase.BOOT else TaskError
             raise blamed(f"{phase} {error}. timeout.{phase} sets the limit") from None
         span.end = time.time()
+        return result
 
-    def _build_runtime(self) -> Runtime:
+    def _limit_of(self, phase: Phase) -> float | None:
+        if phase is Phase.RUNNING:  # Each of its steps has a limit of its own.
+            return None
+        for_all: float | None = getattr(self._shop.plan.config.timeout, phase)
+        return for_all or getattr(self.job.task.data.timeout, phase)
+
+    async def _boot(self, resources: AsyncExitStack) -> Runtime:
         shop, job = self._shop, self.job
         placement = Placement(
-            shop.owner, shop.run_uid, job.name, job.task.data, self.recorder.show, self.trace.log
+            owner=shop.owner,
+            run=shop.run_uid,
+            rollout=job.name,
+            task=job.task.data,
+            report=self.recorder.show,
+            log=self.trace.log,
+            off_the_clock=self.caller.clock.held,
         )
-        placement = replace(placement, off_the_clock=self.caller.clock.held)
-        return shop.plan.build_runtime(job.task, placement)
+        with blame(SandboxError, "starting the runtime"):
+            runtime = shop.plan.build_runtime(job.task, placement)
+            resources.push_async_callback(runtime.stop)
+            await runtime.start()
+        return runtime
+
+    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> Equipment:
+        task, plan = self.job.task, self._shop.plan
+        with blame(TaskError):
+            self.trace.state = type_argument(type(task), State)()
+        await self._call_task(task.setup, runtime)
+        with blame(HarnessError):
+            await plan.harness.setup(runtime)
+        shared, disabled = plan.pairing.shared_tools, plan.harness.config.disabled_tools or ()
+        return await equip(task, Rollout(self.trace, runtime), shared, disabled, resources)
+
+    async def _run_harness(self, runtime: Runtime, equipment: Equipment) -> None:
+        shop, task = self._shop, self.job.task
+
+        async def run_step(step: Step) -> None:
+            limit = shop.plan.config.timeout.rollout or step.timeout
+            await run_harness(shop, task, self.caller, runtime, equipment, limit)
+
+        await run_steps(task, self.trace, runtime, run_step)
+
+    async def _call_task(self, method: Callable[..., Any], runtime: Runtime) -> None:
+        with blame(TaskError):
+            await inject(method, {"task": self.job.task.data, "trace": self.trace, "runtime": runtime})
+
+    async def _score(self, runtime: Runtime | None) -> None:
+        with blame(TaskError):
+            await score_trace(self._shop.plan.harness, self.trace, runtime)
+            await self.job.task.score(self.trace, runtime)
+            self.trace.check_scores()
 
     def _conclude(self, failure: BaseException | None) -> None:
         shop = self._shop

@@ -10,7 +10,11 @@ from vftui.clients.gate import Gate
 
 class DiskWatch:
     def __init__(self, run_folder: Path, floor_mb: int, gate: Gate) -> None:
-        self._folders = (run_folder, Path(tempfile.gettempdir()))
+        temporary = Path(tempfile.gettempdir())
+        self._folders = [run_folder, temporary]
+        with contextlib.suppress(OSError):
+            if run_folder.stat().st_dev == temporary.stat().st_dev:
+                self._folders = [run_folder]
         self._floor_mb = floor_mb
         self._gate = gate
 

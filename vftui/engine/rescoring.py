@@ -74,7 +74,7 @@ class Rescoring(Attempt):
                 log.warning("%s needs a runtime, so it was not run again: its stored values were kept.", what)
             elif needs_runtime(handler):
                 raise TaskError(f"{what} needs a runtime and has no stored value. Use resume --rerun-changed")
-        await self._score(None)
+        await self._in_phase(Phase.SCORING, self._score, None)
 
 
 @contextlib.asynccontextmanager

@@ -86,14 +86,13 @@ async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutErro
 
 
 async def _until_it_ends(launched: asyncio.Task[RolloutError | None], slot: Slot) -> RolloutError | None:
-    told_to_stop = asyncio.create_task(slot.ended.wait())
     try:
-        await asyncio.wait([launched, told_to_stop], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [launched, slot.ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not launched.done():
             await asyncio.wait([launched], timeout=_EXIT_GRACE_SECONDS)
         return launched.result() if launched.done() else None
     finally:
-        told_to_stop.cancel()
         # Its processes must be gone before scoring looks at what they left.
         for _ in range(3):
             if launched.cancel():

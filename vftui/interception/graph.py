@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vftui.core.graph import MessageNode
 from vftui.core.identity import fingerprint
-from vftui.core.messages import AssistantMessage, Message, ToolMessage, calls_of
+from vftui.core.messages import AssistantMessage, Message, ToolMessage, calls_of, text_of
 
 
 @dataclass(slots=True)
@@ -41,6 +41,13 @@ class MessageGraph:
         for step in reversed(steps[:depth]):
             assert index is not None
             step.node, index = index, self.nodes[index].parent
+        # Only what came before a reply is an echo. After it, even a changed space makes another prompt.
+        for at in reversed(range(depth)):
+            if steps[at].sent.role == "assistant":
+                break
+            if not self._is_verbatim(steps[at].sent, steps[at].node):
+                for step in steps[at:]:
+                    step.node = None
         return steps
 
     def twin(self, step: Step) -> MessageNode | None:
@@ -60,7 +67,7 @@ class MessageGraph:
         """A concurrent request may have added the same message since `match`; then that one is used."""
         known = self._children.get((node.parent, step.key), ())
         same = (index for index in reversed(known) if self._is_echo(step.sent, index))
-        step.node = next(same, None)
+        step.node = next((index for index in same if self._is_verbatim(step.sent, index)), None)
         if step.node is None:
             step.node = self.add(node, step.key)
 
@@ -74,6 +81,11 @@ class MessageGraph:
         if node.sampled or index in self._retold:
             self._retold.add(added)
         return added
+
+    def _is_verbatim(self, sent: Message, index: int | None) -> bool:
+        assert index is not None
+        known = self.nodes[index].original or self.nodes[index].message
+        return sent.role == "assistant" or text_of(sent.content) == text_of(known.content)
 
     def _is_echo(self, sent: Message, index: int) -> bool:
         """Ids that the proxy handed out are unique. Those that a harness made up are not, so there the rest counts."""

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from vftui.clients.caller import Caller
-from vftui.clients.clock import ActiveClock
 from vftui.clients.metered import Answer, ModelClient, replayed
 from vftui.clients.replay import Recorded
 from vftui.clients.train import TokenClient
@@ -55,8 +54,8 @@ class _Turn:
 
 class Slot:
     def __init__(self, task: AnyTask, caller: Caller, client: ModelClient, config: RunConfig) -> None:
-        self.ended = asyncio.Event()
-        """Set by a limit, a stop or a fault. The runner then ends the harness."""
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Done at a limit, a stop or a fault. The runner then ends the harness."""
         self.fault: RolloutError | None = None
         self.refusal: Failure | BadRequest | None = None
         """Why the latest request got no answer, if it got none."""
@@ -83,13 +82,10 @@ class Slot:
         """What the endpoint speaks."""
         return self._client.dialect.name
 
-    @property
-    def clock(self) -> ActiveClock:
-        return self._caller.clock
-
     async def chat(self, request: Request, label: str | None = None) -> Response:
         """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
-        return (await self._exchange(request, None, label)).response
+        # As on the socket, the call goes on if its harness stops waiting: it is being paid for.
+        return (await asyncio.shield(self._spawn(self._exchange(request, None, label)))).response
 
     def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
         """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
@@ -98,11 +94,15 @@ class Slot:
             self._latest = work
         return work
 
+    def end(self) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)
+
     async def drain(self) -> None:
         """Once the harness is gone: let calls in flight finish, since they are being paid for."""
-        left_unasked = not (self.ended.is_set() or self._trace.stop_condition)
+        left_unasked = not (self.ended.done() or self._trace.stop_condition)
         held = self._caller.recorder.note or "waiting on a retry"
-        self.ended.set()
+        self.end()
         for task in self._pending:
             self._caller.abandon(task)
         if self._pending:
@@ -114,7 +114,7 @@ class Slot:
             )
 
     async def close(self) -> None:
-        self.ended.set()
+        self.end()
         for task in self._pending:
             task.cancel()
         await self.drain()
@@ -126,9 +126,13 @@ class Slot:
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self.start_task(work)
         self._pending.add(task)
-        task.add_done_callback(self._pending.discard)
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._pending.discard(task)
+        if not task.cancelled():
+            task.exception()  # No one may be left to hear it, and asyncio would log that.
 
     async def _relay(self, incoming: Incoming) -> Json:
         dialect = incoming.dialect
@@ -161,13 +165,13 @@ class Slot:
                 raise
             # The harness is not asked: one that shrugged this off would be scored as if the model had failed.
             self.fault = self.fault or _as_rollout_error(error)
-            self.ended.set()
+            self.end()
             raise RolloutEnded(str(self.fault)) from error
 
     async def _check_stops(self, request: Request) -> None:
         """Counts the turn as begun, unless the rollout has ended."""
         trace = self._trace
-        if not (self.ended.is_set() or trace.stop_condition or self._limit_reached()):
+        if not (self.ended.done() or trace.stop_condition or self._limit_reached()):
             for handler in self._stops:
                 with blame(TaskError, f"stop '{handler.name}'"):
                     if await call(handler.function, trace):
@@ -175,11 +179,11 @@ class Slot:
                         break
         if limit := self._limit_reached():
             trace.stop(limit)
-        if self.ended.is_set() or trace.stop_condition:
-            if not self.ended.is_set():
+        if self.ended.done() or trace.stop_condition:
+            if not self.ended.done():
                 unsent = [step.sent for step in self._graph.match(request.messages) if step.node is None]
                 trace.log("not sent", "\n\n".join(f"[{m.role}]\n{text_of(m.content)}" for m in unsent))
-            self.ended.set()
+            self.end()
             raise RolloutEnded(f"the rollout has ended: {trace.stop_condition or self.fault or 'done'}")
         self._turns_begun += 1
 
@@ -282,6 +286,7 @@ class Slot:
         recorder.save_call(call)
         recorder.save()
         await self._caller.flush()
+        await self._client.stagger()
 
     def _watch_for_silent_truncation(self, call: ModelCall, turn: _Turn) -> None:
         """Some servers, Ollama for one, drop the start of a long prompt without a word."""

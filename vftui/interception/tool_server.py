@@ -35,7 +35,7 @@ class ToolServer:
 
     async def close(self) -> None:
         """A call that outlived its agent must not change the state while that is being scored."""
-        self._slot.ended.set()
+        self._slot.end()
         for call in self._calls:
             call.cancel()
         if self._calls:
@@ -81,7 +81,7 @@ class ToolServer:
         return Server(prefix or "tools", on_list_tools=list_tools, on_call_tool=call_tool)
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
-        if not self._slot.ended.is_set():
+        if not self._slot.ended.done():
             call = self._slot.start_task(self._run(name, arguments))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
@@ -96,7 +96,7 @@ class ToolServer:
         except RolloutError as error:
             # An agent that shrugged this off would be scored as if the model had failed.
             self._slot.fault = self._slot.fault or error
-            self._slot.ended.set()
+            self._slot.end()
             return ToolResult.error("error: the rollout has ended")
 
 

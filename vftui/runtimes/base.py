@@ -13,8 +13,7 @@ from vftui.core.errors import SandboxError
 from vftui.core.teardown import uninterrupted
 from vftui.core.text import digest
 from vftui.runtimes import shell_scripts
-from vftui.runtimes.placement import Mount, RuntimeNeeds
-from vftui.runtimes.placement import Placement as Placement
+from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
 
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
 

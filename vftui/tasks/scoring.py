@@ -55,6 +55,8 @@ def needs_runtime(handler: Handler) -> bool:
 async def _evaluate(
     kind: str, found: Sequence[Handler], trace: Trace[Any, Any], runtime: Runtime | None
 ) -> list[tuple[str, Any, float]]:
+    if not found:
+        return []
     available = {"task": trace.task.data, "trace": trace, **({"runtime": runtime} if runtime else {})}
 
     async def run(handler: Handler) -> dict[str, float]:
