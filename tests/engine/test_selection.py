@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 
 import vftui as vf
+from tests.in_process import run_in_process
+from vftui.core.errors import InputError
 from vftui.engine.shelf import TaskShelf, entry_of
 
 
@@ -76,3 +78,8 @@ def test_the_shelf_gives_back_tasks_with_all_that_was_put_on_them():
         tasks = [shelf.task(position) for position in (3, 2, 1, 0)]
     assert [task.data for task in tasks] == [Data(idx=idx, prompt=f"task {idx}") for idx in (3, 2, 1, 0)]
     assert [hasattr(task, "lock") for task in tasks] == [False, True, False, False]
+
+
+async def test_more_rollouts_than_a_run_holds_are_refused(tmp_path, endpoint):
+    with pytest.raises(InputError, match="10,000,002 rollouts, and a run holds at most 10,000,000"):
+        await run_in_process(tmp_path, endpoint, prompts=["a", "b"], num_rollouts=5_000_001)

@@ -9,7 +9,8 @@ import pytest
 from tests.in_process import until
 from tests.resume.support import budget, read, resume, start, tell
 from tests.support import solve, wait_for
-from vftui.core.errors import StoreError
+from vftui.core.errors import InputError, StoreError
+from vftui.store import catalog
 
 
 def connect(project):
@@ -148,3 +149,9 @@ def test_a_network_disk_gets_a_rollback_journal(project, endpoint, monkeypatch):
     project.config(endpoint, num_tasks=20)
     run = start(project, watch=watch)
     assert run.code == 0 and "network disk" in run.notices[0]
+
+
+def test_a_run_named_after_an_unknown_user_is_not_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="~no-such-user"):
+        catalog.find_run("~no-such-user")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 def _folder(xdg_variable: str, default: str, below_home: str = "") -> Path:
     if home := os.environ.get("VFTUI_HOME"):
-        return Path(home).expanduser().absolute() / below_home
+        return Path(os.path.expanduser(home)).absolute() / below_home  # noqa: PTH111 - pathlib's can raise
     return Path(os.environ.get(xdg_variable) or Path.home() / default) / "vftui"
 
 

@@ -13,6 +13,7 @@ from vftui.config.judge import judge_configs_in
 from vftui.config.plugin_configs import HarnessConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError, TaskError, blame
+from vftui.core.secrets import register_forwarded
 from vftui.engine.pairing import Pairing
 from vftui.engine.privacy import private_paths
 from vftui.engine.shelf import TaskShelf
@@ -29,6 +30,8 @@ from vftui.tasks.task import AnyTask, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset
 
 log = logging.getLogger(__name__)
+
+_MOST_ROLLOUTS = 10_000_000
 
 
 class Plan:
@@ -47,6 +50,7 @@ class Plan:
             raise
         except Exception as error:
             raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
+        register_forwarded(config.harness.forward_env)
         self.hidden = private_paths(config, self.taskset)
         self.pairing = Pairing(config, self.taskset, self.harness)
 
@@ -82,6 +86,10 @@ class Plan:
         )
         if config.num_tasks is not None and len(self.shelf) < config.num_tasks:
             log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.shelf))
+        if (rollouts := len(self.shelf) * config.num_rollouts) > _MOST_ROLLOUTS:
+            raise InputError(
+                f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
+            )
         if len(self._runtimes) == 1:
             [(_, config.harness.runtime)] = self._runtimes.values()
         self.pairing.check_disabled_tools()

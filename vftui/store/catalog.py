@@ -37,7 +37,7 @@ def known_runs() -> list[RunFolder]:
 
 def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
     """`name` is a folder, the start or end of an id, or `last`."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib's raises on an unknown user
     for candidate in (path, path.parent if path.name in ("run.db", "config.toml") else RUNS / path):
         if os.path.isfile(candidate / "run.db"):  # noqa: PTH113 - Path.is_file raises on a name too long
             return RunFolder(candidate)

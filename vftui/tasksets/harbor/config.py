@@ -9,6 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from vftui.config.base import Location, Number, folder_for
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.models import StrictBaseModel
+from vftui.plugins.modules import path_from
 
 Factor = Annotated[Number, Field(gt=0)]
 
@@ -54,7 +55,7 @@ class HarborConfig(Options, TasksetConfig):
             return value
         if info.data.get("repo") or "://" in str(value):  # With `repo`, it is a path in that repository.
             return str(value)
-        return str((folder_for(value, info) / Path(value).expanduser()).resolve())
+        return str(path_from(folder_for(value, info), value))
 
     @field_validator("path", "repo", "registry_path", "registry_url")
     @classmethod

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from vftui.config.base import folder_for
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.text import Json
+from vftui.plugins.modules import path_from
 
 HOW_TO_MAKE_ONE = "Make one with: python3 -m venv v0 && v0/bin/pip install verifiers==0.2.1 YOUR-ENVIRONMENT"
 
@@ -25,7 +26,7 @@ class LegacyConfig(TasksetConfig):
     @classmethod
     def _locate_file(cls, env_id: object, info: ValidationInfo) -> object:
         if isinstance(env_id, str) and env_id.endswith(".py"):
-            return str((folder_for(env_id, info) / Path(env_id).expanduser()).resolve())
+            return str(path_from(folder_for(env_id, info), env_id))
         return env_id
 
     @model_validator(mode="after")

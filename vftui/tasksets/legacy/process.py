@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import os
-import re
 import secrets
 import subprocess
 import tempfile
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from vftui.core.errors import InputError, TaskError
 from vftui.core.locations import cache_folder
-from vftui.core.secrets import register_secret
+from vftui.core.secrets import register_forwarded
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.threads import in_thread
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
@@ -22,7 +21,6 @@ from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
 _EXIT_SECONDS = 10.0
 _LAST_WORDS = 2000
 # Masking any other variable, such as a model's name or a path, would change what is stored.
-_NAMES_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
 
 
 class _Process:
@@ -32,8 +30,7 @@ class _Process:
             raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
         if missing := [name for name in config.forward_env if name not in os.environ]:
             raise InputError(f"taskset.forward_env names {missing[0]}, which is not set.")
-        for name in filter(_NAMES_A_SECRET.search, config.forward_env):
-            register_secret(os.environ[name])
+        register_forwarded(config.forward_env)
         home.mkdir(parents=True, exist_ok=True)
         env = {"PATH": f"{programs}:{os.defpath}", "HOME": str(home), "LANG": "C.UTF-8"}
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
