@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -9,6 +10,9 @@ from tests.support import KEY, Project, solve
 
 # A suite started in a shell's background ignores SIGINT, and the programs that it interrupts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Textual and the SDKs make so many small objects that looking for cycles would take a fifth of the time.
+gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -37,3 +41,11 @@ def endpoint():
     """Answers arithmetic rightly, until a test sets `endpoint.script`."""
     with Endpoint(solve, key=KEY) as endpoint:
         yield endpoint
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What was imported stays, so no collection needs to look at it.
+
+
+def pytest_sessionfinish():
+    gc.freeze()

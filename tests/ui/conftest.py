@@ -1,5 +1,4 @@
 import contextlib
-import gc
 
 import psutil
 import pytest
@@ -13,15 +12,6 @@ from vftui.ui.app import VftuiApp
 @pytest.fixture(autouse=True)
 def colour(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
-
-
-@pytest.fixture(autouse=True)
-def fewer_collections():
-    """Textual makes so many small objects that looking for cycles takes a fifth of these tests' time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000)
-    yield
-    gc.set_threshold(*usual)
 
 
 @pytest.fixture
