@@ -72,9 +72,6 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
             "scrollbar-hover": colors["muted"],
             "scrollbar-active": colors["accent"],
             **{f"scrollbar-background{state}": colors["background"] for state in ("", "-hover", "-active")},
-            "footer-background": colors["panel"],
-            "footer-key-foreground": colors["accent"],
-            "footer-description-foreground": colors["muted"],
         },
         palette=Palette(
             **{ink: Style(color=colors[ink]) for ink in ("text", "muted", "faint", "accent", "warning")},

@@ -8,7 +8,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.strip import Strip
-from textual.widgets import Footer
 
 from vftui.analysis.comparison import Comparison, compare_runs
 from vftui.core.errors import StoreError
@@ -22,6 +21,7 @@ from vftui.ui.screens.side_by_side import SideBySide
 from vftui.ui.strips import shortened, span
 from vftui.ui.theme import Palette
 from vftui.ui.widgets.cursor_list import CursorList
+from vftui.ui.widgets.key_bar import BindingsBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 from vftui.ui.wrapping import wrapped
 
@@ -59,7 +59,7 @@ class CompareScreen(Screen[None]):
         return bool(self._problem or (self.comparison and not self._unread_in_view()))
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._overview, self._headings, self._table, Footer())
+        yield from (self._title, self._overview, self._headings, self._table, BindingsBar())
 
     def on_mount(self) -> None:
         self.action_read()

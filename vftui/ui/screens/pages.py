@@ -3,10 +3,10 @@
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from vftui.ui.document import Block
 from vftui.ui.strips import span
+from vftui.ui.widgets.key_bar import BindingsBar
 from vftui.ui.widgets.lines import TitleBar
 from vftui.ui.widgets.text_view import TextView
 
@@ -22,4 +22,8 @@ class Page(Screen[None]):
     def compose(self) -> ComposeResult:
         text = TextView()
         text.show(self._blocks)
-        yield from (TitleBar(lambda width, palette: [span(self._heading, palette.strong)]), text, Footer())
+        yield from (
+            TitleBar(lambda width, palette: [span(self._heading, palette.strong)]),
+            text,
+            BindingsBar(),
+        )

@@ -10,7 +10,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Footer, Input
+from textual.widgets import Input
 
 from vftui.ui import handing_over
 from vftui.ui.document import MOST_MATCHES, Block, plain
@@ -18,6 +18,7 @@ from vftui.ui.reading.tabs import Tab, count_in
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.widgets.filter_bar import slash_key
+from vftui.ui.widgets.key_bar import BindingsBar
 from vftui.ui.widgets.lines import Lines
 from vftui.ui.widgets.trace_pane import TracePane
 
@@ -87,7 +88,7 @@ class ReadingScreen(Screen[int]):
         self._stale.set()
 
     def foot(self) -> Iterator[Widget]:
-        yield from (self._search, Footer())
+        yield from (self._search, BindingsBar())
 
     def end_search(self) -> bool:
         """Whether there was one to end."""

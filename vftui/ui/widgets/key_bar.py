@@ -1,4 +1,4 @@
-"""The dashboard's last line: the keys that apply now and fit, or the engine's answer to one."""
+"""A screen's last line: the keys that apply now and fit, or the engine's answer to one."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -23,6 +23,8 @@ class Hint(NamedTuple):
     label: str
     priority: int = 0
     """The lowest goes first when the line is short."""
+    pressed: str | None = None
+    """Textual's name for the key that a click presses, if `key` does not tell it."""
 
 
 class KeyBar(Lines):
@@ -59,8 +61,27 @@ class KeyBar(Lines):
         return [spread(start, end, width)]
 
 
+class BindingsBar(KeyBar):
+    """For a screen whose bindings say it all."""
+
+    def __init__(self) -> None:
+        super().__init__(self._bound)
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
+
+    def _bound(self) -> tuple[list[Hint], list[Hint]]:
+        hints: dict[str, Hint] = {}
+        for place, (_, binding, enabled, _) in enumerate(self.screen.active_bindings.values()):
+            if binding.show and enabled:
+                hint = Hint(self.app.get_key_display(binding), binding.description, -place, binding.key)
+                hints.setdefault(binding.action, hint)
+        right = [hints.pop(action) for action in ("help", "quit") if action in hints]
+        return list(hints.values()), right
+
+
 @lru_cache(maxsize=128)
 def _drawn(hint: Hint, palette: Palette) -> Strip:
-    click = Style(meta={"key": _KEY_NAMES.get(hint.key, hint.key)})
+    click = Style(meta={"key": hint.pressed or _KEY_NAMES.get(hint.key, hint.key)})
     key = span(hint.key, palette.accent + Style(bold=True) + click)
     return key + span(f" {hint.label}", palette.muted + click)
