@@ -127,6 +127,18 @@ def test_changed_reward_code_is_named_and_scored_again_for_free(project, endpoin
     assert (resume(project, rerun_changed=True).json["reward"]["mean"], len(endpoint.calls)) == (2, 4)
 
 
+def test_a_changed_step_is_asked_again(project, endpoint):
+    step = (
+        "async def iter_steps(self, trace, runtime):\n        yield vf.Step('Name one red fruit that we eat')"
+    )
+    source = TASKS.replace("@vf.reward", f"{step}\n\n    @vf.reward")
+    endpoint.script = lambda call: call.prompt.split()[2]
+    project.config(endpoint, source)
+    start(project)
+    project.write("my_tasks.py", source.replace("one red", "one yellow"))
+    assert {trace.last_reply for trace in resume(project, rerun_changed=True).traces} == {"yellow"}
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_finished_run_grows(project, endpoint, shuffle):
     endpoint.script = "1"

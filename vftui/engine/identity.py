@@ -16,6 +16,7 @@ from vftui.engine.plan import Plan
 from vftui.engine.source_hashes import source_hashes
 from vftui.plugins.registry import short_name
 from vftui.tasks.decorators import marks
+from vftui.tasks.task import Task
 
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
 _SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_PROMPTING)
@@ -88,7 +89,8 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
 
 def _is_one_plain_turn(plan: Plan) -> bool:
     interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in plan.task_types)
-    return plan.config.harness.id == "null" and not interacts and not plan.taskset.tools
+    has_steps = any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
+    return plan.config.harness.id == "null" and not (interacts or has_steps) and not plan.taskset.tools
 
 
 def _can_change_a_score(name: str) -> bool:
