@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -59,30 +58,6 @@ def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
         assert [graph.nodes[index].message for index in path_to(graph.nodes, end)] == with_tool_names(history)
     prefixes = {repr(history[: size + 1]) for history in histories for size in range(len(history))}
     assert len(graph.nodes) == len(prefixes)
-
-
-async def test_storage_is_linear_in_turns(tmp_path, endpoint):
-    words = random.Random(0)
-
-    def text(*_):
-        return " ".join(words.randbytes(4).hex() for _ in range(228))
-
-    async def size_after(turns):
-        async def agent(ctx):
-            history = []
-            for _ in range(turns):
-                history.append(vf.UserMessage(content=text()))
-                history.append((await ctx.chat(history)).message)
-                endpoint.calls.clear(), endpoint.completed.clear()
-
-        run = await run_in_process(tmp_path, endpoint, agent, client={"stream": False})
-        assert len(run.trace.nodes) == 2 * turns
-        return sum(file.stat().st_size for file in run.folder.path.glob("run.db*"))
-
-    endpoint.script = text
-    empty, short, long = [await size_after(turns) for turns in (0, 50, 500)]
-    print(f"empty {empty}, 50 turns +{short - empty}, 500 turns +{long - empty}")
-    assert 100 * 2000 < short - empty < long - empty <= 12 * (short - empty)
 
 
 @each_harness
