@@ -37,7 +37,7 @@ from vftui.core.usage import Usage
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
+from vftui.runtimes.placement import RuntimeNeeds
 from vftui.scripting.run import run
 from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
@@ -68,8 +68,6 @@ __all__ = [
     "Message",
     "Messages",
     "ModelContext",
-    "Mount",
-    "Placement",
     "ProgramResult",
     "ProviderError",
     "ReferenceJudge",

@@ -10,6 +10,7 @@ from tests.runtimes import conformance
 from tests.runtimes.conformance import *  # noqa: F403
 from tests.runtimes.conformance import placement
 from vftui.runtimes.container.runtime import ContainerConfig, ContainerRuntime
+from vftui.runtimes.placement import Placement
 
 pytestmark = pytest.mark.usefixtures("podman")
 
@@ -68,7 +69,7 @@ async def test_an_image_is_built_once_for_all_who_want_it(started, tmp_path, pod
     notes, first = [[], [], []], placement()
     needs = vf.RuntimeNeeds(build=tmp_path, keep_entrypoint=True)
     places = [
-        vf.Placement(first.owner, first.run, f"0-{n}", first.task, notes[n].append, needs=needs)
+        Placement(first.owner, first.run, f"0-{n}", first.task, notes[n].append, needs=needs)
         for n in range(3)
     ]
     runtimes = await asyncio.gather(*(started(container(place, image=None)) for place in places))

@@ -10,15 +10,14 @@ import pytest
 import vftui as vf
 from tests.in_process import until
 from tests.support import KEY
+from vftui.runtimes.placement import Mount, Placement
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 
 DAEMON = "python3 -c 'import os, sys; os.fork() and os._exit(0); os.setsid(); os.execvp(\"sleep\", sys.argv[1:])' sleep"
 
 
 def placement(**keys):
-    return vf.Placement(
-        secrets.token_hex(8), secrets.token_hex(5), "0-0", vf.TaskData(idx=0, prompt=""), **keys
-    )
+    return Placement(secrets.token_hex(8), secrets.token_hex(5), "0-0", vf.TaskData(idx=0, prompt=""), **keys)
 
 
 @pytest.fixture
@@ -162,7 +161,7 @@ async def test_a_mount_and_the_port_let_through_are_in_reach(make_runtime, start
         "for size, link in enumerate(links, 1): link.sendall(b'x' * size + b'\\n')\n"
         "print([(data[:1], len(data)) for link in links for data in [link.makefile('rb').read()]])"
     )
-    mount = vf.Mount(client.parent, "/opt/vftui/tool")
+    mount = Mount(client.parent, "/opt/vftui/tool")
     runtime = await started(make_runtime(placement(mounts=(mount,))))
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
