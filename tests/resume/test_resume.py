@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.endpoint import Fault
+from tests.endpoint import Fault, Reply, Tokens
 from tests.resume.support import budget, resume, start
 from tests.support import solve
 from vftui.core.errors import InputError
@@ -200,4 +200,28 @@ def test_rollouts_are_retried_by_error_type_without_new_calls(project, endpoint,
         attempt,
         False,
         1,
+    )
+
+
+def test_a_price_given_later_prices_the_earlier_calls_and_the_budget_counts_them(project, endpoint):
+    endpoint.script = Reply("1", usage=Tokens(input=100, output=10))
+    project.config(endpoint, num_tasks=3, max_concurrent=1, client={"price": None})
+    assert start(project).json["usage"]["agent"]["cost_usd"] is None
+    price = ("--client.price.input=100", "--client.price.output=1000")
+    run = resume(project, *price, "--num-tasks=9", "--max-cost-usd=0.08")
+    assert (run.json["stop_reason"], len(endpoint.calls)) == ("budget", 4)
+    assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(0.08)
+    run = resume(project, "--client.price.input=0", "--max-cost-usd=1")
+    assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(0.08 + 5 * 0.01)
+
+
+def test_a_budget_says_when_it_cannot_count_another_models_calls(project, endpoint):
+    project.config(endpoint, client={"price": None})
+    start(project)
+    flags = ("--model=other", "--client.price.input=1", "--client.price.output=1", "--max-cost-usd=1")
+    with pytest.raises(InputError, match=f"vftui resume .*out {' '.join(flags)} --rerun-changed"):
+        resume(project, *flags)
+    assert (
+        "max_cost_usd does not count 2 earlier calls with no known price."
+        in resume(project, *flags, rerun_changed=True).notices
     )

@@ -57,9 +57,8 @@ class Gate:
 
     def _is_open(self) -> bool:
         if self.budget_usd is not None and self.spent_pico >= round(self.budget_usd * PICO):
-            spent = money(self.spent_pico / PICO)
             self.halt(
-                "budget", f"{spent} is spent, and max_cost_usd is {self.budget_usd:g}. Raise it to go on."
+                "budget", f"the budget of {money(self.budget_usd)} is spent. Raise max_cost_usd to go on."
             )
         return self._open.is_set()
 

@@ -26,9 +26,8 @@ from vftui.dialects.base import Failure, FailureKind, Outgoing
 
 log = logging.getLogger(__name__)
 
-# A count past these is the endpoint's bug. Believing it would overflow every total.
+# A count past this is the endpoint's bug. Believing it would overflow every total.
 _MOST_TOKENS = 10**10
-_MOST_DOLLARS = 10**5
 _REPLIES_AT_ONCE = 16
 
 
@@ -159,8 +158,7 @@ class ModelClient:
         call.active_seconds = caller.clock.elapsed
         if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
             return
-        cost = self._prices.cost(usage)
-        call.usage = replace(usage, cost=cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None)
+        call.usage = replace(usage, cost=self._prices.cost(usage))
         self._gate.charge(call.usage.cost or 0.0)
 
 

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _REPORTS_ITS_COST = ("openrouter.ai",)
 _OLLAMA_PORT = 11434
+# A call that costs more is the endpoint's bug. Believing it would overflow every total.
+_MOST_DOLLARS = 10**5
 
 
 class Prices:
@@ -31,6 +33,10 @@ class Prices:
         return bool(endpoint.price or endpoint.fallback_price or host in _REPORTS_ITS_COST or self._listed)
 
     def cost(self, usage: Usage) -> float | None:
+        cost = self._first_known_cost(usage)
+        return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
+
+    def _first_known_cost(self, usage: Usage) -> float | None:
         if self._endpoint.price:
             return _at(self._endpoint.price, usage)
         if usage.cost is not None:

@@ -23,7 +23,9 @@ _CONSEQUENCES = {
 }
 
 
-def refuse_changes(run: RunInfo, now: Json, changes: list[Change], match: TaskMatch) -> None:
+def refuse_changes(
+    run: RunInfo, now: Json, changes: list[Change], match: TaskMatch, flags: list[str]
+) -> None:
     was = run.config
     grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
     found = [change.description for change in changes] + ([] if grew else match.describe())
@@ -34,7 +36,7 @@ def refuse_changes(run: RunInfo, now: Json, changes: list[Change], match: TaskMa
         raise InputError(
             f"{run.path} cannot go on as it is, because this has changed since it ran:\n"
             + "".join(f"  {line}\n" for line in found)
-            + f"Undo that, or add --rerun-changed: vftui resume {shlex.quote(run.path)} --rerun-changed\n"
+            + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([run.path, *flags])} --rerun-changed\n"
             + _CONSEQUENCES[effect]
         )
 

@@ -15,6 +15,7 @@ from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.identity import Effect, changes_between, identity_of
+from vftui.engine.late_prices import price_earlier_calls
 from vftui.engine.leftovers import remove_leftovers
 from vftui.engine.matching import match_tasks
 from vftui.engine.plan import planned
@@ -63,7 +64,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     "sampled again. Resume that run instead, or use `vftui rescore` again."
                 )
             if not spec.rerun_changed:
-                refuse_changes(run, to_table(config), changes, match)
+                refuse_changes(run, to_table(config), changes, match, spec.arguments)
             if config.client.base_url != run.config["client"].get("base_url"):
                 log.warning(
                     "the endpoint has moved. The results belong together only if it serves the same model."
@@ -71,7 +72,9 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             effect = max((change.effect for change in changes), default=Effect.NONE)
             entries = ((task_id, plan.shelf.entry(match.positions[task_id])) for task_id in match.new)
             refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
+            pricing, newly_priced = price_earlier_calls(reader, plan)
             steps = [
+                *pricing,
                 (statements.INSERT_TASK, list(creation.task_rows(entries, refs))),
                 *requeue_steps(reader, plan, spec, match, effect),
                 (
@@ -79,7 +82,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     [(config.max_concurrent, *creation.config_columns(config), to_json_text(new))],
                 ),
             ]
-            await assembly.connect(plan, reader.spent_pico(), with_agent=not rescoring)
+            await assembly.connect(plan, reader.spent_pico() + newly_priced, with_agent=not rescoring)
         creation.save_config(folder, config)
         writer = await stack.enter_async_context(open_writer(folder.database))
         await writer.transact(*steps, engine_row(assembly.owner))

@@ -12,6 +12,7 @@ from vftui.core.trace import Trace
 from vftui.store import codec
 from vftui.store.batches import Row
 from vftui.store.schema import STATE_COLUMNS
+from vftui.store.statements import TOUCH_ROLLOUT
 from vftui.store.writer import Sink
 
 
@@ -27,7 +28,6 @@ _CALL = _insert("REPLACE", "calls", 28)
 _BODY = _insert("REPLACE", "bodies", 4)
 _LOG = _insert("REPLACE", "logs", 6)
 _STATE = _insert("ABORT", "new_states", len(STATE_COLUMNS) + 2)
-_TOUCH = _insert("ABORT", "touched", 1)
 
 
 class Recorder:
@@ -120,7 +120,7 @@ class Recorder:
         )
         if body is not None and call.reply is not None:
             self._put(_BODY, call.number, codec.pack_body(body, self._encode(call.reply)))
-        self._sink.put(_TOUCH, self._key[0], self._key[:1])
+        self._sink.put(TOUCH_ROLLOUT, self._key[0], self._key[:1])
 
     def _save_nodes(self) -> None:
         nodes = self.trace.nodes

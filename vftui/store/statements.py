@@ -16,6 +16,8 @@ INSERT_ENGINE = "INSERT INTO engines (owner, version, pid, started, heartbeat) V
 HEARTBEAT = "UPDATE engines SET heartbeat = ? WHERE owner = ?"
 INSERT_TASK = "INSERT INTO tasks (id, idx, ref, key, title, type, data) VALUES (?, ?, ?, ?, ?, ?, ?)"
 INSERT_ROLLOUT = f"INSERT OR IGNORE INTO rollouts (task_id, number, seq) VALUES (?, ?, {NEXT_SEQ})"
+TOUCH_ROLLOUT = "INSERT INTO touched VALUES (?)"
+SET_COST = "UPDATE calls SET cost_usd = ? WHERE rollout_id = ? AND attempt = ? AND number = ?"
 SET_RESAMPLED = "UPDATE rollouts SET resampled = 1 WHERE id = ?"
 SET_COUNTED = f"UPDATE rollouts SET counted = ?, seq = {NEXT_SEQ} WHERE id = ?"
 
