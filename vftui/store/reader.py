@@ -1,5 +1,6 @@
 """The one query layer. Every method is a short read that may be called from any thread."""
 
+import re
 import sqlite3
 import threading
 import zlib
@@ -29,6 +30,8 @@ _EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for colum
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
 _PHASES = {phase.value: phase for phase in Phase}
 _BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so the index cannot find one.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _COST = f"coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)"
 _SPEND = f"""
     SELECT rollout_id, role, count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
@@ -170,13 +173,14 @@ class RunReader:
 
     def search(self, text: str) -> set[int]:
         """The rollouts with a message that holds these words in a row. The last word may be cut short."""
+        unindexed = "0" if _UNSPACED.search(text) else "(SELECT indexed FROM run)"
         query = f"""
             SELECT DISTINCT n.rollout_id FROM nodes n JOIN rollouts r ON r.id = n.rollout_id AND r.attempt = n.attempt
             WHERE n.message IN (
                 SELECT hash FROM messages WHERE id IN (SELECT rowid FROM search WHERE search MATCH ?)
                 UNION ALL
                 SELECT hash FROM messages
-                WHERE id > (SELECT indexed FROM run) AND instr(lower({SEARCHABLE_TEXT}), lower(?)))"""
+                WHERE id > {unindexed} AND instr(lower({SEARCHABLE_TEXT}), lower(?)))"""
         text = text.encode(errors="replace").decode().replace("\0", " ")
         phrase = '"' + text.replace('"', '""') + '"*'
         return {rollout_id for (rollout_id,) in self.query(query, phrase, text)}
