@@ -29,6 +29,9 @@ def test_a_run_is_exported_by_the_name_that_the_app_shows_and_as_its_file_is_cal
         assert [row["task.data.answer"] for row in csv.DictReader(file)] == ["2"]
     assert project.vftui("export", name[-4:], "--format", "jsonl", "-o", "out.csv").code == 0
     assert (project.path / "out.csv").read_text().startswith("{")
+    refused = project.vftui("export", "-o", "sums.csv")
+    assert (refused.code, "a file that the run reads" in refused.stderr) == (2, True)
+    assert (project.path / "sums.csv").read_text().startswith("prompt,answer")
 
 
 @pytest.mark.parametrize(

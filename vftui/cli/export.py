@@ -35,6 +35,7 @@ def export(
     from vftui.compat.traces import trace_lines
     from vftui.core.errors import InputError, did_you_mean
     from vftui.core.formatting import count_of
+    from vftui.core.text import to_json_text
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
 
@@ -49,6 +50,10 @@ def export(
     if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
     with RunReader(folder) as reader:
+        if output is not None and to_json_text(os.path.realpath(output)) in to_json_text(
+            reader.info().config
+        ):
+            raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
         chunks = formats[form](reader)
         try:
             if output is None or str(output) == "-":

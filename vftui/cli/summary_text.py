@@ -23,7 +23,12 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
     elif not run.served and (summary.rollouts.unfinished or summary.rollouts.errored):
         doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
-        say(f"{doing} with: vftui resume {shlex.quote(run.path)}")
+        flags = " --max-cost-usd DOLLARS" if run.stop_reason == "budget" else ""
+        say(f"{doing} with: vftui resume {shlex.quote(run.path)}{flags}")
+        if run.stop_reason in ("bad_key", "endpoint"):
+            say(
+                "Resume reads the run's own config, not yours. Change it with `--client.KEY VALUE` or `-m MODEL`."
+            )
 
 
 def _fields(summary: Summary) -> list[tuple[str, str]]:

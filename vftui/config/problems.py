@@ -26,7 +26,8 @@ def explain_problems(error: ValidationError, path: Path | None, text: str, overr
         if "key" in problem.get("ctx", {}):
             keys.append(problem["ctx"]["key"])
         name = ".".join(keys)
-        if _is_set(overrides, keys):
+        is_half_given = problem["type"] == "missing" and len(keys) > 2 and _is_set(overrides, keys[:-1])
+        if is_half_given or _is_set(overrides, keys):
             where = "--"
         elif line := _line_of(lines, keys):
             where = f"{path}:{line}: "

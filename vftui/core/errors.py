@@ -123,7 +123,7 @@ def describe(error: BaseException) -> str:
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest choice; empty when none is near."""
-    nearest = difflib.get_close_matches(name, list(choices), n=1)
+    nearest = difflib.get_close_matches(name, list(choices), n=1, cutoff=0.65)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 

@@ -1,0 +1,36 @@
+"""What vftui tells a user to do next must work."""
+
+import pytest
+
+from tests.endpoint import Fault
+from tests.in_process import run_in_process
+from vftui.analysis.tally import summarise
+from vftui.cli.summary_text import print_summary
+from vftui.config.load import config_from_arguments
+from vftui.core.errors import InputError, did_you_mean
+from vftui.store.reader import RunReader
+
+
+@pytest.mark.parametrize(
+    ("script", "advice"),
+    [("ok", "out --max-cost-usd DOLLARS\n"), (Fault.status(401), "Resume reads the run's own config")],
+)
+async def test_a_stop_that_a_plain_resume_would_repeat_says_what_to_add(
+    tmp_path, endpoint, capsys, script, advice
+):
+    endpoint.script = script
+    run = await run_in_process(tmp_path, endpoint, prompts=["a", "b"], max_concurrent=1, max_cost_usd=1e-9)
+    with RunReader(run.folder) as reader:
+        print_summary(summarise(reader), as_json=False)
+    assert advice in capsys.readouterr().err
+
+
+def test_half_a_price_in_flags_is_not_blamed_on_the_file(project, endpoint):
+    path = project.config(endpoint, client={"price": None})
+    with pytest.raises(InputError, match=r"^--client.price.output: is required"):
+        config_from_arguments([str(path), "--client.price.input", "1"])
+
+
+def test_only_a_likely_slip_is_suggested():
+    assert did_you_mean("solution", ["question", "answer"]) == ""
+    assert did_you_mean("anwser", ["question", "answer"]) == " Did you mean 'answer'?"
