@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 # A count past this is the endpoint's bug. Believing it would overflow every total.
 _MOST_TOKENS = 10**10
-_REPLIES_AT_ONCE = 16
 
 
 @dataclass(slots=True)
@@ -47,15 +46,9 @@ class ModelClient:
         self._prices = Prices(endpoint)
         self._transport = Transport(endpoint, self.dialect, key)
         self._health = Health(endpoint, gate, self._transport.is_up)
-        self._turnstile = asyncio.Semaphore(_REPLIES_AT_ONCE)
 
     async def close(self) -> None:
         await self._transport.close()
-
-    async def stagger(self) -> None:
-        """Replies that came together go on a few at a time. In step, none would make its next call until all could."""
-        async with self._turnstile:
-            await asyncio.sleep(0)
 
     def settings(self, sampling: SamplingConfig) -> Json:
         settings = sampling.model_dump(exclude_none=True)

@@ -1,5 +1,6 @@
 """Sends one request to an endpoint and reads its whole answer, streamed or not."""
 
+import asyncio
 import ipaddress
 import urllib.request
 from collections.abc import Callable, Mapping
@@ -20,12 +21,14 @@ MAX_REPLY_BYTES = 256 << 20
 _CONNECT_SECONDS = 10.0
 # Below the five seconds after which uvicorn, and so vLLM, closes an idle connection under the next request.
 _KEEP_ALIVE_SECONDS = 4.0
+_REPLIES_AT_ONCE = 8
 
 
 class Transport:
     def __init__(self, endpoint: Endpoint, dialect: Dialect, key: str | None) -> None:
         self._base = urlsplit(endpoint.base_url or "")
         self._dialect = dialect
+        self._turnstile = asyncio.Semaphore(_REPLIES_AT_ONCE)
         self.url = self._url(dialect.path)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
@@ -50,6 +53,9 @@ class Transport:
             async with self._session.post(
                 self.url, data=body, headers=headers, allow_redirects=False
             ) as response:
+                # Replies that came together go on a few at a time. In step, none would call again until all could.
+                async with self._turnstile:
+                    await asyncio.sleep(0)
                 return _without_secrets(await self._read(response, on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
             raise Failure(FailureKind.UNREACHABLE, f"cannot connect: {_cause(error)}") from None

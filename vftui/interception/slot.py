@@ -286,7 +286,6 @@ class Slot:
         recorder.save_call(call)
         recorder.save()
         await self._caller.flush()
-        await self._client.stagger()
 
     def _watch_for_silent_truncation(self, call: ModelCall, turn: _Turn) -> None:
         """Some servers, Ollama for one, drop the start of a long prompt without a word."""
