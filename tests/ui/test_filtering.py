@@ -1,9 +1,11 @@
 """The dashboard's filter, sort, list of errors and preview."""
 
+import json
 import re
 
 import pytest
 
+from tests.in_process import run_in_process
 from tests.ui.driving import cursor, lines, names, opened, paste, settle, text
 from tests.ui.runs import Clock
 from vftui.core.errors import InputError
@@ -71,6 +73,41 @@ async def test_what_each_filter_keeps(every_phase):
         kept[typed_in] = listed(view)
     watched.close()
     assert kept == MATCHES
+
+
+async def test_a_filter_on_a_tasks_own_field(tmp_path, endpoint):
+    rows = [
+        {"subject": "Math", "level": 1, "hard": True, "my topic": "x", "分類": "多言語"},
+        {"subject": "mathematics", "level": 10, "hard": False, "about": {"sub_level": 1, "time": "old"}},
+    ]
+    data = tmp_path / "rows.json"
+    data.write_text(json.dumps([row | {"prompt": f"p{n}", "answer": "a"} for n, row in enumerate(rows)]))
+    endpoint.script = "a"
+    watched, view = await followed(
+        await run_in_process(tmp_path, endpoint, taskset={"id": "dataset", "path": str(data)})
+    )
+    expected = {
+        "subject:math": "0-0",
+        "!subject:math": "1-0",
+        "level:1": "0-0",
+        "about.sub_level:1": "1-0",
+        "hard:false": "1-0",
+        "task.time:old": "1-0",
+        '"my topic:x"': "0-0",
+        "分類:多言語": "0-0",
+        "other:math": "",
+        "%:%": "",
+        "zz\0'\udc80:\0": "",
+    }
+    kept = {}
+    for typed_in in expected:
+        wanted = parse(typed_in)
+        await view.arrange(
+            Arrangement(wanted, {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases})
+        )
+        kept[typed_in] = listed(view)
+    watched.close()
+    assert kept == expected
 
 
 @pytest.mark.parametrize(

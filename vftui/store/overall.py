@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vftui.core.text import from_json
+from vftui.core.text import from_json, well_formed
 from vftui.core.timing import Phase
 from vftui.core.usage import PICO, Spend
 from vftui.store.reader import RunReader
@@ -49,3 +49,14 @@ def counted_tasks(reader: RunReader) -> Iterator[TaskRow]:
     while page := reader.query(query, after, _TASKS_A_PAGE):
         yield from (TaskRow(id_, idx, key, kind, from_json(data)) for id_, idx, key, kind, data in page)
         after = page[-1]["id"]
+
+
+def rollouts_with_field(reader: RunReader, name: str, value: str) -> set[int]:
+    """Those whose task has this value in the field. A nested one is `info.level`, or just `level`."""
+    query = """
+        SELECT id FROM rollouts WHERE task_id IN (
+            SELECT t.id FROM tasks t, json_tree(t.data) f
+            WHERE lower(iif(f.type IN ('true', 'false'), f.type, f.atom)) = lower(?)
+              AND substr(replace(f.fullkey, '"', ''), -length(?)) = ?)"""
+    name, value = well_formed(f".{name}"), well_formed(value)
+    return {rollout_id for (rollout_id,) in reader.query(query, value, name, name)}

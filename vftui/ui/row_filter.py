@@ -72,7 +72,7 @@ class RowFilter:
         return bool(self.tests or self.phrases)
 
     def keeps(self, row: RolloutRow, run: RunInfo, now: float, found: Mapping[str, set[int]]) -> bool:
-        """`found` has, for each phrase, the rollouts with a message that holds it."""
+        """`found` has, for each phrase, the rollouts with a message, or a task's field, that holds it."""
         return all(test(row, run, now) == wanted for test, wanted in self.tests) and all(
             (row.id in found[phrase] or _shows(row, phrase)) == wanted for phrase, wanted in self.phrases
         )

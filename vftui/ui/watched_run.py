@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from vftui.core.errors import InputError, StoreError
 from vftui.store.folder import RunFolder
 from vftui.store.glance import Glance, glance
+from vftui.store.overall import rollouts_with_field
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.feed import Results, RunFeed
@@ -119,4 +120,6 @@ class WatchedRun:
 def _search(folder: RunFolder, phrase: str) -> set[int]:
     """On a connection of its own, so that a long search does not hold up the rows."""
     with RunReader(folder) as reader:
-        return reader.search(phrase)
+        field, _, value = phrase.partition(":")
+        by_field = rollouts_with_field(reader, field.removeprefix("task."), value) if value else set()
+        return reader.search(phrase) | by_field

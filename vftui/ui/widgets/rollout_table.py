@@ -29,6 +29,7 @@ _NO_MATCH = (
     "",
     "phase:error  stop:max_turns  error:Timeout  task:17  is:failed",
     "reward<1  turns>=10  cost>0.05  time>60, or a reward or metric by name",
+    "subject:math, for any field of the tasks and the whole of its value",
     'Other words are looked for in every message; "quote" a phrase.',
     "Every term must hold, and ! before one turns it round.",
 )
