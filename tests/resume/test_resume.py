@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.endpoint import Fault, Reply, Tokens
-from tests.resume.support import budget, resume, start
+from tests.resume.support import SHELL_TASKS, budget, resume, start, three_notes
 from tests.support import solve
 from vftui.core.errors import InputError
 
@@ -213,6 +213,40 @@ def test_a_price_given_later_prices_the_earlier_calls_and_the_budget_counts_them
     assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(0.08)
     run = resume(project, "--client.price.input=0", "--max-cost-usd=1")
     assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(0.08 + 5 * 0.01)
+
+
+def test_a_wrong_price_is_kept_with_a_warning_until_it_is_corrected(project, endpoint):
+    endpoint.script = Reply("1", usage=Tokens(input=100, output=10))
+    project.config(endpoint, num_tasks=4, max_concurrent=1, client={"price": {"input": 100, "output": 1000}})
+    assert start(project, "--max-cost-usd=0.04").json["stop_reason"] == "budget"
+    kept = resume(project, "--client.price.input=1", "--client.price.output=10")
+    assert kept.notices == [
+        "the old price still stands for 2 earlier calls. If it was wrong, resume with --reprice."
+    ]
+    assert (kept.code, kept.json["usage"]["agent"]["cost_usd"]) == (3, pytest.approx(0.04))
+    corrected = project.vftui("resume", "out", "--reprice", "--json")
+    assert (corrected.code, len(endpoint.calls), "warning" in corrected.stderr) == (0, 4, False)
+    assert corrected.json["usage"]["agent"]["cost_usd"] == pytest.approx(4 * 0.0002)
+
+
+def test_a_run_that_got_no_reply_takes_another_model_and_address(project, endpoint):
+    endpoint.script = lambda call: solve(call) if call.model == "right" else Fault.status(404)
+    project.config(endpoint)
+    assert start(project).json["rollouts"]["scored"] == 0
+    run = resume(
+        project, "--model=right", f"--client.base-url={endpoint.url.replace('127.0.0.1', 'localhost')}"
+    )
+    assert (run.json["model"], run.json["rollouts"]["scored"], run.notices) == ("right", 2, [])
+    with pytest.raises(InputError, match="--rerun-changed"):
+        resume(project, "--model=other")
+
+
+def test_one_stored_reply_is_enough_to_refuse_another_model(project, endpoint):
+    endpoint.script = three_notes
+    project.config(endpoint, SHELL_TASKS, num_tasks=1)
+    assert start(project, budget(1)).json["rollouts"]["unfinished"] == 1
+    with pytest.raises(InputError, match="--rerun-changed"):
+        resume(project, "--model=other")
 
 
 def test_a_budget_says_when_it_cannot_count_another_models_calls(project, endpoint):

@@ -1,4 +1,7 @@
 from tests.endpoint import Endpoint, Fault
+from vftui.analysis.comparison import compare_runs
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
 
 TASKS = """
     import vftui as vf
@@ -68,7 +71,7 @@ def test_rescore_applies_new_rewards_and_judges_without_the_agent(project, endpo
     assert (third["error"]["phase"], third["error"]["type"]) == ("setup", "TaskError")
 
 
-def test_rescore_refuses_what_would_change_the_traces(project, endpoint):
+def test_rescore_refuses_what_would_change_the_traces_and_says_when_nothing_changed(project, endpoint):
     project.config(endpoint)
     project.run()
     for flags, words in (
@@ -78,6 +81,14 @@ def test_rescore_refuses_what_would_change_the_traces(project, endpoint):
         result = project.vftui("rescore", "out", *flags)
         assert (result.code, words in result.stderr) == (2, True), result.stderr
     assert not (project.path / "runs").exists()
+
+    same = project.vftui("rescore", "out", "-o", "same")
+    assert "no change to the scoring was found" in same.stderr and "vftui rescore out CONFIG" in same.stderr
+    assert "rescores  out\n" in same.stdout
+    with RunReader(RunFolder(project.path / "out")) as a, RunReader(RunFolder(project.path / "same")) as b:
+        assert compare_runs(a, b).warnings == [
+            "B is a rescoring of out: its cost and time are those of the scoring alone."
+        ]
 
 
 def test_validate_checks_each_task_with_no_model_or_key(project):

@@ -203,6 +203,10 @@ def _run_warnings(label: str, summary: Summary, copies: int) -> list[str]:
     warnings = []
     if unfinished := summary.rollouts.unfinished:
         warnings.append(f"{label} has {count_of(unfinished, 'unfinished rollout')}.")
+    if source := summary.run.rescored_from:
+        warnings.append(
+            f"{label} is a rescoring of {source}: its cost and time are those of the scoring alone."
+        )
     if copies:
         warnings.append(f"{label} has {count_of(copies, 'repeated task')}. Copies count as one task here.")
     return warnings

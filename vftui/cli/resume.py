@@ -34,6 +34,9 @@ def resume(
             "--rerun-changed", help="Accept changed data, settings or code, and rerun what they touch."
         ),
     ] = False,
+    reprice: Annotated[
+        bool, typer.Option("--reprice", help="Apply the config's prices to calls that already have a cost.")
+    ] = False,
     retry: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sample this rollout afresh.")] = None,
     no_ui: NoUi = False,
     as_json: AsJson = False,
@@ -56,6 +59,7 @@ def resume(
         resume=folder,
         replay=replay,
         rerun_changed=rerun_changed,
+        reprice=reprice,
         retry=retry or [],
     )
     raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json, detach=detach))

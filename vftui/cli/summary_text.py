@@ -61,6 +61,8 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
         ("phases", _phases(summary)),
         ("agent", _spend(summary.agent, run.live)),
         ("judge", _spend(summary.judge, run.live) if summary.judge.calls else ""),
+        ("budget", _past_the_budget(summary)),
+        ("rescores", run.rescored_from or ""),
         ("run", f"{run.path}  ({run.status}, {formatting.duration(run.elapsed(time.time()))})"),
     ]
 
@@ -76,6 +78,15 @@ def _why_all_wrong(summary: Summary) -> str:
     if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
         return ""
     return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
+
+
+def _past_the_budget(summary: Summary) -> str:
+    budget, spent = summary.run.config.get("max_cost_usd"), summary.spend.cost_usd
+    if budget is None or spent is None or spent <= budget:
+        return ""
+    limit, over = formatting.money(budget), formatting.money(spent - budget)
+    advice = ", so fewer at once (-c) keeps closer to it" if summary.run.concurrency > 1 else ""
+    return f"{over} over {limit}: calls in flight finish{advice}"
 
 
 def _with_errors_as_zero(summary: Summary) -> str:

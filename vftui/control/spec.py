@@ -16,5 +16,6 @@ class EngineSpec:
     """The folder of a run to score again, as a new one."""
     replay: ReplayMode = "lenient"
     rerun_changed: bool = False
+    reprice: bool = False
     retry: list[str] = field(default_factory=list)
     """Rollouts to sample afresh. When there are any, errored ones are otherwise left as they are."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shlex
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
@@ -12,14 +13,14 @@ from vftui.config.load import load_config
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.task_data import State
-from vftui.core.text import Json, from_json
+from vftui.core.text import from_json
 from vftui.core.timing import Phase, Span
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.attempt import Attempt
 from vftui.engine.engine import Engine
-from vftui.engine.identity import changes_between, identity_of
-from vftui.engine.matching import match_tasks
+from vftui.engine.identity import Change, changes_between, identity_of
+from vftui.engine.matching import TaskMatch, match_tasks
 from vftui.engine.opening import create_run
 from vftui.engine.plan import Plan, planned
 from vftui.engine.workshop import Job, Workshop
@@ -28,14 +29,13 @@ from vftui.store import statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
+from vftui.store.rows import RESCORED_FROM
 from vftui.store.writer import Writer
 from vftui.tasks.decorators import handlers
 from vftui.tasks.scoring import needs_runtime
 from vftui.tasks.task import judge_handlers
 
 log = logging.getLogger(__name__)
-
-RESCORED_FROM = "rescored_from"
 
 
 class Rescoring(Attempt):
@@ -105,8 +105,15 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         config.output_dir = config.output_dir or runs / creation.new_run_path(config)
         plan = stack.enter_context(planned(config, "judges"))
         identity = identity_of(plan)
-        _refuse_other_changes(from_json(stored), identity, plan)
-        sources = _source_tasks(old, plan)
+        changes, match = changes_between(from_json(stored), identity, plan), match_tasks(old, plan.shelf)
+        _refuse_other_changes(changes)
+        sources = _source_tasks(old, plan, match)
+        if not (changes or match.describe() or arguments.words):
+            log.warning(
+                "no change to the scoring was found. Rescore reads the run's own config; "
+                "to use yours: vftui rescore %s CONFIG",
+                shlex.quote(run.path),
+            )
         await assembly.connect(plan, with_agent=False)
         copy = partial(_copy_traces, old, sources, config.num_rollouts)
         writer, reader = await create_run(assembly, plan, identity | {RESCORED_FROM: run.id}, copy)
@@ -115,17 +122,16 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         )
 
 
-def _refuse_other_changes(old: Json, new: Json, plan: Plan) -> None:
-    for change in changes_between(old, new, plan):
+def _refuse_other_changes(changes: list[Change]) -> None:
+    for change in changes:
         if change.name != "code" and not change.name.startswith("taskset."):
             raise InputError(
                 f"rescore changes only how stored traces are scored, but this would change them: {change.description}."
             )
 
 
-def _source_tasks(old: RunReader, plan: Plan) -> list[int]:
+def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
     """The old run's id of each task. One whose answer was corrected is still known by its idx and prompt."""
-    match = match_tasks(old, plan.shelf)
     by_position = {position: task_id for task_id, position in match.positions.items()}
     counted = "SELECT DISTINCT t.id, t.idx FROM tasks t JOIN rollouts r ON r.task_id = t.id WHERE r.counted"
     by_id = dict(map(tuple, old.query(counted)))

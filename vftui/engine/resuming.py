@@ -20,13 +20,16 @@ from vftui.engine.leftovers import remove_leftovers
 from vftui.engine.matching import match_tasks
 from vftui.engine.plan import planned
 from vftui.engine.requeueing import refuse_changes, requeue_steps
-from vftui.engine.rescoring import RESCORED_FROM, Rescoring
+from vftui.engine.rescoring import Rescoring
 from vftui.store import statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.writer import open_writer
 
 log = logging.getLogger(__name__)
+
+_ANY_RESULT = """SELECT 1 FROM rollouts WHERE phase IN ('success', 'cancelled')
+                 UNION ALL SELECT 1 FROM calls WHERE reply IS NOT NULL OR node IS NOT NULL LIMIT 1"""
 
 
 @contextlib.asynccontextmanager
@@ -53,26 +56,30 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             if Path(cwd).is_dir():  # The taskset may open files by relative paths.
                 stack.enter_context(contextlib.chdir(cwd))
             config, old = load_config(folder.config, arguments.overrides), from_json(stored)
-            rescoring = RESCORED_FROM in old
+            rescoring = run.rescored_from is not None
             plan = stack.enter_context(planned(config, "judges" if rescoring else "all"))
             new, match = old | identity_of(plan), match_tasks(reader, plan.shelf)
             changes = changes_between(old, new, plan)
             grows = match.added or config.num_rollouts != run.config["num_rollouts"]
             if rescoring and (changes or grows or spec.retry or spec.replay == "off"):
                 raise InputError(
-                    f"{run.path} is a rescoring of {old[RESCORED_FROM]}, so it cannot be changed, grown or "
+                    f"{run.path} is a rescoring of {run.rescored_from}, so it cannot be changed, grown or "
                     "sampled again. Resume that run instead, or use `vftui rescore` again."
                 )
+            # A run that got no answer, say for a mistyped model, has nothing that a new setting could spoil.
+            has_results, table = bool(reader.query(_ANY_RESULT)), to_table(config)
             if not spec.rerun_changed:
-                refuse_changes(run, to_table(config), changes, match, spec.arguments)
-            if config.client.base_url != run.config["client"].get("base_url"):
+                refuse_changes(run, table, changes if has_results else [], match, spec.arguments)
+            if has_results and config.client.base_url != run.config["client"].get("base_url"):
                 log.warning(
                     "the endpoint has moved. The results belong together only if it serves the same model."
                 )
             effect = max((change.effect for change in changes), default=Effect.NONE)
             entries = ((task_id, plan.shelf.entry(match.positions[task_id])) for task_id in match.new)
             refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
-            pricing, newly_priced = price_earlier_calls(reader, plan)
+            pricing, newly_priced = price_earlier_calls(
+                reader, plan, config_changed=table != run.config, reprice=spec.reprice
+            )
             steps = [
                 *pricing,
                 (statements.INSERT_TASK, list(creation.task_rows(entries, refs))),

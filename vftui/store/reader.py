@@ -16,7 +16,7 @@ from vftui.store import codec
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
 from vftui.store.folder import RunFolder
-from vftui.store.rows import SERVED, RolloutRow, RunInfo, StoredAttempt, TaskRow
+from vftui.store.rows import RESCORED_FROM, SERVED, RolloutRow, RunInfo, StoredAttempt, TaskRow
 from vftui.store.schema import SEARCHABLE_TEXT, STATE_COLUMNS
 from vftui.store.traces import TraceLoader
 
@@ -81,6 +81,7 @@ class RunReader:
                     status, reason, note = "stopped", *last_words
                 elif not (owned or self.folder.is_live()):
                     status, reason, note = "crashed", None, None
+            identity = from_json(run["identity"])
             return RunInfo(
                 id=run["id"],
                 uid=run["uid"],
@@ -96,7 +97,8 @@ class RunReader:
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
                 earlier_seconds=sum(heartbeat - started for _, started, heartbeat in engines[:-1]),
-                served=SERVED in from_json(run["identity"]),
+                served=SERVED in identity,
+                rescored_from=identity.get(RESCORED_FROM),
             )
 
     def data_version(self) -> int:

@@ -14,6 +14,7 @@ from vftui.plugins.registry import short_name
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]
 SERVED = "served"
 """The key that marks a served run's identity."""
+RESCORED_FROM = "rescored_from"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +39,8 @@ class RunInfo:
     """How long the engines before it ran."""
     served: bool = False
     """Made by `vftui serve`: its rollouts were asked for by clients."""
+    rescored_from: str | None = None
+    """The id of the run whose traces this one scores again."""
 
     @property
     def live(self) -> bool:
