@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from vftui.control.client import Command
 
 _LIVE_POLL_SECONDS = 0.25
+# While every rollout waits for its model, looking is much of what the app costs.
+_QUIET_POLL_SECONDS, _QUIET_AFTER_SECONDS = 0.5, 3.0
 # A run that is over may be resumed from another terminal.
 _ENDED_POLL_SECONDS = 2.0
 _TIMER_SECONDS = 1.0
@@ -41,7 +43,7 @@ class WatchedRun:
         self._source = RunSource(folder)
         self._feed = RunFeed(self._source)
         self._turn = asyncio.Lock()
-        self._told = 0.0
+        self._told = self._changed = 0.0
         self._woken = asyncio.Event()
 
     @property
@@ -53,7 +55,7 @@ class WatchedRun:
             while True:
                 await self.catch_up(time.monotonic() - self._told >= _TIMER_SECONDS and not self.is_over)
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_ENDED_POLL_SECONDS if self.is_over else _LIVE_POLL_SECONDS):
+                    async with asyncio.timeout(self._pause()):
                         await self._woken.wait()
                 self._woken.clear()
         finally:
@@ -75,7 +77,9 @@ class WatchedRun:
             except StoreError as error:
                 self.problem = str(error)
             # Results are made anew whenever a row or the run's status changes.
-            if move_timers or results is not self.results or rest != self._status():
+            if changed := results is not self.results or rest != self._status():
+                self._changed = time.monotonic()
+            if changed or move_timers:
                 self._tell()
 
     async def send(self, command: "Command", value: int | str | None) -> str:
@@ -106,6 +110,12 @@ class WatchedRun:
             # Seldom, since each new length of the table costs a layout of the screen.
             if first or time.monotonic() - self._told >= _TIMER_SECONDS:
                 self._tell()
+
+    def _pause(self) -> float:
+        if self.is_over:
+            return _ENDED_POLL_SECONDS
+        quiet = time.monotonic() - self._changed > _QUIET_AFTER_SECONDS
+        return _QUIET_POLL_SECONDS if quiet else _LIVE_POLL_SECONDS
 
     def _status(self) -> object:
         run = self.run
