@@ -224,6 +224,7 @@ def test_a_wrong_price_is_kept_with_a_warning_until_it_is_corrected(project, end
         "the old price still stands for 2 earlier calls. If it was wrong, resume with --reprice."
     ]
     assert (kept.code, kept.json["usage"]["agent"]["cost_usd"]) == (3, pytest.approx(0.04))
+    assert resume(project, "--max-concurrent=2").notices == []
     corrected = project.vftui("resume", "out", "--reprice", "--json")
     assert (corrected.code, len(endpoint.calls), "warning" in corrected.stderr) == (0, 4, False)
     assert corrected.json["usage"]["agent"]["cost_usd"] == pytest.approx(4 * 0.0002)

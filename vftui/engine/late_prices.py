@@ -4,6 +4,7 @@ import logging
 
 from vftui.clients.prices import Prices
 from vftui.core.formatting import count_of
+from vftui.core.text import Json
 from vftui.core.usage import PICO
 from vftui.engine.plan import Plan
 from vftui.store import codec, statements
@@ -11,13 +12,14 @@ from vftui.store.reader import RunReader
 
 log = logging.getLogger(__name__)
 
+_TABLES_WITH_PRICES = ("client", "taskset")
 _METERED = """SELECT rollout_id, attempt, number, role, model, replay_of, input_tokens, cache_read_tokens,
                      cache_write_tokens, output_tokens, reasoning_tokens, cost_usd
               FROM calls WHERE input_tokens IS NOT NULL AND (cost_usd IS NULL OR ?)"""
 
 
 def price_earlier_calls(
-    reader: RunReader, plan: Plan, *, config_changed: bool, reprice: bool
+    reader: RunReader, plan: Plan, was: Json, now: Json, reprice: bool
 ) -> tuple[list[statements.Step], int]:
     """The writes, and what they add to the run's cost, in picodollars.
 
@@ -28,7 +30,9 @@ def price_earlier_calls(
     endpoints = {("agent", agent.model): agent} | {("judge", each.model): each for each in (agent, *judges)}
     prices = {key: Prices(endpoint) for key, endpoint in endpoints.items()}
     costs, added, unpriced, kept = [], 0, 0, 0
-    for call in reader.query(_METERED, config_changed or reprice):
+    # Reading every call is slow in a large run, and a new budget or concurrency cannot move a price.
+    may_differ = any(was[table] != now[table] for table in _TABLES_WITH_PRICES)
+    for call in reader.query(_METERED, may_differ or reprice):
         price, usage = prices.get((call["role"], call["model"])), codec.usage_from_columns(call)
         stored, was_paid = call["cost_usd"], call["replay_of"] is None
         cost = price.cost(usage) if price and usage else None

@@ -77,9 +77,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             effect = max((change.effect for change in changes), default=Effect.NONE)
             entries = ((task_id, plan.shelf.entry(match.positions[task_id])) for task_id in match.new)
             refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
-            pricing, newly_priced = price_earlier_calls(
-                reader, plan, config_changed=table != run.config, reprice=spec.reprice
-            )
+            pricing, newly_priced = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
             steps = [
                 *pricing,
                 (statements.INSERT_TASK, list(creation.task_rows(entries, refs))),
