@@ -85,8 +85,7 @@ def _past_the_budget(summary: Summary) -> str:
     if budget is None or spent is None or spent <= budget:
         return ""
     limit, over = formatting.money(budget), formatting.money(spent - budget)
-    advice = ", so fewer at once (-c) keeps closer to it" if summary.run.concurrency > 1 else ""
-    return f"{over} over {limit}: calls in flight finish{advice}"
+    return f"{over} over {limit}. A budget stops new calls, not those in flight (-c sets how many)"
 
 
 def _with_errors_as_zero(summary: Summary) -> str:
