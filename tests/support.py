@@ -1,5 +1,6 @@
 """Runs the real `vftui` command in a scratch project, with an empty environment and a dummy key."""
 
+import asyncio
 import json
 import os
 import sqlite3
@@ -37,6 +38,17 @@ def wait_for(condition, what="the condition", timeout=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+def stalling(script, turn, until):
+    """The script, holding back its reply in that turn until the event is set."""
+
+    async def stalled(call):
+        while call.turn == turn and not until.is_set():
+            await asyncio.sleep(0.02)
+        return script(call)
+
+    return stalled
 
 
 def strict_json(text):

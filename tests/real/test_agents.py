@@ -1,6 +1,5 @@
 """Real agents in real containers, against an endpoint that speaks only Chat Completions."""
 
-import asyncio
 import json
 import threading
 
@@ -12,7 +11,7 @@ from tests.endpoint import Endpoint, Fault, Reply, ToolUse
 from tests.real import agents
 from tests.real.containers import BARE, BASE
 from tests.real.processes import still_running
-from tests.support import KEY, ROOT, wait_for
+from tests.support import KEY, ROOT, stalling, wait_for
 from vftui.analysis.export import attempts
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -266,13 +265,7 @@ def test_a_subagent_is_a_branch(project, endpoint, configure, agent):
 @pytest.mark.parametrize("agent", agents.AGENTS)
 def test_a_killed_rollout_resumes_and_pays_for_no_turn_twice(project, endpoint, configure, podman, agent):
     killed = threading.Event()
-
-    async def script(call):
-        while call.turn == 2 and not killed.is_set():
-            await asyncio.sleep(0.05)
-        return solve(call)
-
-    endpoint.script = script
+    endpoint.script = stalling(solve, turn=2, until=killed)
     configure(agent)
     process = project.start("run", "config.toml", "-o", "out")
     wait_for(lambda: len(endpoint.calls) == 3 or process.poll() is not None, "the third call", timeout=300)

@@ -1,6 +1,5 @@
 """The nemo-gym taskset against resources servers that NeMo Gym bundles."""
 
-import asyncio
 import json
 import re
 import threading
@@ -10,7 +9,7 @@ import pytest
 from tests.endpoint import Reply, ToolUse
 from tests.real import outside_installs
 from tests.real.outside_support import SAMPLES, kill_at_call, rewards, run_sample, serving
-from tests.support import wait_for
+from tests.support import stalling, wait_for
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -89,13 +88,7 @@ def test_a_server_with_tools_and_sessions(gym, project, endpoint):
 
 def test_a_restart_between_two_requests_is_an_error_and_never_a_zero(gym, project, endpoint):
     restarted = threading.Event()
-
-    async def script(call):
-        while call.turn == 2 and not restarted.is_set():
-            await asyncio.sleep(0.02)
-        return solve_the_bundled_row(call)
-
-    endpoint.script = script
+    endpoint.script = stalling(solve_the_bundled_row, turn=2, until=restarted)
     with gym("example_session_state_mgmt"):
         running = project.start("run", "config.toml", "-o", "out")
         wait_for(lambda: len(endpoint.calls) == 3, "the last call")

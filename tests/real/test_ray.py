@@ -1,4 +1,3 @@
-import asyncio
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 from tests.endpoint import Reply, ToolUse
 from tests.real.processes import background, still_running
-from tests.support import KEY, wait_for
+from tests.support import KEY, stalling, wait_for
 from vftui.control.client import Controller
 from vftui.store.folder import RunFolder
 
@@ -119,13 +118,7 @@ def test_two_nodes_give_the_local_results_also_when_one_is_killed(project, endpo
     assert all("vftui-files-" in info["file"] for info in infos)
 
     release, earlier = threading.Event(), len(endpoint.calls)
-
-    async def stall_in_mid_rollout(call):
-        while call.turn == 1 and not release.is_set():
-            await asyncio.sleep(0.05)
-        return answer(call)
-
-    endpoint.script = stall_in_mid_rollout
+    endpoint.script = stalling(answer, turn=1, until=release)
     running = project.start("run", "config.toml", "--json", "-o", "out", *cluster.flags)
     wait_for(
         lambda: [call.turn for call in endpoint.calls[earlier:]].count(1) == 6, "six rollouts in mid-turn"
