@@ -151,4 +151,6 @@ def test_with_no_terminal_it_prints_the_list(project):
     StoredRun(project.path / "runs" / "baseline").end()
     result = project.vftui()
     assert result.code == 0
-    assert re.fullmatch(r"run .*\nbaseline .* finished .* my-model .*\n", result.stdout)
+    assert re.fullmatch(
+        r"run +age +status +taskset +model .*\nbaseline .* finished .* my-model .*\n", result.stdout
+    )
