@@ -91,9 +91,12 @@ def _kill_repeatedly(project, endpoint, script, kills, chance):
         endpoint.script = held
         process = project.start(*(("resume", "out") if life > 1 else ("run", "config.toml", "-o", "out")))
 
-        def is_due(process=process, life=life, wanted=wanted):
+        # A kill at random may fall between calls. The first waits for a held call, so one is surely cut off.
+        due = wanted + _SLACK + 1 if life == 1 else wanted
+
+        def is_due(process=process, life=life, due=due):
             assert process.poll() is None, process.communicate()
-            return len(endpoint.calls) >= wanted and len(project.sql("SELECT id FROM engines")) == life
+            return len(endpoint.calls) >= due and len(project.sql("SELECT id FROM engines")) == life
 
         wait_for(is_due, "the moment of the kill")
         time.sleep(chance.uniform(0, 0.03))
