@@ -1,12 +1,16 @@
 import gc
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.endpoint import Endpoint
-from tests.support import KEY, Project, solve
+# A failed assertion in a shared helper shows its values only if the helper is named before its import.
+pytest.register_assert_rewrite(*(f"tests.{path.stem}" for path in Path(__file__).parent.iterdir()))
+
+from tests.endpoint import Endpoint  # noqa: E402
+from tests.support import KEY, Project, solve  # noqa: E402
 
 # A suite started in a shell's background ignores SIGINT, and the programs that it interrupts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
