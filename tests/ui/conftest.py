@@ -2,16 +2,25 @@ import contextlib
 
 import psutil
 import pytest
+from textual.notifications import Notification
 
 from tests.endpoint import Reply
 from tests.ui.runs import Clock, StoredRun, fill_with_every_phase
 from vftui.store.folder import RunFolder
 from vftui.ui.app import VftuiApp
+from vftui.ui.widgets import key_bar
 
 
 @pytest.fixture(autouse=True)
 def colour(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def lasting_messages(monkeypatch):
+    """On a busy machine a toast, or an answer in the key bar, would go before the test had read it."""
+    monkeypatch.setattr(Notification, "time_left", 600)
+    monkeypatch.setattr(key_bar, "_ANSWER_SECONDS", 600)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
 
-from tests.ui.driving import cursor, opened, settle, until
+from tests.ui.driving import cursor, opened, settle, text, until
 from tests.ui.listed import CONFIG, listing, shows
 from tests.ui.traces import press
 from vftui.control.spec import EngineSpec
@@ -16,6 +16,7 @@ from vftui.ui.screens.new_run import PlanScreen
 from vftui.ui.screens.pages import Page
 from vftui.ui.screens.quitting import QuitDialog
 from vftui.ui.screens.starting import StartingScreen
+from vftui.ui.widgets import key_bar
 from vftui.ui.widgets.text_view import TextView
 
 
@@ -77,6 +78,15 @@ async def test_up_and_down_move_the_cursor_while_a_filter_is_typed(every_phase):
         await pilot.press("g", "/", "down", "down", "up")
         await settle(pilot)
         assert isinstance(pilot.app.focused, Input) and cursor(pilot) == "0-1"
+
+
+async def test_an_answer_gives_the_key_bar_back(every_phase, monkeypatch):
+    async with opened(every_phase) as pilot:
+        pilot.app.screen.say("First.")
+        await until(lambda: "First." in text(pilot) and "/ filter" not in text(pilot))
+        monkeypatch.setattr(key_bar, "_ANSWER_SECONDS", 0.01)
+        pilot.app.screen.say("Second.")
+        await until(lambda: "/ filter" in text(pilot))
 
 
 async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypatch):
