@@ -154,6 +154,15 @@ async def test_filtering_as_you_type(every_phase):
         assert len(names(pilot)) == 14 and "of 16" not in text(pilot)
 
 
+async def test_a_mistyped_score_is_pointed_out(every_phase):
+    async with opened(every_phase) as pilot:
+        await paste(pilot, "/corect=0")
+        assert "No rollout has a score 'corect'. Did you mean 'correct'?" in text(pilot)
+        await typed(pilot, "ctrl+u")
+        await paste(pilot, "correct=0 Reward<1")
+        assert names(pilot) == ["0-1"] and "No rollout has" not in text(pilot)
+
+
 async def test_an_error_kind_becomes_the_filter(every_phase):
     async with opened(every_phase) as pilot:
         await typed(pilot, "e")

@@ -2,11 +2,11 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from vftui.analysis.statistics import SAME_WITHIN
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, did_you_mean
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
@@ -67,6 +67,8 @@ class RowFilter:
     tests: tuple[tuple[Test, bool], ...] = ()
     """Each with the answer that it must give, as is each phrase."""
     phrases: tuple[tuple[str, bool], ...] = ()
+    scores: tuple[str, ...] = ()
+    """The rewards and metrics that it compares."""
 
     def __bool__(self) -> bool:
         return bool(self.tests or self.phrases)
@@ -77,10 +79,17 @@ class RowFilter:
             (row.id in found[phrase] or _shows(row, phrase)) == wanted for phrase, wanted in self.phrases
         )
 
+    def check_scores(self, known: Collection[str]) -> None:
+        """Raises InputError, since a mistyped name would look like a score that no rollout reached."""
+        for name in self.scores:
+            if name not in known:
+                nearest = did_you_mean(name, [*MEASURES, *known])
+                raise InputError(f"No rollout has a score '{name}'.{nearest or ' Sort lists the scores.'}")
+
 
 def parse(text: str) -> RowFilter:
     """A term that is still being typed, such as `reward<`, is passed over. Raises InputError."""
-    tests, phrases = [], []
+    tests, phrases, scores = [], [], []
     for negation, field, sign, quoted, bare in _TERM.findall(text):
         value, wanted, known = quoted or bare, not negation, field.lower()
         if not value.strip():
@@ -95,9 +104,11 @@ def parse(text: str) -> RowFilter:
         elif known in MEASURES or (sign not in ("", ":") and _number(value) is not None):
             if value not in ("-", ".", "-."):
                 tests.append((_comparison(field, sign, value), wanted))
+                if known not in MEASURES:
+                    scores.append(field)
         else:
             phrases.append((field + sign + value, wanted))
-    return RowFilter(text.strip(), tuple(tests), tuple(phrases))
+    return RowFilter(text.strip(), tuple(tests), tuple(phrases), tuple(scores))
 
 
 def _word(field: str, value: str, whole: bool) -> Test:

@@ -103,6 +103,7 @@ class Dashboard(SteeringScreen):
         try:
             self._want(replace(self._wanted, filter=row_filter.parse(event.value)))
             self._keys.hush()
+            self._wanted.filter.check_scores(self._score_names())
         except InputError as error:
             self.say(str(error))
 
@@ -147,9 +148,7 @@ class Dashboard(SteeringScreen):
         self.app.push_screen(ShortList("Errors by kind", options, "show these", width=76), narrow_to)
 
     def action_sort(self) -> None:
-        summary = self.watched.results and self.watched.results.summary
-        own = [*summary.rewards, *summary.metrics] if summary else []
-        names = [None, *dict.fromkeys([*row_filter.MEASURES, *own])]
+        names = [None, *dict.fromkeys([*row_filter.MEASURES, *self._score_names()])]
         options = [
             Content.assemble(
                 cell(one_line(name or "task"), 20), (_direction(self._next_sort(name)), "$muted")
@@ -184,6 +183,10 @@ class Dashboard(SteeringScreen):
     def _want(self, arrangement: Arrangement) -> None:
         self._wanted, self.is_arranging = arrangement, True
         self._rearrange.set()
+
+    def _score_names(self) -> list[str]:
+        summary = self.watched.results and self.watched.results.summary
+        return [*summary.rewards, *summary.metrics] if summary else []
 
     def _search_again(self) -> None:
         if self._wanted.filter.phrases and self._searched_at is not self.watched.results and self.is_current:
