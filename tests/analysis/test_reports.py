@@ -95,6 +95,18 @@ def test_compare_pairs_by_content_and_lists_regressions_first(stored, vftui):
         assert [second.attempt(id_).task.data["prompt"] for id_ in dip.b.rollout_ids] == ["dip", "dip"]
 
 
+def test_compare_shows_what_each_changed_task_asks(stored, vftui):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    prompts = ["Two\nlines " + "x" * 50, messages, {"own": "shape"}, ["odd"], None, "\x1b[2Jwiped"]
+    for name, reward in (("a", 1), ("b", 0)):
+        stored(name, [({"prompt": prompt}, [reward]) for prompt in prompts])
+    *plain, hostile = [
+        line.partition("-1.000")[2].strip() for line in vftui("compare", "a", "b").splitlines()[-6:]
+    ]
+    assert plain == ["Two lines " + "x" * 29 + "…", "Why?", '{"own":"shape"}', '["odd"]', ""]
+    assert hostile.endswith("wiped") and "\x1b" not in hostile
+
+
 def test_compare_gives_the_paired_interval(stored, vftui):
     before, after = [0, 1, 0, 0, 1, 0, 1, 0], [1, 1, 0, 1, 0, 1, 1, 0]
     for name, rewards in (("a", before), ("b", after)):

@@ -11,7 +11,8 @@ from vftui.analysis.statistics import Interval
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.analysis.tally import Tally
 from vftui.core.formatting import count_of
-from vftui.core.text import Json
+from vftui.core.messages import as_messages, text_of
+from vftui.core.text import Json, one_line, to_json_text
 from vftui.core.timing import Phase
 from vftui.store.overall import task_keys
 from vftui.store.reader import RunReader
@@ -137,6 +138,15 @@ def compare_runs(first: RunReader, second: RunReader) -> Comparison:
             *_reward_warnings(a, b),
         ],
     )
+
+
+def prompt_line(reader: RunReader, side: Side) -> str:
+    """The start of the task's prompt, or of its last message. Read only for the tasks on show."""
+    prompt = reader.task(side.task_id).data.get("prompt") or ""
+    try:
+        return one_line(text_of(as_messages(prompt)[-1].content))
+    except (ValueError, TypeError):  # A taskset may give the field a type of its own.
+        return one_line(to_json_text(prompt))
 
 
 def _read(reader: RunReader) -> tuple[Summary, dict[str, Side], int]:

@@ -22,7 +22,7 @@ def compare(
 
     with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
         comparison = compare_runs(a, b)
-    if as_json:
-        print_json(comparison.to_json())
-    else:
-        print_comparison(comparison)
+        if as_json:
+            print_json(comparison.to_json())
+        else:
+            print_comparison(comparison, a)

@@ -3,7 +3,7 @@
 import os
 import time
 
-from vftui.analysis.comparison import Comparison, ConfigChange, TaskPair
+from vftui.analysis.comparison import Comparison, ConfigChange, TaskPair, prompt_line
 from vftui.analysis.summary import Summary
 from vftui.cli.printing import (
     COST_UNKNOWN,
@@ -15,12 +15,14 @@ from vftui.cli.printing import (
     shown_value,
 )
 from vftui.core import formatting
+from vftui.core.text import one_line
+from vftui.store.reader import RunReader
 
 _MOST_TASKS = 10
 _MOST_VALUE_CHARS = 40
 
 
-def print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: Comparison, reader_a: RunReader) -> None:
     a, b = _column(comparison.a), _column(comparison.b)
     print_table([["", "A", "B"], *([label, a[label], b[label]] for label in a if a[label] or b[label])])
     print()
@@ -31,7 +33,8 @@ def print_comparison(comparison: Comparison) -> None:
     for outcome in ("lost", "won"):
         if pairs := [pair for pair in comparison.tasks if pair.outcome == outcome]:
             print()
-            print_table([[outcome, "A", "B", "B - A"], *map(_task, pairs[:_MOST_TASKS])], numeric=(1, 2, 3))
+            rows = [_task(pair, reader_a) for pair in pairs[:_MOST_TASKS]]
+            print_table([[outcome, "A", "B", "B - A", ""], *rows], numeric=(1, 2, 3))
             if len(pairs) > _MOST_TASKS:
                 print(f"and {len(pairs) - _MOST_TASKS:,} more, which --json lists")
 
@@ -84,10 +87,10 @@ def _change(change: ConfigChange) -> list[str]:
     return [change.key, *(shown_value(value, _MOST_VALUE_CHARS) for value in values)]
 
 
-def _task(pair: TaskPair) -> list[str]:
+def _task(pair: TaskPair, reader_a: RunReader) -> list[str]:
     assert pair.a and pair.b
     name = f"task {pair.a.task_ref}" + (
         f" ({pair.b.task_ref} in B)" if pair.b.task_ref != pair.a.task_ref else ""
     )
-    title = f"  {shown_value(pair.a.title)}" if pair.a.title else ""
-    return [name + title, shown_mean(pair.a.mean), shown_mean(pair.b.mean), shown_mean(pair.difference, "+")]
+    about = one_line(pair.a.title or prompt_line(reader_a, pair.a), _MOST_VALUE_CHARS)
+    return [name, shown_mean(pair.a.mean), shown_mean(pair.b.mean), shown_mean(pair.difference, "+"), about]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from textual.strip import Strip
 
-from vftui.analysis.comparison import Comparison, Outcome, Side, TaskPair
+from vftui.analysis.comparison import Comparison, Outcome, Side, TaskPair, prompt_line
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
-from vftui.core.messages import as_messages, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.core.usage import NO_SPEND
@@ -76,12 +75,8 @@ def read_facts(reader: RunReader, run: RunInfo, side: Side | None) -> SideFacts:
     if spend.calls and spend.cost_usd is not None:
         cost = "≥" * bool(spend.unmetered_calls(run.live)) + formatting.money(spend.cost_usd / len(rows))
     times = [seconds for row in rows if (seconds := row.timing.elapsed(run.heartbeat)) is not None]
-    prompt = reader.task(side.task_id).data.get("prompt") or ""
-    try:
-        prompt = text_of(as_messages(prompt)[-1].content)
-    except (ValueError, TypeError):  # A taskset may give the field a type of its own.
-        prompt = shown(prompt)
-    return SideFacts(cost, formatting.duration(sum(times) / len(times)) if times else "", one_line(prompt))
+    time = formatting.duration(sum(times) / len(times)) if times else ""
+    return SideFacts(cost, time, prompt_line(reader, side))
 
 
 def overview(comparison: Comparison, now: float, width: int, palette: Palette) -> list[Strip]:
