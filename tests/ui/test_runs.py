@@ -30,6 +30,14 @@ def row(pilot, name):
     return line[3:].split()
 
 
+async def test_a_run_with_no_call_has_cost_nothing_once_it_has_ended(tmp_path, live):
+    StoredRun(tmp_path / "runs/ended", 1).end()
+    begun = StoredRun(tmp_path / "runs/begun", 1)
+    async with listing((140, 24)) as pilot:
+        assert [row(pilot, name)[-2] for name in ("ended", "begun")] == ["$0.00", "–"]
+    begun.close()
+
+
 async def test_moving_filtering_and_following_a_live_run(live):
     async with listing((140, 24)) as pilot:
         assert row(pilot, "baseline")[-4:] == ["4/4", "0.500", "$0.0048", "2h"]

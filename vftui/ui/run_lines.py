@@ -116,14 +116,14 @@ def _texts(run: ListedRun, now: float) -> dict[str, str]:
     texts = {"status": f"{STATUS_MARKS[run.status][0]} {run.status}", "run": short_name(run)}
     if run.rollouts is None or run.spend is None:
         return texts
-    billed = run.spend.metered_calls or run.spend.unmetered_calls(run.live)
+    awaits_a_call = run.live and not (run.spend.metered_calls or run.spend.unmetered_calls(run.live))
     return texts | {
         "taskset": one_line(run.taskset or "", 40),
         "model": one_line(run.model or "", 1000),
         "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
         "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
         "reward": "–" if run.mean is None else score(run.mean, 3),
-        "cost": formatting.cost(run.spend, run.live) if billed else "–",
+        "cost": "–" if awaits_a_call else formatting.cost(run.spend, run.live),
         "age": _age(now - (run.created or now)),
     }
 
