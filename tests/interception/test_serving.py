@@ -5,6 +5,7 @@ import io
 import json
 import os
 import textwrap
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -84,6 +85,23 @@ async def test_a_token_is_dead_once_its_rollout_ends(tmp_path, endpoint):
     assert statuses == [(200, "message"), *[(401, "error")] * 3]
     assert (len(set(tokens)), len(endpoint.calls)) == (2, 1)
     assert tokens[0] not in json.dumps(endpoint.calls[0].headers)
+
+
+async def test_malformed_http_is_refused_with_one_line_in_the_log(tmp_path, endpoint):
+    async def agent(ctx, endpoint, secret):
+        for header in (f"Authorization Bearer {secret}", "Content-Length: many", f"X: {secret * 1000}"):
+            reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(endpoint).port)
+            writer.write(f"POST /v1/messages HTTP/1.1\r\nHost: x\r\n{header}\r\n\r\n".encode())
+            assert b" 400 " in await reader.readline()
+            writer.close()
+        tokens.append(secret)
+        await ctx.chat("Hi")
+
+    endpoint.script, tokens = "ok", []
+    run = await run_in_process(tmp_path, endpoint, agent)
+    log = run.folder.log.read_text()
+    assert (run.code, log.count("refused malformed HTTP")) == (0, 3)
+    assert "Traceback" not in log and tokens[0] not in log
 
 
 async def test_an_agent_that_will_not_stop_is_ended_and_scored(tmp_path, endpoint):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from aiohttp.http import HttpProcessingError
+
 from vftui.core.secrets import redact
 from vftui.core.text import clean
 
@@ -33,7 +35,7 @@ class RunLog(logging.Handler):
             if len(self.notices) < _MOST_NOTICES:
                 self.notices.append(notice)
                 self._on_notice(notice)
-        self._unwritten.append(clean(redact(self.format(record))) + "\n")
+        self._unwritten.append(clean(redact(self.format(_without_bad_http(record)))) + "\n")
         self._write()
 
     def _write(self) -> None:
@@ -45,6 +47,15 @@ class RunLog(logging.Handler):
                 file.writelines(lines)
         except OSError:
             return  # A full disk. The store reports that; the log must not add a traceback.
+
+
+def _without_bad_http(record: logging.LogRecord) -> logging.LogRecord:
+    """A client's malformed request is no fault of ours. aiohttp logs a traceback, and bytes that may hold a token."""
+    error = record.exc_info and record.exc_info[1]
+    if record.name != "aiohttp.server" or not isinstance(error, HttpProcessingError):
+        return record
+    reason = error.message.partition(":")[0]
+    return logging.LogRecord(record.name, logging.INFO, "", 0, "refused malformed HTTP: %s", (reason,), None)
 
 
 @contextmanager
