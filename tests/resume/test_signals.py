@@ -34,6 +34,15 @@ class Jobs(vf.Taskset[Job]):
 """
 DAEMONS = """await runtime.run_background(["setsid", "sleep", "600"])
         subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)"""
+SLOW_KILLS = """
+        import sys, threading
+
+        def note_and_dawdle(event, arguments):
+            if event == "os.kill":
+                Path(f"killer-{threading.get_ident()}").touch()
+                time.sleep(0.05)
+
+        sys.addaudithook(note_and_dawdle)"""
 SLOW_RUNTIME = """
 import asyncio
 from pathlib import Path
@@ -142,11 +151,14 @@ def test_a_stuck_thread_does_not_hold_the_exit(project, endpoint):
 
 
 def test_a_second_ctrl_c_ends_an_engine_whose_loop_is_blocked(project, endpoint):
-    process = launch(project, endpoint, f"{DAEMONS}; Path('blocked').touch(); time.sleep(600)")
+    """The key is held down. Were each press to start its own clean-up, they would starve one another."""
+    setup = f"{DAEMONS}\n{SLOW_KILLS}; Path('blocked').touch(); time.sleep(600)"
+    process = launch(project, endpoint, setup)
     wait_for((project.path / "blocked").exists)
     wait_for(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
     result = project.finish(process)
     assert (result.code, "vftui resume" in result.stderr, status(project)) == (130, True, "stopped")
+    assert len(list(project.path.glob("killer-*"))) == 1
     wait_for(lambda: not processes_of(project))
 
 

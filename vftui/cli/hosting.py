@@ -90,6 +90,7 @@ class _Signals:
         self._loop = loop
         self._pid = os.getpid()
         self._received = self._heard = 0
+        self._forcing = threading.Lock()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._receive)
 
@@ -126,14 +127,17 @@ class _Signals:
 
     def _force_exit(self, number: int) -> None:
         """What is committed is safe, as after a kill."""
-        if self.has_ended:
+        # A held Ctrl-C comes here once a press. Hundreds of clean-ups at once would starve one another.
+        if self.has_ended or not self._forcing.acquire(blocking=False):
             return
-        if engine := self.engine:
-            end_labelled(f"{engine.shop.owner}/")
-            message = "the taskset's or harness's code would not stop, so the engine was ended by force."
-            engine.folder.leave_last_words(engine.shop.owner, signal.Signals(number).name, message)
-            say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
-        os._exit(128 + number)
+        try:
+            if engine := self.engine:
+                end_labelled(f"{engine.shop.owner}/")
+                message = "the taskset's or harness's code would not stop, so the engine was ended by force."
+                engine.folder.leave_last_words(engine.shop.owner, signal.Signals(number).name, message)
+                say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
+        finally:
+            os._exit(128 + number)
 
 
 def _after(seconds: float, action: Callable[[], object]) -> None:
