@@ -16,7 +16,8 @@ from tests.support import wait_for
 AT_ONCE = 3
 # An engine is killed after at most this many calls, and the endpoint answers it only a few more.
 _LONGEST_LIFE, _SLACK = 5, 3
-_NONCE = re.compile(r"n(\d+)n")
+# The space keeps it from matching inside a random temporary name.
+_NONCE = re.compile(r" n(\d+)n")
 
 
 def delegating(call):
@@ -73,7 +74,7 @@ def survive(project, endpoint, kills, outside, seed=5):
     # A reply that reached a harness shows in a later request. Each must be in exactly one final trace.
     delivered = {nonce for call in sent for nonce in _NONCE.findall(json.dumps(call.body))}
     kept = [{n for call in trace.calls for n in _NONCE.findall(repr(call.reply))} for trace in run.traces]
-    assert delivered <= set().union(*kept)
+    assert delivered and delivered <= set().union(*kept)
     assert sum(map(len, kept)) == len(set().union(*kept))
 
 

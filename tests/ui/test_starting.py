@@ -28,7 +28,7 @@ def test_start_crash_resume_and_leave(project, endpoint):
     project.config(endpoint, num_tasks=3, max_concurrent=1, output_dir="out")
     with OnTerminal(project, size=(100, 30)) as terminal:
         terminal.shows("No runs yet")
-        terminal.type("n").shows("config.toml")
+        terminal.type("n").shows("config.toml +test-model")
         terminal.type("\r").shows("3 rollouts")
         assert not endpoint.calls and not (project.path / "out").exists()
         terminal.type("y").shows("at once")
