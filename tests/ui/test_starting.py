@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import solve, wait_for
 from tests.ui.driving import until
-from tests.ui.listed import listing, shows
+from tests.ui.listed import CONFIG, listing, shows
 from tests.ui.pseudo_terminal import OnTerminal
 from vftui.control.spec import EngineSpec
 from vftui.ui.screens.starting import StartingScreen
@@ -46,6 +46,8 @@ def test_start_crash_resume_and_leave(project, endpoint):
 
 async def test_cancelling_ends_the_engine_before_it_makes_a_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "stuck.toml").write_text(CONFIG.replace("arithmetic", "stuck.py"))
+    (tmp_path / "stuck.py").write_text("import time; time.sleep(170)")
     before, outcomes = set(psutil.Process().children()), []
     async with listing() as pilot:
         await pilot.app.push_screen(StartingScreen(EngineSpec(arguments=["stuck.toml"])), outcomes.append)
