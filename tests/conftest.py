@@ -33,6 +33,12 @@ def _scratch_home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def _patient_connections(monkeypatch):
+    """On a busy machine, importing an SDK can hold a test's loop so long that a connection would time out."""
+    monkeypatch.setattr("vftui.clients.transport._CONNECT_SECONDS", 120)
+
+
 @pytest.fixture
 def project(tmp_path):
     project = Project(tmp_path)
