@@ -23,12 +23,13 @@ from vftui.ui.theme import Palette
 from vftui.ui.widgets.cursor_list import CursorList
 from vftui.ui.widgets.key_bar import BindingsBar
 from vftui.ui.widgets.lines import Lines, TitleBar
+from vftui.ui.working import Working
 from vftui.ui.wrapping import wrapped
 
 _UNREAD = (SideFacts(), SideFacts())
 
 
-class CompareScreen(Screen[None]):
+class CompareScreen(Screen[None], Working):
     BINDINGS = [
         Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),

@@ -18,11 +18,12 @@ from vftui.core.formatting import count_of, money
 from vftui.core.text import Json, clean, from_json, one_line
 from vftui.ui.nearby_configs import nearby_configs
 from vftui.ui.screens.picker import Choice, Picker
+from vftui.ui.working import Working
 
 _NONE_FOUND = "No config was found in or below this folder.\n`vftui init my-eval` writes one."
 
 
-class ConfigPicker(Picker[Path, EngineSpec]):
+class ConfigPicker(Picker[Path, EngineSpec], Working):
     def __init__(self) -> None:
         super().__init__("Start a run", "Search the configs in and below this folder", "Looking for configs…")
 
@@ -44,7 +45,7 @@ class ConfigPicker(Picker[Path, EngineSpec]):
         self.offer([Choice(str(config.path), config.about, config.path) for config in configs], _NONE_FOUND)
 
 
-class PlanScreen(ModalScreen[bool]):
+class PlanScreen(ModalScreen[bool], Working):
     """Only `y` starts the run, so that a second Enter cannot."""
 
     DEFAULT_CLASSES = "dialog"

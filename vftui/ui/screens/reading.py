@@ -21,11 +21,12 @@ from vftui.ui.widgets.filter_bar import slash_key
 from vftui.ui.widgets.key_bar import BindingsBar
 from vftui.ui.widgets.lines import Lines
 from vftui.ui.widgets.trace_pane import TracePane
+from vftui.ui.working import Working
 
 _TABS = list(Tab)
 
 
-class ReadingScreen(Screen[int]):
+class ReadingScreen(Screen[int], Working):
     AUTO_FOCUS = "TextView"
     DEFAULT_CSS = """
     ReadingScreen #search { height: 1; display: none; }

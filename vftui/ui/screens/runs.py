@@ -31,6 +31,7 @@ from vftui.ui.widgets.filter_bar import FilterBar, slash_key
 from vftui.ui.widgets.key_bar import Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 from vftui.ui.widgets.run_table import RunTable
+from vftui.ui.working import Working
 
 _POLL_SECONDS = 1.0
 _HINTS = (
@@ -54,7 +55,7 @@ Press [b $accent]n[/] to start one from a config in or below this folder.
 _NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear it."
 
 
-class RunsScreen(Screen[None]):
+class RunsScreen(Screen[None], Working):
     HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
     AUTO_FOCUS = "RunTable"
     BINDINGS = [
