@@ -43,7 +43,9 @@ _COUNTS = (
     Column("turns", 5, 4, lambda row, run, now: _count(row.turns), True, "turns"),
     Column("branches", 8, 1, lambda row, run, now: _count(row.branches), True, "branches"),
     Column("in/out", 9, 6, lambda row, run, now: wording.in_out(row.agent), True, "tokens"),
-    Column("cost", 8, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run), True, "cost"),
+    Column(
+        "cost", 8, 5, lambda row, run, now: wording.cost(row.agent.plus(row.judge), run.live), True, "cost"
+    ),
     Column("time", 6, 7, wording.timer, True, "time"),
 )
 _STOP = Column("stop", 15, 2, _stop)

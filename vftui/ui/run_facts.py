@@ -54,7 +54,7 @@ def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
             unknown = not spend.metered_calls and spend.unmetered_calls(run.live)
             pieces += [span("?" if unknown else formatting.tokens(count), palette.text)]
             pieces += [span(way, palette.muted)]
-        parts.append(joined([*pieces, span(wording.cost(spend, run), palette.text)], 1))
+        parts.append(joined([*pieces, span(wording.cost(spend, run.live), palette.text)], 1))
     return parts
 
 
@@ -62,7 +62,7 @@ def cost(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
     spent, budget = summary.spend.cost_usd, run.config.get("max_cost_usd")
     projected = summary.projected_cost_usd if summary.rollouts.unfinished else None
     over = bool(budget and max(projected or 0, spent or 0) > budget)
-    total = [span(wording.cost(summary.spend, run) or formatting.money(0), palette.strong)]
+    total = [span(wording.cost(summary.spend, run.live) or formatting.money(0), palette.strong)]
     if budget:
         used = min(1.0, (spent or 0) / budget)
         gauge = [(used, "━", palette.warning if over else palette.accent), (1 - used, "─", palette.faint)]

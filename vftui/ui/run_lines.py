@@ -13,7 +13,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.strips import NOTHING, bar, cell, ending, fitting, joined, shortened, spaces, span
 from vftui.ui.theme import Palette
-from vftui.ui.wording import STATUS_MARKS, known_cost, score
+from vftui.ui.wording import STATUS_MARKS, cost, known_cost, score
 from vftui.ui.wrapping import wrapped
 
 _GAP = 2
@@ -116,14 +116,13 @@ def _texts(run: ListedRun, now: float) -> dict[str, str]:
     texts = {"status": f"{STATUS_MARKS[run.status][0]} {run.status}", "run": short_name(run)}
     if run.rollouts is None or run.spend is None:
         return texts
-    awaits_a_call = run.live and not (run.spend.metered_calls or run.spend.unmetered_calls(run.live))
     return texts | {
         "taskset": one_line(run.taskset or "", 40),
         "model": one_line(run.model or "", 1000),
         "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
         "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
         "reward": "–" if run.mean is None else score(run.mean, 3),
-        "cost": "–" if awaits_a_call else formatting.cost(run.spend, run.live),
+        "cost": cost(run.spend, run.live) or ("–" if run.live else formatting.money(0)),
         "age": _age(now - (run.created or now)),
     }
 

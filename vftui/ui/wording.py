@@ -70,6 +70,6 @@ def known_cost(spend: Spend) -> float | None:
     return spend.cost_usd if spend.calls else None
 
 
-def cost(spend: Spend, run: RunInfo) -> str:
+def cost(spend: Spend, live: bool) -> str:
     """Empty until a call has ended, since before that nothing is known or unknown."""
-    return formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else ""
+    return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""

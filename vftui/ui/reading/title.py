@@ -47,6 +47,6 @@ def _facts(row: RolloutRow, run: RunInfo) -> list[str]:
         formatting.count_of(row.turns, "turn"),
         f"{row.branches:,} branches" if row.branches > 1 else "",
         tokens if spend.metered_calls else "",
-        wording.cost(spend.plus(row.judge), run),
+        wording.cost(spend.plus(row.judge), run.live),
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
     ]
