@@ -1,3 +1,5 @@
+import pytest
+
 from tests.endpoint import Endpoint, Fault
 from vftui.analysis.comparison import compare_runs
 from vftui.store.folder import RunFolder
@@ -116,3 +118,24 @@ def test_validate_checks_each_task_with_no_model_or_key(project):
     first = project.vftui("validate", "checked.py", "-n", 1)
     assert (first.code, first.stdout) == (0, "1 valid\n")
     assert not list((project.home / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("in_file", "flags"),
+    [
+        ({}, ["-n3", "-s", "--seed=4", "--select.skip=1"]),
+        ({"num_tasks": 2, "shuffle": True}, ["--num-tasks=None"]),
+    ],
+)
+def test_a_config_file_does_not_undo_the_flags_that_chose_the_tasks(project, endpoint, in_file, flags):
+    def tasks_of(out):
+        return [(rollout["task"]["key"], rollout["rollout"]) for rollout in project.rollouts(out)]
+
+    project.write("rows.csv", "prompt,answer\n" + "".join(f"Say {n},{n}\n" for n in range(9)))
+    project.config(endpoint, taskset={"id": "dataset", "path": "rows.csv"}, **in_file)
+    endpoint.script = "1"
+    assert project.run("-r2", *flags).code == 0
+    for out, narrower, kept in (("whole", [], None), ("part", ["--num-tasks=1"], 2)):
+        result = project.vftui("rescore", "out", "config.toml", "-o", out, *narrower)
+        assert result.code == 0, result.stderr
+        assert tasks_of(out) == tasks_of("out")[:kept]

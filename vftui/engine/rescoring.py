@@ -10,10 +10,13 @@ from pathlib import Path
 
 from vftui.config.flags import parse_arguments
 from vftui.config.load import load_config
+from vftui.config.run import RunConfig
+from vftui.config.select import SelectConfig
+from vftui.config.spellings import normalise
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.task_data import State
-from vftui.core.text import from_json
+from vftui.core.text import Json, from_json
 from vftui.core.timing import Phase, Span
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
@@ -100,7 +103,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         if Path(cwd).is_dir():
             stack.enter_context(contextlib.chdir(cwd))
         config = load_config(path, arguments.overrides)
-        config.num_rollouts = run.config["num_rollouts"]
+        _keep_selection(config, run.config, normalise(arguments.overrides))
         creation.check_output_folder(config.output_dir)
         config.output_dir = config.output_dir or runs / creation.new_run_path(config)
         plan = stack.enter_context(planned(config, "judges"))
@@ -120,6 +123,15 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         yield await assembly.engine(
             writer, reader, range(len(plan.shelf)), rescoring=partial(Rescoring, reader)
         )
+
+
+def _keep_selection(config: RunConfig, was: Json, flags: Json) -> None:
+    """Flags such as `-n` may have chosen the run's tasks, and the user's config file knows nothing of them."""
+    config.num_rollouts = was["num_rollouts"]
+    for key in {"num_tasks", "shuffle", "seed"} - flags.keys():
+        setattr(config, key, was.get(key))
+    if not flags.get("select"):
+        config.select = SelectConfig.model_validate(was["select"]) if "select" in was else None
 
 
 def _refuse_other_changes(changes: list[Change]) -> None:
