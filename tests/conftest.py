@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -24,10 +25,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def _scratch_homes(tmp_path_factory):
+    """One folder for them all, since `mktemp` reads every name beside the one it makes."""
+    return tmp_path_factory.mktemp("vftui-homes")
+
+
 @pytest.fixture(autouse=True)
-def _scratch_home(tmp_path_factory, monkeypatch):
+def _scratch_home(_scratch_homes, monkeypatch):
     """Code that runs in the test's own process must not touch the user's files either."""
-    monkeypatch.setenv("VFTUI_HOME", str(tmp_path_factory.mktemp("vftui-home")))
+    monkeypatch.setenv("VFTUI_HOME", tempfile.mkdtemp(dir=_scratch_homes))
     monkeypatch.setenv("TEST_KEY", KEY)
     for name in [name for name in os.environ if name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL"))]:
         monkeypatch.delenv(name)

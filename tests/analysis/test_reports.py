@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from scipy import stats
+import scipy
 
 import vftui as vf
 from tests.support import strict_json
@@ -113,7 +113,7 @@ def test_compare_gives_the_paired_interval(stored, vftui):
         stored(name, [({"n": n}, [reward]) for n, reward in enumerate(rewards)])
     found = strict_json(vftui("compare", "a", "b", "--json"))
     assert found["reward"]["ci95"] == pytest.approx(
-        list(stats.ttest_rel(after, before).confidence_interval())
+        list(scipy.stats.ttest_rel(after, before).confidence_interval())
     )
     assert found["same_tasks"]
     assert found["warnings"] == []

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import stats
+import scipy
 
 from vftui.analysis.statistics import (
     TaskScores,
@@ -26,12 +26,12 @@ def interval(tasks):
 
 
 def scipy_wilson(hits, trials):
-    return tuple(stats.binomtest(hits, trials).proportion_ci(method="wilson"))
+    return tuple(scipy.stats.binomtest(hits, trials).proportion_ci(method="wilson"))
 
 
 @pytest.mark.parametrize("df", [1, 2, 3, 4, 29, 199, 200, 201, 99_999])
 def test_t_is_scipys(df):
-    assert student_t95(df) == pytest.approx(stats.t.ppf(0.975, df), rel=1e-8)
+    assert student_t95(df) == pytest.approx(scipy.stats.t.ppf(0.975, df), rel=1e-8)
 
 
 @pytest.mark.parametrize(("hits", "tasks"), [(0, 1), (1, 1), (2, 3), (0, 50), (50, 50), (163, 200)])
@@ -50,16 +50,18 @@ def test_correlated_results_give_the_score_interval_at_the_effective_size():
     tasks = (draw.random((60, 4)) < draw.beta(1, 1, (60, 1))).astype(int)
     share = tasks.mean()
     size = (
-        share * (1 - share) / (stats.sem(tasks.mean(1)) * stats.t.ppf(0.975, 59) / stats.norm.ppf(0.975)) ** 2
+        share
+        * (1 - share)
+        / (scipy.stats.sem(tasks.mean(1)) * scipy.stats.t.ppf(0.975, 59) / scipy.stats.norm.ppf(0.975)) ** 2
     )
     assert 60 < size < 240
     z = [(share - end) / math.sqrt(end * (1 - end) / size) for end in interval(tasks.tolist())]
-    assert z == pytest.approx(stats.norm.ppf([0.975, 0.025]))
+    assert z == pytest.approx(scipy.stats.norm.ppf([0.975, 0.025]))
 
 
 def test_other_rewards_give_students_interval_over_the_tasks():
     tasks = np.random.default_rng(1).normal(3, 2, (25, 3))
-    expected = stats.ttest_1samp(tasks.mean(1), 0).confidence_interval()
+    expected = scipy.stats.ttest_1samp(tasks.mean(1), 0).confidence_interval()
     assert interval(tasks.tolist()) == pytest.approx(tuple(expected))
 
 
@@ -69,12 +71,14 @@ def test_uneven_tasks_give_the_sandwich_estimate():
     rewards = np.concatenate(tasks)
     meat = sum(sum(np.array(task) - rewards.mean()) ** 2 for task in tasks)
     error = math.sqrt(meat * 30 / 29) / len(rewards)
-    assert interval(tasks) == pytest.approx(stats.t.interval(0.95, 29, rewards.mean(), error))
+    assert interval(tasks) == pytest.approx(scipy.stats.t.interval(0.95, 29, rewards.mean(), error))
 
 
 def test_the_paired_interval_is_scipys():
     a, b = np.random.default_rng(3).random((2, 40))
-    assert paired_interval(b - a, True) == pytest.approx(tuple(stats.ttest_rel(b, a).confidence_interval()))
+    assert paired_interval(b - a, True) == pytest.approx(
+        tuple(scipy.stats.ttest_rel(b, a).confidence_interval())
+    )
 
 
 def test_tasks_that_all_agree_are_not_certainty():
@@ -102,12 +106,12 @@ def test_pass_rates_equal_a_count_over_every_subset(k):
 def test_pass_rates_are_unbiased():
     for rate, truth in ((pass_at_k, 1 - 0.7**3), (pass_all_k, 0.3**3)):
         estimates = [rate({TaskScores(8, hits / 8, hits): 1}, 3) for hits in range(9)]
-        assert np.dot(estimates, stats.binom.pmf(range(9), 8, 0.3)) == pytest.approx(truth)
+        assert np.dot(estimates, scipy.stats.binom.pmf(range(9), 8, 0.3)) == pytest.approx(truth)
 
 
 def test_pass_at_k_with_thousands_of_rollouts():
     found = pass_at_k({TaskScores(5000, 0.001, 5): 1}, 1024)
-    assert found == pytest.approx(stats.hypergeom.sf(0, 5000, 5, 1024))
+    assert found == pytest.approx(scipy.stats.hypergeom.sf(0, 5000, 5, 1024))
 
 
 @pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (0.3, 0.3), (6, 2), (0.9, 0.1), (0.05, 1.6)])

@@ -122,11 +122,11 @@ def _drive(project, opener, watch):
 @contextlib.contextmanager
 def _own_imports(project):
     """A resume is a new process, which reads the taskset's code anew."""
-    path = list(sys.path)
+    path, scratch = list(sys.path), str(project.path.parent)
     try:
         yield
     finally:
         sys.path[:] = path
         for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(project.path.parent)):
+            if str(vars(module).get("__file__")).startswith(scratch):
                 del sys.modules[name]
