@@ -20,7 +20,7 @@ test: .venv/.has-dev
 
 # Tests with a model run one at a time: its threads spin, and slow down badly when they share a core.
 test-real: .venv/.has-dev .venv/.has-all
-	$(BIN)/pytest tests/real -m "not model" -n $(WORKERS) --dist worksteal $(ARGS)
+	$(BIN)/pytest tests/real -m "not model" -n 2 --dist worksteal $(ARGS)
 	$(BIN)/pytest tests/real -m model $(ARGS)
 
 # Takes about 30 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
