@@ -100,11 +100,20 @@ def test_compare_shows_what_each_changed_task_asks(stored, vftui):
     prompts = ["Two\nlines " + "x" * 50, messages, {"own": "shape"}, ["odd"], None, "\x1b[2Jwiped"]
     for name, reward in (("a", 1), ("b", 0)):
         stored(name, [({"prompt": prompt}, [reward]) for prompt in prompts])
-    *plain, hostile = [
-        line.partition("-1.000")[2].strip() for line in vftui("compare", "a", "b").splitlines()[-6:]
-    ]
+    lines = vftui("compare", "a", "b").splitlines()
+    *plain, hostile = [line.partition("-1.000")[2].strip() for line in lines if line.startswith("task ")]
     assert plain == ["Two lines " + "x" * 29 + "…", "Why?", '{"own":"shape"}', '["odd"]', ""]
     assert hostile.endswith("wiped") and "\x1b" not in hostile
+
+
+def test_compare_fits_a_small_terminal_and_leaves_its_verdict_on_the_screen(stored, vftui):
+    names = [f"20260101-120000-a-taskset-with-a-long-name-{side}" for side in "ab"]
+    for odd, name in enumerate(names):
+        stored(name, [({"prompt": f"Task {n}"}, [int(n % 2 == odd)]) for n in range(40)])
+    lines = vftui("compare", *names).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert lines[1].endswith(names[0]) and lines[2].endswith(names[1])
+    assert lines[-4] == "B against A" and lines[-1].endswith("20 won, 20 lost, 0 tied")
 
 
 def test_compare_gives_the_paired_interval(stored, vftui):

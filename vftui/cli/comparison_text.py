@@ -23,10 +23,11 @@ _MOST_VALUE_CHARS = 40
 
 
 def print_comparison(comparison: Comparison, reader_a: RunReader) -> None:
+    # Side by side, two paths would overflow 80 columns.
+    print_table([["", "run"], ["A", comparison.a.run.path], ["B", comparison.b.run.path]])
+    print()
     a, b = _column(comparison.a), _column(comparison.b)
     print_table([["", "A", "B"], *([label, a[label], b[label]] for label in a if a[label] or b[label])])
-    print()
-    print_fields("B against A", [*_verdict(comparison), *(("warning", text) for text in comparison.warnings)])
     if comparison.config_changes:
         print()
         print_table([["config", "A", "B"], *map(_change, comparison.config_changes)])
@@ -37,6 +38,9 @@ def print_comparison(comparison: Comparison, reader_a: RunReader) -> None:
             print_table([[outcome, "A", "B", "B - A", ""], *rows], numeric=(1, 2, 3))
             if len(pairs) > _MOST_TASKS:
                 print(f"and {len(pairs) - _MOST_TASKS:,} more, which --json lists")
+    # Last, so that the lists above cannot push it off the screen.
+    print()
+    print_fields("B against A", [*_verdict(comparison), *(("warning", text) for text in comparison.warnings)])
 
 
 def _column(summary: Summary) -> dict[str, str]:
@@ -45,7 +49,6 @@ def _column(summary: Summary) -> dict[str, str]:
     failed = counts.errored + counts.cancelled
     tokens = f"{formatting.tokens(spend.all_input_tokens)} in  {formatting.tokens(spend.output_tokens)} out"
     return {
-        "run": run.path,
         "model": run.model,
         "reward": shown_score(summary.mean, summary.ci95),
         "errors as zero": shown_mean(summary.mean_errors_as_zero) if failed else "",
