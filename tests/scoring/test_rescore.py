@@ -93,6 +93,17 @@ def test_rescore_refuses_what_would_change_the_traces_and_says_when_nothing_chan
         ]
 
 
+def test_a_refused_rescore_names_every_setting_and_a_fix_that_works(project, endpoint):
+    project.config(endpoint)
+    flags = ["--model", "other", "--sampling.temperature", "0.5"]
+    assert project.run(*flags).code == 0
+    refused = project.vftui("rescore", "out", "config.toml")
+    assert refused.code == 2
+    for words in ('model: "other" → "test-model"', "temperature: 0.5 → the default", "such as --model"):
+        assert words in refused.stderr
+    assert project.vftui("rescore", "out", "config.toml", *flags).code == 0
+
+
 def test_validate_checks_each_task_with_no_model_or_key(project):
     project.write(
         "checked.py",

@@ -135,11 +135,12 @@ def _keep_selection(config: RunConfig, was: Json, flags: Json) -> None:
 
 
 def _refuse_other_changes(changes: list[Change]) -> None:
-    for change in changes:
-        if change.name != "code" and not change.name.startswith("taskset."):
-            raise InputError(
-                f"rescore changes only how stored traces are scored, but this would change them: {change.description}."
-            )
+    if others := [each for each in changes if each.name != "code" and not each.name.startswith("taskset.")]:
+        raise InputError(
+            "rescore changes only how stored traces are scored, but this would change them: "
+            f"{'; '.join(change.description for change in others)}. Give the run's own values, in the config "
+            f"or with flags such as --{others[0].name}. To try the new ones, use `vftui run`."
+        )
 
 
 def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
