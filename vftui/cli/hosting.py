@@ -17,6 +17,7 @@ from vftui.engine.engine import Engine
 from vftui.engine.opening import Listener, open_new_run
 from vftui.engine.rescoring import open_rescored_run
 from vftui.engine.resuming import open_resumed_run
+from vftui.runtimes.child_exits import watch_without_threads
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
 from vftui.store.folder import RunFolder
 
@@ -43,6 +44,7 @@ def host(opening: Opening, watch: Watch) -> RunFolder:
     # Not asyncio.run, which at its end waits for ever on a plugin's stuck thread or task.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
+    watch_without_threads()
     signals = _Signals(loop)
     hosting = loop.create_task(_host(opening, watch, signals))
     try:
