@@ -13,13 +13,10 @@ _STATUS_LOST = 255
 
 def watch_without_threads() -> None:
     """It applies to the whole process, so it is for one that vftui owns."""
-    if sys.version_info < (3, 12) and sys.platform == "linux":
-        asyncio.set_child_watcher(_PidfdWatcher())
+    if sys.version_info >= (3, 12) or sys.platform != "linux":
+        return
 
-
-if sys.version_info < (3, 12) and sys.platform == "linux":
-
-    class _PidfdWatcher(asyncio.ThreadedChildWatcher):
+    class PidfdWatcher(asyncio.ThreadedChildWatcher):
         """asyncio's own PidfdChildWatcher serves one loop only, and a plugin may run another in a thread."""
 
         def add_child_handler(
@@ -42,3 +39,5 @@ if sys.version_info < (3, 12) and sys.platform == "linux":
                 callback(pid, code, *args)
 
             loop.add_reader(descriptor, reap)
+
+    asyncio.set_child_watcher(PidfdWatcher())
