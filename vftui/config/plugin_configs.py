@@ -66,6 +66,8 @@ class HarnessConfig(BaseConfig):
     forward_env: list[str] = Field(default_factory=list)
     """Variables of the user's own environment to hand to the harness."""
     disabled_tools: list[str] | None = None
+    calls_model: bool = True
+    """False for a harness that may finish without the model, such as a baseline that does nothing."""
 
     @field_validator("runtime", mode="before")
     @classmethod
