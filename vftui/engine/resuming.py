@@ -20,7 +20,7 @@ from vftui.engine.leftovers import remove_leftovers
 from vftui.engine.matching import match_tasks
 from vftui.engine.plan import planned
 from vftui.engine.requeueing import refuse_changes, requeue_steps
-from vftui.engine.rescoring import Rescoring
+from vftui.engine.stored_scoring import Rescoring
 from vftui.store import statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
