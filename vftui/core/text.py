@@ -7,6 +7,8 @@ from typing import Any
 
 import pydantic_core
 
+from vftui.core.nesting import TooDeep, is_too_deep
+
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -16,6 +18,7 @@ _INERT = {
     0x7F: 0x2421,
     **dict.fromkeys((*range(0x80, 0xA0), *range(0xD800, 0xE000), *_BIDI_CONTROLS), 0xFFFD),
 }
+_CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]"
 
 
 def well_formed(value: Any) -> Any:
@@ -50,14 +53,31 @@ def to_json_text(value: Any) -> str:
 def from_json(data: bytes | str) -> Any:
     """Parse JSON, or raise ValueError (`json.JSONDecodeError` where there is a position to name)."""
     try:
+        return exact_json(data)
+    except TooDeep:
+        try:
+            return well_formed(json.loads(_as_text(data)))
+        except RecursionError:
+            raise TooDeep from None
+
+
+def exact_json(data: bytes | str) -> Any:
+    """`from_json` for input that may be refused but not altered: past MAX_DEPTH, it raises TooDeep."""
+    try:
         return pydantic_core.from_json(data)
     except (ValueError, TypeError):
-        # The fast parser refuses lone surrogates and stray bytes, which real endpoints do send.
-        text = data if isinstance(data, str) else data.decode(errors="replace")
+        # The fast parser also refuses lone surrogates and stray bytes, which real endpoints do send.
         try:
-            return well_formed(json.loads(text))
+            value = json.loads(_as_text(data))
         except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
+            raise TooDeep from None
+    if is_too_deep(value):
+        raise TooDeep
+    return well_formed(value)
+
+
+def _as_text(data: bytes | str) -> str:
+    return data if isinstance(data, str) else data.decode(errors="replace")
 
 
 def digest(data: bytes) -> bytes:
@@ -71,7 +91,9 @@ def content_key(value: Any) -> str:
 
 def clean(text: str) -> str:
     """Foreign text with every control character made visible and inert. For display only."""
-    return text.replace("\r\n", "\n").translate(_INERT)
+    text = text.replace("\r\n", "\n")
+    # Outside ASCII, `translate` looks up every character, which takes ten times as long as a search.
+    return text.translate(_INERT) if text.isascii() or re.search(_CONTROL, text) else text
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from vftui.config.run import InterceptionConfig
-from vftui.core.text import Json, digest, from_json, to_json
+from vftui.core.nesting import MAX_DEPTH, TooDeep, is_too_deep
+from vftui.core.text import Json, digest, exact_json, from_json, to_json
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Dialect, Failure, FailureKind, Incoming
+from vftui.dialects.fields import without
 from vftui.interception.slot import RolloutEnded, Slot
 from vftui.interception.tool_server import MCP_PATH, ToolServer
 
 _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 # These may differ between a request and its retry.
 _NOT_PART_OF_THE_QUESTION = ("stream", "stream_options", "client_metadata")
+_CONVERSATION = ("messages", "input")
 _ANSWERS_KEPT = 16
 _SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"}
 
@@ -124,16 +127,25 @@ class Routes:
 
 def _parse(data: bytes, headers: Mapping[str, str], dialect: Dialect) -> Incoming:
     try:
-        body = from_json(data)
+        try:
+            body = exact_json(data)
+        except TooDeep:
+            body = _with_deep_turns_as_text(data)
+    except TooDeep as error:
+        raise BadRequest(f"the body is {error}") from None
     except ValueError as error:
         raise BadRequest(f"the body is not JSON: {error}") from None
     if not isinstance(body, dict):
         raise BadRequest("the body must be a JSON object")
-    try:
-        to_json(body)
-    except (ValueError, RecursionError):
-        raise BadRequest("the body is nested too deeply") from None
     return dialect.read_request(body, {name.lower(): value for name, value in headers.items()})
+
+
+def _with_deep_turns_as_text(data: bytes) -> object:
+    """The conversation repeats the model's own replies, which must not cost it its score. Nothing else is altered."""
+    body = from_json(data)
+    if not isinstance(body, dict) or is_too_deep(without(body, *_CONVERSATION), MAX_DEPTH - 1):
+        raise TooDeep
+    return body
 
 
 async def _deliver(

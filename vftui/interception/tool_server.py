@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import MutableMapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
 from vftui.core.errors import RolloutError
 from vftui.core.messages import ContentPart, TextContentPart
+from vftui.core.nesting import MAX_DEPTH, quote_deep_parts
 from vftui.core.text import Json
 from vftui.interception.slot import Slot
 from vftui.tasks.tools.results import ToolResult
@@ -55,7 +57,7 @@ class ToolServer:
             stateless=True,
             max_request_body_size=limit,
         )
-        exchange = _AsgiExchange(request)
+        exchange = _AsgiExchange(request, limit)
         async with manager.run():
             await manager.handle_request(exchange.scope, exchange.receive, exchange.send)
         return exchange.response()
@@ -111,10 +113,18 @@ def _block(part: ContentPart) -> "ContentBlock":
     return types.ImageContent(data=data, mime_type=header.removeprefix("data:"))
 
 
+def _within_depth(body: bytes) -> bytes:
+    """To the library, deep arguments would be a fault of the protocol. They are the model's, and get a tool error."""
+    if body.count(b"[") + body.count(b"{") > MAX_DEPTH:
+        with suppress(ValueError):
+            return quote_deep_parts(body.decode()).encode()
+    return body
+
+
 class _AsgiExchange:
     """One aiohttp request, in the form that the mcp library takes."""
 
-    def __init__(self, request: web.BaseRequest) -> None:
+    def __init__(self, request: web.BaseRequest, limit: int) -> None:
         self.scope = {
             "type": "http",
             "method": request.method,
@@ -123,6 +133,7 @@ class _AsgiExchange:
             "headers": [(name.lower(), value) for name, value in request.raw_headers],
         }
         self._request = request
+        self._limit = limit
         self._read = False
         self._start: MutableMapping[str, Any] = {"status": 500}
         self._body = bytearray()
@@ -130,12 +141,16 @@ class _AsgiExchange:
     async def receive(self) -> Json:
         if self._read:
             await asyncio.Event().wait()  # All that could follow is a disconnection, which ends no call.
+        data = bytearray()
         try:
-            chunk = await self._request.content.readany()
+            # Past the limit, the library refuses what it has been given.
+            while len(data) <= self._limit and (chunk := await self._request.content.readany()):
+                data += chunk
         except (web.RequestPayloadError, ConnectionError):
             return {"type": "http.disconnect"}
-        self._read = not chunk
-        return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
+        self._read = True
+        body = bytes(data) if len(data) > self._limit else _within_depth(bytes(data))
+        return {"type": "http.request", "body": body, "more_body": False}
 
     async def send(self, event: MutableMapping[str, Any]) -> None:
         if event["type"] == "http.response.start":
