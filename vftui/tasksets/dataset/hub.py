@@ -6,6 +6,7 @@ from typing import Any
 
 from vftui.core.errors import InputError, describe, missing_extra
 from vftui.core.text import one_line
+from vftui.tasksets.dataset.arrow import MOST_ROWS, rows_of
 from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig
 from vftui.tasksets.dataset.fields import Row
 
@@ -18,8 +19,8 @@ def hub_rows(config: DatasetConfig) -> Iterator[Row]:
             f"{config.path} has no split '{split}'. Set taskset.split to one of: {', '.join(splits)}."
         )
     # Arrow gives an image as its bytes, with no need for Pillow.
-    batches = splits[split].with_format("arrow").iter(batch_size=64)
-    for number, values in enumerate((values for batch in batches for values in batch.to_pylist()), 1):
+    batches = splits[split].with_format("arrow").iter(batch_size=MOST_ROWS)
+    for number, values in enumerate(rows_of(batches), 1):
         yield Row(f"{config.path} ({split}), row {number}", values)
 
 

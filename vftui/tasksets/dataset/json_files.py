@@ -1,15 +1,15 @@
 """Rows of a JSON or JSON Lines file."""
 
-import io
 import json
+import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 from vftui.core.errors import InputError
-from vftui.core.text import from_json
+from vftui.core.nesting import TooDeep
+from vftui.core.text import exact_json
 from vftui.tasksets.dataset.fields import Row
-
-MAX_JSON_CHARS = 512 << 20
+from vftui.tasksets.dataset.json_reader import BadJson, JsonReader
 
 
 def jsonl_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
@@ -17,7 +17,9 @@ def jsonl_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
         if not line.strip():
             continue
         try:
-            value = from_json(line.rstrip())
+            value = exact_json(line.rstrip())
+        except TooDeep as error:
+            raise _too_deep(f"{name}:{number}", error) from None
         except ValueError as error:
             raise InputError(
                 f"{name}:{number}: not valid JSON: {_cause(error)}. Each line must hold one whole object; "
@@ -28,39 +30,64 @@ def jsonl_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
         yield _row(f"{name}:{number}", value)
 
 
-def json_rows(lines: Iterable[str], name: str, split: str | None) -> Iterator[Row]:
-    text = _whole_text(lines, name)
-    if not text.strip():
+def json_rows(pieces: Iterable[str], name: str, split: str | None) -> Iterator[Row]:
+    """The document is read twice, from a copy: first to check it and find its lists, then for one list's rows."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="\n") as copy:
+        copy.writelines(pieces)
+        try:
+            yield from _document_rows(copy, name, split)
+        except BadJson as error:
+            raise InputError(f"{name}:{error.line}: not valid JSON: {error}.") from None
+
+
+def _document_rows(file: IO[str], name: str, split: str | None) -> Iterator[Row]:
+    reader = JsonReader(file)
+    if not (opening := reader.peek()):
         return
-    try:
-        document = from_json(text)
-    except ValueError as error:
-        is_json_lines = getattr(error, "msg", "") == "Extra data" and text.lstrip().startswith("{")
-        if not is_json_lines:
-            where = f"{name}:{error.lineno}" if isinstance(error, json.JSONDecodeError) else name
-            raise InputError(f"{where}: not valid JSON: {_cause(error)}.") from None
-        yield from jsonl_rows(io.StringIO(text, newline="\n"), name)
+    lists = _lists_of_rows(reader)
+    if reader.peek():
+        if opening != "{":
+            raise reader.problem("Extra data")
+        file.seek(0)
+        yield from jsonl_rows(file, name)
         return
-    for number, value in enumerate(_list_of_rows(document, name, split), 1):
-        yield _row(f"{name}, row {number}", value)
+    reader = JsonReader(file)
+    if opening != "[" or split is not None:
+        place = _chosen(lists, name, split)
+        for number, _ in enumerate(reader.keys()):
+            if number == place:
+                break
+            _skip(reader)
+    for number, _ in enumerate(reader.items(), 1):
+        where = f"{name}, row {number}"
+        try:
+            yield _row(where, exact_json(reader.value()))
+        except TooDeep as error:
+            raise _too_deep(where, error) from None
 
 
-def _whole_text(lines: Iterable[str], name: str) -> str:
-    text = io.StringIO(newline="\n")
-    for line in lines:
-        text.write(line)
-        if text.tell() > MAX_JSON_CHARS:
-            raise InputError(f"{name} is over {MAX_JSON_CHARS >> 20} MB of JSON. Save it as JSON Lines.")
-    return text.getvalue()
+def _lists_of_rows(reader: JsonReader) -> dict[str, int]:
+    """Reads the whole document. If it is an object, gives the place of each member that is a list of rows."""
+    if reader.peek() != "{":
+        _skip(reader)
+        return {}
+    members = {key: (place, _skip(reader)) for place, key in enumerate(reader.keys())}
+    return {key: place for key, (place, has_rows) in members.items() if has_rows}
 
 
-def _list_of_rows(document: Any, name: str, split: str | None) -> list[Any]:
-    if isinstance(document, list) and split is None:
-        return document
-    members = document.items() if isinstance(document, dict) else ()
-    lists = {
-        key: rows for key, rows in members if isinstance(rows, list) and rows and isinstance(rows[0], dict)
-    }
+def _skip(reader: JsonReader) -> bool:
+    """Passes over a value. True if it is a list that starts with an object."""
+    if reader.peek() != "[":
+        reader.value()
+        return False
+    first = ""
+    for _ in reader.items():
+        opening = reader.value()[0]
+        first = first or opening
+    return first == "{"
+
+
+def _chosen(lists: dict[str, int], name: str, split: str | None) -> int:
     if split in lists or (split is None and len(lists) == 1):
         return lists[split or next(iter(lists))]
     if lists:
@@ -68,6 +95,10 @@ def _list_of_rows(document: Any, name: str, split: str | None) -> list[Any]:
     if split:
         raise InputError(f"{name} has no list named '{split}'. Remove taskset.split.")
     raise InputError(f'{name} should hold a list of objects, such as [{{"prompt": "…", "answer": "…"}}].')
+
+
+def _too_deep(where: str, error: TooDeep) -> InputError:
+    return InputError(f"{where}: this row is {error}. Flatten it, or keep the deep part as text.")
 
 
 def _row(where: str, value: Any) -> Row:

@@ -11,14 +11,16 @@ from typing import IO, cast
 from urllib.parse import urlsplit
 
 from vftui.core.errors import InputError, did_you_mean, missing_extra
+from vftui.tasksets.dataset.arrow import BATCH_BYTES, rows_a_batch, rows_of
 from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig, Format
 from vftui.tasksets.dataset.download import cached_copy, without_query
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.hub import hub_rows
-from vftui.tasksets.dataset.json_files import MAX_JSON_CHARS, json_rows, jsonl_rows
+from vftui.tasksets.dataset.json_files import json_rows, jsonl_rows
 from vftui.tasksets.dataset.tables import table_rows
 
 MAX_LINE_CHARS = 64 << 20
+_PIECE_CHARS = 1 << 16
 
 _FORMATS: dict[str, Format] = {
     ".jsonl": "jsonl",
@@ -72,13 +74,15 @@ def _rows(file: IO[bytes], kind: Format, name: str, config: DatasetConfig) -> It
         return _parquet_rows(file, name)
     # JSON Lines end at LF alone. A table may end its lines in any way, also within a cell.
     newline = None if kind in ("csv", "tsv") else "\n"
-    lines = _lines(file, name, config.encoding, newline, MAX_JSON_CHARS if kind == "json" else MAX_LINE_CHARS)
+    lines = _lines(file, name, config.encoding, newline, in_pieces=kind == "json")
     if kind == "jsonl":
         return jsonl_rows(lines, name)
     return json_rows(lines, name, config.split) if kind == "json" else table_rows(lines, name, config)
 
 
-def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, limit: int) -> Iterator[str]:
+def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, in_pieces: bool) -> Iterator[str]:
+    """With `in_pieces`, a long line comes in several parts and has no limit."""
+    limit = MAX_LINE_CHARS
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     not_text = (
         f'not {encoding} text. Save the file as UTF-8, or set taskset.encoding, such as "cp1252" or "utf-16".'
@@ -86,7 +90,7 @@ def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, limit
     number = 1
     with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
         try:
-            while line := text.readline(limit + 1):
+            while line := text.readline(_PIECE_CHARS if in_pieces else limit + 1):
                 if not line.isascii() and _UNDECODED.search(line):
                     raise UnicodeError
                 if "\0" in line:
@@ -94,7 +98,7 @@ def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, limit
                 if len(line) > limit:
                     raise InputError(f"{name}:{number}: this line is over the limit of {limit >> 20} MB.")
                 yield line
-                number += 1
+                number += line.endswith("\n")
         except UnicodeError:
             raise InputError(f"{name}:{number}: {not_text}") from None
 
@@ -106,8 +110,11 @@ def _parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
     except ImportError:
         raise missing_extra("data", "reading Parquet") from None
     try:
-        batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=64)
-        for number, values in enumerate((values for batch in batches for values in batch.to_pylist()), 1):
+        # Left to itself, it reads a whole row group, or several, before it gives a row.
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=BATCH_BYTES, pre_buffer=False)
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        size = min((rows_a_batch(group.num_rows, group.total_byte_size) for group in groups), default=1)
+        for number, values in enumerate(rows_of(table.iter_batches(size, use_threads=False)), 1):
             yield Row(f"{name}, row {number}", values)
     except pyarrow.ArrowException as error:
         raise InputError(f"{name} is not a readable Parquet file: {error}") from None

@@ -21,7 +21,8 @@ def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterat
     if not any(line.strip() for line in top):
         return
     skipped, delimiter = _find_header(top, name, config)
-    records = _records(chain(top[skipped:], lines), delimiter, config.quotes, name, skipped)
+    records = _records(chain(iter(top[skipped:]), lines), delimiter, config.quotes, name, skipped)
+    del top
     where, written = next(records)
     header = _column_names(written, config)
     if twice := next((column for column in header if column and header.count(column) > 1), None):
@@ -49,11 +50,11 @@ def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterat
 def _find_header(top: list[str], name: str, config: DatasetConfig) -> tuple[int, str]:
     """The line and delimiter that give the columns which the config names."""
     wanted = config.required_fields
-    candidates = [
+    candidates = (
         (index, delimiter, _column_names(_cells(line, delimiter), config))
         for index, line in enumerate(top)
         for delimiter in config.delimiter or _DELIMITERS
-    ]
+    )
     index, delimiter, columns = max(
         candidates, key=lambda found: (len(wanted.keys() & found[2]), any(found[2]), -found[0], len(found[2]))
     )

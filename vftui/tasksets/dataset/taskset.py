@@ -8,8 +8,9 @@ from pydantic import ConfigDict
 
 from vftui.config.plugin_configs import TaskConfig
 from vftui.core.errors import InputError
+from vftui.core.nesting import TooDeep
 from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.text import Json, exact_json, to_json
 from vftui.core.threads import in_thread
 from vftui.core.trace import Trace
 from vftui.tasks.decorators import reward
@@ -169,7 +170,7 @@ class _TaskBuilder:
             while name in self.reserved or (name != column and name in row.values):
                 name = f"row_{name}"
             try:
-                columns[name] = value if isinstance(value, str | int) else from_json(to_json(value))
+                columns[name] = value if isinstance(value, str | int) else exact_json(to_json(value))
             except (ValueError, RecursionError):
-                raise row.problem(column, "is nested too deeply to be stored.") from None
+                raise row.problem(column, f"is {TooDeep()}.") from None
         return columns
