@@ -1,5 +1,6 @@
 """A run's rollouts, in formats for other tools."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from vftui.analysis.atif import trajectory
@@ -48,7 +49,10 @@ def attempts(reader: RunReader) -> Iterator[StoredAttempt]:
 
 def json_line(value: object) -> bytes:
     """Characters that some readers take for a line's end, or a terminal for a command, are escaped."""
-    return to_json(value).decode().translate(_ESCAPES).encode() + b"\n"
+    line = to_json(value)
+    for pattern in _UNSAFE:
+        line = pattern.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
+    return line + b"\n"
 
 
 def _jsonl(reader: RunReader) -> Iterator[bytes]:
@@ -71,7 +75,8 @@ def atif_files(reader: RunReader) -> Iterator[tuple[str, bytes]]:
             yield f"{attempt.task.id}-{attempt.row.number}/{name}", data
 
 
-_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+# U+007F to U+009F, U+2028 and U+2029, in UTF-8. A pattern that starts with a fixed byte is searched for fastest.
+_UNSAFE = [re.compile(pattern) for pattern in (rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2\x80[\xa8\xa9]")]
 
 FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {
     "jsonl": _jsonl,
