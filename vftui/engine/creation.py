@@ -4,7 +4,6 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 from vftui.config.load import to_table, to_toml
@@ -12,13 +11,17 @@ from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import to_json_text, well_formed
+from vftui.engine.matching import TaskMatch
 from vftui.engine.shelf import TaskEntry, TaskShelf
 from vftui.store import catalog, statements
 from vftui.store.batches import Row
 from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
 from vftui.store.writer import Writer
 
 _ROLLOUTS_A_COMMIT = 2000
+_CHARS_A_COMMIT = 1 << 20
+_DROP_UNUSED_TASKS = "DELETE FROM tasks WHERE id NOT IN (SELECT task_id FROM rollouts)"
 
 
 def check_output_folder(path: Path | None) -> None:
@@ -81,6 +84,32 @@ def task_rows(tasks: Iterable[tuple[int, TaskEntry]], taken: set[str]) -> Iterat
 
 async def add_tasks(writer: Writer, shelf: TaskShelf, rollouts: int) -> None:
     rows = task_rows(enumerate(shelf.entries()), set())
-    while batch := list(islice(rows, max(1, _ROLLOUTS_A_COMMIT // rollouts))):
+    for batch in _batches(rows, _ROLLOUTS_A_COMMIT // rollouts):
         slots = [(row[0], number) for row in batch for number in range(rollouts)]
         await writer.transact((statements.INSERT_TASK, batch), (statements.INSERT_ROLLOUT, slots))
+
+
+async def add_new_tasks(writer: Writer, reader: RunReader, shelf: TaskShelf, match: TaskMatch) -> None:
+    """Store the tasks that a resume adds, a few at a time. They are no part of the run until they have
+    rollouts, so those that an interrupted resume left are dropped first."""
+    if not match.new:
+        return
+    await writer.transact((_DROP_UNUSED_TASKS, [()]))
+    entries = ((task_id, shelf.entry(match.positions[task_id])) for task_id in match.new)
+    refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
+    for batch in _batches(task_rows(entries, refs), _ROLLOUTS_A_COMMIT):
+        await writer.transact((statements.INSERT_TASK, batch))
+
+
+def _batches(rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
+    """Rows of `task_rows`, in lists that are bounded in both number and size."""
+    batch: list[Row] = []
+    size = 0
+    for row in rows:
+        batch.append(row)
+        size += len(row[-1])
+        if len(batch) >= most or size >= _CHARS_A_COMMIT:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

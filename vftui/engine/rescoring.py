@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from vftui.config.flags import parse_arguments
 from vftui.config.load import load_config
@@ -14,9 +15,11 @@ from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig
 from vftui.config.spellings import normalise
 from vftui.control.spec import EngineSpec
+from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
-from vftui.core.text import Json, from_json
+from vftui.core.text import Json, from_json, to_json
+from vftui.core.trace import Trace
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine
@@ -33,6 +36,8 @@ from vftui.store.rows import RESCORED_FROM
 from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
+
+_CHARS_A_COMMIT = 1 << 20
 
 
 @contextlib.asynccontextmanager
@@ -118,7 +123,7 @@ def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
 
 
 async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
-    uid, again = old.info().uid, []
+    uid, again, queued = old.info().uid, [], 0
     for position, task_id in enumerate(sources):
         query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
         for number, (source_id,) in enumerate(old.query(query, task_id)):
@@ -136,6 +141,12 @@ async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer
             if row.resampled:
                 writer.put(statements.SET_RESAMPLED, rollout_id, (rollout_id,))
             again.append(rollout_id)
-        if position % 200 == 0:
-            await writer.transact()
+            queued += _size_of(trace, calls)
+            if queued > _CHARS_A_COMMIT:
+                await writer.transact()
+                queued = 0
     await writer.transact(*statements.requeue(again))
+
+
+def _size_of(trace: Trace[Any, Any], calls: list[ModelCall]) -> int:
+    return len(to_json([trace.nodes, trace.logs, trace.info, vars(trace.state), calls]))

@@ -1,16 +1,15 @@
 """Holds a run's tasks until their turn, on disk, so that 100,000 of them cost no memory."""
 
-import pickle
-import tempfile
-from array import array
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
+from vftui.core.nesting import TooDeep, is_too_deep
 from vftui.core.task_data import TaskData
-from vftui.core.text import content_key, from_json, to_json_text
+from vftui.core.text import content_key, exact_json, to_json_text
 from vftui.plugins.modules import explain
+from vftui.tasks.spool import PickleList, TaskSpool
 from vftui.tasks.system_prompts import with_system_prompt
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset, stream_tasks
@@ -30,8 +29,16 @@ class TaskEntry(NamedTuple):
 
 
 def entry_of(task: AnyTask) -> TaskEntry:
-    data = to_json_text(_ordered(task.data.model_dump(warnings=False)))
-    content = from_json(data)
+    fields = task.data.model_dump(warnings=False)
+    try:
+        data = to_json_text(_ordered(fields))
+        content = exact_json(data)
+    except (ValueError, RecursionError):
+        if not is_too_deep(fields):
+            raise
+        raise InputError(
+            f"the data of task {task.data.idx} is {TooDeep()}. Flatten it, or keep the deep part as text."
+        ) from None
     # Standard fields left unset stay out of the key, so that it survives a release that adds one.
     for name in _OPTIONAL_FIELDS & content.keys():
         if isinstance(content[name], dict):
@@ -56,16 +63,15 @@ class TaskShelf:
     def __init__(self) -> None:
         self.system_prompt: str | None = None
         """Replaces each task's own. It stays out of the entries, so that runs pair up across prompts."""
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the shelf
-        self._offsets = array("q")
-        self._kept: dict[int, AnyTask] = {}
-        self._first: AnyTask | None = None
+        self._entries = PickleList()
+        self._tasks = TaskSpool()
 
     def __len__(self) -> int:
-        return len(self._offsets)
+        return len(self._tasks)
 
     def close(self) -> None:
-        self._file.close()
+        self._entries.close()
+        self._tasks.close()
 
     def fill(
         self,
@@ -101,39 +107,14 @@ class TaskShelf:
         return map(self.entry, range(len(self)))
 
     def entry(self, position: int) -> TaskEntry:
-        return self._read(position)[0]
+        return TaskEntry(*self._entries[position])
 
     def task(self, position: int) -> AnyTask:
-        if position in self._kept:
-            return self._kept[position]
-        assert self._first is not None
-        return type(self._first)(pickle.loads(self._read(position)[1]), self._first.config)
+        return self._tasks[position]
 
     def _prompted(self, task: AnyTask) -> AnyTask:
         return task if self.system_prompt is None else with_system_prompt(task, self.system_prompt)
 
     def _add(self, task: AnyTask) -> None:
-        entry, task = entry_of(task), self._prompted(task)
-        self._first = self._first or task
-        data = self._pickled(task)
-        if not data:
-            self._kept[len(self)] = task
-        self._offsets.append(self._file.seek(0, 2))
-        pickle.dump((entry, data), self._file)
-
-    def _pickled(self, task: AnyTask) -> bytes:
-        """Its data, if that alone is enough to build the task again."""
-        first = self._first
-        assert first is not None
-        plain = type(task).__init__ is Task.__init__ and vars(task).keys() == {"data", "config"}
-        if task is first or not plain or type(task) is not type(first) or task.config != first.config:
-            return b""
-        try:
-            return pickle.dumps(task.data)
-        except Exception:
-            return b""
-
-    def _read(self, position: int) -> tuple[TaskEntry, bytes]:
-        self._file.seek(self._offsets[position])
-        stored: tuple[TaskEntry, bytes] = pickle.load(self._file)
-        return stored
+        self._entries.append(tuple(entry_of(task)))
+        self._tasks.append(self._prompted(task))

@@ -2,10 +2,11 @@
 
 import logging
 import random
+from array import array
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from itertools import islice
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
 
@@ -13,7 +14,10 @@ from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.config.select import SelectConfig, TaskMatch
 from vftui.core.errors import InputError
+from vftui.core.formatting import count_of
+from vftui.core.text import one_line
 from vftui.tasks.servers import AnyToolset, find_config
+from vftui.tasks.spool import TaskSpool
 from vftui.tasks.task import AnyTask
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
@@ -78,24 +82,63 @@ def stream_tasks(
         )
     tasks = taskset.load()
     if not (select.include.is_empty and select.exclude.is_empty):
-        tasks = _selected(tasks, select)
+        tasks = _selected(tasks, select, name)
     if shuffle and not endless:
-        tasks = list(tasks)
-        random.Random(seed).shuffle(tasks)
-    return islice(islice(tasks, select.skip, None), num_tasks)
+        tasks = _shuffled(tasks, seed)
+    return islice(_skipping(tasks, select.skip, name), num_tasks)
 
 
-def _selected(tasks: Iterable[TaskT], select: SelectConfig) -> Iterator[TaskT]:
-    included, excluded = _matcher(select.include), _matcher(select.exclude)
-    for place, task in enumerate(islice(tasks, select.include.end)):
-        if (select.include.is_empty or included(place, task)) and not excluded(place, task):
+def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:
+    """In the order that `random.Random(seed).shuffle` gives a list of them. Stored runs depend on that."""
+    with closing(TaskSpool()) as spool:
+        for task in tasks:
+            spool.append(task)
+        order = array("q", range(len(spool)))
+        random.Random(seed).shuffle(order)
+        yield from (cast(TaskT, spool[position]) for position in order)
+
+
+def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
+    count = 0
+    for count, task in enumerate(tasks, 1):
+        if count > skip:
             yield task
+    if 0 < count <= skip:
+        raise InputError(
+            f"select.skip is {skip:,}, which leaves none of the {count_of(count, 'task')} of '{name}'. Lower it."
+        )
+
+
+def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[TaskT]:
+    included, excluded = _matcher(select.include), _matcher(select.exclude)
+    unseen: dict[str, set[str]] = {"names": set(select.include.names), "ids": set(select.include.ids)}
+    loaded = matched = taken = 0
+    for loaded, task in enumerate(islice(tasks, select.include.end), 1):
+        if select.include.is_empty or included(loaded - 1, task):
+            matched += 1
+            unseen["names"].discard(task.data.name or "")
+            unseen["ids"].discard(_id_of(task))
+            if not excluded(loaded - 1, task):
+                taken += 1
+                yield task
+    if loaded and not matched:
+        raise InputError(
+            f"select.include matches none of the {count_of(loaded, 'task')} of '{name}'. Its idx are places "
+            "from 0, its names are the tasks' `name`, and its ids their `id`."
+        )
+    if matched and not taken:
+        raise InputError(f"select.exclude removes every task of '{name}' that the run would take. Narrow it.")
+    for key, missing in unseen.items():
+        if missing:
+            log.warning("select.include.%s: '%s' has no %s.", key, name, one_line(", ".join(sorted(missing))))
+
+
+def _id_of(task: AnyTask) -> str:
+    return str(getattr(task.data, "id", None))
 
 
 def _matcher(match: TaskMatch) -> Callable[[int, AnyTask], bool]:
     ranges, names, ids = match.ranges, set(match.names), set(match.ids)
     return lambda place, task: (
-        any(place in places for places in ranges)
-        or task.data.name in names
-        or str(getattr(task.data, "id", None)) in ids
+        any(place in places for places in ranges) or task.data.name in names or _id_of(task) in ids
     )

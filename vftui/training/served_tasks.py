@@ -1,7 +1,6 @@
 """A server's tasks, by index. Those of an infinite taskset are made when they are first asked for."""
 
 import asyncio
-import pickle
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -97,10 +96,10 @@ class ServedTasks(TaskShelf):
         return index
 
     def entry(self, position: int) -> TaskEntry:
-        return entry_of(super().task(position))
+        return entry_of(self._as_loaded(position))
 
     def task(self, position: int) -> AnyTask:
-        return self._prompted(super().task(position))
+        return self._prompted(self._as_loaded(position))
 
     @cached_property
     def _indices(self) -> asyncio.Future[dict[tuple[int, str], int]]:
@@ -124,21 +123,15 @@ class ServedTasks(TaskShelf):
 
     def _add(self, task: AnyTask) -> None:
         """Only the data is kept: most tasks on the way to a far one are never asked for."""
-        self._first = self._first or task
-        data = self._pickled(task)
         with self._turn:
             if self._closed:
                 raise _Closed
-            if not data:
-                self._kept[len(self)] = task
-            offset = self._file.seek(0, 2)
-            pickle.dump((None, data), self._file)
-            self._offsets.append(offset)
+            self._tasks.append(task)
             if len(self) == 1:
                 self._turn.notify_all()
             if self.is_infinite:
                 self._turn.wait_for(lambda: self._closed or any(index >= len(self) for index in self._wanted))
 
-    def _read(self, position: int) -> tuple[TaskEntry, bytes]:
+    def _as_loaded(self, position: int) -> AnyTask:
         with self._turn:
-            return super()._read(position)
+            return super().task(position)

@@ -13,10 +13,12 @@ from vftui.core.task_data import TaskData
 from vftui.engine.plan import Plan
 from vftui.engine.shelf import TaskShelf, entry_of
 from vftui.tasks.system_prompts import read_system_prompt, system_prompt_of
-from vftui.tasks.task import AnyTask, has_group_rewards
+from vftui.tasks.task import AnyTask, Task, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset, Taskset
 
 log = logging.getLogger(__name__)
+
+_PLACE = "_vftui_place"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +37,17 @@ class Slices:
 
 
 class _Numbered(Taskset[Any, Any]):
-    """Another taskset, which remembers where each of its tasks came."""
+    """Another taskset, whose tasks each say where they came."""
 
     def __init__(self, inner: AnyTaskset) -> None:
         super().__init__(inner.config)
         self.INFINITE = inner.INFINITE  # type: ignore[misc]
-        self.places: dict[int, int] = {}
         self._inner = inner
 
     def load(self) -> Iterator[AnyTask]:
         for place, task in enumerate(self._inner.load()):
-            self.places[id(task)] = place
+            if isinstance(task, Task):  # The shelf refuses anything else, by name.
+                vars(task)[_PLACE] = place
             yield task
 
 
@@ -59,7 +61,7 @@ def slice_tasks(config: RunConfig, settings: GepaConfig, shelf: TaskShelf) -> Sl
                 f"{type(task).__name__} has a group reward, which ranks a task's rollouts against each other "
                 "and so cannot say that one prompt is better. Optimise on a taskset with plain rewards."
             )
-        examples.append(Example(taskset.places[id(task)], entry_of(task).key, task.data))
+        examples.append(Example(vars(task)[_PLACE], entry_of(task).key, task.data))
 
     wanted = settings.num_train + settings.num_val
     shuffle = config.shuffle if "shuffle" in config.model_fields_set else not taskset.INFINITE
