@@ -1,12 +1,20 @@
-"""Rollouts' working folders. A path depends only on the run and the rollout, so a replay sees the same one."""
+"""Makes, measures and removes rollouts' working folders.
 
-import contextlib
+A path depends only on the run and the rollout, so a replay sees the same one.
+"""
+
 import os
-import shutil
+import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from vftui.core.errors import SandboxError
+
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# An empty file takes no block, but a disk runs out of files too.
+_LEAST_BYTES = 4096
 
 
 def run_work_folder(run_uid: str) -> Path:
@@ -26,15 +34,81 @@ def fresh_work_folder(run_uid: str, rollout: str) -> Path:
     return root / rollout
 
 
+def folder_bytes(folder: Path) -> int:
+    """The room that it takes on its disk. It may be changing meanwhile."""
+    total = 0
+    linked: set[int] = set()
+    for _, _, status in _walk(folder, unlock=False):
+        if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+            if status.st_ino in linked:
+                continue
+            linked.add(status.st_ino)
+        total += max(status.st_blocks * 512, _LEAST_BYTES)
+    return total
+
+
 def remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.is_symlink() or not folder.exists():
+    """As much of it as can be removed. Links are not followed."""
+    for parent, name, status in _walk(folder, unlock=True):
+        with suppress(OSError):
+            (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(name, dir_fd=parent)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _walk(top: Path, unlock: bool) -> Iterator[tuple[int, str, os.stat_result]]:
+    """Each entry's parent as a descriptor, its name and its status. A folder comes after its contents.
+
+    It works at any depth. The standard library's walks recurse, hold a descriptor for each level, or build
+    paths that grow too long.
+    """
+    try:
+        status = top.lstat()
+        here, names = _enter(None, str(top), status, unlock)
+    except OSError:
         return
+    levels = [("", status, names)]
+    try:
+        while True:
+            if names := levels[-1][2]:
+                name = names.pop()
+                try:
+                    status = os.stat(name, dir_fd=here, follow_symlinks=False)
+                except OSError:
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    with suppress(OSError):
+                        below, names = _enter(here, name, status, unlock)
+                        os.close(here)
+                        here = below
+                        levels.append((name, status, names))
+                        continue
+            else:
+                name, status, _ = levels.pop()
+                if not levels:
+                    return
+                above = os.open("..", _OPEN_FOLDER, dir_fd=here)
+                os.close(here)
+                here = above
+                if not os.path.samestat(os.fstat(here), levels[-1][1]):
+                    return  # It was moved, so going up could lead out of `top`.
+            yield here, name, status
+    except OSError:
+        return
+    finally:
+        os.close(here)
+
+
+def _enter(parent: int | None, name: str, status: os.stat_result, unlock: bool) -> tuple[int, list[str]]:
     # Programs leave read-only folders behind; Go's module cache is one.
-    with contextlib.suppress(OSError):
-        folder.chmod(0o700)
-        for parent, children, _ in os.walk(folder):
-            for child in (Path(parent, name) for name in children):
-                if not child.is_symlink():
-                    child.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    if unlock and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
+        with suppress(OSError):
+            os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+    descriptor = os.open(name, _OPEN_FOLDER, dir_fd=parent)
+    try:
+        # Through ".", which fails in a folder that can be listed but not searched: there is no way back up from it.
+        os.stat(".", dir_fd=descriptor)
+        return descriptor, os.listdir(descriptor)  # noqa: PTH208 - a path may be too long
+    except OSError:
+        os.close(descriptor)
+        raise

@@ -16,13 +16,15 @@ from vftui.tasksets.harbor.manifest import Artifact
 from vftui.tasksets.harbor.shell import Shell
 
 MAX_BYTES = 512 << 20
+MAX_DEPTH = 128
 
 # One that the agent never made is not a failure: the verifier says what it is worth. Nor is a file that is
-# still being written, for which tar exits with 1.
+# still being written, for which tar exits with 1. The names of a deep folder alone can take gigabytes, so
+# the archive's size is capped, in blocks of 512 or 1,024 bytes.
 _PACK = """
 archive=$1; shift
 for path; do shift; [ -e "$path" ] && set -- "$@" "$path"; done
-mkdir -p /logs/artifacts; tar -cf "$archive" "$@" ./logs/artifacts; [ $? -le 1 ]
+ulimit -f 1100000; mkdir -p /logs/artifacts; tar -cf "$archive" "$@" ./logs/artifacts; [ $? -le 1 ]
 """
 
 
@@ -49,7 +51,7 @@ def only_declared(packed: bytes, wanted: Mapping[PurePosixPath, Sequence[str]]) 
         tarfile.open(fileobj=io.BytesIO(packed), mode="r:") as source,
         tarfile.open(fileobj=clean, mode="w") as target,
     ):
-        members = {PurePosixPath(member.name): member for member in source}
+        members = {_path_of(member): member for member in source}
         links = {path for path, member in members.items() if member.issym()}
         for path, member in members.items():
             tops = [top for top in wanted if path.is_relative_to(top) and ".." not in path.parts]
@@ -78,6 +80,13 @@ def only_declared(packed: bytes, wanted: Mapping[PurePosixPath, Sequence[str]]) 
                 raise TaskError(f"the artifacts are over {MAX_BYTES >> 20} MB")
             target.addfile(copy, content)
     return clean.getvalue(), dropped
+
+
+def _path_of(member: tarfile.TarInfo) -> PurePosixPath:
+    path = PurePosixPath(member.name)
+    if len(path.parts) > MAX_DEPTH:
+        raise TaskError(f"the artifacts hold a path over {MAX_DEPTH} levels deep: /{str(path)[:80]}…")
+    return path
 
 
 def _excluded(path: PurePosixPath, patterns: Sequence[str]) -> bool:
