@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from vftui.config.base import BaseConfig, Number, folder_for
+from vftui.config.base import BaseConfig, Count, Number, folder_for
 from vftui.config.judge import JudgeConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
@@ -48,6 +48,12 @@ class IsolationConfig(RuntimeConfig):
     workdir: str | None = None
     mounts: list[Path] = Field(default_factory=list)
     """Files and folders of the host to show, read-only, at their own paths."""
+    memory: Annotated[Number, Field(gt=0)] | None = None
+    """Gigabytes."""
+    processes: Count | None = None
+    """At one time, with their threads."""
+    disk: Annotated[Number, Field(gt=0)] | None = None
+    """Gigabytes."""
 
 
 class ImageConfig(IsolationConfig):
@@ -55,8 +61,6 @@ class ImageConfig(IsolationConfig):
 
     image: str | None = None
     cpu: Annotated[Number, Field(gt=0)] | None = None
-    memory: Annotated[Number, Field(gt=0)] | None = None
-    """Gigabytes."""
 
 
 class HarnessConfig(BaseConfig):

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from vftui.clients.caller import Caller
@@ -15,6 +16,7 @@ from vftui.core.task_data import State
 from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
+from vftui.engine.disk import DiskAccount
 from vftui.engine.running import run_harness
 from vftui.engine.steps import run_steps
 from vftui.engine.workshop import Job, Workshop
@@ -51,10 +53,13 @@ class Attempt:
         self.superseded = False
         """Set when the user has asked for a new attempt in this one's place."""
         self.lost = False
-        """Set when the machine that ran it went away, which is no fault of the rollout's."""
+        """Set when the machine that ran it went away or had a full disk, which is no fault of the rollout's."""
         self.in_group = has_group_rewards(job.task)
         self.awaits_group = False
         self._shop = shop
+        self._disk = DiskAccount(job.name, self._end_with)
+        self._working: asyncio.Task[Any] | None = None
+        self._runtime_failure: SandboxError | None = None
 
     @property
     def phase(self) -> Phase:
@@ -63,19 +68,35 @@ class Attempt:
     async def run(self) -> None:
         """Never raises for a failure of the rollout's own, and always frees its runtime."""
         resources = AsyncExitStack()
+        resources.enter_context(self._shop.disk.watching(self._disk))
+        failure = await self._work(resources)
+        try:
+            if self._runtime_failure:  # Its files may be what keeps the result from being stored.
+                await _free(resources)
+            self._conclude(failure)
+        finally:
+            await _free(resources)
+
+    async def _work(self, resources: AsyncExitStack) -> BaseException | None:
+        self._working = task = asyncio.current_task()
         try:
             if not self.cancel_wanted:
                 with judging(Docket(self._shop.connections, [self.caller])):
                     await self._pass_through_phases(resources)
-            failure = None
+                await self._shop.disk.settle(self._disk)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            failure = error
-        try:
-            self._conclude(failure)
+            return error
         finally:
-            # Whoever cancelled has had its way: the attempt is concluded, and its group must still hear of that.
-            with contextlib.suppress(asyncio.CancelledError):
-                await uninterrupted(resources.aclose)
+            self._working = None
+            if task and self._runtime_failure:
+                task.uncancel()
+        return None
+
+    def _end_with(self, error: SandboxError) -> None:
+        """By cancelling it, since a harness or a task could catch an exception and go on to a score."""
+        if self._working and not self._runtime_failure:
+            self._runtime_failure = error
+            self._working.cancel()
 
     def finish(self, phase: Phase) -> None:
         for span in self.trace.timing.spans().values():
@@ -132,6 +153,8 @@ class Attempt:
             report=self.recorder.show,
             log=self.trace.log,
             off_the_clock=self.caller.clock.held,
+            fail=self._end_with,
+            watch_disk=partial(shop.disk.add, self._disk),
         )
         with blame(SandboxError, "starting the runtime"):
             runtime = shop.plan.build_runtime(job.task, placement)
@@ -172,10 +195,21 @@ class Attempt:
         shop = self._shop
         if self.cancel_wanted:
             self.finish_cancelled()
+        elif self.superseded:
+            self._leave_unfinished()
+        # Ahead of the runtime's own failure, which may be only that it was killed for this.
+        elif breach := self._disk.breach:
+            self.fail(breach)
+        elif _is_cancelled():
+            self._leave_unfinished()
         # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
-        elif self.superseded or _is_cancelled() or not shop.disk.has_room() or (failure and shop.gate.stop):
-            self.recorder.note = None
-            self.recorder.save()
+        elif shop.disk.spoiled(self._disk):
+            self.lost = True
+            self._leave_unfinished()
+        elif self._runtime_failure:
+            self.fail(self._runtime_failure)
+        elif failure and shop.gate.stop:
+            self._leave_unfinished()
         elif failure:
             self.fail(failure)
         elif self.in_group:
@@ -183,6 +217,16 @@ class Attempt:
             self.recorder.show("waiting for its group")
         else:
             self.finish(Phase.SUCCESS)
+
+    def _leave_unfinished(self) -> None:
+        self.recorder.note = None
+        self.recorder.save()
+
+
+async def _free(resources: AsyncExitStack) -> None:
+    # Whoever cancelled has had its way: the attempt is concluded, and its group must still hear of that.
+    with contextlib.suppress(asyncio.CancelledError):
+        await uninterrupted(resources.aclose)
 
 
 def _is_cancelled() -> bool:

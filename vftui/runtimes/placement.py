@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vftui.core.errors import SandboxError
 from vftui.core.task_data import TaskData
 
 
@@ -27,6 +28,8 @@ class RuntimeNeeds:
     cpu: float | None = None
     memory: float | None = None
     """Gigabytes."""
+    disk: float | None = None
+    """Gigabytes."""
     gpu: str | None = None
 
     @classmethod
@@ -37,6 +40,7 @@ class RuntimeNeeds:
             workdir=task.workdir,
             cpu=resources.cpu,
             memory=resources.memory,
+            disk=resources.disk,
             gpu=resources.gpu,
         )
 
@@ -48,6 +52,22 @@ class Mount:
     source: Path
     target: str | None = None
     """Where an isolated runtime shows it. Unset, at the path that it has on the host."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DiskUse:
+    """Files that a runtime keeps for its rollout. Both functions are called on another thread."""
+
+    measure: Callable[[], int]
+    """Bytes."""
+    kill: Callable[[], None]
+    """Ends what writes them."""
+    label: str
+    """That of the processes that write them, which may hold files that have no name."""
+    limit: float | None = None
+    """Gigabytes, for all the rollout's files."""
+    is_slow: bool = False
+    """Measure them only when the disk runs short."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +88,6 @@ class Placement:
     """What must stay out of sight even inside a folder that is shown: the run, the taskset, the user's home."""
     off_the_clock: Callable[[], AbstractContextManager[None]] = nullcontext
     """For a wait that no timeout should count, such as in a queue."""
+    fail: Callable[[SandboxError], None] = lambda error: None
+    """Ends the rollout with this error, whatever its harness and its task are doing."""
+    watch_disk: Callable[[DiskUse], None] = lambda use: None

@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import termios
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -104,6 +105,22 @@ def end_labelled(label: str, sessions: Collection[int] = (), older: Collection[i
         with contextlib.suppress(psutil.Error):
             process.kill()
     return len(frozen)
+
+
+def unnamed_file_bytes(device: int) -> dict[str, int]:
+    """By label, the room taken on a disk by files that are open but deleted. Empty where there is no /proc."""
+    sizes: Counter[str] = Counter()
+    seen: set[int] = set()
+    for process in _find(lambda process: LABEL_VARIABLE in process.environ(), set()):
+        with contextlib.suppress(psutil.Error, OSError):
+            label = process.environ().get(LABEL_VARIABLE, "")
+            for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    status = descriptor.stat()
+                    if status.st_dev == device and not status.st_nlink and status.st_ino not in seen:
+                        seen.add(status.st_ino)
+                        sizes[label] += status.st_blocks * 512
+    return sizes
 
 
 def _find(wanted: Callable[[psutil.Process], bool], skipped: set[int]) -> list[psutil.Process]:

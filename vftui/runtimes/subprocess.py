@@ -11,10 +11,10 @@ from vftui.config.plugin_configs import RuntimeConfig
 from vftui.core.errors import SandboxError
 from vftui.core.threads import in_thread
 from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, not_started
-from vftui.runtimes.placement import Placement
+from vftui.runtimes.placement import DiskUse, Placement
 from vftui.runtimes.processes import HostProcess, end_labelled
 from vftui.runtimes.programs import Finished
-from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
+from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
 
 # Only these reach a command, so that no key does. `harness.forward_env` adds more.
 _INHERITED = (
@@ -40,14 +40,16 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
         """Made on first use: most chat rollouts never touch a file."""
         if self._folder is None:
             self._folder = fresh_work_folder(self.placement.run, self.placement.rollout)
+            self.placement.watch_disk(
+                DiskUse(measure=partial(folder_bytes, self._folder), kill=self._end_all, label=self.label)
+            )
         return self._folder
 
     async def start(self) -> None:
         """The host is already running."""
 
     async def stop(self) -> None:
-        if self._older is not None:
-            self._end(self.label, self.open_programs)
+        self._end_all()
         while self.open_programs:
             self.open_programs.pop().close()
         if self._folder is not None:
@@ -85,6 +87,10 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
 
     def _left_children(self, program: HostProcess) -> bool:
         return program.has_group() or super()._left_children(program)
+
+    def _end_all(self) -> None:
+        if self._older is not None:
+            self._end(self.label, self.open_programs.copy())
 
     def _end(self, label: str, processes: set[HostProcess]) -> None:
         # Once a leader has exited, a live process with its id is a stranger that was given the id anew.

@@ -3,6 +3,10 @@
 It runs as a script, on the standard library alone. As process 1 it cannot be killed from inside, and all
 else in the sandbox ends with it. Its standard input is the engine's socket; each message there brings a
 channel, a file with the request as JSON, and for a command its three standard descriptors.
+
+Its arguments are the limits on memory, in bytes, and on processes. It holds the sandbox to them by looking,
+since cgroups need delegation, RLIMIT_AS breaks Node, Go and the JVM, and RLIMIT_NPROC does not bind root.
+Past a limit it kills everything, and its exit code says why.
 """
 
 import contextlib
@@ -10,18 +14,120 @@ import ctypes
 import fcntl
 import json
 import os
+import resource
 import select
 import signal
 import socket
 import subprocess
+import sys
 import termios
-from typing import Any
+import time
+from typing import Any, NoReturn
+
+PASSED_MEMORY, PASSED_PROCESSES, OUT_OF_MEMORY = 71, 72, 73
 
 _PR_SET_DUMPABLE = 4
+_LOOK_SECONDS = 0.05
+
+
+class Watch:
+    def __init__(self, memory: int, processes: int) -> None:
+        self._memory = memory
+        self._processes = processes
+        self._oom_kills = _oom_kills()
+        self.due: float | None = None
+        """When to look again. None while nothing runs."""
+
+    def look(self) -> None:
+        began = time.process_time()
+        pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]  # noqa: PTH208
+        if len(pids) > self._processes:  # First, since they may be multiplying.
+            _end(PASSED_PROCESSES)
+        statuses = {pid: _numbers(f"/proc/{pid}/status") for pid in pids}
+        if sum(status.get("Threads", 0) for status in statuses.values()) > self._processes:
+            _end(PASSED_PROCESSES)
+        files = _memory_file_bytes(pids)
+        if _memory_bytes(list(statuses.values()), "Rss", files) > self._memory:
+            # That counts a page once for each process that shares it. The exact figure is slower to get.
+            exact = [_exact_memory(pid) for pid in pids]
+            if _memory_bytes(exact, "Pss_", files) > self._memory:
+                _end(PASSED_MEMORY)
+        pause = max(_LOOK_SECONDS, 4 * (time.process_time() - began))
+        self.due = time.monotonic() + pause if pids else None
+
+    def note_exit(self, code: int, peak_kilobytes: int) -> None:
+        if peak_kilobytes << 10 > self._memory:  # It may have come and gone between two looks.
+            _end(PASSED_MEMORY)
+        if code in (-signal.SIGKILL, 128 + signal.SIGKILL) and _oom_kills() > self._oom_kills:
+            _end(OUT_OF_MEMORY)
+
+    def note_start(self) -> None:
+        self.due = self.due or time.monotonic() + _LOOK_SECONDS
+
+
+def _end(code: int) -> NoReturn:
+    with contextlib.suppress(OSError):
+        os.kill(-1, signal.SIGKILL)
+    os._exit(code)
+
+
+def _lines(path: str) -> list[list[str]]:
+    try:
+        with open(path, errors="replace") as file:  # noqa: PTH123 - importing pathlib would slow each start
+            return [line.split() for line in file]
+    except OSError:
+        return []
+
+
+def _numbers(path: str) -> dict[str, int]:
+    return {row[0].rstrip(":"): int(row[1]) for row in _lines(path) if row[1:] and row[1].isdecimal()}
+
+
+def _oom_kills() -> int:
+    """The whole machine's."""
+    return _numbers("/proc/vmstat").get("oom_kill", 0)
+
+
+def _exact_memory(pid: str) -> dict[str, int]:
+    exact = _numbers(f"/proc/{pid}/smaps_rollup")
+    if "Pss_Anon" in exact:
+        return exact
+    status = _numbers(f"/proc/{pid}/status")  # It has exited, or cannot be read.
+    return {f"Pss_{kind}": status.get(f"Rss{kind}", 0) for kind in ("Anon", "Shmem")}
+
+
+def _memory_bytes(processes: list[dict[str, int]], prefix: str, files: int) -> int:
+    private, shared = (sum(each.get(prefix + kind, 0) for each in processes) for kind in ("Anon", "Shmem"))
+    return (private << 10) + max(shared << 10, files)  # What is shared is mostly those files, mapped.
+
+
+def _memory_file_bytes(pids: list[str]) -> int:
+    """Files in /dev and /dev/shm, System V segments and memfds."""
+    dev = os.statvfs("/dev")
+    total = (dev.f_blocks - dev.f_bfree) * dev.f_frsize
+    total += sum(int(row[14]) for row in _lines("/proc/sysvipc/shm")[1:] if row[14:])
+    memfds = {}
+    for pid in pids:
+        with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+            for each in descriptors:
+                if os.readlink(each).startswith("/memfd:"):  # noqa: PTH115
+                    memfds[each.stat().st_ino] = each.stat().st_blocks * 512
+    return total + sum(memfds.values())
+
+
+def _shield_the_host(processes: int) -> None:
+    """For the time between two looks. Commands inherit both settings."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:  # noqa: PTH123
+        file.write("1000")
+    # Before Linux 5.14 it would count the user's processes outside the sandbox too.
+    with contextlib.suppress(OSError, ValueError):
+        if [int(part) for part in os.uname().release.split(".")[:2]] >= [5, 14]:
+            resource.setrlimit(resource.RLIMIT_NPROC, (2 * processes + 64,) * 2)
 
 
 class Init:
-    def __init__(self) -> None:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
         self._engine = socket.socket(fileno=0)
         self._running: dict[int, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 
@@ -34,7 +140,8 @@ class Init:
         self._engine.send(b"ready")
         while True:
             channels = {channel.fileno(): pid for pid, (_, channel) in self._running.items()}
-            for ready in select.select([0, woken, *channels], [], [])[0]:
+            wait = self._watch.due and max(0, self._watch.due - time.monotonic())
+            for ready in select.select([0, woken, *channels], [], [], wait)[0]:
                 if ready == woken:
                     os.read(woken, 4096)
                 elif ready in channels:  # The engine speaks on a channel only to have its command killed.
@@ -43,6 +150,8 @@ class Init:
                 elif not self._take_request():
                     return
             self._reap()
+            if self._watch.due and time.monotonic() >= self._watch.due:
+                self._watch.look()
 
     def _take_request(self) -> bool:
         _, descriptors, _, _ = socket.recv_fds(self._engine, 1, 5)
@@ -59,6 +168,7 @@ class Init:
             else:
                 process = _start(request, *descriptors[2:])
                 self._running[process.pid] = process, channel
+                self._watch.note_start()
         except (OSError, ValueError) as error:
             _answer(channel, errno=getattr(error, "errno", None), file=getattr(error, "filename", None))
         for descriptor in descriptors[2:]:
@@ -67,11 +177,14 @@ class Init:
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                code = os.waitstatus_to_exitcode(ended[1])
+                self._watch.note_exit(code, ended[2].ru_maxrss)
                 if ended[0] in self._running:
                     process, channel = self._running.pop(ended[0])
-                    process.returncode = os.waitstatus_to_exitcode(ended[1])
-                    _answer(channel, exit_code=process.returncode)
+                    process.returncode = code
+                    self._watch.look()  # So that no result is given from past a limit.
+                    _answer(channel, exit_code=code)
 
 
 def _start(request: dict[str, Any], stdin: int, stdout: int, stderr: int) -> "subprocess.Popen[bytes]":
@@ -93,6 +206,8 @@ def _answer(channel: socket.socket, **answer: object) -> None:
 
 
 if __name__ == "__main__":
+    most_memory, most_processes = map(int, sys.argv[1:])
+    _shield_the_host(most_processes)
     # Commands run as the same user, and must not read this process's memory or borrow its descriptors.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
-    Init().serve()
+    Init(Watch(most_memory, most_processes)).serve()

@@ -49,10 +49,14 @@ def arguments(root: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path]
     """`root` is a private folder that becomes /, so all that is writable lies in it, on disk and not in memory."""
     words = ["--unshare-all", *(["--share-net"] if network else []), "--die-with-parent", "--as-pid-1"]
     words += ["--cap-drop", "ALL", "--hostname", "sandbox", *(["--bind", str(root), "/"] if root else [])]
-    words += ["--proc", "/proc", "--dev", "/dev", *_system_arguments(), *_masks(hidden)]
+    words += ["--proc", "/proc", "--dev", "/dev", *_system_arguments()]
+    masked = list(_masked(hidden))
+    for path in masked:
+        words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
     for mount in mounts:
         words += ["--ro-bind", str(mount.source), mount.target or str(mount.source)]
-    return words
+    # Last, since a mount may lie in one. What was written to a mask would take memory that nothing counts.
+    return words + [word for path in masked if path.is_dir() for word in ("--remount-ro", str(path))]
 
 
 @cache
@@ -82,8 +86,8 @@ def _system_arguments() -> Iterator[str]:
             yield from ("--ro-bind", str(path), str(path))
 
 
-def _masks(hidden: Iterable[Path]) -> Iterator[str]:
-    """Covers private paths that lie inside a system folder, such as a project in /usr/src."""
+def _masked(hidden: Iterable[Path]) -> Iterator[Path]:
+    """The private paths that lie inside a system folder, such as a project in /usr/src."""
     paths = sorted({path.resolve() for path in hidden})
     needed = (Path(python()), Path(os.__file__).resolve(), Path("/bin/sh").resolve(), Path("/usr/lib"))
     covered: list[Path] = []
@@ -93,4 +97,4 @@ def _masks(hidden: Iterable[Path]) -> Iterator[str]:
             continue
         if not any(part.is_relative_to(path) for part in needed):
             covered.append(path)
-            yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", "/dev/null", str(path))
+            yield path

@@ -14,13 +14,14 @@ from vftui.core.errors import InputError, SandboxError
 from vftui.core.threads import in_thread
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.forwarding import Forwarder, receive_socket
+from vftui.runtimes.limits import Limits, passed_memory, passed_processes
 from vftui.runtimes.mounts import check_mounts, mounts_for
-from vftui.runtimes.placement import Placement
+from vftui.runtimes.placement import DiskUse, Placement
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
 from vftui.runtimes.programs import Finished
-from vftui.runtimes.sandbox import layout
+from vftui.runtimes.sandbox import init, layout
 from vftui.runtimes.sandbox.inner import InnerProgram, send_request
-from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
+from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
 
 _LOG_BYTES = 8000
 
@@ -37,6 +38,8 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         )
         self._network = bool(placement.needs.network if config.network is None else config.network)
         self._mounts = mounts_for(config, placement)
+        self._limits = Limits.of(config, placement.needs)
+        self._death: asyncio.Task[SandboxError] | None = None
         self._root: Path | None = None
         self._bwrap: HostProcess | None = None
         self._control: socket.socket | None = None
@@ -68,6 +71,7 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
         words = layout.arguments(root, self._mounts, self.placement.hidden, self._network)
         argv = [shutil.which("bwrap") or "bwrap", *words, layout.python(), "-I", "-S", "-c", _init_script()]
+        argv += [str(round(self._limits.memory * 2**30)), str(self._limits.processes)]
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             env = {LABEL_VARIABLE: self.label, "LANG": "C.UTF-8"}
@@ -80,8 +84,16 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
                 f"the sandbox did not start: {(await self._bwrap.finished()).decoded().stderr.strip()}"
             )
         self._control.settimeout(5)
+        self._death = asyncio.create_task(self._report_death(self._bwrap))
+        measure, kill = partial(folder_bytes, root), self._bwrap.kill
+        self.placement.watch_disk(
+            DiskUse(measure=measure, kill=kill, label=self.label, limit=self._limits.disk)
+        )
 
     async def stop(self) -> None:
+        if self._death is not None:
+            self._death.cancel()
+            self._death = None
         for forwarder in self._forwarders.values():
             await forwarder.close()
         if self._control is not None:
@@ -115,13 +127,15 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             return InnerProgram(
                 self._live_control(), request, command.stdin or b"", command.terminal, command.max_output
             )
+        except (ConnectionError, SandboxError) as error:
+            raise await self._cause_of_death() from error
         except OSError as error:
-            raise SandboxError(f"the sandbox has died: {error}") from error
+            raise SandboxError(f"cannot start a command in the sandbox: {error}") from error
 
     async def _wait(self, program: InnerProgram, command: Command, timeout: float | None) -> Finished:
         finished = await super()._wait(program, command, timeout)
         if not program.answer:
-            raise SandboxError("the sandbox has died")
+            raise await self._cause_of_death()
         if "exit_code" in program.answer:
             return finished
         number = program.answer.get("errno")
@@ -138,6 +152,26 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         end_labelled(command.label)
         program.kill()
 
+    async def _report_death(self, bwrap: HostProcess) -> SandboxError:
+        """Without this, a rollout that runs no further command would be scored."""
+        await bwrap.exited.wait()
+        error = {
+            init.PASSED_MEMORY: passed_memory(self._limits.memory),
+            init.PASSED_PROCESSES: passed_processes(self._limits.processes),
+            init.OUT_OF_MEMORY: SandboxError(
+                "the machine ran out of memory, and ended a process of this rollout. Lower max_concurrent"
+            ),
+        }.get(bwrap.exit_code, SandboxError("the sandbox has died"))
+        self.placement.fail(error)
+        return error
+
+    async def _cause_of_death(self) -> SandboxError:
+        if (death := self._death) is not None:
+            await asyncio.wait([death], timeout=5)
+            if death.done() and not death.cancelled():
+                return SandboxError(str(death.result()))
+        return SandboxError("the sandbox has died")
+
     def _live_control(self) -> socket.socket:
         if self._control is None or self._bwrap is None or self._bwrap.exited.is_set():
             raise SandboxError("the sandbox has died")
@@ -146,4 +180,4 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
 
 @cache
 def _init_script() -> str:
-    return Path(__file__).with_name("init.py").read_text()
+    return Path(init.__file__).read_text()

@@ -1,0 +1,53 @@
+"""How much memory and disk, and how many processes, one rollout may have, and the errors for passing that."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import psutil
+
+from vftui.config.plugin_configs import IsolationConfig
+from vftui.core.errors import SandboxError
+from vftui.runtimes.placement import RuntimeNeeds
+
+DEFAULT_MEMORY_GB = 4.0
+DEFAULT_PROCESSES = 2048
+DEFAULT_DISK_GB = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    memory: float
+    processes: int
+    disk: float
+
+    @classmethod
+    def of(cls, config: IsolationConfig, needs: RuntimeNeeds) -> Self:
+        return cls(
+            memory=config.memory or needs.memory or _default_memory(),
+            processes=config.processes or DEFAULT_PROCESSES,
+            disk=config.disk or needs.disk or DEFAULT_DISK_GB,
+        )
+
+
+def passed_memory(gigabytes: float) -> SandboxError:
+    return _passed(f"{gigabytes:g} GB of memory", "memory")
+
+
+def passed_processes(count: int) -> SandboxError:
+    return _passed(f"{count:,} processes and threads", "processes")
+
+
+def passed_disk(gigabytes: float) -> SandboxError:
+    return _passed(f"{gigabytes:g} GB of disk", "disk")
+
+
+def _passed(limit: str, key: str) -> SandboxError:
+    return SandboxError(f"the rollout passed its limit of {limit}. harness.runtime.{key} raises it")
+
+
+@cache
+def _default_memory() -> float:
+    """On a small machine, the usual default would leave the engine nothing."""
+    total: int = psutil.virtual_memory().total
+    return min(DEFAULT_MEMORY_GB, round(total / 2**31, 1))
