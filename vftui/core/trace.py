@@ -5,10 +5,12 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, Generic, cast
 
 from typing_extensions import TypeVar
 
+from vftui.core.bad_values import is_plain, replace_bad_fields
 from vftui.core.calls import ModelCall
 from vftui.core.errors import Error, TaskError
 from vftui.core.graph import Branch, MessageNode, branches_of, leaves
@@ -62,6 +64,8 @@ class Trace(Generic[DataT, StateT]):
     timing: Timing = field(default_factory=Timing)
     stop_condition: str | None = None
     is_completed: bool = False
+    bad_value: str | None = field(default=None, init=False, repr=False)
+    """Names the first value that was put here and cannot be stored. The rollout ends in that error."""
 
     @property
     def reward(self) -> float:
@@ -157,7 +161,10 @@ class Trace(Generic[DataT, StateT]):
             self.record_metric(name, value)
 
     def check_scores(self) -> None:
-        """For scores that were put straight into `rewards` or `metrics`."""
+        """For scores that were put straight into `rewards` or `metrics`, and any other bad value."""
+        replace_bad_fields(self)
+        if self.bad_value:
+            raise TaskError(self.bad_value)
         self.rewards = {str(name): finite(f"reward '{name}'", value) for name, value in self.rewards.items()}
         self.metrics = {str(name): finite(f"metric '{name}'", value) for name, value in self.metrics.items()}
 
@@ -167,7 +174,13 @@ class Trace(Generic[DataT, StateT]):
         self.stop_condition = self.stop_condition or condition
 
     def capture_error(self, error: BaseException, phase: str | None = None) -> None:
-        self.errors.append(Error.of(error, phase))
+        replace_bad_fields(self)
+        stored = Error.of(error, phase)
+        if not is_plain(status := stored.status_code):
+            stored.status_code = int(status) if isinstance(status, IntEnum) else None
+        if self.bad_value and self.bad_value not in stored.message:  # It may well be the cause.
+            stored.message += f"\nBefore that, {self.bad_value}"
+        self.errors.append(stored)
         self.stop("error")
 
     def stamp(self, **info: Any) -> None:

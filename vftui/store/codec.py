@@ -17,7 +17,7 @@ HASH_BYTES = 16
 def json_or_null(value: Any) -> str | None:
     try:
         return to_json_text(value) if value else None
-    except (ValueError, RecursionError):  # An author's object that holds itself must not cost the result.
+    except (ValueError, RecursionError):  # An endpoint's oddly nested usage must not cost the result.
         return to_json_text({"unstorable": repr(value)[:10_000]})
 
 

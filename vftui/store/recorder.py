@@ -1,17 +1,19 @@
-"""Writes one attempt's trace as it grows."""
+"""Writes one attempt's trace as it grows. A value that cannot be stored fails that attempt, and no other."""
 
 from typing import Any
 
+from vftui.core import bad_values
 from vftui.core.calls import ModelCall
+from vftui.core.errors import TaskError
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
-from vftui.core.task_data import State
-from vftui.core.text import Json, digest, to_json_text, well_formed
+from vftui.core.text import digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
-from vftui.core.trace import Trace
+from vftui.core.trace import LogEntry, Trace
 from vftui.store import codec
 from vftui.store.batches import Row
 from vftui.store.schema import STATE_COLUMNS
+from vftui.store.scoring_inputs import ScoringInputs
 from vftui.store.statements import TOUCH_ROLLOUT
 from vftui.store.writer import Sink
 
@@ -28,6 +30,7 @@ _CALL = _insert("REPLACE", "calls", 28)
 _BODY = _insert("REPLACE", "bodies", 4)
 _LOG = _insert("REPLACE", "logs", 6)
 _STATE = _insert("ABORT", "new_states", len(STATE_COLUMNS) + 2)
+_COLUMN_TYPES = frozenset((str, int, float, bool, bytes, type(None)))
 
 
 class Recorder:
@@ -36,6 +39,7 @@ class Recorder:
         self.attempt = attempt
         self.phase = Phase.PENDING
         self.note: str | None = None
+        self.scoring_inputs = ScoringInputs(trace)
         self._sink = sink
         self._key = (rollout_id, attempt)
         self._hashes: set[bytes] = set()
@@ -54,20 +58,29 @@ class Recorder:
 
     def save(self) -> None:
         """Queue the row, with the nodes and logs that are new."""
-        self._save_nodes()
         trace = self.trace
-        for number in range(self._logs, len(trace.logs)):
-            entry = trace.logs[number]
-            self._put(_LOG, number, entry.time, entry.source, entry.text)
-        self._logs = len(trace.logs)
+        if self.phase is Phase.SCORING or {type(trace.logs), type(trace.nodes)} != {list}:
+            bad_values.replace_bad_fields(trace)
+        if self.phase is Phase.SCORING and trace.timing.scoring.end is None:
+            self.scoring_inputs.note_start()
+        self._save_nodes()
+        self._save_logs()
         self._sink.put(_STATE, self._key, self._state() if self.phase in DONE_PHASES else self._state)
 
     def _state(self) -> Row:
-        trace = self.trace
-        scored, done, error = self.phase is Phase.SUCCESS, self.phase in DONE_PHASES, trace.error
+        trace, done = self.trace, self.phase in DONE_PHASES
+        bad_values.replace_bad_fields(trace)
+        info = scoring = None
+        if done:
+            info = self._json("trace.info", trace.info)
+            scoring = self._json("trace.state", self.scoring_inputs.column(bad_values.is_plain(trace.info)))
+        if self.phase is Phase.SUCCESS and trace.bad_value:
+            self.phase = Phase.ERROR
+            trace.capture_error(TaskError(trace.bad_value), str(Phase.SCORING))
+        scored, error = self.phase is Phase.SUCCESS, trace.error
         state = (
             str(self.phase),
-            self.note,
+            self.note if self.note is None else str(self.note),
             codec.timing_to_column(trace.timing),
             self._turns,
             len(self._leaves),
@@ -78,10 +91,36 @@ class Recorder:
             codec.json_or_null(scored and trace.metrics),
             codec.error_to_column(error),
             error and error.traceback,
-            codec.json_or_null(done and trace.info),
-            codec.json_or_null(done and _for_rescoring(trace)),
+            info,
+            scoring,
         )
         return (*state, *self._key)
+
+    def _json(self, where: str, data: Any) -> str | None:
+        """Free-form data. What JSON cannot hold becomes its text, so only little is refused."""
+        if not data:
+            return None
+        try:
+            text = to_json_text(data if bad_values.is_plain(data) else bad_values.made_finite(data))
+            if len(text) <= bad_values.MOST_CHARS:
+                return text
+        except Exception:  # An author's __str__ may raise anything.
+            pass
+        wanted = f"data that can be written as JSON, in at most {bad_values.MOST_CHARS:,} characters"
+        bad_values.note_bad_value(self.trace, where, data, wanted)
+        return None
+
+    def _save_logs(self) -> None:
+        logs = self.trace.logs
+        for number in range(self._logs, len(logs)):
+            entry = logs[number]
+            if isinstance(entry, LogEntry) and bad_values.is_time(entry.time):
+                texts = bad_values.as_text(entry.source), bad_values.as_text(entry.text)
+                if None not in texts:
+                    self._put(_LOG, number, entry.time, *texts)
+                    continue
+            bad_values.note_bad_value(self.trace, "a log entry", entry, "made by trace.log, from two texts")
+        self._logs = len(logs)
 
     def begin_call(self, call: ModelCall) -> None:
         trace = self.trace
@@ -125,15 +164,16 @@ class Recorder:
     def _save_nodes(self) -> None:
         nodes = self.trace.nodes
         for number in range(self._nodes, len(nodes)):
+            self.save_node(number)
             node = nodes[number]
             self._turns += node.sampled
             self._leaves.discard(node.parent)
             self._leaves.add(number)
-            self.save_node(number)
         self._nodes = len(nodes)
 
     def save_node(self, number: int) -> None:
         """For a node that has changed. New ones are saved without asking."""
+        bad_values.replace_bad_node(self.trace, number)
         node = self.trace.nodes[number]
         self._put(
             _NODE,
@@ -150,7 +190,16 @@ class Recorder:
 
     def _put(self, sql: str, number: int, *columns: Any) -> None:
         key = (*self._key, number)
+        if not _COLUMN_TYPES.issuperset(map(type, columns)):
+            columns = tuple(
+                value if type(value) in _COLUMN_TYPES else self._as_text(value) for value in columns
+            )
         self._sink.put(sql, key, (*key, *columns))
+
+    def _as_text(self, value: object) -> str:
+        if (text := bad_values.as_text(value)) is None:
+            bad_values.note_bad_value(self.trace, "the label of a call or a node", value, "text")
+        return bad_values.shown(value) if text is None else text
 
     def _encode(self, message: Message) -> str:
         return redact(codec.message_to_column(message, self._blob))
@@ -169,10 +218,3 @@ class Recorder:
             self._hashes.add(key)
             self._sink.put(sql, key, (key, text))
         return key
-
-
-def _for_rescoring(trace: Trace[Any, Any]) -> Json:
-    # Given the model itself, dict() would look for `keys`, and pydantic is slow to say no.
-    state = dict(iter(trace.state) if isinstance(trace.state, State) else trace.state)
-    kept = {"state": state, "runtime_scores": trace.runtime_scores}
-    return {name: value for name, value in kept.items() if value}
