@@ -15,9 +15,11 @@ from vftui.cli.printing import say
 from vftui.cli.progress import Progress
 from vftui.cli.summary_text import print_summary
 from vftui.control.spec import EngineSpec
+from vftui.core.exit_codes import Exit
 from vftui.engine.engine import Engine
 from vftui.engine.opening import Listener
 from vftui.store.catalog import shown_path
+from vftui.store.folder import RunIsGone
 from vftui.store.reader import RunReader
 
 
@@ -32,7 +34,7 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
         try:
             await progress.follow(engine.reader)
         finally:
-            if engine.writer.failure:  # On such a disk, the database may not open a second time.
+            if engine.writer.failure or engine.writer.fatal:  # The database may not open a second time.
                 summary = summarise(engine.reader)
 
     try:
@@ -42,8 +44,12 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
     except KeyboardInterrupt as interrupt:
         return exit_soon(interrupted_code(interrupt))
     if summary is None:
-        with RunReader(folder) as reader:
-            summary = summarise(reader)
+        try:
+            with RunReader(folder) as reader:
+                summary = summarise(reader)
+        except RunIsGone as gone:
+            say(f"Stopped: {gone}")
+            return exit_soon(Exit.STOPPED)
     try:
         print_summary(summary, as_json, with_notices=False)
     except OSError as error:

@@ -70,10 +70,14 @@ class Assembly:
         rescoring: Callable[[Job, Workshop], Attempt] | None = None,
     ) -> Engine:
         plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
-        self.run_log.write_to(folder.log)
-        if self.listed:
-            catalog.remember(folder)
-        plan.hidden.append(folder.path)
+        self.run_log.write_to(folder)
+
+        def note_its_path() -> None:
+            if self.listed:
+                catalog.remember(folder)
+            plan.hidden.append(folder.path)
+
+        note_its_path()
         stack.callback(remove_folder, run_work_folder(uid))
         pool = ServerPool(plan.config.interception)
         stack.push_async_callback(pool.close)
@@ -94,6 +98,7 @@ class Assembly:
         attempt_for = rescoring or self._executor.attempt
         scheduler = Scheduler(shop, writer, Backlog(reader, plan.shelf, positions, replay), attempt_for)
         engine = Engine(shop, writer, reader, scheduler, self.run_log)
+        engine.on_move = note_its_path
         engine.calls_the_agent = rescoring is None
         await stack.enter_async_context(control_server(engine))
         return engine

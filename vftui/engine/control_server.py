@@ -72,7 +72,7 @@ async def control_server(engine: Engine) -> AsyncIterator[None]:
         )
         yield
     finally:
-        engine.folder.control.unlink(missing_ok=True)
+        engine.folder.remove_control()
         await runner.cleanup()
 
 

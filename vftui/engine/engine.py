@@ -4,18 +4,20 @@ import asyncio
 import logging
 import os
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from importlib.metadata import version
 
+from vftui.clients.gate import Stop
 from vftui.core.errors import StoreError
 from vftui.core.text import to_json_text
 from vftui.engine.notices import RunLog
 from vftui.engine.scheduler import Scheduler
 from vftui.engine.workshop import Workshop
 from vftui.store import statements
-from vftui.store.folder import RunFolder
+from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
-from vftui.store.writer import Writer
+from vftui.store.writer import Writer, WriterFault
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +38,15 @@ class Engine:
         self.reader = reader
         self.scheduler = scheduler
         self.calls_the_agent = True
+        self.on_move: Callable[[], None] = lambda: None
+        """Called once the run's folder is found at a new path."""
+        self._path = reader.folder.path
         self._run_log = run_log
         self._note: str | None = None
         self._published: tuple[object, ...] = ()
         self.scheduler.report = self._show
         shop.gate.on_change = self._gate_changed
-        writer.on_failure = lambda error: shop.gate.halt("disk", str(error))
+        writer.on_failure = self._store_failed
         writer.waits_for_locks = lambda: not scheduler.is_abandoning
 
     @property
@@ -56,7 +61,7 @@ class Engine:
                 self.shop.disk.has_room()
                 await self.scheduler.run()
             except StoreError as error:
-                self.shop.gate.halt("disk", str(error))
+                self._store_failed(error)
             except Exception as error:
                 log.exception("the engine failed")
                 self.shop.gate.halt(
@@ -70,6 +75,8 @@ class Engine:
         """Queue the run's state for its readers, if that has changed."""
         gate = self.shop.gate
         stop = None if status == "finished" else gate.stop
+        if status and (fatal := self.writer.fatal):  # It matters more than any stop that came before it.
+            stop = Stop(_stop_reason(fatal), str(fatal))
         state = (
             status or ("paused" if gate.paused and not stop else "running"),
             stop and stop.reason,
@@ -80,6 +87,17 @@ class Engine:
         if state != self._published:
             self._published = state
             self.writer.put(statements.UPDATE_STATUS, None, state)
+
+    def _store_failed(self, error: StoreError) -> None:
+        self.shop.gate.halt(_stop_reason(error), str(error))
+        if isinstance(error, RunIsGone):  # Their replies have nowhere to go.
+            self.scheduler.abandon_calls()
+
+    def _notice_a_move(self) -> None:
+        if (path := self.folder.path) != self._path:
+            self._path = path
+            log.info("the run's folder has moved to %s", path)
+            self.on_move()
 
     def _show(self, note: str) -> None:
         self._note = note
@@ -92,6 +110,7 @@ class Engine:
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
+            self._notice_a_move()
             self.shop.disk.has_room()
             self.publish()
             self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
@@ -100,6 +119,7 @@ class Engine:
 
     async def _finish(self) -> None:
         self.shop.gate.on_change = lambda: None
+        self._notice_a_move()
         self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
         unfinished = True
         with suppress(StoreError):
@@ -107,11 +127,17 @@ class Engine:
             query = "SELECT 1 FROM rollouts WHERE counted AND phase NOT IN ('success', 'error', 'cancelled') LIMIT 1"
             unfinished = bool(self.reader.query(query))
             await self.writer.index_messages()
-        self.publish("stopped" if unfinished else "finished")
+        self.publish("stopped" if unfinished or self.writer.fatal else "finished")
         try:
             await self.writer.transact()
         except StoreError as error:
-            self.folder.leave_last_words(self.shop.owner, "disk", str(error))
+            self.folder.leave_last_words(self.shop.owner, _stop_reason(error), str(error))
+
+
+def _stop_reason(error: StoreError) -> str:
+    if isinstance(error, RunIsGone):
+        return "deleted"
+    return "internal_error" if isinstance(error, WriterFault) else "disk"
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

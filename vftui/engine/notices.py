@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from aiohttp.http import HttpProcessingError
 
 from vftui.core.secrets import redact
 from vftui.core.text import clean
+from vftui.store.folder import RunFolder
 
 _MOST_NOTICES = 20
 
@@ -19,12 +19,12 @@ class RunLog(logging.Handler):
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
         self.notices: list[str] = []
         self._on_notice = on_notice
-        self._path: Path | None = None
+        self._folder: RunFolder | None = None
         self._unwritten: list[str] = []
 
-    def write_to(self, path: Path) -> None:
+    def write_to(self, folder: RunFolder) -> None:
         """What was logged before the run had a folder goes there too."""
-        self._path = path
+        self._folder = folder
         self._write()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -39,11 +39,13 @@ class RunLog(logging.Handler):
         self._write()
 
     def _write(self) -> None:
-        if self._path is None:
+        if self._folder is None:
             return
         lines, self._unwritten = self._unwritten, []
+        if self._folder.is_gone():
+            return
         try:
-            with self._path.open("a", encoding="utf-8") as file:
+            with self._folder.log.open("a", encoding="utf-8") as file:
                 file.writelines(lines)
         except OSError:
             return  # A full disk. The store reports that; the log must not add a traceback.

@@ -64,7 +64,9 @@ def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
 def shown_path(folder: RunFolder) -> str:
     """Relative to the working directory, where the run is below it."""
     path = folder.path.resolve()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    with contextlib.suppress(ValueError, OSError):  # The working directory may have been deleted.
+        return str(path.relative_to(Path.cwd()))
+    return str(path)
 
 
 def _listing() -> Path:

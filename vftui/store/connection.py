@@ -7,10 +7,16 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from vftui.core.errors import StoreError
+from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION
 
 
-def connect_to_read(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
+def connect_to_read(folder: RunFolder, cleanup: ExitStack) -> sqlite3.Connection:
+    """The folder is followed for as long as the connection is open."""
+    cleanup.enter_context(folder.followed())
+    if folder.is_gone():
+        raise RunIsGone(folder)
+    path = folder.database
     try:
         try:
             connection = _open(path, "mode=ro", cleanup)

@@ -5,12 +5,12 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from vftui.core.errors import StoreError
+from vftui.store.whereabouts import DATABASE, Whereabouts
 
 # A reader's probe holds the lock for an instant, so a new owner tries for a little while.
 _CLAIM_SECONDS = 0.5
@@ -22,13 +22,48 @@ class RunIsLive(StoreError):
     pass
 
 
-@dataclass(frozen=True)
+class RunIsGone(StoreError):
+    def __init__(self, folder: "RunFolder") -> None:
+        super().__init__(
+            f"{folder.database} was deleted or replaced while it was in use, so nothing more could be stored. "
+            "If the run was copied or moved to another disk, resume it there."
+        )
+
+
 class RunFolder:
-    path: Path
+    """Two are equal if they were opened by the same path."""
+
+    def __init__(self, path: Path) -> None:
+        self._opened_as = path
+        self._whereabouts = Whereabouts(path)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RunFolder) and self._opened_as == other._opened_as
+
+    def __hash__(self) -> int:
+        return hash(self._opened_as)
+
+    def __repr__(self) -> str:
+        return f"RunFolder({self.path!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._whereabouts.path()
+
+    def followed(self) -> AbstractContextManager[None]:
+        """Inside, `path` follows a move of the folder, and `is_gone` sees a deletion."""
+        return self._whereabouts.followed()
+
+    def is_gone(self) -> bool:
+        """If so, `path` may now be another run's, and nothing there may be touched."""
+        return self._whereabouts.is_gone()
+
+    def remove_control(self) -> None:
+        self._whereabouts.remove(self.control.name)
 
     @property
     def database(self) -> Path:
-        return self.path / "run.db"
+        return self.path / DATABASE
 
     @property
     def config(self) -> Path:
@@ -52,7 +87,7 @@ class RunFolder:
             with self.lock.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
-            return isinstance(error, BlockingIOError)
+            return isinstance(error, BlockingIOError) and not self.is_gone()
         return False
 
     @contextmanager
@@ -68,7 +103,8 @@ class RunFolder:
             self._claim(descriptor)
             with suppress(OSError):
                 os.write(descriptor, b" " * (_LAST_WORDS_BYTES - os.lseek(descriptor, 0, os.SEEK_END)))
-            yield
+            with self.followed():
+                yield
         finally:
             if descriptor in _held_locks():
                 _held_locks().remove(descriptor)
@@ -76,6 +112,8 @@ class RunFolder:
 
     def leave_last_words(self, owner: str, reason: str, message: str) -> None:
         """For an owner that cannot write its stop to the database."""
+        if self.is_gone():
+            return
         words = json.dumps([owner, reason, message[:400]], ensure_ascii=False).encode(errors="replace")
         with suppress(OSError), self.lock.open("r+b") as file:
             file.write(words.ljust(_LAST_WORDS_BYTES))

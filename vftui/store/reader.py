@@ -46,7 +46,7 @@ class RunReader:
         self.folder = folder
         self._turn = threading.RLock()
         with ExitStack() as cleanup:
-            self._connection = connect_to_read(folder.database, cleanup)
+            self._connection = connect_to_read(folder, cleanup)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:

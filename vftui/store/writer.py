@@ -8,11 +8,13 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequenc
 from pathlib import Path
 from typing import Protocol
 
-from vftui.core.errors import StoreError
+from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
 from vftui.store.batches import BatchConnection, Row
-from vftui.store.disks import is_network_disk
+from vftui.store.connection import fold_log
+from vftui.store.disks import is_full, is_network_disk
+from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,18 @@ LateRow = Row | Callable[[], Row]
 _RETRY_SECONDS = 0.25
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+_OF_THE_DISK = (
+    *_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+)
+_SESSION = f"PRAGMA temp_store=MEMORY; {UPDATING_VIEWS}"
 
 
 class Sink(Protocol):
@@ -33,22 +47,44 @@ class Sink(Protocol):
         """Wait until all that was put is committed."""
 
 
-class Writer:
-    """A failed commit is rolled back whole, kept, and tried again until the writer closes."""
+class WriterFault(StoreError):
+    """A write failed for a reason that is not the disk's, so trying it again would not help."""
 
-    def __init__(self, connection: BatchConnection, path: Path) -> None:
+    def __init__(self, path: Path, error: BaseException) -> None:
+        super().__init__(
+            f"a fault in vftui kept a record from being stored in {path}: {describe(error)}. "
+            "run.log has the traceback."
+        )
+
+
+class Writer:
+    """A commit that the disk refuses is rolled back whole, kept, and tried again until the writer closes.
+
+    After a fault, or once the database is gone, it stores what it can, but `flush` never returns again: what
+    waits there is a call about to be sent, or a reply about to be handed on.
+    """
+
+    def __init__(self, connection: BatchConnection, folder: RunFolder, path: Path, has_log: bool) -> None:
         self.on_failure: Callable[[StoreError], None] = lambda error: None
         self.waits_for_locks: Callable[[], bool] = lambda: True
         """Asked while another program holds the database. If not, that counts as a failed write."""
         self.failure: StoreError | None = None
         """Set while the latest commit has failed."""
+        self.fatal: StoreError | None = None
+        """Set for good by a failure that will not pass."""
         self._connection = connection
-        self._path = path
+        self._folder = folder
+        self._connected_at = path
+        self._has_log = has_log
         self._queued: dict[str, dict[Hashable, LateRow]] = {}
         self._waiting: list[asyncio.Future[None]] = []
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
         self._closing = False
+
+    @property
+    def _path(self) -> Path:
+        return self._folder.path / self._connected_at.name
 
     def put(self, sql: str, key: Hashable, row: LateRow) -> None:
         self._queued.setdefault(sql, {})[key] = row
@@ -67,13 +103,13 @@ class Writer:
 
     async def index_messages(self) -> None:
         """Add new messages to the search index, in short transactions that replies can slip between."""
-        while not self.failure:
+        while not (self.failure or self.fatal):
             async with self._turn:
                 query = "SELECT indexed, (SELECT coalesce(max(id), 0) FROM messages) FROM run"
                 try:
                     [(done, newest)] = await self._connection.execute_fetchall(query)
-                except sqlite3.Error as error:
-                    raise write_failure(self._path, error) from error
+                except Exception as error:
+                    raise self._fail(error) from error
                 if done >= newest:
                     return
                 last = min(newest, done + _INDEX_BATCH)
@@ -99,35 +135,102 @@ class Writer:
             if last:
                 return
 
+    def _work_ended(self, work: asyncio.Task[None]) -> None:
+        error = asyncio.CancelledError() if work.cancelled() else work.exception()
+        if error is not None:
+            self._fail(error)
+
     async def _commit_queued(self, extra: Sequence[tuple[str, Iterable[Row]]]) -> None:
         batch, self._queued = self._queued, {}
         waiting, self._waiting = self._waiting, []
         try:
             await self._commit([*((sql, rows.values()) for sql, rows in batch.items()), *extra])
+        except WriterFault:
+            await self._salvage([(sql, [row]) for sql, rows in batch.items() for row in rows.values()])
+            raise
         except BaseException:
             for sql, rows in batch.items():
                 self._queued[sql] = rows | self._queued.get(sql, {})
             self._waiting += waiting
             self._wake.set()
             raise
-        for committed in waiting:
+        if self._folder.is_gone():
+            self._give_up(RunIsGone(self._folder))
+        for committed in () if self.fatal else waiting:
             if not committed.done():
                 committed.set_result(None)
 
+    async def _salvage(self, steps: list[tuple[str, list[LateRow]]]) -> None:
+        """Commit a row at a time, so that one bad row does not cost the replies that were queued with it."""
+        for step in steps:
+            with contextlib.suppress(StoreError):
+                await self._commit([step])
+
     async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
-        prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
+        try:
+            prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
+        except Exception as error:
+            raise self._fail(error) from error
         while prepared:
             try:
+                if self._must_reconnect():
+                    await self._reconnect()
                 await self._connection.commit_batch(prepared)
             except Exception as error:
                 if _is_locked(error) and not self._closing and self.waits_for_locks():
                     await _wait_for_lock(self._path)
                     continue
-                self.failure = write_failure(self._path, error)
-                self.on_failure(self.failure)
-                raise self.failure from error
+                if _code_of(error) == sqlite3.SQLITE_READONLY and self._must_reconnect():
+                    continue  # It was moved at this very moment.
+                raise self._fail(error) from error
             self.failure = None
             return
+
+    def _must_reconnect(self) -> bool:
+        """A rollback journal is made by its path at each commit. A write-ahead log stays open, and moves along."""
+        return not self._has_log and self._path != self._connected_at and not self._folder.is_gone()
+
+    async def _reconnect(self) -> None:
+        path = self._path
+        old, self._connection = self._connection, BatchConnection(path)
+        self._connected_at = path
+        await old.close()
+        await self._connection
+        await self._connection.executescript(_SESSION)
+
+    def _fail(self, error: BaseException) -> StoreError:
+        if self._folder.is_gone():
+            return self._give_up(RunIsGone(self._folder))
+        if not _is_the_disks(error):
+            if self.fatal is None:
+                log.error("the writer failed", exc_info=error)
+            return self._give_up(WriterFault(self._path, error))
+        self.failure = write_failure(self._path, error)
+        self.on_failure(self.failure)
+        return self.failure
+
+    def _give_up(self, error: StoreError) -> StoreError:
+        if self.fatal is None:
+            self.fatal = error
+            self.on_failure(error)
+        return error
+
+    async def _close(self) -> None:
+        """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
+        # A reader can refuse either step. The log then stays, for `connection.fold_log` or the next writer.
+        await self._try_pragmas("busy_timeout=500", "wal_checkpoint(TRUNCATE)")
+        # SQLite would remove the log by its old path, which may be another run's by now.
+        in_place = self._path == self._connected_at and not self._folder.is_gone()
+        if in_place:
+            await self._try_pragmas("journal_mode=DELETE")
+        await self._connection.close()
+        if not (in_place or self._folder.is_gone()):
+            fold_log(self._path)
+
+    async def _try_pragmas(self, *pragmas: str) -> None:
+        for pragma in pragmas:
+            with contextlib.suppress(sqlite3.Error, ValueError):  # ValueError: the connection is closed.
+                await self._connection.execute_fetchall(f"PRAGMA {pragma}")
 
 
 def _storable(row: LateRow) -> Row:
@@ -135,8 +238,16 @@ def _storable(row: LateRow) -> Row:
     return [redact(v if v.isascii() else well_formed(v)) if type(v) is str else v for v in values]
 
 
-def _is_locked(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _LOCKED
+def _code_of(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _is_locked(error: BaseException) -> bool:
+    return _code_of(error) in _LOCKED
+
+
+def _is_the_disks(error: BaseException) -> bool:
+    return _code_of(error) in _OF_THE_DISK
 
 
 async def _wait_for_lock(path: Path) -> None:
@@ -144,51 +255,58 @@ async def _wait_for_lock(path: Path) -> None:
     await asyncio.sleep(_RETRY_SECONDS)
 
 
-def write_failure(path: Path, error: Exception) -> StoreError:
-    fix = "Free some space, or move the run's folder to another disk."
+def write_failure(path: Path, error: BaseException) -> StoreError:
+    fix = "Check the disk, the file's permissions, and any quota or limit on a file's size."
     if _is_locked(error):
         fix = "Close the program that holds it."
+    elif _code_of(error) == sqlite3.SQLITE_FULL or is_full(path.parent):
+        fix = "Free some space, or move the run's folder to another disk."
     return StoreError(f"cannot write to {path}: {error}. {fix}")
 
 
 @contextlib.asynccontextmanager
 async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]:
     """The caller must own the run's folder."""
+    folder = RunFolder(path.parent)
     async with contextlib.AsyncExitStack() as stack:
         try:
             connection = BatchConnection(path)
             await stack.enter_async_context(connection)
-            await _choose_journal(connection, path)
+            stack.enter_context(folder.followed())
+            has_log = await _choose_journal(connection, path)
             if create:
                 await connection.executescript(creation_script())
-            await connection.executescript(f"PRAGMA temp_store=MEMORY; {UPDATING_VIEWS}")
+            await connection.executescript(_SESSION)
         except sqlite3.Error as error:
             raise write_failure(path, error) from error
-        writer = Writer(connection, path)
+        writer = Writer(connection, folder, path, has_log)
         work = asyncio.create_task(writer._work())
+        work.add_done_callback(writer._work_ended)
         try:
             yield writer
         finally:
             writer._closing = True
             writer._wake.set()
-            await asyncio.shield(work)
-            await _leave_one_file(connection)
+            await asyncio.wait([work])
+            await writer._close()
 
 
-async def _choose_journal(connection: BatchConnection, path: Path) -> None:
+async def _choose_journal(connection: BatchConnection, path: Path) -> bool:
+    """Whether it is a write-ahead log."""
     if not is_network_disk(path):
         with contextlib.suppress(sqlite3.OperationalError):
             if await _set_journal(connection, path, "WAL") == "wal":
                 await connection.executescript(
                     "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16777216"
                 )
-                return
+                return True
     log.warning(
         "%s is on a disk that cannot share a write-ahead log, such as a network disk. "
         "Using a slower journal; -o can put a run on a local disk.",
         path.parent,
     )
     await _set_journal(connection, path, "DELETE")
+    return False
 
 
 async def _set_journal(connection: BatchConnection, path: Path, mode: str) -> str:
@@ -201,11 +319,3 @@ async def _set_journal(connection: BatchConnection, path: Path, mode: str) -> st
             if not _is_locked(error):
                 raise
             await _wait_for_lock(path)
-
-
-async def _leave_one_file(connection: BatchConnection) -> None:
-    """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
-    # A reader can refuse either step. The log then stays, for `connection.fold_log` or the next writer.
-    for pragma in ("busy_timeout=500", "wal_checkpoint(TRUNCATE)", "journal_mode=DELETE"):
-        with contextlib.suppress(sqlite3.Error):
-            await connection.execute_fetchall(f"PRAGMA {pragma}")
