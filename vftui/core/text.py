@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic_core
 
-from vftui.core.nesting import TooDeep, is_too_deep
+from vftui.core.nesting import TooDeep, is_too_deep, quote_deep_parts
 
 Json = dict[str, Any]
 
@@ -51,14 +51,14 @@ def to_json_text(value: Any) -> str:
 
 
 def from_json(data: bytes | str) -> Any:
-    """Parse JSON, or raise ValueError (`json.JSONDecodeError` where there is a position to name)."""
+    """Parse JSON, or raise ValueError (`json.JSONDecodeError` where there is a position to name).
+
+    A list or object past MAX_DEPTH comes as a string of its JSON: what was paid for or stored is never refused.
+    """
     try:
         return exact_json(data)
     except TooDeep:
-        try:
-            return well_formed(json.loads(_as_text(data)))
-        except RecursionError:
-            raise TooDeep from None
+        return well_formed(json.loads(quote_deep_parts(_as_text(data))))
 
 
 def exact_json(data: bytes | str) -> Any:

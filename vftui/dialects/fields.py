@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from vftui.core.text import Json, from_json, to_json, to_json_text
+from vftui.core.nesting import MAX_ARGUMENT_DEPTH, is_too_deep
+from vftui.core.text import Json, from_json, to_json_text
 from vftui.dialects.base import BadRequest
 
 T = TypeVar("T")
@@ -85,11 +86,9 @@ def arguments_text(value: Any) -> str:
 def parsed_object(text: str) -> Json | None:
     try:
         value = from_json(text.strip() or "{}")
-        # What parses may still be too deep to write out inside a body.
-        to_json([[[[[[value]]]]]])
     except ValueError:
         return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not is_too_deep(value, MAX_ARGUMENT_DEPTH) else None
 
 
 def arguments_object(text: str) -> Json:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from vftui.core.errors import RolloutError, ToolsetError, blame, describe
 from vftui.core.messages import Tool
 from vftui.core.secrets import redact
-from vftui.core.text import Json, from_json, well_formed
+from vftui.core.text import Json, exact_json, well_formed
 from vftui.tasks.decorators import Handler, handlers
 from vftui.tasks.invoke import call, parameters
 from vftui.tasks.servers import AnyToolset, Rollout, calling_rollout
@@ -64,7 +64,7 @@ def _read_arguments(model: type[BaseModel], arguments: Json) -> Json:
         for name in {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}:
             if isinstance(arguments.get(name), str):
                 with suppress(ValueError):
-                    arguments[name] = from_json(arguments[name])
+                    arguments[name] = exact_json(arguments[name])
         read = model.model_validate(arguments)
     return {field.removeprefix(_FIELD): value for field, value in read}
 

@@ -16,6 +16,7 @@ from vftui.core.messages import (
     images_of,
     text_of,
 )
+from vftui.core.nesting import TooDeep, is_too_deep
 from vftui.core.secrets import redact
 from vftui.core.text import Json, well_formed
 
@@ -27,6 +28,8 @@ class ToolResult:
 
     @classmethod
     def of(cls, value: Any, is_error: bool = False) -> "ToolResult":
+        if is_too_deep(value):
+            return cls(f"error: the tool's result is {TooDeep()}.", is_error=True)
         parts = list(_parts(value))
         if not parts:
             return cls("[]", is_error)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from vftui.core.errors import ToolsetError
 from vftui.core.messages import Tool, ToolCall, ToolMessage
+from vftui.core.nesting import MAX_ARGUMENT_DEPTH, TooDeep, is_too_deep
 from vftui.core.text import Json, from_json
 from vftui.tasks.tools.results import ReadyTool, ToolResult
 
@@ -48,6 +49,10 @@ class Toolbox:
         """The model's mistakes and a tool's exceptions are results. Only a RolloutError is raised."""
         if name not in self._tools:
             return ToolResult.error(f"error: unknown tool {name!r}")
+        if is_too_deep(arguments, MAX_ARGUMENT_DEPTH):
+            return ToolResult.error(
+                f"error: the arguments are {TooDeep(MAX_ARGUMENT_DEPTH)}. Call the tool again."
+            )
         async with self._one_at_a_time:
             return await self._tools[name].run(arguments)
 
