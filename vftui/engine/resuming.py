@@ -75,12 +75,9 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     "the endpoint has moved. The results belong together only if it serves the same model."
                 )
             effect = max((change.effect for change in changes), default=Effect.NONE)
-            entries = ((task_id, plan.shelf.entry(match.positions[task_id])) for task_id in match.new)
-            refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
             pricing, newly_priced = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
             steps = [
                 *pricing,
-                (statements.INSERT_TASK, list(creation.task_rows(entries, refs))),
                 *requeue_steps(reader, plan, spec, match, effect),
                 (
                     statements.UPDATE_CONFIG,
@@ -90,7 +87,8 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             await assembly.connect(plan, reader.spent_pico() + newly_priced, with_agent=not rescoring)
         creation.save_config(folder, config)
         writer = await stack.enter_async_context(open_writer(folder.database))
-        await writer.transact(*steps, engine_row(assembly.owner))
         reader = stack.enter_context(RunReader(folder))
+        await creation.add_new_tasks(writer, reader, plan.shelf, match)
+        await writer.transact(*steps, engine_row(assembly.owner))
         attempt_for = partial(Rescoring, reader) if rescoring else None
         yield await assembly.engine(writer, reader, match.positions, spec.replay, attempt_for)

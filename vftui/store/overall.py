@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from vftui.core.text import from_json, well_formed
+from vftui.core.text import well_formed
 from vftui.core.timing import Phase
 from vftui.core.usage import PICO, Spend
-from vftui.store.reader import RunReader
+from vftui.store.reader import PAGE, RunReader
 from vftui.store.rows import TaskRow
 
-# A task's data may hold images.
-_TASKS_A_PAGE = 200
 _COUNTED = "EXISTS (SELECT 1 FROM rollouts r WHERE r.task_id = tasks.id AND r.counted)"
 
 
@@ -44,10 +42,11 @@ def task_keys(reader: RunReader) -> dict[int, str]:
 
 
 def counted_tasks(reader: RunReader) -> Iterator[TaskRow]:
-    query = f"SELECT id, idx, key, type, data FROM tasks WHERE id > ? AND {_COUNTED} ORDER BY id LIMIT ?"
+    """One in memory at a time, since a task's data may be large."""
+    query = f"SELECT id FROM tasks WHERE id > ? AND {_COUNTED} ORDER BY id LIMIT {PAGE}"
     after = -1
-    while page := reader.query(query, after, _TASKS_A_PAGE):
-        yield from (TaskRow(id_, idx, key, kind, from_json(data)) for id_, idx, key, kind, data in page)
+    while page := reader.query(query, after):
+        yield from (reader.task(task_id) for (task_id,) in page)
         after = page[-1]["id"]
 
 
