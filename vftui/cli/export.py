@@ -10,6 +10,27 @@ import typer
 
 from vftui.cli.options import RunName
 
+_OTHER_FORMATS = (
+    *("parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval"),
+    *(
+        "xlsx",
+        "xls",
+        "ods",
+        "tsv",
+        "html",
+        "htm",
+        "md",
+        "markdown",
+        "pdf",
+        "docx",
+        "xml",
+        "yaml",
+        "yml",
+        "toml",
+    ),
+    *("gz", "tgz", "zip", "tar", "zst", "bz2", "xz"),
+)
+
 
 def export(
     run: RunName = "last",
@@ -40,8 +61,7 @@ def export(
     from vftui.store.reader import RunReader
 
     formats = FORMATS | {"verifiers": trace_lines}
-    if form is None:
-        form = "csv" if target and target.lower().endswith(".csv") else "jsonl"
+    form = _format_for(target, form)
     if form not in formats:
         raise InputError(
             f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
@@ -73,6 +93,20 @@ def export(
         except OSError as error:
             raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
     say(f"Wrote {count_of(records, 'sample' if form == 'train' else 'rollout')} to {target}, as {form}.")
+
+
+def _format_for(target: str | None, named: str | None) -> str:
+    """A file's name must not promise a format that it does not hold."""
+    from vftui.core.errors import InputError
+
+    is_file = target is not None and not target.endswith("/") and not Path(target).is_dir()
+    suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
+    if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
+        raise InputError(
+            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines or .csv for CSV. "
+            "--format atif, train and verifiers are JSON Lines too."
+        )
+    return named if named is not None else "csv" if suffix == "csv" else "jsonl"
 
 
 def _files_of(run: Path) -> list[Path]:
