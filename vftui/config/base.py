@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import AliasChoices, BeforeValidator, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
@@ -13,16 +15,30 @@ from vftui.core.models import StrictBaseModel
 from vftui.plugins.modules import path_from
 
 
-class FlagText(str):
-    """A value typed on the command line: its type is still open, and as a path it starts where the user is."""
+class LocalText(str):
+    """Text that was given outside the config file. As a path, it starts where the user is."""
 
     def __init__(self, text: str) -> None:
         self.folder = Path.cwd()
 
 
+class FlagText(LocalText):
+    """A value typed on the command line, whose type is still open."""
+
+
+class NumberedList(list[Any]):
+    """What `--KEY.0` and `--KEY.1` make of a key that has no value yet. It is a table if KEY takes one."""
+
+
+AS_JSON = "$json"
+"""The one key of a table that stands for a value which TOML cannot write, such as a list with a null."""
+# Endpoints take these as tables, though no type says so here.
+_KEYED_BY_NUMBER = ("logit_bias",)
+
+
 def folder_for(value: object, info: ValidationInfo) -> Path:
     """Where a relative path in `value` starts."""
-    if isinstance(value, FlagText):
+    if isinstance(value, LocalText):
         return value.folder
     if not info.context:
         return Path.cwd()
@@ -78,7 +94,7 @@ class BaseConfig(StrictBaseModel):
         for written, value in table.items():
             key = written if written in cls.model_fields else cls._known_key(str(written))
             field = cls.model_fields.get(key)
-            value = _read_value(value, field.annotation if field else Any)
+            value = read_value(value, field.annotation if field else Any, key)
             if field and info.context and _mentions(field.annotation, Path):
                 value = _absolute(value, info)
             read[key] = value
@@ -114,15 +130,30 @@ def _mentions(annotation: Any, wanted: object) -> bool:
     return annotation is wanted or any(_mentions(argument, wanted) for argument in get_args(annotation))
 
 
-def _read_value(value: Any, annotation: Any) -> Any:
+def read_value(value: Any, annotation: Any, key: str) -> Any:
     if isinstance(value, str) and value == "None":
         return None
     if isinstance(value, FlagText):
         return _read_flag(value, annotation)
-    # No model reads a free-form table, so a flag's `false` inside one would be sent on as text.
+    if isinstance(value, dict) and value.keys() == {AS_JSON}:
+        return json.loads(str(value[AS_JSON]))
+    if isinstance(value, NumberedList) and (key in _KEYED_BY_NUMBER or _only_tables(annotation)):
+        value = {str(index): item for index, item in enumerate(value)}
+    # No model reads a free-form value, so a flag's `false` inside one would be sent on as text.
     if isinstance(value, dict) and _mentions(annotation, Any):
-        return {key: _read_value(item, Any) for key, item in value.items()}
+        return {name: read_value(item, Any, name) for name, item in value.items()}
+    if isinstance(value, list) and _mentions(annotation, Any):
+        return [_read_entry(item) for item in value]
     return value
+
+
+def _read_entry(value: Any) -> Any:
+    """Within a free-form list, only what a flag set is read: "None" there unsets nothing."""
+    if isinstance(value, dict):
+        return {name: _read_entry(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_read_entry(item) for item in value]
+    return _read_flag(value, Any) if isinstance(value, FlagText) else value
 
 
 def _read_flag(text: FlagText, annotation: Any) -> Any:
@@ -132,9 +163,27 @@ def _read_flag(text: FlagText, annotation: Any) -> Any:
     if annotation in (str, str | None):
         return text
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except ValueError:
-        return str(text)
+        return str(text) if annotation is Any else text
+    return value if annotation is Any else _located(value, text.folder)
+
+
+def _located(value: Any, folder: Path) -> Any:
+    """Parsed JSON whose strings, as paths, start at `folder`."""
+    if isinstance(value, dict):
+        return {key: _located(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_located(item, folder) for item in value]
+    if isinstance(value, str):
+        value = LocalText(value)
+        value.folder = folder
+    return value
+
+
+def _only_tables(annotation: Any) -> bool:
+    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    return all((get_origin(option) or option) in (dict, Mapping, type(None)) for option in options)
 
 
 def _only_lists(annotation: Any) -> bool:

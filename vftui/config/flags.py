@@ -2,15 +2,23 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
-from vftui.config.base import FlagText
+from vftui.config.base import FlagText, NumberedList
 from vftui.core.errors import InputError
+from vftui.core.formatting import count_of
 from vftui.core.text import Json
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SAMPLING_KEY = re.compile(r"(?<=sampling\.).+")
 # These take no value, so the word after one is an argument in its own right.
 _SWITCHES = ("shuffle", "s", "select.shuffle", "verbose", "v", "push", "rich", "server", "dry_run", "clean")
+# For these, a plain name is short for a table, and must survive a flag that sets another of its keys.
+_NAMED_BY = {"taskset": "id", "harness": "id", "runtime": "type", "renderer": "name"}
+
+
+class Dotted(dict[str, Any]):
+    """A table that only dotted names imply, so its numbers may be the places of a list."""
 
 
 @dataclass
@@ -41,45 +49,66 @@ def parse_arguments(arguments: list[str]) -> Arguments:
             value = True
         # An endpoint would ignore `top-k`, and no model of ours knows such a key to respell it.
         name = _SAMPLING_KEY.sub(lambda key: key[0].replace("-", "_"), name)
-        _put(parsed.overrides, name, value)
+        put(parsed.overrides, name, value)
     return parsed
 
 
-def _put(table: Json, name: str, value: object) -> None:
+def put(table: Json, name: str, value: object) -> None:
+    """Set the key with the dotted `name`."""
     *parents, key = name.split(".")
     for parent in parents:
-        inner = table.setdefault(parent, {})
-        if isinstance(inner, str):
-            inner = table[parent] = _as_table(parent, inner)
+        inner = table[parent] = _long_form(parent, table.get(parent, Dotted()))
         if not isinstance(inner, dict):
             raise InputError(f"--{name} sets a key inside '{parent}', which another flag sets as a whole.")
         table = inner
-    if (
-        isinstance(table.get(key), dict)
-        and isinstance(value, str)
-        and key in ("taskset", "harness", "runtime")
-    ):
-        value = table[key] | _as_table(key, value)
+    if isinstance(table.get(key), dict):
+        if not isinstance(value := _long_form(key, value), dict):
+            raise InputError(f"--{name} sets all of '{key}', and another flag sets a key inside it.")
+        value = table[key] | value
     table[key] = value
 
 
-def _as_table(key: str, name: str) -> Json:
-    """`runtime = "docker"` is short for a table, and must survive a flag that sets another of its keys."""
-    return {"type" if key == "runtime" else "id": name}
+def _long_form(key: str, value: object) -> object:
+    """`runtime = "docker"` as a table. An entry of a list, such as a judge, is named by its id."""
+    name_key = "id" if key.isdecimal() else _NAMED_BY.get(key)
+    is_name = isinstance(value, str) and value != "None" and not value.startswith(("[", "{"))
+    return {name_key: value} if name_key and is_name else value
 
 
-def merge(base: object, overrides: object) -> object:
-    """`base` with `overrides` laid over it. A number picks an entry of a list."""
+def merge(base: object, overrides: object, name: str = "") -> object:
+    """`base` with `overrides` laid over it. A number picks an entry of a list, or adds the next one."""
     if not isinstance(overrides, dict):
         return overrides
-    if isinstance(base, list) and all(key.isdigit() for key in overrides):
-        base = {str(index): item for index, item in enumerate(base)}
-    merged = dict(base) if isinstance(base, dict) else {}
+    if isinstance(base, list) and overrides and all(key.isdecimal() for key in overrides):
+        entries = merge({str(index): item for index, item in enumerate(base)}, overrides, name)
+        if (listed := _as_list(entries)) is None:
+            raise InputError(
+                f"{name} has {count_of(len(base), 'item')}, numbered from 0, so the next one is {name}.{len(base)}."
+            )
+        return listed
+    is_dotted = isinstance(overrides, Dotted) and (isinstance(base, Dotted) or not isinstance(base, dict))
+    merged: Json = (Dotted if is_dotted else dict)(base if isinstance(base, dict) else {})
     for key, value in overrides.items():
-        same = next((old for old in merged if old.replace("-", "_") == key.replace("-", "_")), key)
-        old = merged.get(same)
-        if isinstance(old, str) and old != "None" and (key == "runtime" or key.isdigit()):
-            old = _as_table(key, old)
-        merged[same] = merge(old, value)
-    is_list = bool(merged) and list(merged) == [str(index) for index in range(len(merged))]
-    return list(merged.values()) if is_list else merged
+        same = key if key in merged else next((old for old in merged if _spelt(old) == _spelt(key)), key)
+        merged[same] = merge(_long_form(key, merged.get(same)), value, f"{name}.{key}".removeprefix("."))
+    return merged
+
+
+def with_lists(value: Any) -> Any:
+    """After the last merge: dotted numbers from 0 that found no list or table to pick from make a list."""
+    if isinstance(value, list):
+        return [with_lists(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    table = {key: with_lists(item) for key, item in value.items()}
+    listed = _as_list(table) if isinstance(value, Dotted) else None
+    return NumberedList(listed) if listed else table
+
+
+def _as_list(table: Any) -> list[Any] | None:
+    places = [str(index) for index in range(len(table))]
+    return [table[place] for place in places] if table.keys() == set(places) else None
+
+
+def _spelt(key: str) -> str:
+    return key.replace("-", "_")

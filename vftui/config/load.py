@@ -1,20 +1,23 @@
 """Reads a run config from a TOML file and flags, and writes the resolved one back."""
 
 import copy
+import json
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import tomli
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from vftui.config.base import FlagText
-from vftui.config.flags import merge, parse_arguments
+from vftui.config.base import AS_JSON, FlagText, read_value
+from vftui.config.flags import merge, parse_arguments, with_lists
 from vftui.config.foreign_keys import settle, switch
 from vftui.config.problems import explain_problems, explain_syntax
 from vftui.config.run import RunConfig
+from vftui.config.saved_defaults import SavedRun, drop_saved_defaults
 from vftui.config.spellings import normalise, peek
 from vftui.core.errors import InputError
+from vftui.core.nesting import TooDeep, is_too_deep
 from vftui.core.text import Json
 from vftui.plugins import registry
 
@@ -60,23 +63,28 @@ def _read_file(path: Path) -> tuple[str, Json]:
         raise InputError(f"{path}: {error}") from None
 
 
-def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
+def load_config(path: Path | None, overrides: Json | None = None, saved: SavedRun | None = None) -> RunConfig:
+    """`saved` is the run whose own config.toml `path` is."""
     try:
-        return _load(path, overrides or {})
+        return _load(path, overrides or {}, saved)
     except RecursionError:
-        raise InputError("a setting is nested too deeply for a config.") from None
+        raise InputError(f"a setting is {TooDeep()}.") from None
 
 
-def _load(path: Path | None, overrides: Json) -> RunConfig:
+def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConfig:
     text, table = _read_file(path) if path else ("", {})
     overrides = normalise(copy.deepcopy(overrides))
-    table = cast(Json, merge(table, copy.deepcopy(overrides)))
+    if saved:
+        drop_saved_defaults(table, overrides, saved)
+    table = with_lists(merge(table, copy.deepcopy(overrides)))
     notices = settle(table)
     folder = path.absolute().parent if path else Path.cwd()
     try:
         config = RunConfig.model_validate(table, context={"folder": folder})
     except ValidationError as error:
         raise InputError(explain_problems(error, path, text, overrides)) from None
+    if is_too_deep(config.model_dump(warnings=False)):
+        raise InputError(f"a setting is {TooDeep()}.")
     if config.harness.id == "null" and not peek(table, "harness.id"):
         config._harness_is_open = table.get("harness") != "null"
         taskset = registry.resolve(registry.TASKSET, config.taskset.id)
@@ -124,12 +132,20 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
             # An entry's id picks its class, so it is kept even where it is that class's default.
             table[key] = [item.model_dump(include={"id"}) | to_table(item, changed_only) for item in value]
         else:
-            table[key] = _without_nulls(dumped[key])
+            table[key] = _for_toml(dumped[key], field.annotation if field else Any, key)
     return table
 
 
 def to_toml(config: RunConfig) -> str:
     return tomli_w.dumps(to_table(config), multiline_strings=True)
+
+
+def _for_toml(value: Any, annotation: Any, key: str) -> Any:
+    """TOML has no null. "None" stands for it where that reads back the same, and else the value goes as JSON."""
+    written = _without_nulls(value)
+    if not isinstance(value, dict | list) or read_value(written, annotation, key) == value:
+        return written
+    return {AS_JSON: json.dumps(value, ensure_ascii=False)}
 
 
 def _without_nulls(value: Any) -> Any:

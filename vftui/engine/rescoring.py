@@ -12,6 +12,7 @@ from typing import Any
 from vftui.config.flags import parse_arguments
 from vftui.config.load import load_config
 from vftui.config.run import RunConfig
+from vftui.config.saved_defaults import SavedRun
 from vftui.config.select import SelectConfig
 from vftui.config.spellings import normalise
 from vftui.control.spec import EngineSpec
@@ -62,7 +63,8 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         runs = Path.cwd()
         if Path(cwd).is_dir():
             stack.enter_context(contextlib.chdir(cwd))
-        config = load_config(path, arguments.overrides)
+        saved = SavedRun(run.config, run.settings) if path == source.config else None
+        config = load_config(path, arguments.overrides, saved)
         _keep_selection(config, run.config, normalise(arguments.overrides))
         creation.check_output_folder(config.output_dir)
         config.output_dir = config.output_dir or runs / creation.new_run_path(config)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vftui.analysis.opened_run import Run
-from vftui.config.base import FlagText
+from vftui.config.base import FlagText, LocalText
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import Json, clean
@@ -58,7 +58,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
         path = _home_expanded(config)
     else:
         table = _as_flags({"taskset": config})
-    merged: Any = merge(normalise(table), normalise(_as_flags(_nested(overrides))))
+    merged: Any = merge(normalise(table), normalise(_nested(_as_flags(overrides))))
     try:
         return load_config(path, merged)
     except InputError as error:
@@ -67,12 +67,12 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
 
 def _nested(overrides: Json) -> Any:
     """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
-    from vftui.config.flags import merge
+    from vftui.config.flags import Dotted, merge
 
     table: object = {}
     for name, value in overrides.items():
         for key in reversed(name.split(".")):
-            value = {key: value}
+            value = Dotted({key: value})
         table = merge(table, value)
     return table
 
@@ -90,6 +90,7 @@ def _as_flags(value: Any) -> Any:
             json.loads(value)  # As a flag, "1" would become a number.
         except ValueError:
             return FlagText(value)
+        return LocalText(value)
     return value
 
 
