@@ -112,6 +112,10 @@ class TaskShelf:
     def task(self, position: int) -> AnyTask:
         return self._tasks[position]
 
+    def size(self, position: int) -> int:
+        """About how many bytes taking the task brings into memory."""
+        return self._tasks.size(position)
+
     def _prompted(self, task: AnyTask) -> AnyTask:
         return task if self.system_prompt is None else with_system_prompt(task, self.system_prompt)
 

@@ -27,6 +27,9 @@ class PickleList:
         self._file.seek(self._ends[position])
         return pickle.load(self._file)
 
+    def size(self, position: int) -> int:
+        return self._ends[position + 1] - self._ends[position]
+
     def append(self, value: object) -> None:
         data = pickle.dumps(value)
         if self._file.tell() != self._ends[-1]:  # A seek would flush the buffer.
@@ -64,6 +67,10 @@ class TaskSpool:
         rebuilt: AnyTask = object.__new__(cls)
         vars(rebuilt).update(shared, **stored)
         return rebuilt
+
+    def size(self, position: int) -> int:
+        """The bytes of the part that is on disk."""
+        return self._records.size(position)
 
     def append(self, task: AnyTask) -> None:
         position = len(self)
