@@ -2,13 +2,15 @@
 
 import json
 import re
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from tests.endpoint import Reply, ToolUse
 from tests.real import outside_installs
-from tests.real.outside_support import SAMPLES, kill_at_call, rewards, run_sample, serving
+from tests.real.outside_support import AWKWARD, SAMPLES, kill_at_call, rewards, run_sample, serving
 from tests.support import stalling, wait_for
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -86,19 +88,26 @@ def test_a_server_with_tools_and_sessions(gym, project, endpoint):
     assert project.vftui("rescore", "off0", "--json", "-o", "again").json["reward"]["mean"] == 1
 
 
-def test_a_restart_between_two_requests_is_an_error_and_never_a_zero(gym, project, endpoint):
+@pytest.mark.parametrize(
+    ("port", "turn", "words"), [(8002, 2, "went down"), (8003, 2, "lost this"), (8003, 1, "lost this")]
+)
+def test_a_restart_between_two_requests_is_an_error_and_never_a_zero(
+    gym, project, endpoint, port, turn, words
+):
     restarted = threading.Event()
-    endpoint.script = stalling(solve_the_bundled_row, turn=2, until=restarted)
-    with gym("example_session_state_mgmt"):
-        running = project.start("run", "config.toml", "-o", "out")
-        wait_for(lambda: len(endpoint.calls) == 3, "the last call")
-    with gym("example_session_state_mgmt"):
-        restarted.set()
-        project.finish(running)
-        (rollout,) = project.rollouts()
-        assert rollout["reward"] is None
-        assert "went down" in rollout["error"]["message"]
-        assert project.vftui("resume", "out").code == 0
+    endpoint.script = stalling(solve_the_bundled_row, turn=turn, until=restarted)
+    url = ("--taskset.task.resources-url", f"http://127.0.0.1:{port}")
+    with serving(sys.executable, AWKWARD / "reverse_proxy.py", "8002", port=8003):
+        with gym("example_session_state_mgmt"):
+            running = project.start("run", "config.toml", "-o", "out", *url)
+            wait_for(lambda: len(endpoint.calls) == turn + 1, "the held call")
+        with gym("example_session_state_mgmt"):
+            restarted.set()
+            project.finish(running)
+            (rollout,) = project.rollouts()
+            assert rollout["reward"] is None
+            assert words in rollout["error"]["message"]
+            assert project.vftui("resume", "out").code == 0
     assert (rewards(project.rollouts()), len(endpoint.calls)) == ([1], 3)
 
 
@@ -118,6 +127,8 @@ def test_a_server_that_grades_the_reply(gym, project, endpoint):
         for letter, reward in (("B", 1), ("C", 0)):
             endpoint.script = f"\\boxed{{{letter}}}"
             assert project.run(out=letter).json["reward"]["mean"] == reward
+    # It keeps no sessions, so the wrong answer is not verified again.
+    assert (Path.home() / "server-8002.log").read_text().count("POST /verify") == 2
 
 
 def test_a_gymnasium_server_is_refused(gym, project, endpoint):

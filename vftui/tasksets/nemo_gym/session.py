@@ -1,15 +1,19 @@
 """One rollout's session with a resources server. The server knows it by its cookie."""
 
+import asyncio
 import itertools
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
 import aiohttp
 
 from vftui.core.errors import TaskError, describe
-from vftui.core.messages import Tool
+from vftui.core.messages import Tool, text_of
 from vftui.core.text import Json, from_json, one_line, to_json
+from vftui.core.trace import finite
 from vftui.tasks.tools.results import ReadyTool, ToolResult
+from vftui.tasksets.nemo_gym.repeats import Answers
 from vftui.tasksets.nemo_gym.uptime import UptimeWatch
 from vftui.tasksets.outside import MAX_MESSAGE_BYTES, read_tool_result
 
@@ -22,6 +26,12 @@ class Session:
         self._url = base_url
         self._timeout = timeout
         self._mcp: Json | None = None
+        self._served: set[str] = set()
+        """The tools that are called over MCP."""
+        self._calls: list[tuple[str, Json]] = []
+        self.results: list[str] = []
+        # One at a time, as NeMo Gym's own agent calls them, so that they can be repeated in their order.
+        self._turn = asyncio.Lock()
         self._request_ids = itertools.count(1)
         self._http = aiohttp.ClientSession(
             # A call cannot be repeated safely, so it must not meet a connection that went stale meanwhile.
@@ -32,7 +42,7 @@ class Session:
         )
         self._uptime = UptimeWatch(base_url, timeout)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         try:
             await self._uptime.close()
         finally:
@@ -42,18 +52,44 @@ class Session:
         await self._uptime.start()
         self._mcp = (await self._ask("seed_session", row)).get("mcp")
 
-    async def verify(self, row: Json, response: Json) -> Json:
-        return await self._ask("verify", {**row, "response": response})
+    async def verify(self, row: Json, response: Json) -> tuple[float, Json]:
+        """The reward, and the whole verdict."""
+        verdict = await self._ask("verify", {**row, "response": response})
+        return finite("the reward from /verify", verdict.get("reward")), verdict
+
+    async def repeat(self, row: Json, response: Json, count: int | None) -> Answers:
+        """Make the first `count` of this session's tool calls in a new one; given None, all, and verify it."""
+        async with aclosing(Session(self._url, self._timeout)) as new:
+            new._served = self._served
+            await new.seed(row)
+            try:
+                for name, arguments in self._calls[:count]:
+                    await new._call(name, arguments)
+                return Answers(new.results, (await new.verify(row, response))[0] if count is None else None)
+            except TaskError:
+                # A call may name something that only the first session had, at which some servers fail.
+                if new._uptime.went_down:
+                    raise
+                return Answers(new.results, None)
 
     async def tools(self, declared: list[Tool]) -> list[ReadyTool]:
         """The row's own, and those that the server offers this session over MCP."""
         served = {tool.name: tool for tool in await self._list_mcp_tools()} if self._mcp else {}
+        self._served = set(served)
         return [
-            ReadyTool(tool, partial(self._call_over_mcp if name in served else self._call, name))
+            ReadyTool(tool, partial(self._call, name))
             for name, tool in (served | {tool.name: tool for tool in declared}).items()
         ]
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
+        async with self._turn:
+            send = self._call_over_mcp if name in self._served else self._call_over_http
+            result = await send(name, arguments)
+            self._calls.append((name, arguments))
+            self.results.append(text_of(result.content))
+        return result
+
+    async def _call_over_http(self, name: str, arguments: Json) -> ToolResult:
         status, text = await self._post(name, arguments, tolerated=_BAD_ARGUMENTS)
         return ToolResult.of(text, is_error=status in _BAD_ARGUMENTS)
 

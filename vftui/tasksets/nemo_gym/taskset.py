@@ -14,9 +14,9 @@ from vftui.config.server_configs import ToolsetConfig
 from vftui.core.errors import InputError
 from vftui.core.messages import Tool
 from vftui.core.task_data import State, TaskData
-from vftui.core.text import Json
+from vftui.core.text import Json, to_json_text
 from vftui.core.threads import in_thread
-from vftui.core.trace import Trace, finite
+from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward
 from vftui.tasks.servers import DiscoveredToolset
@@ -25,6 +25,7 @@ from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.results import ReadyTool, ToolResult
 from vftui.tasksets.dataset.config import DatasetConfig, Source
 from vftui.tasksets.dataset.rows import read_rows
+from vftui.tasksets.nemo_gym.repeats import Answers, require_a_kept_session
 from vftui.tasksets.nemo_gym.session import Session
 from vftui.tasksets.nemo_gym.wire import PARAMS, request_of, response_of
 from vftui.tasksets.outside import ServerUrl, look_up, split_prompt
@@ -32,11 +33,17 @@ from vftui.tasksets.outside import ServerUrl, look_up, split_prompt
 log = logging.getLogger(__name__)
 
 _URL_KEY = "taskset.task.resources_url"
+_FULL_REWARD = 1.0
+
+# The servers whose /seed_session is NeMo Gym's own, which keeps nothing.
+_ignores_seeds: dict[str, bool] = {}
 
 
 class NeMoGymTaskConfig(TaskConfig):
     resources_url: ServerUrl | None = None
     request_timeout: Seconds = 300.0
+    check_sessions: bool = True
+    """Repeat the requests of a rollout that scored below 1, to see whether the server had lost its session."""
 
 
 class NeMoGymConfig(TasksetConfig):
@@ -80,7 +87,7 @@ class NeMoGymTools(DiscoveredToolset[ToolsetConfig, NeMoGymState]):
             return await tool.run(arguments)
 
     async def teardown(self) -> None:
-        await self.state._session.close()
+        await self.state._session.aclose()
 
 
 class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
@@ -92,8 +99,14 @@ class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
         """The verdict needs the live session, so it is fetched here and stored."""
         row, state = self.data.row, trace.state
-        verdict = await state._session.verify(row, response_of(trace, row[PARAMS], state._tool_names))
-        state.reward = finite("the reward from /verify", verdict.get("reward"))
+        session, response = state._session, response_of(trace, row[PARAMS], state._tool_names)
+        given, verdict = await session.verify(row, response)
+        had_state = session.results or not _ignores_seeds.get(str(self.config.resources_url))
+        if self.config.check_sessions and had_state and given < _FULL_REWARD:
+            with runtime.placement.off_the_clock():
+                repeat = partial(session.repeat, row, response)
+                await require_a_kept_session(Answers(session.results, given), repeat)
+        state.reward = given
         # The server sends the request back, with its own fields beside it.
         trace.info["nemo_gym"] = {
             key: value
@@ -134,6 +147,7 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         url = str(self.config.task.resources_url)
         paths = (await in_thread(lambda: look_up(url, "/openapi.json", _URL_KEY))).get("paths")
+        _ignores_seeds[url] = _has_the_stock_seed(paths)
         if not isinstance(paths, dict) or "/verify" in paths:
             return
         if "/step" in paths:
@@ -142,3 +156,8 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
                 "Use one that has /verify; for an OpenEnv server, use the openenv taskset."
             )
         raise InputError(f"{url} has no /verify, so it is no resources server. Check {_URL_KEY}.")
+
+
+def _has_the_stock_seed(paths: object) -> bool:
+    seed = to_json_text(paths.get("/seed_session")) if isinstance(paths, dict) else ""
+    return "/BaseSeedSessionRequest" in seed and "/BaseSeedSessionResponse" in seed

@@ -1,6 +1,7 @@
 """Notices a restart of a resources server, after which it takes the old cookies and verifies them as 0.
 
 No reply shows a restart. But a connection that has sent nothing stays open until the server's process ends.
+Behind a proxy it stays open all the same, and only `repeats.py` can tell.
 """
 
 import asyncio
