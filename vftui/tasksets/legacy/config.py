@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import folder_for
+from vftui.config.client import Price
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.text import Json
 from vftui.plugins.modules import path_from
@@ -21,6 +22,8 @@ class LegacyConfig(TasksetConfig):
     extra_env_kwargs: Json = Field(default_factory=dict)
     forward_env: list[str] = Field(default_factory=list)
     """Variables of the user's own environment to hand to it, such as its judge's key."""
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """By name, for the models that it calls with clients of its own."""
 
     @field_validator("env_id", mode="before")
     @classmethod

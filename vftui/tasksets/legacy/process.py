@@ -6,8 +6,9 @@ import os
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from vftui.core.errors import InputError, TaskError
@@ -17,10 +18,19 @@ from vftui.core.text import Json, from_json, to_json
 from vftui.core.threads import in_thread
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
+from vftui.tasksets.legacy.own_calls import OwnCalls, refusal
 
 _EXIT_SECONDS = 10.0
 _LAST_WORDS = 2000
-# Masking any other variable, such as a model's name or a path, would change what is stored.
+_LONGEST_LINE = 1 << 26
+# Under a name of its own, so that none of its modules hides one of the environment's.
+_START_THE_WORKER = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("vftui_worker", sys.argv.pop())
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+importlib.import_module("vftui_worker.main").main()
+"""
+_WORKER = Path(__file__).with_name("worker")
 
 
 class _Process:
@@ -38,7 +48,7 @@ class _Process:
         self._label = label
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end
         self._popen = subprocess.Popen(
-            [programs / "python", "-I", Path(__file__).with_name("worker.py")],
+            [programs / "python", "-I", "-c", _START_THE_WORKER, _WORKER / "__init__.py"],
             env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -101,6 +111,7 @@ class Worker:
         self.is_in_a_run = False
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._own_calls: dict[int, OwnCalls] = {}
         self._life: asyncio.Task[None] | None = None
         self._ending = False
         self._requests: asyncio.WriteTransport | None = None
@@ -114,21 +125,24 @@ class Worker:
         if crash := (await asyncio.shield(self._loaded)).get("crash"):
             raise TaskError(crash)
 
-    @contextmanager
-    def playing(self) -> Iterator["Play"]:
+    @asynccontextmanager
+    async def playing(self) -> AsyncIterator["Play"]:
         """Leaving early cancels the environment's rollout."""
         number = next(self._ids)
+        own_calls = self._own_calls[number] = OwnCalls(self._config)
         try:
-            yield Play(self, number)
+            yield Play(self, number, own_calls)
         finally:
+            del self._own_calls[number]
             if self._waiting.pop(number, None) and self._requests:
-                self._requests.write(to_json({"id": number}) + b"\n")
+                _write(self._requests, {"id": number})
+            await own_calls.close()
 
     def send(self, number: int, request: Json) -> asyncio.Future[Json]:
         if self._requests is None:
             raise TaskError("the v0 environment's process ended before this rollout began")
         self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._requests.write(to_json({**request, "id": number}) + b"\n")
+        _write(self._requests, {**request, "id": number})
         return self._waiting[number]
 
     async def close(self) -> None:
@@ -155,7 +169,7 @@ class Worker:
                 future.set_result({"crash": f"the v0 environment's process ended: {why}"})
 
     async def _relay(self, process: _Process) -> None:
-        loop, replies = asyncio.get_running_loop(), asyncio.StreamReader(limit=1 << 26)
+        loop, replies = asyncio.get_running_loop(), asyncio.StreamReader(limit=_LONGEST_LINE)
         reading, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(replies), process.replies
         )
@@ -164,7 +178,9 @@ class Worker:
         try:
             async for line in replies:
                 reply = from_json(line)
-                if future := self._waiting.pop(reply["id"], None):
+                if "question" in reply:
+                    self._make_call(reply, writing)
+                elif future := self._waiting.pop(reply["id"], None):
                     future.set_result(reply)
         finally:
             self._requests = None
@@ -172,11 +188,30 @@ class Worker:
             if not writing.is_closing():
                 writing.abort()
 
+    def _make_call(self, asked: Json, pipe: asyncio.WriteTransport) -> None:
+        """The first of the rollouts that the call may be for pays, and all of them fail if it does."""
+        owners = [self._own_calls[number] for number in asked["rollouts"] if number in self._own_calls]
+        answer = partial(_answer, pipe, asked["question"])
+        if owners:
+            owners[0].start(asked["call"], answer, owners)
+        else:
+            answer(refusal("the rollout has ended"))
+
+
+def _answer(pipe: asyncio.WriteTransport, question: int, response: Json) -> None:
+    _write(pipe, {**response, "answer_to": question})
+
+
+def _write(pipe: asyncio.WriteTransport, message: Json) -> None:
+    if not pipe.is_closing():
+        pipe.write(to_json(message) + b"\n")
+
 
 class Play:
     """One row's rollout in the worker."""
 
-    def __init__(self, worker: Worker, number: int) -> None:
+    def __init__(self, worker: Worker, number: int, own_calls: OwnCalls) -> None:
+        self.own_calls = own_calls
         self._worker = worker
         self._number = number
         self._outcome: asyncio.Future[Json] | None = None

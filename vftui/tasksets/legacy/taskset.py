@@ -1,6 +1,5 @@
 """The legacy taskset: the rows of a v0 environment, scored by its own rubric."""
 
-import asyncio
 import math
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack
@@ -9,6 +8,7 @@ from itertools import dropwhile
 
 from pydantic import Field, PrivateAttr
 
+from vftui.clients.clock import OutOfTime
 from vftui.config.plugin_configs import TaskConfig
 from vftui.core.errors import TaskError
 from vftui.core.messages import Messages
@@ -19,6 +19,7 @@ from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward
+from vftui.tasks.judges.docket import current_docket
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.legacy.config import LegacyConfig
@@ -26,6 +27,7 @@ from vftui.tasksets.legacy.process import Play, Worker, list_rows
 from vftui.tasksets.outside import require_the_same_episode, split_prompt
 
 _SCORING_SECONDS = 600.0
+_BRIEF_WAIT_SECONDS = 1.0
 # The model's own doing, after which the environment scores what there is.
 _MODELS_MISTAKES = ("EmptyModelResponseError", "ToolParseError")
 _COMPLETED = "agent_completed"
@@ -67,16 +69,20 @@ class LegacyTask(Task[LegacyData, LegacyState]):
             await self._worker.ready(runtime.placement.owner)
 
     async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
-        with self._worker.playing() as play:
+        async with self._worker.playing() as play:
             trace.state._play = play
             yield Step(self.data.prompt, self.data.timeout.harness)
             # After a limit, the environment finds its next call refused, and then scores.
             try:
-                outcome = await asyncio.wait_for(play.outcome(), _SCORING_SECONDS)
-            except TimeoutError:
+                async with current_docket().caller_for(trace).clock.limit(_SCORING_SECONDS):
+                    outcome = await play.outcome()
+            except OutOfTime:
                 raise TaskError(
                     f"the v0 environment gave no score in the {_SCORING_SECONDS:g}s after {trace.stop_condition}"
                 ) from None
+            await play.own_calls.finish()
+            if outcome.get("failed_rewards"):
+                play.own_calls.reject_the_last(outcome["failed_rewards"][0])
         _record(outcome, trace)
 
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
@@ -103,6 +109,12 @@ def _record(outcome: Json, trace: _Trace) -> None:
         trace.log("v0 environment", said)
     if outcome["failed_rewards"]:
         raise TaskError(f"the v0 environment's rubric failed: {outcome['failed_rewards'][0]}")
+    # Its own limit counts all the time that passes, so it also runs out in a pause or an outage.
+    if outcome["stop_condition"] == "timeout_reached" and _was_held_up(trace):
+        raise TaskError(
+            "the v0 environment's timeout_seconds ran out, and part of that time was not the model's. "
+            "Resume the run, or use timeout.rollout in its place"
+        )
     trace.info["v0_stop_condition"] = outcome["stop_condition"]
     trace.state.reward = finite("the v0 environment's reward", outcome["reward"])
     trace.state.metrics = {
@@ -110,6 +122,13 @@ def _record(outcome: Json, trace: _Trace) -> None:
         for name, value in (outcome["metrics"] or {}).items()
         if isinstance(value, int | float) and math.isfinite(value)
     }
+
+
+def _was_held_up(trace: _Trace) -> bool:
+    failed = any(
+        call.error and call.error.type != "interrupted" for call in (*trace.calls, *trace.judge_calls)
+    )
+    return failed or trace.timing.waiting_seconds > _BRIEF_WAIT_SECONDS
 
 
 class LegacyTaskset(Taskset[LegacyTask, LegacyConfig]):

@@ -1,60 +1,26 @@
-"""Loads a v0 environment and lists or runs its rows. A script for the environment's own Python, without vftui.
-
-Each line of stdin and stdout is one JSON object. The first line in says what to load.
-"""
+"""Loads a v0 environment, and lists or runs its rows. The first line from the engine says what to load."""
 
 import asyncio
-import contextvars
 import importlib
 import json
 import logging
-import os
-import queue
-import signal
 import sys
-import threading
 import traceback
 from pathlib import Path
 from typing import Any
 
-_TEARDOWN_SECONDS = 5.0
+from . import rollouts
+from .own_clients import OwnClients
+from .pipes import Json, Pipes
+
 # The proxy retries, and may hold a call through a pause or an outage.
 _NO_HURRY = 24 * 3600.0
 _REWARD_FAILURES = (
     "Error calling reward function",
     "Math verification failed",
     "Math verification hit hard timeout",
+    "Math verification exceeded time limit",
 )
-
-Json = dict[str, Any]
-
-_failed_rewards: contextvars.ContextVar[list[str]] = contextvars.ContextVar("failed_rewards")
-
-
-class Pipes:
-    def __init__(self) -> None:
-        # What the environment prints or reads must not get into the protocol.
-        self._out, self._in = os.fdopen(os.dup(1), "w"), os.fdopen(os.dup(0))
-        os.dup2(2, 1)
-        nothing = os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
-        # A fork that held the pipe, as a process pool's does, would hide this process's death from the engine.
-        replies = self._out.fileno()
-        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies, inheritable=False))
-        self.requests: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def send(self, **message: Any) -> None:
-        self._out.write(json.dumps(message) + "\n")
-        self._out.flush()
-
-    def _listen(self) -> None:
-        for line in self._in:
-            self.requests.put(json.loads(line))
-        self.requests.put(None)
-        # The engine is done or dead. Code that is stuck must not outlive it.
-        threading.Event().wait(_TEARDOWN_SECONDS)
-        os.killpg(0, signal.SIGKILL)
 
 
 class RewardWatch(logging.Handler):
@@ -62,7 +28,9 @@ class RewardWatch(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()).startswith(_REWARD_FAILURES):
-            _failed_rewards.get([]).append(message)
+            rollouts.fail(rollouts.owners(), message)
+        if record.levelno >= logging.WARNING:
+            print(message, file=sys.stderr)
 
 
 def load(orders: Json) -> Any:
@@ -78,7 +46,8 @@ def load(orders: Json) -> Any:
     # An environment may have silenced the log.
     logging.disable(logging.NOTSET)
     rubrics = logging.getLogger("verifiers.rubrics")
-    rubrics.setLevel(logging.WARNING)
+    rubrics.setLevel(logging.DEBUG)  # At which MathRubric tells of a slow comparison.
+    rubrics.propagate = False
     rubrics.addHandler(RewardWatch())
     return env
 
@@ -89,13 +58,16 @@ async def serve(env: Any, pipes: Pipes) -> None:
         base_url="http://127.0.0.1", api_key="unset", max_retries=0, timeout=_NO_HURRY
     )
     running: dict[int, asyncio.Task[None]] = {}
+    own_clients = OwnClients(pipes)
+    own_clients.install()
+    rollouts.follow_into_threads()
 
     async def run(request: Json) -> None:
-        failed: list[str] = []
-        _failed_rewards.set(failed)
+        own_clients.proxies.add(request["url"])
         try:
             client = wrap(sdk.with_options(base_url=request["url"], api_key=request["token"]))
-            output = await env.run_rollout(request["row"], client, request["model"], {})
+            with rollouts.playing(request["id"]) as failed:
+                output = await env.run_rollout(request["row"], client, request["model"], {})
             kept = {key: output.get(key) for key in ("reward", "metrics", "stop_condition", "error")}
             pipes.send(
                 id=request["id"], failed_rewards=failed, **json.loads(json.dumps(kept, default=_plain))
@@ -117,7 +89,7 @@ def _plain(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") else str(value)
 
 
-def main() -> None:
+def _list_or_serve() -> None:
     pipes = Pipes()
     if not (orders := pipes.requests.get()):
         return
@@ -131,9 +103,9 @@ def main() -> None:
     pipes.send(complete=True)
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
-        main()
+        _list_or_serve()
     except Exception as error:
         causes = traceback.format_exception_only(error.__cause__) if error.__cause__ else []
         sys.exit("".join([*causes, *traceback.format_exception_only(error)]).strip())

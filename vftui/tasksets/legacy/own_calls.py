@@ -1,0 +1,166 @@
+"""Makes the model calls that a v0 environment's own clients ask for, as one rollout's judge calls."""
+
+import asyncio
+import contextvars
+import os
+import re
+from collections.abc import Callable
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import ValidationError
+
+from vftui.clients.metered import Answer, ModelClient, replayed
+from vftui.config.judge import JudgeConfig
+from vftui.core.calls import ModelCall
+from vftui.core.errors import InputError, ProviderError, RolloutError, TaskError, blame
+from vftui.core.messages import Messages
+from vftui.core.secrets import register_secret
+from vftui.core.text import Json, to_json_text
+from vftui.dialects import get_dialect
+from vftui.dialects.base import BadRequest, Failure, Incoming, Outgoing
+from vftui.tasks.judges.docket import current_docket
+from vftui.tasksets.legacy.config import LegacyConfig
+
+LABEL = "environment"
+
+# These describe the bytes that the environment would have sent, or its connection.
+_NOT_PASSED_ON = (
+    "host",
+    "content-length",
+    "content-type",
+    "accept-encoding",
+    "connection",
+    "transfer-encoding",
+)
+_CREDENTIAL = re.compile(r"authorization|api[-_]?key|^key$|(^|[-_])(token|secret)$", re.IGNORECASE)
+
+
+class OwnCalls:
+    def __init__(self, config: LegacyConfig) -> None:
+        self._config = config
+        self._docket = current_docket()
+        self._caller = self._docket.caller_for(None)
+        self._context = contextvars.copy_context()
+        self._pending: set[asyncio.Task[None]] = set()
+        self._failure: RolloutError | None = None
+        self._last: ModelCall | None = None
+
+    def start(self, call: Json, respond: Callable[[Json], None], owners: list["OwnCalls"]) -> None:
+        """`respond` is given the HTTP response, once and whatever happens: a blocking client waits for it."""
+        response = refusal("the rollout has ended")
+
+        async def make() -> None:
+            nonlocal response
+            try:
+                with blame(TaskError, "a model call of the v0 environment's own"), self._caller.clock.held():
+                    response = await self._call(call)
+            except RolloutError as error:
+                # The environment may catch this and give 0, so it is not asked.
+                for owner in owners:
+                    owner._failure = owner._failure or error
+                response = refusal(str(error))
+
+        task = asyncio.create_task(make(), context=self._context.copy())
+        self._pending.add(task)
+        task.add_done_callback(self._pending.discard)
+        task.add_done_callback(lambda _: respond(response))
+
+    async def finish(self) -> None:
+        """Let the calls in flight end, since they are being paid for. Raises the first failure."""
+        if self._pending:
+            await asyncio.wait(self._pending)
+        if self._failure:
+            raise self._failure
+
+    def reject_the_last(self, why: str) -> None:
+        """A verdict at which the rubric failed would fail it on every resume."""
+        if self._last and "reward function" in why:
+            self._docket.reject(self._caller, self._last, why)
+
+    async def close(self) -> None:
+        for task in self._pending:
+            task.cancel()
+        if self._pending:
+            await asyncio.wait(self._pending)
+
+    async def _call(self, call: Json) -> Json:
+        dialect, body = get_dialect(call["dialect"]), call["body"]
+        headers = {name: value for name, value in call["headers"].items() if name not in _NOT_PASSED_ON}
+        client = await self._client(call, headers)
+        try:
+            incoming = dialect.read_request(body, headers)
+        except BadRequest:  # The proxy would refuse it, as it does n = 2, but the endpoint may not.
+            if body.get("stream"):
+                raise
+            answer = await self._ask(client, [], Outgoing(body, body), headers)
+            return _response("application/json", to_json_text(answer.body))
+        outgoing = dialect.relay_request(incoming, {}, client.endpoint.model, {}, incoming.stream)
+        if tools := body.get("tools"):  # A stored reply is found by the prompt and the settings.
+            outgoing.settings = {**outgoing.settings, "tools": tools}
+        return _written(await self._ask(client, incoming.request.messages, outgoing, headers), incoming)
+
+    async def _client(self, call: Json, headers: dict[str, str]) -> ModelClient:
+        url, model = call["base_url"], str(call["body"]["model"])
+        named = [*headers.items(), *parse_qsl(urlsplit(url).query)]
+        keys = [value.rpartition(" ")[2] for name, value in named if _CREDENTIAL.search(name)]
+        for key in keys:
+            register_secret(key)
+        # Where its key is the one that vftui would send, a refusal can name the variable.
+        sent = get_dialect(call["dialect"]).auth_headers
+        forwarded = [
+            name for name in self._config.forward_env if (value := os.environ[name]) and value in keys
+        ]
+        variable = next(
+            (v for v in forwarded if {*sent(os.environ[v]).values()} <= {*headers.values()}), None
+        )
+        price = self._config.prices.get(model)
+        try:
+            table = JudgeConfig(
+                base_url=url, model=model, dialect=call["dialect"], api_key_var=variable, price=price
+            )
+            return await self._docket.connections.judge(table)
+        except ValidationError as error:
+            raise TaskError(
+                f"the v0 environment's own client has a URL that {error.errors()[0]['msg']}"
+            ) from None
+        except InputError as error:
+            if "max_cost_usd" not in str(error):
+                raise
+            raise TaskError(
+                f"max_cost_usd is set, but the price of '{model}', which the v0 environment calls, is not known. "
+                f'Set taskset.prices = {{ "{model}" = {{ input = ..., output = ... }} }}, and resume the run'
+            ) from None
+
+    async def _ask(
+        self, client: ModelClient, prompt: Messages, outgoing: Outgoing, headers: dict[str, str]
+    ) -> Answer:
+        caller, model = self._caller, client.endpoint.model
+        if recorded := caller.record.take_verdict(model, prompt, outgoing.settings):
+            answer = replayed(caller, recorded)
+        else:
+            template = ModelCall(role="judge", label=LABEL, prompt=prompt)
+            try:
+                answer = await client.call(caller, template, outgoing, headers, keep_body=True)
+            except Failure as failure:
+                message = f"the v0 environment's own call to '{model}': {failure}"
+                raise ProviderError(message, failure.status) from None
+            await caller.flush()
+        self._last = answer.call
+        return answer
+
+
+def refusal(message: str) -> Json:
+    return _response("application/json", to_json_text({"error": {"message": message}}), 400)
+
+
+def _written(answer: Answer, incoming: Incoming) -> Json:
+    dialect = incoming.dialect
+    kept = answer.body if answer.call.dialect == dialect.name else None
+    body = kept or dialect.write_response(answer.response, incoming)
+    if incoming.stream:
+        return _response("text/event-stream", dialect.write_stream(body, incoming).decode())
+    return _response("application/json", to_json_text(body))
+
+
+def _response(kind: str, text: str, status: int = 200) -> Json:
+    return {"status": status, "headers": {"content-type": f"{kind}; charset=utf-8"}, "text": text}
