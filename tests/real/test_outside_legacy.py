@@ -43,14 +43,12 @@ def script(call):
     return "Done."
 
 
-def have_ended(report):
-    def runs(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [not runs(pid) for pid in report["pids"]]
+def processes_of(report):
+    """The worker and what it started. A sandbox numbers them differently, so they are found by their label."""
+    label = report["env"]["VFTUI_OWNER"]
+    return [
+        p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("VFTUI_OWNER") == label
+    ]
 
 
 def test_the_sample_scores_right_and_wrong_episodes(venv, project, endpoint):
@@ -96,7 +94,7 @@ def test_limits_are_scored_and_failures_are_not(configure, project, endpoint):
         False,
     )
     assert env["VFTUI_OWNER"].startswith(project.sql("SELECT owner FROM engines")[0][0])
-    wait_for(lambda: all(have_ended(report)), "the worker and its daemon to end", timeout=10)
+    wait_for(lambda: not processes_of(report), "the worker and its daemon to end", timeout=10)
 
 
 def test_ray_workers_use_the_venv_in_place_and_get_its_variables(configure, project):
@@ -109,15 +107,53 @@ def test_ray_workers_use_the_venv_in_place_and_get_its_variables(configure, proj
     assert (rollout["reward"], report["env"]["WANTED"]) == (1, "yes")
 
 
-def test_a_killed_run_leaves_no_process_and_resumes_from_its_replies(configure, project, endpoint):
-    configure("look_around", extra_env_kwargs={"max_turns": 3})
+@pytest.mark.parametrize("runtime", ["auto", "subprocess"])
+def test_what_the_model_wrote_reaches_the_host_only_under_subprocess(venv, project, endpoint, runtime):
+    code = project.path / "awkward_v0.py"
+    code.write_text((AWKWARD / code.name).read_text())
+    folder = project.path.parent
+    files = [
+        project.path / "beside",
+        folder / "named",
+        folder / "mounted",
+        project.path / ".env",
+        folder / "other",
+    ]
+    for file in files:
+        file.write_text(f"{file.name}\n")
+    command = f"cat {' '.join(map(str, files))}; ls out/run.db; echo 1 > own && echo wrote; echo 1 > beside"
+    endpoint.script = lambda call: (
+        Reply(tool_calls=[ToolUse("shell", {"command": command})]) if not call.turn else "."
+    )
+    args = {"cases": ["a"], "data": "../named"}
+    chosen = {"mounts": [str(folder / "mounted")]} if runtime == "auto" else {"type": runtime}
+    taskset = {"id": "legacy", "env_id": str(code), "venv": venv, "args": args}
+    project.config(endpoint, taskset=taskset, harness={"runtime": chosen})
+    result = project.run()
+    assert result.code == 0, project.rollouts()[0]["error"]
+    on_the_host = runtime == "subprocess"
+    private = [".env", "other", "out/run.db"] if on_the_host else []
+    assert endpoint.calls[1].last.split() == ["beside", "named", "mounted", *private, "wrote"]
+    assert ((project.path / "own").exists(), files[0].read_text() == "1\n") == (on_the_host, on_the_host)
+
+
+@pytest.mark.parametrize("runtime", ["auto", "subprocess"])
+def test_a_killed_run_leaves_no_process_and_resumes_from_its_replies(venv, project, endpoint, runtime):
+    endpoint.script = script
+    taskset = {"id": "legacy", "env_id": str(AWKWARD / "awkward_v0.py"), "venv": venv}
+    taskset |= {"args": {"cases": ["look_around"]}, "extra_env_kwargs": {"max_turns": 3}}
+    project.config(endpoint, taskset=taskset, harness={"runtime": {"type": runtime}})
     kill_at_call(project, endpoint, 3)
     report = json.loads(endpoint.calls[1].last)
-    wait_for(lambda: have_ended(report)[0], "the worker to end with its engine", timeout=30)
+    wait_for(
+        lambda: {p.name() for p in processes_of(report)} <= {"sleep"},
+        "the worker to end with its engine",
+        timeout=30,
+    )
     assert project.vftui("resume", "out").code == 0
     (rollout,) = project.rollouts()
     assert (rollout["reward"], [call["replayed"] for call in rollout["calls"]]) == (1, [True, True, False])
-    assert have_ended(report) == [True, True]
+    assert not processes_of(report)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_each_kind_of_client_is_billed_to_its_rollout_and_replayed(configure, pr
     assert (result.code, len(judge.calls), len(endpoint.calls)) == (0, len(cases), len(cases))
     by_case = {call.last.split(":")[0]: call for call in judge.calls}
     assert (by_case["own"].headers["x-team"], by_case["choices"].body["n"]) == ("blue", 2)
-    assert not any(JUDGE_KEY.encode() in file.read_bytes() for file in (project.folder / "out").glob("*.*"))
+    assert not any(JUDGE_KEY.encode() in file.read_bytes() for file in (project.path / "out").glob("*.*"))
 
     result = project.vftui("resume", "out", "--max-turns", "5", "--rerun-changed")
     assert result.code == 0, result.stderr

@@ -12,8 +12,13 @@ from datasets import Dataset
 def look_around() -> str:
     """Start a daemon, and report on this process."""
     print("noise on stdout")
-    daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    return json.dumps({"pids": [os.getpid(), daemon.pid], "env": dict(os.environ)})
+    subprocess.Popen(["sleep", "600"], start_new_session=True)
+    return json.dumps({"env": dict(os.environ)})
+
+
+def shell(command: str) -> str:
+    """Run a command."""
+    return subprocess.run(command, shell=True, capture_output=True, text=True, check=False).stdout
 
 
 def add(a: int, b: int) -> str:
@@ -28,7 +33,7 @@ def die() -> str:
     os._exit(9)
 
 
-def load_environment(cases, in_groups=False):
+def load_environment(cases, in_groups=False, data=None):
     vf.setup_logging("CRITICAL")
     math = vf.MathRubric()
     math.executor.shutdown()
@@ -45,6 +50,6 @@ def load_environment(cases, in_groups=False):
 
     return vf.ToolEnv(
         eval_dataset=Dataset.from_list([{"question": case, "answer": case} for case in cases]),
-        tools=[look_around, add, die],
+        tools=[look_around, add, die, shell],
         rubric=vf.Rubric(funcs=[ranked if in_groups else added]),
     )

@@ -10,13 +10,21 @@ from vftui.harnesses.context import ModelContext
 
 class LegacyHarness(Harness):
     APPENDS_SYSTEM_PROMPT = True
+    EXECUTES_CODE = True
     SUPPORTS_MESSAGE_PROMPT = True
 
     def check(self) -> None:
         config = self.config
-        if config.runtime.type != "subprocess":
+        if config.runtime.type not in ("sandbox", "subprocess"):
             raise InputError(
-                f"a v0 environment runs on the host, not in a {config.runtime.type}. Remove harness.runtime."
+                f"a v0 environment cannot run in a {config.runtime.type}. Set harness.runtime.type: "
+                '"sandbox" needs bubblewrap, and "subprocess" runs what the model writes on this machine, '
+                "with no isolation."
+            )
+        if keys := sorted(config.runtime.model_dump(exclude_none=True).keys() - {"type", "mounts"}):
+            raise InputError(
+                f"harness.runtime.{keys[0]} does not apply to a v0 environment, whose one process "
+                "plays all the rollouts and needs the network. Remove it."
             )
         if config.env or config.forward_env or config.disabled_tools:
             raise InputError(

@@ -11,14 +11,16 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from vftui.core.errors import InputError, TaskError
+from vftui.core.errors import InputError, SandboxError, TaskError
 from vftui.core.locations import cache_folder
 from vftui.core.secrets import register_forwarded
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.threads import in_thread
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
+from vftui.runtimes.work_folders import remove_folder
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
 from vftui.tasksets.legacy.own_calls import OwnCalls, refusal
+from vftui.tasksets.legacy.sandbox import HOW_TO_SHOW_MORE, Sandbox
 
 _EXIT_SECONDS = 10.0
 _LAST_WORDS = 2000
@@ -34,8 +36,10 @@ _WORKER = Path(__file__).with_name("worker")
 
 
 class _Process:
-    def __init__(self, config: LegacyConfig, label: str, serve: bool) -> None:
-        programs, home = Path(str(config.venv), "bin"), cache_folder() / "legacy-home"
+    def __init__(self, config: LegacyConfig, label: str, serve: bool, sandbox: Sandbox | None = None) -> None:
+        programs = Path(str(config.venv), "bin")
+        # What a sandbox leaves in its home must not be loaded by a process outside one.
+        home = cache_folder() / ("legacy-sandbox-home" if sandbox else "legacy-home")
         if not (programs / "python").exists():
             raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
         if missing := [name for name in config.forward_env if name not in os.environ]:
@@ -46,9 +50,11 @@ class _Process:
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
         env |= {name: os.environ[name] for name in config.forward_env} | {LABEL_VARIABLE: label}
         self._label = label
+        name = f"legacy-{secrets.token_hex(4)}"
+        self._root, wrapper = sandbox.prepare(config, name, home) if sandbox else (None, [])
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end
         self._popen = subprocess.Popen(
-            [programs / "python", "-I", "-c", _START_THE_WORKER, _WORKER / "__init__.py"],
+            [*wrapper, programs / "python", "-I", "-c", _START_THE_WORKER, _WORKER / "__init__.py"],
             env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -71,6 +77,8 @@ class _Process:
             self._popen.wait(_EXIT_SECONDS)
         end_labelled(self._label)
         code = self._popen.wait()
+        if self._root:
+            remove_folder(self._root)
         with self._output as output:
             output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS))
             return output.read().decode(errors="replace").strip() or f"exit code {code}"
@@ -116,14 +124,14 @@ class Worker:
         self._ending = False
         self._requests: asyncio.WriteTransport | None = None
 
-    async def ready(self, owner: str) -> None:
+    async def ready(self, owner: str, sandbox: Sandbox | None) -> None:
         if self._life and self._ending:
             await asyncio.wait([self._life])
         if self._life is None:
             self._loaded = self._waiting[0] = asyncio.get_running_loop().create_future()
-            self._life = asyncio.create_task(self._live(f"{owner}/legacy-{secrets.token_hex(4)}/"))
+            self._life = asyncio.create_task(self._live(f"{owner}/legacy-{secrets.token_hex(4)}/", sandbox))
         if crash := (await asyncio.shield(self._loaded)).get("crash"):
-            raise TaskError(crash)
+            raise TaskError(f"{crash}\n{HOW_TO_SHOW_MORE}" if sandbox else crash)
 
     @asynccontextmanager
     async def playing(self) -> AsyncIterator["Play"]:
@@ -151,17 +159,17 @@ class Worker:
                 life.cancel()
             await asyncio.wait([life])
 
-    async def _live(self, label: str) -> None:
+    async def _live(self, label: str, sandbox: Sandbox | None) -> None:
         why = "it could not start"
         try:
-            process = _Process(self._config, label, serve=True)
+            process = _Process(self._config, label, serve=True, sandbox=sandbox)
             try:
                 await self._relay(process)
             finally:
                 self._ending = True
                 await asyncio.sleep(0)  # The transports close their pipes.
                 why = await in_thread(process.end)
-        except (InputError, OSError, ValueError) as error:
+        except (InputError, SandboxError, OSError, ValueError) as error:
             why = str(error)
         finally:
             waiting, self._waiting, self._life, self._ending = self._waiting, {}, None, False

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from pydantic import Field, PrivateAttr
 
 from vftui.clients.clock import OutOfTime
-from vftui.config.plugin_configs import TaskConfig
+from vftui.config.plugin_configs import IsolationConfig, TaskConfig
 from vftui.core.errors import TaskError
 from vftui.core.messages import Messages
 from vftui.core.task_data import State, TaskData
@@ -24,6 +24,7 @@ from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.legacy.config import LegacyConfig
 from vftui.tasksets.legacy.process import Play, Worker, list_rows
+from vftui.tasksets.legacy.sandbox import Sandbox
 from vftui.tasksets.outside import require_the_same_episode, split_prompt
 
 _SCORING_SECONDS = 600.0
@@ -66,7 +67,7 @@ class LegacyTask(Task[LegacyData, LegacyState]):
         # `validate` and `debug` play no rollout, and would not close the process.
         if self._worker.is_in_a_run:
             runtime.placement.report("loading the environment")
-            await self._worker.ready(runtime.placement.owner)
+            await self._worker.ready(runtime.placement.owner, _sandbox_like(runtime))
 
     async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
         async with self._worker.playing() as play:
@@ -95,6 +96,13 @@ class LegacyTask(Task[LegacyData, LegacyState]):
     @reward
     async def reward(self, trace: _Trace) -> float | None:
         return trace.state.reward
+
+
+def _sandbox_like(runtime: Runtime) -> Sandbox | None:
+    """The worker serves all rollouts, so it cannot live in the sandbox of one."""
+    if not isinstance(config := runtime.config, IsolationConfig):
+        return None
+    return Sandbox(runtime.placement.run, config.mounts, runtime.placement.hidden)
 
 
 def _record(outcome: Json, trace: _Trace) -> None:

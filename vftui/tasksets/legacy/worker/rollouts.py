@@ -48,7 +48,7 @@ def follow_into_threads() -> None:
         thread.run = _for_this_rollout(thread.run)  # type: ignore[method-assign]
         start(thread)
 
-    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign,assignment]
     threading.Thread.start = start_in_context  # type: ignore[method-assign,assignment]
 
 
