@@ -1,15 +1,21 @@
-"""OpenEnv and NeMo Gym, each with only those of its dependencies that its server imports."""
+"""verifiers v0; and OpenEnv and NeMo Gym, each with only those of its dependencies that its server imports."""
 
+import shutil
 import sys
 
-from tests.real.installs import find_python, uv
-from tests.real.needs import cached, run
+from tests.real.installs import find_python, uv, virtualenv
+from tests.real.needs import cached, require, run
 
 _OPENENV = "fastapi uvicorn websockets fastmcp>=3,<4 requests jsonschema"
 _NEMO_GYM = (
     "openai==2.7.2 mcp==1.30.0 fastapi uvicorn itsdangerous aiohttp orjson hydra-core rich "
     "ray wandb pandas yappi gprof2dot pydot"
 )
+
+
+def verifiers_v0():
+    require(shutil.which("bwrap"), "bubblewrap is needed: apt install bubblewrap")
+    return str(virtualenv("verifiers", "verifiers==0.2.1"))
 
 
 def openenv():

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.endpoint import Fault, Reply, ToolUse
-from tests.real.installs import virtualenv
+from tests.real import outside_installs
 from tests.real.outside_support import AWKWARD, kill_at_call, rewards, run_sample
 from tests.support import KEY, wait_for
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("offline")
 
 @pytest.fixture(scope="session")
 def venv():
-    return str(virtualenv("verifiers", "verifiers==0.2.1"))
+    return outside_installs.verifiers_v0()
 
 
 @pytest.fixture
@@ -71,6 +71,13 @@ def test_a_system_prompt_file_reaches_the_model(venv, project, endpoint):
     run_sample(project, endpoint, "legacy.toml", *flags, out="out")
     (call,) = endpoint.calls
     assert [message["text"] for message in call.messages] == ["Be brief.", call.prompt]
+
+
+def test_a_system_prompt_file_that_the_environment_drops_is_an_error(configure, project):
+    project.write("prompt.txt", "Be brief.")
+    configure("a", "own prompt", system_prompt_file="prompt.txt")
+    assert (project.run().code, rewards(project.rollouts())) == (1, [1, None])
+    assert "never saw system_prompt_file" in project.rollouts()[1]["error"]["message"]
 
 
 def test_limits_are_scored_and_failures_are_not(configure, project, endpoint):

@@ -83,6 +83,8 @@ def test_a_failing_server_is_an_error_and_never_a_zero(server, project, endpoint
     failures = {
         "raise": "the game broke",
         "misbuild": "done: Input should be a valid boolean",
+        "mistype": "text: Input should be a valid string",
+        "omit": "text: Field required",
         "hang": "did not answer in 3s",
         "die": "closed",
     }
@@ -92,6 +94,14 @@ def test_a_failing_server_is_an_error_and_never_a_zero(server, project, endpoint
         (rollout,) = project.rollouts(action)
         assert rollout["reward"] is None
         assert words in rollout["error"]["message"]
+
+
+def test_an_action_of_the_wrong_type_is_the_models_mistake(server, project, endpoint):
+    endpoint.script = lambda call: ['{"text": 7}', "{}", "42"][call.turn]
+    project.config(endpoint, taskset=STEPS)
+    assert project.run().code == 0
+    (rollout,) = project.rollouts()
+    assert (rollout["reward"], rollout["metrics"]["invalid_actions"]) == (0.5, 2)
 
 
 def test_a_tool_style_environment(server, project, endpoint):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.endpoint import Endpoint, Fault, Reply
-from tests.real.installs import virtualenv
+from tests.real import outside_installs
 from tests.real.outside_support import AWKWARD, rewards
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -18,7 +18,7 @@ PRICES = {"judge": {"input": 10_000, "output": 0}}
 
 @pytest.fixture(scope="session")
 def venv():
-    return str(virtualenv("verifiers", "verifiers==0.2.1"))
+    return outside_installs.verifiers_v0()
 
 
 @pytest.fixture

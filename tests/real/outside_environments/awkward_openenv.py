@@ -32,6 +32,10 @@ class Echo(oe.Environment):
                 raise RuntimeError("the game broke")
             case "misbuild":
                 return Heard(text="", done="perhaps")
+            case "mistype":
+                return Heard(text=None)
+            case "omit":
+                return Heard()
             case "hang":
                 time.sleep(4)
             case "die":

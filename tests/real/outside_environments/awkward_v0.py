@@ -48,7 +48,13 @@ def load_environment(cases, in_groups=False, data=None):
     def ranked(completions):
         return list(range(len(completions)))
 
-    return vf.ToolEnv(
+    class Awkward(vf.ToolEnv):
+        async def setup_state(self, state):
+            if state["answer"] == "own prompt":
+                state["prompt"] = [vf.UserMessage(content="Add.")]
+            return state
+
+    return Awkward(
         eval_dataset=Dataset.from_list([{"question": case, "answer": case} for case in cases]),
         tools=[look_around, add, die, shell],
         rubric=vf.Rubric(funcs=[ranked if in_groups else added]),

@@ -29,6 +29,7 @@ print(json.dumps({"prefix": sys.base_prefix, "path": sys.path, "editable": edita
 """
 # As process 1 a shell collects orphans, and can be killed by the worker.
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
+_VIRTUAL = (("proc",), ("dev",))
 _RUNS = ("run.db", "*/run.db", "*/*/run.db")
 
 
@@ -83,11 +84,11 @@ def _python_and_packages(venv: Path) -> Iterator[Path]:
         python = python.parent / python.readlink()
         prefixes.add(python.parent.parent)
     # Not a whole prefix, which may be ~/.local or the home itself.
-    for prefix in prefixes - {venv}:
-        yield from filter(_is_missing, [*prefix.glob("bin/python*"), prefix / "lib", prefix / "lib64"])
+    installed = [path for p in prefixes - {venv} for path in (*p.glob("bin/python*"), p / "lib", p / "lib64")]
+    yield from filter(_is_missing, installed)
     editable = [unquote(urlsplit(url).path) for url in found["editable"]]
     for folder in map(Path, [*found["path"], *editable]):
-        if folder.is_dir() and not any(folder.is_relative_to(known) for known in (venv, *prefixes)):
+        if folder.is_dir() and not any(folder.is_relative_to(known) for known in (venv, *installed)):
             yield from _project(folder)
 
 
@@ -118,5 +119,5 @@ def _named_in(config: LegacyConfig) -> Iterator[Path]:
             path = Path(os.path.abspath(value))  # noqa: PTH100 - a link must be shown under its own name
             if path == Path.cwd():
                 yield from _project(path)
-            elif _is_missing(path) and not any(own.is_relative_to(path) for own in too_wide):
+            elif path.parts[1:2] not in _VIRTUAL and not any(own.is_relative_to(path) for own in too_wide):
                 yield path

@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr
 from vftui.clients.clock import OutOfTime
 from vftui.config.plugin_configs import IsolationConfig, TaskConfig
 from vftui.core.errors import TaskError
-from vftui.core.messages import Messages
+from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, to_json_text
 from vftui.core.trace import Trace, finite
@@ -38,9 +38,13 @@ class LegacyData(TaskData):
     row: Json
     """What the environment is given. `prompt` only shows it."""
 
+    @property
+    def has_another_prompt(self) -> bool:
+        """Whether the run's system prompt has replaced the row's."""
+        return (self.system_prompt, self.prompt) != _prompt_of(self.row)
+
     def row_to_play(self) -> Json:
-        """With the run's system prompt, if that has replaced the row's."""
-        if (self.system_prompt, self.prompt) == _prompt_of(self.row):
+        if not self.has_another_prompt:
             return self.row
         prompt = self.row.get("prompt") or []
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
@@ -85,6 +89,7 @@ class LegacyTask(Task[LegacyData, LegacyState]):
             if outcome.get("failed_rewards"):
                 play.own_calls.reject_the_last(outcome["failed_rewards"][0])
         _record(outcome, trace)
+        _require_the_runs_prompt(self.data, trace)
 
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
         require_the_same_episode(trace)
@@ -130,6 +135,16 @@ def _record(outcome: Json, trace: _Trace) -> None:
         for name, value in (outcome["metrics"] or {}).items()
         if isinstance(value, int | float) and math.isfinite(value)
     }
+
+
+def _require_the_runs_prompt(data: LegacyData, trace: _Trace) -> None:
+    if not (data.system_prompt and data.has_another_prompt and trace.nodes):
+        return
+    if not any(data.system_prompt.strip() in text_of(node.message.content) for node in trace.nodes):
+        raise TaskError(
+            "the v0 environment wrote its own prompt, so the model never saw system_prompt_file. "
+            "Remove that key, and give the prompt through taskset.args"
+        )
 
 
 def _was_held_up(trace: _Trace) -> bool:

@@ -26,7 +26,7 @@ class Refused(TaskError):
 
     def __init__(self, data: Json) -> None:
         self.code = data.get("code")
-        errors = data.get("errors") or ()
+        errors = self.problems = data.get("errors") or ()
         self.fields = {problem["loc"][0] for problem in errors if problem.get("loc")}
         problems = [
             f"{'.'.join(map(str, problem.get('loc', ())))}: {problem.get('msg')}" for problem in errors

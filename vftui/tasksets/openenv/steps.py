@@ -81,10 +81,22 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
     def _is_the_actions_fault(self, refusal: Refused, action: Json) -> bool:
         """A server gives the same code when its own `step` builds a bad observation."""
         known = self.action_schema.get("properties")
-        return refusal.code == "VALIDATION_ERROR" and (not known or refusal.fields <= {*known, *action})
+        if refusal.code != "VALIDATION_ERROR" or (known and not refusal.fields <= {*known, *action}):
+            return False
+        return not any(_is_about_another_value(problem, action) for problem in refusal.problems)
 
     def _with_schema(self, said: Json) -> str:
         return json.dumps({**said, "action_schema": self.action_schema}, ensure_ascii=False)
+
+
+def _is_about_another_value(problem: Json, action: Json) -> bool:
+    """For a field that the action and the observation both have. Only errors of type tell: a validator of the
+    action's may change a value before it is checked for anything else."""
+    kind, where = str(problem.get("type")), problem.get("loc") or ()
+    if len(where) != 1 or where[0] not in action:
+        return False
+    is_of_type = kind.endswith(("_type", "_parsing")) and "input" in problem
+    return kind == "missing" or (is_of_type and problem["input"] != action[where[0]])
 
 
 def _json_or_text(text: str) -> object:
