@@ -13,7 +13,7 @@ from vftui.clients.metered import Answer, ModelClient, replayed
 from vftui.config.judge import JudgeConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError, ProviderError, RolloutError, TaskError, blame
-from vftui.core.messages import Messages
+from vftui.core.messages import Messages, UserMessage
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
@@ -32,6 +32,7 @@ _NOT_PASSED_ON = (
     "connection",
     "transfer-encoding",
 )
+_PROMPT_KEYS = ("messages", "input")
 _CREDENTIAL = re.compile(r"authorization|api[-_]?key|^key$|(^|[-_])(token|secret)$", re.IGNORECASE)
 
 
@@ -92,7 +93,9 @@ class OwnCalls:
         except BadRequest:  # The proxy would refuse it, as it does n = 2, but the endpoint may not.
             if body.get("stream"):
                 raise
-            answer = await self._ask(client, [], Outgoing(body, body), headers)
+            settings = {key: value for key, value in body.items() if key not in _PROMPT_KEYS}
+            shown = to_json_text({key: body[key] for key in _PROMPT_KEYS if key in body})
+            answer = await self._ask(client, [UserMessage(content=shown)], Outgoing(body, settings), headers)
             return _response("application/json", to_json_text(answer.body))
         outgoing = dialect.relay_request(incoming, {}, client.endpoint.model, {}, incoming.stream)
         if tools := body.get("tools"):  # A stored reply is found by the prompt and the settings.
