@@ -50,8 +50,10 @@ class _Process:
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
         env |= {name: os.environ[name] for name in config.forward_env} | {LABEL_VARIABLE: label}
         self._label = label
-        name = f"legacy-{secrets.token_hex(4)}"
-        self._root, wrapper = sandbox.prepare(config, name, home) if sandbox else (None, [])
+        self._root: Path | None = None
+        wrapper: list[str] = []
+        if sandbox:
+            self._root, wrapper = sandbox.prepare(config, f"legacy-{secrets.token_hex(4)}", home)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end
         self._popen = subprocess.Popen(
             [*wrapper, programs / "python", "-I", "-c", _START_THE_WORKER, _WORKER / "__init__.py"],

@@ -92,7 +92,7 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
 def _is_about_another_value(problem: Json, action: Json) -> bool:
     """For a field that the action and the observation both have. Only errors of type tell: a validator of the
     action's may change a value before it is checked for anything else."""
-    kind, where = str(problem.get("type")), problem.get("loc") or ()
+    kind, where = str(problem.get("type")), problem.get("loc") or []
     if len(where) != 1 or where[0] not in action:
         return False
     is_of_type = kind.endswith(("_type", "_parsing")) and "input" in problem
