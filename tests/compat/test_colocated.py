@@ -53,7 +53,7 @@ async def test_it_runs_in_the_rollouts_folder_and_its_death_is_an_error(tmp_path
     endpoint.script = lambda call: (
         call.last if call.turn else Reply(tool_calls=[ToolUse("desk_act", {"how": call.prompt})])
     )
-    run = await run_in_process(tmp_path, endpoint, taskset=str(path))
+    run = await run_in_process(tmp_path, endpoint, taskset=str(path), harness={"runtime": "subprocess"})
     wrote, died = run.traces
     assert (wrote.rewards, wrote.last_reply) == ({"note": 12}, "12keyless")
     (pid,) = wrote.info["pids"]

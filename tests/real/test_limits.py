@@ -80,9 +80,7 @@ PASSING = {
 @pytest.mark.parametrize("how", PASSING)
 def test_a_rollout_that_passes_a_limit_is_named_and_the_rest_finish(project, endpoint, how):
     command, said = PASSING[how]
-    result = run_five(
-        project, endpoint, command, {"type": "sandbox", "memory": 0.2, "processes": 40, "disk": 0.05}
-    )
+    result = run_five(project, endpoint, command, {"memory": 0.2, "processes": 40, "disk": 0.05})
     assert said in error_of_the_first(project, result)
 
 

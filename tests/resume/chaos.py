@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from tests.endpoint import Reply, ToolUse
-from tests.resume.support import JUDGED, SHELL_TASKS, note, processes_of, read, status, three_notes
+from tests.resume.support import JUDGED, ON_HOST, SHELL_TASKS, note, processes_of, read, status, three_notes
 from tests.support import wait_for
 
 AT_ONCE = 3
@@ -41,7 +41,7 @@ def survive(project, endpoint, kills, outside, seed=5):
     script, calls_each, threads = (delegating, 10, 2) if outside else (three_notes, 5, 1)
     tasks = kills * (_LONGEST_LIFE + _SLACK) // (2 * calls_each) + 1
     agent = [sys.executable, "-SI", str(Path(__file__).with_name("agent.py"))]
-    keys = {"harness": {"id": "command", "command": agent}} if outside else {}
+    keys = {"harness": {"id": "command", "command": agent, **ON_HOST} if outside else ON_HOST}
     keys |= {"num_tasks": tasks, "num_rollouts": 2, "max_concurrent": AT_ONCE}
     project.config(endpoint, SHELL_TASKS, taskset=JUDGED, **keys)
     endpoint.script = script

@@ -46,6 +46,8 @@ class Jobs(vf.Taskset[Job]):
     def load(self):
         return (Job(Data(idx=idx, prompt=f"job {idx}"), self.config.task) for idx in range(100))
 '''
+# For a task that runs commands: `make test` cannot count on a sandbox.
+ON_HOST = {"runtime": "subprocess"}
 JUDGED = {"task": {"judges": [{"id": "reference", "model": "judge"}]}}
 
 

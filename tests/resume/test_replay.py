@@ -12,7 +12,17 @@ import pytest
 from tests.endpoint import Fault, Reply, ToolUse
 from tests.in_process import until
 from tests.resume.chaos import delegating
-from tests.resume.support import CALL_USD, JUDGED, SHELL_TASKS, budget, resume, start, tell, three_notes
+from tests.resume.support import (
+    CALL_USD,
+    JUDGED,
+    ON_HOST,
+    SHELL_TASKS,
+    budget,
+    resume,
+    start,
+    tell,
+    three_notes,
+)
 
 ENOUGH = budget(1000)
 
@@ -20,7 +30,7 @@ ENOUGH = budget(1000)
 @pytest.fixture
 def halfway(project, endpoint):
     endpoint.script = three_notes
-    project.config(endpoint, SHELL_TASKS, num_tasks=1, taskset=JUDGED)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1, taskset=JUDGED)
     stopped = start(project, budget(3))
     assert (stopped.code, len(endpoint.calls)) == (3, 3)
 
@@ -58,7 +68,7 @@ def test_off_starts_over_and_counts_as_resampled(project, endpoint, halfway):
 
 def test_one_rollouts_record_never_answers_another(project, endpoint):
     endpoint.script = three_notes
-    project.config(endpoint, SHELL_TASKS, num_tasks=1, num_rollouts=3, max_concurrent=1)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1, num_rollouts=3, max_concurrent=1)
     start(project, budget(6))
     run = resume(project, ENOUGH, "--max-concurrent=3")
     assert [sum(call.replayed for call in trace.calls) for trace in run.traces] == [0, 2, 0]
@@ -72,7 +82,12 @@ def test_an_outside_agent_is_replayed_in_every_dialect(project, endpoint, speaks
     """Each of the three rollouts speaks another dialect, and is held after the same number of calls."""
     harness = {"id": "command", "command": [sys.executable, "-SI", str(Path(__file__).with_name("agent.py"))]}
     project.config(
-        endpoint, SHELL_TASKS, num_tasks=3, max_concurrent=1, harness=harness, client={"dialect": speaks}
+        endpoint,
+        SHELL_TASKS,
+        num_tasks=3,
+        max_concurrent=1,
+        harness=harness | ON_HOST,
+        client={"dialect": speaks},
     )
     endpoint.script = delegating
     start(project, budget(calls))
@@ -119,7 +134,7 @@ def test_a_subagent_is_not_given_the_reply_to_a_like_brief(project, endpoint, mo
 def test_time_used_before_a_resume_still_counts(project, endpoint, replay):
     """The record says that all but an instant of the hour was used, so the first live call runs out of time."""
     endpoint.script = three_notes
-    project.config(endpoint, SHELL_TASKS, num_tasks=1, timeout={"rollout": 3600})
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1, timeout={"rollout": 3600})
     start(project, budget(2))
     [(first,), (second,)] = project.sql("SELECT active_seconds FROM calls")
     assert 0 < first < second
@@ -142,13 +157,13 @@ def test_a_pause_is_off_the_clock(project, endpoint):
 
     held = threading.Event()
     endpoint.script = lambda call: held.wait(60) and three_notes(call)
-    project.config(endpoint, SHELL_TASKS, num_tasks=1)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1)
     assert start(project, watch=watch).code == 0
 
 
 def test_a_failed_judge_never_costs_a_new_answer(project, endpoint):
     endpoint.script = lambda call: Fault.status(400) if call.model == "judge" else three_notes(call)
-    project.config(endpoint, SHELL_TASKS, num_tasks=1, taskset=JUDGED)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1, taskset=JUDGED)
     assert start(project).code == 1
     endpoint.script = three_notes
     assert resume(project).code == 0

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.endpoint import Fault, Reply, Tokens
-from tests.resume.support import SHELL_TASKS, budget, resume, start, three_notes
+from tests.resume.support import ON_HOST, SHELL_TASKS, budget, resume, start, three_notes
 from tests.support import solve
 from vftui.core.errors import InputError
 
@@ -244,7 +244,7 @@ def test_a_run_that_got_no_reply_takes_another_model_and_address(project, endpoi
 
 def test_one_stored_reply_is_enough_to_refuse_another_model(project, endpoint):
     endpoint.script = three_notes
-    project.config(endpoint, SHELL_TASKS, num_tasks=1)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=1)
     assert start(project, budget(1)).json["rollouts"]["unfinished"] == 1
     with pytest.raises(InputError, match="--rerun-changed"):
         resume(project, "--model=other")

@@ -86,7 +86,9 @@ def answer(endpoint):
 
 
 def launch(project, endpoint, setup, **keys):
-    project.config(endpoint, TASKS.format(setup=setup), max_concurrent=1, **keys)
+    project.config(
+        endpoint, TASKS.format(setup=setup), max_concurrent=1, **{"harness": {"runtime": "subprocess"}} | keys
+    )
     return project.start("run", "config.toml", "-o", "out")
 
 

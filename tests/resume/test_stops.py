@@ -7,7 +7,17 @@ import pytest
 
 from tests.endpoint import Fault, Reply
 from tests.in_process import until
-from tests.resume.support import CALL_USD, JUDGED, SHELL_TASKS, budget, read, resume, start, three_notes
+from tests.resume.support import (
+    CALL_USD,
+    JUDGED,
+    ON_HOST,
+    SHELL_TASKS,
+    budget,
+    read,
+    resume,
+    start,
+    three_notes,
+)
 from tests.support import KEY, solve, wait_for
 from vftui.analysis.tally import summarise
 from vftui.cli.main import explain_failure
@@ -25,13 +35,18 @@ def assert_stopped(run, reason):
 def judged(project, endpoint):
     """Three rollouts of five calls."""
     endpoint.script = three_notes
-    project.config(endpoint, SHELL_TASKS, num_tasks=3, max_concurrent=1, taskset=JUDGED)
+    project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=3, max_concurrent=1, taskset=JUDGED)
 
 
 def test_the_budget_covers_agent_and_judges_across_resumes(project, endpoint, judged):
     judge = {"id": "reference", "model": "judge", "price": {"input": 1, "output": 10}}
     project.config(
-        endpoint, SHELL_TASKS, num_tasks=3, max_concurrent=1, taskset={"task": {"judges": [judge]}}
+        endpoint,
+        SHELL_TASKS,
+        harness=ON_HOST,
+        num_tasks=3,
+        max_concurrent=1,
+        taskset={"task": {"judges": [judge]}},
     )
     stopped = start(project, budget(9))
     assert_stopped(stopped, "budget")
@@ -128,7 +143,7 @@ def test_a_crash_does_not_show_the_key(project, endpoint, capsys):
 def test_the_key_is_written_nowhere(project, endpoint):
     faults = {"refuse": Fault.status(400, f"bad {KEY}"), "stop": Fault.status(401, f"wrong key {KEY}")}
     endpoint.script = lambda call: faults.get(call.prompt) or Reply(f"it is {KEY}", reasoning=KEY)
-    project.config(endpoint, LEAKY, max_concurrent=1)
+    project.config(endpoint, LEAKY, harness=ON_HOST, max_concurrent=1)
     result = project.vftui("run", "config.toml", "-o", "out")
     assert result.code == 3 and "wrong key [redacted]" in result.stderr
     exported = str(project.rollouts())

@@ -3,6 +3,7 @@ import pytest
 from tests.runtimes.conformance import *  # noqa: F403
 from vftui.config.plugin_configs import ImageConfig
 from vftui.core.errors import InputError
+from vftui.runtimes.auto import AutoRuntime
 from vftui.runtimes.choice import choose_runtime
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 
@@ -14,7 +15,7 @@ def make_runtime():
 
 def test_auto_refuses_when_the_isolation_needed_is_missing(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert choose_runtime(ImageConfig(), needs_container=False, executes_code=False)[0] is SubprocessRuntime
+    assert choose_runtime(ImageConfig(), needs_container=False, executes_code=False)[0] is AutoRuntime
     with pytest.raises(InputError, match=r'needs a sandbox.*bubblewrap.*"container".*"subprocess"'):
         choose_runtime(ImageConfig(), needs_container=False, executes_code=True)
     with pytest.raises(InputError, match=r"needs a container.*Docker or Podman"):

@@ -122,11 +122,11 @@ def test_validate_checks_each_task_with_no_model_or_key(project):
                 return [T(vf.TaskData(idx=idx, prompt="?")) for idx in (1, 2, 0)]
         """,
     )
-    result = project.vftui("validate", "checked.py", "--json")
+    result = project.vftui("validate", "checked.py", "--json", "--harness.runtime=subprocess")
     assert result.code == 1
     found = [(task["idx"], task["result"], task["stage"]) for task in result.json["tasks"]]
     assert found == [(0, "error", "setup"), (1, "valid", None), (2, "invalid", None)]
-    first = project.vftui("validate", "checked.py", "-n", 1)
+    first = project.vftui("validate", "checked.py", "-n", 1, "--harness.runtime=subprocess")
     assert (first.code, first.stdout) == (0, "1 valid\n")
     assert not list((project.home / "tmp").iterdir())
 

@@ -154,6 +154,7 @@ class Attempt:
             log=self.trace.log,
             off_the_clock=self.caller.clock.held,
             fail=self._end_with,
+            halt=partial(shop.gate.halt, "runtime"),
             watch_disk=partial(shop.disk.add, self._disk),
         )
         with blame(SandboxError, "starting the runtime"):
@@ -168,7 +169,7 @@ class Attempt:
             self.trace.state = type_argument(type(task), State)()
         await self._call_task(task.setup, runtime)
         with blame(HarnessError):
-            await plan.harness.setup(runtime)
+            await plan.harness.setup(plan.harness_runtime(runtime))
         shared, disabled = plan.pairing.shared_tools, plan.harness.config.disabled_tools or ()
         return await equip(task, Rollout(self.trace, runtime), shared, disabled, resources)
 
@@ -177,7 +178,7 @@ class Attempt:
 
         async def run_step(step: Step) -> None:
             limit = shop.plan.config.timeout.rollout or step.timeout
-            await run_harness(shop, task, self.caller, runtime, equipment, limit)
+            await run_harness(shop, task, self.caller, shop.plan.harness_runtime(runtime), equipment, limit)
 
         await run_steps(task, self.trace, runtime, run_step)
 
@@ -187,12 +188,13 @@ class Attempt:
 
     async def _score(self, runtime: Runtime | None) -> None:
         with blame(TaskError):
-            await score_trace(self._shop.plan.harness, self.trace, runtime)
+            plan = self._shop.plan
+            await score_trace(plan.harness, self.trace, runtime and plan.harness_runtime(runtime))
             await self.job.task.score(self.trace, runtime)
             self.trace.check_scores()
 
     def _conclude(self, failure: BaseException | None) -> None:
-        shop = self._shop
+        shop, failure = self._shop, self._runtime_failure or failure
         if self.cancel_wanted:
             self.finish_cancelled()
         elif self.superseded:
@@ -206,8 +208,6 @@ class Attempt:
         elif shop.disk.spoiled(self._disk):
             self.lost = True
             self._leave_unfinished()
-        elif self._runtime_failure:
-            self.fail(self._runtime_failure)
         elif failure and shop.gate.stop:
             self._leave_unfinished()
         elif failure:

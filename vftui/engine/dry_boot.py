@@ -15,6 +15,7 @@ from vftui.core.teardown import uninterrupted
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.plan import Plan
 from vftui.plugins.generics import type_argument
+from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
@@ -53,16 +54,20 @@ class Trial:
 LastStage = Callable[[Trial, Runtime], Awaitable[Any]]
 
 
-async def try_tasks(plan: Plan, last_stage: LastStage, report: Callable[[Trial], None]) -> None:
+async def try_tasks(
+    plan: Plan, last_stage: LastStage, report: Callable[[Trial], None], as_task: bool = False
+) -> None:
+    """`as_task` says that the last stage is the task's own code, and not a command of the user's."""
     positions, uid = iter(range(len(plan.shelf))), secrets.token_hex(5)
+
+    async def last(trial: Trial, runtime: Runtime) -> Any:
+        return await last_stage(trial, runtime if as_task else host_side(runtime))
 
     async def work() -> None:
         for position in positions:
             task = plan.shelf.task(position)
             trial = Trial(task, Trace(task=TraceTask(type(task).__name__, task.data)))
-            await _try(
-                plan, trial, Placement(uid, uid, str(position), task.data, log=trial.trace.log), last_stage
-            )
+            await _try(plan, trial, Placement(uid, uid, str(position), task.data, log=trial.trace.log), last)
             report(trial)
 
     try:

@@ -8,7 +8,7 @@ import psutil
 from vftui.core.errors import StoreError
 from vftui.plugins import registry
 from vftui.runtimes.processes import end_labelled
-from vftui.runtimes.work_folders import remove_folder, run_work_folder
+from vftui.runtimes.work_folders import had_containers, remove_folder, run_work_folder
 from vftui.store.catalog import known_runs
 from vftui.store.folder import RunFolder, RunIsLive
 from vftui.store.reader import RunReader
@@ -25,9 +25,9 @@ async def remove_leftovers(reader: RunReader) -> int:
     owners = [engine["owner"] for engine in engines]
     removed = sum(end_labelled(f"{owner}/") for owner in owners)
     runtime = run.config["harness"]["runtime"]["type"]
-    # A run is left on `auto` only when some of its tasks need a container.
-    kind = registry.resolve(registry.RUNTIME, "container" if runtime == "auto" else runtime)
-    removed += await kind.remove_leftovers(owners)
+    if runtime == "auto":
+        runtime = "container" if had_containers(run.uid) else "subprocess"
+    removed += await registry.resolve(registry.RUNTIME, runtime).remove_leftovers(owners)
     folder = run_work_folder(run.uid)
     removed += folder.exists()
     remove_folder(folder)

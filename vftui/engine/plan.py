@@ -10,7 +10,7 @@ from typing import Literal
 from vftui.clients.connections import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.judge import judge_configs_in
-from vftui.config.plugin_configs import HarnessConfig
+from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError, TaskError, blame
 from vftui.core.secrets import register_forwarded
@@ -21,10 +21,13 @@ from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
 from vftui.plugins.modules import explain
+from vftui.runtimes.auto import AutoRuntime, host_side
 from vftui.runtimes.base import Runtime
-from vftui.runtimes.choice import RuntimeChoice, choose_runtime
+from vftui.runtimes.choice import RuntimeChoice, choose_isolation, choose_runtime
 from vftui.runtimes.placement import Mount, Placement
+from vftui.runtimes.subprocess import SubprocessConfig
 from vftui.tasks.checks import check_handlers
+from vftui.tasks.runtime_use import runs_commands
 from vftui.tasks.system_prompts import read_system_prompt
 from vftui.tasks.task import AnyTask, has_group_rewards
 from vftui.tasks.taskset import AnyTaskset
@@ -39,10 +42,13 @@ class Plan:
         self.config = config
         self.shelf = shelf
         self.runs_rollouts = runs_rollouts
+        self.boots = True
+        """False where no runtime is started: stored traces are scored again, or a server runs the rollouts."""
         self.task_types: list[type[AnyTask]] = []
         self.group_types: set[str] = set()
         """The names of the task classes whose rollouts are scored together."""
         self._runtimes: dict[tuple[bool, bool], RuntimeChoice] = {}
+        self._isolation: dict[type[AnyTask], RuntimeChoice | None] = {}
         try:
             self.taskset: AnyTaskset = registry.resolve(registry.TASKSET, config.taskset.id)(config.taskset)
             self.harness: AnyHarness = registry.resolve(registry.HARNESS, config.harness.id)(config.harness)
@@ -62,14 +68,20 @@ class Plan:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
         kind = (needs_container, self.harness.EXECUTES_CODE or task.EXECUTES_CODE)
         if kind not in self._runtimes:
-            self._runtimes[kind] = choose_runtime(self.config.harness.runtime, *kind)
+            self._runtimes[kind] = choose_runtime(self.config.harness.runtime, *kind, self.harness.IN_PROCESS)
         return self._runtimes[kind]
 
     def build_runtime(self, task: AnyTask, placement: Placement) -> Runtime:
         cls, config = self.runtime_for(task)
         with blame(TaskError, "the task's runtime"):
             needs = task.runtime_needs()
-        return cls(config, replace(placement, needs=needs, mounts=self._mounts, hidden=tuple(self.hidden)))
+        mounts = () if cls is AutoRuntime and not self.harness.IN_PROCESS else self._mounts
+        isolation, hidden = self._isolation.get(type(task)), tuple(self.hidden)
+        return cls(config, replace(placement, needs=needs, mounts=mounts, hidden=hidden, isolation=isolation))
+
+    def harness_runtime(self, runtime: Runtime) -> Runtime:
+        """Where the harness works, given where the task does. One in the engine runs only what a model asks for."""
+        return runtime if self.harness.IN_PROCESS else host_side(runtime)
 
     @cached_property
     def _mounts(self) -> tuple[Mount, ...]:
@@ -91,7 +103,7 @@ class Plan:
                 f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
             )
         if len(self._runtimes) == 1:
-            [(_, config.harness.runtime)] = self._runtimes.values()
+            self._settle_runtime(*next(iter(self._runtimes.values())))
         self.pairing.check_disabled_tools()
         self.harness.check()
 
@@ -107,6 +119,22 @@ class Plan:
         for judge in self.config.taskset.task.judges:
             if judge.model is None:
                 log.warning("judge '%s' names no model, so %s judges itself.", judge.key, self.config.model)
+
+    def _settle_runtime(self, cls: type[Runtime], chosen: RuntimeConfig) -> None:
+        """Tell the harness where it will run. The config keeps `auto` unless a type says the same."""
+        if cls is AutoRuntime or cls.STANDS_IN:
+            where = chosen if cls.STANDS_IN else SubprocessConfig()
+            self.harness.config = self.config.harness.model_copy(update={"runtime": where})
+        else:
+            self.config.harness.runtime = chosen
+
+    def _find_isolation(self, task: AnyTask) -> RuntimeChoice | None:
+        """Refuses a task that is seen to run commands, if there is nowhere to run them."""
+        hooked = [task, *task.plugged_judges(), *([self.harness] if self.harness.IN_PROCESS else [])]
+        servers = [*self.pairing.shared_tools, *task.tool_servers(), *filter(None, [task.user_server()])]
+        if method := runs_commands(map(type, hooked), map(type, servers)):
+            return choose_isolation(self.config.harness.runtime, f" for the commands of {method}")
+        return None
 
     def _give_a_shell(self) -> None:
         """A task with an image is work for `bash`, which its class alone did not show."""
@@ -133,6 +161,8 @@ class Plan:
             judge.check(task.data)
         self.pairing.check_task(task)
         self.pairing.check_runtime(task, self.runtime_for(task)[1].type)
+        if self.boots and type(task) not in self._isolation and self.runtime_for(task)[0] is AutoRuntime:
+            self._isolation[type(task)] = self._find_isolation(task)
         try:
             self.harness.resolve_prompt(task.data)
         except HarnessError as error:
@@ -144,6 +174,7 @@ def planned(config: RunConfig, calls: Literal["all", "judges", "none"] = "all") 
     """`calls` says which models will be called, and so whose keys and prices are needed."""
     with closing(TaskShelf()) as shelf:
         plan = Plan(config, shelf, runs_rollouts=calls != "none")
+        plan.boots = calls != "judges" and config.executor.type != "server"
         if calls != "none":
             plan.check_endpoints(with_agent=calls == "all")
         plan.load()

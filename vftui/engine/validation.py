@@ -37,7 +37,7 @@ async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
             return "unchecked"
         return "valid" if valid else "invalid"
 
-    await try_tasks(plan, validate, lambda trial: report(_finding(trial)))
+    await try_tasks(plan, validate, lambda trial: report(_finding(trial)), as_task=True)
 
 
 def _finding(trial: Trial) -> Finding:

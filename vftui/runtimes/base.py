@@ -35,6 +35,8 @@ class Runtime(ABC, Generic[ConfigT]):
 
     SUPPORTS_IMAGE: ClassVar[bool] = False
     ISOLATED: ClassVar[bool] = True
+    STANDS_IN: ClassVar[bool] = False
+    """`auto` picked it for want of a sandbox, so it is not what its `type` alone would give."""
 
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         self.config = config
@@ -99,23 +101,21 @@ class Runtime(ABC, Generic[ConfigT]):
 
     async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
         """Install what the source text of a PEP 723 script depends on. Returns the command that runs it."""
-        source = shell_scripts.with_metadata(script.encode() if isinstance(script, str) else script)
+        source = script.encode() if isinstance(script, str) else script
         key = digest(source).hex()
         if key not in self._uv_scripts:
-            argv = [
-                "sh",
-                "-c",
-                shell_scripts.PREPARE_UV_SCRIPT,
-                "sh",
-                key,
-                shell_scripts.own_programs_folder(),
-            ]
-            result = await self.run(argv, env, stdin=source)
-            if result.exit_code:
-                raise SandboxError(f"cannot prepare a uv script: {result.stderr.strip()[-2000:]}")
-            path, python = result.stdout.splitlines()[-2:]
+            path, python = await self._install_uv_script(key, source, env)
             self._uv_scripts[key] = ["sh", "-c", shell_scripts.IN_ENVIRONMENT, "sh", python, path]
         return list(self._uv_scripts[key])
+
+    async def _install_uv_script(
+        self, key: str, source: bytes, env: Mapping[str, str] | None
+    ) -> tuple[str, str]:
+        """Returns the script's path and its interpreter's."""
+        argv = ["sh", "-c", shell_scripts.PREPARE_UV_SCRIPT, "sh", key, shell_scripts.own_programs_folder()]
+        result = await self.run(argv, env, stdin=shell_scripts.with_metadata(source))
+        path, python = shell_scripts.uv_output(result.exit_code, result.stdout, result.stderr)[-2:]
+        return path, python
 
     async def run_uv_script(
         self, script: str | bytes, args: Sequence[str] | None = None, env: Mapping[str, str] | None = None

@@ -7,22 +7,32 @@ from vftui.config.plugin_configs import RuntimeConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
+from vftui.plugins.modules import import_object
 from vftui.runtimes.base import Runtime
 
 log = logging.getLogger(__name__)
 
 RuntimeChoice = tuple[type[Runtime[Any]], RuntimeConfig]
 
-_OTHER_CHOICES = (
-    'Or set harness.runtime.type: "container" needs Docker or Podman, '
-    'and "subprocess" runs what the model writes on this machine, with no isolation.'
-)
+# By name, since most runs need none of them.
+_AUTO = "vftui.runtimes.auto:AutoRuntime"
+_SANDBOX = "vftui.runtimes.sandbox.runtime:SandboxRuntime"
+_STAND_IN = "vftui.runtimes.container.stand_in:StandInContainer"
 
 
-def choose_runtime(config: RuntimeConfig, needs_container: bool, executes_code: bool) -> RuntimeChoice:
+def choose_runtime(
+    config: RuntimeConfig, needs_container: bool, executes_code: bool, in_process: bool = False
+) -> RuntimeChoice:
+    """`in_process` says that the harness has no program of its own to place."""
     if config.type == "auto":
-        return _choose(config.model_dump(exclude_defaults=True), needs_container, executes_code)
-    cls = registry.resolve(registry.RUNTIME, config.type)
+        keys = config.model_dump(exclude_defaults=True).keys()
+        if needs_container or keys & {"image", "cpu"}:
+            return _container(config)
+        if executes_code or "workdir" in keys or (keys and not in_process):
+            return choose_isolation(config)
+        cls: type[Runtime[Any]] = import_object(_AUTO)
+    else:
+        cls = registry.resolve(registry.RUNTIME, config.type)
     if needs_container and not cls.SUPPORTS_IMAGE:
         raise InputError(
             f"these tasks need a container, which the {config.type} runtime cannot give. "
@@ -34,17 +44,29 @@ def choose_runtime(config: RuntimeConfig, needs_container: bool, executes_code: 
     return cls, config
 
 
-def _choose(keys: dict[str, Any], needs_container: bool, executes_code: bool) -> RuntimeChoice:
-    name = "subprocess"
-    if needs_container or keys.keys() & {"image", "cpu", "memory"}:
-        name = "container"
-    elif executes_code or keys:
-        name = "sandbox"
-    cls = registry.resolve(registry.RUNTIME, name)
-    config = type_argument(cls, RuntimeConfig)(**keys | {"type": name})
+def choose_isolation(auto: RuntimeConfig, why: str = "") -> RuntimeChoice:
+    """The sandbox, or else a container in its place. `why` completes "this run needs a sandbox"."""
+    import_object(_AUTO).check(auto)
+    problems = []
+    for name, path in (("sandbox", _SANDBOX), ("container", _STAND_IN)):
+        try:
+            return _checked(import_object(path), name, auto)
+        except InputError as error:
+            problems.append(str(error))
+    raise InputError(
+        f'this run needs a sandbox{why}, but {problems[0]} A "container" would do, but {problems[1]} Or set '
+        'harness.runtime.type to "subprocess", which runs what the model writes on this machine, with no isolation.'
+    )
+
+
+def _container(auto: RuntimeConfig) -> RuntimeChoice:
     try:
-        cls.check(config)
+        return _checked(registry.resolve(registry.RUNTIME, "container"), "container", auto)
     except InputError as error:
-        choices = f" {_OTHER_CHOICES}" if name == "sandbox" else ""
-        raise InputError(f"this run needs a {name}, but {error}{choices}") from None
+        raise InputError(f"this run needs a container, but {error}") from None
+
+
+def _checked(cls: type[Runtime[Any]], name: str, auto: RuntimeConfig) -> RuntimeChoice:
+    config = type_argument(cls, RuntimeConfig)(**auto.model_dump(exclude_defaults=True) | {"type": name})
+    cls.check(config)
     return cls, config

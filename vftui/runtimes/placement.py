@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vftui.core.errors import SandboxError
 from vftui.core.task_data import TaskData
+
+if TYPE_CHECKING:
+    from vftui.runtimes.choice import RuntimeChoice
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +64,7 @@ class DiskUse:
 
     measure: Callable[[], int]
     """Bytes."""
-    kill: Callable[[], None]
+    kill: Callable[[], object]
     """Ends what writes them."""
     label: str
     """That of the processes that write them, which may hold files that have no name."""
@@ -91,3 +95,11 @@ class Placement:
     fail: Callable[[SandboxError], None] = lambda error: None
     """Ends the rollout with this error, whatever its harness and its task are doing."""
     watch_disk: Callable[[DiskUse], None] = lambda use: None
+    halt: Callable[[str], None] = lambda why: None
+    """Stops the run, resumably, for a fault that every rollout would meet."""
+    isolation: "RuntimeChoice | None" = None
+    """Under `auto`, where the task's commands go, if it is known to run some."""
+    shared: Path | None = None
+    """A folder of the host for an isolated runtime to work in, at its own path."""
+    packages: bool = False
+    """Whether a sandbox shows the virtual environment that vftui runs in."""

@@ -21,17 +21,32 @@ def run_work_folder(run_uid: str) -> Path:
     return Path(tempfile.gettempdir()) / f"vftui-{run_uid}"
 
 
-def fresh_work_folder(run_uid: str, rollout: str) -> Path:
+def made_run_work_folder(run_uid: str) -> Path:
     root = run_work_folder(run_uid)
+    root.mkdir(mode=0o700, exist_ok=True)
+    if root.is_symlink() or root.stat().st_uid != os.getuid():
+        raise PermissionError(f"{root} belongs to someone else; remove it, or set TMPDIR")
+    return root
+
+
+def fresh_work_folder(run_uid: str, rollout: str) -> Path:
     try:
-        root.mkdir(mode=0o700, exist_ok=True)
-        if root.is_symlink() or root.stat().st_uid != os.getuid():
-            raise PermissionError(f"{root} belongs to someone else; remove it, or set TMPDIR")
-        remove_folder(root / rollout)
-        (root / rollout).mkdir()
+        folder = made_run_work_folder(run_uid) / rollout
+        remove_folder(folder)
+        folder.mkdir()
     except OSError as error:
         raise SandboxError(f"cannot make a working folder: {error}") from error
-    return root / rollout
+    return folder
+
+
+def note_containers(run_uid: str) -> None:
+    """For whoever cleans up after a run on `auto`, whose config does not say that it had any."""
+    with suppress(OSError):
+        (made_run_work_folder(run_uid) / "containers").touch()
+
+
+def had_containers(run_uid: str) -> bool:
+    return os.path.exists(run_work_folder(run_uid) / "containers")  # noqa: PTH110 - pathlib's can raise
 
 
 def folder_bytes(folder: Path) -> int:

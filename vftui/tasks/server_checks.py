@@ -25,7 +25,7 @@ def is_colocated(server: AnyServer) -> bool:
 
 
 def check_colocation(name: str, runtime: str) -> None:
-    if runtime != "subprocess":
+    if runtime not in ("subprocess", "auto"):
         raise InputError(
             f"{name} asks for colocated = true, which needs the subprocess runtime, not {runtime}. "
             "Set colocated = false, and reach the rollout's files and commands through self.runtime."

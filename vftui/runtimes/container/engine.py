@@ -57,6 +57,20 @@ class ContainerEngine:
         finally:
             process.close()
 
+    def call_and_wait(self, *words: str) -> str:
+        """For a thread. Gives what it printed, which is nothing if it failed."""
+        try:
+            done = subprocess.run(
+                [self.program, *words], env=client_environment(), capture_output=True, text=True, timeout=60
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        return done.stdout.strip()
+
+    def written_bytes(self, container: str) -> int:
+        size = self.call_and_wait("container", "inspect", "--size", "--format", "{{json .SizeRw}}", container)
+        return int(size) if size.isdecimal() else 0
+
     async def remove(self, *containers: str) -> ProgramResult:
         # Podman's "force" first waits ten seconds for a polite exit.
         at_once = ("--time", "0", "--ignore") if self.is_podman else ()

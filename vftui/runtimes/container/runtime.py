@@ -10,6 +10,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 from vftui.config.plugin_configs import ImageConfig
@@ -17,13 +18,16 @@ from vftui.core.errors import InputError, SandboxError
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.container import scripts
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
+from vftui.runtimes.container.counters import Counters
 from vftui.runtimes.container.engine import find_engine
 from vftui.runtimes.container.images import obtain_image
 from vftui.runtimes.forwarding import Forwarder
+from vftui.runtimes.limits import Limits, passed_memory, passed_processes
 from vftui.runtimes.mounts import check_mounts, mounts_for
-from vftui.runtimes.placement import Mount, Placement
+from vftui.runtimes.placement import DiskUse, Mount, Placement
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.programs import Finished
+from vftui.runtimes.work_folders import note_containers
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +57,9 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         self._attached: HostProcess | None = None
         self._lifeline: int | None = None
         self._bridges: dict[int, Forwarder | Sidecar] = {}
+        self._limits = Limits.of(config, placement.needs)
+        self._pid = ""
+        self._counters: Counters | None = None
 
     @classmethod
     def check(cls, config: ContainerConfig) -> None:
@@ -85,11 +92,17 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             self._engine, config.image or needs.image or needs.build or DEFAULT_IMAGE, self.placement
         )
         self.workdir = posixpath.join(
-            "/", config.workdir or needs.workdir or image.workdir or needs.fallback_workdir
+            "/",
+            self.placement.shared
+            or config.workdir
+            or needs.workdir
+            or image.workdir
+            or needs.fallback_workdir,
         )
         shell = [image.id, "sh"] if needs.keep_entrypoint else ["--entrypoint", "sh", image.id]
+        note_containers(self.placement.run)
         with contextlib.ExitStack() as stack:
-            words = [*self._run_words(self.container), *self._limits(), *self._variables(stack), *shell]
+            words = [*self._run_words(self.container), *self._options(), *self._variables(stack), *shell]
             reading, self._lifeline = os.pipe()
             stack.callback(os.close, reading)
             script = ["-c", scripts.KEEP_ALIVE, "sh", self.workdir]
@@ -97,8 +110,28 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             if not await attached.prints(scripts.READY.encode()):
                 why = (await attached.finished()).decoded().stderr[-2000:].strip()
                 raise SandboxError(f"the container did not start: {why}")
+        await self._watch()
+
+    async def _watch(self) -> None:
+        found = await self._engine.call("inspect", "--format", "{{.State.Pid}} {{.Id}}", self.container)
+        self._pid, _, container_id = found.stdout.strip().partition(" ")
+        self._counters = Counters(self._pid, container_id)
+        # To measure a container takes a call to its engine, so its limit holds only if the config asks for that.
+        self.placement.watch_disk(
+            DiskUse(
+                measure=partial(self._engine.written_bytes, self.container),
+                kill=partial(self._engine.call_and_wait, "kill", self.container),
+                label=self.label,
+                limit=self._limits.disk if self.STANDS_IN else self.config.disk,
+                is_slow=not (self.STANDS_IN or self.config.disk),
+            )
+        )
 
     async def stop(self) -> None:
+        if self.placement.shared and self._attached and not self._engine.is_podman and os.getuid():
+            # Docker's root is the host's, and the user could not remove what it made.
+            chmod = ("chmod", "-R", "a+rwX", self.workdir)
+            await self._engine.call("exec", "--user=0", "--workdir=/", self.container, *chmod)
         while self._bridges:
             await self._bridges.popitem()[1].close()
         if self._lifeline is not None:
@@ -121,9 +154,8 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         if port in self._bridges:
             return
         if self.config.relay == "auto":
-            pid = await self._engine.call("inspect", "--format", "{{.State.Pid}}", self.container)
             try:
-                self._bridges[port] = await bridge_by_namespace(pid.stdout.strip(), self.container, port)
+                self._bridges[port] = await bridge_by_namespace(self._pid, self.container, port)
                 return
             except OSError as error:
                 log.info("reaching the proxy by a sidecar: %s", error)
@@ -143,7 +175,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         words += [f"--label={label}" for label in labels]
         return [*words, "--http-proxy=false"] if self._engine.is_podman else words
 
-    def _limits(self) -> list[str]:
+    def _options(self) -> list[str]:
         config, needs = self.config, self.placement.needs
         words = ["--env", f"{_CONTAINER_VARIABLE}={self.container}"]
         if (needs.network if config.network is None else config.network) is False:
@@ -152,6 +184,12 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             words += ["--cpus", str(min(cpu, os.cpu_count() or cpu))]  # Docker refuses more than there are.
         if memory := config.memory or needs.memory:
             words += [f"--{limit}={round(memory * 1024)}m" for limit in ("memory", "memory-swap")]
+        if (
+            config.processes or not self._engine.is_podman
+        ):  # Podman has the same default, where it can have one.
+            words.append(f"--pids-limit={self._limits.processes}")
+        if shared := self.placement.shared:
+            words.append(f"--mount={_bind(Mount(shared), writable=True)}")
         return words + [f"--mount={_bind(mount)}" for mount in mounts_for(config, self.placement)]
 
     def _variables(self, stack: contextlib.ExitStack) -> list[str]:
@@ -185,6 +223,20 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             if finished := not_started(command.argv[0], error):
                 return finished
             raise SandboxError(f"cannot run {self._engine.program}: {error}") from error
+
+    async def _wait(self, program: HostProcess, command: Command, timeout: float | None) -> Finished:
+        finished = await super()._wait(program, command, timeout)
+        if counters := self._counters:
+            error = None
+            if counters.refused_processes:
+                error = passed_processes(self._limits.processes)
+            # A container's own limit on memory is part of its task, and a command that passes it just fails.
+            elif self.STANDS_IN and counters.memory_kills:
+                error = passed_memory(self._limits.memory)
+            if error:
+                self.placement.fail(error)
+                raise error
+        return finished
 
     async def _end_tree(self, program: HostProcess, command: Command) -> None:
         # Killing the client would leave the command running. More than once, since it may not have begun yet.
@@ -221,9 +273,10 @@ def _is_name(name: str) -> bool:
     return name.isascii() and name.isidentifier()
 
 
-def _bind(mount: Mount) -> str:
+def _bind(mount: Mount, writable: bool = False) -> str:
     """The value of --mount is a line of CSV, so a path with a comma must be quoted."""
     line = io.StringIO()
-    fields = ["type=bind", f"source={mount.source}", f"target={mount.target or mount.source}", "readonly"]
+    fields = ["type=bind", f"source={mount.source}", f"target={mount.target or mount.source}"]
+    fields += [] if writable else ["readonly"]
     csv.writer(line, lineterminator="").writerow(fields)
     return line.getvalue()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -33,9 +34,10 @@ def python() -> str:
     return os.path.realpath(sys.executable if sys.prefix == sys.base_prefix else sys._base_executable)  # type: ignore[attr-defined]
 
 
-def search_path(mounts: Iterable[Mount]) -> str:
+def search_path(mounts: Iterable[Mount], packages: bool) -> str:
     """The system's, after those folders of the user's own PATH that are mounted."""
     shown = [mount.source for mount in mounts if mount.target is None]
+    shown += _environment() if packages else []
     own = [entry for entry in os.get_exec_path() if any(Path(entry).is_relative_to(path) for path in shown)]
     system = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
     return ":".join(dict.fromkeys([*own, str(Path(python()).parent), *system]))
@@ -45,12 +47,17 @@ def is_writable(folder: str) -> bool:
     return not any(Path(folder).is_relative_to(path) for path in (Path("/proc"), Path("/dev"), *_shown()))
 
 
-def arguments(root: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path], network: bool) -> list[str]:
+def arguments(
+    root: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path], network: bool, packages: bool = False
+) -> list[str]:
     """`root` is a private folder that becomes /, so all that is writable lies in it, on disk and not in memory."""
     words = ["--unshare-all", *(["--share-net"] if network else []), "--die-with-parent", "--as-pid-1"]
     words += ["--cap-drop", "ALL", "--hostname", "sandbox", *(["--bind", str(root), "/"] if root else [])]
     words += ["--proc", "/proc", "--dev", "/dev", *_system_arguments()]
-    masked = list(_masked(hidden))
+    environment = _environment() if packages else []
+    for path in environment:
+        words += ["--ro-bind", str(path), str(path)]
+    masked = list(_masked(hidden, [*_shown(), *environment]))
     for path in masked:
         words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
     for mount in mounts:
@@ -78,6 +85,19 @@ def _shown() -> list[Path]:
     return [*folders, *(path for path in (*settings, *interpreter) if path.exists())]
 
 
+@cache
+def _environment() -> list[Path]:
+    """The parts of vftui's virtual environment, which may share its folder with a project."""
+    if sys.prefix == sys.base_prefix:
+        return []
+    paths = [Path(sys.prefix, name) for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
+    # It may name its interpreter by way of a link, as one made by uv does.
+    named = Path(sys._base_executable).parent.parent  # type: ignore[attr-defined]
+    if named != (prefix := named.resolve()):
+        paths += [named / path.relative_to(prefix) for path in _shown() if path.is_relative_to(prefix)]
+    return [path for path in paths if path.exists() and not any(map(path.is_relative_to, _shown()))]
+
+
 def _system_arguments() -> Iterator[str]:
     for path in _shown():
         if path.is_symlink() and (path.parent == Path("/") or path.parent.name == "bin"):
@@ -86,13 +106,14 @@ def _system_arguments() -> Iterator[str]:
             yield from ("--ro-bind", str(path), str(path))
 
 
-def _masked(hidden: Iterable[Path]) -> Iterator[Path]:
-    """The private paths that lie inside a system folder, such as a project in /usr/src."""
+def _masked(hidden: Iterable[Path], visible: list[Path]) -> Iterator[Path]:
+    """The private paths that lie inside a visible folder, such as a project in /usr/src."""
     paths = sorted({path.resolve() for path in hidden})
-    needed = (Path(python()), Path(os.__file__).resolve(), Path("/bin/sh").resolve(), Path("/usr/lib"))
+    needed = [Path(path).resolve() for path in (python(), os.__file__, "/bin/sh", "/usr/lib")]
+    needed.append(Path(sysconfig.get_path("purelib")))
     covered: list[Path] = []
     for path in paths:
-        inside = any(path.is_relative_to(shown) and path != shown for shown in _shown())
+        inside = any(path.is_relative_to(shown) and path != shown for shown in visible)
         if not inside or any(path.is_relative_to(folder) for folder in covered) or not os.path.exists(path):  # noqa: PTH110
             continue
         if not any(part.is_relative_to(path) for part in needed):

@@ -6,12 +6,16 @@ import posixpath
 import shutil
 import socket
 import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
 from vftui.config.plugin_configs import IsolationConfig
 from vftui.core.errors import InputError, SandboxError
 from vftui.core.threads import in_thread
+from vftui.runtimes import uv_environments
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.forwarding import Forwarder, receive_socket
 from vftui.runtimes.limits import Limits, passed_memory, passed_processes
@@ -33,9 +37,10 @@ class SandboxConfig(IsolationConfig):
 class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
     def __init__(self, config: SandboxConfig, placement: Placement) -> None:
         super().__init__(config, placement)
-        self.workdir = posixpath.normpath(
+        self._named_workdir = posixpath.normpath(
             posixpath.join("/", config.workdir or placement.needs.workdir or "workspace")
         )
+        self.workdir = str(placement.shared or self._named_workdir)
         self._network = bool(placement.needs.network if config.network is None else config.network)
         self._mounts = mounts_for(config, placement)
         self._limits = Limits.of(config, placement.needs)
@@ -51,17 +56,11 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise InputError("bubblewrap is not installed. It runs on Linux only: apt install bubblewrap.")
-        tried = subprocess.run(
-            [bwrap, *layout.arguments(None, (), (), False), "true"], capture_output=True, check=False
-        )
-        if tried.returncode:
-            raise InputError(
-                f"bubblewrap cannot run here ({tried.stderr.decode(errors='replace').strip()}). "
-                "It needs user namespaces, which containers and some distributions forbid; allow them."
-            )
+        _try_out(bwrap)
 
     async def start(self) -> None:
-        if not layout.is_writable(self.workdir):
+        place = self.placement
+        if not (place.shared or layout.is_writable(self.workdir)):
             raise SandboxError(
                 f"a sandbox cannot work in {self.workdir}, which is part of the read-only system. "
                 "Set harness.runtime.workdir to another folder, or use the container runtime"
@@ -69,7 +68,11 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         self._root = root = fresh_work_folder(self.placement.run, self.placement.rollout)
         for folder in ("/tmp", layout.HOME, self.workdir):
             (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
-        words = layout.arguments(root, self._mounts, self.placement.hidden, self._network)
+        mounts = [*self._mounts, *uv_environments.mounts(place)]
+        words = layout.arguments(root, mounts, place.hidden, self._network, place.packages)
+        if place.shared:
+            words += ["--bind", self.workdir, self.workdir]
+            self._link_named_workdir(root, [Path(mount.target or mount.source) for mount in mounts])
         argv = [shutil.which("bwrap") or "bwrap", *words, layout.python(), "-I", "-S", "-c", _init_script()]
         argv += [str(round(self._limits.memory * 2**30)), str(self._limits.processes)]
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -115,9 +118,24 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             self._forwarders[port] = Forwarder(port)
             await self._forwarders[port].serve(listening)
 
+    def _link_named_workdir(self, root: Path, mounted: list[Path]) -> None:
+        """A task may use the folder that it names by its full path."""
+        named, taken = self._named_workdir, [*mounted, Path(sys.prefix), Path(layout.python())]
+        if layout.is_writable(named) and not any(path.is_relative_to(named) for path in taken):
+            with suppress(OSError):
+                (link := root / named.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self.workdir)
+
+    async def _install_uv_script(
+        self, key: str, source: bytes, env: Mapping[str, str] | None
+    ) -> tuple[str, str]:
+        return await uv_environments.prepare(
+            self, SandboxConfig(network=True), layout.python(), key, source, env
+        )
+
     async def _launch(self, command: Command) -> InnerProgram:
         env = {
-            "PATH": layout.search_path(self._mounts),
+            "PATH": layout.search_path(self._mounts, self.placement.packages),
             "HOME": layout.HOME,
             "LANG": "C.UTF-8",
             **command.env,
@@ -176,6 +194,17 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         if self._control is None or self._bwrap is None or self._bwrap.exited.is_set():
             raise SandboxError("the sandbox has died")
         return self._control
+
+
+@cache
+def _try_out(bwrap: str) -> None:
+    argv = [bwrap, *layout.arguments(None, (), (), False), "true"]
+    tried = subprocess.run(argv, capture_output=True, check=False)
+    if tried.returncode:
+        raise InputError(
+            f"bubblewrap cannot run here ({tried.stderr.decode(errors='replace').strip()}). "
+            "It needs user namespaces, which containers and some distributions forbid; allow them."
+        )
 
 
 @cache

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from vftui.core.errors import RolloutError
+from vftui.runtimes.auto import AutoRuntime, host_side
 from vftui.tasks.colocated.channel import Channel
+from vftui.tasks.colocated.remote_runtime import serve_runtime
 from vftui.tasks.servers import AnyServer, AnyToolset, Rollout
 from vftui.tasks.tools.methods import specs_of
 from vftui.tasks.tools.results import ReadyTool
@@ -41,7 +43,7 @@ class ColocatedServer:
             modules = _root_modules(self._server, self._server.config, trace.task.data, trace.state)
             greeting = pickle.dumps((listener.sockets[0].getsockname()[1], token, _search_path(), modules))
             argv = [sys.executable, "-P", "-u", "-m", "vftui.tasks.colocated.worker"]
-            self._process = asyncio.create_task(runtime.run(argv, stdin=greeting))
+            self._process = asyncio.create_task(host_side(runtime).run(argv, stdin=greeting))
             cleanup.push_async_callback(self._end)
             either: list[asyncio.Future[Any]] = [connected, self._process]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -52,7 +54,8 @@ class ColocatedServer:
         self._channel = connected.result()
         place = runtime.placement
         names = {"owner": place.owner, "run": place.run, "rollout": f"{place.rollout}/{secrets.token_hex(4)}"}
-        await self._ask("start", type(self._server), self._server.config, trace.task, names)
+        address = await serve_runtime(runtime, cleanup) if isinstance(runtime, AutoRuntime) else None
+        await self._ask("start", type(self._server), self._server.config, trace.task, names, address)
 
     def tools(self, toolset: AnyToolset) -> list[ReadyTool]:
         return [ReadyTool(spec, partial(self._ask, "tool", spec.name)) for spec in specs_of(toolset)]

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from vftui.config.plugin_configs import RuntimeConfig
 from vftui.core.errors import RolloutError, describe
 from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
@@ -17,6 +18,7 @@ from vftui.plugins.modules import import_path
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 from vftui.tasks.colocated.channel import Channel
+from vftui.tasks.colocated.remote_runtime import RemoteRuntime
 from vftui.tasks.invoke import call
 from vftui.tasks.servers import Rollout
 from vftui.tasks.tools.methods import tools_of
@@ -34,9 +36,20 @@ class _Host:
     def __init__(self) -> None:
         self.trace: Trace[Any, Any] = Trace(task=None)  # type: ignore[arg-type]  # `start` gives it.
 
-    async def start(self, cls: type, config: object, task: TraceTask[Any], names: Json) -> None:
+    async def start(
+        self,
+        cls: type,
+        config: object,
+        task: TraceTask[Any],
+        names: Json,
+        runtime_address: tuple[int, bytes] | None,
+    ) -> None:
         self.trace.task = task
-        rollout = Rollout(self.trace, _ThisFolder(Placement(**names, task=task.data)))
+        place = Placement(**names, task=task.data)
+        runtime = (
+            RemoteRuntime(RuntimeConfig(), place, runtime_address) if runtime_address else _ThisFolder(place)
+        )
+        rollout = Rollout(self.trace, runtime)
         self.server = cls(config)
         self.server._vftui_rollout = rollout
         await call(self.server.setup)
