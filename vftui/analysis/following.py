@@ -67,5 +67,12 @@ class FollowedRun:
 
 def _is_untouched(row: RolloutRow) -> bool:
     """Whether a blank row would count the same. One put back to pending may have been paid for."""
-    marks = (row.agent.calls, row.judge.calls, row.resampled, row.note, row.timing.start is not None)
+    marks = (
+        row.agent.calls,
+        row.judge.calls,
+        row.resampled,
+        row.diverged,
+        row.note,
+        row.timing.start is not None,
+    )
     return row.phase is Phase.PENDING and row.counted and not any(marks)

@@ -80,10 +80,11 @@ def _read(reader: RunReader) -> ListedRun:
     run = reader.info()
     phases: Counter[Phase] = Counter()
     rewards: Counter[float] = Counter()
-    resampled = 0
-    for phase, reward, count, again in overall.outcome_counts(reader):
+    resampled = diverged = 0
+    for phase, reward, count, again, parted in overall.outcome_counts(reader):
         phases[phase] += count
         resampled += again
+        diverged += parted
         if phase is Phase.SUCCESS and reward is not None:
             rewards[reward] += count
     return ListedRun(
@@ -94,7 +95,7 @@ def _read(reader: RunReader) -> ListedRun:
         created=run.created,
         model=run.model,
         taskset=run.taskset,
-        rollouts=Counts.of(phases, resampled),
+        rollouts=Counts.of(phases, resampled, diverged),
         mean=mean_of(rewards.items(), rewards.total()) if rewards else None,
         spend=overall.total_spend(reader),
     )

@@ -26,12 +26,15 @@ class Counts:
     cancelled: int
     unfinished: int
     resampled: int
+    diverged: int
 
     @classmethod
-    def of(cls, phases: Counter[Phase], resampled: int) -> "Counts":
+    def of(cls, phases: Counter[Phase], resampled: int, diverged: int) -> "Counts":
         scored, errored, cancelled = phases[Phase.SUCCESS], phases[Phase.ERROR], phases[Phase.CANCELLED]
         total = phases.total()
-        return cls(total, scored, errored, cancelled, total - scored - errored - cancelled, resampled)
+        return cls(
+            total, scored, errored, cancelled, total - scored - errored - cancelled, resampled, diverged
+        )
 
     @property
     def done(self) -> int:

@@ -45,7 +45,7 @@ class Tally:
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._agent, self._judge, self._scored_spend = SpendSum(), SpendSum(), SpendSum()
-        self._truncated = self._resampled = 0
+        self._truncated = self._resampled = self._diverged = 0
 
     @classmethod
     def of(cls, run: RunInfo, rows: Iterable[RolloutRow] = ()) -> "Tally":
@@ -62,7 +62,7 @@ class Tally:
         self._apply(row, -1)
 
     def summary(self, run: RunInfo) -> Summary:
-        counts = Counts.of(self.phases, self._resampled)
+        counts = Counts.of(self.phases, self._resampled, self._diverged)
         scored, rewarded = counts.scored, self.reward_counts.total()
         self._settle_tasks()
         pass_at_k = self._pass_rates(statistics.pass_at_k)
@@ -109,6 +109,7 @@ class Tally:
             return
         _count(self.phases, row.phase, sign)
         self._resampled += sign * row.resampled
+        self._diverged += sign * row.diverged
         self._apply_timing(row, sign)
         if not row.done:
             if row.note:

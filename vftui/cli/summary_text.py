@@ -48,6 +48,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
                 ]
             ),
         ),
+        ("diverged", _diverged(counts.diverged)),
         ("pass", _pass_rates(summary)),
         ("", _why_pass_differs(summary)),
         ("rewards", _named(summary.rewards) if len(summary.rewards) > 1 else ""),
@@ -74,6 +75,13 @@ def _reward(summary: Summary) -> str:
     return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
 
 
+def _diverged(count: int) -> str:
+    if not count:
+        return ""
+    rollouts = formatting.count_of(count, "rollout")
+    return f"{rollouts} came out differently in replay, and went on with the model from there"
+
+
 def _why_all_wrong(summary: Summary) -> str:
     if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
         return ""
@@ -85,7 +93,7 @@ def _past_the_budget(summary: Summary) -> str:
     if budget is None or spent is None or spent <= budget:
         return ""
     limit, over = formatting.money(budget), formatting.money(spent - budget)
-    return f"{over} over {limit}. A budget stops new calls, not those in flight (-c sets how many)"
+    return f"{over} over {limit}. The last calls cost more than was reserved for them"
 
 
 def _with_errors_as_zero(summary: Summary) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vftui.clients.clock import ActiveClock
 from vftui.clients.replay import Record
+from vftui.core.clock import ActiveClock
 from vftui.store.recorder import Recorder
 
 
@@ -16,6 +16,7 @@ class Caller:
         self.recorder = recorder
         self.record = record
         self.clock = ActiveClock()
+        self.began = time.time()
         self.streams: list[list[str]] = []
         """The text so far of each call in flight. Only the app sees it."""
         self._waits: dict[asyncio.Task[Any] | None, str] = {}

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from vftui.clients.budget import Budget, CallSize, Charge, Reservation, Reserver
 from vftui.clients.caller import Caller
-from vftui.core.formatting import money
 from vftui.core.secrets import redact
-from vftui.core.usage import PICO
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,8 @@ class Gate:
     """A stopped gate never raises: it holds each call until the engine cancels its rollout. An exception
     could be caught by a task's own code, and the rollout scored as if the model had failed."""
 
-    def __init__(self, budget_usd: float | None = None, spent_pico: int = 0) -> None:
+    def __init__(self, budget_usd: float | None = None, budget: Reserver | None = None) -> None:
+        """`budget` is for a worker, whose engine keeps it."""
         self.paused = False
         self.stop: Stop | None = None
         self.in_flight = 0
@@ -31,7 +32,9 @@ class Gate:
         """For a server: an endpoint that would stop a run fails only the calls made to it."""
         self.on_change: Callable[[], None] = lambda: None
         self.budget_usd = budget_usd
-        self.spent_pico = spent_pico
+        self.budget = (
+            None if budget_usd is None else budget or Budget(budget_usd, partial(self.halt, "budget"))
+        )
         self._open = asyncio.Event()
         self._open.set()
 
@@ -46,21 +49,34 @@ class Gate:
             self.stop = Stop(reason, redact(message))
             self._update()
 
-    def charge(self, usd: float) -> None:
-        self.spent_pico += round(usd * PICO)
-
     async def admit(self, caller: Caller) -> None:
-        if not self._is_open():
+        """Wait while the run is paused or stopped."""
+        if not self._open.is_set():
             with caller.waiting("stopping" if self.stop else "paused"):
-                while not self._is_open():
+                while not self._open.is_set():
                     await self._open.wait()
 
-    def _is_open(self) -> bool:
-        if self.budget_usd is not None and self.spent_pico >= round(self.budget_usd * PICO):
-            self.halt(
-                "budget", f"the budget of {money(self.budget_usd)} is spent. Raise max_cost_usd to go on."
-            )
-        return self._open.is_set()
+    async def reserve(self, caller: Caller, size: Callable[[], CallSize]) -> Reservation | None:
+        """Wait until a call may be sent. The result, None in a run with no budget, must be settled."""
+        while True:
+            await self.admit(caller)
+            if self.budget is None:
+                return None
+            reservation = self.budget.reserve(size(), caller.began)
+            try:
+                if not reservation.granted.done():
+                    with caller.waiting("waiting on the budget"):
+                        await reservation.granted
+            except BaseException:
+                self.settle(reservation, None)
+                raise
+            if self._open.is_set():
+                return reservation
+            self.settle(reservation, None)
+
+    def settle(self, reservation: Reservation | None, charge: Charge | None) -> None:
+        if self.budget is not None and reservation is not None:
+            self.budget.settle(reservation, charge)
 
     def _update(self) -> None:
         if self.paused or self.stop:

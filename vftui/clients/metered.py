@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from operator import mul
 
+from vftui.clients.budget import CallSize, Charge
 from vftui.clients.caller import Caller
 from vftui.clients.gate import Gate
 from vftui.clients.health import Health, Tries
@@ -15,8 +18,10 @@ from vftui.clients.transport import Transport
 from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint
 from vftui.core.calls import ModelCall
+from vftui.core.clock import Try
 from vftui.core.errors import Error
 from vftui.core.exchange import Response
+from vftui.core.messages import to_dict
 from vftui.core.secrets import redact, redact_bytes
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Span
@@ -28,6 +33,11 @@ log = logging.getLogger(__name__)
 
 # A count past this is the endpoint's bug. Believing it would overflow every total.
 _MOST_TOKENS = 10**10
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# An image costs about as much as this much text, however long its data is.
+_IMAGE_BYTES = 4000
+_BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
+_BYTES_A_TOKEN = 3
 
 
 @dataclass(slots=True)
@@ -77,10 +87,14 @@ class ModelClient:
             await self._gate.admit(caller)
             await throttle.acquire(caller)
             try:
-                await self._gate.admit(caller)
+                reservation = await self._gate.reserve(caller, lambda: self._size(template, outgoing, data))
                 tries.last_sent = time.monotonic()
                 call = self._new_call(template, outgoing)
-                answer = await self._attempt(caller, call, outgoing, data, headers or {})
+                try:
+                    answer = await self._attempt(caller, call, outgoing, data, headers or {})
+                finally:
+                    if reservation:
+                        self._gate.settle(reservation, _charge(call, reservation.size))
                 self._health.succeeded(tries)
                 break
             except Failure as failure:
@@ -94,6 +108,12 @@ class ModelClient:
         answer.call.reply = answer.response.message
         caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body else None)
         return answer
+
+    def _size(self, call: ModelCall, outgoing: Outgoing, data: bytes) -> CallSize:
+        asked = (outgoing.settings.get(name) for name in _OUTPUT_LIMITS)
+        limit = next((each for each in asked if isinstance(each, int) and each > 0), None)
+        images = sum(found.end() - found.start() - _IMAGE_BYTES for found in _BASE64.finditer(data))
+        return CallSize(call.role, self.endpoint.model, len(data) - images, limit, self._prices.per_token)
 
     def _new_call(self, template: ModelCall, outgoing: Outgoing) -> ModelCall:
         return replace(
@@ -111,30 +131,48 @@ class ModelClient:
         caller.recorder.begin_call(call)
         try:
             await caller.flush()
-            self._gate.in_flight += 1
-            try:
-                with caller.in_flight() as stream:
-                    body = await self._transport.send(data, headers, stream.append)
-            finally:
-                self._gate.in_flight -= 1
-            response, kept = await self._read(outgoing, body)
         except BaseException as error:
-            self._record_failure(caller, call, error)
+            self._record_failure(caller, call, error, Usage())
+            raise
+        try:
+            with caller.clock.trying() as this:
+                body = await self._send(caller, this, data, headers)
+                response, kept = await self._read(outgoing, body)
+        except BaseException as error:
+            self._record_failure(caller, call, error, error.usage if isinstance(error, Failure) else None)
             raise
         call.finish_reason, call.raw_usage = response.finish_reason, body.get("usage")
+        call.reply = response.message
         self._meter(caller, call, response.usage)
         if call.usage is None:
-            budget = " max_cost_usd cannot count them." if self._gate.budget_usd is not None else ""
+            budget = " max_cost_usd goes by the size of their text." if self._gate.budget else ""
             log.warning(
                 "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
             )
         return Answer(call, response, kept)
 
+    async def _send(self, caller: Caller, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
+        def opened() -> None:
+            this.is_open = True
+
+        def heard(text: str) -> None:
+            stream.append(text)
+            caller.clock.note_content(this)
+
+        self._gate.in_flight += 1
+        try:
+            with caller.in_flight() as stream:
+                return await self._transport.send(data, headers, opened, heard)
+        finally:
+            self._gate.in_flight -= 1
+
     async def _read(self, outgoing: Outgoing, body: Json) -> tuple[Response, Json]:
         """The response, and what a replay needs beyond it."""
         return self.dialect.read_response(body), body
 
-    def _record_failure(self, caller: Caller, call: ModelCall, error: BaseException) -> None:
+    def _record_failure(
+        self, caller: Caller, call: ModelCall, error: BaseException, usage: Usage | None
+    ) -> None:
         if isinstance(error, Failure):
             error.message = redact(error.message)
             error.body = error.body and from_json(redact_bytes(to_json(error.body)))
@@ -143,7 +181,7 @@ class ModelClient:
                 log.info("call failed: %s", error)
         else:
             call.error = Error("interrupted", "the rollout ended before the reply did")
-        self._meter(caller, call, error.usage if isinstance(error, Failure) else None)
+        self._meter(caller, call, usage)
         caller.recorder.save_call(call)
 
     def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None) -> None:
@@ -151,8 +189,19 @@ class ModelClient:
         call.active_seconds = caller.clock.elapsed
         if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
             return
-        call.usage = replace(usage, cost=self._prices.cost(usage))
-        self._gate.charge(call.usage.cost or 0.0)
+        is_free = call.error is not None and not (usage.total_tokens or usage.cost)
+        call.usage = replace(usage, cost=0.0 if is_free else self._prices.cost(usage))
+
+
+def _charge(call: ModelCall, size: CallSize) -> Charge | None:
+    """What the budget counts for a call that has ended. `overall.call_histories` reads the same from the store."""
+    usage = call.usage
+    if call.error and (call.error.status_code if usage is None else not (usage.total_tokens or usage.cost)):
+        return None
+    if usage is not None or call.reply is None or size.prices is None:
+        return Charge(usage)
+    sizes = size.prompt_bytes, len(to_json(to_dict(call.reply)))
+    return Charge(None, sum(map(mul, sizes, size.prices)) / _BYTES_A_TOKEN)
 
 
 def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None) -> Answer:

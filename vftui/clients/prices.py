@@ -36,6 +36,16 @@ class Prices:
         cost = self._first_known_cost(usage)
         return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
 
+    @cached_property
+    def per_token(self) -> tuple[float, float] | None:
+        """The dearest price of a token of input, and that of a token of output, where known before a call."""
+        some = 1000
+        fresh, cached, output = map(
+            self.cost,
+            (Usage(prompt_tokens=some), Usage(cache_write_tokens=some), Usage(completion_tokens=some)),
+        )
+        return None if fresh is None or output is None else (max(fresh, cached or 0.0) / some, output / some)
+
     def _first_known_cost(self, usage: Usage) -> float | None:
         if self._endpoint.price:
             return _at(self._endpoint.price, usage)

@@ -1,28 +1,76 @@
-"""The replies that earlier attempts at one rollout paid for, and the finding of the one that fits a request.
+"""The replies that earlier attempts at one rollout paid for, and the finding of the one that answers a request.
 
-Tool output is rarely the same twice, so an agent's reply is found by the reply before it in its
-thread, not by the text between them. Each is used once.
+A stored reply is used once, and only where the model would be asked the same thing: after the same reply, with the
+same messages, tools and sampling. Noise is let pass, unless a stored reply that is yet to be used repeats it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from vftui.clients.noise import Noise, Written, differs_only_in, noise_between, values_in
 from vftui.core.calls import ModelCall
-from vftui.core.graph import MessageNode
-from vftui.core.identity import fingerprint
-from vftui.core.messages import Message, ToolMessage, calls_of, text_of
-from vftui.core.text import Json, from_json
+from vftui.core.graph import MessageNode, leaves
+from vftui.core.messages import Message, Tool, calls_of, images_of, text_of
+from vftui.core.secrets import redact
+from vftui.core.text import Json, to_json_text, well_formed
 from vftui.core.trace import Trace
 
-# How alike two openings of a thread must be to count as the same one, with a date or a temporary name changed.
-_SAME_OPENING = 0.8
-_WORDS_COMPARED = 2000
-_SHORTEST_BRIEF = 8
+# What a harness may vary between calls with the same messages. Other settings are the run's, or vftui's defaults.
+_SAMPLING = (
+    *("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
+    *("stop", "stop_sequences", "response_format", "tool_choice", "reasoning_effort"),
+)
+
+
+@dataclass(eq=False)
+class Question:
+    """What a request says from the last sampled reply of its thread on, as the model sees it."""
+
+    messages: Sequence[Message]
+    start: float
+    """With `end`, the Unix times between which it was written: from its attempt's start until it was asked."""
+    end: float
+    label: str | None = None
+    tools: list[Tool] | None = None
+    dialect: str | None = None
+    sampling: Json = field(default_factory=dict)
+
+    @cached_property
+    def shapes(self) -> list[Hashable]:
+        """For each message, all but its text."""
+        return [
+            (m.role, getattr(m, "tool_call_id", None), *images_of(m.content), *(c.id for c in calls_of(m)))
+            for m in self.messages
+        ]
+
+    @cached_property
+    def texts(self) -> list[Written]:
+        return [self._as_stored(_said(message)) for message in self.messages]
+
+    @cached_property
+    def tool_text(self) -> Written:
+        tools = sorted(
+            (tool.name, tool.description, to_json_text(tool.parameters)) for tool in self.tools or ()
+        )
+        return self._as_stored("\n".join(part for tool in tools for part in tool))
+
+    def has_the_messages_of(self, other: "Question") -> bool:
+        return self.shapes == other.shapes and all(
+            ours.text == theirs.text for ours, theirs in zip(self.texts, other.texts, strict=True)
+        )
+
+    def is_sampled_as(self, other: "Question") -> bool:
+        """Settings in another dialect have other forms, so those are not compared."""
+        same = self.dialect != other.dialect or all(
+            self.sampling.get(key) == other.sampling.get(key) for key in _SAMPLING
+        )
+        return same and self.label == other.label
+
+    def _as_stored(self, text: str) -> Written:
+        return Written(redact(well_formed(text)), self.start, self.end)
 
 
 @dataclass(slots=True, eq=False)
@@ -31,12 +79,34 @@ class Recorded:
     """`attempt.number` of the call that paid for it."""
     call: ModelCall
     body: bytes | None
-    tail: list[MessageNode]
-    """What the request held after the reply before it."""
+    question: Question
     node: MessageNode | None
-    """None if the engine died between storing the reply and handing it on."""
-    last_attempt: int
-    """The latest attempt that was given this reply."""
+    """None if the reply was stored but never handed on."""
+    attempts: set[int]
+    """Those that were given this reply."""
+    diverged: bool = False
+    """It was asked for in the place of an older stored reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Unanswered:
+    question: Question
+    attempt: int
+    diverged: bool
+    timed_out_at: float | None
+    """The active seconds at which its rollout ran out of time, and went on to be scored."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """What the record says of a request."""
+
+    reply: Recorded | None = None
+    passed_over: Sequence[Recorded] = ()
+    """Stored replies that this request may have replaced. It has not, if other requests go on to use them all."""
+    differs_at: int = 0
+    """The first message of the question that is not as they were asked."""
+    timed_out_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,131 +118,168 @@ class EarlierAttempt:
 
 class Record:
     def __init__(self, attempts: Iterable[EarlierAttempt] = (), strict: bool = False) -> None:
-        """`attempts` come oldest first."""
-        self._strict = strict
+        """`attempts` come oldest first. With `strict`, noise counts as a difference."""
+        self.strict = strict
         self._after: defaultdict[str | None, list[Recorded]] = defaultdict(list)
+        self._unanswered: defaultdict[str | None, list[_Unanswered]] = defaultdict(list)
         self._verdicts: list[Recorded] = []
         self._by_origin: dict[str, Recorded] = {}
+        self._noise_let_pass: set[str] = set()
+        self._values_to_come: Counter[str] | None = None
         for attempt in attempts:
             self._add(attempt)
-        # Where attempts parted, as after a strict replay, the later one's path is the one to go on with.
+        # Where attempts parted, the later one's path is the one to go on with.
         for candidates in self._after.values():
-            candidates.sort(key=lambda recorded: -recorded.last_attempt)
+            candidates.sort(key=lambda recorded: -max(recorded.attempts))
 
     def has_reply_after(self, origin: str | None) -> bool:
         return bool(self._after.get(origin))
 
-    def take_reply(self, previous: str | None, tail: Sequence[Message], label: str | None) -> Recorded | None:
-        """`previous` is the origin of the request's last sampled reply, and `tail` is what follows that."""
-        candidates = self._after.get(previous)
-        if not candidates:
-            return None
-        shaped = [c for c in candidates if c.call.label == label and _shape(tail) == _shape(_as_sent(c))]
-        prints = [fingerprint(message) for message in tail]
-        found = next((c for c in shaped if prints == [fingerprint(message) for message in _as_sent(c)]), None)
-        if found is None and shaped and not self._strict:
-            if previous is None:
-                shaped = [c for c in shaped if self._is_same_opening(tail, _as_sent(c))]
-            found = _nearest(shaped, tail)
-        if found is not None:
-            candidates.remove(found)
-        return found
+    def has_request_after(self, origin: str | None) -> bool:
+        return bool(self._after.get(origin) or self._unanswered.get(origin))
+
+    def take_reply(self, previous: str | None, asked: Question) -> Found:
+        """`previous` is the origin of the request's last sampled reply."""
+        stored, unanswered = self._after[previous], self._unanswered[previous]
+        alike = [c for c in stored if c.question.shapes == asked.shapes and asked.is_sampled_as(c.question)]
+        reply = next((c for c in alike if _is_exact(c.question, asked)), None)
+        if reply is None and not self.strict:
+            # An attempt that asked this very thing beside the stored request shows that they are two requests.
+            beside = {each.attempt for each in unanswered if each.question.has_the_messages_of(asked)}
+            near = (c for c in alike if not c.attempts & beside and self._lets_pass(c.question, asked))
+            reply = next(near, None)
+        known: Recorded | _Unanswered | None = reply
+        if reply is not None:
+            stored.remove(reply)
+            if self._values_to_come is not None:
+                self._values_to_come.subtract(_values_of(reply))
+        else:
+            known = next(
+                (u for u in reversed(unanswered) if self._first_change(u.question, asked) is None), None
+            )
+        timed_out_at = known.timed_out_at if isinstance(known, _Unanswered) else None
+        if not stored or (known is not None and not known.diverged):
+            return Found(reply, timed_out_at=timed_out_at)
+        changes = [self._first_change(other.question, asked) for other in stored[:8]]
+        differs_at = max(len(asked.messages) if at is None else at for at in changes)
+        return Found(reply, [*stored], min(differs_at, len(asked.messages) - 1), timed_out_at)
 
     def take_verdict(self, model: str, prompt: Sequence[Message], sampling: Json) -> Recorded | None:
-        """A judge's reply stands only for the very same question."""
-        for recorded in self._verdicts:
-            if (recorded.call.model, recorded.call.prompt, recorded.call.sampling) == (
-                model,
-                prompt,
-                sampling,
-            ):
-                self._verdicts.remove(recorded)
-                return recorded
-        return None
+        """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""
+        alike = [c for c in self._verdicts if (c.call.model, c.call.sampling) == (model, sampling)]
+        if not alike:
+            return None
+        asked = Question(prompt, 0.0, 0.0)
+        found = next((c for c in alike if c.question.has_the_messages_of(asked)), None)
+        if found is None and self._noise_let_pass:
+            found = next((c for c in alike if self._quotes_only_noise(c.question, asked)), None)
+        if found is not None:
+            self._verdicts.remove(found)
+        return found
 
-    def _is_same_opening(self, sent: Sequence[Message], known: Sequence[Message]) -> bool:
-        """With no reply before it, nothing but its text says that a request belongs to the same thread."""
-        # A tool result is already known by its call's id.
-        pairs = [(a, b) for a, b in zip(sent, known, strict=True) if not isinstance(a, ToolMessage)]
-        texts = [(text_of(a.content), text_of(b.content)) for a, b in pairs]
-        # What the model wrote is replayed word for word, so two subagents with like briefs are not confused.
-        if any((brief in a) != (brief in b) for a, b in texts if a != b for brief in self._briefs):
+    def _lets_pass(self, stored: Question, asked: Question) -> bool:
+        noise = _noise_in(
+            zip([*stored.texts, stored.tool_text], [*asked.texts, asked.tool_text], strict=True)
+        )
+        if noise is None or self._is_repeated(noise):
             return False
-        return all(_likeness(_steady_words(a), _steady_words(b)) >= _SAME_OPENING for a, b in texts)
+        self._noise_let_pass.update(each.new for each in noise)
+        return True
 
-    @cached_property
-    def _briefs(self) -> set[str]:
-        """The texts that recorded replies passed to tools."""
-        briefs: set[str] = set()
-        for recorded in self._by_origin.values():
-            for call in calls_of(recorded.call.reply) if recorded.call.reply else ():
-                with suppress(ValueError, RecursionError):
-                    briefs.update(_texts_in(from_json(call.arguments)))
-        return {brief for brief in briefs if len(brief) >= _SHORTEST_BRIEF}
+    def _quotes_only_noise(self, stored: Question, asked: Question) -> bool:
+        if stored.shapes != asked.shapes:
+            return False
+        pairs = zip(stored.texts, asked.texts, strict=True)
+        return all(differs_only_in(old.text, new.text, self._noise_let_pass) for old, new in pairs)
+
+    def _is_repeated(self, noise: list[Noise]) -> bool:
+        if self._values_to_come is None:
+            unused = (recorded for candidates in self._after.values() for recorded in candidates)
+            self._values_to_come = Counter(value for recorded in unused for value in _values_of(recorded))
+        return any(self._values_to_come[value] > 0 for each in noise for value in each.stale_values())
+
+    def _first_change(self, stored: Question, asked: Question) -> int | None:
+        """The index of the first message that really differs, or None if none does."""
+        for at, (old, new) in enumerate(zip(stored.texts, asked.texts, strict=False)):
+            noise = noise_between(old, new) if stored.shapes[at] == asked.shapes[at] else None
+            if noise is None or (noise and (self.strict or self._is_repeated(noise))):
+                return at
+        shorter = min(len(stored.messages), len(asked.messages))
+        return None if len(stored.messages) == len(asked.messages) else shorter
 
     def _add(self, attempt: EarlierAttempt) -> None:
-        trace = attempt.trace
+        trace, nodes = attempt.trace, attempt.trace.nodes
+        began = trace.timing.start or 0.0
 
         def origin(call: ModelCall) -> str:
             return call.replay_of or f"{attempt.number}.{call.number}"
 
         origins = {call.node: origin(call) for call in trace.calls if call.node is not None}
+
+        def thread(index: int | None) -> tuple[str | None, list[MessageNode]]:
+            """The origin of the last sampled reply on the path to a node, and the path from that reply on."""
+            path: list[MessageNode] = []
+            while index is not None:
+                path.append(nodes[index])
+                if index in origins:
+                    break
+                index = nodes[index].parent
+            return None if index is None else origins[index], path[::-1]
+
         for call in (*trace.calls, *trace.judge_calls):
             if call.reply is None or call.error:
                 continue
-            node = None if call.node is None else trace.nodes[call.node]
+            node = None if call.node is None else nodes[call.node]
             if paid := self._by_origin.get(origin(call)):
-                paid.node, paid.last_attempt = paid.node or node, attempt.number
+                paid.node = paid.node or node
+                paid.attempts.add(attempt.number)
                 continue
-            tail: list[MessageNode] = []
-            index = call.prompt_node
-            while index is not None and index not in origins:
-                tail.append(trace.nodes[index])
-                index = trace.nodes[index].parent
+            previous, path = thread(call.prompt_node)
+            messages, asked_at = call.prompt or [each.message for each in path], call.time.start or began
+            question = Question(
+                messages, began, asked_at, call.label, call.tools, call.dialect, call.sampling
+            )
             body = attempt.bodies.get(call.number)
-            recorded = Recorded(origin(call), call, body, tail[::-1], node, attempt.number)
+            recorded = Recorded(
+                origin(call), call, body, question, node, {attempt.number}, _has_diverged(path)
+            )
             self._by_origin[recorded.origin] = recorded
-            if call.role == "judge":
-                self._verdicts.append(recorded)
-            else:
-                self._after[None if index is None else origins[index]].append(recorded)
+            (self._after[previous] if call.role == "agent" else self._verdicts).append(recorded)
+
+        was_scored = trace.stop_condition == "harness_timeout" and trace.timing.finalize.start is not None
+        cut_off = {call.prompt_node: call.active_seconds for call in trace.calls if was_scored}
+        answered = {call.prompt_node for call in trace.calls if call.reply and not call.error}
+        for leaf in {*leaves(nodes), *(call.prompt_node for call in trace.calls)} - answered - origins.keys():
+            previous, path = thread(leaf)
+            question = Question([each.message for each in path], began, path[-1].timestamp if path else began)
+            self._unanswered[previous].append(
+                _Unanswered(question, attempt.number, _has_diverged(path), cut_off.get(leaf))
+            )
 
 
-def _as_sent(recorded: Recorded) -> list[Message]:
-    return [node.original or node.message for node in recorded.tail]
+def _said(message: Message) -> str:
+    calls = (f"{call.name} {call.arguments}" for call in calls_of(message))
+    return "\n".join([text_of(message.content).strip(), *calls])
 
 
-def _shape(messages: Sequence[Message]) -> list[tuple[str, str | None]]:
-    return [(message.role, getattr(message, "tool_call_id", None)) for message in messages]
+def _is_exact(stored: Question, asked: Question) -> bool:
+    return stored.has_the_messages_of(asked) and stored.tool_text.text == asked.tool_text.text
 
 
-def _nearest(candidates: list[Recorded], tail: Sequence[Message]) -> Recorded | None:
-    def likeness(recorded: Recorded) -> tuple[float, int, float]:
-        pairs = [
-            (text_of(a.content), text_of(b.content)) for a, b in zip(tail, _as_sent(recorded), strict=True)
-        ]
-        steady = sum(_likeness(_steady_words(a), _steady_words(b)) for a, b in pairs)
-        return steady, recorded.last_attempt, sum(_likeness(_words(a), _words(b)) for a, b in pairs)
-
-    return candidates[0] if len(candidates) == 1 else max(candidates, key=likeness, default=None)
+def _noise_in(pairs: Iterable[tuple[Written, Written]]) -> list[Noise] | None:
+    found: list[Noise] = []
+    for old, new in pairs:
+        if (noise := noise_between(old, new)) is None:
+            return None
+        found += noise
+    return found
 
 
-def _likeness(a: list[str], b: list[str]) -> float:
-    return 1.0 if a == b else SequenceMatcher(None, a, b).ratio()
+def _values_of(recorded: Recorded) -> set[str]:
+    reply = recorded.call.reply
+    assert reply is not None
+    return values_in(f"{reply.reasoning_content or ''}\n{_said(reply)}")
 
 
-def _words(text: str) -> list[str]:
-    return text.split(maxsplit=_WORDS_COMPARED)[:_WORDS_COMPARED]
-
-
-def _steady_words(text: str) -> list[str]:
-    """Without times, counters and temporary names, which are what differs most."""
-    return ["#" if "tmp" in word or any(map(str.isdigit, word)) else word for word in _words(text)]
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value.strip()
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+def _has_diverged(path: list[MessageNode]) -> bool:
+    return any(node.change == "diverged" for node in path)

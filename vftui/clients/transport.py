@@ -10,9 +10,11 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from vftui.config.endpoint import Endpoint
+from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import describe
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json, from_json, to_json
+from vftui.core.usage import Usage
 from vftui.dialects.base import Dialect, Failure, FailureKind
 from vftui.dialects.failures import classify, no_answer
 
@@ -22,12 +24,16 @@ _CONNECT_SECONDS = 10.0
 # Below the five seconds after which uvicorn, and so vLLM, closes an idle connection under the next request.
 _KEEP_ALIVE_SECONDS = 4.0
 _REPLIES_AT_ONCE = 8
+# A 4xx refuses a call before the model works on it, except for these timeouts. Of the 5xx, only "too busy" does.
+_MAY_BE_BILLED = (408, 424, 499)
+_BUSY = (503, 529)
 
 
 class Transport:
     def __init__(self, endpoint: Endpoint, dialect: Dialect, key: str | None) -> None:
         self._base = urlsplit(endpoint.base_url or "")
         self._dialect = dialect
+        self._timeout = endpoint.timeout
         self._turnstile = asyncio.Semaphore(_REPLIES_AT_ONCE)
         self.url = self._url(dialect.path)
         self._session = aiohttp.ClientSession(
@@ -38,7 +44,7 @@ class Transport:
                 **dialect.auth_headers(key),
                 **{name.lower(): value for name, value in endpoint.read_headers().items()},
             },
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=endpoint.timeout),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=_proxy_for(self._base.scheme, self._base.hostname or ""),
         )
@@ -46,19 +52,38 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, body: bytes, headers: Mapping[str, str], on_text: Callable[[str], None]) -> Json:
-        """Raises Failure, and nothing else."""
+    async def send(
+        self,
+        body: bytes,
+        headers: Mapping[str, str],
+        on_open: Callable[[], None],
+        on_content: Callable[[str], None],
+    ) -> Json:
+        """`on_content` hears of each piece of the reply, with its text to show. Raises Failure, and nothing else."""
+        silence = ActiveClock()
+
+        def heard(text: str) -> None:
+            silence.set(0.0)
+            on_content(text)
+
         try:
             # A redirect is not followed: it could lead to a host that the config does not name.
-            async with self._session.post(
-                self.url, data=body, headers=headers, allow_redirects=False
-            ) as response:
+            async with (
+                silence.limit(self._timeout),
+                self._session.post(self.url, data=body, headers=headers, allow_redirects=False) as response,
+            ):
+                on_open()
                 # Replies that came together go on a few at a time. In step, none would call again until all could.
                 async with self._turnstile:
                     await asyncio.sleep(0)
-                return _without_secrets(await self._read(response, on_text))
+                return _without_secrets(await self._read(response, heard))
+        except OutOfTime:
+            why = f"no content came for {self._timeout:g}s. client.timeout sets that limit"
+            raise Failure(FailureKind.TRANSIENT, why) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            raise Failure(FailureKind.UNREACHABLE, f"cannot connect: {_cause(error)}") from None
+            raise Failure(
+                FailureKind.UNREACHABLE, f"cannot connect: {_cause(error)}", usage=Usage()
+            ) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Failure(FailureKind.TRANSIENT, f"the connection failed: {describe(error)}") from None
 
@@ -76,7 +101,7 @@ class Transport:
     def _url(self, route: str) -> str:
         return self._base._replace(path=self._base.path + route).geturl()
 
-    async def _read(self, response: aiohttp.ClientResponse, on_text: Callable[[str], None]) -> Json:
+    async def _read(self, response: aiohttp.ClientResponse, on_content: Callable[[str], None]) -> Json:
         streamed = response.status == 200 and response.content_type == "text/event-stream"
         assembler = self._dialect.assembler() if streamed else None
         chunks, size = [], 0
@@ -87,8 +112,10 @@ class Transport:
                     raise Failure(FailureKind.REFUSED, f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
                 if assembler is None:
                     chunks.append(chunk)
-                elif text := assembler.feed(chunk):
-                    on_text(text)
+                    continue
+                before, text = assembler.content_events, assembler.feed(chunk)
+                if assembler.content_events > before:
+                    on_content(text)
         except aiohttp.ClientPayloadError:
             # The assembler knows whether the stream was whole when the connection broke.
             if assembler is None:
@@ -98,9 +125,12 @@ class Transport:
         data = redact_bytes(b"".join(chunks))
         if 300 <= response.status < 400:
             where = response.headers.get("location")
-            raise Failure(FailureKind.NOT_FOUND, f"it redirects to {where}", response.status)
+            raise Failure(FailureKind.NOT_FOUND, f"it redirects to {where}", response.status, usage=Usage())
         if response.status >= 400:
-            raise classify(response.status, response.headers, data)
+            failure = classify(response.status, response.headers, data)
+            if response.status not in _MAY_BE_BILLED and (response.status < 500 or response.status in _BUSY):
+                failure.usage = Usage()
+            raise failure
         try:
             body = from_json(data)
         except ValueError:

@@ -19,9 +19,10 @@ class MessageNode:
     label: str | None = None
     """subagent or compaction, on nodes that such a call added."""
     original: Message | None = None
-    """What `message` stands in for; `change` says why."""
-    change: Literal["rewritten", "replayed"] | None = None
-    """rewritten: by the task. replayed: the earlier attempt's text stands, and this attempt's differed."""
+    """What `message` stands in for."""
+    change: Literal["rewritten", "diverged", "replayed"] | None = None
+    """rewritten: by the task. diverged: it differs from an earlier attempt's, so the model was asked again from
+    here. replayed, in older runs: the earlier attempt's text stood, and `original` is this attempt's."""
     tokens: Json | None = None
     """`token_ids`, `mask` and `logprobs`, from a token-in client: this node's own span, with a log-probability
     for each masked-in token. None on a message that no reply followed."""
@@ -31,7 +32,9 @@ class MessageNode:
         if self.label:
             node["label"] = self.label
         if self.original is not None:
-            node.update(original=to_dict(self.original), change=self.change)
+            node["original"] = to_dict(self.original)
+        if self.change:
+            node["change"] = self.change
         if self.tokens is not None:
             node["tokens"] = self.tokens
         return node

@@ -100,6 +100,18 @@ class Spend(NamedTuple):
 NO_SPEND = Spend()
 
 
+@dataclass(slots=True)
+class CallHistory:
+    """What a budget needs to know of one model's calls so far."""
+
+    priced_calls: int = 0
+    cost_pico: int = 0
+    dearest_pico: int = 0
+    most_output_tokens: int = 0
+    unpriced_calls: int = 0
+    """Those that the model worked on, and whose cost is not known."""
+
+
 class SpendSum:
     """A running total, for sums so long that making a `Spend` at each step would show."""
 

@@ -44,7 +44,7 @@ class Failure(Exception):
     body: Json | None = None
     """The endpoint's own error, to relay to a harness of the same dialect."""
     usage: Usage | None = None
-    """Set when the endpoint gave a final count for the failed call."""
+    """Set when the endpoint gave a final count for the failed call, or refused it outright."""
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message}" if self.status else self.message
@@ -81,6 +81,9 @@ class Outgoing:
 
 class Assembler(ABC):
     """Builds, from a stream's bytes, the body that an unstreamed call would have returned."""
+
+    content_events = 0
+    """How many events so far were part of the reply, as keep-alives and opening formalities are not."""
 
     @abstractmethod
     def feed(self, chunk: bytes) -> str:

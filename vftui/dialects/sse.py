@@ -9,6 +9,13 @@ from vftui.dialects.failures import classify, error_in, no_answer
 
 DONE = b"data: [DONE]\n\n"
 
+_WITHOUT_CONTENT = frozenset(
+    (
+        *("ping", "keepalive", "keep_alive", "keep-alive", "heartbeat", "message_start"),
+        *("response.created", "response.queued", "response.in_progress", "response.keep_alive"),
+    )
+)
+
 
 class Event(NamedTuple):
     name: bytes
@@ -82,6 +89,10 @@ class EventAssembler(Assembler):
     def body(self) -> Json | None:
         """None if the finish reason has not come."""
 
+    def has_content(self, event: Json, name: str) -> bool:
+        """For an event that had no text to show."""
+        return name not in _WITHOUT_CONTENT
+
     def feed(self, chunk: bytes) -> str:
         return "".join([self._read(event, last=False) for event in self._decoder.feed(chunk)])
 
@@ -115,8 +126,11 @@ class EventAssembler(Assembler):
         if payload.get("error") or "error" in (payload.get("type"), payload.get("object")):
             raise error_in(payload)
         name = payload.get("type")
+        name = name if isinstance(name, str) else event.name.decode(errors="replace")
         try:
-            return self.take(payload, name if isinstance(name, str) else event.name.decode(errors="replace"))
+            text = self.take(payload, name)
+            self.content_events += bool(text) or self.has_content(payload, name)
+            return text
         except BadRequest as error:
             raise no_answer(f"the stream is malformed: {error}") from None
 

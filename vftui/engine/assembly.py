@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
+from vftui.clients.budget import Budget
 from vftui.clients.connections import Connections
 from vftui.clients.gate import Gate
 from vftui.control.spec import ReplayMode
@@ -21,7 +22,7 @@ from vftui.engine.scheduler import Scheduler
 from vftui.engine.workshop import Job, Workshop
 from vftui.interception.pool import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
-from vftui.store import catalog
+from vftui.store import catalog, overall
 from vftui.store.reader import RunReader
 from vftui.store.writer import Writer
 
@@ -45,7 +46,7 @@ class Assembly:
         """Whether the run joins the user's list of runs."""
         self._listener = listener
 
-    async def connect(self, plan: Plan, spent_pico: int = 0, with_agent: bool = True) -> None:
+    async def connect(self, plan: Plan, with_agent: bool = True) -> None:
         """All that can still be refused, so it comes before anything is written."""
         self._plan = plan
         raise_file_limit(plan.config.max_concurrent)
@@ -55,7 +56,7 @@ class Assembly:
         if self.shared:
             self._gate, self._connections = self.shared
         else:
-            self._gate = Gate(plan.config.max_cost_usd, spent_pico)
+            self._gate = Gate(plan.config.max_cost_usd)
             self._connections = Connections(plan.config, self._gate, self._listener.progress)
             self.stack.push_async_callback(self._connections.close)
         for endpoint in plan.endpoints(with_agent):
@@ -79,6 +80,8 @@ class Assembly:
 
         note_its_path()
         stack.callback(remove_folder, run_work_folder(uid))
+        if isinstance(self._gate.budget, Budget):
+            self._gate.budget.recall(overall.call_histories(reader))
         pool = ServerPool(plan.config.interception)
         stack.push_async_callback(pool.close)
         shop = Workshop(

@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from vftui.clients.caller import Caller
-from vftui.clients.clock import OutOfTime
+from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
 from vftui.core.task_data import State
 from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.disk import DiskAccount
+from vftui.engine.outcome import check_judges
 from vftui.engine.running import run_harness
 from vftui.engine.steps import run_steps
 from vftui.engine.workshop import Job, Workshop
@@ -192,6 +193,7 @@ class Attempt:
             await score_trace(plan.harness, self.trace, runtime and plan.harness_runtime(runtime))
             await self.job.task.score(self.trace, runtime)
             self.trace.check_scores()
+        check_judges(self.trace)
 
     def _conclude(self, failure: BaseException | None) -> None:
         shop, failure = self._shop, self._runtime_failure or failure

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from vftui.clients.clock import ActiveClock, OutOfTime
+from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import RolloutError, describe
 from vftui.core.task_data import State
 from vftui.core.teardown import uninterrupted

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from vftui.clients.clock import OutOfTime
+from vftui.core.clock import OutOfTime
 from vftui.core.errors import GroupError, RolloutError, TaskError, blame
 from vftui.core.timing import Phase
 from vftui.engine.attempt import Attempt
+from vftui.engine.outcome import check_judges
 from vftui.engine.workshop import Workshop
 from vftui.tasks.judges.docket import Docket, judging
 
@@ -56,6 +57,7 @@ class Groups:
                         await task.score_group([member.trace for member in members])
                         for member in members:
                             member.trace.check_scores()
+                            check_judges(member.trace)
         except OutOfTime as error:
             return TaskError(f"group scoring {error}. timeout.scoring sets the limit")
         except RolloutError as error:

@@ -5,7 +5,6 @@ import logging
 from vftui.clients.prices import Prices
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
-from vftui.core.usage import PICO
 from vftui.engine.plan import Plan
 from vftui.store import codec, statements
 from vftui.store.reader import RunReader
@@ -20,8 +19,8 @@ _METERED = """SELECT rollout_id, attempt, number, role, model, replay_of, input_
 
 def price_earlier_calls(
     reader: RunReader, plan: Plan, was: Json, now: Json, reprice: bool
-) -> tuple[list[statements.Step], int]:
-    """The writes, and what they add to the run's cost, in picodollars.
+) -> list[statements.Step]:
+    """The writes that price them.
 
     Without `reprice`, a call that has a cost keeps it: the provider's price may really have changed since.
     """
@@ -29,7 +28,7 @@ def price_earlier_calls(
     # A judge that is made in code, and names no model, is the agent's.
     endpoints = {("agent", agent.model): agent} | {("judge", each.model): each for each in (agent, *judges)}
     prices = {key: Prices(endpoint) for key, endpoint in endpoints.items()}
-    costs, added, unpriced, kept = [], 0, 0, 0
+    costs, kept = [], 0
     # Reading every call is slow in a large run, and a new budget or concurrency cannot move a price.
     may_differ = any(was[table] != now[table] for table in _TABLES_WITH_PRICES)
     for call in reader.query(_METERED, may_differ or reprice):
@@ -37,10 +36,9 @@ def price_earlier_calls(
         stored, was_paid = call["cost_usd"], call["replay_of"] is None
         cost = price.cost(usage) if price and usage else None
         if cost is None or cost == stored:
-            unpriced += was_paid and stored is None
-        elif stored is None or reprice:
+            continue
+        if stored is None or reprice:
             costs.append((cost, call["rollout_id"], call["attempt"], call["number"]))
-            added += was_paid * (round(cost * PICO) - round((stored or 0) * PICO))
         else:
             kept += was_paid
     if kept:
@@ -48,7 +46,5 @@ def price_earlier_calls(
             "the old price still stands for %s. If it was wrong, resume with --reprice.",
             count_of(kept, "earlier call"),
         )
-    if unpriced and plan.config.max_cost_usd is not None:
-        log.warning("max_cost_usd does not count %s with no known price.", count_of(unpriced, "earlier call"))
     touched = {(rollout_id,) for _, rollout_id, _, _ in costs}
-    return [(statements.SET_COST, costs), (statements.TOUCH_ROLLOUT, touched)], added
+    return [(statements.SET_COST, costs), (statements.TOUCH_ROLLOUT, touched)]

@@ -75,7 +75,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     "the endpoint has moved. The results belong together only if it serves the same model."
                 )
             effect = max((change.effect for change in changes), default=Effect.NONE)
-            pricing, newly_priced = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
+            pricing = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
             steps = [
                 *pricing,
                 *requeue_steps(reader, plan, spec, match, effect),
@@ -84,7 +84,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     [(config.max_concurrent, *creation.config_columns(config), to_json_text(new))],
                 ),
             ]
-            await assembly.connect(plan, reader.spent_pico() + newly_priced, with_agent=not rescoring)
+            await assembly.connect(plan, with_agent=not rescoring)
         creation.save_config(folder, config)
         writer = await stack.enter_async_context(open_writer(folder.database))
         reader = stack.enter_context(RunReader(folder))

@@ -6,11 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from vftui.clients.caller import Caller
-from vftui.clients.clock import OutOfTime
-from vftui.core.calls import ModelCall
-from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, blame
-from vftui.core.trace import Trace
-from vftui.dialects.base import Failure, FailureKind
+from vftui.core.clock import OutOfTime
+from vftui.core.errors import HarnessError, RolloutError, SandboxError, blame
+from vftui.engine.outcome import HarnessEnding, stop_condition
 from vftui.engine.workshop import Workshop
 from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
 from vftui.harnesses.context import ModelContext
@@ -33,7 +31,7 @@ async def run_harness(
     config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
     slot = Slot(task, caller, await shop.connections.client(shop.plan.endpoint), config)
     equipment = Equipment(equipment.tools.copy(), equipment.user)  # A harness adds its tools at each step.
-    failure, earlier_calls = None, len(trace.calls)
+    failure, timeout, earlier_calls = None, None, len(trace.calls)
     async with AsyncExitStack() as cleanup:
         cleanup.push_async_callback(slot.close)
         model = shop.plan.endpoint.model
@@ -58,9 +56,17 @@ async def run_harness(
             async with caller.clock.limit(limit):
                 failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), slot)
                 await slot.drain()
-        except OutOfTime:
-            trace.stop("harness_timeout")
-    _settle(trace, trace.calls[earlier_calls:], slot, failure)
+        except OutOfTime as error:
+            failure, timeout = None, error
+            slot.end()
+    ending = HarnessEnding(
+        calls=trace.calls[earlier_calls:],
+        fault=slot.fault,
+        refusal=slot.refusal,
+        failure=failure,
+        timeout=timeout,
+    )
+    trace.stop(stop_condition(trace, ending, harness.config))
 
 
 async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:
@@ -97,27 +103,3 @@ async def _until_it_ends(launched: asyncio.Task[RolloutError | None], slot: Slot
         for _ in range(3):
             if launched.cancel():
                 await asyncio.wait([launched], timeout=10)
-
-
-def _settle(trace: Trace[Any, Any], calls: list[ModelCall], slot: Slot, failure: RolloutError | None) -> None:
-    """Raise the rollout's error, or record why it stopped, so that it goes on to be scored. `calls` are this step's."""
-    refusal = slot.refusal
-    if slot.fault:
-        raise slot.fault
-    if failure and not isinstance(failure, HarnessError):
-        raise failure
-    if trace.stop_condition:
-        return
-    if isinstance(refusal, Failure) and refusal.kind is FailureKind.OVERFLOW:
-        trace.stop("context_length")
-    # An agent may do without one refused call, but not without all of them.
-    elif refusal and (failure or all(made.node is None for made in calls) or calls[-1].error):
-        if isinstance(refusal, Failure) and calls and calls[-1].error:
-            raise ProviderError(str(refusal), refusal.status)
-        raise HarnessError(f"the proxy refused the harness's request: {refusal}")
-    elif calls and trace.last_finish_reason == "length":
-        trace.stop("max_tokens")
-    elif failure:
-        raise failure
-    else:
-        trace.stop("agent_completed")

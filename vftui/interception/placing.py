@@ -1,29 +1,22 @@
 """Gives each new message of a request its node. What the model saw once, it sees the same again."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from vftui.core.exchange import Request
 from vftui.core.graph import MessageNode
-from vftui.core.identity import fingerprint
 from vftui.core.messages import Message, ToolMessage, calls_of
 from vftui.interception.graph import MessageGraph, Step
 from vftui.tasks.rewrites import Rewriter
 
 
 async def place(
-    graph: MessageGraph,
-    rewriter: Rewriter,
-    request: Request,
-    steps: list[Step],
-    recorded: Mapping[int, MessageNode],
-    label: str | None,
+    graph: MessageGraph, rewriter: Rewriter, request: Request, steps: list[Step], label: str | None
 ) -> None:
-    """`recorded` holds an earlier attempt's nodes, by index in the request. They stand, as a rewrite does."""
     new = [index for index, step in enumerate(steps) if step.node is None]
     for index in new:
         steps[index].sent = detached(steps[index].sent)
     seen = [step.sent if step.node is None else graph.nodes[step.node].message for step in steps]
-    earlier = {index: node for index in new if (node := recorded.get(index) or graph.twin(steps[index]))}
+    earlier = {index: node for index in new if (node := graph.twin(steps[index]))}
     for index, node in earlier.items():
         seen[index] = node.message
     fresh = [index for index in new if index not in earlier]
@@ -56,11 +49,7 @@ def _node_for(
     if earlier is not None and earlier.sampled:
         # A reply carried over a compaction. It was counted where it was sampled.
         node.message = _with_state_of(seen, step.sent)
-    elif earlier is not None and fingerprint(earlier.original or seen) != step.key:
-        node.original, node.change = step.sent, "replayed"
-    elif earlier is not None and earlier.original is not None:
-        node.original, node.change = step.sent, earlier.change
-    elif earlier is None and seen is not step.sent:
+    elif seen is not step.sent if earlier is None else earlier.original is not None:
         node.original, node.change = step.sent, "rewritten"
     return node
 

@@ -6,13 +6,14 @@ check stops ─► match the graph ─► rewrite ─► replay or call ─► r
 import asyncio
 import contextvars
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from vftui.clients.caller import Caller
-from vftui.clients.metered import Answer, ModelClient, replayed
-from vftui.clients.replay import Recorded
+from vftui.clients.metered import Answer, ModelClient
+from vftui.clients.replay import Question
 from vftui.clients.train import TokenClient
 from vftui.config.run import RunConfig
 from vftui.core.calls import ModelCall
@@ -20,12 +21,13 @@ from vftui.core.errors import InterceptionError, ProviderError, RolloutError, Ta
 from vftui.core.exchange import Request, Response
 from vftui.core.graph import MessageNode
 from vftui.core.identity import fingerprint
-from vftui.core.messages import text_of
+from vftui.core.messages import AssistantMessage, calls_of, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
 from vftui.interception.graph import MessageGraph, Step
 from vftui.interception.ids import UniqueIds
 from vftui.interception.placing import place
+from vftui.interception.replaying import Replay
 from vftui.interception.spans import lay_tokens
 from vftui.tasks.decorators import handlers
 from vftui.tasks.invoke import call
@@ -70,8 +72,9 @@ class Slot:
         self._ids = UniqueIds()
         self._origins: dict[int | None, str] = {}
         self._turns_begun = self._trace.num_turns  # Those of earlier steps count too.
-        self._replayed_seconds: float | None = 0.0
-        """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
+        self._replay = Replay(caller)
+        # Stored token ids spell the old text, noise and all, and the next prompt would be built on them.
+        caller.record.strict |= isinstance(client, TokenClient)
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
@@ -201,37 +204,42 @@ class Slot:
         # The thread's last sampled reply; what follows it is what this request has to say.
         start = next((i for i in range(len(turn.steps), 0, -1) if turn.steps[i - 1].node in self._origins), 0)
         previous = self._origins[turn.steps[start - 1].node] if start else None
-        recorded = self._caller.record.take_reply(
-            previous, [step.sent for step in turn.steps[start:]], turn.label
-        )
-        standing = dict(enumerate(recorded.tail, start)) if recorded else {}
         for step in turn.steps[start:]:
             self._ids.note(step.sent)
-        await place(self._graph, self._rewriter, turn.request, turn.steps, standing, turn.label)
+        await place(self._graph, self._rewriter, turn.request, turn.steps, turn.label)
         self._caller.recorder.save()
         prompt_node = turn.steps[-1].node if turn.steps else None
+        recorded = None
+        if self._caller.record.has_request_after(previous):
+            thread = [step.node for step in turn.steps[max(0, start - 1) :] if step.node is not None]
+            recorded = self._replay.find(previous, thread, self._question(turn, thread))
         if recorded:
-            answer = self._replay(recorded, prompt_node)
+            answer = self._replay.answer(recorded, prompt_node)
+            answer.response.id = self._ids.claim("", "msg")
+            self._ids.note(answer.response.message)
         else:
+            self._replay.go_live()
+            self._check_time()
             answer = await self._ask_model(turn, prompt_node)
+        self._check_time()
         await self._hand_over(answer, turn, recorded.node if recorded else None)
         return answer
 
-    def _replay(self, recorded: Recorded, prompt_node: int | None) -> Answer:
-        answer = replayed(self._caller, recorded, prompt_node)
-        answer.response.id = self._ids.claim("", "msg")
-        self._ids.note(answer.response.message)
-        # Replay is off the clock. At the record's end, the clock goes on from where it stood.
-        if self._replayed_seconds is not None:
-            self._replayed_seconds = max(self._replayed_seconds, recorded.call.active_seconds)
-            more = self._caller.record.has_reply_after(recorded.origin)
-            self._caller.clock.set(0.0 if more else self._replayed_seconds)
-        return answer
+    def _check_time(self) -> None:
+        """A reply that comes after the time limit is stored and billed, but is no part of the answer."""
+        if self._caller.clock.has_run_out:
+            raise RolloutEnded("the rollout has ended: harness_timeout")
+
+    def _question(self, turn: _Turn, thread: list[int]) -> Question:
+        messages = [self._graph.nodes[index].message for index in thread]
+        asked = Question(
+            messages, self._trace.timing.start or 0.0, time.time(), turn.label, turn.request.tools
+        )
+        if not isinstance(self._client, TokenClient):
+            asked.dialect, asked.sampling = self.dialect, self._outgoing(turn).settings
+        return asked
 
     async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> Answer:
-        if self._replayed_seconds:
-            self._caller.clock.set(max(self._caller.clock.elapsed, self._replayed_seconds))
-        self._replayed_seconds = None
         incoming = turn.incoming
         relayed = incoming is not None and incoming.dialect is self._client.dialect
         template = ModelCall(
@@ -248,34 +256,37 @@ class Slot:
                 self._caller, template, turn.request.settings, self._sampling, settle
             )
         else:
-            outgoing = self._outgoing(turn, incoming if relayed else None)
-            answer = await client.call(self._caller, template, outgoing, headers, settle, relayed)
+            answer = await client.call(self._caller, template, self._outgoing(turn), headers, settle, relayed)
         self._watch_for_silent_truncation(answer.call, turn)
         return answer
 
-    def _outgoing(self, turn: _Turn, relayed: Incoming | None) -> Outgoing:
+    def _outgoing(self, turn: _Turn) -> Outgoing:
         endpoint, dialect = self._client.endpoint, self._client.dialect
         path = [self._graph.nodes[step.node] for step in turn.steps if step.node is not None]
         stream = endpoint.stream
         if stream is None:
             stream = turn.incoming.stream if turn.incoming else True
-        if relayed is not None:
+        if turn.incoming is not None and turn.incoming.dialect is dialect:
             # A harness is given a rewritten reply and echoes it, so only its own messages need replacing.
             replaced = {i: node.message for i, node in enumerate(path) if node.original and not node.sampled}
-            return dialect.relay_request(relayed, replaced, endpoint.model, self._sampling, stream)
+            return dialect.relay_request(turn.incoming, replaced, endpoint.model, self._sampling, stream)
         request = turn.request.model_copy(update={"messages": [node.message for node in path]})
         return dialect.write_request(request, endpoint.model, self._sampling, stream)
 
     async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
-        given = (
-            recorded.message if recorded else self._ids.adopt(await self._rewriter.reply(response), sampled)
-        )
+        # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
+        given = await self._rewriter.reply(response)
+        if recorded and isinstance(recorded.message, AssistantMessage) and _alike(recorded.message, given):
+            given = recorded.message
+            self._ids.note(given)
+        else:
+            given = self._ids.adopt(given, sampled)
         node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
         if given != sampled:
             node.original, node.change = sampled, "rewritten"
-            response.message = given  # type: ignore[assignment]
+            response.message = given
             if response.finish_reason in ("stop", "tool_calls"):
                 response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
         if isinstance(self._client, TokenClient) and answer.body is not None:
@@ -299,6 +310,12 @@ class Slot:
                 "It may be cutting prompts silently; raise its context size.",
                 sizes[-1],
             )
+
+
+def _alike(one: AssistantMessage, other: AssistantMessage) -> bool:
+    """Equal but for the ids of their tool calls."""
+    said = [(m.content, [(call.name, call.arguments) for call in calls_of(m)]) for m in (one, other)]
+    return said[0] == said[1]
 
 
 def _as_rollout_error(error: Exception) -> RolloutError:

@@ -10,6 +10,7 @@ from typing import Generic
 
 from typing_extensions import TypeVar
 
+from vftui.core.clock import time_limit
 from vftui.core.text import well_formed
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ConfigT, ProgramResult, Runtime
 from vftui.runtimes.placement import Placement
@@ -124,7 +125,7 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
 
     async def _wait(self, program: ProgramT, command: Command, timeout: float | None) -> Finished:
         try:
-            async with asyncio.timeout(timeout):
+            async with time_limit(timeout):
                 await program.exited.wait()
         except TimeoutError:
             await self._end_tree(program, command)

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from vftui.core.text import well_formed
 from vftui.core.timing import Phase
-from vftui.core.usage import PICO, Spend
-from vftui.store.reader import PAGE, RunReader
+from vftui.core.usage import PICO, CallHistory, Spend
+from vftui.store.reader import PAGE, RunReader, diverged
 from vftui.store.rows import TaskRow
 
 _COUNTED = "EXISTS (SELECT 1 FROM rollouts r WHERE r.task_id = tasks.id AND r.counted)"
 
 
-def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int]]:
-    """How many counted rollouts have each phase and reward, and how many of those were resampled."""
-    query = "SELECT phase, reward, count(*), sum(resampled) FROM rollouts WHERE counted GROUP BY 1, 2"
-    return [(Phase(phase), reward, count, again) for phase, reward, count, again in reader.query(query)]
+def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int, int]]:
+    """How many counted rollouts have each phase and reward, and how many of those were resampled, and diverged."""
+    query = f"""SELECT phase, reward, count(*), sum(resampled), sum({diverged("r")})
+                FROM rollouts r WHERE counted GROUP BY 1, 2"""
+    return [(Phase(row[0]), row[1], row[2], row[3], row[4]) for row in reader.query(query)]
 
 
 def total_spend(reader: RunReader) -> Spend:
@@ -26,6 +27,20 @@ def total_spend(reader: RunReader) -> Spend:
                coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
         FROM calls WHERE replay_of IS NULL""")
     return Spend(*sums)
+
+
+def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
+    """By role and model. A call that ended in an HTTP error with no tokens counted is left out."""
+    pico = f"CAST(round(cost_usd * {PICO}) AS INTEGER)"
+    rows = reader.query(f"""
+        SELECT role, model, count(cost_usd), coalesce(sum({pico}), 0), coalesce(max({pico}), 0),
+               coalesce(max(output_tokens), 0), count(*) - count(cost_usd)
+        FROM calls WHERE replay_of IS NULL AND (
+            error IS NULL OR input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
+                input_tokens IS NULL AND json_extract(error, '$.status_code') IS NULL
+                AND json_extract(error, '$.type') != 'unreachable'))
+        GROUP BY role, model""")
+    return {(role, model): CallHistory(*sums) for role, model, *sums in rows}
 
 
 def score_names(reader: RunReader) -> list[str]:

@@ -22,11 +22,18 @@ from vftui.store.traces import TraceLoader
 
 PAGE = 2000
 
+
+def diverged(attempt: str) -> str:
+    """SQL for whether an attempt at the rollout `r` diverged. `attempt` names the table that has its number."""
+    return f"""({attempt}.attempt > 1 AND EXISTS (
+        SELECT 1 FROM nodes n WHERE n.rollout_id = r.id AND n.attempt = {attempt}.attempt AND n.change = 'diverged'))"""
+
+
 _IDENTITY = "r.id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
 _STATE = [column for column in STATE_COLUMNS if column not in ("traceback", "info", "scoring")]
-_CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in _STATE)}
+_CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in _STATE)}, {diverged("r")}
                FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
-_EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}
+_EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}, {diverged("a")}
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
 _PHASES = {phase.value: phase for phase in Phase}
 _BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
@@ -111,10 +118,6 @@ class RunReader:
         [(finding,)] = self.query("PRAGMA quick_check(1)")
         if finding != "ok":
             raise read_failure(self.folder.database, sqlite3.DatabaseError(finding.splitlines()[-1]))
-
-    def spent_pico(self) -> int:
-        [(spent,)] = self.query(f"SELECT {_COST} FROM calls WHERE replay_of IS NULL")
-        return int(spent)
 
     def changes(self, since: int = 0, limit: int = PAGE) -> list[RolloutRow]:
         """Rows changed after sequence number `since`, oldest change first. From 0 that is every row."""
@@ -220,7 +223,7 @@ class RunReader:
 
 def _rollout_row(row: Sequence[Any]) -> RolloutRow:
     (id_, seq, task_id, ref, title, number, counted, resampled, attempt, phase, note, timing) = row[:12]
-    turns, branches, stop_condition, truncated, reward, rewards, metrics, error = row[12:]
+    turns, branches, stop_condition, truncated, reward, rewards, metrics, error, has_diverged = row[12:]
     return RolloutRow(
         id=id_,
         seq=seq,
@@ -230,6 +233,7 @@ def _rollout_row(row: Sequence[Any]) -> RolloutRow:
         number=number,
         counted=bool(counted),
         resampled=bool(resampled),
+        diverged=bool(has_diverged),
         attempt=attempt,
         phase=_PHASES.get(phase) or Phase(phase),
         note=note,

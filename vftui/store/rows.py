@@ -96,6 +96,8 @@ class RolloutRow:
     """False once its task has left the taskset. Only its cost counts then."""
     attempt: int = 1
     resampled: bool = False
+    diverged: bool = False
+    """It came out differently when it was replayed, so the model was asked again from there."""
     phase: Phase = Phase.PENDING
     note: str | None = None
     """What it is doing or waiting for, such as "build" or "waiting on 429"."""

@@ -8,11 +8,15 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
+from vftui.clients.budget import CallSize, Charge
 from vftui.clients.prices import Prices
 from vftui.compat.traces import read_trace
+from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.core.timing import Phase, Timing
+from vftui.core.trace import Trace
+from vftui.core.usage import Usage
 from vftui.engine.attempt import Attempt
 from vftui.engine.executor import Executor
 from vftui.engine.workshop import Job, Workshop
@@ -88,22 +92,36 @@ class ServerExecutor(Executor):
         if attempt.cancel_wanted:
             return None
         if group.outcomes is None:
-            await shop.gate.admit(attempt.caller)
-        if group.outcomes is None:
-            group.outcomes = asyncio.create_task(self._ask(job, size, shop))
+            group.outcomes = asyncio.create_task(self._ask(attempt, size, shop))
             self._asking.add(group.outcomes)
             group.outcomes.add_done_callback(self._forget)
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
-    async def _ask(self, job: Job, count: int, shop: Workshop) -> list[Outcome]:
-        entry = self.plan.shelf.entry(job.position)
-        request = {"task_idx": job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+    async def _ask(self, attempt: Attempt, count: int, shop: Workshop) -> list[Outcome]:
+        """The server makes the calls, so the budget takes the whole request for one."""
+        entry, endpoint = self.plan.shelf.entry(attempt.job.position), self.plan.endpoint
+        request = {"task_idx": attempt.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+        reservation = await shop.gate.reserve(attempt.caller, lambda: CallSize("server", endpoint.model))
+        usage = None
         shop.gate.in_flight += 1
         try:
             reply = await self._server.ask("run_group", self._asked | request)
+            outcomes = list(zip(reply["traces"], reply[OWN], strict=True))
+            if reservation:
+                traces = (read_trace(*each, into=Trace(task=attempt.trace.task)) for each in outcomes)
+                costs = (self.price(call) for rest in traces for call in rest.calls)
+                usage = Usage(cost=sum(cost or 0.0 for cost in costs))
         finally:
             shop.gate.in_flight -= 1
-        return list(zip(reply["traces"], reply[OWN], strict=True))
+            shop.gate.settle(reservation, Charge(usage))
+        return outcomes
+
+    def price(self, call: ModelCall) -> float | None:
+        """The config's own price wins over the server's."""
+        endpoint = self.plan.endpoint
+        if call.usage and call.role == "agent" and endpoint.price:
+            return Prices(endpoint).cost(call.usage)
+        return call.usage.cost if call.usage else None
 
     async def _stop_asking(self) -> None:
         if unanswered := [asking for asking in self._asking if asking.cancel()]:
@@ -144,15 +162,12 @@ class ServedAttempt(Attempt):
 
     def _store(self, outcome: Outcome) -> None:
         shop, rest = self._shop, read_trace(*outcome, into=self.trace)
-        endpoint = shop.plan.endpoint
         for call in rest.calls:
             # The server's retries replay what its earlier attempts paid for, and this run has only the last.
             call.replay_of = None
-            if call.usage and call.role == "agent" and endpoint.price:
-                call.usage = replace(call.usage, cost=Prices(endpoint).cost(call.usage))
+            call.usage = call.usage and replace(call.usage, cost=self._executor.price(call))
             if call.usage and call.usage.cost is None and shop.gate.budget_usd is not None:
                 log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
-            shop.gate.charge((call.usage and call.usage.cost) or 0.0)
             self.recorder.begin_call(call)
         if self.job.record.has_reply_after(None):  # A local run would have replayed them.
             shop.sink.put(statements.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))

@@ -103,6 +103,12 @@ class ChatAssembler(EventAssembler):
             )
         return shown
 
+    def has_content(self, event: Json, name: str) -> bool:
+        return any(
+            choice.get("finish_reason") or any(without(section(choice, "delta"), "role").values())
+            for _, choice in objects(event, "choices")
+        )
+
     def _take_usage(self, usage: object) -> None:
         if isinstance(usage, dict):
             held = self._head.setdefault("usage", {})

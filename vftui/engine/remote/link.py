@@ -5,8 +5,10 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Protocol
 
+from vftui.clients.budget import Charge, Reservation
 from vftui.clients.caller import Caller
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.engine.attempt import Attempt
@@ -98,7 +100,9 @@ class Link:
         self._shop = shop
         self._starts: list[Start] = []
         self._cancels: dict[Key, bool] = {}
-        self._ticket = self._committed = self._spent = self._in_flight = 0
+        self._ticket = self._committed = self._in_flight = 0
+        self._reservations: dict[int, Reservation] = {}
+        self._granted: list[int] = []
         self._has_orders = asyncio.Event()
         self._has_ticket = asyncio.Event()
 
@@ -123,6 +127,9 @@ class Link:
             log.warning("a worker was lost. Its rollouts move to another, and replay what was stored.")
         finally:
             self._shop.gate.in_flight -= self._in_flight
+            sent = {each for each in self._reservations.values() if each.pico is not None}
+            for reservation in self._reservations.values():
+                self._shop.gate.settle(reservation, Charge(None) if reservation in sent else None)
             while self.attempts:
                 self.attempts.popitem()[1].end(None)
 
@@ -132,11 +139,10 @@ class Link:
             self._has_orders.clear()
             now = time.monotonic()
             watched = {key for key, attempt in self.attempts.items() if attempt.remote.watched_until > now}
-            spent = gate.spent_pico - self._spent
             orders = Orders(
-                self._starts, self._cancels, watched, self._committed, gate.paused, gate.stop, spent
+                self._starts, self._cancels, watched, self._committed, gate.paused, gate.stop, self._granted
             )
-            self._starts, self._cancels = [], {}
+            self._starts, self._cancels, self._granted = [], {}, []
             if orders.starts or orders.cancels or orders != last:
                 await self.remote.obey(last := orders)
             await self._has_orders.wait()
@@ -147,9 +153,9 @@ class Link:
             report = await self.remote.report()
             for (sql, key), row in report.writes.items():
                 self._shop.sink.put(sql, key, row)
-            gate.spent_pico += report.spent_pico - self._spent
+            self._keep_the_budget(report)
             gate.in_flight += report.in_flight - self._in_flight
-            self._spent, self._in_flight = report.spent_pico, report.in_flight
+            self._in_flight = report.in_flight
             for name, level, text in report.logs:
                 logging.getLogger(name).log(level, "%s", text)
             if report.stop:
@@ -159,7 +165,22 @@ class Link:
                 self._ticket = report.ticket
                 self._has_ticket.set()
             else:
-                self._has_orders.set()  # To pass on a pause, a stop or what others have spent.
+                self._has_orders.set()  # To pass on a pause or a stop.
+
+    def _keep_the_budget(self, report: Report) -> None:
+        budget = self._shop.gate.budget
+        if budget is None:
+            return
+        for number, (size, since) in report.reservations.items():
+            self._reservations[number] = budget.reserve(size, since)
+            self._reservations[number].granted.add_done_callback(partial(self._pass_on_grant, number))
+        for number, charge in report.charges.items():
+            budget.settle(self._reservations.pop(number), charge)
+
+    def _pass_on_grant(self, number: int, granted: asyncio.Future[None]) -> None:
+        if not granted.cancelled():
+            self._granted.append(number)
+            self._has_orders.set()
 
     def _update_attempts(self, report: Report) -> None:
         for key, (phase, waits) in report.states.items():

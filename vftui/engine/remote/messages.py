@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from vftui.clients.budget import CallSize, Charge
 from vftui.clients.gate import Stop
 from vftui.clients.replay import Record
 from vftui.core.errors import Error
@@ -54,7 +55,8 @@ class Orders:
     """The latest ticket whose writes are in the store."""
     paused: bool = False
     stop: Stop | None = None
-    spent_elsewhere_pico: int = 0
+    granted: list[int] = field(default_factory=list)
+    """The reservations whose calls may now be sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,5 +77,7 @@ class Report:
     endings: list[Ending] = field(default_factory=list)
     logs: list[tuple[str, int, str]] = field(default_factory=list)
     in_flight: int = 0
-    spent_pico: int = 0
+    reservations: dict[int, tuple[CallSize, float]] = field(default_factory=dict)
+    """The calls that wait on the budget, by a number that the worker gives them."""
+    charges: dict[int, Charge | None] = field(default_factory=dict)
     stop: Stop | None = None

@@ -21,6 +21,7 @@ from vftui.engine.disk import DiskWatch
 from vftui.engine.executor import Executor
 from vftui.engine.file_limit import raise_file_limit
 from vftui.engine.plan import planned
+from vftui.engine.remote.budget import RemoteBudget
 from vftui.engine.remote.messages import Briefing, Ending, Key, Orders, Report, Start
 from vftui.engine.remote.pickling import pack_trace
 from vftui.engine.remote.shipping import unpack
@@ -55,6 +56,10 @@ class Outbox:
         self.urgent.set()
         await committed.wait()
 
+    def urgent_report(self) -> Report:
+        self.urgent.set()
+        return self.report
+
     def note_committed(self, ticket: int) -> None:
         while self._waiting and self._waiting[0][0] <= ticket:
             self._waiting.pop(0)[1].set()
@@ -76,7 +81,7 @@ class Worker:
         self._active: dict[Key, tuple[Attempt, asyncio.Task[None]]] = {}
         self._reported: dict[Key, tuple[Phase, bool]] = {}
         self._watched: set[Key] = set()
-        self._spent_elsewhere = 0
+        self._budget = RemoteBudget(self._outbox.urgent_report)
         self._shop: Workshop | None = None
         self._latest: Job | None = None
 
@@ -102,14 +107,14 @@ class Worker:
             await Executor(plan).open(self._stack, lambda text: None)
         except InputError as error:
             return redact(str(error).replace(str(root), ""))
-        self._gate = Gate(plan.config.max_cost_usd)
+        self._gate = Gate(plan.config.max_cost_usd, self._budget)
         self._gate.on_change = self._outbox.urgent.set
         return None
 
     async def obey(self, orders: Orders) -> None:
         gate = self._gate
-        gate.spent_pico += orders.spent_elsewhere_pico - self._spent_elsewhere
-        self._spent_elsewhere, self._watched = orders.spent_elsewhere_pico, orders.watched
+        self._watched = orders.watched
+        self._budget.note_granted(orders.granted)
         if gate.paused != orders.paused:
             gate.pause(orders.paused)
         if orders.stop:
@@ -137,12 +142,7 @@ class Worker:
                 report.states[key] = self._reported[key] = state
             if key in self._watched:
                 report.live_text[key] = redact(attempt.caller.live_text())
-        gate = self._gate
-        report.in_flight, report.stop, report.spent_pico = (
-            gate.in_flight,
-            gate.stop,
-            gate.spent_pico - self._spent_elsewhere,
-        )
+        report.in_flight, report.stop = self._gate.in_flight, self._gate.stop
         return report
 
     async def close(self) -> None:

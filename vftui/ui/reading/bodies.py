@@ -12,10 +12,9 @@ from vftui.ui.document import Block, Ink, plain
 from vftui.ui.reading.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
 
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
-_CHANGES = {
-    "rewritten": "the task rewrote this; the original",
-    "replayed": "the recorded text stands; this attempt's differed",
-}
+_REWRITTEN = "the task rewrote this; the original"
+_REPLAYED = "the recorded text stands; this attempt's differed"
+_DIVERGED = "≠ this differs from the earlier attempt, so the model was asked again from here"
 _DIFF_INKS: dict[str, Ink] = {"-": "error", "+": Phase.SUCCESS}
 # Shorter text is easier to compare whole, and a diff of longer text takes too long.
 _DIFFED_LINES = range(6, 500)
@@ -24,9 +23,11 @@ _MOST_GIST_CHARS = 160
 
 def node_body(node: MessageNode) -> list[Block]:
     blocks = list(body(node.message))
+    if node.change == "diverged":
+        blocks += [BLANK, Block(_DIVERGED, "warning", INDENT)]
     if node.original is None:
         return blocks
-    title, original = _CHANGES[node.change or "rewritten"], list(body(node.original))
+    title, original = _REPLAYED if node.change == "replayed" else _REWRITTEN, list(body(node.original))
     old, new = plain(original).split("\n"), plain(blocks).split("\n")
     if len(old) in _DIFFED_LINES and len(new) in _DIFFED_LINES and old != new:
         changes = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]

@@ -53,7 +53,7 @@ def _conversation(reading: Reading) -> Iterator[Section]:
         ink = _ROLE_INKS[message.role]
         heading = Block(message.role, "strong" if ink == "muted" else ink, note=dotted(*facts, node.label))
         line = _line(message.role, ink, gist(message), "muted" if ink == "muted" else "text")
-        if node.original is not None:
+        if node.change:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
         branch = step.branch

@@ -1,0 +1,84 @@
+"""Decides whose failure it is, and so whether a rollout is scored, is an error or stays unfinished.
+
+The model's own failure is scored: a wrong or missing answer, or running out of turns, tokens, context or its own time.
+Anyone else's is an error, outside the mean: the endpoint's, the harness's, the runtime's, a judge's, the task's.
+A stop of the run is no one's, and leaves the rollout unfinished.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vftui.config.plugin_configs import HarnessConfig
+from vftui.core.calls import ModelCall
+from vftui.core.clock import OutOfTime
+from vftui.core.errors import HarnessError, ProviderError, RolloutError
+from vftui.core.trace import Trace
+from vftui.dialects.base import BadRequest, Failure, FailureKind
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HarnessEnding:
+    """How one run of a harness ended."""
+
+    calls: list[ModelCall]
+    """Those of this run. A task with several steps has one run for each."""
+    fault: RolloutError | None
+    """What made the proxy end it."""
+    refusal: Failure | BadRequest | None
+    """Why its latest request got no answer, if it got none."""
+    failure: RolloutError | None
+    """What the harness raised, or its bad exit."""
+    timeout: OutOfTime | None
+
+
+def stop_condition(trace: Trace[Any, Any], ending: HarnessEnding, harness: HarnessConfig) -> str:
+    """Why the agent stopped, if that leaves something fair to score. Otherwise raises the rollout's error."""
+    calls, refusal, failure, timeout = ending.calls, ending.refusal, ending.failure, ending.timeout
+    replied = any(call.node is not None for call in calls)
+    if ending.fault:
+        raise ending.fault
+    if failure and not isinstance(failure, HarnessError):
+        raise failure
+    # A limit or the task ended it. That may come at the very start of a later step.
+    if trace.stop_condition and (trace.num_turns or not harness.calls_model):
+        return trace.stop_condition
+    if replied and isinstance(refusal, Failure) and refusal.kind is FailureKind.OVERFLOW:
+        return "context_length"
+    # An agent may do without one refused call, but not without all of them.
+    if refusal and (failure or not replied or calls[-1].error):
+        if isinstance(refusal, Failure) and calls and calls[-1].error:
+            raise ProviderError(str(refusal), refusal.status)
+        raise HarnessError(f"the proxy refused the harness's request: {refusal}")
+    if timeout and timeout.stalled:
+        raise ProviderError(f"the endpoint kept a call open and sent no content, until the rollout {timeout}")
+    if timeout and (replied or timeout.mid_reply):
+        return "harness_timeout"
+    if replied and trace.last_finish_reason == "length":
+        return "max_tokens"
+    if failure:
+        raise failure
+    if not replied and (calls or harness.calls_model):
+        raise _no_reply(trace, ending, harness)
+    return "harness_timeout" if timeout else "agent_completed"
+
+
+def _no_reply(trace: Trace[Any, Any], ending: HarnessEnding, harness: HarnessConfig) -> RolloutError:
+    if ending.calls and ending.timeout:
+        return ProviderError(
+            f"the model had not begun to reply when the rollout {ending.timeout}. "
+            "Check the endpoint, or raise timeout.rollout"
+        )
+    if ending.calls:
+        return ProviderError("the harness ended before the model had replied to any call")
+    how = ending.timeout or (f"was stopped by '{trace.stop_condition}'" if trace.stop_condition else "ended")
+    return HarnessError(
+        f"harness '{harness.name}' {how} without calling the model. Check that it uses the address that it is "
+        "given, or set harness.calls_model = false if it is not meant to"
+    )
+
+
+def check_judges(trace: Trace[Any, Any]) -> None:
+    """Raise if a judge's endpoint failed and none was asked after it, though the task's code went on to a score."""
+    error = trace.judge_calls[-1].error if trace.judge_calls else None
+    if error and error.type in set(FailureKind):
+        raise ProviderError(f"judge '{trace.judge_calls[-1].label}': {error.message}", error.status_code)
