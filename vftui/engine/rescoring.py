@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from vftui.config.flags import parse_arguments
 from vftui.config.load import load_config
@@ -16,11 +15,9 @@ from vftui.config.saved_defaults import SavedRun
 from vftui.config.select import SelectConfig
 from vftui.config.spellings import normalise
 from vftui.control.spec import EngineSpec
-from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
-from vftui.core.text import Json, from_json, to_json
-from vftui.core.trace import Trace
+from vftui.core.text import Json, from_json
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine
@@ -39,6 +36,7 @@ from vftui.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _CHARS_A_COMMIT = 1 << 20
+_CHARS_A_ROW = 2000
 
 
 @contextlib.asynccontextmanager
@@ -143,12 +141,8 @@ async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer
             if row.resampled:
                 writer.put(statements.SET_RESAMPLED, rollout_id, (rollout_id,))
             again.append(rollout_id)
-            queued += _size_of(trace, calls)
+            queued += recorder.size + _CHARS_A_ROW
             if queued > _CHARS_A_COMMIT:
                 await writer.transact()
                 queued = 0
     await writer.transact(*statements.requeue(again))
-
-
-def _size_of(trace: Trace[Any, Any], calls: list[ModelCall]) -> int:
-    return len(to_json([trace.nodes, trace.logs, trace.info, vars(trace.state), calls]))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vftui.config.flags import parse_arguments
 from vftui.config.load import load_config, to_table
+from vftui.config.saved_defaults import SavedRun
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
@@ -55,7 +56,8 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                 )
             if Path(cwd).is_dir():  # The taskset may open files by relative paths.
                 stack.enter_context(contextlib.chdir(cwd))
-            config, old = load_config(folder.config, arguments.overrides), from_json(stored)
+            config = load_config(folder.config, arguments.overrides, SavedRun(run.config, run.settings))
+            old = from_json(stored)
             rescoring = run.rescored_from is not None
             plan = stack.enter_context(planned(config, "judges" if rescoring else "all"))
             new, match = old | identity_of(plan), match_tasks(reader, plan.shelf)

@@ -13,6 +13,7 @@ from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
 from vftui.engine.attempt import Attempt
 from vftui.engine.backlog import Backlog
+from vftui.engine.garbage import Garbage
 from vftui.engine.groups import Groups
 from vftui.engine.workshop import Job, Workshop
 from vftui.store import statements
@@ -43,6 +44,7 @@ class Scheduler:
         self.report: Callable[[str], None] = lambda text: None
         self._shop = shop
         self._writer = writer
+        self._garbage = Garbage(writer)
         self._attempt_for = attempt_for
         self._retries: Counter[int] = Counter()
         self._holds = 0
@@ -111,9 +113,15 @@ class Scheduler:
                     "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
                 )
 
-        self.active[attempt] = asyncio.create_task(self._see_through(attempt))
+        self.active[attempt] = asyncio.create_task(self._take_a_place(attempt))
         self.active[attempt].add_done_callback(ended)
         return attempt
+
+    async def _take_a_place(self, attempt: Attempt) -> None:
+        await self._see_through(attempt)
+        if not self._shop.gate.stop:
+            size = attempt.recorder.size + self._shop.plan.shelf.size(attempt.job.position)
+            await self._garbage.add(size, self.concurrency)
 
     async def _see_through(self, attempt: Attempt) -> None:
         await attempt.run()

@@ -40,6 +40,8 @@ class Recorder:
         self.phase = Phase.PENDING
         self.note: str | None = None
         self.scoring_inputs = ScoringInputs(trace)
+        self.size = 0
+        """The characters of the messages and images that it has stored."""
         self._sink = sink
         self._key = (rollout_id, attempt)
         self._hashes: set[bytes] = set()
@@ -216,5 +218,6 @@ class Recorder:
         key = digest(text.encode())
         if key not in self._hashes:
             self._hashes.add(key)
+            self.size += len(text)
             self._sink.put(sql, key, (key, text))
         return key
