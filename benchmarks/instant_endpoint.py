@@ -28,7 +28,7 @@ def text_of(message):
 def reply_to(body):
     messages = body["messages"]
     question = next(text_of(message) for message in messages if message["role"] == "user")
-    total = sum(map(int, re.findall(r"\d+", question)[:2]))
+    total = sum(map(int, re.findall(r"\d+", question[:1000])[:2]))
     shell = next(
         (tool["function"] for tool in body.get("tools") or () if tool["function"]["name"] == "bash"), None
     )
