@@ -95,6 +95,15 @@ async def test_memory_and_cpu_limits_hold(started, podman):
     assert podman("inspect", "--format", "{{.HostConfig.NanoCpus}}", runtime.container).strip() == "500000000"
 
 
+async def test_too_many_processes_end_the_rollout(started, podman):
+    failures = []
+    runtime = await started(container(placement(fail=failures.append), processes=20))
+    assert (await runtime.run(["sh", "-c", "sleep 0.1 & sleep 0.1"])).exit_code == 0
+    with pytest.raises(vf.SandboxError, match=r"20 processes and threads\. harness\.runtime\.processes"):
+        await runtime.run(["sh", "-c", "(for n in $(seq 30); do sleep 5 & done) 2>/dev/null; exit 0"])
+    assert len(failures) == 1
+
+
 async def test_a_container_that_outlives_its_engine_is_found_by_its_label(started, podman):
     dead, live = placement(), await started(container(placement()))
     labels = (f"--label=vftui.owner={dead.owner}", f"--label=vftui.run={dead.run}")

@@ -106,6 +106,13 @@ def test_shared_and_merely_reserved_memory_is_not_held_against_a_rollout(project
     assert (result.code, result.json["reward"]["mean"]) == (0, 1)
 
 
+def test_a_folder_100_000_levels_deep_is_removed(project, endpoint):
+    dig = python('import os; [(os.mkdir("d"), os.chdir("d")) for _ in range(100_000)]')
+    result = run_five(project, endpoint, f"{dig} && head -c 100000 /dev/zero > answer", "subprocess")
+    assert (result.code, result.json["reward"]["mean"]) == (0, 1)
+    assert not list(project.home.glob("tmp/*"))
+
+
 @pytest.fixture
 def disk_of_600_mb(disk, project):
     run("mount", "-o", "remount,size=600m", disk)
@@ -143,3 +150,14 @@ def test_files_that_no_rollout_owns_stop_the_run_and_no_zero_is_scored(disk_of_6
     outside.write_bytes(b"")
     resumed = project.vftui("resume", "out", "--json")
     assert (resumed.code, resumed.json["reward"]["mean"]) == (0, 1)
+
+
+def test_a_disk_that_was_full_for_a_moment_costs_no_score(disk_of_600_mb, project, endpoint):
+    """The file is no rollout's, and is gone at once. The run may go on or stop, but must score no zero."""
+    big, once = disk_of_600_mb / "big", project.path / "once"
+    fill = f"mkdir {once} && {{ sleep 0.3; head -c 700M /dev/zero > {big}; rm {big}; }}"
+    command = f"{fill} >/dev/null 2>&1; head -c 100000 /dev/zero > answer"
+    run_five(project, endpoint, command, "subprocess", min_free_disk_mb=0)
+    resumed = project.vftui("resume", "out", "--json")
+    assert (resumed.code, resumed.json["reward"]["mean"]) == (0, 1)
+    assert project.sql("SELECT count(*) FROM rollouts WHERE counted AND attempt > 1") == [(5,)]

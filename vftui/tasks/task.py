@@ -35,7 +35,7 @@ class Task(Generic[DataT, StateT, ConfigT]):
 
     NEEDS_CONTAINER: ClassVar[bool] = False
     EXECUTES_CODE: ClassVar[bool] = False
-    """Its tools or rewards run code that the model wrote, so the `auto` runtime isolates it."""
+    """The `auto` runtime isolates the harness too, and not only this task's own commands."""
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     user: ClassVar[type[AnyUser] | None] = None
 

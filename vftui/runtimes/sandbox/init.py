@@ -9,6 +9,8 @@ since cgroups need delegation, RLIMIT_AS breaks Node, Go and the JVM, and RLIMIT
 Past a limit it kills everything, and its exit code says why.
 """
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import fcntl
@@ -22,9 +24,12 @@ import subprocess
 import sys
 import termios
 import time
-from typing import Any, NoReturn
 
-PASSED_MEMORY, PASSED_PROCESSES, OUT_OF_MEMORY = 71, 72, 73
+TYPE_CHECKING = False  # Importing `typing` would slow each sandbox's start.
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+PASSED_MEMORY, PASSED_PROCESSES = 71, 72
 
 _PR_SET_DUMPABLE = 4
 _LOOK_SECONDS = 0.05
@@ -55,11 +60,13 @@ class Watch:
         pause = max(_LOOK_SECONDS, 4 * (time.process_time() - began))
         self.due = time.monotonic() + pause if pids else None
 
-    def note_exit(self, code: int, peak_kilobytes: int) -> None:
+    def note_exit(self, peak_kilobytes: int) -> None:
         if peak_kilobytes << 10 > self._memory:  # It may have come and gone between two looks.
             _end(PASSED_MEMORY)
-        if code in (-signal.SIGKILL, 128 + signal.SIGKILL) and _oom_kills() > self._oom_kills:
-            _end(OUT_OF_MEMORY)
+
+    def blames_the_kernel(self, code: int) -> bool:
+        """Whether a command may have been killed because the machine had no memory left."""
+        return code in (-signal.SIGKILL, 128 + signal.SIGKILL) and _oom_kills() > self._oom_kills
 
     def note_start(self) -> None:
         self.due = self.due or time.monotonic() + _LOOK_SECONDS
@@ -178,13 +185,12 @@ class Init:
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
-                code = os.waitstatus_to_exitcode(ended[1])
-                self._watch.note_exit(code, ended[2].ru_maxrss)
+                self._watch.note_exit(ended[2].ru_maxrss)
                 if ended[0] in self._running:
                     process, channel = self._running.pop(ended[0])
-                    process.returncode = code
+                    process.returncode = code = os.waitstatus_to_exitcode(ended[1])
                     self._watch.look()  # So that no result is given from past a limit.
-                    _answer(channel, exit_code=code)
+                    _answer(channel, exit_code=code, out_of_memory=self._watch.blames_the_kernel(code))
 
 
 def _start(request: dict[str, Any], stdin: int, stdout: int, stderr: int) -> "subprocess.Popen[bytes]":

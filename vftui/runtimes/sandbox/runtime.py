@@ -28,6 +28,9 @@ from vftui.runtimes.sandbox.inner import InnerProgram, send_request
 from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
 
 _LOG_BYTES = 8000
+_OUT_OF_MEMORY = (
+    "the machine ran out of memory, and a command of this rollout was killed. Lower max_concurrent"
+)
 
 
 class SandboxConfig(IsolationConfig):
@@ -154,6 +157,9 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         finished = await super()._wait(program, command, timeout)
         if not program.answer:
             raise await self._cause_of_death()
+        if program.answer.get("out_of_memory") and not finished.timed_out:
+            self.placement.fail(SandboxError(_OUT_OF_MEMORY))
+            raise SandboxError(_OUT_OF_MEMORY)
         if "exit_code" in program.answer:
             return finished
         number = program.answer.get("errno")
@@ -176,9 +182,6 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         error = {
             init.PASSED_MEMORY: passed_memory(self._limits.memory),
             init.PASSED_PROCESSES: passed_processes(self._limits.processes),
-            init.OUT_OF_MEMORY: SandboxError(
-                "the machine ran out of memory, and ended a process of this rollout. Lower max_concurrent"
-            ),
         }.get(bwrap.exit_code, SandboxError("the sandbox has died"))
         self.placement.fail(error)
         return error
