@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 import uuid
 from collections import Counter
 
@@ -96,6 +97,13 @@ async def test_a_wrong_episode_with_a_random_tool_scores_zero(gym):
     tosses = itertools.cycle(["heads", "tails", "tails", "tails"])
     gym.extra = lambda: {"coin": next(tosses)}
     assert (await gym.play(9)).trace.reward == 0
+
+
+async def test_a_clock_that_has_moved_on_is_no_sign_of_a_lost_session(gym):
+    now = int(time.time())
+    times = iter([now - 1])
+    gym.extra = lambda: {"time": next(times, now)}
+    assert ((await gym.play(9)).trace.reward, gym.requests["seed_session"]) == (0, 2)
 
 
 async def test_a_server_that_keeps_nothing_verifies_once(gym):

@@ -159,8 +159,18 @@ def test_a_killed_run_leaves_no_process_and_resumes_from_its_replies(venv, proje
     )
     assert project.vftui("resume", "out").code == 0
     (rollout,) = project.rollouts()
-    assert (rollout["reward"], [call["replayed"] for call in rollout["calls"]]) == (1, [True, True, False])
+    # The first tool reports the new worker's label, so the model is asked again from there.
+    assert (rollout["reward"], [call["replayed"] for call in rollout["calls"]]) == (1, [True, False, False])
     assert not processes_of(report)
+
+
+def test_a_replay_asks_the_model_again_only_where_a_user_turn_differs(configure, project, endpoint):
+    configure("password", "steady")
+    endpoint.script = lambda call: call.last if call.turn else script(call)
+    assert (project.run().code, len(endpoint.calls)) == (0, 4)
+    result = project.vftui("resume", "out", "--max-turns", "5", "--rerun-changed", "--json")
+    assert (result.code, rewards(project.rollouts())) == (0, [1, 1])
+    assert (result.json["rollouts"]["diverged"], len(endpoint.calls)) == (1, 5)
 
 
 @pytest.mark.parametrize(

@@ -150,11 +150,9 @@ def test_resume_replays_an_episode_only_if_it_repeats(server, project, endpoint,
     endpoint.script = lambda call: "42" if call.turn == 2 else "again"
     project.config(endpoint, taskset=STEPS | {"resets": [{"forgetful": forgetful}]})
     kill_at_call(project, endpoint, 3)
-    code = project.vftui("resume", "out").code
-    if forgetful:
-        assert (code, rewards(project.rollouts())) == (1, [None])
-        assert "--replay strict" in project.rollouts()[0]["error"]["message"]
-        code = project.vftui("resume", "out", "--replay", "strict").code
+    result = project.vftui("resume", "out", "--json")
     (rollout,) = project.rollouts()
-    assert (code, rollout["reward"]) == (0, 1.5)
+    assert (result.code, rollout["reward"], result.json["rollouts"]["diverged"]) == (0, 1.5, forgetful)
     assert [call["replayed"] for call in rollout["calls"]] == [True, not forgetful, False]
+    # The model was shown what the environment said this time.
+    assert endpoint.calls[-1].messages[2]["text"] == rollout["nodes"][2]["message"]["content"]

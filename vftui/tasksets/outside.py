@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import AfterValidator
 
-from vftui.core.errors import InputError, TaskError, describe
+from vftui.core.errors import InputError, describe
 from vftui.core.messages import ImageUrlContentPart, ImageUrlSource, Messages, SystemMessage, UserMessage
 from vftui.core.text import Json, from_json
-from vftui.core.trace import Trace
 from vftui.tasks.tools.results import ToolResult
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -46,15 +45,6 @@ def look_up(base_url: str, path: str, key: str) -> Json:
     if not isinstance(found, dict):
         raise InputError(f"{base_url}{path} answered {reply.status_code}, with {reply.text!r:.100}. {fix}")
     return found
-
-
-def require_the_same_episode(trace: Trace[Any, Any]) -> None:
-    """In a replay the model's old answers stand. If the questions have changed, their score means nothing."""
-    if any(node.change == "replayed" and node.message.role == "user" for node in trace.nodes):
-        raise TaskError(
-            "the environment did not repeat itself, so the stored replies answer another episode. "
-            "Resume with --replay strict, which asks the model again from the first difference"
-        )
 
 
 def read_tool_result(result: Any) -> ToolResult:

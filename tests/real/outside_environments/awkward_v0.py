@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+import uuid
 
 import verifiers as vf
 from datasets import Dataset
@@ -38,7 +39,9 @@ def load_environment(cases, in_groups=False, data=None):
     math = vf.MathRubric()
     math.executor.shutdown()
 
-    async def added(completion, answer):
+    async def added(completion, answer, state):
+        if answer == "password":
+            return float(completion[-1]["content"] == state["password"])
         if answer == "raise":
             raise RuntimeError(f"the grader broke on {os.environ['JUDGE_KEY']}")
         if answer == "math":
@@ -53,6 +56,13 @@ def load_environment(cases, in_groups=False, data=None):
             if state["answer"] == "own prompt":
                 state["prompt"] = [vf.UserMessage(content="Add.")]
             return state
+
+        async def env_response(self, messages, state, **keys):
+            results = await super().env_response(messages, state, **keys)
+            if state["answer"] != "password":
+                return results
+            state["password"] = uuid.uuid4().hex
+            return [*results, vf.UserMessage(content=state["password"])]
 
     return Awkward(
         eval_dataset=Dataset.from_list([{"question": case, "answer": case} for case in cases]),

@@ -8,8 +8,8 @@ from itertools import dropwhile
 
 from pydantic import Field, PrivateAttr
 
-from vftui.clients.clock import OutOfTime
 from vftui.config.plugin_configs import IsolationConfig, TaskConfig
+from vftui.core.clock import OutOfTime
 from vftui.core.errors import TaskError
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import State, TaskData
@@ -25,7 +25,7 @@ from vftui.tasks.taskset import Taskset
 from vftui.tasksets.legacy.config import LegacyConfig
 from vftui.tasksets.legacy.process import Play, Worker, list_rows
 from vftui.tasksets.legacy.sandbox import Sandbox
-from vftui.tasksets.outside import require_the_same_episode, split_prompt
+from vftui.tasksets.outside import split_prompt
 
 _SCORING_SECONDS = 600.0
 _BRIEF_WAIT_SECONDS = 1.0
@@ -90,9 +90,6 @@ class LegacyTask(Task[LegacyData, LegacyState]):
                 play.own_calls.reject_the_last(outcome["failed_rewards"][0])
         _record(outcome, trace)
         _require_the_runs_prompt(self.data, trace)
-
-    async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
-        require_the_same_episode(trace)
 
     @metric
     async def environment_metrics(self, trace: _Trace) -> dict[str, float]:

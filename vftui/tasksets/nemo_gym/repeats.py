@@ -5,9 +5,11 @@ reply names its process or says that it still knows a session. What the protocol
 requests in a new session: one that was kept gives the same answers as that, or answers that always vary.
 """
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from vftui.clients.noise import Written, noise_between
 from vftui.core.errors import TaskError
 from vftui.core.text import one_line
 
@@ -29,15 +31,26 @@ Repeat = Callable[[int | None], Awaitable[Answers]]
 """Makes that many of the rollout's tool calls in a new session; given None, all of them and then `/verify`."""
 
 
-async def require_a_kept_session(own: Answers, repeat: Repeat) -> None:
-    """Raise TaskError if new sessions all agree on an answer that the rollout's own did not give."""
+async def require_a_kept_session(own: Answers, repeat: Repeat, since: float) -> None:
+    """Raise TaskError if new sessions all agree on an answer that the rollout's own did not give.
+
+    `since` is when the rollout's session began.
+    """
+
+    def agree(one: list[str], other: list[str]) -> bool:
+        now = time.time()
+        return len(one) == len(other) and all(
+            noise_between(Written(a, since, now), Written(b, since, now)) is not None
+            for a, b in zip(one, other, strict=True)
+        )
+
     again = await repeat(None)
     pairs = enumerate(zip(own.results, again.results, strict=False), 1)
     # Only the first difference tells: after a random handle, say, every later call differs too.
-    count = next((count for count, (given, expected) in pairs if given != expected), 0)
+    count = next((count for count, (given, expected) in pairs if not agree([given], [expected])), 0)
     if count:
         expected = again.results[:count]
-        if await _always(repeat, count, lambda answers: answers.results == expected):
+        if await _always(repeat, count, lambda answers: agree(answers.results, expected)):
             given = own.results[count - 1]
             raise _lost(f"tool call {count} gave {one_line(given, 100)}", one_line(expected[-1], 100))
     if own.reward is None or again.reward is None or again.reward <= own.reward:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ _INVALID_PARAMS = -32602
 
 class Session:
     def __init__(self, base_url: str, timeout: float) -> None:
+        self.began = time.time()
         self._url = base_url
         self._timeout = timeout
         self._mcp: Json | None = None

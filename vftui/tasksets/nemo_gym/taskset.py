@@ -105,7 +105,7 @@ class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
         if self.config.check_sessions and had_state and given < _FULL_REWARD:
             with runtime.placement.off_the_clock():
                 repeat = partial(session.repeat, row, response)
-                await require_a_kept_session(Answers(session.results, given), repeat)
+                await require_a_kept_session(Answers(session.results, given), repeat, session.began)
         state.reward = given
         # The server sends the request back, with its own fields beside it.
         trace.info["nemo_gym"] = {

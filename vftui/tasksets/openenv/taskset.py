@@ -18,7 +18,7 @@ from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig
 from vftui.tasksets.openenv.episode import OpenEnvData, OpenEnvState, takes_tool_calls
 from vftui.tasksets.openenv.steps import MAX_INVALID_ACTIONS, OpenEnvUser
 from vftui.tasksets.openenv.tools import OpenEnvTools
-from vftui.tasksets.outside import look_up, require_the_same_episode
+from vftui.tasksets.outside import look_up
 
 _Trace = Trace[OpenEnvData, OpenEnvState]
 
@@ -30,7 +30,6 @@ class _EpisodeTask(Task[OpenEnvData, OpenEnvState, OpenEnvTaskConfig]):
         trace.state._limits = self.config
 
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
-        require_the_same_episode(trace)
         if trace.state.seed is not None:
             trace.info["seed"] = trace.state.seed
 
