@@ -17,6 +17,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage, parse_message
+from vftui.core.nesting import MAX_DEPTH
 from vftui.core.task_data import State
 from vftui.core.timing import Span, Timing
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 MOST_CHARS = 200_000_000
 """Of one stored text. SQLite takes 1,000,000,000 bytes, and a character may need four."""
 _MOST_BITS = 14_000  # Python refuses to read a number of more than 4,300 digits back.
-_DEEPEST = 100
+_DEEPEST = MAX_DEPTH - 10  # With room for the records that hold it.
 _SCALARS = frozenset((str, bool, type(None)))
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _SHORT = reprlib.Repr()

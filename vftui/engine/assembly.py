@@ -16,6 +16,7 @@ from vftui.engine.disk import DiskWatch
 from vftui.engine.engine import Engine
 from vftui.engine.executor import Executor, executor_for
 from vftui.engine.file_limit import raise_file_limit
+from vftui.engine.kept_traces import KeptTraces
 from vftui.engine.notices import capture_log
 from vftui.engine.plan import Plan
 from vftui.engine.scheduler import Scheduler
@@ -98,7 +99,7 @@ class Assembly:
             pool=pool,
         )
         self._executor.begin(shop, stack)
-        attempt_for = rescoring or self._executor.attempt
+        attempt_for = KeptTraces(reader, rescoring or self._executor.attempt).attempt
         scheduler = Scheduler(shop, writer, Backlog(reader, plan.shelf, positions, replay), attempt_for)
         engine = Engine(shop, writer, reader, scheduler, self.run_log)
         engine.on_move = note_its_path

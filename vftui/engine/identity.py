@@ -1,42 +1,42 @@
 """What a run's scores depend on, apart from its tasks, and what it means when that has changed."""
 
-import hashlib
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from pathlib import Path
 from typing import Any
 
-from vftui.config.client import BaseClientConfig
-from vftui.config.load import to_table
-from vftui.core.text import Json, one_line, to_json_text
+from vftui.core.formatting import count_of
+from vftui.core.text import Json, from_json, one_line, to_json_text
 from vftui.core.trace import LIMITS
+from vftui.engine.authors_code import FILE_LABEL, code_of, servers_of
+from vftui.engine.first_hashes import first_hashes
+from vftui.engine.marking_code import marking_hash
+from vftui.engine.matching import TaskMatch
 from vftui.engine.plan import Plan
-from vftui.engine.source_hashes import source_hashes
-from vftui.plugins.registry import short_name
+from vftui.engine.restoring import needs_a_live_rollout
+from vftui.engine.score_settings import ScoreSettings
+from vftui.store import statements
+from vftui.store.reader import RunReader
 from vftui.tasks.decorators import marks
 from vftui.tasks.task import Task
 
-_PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
-_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_PROMPTING)
-# The tasks themselves are compared by content, so where they come from does not matter.
-_TASK_SOURCES = ("taskset.id", "taskset.path")
+MARKING = "marking"
+"""The key of the hash of vftui's own marking code."""
 _JUDGES = "taskset.task.judges."
 _GRADING = ("taskset.reward_key", "taskset.verifier_timeout_multiplier")
 # These may lead to the same environment as before, or to another.
 _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv")
-_WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
-_SCORING = ("reward", "metric", "group_reward")
 
 
 class Effect(IntEnum):
     """What a change does to finished rollouts."""
 
     NONE = 0
-    REPLAY = 1
+    RESCORE = 1
+    """Their stored traces still hold, and are scored again. No tool, user or model runs."""
+    REPLAY = 2
     """Their stored replies still hold: they run again for free, as far as the record goes."""
-    RESAMPLE = 2
+    RESAMPLE = 3
 
 
 @dataclass(frozen=True)
@@ -47,44 +47,80 @@ class Change:
 
 
 def identity_of(plan: Plan) -> Json:
-    judges = [type(judge) for judge in plan.shelf.task(0).plugged_judges()]
-    servers = [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
-    scoring = {name for cls in plan.task_types for kind in _SCORING for name, _ in marks(cls, kind)}
-    settings = dict(_flatten("", to_table(plan.config, changed_only=True)))
-    # Each is the default of the class that it picks, so it would not count as changed.
-    settings |= {
-        "harness.id": plan.config.harness.id,
-        "harness.runtime.type": plan.config.harness.runtime.type,
+    code = code_of(plan)
+    hashes = code.hashes()
+    return ScoreSettings(plan.config).to_json() | {
+        "code": hashes,
+        "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
+        "plays": sorted(code.keys_that_play() & hashes.keys()),
+        MARKING: marking_hash(plan),
     }
-    sources = {f"taskset.{key}" for key in plan.config.taskset._SOURCE_KEYS}
-    return {
-        "settings": {
-            name: _portable(name, value)
-            for name, value in settings.items()
-            if _can_change_a_score(name) and name not in sources
-        },
-        "code": source_hashes([*plan.task_types, type(plan.harness), *servers, *judges]),
-        "scoring": sorted(scoring | {cls.__name__ for cls in judges}),
-    }
+
+
+def stored_identity(reader: RunReader, plan: Plan) -> Json:
+    """The first release kept no defaults in it, but they are in the run's config."""
+    [(identity, config)] = reader.query("SELECT identity, config FROM run")
+    old: Json = from_json(identity)
+    if "defaults" not in old:
+        old["defaults"] = ScoreSettings(plan.config).read(from_json(config), without=old["settings"])
+    return old
 
 
 def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
     # With nothing between the prompt and the one reply, no change to a taskset can have altered that reply.
     unsure = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
     changes = []
-    for name, was, now in _differences(old["settings"], new["settings"]):
+    for name, was, now in ScoreSettings(plan.config).differences(old, new):
         effect = Effect.RESAMPLE
-        if name.startswith(_JUDGES) or name in (*LIMITS, "timeout.rollout", *_GRADING, *_SERVERS):
+        if name.startswith(_JUDGES):
+            effect = Effect.RESCORE
+        elif name in (*LIMITS, "timeout.rollout", *_GRADING, *_SERVERS):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure
         changes.append(Change(name, f"{name}: {_shown(was)} → {_shown(now)}", effect))
-    scoring = {*old["scoring"], *new["scoring"]}
-    for name, was, now in _differences(old["code"], new["code"]):
-        what = "was added" if was is None else "was removed" if now is None else "changed"
-        only_scores = bool(scoring & set(name.rpartition(" ")[2].split(".")))
-        changes.append(Change("code", f"{name} {what}", Effect.REPLAY if only_scores else unsure))
+    judges_changed = any(change.effect is Effect.RESCORE for change in changes)
+    compare = _changed_code if "plays" in old else _changed_since_the_first_release
+    edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
+    changes += [Change("code", f"{key} {what}", effect) for key, (what, effect) in edited.items()]
+    if changes and needs_a_live_rollout(plan, set(edited), judges_changed):
+        return [replace(change, effect=max(change.effect, Effect.REPLAY)) for change in changes]
     return changes
+
+
+def changed_classes(reader: RunReader, plan: Plan, match: TaskMatch) -> tuple[list[Change], statements.Step]:
+    """Tasks with the same data whose class is now another, and the write that accepts that."""
+    rows: list[tuple[str, int]] = []
+    names = {name for (name,) in reader.query("SELECT DISTINCT type FROM tasks")}
+    if len(names | {cls.__name__ for cls in plan.task_types}) > 1:
+        for task_id, was in reader.query("SELECT id, type FROM tasks"):
+            if task_id in match.positions and (now := plan.shelf.entry(match.positions[task_id]).type) != was:
+                rows.append((now, task_id))
+    described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
+    effect = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
+    return [Change("code", described, effect)] if rows else [], (statements.SET_TASK_TYPE, rows)
+
+
+def _changed_code(old: Json, new: Json, plan: Plan, unsure: Effect) -> Iterator[tuple[str, str, Effect]]:
+    for key, what in _differences(old["code"], new["code"]):
+        # A file that comes or goes while the code that names it stays is one that the run itself makes.
+        if what == "changed" or f": {FILE_LABEL}" not in key:
+            sides = [side for side in (old, new) if key in side["code"]]
+            effect = Effect.RESCORE if all(key in side["only_scores"] for side in sides) else Effect.REPLAY
+            yield key, what, unsure if any(key in side["plays"] for side in sides) else effect
+
+
+def _changed_since_the_first_release(
+    old: Json, new: Json, plan: Plan, unsure: Effect
+) -> Iterator[tuple[str, str, Effect]]:
+    now = first_hashes([*plan.task_types, type(plan.harness), *servers_of(plan), *code_of(plan).judges])
+    for key, what in _differences(old["code"], now):
+        names = set(key.rpartition(" ")[2].split("."))
+        if key in new["only_scores"] or (what == "was removed" and names & set(old["scoring"])):
+            yield key, what, Effect.RESCORE
+        else:
+            is_of_a_judge = names & {cls.__name__ for cls in code_of(plan).judges}
+            yield key, what, Effect.REPLAY if is_of_a_judge or names & set(old["scoring"]) else unsure
 
 
 def _is_one_plain_turn(plan: Plan) -> bool:
@@ -93,43 +129,10 @@ def _is_one_plain_turn(plan: Plan) -> bool:
     return plan.config.harness.id == "null" and not (interacts or has_steps) and not plan.taskset.tools
 
 
-def _can_change_a_score(name: str) -> bool:
-    parts = name.split(".")
-    if name in (*_TASK_SOURCES, *_WAITS) or (
-        "judge" in name and any(part in BaseClientConfig.model_fields for part in parts)
-    ):
-        return False
-    return any(name == setting or name.startswith(f"{setting}.") for setting in _SCORE_SETTINGS)
-
-
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flatten(f"{name}.{key}".removeprefix("."), item)
-    else:
-        yield name, value
-
-
-def _portable(name: str, value: Any) -> Any:
-    """A file stands for what it holds, so that an edit is a change and a move is not."""
-    if isinstance(value, list):
-        return [_portable(name, item) for item in value]
-    if not (isinstance(value, str) and value.startswith("/")):
-        return value
-    if name.endswith((".id", ".type")):
-        return short_name(value)
-    if not (os.path.isfile(value) and os.access(value, os.R_OK)):  # noqa: PTH113 - any text may be here
-        return value
-    with Path(value).open("rb") as file:
-        return f"{Path(value).name} ({hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
-
-
-def _differences(old: Json, new: Json) -> Iterator[tuple[str, Any, Any]]:
-    for name in sorted(old.keys() | new.keys()):
-        if old.get(name) != new.get(name):
-            yield name, old.get(name), new.get(name)
+def _differences(old: Json, new: Json) -> Iterator[tuple[str, str]]:
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            yield key, "was added" if key not in old else "was removed" if key not in new else "changed"
 
 
 def _shown(value: Any) -> str:

@@ -18,7 +18,8 @@ from vftui.store.rows import RunInfo
 
 _CONSEQUENCES = {
     Effect.NONE: "Only the new and changed tasks would run.",
-    Effect.REPLAY: "Every rollout would be scored again from its stored replies, with no new payment for those.",
+    Effect.RESCORE: "Every finished rollout would be scored again from its stored trace. The agent is not called.",
+    Effect.REPLAY: "Every rollout would run again from its stored replies, with no new payment while those fit.",
     Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
 }
 
@@ -42,13 +43,15 @@ def refuse_changes(
 
 
 def requeue_steps(
-    reader: RunReader, plan: Plan, spec: EngineSpec, match: TaskMatch, effect: Effect
+    reader: RunReader, plan: Plan, spec: EngineSpec, match: TaskMatch, effect: Effect, marks_again: bool
 ) -> list[statements.Step]:
+    """`marks_again` asks for the scored rollouts that would otherwise stay as they are to be marked again."""
     wanted = plan.config.num_rollouts
     retried = {reader.rollout_named(name).id for name in spec.retry}
     again: list[int] = []
     counted: list[tuple[bool, int]] = []
     stale: list[int] = []
+    marked: list[int] = []
     slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
     query = """SELECT task_id, r.id, number, counted, phase, type FROM rollouts r JOIN tasks t ON t.id = task_id
                ORDER BY task_id, number"""
@@ -66,21 +69,36 @@ def requeue_steps(
         if rows[0]["type"] in plan.group_types and (due or missing or flipped):
             due = set() if _is_called_off(members, due) and not (missing or flipped) else kept
         again += sorted(due)
+        if marks_again:
+            marked += [row["id"] for row in members if row["phase"] == "success" and row["id"] not in due]
     if effect is Effect.RESAMPLE:
         stale += again
     return [
         (statements.INSERT_ROLLOUT, slots),
         (statements.SET_COUNTED, counted),
-        *statements.requeue({*again, *stale}),
+        *_keep_traces(again, marked, effect),
+        *statements.requeue({*again, *stale, *marked}),
         statements.forget_replies(stale, resampled=False),
         statements.forget_replies(again if spec.replay == "off" else retried, resampled=True),
+    ]
+
+
+def _keep_traces(again: list[int], marked: list[int], effect: Effect) -> list[statements.Step]:
+    if effect > Effect.RESCORE:
+        return [statements.change_kept_traces(None)]
+    return [
+        *([statements.change_kept_traces(statements.SCORE_AGAIN)] if effect is Effect.RESCORE else []),
+        statements.keep_traces(again, statements.SCORE_AGAIN),
+        statements.keep_traces(marked, statements.MARK_AGAIN),
     ]
 
 
 def _due(members: list[Any], retried: set[int], effect: Effect, with_errors: bool) -> Iterator[int]:
     for row in members:
         settled = row["phase"] in ("success", "cancelled") or (row["phase"] == "error" and not with_errors)
-        if not settled or row["id"] in retried or effect is not Effect.NONE:
+        # One that was cancelled has no score that a new way of scoring would put out of date.
+        is_changed = effect > (Effect.RESCORE if row["phase"] == "cancelled" else Effect.NONE)
+        if not settled or row["id"] in retried or is_changed:
             yield row["id"]
 
 

@@ -21,7 +21,7 @@ from vftui.core.text import Json, from_json
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine
-from vftui.engine.identity import Change, changes_between, identity_of
+from vftui.engine.identity import MARKING, Change, changes_between, identity_of, stored_identity
 from vftui.engine.matching import TaskMatch, match_tasks
 from vftui.engine.opening import create_run
 from vftui.engine.plan import Plan, planned
@@ -49,7 +49,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
     async with contextlib.AsyncExitStack() as stack:
         assembly = Assembly(stack, listener)
         old = stack.enter_context(RunReader(source))
-        run, [(cwd, stored)] = old.info(), old.query("SELECT cwd, identity FROM run")
+        run, [(cwd,)] = old.info(), old.query("SELECT cwd FROM run")
         if run.served:
             raise InputError(
                 f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to rescore."
@@ -68,10 +68,11 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         config.output_dir = config.output_dir or runs / creation.new_run_path(config)
         plan = stack.enter_context(planned(config, "judges"))
         identity = identity_of(plan)
-        changes, match = changes_between(from_json(stored), identity, plan), match_tasks(old, plan.shelf)
+        was = stored_identity(old, plan)
+        changes, match = changes_between(was, identity, plan), match_tasks(old, plan.shelf)
         _refuse_other_changes(changes)
         sources = _source_tasks(old, plan, match)
-        if not (changes or match.describe() or arguments.words):
+        if not (changes or match.describe() or arguments.words or was.get(MARKING) != identity[MARKING]):
             log.warning(
                 "no change to the scoring was found. Rescore reads the run's own config; "
                 "to use yours: vftui rescore %s CONFIG",

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
@@ -11,15 +12,25 @@ from vftui.config.load import load_config, to_table
 from vftui.config.saved_defaults import SavedRun
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
-from vftui.core.text import from_json, to_json_text
+from vftui.core.formatting import count_of
+from vftui.core.text import Json, to_json_text
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine, engine_row
-from vftui.engine.identity import Effect, changes_between, identity_of
+from vftui.engine.identity import (
+    MARKING,
+    Effect,
+    changed_classes,
+    changes_between,
+    identity_of,
+    stored_identity,
+)
+from vftui.engine.kept_traces import count_to_mark
 from vftui.engine.late_prices import price_earlier_calls
 from vftui.engine.leftovers import remove_leftovers
+from vftui.engine.marking_again import Marks
 from vftui.engine.matching import match_tasks
-from vftui.engine.plan import planned
+from vftui.engine.plan import Plan, planned
 from vftui.engine.requeueing import refuse_changes, requeue_steps
 from vftui.engine.stored_scoring import Rescoring
 from vftui.store import statements
@@ -47,7 +58,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
         stack.enter_context(folder.owned())
         with RunReader(folder) as reader:
             reader.check_whole()
-            run, [(cwd, stored)] = reader.info(), reader.query("SELECT cwd, identity FROM run")
+            run, [(cwd,)] = reader.info(), reader.query("SELECT cwd FROM run")
             await remove_leftovers(reader)
             if run.served:
                 raise InputError(
@@ -55,13 +66,15 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                     "requests that no one is waiting on any more. Serve again, which starts a new run."
                 )
             if Path(cwd).is_dir():  # The taskset may open files by relative paths.
-                stack.enter_context(contextlib.chdir(cwd))
+                stack.callback(_return_to, Path.cwd())
+                os.chdir(cwd)
             config = load_config(folder.config, arguments.overrides, SavedRun(run.config, run.settings))
-            old = from_json(stored)
             rescoring = run.rescored_from is not None
             plan = stack.enter_context(planned(config, "judges" if rescoring else "all"))
-            new, match = old | identity_of(plan), match_tasks(reader, plan.shelf)
-            changes = changes_between(old, new, plan)
+            old, match = stored_identity(reader, plan), match_tasks(reader, plan.shelf)
+            new = old | identity_of(plan)
+            of_classes, set_classes = changed_classes(reader, plan, match)
+            changes = [*changes_between(old, new, plan), *of_classes]
             grows = match.added or config.num_rollouts != run.config["num_rollouts"]
             if rescoring and (changes or grows or spec.retry or spec.replay == "off"):
                 raise InputError(
@@ -80,7 +93,8 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             pricing = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
             steps = [
                 *pricing,
-                *requeue_steps(reader, plan, spec, match, effect),
+                set_classes,
+                *requeue_steps(reader, plan, spec, match, effect, _must_mark_again(old, new, plan)),
                 (
                     statements.UPDATE_CONFIG,
                     [(config.max_concurrent, *creation.config_columns(config), to_json_text(new))],
@@ -92,5 +106,23 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
         reader = stack.enter_context(RunReader(folder))
         await creation.add_new_tasks(writer, reader, plan.shelf, match)
         await writer.transact(*steps, engine_row(assembly.owner))
+        if count := count_to_mark(reader):
+            log.warning(
+                "this run was scored by another version of vftui's matchers or verdict readers, so the stored "
+                "replies of %s are marked again, for free.",
+                count_of(count, "rollout"),
+            )
         attempt_for = partial(Rescoring, reader) if rescoring else None
         yield await assembly.engine(writer, reader, match.positions, spec.replay, attempt_for)
+
+
+def _must_mark_again(old: Json, new: Json, plan: Plan) -> bool:
+    """A run with no hash of vftui's marking code is from a release that took none."""
+    if new[MARKING] in (None, old.get(MARKING)) or plan.config.executor.type == "server":
+        return False
+    return len(plan.task_types) > 1 or Marks(plan, plan.shelf.task(0)).is_any
+
+
+def _return_to(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # It may have been moved or deleted, along with the run.
+        os.chdir(folder)

@@ -70,7 +70,7 @@ class Steering:
         return f"Cancelled {row.name}."
 
     async def retry(self, rollout: str) -> str:
-        """The rest of its group is scored again with it, from their stored replies."""
+        """The rest of its group is scored again with it, from their stored traces."""
         scheduler = self._scheduler
         with scheduler.held():
             row = await self._find(rollout)
@@ -89,7 +89,9 @@ class Steering:
             await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])
             scheduler.groups.disband(row.task_id)
             await self._engine.writer.transact(
-                *statements.requeue(ids), statements.forget_replies([row.id], resampled=True)
+                statements.keep_traces(set(ids) - {row.id}, statements.SCORE_AGAIN),
+                *statements.requeue(ids),
+                statements.forget_replies([row.id], resampled=True),
             )
             scheduler.backlog.put_first(ids)
         return f"Sampling {row.name} afresh."

@@ -18,8 +18,14 @@ INSERT_TASK = "INSERT INTO tasks (id, idx, ref, key, title, type, data) VALUES (
 INSERT_ROLLOUT = f"INSERT OR IGNORE INTO rollouts (task_id, number, seq) VALUES (?, ?, {NEXT_SEQ})"
 TOUCH_ROLLOUT = "INSERT INTO touched VALUES (?)"
 SET_COST = "UPDATE calls SET cost_usd = ? WHERE rollout_id = ? AND attempt = ? AND number = ?"
+SET_TASK_TYPE = "UPDATE tasks SET type = ? WHERE id = ?"
 SET_RESAMPLED = "UPDATE rollouts SET resampled = 1 WHERE id = ?"
 SET_COUNTED = f"UPDATE rollouts SET counted = ?, seq = {NEXT_SEQ} WHERE id = ?"
+
+# An earlier attempt with one of these notes is what the next one scores, in place of running the rollout.
+SCORE_AGAIN = "scored again"
+MARK_AGAIN = "marked again"
+"""By vftui's own matchers and verdict readers alone, and with no call."""
 
 _STATE = ", ".join(STATE_COLUMNS)
 _ARCHIVE = f"""INSERT INTO attempts (rollout_id, attempt, {_STATE})
@@ -36,6 +42,19 @@ def requeue(rollout_ids: Iterable[int]) -> list[Step]:
     """Keep each rollout's attempt as history and make a new, pending one, which will replay its replies."""
     rows = [(rollout_id,) for rollout_id in rollout_ids]
     return [(_ARCHIVE, rows), (_RESET, rows)]
+
+
+def keep_traces(rollout_ids: Iterable[int], note: str) -> Step:
+    """Before `requeue`: the new attempt of each that was scored only scores its stored trace."""
+    query = "UPDATE rollouts SET note = ? WHERE id = ? AND phase = 'success'"
+    return query, [(note, rollout_id) for rollout_id in rollout_ids]
+
+
+def change_kept_traces(note: str | None) -> Step:
+    """For those that a resume left to be scored. Without a note, they run again after all."""
+    query = f"""UPDATE attempts SET note = ? WHERE note IN ('{SCORE_AGAIN}', '{MARK_AGAIN}')
+                AND rollout_id IN (SELECT id FROM rollouts WHERE phase != 'success')"""
+    return query, [(note,)]
 
 
 def forget_replies(rollout_ids: Iterable[int], resampled: bool) -> Step:

@@ -1,22 +1,51 @@
 """Connects a judge to the rollout that it is called for, which pays for the call and keeps its record."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 from vftui.clients.caller import Caller
 from vftui.clients.connections import Connections
 from vftui.clients.metered import Answer, replayed
+from vftui.clients.replay import Recorded
 from vftui.config.judge import JudgeConfig
 from vftui.core.calls import ModelCall
-from vftui.core.errors import Error, JudgeError, ProviderError
+from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
 from vftui.core.exchange import Request
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure
+
+
+class NotStored(TaskError):
+    """A judge was asked a new question where no call may be made."""
+
+
+class MarkingCaller(Caller):
+    """Answers every judge from the stored verdicts, and never pays for a new one."""
+
+    stand_ins: Sequence[ModelCall] = ()
+    """Stored calls that stand whatever is asked under their name, since only vftui's own wording can differ."""
+    rejected: Mapping[str | None, str] = MappingProxyType({})
+    """For each judge, why its stored verdict could not be read."""
+    missed = False
+    """A flag, since a reward may catch the exception."""
+
+    def stand_in(self, name: str) -> Recorded:
+        if name in self.rejected:
+            raise JudgeError(
+                f"the stored verdict of judge '{name}' can no longer be read: {self.rejected[name]}. "
+                "Resume again to ask for a new one"
+            )
+        for call in (call for call in self.stand_ins if call.label == name):
+            if recorded := self.record.take_verdict(call.model, call.prompt or [], call.sampling):
+                return recorded
+        self.missed = True
+        raise NotStored(f"judge '{name}' was asked a question that has no stored verdict")
 
 
 @dataclass(frozen=True)
@@ -38,6 +67,8 @@ class Docket:
         outgoing = client.dialect.write_request(request, model, settings, stream)
         if recorded := caller.record.take_verdict(model, request.messages, outgoing.settings):
             return replayed(caller, recorded)
+        if isinstance(caller, MarkingCaller):
+            return replayed(caller, caller.stand_in(name))
         try:
             answer = await client.call(
                 caller, ModelCall(role="judge", label=name, prompt=request.messages), outgoing
@@ -52,6 +83,8 @@ class Docket:
         """The call stays in the totals, but is never replayed: a resume should get a new verdict."""
         call.error = Error(JudgeError.__name__, why)
         caller.recorder.save_call(call)
+        if isinstance(caller, MarkingCaller):
+            caller.rejected = {**caller.rejected, call.label: why}
 
 
 _current: ContextVar[Docket] = ContextVar("docket")

@@ -1,6 +1,6 @@
-"""A hash for each function in an author's code, so that resume can say exactly which one changed.
+"""The hashes of an author's code as the first release took them, to compare with those in a run that it stored.
 
-Comments, docstrings and layout do not count. Nor does a taskset's `load`: its tasks are compared instead.
+Nothing here may change: any other result would read as a change of the author's code.
 """
 
 import ast
@@ -16,7 +16,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
-def source_hashes(classes: Iterable[type]) -> dict[str, str]:
+def first_hashes(classes: Iterable[type]) -> dict[str, str]:
     hashes = {}
     for name, path in _authors_files(classes).items():
         try:
