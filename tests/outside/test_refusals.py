@@ -110,6 +110,12 @@ def test_verifiers_v0_keys_lead_to_the_legacy_taskset(tmp_path):
     assert config_from_arguments(flags).taskset.args == {"n": 3}
 
 
+@pytest.mark.parametrize(("given", "used"), [("subprocess", "subprocess"), ("docker", "auto")])
+def test_a_v0_config_can_choose_its_runtime(given, used):
+    flags = ["-m", "m", "--id", "gsm8k", "--taskset.venv", "v0", "--harness.runtime.type", given]
+    assert config_from_arguments(flags).harness.runtime.type == used
+
+
 @pytest.mark.parametrize(
     ("venv", "words"), [(ROOT / "docs", "is no virtual environment"), (sys.prefix, "No module named")]
 )

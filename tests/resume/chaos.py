@@ -16,7 +16,6 @@ from tests.support import wait_for
 AT_ONCE = 3
 # An engine is killed after at most this many calls, and the endpoint answers it only a few more.
 _LONGEST_LIFE, _SLACK = 5, 3
-# The space keeps it from matching inside a random temporary name.
 _NONCE = re.compile(r" n(\d+)n")
 
 

@@ -52,8 +52,8 @@ JUDGED = {"task": {"judges": [{"id": "reference", "model": "judge"}]}}
 
 
 def note(call):
-    """Adds a line to the rollout's file, and prints the time, a temporary name and the working path."""
-    return ToolUse("sh", {"command": f"echo n{call.number}n >>notes; date +%s.%N; mktemp -u; pwd"})
+    """Adds a line to the rollout's file, and prints the time and the working path."""
+    return ToolUse("sh", {"command": f"echo n{call.number}n >>notes; date +%s.%N; pwd"})
 
 
 def three_notes(call):

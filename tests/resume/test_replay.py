@@ -41,11 +41,10 @@ def test_a_rollout_goes_on_from_its_last_reply(project, endpoint, halfway):
     assert [call["replayed"] for call in project.rollouts()[0]["calls"]] == [True] * 3 + [False] * 2
     assert (len(endpoint.calls), run.json["usage"]["agent"]["calls"]) == (5, 4)
     assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(4 * CALL_USD)
-    # The model sees what it saw before; what the tools said this time is kept beside that.
-    assert endpoint.calls[3].tool_results[:2] == endpoint.calls[2].tool_results
-    changed = [node for node in run.trace.nodes if node.change == "replayed"]
-    assert len(changed) == 2
-    assert all(node.original.content != node.message.content for node in changed)
+    # Only the clock differed. That is noise: the model sees today's results, and nothing is marked.
+    assert endpoint.calls[3].tool_results[:2] != endpoint.calls[2].tool_results
+    assert [node.change for node in run.trace.nodes if node.change] == []
+    assert run.json["rollouts"]["diverged"] == 0
     assert len({result.split()[-1] for result in endpoint.calls[3].tool_results}) == 1, "the path moved"
 
 
@@ -123,7 +122,7 @@ class Tasks(vf.Taskset):
 def test_a_subagent_is_not_given_the_reply_to_a_like_brief(project, endpoint, monkeypatch):
     monkeypatch.chdir(project.path)
     plan = Reply(tool_calls=[ToolUse("delegate", {"brief": f"check part {part}"}) for part in (1, 2)])
-    endpoint.script = lambda call: plan if call.prompt == "plan" else call.prompt
+    endpoint.script = lambda call: plan if call.prompt == "plan" else call.prompt.partition("do this")[2]
     project.config(endpoint, SUBAGENTS)
     start(project, budget(2))
     project.write("again", "")
@@ -140,7 +139,7 @@ def test_time_used_before_a_resume_still_counts(project, endpoint, replay):
     assert 0 < first < second
     with closing(sqlite3.connect(project.path / "out/run.db")) as connection, connection:
         connection.execute("UPDATE calls SET active_seconds = 3599.9")
-    endpoint.script = Reply("late", delay=600)
+    endpoint.script = Reply("late", delay=0.5)
     assert resume(project, ENOUGH, replay=replay).trace.stop_condition == "harness_timeout"
 
 

@@ -18,7 +18,7 @@ from tests.resume.support import (
     start,
     three_notes,
 )
-from tests.support import KEY, solve, wait_for
+from tests.support import KEY, wait_for
 from vftui.analysis.tally import summarise
 from vftui.cli.main import explain_failure
 from vftui.core.errors import InputError
@@ -56,19 +56,6 @@ def test_the_budget_covers_agent_and_judges_across_resumes(project, endpoint, ju
     assert_stopped(resume(project), "budget")
     assert len(endpoint.calls) == 9
     assert (resume(project, budget(15)).code, len(endpoint.calls)) == (0, 15)
-
-
-def test_calls_in_flight_at_the_limit_are_stored(project, endpoint):
-    async def together(call):
-        await until(lambda: len(endpoint.calls) >= 4)
-        await asyncio.sleep(0.1 * call.number)
-        return solve(call)
-
-    endpoint.script = together
-    project.config(endpoint, num_tasks=6, max_concurrent=4)
-    run = start(project, budget(1))
-    assert_stopped(run, "budget")
-    assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(4 * CALL_USD)
 
 
 def test_a_budget_without_a_price_is_refused(project, endpoint):

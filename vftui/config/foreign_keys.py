@@ -32,6 +32,7 @@ _REFUSED = {
     "select.include.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
     "select.exclude.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
 }
+_V0_RUNTIMES = ("auto", "sandbox", "subprocess")
 _UNSET: tuple[object, ...] = (None, False, "", "None", "false", "{}", "[]", {}, [])
 
 
@@ -84,8 +85,13 @@ def _read_v0_keys(table: Json) -> list[str]:
     for key in ("args", "extra_env_kwargs"):
         if key in table:
             taskset[key] = table.pop(key)
+    runtimes = take(table, "harness.runtime")
     # A config that verifiers saved has this table, though v0 makes no use of it there either.
-    return ["[harness] is ignored: a v0 environment runs its own loop." for _ in take(table, "harness")]
+    notices = ["[harness] is ignored: a v0 environment runs its own loop." for _ in take(table, "harness")]
+    for runtime in runtimes:
+        if (runtime.get("type", "auto") if isinstance(runtime, dict) else runtime) in _V0_RUNTIMES:
+            table["harness"] = {"runtime": runtime}
+    return notices
 
 
 def _name_the_folder(table: Json) -> None:

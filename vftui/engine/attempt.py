@@ -17,7 +17,7 @@ from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.disk import DiskAccount
-from vftui.engine.outcome import check_judges
+from vftui.engine.outcome import AttemptEnding, Outcome, check_judges, outcome_of
 from vftui.engine.running import run_harness
 from vftui.engine.steps import run_steps
 from vftui.engine.workshop import Job, Workshop
@@ -196,29 +196,28 @@ class Attempt:
         check_judges(self.trace)
 
     def _conclude(self, failure: BaseException | None) -> None:
-        shop, failure = self._shop, self._runtime_failure or failure
-        if self.cancel_wanted:
-            self.finish_cancelled()
-        elif self.superseded:
-            self._leave_unfinished()
-        # Ahead of the runtime's own failure, which may be only that it was killed for this.
-        elif breach := self._disk.breach:
-            self.fail(breach)
-        elif _is_cancelled():
-            self._leave_unfinished()
-        # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
-        elif shop.disk.spoiled(self._disk):
-            self.lost = True
-            self._leave_unfinished()
-        elif failure and shop.gate.stop:
-            self._leave_unfinished()
-        elif failure:
-            self.fail(failure)
-        elif self.in_group:
-            self.awaits_group = True
-            self.recorder.show("waiting for its group")
-        else:
-            self.finish(Phase.SUCCESS)
+        ending = AttemptEnding(
+            cancel_wanted=self.cancel_wanted,
+            superseded=self.superseded,
+            interrupted=_is_cancelled(),
+            run_is_stopping=self._shop.gate.stop is not None,
+            disk_breach=self._disk.breach,
+            met_a_full_disk=partial(self._shop.disk.spoiled, self._disk),
+            failure=self._runtime_failure or failure,
+        )
+        match outcome_of(ending):
+            case BaseException() as error:
+                self.fail(error)
+            case Outcome.CANCELLED:
+                self.finish_cancelled()
+            case Outcome.SCORED if self.in_group:
+                self.awaits_group = True
+                self.recorder.show("waiting for its group")
+            case Outcome.SCORED:
+                self.finish(Phase.SUCCESS)
+            case unfinished:
+                self.lost = unfinished is Outcome.LOST
+                self._leave_unfinished()
 
     def _leave_unfinished(self) -> None:
         self.recorder.note = None

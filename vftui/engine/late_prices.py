@@ -28,7 +28,7 @@ def price_earlier_calls(
     # A judge that is made in code, and names no model, is the agent's.
     endpoints = {("agent", agent.model): agent} | {("judge", each.model): each for each in (agent, *judges)}
     prices = {key: Prices(endpoint) for key, endpoint in endpoints.items()}
-    costs, kept = [], 0
+    costs, unpriced, kept = [], 0, 0
     # Reading every call is slow in a large run, and a new budget or concurrency cannot move a price.
     may_differ = any(was[table] != now[table] for table in _TABLES_WITH_PRICES)
     for call in reader.query(_METERED, may_differ or reprice):
@@ -36,8 +36,8 @@ def price_earlier_calls(
         stored, was_paid = call["cost_usd"], call["replay_of"] is None
         cost = price.cost(usage) if price and usage else None
         if cost is None or cost == stored:
-            continue
-        if stored is None or reprice:
+            unpriced += was_paid and stored is None
+        elif stored is None or reprice:
             costs.append((cost, call["rollout_id"], call["attempt"], call["number"]))
         else:
             kept += was_paid
@@ -46,5 +46,7 @@ def price_earlier_calls(
             "the old price still stands for %s. If it was wrong, resume with --reprice.",
             count_of(kept, "earlier call"),
         )
+    if unpriced and plan.config.max_cost_usd is not None:
+        log.warning("max_cost_usd does not count %s with no known price.", count_of(unpriced, "earlier call"))
     touched = {(rollout_id,) for _, rollout_id, _, _ in costs}
     return [(statements.SET_COST, costs), (statements.TOUCH_ROLLOUT, touched)]

@@ -5,7 +5,9 @@ Anyone else's is an error, outside the mean: the endpoint's, the harness's, the 
 A stop of the run is no one's, and leaves the rollout unfinished.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from vftui.config.plugin_configs import HarnessConfig
@@ -14,6 +16,48 @@ from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, ProviderError, RolloutError
 from vftui.core.trace import Trace
 from vftui.dialects.base import BadRequest, Failure, FailureKind
+
+
+class Outcome(Enum):
+    """What becomes of an attempt that is not an error."""
+
+    SCORED = auto()
+    CANCELLED = auto()
+    UNFINISHED = auto()
+    LOST = auto()
+    """Unfinished through the machine's fault, so it runs again at once from its stored replies."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AttemptEnding:
+    """How an attempt's phases ended, and what was happening around them."""
+
+    cancel_wanted: bool
+    superseded: bool
+    interrupted: bool
+    run_is_stopping: bool
+    disk_breach: RolloutError | None
+    met_a_full_disk: Callable[[], bool]
+    failure: BaseException | None
+
+
+def outcome_of(ending: AttemptEnding) -> Outcome | BaseException:
+    """The attempt's outcome, or the error that it ends with."""
+    if ending.cancel_wanted:
+        return Outcome.CANCELLED
+    if ending.superseded:
+        return Outcome.UNFINISHED
+    # Ahead of the runtime's own failure, which may be only that it was killed for this.
+    if ending.disk_breach:
+        return ending.disk_breach
+    if ending.interrupted:
+        return Outcome.UNFINISHED
+    # A result reached on a full disk, or a failure while the run is stopping, may not be the rollout's own.
+    if ending.met_a_full_disk():
+        return Outcome.LOST
+    if ending.failure:
+        return Outcome.UNFINISHED if ending.run_is_stopping else ending.failure
+    return Outcome.SCORED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

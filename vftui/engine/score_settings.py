@@ -22,7 +22,10 @@ _SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
 _WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
 # These only decide whether a rollout is an error, and one that was is run again in any case.
-_ERROR_LIMITS = ("harness.calls_model", "harness.runtime.processes", "harness.runtime.disk")
+_ERROR_LIMITS = (
+    *("harness.calls_model", "harness.runtime.processes", "harness.runtime.disk"),
+    "taskset.task.check_sessions",
+)
 
 
 class ScoreSettings:
@@ -35,6 +38,7 @@ class ScoreSettings:
             *_WAITS,
             *_ERROR_LIMITS,
             *(["harness.runtime.memory"] if config.harness.runtime.type != "container" else []),
+            *(["taskset.prices"] if config.taskset.id == "legacy" else []),
             *(f"taskset.{key}" for key in config.taskset._SOURCE_KEYS),
             *(f"{judge}.{key}" for judge in judges for key in BaseClientConfig.model_fields),
         ]

@@ -82,7 +82,7 @@ class RemoteAttempt(Attempt):
 
     def end(self, ending: Ending | None) -> None:
         """None when its worker was lost."""
-        self.lost = ending is None and self.phase not in DONE_PHASES
+        self.lost = ending.lost if ending else self.phase not in DONE_PHASES
         if ending and ending.error:
             self.trace.errors.append(ending.error)
         if ending and ending.trace:

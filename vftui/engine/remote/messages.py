@@ -65,6 +65,7 @@ class Ending:
     error: Error | None
     trace: bytes | None
     """Only of one that waits for its group, which the engine scores."""
+    lost: bool = False
 
 
 @dataclass(slots=True)

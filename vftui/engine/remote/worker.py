@@ -193,7 +193,7 @@ class Worker:
                 attempt.fail(failure)
         report = self._outbox.report
         report.states[key] = attempt.phase, False
-        report.endings.append(Ending(key, attempt.trace.error, packed))
+        report.endings.append(Ending(key, attempt.trace.error, packed, attempt.lost))
         self._outbox.urgent.set()
 
     def _open_shop(self, start: Start) -> Workshop:

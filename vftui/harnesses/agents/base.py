@@ -4,10 +4,9 @@ import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import field_validator
 from typing_extensions import TypeVar
@@ -17,7 +16,6 @@ from vftui.core.errors import HarnessError
 from vftui.core.task_data import TaskData
 from vftui.core.text import well_formed
 from vftui.core.threads import in_thread
-from vftui.core.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.cache import agent_folder
 from vftui.harnesses.base import Harness
@@ -91,18 +89,9 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
         return f"{runtime.path_of(self.mounts()[0])}/{file.relative_to(self.folder)}"
 
     async def run_agent(
-        self, trace: Trace[Any, Any], runtime: Runtime, argv: list[str], env: dict[str, str], prompt: str
+        self, runtime: Runtime, argv: list[str], env: dict[str, str], prompt: str
     ) -> ProgramResult:
-        earlier_calls = len(trace.calls)
-        result = await runtime.run(argv, env, stdin=prompt.encode(), max_output=MAX_LOG_BYTES)
-        return failed_if_idle(result, trace, earlier_calls)
-
-
-def failed_if_idle(result: ProgramResult, trace: Trace[Any, Any], earlier_calls: int) -> ProgramResult:
-    """If an agent never asked the model, a zero would not be the model's."""
-    if result.exit_code or trace.calls[earlier_calls:] or trace.stop_condition:
-        return result
-    return replace(result, exit_code=1, stderr=f"{result.stderr}\nit ended without calling the model")
+        return await runtime.run(argv, env, stdin=prompt.encode(), max_output=MAX_LOG_BYTES)
 
 
 @asynccontextmanager

@@ -98,7 +98,7 @@ class ClaudeCodeHarness(BinaryAgentHarness[ClaudeCodeConfig]):
                 "ANTHROPIC_BASE_URL": endpoint.removesuffix("/v1"),
                 "ANTHROPIC_API_KEY": secret,
             }
-            return await self.run_agent(trace, runtime, argv, env, prompt)
+            return await self.run_agent(runtime, argv, env, prompt)
 
     def _model_env(self, ctx: ModelContext) -> dict[str, str]:
         translated = ctx.dialect != "messages"

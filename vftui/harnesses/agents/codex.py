@@ -104,9 +104,7 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
             await runtime.write(f"{home}/config.toml", tomli_w.dumps(settings).encode())
             env = {} if runtime.ISOLATED else {"HOME": home}
             env |= {**self.config.resolved_env, "CODEX_HOME": home, _KEY_VARIABLE: secret}
-            return await self.run_agent(
-                trace, runtime, ["sh", "-c", _START, "sh", helpers, *argv], env, prompt
-            )
+            return await self.run_agent(runtime, ["sh", "-c", _START, "sh", helpers, *argv], env, prompt)
 
     def _settings(self, ctx: ModelContext, system: str, endpoint: str, mcp_urls: dict[str, str]) -> Json:
         config, native = self.config, ctx.dialect == "responses"

@@ -24,7 +24,6 @@ from vftui.harnesses.agents.base import (
     AgentHarness,
     ConfigT,
     agent_home,
-    failed_if_idle,
     host_folder,
 )
 from vftui.harnesses.agents.cache import install_once
@@ -83,7 +82,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
         self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
     ) -> ProgramResult:
         url, token = ctx.host_address()
-        place, earlier_calls = runtime.placement, len(trace.calls)
+        place = runtime.placement
         async with agent_home(runtime) as home, host_folder(runtime, "driver") as folder:
             model = {
                 "model": f"openai/{NEUTRAL_MODEL}",
@@ -105,7 +104,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
             except BaseException:
                 trace.log("stderr", await driver.end())
                 raise
-            return failed_if_idle(ProgramResult(exit_code, stderr=await driver.end()), trace, earlier_calls)
+            return ProgramResult(exit_code, stderr=await driver.end())
 
 
 class _Driver:

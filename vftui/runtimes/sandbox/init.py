@@ -193,7 +193,7 @@ class Init:
                     _answer(channel, exit_code=code, out_of_memory=self._watch.blames_the_kernel(code))
 
 
-def _start(request: dict[str, Any], stdin: int, stdout: int, stderr: int) -> "subprocess.Popen[bytes]":
+def _start(request: dict[str, Any], stdin: int, stdout: int, stderr: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         request["argv"],
         env=request["env"],

@@ -1,8 +1,8 @@
 """Runs one step's verifier, in the agent's container or in one of its own."""
 
-import asyncio
 from contextlib import AsyncExitStack
 
+from vftui.core.clock import time_limit
 from vftui.core.errors import SandboxError, TaskError
 from vftui.tasksets.harbor import artifacts
 from vftui.tasksets.harbor.containers import furnish, verifier_needs
@@ -42,7 +42,7 @@ async def _grade_apart(
     limit = options.limit(machine.settings.build_timeout_sec, options.build_timeout_multiplier)
     async with AsyncExitStack() as stack:
         try:
-            async with asyncio.timeout(limit):
+            async with time_limit(limit):
                 name = f"verifier{task.stages.index(stage)}"
                 runtime = await stack.enter_async_context(shell.runtime.sibling(name, needs))
         except TimeoutError:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 import aiohttp
 
+from vftui.core.clock import time_limit
 from vftui.core.errors import TaskError, describe
 from vftui.core.text import Json, from_json, one_line, to_json_text
 from vftui.runtimes.placement import Placement
@@ -65,7 +66,7 @@ class Session:
     async def action_schema(self) -> Json:
         with self._failing():
             async with (
-                asyncio.timeout(self._config.request_timeout),
+                time_limit(self._config.request_timeout),
                 self._http.get(f"{self._url}/schema", allow_redirects=False, raise_for_status=True) as reply,
             ):
                 return dict(from_json(await reply.read())["action"])
@@ -73,7 +74,7 @@ class Session:
     async def ask(self, kind: str, data: Json | None = None) -> Json:
         assert self._socket is not None
         with self._failing():
-            async with asyncio.timeout(self._config.request_timeout):
+            async with time_limit(self._config.request_timeout):
                 # A server that has hung up may have said why first.
                 with suppress(ConnectionError):
                     await self._socket.send_str(
@@ -99,7 +100,7 @@ class Session:
     async def _knock(self) -> bool:
         """Connect. A full server accepts the socket too, and only then says so."""
         with self._failing():
-            async with asyncio.timeout(self._config.request_timeout):
+            async with time_limit(self._config.request_timeout):
                 self._socket = await self._http.ws_connect(f"{self._url}/ws", max_msg_size=MAX_MESSAGE_BYTES)
         self._frames: asyncio.Queue[str | None] = asyncio.Queue()
         self._listener = asyncio.create_task(_listen(self._socket, self._frames))
