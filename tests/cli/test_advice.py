@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.endpoint import Fault, Reply
+from tests.endpoint import Fault
 from tests.in_process import run_in_process
 from vftui.analysis.tally import summarise
 from vftui.cli.summary_text import print_summary
@@ -26,15 +26,15 @@ async def test_a_stop_that_a_plain_resume_would_repeat_says_what_to_add(
 
 
 @pytest.mark.parametrize(("budget", "said"), [(0.0001, True), (0.0006, False)])
-async def test_the_summary_says_how_far_calls_in_flight_passed_the_budget(
+async def test_the_summary_says_how_far_the_last_call_passed_the_budget(
     tmp_path, endpoint, capsys, budget, said
 ):
-    endpoint.script = Reply("ok", delay=0.3)
+    endpoint.script = "ok"
     run = await run_in_process(tmp_path, endpoint, prompts=["a", "b", "c"], max_cost_usd=budget)
     with RunReader(run.folder) as reader:
         print_summary(summarise(reader), as_json=False)
     out = capsys.readouterr().out
-    assert ("$0.0005 over $0.0001" in out, "in flight" in out) == (said, said)
+    assert ("$0.0001 over $0.0001" in out, "reserved" in out) == (said, said)
 
 
 def test_half_a_price_in_flags_is_not_blamed_on_the_file(project, endpoint):

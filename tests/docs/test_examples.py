@@ -64,7 +64,7 @@ async def test_the_runtimes_calls(project, endpoint):
         await found["calls"](runtime)
         assert await runtime.read("out.txt") == b"strict"
 
-    assert (await run_in_process(project.path, endpoint, agent)).code == 0
+    assert (await run_in_process(project.path, endpoint, agent, harness={"calls_model": False})).code == 0
 
 
 async def test_the_toolset_the_user_and_the_rewrites(project, endpoint):

@@ -98,7 +98,10 @@ def test_each_toml_example_loads(project, monkeypatch, page, number):
         assert tomli.loads(listed.stdout)["phases"]["boot"] == table["phases"]["boot"], listed.stderr
     else:
         table = {"taskset": table} if "match" in table else table
-        base = {} if "id" in table.get("taskset", {}) else {"taskset": {"id": "dataset", "path": "rows.csv"}}
+        taskset = {"id": "dataset", "path": "rows.csv"}
+        if page == "environments.md":
+            taskset = {"id": "legacy", "env_id": "gsm8k", "venv": "v0"}
+        base = {} if "id" in table.get("taskset", {}) else {"taskset": taskset}
         assert load_config(None, merge({"model": "m", **base}, table))
 
 

@@ -74,6 +74,11 @@ class Fault:
         return cls("disconnect")
 
     @classmethod
+    def keep_alive(cls):
+        """A stream of nothing but comments, which never ends."""
+        return cls("keep_alive")
+
+    @classmethod
     def overflow(cls):
         return cls("overflow", 400)
 

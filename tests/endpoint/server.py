@@ -183,6 +183,11 @@ async def _open_stream(request):
 async def _fail(request, call, fault):
     if fault.kind in ("status", "overflow", "quota"):
         return _refusal(call.dialect, fault)
+    if fault.kind == "keep_alive":
+        response = await _open_stream(request)
+        while True:
+            await response.write(b": keep-alive\n\n")
+            await asyncio.sleep(0.05)
     unfinished = Reply("This reply never reaches its", usage=None)
     body = wire.BODIES[call.dialect](call, unfinished)
     events, _ = wire.EVENTS[call.dialect](call, unfinished)

@@ -42,13 +42,14 @@ async def test_max_turns_counts_all_steps_and_those_left_are_still_gone_through(
 
 async def test_a_timeout_or_an_overflow_ends_only_its_step(tmp_path, endpoint):
     async def slow_at_first(ctx, trace):
+        await agent(ctx, trace)
         if trace.task.data.prompt == "one":
             await asyncio.Event().wait()
-        await agent(ctx, trace)
+        await ctx.chat(f"more of {trace.task.data.prompt}")
 
-    endpoint.script = lambda call: Fault.overflow() if call.prompt == "two" else "Done."
+    endpoint.script = lambda call: Fault.overflow() if call.prompt == "more of two" else "Done."
     trace = (await run_in_process(tmp_path, endpoint, slow_at_first, task=ThreeSteps, prompts=["one"])).trace
-    assert [call.prompt for call in endpoint.calls] == ["two", "three"]
+    assert [call.prompt for call in endpoint.calls] == ["one", "two", "more of two", "three", "more of three"]
     assert trace.is_truncated
 
 

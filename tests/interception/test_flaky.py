@@ -52,10 +52,11 @@ async def test_with_30_percent_of_calls_failing_the_bill_is_exact(tmp_path, endp
     client = {"dialect": speaks, "max_retries": 12}
     run = await run_in_process(tmp_path, endpoint, agent, prompts=TEN * 3, client=client)
     tally = endpoint.tally
+    refused = [fault for fault in faults if fault.kind == "status" and fault.code in (429, 503, 529)]
     assert (counts(run), tally.calls, set(faults)) == ((30, 0, 0), 60, set(FAULTS))
     assert run.json["usage"]["agent"] == {
         "calls": len(endpoint.calls),
-        "unmetered_calls": len(faults),
+        "unmetered_calls": len(faults) - len(refused),
         "cache_write_tokens": 0,
         "input_tokens": tally.input,
         "cache_read_tokens": tally.cache_read,

@@ -48,7 +48,7 @@ def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
 
     async def add(history):
         steps = graph.match(history)
-        await place(graph, Rewriter(object(), None), vf.Request(messages=history), steps, {}, None)
+        await place(graph, Rewriter(object(), None), vf.Request(messages=history), steps, None)
         return steps[-1].node
 
     async def add_all():

@@ -193,7 +193,8 @@ async def test_an_agent_that_asks_only_at_an_unserved_route_is_an_error_and_not_
             assert r.status == 404
 
     run = await run_in_process(tmp_path, endpoint, agent, prompts=["/completions", "/messages/count_tokens"])
-    assert [row.reward for row in run.rows] == [None, 0]
+    assert [row.reward for row in run.rows] == [None, None]
+    assert "without calling the model" in run.rows[1].error.message
     assert run.rows[0].error.message.endswith("not /v1/completions")
 
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("installed", "podman")
 
 INSTRUCTION = "Write the product of 6 and 7 to answer.txt."
 FIRST, SECOND = (
-    "echo $((6 * 7)) > draft.txt; echo wrote-$(cat draft.txt); date +%N",
+    "echo $((6 * 7)) > draft.txt; echo wrote-$(cat draft.txt); date +%s.%N; ls -l",
     "mv draft.txt answer.txt",
 )
 OWN_TASKS = """
@@ -277,8 +277,28 @@ def test_a_killed_rollout_resumes_and_pays_for_no_turn_twice(project, endpoint, 
     assert [call.turn for call in endpoint.calls][:4] == [0, 1, 2, 2]
     assert all(call.turn >= 2 for call in endpoint.calls[2:])
     assert [call["replayed"] for call in rollout["calls"]][:3] == [True, True, False]
+    assert [node["change"] for node in rollout["nodes"] if node.get("change")] == []
     assert (rollout["num_branches"], podman.containers(project.sql("SELECT uid FROM run")[0][0])) == (1, [])
     wait_for(lambda: not still_running(family), "the first attempt's processes to end", timeout=10)
+
+
+def test_only_a_real_difference_is_marked_in_a_resumed_codex_rollout(project, endpoint, configure):
+    def script(call):
+        commands = (FIRST, "mktemp", SECOND)
+        if call.number == 3:
+            process.kill()
+        return shell(call, commands[call.turn]) if call.turn < 3 else finish(call)
+
+    endpoint.script = script
+    configure("codex", {})
+    process = project.start("run", "config.toml", "-o", "out")
+    assert project.finish(process).code == -9
+    result = project.vftui("resume", "out", "--json")
+    rollout = solved(project, result)
+    assert [call["replayed"] for call in rollout["calls"]] == [True, True, False, False]
+    results = [node for node in stored_trace(project).nodes if node.message.role == "tool"]
+    assert [node.change for node in results] == [None, "diverged", None]
+    assert result.json["rollouts"]["diverged"] == 1
 
 
 @pytest.mark.parametrize(

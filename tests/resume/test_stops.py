@@ -97,7 +97,7 @@ def test_a_failed_write(project, endpoint, judged):
     assert_stopped(read(project), "disk")
     assert project.sql("PRAGMA integrity_check") == [("ok",)]
     # Only the reply that could not be stored is asked for again.
-    assert (resume(project).code, len(endpoint.calls)) == (0, 16)
+    assert (project.vftui("resume", "out").code, len(endpoint.calls)) == (0, 16)
 
 
 LEAKY = """

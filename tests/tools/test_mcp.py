@@ -16,6 +16,7 @@ from tests.endpoint import Reply, ToolUse
 from tests.in_process import run_in_process, until
 from tests.tools.support import DOT, Counter, Tally, calling, results, task_with
 
+NO_MODEL = {"calls_model": False}
 COUNTING = task_with(Counter, state=Tally)
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
@@ -49,7 +50,7 @@ async def test_an_agent_uses_its_own_rollouts_tools(tmp_path, endpoint, mode):
             assert await status_of(ended, json=PING) == 404
         seen.append(url)
 
-    harness = {"disabled_tools": ["counter_fail"]}
+    harness = {"disabled_tools": ["counter_fail"], **NO_MODEL}
     run = await run_in_process(
         tmp_path, endpoint, agent, task=COUNTING, prompts="15", harness=harness, max_concurrent=1
     )
@@ -85,7 +86,7 @@ async def test_a_call_that_outlives_its_agent_ends_before_scoring(tmp_path, endp
         await started.wait()
         asking.cancel()
 
-    run = await run_in_process(tmp_path, endpoint, agent, task=task_with(Slow, state=Tally))
+    run = await run_in_process(tmp_path, endpoint, agent, task=task_with(Slow, state=Tally), harness=NO_MODEL)
     assert run.trace.metrics == {"count": 2}
 
 
@@ -137,7 +138,7 @@ async def test_a_url_stands_in_for_a_toolset(tmp_path, endpoint):
     endpoint.script = calling(("books_cover", {"title": "Emma"}), ("books_cover", {"title": "Em"}))
     async with library() as (task, _):
         run = await run_in_process(tmp_path, endpoint, task=task)
-        relayed = await run_in_process(tmp_path, endpoint, agent, task=task)
+        relayed = await run_in_process(tmp_path, endpoint, agent, task=task, harness=NO_MODEL)
     shown, missing = results(run.trace)
     assert shown == [vf.TextContentPart(text="Emma"), DOT]
     assert "no such book" in missing

@@ -25,6 +25,8 @@ _MONTH, _WEEKDAY = (
     "(?:" + "|".join(f"{name[:3].title()}(?:{name[3:]})?" for name in names) + ")"
     for names in (_MONTH_NAMES, _DAY_NAMES)
 )
+# In `ls -l`, the number before the month is the file's size.
+_DAY_FIRST = rf"\d\d?[ /]{_MONTH}(?! [ \d]\d \d\d:)(?:[ /]\d{{4}})?"
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
 _PATTERNS = {
     "wrapper": (
@@ -40,7 +42,7 @@ _PATTERNS = {
     "listed": rf"(?<=\d )(?:{_MONTH} [ \d]\d|\d{{4}}-\d\d-\d\d) \d\d:\d\d(?= )",
     "date": (
         r"(?<![\d.])(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4})(?!\d)"
-        rf"|\b(?:{_WEEKDAY},? )?(?:\d\d?[ /]{_MONTH}(?:[ /]\d{{4}})?|{_MONTH} +\d\d?(?:, \d{{4}})?|{_MONTH} \d{{4}})\b"
+        rf"|\b(?:{_WEEKDAY},? )?(?:{_DAY_FIRST}|{_MONTH} +\d\d?(?:, \d{{4}})?|{_MONTH} \d{{4}})\b"
     ),
     "time": r"(?<![\d.])\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)(?: ?[AP]M\b)?(?: ?[-+][01]\d:?\d\d\b)?",
     "epoch": r"(?<![\w.])[12]\d{9}(?:\.\d{1,9}|\d{3}|\d{6}|\d{9})?(?!\w)",

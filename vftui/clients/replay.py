@@ -6,7 +6,7 @@ same messages, tools and sampling. Noise is let pass, unless a stored reply that
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -148,21 +148,22 @@ class Record:
             beside = {each.attempt for each in unanswered if each.question.has_the_messages_of(asked)}
             near = (c for c in alike if not c.attempts & beside and self._lets_pass(c.question, asked))
             reply = next(near, None)
-        known: Recorded | _Unanswered | None = reply
         if reply is not None:
             stored.remove(reply)
             if self._values_to_come is not None:
                 self._values_to_come.subtract(_values_of(reply))
-        else:
-            known = next(
-                (u for u in reversed(unanswered) if self._first_change(u.question, asked) is None), None
-            )
-        timed_out_at = known.timed_out_at if isinstance(known, _Unanswered) else None
-        if not stored or (known is not None and not known.diverged):
-            return Found(reply, timed_out_at=timed_out_at)
-        changes = [self._first_change(other.question, asked) for other in stored[:8]]
+            return self._found(reply, stored if reply.diverged else [], asked)
+        same = [each for each in unanswered if self._first_change(each.question, asked) is None]
+        beside = {each.attempt for each in same if not each.diverged}
+        found = self._found(None, [other for other in stored if not other.attempts & beside], asked)
+        return replace(found, timed_out_at=same[-1].timed_out_at) if same else found
+
+    def _found(self, reply: Recorded | None, passed_over: list[Recorded], asked: Question) -> Found:
+        if not passed_over:
+            return Found(reply)
+        changes = [self._first_change(other.question, asked) for other in passed_over[:8]]
         differs_at = max(len(asked.messages) if at is None else at for at in changes)
-        return Found(reply, [*stored], min(differs_at, len(asked.messages) - 1), timed_out_at)
+        return Found(reply, [*passed_over], min(differs_at, len(asked.messages) - 1))
 
     def take_verdict(self, model: str, prompt: Sequence[Message], sampling: Json) -> Recorded | None:
         """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""

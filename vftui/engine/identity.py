@@ -93,7 +93,9 @@ def changed_classes(reader: RunReader, plan: Plan, match: TaskMatch) -> tuple[li
     rows: list[tuple[str, int]] = []
     names = {name for (name,) in reader.query("SELECT DISTINCT type FROM tasks")}
     if len(names | {cls.__name__ for cls in plan.task_types}) > 1:
-        for task_id, was in reader.query("SELECT id, type FROM tasks"):
+        # A task with no rollout is left from a resume that was interrupted, and is about to be replaced.
+        query = "SELECT id, type FROM tasks WHERE id IN (SELECT task_id FROM rollouts)"
+        for task_id, was in reader.query(query):
             if task_id in match.positions and (now := plan.shelf.entry(match.positions[task_id]).type) != was:
                 rows.append((now, task_id))
     described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"

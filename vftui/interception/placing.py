@@ -19,6 +19,9 @@ async def place(
     earlier = {index: node for index in new if (node := graph.twin(steps[index]))}
     for index, node in earlier.items():
         seen[index] = node.message
+        # Call ids are used again, so the same result may be another tool's here.
+        if isinstance(sent := steps[index].sent, ToolMessage):
+            seen[index] = node.message.model_copy(update={"name": sent.name})
     fresh = [index for index in new if index not in earlier]
     seen = await rewriter.request(request.model_copy(update={"messages": seen}), fresh)
     for index in new:
