@@ -120,17 +120,20 @@ async def test_an_agent_that_swallows_the_endpoints_refusal_is_an_error(tmp_path
     assert run.traces[0].error.type == "ProviderError"
 
 
-async def test_a_reward_that_swallows_its_judges_failure_is_an_error(tmp_path, endpoint):
+@pytest.mark.parametrize(("then", "scored"), [(None, 0), ("Is it polite?", 0), ("Is it right?", 1)])
+async def test_a_judges_failure_is_an_error_unless_another_answers_for_it(tmp_path, endpoint, then, scored):
     class Lenient(vf.Task):
         @vf.reward
         async def judged(self, trace):
             try:
                 await vf.Judge(vf.JudgeConfig(model="judge")).complete("Is it right?", trace=trace)
             except Exception:
+                if then:
+                    await vf.Judge(vf.JudgeConfig(model="other")).complete(then, trace=trace)
                 return 0
             return 1
 
     endpoint.script = lambda call: Fault.status(400) if call.model == "judge" else "Hello there."
     run = await run_in_process(tmp_path, endpoint, task=Lenient)
-    assert_nothing_scored(run)
-    assert (run.traces[0].error.type, endpoint.calls[-1].model) == ("ProviderError", "judge")
+    assert [error.type for error in run.traces[0].errors] == ["ProviderError"] * (1 - scored)
+    assert run.json["rollouts"]["scored"] == scored

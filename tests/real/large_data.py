@@ -135,7 +135,15 @@ def _peaks(folder, url, source, count):
         measure("run", *run, "-o", "out", scored=count)
     if source in ("jsonl", "images"):
         measure("resume -s, adding the other rows", "resume", "grown", "-n", str(count), scored=count)
-        measure("resume, replaying", "resume", "out", "--max-turns", "9", "--rerun-changed", scored=count)
+        measure(
+            "resume, replaying",
+            "resume",
+            "out",
+            "--max-total-tokens",
+            "999999999",
+            "--rerun-changed",
+            scored=count,
+        )
         measure("rescore", "rescore", "out", "-o", "again", scored=count)
         for form in EXPORTS:
             measure(f"export as {form}", "export", "out", "--format", form, "-o", "/dev/null")

@@ -178,6 +178,32 @@ def test_a_script_that_the_sandbox_hides_is_an_error_and_not_a_zero(sandbox, pro
     assert_all_right(project, run(project, endpoint, source, harness={"runtime": {"mounts": ["checks"]}}))
 
 
+def test_a_hidden_file_is_an_error_unless_it_was_the_model_that_named_it(sandbox, project, endpoint):
+    answers = project.write("checks/answers.txt", "ok")
+    source = f"""
+        class T(vf.Task):
+            @vf.reward
+            async def listed(self, runtime):
+                return (await runtime.run(["sh", "-c", "grep ok {answers}"])).exit_code == 0
+    """
+    endpoint.script = lambda call: f"I would read {answers}" if call.prompt == "0" else "ok"
+    run(project, endpoint, source)
+    by_the_model, by_the_task = project.rollouts()
+    assert (by_the_model["reward"], by_the_task["reward"]) == (0, None)
+    assert "harness.runtime.mounts" in by_the_task["error"]["message"]
+
+
+def test_a_setup_that_needs_the_network_is_an_error_before_any_call(sandbox, project, endpoint):
+    source = """
+        class T(vf.Task):
+            async def setup(self, runtime):
+                program = "import socket; socket.socket().connect(('192.0.2.1', 80))"
+                await runtime.run([sys.executable, "-c", program])
+    """
+    assert (run(project, endpoint, source).json["rollouts"]["errored"], endpoint.calls) == (2, [])
+    assert "harness.runtime.network = true" in project.rollouts()[0]["error"]["message"]
+
+
 def test_a_harness_that_executes_code_falls_back_to_a_container(container, project, endpoint):
     source = """
         class T(vf.Task):

@@ -168,7 +168,7 @@ def test_a_replay_asks_the_model_again_only_where_a_user_turn_differs(configure,
     configure("password", "steady")
     endpoint.script = lambda call: call.last if call.turn else script(call)
     assert (project.run().code, len(endpoint.calls)) == (0, 4)
-    result = project.vftui("resume", "out", "--max-turns", "5", "--rerun-changed", "--json")
+    result = project.vftui("resume", "out", "--timeout.rollout", "600", "--rerun-changed", "--json")
     assert (result.code, rewards(project.rollouts())) == (0, [1, 1])
     assert (result.json["rollouts"]["diverged"], len(endpoint.calls)) == (1, 5)
 

@@ -56,7 +56,7 @@ def test_each_kind_of_client_is_billed_to_its_rollout_and_replayed(configure, pr
     assert (by_case["own"].headers["x-team"], by_case["choices"].body["n"]) == ("blue", 2)
     assert not any(JUDGE_KEY.encode() in file.read_bytes() for file in (project.path / "out").glob("*.*"))
 
-    result = project.vftui("resume", "out", "--max-turns", "5", "--rerun-changed")
+    result = project.vftui("resume", "out", "--timeout.rollout", "600", "--rerun-changed")
     assert result.code == 0, result.stderr
     again = project.rollouts()
     assert [[call["replayed"] for call in judge_calls(rollout)] for rollout in again] == [[True]] * len(cases)

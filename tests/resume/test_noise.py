@@ -58,8 +58,15 @@ def test_anything_else_is_a_real_difference(old, new):
 
 @pytest.mark.parametrize(
     ("reply", "repeats"),
-    [("It is 9:05 now.", True), ("touch -d 09:05:11 a", True), ("All 3 tests pass.", False)],
+    [
+        ("It is 9:05 now.", True),
+        ("touch -d 09:05:11 a", True),
+        ("All 3 tests pass.", False),
+        ("In an hour it is 10:05.", True),
+        ("That is **32711** seconds.", True),
+        ("print(a[10:20])", False),
+    ],
 )
-def test_a_reply_that_repeats_the_noise_is_told_from_one_that_does_not(reply, repeats):
+def test_a_reply_that_uses_the_noise_is_told_from_one_that_does_not(reply, repeats):
     [found] = noise("It is 09:05:11.", "It is 17:05:02.")
     assert bool(found.stale_values() & values_in(reply)) == repeats

@@ -113,6 +113,27 @@ def test_what_the_store_would_not_give_back_is_replayed(project, endpoint, where
     assert (run.json["reward"]["mean"], run.json["metrics"]["digits"], len(endpoint.calls)) == (1, 1, 2)
 
 
+@pytest.mark.parametrize("where", LEFT_OUT)
+def test_rescore_gives_the_same_score_or_is_refused(project, endpoint, where):
+    leave, find = LEFT_OUT[where]
+    source = STEADY.replace('trace.record_metric("finalized", 1)', leave).replace("@vf.metric\n    ", "")
+    project.config(endpoint, source.replace("trace.last_reply == str(trace.state.number + 1)", find))
+    assert start(project).json["reward"]["mean"] == 1
+    result = project.vftui("rescore", "out", "-o", "again", "--json")
+    if where == "a state that scoring uses up":
+        assert result.json["reward"]["mean"] == 1
+    else:
+        assert (result.code, "--rerun-changed" in result.stderr) == (2, True)
+
+
+def test_a_limit_that_a_rollout_does_not_reach_leaves_it_alone(project, endpoint):
+    project.config(endpoint, SUCCESSOR, max_turns=5, timeout={"rollout": 600})
+    start(project)
+    for flag in ("--max-turns=9", "--max-turns=3", "--timeout.rollout=900"):
+        assert resume(project, flag, rerun_changed=True).json["reward"]["mean"] == 1
+    assert (len(endpoint.calls), project.sql("SELECT max(attempt) FROM rollouts")) == (2, [(1,)])
+
+
 def test_changed_scoring_that_needs_the_runtime_gets_one(project, endpoint):
     project.config(endpoint, STEADY)
     start(project)

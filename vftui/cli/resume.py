@@ -26,7 +26,7 @@ def resume(
     fail_under: FailUnder = None,
     replay: Annotated[
         Literal["lenient", "strict", "off"],
-        typer.Option(help="strict asks the model from the first tool result that differs; off starts over."),
+        typer.Option(help="lenient lets noise such as clock times pass; strict does not; off starts over."),
     ] = "lenient",
     rerun_changed: Annotated[
         bool,

@@ -59,6 +59,9 @@ _TIMING_REPORT = re.compile(
     re.IGNORECASE,
 )
 _VALUE = re.compile(r"\b(?=[0-9a-f]{0,40}\d)[0-9a-f]{6,40}\b(?![-.:/]\d)|\d+(?:[-.:/]\d+){0,5}")
+# A reply that names any time of day may have worked it out from the clock's. A slice, a[10:20], is not one.
+_TIME_OF_DAY = re.compile(r"(?<![\d.:\[])(?:[01]?\d|2[0-3]):[0-5]\d(?![\d\]])")
+_ANY_TIME = "a time of day"
 _EPOCH = re.compile(_PATTERNS["epoch"])
 
 
@@ -76,11 +79,15 @@ class Noise(NamedTuple):
     new: str
 
     def stale_values(self) -> set[str]:
-        """The values that a reply would hold if it had used the old text, and that the new text does not give."""
+        """The values that a reply would hold if it had repeated the old text or worked from it."""
         stale = values_in(self.old) - values_in(self.new)
         if self.kind == "wrapper":
             return {value for value in stale if len(value) >= _SHORTEST_WRAPPED_VALUE}
-        return stale | {_near(self.old)} if self.kind == "epoch" else stale
+        if self.kind == "epoch":
+            return stale | {_near(self.old), _ANY_TIME}
+        if self.kind == "time":
+            return stale | {_ANY_TIME} | (_counted_from_midnight(self.old) - _counted_from_midnight(self.new))
+        return stale
 
 
 def noise_between(old: Written, new: Written) -> list[Noise] | None:
@@ -126,7 +133,14 @@ def values_in(text: str) -> set[str]:
         values.add("".join(pieces))
         values.update("".join(pieces[:end]) for end in range(3, len(pieces), 2))
         values.update(piece for piece in pieces if len(piece) > 4)
-    return values | {_near(value) for value in _EPOCH.findall(text)}
+    values.update(_near(value) for value in _EPOCH.findall(text))
+    return values | {_ANY_TIME} if _TIME_OF_DAY.search(text) else values
+
+
+def _counted_from_midnight(time: str) -> set[str]:
+    hours, minutes, seconds = [*map(int, re.findall(r"\d+", time)), 0][:3]
+    counts = (hours * 60 + minutes, hours * 3600 + minutes * 60 + seconds)
+    return {str(count) for count in counts if count >= 100}
 
 
 def _near(epoch: str) -> str:

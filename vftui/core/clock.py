@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextvars import Context
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -51,7 +52,7 @@ class _Uptime:
 
     def _tick(self) -> None:
         self.now()
-        asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+        asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick, context=Context())
 
 
 _uptimes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Uptime] = WeakKeyDictionary()
@@ -176,7 +177,8 @@ class ActiveClock:
         elif limit.timer is None or limit.timer.when() > self._loop.time() + left + _TICK_SECONDS:
             if limit.timer:
                 limit.timer.cancel()
-            limit.timer = self._loop.call_later(left, self._wake, limit)
+            # A cancelled timer stays in the loop's heap with its context, which would hold the rollout's trace.
+            limit.timer = self._loop.call_later(left, self._wake, limit, context=Context())
 
     def _wake(self, limit: _Limit) -> None:
         limit.timer = None

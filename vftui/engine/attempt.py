@@ -12,6 +12,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from vftui.clients.caller import Caller
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
+from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State
 from vftui.core.teardown import uninterrupted
 from vftui.core.timing import Phase
@@ -153,6 +154,7 @@ class Attempt:
             task=job.task.data,
             report=self.recorder.show,
             log=self.trace.log,
+            model_text=partial(_model_text, self.trace),
             off_the_clock=self.caller.clock.held,
             fail=self._end_with,
             halt=partial(shop.gate.halt, "runtime"),
@@ -222,6 +224,13 @@ class Attempt:
     def _leave_unfinished(self) -> None:
         self.recorder.note = None
         self.recorder.save()
+
+
+def _model_text(trace: Trace[Any, Any]) -> str:
+    replies = [node.message for node in trace.nodes if node.sampled]
+    return "\n".join(
+        part for said in replies for part in (text_of(said.content), *(c.arguments for c in calls_of(said)))
+    )
 
 
 async def _free(resources: AsyncExitStack) -> None:

@@ -1,6 +1,6 @@
 """What a run's scores depend on, apart from its tasks, and what it means when that has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -44,6 +44,8 @@ class Change:
     name: str
     description: str
     effect: Effect
+    touches: Callable[[Any], bool] | None = None
+    """Given a scored rollout's row, whether the change bears on it. None if it bears on all."""
 
 
 def identity_of(plan: Plan) -> Json:
@@ -78,7 +80,9 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure
-        changes.append(Change(name, f"{name}: {_shown(was)} → {_shown(now)}", effect))
+        changes.append(
+            Change(name, f"{name}: {_shown(was)} → {_shown(now)}", effect, _touches(name, was, now, plan))
+        )
     judges_changed = any(change.effect is Effect.RESCORE for change in changes)
     compare = _changed_code if "plays" in old else _changed_since_the_first_release
     edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
@@ -125,10 +129,25 @@ def _changed_since_the_first_release(
             yield key, what, Effect.REPLAY if is_of_a_judge or names & set(old["scoring"]) else unsure
 
 
+def _touches(name: str, was: Any, now: Any, plan: Plan) -> Callable[[Any], bool] | None:
+    """A limit that a rollout reaches neither before nor after its change cannot have shaped that rollout."""
+    if name == "timeout.rollout":
+        # Where it is unset, a task's own applies. An early step's timeout does not always show in the row.
+        is_raised = was and now and now > was and not _has_steps(plan)
+    else:
+        is_raised = name in LIMITS and (now is None or (was is not None and now > was))
+    if is_raised:
+        return lambda row: bool(row["truncated"])
+    return (lambda row: bool(row["truncated"] or row["turns"] >= now)) if name == "max_turns" else None
+
+
+def _has_steps(plan: Plan) -> bool:
+    return any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
+
+
 def _is_one_plain_turn(plan: Plan) -> bool:
     interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in plan.task_types)
-    has_steps = any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
-    return plan.config.harness.id == "null" and not (interacts or has_steps) and not plan.taskset.tools
+    return plan.config.harness.id == "null" and not (interacts or _has_steps(plan)) and not plan.taskset.tools
 
 
 def _differences(old: Json, new: Json) -> Iterator[tuple[str, str]]:

@@ -122,7 +122,16 @@ def _no_reply(trace: Trace[Any, Any], ending: HarnessEnding, harness: HarnessCon
 
 
 def check_judges(trace: Trace[Any, Any]) -> None:
-    """Raise if a judge's endpoint failed and none was asked after it, though the task's code went on to a score."""
-    error = trace.judge_calls[-1].error if trace.judge_calls else None
-    if error and error.type in set(FailureKind):
-        raise ProviderError(f"judge '{trace.judge_calls[-1].label}': {error.message}", error.status_code)
+    """Raise if a judge's endpoint left a question unanswered, though the task's code went on to a score.
+
+    The code may put the question to another judge, or a shorter one after an overflow.
+    """
+    answered: list[object] = []
+    for call in reversed(trace.judge_calls):
+        error = call.error
+        if error is None:
+            answered.append(call.prompt)
+        elif call.prompt in answered or (answered and error.type == FailureKind.OVERFLOW):
+            continue
+        elif error.type in set(FailureKind):
+            raise ProviderError(f"judge '{call.label}': {error.message}", error.status_code)

@@ -22,6 +22,7 @@ _CONSEQUENCES = {
     Effect.REPLAY: "Every rollout would run again from its stored replies, with no new payment while those fit.",
     Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
 }
+_OF_LIMITS = "The rollouts that reach the old limit or the new one would run again from their stored replies."
 
 
 def refuse_changes(
@@ -34,18 +35,27 @@ def refuse_changes(
         found.append(f"num_rollouts: {was['num_rollouts']} → {now['num_rollouts']}")
     if found:
         effect = max((change.effect for change in changes), default=Effect.NONE)
+        only_limits = changes and all(change.touches for change in changes)
         raise InputError(
             f"{run.path} cannot go on as it is, because this has changed since it ran:\n"
             + "".join(f"  {line}\n" for line in found)
             + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([run.path, *flags])} --rerun-changed\n"
-            + _CONSEQUENCES[effect]
+            + (_OF_LIMITS if only_limits else _CONSEQUENCES[effect])
         )
 
 
 def requeue_steps(
-    reader: RunReader, plan: Plan, spec: EngineSpec, match: TaskMatch, effect: Effect, marks_again: bool
+    reader: RunReader,
+    plan: Plan,
+    spec: EngineSpec,
+    match: TaskMatch,
+    changes: list[Change],
+    marks_again: bool,
 ) -> list[statements.Step]:
     """`marks_again` asks for the scored rollouts that would otherwise stay as they are to be marked again."""
+    effect = max((change.effect for change in changes if change.touches is None), default=Effect.NONE)
+    limits = [change.touches for change in changes if change.touches]
+    limited: set[int] = set()
     wanted = plan.config.num_rollouts
     retried = {reader.rollout_named(name).id for name in spec.retry}
     again: list[int] = []
@@ -53,8 +63,8 @@ def requeue_steps(
     stale: list[int] = []
     marked: list[int] = []
     slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
-    query = """SELECT task_id, r.id, number, counted, phase, type FROM rollouts r JOIN tasks t ON t.id = task_id
-               ORDER BY task_id, number"""
+    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated
+               FROM rollouts r JOIN tasks t ON t.id = task_id ORDER BY task_id, number"""
     for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
         rows = list(found)
         members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
@@ -66,6 +76,10 @@ def requeue_steps(
         # One that returns may have sat out a change of model or code, so nothing of it can be trusted.
         stale += [rollout_id for rollout_id in flipped if rollout_id in kept]
         due = set(_due(members, retried, effect, with_errors=not retried))
+        for row in members if limits else ():
+            if row["phase"] != "success" or any(touches(row) for touches in limits):
+                limited.add(row["id"])
+                due.add(row["id"])
         if rows[0]["type"] in plan.group_types and (due or missing or flipped):
             due = set() if _is_called_off(members, due) and not (missing or flipped) else kept
         again += sorted(due)
@@ -76,7 +90,8 @@ def requeue_steps(
     return [
         (statements.INSERT_ROLLOUT, slots),
         (statements.SET_COUNTED, counted),
-        *_keep_traces(again, marked, effect),
+        *([statements.change_kept_traces(None)] if limits else []),
+        *_keep_traces([each for each in again if each not in limited], marked, effect),
         *statements.requeue({*again, *stale, *marked}),
         statements.forget_replies(stale, resampled=False),
         statements.forget_replies(again if spec.replay == "off" else retried, resampled=True),

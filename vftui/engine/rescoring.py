@@ -16,7 +16,6 @@ from vftui.config.select import SelectConfig
 from vftui.config.spellings import normalise
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
-from vftui.core.task_data import State
 from vftui.core.text import Json, from_json
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
@@ -25,18 +24,21 @@ from vftui.engine.identity import MARKING, Change, changes_between, identity_of,
 from vftui.engine.matching import TaskMatch, match_tasks
 from vftui.engine.opening import create_run
 from vftui.engine.plan import Plan, planned
-from vftui.engine.stored_scoring import Rescoring
+from vftui.engine.restoring import check_rescoring
+from vftui.engine.stored_scoring import Rescoring, stored_inputs
 from vftui.store import statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
 from vftui.store.rows import RESCORED_FROM
+from vftui.store.scoring_inputs import LOSSY
 from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _CHARS_A_COMMIT = 1 << 20
 _CHARS_A_ROW = 2000
+_LOSSY = f"SELECT DISTINCT value FROM rollouts, json_each(scoring, '$.{LOSSY}') WHERE counted"
 
 
 @contextlib.asynccontextmanager
@@ -71,6 +73,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         was = stored_identity(old, plan)
         changes, match = changes_between(was, identity, plan), match_tasks(old, plan.shelf)
         _refuse_other_changes(changes)
+        check_rescoring(plan, {name for (name,) in old.query(_LOSSY)}, run.path)
         sources = _source_tasks(old, plan, match)
         if not (changes or match.describe() or arguments.words or was.get(MARKING) != identity[MARKING]):
             log.warning(
@@ -132,9 +135,8 @@ async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer
             trace, row = stored.trace, stored.row
             calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
             trace.calls, trace.judge_calls = [], []
-            trace.state = State.model_construct()
-            vars(trace.state).update(stored.state)
             recorder = Recorder(writer, rollout_id, 1, trace)
+            recorder.scoring_inputs.inherited = stored_inputs(old, source_id, row.attempt)
             for call in calls:
                 recorder.begin_call(replace(call, replay_of=f"{uid}:{row.attempt}.{call.number}"))
             recorder.phase = row.phase

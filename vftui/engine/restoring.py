@@ -1,9 +1,11 @@
 """Decides whether a stored trace gives scoring all that the live rollout gave it."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.engine.authors_code import SCORING_MARKS, code_of
 from vftui.engine.plan import Plan
@@ -42,13 +44,39 @@ def can_read_stored(
     plan: Plan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
 ) -> bool:
     """Whether these functions of a task, or all of its scoring, use nothing that is left out of the store."""
+    return not (has_own_scoring(cls) or reads_what_is_left_behind(plan, cls, functions))
+
+
+def reads_what_is_left_behind(
+    plan: Plan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
+) -> bool:
+    """Such as a global that a tool fills, or a private attribute of the state."""
     code = code_of(plan)
     readers = (
         code.scoring if functions is None else {part for each in functions for part in code.used_by(each)}
     )
     private = type_argument(cls, State).__private_attributes__.keys()
-    reads_private = any(part.mentions & private for part in readers)
-    return not (has_own_scoring(cls) or reads_private or code.shares_memory(readers))
+    return any(part.mentions & private for part in readers) or code.shares_memory(readers)
+
+
+def check_rescoring(plan: Plan, lossy: set[str], run: str) -> None:
+    """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
+    code = code_of(plan)
+    for cls in plan.task_types:
+        for function in _handlers(cls):
+            if "runtime" in parameters(function):  # It keeps its stored value.
+                continue
+            named = {name for part in code.used_by(function) for name in (*part.mentions, *part.texts)}
+            if changed := sorted(lossy & named):
+                why = f"'{changed[0]}' in trace.state or trace.info, which JSON does not keep as it was"
+            elif reads_what_is_left_behind(plan, cls, [function]):
+                why = "something that a rollout leaves outside its trace, such as a global"
+            else:
+                continue
+            raise InputError(
+                f"'{function.__name__}' reads {why}, so a stored trace would be scored wrongly. "
+                f"Replay the rollouts instead: vftui resume {shlex.quote(run)} --rerun-changed"
+            )
 
 
 def is_likely_whole(plan: Plan, cls: type[AnyTask]) -> bool:

@@ -19,7 +19,6 @@ from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.identity import (
     MARKING,
-    Effect,
     changed_classes,
     changes_between,
     identity_of,
@@ -89,12 +88,11 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                 log.warning(
                     "the endpoint has moved. The results belong together only if it serves the same model."
                 )
-            effect = max((change.effect for change in changes), default=Effect.NONE)
             pricing = price_earlier_calls(reader, plan, run.config, table, spec.reprice)
             steps = [
                 *pricing,
                 set_classes,
-                *requeue_steps(reader, plan, spec, match, effect, _must_mark_again(old, new, plan)),
+                *requeue_steps(reader, plan, spec, match, changes, _must_mark_again(old, new, plan)),
                 (
                     statements.UPDATE_CONFIG,
                     [(config.max_concurrent, *creation.config_columns(config), to_json_text(new))],

@@ -13,7 +13,7 @@ from vftui.engine.attempt import Attempt
 from vftui.engine.workshop import Job, Workshop
 from vftui.plugins.generics import type_argument
 from vftui.store.reader import RunReader
-from vftui.store.scoring_inputs import EARLY_METRICS, EARLY_REWARDS
+from vftui.store.scoring_inputs import EARLY_METRICS, EARLY_REWARDS, FIRST_STATE
 from vftui.tasks.decorators import Handler, handlers
 from vftui.tasks.invoke import parameters
 from vftui.tasks.scoring import needs_runtime
@@ -33,8 +33,9 @@ def scoring_handlers(task: AnyTask) -> dict[str, Handler]:
 
 
 def stored_inputs(reader: RunReader, rollout_id: int, attempt: int) -> Json:
-    query = "SELECT scoring FROM attempts WHERE rollout_id = ? AND attempt = ?"
-    [(column,)] = reader.query(query, rollout_id, attempt)
+    query = """SELECT scoring FROM attempts WHERE rollout_id = ? AND attempt = ?
+               UNION ALL SELECT scoring FROM rollouts WHERE id = ? AND attempt = ?"""
+    [(column,)] = reader.query(query, *(rollout_id, attempt) * 2)
     return from_json(column) if column else {}
 
 
@@ -44,7 +45,7 @@ class Rescoring(Attempt):
     def __init__(self, reader: RunReader, job: Job, shop: Workshop, source: int = 1) -> None:
         super().__init__(job, shop)
         self._stored = reader.attempt(job.rollout_id, source)
-        self.recorder.scoring_inputs.inherited = stored_inputs(reader, job.rollout_id, source)
+        self._inputs = self.recorder.scoring_inputs.inherited = stored_inputs(reader, job.rollout_id, source)
         self.cancel_wanted = self._stored.row.phase is Phase.CANCELLED
 
     async def _pass_through_phases(self, resources: contextlib.AsyncExitStack) -> None:
@@ -83,8 +84,9 @@ class Rescoring(Attempt):
         self._repeat([*old.calls, *early])
 
     def _restore_state(self) -> None:
+        stored = self._inputs.get(FIRST_STATE, self._stored.state)
         with blame(TaskError, "the stored state does not fit the task's State"):
-            self.trace.state = type_argument(type(self.job.task), State).model_validate(self._stored.state)
+            self.trace.state = type_argument(type(self.job.task), State).model_validate(stored)
 
     def _repeat(self, calls: list[ModelCall]) -> None:
         """As answers from the record, which no total counts."""

@@ -6,8 +6,6 @@ so a task that runs none needs none.
 
 import asyncio
 import os
-import re
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,12 +16,10 @@ from vftui.core.errors import InputError, SandboxError, blame
 from vftui.core.threads import in_thread
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ProgramResult, Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_isolation
+from vftui.runtimes.hidden import check_failure
 from vftui.runtimes.mounts import check_mounts
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
-
-_INTERPRETER = re.compile(r"python[\d.]*|pytest|bash|sh|node|perl|ruby")
-_NOT_FOUND = 127
 
 
 class AutoRuntime(Runtime[ImageConfig]):
@@ -76,7 +72,7 @@ class AutoRuntime(Runtime[ImageConfig]):
             argv, env, stdin=stdin, timeout=timeout, max_output=max_output, user=user, cwd=cwd
         )
         if result.exit_code and not result.timed_out:
-            await _check_programs_are_shown(sandbox, [str(word) for word in argv], result.exit_code)
+            await check_failure(sandbox, [str(word) for word in argv], result)
         return result
 
     async def read(self, path: str) -> bytes:
@@ -132,20 +128,3 @@ class AutoRuntime(Runtime[ImageConfig]):
 def host_side(runtime: Runtime) -> Runtime:
     """Where a trusted program runs: under `auto` the host, and else the one runtime that there is."""
     return runtime.host if isinstance(runtime, AutoRuntime) else runtime
-
-
-async def _check_programs_are_shown(sandbox: Runtime[Any], argv: list[str], exit_code: int) -> None:
-    """A program or script of the host's that the sandbox hides fails for every model, and must not score 0."""
-    wanted = []
-    if exit_code == _NOT_FOUND and ("/" not in argv[0] or argv[0].startswith("/")) and shutil.which(argv[0]):
-        wanted.append((argv[0], 'command -v "$1"'))
-    if _INTERPRETER.fullmatch(argv[0].rpartition("/")[2]):
-        script = next((word for word in argv[1:] if not word.startswith("-")), "")
-        if script.startswith("/") and "-c" not in argv and os.path.isfile(script):  # noqa: PTH113 - any text
-            wanted.append((script, '[ -e "$1" ]'))
-    for name, test in wanted:
-        if (await sandbox.run(["sh", "-c", test, "sh", name])).exit_code:
-            raise SandboxError(
-                f"the task runs {shutil.which(name) or name}, which is on this machine but not in its "
-                f"{sandbox.type}. Add its folder to harness.runtime.mounts, or copy it in with runtime.write"
-            )

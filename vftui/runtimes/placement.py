@@ -86,6 +86,8 @@ class Placement:
     """Shows a word on the rollout's row, such as "build"."""
     log: Callable[[str, str], None] = lambda source, text: None
     """Adds to the trace's logs."""
+    model_text: Callable[[], str] = lambda: ""
+    """All that the model has written so far, its tool calls included."""
     needs: RuntimeNeeds = field(default_factory=RuntimeNeeds)
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[Path, ...] = ()
