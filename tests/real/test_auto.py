@@ -193,6 +193,29 @@ def test_a_hidden_file_is_an_error_unless_it_was_the_model_that_named_it(sandbox
     assert "harness.runtime.mounts" in by_the_task["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [
+        ('[sys.executable, "-m", "check"], {"PYTHONPATH": "FOLDER"}', "mounts"),
+        ('["cmp", "-s", "FOLDER/check.py", "FOLDER/check.py"]', "mounts"),
+        ('["sh", "-c", "python3 FOLDER/check.py 2>&1"]', "mounts"),
+        ('[sys.executable, "-c", "import urllib.request as u; u.urlopen(\'URL/models\')"]', "network"),
+    ],
+)
+def test_a_reward_that_needs_the_host_names_the_setting(sandbox, project, endpoint, command, key):
+    folder = str(project.write("checks/check.py", "").parent)
+    command = command.replace("FOLDER", folder).replace("URL", endpoint.url)
+    source = f"""
+        class T(vf.Task):
+            @vf.reward
+            async def passes(self, runtime):
+                return (await runtime.run({command})).exit_code == 0
+    """
+    endpoint.script = "ok"
+    assert run(project, endpoint, source).json["rollouts"]["errored"] == 2
+    assert f"harness.runtime.{key}" in project.rollouts()[0]["error"]["message"]
+
+
 def test_a_setup_that_needs_the_network_is_an_error_before_any_call(sandbox, project, endpoint):
     source = """
         class T(vf.Task):

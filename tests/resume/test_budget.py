@@ -64,7 +64,15 @@ def test_replies_with_no_token_counts_still_use_up_the_budget(project, endpoint)
     project.config(endpoint, num_tasks=2 * AT_ONCE, client={"price": DEAR["priced"][0]})
     run = start(project, "--max-cost-usd=1")
     assert (run.code, run.json["stop_reason"]) == (3, "budget")
-    assert len(endpoint.calls) < 10
+    assert (paid := len(endpoint.calls)) < 10
+    assert (resume(project).code, len(endpoint.calls)) == (3, paid)
+
+
+def test_a_list_price_is_not_trusted_before_the_endpoint_has_given_its_own(project, endpoint):
+    endpoint.script = lambda call: Reply(solve(call), usage={"cost": 0.2}, delay=0.02)
+    keys = {"model": "gpt-4o-mini", "client": {"price": None}, "sampling": {"max_tokens": 1000}}
+    project.config(endpoint, num_tasks=2 * AT_ONCE, **keys)
+    assert (spent(start(project, "--max-cost-usd=1")), len(endpoint.calls)) == (pytest.approx(1), 5)
 
 
 @pytest.mark.parametrize(("status", "unmetered"), [(429, 0), (503, 0), (502, 1)])

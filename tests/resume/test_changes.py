@@ -11,6 +11,7 @@ from vftui.core.errors import InputError
 
 FILES = {
     "my_tasks.py": '''
+import subprocess
 import vftui as vf
 from math import floor as f
 from pathlib import Path
@@ -19,6 +20,9 @@ from limits import LOWEST
 
 HERE = Path(__file__).parent
 BONUS = int((HERE / "data" / "bonus.txt").read_text())
+
+def text_of(name):
+    return (HERE / name).read_text()
 
 def twice():
     return 10
@@ -57,6 +61,9 @@ class Word(vf.Task[vf.TaskData, vf.State, Settings]):
         from lazy import LATE
         judge = vf.Judge(vf.JudgeConfig(prompt_file=HERE / "judge.txt"))
         trace.stamp(prompt=judge.prompt, schema=Grade.model_json_schema())
+        trace.stamp(gold=text_of("gold.txt") + (HERE / "data" / "deep" / "more.txt").read_text())
+        subprocess.run(["sh", HERE / "check.sh"])
+        (HERE / "last.txt").write_text(trace.id)
         return f(0.5) + LOWEST + LATE + BONUS + first() + twice() + Scale.load()
 
     @vf.metric
@@ -81,6 +88,10 @@ if __name__ == "__main__":
     "judge.txt": "Is it right?",
     "key.txt": "the key",
     "count.txt": "",
+    "last.txt": "",
+    "gold.txt": "gold",
+    "data/deep/more.txt": "more",
+    "check.sh": "true",
 }
 CHANGES = {
     "Scale.load changed": ("my_tasks.py", "return 30", "return 3"),
@@ -96,6 +107,9 @@ CHANGES = {
     "Word.total changed": ("my_tasks.py", "weight=1", "weight=2"),
     "the file data/bonus.txt changed": ("data/bonus.txt", "300", "3"),
     "the file judge.txt changed": ("judge.txt", "right", "wrong"),
+    "the file gold.txt changed": ("gold.txt", "gold", "lead"),
+    "the file data/deep/more.txt changed": ("data/deep/more.txt", "more", "less"),
+    "the file check.sh changed": ("check.sh", "true", "false"),
     "taskset.task.key: ": ("key.txt", "the", "another"),
     "the bases of Grade changed": ("my_tasks.py", "Be strict", "Be kind"),
     "Settings.floor changed": ("my_tasks.py", "None = None", "None = 0.5"),
@@ -184,6 +198,7 @@ def test_a_rubric_file_counts_and_a_judges_price_does_not(project, endpoint):
 
 # What the first release stored for FILES.
 FIRST_HASHES = {
+    "my_tasks.py: text_of": "c7440ac68a46489f",
     "my_tasks.py: twice": "0c47159f0f796eef",
     "my_tasks.py: the bases of Grade": "5ac4d0fd59b8a00e",
     "my_tasks.py: the fields of Grade": "f1149b35f67a8019",
@@ -194,7 +209,7 @@ FIRST_HASHES = {
     "my_tasks.py: the bases of Config": "25bd3abc1b1ca64b",
     "my_tasks.py: the fields of Config": "6eb786a74ba64be1",
     "my_tasks.py: the bases of Word": "e5b8739902761b9d",
-    "my_tasks.py: Word.total": "0bb0f63beab1d9d8",
+    "my_tasks.py: Word.total": "d3b1156ff2f9cf26",
     "my_tasks.py: Word.counted": "5d60b1ec7161b193",
     "my_tasks.py: the bases of Lenient": "3a76eead1cb2d3e5",
     "my_tasks.py: the bases of Words": "0edc2d0e2d72f2bc",

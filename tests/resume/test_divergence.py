@@ -133,6 +133,20 @@ def test_a_rollout_that_diverged_is_still_counted_after_a_later_resume(project, 
     assert (run.trace.reward, run.json["rollouts"]["diverged"]) == (1, 1)
 
 
+def test_background_work_gets_as_far_in_a_replay(project, endpoint):
+    commands = ["(sleep 0.3; echo 42 > built) >/dev/null 2>&1 &", "cat built > answer 2>/dev/null; true"]
+
+    def script(call):
+        if call.turn == 2:
+            return "It is built."
+        return Reply(tool_calls=[ToolUse("bash", {"command": commands[call.turn]})], delay=2 * call.turn)
+
+    endpoint.script = script
+    project.config(endpoint, COPY, harness={"id": "bash", **ON_HOST})
+    assert start(project, budget(2)).code == 3
+    assert (resume(project, ENOUGH).trace.reward, len(endpoint.calls)) == (1, 3)
+
+
 def test_calls_made_at_once_each_get_their_own_reply(project, endpoint):
     killed = threading.Event()
 

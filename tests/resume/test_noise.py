@@ -25,6 +25,7 @@ def noise(old, new):
         ("drwxr-xr-x 2 root root 40 Jan 12 03:00 src", "drwxr-xr-x 2 root root 40 Feb  1 23:59 src"),
         ("===== 3 passed in 0.12s =====", "===== 3 passed in 1.07s ====="),
         ("Ran 4 tests in 0.003s", "Ran 4 tests in 0.010s"),
+        ("a took 0.412s\nb took 0.733s", "a took 0.401s\nb took 0.795s"),
         ("real\t0m0.104s", "real\t0m0.230s"),
         ("Tue Mar  4 09:05:11 UTC 2031", "Thu Mar  6 17:05:02 UTC 2031"),
         ("2031-03-04T09:05:11.123456+00:00 started", "2031-03-06T17:05:02.000111+00:00 started"),
@@ -47,6 +48,9 @@ def test_noise_passes(old, new):
         ("The train leaves at 14:35.", "The train leaves at 21:10."),
         ("Your booking is for 2031-07-19.", "Your booking is for 2031-08-02."),
         ("Boil it for 300 seconds.", "Boil it for 480 seconds."),
+        ("Ann finished the race in 20.5 seconds.", "Ann finished the race in 12.1 seconds."),
+        ("The request took 200000 ms.", "The request took 950000 ms."),
+        ("a took 0.412s\nb took 0.733s", "a took 0.801s\nb took 0.395s"),
         ("account 1234567890", "account 1987654321"),
         ("Chunk ID: 4f1c2a\nOutput:\n42", "Chunk ID: b90e77\nOutput:\n43"),
         ("Chunk ID: 4f1c2a", "Chunk ID: b90e77\nand more"),
@@ -54,6 +58,11 @@ def test_noise_passes(old, new):
 )
 def test_anything_else_is_a_real_difference(old, new):
     assert noise(old, new) is None
+
+
+def test_a_simulated_user_measures_nothing():
+    old, new = Written("It took 2.5s.", THEN, THEN + 30), Written("It took 3.5s.", NOW, NOW + 30)
+    assert noise_between(old, new) and noise_between(old, new._replace(is_prose=True)) is None
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,20 @@ from tests.support import solve
 from vftui.engine import marking_code
 
 SUCCESSOR = """
-import random
+import random, sqlite3
 import vftui as vf
 
 SEEN = {}
+STOCK = {"kettles": {"left": 2}}
+DB = sqlite3.connect(":memory:")
+
+class Shop:
+    last = None
+
+    def order(self, what):
+        self.last = what
+
+SHOP = Shop()
 
 class Drawn(vf.State):
     number: int = 0
@@ -96,6 +106,12 @@ LEFT_OUT = {
     "a set in the state": ("trace.state.notes['a'] = {1}", "trace.state.notes['a'] == {1}"),
     "a tuple in the info": ("trace.info['a'] = (1,)", "trace.info['a'] == (1,)"),
     "a global": ("SEEN[trace.id] = 1", "trace.id in SEEN"),
+    "a piece of a global": ("item = STOCK['kettles']; item['left'] = 0", "STOCK['kettles']['left'] == 0"),
+    "a global's method": ("SHOP.order(1)", "SHOP.last == 1"),
+    "a database": (
+        "DB.execute('PRAGMA user_version = 1')",
+        "DB.execute('PRAGMA user_version').fetchone()[0]",
+    ),
     "the task": ("self.seen = 1", "getattr(self, 'seen', 0)"),
     "the trace": ("trace.seen = 1", "getattr(trace, 'seen', 0)"),
     "a state that scoring uses up": ("trace.state.notes['a'] = 1", "trace.state.notes.pop('a', 0)"),
@@ -124,6 +140,14 @@ def test_rescore_gives_the_same_score_or_is_refused(project, endpoint, where):
         assert result.json["reward"]["mean"] == 1
     else:
         assert (result.code, "--rerun-changed" in result.stderr) == (2, True)
+
+
+def test_a_table_that_is_only_read_does_not_keep_a_trace_from_being_scored_again(project, endpoint):
+    source = SUCCESSOR.replace('"finalized", 1', '"finalized", STOCK["kettles"]["left"]')
+    project.config(endpoint, source.replace("number + 1)", "number + len(STOCK))"))
+    start(project)
+    add_a_metric(project)
+    assert (resume(project, rerun_changed=True).json["reward"]["mean"], len(endpoint.calls)) == (1, 2)
 
 
 def test_a_limit_that_a_rollout_does_not_reach_leaves_it_alone(project, endpoint):

@@ -15,6 +15,7 @@ from vftui.core.usage import PICO, CallHistory, Usage
 _LONGEST_REPLY_TOKENS = 128_000
 # Half of what English takes, so that code and other scripts are covered too.
 _BYTES_A_TOKEN = 2
+_USUAL_BYTES_A_TOKEN = 3
 _HIDDEN_PROMPT_TOKENS = 1000
 
 
@@ -27,6 +28,13 @@ class CallSize(NamedTuple):
     output_limit: int | None = None
     prices: tuple[float, float] | None = None
     """Dollars for a token of input, and of output. None where only the reply says what a call cost."""
+    prices_are_sure: bool = True
+    """False for another provider's list price, which the endpoint's own figure may far exceed."""
+
+    def guess_usd(self, reply_bytes: int) -> float:
+        """The cost of a call whose reply has no token counts."""
+        input_price, output_price = self.prices or (0.0, 0.0)
+        return (self.prompt_bytes * input_price + reply_bytes * output_price) / _USUAL_BYTES_A_TOKEN
 
 
 class Charge(NamedTuple):
@@ -91,8 +99,10 @@ class _Model:
         history = self.history
         # The first replies to arrive are the shortest, so the margin is wide while there are few.
         margin = 2 + 30 / max(1, history.priced_calls)
+        is_known = history.priced_calls or self.has_replied
+        if not (is_known or size.prices_are_sure):
+            return None
         if size.prices is None or (self.has_replied and not history.priced_calls):
-            is_known = history.priced_calls or self.has_replied
             return round(margin * max(history.dearest_pico, self.guess_pico)) if is_known else None
         input_price, output_price = size.prices
         output: float = size.output_limit or _LONGEST_REPLY_TOKENS
@@ -120,6 +130,10 @@ class Budget:
         self._models.update({key: _Model(history) for key, history in histories.items()})
 
     def reserve(self, size: CallSize, since: float) -> Reservation:
+        model = self._model(size)
+        if model.history.unmetered_reply_bytes and not model.has_replied:
+            model.has_replied = True
+            model.guess_pico = round(size.guess_usd(model.history.unmetered_reply_bytes) * PICO)
         reservation = Reservation(size)
         heapq.heappush(self._waiting, (since, next(self._order), reservation))
         self._grant()

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from operator import mul
 
 from vftui.clients.budget import CallSize, Charge
 from vftui.clients.caller import Caller
@@ -37,7 +36,6 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # An image costs about as much as this much text, however long its data is.
 _IMAGE_BYTES = 4000
 _BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
-_BYTES_A_TOKEN = 3
 
 
 @dataclass(slots=True)
@@ -113,7 +111,10 @@ class ModelClient:
         asked = (outgoing.settings.get(name) for name in _OUTPUT_LIMITS)
         limit = next((each for each in asked if isinstance(each, int) and each > 0), None)
         images = sum(found.end() - found.start() - _IMAGE_BYTES for found in _BASE64.finditer(data))
-        return CallSize(call.role, self.endpoint.model, len(data) - images, limit, self._prices.per_token)
+        prices = self._prices
+        return CallSize(
+            call.role, self.endpoint.model, len(data) - images, limit, prices.per_token, prices.are_sure
+        )
 
     def _new_call(self, template: ModelCall, outgoing: Outgoing) -> ModelCall:
         return replace(
@@ -198,10 +199,9 @@ def _charge(call: ModelCall, size: CallSize) -> Charge | None:
     usage = call.usage
     if call.error and (call.error.status_code if usage is None else not (usage.total_tokens or usage.cost)):
         return None
-    if usage is not None or call.reply is None or size.prices is None:
+    if usage is not None or call.reply is None:
         return Charge(usage)
-    sizes = size.prompt_bytes, len(to_json(to_dict(call.reply)))
-    return Charge(None, sum(map(mul, sizes, size.prices)) / _BYTES_A_TOKEN)
+    return Charge(None, size.guess_usd(len(to_json(to_dict(call.reply)))))
 
 
 def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None) -> Answer:

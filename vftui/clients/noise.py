@@ -7,6 +7,7 @@ the clock could have shown it while the text was written, and a duration only if
 import re
 from collections.abc import Callable, Container, Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import pairwise
 from typing import NamedTuple
 
 # A container's virtual machine may have a clock of its own, and a time may be cut to the minute.
@@ -53,9 +54,11 @@ _PATTERNS = {
 }
 _CANDIDATE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
 _FILE_MODE = re.compile(r"[-bcdlps][-r][-w][-xsS][-r][-w][-xsS][-r][-w][-xtT]")
+_TEST_REPORT = re.compile(
+    r"\b(?:passed|failed|errors?|skipped|tests?|ok|real|user|sys|pass|fail)\b|[✓✕]", re.IGNORECASE
+)
 _TIMING_REPORT = re.compile(
-    r"\b(?:passed|failed|errors?|skipped|tests?|ok|real|user|sys|took|elapsed|duration|finished|done|completed)"
-    r"(?![a-z])",
+    r"\b(?:took|elapsed|duration|latency|time|(?:finished|done|completed|built|ran) in)(?![a-z])",
     re.IGNORECASE,
 )
 _VALUE = re.compile(r"\b(?=[0-9a-f]{0,40}\d)[0-9a-f]{6,40}\b(?![-.:/]\d)|\d+(?:[-.:/]\d+){0,5}")
@@ -71,6 +74,8 @@ class Written(NamedTuple):
     text: str
     start: float
     end: float
+    is_prose: bool = False
+    """A simulated user wrote it, so nothing in it was measured or listed."""
 
 
 class Noise(NamedTuple):
@@ -95,13 +100,18 @@ def noise_between(old: Written, new: Written) -> list[Noise] | None:
     pairs = _differences(old.text, new.text)
     if pairs is None:
         return None
-    found = []
+    found, timings = [], []
     for was, now in pairs:
         kind = str(was.lastgroup)
+        if new.is_prose and kind in ("duration", "listed"):
+            return None
+        if kind == "duration" and not _TEST_REPORT.search(_line_of(now)):
+            timings.append((_seconds(was[0]), _seconds(now[0])))
         if not (_IS_NOISE[kind](was, old) and _IS_NOISE[kind](now, new)):
             return None
         found.append(Noise(kind, was[0], now[0]))
-    return found
+    # Where one thing is timed against another, which is faster is a fact.
+    return found if all(a[1] <= b[1] for a, b in pairwise(sorted(timings))) else None
 
 
 def differs_only_in(old: str, new: str, noise: Container[str]) -> bool:
@@ -198,11 +208,18 @@ def _is_epoch_now(found: re.Match[str], written: Written) -> bool:
 
 
 def _is_measured(found: re.Match[str], written: Written) -> bool:
-    """Two of these must hold: it is finer than a second, it fits the time that passed, and a tool reports it."""
-    number = re.findall(_NUMBER, found[0])[-1]
-    in_seconds = not re.search(r"[\d _][mµun]s\b|milli", found[0])
-    fits = float(number) / (1 if in_seconds else 1000) <= written.end - written.start + 1
-    return ("." in number or not in_seconds) + fits + bool(_TIMING_REPORT.search(_line_of(found))) >= 2
+    """It fits in the time that passed, and is written as a program writes one or stands in a report of one."""
+    line = _line_of(found)
+    is_reported = _TEST_REPORT.search(line) or _TIMING_REPORT.search(line)
+    is_terse = re.search(r"\.\d+ ?s\b|[mµun]s\b", found[0])
+    return bool(is_reported or is_terse) and _seconds(found[0]) <= written.end - written.start + 1
+
+
+def _seconds(duration: str) -> float:
+    *minutes, number = re.findall(_NUMBER, duration)
+    unit = re.search(r"[\d _]([mµun])s\b|(m)illi", duration)
+    scale = {"m": 1e-3, "n": 1e-9}.get(unit[1] or unit[2], 1e-6) if unit else 1.0
+    return 60 * sum(map(float, minutes)) + float(number) * scale
 
 
 _IS_NOISE: dict[str, Callable[[re.Match[str], Written], bool]] = {

@@ -25,12 +25,18 @@ _MOST_DOLLARS = 10**5
 class Prices:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._is_anothers = False
 
     @property
     def known(self) -> bool:
         endpoint = self._endpoint
         host = urlsplit(endpoint.base_url or "").hostname
         return bool(endpoint.price or endpoint.fallback_price or host in _REPORTS_ITS_COST or self._listed)
+
+    @property
+    def are_sure(self) -> bool:
+        """False if they are the list prices of a provider that the endpoint is not."""
+        return bool(self._endpoint.price or not self._listed or not self._is_anothers)
 
     def cost(self, usage: Usage) -> float | None:
         cost = self._first_known_cost(usage)
@@ -84,6 +90,7 @@ class Prices:
                 unlisted.touch()
             return None
         if api_url is None:
+            self._is_anothers = True
             log.warning(
                 "cost is at %s's list price for %s. If %s charges otherwise, set its price in the config.",
                 *(provider.name, model.id, urlsplit(url).netloc),

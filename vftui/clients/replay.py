@@ -37,6 +37,8 @@ class Question:
     tools: list[Tool] | None = None
     dialect: str | None = None
     sampling: Json = field(default_factory=dict)
+    has_user: bool = False
+    """Its user messages are a simulated user's, and not a terminal's screen."""
 
     @cached_property
     def shapes(self) -> list[Hashable]:
@@ -48,7 +50,7 @@ class Question:
 
     @cached_property
     def texts(self) -> list[Written]:
-        return [self._as_stored(_said(message)) for message in self.messages]
+        return [self._as_stored(_said(m), self.has_user and m.role == "user") for m in self.messages]
 
     @cached_property
     def tool_text(self) -> Written:
@@ -69,8 +71,8 @@ class Question:
         )
         return same and self.label == other.label
 
-    def _as_stored(self, text: str) -> Written:
-        return Written(redact(well_formed(text)), self.start, self.end)
+    def _as_stored(self, text: str, is_prose: bool = False) -> Written:
+        return Written(redact(well_formed(text)), self.start, self.end, is_prose)
 
 
 @dataclass(slots=True, eq=False)

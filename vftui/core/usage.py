@@ -110,6 +110,8 @@ class CallHistory:
     most_output_tokens: int = 0
     unpriced_calls: int = 0
     """Those that the model worked on, and whose cost is not known."""
+    unmetered_reply_bytes: int = 0
+    """The size of the longest reply that came with no token counts."""
 
 
 class SpendSum:

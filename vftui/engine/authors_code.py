@@ -6,12 +6,17 @@ One part is taken to use another if it mentions its name. That errs toward use, 
 import ast
 import dataclasses
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import date
 from enum import Enum
 from functools import cached_property
-from itertools import pairwise
-from pathlib import Path
+from itertools import islice, pairwise
+from logging import Logger
+from numbers import Number
+from pathlib import Path, PurePath
+from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -27,6 +32,7 @@ from vftui.engine.plan import Plan
 from vftui.engine.source_parts import Part
 from vftui.plugins import registry
 from vftui.tasks.decorators import marks
+from vftui.tasks.judges.base import Judge
 from vftui.tasks.task import Task
 
 SCORING_MARKS = ("reward", "metric", "group_reward")
@@ -35,6 +41,11 @@ _PLAYING_MARKS = ("stop", "intercept", "tool")
 _SCORING_HOOKS = {"score", "score_group", "plugged_judges"}
 _SERVING_HOOKS = {"tools", "tool_servers", "server_config", "_vftui_open"}
 _READS_DOCSTRINGS = {"__doc__", "getdoc", "use_attribute_docstrings"}
+_CONSTANTS = (
+    *(str, bytes, Number, NoneType, range, date, Enum, PurePath, re.Pattern, Logger),
+    *(type, FunctionType, BuiltinFunctionType, ModuleType, BaseConfig, Judge),
+)
+_DEEPEST_TABLE, _ITEMS_LOOKED_AT = 4, 20
 
 _known: WeakKeyDictionary[Plan, "AuthorsCode"] = WeakKeyDictionary()
 
@@ -60,7 +71,7 @@ class AuthorsCode:
         roots = [*plan.task_types, *players, *self.judges, *tables, type(plan.taskset)]
         files = source_files.authors_files(roots)
         self._file_of = {part: file for file in files for part in file.parts}
-        spaces = source_files.live_objects(files).values() if files else ()
+        self._spaces = spaces = list(source_files.live_objects(files).values()) if files else []
         self._classes = {
             name: cls for space in spaces for name, cls in space.items() if isinstance(cls, type)
         }
@@ -121,6 +132,14 @@ class AuthorsCode:
         """Whether they read what a rollout leaves outside its stored trace, such as a global that a tool fills."""
         mentioned = {name for part in readers for name in part.mentions}
         members = {name for part in readers for _, name in part.members_used()}
+        played = {name for part in self.playing if part.is_function for name in part.mentions}
+        shared = filter(
+            self._is_global, played & {n for part in readers if part.is_function for n in part.mentions}
+        )
+        if any(
+            self._may_hold_state(space[name]) for name in shared for space in self._spaces if name in space
+        ):
+            return True
         for part in self.playing:
             for first, *rest in part.changes if part.is_function and "__init__" not in part.defines else ():
                 is_tasks = first in ("self", "cls", "type") and part.owner in self._task_names
@@ -132,6 +151,23 @@ class AuthorsCode:
                 if any(name in mentioned and name not in Trace.__dataclass_fields__ for name in on_trace):
                     return True
         return False
+
+    def _may_hold_state(self, value: object, depth: int = 0) -> bool:
+        """Whether merely using it may change it. A table that is filled already is changed only where that shows."""
+        if isinstance(value, _CONSTANTS) or depth > _DEEPEST_TABLE:
+            return False
+        if isinstance(value, dict | list | set | tuple | frozenset):
+            items = islice(value.values() if isinstance(value, dict) else value, _ITEMS_LOOKED_AT)
+            is_to_be_filled = depth == 0 and not value and not isinstance(value, tuple | frozenset)
+            return is_to_be_filled or any(self._may_hold_state(item, depth + 1) for item in items)
+        if type(value) not in self._classes.values():
+            return True
+        methods = [part for part in self._parts_of_classes([type(value)]) if part.is_function]
+        is_changed = any(
+            name[0] == "self" for part in methods if "__init__" not in part.defines for name in part.changes
+        )
+        fields = getattr(value, "__dict__", {}).values()
+        return is_changed or any(self._may_hold_state(field, depth + 1) for field in fields)
 
     def reach(self, roots: Iterable[Part]) -> set[Part]:
         found, waiting = set[Part](), list(roots)
@@ -266,17 +302,20 @@ class AuthorsCode:
     @cached_property
     def _files_read(self) -> dict[str, tuple[str, list[Part]]]:
         """The hash and the readers of each file that is read by name for scoring, or as the code is imported."""
+        writers = {name for part in self._file_of if source_files.write_calls(part) for name in part.defines}
         written = {
             path
             for part in self._file_of
-            if source_files.writes_files(part)
-            for path in self._named(part).values()
+            for call in (*source_files.write_calls(part), *part.calls(*writers))
+            for path in (self._named(part, call) or self._named(part)).values()
         }
+        readers = {name for part in self._file_of if source_files.reads_files(part) for name in part.defines}
         found: dict[str, tuple[str, list[Part]]] = {}
-        for part in filter(source_files.reads_files, self._counted):
-            scores = part in self.scoring and part not in self.playing
+        for part in (
+            part for part in self._counted if source_files.reads_files(part) or part.calls(*readers)
+        ):
             on_import = not part.is_function and part not in self._loading
-            if scores or on_import or source_files.configures_a_judge(part):
+            if part in self.scoring or on_import or source_files.configures_a_judge(part):
                 for name, path in self._named(part).items():
                     if path not in written:
                         with path.open("rb") as file:
@@ -285,10 +324,15 @@ class AuthorsCode:
                         found.setdefault(key, (digest, []))[1].append(part)
         return found
 
-    def _named(self, part: Part) -> dict[str, Path]:
-        constants = [each for each in self.reach([part]) if not each.is_function and each.defines]
+    def _named(self, part: Part, call: ast.Call | None = None) -> dict[str, Path]:
+        """The files that a part names, or one call in it, with the constants that it uses."""
+        where = part if call is None else Part(part.label, part.owner, frozenset(), [call])
+        used = self.reach(
+            [part] if call is None else [each for name in where.names for each in self._top.get(name, ())]
+        )
+        constants = [each for each in used if not each.is_function and each.defines]
         constants = sorted((each for each in constants if not each.owner or each.is_member), key=self.key)
-        texts = [text for each in (part, *constants) for text in each.texts]
+        texts = [text for each in (where, *constants) for text in each.texts]
         return source_files.files_named(texts, self._file_of[part].path)
 
 

@@ -17,10 +17,14 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _FRAMEWORKS = ("vftui", "verifiers", "pydantic")
 # Of files that are neither beside the plugin nor in its package. A library may be installed from its source.
 _MOST_FAR_FILES = 200
-_READS = ("read_text", "read_bytes", "open", "read_csv", "read_json")
+_READS = (
+    *("read_text", "read_bytes", "open", "read", "load", "loadtxt", "read_csv", "read_json", "read_parquet"),
+    *("run", "check_call", "check_output", "Popen", "create_subprocess_exec"),
+)
 _WRITES = ("write_text", "write_bytes", "touch", "unlink", "rename")
 _LONGEST_NAME = 255
 _MOST_NAMES = 200
+_DEEPEST_FOLDER = 4
 
 
 class SourceFile(NamedTuple):
@@ -71,24 +75,30 @@ def reads_files(part: Part) -> bool:
     return bool(part.calls(*_READS)) or configures_a_judge(part)
 
 
-def writes_files(part: Part) -> bool:
-    modes = [
-        str(argument.value)
+def write_calls(part: Part) -> list[ast.Call]:
+    def writes(argument: ast.expr) -> bool:
+        mode = set(str(argument.value)) if isinstance(argument, ast.Constant) else set()
+        return mode <= set("rwaxbt+") and bool(mode & set("wax+"))
+
+    opens = [
+        call
         for call in part.calls("open")
-        for argument in (*call.args, *(keyword.value for keyword in call.keywords))
-        if isinstance(argument, ast.Constant)
+        if any(map(writes, (*call.args, *(k.value for k in call.keywords))))
     ]
-    opens_to_write = any(set(mode) <= set("rwaxbt+") and set(mode) & set("wax+") for mode in modes)
-    return opens_to_write or bool(part.calls(*_WRITES))
+    return [*opens, *part.calls(*_WRITES)]
 
 
 def files_named(texts: Iterable[str], source: Path) -> dict[str, Path]:
-    """The files that these texts name, alone or as a folder and a name, by how they are written."""
+    """The files that these texts name, alone or as folders and a name, by how they are written."""
     names = [text for text in dict.fromkeys(texts) if 0 < len(text) < _LONGEST_NAME and text.isprintable()]
     names, found = names[:_MOST_NAMES], {}
     # os.path, since pathlib raises on a name that is too long.
     for start in (os.curdir, source.parent.parent, source.parent):
-        folders = ["", *(name for name in names if os.path.isdir(Path(start, name)))]  # noqa: PTH112
+        folders, level = [Path()], [Path()]
+        for depth in range(_DEEPEST_FOLDER):
+            below = (folder / name for folder in level for name in names if not depth or name[0] not in "./")
+            level = [folder for folder in below if os.path.isdir(start / folder)][:_MOST_NAMES]  # noqa: PTH112
+            folders += level
         for written in (Path(folder, name) for folder in folders for name in names):
             if os.path.isfile(path := Path(start, written)) and os.access(path, os.R_OK):  # noqa: PTH113
                 found[str(written)] = path.resolve()

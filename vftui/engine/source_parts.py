@@ -26,8 +26,13 @@ _MUTATORS = frozenset(
         "remove",
         "clear",
         "put",
+        "discard",
+        "popleft",
+        "popitem",
+        "sort",
     )
 )
+_GIVES_A_PIECE = ("get", "setdefault", "values", "items")
 
 
 class Import(NamedTuple):
@@ -127,6 +132,23 @@ class Part:
                 found.append(_dotted(node))
             elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
                 found += [_dotted(node.func.value)] if node.func.attr in _MUTATORS else []
+        aliases = self._aliases()
+        return [*found, *((*aliases[first], *rest) for first, *rest in found if first in aliases)]
+
+    def _aliases(self) -> dict[str, tuple[str, ...]]:
+        """Its variables that stand for a piece of something else, as in `cart = CARTS[key]`."""
+        found = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Assign):
+                targets, source = node.targets, node.value
+            elif isinstance(node, ast.For | ast.NamedExpr):
+                targets, source = [node.target], node.iter if isinstance(node, ast.For) else node.value
+            else:
+                continue
+            is_a_copy = isinstance(source, ast.Call) and _last_name(source.func) not in _GIVES_A_PIECE
+            for name in (each for target in targets for each in getattr(target, "elts", [target])):
+                if isinstance(name, ast.Name) and not is_a_copy:
+                    found[name.id] = _dotted(source)
         return found
 
 

@@ -1,8 +1,16 @@
 """Replays one agent's run: answers from the record, keeps the clock where it stood, and marks where it diverged."""
 
+import asyncio
+import re
+
 from vftui.clients.caller import Caller
 from vftui.clients.metered import Answer, replayed
 from vftui.clients.replay import Question, Recorded
+from vftui.core.messages import AssistantMessage, calls_of, text_of
+
+_STARTS_BACKGROUND_WORK = re.compile(
+    r"(?<![&>|])&(?=[\s)\"']|\\n|$)|\b(?:nohup|setsid|tmux|screen -\w*d)\b|background\"?: ?true"
+)
 
 
 class Replay:
@@ -10,6 +18,7 @@ class Replay:
         self._caller = caller
         self._seconds: float | None = 0.0
         """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
+        self._keeps_pace = False
         self._marks: dict[int, set[Recorded]] = {}
         """Each node that is marked as diverged, with the stored replies that no request has used since."""
 
@@ -35,7 +44,12 @@ class Replay:
             clock.run_out()
         return None
 
-    def answer(self, recorded: Recorded, prompt_node: int | None) -> Answer:
+    async def answer(self, recorded: Recorded, prompt_node: int | None) -> Answer:
+        # What the model started in the background went on while it thought, and must get as far again.
+        if self._keeps_pace:
+            with self._caller.waiting("replaying"):
+                await asyncio.sleep(recorded.call.time.duration)
+        self._keeps_pace |= _starts_background_work(recorded.call.reply)
         # Replay is off the clock. At the record's end, the clock goes on from where it stood.
         if self._seconds is not None:
             self._seconds = max(self._seconds, recorded.call.active_seconds)
@@ -54,3 +68,9 @@ class Replay:
         node = recorder.trace.nodes[index]
         node.change = "diverged" if diverged else None if node.original is None else "rewritten"
         recorder.save_node(index)
+
+
+def _starts_background_work(reply: AssistantMessage | None) -> bool:
+    """Some agents take their commands from a reply's text."""
+    commands = [call.arguments for call in calls_of(reply)] or [text_of(reply.content)] if reply else []
+    return any(map(_STARTS_BACKGROUND_WORK.search, commands))

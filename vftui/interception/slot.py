@@ -67,6 +67,7 @@ class Slot:
         self._trace = caller.recorder.trace
         self._sampling = client.settings(config.sampling)
         self._graph = MessageGraph(self._trace.nodes)
+        self._has_user = task.user is not None
         self._rewriter = Rewriter(task, self._trace)
         self._stops = handlers(task, "stop")
         self._ids = UniqueIds()
@@ -214,7 +215,7 @@ class Slot:
             thread = [step.node for step in turn.steps[max(0, start - 1) :] if step.node is not None]
             recorded = self._replay.find(previous, thread, self._question(turn, thread))
         if recorded:
-            answer = self._replay.answer(recorded, prompt_node)
+            answer = await self._replay.answer(recorded, prompt_node)
             answer.response.id = self._ids.claim("", "msg")
             self._ids.note(answer.response.message)
         else:
@@ -235,6 +236,7 @@ class Slot:
         asked = Question(
             messages, self._trace.timing.start or 0.0, time.time(), turn.label, turn.request.tools
         )
+        asked.has_user = self._has_user
         if not isinstance(self._client, TokenClient):
             asked.dialect, asked.sampling = self.dialect, self._outgoing(turn).settings
         return asked

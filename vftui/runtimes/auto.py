@@ -72,7 +72,7 @@ class AutoRuntime(Runtime[ImageConfig]):
             argv, env, stdin=stdin, timeout=timeout, max_output=max_output, user=user, cwd=cwd
         )
         if result.exit_code and not result.timed_out:
-            await check_failure(sandbox, [str(word) for word in argv], result)
+            await check_failure(sandbox, [str(word) for word in argv], env or {}, result)
         return result
 
     async def read(self, path: str) -> bytes:

@@ -32,9 +32,11 @@ def total_spend(reader: RunReader) -> Spend:
 def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
     """By role and model. A call that ended in an HTTP error with no tokens counted is left out."""
     pico = f"CAST(round(cost_usd * {PICO}) AS INTEGER)"
+    reply_bytes = "(SELECT length(CAST(body AS BLOB)) FROM messages WHERE hash = reply)"
     rows = reader.query(f"""
         SELECT role, model, count(cost_usd), coalesce(sum({pico}), 0), coalesce(max({pico}), 0),
-               coalesce(max(output_tokens), 0), count(*) - count(cost_usd)
+               coalesce(max(output_tokens), 0), count(*) - count(cost_usd),
+               coalesce(max(CASE WHEN input_tokens IS NULL THEN {reply_bytes} END), 0)
         FROM calls WHERE replay_of IS NULL AND (
             error IS NULL OR input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
                 input_tokens IS NULL AND json_extract(error, '$.status_code') IS NULL
