@@ -89,9 +89,8 @@ def test_no_ending_leaves_a_process_or_a_container(project, endpoint, runtime_ta
     seconds = unique_seconds()
     script = f"setsid sleep {seconds} & env -i sleep {seconds}"
     configure(project, endpoint, runtime_table, "go", ["sh", "-c", script])
-    process = project.start(
-        "run", "config.toml", "-o", "out", *["--timeout.rollout", "8"] * (ending == "timeout")
-    )
+    flags = ["--harness.calls-model=false", *["--timeout.rollout=8"] * (ending == "timeout")]
+    process = project.start("run", "config.toml", "-o", "out", *flags)
     wait_for(lambda: len(sleepers(seconds)) == 2, "the agent to start")
     family = psutil.Process(process.pid).children(recursive=True)
     if ending == "cancel":

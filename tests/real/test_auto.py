@@ -203,7 +203,7 @@ def test_a_hidden_file_is_an_error_unless_it_was_the_model_that_named_it(sandbox
     ],
 )
 def test_a_reward_that_needs_the_host_names_the_setting(sandbox, project, endpoint, command, key):
-    folder = str(project.write("checks/check.py", "").parent)
+    folder = str(project.write("../home/check.py", "").parent)  # The working folders lie below it.
     command = command.replace("FOLDER", folder).replace("URL", endpoint.url)
     source = f"""
         class T(vf.Task):

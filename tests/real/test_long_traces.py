@@ -18,7 +18,9 @@ async def test_storage_is_linear_in_turns(tmp_path, endpoint):
                 history.append((await ctx.chat(history)).message)
                 endpoint.calls.clear(), endpoint.completed.clear()
 
-        run = await run_in_process(tmp_path, endpoint, agent, client={"stream": False})
+        run = await run_in_process(
+            tmp_path, endpoint, agent, client={"stream": False}, harness={"calls_model": turns > 0}
+        )
         assert len(run.trace.nodes) == 2 * turns
         return sum(file.stat().st_size for file in run.folder.path.glob("run.db*"))
 

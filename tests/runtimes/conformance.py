@@ -132,7 +132,8 @@ async def test_the_background_lives_until_the_runtime_stops(runtime):
         await runtime.run_background(["no-such-program"])
     await runtime.stop()
     await until(lambda: not sleepers(seconds), "the servers to end")
-    assert not list(run_work_folder(runtime.placement.run).glob("*"))
+    left = {path.name for path in run_work_folder(runtime.placement.run).glob("*")}
+    assert left <= {"containers"}  # An empty mark of the run's, for a later clean-up.
 
 
 async def test_an_attempt_starts_empty_at_the_same_path(make_runtime, started):

@@ -125,6 +125,7 @@ def _differences(old: str, new: str) -> list[tuple[re.Match[str], re.Match[str]]
     if old == new:
         return []
     pairs, old_at, new_at = [], 0, 0
+    old, new = _with_line_ends(old), _with_line_ends(new)
     for was, now in zip(_CANDIDATE.finditer(old), _CANDIDATE.finditer(new), strict=False):
         if was.lastgroup != now.lastgroup or old[old_at : was.start()] != new[new_at : now.start()]:
             return None
@@ -134,9 +135,14 @@ def _differences(old: str, new: str) -> list[tuple[re.Match[str], re.Match[str]]
     return pairs if old[old_at:] == new[new_at:] else None
 
 
+def _with_line_ends(text: str) -> str:
+    """Some agents wrap a result in JSON, whose escapes would run into the word that follows them."""
+    return text.replace("\\n", "\\\n").replace("\\t", "\\\t")
+
+
 def values_in(text: str) -> set[str]:
     """Each number, time and hexadecimal id, also cut short as a model might write it: 5:03 for 05:03:23."""
-    values = set()
+    values, text = set(), _with_line_ends(text)
     for value in _VALUE.findall(text):
         pieces = re.split(r"([-.:/])", value)
         pieces[0] = pieces[0].lstrip("0") or "0"

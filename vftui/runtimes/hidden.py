@@ -8,6 +8,8 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -40,6 +42,9 @@ async def check_failure(
     paths = [
         path for path in dict.fromkeys(_PATH.findall(named)) if path not in replies and _is_the_hosts(path)
     ]
+    # A folder may be there and empty, as the parent of one that is shown.
+    searched = [path for path in paths if path in env.get("PYTHONPATH", "").split(":")]
+    paths += [str(file) for path in searched for file in islice(Path(path).glob("*.py"), 1)]
     wanted = [(path, '[ -e "$1" ]') for path in paths[:_MOST_PATHS]]
     if result.exit_code == _NOT_FOUND and "/" not in argv[0] and shutil.which(argv[0]):
         wanted.append((argv[0], 'command -v "$1"'))
