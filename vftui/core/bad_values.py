@@ -19,7 +19,7 @@ from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage, parse_message
 from vftui.core.nesting import MAX_DEPTH
 from vftui.core.task_data import State
-from vftui.core.timing import Span, Timing
+from vftui.core.timing import Timing
 
 if TYPE_CHECKING:
     from vftui.core.trace import Trace
@@ -155,12 +155,10 @@ def _parts_of(value: Any) -> dict[Any, Any]:
 def _is_timing(timing: object) -> bool:
     if not (isinstance(timing, Timing) and is_time(timing.model_seconds) and is_time(timing.waiting_seconds)):
         return False
-    return all(
-        type(span) is Span
-        and (span.start is None or is_time(span.start))
-        and (span.end is None or is_time(span.end))
-        for span in timing.all_spans()
-    )
+    try:  # As `is_time`, which is too slow to call for each span at each save.
+        return sum([abs(span.start or 0) + abs(span.end or 0) for span in timing.all_spans()]) < 1e12
+    except (AttributeError, TypeError):
+        return False
 
 
 def _is_error(error: object) -> bool:

@@ -96,9 +96,8 @@ class ActiveClock:
             self._run_out(self._limit, mid_reply=True)
 
     def set(self, elapsed: float) -> None:
-        shift = elapsed - self.elapsed
         for each in self._tries:
-            each.began = max(0.0, each.began + shift)
+            each.began = max(0.0, each.began + elapsed - self.elapsed)
         self._change(elapsed, self._holds)
 
     @contextmanager
