@@ -38,13 +38,18 @@ async def test_every_sdk_holds_a_conversation(tmp_path, llama_server, monkeypatc
 
 
 async def test_a_real_overflow_is_recognised_in_each_dialect(tmp_path, llama_install, offline, monkeypatch):
+    async def growing(ctx):
+        await ctx.chat("Hi")
+        await ctx.chat("word " * 2000)
+
     with llama.serve(*llama_install, offline / "llama.log", "--ctx-size", "256") as server:
         monkeypatch.setenv("TEST_KEY", server.key)
         endpoint = SimpleNamespace(url=server.base_url)
         for speaks in AGENTS:
-            run = await run_in_process(
-                tmp_path, endpoint, prompts=["word " * 2000], client={"dialect": speaks}
-            )
-            assert (run.trace.stop_condition, len(run.trace.calls)) == ("context_length", 1)
+            keys = {"client": {"dialect": speaks}, "sampling": {"max_tokens": 4}}
+            run = await run_in_process(tmp_path, endpoint, growing, **keys)
+            assert (run.trace.stop_condition, len(run.trace.calls)) == ("context_length", 2)
+            at_once = await run_in_process(tmp_path, endpoint, prompts=["word " * 2000], **keys)
+            assert "exceeds the available context size" in at_once.rows[0].error.message
         monkeypatch.setenv("TEST_KEY", "not-the-servers-key")
         assert (await run_in_process(tmp_path, endpoint)).json["stop_reason"] == "bad_key"
