@@ -16,12 +16,13 @@ Call      dialect, body, headers (lower case), model, stream, number (arrival or
           messages (dicts: role, text, tool_calls, tool_call_id, images), prompt (first user text),
           last (last message's text), turn (assistant messages so far), tool_results (texts), tools (names)
 Reply     text, reasoning, tool_calls=[ToolUse(name, arguments, id=None)], delay, chunk_delay,
-          finish ("stop", "length", "tool_calls" or "content_filter"), extra (unknown fields on the message),
+          finish ("stop", "length", "tool_calls", "content_filter", or any other word, sent as written),
+          extra, top and usage_extra (more fields on the message, the body and the usage),
           usage=Tokens(input=100, output=10, cache_read=0, cache_write=0, reasoning=0, cost=None),
           a dict of those, or None to leave it out. `input` is fresh input; `reasoning` is part of `output`.
           Reasoning is signed "sig-N" (Messages) or "enc-N" (Responses), where N is the call's number.
 Fault     status(code, message=..., retry_after=None, code_name=None), error_in_200(), no_choices(),
-          cut(), disconnect(), overflow(), quota()
+          cut(), disconnect(), overflow(), quota(), body(status, json_body, headers=None)
 Endpoint  (script, key=None, dialects=("chat", "responses", "messages"), port=0)
           stop() and start() make an outage on the same port
           calls (all received), completed (fully answered with a Reply), in_flight, peak_in_flight,

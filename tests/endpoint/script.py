@@ -37,6 +37,8 @@ class Reply:
     delay: float = 0
     chunk_delay: float = 0
     extra: dict = field(default_factory=dict)
+    top: dict = field(default_factory=dict)
+    usage_extra: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.finish = self.finish or ("tool_calls" if self.tool_calls else "stop")
@@ -51,10 +53,17 @@ class Fault:
     message: str = "The scripted endpoint failed."
     retry_after: float | str | None = None
     code_name: str | None = None
+    exact: object = None
+    headers: dict | None = None
 
     @classmethod
     def status(cls, code, message="The scripted endpoint failed.", retry_after=None, code_name=None):
         return cls("status", code, message, retry_after, code_name)
+
+    @classmethod
+    def body(cls, status, json_body, headers=None):
+        """This status, body and headers as they are, whatever the dialect."""
+        return cls("body", status, exact=json_body, headers=headers)
 
     @classmethod
     def error_in_200(cls, code=500, message="The provider behind this endpoint failed."):

@@ -170,6 +170,8 @@ def _json(body, status=200, headers=None):
 
 
 def _refusal(dialect, fault):
+    if fault.kind == "body":
+        return _json(fault.exact, fault.code, fault.headers)
     status, body = wire.error(dialect, fault)
     return _json(body, status, None if fault.retry_after is None else {"Retry-After": str(fault.retry_after)})
 
@@ -181,7 +183,7 @@ async def _open_stream(request):
 
 
 async def _fail(request, call, fault):
-    if fault.kind in ("status", "overflow", "quota"):
+    if fault.kind in ("status", "body", "overflow", "quota"):
         return _refusal(call.dialect, fault)
     if fault.kind == "keep_alive":
         response = await _open_stream(request)

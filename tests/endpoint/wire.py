@@ -22,7 +22,8 @@ def _uses(call, reply):
     return [(use.id or f"call_{call.number}_{i}", use) for i, use in enumerate(reply.tool_calls or [])]
 
 
-def _openai_usage(tokens, input_name, output_name):
+def _openai_usage(reply, input_name, output_name):
+    tokens = reply.usage
     sent = tokens.input + tokens.cache_read + tokens.cache_write
     return {
         input_name: sent,
@@ -34,6 +35,7 @@ def _openai_usage(tokens, input_name, output_name):
         },
         f"{output_name}_details": {"reasoning_tokens": tokens.reasoning},
         **({} if tokens.cost is None else {"cost": tokens.cost}),
+        **reply.usage_extra,
     }
 
 
@@ -52,14 +54,15 @@ def chat_body(call, reply):
         "choices": [{"index": 0, "message": message, "finish_reason": reply.finish}],
     }
     if reply.usage:
-        body["usage"] = _openai_usage(reply.usage, "prompt_tokens", "completion_tokens")
-    return body
+        body["usage"] = _openai_usage(reply, "prompt_tokens", "completion_tokens")
+    return body | reply.top
 
 
 def chat_events(call, reply):
     """Like the other dialects', returns the events before the finish reason, and those from it on."""
     body = chat_body(call, reply)
     head = {"id": body["id"], "object": "chat.completion.chunk", "created": CREATED, "model": call.model}
+    head |= reply.top
 
     def chunk(delta, finish=None):
         return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
@@ -106,7 +109,8 @@ def responses_body(call, reply):
             | {"name": use.name, "arguments": use.text}
         )
     output[-1].update(reply.extra)
-    reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(reply.finish)
+    reasons = {"stop": None, "tool_calls": None, "length": "max_output_tokens"}
+    reason = reasons.get(reply.finish, reply.finish)
     return {
         "id": f"resp_{number}",
         "object": "response",
@@ -119,7 +123,8 @@ def responses_body(call, reply):
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "usage": reply.usage and _openai_usage(reply.usage, "input_tokens", "output_tokens"),
+        "usage": reply.usage and _openai_usage(reply, "input_tokens", "output_tokens"),
+        **reply.top,
     }
 
 
@@ -178,8 +183,9 @@ def messages_body(call, reply):
             "cache_creation_input_tokens": tokens.cache_write,
             "output_tokens_details": {"thinking_tokens": tokens.reasoning},
             **({} if tokens.cost is None else {"cost": tokens.cost}),
+            **reply.usage_extra,
         }
-    return body
+    return body | reply.top
 
 
 def _object(text):
@@ -193,9 +199,14 @@ def messages_events(call, reply):
     body = messages_body(call, reply)
     opening = {**body, "content": [], "stop_reason": None}
     closing = {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"], "stop_sequence": None}}
+    if "stop_details" in body:
+        opening["stop_details"], closing["delta"]["stop_details"] = None, body["stop_details"]
     if reply.usage:
         opening["usage"] = {**body["usage"], "output_tokens": 1, "output_tokens_details": None}
-        closing["usage"] = {key: value for key, value in body["usage"].items() if "input" not in key}
+        # The SDK's MessageDeltaUsage has no place for these, and a tool's uses are known only at the end.
+        early = ("cache_creation", "service_tier", "speed", "inference_geo")
+        opening["usage"].pop("server_tool_use", None)
+        closing["usage"] = {k: v for k, v in body["usage"].items() if "input" not in k and k not in early}
     events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
     uses = iter(reply.tool_calls or [])
     for index, block in enumerate(body["content"]):
