@@ -43,6 +43,12 @@ or name another model, such as openai/..., anthropic/... or ollama/...:
 
   {command} -m MODEL"""
 
+_ON_AN_INTEL_MAC = """\
+The config's model needs mistralrs, which has no build for an Intel Mac.
+Name another model, such as openai/..., anthropic/... or ollama/...:
+
+  {command} -m MODEL"""
+
 _TASKSET = '''\
 """Asks for capital cities. Put your own tasks and reward in their place."""
 
@@ -105,7 +111,10 @@ def init(name: Annotated[str, positional("NAME")]) -> None:
     if importlib.util.find_spec("mistralrs"):
         print(clean(f"Run them with a small model on your CPU:\n\n  {command}"))
     else:
-        print(clean(_WITHOUT_THE_EXTRA.format(command=command)))
+        from vftui.clients.local import runner_is_unavailable
+
+        advice = _ON_AN_INTEL_MAC if runner_is_unavailable() else _WITHOUT_THE_EXTRA
+        print(clean(advice.format(command=command)))
 
 
 def _write_all_or_none(folder: Path, files: dict[Path, str]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import platform
 import secrets
 import signal
 import sys
@@ -30,8 +31,19 @@ class LocalEndpoint:
     key: str = field(repr=False)
 
 
+def runner_is_unavailable() -> bool:
+    """Whether mistralrs is missing and the `local` extra would not bring it, as on an Intel Mac."""
+    return (platform.system(), platform.machine()) == ("Darwin", "x86_64") and not find_spec("mistralrs")
+
+
 def check_local_model(name: str) -> None:
     """Raise InputError for whatever can be seen to be wrong without the network."""
+    if runner_is_unavailable():
+        raise InputError(
+            f"The model 'local/{name}' needs mistralrs, which has no build for an Intel Mac. "
+            'Serve a model with Ollama and pass -m ollama/MODEL (with make: make run ARGS="-m ollama/MODEL"), '
+            "or name a hosted one, such as openai/MODEL. On Apple silicon, install vftui with an arm64 Python."
+        )
     if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
         raise missing_extra("local", f"The model 'local/{name}'")
     if Path(name).is_absolute():
