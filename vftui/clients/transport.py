@@ -1,19 +1,19 @@
 """Sends one request to an endpoint and reads its whole answer, streamed or not."""
 
 import asyncio
-import ipaddress
-import urllib.request
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
 import aiohttp
 
+from vftui.clients.proxies import proxy_for
 from vftui.config.endpoint import Endpoint
 from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import describe
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json, from_json, to_json
+from vftui.core.tls import describe_connection_error, tls_for
 from vftui.core.usage import Usage
 from vftui.dialects.base import Dialect, Failure, FailureKind
 from vftui.dialects.failures import classify, no_answer
@@ -36,8 +36,12 @@ class Transport:
         self._timeout = endpoint.timeout
         self._turnstile = asyncio.Semaphore(_REPLIES_AT_ONCE)
         self.url = self._url(dialect.path)
+        # Read once: aiohttp's own `trust_env` reads the environment on every call.
+        proxy = proxy_for(self.url)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=tls_for(self.url, proxy)
+            ),
             headers={
                 "content-type": "application/json",
                 "user-agent": f"vftui/{version('vftui')}",
@@ -46,7 +50,7 @@ class Transport:
             },
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(self._base.scheme, self._base.hostname or ""),
+            proxy=proxy,
         )
 
     async def close(self) -> None:
@@ -84,6 +88,10 @@ class Transport:
             raise Failure(
                 FailureKind.UNREACHABLE, f"cannot connect: {_cause(error)}", usage=Usage()
             ) from None
+        except aiohttp.ClientHttpProxyError as error:
+            # Its own text has the proxy's URL, password and all.
+            why = f"cannot connect: the proxy answered {error.status} {error.message}"
+            raise Failure(FailureKind.UNREACHABLE, why, usage=Usage()) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Failure(FailureKind.TRANSIENT, f"the connection failed: {describe(error)}") from None
 
@@ -142,19 +150,13 @@ class Transport:
 
 def _cause(error: Exception) -> str:
     cause = getattr(error, "os_error", error)
-    return "nothing is listening there" if isinstance(cause, ConnectionRefusedError) else describe(cause)
+    if isinstance(cause, ConnectionRefusedError):
+        by_proxy = isinstance(error, aiohttp.ClientProxyConnectionError)
+        return "nothing is listening at the proxy" if by_proxy else "nothing is listening there"
+    return describe_connection_error(cause)
 
 
 def _without_secrets(body: Json) -> Json:
     data = to_json(body)
     redacted = redact_bytes(data)
     return body if redacted == data else dict(from_json(redacted))
-
-
-def _proxy_for(scheme: str, host: str) -> str | None:
-    """The proxy that the environment names. Read once: aiohttp's own `trust_env` does it on every call."""
-    try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = host == "localhost"
-    return None if local or urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 from vftui.core.errors import InputError, describe
 from vftui.core.messages import ImageUrlContentPart, ImageUrlSource, Messages, SystemMessage, UserMessage
 from vftui.core.text import Json, from_json
+from vftui.core.tls import certificate_problem, tls_for
 from vftui.tasks.tools.results import ToolResult
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -33,8 +34,12 @@ def look_up(base_url: str, path: str, key: str) -> Json:
     """What a server says of itself before the run; empty if it has no such page. `key` is where the URL was set."""
     fix = f"Start the server, or correct {key}."
     try:
-        reply = httpx.get(f"{base_url}{path}", timeout=_CHECK_SECONDS, trust_env=False)
+        reply = httpx.get(
+            f"{base_url}{path}", timeout=_CHECK_SECONDS, trust_env=False, verify=tls_for(base_url)
+        )
     except (httpx.HTTPError, httpx.InvalidURL) as error:
+        if problem := certificate_problem(error):
+            raise InputError(f"cannot connect to {base_url}: {problem}.") from None
         raise InputError(f"nothing answers at {base_url} ({describe(error)}). {fix}") from None
     if reply.status_code == httpx.codes.NOT_FOUND:
         return {}

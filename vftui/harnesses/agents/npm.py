@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 from vftui.core.errors import describe
 from vftui.core.text import Json, from_json
+from vftui.core.tls import certificate_problem, trusted_certificates
 from vftui.harnesses.agents.cache import InstallFailed
 
 if TYPE_CHECKING:
@@ -40,13 +41,15 @@ def unpack(package: str, versions: Sequence[str], target: Path) -> None:
 
     try:
         with (
-            httpx.Client(follow_redirects=True, timeout=120) as http,
+            httpx.Client(follow_redirects=True, timeout=120, verify=trusted_certificates()) as http,
             tempfile.TemporaryFile(dir=target) as file,
         ):
             _download(http, _release(http, package, versions), file)
             file.seek(0)
             _extract(file, target.resolve())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
+        if problem := certificate_problem(error):
+            raise InstallFailed(f"{problem}.") from None
         raise InstallFailed(f"{describe(error)}. {_CHECK_THE_REGISTRY}") from None
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, tarfile.TarError) as error:
         raise InstallFailed(f"the registry's {package} is malformed ({describe(error)}).") from None

@@ -7,6 +7,7 @@ from pathlib import Path
 from vftui.core.errors import InputError, describe
 from vftui.core.locations import cache_folder
 from vftui.core.text import digest
+from vftui.core.tls import certificate_problem, trusted_certificates
 
 MAX_DOWNLOAD_BYTES = 8 << 30
 
@@ -34,7 +35,12 @@ def _download(url: str, target: Path, key: str) -> None:
     name = without_query(url)
     log.info("downloading %s", name)
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as reply, target.open("wb") as file:
+        with (
+            httpx.stream(
+                "GET", url, follow_redirects=True, timeout=30, verify=trusted_certificates()
+            ) as reply,
+            target.open("wb") as file,
+        ):
             if reply.status_code != httpx.codes.OK:
                 raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check {key}.")
             for chunk in reply.iter_bytes():
@@ -44,6 +50,8 @@ def _download(url: str, target: Path, key: str) -> None:
                 if file.tell() > MAX_DOWNLOAD_BYTES:
                     raise InputError(f"{name} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Download it yourself.")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise InputError(
-            f"cannot download {name}: {describe(error)}. Check the connection, or set taskset.path to a copy."
-        ) from None
+        why = (
+            certificate_problem(error)
+            or f"{describe(error)}. Check the connection, or set taskset.path to a copy"
+        )
+        raise InputError(f"cannot download {name}: {why}.") from None

@@ -9,9 +9,10 @@ from typing import Any
 
 import aiohttp
 
-from vftui.core.errors import TaskError, describe
+from vftui.core.errors import TaskError
 from vftui.core.messages import Tool, text_of
 from vftui.core.text import Json, from_json, one_line, to_json
+from vftui.core.tls import describe_connection_error, tls_for
 from vftui.core.trace import finite
 from vftui.tasks.tools.results import ReadyTool, ToolResult
 from vftui.tasksets.nemo_gym.repeats import Answers
@@ -37,7 +38,7 @@ class Session:
         self._request_ids = itertools.count(1)
         self._http = aiohttp.ClientSession(
             # A call cannot be repeated safely, so it must not meet a connection that went stale meanwhile.
-            connector=aiohttp.TCPConnector(force_close=True),
+            connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(base_url)),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # "unsafe" allows an IP address.
             timeout=aiohttp.ClientTimeout(total=timeout),
             headers={"Content-Type": "application/json"},
@@ -147,7 +148,9 @@ class Session:
                 f"{url} did not answer in {self._timeout:g}s. taskset.task.request_timeout sets the limit"
             ) from None
         except aiohttp.ClientError as error:
-            raise TaskError(f"the NeMo Gym server failed at {url}: {describe(error)}") from error
+            raise TaskError(
+                f"the NeMo Gym server failed at {url}: {describe_connection_error(error)}"
+            ) from error
         if self._uptime.went_down:
             raise TaskError(
                 f"the NeMo Gym server at {self._url} went down during this rollout, so its session may be lost"

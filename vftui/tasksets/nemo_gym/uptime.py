@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from vftui.core.tls import tls_for
+
 _NOTHING_BEHIND_THE_GATEWAY = (502, 503, 504)
 _PAUSE_SECONDS = 0.1
 
@@ -53,5 +55,7 @@ class UptimeWatch:
 
     async def _answers(self) -> bool:
         timeout = aiohttp.ClientTimeout(total=self._timeout)
-        async with aiohttp.request("GET", self._url, allow_redirects=False, timeout=timeout) as reply:
+        async with aiohttp.request(
+            "GET", self._url, allow_redirects=False, timeout=timeout, ssl=tls_for(self._url)
+        ) as reply:
             return reply.status not in _NOTHING_BEHIND_THE_GATEWAY

@@ -9,8 +9,9 @@ from weakref import WeakValueDictionary
 import aiohttp
 
 from vftui.core.clock import time_limit
-from vftui.core.errors import TaskError, describe
+from vftui.core.errors import TaskError
 from vftui.core.text import Json, from_json, one_line, to_json_text
+from vftui.core.tls import describe_connection_error, tls_for
 from vftui.runtimes.placement import Placement
 from vftui.tasksets.openenv.config import OpenEnvTaskConfig
 from vftui.tasksets.outside import MAX_MESSAGE_BYTES
@@ -41,7 +42,8 @@ class Session:
         self._url = base_url
         self._config = config
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout()
+            connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(base_url)),
+            timeout=aiohttp.ClientTimeout(),
         )
         self._socket: aiohttp.ClientWebSocketResponse | None = None
 
@@ -137,7 +139,9 @@ class Session:
                 "taskset.task.request_timeout sets the limit"
             ) from None
         except (aiohttp.ClientError, OSError, ValueError, KeyError) as error:
-            raise TaskError(f"the OpenEnv server at {self._url} failed: {describe(error)}") from error
+            raise TaskError(
+                f"the OpenEnv server at {self._url} failed: {describe_connection_error(error)}"
+            ) from error
 
 
 async def _listen(socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[str | None]) -> None:
