@@ -6,6 +6,10 @@
 On that route a script takes a `Generation` and returns the reply's text, a `Fault`, or a dict to send as the
 body. The end-of-turn token is added to the text. `ep.generations` holds every request.
 
+Log-probabilities name their token as vLLM 0.36 does, by an integer `token_id`. With `ep.numbers_tokens = False`
+they do as older versions, by a `token` of the form "token_id:N". `ep.cut_reason` is the finish reason of a reply
+that `max_tokens` cuts.
+
 A token is a byte or one of Qwen's markers. The tokenizer also has one token for "ok", which the endpoint never
 produces: a reply with "ok" in it changes its ids if it is ever encoded again.
 """
@@ -95,6 +99,8 @@ class TokenEndpoint(Endpoint):
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         self.generations = []
+        self.numbers_tokens = True
+        self.cut_reason = "length"
 
     def _add_routes(self, router):
         super()._add_routes(router)
@@ -121,7 +127,14 @@ class TokenEndpoint(Endpoint):
         entries = zip(call.produced, call.logprobs, strict=True)
         choice = {
             "token_ids": call.produced,
-            "finish_reason": "stop" if call.produced == whole else "length",
-            "logprobs": {"content": [{"token": f"token_id:{id}", "logprob": value} for id, value in entries]},
+            "finish_reason": "stop" if call.produced == whole else self.cut_reason,
+            "logprobs": {"content": [self._logprob(id, value) for id, value in entries]},
         }
         return web.json_response({"request_id": f"gen-{call.number}", "choices": [choice]})
+
+    def _logprob(self, id, value):
+        token = (
+            {"token_id": id, "rank": 1} if self.numbers_tokens else {"token": f"token_id:{id}", "bytes": None}
+        )
+        entry = {**token, "logprob": value}
+        return {**entry, "top_logprobs": [entry]}

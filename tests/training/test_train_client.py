@@ -10,6 +10,7 @@ from tests.in_process import run_in_process
 from tests.interception.agents import AGENTS, Chat
 from tests.support import KEY
 from tests.training.exactness import assert_exact, samples_of
+from vftui.clients.train.servers import ROUTES
 from vftui.core.errors import InputError
 
 READ = '<tool_call>\n{"name": "read",  "arguments": {"path":"book"}}\n</tool_call>'
@@ -152,6 +153,52 @@ async def test_unusable_replies_are_retried_and_errored_rollouts_left_out(train,
     groups = [sample["group"] for sample in samples]
     assert groups[0] == groups[1] != groups[2] == groups[3]
     assert "left out: 2 errored" in caplog.text
+
+
+@pytest.mark.parametrize("numbers_tokens", [True, False], ids=["vLLM 0.36", "older"])
+async def test_both_shapes_of_log_probabilities_are_read(train, server, numbers_tokens):
+    server.numbers_tokens = numbers_tokens
+    run = await train(ask_three_times)
+    assert len(server.generations) == 3
+    assert_exact(samples_of(run.folder), server.generations)
+
+
+@pytest.mark.parametrize(
+    ("token", "complaint"),
+    [
+        ({"token_id": 66}, "are not those of its tokens"),
+        ({"token": "token_id:66"}, "are not those of its tokens"),
+        ({"token": "65"}, "name no token ids"),
+    ],
+)
+async def test_log_probabilities_of_other_tokens_fail_the_call(train, server, token, complaint):
+    choice = {"token_ids": [65], "finish_reason": "stop", "logprobs": {"content": [token | {"logprob": -1}]}}
+    server.script = lambda call: "ok" if call.number else {"choices": [choice]}
+    run = await train()
+    assert complaint in run.trace.calls[0].error.message
+
+
+async def test_a_reply_that_vllm_ends_for_looping_is_scored_as_cut_short(train, server):
+    server.script, server.cut_reason = "la la la la", "repetition"
+    run = await train(sampling={"max_tokens": 5})
+    assert (len(server.generations), run.trace.is_truncated) == (1, True)
+    assert_exact(samples_of(run.folder), server.generations)
+
+
+async def test_an_aborted_reply_is_asked_for_again(train, server):
+    aborted = {"choices": [{"token_ids": [], "finish_reason": "abort", "logprobs": {"content": []}}]}
+    server.script = lambda call: "ok" if call.number else aborted
+    run = await train()
+    assert "'abort'" in run.trace.calls[0].error.message
+    assert (len(server.generations), run.trace.is_truncated) == (2, False)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
+def test_either_name_of_the_limit_reaches_the_sampler(name):
+    params = ROUTES["vllm"].write("m", {name: 7}, [])["sampling_params"]
+    assert (params["max_tokens"], "max_completion_tokens" in params) == (7, False)
+    body = ROUTES["llama.cpp"].write("m", {name: 7}, [])
+    assert (body["n_predict"], name in body) == (7, False)
 
 
 async def test_a_judge_is_called_with_text(train, server):

@@ -11,6 +11,8 @@ from vftui.dialects.failures import no_answer
 
 # What vLLM puts where it has no log-probability.
 _NO_LOGPROB = -9999.0
+# With `repetition_detection` set, vLLM ends a reply that loops. That is the model's failure, as running out is.
+_CUT_SHORT = ("length", "repetition")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +35,9 @@ class Route:
 
 
 def _write_vllm(model: str, settings: Json, stop_ids: list[int]) -> Json:
-    # Left out, the limit is vLLM's default of 16 tokens.
-    params = {"max_tokens": None, "skip_special_tokens": False, **settings, "logprobs": 1}
+    # Left out, the limit is 16 tokens in older versions of vLLM.
+    params = {"skip_special_tokens": False, **_with_limit_as("max_tokens", settings), "logprobs": 1}
+    params.setdefault("max_tokens", None)
     params["stop_token_ids"] = list(dict.fromkeys([*stop_ids, *settings.get("stop_token_ids", ())]))
     outer: Json = {key: params.pop(key) for key in ("cache_salt", "priority") if key in params}
     return {"model": model, "sampling_params": params, **outer}
@@ -42,20 +45,30 @@ def _write_vllm(model: str, settings: Json, stop_ids: list[int]) -> Json:
 
 def _read_vllm(body: Json, prompt: list[int]) -> Completion:
     choice = body["choices"][0]
-    if choice["finish_reason"] not in ("stop", "length"):
+    if choice["finish_reason"] not in ("stop", *_CUT_SHORT):
         raise no_answer(f"the endpoint gave up on the reply (finish reason {choice['finish_reason']!r:.40})")
     if body.get("prompt_token_ids") not in (None, prompt):
         raise ValueError("the server changed the prompt's tokens")
     ids, entries = _ids(choice["token_ids"]), choice["logprobs"]["content"]
-    if [entry["token"] for entry in entries] != [f"token_id:{token}" for token in ids]:
+    if [_vllm_token_id(entry) for entry in entries] != ids:
         raise ValueError("its log-probabilities are not those of its tokens")
-    return Completion(ids, [_logprob(entry) for entry in entries], choice["finish_reason"] == "length")
+    return Completion(ids, [_logprob(entry) for entry in entries], choice["finish_reason"] in _CUT_SHORT)
+
+
+def _vllm_token_id(entry: Json) -> int:
+    """The id that a log-probability belongs to. vLLM 0.36 gives a number, and older versions "token_id:N"."""
+    if "token_id" in entry:
+        return int(entry["token_id"])
+    label, _, number = entry["token"].partition(":")
+    if label != "token_id":
+        raise ValueError("its log-probabilities name no token ids")
+    return int(number)
 
 
 def _write_llama(model: str, settings: Json, stop_ids: list[int]) -> Json:
-    body = {key: value for key, value in settings.items() if key not in ("cache_salt", "max_tokens")}
-    limit = {"n_predict": settings["max_tokens"]} if "max_tokens" in settings else {}
-    return {**body, **limit, "model": model, "return_tokens": True, "n_probs": 1}
+    body = _with_limit_as("n_predict", settings)
+    body.pop("cache_salt", None)
+    return {**body, "model": model, "return_tokens": True, "n_probs": 1}
 
 
 def _read_llama(body: Json, prompt: list[int]) -> Completion:
@@ -69,6 +82,12 @@ def _read_llama(body: Json, prompt: list[int]) -> Completion:
     if entries:
         raise ValueError("its log-probabilities are not those of its tokens")
     return Completion(ids, logprobs[::-1], body["stop_type"] == "limit")
+
+
+def _with_limit_as(name: str, settings: Json) -> Json:
+    """The settings, with the limit on a reply's tokens under the one name that the route reads."""
+    limits = ("max_tokens", "max_completion_tokens")
+    return {name if key in limits else key: value for key, value in settings.items()}
 
 
 def _ids(value: Any) -> list[int]:
