@@ -39,6 +39,7 @@ class Reply:
     extra: dict = field(default_factory=dict)
     top: dict = field(default_factory=dict)
     usage_extra: dict = field(default_factory=dict)
+    signature: str | None = None
 
     def __post_init__(self):
         self.finish = self.finish or ("tool_calls" if self.tool_calls else "stop")

@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import json
 import threading
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
 from tests.endpoint import wire
 from tests.endpoint.calls import Call
+from tests.endpoint.profiles import PROFILES
 from tests.endpoint.script import Fault, Reply
 
 ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -23,9 +25,10 @@ class Tally(dict):
 
 
 class Endpoint:
-    def __init__(self, script="ok", key=None, dialects=tuple(ROUTES), port=0):
+    def __init__(self, script="ok", key=None, dialects=tuple(ROUTES), port=0, profile=None):
         self.script, self.key, self.dialects, self.port = script, key, dialects, port
-        self.calls, self.completed = [], []
+        self.profile = PROFILES[profile]() if isinstance(profile, str) else profile
+        self.calls, self.completed, self.refused = [], [], []
         self.tally = Tally(calls=0, input=0, cache_read=0, cache_write=0, output=0, reasoning=0)
         self.in_flight = self.peak_in_flight = 0
         self._script_errors = []
@@ -34,6 +37,14 @@ class Endpoint:
     @property
     def url(self):
         return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def bill(self):
+        return self.profile.bill
+
+    @property
+    def uncached_bill(self):
+        return self.profile.uncached_bill
 
     def __enter__(self):
         self.start()
@@ -86,14 +97,30 @@ class Endpoint:
         await asyncio.gather(*others, return_exceptions=True)
 
     def _admits(self, request):
-        given = request.headers.get("x-api-key") or request.headers.get("authorization", "")
+        names = self.profile.key_headers if self.profile else ("x-api-key", "authorization")
+        given = next(filter(None, map(request.headers.get, names)), "")
         return self.key is None or given.removeprefix("Bearer ") == self.key
+
+    def _objection(self, request, call):
+        """The fault that a request earns before the script sees it."""
+        if self.profile:
+            admitted = self._admits(request)
+            refusal = self.profile.refusal(call) if admitted else replace(self.profile.bad_key, rule="key")
+            if refusal:
+                self.refused.append(refusal)
+                return self.profile.fault(refusal)
+        elif not self._admits(request):
+            return Fault.status(401, "Incorrect API key provided.")
+        elif call.dialect == "messages" and "max_tokens" not in call.body:
+            return Fault.status(400, "max_tokens: Field required")
+        return None
 
     async def _models(self, request):
         if not self._admits(request):
             return _refusal("chat", Fault.status(401, "Incorrect API key provided."))
-        model = {"id": "scripted", "object": "model", "created": wire.CREATED, "owned_by": "tests"}
-        return web.json_response({"object": "list", "data": [model]})
+        names = (self.profile and self.profile.models) or ["scripted"]
+        model = {"object": "model", "created": wire.CREATED, "owned_by": "tests"}
+        return web.json_response({"object": "list", "data": [{"id": name, **model} for name in names]})
 
     async def _handle(self, dialect, request):
         try:
@@ -105,14 +132,14 @@ class Endpoint:
         headers = {name.lower(): value for name, value in request.headers.items()}
         call = Call(dialect, body, headers, len(self.calls))
         self.calls.append(call)
-        if not self._admits(request):
-            return _refusal(dialect, Fault.status(401, "Incorrect API key provided."))
-        if dialect == "messages" and "max_tokens" not in body:
-            return _refusal(dialect, Fault.status(400, "max_tokens: Field required"))
+        if fault := self._objection(request, call):
+            return _refusal(dialect, fault)
         self.in_flight += 1
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
             answer = await self._ask(call)
+            if self.profile and isinstance(answer, Reply):
+                answer = self.profile.answer(call, answer)
             if isinstance(answer, Fault):
                 return await _fail(request, call, answer)
             return await self._answer(request, call, answer)
@@ -137,10 +164,10 @@ class Endpoint:
         if reply.delay:
             await asyncio.sleep(reply.delay)
         if not call.stream:
-            body = wire.BODIES[call.dialect](call, reply)
+            body = (self.profile.body if self.profile else wire.BODIES[call.dialect])(call, reply)
             self._complete(request, call, reply)
             return _json(body)
-        events, ending = wire.EVENTS[call.dialect](call, reply)
+        events, ending = (self.profile.events if self.profile else wire.EVENTS[call.dialect])(call, reply)
         response = await _open_stream(request)
         if reply.chunk_delay:
             for event in events:

@@ -87,17 +87,17 @@ def chat_events(call, reply):
 
 def responses_body(call, reply):
     number, output = call.number, []
-    if reply.reasoning:
-        summary = [{"type": "summary_text", "text": reply.reasoning}]
+    if reply.reasoning or reply.signature:
+        summary = [{"type": "summary_text", "text": reply.reasoning}] if reply.reasoning else []
         output.append(
             {
                 "type": "reasoning",
                 "id": f"rs_{number}",
                 "summary": summary,
-                "encrypted_content": f"enc-{number}",
+                "encrypted_content": reply.signature or f"enc-{number}",
             }
         )
-    if reply.text is not None or not (reply.tool_calls or reply.reasoning):
+    if reply.text is not None or not (reply.tool_calls or output):
         content = [{"type": "output_text", "text": reply.text or "", "annotations": []}]
         output.append(
             {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
@@ -141,7 +141,7 @@ def responses_events(call, reply):
         at = {"item_id": item["id"], "output_index": index}
         if item["type"] == "reasoning":
             emit("output_item.added", output_index=index, item={**item, "summary": []})
-            for piece in _pieces(reply.reasoning):
+            for piece in _pieces(reply.reasoning or ""):
                 emit("reasoning_summary_text.delta", **at, summary_index=0, delta=piece)
         elif item["type"] == "message":
             emit("output_item.added", output_index=index, item={**item, "content": []})
@@ -159,8 +159,9 @@ def responses_events(call, reply):
 
 def messages_body(call, reply):
     blocks = []
-    if reply.reasoning:
-        blocks.append({"type": "thinking", "thinking": reply.reasoning, "signature": f"sig-{call.number}"})
+    if reply.reasoning or reply.signature:
+        signature = reply.signature or f"sig-{call.number}"
+        blocks.append({"type": "thinking", "thinking": reply.reasoning or "", "signature": signature})
     if reply.text:
         blocks.append({"type": "text", "text": reply.text})
     for id, use in _uses(call, reply):
