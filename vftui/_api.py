@@ -7,6 +7,7 @@ from vftui.config.judge import JudgeConfig
 from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
 from vftui.config.server_configs import SharedToolsetConfig, ToolsetConfig, UserConfig
 from vftui.core.errors import (
+    BlockedError,
     HarnessError,
     InputError,
     JudgeError,
@@ -54,6 +55,7 @@ from vftui.tasks.taskset import Taskset
 __all__ = [
     "AssistantMessage",
     "BaseConfig",
+    "BlockedError",
     "Harness",
     "HarnessConfig",
     "HarnessError",

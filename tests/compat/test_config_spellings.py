@@ -51,7 +51,7 @@ def test_a_file_in_the_newer_spelling(read):
         "seed": 7,
         "max_turns": 4,
         "client": {"base_url": "http://127.0.0.1:2/v1", "timeout": 60},
-        "sampling": {"temperature": 0.1, "top_p": 0.9, "max_tokens": 5},
+        "sampling": {"temperature": 0.1, "top_p": 0.9, "max_completion_tokens": 5},
         "taskset": {"id": "arithmetic"},
         "timeout": {"rollout": 9},
         "retries": {"rollout": {"max_retries": 2, "include": ["SandboxError"]}},

@@ -148,7 +148,7 @@ def test_a_bad_flag_is_named_as_a_flag(write):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("-m openai/gpt-x", ("gpt-x", "https://api.openai.com/v1", "OPENAI_API_KEY", "chat")),
+        ("-m openai/gpt-x", ("gpt-x", "https://api.openai.com/v1", "OPENAI_API_KEY", "responses")),
         ("-m anthropic/c", ("c", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "messages")),
         ("-m openrouter/a/b", ("a/b", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "chat")),
         ("-m ollama/q:7b", ("q:7b", "http://127.0.0.1:11434/v1", None, "chat")),
@@ -162,6 +162,6 @@ def test_a_prefix_picks_the_provider_unless_there_is_a_base_url(flags, expected)
 
 
 def test_there_is_no_hosted_default():
-    config = config_from_arguments(["arithmetic", "-m", "deepseek/v4"])
+    config = config_from_arguments(["arithmetic", "-m", "Qwen/Qwen3-8B"])
     with pytest.raises(InputError, match=r"client\.base_url.*openai/"):
         resolve_endpoint(config.model, config.client)

@@ -1,6 +1,7 @@
 import copy
 import random
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 from hypothesis import given
@@ -89,6 +90,8 @@ def test_a_reply_is_the_same_in_every_dialect_and_after_translation(dialect, rep
 def test_a_history_survives_being_written_and_read(dialect, turns):
     history = [UserMessage(content="Go")]
     for reply, text in turns:
+        if dialect.name == "messages":  # It refuses a block of only white space, so none is sent back.
+            reply = replace(reply, text=f"{reply.text}.")
         message = dialect.read_response(body_of(dialect, reply)).message
         history.append(AssistantMessage(**from_json(to_json(message))))
         history += [ToolMessage(tool_call_id=call.id, content=text) for call in calls_of(message)]

@@ -180,7 +180,7 @@ def test_settings_that_a_dialect_lacks_are_dropped_by_name():
     [
         ({"max_completion_tokens": 9}, {"max_tokens": 5}, {"max_tokens": 5}),
         ({"max_tokens": 9}, {"max_completion_tokens": 5}, {"max_completion_tokens": 5}),
-        ({"max_tokens": 9}, {"max_completion_tokens": None}, {"max_completion_tokens": 9}),
+        ({"max_tokens": 9}, {"extra_body": {"max_completion_tokens": 5}}, {"max_completion_tokens": 5}),
         ({}, {"max_tokens": 5, "max_completion_tokens": 5}, {"max_completion_tokens": 5}),
         ({}, {}, {}),
     ],
@@ -193,7 +193,7 @@ def test_a_chat_endpoint_gets_one_output_limit(own, sampling, expected):
 
 
 def test_messages_gets_a_limit_above_its_thinking_budget():
-    assert asking(MESSAGES).body["max_tokens"] == 8192
+    assert asking(MESSAGES).body["max_tokens"] == 32_000
     incoming = MESSAGES.read_request(claude_code(), {})
     assert (
         MESSAGES.relay_request(incoming, {}, "m", {"max_tokens": 4000}, True).body["thinking"][

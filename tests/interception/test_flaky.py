@@ -222,7 +222,7 @@ async def test_an_agent_that_gives_up_on_a_held_call_is_an_error_and_not_a_zero(
 )
 async def test_where_a_price_comes_from(tmp_path, endpoint, model, price, reported, cost):
     endpoint.script = Reply("ok", usage=Tokens(input=1000, output=100, cost=reported))
-    run = await run_in_process(tmp_path, endpoint, model=model, client={"price": price})
+    run = await run_in_process(tmp_path, endpoint, model=model, client={"price": price, "provider": "openai"})
     assert run.json["usage"]["agent"]["cost_usd"] == pytest.approx(cost)
 
 

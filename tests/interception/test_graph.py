@@ -166,17 +166,6 @@ async def test_ids_that_the_endpoint_repeats_are_made_unique(tmp_path, endpoint,
     assert [m["tool_call_id"] for m in endpoint.calls[-1].messages if m["role"] == "tool"] == ids
 
 
-async def test_a_prompt_count_that_stays_flat_is_warned_of(tmp_path, endpoint):
-    async def agent(ctx):
-        talk = AGENTS["chat"](ctx)
-        for _ in range(5):
-            await talk.say("More").ask()
-
-    endpoint.script = Reply("ok", usage={"input": 4096})
-    (notice,) = (await run_in_process(tmp_path, endpoint, agent)).notices
-    assert "stays at 4096" in notice
-
-
 async def test_prompts_that_differ_only_in_spaces_are_each_sent_as_written(tmp_path, endpoint):
     prompts = ["def f():", "def f():\n    ", "def f():"]
 

@@ -5,8 +5,10 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.endpoint import PROFILES, Endpoint
-from tests.support import KEY
+import vftui as vf
+from tests.endpoint import PROFILES, Endpoint, Reply, ToolUse
+from tests.in_process import run_in_process
+from tests.support import KEY, solve
 
 MODELS = {
     "openai": "gpt-5.6-sol",
@@ -220,3 +222,116 @@ def test_ollama_counts_only_what_it_kept(sizes, seen):
         status, body = post(ep, messages=[{"role": "user", "content": "word" * size} for size in sizes])
     assert (status, body["usage"]["prompt_tokens"]) == (200, seen)
     assert bool(ep.profile.truncated) == (sum(sizes) > 100)
+
+
+# The product, with default settings
+
+BASH = {"id": "bash", "runtime": "subprocess"}
+EVERY = [*MODELS.items(), ("openai", "gpt-4.1"), ("anthropic", "claude-haiku-4-5")]
+on_every_profile = pytest.mark.parametrize(("name", "model"), EVERY)
+
+
+class Ended(vf.Task):
+    @vf.reward
+    async def ended(self):
+        return 1
+
+
+async def scored(folder, ep, name, model, **keys):
+    run = await run_in_process(folder, ep, model=model, client={"provider": name, "price": None}, **keys)
+    assert ep.refused == []
+    assert run.trace.reward == 1
+    return run
+
+
+def bash(command, **fields):
+    return Reply(tool_calls=[ToolUse("bash", {"command": command})], **fields)
+
+
+@on_every_profile
+async def test_a_single_turn_scores_after_long_reasoning(tmp_path, name, model):
+    def script(call):
+        return Reply(solve(call), reasoning="Let me see.", usage={"output": 12_000, "reasoning": 11_990})
+
+    with strict(name, script) as ep:
+        run = await scored(tmp_path, ep, name, model, taskset={"id": "arithmetic"}, num_tasks=1)
+    assert run.rows[0].agent.output_tokens == 12_000
+
+
+@on_every_profile
+async def test_a_bash_rollout_with_reasoning_scores(tmp_path, name, model):
+    both = [ToolUse("bash", {"command": f"echo {word}"}) for word in ("c", "d")]
+    replies = [
+        bash("echo a", text="\n\n", reasoning="First I look around."),
+        bash("echo b", reasoning=""),
+        Reply("Two at once.", reasoning="Then both.", tool_calls=both),
+        Reply(reasoning="Once more.", tool_calls=[ToolUse("bash", '{"command": "echo')]),
+        Reply("Done.", reasoning="That is all."),
+    ]
+    with strict(name, lambda call: replies[min(call.number, 4)]) as ep:
+        run = await scored(tmp_path, ep, name, model, task=Ended, harness=BASH)
+    assert ep.calls[3].tool_results == ["a\n", "b\n", "c\n", "d\n"]
+    assert run.trace.num_branches == 1
+    # These three never pass broken arguments on, so the rollout may end there. It must not get a second try.
+    if name not in ("google", "groq", "ollama"):
+        assert run.trace.last_reply == "Done."
+    assert all(call.body != ep.calls[3].body for call in ep.calls[4:])
+    history = json.dumps(ep.calls[3].body)
+    if model == "gpt-5.6-sol":
+        assert history.count('"encrypted_content"') == 3
+    elif model in ("claude-opus-5-5", MODELS["openrouter"]) or name in ("deepseek", "mistral"):
+        assert "First I look around." in history
+
+
+JUDGE = """
+import vftui as vf
+from pydantic import BaseModel, Field
+
+
+class Part(BaseModel):
+    points: int = Field(ge=0, le=10)
+    remark: str = Field("", max_length=200)
+
+
+class Grade(BaseModel):
+    best: Part = Field(description="The strongest part.")
+    others: list[Part] = Field(max_length=3)
+
+
+class Grader(vf.Judge[Grade]):
+    prompt = "Grade this reply: {reply}"
+    schema = Grade
+
+    async def score(self, trace: vf.Trace) -> float:
+        verdict = await self.evaluate(trace=trace, reply=trace.last_reply)
+        return verdict.parsed.best.points / 10
+"""
+
+
+@on_every_profile
+async def test_a_judge_with_a_schema_scores(tmp_path, endpoint, name, model):
+    (tmp_path / "grader.py").write_text(JUDGE)
+    verdict = json.dumps({"best": {"points": 7, "remark": "Clear."}, "others": []})
+    with strict(name, Reply(verdict, reasoning="It is clear.")) as ep:
+        judge = {"id": str(tmp_path / "grader.py"), "model": model, "provider": name}
+        judge |= {"base_url": ep.url, "api_key_var": "TEST_KEY"}
+        taskset = {"id": "arithmetic", "task": {"judges": [judge]}}
+        run = await run_in_process(tmp_path, endpoint, taskset=taskset, num_tasks=1)
+    assert ep.refused == []
+    assert run.trace.reward == pytest.approx(1.7)
+    [call] = ep.calls
+    assert "points" in json.dumps(call.body), "the model was never shown the schema"
+
+
+@pytest.mark.parametrize("name", ["anthropic", "openrouter"])
+async def test_a_long_rollout_on_claude_costs_at_most_a_fifth_of_its_uncached_price(tmp_path, name):
+    def script(call):
+        fields = {"reasoning": f"Step {call.turn}. " + "Hmm. " * 360, "usage": {"output": 500}}
+        return bash("yes abcde | head -n 820", **fields) if call.turn < 49 else Reply("Done.", **fields)
+
+    with strict(name, script) as ep:
+        run = await scored(tmp_path, ep, name, MODELS[name], harness=BASH)
+    sent = ep.tally.input + ep.tally.cache_read + ep.tally.cache_write
+    assert (ep.tally.calls, sent) == (50, pytest.approx(2000 * sum(range(50)), rel=0.1))
+    assert ep.bill <= ep.uncached_bill / 5
+    assert run.rows[0].agent.cost_usd == pytest.approx(ep.bill, rel=1e-9)

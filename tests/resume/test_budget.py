@@ -70,7 +70,11 @@ def test_replies_with_no_token_counts_still_use_up_the_budget(project, endpoint)
 
 def test_a_list_price_is_not_trusted_before_the_endpoint_has_given_its_own(project, endpoint):
     endpoint.script = lambda call: Reply(solve(call), usage={"cost": 0.2}, delay=0.02)
-    keys = {"model": "gpt-4o-mini", "client": {"price": None}, "sampling": {"max_tokens": 1000}}
+    keys = {
+        "model": "gpt-4o-mini",
+        "client": {"price": None, "provider": "together"},
+        "sampling": {"max_tokens": 1000},
+    }
     project.config(endpoint, num_tasks=2 * AT_ONCE, **keys)
     assert (spent(start(project, "--max-cost-usd=1")), len(endpoint.calls)) == (pytest.approx(1), 5)
 

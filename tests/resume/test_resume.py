@@ -237,7 +237,8 @@ def test_a_run_that_got_no_reply_takes_another_model_and_address(project, endpoi
     run = resume(
         project, "--model=right", f"--client.base-url={endpoint.url.replace('127.0.0.1', 'localhost')}"
     )
-    assert (run.json["model"], run.json["rollouts"]["scored"], run.notices) == ("right", 2, [])
+    assert (run.json["model"], run.json["rollouts"]["scored"]) == ("right", 2)
+    assert run.notices == ["the config's client.price is that of test-model, so it is not used for right."]
     with pytest.raises(InputError, match="--rerun-changed"):
         resume(project, "--model=other")
 

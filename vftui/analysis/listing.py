@@ -80,11 +80,12 @@ def _read(reader: RunReader) -> ListedRun:
     run = reader.info()
     phases: Counter[Phase] = Counter()
     rewards: Counter[float] = Counter()
-    resampled = diverged = 0
-    for phase, reward, count, again, parted in overall.outcome_counts(reader):
+    resampled = diverged = blocked = 0
+    for phase, reward, count, again, parted, stopped in overall.outcome_counts(reader):
         phases[phase] += count
         resampled += again
         diverged += parted
+        blocked += stopped
         if phase is Phase.SUCCESS and reward is not None:
             rewards[reward] += count
     return ListedRun(
@@ -95,7 +96,7 @@ def _read(reader: RunReader) -> ListedRun:
         created=run.created,
         model=run.model,
         taskset=run.taskset,
-        rollouts=Counts.of(phases, resampled, diverged),
+        rollouts=Counts.of(phases, resampled, diverged, blocked),
         mean=mean_of(rewards.items(), rewards.total()) if rewards else None,
         spend=overall.total_spend(reader),
     )

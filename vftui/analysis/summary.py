@@ -27,13 +27,22 @@ class Counts:
     unfinished: int
     resampled: int
     diverged: int
+    blocked: int
+    """By a provider's filter. They are also among the errored or, with `on_block = "score"`, the scored."""
 
     @classmethod
-    def of(cls, phases: Counter[Phase], resampled: int, diverged: int) -> "Counts":
+    def of(cls, phases: Counter[Phase], resampled: int, diverged: int, blocked: int) -> "Counts":
         scored, errored, cancelled = phases[Phase.SUCCESS], phases[Phase.ERROR], phases[Phase.CANCELLED]
         total = phases.total()
         return cls(
-            total, scored, errored, cancelled, total - scored - errored - cancelled, resampled, diverged
+            total,
+            scored,
+            errored,
+            cancelled,
+            total - scored - errored - cancelled,
+            resampled,
+            diverged,
+            blocked,
         )
 
     @property

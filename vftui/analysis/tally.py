@@ -45,7 +45,7 @@ class Tally:
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._agent, self._judge, self._scored_spend = SpendSum(), SpendSum(), SpendSum()
-        self._truncated = self._resampled = self._diverged = 0
+        self._truncated = self._resampled = self._diverged = self._blocked = 0
 
     @classmethod
     def of(cls, run: RunInfo, rows: Iterable[RolloutRow] = ()) -> "Tally":
@@ -62,7 +62,7 @@ class Tally:
         self._apply(row, -1)
 
     def summary(self, run: RunInfo) -> Summary:
-        counts = Counts.of(self.phases, self._resampled, self._diverged)
+        counts = Counts.of(self.phases, self._resampled, self._diverged, self._blocked)
         scored, rewarded = counts.scored, self.reward_counts.total()
         self._settle_tasks()
         pass_at_k = self._pass_rates(statistics.pass_at_k)
@@ -116,6 +116,7 @@ class Tally:
                 _count(self.notes, row.note, sign)
             return
         self.done_by_this_engine += sign * ((row.timing.start or 0) >= self._engine_started)
+        self._blocked += sign * row.blocked
         if row.stop_condition:
             _count(self._stops, row.stop_condition, sign)
         if row.phase is Phase.ERROR and row.error:

@@ -12,6 +12,7 @@ import typer
 
 from vftui.cli import (
     browse,
+    check,
     clean,
     compare,
     ctl,
@@ -42,7 +43,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    for command in (run.run, resume.resume, rescore.rescore, validate.validate, debug.debug):
+    for command in (run.run, resume.resume, rescore.rescore, check.check, validate.validate, debug.debug):
         app.command(context_settings=_TAKES_OVERRIDES)(command)
     app.command(context_settings=_TAKES_OVERRIDES)(serve.serve)
     app.command()(browse.browse)

@@ -9,8 +9,10 @@ from collections.abc import Container, Sequence
 from typing import TextIO
 
 from vftui.analysis.statistics import Interval
+from vftui.core import formatting
 from vftui.core.secrets import redact, redact_bytes
 from vftui.core.text import clean, one_line, to_json_text
+from vftui.core.usage import Spend
 
 COST_UNKNOWN = "unknown (set client.price)"
 
@@ -98,3 +100,14 @@ def shown_interval(interval: Interval | None, sign: str = "") -> str:
 
 def shown_score(mean: float | None, interval: Interval | None) -> str:
     return shown_mean(mean) + (f" {shown_interval(interval)}" if interval else "")
+
+
+def shown_spend(spend: Spend, live: bool) -> str:
+    unmetered = spend.unmetered_calls(live)
+    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
+    if not spend.metered_calls:
+        return calls
+    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
+    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    return f"{calls}  {tokens}  {cost}"

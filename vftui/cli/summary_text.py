@@ -4,9 +4,16 @@ import shlex
 import time
 
 from vftui.analysis.summary import Summary
-from vftui.cli.printing import COST_UNKNOWN, print_fields, print_json, say, shown_interval
+from vftui.cli.printing import print_fields, print_json, say, shown_interval, shown_spend
 from vftui.core import formatting
-from vftui.core.usage import Spend
+from vftui.core.errors import BlockedError
+from vftui.core.exchange import MALFORMED
+from vftui.core.trace import STOPPED_BY_A_BLOCK
+
+_HOW_TO_CHANGE = {
+    **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
+    "bad_setting": "a flag such as `--sampling.KEY VALUE`, where the value None unsets the key",
+}
 
 
 def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) -> None:
@@ -21,14 +28,12 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         say(f"Stopped: {run.note}")
     if run.live:
         say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
-    elif not run.served and (summary.rollouts.unfinished or summary.rollouts.errored):
+    elif not run.served and (summary.rollouts.unfinished or _errors_to_retry(summary)):
         doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
         flags = " --max-cost-usd DOLLARS" if run.stop_reason == "budget" else ""
         say(f"{doing} with: vftui resume {shlex.quote(run.path)}{flags}")
-        if run.stop_reason in ("bad_key", "endpoint"):
-            say(
-                "Resume reads the run's own config, not yours. Change it with `--client.KEY VALUE` or `-m MODEL`."
-            )
+        if how := _HOW_TO_CHANGE.get(run.stop_reason or ""):
+            say(f"Resume reads the run's own config, not yours. Change it with {how}.")
 
 
 def _fields(summary: Summary) -> list[tuple[str, str]]:
@@ -49,6 +54,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
             ),
         ),
         ("diverged", _diverged(counts.diverged)),
+        ("blocked", _blocked(summary)),
         ("pass", _pass_rates(summary)),
         ("", _why_pass_differs(summary)),
         ("rewards", _named(summary.rewards) if len(summary.rewards) > 1 else ""),
@@ -60,8 +66,8 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
             for index, kind in enumerate(summary.errors)
         ),
         ("phases", _phases(summary)),
-        ("agent", _spend(summary.agent, run.live)),
-        ("judge", _spend(summary.judge, run.live) if summary.judge.calls else ""),
+        ("agent", shown_spend(summary.agent, run.live)),
+        ("judge", shown_spend(summary.judge, run.live) if summary.judge.calls else ""),
         ("budget", _past_the_budget(summary)),
         ("rescores", run.rescored_from or ""),
         ("run", f"{run.path}  ({run.status}, {formatting.duration(run.elapsed(time.time()))})"),
@@ -82,7 +88,22 @@ def _diverged(count: int) -> str:
     return f"{rollouts} came out differently in replay, and went on with the model from there"
 
 
+def _blocked(summary: Summary) -> str:
+    if not (count := summary.rollouts.blocked):
+        return ""
+    said = f"{formatting.count_of(count, 'rollout')}, by the provider's filter"
+    if summary.run.config.get("on_block") == "score":
+        return said
+    return f'{said}. A block is not asked again; on_block = "score" would score the agent\'s'
+
+
+def _errors_to_retry(summary: Summary) -> int:
+    return sum(kind.count for kind in summary.errors if kind.type != BlockedError.__name__)
+
+
 def _why_all_wrong(summary: Summary) -> str:
+    if summary.stop_conditions.keys() <= {STOPPED_BY_A_BLOCK, MALFORMED, "error"}:
+        return ""
     if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
         return ""
     return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
@@ -140,14 +161,3 @@ def _phases(summary: Summary) -> str:
         ]
         shown["running"] += f" ({' + '.join(f'{name} {formatting.duration(mean)}' for name, mean in parts)})"
     return "  ".join(f"{name} {text}" for name, text in shown.items())
-
-
-def _spend(spend: Spend, live: bool) -> str:
-    unmetered = spend.unmetered_calls(live)
-    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
-    if not spend.metered_calls:
-        return calls
-    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
-    return f"{calls}  {tokens}  {cost}"

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from vftui.clients.gate import Gate
 from vftui.clients.metered import ModelClient
 from vftui.clients.prices import Prices
+from vftui.clients.proxies import proxy_for
 from vftui.clients.train import TokenClient, check_renderer
-from vftui.config.endpoint import Endpoint, resolve_endpoint, resolve_judge_endpoint
+from vftui.config.endpoint import Endpoint, resolve_judge_endpoint
 from vftui.config.judge import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
 
 
 def judge_endpoint(judge: JudgeConfig, config: RunConfig) -> Endpoint:
-    run = resolve_endpoint(config.model, config.client)
-    return resolve_judge_endpoint(judge.model, judge, run, by_url=config.client.base_url is not None)
+    return resolve_judge_endpoint(judge, config.model, config.client)
 
 
 def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
@@ -31,6 +31,8 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
         from vftui.clients.local import check_local_model
 
         check_local_model(endpoint.model)
+    else:
+        proxy_for(endpoint.base_url)
     if endpoint.type == "train":
         check_renderer(endpoint)
     endpoint.read_key()

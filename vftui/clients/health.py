@@ -89,6 +89,8 @@ class Health:
             return "quota", f"the quota or credit at {url} is spent ({failure})."
         if failure.kind is FailureKind.NOT_FOUND and for_all:
             fix = "Check the model's name, and the client's base_url (most end in /v1) and dialect."
+            if endpoint.type == "train" and endpoint.server == "vllm":
+                fix = "Check the model's name, and that vLLM runs with --enable-scale-out or --tokens-only."
             return "endpoint", f"{url} does not serve '{endpoint.model}' ({failure}). {fix}"
         if failure.retry_after and failure.retry_after > max(
             endpoint.outage_timeout, _LONGEST_BACKOFF_SECONDS
@@ -108,15 +110,14 @@ class Health:
 
     def _give_up(self, failure: Failure, reason: str, message: str) -> None:
         if self._gate.outlives_endpoints:
-            raise Failure(FailureKind.UNAVAILABLE, message, failure.status)
+            raise Failure(FailureKind.UNAVAILABLE, message, failure.status) from failure
         self._gate.halt(reason, message)
 
     def _hold(self, failure: Failure) -> None:
         url, now = self._endpoint.base_url, time.monotonic()
         if self._last_good_send is None:
-            self._give_up(
-                failure, "endpoint", f"{url} has answered no call ({failure}). Check that it is up."
-            )
+            fix = "" if "certificate" in failure.message else " Check that it is up."
+            self._give_up(failure, "endpoint", f"{url} has answered no call ({failure}).{fix}")
             return
         self._down_since = self._down_since or now
         down = now - self._down_since

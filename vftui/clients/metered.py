@@ -12,14 +12,16 @@ from vftui.clients.caller import Caller
 from vftui.clients.gate import Gate
 from vftui.clients.health import Health, Tries
 from vftui.clients.prices import Prices
+from vftui.clients.refusals import Refusals
 from vftui.clients.replay import Recorded
+from vftui.clients.requests import RequestWriter
+from vftui.clients.stopped_replies import reply_for, seal
 from vftui.clients.transport import Transport
-from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint
 from vftui.core.calls import ModelCall
 from vftui.core.clock import Try
 from vftui.core.errors import Error
-from vftui.core.exchange import Response
+from vftui.core.exchange import BLOCKED, MALFORMED, Response
 from vftui.core.messages import to_dict
 from vftui.core.secrets import redact, redact_bytes
 from vftui.core.text import Json, from_json, to_json
@@ -27,12 +29,12 @@ from vftui.core.timing import Span
 from vftui.core.usage import Usage
 from vftui.dialects import get_dialect
 from vftui.dialects.base import Failure, FailureKind, Outgoing
+from vftui.dialects.settings import LIMITS
 
 log = logging.getLogger(__name__)
 
 # A count past this is the endpoint's bug. Believing it would overflow every total.
 _MOST_TOKENS = 10**10
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # An image costs about as much as this much text, however long its data is.
 _IMAGE_BYTES = 4000
 _BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
@@ -50,22 +52,18 @@ class ModelClient:
     def __init__(self, endpoint: Endpoint, key: str | None, gate: Gate) -> None:
         self.endpoint = endpoint
         self.dialect = get_dialect(endpoint.dialect)
+        self.requests = RequestWriter(endpoint, self.dialect)
+        self.refusals = Refusals(endpoint, gate)
+        self.prices = Prices(endpoint)
         self._gate = gate
-        self._prices = Prices(endpoint)
         self._transport = Transport(endpoint, self.dialect, key)
         self._health = Health(endpoint, gate, self._transport.is_up)
 
     async def close(self) -> None:
         await self._transport.close()
 
-    def settings(self, sampling: SamplingConfig) -> Json:
-        settings = sampling.model_dump(exclude_none=True)
-        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
-        if self.dialect.name == "chat" and (self.endpoint.base_url or "").startswith(
-            "https://api.openai.com/"
-        ):
-            settings["max_completion_tokens"] = settings.pop("max_tokens", None)
-        return settings
+    async def model_names(self) -> list[str] | None:
+        return await self._transport.model_names()
 
     async def call(
         self,
@@ -75,11 +73,27 @@ class ModelClient:
         headers: Mapping[str, str] | None = None,
         settle: Callable[[Response], Response] = lambda response: response,
         keep_body: bool = False,
+        check: Callable[[Response], None] = lambda response: None,
     ) -> Answer:
         """The answer is queued in the store, not yet committed. `settle` may adjust it before that.
 
-        Raises Failure when the endpoint refuses this request, or keeps failing it.
+        Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
         """
+        with self.refusals.sending(template.label if template.role == "judge" else None, outgoing):
+            answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
+        answer.response = settle(answer.response)
+        answer.call.reply = answer.response.message
+        caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body and answer.body else None)
+        return answer
+
+    async def _keep_trying(
+        self,
+        caller: Caller,
+        template: ModelCall,
+        outgoing: Outgoing,
+        headers: Mapping[str, str],
+        check: Callable[[Response], None],
+    ) -> Answer:
         data, tries, throttle = to_json(outgoing.body), Tries(), self._health.throttle
         while True:
             await self._gate.admit(caller)
@@ -89,12 +103,12 @@ class ModelClient:
                 tries.last_sent = time.monotonic()
                 call = self._new_call(template, outgoing)
                 try:
-                    answer = await self._attempt(caller, call, outgoing, data, headers or {})
+                    answer = await self._attempt(caller, call, outgoing, data, headers, check)
                 finally:
                     if reservation:
                         self._gate.settle(reservation, _charge(call, reservation.size))
                 self._health.succeeded(tries)
-                break
+                return answer
             except Failure as failure:
                 delay = await self._health.failed(failure, tries)
                 reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
@@ -102,18 +116,14 @@ class ModelClient:
                 throttle.release()
             with caller.waiting(reason):
                 await asyncio.sleep(delay)
-        answer.response = settle(answer.response)
-        answer.call.reply = answer.response.message
-        caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body else None)
-        return answer
 
     def _size(self, call: ModelCall, outgoing: Outgoing, data: bytes) -> CallSize:
-        asked = (outgoing.settings.get(name) for name in _OUTPUT_LIMITS)
+        asked = (outgoing.settings.get(name) for name in LIMITS)
         limit = next((each for each in asked if isinstance(each, int) and each > 0), None)
         images = sum(found.end() - found.start() - _IMAGE_BYTES for found in _BASE64.finditer(data))
-        prices = self._prices
+        per_token = self.prices.per_token(outgoing.settings)
         return CallSize(
-            call.role, self.endpoint.model, len(data) - images, limit, prices.per_token, prices.are_sure
+            call.role, self.endpoint.model, len(data) - images, limit, per_token, self.prices.are_sure
         )
 
     def _new_call(self, template: ModelCall, outgoing: Outgoing) -> ModelCall:
@@ -127,7 +137,13 @@ class ModelClient:
         )
 
     async def _attempt(
-        self, caller: Caller, call: ModelCall, outgoing: Outgoing, data: bytes, headers: Mapping[str, str]
+        self,
+        caller: Caller,
+        call: ModelCall,
+        outgoing: Outgoing,
+        data: bytes,
+        headers: Mapping[str, str],
+        check: Callable[[Response], None],
     ) -> Answer:
         caller.recorder.begin_call(call)
         try:
@@ -137,20 +153,29 @@ class ModelClient:
             raise
         try:
             with caller.clock.trying() as this:
-                body = await self._send(caller, this, data, headers)
-                response, kept = await self._read(outgoing, body)
+                try:
+                    body = await self._send(caller, this, data, headers)
+                    call.raw_usage = self.dialect.raw_usage(body)
+                    response, kept = await self._read(outgoing, body)
+                except Failure as failure:
+                    if (reply := reply_for(failure)) is None:
+                        raise
+                    response, body, kept = reply, {}, {}
+                check(response)
         except BaseException as error:
             self._record_failure(caller, call, error, error.usage if isinstance(error, Failure) else None)
             raise
-        call.finish_reason, call.raw_usage = response.finish_reason, body.get("usage")
-        call.reply = response.message
-        self._meter(caller, call, response.usage)
-        if call.usage is None:
+        was_stopped = response.finish_reason in (BLOCKED, MALFORMED)
+        if was_stopped:
+            seal(response, body)
+        call.finish_reason, call.reply = response.finish_reason, response.message
+        self._meter(caller, call, response.usage, response.model)
+        if call.usage is None and not was_stopped:
             budget = " max_cost_usd goes by the size of their text." if self._gate.budget else ""
             log.warning(
                 "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
             )
-        return Answer(call, response, kept)
+        return Answer(call, response, None if was_stopped else kept)
 
     async def _send(self, caller: Caller, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
         def opened() -> None:
@@ -185,19 +210,20 @@ class ModelClient:
         self._meter(caller, call, usage)
         caller.recorder.save_call(call)
 
-    def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None) -> None:
+    def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None, served: str = "") -> None:
         call.time.end = time.time()
         call.active_seconds = caller.clock.elapsed
         if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
             return
-        is_free = call.error is not None and not (usage.total_tokens or usage.cost)
-        call.usage = replace(usage, cost=0.0 if is_free else self._prices.cost(usage))
+        is_free = not (usage.total_tokens or usage.cost)
+        cost = 0.0 if is_free else self.prices.cost(usage, call.raw_usage, call.sampling, served)
+        call.usage = replace(usage, cost=cost)
 
 
 def _charge(call: ModelCall, size: CallSize) -> Charge | None:
     """What the budget counts for a call that has ended. `overall.call_histories` reads the same from the store."""
     usage = call.usage
-    if call.error and (call.error.status_code if usage is None else not (usage.total_tokens or usage.cost)):
+    if (call.error and call.error.status_code) if usage is None else not (usage.total_tokens or usage.cost):
         return None
     if usage is not None or call.reply is None:
         return Charge(usage)

@@ -1,111 +1,165 @@
 """What a call costs: by the config, else the provider's own figure, else the genai-prices table."""
 
 import contextlib
+import ipaddress
 import logging
 import os
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable
 from importlib.metadata import version
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from vftui.config.client import Price
 from vftui.config.endpoint import Endpoint
 from vftui.core.locations import cache_folder
-from vftui.core.text import content_key
+from vftui.core.text import Json, content_key
 from vftui.core.usage import Usage
+from vftui.dialects.tokens import Surcharges, read_surcharges
 
 log = logging.getLogger(__name__)
 
-_REPORTS_ITS_COST = ("openrouter.ai",)
-_OLLAMA_PORT = 11434
+_PRIVATE_SUFFIXES = (
+    ".localhost",
+    ".local",
+    ".localdomain",
+    ".lan",
+    ".internal",
+    ".home.arpa",
+    ".svc",
+    ".ts.net",
+)
 # A call that costs more is the endpoint's bug. Believing it would overflow every total.
 _MOST_DOLLARS = 10**5
+
+
+class _Listing(NamedTuple):
+    """A model's entry in the table."""
+
+    source: str
+    is_the_endpoints: bool
+    cost: Callable[[Usage, Surcharges], float]
 
 
 class Prices:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._is_anothers = False
+        self._listings: dict[str, _Listing | None] = {}
+        self._per_token: dict[Hashable, tuple[float, float] | None] = {}
+
+    @property
+    def source(self) -> str | None:
+        """Where the price comes from, in words. None if it is not known before a call."""
+        endpoint = self._endpoint
+        if endpoint.price:
+            return "the config's price"
+        if endpoint.rules.reports_cost:
+            return "the endpoint's own figure"
+        if listing := self._listing(endpoint.model):
+            return listing.source
+        return "the run's client.price" if endpoint.fallback_price else None
 
     @property
     def known(self) -> bool:
-        endpoint = self._endpoint
-        host = urlsplit(endpoint.base_url or "").hostname
-        return bool(endpoint.price or endpoint.fallback_price or host in _REPORTS_ITS_COST or self._listed)
+        return self.source is not None
 
     @property
     def are_sure(self) -> bool:
         """False if they are the list prices of a provider that the endpoint is not."""
-        return bool(self._endpoint.price or not self._listed or not self._is_anothers)
+        listing = None if self._endpoint.price else self._listing(self._endpoint.model)
+        return listing is None or listing.is_the_endpoints
 
-    def cost(self, usage: Usage) -> float | None:
-        cost = self._first_known_cost(usage)
+    def cost(
+        self, usage: Usage, raw_usage: object = None, settings: Json | None = None, served: str = ""
+    ) -> float | None:
+        """`served` is the model that the reply names, which says what an Azure deployment is."""
+        endpoint = self._endpoint
+        cost = _at(endpoint.price, usage) if endpoint.price else usage.cost
+        if cost is None:
+            listing = self._listing(endpoint.model)
+            if listing := listing or (self._listing(served) if served and endpoint.provider else None):
+                with contextlib.suppress(ValueError):
+                    cost = listing.cost(usage, read_surcharges(raw_usage, settings or {}))
+        if cost is None and endpoint.fallback_price:
+            cost = _at(endpoint.fallback_price, usage)
         return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
 
-    @cached_property
-    def per_token(self) -> tuple[float, float] | None:
+    def per_token(self, settings: Json) -> tuple[float, float] | None:
         """The dearest price of a token of input, and that of a token of output, where known before a call."""
-        some = 1000
-        fresh, cached, output = map(
-            self.cost,
-            (Usage(prompt_tokens=some), Usage(cache_write_tokens=some), Usage(completion_tokens=some)),
-        )
-        return None if fresh is None or output is None else (max(fresh, cached or 0.0) / some, output / some)
+        tier = tuple(read_surcharges(None, settings).tier.items())
+        if tier not in self._per_token:
+            some = 1000
+            fresh, cached, output = (
+                self.cost(usage, None, settings)
+                for usage in (Usage(some), Usage(cache_write_tokens=some), Usage(completion_tokens=some))
+            )
+            self._per_token[tier] = (
+                None if fresh is None or output is None else (max(fresh, cached or 0.0) / some, output / some)
+            )
+        return self._per_token[tier]
 
-    def _first_known_cost(self, usage: Usage) -> float | None:
-        if self._endpoint.price:
-            return _at(self._endpoint.price, usage)
-        if usage.cost is not None:
-            return usage.cost
-        if self._listed:
-            with contextlib.suppress(ValueError):
-                return self._listed(usage)
-        return _at(self._endpoint.fallback_price, usage) if self._endpoint.fallback_price else None
-
-    @cached_property
-    def _listed(self) -> Callable[[Usage], float] | None:
+    def _listing(self, name: str) -> _Listing | None:
         """The table takes a moment to import and to search, so this happens once, and only if needed."""
-        url, name = self._endpoint.base_url or "", self._endpoint.model
-        if urlsplit(url).port == _OLLAMA_PORT:
-            return None
+        if name not in self._listings:
+            self._listings[name] = _look_up(self._endpoint, name)
+        return self._listings[name]
 
-        # Most self-hosted models are in no table, and finding that out again would slow each start.
-        unlisted = cache_folder() / "unlisted-models" / content_key([version("genai-prices"), url, name])
-        if os.path.exists(unlisted):  # noqa: PTH110 - Path.exists raises in an unreadable home
-            return None
 
-        import genai_prices
-        from genai_prices.data_snapshot import get_snapshot
+def _look_up(endpoint: Endpoint, name: str) -> _Listing | None:
+    url, own_list = endpoint.base_url or "", endpoint.rules.price_list
+    if endpoint.rules.is_self_hosted or (own_list is None and _is_private(urlsplit(url).hostname or "")):
+        return None
+    # Most self-hosted models are in no table, and finding that out again would slow each start.
+    unlisted = (
+        cache_folder() / "unlisted-models" / content_key([version("genai-prices"), own_list or url, name])
+    )
+    if os.path.exists(unlisted):  # noqa: PTH110 - Path.exists raises in an unreadable home
+        return None
 
-        prefix, _, bare = name.partition("/")
-        for model_ref, provider_id, api_url in ((name, None, url), (name, None, None), (bare, prefix, None)):
-            try:
-                provider, model = get_snapshot().find_provider_model(model_ref, None, provider_id, api_url)
-                break
-            except LookupError:
-                continue
-        else:
-            with contextlib.suppress(OSError):
-                unlisted.parent.mkdir(parents=True, exist_ok=True)
-                unlisted.touch()
-            return None
-        if api_url is None:
-            self._is_anothers = True
-            log.warning(
-                "cost is at %s's list price for %s. If %s charges otherwise, set its price in the config.",
-                *(provider.name, model.id, urlsplit(url).netloc),
-            )
+    import genai_prices
+    from genai_prices.data_snapshot import get_snapshot
 
-        def listed(usage: Usage) -> float:
-            counted = genai_prices.Usage(
-                input_tokens=usage.input_tokens,
-                cache_read_tokens=usage.cached_input_tokens,
-                cache_write_tokens=usage.cache_write_tokens,
-                output_tokens=usage.completion_tokens,
-            )
-            return float(model.calc_price(counted, provider).total_price)
+    prefix, _, bare = name.partition("/")
+    own = (name, own_list, None if own_list else url)
+    for place in (own, (name, None, None), (bare, prefix, None)):
+        with contextlib.suppress(LookupError):
+            provider, model = get_snapshot().find_provider_model(place[0], None, *place[1:])
+            break
+    else:
+        with contextlib.suppress(OSError):
+            unlisted.parent.mkdir(parents=True, exist_ok=True)
+            unlisted.touch()
+        return None
+    source = f"{provider.name}'s list price for {model.id}"
+    if place is not own:
+        log.warning(
+            "cost is at %s. If %s charges otherwise, set its price in the config.",
+            source,
+            urlsplit(url).netloc,
+        )
 
-        return listed
+    def cost(usage: Usage, surcharges: Surcharges) -> float:
+        counted = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            cache_read_tokens=usage.cached_input_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            cache_write_1h_tokens=min(surcharges.hour_cache_write_tokens, usage.cache_write_tokens or 0)
+            or None,
+            output_tokens=usage.completion_tokens,
+            output_reasoning_tokens=min(usage.reasoning_tokens or 0, usage.completion_tokens),
+            web_searches=surcharges.web_searches or None,
+            storage_searches=surcharges.file_searches or None,
+        )
+        return float(model.calc_price(counted, provider, price_context=surcharges.tier).total_price)
+
+    return _Listing(source, place is own, cost)
+
+
+def _is_private(host: str) -> bool:
+    """Whether only the user's own network can have this address. Names are not looked up."""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.rstrip(".").endswith(_PRIVATE_SUFFIXES)
 
 
 def _at(price: Price, usage: Usage) -> float:

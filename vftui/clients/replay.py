@@ -17,12 +17,15 @@ from vftui.core.messages import Message, Tool, calls_of, images_of, text_of
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
 from vftui.core.trace import Trace
+from vftui.dialects.fields import without
 
 # What a harness may vary between calls with the same messages. Other settings are the run's, or vftui's defaults.
 _SAMPLING = (
     *("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("stop", "stop_sequences", "response_format", "tool_choice", "reasoning_effort"),
 )
+# These change how a reply comes, and not what it says.
+_DELIVERY = ("stream", "stream_options", "include")
 
 
 @dataclass(eq=False)
@@ -169,7 +172,8 @@ class Record:
 
     def take_verdict(self, model: str, prompt: Sequence[Message], sampling: Json) -> Recorded | None:
         """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""
-        alike = [c for c in self._verdicts if (c.call.model, c.call.sampling) == (model, sampling)]
+        wanted = (model, without(sampling, *_DELIVERY))
+        alike = [c for c in self._verdicts if (c.call.model, without(c.call.sampling, *_DELIVERY)) == wanted]
         if not alike:
             return None
         asked = Question(prompt, 0.0, 0.0)

@@ -106,6 +106,21 @@ class Transport:
         except (aiohttp.ClientError, OSError):
             return False
 
+    async def model_names(self) -> list[str] | None:
+        """What the endpoint says that it serves. None if it has no such list."""
+        try:
+            patience = aiohttp.ClientTimeout(total=_CONNECT_SECONDS)
+            async with self._session.get(
+                self._url("/models"), timeout=patience, allow_redirects=False
+            ) as response:
+                listed = from_json(await response.read())
+            # Together gives the bare list.
+            return [
+                str(model["id"]) for model in (listed if isinstance(listed, list) else listed["data"] or ())
+            ]
+        except (aiohttp.ClientError, OSError, ValueError, LookupError, TypeError):
+            return None
+
     def _url(self, route: str) -> str:
         return self._base._replace(path=self._base.path + route).geturl()
 

@@ -5,19 +5,20 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
-    AliasChoices,
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from vftui.config.base import BaseConfig, Count, CountOrZero, Number, Seconds, folder_for, folder_named
+from vftui.config.providers import PROVIDERS, DialectName
 from vftui.core.text import Json
 
-DialectName = Literal["chat", "responses", "messages"]
 ClientType = Literal["eval", "train"]
 TokenServer = Literal["vllm", "llama.cpp"]
 Dollars = Annotated[Number, Field(ge=0)]
@@ -44,15 +45,33 @@ class SamplingConfig(BaseConfig):
     temperature: Annotated[Number, Field(ge=0)] | None = None
     top_p: Annotated[Number, Field(ge=0, le=1)] | None = None
     reasoning_effort: str | None = None
-    max_tokens: Count | None = Field(
-        None, validation_alias=AliasChoices("max_tokens", "max_completion_tokens")
-    )
+    max_tokens: Count | None = None
+    """The output limit, by whichever name it was given."""
+    max_completion_tokens: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if self.max_completion_tokens is not None:
+            if self.max_tokens not in (None, self.max_completion_tokens):
+                raise ValueError("max_completion_tokens is another name for max_tokens. Keep one")
+            self.max_tokens = self.max_completion_tokens
+        return self
+
+    @model_serializer(mode="wrap")
+    def _limit_as_written(self, dump: SerializerFunctionWrapHandler) -> Json:
+        table: Json = dump(self)
+        # Code may have changed `max_tokens` since, and is then to be believed.
+        is_new_name = self.max_tokens and self.max_completion_tokens == self.max_tokens
+        table.pop("max_tokens" if is_new_name else "max_completion_tokens", None)
+        return table
 
 
 class BaseClientConfig(BaseConfig):
     """How to reach an endpoint. Everything is optional, so that a judge can inherit what it leaves out."""
 
     base_url: str | None = None
+    provider: str | None = None
+    """Whose rules and list prices hold at `base_url`. Unset, its host says."""
     api_key_var: str | None = None
     dialect: DialectName | None = None
     headers: dict[str, str] = Field(default_factory=dict)
@@ -61,22 +80,21 @@ class BaseClientConfig(BaseConfig):
     timeout: Seconds | None = None
     outage_timeout: Annotated[Number, Field(ge=0)] | None = None
     stream: bool | None = None
+    cache: bool | None = None
+    check_truncation: bool | None = None
     price: Price | None = None
+
+    @field_validator("provider")
+    @classmethod
+    def _check_provider(cls, name: str | None) -> str | None:
+        if name is not None and name.lower() not in PROVIDERS:
+            raise ValueError(f"should be one of {', '.join(PROVIDERS)}")
+        return name and name.lower()
 
     @field_validator("base_url")
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.username or parts.password:
-            raise ValueError("must not hold a password, because it is saved with the run. Use api_key_var")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("should be a URL such as http://127.0.0.1:8000/v1")
-        for route in ("/chat/completions", "/responses", "/messages"):
-            if parts.path.rstrip("/").endswith(route):
-                raise ValueError(f"should end before {route}; vftui adds the route")
-        return parts._replace(path=parts.path.rstrip("/")).geturl()
+        return None if url is None else clean_url(url)
 
     @field_validator("api_key_var")
     @classmethod
@@ -102,6 +120,19 @@ class BaseClientConfig(BaseConfig):
                 raise ValueError(f"{name} would be saved with the run. Name its variable in headers_from_env")
             _check_header(name, value)
         return headers
+
+
+def clean_url(url: str) -> str:
+    """A base URL with no closing slash. Raises ValueError, with the end of a sentence about it."""
+    parts = urlsplit(url.strip())
+    if parts.username or parts.password:
+        raise ValueError("must not hold a password, because it is saved with the run. Use api_key_var")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be a URL such as http://127.0.0.1:8000/v1")
+    for route in ("/chat/completions", "/responses", "/messages"):
+        if parts.path.rstrip("/").endswith(route):
+            raise ValueError(f"should end before {route}; vftui adds the route")
+    return parts._replace(path=parts.path.rstrip("/")).geturl()
 
 
 def _check_header(name: str, value: str = "") -> None:

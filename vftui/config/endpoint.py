@@ -2,21 +2,29 @@
 
 import os
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
-from vftui.config.client import BaseClientConfig, ClientConfig, ClientType, DialectName, Price, TokenServer
+from vftui.config.client import (
+    BaseClientConfig,
+    ClientConfig,
+    ClientType,
+    Price,
+    SamplingConfig,
+    TokenServer,
+    clean_url,
+)
+from vftui.config.families import family_of
+from vftui.config.judge import JudgeConfig
+from vftui.config.providers import PROVIDERS, UNKNOWN, DialectName, Provider, provider_at
 from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json
 
 LOCAL_PREFIX = "local/"
+ONLY_IN_CHAT = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs")
 
-_PROVIDERS: dict[str, tuple[str, str | None, DialectName]] = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY", "chat"),
-    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "messages"),
-    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "chat"),
-    "ollama": ("http://127.0.0.1:11434/v1", None, "chat"),
-}
-_TUNING = ("dialect", "max_retries", "timeout", "outage_timeout", "stream")
+_WAITS = ("max_retries", "timeout", "outage_timeout")
+_TUNING = (*_WAITS, "dialect", "stream", "cache", "check_truncation")
 _TRAINING = {"type", "server", "renderer", "renderer_model_name"}
 
 
@@ -26,6 +34,7 @@ class Endpoint:
     """The name to send."""
     base_url: str | None
     """None for the embedded model, until it is started."""
+    provider: str | None = None
     api_key_var: str | None = None
     dialect: DialectName = "chat"
     headers: tuple[tuple[str, str], ...] = ()
@@ -34,13 +43,19 @@ class Endpoint:
     timeout: float = 1200.0
     outage_timeout: float = 1800.0
     stream: bool | None = None
+    cache: bool = True
+    check_truncation: bool = True
     price: Price | None = None
     fallback_price: Price | None = None
-    """A price given for another model, used only when nothing is known of this one."""
+    """A price given for another model at this endpoint, used only when nothing is known of this one."""
     type: ClientType = "eval"
     server: TokenServer = "vllm"
     renderer: Json | None = None
     renderer_model_name: str | None = None
+
+    @property
+    def rules(self) -> Provider:
+        return PROVIDERS[self.provider] if self.provider else UNKNOWN
 
     def read_key(self) -> str | None:
         return _read_secret(self.api_key_var) if self.api_key_var else None
@@ -49,40 +64,93 @@ class Endpoint:
         return dict(self.headers) | {name: _read_secret(variable) for name, variable in self.headers_from_env}
 
 
-def resolve_endpoint(model: str, client: BaseClientConfig) -> Endpoint:
-    provider, _, name = model.partition("/")
+def resolve_endpoint(
+    model: str, client: BaseClientConfig, sampling: SamplingConfig | None = None
+) -> Endpoint:
+    prefix, _, name = model.partition("/")
     if client.base_url:
-        endpoint = Endpoint(model=model, base_url=client.base_url)
-    elif name and provider in _PROVIDERS:
-        base_url, key_var, dialect = _PROVIDERS[provider]
-        endpoint = Endpoint(model=name, base_url=base_url, api_key_var=key_var, dialect=dialect)
+        provider = client.provider or provider_at(client.base_url)
+        # The prefix of a provider that has no address of its own can only be meant to go with this one.
+        is_prefixed = name and prefix == provider and PROVIDERS[prefix].url_var
+        endpoint = (
+            _prefixed(prefix, client.base_url, name) if is_prefixed else _at(provider, client.base_url, model)
+        )
+    elif name and prefix in PROVIDERS:
+        endpoint = _prefixed(prefix, _address_of(prefix), name)
     elif name and model.startswith(LOCAL_PREFIX):
         endpoint = Endpoint(model=name, base_url=None, price=Price(input=0, output=0))
     else:
         raise InputError(
             f"model '{model}' names no endpoint. Either set client.base_url, or start the name with a provider: "
-            f"{', '.join(f'{prefix}/' for prefix in _PROVIDERS)} or local/<hub id or folder>."
+            f"{', '.join(f'{prefix}/' for prefix in PROVIDERS)} or local/<hub id or folder>."
         )
     if isinstance(client, ClientConfig):
         endpoint = replace(endpoint, **client.model_dump(include=_TRAINING))
+    if _needs_chat(endpoint, sampling):
+        endpoint = replace(endpoint, dialect="chat")
     return _with_keys(endpoint, client)
 
 
-def resolve_judge_endpoint(
-    model: str | None, judge: BaseClientConfig, run: Endpoint, by_url: bool
-) -> Endpoint:
-    """`by_url` says that the run names its endpoint by `base_url`, so a model's name is sent as written."""
-    run = replace(run, **ClientConfig().model_dump(include=_TRAINING))  # A judge is never trained.
-    has_provider = model is not None and model.partition("/")[0] in (*_PROVIDERS, "local")
-    if judge.base_url or (has_provider and not by_url):
+def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig) -> Endpoint:
+    """`model` and `client` are the run's. Where that has a `base_url`, a judge's model is sent there as written."""
+    name = judge.model or model
+    client = client.model_copy(update=ClientConfig().model_dump(include=_TRAINING))  # It is never trained.
+    run = resolve_endpoint(model, client)
+    has_prefix = judge.model is not None and judge.model.partition("/")[0] in (*PROVIDERS, "local")
+    if judge.base_url or (has_prefix and not client.base_url):
         # Another host: it gets none of the run's credentials or headers.
-        own = resolve_endpoint(model or run.model, judge)
-        inherited = [key for key in _TUNING if getattr(judge, key) is None and (key != "dialect" or by_url)]
-        endpoint = replace(own, **{key: getattr(run, key) for key in inherited})
+        own = resolve_endpoint(judge.model or run.model, judge, judge.sampling)
+        shared = _TUNING if client.base_url and own.provider in (None, run.provider) else (*_WAITS, "stream")
+        inherited = {key: getattr(client, key) for key in shared if getattr(judge, key) is None}
+        endpoint = replace(own, **{key: value for key, value in inherited.items() if value is not None})
     else:
-        name = model or run.model
-        endpoint = _with_keys(replace(run, model=name, price=run.price if name == run.model else None), judge)
-    return replace(endpoint, fallback_price=run.price if run.base_url else None)
+        if judge.model and not client.base_url:
+            name = f"{model.partition('/')[0]}/{judge.model}"
+        own_keys = {
+            "provider": judge.provider or client.provider,
+            "price": client.price if name == model else None,
+        }
+        endpoint = _with_keys(
+            resolve_endpoint(name, client.model_copy(update=own_keys), judge.sampling), judge
+        )
+    is_at_the_runs = run.base_url is not None and endpoint.base_url == run.base_url
+    return replace(endpoint, fallback_price=run.price if is_at_the_runs else None)
+
+
+def _at(provider: str | None, url: str, model: str) -> Endpoint:
+    endpoint = Endpoint(model=model, base_url=url, provider=provider)
+    rules, parts = endpoint.rules, urlsplit(url)
+    if rules.url_var and not parts.path:
+        url = parts._replace(path=rules.path).geturl()
+    # Azure's older routes, which name a deployment, serve only Chat.
+    dialect = "chat" if "/deployments/" in parts.path else rules.dialect
+    return replace(endpoint, base_url=url, dialect=dialect, stream=rules.stream)
+
+
+def _prefixed(provider: str, url: str, model: str) -> Endpoint:
+    rules = PROVIDERS[provider]
+    has_key = not rules.is_self_hosted or os.environ.get(rules.key_var or "")
+    return replace(_at(provider, url, model), api_key_var=rules.key_var if has_key else None)
+
+
+def _address_of(provider: str) -> str:
+    rules = PROVIDERS[provider]
+    url = os.environ.get(rules.url_var or "", "").strip() or rules.base_url
+    if url is None:
+        raise InputError(
+            f"{provider}/ needs your own address. Set client.base_url, or export {rules.url_var}."
+        )
+    try:
+        return clean_url(url)
+    except ValueError as error:
+        raise InputError(f"{rules.url_var} {error}.") from None
+
+
+def _needs_chat(endpoint: Endpoint, sampling: SamplingConfig | None) -> bool:
+    """Whether the config has a setting that Responses lacks, for a model that is as well served by Chat."""
+    if endpoint.dialect != "responses" or family_of(endpoint.model).tools_need_responses:
+        return False
+    return any(getattr(sampling, key, None) is not None for key in (*ONLY_IN_CHAT, "stop"))
 
 
 def _with_keys(endpoint: Endpoint, client: BaseClientConfig) -> Endpoint:

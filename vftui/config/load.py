@@ -15,7 +15,7 @@ from vftui.config.foreign_keys import settle, switch
 from vftui.config.problems import explain_problems, explain_syntax
 from vftui.config.run import RunConfig
 from vftui.config.saved_defaults import SavedRun, drop_saved_defaults
-from vftui.config.spellings import normalise, peek
+from vftui.config.spellings import drop_replaced_limit, normalise, peek, take
 from vftui.core.errors import InputError
 from vftui.core.nesting import TooDeep, is_too_deep
 from vftui.core.text import Json
@@ -24,9 +24,9 @@ from vftui.plugins import registry
 MAX_CONFIG_BYTES = 4 << 20
 
 
-def config_from_arguments(arguments: list[str]) -> RunConfig:
+def config_from_arguments(arguments: list[str], default_taskset: str | None = None) -> RunConfig:
     """`CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
-    return load_config(*_read_arguments(arguments))
+    return load_config(*_read_arguments(arguments, default_taskset))
 
 
 def command_switches(arguments: list[str]) -> tuple[bool, bool]:
@@ -36,7 +36,7 @@ def command_switches(arguments: list[str]) -> tuple[bool, bool]:
     return bool(switch(table, "dry_run")), switch(table, "rich") is False
 
 
-def _read_arguments(arguments: list[str]) -> tuple[Path | None, Json]:
+def _read_arguments(arguments: list[str], default_taskset: str | None = None) -> tuple[Path | None, Json]:
     parsed = parse_arguments(arguments)
     files = [word for word in parsed.words if word.lower().endswith(".toml")]
     tasksets = [word for word in parsed.words if word not in files]
@@ -51,7 +51,9 @@ def _read_arguments(arguments: list[str]) -> tuple[Path | None, Json]:
     if tasksets:
         overrides["taskset"] = merge(overrides.get("taskset"), {"id": FlagText(tasksets[0])})
     if not files and not overrides.keys() & {"taskset", "id"}:
-        raise InputError("name a config file or a taskset: vftui run config.toml")
+        if default_taskset is None:
+            raise InputError("name a config file or a taskset: vftui run config.toml")
+        overrides["taskset"] = {"id": default_taskset}
     return Path(files[0]) if files else None, overrides
 
 
@@ -76,8 +78,10 @@ def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConf
     overrides = normalise(copy.deepcopy(overrides))
     if saved:
         drop_saved_defaults(table, overrides, saved)
+    drop_replaced_limit(table, overrides)
+    notices = _drop_another_models_price(table, overrides)
     table = with_lists(merge(table, copy.deepcopy(overrides)))
-    notices = settle(table)
+    notices += settle(table)
     folder = path.absolute().parent if path else Path.cwd()
     try:
         config = RunConfig.model_validate(table, context={"folder": folder})
@@ -91,6 +95,20 @@ def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConf
         notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
     config.notices.extend(notices)
     return config
+
+
+def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
+    """Take out each price whose model `overrides` replace. Returns what to tell the user."""
+    judges, flags = peek(table, "taskset.task.judges"), peek(overrides, "taskset.task.judges")
+    owners: list[tuple[object, object, str]] = [(table, overrides, "client.price")]
+    if isinstance(judges, list):
+        owners += [(judge, peek(flags, str(index)), "price") for index, judge in enumerate(judges)]
+    notices = []
+    for own, given, key in owners:
+        was, now = peek(own, "model"), peek(given, "model")
+        if was and now and was != now and take(own, key) and peek(given, key) is None:
+            notices.append(f"the config's {key} is that of {was}, so it is not used for {now}.")
+    return notices
 
 
 def read_toml(path: Path) -> tuple[str, Json]:

@@ -20,6 +20,7 @@ from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.gepa import GepaConfig
 from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
+from vftui.core.errors import BlockedError
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
 from vftui.plugins.modules import import_object
@@ -42,7 +43,9 @@ class RolloutRetryConfig(BaseConfig):
     exclude: list[str] = Field(default_factory=list)
 
     def covers(self, error_type: str) -> bool:
-        return error_type not in self.exclude and (not self.include or error_type in self.include)
+        if error_type in (BlockedError.__name__, *self.exclude):
+            return False
+        return not self.include or error_type in self.include
 
 
 class RetryConfig(BaseConfig):
@@ -89,6 +92,8 @@ class RunConfig(BaseConfig):
     max_input_tokens: Count | None = None
     max_output_tokens: Count | None = None
     max_total_tokens: Count | None = None
+    on_block: Literal["error", "score"] = "error"
+    """What becomes of a rollout that the provider's filter blocks."""
     pass_threshold: Number = 1.0
     fail_under: Number | None = None
     max_cost_usd: Dollars | None = None

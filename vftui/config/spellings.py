@@ -8,6 +8,7 @@ _GEPA_KEYS = (
     *("num_train", "num_val", "max_total_rollouts", "initial_prompt"),
     *("reflection_model", "reflection_client", "reflection_minibatch_size", "reflection_columns"),
 )
+_LIMIT_NAMES = ("sampling.max_tokens", "sampling.max_completion_tokens")
 _RENAMED = {
     "m": "model",
     "model.id": "model",
@@ -51,9 +52,14 @@ def normalise(table: Json) -> Json:
         for value in take(table, old):
             _put(table, new, value, old)
     _let_the_agent_override(table)
-    for value in take(table, "sampling.max_completion_tokens"):
-        _put(table, "sampling.max_tokens", value, "sampling.max_completion_tokens")
     return table
+
+
+def drop_replaced_limit(table: Json, overrides: Json) -> None:
+    """Take the output limit out of `table` if `overrides` give one, since it may be under its other name."""
+    if any(peek(overrides, name) is not None for name in _LIMIT_NAMES):
+        for name in _LIMIT_NAMES:
+            take(table, name)
 
 
 def peek(table: object, name: str) -> object:
@@ -89,7 +95,8 @@ def _let_the_agent_override(table: Json) -> None:
         for value in take(table, f"env.agent.{key}"):
             # A client is replaced whole, so that one host's key never goes to another.
             if key == "sampling" and isinstance(value, dict) and isinstance(table.get(key), dict):
-                table[key] |= value
+                drop_replaced_limit(table, {key: value})
+                table[key] = table.get(key, {}) | value
             elif value not in (None, "None"):
                 table[key] = value
 

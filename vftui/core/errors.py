@@ -34,6 +34,10 @@ class ProviderError(RolloutError):
         self.status_code = status_code
 
 
+class BlockedError(ProviderError):
+    """The provider's filter blocked a prompt or a reply."""
+
+
 class HarnessError(RolloutError):
     pass
 

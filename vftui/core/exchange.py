@@ -7,6 +7,13 @@ from vftui.core.models import StrictBaseModel
 from vftui.core.text import Json
 from vftui.core.usage import Usage
 
+BLOCKED = "content_filter"
+"""The finish reason of a reply that the provider's filter cut off, or never let begin."""
+MALFORMED = "malformed_tool_call"
+"""That of a reply in which the server could not read the model's tool call."""
+PAUSED = "pause_turn"
+"""That of a turn which the provider broke off, for the harness to send back."""
+
 
 class Request(StrictBaseModel):
     messages: Messages
@@ -18,7 +25,7 @@ class Request(StrictBaseModel):
 class Response(StrictBaseModel):
     message: AssistantMessage
     finish_reason: str = "stop"
-    """stop, length, tool_calls or content_filter."""
+    """stop, length, tool_calls, or one of those above."""
     usage: Usage | None = None
     """None when the endpoint did not say. `cost` is the endpoint's own figure, if it gave one."""
     id: str = ""

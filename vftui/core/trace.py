@@ -24,6 +24,7 @@ DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
 StateT = TypeVar("StateT", bound=State, default=State)
 
 LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens")
+STOPPED_BY_A_BLOCK = "blocked"
 _TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
 # Far above any real score, and low enough that sums of squares stay finite.
 _LARGEST_SCORE = 1e100

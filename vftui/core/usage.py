@@ -58,6 +58,23 @@ class Spend(NamedTuple):
     reasoning_tokens: int = 0
     cost_pico: int = 0
 
+    @classmethod
+    def of_call(cls, usage: Usage | None) -> "Spend":
+        """Of one call that has ended."""
+        if usage is None:
+            return cls(calls=1)
+        return cls(
+            calls=1,
+            metered_calls=1,
+            priced_calls=int(usage.cost is not None),
+            input_tokens=usage.prompt_tokens,
+            cache_read_tokens=usage.cached_input_tokens or 0,
+            cache_write_tokens=usage.cache_write_tokens or 0,
+            output_tokens=usage.completion_tokens,
+            reasoning_tokens=usage.reasoning_tokens or 0,
+            cost_pico=round((usage.cost or 0.0) * PICO),
+        )
+
     def plus(self, other: "Spend", times: int = 1) -> "Spend":
         if not other.calls:
             return self

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
+from vftui.config.providers import Provider
 from vftui.core.exchange import Request, Response
 from vftui.core.messages import Message
 from vftui.core.text import Json
@@ -25,6 +26,12 @@ class FailureKind(StrEnum):
     OVERFLOW = "overflow"
     REFUSED = "refused"
     """The endpoint rejects this request, and would again."""
+    BLOCKED = "blocked"
+    """The provider's filter rejects the prompt, or the reply."""
+    MALFORMED = "malformed"
+    """The server could not read the model's tool call."""
+    UNUSABLE = "unusable"
+    """A reply came that cannot be scored, and asking again would only pay for another."""
     UNAVAILABLE = "unavailable"
     """The endpoint says that it is down or overloaded: 502, 503, 529."""
     TRANSIENT = "transient"
@@ -45,6 +52,8 @@ class Failure(Exception):
     """The endpoint's own error, to relay to a harness of the same dialect."""
     usage: Usage | None = None
     """Set when the endpoint gave a final count for the failed call, or refused it outright."""
+    request: "Outgoing | None" = None
+    """Set once the client has given up on it."""
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message}" if self.status else self.message
@@ -77,6 +86,8 @@ class Outgoing:
     settings: Json
     """`body` without its messages and tools: what was really sent."""
     dropped: list[str] = field(default_factory=list)
+    given: Json = field(default_factory=dict)
+    """The settings that the config gave."""
 
 
 class Assembler(ABC):
@@ -101,6 +112,17 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     """The route below `/v1`."""
+    content_keys: ClassVar[tuple[str, ...]]
+    """The keys of a request that are not settings."""
+
+    def adapt(self, body: Json, provider: Provider, given: Json, dropped: list[str]) -> Json:
+        """A request's body as this provider takes it. What the config has `given` is never left out."""
+        return body
+
+    def raw_usage(self, body: Json) -> object:
+        """A reply's usage as the endpoint gave it, with whatever else in the reply bears on its price."""
+        usage, tier = body.get("usage"), body.get("service_tier")
+        return {**usage, "service_tier": tier} if tier and isinstance(usage, dict) else usage
 
     def keep_alive(self, incoming: Incoming) -> bytes:
         """Stream bytes that this request's client ignores, and that reset its idle timer."""

@@ -36,7 +36,26 @@ _DAILY = r"per[-_ ]?day"
 # Gemini words a rate limit as a spent quota; only the name of the limit tells them apart.
 _BRIEF = r"per[-_ ]?(min|second)|retry in \d"
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key"
-_MODERATED = r"moderation|was flagged|content[_ ](policy|filter)|guardrail"
+_BLOCKED = (
+    r"content[_ ](policy|filter|management policy)|(bio|cyber|misalignment)_policy|responsibleaipolicy"
+    r"|requires moderation|moderation_blocked|(was|been) flagged|usage (policy|policies|guidelines)"
+    r"|for safety reasons|safety_check|prohibited_content|content exists risk|data_inspection_failed"
+    r"|blocked by .{0,30}(guardrail|filter|safety)|violated guardrail|guardrail_intervened"
+)
+_BANNED = r"(account|organi[sz]ation|key|access).{0,40}(deactivated|suspended|terminated|disabled|banned)"
+# Groq's codes, then the words of Ollama and llama.cpp.
+_MALFORMED = (
+    r"\b(tool_use_failed|output_parse_failed|json_validate_failed)\b|malformed_function_call"
+    r"|error parsing tool call|failed to parse (tool call|input at pos)|output that does not match the expected"
+)
+_NO_SUCH_MODEL = (
+    r"invalid[_ ]model\b|not a valid model|model not (exist|found)|model_not_found|model_decommissioned"
+    r"|supported (api )?model names|enable-scale-out"
+)
+# OpenRouter holds credit for each call in flight.
+_TOO_MANY_AT_ONCE = r"in[-_ ]flight"
+TOO_LARGE = r"request too large for .{0,300}(tokens per|\(tpm\))"
+"""One request is over the account's whole rate limit, so waiting will never let it through."""
 
 _BY_STATUS = {
     401: FailureKind.AUTH,
@@ -56,6 +75,12 @@ _BY_STATUS = {
 _STATUS_BY_NAME = {
     **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_argument", "badrequesterror"), 400),
     **dict.fromkeys(("context_length_exceeded", "validation", "content_policy_violation"), 400),
+    **dict.fromkeys(("data_residency_mismatch", "failed_to_download_image", "empty_image_file"), 400),
+    **dict.fromkeys(
+        ("invalid_image", "invalid_image_format", "invalid_image_url", "invalid_image_mode"), 400
+    ),
+    **dict.fromkeys(("invalid_base64_image", "unsupported_image_media_type", "image_file_not_found"), 400),
+    **dict.fromkeys(("image_too_large", "image_too_small", "image_parse_error", "image_file_too_large"), 400),
     **dict.fromkeys(("authentication_error", "invalid_api_key", "unauthenticated"), 401),
     **dict.fromkeys(("billing_error", "insufficient_quota"), 402),
     **dict.fromkeys(("permission_error", "permission_denied"), 403),
@@ -89,20 +114,33 @@ def error_in(body: Json, status: int = 200, usage: Usage | None = None) -> Failu
     """An error object as a Failure. Inside a 200 or a stream, its inner code stands for the status."""
     error = section(body, "error") or body
     said = (error.get("message"), body.get("error"), body.get("detail"), body.get("message"))
-    message = next((text for text in said if text and isinstance(text, str)), "") or _shown(body)
+    message = next((text for text in said if text and isinstance(text, str)), "")
+    message = message or _field_errors(body) or _shown(body)
     # OpenRouter puts the provider's own words here.
     if raw := string(section(error, "metadata").get("raw")):
         message = f"{message}: {raw}"
     names = [error.get("code"), error.get("status"), error.get("type"), body.get("error_type")]
     if status < 300:
         status = next(filter(None, map(_status_of, names)), status)
-    failure = _failure(status, message, f"{message[:_MAX_SCANNED]} {_shown([names, error.get('details')])}")
+    details = [names, error.get("details"), section(error, "metadata").get("reason")]
+    failure = _failure(status, message, f"{message[:_MAX_SCANNED]} {_shown(details)}")
     failure.body, failure.usage = body, usage
     return failure
 
 
 def no_answer(why: str, usage: Usage | None = None) -> Failure:
     return Failure(FailureKind.TRANSIENT, why, usage=usage)
+
+
+def _field_errors(body: Json) -> str:
+    """pydantic's list of faults, as Mistral and other FastAPI servers send it."""
+    faults = (section(body, "message") or body).get("detail")
+    named = [
+        f"{'.'.join(map(_shown, fault['loc'])).removeprefix('body.')}: {string(fault.get('msg'))}"
+        for fault in (faults[:10] if isinstance(faults, list) else ())
+        if isinstance(fault, dict) and isinstance(fault.get("loc"), list)
+    ]
+    return "; ".join(named)
 
 
 def _shown(value: object) -> str:
@@ -129,16 +167,27 @@ def _failure(status: int, message: str, evidence: str) -> Failure:
 
 
 def _kind(status: int, evidence: str) -> FailureKind:
+    # First, since such a message quotes the model, which may have written any of the words below.
+    if status in (200, 400, 422, 500) and re.search(_MALFORMED, evidence):
+        return FailureKind.MALFORMED
     if status == 401 or (status < 500 and re.search(_BAD_KEY, evidence)):
         return FailureKind.AUTH
+    if status == 402 and re.search(_TOO_MANY_AT_ONCE, evidence):
+        return FailureKind.RATE_LIMIT
+    if status in (413, 429) and re.search(TOO_LARGE, evidence):
+        return FailureKind.REFUSED
     if status < 500 and re.search(_SPENT, evidence):
         brief = re.search(_BRIEF, evidence) and not re.search(_DAILY, evidence)
         return FailureKind.RATE_LIMIT if status == 429 and brief else FailureKind.QUOTA
     if status not in (402, 429) and re.search(_OVERFLOW, evidence):
         return FailureKind.OVERFLOW
-    if status == 403 and re.search(_MODERATED, evidence):
-        return FailureKind.REFUSED
-    if 300 <= status < 400:
+    if (
+        status in (200, 400, 403, 422, 451)
+        and re.search(_BLOCKED, evidence)
+        and not re.search(_BANNED, evidence)
+    ):
+        return FailureKind.BLOCKED
+    if 300 <= status < 400 or (status in (400, 403) and re.search(_NO_SUCH_MODEL, evidence)):
         return FailureKind.NOT_FOUND
     return _BY_STATUS.get(status, FailureKind.REFUSED if 400 <= status < 500 else FailureKind.TRANSIENT)
 

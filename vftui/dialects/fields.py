@@ -91,6 +91,12 @@ def parsed_object(text: str) -> Json | None:
     return value if isinstance(value, dict) and not is_too_deep(value, MAX_ARGUMENT_DEPTH) else None
 
 
+def valid_arguments(text: str) -> str:
+    """Arguments that a server can parse, as most do with those in the history."""
+    is_valid = text.strip() and parsed_object(text) is not None
+    return text if is_valid else to_json_text(arguments_object(text))
+
+
 def arguments_object(text: str) -> Json:
     value = parsed_object(text)
     return {_INVALID: text} if value is None else value

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
+from vftui.config.endpoint import ONLY_IN_CHAT
 from vftui.core.text import Json, from_json
 from vftui.dialects.base import BadRequest
-from vftui.dialects.fields import maybe, need, section, string
+from vftui.dialects.fields import maybe, need, section, string, without
 
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""Every name of the output limit."""
 TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
-CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "n")
+CHAT_ONLY = (*ONLY_IN_CHAT, "n")
 
 
 def overlay(settings: Json, sampling: Json, has_tools: bool) -> Json:
@@ -22,6 +25,19 @@ def overlay(settings: Json, sampling: Json, has_tools: bool) -> Json:
         merged.pop(key, None)
     refuse_choices(merged)
     return merged
+
+
+def overridden(sampling: Json, overrides: Json) -> Json:
+    """A config's sampling under the settings of one call. The limit keeps the name that the config gives it."""
+    if "max_tokens" in overrides and "max_completion_tokens" in sampling:
+        overrides = {**without(overrides, "max_tokens"), "max_completion_tokens": overrides["max_tokens"]}
+    return {key: value for key, value in {**sampling, **overrides}.items() if value is not None}
+
+
+def given_in(sampling: Json) -> Json:
+    """The settings that the config gives, under the names that it gives them."""
+    given = {**without(sampling, "extra_body"), **section(sampling, "extra_body")}
+    return {key: value for key, value in given.items() if value is not None}
 
 
 def refuse_choices(settings: Json) -> None:

@@ -1,8 +1,11 @@
 """Usage on the wire, to and from buckets that do not overlap."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from vftui.core.text import Json
 from vftui.core.usage import Usage
-from vftui.dialects.fields import section
+from vftui.dialects.fields import section, string
 
 # No call is this large: a bigger figure is noise, and would overflow the sums that it joins.
 _MAX_TOKENS = 10**10
@@ -85,6 +88,31 @@ def read_anthropic_usage(raw: Json) -> Usage | None:
     read, written = _count(raw.get("cache_read_input_tokens")), _count(raw.get("cache_creation_input_tokens"))
     reasoning = _count(section(raw, "output_tokens_details").get("thinking_tokens"))
     return _known(Usage(fresh, made, read, reasoning, _cost(raw), written))
+
+
+class Surcharges(NamedTuple):
+    """What a call's price depends on beyond its `Usage`."""
+
+    tier: Mapping[str, str]
+    """`service_tier` and `speed`, where they are known."""
+    hour_cache_write_tokens: int
+    web_searches: int
+    file_searches: int
+
+
+def read_surcharges(raw: object, settings: Json) -> Surcharges:
+    """From a call's raw usage. The tier that was asked for counts only if the reply names none."""
+    raw = raw if isinstance(raw, dict) else {}
+    tier = {
+        key: name for key in ("service_tier", "speed") if (name := string(raw.get(key) or settings.get(key)))
+    }
+    tools = section(raw, "server_tool_use")
+    return Surcharges(
+        tier,
+        _count(section(raw, "cache_creation").get("ephemeral_1h_input_tokens")) or 0,
+        _count(tools.get("web_search_requests")) or 0,
+        _count(tools.get("file_search_requests")) or 0,
+    )
 
 
 def write_anthropic_usage(usage: Usage) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, from_json, one_line, to_json_text
-from vftui.core.trace import LIMITS
+from vftui.core.trace import LIMITS, STOPPED_BY_A_BLOCK
 from vftui.engine.authors_code import FILE_LABEL, code_of, servers_of
 from vftui.engine.first_hashes import first_hashes
 from vftui.engine.marking_code import marking_hash
@@ -15,6 +15,7 @@ from vftui.engine.matching import TaskMatch
 from vftui.engine.plan import Plan
 from vftui.engine.restoring import needs_a_live_rollout
 from vftui.engine.score_settings import ScoreSettings
+from vftui.engine.stored_defaults import REQUEST_DEFAULTS
 from vftui.store import statements
 from vftui.store.reader import RunReader
 from vftui.tasks.decorators import marks
@@ -51,12 +52,16 @@ class Change:
 def identity_of(plan: Plan) -> Json:
     code = code_of(plan)
     hashes = code.hashes()
-    return ScoreSettings(plan.config).to_json() | {
-        "code": hashes,
-        "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
-        "plays": sorted(code.keys_that_play() & hashes.keys()),
-        MARKING: marking_hash(plan),
-    }
+    return (
+        ScoreSettings(plan.config).to_json()
+        | REQUEST_DEFAULTS
+        | {
+            "code": hashes,
+            "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
+            "plays": sorted(code.keys_that_play() & hashes.keys()),
+            MARKING: marking_hash(plan),
+        }
+    )
 
 
 def stored_identity(reader: RunReader, plan: Plan) -> Json:
@@ -73,10 +78,12 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
     unsure = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
     changes = []
     for name, was, now in ScoreSettings(plan.config).differences(old, new):
+        if (name, now) == ("on_block", "score"):
+            continue  # The blocked rollouts were errors, which run again from their stored replies in any case.
         effect = Effect.RESAMPLE
         if name.startswith(_JUDGES):
             effect = Effect.RESCORE
-        elif name in (*LIMITS, "timeout.rollout", *_GRADING, *_SERVERS):
+        elif name in (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure
@@ -131,6 +138,8 @@ def _changed_since_the_first_release(
 
 def _touches(name: str, was: Any, now: Any, plan: Plan) -> Callable[[Any], bool] | None:
     """A limit that a rollout reaches neither before nor after its change cannot have shaped that rollout."""
+    if name == "on_block":
+        return lambda row: bool(row["stop_condition"] == STOPPED_BY_A_BLOCK)
     if name == "timeout.rollout":
         # Where it is unset, a task's own applies. An early step's timeout does not always show in the row.
         is_raised = was and now and now > was and not _has_steps(plan)

@@ -4,7 +4,7 @@ import logging
 
 from vftui.clients.prices import Prices
 from vftui.core.formatting import count_of
-from vftui.core.text import Json
+from vftui.core.text import Json, from_json
 from vftui.engine.plan import Plan
 from vftui.store import codec, statements
 from vftui.store.reader import RunReader
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 _TABLES_WITH_PRICES = ("client", "taskset")
 _METERED = """SELECT rollout_id, attempt, number, role, model, replay_of, input_tokens, cache_read_tokens,
-                     cache_write_tokens, output_tokens, reasoning_tokens, cost_usd
+                     cache_write_tokens, output_tokens, reasoning_tokens, cost_usd, raw_usage
               FROM calls WHERE input_tokens IS NOT NULL AND (cost_usd IS NULL OR ?)"""
 
 
@@ -34,7 +34,7 @@ def price_earlier_calls(
     for call in reader.query(_METERED, may_differ or reprice):
         price, usage = prices.get((call["role"], call["model"])), codec.usage_from_columns(call)
         stored, was_paid = call["cost_usd"], call["replay_of"] is None
-        cost = price.cost(usage) if price and usage else None
+        cost = price.cost(usage, from_json(call["raw_usage"] or "null")) if price and usage else None
         if cost is None or cost == stored:
             unpriced += was_paid and stored is None
         elif stored is None or reprice:

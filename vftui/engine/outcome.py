@@ -1,7 +1,8 @@
 """Decides whose failure it is, and so whether a rollout is scored, is an error or stays unfinished.
 
-The model's own failure is scored: a wrong or missing answer, or running out of turns, tokens, context or its own time.
-Anyone else's is an error, outside the mean: the endpoint's, the harness's, the runtime's, a judge's, the task's.
+The model's own failure is scored: a wrong or missing answer, a malformed tool call, or running out of turns, tokens,
+context or its own time. Anyone else's is an error, outside the mean: the endpoint's, its filter's, the harness's, the
+runtime's, a judge's, the task's.
 A stop of the run is no one's, and leaves the rollout unfinished.
 """
 
@@ -10,10 +11,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from vftui.clients.stopped_replies import blocked_error
 from vftui.config.plugin_configs import HarnessConfig
 from vftui.core.calls import ModelCall
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, ProviderError, RolloutError
+from vftui.core.exchange import BLOCKED, MALFORMED, PAUSED
 from vftui.core.trace import Trace
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 
@@ -99,6 +102,12 @@ def stop_condition(trace: Trace[Any, Any], ending: HarnessEnding, harness: Harne
         return "harness_timeout"
     if replied and trace.last_finish_reason == "length":
         return "max_tokens"
+    if replied and trace.last_finish_reason == MALFORMED:
+        return MALFORMED
+    if replied and trace.last_finish_reason == PAUSED:
+        raise ProviderError(
+            "the provider paused the model's turn (pause_turn), and the harness did not go on"
+        )
     if failure:
         raise failure
     if not replied and (calls or harness.calls_model):
@@ -129,7 +138,10 @@ def check_judges(trace: Trace[Any, Any]) -> None:
     answered: list[object] = []
     for call in reversed(trace.judge_calls):
         error = call.error
-        if error is None:
+        if call.finish_reason == BLOCKED:
+            if call.prompt not in answered:
+                raise blocked_error(call)
+        elif error is None:
             answered.append(call.prompt)
         elif call.prompt in answered or (answered and error.type == FailureKind.OVERFLOW):
             continue

@@ -62,7 +62,7 @@ class Plan:
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        return resolve_endpoint(self.config.model, self.config.client)
+        return resolve_endpoint(self.config.model, self.config.client, self.config.sampling)
 
     def runtime_for(self, task: AnyTask) -> RuntimeChoice:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
@@ -170,12 +170,14 @@ class Plan:
 
 
 @contextmanager
-def planned(config: RunConfig, calls: Literal["all", "judges", "none"] = "all") -> Iterator[Plan]:
+def planned(
+    config: RunConfig, calls: Literal["all", "judges", "none"] = "all", checks_endpoints: bool = True
+) -> Iterator[Plan]:
     """`calls` says which models will be called, and so whose keys and prices are needed."""
     with closing(TaskShelf()) as shelf:
         plan = Plan(config, shelf, runs_rollouts=calls != "none")
         plan.boots = calls != "judges" and config.executor.type != "server"
-        if calls != "none":
+        if calls != "none" and checks_endpoints:
             plan.check_endpoints(with_agent=calls == "all")
         plan.load()
         yield plan

@@ -22,7 +22,9 @@ _CONSEQUENCES = {
     Effect.REPLAY: "Every rollout would run again from its stored replies, with no new payment while those fit.",
     Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
 }
-_OF_LIMITS = "The rollouts that reach the old limit or the new one would run again from their stored replies."
+_OF_LIMITS = (
+    "The rollouts that the old setting or the new one bears on would run again from their stored replies."
+)
 
 
 def refuse_changes(
@@ -63,7 +65,7 @@ def requeue_steps(
     stale: list[int] = []
     marked: list[int] = []
     slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
-    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated
+    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated, stop_condition
                FROM rollouts r JOIN tasks t ON t.id = task_id ORDER BY task_id, number"""
     for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
         rows = list(found)

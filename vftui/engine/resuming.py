@@ -31,6 +31,7 @@ from vftui.engine.marking_again import Marks
 from vftui.engine.matching import match_tasks
 from vftui.engine.plan import Plan, planned
 from vftui.engine.requeueing import refuse_changes, requeue_steps
+from vftui.engine.stored_defaults import keep_old_defaults
 from vftui.engine.stored_scoring import Rescoring
 from vftui.store import statements
 from vftui.store.folder import RunFolder
@@ -68,9 +69,13 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                 stack.callback(_return_to, Path.cwd())
                 os.chdir(cwd)
             config = load_config(folder.config, arguments.overrides, SavedRun(run.config, run.settings))
+            kept = keep_old_defaults(reader, config)
             rescoring = run.rescored_from is not None
-            plan = stack.enter_context(planned(config, "judges" if rescoring else "all"))
+            plan = stack.enter_context(
+                planned(config, "judges" if rescoring else "all", checks_endpoints=False)
+            )
             old, match = stored_identity(reader, plan), match_tasks(reader, plan.shelf)
+            old["settings"] |= kept
             new = old | identity_of(plan)
             of_classes, set_classes = changed_classes(reader, plan, match)
             changes = [*changes_between(old, new, plan), *of_classes]
@@ -84,6 +89,8 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             has_results, table = bool(reader.query(_ANY_RESULT)), to_table(config)
             if not spec.rerun_changed:
                 refuse_changes(run, table, changes if has_results else [], match, spec.arguments)
+            # Only now, since a model that cannot be changed needs no key or price.
+            plan.check_endpoints(with_agent=not rescoring)
             if has_results and config.client.base_url != run.config["client"].get("base_url"):
                 log.warning(
                     "the endpoint has moved. The results belong together only if it serves the same model."

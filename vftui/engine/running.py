@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from vftui.clients.caller import Caller
 from vftui.core.clock import OutOfTime
-from vftui.core.errors import HarnessError, RolloutError, SandboxError, blame
+from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, blame
+from vftui.dialects.base import Failure
 from vftui.engine.outcome import HarnessEnding, stop_condition
 from vftui.engine.workshop import Workshop
 from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
@@ -29,7 +30,8 @@ async def run_harness(
     shop: Workshop, task: AnyTask, caller: Caller, runtime: Runtime, equipment: Equipment, limit: float | None
 ) -> None:
     config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
-    slot = Slot(task, caller, await shop.connections.client(shop.plan.endpoint), config)
+    client = await shop.connections.client(shop.plan.endpoint)
+    slot = Slot(task, caller, client, config)
     equipment = Equipment(equipment.tools.copy(), equipment.user)  # A harness adds its tools at each step.
     failure, timeout, earlier_calls = None, None, len(trace.calls)
     async with AsyncExitStack() as cleanup:
@@ -66,7 +68,12 @@ async def run_harness(
         failure=failure,
         timeout=timeout,
     )
-    trace.stop(stop_condition(trace, ending, harness.config))
+    try:
+        trace.stop(stop_condition(trace, ending, harness.config))
+    except ProviderError:
+        if isinstance(slot.refusal, Failure):
+            await client.refusals.gave_up(None, slot.refusal)
+        raise
 
 
 async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:

@@ -17,7 +17,16 @@ from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
 
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
-_SCORE_SETTINGS = ("model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", *_PROMPTING)
+_SCORE_SETTINGS = (
+    "model",
+    "sampling",
+    "harness",
+    "taskset",
+    *LIMITS,
+    "timeout.rollout",
+    "on_block",
+    *_PROMPTING,
+)
 # The tasks themselves are compared by content, so where they come from does not matter.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
 _WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
@@ -54,7 +63,12 @@ class ScoreSettings:
 
     def read(self, table: Json, without: Json | None = None) -> Json:
         """The part of a config's table that counts, by dotted name."""
-        found = {name: value for name, value in _flatten("", table) if name not in (without or ())}
+        # The output limit is one setting, by either of its names.
+        named = (
+            (n.replace("sampling.max_completion_tokens", "sampling.max_tokens"), v)
+            for n, v in _flatten("", table)
+        )
+        found = {name: value for name, value in named if name not in (without or ())}
         portable: Json = from_json(to_json({n: _portable(n, v) for n, v in found.items() if self._counts(n)}))
         return portable
 

@@ -5,13 +5,14 @@ from contextlib import aclosing
 from typing import Any
 
 from vftui.core.errors import TaskError, blame
+from vftui.core.exchange import MALFORMED
 from vftui.core.trace import Trace, TraceTask
 from vftui.runtimes.base import Runtime
 from vftui.tasks.task import AnyTask, Step
 
 _COMPLETED = "agent_completed"
 # These end one step. Any other stop, such as max_turns, ends the agent's part in all that are left.
-_ENDS_ONLY_ITS_STEP = (None, _COMPLETED, "harness_timeout", "context_length", "max_tokens")
+_ENDS_ONLY_ITS_STEP = (None, _COMPLETED, "harness_timeout", "context_length", "max_tokens", MALFORMED)
 
 
 async def run_steps(

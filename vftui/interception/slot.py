@@ -5,24 +5,27 @@ check stops ─► match the graph ─► rewrite ─► replay or call ─► r
 
 import asyncio
 import contextvars
-import logging
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from vftui.clients.caller import Caller
 from vftui.clients.metered import Answer, ModelClient
 from vftui.clients.replay import Question
+from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
+from vftui.clients.truncation import TruncationCheck
 from vftui.config.run import RunConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError, TaskError, blame
-from vftui.core.exchange import Request, Response
+from vftui.core.exchange import BLOCKED, Request, Response
 from vftui.core.graph import MessageNode
 from vftui.core.identity import fingerprint
 from vftui.core.messages import AssistantMessage, calls_of, text_of
 from vftui.core.text import Json
+from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
 from vftui.interception.graph import MessageGraph, Step
 from vftui.interception.ids import UniqueIds
@@ -33,8 +36,6 @@ from vftui.tasks.decorators import handlers
 from vftui.tasks.invoke import call
 from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -65,7 +66,8 @@ class Slot:
         self._client = client
         self._config = config
         self._trace = caller.recorder.trace
-        self._sampling = client.settings(config.sampling)
+        self._sampling = config.sampling.model_dump(exclude_none=True)
+        self._truncation = TruncationCheck(client.endpoint)
         self._graph = MessageGraph(self._trace.nodes)
         self._has_user = task.user is not None
         self._rewriter = Rewriter(task, self._trace)
@@ -224,6 +226,10 @@ class Slot:
             answer = await self._ask_model(turn, prompt_node)
         self._check_time()
         await self._hand_over(answer, turn, recorded.node if recorded else None)
+        if answer.response.finish_reason == BLOCKED:
+            if self._config.on_block == "error":
+                raise blocked_error(answer.call)
+            self._trace.stop(STOPPED_BY_A_BLOCK)
         return answer
 
     def _check_time(self) -> None:
@@ -254,13 +260,13 @@ class Slot:
         headers = incoming.headers if incoming and relayed else {}
         client, settle = self._client, self._ids.settle
         if isinstance(client, TokenClient):
-            answer = await client.generate(
+            return await client.generate(
                 self._caller, template, turn.request.settings, self._sampling, settle
             )
-        else:
-            answer = await client.call(self._caller, template, self._outgoing(turn), headers, settle, relayed)
-        self._watch_for_silent_truncation(answer.call, turn)
-        return answer
+        outgoing, nodes = self._outgoing(turn), self._graph.nodes
+        prompt = [(step.node, nodes[step.node].message) for step in turn.steps if step.node is not None]
+        check = partial(self._truncation.check, prompt, outgoing, earlier_calls=self._trace.calls)
+        return await client.call(self._caller, template, outgoing, headers, settle, relayed, check)
 
     def _outgoing(self, turn: _Turn) -> Outgoing:
         endpoint, dialect = self._client.endpoint, self._client.dialect
@@ -271,9 +277,9 @@ class Slot:
         if turn.incoming is not None and turn.incoming.dialect is dialect:
             # A harness is given a rewritten reply and echoes it, so only its own messages need replacing.
             replaced = {i: node.message for i, node in enumerate(path) if node.original and not node.sampled}
-            return dialect.relay_request(turn.incoming, replaced, endpoint.model, self._sampling, stream)
+            return self._client.requests.relay(turn.incoming, replaced, self._sampling, stream)
         request = turn.request.model_copy(update={"messages": [node.message for node in path]})
-        return dialect.write_request(request, endpoint.model, self._sampling, stream)
+        return self._client.requests.write(request, self._sampling, stream)
 
     async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
         call, response, recorder = answer.call, answer.response, self._caller.recorder
@@ -299,19 +305,6 @@ class Slot:
         recorder.save_call(call)
         recorder.save()
         await self._caller.flush()
-
-    def _watch_for_silent_truncation(self, call: ModelCall, turn: _Turn) -> None:
-        """Some servers, Ollama for one, drop the start of a long prompt without a word."""
-        path = {step.node for step in turn.steps[-16:]}
-        sizes = [
-            c.usage.input_tokens for c in self._trace.calls[-8:] if c.usage and (c.node in path or c is call)
-        ]
-        if len(sizes) >= 3 and len(set(sizes[-3:])) == 1 and sizes[-1] >= 1024:
-            log.warning(
-                "the endpoint's count of prompt tokens stays at %d while conversations grow. "
-                "It may be cutting prompts silently; raise its context size.",
-                sizes[-1],
-            )
 
 
 def _alike(one: AssistantMessage, other: AssistantMessage) -> bool:

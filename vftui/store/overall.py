@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from vftui.core.text import well_formed
+from vftui.core.errors import BlockedError
+from vftui.core.text import Json, from_json, well_formed
 from vftui.core.timing import Phase
+from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.core.usage import PICO, CallHistory, Spend
 from vftui.store.reader import PAGE, RunReader, diverged
 from vftui.store.rows import TaskRow
@@ -11,11 +13,14 @@ from vftui.store.rows import TaskRow
 _COUNTED = "EXISTS (SELECT 1 FROM rollouts r WHERE r.task_id = tasks.id AND r.counted)"
 
 
-def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int, int]]:
-    """How many counted rollouts have each phase and reward, and how many of those were resampled, and diverged."""
-    query = f"""SELECT phase, reward, count(*), sum(resampled), sum({diverged("r")})
+def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int, int, int]]:
+    """How many counted rollouts have each phase and reward, and how many were resampled, diverged and blocked."""
+    blocked = """CASE phase WHEN 'error' THEN json_extract(error, '$.type') IS ?
+                            WHEN 'success' THEN stop_condition IS ? ELSE 0 END"""
+    query = f"""SELECT phase, reward, count(*), sum(resampled), sum({diverged("r")}), sum({blocked})
                 FROM rollouts r WHERE counted GROUP BY 1, 2"""
-    return [(Phase(row[0]), row[1], row[2], row[3], row[4]) for row in reader.query(query)]
+    rows = reader.query(query, BlockedError.__name__, STOPPED_BY_A_BLOCK)
+    return [(Phase(row[0]), row[1], row[2], row[3], row[4], row[5]) for row in rows]
 
 
 def total_spend(reader: RunReader) -> Spend:
@@ -30,7 +35,7 @@ def total_spend(reader: RunReader) -> Spend:
 
 
 def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
-    """By role and model. A call that ended in an HTTP error with no tokens counted is left out."""
+    """By role and model. A call that the endpoint refused, with no tokens counted, is left out."""
     pico = f"CAST(round(cost_usd * {PICO}) AS INTEGER)"
     reply_bytes = "(SELECT length(CAST(body AS BLOB)) FROM messages WHERE hash = reply)"
     rows = reader.query(f"""
@@ -38,11 +43,22 @@ def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
                coalesce(max(output_tokens), 0), count(*) - count(cost_usd),
                coalesce(max(CASE WHEN input_tokens IS NULL THEN {reply_bytes} END), 0)
         FROM calls WHERE replay_of IS NULL AND (
-            error IS NULL OR input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
+            input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
                 input_tokens IS NULL AND json_extract(error, '$.status_code') IS NULL
-                AND json_extract(error, '$.type') != 'unreachable'))
+                AND json_extract(error, '$.type') IS NOT 'unreachable'))
         GROUP BY role, model""")
     return {(role, model): CallHistory(*sums) for role, model, *sums in rows}
+
+
+def first_sampling(reader: RunReader, role: str, model: str) -> tuple[str, Json] | None:
+    """The dialect of a model's first answered call and its settings, or else that of a failed one and none."""
+    rows = reader.query(
+        """SELECT dialect, (SELECT body FROM blobs WHERE hash = sampling AND reply IS NOT NULL) FROM calls
+           WHERE role = ? AND model = ? ORDER BY reply IS NULL, start LIMIT 1""",
+        role,
+        model,
+    )
+    return next(((dialect, from_json(sent or "{}")) for dialect, sent in rows), None)
 
 
 def score_names(reader: RunReader) -> list[str]:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vftui.core.errors import Error
+from vftui.core.errors import BlockedError, Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
-from vftui.core.trace import Trace
+from vftui.core.trace import STOPPED_BY_A_BLOCK, Trace
 from vftui.core.usage import NO_SPEND, Spend
 from vftui.plugins.registry import short_name
 
@@ -118,6 +118,13 @@ class RolloutRow:
     @property
     def name(self) -> str:
         return f"{self.task_ref}-{self.number}"
+
+    @property
+    def blocked(self) -> bool:
+        """By a provider's filter. `overall.outcome_counts` says the same in SQL."""
+        if self.phase is Phase.ERROR:
+            return self.error is not None and self.error.type == BlockedError.__name__
+        return self.phase is Phase.SUCCESS and self.stop_condition == STOPPED_BY_A_BLOCK
 
     @property
     def done(self) -> bool:

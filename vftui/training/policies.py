@@ -48,7 +48,9 @@ class Policies:
         if any(client.base_url is None for client in further):
             raise InputError("each of serve.clients needs a base_url.")
         self._config = config
-        self._allowed = [resolve_endpoint(config.model, client) for client in (config.client, *further)]
+        self._allowed = [
+            resolve_endpoint(config.model, client, config.sampling) for client in (config.client, *further)
+        ]
         self._others: list[_OtherModel] = []
         """The one used last comes last."""
 

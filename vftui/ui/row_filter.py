@@ -57,6 +57,7 @@ _STATES: dict[str, Test] = {
     "failed": is_failure,
     "truncated": lambda row, run, now: row.truncated,
     "resampled": lambda row, run, now: row.resampled,
+    "blocked": lambda row, run, now: row.blocked,
     "diverged": lambda row, run, now: row.diverged,
     "active": lambda row, run, now: run.live and not row.done and row.phase is not Phase.PENDING,
 }

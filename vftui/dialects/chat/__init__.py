@@ -2,7 +2,7 @@
 
 from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure
-from vftui.dialects.chat import replies, requests, stream
+from vftui.dialects.chat import adapting, replies, requests, stream
 from vftui.dialects.failures import openai_error
 from vftui.dialects.sse import data_event
 
@@ -10,7 +10,9 @@ from vftui.dialects.sse import data_event
 class ChatDialect(Dialect):
     name = "chat"
     path = "/chat/completions"
+    content_keys = ("messages", "tools")
 
+    adapt = staticmethod(adapting.adapt)
     read_request = requests.read_request
     relay_request = staticmethod(requests.relay_request)
     write_request = staticmethod(requests.write_request)

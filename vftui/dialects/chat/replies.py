@@ -2,7 +2,7 @@
 
 import time
 
-from vftui.core.exchange import Response
+from vftui.core.exchange import BLOCKED, MALFORMED, Response
 from vftui.core.messages import calls_of
 from vftui.core.text import Json
 from vftui.core.usage import Usage
@@ -11,14 +11,10 @@ from vftui.dialects.chat.turns import read_assistant, rewrite_assistant, state_o
 from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import as_object, maybe, need, only, section, string
+from vftui.dialects.finish_reasons import read_finish_reason
 from vftui.dialects.tokens import read_openai_usage, write_openai_usage
 
 _USAGE_KEYS = ("prompt_tokens", "completion_tokens")
-_CUT_SHORT = {
-    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
-    **dict.fromkeys(("content_filter", "safety", "refusal"), "content_filter"),
-}
-_BROKEN = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
 def usage_of(body: Json) -> Usage | None:
@@ -38,19 +34,20 @@ def read_response(body: Json) -> Response:
         choice = as_object(choices[0], "choices[0]")
         if choice.get("error"):
             raise error_in(only(choice, "error"), usage=usage)
-        finish = string(choice.get("finish_reason")).lower()
-        if finish in _BROKEN:
-            raise no_answer(f"the endpoint gave up on the reply (finish reason '{finish}')", usage)
-        source = need(choice, "message", dict, "choices[0]")
+        source = maybe(choice, "message", dict, "choices[0]") or {}
         message = read_assistant(source, "choices[0].message")
+        reason, native = string(choice.get("finish_reason")), string(choice.get("native_finish_reason"))
+        finish = read_finish_reason(reason, message, usage, native)
+        if finish not in (BLOCKED, MALFORMED):
+            need(choice, "message", dict, "choices[0]")
     except BadRequest as error:
         raise no_answer(f"the reply is malformed: {error}", usage) from None
-    if not (finish or message.content or message.reasoning_content or message.tool_calls):
+    if not (reason or message.content or message.reasoning_content or message.tool_calls):
         raise no_answer("the reply is empty and has no finish reason", usage)
     message.provider_state = state_of(source, message)
     return Response(
         message=message,
-        finish_reason=_CUT_SHORT.get(finish) or ("tool_calls" if message.tool_calls else "stop"),
+        finish_reason=finish,
         usage=usage,
         id=string(body.get("id")),
         model=string(body.get("model")),
@@ -83,7 +80,7 @@ def write_response(response: Response, incoming: Incoming) -> Json:
 
 
 def _choice(message: Json, response: Response) -> Json:
-    finish = _CUT_SHORT.get(response.finish_reason) or (
-        "tool_calls" if response.message.tool_calls else "stop"
-    )
+    finish = response.finish_reason
+    if finish not in ("length", BLOCKED):
+        finish = "tool_calls" if response.message.tool_calls else "stop"
     return {"index": 0, "message": message, "finish_reason": finish, "logprobs": None}

@@ -12,6 +12,7 @@ from vftui.dialects.fields import as_object, maybe, need, note, objects, only, s
 from vftui.dialects.settings import (
     CHAT_ONLY,
     TOOL_SETTINGS,
+    given_in,
     label_of,
     nest,
     overlay,
@@ -99,7 +100,7 @@ def write_request(request: Request, model: str, sampling: Json, stream: bool) ->
 def _finish(body: Json, own: Json, model: str, sampling: Json, stream: bool, dropped: list[str]) -> Outgoing:
     settings = overlay(own, sampling, bool(body.get("tools")))
     # The limit keeps the name that the run gives it, or else the harness's.
-    namer = sampling if "max_completion_tokens" in sampling or sampling.get("max_tokens") else own
+    namer = only(given_in(sampling), *_LIMITS) or own
     if "max_tokens" in settings and "max_completion_tokens" in namer:
         settings["max_completion_tokens"] = settings.pop("max_tokens")
     body = {**without(body, *_LIMITS, "stream"), **settings, "model": model}

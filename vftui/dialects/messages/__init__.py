@@ -20,6 +20,7 @@ _ERROR_TYPES = {
 class MessagesDialect(Dialect):
     name = "messages"
     path = "/messages"
+    content_keys = ("messages", "system", "tools")
 
     def keep_alive(self, incoming: Incoming) -> bytes:
         return b'event: ping\ndata: {"type":"ping"}\n\n'

@@ -119,7 +119,8 @@ def write_assistant(message: AssistantMessage, dropped: list[str] | None) -> lis
             block = {**block, "id": call.id, "name": call.name, "input": arguments_object(call.arguments)}
         elif kind in texts:
             block = {**block, kind: texts[kind].take(block[kind])}
-        if kind != "text" or block["text"]:
+        # An endpoint refuses a block of only white space, though the model may have written one.
+        if kind != "text" or (block["text"] if dropped is None else block["text"].strip()):
             blocks.append(block)
     return blocks
 
@@ -138,9 +139,10 @@ def rewrite_assistant(blocks: Blocks, message: AssistantMessage, dropped: list[s
 
 
 def write_content(content: MessageContent) -> list[Json]:
-    return [
-        _write_part(part) for part in parts_of(content) if not isinstance(part, TextContentPart) or part.text
-    ]
+    parts = [part for part in parts_of(content) if not isinstance(part, TextContentPart) or part.text]
+    # A block of only white space is refused. If that is all there is, the refusal is better than a lost turn.
+    said = [part for part in parts if not isinstance(part, TextContentPart) or part.text.strip()]
+    return [_write_part(part) for part in said or parts]
 
 
 def _write_part(part: ContentPart) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from vftui.config.families import family_of
 from vftui.core.exchange import Request
 from vftui.core.messages import AssistantMessage, Message, SystemMessage, ToolMessage, text_of
 from vftui.core.text import Json
@@ -16,10 +17,10 @@ from vftui.dialects.messages.blocks import (
     write_result,
 )
 from vftui.dialects.messages.incoming import MessagesIncoming, is_billing
+from vftui.dialects.messages.thinking import set_thinking
+from vftui.dialects.schemas import asking_for, closed_schema
 from vftui.dialects.settings import CHAT_ONLY, chosen_tool, nest, overlay, read_format
 
-DEFAULT_MAX_TOKENS = 8192
-_MIN_THINKING_BUDGET = 1024
 _TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
 _LACKING = (*CHAT_ONLY, "verbosity")
 
@@ -82,13 +83,14 @@ def write_request(request: Request, model: str, sampling: Json, stream: bool) ->
 def _finish(body: Json, own: Json, model: str, sampling: Json, stream: bool, dropped: list[str]) -> Outgoing:
     settings = overlay(own, sampling, bool(body.get("tools")))
     parallel = settings.pop("parallel_tool_calls", None)
+    effort = settings.pop("reasoning_effort", None)
     for key, value in settings.items():
         if not _apply(body, key, value) and key != "n":
             note(dropped, key)
     choice = section(body, "tool_choice") or {"type": "auto"}
     if parallel is not None and choice["type"] != "none" and (not parallel or "tool_choice" in body):
         body["tool_choice"] = {**choice, "disable_parallel_tool_use": not parallel}
-    _fit_thinking(body, dropped)
+    set_thinking(body, family_of(model), effort, "thinking" in settings, dropped)
     body = {**without(body, "stream"), "model": model, **({"stream": True} if stream else {})}
     return Outgoing(body, without(body, "messages", "system", "tools"), dropped)
 
@@ -97,18 +99,17 @@ def _apply(body: Json, key: str, value: object) -> bool:
     """Put one setting under its Messages name. False if it has none."""
     if key == "stop":
         body["stop_sequences"] = [value] if isinstance(value, str) else value
-    elif key == "reasoning_effort":
-        if value == "none":
-            body["thinking"] = {"type": "disabled"}
-        elif value == "minimal":
-            return False
-        else:
-            nest(body, "output_config", "effort", value)
     elif key == "response_format":
         kind, details = read_format({key: value})
         if kind != "json_schema":
             return kind == "text"
-        nest(body, "output_config", "format", {"type": kind, "schema": section(details, "schema")})
+        if (schema := closed_schema(section(details, "schema"))) is not None:
+            nest(body, "output_config", "format", {"type": kind, "schema": schema})
+        else:
+            system = [block for _, block in blocks_in(body, "system", "")]
+            body["system"] = [*system, *write_content(asking_for(section(details, "schema")))]
+    elif key == "output_config" and isinstance(value, dict):
+        body[key] = {**section(body, key), **value}
     elif key == "tool_choice":
         if name := chosen_tool(value):
             body[key] = {"type": "tool", "name": name}
@@ -121,18 +122,3 @@ def _apply(body: Json, key: str, value: object) -> bool:
     else:
         body[key] = value
     return True
-
-
-def _fit_thinking(body: Json, dropped: list[str]) -> None:
-    """The output limit is required, and must be above the thinking budget."""
-    budget = section(body, "thinking").get("budget_tokens")
-    budget = budget if isinstance(budget, int) else 0
-    limit = body.get("max_tokens")
-    if limit is None:
-        body["max_tokens"] = DEFAULT_MAX_TOKENS + budget
-    elif budget and isinstance(limit, int) and budget >= limit:
-        if limit > _MIN_THINKING_BUDGET:
-            nest(body, "thinking", "budget_tokens", limit - 1)
-        else:
-            del body["thinking"]
-            note(dropped, "thinking")

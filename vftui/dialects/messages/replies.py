@@ -1,6 +1,6 @@
 """Messages responses."""
 
-from vftui.core.exchange import Response
+from vftui.core.exchange import BLOCKED, PAUSED, Response
 from vftui.core.messages import calls_of
 from vftui.core.text import Json
 from vftui.core.usage import Usage
@@ -8,11 +8,11 @@ from vftui.dialects.base import BadRequest, Incoming
 from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import need, objects, only, section, string
+from vftui.dialects.finish_reasons import read_finish_reason
 from vftui.dialects.messages.blocks import read_assistant, rewrite_assistant, state_of, write_assistant
 from vftui.dialects.tokens import read_anthropic_usage, write_anthropic_usage
 
-_CUT_SHORT = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "content_filter"}
-_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS = {"length": "max_tokens", BLOCKED: "refusal", PAUSED: "pause_turn"}
 
 
 def read_response(body: Json) -> Response:
@@ -31,7 +31,7 @@ def read_response(body: Json) -> Response:
     message.provider_state = state_of(message, layout)
     return Response(
         message=message,
-        finish_reason=_CUT_SHORT.get(reason) or ("tool_calls" if message.tool_calls else "stop"),
+        finish_reason=read_finish_reason(reason, message, usage),
         usage=usage,
         id=string(body.get("id")),
         model=string(body.get("model")),

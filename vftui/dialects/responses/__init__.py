@@ -1,5 +1,7 @@
 """OpenAI Responses."""
 
+from collections import Counter
+
 from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure, Incoming
 from vftui.dialects.failures import openai_error
@@ -10,7 +12,9 @@ from vftui.dialects.responses.incoming import ResponsesIncoming
 class ResponsesDialect(Dialect):
     name = "responses"
     path = "/responses"
+    content_keys = ("input", "instructions", "tools")
 
+    adapt = staticmethod(outgoing.adapt)
     read_request = incoming.read_request
     relay_request = staticmethod(outgoing.relay_request)
     write_request = staticmethod(outgoing.write_request)
@@ -26,6 +30,13 @@ class ResponsesDialect(Dialect):
             return super().keep_alive(incoming)
         # A comment does not reset Codex's idle timer.
         return b'event: keepalive\ndata: {"type":"keepalive"}\n\n'
+
+    def raw_usage(self, body: Json) -> object:
+        usage, output = super().raw_usage(body), body.get("output")
+        if not (isinstance(usage, dict) and isinstance(output, list)):
+            return usage
+        paid = Counter(filter(None, map(replies.paid_tool, output)))
+        return {**usage, "server_tool_use": dict(paid)} if paid else usage
 
     def assembler(self) -> Assembler:
         return stream.ResponsesAssembler()

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+from vftui.config.families import family_of
+from vftui.config.providers import Provider
 from vftui.core.exchange import Request
 from vftui.core.messages import AssistantMessage, Message, ToolMessage, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming, Outgoing
 from vftui.dialects.content import write_tool
-from vftui.dialects.fields import note, only, without
+from vftui.dialects.fields import note, only, valid_arguments, without
 from vftui.dialects.responses.incoming import ResponsesIncoming, input_items
 from vftui.dialects.responses.items import rewrite_assistant, write_assistant, write_content
 from vftui.dialects.settings import CHAT_ONLY, chosen_tool, nest, overlay, read_format
@@ -57,8 +59,10 @@ def _replace(item: Json, message: Message, dropped: list[str]) -> Json:
 def write_request(request: Request, model: str, sampling: Json, stream: bool) -> Outgoing:
     dropped: list[str] = []
     items = [item for message in request.messages for item in _write_message(message, dropped)]
-    # Nothing is left on the server, so reasoning has to travel with the history.
-    body: Json = {"model": model, "input": items, "store": False, "include": ["reasoning.encrypted_content"]}
+    body: Json = {"model": model, "input": items, "store": False}
+    # Nothing is left on the server, so reasoning has to travel with the history. A model with none refuses this.
+    if family_of(model).thinking != "never":
+        body["include"] = ["reasoning.encrypted_content"]
     if request.tools:
         # Unlike Chat Completions, Responses makes a function strict unless told otherwise.
         body["tools"] = [
@@ -87,6 +91,17 @@ def _finish(
     return Outgoing(body, without(body, "input", "instructions", "tools"), dropped)
 
 
+def adapt(body: Json, provider: Provider, given: Json, dropped: list[str]) -> Json:
+    items = body.get("input")
+    return {**body, "input": list(map(_with_valid_arguments, items))} if isinstance(items, list) else body
+
+
+def _with_valid_arguments(item: Json) -> Json:
+    if item.get("type") != "function_call" or not isinstance(item.get("arguments"), str):
+        return item
+    return {**item, "arguments": valid_arguments(item["arguments"])}
+
+
 def _apply(body: Json, key: str, value: object) -> bool:
     """Put one setting under its Responses name. False if it has none."""
     if key == "max_tokens":
@@ -97,7 +112,8 @@ def _apply(body: Json, key: str, value: object) -> bool:
         nest(body, "text", "verbosity", value)
     elif key == "response_format":
         kind, details = read_format({key: value})
-        nest(body, "text", "format", {**details, "type": kind})
+        lax = {"strict": False} if details else {}  # As for functions.
+        nest(body, "text", "format", {**lax, **details, "type": kind})
     elif key == "tool_choice" and not isinstance(value, str):
         if not (name := chosen_tool(value)):
             return False

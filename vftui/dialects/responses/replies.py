@@ -2,13 +2,14 @@
 
 import time
 
-from vftui.core.exchange import Response
+from vftui.core.exchange import BLOCKED, Response
 from vftui.core.messages import calls_of
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Incoming
 from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import need, objects, only, section, string
+from vftui.dialects.finish_reasons import read_finish_reason
 from vftui.dialects.layout import state_for
 from vftui.dialects.responses.incoming import ResponsesIncoming
 from vftui.dialects.responses.items import read_assistant, rewrite_assistant, write_assistant
@@ -16,7 +17,7 @@ from vftui.dialects.responses.tools import is_call
 from vftui.dialects.tokens import read_openai_usage, write_openai_usage
 
 _USAGE_KEYS = ("input_tokens", "output_tokens")
-_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_INCOMPLETE = {"length": "max_output_tokens", BLOCKED: "content_filter"}
 _ID_PREFIXES = {"message": "msg", "reasoning": "rs", "custom_tool_call": "ctc"}
 _ECHOED = ("parallel_tool_calls", "tool_choice", "tools")
 
@@ -40,8 +41,8 @@ def read_response(body: Json) -> Response:
         message.provider_state = state_for("responses", message, layout)
     finish = "tool_calls" if message.tool_calls else "stop"
     if status == "incomplete":
-        filtered = section(body, "incomplete_details").get("reason") == "content_filter"
-        finish = "content_filter" if filtered else "length"
+        reason = string(section(body, "incomplete_details").get("reason"))
+        finish = read_finish_reason(reason or "length", message, usage)
     return Response(
         message=message,
         finish_reason=finish,
@@ -49,6 +50,16 @@ def read_response(body: Json) -> Response:
         id=string(body.get("id")),
         model=string(body.get("model")),
     )
+
+
+def paid_tool(item: object) -> str | None:
+    """For an output item that is billed by the call, the name of its count, in the style of Anthropic's usage."""
+    if not isinstance(item, dict):
+        return None
+    # Opening a page that a search found is free.
+    if item.get("type") == "web_search_call" and section(item, "action").get("type") in (None, "search"):
+        return "web_search_requests"
+    return "file_search_requests" if item.get("type") == "file_search_call" else None
 
 
 def _is_plain(item: Json) -> bool:

@@ -37,6 +37,7 @@ def brief(plan: Plan) -> Briefing:
             variables.update(map(str, names))
     for endpoint in plan.endpoints():
         variables |= {endpoint.api_key_var or "", *(variable for _, variable in endpoint.headers_from_env)}
+        variables.add(endpoint.rules.url_var or "")
     present = {name: os.environ[name] for name in variables if name in os.environ}
     try:
         files = _zipped(named)

@@ -1,10 +1,12 @@
 """The base of every judge."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from string import Formatter
 from typing import Any, ClassVar, Generic, cast
 
 from pydantic import BaseModel
@@ -55,6 +57,11 @@ class Judge(Generic[ParsedT, ConfigT]):
         words = re.findall(r"[A-Z][^A-Z]*|^[^A-Z]+", type(self).__name__.removesuffix("Judge"))
         return self.config.key or "_".join(words).lower() or "judge"
 
+    @property
+    def asks_for(self) -> type[BaseModel] | None:
+        """The schema of its verdicts, if it asks for one."""
+        return self.schema
+
     def check(self, task: TaskData) -> None:
         """Raise InputError if this task cannot be judged. Called for each task, before the run."""
 
@@ -96,12 +103,29 @@ class Judge(Generic[ParsedT, ConfigT]):
     ) -> JudgeResponse[Any]:
         """Every call is stored and totalled, whether or not `trace` is given or the verdict can be read."""
         docket = current_docket()
-        request = Request(messages=as_messages(messages), settings=_format_for(schema))
+        request = Request(messages=as_messages(messages), settings=format_for(schema))
         asking = self._ask(docket, trace, request, sampling, lambda response: _read(response, schema, parse))
         if asyncio.get_running_loop() is docket.loop:
             return await asking
         # A plain reward, on its thread, called this through asyncio.run.
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, docket.loop))
+
+    @cached_property
+    def _fixed_texts(self) -> list[str]:
+        """The ways in which its prompts start, whatever the task. They are worth a place in the prompt cache."""
+        return [self._start_of_prompt()]
+
+    def _start_of_prompt(self, **fixed: str) -> str:
+        """The template, up to its first field that is not among `fixed`."""
+        start = ""
+        with contextlib.suppress(
+            ValueError
+        ):  # A judge that builds its own messages may not format it at all.
+            for text, name, _, _ in Formatter().parse(self.config.prompt or self.prompt or ""):
+                start += text + fixed.get(name or "", "")
+                if name is not None and name not in fixed:
+                    break
+        return start
 
     async def _ask(
         self,
@@ -113,7 +137,9 @@ class Judge(Generic[ParsedT, ConfigT]):
     ) -> JudgeResponse[Any]:
         caller, tries_left = docket.caller_for(trace), 1 + self.config.verdict_retries
         while True:
-            answer = await docket.ask(caller, self.reward_name, self.config, request, sampling)
+            answer = await docket.ask(
+                caller, self.reward_name, self.config, request, sampling, self._fixed_texts
+            )
             try:
                 return read(answer.response)
             except Exception as error:
@@ -127,7 +153,8 @@ class Judge(Generic[ParsedT, ConfigT]):
                     ) from error
 
 
-def _format_for(schema: type[BaseModel] | None) -> Json:
+def format_for(schema: type[BaseModel] | None) -> Json:
+    """The settings that ask for structured output."""
     if schema is None:
         return {}
     described = {"name": re.sub(r"[^\w-]", "_", schema.__name__), "schema": schema.model_json_schema()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -12,13 +13,16 @@ from vftui.clients.caller import Caller
 from vftui.clients.connections import Connections
 from vftui.clients.metered import Answer, replayed
 from vftui.clients.replay import Recorded
+from vftui.clients.stopped_replies import blocked_error
+from vftui.clients.truncation import TruncationCheck
 from vftui.config.judge import JudgeConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
-from vftui.core.exchange import Request
+from vftui.core.exchange import BLOCKED, Request
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure
+from vftui.dialects.settings import overridden
 
 
 class NotStored(TaskError):
@@ -59,23 +63,36 @@ class Docket:
         return next((caller for caller in self.callers if caller.recorder.trace is trace), self.callers[0])
 
     async def ask(
-        self, caller: Caller, name: str, config: JudgeConfig, request: Request, sampling: Json
+        self,
+        caller: Caller,
+        name: str,
+        config: JudgeConfig,
+        request: Request,
+        sampling: Json,
+        fixed_texts: Sequence[str],
     ) -> Answer:
         client = await self.connections.judge(config)
         model, stream = client.endpoint.model, bool(client.endpoint.stream)
-        settings = client.settings(config.sampling.model_copy(update=sampling))
-        outgoing = client.dialect.write_request(request, model, settings, stream)
+        settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
+        outgoing = client.requests.write(request, settings, stream, fixed_texts)
         if recorded := caller.record.take_verdict(model, request.messages, outgoing.settings):
-            return replayed(caller, recorded)
-        if isinstance(caller, MarkingCaller):
-            return replayed(caller, caller.stand_in(name))
-        try:
-            answer = await client.call(
-                caller, ModelCall(role="judge", label=name, prompt=request.messages), outgoing
+            answer = replayed(caller, recorded)
+        elif isinstance(caller, MarkingCaller):
+            answer = replayed(caller, caller.stand_in(name))
+        else:
+            template = ModelCall(role="judge", label=name, prompt=request.messages)
+            check = partial(
+                TruncationCheck(client.endpoint).check, list(enumerate(request.messages)), outgoing
             )
-        except Failure as failure:
-            raise ProviderError(f"judge '{name}': {failure}", failure.status) from None
-        await caller.flush()
+            try:
+                answer = await client.call(caller, template, outgoing, check=check)
+            except Failure as failure:
+                with caller.clock.held():
+                    await client.refusals.gave_up(name, failure)
+                raise ProviderError(f"judge '{name}': {failure}", failure.status) from None
+            await caller.flush()
+        if answer.response.finish_reason == BLOCKED:
+            raise blocked_error(answer.call)
         return answer
 
     @staticmethod

@@ -1,0 +1,145 @@
+"""Finds the setting that an endpoint refuses, and stops the run when it refuses it on every call."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from vftui.clients.gate import Gate
+from vftui.config.endpoint import Endpoint
+from vftui.dialects.base import Failure, FailureKind, Outgoing
+from vftui.dialects.failures import TOO_LARGE
+from vftui.dialects.fields import section, string, without
+from vftui.dialects.settings import LIMITS
+
+_REJECTS = (
+    r"support|unknown|unrecogni[sz]ed|unexpected|invalid|deprecated|unavailable|not (permitted|allowed|accept)"
+    r"|must|should|cannot|can't|may (only|not)|too (large|high|small|low)|maximum|minimum|range|expected"
+)
+_NOT_SETTINGS = ("model", "messages", "input", "system", "instructions", "n", "user", "text")
+# The keys of [sampling] that each name on the wire may have come from.
+_MADE_FROM = {
+    **dict.fromkeys(LIMITS, LIMITS),
+    **dict.fromkeys(("reasoning", "thinking", "effort"), ("reasoning_effort",)),
+    "output_config": ("reasoning_effort", "response_format"),
+    "format": ("response_format",),
+    "stop_sequences": ("stop",),
+    "random_seed": ("seed",),
+}
+_FIXES = {
+    **dict.fromkeys(LIMITS, "Set {table}.max_tokens to what it takes."),
+    **dict.fromkeys(("stream", "stream_options"), "Set client.stream = false."),
+    **dict.fromkeys(("include", "store"), 'Set client.dialect = "chat".'),
+    **dict.fromkeys(("response_format", "format"), "Use a model that takes a JSON schema, or ask for none."),
+    "cache_control": "Set client.cache = false.",
+    "tools": "Use a model, a client.dialect or a server flag that allows these tools.",
+}
+_ROLLOUTS_TO_BE_SURE = 3
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedSetting:
+    name: str
+    """On the wire."""
+    key: str | None
+    """In the config, if it came from there."""
+
+    def fix(self, table: str) -> str:
+        if self.key:
+            return f"Change or remove {table}.{self.key}."
+        other = "The harness sends it: set it in [{table}], or use another harness or client.dialect."
+        return _FIXES.get(self.name, other).format(table=table)
+
+
+def refused_setting(failure: Failure) -> RefusedSetting | None:
+    """The setting of the request that the endpoint's error names, if it names one."""
+    outgoing = failure.request
+    if failure.kind is not FailureKind.REFUSED or outgoing is None:
+        return None
+    body, said = outgoing.body, failure.message.lower()
+    inner = (key for outer in ("text", "output_config", "reasoning") for key in section(body, outer))
+    names = [*without(body, *_NOT_SETTINGS), *inner, "cache_control"]
+    param = string(section(failure.body or {}, "error").get("param"))
+    if re.search(TOO_LARGE, said):
+        found = [name for name in LIMITS if name in body]
+    elif not (found := [name for name in re.findall(r"\w+", param)[::-1] if name in names]):
+        found = _mentioned(names, said) if re.search(_REJECTS, said) else []
+    sources = ((name, key) for name in found for key in (name, *_MADE_FROM.get(name, ())))
+    given = next(((name, key) for name, key in sources if key in outgoing.given), None)
+    return RefusedSetting(*given) if given else RefusedSetting(found[0], None) if found else None
+
+
+def _mentioned(names: list[str], said: str) -> list[str]:
+    """In the order of the message, which may spell top_p as topP or top-p."""
+    patterns = {name: "[_ -]?".join(map(re.escape, name.lower().split("_"))) for name in names}
+    places = {name: at.start() for name, text in patterns.items() if (at := re.search(rf"\b{text}\b", said))}
+    return sorted(places, key=places.__getitem__)
+
+
+@dataclass
+class _Sender:
+    """What is known of the agent's calls, or of one judge's."""
+
+    in_flight: int = 0
+    accepted: set[str] = field(default_factory=set)
+    """The keys of the requests that were answered."""
+    gave_up: Counter[str] = field(default_factory=Counter)
+    """For each setting, the rollouts that its refusal ended."""
+
+
+class Refusals:
+    def __init__(self, endpoint: Endpoint, gate: Gate) -> None:
+        self._endpoint = endpoint
+        self._gate = gate
+        self._senders: dict[str | None, _Sender] = {}
+
+    @contextmanager
+    def sending(self, judge: str | None, outgoing: Outgoing) -> Iterator[None]:
+        """Around a call, retries and all. `judge` is its name, or None for the agent."""
+        sender = self._senders.get(judge) or self._senders.setdefault(judge, _Sender())
+        sender.in_flight += 1
+        try:
+            yield
+        except Failure as failure:
+            failure.request = outgoing
+            raise
+        finally:
+            sender.in_flight -= 1
+        sender.accepted.update(outgoing.body)
+
+    async def gave_up(self, judge: str | None, failure: Failure) -> None:
+        """Called when a refusal is about to make a rollout an error. It may stop the run instead.
+
+        Not sooner, because an agent may try a setting, be refused, and go on without it.
+        """
+        setting, outgoing = refused_setting(failure), failure.request
+        if setting is None or outgoing is None or self._gate.outlives_endpoints:
+            return
+        sender = self._senders[judge]
+        sender.gave_up[setting.name] += 1
+
+        def is_taken() -> bool:
+            return bool(sender.accepted) and (
+                setting.name in sender.accepted or setting.name not in outgoing.body
+            )
+
+        # Refusals come back sooner than answers, so the calls that are under way have their say first.
+        while not (is_taken() or self._gate.stop):
+            await asyncio.sleep(_POLL_SECONDS)
+            if not sender.in_flight:
+                break
+        # The config's own setting is the same in every call, though a limit may be too much for one prompt only.
+        may_be_the_prompt = setting.name in LIMITS and re.search(r"\d", failure.message)
+        is_sure = (setting.key and not may_be_the_prompt) or sender.gave_up[
+            setting.name
+        ] >= _ROLLOUTS_TO_BE_SURE
+        if is_sure and not is_taken():
+            whose = f" of judge '{judge}'" if judge else ""
+            fix = setting.fix("the judge's sampling" if judge else "sampling")
+            self._gate.halt(
+                "bad_setting",
+                f"{self._endpoint.base_url} refuses {setting.name} on every call{whose} ({failure}). {fix}",
+            )

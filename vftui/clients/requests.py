@@ -1,0 +1,93 @@
+"""Writes requests for one endpoint: in its dialect, as its provider and model take them, and marked for the cache."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+from vftui.config.endpoint import Endpoint
+from vftui.config.families import family_of
+from vftui.core.exchange import Request
+from vftui.core.messages import Message, text_of
+from vftui.core.text import Json
+from vftui.dialects.base import Dialect, Incoming, Outgoing
+from vftui.dialects.cache_marks import mark_for_cache, system_of
+from vftui.dialects.fields import note, section, without
+from vftui.dialects.messages.thinking import is_thinking
+from vftui.dialects.settings import TOOL_SETTINGS, given_in
+
+log = logging.getLogger(__name__)
+
+_SAMPLER = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "frequency_penalty",
+    "presence_penalty",
+    "logprobs",
+    "top_logprobs",
+)
+_SYSTEM_PROMPTS_REMEMBERED = 16
+
+
+class RequestWriter:
+    def __init__(self, endpoint: Endpoint, dialect: Dialect) -> None:
+        self._endpoint = endpoint
+        self._dialect = dialect
+        self._family = family_of(endpoint.model)
+        takes_marks = dialect.name == "messages" or (
+            dialect.name == "chat" and self._family.needs_cache_marks
+        )
+        self._marks_cache = endpoint.cache and takes_marks
+        self._system_prompts: deque[object] = deque(maxlen=_SYSTEM_PROMPTS_REMEMBERED)
+
+    def write(
+        self, request: Request, sampling: Json, stream: bool, fixed_texts: Sequence[str] | None = None
+    ) -> Outgoing:
+        """`fixed_texts` are for a judge: the ways in which its prompts start, whatever the task."""
+        outgoing = self._dialect.write_request(request, self._endpoint.model, sampling, stream)
+        if fixed_texts is None or not self._marks_cache:
+            return self._finish(outgoing, sampling)
+        prompt = next((text_of(m.content) for m in request.messages if m.role == "user"), "")
+        return self._finish(outgoing, sampling, next(filter(prompt.startswith, fixed_texts), ""))
+
+    def relay(
+        self, incoming: Incoming, replaced: Mapping[int, Message], sampling: Json, stream: bool
+    ) -> Outgoing:
+        outgoing = self._dialect.relay_request(incoming, replaced, self._endpoint.model, sampling, stream)
+        return self._finish(outgoing, sampling)
+
+    def _finish(self, outgoing: Outgoing, sampling: Json, fixed_text: str | None = None) -> Outgoing:
+        given, dropped = given_in(sampling), outgoing.dropped
+        body = self._dialect.adapt(outgoing.body, self._endpoint.rules, given, dropped)
+        if self._refuses_sampling(body):
+            unwanted = [key for key in _SAMPLER if key in body and key not in given]
+            body = without(body, *unwanted)
+            for key in unwanted:
+                note(dropped, key)
+        if self._marks_cache:
+            shares_system = fixed_text is not None or self._repeats(system_of(body))
+            body = mark_for_cache(body, shares_system, fixed_text or "")
+        for key in dropped:
+            if key in given and key not in TOOL_SETTINGS:
+                self._warn_of(key, given[key])
+        return Outgoing(body, without(body, *self._dialect.content_keys), dropped, given)
+
+    def _refuses_sampling(self, body: Json) -> bool:
+        if self._family.fixed_sampling != "while_thinking":
+            return self._family.fixed_sampling == "always"
+        effort = body.get("reasoning_effort") or section(body, "reasoning").get("effort")
+        return is_thinking(body) or effort not in (None, "none")
+
+    def _repeats(self, system: object) -> bool:
+        if not system:
+            return False
+        if not (is_known := system in self._system_prompts):
+            self._system_prompts.append(system)
+        return is_known
+
+    def _warn_of(self, key: str, value: object) -> None:
+        model = self._endpoint.model
+        if (key, value) == ("reasoning_effort", "none"):
+            log.warning("%s cannot turn its thinking off, so it runs at its lowest effort.", model)
+        else:
+            log.warning("sampling.%s is not sent: %s cannot take it in %s.", key, model, self._dialect.name)

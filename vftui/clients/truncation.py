@@ -1,0 +1,98 @@
+"""Tells from an endpoint's token counts that it has silently cut a prompt, as Ollama does."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from vftui.config.endpoint import Endpoint
+from vftui.config.families import family_of
+from vftui.core.calls import ModelCall
+from vftui.core.exchange import Response
+from vftui.core.messages import Message, calls_of, text_of
+from vftui.dialects.base import Failure, FailureKind, Outgoing
+
+# A word is at least one token in nearly every tokenizer. The margins are for those that join a few.
+_TOKENS_A_WORD = 0.8
+_MARGIN_TOKENS = 32
+# No server's context is smaller, so a lower count says more about the counting than about the prompt.
+_SMALLEST_CONTEXT = 1024
+# With these, a request itself asks for part of it to be dropped.
+_ASKS_FOR_CUTS = ("context_management", "truncate_prompt_tokens", "truncation")
+
+
+@dataclass(frozen=True, slots=True)
+class _Counted:
+    tokens: int
+    """What the endpoint reported for a prompt."""
+    least: float
+    """The fewest tokens that this prompt can take as the start of a longer one."""
+    setup: object
+    """What else goes into the count."""
+
+
+class TruncationCheck:
+    """For the calls of one agent's run, or for one call of a judge."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._rules = endpoint.rules
+        may_cut = self._rules.cuts_prompts != "never" and not family_of(endpoint.model).is_proprietary
+        self._is_on = may_cut and endpoint.check_truncation
+        self._counted: dict[int | None, _Counted] = {}
+
+    def check(
+        self,
+        prompt: Sequence[tuple[int | None, Message]],
+        outgoing: Outgoing,
+        response: Response,
+        earlier_calls: Iterable[ModelCall] = (),
+    ) -> None:
+        """Raise Failure if the count is too low for the prompt, whose messages come with their nodes."""
+        usage, body = response.usage, outgoing.body
+        if not (self._is_on and prompt and usage and usage.input_tokens):
+            return
+        tokens = usage.input_tokens
+        if tokens < _SMALLEST_CONTEXT and not self._counted and self._rules.cuts_prompts != "yes":
+            return
+        if any(body.get(key) not in (None, "disabled") for key in _ASKS_FOR_CUTS):
+            return
+        setup = (body.get("tools"), body.get("tool_choice"))
+        least, before = 0.0, None
+        for node, message in reversed(prompt):
+            if (counted := self._counted.get(node)) and counted.setup == setup:
+                least, before = least + counted.least, counted.tokens
+                break
+            least += _TOKENS_A_WORD * _words(message)
+        # A count that stands still is either the size of the context, or no real count at all.
+        grew = bool(before) and prompt[-1][0] not in self._counted
+        stands_still = grew and tokens == before
+        is_cut = _is_context_size(tokens) if stands_still else tokens < least - _MARGIN_TOKENS
+        if is_cut:
+            size = f"had {before:,} before it grew" if stands_still else f"has at least {int(least):,}"
+            raise Failure(
+                FailureKind.UNUSABLE,
+                f"the endpoint cut the prompt without a word: it read {tokens:,} tokens, and the prompt {size}. "
+                f"{self._rules.context_advice}. If it only miscounts, set client.check_truncation = false",
+                usage=usage,
+            )
+        # A chat template may leave earlier reasoning out of a later prompt.
+        reasoning = sum(
+            call.usage.completion_tokens for call in earlier_calls if call.usage and _reasoned(call)
+        )
+        self._counted[prompt[-1][0]] = _Counted(tokens, max(least, tokens - reasoning), setup)
+
+
+def _words(message: Message) -> int:
+    text = text_of(message.content)
+    if message.role == "assistant":
+        text = " ".join([text.rpartition("</think>")[2], *(call.arguments for call in calls_of(message))])
+    return len(text.split())
+
+
+def _reasoned(call: ModelCall) -> bool:
+    reply = call.reply
+    is_shown = reply is not None and (reply.reasoning_content or "</think>" in (reply.content or ""))
+    return bool(is_shown or (call.usage and call.usage.reasoning_tokens))
+
+
+def _is_context_size(tokens: int) -> bool:
+    """Whether it is within a few tokens of a power of two."""
+    return any(size >= _SMALLEST_CONTEXT and size.bit_count() == 1 for size in range(tokens - 4, tokens + 5))
