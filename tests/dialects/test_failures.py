@@ -88,6 +88,10 @@ CASES = {
         (422, {"detail": [{}]}),
         (429, error("Request too large for gpt-4o in organization x on tokens per min (TPM): Limit 30000.")),
         (200, error("The image is not valid.", code="invalid_image")),
+        (
+            400,
+            error("1 validation error: {'msg': 'bad', 'input': 'error parsing tool call, content policy'}"),
+        ),
         (200, error("Wrong region.", code="data_residency_mismatch")),
         (400, error("Invalid prompt: a variable is missing.", code="invalid_prompt")),
     ],
@@ -112,7 +116,14 @@ CASES = {
         (503, error("Loading model")),
         (200, error("Overloaded", type="overloaded_error")),
     ],
-    "transient": [(500, None), (504, ""), (408, ""), (200, {"error": "Oops"}), (200, [])],
+    "transient": [
+        (200, error("The content filter service is unavailable.")),
+        (500, None),
+        (504, ""),
+        (408, ""),
+        (200, {"error": "Oops"}),
+        (200, []),
+    ],
 }
 
 
@@ -182,3 +193,8 @@ def test_a_200_without_an_answer_keeps_its_usage():
             with pytest.raises(Failure) as raised:
                 CHAT.read_response(assemble(CHAT, version))
             assert (raised.value.kind, raised.value.usage.total_tokens) == ("transient", 6)
+
+
+def test_a_firewalls_page_is_not_a_providers_block():
+    page = b"<html><title>Blocked by the company's content filter</title></html>"
+    assert classify(403, {}, page).kind == "forbidden"

@@ -6,7 +6,7 @@ import pytest
 
 import vftui as vf
 from tests.endpoint import PROFILES, Endpoint, Fault, Reply, ToolUse
-from tests.in_process import run_in_process
+from tests.in_process import run_in_process, until
 from tests.interception.agents import AGENTS
 from tests.resume.support import resume, start
 from tests.support import KEY, solve
@@ -72,6 +72,30 @@ async def test_quick_refusals_of_some_tasks_do_not_stop_slow_answers_to_others(t
         5,
         1,
     )
+
+
+def test_a_resume_of_only_the_refused_rollouts_does_not_stop(project, endpoint):
+    refusal = Fault.status(400, "max_tokens must be at least 1, got -186.")
+    endpoint.script = lambda call: refusal if call.number else solve(call)
+    project.config(endpoint, num_tasks=5, max_concurrent=1, sampling={"max_tokens": 9})
+    for run in (start(project), resume(project)):
+        assert (run.json["status"], run.json["rollouts"]["errored"]) == ("finished", 4)
+
+
+async def test_a_refused_rollout_does_not_wait_for_calls_without_its_setting(tmp_path, endpoint):
+    async def agent(ctx, trace):
+        traces.append(trace)
+        await ctx.chat(trace.task.data.prompt, **({"top_k": 3} if trace.task.data.idx else {}))
+
+    async def script(call):
+        if "top_k" in call.body:
+            return Fault.status(400, "top_k is not supported")
+        await until(lambda: any(trace.errors for trace in traces), "the refused rollout to end")
+        return "Fine."
+
+    traces, endpoint.script = [], script
+    run = await run_in_process(tmp_path, endpoint, agent, prompts=["slow", "refused"])
+    assert [row.phase for row in run.rows] == ["success", "error"]
 
 
 async def test_an_agent_may_try_a_setting_and_go_on_without_it(tmp_path, endpoint):
@@ -164,6 +188,20 @@ async def test_what_counts_show(tmp_path, endpoint, counts, reasoning, client, i
     endpoint.script = lambda call: Reply("ok", reasoning, usage={"input": counts[call.number], "output": 800})
     (row,) = (await run_in_process(tmp_path, endpoint, agent, client=client)).rows
     assert (row.phase, "cut the prompt" in str(row.error)) == ("error" if is_cut else "success", is_cut)
+
+
+async def test_a_template_that_leaves_out_tools_and_calls_is_no_cut(tmp_path, endpoint):
+    """Ollama's for Llama 3.1 shows the tools only beside a last user message, and Qwen's drops a call beside text."""
+
+    def script(call):
+        shown = sum(len(message["text"].split()) + 3 for message in call.messages)
+        usage = {"input": shown + (150 if call.turn == 0 else 0)}
+        write = ToolUse("bash", {"command": f"echo {words(500)} > file"})
+        return Reply("I will write it.", tool_calls=[write] * (call.turn < 2), usage=usage)
+
+    endpoint.script = script
+    run = await run_in_process(tmp_path, endpoint, harness=BASH, client={"provider": "ollama"})
+    assert run.trace.num_turns == 3
 
 
 class JudgedAtLength(vf.Task):

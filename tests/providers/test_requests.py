@@ -22,6 +22,7 @@ from vftui.core.errors import InputError
 from vftui.core.exchange import Request
 from vftui.core.messages import as_messages
 from vftui.dialects import get_dialect
+from vftui.dialects.schemas import closed_schema
 from vftui.tasks.judges.base import format_for
 
 AZURE = "https://mine.openai.azure.com"
@@ -87,11 +88,14 @@ def test_vllm_takes_its_address_and_any_key_from_the_environment(project, endpoi
     result = project.vftui("run", "arithmetic", "-m", "vllm/openai/gpt-oss-20b", "-n", 1, "--json", env=env)
     assert (result.json["reward"]["mean"], result.json["usage"]["agent"]["cost_usd"]) == (1, None)
     assert (endpoint.calls[0].model, resolved("-m vllm/m").api_key_var) == ("openai/gpt-oss-20b", None)
+    assert resolved("-m vllm/a/b --client.base-url http://gpu:1/v1").model == "a/b"
+    assert resolved("-m azure/a --client.base-url http://gateway:1/v1").model == "azure/a"
 
 
 def test_a_setting_that_responses_lacks_keeps_an_older_model_on_chat(caplog):
     assert written("-m openai/gpt-4.1 --sampling.seed 3").body["seed"] == 3
     assert written("-m openai/gpt-5.6-sol --sampling.seed 3").dropped == ["seed"]
+    assert written("-m openai/gpt-4.1 --sampling.max_tokens 5").body["max_completion_tokens"] == 5
     assert "sampling.seed is not sent" in caplog.text
 
 
@@ -101,6 +105,26 @@ def test_a_judge_on_another_provider_speaks_that_providers_dialect():
         config = configured(f"-m {model} {judges} {judge}")
         endpoint = judge_endpoint(config.taskset.task.judges[0], config)
         assert (endpoint.model, endpoint.dialect, endpoint.stream) == ("g", dialect, None)
+
+
+@pytest.mark.parametrize(
+    ("run", "judge", "host"),
+    [
+        ("openrouter/qwen/qwen3", "google/gemini-2.5-pro", "openrouter.ai"),
+        (
+            "openrouter/qwen/qwen3",
+            "google/gemini-2.5-pro --taskset.task.judges.0.provider google",
+            "googleapis",
+        ),
+        ("together/m", "google/gemma-4-31b-it", "together"),
+        ("together/m", "google/gemini-2.5-pro", "googleapis"),
+    ],
+)
+def test_a_judge_stays_with_the_runs_provider_if_that_has_the_name(run, judge, host):
+    config = configured(
+        f"-m {run} --taskset.task.judges.0.id reference --taskset.task.judges.0.model {judge}"
+    )
+    assert host in judge_endpoint(config.taskset.task.judges[0], config).base_url
 
 
 GATEWAY = "-m m --client.base-url http://127.0.0.1:9/v1"
@@ -117,6 +141,8 @@ GATEWAY = "-m m --client.base-url http://127.0.0.1:9/v1"
         ("-m ollama/m", {"max_completion_tokens": 9}, {"max_tokens": 9}),
         ("-m mistral/m --sampling.seed 1", {"user": "me"}, {"random_seed": 1}),
         ("-m openai/gpt-5.6-sol --client.dialect chat", {"temperature": 0}, {}),
+        ("-m openai/gpt-5-2025-08-07 --client.dialect chat", {"temperature": 0}, {}),
+        ("-m ollama/Qwen3.5-27B-Claude-5-Opus-Distilled", {"temperature": 0}, {"temperature": 0}),
         ("-m openai/gpt-5.4 --client.dialect chat", {"temperature": 0}, {"temperature": 0}),
         ("-m openrouter/anthropic/claude-opus-4.7", {"temperature": 0}, {}),
         ("-m openrouter/anthropic/claude-opus-4.7 --sampling.temperature 0", {}, {"temperature": 0}),
@@ -187,6 +213,8 @@ def test_a_schema_that_claude_cannot_be_held_to_goes_in_the_prompt():
 
     body = written("-m anthropic/claude-opus-5-5", **format_for(Marks)).body
     assert "output_config" not in body and "by_name" in body["system"][0]["text"]
+    older = {"type": "array", "items": {"$ref": "#/definitions/a"}, "definitions": {"a": {"type": "string"}}}
+    assert [closed_schema(schema) for schema in ({"type": "object"}, older)] == [None, None]
 
 
 CLAUDE = {"model": "claude-opus-5-5", "client": {"provider": "anthropic", "price": None}, "max_concurrent": 1}

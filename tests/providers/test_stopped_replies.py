@@ -118,6 +118,12 @@ async def test_a_blocked_judge_gives_no_score_whatever_on_block_says(tmp_path, e
     )
 
 
+async def test_a_judges_malformed_output_is_no_verdict(tmp_path, endpoint):
+    endpoint.script = lambda call: MALFORMED["groq"] if call.model == "judge" else "Hello."
+    (row,) = (await run_in_process(tmp_path, endpoint, task=Shrugs)).rows
+    assert (row.error.type, row.reward) == ("ProviderError", None)
+
+
 @pytest.mark.parametrize("dialect", AGENTS)
 async def test_an_unknown_finish_reason_is_an_error_that_is_paid_for_once(tmp_path, endpoint, dialect):
     endpoint.script = Reply("It is", finish="brand_new_reason")

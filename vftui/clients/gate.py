@@ -31,6 +31,8 @@ class Gate:
         self.outlives_endpoints = False
         """For a server: an endpoint that would stop a run fails only the calls made to it."""
         self.on_change: Callable[[], None] = lambda: None
+        self.has_answered: Callable[[str, str], bool] = lambda role, model: False
+        """Whether the run's store holds a reply of a model in a role."""
         self.budget_usd = budget_usd
         self.budget = (
             None if budget_usd is None else budget or Budget(budget_usd, partial(self.halt, "budget"))

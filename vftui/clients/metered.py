@@ -158,7 +158,7 @@ class ModelClient:
                     call.raw_usage = self.dialect.raw_usage(body)
                     response, kept = await self._read(outgoing, body)
                 except Failure as failure:
-                    if (reply := reply_for(failure)) is None:
+                    if (reply := reply_for(failure, call)) is None:
                         raise
                     response, body, kept = reply, {}, {}
                 check(response)

@@ -83,7 +83,8 @@ def _mentioned(names: list[str], said: str) -> list[str]:
 class _Sender:
     """What is known of the agent's calls, or of one judge's."""
 
-    in_flight: int = 0
+    in_flight: dict[int, Outgoing] = field(default_factory=dict)
+    """By `id`."""
     accepted: set[str] = field(default_factory=set)
     """The keys of the requests that were answered."""
     gave_up: Counter[str] = field(default_factory=Counter)
@@ -100,14 +101,14 @@ class Refusals:
     def sending(self, judge: str | None, outgoing: Outgoing) -> Iterator[None]:
         """Around a call, retries and all. `judge` is its name, or None for the agent."""
         sender = self._senders.get(judge) or self._senders.setdefault(judge, _Sender())
-        sender.in_flight += 1
+        sender.in_flight[id(outgoing)] = outgoing
         try:
             yield
         except Failure as failure:
             failure.request = outgoing
             raise
         finally:
-            sender.in_flight -= 1
+            del sender.in_flight[id(outgoing)]
         sender.accepted.update(outgoing.body)
 
     async def gave_up(self, judge: str | None, failure: Failure) -> None:
@@ -126,17 +127,20 @@ class Refusals:
                 setting.name in sender.accepted or setting.name not in outgoing.body
             )
 
-        # Refusals come back sooner than answers, so the calls that are under way have their say first.
-        while not (is_taken() or self._gate.stop):
+        # Refusals come back sooner than answers, so the calls that are under way with it have their say first.
+        await asyncio.sleep(0 if is_taken() else _POLL_SECONDS)
+        alike = {key: each for key, each in sender.in_flight.items() if setting.name in each.body}
+        while alike.keys() & sender.in_flight.keys() and not (is_taken() or self._gate.stop):
             await asyncio.sleep(_POLL_SECONDS)
-            if not sender.in_flight:
-                break
+        if is_taken() or self._gate.stop:
+            return
         # The config's own setting is the same in every call, though a limit may be too much for one prompt only.
-        may_be_the_prompt = setting.name in LIMITS and re.search(r"\d", failure.message)
-        is_sure = (setting.key and not may_be_the_prompt) or sender.gave_up[
-            setting.name
-        ] >= _ROLLOUTS_TO_BE_SURE
-        if is_sure and not is_taken():
+        is_in_every_call = setting.key and not (setting.name in LIMITS and re.search(r"\d", failure.message))
+        # A resume asks again for just the rollouts that failed, so what was answered before it counts too.
+        if is_in_every_call or (
+            sender.gave_up[setting.name] >= _ROLLOUTS_TO_BE_SURE
+            and not self._gate.has_answered("judge" if judge else "agent", self._endpoint.model)
+        ):
             whose = f" of judge '{judge}'" if judge else ""
             fix = setting.fix("the judge's sampling" if judge else "sampling")
             self._gate.halt(

@@ -17,12 +17,13 @@ _WHY = "stopped"
 """The key, in a reply's `provider_state`, of the provider's own words."""
 
 
-def reply_for(failure: Failure) -> Response | None:
+def reply_for(failure: Failure, call: ModelCall) -> Response | None:
     """The reply that an error stands for, if it is about what was asked or written and not about the call."""
     message = AssistantMessage(provider_state={_WHY: redact(str(failure))})
     if failure.kind is FailureKind.BLOCKED:
         return Response(message=message, finish_reason=BLOCKED, usage=failure.usage)
-    if failure.kind is not FailureKind.MALFORMED:
+    # A judge's malformed output is no verdict, so it stays a failure.
+    if failure.kind is not FailureKind.MALFORMED or call.role == "judge":
         return None
     # A server that cannot parse a call and does not refuse it gives its text as the reply, so this does too.
     message.content = redact(string(section(failure.body or {}, "error").get("failed_generation"))) or None

@@ -8,11 +8,13 @@ from vftui.config.families import family_of
 from vftui.core.calls import ModelCall
 from vftui.core.exchange import Response
 from vftui.core.messages import Message, calls_of, text_of
+from vftui.core.text import to_json
 from vftui.dialects.base import Failure, FailureKind, Outgoing
 
 # A word is at least one token in nearly every tokenizer. The margins are for those that join a few.
 _TOKENS_A_WORD = 0.8
 _MARGIN_TOKENS = 32
+_TOOL_PREAMBLE_TOKENS = 200
 # No server's context is smaller, so a lower count says more about the counting than about the prompt.
 _SMALLEST_CONTEXT = 1024
 # With these, a request itself asks for part of it to be dropped.
@@ -34,7 +36,8 @@ class TruncationCheck:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._rules = endpoint.rules
-        may_cut = self._rules.cuts_prompts != "never" and not family_of(endpoint.model).is_proprietary
+        cuts = self._rules.cuts_prompts
+        may_cut = cuts == "yes" or (cuts == "maybe" and not family_of(endpoint.model).is_proprietary)
         self._is_on = may_cut and endpoint.check_truncation
         self._counted: dict[int | None, _Counted] = {}
 
@@ -77,14 +80,19 @@ class TruncationCheck:
         reasoning = sum(
             call.usage.completion_tokens for call in earlier_calls if call.usage and _reasoned(call)
         )
-        self._counted[prompt[-1][0]] = _Counted(tokens, max(least, tokens - reasoning), setup)
+        # Some show the tools only while the last message is the user's, with some lines on how to call them.
+        tools = body.get("tools") if prompt[-1][1].role == "user" else None
+        passing = reasoning + (len(to_json(tools)) // 2 + _TOOL_PREAMBLE_TOKENS if tools else 0)
+        self._counted[prompt[-1][0]] = _Counted(tokens, max(least, tokens - passing), setup)
 
 
 def _words(message: Message) -> int:
     text = text_of(message.content)
-    if message.role == "assistant":
-        text = " ".join([text.rpartition("</think>")[2], *(call.arguments for call in calls_of(message))])
-    return len(text.split())
+    if message.role != "assistant":
+        return len(text.split())
+    said = len(text.rpartition("</think>")[2].split())
+    # Many chat templates show a turn's text or its tool calls, and not both.
+    return min([said, *(len(call.arguments.split()) for call in calls_of(message))])
 
 
 def _reasoned(call: ModelCall) -> bool:

@@ -1,6 +1,7 @@
 """Works out where a model is served, from its name and the `[client]` keys."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from vftui.config.client import (
 )
 from vftui.config.families import family_of
 from vftui.config.judge import JudgeConfig
-from vftui.config.providers import PROVIDERS, UNKNOWN, DialectName, Provider, provider_at
+from vftui.config.providers import OPEN_MODEL_NAMES, PROVIDERS, UNKNOWN, DialectName, Provider, provider_at
 from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json
@@ -23,6 +24,7 @@ from vftui.core.text import Json
 LOCAL_PREFIX = "local/"
 ONLY_IN_CHAT = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs")
 
+_LEAST_LIMIT_IN_RESPONSES = 16
 _WAITS = ("max_retries", "timeout", "outage_timeout")
 _TUNING = (*_WAITS, "dialect", "stream", "cache", "check_truncation")
 _TRAINING = {"type", "server", "renderer", "renderer_model_name"}
@@ -70,8 +72,11 @@ def resolve_endpoint(
     prefix, _, name = model.partition("/")
     if client.base_url:
         provider = client.provider or provider_at(client.base_url)
-        # The prefix of a provider that has no address of its own can only be meant to go with this one.
-        is_prefixed = name and prefix == provider and PROVIDERS[prefix].url_var
+        # The prefix of a provider whose address is each user's own is meant to go with this one.
+        rules = PROVIDERS.get(prefix, UNKNOWN)
+        is_prefixed = (
+            name and rules.url_var and (prefix == provider or (rules.is_self_hosted and not provider))
+        )
         endpoint = (
             _prefixed(prefix, client.base_url, name) if is_prefixed else _at(provider, client.base_url, model)
         )
@@ -96,8 +101,7 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
     name = judge.model or model
     client = client.model_copy(update=ClientConfig().model_dump(include=_TRAINING))  # It is never trained.
     run = resolve_endpoint(model, client)
-    has_prefix = judge.model is not None and judge.model.partition("/")[0] in (*PROVIDERS, "local")
-    if judge.base_url or (has_prefix and not client.base_url):
+    if judge.base_url or (not client.base_url and _names_a_provider(judge, run)):
         # Another host: it gets none of the run's credentials or headers.
         own = resolve_endpoint(judge.model or run.model, judge, judge.sampling)
         shared = _TUNING if client.base_url and own.provider in (None, run.provider) else (*_WAITS, "stream")
@@ -115,6 +119,14 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
         )
     is_at_the_runs = run.base_url is not None and endpoint.base_url == run.base_url
     return replace(endpoint, fallback_price=run.price if is_at_the_runs else None)
+
+
+def _names_a_provider(judge: JudgeConfig, run: Endpoint) -> bool:
+    """Whether a judge's model starts with a provider, and not with a maker whose models the run's provider serves."""
+    prefix = (judge.model or "").partition("/")[0]
+    own_names = run.rules.own_names if run.base_url else OPEN_MODEL_NAMES
+    is_the_runs = own_names and re.match(own_names, judge.model or "") and judge.provider != prefix
+    return prefix in (*PROVIDERS, "local") and not is_the_runs
 
 
 def _at(provider: str | None, url: str, model: str) -> Endpoint:
@@ -150,6 +162,8 @@ def _needs_chat(endpoint: Endpoint, sampling: SamplingConfig | None) -> bool:
     """Whether the config has a setting that Responses lacks, for a model that is as well served by Chat."""
     if endpoint.dialect != "responses" or family_of(endpoint.model).tools_need_responses:
         return False
+    if sampling and sampling.max_tokens and sampling.max_tokens < _LEAST_LIMIT_IN_RESPONSES:
+        return True
     return any(getattr(sampling, key, None) is not None for key in (*ONLY_IN_CHAT, "stop"))
 
 

@@ -38,6 +38,7 @@ _END = r"(?!-?\d(?!\d))"
 # The first match wins. Names are in lower case, with a dash for each dot. The rows for Claude follow Anthropic's
 # model overview and migration guide, and those for GPT follow OpenAI's guide to reasoning models.
 _FAMILIES = {
+    r"qwen|llama|gemma|glm|distill": Family(),  # Such a model may be named after the one that taught it.
     r"claude-3-7": replace(_CLAUDE, thinking="budget"),
     r"claude-3-5": replace(_CLAUDE, output_limit=8192, thinking="never"),
     r"claude-3": replace(_CLAUDE, output_limit=4096, thinking="never"),
@@ -49,7 +50,7 @@ _FAMILIES = {
     r"claude-[a-z]+-[5-9]": replace(_CLAUDE_4_7, thinking_off=None),
     r"claude": _CLAUDE,
     r"(^|[/:])(chatgpt|gpt-[34]|gpt-([\d-]+-)?chat)": Family(thinking="never", is_proprietary=True),
-    rf"(^|[/:])gpt-5-[1-4]{_END}": replace(_GPT, fixed_sampling="while_thinking"),
+    r"(^|[/:])gpt-5-[1-4](?!\d)": replace(_GPT, fixed_sampling="while_thinking"),
     r"(^|[/:])(gpt-[5-9]|o[1-9]($|-))": _GPT,
 }
 

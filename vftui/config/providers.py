@@ -25,6 +25,8 @@ class Provider:
     key_var: str | None = None
     dialect: DialectName = "chat"
     stream: bool | None = None
+    own_names: str | None = None
+    """Matches the names of its models that look as if they had another provider's prefix."""
     is_self_hosted: bool = False
     """It has no list price, and needs no key unless the variable is set."""
     price_list: str | None = None
@@ -53,6 +55,7 @@ class Provider:
 
 
 UNKNOWN = Provider()
+OPEN_MODEL_NAMES = r"google/(?!gemini)"
 _MESSAGE = ("role", "content", "tool_calls")
 _OPENAI_ONLY = ("store", "metadata", "prompt_cache_key", "safety_identifier", "verbosity")
 _NEW_LIMIT = {"max_tokens": "max_completion_tokens"}
@@ -105,6 +108,7 @@ PROVIDERS: Mapping[str, Provider] = {
     "openrouter": Provider(
         base_url="https://openrouter.ai/api/v1",
         key_var="OPENROUTER_API_KEY",
+        own_names="google/|deepseek/",
         price_list="openrouter",
         reports_cost=True,
         # It may send each call to another host, whose count of the same prompt differs.
@@ -147,6 +151,7 @@ PROVIDERS: Mapping[str, Provider] = {
         base_url="https://api.together.xyz/v1",
         hosts=r"api\.together\.(xyz|ai)",
         key_var="TOGETHER_API_KEY",
+        own_names=OPEN_MODEL_NAMES,
         price_list="together",
         cuts_prompts="never",
         # The second key lowers the limit to what the context has room for.
@@ -165,6 +170,7 @@ PROVIDERS: Mapping[str, Provider] = {
         url_var="VLLM_BASE_URL",
         hosts="",  # Many other servers use its port.
         key_var="VLLM_API_KEY",
+        own_names=OPEN_MODEL_NAMES,
         is_self_hosted=True,
         cuts_prompts="never",
     ),

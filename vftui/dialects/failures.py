@@ -38,11 +38,17 @@ _BRIEF = r"per[-_ ]?(min|second)|retry in \d"
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key"
 _BLOCKED = (
     r"content[_ ](policy|filter|management policy)|(bio|cyber|misalignment)_policy|responsibleaipolicy"
-    r"|requires moderation|moderation_blocked|(was|been) flagged|usage (policy|policies|guidelines)"
+    r"|requires moderation|moderation_blocked|(was|been) flagged|violat.{0,30}usage (polic|guidelines)"
     r"|for safety reasons|safety_check|prohibited_content|content exists risk|data_inspection_failed"
     r"|blocked by .{0,30}(guardrail|filter|safety)|violated guardrail|guardrail_intervened"
 )
-_BANNED = r"(account|organi[sz]ation|key|access).{0,40}(deactivated|suspended|terminated|disabled|banned)"
+# A filter that is down, and an account that is closed, say nothing of this prompt.
+_NOT_A_BLOCK = (
+    r"unavailable|timed out|filter(ing)? (service|error)"
+    r"|(account|organi[sz]ation|key|access).{0,40}(deactivated|suspended|terminated|disabled|banned)"
+)
+# pydantic's errors quote the request, whose words must not be taken for the server's.
+_QUOTED_INPUT = r"""['"]input['"]: ?['"\[{].*|input_value=.*"""
 # Groq's codes, then the words of Ollama and llama.cpp.
 _MALFORMED = (
     r"\b(tool_use_failed|output_parse_failed|json_validate_failed)\b|malformed_function_call"
@@ -104,6 +110,9 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
         parsed = parsed[0]
     text = body[:_MAX_SCANNED].decode(errors="replace")
     failure = error_in(parsed, status) if isinstance(parsed, dict) else _failure(status, _plain(text), text)
+    if failure.kind is FailureKind.BLOCKED and not isinstance(parsed, dict):
+        # A page from a company's proxy or a firewall. A provider's filter answers in JSON.
+        failure.kind = _kind(status, "")
     asked = _retry_after({name.lower(): value for name, value in headers.items()})
     if asked is not None:
         failure.retry_after = asked
@@ -158,7 +167,7 @@ def _status_of(name: object) -> int | None:
 
 
 def _failure(status: int, message: str, evidence: str) -> Failure:
-    evidence = evidence.lower()
+    evidence = re.sub(_QUOTED_INPUT, "", evidence.lower(), flags=re.DOTALL)
     message = one_line(message, _MAX_MESSAGE) or "the endpoint gave no reason"
     failure = Failure(_kind(status, evidence), message, status if status >= 300 else None)
     if wait := re.search(r"(?:try again|retry) in ([0-9]{1,6}(?:\.[0-9]+)?) ?(ms|s)", evidence):
@@ -184,7 +193,7 @@ def _kind(status: int, evidence: str) -> FailureKind:
     if (
         status in (200, 400, 403, 422, 451)
         and re.search(_BLOCKED, evidence)
-        and not re.search(_BANNED, evidence)
+        and not re.search(_NOT_A_BLOCK, evidence)
     ):
         return FailureKind.BLOCKED
     if 300 <= status < 400 or (status in (400, 403) and re.search(_NO_SUCH_MODEL, evidence)):

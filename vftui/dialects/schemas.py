@@ -1,10 +1,6 @@
 """JSON schemas for structured output, in the forms that endpoints take."""
 
-import re
-
 from vftui.core.text import Json, to_json_text
-
-_HAS_A_MAP = re.compile(r'"additionalProperties": ?(true|\{)')
 
 
 def closed_schema(schema: Json) -> Json | None:
@@ -12,10 +8,21 @@ def closed_schema(schema: Json) -> Json | None:
     from anthropic import transform_schema
 
     try:
-        # Closing an object whose keys are free would force it to be empty.
-        return None if _HAS_A_MAP.search(to_json_text(schema)) else transform_schema(schema)
+        return None if _would_change(schema) else transform_schema(schema)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _would_change(part: object) -> bool:
+    """Whether a part has an object with free keys, which closing would empty, or a reference that would be lost."""
+    if not isinstance(part, dict):
+        return isinstance(part, list) and any(map(_would_change, part))
+    is_free = "properties" not in part or part.get("additionalProperties") or "patternProperties" in part
+    if part.get("type") == "object" and is_free:
+        return True
+    reference = part.get("$ref")
+    is_lost = isinstance(reference, str) and not reference.startswith("#/$defs/")
+    return is_lost or any(map(_would_change, part.values()))
 
 
 def asking_for(schema: Json) -> str:

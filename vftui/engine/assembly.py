@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from vftui.clients.budget import Budget
 from vftui.clients.connections import Connections
@@ -83,6 +84,7 @@ class Assembly:
         stack.callback(remove_folder, run_work_folder(uid))
         if isinstance(self._gate.budget, Budget):
             self._gate.budget.recall(overall.call_histories(reader))
+        self._gate.has_answered = partial(overall.has_answered, reader)
         pool = ServerPool(plan.config.interception)
         stack.push_async_callback(pool.close)
         shop = Workshop(

@@ -50,6 +50,11 @@ def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
     return {(role, model): CallHistory(*sums) for role, model, *sums in rows}
 
 
+def has_answered(reader: RunReader, role: str, model: str) -> bool:
+    query = "SELECT 1 FROM calls WHERE role = ? AND model = ? AND reply IS NOT NULL LIMIT 1"
+    return bool(reader.query(query, role, model))
+
+
 def first_sampling(reader: RunReader, role: str, model: str) -> tuple[str, Json] | None:
     """The dialect of a model's first answered call and its settings, or else that of a failed one and none."""
     rows = reader.query(
