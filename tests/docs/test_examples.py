@@ -38,7 +38,7 @@ def test_the_readmes_eval_and_commands(project):
         lines = blocks("README.md", "sh")[1].replace("RUN_A RUN_B", "last last").splitlines()
         results = [project.vftui(*shlex.split(line, comments=True)[1:]) for line in lines]
     assert [result.code for result in results] == [0] * len(lines), [result.stderr for result in results]
-    assert "Ready to run." in results[0].stdout and "5 calls" in results[0].stdout
+    assert "No check failed." in results[0].stdout and "5 calls" in results[0].stdout
     assert ("0.500" in results[1].stdout, len(endpoint.calls)) == (True, 5 + 10)
     assert len((project.path / "results.csv").read_text().splitlines()) == 3
 

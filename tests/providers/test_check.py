@@ -113,3 +113,21 @@ def test_an_unknown_price_fails_only_where_there_is_a_budget(endpoint):
     for flags, code, result in (((), 0, "warning"), (("--max-cost-usd", "1"), 1, "failed")):
         exit_code, found = check(endpoint, *flags)
         assert (exit_code, found["price"].partition(":")[0]) == (code, result)
+
+
+def test_it_sends_tools_and_limits_as_a_run_would(endpoint):
+    endpoint.script = lambda call: Fault.status(400) if call.tools and call.stream else helpful(call)
+    assert check(endpoint, "--client.dialect", "messages")[1]["tools"].startswith("failed")
+    assert endpoint.calls[1].body["max_tokens"] == 32_000
+
+
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        (Fault.body(200, "A page"), "client.dialect"),
+        (Fault.body(308, {}, {"Location": "/new"}), "client.base_url"),
+    ],
+)
+def test_it_names_an_address_that_is_not_the_api(endpoint, fault, fix):
+    endpoint.script = fault
+    assert fix in check(endpoint)[1]["path"]

@@ -125,3 +125,11 @@ def test_a_judge_takes_no_price_from_another_model_or_host(project, endpoint):
     path = project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": [judge]}})
     config = config_from_arguments([str(path), "--taskset.task.judges.0.model=b"])
     assert not Prices(judge_endpoint(config.taskset.task.judges[0], config)).known
+
+
+def test_a_judge_that_follows_the_runs_model_loses_its_price_with_it(project, endpoint):
+    judges = [{"id": "reference", "name": name, "price": {"input": 1, "output": 1}} for name in "ab"]
+    judges[1]["model"] = "own"
+    path = project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": judges}})
+    config = config_from_arguments([str(path), "--model=other"])
+    assert [judge.price is None for judge in config.taskset.task.judges] == [True, False]

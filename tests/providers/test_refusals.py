@@ -58,6 +58,42 @@ async def test_tools_that_chat_refuses_stop_the_run(tmp_path):
     assert (run.json["stop_reason"], len(ep.calls)) == ("bad_setting", 3)
 
 
+@pytest.mark.parametrize(
+    ("said", "sampling", "calls"),
+    [
+        ('"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set', {}, 3),
+        ('"llama3.2" does not support thinking', {"reasoning_effort": "low"}, 1),
+        ("No.", {}, 16),
+    ],
+)
+async def test_a_refusal_in_other_words_stops_the_run_too(tmp_path, endpoint, said, sampling, calls):
+    async def agent(ctx):
+        await ctx.chat("Hi", [vf.Tool(name="add", description="Adds.", parameters={"type": "object"})])
+
+    endpoint.script = Fault.status(400, said)
+    keys = {"prompts": list(map(str, range(20))), "max_concurrent": 1, "sampling": sampling}
+    run = await run_in_process(tmp_path, endpoint, agent, **keys)
+    assert (run.json["stop_reason"], len(endpoint.calls)) == ("bad_setting", calls)
+
+
+def with_a_small_context(call):
+    if (limit := call.body["max_tokens"]) <= 8192:
+        return "Verdict: yes" if call.model == "judge" else solve(call)
+    return Fault.status(
+        400, f"This model's maximum context length is 9000 tokens ({limit} in the completion)."
+    )
+
+
+def test_a_default_limit_that_does_not_fit_is_lowered_and_its_verdict_is_kept(project, endpoint):
+    endpoint.script = with_a_small_context
+    taskset = {"id": "arithmetic", "task": {"judges": [{"id": "reference", "model": "judge"}]}}
+    project.config(endpoint, client={"dialect": "messages"}, taskset=taskset, num_tasks=1)
+    run = start(project)
+    assert run.json["reward"]["mean"] == 2 and "default output limit" in run.notices[0]
+    assert project.vftui("rescore", "out", "--json").json["reward"]["mean"] == 2
+    assert [call.body["max_tokens"] for call in endpoint.calls] == [32_000, 16_000, 8000] * 2
+
+
 async def test_quick_refusals_of_some_tasks_do_not_stop_slow_answers_to_others(tmp_path, endpoint):
     async def script(call):
         if call.prompt != "good":

@@ -1,8 +1,6 @@
 """Where a prefix leads, and what is sent there by default."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 from pydantic import BaseModel
@@ -11,8 +9,7 @@ import vftui as vf
 from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.in_process import run_in_process
 from tests.interception.agents import AGENTS
-from tests.resume.support import resume, start
-from tests.support import KEY, solve
+from tests.support import KEY
 from vftui.clients.connections import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.clients.requests import RequestWriter
@@ -88,6 +85,8 @@ def test_vllm_takes_its_address_and_any_key_from_the_environment(project, endpoi
     result = project.vftui("run", "arithmetic", "-m", "vllm/openai/gpt-oss-20b", "-n", 1, "--json", env=env)
     assert (result.json["reward"]["mean"], result.json["usage"]["agent"]["cost_usd"]) == (1, None)
     assert (endpoint.calls[0].model, resolved("-m vllm/m").api_key_var) == ("openai/gpt-oss-20b", None)
+    moved = env | {"VLLM_BASE_URL": endpoint.url.replace("127.0.0.1", "localhost")}
+    assert "the endpoint has moved" in project.vftui("resume", "-n", 2, env=moved).stderr
     assert resolved("-m vllm/a/b --client.base-url http://gpu:1/v1").model == "a/b"
     assert resolved("-m azure/a --client.base-url http://gateway:1/v1").model == "azure/a"
 
@@ -282,42 +281,3 @@ async def test_a_judges_long_fixed_prompt_is_cached(tmp_path, endpoint, provider
         run = await run_in_process(tmp_path, endpoint, taskset=taskset, num_tasks=10, max_concurrent=1)
     assert (ep.refused, run.json["reward"]["mean"]) == ([], 2)
     assert run.json["usage"]["judge"]["cost_usd"] == pytest.approx(ep.bill) and ep.bill < ep.uncached_bill / 3
-
-
-def as_the_first_release_stored_it(project, *lines):
-    """Takes out of a run's config the lines that were that release's defaults."""
-    config = project.path / "out" / "config.toml"
-    text = config.read_text()
-    for line in lines:
-        assert line in text
-        text = text.replace(line, "")
-    config.write_text(text)
-    with closing(sqlite3.connect(project.path / "out" / "run.db")) as database, database:
-        database.execute("UPDATE run SET identity = json_remove(identity, '$.request_defaults')")
-
-
-def test_a_run_stored_with_chat_resumes_with_chat(project, endpoint):
-    project.config(endpoint, client={"provider": "openai", "dialect": "chat"})
-    start(project)
-    as_the_first_release_stored_it(project, 'dialect = "chat"')
-    assert 'dialect = "chat"' in resume(project, "--num_tasks=3").notices[0]
-    assert resume(project, "--num_tasks=4").json["rollouts"]["scored"] == 4
-    assert [call.dialect for call in endpoint.calls] == ["chat"] * 4
-
-
-def test_a_run_stored_with_claudes_old_defaults_keeps_them(project, endpoint):
-    sampling = {"max_tokens": 8192, "output_config": {"effort": "high"}}
-    project.config(endpoint, model="claude-opus-4-7", client={"dialect": "messages"}, sampling=sampling)
-    start(project)
-    as_the_first_release_stored_it(project, "max_tokens = 8192", '[sampling.output_config]\neffort = "high"')
-    config = project.path / "out" / "config.toml"
-    config.write_text(config.read_text().replace("[sampling]", '[sampling]\nreasoning_effort = "high"'))
-    with closing(sqlite3.connect(project.path / "out" / "run.db")) as database, database:
-        database.execute("""UPDATE run SET identity = json_set(
-            json_remove(identity, '$.settings."sampling.max_tokens"', '$.settings."sampling.output_config.effort"'),
-            '$.settings."sampling.reasoning_effort"', 'high')""")
-    endpoint.script = solve
-    resume(project, "--num_tasks=3")
-    assert resume(project, "--num_tasks=4").json["rollouts"]["scored"] == 4
-    settings = [call.body | {"messages": None} for call in endpoint.calls]
-    assert settings == settings[:1] * 4

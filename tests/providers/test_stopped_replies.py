@@ -76,6 +76,7 @@ def test_the_summary_counts_blocks_and_blames_no_matcher(project, endpoint):
         result = project.vftui("run", "config.toml", "-o", out, *flags)
         assert "1 rollout, by the provider's filter" in result.stdout
         assert "taskset.match" not in result.stdout and "vftui resume" not in result.stderr
+    assert "--on-block score" in project.vftui("rescore", "errors", "--on-block", "score").stderr
     assert [run["rollouts"]["blocked"] for run in project.vftui("ls", "--json").json] == [1, 1]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from functools import reduce
 
 from vftui.cli.printing import print_fields, print_json, say, shown_spend
 from vftui.clients.check import EndpointCheck, Finding, Subject
@@ -32,18 +33,20 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
             subjects = _subjects(config)
         for notice in config.notices:
             say(f"warning: {notice}")
-        checked = asyncio.run(_check(config, subjects, as_json))
-    spend = NO_SPEND
-    for _, calls in checked:
-        for call in calls:
-            spend = spend.plus(Spend.of_call(call.usage))
-    works = all(finding.result != "failed" for findings, _ in checked for finding in findings)
+        calls: list[ModelCall] = []
+        try:
+            checked = asyncio.run(_check(config, subjects, calls, as_json))
+        except KeyboardInterrupt:
+            say(f"Interrupted, having spent: {shown_spend(_spend(calls), live=False)}")
+            return Exit.SIGINT
+    spend = _spend(calls)
+    works = all(finding.result != "failed" for findings in checked for finding in findings)
     if as_json:
-        endpoints = [_to_json(subject, found) for subject, (found, _) in zip(subjects, checked, strict=True)]
+        endpoints = [_to_json(subject, found) for subject, found in zip(subjects, checked, strict=True)]
         print_json({"ok": works, "endpoints": endpoints, "usage": spend.to_json(live=False)})
     else:
         print_fields(
-            "Ready to run." if works else "Not ready to run.", [("spent", shown_spend(spend, False))]
+            "No check failed." if works else "A check failed.", [("spent", shown_spend(spend, False))]
         )
     return Exit.OK if works else Exit.ROLLOUTS_FAILED
 
@@ -68,21 +71,28 @@ def _judge(judge: JudgeConfig, config: RunConfig) -> Subject:
 
 
 async def _check(
-    config: RunConfig, subjects: list[Subject], as_json: bool
-) -> list[tuple[list[Finding], list[ModelCall]]]:
+    config: RunConfig, subjects: list[Subject], calls: list[ModelCall], as_json: bool
+) -> list[list[Finding]]:
+    """Adds to `calls` each call that is made."""
     gate, checked = Gate(), []
     gate.outlives_endpoints = True
     connections = Connections(config, gate, say)
     try:
         for subject in subjects:
             check = EndpointCheck(subject, connections, needs_a_price=config.max_cost_usd is not None)
-            findings = await check.run()
-            checked.append((findings, check.calls))
+            try:
+                checked.append(await check.run())
+            finally:
+                calls += check.calls
             if not as_json:
-                _print(subject, findings)
+                _print(subject, checked[-1])
     finally:
         await connections.close()
     return checked
+
+
+def _spend(calls: list[ModelCall]) -> Spend:
+    return reduce(Spend.plus, (Spend.of_call(call.usage) for call in calls), NO_SPEND)
 
 
 def _print(subject: Subject, findings: list[Finding]) -> None:

@@ -6,13 +6,14 @@ import time
 from vftui.analysis.summary import Summary
 from vftui.cli.printing import print_fields, print_json, say, shown_interval, shown_spend
 from vftui.core import formatting
-from vftui.core.errors import BlockedError
+from vftui.core.errors import BlockedError, GroupError
 from vftui.core.exchange import MALFORMED
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
-    "bad_setting": "a flag such as `--sampling.KEY VALUE`, where the value None unsets the key",
+    "bad_setting": "`--sampling.KEY VALUE`, where None unsets the key. For the first judge, use "
+    "`--taskset.task.judges.0.sampling.KEY VALUE --rerun-changed`",
 }
 
 
@@ -98,7 +99,9 @@ def _blocked(summary: Summary) -> str:
 
 
 def _errors_to_retry(summary: Summary) -> int:
-    return sum(kind.count for kind in summary.errors if kind.type != BlockedError.__name__)
+    """A block would only be replayed, and would fail its group again."""
+    settled = (BlockedError.__name__, GroupError.__name__) if summary.rollouts.blocked else ()
+    return sum(kind.count for kind in summary.errors if kind.type not in settled)
 
 
 def _why_all_wrong(summary: Summary) -> str:

@@ -1,5 +1,6 @@
 """Tries an endpoint with a few tiny calls, and says what works and how to fix what does not."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -60,6 +61,10 @@ class Subject:
     """What a judge adds to its requests: its schema."""
 
 
+def _with_fix(error: object, fix: str) -> str:
+    return f"{str(error).rstrip('.')}. {fix}"
+
+
 class _Unstored:
     def put(self, sql: str, key: Hashable, row: object) -> None:
         pass
@@ -98,12 +103,13 @@ class EndpointCheck:
         settings = await self._sampling()
         # With the config's settings if they work, so that a clash with one shows, and else without them.
         sampling = self._limit | (subject.sampling if settings.result != "failed" else {})
+        streaming = await self._streaming(sampling)
         return [
             Finding("key", "ok", endpoint.api_key_var or "none is sent"),
             self._model(first),
             settings,
-            await self._streaming(sampling),
-            await self._tools(sampling),
+            streaming,
+            await self._tools(sampling, stream=streaming.result == "ok"),
             *([await self._schema(sampling)] if subject.settings else []),
             self._usage(),
             self._price(),
@@ -118,7 +124,9 @@ class EndpointCheck:
             if (setting := refused_setting(failure)) is None or setting.name not in LIMITS:
                 raise
             return await self._ask(_GREETING, {})
-        if name is None and self._client.endpoint.rules.price_list is None:
+        # Where a run sends a default limit, that has to be tried.
+        endpoint = self._client.endpoint
+        if name is None and endpoint.rules.price_list is None and endpoint.dialect != "messages":
             self._limit = {"max_tokens": _LIMIT_IF_UNSET}
         return response
 
@@ -128,15 +136,25 @@ class EndpointCheck:
         kind = cause.kind if isinstance(cause, Failure) else None
         if kind in (FailureKind.AUTH, FailureKind.FORBIDDEN, FailureKind.QUOTA):
             return Finding("key", "failed", said)
-        if kind is not FailureKind.NOT_FOUND or isinstance(self._client, TokenClient):
+        if isinstance(cause, Failure) and (setting := refused_setting(cause)):
+            return Finding("endpoint", "failed", _with_fix(said, setting.fix(self._table)))
+        is_no_api = "is not a JSON object" in said
+        if not (kind is FailureKind.NOT_FOUND or is_no_api) or isinstance(self._client, TokenClient):
             return Finding("endpoint", "failed", said)
         endpoint, names = self._client.endpoint, await self._client.model_names()
+        address = " or ".join(filter(None, ("client.base_url", endpoint.rules.url_var)))
+        if "it redirects to" in said:
+            return Finding(
+                "path", "failed", _with_fix(cause, f"No redirect is followed, so change {address}.")
+            )
         if names is None:
-            if endpoint.model in str(cause):
+            if not is_no_api and re.search(
+                rf"model.*\b{re.escape(endpoint.model)}\b", str(cause), re.IGNORECASE
+            ):
                 return Finding(
                     "model", "failed", f"it does not serve '{endpoint.model}' ({cause}). Check the name."
                 )
-            fix = "Check the path of client.base_url: most end in /v1."
+            fix = f"Check the path in {address}: most end in /v1."
             return Finding("path", "failed", f"{endpoint.base_url} has no API there ({cause}). {fix}")
         if endpoint.model in names or not any(word in str(cause).lower() for word in ("model", "deployment")):
             fix = "Set client.dialect to one that it speaks: chat, responses or messages."
@@ -166,7 +184,7 @@ class EndpointCheck:
             setting = setting or await self._refused_alone(given)
             if setting is None:
                 return Finding(
-                    "sampling", "failed", f"{error}. Take out keys of {self._table} until it works."
+                    "sampling", "failed", _with_fix(error, f"Take out keys of {self._table} until it works.")
                 )
             return Finding(
                 "sampling", "failed", f"{setting.name} is refused ({error}). {setting.fix(self._table)}"
@@ -191,10 +209,10 @@ class EndpointCheck:
         try:
             await self._ask(_GREETING, sampling, stream=True)
         except _FAILURES as error:
-            return Finding("streaming", "failed", f"{error}. Set client.stream = false.")
+            return Finding("streaming", "failed", _with_fix(error, "Set client.stream = false."))
         return Finding("streaming", "ok")
 
-    async def _tools(self, sampling: Json) -> Finding:
+    async def _tools(self, sampling: Json, stream: bool) -> Finding:
         if self._subject.judge:
             return Finding("tools", "skipped", "a judge is given none")
         # Some models refuse to be forced. Where none is called, a made-up call still tries the way back.
@@ -202,13 +220,15 @@ class EndpointCheck:
             tool_calls=[ToolCall(id="call00001", name=_TOOL.name, arguments='{"city": "Paris"}')]
         )
         try:
-            reply = (await self._ask([_QUESTION], sampling, tools=[_TOOL])).message
+            reply = (await self._ask([_QUESTION], sampling, stream, [_TOOL])).message
             turn = reply if reply.tool_calls else made_up
             results = [ToolMessage(tool_call_id=call.id, content="Sunny.") for call in turn.tool_calls or ()]
-            await self._ask([_QUESTION, turn, *results], sampling, tools=[_TOOL])
+            await self._ask([_QUESTION, turn, *results], sampling, stream, [_TOOL])
         except _FAILURES as error:
             fix = RefusedSetting("tools", None).fix(self._table)
-            return Finding("tools", "failed", f"{error}. {fix} An eval with no tools is not affected.")
+            return Finding(
+                "tools", "failed", _with_fix(error, f"{fix} An eval with no tools is not affected.")
+            )
         if turn is reply:
             return Finding("tools", "ok", "it called one, and took the result")
         fix = "A small model may not; otherwise turn on the server's parser of tool calls."
@@ -219,7 +239,9 @@ class EndpointCheck:
         try:
             await self._ask(question, sampling, settings=self._subject.settings)
         except _FAILURES as error:
-            return Finding("schema", "failed", f"{error}. {RefusedSetting('format', None).fix(self._table)}")
+            return Finding(
+                "schema", "failed", _with_fix(error, f"{RefusedSetting('format', None).fix(self._table)}")
+            )
         return Finding("schema", "ok")
 
     def _usage(self) -> Finding:

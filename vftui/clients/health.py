@@ -84,6 +84,8 @@ class Health:
         for_all = self._last_good_send is None or self._shut_out >= _OUTAGE_STREAK
         if failure.kind is FailureKind.AUTH or (failure.kind is FailureKind.FORBIDDEN and for_all):
             fix = f"Check {endpoint.api_key_var}." if endpoint.api_key_var else "Name a key with api_key_var."
+            if endpoint.rules.is_self_hosted and endpoint.rules.key_var and not endpoint.api_key_var:
+                fix = f"Export {endpoint.rules.key_var}, or name a key with api_key_var."
             return "bad_key", f"{url} refused the key ({failure}). {fix}"
         if failure.kind is FailureKind.QUOTA:
             return "quota", f"the quota or credit at {url} is spent ({failure})."

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from vftui.clients.budget import CallSize, Charge
 from vftui.clients.caller import Caller
@@ -99,7 +100,7 @@ class ModelClient:
             await self._gate.admit(caller)
             await throttle.acquire(caller)
             try:
-                reservation = await self._gate.reserve(caller, lambda: self._size(template, outgoing, data))
+                reservation = await self._gate.reserve(caller, partial(self._size, template, outgoing, data))
                 tries.last_sent = time.monotonic()
                 call = self._new_call(template, outgoing)
                 try:
@@ -110,6 +111,9 @@ class ModelClient:
                 self._health.succeeded(tries)
                 return answer
             except Failure as failure:
+                if lower := self.requests.with_lower_limit(outgoing, failure):
+                    outgoing, data = lower, to_json(lower.body)
+                    continue
                 delay = await self._health.failed(failure, tries)
                 reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
             finally:

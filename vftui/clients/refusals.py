@@ -16,7 +16,7 @@ from vftui.dialects.settings import LIMITS
 
 _REJECTS = (
     r"support|unknown|unrecogni[sz]ed|unexpected|invalid|deprecated|unavailable|not (permitted|allowed|accept)"
-    r"|must|should|cannot|can't|may (only|not)|too (large|high|small|low)|maximum|minimum|range|expected"
+    r"|must|should|requires|cannot|can't|may (only|not)|too (large|high|small|low)|maximum|minimum|range|expected"
 )
 _NOT_SETTINGS = ("model", "messages", "input", "system", "instructions", "n", "user", "text")
 # The keys of [sampling] that each name on the wire may have come from.
@@ -28,15 +28,17 @@ _MADE_FROM = {
     "stop_sequences": ("stop",),
     "random_seed": ("seed",),
 }
+_IN_OTHER_WORDS = {r"tool.(choice|use|calling)|function.calling": "tools", "thinking": "reasoning_effort"}
 _FIXES = {
     **dict.fromkeys(LIMITS, "Set {table}.max_tokens to what it takes."),
     **dict.fromkeys(("stream", "stream_options"), "Set client.stream = false."),
     **dict.fromkeys(("include", "store"), 'Set client.dialect = "chat".'),
     **dict.fromkeys(("response_format", "format"), "Use a model that takes a JSON schema, or ask for none."),
     "cache_control": "Set client.cache = false.",
-    "tools": "Use a model, a client.dialect or a server flag that allows these tools.",
+    "tools": "Use a model, a client.dialect or a server flag that allows these tools, or set client.stream = false.",
 }
 _ROLLOUTS_TO_BE_SURE = 3
+_ROLLOUTS_IF_UNNAMED = 16
 _POLL_SECONDS = 0.1
 
 
@@ -66,6 +68,8 @@ def refused_setting(failure: Failure) -> RefusedSetting | None:
     if re.search(TOO_LARGE, said):
         found = [name for name in LIMITS if name in body]
     elif not (found := [name for name in re.findall(r"\w+", param)[::-1] if name in names]):
+        for words, name in _IN_OTHER_WORDS.items():
+            said = said if name not in body else re.sub(words, rf"\g<0> {name}", said)
         found = _mentioned(names, said) if re.search(_REJECTS, said) else []
     sources = ((name, key) for name in found for key in (name, *_MADE_FROM.get(name, ())))
     given = next(((name, key) for name, key in sources if key in outgoing.given), None)
@@ -88,7 +92,7 @@ class _Sender:
     accepted: set[str] = field(default_factory=set)
     """The keys of the requests that were answered."""
     gave_up: Counter[str] = field(default_factory=Counter)
-    """For each setting, the rollouts that its refusal ended."""
+    """The rollouts that refusals ended, by the setting that they name, or else by their words."""
 
 
 class Refusals:
@@ -116,34 +120,41 @@ class Refusals:
 
         Not sooner, because an agent may try a setting, be refused, and go on without it.
         """
-        setting, outgoing = refused_setting(failure), failure.request
-        if setting is None or outgoing is None or self._gate.outlives_endpoints:
+        outgoing, setting = failure.request, refused_setting(failure)
+        if failure.kind is not FailureKind.REFUSED or outgoing is None or self._gate.outlives_endpoints:
             return
-        sender = self._senders[judge]
-        sender.gave_up[setting.name] += 1
-
-        def is_taken() -> bool:
-            return bool(sender.accepted) and (
-                setting.name in sender.accepted or setting.name not in outgoing.body
-            )
-
-        # Refusals come back sooner than answers, so the calls that are under way with it have their say first.
-        await asyncio.sleep(0 if is_taken() else _POLL_SECONDS)
-        alike = {key: each for key, each in sender.in_flight.items() if setting.name in each.body}
-        while alike.keys() & sender.in_flight.keys() and not (is_taken() or self._gate.stop):
-            await asyncio.sleep(_POLL_SECONDS)
-        if is_taken() or self._gate.stop:
+        sender, cause = self._senders[judge], setting.name if setting else failure.message
+        sender.gave_up[cause] += 1
+        if await self._takes(sender, {cause} & outgoing.body.keys()) or self._gate.stop:
             return
         # The config's own setting is the same in every call, though a limit may be too much for one prompt only.
-        is_in_every_call = setting.key and not (setting.name in LIMITS and re.search(r"\d", failure.message))
+        is_in_every_call = (
+            setting and setting.key and not (cause in LIMITS and re.search(r"\d", failure.message))
+        )
         # A resume asks again for just the rollouts that failed, so what was answered before it counts too.
         if is_in_every_call or (
-            sender.gave_up[setting.name] >= _ROLLOUTS_TO_BE_SURE
+            sender.gave_up[cause] >= (_ROLLOUTS_TO_BE_SURE if setting else _ROLLOUTS_IF_UNNAMED)
             and not self._gate.has_answered("judge" if judge else "agent", self._endpoint.model)
         ):
+            what = f"{setting.name} on every call" if setting else "every call"
             whose = f" of judge '{judge}'" if judge else ""
-            fix = setting.fix("the judge's sampling" if judge else "sampling")
+            table = "the judge's sampling" if judge else "sampling"
+            fix = setting.fix(table) if setting else "`vftui check` with your config may find the cause."
             self._gate.halt(
-                "bad_setting",
-                f"{self._endpoint.base_url} refuses {setting.name} on every call{whose} ({failure}). {fix}",
+                "bad_setting", f"{self._endpoint.base_url} refuses {what}{whose} ({failure}). {fix}"
             )
+
+    async def _takes(self, sender: _Sender, keys: set[str]) -> bool:
+        """Whether a call with these keys has been answered, once those that are under way have ended.
+
+        Refusals come back sooner than answers.
+        """
+
+        def is_taken() -> bool:
+            return bool(sender.accepted) and keys <= sender.accepted
+
+        await asyncio.sleep(0 if is_taken() else _POLL_SECONDS)
+        alike = {key: each for key, each in sender.in_flight.items() if keys <= each.body.keys()}
+        while alike.keys() & sender.in_flight.keys() and not (is_taken() or self._gate.stop):
+            await asyncio.sleep(_POLL_SECONDS)
+        return is_taken()

@@ -11,21 +11,19 @@ from functools import cached_property
 from typing import Any
 
 from vftui.clients.noise import Noise, Written, differs_only_in, noise_between, values_in
+from vftui.clients.same_request import ask_the_same
 from vftui.core.calls import ModelCall
 from vftui.core.graph import MessageNode, leaves
 from vftui.core.messages import Message, Tool, calls_of, images_of, text_of
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
 from vftui.core.trace import Trace
-from vftui.dialects.fields import without
 
 # What a harness may vary between calls with the same messages. Other settings are the run's, or vftui's defaults.
 _SAMPLING = (
     *("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("stop", "stop_sequences", "response_format", "tool_choice", "reasoning_effort"),
 )
-# These change how a reply comes, and not what it says.
-_DELIVERY = ("stream", "stream_options", "include")
 
 
 @dataclass(eq=False)
@@ -170,10 +168,18 @@ class Record:
         differs_at = max(len(asked.messages) if at is None else at for at in changes)
         return Found(reply, [*passed_over], min(differs_at, len(asked.messages) - 1))
 
-    def take_verdict(self, model: str, prompt: Sequence[Message], sampling: Json) -> Recorded | None:
+    def take_verdict(
+        self, model: str, prompt: Sequence[Message], sampling: Json, has_default_limit: bool = False
+    ) -> Recorded | None:
         """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""
-        wanted = (model, without(sampling, *_DELIVERY))
-        alike = [c for c in self._verdicts if (c.call.model, without(c.call.sampling, *_DELIVERY)) == wanted]
+        alike = [
+            c
+            for c in self._verdicts
+            if c.call.model == model
+            and ask_the_same(
+                c.call.sampling, sampling, has_default_limit and c.call.finish_reason != "length"
+            )
+        ]
         if not alike:
             return None
         asked = Question(prompt, 0.0, 0.0)

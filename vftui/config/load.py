@@ -105,7 +105,9 @@ def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
         owners += [(judge, peek(flags, str(index)), "price") for index, judge in enumerate(judges)]
     notices = []
     for own, given, key in owners:
-        was, now = peek(own, "model"), peek(given, "model")
+        # A judge that names no model is the run's.
+        was = peek(own, "model") or table.get("model")
+        now = peek(given, "model") or (None if peek(own, "model") else overrides.get("model"))
         if was and now and was != now and take(own, key) and peek(given, key) is None:
             notices.append(f"the config's {key} is that of {was}, so it is not used for {now}.")
     return notices

@@ -88,6 +88,8 @@ class Outgoing:
     dropped: list[str] = field(default_factory=list)
     given: Json = field(default_factory=dict)
     """The settings that the config gave."""
+    has_default_limit: bool = False
+    """Its `max_tokens` is vftui's, since neither the config nor the harness set one."""
 
 
 class Assembler(ABC):

@@ -15,7 +15,6 @@ from vftui.engine.matching import TaskMatch
 from vftui.engine.plan import Plan
 from vftui.engine.restoring import needs_a_live_rollout
 from vftui.engine.score_settings import ScoreSettings
-from vftui.engine.stored_defaults import REQUEST_DEFAULTS
 from vftui.store import statements
 from vftui.store.reader import RunReader
 from vftui.tasks.decorators import marks
@@ -52,16 +51,17 @@ class Change:
 def identity_of(plan: Plan) -> Json:
     code = code_of(plan)
     hashes = code.hashes()
-    return (
-        ScoreSettings(plan.config).to_json()
-        | REQUEST_DEFAULTS
-        | {
-            "code": hashes,
-            "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
-            "plays": sorted(code.keys_that_play() & hashes.keys()),
-            MARKING: marking_hash(plan),
-        }
-    )
+    return ScoreSettings(plan.config).to_json() | {
+        "code": hashes,
+        "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
+        "plays": sorted(code.keys_that_play() & hashes.keys()),
+        MARKING: marking_hash(plan),
+    }
+
+
+def address_of(plan: Plan) -> Json:
+    """For the identity, since the config does not hold an address that came from a variable."""
+    return {} if plan.config.executor.type == "server" else {"address": plan.endpoint.base_url}
 
 
 def stored_identity(reader: RunReader, plan: Plan) -> Json:

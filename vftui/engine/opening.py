@@ -11,8 +11,9 @@ from vftui.core.text import Json, to_json_text
 from vftui.engine import creation
 from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine, engine_row
-from vftui.engine.identity import identity_of
+from vftui.engine.identity import address_of, identity_of
 from vftui.engine.plan import Plan, planned
+from vftui.engine.stored_defaults import REQUEST_DEFAULTS
 from vftui.store import statements
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -29,7 +30,9 @@ async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[E
         creation.check_output_folder(config.output_dir)
         plan = stack.enter_context(planned(config))
         await assembly.connect(plan)
-        writer, reader = await create_run(assembly, plan, identity_of(plan))
+        writer, reader = await create_run(
+            assembly, plan, identity_of(plan) | address_of(plan) | REQUEST_DEFAULTS
+        )
         yield await assembly.engine(writer, reader, range(len(plan.shelf)))
 
 

@@ -25,6 +25,7 @@ from vftui.engine.matching import TaskMatch, match_tasks
 from vftui.engine.opening import create_run
 from vftui.engine.plan import Plan, planned
 from vftui.engine.restoring import check_rescoring
+from vftui.engine.stored_defaults import StoredDefaults
 from vftui.engine.stored_scoring import Rescoring, stored_inputs
 from vftui.store import statements
 from vftui.store.folder import RunFolder
@@ -68,10 +69,20 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         _keep_selection(config, run.config, normalise(arguments.overrides))
         creation.check_output_folder(config.output_dir)
         config.output_dir = config.output_dir or runs / creation.new_run_path(config)
+        if config.on_block == "score" != run.config.get("on_block"):
+            raise InputError(
+                "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call to "
+                f"the agent's model: vftui resume {shlex.quote(run.path)} --on-block score"
+            )
+        defaults = StoredDefaults(old, config)
         plan = stack.enter_context(planned(config, "judges"))
-        identity = identity_of(plan)
-        was = stored_identity(old, plan)
+        identity = identity_of(plan) | defaults.marker
+        was = defaults.spelt_out(stored_identity(old, plan))
         changes, match = changes_between(was, identity, plan), match_tasks(old, plan.shelf)
+        if (
+            config.harness.runtime.type == "auto"
+        ):  # No runtime is started, and the run stored the one it chose.
+            changes = [change for change in changes if change.name != "harness.runtime.type"]
         _refuse_other_changes(changes)
         check_rescoring(plan, {name for (name,) in old.query(_LOSSY)}, run.path)
         sources = _source_tasks(old, plan, match)

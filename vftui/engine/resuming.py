@@ -19,6 +19,7 @@ from vftui.engine.assembly import Assembly, Listener
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.identity import (
     MARKING,
+    address_of,
     changed_classes,
     changes_between,
     identity_of,
@@ -31,7 +32,7 @@ from vftui.engine.marking_again import Marks
 from vftui.engine.matching import match_tasks
 from vftui.engine.plan import Plan, planned
 from vftui.engine.requeueing import refuse_changes, requeue_steps
-from vftui.engine.stored_defaults import keep_old_defaults
+from vftui.engine.stored_defaults import StoredDefaults
 from vftui.engine.stored_scoring import Rescoring
 from vftui.store import statements
 from vftui.store.folder import RunFolder
@@ -69,13 +70,12 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                 stack.callback(_return_to, Path.cwd())
                 os.chdir(cwd)
             config = load_config(folder.config, arguments.overrides, SavedRun(run.config, run.settings))
-            kept = keep_old_defaults(reader, config)
+            defaults = StoredDefaults(reader, config)
             rescoring = run.rescored_from is not None
             plan = stack.enter_context(
                 planned(config, "judges" if rescoring else "all", checks_endpoints=False)
             )
-            old, match = stored_identity(reader, plan), match_tasks(reader, plan.shelf)
-            old["settings"] |= kept
+            old, match = defaults.spelt_out(stored_identity(reader, plan)), match_tasks(reader, plan.shelf)
             new = old | identity_of(plan)
             of_classes, set_classes = changed_classes(reader, plan, match)
             changes = [*changes_between(old, new, plan), *of_classes]
@@ -91,7 +91,9 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
                 refuse_changes(run, table, changes if has_results else [], match, spec.arguments)
             # Only now, since a model that cannot be changed needs no key or price.
             plan.check_endpoints(with_agent=not rescoring)
-            if has_results and config.client.base_url != run.config["client"].get("base_url"):
+            new |= {} if rescoring else address_of(plan)
+            moved = config.client.base_url != run.config["client"].get("base_url")
+            if has_results and (moved or old.get("address", new.get("address")) != new.get("address")):
                 log.warning(
                     "the endpoint has moved. The results belong together only if it serves the same model."
                 )

@@ -55,13 +55,17 @@ def has_answered(reader: RunReader, role: str, model: str) -> bool:
     return bool(reader.query(query, role, model))
 
 
-def first_sampling(reader: RunReader, role: str, model: str) -> tuple[str, Json] | None:
-    """The dialect of a model's first answered call and its settings, or else that of a failed one and none."""
+def first_sampling(reader: RunReader, role: str, label: str | None, model: str) -> tuple[str, Json] | None:
+    """The dialect of a model's first answered call and its settings, or else that of a failed one and none.
+
+    A call with that label goes first.
+    """
     rows = reader.query(
         """SELECT dialect, (SELECT body FROM blobs WHERE hash = sampling AND reply IS NOT NULL) FROM calls
-           WHERE role = ? AND model = ? ORDER BY reply IS NULL, start LIMIT 1""",
+           WHERE role = ? AND model = ? ORDER BY reply IS NULL, label IS NOT ?, start LIMIT 1""",
         role,
         model,
+        label,
     )
     return next(((dialect, from_json(sent or "{}")) for dialect, sent in rows), None)
 

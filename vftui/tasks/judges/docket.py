@@ -75,7 +75,9 @@ class Docket:
         model, stream = client.endpoint.model, bool(client.endpoint.stream)
         settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
         outgoing = client.requests.write(request, settings, stream, fixed_texts)
-        if recorded := caller.record.take_verdict(model, request.messages, outgoing.settings):
+        if recorded := caller.record.take_verdict(
+            model, request.messages, outgoing.settings, outgoing.has_default_limit
+        ):
             answer = replayed(caller, recorded)
         elif isinstance(caller, MarkingCaller):
             answer = replayed(caller, caller.stand_in(name))
