@@ -212,8 +212,9 @@ async def test_the_same_conversation_passes_where_it_fits(tmp_path):
         ([3000, 3900, 3500], "A chat template may drop this.", {}, False),
         ([3000, 3900, 3500], None, {"check_truncation": False}, False),
         ([5000, 5000, 5000], None, {}, False),
+        ([1800, 450], None, {}, True),
     ],
-    ids=["pinned", "falls", "reasoning was dropped", "turned off", "no real count"],
+    ids=["pinned", "falls", "reasoning was dropped", "turned off", "no real count", "the task was dropped"],
 )
 async def test_what_counts_show(tmp_path, endpoint, counts, reasoning, client, is_cut):
     async def agent(ctx):

@@ -14,6 +14,8 @@ def check(project, server, *flags, key=None):
     named = ("-m", server.model, "--client.base-url", server.base_url, "--client.api-key-var", "TEST_KEY")
     result = project.vftui("check", "--json", *named, *flags, env={"TEST_KEY": key or server.key})
     (agent,) = result.json["endpoints"]
+    # The server closes its connection after each stream, which must not cost the next call a try.
+    assert result.code or not result.json["usage"]["unmetered_calls"]
     return result.code, {each["name"]: f"{each['result']}: {each['detail']}" for each in agent["checks"]}
 
 
@@ -33,8 +35,10 @@ def test_it_names_a_wrong_key_model_path_and_setting(project, llama_server):
     assert "answers as 'smollm2'" in check(project, llama_server, "-m", "qwen3", *short)[1]["model"]
     code, found = check(project, llama_server, "--client.base-url", f"{llama_server.url}/api/v2")
     assert (code, list(found)) == (1, ["path"]) and "most end in /v1" in found["path"]
-    code, found = check(project, llama_server, "--sampling.grammar", "(((", "--sampling.top_k", 5, *short)
-    assert code == 1 and "Change or remove sampling.grammar." in found["sampling"]
+    code, found = check(
+        project, llama_server, "--sampling.repeat_last_n", "-5", "--sampling.top_k", 5, *short
+    )
+    assert code == 1 and "Change or remove sampling.repeat_last_n." in found["sampling"]
 
 
 @pytest.mark.parametrize("dialect", AGENTS)

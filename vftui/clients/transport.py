@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
@@ -24,6 +25,7 @@ _CONNECT_SECONDS = 10.0
 # Below the five seconds after which uvicorn, and so vLLM, closes an idle connection under the next request.
 _KEEP_ALIVE_SECONDS = 4.0
 _REPLIES_AT_ONCE = 8
+_STALE_CONNECTIONS = 3
 # A 4xx refuses a call before the model works on it, except for these timeouts. Of the 5xx, only "too busy" does.
 _MAY_BE_BILLED = (408, 424, 499)
 _BUSY = (503, 529)
@@ -71,11 +73,7 @@ class Transport:
             on_content(text)
 
         try:
-            # A redirect is not followed: it could lead to a host that the config does not name.
-            async with (
-                silence.limit(self._timeout),
-                self._session.post(self.url, data=body, headers=headers, allow_redirects=False) as response,
-            ):
+            async with silence.limit(self._timeout), await self._post(body, headers) as response:
                 on_open()
                 # Replies that came together go on a few at a time. In step, none would call again until all could.
                 async with self._turnstile:
@@ -94,6 +92,19 @@ class Transport:
             raise Failure(FailureKind.UNREACHABLE, why, usage=Usage()) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Failure(FailureKind.TRANSIENT, f"the connection failed: {describe(error)}") from None
+
+    async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        # A redirect is not followed: it could lead to a host that the config does not name.
+        post = partial(self._session.post, self.url, data=body, headers=headers, allow_redirects=False)
+        for _ in range(_STALE_CONNECTIONS):
+            try:
+                return await post()
+            except aiohttp.ClientOSError as error:
+                # llama.cpp closes a connection after each stream, though it says that it will keep it. A request
+                # that could not be written to one was never seen, so it is neither a failed call nor a billed one.
+                if not isinstance(error.__cause__, aiohttp.ClientConnectionResetError):
+                    raise
+        return await post()
 
     async def is_up(self) -> bool:
         """Asks for the list of models, which is free. Any answer but a server error will do."""

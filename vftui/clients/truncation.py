@@ -53,7 +53,7 @@ class TruncationCheck:
         if not (self._is_on and prompt and usage and usage.input_tokens):
             return
         tokens = usage.input_tokens
-        if tokens < _SMALLEST_CONTEXT and not self._counted and self._rules.cuts_prompts != "yes":
+        if tokens < _SMALLEST_CONTEXT and not self._is_a_real_count(tokens, prompt):
             return
         if any(body.get(key) not in (None, "disabled") for key in _ASKS_FOR_CUTS):
             return
@@ -84,6 +84,15 @@ class TruncationCheck:
         tools = body.get("tools") if prompt[-1][1].role == "user" else None
         passing = reasoning + (len(to_json(tools)) // 2 + _TOOL_PREAMBLE_TOKENS if tools else 0)
         self._counted[prompt[-1][0]] = _Counted(tokens, max(least, tokens - passing), setup)
+
+    def _is_a_real_count(self, tokens: int, prompt: Sequence[tuple[int | None, Message]]) -> bool:
+        """Whether a small count can be what is left after whole messages were dropped."""
+        if self._rules.cuts_prompts == "yes":
+            return True
+        if not self._counted:
+            return False
+        always_kept = [*(message for _, message in prompt[:-1] if message.role == "system"), prompt[-1][1]]
+        return tokens >= _TOKENS_A_WORD * sum(map(_words, always_kept))
 
 
 def _words(message: Message) -> int:
