@@ -133,3 +133,12 @@ def test_a_judge_that_follows_the_runs_model_loses_its_price_with_it(project, en
     path = project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": judges}})
     config = config_from_arguments([str(path), "--model=other"])
     assert [judge.price is None for judge in config.taskset.task.judges] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("model", "dollars"), [("claude-opus-5-5", 0.1 + 0.125 * 3 + 0.2 * 6), ("m", 1 + 0.3 + 1.2)]
+)
+def test_cache_prices_that_a_config_leaves_out(model, dollars):
+    client = ClientConfig(base_url="http://127.0.0.1:9/v1", price={"input": 10, "output": 0})
+    usage = Usage(cached_input_tokens=100_000, cache_write_tokens=90_000)
+    assert Prices(resolve_endpoint(model, client)).cost(usage, HOUR) == pytest.approx(dollars)

@@ -95,7 +95,7 @@ def _blocked(summary: Summary) -> str:
     said = f"{formatting.count_of(count, 'rollout')}, by the provider's filter"
     if summary.run.config.get("on_block") == "score":
         return said
-    return f'{said}. A block is not asked again; on_block = "score" would score the agent\'s'
+    return f'{said}. Blocks are never retried; on_block = "score" scores a blocked agent'
 
 
 def _errors_to_retry(summary: Summary) -> int:

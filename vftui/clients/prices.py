@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from vftui.config.client import Price
 from vftui.config.endpoint import Endpoint
+from vftui.config.families import family_of
 from vftui.core.locations import cache_folder
 from vftui.core.text import Json, content_key
 from vftui.core.usage import Usage
@@ -28,6 +29,8 @@ _PRIVATE_SUFFIXES = (
     ".svc",
     ".ts.net",
 )
+# Only Anthropic has a cache that lasts an hour, and it charges twice the input price to write to it.
+_HOUR_WRITE_RATE = 2
 # A call that costs more is the endpoint's bug. Believing it would overflow every total.
 _MOST_DOLLARS = 10**5
 
@@ -73,14 +76,14 @@ class Prices:
     ) -> float | None:
         """`served` is the model that the reply names, which says what an Azure deployment is."""
         endpoint = self._endpoint
-        cost = _at(endpoint.price, usage) if endpoint.price else usage.cost
+        cost = self._at(endpoint.price, usage, raw_usage) if endpoint.price else usage.cost
         if cost is None:
             listing = self._listing(endpoint.model)
             if listing := listing or (self._listing(served) if served and endpoint.provider else None):
                 with contextlib.suppress(ValueError):
                     cost = listing.cost(usage, read_surcharges(raw_usage, settings or {}))
         if cost is None and endpoint.fallback_price:
-            cost = _at(endpoint.fallback_price, usage)
+            cost = self._at(endpoint.fallback_price, usage, raw_usage)
         return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
 
     def per_token(self, settings: Json) -> tuple[float, float] | None:
@@ -96,6 +99,20 @@ class Prices:
                 None if fresh is None or output is None else (max(fresh, cached or 0.0) / some, output / some)
             )
         return self._per_token[tier]
+
+    def _at(self, price: Price, usage: Usage, raw_usage: object) -> float:
+        read_rate, write_rate = family_of(self._endpoint.model).cache_rates
+        cache_read = price.input * read_rate if price.cache_read is None else price.cache_read
+        cache_write = price.input * write_rate if price.cache_write is None else price.cache_write
+        written = usage.cache_write_tokens or 0
+        for_an_hour = written and min(written, read_surcharges(raw_usage, {}).hour_cache_write_tokens)
+        return (
+            usage.prompt_tokens * price.input
+            + (usage.cached_input_tokens or 0) * cache_read
+            + (written - for_an_hour) * cache_write
+            + for_an_hour * price.input * _HOUR_WRITE_RATE
+            + usage.completion_tokens * price.output
+        ) / 1e6
 
     def _listing(self, name: str) -> _Listing | None:
         """The table takes a moment to import and to search, so this happens once, and only if needed."""
@@ -160,14 +177,3 @@ def _is_private(host: str) -> bool:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return "." not in host or host.rstrip(".").endswith(_PRIVATE_SUFFIXES)
-
-
-def _at(price: Price, usage: Usage) -> float:
-    cache_read = price.input if price.cache_read is None else price.cache_read
-    cache_write = price.input if price.cache_write is None else price.cache_write
-    return (
-        usage.prompt_tokens * price.input
-        + (usage.cached_input_tokens or 0) * cache_read
-        + (usage.cache_write_tokens or 0) * cache_write
-        + usage.completion_tokens * price.output
-    ) / 1e6

@@ -29,7 +29,7 @@ _A_VARIABLE = "the name of an environment variable, such as MY_KEY, not the key 
 
 
 class Price(BaseConfig):
-    """US dollars for a million tokens. A cache price that is left out is the input price."""
+    """US dollars for a million tokens. A cache price that is left out follows from the input price."""
 
     input: Dollars
     output: Dollars

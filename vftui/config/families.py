@@ -17,6 +17,8 @@ class Family:
     fixed_sampling: Literal["never", "while_thinking", "always"] = "never"
     """When it refuses `temperature` and the like."""
     needs_cache_marks: bool = False
+    cache_rates: tuple[float, float] = (1.0, 1.0)
+    """What reading and writing its cache cost beside plain input, for a price that does not say."""
     needs_closed_schemas: bool = False
     tools_need_responses: bool = False
     is_proprietary: bool = False
@@ -27,6 +29,7 @@ _CLAUDE = Family(
     output_limit=64_000,
     fixed_sampling="while_thinking",
     needs_cache_marks=True,
+    cache_rates=(0.1, 1.25),
     needs_closed_schemas=True,
     is_proprietary=True,
 )

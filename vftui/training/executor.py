@@ -120,7 +120,7 @@ class ServerExecutor(Executor):
         """The config's own price wins over the server's."""
         endpoint = self.plan.endpoint
         if call.usage and call.role == "agent" and endpoint.price:
-            return Prices(endpoint).cost(call.usage)
+            return Prices(endpoint).cost(call.usage, call.raw_usage)
         return call.usage.cost if call.usage else None
 
     async def _stop_asking(self) -> None:
