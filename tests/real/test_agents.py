@@ -384,3 +384,19 @@ def test_a_resume_replays_a_compaction(project, endpoint, configure, agent):
     rollout = solved(project, project.vftui("resume", "out", "--json"))
     assert [call["replayed"] for call in rollout["calls"]] == [True] * 5 + [False]
     assert (len(endpoint.calls), labels(rollout)[3]) == (7, "compaction")
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude-code", "terminus-2", "mini-swe-agent"])
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    # For later GPT models, Codex has only a tool that takes JavaScript, which the script does not write.
+    [("openai", "gpt-5.5"), ("anthropic", "claude-opus-5-5"), ("mistral", "magistral-medium-latest")],
+)
+def test_a_strict_provider_takes_what_an_agent_sends(project, configure, agent, provider, model):
+    configure(agent)
+    with Endpoint(solve, key=KEY, profile=provider) as strict:
+        result = project.run("-m", model, "--client.base-url", strict.url, "--client.provider", provider)
+    assert (strict.refused, result.json["reward"]["mean"]) == ([], 1), result.json["errors"]
+    if provider == "anthropic":
+        assert result.json["usage"]["agent"]["cost_usd"] == pytest.approx(strict.bill)
+        assert strict.tally.cache_read > 0

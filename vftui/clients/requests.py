@@ -63,12 +63,13 @@ class RequestWriter:
         self, outgoing: Outgoing, request: Request, sampling: Json, fixed_text: str | None = None
     ) -> Outgoing:
         given, dropped = given_in(sampling), outgoing.dropped
-        body = self._dialect.adapt(outgoing.body, self._endpoint.rules, given, dropped)
-        if self._refuses_sampling(body):
-            unwanted = [key for key in _SAMPLER if key in body and key not in given]
-            body = without(body, *unwanted)
-            for key in unwanted:
-                note(dropped, key)
+        body = self._dialect.adapt(outgoing.body, self._endpoint.rules, given)
+        refused = (*self._endpoint.rules.refuses, *(_SAMPLER if self._refuses_sampling(body) else ()))
+        for key in refused:
+            if key in body and key not in given:
+                body = without(body, key)
+                if key != "stream_options":  # That one is vftui's own, so nothing is lost.
+                    note(dropped, key)
         if self._marks_cache:
             shares_system = fixed_text is not None or self._repeats(system_of(body))
             body = mark_for_cache(body, shares_system, fixed_text or "")

@@ -34,6 +34,8 @@ class Provider:
     reports_cost: bool = False
     cuts_prompts: Literal["never", "maybe", "yes"] = "maybe"
     """Whether it silently drops what does not fit the context."""
+    refuses: tuple[str, ...] = ()
+    """Settings that are left out, unless the config gives them."""
     context_advice: str = "Raise the server's context size"
 
     # The rest is about Chat Completions, which each provider reads in its own way.
@@ -41,8 +43,6 @@ class Provider:
     """By a pattern of model names, what to send if no one set a limit, where its own would cut reasoning short."""
     renames: Mapping[str, str] = field(default_factory=dict)
     """Its own names for settings."""
-    refuses: tuple[str, ...] = ()
-    """Settings that are left out, unless the config gives them."""
     message_fields: tuple[str, ...] | None = None
     """All that an assistant message may hold, if it refuses unknown fields."""
     reasoning: Literal["as_given", "always", "content_part"] = "as_given"
@@ -58,6 +58,7 @@ UNKNOWN = Provider()
 OPEN_MODEL_NAMES = r"google/(?!gemini)"
 _MESSAGE = ("role", "content", "tool_calls")
 _OPENAI_ONLY = ("store", "metadata", "prompt_cache_key", "safety_identifier", "verbosity")
+_CODEX_ONLY = ("client_metadata",)  # Codex sends it, though it is no part of the documented API.
 _NEW_LIMIT = {"max_tokens": "max_completion_tokens"}
 _OLD_LIMIT = {"max_completion_tokens": "max_tokens"}
 
@@ -70,6 +71,7 @@ PROVIDERS: Mapping[str, Provider] = {
         dialect="responses",
         price_list="openai",
         cuts_prompts="never",
+        refuses=_CODEX_ONLY,
         renames=_NEW_LIMIT,
     ),
     "azure": Provider(
@@ -80,6 +82,7 @@ PROVIDERS: Mapping[str, Provider] = {
         dialect="responses",
         price_list="azure",
         cuts_prompts="never",
+        refuses=_CODEX_ONLY,
         renames=_NEW_LIMIT,
     ),
     "anthropic": Provider(

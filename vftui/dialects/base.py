@@ -117,8 +117,8 @@ class Dialect(ABC):
     content_keys: ClassVar[tuple[str, ...]]
     """The keys of a request that are not settings."""
 
-    def adapt(self, body: Json, provider: Provider, given: Json, dropped: list[str]) -> Json:
-        """A request's body as this provider takes it. What the config has `given` is never left out."""
+    def adapt(self, body: Json, provider: Provider, given: Json) -> Json:
+        """A request's body as this provider takes it. `given` are the settings that the config gave."""
         return body
 
     def raw_usage(self, body: Json) -> object:

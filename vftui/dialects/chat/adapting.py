@@ -7,12 +7,12 @@ from vftui.config.families import family_of
 from vftui.config.providers import Provider
 from vftui.core.text import Json
 from vftui.dialects.chat.turns import REASONING_KEYS
-from vftui.dialects.fields import note, section, string, valid_arguments, without
+from vftui.dialects.fields import section, string, valid_arguments, without
 from vftui.dialects.schemas import asking_for, closed_schema
 from vftui.dialects.settings import LIMITS
 
 
-def adapt(body: Json, provider: Provider, given: Json, dropped: list[str]) -> Json:
+def adapt(body: Json, provider: Provider, given: Json) -> Json:
     messages = (_adapt_message(message, provider) for message in body["messages"])
     body = {**body, "messages": [message for message in messages if message]}
     model = string(body.get("model")).lower()
@@ -23,11 +23,6 @@ def adapt(body: Json, provider: Provider, given: Json, dropped: list[str]) -> Js
         # `max_tokens` and `seed` are vftui's names for any provider's. The newer name is written on purpose.
         if name in body and not (name == "max_completion_tokens" and name in given):
             body[own_name] = body.pop(name)
-    for key in provider.refuses:
-        if key in body and key not in given:
-            del body[key]
-            if key != "stream_options":
-                note(dropped, key)
     if described := section(section(body, "response_format"), "json_schema"):
         _adapt_schema(body, described, provider, model)
     return body

@@ -60,6 +60,8 @@ def relay_response(body: Json, response: Response) -> Json:
     if rewritten(read_assistant(source, "message"), message):
         kept = only(body, "object", "created", "model", "usage", "service_tier", "system_fingerprint")
         return {**kept, "id": response.id, "choices": [_choice(rewrite_assistant(source, message), response)]}
+    if isinstance(source.get("content"), list):  # Mistral's form, on which OpenAI's clients fail.
+        source = {**source, "content": message.content, "reasoning_content": message.reasoning_content}
     if source.get("tool_calls"):
         pairs = zip(source["tool_calls"], calls_of(message), strict=False)
         source = {**source, "tool_calls": [{**sent, "id": call.id} for sent, call in pairs]}

@@ -91,7 +91,7 @@ def _finish(
     return Outgoing(body, without(body, "input", "instructions", "tools"), dropped)
 
 
-def adapt(body: Json, provider: Provider, given: Json, dropped: list[str]) -> Json:
+def adapt(body: Json, provider: Provider, given: Json) -> Json:
     items = body.get("input")
     return {**body, "input": list(map(_with_valid_arguments, items))} if isinstance(items, list) else body
 
