@@ -127,6 +127,18 @@ def test_a_judge_takes_no_price_from_another_model_or_host(project, endpoint):
     assert not Prices(judge_endpoint(config.taskset.task.judges[0], config)).known
 
 
+@pytest.mark.parametrize("own", [{}, {"price": {"input": 2, "output": 2}}])
+def test_a_run_says_when_a_judge_is_billed_at_the_runs_price(project, endpoint, own):
+    endpoint.script = Reply("Yes")
+    judge = {"id": "reference", "model": "grader", **own}
+    project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": [judge]}})
+    run = start(project, "--num-tasks=2")
+    assert run.json["usage"]["judge"]["cost_usd"] > 0
+    assert [notice for notice in run.notices if "price" in notice] == (
+        [] if own else ["grader has no price of its own, so its cost is at the run's client.price."]
+    )
+
+
 def test_a_judge_that_follows_the_runs_model_loses_its_price_with_it(project, endpoint):
     judges = [{"id": "reference", "name": name, "price": {"input": 1, "output": 1}} for name in "ab"]
     judges[1]["model"] = "own"

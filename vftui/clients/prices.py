@@ -48,6 +48,7 @@ class Prices:
         self._endpoint = endpoint
         self._listings: dict[str, _Listing | None] = {}
         self._per_token: dict[Hashable, tuple[float, float] | None] = {}
+        self._said_fallback = False
 
     @property
     def source(self) -> str | None:
@@ -84,6 +85,12 @@ class Prices:
                     cost = listing.cost(usage, read_surcharges(raw_usage, settings or {}))
         if cost is None and endpoint.fallback_price:
             cost = self._at(endpoint.fallback_price, usage, raw_usage)
+            # An estimate has no raw usage, and the reply may yet bring a price of its own.
+            if raw_usage is not None and not self._said_fallback:
+                self._said_fallback = True
+                log.warning(
+                    "%s has no price of its own, so its cost is at the run's client.price.", endpoint.model
+                )
         return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
 
     def per_token(self, settings: Json) -> tuple[float, float] | None:
