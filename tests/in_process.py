@@ -20,6 +20,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 import vftui as vf
+from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
@@ -59,7 +60,7 @@ class Run:
 
 async def run_in_process(folder, endpoint, agent=None, *, task=Answered, prompts=("Hi",), watch=None, **keys):
     """`watch(engine)` runs beside the engine, and must return. A `taskset` key replaces `task` and `prompts`."""
-    client = {"base_url": endpoint.url, "api_key_var": "TEST_KEY", "price": {"input": 1, "output": 10}}
+    client = {"base_url": endpoint.url, "api_key_var": "TEST_KEY", "price": PRICE}
     client = {key: value for key, value in (client | keys.get("client", {})).items() if value is not None}
     table = {
         "model": "test-model",

@@ -17,6 +17,7 @@ import tomli_w
 ROOT = Path(__file__).parent.parent
 VFTUI = str(Path(sys.executable).with_name("vftui"))
 KEY = "sk-test-0123456789abcdef"
+PRICE = {"input": 1, "output": 10}
 
 
 def scrubbed_env(home, **extra):
@@ -88,7 +89,7 @@ class Project:
 
     def config(self, endpoint, tasks=None, name="config.toml", **keys):
         """`tasks` is the source of a taskset; without it and a `taskset` table, the tasks are arithmetic."""
-        client = {"base_url": endpoint.url, "api_key_var": "TEST_KEY", "price": {"input": 1, "output": 10}}
+        client = {"base_url": endpoint.url, "api_key_var": "TEST_KEY", "price": PRICE}
         table = {"model": "test-model", **keys, "client": client | keys.get("client", {})}
         if tasks is not None:
             self.write("my_tasks.py", tasks)

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.endpoint import PROFILES, Endpoint, Fault, Reply, ToolUse
-from tests.support import KEY, strict_json
+from tests.support import KEY, PRICE, strict_json
 from vftui.cli.main import build_app
 
 
@@ -25,7 +25,13 @@ def check(ep, *flags, model="m"):
 def test_it_tries_the_agent_and_each_judge_and_says_what_it_spent(project, endpoint):
     endpoint.script = helpful
     project.write("rubric.json", '{"criteria": [{"name": "kind", "text": "It is kind."}]}')
-    judge = {"id": "rubric", "model": "judge", "path": "rubric.json", "structured_output": True}
+    judge = {
+        "id": "rubric",
+        "model": "judge",
+        "path": "rubric.json",
+        "structured_output": True,
+        "price": PRICE,
+    }
     project.config(
         endpoint, sampling={"top_p": 0.5}, taskset={"id": "arithmetic", "task": {"judges": [judge]}}
     )

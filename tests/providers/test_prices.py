@@ -127,16 +127,21 @@ def test_a_judge_takes_no_price_from_another_model_or_host(project, endpoint):
     assert not Prices(judge_endpoint(config.taskset.task.judges[0], config)).known
 
 
-@pytest.mark.parametrize("own", [{}, {"price": {"input": 2, "output": 2}}])
-def test_a_run_says_when_a_judge_is_billed_at_the_runs_price(project, endpoint, own):
+@pytest.mark.parametrize(
+    ("own", "is_priced"),
+    [
+        ({"model": "grader"}, False),
+        ({"model": "grader", "price": {"input": 2, "output": 2}}, True),
+        ({}, True),
+    ],
+)
+def test_a_judge_has_the_runs_price_only_if_it_is_the_runs_model(project, endpoint, own, is_priced):
     endpoint.script = Reply("Yes")
-    judge = {"id": "reference", "model": "grader", **own}
-    project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": [judge]}})
-    run = start(project, "--num-tasks=2")
-    assert run.json["usage"]["judge"]["cost_usd"] > 0
-    assert [notice for notice in run.notices if "price" in notice] == (
-        [] if own else ["grader has no price of its own, so its cost is at the run's client.price."]
-    )
+    judges = [{"id": "reference", **own}]
+    project.config(endpoint, taskset={"id": "arithmetic", "task": {"judges": judges}})
+    usage = start(project, "--num-tasks=2").json["usage"]
+    assert (usage["judge"]["calls"], usage["judge"]["cost_usd"] is not None) == (2, is_priced)
+    assert usage["agent"]["cost_usd"] > 0
 
 
 def test_a_judge_that_follows_the_runs_model_loses_its_price_with_it(project, endpoint):

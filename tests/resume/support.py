@@ -8,6 +8,7 @@ import psutil
 
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import Run
+from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.tally import summarise
 from vftui.config.load import config_from_arguments
@@ -48,7 +49,7 @@ class Jobs(vf.Taskset[Job]):
 '''
 # For a task that runs commands: `make test` cannot count on a sandbox.
 ON_HOST = {"runtime": "subprocess"}
-JUDGED = {"task": {"judges": [{"id": "reference", "model": "judge"}]}}
+JUDGED = {"task": {"judges": [{"id": "reference", "model": "judge", "price": PRICE}]}}
 
 
 def note(call):

@@ -13,7 +13,7 @@ from tests.endpoint import Reply, ToolUse
 from tests.in_process import until
 from tests.resume.support import read, resume, start, tell
 from tests.resume.test_changes import as_the_first_release_stored_it, edit
-from tests.support import solve
+from tests.support import PRICE, solve
 from vftui.engine import marking_code
 
 SUCCESSOR = """
@@ -225,7 +225,7 @@ def test_the_hash_follows_the_marking_code_but_not_its_comments(project, endpoin
 
     hashes = []
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n')
-    judges = {"judges": [{"id": "reference", "model": "judge"}]}
+    judges = {"judges": [{"id": "reference", "model": "judge", "price": PRICE}]}
     project.config(endpoint, taskset={"id": "dataset", "path": "rows.jsonl", "task": judges})
     start(project, "--max-cost-usd=0", watch=watch)
     assert (hashes[0] == hashes[1], hashes[0] != hashes[2]) == (True, counts)
@@ -285,7 +285,7 @@ def judged(project, endpoint):
         return "done" if call.turn else Reply(tool_calls=[ToolUse("roll", {})])
 
     endpoint.script = script
-    judge = {"id": "reference", "model": "judge", "view": "full_trace"}
+    judge = {"id": "reference", "model": "judge", "view": "full_trace", "price": PRICE}
     project.config(endpoint, JUDGED, max_concurrent=1, taskset={"task": {"judges": [judge]}})
 
 

@@ -4,12 +4,14 @@ import json
 from collections import Counter
 
 from tests.in_process import run_in_process
-from tests.support import ROOT
+from tests.support import PRICE, ROOT
 from vftui.config.load import load_config, to_table
 
 
 async def run_sample(name, folder, endpoint):
     table = to_table(load_config(ROOT / "sample_configs" / f"{name}.toml"))
+    for judge in table["taskset"].get("task", {}).get("judges", []):
+        judge["price"] = PRICE  # On loopback it has no list price, which a sample's budget needs.
     return await run_in_process(folder, endpoint, **table | {"model": "test-model", "client": {}})
 
 

@@ -10,13 +10,19 @@ import pytest
 import vftui as vf
 from tests.endpoint import Fault
 from tests.in_process import run_in_process
-from tests.support import ROOT, solve, wait_for
+from tests.support import PRICE, ROOT, solve, wait_for
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.opening import Listener
 from vftui.training.optimising.search import Search
 
-SMALL = {"num_train": 3, "num_val": 4, "reflection_minibatch_size": 2, "reflection_model": "thinker"}
+SMALL = {
+    "num_train": 3,
+    "num_val": 4,
+    "reflection_minibatch_size": 2,
+    "reflection_model": "thinker",
+    "reflection_client": {"price": PRICE},
+}
 CALL_USD = 0.0002
 TASKS = """
     import os

@@ -128,6 +128,15 @@ def test_rollouts_groups_and_refusals(project, endpoint):
         asyncio.run(resume())
 
 
+def test_under_a_budget_a_model_with_no_price_is_refused(project, endpoint):
+    endpoint.script = doubling
+    project.config(endpoint, TASKS, max_cost_usd=1)
+    with Client(start_server(project).address, endpoint) as client:
+        assert "no price for 'step-7'" in refusal(client.ask("run_rollout", task_idx=0, model="step-7"))
+        assert endpoint.calls == []
+        assert client.ask("run_rollout", task_idx=0, model="test-model")["success"]
+
+
 def test_an_infinite_taskset_with_protocol_0_4(project, endpoint):
     async def script(call):
         if call.model == "missing":

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.endpoint import Reply
-from tests.support import wait_for
+from tests.support import PRICE, wait_for
 from tests.training.serving import TASKS, doubling, start_server
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
@@ -47,7 +47,7 @@ def results(summary):
 
 async def test_an_eval_through_a_server_equals_a_local_one(project, endpoint, monkeypatch):
     endpoint.script = doubling
-    judges = [{"id": "reference", "model": "judge"}]
+    judges = [{"id": "reference", "model": "judge", "price": PRICE}]
     taskset = {"grouped": True, "task": {"judges": judges}}
     project.config(endpoint, TASKS, taskset=taskset, retries={"rollout": {"max_retries": 1}})
     server = start_server(project)

@@ -40,7 +40,8 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
     if budget_usd is not None and not Prices(endpoint).known:
         raise InputError(
             f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
-            "price = { input = ..., output = ... } in [client] or the judge's table, in US dollars a million tokens. "
+            "price = { input = ..., output = ... }, in US dollars a million tokens: in [client] for the run's "
+            "model, and in a judge's own table for its model. "
             'For a gateway, provider = "NAME" there gives that provider\'s list prices.'
         )
 

@@ -48,7 +48,6 @@ class Prices:
         self._endpoint = endpoint
         self._listings: dict[str, _Listing | None] = {}
         self._per_token: dict[Hashable, tuple[float, float] | None] = {}
-        self._said_fallback = False
 
     @property
     def source(self) -> str | None:
@@ -58,9 +57,8 @@ class Prices:
             return "the config's price"
         if endpoint.rules.reports_cost:
             return "the endpoint's own figure"
-        if listing := self._listing(endpoint.model):
-            return listing.source
-        return "the run's client.price" if endpoint.fallback_price else None
+        listing = self._listing(endpoint.model)
+        return listing.source if listing else None
 
     @property
     def known(self) -> bool:
@@ -83,14 +81,6 @@ class Prices:
             if listing := listing or (self._listing(served) if served and endpoint.provider else None):
                 with contextlib.suppress(ValueError):
                     cost = listing.cost(usage, read_surcharges(raw_usage, settings or {}))
-        if cost is None and endpoint.fallback_price:
-            cost = self._at(endpoint.fallback_price, usage, raw_usage)
-            # An estimate has no raw usage, and the reply may yet bring a price of its own.
-            if raw_usage is not None and not self._said_fallback:
-                self._said_fallback = True
-                log.warning(
-                    "%s has no price of its own, so its cost is at the run's client.price.", endpoint.model
-                )
         return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
 
     def per_token(self, settings: Json) -> tuple[float, float] | None:

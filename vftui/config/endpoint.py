@@ -48,8 +48,6 @@ class Endpoint:
     cache: bool = True
     check_truncation: bool = True
     price: Price | None = None
-    fallback_price: Price | None = None
-    """A price given for another model at this endpoint, used only when nothing is known of this one."""
     type: ClientType = "eval"
     server: TokenServer = "vllm"
     renderer: Json | None = None
@@ -106,19 +104,14 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
         own = resolve_endpoint(judge.model or run.model, judge, judge.sampling)
         shared = _TUNING if client.base_url and own.provider in (None, run.provider) else (*_WAITS, "stream")
         inherited = {key: getattr(client, key) for key in shared if getattr(judge, key) is None}
-        endpoint = replace(own, **{key: value for key, value in inherited.items() if value is not None})
-    else:
-        if judge.model and not client.base_url:
-            name = f"{model.partition('/')[0]}/{judge.model}"
-        own_keys = {
-            "provider": judge.provider or client.provider,
-            "price": client.price if name == model else None,
-        }
-        endpoint = _with_keys(
-            resolve_endpoint(name, client.model_copy(update=own_keys), judge.sampling), judge
-        )
-    is_at_the_runs = run.base_url is not None and endpoint.base_url == run.base_url
-    return replace(endpoint, fallback_price=run.price if is_at_the_runs else None)
+        return replace(own, **{key: value for key, value in inherited.items() if value is not None})
+    if judge.model and not client.base_url:
+        name = f"{model.partition('/')[0]}/{judge.model}"
+    own_keys = {
+        "provider": judge.provider or client.provider,
+        "price": client.price if name == model else None,
+    }
+    return _with_keys(resolve_endpoint(name, client.model_copy(update=own_keys), judge.sampling), judge)
 
 
 def _names_a_provider(judge: JudgeConfig, run: Endpoint) -> bool:

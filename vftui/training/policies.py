@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from vftui.clients.connections import Connections, check_endpoint
 from vftui.clients.metered import ModelClient
+from vftui.clients.prices import Prices
 from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.judge import JudgeConfig
@@ -70,13 +71,12 @@ class Policies:
             if endpoint.base_url is None:
                 raise InputError(f"this server runs only the local model '{endpoint.model}'.")
             tokenizer = (endpoint.renderer_model_name or endpoint.model) if endpoint.type == "train" else None
-            endpoint = replace(
-                endpoint,
-                model=asked.model,
-                renderer_model_name=tokenizer,
-                price=None,
-                fallback_price=endpoint.price,
-            )
+            endpoint = replace(endpoint, model=asked.model, renderer_model_name=tokenizer, price=None)
+            if self._config.max_cost_usd is not None and not Prices(endpoint).known:
+                raise InputError(
+                    f"this server has a max_cost_usd, but knows no price for '{asked.model}'. "
+                    "Start it with that model and its client.price, or with no budget."
+                )
         return Policy(endpoint, asked.sampling)
 
     async def take(self, shop: Workshop, policy: Policy) -> Workshop:

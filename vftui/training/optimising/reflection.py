@@ -1,6 +1,5 @@
 """The reflection model's part. Each question to it is a run of one task, and so is metered and stored."""
 
-from dataclasses import replace
 from typing import Any
 
 from vftui.clients.connections import check_endpoint, judge_endpoint
@@ -51,8 +50,6 @@ def reflection_config(config: RunConfig, settings: GepaConfig) -> RunConfig:
         )
     client: dict[str, Any] = {name: getattr(endpoint, name) for name in BaseClientConfig.model_fields}
     client |= {"headers": dict(endpoint.headers), "headers_from_env": dict(endpoint.headers_from_env)}
-    if endpoint.fallback_price and not Prices(replace(endpoint, fallback_price=None)).known:
-        client["price"] = endpoint.fallback_price
     return RunConfig(
         model=endpoint.model if endpoint.base_url else f"{LOCAL_PREFIX}{endpoint.model}",
         client=ClientConfig(**client),
