@@ -248,7 +248,7 @@ def bash(command, **fields):
     return Reply(tool_calls=[ToolUse("bash", {"command": command})], **fields)
 
 
-@on_every_profile
+@pytest.mark.parametrize(("name", "model"), [*EVERY, ("deepseek", "deepseek-chat")])
 async def test_a_single_turn_scores_after_long_reasoning(tmp_path, name, model):
     def script(call):
         return Reply(solve(call), reasoning="Let me see.", usage={"output": 12_000, "reasoning": 11_990})

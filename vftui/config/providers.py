@@ -123,6 +123,7 @@ PROVIDERS: Mapping[str, Provider] = {
         price_list="deepseek",
         cuts_prompts="never",
         renames=_OLD_LIMIT,
+        output_limits={"": {"max_tokens": 131_072}},  # The highest of its own, which begin at 8,192.
         reasoning="always",
         takes_developer_role=False,
         schema_models="^$",

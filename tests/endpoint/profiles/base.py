@@ -69,11 +69,13 @@ class Profile:
         fields = {"message": refusal.message, "param": refusal.param, "code": refusal.code}
         return {"error": {"type": "invalid_request_error", **fields}}
 
+    def limit_if_none_is_sent(self, call):
+        return self.default_limit
+
     def answer(self, call, reply):
         """The script's reply as this provider would give it, which may be a `Fault`."""
-        limit = next(
-            (call.body[name] for name in self.limit_names if call.body.get(name)), self.default_limit
-        )
+        asked = (call.body[name] for name in self.limit_names if call.body.get(name))
+        limit = next(asked, self.limit_if_none_is_sent(call))
         if limit and reply.usage and reply.usage.output > limit:
             usage = replace(reply.usage, output=limit, reasoning=min(reply.usage.reasoning, limit))
             text = reply.text[: len(reply.text) // 2] if reply.text and usage.reasoning < limit else None

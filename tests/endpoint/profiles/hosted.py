@@ -123,7 +123,9 @@ class DeepSeek(Profile):
     bad_key = Refusal("Authentication Fails, Your api key is invalid", 401)
     no_model = Refusal("Model Not Exist")
     limit_names = ("max_tokens",)
-    default_limit = 65_536  # While it thinks. The source is that of deepseek_limit.
+
+    def limit_if_none_is_sent(self, call):
+        return 65_536 if _deepseek_thinks(call) else 8192  # The source is that of deepseek_limit.
 
     def answer(self, call, reply):
         reply = super().answer(call, reply)
