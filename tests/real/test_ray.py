@@ -11,7 +11,7 @@ import pytest
 
 from tests.endpoint import Reply, ToolUse
 from tests.real.processes import background, still_running
-from tests.support import KEY, stalling, wait_for
+from tests.support import KEY, PRICE, stalling, wait_for
 from vftui.control.client import Controller
 from vftui.store.folder import RunFolder
 
@@ -73,7 +73,7 @@ def configured(project, endpoint):
     endpoint.script = answer
     project.write("sums.py", "def add(a, b): return a + b")
     project.write("numbers.json", str(list(range(9))))
-    judges = [{"id": "reference", "model": "judge", "answer_field": "prompt"}]
+    judges = [{"id": "reference", "model": "judge", "answer_field": "prompt", "price": PRICE}]
     project.config(endpoint, TASKS, num_rollouts=2, max_concurrent=6, taskset={"task": {"judges": judges}})
 
 
