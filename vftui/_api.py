@@ -40,12 +40,13 @@ from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.scripting.run import run
+from vftui.tasks.answers.math_answers import verify_boxed_math_answer
+from vftui.tasks.answers.reader import extract_boxed_answer
 from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
 from vftui.tasks.images import image_data_url
 from vftui.tasks.judges.base import Judge, JudgeResponse
 from vftui.tasks.judges.reference import ReferenceJudge, ReferenceJudgeConfig
 from vftui.tasks.judges.rubric import RubricJudge, RubricJudgeConfig
-from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
 from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
 from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
 from vftui.tasks.servers import Toolset, User

@@ -208,8 +208,8 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
     [
         ("tasksets/dataset/matchers.py", True),
         ("tasksets/dataset/choices.py", True),
-        ("tasksets/numbers.py", True),
-        ("tasks/math_answers.py", True),
+        ("tasks/answers/numbers.py", True),
+        ("tasks/answers/math_answers.py", True),
         ("tasks/math_worker.py", True),
         ("tasks/judges/verdicts.py", True),
         ("tasksets/dataset/download.py", False),

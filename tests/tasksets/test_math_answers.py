@@ -4,7 +4,8 @@ import pytest
 
 from vftui.core.errors import TaskError
 from vftui.core.threads import in_thread
-from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer
+from vftui.tasks.answers.math_answers import verify_boxed_math_answer
+from vftui.tasks.answers.reader import extract_boxed_answer
 from vftui.tasksets.dataset.matchers import Matcher, Verdict
 
 

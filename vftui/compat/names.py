@@ -49,7 +49,8 @@ _SOURCES = {
     "vftui.tasks.judges.material": "JudgeView",
     "vftui.tasks.judges.reference": "ReferenceJudge ReferenceJudgeConfig",
     "vftui.tasks.judges.rubric": "RubricJudge RubricJudgeConfig",
-    "vftui.tasks.math_answers": "extract_boxed_answer verify_boxed_math_answer",
+    "vftui.tasks.answers.math_answers": "verify_boxed_math_answer",
+    "vftui.tasks.answers.reader": "extract_boxed_answer",
     "vftui.tasks.program_output": "compare_stdout_results parse_pytest_outcomes",
     "vftui.tasks.replies": "parse_judge_choice read_answer_file_or_last_reply",
 }

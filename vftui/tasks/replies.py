@@ -6,7 +6,7 @@ from typing import Any
 
 from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
-from vftui.tasks.math_answers import extract_boxed_answer, without_thinking
+from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 
 _LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)", re.I | re.M)
 

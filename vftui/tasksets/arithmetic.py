@@ -11,10 +11,10 @@ from pydantic import Field
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
+from vftui.tasks.answers.numbers import last_number
 from vftui.tasks.decorators import reward
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
-from vftui.tasksets.numbers import last_number
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from vftui.tasks.math_answers import extract_boxed_answer
+from vftui.tasks.answers.reader import extract_boxed_answer
 from vftui.tasksets.dataset.config import ChoiceAnswer
 from vftui.tasksets.dataset.fields import Unusable, as_text, is_blank
 

@@ -1,48 +1,17 @@
 """The `[taskset]` keys of `dataset`."""
 
-import io
 from string import Formatter
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from vftui.config.base import Location
-from vftui.config.plugin_configs import TasksetConfig
+from vftui.tasksets.dataset.source_config import Name, SourceConfig
 
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 Match = Literal["exact", "contains", "numeric", "choice", "math", "none"]
 ChoiceAnswer = Literal["letter", "text", "index", "number"]
-Name = Annotated[str, Field(min_length=1)]
-
-HUB_PREFIX = "hf://"
 
 
-def _check_url(path: str) -> str:
-    if "://" in path and not path.startswith(HUB_PREFIX):
-        parts = urlsplit(path)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("should be a file, an http(s) URL or an hf:// id")
-        if parts.username or parts.password:
-            raise ValueError("must not hold a password, because it is saved with the run")
-    return path
-
-
-Source = Annotated[Location, AfterValidator(_check_url)]
-
-
-class DatasetConfig(TasksetConfig):
-    path: Source
-    format: Format | None = None
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    quotes: bool = True
-    """False reads a quotation mark in a CSV or TSV cell as plain text."""
-    split: Name | None = None
-    subset: Name | None = None
-    refresh: bool = False
-    """Download a URL again even if it is cached."""
-
+class DatasetConfig(SourceConfig):
     prompt_field: Name | None = None
     prompt_template: Name | None = None
     system_prompt: str | None = None
@@ -54,24 +23,6 @@ class DatasetConfig(TasksetConfig):
     choice_answer: ChoiceAnswer | None = None
     match: Match = "exact"
     case_sensitive: bool = False
-
-    @field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, encoding: str) -> str:
-        try:
-            io.TextIOWrapper(io.BytesIO(), encoding)
-        except LookupError:
-            raise ValueError("should be a text encoding, such as utf-8, utf-16 or cp1252") from None
-        return encoding
-
-    @field_validator("delimiter")
-    @classmethod
-    def _check_delimiter(cls, delimiter: str | None) -> str | None:
-        if delimiter in ("\\t", "tab"):
-            return "\t"
-        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n '):
-            raise ValueError('should be one character, such as ";" or "\\t"')
-        return delimiter
 
     @field_validator("prompt_template")
     @classmethod
@@ -90,8 +41,6 @@ class DatasetConfig(TasksetConfig):
     def _check_together(self) -> "DatasetConfig":
         if self.prompt_field and self.prompt_template:
             raise ValueError("set prompt_field or prompt_template, not both")
-        if self.subset and not self.path.startswith(HUB_PREFIX):
-            raise ValueError("subset is for hf:// ids only")
         if self.choice_answer and self.match != "choice":
             raise ValueError('choice_answer needs match = "choice"')
         return self

@@ -21,6 +21,10 @@ class Row:
     where: str
     """The file and line, for messages only."""
     values: Json
+    delimiter: str | None = None
+    """For a row of a table, whose cells cannot hold a list: what parts them, or "" in a workbook."""
+    error: InputError | None = None
+    """Why the row cannot be read. It is raised only if the run takes the row."""
 
     def get(self, field: str) -> Any:
         """A field by its name, or by a dotted path such as `answers.text.0`; else MISSING."""

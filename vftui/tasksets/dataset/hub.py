@@ -7,11 +7,11 @@ from typing import Any
 from vftui.core.errors import InputError, describe, missing_extra
 from vftui.core.text import one_line
 from vftui.tasksets.dataset.arrow import MOST_ROWS, rows_of
-from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig
 from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.source_config import HUB_PREFIX, SourceConfig
 
 
-def hub_rows(config: DatasetConfig) -> Iterator[Row]:
+def hub_rows(config: SourceConfig) -> Iterator[Row]:
     splits = _load(config)
     split = config.split or (next(iter(splits)) if len(splits) == 1 else "test")
     if split not in splits:
@@ -24,7 +24,7 @@ def hub_rows(config: DatasetConfig) -> Iterator[Row]:
         yield Row(f"{config.path} ({split}), row {number}", values)
 
 
-def _load(config: DatasetConfig) -> Any:
+def _load(config: SourceConfig) -> Any:
     owner, _, rest = config.path.removeprefix(HUB_PREFIX).removeprefix("datasets/").partition("/")
     repository, _, file = rest.partition("/")
     name, _, revision = repository.partition("@")

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vftui.tasks.math_answers import extract_boxed_answer, verify_boxed_math_answer, without_thinking
+from vftui.tasks.answers.math_answers import verify_boxed_math_answer
+from vftui.tasks.answers.numbers import last_number
+from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 from vftui.tasksets.dataset.choices import chosen_letter
 from vftui.tasksets.dataset.config import Match
 from vftui.tasksets.dataset.fields import Unusable
-from vftui.tasksets.numbers import last_number
 
 _SPREADSHEET_ERRORS = frozenset(
     ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#ERROR!")

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 from vftui.core.errors import InputError, did_you_mean, missing_extra
 from vftui.tasksets.dataset.arrow import BATCH_BYTES, rows_a_batch, rows_of
-from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig, Format
 from vftui.tasksets.dataset.download import cached_copy, without_query
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.hub import hub_rows
 from vftui.tasksets.dataset.json_files import json_rows, jsonl_rows
+from vftui.tasksets.dataset.source_config import HUB_PREFIX, Format, SourceConfig
 from vftui.tasksets.dataset.tables import table_rows
 
 MAX_LINE_CHARS = 64 << 20
@@ -33,7 +33,7 @@ _FORMATS: dict[str, Format] = {
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def read_rows(config: DatasetConfig) -> Iterator[Row]:
+def read_rows(config: SourceConfig) -> Iterator[Row]:
     if config.path.startswith(HUB_PREFIX):
         yield from hub_rows(config)
         return
@@ -69,7 +69,7 @@ def _require_file(path: Path) -> None:
         raise InputError(f"there is no file {path}.{hint} A relative path in a config starts at that config.")
 
 
-def _rows(file: IO[bytes], kind: Format, name: str, config: DatasetConfig) -> Iterator[Row]:
+def _rows(file: IO[bytes], kind: Format, name: str, config: SourceConfig) -> Iterator[Row]:
     if kind == "parquet":
         return _parquet_rows(file, name)
     # JSON Lines end at LF alone. A table may end its lines in any way, also within a cell.

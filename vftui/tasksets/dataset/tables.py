@@ -6,8 +6,8 @@ from itertools import chain, islice
 from typing import Any
 
 from vftui.core.errors import InputError
-from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row, no_such_field
+from vftui.tasksets.dataset.source_config import SourceConfig
 
 MAX_CELL_CHARS = 64 << 20
 _HEADER_WITHIN_LINES = 20
@@ -15,7 +15,7 @@ _TOTALS = ("total", "totals", "grand total")
 _DELIMITERS = ",\t;|"
 
 
-def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterator[Row]:
+def table_rows(lines: Iterator[str], name: str, config: SourceConfig) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARS))
     top = list(islice(lines, _HEADER_WITHIN_LINES))
     if not any(line.strip() for line in top):
@@ -47,7 +47,7 @@ def table_rows(lines: Iterator[str], name: str, config: DatasetConfig) -> Iterat
         yield Row(where, values)
 
 
-def _find_header(top: list[str], name: str, config: DatasetConfig) -> tuple[int, str]:
+def _find_header(top: list[str], name: str, config: SourceConfig) -> tuple[int, str]:
     """The line and delimiter that give the columns which the config names."""
     wanted = config.required_fields
     candidates = (
@@ -73,7 +73,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _column_names(cells: list[str], config: DatasetConfig) -> list[str]:
+def _column_names(cells: list[str], config: SourceConfig) -> list[str]:
     """A header typed as `Question ` still gives the field `question`."""
     names = [cell.strip() for cell in cells]
     wanted = {field.casefold(): field for field in config.required_fields if field not in names}

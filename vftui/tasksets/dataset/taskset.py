@@ -13,8 +13,8 @@ from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
 from vftui.core.text import Json, exact_json, to_json
 from vftui.core.threads import in_thread
 from vftui.core.trace import Trace
+from vftui.tasks.answers.math_answers import require_math_verify
 from vftui.tasks.decorators import reward
-from vftui.tasks.math_answers import require_math_verify
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.dataset.choices import read_options, right_letter

@@ -23,8 +23,9 @@ from vftui.tasks.servers import DiscoveredToolset
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.results import ReadyTool, ToolResult
-from vftui.tasksets.dataset.config import DatasetConfig, Source
+from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.rows import read_rows
+from vftui.tasksets.dataset.source_config import Source
 from vftui.tasksets.nemo_gym.repeats import Answers, require_a_kept_session
 from vftui.tasksets.nemo_gym.session import Session
 from vftui.tasksets.nemo_gym.wire import PARAMS, request_of, response_of

@@ -1,11 +1,10 @@
-"""Finds the boxed answer in a reply, and compares it with the right one by math-verify."""
+"""Compares two mathematical answers, by math-verify."""
 
 import atexit
 import contextlib
 import importlib.util
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,28 +12,7 @@ import threading
 from pathlib import Path
 
 from vftui.core.errors import TaskError, missing_extra
-
-_BOX = re.compile(r"\\boxed\s*\{")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_THINK_OPEN = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
-_THINK_CLOSE = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
-
-
-def without_thinking(reply: str) -> str:
-    """What follows the last think block; nothing, if the model never stopped thinking."""
-    said = _THINK_CLOSE.split(reply)[-1]
-    return "" if _THINK_OPEN.search(said) else said.strip()
-
-
-def extract_boxed_answer(text: str, strict: bool = False) -> str:
-    """The inside of the last `\\boxed{}`. With none, or an unclosed one: the text, or "" if `strict`."""
-    if starts := [box.end() for box in _BOX.finditer(text)]:
-        depth = 1
-        for brace in _BRACE.finditer(text, starts[-1]):
-            depth += {"{": 1, "}": -1}.get(brace[0], 0)
-            if depth == 0:
-                return text[starts[-1] : brace.start()]
-    return "" if strict else text
+from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 
 
 def verify_boxed_math_answer(response: str | None, answer: str, *, timeout_seconds: float = 5) -> float:

@@ -1,0 +1,1 @@
+"""Reads and compares the answers in replies, for matchers and judges."""
