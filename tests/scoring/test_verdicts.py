@@ -1,9 +1,6 @@
 import pytest
-from pydantic import BaseModel
 
-from vftui.core.errors import InputError
-from vftui.tasks.judges.criteria import read_criteria
-from vftui.tasks.judges.verdicts import read_choice, read_object
+from vftui.tasks.judges.verdicts import read_choice
 
 
 @pytest.mark.parametrize(
@@ -48,34 +45,3 @@ def test_an_unclear_verdict_is_never_guessed(reply):
 def test_one_choice_inside_another_is_not_mistaken_for_it():
     assert read_choice("Grade: INCORRECT", ("correct", "incorrect")) == "incorrect"
     assert read_choice("A reply like this is wrong.\nB", ("A", "B")) == "B"
-
-
-class Score(BaseModel):
-    score: int
-
-
-def test_the_one_fitting_object_is_found():
-    assert read_object('Sets like {"a": 1} or {1, 2}.\n```json\n{"score": 3}\n```', Score).score == 3
-    for reply in ('{"score": 3', '{"score": 3} or {"score": 4}', '{"score": "high"}', '{"a":' * 5000):
-        with pytest.raises(ValueError, match=r"JSON|more than one"):
-            read_object(reply, Score)
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "message"),
-    [
-        (
-            "r.toml",
-            '[[criteria]]\nname = "a"\ntxt = "b"',
-            r"r\.toml:3: criteria\.0\.txt: .*Did you mean 'text'",
-        ),
-        ("r.toml", '[[criteria]]\nname = "a"\ntext = "b"\nweight = -1', r"r\.toml:4: criteria\.0\.weight"),
-        ("r.json", '[{"name": "a", "text": "b", "weight": 0}]', "every weight is 0"),
-        ("r.json", '[{"name": "a", "text": "b"}, {"name": "a", "text": "c"}]', "two criteria are named 'a'"),
-        ("r.json", '{"criteria": [', r"not JSON.*line 1"),
-    ],
-)
-def test_a_bad_rubric_is_named(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_criteria(tmp_path / name, {})

@@ -18,17 +18,25 @@ from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 def verify_boxed_math_answer(response: str | None, answer: str, *, timeout_seconds: float = 5) -> float:
     """1.0 if the reply's last box, outside any thinking, equals `answer`; else 0.0.
 
+    It blocks and may raise, as `math_equal` does.
+    """
+    given = extract_boxed_answer(without_thinking(response or ""), strict=True)
+    return float(math_equal(extract_boxed_answer(str(answer)), given, timeout_seconds))
+
+
+def math_equal(expected: str, given: str, timeout_seconds: float = 5) -> bool:
+    """Whether two answers, already taken out of their replies, are equal as mathematics.
+
     A comparison that needs over `timeout_seconds` of processor time raises TaskError, since its result is
     unknown. This blocks, so call it from a plain reward and not from an async one.
     """
     require_math_verify()
     if timeout_seconds <= 0:
         raise ValueError(f"timeout_seconds must be above 0, but is {timeout_seconds}")
-    given = extract_boxed_answer(without_thinking(response or ""), strict=True).strip()
-    expected = extract_boxed_answer(str(answer)).strip().strip("$")
+    expected, given = expected.strip().strip("$"), given.strip().strip("$")
     if not given or not expected:
-        return 0.0
-    return float(given == expected or _POOL.compare(expected, given, timeout_seconds))
+        return False
+    return given == expected or _POOL.compare(expected, given, timeout_seconds)
 
 
 def require_math_verify() -> None:

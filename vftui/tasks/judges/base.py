@@ -22,8 +22,8 @@ from vftui.core.trace import Trace
 from vftui.core.usage import Usage
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
+from vftui.tasks.answers.json_answers import read_object
 from vftui.tasks.judges.docket import Docket, current_docket
-from vftui.tasks.judges.verdicts import read_object
 
 ParsedT = TypeVar("ParsedT", default=Any)
 ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)

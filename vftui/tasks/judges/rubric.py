@@ -12,10 +12,10 @@ from vftui.config.judge import JudgeConfig
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
+from vftui.tasks.answers.json_answers import read_object
 from vftui.tasks.judges.base import Judge, JudgeResponse
 from vftui.tasks.judges.criteria import Criterion, Weight, read_criteria
 from vftui.tasks.judges.material import JudgeView, field_text, question_text, response_text
-from vftui.tasks.judges.verdicts import read_object
 from vftui.tasks.scoring import all_of
 
 # The criteria come first, so that a prompt cache can keep them from one rollout to the next.
