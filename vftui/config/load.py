@@ -43,7 +43,22 @@ def _read_arguments(arguments: list[str], default_taskset: str | None = None) ->
     if len(files) > 1 or len(tasksets) > 1:
         raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
     overrides = normalise(parsed.overrides)
-    if tasksets and tasksets[0].lower().endswith((".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz")):
+    if tasksets and tasksets[0].lower().endswith(
+        (
+            ".csv",
+            ".tsv",
+            ".tab",
+            ".txt",
+            ".json",
+            ".jsonl",
+            ".xlsx",
+            ".xlsm",
+            ".xls",
+            ".ods",
+            ".parquet",
+            ".gz",
+        )
+    ):
         raise InputError(
             f"{tasksets[0]} is data, not a config. Run it with: vftui run dataset --taskset.path {tasksets[0]} "
             "--taskset.prompt-field COLUMN -m MODEL"

@@ -1,12 +1,29 @@
 """Rows of Arrow batches, which Parquet files and the hub both give."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from vftui.core.errors import InputError
 from vftui.core.text import Json
+from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.source_config import SourceConfig
 
 BATCH_BYTES = 1 << 20
 MOST_ROWS = 64
+
+_Labels = list["Label"] | dict[str, "_Labels"]
+"""A ClassLabel's names in order, or the labels of each field that has some."""
+
+
+class Label(str):
+    """The name of a class, with the number that the data set stores for it."""
+
+    number: int
+
+    def __new__(cls, name: str, number: int = 0) -> "Label":
+        label = super().__new__(cls, name)
+        label.number = number
+        return label
 
 
 def rows_a_batch(rows: int, size: int) -> int:
@@ -14,8 +31,69 @@ def rows_a_batch(rows: int, size: int) -> int:
     return max(1, min(MOST_ROWS, BATCH_BYTES * rows // size)) if size else MOST_ROWS
 
 
-def rows_of(batches: Iterable[Any]) -> Iterator[Json]:
+def arrow_rows(
+    batches: Callable[[], Iterable[Any]], features: Json, name: str, config: SourceConfig, fix: str
+) -> Iterator[Row]:
+    """The rows, with each label as its name.
+
+    `features` are the hub's, if the data has them. `fix` says where else to look if the labels are hidden.
+    """
+    labels = _labels_of(features)
+    labelled = [field for field in config.required_fields if {field, field.partition(".")[0]} & set(labels)]
+    answers = [field for field, key in config.required_fields.items() if key == "answer_field" and features]
+
+    def rows() -> Iterator[Row]:
+        for number, values in enumerate(_values(batches()), 1):
+            yield Row(f"{name}, row {number}", _named(values, labels) if labels else values)
+
+    for field in dict.fromkeys(labelled + answers):
+        if _is_hidden(row.get(field) for row in rows()):
+            raise InputError(
+                f"{name}: the labels are hidden, as field '{field}' is -1 or empty in every row. {fix}"
+            )
+    for row in rows():
+        for field in labelled:
+            value = row.get(field)
+            if -1 in (value if isinstance(value, list) else [value]):
+                row.error = row.problem(field, "is -1, so it has no label. Leave it out with select.exclude.")
+        yield row
+
+
+def _values(batches: Iterable[Any]) -> Iterator[Json]:
     for batch in batches:
         step = rows_a_batch(batch.num_rows, batch.nbytes)
         for start in range(0, batch.num_rows, step):
             yield from batch.slice(start, step).to_pylist()
+
+
+def _is_hidden(values: Iterable[Any]) -> bool:
+    """Reads only as far as the first real value, which is nearly always the first."""
+    is_hidden = False
+    for value in values:
+        if any(item not in (-1, None, "") for item in (value if isinstance(value, list) else [value])):
+            return False
+        is_hidden = True
+    return is_hidden
+
+
+def _labels_of(feature: Any) -> _Labels:
+    """Lists are passed through, because the hub stores a list of objects in two ways."""
+    if isinstance(feature, list) and feature:
+        return _labels_of(feature[0])
+    if not isinstance(feature, dict):
+        return {}
+    if feature.get("_type") == "ClassLabel":
+        return [Label(str(name), number) for number, name in enumerate(feature.get("names") or [])]
+    if isinstance(feature.get("_type"), str):
+        return _labels_of(feature.get("feature"))
+    return {field: labels for field, inner in feature.items() if (labels := _labels_of(inner))}
+
+
+def _named(value: Any, labels: _Labels) -> Any:
+    if isinstance(value, list):
+        return [_named(item, labels) for item in value]
+    if isinstance(labels, list):
+        return labels[value] if type(value) is int and 0 <= value < len(labels) else value
+    if isinstance(value, dict):
+        return {key: _named(item, labels[key]) if key in labels else item for key, item in value.items()}
+    return value

@@ -1,6 +1,5 @@
 """Keeps a copy of a file at a URL, so that a run resumed later reads the same rows."""
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -8,10 +7,9 @@ from vftui.core.errors import InputError, describe
 from vftui.core.locations import cache_folder
 from vftui.core.text import digest
 from vftui.core.tls import certificate_problem, trusted_certificates
+from vftui.tasksets.dataset.progress import DownloadProgress
 
 MAX_DOWNLOAD_BYTES = 8 << 30
-
-log = logging.getLogger(__name__)
 
 
 def cached_copy(url: str, refresh: bool, key: str = "taskset.path") -> Path:
@@ -33,7 +31,7 @@ def _download(url: str, target: Path, key: str) -> None:
     import httpx
 
     name = without_query(url)
-    log.info("downloading %s", name)
+    progress = DownloadProgress(name)
     try:
         with (
             httpx.stream(
@@ -43,10 +41,12 @@ def _download(url: str, target: Path, key: str) -> None:
         ):
             if reply.status_code != httpx.codes.OK:
                 raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check {key}.")
+            length = reply.headers.get("content-length", "")
             for chunk in reply.iter_bytes():
                 if file.tell() == 0 and chunk.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
                     raise InputError(f"{name} is a web page. Use the address of the raw file.")
                 file.write(chunk)
+                progress.show(reply.num_bytes_downloaded, int(length) if length.isdecimal() else None)
                 if file.tell() > MAX_DOWNLOAD_BYTES:
                     raise InputError(f"{name} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Download it yourself.")
     except (httpx.HTTPError, httpx.InvalidURL) as error:

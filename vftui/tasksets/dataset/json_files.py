@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 
 from vftui.core.errors import InputError
 from vftui.core.nesting import TooDeep
@@ -14,20 +14,9 @@ from vftui.tasksets.dataset.json_reader import BadJson, JsonReader
 
 def jsonl_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            value = exact_json(line.rstrip())
-        except TooDeep as error:
-            raise _too_deep(f"{name}:{number}", error) from None
-        except ValueError as error:
-            raise InputError(
-                f"{name}:{number}: not valid JSON: {_cause(error)}. Each line must hold one whole object; "
-                'for a file that is one JSON list, set taskset.format = "json".'
-            ) from None
-        if isinstance(value, list):
-            raise InputError(f'{name}:{number}: this is a list, not an object. Set taskset.format = "json".')
-        yield _row(f"{name}:{number}", value)
+        # Each of two joined files may start with a byte-order mark.
+        if text := line.removeprefix("\ufeff").rstrip():
+            yield _row(f"{name}:{number}", text, is_a_line=True)
 
 
 def json_rows(pieces: Iterable[str], name: str, split: str | None) -> Iterator[Row]:
@@ -59,11 +48,7 @@ def _document_rows(file: IO[str], name: str, split: str | None) -> Iterator[Row]
                 break
             _skip(reader)
     for number, _ in enumerate(reader.items(), 1):
-        where = f"{name}, row {number}"
-        try:
-            yield _row(where, exact_json(reader.value()))
-        except TooDeep as error:
-            raise _too_deep(where, error) from None
+        yield _row(f"{name}, row {number}", reader.value())
 
 
 def _lists_of_rows(reader: JsonReader) -> dict[str, int]:
@@ -97,14 +82,24 @@ def _chosen(lists: dict[str, int], name: str, split: str | None) -> int:
     raise InputError(f'{name} should hold a list of objects, such as [{{"prompt": "…", "answer": "…"}}].')
 
 
-def _too_deep(where: str, error: TooDeep) -> InputError:
-    return InputError(f"{where}: this row is {error}. Flatten it, or keep the deep part as text.")
-
-
-def _row(where: str, value: Any) -> Row:
-    if not isinstance(value, dict):
-        raise InputError(f"{where}: a row should be an object with named fields, but is {value!r:.60}.")
-    return Row(where, value)
+def _row(where: str, text: str, is_a_line: bool = False) -> Row:
+    try:
+        value = exact_json(text)
+    except TooDeep as error:
+        fault = f"this row is {error}. Flatten it, or keep the deep part as text."
+    except ValueError as error:
+        fault = (
+            f"not valid JSON: {_cause(error)}. Each line must hold one whole object; "
+            'for a file that is one JSON list, set taskset.format = "json".'
+        )
+    else:
+        if isinstance(value, dict):
+            return Row(where, value)
+        if is_a_line and isinstance(value, list):
+            fault = 'this is a list, not an object. Set taskset.format = "json".'
+        else:
+            fault = f"a row should be an object with named fields, but is {value!r:.60}."
+    return Row(where, {}, error=InputError(f"{where}: {fault}"))
 
 
 def _cause(error: ValueError) -> str:

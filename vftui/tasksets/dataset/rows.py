@@ -1,26 +1,25 @@
 """Opens the source that the config names, and gives its rows one at a time."""
 
-import codecs
 import gzip
-import io
-import re
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 from urllib.parse import urlsplit
 
-from vftui.core.errors import InputError, did_you_mean, missing_extra
-from vftui.tasksets.dataset.arrow import BATCH_BYTES, rows_a_batch, rows_of
+from vftui.core.errors import InputError, did_you_mean
+from vftui.tasksets.dataset.decoding import text_lines
+from vftui.tasksets.dataset.delimited import delimited_rows
 from vftui.tasksets.dataset.download import cached_copy, without_query
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.hub import hub_rows
 from vftui.tasksets.dataset.json_files import json_rows, jsonl_rows
+from vftui.tasksets.dataset.parquet import parquet_rows
 from vftui.tasksets.dataset.source_config import HUB_PREFIX, Format, SourceConfig
-from vftui.tasksets.dataset.tables import table_rows
-
-MAX_LINE_CHARS = 64 << 20
-_PIECE_CHARS = 1 << 16
+from vftui.tasksets.dataset.workbooks import workbook_rows
 
 _FORMATS: dict[str, Format] = {
     ".jsonl": "jsonl",
@@ -28,13 +27,20 @@ _FORMATS: dict[str, Format] = {
     ".json": "json",
     ".csv": "csv",
     ".tsv": "tsv",
+    ".tab": "tsv",
+    ".txt": "tsv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xls": "xlsx",
+    ".ods": "xlsx",
     ".parquet": "parquet",
 }
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_rows(config: SourceConfig) -> Iterator[Row]:
+    """A fault of the whole source raises InputError. A fault of one row comes as that row's `error`."""
     if config.path.startswith(HUB_PREFIX):
+        _refuse_other_keys(config, config.path, "hub")
         yield from hub_rows(config)
         return
     is_url = "://" in config.path
@@ -45,20 +51,27 @@ def read_rows(config: SourceConfig) -> Iterator[Row]:
     kind = config.format or _FORMATS.get(PurePosixPath(file_name.removesuffix(".gz")).suffix)
     if kind is None:
         raise InputError(
-            f"cannot tell the format of {name}. Set taskset.format to jsonl, json, csv, tsv or parquet; "
-            "save a spreadsheet as CSV first."
+            f"cannot tell the format of {name}. Set taskset.format to jsonl, json, csv, tsv, xlsx or parquet."
         )
-    if config.split and kind != "json":
-        raise InputError(f"{name} has no splits. Remove taskset.split.")
+    _refuse_other_keys(config, name, kind)
     try:
-        with (cached_copy(config.path, config.refresh) if is_url else Path(name)).open("rb") as file:
-            # A name cannot tell: a server may unpack a .gz on the way.
-            is_packed = file.peek(2).startswith(b"\x1f\x8b")
-            yield from _rows(cast(IO[bytes], gzip.open(file)) if is_packed else file, kind, name, config)  # noqa: SIM115
+        with ExitStack() as stack:
+            file = _open(cached_copy(config.path, config.refresh) if is_url else Path(name), stack)
+            yield from _rows(file, kind, name, config)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or incomplete gzip file: {error}.") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error}.") from None
+
+
+def _refuse_other_keys(config: SourceConfig, name: str, kind: str) -> None:
+    if config.split and kind not in ("json", "hub"):
+        fix = "Name a sheet in taskset.sheet" if kind == "xlsx" else "Remove taskset.split"
+        raise InputError(f"{name} has no splits. {fix}.")
+    if config.sheet and kind != "xlsx":
+        raise InputError(f"{name} has no sheets. Remove taskset.sheet.")
+    if config.columns and kind not in ("csv", "tsv", "xlsx"):
+        raise InputError(f"{name} names its own fields. Remove taskset.columns.")
 
 
 def _require_file(path: Path) -> None:
@@ -69,52 +82,27 @@ def _require_file(path: Path) -> None:
         raise InputError(f"there is no file {path}.{hint} A relative path in a config starts at that config.")
 
 
+def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    """The file's bytes, unpacked, in a form that can be read twice."""
+    file: IO[bytes] = stack.enter_context(path.open("rb"))
+    if not file.seekable():
+        pipe, file = file, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(pipe, file)
+        file.seek(0)
+    # A name cannot tell: a server may unpack a .gz on the way.
+    is_packed = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    return cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_packed else file
+
+
 def _rows(file: IO[bytes], kind: Format, name: str, config: SourceConfig) -> Iterator[Row]:
     if kind == "parquet":
-        return _parquet_rows(file, name)
+        return parquet_rows(file, name, config)
+    if kind == "xlsx":
+        return workbook_rows(file, name, config)
     # JSON Lines end at LF alone. A table may end its lines in any way, also within a cell.
-    newline = None if kind in ("csv", "tsv") else "\n"
-    lines = _lines(file, name, config.encoding, newline, in_pieces=kind == "json")
     if kind == "jsonl":
-        return jsonl_rows(lines, name)
-    return json_rows(lines, name, config.split) if kind == "json" else table_rows(lines, name, config)
-
-
-def _lines(file: IO[bytes], name: str, encoding: str, newline: str | None, in_pieces: bool) -> Iterator[str]:
-    """With `in_pieces`, a long line comes in several parts and has no limit."""
-    limit = MAX_LINE_CHARS
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    not_text = (
-        f'not {encoding} text. Save the file as UTF-8, or set taskset.encoding, such as "cp1252" or "utf-16".'
-    )
-    number = 1
-    with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
-        try:
-            while line := text.readline(_PIECE_CHARS if in_pieces else limit + 1):
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise UnicodeError
-                if "\0" in line:
-                    raise InputError(f"{name}:{number}: holds a NUL character, so it is {not_text}")
-                if len(line) > limit:
-                    raise InputError(f"{name}:{number}: this line is over the limit of {limit >> 20} MB.")
-                yield line
-                number += line.endswith("\n")
-        except UnicodeError:
-            raise InputError(f"{name}:{number}: {not_text}") from None
-
-
-def _parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
-    try:
-        import pyarrow  # type: ignore[import-untyped, unused-ignore]
-        import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
-    except ImportError:
-        raise missing_extra("data", "reading Parquet") from None
-    try:
-        # Left to itself, it reads a whole row group, or several, before it gives a row.
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=BATCH_BYTES, pre_buffer=False)
-        groups = map(table.metadata.row_group, range(table.num_row_groups))
-        size = min((rows_a_batch(group.num_rows, group.total_byte_size) for group in groups), default=1)
-        for number, values in enumerate(rows_of(table.iter_batches(size, use_threads=False)), 1):
-            yield Row(f"{name}, row {number}", values)
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{name} is not a readable Parquet file: {error}") from None
+        return jsonl_rows(text_lines(file, name, config.encoding, "\n"), name)
+    if kind == "json":
+        return json_rows(text_lines(file, name, config.encoding, "\n", in_pieces=True), name, config.split)
+    return delimited_rows(text_lines(file, name, config.encoding, None), name, config)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from vftui.config.base import Location
 from vftui.config.plugin_configs import TasksetConfig
 
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet"]
+Format = Literal["jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
 Name = Annotated[str, Field(min_length=1)]
 
 HUB_PREFIX = "hf://"
@@ -31,10 +31,14 @@ Source = Annotated[Location, AfterValidator(_check_url)]
 class SourceConfig(TasksetConfig):
     path: Source
     format: Format | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
+    """Unset, it is found from the file's bytes."""
     delimiter: str | None = None
     quotes: bool = True
     """False reads a quotation mark in a CSV or TSV cell as plain text."""
+    columns: Annotated[list[Name], Field(min_length=1)] | None = None
+    """The names of the columns, for a table with no header row."""
+    sheet: Name | None = None
     split: Name | None = None
     subset: Name | None = None
     refresh: bool = False
@@ -42,9 +46,9 @@ class SourceConfig(TasksetConfig):
 
     @field_validator("encoding")
     @classmethod
-    def _check_encoding(cls, encoding: str) -> str:
+    def _check_encoding(cls, encoding: str | None) -> str | None:
         try:
-            io.TextIOWrapper(io.BytesIO(), encoding)
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
         except LookupError:
             raise ValueError("should be a text encoding, such as utf-8, utf-16 or cp1252") from None
         return encoding
@@ -57,6 +61,13 @@ class SourceConfig(TasksetConfig):
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n '):
             raise ValueError('should be one character, such as ";" or "\\t"')
         return delimiter
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: list[str] | None) -> list[str] | None:
+        if columns and (twice := next((name for name in columns if columns.count(name) > 1), None)):
+            raise ValueError(f"names '{twice}' twice")
+        return columns
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:

@@ -74,6 +74,8 @@ class DatasetTaskset(Taskset[DatasetTask, DatasetConfig]):
         builder = _TaskBuilder(config)
         idx = -1
         for idx, row in enumerate(read_rows(config)):
+            if row.error:
+                raise row.error
             task = builder.build(idx, row)
             if (
                 idx == 0

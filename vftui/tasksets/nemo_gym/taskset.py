@@ -133,6 +133,8 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
         if config.task.resources_url is None:
             raise InputError(f"start the NeMo Gym resources server, and set {_URL_KEY} to its URL.")
         for idx, row in enumerate(read_rows(DatasetConfig(path=config.dataset, format="jsonl"))):
+            if row.error:
+                raise row.error
             request = request_of(row)
             if unused := sorted(request.settings.keys() - told):
                 told.update(unused)
