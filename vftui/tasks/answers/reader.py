@@ -1,25 +1,270 @@
-"""Finds the answer that a reply commits to."""
+"""Finds the places where a reply commits to an answer. It never sees the right answer.
+
+What stands there is read by the modules for numbers, letters, text and verdicts.
+"""
 
 import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
 
-_BOX = re.compile(r"\\boxed\s*\{")
+from vftui.tasks.answers import phrases
+from vftui.tasks.answers.spelling import fold_characters, split_emphasis, without_latex
+
+T = TypeVar("T")
+
+_MOST_MARKS = 30
+_MARK_CHARS = 10_000
+_END_CHARS = 20_000
+
+_THOUGHT = (
+    r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis|inner_monologue)"
+)
+_THINKING_TAG = re.compile(
+    rf"""(?P<open><{_THOUGHT}>|\[think(?:ing)?\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>
+        |<\|channel\|?>(?:analysis|thought))
+      |</{_THOUGHT}>|\[/think(?:ing)?\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>|<channel\|>
+      |<\|channel\|>final<\|message\|>""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SPECIAL_TOKEN = re.compile(r"<\|(?!(?:begin|end)_of_box)\w{1,30}\|>")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_THINK_OPEN = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
-_THINK_CLOSE = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+_MARK = re.compile(
+    rf"""(?P<box>{_BOX.pattern})
+      | (?P<tag>(?i:<(?:final_)?answer>)|<\|begin_of_box\|>)
+      | (?P<hashes>\#\#\#\#)(?!\#)(?=[^\w\n]*\d[\d.,/\ ]*(?:\S+\ ?){{0,1}}$|[^\n]{{1,200}}\Z)
+      | ^[\#>\ ]*(?i:(?:the\ )?(?:final|correct)\ )?(?P<heading>{phrases.ANSWER})\ *$
+      | {phrases.ANSWER}(?:,?\ {phrases.FINAL},?)?
+        (?:(?P<phrase>\ ?{phrases.IS})\ ?:?|["']?\ ?(?:[:=→]|[-=]>|[-—](?=\ )))
+      | (?P<choose>{phrases.CHOOSE})""",
+    re.VERBOSE | re.MULTILINE,
+)
+_TAG_END = re.compile(r"(?i:</(?:final_)?answer>)|<\|end_of_box\|>")
+_ANOTHER_ANSWER = re.compile(r"(?i)\b(?:wrong|incorrect|your|their|an|no)\ \Z|(?:错误|错误的)\Z")
+_ABOUT_THE_ANSWER = re.compile(r"(?i)\s*(?:\w+ed (?:on|by|from|in|to|as|with)\b|consistent|correct\b(?! \w))")
+_BEFORE_THE_ANSWER = re.compile(
+    r"(?:[\s:,]|```\w*|^[>*•] |(?i:therefore|thus|then|clearly|simply|probably|most likely|likely|indeed"
+    r"|definitely|approximately|about|roughly|exactly)\b(?=,? [^\n]))*",
+    re.MULTILINE,
+)
+_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|Problem):")
+_OR_ANOTHER_BOX = re.compile(rf"\}}[\s$,]*{phrases.OR}[\s$]*\Z")
+_SUPPOSES = re.compile(phrases.SUPPOSES)
+_CONCLUDES = re.compile(rf"(?:^\W*|[,;] (?:and )?){phrases.CONCLUDES}")
+_ASIDE = re.compile(rf"\W*{phrases.ASIDE}|\([^()]*\)\W*\Z|.*\?\Z")
+_AFTERWORD = re.compile(rf"\W*{phrases.AFTERWORD}")
+_HEADING = re.compile(r"#{1,6} |(?i:step \d+\W*\Z)")
+_SENTENCE_END = re.compile(
+    r"""\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs)\.)(?<!\b[a-z]\.[a-z]\.)(?<!Mrs\.)\ +
+      |(?<=\b[A-Z]\.)\ +(?=(?:The|It|This|That|So|There\w*|Thus|Let|I|We|However|Note|Option|If|Hope)\b)""",
+    re.VERBOSE,
+)
+_ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
+
+
+class Unclear(Exception):
+    """The reply gives several answers where one is asked for, or one that cannot be read."""
 
 
 def without_thinking(reply: str) -> str:
-    """What follows the last think block; nothing, if the model never stopped thinking."""
-    said = _THINK_CLOSE.split(reply)[-1]
-    return "" if _THINK_OPEN.search(said) else said.strip()
+    """The reply without its think blocks. One that never closes runs to the end, and one that was opened in the
+    prompt starts at the beginning."""
+    kept: list[str] = []
+    end, is_thinking = 0, False
+    for tag in _THINKING_TAG.finditer(reply):
+        if not tag["open"]:
+            # What stood between two ends of thinking was thinking too.
+            kept = kept if is_thinking else []
+            end, is_thinking = tag.end(), False
+        elif not is_thinking and reply[tag.start() - 1 : tag.start()] not in ("`", '"', "'"):
+            kept.append(reply[end : tag.start()])
+            is_thinking = True
+    said = "\n".join([*kept, "" if is_thinking else reply[end:]])
+    return _SPECIAL_TOKEN.sub("", said).strip()
 
 
 def extract_boxed_answer(text: str, strict: bool = False) -> str:
     """The inside of the last `\\boxed{}`. With none, or an unclosed one: the text, or "" if `strict`."""
-    if starts := [box.end() for box in _BOX.finditer(text)]:
-        depth = 1
-        for brace in _BRACE.finditer(text, starts[-1]):
-            depth += {"{": 1, "}": -1}.get(brace[0], 0)
-            if depth == 0:
-                return text[starts[-1] : brace.start()]
+    for box in deque(_BOX.finditer(text), maxlen=1):
+        if (inside := _inside_box(text, box.end(), len(text))) is not None:
+            return inside
     return "" if strict else text
+
+
+def _inside_box(text: str, start: int, limit: int) -> str | None:
+    depth = 1
+    for brace in _BRACE.finditer(text, start, limit):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return text[start : brace.start()]
+    return None
+
+
+def first_sentence(text: str) -> str:
+    end = _SENTENCE_END.search(text)
+    return text[: end.start()] if end else text
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A place where the reply says that its answer follows."""
+
+    kind: Literal["box", "label", "phrase"]
+    """A box or tag holds the answer alone. A label is such as "Answer:", and a phrase "the answer is"."""
+    text: str
+    """From the start of the answer. Only that of a box ends where the answer does."""
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    text: str
+    start: int
+    stressed: tuple[range, ...]
+    """The places in `text` that had emphasis."""
+    is_aside: bool
+
+    @property
+    def concludes(self) -> bool:
+        return bool(_CONCLUDES.search(self.text))
+
+
+class Reply:
+    """What a model said, without thinking or emphasis and in ordinary characters."""
+
+    def __init__(self, text: str, question: str = "", is_cut_off: bool = False) -> None:
+        self.said = without_thinking(text)
+        self.text, self._stressed = split_emphasis(fold_characters(self.said).strip())
+        self.question = fold_characters(question[-_END_CHARS:])
+        """What the reply only repeats from here is less likely to be its answer."""
+        self._is_cut_off = is_cut_off
+        # A base model goes on to set itself another question.
+        answered = "\n" in self.text and _NEXT_QUESTION.search(self.text) and _MARK.search(self.text)
+        if answered and (following := _NEXT_QUESTION.search(self.text, answered.end())):
+            self.text = self.text[: following.start()]
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """The last first, since a reply may correct itself; but one that is only supposed comes after the rest."""
+        text = self.text
+        firm: list[Mark] = []
+        supposed: list[Mark] = []
+        for found in reversed(deque(_MARK.finditer(text), maxlen=_MOST_MARKS)):
+            before = _SENTENCE_END.split(text[max(0, found.start() - 200) : found.start()])[-1]
+            if (mark := self._mark(found, before)) is not None:
+                is_supposed = _SUPPOSES.search(before + found[0]) and not _CONCLUDES.search(before)
+                (supposed if is_supposed else firm).append(mark)
+        return firm + supposed
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        """Those that may hold an unmarked answer. A reply that was cut off gave one at its start, or not at all."""
+        sentences = []
+        is_afterword = False
+        for start, end in self._sentence_places():
+            text = self.text[start:end].rstrip()
+            if not text.strip(" -=*_`$\\[]"):
+                continue
+            if sentences and _AFTERWORD.match(text):
+                is_afterword = True
+            elif is_afterword and _CONCLUDES.match(text):
+                is_afterword = False
+            is_heading = bool(_HEADING.match(text))
+            stressed = tuple(
+                range(place.start - start, place.stop - start)
+                for place in self._near_the_ends
+                if start <= place.start < end and not self._is_a_label(place)
+            )
+            is_aside = is_afterword or is_heading or bool(_ASIDE.match(text))
+            sentences.append(Sentence(text, start, stressed, is_aside))
+        return sentences[:1] if self._is_cut_off else sentences
+
+    def committed(
+        self, opening: Callable[[str], T | None], within: Callable[[Sentence], T | None]
+    ) -> T | None:
+        """The answer that the reply commits to, or None.
+
+        `opening` reads an answer that a marked text starts with, and `within` one that a sentence holds. Each gives
+        None where there is no answer of its kind, and may raise Unclear.
+        """
+        try:
+            for mark in self.marks:
+                if (found := opening(mark.text)) is not None:
+                    return found
+                if mark.kind == "label" and (found := self._unmarked(within, mark.start)) is not None:
+                    return found
+            return self._unmarked(within, None)
+        except Unclear:
+            return None
+
+    def _unmarked(self, within: Callable[[Sentence], T | None], label_end: int | None) -> T | None:
+        """The last sentence with an answer decides, unless an earlier one stands out and none after it concludes."""
+        sentences = [s for s in self.sentences if s.start + len(s.text) > (label_end or 0)]
+        for candidates in ([s for s in sentences if not s.is_aside], sentences):
+            answering = [sentence for sentence in candidates if _holds_an_answer(within, sentence)]
+            for sentence in reversed(answering):
+                leads = sentence is sentences[0] and (
+                    label_end is not None or len(sentence.text.split()) <= 2
+                )
+                if sentence.concludes or leads or _holds_an_answer(within, _stressed_part(sentence)):
+                    is_worked_on = "=" in answering[-1].text and (sentence.concludes or "=" in sentence.text)
+                    return within(answering[-1] if is_worked_on else sentence)
+            if answering:
+                return within(answering[-1])
+        return None
+
+    def _mark(self, found: re.Match[str], before: str) -> Mark | None:
+        text, start = self.text, found.end()
+        if found["box"]:
+            inside = _inside_box(text, start, start + _MARK_CHARS)
+            if inside and (joined := _OR_ANOTHER_BOX.search(before)):
+                inside = f"{extract_boxed_answer(before[: joined.start() + 1])} or {inside}"
+            return Mark("box", inside.strip(), start) if inside and inside.strip() else None
+        if found["tag"]:
+            end = _TAG_END.search(text, start, start + _MARK_CHARS)
+            return Mark("box", text[start : end.start()].strip(), start) if end else None
+        if _ANOTHER_ANSWER.search(before) or (found["phrase"] and _ABOUT_THE_ANSWER.match(text, start)):
+            return None
+        start = _BEFORE_THE_ANSWER.match(text, start).end()  # type: ignore[union-attr]
+        rest = without_latex(text[start : start + _MARK_CHARS]).lstrip()
+        return (
+            Mark("phrase" if found["phrase"] or found["choose"] else "label", rest, start) if rest else None
+        )
+
+    def _sentence_places(self) -> Iterator[tuple[int, int]]:
+        """Of a very long reply, only those near its two ends."""
+        text = self.text
+        size = len(text)
+        for start, stop in (
+            [(0, size)] if size <= 2 * _END_CHARS else [(0, _END_CHARS), (size - _END_CHARS, size)]
+        ):
+            while start < stop:
+                if text[start - 1 : start] in ("", "\n") and (item := _ITEM_NUMBER.match(text, start)):
+                    start = item.end() if "\n" in text else start
+                end = _SENTENCE_END.search(text, start + 1, stop)
+                yield start, end.start() if end else stop
+                start = end.end() if end else stop
+
+    @cached_property
+    def _near_the_ends(self) -> list[range]:
+        return self._stressed if len(self._stressed) <= 100 else self._stressed[:50] + self._stressed[-50:]
+
+    def _is_a_label(self, place: range) -> bool:
+        """Emphasis on "Step 1:" or "Total:" says nothing of the answer."""
+        text = self.text[place.start : place.stop + 1]
+        return ":" in text[-2:] or text[:5].lower() == "step "
+
+
+def _stressed_part(sentence: Sentence) -> Sentence:
+    text = "; ".join(sentence.text[place.start : place.stop] for place in sentence.stressed)
+    return Sentence(text, sentence.start, (), sentence.is_aside)
+
+
+def _holds_an_answer(within: Callable[[Sentence], object], sentence: Sentence) -> bool:
+    try:
+        return bool(sentence.text) and within(sentence) is not None
+    except Unclear:
+        return True

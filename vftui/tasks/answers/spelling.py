@@ -1,0 +1,87 @@
+"""Gives one spelling to text that differs only in width, dashes, quotation marks, digits or emphasis."""
+
+import re
+import unicodedata
+
+GROUP_SPACE = "\u202f"
+"""What a typeset space within a number becomes."""
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Scripts that put no space between words, and Korean, which puts none before a particle."""
+
+_PUNCTUATION = {
+    **dict.fromkeys("−–‐‑‒﹣", "-"),
+    **dict.fromkeys("’‘‚‛′ʼ", "'"),
+    **dict.fromkeys("“”„«»「」『』《》", '"'),
+    **dict.fromkeys("。｡।۔", ". "),
+    **dict.fromkeys("，、､،", ", "),
+    **dict.fromkeys("—―", " — "),
+    **{"！": "! ", "？": "? ", "؟": "? ", "；": "; ", "【": "[", "】": "]", "⁄": "/", "٫": ".", "…": "..."},
+    **{"٬": GROUP_SPACE, GROUP_SPACE: " ", "\u2028": "\n", "\u2029": "\n", "\ufe0f": ""},
+}
+# Other compatibility forms carry meaning: 10² is not 102.
+_ONLY_LOOKS = ("<wide>", "<narrow>", "<font>", "<small>", "<circle>", "<noBreak>")
+_GROUP_MARK = re.compile(r"(?<=\d)[\u00a0\u2007\u2009\u202f，](?=\d{3}(?!\d))")
+_EMPHASIS = re.compile(
+    r"""(?<![\d)])\*\*(?!\s)(.{1,400}?)\*\*(?!\*) | \*\*(?![\s\d(])(.{1,400}?)\*\*(?!\*)
+      | (?<![A-Za-z\d)}*])\*(?![\s*])([^*\n]{1,400})(?<!\s)\*(?![A-Za-z\d])
+      | (?<![A-Za-z\d)}_])_{1,3}(?![\s_])([^_\n]{1,400})(?<!\s)_{1,3}(?![A-Za-z\d])
+      | (?<!`)`([^`\n]{1,400})`
+      | <(?:b|strong|em|i|u|mark)>(.{1,400}?)</(?:b|strong|em|i|u|mark)>
+      | \\(?:textbf|mathbf|underline|emph)\{([^{}\n]{1,400})\}""",
+    re.VERBOSE,
+)
+_LATEX_TEXT = re.compile(r"\\(?:text\w*|math(?:rm|it|sf)|mbox|operatorname)\s?\{([^{}]{0,400})\}")
+_LATEX_FENCE = re.compile(r"\\[()\[\]]|\$\$|\\displaystyle")
+
+
+class _Characters(dict[int, str]):
+    """A table for `str.translate` that is filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        category = unicodedata.category(char)
+        if char in _PUNCTUATION:
+            char = _PUNCTUATION[char]
+        elif category == "Nd":
+            char = str(unicodedata.decimal(char))
+        elif category in ("Cf", "Zs"):
+            char = " " * (category == "Zs")
+        elif unicodedata.decomposition(char).startswith(_ONLY_LOOKS):
+            char = unicodedata.normalize("NFKC", char)
+        self[code] = char
+        return char
+
+
+_CHARACTERS = _Characters()
+
+
+def fold_characters(text: str) -> str:
+    """The text with ordinary widths, dashes, quotation marks, spaces, digits and line ends."""
+    text = text.replace("\r\n", "\n")
+    if text.isascii():
+        return text
+    text = _GROUP_MARK.sub("٬", re.sub(r"(?<=\d)—(?=\d)", "-", text))
+    return unicodedata.normalize("NFC", text.translate(_CHARACTERS))
+
+
+def split_emphasis(text: str) -> tuple[str, list[range]]:
+    """The text without its marks of emphasis, and the places in it that they stood around."""
+    pieces, places = [], []
+    end = length = 0
+    for match in _EMPHASIS.finditer(text):
+        before, inner = text[end : match.start()], split_emphasis(match[match.lastindex or 1])[0]
+        pieces += [before, inner]
+        length += len(before) + len(inner)
+        places.append(range(length - len(inner), length))
+        end = match.end()
+    return "".join([*pieces, text[end:]]), places
+
+
+def fold(text: str) -> str:
+    """The text with ordinary characters and no emphasis."""
+    return split_emphasis(fold_characters(text))[0]
+
+
+def without_latex(text: str) -> str:
+    """The text without the commands that only set words in a formula, or a formula in a line."""
+    return _LATEX_FENCE.sub("", _LATEX_TEXT.sub(r"\1", text)) if "\\" in text or "$$" in text else text
