@@ -136,3 +136,22 @@ async def test_a_judge_called_from_code_is_charged_to_the_right_rollout(tmp_path
     assert [row.reward for row in run.rows] == [1, 2, 3]
     for trace in run.traces:
         assert [call.prompt[0].content for call in trace.judge_calls] == [f"Grade: {trace.last_reply}"] * 2
+
+
+@pytest.mark.parametrize(
+    "cut", [Reply(text="Verdict: yes", finish="length"), '```json\n{"verdict": "yes", "reason": "it']
+)
+async def test_no_verdict_is_taken_from_a_cut_off_reply(tmp_path, endpoint, cut):
+    with Endpoint(lambda call: "Verdict: no" if call.number else cut) as judge:
+        run = await run_in_process(tmp_path, endpoint, **judged(judge))
+    assert run.trace.rewards["reference"] == 0
+    assert "cut off" in run.trace.judge_calls[0].error.message
+
+
+async def test_a_rubric_reads_near_json_where_the_schema_was_not_enforced(tmp_path, endpoint):
+    (tmp_path / "r.json").write_text('[{"name": "tone", "text": "Polite?"}]')
+    with Endpoint("{'Tone': True}") as judge:
+        keys = judged(judge, id="rubric", path=str(tmp_path / "r.json"), structured_output=True, weight=0)
+        run = await run_in_process(tmp_path, endpoint, **keys)
+    assert "response_format" in judge.calls[0].body
+    assert (run.trace.reward, run.trace.metrics) == (1, {"rubric/tone": 1, "rubric": 1})

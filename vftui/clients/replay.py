@@ -14,7 +14,7 @@ from vftui.clients.noise import Noise, Written, differs_only_in, noise_between, 
 from vftui.clients.same_request import ask_the_same
 from vftui.core.calls import ModelCall
 from vftui.core.graph import MessageNode, leaves
-from vftui.core.messages import Message, Tool, calls_of, images_of, text_of
+from vftui.core.messages import Message, Tool, calls_of, images_of, speaker_of, text_of
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
 from vftui.core.trace import Trace
@@ -45,7 +45,12 @@ class Question:
     def shapes(self) -> list[Hashable]:
         """For each message, all but its text."""
         return [
-            (m.role, getattr(m, "tool_call_id", None), *images_of(m.content), *(c.id for c in calls_of(m)))
+            (
+                m.role,
+                getattr(m, "tool_call_id", speaker_of(m)),
+                *images_of(m.content),
+                *(c.id for c in calls_of(m)),
+            )
             for m in self.messages
         ]
 

@@ -105,6 +105,8 @@ def _node(node: MessageNode) -> Json:
 def _message(message: Message) -> Json:
     written = to_dict(message)
     written.pop("provider_state", None)  # verifiers has a field of that name, with another shape.
+    if message.role != "tool":
+        written.pop("name", None)
     for part in written["content"] if isinstance(written.get("content"), list) else ():
         part.get("image_url", {}).pop("detail", None)
     return written

@@ -44,7 +44,7 @@ class Provider:
     renames: Mapping[str, str] = field(default_factory=dict)
     """Its own names for settings."""
     message_fields: tuple[str, ...] | None = None
-    """All that an assistant message may hold, if it refuses unknown fields."""
+    """All that an assistant message may hold, if it refuses unknown fields. Without `name`, no turn gets one."""
     reasoning: Literal["as_given", "always", "content_part"] = "as_given"
     """How earlier reasoning goes back: as it came, as `reasoning_content` even if empty, or inside the content."""
     call_id_length: int | None = None
@@ -148,7 +148,7 @@ PROVIDERS: Mapping[str, Provider] = {
         cuts_prompts="never",
         output_limits={"gpt-oss": {"max_tokens": 65_536}, "qwen": {"max_tokens": 16_384}},
         refuses=(*_OPENAI_ONLY, "top_k", "logit_bias", "logprobs", "top_logprobs"),
-        message_fields=(*_MESSAGE, "reasoning"),
+        message_fields=(*_MESSAGE, "name", "reasoning"),
         schema_models="gpt-oss|kimi|llama-4",
     ),
     "together": Provider(

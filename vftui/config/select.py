@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, field_validator
@@ -35,6 +36,13 @@ class TaskMatch(BaseConfig):
     @property
     def ranges(self) -> list[range]:
         return [_as_range(place) for place in self.idx]
+
+    def matcher(self) -> Callable[[int, str | None, str], bool]:
+        """A test of a task's place, name and id."""
+        ranges, names, ids = self.ranges, set(self.names), set(self.ids)
+        return lambda place, name, id_: (
+            any(place in places for places in ranges) or name in names or id_ in ids
+        )
 
     @property
     def is_empty(self) -> bool:

@@ -15,5 +15,5 @@ def fingerprint(message: Message) -> Hashable:
         if message.tool_calls:
             return ("calls", *sorted(call.id for call in message.tool_calls))
         return ("assistant", (message.content or "").strip())
-    call_id = message.tool_call_id if message.role == "tool" else None
-    return (message.role, call_id, text_of(message.content).strip(), *images_of(message.content))
+    source = message.tool_call_id if message.role == "tool" else message.name
+    return (message.role, source, text_of(message.content).strip(), *images_of(message.content))

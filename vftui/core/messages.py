@@ -42,14 +42,20 @@ class Tool(StrictBaseModel):
     strict: bool | None = None
 
 
+# Left out when unset, so that the key of a task whose messages have no name does not depend on this field.
+_Speaker = Annotated[str | None, Field(exclude_if=lambda name: name is None)]
+
+
 class SystemMessage(StrictBaseModel):
     role: Literal["system"] = "system"
     content: MessageContent
+    name: _Speaker = None
 
 
 class UserMessage(StrictBaseModel):
     role: Literal["user"] = "user"
     content: MessageContent
+    name: _Speaker = None
 
 
 class AssistantMessage(StrictBaseModel):
@@ -59,6 +65,7 @@ class AssistantMessage(StrictBaseModel):
     tool_calls: list[ToolCall] | None = None
     provider_state: Json | None = None
     """What the endpoint wants back on later turns (signatures, unknown fields), by dialect name."""
+    name: _Speaker = None
 
 
 class ToolMessage(StrictBaseModel):
@@ -97,6 +104,11 @@ def as_messages(prompt: str | Iterable[Any]) -> Messages:
 
 def to_dict(model: BaseModel) -> Json:
     return model.model_dump(exclude_none=True)
+
+
+def speaker_of(message: Message) -> str | None:
+    """The name that a message is sent under. A tool result's name is only a note in the trace."""
+    return None if isinstance(message, ToolMessage) else message.name or None
 
 
 def text_of(content: MessageContent | None) -> str:

@@ -25,6 +25,8 @@ StateT = TypeVar("StateT", bound=State, default=State)
 
 LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens")
 STOPPED_BY_A_BLOCK = "blocked"
+NO_ANSWER_METRIC = "no_answer"
+"""1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
 _TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
 # Far above any real score, and low enough that sums of squares stay finite.
 _LARGEST_SCORE = 1e100
@@ -151,8 +153,14 @@ class Trace(Generic[DataT, StateT]):
         return sum(branch.num_total_tokens for branch in self.branches)
 
     def record_reward(self, name: str, value: float, weight: float = 1.0) -> None:
-        what = f"reward '{name}'"
-        self.rewards[str(name)] = finite(what, finite(what, value) * weight)
+        """At weight 0 the reward is 0, and `value` is kept as a metric."""
+        name, what = str(name), f"reward '{name}'"
+        value = finite(what, value)
+        if weight == 0:
+            spare = f"{name}/unweighted"
+            is_taken = spare in self.metrics or (name in self.metrics and self.rewards.get(name) != 0)
+            self.metrics[spare if is_taken else name] = value
+        self.rewards[name] = finite(what, value * weight) if weight != 0 else 0.0
 
     def record_metric(self, name: str, value: float) -> None:
         self.metrics[str(name)] = finite(f"metric '{name}'", value)
@@ -220,6 +228,6 @@ def finite(what: str, value: Any) -> float:
 
 
 def _as_block(message: Message) -> str:
-    name = f" {message.name}" if isinstance(message, ToolMessage) and message.name else ""
+    name = f" {message.name}" if message.name else ""
     calls = [f"[tool_call {call.name}({call.arguments})]" for call in calls_of(message)]
     return "\n".join(filter(None, [f"[{message.role}{name}]", text_of(message.content), *calls]))

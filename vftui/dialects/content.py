@@ -14,6 +14,7 @@ from vftui.core.messages import (
     ToolMessage,
     UserMessage,
     calls_of,
+    speaker_of,
     text_of,
 )
 from vftui.core.text import Json, content_key
@@ -75,11 +76,20 @@ def joined(first: MessageContent, second: MessageContent) -> MessageContent:
     return [*parts_of(first), *parts_of(second)]
 
 
+def without_names(messages: Messages, dropped: list[str]) -> Messages:
+    """For a dialect whose messages have no `name`."""
+    if not any(map(speaker_of, messages)):
+        return messages
+    note(dropped, "message name")
+    return [m.model_copy(update={"name": None}) if speaker_of(m) else m for m in messages]
+
+
 def fold(messages: Messages, dropped: list[str], lift_images: bool) -> Messages:
     """Leave one system message at most, the first: most chat templates refuse any other.
 
     Later ones become user text, and so do the images of tool results if `lift_images`. Both wait for the
-    end of a run of tool results, which nothing may interrupt.
+    end of a run of tool results, which nothing may interrupt. A system message with a name stays as it is,
+    since joining it to another would lose who said it.
     """
     folded: Messages = []
     held: MessageContent = ""
@@ -88,7 +98,10 @@ def fold(messages: Messages, dropped: list[str], lift_images: bool) -> Messages:
             text = text_of(message.content)
             if any(isinstance(part, ImageUrlContentPart) for part in parts_of(message.content)):
                 note(dropped, "image in a system message")
-            if not folded:
+            if message.name:
+                _release(folded, held, SystemMessage(content=text, name=message.name))
+                held = ""
+            elif not folded or (isinstance(folded[-1], SystemMessage) and folded[-1].name):
                 folded.append(SystemMessage(content=text))
             elif isinstance(folded[-1], SystemMessage):
                 folded[-1] = SystemMessage(content=joined(folded[-1].content, text))
@@ -113,9 +126,9 @@ def fold(messages: Messages, dropped: list[str], lift_images: bool) -> Messages:
 
 def _release(folded: Messages, held: MessageContent, following: Message | None) -> None:
     if held and isinstance(folded[-1], UserMessage):
-        folded[-1] = UserMessage(content=joined(folded[-1].content, held))
+        folded[-1] = UserMessage(content=joined(folded[-1].content, held), name=folded[-1].name)
     elif held and isinstance(following, UserMessage):
-        following = UserMessage(content=joined(held, following.content))
+        following = UserMessage(content=joined(held, following.content), name=following.name)
     elif held:
         folded.append(UserMessage(content=held))
     if following is not None:

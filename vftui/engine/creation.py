@@ -13,6 +13,7 @@ from vftui.core.secrets import redact
 from vftui.core.text import to_json_text, well_formed
 from vftui.engine.matching import TaskMatch
 from vftui.engine.shelf import TaskEntry, TaskShelf
+from vftui.plugins import registry
 from vftui.store import catalog, statements
 from vftui.store.batches import Row
 from vftui.store.folder import RunFolder
@@ -39,7 +40,9 @@ def check_output_folder(path: Path | None) -> None:
 
 
 def new_run_path(config: RunConfig) -> Path:
-    source = Path(str(getattr(config.taskset, "path", None) or config.taskset.name)).name.partition(".")[0]
+    benchmark = registry.benchmark_named(registry.TASKSET, config.taskset.id)
+    path = benchmark or getattr(config.taskset, "path", None) or config.taskset.name
+    source = Path(str(path)).name.partition(".")[0]
     name = re.sub(r"[^\w-]+", "-", source)[:32] or "run"
     return catalog.RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
 

@@ -2,13 +2,20 @@
 
 import importlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vftui.core.errors import InputError, did_you_mean
+from vftui.plugins.benchmarks import BENCHMARK_JUDGES, BENCHMARKS
 from vftui.plugins.modules import explain, import_object, import_path, is_installed, path_from
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+OWNER = "vftui/"
+"""Before a benchmark's name, it says that vftui's own is meant, whatever else has that name."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Kind:
     base: str
     entry_point_group: str
     built_in: dict[str, str]
+    benchmarks: dict[str, str] = field(default_factory=dict)
+    """Built in too, but their names are common, so anyone else's plugin of the same name wins."""
 
 
 TASKSET = Kind(
@@ -34,6 +43,7 @@ TASKSET = Kind(
         "openenv": "vftui.tasksets.openenv.taskset:OpenEnvTaskset",
         "terminal_bench_2": "vftui.tasksets.harbor.taskset:TerminalBench2Taskset",
     },
+    {name: benchmark.taskset for name, benchmark in BENCHMARKS.items()},
 )
 HARNESS = Kind(
     "harness",
@@ -58,6 +68,7 @@ JUDGE = Kind(
         "reference": "vftui.tasks.judges.reference:ReferenceJudge",
         "rubric": "vftui.tasks.judges.rubric:RubricJudge",
     },
+    BENCHMARK_JUDGES,
 )
 RUNTIME = Kind(
     "runtime",
@@ -87,7 +98,9 @@ def short_name(plugin_id: str) -> str:
 
 
 def locate(kind: Kind, plugin_id: str, folder: Path) -> str:
-    """The id, made an absolute path if it names code in `folder`, so that it holds from anywhere."""
+    """The id in a form that holds from anywhere: a path for code in `folder`, and `vftui/NAME` for a benchmark."""
+    if benchmark := benchmark_named(kind, plugin_id):
+        return f"{OWNER}{benchmark}"
     target, colon, class_name = plugin_id.partition(":")
     path = path_from(folder, target)
     if not target.endswith(".py") and not target.startswith("/"):
@@ -97,8 +110,21 @@ def locate(kind: Kind, plugin_id: str, folder: Path) -> str:
         packages = [p for p in (path, folder / name) if os.path.lexists(p / "__init__.py")]
         path = packages[0] if packages else folder / f"{name}.py"
         if not os.path.lexists(path):  # Path.exists raises on a name that is too long.
-            return plugin_id
+            benchmark = benchmark_named(kind, f"{OWNER}{plugin_id}")
+            return f"{OWNER}{benchmark}" if benchmark and name not in entry_points_of(kind) else plugin_id
     return f"{os.path.realpath(path)}{colon}{class_name}"
+
+
+def benchmark_named(kind: Kind, plugin_id: str) -> str | None:
+    """The benchmark that an id of the form `vftui/NAME` stands for."""
+    name = plugin_id.removeprefix(OWNER).replace("_", "-")
+    return name if plugin_id.startswith(OWNER) and name in kind.benchmarks else None
+
+
+def entry_points_of(kind: Kind) -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
+
+    return {point.name.replace("-", "_"): point for point in entry_points(group=kind.entry_point_group)}
 
 
 def resolve(kind: Kind, plugin_id: str) -> Any:
@@ -111,9 +137,11 @@ def resolve(kind: Kind, plugin_id: str) -> Any:
         raise InputError(f"{kind.name} '{plugin_id}' is not a subclass of vftui.{base.__name__}.")
     classes = _exported(found, base)
     if not classes:
+        hidden = benchmark_named(kind, f"{OWNER}{short_name(plugin_id)}")
         raise InputError(
             f"{found.__file__} has no {kind.name}. Define a subclass of vftui.{base.__name__} there, "
             "and list it in __all__ if the module has one."
+            + (f" For the built-in one, write {OWNER}{hidden}." if hidden else "")
         )
     if len(classes) > 1:
         names = ", ".join(cls.__name__ for cls in classes)
@@ -151,6 +179,8 @@ def _import(kind: Kind, target: str) -> object:
     is_path = target.endswith(".py") or target.startswith("/")
     if name in kind.built_in and not is_path:
         return import_object(kind.built_in[name])
+    if benchmark := benchmark_named(kind, target):
+        return import_object(kind.benchmarks[benchmark])
     alias_verifiers()
     if is_path:
         if not Path(target).exists():
@@ -163,7 +193,7 @@ def _import(kind: Kind, target: str) -> object:
 
     from importlib.metadata import entry_points
 
-    offered = {point.name.replace("-", "_"): point for point in entry_points(group=kind.entry_point_group)}
+    offered = entry_points_of(kind)
     if name in offered:
         return offered[name].load()
     if is_installed(name):
@@ -171,7 +201,11 @@ def _import(kind: Kind, target: str) -> object:
     # A taskset's entry point also offers the harness that its module exports.
     if kind is HARNESS and (points := entry_points(group=TASKSET.entry_point_group, name=target)):
         return importlib.import_module(next(iter(points)).module)
-    known = sorted({*kind.built_in, *offered})
+    known = sorted({*kind.built_in, *kind.benchmarks, *offered})
+    if hidden := benchmark_named(kind, f"{OWNER}{name}"):
+        raise InputError(
+            f"the {kind.name} '{target}' is not installed. Install it, or write {OWNER}{hidden} for the built-in one."
+        )
     raise InputError(
         f"there is no {kind.name} '{target}'.{did_you_mean(name, known)} "
         f"Use one of {', '.join(known)}, an installed module, or a path to a .py file."

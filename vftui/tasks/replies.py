@@ -7,6 +7,7 @@ from typing import Any
 from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
+from vftui.tasks.answers.spelling import fold
 
 _LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)", re.I | re.M)
 
@@ -19,7 +20,7 @@ def parse_judge_choice(content: str | None, choices: Sequence[str] = ("A", "B", 
     """
     if not choices or not all(choices):
         raise ValueError(f"choices must be one or more words, but is {choices!r}")
-    said = without_thinking(content or "")
+    said = fold(without_thinking(content or ""))
     said = extract_boxed_answer(said, strict=True).strip() or said
     # Longest first, or "A+" would be read as "A".
     ordered = sorted(choices, key=len, reverse=True)

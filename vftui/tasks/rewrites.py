@@ -75,7 +75,7 @@ def _replace(old: Message, new: Any) -> Message:
     if isinstance(new, str):
         # Text in place of a reply also blocks its tool calls.
         new = (
-            AssistantMessage(content=new)
+            AssistantMessage(content=new, name=old.name)
             if isinstance(old, AssistantMessage)
             else old.model_copy(update={"content": new})
         )

@@ -1,6 +1,7 @@
 """Runs the metrics, rewards and judges of a task, and records what they return."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ from vftui.core.trace import Trace, finite
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import Handler, handlers
 from vftui.tasks.invoke import inject, parameters, unmet
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -19,15 +22,25 @@ GROUP_ARGUMENTS = ("task", "traces")
 async def score_trace(
     owner: object, trace: Trace[Any, Any], runtime: Runtime | None, judges: Sequence[Handler] = ()
 ) -> None:
-    for name, value, _ in await _evaluate("metric", handlers(owner, "metric"), trace, runtime):
+    metrics = handlers(owner, "metric")
+    measured = {handler.name for handler in metrics} & trace.metrics.keys()
+    for name, value, _ in await _evaluate("metric", metrics, trace, runtime):
         trace.record_metric(name, value)
+        measured.add(name)
     named: set[str] = set()
-    for kind, found in (("reward", handlers(owner, "reward")), ("judge", judges)):
+    rewards = handlers(owner, "reward")
+    for kind, found in (("reward", rewards), ("judge", judges)):
         for name, value, weight in await _evaluate(kind, found, trace, runtime):
             if name in named:
                 raise TaskError(f"two rewards are named '{name}', so one would be lost. Rename one")
             named.add(name)
+            if weight == 0 and name in measured:
+                # A stored 0 that is being marked again would make that metric pass for this reward's own.
+                trace.rewards.pop(name, None)
             trace.record_reward(name, value, weight)
+    is_weightless = named and trace.rewards.keys() == named and not any(h.weight for h in (*rewards, *judges))
+    if is_weightless and not any(h.weight for h in handlers(owner, "group_reward")):
+        log.warning("every reward has weight 0, so the reward is always 0. Their scores are the metrics.")
 
 
 async def score_together(owner: object, traces: list[Trace[Any, Any]]) -> None:

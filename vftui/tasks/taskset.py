@@ -3,7 +3,7 @@
 import logging
 import random
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, closing
 from itertools import islice
 from typing import Any, ClassVar, Generic, cast
@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugin_configs import TasksetConfig
-from vftui.config.select import SelectConfig, TaskMatch
+from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
@@ -30,6 +30,8 @@ class Taskset(Generic[TaskT, ConfigT]):
     INFINITE: ClassVar[bool] = False
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     """Toolsets that are set up once and shared by every rollout."""
+    _vftui_select: SelectConfig = SelectConfig()
+    """What the run takes of `load()`, so that a taskset need not check the rows that are left out."""
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -80,6 +82,7 @@ def stream_tasks(
         log.warning(
             "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
         )
+    taskset._vftui_select = select
     tasks = taskset.load()
     if not (select.include.is_empty and select.exclude.is_empty):
         tasks = _selected(tasks, select, name)
@@ -110,15 +113,15 @@ def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
 
 
 def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[TaskT]:
-    included, excluded = _matcher(select.include), _matcher(select.exclude)
+    included, excluded = select.include.matcher(), select.exclude.matcher()
     unseen: dict[str, set[str]] = {"names": set(select.include.names), "ids": set(select.include.ids)}
     loaded = matched = taken = 0
     for loaded, task in enumerate(islice(tasks, select.include.end), 1):
-        if select.include.is_empty or included(loaded - 1, task):
+        if select.include.is_empty or included(loaded - 1, task.data.name, _id_of(task)):
             matched += 1
             unseen["names"].discard(task.data.name or "")
             unseen["ids"].discard(_id_of(task))
-            if not excluded(loaded - 1, task):
+            if not excluded(loaded - 1, task.data.name, _id_of(task)):
                 taken += 1
                 yield task
     if loaded and not matched:
@@ -135,10 +138,3 @@ def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterat
 
 def _id_of(task: AnyTask) -> str:
     return str(getattr(task.data, "id", None))
-
-
-def _matcher(match: TaskMatch) -> Callable[[int, AnyTask], bool]:
-    ranges, names, ids = match.ranges, set(match.names), set(match.ids)
-    return lambda place, task: (
-        any(place in places for places in ranges) or task.data.name in names or _id_of(task) in ids
-    )

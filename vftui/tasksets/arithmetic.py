@@ -11,7 +11,8 @@ from pydantic import Field
 from vftui.config.plugin_configs import TasksetConfig
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
-from vftui.tasks.answers.numbers import last_number
+from vftui.tasks.answers.marking import record_answer, reply_of
+from vftui.tasks.answers.numeric import committed_numbers
 from vftui.tasks.decorators import reward
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
@@ -33,8 +34,8 @@ class ArithmeticData(TaskData):
 class ArithmeticTask(Task[ArithmeticData]):
     @reward
     async def correct(self, trace: Trace[ArithmeticData]) -> float:
-        given = last_number(trace.last_reply)
-        trace.stamp(expected=str(self.data.answer), given=None if given is None else str(given))
+        given = next((number.value for number in committed_numbers(reply_of(trace))), None)
+        record_answer(trace, None if given is None else str(given), str(self.data.answer))
         return float(given == self.data.answer)
 
 

@@ -145,7 +145,8 @@ def _comparison(field: str, sign: str, value: str) -> Test:
 
 
 def score_named(name: str) -> Measure:
-    return lambda row, run, now: row.rewards.get(name, row.metrics.get(name))
+    """The metric of that name, else the reward: one of weight 0 has its score among the metrics."""
+    return lambda row, run, now: row.metrics.get(name, row.rewards.get(name))
 
 
 def _number(text: str) -> float | None:

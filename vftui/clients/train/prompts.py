@@ -6,7 +6,7 @@ from typing import Any
 
 from vftui.core.errors import ProviderError
 from vftui.core.graph import MessageNode, token_ids_of
-from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, images_of, text_of, to_dict
+from vftui.core.messages import AssistantMessage, Message, Tool, images_of, text_of, to_dict
 from vftui.core.text import Json, well_formed
 from vftui.dialects.chat.turns import write_assistant
 
@@ -98,6 +98,5 @@ def _plain(message: Message) -> Json:
         raise ProviderError('a message holds an image, and client.type = "train" sends text only')
     else:
         plain = {"role": message.role, "content": text_of(message.content)}
-    if isinstance(message, ToolMessage):
-        plain |= message.model_dump(include={"tool_call_id", "name"}, exclude_none=True)
+    plain |= message.model_dump(include={"tool_call_id", "name"}, exclude_none=True)
     return dict(well_formed(plain))

@@ -32,6 +32,8 @@ def _adapt_message(message: Json, provider: Provider) -> Json | None:
     role = message["role"]
     if role == "assistant":
         return _adapt_reply(message, provider)
+    if role in ("system", "developer", "user") and "name" not in (provider.message_fields or ("name",)):
+        message = without(message, "name")
     if role == "developer" and not provider.takes_developer_role:
         return {**message, "role": "system"}
     if role == "tool" and provider.call_id_length:

@@ -34,20 +34,20 @@ _NOT_STATE = (
 
 def read_message(source: Json, where: str, incoming: Incoming) -> Message:
     role = need(source, "role", str, where)
+    name = string(source.get("name")) or None
     if role == "assistant":
-        return read_assistant(source, where)
+        message = read_assistant(source, where)
+        return message.model_copy(update={"name": name}) if name else message
     content = _read_content(source, where, incoming.untranslatable)
     if role == "tool":
         return ToolMessage(tool_call_id=need(source, "tool_call_id", str, where), content=content)
     if role == "function":
         note(incoming.untranslatable, "function role")
         return ToolMessage(tool_call_id=need(source, "name", str, where), content=content)
-    if source.get("name"):
-        note(incoming.dropped, "message name")
     if role == "user":
-        return UserMessage(content=content)
+        return UserMessage(content=content, name=name)
     if role in ("system", "developer"):
-        return SystemMessage(content=content)
+        return SystemMessage(content=content, name=name)
     raise BadRequest(f"{where}.role must be system, developer, user, assistant or tool, not {role!r:.40}")
 
 
@@ -140,6 +140,8 @@ def write_message(message: Message) -> Json:
     }
     if isinstance(message, ToolMessage):
         written["tool_call_id"] = message.tool_call_id
+    elif message.name:
+        written["name"] = message.name
     return written
 
 
@@ -150,6 +152,8 @@ def write_assistant(message: AssistantMessage, state: Json) -> Json:
         "role": "assistant",
         "content": message.content or (None if calls else ""),
     }
+    if message.name:
+        written["name"] = message.name
     if isinstance(details := written.get("reasoning_details"), list):
         written["reasoning_details"] = _swap_text(details, True, message.reasoning_content or "")
     if message.reasoning_content:

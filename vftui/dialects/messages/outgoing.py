@@ -7,7 +7,7 @@ from vftui.core.exchange import Request
 from vftui.core.messages import AssistantMessage, Message, SystemMessage, ToolMessage, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming, Outgoing
-from vftui.dialects.content import fold, write_tool
+from vftui.dialects.content import fold, without_names, write_tool
 from vftui.dialects.fields import note, section, string, without
 from vftui.dialects.messages.blocks import (
     blocks_in,
@@ -59,7 +59,7 @@ def write_request(request: Request, model: str, sampling: Json, stream: bool) ->
     dropped: list[str] = []
     turns: list[Json] = []
     body: Json = {"model": model, "messages": turns}
-    for message in fold(request.messages, dropped, lift_images=False):
+    for message in fold(without_names(request.messages, dropped), dropped, lift_images=False):
         if isinstance(message, SystemMessage):
             body["system"] = text_of(message.content)
             continue

@@ -8,7 +8,7 @@ from vftui.core.exchange import Request
 from vftui.core.messages import AssistantMessage, Message, ToolMessage, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming, Outgoing
-from vftui.dialects.content import write_tool
+from vftui.dialects.content import without_names, write_tool
 from vftui.dialects.fields import note, only, valid_arguments, without
 from vftui.dialects.responses.incoming import ResponsesIncoming, input_items
 from vftui.dialects.responses.items import rewrite_assistant, write_assistant, write_content
@@ -58,7 +58,8 @@ def _replace(item: Json, message: Message, dropped: list[str]) -> Json:
 
 def write_request(request: Request, model: str, sampling: Json, stream: bool) -> Outgoing:
     dropped: list[str] = []
-    items = [item for message in request.messages for item in _write_message(message, dropped)]
+    messages = without_names(request.messages, dropped)
+    items = [item for message in messages for item in _write_message(message, dropped)]
     body: Json = {"model": model, "input": items, "store": False}
     # Nothing is left on the server, so reasoning has to travel with the history. A model with none refuses this.
     if family_of(model).thinking != "never":

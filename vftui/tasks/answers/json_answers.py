@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -13,10 +14,13 @@ from vftui.core.errors import InputError
 from vftui.core.nesting import is_too_deep
 from vftui.core.text import exact_json, one_line, well_formed
 from vftui.tasks.answers.json_spans import Span, outer_spans
+from vftui.tasks.answers.near_json import SaysTwoThings, read_near_json
 from vftui.tasks.answers.reader import without_thinking
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+_MOST_VALUES = 1000
+_OPENING_FENCE = re.compile(r"\A```(?:json\w*)?\s*", re.IGNORECASE)
 _FENCE = re.compile(r"(?:`{3,}+|~{3,}+)[\w+-]*+[ \t]*+\r?$", re.MULTILINE)
 _KEY_BEFORE = re.compile(r'"\s*:\s*\Z')
 _KEY_AFTER = re.compile(r'\s*,\s*"[^"\n]{0,200}"\s*:')
@@ -57,7 +61,7 @@ def load_schema(schema: Path | dict[str, Any]) -> Callable[[Any], str | None]:
     from jsonschema.validators import validator_for
     from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped, unused-ignore]
     from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
+    from referencing.jsonschema import DRAFT202012, specification_with
 
     name = f"the schema {schema}" if isinstance(schema, Path) else "the schema"
     rules = _read_schema(schema) if isinstance(schema, Path) else schema
@@ -70,8 +74,7 @@ def load_schema(schema: Path | dict[str, Any]) -> Callable[[Any], str | None]:
             f"{name} is not a valid JSON Schema. Correct it at {error.json_path}: {one_line(error.message)}"
         ) from None
 
-    root = DRAFT202012.detect(rules).create_resource(rules) if draft is not Draft202012Validator else None
-    root = root or DRAFT202012.create_resource(rules)
+    root = specification_with(draft.META_SCHEMA["$schema"], DRAFT202012).create_resource(rules)
     parts = [(root, REGISTRY.resolver_with_root(root))]
     for part, resolver in parts:
         parts += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
@@ -97,15 +100,17 @@ def read_object(text: str, schema: type[ModelT]) -> ModelT:
     """The one JSON object in a judge's reply that fits `schema`, whatever prose or fences surround it."""
     found: list[ModelT] = []
     problem = "it holds no complete JSON object"
-    text = without_thinking(text)
-    for span in outer_spans(text):
+    values = (
+        each for value in near_json_values(text) for each in (value if isinstance(value, list) else [value])
+    )
+    for value in values:
+        if not (value and isinstance(value, dict)):
+            continue
         try:
-            parsed = schema.model_validate(json.loads(text[span.start : span.end], strict=False))
+            parsed = schema.model_validate(value)
         except ValidationError as error:
             first = error.errors()[0]
             problem = f"its JSON does not fit: {'.'.join(map(str, first['loc']))}: {first['msg']}"
-            continue
-        except (ValueError, RecursionError):
             continue
         if found and parsed != found[0]:
             raise ValueError("it holds more than one verdict")
@@ -113,6 +118,46 @@ def read_object(text: str, schema: type[ModelT]) -> ModelT:
     if not found:
         raise ValueError(problem)
     return found[0]
+
+
+def near_json_values(text: str) -> list[Any]:
+    """Each object and list in a judge's reply, with slips of punctuation mended.
+
+    Raises ValueError if there is none, or if the last is cut off or past mending: any before it may be a draft.
+    """
+    text = _visible(text)
+    spans = [span for span in outer_spans(text) if not _CITATION.fullmatch(text, span.start, span.end)]
+    if not spans:
+        raise ValueError("it holds no complete JSON object")
+    if not spans[-1].closed:
+        raise ValueError("its JSON is cut off")
+    if len(spans) > _MOST_VALUES:
+        raise ValueError(f"it holds over {_MOST_VALUES} pieces of JSON")
+    values = []
+    for span in spans:
+        try:
+            values += [read_near_json(text[span.start : span.end])] if span.closed else []
+        except ValueError as error:
+            if span is spans[-1] or isinstance(error, SaysTwoThings):
+                raise
+    return values
+
+
+def is_cut_off_json(text: str) -> bool:
+    """Whether a reply, outside its thinking, is nothing but JSON that never closes."""
+    text = _OPENING_FENCE.sub("", _visible(text)).removesuffix("```")
+    span = next(outer_spans(text), None)
+    return span is not None and span == Span(0, len(text), closed=False)
+
+
+def _visible(text: str) -> str:
+    """Without characters of no width, and without thinking, unless the tags are only quoted in its JSON."""
+    if not text.isascii():
+        text = "".join(char for char in text if unicodedata.category(char) != "Cf")
+    text = _OPENING_FENCE.sub("", text.strip())
+    first = next(outer_spans(text), None)
+    is_all_json = first and first.start == 0 and first.closed and not text[first.end :].strip("` \r\n")
+    return text if is_all_json else without_thinking(text)
 
 
 def _candidates(text: str) -> Iterator[str]:

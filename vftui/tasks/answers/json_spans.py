@@ -23,6 +23,7 @@ TOKEN = re.compile(
 _OBJECT = r"""\{\s*+(?:["'“}]|[^\W\d]\w*+\s*+:|/[/*]|\#\s|\Z)"""
 _LIST = r"""\[\s*+(?:["'“{\[\]]|(?:-?\d[\d.eE+-]*+|true|false|null)\s*+(?:[,\]]|\Z)|/[/*]|\Z)"""
 _HALF_OPEN_INTERVAL = r"""\[[^\[\]{}"(),\n]{1,40},[^\[\]{}"(),\n]{1,40}\)"""
+_NEW_LINE = re.compile(r"\s*\n")
 _START = re.compile(rf"{_OBJECT}|(?!{_HALF_OPEN_INTERVAL}){_LIST}")
 
 
@@ -31,7 +32,7 @@ class Span:
     start: int
     end: int
     closed: bool
-    """False if the text, or its fenced block, ends before the last bracket."""
+    """False if the text, its fenced block or its line of prose ends before the last bracket."""
 
 
 def outer_spans(text: str) -> Iterator[Span]:
@@ -44,9 +45,12 @@ def outer_spans(text: str) -> Iterator[Span]:
 
 
 def _span_from(text: str, start: int) -> Span:
-    depth = 0
+    depth, last = 0, None
     for token in TOKEN.finditer(text, start):
         if token.lastgroup == "opening":
+            # A line of prose left a bracket open, and the next line starts afresh.
+            if last and last.lastgroup == "word" and _NEW_LINE.fullmatch(text, last.end(), token.start()):
+                return Span(start, token.start(), closed=False)
             depth += 1
         elif token.lastgroup == "closing":
             depth -= 1
@@ -54,4 +58,5 @@ def _span_from(text: str, start: int) -> Span:
                 return Span(start, token.end(), closed=True)
         elif token.lastgroup == "fence":
             return Span(start, token.start(), closed=False)
+        last = token
     return Span(start, len(text), closed=False)

@@ -12,6 +12,8 @@ import threading
 from pathlib import Path
 
 from vftui.core.errors import TaskError, missing_extra
+from vftui.tasks.answers.math_spelling import differ_in_base, readings
+from vftui.tasks.answers.math_words import same_words
 from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 
 
@@ -33,10 +35,14 @@ def math_equal(expected: str, given: str, timeout_seconds: float = 5) -> bool:
     require_math_verify()
     if timeout_seconds <= 0:
         raise ValueError(f"timeout_seconds must be above 0, but is {timeout_seconds}")
-    expected, given = expected.strip().strip("$"), given.strip().strip("$")
-    if not given or not expected:
+    pairs = readings(expected, given)
+    expected, given = pairs[0]
+    if not given or not expected or differ_in_base(expected, given):
         return False
-    return given == expected or _POOL.compare(expected, given, timeout_seconds)
+    if given == expected:
+        return True
+    as_words = same_words(expected, given)
+    return _POOL.compare(pairs, timeout_seconds) if as_words is None else as_words
 
 
 def require_math_verify() -> None:
@@ -59,10 +65,10 @@ class _Worker:
             start_new_session=True,
         )
 
-    def compare(self, expected: str, given: str, seconds: float) -> bool:
+    def compare(self, pairs: list[tuple[str, str]], seconds: float) -> bool:
         assert self.process.stdin and self.process.stdout
         with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps([expected, given, seconds]).encode() + b"\n")
+            self.process.stdin.write(json.dumps([pairs, seconds]).encode() + b"\n")
             self.process.stdin.flush()
         said = b""
         for line in self.process.stdout:
@@ -70,6 +76,7 @@ class _Worker:
                 return line == b"equal\n"
             said = line
         if (status := self.process.wait()) == -signal.SIGPROF:
+            expected, given = pairs[0]
             raise TaskError(f"comparing {given!r:.80} with {expected!r:.80} took over {seconds:g} s")
         raise TaskError(f"math-verify ended with status {status}: {said.decode(errors='replace').strip()}")
 
@@ -83,7 +90,7 @@ class _Pool:
         self._slots = threading.Semaphore(size)
         self._idle: list[_Worker] = []
 
-    def compare(self, expected: str, given: str, seconds: float) -> bool:
+    def compare(self, pairs: list[tuple[str, str]], seconds: float) -> bool:
         with self._slots:
             try:
                 worker = self._idle.pop()
@@ -91,7 +98,7 @@ class _Pool:
                 worker = _Worker()
                 atexit.register(worker.close)
             try:
-                equal = worker.compare(expected, given, seconds)
+                equal = worker.compare(pairs, seconds)
             except BaseException:
                 atexit.unregister(worker.close)
                 worker.close()

@@ -136,11 +136,12 @@ class Reply:
     """What a model said, without thinking or emphasis and in ordinary characters."""
 
     def __init__(self, text: str, question: str = "", is_cut_off: bool = False) -> None:
+        self.whole = text
         self.said = without_thinking(text)
         self.text, self._stressed = split_emphasis(fold_characters(self.said).strip())
         self.question = fold_characters(question[-_END_CHARS:])
         """What the reply only repeats from here is less likely to be its answer."""
-        self._is_cut_off = is_cut_off
+        self.is_cut_off = is_cut_off
         # A base model goes on to set itself another question.
         answered = "\n" in self.text and _NEXT_QUESTION.search(self.text) and _MARK.search(self.text)
         if answered and (following := _NEXT_QUESTION.search(self.text, answered.end())):
@@ -180,7 +181,7 @@ class Reply:
             )
             is_aside = is_afterword or is_heading or bool(_ASIDE.match(text))
             sentences.append(Sentence(text, start, stressed, is_aside))
-        return sentences[:1] if self._is_cut_off else sentences
+        return sentences[:1] if self.is_cut_off else sentences
 
     def committed(
         self, opening: Callable[[str], T | None], within: Callable[[Sentence], T | None]

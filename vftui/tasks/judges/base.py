@@ -22,7 +22,7 @@ from vftui.core.trace import Trace
 from vftui.core.usage import Usage
 from vftui.plugins import registry
 from vftui.plugins.generics import type_argument
-from vftui.tasks.answers.json_answers import read_object
+from vftui.tasks.answers.json_answers import is_cut_off_json, read_object
 from vftui.tasks.judges.docket import Docket, current_docket
 
 ParsedT = TypeVar("ParsedT", default=Any)
@@ -102,9 +102,21 @@ class Judge(Generic[ParsedT, ConfigT]):
         **sampling: Any,
     ) -> JudgeResponse[Any]:
         """Every call is stored and totalled, whether or not `trace` is given or the verdict can be read."""
+        return await self._complete(
+            messages, trace, schema, sampling, lambda response: read_reply(response, schema, parse)
+        )
+
+    async def _complete(
+        self,
+        messages: str | Iterable[Any],
+        trace: Trace[Any, Any] | None,
+        asks_for: type[BaseModel] | None,
+        sampling: Json,
+        read: Callable[[Response], JudgeResponse[Any]],
+    ) -> JudgeResponse[Any]:
         docket = current_docket()
-        request = Request(messages=as_messages(messages), settings=format_for(schema))
-        asking = self._ask(docket, trace, request, sampling, lambda response: _read(response, schema, parse))
+        request = Request(messages=as_messages(messages), settings=format_for(asks_for))
+        asking = self._ask(docket, trace, request, sampling, read)
         if asyncio.get_running_loop() is docket.loop:
             return await asking
         # A plain reward, on its thread, called this through asyncio.run.
@@ -161,12 +173,17 @@ def format_for(schema: type[BaseModel] | None) -> Json:
     return {"response_format": {"type": "json_schema", "json_schema": described}}
 
 
-def _read(
+def read_reply(
     response: Response, schema: type[BaseModel] | None, parse: Callable[[JudgeResponse[Any]], Any] | None
 ) -> JudgeResponse[Any]:
+    """The verdict in a reply. Raises if there is none, or if the judge never finished giving it."""
+    if response.finish_reason == "length":
+        raise ValueError("the reply was cut off by its output limit; raise the judge's sampling.max_tokens")
     verdict: JudgeResponse[Any] = JudgeResponse(response.message.content or "", usage=response.usage)
     if not verdict.text.strip():
         raise ValueError(f"the reply is empty (finish reason: {response.finish_reason})")
+    if is_cut_off_json(verdict.text):
+        raise ValueError("its JSON is cut off")
     if schema is not None:
         verdict.parsed = read_object(verdict.text, schema)
     if parse is not None:

@@ -1,5 +1,6 @@
 """Reads a rubric's file."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +12,12 @@ from vftui.config.load import read_toml
 from vftui.config.problems import explain_problems
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.text import from_json
+from vftui.tasks.answers.spelling import fold
 
 Weight = Annotated[Number, Field(ge=0)]
+
+_TICKS, _CROSSES = "✅✔✓☑👍", "❌✖✗✘❎👎"
+_WRAPPING = " \t\n*_`\"'[]()"
 
 
 class Criterion(BaseConfig):
@@ -29,11 +34,25 @@ class Criterion(BaseConfig):
             raise ValueError("should be two or more different answers, from worst to best")
         return choices
 
-    def value_of(self, verdict: str) -> float:
-        spelled = [choice.strip().casefold() for choice in self.choices]
-        if verdict.strip().casefold() not in spelled:
-            raise ValueError(f"'{self.name}' got {verdict!r}, which is not one of {', '.join(self.choices)}")
-        return spelled.index(verdict.strip().casefold()) / (len(spelled) - 1)
+    def value_of(self, verdict: Any) -> float:
+        """The value, from 0 to 1, of the one choice that a verdict spells."""
+        said = str(verdict).removesuffix(".0") if isinstance(verdict, float) else str(verdict)
+        if isinstance(verdict, str | int | float):
+            for spell in (lambda text: text.strip().casefold(), _plain):
+                spelled = [spell(choice) for choice in self.choices]
+                if spelled.count(spell(said)) == 1:
+                    return spelled.index(spell(said)) / (len(spelled) - 1)
+        raise ValueError(f"'{self.name}' got {verdict!r}, which is not one of {', '.join(self.choices)}")
+
+
+def _plain(verdict: str) -> str:
+    """Without emphasis, quotation marks, a full stop, or a tick or cross that agrees with it."""
+    text = fold(verdict).casefold()
+    word = text.lstrip(_WRAPPING + _TICKS + _CROSSES).rstrip(".!" + _WRAPPING + _TICKS + _CROSSES)
+    word = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", word).removesuffix(".0")
+    word = {"true": "yes", "false": "no"}.get(word, word)
+    against = {"yes": _CROSSES, "no": _TICKS}.get(word, "")
+    return text if not word or any(mark in text for mark in against) else word
 
 
 class _Rubric(BaseConfig):

@@ -5,16 +5,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from vftui.config.base import Count
 from vftui.config.judge import JudgeConfig
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
-from vftui.tasks.answers.json_answers import read_object
-from vftui.tasks.judges.base import Judge, JudgeResponse
+from vftui.tasks.judges.base import Judge, read_reply
 from vftui.tasks.judges.criteria import Criterion, Weight, read_criteria
+from vftui.tasks.judges.grades import read_grades
 from vftui.tasks.judges.material import JudgeView, field_text, question_text, response_text
 from vftui.tasks.scoring import all_of
 
@@ -57,8 +57,6 @@ class RubricJudgeConfig(JudgeConfig):
 
 
 class _Verdict(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     name: str
     reason: str = ""
     verdict: str
@@ -102,9 +100,9 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
         self, task: TaskData, trace: Trace[Any, Any], batch: list[Criterion]
     ) -> dict[str, float]:
         messages = self._messages(task, response_text(trace, self.config.view), batch)
-        verdict = await self.complete(
-            messages, trace=trace, schema=self.asks_for, parse=partial(_values, batch)
-        )
+        # Not every endpoint enforces the schema that it is asked for, so the reply is not held to it.
+        read = partial(read_reply, schema=None, parse=lambda reply: read_grades(reply.text, batch))
+        verdict = await self._complete(messages, trace, self.asks_for, {}, read)
         return dict(verdict.parsed or {})
 
     def _messages(self, task: TaskData, response: str, batch: list[Criterion]) -> str | Messages:
@@ -123,15 +121,3 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
 
 def _listed(batch: list[Criterion]) -> str:
     return "\n".join(f"- {c.name}: {c.text} (options, worst first: {', '.join(c.choices)})" for c in batch)
-
-
-def _values(batch: list[Criterion], response: JudgeResponse[Any]) -> dict[str, float]:
-    verdicts = read_object(response.text, Verdicts).verdicts
-    given, wanted = (
-        sorted(verdict.name for verdict in verdicts),
-        sorted(criterion.name for criterion in batch),
-    )
-    if given != wanted:
-        raise ValueError(f"it grades [{', '.join(given)}] in place of [{', '.join(wanted)}]")
-    by_name = {verdict.name: verdict.verdict for verdict in verdicts}
-    return {criterion.name: criterion.value_of(by_name[criterion.name]) for criterion in batch}

@@ -5,7 +5,7 @@ from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.fields import Label, Row
 from vftui.tasksets.dataset.source_config import SourceConfig
 
 BATCH_BYTES = 1 << 20
@@ -13,17 +13,6 @@ MOST_ROWS = 64
 
 _Labels = list["Label"] | dict[str, "_Labels"]
 """A ClassLabel's names in order, or the labels of each field that has some."""
-
-
-class Label(str):
-    """The name of a class, with the number that the data set stores for it."""
-
-    number: int
-
-    def __new__(cls, name: str, number: int = 0) -> "Label":
-        label = super().__new__(cls, name)
-        label.number = number
-        return label
 
 
 def rows_a_batch(rows: int, size: int) -> int:

@@ -1,36 +1,24 @@
-"""Multiple choice: a row's options, its right letter, and the letter that a reply gives."""
+"""Multiple choice: a row's options, their order, and the letters of the right ones."""
 
+import random
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from vftui.tasks.answers.reader import extract_boxed_answer
-from vftui.tasksets.dataset.config import ChoiceAnswer
-from vftui.tasksets.dataset.fields import Unusable, as_text, is_blank
+from vftui.tasksets.dataset.cells import unpacked
+from vftui.tasksets.dataset.config import ChoiceAnswer, DatasetConfig
+from vftui.tasksets.dataset.fields import Label, Row, Unusable, as_text, is_blank
+from vftui.tasksets.dataset.row_answers import letters_in
 
-_TAIL_CHARS = 20_000
-_MARKUP = re.compile(r"\\(?:text\w*|math\w*|boxed)|\\[()\[\]]|[*_`${}\"“”]")
 _ALONE = re.compile(r"[(\[]?([A-Za-z])[)\].:]{0,2}")
-_LETTER = r"(?<![\w'’/-])(?<!\w\.)[A-Z](?![\w'’+#-]|\.\w)"
-# "A" and "I" before another word are usually English.
-_ENGLISH = r"(?:A(?! (?:or|and|is|because|since|as)\b)|I(?! (?:or|is|because)\b)) [a-z\d]"
-_MENTION = re.compile(rf"(?!{_ENGLISH}){_LETTER}|(?<=/)[A-Z]\b")
-_STATEMENT = re.compile(
-    r"(?i:(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|best|right|final|my) (?:choice|option))"
-    r"(?: is| would be| must be|\s?[:=>])[\s:]{0,9}(?:option |choice )?)[(\[]?"
-    rf"((?!{_ENGLISH}){_LETTER}|[a-z](?=[)\]]|\.?[ \t]*(?:\n|\Z)))"
-)
-_ALTERNATIVE = re.compile(
-    r"(?:[)\]]? ?(?:[,/&]|and\b) ?|[^\n.]{0,80}?\b(?:or|maybe|possibly|perhaps) (?:option )?)"
-    rf"[(\[]?(?!{_ENGLISH})[A-Z]\b(?!['’]|\)? (?:is|are|would|does)\b)"
-)
-_LISTED = re.compile(r"^[ \t-]*\(?([A-Z])[.):](?!\S)", re.MULTILINE)
-_DENIAL = re.compile(r"(?i)\b(?:not|never|neither|cannot|wrong|incorrect|rule[ds]? out|eliminate)\b|n['’]t\b")
+_NAMES_LETTERS = re.compile(r"(?:Both|Neither|Either) \(?[A-E]\)? (?:and|nor|or) \(?[A-E]\)?\.?")
+_OF_THE_ABOVE = re.compile(r"(?i)\b(?:all|none|both|neither|any) of (?:the above|these)\b")
 
 
-def read_options(value: Any) -> dict[str, str]:
+def row_options(row: Row, fields: Sequence[str]) -> dict[str, str]:
     """Each option's text by the row's own label; by letter, where the row has none."""
+    value = unpacked(row, fields[0]) if len(fields) == 1 else [row.get(field) for field in fields]
     labels: Sequence[Any] = ascii_uppercase
     if isinstance(value, dict) and isinstance(value.get("text"), list):
         labels, value = value.get("label") or labels, value["text"]
@@ -49,14 +37,42 @@ def read_options(value: Any) -> dict[str, str]:
     return options
 
 
-def list_options(options: dict[str, str]) -> str:
-    return "\n".join(
-        f"{letter}. {text}" for letter, text in zip(ascii_uppercase, options.values(), strict=False)
-    )
+def list_options(texts: Sequence[str]) -> str:
+    return "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, texts, strict=False))
 
 
-def right_letter(answer: str, options: dict[str, str], written_as: ChoiceAnswer | None) -> str:
+def is_a_letter(answer: str) -> bool:
+    return bool(_ALONE.fullmatch(answer))
+
+
+def right_letters(answers: Sequence[str], options: dict[str, str], config: DatasetConfig) -> list[str]:
+    """The letters that a row's answers stand for, with the options in the row's own order."""
+    if config.answer_column in config.choice_fields[: len(options)] and len(config.choice_fields) > 1:
+        return [ascii_uppercase[config.choice_fields.index(config.answer_column)]]
+    if len(answers) == 1 and answers[0] not in options.values() and config.choice_answer in (None, "letter"):
+        listed = letters_in(answers[0])
+        # With no options to go by, "NO" is a word unless lists are expected.
+        if set(listed) <= set(options) or config.answers or (not options and not answers[0].isalpha()):
+            answers = listed or answers
+    return list(dict.fromkeys(_right_letter(answer, options, config.choice_answer) for answer in answers))
+
+
+def shuffled_order(texts: Sequence[str], seed: str) -> list[int]:
+    """The places of the options in a new order, in which those that refer to others still make sense."""
+    order = list(range(len(texts)))
+    if any(map(_NAMES_LETTERS.fullmatch, texts)):
+        return order
+    random.Random(seed).shuffle(order)
+    return sorted(order, key=lambda place: bool(_OF_THE_ABOVE.search(texts[place])))
+
+
+def _right_letter(answer: str, options: dict[str, str], written_as: ChoiceAnswer | None) -> str:
     """The letter that `answer` stands for, provided that it can stand for only one."""
+    if isinstance(answer, Label) and answer not in options.values() and answer not in options:
+        # The name says nothing here, as with "choice1", so the label's own number is the place.
+        answer, written_as = str(answer.number), "index"
+    elif isinstance(answer, Label) and written_as in ("index", "number"):
+        answer = str(answer.number)
     alone = _ALONE.fullmatch(answer)
     label = (alone[1] if alone else answer).upper()
     labels = [key.upper() for key in options] or list(ascii_uppercase)
@@ -85,39 +101,3 @@ def right_letter(answer: str, options: dict[str, str], written_as: ChoiceAnswer 
         )
         raise Unusable(f"is {answer!r:.60}, which names no choice. {fix}")
     return ascii_uppercase[places.pop()]
-
-
-def chosen_letter(reply: str, texts: Sequence[str]) -> str | None:
-    """The one choice that the reply commits to, or None."""
-    letter = _chosen(reply[-_TAIL_CHARS:], texts)
-    return letter if letter and letter in ascii_uppercase[: len(texts) or None] else None
-
-
-def _chosen(reply: str, texts: Sequence[str]) -> str | None:
-    said = _plain(extract_boxed_answer(reply))
-    if alone := _ALONE.fullmatch(said):
-        return alone[1].upper()
-    bare = said.removesuffix(".").casefold()
-    if same := [
-        index for index, text in enumerate(texts) if _plain(text).removesuffix(".").casefold() == bare
-    ]:
-        return ascii_uppercase[same[0]] if len(same) == 1 else None
-    if statements := list(_STATEMENT.finditer(said)):
-        last = statements[-1]
-        rest = said[last.end() :]
-        is_a_list = "\n" in last[0] and len(set(_LISTED.findall(said[last.start() :]))) > 1
-        is_denied = re.match(r"\)? is (?:not|wrong|incorrect)\b", rest)
-        return None if is_a_list or is_denied or _ALTERNATIVE.match(rest) else last[1].upper()
-    if len(listed := set(_LISTED.findall(said))) > 1:
-        return None
-    for text in texts:
-        if len(text) > 1:  # The C of "B. Vitamin C" is no second choice.
-            said = re.sub(rf"(?<=[A-Z][.):] ){re.escape(_plain(text))}", "", said)
-    mentioned = set(_MENTION.findall(said)) & set(ascii_uppercase[: len(texts) or None])
-    if len(mentioned) != 1 or (not listed and _DENIAL.search(said)):
-        return None
-    return str(mentioned.pop())
-
-
-def _plain(text: str) -> str:
-    return _MARKUP.sub("", text).strip()

@@ -1,49 +1,131 @@
 """The `[taskset]` keys of `dataset`."""
 
+import re
+from pathlib import Path
 from string import Formatter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
-from vftui.tasksets.dataset.source_config import Name, SourceConfig
+from vftui.config.base import BaseConfig, CountOrZero, Integer
+from vftui.tasksets.dataset.source_config import Name, Source, SourceConfig
 
-Match = Literal["exact", "contains", "numeric", "choice", "math", "none"]
+MatcherName = Literal["text", "exact", "contains", "numeric", "choice", "math", "f1", "json"]
+Match = Literal["auto", MatcherName, "none"]
 ChoiceAnswer = Literal["letter", "text", "index", "number"]
+
+MOST_EXAMPLES = 1000
+
+
+def _check_template(template: str) -> str:
+    try:
+        parts = list(Formatter().parse(template))
+    except ValueError:
+        raise ValueError("has a brace with no partner. Write {{ and }} for plain braces") from None
+    if any(spec or conversion for _, _, spec, conversion in parts):
+        raise ValueError("takes only field names in braces. Write {{ and }} for plain braces")
+    if doubled := re.search(r"(?<!\{)\{\{ +([^\W\d][\w.]*) +\}\}", template):
+        raise ValueError(
+            f"has {doubled[0]}, which would be sent as it stands. Write {{{doubled[1]}}} for the field, "
+            f"or {{{{{doubled[1]}}}}} for the word in plain braces"
+        )
+    if not any(name for _, name, _, _ in parts):
+        raise ValueError("names no field, so every prompt would be the same. Add one, such as {question}")
+    return template
+
+
+Template = Annotated[Name, AfterValidator(_check_template)]
+
+
+class FewshotConfig(BaseConfig):
+    """Worked examples, which go before each prompt as turns."""
+
+    path: Source | None = None
+    split: Name | None = None
+    n: Annotated[CountOrZero, Field(le=MOST_EXAMPLES)]
+    reply_field: Name | None = None
+    """The field with the worked reply. Unset, the reply is the answer."""
+    same: Name | None = None
+    """A field, such as a subject, that an example must share with the task."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.n and not (self.path or self.split):
+            raise ValueError("needs a path or a split to take its examples from")
+        return self
 
 
 class DatasetConfig(SourceConfig):
     prompt_field: Name | None = None
-    prompt_template: Name | None = None
+    prompt_template: Template | None = None
     system_prompt: str | None = None
     image_field: Name | None = None
+    fewshot: FewshotConfig | None = None
+
     choices_field: Name | Annotated[list[Name], Field(min_length=2)] | None = None
+    choice_answer: ChoiceAnswer | None = None
+    shuffle_choices: bool | None = None
+    """Unset, they are shuffled if the right one always comes first."""
+    choices_seed: Integer = 0
 
     answer_field: Name | None = None
     answer_separator: Name | None = None
-    choice_answer: ChoiceAnswer | None = None
-    match: Match = "exact"
-    case_sensitive: bool = False
+    answers: Literal["any", "all"] | None = None
+    """What a list of answers asks of a reply."""
+    decimal: Literal[".", ","] | None = None
 
-    @field_validator("prompt_template")
+    match: Match = "auto"
+    metrics: list[MatcherName] = Field(default_factory=list)
+    case_sensitive: bool = False
+    extract: Name | None = None
+    json_schema: Path | dict[str, Any] | None = Field(
+        default=None, validation_alias=AliasChoices("schema", "json_schema"), serialization_alias="schema"
+    )
+
+    @field_validator("extract")
     @classmethod
-    def _check_template(cls, template: str | None) -> str | None:
+    def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
-            parts = list(Formatter().parse(template or ""))
-        except ValueError:
-            raise ValueError("has a brace with no partner. Write {{ and }} for plain braces") from None
-        if any(spec or conversion for _, _, spec, conversion in parts):
-            raise ValueError("takes only field names in braces. Write {{ and }} for plain braces")
-        if template and not any(name for _, name, _, _ in parts):
-            raise ValueError("names no field, so every prompt would be the same. Add one, such as {question}")
-        return template
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        if pattern and "\b" in pattern:
+            raise ValueError("holds a backspace, which is what \\b means in double quotes. Use single quotes")
+        return pattern
 
     @model_validator(mode="after")
-    def _check_together(self) -> "DatasetConfig":
+    def _check_together(self) -> Self:
+        used = {self.match, *self.metrics}
         if self.prompt_field and self.prompt_template:
             raise ValueError("set prompt_field or prompt_template, not both")
-        if self.choice_answer and self.match != "choice":
+        if self.choice_answer and not used & {"auto", "choice", "none"}:
             raise ValueError('choice_answer needs match = "choice"')
+        if self.json_schema is not None and not used & {"auto", "json"}:
+            raise ValueError('schema needs match = "json"')
+        if self.answers == "all" and self.match not in ("auto", "choice", "contains", "none"):
+            raise ValueError('answers = "all" needs match = "choice" or "contains"')
+        if self.shuffle_choices and not self.choices_field:
+            raise ValueError("shuffle_choices needs choices_field")
         return self
+
+    @property
+    def is_judged_alone(self) -> bool:
+        """Whether no matcher gives a reward."""
+        return self.match == "none" or (self.match == "auto" and any(j.weight for j in self.task.judges))
+
+    @property
+    def needs_answer(self) -> bool:
+        """A schema is enough for the `json` matcher."""
+        used = {*self.metrics, *(() if self.is_judged_alone else [self.match])}
+        return bool(used - (set() if self.json_schema is None else {"json", "auto"}))
+
+    @property
+    def matches_json(self) -> bool:
+        return "json" in (self.match, *self.metrics) or self.json_schema is not None
+
+    @property
+    def answer_column(self) -> str:
+        return self.answer_field or "answer"
 
     @property
     def prompt_fields(self) -> list[str]:
@@ -61,8 +143,8 @@ class DatasetConfig(SourceConfig):
         """Each field that a row must have, with the key that names it."""
         prompt_key = "prompt_template" if self.prompt_template else "prompt_field"
         fields = dict.fromkeys(self.prompt_fields, prompt_key)
-        if self.answer_field or self.match != "none":
-            fields[self.answer_field or "answer"] = "answer_field"
+        if self.answer_field or self.needs_answer:
+            fields[self.answer_column] = "answer_field"
         if self.image_field:
             fields[self.image_field] = "image_field"
         return fields | dict.fromkeys(self.choice_fields, "choices_field")

@@ -16,6 +16,17 @@ class Unusable(ValueError):
     """What is wrong with one value. The caller adds the file, line and field."""
 
 
+class Label(str):
+    """The name of a class, with the number that the data set stores for it."""
+
+    number: int
+
+    def __new__(cls, name: str, number: int = 0) -> "Label":
+        label = super().__new__(cls, name)
+        label.number = number
+        return label
+
+
 @dataclass(slots=True)
 class Row:
     where: str

@@ -1,79 +1,191 @@
-"""Compares a reply with the accepted answers."""
+"""Compares the answer that a reply commits to with the accepted answers."""
 
+import contextlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from vftui.tasks.answers.math_answers import verify_boxed_math_answer
-from vftui.tasks.answers.numbers import last_number
-from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
-from vftui.tasksets.dataset.choices import chosen_letter
-from vftui.tasksets.dataset.config import Match
+from vftui.core.text import exact_json, to_json_text
+from vftui.tasks.answers.json_answers import find_json, same_json
+from vftui.tasks.answers.letters import committed_letters
+from vftui.tasks.answers.math_answers import math_equal
+from vftui.tasks.answers.numbers import DecimalMark, is_a_number, last_number
+from vftui.tasks.answers.numeric import committed_numbers
+from vftui.tasks.answers.reader import Reply, extract_boxed_answer
+from vftui.tasks.answers.spelling import GROUP_SPACE, fold
+from vftui.tasks.answers.statements import (
+    committed_statement,
+    committed_truth,
+    marked_formula,
+    marked_text,
+    truth_of,
+)
+from vftui.tasks.answers.words import ARTICLES, is_unspaced, keys_of
+from vftui.tasksets.dataset.config import MatcherName
 from vftui.tasksets.dataset.fields import Unusable
 
-_SPREADSHEET_ERRORS = frozenset(
-    ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#ERROR!")
-)
-# Chinese, Japanese and Thai put no spaces between words, and Korean none before a particle.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_LEDGER_NEGATIVE = re.compile(r"[$€£]? ?(?:\([$€£]?[\d.,]+%?\)|[\d.,]+ ?[-−])")
+_LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)?")
+_GROUP_MARK = re.compile(rf"(?<=\d)(?:[,{GROUP_SPACE}]|\{{,\}}|\\,)(?=\d{{3}}(?!\d))")
 _NUMBER_BEFORE = re.compile(r"(?:\d[.,/:^]|(?<![\w.])\.|(?<![\w)])-[$€£]?)\Z")
 _NUMBER_AFTER = re.compile(r"[,/:^]\d|\.0*[1-9]")
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    correct: bool
+    score: float
     given: str | None
-    """What was taken as the reply's answer."""
+    """What was taken as the reply's answer. None if it gives none."""
+
+
+NO_ANSWER = Verdict(0.0, None)
 
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
-    kind: Match
+    kind: MatcherName
     case_sensitive: bool = False
+    needs_all: bool = False
+    """Whether a reply must give every answer of the list, and not just one."""
+    decimal: DecimalMark | None = None
+    extract: re.Pattern[str] | None = None
+    violation: Callable[[Any], str | None] | None = None
+    """Says how a value breaks the JSON schema."""
 
-    def target(self, answer: str) -> str:
-        """The part of a row's answer that is compared. Raises Unusable if no reply could be judged by it."""
-        if answer in _SPREADSHEET_ERRORS:
-            raise Unusable(f"is {answer}, a spreadsheet's error. Mend the cell.")
+    def expected(self, answer: str) -> str:
+        """The part of a row's answer that is compared. Raises Unusable if no reply could be marked by it."""
         if self.kind == "numeric":
-            if _LEDGER_NEGATIVE.fullmatch(answer):
-                raise Unusable(f"is {answer!r:.80}, whose sign is unclear. Write a negative number like -12.")
-            if (number := last_number(answer)) is None:
+            if (number := last_number(answer, self.decimal or ".")) is None:
                 raise Unusable(
                     f'is {answer!r:.80}, in which match = "numeric" finds no clear last number. '
-                    "Write it like 1234.5, with a point for decimals, or use another match."
+                    "Write it like 1234.5, or use another match."
                 )
-            return str(number)
+            return str(number.value)
         if self.kind == "math" and not (answer := extract_boxed_answer(answer).strip("$ \n")):
             raise Unusable("has an empty formula.")
+        if self.kind == "json":
+            try:
+                exact_json(answer)
+            except (ValueError, RecursionError):
+                raise Unusable(
+                    f"is {answer!r:.80}, which is not JSON. Mend it, or use another match."
+                ) from None
         return answer
 
-    def judge(self, reply: str, answers: Sequence[str], choices: Sequence[str] = ()) -> Verdict:
-        said = without_thinking(reply)
-        if self.kind == "numeric":
-            number = last_number(said)
-            if number is None:
-                return Verdict(False, None)
-            return Verdict(any(number == last_number(answer) for answer in answers), str(number))
+    def judge(self, reply: Reply, answers: Sequence[str], choices: Sequence[str] = ()) -> Verdict:
+        """`choices` are the texts of a row's choices, whose `answers` are letters."""
+        if self.extract:
+            if not (
+                extracted := _last_match(self.extract, reply.said) or _last_match(self.extract, reply.text)
+            ):
+                return NO_ANSWER
+            reply = Reply(extracted, reply.question)
+        if self.kind == "json":
+            return self._json(reply, answers)
+        if not reply.text:
+            return NO_ANSWER
         if self.kind == "choice":
-            letter = chosen_letter(said, choices)
-            return Verdict(letter in answers, letter)
-        if self.kind == "math":
-            correct = any(verify_boxed_math_answer(said, answer) for answer in answers)
-            return Verdict(correct, extract_boxed_answer(said, strict=True) or None)
-        compare = _contains if self.kind == "contains" else str.__eq__
-        text = self._normal(said)
-        return Verdict(any(compare(text, self._normal(answer)) for answer in answers), said or None)
+            return self._choice(reply, answers, choices)
+        if choices:
+            answers = [choices[ord(letter) - ord("A")] for letter in answers]
+        compare = {
+            "text": self._text,
+            "exact": self._exact,
+            "contains": self._contains,
+            "numeric": self._numeric,
+            "math": self._math,
+            "f1": self._f1,
+        }
+        return compare[self.kind](reply, answers)
+
+    def _text(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        """An answer that is a number, a letter or a yes or no is read as one, whatever the other rows hold."""
+        verdicts = []
+        if numbers := [answer for answer in answers if is_a_number(answer)]:
+            verdicts.append(self._numeric(reply, numbers))
+        if truths := {truth_of(answer) for answer in answers} - {None}:
+            word = committed_truth(reply)
+            verdicts.append(Verdict(float(truth_of(word) in truths), word) if word else NO_ANSWER)
+        if letters := [found[1] or found[2] for answer in answers if (found := _LETTER.fullmatch(answer))]:
+            verdicts.append(self._choice(reply, letters, ()))
+        is_read = verdicts and all(verdict.given for verdict in verdicts)
+        words = [
+            a for a in answers if not (is_a_number(a) or truth_of(a) is not None or _LETTER.fullmatch(a))
+        ]
+        # A reply with no letter may still give words, such as "Sodium" for K, and is then wrong.
+        if words or (letters and not is_read):
+            stated = committed_statement(reply, words or answers, self.case_sensitive)
+            verdicts.insert(0, Verdict(float(stated.is_the_answer), stated.text) if stated else NO_ANSWER)
+        return max(verdicts, key=lambda verdict: (verdict.score, verdict.given is not None))
+
+    def _numeric(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        readings = committed_numbers(reply, self.decimal)
+        expected = [number for answer in answers if (number := last_number(answer, self.decimal or "."))]
+        right = [given for given in readings if any(map(given.equals, expected))]
+        return Verdict(float(bool(right)), str((right or readings)[0].value)) if readings else NO_ANSWER
+
+    def _choice(self, reply: Reply, answers: Sequence[str], choices: Sequence[str]) -> Verdict:
+        if not (letters := committed_letters(reply, choices, several=self.needs_all)):
+            return NO_ANSWER
+        is_right = letters == set(answers) if self.needs_all else letters <= set(answers)
+        return Verdict(float(is_right), ", ".join(sorted(letters)))
+
+    def _math(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        if not (given := reply.said if self.extract else marked_formula(reply)):
+            return NO_ANSWER
+        return Verdict(float(any(math_equal(self.expected(answer), given) for answer in answers)), given)
+
+    def _json(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        with contextlib.suppress(ValueError):
+            value = find_json(reply.whole)
+            fits = self.violation is None or self.violation(value) is None
+            is_equal = not answers or any(same_json(value, exact_json(answer)) for answer in answers)
+            return Verdict(float(fits and is_equal), to_json_text(value))
+        return NO_ANSWER
+
+    def _f1(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        given = marked_text(reply) or reply.text
+        said = self._counted_words(given)
+        scores = [
+            2 * (said & wanted).total() / (said.total() + wanted.total() or 1)
+            for wanted in map(self._counted_words, answers)
+        ]
+        return Verdict(max(scores), given)
+
+    def _counted_words(self, text: str) -> Counter[str]:
+        keys = [key for key in keys_of(fold(text), self.case_sensitive) if any(map(str.isalnum, key))]
+        return Counter([key for key in keys if key.casefold() not in ARTICLES] or keys)
+
+    def _exact(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        return Verdict(float(self._normal(reply.said) in map(self._normal, answers)), reply.said)
+
+    def _contains(self, reply: Reply, answers: Sequence[str]) -> Verdict:
+        text = self._normal(reply.said)
+        # "5,271" holds 5271, and the list "1,200,300" still holds itself.
+        texts = {text, _GROUP_MARK.sub("", text)}
+        found = (
+            any(
+                _stands_in(text, target) for text in texts for target in (normal, _GROUP_MARK.sub("", normal))
+            )
+            for normal in map(self._normal, answers)
+        )
+        return Verdict(float(all(found) if self.needs_all else any(found)), reply.said)
 
     def _normal(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", " ".join(text.split())).replace("’", "'").replace("−", "-")
+        text = " ".join(fold(text).replace(GROUP_SPACE, ",").split()) or text
         return text if self.case_sensitive else text.casefold()
 
 
-def _contains(text: str, target: str) -> bool:
+def _last_match(pattern: re.Pattern[str], text: str) -> str | None:
+    """Its first group that took part, or all of it."""
+    for match in deque(pattern.finditer(text), maxlen=1):
+        return next((group for group in match.groups() if group is not None), match[0]).strip()
+    return None
+
+
+def _stands_in(text: str, target: str) -> bool:
     """Whether `target` stands in `text` on its own, and not as a piece of a word or number."""
     start = -1
     while (start := text.find(target, start + 1)) >= 0:
@@ -92,6 +204,5 @@ def _contains(text: str, target: str) -> bool:
 
 def _joined(left: str, right: str) -> bool:
     return all(
-        char and unicodedata.category(char)[0] in "LNM" and not _UNSPACED.match(char)
-        for char in (left, right)
+        char and unicodedata.category(char)[0] in "LNM" and not is_unspaced(char) for char in (left, right)
     )

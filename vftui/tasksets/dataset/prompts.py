@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -17,20 +18,23 @@ from vftui.core.messages import (
     UserMessage,
     as_messages,
 )
+from vftui.tasksets.dataset.cells import unpacked
 from vftui.tasksets.dataset.choices import list_options
 from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row, Unusable, as_text, is_blank
 
 MAX_IMAGE_BYTES = 20 << 20
 
+_CHOOSE_ONE = 'End your reply with "Answer: " and the letter of your choice.'
+_CHOOSE_ALL = 'End your reply with "Answer: " and the letter of every right choice, with commas between them.'
 _IMAGE_TYPES = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"(?s)RIFF....WEBP"}
 
 
-def build_prompt(row: Row, config: DatasetConfig, options: dict[str, str]) -> str | Messages:
+def build_prompt(row: Row, config: DatasetConfig, options: Sequence[str]) -> str | Messages:
     template = config.prompt_template
     prompt = _fill(template, row, options) if template else _read_prompt(row, config.prompt_fields[0])
     if options and "{choices}" not in (template or ""):
-        listed = f'{list_options(options)}\n\nEnd your reply with "Answer: " and the letter of your choice.'
+        listed = f"{list_options(options)}\n\n{_CHOOSE_ALL if config.answers == 'all' else _CHOOSE_ONE}"
         if isinstance(prompt, str):
             prompt = f"{prompt}\n\n{listed}"
         else:
@@ -50,6 +54,9 @@ def _read_prompt(row: Row, field: str) -> str | Messages:
     value = row.get(field)
     if is_blank(value):
         raise row.problem(field, "is empty. Fill it in or remove the row.")
+    listed = unpacked(row, field)
+    if isinstance(listed, list) and listed and all(isinstance(m, dict) and "role" in m for m in listed):
+        value = listed
     if isinstance(value, dict):
         raise row.problem(
             field, f"is an object. Name the text within it, as in {field}.{next(iter(value), 'text')}."
@@ -77,7 +84,7 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def _fill(template: str, row: Row, options: dict[str, str]) -> str:
+def _fill(template: str, row: Row, options: Sequence[str]) -> str:
     pieces = []
     filled = {}
     for text, field, _, _ in Formatter().parse(template):

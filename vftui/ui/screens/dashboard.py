@@ -186,7 +186,7 @@ class Dashboard(SteeringScreen):
 
     def _score_names(self) -> list[str]:
         summary = self.watched.results and self.watched.results.summary
-        return [*summary.rewards, *summary.metrics] if summary else []
+        return list(summary.rewards | summary.metrics) if summary else []
 
     def _search_again(self) -> None:
         if self._wanted.filter.phrases and self._searched_at is not self.watched.results and self.is_current:

@@ -1,0 +1,153 @@
+"""Finds the number that a reply commits to."""
+
+import re
+from decimal import Decimal
+from functools import cached_property
+
+from vftui.tasks.answers import phrases
+from vftui.tasks.answers.numbers import (
+    DecimalMark,
+    ExactNumber,
+    Number,
+    could_be_either,
+    has_decimal_comma,
+    numbers_in,
+    plain_spelling,
+)
+from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
+from vftui.tasks.answers.spelling import without_latex
+
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
+_WORDS = {word: value for value, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
+_IN_WORDS = re.compile(
+    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))( hundred)?(?![\w-])"
+)
+_ONE_AS_A_PRONOUN = re.compile(
+    r"(?i)\b(?:no|this|that|which|the|each|any|a \w+) one\b|\bone(?= (?:of|can|might)\b)"
+)
+_SYMBOL_BEFORE = re.compile(r"""[\s("'\[{~≈+]*(?:[A-Za-z]\w{0,9} ?= ?)?""")
+_UNIT = r"(?:\\?%|°| ?[^\W\d]+)?"
+_OR_ANOTHER = re.compile(rf"{_UNIT}[ ,(]*(?:{phrases.OR}[ ,]*)+(?:about |even )?")
+_RANGE = re.compile(r"-| (?:to|and) ")
+_GOES_ON = re.compile(r" ?[-+*×x÷/·] ?\(?\d|[^\d,;(]{0,20}(?:[-+*×÷/] ?\d[^,;]*)?=")
+_EQUALS = re.compile(r"(?:=|≈|\\approx|\bequals)[\s(]*\Z")
+_EXPLAINS = re.compile(rf"(?<=\S) {phrases.REASON}|, {phrases.REASON}")
+_COMMA_LANGUAGE = re.compile(
+    r"(?i)\b(?:ist|sind|und|der|das|antwort|est|les|réponse|el|es|respuesta|são|resposta|risposta|het|adalah)\b"
+    r"|\b[éè]\b|[а-я]{3}"
+)
+_BRACKETED = re.compile(r"(?<=\S) ?(?:\([^()]*\)|\[\^?\d+\])")
+
+
+def committed_numbers(reply: Reply, decimal: DecimalMark | None = None) -> list[Number]:
+    """The one number that the reply gives, in each way that it can be read. Empty if it gives none, or several.
+
+    With no `decimal`, 1.200 has two readings in a reply whose language or other numbers use a decimal comma.
+    """
+    end = reply.text[-2000:]
+    marks: list[DecimalMark] = [decimal or "."]
+    if not decimal and could_be_either(end) and (has_decimal_comma(end) or _COMMA_LANGUAGE.search(end)):
+        marks.append(",")
+    readers = [_NumberReader(reply, mark) for mark in marks]
+    return [number for reader in readers if (number := reply.committed(reader.opening, reader.within))]
+
+
+class _NumberReader:
+    def __init__(self, reply: Reply, decimal: DecimalMark) -> None:
+        self._reply = reply
+        self._decimal = decimal
+        self._has_digits = re.search(r"[\d¼-¾⅐-⅞]", reply.text) is not None
+
+    def opening(self, marked: str) -> Number | None:
+        text = self._plain(first_sentence(marked))
+        numbers = self._numbers(text) or _in_words(text)
+        if not numbers or not _SYMBOL_BEFORE.fullmatch(text, 0, numbers[0].start):
+            return None
+        if _GOES_ON.match(text, numbers[0].end):
+            if "=" not in text:
+                raise Unclear
+            # A sum that is the last thing said ends in the answer. Any other is only the first step.
+            return None if "=" in marked[len(first_sentence(marked)) :] else self._pick(text, numbers, [])
+        return _unhedged(text, numbers, numbers[0])
+
+    def within(self, sentence: Sentence) -> Number | None:
+        text = self._plain(sentence.text)
+        numbers = self._numbers(text) if self._has_digits else _in_words(text)
+        stressed = [
+            number.value
+            for place in sentence.stressed
+            for number in self._numbers(self._plain(sentence.text[place.start : place.stop]))
+        ]
+        return self._pick(text, numbers, stressed)
+
+    def _pick(self, text: str, numbers: list[Number], stressed: list[ExactNumber | None]) -> Number | None:
+        """The last of the numbers that the sentence puts forward most."""
+        affirmed = [number for number in numbers if not phrases.is_denied(text, number.start, number.end)]
+        if len(affirmed) <= 1:
+            return _unhedged(text, numbers, affirmed[0]) if affirmed else None
+        explanation = _EXPLAINS.search(text, affirmed[0].end)
+        brackets = [range(*found.span()) for found in _BRACKETED.finditer(text)]
+
+        def rank(number: Number) -> tuple[bool, ...]:
+            is_a_result = bool(_EQUALS.search(text, max(0, number.start - 12), number.start))
+            is_new = number.value not in self._of_the_question
+            return (
+                is_new and number.value in stressed,
+                not any(number.start in places for places in brackets),
+                not explanation or number.start < explanation.start(),
+                is_a_result,
+                is_a_result or is_new or number.value in stressed,
+            )
+
+        return _unhedged(text, numbers, max(reversed(affirmed[-50:]), key=rank))
+
+    @cached_property
+    def _of_the_question(self) -> set[ExactNumber | None]:
+        text = self._plain(self._reply.question)
+        return {number.value for number in (*self._numbers(text), *_in_words(text))} - {None}
+
+    def _plain(self, text: str) -> str:
+        return plain_spelling(without_latex(text), self._decimal)
+
+    def _numbers(self, text: str) -> list[Number]:
+        return list(numbers_in(text, self._reply.question))
+
+
+def _unhedged(text: str, numbers: list[Number], chosen: Number) -> Number:
+    """The chosen number, unless it has no value or is one of two that are offered."""
+    place = numbers.index(chosen)
+    near = numbers[max(0, place - 1) : place + 2]
+    for left, right in zip(near, near[1:], strict=False):
+        is_between = text[: left.start].rstrip().lower().endswith("between")
+        joined = _OR_ANOTHER.fullmatch(text, left.end, right.start) or (
+            is_between and _RANGE.fullmatch(text, left.end, right.start)
+        )
+        if joined and not _is_restated(text, left, right):
+            raise Unclear
+    if chosen.value is None:
+        raise Unclear
+    return chosen
+
+
+def _is_restated(text: str, left: Number, right: Number) -> bool:
+    """As in "1/2, or 0.5" and "90 minutes, or 1.5 hours"."""
+    units = [re.match(_UNIT, text[number.end : number.end + 20])[0].strip() for number in (left, right)]  # type: ignore[index]
+    return left.value == right.value or (
+        units[0] != units[1] and not re.fullmatch(f"|{phrases.OR}", units[0])
+    )
+
+
+def _in_words(text: str) -> list[Number]:
+    pronouns = {found.end() for found in _ONE_AS_A_PRONOUN.finditer(text)}
+    return [
+        Number(
+            Decimal(
+                sum(_WORDS[word.lower()] for word in found.groups()[:3] if word) * (100 if found[4] else 1)
+            ),
+            *found.span(),
+        )
+        for found in _IN_WORDS.finditer(text)
+        if found.end() not in pronouns
+    ]

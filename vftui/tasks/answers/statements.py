@@ -1,0 +1,291 @@
+"""Finds the words that a reply commits to, and decides whether they state a given answer."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from vftui.tasks.answers import phrases
+from vftui.tasks.answers.reader import Reply, Sentence, Unclear, extract_boxed_answer, first_sentence
+from vftui.tasks.answers.spelling import fold, without_latex
+from vftui.tasks.answers.words import ARTICLES, Word, is_unspaced, keys_of, places_of, words_of
+
+_TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+_TRUTH_WORD = r"(?i:(?P<not>not )?(?P<word>yes|no|true|false))"
+_OPENS_WITH_TRUTH = re.compile(
+    rf"""[\W_]*{_TRUTH_WORD}(?=["')\]}}]* *(?:\n|\Z|[^\w\s/-]|- |[\u0e00-\ud7af])| (?:{phrases.REASON}|it|I|the|they)\b)"""
+)
+_STATES_TRUTH = re.compile(
+    rf"""(?:(?i:\b(?:is|are|be|it's|that's|to|say|so|therefore|thus)|[,:—]) |[\u0e00-\ud7af] ?)["']?{_TRUTH_WORD}"""
+    rf"""(?=["']? *(?:\Z|[.,;!(—\u0e00-\ud7af])| (?:that\b|{phrases.REASON}))"""
+)
+_BOTH_TRUTHS = re.compile(r"(?i)\b(?:yes|no|true|false)(?:,? (?:or|and) |/)(?:yes|no|true|false)\W*\Z")
+
+_SMALL_WORDS = (
+    ARTICLES
+    | frozenset(
+        """is are was were be been it its it's that's this that they he she we i you in on at by to for from with of called
+    named probably likely definitely certainly surely obviously clearly so thus therefore yes sure well answer
+    ist es est c'est è é это was has have had""".split()  # noqa: SIM905
+    )
+    | frozenset("是为為在于於的了吧就はがでをにだ입은는이가")
+)
+_KINDS = frozenset(
+    "mount mt lake river ocean sea desert planet mr mrs ms dr sir president king queen emperor saint".split()  # noqa: SIM905
+)
+_COPULA = re.compile(r"(?i)\b(?:is|are|was|were|be|it's|that's|ist|est|es|è|é|это)\b|[是为為は]")
+_CLAUSE_END = re.compile(rf"[,;] |[,;]\Z| ?—| - | ?\(| {phrases.REASON}")
+_CONTRAST = re.compile(r"(?i)[,;]? \bbut(?: rather)?\b(?! (?:not|also)\b),? |; however, |而是|但是")
+_LEADS_IN = re.compile(
+    r"(?i)\W*(?:(?:based|according|as|given|since|because|while|although|though|if|when|after|from|of|among|between|in"
+    r"|unlike|despite|to|for|with)\b[^,]*|\w+|not [^,]*)[,;] "
+)
+_SUBORDINATE = re.compile(rf"; | ?\(|, (?:and|with|near|followed|unlike|then)\b|,? {phrases.REASON}")
+_RELATIVE_TO = re.compile(
+    r"(?i)\b(?:than|unlike|like|near|outside|beside|besides|(?:north|south|east|west)\w* of|non|anti|formerly"
+    r"|(?:people|many|some) (?:\w+ )?(?:think|say|believe|guess)(?: \w+| it's){0,3})[- ](?:the )?\Z"
+)
+_OR_BEFORE = re.compile(rf"(?:{phrases.OR}|(?i:\b(?:either|between))|/) ?(?:the |an? )?[\"']?\Z")
+_OR_AFTER = re.compile(rf"[\"']?(?:/|[ ,(]*{phrases.OR}|(?:, [^\s,]+(?: [^\s,]+)?){{1,9}},? (?:or|and) )")
+_AND_A_NAME = re.compile(r" (?:and|&) [A-Z]|(?:, [A-Z]\w+){2,}\W*\Z")
+_A_NAME_AND = re.compile(r"\b[A-Z]\w+,? (?:and|&) \Z|(?:\b[A-Z]\w+, ){2,}\Z")
+_NAMES_ONE = re.compile(
+    r"\b(?:is|was|are|were|be|by|'s) (?:the |an? )?(?P<last>[^\s,]+(?: [A-Z][^\s,]*){0,3})\Z"
+)
+_FILLER = re.compile(
+    r"(?i)\W*(?:sure|of course|certainly|okay|ok|hmm+|well|hello|hi|thanks?(?: you)?|(?:that's a )?(?:great|good) question"
+    r"|happy to help)\W*\Z|\W*(?:let me|let's)\b|.*:\Z|好的"
+)
+_REFUSES = re.compile(phrases.REFUSES)
+_PROSE = re.compile(r"(?<![\\\w])[^\W\d]{2,} [^\W\d]{2,}")
+_MOST_SENTENCES = 3
+
+
+class Statement(NamedTuple):
+    text: str
+    is_the_answer: bool
+
+
+def truth_of(answer: str) -> bool | None:
+    """What an answer such as Yes or false stands for; None for any other."""
+    return _TRUTH.get(answer.casefold().rstrip("."))
+
+
+def committed_truth(reply: Reply) -> str | None:
+    """The yes, no, true or false that the reply commits to."""
+
+    def word(found: re.Match[str]) -> str:
+        return str(not _TRUTH[found["word"].lower()]).lower() if found["not"] else found["word"].lower()
+
+    def opening(text: str) -> str | None:
+        if _BOTH_TRUTHS.match(first_sentence(text)):
+            raise Unclear
+        return word(found) if (found := _OPENS_WITH_TRUTH.match(without_latex(text))) else None
+
+    def within(sentence: Sentence) -> str | None:
+        if _BOTH_TRUTHS.search(sentence.text):
+            raise Unclear
+        stated = list(_STATES_TRUTH.finditer(sentence.text))
+        return opening(sentence.text) or (word(stated[-1]) if stated else None)
+
+    sentences = reply.sentences
+    concluded = any(s.concludes and _STATES_TRUTH.search(s.text) for s in sentences[1:])
+    if sentences and not (reply.marks or concluded or _BOTH_TRUTHS.match(sentences[0].text)):
+        return opening(sentences[0].text) or reply.committed(opening, within)
+    return reply.committed(opening, within)
+
+
+def marked_text(reply: Reply) -> str | None:
+    """The words at the reply's best mark, if it has one."""
+    for mark in reply.marks[:1]:
+        return without_latex(mark.text if mark.kind == "box" else first_sentence(mark.text)).strip()
+    return None
+
+
+def marked_formula(reply: Reply) -> str | None:
+    """The last box, or else what the reply marks as its answer, or else a reply that is only a formula."""
+    # A formula is taken as it was written: its stars and underscores are no emphasis.
+    boxed = extract_boxed_answer(reply.said, strict=True).strip()
+    marks = [mark for mark in reply.marks if mark.kind == "box"] or reply.marks
+    if boxed and not (marks and marks[0].text.endswith(f" or {fold(boxed)}")):
+        return boxed
+    text = first_sentence(marks[0].text.strip()) if marks else reply.text
+    if not marks and (reply.is_cut_off or "\n" in text or _PROSE.search(without_latex(text))):
+        return None
+    formula = re.match(r"\$([^$]+)\$(?!.*\$)", text)
+    return (formula[1] if formula else text.rstrip(". ")).strip() or None
+
+
+def committed_statement(
+    reply: Reply, answers: Sequence[str], case_sensitive: bool = False
+) -> Statement | None:
+    """The words in which the reply answers, and whether they state one of `answers`. None if it gives no answer."""
+    return _StatementReader(reply, answers, case_sensitive).read()
+
+
+class _StatementReader:
+    def __init__(self, reply: Reply, answers: Sequence[str], case_sensitive: bool) -> None:
+        self._reply = reply
+        self._case_sensitive = case_sensitive
+        self._answers = [without_latex(fold(answer)) for answer in answers]
+        self._keys = [_without_article(keys_of(answer, case_sensitive)) for answer in self._answers]
+
+    def read(self) -> Statement | None:
+        reply = self._reply
+        whole = without_latex(reply.text)
+        # An answer may run over several sentences or lines, or itself hold the word "answer".
+        for text in (whole, *(mark.text for mark in reply.marks[:1])):
+            if len(text) <= 3 * max(map(len, self._answers)) + 40 and self._is_all_of(text):
+                return Statement(text, True)
+        if marked := marked_text(reply):
+            return None if _REFUSES.search(marked) else Statement(marked, self._is_stated_in(marked))
+        sentences = [
+            s for s in reply.sentences if not (s.is_aside or _FILLER.match(s.text))
+        ] or reply.sentences
+        for sentence in self._in_order_of_weight(sentences):
+            text = without_latex(sentence.text)
+            stressed = self._stressed(sentence)
+            is_stated = self._is_stated_in(text)
+            # What the sentence stresses is its answer, unless the answer is what it ends on.
+            if is_stated and stressed and not any(map(self._is_named_in, stressed)):
+                is_stated = not text.rstrip(".!").endswith(stressed[-1])
+            if is_stated or (not _REFUSES.search(text) and (stressed or self._names_another(text))):
+                return Statement(text, is_stated)
+        if not sentences or len(sentences) > _MOST_SENTENCES + 1 or _REFUSES.search(sentences[0].text):
+            return None
+        return Statement(sentences[0].text, False)
+
+    def _in_order_of_weight(self, sentences: list[Sentence]) -> Iterator[Sentence]:
+        """A conclusion, then the opening sentences, since most replies answer first, then the last."""
+        yield from [sentence for sentence in sentences[1:] if sentence.concludes][-1:]
+        if len(sentences) > 1 and len(sentences[-1].text.split()) <= 3 < len(sentences[0].text.split()):
+            yield from (
+                s for s in sentences[-1:] if self._reply.text[s.start - 2 : s.start] == "\n\n" and s.stressed
+            )
+        yield from sentences[:_MOST_SENTENCES]
+        yield from sentences[_MOST_SENTENCES:][-1:]
+
+    def _stressed(self, sentence: Sentence) -> list[str]:
+        """The stressed phrases that are not from the question, nor denied."""
+        phrases_ = [
+            sentence.text[place.start : place.stop].rstrip(".!")
+            for place in sentence.stressed
+            if not phrases.is_denied(sentence.text, place.start, place.stop)
+        ]
+        return [text for text in phrases_ if self._is_named_in(text) or not set(keys_of(text)) <= self._asked]
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return set(keys_of(self._reply.question)) | _SMALL_WORDS | {"not"}
+
+    def _is_all_of(self, text: str) -> bool:
+        keys = keys_of(text, self._case_sensitive)
+        if keys and _without_article(keys) in self._keys:
+            return not text.rstrip().endswith("?") or any("?" in answer for answer in self._answers)
+        # An answer such as "..." or "?" is all punctuation.
+        return any(text.strip() in (answer, f"{answer}.") for answer in self._answers)
+
+    def _is_named_in(self, text: str) -> bool:
+        own = set(keys_of(text, self._case_sensitive)) - _SMALL_WORDS
+        return any(own & set(keys) for keys in self._keys)
+
+    def _is_stated_in(self, text: str) -> bool:
+        if self._is_all_of(text):
+            return True
+        words = words_of(text, self._case_sensitive)
+        main = _main_clause(text)
+        for answer, keys in zip(self._answers, self._keys, strict=True):
+            for at in places_of(keys, words):
+                last = at + len(keys) - 1
+                start, end = words[at].start, words[last].end
+                is_whole = any(map(str.isalnum, answer)) and self._stands_whole(text, words, at, last)
+                if start in main and is_whole and self._is_affirmed(text, start, end):
+                    return True
+        # Symbols, such as closing brackets, count only when they are all that follows the verb.
+        return self._is_all_of(_COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1])
+
+    def _is_affirmed(self, text: str, start: int, end: int) -> bool:
+        before = text[max(0, start - 60) : start]
+        if phrases.is_denied(text, start, end) or _RELATIVE_TO.search(before):
+            return False
+        is_a_name = text[start].isupper()
+        in_a_list = is_a_name and (_AND_A_NAME.match(text, end) or _A_NAME_AND.search(before))
+        if in_a_list or _OR_BEFORE.search(before) or _OR_AFTER.match(text, end):
+            # "Rome, or Roma" offers two accepted spellings and no choice.
+            offered = re.split(
+                rf"{phrases.OR}|\band\b|[/,]", _COPULA.split(text)[-1].replace("(", "").replace(")", "")
+            )
+            return all(self._is_all_of(part) for part in offered if part.strip(" ."))
+        # In "The city beside Paris is Lyon", the answer is what follows the verb.
+        verb = _COPULA.search(text, end)
+        describes_another = verb and re.search(r"(?i)\b(?:of|from|to|with|after|before) (?:the )?\Z", before)
+        return not (describes_another and not _COPULA.search(before) and _NAMES_ONE.search(text.rstrip(".!")))
+
+    def _stands_whole(self, text: str, words: list[Word], first: int, last: int) -> bool:
+        """Whether the words are not a piece of a longer name or list, as York is of New York."""
+        start, end = words[first].start, words[last].end
+        clause = _CLAUSE_END.split(text[:start])[-1] + " " + _CLAUSE_END.split(text[end:])[0]
+        others = set(keys_of(clause)) - ARTICLES - _KINDS - {"(", ")", "[", "]", "{", "}"}
+        is_a_phrase = len(others) <= 3 and not others <= self._asked and not others & _SMALL_WORDS
+        for own, index in ((words[first], first - 1), (words[last], last + 1)):
+            if not 0 <= index < len(words):
+                continue
+            other = words[index]
+            gap = text[min(own.end, other.end) : max(own.start, other.start)]
+            key, mine, theirs = other.key.casefold(), text[own.start], text[other.start]
+            if gap == "-":
+                return False
+            if gap not in ("", " ") or key in _SMALL_WORDS | _KINDS or not theirs.isalnum():
+                continue
+            if is_unspaced(mine) != is_unspaced(theirs) or mine.isascii() != theirs.isascii() == (not gap):
+                continue
+            is_a_compound = _is_kanji(mine) and _is_kanji(theirs) and re.search("[\u3041-\u309f]", text)
+            is_a_longer_name = mine.isupper() and (theirs.isupper() or (theirs.isdigit() and index > last))
+            is_a_sentence = mine.isupper() and theirs.islower()
+            if (
+                is_a_compound
+                or (is_a_longer_name and key not in self._asked)
+                or (is_a_phrase and not is_a_sentence)
+            ):
+                return False
+        return True
+
+    def _names_another(self, text: str) -> bool:
+        """Whether the sentence gives something of the answer's kind, so that a later one cannot take its place."""
+        main = _main_clause(text)
+        clause = text[main.start : main.stop].split(", ")[0].rstrip(".! ")
+        if len(words_of(clause)) <= 2 or (is_unspaced(clause) and _COPULA.search(clause)):
+            return True
+        named = _NAMES_ONE.search(clause)
+        wants_a_name = any(answer[:1].isupper() for answer in self._answers)
+        if named and named["last"][0].isupper() == wants_a_name:
+            return not set(keys_of(named["last"])) <= self._asked
+        subject = re.match(r"([A-Z]\w+(?: [A-Z]\w+)*) (?:is|was) the\b", clause)
+        return bool(subject and not set(keys_of(subject[1])) <= self._asked)
+
+
+def _main_clause(text: str) -> range:
+    """Where the sentence says its answer: after any lead-in or "but", and before any reason or aside."""
+    start = 0
+    for contrast in _CONTRAST.finditer(text):
+        if _COPULA.search(text, contrast.end()) or re.search(r"not\b|n't|不", text[: contrast.start()]):
+            start = contrast.end()
+    lead = _LEADS_IN.match(text, start)
+    if lead and (" " in lead[0].strip() or lead[0].strip(" ,;").casefold() in _SMALL_WORDS | {"no"}):
+        start = lead.end()
+    end = _SUBORDINATE.search(text, start + 1)
+    # In "The city, which lies on the Seine, is Paris", the clause goes on.
+    goes_on = (
+        end
+        and not _COPULA.search(text, start, end.start())
+        and re.search(r"[,)] (?:is|was) ", text[end.end() :])
+    )
+    return range(start, end.start() if end and not goes_on else len(text))
+
+
+def _without_article(keys: list[str]) -> list[str]:
+    return keys[1:] if keys[1:] and keys[0].casefold() in ARTICLES else keys
+
+
+def _is_kanji(char: str) -> bool:
+    return "\u3400" <= char <= "\u9fff"

@@ -1,0 +1,162 @@
+"""Turns one row into a task."""
+
+import re
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+from vftui.core.messages import Messages
+from vftui.core.nesting import TooDeep
+from vftui.core.task_data import TaskResources, TaskTimeout
+from vftui.core.text import Json, exact_json, to_json
+from vftui.tasks.answers.json_answers import load_schema
+from vftui.tasks.answers.math_answers import require_math_verify
+from vftui.tasks.answers.numbers import is_a_number
+from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options, shuffled_order
+from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.fields import MISSING, Row, Unusable, no_such_field
+from vftui.tasksets.dataset.matchers import Matcher
+from vftui.tasksets.dataset.prompts import build_prompt
+from vftui.tasksets.dataset.row_answers import Notation, check_unspoilt, is_a_spoilt_number, written_answers
+from vftui.tasksets.dataset.tasks import DatasetData, DatasetTask, MatchedTask, MeasuredTask
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a row asks, and what it accepts."""
+
+    prompt: str | Messages
+    answers: list[str]
+    accepted: tuple[str, ...]
+    """The answers as the matchers are to read them."""
+    choices: tuple[str, ...]
+    """The texts of the choices as they are shown, if the answers are their letters."""
+
+
+class TaskBuilder:
+    def __init__(self, config: DatasetConfig, notation: Notation, is_auto: bool) -> None:
+        """`config` has been settled, and `is_auto` says whether that chose its `match`."""
+        self.config = config
+        self.notation = notation
+        self.is_auto = is_auto
+        self.matchers = _matchers(config)
+        self.is_lettered = "choice" in (config.match, *config.metrics) or bool(config.shuffle_choices)
+        self.required = config.required_fields
+        self.is_first = True
+        # These are in the prompt or answer already. A template's fields stay, as one may be a category.
+        self.consumed = {config.answer_column, config.image_field}
+        if not config.prompt_template:
+            self.consumed.update(config.prompt_fields)
+        # One copy for all: pydantic would otherwise copy these defaults for each row.
+        self.shared = {"timeout": TaskTimeout(), "resources": TaskResources()}
+        self.reserved = frozenset(DatasetData.model_fields)
+
+    def task(self, idx: int, row: Row, question: Question) -> DatasetTask:
+        config, answers = self.config, question.answers
+        data = DatasetData.model_validate(
+            {
+                **self._other_columns(row),
+                **self.shared,
+                "idx": idx,
+                "prompt": question.prompt,
+                "system_prompt": config.system_prompt,
+                "answer": answers[0] if len(answers) == 1 else answers or None,
+            }
+        )
+        if not self.matchers:
+            return DatasetTask(data, config.task)
+        cls = MeasuredTask if config.match == "none" else MatchedTask
+        return cls(data, config.task, self.matchers, question.accepted, question.choices)
+
+    def question(self, row: Row) -> Question:
+        """Raises InputError for a row that cannot be asked or marked."""
+        config = self.config
+        self._check_fields(row)
+        try:
+            options = row_options(row, config.choice_fields) if config.choice_fields else {}
+        except Unusable as error:
+            raise row.problem(", ".join(config.choice_fields), error) from None
+        texts = list(options.values())
+        try:
+            answers = written_answers(row, config)
+            if self.is_lettered and answers:
+                answers = accepted = right_letters(answers, options, config)
+            else:
+                accepted = self._accepted(answers, row)
+            self._check_list(answers)
+        except Unusable as error:
+            raise row.problem(config.answer_column, error) from None
+        if config.shuffle_choices:
+            # By the row's content, so that no other row or selection changes this one's order.
+            asked = [row.get(field) for field in config.prompt_fields]
+            order = shuffled_order(texts, ascii([config.choices_seed, asked, texts]))
+            texts = [texts[place] for place in order]
+            answers = accepted = sorted(ascii_uppercase[order.index(ord(a) - ord("A"))] for a in answers)
+        prompt = build_prompt(row, config, texts)
+        return Question(
+            prompt, list(map(str, answers)), tuple(map(str, accepted)), tuple(texts) * self.is_lettered
+        )
+
+    def _check_fields(self, row: Row) -> None:
+        if row.error:
+            raise row.error
+        for field, key in self.required.items():
+            # Later rows may have no image, or fewer choices.
+            is_optional = not self.is_first and key in ("image_field", "choices_field")
+            if not is_optional and row.get(field) is MISSING:
+                raise no_such_field(row.where, field, key, row.values)
+        self.is_first = False
+
+    def _accepted(self, answers: list[str], row: Row) -> list[str]:
+        config, accepted = self.config, []
+        for answer in answers:
+            if self.is_auto and config.match != "none":
+                check_unspoilt(answer, row, "auto")
+            is_words = self.is_auto and config.match == "numeric" and not is_a_number(answer)
+            if is_words and not is_a_spoilt_number(answer, row):
+                # It lies past the rows that were surveyed. `text` reads numbers as `numeric` does.
+                config.match = "text"
+                self.matchers = _matchers(config)
+            for matcher in self.matchers:
+                check_unspoilt(answer, row, matcher.kind)
+                matcher.expected(answer)
+            reads_numbers = any(matcher.kind in ("numeric", "text") for matcher in self.matchers)
+            accepted += self.notation.spellings(answer, row, config) if reads_numbers else [answer]
+        return accepted
+
+    def _check_list(self, answers: list[str]) -> None:
+        may_be_choices = self.config.match == "choice" or (self.is_auto and self.config.match == "text")
+        if may_be_choices and not self.config.answers and len(answers) > 1:
+            letters = {answer.strip("()[].:").upper() for answer in answers}
+            if len(letters) > 1 and all(map(is_a_letter, answers)):
+                raise Unusable(
+                    f"lists the choices {', '.join(sorted(letters))}. Say what a reply needs with "
+                    'taskset.answers: "all" (every one, and no other) or "any" (one is enough).'
+                )
+
+    def _other_columns(self, row: Row) -> Json:
+        """A column called `image` or `timeout` must not be taken for the task's own setting."""
+        columns = {}
+        for column, value in row.values.items():
+            if column in self.consumed:
+                continue
+            name = column
+            while name in self.reserved or (name != column and name in row.values):
+                name = f"row_{name}"
+            try:
+                columns[name] = value if type(value) in (str, int) else exact_json(to_json(value))
+            except (ValueError, RecursionError):
+                raise row.problem(column, f"is {TooDeep()}.") from None
+        return columns
+
+
+def _matchers(config: DatasetConfig) -> list[Matcher]:
+    """That of the reward, if there is one, and then those of the metrics."""
+    kinds = config.metrics if config.match in ("auto", "none") else [config.match, *config.metrics]
+    if "math" in kinds:
+        require_math_verify()
+    extract = re.compile(config.extract) if config.extract else None
+    violation = None if config.json_schema is None else load_schema(config.json_schema)
+    needs_all = config.answers == "all"
+    return [
+        Matcher(kind, config.case_sensitive, needs_all, config.decimal, extract, violation) for kind in kinds
+    ]
