@@ -120,9 +120,9 @@ class _LetterReader:
 
     def _opening(self, text: str, is_in_a_sentence: bool) -> Letters | None:
         if self._several and (run := re.match(r"[A-Z](?: ?[A-Z]){1,25}\b(?! [a-z]|')", text)):
-            letters = run[0].replace(" ", "")
-            if len(set(letters)) == len(letters) and set(letters) <= self.offered:
-                return frozenset(letters)
+            joined = run[0].replace(" ", "")
+            if len(set(joined)) == len(joined) and set(joined) <= self.offered:
+                return frozenset(joined)
         if (named := self._named(text, 0, is_in_a_sentence)) is None:
             return None
         if items := self._items(text):

@@ -23,7 +23,13 @@ _SCALES = {
     **dict.fromkeys(("万", "萬", "만"), 4),
     **dict.fromkeys(("million", "millionen", "millions", "millones", "百万"), 6),
     **dict.fromkeys(("亿", "億", "억"), 8),
-    "lakh": 5, "crore": 7, "千万": 7, "billion": 9, "milliarden": 9, "milliards": 9, "trillion": 12,
+    "lakh": 5,
+    "crore": 7,
+    "千万": 7,
+    "billion": 9,
+    "milliarden": 9,
+    "milliards": 9,
+    "trillion": 12,
 }
 
 _TYPESET_GROUP = re.compile(rf"(?<=\d)(?:,\\!\s?|\\[,; ]|['_{GROUP_SPACE}])(?=\d{{3}}(?!\d))")

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.numbers import (
@@ -22,7 +23,8 @@ seventeen eighteen nineteen""".split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
 _IN_WORDS = re.compile(
-    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))( hundred)?(?![\w-])"
+    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
+    r"( hundred)?(?![\w-])"
 )
 _ONE_AS_A_PRONOUN = re.compile(
     r"(?i)\b(?:no|this|that|which|the|each|any|a \w+) one\b|\bone(?= (?:of|can|might)\b)"
@@ -119,7 +121,7 @@ def _unhedged(text: str, numbers: list[Number], chosen: Number) -> Number:
     """The chosen number, unless it has no value or is one of two that are offered."""
     place = numbers.index(chosen)
     near = numbers[max(0, place - 1) : place + 2]
-    for left, right in zip(near, near[1:], strict=False):
+    for left, right in pairwise(near):
         is_between = text[: left.start].rstrip().lower().endswith("between")
         joined = _OR_ANOTHER.fullmatch(text, left.end, right.start) or (
             is_between and _RANGE.fullmatch(text, left.end, right.start)

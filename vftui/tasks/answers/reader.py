@@ -163,7 +163,7 @@ class Reply:
     @cached_property
     def sentences(self) -> list[Sentence]:
         """Those that may hold an unmarked answer. A reply that was cut off gave one at its start, or not at all."""
-        sentences = []
+        sentences: list[Sentence] = []
         is_afterword = False
         for start, end in self._sentence_places():
             text = self.text[start:end].rstrip()

@@ -15,8 +15,20 @@ _PUNCTUATION = {
     **dict.fromkeys("。｡।۔", ". "),
     **dict.fromkeys("，、､،", ", "),
     **dict.fromkeys("—―", " — "),
-    "！": "! ", "？": "? ", "؟": "? ", "；": "; ", "【": "[", "】": "]", "⁄": "/", "٫": ".", "…": "...",
-    "٬": GROUP_SPACE, GROUP_SPACE: " ", "\u2028": "\n", "\u2029": "\n", "\ufe0f": "",
+    "！": "! ",
+    "？": "? ",
+    "؟": "? ",
+    "；": "; ",
+    "【": "[",
+    "】": "]",
+    "⁄": "/",
+    "٫": ".",
+    "…": "...",
+    "٬": GROUP_SPACE,
+    GROUP_SPACE: " ",
+    "\u2028": "\n",
+    "\u2029": "\n",
+    "\ufe0f": "",
 }
 # Other compatibility forms carry meaning: 10² is not 102.
 _ONLY_LOOKS = ("<wide>", "<narrow>", "<font>", "<small>", "<circle>", "<noBreak>")

@@ -13,7 +13,8 @@ from vftui.tasks.answers.words import ARTICLES, Word, is_unspaced, keys_of, plac
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _TRUTH_WORD = r"(?i:(?P<not>not )?(?P<word>yes|no|true|false))"
 _OPENS_WITH_TRUTH = re.compile(
-    rf"""[\W_]*{_TRUTH_WORD}(?=["')\]}}]* *(?:\n|\Z|[^\w\s/-]|- |[\u0e00-\ud7af])| (?:{phrases.REASON}|it|I|the|they)\b)"""
+    rf"""[\W_]*{_TRUTH_WORD}(?=["')\]}}]* *(?:\n|\Z|[^\w\s/-]|- |[\u0e00-\ud7af])"""
+    rf"""| (?:{phrases.REASON}|it|I|the|they)\b)"""
 )
 _STATES_TRUTH = re.compile(
     rf"""(?:(?i:\b(?:is|are|be|it's|that's|to|say|so|therefore|thus)|[,:—]) |[\u0e00-\ud7af] ?)["']?{_TRUTH_WORD}"""
@@ -24,8 +25,9 @@ _BOTH_TRUTHS = re.compile(r"(?i)\b(?:yes|no|true|false)(?:,? (?:or|and) |/)(?:ye
 _SMALL_WORDS = (
     ARTICLES
     | frozenset(
-        """is are was were be been it its it's that's this that they he she we i you in on at by to for from with of called
-    named probably likely definitely certainly surely obviously clearly so thus therefore yes sure well answer
+        """is are was were be been it its it's that's this that they he she we i you in on at by to for from
+    with of called named probably likely definitely certainly surely obviously clearly so
+    thus therefore yes sure well answer
     ist es est c'est è é это was has have had""".split()  # noqa: SIM905
     )
     | frozenset("是为為在于於的了吧就はがでをにだ입은는이가")
@@ -53,7 +55,8 @@ _NAMES_ONE = re.compile(
     r"\b(?:is|was|are|were|be|by|'s) (?:the |an? )?(?P<last>[^\s,]+(?: [A-Z][^\s,]*){0,3})\Z"
 )
 _FILLER = re.compile(
-    r"(?i)\W*(?:sure|of course|certainly|okay|ok|hmm+|well|hello|hi|thanks?(?: you)?|(?:that's a )?(?:great|good) question"
+    r"(?i)\W*(?:sure|of course|certainly|okay|ok|hmm+|well|hello|hi|thanks?(?: you)?"
+    r"|(?:that's a )?(?:great|good) question"
     r"|happy to help)\W*\Z|\W*(?:let me|let's)\b|.*:\Z|好的"
 )
 _REFUSES = re.compile(phrases.REFUSES)
