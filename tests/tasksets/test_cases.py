@@ -102,7 +102,9 @@ def test_a_field_in_doubled_braces_is_refused_with_the_fix():
 
 async def test_a_list_of_letters_needs_all_or_any(tmp_path):
     path = tmp_path / "a.jsonl"
-    path.write_text(json.dumps({"prompt": "Primes?", "choices": ["two", "four", "five"], "answer": ["A", "C"]}))
+    path.write_text(
+        json.dumps({"prompt": "Primes?", "choices": ["two", "four", "five"], "answer": ["A", "C"]})
+    )
     with pytest.raises(InputError, match=r'"all".*"any"'):
         select(path)
     replies = ["Answer: A", "Answer: A, C", "**C** and **A**", "Answer: A, B, C", "Answer: B"]

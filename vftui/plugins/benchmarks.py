@@ -99,8 +99,11 @@ BENCHMARKS = {
         taskset=f"{_PACKAGE}.coding:MBPPTaskset",
         about="short Python programs",
         tasks=257,
+        extra="data",
         licence="CC BY 4.0 (not confirmed)",
         credit="Austin et al. 2021 (Google Research)",
     ),
 }
 BENCHMARK_JUDGES = {"simpleqa": f"{_PACKAGE}.simpleqa:SimpleQAJudge"}
+NOT_ATTEMPTED_METRIC = "not_attempted"
+"""Of SimpleQA's judge. The run's F-score is worked out from it."""

@@ -13,6 +13,7 @@ from vftui.tasksets.dataset.source_config import Name, Source, SourceConfig
 MatcherName = Literal["text", "exact", "contains", "numeric", "choice", "math", "f1", "json"]
 Match = Literal["auto", MatcherName, "none"]
 ChoiceAnswer = Literal["letter", "text", "index", "number"]
+ChoicesField = Name | Annotated[list[Name], Field(min_length=2)]
 
 MOST_EXAMPLES = 1000
 
@@ -62,7 +63,7 @@ class DatasetConfig(SourceConfig):
     image_field: Name | None = None
     fewshot: FewshotConfig | None = None
 
-    choices_field: Name | Annotated[list[Name], Field(min_length=2)] | None = None
+    choices_field: ChoicesField | None = None
     choice_answer: ChoiceAnswer | None = None
     shuffle_choices: bool | None = None
     """Unset, they are shuffled if the right one always comes first."""

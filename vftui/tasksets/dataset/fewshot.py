@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import PurePath
+from typing import TypeVar
 
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
@@ -14,14 +15,16 @@ from vftui.tasksets.dataset.config import DatasetConfig, FewshotConfig
 from vftui.tasksets.dataset.fields import MISSING, Row, as_text, is_blank, no_such_field
 from vftui.tasksets.dataset.source_config import HUB_PREFIX
 
+ConfigT = TypeVar("ConfigT", bound=DatasetConfig)
 
-def example_source(config: DatasetConfig, fewshot: FewshotConfig) -> DatasetConfig:
+
+def example_source(config: ConfigT, fewshot: FewshotConfig) -> ConfigT:
     """The config that reads the examples. Another file of the same type is taken to have the same layout."""
     path = fewshot.path or config.path
     changes: dict[str, object] = {"path": path, "split": fewshot.split}
     if path != config.path:
         changes |= {"sheet": None, "subset": config.subset if path.startswith(HUB_PREFIX) else None}
-    if PurePath(path).suffixes != PurePath(config.path).suffixes:
+    if PurePath(path or "").suffixes != PurePath(config.path or "").suffixes:
         changes |= dict.fromkeys(("format", "encoding", "delimiter", "columns"))
     return config.model_copy(update=changes)
 

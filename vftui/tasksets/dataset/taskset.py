@@ -4,6 +4,9 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from itertools import chain
+from typing import ClassVar
+
+from typing_extensions import TypeVar
 
 from vftui.core.errors import InputError
 from vftui.tasks.taskset import Taskset
@@ -18,11 +21,16 @@ from vftui.tasksets.dataset.tasks import DatasetData, DatasetTask
 SURVEY_ROWS = 1000
 SURVEY_CHARS = 16 << 20
 
+ConfigT = TypeVar("ConfigT", bound=DatasetConfig, default=DatasetConfig)
+
 log = logging.getLogger(__name__)
 
 
-class DatasetTaskset(Taskset[DatasetTask, DatasetConfig]):
-    def rows(self, source: DatasetConfig) -> Iterator[Row]:
+class DatasetTaskset(Taskset[DatasetTask, ConfigT]):
+    PROMPT_ONLY_FIELDS: ClassVar[tuple[str, ...]] = ()
+    """Fields of a template that are not kept as task fields."""
+
+    def rows(self, source: ConfigT) -> Iterator[Row]:
         """The rows of the tasks, or of the examples."""
         return read_rows(source)
 
@@ -36,6 +44,7 @@ class DatasetTaskset(Taskset[DatasetTask, DatasetConfig]):
             row for idx, row in enumerate(first) if not (row.error or excluded(idx, None, _id_of(row)))
         ]
         builder = TaskBuilder(config, settle(config, surveyed), is_auto)
+        builder.consumed.update(self.PROMPT_ONLY_FIELDS)
         if config.match != "none" and any(judge.weight for judge in config.task.judges):
             log.warning(
                 "the reward is the matcher's score plus the judges', so it can exceed 1. "

@@ -1,0 +1,1 @@
+"""The benchmarks that run by name. `vftui.plugins.benchmarks` lists them."""

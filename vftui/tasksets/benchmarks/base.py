@@ -1,0 +1,96 @@
+"""What the benchmarks share: a versioned protocol, and a source that cannot change unseen."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import model_validator
+
+from vftui.core.errors import InputError
+from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.download import cached_copy
+from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.rows import read_rows
+from vftui.tasksets.dataset.source_config import SourceConfig
+from vftui.tasksets.dataset.taskset import DatasetTaskset
+
+# With another value of one of these, a model is asked or marked in another way.
+_PROTOCOL_KEYS = (
+    "prompt_field",
+    "prompt_template",
+    "system_prompt",
+    "fewshot",
+    "shuffle_choices",
+    "answer_field",
+    "match",
+    "case_sensitive",
+    "extract",
+    "timeout",
+)
+
+
+class ProtocolConfig(SourceConfig):
+    protocol: str
+    """The name and version of how a model is asked and marked, then `+KEY` for each key that departs from it."""
+
+    @model_validator(mode="after")
+    def _name_the_protocol(self) -> Self:
+        fields = type(self).model_fields
+        own = fields["protocol"].default
+        if self.protocol.partition("+")[0] != own:
+            raise ValueError(f"protocol is {self.protocol!r:.60}, but this version of vftui has only {own}")
+        changed = [
+            key for key in _PROTOCOL_KEYS if key in fields and getattr(self, key) != fields[key].default
+        ]
+        self.protocol = "+".join([own, *changed])
+        return self
+
+    @property
+    def is_the_pinned_source(self) -> bool:
+        return bool(self.path == type(self).model_fields["path"].default)
+
+
+class BenchmarkConfig(ProtocolConfig, DatasetConfig):
+    @model_validator(mode="before")
+    @classmethod
+    def _give_way(cls, table: Any) -> Any:
+        """A default gives way to the user's key that it would clash with."""
+        if not isinstance(table, dict):
+            return table
+        unset: dict[str, Any] = {"prompt_template": None} if table.get("prompt_field") else {}
+        if table.get("prompt_template"):
+            unset["prompt_field"] = None
+        return unset | table
+
+    @model_validator(mode="after")
+    def _leave_the_reward_to_judges(self) -> Self:
+        is_judged = any(judge.weight for judge in self.task.judges)
+        if is_judged and "match" not in self.model_fields_set and self.match not in ("auto", "none"):
+            self.metrics = list(dict.fromkeys([self.match, *self.metrics]))
+            self.match = "none"
+            self.protocol += "+match"
+        return self
+
+
+ConfigT = TypeVar("ConfigT", bound=BenchmarkConfig)
+
+
+class BenchmarkTaskset(DatasetTaskset[ConfigT], Generic[ConfigT]):
+    SHA256: ClassVar[str | None] = None
+    """Of a source whose address names no revision."""
+
+    def rows(self, source: ConfigT) -> Iterator[Row]:
+        if self.SHA256 and source.is_the_pinned_source:
+            with cached_copy(source.path, source.refresh).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != self.SHA256:
+                    raise InputError(
+                        f"{source.path} is not the file that {source.protocol} was made for. Download it again "
+                        "with --taskset.refresh true, or set taskset.path to a copy."
+                    )
+            source = source.model_copy(update={"refresh": False})
+        return (row if row.error else replace(row, values=self.fields(row)) for row in read_rows(source))
+
+    def fields(self, row: Row) -> dict[str, Any]:
+        """The row's fields, under the names that the config uses."""
+        return row.values
