@@ -194,7 +194,7 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
     endpoint.script = "yes"
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n{"prompt": "b", "answer": "yes"}\n')
     project.config(endpoint, taskset={"id": "dataset", "path": "rows.jsonl"})
-    wrong = ("tasksets/dataset/taskset.py", "float(verdict.correct)", "float(not verdict.correct)")
+    wrong = ("tasksets/dataset/tasks.py", "return verdict.score", "return 1 - verdict.score")
     assert other_vftui(*wrong, "run", "config.toml", "-o", "out").json["reward"]["mean"] == 0
     run = resume(project)
     assert (run.code, run.json["reward"]["mean"], len(endpoint.calls)) == (0, 1, 2)
@@ -210,7 +210,7 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
         ("tasksets/dataset/choices.py", True),
         ("tasks/answers/numbers.py", True),
         ("tasks/answers/math_answers.py", True),
-        ("tasks/math_worker.py", True),
+        ("tasks/answers/math_worker.py", True),
         ("tasks/judges/verdicts.py", True),
         ("tasksets/dataset/download.py", False),
     ],

@@ -1,5 +1,6 @@
 import pytest
 
+from vftui.tasks.answers.reader import Reply
 from vftui.tasksets.dataset.matchers import Matcher
 
 CITIES = ["Paris", "Rome", "Vitamin C", "Oslo"]
@@ -31,7 +32,7 @@ CITIES = ["Paris", "Rome", "Vitamin C", "Oslo"]
     ],
 )
 def test_only_right_replies_are_accepted(kind, answer, right, wrong):
-    assert [reply for reply in right + wrong if Matcher(kind).judge(reply, [answer]).correct] == right
+    assert [reply for reply in right + wrong if Matcher(kind).judge(Reply(reply), [answer]).score] == right
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_only_right_replies_are_accepted(kind, answer, right, wrong):
 )
 def test_thinking_is_not_an_answer(kind, answer):
     def correct(reply):
-        return Matcher(kind).judge(reply, [answer]).correct
+        return Matcher(kind).judge(Reply(reply), [answer]).score
 
     assert correct(f"<think>9 or C</think>{answer}")
     assert correct(f"9 or C</think>\n{answer}")
@@ -49,7 +50,7 @@ def test_thinking_is_not_an_answer(kind, answer):
 
 def test_case_can_matter_and_any_accepted_answer_counts():
     matcher = Matcher("exact", case_sensitive=True)
-    assert [matcher.judge(reply, ["Co", "cobalt"]).correct for reply in ("CO", "Co", "cobalt")] == [
+    assert [matcher.judge(Reply(reply), ["Co", "cobalt"]).score for reply in ("CO", "Co", "cobalt")] == [
         False,
         True,
         True,
@@ -64,7 +65,7 @@ def test_case_can_matter_and_any_accepted_answer_counts():
      "A. Paris: no\nB. Rome: yes\n\nThe correct answer is B, and A is wrong.", "<answer>B</answer>"],
 )  # fmt: skip
 def test_a_clear_choice_is_read(reply):
-    assert Matcher("choice").judge(reply, ["B"], CITIES).given == "B"
+    assert Matcher("choice").judge(Reply(reply), ["B"], CITIES).given == "B"
 
 
 @pytest.mark.parametrize(
@@ -75,8 +76,8 @@ def test_a_clear_choice_is_read(reply):
      "I cannot tell.", "It is not B.", "Answer:\nA. Paris\nB. Rome"],
 )  # fmt: skip
 def test_an_unclear_choice_is_no_choice(reply):
-    assert Matcher("choice").judge(reply, ["B"], CITIES).given is None
+    assert Matcher("choice").judge(Reply(reply), ["B"], CITIES).given is None
 
 
 def test_a_letter_within_a_choice_is_not_a_second_choice():
-    assert Matcher("choice").judge("A. Vitamin C", ["A"], ["Vitamin C", "Iron", "Zinc"]).given == "A"
+    assert Matcher("choice").judge(Reply("A. Vitamin C"), ["A"], ["Vitamin C", "Iron", "Zinc"]).given == "A"

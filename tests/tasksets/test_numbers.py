@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vftui.tasks.answers.numbers import last_number
+from vftui.tasks.answers import numbers
+
+
+def last_number(text):
+    number = numbers.last_number(text)
+    return number.value if number else None
+
 
 READINGS = {
     "18": ["So 18.", "$18.00", "**18**", "18%", "9*2=<<9*2=18>>18", r"\boxed{\$18}", "5-18", "5 - 18",

@@ -35,6 +35,10 @@ _OR_ANOTHER = re.compile(rf"{_UNIT}[ ,(]*(?:{phrases.OR}[ ,]*)+(?:about |even )?
 _RANGE = re.compile(r"-| (?:to|and) ")
 _GOES_ON = re.compile(r" ?[-+*×x÷/·] ?\(?\d|[^\d,;(]{0,20}(?:[-+*×÷/] ?\d[^,;]*)?=")
 _EQUALS = re.compile(r"(?:=|≈|\\approx|\bequals)[\s(]*\Z")
+_LEADS_ON = re.compile(
+    r"(?i)\b(?:so|then|therefore|thus|hence|which (?:gives|produces|makes|leaves|means|equals|rounds|simplifies))\b"
+    r"|, (?:for a (?:\w+ )?total|s?he|it|they) "
+)
 _EXPLAINS = re.compile(rf"(?<=\S) {phrases.REASON}|, {phrases.REASON}")
 _COMMA_LANGUAGE = re.compile(
     r"(?i)\b(?:ist|sind|und|der|das|antwort|est|les|réponse|el|es|respuesta|são|resposta|risposta|het|adalah)\b"
@@ -90,6 +94,8 @@ class _NumberReader:
         if len(affirmed) <= 1:
             return _unhedged(text, numbers, affirmed[0]) if affirmed else None
         explanation = _EXPLAINS.search(text, affirmed[0].end)
+        if explanation and self._is_working(text, explanation, affirmed):
+            explanation = None
         brackets = [range(*found.span()) for found in _BRACKETED.finditer(text)]
 
         def rank(number: Number) -> tuple[bool, ...]:
@@ -104,6 +110,12 @@ class _NumberReader:
             )
 
         return _unhedged(text, numbers, max(reversed(affirmed[-50:]), key=rank))
+
+    def _is_working(self, text: str, clause: re.Match[str], numbers: list[Number]) -> bool:
+        """Whether a clause such as "which is ..." leads to the answer, and does not explain one already given."""
+        given = {number.value for number in numbers if number.start < clause.start()}
+        only_repeats = given <= self._of_the_question and "which" in clause[0]
+        return only_repeats or bool(_LEADS_ON.search(text, clause.start()))
 
     @cached_property
     def _of_the_question(self) -> set[ExactNumber | None]:

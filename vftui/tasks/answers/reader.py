@@ -18,6 +18,7 @@ T = TypeVar("T")
 _MOST_MARKS = 30
 _MARK_CHARS = 10_000
 _END_CHARS = 20_000
+_PARAGRAPH_CHARS = 1000
 
 _THOUGHT = (
     r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis|inner_monologue)"
@@ -39,6 +40,7 @@ _MARK = re.compile(
       | ^[\#>\ ]*(?i:(?:the\ )?(?:final|correct)\ )?(?P<heading>{phrases.ANSWER})\ *$
       | {phrases.ANSWER}(?:,?\ {phrases.FINAL},?)?
         (?:(?P<phrase>\ ?{phrases.IS})\ ?:?|["']?\ ?(?:[:=→]|[-=]>|[-—](?=\ )))
+      | (?<=\n)A:(?=\ ?[^\w\n]{{0,2}}\d[^\n]{{0,30}}\Z)(?P<reply>)
       | (?P<choose>{phrases.CHOOSE})""",
     re.VERBOSE | re.MULTILINE,
 )
@@ -62,6 +64,9 @@ _SENTENCE_END = re.compile(
       |(?<=\b[A-Z]\.)\ +(?=(?:The|It|This|That|So|There\w*|Thus|Let|I|We|However|Note|Option|If|Hope)\b)""",
     re.VERBOSE,
 )
+_FULL_STOP = re.compile(r"[.!?。]\W*\Z")
+_RESTATES = re.compile(rf"\W*{phrases.RESTATES}")
+_FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 _ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
 
 
@@ -141,7 +146,7 @@ class Reply:
         self.text, self._stressed = split_emphasis(fold_characters(self.said).strip())
         self.question = fold_characters(question[-_END_CHARS:])
         """What the reply only repeats from here is less likely to be its answer."""
-        self.is_cut_off = is_cut_off
+        self.is_cut_off = is_cut_off or _breaks_off(self.text)
         # A base model goes on to set itself another question.
         answered = "\n" in self.text and _NEXT_QUESTION.search(self.text) and _MARK.search(self.text)
         if answered and (following := _NEXT_QUESTION.search(self.text, answered.end())):
@@ -202,20 +207,28 @@ class Reply:
             return None
 
     def _unmarked(self, within: Callable[[Sentence], T | None], label_end: int | None) -> T | None:
-        """The last sentence with an answer decides, unless an earlier one stands out and none after it concludes."""
+        """The last sentence with an answer decides, unless an earlier one stands out and the working ends there."""
         sentences = [s for s in self.sentences if s.start + len(s.text) > (label_end or 0)]
         for candidates in ([s for s in sentences if not s.is_aside], sentences):
             answering = [sentence for sentence in candidates if _holds_an_answer(within, sentence)]
             for sentence in reversed(answering):
-                leads = sentence is sentences[0] and (
-                    label_end is not None or len(sentence.text.split()) <= 2
-                )
-                if sentence.concludes or leads or _holds_an_answer(within, _stressed_part(sentence)):
-                    is_worked_on = "=" in answering[-1].text and (sentence.concludes or "=" in sentence.text)
-                    return within(answering[-1] if is_worked_on else sentence)
+                is_short = len(sentence.text.split()) <= 2 and ":" not in sentence.text
+                leads = sentence is sentences[0] and (label_end is not None or is_short)
+                is_stressed = _holds_an_answer(within, _stressed_part(sentence))
+                if sentence.concludes or leads or is_stressed:
+                    later = answering[answering.index(sentence) + 1 :]
+                    is_a_step = sentence.concludes or "=" in sentence.text
+                    goes_on = any("=" in s.text or (not is_stressed and self._adds_a_figure(s)) for s in later[-9:])
+                    return within(later[-1] if is_a_step and goes_on else sentence)
             if answering:
                 return within(answering[-1])
         return None
+
+    def _adds_a_figure(self, sentence: Sentence) -> bool:
+        """Whether the sentence works something out, and does not only repeat or restate."""
+        before = f"{self.question} {self.text[max(0, sentence.start - _END_CHARS) : sentence.start]}"
+        is_new = set(_FIGURE.findall(sentence.text)) - set(_FIGURE.findall(before))
+        return bool(is_new) and not _RESTATES.match(sentence.text)
 
     def _mark(self, found: re.Match[str], before: str) -> Mark | None:
         text, start = self.text, found.end()
@@ -227,6 +240,8 @@ class Reply:
         if found["tag"]:
             end = _TAG_END.search(text, start, start + _MARK_CHARS)
             return Mark("box", text[start : end.start()].strip(), start) if end else None
+        if found["reply"] is not None and "\nB:" in text:
+            return None  # A line about someone called A, and not the A of "Q: ... A: 80".
         if _ANOTHER_ANSWER.search(before) or (found["phrase"] and _ABOUT_THE_ANSWER.match(text, start)):
             return None
         start = _BEFORE_THE_ANSWER.match(text, start).end()  # type: ignore[union-attr]
@@ -257,6 +272,12 @@ class Reply:
         """Emphasis on "Step 1:" or "Total:" says nothing of the answer."""
         text = self.text[place.start : place.stop + 1]
         return ":" in text[-2:] or text[:5].lower() == "step "
+
+
+def _breaks_off(text: str) -> bool:
+    """Whether a long reply stops in the middle of a paragraph. Not every endpoint says that it cut one short."""
+    end = text[-_PARAGRAPH_CHARS:]
+    return len(text) > 3 * _PARAGRAPH_CHARS and "\n" not in end and ". " in end and not _FULL_STOP.search(end[-9:])
 
 
 def _stressed_part(sentence: Sentence) -> Sentence:

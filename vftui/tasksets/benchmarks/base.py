@@ -13,7 +13,7 @@ from vftui.tasksets.dataset.download import cached_copy
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.rows import read_rows
 from vftui.tasksets.dataset.source_config import SourceConfig
-from vftui.tasksets.dataset.taskset import DatasetTaskset
+from vftui.tasksets.dataset.taskset import RowTaskset
 
 # With another value of one of these, a model is asked or marked in another way.
 _PROTOCOL_KEYS = (
@@ -76,7 +76,7 @@ class BenchmarkConfig(ProtocolConfig, DatasetConfig):
 ConfigT = TypeVar("ConfigT", bound=BenchmarkConfig)
 
 
-class BenchmarkTaskset(DatasetTaskset[ConfigT], Generic[ConfigT]):
+class BenchmarkTaskset(RowTaskset[ConfigT], Generic[ConfigT]):
     SHA256: ClassVar[str | None] = None
     """Of a source whose address names no revision."""
 

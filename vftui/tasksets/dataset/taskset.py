@@ -4,9 +4,8 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from itertools import chain
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
-from typing_extensions import TypeVar
 
 from vftui.core.errors import InputError
 from vftui.tasks.taskset import Taskset
@@ -21,12 +20,14 @@ from vftui.tasksets.dataset.tasks import DatasetData, DatasetTask
 SURVEY_ROWS = 1000
 SURVEY_CHARS = 16 << 20
 
-ConfigT = TypeVar("ConfigT", bound=DatasetConfig, default=DatasetConfig)
+ConfigT = TypeVar("ConfigT", bound=DatasetConfig)
 
 log = logging.getLogger(__name__)
 
 
-class DatasetTaskset(Taskset[DatasetTask, ConfigT]):
+class RowTaskset(Taskset[DatasetTask, ConfigT]):
+    """`dataset`, for any config that extends its own."""
+
     PROMPT_ONLY_FIELDS: ClassVar[tuple[str, ...]] = ()
     """Fields of a template that are not kept as task fields."""
 
@@ -66,6 +67,10 @@ class DatasetTaskset(Taskset[DatasetTask, ConfigT]):
             yield builder.task(idx, row, examples.before(question, row) if examples else question)
         if idx < 0:
             raise InputError(f"{config.path} has no rows.")
+
+
+class DatasetTaskset(RowTaskset[DatasetConfig]):
+    pass
 
 
 def _id_of(row: Row) -> str:
