@@ -122,7 +122,7 @@ def test_a_near_miss_at_running_says_how(project):
 def test_when_no_reply_is_exact_the_summary_names_the_other_matchers(project, endpoint):
     endpoint.script = "The answer is 4."
     project.write("q.csv", "prompt,answer\n2 + 2?,4\n")
-    project.config(endpoint, taskset={"id": "dataset", "path": "q.csv"})
+    project.config(endpoint, taskset={"id": "dataset", "path": "q.csv", "match": "exact"})
     result = project.vftui("run", "config.toml")
-    assert 'taskset.match = "contains"' in result.stdout
+    assert 'taskset.match = "auto"' in result.stdout
     assert (result.stderr + result.stdout).count("q · test-model") == 1

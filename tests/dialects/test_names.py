@@ -33,7 +33,7 @@ async def test_names_reach_a_chat_endpoint_and_the_store(tmp_path, endpoint):
 def test_a_dialect_without_names_gets_the_rest(dialect):
     request = CHAT.read_request({"messages": NAMED}, {}).request
     assert [to_dict(message) for message in request.messages] == NAMED
-    sent = dialect.write_request(request, "m", {}, False)
+    sent = dialect.write_request(request, "m", {}, True)
     validate(dialect, "request", sent.body)
     text = json.dumps(sent.body)
     assert all(message["content"] in text for message in NAMED)

@@ -12,7 +12,9 @@ MMLU_PRO_READ = json.loads((ROOT / "tests/cases/mmlu-pro-differences.json").read
 
 def lines_of(name):
     data = data_file(name).read_bytes()
-    return [json.loads(line) for line in (gzip.decompress(data) if name.endswith(".gz") else data).splitlines()]
+    return [
+        json.loads(line) for line in (gzip.decompress(data) if name.endswith(".gz") else data).splitlines()
+    ]
 
 
 def run(project, endpoint, target, path, replies, *flags):

@@ -207,7 +207,7 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
     ("name", "counts"),
     [
         ("tasksets/dataset/matchers.py", True),
-        ("tasksets/dataset/choices.py", True),
+        ("tasks/answers/letters.py", True),
         ("tasks/answers/numbers.py", True),
         ("tasks/answers/math_answers.py", True),
         ("tasks/answers/math_worker.py", True),
@@ -226,7 +226,7 @@ def test_the_hash_follows_the_marking_code_but_not_its_comments(project, endpoin
     hashes = []
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n')
     judges = {"judges": [{"id": "reference", "model": "judge", "price": PRICE}]}
-    project.config(endpoint, taskset={"id": "dataset", "path": "rows.jsonl", "task": judges})
+    project.config(endpoint, taskset={"id": "dataset", "path": "rows.jsonl", "match": "text", "task": judges})
     start(project, "--max-cost-usd=0", watch=watch)
     assert (hashes[0] == hashes[1], hashes[0] != hashes[2]) == (True, counts)
 

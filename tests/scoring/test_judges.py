@@ -101,7 +101,10 @@ async def test_a_rubric_weighs_its_criteria_and_asks_again_for_a_missing_one(tmp
     with Endpoint(lambda call: f"Here: {json.dumps({'verdicts': verdicts[: call.number + 1]})}") as judge:
         keys = judged(judge, id="rubric", name="style", path=str(tmp_path / "r.json"), weights={"b": 3})
         run = await run_in_process(tmp_path, endpoint, **keys)
-    assert (run.trace.rewards["style"], run.trace.metrics) == (0.625, {"no_answer": 0, "style/a": 1.0, "style/b": 0.5})
+    assert (run.trace.rewards["style"], run.trace.metrics) == (
+        0.625,
+        {"no_answer": 0, "style/a": 1.0, "style/b": 0.5},
+    )
     assert len(judge.calls) == 2
 
 
@@ -154,4 +157,4 @@ async def test_a_rubric_reads_near_json_where_the_schema_was_not_enforced(tmp_pa
         keys = judged(judge, id="rubric", path=str(tmp_path / "r.json"), structured_output=True, weight=0)
         run = await run_in_process(tmp_path, endpoint, **keys)
     assert "response_format" in judge.calls[0].body
-    assert (run.trace.reward, run.trace.metrics) == (1, {"rubric/tone": 1, "rubric": 1})
+    assert (run.trace.reward, run.trace.metrics) == (1, {"no_answer": 0, "rubric/tone": 1, "rubric": 1})

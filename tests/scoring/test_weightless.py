@@ -19,6 +19,7 @@ class Weightless(vf.Task):
 
 
 async def test_a_reward_of_weight_0_keeps_its_score_as_a_metric(tmp_path, endpoint, caplog):
+    endpoint.script = "Here you are."
     run = await run_in_process(tmp_path, endpoint, task=Weightless, prompts=["a"], num_rollouts=2)
     assert run.json["rewards"] == {"style": 0, "size": 0, "rank": 0}
     assert run.json["metrics"] == {"size": 40, "style": -0.5, "size/unweighted": 0.25, "rank": 3}

@@ -4,11 +4,11 @@ import json
 import pytest
 from pydantic import ValidationError
 
+from tests.tasksets.marking import select
 from vftui.core.errors import InputError
 from vftui.core.messages import images_of
 from vftui.tasks.decorators import handlers
 from vftui.tasksets.dataset.config import DatasetConfig
-from vftui.tasksets.dataset.taskset import DatasetTaskset
 
 ROWS = [
     {"prompt": 'Café, "x";\ny\u2028z', "answer": 0, "topic": "a"},
@@ -21,10 +21,6 @@ PNG = b"\x89PNG\r\n\x1a\npixels"
 
 def jsonl(*rows):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def select(path, num_tasks=None, shuffle=False, **keys):
-    return DatasetTaskset(DatasetConfig(path=str(path), **keys)).select(num_tasks, shuffle)
 
 
 def data_of(tasks):
@@ -69,7 +65,7 @@ REFUSED = [
     ("a.csv", CSV + "q,#N/A,c\n", {}, "spreadsheet's error"),
     ("a.csv", CSV + "q,(12),c\n", {"match": "numeric"}, "sign is unclear"),
     ("a.csv", CSV + "q,12-,c\n", {"match": "numeric"}, "sign is unclear"),
-    ("a.csv", "prompt;answer\nq;3,5\n", {"match": "numeric"}, ":2: field 'answer' is '3,5'"),
+    ("a.csv", "prompt;answer\nq;3,500\n", {"match": "numeric"}, ":2: field 'answer' is '3,500'.*decimal"),
 ]
 
 

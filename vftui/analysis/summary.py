@@ -7,7 +7,10 @@ from vftui.analysis.statistics import Interval
 from vftui.core.exit_codes import Exit
 from vftui.core.text import Json
 from vftui.core.timing import Phase
+from vftui.core.trace import NO_ANSWER_METRIC
 from vftui.core.usage import Spend
+from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
+from vftui.plugins.registry import OWNER
 from vftui.store.rows import RunInfo
 
 SCHEMA_VERSION = 1
@@ -95,6 +98,29 @@ class Summary:
         return self.truncated / self.rollouts.scored if self.rollouts.scored else None
 
     @property
+    def no_answer_share(self) -> float | None:
+        """Of the replies that a built-in matcher marked, those in which it found no answer."""
+        return self.metrics.get(NO_ANSWER_METRIC)
+
+    @property
+    def other_metrics(self) -> dict[str, float]:
+        return {name: mean for name, mean in self.metrics.items() if name != NO_ANSWER_METRIC}
+
+    @property
+    def protocol(self) -> str | None:
+        """Of a built-in benchmark."""
+        taskset = self.run.config["taskset"]
+        return taskset.get("protocol") if str(taskset.get("id")).startswith(OWNER) else None
+
+    @property
+    def f_score(self) -> float | None:
+        """SimpleQA's: the harmonic mean of the share correct and the share correct among those attempted."""
+        if not self.protocol or not {"incorrect", NOT_ATTEMPTED_METRIC} <= self.metrics.keys():
+            return None
+        attempted = 1 - self.metrics[NOT_ATTEMPTED_METRIC]
+        return 2 * max(0, attempted - self.metrics["incorrect"]) / (1 + attempted)
+
+    @property
     def projected_cost_usd(self) -> float | None:
         """What the whole run will cost at the rate so far, or None before there is a rate."""
         spent = self.spend.cost_usd
@@ -123,6 +149,8 @@ class Summary:
             "stop_reason": run.stop_reason,
             "model": run.model,
             "taskset": run.taskset,
+            "protocol": self.protocol,
+            "match": run.config["taskset"].get("match"),
             **self.results_json(),
         }
 
@@ -142,6 +170,8 @@ class Summary:
             "pass_at_k": {str(k): rate for k, rate in self.pass_at_k.items()},
             "pass_all_k": {str(k): rate for k, rate in self.pass_all_k.items()},
             "pass_tasks": {str(k): tasks for k, tasks in self.pass_tasks.items()},
+            "no_answer": self.no_answer_share,
+            "f_score": self.f_score,
             "truncated": self.truncated_share,
             "stop_conditions": self.stop_conditions,
             "errors": [asdict(kind) for kind in self.errors],

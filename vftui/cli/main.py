@@ -26,6 +26,7 @@ from vftui.cli import (
     resume,
     run,
     serve,
+    tasksets,
     themes,
     validate,
 )
@@ -50,6 +51,7 @@ def build_app() -> typer.Typer:
     app.command(context_settings=_TAKES_OVERRIDES)(ctl.ctl)
     app.command()(clean.clean)
     app.command()(ls.ls)
+    app.command()(tasksets.tasksets)
     app.command()(report.report)
     app.command()(compare.compare)
     app.command()(export.export)

@@ -9,6 +9,7 @@ from vftui.core import formatting
 from vftui.core.errors import BlockedError, GroupError
 from vftui.core.exchange import MALFORMED
 from vftui.core.trace import STOPPED_BY_A_BLOCK
+from vftui.plugins.benchmarks import BENCHMARKS
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
@@ -45,6 +46,9 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
         ("reward", _reward(summary)),
         ("", _with_errors_as_zero(summary)),
         ("", _why_all_wrong(summary)),
+        ("F-score", "" if summary.f_score is None else f"{summary.f_score:.3f}"),
+        ("no answer", _no_answer(summary)),
+        ("marking", _marking(summary)),
         (
             "rollouts",
             ", ".join(
@@ -59,7 +63,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
         ("pass", _pass_rates(summary)),
         ("", _why_pass_differs(summary)),
         ("rewards", _named(summary.rewards) if len(summary.rewards) > 1 else ""),
-        ("metrics", _named(summary.metrics)),
+        ("metrics", _named(summary.other_metrics)),
         ("truncated", f"{share:.1%} of the scored rollouts were cut short by a limit" if share else ""),
         ("stops", "  ".join(f"{name} {count:,}" for name, count in summary.stop_conditions.items())),
         *(
@@ -70,6 +74,7 @@ def _fields(summary: Summary) -> list[tuple[str, str]]:
         ("agent", shown_spend(summary.agent, run.live)),
         ("judge", shown_spend(summary.judge, run.live) if summary.judge.calls else ""),
         ("budget", _past_the_budget(summary)),
+        ("by group", _usual_split(summary)),
         ("rescores", run.rescored_from or ""),
         ("run", f"{run.path}  ({run.status}, {formatting.duration(run.elapsed(time.time()))})"),
     ]
@@ -80,6 +85,29 @@ def _reward(summary: Summary) -> str:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     interval = f"  95% CI {shown_interval(summary.ci95)}" if summary.ci95 else ""
     return f"{summary.mean:.3f}{interval}  over {formatting.count_of(summary.tasks_scored, 'task')}"
+
+
+def _no_answer(summary: Summary) -> str:
+    share = summary.no_answer_share
+    return (
+        f"{share:.1%} of the replies gave no answer that could be found, and count as wrong" if share else ""
+    )
+
+
+def _marking(summary: Summary) -> str:
+    parts = [f"protocol {summary.protocol}"] if summary.protocol else []
+    if isinstance(match := summary.run.config["taskset"].get("match"), str):
+        parts.append("by judges alone" if match == "none" and summary.judge.calls else f'match = "{match}"')
+    return "  ".join(parts)
+
+
+def _usual_split(summary: Summary) -> str:
+    benchmark = BENCHMARKS.get((summary.protocol or "").partition("/")[0])
+    return (
+        f"`vftui report {shlex.quote(summary.run.path)} --by {benchmark.by}`"
+        if benchmark and benchmark.by
+        else ""
+    )
 
 
 def _diverged(count: int) -> str:
@@ -109,7 +137,7 @@ def _why_all_wrong(summary: Summary) -> str:
         return ""
     if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
         return ""
-    return 'no reply was exactly its answer; taskset.match = "contains" or "numeric" accepts a sentence'
+    return 'no reply was exactly its answer; taskset.match = "auto" finds the answer in a sentence'
 
 
 def _past_the_budget(summary: Summary) -> str:

@@ -27,6 +27,10 @@ class ListedTaskset:
     """What to write after `vftui run` in the working directory."""
     kind: Literal["benchmark", "installed", "built-in"]
     about: str
+    tasks: int | None = None
+    by: str | None = None
+    licence: str | None = None
+    credit: str | None = None
     missing_extra: str | None = None
 
 
@@ -51,5 +55,9 @@ def _benchmarks() -> Iterator[ListedTaskset]:
             full_name if is_taken else name,
             "benchmark",
             benchmark.about,
+            benchmark.tasks,
+            benchmark.by,
+            benchmark.licence,
+            benchmark.credit,
             benchmark.extra if is_missing else None,
         )

@@ -33,15 +33,20 @@ def scores(summary: Summary, palette: Palette) -> list[Strip]:
     if (k := max(summary.pass_at_k, default=1)) > 1:
         passes.append(labelled(f"pass@{k}", wording.score(summary.pass_at_k[k], 3), palette))
     if share := summary.truncated_share:
-        percent = "<1%" if share < 0.01 else f"{share:.0%}"
-        cut_short.append(span(f"{summary.truncated:,} truncated ({percent})", palette.warning))
+        cut_short.append(span(f"{summary.truncated:,} truncated ({_percent(share)})", palette.warning))
+    if share := summary.no_answer_share:
+        cut_short.append(span(f"{_percent(share)} no answer", palette.warning))
     means = [(name, wording.score(mean, 3)) for name, mean in summary.rewards.items()]
     means += [
         (name, f"{mean:,.0f}" if 1e3 <= abs(mean) < 1e9 else f"{mean:.3g}")
-        for name, mean in summary.metrics.items()
+        for name, mean in summary.other_metrics.items()
     ]
     named = [labelled(one_line(name, 24), mean, palette) for name, mean in means]
     return [*passes, *named[:1], *cut_short, *named[1:]] or [span("–", palette.muted)]
+
+
+def _percent(share: float) -> str:
+    return "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:

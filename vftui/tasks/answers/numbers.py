@@ -125,7 +125,10 @@ def numbers_in(text: str, question: str = "") -> Iterator[Number]:
 
 def last_number(text: str, decimal: DecimalMark = ".") -> Number | None:
     """The last number of a row's answer, which may follow its working. None if that has no plain value."""
-    numbers = list(numbers_in(plain_spelling(fold(text[-2 * _MAX_CHARS :]), decimal)))
+    end = text[-2 * _MAX_CHARS :]
+    if end != text:
+        end = re.sub(r"^\S+", "", end)  # It may be the tail of a number.
+    numbers = list(numbers_in(plain_spelling(fold(end), decimal)))
     return numbers[-1] if numbers and numbers[-1].value is not None else None
 
 

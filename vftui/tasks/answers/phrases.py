@@ -37,7 +37,10 @@ CONCLUDES = _any_of(
     |таким образом""",
     "所以|因此|综上|綜上|したがって|よって|따라서|그러므로|ดังนั้น",
 )
-RESTATES = _any_of("(?:that|this|it|which)(?:'s| is| was| would| comes| works out| equals)|das sind|soit|es decir", "即|也就是")
+RESTATES = _any_of(
+    "(?:that|this|it|which)(?:'s| is| was| would| comes| works out| equals)|das sind|soit|es decir",
+    "即|也就是",
+)
 """Opens a sentence that puts the answer in other terms."""
 ASIDE = _any_of(
     """note|n\\.b|p\\.?s|by the way|btw|fun fact|for (?:reference|comparison|context)|let me know|feel free|(?:I )?hope

@@ -218,7 +218,9 @@ class Reply:
                 if sentence.concludes or leads or is_stressed:
                     later = answering[answering.index(sentence) + 1 :]
                     is_a_step = sentence.concludes or "=" in sentence.text
-                    goes_on = any("=" in s.text or (not is_stressed and self._adds_a_figure(s)) for s in later[-9:])
+                    goes_on = any(
+                        "=" in s.text or (not is_stressed and self._adds_a_figure(s)) for s in later[-9:]
+                    )
                     return within(later[-1] if is_a_step and goes_on else sentence)
             if answering:
                 return within(answering[-1])
@@ -277,7 +279,12 @@ class Reply:
 def _breaks_off(text: str) -> bool:
     """Whether a long reply stops in the middle of a paragraph. Not every endpoint says that it cut one short."""
     end = text[-_PARAGRAPH_CHARS:]
-    return len(text) > 3 * _PARAGRAPH_CHARS and "\n" not in end and ". " in end and not _FULL_STOP.search(end[-9:])
+    return (
+        len(text) > 3 * _PARAGRAPH_CHARS
+        and "\n" not in end
+        and ". " in end
+        and not _FULL_STOP.search(end[-9:])
+    )
 
 
 def _stressed_part(sentence: Sentence) -> Sentence:

@@ -124,7 +124,8 @@ class TaskBuilder:
         return accepted
 
     def _check_list(self, answers: list[str]) -> None:
-        may_be_choices = self.config.match == "choice" or (self.is_auto and self.config.match == "text")
+        are_capitals = self.is_auto and self.config.match == "text" and all(map(str.isupper, answers))
+        may_be_choices = self.config.match == "choice" or are_capitals
         if may_be_choices and not self.config.answers and len(answers) > 1:
             letters = {answer.strip("()[].:").upper() for answer in answers}
             if len(letters) > 1 and all(map(is_a_letter, answers)):

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import ClassVar, TypeVar
 
-
 from vftui.core.errors import InputError
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.dataset.builder import TaskBuilder

@@ -1,7 +1,9 @@
-"""Chooses a config, and shows what it would run before any money is spent."""
+"""Chooses a config or a benchmark, and shows what it would run before any money is spent."""
 
 import asyncio
+import shlex
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -9,40 +11,93 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Button, Static
+from textual.widgets import Button, Input, Static
 
 from vftui.control.commands import run_command
 from vftui.control.spec import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of, money
 from vftui.core.text import Json, clean, from_json, one_line
+from vftui.plugins.listing import list_tasksets
 from vftui.ui.nearby_configs import nearby_configs
 from vftui.ui.screens.picker import Choice, Picker
 from vftui.ui.working import Working
 
-_NONE_FOUND = "No config was found in or below this folder.\n`vftui init my-eval` writes one."
 
+class ConfigPicker(Picker[Path | str, EngineSpec], Working):
+    """Offers configs by their paths, then benchmarks by their names."""
 
-class ConfigPicker(Picker[Path, EngineSpec], Working):
     def __init__(self) -> None:
-        super().__init__("Start a run", "Search the configs in and below this folder", "Looking for configs…")
+        super().__init__("Start a run", "Search the configs here, and the benchmarks", "Looking for configs…")
 
     def on_mount(self) -> None:
         self.run_worker(self._look())
 
-    def choose(self, value: Path) -> None:
-        def start_if(agreed: bool | None) -> None:
-            box.visible = True
-            if agreed:
-                self.dismiss(EngineSpec(arguments=[_as_argument(value)]))
+    def choose(self, value: Path | str) -> None:
+        self.query_one(".box").visible = False
+        if isinstance(value, Path):
+            # A name that starts with - or @ must not read as a flag.
+            self._confirm(str(value), [f"./{value}"])
+        else:
+            self.app.push_screen(ModelScreen(value), partial(self._confirm, value))
 
-        box = self.query_one(".box")
-        box.visible = False
-        self.app.push_screen(PlanScreen(value), start_if)
+    def _confirm(self, name: str, arguments: list[str] | None) -> None:
+        def start_if(agreed: bool | None) -> None:
+            self.query_one(".box").visible = True
+            if agreed and arguments:
+                self.dismiss(EngineSpec(arguments=arguments))
+
+        if arguments:
+            self.app.push_screen(PlanScreen(name, arguments), start_if)
+        else:
+            start_if(False)
 
     async def _look(self) -> None:
-        configs = await asyncio.to_thread(nearby_configs)
-        self.offer([Choice(str(config.path), config.about, config.path) for config in configs], _NONE_FOUND)
+        configs, tasksets = await asyncio.to_thread(lambda: (nearby_configs(), list_tasksets()))
+        choices = [Choice[Path | str](str(config.path), config.about, config.path) for config in configs]
+        choices += [
+            Choice(
+                taskset.name,
+                f"{taskset.about} · {taskset.tasks:,}" if taskset.tasks else taskset.about,
+                taskset.name,
+            )
+            for taskset in tasksets
+            if taskset.kind != "built-in"
+        ]
+        self.offer(choices)
+
+
+class ModelScreen(ModalScreen[list[str] | None]):
+    """Asks which model a taskset with no config is to run on, and gives the arguments of `vftui run`."""
+
+    DEFAULT_CLASSES = "dialog"
+    AUTO_FOCUS = "Input"
+    BINDINGS = [Binding("escape", "dismiss(None)", id="model.back")]
+
+    def __init__(self, taskset: str) -> None:
+        super().__init__()
+        self._taskset = taskset
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="box"):
+            yield Static(Content(f"Run {one_line(self._taskset)} on which model?"), classes="heading")
+            field = Input(placeholder="provider/model", compact=True)
+            field.cursor_blink = False
+            yield field
+            hint = "\nFlags of `vftui run` may follow, such as -n 50 or --max-cost-usd 2.\n⏎ shows the plan, and esc goes back."
+            yield Static(Content.styled(hint, "$muted"), id="hint")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        try:
+            words = shlex.split(event.value)
+        except ValueError:
+            self.query_one("#hint", Static).update(
+                Content.styled("\nA quotation mark is not closed.", "$warning")
+            )
+            return
+        if words:
+            self.dismiss([self._taskset, *([] if words[0].startswith("-") else ["-m"]), *words])
 
 
 class PlanScreen(ModalScreen[bool], Working):
@@ -55,15 +110,15 @@ class PlanScreen(ModalScreen[bool], Working):
         Binding("n,escape", "dismiss(False)", id="plan.back"),
     ]
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, name: str, arguments: list[str]) -> None:
         super().__init__()
-        self._path = path
+        self._title, self._arguments = one_line(name), arguments
         self._start = Button(Content.assemble(("y", "$accent"), " start"), id="start", compact=True)
         self._start.display = False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="box"):
-            yield Static(Content(f"Start {one_line(str(self._path))}?"), classes="heading")
+            yield Static(Content(f"Start {self._title}?"), classes="heading")
             yield VerticalScroll(Static("Checking the config and its tasks…"), classes="body")
             with Horizontal(classes="buttons"):
                 yield self._start
@@ -82,10 +137,10 @@ class PlanScreen(ModalScreen[bool], Working):
     async def _check(self) -> None:
         body = self.query_one(VerticalScroll)
         try:
-            output, remarks = await run_command("run", _as_argument(self._path), "--dry-run", "--json")
+            output, remarks = await run_command("run", *self._arguments, "--dry-run", "--json")
         except (InputError, OSError) as error:
             self.add_class("refused")
-            self.query_one(".heading", Static).update(Content(f"{one_line(str(self._path))} cannot run"))
+            self.query_one(".heading", Static).update(Content(f"{self._title} cannot run"))
             body.query_one(Static).update(Content(clean(str(error)[-8000:])))
             return
         # A taskset's own child processes may have printed before it.
@@ -103,11 +158,6 @@ class PlanScreen(ModalScreen[bool], Working):
         self._start.display = True
 
 
-def _as_argument(path: Path) -> str:
-    """A name that starts with - or @ must not read as a flag."""
-    return f"./{path}"
-
-
 def _facts(plan: Json) -> Iterator[tuple[str, str, str]]:
     config = plan["config"]
     taskset, harness = config["taskset"], config["harness"]
@@ -115,6 +165,8 @@ def _facts(plan: Json) -> Iterator[tuple[str, str, str]]:
     if url := config["client"].get("base_url"):
         yield "endpoint", url, ""
     yield "taskset", " ".join(Path(str(taskset[key])).name for key in ("id", "path") if key in taskset), ""
+    if marking := [f"{key} {taskset[key]}" for key in ("protocol", "match") if key in taskset]:
+        yield "marking", ", ".join(marking), ""
     if judges := taskset.get("task", {}).get("judges"):
         yield "judges", ", ".join(f"{j['id']} ({j.get('model', config['model'])})" for j in judges), ""
     yield "harness", f"{harness['id']}, runtime {harness['runtime']['type']}", ""
