@@ -10,6 +10,7 @@ from vftui.clients.connections import judge_endpoint
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.judge import JudgeConfig, judge_configs_in
+from vftui.config.plugin_configs import TasksetConfig
 from vftui.config.run import RunConfig
 from vftui.core.text import Json, from_json
 from vftui.dialects.fields import only, section
@@ -53,6 +54,7 @@ class StoredDefaults:
         if not self.marker:
             self._before = ScoreSettings(config).to_json()["settings"]
             _keep_all(reader, config)
+            _keep_choices(config.taskset)
             self._after = ScoreSettings(config).to_json()["settings"]
 
     def spelt_out(self, identity: Json) -> Json:
@@ -101,6 +103,18 @@ def _keep(
         sampling.reasoning_effort = None
         kept.append("an effort that does not turn thinking on")
     return kept
+
+
+def _keep_choices(taskset: TasksetConfig) -> None:
+    """The first release never shuffled a row's choices, and took any one letter of a list."""
+    if taskset.id != "dataset":
+        return
+    old: Json = {"shuffle_choices": False} if getattr(taskset, "choices_field", None) else {}
+    for key, value in (
+        old | ({"answers": "any"} if getattr(taskset, "match", None) == "choice" else {})
+    ).items():
+        if getattr(taskset, key) is None:
+            setattr(taskset, key, value)
 
 
 def _keep_wording(judge: JudgeConfig) -> list[str]:

@@ -43,8 +43,9 @@ RESTATES = _any_of(
 )
 """Opens a sentence that puts the answer in other terms."""
 ASIDE = _any_of(
-    """note|n\\.b|p\\.?s|by the way|btw|fun fact|for (?:reference|comparison|context)|let me know|feel free|(?:I )?hope
-    |would you like|do you want|unless|otherwise|had|confidence|(?:I am|I'm) (?:about )?\\d+ ?% \\w+|sources?|see
+    """note|n\\.b|p\\.?s|by the way|btw|fun fact|for (?:reference|comparison|context)|let me know|feel free
+    |(?:I )?hope|would you like|do you want|unless|otherwise|had|confidence|(?:I am
+    |I'm) (?:about )?\\d+ ?% \\w+|sources?|see
     |(?:this|that|it) (?:took|matches|assumes|agrees|checks out)|I (?:used|checked|double-checked|verified|assumed)
     |if(?= you| needed| necessary| not|[^,]* (?:had|were|was|instead|meant|\\w+ed|sold|bought|ate)\\b.* (?:w|c)ould)
     |tip|hint|hinweis|remarque|nota|примечание""",
@@ -58,7 +59,8 @@ AFTERWORD = _any_of(
 )
 """Opens a passage that tests an answer which is already given."""
 REASON = _any_of(
-    """because|since|as(?= (?:s?he|it|its|they|we|you|there|the|this|that|each|shown|stated|\\w+ed)\\b)|given|which|whereas|while|although|though|assuming|if|unless|due to|based on
+    """because|since|as(?= (?:s?he|it|its|they|we|you|there|the|this|that|each|shown|stated|\\w+ed)\\b)
+    |given|which|whereas|while|although|though|assuming|if|unless|due to|based on
     |weil|denn|car(?= (?:il|elle|on|les?|la|c'est)\\b)|parce que|porque|perché|потому что|так как""",
     "因为|因為|由于|なぜなら",
 )

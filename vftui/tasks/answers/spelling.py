@@ -82,6 +82,8 @@ def split_emphasis(text: str) -> tuple[str, list[range]]:
     end = length = 0
     for match in _EMPHASIS.finditer(text):
         before, inner = text[end : match.start()], split_emphasis(match[match.lastindex or 1])[0]
+        if inner[:1].isdigit() and before[-1:].isalpha() and before[-1].isascii():
+            before += " "  # "is**18**" is two words.
         pieces += [before, inner]
         length += len(before) + len(inner)
         places.append(range(length - len(inner), length))

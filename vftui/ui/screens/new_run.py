@@ -84,7 +84,7 @@ class ModelScreen(ModalScreen[list[str] | None]):
             field = Input(placeholder="provider/model", compact=True)
             field.cursor_blink = False
             yield field
-            hint = "\nFlags of `vftui run` may follow, such as -n 50 or --max-cost-usd 2.\n⏎ shows the plan, and esc goes back."
+            hint = "\nFlags may follow, such as -n 50 or --max-cost-usd 2.\n⏎ show the plan   esc back"
             yield Static(Content.styled(hint, "$muted"), id="hint")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
