@@ -44,8 +44,8 @@ RESTATES = _any_of(
 """Opens a sentence that puts the answer in other terms."""
 ASIDE = _any_of(
     """note|n\\.b|p\\.?s|by the way|btw|fun fact|for (?:reference|comparison|context)|let me know|feel free
-    |(?:I )?hope|would you like|do you want|unless|otherwise|had|confidence|(?:I am
-    |I'm) (?:about )?\\d+ ?% \\w+|sources?|see
+    |(?:I )?hope|would you like|do you want|unless|otherwise|had|confidence
+    |(?:I am|I'm) (?:about )?\\d+ ?% \\w+|sources?|see
     |(?:this|that|it) (?:took|matches|assumes|agrees|checks out)|I (?:used|checked|double-checked|verified|assumed)
     |if(?= you| needed| necessary| not|[^,]* (?:had|were|was|instead|meant|\\w+ed|sold|bought|ate)\\b.* (?:w|c)ould)
     |tip|hint|hinweis|remarque|nota|примечание""",
