@@ -71,7 +71,7 @@ def test_mmlu_pro_differs_from_its_authors_only_in_rows_that_were_read(project, 
         for row, reward in zip(rows, rewards(rollouts), strict=True)
         if reward != (row["pred"] == row["answer"])
     }
-    assert differing == MMLU_PRO_READ
+    assert differing == {key: row["reward"] for key, row in MMLU_PRO_READ.items()}
 
 
 def test_mmlu_reads_a_table_as_first_published(project, endpoint):

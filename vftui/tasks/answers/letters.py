@@ -77,6 +77,8 @@ class _LetterReader:
                     return found
                 if mark.kind == "label" and (found := self._within(first_sentence(mark.text))):
                     return found
+            if reply.is_cut_off:
+                return self._alone(first_sentence(text))
             return self._unmarked(text, [s for s in reply.sentences if not s.is_aside] or reply.sentences)
         except Unclear:
             return None

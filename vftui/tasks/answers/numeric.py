@@ -86,7 +86,10 @@ class _NumberReader:
             for place in sentence.stressed
             for number in self._numbers(self._plain(sentence.text[place.start : place.stop]))
         ]
-        return self._pick(text, numbers, stressed)
+        picked = self._pick(text, numbers, stressed)
+        if picked and self._reply.is_cut_off and ("=" in text or picked.value in self._of_the_question):
+            return None  # The working had only begun.
+        return picked
 
     def _pick(self, text: str, numbers: list[Number], stressed: list[ExactNumber | None]) -> Number | None:
         """The last of the numbers that the sentence puts forward most."""

@@ -237,7 +237,9 @@ class Reply:
         if found["box"]:
             inside = _inside_box(text, start, start + _MARK_CHARS)
             if inside and (joined := _OR_ANOTHER_BOX.search(before)):
-                inside = f"{extract_boxed_answer(before[: joined.start() + 1])} or {inside}"
+                other = extract_boxed_answer(before, strict=True)
+                if other and before[: joined.start()].endswith(other):
+                    inside = f"{other} or {inside}"
             return Mark("box", inside.strip(), start) if inside and inside.strip() else None
         if found["tag"]:
             end = _TAG_END.search(text, start, start + _MARK_CHARS)
