@@ -125,6 +125,8 @@ def numbers_in(text: str, question: str = "") -> Iterator[Number]:
 
 def last_number(text: str, decimal: DecimalMark = ".") -> Number | None:
     """The last number of a row's answer, which may follow its working. None if that has no plain value."""
+    if last := re.search(r"\d(?=\D*+\Z)", text):
+        text = text[: last.end() + _MAX_CHARS]
     end = text[-2 * _MAX_CHARS :]
     if end != text:
         end = re.sub(r"^\S+", "", end)  # It may be the tail of a number.

@@ -8,7 +8,10 @@ import re
 
 def _any_of(spaced: str, unspaced: str = "") -> str:
     """A pattern for any of the `|`-separated words. Those of `unspaced` may touch their neighbours."""
-    words, others = (re.sub(r"\s*\|\s*", "|", listed.strip()) for listed in (spaced, unspaced))
+    # Spaces are escaped, since the pattern may become part of a verbose one.
+    words, others = (
+        re.sub(r"\s*\|\s*", "|", listed.strip()).replace(" ", r"\ ") for listed in (spaced, unspaced)
+    )
     return rf"(?i:\b(?:{words})\b{others and f'|{others}'})"
 
 

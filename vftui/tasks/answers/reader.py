@@ -56,7 +56,7 @@ _NEXT_QUESTION = re.compile(r"\n(?:Question|Q|Problem):")
 _OR_ANOTHER_BOX = re.compile(rf"\}}[\s$,]*{phrases.OR}[\s$]*\Z")
 _SUPPOSES = re.compile(phrases.SUPPOSES)
 _CONCLUDES = re.compile(rf"(?:^\W*|[,;] (?:and )?){phrases.CONCLUDES}")
-_ASIDE = re.compile(rf"\W*{phrases.ASIDE}|\([^()]*\)\W*\Z|.*\?\Z")
+_ASIDE = re.compile(rf"\W*{phrases.ASIDE}|\((?=.*[^\W\d]{{2}}\W+[^\W\d]{{2}})[^()]*\)\W*\Z|.*\?\Z")
 _AFTERWORD = re.compile(rf"\W*{phrases.AFTERWORD}")
 _HEADING = re.compile(r"#{1,6} |(?i:step \d+\W*\Z)")
 _SENTENCE_END = re.compile(
@@ -67,6 +67,7 @@ _SENTENCE_END = re.compile(
 _FULL_STOP = re.compile(r"[.!?。]\W*\Z")
 _RESTATES = re.compile(rf"\W*{phrases.RESTATES}")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
+_SPACE = re.compile(r"\s*")
 _ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
 
 
@@ -261,8 +262,10 @@ class Reply:
         for start, stop in (
             [(0, size)] if size <= 2 * _END_CHARS else [(0, _END_CHARS), (size - _END_CHARS, size)]
         ):
-            while start < stop:
-                if text[start - 1 : start] in ("", "\n") and (item := _ITEM_NUMBER.match(text, start)):
+            while (start := _SPACE.match(text, start).end()) < stop:  # type: ignore[union-attr]
+                if text[max(0, start - 9) : start].rstrip(" \t")[-1:] in ("", "\n") and (
+                    item := _ITEM_NUMBER.match(text, start)
+                ):
                     start = item.end() if "\n" in text else start
                 end = _SENTENCE_END.search(text, start + 1, stop)
                 yield start, end.start() if end else stop

@@ -9,6 +9,7 @@ from vftui.tasks.answers.spelling import GROUP_SPACE, UNSPACED
 
 ARTICLES = frozenset(("a", "an", "the"))
 
+_LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # `\w` leaves out the vowel signs and accents that are characters of their own.
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff])"
@@ -33,7 +34,7 @@ class Word(NamedTuple):
 def words_of(text: str, case_sensitive: bool = False) -> list[Word]:
     """The words of folded text, without its punctuation."""
     words = []
-    for found in _WORD.finditer(text):
+    for found in _WORD.finditer(text.translate(_LOWERED)):
         key = re.sub(f"[,{GROUP_SPACE}]", "", found[0]) if found["number"] else found[0].replace(".", "")
         if (
             unicodedata.category(key[0]) != "So" or key in "°©®™" or len(text) <= 2
