@@ -97,7 +97,6 @@ def test_each_toml_example_loads(project, monkeypatch, page, number):
         listed = project.vftui("themes", "mine")
         assert tomli.loads(listed.stdout)["phases"]["boot"] == table["phases"]["boot"], listed.stderr
     else:
-        table = {"taskset": table} if "match" in table else table
         taskset = {"id": "dataset", "path": "rows.csv"}
         if page == "environments.md":
             taskset = {"id": "legacy", "env_id": "gsm8k", "venv": "v0"}

@@ -4,6 +4,8 @@ import gzip
 import json
 from collections import Counter
 
+import pytest
+
 from tests.support import ROOT, data_file
 
 # The rows of MMLU-Pro, by question_id, whose mark differs from that of the authors' `pred`.
@@ -79,3 +81,50 @@ def test_mmlu_reads_a_table_as_first_published(project, endpoint):
     text = data_file("mmlu-anatomy-test.csv").read_text()
     assert sum(rewards(rollouts)) == sum(line.endswith(",A") for line in text.splitlines()) > 0
     assert {rollout["task"]["subject"] for rollout in rollouts} == {"anatomy"}
+
+
+ADD = "def add(a, b):\n    return a + b\n"
+CODE_REPLIES = [
+    (f"Here you are:\n\n```python\n{ADD}```\n\nUse it so:\n\n```python\nprint(add(1, 2))\n```", 1),
+    (f"<think>```python\ndef add(a, b): return 0\n```</think>\n```\n{ADD}", 1),
+    ("1. The code:\n\n   ```python\n   def add(a, b):\n       return a + b\n   ```", 1),
+    (
+        "```python\nimport operator\n```\nThen:\n```python\ndef add(a, b):\n    return operator.add(a, b)\n```",
+        1,
+    ),
+    (f"```python\nfrom __future__ import annotations\n{ADD}if __name__ == '__main__':\n    input()\n```", 1),
+    (f"```python\n{ADD}print('x' * 500_000)\n```", 1),
+    (ADD, 1),
+    ("```python\ndef add(a, b):\n    return a - b\n```", 0),
+    ("```python\nimport os\ndef add(a, b):\n    os._exit(0)\n```", 0),
+    ("```python\ndef add(a, b):\n    raise SystemExit\n```", 0),
+    ("```python\ndef add(a, b):\n    while True: pass\n```", 0),
+    ("I'm sorry, I can't help with that.", 0),
+]
+BODIES = [("    total = a + b\n    return total", 1), ("```python\ntotal = a + b\nreturn total\n```", 1)]
+HUMANEVAL = {
+    "prompt": 'def add(a, b):\n    """The sum."""\n',
+    "entry_point": "add",
+    "canonical_solution": "    return a + b\n",
+    "test": "def check(candidate):\n    assert candidate(1, 2) == 3\n",
+}
+MBPP = {
+    "prompt": "Add.",
+    "code": ADD,
+    "test_imports": ["import math"],
+    "test_list": ["assert math.isclose(add(1, 2), 3)"],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "cases"), [("humaneval", HUMANEVAL, CODE_REPLIES + BODIES), ("mbpp", MBPP, CODE_REPLIES)]
+)
+def test_code_is_found_in_any_reply_and_passes_only_by_its_tests(project, endpoint, name, row, cases):
+    path = project.write(
+        "rows.jsonl", "\n".join(json.dumps({"task_id": 11 + n, **row}) for n in range(len(cases)))
+    )
+    rollouts = run(project, endpoint, name, path, [reply for reply, _ in cases], "--taskset.timeout", 5)
+    assert rewards(rollouts) == [reward for _, reward in cases]
+    assert sum(rollout["metrics"]["no_answer"] for rollout in rollouts) == 1
+    assert 'type = "sandbox"' in (project.path / "out/config.toml").read_text()
+    assert project.vftui("validate", name, "--taskset.path", path, "-n", 2).code == 0

@@ -1,7 +1,6 @@
 """A screen that is closed while its workers are busy."""
 
 import asyncio
-from pathlib import Path
 
 from tests.ui.driving import opened, settle, until
 from tests.ui.runs import Clock
@@ -29,7 +28,7 @@ async def test_no_worker_outlives_the_widgets_of_its_screen(every_phase):
             CompareScreen(folder, folder),
             TraceScreen(pilot.app.watched, 1, neighbour=lambda *_: None),
             ConfigPicker(),
-            PlanScreen(Path("missing.toml")),
+            PlanScreen("missing.toml", ["missing.toml"]),
         ):
             await pilot.app.push_screen(screen)
             await settle(pilot)

@@ -1,6 +1,5 @@
 """The keys that move about, and the second spellings of keys whose effects other tests check."""
 
-from pathlib import Path
 
 from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
@@ -95,7 +94,7 @@ async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypat
     async with listing() as pilot:
         answers = []
         for key in ("n", "escape"):
-            await pilot.app.push_screen(PlanScreen(Path("eval.toml")), answers.append)
+            await pilot.app.push_screen(PlanScreen("eval.toml", ["eval.toml"]), answers.append)
             await shows(pilot, "200 rollouts")
             await pilot.press(key)
         await pilot.app.push_screen(StartingScreen(EngineSpec(arguments=["absent.toml"])), answers.append)
