@@ -80,7 +80,7 @@ def test_mmlu_reads_a_table_as_first_published(project, endpoint):
     rollouts = run(project, endpoint, "mmlu", "mmlu-anatomy-test.csv", ["I would say **A**."] * 135)
     text = data_file("mmlu-anatomy-test.csv").read_text()
     assert sum(rewards(rollouts)) == sum(line.endswith(",A") for line in text.splitlines()) > 0
-    assert {rollout["task"]["subject"] for rollout in rollouts} == {"anatomy"}
+    assert {rollout["task"]["data"]["subject"] for rollout in rollouts} == {"anatomy"}
 
 
 ADD = "def add(a, b):\n    return a + b\n"

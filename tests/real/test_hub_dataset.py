@@ -64,32 +64,40 @@ ANSWERS = {"train": [0, 0], "validation": [1, 0], "test": [-1, -1]}
 COMMIT = "c" * 40
 
 
-def repository_files():
+def repository_files(subset, features, splits):
+    """`splits` has each split's columns."""
     import pyarrow.parquet
 
-    label = {"class_label": {"names": {"0": "negative", "1": "positive"}}}
-    paths = [{"split": split, "path": f"{split}.parquet"} for split in ANSWERS]
-    card = {
-        "configs": [{"config_name": "mood", "data_files": paths}],
-        "dataset_info": {
-            "config_name": "mood",
-            "features": [{"name": "prompt", "dtype": "string"}, {"name": "answer", "dtype": label}],
-            "splits": [{"name": split, "num_bytes": 9, "num_examples": 2} for split in ANSWERS],
-        },
-    }
+    paths = [{"split": split, "path": f"{split}.parquet"} for split in splits]
+    card = {"configs": [{"config_name": subset, "data_files": paths}]}
+    if features:
+        sizes = [{"name": split, "num_bytes": 9, "num_examples": 2} for split in splits]
+        card["dataset_info"] = {"config_name": subset, "features": features, "splits": sizes}
     files = {"README.md": f"---\n{json.dumps(card)}\n---\n".encode()}
-    for split, answers in ANSWERS.items():
-        pyarrow.parquet.write_table(
-            pyarrow.table({"prompt": ["a", "b"], "answer": answers}), file := io.BytesIO()
-        )
+    for split, columns in splits.items():
+        pyarrow.parquet.write_table(pyarrow.table(columns), file := io.BytesIO())
         files[f"{split}.parquet"] = file.getvalue()
     return files
 
 
+def labelled(*names):
+    return {
+        "name": "answer",
+        "dtype": {"class_label": {"names": {str(n): name for n, name in enumerate(names)}}},
+    }
+
+
+MOODS = (
+    "mood",
+    [{"name": "prompt", "dtype": "string"}, labelled("negative", "positive")],
+    {split: {"prompt": ["a", "b"], "answer": answers} for split, answers in ANSWERS.items()},
+)
+
+
 @pytest.fixture
-def hub():
-    """A stand-in for the hub with one repository. Gives its address, and the files that it has sent."""
-    files, sent = repository_files(), []
+def hub(request):
+    """A stand-in for the hub with one repository, under any id. Gives its address, and the files that it has sent."""
+    files, sent = repository_files(*getattr(request, "param", MOODS)), []
     listing = [{"type": "file", "path": name, "size": len(data), "oid": name} for name, data in files.items()]
 
     class Handler(BaseHTTPRequestHandler):
@@ -149,3 +157,53 @@ def test_only_the_split_asked_for_is_downloaded_and_its_labels_have_names(tmp_pa
     ]
     assert load(HF_HUB_OFFLINE="1") == [f"{hidden}Use a split that has them.", named]
     assert [name for name in sent if name != "README.md"] == ["test.parquet", "validation.parquet"]
+
+
+def two(**row):
+    return {name: [value, value] for name, value in row.items()}
+
+
+TEXTS = [{"name": name, "dtype": "string"} for name in ("question", "subject")]
+MMLU = (
+    "all",
+    [*TEXTS, {"name": "choices", "sequence": "string"}, labelled(*"ABCD")],
+    {split: two(question=split, subject="x", choices=list("1234"), answer=2) for split in ("test", "dev")},
+)
+MMLU_PRO = two(question="Q", options=list("wxyz"), answer="C", category="x")
+MBPP = two(
+    task_id=11, prompt="Q", code="def f(): pass", test_imports=["import math"], test_list=["assert f()"]
+)
+AIME_2024, AIME = two(ID="I-4", Problem="Q", Answer=33), two(id="0", problem="Q", answer="70")
+SHOTS = ["--taskset.fewshot", '{"split": "dev", "n": 2, "same": "subject"}']
+DRY_RUN = """
+import sys, datasets
+from vftui.cli.main import main
+datasets.config.USE_PARQUET_EXPORT = False
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("hub", "arguments", "tasks", "first"),
+    [
+        (MMLU, ["mmlu", *SHOTS], 2, {"answer": "C", "subject": "x"}),
+        (("default", None, {"test": MMLU_PRO, "validation": MMLU_PRO}), ["mmlu-pro"], 2, {"answer": "C"}),
+        (("default", None, {"train": AIME_2024}), ["aime"], 6, {"answer": "33", "year": 2024}),
+        (("default", None, {"test": AIME}), ["aime", "--taskset.years=[2026]"], 2, {"year": 2026}),
+        (("sanitized", None, {"test": MBPP, "prompt": MBPP}), ["mbpp"], 2, {"tests": "import math\nassert f()"}),
+    ],
+    indirect=["hub"],
+)  # fmt: skip
+def test_a_benchmark_loads_from_a_repository_in_its_sources_layout(tmp_path, hub, arguments, tasks, first):
+    env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub[0], "HF_HUB_DISABLE_TELEMETRY": "1", "PATH": os.defpath}
+    flags = ["-m", "m", "--client.base-url", "http://127.0.0.1:9/v1", "--dry-run", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-c", DRY_RUN, "run", *arguments, *flags],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    plan = json.loads(done.stdout)
+    assert (plan["tasks"], {name: plan["first_task"][name] for name in first}) == (tasks, first)

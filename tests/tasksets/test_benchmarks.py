@@ -102,7 +102,7 @@ def test_simpleqa_tells_a_wrong_answer_from_none_and_gives_the_f_score(project, 
         {"incorrect": 0.25, "not_attempted": 0.5},
     )
     assert (summary["f_score"], summary["protocol"]) == (pytest.approx(1 / 3), "simpleqa/1")
-    assert {rollout["task"]["topic"] for rollout in project.rollouts()} == {"Art"}
+    assert {rollout["task"]["data"]["topic"] for rollout in project.rollouts()} == {"Art"}
     assert (resume(project).notices, len(endpoint.calls)) == ([], 8)
 
 

@@ -1,6 +1,5 @@
 """The keys that move about, and the second spellings of keys whose effects other tests check."""
 
-
 from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
 
