@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import shutil
 from collections import Counter
 
 import pytest
 
+from tests.real.needs import require
 from tests.support import ROOT, data_file
 
 # The rows of MMLU-Pro, by question_id, whose mark differs from that of the authors' `pred`.
@@ -120,6 +122,7 @@ MBPP = {
     ("name", "row", "cases"), [("humaneval", HUMANEVAL, CODE_REPLIES + BODIES), ("mbpp", MBPP, CODE_REPLIES)]
 )
 def test_code_is_found_in_any_reply_and_passes_only_by_its_tests(project, endpoint, name, row, cases):
+    require(shutil.which("bwrap"), "bubblewrap is needed: apt install bubblewrap")
     path = project.write(
         "rows.jsonl", "\n".join(json.dumps({"task_id": 11 + n, **row}) for n in range(len(cases)))
     )

@@ -197,6 +197,7 @@ main()
 def test_a_benchmark_loads_from_a_repository_in_its_sources_layout(tmp_path, hub, arguments, tasks, first):
     env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub[0], "HF_HUB_DISABLE_TELEMETRY": "1", "PATH": os.defpath}
     flags = ["-m", "m", "--client.base-url", "http://127.0.0.1:9/v1", "--dry-run", "--json"]
+    flags += ["--harness.runtime.type", "subprocess"]  # Nothing runs.
     done = subprocess.run(
         [sys.executable, "-c", DRY_RUN, "run", *arguments, *flags],
         cwd=tmp_path,
