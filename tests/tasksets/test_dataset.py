@@ -64,6 +64,7 @@ REFUSED = [
     ("a.csv", CSV + "q,,c\n", {}, r"a\.csv:5: field 'answer' is empty"),
     ("a.csv", CSV + "q,#N/A,c\n", {}, "spreadsheet's error"),
     ("a.csv", CSV + "q,(12),c\n", {"match": "numeric"}, "sign is unclear"),
+    ("a.csv", CSV + "q,NaN,c\n", {}, ":5: field 'answer' is 'NaN'"),
     ("a.csv", CSV + "q,12-,c\n", {"match": "numeric"}, "sign is unclear"),
     ("a.csv", "prompt;answer\nq;3,500\n", {"match": "numeric"}, ":2: field 'answer' is '3,500'.*decimal"),
 ]

@@ -100,6 +100,7 @@ SAVED = {
     "clean.csv": (CSV, {}),
     "excel.csv": ("\ufeff" + CSV.replace("\n", "\r\n") + ",,\r\n", {}),
     "spaced.csv": (CSV.replace(",2.5,b", ", 2.5 , b "), {}),
+    "mac.jsonl": (jsonl(*ROWS).replace("\n", "\r"), {}),
     "mac.csv": (CSV.replace("\n", "\r"), {}),
     "titled.csv": ("My questions,,\n\n" + CSV.replace("prompt,answer", "Prompt , ANSWER"), {}),
     "semicolons.csv": ('sep=;\nprompt;answer;topic;\n"Café, ""x"";\ny\u2028z";0;a;\nTwo?;2.5;b;\n', {}),

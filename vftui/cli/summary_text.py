@@ -90,7 +90,7 @@ def _reward(summary: Summary) -> str:
 def _no_answer(summary: Summary) -> str:
     share = summary.no_answer_share
     return (
-        f"{share:.1%} of the replies gave no answer that could be found, and count as wrong" if share else ""
+        f"{share:.1%} of the replies had none to be found, and count as wrong" if share else ""
     )
 
 

@@ -12,6 +12,7 @@ from vftui.tasksets.dataset.fields import Row, Unusable, as_text, is_blank
 
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:VALUE|REF|DIV/0|NUM|NULL|ERROR)!)")
 _LEDGER_NEGATIVE = re.compile(r"[$€£]? ?(?:\([$€£]?\d[\d.,]*%?\)|\d[\d.,]* ?[-−])")
+_MISSING_NUMBER = ("nan", "na", "n/a", "<na>", "null", "-")
 _MONTH = r"(?:jan|feb|m[aä]r|mrz|a[pv]r|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])\.?"
 _SHORT_DATE = re.compile(rf"(?i)\d\d?(?:-|\. ?){_MONTH}|{_MONTH}-\d\d")
 _FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+)?|\d\d?([/.])\d\d?\1\d{4}")
@@ -66,9 +67,10 @@ def letters_in(answer: str) -> list[str]:
 
 
 def is_a_spoilt_number(answer: str, row: Row) -> bool:
-    """Whether it is what a spreadsheet makes of a number, and so no sign that the answers are words."""
+    """Whether it is what a spreadsheet makes of a number or a gap, and so no sign that the answers are words."""
     is_a_date = row.delimiter is not None and _FULL_DATE.fullmatch(answer)
-    return bool(is_a_date or _LEDGER_NEGATIVE.fullmatch(answer) or _SPREADSHEET_ERROR.fullmatch(answer))
+    is_a_gap = answer.casefold() in _MISSING_NUMBER
+    return bool(is_a_date or is_a_gap or _LEDGER_NEGATIVE.fullmatch(answer) or _SPREADSHEET_ERROR.fullmatch(answer))
 
 
 def check_unspoilt(answer: str, row: Row, kind: str) -> None:

@@ -100,9 +100,8 @@ def _rows(file: IO[bytes], kind: Format, name: str, config: SourceConfig) -> Ite
         return parquet_rows(file, name, config)
     if kind == "xlsx":
         return workbook_rows(file, name, config)
-    # JSON Lines end at LF alone. A table may end its lines in any way, also within a cell.
     if kind == "jsonl":
-        return jsonl_rows(text_lines(file, name, config.encoding, "\n"), name)
+        return jsonl_rows(text_lines(file, name, config.encoding, None), name)
     if kind == "json":
         return json_rows(text_lines(file, name, config.encoding, "\n", in_pieces=True), name, config.split)
     return delimited_rows(text_lines(file, name, config.encoding, None), name, config)
