@@ -10,7 +10,7 @@ from vftui.control.spec import EngineSpec
 from vftui.ui.document import Block
 from vftui.ui.screens.confirm import Confirm
 from vftui.ui.screens.help import HelpScreen
-from vftui.ui.screens.new_run import PlanScreen
+from vftui.ui.screens.new_run import ConfigPicker, PlanScreen
 from vftui.ui.screens.pages import Page
 from vftui.ui.screens.quitting import QuitDialog
 from vftui.ui.screens.starting import StartingScreen
@@ -85,6 +85,23 @@ async def test_an_answer_gives_the_key_bar_back(every_phase, monkeypatch):
         monkeypatch.setattr(key_bar, "_ANSWER_SECONDS", 0.01)
         pilot.app.screen.say("Second.")
         await until(lambda: "/ filter" in text(pilot))
+
+
+async def test_a_benchmark_asks_for_a_model_and_then_shows_its_plan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "q.csv").write_text("question,answer\nTwo and two?,4\n")
+    async with listing() as pilot:
+        chosen = []
+        await pilot.app.push_screen(ConfigPicker(), chosen.append)
+        await shows(pilot, "grade-school")
+        await pilot.press("enter")
+        await shows(pilot, "Run gsm8k on which model?")
+        pilot.app.screen.query_one("Input").value = "ollama/small --taskset.path 'q.csv'"
+        await pilot.press("enter")
+        await shows(pilot, "protocol gsm8k/1")
+        await pilot.press("y")
+        await until(lambda: chosen)
+        assert chosen[0].arguments == ["gsm8k", "-m", "ollama/small", "--taskset.path", "q.csv"]
 
 
 async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypatch):

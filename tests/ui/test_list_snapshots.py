@@ -12,6 +12,7 @@ VIEWS = {
     "help": (["question_mark"], "This screen"),
     "palette": (["colon"], "Theme: light"),
     "configs": (["n"], "gsm8k.toml"),
+    "model": (["n", "down", "down", "enter"], "on which model?"),
     "plan": (["n", "enter"], "200 rollouts"),
     "delete": (["j", "j", "d"], "go for good"),
     "refusal": ([], "cannot start"),

@@ -89,9 +89,7 @@ def _reward(summary: Summary) -> str:
 
 def _no_answer(summary: Summary) -> str:
     share = summary.no_answer_share
-    return (
-        f"{share:.1%} of the replies had none to be found, and count as wrong" if share else ""
-    )
+    return f"{share:.1%} of the replies had none to be found, and count as wrong" if share else ""
 
 
 def _marking(summary: Summary) -> str:

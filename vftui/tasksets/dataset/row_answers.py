@@ -70,7 +70,9 @@ def is_a_spoilt_number(answer: str, row: Row) -> bool:
     """Whether it is what a spreadsheet makes of a number or a gap, and so no sign that the answers are words."""
     is_a_date = row.delimiter is not None and _FULL_DATE.fullmatch(answer)
     is_a_gap = answer.casefold() in _MISSING_NUMBER
-    return bool(is_a_date or is_a_gap or _LEDGER_NEGATIVE.fullmatch(answer) or _SPREADSHEET_ERROR.fullmatch(answer))
+    return bool(
+        is_a_date or is_a_gap or _LEDGER_NEGATIVE.fullmatch(answer) or _SPREADSHEET_ERROR.fullmatch(answer)
+    )
 
 
 def check_unspoilt(answer: str, row: Row, kind: str) -> None:
