@@ -103,7 +103,7 @@ def test_simpleqa_tells_a_wrong_answer_from_none_and_gives_the_f_score(project, 
     )
     assert (summary["f_score"], summary["protocol"]) == (pytest.approx(1 / 3), "simpleqa/1")
     assert {rollout["task"]["data"]["topic"] for rollout in project.rollouts()} == {"Art"}
-    assert (resume(project).notices, len(endpoint.calls)) == ([], 8)
+    assert (resume(project).json["f_score"], len(endpoint.calls)) == (summary["f_score"], 8)
 
 
 def test_a_changed_key_shows_in_the_protocol(tmp_path):
