@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -43,6 +44,11 @@ def test_gsm8k_agrees_with_the_published_marks(project, endpoint):
     rollouts = run(project, endpoint, sample, "gsm8k-test.jsonl", [row["solution"] for row in published])
     assert rewards(rollouts) == [float(row["is_correct"]) for row in published]
     assert sum(rewards(rollouts)) == 742
+
+
+def test_working_with_no_marked_answer_is_followed_to_its_end(project, endpoint):
+    working = [re.sub(r"<<.*?>>|####.*", "", row["answer"]) for row in lines_of("gsm8k-test.jsonl")]
+    assert sum(rewards(run(project, endpoint, "gsm8k", "gsm8k-test.jsonl", working))) >= 1306
 
 
 def test_bbh_gives_the_published_figures(project, endpoint):

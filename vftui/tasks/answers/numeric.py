@@ -35,6 +35,10 @@ _OR_ANOTHER = re.compile(rf"{_UNIT}[ ,(]*(?:{phrases.OR}[ ,]*)+(?:about |even )?
 _RANGE = re.compile(r"-| (?:to|and) ")
 _GOES_ON = re.compile(r" ?[-+*×x÷/·] ?\(?\d|[^\d,;(]{0,20}(?:[-+*×÷/] ?\d[^,;]*)?=")
 _EQUALS = re.compile(r"(?:=|≈|\\approx|\bequals)[\s(]*\Z")
+# Before a number that says where or when, as in "42 apples in 6 boxes".
+_SETTING = re.compile(
+    r"(?i)\b(?<!results )(?<!resulting )(?:in|on|across|over|per|since|as of|out of) (?:the |all )?\Z"
+)
 _LEADS_ON = re.compile(
     r"(?i)\b(?:so|then|therefore|thus|hence|which (?:gives|produces|makes|leaves|means|equals|rounds|simplifies))\b"
     r"|, (?:for a (?:\w+ )?total|s?he|it|they) "
@@ -110,6 +114,7 @@ class _NumberReader:
                 not explanation or number.start < explanation.start(),
                 is_a_result,
                 is_a_result or is_new or number.value in stressed,
+                not _SETTING.search(text, max(0, number.start - 16), number.start),
             )
 
         return _unhedged(text, numbers, max(reversed(affirmed[-50:]), key=rank))

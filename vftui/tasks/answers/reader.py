@@ -163,7 +163,8 @@ class Reply:
             before = _SENTENCE_END.split(text[max(0, found.start() - 200) : found.start()])[-1]
             if (mark := self._mark(found, before)) is not None:
                 is_supposed = _SUPPOSES.search(before + found[0]) and not _CONCLUDES.search(before)
-                (supposed if is_supposed else firm).append(mark)
+                is_aside = found["phrase"] and _ASIDE.match(before)
+                (supposed if is_supposed or is_aside else firm).append(mark)
         return firm + supposed
 
     @cached_property

@@ -7,8 +7,10 @@ from vftui.tasks.answers.reader import without_thinking
 from vftui.tasks.answers.spelling import fold
 
 _NAME = r"(?<![a-z])(?:verdict|judge?ment|grade|decision)"
-_LABEL = rf"{_NAME}\s*[:=]|<verdict>|^[ \t]*verdict[ \t]*$"
+_LABEL = rf"{_NAME}\s*(?:[:=→]|->)|<verdict>|verdict is\b|^[ \t]*verdict[ \t]*$"
 _PHRASE = rf"{_NAME}(?:\s+is\b|\s+[-—–])"
+_ENDING = r"(?:final )?(?:answer|result|conclusion)"
+_QUALIFIES = r"\b(?:but|however|although|though|yet|except)\b"
 _BOX = r"\\boxed\{"
 _DECORATION = r"(?:\\(?:boxed|text\w*)\{|\W){0,20}?"
 # A choice counts only where a clause ends with it: not in "no doubt", "yes/no" or "no-brainer".
@@ -27,8 +29,10 @@ def read_choice(text: str, choices: Sequence[str]) -> str:
     patterns = [rf"(?:{_LABEL}|{_PHRASE}){_DECORATION}{option}{_ENDS_AFTER_A_LABEL}"]
     # Prose never stands in for a label that cannot be read: "Yes, it is clear. Verdict: Incorrect".
     if not re.search(_LABEL, text, re.IGNORECASE | re.MULTILINE):
-        alone = rf"(?:^|[.!?] )[ \t(\[]*(?:(?:final )?answer\s*:\s*)?{option}[)\]]*[ \t]*(?:$|[.!])"
-        patterns += [rf"{_BOX}(?:\\text\w*\{{)?\s*{option}{_ENDS}", rf"{alone}|\A\s*{option}{_ENDS}"]
+        alone = rf"(?:^|[.!?] )[ \t(\[]*(?:{_ENDING}\s*:\s*)?{option}[)\]]*[ \t]*(?:$|[.!])"
+        # "Yes, but ..." is no verdict.
+        opening = rf"\A\s*{option}{_ENDS}(?![\s\S]*{_QUALIFIES})"
+        patterns += [rf"{_BOX}(?:\\text\w*\{{)?\s*{option}{_ENDS}", rf"{alone}|{opening}"]
     for pattern in patterns:
         matches = re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
         found = {spelled[match[match.lastindex or 1].casefold()] for match in matches}

@@ -25,7 +25,7 @@ from vftui.tasksets.dataset.source_config import HUB_PREFIX, Source
 
 _MBPP_TEST_IDS = range(11, 511)
 _BLOCK = re.compile(
-    r"^([ \t]*)(?:[^`\n]*: *)?(?:```|~~~)([^\n`]*)\n(.*?)(?:(?:```|~~~)[ \t]*$|\Z)", re.S | re.M
+    r"^([ \t]*+)(?:[^`\n]{0,200}: ?)?(?:```|~~~)([^\n`]*+)\n(.*?)(?:(?:```|~~~)[ \t]*$|\Z)", re.S | re.M
 )
 _DECLARES = re.compile(r"\s*(?:#.*\n\s*)*(?:import|from|def|class|@)")
 
