@@ -24,9 +24,10 @@ BEFORE = [
 REMARKS = [
     "", "\n\nI hope this helps!", "\n\nLet me know if you want 2 more examples.",
     "\n\nNote: some books give {other}, which is a common slip.", "\n\n(Many people pick {other}.)",
-    "\n\n希望这对你有帮助！",
+    "\n\n希望这对你有帮助！", "\n\nA common mistake is {other}.", "\nMany students wrongly say {other}.",
+    "\n\nThis is a classic from 1979.", "\n\nThe puzzle first appeared in 1979.",
 ]  # fmt: skip
-AFTER_A_MARK = [*REMARKS, "\n\nA common mistake is {other}.", "\n\nThat took 3 steps, unlike {other}."]
+AFTER_A_MARK = [*REMARKS, "\n\nThat took 3 steps, unlike {other}."]
 DIGITS = ["0123456789", "０１２３４５６７８９", "٠١٢٣٤٥٦٧٨٩", "०१२३४५६७८९"]
 
 quick = settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -51,6 +51,12 @@ ASIDE = _any_of(
     |(?:I am|I'm) (?:about )?\\d+ ?% \\w+|sources?|see
     |(?:this|that|it) (?:took|matches|assumes|agrees|checks out)|I (?:used|checked|double-checked|verified|assumed)
     |if(?= you| needed| necessary| not|[^,]* (?:had|were|was|instead|meant|\\w+ed|sold|bought|ate)\\b.* (?:w|c)ould)
+    |(?:(?:an?|one|the) )?(?:most )?(?:common|frequent|typical|usual|easy) (?:mistake|error|slip|trap|wrong answer)s?
+    |(?:many|some) (?:people|students|solvers|books|sources) (?:(?:\\w+ly|often) )?(?:say|pick|answer|guess|get|give)
+    |(?:this|that|it)(?: (?:problem|puzzle|question|riddle|exercise))?(?:'s| is) an? (?:classic|famous
+    |well-known) (?:from|problem|puzzle|question|riddle|exercise|example)
+    |(?:this|the) (?:problem|puzzle|question|riddle|exercise) (?:(?:\\w+ly|first) )?(?:dates
+    |appear\\w+|(?:is|comes) from)
     |tip|hint|hinweis|remarque|nota|примечание""",
     "注意|注:|希望|如果|如有",
 )
