@@ -150,3 +150,27 @@ def test_a_config_file_does_not_undo_the_flags_that_chose_the_tasks(project, end
         result = project.vftui("rescore", "out", "config.toml", "-o", out, *narrower)
         assert result.code == 0, result.stderr
         assert tasks_of(out) == tasks_of("out")[:kept]
+
+
+@pytest.mark.parametrize(
+    ("taskset", "at_first", "later", "reward"),
+    [
+        ("dataset", [], [], 1),
+        ("gsm8k", [], [], 1),
+        ("dataset", ["--taskset.match", "numeric"], [], 2),
+        ("dataset", [], ["--taskset.match", "numeric"], 2),
+    ],
+)
+def test_a_judge_added_later_replaces_a_matcher_that_was_not_named(project, taskset, at_first, later, reward):
+    (project.path / "sums.jsonl").write_text('{"question": "What is 2 + 2?", "answer": "#### 4"}\n')
+    source = ["--taskset.path", "sums.jsonl", "--taskset.prompt-field", "question"]
+    with Endpoint(lambda call: "The answer is 4.") as agent, Endpoint(lambda call: "Verdict: yes") as judge:
+        ran = project.vftui(
+            "run", taskset, *source, "-m", "m", "--client.base-url", agent.url, "--json", *at_first
+        )
+        assert ran.json["reward"]["mean"] == 1
+        judges = f'[{{"id": "reference", "model": "j", "base_url": "{judge.url}"}}]'
+        judged = project.vftui("rescore", "last", "--json", "--taskset.task.judges", judges, *later)
+        assert judged.json["reward"]["mean"] == reward
+        unjudged = project.vftui("rescore", "last", "--json", "--taskset.task.judges.0.weight", "0")
+        assert unjudged.json["reward"]["mean"] == 1

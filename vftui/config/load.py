@@ -94,6 +94,8 @@ def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConf
     if saved:
         drop_saved_defaults(table, overrides, saved)
     drop_replaced_limit(table, overrides)
+    if peek(overrides, "taskset.match") is not None:
+        take(table, "taskset.default_match")
     notices = _drop_another_models_price(table, overrides)
     table = with_lists(merge(table, copy.deepcopy(overrides)))
     notices += settle(table)

@@ -46,6 +46,7 @@ class ScoreSettings:
             *_TASK_SOURCES,
             *_WAITS,
             *_ERROR_LIMITS,
+            "taskset.default_match",  # It only says who chose `match`, which counts itself.
             *(["harness.runtime.memory"] if config.harness.runtime.type != "container" else []),
             *(["taskset.prices"] if config.taskset.id == "legacy" else []),
             *(f"taskset.{key}" for key in config.taskset._SOURCE_KEYS),

@@ -15,6 +15,7 @@ from vftui.ui.theme import Palette
 _SHOWN_ELSEWHERE = {
     "model",
     "taskset.id",
+    "taskset.default_match",
     "harness.id",
     "harness.runtime.type",
     "max_concurrent",

@@ -58,19 +58,11 @@ class BenchmarkConfig(ProtocolConfig, DatasetConfig):
         """A default gives way to the user's key that it would clash with."""
         if not isinstance(table, dict):
             return table
-        unset: dict[str, Any] = {"prompt_template": None} if table.get("prompt_field") else {}
-        if table.get("prompt_template"):
+        given = {str(key).replace("-", "_") for key, value in table.items() if value}
+        unset: dict[str, Any] = {"prompt_template": None} if "prompt_field" in given else {}
+        if "prompt_template" in given:
             unset["prompt_field"] = None
         return unset | table
-
-    @model_validator(mode="after")
-    def _leave_the_reward_to_judges(self) -> Self:
-        is_judged = any(judge.weight for judge in self.task.judges)
-        if is_judged and "match" not in self.model_fields_set and self.match not in ("auto", "none"):
-            self.metrics = list(dict.fromkeys([self.match, *self.metrics]))
-            self.match = "none"
-            self.protocol += "+match"
-        return self
 
 
 ConfigT = TypeVar("ConfigT", bound=BenchmarkConfig)

@@ -114,7 +114,7 @@ class TaskBuilder:
             is_words = self.is_auto and config.match == "numeric" and not is_a_number(answer)
             if is_words and not is_a_spoilt_number(answer, row):
                 # It lies past the rows that were surveyed. `text` reads numbers as `numeric` does.
-                config.match = "text"
+                config.match = config.default_match = "text"
                 self.matchers = _matchers(config)
             for matcher in self.matchers:
                 check_unspoilt(answer, row, matcher.kind)

@@ -76,6 +76,8 @@ class DatasetConfig(SourceConfig):
     decimal: Literal[".", ","] | None = None
 
     match: Match = "auto"
+    default_match: Match | None = None
+    """Stored with a run whose `match` the user did not name, so that it follows the judges when they change."""
     metrics: list[MatcherName] = Field(default_factory=list)
     case_sensitive: bool = False
     extract: Name | None = None
@@ -93,6 +95,22 @@ class DatasetConfig(SourceConfig):
         if pattern and "\b" in pattern:
             raise ValueError("holds a backspace, which is what \\b means in double quotes. Use single quotes")
         return pattern
+
+    @model_validator(mode="after")
+    def _leave_the_reward_to_judges(self) -> Self:
+        """A matcher that the user did not name gives the reward only while no judge does."""
+        if "match" in self.model_fields_set and self.match != self.default_match:
+            self.default_match = None
+            return self
+        if not any(judge.weight for judge in self.task.judges):
+            if self.match == "none":
+                self.match = type(self).model_fields["match"].default
+                self.metrics = [name for name in self.metrics if name != self.match]
+        elif self.match not in ("auto", "none"):
+            self.metrics = list(dict.fromkeys([self.match, *self.metrics]))
+            self.match = "none"
+        self.default_match = self.match
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -36,6 +36,7 @@ def settle(config: DatasetConfig, rows: Sequence[Row]) -> Notation:
                 answered.append((row, answers))
     if config.match == "auto":
         config.match, reason = _match(config, answered)
+        config.default_match = config.match
         log.info('match = "%s", as %s.', config.match, reason)
     if config.choices_field and config.shuffle_choices is None:
         config.shuffle_choices = _should_shuffle(config, answered)
