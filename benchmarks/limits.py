@@ -10,14 +10,13 @@ from benchmarks.instant_endpoint import SLOW_SECONDS
 from benchmarks.measuring import PEERS, bench, machine, median, verdict
 from tests.support import VFTUI, Project
 from tests.ui.pseudo_terminal import OnTerminal
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.timing import Span
 from vftui.core.trace import Trace, TraceTask
-from vftui.core.usage import Usage
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
@@ -137,7 +136,7 @@ def writer(place, rollouts=256, turns=40):
         async with open_writer(path, create=True) as store:
             slots = [(task, 0) for task in range(rollouts)]
             run = ("id", "uid", 0, 1, "", "{}", "{}", "{}", "[]")
-            await store.transact((statements.INSERT_ROLLOUT, slots), (statements.INSERT_RUN, [run]))
+            await store.transact((lifecycle.INSERT_ROLLOUT, slots), (lifecycle.INSERT_RUN, [run]))
             began = time.perf_counter()
             for writes in rounds:
                 for write in writes:

@@ -12,8 +12,7 @@ from pathlib import Path
 from textual.pilot import Pilot
 
 from vftui.control.client import Controller
-from vftui.control.launch import EngineProcess
-from vftui.control.spec import EngineSpec
+from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import InputError
 from vftui.store.folder import RunFolder
 from vftui.ui.app import Leaving, VftuiApp

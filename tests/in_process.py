@@ -24,10 +24,10 @@ from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
-from vftui.engine.opening import Listener, open_new_run
+from vftui.engine.open import Listener, open_new_run
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.tasks.invoke import inject
+from vftui.tasks.decorators import inject
 
 _PLUGINS = "in_process_plugins"
 

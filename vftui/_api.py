@@ -1,11 +1,19 @@
 """The names that `vftui` exports. Each is a promise to keep it working."""
 
-from vftui.analysis.opened_run import Run, open_run
+from vftui.analysis.api import Run, open_run
 from vftui.config.base import BaseConfig, Location
 from vftui.config.client import SamplingConfig
-from vftui.config.judge import JudgeConfig
-from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig, TaskConfig, TasksetConfig
-from vftui.config.server_configs import SharedToolsetConfig, ToolsetConfig, UserConfig
+from vftui.config.plugins import (
+    HarnessConfig,
+    JudgeConfig,
+    RuntimeConfig,
+    SharedToolsetConfig,
+    TaskConfig,
+    TasksetConfig,
+    ToolsetConfig,
+    UserConfig,
+)
+from vftui.core.calls import Request, Response, Usage
 from vftui.core.errors import (
     BlockedError,
     HarnessError,
@@ -18,7 +26,6 @@ from vftui.core.errors import (
     ToolsetError,
     UserError,
 )
-from vftui.core.exchange import Request, Response
 from vftui.core.messages import (
     AssistantMessage,
     ImageUrlContentPart,
@@ -34,7 +41,6 @@ from vftui.core.messages import (
 )
 from vftui.core.task_data import State, TaskData, TaskResources, TaskTimeout
 from vftui.core.trace import Trace
-from vftui.core.usage import Usage
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
@@ -43,15 +49,19 @@ from vftui.scripting.run import run
 from vftui.tasks.answers.math_answers import verify_boxed_math_answer
 from vftui.tasks.answers.reader import extract_boxed_answer
 from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
-from vftui.tasks.images import image_data_url
+from vftui.tasks.helpers import (
+    compare_stdout_results,
+    image_data_url,
+    parse_judge_choice,
+    parse_pytest_outcomes,
+    read_answer_file_or_last_reply,
+)
 from vftui.tasks.judges.base import Judge, JudgeResponse
 from vftui.tasks.judges.reference import ReferenceJudge, ReferenceJudgeConfig
 from vftui.tasks.judges.rubric import RubricJudge, RubricJudgeConfig
-from vftui.tasks.program_output import compare_stdout_results, parse_pytest_outcomes
-from vftui.tasks.replies import parse_judge_choice, read_answer_file_or_last_reply
-from vftui.tasks.servers import Toolset, User
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
+from vftui.tasks.tools.toolset import Toolset, User
 
 __all__ = [
     "AssistantMessage",

@@ -5,9 +5,9 @@ import pytest
 from tests.ui.runs import StoredRun
 from vftui.analysis.following import FollowedRun
 from vftui.analysis.tally import Tally, summarise
+from vftui.core.calls import Spend
 from vftui.core.errors import Error
 from vftui.core.timing import Phase, Span, Timing
-from vftui.core.usage import Spend
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
 

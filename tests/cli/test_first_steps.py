@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tests.support import wait_for
 from vftui.cli.main import build_app
-from vftui.cli.printing import print_fields, say
+from vftui.cli.output import print_fields, say
 from vftui.store.folder import RunFolder
 
 

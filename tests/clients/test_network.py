@@ -16,8 +16,7 @@ import trustme
 import truststore
 from aiohttp import web
 
-from vftui.clients.proxies import proxy_for
-from vftui.clients.transport import Transport
+from vftui.clients.transport import Transport, proxy_for
 from vftui.config.client import BaseClientConfig
 from vftui.config.endpoint import resolve_endpoint
 from vftui.core.errors import InputError, TaskError
@@ -25,11 +24,11 @@ from vftui.core.tls import trusted_certificates
 from vftui.dialects.base import Failure, FailureKind
 from vftui.dialects.chat import ChatDialect
 from vftui.harnesses.agents import npm
-from vftui.harnesses.agents.cache import InstallFailed
+from vftui.harnesses.agents.install import InstallFailed
 from vftui.tasksets.dataset.download import cached_copy
+from vftui.tasksets.external import look_up
 from vftui.tasksets.nemo_gym.session import Session as NemoSession
 from vftui.tasksets.openenv.session import Session as OpenEnvSession
-from vftui.tasksets.outside import look_up
 
 HOST = "models.test"
 PASSWORD = "hunter2"

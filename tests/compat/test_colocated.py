@@ -6,7 +6,7 @@ import pytest
 import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import run_in_process
-from vftui.tasks.server_checks import check_colocation
+from vftui.tasks.checks import check_colocation
 
 TASKSET = """
 import os

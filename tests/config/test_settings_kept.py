@@ -7,8 +7,7 @@ import pytest
 import vftui as vf
 from tests.in_process import run_in_process
 from vftui.config.flags import parse_arguments
-from vftui.config.load import config_from_arguments, load_config, to_table, to_toml
-from vftui.config.saved_defaults import SavedRun
+from vftui.config.load import SavedRun, config_from_arguments, load_config, to_table, to_toml
 from vftui.core.errors import InputError
 from vftui.scripting.run import _load
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from pydantic import TypeAdapter
 
 from tests.endpoint import Call, wire
-from vftui.core.exchange import Request
+from vftui.core.calls import Request
 from vftui.core.messages import as_messages
 from vftui.dialects import DIALECT_NAMES, get_dialect
 

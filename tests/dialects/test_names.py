@@ -7,9 +7,8 @@ from tests.dialects.support import CHAT, MESSAGES, RESPONSES, validate
 from tests.in_process import run_in_process
 from vftui.clients.replay import Question
 from vftui.config.providers import PROVIDERS
-from vftui.core.identity import fingerprint
-from vftui.core.messages import as_messages, to_dict
-from vftui.dialects.chat.adapting import adapt
+from vftui.core.messages import as_messages, fingerprint, to_dict
+from vftui.dialects.chat.requests import adapt
 
 NAMED = [
     {"role": "system", "content": "Be brief."},

@@ -21,7 +21,7 @@ from tests.dialects.support import (
     seeded,
 )
 from tests.endpoint import Reply, Tokens, ToolUse
-from vftui.core.exchange import Request
+from vftui.core.calls import Request
 from vftui.core.messages import AssistantMessage, ToolMessage, UserMessage, calls_of
 from vftui.core.text import from_json, to_json
 from vftui.dialects.base import BadRequest, Failure

@@ -19,9 +19,8 @@ from tests.dialects.support import (
     validate_reply,
 )
 from tests.endpoint import Reply, Tokens, ToolUse
-from vftui.core.exchange import Request, Response
+from vftui.core.calls import Request, Response, Usage
 from vftui.core.messages import AssistantMessage, ToolCall
-from vftui.core.usage import Usage
 from vftui.dialects.base import Failure
 
 FULL = Reply(

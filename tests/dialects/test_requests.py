@@ -6,7 +6,7 @@ import pytest
 from tests.dialects.agents import PIXEL, REQUESTS, claude_code, codex, function, mini, said
 from tests.dialects.support import CHAT, MESSAGES, RESPONSES, asking, each_dialect, each_harness, validate
 from tests.endpoint import Call
-from vftui.core.exchange import Request
+from vftui.core.calls import Request
 from vftui.core.messages import AssistantMessage, as_messages
 from vftui.dialects.base import BadRequest
 

@@ -16,8 +16,8 @@ from vftui.config.flags import merge
 from vftui.config.load import load_config
 from vftui.config.run import RunConfig
 from vftui.plugins import registry
-from vftui.plugins.generics import type_argument
-from vftui.tasks.judges.criteria import read_criteria
+from vftui.plugins.loading import type_argument
+from vftui.tasks.judges.rubric import read_criteria
 
 V0_KEYS = ("id", "args")
 MANUAL = "\n".join(page.read_text() for page in PAGES)

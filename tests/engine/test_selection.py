@@ -8,7 +8,7 @@ import pytest
 import vftui as vf
 from tests.in_process import run_in_process
 from vftui.core.errors import InputError
-from vftui.engine.shelf import TaskShelf, entry_of
+from vftui.engine.plan.task_cache import TaskShelf, entry_of
 
 
 class Data(vf.TaskData):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tests.support import ROOT
 from vftui.config.load import load_config
-from vftui.engine.plan import Plan, planned
-from vftui.engine.remote.shipping import brief, unpack
-from vftui.engine.shelf import TaskShelf
+from vftui.engine.executors.shipping import brief, unpack
+from vftui.engine.plan.plan import Plan, planned
+from vftui.engine.plan.task_cache import TaskShelf
 from vftui.tasksets.harbor.files import digest_of
 
 CLIENT = {"model": "m", "client": {"base_url": "http://127.0.0.1:9/v1"}}

@@ -17,9 +17,8 @@ from vftui.analysis.export import FORMATS
 from vftui.compat.traces import trace_lines
 from vftui.core.errors import InputError
 from vftui.core.text import from_json
-from vftui.engine.shelf import entry_of
-from vftui.store.glance import glance
-from vftui.store.reader import RunReader
+from vftui.engine.plan.task_cache import entry_of
+from vftui.store.reader import RunReader, glance
 
 COUNTING = task_with(Counter, state=Tally)
 DIALECTS = pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])

@@ -10,7 +10,7 @@ import pytest
 from tests.endpoint import Fault, Reply, Tokens, ToolUse
 from tests.in_process import run_in_process, until
 from tests.interception.agents import AGENTS, each_endpoint
-from vftui.clients import health
+from vftui.clients import retry as health
 
 TEN = [f"task {number}" for number in range(10)]
 FAULTS = [

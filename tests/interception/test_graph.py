@@ -12,8 +12,7 @@ from tests.in_process import run_in_process, until
 from tests.interception.agents import AGENTS, each_harness, streamed_and_not
 from vftui.core.graph import path_to
 from vftui.core.messages import calls_of
-from vftui.interception.graph import MessageGraph
-from vftui.interception.placing import place
+from vftui.interception.graph import MessageGraph, place
 from vftui.tasks.rewrites import Rewriter
 
 # Few values, so that histories often share a start, and ids are often used again.

@@ -127,7 +127,5 @@ def test_a_venv_that_cannot_load_the_environment(venv, words):
 
 
 def test_the_engine_imports_none_of_them():
-    code = (
-        "import sys, vftui.engine.opening; print([m for m in sys.modules if m.startswith('vftui.tasksets.')])"
-    )
+    code = "import sys, vftui.engine.open; print([m for m in sys.modules if m.startswith('vftui.tasksets.')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

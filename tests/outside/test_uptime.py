@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.in_process import until
-from vftui.tasksets.nemo_gym.uptime import UptimeWatch
+from vftui.tasksets.nemo_gym.session import UptimeWatch
 
 
 @pytest.mark.parametrize(("status", "went_down"), [(404, False), (502, True)])

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from tests.resume.support import resume, start
 from tests.support import solve
-from vftui.engine.stored_defaults import _OLD_RUBRIC_PROMPT
+from vftui.engine.resume.first_release import _OLD_RUBRIC_PROMPT
 
 
 def as_the_first_release_stored_it(project, *lines):

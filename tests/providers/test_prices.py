@@ -6,12 +6,12 @@ import pytest
 from tests.endpoint import Reply
 from tests.in_process import run_in_process
 from tests.resume.support import start
-from vftui.clients.connections import judge_endpoint
+from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.client import ClientConfig
 from vftui.config.endpoint import resolve_endpoint
 from vftui.config.load import config_from_arguments
-from vftui.core.usage import Usage
+from vftui.core.calls import Usage
 from vftui.dialects import get_dialect
 
 GPT, CLAUDE = ("openai", "gpt-5.6-sol"), ("anthropic", "claude-opus-5-5")

@@ -10,16 +10,16 @@ from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.in_process import run_in_process
 from tests.interception.agents import AGENTS
 from tests.support import KEY
-from vftui.clients.connections import judge_endpoint
+from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.clients.requests import RequestWriter
 from vftui.config.endpoint import resolve_endpoint
 from vftui.config.load import config_from_arguments, to_table
+from vftui.core.calls import Request
 from vftui.core.errors import InputError
-from vftui.core.exchange import Request
 from vftui.core.messages import as_messages
 from vftui.dialects import get_dialect
-from vftui.dialects.schemas import closed_schema
+from vftui.dialects.settings import closed_schema
 from vftui.tasks.judges.base import format_for
 
 AZURE = "https://mine.openai.azure.com"

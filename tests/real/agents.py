@@ -8,9 +8,9 @@ import pytest
 
 from tests.real.installs import find_python, uv
 from tests.real.needs import CACHE
-from vftui.config.plugin_configs import HarnessConfig
+from vftui.config.plugins import HarnessConfig
 from vftui.plugins import registry
-from vftui.plugins.generics import type_argument
+from vftui.plugins.loading import type_argument
 
 CACHE_HOME = CACHE / "agents"
 """The XDG_CACHE_HOME of a run that is to find them."""

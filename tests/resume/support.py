@@ -13,9 +13,9 @@ from vftui.analysis.export import attempts
 from vftui.analysis.tally import summarise
 from vftui.config.load import config_from_arguments
 from vftui.control.client import Controller
-from vftui.control.spec import EngineSpec
-from vftui.engine.opening import Listener, open_new_run
-from vftui.engine.resuming import open_resumed_run
+from vftui.control.launch import EngineSpec
+from vftui.engine.open import Listener, open_new_run
+from vftui.engine.resume.open import open_resumed_run
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 

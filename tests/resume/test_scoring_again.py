@@ -14,7 +14,7 @@ from tests.in_process import until
 from tests.resume.support import read, resume, start, tell
 from tests.resume.test_changes import as_the_first_release_stored_it, edit
 from tests.support import PRICE, solve
-from vftui.engine import marking_code
+from vftui.engine.resume.code.marking import marking_hash
 
 SUCCESSOR = """
 import random, sqlite3
@@ -194,7 +194,7 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
     endpoint.script = "yes"
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n{"prompt": "b", "answer": "yes"}\n')
     project.config(endpoint, taskset={"id": "dataset", "path": "rows.jsonl"})
-    wrong = ("tasksets/dataset/tasks.py", "return verdict.score", "return 1 - verdict.score")
+    wrong = ("tasksets/dataset/matchers.py", "return verdict.score", "return 1 - verdict.score")
     assert other_vftui(*wrong, "run", "config.toml", "-o", "out").json["reward"]["mean"] == 0
     run = resume(project)
     assert (run.code, run.json["reward"]["mean"], len(endpoint.calls)) == (0, 1, 2)
@@ -211,7 +211,7 @@ def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_v
         ("tasks/answers/numbers.py", True),
         ("tasks/answers/math_answers.py", True),
         ("tasks/answers/math_worker.py", True),
-        ("tasks/judges/verdicts.py", True),
+        ("tasks/judges/reference.py", True),
         ("tasksets/dataset/download.py", False),
     ],
 )
@@ -221,7 +221,7 @@ def test_the_hash_follows_the_marking_code_but_not_its_comments(project, endpoin
         for old, new in ((b"", b""), (b"\ndef ", b"\n# A comment.\n\ndef "), (b"\ndef ", b"\n@new\ndef ")):
             edited = read_bytes(path).replace(old, new)
             monkeypatch.setattr(Path, "read_bytes", lambda p, e=edited: e if p == path else read_bytes(p))
-            hashes.append(marking_code.marking_hash(engine.shop.plan))
+            hashes.append(marking_hash(engine.shop.plan))
 
     hashes = []
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n')
@@ -318,7 +318,7 @@ def test_marking_goes_on_after_a_kill(project, endpoint, judged):
         "hook/sitecustomize.py",
         """
         import os, signal
-        from vftui.engine.marking_again import MarkingAgain
+        from vftui.engine.resume.stored_scoring import MarkingAgain
 
         async def mark(self, mark=MarkingAgain._mark):
             await self.caller.flush()

@@ -6,7 +6,7 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
-from vftui.tasks.runtime_use import runs_commands
+from vftui.tasks.checks import runs_commands
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.runtimes.conformance import *  # noqa: F403
-from vftui.config.plugin_configs import ImageConfig
+from vftui.config.plugins import ImageConfig
 from vftui.core.errors import InputError
 from vftui.runtimes.auto import AutoRuntime
 from vftui.runtimes.choice import choose_runtime

@@ -1,8 +1,7 @@
 import pytest
 
 from vftui.core.errors import InputError
-from vftui.tasks.judges.criteria import Criterion, read_criteria
-from vftui.tasks.judges.grades import read_grades
+from vftui.tasks.judges.rubric import Criterion, read_criteria, read_grades
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from vftui.tasks.judges.verdicts import read_choice
+from vftui.tasks.judges.reference import read_choice
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from tests.in_process import run_in_process, until
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.trace import Trace, TraceTask
-from vftui.engine.remote.worker import Outbox
-from vftui.store import statements
+from vftui.engine.executors.worker import Outbox
+from vftui.store import lifecycle
 from vftui.store.recorder import Recorder
 
 
@@ -126,8 +126,8 @@ def kill_the_writer(engine):
 @pytest.mark.parametrize(
     "harm",
     [
-        lambda engine: engine.writer.put(statements.SET_RESAMPLED, None, (object(),)),
-        lambda engine: engine.writer.put(statements.SET_RESAMPLED, None, lambda: 1 / 0),
+        lambda engine: engine.writer.put(lifecycle.SET_RESAMPLED, None, (object(),)),
+        lambda engine: engine.writer.put(lifecycle.SET_RESAMPLED, None, lambda: 1 / 0),
         kill_the_writer,
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 import vftui as vf
 from vftui.core.errors import StoreError
 from vftui.core.trace import TraceTask
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.store.recorder import Recorder
 from vftui.store.writer import open_writer
 
@@ -20,7 +20,7 @@ def stored(path, query):
 async def test_each_row_of_a_batch_gets_its_own_state_and_a_stale_attempt_gets_none(tmp_path, count):
     path, ids = tmp_path / "run.db", range(1, count + 1)
     async with open_writer(path, create=True) as writer:
-        await writer.transact((statements.INSERT_ROLLOUT, [(task, 0) for task in ids]))
+        await writer.transact((lifecycle.INSERT_ROLLOUT, [(task, 0) for task in ids]))
         for rollout in ids:
             trace = vf.Trace(task=TraceTask("T", vf.TaskData(idx=0, prompt="")))
             Recorder(writer, rollout, 1, trace).show(f"note {rollout}")
@@ -35,6 +35,6 @@ async def test_a_batch_that_fails_at_its_last_row_stores_nothing(tmp_path):
     tasks = [(number, number, str(number), "key", None, "T", "{}") for number in range(40)]
     async with open_writer(path, create=True) as writer:
         with pytest.raises(StoreError, match="UNIQUE"):
-            await writer.transact((statements.INSERT_TASK, [*tasks, tasks[0]]))
-        await writer.transact((statements.INSERT_TASK, tasks[-1:]))
+            await writer.transact((lifecycle.INSERT_TASK, [*tasks, tasks[0]]))
+        await writer.transact((lifecycle.INSERT_TASK, tasks[-1:]))
     assert stored(path, "SELECT id FROM tasks") == [(39,)]

@@ -9,10 +9,9 @@ import pytest
 import vftui as vf
 from tests.resume.support import read, start
 from tests.support import solve, wait_for
-from vftui.cli.attended import take_leave
+from vftui.cli.launch.tui import take_leave
 from vftui.control.client import Controller
-from vftui.control.launch import EngineProcess
-from vftui.control.spec import EngineSpec
+from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.store import catalog
 from vftui.store.reader import RunReader
 

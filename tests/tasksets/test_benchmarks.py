@@ -11,7 +11,7 @@ from tests.support import ROOT
 from tests.tasksets.marking import mark
 from vftui.config.load import config_from_arguments
 from vftui.core.errors import InputError
-from vftui.core.locations import cache_folder
+from vftui.core.files import cache_folder
 from vftui.core.text import digest
 from vftui.plugins import registry
 from vftui.plugins.benchmarks import BENCHMARKS

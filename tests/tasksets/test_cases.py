@@ -8,9 +8,8 @@ import pytest
 from tests.support import ROOT
 from tests.tasksets.marking import mark, select
 from vftui.core.errors import InputError
-from vftui.tasks.judges.criteria import read_criteria
-from vftui.tasks.judges.grades import read_grades
-from vftui.tasks.judges.verdicts import read_choice
+from vftui.tasks.judges.reference import read_choice
+from vftui.tasks.judges.rubric import read_criteria, read_grades
 
 CASES = ROOT / "tests/cases"
 FILES = CASES / "files"

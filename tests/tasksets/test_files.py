@@ -15,8 +15,10 @@ from pydantic import ValidationError
 
 from tests.support import ROOT, data_file
 from vftui.core.errors import InputError
-from vftui.tasksets.dataset import decoding, progress, workbooks
+from vftui.tasksets.dataset import download as progress
+from vftui.tasksets.dataset import rows as decoding
 from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.formats import workbooks
 from vftui.tasksets.dataset.rows import read_rows
 from vftui.tasksets.dataset.taskset import DatasetTaskset
 

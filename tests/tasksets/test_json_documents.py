@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vftui.core.errors import InputError
-from vftui.tasksets.dataset import json_reader
 from vftui.tasksets.dataset.config import DatasetConfig
-from vftui.tasksets.dataset.json_files import json_rows
+from vftui.tasksets.dataset.formats import json_files as json_reader
+from vftui.tasksets.dataset.formats.json_files import json_rows
 from vftui.tasksets.dataset.taskset import DatasetTaskset
 
 VALUES = st.recursive(

@@ -13,8 +13,8 @@ from tests.in_process import run_in_process
 from tests.support import PRICE, ROOT, solve, wait_for
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
-from vftui.engine.opening import Listener
-from vftui.training.optimising.search import Search
+from vftui.engine.open import Listener
+from vftui.training.gepa.search import Search
 
 SMALL = {
     "num_train": 3,

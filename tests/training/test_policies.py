@@ -2,8 +2,8 @@ import pytest
 
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
-from vftui.training.policies import Policies
-from vftui.training.requests import Asked
+from vftui.training.serve.policies import Policies
+from vftui.training.serve.protocol import Asked
 
 
 def test_a_request_may_pick_a_built_in_renderer_but_never_one_that_imports_code():

@@ -13,14 +13,14 @@ from tests.support import KEY, wait_for
 from tests.training.serving import TASKS, Client, doubling, start_server
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
-from vftui.control.spec import EngineSpec
+from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
-from vftui.engine.assembly import Listener
-from vftui.engine.resuming import open_resumed_run
+from vftui.engine.open import Listener
+from vftui.engine.resume.open import open_resumed_run
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.training.server import open_served_run
-from vftui.training.wire import is_loopback
+from vftui.training.serve.protocol import is_loopback
+from vftui.training.serve.server import open_served_run
 
 OTHER_KEY = "sk-other-0123456789abcdef"
 

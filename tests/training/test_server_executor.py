@@ -9,11 +9,10 @@ from tests.support import PRICE, wait_for
 from tests.training.serving import TASKS, doubling, start_server
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
-from vftui.control.spec import EngineSpec
+from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
-from vftui.engine.assembly import Listener
-from vftui.engine.opening import open_new_run
-from vftui.engine.resuming import open_resumed_run
+from vftui.engine.open import Listener, open_new_run
+from vftui.engine.resume.open import open_resumed_run
 
 _DIFFER_BY_RUN = {"id", "start", "end", "time"}
 _TIMES_AND_PLACES = {"run", "path", "phases", "running_split"}

@@ -10,7 +10,7 @@ from tests.in_process import run_in_process
 from tests.interception.agents import AGENTS, Chat
 from tests.support import KEY
 from tests.training.exactness import assert_exact, samples_of
-from vftui.clients.train.servers import ROUTES
+from vftui.clients.train.client import ROUTES
 from vftui.core.errors import InputError
 
 READ = '<tool_call>\n{"name": "read",  "arguments": {"path":"book"}}\n</tool_call>'

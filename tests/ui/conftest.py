@@ -8,7 +8,7 @@ from tests.endpoint import Reply
 from tests.ui.runs import Clock, StoredRun, fill_with_every_phase
 from vftui.store.folder import RunFolder
 from vftui.ui.app import VftuiApp
-from vftui.ui.widgets import key_bar
+from vftui.ui.widgets import bars as key_bar
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ from textual.events import Key
 
 from tests.ui.runs import Clock
 from vftui.ui.app import VftuiApp
-from vftui.ui.screens.dashboard import Dashboard
-from vftui.ui.widgets.preview import Preview
+from vftui.ui.dashboard.preview import Preview
+from vftui.ui.dashboard.screen import Dashboard
 
 
 @contextlib.asynccontextmanager

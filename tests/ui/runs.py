@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserMessage
@@ -12,8 +12,7 @@ from vftui.core.task_data import TaskData
 from vftui.core.text import to_json_text
 from vftui.core.timing import TIMED_PHASES, Phase, Span
 from vftui.core.trace import Trace, TraceTask
-from vftui.core.usage import Usage
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.recorder import Recorder
 from vftui.store.writer import open_writer
@@ -65,16 +64,16 @@ class StoredRun:
         changed = to_json_text(settings or {})
         run = (path.name, "uid", START, 8, "/", to_json_text(config), changed, "{}", self.notices)
         self.transact(
-            (statements.INSERT_RUN, [run]),
-            (statements.INSERT_ENGINE, [("owner", "0", 1, START, START)]),
+            (lifecycle.INSERT_RUN, [run]),
+            (lifecycle.INSERT_ENGINE, [("owner", "0", 1, START, START)]),
             (
-                statements.INSERT_TASK,
+                lifecycle.INSERT_TASK,
                 [
                     (n + 1, n, str(n), f"key{n}", title, "Task", to_json_text({"idx": n, "prompt": QUESTION}))
                     for n in range(tasks)
                 ],
             ),
-            (statements.INSERT_ROLLOUT, [(n + 1, k) for n in range(tasks) for k in range(rollouts)]),
+            (lifecycle.INSERT_ROLLOUT, [(n + 1, k) for n in range(tasks) for k in range(rollouts)]),
         )
 
     def rollout(self, task, number=0, *, at=0.0):
@@ -98,11 +97,11 @@ class StoredRun:
         return self
 
     def end(self, status="finished", reason=None, note=None, at=30.0):
-        self.transact((statements.UPDATE_STATUS, [(status, reason, note, 8, self.notices)]))
+        self.transact((lifecycle.UPDATE_STATUS, [(status, reason, note, 8, self.notices)]))
         return self.crash(at)
 
     def crash(self, at=30.0):
-        self.transact((statements.HEARTBEAT, [(START + at, "owner")]))
+        self.transact((lifecycle.HEARTBEAT, [(START + at, "owner")]))
         self.close()
         return self
 

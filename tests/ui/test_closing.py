@@ -4,11 +4,11 @@ import asyncio
 
 from tests.ui.driving import opened, settle, until
 from tests.ui.runs import Clock
-from vftui.ui.screens.compare import CompareScreen
-from vftui.ui.screens.dashboard import Dashboard
-from vftui.ui.screens.new_run import ConfigPicker, PlanScreen
-from vftui.ui.screens.runs import RunsScreen
-from vftui.ui.screens.trace import TraceScreen
+from vftui.ui.compare.screen import CompareScreen
+from vftui.ui.dashboard.screen import Dashboard
+from vftui.ui.run_list.new_run import ConfigPicker, PlanScreen
+from vftui.ui.run_list.screen import RunsScreen
+from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
 
 

@@ -4,7 +4,7 @@ from tests.ui.driving import lines, opened, settle, text
 from tests.ui.test_trace import HOSTILE, assert_inert
 from tests.ui.traces import press, push_compare, second_attempt, two_runs
 from vftui.store.folder import RunFolder
-from vftui.ui.screens.compare import CompareScreen
+from vftui.ui.compare.screen import CompareScreen
 
 
 def tasks(pilot):

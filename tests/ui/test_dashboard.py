@@ -8,14 +8,12 @@ from tests.ui.runs import START, Clock, fill_with_every_phase
 from vftui.analysis.tally import summarise
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.store.reader import RunReader
-from vftui.ui import feed
 from vftui.ui.app import Leaving
-from vftui.ui.histogram import histogram
-from vftui.ui.run_source import RunSource
-from vftui.ui.screens.quitting import QuitDialog
+from vftui.ui.dialogs.questions import QuitDialog
 from vftui.ui.theme import all_themes
+from vftui.ui.watched_run import PAGE, RunFeed, RunSource, histogram
 
 DARK = {
     "0-0": ("success", "#5fd75f"),
@@ -97,11 +95,11 @@ async def test_rows_go_by_boot_and_the_cursor_keeps_its_rollout(new_run):
 
 
 async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, monkeypatch):
-    monkeypatch.setattr(feed, "PAGE", 5)
+    monkeypatch.setattr("vftui.ui.watched_run.PAGE", 5)
     run = fill_with_every_phase(new_run(8, 2))
     async with opened(run, (140, 40)) as pilot:
         assert re.search(r"reward +0\.667 \[.*\] +3 scored +errors as zero 0\.333", text(pilot))
-        run.transact(*statements.requeue([1, 3, 4, 6]))
+        run.transact(*lifecycle.requeue([1, 3, 4, 6]))
         run.rollout(6, 0, at=25).answer().score(0.25)
         run.end()
         await settle(pilot)
@@ -111,24 +109,24 @@ async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, m
 
 
 def test_no_result_is_given_for_part_of_a_run(new_run):
-    source = RunSource(new_run(feed.PAGE + 1).folder)
-    pages = feed.RunFeed(source)
+    source = RunSource(new_run(PAGE + 1).folder)
+    pages = RunFeed(source)
     first, second = pages.poll(), pages.poll()
     source.close()
-    assert (len(first.rows), first.results) == (feed.PAGE, None)
-    assert second.results.summary.rollouts.total == feed.PAGE + 1
+    assert (len(first.rows), first.results) == (PAGE, None)
+    assert second.results.summary.rollouts.total == PAGE + 1
 
 
 def test_a_resume_with_another_threshold_changes_the_pass_rates(new_run):
     run = new_run(1)
     run.rollout(0).answer().score(0.5)
     source = RunSource(run.commit().folder)
-    pages = feed.RunFeed(source)
+    pages = RunFeed(source)
     before = pages.poll()
     config = to_json_text(before.run.config | {"pass_threshold": 0.5})
     run.transact(
         ("UPDATE run SET config = ?", [(config,)]),
-        (statements.INSERT_ENGINE, [("next", "0", 1, START + 60, START + 60)]),
+        (lifecycle.INSERT_ENGINE, [("next", "0", 1, START + 60, START + 60)]),
     )
     after = pages.poll()
     source.close()

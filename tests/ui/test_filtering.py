@@ -11,11 +11,11 @@ from tests.ui.runs import Clock
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.timing import Phase
-from vftui.store import statements
+from vftui.store import lifecycle
+from vftui.ui.dashboard.preview import Preview
+from vftui.ui.dashboard.rows import Arrangement, RowView, Sort
 from vftui.ui.row_filter import parse
-from vftui.ui.row_view import Arrangement, RowView, Sort
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.preview import Preview
 
 WIDE = (140, 40)
 MATCHES = {
@@ -123,7 +123,7 @@ async def test_a_view_keeps_its_filter_and_order_as_rows_change(every_phase):
     watched, view = await followed(every_phase)
     await view.arrange(Arrangement(parse("is:failed"), sort=Sort("reward", descending=True)))
     assert listed(view) == "0-1 1-0 1-1"
-    every_phase.transact(*statements.requeue([3]))
+    every_phase.transact(*lifecycle.requeue([3]))
     every_phase.rollout(6, 0, at=25).answer().score(0.5)
     every_phase.commit()
     await watched.catch_up()

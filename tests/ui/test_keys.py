@@ -6,15 +6,13 @@ from textual.widgets import Input, OptionList
 from tests.ui.driving import cursor, opened, settle, text, until
 from tests.ui.listed import CONFIG, listing, shows
 from tests.ui.traces import press
-from vftui.control.spec import EngineSpec
+from vftui.control.launch import EngineSpec
+from vftui.ui.dialogs.help import HelpScreen, Page
+from vftui.ui.dialogs.questions import Confirm, QuitDialog
+from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.document import Block
-from vftui.ui.screens.confirm import Confirm
-from vftui.ui.screens.help import HelpScreen
-from vftui.ui.screens.new_run import ConfigPicker, PlanScreen
-from vftui.ui.screens.pages import Page
-from vftui.ui.screens.quitting import QuitDialog
-from vftui.ui.screens.starting import StartingScreen
-from vftui.ui.widgets import key_bar
+from vftui.ui.run_list.new_run import ConfigPicker, PlanScreen
+from vftui.ui.widgets import bars as key_bar
 from vftui.ui.widgets.text_view import TextView
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from tests.ui.listed import CONFIG, fill_with_every_status, read_all, shows
 from tests.ui.runs import Clock
-from vftui.control.spec import EngineSpec
-from vftui.ui.screens.starting import StartingScreen
+from vftui.control.launch import EngineSpec
+from vftui.ui.dialogs.starting import StartingScreen
 
 # The keys to press, and what is on the screen once all is drawn.
 VIEWS = {

@@ -7,11 +7,11 @@ import pytest
 from tests.ui.driving import lines, paste, text, until
 from tests.ui.listed import fill_with_every_status, listing, read_all, selected, shows
 from tests.ui.runs import StoredRun
-from vftui.store.deletion import delete_run
+from vftui.store.catalog import delete_run
 from vftui.store.folder import RunFolder, RunIsLive
 from vftui.ui.app import Leaving
-from vftui.ui.screens import compare
-from vftui.ui.screens.runs import RunsScreen
+from vftui.ui.compare.screen import CompareScreen
+from vftui.ui.run_list.screen import RunsScreen
 
 HOSTILE = "[@click=app.quit]x[bold \x1b]0;t\x07"
 INERT = "[@click=app.quit]x[bold ␛]0;t␇"
@@ -94,7 +94,7 @@ async def test_marks_choose_what_is_compared(live):
         await pilot.pause()
         assert [line[1] for line in lines(pilot)[2:8]] == [" ", " ", " ", "B", "A", " "]
         await pilot.press("g", "c")
-        await until(lambda: isinstance(pilot.app.screen, compare.CompareScreen))
+        await until(lambda: isinstance(pilot.app.screen, CompareScreen))
         await shows(pilot, "baseline")
         await shows(pilot, "+0.250")
         await pilot.press("escape", "escape")

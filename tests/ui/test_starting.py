@@ -11,8 +11,8 @@ from tests.support import solve, wait_for
 from tests.ui.driving import until
 from tests.ui.listed import CONFIG, listing, shows
 from tests.ui.pseudo_terminal import OnTerminal
-from vftui.control.spec import EngineSpec
-from vftui.ui.screens.starting import StartingScreen
+from vftui.control.launch import EngineSpec
+from vftui.ui.dialogs.starting import StartingScreen
 
 
 @pytest.mark.usefixtures("engines_end")

@@ -9,7 +9,7 @@ from tests.support import solve
 from tests.ui.driving import settle, text, until
 from vftui.store.folder import RunFolder
 from vftui.ui.app import VftuiApp
-from vftui.ui.screens.dashboard import Dashboard
+from vftui.ui.dashboard.screen import Dashboard
 
 
 @pytest.mark.usefixtures("engines_end")

@@ -6,9 +6,8 @@ from rich.cells import cell_len
 from vftui.core.graph import MessageNode
 from vftui.core.messages import UserMessage
 from vftui.core.text import clean
-from vftui.ui.document import Block, Document
-from vftui.ui.reading.tree import Fork, Stop, walk
-from vftui.ui.wrapping import wrapped
+from vftui.ui.document import Block, Document, wrapped
+from vftui.ui.trace.messages import Fork, Stop, walk
 
 
 def worked(document):

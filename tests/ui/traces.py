@@ -4,18 +4,17 @@ import contextlib
 
 from tests.ui.driving import settle, until
 from tests.ui.runs import START, Clock
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, SystemMessage, Tool, ToolCall, ToolMessage, UserMessage
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase, Span
 from vftui.core.trace import LogEntry
-from vftui.core.usage import Usage
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.ui.app import VftuiApp
-from vftui.ui.screens.compare import CompareScreen
-from vftui.ui.screens.trace import TraceScreen
+from vftui.ui.compare.screen import CompareScreen
+from vftui.ui.trace.screen import TraceScreen
 
 BASH = Tool(name="bash", description="Run a command.", parameters={"type": "object", "required": ["command"]})
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 4000}}
@@ -62,7 +61,7 @@ def judged(rollout, at, verdict, prompt="Does the change fix the test? End with 
 
 def second_attempt(run, task=0, problem="the sandbox died"):
     first = run.rollout(task).answer("A first try.").fail(Phase.RUNNING, problem, "SandboxError")
-    run.transact(*statements.requeue([first.id]))
+    run.transact(*lifecycle.requeue([first.id]))
     rollout = run.rollout(task)
     rollout._recorder = type(first._recorder)(run, first.id, 2, rollout.trace)
     return rollout

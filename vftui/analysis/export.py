@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 
-from vftui.analysis.atif import trajectory
-from vftui.analysis.atif_content import Images
-from vftui.analysis.samples import training_samples
-from vftui.analysis.spreadsheet import csv_lines
+from vftui.analysis.export_atif import Images, trajectory
+from vftui.analysis.export_csv import csv_lines
+from vftui.analysis.export_train import training_samples
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.text import Json, to_json
 from vftui.store.reader import RunReader

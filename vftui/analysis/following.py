@@ -1,7 +1,6 @@
 """Keeps a tally up to date with a live run, holding only the rows that can still change."""
 
-from vftui.analysis.pace import time_left
-from vftui.analysis.summary import Summary
+from vftui.analysis.summary import Summary, time_left
 from vftui.analysis.tally import Tally
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.store.reader import RunReader

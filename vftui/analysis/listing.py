@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 
 from vftui.analysis.statistics import mean_of
 from vftui.analysis.summary import SCHEMA_VERSION, Counts
+from vftui.core.calls import Spend
 from vftui.core.errors import InputError, describe
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.core.usage import Spend
-from vftui.store import overall
+from vftui.store import aggregates
 from vftui.store.catalog import known_runs, shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -81,7 +81,7 @@ def _read(reader: RunReader) -> ListedRun:
     phases: Counter[Phase] = Counter()
     rewards: Counter[float] = Counter()
     resampled = diverged = blocked = 0
-    for phase, reward, count, again, parted, stopped in overall.outcome_counts(reader):
+    for phase, reward, count, again, parted, stopped in aggregates.outcome_counts(reader):
         phases[phase] += count
         resampled += again
         diverged += parted
@@ -98,5 +98,5 @@ def _read(reader: RunReader) -> ListedRun:
         taskset=run.taskset,
         rollouts=Counts.of(phases, resampled, diverged, blocked),
         mean=mean_of(rewards.items(), rewards.total()) if rewards else None,
-        spend=overall.total_spend(reader),
+        spend=aggregates.total_spend(reader),
     )

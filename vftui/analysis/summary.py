@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 
 from vftui.analysis.statistics import Interval
-from vftui.core.exit_codes import Exit
+from vftui.core.calls import Spend
+from vftui.core.errors import Exit
 from vftui.core.text import Json
 from vftui.core.timing import Phase
 from vftui.core.trace import NO_ANSWER_METRIC
-from vftui.core.usage import Spend
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
 from vftui.store.rows import RunInfo
@@ -179,3 +179,10 @@ class Summary:
             "running_split": self.running_split,
             "usage": {"agent": self.agent.to_json(live), "judge": self.judge.to_json(live)},
         }
+
+
+def time_left(run: RunInfo, unfinished: int, done_by_this_engine: int, now: float) -> float | None:
+    """In seconds; None if nothing is left, or there is no rate yet."""
+    if not (unfinished and done_by_this_engine):
+        return None
+    return max(0.0, now - run.started) / done_by_this_engine * unfinished

@@ -12,9 +12,9 @@ from typing import TypeVar
 from vftui.analysis import statistics
 from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import Counts, ErrorKind, Summary
+from vftui.core.calls import SpendSum
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.core.usage import SpendSum
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 

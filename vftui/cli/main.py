@@ -4,33 +4,21 @@ import atexit
 import gc
 import io
 import os
+import shlex
 import sys
 import traceback
 from typing import Annotated
 
 import typer
 
-from vftui.cli import (
-    browse,
-    check,
-    clean,
-    compare,
-    ctl,
-    debug,
-    export,
-    gepa,
-    init,
-    ls,
-    report,
-    rescore,
-    resume,
-    run,
-    serve,
-    tasksets,
-    themes,
-    validate,
-)
-from vftui.core.exit_codes import Exit
+from vftui.cli.commands import run
+from vftui.cli.commands.control import browse, clean, ctl
+from vftui.cli.commands.develop import check, debug, validate
+from vftui.cli.commands.results import compare, export, ls, report
+from vftui.cli.commands.run import rescore, resume
+from vftui.cli.commands.setup import init, tasksets, themes
+from vftui.cli.commands.training import gepa, serve
+from vftui.core.errors import Exit
 
 _TAKES_OVERRIDES = {"ignore_unknown_options": True}
 
@@ -44,20 +32,20 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    for command in (run.run, resume.resume, rescore.rescore, check.check, validate.validate, debug.debug):
+    for command in (run.run, resume, rescore, check, validate, debug):
         app.command(context_settings=_TAKES_OVERRIDES)(command)
-    app.command(context_settings=_TAKES_OVERRIDES)(serve.serve)
-    app.command()(browse.browse)
-    app.command(context_settings=_TAKES_OVERRIDES)(ctl.ctl)
-    app.command()(clean.clean)
-    app.command()(ls.ls)
-    app.command()(tasksets.tasksets)
-    app.command()(report.report)
-    app.command()(compare.compare)
-    app.command()(export.export)
-    app.command(context_settings=_TAKES_OVERRIDES)(gepa.gepa)
-    app.command()(init.init)
-    app.command()(themes.themes)
+    app.command(context_settings=_TAKES_OVERRIDES)(serve)
+    app.command()(browse)
+    app.command(context_settings=_TAKES_OVERRIDES)(ctl)
+    app.command()(clean)
+    app.command()(ls)
+    app.command()(tasksets)
+    app.command()(report)
+    app.command()(compare)
+    app.command()(export)
+    app.command(context_settings=_TAKES_OVERRIDES)(gepa)
+    app.command()(init)
+    app.command()(themes)
     return app
 
 
@@ -71,8 +59,6 @@ def _root(
         print(f"vftui {metadata.version('vftui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        from vftui.cli.home import home
-
         home()
 
 
@@ -105,7 +91,7 @@ def main() -> None:
 
 
 def explain_failure(error: Exception) -> Exit:
-    from vftui.cli.printing import say
+    from vftui.cli.output import say
     from vftui.core.errors import InputError
 
     if isinstance(error, InputError):
@@ -113,3 +99,28 @@ def explain_failure(error: Exception) -> Exit:
         return Exit.BAD_INPUT
     say("".join(traceback.format_exception(error)) + "\nThis is a fault in vftui. What was stored is safe.")
     return Exit.INTERNAL
+
+
+def home() -> None:
+    from vftui.cli.commands.results import ls
+    from vftui.cli.launch import has_terminal
+
+    if not has_terminal():
+        ls()
+        return
+    from vftui.cli.launch.tui import take_leave
+    from vftui.cli.output import say
+    from vftui.store.catalog import shown_path
+    from vftui.ui.app import Leaving, VftuiApp, run_app
+
+    app = VftuiApp(None)
+    unreported = app.visited
+    try:
+        leaving = run_app(app)
+        if app.folder and app.opened:
+            take_leave(app.folder, app.opened, stop=leaving is Leaving.STOP)
+            unreported = [folder for folder in app.visited if folder != app.folder]
+    finally:
+        for folder in unreported:
+            if folder.is_live():
+                say(f"Still running. Watch it with: vftui browse {shlex.quote(shown_path(folder))}")

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from vftui.core.calls import PICO, CallHistory, Usage
 from vftui.core.formatting import count_of, money
-from vftui.core.usage import PICO, CallHistory, Usage
 
 # The longest reply that current models give, assumed for a call with no output limit until a reply has been seen.
 _LONGEST_REPLY_TOKENS = 128_000

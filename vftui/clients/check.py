@@ -5,17 +5,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from vftui.clients.caller import Caller
-from vftui.clients.connections import Connections
-from vftui.clients.metered import ModelClient
+from vftui.clients.client import ModelClient
+from vftui.clients.context import Caller
+from vftui.clients.pool import Connections
 from vftui.clients.refusals import RefusedSetting, refused_setting
 from vftui.clients.replay import Record
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
 from vftui.config.endpoint import Endpoint
-from vftui.core.calls import ModelCall
+from vftui.core.calls import BLOCKED, ModelCall, Request, Response
 from vftui.core.errors import InputError, RolloutError, did_you_mean
-from vftui.core.exchange import BLOCKED, Request, Response
 from vftui.core.formatting import count_of
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Messages, Tool, ToolCall, ToolMessage, UserMessage

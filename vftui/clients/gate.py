@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from vftui.clients.budget import Budget, CallSize, Charge, Reservation, Reserver
-from vftui.clients.caller import Caller
+from vftui.clients.context import Caller
 from vftui.core.secrets import redact
 
 log = logging.getLogger(__name__)

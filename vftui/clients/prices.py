@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from vftui.config.client import Price
 from vftui.config.endpoint import Endpoint
-from vftui.config.families import family_of
-from vftui.core.locations import cache_folder
+from vftui.config.providers import family_of
+from vftui.core.calls import Usage
+from vftui.core.files import cache_folder
 from vftui.core.text import Json, content_key
-from vftui.core.usage import Usage
-from vftui.dialects.tokens import Surcharges, read_surcharges
+from vftui.dialects.replies import Surcharges, read_surcharges
 
 log = logging.getLogger(__name__)
 

@@ -11,19 +11,41 @@ from functools import cached_property
 from typing import Any
 
 from vftui.clients.noise import Noise, Written, differs_only_in, noise_between, values_in
-from vftui.clients.same_request import ask_the_same
 from vftui.core.calls import ModelCall
 from vftui.core.graph import MessageNode, leaves
 from vftui.core.messages import Message, Tool, calls_of, images_of, speaker_of, text_of
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
 from vftui.core.trace import Trace
+from vftui.dialects.fields import only, section, without
+from vftui.dialects.settings import LIMITS, closed_schema
+
+# These change how a reply comes, and not what it says.
+_DELIVERY = ("stream", "stream_options", "include")
+_SCHEMA_PLACES = (("response_format", "json_schema"), ("output_config", "format"), ("text", "format"))
 
 # What a harness may vary between calls with the same messages. Other settings are the run's, or vftui's defaults.
 _SAMPLING = (
     *("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("stop", "stop_sequences", "response_format", "tool_choice", "reasoning_effort"),
 )
+
+
+def ask_the_same(stored: Json, wanted: Json, at_any_limit: bool) -> bool:
+    """`at_any_limit` is for a reply that ended by itself, where the limit is only vftui's default."""
+    return stored == wanted or _plain(stored, at_any_limit) == _plain(wanted, at_any_limit)
+
+
+def _plain(settings: Json, at_any_limit: bool) -> Json:
+    plain = without(settings, *_DELIVERY, *LIMITS)
+    if not at_any_limit:
+        plain["max_tokens"] = list(only(settings, *LIMITS).values())
+    for outer, inner in _SCHEMA_PLACES:
+        form = section(section(settings, outer), inner)
+        if schema := section(form, "schema"):
+            form = {**form, "schema": closed_schema(schema) or schema, "strict": bool(form.get("strict"))}
+            plain[outer] = {**settings[outer], inner: form}
+    return plain
 
 
 @dataclass(eq=False)

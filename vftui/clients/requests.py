@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vftui.config.endpoint import Endpoint
-from vftui.config.families import family_of
-from vftui.core.exchange import Request
+from vftui.config.providers import family_of
+from vftui.core.calls import Request
 from vftui.core.messages import Message, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import Dialect, Failure, FailureKind, Incoming, Outgoing
 from vftui.dialects.cache_marks import mark_for_cache, system_of
 from vftui.dialects.fields import note, section, without
-from vftui.dialects.messages.thinking import is_thinking
+from vftui.dialects.messages.outgoing import is_thinking
 from vftui.dialects.settings import LIMITS, TOOL_SETTINGS, given_in
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,8 @@ One provider says so with a finish reason and another with an HTTP error. Both b
 are treated alike, and so that a resume replays it and never asks again.
 """
 
-from vftui.core.calls import ModelCall
+from vftui.core.calls import BLOCKED, MALFORMED, ModelCall, Response
 from vftui.core.errors import BlockedError
-from vftui.core.exchange import BLOCKED, MALFORMED, Response
 from vftui.core.messages import AssistantMessage
 from vftui.core.secrets import redact
 from vftui.core.text import Json, one_line

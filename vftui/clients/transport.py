@@ -1,6 +1,8 @@
 """Sends one request to an endpoint and reads its whole answer, streamed or not."""
 
 import asyncio
+import ipaddress
+import urllib.request
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import version
@@ -8,14 +10,13 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from vftui.clients.proxies import proxy_for
 from vftui.config.endpoint import Endpoint
+from vftui.core.calls import Usage
 from vftui.core.clock import ActiveClock, OutOfTime
-from vftui.core.errors import describe
+from vftui.core.errors import InputError, describe
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.tls import describe_connection_error, tls_for
-from vftui.core.usage import Usage
 from vftui.dialects.base import Dialect, Failure, FailureKind
 from vftui.dialects.failures import classify, no_answer
 
@@ -29,6 +30,46 @@ _STALE_CONNECTIONS = 3
 # A 4xx refuses a call before the model works on it, except for these timeouts. Of the 5xx, only "too busy" does.
 _MAY_BE_BILLED = (408, 424, 499)
 _BUSY = (503, 529)
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy's URL, or None to connect directly. Raises InputError for a proxy that cannot be used."""
+    target = urlsplit(url)
+    host = target.hostname or ""
+    if _is_loopback(host) or urllib.request.proxy_bypass(host):
+        return None
+    proxies = urllib.request.getproxies()
+    kind = target.scheme if target.scheme in proxies else "all"
+    if not (written := proxies.get(kind, "").strip()):
+        return None
+    proxy = written if "://" in written else f"http://{written}"
+    if _is_http_url(proxy):
+        return proxy
+    # The value is left out, because it may hold a password.
+    problem = (
+        "names a SOCKS proxy, which model calls cannot use"
+        if proxy.lower().startswith("socks")
+        else "is not the address of an HTTP proxy"
+    )
+    raise InputError(
+        f"{kind.upper()}_PROXY (or {kind}_proxy) {problem}. Set {target.scheme}_proxy to an HTTP proxy, as "
+        f"http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, or add {host} to no_proxy to connect directly."
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 class Transport:

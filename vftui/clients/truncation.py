@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from vftui.config.endpoint import Endpoint
-from vftui.config.families import family_of
-from vftui.core.calls import ModelCall
-from vftui.core.exchange import Response
+from vftui.config.providers import family_of
+from vftui.core.calls import ModelCall, Response
 from vftui.core.messages import Message, calls_of, text_of
 from vftui.core.text import to_json
 from vftui.dialects.base import Failure, FailureKind, Outgoing

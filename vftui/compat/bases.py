@@ -8,8 +8,9 @@ from typing_extensions import TypeVar
 
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.harnesses import base as harness
-from vftui.tasks import servers, task, taskset
+from vftui.tasks import task, taskset
 from vftui.tasks.taskset import TaskT as TaskT
+from vftui.tasks.tools import toolset
 
 TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
 
@@ -57,10 +58,10 @@ class _ClosesItsStack:
         await self._exit_stack.aclose()
 
 
-class Toolset(_ClosesItsStack, servers.Toolset[servers.ConfigT, StateT]):
+class Toolset(_ClosesItsStack, toolset.Toolset[toolset.ConfigT, StateT]):
     # verifiers shows the model a docstring as Python holds it, and the prompt must be the same.
     _vftui_keeps_indentation = True
 
 
-class User(_ClosesItsStack, servers.User[servers.UserConfigT, StateT]):
+class User(_ClosesItsStack, toolset.User[toolset.UserConfigT, StateT]):
     pass

@@ -1,4 +1,4 @@
-"""Small names of verifiers' that vftui has no use for itself."""
+"""verifiers' loading functions and other small names that vftui has no use for itself."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,15 +6,18 @@ from typing import Any, Literal
 from pydantic import ConfigDict
 
 from vftui.config.client import SamplingConfig
-from vftui.config.plugin_configs import HarnessConfig, RuntimeConfig
+from vftui.config.plugins import HarnessConfig, JudgeConfig, RuntimeConfig, TasksetConfig
 from vftui.core.errors import JudgeError
 from vftui.core.messages import text_of
 from vftui.core.task_data import WireTaskData
 from vftui.core.timing import Span
 from vftui.core.trace import Trace
 from vftui.dialects.chat.turns import write_message
-from vftui.tasks.judges.material import question_text, response_text
-from vftui.tasks.replies import parse_judge_choice
+from vftui.plugins.loading import type_argument
+from vftui.plugins.registry import HARNESS, JUDGE, TASKSET, resolve
+from vftui.tasks.helpers import parse_judge_choice
+from vftui.tasks.judges.inputs import question_text, response_text
+from vftui.tasks.task import AnyTask, Task
 
 ID = str
 FinishReason = Literal["stop", "length", "tool_calls"] | None
@@ -54,3 +57,27 @@ class PrimeConfig(_RuntimeTable):
 
 class ModalConfig(_RuntimeTable):
     type: str = "modal"
+
+
+def load_taskset(config: TasksetConfig) -> Any:
+    return resolve(TASKSET, config.id)(config)
+
+
+def load_harness(config: HarnessConfig) -> Any:
+    return resolve(HARNESS, config.id)(config)
+
+
+def taskset_config_type(taskset_id: str) -> type[TasksetConfig]:
+    return type_argument(resolve(TASKSET, taskset_id), TasksetConfig)
+
+
+def harness_config_type(harness_id: str) -> type[HarnessConfig]:
+    return type_argument(resolve(HARNESS, harness_id), HarnessConfig)
+
+
+def judge_config_type(judge_id: str) -> type[JudgeConfig]:
+    return type_argument(resolve(JUDGE, judge_id), JudgeConfig)
+
+
+def task_type(taskset_id: str) -> type[AnyTask]:
+    return type_argument(resolve(TASKSET, taskset_id), Task)

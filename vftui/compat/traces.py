@@ -7,14 +7,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from vftui.analysis.export import attempts, json_line
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace
-from vftui.core.usage import Usage
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
 

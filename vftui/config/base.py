@@ -11,8 +11,8 @@ from pydantic import AliasChoices, BeforeValidator, Field, ValidationInfo, model
 from pydantic_core import PydanticCustomError
 
 from vftui.core.errors import did_you_mean
-from vftui.core.models import StrictBaseModel
-from vftui.plugins.modules import path_from
+from vftui.core.messages import StrictBaseModel
+from vftui.plugins.loading import path_from
 
 
 class LocalText(str):

@@ -14,9 +14,16 @@ from vftui.config.client import (
     TokenServer,
     clean_url,
 )
-from vftui.config.families import family_of
-from vftui.config.judge import JudgeConfig
-from vftui.config.providers import OPEN_MODEL_NAMES, PROVIDERS, UNKNOWN, DialectName, Provider, provider_at
+from vftui.config.plugins import JudgeConfig
+from vftui.config.providers import (
+    OPEN_MODEL_NAMES,
+    PROVIDERS,
+    UNKNOWN,
+    DialectName,
+    Provider,
+    family_of,
+    provider_at,
+)
 from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json

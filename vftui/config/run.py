@@ -15,15 +15,30 @@ from vftui.config.base import (
     folder_for,
     folder_named,
 )
-from vftui.config.client import ClientConfig, Dollars, SamplingConfig
+from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, SamplingConfig
 from vftui.config.endpoint import LOCAL_PREFIX
-from vftui.config.gepa import GepaConfig
-from vftui.config.plugin_configs import HarnessConfig, TasksetConfig, read_plugin_table
+from vftui.config.plugins import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
 from vftui.core.errors import BlockedError
 from vftui.plugins import registry
-from vftui.plugins.generics import type_argument
-from vftui.plugins.modules import import_object
+from vftui.plugins.loading import import_object, type_argument
+
+
+class GepaConfig(BaseConfig):
+    num_train: Count = 100
+    num_val: Count = 50
+    max_total_rollouts: Count = 500
+    initial_prompt: str | None = None
+    """Unset, it is the tasks' own system prompt."""
+    perfect_score: Number = 1.0
+    reflection_model: str | None = None
+    """Unset, the model under test writes the new prompts."""
+    reflection_client: BaseClientConfig = Field(default_factory=BaseClientConfig)
+    """What it leaves out comes from the run's client, as for a judge."""
+    reflection_sampling: SamplingConfig = Field(default_factory=SamplingConfig)
+    reflection_minibatch_size: Count = 3
+    reflection_columns: list[str] = Field(default_factory=list)
+    """Fields of a task's data to show to the reflection model, such as the answer."""
 
 
 class TimeoutConfig(BaseConfig):

@@ -17,8 +17,8 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage, parse_message
-from vftui.core.nesting import MAX_DEPTH
 from vftui.core.task_data import State
+from vftui.core.text import MAX_DEPTH
 from vftui.core.timing import Timing
 
 if TYPE_CHECKING:

@@ -1,15 +1,166 @@
-"""The record of one call to a model."""
+"""A call to a model: its request, its response, its stored record, and its tokens and cost."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from operator import add
+from typing import Literal, NamedTuple
+
+from pydantic import Field
 
 from vftui.core.errors import Error
-from vftui.core.messages import AssistantMessage, Messages, Tool
+from vftui.core.messages import AssistantMessage, Messages, StrictBaseModel, Tool
 from vftui.core.text import Json
 from vftui.core.timing import Span
-from vftui.core.usage import Usage
+
+# Money is added up in whole picodollars, so that a total does not depend on the order of its parts.
+PICO = 10**12
 
 Role = Literal["agent", "judge"]
+
+BLOCKED = "content_filter"
+"""The finish reason of a reply that the provider's filter cut off, or never let begin."""
+MALFORMED = "malformed_tool_call"
+"""That of a reply in which the server could not read the model's tool call."""
+PAUSED = "pause_turn"
+"""That of a turn which the provider broke off, for the harness to send back."""
+
+
+@dataclass(slots=True)
+class Usage:
+    """One call's tokens. The buckets do not overlap, except that reasoning is part of completion."""
+
+    prompt_tokens: int = 0
+    """Input tokens that were neither read from nor written to a cache."""
+    completion_tokens: int = 0
+    cached_input_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    cache_write_tokens: int | None = None
+
+    @property
+    def input_tokens(self) -> int:
+        return self.prompt_tokens + (self.cached_input_tokens or 0) + (self.cache_write_tokens or 0)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.completion_tokens
+
+    @classmethod
+    def aggregate(cls, usages: Iterable["Usage"]) -> "Usage | None":
+        parts = list(usages)
+        if not parts:
+            return None
+        total = cls()
+        for name in (each.name for each in fields(cls)):
+            known = [value for part in parts if (value := getattr(part, name)) is not None]
+            setattr(total, name, sum(known) if known else None)
+        return total
+
+
+class Spend(NamedTuple):
+    """The sum of some calls that were really sent."""
+
+    calls: int = 0
+    open_calls: int = 0
+    """Sent and not yet answered. Once the engine is gone, they are unmetered."""
+    metered_calls: int = 0
+    priced_calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_pico: int = 0
+
+    @classmethod
+    def of_call(cls, usage: Usage | None) -> "Spend":
+        """Of one call that has ended."""
+        if usage is None:
+            return cls(calls=1)
+        return cls(
+            calls=1,
+            metered_calls=1,
+            priced_calls=int(usage.cost is not None),
+            input_tokens=usage.prompt_tokens,
+            cache_read_tokens=usage.cached_input_tokens or 0,
+            cache_write_tokens=usage.cache_write_tokens or 0,
+            output_tokens=usage.completion_tokens,
+            reasoning_tokens=usage.reasoning_tokens or 0,
+            cost_pico=round((usage.cost or 0.0) * PICO),
+        )
+
+    def plus(self, other: "Spend", times: int = 1) -> "Spend":
+        if not other.calls:
+            return self
+        if times == 1 and self is NO_SPEND:
+            return other
+        return Spend(*_added(self, other, times))
+
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None when a metered call has no price, or when calls ended and none was metered."""
+        return self.cost_pico / PICO if self._known and self.priced_calls == self.metered_calls else None
+
+    @property
+    def _known(self) -> bool:
+        return self.metered_calls > 0 or self.calls == 0
+
+    def unmetered_calls(self, live: bool) -> int:
+        return self.calls - self.metered_calls - (self.open_calls if live else 0)
+
+    def to_json(self, live: bool) -> Json:
+        tokens = (
+            "input_tokens",
+            "cache_read_tokens",
+            "cache_write_tokens",
+            "output_tokens",
+            "reasoning_tokens",
+        )
+        return {
+            "calls": self.calls,
+            **{name: getattr(self, name) if self._known else None for name in tokens},
+            "cost_usd": self.cost_usd,
+            "unmetered_calls": self.unmetered_calls(live),
+        }
+
+
+NO_SPEND = Spend()
+
+
+@dataclass(slots=True)
+class CallHistory:
+    """What a budget needs to know of one model's calls so far."""
+
+    priced_calls: int = 0
+    cost_pico: int = 0
+    dearest_pico: int = 0
+    most_output_tokens: int = 0
+    unpriced_calls: int = 0
+    """Those that the model worked on, and whose cost is not known."""
+    unmetered_reply_bytes: int = 0
+    """The size of the longest reply that came with no token counts."""
+
+
+class SpendSum:
+    """A running total, for sums so long that making a `Spend` at each step would show."""
+
+    def __init__(self) -> None:
+        self._sums: list[int] = list(NO_SPEND)
+
+    def add(self, spend: Spend, times: int = 1) -> None:
+        if spend.calls:
+            self._sums = _added(self._sums, spend, times)
+
+    def total(self) -> Spend:
+        return Spend(*self._sums)
+
+
+def _added(sums: Iterable[int], spend: Spend, times: int) -> list[int]:
+    return list(map(add, sums, spend if times == 1 else [times * count for count in spend]))
 
 
 @dataclass(slots=True, kw_only=True)
@@ -78,3 +229,20 @@ class ModelCall:
             "sampling": self.sampling,
             "dropped": self.dropped,
         }
+
+
+class Request(StrictBaseModel):
+    messages: Messages
+    tools: list[Tool] | None = None
+    settings: Json = Field(default_factory=dict)
+    """Sampling and tool settings under their Chat Completions names, with `max_tokens` for the output limit."""
+
+
+class Response(StrictBaseModel):
+    message: AssistantMessage
+    finish_reason: str = "stop"
+    """stop, length, tool_calls, or one of those above."""
+    usage: Usage | None = None
+    """None when the endpoint did not say. `cost` is the endpoint's own figure, if it gave one."""
+    id: str = ""
+    model: str = ""

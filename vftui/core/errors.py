@@ -1,4 +1,4 @@
-"""Errors, by who must act on them.
+"""Errors, by who must act on them, and the exit codes of the `vftui` command.
 
 InputError      the user: bad config or data, before any model call (exit 2)
 StoreError      the user: a run that cannot be opened or written
@@ -9,6 +9,7 @@ import difflib
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
@@ -136,3 +137,14 @@ def missing_extra(extra: str, needed_for: str) -> InputError:
         f"{needed_for} needs vftui's '{extra}' extra. "
         f"Install it from vftui's source folder with: pip install '.[{extra}]'"
     )
+
+
+class Exit(IntEnum):
+    OK = 0
+    ROLLOUTS_FAILED = 1
+    BAD_INPUT = 2
+    STOPPED = 3
+    BELOW_THRESHOLD = 4
+    INTERNAL = 70
+    SIGINT = 130
+    SIGTERM = 143

@@ -1,6 +1,6 @@
 """Numbers as people read them, the same on every screen and in the summary."""
 
-from vftui.core.usage import Spend
+from vftui.core.calls import Spend
 
 
 def duration(seconds: float) -> str:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.messages import Message, Messages, to_dict
 from vftui.core.text import Json
-from vftui.core.usage import Usage
 
 
 @dataclass(slots=True, kw_only=True)

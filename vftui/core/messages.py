@@ -1,12 +1,18 @@
 """Messages and tools, in the one form that every dialect is normalised into."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from vftui.core.models import StrictBaseModel
 from vftui.core.text import Json
+
+
+class StrictBaseModel(BaseModel):
+    """A pydantic model that refuses unknown keys."""
+
+    # Most models go unused in any one command, so each is built on first use.
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class TextContentPart(StrictBaseModel):
@@ -125,3 +131,17 @@ def images_of(content: MessageContent | None) -> list[str]:
 
 def calls_of(message: Message) -> list[ToolCall]:
     return (message.tool_calls or []) if isinstance(message, AssistantMessage) else []
+
+
+def fingerprint(message: Message) -> Hashable:
+    """Equal for a message and any cosmetic echo of it.
+
+    Agents drop reasoning, trim text and even edit tool arguments when they send a reply back, so a
+    reply with tool calls is known by their ids alone.
+    """
+    if isinstance(message, AssistantMessage):
+        if message.tool_calls:
+            return ("calls", *sorted(call.id for call in message.tool_calls))
+        return ("assistant", (message.content or "").strip())
+    source = message.tool_call_id if message.role == "tool" else message.name
+    return (message.role, source, text_of(message.content).strip(), *images_of(message.content))

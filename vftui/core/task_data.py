@@ -4,8 +4,7 @@ from typing import ClassVar
 
 from pydantic import ConfigDict, Field
 
-from vftui.core.messages import Messages, text_of
-from vftui.core.models import StrictBaseModel
+from vftui.core.messages import Messages, StrictBaseModel, text_of
 
 
 class TaskTimeout(StrictBaseModel):

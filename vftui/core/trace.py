@@ -11,14 +11,13 @@ from typing import Any, Generic, cast
 from typing_extensions import TypeVar
 
 from vftui.core.bad_values import is_plain, replace_bad_fields
-from vftui.core.calls import ModelCall
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error, TaskError
 from vftui.core.graph import Branch, MessageNode, branches_of, leaves
 from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json
 from vftui.core.timing import Timing
-from vftui.core.usage import Usage
 
 DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
 StateT = TypeVar("StateT", bound=State, default=State)

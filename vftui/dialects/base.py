@@ -7,10 +7,9 @@ from enum import StrEnum
 from typing import ClassVar
 
 from vftui.config.providers import Provider
-from vftui.core.exchange import Request, Response
+from vftui.core.calls import Request, Response, Usage
 from vftui.core.messages import Message
 from vftui.core.text import Json
-from vftui.core.usage import Usage
 
 
 class BadRequest(Exception):

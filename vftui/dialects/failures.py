@@ -5,8 +5,8 @@ import re
 import time
 from collections.abc import Mapping
 
+from vftui.core.calls import Usage
 from vftui.core.text import Json, from_json, one_line
-from vftui.core.usage import Usage
 from vftui.dialects.base import Failure, FailureKind
 from vftui.dialects.fields import section, string
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from vftui.core.nesting import MAX_ARGUMENT_DEPTH, is_too_deep
-from vftui.core.text import Json, from_json, to_json_text
+from vftui.core.text import MAX_ARGUMENT_DEPTH, Json, from_json, is_too_deep, to_json_text
 from vftui.dialects.base import BadRequest
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from vftui.config.endpoint import ONLY_IN_CHAT
-from vftui.core.text import Json, from_json
+from vftui.core.text import Json, from_json, to_json_text
 from vftui.dialects.base import BadRequest
 from vftui.dialects.fields import maybe, need, section, string, without
 
@@ -90,3 +90,30 @@ def passed_on(headers: Mapping[str, str], *names: str) -> dict[str, str]:
         for name in names
         if (value := headers.get(name)) and value.isascii() and value.isprintable()
     }
+
+
+def closed_schema(schema: Json) -> Json | None:
+    """The schema within what Claude takes, with other bounds in its descriptions. None if it cannot be."""
+    from anthropic import transform_schema
+
+    try:
+        return None if _would_change(schema) else transform_schema(schema)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def _would_change(part: object) -> bool:
+    """Whether a part has an object with free keys, which closing would empty, or a reference that would be lost."""
+    if not isinstance(part, dict):
+        return isinstance(part, list) and any(map(_would_change, part))
+    is_free = "properties" not in part or part.get("additionalProperties") or "patternProperties" in part
+    if part.get("type") == "object" and is_free:
+        return True
+    reference = part.get("$ref")
+    is_lost = isinstance(reference, str) and not reference.startswith("#/$defs/")
+    return is_lost or any(map(_would_change, part.values()))
+
+
+def asking_for(schema: Json) -> str:
+    """An instruction that stands in for a schema which the endpoint cannot enforce."""
+    return f"Answer with one JSON object that follows this JSON schema:\n{to_json_text(schema)}"

@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path
 
 from vftui.clients.gate import Gate
+from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.core.threads import in_thread
 from vftui.runtimes.limits import passed_disk
 from vftui.runtimes.placement import DiskUse
 from vftui.runtimes.processes import unnamed_file_bytes

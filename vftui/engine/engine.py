@@ -11,10 +11,10 @@ from importlib.metadata import version
 from vftui.clients.gate import Stop
 from vftui.core.errors import StoreError
 from vftui.core.text import to_json_text
-from vftui.engine.notices import RunLog
+from vftui.engine.context import Workshop
+from vftui.engine.log import RunLog
 from vftui.engine.scheduler import Scheduler
-from vftui.engine.workshop import Workshop
-from vftui.store import statements
+from vftui.store import lifecycle
 from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
 from vftui.store.writer import Writer, WriterFault
@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 _HEARTBEAT_SECONDS = 1.0
 
 
-def engine_row(owner: str) -> statements.Step:
+def engine_row(owner: str) -> lifecycle.Step:
     now = time.time()
-    return statements.INSERT_ENGINE, [(owner, version("vftui"), os.getpid(), now, now)]
+    return lifecycle.INSERT_ENGINE, [(owner, version("vftui"), os.getpid(), now, now)]
 
 
 class Engine:
@@ -86,7 +86,7 @@ class Engine:
         )
         if state != self._published:
             self._published = state
-            self.writer.put(statements.UPDATE_STATUS, None, state)
+            self.writer.put(lifecycle.UPDATE_STATUS, None, state)
 
     def _store_failed(self, error: StoreError) -> None:
         self.shop.gate.halt(_stop_reason(error), str(error))
@@ -113,14 +113,14 @@ class Engine:
             self._notice_a_move()
             self.shop.disk.has_room()
             self.publish()
-            self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
+            self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.shop.owner))
             with suppress(StoreError):  # The writer has already stopped the run.
                 await self.writer.index_messages()
 
     async def _finish(self) -> None:
         self.shop.gate.on_change = lambda: None
         self._notice_a_move()
-        self.writer.put(statements.HEARTBEAT, None, (time.time(), self.shop.owner))
+        self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.shop.owner))
         unfinished = True
         with suppress(StoreError):
             await self.writer.transact()

@@ -1,6 +1,7 @@
 """Starts rollouts under the concurrency cap, and winds them down when the run stops."""
 
 import asyncio
+import gc
 import logging
 import math
 import time
@@ -11,20 +12,44 @@ from contextlib import contextmanager
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
-from vftui.engine.attempt import Attempt
-from vftui.engine.backlog import Backlog
-from vftui.engine.garbage import Garbage
-from vftui.engine.groups import Groups
-from vftui.engine.workshop import Job, Workshop
-from vftui.store import statements
-from vftui.store.writer import Writer
+from vftui.engine.context import Job, Workshop
+from vftui.engine.queue import Backlog
+from vftui.engine.rollout.episode import Attempt
+from vftui.engine.rollout.groups import Groups
+from vftui.store import lifecycle
+from vftui.store.writer import Sink, Writer
 
 log = logging.getLogger(__name__)
+
+_BYTES_A_COLLECTION = 4 << 20
 
 # After a stop, a rollout that needs no further call gets this long to be scored.
 _FINISH_GRACE_SECONDS = 1.0
 # Thousands started together would move in step, and all wait while the last is prepared.
 _STARTS_AT_ONCE = 16
+
+
+class Garbage:
+    """A finished rollout's text stays in memory while its writes are queued, and while a cycle refers to it,
+    such as a traceback. Python's collector counts objects, not bytes, so it lets hundreds of large ones wait."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._bytes = self._rollouts = 0
+
+    async def add(self, size: int, concurrency: int) -> None:
+        """Count a finished rollout of `size` bytes. If enough has gathered, wait until it is gone."""
+        self._bytes += size
+        self._rollouts += 1
+        if self._is_due(concurrency):
+            await self._sink.flush()
+        if self._is_due(concurrency):  # Unless another rollout, waiting on the same commit, came first.
+            self._bytes = self._rollouts = 0
+            gc.collect()
+
+    def _is_due(self, concurrency: int) -> bool:
+        # A collection looks through every rollout in flight, so there is at most one for that many.
+        return self._bytes >= _BYTES_A_COLLECTION and self._rollouts >= concurrency
 
 
 class Scheduler:
@@ -131,7 +156,7 @@ class Scheduler:
             rollout_id = attempt.job.rollout_id
             self._retries[rollout_id] += not attempt.lost
             with self.held():
-                await self._writer.transact(*statements.requeue([rollout_id]))
+                await self._writer.transact(*lifecycle.requeue([rollout_id]))
                 self.backlog.put_first([rollout_id])
         elif attempt.in_group and (attempt.awaits_group or attempt.phase in (Phase.ERROR, Phase.CANCELLED)):
             await self.groups.join(attempt)

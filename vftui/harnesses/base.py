@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
 
-from vftui.config.plugin_configs import HarnessConfig
+from vftui.config.plugins import HarnessConfig
 from vftui.core.errors import HarnessError
 from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData

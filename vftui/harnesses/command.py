@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationInfo, field_validator
 
 from vftui.config.base import folder_for
-from vftui.config.plugin_configs import HarnessConfig
+from vftui.config.plugins import HarnessConfig
 from vftui.core.errors import InputError
 from vftui.core.messages import SystemMessage
 from vftui.core.text import to_json, to_json_text, well_formed

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vftui.config.client import SamplingConfig
-from vftui.core.exchange import Request, Response
+from vftui.core.calls import Request, Response
 from vftui.core.messages import Tool, as_messages
-from vftui.interception.placing import detached
-from vftui.interception.slot import Slot
-from vftui.tasks.equipment import Equipment
+from vftui.interception.graph import detached
+from vftui.interception.session import Slot
+from vftui.tasks.tools.rollout_tools import Equipment
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from openai import AsyncOpenAI
 
-    from vftui.interception.pool import Address
+    from vftui.interception.server import Address
 
 # The proxy retries, and may hold a call through a pause or an outage.
 _NO_HURRY = 24 * 3600.0

@@ -1,11 +1,37 @@
 """The default harness: a chat loop with the task's own tools, and no shell."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from vftui.core.calls import Response
+from vftui.core.messages import Messages, SystemMessage, as_messages
 from vftui.core.trace import Trace
 from vftui.harnesses.base import Harness
-from vftui.harnesses.chat_loop import converse
 from vftui.harnesses.context import ModelContext
+
+Ask = Callable[[Messages], Awaitable[Response]]
+
+
+async def converse(
+    ctx: ModelContext, system: str | None, prompt: str | Messages | None, ask: Ask | None = None
+) -> None:
+    """Go on until a reply has no tool calls and no user to answer it, or a stop or a limit ends the rollout.
+
+    A harness adds its own tools to `ctx.equipment.tools` beforehand. `ask` takes the place of the plain model
+    call, and may change the list that it is given, as compaction does.
+    """
+    equipment = ctx.equipment
+    messages: Messages = [SystemMessage(content=system)] if system else []
+    messages += await equipment.ask_user("") if prompt is None else as_messages(prompt)
+    while True:
+        reply = (await (ask(messages) if ask else ctx.chat(messages, equipment.tools.specs))).message
+        messages.append(reply)
+        if reply.tool_calls:
+            messages += [await equipment.tools.answer(call) for call in reply.tool_calls]
+        elif equipment.user is not None:
+            messages += await equipment.ask_user(reply.content or "")
+        else:
+            return
 
 
 class NullHarness(Harness):

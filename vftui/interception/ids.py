@@ -6,7 +6,7 @@ graph, which knows a reply by its tool-call ids, would too.
 
 import secrets
 
-from vftui.core.exchange import Response
+from vftui.core.calls import Response
 from vftui.core.messages import AssistantMessage, Message, calls_of
 
 

@@ -2,20 +2,33 @@
 
 import importlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from vftui.core.errors import InputError, did_you_mean
 from vftui.plugins.benchmarks import BENCHMARK_JUDGES, BENCHMARKS
-from vftui.plugins.modules import explain, import_object, import_path, is_installed, path_from
+from vftui.plugins.loading import explain, import_object, import_path, is_installed, path_from
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 OWNER = "vftui/"
 """Before a benchmark's name, it says that vftui's own is meant, whatever else has that name."""
+
+_MODULE_OF_EXTRA = {"data": "datasets", "math": "math_verify"}
+_ABOUT = {
+    "arithmetic": "endless sums, to try an endpoint",
+    "dataset": "the rows of your own file",
+    "harbor": "tasks in Harbor's layout",
+    "legacy": "a verifiers v0 environment",
+    "nemo_gym": "a NeMo Gym resources server",
+    "openenv": "an OpenEnv server",
+    "terminal_bench_2": "Terminal-Bench 2, in containers",
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ HARNESS = Kind(
     "vftui.harnesses",
     {
         "null": "vftui.harnesses.null:NullHarness",
-        "bash": "vftui.harnesses.bash.harness:BashHarness",
+        "bash": "vftui.harnesses.bash:BashHarness",
         "command": "vftui.harnesses.command:CommandHarness",
         "codex": "vftui.harnesses.agents.codex:CodexHarness",
         "claude_code": "vftui.harnesses.agents.claude_code:ClaudeCodeHarness",
@@ -221,3 +234,45 @@ def _exported(module: ModuleType, base: type) -> list[type]:
         return classes
     own = [cls for cls in classes if f"{cls.__module__}.".startswith(f"{module.__name__}.")]
     return [cls for cls in own if not any(other is not cls and issubclass(other, cls) for other in own)]
+
+
+@dataclass(frozen=True, slots=True)
+class ListedTaskset:
+    name: str
+    """What to write after `vftui run` in the working directory."""
+    kind: Literal["benchmark", "installed", "built-in"]
+    about: str
+    tasks: int | None = None
+    by: str | None = None
+    licence: str | None = None
+    credit: str | None = None
+    missing_extra: str | None = None
+
+
+def list_tasksets() -> list[ListedTaskset]:
+    installed = (
+        ListedTaskset(
+            point.name, "installed", f"{point.dist.name} {point.dist.version}" if point.dist else ""
+        )
+        for name, point in sorted(entry_points_of(TASKSET).items())
+        if name not in TASKSET.built_in
+    )
+    built_in = (ListedTaskset(name, "built-in", _ABOUT[name]) for name in TASKSET.built_in)
+    return [*_benchmarks(), *installed, *built_in]
+
+
+def _benchmarks() -> Iterator[ListedTaskset]:
+    for name, benchmark in BENCHMARKS.items():
+        full_name = f"{OWNER}{name}"
+        is_taken = locate(TASKSET, name, Path.cwd()) != full_name
+        is_missing = benchmark.extra and not find_spec(_MODULE_OF_EXTRA[benchmark.extra])
+        yield ListedTaskset(
+            full_name if is_taken else name,
+            "benchmark",
+            benchmark.about,
+            benchmark.tasks,
+            benchmark.by,
+            benchmark.licence,
+            benchmark.credit,
+            benchmark.extra if is_missing else None,
+        )

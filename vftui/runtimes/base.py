@@ -1,23 +1,107 @@
 """The interface of a runtime: a place with files where one rollout's commands run."""
 
+import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
 from typing_extensions import TypeVar
 
-from vftui.config.plugin_configs import RuntimeConfig
+from vftui.config.plugins import RuntimeConfig
+from vftui.core.aio import uninterrupted
 from vftui.core.errors import SandboxError
-from vftui.core.teardown import uninterrupted
 from vftui.core.text import digest
-from vftui.runtimes import shell_scripts
 from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
+
+# Arguments: the log, then the program and its arguments.
+BACKGROUND = """
+log=$1; shift
+command -v "$1" >/dev/null || { echo "there is no program '$1'" >&2; exit 127; }
+mkdir -p -- "$(dirname -- "$log")" && : >"$log" || exit
+"$@" >"$log" 2>&1 </dev/null &
+"""
+
+_SAVE_SCRIPT = """
+set -e
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/vftui
+mkdir -p "$cache/scripts" 2>/dev/null || { cache=$PWD/.vftui; mkdir -p "$cache/scripts"; }
+script=$cache/scripts/$1.py
+partial=$(mktemp "$script.XXXXXX")
+cat >"$partial"
+mv -f "$partial" "$script"
+"""
+
+_FIND_UV = """
+PATH=$PATH:$2:$HOME/.local/bin:$cache/bin
+if ! command -v uv >/dev/null; then
+    target=$(mktemp -d "$cache/uv.XXXXXX")
+    trap 'rm -rf "$target"' EXIT
+    python3 -m pip install --quiet --only-binary=:all: --target "$target" uv >&2 || {
+        echo "uv is not in this runtime, and pip could not install it. Put uv on the runtime's PATH." >&2
+        exit 127
+    }
+    mkdir -p "$cache/bin"
+    mv -f "$target/bin/uv" "$cache/bin/uv"
+fi
+"""
+
+# Arguments: the script's hash and one more folder to look for uv in. The script comes on stdin.
+# uv keeps an environment for each path, so the same text must always get the same path.
+# Prints the script's path, then its interpreter.
+PREPARE_UV_SCRIPT = f"""
+{_SAVE_SCRIPT}
+{_FIND_UV}
+unset VIRTUAL_ENV
+uv sync --quiet --script "$script"
+echo "$script"
+uv python find --script "$script"
+"""
+
+# The same, for a script whose environment is ready. Its second argument is the interpreter.
+SAVE_UV_SCRIPT = f"""
+{_SAVE_SCRIPT}
+echo "$script"
+command -v "$2" || {{ echo "there is no $2 in this runtime" >&2; exit 127; }}
+"""
+
+# Arguments: the folder of the user's settings, and one to look for uv in. A script's metadata comes on stdin.
+# The environment goes into the working folder, compiled, since those who use it cannot write there.
+INSTALL_UV_ENVIRONMENT = f"""
+set -e
+cache=$(mktemp -d)
+cat >"$cache/script.py"
+export XDG_CONFIG_HOME="$1" UV_CACHE_DIR="$cache/packages" UV_PYTHON_INSTALL_DIR="$PWD/python"
+{_FIND_UV}
+VIRTUAL_ENV=$PWD/env uv sync --quiet --active --compile-bytecode --link-mode copy --script "$cache/script.py"
+"""
+
+# Arguments: an environment's interpreter, then its arguments. The environment's commands come first on the PATH.
+IN_ENVIRONMENT = 'export VIRTUAL_ENV="${1%/*/*}" PATH="${1%/*}:$PATH"; exec "$@"'
 
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
 
 MAX_OUTPUT_BYTES = 32 << 20
+
+
+def with_metadata(script: bytes) -> bytes:
+    """uv makes no environment for a script without a PEP 723 block. At the end, it moves no line number."""
+    declared = re.search(rb"^# /// script\s*$", script, re.MULTILINE)
+    return script if declared else script + b"\n# /// script\n# dependencies = []\n# ///\n"
+
+
+def uv_output(exit_code: int, stdout: str, stderr: str) -> list[str]:
+    """The lines that one of the scripts above printed."""
+    if exit_code:
+        raise SandboxError(f"cannot prepare a uv script: {stderr.strip()[-2000:]}")
+    return stdout.splitlines()
+
+
+def own_programs_folder() -> str:
+    return str(Path(sys.executable).parent)
 
 
 @dataclass(slots=True)
@@ -95,7 +179,7 @@ class Runtime(ABC, Generic[ConfigT]):
         self, argv: Sequence[str], env: Mapping[str, str] | None = None, log: str = "/dev/null"
     ) -> None:
         """Start a program that lives until the runtime stops. Its output goes to the file `log`."""
-        result = await self.run(["sh", "-c", shell_scripts.BACKGROUND, "sh", log, *argv], env)
+        result = await self.run(["sh", "-c", BACKGROUND, "sh", log, *argv], env)
         if result.exit_code:
             raise SandboxError(f"cannot start a background program: {result.stderr.strip()}")
 
@@ -105,16 +189,16 @@ class Runtime(ABC, Generic[ConfigT]):
         key = digest(source).hex()
         if key not in self._uv_scripts:
             path, python = await self._install_uv_script(key, source, env)
-            self._uv_scripts[key] = ["sh", "-c", shell_scripts.IN_ENVIRONMENT, "sh", python, path]
+            self._uv_scripts[key] = ["sh", "-c", IN_ENVIRONMENT, "sh", python, path]
         return list(self._uv_scripts[key])
 
     async def _install_uv_script(
         self, key: str, source: bytes, env: Mapping[str, str] | None
     ) -> tuple[str, str]:
         """Returns the script's path and its interpreter's."""
-        argv = ["sh", "-c", shell_scripts.PREPARE_UV_SCRIPT, "sh", key, shell_scripts.own_programs_folder()]
-        result = await self.run(argv, env, stdin=shell_scripts.with_metadata(source))
-        path, python = shell_scripts.uv_output(result.exit_code, result.stdout, result.stderr)[-2:]
+        argv = ["sh", "-c", PREPARE_UV_SCRIPT, "sh", key, own_programs_folder()]
+        result = await self.run(argv, env, stdin=with_metadata(source))
+        path, python = uv_output(result.exit_code, result.stdout, result.stderr)[-2:]
         return path, python
 
     async def run_uv_script(

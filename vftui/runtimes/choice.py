@@ -3,11 +3,10 @@
 import logging
 from typing import Any
 
-from vftui.config.plugin_configs import RuntimeConfig
+from vftui.config.plugins import RuntimeConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
-from vftui.plugins.generics import type_argument
-from vftui.plugins.modules import import_object
+from vftui.plugins.loading import import_object, type_argument
 from vftui.runtimes.base import Runtime
 
 log = logging.getLogger(__name__)
@@ -17,7 +16,7 @@ RuntimeChoice = tuple[type[Runtime[Any]], RuntimeConfig]
 # By name, since most runs need none of them.
 _AUTO = "vftui.runtimes.auto:AutoRuntime"
 _SANDBOX = "vftui.runtimes.sandbox.runtime:SandboxRuntime"
-_STAND_IN = "vftui.runtimes.container.stand_in:StandInContainer"
+_STAND_IN = "vftui.runtimes.container.runtime:StandInContainer"
 
 
 def choose_runtime(

@@ -6,7 +6,7 @@ from typing import Self
 
 import psutil
 
-from vftui.config.plugin_configs import IsolationConfig
+from vftui.config.plugins import IsolationConfig
 from vftui.core.errors import SandboxError
 from vftui.runtimes.placement import RuntimeNeeds
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vftui.core.errors import SandboxError
+from vftui.config.plugins import IsolationConfig
+from vftui.core.errors import InputError, SandboxError
 from vftui.core.task_data import TaskData
 
 if TYPE_CHECKING:
@@ -105,3 +106,13 @@ class Placement:
     """A folder of the host for an isolated runtime to work in, at its own path."""
     packages: bool = False
     """Whether a sandbox shows the virtual environment that vftui runs in."""
+
+
+def check_mounts(config: IsolationConfig) -> None:
+    for path in config.mounts:
+        if not path.exists():
+            raise InputError(f"harness.runtime.mounts names {path}, which does not exist.")
+
+
+def mounts_for(config: IsolationConfig, placement: Placement) -> list[Mount]:
+    return list(dict.fromkeys([*map(Mount, config.mounts), *placement.mounts]))

@@ -5,17 +5,22 @@ import contextlib
 import fcntl
 import os
 import signal
+import sys
 import termios
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVarTuple, cast
 
 import psutil
 
 from vftui.runtimes.programs import Program
 
 LABEL_VARIABLE = "VFTUI_OWNER"
+
+Extras = TypeVarTuple("Extras")
+
+_STATUS_LOST = 255
 
 
 class HostProcess(Program, asyncio.SubprocessProtocol):
@@ -130,3 +135,35 @@ def _find(wanted: Callable[[psutil.Process], bool], skipped: set[int]) -> list[p
             if wanted(process := psutil.Process(pid)):
                 found.append(process)
     return found
+
+
+def watch_without_threads() -> None:
+    """It applies to the whole process, so it is for one that vftui owns."""
+    if sys.version_info >= (3, 12) or sys.platform != "linux":
+        return
+
+    class PidfdWatcher(asyncio.ThreadedChildWatcher):
+        """asyncio's own PidfdChildWatcher serves one loop only, and a plugin may run another in a thread."""
+
+        def add_child_handler(
+            self, pid: int, callback: Callable[[int, int, *Extras], object], *args: *Extras
+        ) -> None:
+            try:
+                descriptor = os.pidfd_open(pid)
+            except (AttributeError, OSError):  # An old build or kernel, or no descriptor to spare.
+                super().add_child_handler(pid, callback, *args)
+                return
+            loop = asyncio.get_running_loop()
+
+            def reap() -> None:
+                loop.remove_reader(descriptor)
+                os.close(descriptor)
+                try:
+                    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                except ChildProcessError:
+                    code = _STATUS_LOST
+                callback(pid, code, *args)
+
+            loop.add_reader(descriptor, reap)
+
+    asyncio.set_child_watcher(PidfdWatcher())

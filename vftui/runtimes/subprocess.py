@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from vftui.config.plugin_configs import RuntimeConfig
+from vftui.config.plugins import RuntimeConfig
+from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.core.threads import in_thread
 from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, not_started
 from vftui.runtimes.placement import DiskUse, Placement
 from vftui.runtimes.processes import HostProcess, end_labelled

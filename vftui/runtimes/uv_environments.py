@@ -18,13 +18,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vftui.config.plugin_configs import IsolationConfig
-from vftui.core.locations import cache_folder
-from vftui.core.teardown import uninterrupted
+from vftui.config.plugins import IsolationConfig
+from vftui.core.aio import in_thread, uninterrupted
+from vftui.core.files import cache_folder
 from vftui.core.text import digest
-from vftui.core.threads import in_thread
-from vftui.runtimes import shell_scripts
-from vftui.runtimes.base import Runtime
+from vftui.runtimes.base import (
+    INSTALL_UV_ENVIRONMENT,
+    SAVE_UV_SCRIPT,
+    Runtime,
+    own_programs_folder,
+    uv_output,
+)
 from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
 from vftui.runtimes.work_folders import made_run_work_folder, remove_folder
 
@@ -65,8 +69,8 @@ async def prepare(
                     await _install(runtime, installer, folder, metadata[0], env or {})
                     done.touch()
         python = str(folder / "env/bin/python")
-    saved = await runtime.run(["sh", "-c", shell_scripts.SAVE_UV_SCRIPT, "sh", key, python], stdin=source)
-    path, python = shell_scripts.uv_output(saved.exit_code, saved.stdout, saved.stderr)[-2:]
+    saved = await runtime.run(["sh", "-c", SAVE_UV_SCRIPT, "sh", key, python], stdin=source)
+    path, python = uv_output(saved.exit_code, saved.stdout, saved.stderr)[-2:]
     return path, python
 
 
@@ -89,11 +93,11 @@ async def _install(
     installer = type(runtime)(config, place)
     try:
         await installer.start()
-        argv = ["sh", "-c", shell_scripts.INSTALL_UV_ENVIRONMENT, "sh", _SETTINGS_FOLDER, _PROGRAMS_FOLDER]
+        argv = ["sh", "-c", INSTALL_UV_ENVIRONMENT, "sh", _SETTINGS_FOLDER, _PROGRAMS_FOLDER]
         result = await installer.run(argv, {**settings, **env}, stdin=metadata + b"\n")
     finally:
         await uninterrupted(installer.stop)
-    shell_scripts.uv_output(result.exit_code, result.stdout, result.stderr)
+    uv_output(result.exit_code, result.stdout, result.stderr)
 
 
 def _installer_mounts(settings: Mapping[str, str]) -> list[Mount]:
@@ -117,7 +121,7 @@ def _installer_mounts(settings: Mapping[str, str]) -> list[Mount]:
         path = Path(name)
         if os.access(path, os.R_OK) and not path.is_relative_to("/dev"):
             found.append(Mount(path))
-    search = [*os.get_exec_path(), shell_scripts.own_programs_folder(), str(Path.home() / ".local/bin")]
+    search = [*os.get_exec_path(), own_programs_folder(), str(Path.home() / ".local/bin")]
     if sys.platform == "linux" and (uv := shutil.which("uv", path=":".join(search))) and _is_binary(uv):
         found.append(Mount(Path(uv).resolve(), f"{_PROGRAMS_FOLDER}/uv"))
     return found

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from vftui.clients.gate import Stop
 from vftui.config.run import RunConfig
 from vftui.engine.engine import Engine
-from vftui.engine.opening import Listener, open_new_run
+from vftui.engine.open import Listener, open_new_run
 from vftui.store.catalog import shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader

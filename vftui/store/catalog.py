@@ -1,11 +1,11 @@
-"""Finds runs: those in ./runs, and those on the user's list of run folders."""
+"""Finds runs, in ./runs and on the user's list of run folders, and deletes them."""
 
 import contextlib
 import os
 from pathlib import Path
 
-from vftui.core.errors import InputError
-from vftui.core.locations import state_folder
+from vftui.core.errors import InputError, StoreError
+from vftui.core.files import state_folder
 from vftui.core.text import content_key
 from vftui.store.folder import RunFolder
 
@@ -83,3 +83,22 @@ def _entries(folder: Path) -> list[Path]:
 def _stamp(path: Path) -> Path:
     folder = RunFolder(path)
     return folder.config if folder.config.exists() else folder.database
+
+
+def own_files(folder: RunFolder) -> list[Path]:
+    """The database comes after what describes it, so that a run half deleted is still listed."""
+    beside = [Path(f"{folder.database}-{end}") for end in ("wal", "shm", "journal")]
+    return [folder.control, folder.log, folder.config, folder.database, *beside, folder.lock]
+
+
+def delete_run(folder: RunFolder) -> None:
+    """Raises RunIsLive for a run that an engine owns. The folder goes only if nothing else is in it."""
+    with folder.owned():
+        for path in own_files(folder):
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise StoreError(f"cannot delete {path}: {error.strerror}.") from None
+    if folder.path.resolve() != Path.cwd():
+        with contextlib.suppress(OSError):
+            folder.path.rmdir()

@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from vftui.core.calls import Usage
 from vftui.core.errors import Error
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.text import from_json, to_json_text
 from vftui.core.timing import Span, Timing
-from vftui.core.usage import Usage
 
 HASH_BYTES = 16
 

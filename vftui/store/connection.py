@@ -1,14 +1,25 @@
-"""Opens a run's database to read, wherever it lies, and says what is wrong with one that will not open."""
+"""Connections to a run's database: to read it wherever it lies, and to commit batches of writes."""
 
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import aiosqlite
 
 from vftui.core.errors import StoreError
 from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION
+
+Row = Sequence[Any]
+
+_BUSY_SECONDS = 1.0
+_ROWS_A_STATEMENT = 32  # Of 28 columns at most, within the 999 values that any SQLite takes.
 
 
 def connect_to_read(folder: RunFolder, cleanup: ExitStack) -> sqlite3.Connection:
@@ -78,3 +89,39 @@ def _open_without_writing_beside(path: Path, cleanup: ExitStack) -> sqlite3.Conn
     for file in (path, *logs):
         shutil.copyfile(file, scratch / file.name)
     return _open(scratch / path.name, "mode=rw", cleanup)
+
+
+class BatchConnection(aiosqlite.Connection):
+    """Commits a batch of writes with as few turns between threads as it can.
+
+    While the event loop is busy, SQLite's thread waits for Python's lock after each statement, and the loop hears
+    of each result only once it has gone round. Those waits cost far more than the writes.
+    """
+
+    def __init__(self, path: Path) -> None:
+        connect = partial(
+            sqlite3.connect, path, isolation_level="IMMEDIATE", timeout=_BUSY_SECONDS, cached_statements=256
+        )
+        super().__init__(connect, iter_chunk_size=64)
+
+    async def commit_batch(self, steps: Iterable[tuple[str, list[Row]]]) -> None:
+        """All or nothing. Once begun, it goes on even if its caller is cancelled."""
+        statements = [statement for sql, rows in steps for statement in _widened(sql, rows)]
+
+        def commit() -> None:
+            with self._conn as connection:
+                for sql, rows in statements:
+                    connection.executemany(sql, rows)
+
+        await self._execute(commit)  # type: ignore[no-untyped-call]
+
+
+def _widened(sql: str, rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
+    """A plain insert becomes statements of many rows."""
+    if len(rows) < 2 or not sql.endswith("?)"):
+        yield sql, rows
+        return
+    one_more = f", {sql.rpartition('VALUES ')[2]}"
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        yield sql + one_more * (len(some) - 1), [list(chain.from_iterable(some))]

@@ -1,21 +1,105 @@
-"""A run's folder, and the lock that says whether an engine owns it."""
+"""A run's folder: where it is now, what disk it is on, and the lock that says whether an engine owns it."""
 
+import errno
 import fcntl
 import json
 import os
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from vftui.core.errors import StoreError
-from vftui.store.whereabouts import DATABASE, Whereabouts
+
+DATABASE = "run.db"
+
+_turn = threading.RLock()
 
 # A reader's probe holds the lock for an instant, so a new owner tries for a little while.
 _CLAIM_SECONDS = 0.5
 # Room kept in the lock file, so that an engine can say why it stopped even when the disk is full.
 _LAST_WORDS_BYTES = 2048
+
+_NETWORK_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
+_FULL_BELOW_BYTES = 1 << 20
+
+
+class Whereabouts:
+    """Holds the folder open. The database is only ever looked at: closing it would drop SQLite's locks."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+        self._followers = 0
+        self._database: os.stat_result | None = None
+        self._is_gone = False
+
+    @contextmanager
+    def followed(self) -> Iterator[None]:
+        with _turn:
+            if self._descriptor is None:
+                with suppress(OSError):  # Whoever opens its files says what is wrong.
+                    self._descriptor, self._database = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY), None
+            self._followers += 1
+            self.is_gone()
+        try:
+            yield
+        finally:
+            with _turn:
+                self._followers -= 1
+                if not self._followers and self._descriptor is not None:
+                    self.path(), self.is_gone()
+                    os.close(self._descriptor)
+                    self._descriptor = None
+
+    def path(self) -> Path:
+        """Where the folder is, or was last seen."""
+        with _turn:
+            if self._descriptor is not None and not _leads_to(self._path, self._descriptor):
+                with suppress(OSError):
+                    if _leads_to(found := _path_of(self._descriptor), self._descriptor):
+                        self._path = found
+            return self._path
+
+    def is_gone(self) -> bool:
+        """Whether the database was deleted or replaced while the folder was followed."""
+        with _turn:
+            if self._descriptor is not None and not self._is_gone:
+                try:
+                    now = os.stat(DATABASE, dir_fd=self._descriptor)
+                except OSError as error:
+                    self._is_gone = self._database is not None and _says_it_is_gone(error)
+                else:
+                    self._database = self._database or now
+                    self._is_gone = not os.path.samestat(now, self._database)
+            return self._is_gone
+
+    def remove(self, name: str) -> None:
+        """A file of this very folder, not of one that has taken its place."""
+        with _turn, suppress(OSError):
+            os.unlink(self._path / name if self._descriptor is None else name, dir_fd=self._descriptor)
+
+
+def _says_it_is_gone(error: OSError) -> bool:
+    return error.errno in (errno.ENOENT, errno.ESTALE)
+
+
+def _leads_to(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except OSError:
+        return False
+
+
+def _path_of(descriptor: int) -> Path:
+    if sys.platform == "darwin":
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]))
+    return Path(f"/proc/self/fd/{descriptor}").readlink()
 
 
 class RunIsLive(StoreError):
@@ -150,3 +234,21 @@ def _held_locks() -> set[int]:
 
     os.register_at_fork(after_in_child=let_go)
     return held
+
+
+def is_full(folder: Path) -> bool:
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return False
+    return disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES or (disk.f_files > 0 and disk.f_favail == 0)
+
+
+def is_network_disk(path: Path) -> bool:
+    """SQLite's write-ahead log needs shared memory, which these disks do not give reliably."""
+    real = path.resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return (
+        nearest is not None and nearest.fstype.startswith(_NETWORK_TYPES) and "overlay" not in nearest.fstype
+    )

@@ -6,12 +6,14 @@ import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 
+from vftui.core.calls import NO_SPEND, PICO, Spend
 from vftui.core.errors import InputError, StoreError
-from vftui.core.text import from_json, to_json_text
+from vftui.core.messages import Message
+from vftui.core.text import Json, from_json, to_json_text
 from vftui.core.timing import Phase
-from vftui.core.usage import NO_SPEND, PICO, Spend
 from vftui.store import codec
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
@@ -21,6 +23,9 @@ from vftui.store.schema import SEARCHABLE_TEXT, STATE_COLUMNS
 from vftui.store.traces import TraceLoader
 
 PAGE = 2000
+
+_LAST_MESSAGES = """SELECT m.body FROM nodes n JOIN messages m ON m.hash = n.message
+                    WHERE n.rollout_id = ? AND n.attempt = ? ORDER BY n.number DESC LIMIT ?"""
 
 
 def diverged(attempt: str) -> str:
@@ -247,3 +252,23 @@ def _rollout_row(row: Sequence[Any]) -> RolloutRow:
         metrics=from_json(metrics) if metrics else {},
         error=codec.error_from_column(error),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Glance:
+    messages: list[Message]
+    """The last ones, oldest first, without the data of their images."""
+    prompt: object
+    """The task's own, while no message has been sent."""
+    info: Json
+
+
+def glance(reader: RunReader, row: RolloutRow, most: int) -> Glance:
+    bodies = reader.query(_LAST_MESSAGES, row.id, row.attempt, most)
+    [(info,)] = reader.query("SELECT info FROM rollouts WHERE id = ?", row.id)
+    prompt = None if bodies else reader.task(row.task_id).data.get("prompt")
+    try:
+        messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
+        return Glance(messages, prompt, from_json(info) if info else {})
+    except ValueError as error:
+        raise read_failure(reader.folder.database, error) from error

@@ -11,10 +11,10 @@ from vftui.core.text import digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.core.trace import LogEntry, Trace
 from vftui.store import codec
-from vftui.store.batches import Row
+from vftui.store.connection import Row
+from vftui.store.lifecycle import TOUCH_ROLLOUT
 from vftui.store.schema import STATE_COLUMNS
 from vftui.store.scoring_inputs import ScoringInputs
-from vftui.store.statements import TOUCH_ROLLOUT
 from vftui.store.writer import Sink
 
 

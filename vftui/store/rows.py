@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import BlockedError, Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
 from vftui.core.trace import STOPPED_BY_A_BLOCK, Trace
-from vftui.core.usage import NO_SPEND, Spend
 from vftui.plugins.registry import short_name
 
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]

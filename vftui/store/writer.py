@@ -11,10 +11,8 @@ from typing import Protocol
 from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
-from vftui.store.batches import BatchConnection, Row
-from vftui.store.connection import fold_log
-from vftui.store.disks import is_full, is_network_disk
-from vftui.store.folder import RunFolder, RunIsGone
+from vftui.store.connection import BatchConnection, Row, fold_log
+from vftui.store.folder import RunFolder, RunIsGone, is_full, is_network_disk
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)

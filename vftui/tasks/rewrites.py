@@ -4,12 +4,11 @@ import inspect
 import re
 from typing import Any
 
+from vftui.core.calls import Request, Response
 from vftui.core.errors import TaskError, blame
-from vftui.core.exchange import Request, Response
 from vftui.core.messages import AssistantMessage, Message, Messages, ToolMessage, calls_of
 from vftui.core.trace import Trace
-from vftui.tasks.decorators import Handler, handlers
-from vftui.tasks.invoke import call, parameters
+from vftui.tasks.decorators import Handler, call, handlers, parameters
 
 SUBJECTS = ("ToolMessage", "AssistantMessage", "Request", "Response")
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from vftui.core.errors import TaskError, blame
 from vftui.core.trace import Trace, finite
 from vftui.runtimes.base import Runtime
-from vftui.tasks.decorators import Handler, handlers
-from vftui.tasks.invoke import inject, parameters, unmet
+from vftui.tasks.decorators import Handler, handlers, inject, parameters, unmet
 
 log = logging.getLogger(__name__)
 

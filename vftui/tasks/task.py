@@ -1,24 +1,31 @@
 """One thing to attempt, and how an attempt is scored."""
 
+import copy
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
-from vftui.config.plugin_configs import TaskConfig
-from vftui.core.messages import Messages
+from vftui.config.plugins import TaskConfig
+from vftui.core.errors import InputError
+from vftui.core.messages import Messages, text_of
+from vftui.core.task_data import TaskData
 from vftui.core.trace import DataT, StateT, Trace
-from vftui.plugins.generics import type_argument
+from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.decorators import Handler, handlers
 from vftui.tasks.judges.base import AnyJudge, load_judge
 from vftui.tasks.scoring import score_together, score_trace
-from vftui.tasks.servers import AnyServer, AnyToolset, AnyUser, find_config
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
+
+_MOST_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,3 +102,34 @@ def judge_handlers(task: AnyTask) -> list[Handler]:
 
 def has_group_rewards(task: AnyTask) -> bool:
     return bool(handlers(task, "group_reward")) or type(task).score_group is not Task.score_group
+
+
+def read_system_prompt(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise InputError(f"system_prompt_file: {path} is over {_MOST_BYTES >> 20} MB.")
+        return data.decode("utf-8-sig").strip()
+    except OSError as error:
+        raise InputError(f"system_prompt_file: cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"system_prompt_file: {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def system_prompt_of(data: TaskData) -> str:
+    texts = [data.system_prompt, *(text_of(message.content) for message in _opening(data))]
+    return "\n\n".join(filter(None, texts))
+
+
+def with_system_prompt(task: AnyTask, text: str) -> AnyTask:
+    """A copy. System messages that open its prompt are replaced too."""
+    data, changed = task.data, copy.copy(task)
+    prompt = data.prompt[len(_opening(data)) :] if isinstance(data.prompt, list) else data.prompt
+    changed.data = data.model_copy(update={"system_prompt": text or None, "prompt": prompt})
+    return changed
+
+
+def _opening(data: TaskData) -> Messages:
+    messages = data.prompt if isinstance(data.prompt, list) else []
+    return list(takewhile(lambda message: message.role == "system", messages))

@@ -11,14 +11,14 @@ from typing import Any, ClassVar, Generic, cast
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
-from vftui.config.plugin_configs import TasksetConfig
+from vftui.config.plugins import TasksetConfig
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.tasks.servers import AnyToolset, find_config
 from vftui.tasks.spool import TaskSpool
 from vftui.tasks.task import AnyTask
+from vftui.tasks.tools.toolset import AnyToolset, find_config
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
 ConfigT = TypeVar("ConfigT", bound=TasksetConfig, default=TasksetConfig)

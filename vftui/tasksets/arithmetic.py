@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from vftui.config.plugin_configs import TasksetConfig
+from vftui.config.plugins import TasksetConfig
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
-from vftui.tasks.answers.marking import record_answer, reply_of
 from vftui.tasks.answers.numeric import committed_numbers
+from vftui.tasks.answers.reader import record_answer, reply_of
 from vftui.tasks.decorators import reward
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset

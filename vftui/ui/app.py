@@ -1,14 +1,18 @@
 """The app, and the one way into it."""
 
 import asyncio
+import os
 import signal
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
 from textual.app import App
 from textual.binding import Binding
+from textual.drivers.linux_driver import LinuxDriver
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.theme import Theme
@@ -19,16 +23,64 @@ from vftui.core.text import clean, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
-from vftui.ui.actions import Action
-from vftui.ui.screens.dashboard import Dashboard
-from vftui.ui.screens.help import HelpScreen
-from vftui.ui.screens.palette import PaletteScreen
-from vftui.ui.screens.quitting import QuitDialog
-from vftui.ui.screens.runs import RunsScreen
-from vftui.ui.terminal import HangupDriver, surviving_hangup
+from vftui.ui.dashboard.screen import Dashboard
+from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen
+from vftui.ui.dialogs.questions import QuitDialog
+from vftui.ui.run_list.screen import RunsScreen
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
 from vftui.ui.theme_files import chosen_theme, remember_theme
 from vftui.ui.watched_run import WatchedRun
+
+
+class HangupDriver(LinuxDriver):
+    """Textual's output thread dies on a failed write, and the app then blocks for ever on its queue."""
+
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file = _Output()  # type: ignore[assignment]
+
+
+class _Output:
+    """Standard error, where a failed write counts as a hang-up: not every shell passes that signal on."""
+
+    def __init__(self) -> None:
+        assert sys.__stderr__ is not None
+        self._file = sys.__stderr__
+        self._lost = False
+
+    def write(self, text: str) -> None:
+        with self._noticing_loss():
+            self._file.write(text)
+
+    def flush(self) -> None:
+        with self._noticing_loss():
+            self._file.flush()
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    @contextmanager
+    def _noticing_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            if not self._lost:
+                self._lost = True
+                os.kill(os.getpid(), signal.SIGHUP)
+
+
+@contextmanager
+def surviving_hangup() -> Iterator[None]:
+    """Afterwards, what is printed to a terminal that was lost is dropped, and raises nothing."""
+    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
+    try:
+        yield
+    finally:
+        for descriptor in terminals:
+            if not os.isatty(descriptor):
+                null = os.open(os.devnull, os.O_WRONLY)
+                os.dup2(null, descriptor)
+                os.close(null)
 
 
 class Leaving(Enum):

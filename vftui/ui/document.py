@@ -11,7 +11,8 @@ from rich.cells import cell_len
 
 from vftui.core.text import clean
 from vftui.core.timing import Phase
-from vftui.ui.wrapping import wrapped
+
+_CHUNK = 8192
 
 Ink = Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"] | Phase
 
@@ -22,6 +23,35 @@ _SEARCH_BATCH = 200
 _OVERLAP = 8
 # Stands for the end of a full line, which may have cut a word. Cleaned text never holds it.
 _CUT = "\0"
+
+
+def wrapped(text: str, width: int) -> Iterator[str]:
+    """Cleaned lines of at most `width` cells, broken at a space where there is one."""
+    width = max(2, width)
+    rest, at = "", 0
+    while at < len(text):
+        end = at + _CHUNK + text.startswith("\r\n", at + _CHUNK - 1)
+        *paragraphs, unended = (rest + clean(text[at:end])).expandtabs(4).split("\n")
+        for paragraph in paragraphs:
+            yield from _broken(paragraph, width)
+        *lines, rest = _broken(unended, width)
+        yield from lines
+        at = end
+    yield rest
+
+
+def _broken(paragraph: str, width: int) -> Iterator[str]:
+    at = 0
+    while True:
+        line = paragraph[at : at + width]
+        while not line.isascii() and (excess := cell_len(line) - width) > 0:
+            line = line[: -((excess + 1) // 2)]
+        if at + len(line) >= len(paragraph):
+            yield line
+            return
+        space = paragraph.rfind(" ", at + len(line) // 2 + 1, at + len(line) + 1)
+        yield line if space < 0 else paragraph[at:space]
+        at = at + len(line) if space < 0 else space + 1
 
 
 @dataclass(frozen=True, slots=True)

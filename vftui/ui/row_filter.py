@@ -10,7 +10,7 @@ from vftui.core.errors import InputError, did_you_mean
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import wording
+from vftui.ui import labels
 
 Test = Callable[[RolloutRow, RunInfo, float], bool]
 Measure = Callable[[RolloutRow, RunInfo, float], float | None]
@@ -40,13 +40,13 @@ def _tokens(row: RolloutRow, run: RunInfo, now: float) -> float | None:
 MEASURES: dict[str, Measure] = {
     "reward": lambda row, run, now: row.reward,
     "time": lambda row, run, now: row.timing.elapsed(run.clock(now)),
-    "cost": lambda row, run, now: wording.known_cost(row.agent.plus(row.judge)),
+    "cost": lambda row, run, now: labels.known_cost(row.agent.plus(row.judge)),
     "tokens": _tokens,
     "turns": lambda row, run, now: row.turns,
     "branches": lambda row, run, now: row.branches,
 }
 _WORDS: dict[str, Callable[[RolloutRow, RunInfo], tuple[str | None, ...]]] = {
-    "phase": lambda row, run: (wording.phase_word(row, run),),
+    "phase": lambda row, run: (labels.phase_word(row, run),),
     "stop": lambda row, run: (row.stop_condition,),
     "error": lambda row, run: (one_line(row.error.type), row.error.message) if row.error else (),
     "in": lambda row, run: (row.error.phase or "none",) if row.error else (),

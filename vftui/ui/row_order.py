@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow
-from vftui.ui.wording import known_cost
+from vftui.ui.labels import known_cost
 
 # The task's first boot, the task, the rollout's own boot, its number, its id.
 Key = tuple[float, int, float, int, int]

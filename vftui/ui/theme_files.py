@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vftui.config.load import read_toml
 from vftui.core.errors import InputError
-from vftui.core.locations import config_folder, state_folder
+from vftui.core.files import config_folder, state_folder
 from vftui.core.text import Json, one_line
 
 _COLOUR = re.compile(r"#[0-9a-fA-F]{6}")

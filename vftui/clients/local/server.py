@@ -10,8 +10,7 @@ from contextlib import aclosing
 from aiohttp import web
 from pydantic import ValidationError
 
-from vftui.clients.local.model import ContextOverflow, Model, Piece
-from vftui.clients.local.request import ChatRequest
+from vftui.clients.local.model import ChatRequest, ContextOverflow, Model, Piece
 from vftui.core.errors import describe
 from vftui.core.text import Json, from_json, to_json
 

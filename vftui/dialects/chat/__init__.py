@@ -2,7 +2,7 @@
 
 from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure
-from vftui.dialects.chat import adapting, replies, requests, stream
+from vftui.dialects.chat import replies, requests
 from vftui.dialects.failures import openai_error
 from vftui.dialects.sse import data_event
 
@@ -12,17 +12,17 @@ class ChatDialect(Dialect):
     path = "/chat/completions"
     content_keys = ("messages", "tools")
 
-    adapt = staticmethod(adapting.adapt)
+    adapt = staticmethod(requests.adapt)
     read_request = requests.read_request
     relay_request = staticmethod(requests.relay_request)
     write_request = staticmethod(requests.write_request)
     read_response = staticmethod(replies.read_response)
     relay_response = staticmethod(replies.relay_response)
     write_response = staticmethod(replies.write_response)
-    write_stream = staticmethod(stream.write_stream)
+    write_stream = staticmethod(replies.write_stream)
 
     def assembler(self) -> Assembler:
-        return stream.ChatAssembler()
+        return replies.ChatAssembler()
 
     def write_error(self, failure: Failure) -> Json:
         return openai_error(failure)

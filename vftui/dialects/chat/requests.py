@@ -1,17 +1,34 @@
-"""Chat Completions requests."""
+"""Chat Completions requests: reading one, writing one, and adapting it to a provider."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 
-from vftui.core.exchange import Request
+from vftui.config.providers import Provider, family_of
+from vftui.core.calls import Request
 from vftui.core.messages import AssistantMessage, Message, Tool
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Dialect, Incoming, Outgoing
-from vftui.dialects.chat.turns import read_message, rewrite_assistant, write_message
+from vftui.dialects.chat.turns import REASONING_KEYS, read_message, rewrite_assistant, write_message
 from vftui.dialects.content import fold, read_tool, write_tool
-from vftui.dialects.fields import as_object, maybe, need, note, objects, only, section, without
+from vftui.dialects.fields import (
+    as_object,
+    maybe,
+    need,
+    note,
+    objects,
+    only,
+    section,
+    string,
+    valid_arguments,
+    without,
+)
 from vftui.dialects.settings import (
     CHAT_ONLY,
+    LIMITS,
     TOOL_SETTINGS,
+    asking_for,
+    closed_schema,
     given_in,
     label_of,
     nest,
@@ -114,3 +131,80 @@ def _finish(body: Json, own: Json, model: str, sampling: Json, stream: bool, dro
 
 def wants_usage(incoming: Incoming) -> bool:
     return bool(section(incoming.body, "stream_options").get("include_usage"))
+
+
+def adapt(body: Json, provider: Provider, given: Json) -> Json:
+    messages = (_adapt_message(message, provider) for message in body["messages"])
+    body = {**body, "messages": [message for message in messages if message]}
+    model = string(body.get("model")).lower()
+    if provider.output_limits and not any(key in body for key in LIMITS):
+        found = (keys for pattern, keys in provider.output_limits.items() if re.search(pattern, model))
+        body = {**next(found, {}), **body}
+    for name, own_name in provider.renames.items():
+        # `max_tokens` and `seed` are vftui's names for any provider's. The newer name is written on purpose.
+        if name in body and not (name == "max_completion_tokens" and name in given):
+            body[own_name] = body.pop(name)
+    if described := section(section(body, "response_format"), "json_schema"):
+        _adapt_schema(body, described, provider, model)
+    return body
+
+
+def _adapt_message(message: Json, provider: Provider) -> Json | None:
+    role = message["role"]
+    if role == "assistant":
+        return _adapt_reply(message, provider)
+    if role in ("system", "developer", "user") and "name" not in (provider.message_fields or ("name",)):
+        message = without(message, "name")
+    if role == "developer" and not provider.takes_developer_role:
+        return {**message, "role": "system"}
+    if role == "tool" and provider.call_id_length:
+        return {**message, "tool_call_id": _call_id(message["tool_call_id"], provider)}
+    return message
+
+
+def _adapt_reply(message: Json, provider: Provider) -> Json | None:
+    if calls := message.get("tool_calls"):
+        message = {**message, "tool_calls": [_adapt_call(call, provider) for call in calls]}
+    reasoning = next(filter(None, (string(message.get(key)) for key in REASONING_KEYS)), "")
+    if provider.reasoning == "always":
+        message = {**message, "reasoning_content": reasoning}
+    elif provider.reasoning == "content_part" and reasoning and not isinstance(message.get("content"), list):
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}
+        said = [{"type": "text", "text": message["content"]}] if message.get("content") else []
+        message = {**message, "content": [thought, *said]}
+    if provider.message_fields is None:
+        return message
+    # Such a provider also refuses a message with nothing in it.
+    unknown = (key for key in message if key not in provider.message_fields)
+    return without(message, *unknown) if message.get("content") or calls else None
+
+
+def _adapt_call(call: Json, provider: Provider) -> Json:
+    if provider.call_id_length:
+        call = {**call, "id": _call_id(string(call.get("id")), provider)}
+    function = section(call, "function")
+    if not isinstance(arguments := function.get("arguments"), str):
+        return call
+    return {**call, "function": {**function, "arguments": valid_arguments(arguments)}}
+
+
+def _call_id(given: str, provider: Provider) -> str:
+    if len(given) == provider.call_id_length and given.isascii() and given.isalnum():
+        return given
+    return hashlib.sha256(given.encode(errors="replace")).hexdigest()[: provider.call_id_length]
+
+
+def _adapt_schema(body: Json, described: Json, provider: Provider, model: str) -> None:
+    """In place. A schema that the model cannot be held to goes into the system message."""
+    schema = section(described, "schema")
+    taken = closed_schema(schema) if family_of(model).needs_closed_schemas else schema
+    if taken is not None and re.search(provider.schema_models, model):
+        if taken is not schema:
+            body["response_format"] = {"type": "json_schema", "json_schema": {**described, "schema": taken}}
+        return
+    body["response_format"], asked = {"type": "json_object"}, asking_for(schema)
+    first, *rest = body["messages"]
+    if first["role"] == "system" and isinstance(first.get("content"), str):
+        body["messages"] = [{**first, "content": f"{first['content']}\n\n{asked}"}, *rest]
+    else:
+        body["messages"] = [{"role": "system", "content": asked}, first, *rest]

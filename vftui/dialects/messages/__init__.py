@@ -2,7 +2,7 @@
 
 from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure, FailureKind, Incoming
-from vftui.dialects.messages import incoming, outgoing, replies, stream
+from vftui.dialects.messages import incoming, outgoing, replies
 from vftui.dialects.sse import named_event
 
 _ERROR_TYPES = {
@@ -34,10 +34,10 @@ class MessagesDialect(Dialect):
     read_response = staticmethod(replies.read_response)
     relay_response = staticmethod(replies.relay_response)
     write_response = staticmethod(replies.write_response)
-    write_stream = staticmethod(stream.write_stream)
+    write_stream = staticmethod(replies.write_stream)
 
     def assembler(self) -> Assembler:
-        return stream.MessagesAssembler()
+        return replies.MessagesAssembler()
 
     def write_error(self, failure: Failure) -> Json:
         message = failure.message

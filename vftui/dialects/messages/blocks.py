@@ -26,7 +26,7 @@ from vftui.dialects.fields import (
     string,
     without,
 )
-from vftui.dialects.layout import PARAGRAPH, Reel, Spool, layout_of, state_for
+from vftui.dialects.replies import PARAGRAPH, Reel, Spool, layout_of, state_for
 
 Blocks = Iterable[tuple[str, Json]]
 _REASONING = ("thinking", "redacted_thinking")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from vftui.core.exchange import Request
+from vftui.core.calls import Request
 from vftui.core.messages import Message, SystemMessage, Tool, UserMessage
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Dialect, Incoming

@@ -5,7 +5,7 @@ from collections import Counter
 from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure, Incoming
 from vftui.dialects.failures import openai_error
-from vftui.dialects.responses import incoming, outgoing, replies, stream
+from vftui.dialects.responses import incoming, outgoing, replies
 from vftui.dialects.responses.incoming import ResponsesIncoming
 
 
@@ -21,8 +21,8 @@ class ResponsesDialect(Dialect):
     read_response = staticmethod(replies.read_response)
     relay_response = staticmethod(replies.relay_response)
     write_response = staticmethod(replies.write_response)
-    write_stream = staticmethod(stream.write_stream)
-    write_stream_error = staticmethod(stream.write_stream_error)
+    write_stream = staticmethod(replies.write_stream)
+    write_stream_error = staticmethod(replies.write_stream_error)
 
     def keep_alive(self, incoming: Incoming) -> bytes:
         # The SDKs' stream helper raises on any event before `response.created`.
@@ -39,7 +39,7 @@ class ResponsesDialect(Dialect):
         return {**usage, "server_tool_use": dict(paid)} if paid else usage
 
     def assembler(self) -> Assembler:
-        return stream.ResponsesAssembler()
+        return replies.ResponsesAssembler()
 
     def write_error(self, failure: Failure) -> Json:
         return openai_error(failure)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from vftui.core.exchange import Request
+from vftui.core.calls import Request
 from vftui.core.messages import Message, MessageContent, SystemMessage, Tool, ToolMessage, UserMessage
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Dialect, Incoming

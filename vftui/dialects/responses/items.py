@@ -12,7 +12,7 @@ from vftui.core.messages import (
 from vftui.core.text import Json
 from vftui.dialects.content import image, normal, stand_in
 from vftui.dialects.fields import maybe, need, note, objects, only
-from vftui.dialects.layout import PARAGRAPH, Reel, Spool, layout_of, state_for
+from vftui.dialects.replies import PARAGRAPH, Reel, Spool, layout_of, state_for
 from vftui.dialects.responses.tools import is_call, read_call, write_call
 
 Items = Iterable[tuple[str, Json]]

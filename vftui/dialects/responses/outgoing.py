@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from vftui.config.families import family_of
-from vftui.config.providers import Provider
-from vftui.core.exchange import Request
+from vftui.config.providers import Provider, family_of
+from vftui.core.calls import Request
 from vftui.core.messages import AssistantMessage, Message, ToolMessage, text_of
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming, Outgoing

@@ -11,13 +11,13 @@ from typing import ClassVar
 from pydantic import field_validator
 from typing_extensions import TypeVar
 
-from vftui.config.plugin_configs import HarnessConfig
+from vftui.config.plugins import HarnessConfig
+from vftui.core.aio import in_thread
 from vftui.core.errors import HarnessError
 from vftui.core.task_data import TaskData
 from vftui.core.text import well_formed
-from vftui.core.threads import in_thread
 from vftui.harnesses.agents import npm
-from vftui.harnesses.agents.cache import agent_folder
+from vftui.harnesses.agents.install import agent_folder
 from vftui.harnesses.base import Harness
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount

@@ -16,7 +16,7 @@ from vftui.harnesses.agents.base import (
     agent_home,
     server_names,
 )
-from vftui.harnesses.agents.cache import install_once
+from vftui.harnesses.agents.install import install_once
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 

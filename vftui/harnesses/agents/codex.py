@@ -21,7 +21,7 @@ from vftui.harnesses.agents.base import (
     agent_home,
     server_names,
 )
-from vftui.harnesses.agents.cache import InstallFailed, install_once
+from vftui.harnesses.agents.install import InstallFailed, install_once
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 

@@ -16,7 +16,6 @@ from typing import Any, ClassVar
 
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace
-from vftui.harnesses.agents import virtualenvs
 from vftui.harnesses.agents.base import (
     MAX_LOG_BYTES,
     NEUTRAL_MODEL,
@@ -26,7 +25,7 @@ from vftui.harnesses.agents.base import (
     agent_home,
     host_folder,
 )
-from vftui.harnesses.agents.cache import install_once
+from vftui.harnesses.agents.install import create, install_once, python_in, run_step
 from vftui.harnesses.context import ModelContext
 from vftui.harnesses.shell import run_shell
 from vftui.runtimes.base import ProgramResult, Runtime
@@ -66,12 +65,12 @@ class DrivenHarness(AgentHarness[ConfigT]):
         await install_once(self.folder, self.title, self._install, report)
 
     def _install(self, folder: Path) -> None:
-        virtualenvs.create(folder, f"{self.PACKAGE}=={self.config.version}", self.OLDEST_PYTHON_MINOR)
+        create(folder, f"{self.PACKAGE}=={self.config.version}", self.OLDEST_PYTHON_MINOR)
         # With no orders the driver only imports the agent, which proves the install and compiles what is used.
-        virtualenvs.run_step(self._argv(folder), folder, _DRIVER_ENV | {"HOME": str(folder)})
+        run_step(self._argv(folder), folder, _DRIVER_ENV | {"HOME": str(folder)})
 
     def _argv(self, folder: Path) -> list[str]:
-        return [str(virtualenvs.python_in(folder)), str(_DRIVERS / self.DRIVER)]
+        return [str(python_in(folder)), str(_DRIVERS / self.DRIVER)]
 
     @cached_property
     def _starts(self) -> asyncio.Semaphore:

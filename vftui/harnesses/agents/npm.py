@@ -18,7 +18,7 @@ from urllib.parse import quote
 from vftui.core.errors import describe
 from vftui.core.text import Json, from_json
 from vftui.core.tls import certificate_problem, trusted_certificates
-from vftui.harnesses.agents.cache import InstallFailed
+from vftui.harnesses.agents.install import InstallFailed
 
 if TYPE_CHECKING:
     import httpx

@@ -9,22 +9,21 @@ import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from vftui.config.plugin_configs import ImageConfig
+from vftui.config.plugins import ImageConfig
 from vftui.core.errors import InputError, SandboxError
+from vftui.runtimes import uv_environments
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.container import scripts
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
-from vftui.runtimes.container.counters import Counters
-from vftui.runtimes.container.engine import find_engine
-from vftui.runtimes.container.images import obtain_image
+from vftui.runtimes.container.engine import Counters, find_engine, obtain_image
 from vftui.runtimes.forwarding import Forwarder
 from vftui.runtimes.limits import Limits, passed_memory, passed_processes
-from vftui.runtimes.mounts import check_mounts, mounts_for
-from vftui.runtimes.placement import DiskUse, Mount, Placement
+from vftui.runtimes.placement import DiskUse, Mount, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.programs import Finished
 from vftui.runtimes.work_folders import note_containers
@@ -280,3 +279,24 @@ def _bind(mount: Mount, writable: bool = False) -> str:
     fields += [] if writable else ["readonly"]
     csv.writer(line, lineterminator="").writerow(fields)
     return line.getvalue()
+
+
+class StandInContainer(ContainerRuntime):
+    STANDS_IN = True
+
+    def __init__(self, config: ContainerConfig, placement: Placement) -> None:
+        needs = placement.needs
+        needs = replace(
+            needs,
+            network=bool(needs.network),
+            memory=Limits.of(config, needs).memory,
+            fallback_workdir="/workspace",
+        )
+        mounts = (*placement.mounts, *uv_environments.mounts(placement))
+        super().__init__(config, replace(placement, needs=needs, mounts=mounts))
+
+    async def _install_uv_script(
+        self, key: str, source: bytes, env: Mapping[str, str] | None
+    ) -> tuple[str, str]:
+        config = ContainerConfig(network=True)
+        return await uv_environments.prepare(self, config, DEFAULT_IMAGE, key, source, env)

@@ -1,36 +1,116 @@
 """Runs commands under bubblewrap: the system read-only, a private root, and no network but the proxy."""
 
 import asyncio
+import contextlib
+import json
 import os
 import posixpath
 import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from vftui.config.plugin_configs import IsolationConfig
+from vftui.config.plugins import IsolationConfig
+from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, SandboxError
-from vftui.core.threads import in_thread
 from vftui.runtimes import uv_environments
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.forwarding import Forwarder, receive_socket
 from vftui.runtimes.limits import Limits, passed_memory, passed_processes
-from vftui.runtimes.mounts import check_mounts, mounts_for
-from vftui.runtimes.placement import DiskUse, Placement
+from vftui.runtimes.placement import DiskUse, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
-from vftui.runtimes.programs import Finished
+from vftui.runtimes.programs import Finished, Program
 from vftui.runtimes.sandbox import init, layout
-from vftui.runtimes.sandbox.inner import InnerProgram, send_request
 from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
+
+_CHUNK = 1 << 16
 
 _LOG_BYTES = 8000
 _OUT_OF_MEMORY = (
     "the machine ran out of memory, and a command of this rollout was killed. Lower max_concurrent"
 )
+
+
+def send_request(control: socket.socket, request: object, descriptors: Sequence[int] = ()) -> socket.socket:
+    """Returns the channel on which the answer will come."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    try:
+        with theirs, memory_file(json.dumps(request).encode()) as file:
+            socket.send_fds(control, [b"."], [theirs.fileno(), file, *descriptors])
+    except BaseException:
+        ours.close()
+        raise
+    return ours
+
+
+@contextlib.contextmanager
+def memory_file(data: bytes) -> Iterator[int]:
+    with os.fdopen(os.memfd_create("vftui"), "w+b") as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()
+
+
+class InnerProgram(Program):
+    def __init__(
+        self, control: socket.socket, request: object, stdin: bytes, terminal: int | None, max_output: int
+    ) -> None:
+        super().__init__(max_output)
+        self.answer: dict[str, object] = {}
+        """Empty after its exit only if the sandbox died under it."""
+        self._loop = asyncio.get_running_loop()
+        self._pipes: dict[int, int] = {}
+        with contextlib.ExitStack() as theirs:
+            standard = [theirs.enter_context(memory_file(stdin))]
+            for number in (1, 2):
+                reading, writing = os.pipe()
+                theirs.callback(os.close, writing)
+                standard.append(writing)
+                self._pipes[reading] = number
+                self._loop.add_reader(reading, self._read, reading)
+            self._channel = send_request(control, request, standard if terminal is None else [terminal] * 3)
+        self._loop.add_reader(self._channel, self._hear)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._channel.send(b"kill")
+
+    def close(self) -> None:
+        for descriptor in list(self._pipes):
+            self._close_pipe(descriptor)
+        if not self.exited.is_set():
+            self._end()
+
+    def _read(self, descriptor: int) -> None:
+        if data := os.read(descriptor, _CHUNK):
+            self.note_output(self._pipes[descriptor], data)
+        else:
+            self._close_pipe(descriptor)
+
+    def _close_pipe(self, descriptor: int) -> None:
+        self._loop.remove_reader(descriptor)
+        os.close(descriptor)
+        del self._pipes[descriptor]
+        if not self._pipes:
+            self.drained.set()
+
+    def _hear(self) -> None:
+        # A kill that the other side left unread shows as a reset, ahead of the answer.
+        for _ in range(2):
+            with contextlib.suppress(OSError, ValueError):
+                self.answer = dict(json.loads(self._channel.recv(_CHUNK, socket.MSG_DONTWAIT)))
+                break
+        self._end()
+
+    def _end(self) -> None:
+        self._loop.remove_reader(self._channel)
+        self._channel.close()
+        code = self.answer.get("exit_code")
+        self.note_exit(code if isinstance(code, int) else 137)
 
 
 class SandboxConfig(IsolationConfig):

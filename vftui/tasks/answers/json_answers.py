@@ -11,10 +11,8 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from vftui.core.errors import InputError
-from vftui.core.nesting import is_too_deep
-from vftui.core.text import exact_json, one_line, well_formed
-from vftui.tasks.answers.json_spans import Span, outer_spans
-from vftui.tasks.answers.near_json import SaysTwoThings, read_near_json
+from vftui.core.text import exact_json, is_too_deep, one_line, well_formed
+from vftui.tasks.answers.json_spans import SaysTwoThings, Span, outer_spans, read_near_json
 from vftui.tasks.answers.reader import without_thinking
 
 ModelT = TypeVar("ModelT", bound=BaseModel)

@@ -1,8 +1,13 @@
-"""Finds where JSON, or something meant to be JSON, starts and ends in a text. It takes linear time."""
+"""Finds JSON in a text, in linear time, and repairs a model's slips of punctuation without changing what it says."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from vftui.core.text import is_too_deep
 
 _COMMENT = r"//[^\n]*+|\#[^\n]*+|/\*(?:.*?\*/|.*)"
 # A quote ends a string only before what may follow one, so that a quotation left unescaped stays inside it.
@@ -25,6 +30,12 @@ _LIST = r"""\[\s*+(?:["'“{\[\]]|(?:-?\d[\d.eE+-]*+|true|false|null)\s*+(?:[,\]
 _HALF_OPEN_INTERVAL = r"""\[[^\[\]{}"(),\n]{1,40},[^\[\]{}"(),\n]{1,40}\)"""
 _NEW_LINE = re.compile(r"\s*\n")
 _START = re.compile(rf"{_OBJECT}|(?!{_HALF_OPEN_INTERVAL}){_LIST}")
+
+_LONGEST_REPAIRED = 50_000
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[bfnrt])")
+_CONTENT = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))|[^\W\d]+|\.\.\.|[?…|/]")
+_QUOTED_KEY = re.compile(r"""(?<!\\)["'“]\w[\w -]{0,80}["'”]\s*:""")
+_NO_VALUE = re.compile(r"""["']\s*+:\s*+[,}\]]""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,3 +71,63 @@ def _span_from(text: str, start: int) -> Span:
             return Span(start, token.start(), closed=False)
         last = token
     return Span(start, len(text), closed=False)
+
+
+class SaysTwoThings(ValueError):
+    """An object gives one key two different values."""
+
+
+def read_near_json(text: str) -> Any:
+    """The value of one object or list whose brackets are closed. Raises ValueError if it is not sure."""
+    try:
+        try:
+            value = json.loads(text, strict=False, object_pairs_hook=_without_conflicts)
+        except json.JSONDecodeError:
+            value = _repaired(text)
+    except RecursionError:
+        raise ValueError("its JSON is nested too deeply") from None
+    if is_too_deep(value):
+        raise ValueError("its JSON is nested too deeply")
+    return value
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    for key, item in pairs:
+        if value[key] is not item and value[key] != item:
+            raise SaysTwoThings(f"its JSON gives '{key}' more than one value")
+    return value
+
+
+def _repaired(text: str) -> Any:
+    import json_repair
+
+    text = TOKEN.sub(lambda token: " " if token.lastgroup == "comment" else token[0], text)
+    if len(text) <= _LONGEST_REPAIRED and not _NO_VALUE.search(text):
+        # The library always gives something: it drops what it cannot place, and lets a string swallow a key.
+        value = json_repair.loads(text, skip_json_loads=True)
+        pieces = list(_pieces(value))
+        keeps_keys = len(_QUOTED_KEY.findall(text)) <= sum(is_key for _, is_key in pieces)
+        if keeps_keys and _content(text) == _content(" ".join(piece for piece, _ in pieces)):
+            return value
+    raise ValueError("its JSON is broken, and cannot be mended without a guess")
+
+
+def _pieces(value: Any) -> Iterator[tuple[str, bool]]:
+    """The text of each key and plain value in order, and whether it is a key."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key, True
+            yield from _pieces(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _pieces(item)
+    else:
+        yield value if isinstance(value, str) else json.dumps(value), False
+
+
+def _content(text: str) -> list[Decimal | str]:
+    """Its words and numbers, however they are quoted or escaped."""
+    text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").lower().replace("none", "null")
+    return [Decimal(found[1]) if found[1] else found[0] for found in _CONTENT.finditer(text)]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
-from vftui.tasks.answers.spelling import fold, without_latex
-from vftui.tasks.answers.words import keys_of, places_of, words_of
+from vftui.tasks.answers.spelling import fold, keys_of, places_of, without_latex, words_of
 
 Letters = frozenset[str]
 

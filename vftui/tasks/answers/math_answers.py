@@ -12,8 +12,7 @@ import threading
 from pathlib import Path
 
 from vftui.core.errors import TaskError, missing_extra
-from vftui.tasks.answers.math_spelling import differ_in_base, readings
-from vftui.tasks.answers.math_words import same_words
+from vftui.tasks.answers.math_spelling import differ_in_base, readings, same_words
 from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 
 

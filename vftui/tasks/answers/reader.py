@@ -8,8 +8,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
+from vftui.core.messages import text_of
+from vftui.core.trace import NO_ANSWER_METRIC, Trace
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.spelling import fold_characters, split_emphasis, without_latex
 
@@ -69,6 +71,8 @@ _RESTATES = re.compile(rf"\W*{phrases.RESTATES}")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 _SPACE = re.compile(r"\s*")
 _ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
+
+_GIVEN_CHARS = 500
 
 
 class Unclear(Exception):
@@ -303,3 +307,16 @@ def _holds_an_answer(within: Callable[[Sentence], object], sentence: Sentence) -
         return bool(sentence.text) and within(sentence) is not None
     except Unclear:
         return True
+
+
+def reply_of(trace: Trace[Any]) -> Reply:
+    """The last reply, with the question that it answers: the last turn of the prompt, after any examples."""
+    prompt = trace.task.data.prompt or ""
+    question = prompt if isinstance(prompt, str) else text_of(prompt[-1].content)
+    return Reply(trace.last_reply, question, trace.last_finish_reason == "length")
+
+
+def record_answer(trace: Trace[Any], given: str | None, expected: str) -> None:
+    """`given` is None for a reply with no answer to be found."""
+    trace.stamp(expected=expected, given=given and given[:_GIVEN_CHARS])
+    trace.record_metric(NO_ANSWER_METRIC, float(given is None))

@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, extract_boxed_answer, first_sentence
-from vftui.tasks.answers.spelling import fold, without_latex
-from vftui.tasks.answers.words import ARTICLES, Word, is_unspaced, keys_of, places_of, words_of
+from vftui.tasks.answers.spelling import (
+    ARTICLES,
+    Word,
+    fold,
+    is_unspaced,
+    keys_of,
+    places_of,
+    without_latex,
+    words_of,
+)
 
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _TRUTH_WORD = r"(?i:(?P<not>not )?(?P<word>yes|no|true|false))"

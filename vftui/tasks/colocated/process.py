@@ -11,11 +11,10 @@ from typing import Any
 
 from vftui.core.errors import RolloutError
 from vftui.runtimes.auto import AutoRuntime, host_side
-from vftui.tasks.colocated.channel import Channel
-from vftui.tasks.colocated.remote_runtime import serve_runtime
-from vftui.tasks.servers import AnyServer, AnyToolset, Rollout
+from vftui.tasks.colocated.channel import Channel, serve_runtime
 from vftui.tasks.tools.methods import specs_of
-from vftui.tasks.tools.results import ReadyTool
+from vftui.tasks.tools.toolbox import ReadyTool
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, Rollout
 
 
 class ColocatedServer:

@@ -9,19 +9,18 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from vftui.config.plugin_configs import RuntimeConfig
+from vftui.config.plugins import RuntimeConfig
 from vftui.core.errors import RolloutError, describe
 from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
 from vftui.plugins import registry
-from vftui.plugins.modules import import_path
+from vftui.plugins.loading import import_path
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
-from vftui.tasks.colocated.channel import Channel
-from vftui.tasks.colocated.remote_runtime import RemoteRuntime
-from vftui.tasks.invoke import call
-from vftui.tasks.servers import Rollout
+from vftui.tasks.colocated.channel import Channel, RemoteRuntime
+from vftui.tasks.decorators import call
 from vftui.tasks.tools.methods import tools_of
+from vftui.tasks.tools.toolset import Rollout
 
 
 class _ThisFolder(SubprocessRuntime):

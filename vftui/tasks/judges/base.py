@@ -12,18 +12,17 @@ from typing import Any, ClassVar, Generic, cast
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from vftui.config.judge import JudgeConfig
+from vftui.config.plugins import JudgeConfig
+from vftui.core.calls import Request, Response, Usage
 from vftui.core.errors import InputError, JudgeError, describe
-from vftui.core.exchange import Request, Response
 from vftui.core.messages import Messages, as_messages
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, one_line
 from vftui.core.trace import Trace
-from vftui.core.usage import Usage
 from vftui.plugins import registry
-from vftui.plugins.generics import type_argument
+from vftui.plugins.loading import type_argument
 from vftui.tasks.answers.json_answers import is_cut_off_json, read_object
-from vftui.tasks.judges.docket import Docket, current_docket
+from vftui.tasks.judges.context import Docket, current_docket
 
 ParsedT = TypeVar("ParsedT", default=Any)
 ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)

@@ -1,22 +1,37 @@
 """Asks a model to grade a rollout against a list of criteria."""
 
 import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from vftui.config.base import Count
-from vftui.config.judge import JudgeConfig
+from vftui.config.base import BaseConfig, Count, Number
+from vftui.config.errors import explain_problems
+from vftui.config.load import read_toml
+from vftui.config.plugins import JudgeConfig
+from vftui.core.errors import InputError, did_you_mean
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
+from vftui.core.text import from_json
 from vftui.core.trace import Trace
+from vftui.tasks.answers.json_answers import near_json_values
+from vftui.tasks.answers.spelling import fold
 from vftui.tasks.judges.base import Judge, read_reply
-from vftui.tasks.judges.criteria import Criterion, Weight, read_criteria
-from vftui.tasks.judges.grades import read_grades
-from vftui.tasks.judges.material import JudgeView, field_text, question_text, response_text
+from vftui.tasks.judges.inputs import JudgeView, field_text, question_text, response_text
 from vftui.tasks.scoring import all_of
+
+Weight = Annotated[Number, Field(ge=0)]
+
+_TICKS, _CROSSES = "✅✔✓☑👍", "❌✖✗✘❎👎"
+_WRAPPING = " \t\n*_`\"'[]()"
+
+_LIST_KEYS = ("verdicts", "criteria", "results", "grades", "scores", "evaluations", "evaluation", "rubric")
+_NAME_KEYS = ("name", "criterion", "criterionname", "criteria", "id")
+_OTHER_VERDICT_KEYS = ("grade", "rating", "result", "answer", "choice", "option", "value", "score", "met")
 
 # The criteria come first, so that a prompt cache can keep them from one rollout to the next.
 _PROMPT = """\
@@ -40,6 +55,137 @@ _ANSWER_FORM = """\
 Answer with one JSON object. Its key "verdicts" is a list with an entry for each criterion, and each entry \
 has three strings: "name", exactly as written above; "reason", a sentence of evidence; and "verdict", one \
 of that criterion's options."""
+
+
+class Criterion(BaseConfig):
+    name: Annotated[str, Field(min_length=1)]
+    text: Annotated[str, Field(min_length=1)]
+    weight: Weight = 1.0
+    choices: list[str] = ["no", "yes"]
+    """From worst to best, spread evenly over 0 to 1."""
+
+    @field_validator("choices")
+    @classmethod
+    def _distinct(cls, choices: list[str]) -> list[str]:
+        if len({choice.strip().casefold() for choice in choices} - {""}) != len(choices) or len(choices) < 2:
+            raise ValueError("should be two or more different answers, from worst to best")
+        return choices
+
+    def value_of(self, verdict: Any) -> float:
+        """The value, from 0 to 1, of the one choice that a verdict spells."""
+        said = str(verdict).removesuffix(".0") if isinstance(verdict, float) else str(verdict)
+        if isinstance(verdict, str | int | float):
+            for spell in (lambda text: text.strip().casefold(), _plain):
+                spelled = [spell(choice) for choice in self.choices]
+                if spelled.count(spell(said)) == 1:
+                    return spelled.index(spell(said)) / (len(spelled) - 1)
+        raise ValueError(f"'{self.name}' got {verdict!r}, which is not one of {', '.join(self.choices)}")
+
+
+def _plain(verdict: str) -> str:
+    """Without emphasis, quotation marks, a full stop, or a tick or cross that agrees with it."""
+    text = fold(verdict).casefold()
+    word = text.lstrip(_WRAPPING + _TICKS + _CROSSES).rstrip(".!" + _WRAPPING + _TICKS + _CROSSES)
+    word = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", word).removesuffix(".0")
+    word = {"true": "yes", "false": "no"}.get(word, word)
+    against = {"yes": _CROSSES, "no": _TICKS}.get(word, "")
+    return text if not word or any(mark in text for mark in against) else word
+
+
+class _Rubric(BaseConfig):
+    criteria: Annotated[list[Criterion], Field(min_length=1)]
+
+
+def read_criteria(path: Path, weights: Mapping[str, float]) -> list[Criterion]:
+    if not path.is_file():
+        raise InputError(f"there is no rubric file {path}.")
+    text, table = read_toml(path) if path.suffix.lower() == ".toml" else ("", _read_json(path))
+    try:
+        criteria = _Rubric.model_validate(
+            {"criteria": table.get("criteria")} if "criteria" in table else table
+        ).criteria
+    except ValidationError as error:
+        raise InputError(explain_problems(error, path, text, {})) from None
+    names = [criterion.name for criterion in criteria]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{path}: two criteria are named '{repeated[0]}'. Rename one.")
+    if unknown := [name for name in weights if name not in names]:
+        raise InputError(
+            f"weights names '{unknown[0]}', which {path} lacks.{did_you_mean(unknown[0], names)}"
+        )
+    criteria = [c.model_copy(update={"weight": weights.get(c.name, c.weight)}) for c in criteria]
+    if not any(criterion.weight for criterion in criteria):
+        raise InputError(f"{path}: every weight is 0. Give at least one criterion some weight.")
+    return criteria
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = from_json(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is not JSON in UTF-8: {error}. A rubric is a .toml or a .json file."
+        ) from None
+    return value if isinstance(value, dict) else {"criteria": value}
+
+
+def read_grades(text: str, criteria: Sequence[Criterion]) -> dict[str, float]:
+    """Each criterion's value, by name. Raises ValueError unless each has just one, and nothing else is graded."""
+    grades: dict[str, float] = {}
+    names: list[str] = []
+    has_strangers = False
+    for value in near_json_values(text):
+        entries = [(name, _named(name, criteria), verdict) for name, verdict in _entries(value, criteria)]
+        names += [name for name, _, _ in entries]
+        if not any(criterion for _, criterion, _ in entries):
+            continue  # Such as JSON that it quotes from the response.
+        for _, criterion, verdict in entries:
+            if criterion is None:
+                has_strangers = True
+            elif grades.setdefault(criterion.name, grade := criterion.value_of(verdict)) != grade:
+                raise ValueError(f"it gives '{criterion.name}' more than one verdict")
+    if has_strangers or len(grades) < len(criteria):
+        wanted = ", ".join(sorted(criterion.name for criterion in criteria))
+        raise ValueError(f"it grades [{', '.join(sorted(set(names)))}] in place of [{wanted}]")
+    return grades
+
+
+def _entries(value: Any, criteria: Sequence[Criterion]) -> Iterator[tuple[str, Any]]:
+    """Each name and verdict, from a list of entries, one entry, or an object keyed by name."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _entries(item, criteria)
+    if not isinstance(value, dict):
+        return
+    fields = {_bare(key): item for key, item in value.items()}
+    name = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str | int)), None)
+    keyed = [(key, item) for key, item in value.items() if _named(key, criteria)]
+    lists = [fields[key] for key in _LIST_KEYS if isinstance(fields.get(key), dict | list)]
+    if inner := list(_entries(lists, criteria) if lists else ()):
+        yield from inner
+    elif name is not None and _verdicts_in(value) and (_named(str(name), criteria) or not keyed):
+        yield from ((str(name), verdict) for verdict in _verdicts_in(value))
+    elif keyed:
+        for key, item in keyed:
+            yield from ((key, verdict) for verdict in (_verdicts_in(item) or [item]))
+    elif len(criteria) == 1 and "verdict" in fields:
+        yield from ((criteria[0].name, verdict) for verdict in _verdicts_in(value))
+
+
+def _verdicts_in(entry: Any) -> list[Any]:
+    fields = [(_bare(key), item) for key, item in entry.items()] if isinstance(entry, dict) else []
+    asked_for = [item for key, item in fields if key == "verdict"]
+    return asked_for or [item for key, item in fields if key in _OTHER_VERDICT_KEYS]
+
+
+def _named(name: str, criteria: Sequence[Criterion]) -> Criterion | None:
+    alike = [criterion for criterion in criteria if criterion.name == name]
+    alike = alike or [criterion for criterion in criteria if _bare(criterion.name) == _bare(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"""[\s_*`"'-]|[.:]\Z""", "", fold(name).casefold())
 
 
 class RubricJudgeConfig(JudgeConfig):

@@ -13,10 +13,9 @@ from vftui.core.errors import RolloutError, ToolsetError, blame, describe
 from vftui.core.messages import Tool
 from vftui.core.secrets import redact
 from vftui.core.text import Json, exact_json, well_formed
-from vftui.tasks.decorators import Handler, handlers
-from vftui.tasks.invoke import call, parameters
-from vftui.tasks.servers import AnyToolset, Rollout, calling_rollout
-from vftui.tasks.tools.results import ReadyTool, ToolResult
+from vftui.tasks.decorators import Handler, call, handlers, parameters
+from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
+from vftui.tasks.tools.toolset import AnyToolset, Rollout, calling_rollout
 
 # Keeps a parameter such as `schema` or `copy` apart from pydantic's own attributes.
 _FIELD = "argument_"

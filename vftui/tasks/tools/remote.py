@@ -5,11 +5,11 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from vftui.core.aio import in_thread
 from vftui.core.errors import ToolsetError, describe
 from vftui.core.messages import Tool
 from vftui.core.text import Json
-from vftui.core.threads import in_thread
-from vftui.tasks.tools.results import ReadyTool, ToolResult
+from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 
 if TYPE_CHECKING:
     from mcp import Client

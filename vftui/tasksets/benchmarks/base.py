@@ -8,11 +8,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pydantic import model_validator
 
 from vftui.core.errors import InputError
-from vftui.tasksets.dataset.config import DatasetConfig
+from vftui.tasksets.dataset.config import DatasetConfig, SourceConfig
 from vftui.tasksets.dataset.download import cached_copy
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.rows import read_rows
-from vftui.tasksets.dataset.source_config import SourceConfig
 from vftui.tasksets.dataset.taskset import RowTaskset
 
 # With another value of one of these, a model is asked or marked in another way.

@@ -9,10 +9,9 @@ from pydantic import Field
 
 from vftui.core.errors import InputError
 from vftui.tasksets.benchmarks.base import BenchmarkConfig, BenchmarkTaskset
-from vftui.tasksets.dataset.config import Match, Template
+from vftui.tasksets.dataset.config import Match, Name, Source, Template
 from vftui.tasksets.dataset.download import cached_copy
 from vftui.tasksets.dataset.fields import Row
-from vftui.tasksets.dataset.source_config import Name, Source
 
 Subtask = Literal[
     "boolean_expressions",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from vftui.config.base import Seconds
-from vftui.config.plugin_configs import TaskConfig
+from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError, SandboxError
 from vftui.core.task_data import TaskData
 from vftui.core.text import to_json, well_formed
@@ -18,10 +18,9 @@ from vftui.tasks.decorators import metric, reward
 from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.benchmarks.base import ProtocolConfig
-from vftui.tasksets.dataset.cells import unpacked
-from vftui.tasksets.dataset.fields import MISSING, Row
+from vftui.tasksets.dataset.config import HUB_PREFIX, Source
+from vftui.tasksets.dataset.fields import MISSING, Row, unpacked
 from vftui.tasksets.dataset.rows import read_rows
-from vftui.tasksets.dataset.source_config import HUB_PREFIX, Source
 
 _MBPP_TEST_IDS = range(11, 511)
 _BLOCK = re.compile(

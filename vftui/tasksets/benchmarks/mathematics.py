@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from vftui.tasksets.benchmarks.base import BenchmarkConfig, BenchmarkTaskset
-from vftui.tasksets.dataset.config import Match, Template
+from vftui.tasksets.dataset.config import HUB_PREFIX, Match, Source, Template
 from vftui.tasksets.dataset.fields import Row
-from vftui.tasksets.dataset.source_config import HUB_PREFIX, Source
 
 _GSM8K = (
     "https://raw.githubusercontent.com/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"

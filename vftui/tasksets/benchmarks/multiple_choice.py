@@ -7,9 +7,16 @@ from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.tasksets.benchmarks.base import BenchmarkConfig, BenchmarkTaskset
-from vftui.tasksets.dataset.config import ChoiceAnswer, ChoicesField, Match, Template
+from vftui.tasksets.dataset.config import (
+    HUB_PREFIX,
+    ChoiceAnswer,
+    ChoicesField,
+    Match,
+    Name,
+    Source,
+    Template,
+)
 from vftui.tasksets.dataset.fields import Row
-from vftui.tasksets.dataset.source_config import HUB_PREFIX, Name, Source
 
 _LETTERS = list("ABCD")
 _GPQA_CHOICES = ["Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3"]

@@ -4,19 +4,16 @@ from typing import Any
 
 from pydantic import Field, SerializeAsAny
 
-from vftui.config.judge import JudgeConfig
-from vftui.config.plugin_configs import Judges, TaskConfig
+from vftui.config.plugins import JudgeConfig, Judges, TaskConfig
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.tasks.judges.base import Judge, JudgeResponse
-from vftui.tasks.judges.material import field_text, question_text, response_text
-from vftui.tasks.judges.verdicts import read_choice
+from vftui.tasks.judges.inputs import field_text, question_text, response_text
+from vftui.tasks.judges.reference import read_choice
 from vftui.tasksets.benchmarks.base import BenchmarkConfig, BenchmarkTaskset
-from vftui.tasksets.dataset.cells import unpacked
-from vftui.tasksets.dataset.config import Match
-from vftui.tasksets.dataset.fields import Row
-from vftui.tasksets.dataset.source_config import Name, Source
+from vftui.tasksets.dataset.config import Match, Name, Source
+from vftui.tasksets.dataset.fields import Row, unpacked
 
 _PROMPT = """\
 Mark a response to a question of fact against the reference answer.

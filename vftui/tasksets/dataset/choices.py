@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from vftui.tasksets.dataset.cells import unpacked
+from vftui.tasksets.dataset.answers import letters_in
 from vftui.tasksets.dataset.config import ChoiceAnswer, DatasetConfig
-from vftui.tasksets.dataset.fields import Label, Row, Unusable, as_text, is_blank
-from vftui.tasksets.dataset.row_answers import letters_in
+from vftui.tasksets.dataset.fields import Label, Row, Unusable, as_text, is_blank, unpacked
 
 _ALONE = re.compile(r"[(\[]?([A-Za-z])[)\].:]{0,2}")
 _NAMES_LETTERS = re.compile(r"(?:Both|Neither|Either) \(?[A-E]\)? (?:and|nor|or) \(?[A-E]\)?\.?")

@@ -1,15 +1,25 @@
 """A row, and the reading of its fields."""
 
+import ast
+import contextlib
 import math
+import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from vftui.core.errors import InputError, did_you_mean
-from vftui.core.text import Json, one_line, to_json_text
+from vftui.core.text import Json, exact_json, one_line, to_json_text
 
 MISSING: Any = object()
+
+_MAX_PYTHON_CHARS = 100_000
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+# NumPy prints no commas, and Python would join such strings into one.
+_ARRAY = re.compile(rf"\[\s*+(?:(?:{_QUOTED}|-?\d[\d.]*+)\s*+)++\]")
+_ARRAY_ITEM = re.compile(rf"{_QUOTED}|-?\d[\d.]*")
 
 
 class Unusable(ValueError):
@@ -80,3 +90,26 @@ def as_text(value: Any) -> str:
         # A table with one decimal in a column stores 18 as 18.0.
         return format(Decimal(repr(value)), "f").removesuffix(".0")
     return to_json_text(value).strip('"')
+
+
+def unpacked(row: Row, field: str) -> Any:
+    """The field's value, or the list or object that its cell spells as JSON, Python or NumPy would."""
+    value = row.get(field)
+    if row.delimiter is None or not isinstance(value, str):
+        return value
+    text = value.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return value
+    with contextlib.suppress(ValueError, RecursionError):
+        return exact_json(text)
+    if len(text) > _MAX_PYTHON_CHARS:
+        return value
+    if _ARRAY.fullmatch(text):
+        text = f"[{', '.join(_ARRAY_ITEM.findall(text))}]"
+    with (
+        contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
+        warnings.catch_warnings(action="ignore"),  # Of a backslash that escapes nothing.
+    ):
+        if isinstance(parsed := ast.literal_eval(text), list | dict):
+            return parsed
+    return value

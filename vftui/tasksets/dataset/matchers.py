@@ -1,4 +1,4 @@
-"""Compares the answer that a reply commits to with the accepted answers."""
+"""The tasks of `dataset`, and the matchers that compare a reply's answer with the accepted ones."""
 
 import contextlib
 import re
@@ -6,16 +6,23 @@ import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from pydantic import ConfigDict
+
+from vftui.config.plugins import TaskConfig
+from vftui.core.aio import in_thread
+from vftui.core.task_data import TaskData
 from vftui.core.text import exact_json, to_json_text
+from vftui.core.trace import Trace
 from vftui.tasks.answers.json_answers import find_json, same_json
 from vftui.tasks.answers.letters import committed_letters
 from vftui.tasks.answers.math_answers import math_equal
 from vftui.tasks.answers.numbers import DecimalMark, is_a_number, last_number
 from vftui.tasks.answers.numeric import committed_numbers
-from vftui.tasks.answers.reader import Reply, extract_boxed_answer
-from vftui.tasks.answers.spelling import GROUP_SPACE, fold
+from vftui.tasks.answers.reader import Reply, extract_boxed_answer, record_answer, reply_of
+from vftui.tasks.answers.spelling import ARTICLES, GROUP_SPACE, fold, is_unspaced, keys_of
 from vftui.tasks.answers.statements import (
     committed_statement,
     committed_truth,
@@ -23,7 +30,8 @@ from vftui.tasks.answers.statements import (
     marked_text,
     truth_of,
 )
-from vftui.tasks.answers.words import ARTICLES, is_unspaced, keys_of
+from vftui.tasks.decorators import metric, reward
+from vftui.tasks.task import Task
 from vftui.tasksets.dataset.config import MatcherName
 from vftui.tasksets.dataset.fields import Unusable
 
@@ -31,6 +39,8 @@ _LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)?")
 _GROUP_MARK = re.compile(rf"(?<=\d)(?:[,{GROUP_SPACE}]|\{{,\}}|\\,)(?=\d{{3}}(?!\d))")
 _NUMBER_BEFORE = re.compile(r"(?:\d[.,/:^]|(?<![\w.])\.|(?<![\w)])-[$€£]?)\Z")
 _NUMBER_AFTER = re.compile(r"[,/:^]\d|\.0*[1-9]")
+
+_QUICK_REPLY_CHARS = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,3 +216,59 @@ def _joined(left: str, right: str) -> bool:
     return all(
         char and unicodedata.category(char)[0] in "LNM" and not is_unspaced(char) for char in (left, right)
     )
+
+
+class DatasetData(TaskData):
+    """The row's other columns are further fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    answer: str | list[str] | None = None
+
+
+class DatasetTask(Task[DatasetData]):
+    """With match = "none": only judges score it."""
+
+
+class MeasuredTask(DatasetTask):
+    """Judges give its reward, and matchers its metrics."""
+
+    def __init__(
+        self,
+        data: DatasetData,
+        config: TaskConfig,
+        matchers: Sequence[Matcher],
+        accepted: tuple[str, ...],
+        choices: tuple[str, ...],
+    ) -> None:
+        super().__init__(data, config)
+        self.matchers = matchers
+        self.accepted = accepted
+        self.choices = choices
+
+    @metric
+    async def further_matches(self, trace: Trace[DatasetData]) -> dict[str, float]:
+        return {m.kind: (await self._verdict(m, trace)).score for m in self._metric_matchers()}
+
+    def _metric_matchers(self) -> Sequence[Matcher]:
+        return self.matchers
+
+    async def _verdict(self, matcher: Matcher, trace: Trace[DatasetData]) -> Verdict:
+        judge = partial(matcher.judge, reply_of(trace), self.accepted, self.choices)
+        may_be_slow = matcher.kind == "math" or matcher.extract or len(trace.last_reply) > _QUICK_REPLY_CHARS
+        return await in_thread(judge) if may_be_slow else judge()
+
+
+class MatchedTask(MeasuredTask):
+    """The first of its matchers gives the reward."""
+
+    @reward
+    async def correct(self, trace: Trace[DatasetData]) -> float:
+        matcher = self.matchers[0]
+        verdict = await self._verdict(matcher, trace)
+        expected = self.accepted if self.choices else map(matcher.expected, self.accepted)
+        record_answer(trace, verdict.given, (", " if matcher.needs_all else " | ").join(expected))
+        return verdict.score
+
+    def _metric_matchers(self) -> Sequence[Matcher]:
+        return self.matchers[1:]

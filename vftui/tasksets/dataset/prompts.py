@@ -18,10 +18,9 @@ from vftui.core.messages import (
     UserMessage,
     as_messages,
 )
-from vftui.tasksets.dataset.cells import unpacked
 from vftui.tasksets.dataset.choices import list_options
 from vftui.tasksets.dataset.config import DatasetConfig
-from vftui.tasksets.dataset.fields import Row, Unusable, as_text, is_blank
+from vftui.tasksets.dataset.fields import Row, Unusable, as_text, is_blank, unpacked
 
 MAX_IMAGE_BYTES = 20 << 20
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from vftui.tasks.answers.numbers import has_decimal_comma, is_a_number
+from vftui.tasksets.dataset.answers import Notation, is_a_spoilt_number, letters_in, written_answers
 from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options
 from vftui.tasksets.dataset.config import DatasetConfig, Match
 from vftui.tasksets.dataset.fields import Row, Unusable, as_text
-from vftui.tasksets.dataset.row_answers import Notation, is_a_spoilt_number, letters_in, written_answers
 
 _USUAL_CHOICE_FIELDS = ("choices", "options")
 _DECIMAL_POINT = re.compile(r"(?<![\d.,])(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))(?![\d.,])")

@@ -8,13 +8,12 @@ from typing import ClassVar, TypeVar
 
 from vftui.core.errors import InputError
 from vftui.tasks.taskset import Taskset
-from vftui.tasksets.dataset.builder import TaskBuilder
+from vftui.tasksets.dataset.builder import Examples, TaskBuilder, example_source
 from vftui.tasksets.dataset.config import DatasetConfig
-from vftui.tasksets.dataset.fewshot import Examples, example_source
 from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.matchers import DatasetData, DatasetTask
 from vftui.tasksets.dataset.rows import read_rows
 from vftui.tasksets.dataset.survey import settle
-from vftui.tasksets.dataset.tasks import DatasetData, DatasetTask
 
 SURVEY_ROWS = 1000
 SURVEY_CHARS = 16 << 20

@@ -10,10 +10,10 @@ from functools import partial
 from itertools import dropwhile
 from pathlib import PurePosixPath
 
+from vftui.core.aio import in_thread
 from vftui.core.errors import TaskError
-from vftui.core.threads import in_thread
+from vftui.tasksets.harbor.containers import Shell
 from vftui.tasksets.harbor.manifest import Artifact
-from vftui.tasksets.harbor.shell import Shell
 
 MAX_BYTES = 512 << 20
 MAX_DEPTH = 128

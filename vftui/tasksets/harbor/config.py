@@ -7,9 +7,9 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import Location, Number, folder_for
-from vftui.config.plugin_configs import TasksetConfig
-from vftui.core.models import StrictBaseModel
-from vftui.plugins.modules import path_from
+from vftui.config.plugins import TasksetConfig
+from vftui.core.messages import StrictBaseModel
+from vftui.plugins.loading import path_from
 
 Factor = Annotated[Number, Field(gt=0)]
 

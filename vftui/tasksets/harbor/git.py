@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from vftui.core.errors import InputError
-from vftui.core.locations import cache_folder
+from vftui.core.files import cache_folder
 from vftui.core.text import content_key
 
 log = logging.getLogger(__name__)

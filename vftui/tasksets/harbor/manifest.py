@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from vftui.tasksets.harbor.documents import checked, parsed, read_text
+from vftui.tasksets.harbor.files import checked, parsed, read_text
 
 Network = Literal["public", "no-network", "allowlist"]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]

@@ -1,5 +1,6 @@
 """Finds the task folders that a config names, downloading them if need be."""
 
+import json
 import os
 import re
 import shutil
@@ -8,10 +9,63 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from vftui.core.errors import InputError
+from pydantic import TypeAdapter
+
+from vftui.core.errors import InputError, did_you_mean
 from vftui.tasksets.dataset.download import cached_copy, without_query
-from vftui.tasksets.harbor import git, registry
+from vftui.tasksets.harbor import git
 from vftui.tasksets.harbor.config import HarborConfig
+from vftui.tasksets.harbor.files import checked, parsed, read_text
+from vftui.tasksets.harbor.manifest import Table
+
+DEFAULT_URL = "https://raw.githubusercontent.com/laude-institute/harbor/main/registry.json"
+# One dataset, by its names on Harbor's hub, in verifiers and in the registry.
+TERMINAL_BENCH_2 = (
+    "terminal-bench/terminal-bench-2",
+    "primeintellect/terminal-bench-2",
+    "terminal-bench-2",
+    "terminal-bench@2.0",
+)
+
+
+class Entry(Table):
+    name: str | None = None
+    git_url: str | None = None
+    git_commit_id: str | None = None
+    path: str
+
+
+class _Listing(Table):
+    name: str
+    version: str
+
+
+class _Dataset(_Listing):
+    tasks: list[Entry]
+
+
+def entries_of(dataset: str, file: Path, shown: str, hint: str = "") -> list[Entry]:
+    document = parsed(read_text(file, 256, shown), json.loads, shown)
+    listed = checked(document, TypeAdapter(list[_Listing]), shown)
+    for spelling in (dataset, *(TERMINAL_BENCH_2 if dataset in TERMINAL_BENCH_2 else ())):
+        name, _, version = spelling.partition("@")
+        if found := [one for one in listed if one.name == name and version in ("", one.version)]:
+            chosen = max(found, key=lambda one: _recency(one.version))
+            return checked(chosen.model_dump(), TypeAdapter(_Dataset), f"{shown}, dataset {name}").tasks
+    name = dataset.partition("@")[0]
+    if versions := [one.version for one in listed if one.name == name]:
+        raise InputError(
+            f"{shown} has no {dataset}. Its versions of {name} are: {', '.join(versions)}.{hint}"
+        )
+    nearest = did_you_mean(name, {one.name for one in listed}) or " Check taskset.dataset."
+    raise InputError(f"{shown} has no dataset '{dataset}'.{nearest}{hint}")
+
+
+def _recency(version: str) -> tuple[bool, list[int], bool, str]:
+    """`head`, then the highest number, with a release above its own previews."""
+    numbered = re.match(r"v?(\d{1,20}(?:\.\d{1,20})*)", version)
+    numbers = [int(part) for part in numbered[1].split(".")] if numbered else []
+    return version == "head", numbers, bool(numbered and numbered[0] == version), version
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +87,16 @@ def find_tasks(config: HarborConfig, dataset: str | None) -> list[Found]:
     if not dataset:
         raise InputError("say where the Harbor tasks are: set taskset.path, taskset.repo or taskset.dataset.")
     place = config.registry_path or config.registry_url
-    if not place and "/" in dataset and dataset not in registry.TERMINAL_BENCH_2:
+    if not place and "/" in dataset and dataset not in TERMINAL_BENCH_2:
         return _from_hub(dataset, config.refresh)
-    place = place or registry.DEFAULT_URL
+    place = place or DEFAULT_URL
     if "://" not in place or place.startswith("file://"):
         file = Path(place.removeprefix("file://"))
         file = file / "registry.json" if file.is_dir() else file
-        return _fetch(registry.entries_of(dataset, file, str(file)), file.parent, config.refresh)
+        return _fetch(entries_of(dataset, file, str(file)), file.parent, config.refresh)
     file = cached_copy(place, config.refresh, key="taskset.registry_url")
     hint = "" if config.refresh else " If it is newer than the copy kept here, set taskset.refresh."
-    return _fetch(registry.entries_of(dataset, file, without_query(place), hint), None, config.refresh)
+    return _fetch(entries_of(dataset, file, without_query(place), hint), None, config.refresh)
 
 
 def _from_repository(address: str, dataset: str | None, config: HarborConfig) -> list[Found]:
@@ -52,7 +106,7 @@ def _from_repository(address: str, dataset: str | None, config: HarborConfig) ->
     copy = git.checkout(url, revision, [], config.refresh)
     if dataset:
         inner = git.checked_path(config.registry_path or "registry.json")
-        entries = registry.entries_of(dataset, _within(copy, inner), f"{inner} of {copy.origin}")
+        entries = entries_of(dataset, _within(copy, inner), f"{inner} of {copy.origin}")
         return _fetch(entries, copy, config.refresh)
     top = _within(copy, "tasks") if (copy.folder / "tasks").is_dir() else copy.folder
     found = _tasks_in(top, url.rstrip("/").rpartition("/")[2].removesuffix(".git"), copy.origin)
@@ -69,7 +123,7 @@ def _split_revision(address: str) -> tuple[str, str | None]:
     return host[0] + path, revision or None
 
 
-def _fetch(entries: list[registry.Entry], home: Path | git.Checkout | None, refresh: bool) -> list[Found]:
+def _fetch(entries: list[Entry], home: Path | git.Checkout | None, refresh: bool) -> list[Found]:
     """An entry without a repository lies in `home`, where the registry is."""
     wanted: dict[tuple[str, str | None], list[str]] = {}
     for entry in entries:

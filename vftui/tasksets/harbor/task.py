@@ -8,18 +8,13 @@ from vftui.core.errors import InputError, TaskError
 from vftui.core.trace import Trace, TraceTask
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
-from vftui.tasks.decorators import reward
-from vftui.tasks.invoke import inject
+from vftui.tasks.decorators import inject, reward
 from vftui.tasks.task import Step, Task
-from vftui.tasksets.harbor.containers import agent_needs, furnish
+from vftui.tasksets.harbor.containers import Shell, agent_needs, filled, furnish, set_user
 from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.files import check_links
-from vftui.tasksets.harbor.folder import Stage, TaskFolder
-from vftui.tasksets.harbor.grading import grade
-from vftui.tasksets.harbor.refusals import refusal
-from vftui.tasksets.harbor.rewards import Scores, combined, falls_short
-from vftui.tasksets.harbor.shell import Shell, set_user
-from vftui.tasksets.harbor.variables import filled
+from vftui.tasksets.harbor.folder import Stage, TaskFolder, refusal
+from vftui.tasksets.harbor.grading import Scores, combined, falls_short, grade
 
 _EXTRAS = "the verifier's other keys"
 _FORGET_TESTS = "rm -rf /tests /logs/verifier && mkdir -m 777 /logs/verifier"

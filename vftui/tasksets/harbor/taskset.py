@@ -6,14 +6,12 @@ from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from vftui.core.errors import InputError, did_you_mean
-from vftui.plugins.generics import type_argument
+from vftui.plugins.loading import type_argument
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.harbor.config import HarborConfig, Options
 from vftui.tasksets.harbor.data import data_of
-from vftui.tasksets.harbor.folder import TaskFolder
-from vftui.tasksets.harbor.refusals import refusal
-from vftui.tasksets.harbor.registry import TERMINAL_BENCH_2
-from vftui.tasksets.harbor.sources import Found, find_tasks
+from vftui.tasksets.harbor.folder import TaskFolder, refusal
+from vftui.tasksets.harbor.sources import TERMINAL_BENCH_2, Found, find_tasks
 from vftui.tasksets.harbor.task import HarborTask
 
 log = logging.getLogger(__name__)

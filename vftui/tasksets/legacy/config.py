@@ -7,9 +7,9 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import folder_for
 from vftui.config.client import Price
-from vftui.config.plugin_configs import TasksetConfig
+from vftui.config.plugins import TasksetConfig
 from vftui.core.text import Json
-from vftui.plugins.modules import path_from
+from vftui.plugins.loading import path_from
 
 HOW_TO_MAKE_ONE = "Make one with: python3 -m venv v0 && v0/bin/pip install verifiers==0.2.1 YOUR-ENVIRONMENT"
 

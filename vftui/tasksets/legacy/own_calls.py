@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ValidationError
 
-from vftui.clients.metered import Answer, ModelClient, replayed
-from vftui.config.judge import JudgeConfig
+from vftui.clients.client import Answer, ModelClient, replayed
+from vftui.config.plugins import JudgeConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError, ProviderError, RolloutError, TaskError, blame
 from vftui.core.messages import Messages, UserMessage
@@ -18,7 +18,7 @@ from vftui.core.secrets import register_secret
 from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Failure, Incoming, Outgoing
-from vftui.tasks.judges.docket import current_docket
+from vftui.tasks.judges.context import current_docket
 from vftui.tasksets.legacy.config import LegacyConfig
 
 LABEL = "environment"

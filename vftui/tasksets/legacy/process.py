@@ -11,11 +11,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, SandboxError, TaskError
-from vftui.core.locations import cache_folder
+from vftui.core.files import cache_folder
 from vftui.core.secrets import register_forwarded
 from vftui.core.text import Json, from_json, to_json
-from vftui.core.threads import in_thread
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
 from vftui.runtimes.work_folders import remove_folder
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig

@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from pydantic import Field, PrivateAttr
 
-from vftui.config.plugin_configs import IsolationConfig, TaskConfig
+from vftui.config.plugins import IsolationConfig, TaskConfig
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import TaskError
 from vftui.core.messages import Messages, text_of
@@ -19,13 +19,13 @@ from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward
-from vftui.tasks.judges.docket import current_docket
+from vftui.tasks.judges.context import current_docket
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
+from vftui.tasksets.external import split_prompt
 from vftui.tasksets.legacy.config import LegacyConfig
 from vftui.tasksets.legacy.process import Play, Worker, list_rows
 from vftui.tasksets.legacy.sandbox import Sandbox
-from vftui.tasksets.outside import split_prompt
 
 _SCORING_SECONDS = 600.0
 _BRIEF_WAIT_SECONDS = 1.0

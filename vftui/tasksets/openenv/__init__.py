@@ -1,8 +1,8 @@
 """Episodes on an OpenEnv server."""
 
+from vftui.tasksets.openenv.actions import OpenEnvUser
 from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig, OpenEnvUserConfig
-from vftui.tasksets.openenv.episode import OpenEnvData, OpenEnvState
-from vftui.tasksets.openenv.steps import OpenEnvUser
+from vftui.tasksets.openenv.session import OpenEnvData, OpenEnvState
 from vftui.tasksets.openenv.taskset import OpenEnvTask, OpenEnvTaskset
 
 __all__ = [

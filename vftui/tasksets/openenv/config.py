@@ -5,10 +5,9 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from vftui.config.base import Seconds
-from vftui.config.plugin_configs import TaskConfig, TasksetConfig
-from vftui.config.server_configs import UserConfig
+from vftui.config.plugins import TaskConfig, TasksetConfig, UserConfig
 from vftui.core.text import Json
-from vftui.tasksets.outside import ServerUrl
+from vftui.tasksets.external import ServerUrl
 
 
 class OpenEnvUserConfig(UserConfig):

@@ -5,20 +5,19 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
 
+from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.core.threads import in_thread
 from vftui.core.trace import Trace
-from vftui.plugins.generics import type_argument
+from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward, stop
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
+from vftui.tasksets.external import look_up
+from vftui.tasksets.openenv.actions import MAX_INVALID_ACTIONS, OpenEnvTools, OpenEnvUser
 from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig
-from vftui.tasksets.openenv.episode import OpenEnvData, OpenEnvState, takes_tool_calls
-from vftui.tasksets.openenv.steps import MAX_INVALID_ACTIONS, OpenEnvUser
-from vftui.tasksets.openenv.tools import OpenEnvTools
-from vftui.tasksets.outside import look_up
+from vftui.tasksets.openenv.session import OpenEnvData, OpenEnvState, takes_tool_calls
 
 _Trace = Trace[OpenEnvData, OpenEnvState]
 

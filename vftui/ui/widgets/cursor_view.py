@@ -6,6 +6,10 @@ from textual import events
 from textual.binding import Binding
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from vftui.ui.strips import NOTHING, shortened, span
+from vftui.ui.theme import Palette, palette_of
 
 
 def moving_keys(prefix: str, noun: str) -> list[Binding]:
@@ -96,3 +100,38 @@ class CursorView(ScrollView, can_focus=True, inherit_bindings=False):
     def _scroll(self, top: int) -> None:
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, animate=False, force=True, immediate=True)
+
+
+class CursorList(CursorView):
+    BINDINGS = [*moving_keys("list", "line")]
+
+    def __init__(
+        self,
+        draw: Callable[[int, int, Palette], Strip],
+        opened: Callable[[], None],
+        moved: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`draw` takes an index and a width."""
+        super().__init__(opened, moved)
+        self._draw = draw
+
+    def set_count(self, count: int) -> None:
+        super().set_count(count)
+        self.refresh()
+
+    def on_focus(self) -> None:
+        self.refresh()
+
+    on_blur = on_focus
+
+    def render_line(self, y: int) -> Strip:
+        index, palette, base = self.scroll_offset.y + y, palette_of(self), self.rich_style
+        width = self.scrollable_content_region.width - 2
+        line = NOTHING
+        if index < self.count:
+            chosen = index == self.cursor
+            mark = span("▌" if chosen else " ", palette.accent if self.has_focus else palette.muted)
+            line = mark + shortened(self._draw(index, width, palette), width)
+            if chosen and self.has_focus:
+                base += palette.cursor
+        return line.adjust_cell_length(self.size.width).apply_style(base)

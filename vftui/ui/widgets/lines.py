@@ -3,7 +3,10 @@
 from collections.abc import Callable
 
 from rich.style import Style
+from textual import on
+from textual.dom import DOMNode
 from textual.geometry import Region
+from textual.messages import Prune
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -54,3 +57,10 @@ class Lines(Widget):
 
 class TitleBar(Lines):
     """The first lines of a screen, on a band."""
+
+
+class Working(DOMNode):
+    @on(Prune)
+    def _end_workers(self) -> None:
+        """Textual ends them only after the screen's widgets are gone, and one that drew then would crash."""
+        self.workers.cancel_node(self)

@@ -13,9 +13,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from vftui.ui.document import Block, Document
-from vftui.ui.inks import highlights, style_of
 from vftui.ui.strips import NOTHING
-from vftui.ui.theme import Palette, palette_of
+from vftui.ui.theme import Palette, highlights, palette_of, style_of
 
 _SLICE_SECONDS = 0.015
 _REPAINT_SECONDS = 0.2

@@ -1,0 +1,1 @@
+"""The commands' arguments and help. Each imports the rest of vftui only when it runs."""

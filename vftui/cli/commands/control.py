@@ -1,0 +1,75 @@
+"""The commands that watch, steer and clean up after a run: `browse`, `ctl` and `clean`."""
+
+import shlex
+from typing import Annotated, Any
+
+from vftui.cli.options import RunName, positional
+
+_NEEDS = {"pause": None, "continue": None, "stop": None, "concurrency": "N", "cancel": "ID", "retry": "ID"}
+_USAGE = " | ".join(f"{command} {value}" if value else command for command, value in _NEEDS.items())
+
+
+def browse(run: RunName = "last") -> None:
+    """Open a run in the app, live or finished.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
+    from vftui.cli.launch import require_terminal
+    from vftui.store.catalog import find_run
+
+    folder = find_run(run)
+    require_terminal("`vftui report` and `vftui export` need none.")
+    from vftui.cli.launch.tui import attend
+
+    attend(folder)
+
+
+def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
+    """Steer a live run.
+
+    COMMAND is pause, continue, stop, concurrency N, cancel ID or retry ID.
+    An ID is the task and the rollout, such as 17-0. Without RUN, it is the last run.
+    """
+    from vftui.control.client import Controller, NotLive
+    from vftui.core.errors import InputError
+    from vftui.core.text import clean
+    from vftui.store.catalog import find_run, shown_path
+
+    run, *rest = ["last", *words] if words[0] in _NEEDS else words
+    command: Any = rest[0] if rest else None
+    if command not in _NEEDS or len(rest) != (2 if _NEEDS[command] else 1):
+        raise InputError(f"give one command: vftui ctl [RUN] {_USAGE}")
+    value = rest[1] if _NEEDS[command] else None
+    folder = find_run(run)
+    if command == "retry" and not folder.is_live():
+        path = shown_path(folder)
+        raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
+    with Controller(folder) as controller:
+        print(clean(controller.send(command, int(value) if value and value.isdecimal() else value)))
+
+
+def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
+    """Remove what dead runs left behind.
+
+    That is their processes, containers and working folders. Results are not touched.
+    Without RUN, every run is cleaned.
+    """
+    import asyncio
+
+    from vftui.cli.output import say
+    from vftui.core.errors import InputError
+    from vftui.core.formatting import count_of
+    from vftui.engine.resume.cleanup import remove_leftovers
+    from vftui.store.catalog import find_run, known_runs, shown_path
+    from vftui.store.reader import RunReader
+
+    total = 0
+    for folder in [find_run(run)] if run else [folder for folder in known_runs() if not folder.is_live()]:
+        try:
+            with RunReader(folder) as reader, folder.owned():
+                total += asyncio.run(remove_leftovers(reader))
+        except InputError as error:
+            if run:
+                raise
+            say(f"skipped {shown_path(folder)}: {error}")
+    print(f"Removed {count_of(total, 'leftover')}." if total else "Nothing was left behind.")

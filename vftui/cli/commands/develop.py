@@ -1,0 +1,97 @@
+"""The commands that try a config before a run: `check`, `validate` and `debug`."""
+
+from typing import Annotated
+
+import typer
+
+from vftui.cli.options import AsJson, Concurrent, Model, Shuffle, Target, Tasks, as_overrides
+
+
+def check(arguments: Target = None, model: Model = None, as_json: AsJson = False) -> None:
+    """Try the endpoints with a few tiny, paid calls. Exits with 1 if anything fails.
+
+    It checks the key, the sampling settings, streaming, tools, usage and the price, for the agent and each judge.
+    Give a config, or only -m MODEL. Any config key can be set as a flag, such as --client.base-url URL.
+    """
+    from vftui.cli.launch.check import check_endpoints
+
+    raise typer.Exit(check_endpoints([*(arguments or []), *as_overrides(model=model)], as_json))
+
+
+def validate(
+    arguments: Target = None,
+    tasks: Tasks = None,
+    shuffle: Shuffle = False,
+    concurrent: Concurrent = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check each task against its own reference, with no model. Exits with 1 if any fails.
+
+    Any config key can be set as a flag: --KEY VALUE.
+    """
+    from collections import Counter
+    from dataclasses import asdict
+
+    from vftui.cli.launch.no_model import with_tasks
+    from vftui.cli.output import print_json, say
+    from vftui.core.text import one_line
+    from vftui.engine.validate import Finding, validate_tasks
+
+    findings: list[Finding] = []
+
+    def report(finding: Finding) -> None:
+        findings.append(finding)
+        if finding.result in ("invalid", "error"):
+            why = (
+                f"{finding.stage} failed: {finding.message}"
+                if finding.stage
+                else "its reference does not pass"
+            )
+            say(one_line(f"task {finding.idx}{f' ({finding.name})' if finding.name else ''}: {why}", 400))
+
+    named = as_overrides(num_tasks=tasks, max_concurrent=concurrent, shuffle="true" if shuffle else None)
+    with_tasks([*(arguments or []), *named], lambda plan: validate_tasks(plan, report))
+    counts = Counter(finding.result for finding in findings)
+    totals = {result: counts[result] for result in ("valid", "invalid", "error", "unchecked")}
+    if as_json:
+        print_json(
+            {**totals, "tasks": [asdict(f) for f in sorted(findings, key=lambda finding: finding.idx)]}
+        )
+    else:
+        print(
+            ", ".join(f"{count:,} {result}" for result, count in totals.items() if count or result == "valid")
+        )
+    if counts["unchecked"]:
+        say("Unchecked tasks were set up, but have no reference to try. Define Task.validate to check them.")
+    raise typer.Exit(1 if counts["invalid"] or counts["error"] else 0)
+
+
+def debug(
+    arguments: Target = None,
+    tasks: Annotated[
+        str, typer.Option("-n", "--num-tasks", metavar="N", help="How many tasks to take.")
+    ] = "1",
+    shuffle: Shuffle = False,
+    command: Annotated[
+        str | None, typer.Option("--command", "-x", metavar="COMMAND", help="A shell command to run in each.")
+    ] = None,
+    shell: Annotated[bool, typer.Option("--shell", help="Open a shell in each, one after another.")] = False,
+    concurrent: Concurrent = None,
+    as_json: AsJson = False,
+) -> None:
+    """Boot and set up tasks, with no model.
+
+    Says how each stage went, and exits with 1 if any fails. Any config key can be set as a flag: --KEY VALUE.
+    """
+    from vftui.cli.launch import require_terminal
+    from vftui.cli.launch.no_model import debug_tasks
+    from vftui.core.errors import InputError
+
+    if shell and command is not None:
+        raise InputError("give --command or --shell, not both.")
+    if shell:
+        require_terminal("--command runs one without.", needing="--shell")
+    named = as_overrides(
+        num_tasks=tasks, max_concurrent="1" if shell else concurrent, shuffle="true" if shuffle else None
+    )
+    raise typer.Exit(debug_tasks([*(arguments or []), *named], command, shell, as_json))

@@ -1,0 +1,229 @@
+"""The commands that read results: `ls`, `report`, `compare` and `export`."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vftui.cli.options import AsJson, RunName, positional
+
+if TYPE_CHECKING:
+    from vftui.analysis.groups import Breakdown
+
+_OTHER_FORMATS = (
+    *("parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval"),
+    *(
+        "xlsx",
+        "xls",
+        "ods",
+        "tsv",
+        "html",
+        "htm",
+        "md",
+        "markdown",
+        "pdf",
+        "docx",
+        "xml",
+        "yaml",
+        "yml",
+        "toml",
+    ),
+    *("gz", "tgz", "zip", "tar", "zst", "bz2", "xz"),
+)
+
+
+def ls(as_json: AsJson = False) -> None:
+    """List the runs, the latest first."""
+    from vftui.analysis.listing import list_runs
+    from vftui.cli.output import print_json, say
+    from vftui.cli.output.tables import print_runs
+
+    runs = list_runs()
+    if as_json:
+        print_json([run.to_json() for run in runs])
+    elif runs:
+        print_runs(runs)
+    else:
+        say(
+            "There are no runs yet. Start one with `vftui run config.toml`, or write one with `vftui init NAME`."
+        )
+
+
+def report(
+    run: RunName = "last",
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FIELD", help="Split the results by a task's field, or by stop_condition and the like."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's results, live or finished.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
+    from vftui.analysis.groups import break_down
+    from vftui.analysis.tally import summarise
+    from vftui.cli.output import print_json
+    from vftui.cli.output.summary import print_summary
+    from vftui.store.catalog import find_run
+    from vftui.store.reader import RunReader
+
+    with RunReader(find_run(run)) as reader:
+        if by is None:
+            print_summary(summarise(reader), as_json)
+            return
+        breakdown = break_down(reader, by)
+    if as_json:
+        print_json(breakdown.to_json())
+    else:
+        print_summary(breakdown.whole, as_json=False)
+        print()
+        _print_groups(breakdown)
+
+
+def _print_groups(breakdown: "Breakdown") -> None:
+    from vftui.cli.output import print_table, shown_interval, shown_mean, shown_value
+    from vftui.core import formatting
+
+    rows = [[breakdown.field.removeprefix("task."), "reward", "95% CI", "tasks", "scored", "errored", "cost"]]
+    for group in breakdown.groups:
+        summary, counts = group.summary, group.summary.rollouts
+        rows.append(
+            [
+                shown_value(group.value),
+                shown_mean(summary.mean),
+                shown_interval(summary.ci95),
+                f"{summary.tasks_scored:,}",
+                f"{counts.scored:,}/{counts.total:,}",
+                f"{counts.errored:,}",
+                formatting.cost(summary.spend, summary.run.live),
+            ]
+        )
+    if all(group.summary.spend.cost_usd is None for group in breakdown.groups):
+        rows = [row[:-1] for row in rows]
+    print_table(rows, numeric=(1, 3, 4, 5, 6))
+
+
+def compare(
+    first: Annotated[str, positional("A")],
+    second: Annotated[str, positional("B")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two runs on the tasks that they share.
+
+    A and B are folders, or the start or end of an id. Differences are B minus A.
+    """
+    from vftui.analysis.compare import compare_runs
+    from vftui.cli.output import print_json
+    from vftui.cli.output.tables import print_comparison
+    from vftui.store.catalog import find_run
+    from vftui.store.reader import RunReader
+
+    with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
+        comparison = compare_runs(a, b)
+        if as_json:
+            print_json(comparison.to_json())
+        else:
+            print_comparison(comparison, a)
+
+
+def export(
+    run: RunName = "last",
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="jsonl, csv, atif, train or verifiers. Default: csv for a .csv file, else jsonl.",
+        ),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
+    ] = None,
+) -> None:
+    """Write out a run's rollouts.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    """
+    from vftui.analysis.export import FORMATS, atif_files
+    from vftui.cli.output import say
+    from vftui.compat.traces import trace_lines
+    from vftui.core.errors import InputError, did_you_mean
+    from vftui.core.formatting import count_of
+    from vftui.core.text import to_json_text
+    from vftui.store.catalog import find_run
+    from vftui.store.reader import RunReader
+
+    formats = FORMATS | {"verifiers": trace_lines}
+    form = _format_for(target, form)
+    if form not in formats:
+        raise InputError(
+            f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
+        )
+    folder, output = find_run(run), None if target is None else Path(target)
+    if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
+        raise InputError(f"{output} is part of the run. Choose another file for -o.")
+    with RunReader(folder) as reader:
+        if output is not None and to_json_text(os.path.realpath(output)) in to_json_text(
+            reader.info().config
+        ):
+            raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
+        chunks = formats[form](reader)
+        try:
+            if output is None or str(output) == "-":
+                sys.stdout.buffer.writelines(chunks)
+                sys.stdout.flush()
+                return
+            if form == "atif" and (output.is_dir() or str(target).endswith("/")):
+                records = 0
+                for name, data in atif_files(reader):
+                    (output / name).parent.mkdir(parents=True, exist_ok=True)
+                    _write_file(output / name, [data])
+                    records += name.endswith(".json")
+            else:
+                records = _write_file(output, chunks) - (form == "csv")  # Less its header.
+        except BrokenPipeError:
+            sys.exit(0)  # The reader has seen enough, as `head` does.
+        except OSError as error:
+            raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
+    say(f"Wrote {count_of(records, 'sample' if form == 'train' else 'rollout')} to {target}, as {form}.")
+
+
+def _format_for(target: str | None, named: str | None) -> str:
+    """A file's name must not promise a format that it does not hold."""
+    from vftui.core.errors import InputError
+
+    is_file = target is not None and not target.endswith("/") and not Path(target).is_dir()
+    suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
+    if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
+        raise InputError(
+            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines or .csv for CSV. "
+            "--format atif, train and verifiers are JSON Lines too."
+        )
+    return named if named is not None else "csv" if suffix == "csv" else "jsonl"
+
+
+def _files_of(run: Path) -> list[Path]:
+    names = ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml", "control.json")
+    return [run / name for name in names]
+
+
+def _write_file(path: Path, chunks: Iterable[bytes]) -> int:
+    """Whole or not at all, unless it is a device or a pipe. Returns the number of chunks."""
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    draft = path if in_place else path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            count = len(list(map(file.write, chunks)))
+        if not in_place:
+            draft.replace(path)
+        return count
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)

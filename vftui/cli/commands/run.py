@@ -1,0 +1,138 @@
+"""The commands that start an engine: `run`, `resume` and `rescore`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from vftui.cli.options import (
+    AsJson,
+    Concurrent,
+    Detach,
+    FailUnder,
+    Model,
+    NoUi,
+    Output,
+    Rollouts,
+    Shuffle,
+    Target,
+    Tasks,
+    as_overrides,
+    positional,
+    split_run,
+)
+
+
+def run(
+    arguments: Target = None,
+    model: Model = None,
+    tasks: Tasks = None,
+    rollouts: Rollouts = None,
+    concurrent: Concurrent = None,
+    shuffle: Shuffle = False,
+    output: Output = None,
+    fail_under: FailUnder = None,
+    no_ui: NoUi = False,
+    as_json: AsJson = False,
+    detach: Detach = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the config and tasks; call no model.")
+    ] = False,
+) -> None:
+    """Run an eval.
+
+    CONFIG is a TOML file, and TASKSET a taskset's name or .py file.
+    Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
+    """
+    from vftui.config.load import command_switches
+    from vftui.control.launch import EngineSpec
+
+    named = as_overrides(
+        model=model,
+        num_tasks=tasks,
+        num_rollouts=rollouts,
+        max_concurrent=concurrent,
+        shuffle="true" if shuffle else None,
+        output_dir=output,
+        fail_under=fail_under,
+    )
+    spec = EngineSpec(arguments=[*(arguments or []), *named])
+    dry_in_config, plain_in_config = command_switches(spec.arguments)
+    if dry_run or dry_in_config:
+        from vftui.cli.launch.no_model import show_plan
+
+        show_plan(spec, as_json)
+        return
+    from vftui.cli.launch import drive
+
+    raise typer.Exit(drive(spec, no_ui=no_ui or plain_in_config, as_json=as_json, detach=detach))
+
+
+def resume(
+    arguments: Annotated[list[str] | None, positional("RUN")] = None,
+    tasks: Tasks = None,
+    rollouts: Rollouts = None,
+    concurrent: Concurrent = None,
+    fail_under: FailUnder = None,
+    replay: Annotated[
+        Literal["lenient", "strict", "off"],
+        typer.Option(help="lenient lets noise such as clock times pass; strict does not; off starts over."),
+    ] = "lenient",
+    rerun_changed: Annotated[
+        bool,
+        typer.Option(
+            "--rerun-changed", help="Accept changed data, settings or code, and rerun what they touch."
+        ),
+    ] = False,
+    reprice: Annotated[
+        bool, typer.Option("--reprice", help="Apply the config's prices to calls that already have a cost.")
+    ] = False,
+    retry: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sample this rollout afresh.")] = None,
+    no_ui: NoUi = False,
+    as_json: AsJson = False,
+    detach: Detach = False,
+) -> None:
+    """Go on with a run. Stored replies are replayed, not paid for again.
+
+    RUN is a folder, the start or end of an id, or 'last', the default.
+    Settings that cannot change a score may be given, such as --max-cost-usd 10. A larger -n or -r grows the run.
+    """
+    from vftui.cli.launch import drive
+    from vftui.control.launch import EngineSpec
+
+    folder, overrides = split_run(arguments or [])
+    named = as_overrides(
+        num_tasks=tasks, num_rollouts=rollouts, max_concurrent=concurrent, fail_under=fail_under
+    )
+    spec = EngineSpec(
+        arguments=[*overrides, *named],
+        resume=folder,
+        replay=replay,
+        rerun_changed=rerun_changed,
+        reprice=reprice,
+        retry=retry or [],
+    )
+    raise typer.Exit(drive(spec, no_ui=no_ui, as_json=as_json, detach=detach))
+
+
+def rescore(
+    arguments: Annotated[list[str] | None, positional("RUN CONFIG")] = None,
+    concurrent: Concurrent = None,
+    output: Output = None,
+    fail_under: FailUnder = None,
+    no_ui: NoUi = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a run's stored traces again, as a new run.
+
+    The agent is not called. Without RUN, it is the last run.
+    It uses the taskset's code as it is now, and the run's own config unless CONFIG is given.
+    Any config key can be set as a flag: --KEY VALUE.
+    """
+    from vftui.cli.launch import drive
+    from vftui.control.launch import EngineSpec
+
+    folder, rest = split_run(arguments or [])
+    named = as_overrides(max_concurrent=concurrent, output_dir=output, fail_under=fail_under)
+    raise typer.Exit(
+        drive(EngineSpec(arguments=[*rest, *named], rescore=folder), no_ui=no_ui, as_json=as_json)
+    )

@@ -1,0 +1,55 @@
+"""The ways to sit in front of an engine: the app, plain progress, or not at all."""
+
+import sys
+from pathlib import Path
+
+from vftui.control.launch import EngineSpec
+from vftui.core.errors import Exit, InputError
+from vftui.store.folder import RunFolder
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+
+
+def require_terminal(otherwise: str, needing: str = "the app") -> None:
+    if not has_terminal():
+        raise InputError(f"{needing} needs a terminal. {otherwise}")
+
+
+def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) -> int:
+    """Run an engine, print the results, and return the exit code."""
+    if detach:
+        return _start_detached(spec, as_json)
+    if no_ui or as_json or not has_terminal():
+        from vftui.cli.launch.headless import run_headless
+
+        return run_headless(spec, as_json)
+    from vftui.cli.launch.tui import attend, run_attended
+
+    if spec.resume and (folder := RunFolder(Path(spec.resume))).is_live():
+        if spec != EngineSpec(resume=spec.resume):
+            raise InputError(
+                "the run is live, so its settings cannot be changed. Use `vftui ctl`, or stop it first."
+            )
+        return attend(folder)
+    return run_attended(spec)
+
+
+def _start_detached(spec: EngineSpec, as_json: bool) -> int:
+    from vftui.analysis.tally import summarise
+    from vftui.cli.output import print_json, say
+    from vftui.cli.output.progress import Progress
+    from vftui.control.launch import EngineProcess
+    from vftui.store.catalog import shown_path
+    from vftui.store.reader import RunReader
+
+    with Progress() as progress:
+        folder = EngineProcess(spec).wait_until_started(progress.preparing, progress.warn)
+    if as_json:
+        with RunReader(folder) as reader:
+            print_json(summarise(reader).to_json())
+    else:
+        print(shown_path(folder))
+    say("Running in the background. `vftui browse` watches it; `vftui ctl stop` ends it.")
+    return Exit.OK

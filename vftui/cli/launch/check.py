@@ -1,0 +1,115 @@
+"""Checks a config's endpoints, and prints what was found and what it cost."""
+
+import asyncio
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from functools import reduce
+
+from vftui.cli.output import print_fields, print_json, say, shown_spend
+from vftui.clients.check import EndpointCheck, Finding, Subject
+from vftui.clients.gate import Gate
+from vftui.clients.pool import Connections, judge_endpoint
+from vftui.config.endpoint import resolve_endpoint
+from vftui.config.load import config_from_arguments
+from vftui.config.plugins import JudgeConfig, judge_configs_in
+from vftui.config.run import RunConfig
+from vftui.core.calls import NO_SPEND, ModelCall, Spend
+from vftui.core.errors import Exit, InputError
+from vftui.core.text import Json
+from vftui.engine.log import capture_log
+from vftui.tasks.judges.base import format_for, load_judge
+
+
+def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
+    if not arguments:
+        raise InputError("name a config or a model: vftui check config.toml, or vftui check -m MODEL")
+    # The findings say all that the log would warn of.
+    with capture_log(lambda notice: None):
+        with redirect_stdout(sys.stderr):
+            config = config_from_arguments([*arguments, "--dry_run=false"], default_taskset="arithmetic")
+            subjects = _subjects(config)
+        for notice in config.notices:
+            say(f"warning: {notice}")
+        calls: list[ModelCall] = []
+        try:
+            checked = asyncio.run(_check(config, subjects, calls, as_json))
+        except KeyboardInterrupt:
+            say(f"Interrupted, having spent: {shown_spend(_spend(calls), live=False)}")
+            return Exit.SIGINT
+    spend = _spend(calls)
+    works = all(finding.result != "failed" for findings in checked for finding in findings)
+    if as_json:
+        endpoints = [_to_json(subject, found) for subject, found in zip(subjects, checked, strict=True)]
+        print_json({"ok": works, "endpoints": endpoints, "usage": spend.to_json(live=False)})
+    else:
+        print_fields(
+            "No check failed." if works else "A check failed.", [("spent", shown_spend(spend, False))]
+        )
+    return Exit.OK if works else Exit.ROLLOUTS_FAILED
+
+
+def _subjects(config: RunConfig) -> list[Subject]:
+    agent = Subject(
+        endpoint=resolve_endpoint(config.model, config.client, config.sampling),
+        sampling=config.sampling.model_dump(exclude_none=True),
+    )
+    return [agent, *(_judge(judge, config) for judge in judge_configs_in(config.taskset))]
+
+
+def _judge(judge: JudgeConfig, config: RunConfig) -> Subject:
+    # Only a plugged judge's table says which class it is.
+    is_plugged = any(judge is plugged for plugged in config.taskset.task.judges)
+    return Subject(
+        endpoint=judge_endpoint(judge, config),
+        sampling=judge.sampling.model_dump(exclude_none=True),
+        judge=judge.key or "judge",
+        settings=format_for(load_judge(judge).asks_for) if is_plugged else {},
+    )
+
+
+async def _check(
+    config: RunConfig, subjects: list[Subject], calls: list[ModelCall], as_json: bool
+) -> list[list[Finding]]:
+    """Adds to `calls` each call that is made."""
+    gate, checked = Gate(), []
+    gate.outlives_endpoints = True
+    connections = Connections(config, gate, say)
+    try:
+        for subject in subjects:
+            check = EndpointCheck(subject, connections, needs_a_price=config.max_cost_usd is not None)
+            try:
+                checked.append(await check.run())
+            finally:
+                calls += check.calls
+            if not as_json:
+                _print(subject, checked[-1])
+    finally:
+        await connections.close()
+    return checked
+
+
+def _spend(calls: list[ModelCall]) -> Spend:
+    return reduce(Spend.plus, (Spend.of_call(call.usage) for call in calls), NO_SPEND)
+
+
+def _print(subject: Subject, findings: list[Finding]) -> None:
+    endpoint = subject.endpoint
+    who = f"judge {subject.judge}" if subject.judge else "agent"
+    print_fields(
+        f"{who} · {endpoint.model} · {endpoint.base_url or 'local'} · {endpoint.dialect}",
+        [(each.name, f"{each.result}{each.detail and ': '}{each.detail}") for each in findings],
+    )
+    print()
+
+
+def _to_json(subject: Subject, findings: list[Finding]) -> Json:
+    endpoint = subject.endpoint
+    return {
+        "role": "judge" if subject.judge else "agent",
+        "judge": subject.judge,
+        "model": endpoint.model,
+        "base_url": endpoint.base_url,
+        "dialect": endpoint.dialect,
+        "checks": [asdict(finding) for finding in findings],
+    }

@@ -1,0 +1,46 @@
+"""The engine as a child process, for the app and for `--detach`. See control/launch.py for the other side."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+
+from vftui.cli.launch.host import exit_soon, host_engine, interrupted_code
+from vftui.cli.main import explain_failure, tune_process
+from vftui.control.launch import EngineSpec
+from vftui.core.errors import InputError
+from vftui.core.secrets import redact
+from vftui.engine.engine import Engine
+from vftui.engine.log import output_to_log
+from vftui.engine.open import Listener
+
+
+def main() -> int:
+    tune_process()
+    pipe = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def tell(**event: str) -> None:
+        with contextlib.suppress(OSError, ValueError):  # The parent has gone, or has heard enough.
+            print(redact(json.dumps(event)), file=pipe, flush=True)
+
+    async def watch(engine: Engine) -> None:
+        tell(started=str(engine.folder.path))
+        with output_to_log():
+            await asyncio.Event().wait()
+
+    listener = Listener(progress=lambda text: tell(progress=text), notice=lambda text: tell(warning=text))
+    try:
+        host_engine(EngineSpec(**json.loads(sys.argv[1])), listener, watch)
+    except KeyboardInterrupt as interrupt:
+        return interrupted_code(interrupt)
+    except Exception as error:
+        if isinstance(error, InputError):
+            tell(error=str(error))
+        return explain_failure(error)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_soon(main()))

@@ -1,0 +1,94 @@
+"""Hosts a prompt search in the foreground: its signals, its progress and its result."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+
+from vftui.analysis.summary import Summary
+from vftui.cli.launch.host import exit_soon
+from vftui.cli.output import COST_UNKNOWN, print_fields, print_json, say, shown_mean, shown_score
+from vftui.cli.output.progress import Progress
+from vftui.config.load import command_switches, config_from_arguments
+from vftui.core import formatting
+from vftui.core.calls import NO_SPEND
+from vftui.core.errors import InputError
+from vftui.engine.log import capture_log
+from vftui.engine.open import Listener
+from vftui.training.gepa.outcome import Outcome
+from vftui.training.gepa.search import Search
+
+
+def search_for_prompt(arguments: list[str], as_json: bool) -> int:
+    if command_switches(arguments)[0]:
+        raise InputError("vftui gepa has no dry run. `vftui run --dry-run` checks the same config.")
+    with redirect_stdout(sys.stderr), Progress() as progress:
+        warn = cache(progress.warn)  # Each trial would give the same warnings again.
+        with capture_log(warn):
+            config = config_from_arguments(arguments)
+            listener = Listener(progress.preparing, warn)
+            search = Search(config, listener, progress.follow)
+        slices, most = search.slices, search.settings.max_total_rollouts
+        say(
+            f"{len(slices.train):,} training and {len(slices.validation):,} validation tasks · {search.outcome.folder}"
+        )
+
+        def report(title: str, summary: Summary) -> None:
+            spent = f"{search.outcome.rollouts:,}/{most:,} rollouts  {_cost(search.outcome)}".rstrip()
+            say(f"{spent}  {title}: {_result(summary)}")
+
+        search.on_trial = report
+        asyncio.run(_until_signalled(search))
+    if as_json:
+        print_json(search.outcome.to_json())
+    _print_outcome(search.outcome, as_json)
+    return exit_soon(search.outcome.exit_code())
+
+
+async def _until_signalled(search: Search) -> None:
+    def interrupt(number: signal.Signals) -> None:
+        search.interrupt(number.name)
+        say("Stopping. Calls in flight are being stored; Ctrl-C again abandons them.")
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+    await search.run()
+
+
+def _print_outcome(outcome: Outcome, as_json: bool) -> None:
+    best = outcome.best
+    if outcome.stop:
+        say(f"{outcome.status.capitalize()}: {outcome.stop.message}")
+    if best is None:
+        say("No prompt was validated, so none is written.")
+        return
+    first = outcome.candidates[0]
+    if not as_json:
+        failed = f", {outcome.errors:,} not scored" if outcome.errors else ""
+        fields = [
+            ("initial", _result(first.validation)),
+            ("best", "no prompt did better" if best is first else _result(best.validation)),
+            ("rollouts", f"{outcome.rollouts:,}{failed}"),
+            ("cost", _cost(outcome) or COST_UNKNOWN),
+            ("prompt", str(outcome.best_file)),
+        ]
+        print_fields("Reward on the validation tasks", fields)
+        sys.stdout.flush()
+    say(f"Use it with: vftui run CONFIG --system-prompt-file {shlex.quote(str(outcome.best_file))}")
+
+
+def _result(summary: Summary) -> str:
+    counts = summary.rollouts
+    text = f"{shown_score(summary.mean, summary.ci95)}, {counts.scored:,} of {counts.total:,} scored"
+    if counts.scored < counts.total:
+        text += f" ({shown_mean(summary.mean_errors_as_zero)} with errors as zero)"
+    return text
+
+
+def _cost(outcome: Outcome) -> str:
+    total = NO_SPEND
+    for spend in outcome.spend.values():
+        total = total.plus(spend)
+    return "" if total.cost_usd is None else formatting.cost(total, live=False)

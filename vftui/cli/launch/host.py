@@ -1,0 +1,183 @@
+"""Runs an engine in this process, under its signals, and makes sure that the process then ends."""
+
+import asyncio
+import gc
+import os
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+from vftui.cli.output import say
+from vftui.config.load import config_from_arguments
+from vftui.control.launch import EngineSpec
+from vftui.engine.engine import Engine
+from vftui.engine.open import Listener, open_new_run
+from vftui.engine.resume.open import open_resumed_run
+from vftui.engine.resume.rescore import open_rescored_run
+from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
+from vftui.store.folder import RunFolder
+
+# What sends SIGTERM usually sends SIGKILL 30 seconds later, and cleaning up must fit in between.
+_SIGTERM_DRAIN_SECONDS = 20.0
+# Longer than a runtime may take to stop.
+_CLEANUP_SECONDS = 35.0
+# A loop that has not heard a signal after this long is blocked by a plugin's code.
+_DEAF_SECONDS = 5.0
+_STRAGGLER_SECONDS = 2.0
+_OBJECTS_A_ROLLOUT = 700
+_MOST_YOUNG_OBJECTS = 2_000_000
+
+Watch = Callable[[Engine], Awaitable[None]]
+Opening = Callable[[], AbstractAsyncContextManager[Engine]]
+
+
+def host_engine(spec: EngineSpec, listener: Listener, watch: Watch) -> RunFolder:
+    return host(lambda: _open(spec, listener), watch)
+
+
+def host(opening: Opening, watch: Watch) -> RunFolder:
+    """`watch` runs beside the engine, and is cancelled when that ends."""
+    # Not asyncio.run, which at its end waits for ever on a plugin's stuck thread or task.
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    watch_without_threads()
+    signals = _Signals(loop)
+    hosting = loop.create_task(_host(opening, watch, signals))
+    try:
+        return loop.run_until_complete(hosting)
+    finally:
+        if hosting.cancel():
+            loop.run_until_complete(asyncio.wait([hosting], timeout=_CLEANUP_SECONDS))
+        if hosting.done() and not hosting.cancelled():
+            hosting.exception()
+        if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
+            loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_SECONDS))
+        loop.close()
+        signals.has_ended = True
+
+
+def exit_soon(code: int) -> int:
+    """Python waits at exit for every thread, even one that a plugin left stuck. This cuts that wait short."""
+
+    def leave() -> None:
+        if any(
+            not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()
+        ):
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            os._exit(code)
+
+    _after(_STRAGGLER_SECONDS, leave)
+    return code
+
+
+class _Interrupted(KeyboardInterrupt):
+    """Not SystemExit, which is taken for a plugin's own `sys.exit`."""
+
+
+def interrupted_code(interrupt: KeyboardInterrupt) -> int:
+    return int(interrupt.args[0]) if isinstance(interrupt, _Interrupted) else 128 + signal.SIGINT
+
+
+class _Signals:
+    """Handled outside the event loop, so that they still work when a plugin's code blocks it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.engine: Engine | None = None
+        self.has_ended = False
+        self._loop = loop
+        self._pid = os.getpid()
+        self._received = self._heard = 0
+        self._forcing = threading.Lock()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._receive)
+
+    def _receive(self, number: int, frame: object) -> None:
+        if os.getpid() != self._pid:  # A forked worker of a plugin's.
+            os._exit(128 + number)
+        self._received += 1
+        if self._loop.is_closed():
+            return
+        if self.engine is None and self._received == 1:
+            raise _Interrupted(128 + number)  # At once: loading tasks may block the loop.
+        if self.engine is not None:
+            self._loop.call_soon_threadsafe(self._stop, self.engine, signal.Signals(number))
+        if number == signal.SIGTERM:
+            _after(_SIGTERM_DRAIN_SECONDS + _CLEANUP_SECONDS, lambda: self._force_exit(number))
+        elif self._received > 1:
+            _after(_CLEANUP_SECONDS, lambda: self._force_exit(number))
+            heard = self._heard
+            _after(_DEAF_SECONDS, lambda: self._force_exit_if_deaf(number, heard))
+
+    def _stop(self, engine: Engine, number: signal.Signals) -> None:
+        self._heard += 1
+        gate = engine.shop.gate
+        # SIGTERM often comes twice, to the process and to its group, so a second one changes nothing.
+        if number is signal.SIGTERM:
+            engine.scheduler.abandon_calls(after=_SIGTERM_DRAIN_SECONDS)
+        elif gate.stop is not None:
+            engine.scheduler.abandon_calls()
+        gate.halt(number.name, "interrupted." if number is signal.SIGINT else "terminated.")
+
+    def _force_exit_if_deaf(self, number: int, heard_before: int) -> None:
+        if self.engine and self._heard == heard_before:
+            self._force_exit(number)
+
+    def _force_exit(self, number: int) -> None:
+        """What is committed is safe, as after a kill."""
+        # A held Ctrl-C comes here once a press. Hundreds of clean-ups at once would starve one another.
+        if self.has_ended or not self._forcing.acquire(blocking=False):
+            return
+        try:
+            if engine := self.engine:
+                end_labelled(f"{engine.shop.owner}/")
+                message = "the taskset's or harness's code would not stop, so the engine was ended by force."
+                engine.folder.leave_last_words(engine.shop.owner, signal.Signals(number).name, message)
+                say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
+        finally:
+            os._exit(128 + number)
+
+
+def _after(seconds: float, action: Callable[[], object]) -> None:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+
+
+async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
+    label = None
+    try:
+        async with opening() as engine:
+            signals.engine = engine
+            _tune_for(engine.scheduler.concurrency)
+            # Programs that a plugin starts by itself, outside any runtime, inherit this.
+            label = os.environ[LABEL_VARIABLE] = f"{engine.shop.owner}/engine/"
+            watching = asyncio.ensure_future(watch(engine))
+            try:
+                await engine.run()
+            finally:
+                watching.cancel()
+                await asyncio.wait([watching])
+    finally:
+        if label:
+            end_labelled(label)
+    return engine.folder
+
+
+def _tune_for(concurrency: int) -> None:
+    # Rollouts in flight are not garbage. Looking through 2,000 of them again and again took a sixth of the time.
+    young, *older = gc.get_threshold()
+    gc.set_threshold(max(young, min(concurrency * _OBJECTS_A_ROLLOUT, _MOST_YOUNG_OBJECTS)), *older)
+    # Every call waits for SQLite's thread, which at the default of 5 ms may not get a turn for a second.
+    sys.setswitchinterval(0.0002)
+
+
+def _open(spec: EngineSpec, listener: Listener) -> AbstractAsyncContextManager[Engine]:
+    if spec.resume:
+        return open_resumed_run(spec, listener)
+    if spec.rescore:
+        return open_rescored_run(spec, listener)
+    return open_new_run(config_from_arguments(spec.arguments), listener)

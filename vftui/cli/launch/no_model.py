@@ -1,0 +1,164 @@
+"""Loads a config's tasks and calls no model, for `--dry-run`, `validate` and `debug`."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import termios
+import textwrap
+import tty
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from vftui.cli.output import print_json, say
+from vftui.config.load import config_from_arguments, to_table, to_toml
+from vftui.control.launch import EngineSpec
+from vftui.core.formatting import count_of, duration
+from vftui.core.secrets import redact
+from vftui.core.text import Json, clean, from_json, one_line
+from vftui.engine.log import capture_log
+from vftui.engine.open import check_output_folder
+from vftui.engine.plan.plan import Plan, planned
+from vftui.engine.validate import Trial, try_tasks
+from vftui.runtimes.base import ProgramResult, Runtime
+
+_BEST_SHELL = 'exec "$(command -v bash || command -v sh)" -i'
+_OUTPUT_BYTES = 1 << 20
+
+
+def with_tasks(arguments: list[str], work: Callable[[Plan], Coroutine[Any, Any, None]]) -> None:
+    """A signal cancels `work`, which must then clean up after itself."""
+    received: list[int] = []
+
+    async def until_signalled(plan: Plan) -> None:
+        working = asyncio.create_task(work(plan))
+
+        def interrupt(number: int) -> None:
+            received.append(number)
+            working.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+        await asyncio.wait([working])
+        if not received:
+            working.result()
+
+    with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
+        config = config_from_arguments(["--model=none", *arguments, "--dry_run=false"])
+        with planned(config, "none") as plan:
+            asyncio.run(until_signalled(plan))
+    if received:
+        raise typer.Exit(128 + received[0])
+
+
+def show_plan(spec: EngineSpec, as_json: bool) -> None:
+    with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
+        config = config_from_arguments([*spec.arguments, "--dry_run=false"])
+        check_output_folder(config.output_dir)
+        with planned(config) as plan:
+            tasks, first, entry = len(plan.shelf), plan.shelf.task(0), next(plan.shelf.entries())
+    rollouts = tasks * config.num_rollouts
+    if as_json:
+        print_json(
+            {
+                "config": to_table(config),
+                "tasks": tasks,
+                "rollouts": rollouts,
+                "first_task": from_json(entry.data),
+            }
+        )
+        return
+    print(clean(redact(to_toml(config))))
+    print(f"# {count_of(tasks, 'task')}, {count_of(rollouts, 'rollout')}. No model was called.")
+    print(f"# First prompt: {one_line(first.data.prompt_text, 300)}")
+
+
+@contextlib.contextmanager
+def relayed_terminal(output: int) -> Iterator[int]:
+    loop, before = asyncio.get_running_loop(), termios.tcgetattr(0)
+    outer, inner = os.openpty()
+    os.set_blocking(outer, False)
+
+    def copy(source: int, target: int) -> None:
+        with contextlib.suppress(OSError):
+            os.write(target, os.read(source, 1 << 16))
+
+    def resize() -> None:
+        termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
+
+    resize()
+    tty.setraw(0)
+    loop.add_signal_handler(signal.SIGWINCH, resize)
+    loop.add_reader(0, copy, 0, outer)
+    loop.add_reader(outer, copy, outer, output)
+    try:
+        yield inner
+    finally:
+        loop.remove_signal_handler(signal.SIGWINCH)
+        for descriptor in (0, outer):
+            loop.remove_reader(descriptor)
+        copy(outer, output)
+        termios.tcsetattr(0, termios.TCSADRAIN, before)
+        os.close(inner)
+        os.close(outer)
+
+
+def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json: bool) -> int:
+    reports: list[Json] = []
+    stdout = sys.stdout
+
+    def report(trial: Trial) -> None:
+        reports.append(_as_json(trial))
+        if not as_json:
+            print(clean(redact(_as_text(reports[-1]))), file=stdout, flush=True)
+
+    async def work(plan: Plan) -> None:
+        async def last_stage(trial: Trial, runtime: Runtime) -> ProgramResult | None:
+            if shell:
+                say(f"task {trial.task.data.idx} is set up in its {runtime.type} runtime. `exit` leaves it.")
+                async with trial.stage("shell", None):
+                    with relayed_terminal(stdout.fileno()) as terminal:
+                        env = {"TERM": os.environ.get("TERM", "xterm")}
+                        await runtime.run_in_terminal(["sh", "-c", _BEST_SHELL], env, terminal)
+            elif command is not None:
+                limit = plan.config.timeout.rollout or trial.task.data.timeout.harness
+                async with trial.stage("command", None):
+                    return await runtime.run(["sh", "-c", command], timeout=limit, max_output=_OUTPUT_BYTES)
+            return None
+
+        await try_tasks(plan, last_stage, report)
+
+    with_tasks(arguments, work)
+    if as_json:
+        print_json({"tasks": sorted(reports, key=lambda task: task["idx"])})
+    return int(any(task["failed_stage"] for task in reports))
+
+
+def _as_json(trial: Trial) -> Json:
+    result: ProgramResult | None = trial.outcome
+    stage, failure = trial.failed_stage, trial.failure
+    if result is not None and result.exit_code:
+        stage, failure = (
+            "command",
+            "it timed out" if result.timed_out else f"it exited with {result.exit_code}",
+        )
+    return {
+        "idx": trial.task.data.idx,
+        "name": trial.task.data.name,
+        "seconds": trial.seconds,
+        "failed_stage": stage,
+        "error": failure,
+        **{name: result and getattr(result, name) for name in ("exit_code", "stdout", "stderr")},
+    }
+
+
+def _as_text(task: Json) -> str:
+    name = f" ({one_line(task['name'], 60)})" if task["name"] else ""
+    stages = "  ".join(f"{stage} {duration(seconds)}" for stage, seconds in task["seconds"].items())
+    verdict = f"{task['failed_stage']} failed: {task['error']}" if task["failed_stage"] else "ok"
+    output = "".join(task[stream] or "" for stream in ("stdout", "stderr"))
+    return f"task {task['idx']}{name}  {stages}  {verdict}\n{textwrap.indent(output, '    ')}".rstrip()

@@ -1,0 +1,90 @@
+"""The app in this process, and the engine in one of its own."""
+
+import contextlib
+import importlib
+import shlex
+import threading
+import time
+
+from vftui.analysis.tally import summarise
+from vftui.cli.output import say
+from vftui.cli.output.progress import Progress
+from vftui.cli.output.summary import print_summary
+from vftui.control.launch import EngineProcess, EngineSpec
+from vftui.core.errors import Exit, InputError
+from vftui.store.catalog import shown_path
+from vftui.store.connection import fold_log
+from vftui.store.folder import RunFolder, RunIsGone
+from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
+
+
+def run_attended(spec: EngineSpec) -> int:
+    engine = EngineProcess(spec)
+    # Textual loads while the engine reads its tasks.
+    loading = threading.Thread(target=importlib.import_module, args=["vftui.ui.app"], daemon=True)
+    loading.start()
+    with Progress() as progress:
+        folder = engine.wait_until_started(progress.preparing)
+    with folder.followed():
+        loading.join()
+        return attend(folder)
+
+
+def attend(folder: RunFolder) -> int:
+    """Show a run, stop it if the user says so on leaving, and print where it stands."""
+    from vftui.ui.app import Leaving, watch
+
+    with folder.followed():
+        try:
+            with RunReader(folder) as reader:
+                opened = reader.info()  # A run that cannot be read is an error on the terminal, not a screen.
+            leaving = watch(folder)
+        except RunIsGone as gone:
+            return _report(gone)
+        except Exception:
+            if folder.is_live():
+                say(f"The app failed, but the run goes on: vftui browse {shlex.quote(shown_path(folder))}")
+            raise
+        return take_leave(folder, opened, stop=leaving is Leaving.STOP)
+
+
+def take_leave(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
+    """After the app has closed on a run, which stood as `opened` when it was first shown."""
+    try:
+        with folder.followed():
+            if stop and folder.is_live():
+                _stop(folder)
+            with RunReader(folder) as reader:
+                summary = summarise(reader)
+    except RunIsGone as gone:
+        return _report(gone)
+    engine_ended = opened.live or opened.started != summary.run.started
+    if engine_ended and summary.run.status in ("finished", "stopped"):
+        fold_log(folder.database)
+    with contextlib.suppress(OSError):  # The terminal is gone.
+        print_summary(summary, as_json=False)
+    return Exit.OK if summary.run.live else summary.exit_code()
+
+
+def _report(gone: RunIsGone) -> int:
+    say(f"Stopped: {gone}")
+    return Exit.STOPPED
+
+
+def _stop(folder: RunFolder) -> None:
+    from vftui.control.client import Controller
+
+    say("Stopping. Calls in flight are being stored; Ctrl-C abandons them.")
+    with RunReader(folder) as reader:
+        # A second stop would abandon calls that are being paid for.
+        told = reader.info().stop_reason == "user"
+    with Controller(folder) as controller:
+        while folder.is_live():
+            try:
+                if not told:
+                    with contextlib.suppress(InputError):  # It is starting, or has just ended by itself.
+                        told = bool(controller.send("stop"))
+                time.sleep(0.05)
+            except KeyboardInterrupt:
+                told = False

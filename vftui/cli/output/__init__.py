@@ -1,0 +1,113 @@
+"""Results on stdout, and remarks on stderr."""
+
+import contextlib
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Container, Sequence
+from typing import TextIO
+
+from vftui.analysis.statistics import Interval
+from vftui.core import formatting
+from vftui.core.calls import Spend
+from vftui.core.secrets import redact, redact_bytes
+from vftui.core.text import clean, one_line, to_json_text
+
+COST_UNKNOWN = "unknown (set client.price)"
+
+_LABEL_WIDTH = 10
+# A command to copy is in backticks, or ends its line after a colon.
+_COMMAND = re.compile(r"`[^`]+`|(?<=: )(?:vftui|pip|python3|export|sudo|apt|apt-get|brew) .*")
+_ITEM = re.compile(r"\S+(?: \S+)*")
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        lines = clean(redact(text)).split("\n")
+        if sys.stderr.isatty():
+            width = columns(sys.stderr)
+            lines = [part for line in lines for part in _wrap(line, width, _COMMAND, indent="  ")]
+        print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def columns(stream: TextIO) -> int:
+    """The width of the stream's terminal, or 80."""
+    with contextlib.suppress(OSError, ValueError):
+        return max(os.get_terminal_size(stream.fileno()).columns or 80, 40)
+    return 80
+
+
+def _wrap(line: str, width: int, whole: re.Pattern[str], indent: str = "") -> list[str]:
+    """What `whole` matches is not broken, nor is any word, so that paths and commands can be copied."""
+    glued = whole.sub(lambda match: match[0].replace(" ", "\0"), line)  # Cleaned text holds no NUL.
+    lines = textwrap.wrap(
+        glued, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [part.replace("\0", " ") for part in lines] or [""]
+
+
+def print_json(value: object) -> None:
+    from vftui.analysis.export import json_line
+
+    sys.stdout.buffer.write(redact_bytes(json_line(value)))
+    sys.stdout.flush()
+
+
+def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
+    """Two spaces part the items of a value, and a line is broken between items where it can be."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(highlight=False, soft_wrap=True)
+    console.print(Text(one_line(title, 1000), "bold"))
+    width = columns(sys.stdout) - _LABEL_WIDTH
+    for label, value in fields:
+        if not value:
+            continue
+        lines = [clean(redact(value)).replace("\n", " ")]
+        if sys.stdout.isatty():  # In a pipe, each field stays one line for grep.
+            lines = [part for line in _wrap(lines[0], width, _ITEM) for part in _wrap(line, width, _COMMAND)]
+        console.print(Text.assemble((label.ljust(_LABEL_WIDTH), "dim"), f"\n{'':{_LABEL_WIDTH}}".join(lines)))
+
+
+def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
+    """The first row is the header. Rows are never wrapped, so that each is one line for grep."""
+    from rich.cells import cell_len
+
+    cells = [[clean(redact(cell)).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "  ".join(gaps[i] + cell if i in numeric else cell + gaps[i] for i, cell in enumerate(row))
+        bold = not number and sys.stdout.isatty()
+        print(f"\x1b[1m{line.rstrip()}\x1b[0m" if bold else line.rstrip())
+
+
+def shown_value(value: object, limit: int = 40) -> str:
+    if value is None:
+        return "(none)"
+    return one_line(value if isinstance(value, str) and value.strip() else to_json_text(value), limit)
+
+
+def shown_mean(mean: float | None, sign: str = "") -> str:
+    return "-" if mean is None else f"{mean:{sign}.3f}"
+
+
+def shown_interval(interval: Interval | None, sign: str = "") -> str:
+    return f"[{interval[0]:{sign}.3f}, {interval[1]:{sign}.3f}]" if interval else "-"
+
+
+def shown_score(mean: float | None, interval: Interval | None) -> str:
+    return shown_mean(mean) + (f" {shown_interval(interval)}" if interval else "")
+
+
+def shown_spend(spend: Spend, live: bool) -> str:
+    unmetered = spend.unmetered_calls(live)
+    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
+    if not spend.metered_calls:
+        return calls
+    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
+    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    return f"{calls}  {tokens}  {cost}"

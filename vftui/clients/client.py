@@ -1,0 +1,244 @@
+"""The one way that a model is called: within the budget, recorded before it is sent, retried and priced."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from vftui.clients.budget import CallSize, Charge
+from vftui.clients.context import Caller
+from vftui.clients.gate import Gate
+from vftui.clients.prices import Prices
+from vftui.clients.refusals import Refusals
+from vftui.clients.replay import Recorded
+from vftui.clients.requests import RequestWriter
+from vftui.clients.retry import Health, Tries
+from vftui.clients.stopped_replies import reply_for, seal
+from vftui.clients.transport import Transport
+from vftui.config.endpoint import Endpoint
+from vftui.core.calls import BLOCKED, MALFORMED, ModelCall, Response, Usage
+from vftui.core.clock import Try
+from vftui.core.errors import Error
+from vftui.core.messages import to_dict
+from vftui.core.secrets import redact, redact_bytes
+from vftui.core.text import Json, from_json, to_json
+from vftui.core.timing import Span
+from vftui.dialects import get_dialect
+from vftui.dialects.base import Failure, FailureKind, Outgoing
+from vftui.dialects.settings import LIMITS
+
+log = logging.getLogger(__name__)
+
+# A count past this is the endpoint's bug. Believing it would overflow every total.
+_MOST_TOKENS = 10**10
+# An image costs about as much as this much text, however long its data is.
+_IMAGE_BYTES = 4000
+_BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
+
+
+@dataclass(slots=True)
+class Answer:
+    call: ModelCall
+    response: Response
+    body: Json | None
+    """The wire form, in the call's dialect; from a token-in client, the call's tokens."""
+
+
+class ModelClient:
+    def __init__(self, endpoint: Endpoint, key: str | None, gate: Gate) -> None:
+        self.endpoint = endpoint
+        self.dialect = get_dialect(endpoint.dialect)
+        self.requests = RequestWriter(endpoint, self.dialect)
+        self.refusals = Refusals(endpoint, gate)
+        self.prices = Prices(endpoint)
+        self._gate = gate
+        self._transport = Transport(endpoint, self.dialect, key)
+        self._health = Health(endpoint, gate, self._transport.is_up)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def model_names(self) -> list[str] | None:
+        return await self._transport.model_names()
+
+    async def call(
+        self,
+        caller: Caller,
+        template: ModelCall,
+        outgoing: Outgoing,
+        headers: Mapping[str, str] | None = None,
+        settle: Callable[[Response], Response] = lambda response: response,
+        keep_body: bool = False,
+        check: Callable[[Response], None] = lambda response: None,
+    ) -> Answer:
+        """The answer is queued in the store, not yet committed. `settle` may adjust it before that.
+
+        Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
+        """
+        with self.refusals.sending(template.label if template.role == "judge" else None, outgoing):
+            answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
+        answer.response = settle(answer.response)
+        answer.call.reply = answer.response.message
+        caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body and answer.body else None)
+        return answer
+
+    async def _keep_trying(
+        self,
+        caller: Caller,
+        template: ModelCall,
+        outgoing: Outgoing,
+        headers: Mapping[str, str],
+        check: Callable[[Response], None],
+    ) -> Answer:
+        data, tries, throttle = to_json(outgoing.body), Tries(), self._health.throttle
+        while True:
+            await self._gate.admit(caller)
+            await throttle.acquire(caller)
+            try:
+                reservation = await self._gate.reserve(caller, partial(self._size, template, outgoing, data))
+                tries.last_sent = time.monotonic()
+                call = self._new_call(template, outgoing)
+                try:
+                    answer = await self._attempt(caller, call, outgoing, data, headers, check)
+                finally:
+                    if reservation:
+                        self._gate.settle(reservation, _charge(call, reservation.size))
+                self._health.succeeded(tries)
+                return answer
+            except Failure as failure:
+                if lower := self.requests.with_lower_limit(outgoing, failure):
+                    outgoing, data = lower, to_json(lower.body)
+                    continue
+                delay = await self._health.failed(failure, tries)
+                reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
+            finally:
+                throttle.release()
+            with caller.waiting(reason):
+                await asyncio.sleep(delay)
+
+    def _size(self, call: ModelCall, outgoing: Outgoing, data: bytes) -> CallSize:
+        asked = (outgoing.settings.get(name) for name in LIMITS)
+        limit = next((each for each in asked if isinstance(each, int) and each > 0), None)
+        images = sum(found.end() - found.start() - _IMAGE_BYTES for found in _BASE64.finditer(data))
+        per_token = self.prices.per_token(outgoing.settings)
+        return CallSize(
+            call.role, self.endpoint.model, len(data) - images, limit, per_token, self.prices.are_sure
+        )
+
+    def _new_call(self, template: ModelCall, outgoing: Outgoing) -> ModelCall:
+        return replace(
+            template,
+            model=self.endpoint.model,
+            dialect=self.dialect.name,
+            sampling=outgoing.settings,
+            dropped=[*template.dropped, *outgoing.dropped],
+            time=Span(time.time()),
+        )
+
+    async def _attempt(
+        self,
+        caller: Caller,
+        call: ModelCall,
+        outgoing: Outgoing,
+        data: bytes,
+        headers: Mapping[str, str],
+        check: Callable[[Response], None],
+    ) -> Answer:
+        caller.recorder.begin_call(call)
+        try:
+            await caller.flush()
+        except BaseException as error:
+            self._record_failure(caller, call, error, Usage())
+            raise
+        try:
+            with caller.clock.trying() as this:
+                try:
+                    body = await self._send(caller, this, data, headers)
+                    call.raw_usage = self.dialect.raw_usage(body)
+                    response, kept = await self._read(outgoing, body)
+                except Failure as failure:
+                    if (reply := reply_for(failure, call)) is None:
+                        raise
+                    response, body, kept = reply, {}, {}
+                check(response)
+        except BaseException as error:
+            self._record_failure(caller, call, error, error.usage if isinstance(error, Failure) else None)
+            raise
+        was_stopped = response.finish_reason in (BLOCKED, MALFORMED)
+        if was_stopped:
+            seal(response, body)
+        call.finish_reason, call.reply = response.finish_reason, response.message
+        self._meter(caller, call, response.usage, response.model)
+        if call.usage is None and not was_stopped:
+            budget = " max_cost_usd goes by the size of their text." if self._gate.budget else ""
+            log.warning(
+                "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
+            )
+        return Answer(call, response, None if was_stopped else kept)
+
+    async def _send(self, caller: Caller, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
+        def opened() -> None:
+            this.is_open = True
+
+        def heard(text: str) -> None:
+            stream.append(text)
+            caller.clock.note_content(this)
+
+        self._gate.in_flight += 1
+        try:
+            with caller.in_flight() as stream:
+                return await self._transport.send(data, headers, opened, heard)
+        finally:
+            self._gate.in_flight -= 1
+
+    async def _read(self, outgoing: Outgoing, body: Json) -> tuple[Response, Json]:
+        """The response, and what a replay needs beyond it."""
+        return self.dialect.read_response(body), body
+
+    def _record_failure(
+        self, caller: Caller, call: ModelCall, error: BaseException, usage: Usage | None
+    ) -> None:
+        if isinstance(error, Failure):
+            error.message = redact(error.message)
+            error.body = error.body and from_json(redact_bytes(to_json(error.body)))
+            call.error = Error(str(error.kind), error.message, status_code=error.status)
+            if error.kind is not FailureKind.OVERFLOW:
+                log.info("call failed: %s", error)
+        else:
+            call.error = Error("interrupted", "the rollout ended before the reply did")
+        self._meter(caller, call, usage)
+        caller.recorder.save_call(call)
+
+    def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None, served: str = "") -> None:
+        call.time.end = time.time()
+        call.active_seconds = caller.clock.elapsed
+        if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
+            return
+        is_free = not (usage.total_tokens or usage.cost)
+        cost = 0.0 if is_free else self.prices.cost(usage, call.raw_usage, call.sampling, served)
+        call.usage = replace(usage, cost=cost)
+
+
+def _charge(call: ModelCall, size: CallSize) -> Charge | None:
+    """What the budget counts for a call that has ended. `overall.call_histories` reads the same from the store."""
+    usage = call.usage
+    if (call.error and call.error.status_code) if usage is None else not (usage.total_tokens or usage.cost):
+        return None
+    if usage is not None or call.reply is None:
+        return Charge(usage)
+    return Charge(None, size.guess_usd(len(to_json(to_dict(call.reply)))))
+
+
+def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None) -> Answer:
+    """Answer from the record. It is stored as a call of this attempt, which no total counts."""
+    now, paid = time.time(), recorded.call
+    call = replace(paid, replay_of=recorded.origin, time=Span(now, now), prompt_node=prompt_node, node=None)
+    caller.recorder.begin_call(call)
+    assert paid.reply is not None
+    response = Response(
+        message=paid.reply, finish_reason=paid.finish_reason or "stop", usage=paid.usage, model=paid.model
+    )
+    return Answer(call, response, from_json(recorded.body) if recorded.body else None)

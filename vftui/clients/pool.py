@@ -1,0 +1,99 @@
+"""A run's clients: one for the agent's endpoint, and one for each judge's."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from vftui.clients.client import ModelClient
+from vftui.clients.gate import Gate
+from vftui.clients.prices import Prices
+from vftui.clients.train import TokenClient, check_renderer
+from vftui.clients.transport import proxy_for
+from vftui.config.endpoint import Endpoint, resolve_judge_endpoint
+from vftui.config.plugins import JudgeConfig
+from vftui.config.run import RunConfig
+from vftui.core.errors import InputError
+from vftui.core.secrets import register_secret
+
+if TYPE_CHECKING:
+    from vftui.clients.local import LocalEndpoint
+
+
+def judge_endpoint(judge: JudgeConfig, config: RunConfig) -> Endpoint:
+    return resolve_judge_endpoint(judge, config.model, config.client)
+
+
+def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
+    """Raise InputError for what can be known to be wrong without a call."""
+    if endpoint.base_url is None:
+        from vftui.clients.local import check_local_model
+
+        check_local_model(endpoint.model)
+    else:
+        proxy_for(endpoint.base_url)
+    if endpoint.type == "train":
+        check_renderer(endpoint)
+    endpoint.read_key()
+    endpoint.read_headers()
+    if budget_usd is not None and not Prices(endpoint).known:
+        raise InputError(
+            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
+            "price = { input = ..., output = ... }, in US dollars a million tokens: in [client] for the run's "
+            "model, and in a judge's own table for its model. "
+            'For a gateway, provider = "NAME" there gives that provider\'s list prices.'
+        )
+
+
+class Connections:
+    def __init__(
+        self, config: RunConfig, gate: Gate, report: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self._config = config
+        self._gate = gate
+        self._report = report
+        self._clients: list[tuple[Endpoint, ModelClient]] = []
+        self._local: dict[str, LocalEndpoint] = {}
+        self._opening = asyncio.Lock()
+        self._cleanup = AsyncExitStack()
+
+    async def close(self) -> None:
+        await self._cleanup.aclose()
+
+    async def judge(self, judge: JudgeConfig) -> ModelClient:
+        return await self.client(judge_endpoint(judge, self._config))
+
+    async def client(self, endpoint: Endpoint) -> ModelClient:
+        async with self._opening:
+            found = next((client for known, client in self._clients if known == endpoint), None)
+            if found is None:
+                found = await self._open(endpoint)
+                self._clients.append((endpoint, found))
+            return found
+
+    async def _open(self, endpoint: Endpoint) -> ModelClient:
+        check_endpoint(endpoint, self._gate.budget_usd)
+        key = endpoint.read_key()
+        if endpoint.base_url is None:
+            local = await self._local_model(endpoint.model)
+            # A child that has died will not come back, so there is no outage to wait out.
+            endpoint, key = (
+                replace(endpoint, base_url=local.base_url, dialect="chat", outage_timeout=0),
+                local.key,
+            )
+        if endpoint.type == "train":
+            self._report(f"loading the tokenizer of {endpoint.renderer_model_name or endpoint.model}")
+            client: ModelClient = await TokenClient.open(endpoint, key, self._gate)
+        else:
+            client = ModelClient(endpoint, key, self._gate)
+        self._cleanup.push_async_callback(client.close)
+        return client
+
+    async def _local_model(self, name: str) -> "LocalEndpoint":
+        from vftui.clients.local import serve_local_model
+
+        if name not in self._local:
+            self._local[name] = await self._cleanup.enter_async_context(serve_local_model(name, self._report))
+            register_secret(self._local[name].key)
+        return self._local[name]

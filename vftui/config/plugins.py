@@ -1,0 +1,200 @@
+"""The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from vftui.config.base import BaseConfig, Count, CountOrZero, Number, folder_for
+from vftui.config.client import BaseClientConfig, SamplingConfig
+from vftui.core.errors import InputError
+from vftui.plugins import registry
+from vftui.plugins.loading import type_argument
+from vftui.plugins.registry import short_name
+
+ConfigT = TypeVar("ConfigT", bound=BaseConfig)
+
+
+class JudgeConfig(BaseClientConfig):
+    """The client keys that it leaves out come from the run's client."""
+
+    id: str = ""
+    name: str = ""
+    """The reward's name. Unset, it is the id."""
+    weight: Number = 1.0
+    model: str | None = None
+    """Unset, the model under test judges itself."""
+    sampling: SamplingConfig = Field(default_factory=SamplingConfig)
+    prompt: str | None = None
+    prompt_file: Path | None = None
+    verdict_retries: CountOrZero = 2
+    """How many more times to ask after a verdict that cannot be read."""
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.prompt is not None and self.prompt_file is not None:
+            raise ValueError("set prompt or prompt_file, not both")
+        return self
+
+    @property
+    def key(self) -> str:
+        return self.name or short_name(self.id)
+
+
+def judge_configs_in(value: object) -> Iterator[JudgeConfig]:
+    """Every judge's table below `value`: the plugged ones, and those that a task declares as fields."""
+    if isinstance(value, JudgeConfig):
+        yield value
+    elif isinstance(value, BaseModel):
+        for _, item in value:
+            yield from judge_configs_in(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from judge_configs_in(item)
+
+
+def read_plugin_table(
+    kind: registry.Kind, base: type[ConfigT], table: Any, info: ValidationInfo, id_key: str = "id"
+) -> ConfigT:
+    if isinstance(table, base):
+        return table
+    if isinstance(table, str):
+        table = {id_key: table}
+    plugin_id = table.get(id_key) if isinstance(table, dict) else None
+    try:
+        if not isinstance(plugin_id, str) or not plugin_id:
+            raise InputError(
+                f"should name a {kind.name}: {', '.join(kind.built_in)}, a module or a .py file."
+            )
+        plugin_id = registry.locate(kind, plugin_id, folder_for(plugin_id, info))
+        config_type = type_argument(registry.resolve(kind, plugin_id), base)
+    except InputError as error:
+        raise PydanticCustomError("plugin", "{problem}", {"key": id_key, "problem": str(error)}) from error
+    return config_type.model_validate({**table, id_key: plugin_id}, context=info.context)
+
+
+class RuntimeConfig(BaseConfig):
+    type: str = "auto"
+
+
+class IsolationConfig(RuntimeConfig):
+    """The keys that the sandbox and containers share."""
+
+    network: bool | None = None
+    """Unset, the task decides; else a sandbox has none and a container has."""
+    workdir: str | None = None
+    mounts: list[Path] = Field(default_factory=list)
+    """Files and folders of the host to show, read-only, at their own paths."""
+    memory: Annotated[Number, Field(gt=0)] | None = None
+    """Gigabytes."""
+    processes: Count | None = None
+    """At one time, with their threads."""
+    disk: Annotated[Number, Field(gt=0)] | None = None
+    """Gigabytes."""
+
+
+class ImageConfig(IsolationConfig):
+    """The keys of a container. `auto` takes them too, and hands them to the runtime that it picks."""
+
+    image: str | None = None
+    cpu: Annotated[Number, Field(gt=0)] | None = None
+
+
+class HarnessConfig(BaseConfig):
+    id: str = "null"
+    runtime: SerializeAsAny[RuntimeConfig] = Field(default_factory=ImageConfig)
+    env: dict[str, str] = Field(default_factory=dict)
+    forward_env: list[str] = Field(default_factory=list)
+    """Variables of the user's own environment to hand to the harness."""
+    disabled_tools: list[str] | None = None
+    calls_model: bool = True
+    """False for a harness that may finish without the model, such as a baseline that does nothing."""
+
+    @field_validator("runtime", mode="before")
+    @classmethod
+    def _read_runtime(cls, table: Any, info: ValidationInfo) -> Any:
+        if isinstance(table, str):
+            table = {"type": table}
+        if isinstance(table, dict) and table.get("type", "auto") == "auto":
+            return ImageConfig.model_validate(table, context=info.context)
+        return read_plugin_table(registry.RUNTIME, RuntimeConfig, table, info, id_key="type")
+
+    @property
+    def name(self) -> str:
+        return registry.short_name(self.id)
+
+    @property
+    def resolved_env(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.forward_env if name in os.environ} | self.env
+
+
+def _read_judge(table: Any, info: ValidationInfo) -> JudgeConfig:
+    if type(table) is JudgeConfig:  # Written in code, with only an id to say what it is.
+        table = table.model_dump(exclude_unset=True)
+    return read_plugin_table(registry.JUDGE, JudgeConfig, table, info)
+
+
+Judges = list[Annotated[SerializeAsAny[JudgeConfig], BeforeValidator(_read_judge)]]
+
+
+class TaskConfig(BaseConfig):
+    """Settings that every task of a taskset shares. Subclass fields need defaults."""
+
+    judges: Judges = Field(default_factory=list)
+
+    @field_validator("judges")
+    @classmethod
+    def _check_names(cls, judges: list[JudgeConfig]) -> list[JudgeConfig]:
+        names = [judge.key for judge in judges]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two judges are named '{repeated[0]}'. Give each its own name")
+        return judges
+
+
+class TasksetConfig(BaseConfig):
+    # Keys that say only which tasks there are and where. Resume compares the tasks themselves.
+    _SOURCE_KEYS: ClassVar[tuple[str, ...]] = ()
+
+    id: str = ""
+    task: SerializeAsAny[TaskConfig] = Field(default_factory=TaskConfig)
+
+    @property
+    def name(self) -> str:
+        return registry.short_name(self.id)
+
+
+class _AnyRuntime(RuntimeConfig):
+    """Reads any runtime's keys, so that one that cannot be honoured is refused by its name."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class ServerConfig(BaseConfig):
+    runtime: SerializeAsAny[RuntimeConfig | _AnyRuntime] = Field(default_factory=RuntimeConfig)
+    """Only "auto" or "subprocess": the code runs on the host, in the engine's process."""
+
+
+class ToolsetConfig(ServerConfig):
+    colocated: bool = False
+    url: str | None = None
+    """An existing MCP server (streamable HTTP), whose tools are used in place of the class's."""
+
+
+class SharedToolsetConfig(ServerConfig):
+    url: str | None = None
+
+
+class UserConfig(ServerConfig):
+    colocated: bool = False

@@ -1,0 +1,147 @@
+"""verifiers' config keys that have no twin here. Each is translated, dropped or refused by name."""
+
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from vftui.config.aliases import peek, take
+from vftui.config.base import FlagText
+from vftui.core.errors import InputError, did_you_mean
+from vftui.core.text import Json
+
+UNLIMITED_CONCURRENCY = 4096
+
+_OF_NO_EFFECT = (
+    *("verbose", "uuid", "server", "pool"),
+    *("interception.type", "interception.tunnel", "interception.servers"),
+    *("env.max_concurrent_agents", "env.agent.network_notice"),
+)
+_V0 = "belongs to a verifiers v0 environment. Name that with 'id', or move this key under [taskset]."
+# Unless they are empty or false, as they are in a config that verifiers saved.
+_REFUSED = {
+    "args": _V0,
+    "extra_env_kwargs": _V0,
+    "resume": "is a command here. Use: vftui resume RUN",
+    "clean": "is not supported: a paid run is never overwritten. Name another folder, or remove that one.",
+    "run.attach": "is not supported: vftui uploads nothing. Remove it.",
+    "env.id": "is not supported: a run has one agent. Use Task.user, a @group_reward or a judge.",
+    "env.timeout.episode": "is not supported. Use timeout.rollout.",
+    "env.timeout.finalize": "is not supported. Use timeout.finalize.",
+    "harness.skills": "is not supported. Write the files in Task.setup.",
+    "harness.mcp_header_env": "is not supported. Remove it.",
+    "select.include.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
+    "select.exclude.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
+}
+_V0_RUNTIMES = ("auto", "sandbox", "subprocess")
+_UNSET: tuple[object, ...] = (None, False, "", "None", "false", "{}", "[]", {}, [])
+
+
+def settle(table: Json) -> list[str]:
+    """Rewrite a whole config, flags included, in place. Returns what the user should be told."""
+    if switch(table, "dry_run"):
+        raise InputError(
+            "dry_run is true, so no model is called. See the plan with `vftui run --dry-run`, "
+            "or set dry_run = false."
+        )
+    notices = []
+    if switch(table, "push"):
+        notices.append("push is ignored: vftui uploads nothing. `vftui export` writes a run to a file.")
+    for name in ("dry_run", "push", "rich", *_OF_NO_EFFECT):
+        take(table, name)
+    notices += _read_v0_keys(table)
+    for name, why in _REFUSED.items():
+        if any(value not in _UNSET for value in take(table, name)):
+            raise InputError(f"'{name}' {why}")
+    if table.get("max_concurrent", 1) in (None, "None"):
+        table["max_concurrent"] = UNLIMITED_CONCURRENCY
+    if isinstance(limits := peek(table, "client.timeout"), dict):
+        table["client"]["timeout"] = limits.get("read")
+    _name_the_folder(table)
+    _read_retry_rules(table)
+    _refuse_the_rest_of_env(table)
+    return notices
+
+
+def switch(table: Json, name: str) -> bool | None:
+    """None if it is not set."""
+    if name not in table:
+        return None
+    if name == "rich" and isinstance(table[name], dict):
+        return True
+    try:
+        return table[name] not in (None, "None") and TypeAdapter(bool).validate_python(table[name])
+    except ValidationError:
+        raise InputError(f"'{name}' should be true or false, but is {table[name]!r:.60}.") from None
+
+
+def _read_v0_keys(table: Json) -> list[str]:
+    """A top-level `id` names a v0 environment, which the legacy taskset runs."""
+    if (env_id := table.pop("id", None)) in _UNSET:
+        return []
+    taskset = table.setdefault("taskset", {})
+    if not isinstance(taskset, dict) or taskset.get("id") not in (*_UNSET, "legacy"):
+        raise InputError("'id' is for v0 environments, and [taskset] names a v1 taskset. Keep one.")
+    taskset |= {"id": "legacy", "env_id": env_id}
+    for key in ("args", "extra_env_kwargs"):
+        if key in table:
+            taskset[key] = table.pop(key)
+    runtimes = take(table, "harness.runtime")
+    # A config that verifiers saved has this table, though v0 makes no use of it there either.
+    notices = ["[harness] is ignored: a v0 environment runs its own loop." for _ in take(table, "harness")]
+    for runtime in runtimes:
+        if (runtime.get("type", "auto") if isinstance(runtime, dict) else runtime) in _V0_RUNTIMES:
+            table["harness"] = {"runtime": runtime}
+    return notices
+
+
+def _name_the_folder(table: Json) -> None:
+    """With `run.dir` or `run.name`, `output_dir` is the folder above the run's."""
+    names = [name for key in ("run.dir", "run.name") for name in take(table, key) if name not in _UNSET]
+    if names:
+        parent = table.get("output_dir") or FlagText("runs")
+        folder = str(Path(str(parent), str(names[0])))
+        table["output_dir"] = FlagText(folder) if isinstance(parent, FlagText) else folder
+    if table.get("run") == {}:
+        del table["run"]
+
+
+def _read_retry_rules(table: Json) -> None:
+    """Rules by error type become `include` and `exclude`, as long as one number of retries serves them all."""
+    retries = peek(table, "retries.rollout")
+    if not isinstance(retries, dict) or (rules := retries.pop("rules", None)) in _UNSET:
+        return
+    refusal = InputError(
+        "these retry rules are not supported: a rule may name only an error type, and all must share one "
+        "max_retries or give 0. Use [retries.rollout] with max_retries, include and exclude. "
+        "Failed model calls are retried apart, by client.max_retries."
+    )
+    budgets: dict[str, str] = {}
+    for rule in rules if isinstance(rules, list) else [rules]:
+        if not isinstance(rule, dict) or rule.keys() != {"type", "max_retries"}:
+            raise refusal
+        budgets.setdefault(str(rule["type"]), str(rule["max_retries"]))
+    default = str(retries.get(key := "max-retries" if "max-retries" in retries else "max_retries", 0))
+    counts = {default, *budgets.values()} - {"0"}
+    if len(counts) > 1:
+        raise refusal
+    retries[key] = next(iter(counts), 0)
+    if default == "0":
+        retries["include"] = [name for name, budget in budgets.items() if budget != "0"]
+    else:
+        retries["exclude"] = [name for name, budget in budgets.items() if budget == "0"]
+
+
+def _refuse_the_rest_of_env(table: Json) -> None:
+    name, rest = "env", table.pop("env", {})
+    if not isinstance(rest, dict):
+        raise InputError("'env' should be a table, such as [env.taskset].")
+    for key, value in rest.items():
+        if value == {}:
+            continue
+        if key == "agent" and isinstance(value, dict):
+            name, key = "env.agent", next(iter(value))
+        known = ("taskset", "agent", "harness", "runtime", "retries", "timeout", "sampling", "max_turns")
+        raise InputError(
+            f"'{name}.{key}' is not supported.{did_you_mean(key, set(known) - {key})} "
+            "A run has one taskset, [env.taskset], and one agent, [env.agent]."
+        )

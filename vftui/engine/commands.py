@@ -1,0 +1,201 @@
+"""The commands that steer a live run, and the control API that takes them over HTTP on loopback."""
+
+import asyncio
+import hmac
+import logging
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from vftui.core.errors import InputError
+from vftui.core.secrets import redact
+from vftui.core.text import from_json, to_json
+from vftui.core.timing import DONE_PHASES, Phase
+from vftui.engine.context import raise_file_limit
+from vftui.engine.engine import Engine
+from vftui.engine.rollout.episode import Attempt
+from vftui.engine.scheduler import end_tasks
+from vftui.store import lifecycle
+from vftui.store.folder import RunFolder
+from vftui.store.rows import RolloutRow
+
+log = logging.getLogger(__name__)
+
+MOST_CONCURRENT = 100_000
+_LIVE_TEXT_CHARS = 20_000
+
+
+class Steering:
+    """Each command returns a line for the user, or raises InputError."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._gate = engine.shop.gate
+        self._scheduler = engine.scheduler
+        self._told_to_stop = False
+
+    async def pause(self) -> str:
+        self._require_open()
+        self._gate.pause(True)
+        return "Paused. Calls in flight finish; no new one starts."
+
+    async def go_on(self) -> str:
+        self._require_open()
+        self._gate.pause(False)
+        return "Continuing."
+
+    async def stop(self) -> str:
+        if self._told_to_stop:
+            self._scheduler.abandon_calls()
+            return "Stopping now. The calls in flight are abandoned."
+        self._told_to_stop = True
+        self._gate.halt("user", "it was told to stop.")
+        return "Stopping, once the calls in flight are stored. Stop again to abandon them."
+
+    async def concurrency(self, value: int) -> str:
+        if type(value) is not int or not 1 <= value <= MOST_CONCURRENT:
+            raise InputError(f"concurrency must be a whole number from 1 to {MOST_CONCURRENT:,}.")
+        raise_file_limit(value)
+        self._scheduler.concurrency = value
+        self._scheduler.wake()
+        self._engine.publish()
+        return f"Concurrency is {value}."
+
+    async def cancel(self, rollout: str) -> str:
+        scheduler = self._scheduler
+        with scheduler.held():
+            row = await self._find(rollout)
+            live = [*scheduler.active, *scheduler.groups.waiting(row.task_id)]
+            attempt = next((a for a in live if a.job.rollout_id == row.id), None)
+            if row.done or (attempt and attempt.phase in DONE_PHASES):
+                raise InputError(f"rollout {row.name} has already ended.")
+            if attempt is None and row.phase is not Phase.PENDING:
+                raise InputError(f"rollout {row.name} is not running.")
+            if attempt is None:
+                attempt = scheduler.start(scheduler.backlog.take_early(row.id))
+            elif attempt.awaits_group:
+                attempt.finish_cancelled()
+            elif attempt.phase is not Phase.PENDING:
+                scheduler.active[attempt].cancel()
+            attempt.cancel_wanted = True
+        return f"Cancelled {row.name}."
+
+    async def retry(self, rollout: str) -> str:
+        """The rest of its group is scored again with it, from their stored traces."""
+        scheduler = self._scheduler
+        with scheduler.held():
+            row = await self._find(rollout)
+            if not self._engine.calls_the_agent:
+                raise InputError(
+                    "this run only scores stored traces again, so it cannot sample a rollout afresh."
+                )
+            if scheduler.backlog.takes_requests:
+                raise InputError("this run serves requests. Only its client can ask for another rollout.")
+            if row.phase is Phase.PENDING:
+                raise InputError(f"rollout {row.name} has not started yet.")
+            ids = [row.id]
+            if self._engine.reader.task(row.task_id).type in self._engine.shop.plan.group_types:
+                query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
+                ids = [rollout_id for (rollout_id,) in self._engine.reader.query(query, row.task_id)]
+            await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])
+            scheduler.groups.disband(row.task_id)
+            await self._engine.writer.transact(
+                lifecycle.keep_traces(set(ids) - {row.id}, lifecycle.SCORE_AGAIN),
+                *lifecycle.requeue(ids),
+                lifecycle.forget_replies([row.id], resampled=True),
+            )
+            scheduler.backlog.put_first(ids)
+        return f"Sampling {row.name} afresh."
+
+    def live_text(self, rollout_id: int) -> str:
+        """The end of the reply that is streaming now, if one is."""
+        callers = (
+            attempt.caller for attempt in self._scheduler.active if attempt.job.rollout_id == rollout_id
+        )
+        return redact("".join(caller.live_text() for caller in callers))[-_LIVE_TEXT_CHARS:]
+
+    async def _supersede(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            attempt.superseded = True
+        await end_tasks([self._scheduler.active[attempt] for attempt in attempts])
+
+    async def _find(self, name: str) -> RolloutRow:
+        await self._engine.writer.transact()
+        self._require_open()
+        row = self._engine.reader.rollout_named(str(name))
+        if not row.counted:
+            raise InputError(f"rollout {row.name} is no longer part of the run.")
+        return row
+
+    def _require_open(self) -> None:
+        if self._gate.stop is not None or not self._scheduler.is_open:
+            raise InputError("the run is ending. Use `vftui resume` once it has.")
+
+
+class _Handler:
+    def __init__(self, engine: Engine, token: str) -> None:
+        self._engine = engine
+        self._expected = f"Bearer {token}".encode()
+        self._steering = steering = Steering(engine)
+        self._turn = asyncio.Lock()
+        self._commands: dict[str, Callable[..., Awaitable[str]]] = {
+            "/pause": lambda _: steering.pause(),
+            "/continue": lambda _: steering.go_on(),
+            "/concurrency": steering.concurrency,
+            "/cancel": steering.cancel,
+            "/retry": steering.retry,
+        }
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        offered = request.headers.get("authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(offered, self._expected):
+            return _answer(401, "the token is wrong; it is in the run's control.json")
+        try:
+            if request.method == "GET" and request.path == "/live":
+                return _answer(200, self._steering.live_text(int(request.query.get("rollout", ""))))
+            if request.method == "POST" and request.path == "/stop":
+                return _answer(200, await self._steering.stop())
+            if request.method != "POST" or request.path not in self._commands:
+                return _answer(404, "there is no such command")
+            value = from_json(await request.read() or b"null")
+            async with self._turn:
+                text = await self._commands[request.path](value)
+                # Whoever gets the answer then finds the store changed too.
+                await self._engine.writer.transact()
+            return _answer(200, text)
+        except ValueError as error:
+            return _answer(409 if isinstance(error, InputError) else 400, str(error))
+
+
+def _answer(status: int, text: str) -> web.Response:
+    return web.Response(status=status, body=to_json({"text": text}), content_type="application/json")
+
+
+@asynccontextmanager
+async def control_server(engine: Engine) -> AsyncIterator[None]:
+    token = secrets.token_hex(24)
+    runner = web.ServerRunner(
+        web.Server(_Handler(engine, token).handle, access_log=None), shutdown_timeout=0.5
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        _announce(
+            engine.folder, to_json({"url": f"http://127.0.0.1:{runner.addresses[0][1]}", "token": token})
+        )
+        yield
+    finally:
+        engine.folder.remove_control()
+        await runner.cleanup()
+
+
+def _announce(folder: RunFolder, address: bytes) -> None:
+    try:
+        folder.control.unlink(missing_ok=True)
+        with os.fdopen(os.open(folder.control, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(address)
+    except OSError as error:
+        log.warning("cannot write %s (%s), so the run takes no commands.", folder.control, error.strerror)

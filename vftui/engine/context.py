@@ -1,0 +1,66 @@
+"""What every rollout of a run shares."""
+
+import logging
+import resource
+from contextlib import suppress
+from dataclasses import dataclass
+
+from vftui.clients.gate import Gate
+from vftui.clients.pool import Connections
+from vftui.clients.replay import Record
+from vftui.engine.disk import DiskWatch
+from vftui.engine.plan.plan import Plan
+from vftui.interception.server import ServerPool
+from vftui.store.writer import Sink
+from vftui.tasks.task import AnyTask
+
+log = logging.getLogger(__name__)
+
+_FILES_A_ROLLOUT = 8
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workshop:
+    plan: Plan
+    run_uid: str
+    owner: str
+    earlier_owners: tuple[str, ...] = ()
+    sink: Sink
+    gate: Gate
+    disk: DiskWatch
+    connections: Connections
+    pool: ServerPool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    """One attempt at one rollout, ready to run."""
+
+    rollout_id: int
+    task_id: int
+    position: int
+    """The task's place on the shelf."""
+    name: str
+    attempt: int
+    task: AnyTask
+    record: Record
+    group: range | None = None
+    """The ids of the rollouts that it is scored with, where those are not all of its task's."""
+
+
+def raise_file_limit(concurrency: int) -> None:
+    wanted = 256 + concurrency * _FILES_A_ROLLOUT
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+        soft = allowed
+    if soft < 64 + concurrency:
+        log.warning(
+            "only %d files may be open, too few for %d rollouts at once. Run: ulimit -n %d",
+            soft,
+            concurrency,
+            wanted,
+        )

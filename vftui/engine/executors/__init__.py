@@ -1,0 +1,1 @@
+"""Decides where rollouts run: in this process, or on Ray's workers."""

@@ -1,0 +1,1 @@
+"""Loads a config's tasks, and checks them before any model is called."""

@@ -1,0 +1,135 @@
+"""Refuses tools or a simulated user that the harness cannot serve."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from vftui.config.run import RunConfig
+from vftui.core.errors import InputError, RolloutError, did_you_mean
+from vftui.harnesses.base import AnyHarness
+from vftui.plugins.loading import explain
+from vftui.tasks.checks import (
+    check_colocation,
+    check_declarations,
+    check_servers,
+    check_shared,
+    is_colocated,
+    url_of,
+)
+from vftui.tasks.decorators import handlers
+from vftui.tasks.task import AnyTask
+from vftui.tasks.taskset import AnyTaskset
+from vftui.tasks.tools.toolset import DiscoveredToolset
+
+log = logging.getLogger(__name__)
+
+
+class Pairing:
+    def __init__(self, config: RunConfig, taskset: AnyTaskset, harness: AnyHarness) -> None:
+        self._config = config
+        self._harness = harness
+        self._has_user: dict[type, bool] = {}
+        self._colocated: dict[type, list[str]] = {}
+        self._tool_names: set[str] = set()
+        self._has_remote_tools = False
+        if (config.taskset.id == "legacy") != (config.harness.id == "legacy"):
+            raise InputError(
+                "a v0 environment runs its own loop, so the legacy taskset and the legacy harness "
+                "go only with each other. Remove harness.id."
+            )
+        with _refusing():
+            check_declarations(taskset)
+            self.shared_tools = taskset.tool_servers()
+        check_shared(self.shared_tools)
+
+    def check_task(self, task: AnyTask) -> None:
+        if type(task) not in self._has_user:
+            with _refusing():
+                self._check_first_of_its_class(task)
+        if task.data.prompt is None and not self._has_user[type(task)]:
+            raise InputError(
+                f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
+            )
+
+    def check_runtime(self, task: AnyTask, runtime: str) -> None:
+        for name in self._colocated[type(task)]:
+            check_colocation(name, runtime)
+
+    def check_disabled_tools(self) -> None:
+        """A misspelt name would leave the tool on, and the result would be read as one without it."""
+        if self._harness.OWN_TOOLS is None or self._has_remote_tools:
+            return
+        known = sorted({*self._tool_names, *self._harness.OWN_TOOLS})
+        for name in self._harness.config.disabled_tools or ():
+            if name not in known:
+                hint = did_you_mean(name, known) or f" The tools are: {', '.join(known) or 'none'}."
+                raise InputError(f"harness.disabled_tools: there is no tool '{name}'.{hint}")
+
+    def _check_first_of_its_class(self, task: AnyTask) -> None:
+        check_declarations(task)
+        toolsets, user = [*self.shared_tools, *task.tool_servers()], task.user_server()
+        self._has_user[type(task)] = user is not None
+        own = filter(None, [*toolsets[len(self.shared_tools) :], user])
+        self._colocated[type(task)] = [type(server).__name__ for server in own if is_colocated(server)]
+        self._has_remote_tools |= any(
+            url_of(each) or isinstance(each, DiscoveredToolset) for each in toolsets
+        )
+        self._tool_names.update(check_servers(task, toolsets, user))
+        harness, name = self._harness, self._harness.config.name
+        if toolsets and not harness.SUPPORTS_MCP:
+            raise InputError(
+                f"these tasks have tools ({type(toolsets[0]).__name__}), which harness '{name}' cannot offer "
+                'to a model: it lacks SUPPORTS_MCP. Set harness.id = "null".'
+            )
+        if user is None:
+            return
+        if not (harness.SUPPORTS_USER_SIM and harness.IN_PROCESS):
+            why = "it calls the model over the proxy, which does not play the user"
+            raise InputError(
+                f"these tasks have a simulated user ({type(user).__name__}), which harness '{name}' cannot talk "
+                f'to: {why if harness.SUPPORTS_USER_SIM else "it lacks SUPPORTS_USER_SIM"}. Set harness.id = "null".'
+            )
+        config = self._config
+        limits = (
+            config.max_turns,
+            config.max_input_tokens,
+            config.max_output_tokens,
+            config.max_total_tokens,
+        )
+        if not (any(limits) or config.timeout.rollout or task.data.timeout.harness or handlers(task, "stop")):
+            log.warning(
+                "nothing ends the talk with %s until the model's context is full. Add a @stop, or set max_turns.",
+                type(user).__name__,
+            )
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except RolloutError as error:
+        raise InputError(f"{str(error).rstrip('.')}.") from error
+    except Exception as error:
+        raise InputError(f"a toolset or user could not be built: {explain(error)}") from error
+
+
+def private_paths(config: RunConfig, taskset: AnyTaskset) -> list[Path]:
+    paths = [Path.home(), Path.cwd()]
+    package = sys.modules.get(type(taskset).__module__.partition(".")[0])
+    if source := getattr(package, "__file__", None):
+        paths += [Path(source), Path(source).parent]
+    examples = getattr(config.taskset, "fewshot", None)
+    for _, value in (
+        *config.taskset,
+        *config.taskset.task,
+        *(examples if isinstance(examples, BaseModel) else ()),
+    ):
+        if isinstance(value, str | Path) and str(value).startswith("/") and len(str(value)) < 4096:
+            paths.append(Path(value))
+    return paths

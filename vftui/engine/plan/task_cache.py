@@ -1,0 +1,122 @@
+"""Holds a run's tasks until their turn, on disk, so that 100,000 of them cost no memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from vftui.config.select import SelectConfig
+from vftui.core.errors import InputError
+from vftui.core.task_data import TaskData
+from vftui.core.text import TooDeep, content_key, exact_json, is_too_deep, to_json_text
+from vftui.plugins.loading import explain
+from vftui.tasks.spool import PickleList, TaskSpool
+from vftui.tasks.task import AnyTask, Task, with_system_prompt
+from vftui.tasks.taskset import AnyTaskset, stream_tasks
+
+_OPTIONAL_FIELDS = {name for name, field in TaskData.model_fields.items() if not field.is_required()}
+_PLAIN = {str, int, float, bool, type(None)}
+
+
+class TaskEntry(NamedTuple):
+    """A task as the store keeps it."""
+
+    idx: int
+    key: str
+    title: str | None
+    type: str
+    data: str
+
+
+def entry_of(task: AnyTask) -> TaskEntry:
+    fields = task.data.model_dump(warnings=False)
+    try:
+        data = to_json_text(_ordered(fields))
+        content = exact_json(data)
+    except (ValueError, RecursionError):
+        if not is_too_deep(fields):
+            raise
+        raise InputError(
+            f"the data of task {task.data.idx} is {TooDeep()}. Flatten it, or keep the deep part as text."
+        ) from None
+    # Standard fields left unset stay out of the key, so that it survives a release that adds one.
+    for name in _OPTIONAL_FIELDS & content.keys():
+        if isinstance(content[name], dict):
+            content[name] = {key: value for key, value in content[name].items() if value is not None} or None
+        if content[name] is None:
+            del content[name]
+    for name in task.data._NOT_IN_KEY:
+        content.pop(name, None)
+    return TaskEntry(task.data.idx, content_key(content), task.data.name, type(task).__name__, data)
+
+
+def _ordered(value: Any) -> Any:
+    """A set comes out in another order in each process, which would change the task's key."""
+    if isinstance(value, dict):
+        return {key: item if type(item) in _PLAIN else _ordered(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+class TaskShelf:
+    def __init__(self) -> None:
+        self.system_prompt: str | None = None
+        """Replaces each task's own. It stays out of the entries, so that runs pair up across prompts."""
+        self._entries = PickleList()
+        self._tasks = TaskSpool()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def close(self) -> None:
+        self._entries.close()
+        self._tasks.close()
+
+    def fill(
+        self,
+        taskset: AnyTaskset,
+        num_tasks: int | None,
+        shuffle: bool,
+        seed: int,
+        check: Callable[[AnyTask], None],
+        select: SelectConfig | None = None,
+    ) -> None:
+        name = taskset.config.name
+        try:
+            for task in stream_tasks(taskset, num_tasks, shuffle, seed, select):
+                if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
+                    raise InputError(
+                        f"taskset '{name}': load() gave a {type(task).__name__}. "
+                        "It must give tasks, such as MyTask(MyData(idx=0, prompt=...), self.config.task)."
+                    )
+                if abs(task.data.idx) >= 2**63:
+                    raise InputError(
+                        f"taskset '{name}': idx {task.data.idx} is too large; number tasks from 0."
+                    )
+                check(self._prompted(task))
+                self._add(task)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(f"taskset '{name}' failed to load: {explain(error)}") from error
+        if not self:
+            raise InputError(f"taskset '{name}' has no tasks.")
+
+    def entries(self) -> Iterator[TaskEntry]:
+        return map(self.entry, range(len(self)))
+
+    def entry(self, position: int) -> TaskEntry:
+        return TaskEntry(*self._entries[position])
+
+    def task(self, position: int) -> AnyTask:
+        return self._tasks[position]
+
+    def size(self, position: int) -> int:
+        """About how many bytes taking the task brings into memory."""
+        return self._tasks.size(position)
+
+    def _prompted(self, task: AnyTask) -> AnyTask:
+        return task if self.system_prompt is None else with_system_prompt(task, self.system_prompt)
+
+    def _add(self, task: AnyTask) -> None:
+        self._entries.append(tuple(entry_of(task)))
+        self._tasks.append(self._prompted(task))

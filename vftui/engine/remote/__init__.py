@@ -1,1 +1,0 @@
-"""Runs attempts on other machines. Only cluster.py knows that the transport is Ray."""

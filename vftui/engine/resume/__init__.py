@@ -1,0 +1,1 @@
+"""Goes on with a stored run, or scores it again."""

@@ -1,0 +1,218 @@
+"""What a run's scores depend on, apart from its tasks, and what it means when that has changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any
+
+from vftui.core.formatting import count_of
+from vftui.core.text import Json, from_json, one_line, to_json_text
+from vftui.core.trace import LIMITS, STOPPED_BY_A_BLOCK
+from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
+from vftui.engine.resume.code.marking import marking_hash
+from vftui.engine.resume.first_release import first_hashes
+from vftui.engine.resume.restoring import needs_a_live_rollout
+from vftui.engine.resume.settings import ScoreSettings
+from vftui.store import lifecycle
+from vftui.store.reader import RunReader
+from vftui.tasks.decorators import marks
+from vftui.tasks.task import Task
+
+_TASKS = """SELECT t.id, t.idx, t.key, max(r.counted) FROM tasks t JOIN rollouts r ON r.task_id = t.id
+            GROUP BY t.id ORDER BY max(r.counted), t.id DESC"""
+
+MARKING = "marking"
+"""The key of the hash of vftui's own marking code."""
+_JUDGES = "taskset.task.judges."
+_GRADING = ("taskset.reward_key", "taskset.verifier_timeout_multiplier")
+# These may lead to the same environment as before, or to another.
+_SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv")
+
+
+@dataclass
+class TaskMatch:
+    positions: dict[int, int] = field(default_factory=dict)
+    """Each task's place on the shelf, by its id in the store. New tasks have their ids here already."""
+    new: list[int] = field(default_factory=list)
+    added: list[int] = field(default_factory=list)
+    """The idx of each task that the run does not count yet."""
+    removed: list[int] = field(default_factory=list)
+
+    def describe(self) -> list[str]:
+        edited = set(self.added) & set(self.removed)
+        groups = (
+            (sorted(edited), "changed"),
+            ([idx for idx in self.added if idx not in edited], "new"),
+            (sorted(idx for idx in self.removed if idx not in edited), "gone"),
+        )
+        return [f"data: {_listed(found, what)}" for found, what in groups if found]
+
+
+def _listed(indexes: list[int], what: str) -> str:
+    shown = [*map(str, indexes[:8]), *(["…"] if len(indexes) > 8 else [])]
+    return f"{count_of(len(indexes), 'task')} {what} (idx {', '.join(shown)})"
+
+
+def match_tasks(reader: RunReader, shelf: TaskShelf) -> TaskMatch:
+    # Equal tasks are paired in order, counted ones first: each list is popped from its end.
+    stored: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    next_id = 0
+    for task_id, idx, key, counted in reader.query(_TASKS):
+        stored[key].append((task_id, idx, counted))
+        next_id = max(next_id, task_id + 1)
+    match = TaskMatch()
+    for position, entry in enumerate(shelf.entries()):
+        if stored.get(entry.key):
+            task_id, _, counted = stored[entry.key].pop()
+        else:
+            task_id, counted = next_id + len(match.new), 0
+            match.new.append(task_id)
+        match.positions[task_id] = position
+        if not counted:
+            match.added.append(entry.idx)
+    match.removed = [idx for left in stored.values() for _, idx, counted in left if counted]
+    return match
+
+
+class Effect(IntEnum):
+    """What a change does to finished rollouts."""
+
+    NONE = 0
+    RESCORE = 1
+    """Their stored traces still hold, and are scored again. No tool, user or model runs."""
+    REPLAY = 2
+    """Their stored replies still hold: they run again for free, as far as the record goes."""
+    RESAMPLE = 3
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    description: str
+    effect: Effect
+    touches: Callable[[Any], bool] | None = None
+    """Given a scored rollout's row, whether the change bears on it. None if it bears on all."""
+
+
+def identity_of(plan: Plan) -> Json:
+    code = code_of(plan)
+    hashes = code.hashes()
+    return ScoreSettings(plan.config).to_json() | {
+        "code": hashes,
+        "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
+        "plays": sorted(code.keys_that_play() & hashes.keys()),
+        MARKING: marking_hash(plan),
+    }
+
+
+def address_of(plan: Plan) -> Json:
+    """For the identity, since the config does not hold an address that came from a variable."""
+    return {} if plan.config.executor.type == "server" else {"address": plan.endpoint.base_url}
+
+
+def stored_identity(reader: RunReader, plan: Plan) -> Json:
+    """The first release kept no defaults in it, but they are in the run's config."""
+    [(identity, config)] = reader.query("SELECT identity, config FROM run")
+    old: Json = from_json(identity)
+    if "defaults" not in old:
+        old["defaults"] = ScoreSettings(plan.config).read(from_json(config), without=old["settings"])
+    return old
+
+
+def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
+    # With nothing between the prompt and the one reply, no change to a taskset can have altered that reply.
+    unsure = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
+    changes = []
+    for name, was, now in ScoreSettings(plan.config).differences(old, new):
+        if (name, now) == ("on_block", "score"):
+            continue  # The blocked rollouts were errors, which run again from their stored replies in any case.
+        effect = Effect.RESAMPLE
+        if name.startswith(_JUDGES):
+            effect = Effect.RESCORE
+        elif name in (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS):
+            effect = Effect.REPLAY
+        elif name.startswith("taskset."):
+            effect = unsure
+        changes.append(
+            Change(name, f"{name}: {_shown(was)} → {_shown(now)}", effect, _touches(name, was, now, plan))
+        )
+    judges_changed = any(change.effect is Effect.RESCORE for change in changes)
+    compare = _changed_code if "plays" in old else _changed_since_the_first_release
+    edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
+    changes += [Change("code", f"{key} {what}", effect) for key, (what, effect) in edited.items()]
+    if changes and needs_a_live_rollout(plan, set(edited), judges_changed):
+        return [replace(change, effect=max(change.effect, Effect.REPLAY)) for change in changes]
+    return changes
+
+
+def changed_classes(reader: RunReader, plan: Plan, match: TaskMatch) -> tuple[list[Change], lifecycle.Step]:
+    """Tasks with the same data whose class is now another, and the write that accepts that."""
+    rows: list[tuple[str, int]] = []
+    names = {name for (name,) in reader.query("SELECT DISTINCT type FROM tasks")}
+    if len(names | {cls.__name__ for cls in plan.task_types}) > 1:
+        # A task with no rollout is left from a resume that was interrupted, and is about to be replaced.
+        query = "SELECT id, type FROM tasks WHERE id IN (SELECT task_id FROM rollouts)"
+        for task_id, was in reader.query(query):
+            if task_id in match.positions and (now := plan.shelf.entry(match.positions[task_id]).type) != was:
+                rows.append((now, task_id))
+    described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
+    effect = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
+    return [Change("code", described, effect)] if rows else [], (lifecycle.SET_TASK_TYPE, rows)
+
+
+def _changed_code(old: Json, new: Json, plan: Plan, unsure: Effect) -> Iterator[tuple[str, str, Effect]]:
+    for key, what in _differences(old["code"], new["code"]):
+        # A file that comes or goes while the code that names it stays is one that the run itself makes.
+        if what == "changed" or f": {FILE_LABEL}" not in key:
+            sides = [side for side in (old, new) if key in side["code"]]
+            effect = Effect.RESCORE if all(key in side["only_scores"] for side in sides) else Effect.REPLAY
+            yield key, what, unsure if any(key in side["plays"] for side in sides) else effect
+
+
+def _changed_since_the_first_release(
+    old: Json, new: Json, plan: Plan, unsure: Effect
+) -> Iterator[tuple[str, str, Effect]]:
+    now = first_hashes([*plan.task_types, type(plan.harness), *servers_of(plan), *code_of(plan).judges])
+    for key, what in _differences(old["code"], now):
+        names = set(key.rpartition(" ")[2].split("."))
+        if key in new["only_scores"] or (what == "was removed" and names & set(old["scoring"])):
+            yield key, what, Effect.RESCORE
+        else:
+            is_of_a_judge = names & {cls.__name__ for cls in code_of(plan).judges}
+            yield key, what, Effect.REPLAY if is_of_a_judge or names & set(old["scoring"]) else unsure
+
+
+def _touches(name: str, was: Any, now: Any, plan: Plan) -> Callable[[Any], bool] | None:
+    """A limit that a rollout reaches neither before nor after its change cannot have shaped that rollout."""
+    if name == "on_block":
+        return lambda row: bool(row["stop_condition"] == STOPPED_BY_A_BLOCK)
+    if name == "timeout.rollout":
+        # Where it is unset, a task's own applies. An early step's timeout does not always show in the row.
+        is_raised = was and now and now > was and not _has_steps(plan)
+    else:
+        is_raised = name in LIMITS and (now is None or (was is not None and now > was))
+    if is_raised:
+        return lambda row: bool(row["truncated"])
+    return (lambda row: bool(row["truncated"] or row["turns"] >= now)) if name == "max_turns" else None
+
+
+def _has_steps(plan: Plan) -> bool:
+    return any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
+
+
+def _is_one_plain_turn(plan: Plan) -> bool:
+    interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in plan.task_types)
+    return plan.config.harness.id == "null" and not (interacts or _has_steps(plan)) and not plan.taskset.tools
+
+
+def _differences(old: Json, new: Json) -> Iterator[tuple[str, str]]:
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            yield key, "was added" if key not in old else "was removed" if key not in new else "changed"
+
+
+def _shown(value: Any) -> str:
+    return "the default" if value is None else one_line(to_json_text(value), 80)

@@ -1,0 +1,1 @@
+"""Hashes the code behind a run's scores, so that a resume can tell what has changed."""

@@ -1,0 +1,124 @@
+"""Decides which rollouts a resume runs, and refuses one whose results would not belong together."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from vftui.control.launch import EngineSpec
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.engine.plan.plan import Plan
+from vftui.engine.resume.changes import Change, Effect, TaskMatch
+from vftui.store import lifecycle
+from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
+
+_CONSEQUENCES = {
+    Effect.NONE: "Only the new and changed tasks would run.",
+    Effect.RESCORE: "Every finished rollout would be scored again from its stored trace. The agent is not called.",
+    Effect.REPLAY: "Every rollout would run again from its stored replies, with no new payment while those fit.",
+    Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
+}
+_OF_LIMITS = (
+    "The rollouts that the old setting or the new one bears on would run again from their stored replies."
+)
+
+
+def refuse_changes(
+    run: RunInfo, now: Json, changes: list[Change], match: TaskMatch, flags: list[str]
+) -> None:
+    was = run.config
+    grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
+    found = [change.description for change in changes] + ([] if grew else match.describe())
+    if now["num_rollouts"] < was["num_rollouts"]:
+        found.append(f"num_rollouts: {was['num_rollouts']} → {now['num_rollouts']}")
+    if found:
+        effect = max((change.effect for change in changes), default=Effect.NONE)
+        only_limits = changes and all(change.touches for change in changes)
+        raise InputError(
+            f"{run.path} cannot go on as it is, because this has changed since it ran:\n"
+            + "".join(f"  {line}\n" for line in found)
+            + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([run.path, *flags])} --rerun-changed\n"
+            + (_OF_LIMITS if only_limits else _CONSEQUENCES[effect])
+        )
+
+
+def requeue_steps(
+    reader: RunReader,
+    plan: Plan,
+    spec: EngineSpec,
+    match: TaskMatch,
+    changes: list[Change],
+    marks_again: bool,
+) -> list[lifecycle.Step]:
+    """`marks_again` asks for the scored rollouts that would otherwise stay as they are to be marked again."""
+    effect = max((change.effect for change in changes if change.touches is None), default=Effect.NONE)
+    limits = [change.touches for change in changes if change.touches]
+    limited: set[int] = set()
+    wanted = plan.config.num_rollouts
+    retried = {reader.rollout_named(name).id for name in spec.retry}
+    again: list[int] = []
+    counted: list[tuple[bool, int]] = []
+    stale: list[int] = []
+    marked: list[int] = []
+    slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
+    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated, stop_condition
+               FROM rollouts r JOIN tasks t ON t.id = task_id ORDER BY task_id, number"""
+    for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
+        rows = list(found)
+        members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
+        kept = {row["id"] for row in members}
+        flipped = [row["id"] for row in rows if row["counted"] != (row["id"] in kept)]
+        counted += [(rollout_id in kept, rollout_id) for rollout_id in flipped]
+        missing = range(len(rows), wanted) if members else range(0)
+        slots += [(task_id, number) for number in missing]
+        # One that returns may have sat out a change of model or code, so nothing of it can be trusted.
+        stale += [rollout_id for rollout_id in flipped if rollout_id in kept]
+        due = set(_due(members, retried, effect, with_errors=not retried))
+        for row in members if limits else ():
+            if row["phase"] != "success" or any(touches(row) for touches in limits):
+                limited.add(row["id"])
+                due.add(row["id"])
+        if rows[0]["type"] in plan.group_types and (due or missing or flipped):
+            due = set() if _is_called_off(members, due) and not (missing or flipped) else kept
+        again += sorted(due)
+        if marks_again:
+            marked += [row["id"] for row in members if row["phase"] == "success" and row["id"] not in due]
+    if effect is Effect.RESAMPLE:
+        stale += again
+    return [
+        (lifecycle.INSERT_ROLLOUT, slots),
+        (lifecycle.SET_COUNTED, counted),
+        *([lifecycle.change_kept_traces(None)] if limits else []),
+        *_keep_traces([each for each in again if each not in limited], marked, effect),
+        *lifecycle.requeue({*again, *stale, *marked}),
+        lifecycle.forget_replies(stale, resampled=False),
+        lifecycle.forget_replies(again if spec.replay == "off" else retried, resampled=True),
+    ]
+
+
+def _keep_traces(again: list[int], marked: list[int], effect: Effect) -> list[lifecycle.Step]:
+    if effect > Effect.RESCORE:
+        return [lifecycle.change_kept_traces(None)]
+    return [
+        *([lifecycle.change_kept_traces(lifecycle.SCORE_AGAIN)] if effect is Effect.RESCORE else []),
+        lifecycle.keep_traces(again, lifecycle.SCORE_AGAIN),
+        lifecycle.keep_traces(marked, lifecycle.MARK_AGAIN),
+    ]
+
+
+def _due(members: list[Any], retried: set[int], effect: Effect, with_errors: bool) -> Iterator[int]:
+    for row in members:
+        settled = row["phase"] in ("success", "cancelled") or (row["phase"] == "error" and not with_errors)
+        # One that was cancelled has no score that a new way of scoring would put out of date.
+        is_changed = effect > (Effect.RESCORE if row["phase"] == "cancelled" else Effect.NONE)
+        if not settled or row["id"] in retried or is_changed:
+            yield row["id"]
+
+
+def _is_called_off(members: list[Any], due: set[int]) -> bool:
+    """A group that ended because the user cancelled a member stays as it is."""
+    ended = all(row["phase"] in ("error", "cancelled") for row in members)
+    return ended and any(row["phase"] == "cancelled" and row["id"] not in due for row in members)

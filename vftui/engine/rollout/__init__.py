@@ -1,0 +1,1 @@
+"""Runs one rollout: its episode, and each agent's run within that."""

@@ -1,0 +1,133 @@
+"""Boots and sets up tasks with no model, for `vftui validate` and `vftui debug`."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from vftui.core.aio import uninterrupted
+from vftui.core.clock import ActiveClock, OutOfTime
+from vftui.core.errors import RolloutError, describe
+from vftui.core.task_data import State
+from vftui.core.trace import Trace, TraceTask
+from vftui.engine.plan.plan import Plan
+from vftui.plugins.loading import type_argument
+from vftui.runtimes.auto import host_side
+from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import Placement
+from vftui.runtimes.work_folders import remove_folder, run_work_folder
+from vftui.tasks.decorators import inject
+from vftui.tasks.task import AnyTask, Task
+
+Result = Literal["valid", "invalid", "error", "unchecked"]
+
+
+@dataclass
+class Trial:
+    """One task's way through the stages."""
+
+    task: AnyTask
+    trace: Trace[Any, Any]
+    seconds: dict[str, float] = field(default_factory=dict)
+    """Of each stage that began."""
+    failed_stage: str | None = None
+    failure: str | None = None
+    outcome: Any = None
+    """What the last stage gave."""
+
+    @asynccontextmanager
+    async def stage(self, name: str, limit: float | None) -> AsyncIterator[None]:
+        began = time.monotonic()
+        self.failed_stage = name
+        try:
+            async with ActiveClock().limit(limit):
+                yield
+            self.failed_stage = None
+        finally:
+            self.seconds[name] = time.monotonic() - began
+
+    def arguments(self, runtime: Runtime) -> dict[str, Any]:
+        return {"task": self.task.data, "trace": self.trace, "runtime": runtime}
+
+
+LastStage = Callable[[Trial, Runtime], Awaitable[Any]]
+
+
+async def try_tasks(
+    plan: Plan, last_stage: LastStage, report: Callable[[Trial], None], as_task: bool = False
+) -> None:
+    """`as_task` says that the last stage is the task's own code, and not a command of the user's."""
+    positions, uid = iter(range(len(plan.shelf))), secrets.token_hex(5)
+
+    async def last(trial: Trial, runtime: Runtime) -> Any:
+        return await last_stage(trial, runtime if as_task else host_side(runtime))
+
+    async def work() -> None:
+        for position in positions:
+            task = plan.shelf.task(position)
+            trial = Trial(task, Trace(task=TraceTask(type(task).__name__, task.data)))
+            await _try(plan, trial, Placement(uid, uid, str(position), task.data, log=trial.trace.log), last)
+            report(trial)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(plan.config.max_concurrent, len(plan.shelf))):
+                group.create_task(work())
+    finally:
+        remove_folder(run_work_folder(uid))
+
+
+async def _try(plan: Plan, trial: Trial, placement: Placement, last_stage: LastStage) -> None:
+    task, limits, resources = trial.task, plan.config.timeout, AsyncExitStack()
+    try:
+        async with trial.stage("boot", limits.boot or task.data.timeout.boot):
+            runtime = plan.build_runtime(task, placement)
+            resources.push_async_callback(runtime.stop)
+            await runtime.start()
+        async with trial.stage("setup", limits.setup or task.data.timeout.setup):
+            trial.trace.state = type_argument(type(task), State)()
+            await inject(task.setup, trial.arguments(runtime))
+        trial.outcome = await last_stage(trial, runtime)
+    except (Exception, SystemExit) as error:
+        trial.failure = str(error) if isinstance(error, OutOfTime | RolloutError) else describe(error)
+    finally:
+        await uninterrupted(resources.aclose)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    idx: int
+    name: str | None
+    result: Result
+    """unchecked: it was set up, but has no `validate` of its own."""
+    stage: str | None
+    message: str | None
+    seconds: float
+    logs: list[str]
+    """Of a task that did not pass."""
+
+
+async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
+    async def validate(trial: Trial, runtime: Runtime) -> Result:
+        task, limits = trial.task, plan.config.timeout
+        # The reference does the agent's work and is then scored, so it gets the time of both.
+        parts = (limits.rollout or task.data.timeout.harness, limits.scoring or task.data.timeout.scoring)
+        async with trial.stage("validate", sum(filter(None, parts)) if all(parts) else None):
+            valid = await inject(task.validate, trial.arguments(runtime))
+        if valid is None or type(task).validate is Task.validate:
+            return "unchecked"
+        return "valid" if valid else "invalid"
+
+    await try_tasks(plan, validate, lambda trial: report(_finding(trial)), as_task=True)
+
+
+def _finding(trial: Trial) -> Finding:
+    data = trial.task.data
+    result: Result = trial.outcome or "error"
+    logs = [f"{entry.source}: {entry.text}" for entry in trial.trace.logs if result in ("invalid", "error")]
+    return Finding(
+        data.idx, data.name, result, trial.failed_stage, trial.failure, sum(trial.seconds.values()), logs
+    )

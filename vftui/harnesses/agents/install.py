@@ -1,0 +1,91 @@
+"""Installs outside agents into the cache that every run of a user shares."""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from vftui.core.aio import in_thread
+from vftui.core.errors import InputError
+from vftui.core.files import cache_folder
+from vftui.runtimes.work_folders import remove_folder
+
+_NEWEST_MINOR = 20
+
+
+class InstallFailed(Exception):
+    """The message says why, and what to try."""
+
+
+def agent_folder(name: str, version: str) -> Path:
+    return cache_folder() / "agents" / name / version
+
+
+async def install_once(
+    folder: Path, what: str, build: Callable[[Path], None], report: Callable[[str], None]
+) -> None:
+    """`build` fills a folder beside `folder`, which gets its name only when it is complete."""
+    if folder.is_dir():
+        return
+    report(f"installing {what}")
+    try:
+        await in_thread(lambda: _install(folder, build))
+    except (InstallFailed, OSError) as error:
+        raise InputError(f"cannot install {what}: {error}") from None
+
+
+def _install(folder: Path, build: Callable[[Path], None]) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    partial = folder.with_name(f".{folder.name}.partial")
+    with folder.with_name(f".{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if folder.is_dir():
+            return
+        remove_folder(partial)  # Of a run that was killed.
+        try:
+            partial.mkdir()
+            build(partial)
+            partial.rename(folder)
+        finally:
+            remove_folder(partial)
+
+
+def python_in(folder: Path) -> Path:
+    """Unlike the scripts beside it, this still works once the folder has been renamed."""
+    return folder / "bin" / "python"
+
+
+def create(folder: Path, requirement: str, oldest_minor: int) -> None:
+    """With the user's own environment, which is where a mirror or a certificate is named."""
+    python, uv = _find_python(oldest_minor), shutil.which("uv")
+    if uv:
+        run_step(
+            [uv, "venv", "--quiet", "--no-project", "--python", python or f"3.{oldest_minor}", "."], folder
+        )
+        run_step([uv, "pip", "install", "--quiet", "--python", str(python_in(folder)), requirement], folder)
+    elif python:
+        run_step([python, "-m", "venv", "."], folder)
+        pip = [str(python_in(folder)), "-m", "pip", "install", "--quiet", "--no-input", "--no-compile"]
+        run_step([*pip, requirement], folder)
+    else:
+        raise InstallFailed(f"it needs Python 3.{oldest_minor} or newer. Put that, or uv, on the PATH.")
+
+
+def run_step(argv: list[str], folder: Path, env: Mapping[str, str] | None = None) -> None:
+    done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        said = (done.stderr or done.stdout).decode(errors="replace").strip()[-1500:]
+        raise InstallFailed(f"{Path(argv[0]).name} failed. Check harness.version and the connection.\n{said}")
+
+
+def _find_python(oldest_minor: int) -> str | None:
+    if sys.version_info >= (3, oldest_minor):
+        return sys.executable
+    for minor in range(oldest_minor, _NEWEST_MINOR):
+        # A version manager's stand-in may be on the PATH with no interpreter behind it.
+        python = shutil.which(f"python3.{minor}")
+        if python and subprocess.run([python, "-V"], capture_output=True, cwd="/").returncode == 0:
+            return python
+    return None

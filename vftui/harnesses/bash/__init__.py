@@ -1,1 +1,0 @@
-"""vftui's own agent: a chat loop with a shell."""

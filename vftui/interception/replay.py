@@ -1,0 +1,76 @@
+"""Replays one agent's run: answers from the record, keeps the clock where it stood, and marks where it diverged."""
+
+import asyncio
+import re
+
+from vftui.clients.client import Answer, replayed
+from vftui.clients.context import Caller
+from vftui.clients.replay import Question, Recorded
+from vftui.core.messages import AssistantMessage, calls_of, text_of
+
+_STARTS_BACKGROUND_WORK = re.compile(
+    r"(?<![&>|])&(?=[\s)\"']|\\n|$)|\b(?:nohup|setsid|tmux|screen -\w*d)\b|background\"?: ?true"
+)
+
+
+class Replay:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._seconds: float | None = 0.0
+        """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
+        self._keeps_pace = False
+        self._marks: dict[int, set[Recorded]] = {}
+        """Each node that is marked as diverged, with the stored replies that no request has used since."""
+
+    def find(self, previous: str | None, thread: list[int], asked: Question) -> Recorded | None:
+        """The stored reply to a request. `thread` holds the node of each message of `asked`."""
+        found = self._caller.record.take_reply(previous, asked)
+        # Threads race, so a request that seemed to replace a stored reply may only have come before its owner.
+        for index, unused in list(self._marks.items()):
+            unused.discard(found.reply)
+            if not unused:
+                del self._marks[index]
+                self._mark(index, diverged=False)
+        if found.passed_over and thread:
+            self._marks.setdefault(thread[found.differs_at], set()).update(found.passed_over)
+            self._mark(thread[found.differs_at], diverged=True)
+        clock, reply = self._caller.clock, found.reply
+        late_at = reply.call.active_seconds if reply else found.timed_out_at
+        if late_at is None or not clock.is_past_limit(late_at):
+            return reply
+        # It ran out of time here before, and asking again would give the model a second chance to be quick.
+        # Without any reply in time it was an error, though, and so is tried afresh.
+        if self._caller.recorder.trace.num_turns or reply is None:
+            clock.run_out()
+        return None
+
+    async def answer(self, recorded: Recorded, prompt_node: int | None) -> Answer:
+        # What the model started in the background went on while it thought, and must get as far again.
+        if self._keeps_pace:
+            with self._caller.waiting("replaying"):
+                await asyncio.sleep(recorded.call.time.duration)
+        self._keeps_pace |= _starts_background_work(recorded.call.reply)
+        # Replay is off the clock. At the record's end, the clock goes on from where it stood.
+        if self._seconds is not None:
+            self._seconds = max(self._seconds, recorded.call.active_seconds)
+            more = self._caller.record.has_reply_after(recorded.origin)
+            self._caller.clock.set(0.0 if more else self._seconds)
+        return replayed(self._caller, recorded, prompt_node)
+
+    def go_live(self) -> None:
+        """Called before a request goes to the model."""
+        if self._seconds:
+            self._caller.clock.set(max(self._caller.clock.elapsed, self._seconds))
+        self._seconds = None
+
+    def _mark(self, index: int, diverged: bool) -> None:
+        recorder = self._caller.recorder
+        node = recorder.trace.nodes[index]
+        node.change = "diverged" if diverged else None if node.original is None else "rewritten"
+        recorder.save_node(index)
+
+
+def _starts_background_work(reply: AssistantMessage | None) -> bool:
+    """Some agents take their commands from a reply's text."""
+    commands = [call.arguments for call in calls_of(reply)] or [text_of(reply.content)] if reply else []
+    return any(map(_STARTS_BACKGROUND_WORK.search, commands))

@@ -1,0 +1,319 @@
+"""One rollout's pipeline. Every harness passes through it, in process or over the socket.
+
+check stops ─► match the graph ─► rewrite ─► replay or call ─► rewrite ─► commit ─► answer
+"""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from vftui.clients.client import Answer, ModelClient
+from vftui.clients.context import Caller
+from vftui.clients.replay import Question
+from vftui.clients.stopped_replies import blocked_error
+from vftui.clients.train import TokenClient
+from vftui.clients.truncation import TruncationCheck
+from vftui.config.run import RunConfig
+from vftui.core.calls import BLOCKED, ModelCall, Request, Response
+from vftui.core.errors import InterceptionError, ProviderError, RolloutError, TaskError, blame
+from vftui.core.graph import MessageNode
+from vftui.core.messages import AssistantMessage, calls_of, fingerprint, text_of
+from vftui.core.text import Json
+from vftui.core.trace import STOPPED_BY_A_BLOCK
+from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
+from vftui.interception.graph import MessageGraph, Step, place
+from vftui.interception.ids import UniqueIds
+from vftui.interception.replay import Replay
+from vftui.interception.token_spans import lay_tokens
+from vftui.tasks.decorators import call, handlers
+from vftui.tasks.rewrites import Rewriter
+from vftui.tasks.task import AnyTask
+
+T = TypeVar("T")
+
+# An agent may recover from these, by compacting or by changing its request, so they are passed on to it.
+_RELAYED = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
+
+
+class RolloutEnded(Exception):
+    """No more calls will be made for this rollout. The harness should return."""
+
+
+@dataclass(slots=True)
+class _Turn:
+    request: Request
+    incoming: Incoming | None
+    steps: list[Step]
+    label: str | None
+
+
+class Slot:
+    def __init__(self, task: AnyTask, caller: Caller, client: ModelClient, config: RunConfig) -> None:
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Done at a limit, a stop or a fault. The runner then ends the harness."""
+        self.fault: RolloutError | None = None
+        self.refusal: Failure | BadRequest | None = None
+        """Why the latest request got no answer, if it got none."""
+        self._caller = caller
+        self._client = client
+        self._config = config
+        self._trace = caller.recorder.trace
+        self._sampling = config.sampling.model_dump(exclude_none=True)
+        self._truncation = TruncationCheck(client.endpoint)
+        self._graph = MessageGraph(self._trace.nodes)
+        self._has_user = task.user is not None
+        self._rewriter = Rewriter(task, self._trace)
+        self._stops = handlers(task, "stop")
+        self._ids = UniqueIds()
+        self._origins: dict[int | None, str] = {}
+        self._turns_begun = self._trace.num_turns  # Those of earlier steps count too.
+        self._replay = Replay(caller)
+        # Stored token ids spell the old text, noise and all, and the next prompt would be built on them.
+        caller.record.strict |= isinstance(client, TokenClient)
+        self._context = contextvars.copy_context()
+        self._pending: set[asyncio.Task[Any]] = set()
+        self._latest: asyncio.Task[Json] | None = None
+        """The main agent's last request over the socket."""
+
+    @property
+    def dialect(self) -> str:
+        """What the endpoint speaks."""
+        return self._client.dialect.name
+
+    async def chat(self, request: Request, label: str | None = None) -> Response:
+        """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
+        # As on the socket, the call goes on if its harness stops waiting: it is being paid for.
+        return (await asyncio.shield(self._spawn(self._exchange(request, None, label)))).response
+
+    def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
+        """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
+        work = self._spawn(self._relay(incoming))
+        if incoming.label is None:
+            self._latest = work
+        return work
+
+    def end(self) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)
+
+    async def drain(self) -> None:
+        """Once the harness is gone: let calls in flight finish, since they are being paid for."""
+        left_unasked = not (self.ended.done() or self._trace.stop_condition)
+        held = self._caller.recorder.note or "waiting on a retry"
+        self.end()
+        for task in self._pending:
+            self._caller.abandon(task)
+        if self._pending:
+            await asyncio.wait(self._pending)
+        # Whatever its exit code, the model never had its turn, so there is nothing fair to score.
+        if left_unasked and self._latest is not None and self._latest.cancelled():
+            self.fault = ProviderError(
+                f"the harness gave up on a call that was {held}. Raise its own timeout"
+            )
+
+    async def close(self) -> None:
+        self.end()
+        for task in self._pending:
+            task.cancel()
+        await self.drain()
+
+    def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """In this rollout's context. A server's own is that of whichever rollout happened to start it."""
+        return asyncio.create_task(work, context=self._context.copy())
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = self.start_task(work)
+        self._pending.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._pending.discard(task)
+        if not task.cancelled():
+            task.exception()  # No one may be left to hear it, and asyncio would log that.
+
+    async def _relay(self, incoming: Incoming) -> Json:
+        dialect = incoming.dialect
+        if dialect is not self._client.dialect and incoming.untranslatable:
+            raise BadRequest(
+                f"the endpoint speaks {self._client.dialect.name}, and this cannot be translated "
+                f"from {dialect.name}: {', '.join(incoming.untranslatable)}"
+            )
+        answer = await self._exchange(incoming.request, incoming, incoming.label)
+        if answer.body is not None and answer.call.dialect == dialect.name:
+            return dialect.relay_response(answer.body, answer.response)
+        return dialect.write_response(answer.response, incoming)
+
+    async def _exchange(self, request: Request, incoming: Incoming | None, label: str | None) -> Answer:
+        try:
+            await self._check_stops(request)
+            try:
+                steps = self._graph.match(request.messages)
+                answer = await self._answer(_Turn(request, incoming, steps, label))
+            except BaseException:
+                self._turns_begun -= 1
+                raise
+            self.refusal = None
+            return answer
+        except (RolloutEnded, BadRequest):
+            raise
+        except Exception as error:
+            if isinstance(error, Failure) and error.kind in _RELAYED:
+                self.refusal = error
+                raise
+            # The harness is not asked: one that shrugged this off would be scored as if the model had failed.
+            self.fault = self.fault or _as_rollout_error(error)
+            self.end()
+            raise RolloutEnded(str(self.fault)) from error
+
+    async def _check_stops(self, request: Request) -> None:
+        """Counts the turn as begun, unless the rollout has ended."""
+        trace = self._trace
+        if not (self.ended.done() or trace.stop_condition or self._limit_reached()):
+            for handler in self._stops:
+                with blame(TaskError, f"stop '{handler.name}'"):
+                    if await call(handler.function, trace):
+                        trace.stop(handler.name)
+                        break
+        if limit := self._limit_reached():
+            trace.stop(limit)
+        if self.ended.done() or trace.stop_condition:
+            if not self.ended.done():
+                unsent = [step.sent for step in self._graph.match(request.messages) if step.node is None]
+                trace.log("not sent", "\n\n".join(f"[{m.role}]\n{text_of(m.content)}" for m in unsent))
+            self.end()
+            raise RolloutEnded(f"the rollout has ended: {trace.stop_condition or self.fault or 'done'}")
+        self._turns_begun += 1
+
+    def _limit_reached(self) -> str | None:
+        config, trace = self._config, self._trace
+        used: tuple[tuple[str, int | None, Callable[[], int]], ...] = (
+            ("max_turns", config.max_turns, lambda: self._turns_begun),
+            ("max_input_tokens", config.max_input_tokens, lambda: trace.num_input_tokens),
+            ("max_output_tokens", config.max_output_tokens, lambda: trace.num_output_tokens),
+            ("max_total_tokens", config.max_total_tokens, lambda: trace.num_total_tokens),
+        )
+        return next((name for name, limit, count in used if limit is not None and count() >= limit), None)
+
+    async def _answer(self, turn: _Turn) -> Answer:
+        # The thread's last sampled reply; what follows it is what this request has to say.
+        start = next((i for i in range(len(turn.steps), 0, -1) if turn.steps[i - 1].node in self._origins), 0)
+        previous = self._origins[turn.steps[start - 1].node] if start else None
+        for step in turn.steps[start:]:
+            self._ids.note(step.sent)
+        await place(self._graph, self._rewriter, turn.request, turn.steps, turn.label)
+        self._caller.recorder.save()
+        prompt_node = turn.steps[-1].node if turn.steps else None
+        recorded = None
+        if self._caller.record.has_request_after(previous):
+            thread = [step.node for step in turn.steps[max(0, start - 1) :] if step.node is not None]
+            recorded = self._replay.find(previous, thread, self._question(turn, thread))
+        if recorded:
+            answer = await self._replay.answer(recorded, prompt_node)
+            answer.response.id = self._ids.claim("", "msg")
+            self._ids.note(answer.response.message)
+        else:
+            self._replay.go_live()
+            self._check_time()
+            answer = await self._ask_model(turn, prompt_node)
+        self._check_time()
+        await self._hand_over(answer, turn, recorded.node if recorded else None)
+        if answer.response.finish_reason == BLOCKED:
+            if self._config.on_block == "error":
+                raise blocked_error(answer.call)
+            self._trace.stop(STOPPED_BY_A_BLOCK)
+        return answer
+
+    def _check_time(self) -> None:
+        """A reply that comes after the time limit is stored and billed, but is no part of the answer."""
+        if self._caller.clock.has_run_out:
+            raise RolloutEnded("the rollout has ended: harness_timeout")
+
+    def _question(self, turn: _Turn, thread: list[int]) -> Question:
+        messages = [self._graph.nodes[index].message for index in thread]
+        asked = Question(
+            messages, self._trace.timing.start or 0.0, time.time(), turn.label, turn.request.tools
+        )
+        asked.has_user = self._has_user
+        if not isinstance(self._client, TokenClient):
+            asked.dialect, asked.sampling = self.dialect, self._outgoing(turn).settings
+        return asked
+
+    async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> Answer:
+        incoming = turn.incoming
+        relayed = incoming is not None and incoming.dialect is self._client.dialect
+        template = ModelCall(
+            label=turn.label,
+            requested_model=incoming.model if incoming else None,
+            dropped=incoming.dropped if incoming and not relayed else [],
+            tools=turn.request.tools,
+            prompt_node=prompt_node,
+        )
+        headers = incoming.headers if incoming and relayed else {}
+        client, settle = self._client, self._ids.settle
+        if isinstance(client, TokenClient):
+            return await client.generate(
+                self._caller, template, turn.request.settings, self._sampling, settle
+            )
+        outgoing, nodes = self._outgoing(turn), self._graph.nodes
+        prompt = [(step.node, nodes[step.node].message) for step in turn.steps if step.node is not None]
+        check = partial(self._truncation.check, prompt, outgoing, earlier_calls=self._trace.calls)
+        return await client.call(self._caller, template, outgoing, headers, settle, relayed, check)
+
+    def _outgoing(self, turn: _Turn) -> Outgoing:
+        endpoint, dialect = self._client.endpoint, self._client.dialect
+        path = [self._graph.nodes[step.node] for step in turn.steps if step.node is not None]
+        stream = endpoint.stream
+        if stream is None:
+            stream = turn.incoming.stream if turn.incoming else True
+        if turn.incoming is not None and turn.incoming.dialect is dialect:
+            # A harness is given a rewritten reply and echoes it, so only its own messages need replacing.
+            replaced = {i: node.message for i, node in enumerate(path) if node.original and not node.sampled}
+            return self._client.requests.relay(turn.incoming, replaced, self._sampling, stream)
+        request = turn.request.model_copy(update={"messages": [node.message for node in path]})
+        return self._client.requests.write(request, self._sampling, stream)
+
+    async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
+        call, response, recorder = answer.call, answer.response, self._caller.recorder
+        sampled = response.message
+        # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
+        given = await self._rewriter.reply(response)
+        if recorded and isinstance(recorded.message, AssistantMessage) and _alike(recorded.message, given):
+            given = recorded.message
+            self._ids.note(given)
+        else:
+            given = self._ids.adopt(given, sampled)
+        node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
+        if given != sampled:
+            node.original, node.change = sampled, "rewritten"
+            response.message = given
+            if response.finish_reason in ("stop", "tool_calls"):
+                response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
+        if isinstance(self._client, TokenClient) and answer.body is not None:
+            lay_tokens(self._graph, turn.steps, node, answer.body, recorder)
+            answer.body = None  # It holds token ids, and is nothing to relay.
+        call.node = self._graph.add(node, fingerprint(given))
+        self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"
+        recorder.save_call(call)
+        recorder.save()
+        await self._caller.flush()
+
+
+def _alike(one: AssistantMessage, other: AssistantMessage) -> bool:
+    """Equal but for the ids of their tool calls."""
+    said = [(m.content, [(call.name, call.arguments) for call in calls_of(m)]) for m in (one, other)]
+    return said[0] == said[1]
+
+
+def _as_rollout_error(error: Exception) -> RolloutError:
+    if isinstance(error, RolloutError):
+        return error
+    if isinstance(error, Failure):
+        return ProviderError(str(error), error.status)
+    fault = InterceptionError(f"{type(error).__name__}: {error}")
+    fault.__cause__ = error
+    return fault

@@ -1,0 +1,124 @@
+"""Connects a judge to the rollout that it is called for, which pays for the call and keeps its record."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from vftui.clients.client import Answer, replayed
+from vftui.clients.context import Caller
+from vftui.clients.pool import Connections
+from vftui.clients.replay import Recorded
+from vftui.clients.stopped_replies import blocked_error
+from vftui.clients.truncation import TruncationCheck
+from vftui.config.plugins import JudgeConfig
+from vftui.core.calls import BLOCKED, ModelCall, Request
+from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
+from vftui.core.text import Json
+from vftui.core.trace import Trace
+from vftui.dialects.base import Failure
+from vftui.dialects.settings import overridden
+
+
+class NotStored(TaskError):
+    """A judge was asked a new question where no call may be made."""
+
+
+class MarkingCaller(Caller):
+    """Answers every judge from the stored verdicts, and never pays for a new one."""
+
+    stand_ins: Sequence[ModelCall] = ()
+    """Stored calls that stand whatever is asked under their name, since only vftui's own wording can differ."""
+    rejected: Mapping[str | None, str] = MappingProxyType({})
+    """For each judge, why its stored verdict could not be read."""
+    missed = False
+    """A flag, since a reward may catch the exception."""
+
+    def stand_in(self, name: str) -> Recorded:
+        if name in self.rejected:
+            raise JudgeError(
+                f"the stored verdict of judge '{name}' can no longer be read: {self.rejected[name]}. "
+                "Resume again to ask for a new one"
+            )
+        for call in (call for call in self.stand_ins if call.label == name):
+            if recorded := self.record.take_verdict(call.model, call.prompt or [], call.sampling):
+                return recorded
+        self.missed = True
+        raise NotStored(f"judge '{name}' was asked a question that has no stored verdict")
+
+
+@dataclass(frozen=True)
+class Docket:
+    connections: Connections
+    callers: list[Caller]
+    """One rollout's, or a whole group's."""
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+
+    def caller_for(self, trace: Trace[Any, Any] | None) -> Caller:
+        return next((caller for caller in self.callers if caller.recorder.trace is trace), self.callers[0])
+
+    async def ask(
+        self,
+        caller: Caller,
+        name: str,
+        config: JudgeConfig,
+        request: Request,
+        sampling: Json,
+        fixed_texts: Sequence[str],
+    ) -> Answer:
+        client = await self.connections.judge(config)
+        model, stream = client.endpoint.model, bool(client.endpoint.stream)
+        settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
+        outgoing = client.requests.write(request, settings, stream, fixed_texts)
+        if recorded := caller.record.take_verdict(
+            model, request.messages, outgoing.settings, outgoing.has_default_limit
+        ):
+            answer = replayed(caller, recorded)
+        elif isinstance(caller, MarkingCaller):
+            answer = replayed(caller, caller.stand_in(name))
+        else:
+            template = ModelCall(role="judge", label=name, prompt=request.messages)
+            check = partial(
+                TruncationCheck(client.endpoint).check, list(enumerate(request.messages)), outgoing
+            )
+            try:
+                answer = await client.call(caller, template, outgoing, check=check)
+            except Failure as failure:
+                with caller.clock.held():
+                    await client.refusals.gave_up(name, failure)
+                raise ProviderError(f"judge '{name}': {failure}", failure.status) from None
+            await caller.flush()
+        if answer.response.finish_reason == BLOCKED:
+            raise blocked_error(answer.call)
+        return answer
+
+    @staticmethod
+    def reject(caller: Caller, call: ModelCall, why: str) -> None:
+        """The call stays in the totals, but is never replayed: a resume should get a new verdict."""
+        call.error = Error(JudgeError.__name__, why)
+        caller.recorder.save_call(call)
+        if isinstance(caller, MarkingCaller):
+            caller.rejected = {**caller.rejected, call.label: why}
+
+
+_current: ContextVar[Docket] = ContextVar("docket")
+
+
+@contextmanager
+def judging(docket: Docket) -> Iterator[None]:
+    token = _current.set(docket)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_docket() -> Docket:
+    docket = _current.get(None)
+    if docket is None:
+        raise JudgeError("a judge can be called only during a rollout, where its cost is recorded")
+    return docket

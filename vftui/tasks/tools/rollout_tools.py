@@ -1,0 +1,104 @@
+"""Sets up and tears down the toolsets and the simulated user of a rollout."""
+
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from vftui.core.errors import InputError, RolloutError, ToolsetError, UserError, blame, describe
+from vftui.core.messages import Messages, as_messages
+from vftui.plugins.loading import explain
+from vftui.tasks.checks import check_colocation, check_placement, is_colocated, url_of
+from vftui.tasks.colocated.process import ColocatedServer
+from vftui.tasks.decorators import call
+from vftui.tasks.task import AnyTask
+from vftui.tasks.tools.methods import tools_of
+from vftui.tasks.tools.remote import remote_tools
+from vftui.tasks.tools.toolbox import Toolbox
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, Rollout
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Equipment:
+    tools: Toolbox
+    user: AnyUser | None
+
+    async def ask_user(self, reply: str) -> Messages:
+        assert self.user is not None
+        with blame(UserError, f"{type(self.user).__name__}.respond"):
+            answer = await call(self.user.respond, reply)
+            if not isinstance(answer, str | list | tuple):
+                raise TypeError(f"it must return a list of messages, not {type(answer).__name__}")
+            return as_messages(answer)
+
+
+async def start_shared(toolsets: Sequence[AnyToolset], cleanup: AsyncExitStack) -> None:
+    """No rollout could do without these, so a failure refuses the run."""
+    for toolset in toolsets:
+        if not url_of(toolset):
+            cleanup.push_async_callback(_tear_down, toolset)
+            try:
+                await call(toolset.setup)
+            except (Exception, SystemExit) as error:
+                name = type(toolset).__name__
+                raise InputError(f"the shared toolset {name} failed in setup: {explain(error)}") from error
+
+
+async def equip(
+    task: AnyTask,
+    rollout: Rollout,
+    shared: Sequence[AnyToolset],
+    disabled: Collection[str],
+    cleanup: AsyncExitStack,
+) -> Equipment:
+    with blame(ToolsetError, "building the toolsets"):
+        own = task.tool_servers()
+    with blame(UserError, "building the user"):
+        user = task.user_server()
+    tools = Toolbox(disabled)
+    processes = {
+        id(toolset): await _start(toolset, rollout, ToolsetError, cleanup)
+        for toolset in own
+        if not url_of(toolset)
+    }
+    for toolset in (*shared, *own):
+        if url := url_of(toolset):
+            tools.add(toolset.server_name, await remote_tools(type(toolset).__name__, url, cleanup))
+        elif isinstance(toolset, DiscoveredToolset):
+            with blame(ToolsetError, "listing the tools"):
+                tools.add(toolset.server_name, await toolset.discover())
+        elif process := processes.get(id(toolset)):
+            tools.add(toolset.server_name, process.tools(toolset))
+        else:
+            tools.add(toolset.server_name, tools_of(toolset, rollout))
+    if user is not None and (process := await _start(user, rollout, UserError, cleanup)):
+        vars(user)["respond"] = process.respond
+    return Equipment(tools, user)
+
+
+async def _start(
+    server: AnyServer, rollout: Rollout, blamed: type[RolloutError], cleanup: AsyncExitStack
+) -> ColocatedServer | None:
+    with blame(blamed, f"setting up {type(server).__name__}"):
+        check_placement(server)
+        if is_colocated(server):
+            check_colocation(type(server).__name__, rollout.runtime.type)
+            process = ColocatedServer(server, rollout, blamed)
+            await process.start(cleanup)
+            vars(server)["teardown"] = process.teardown
+            cleanup.push_async_callback(_tear_down, server)
+            return process
+        server._vftui_rollout = rollout
+        cleanup.push_async_callback(_tear_down, server)
+        await call(server.setup)
+        await call(server.setup_task, rollout.trace.task.data)
+        return None
+
+
+async def _tear_down(server: AnyServer) -> None:
+    try:
+        await call(server.teardown)
+    except (Exception, SystemExit) as error:
+        log.warning("%s.teardown failed: %s", type(server).__name__, describe(error))

@@ -1,0 +1,1 @@
+"""One reader of rows for each format of file."""

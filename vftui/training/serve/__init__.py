@@ -1,0 +1,1 @@
+"""The env server, and the executor that is its client."""

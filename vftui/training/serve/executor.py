@@ -1,0 +1,257 @@
+"""The `server` executor: an env server runs and scores the rollouts, and this run stores what comes back."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from vftui.clients.budget import CallSize, Charge
+from vftui.clients.prices import Prices
+from vftui.compat.traces import read_trace
+from vftui.core.calls import ModelCall, Usage
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.core.timing import Phase, Timing
+from vftui.core.trace import Trace
+from vftui.engine.context import Job, Workshop
+from vftui.engine.executors.base import Executor
+from vftui.engine.rollout.episode import Attempt
+from vftui.store import lifecycle
+from vftui.training.serve.protocol import OWN, Socket, differences, open_socket, pack, terms_of, unpack, zmq
+
+log = logging.getLogger(__name__)
+
+# ZeroMQ's own thread answers these, so a server that is only busy is not taken for dead.
+_HEARTBEAT_MS = 2000
+_SILENCE_MS = 15_000
+_LAST_CANCELS_MS = 500
+
+_FIRST_ANSWER_SECONDS = 10.0
+
+Outcome = tuple[Json, Json]
+"""A trace in verifiers' form, and its remainder."""
+
+
+class Connection:
+    def __init__(self, socket: Socket, address: str) -> None:
+        self.address = address
+        self._socket = socket
+        self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}
+        self._is_lost = False
+
+    async def ask(self, method: str, payload: Json) -> Json:
+        """Raises InputError if the server refuses or is lost. Cancelling this cancels the request."""
+        request_id, data = secrets.token_hex(16), None
+        if not self._is_lost:
+            reply = self._waiting[request_id.encode()] = asyncio.get_running_loop().create_future()
+            self._send(request_id, method, payload)
+            try:
+                data = await reply
+            except asyncio.CancelledError:
+                self._send(f"cancel-{request_id}", "cancel", {"request_id": request_id})
+                raise
+            finally:
+                del self._waiting[request_id.encode()]
+        if data is None:
+            raise InputError(f"the server at {self.address} is gone. Start it again.")
+        answer = unpack(data)
+        if not answer.get("success"):
+            raise InputError(f"the server at {self.address} says: {answer.get('error')}")
+        return answer
+
+    async def receive(self) -> None:
+        while True:
+            self._deliver(await self._socket.recv_multipart())
+
+    async def watch(self, monitor: Socket) -> None:
+        """ZeroMQ would reconnect by itself, but a server that came back knows nothing of what was asked."""
+        await monitor.recv_multipart()
+        with suppress(zmq.Again):
+            while True:
+                self._deliver(await self._socket.recv_multipart(zmq.NOBLOCK))
+        await asyncio.sleep(0.1)  # For a reply that `receive` has taken but not yet handed on.
+        self._is_lost = True
+        for reply in self._waiting.values():
+            if not reply.done():
+                reply.set_result(None)
+
+    def _deliver(self, frames: list[bytes]) -> None:
+        if (reply := self._waiting.get(frames[0])) and not reply.done():
+            reply.set_result(frames[-1])
+
+    def _send(self, request_id: str, method: str, payload: Json) -> None:
+        # With no limit on the queue, this never has to wait.
+        if not self._socket.closed:
+            self._socket.send_multipart([request_id.encode(), method.encode(), pack(payload)])
+
+
+@asynccontextmanager
+async def connect(address: str) -> AsyncIterator[Connection]:
+    with open_socket(zmq.DEALER, address, _LAST_CANCELS_MS) as socket:
+        socket.rcvhwm = 0
+        socket.heartbeat_ivl, socket.heartbeat_timeout = _HEARTBEAT_MS, _SILENCE_MS
+        with socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+            try:
+                socket.connect(address)
+            except zmq.ZMQError:
+                raise InputError(
+                    f"'{address}' is not an address. Write one such as tcp://127.0.0.1:5000."
+                ) from None
+            connection = Connection(socket, address)
+            loops = [asyncio.create_task(loop) for loop in (connection.receive(), connection.watch(monitor))]
+            try:
+                yield connection
+            finally:
+                for loop in loops:
+                    loop.cancel()
+                await asyncio.wait(loops)
+                socket.disable_monitor()
+
+
+@dataclass(eq=False)
+class _Group:
+    """One request serves all the rollouts that are scored together, though they start one by one."""
+
+    outcomes: asyncio.Task[list[Outcome]] | None = None
+    takers: list[int] = field(default_factory=list)
+
+
+class ServerExecutor(Executor):
+    async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
+        config, endpoint = self.plan.config, self.plan.endpoint
+        address = str(config.executor.address)
+        self._groups: dict[int, _Group] = {}
+        self._asking: set[asyncio.Task[list[Outcome]]] = set()
+        self._asked = {
+            "client": {
+                "type": config.client.type,
+                "base_url": endpoint.base_url,
+                "api_key_var": endpoint.api_key_var,
+                "renderer": endpoint.renderer,
+                "renderer_model_name": endpoint.renderer_model_name,
+                "headers": dict(endpoint.headers),
+                "headers_from_env": dict(endpoint.headers_from_env),
+            },
+            "model": endpoint.model,
+            "sampling": config.sampling.model_dump(mode="json", exclude_none=True),
+        }
+        report(f"connecting to {address}")
+        self._server = await stack.enter_async_context(connect(address))
+        stack.push_async_callback(self._stop_asking)
+        try:
+            async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
+                info = await self._server.ask("info", {OWN: self._asked})
+        except TimeoutError:
+            raise InputError(f"no server answers at {address}. Start one with `vftui serve`.") from None
+        if OWN not in info:
+            raise InputError(f"the server at {address} is not vftui's, so its tasks cannot be checked.")
+        if differing := differences(terms_of(self.plan), info[OWN]):
+            raise InputError(
+                f"the server at {address} would not score as this config says. They differ in: "
+                f"{', '.join(differing[:10])}. Give both the same config and taskset."
+            )
+
+    def attempt(self, job: Job, shop: Workshop) -> Attempt:
+        return ServedAttempt(job, shop, self)
+
+    async def outcome(self, attempt: Attempt, shop: Workshop) -> Outcome | None:
+        """None for one that was cancelled before it started, which still takes its place in its group."""
+        job, size = attempt.job, self.plan.config.num_rollouts if attempt.in_group else 1
+        group = self._groups.get(job.task_id)
+        if group is None or job.rollout_id in group.takers:
+            group = self._groups[job.task_id] = _Group()
+        place = len(group.takers)
+        group.takers.append(job.rollout_id)
+        if len(group.takers) == size:
+            del self._groups[job.task_id]
+        if attempt.cancel_wanted:
+            return None
+        if group.outcomes is None:
+            group.outcomes = asyncio.create_task(self._ask(attempt, size, shop))
+            self._asking.add(group.outcomes)
+            group.outcomes.add_done_callback(self._forget)
+        return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
+
+    async def _ask(self, attempt: Attempt, count: int, shop: Workshop) -> list[Outcome]:
+        """The server makes the calls, so the budget takes the whole request for one."""
+        entry, endpoint = self.plan.shelf.entry(attempt.job.position), self.plan.endpoint
+        request = {"task_idx": attempt.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+        reservation = await shop.gate.reserve(attempt.caller, lambda: CallSize("server", endpoint.model))
+        usage = None
+        shop.gate.in_flight += 1
+        try:
+            reply = await self._server.ask("run_group", self._asked | request)
+            outcomes = list(zip(reply["traces"], reply[OWN], strict=True))
+            if reservation:
+                traces = (read_trace(*each, into=Trace(task=attempt.trace.task)) for each in outcomes)
+                costs = (self.price(call) for rest in traces for call in rest.calls)
+                usage = Usage(cost=sum(cost or 0.0 for cost in costs))
+        finally:
+            shop.gate.in_flight -= 1
+            shop.gate.settle(reservation, Charge(usage))
+        return outcomes
+
+    def price(self, call: ModelCall) -> float | None:
+        """The config's own price wins over the server's."""
+        endpoint = self.plan.endpoint
+        if call.usage and call.role == "agent" and endpoint.price:
+            return Prices(endpoint).cost(call.usage, call.raw_usage)
+        return call.usage.cost if call.usage else None
+
+    async def _stop_asking(self) -> None:
+        if unanswered := [asking for asking in self._asking if asking.cancel()]:
+            await asyncio.wait(unanswered)
+
+    def _forget(self, asking: asyncio.Task[list[Outcome]]) -> None:
+        self._asking.discard(asking)
+        if not asking.cancelled():
+            asking.exception()  # Its rollouts may have stopped waiting.
+
+
+class ServedAttempt(Attempt):
+    ran_on_a_server = True
+
+    def __init__(self, job: Job, shop: Workshop, executor: ServerExecutor) -> None:
+        super().__init__(job, shop)
+        self._executor = executor
+
+    async def run(self) -> None:
+        outcome = None
+        if not self.cancel_wanted:
+            self.trace.timing.boot.start = self.trace.timing.running.start = time.time()
+            self.trace.timing.boot.end = self.trace.timing.boot.start
+            self.recorder.phase = Phase.RUNNING
+            self.recorder.show("on the server")
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                outcome = await self._executor.outcome(self, self._shop)
+        except InputError as error:
+            self._shop.gate.halt("server", str(error))
+        if outcome:
+            self._store(outcome)
+        elif self.cancel_wanted:
+            self.finish_cancelled()
+        else:
+            self.trace.timing = Timing()
+            self.recorder.show(None)
+
+    def _store(self, outcome: Outcome) -> None:
+        shop, rest = self._shop, read_trace(*outcome, into=self.trace)
+        for call in rest.calls:
+            # The server's retries replay what its earlier attempts paid for, and this run has only the last.
+            call.replay_of = None
+            call.usage = call.usage and replace(call.usage, cost=self._executor.price(call))
+            if call.usage and call.usage.cost is None and shop.gate.budget_usd is not None:
+                log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
+            self.recorder.begin_call(call)
+        if self.job.record.has_reply_after(None):  # A local run would have replayed them.
+            shop.sink.put(lifecycle.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
+        if self.in_group and rest.phase is Phase.SUCCESS:
+            self.recorder.phase, self.awaits_group = Phase.SCORING, True
+            self.recorder.show("waiting for its group")
+        else:
+            self.finish(rest.phase)

@@ -1,0 +1,150 @@
+"""Which endpoints a request may use, and the clients for the models that requests name."""
+
+import copy
+import logging
+from dataclasses import dataclass, replace
+
+from vftui.clients.client import ModelClient
+from vftui.clients.pool import Connections, check_endpoint
+from vftui.clients.prices import Prices
+from vftui.config.client import SamplingConfig
+from vftui.config.endpoint import Endpoint, resolve_endpoint
+from vftui.config.plugins import JudgeConfig
+from vftui.config.run import RunConfig
+from vftui.core.errors import InputError
+from vftui.engine.context import Workshop
+from vftui.training.serve.protocol import Asked, AskedClient
+
+log = logging.getLogger(__name__)
+
+# verifiers' client names this variable when its user has named none.
+_UNNAMED_KEY = "PRIME_API_KEY"
+_MOST_IDLE_CLIENTS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    endpoint: Endpoint
+    sampling: SamplingConfig
+
+
+class _OtherModel(Connections):
+    """The client for a model that the config does not name. Judges stay the config's."""
+
+    def __init__(self, shop: Workshop, endpoint: Endpoint) -> None:
+        super().__init__(shop.plan.config, shop.gate)
+        self.endpoint = endpoint
+        self.users = 0
+        self._shared = shop.connections
+
+    async def judge(self, judge: JudgeConfig) -> ModelClient:
+        return await self._shared.judge(judge)
+
+
+class Policies:
+    """A request only chooses among the config's clients: no URL, variable or tokenizer is ever taken from it."""
+
+    def __init__(self, config: RunConfig) -> None:
+        further = config.serve.clients if config.serve else []
+        if any(client.base_url is None for client in further):
+            raise InputError("each of serve.clients needs a base_url.")
+        self._config = config
+        self._allowed = [
+            resolve_endpoint(config.model, client, config.sampling) for client in (config.client, *further)
+        ]
+        self._others: list[_OtherModel] = []
+        """The one used last comes last."""
+
+    def check(self) -> None:
+        for endpoint in self._allowed[1:]:
+            check_endpoint(endpoint, self._config.max_cost_usd)
+
+    async def close(self) -> None:
+        while self._others:
+            await self._others.pop().close()
+
+    def allow(self, asked: Asked) -> Policy:
+        endpoint = _as_type(self._choose(asked.client), asked.client)
+        if asked.client.headers.items() - set(endpoint.headers):
+            log.warning("a request's own headers are not sent. Put them in the config's client.")
+        if asked.model != endpoint.model:
+            if endpoint.base_url is None:
+                raise InputError(f"this server runs only the local model '{endpoint.model}'.")
+            tokenizer = (endpoint.renderer_model_name or endpoint.model) if endpoint.type == "train" else None
+            endpoint = replace(endpoint, model=asked.model, renderer_model_name=tokenizer, price=None)
+            if self._config.max_cost_usd is not None and not Prices(endpoint).known:
+                raise InputError(
+                    f"this server has a max_cost_usd, but knows no price for '{asked.model}'. "
+                    "Start it with that model and its client.price, or with no budget."
+                )
+        return Policy(endpoint, asked.sampling)
+
+    async def take(self, shop: Workshop, policy: Policy) -> Workshop:
+        """The run's workshop, with this policy in place of the config's. It must be given back."""
+        plan = copy.copy(shop.plan)
+        plan.endpoint = policy.endpoint
+        plan.config = plan.config.model_copy(update={"sampling": policy.sampling})
+        if policy.endpoint == shop.plan.endpoint:
+            return replace(shop, plan=plan)
+        other = next((other for other in self._others if other.endpoint == policy.endpoint), None)
+        other = other or _OtherModel(shop, policy.endpoint)
+        self._others = [*(known for known in self._others if known is not other), other]
+        other.users += 1
+        taken = replace(shop, plan=plan, connections=other)
+        try:
+            await other.client(policy.endpoint)
+        except BaseException:
+            await self.give_back(taken)
+            raise
+        return taken
+
+    async def give_back(self, shop: Workshop) -> None:
+        """A trainer may give its model a new name at every step, so clients cannot be kept for ever."""
+        if isinstance(shop.connections, _OtherModel):
+            shop.connections.users -= 1
+        idle = [other for other in self._others if not other.users]
+        if len(idle) > _MOST_IDLE_CLIENTS:
+            self._others.remove(idle[0])
+            await idle[0].close()
+
+    def _choose(self, asked: AskedClient) -> Endpoint:
+        url = self._allowed[0].base_url if asked.base_url is None else asked.base_url.rstrip("/")
+        there = [endpoint for endpoint in self._allowed if endpoint.base_url == url]
+        if not there:
+            raise InputError(
+                "the config does not allow this base_url. Name it in [client] or [[serve.clients]]."
+            )
+        paired = [endpoint for endpoint in there if _has_variables(endpoint, asked)]
+        if not paired:
+            raise InputError(
+                "the config does not pair this api_key_var, or these headers_from_env, with this base_url. "
+                "Name them together in [client] or [[serve.clients]]."
+            )
+        return next((endpoint for endpoint in paired if endpoint.type == asked.type), paired[0])
+
+
+def _has_variables(endpoint: Endpoint, asked: AskedClient) -> bool:
+    has_key = asked.api_key_var in (None, endpoint.api_key_var or _UNNAMED_KEY)
+    return has_key and asked.headers_from_env.items() <= set(endpoint.headers_from_env)
+
+
+def _as_type(endpoint: Endpoint, asked: AskedClient) -> Endpoint:
+    if asked.type == "eval":  # A trainer also runs evals, on the same endpoint.
+        return replace(endpoint, type="eval", server="vllm", renderer=None, renderer_model_name=None)
+    if endpoint.type != "train":
+        raise InputError(
+            'a request for tokens needs type = "train" in the config\'s client for this base_url.'
+        )
+    if asked.renderer_model_name not in (None, endpoint.renderer_model_name, endpoint.model):
+        raise InputError(
+            "the request names another tokenizer than the config's. Set client.renderer_model_name."
+        )
+    if not asked.renderer or asked.renderer.get("name", "auto") == "auto":
+        return endpoint
+    if endpoint.renderer and endpoint.renderer.get("name") not in (None, "auto", asked.renderer["name"]):
+        raise InputError("the request names another renderer than the config's client.renderer.")
+    if endpoint.renderer:
+        return endpoint
+    if asked.renderer["name"] == "custom" or "import_path" in asked.renderer:
+        raise InputError("a custom renderer imports code, so only the config may name one: client.renderer.")
+    return replace(endpoint, renderer=asked.renderer)

@@ -1,0 +1,251 @@
+"""`vftui serve`: answers verifiers' env server protocols, with an engine whose run is whatever it is asked for."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from typing import Literal
+
+from vftui.compat.traces import remainder_of, to_episode, to_trace
+from vftui.config.run import RunConfig
+from vftui.core.errors import InputError, describe
+from vftui.core.secrets import redact
+from vftui.core.text import Json, from_json, one_line, well_formed
+from vftui.engine.engine import Engine
+from vftui.engine.open import Assembly, Listener, check_output_folder, create_run
+from vftui.engine.plan.plan import Plan
+from vftui.engine.resume.changes import identity_of
+from vftui.store.rows import SERVED, StoredAttempt
+from vftui.tasks.task import has_group_rewards
+from vftui.training.serve import protocol
+from vftui.training.serve.policies import Policies
+from vftui.training.serve.protocol import (
+    OWN,
+    Socket,
+    is_loopback,
+    open_socket,
+    pack,
+    read_request,
+    terms_of,
+    unpack,
+    zmq,
+)
+from vftui.training.serve.queue import Desk
+from vftui.training.serve.tasks import ServedTasks
+
+log = logging.getLogger(__name__)
+
+Protocol = Literal["0.2", "0.4"]
+
+LARGEST_REQUEST_BYTES = 64 << 20
+_LAST_REPLIES_MS = 2000
+_PROTOCOL_OF: dict[bytes, Protocol] = {b"run_rollout": "0.2", b"run_group": "0.2", b"run": "0.4"}
+
+
+class Server:
+    def __init__(self, socket: Socket, protocol: Protocol, engine: Engine, tasks: ServedTasks) -> None:
+        self._socket = socket
+        self._protocol = protocol
+        self._plan = engine.shop.plan
+        self._tasks = tasks
+        self._policies = Policies(self._plan.config)
+        self._desk = Desk(engine, tasks, self._policies)
+        self._terms = terms_of(self._plan)
+        self._answering: set[asyncio.Task[None]] = set()
+        self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
+        self._receiving = asyncio.create_task(self._receive())
+
+    async def close(self) -> None:
+        """Every open request gets an answer: verifiers' client would wait for ever."""
+        await self._desk.close()
+        self._receiving.cancel()
+        if self._answering:
+            await asyncio.wait(self._answering, timeout=0.5)
+        for work in self._open.values():
+            work.cancel()
+        await asyncio.wait([self._receiving, *self._answering])
+        await self._policies.close()
+
+    async def _receive(self) -> None:
+        while True:
+            peer, request_id, *rest = await self._socket.recv_multipart()
+            # Noted before it runs, so that a cancel right behind it finds it.
+            work = self._open[peer, request_id] = asyncio.create_task(self._handle(peer, request_id, rest))
+            answering = asyncio.create_task(self._answer(peer, request_id, rest[0] if rest else b"", work))
+            self._answering.add(answering)
+            answering.add_done_callback(self._answering.discard)
+            await asyncio.sleep(0)
+
+    async def _answer(self, peer: bytes, request_id: bytes, method: bytes, work: asyncio.Task[Json]) -> None:
+        try:
+            data = pack({"success": True, "error": None, **await work})
+        except asyncio.CancelledError:
+            data = _refusal("the request was cancelled.")
+        except InputError as error:
+            log.warning("a request was refused: %s", one_line(str(error), 500))
+            data = _refusal(str(error))
+        except Exception as error:
+            log.exception("a request failed")
+            data = _refusal(describe(error))
+        if self._open.get((peer, request_id)) is work:
+            del self._open[peer, request_id]
+        # A client of the other version is answered in its own frames, or it could not read what is wrong.
+        kind = [b"reply"] if _PROTOCOL_OF.get(method, self._protocol) == "0.4" else []
+        await self._socket.send_multipart([peer, request_id, *kind, data])
+
+    async def _handle(self, peer: bytes, request_id: bytes, frames: list[bytes]) -> Json:
+        if len(frames) != 2:
+            raise InputError(f"a request has 3 frames (id, method, payload), not {len(frames) + 1}.")
+        if len(frames[1]) > LARGEST_REQUEST_BYTES:
+            raise InputError(f"the payload is over {LARGEST_REQUEST_BYTES >> 20} MB.")
+        method, payload = frames[0], unpack(frames[1])
+        if (needed := _PROTOCOL_OF.get(method, self._protocol)) != self._protocol and OWN not in payload:
+            raise InputError(
+                f"this server speaks protocol {self._protocol}. Start it with --protocol {needed}."
+            )
+        match method:
+            case b"health":
+                return {}
+            case b"info":
+                return self._info(read_request(protocol.Info, payload))
+            case b"tasks":
+                return await self._page(read_request(protocol.Page, payload))
+            case b"run_rollout":
+                reply = await self._run_by_index(read_request(protocol.RunRollout, payload), 1)
+                return {"trace": reply.pop("traces")[0], **reply}
+            case b"run_group":
+                group = read_request(protocol.RunGroup, payload)
+                return await self._run_by_index(group, group.n)
+            case b"run":
+                return await self._run_by_data(read_request(protocol.Run, payload), peer, request_id)
+            case b"cancel":
+                target = read_request(protocol.Cancel, payload).request_id.encode()
+                work = self._open.get((peer, target)) if target != request_id else None
+                return {"cancelled": work is not None and work.cancel()}
+        raise InputError(f"there is no method '{method[:40].decode(errors='replace')}'.")
+
+    def _info(self, request: protocol.Info) -> Json:
+        info: Json = {
+            "num_tasks": None if self._tasks.is_infinite else len(self._tasks),
+            "requires_group_scoring": bool(self._plan.group_types),
+        }
+        if request.vftui:
+            self._policies.allow(request.vftui)
+            info[OWN] = self._terms
+        return info
+
+    async def _page(self, page: protocol.Page) -> Json:
+        """For the taskset plugin: enough to know each task by, and never its answer."""
+        tasks: list[Json] = []
+        stop = page.start + page.count
+        for index in range(page.start, stop if self._tasks.is_infinite else min(stop, len(self._tasks))):
+            try:
+                task = await self._tasks.reach(index)
+            except InputError:
+                if tasks:
+                    break
+                raise
+            shown = {"name": task.data.name, "prompt": task.data.prompt}
+            tasks.append({name: text for name, text in shown.items() if isinstance(text, str)})
+            tasks[-1]["vftui_key"] = self._tasks.entry(index).key
+            await asyncio.sleep(0)
+        return {"tasks": well_formed(tasks)}
+
+    async def _run_by_index(self, request: protocol.RunRollout, count: int) -> Json:
+        index, known = request.task_idx, request.vftui
+        if known:
+            index = await self._tasks.find(known.idx, known.key, index)
+        attempts = await self._run(request, index, count)
+        reply = {"traces": [to_trace(attempt, request.model) for attempt in attempts]}
+        return reply | ({OWN: [remainder_of(attempt) for attempt in attempts]} if known else {})
+
+    async def _run_by_data(self, request: protocol.Run, peer: bytes, request_id: bytes) -> Json:
+        """The data only names one of the server's own tasks. Built from it, a task could name any host file."""
+        sent, index = request.task_data, request.task_data.get("idx")
+        if type(index) is not int:
+            raise InputError("task_data.idx should be the task's index.")
+        task, entry = await self._tasks.reach(index), self._tasks.entry(index)
+        if differing := protocol.differing_fields(sent, from_json(entry.data) | {"vftui_key": entry.key}):
+            raise InputError(
+                f"task_data differs from the server's task {index} in {', '.join(differing)}. "
+                "Load the tasks with the plugin that `vftui serve --plugin` prints."
+            )
+        digest = protocol.task_hash(sent, task.data)
+        [attempt] = await self._run(request, index, 1)
+        named = {"data": sent, "key": digest, "hash": digest}
+        head = to_episode(attempt, request.model, self._plan.config.taskset.name, named)
+        [trace] = head.pop("traces")
+        lists = {name: trace.pop(name) for name in ("nodes", "calls", "errors", "extra_usage")}
+        opening = {name: trace.pop(name) for name in ("version", "id", "task")}
+        delta = {"trace": opening["id"], "open": opening, **lists, "set": trace}
+        await self._socket.send_multipart([peer, request_id, b"delta", pack(delta)])
+        sizes = {"id": opening["id"], "nodes": len(lists["nodes"]), "calls": len(lists["calls"])}
+        return {"head": head, "traces": [sizes]}
+
+    async def _run(self, request: protocol.Asked, index: int, count: int) -> list[StoredAttempt]:
+        policy = self._policies.allow(request)
+        if has_group_rewards(await self._tasks.reach(index)) and count < 2:
+            raise InputError("this task has a group reward. Ask with run_group, and an n of 2 or more.")
+        return await self._desk.run(index, count, policy)
+
+
+def _refusal(message: str) -> bytes:
+    return pack({"success": False, "error": redact(well_formed(message))})
+
+
+@asynccontextmanager
+async def open_served_run(
+    config: RunConfig, address: str, protocol: Protocol, listener: Listener
+) -> AsyncIterator[tuple[Engine, str]]:
+    """Gives the engine, and the address with its real port. What can be refused is, before there is a folder."""
+    if config.executor.type != "local":
+        raise InputError(
+            "a server runs its rollouts itself. Remove [executor], or pass --executor.type local."
+        )
+    async with AsyncExitStack() as stack:
+        assembly = Assembly(stack, listener)
+        check_output_folder(config.output_dir)
+        socket = stack.enter_context(open_socket(zmq.ROUTER, address, _LAST_REPLIES_MS))
+        address = _bind(socket, address)
+        tasks = stack.enter_context(closing(ServedTasks()))
+        plan = _load(config, tasks, protocol)
+        await assembly.connect(plan)
+        identity = identity_of(plan) | {SERVED: protocol}
+        writer, reader = await create_run(assembly, plan, identity, with_tasks=False)
+        engine = await assembly.engine(writer, reader, ())
+        engine.shop.gate.outlives_endpoints = True
+        stack.push_async_callback(Server(socket, protocol, engine, tasks).close)
+        yield engine, address
+
+
+def _bind(socket: Socket, address: str) -> str:
+    socket.maxmsgsize = 4 * LARGEST_REQUEST_BYTES  # Past this, the sender is disconnected unread.
+    try:
+        socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
+    except zmq.ZMQError as error:
+        raise InputError(
+            f"cannot listen on {address}: {zmq.strerror(error.errno or 0)}. Choose another --address."
+        ) from None
+    bound = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+    if not is_loopback(bound):
+        log.warning(
+            "%s is open to other machines, and there is no authentication: "
+            "whoever reaches it can run rollouts with your keys, and read the tasks.",
+            bound,
+        )
+    return bound
+
+
+def _load(config: RunConfig, tasks: ServedTasks, protocol: Protocol) -> Plan:
+    # The plan's own checks of a group's size do not apply: each request names that.
+    plan = Plan(config, tasks, runs_rollouts=False)
+    Policies(config).check()
+    plan.check_endpoints()
+    for notice in config.notices:
+        log.warning("%s", notice)
+    plan.load()
+    if plan.group_types and protocol == "0.4":
+        raise InputError(
+            "this taskset has a group reward, and protocol 0.4 has no groups. Use --protocol 0.2."
+        )
+    return plan

@@ -1,0 +1,213 @@
+"""The lines at the top of the dashboard, and the page with all that they may have had to leave out."""
+
+import math
+from itertools import islice
+
+from rich.style import Style
+from textual.strip import Strip
+
+from vftui.analysis.summary import Summary, time_left
+from vftui.core import formatting
+from vftui.core.text import one_line
+from vftui.core.timing import TIMED_PHASES, Phase
+from vftui.store.rows import RunInfo
+from vftui.ui import labels
+from vftui.ui.dashboard import stats
+from vftui.ui.dashboard.stats import labelled, settings
+from vftui.ui.document import Block, wrapped
+from vftui.ui.strips import GAP, NOTHING, bar, cell, ending, fitting, joined, shortened, span, spread
+from vftui.ui.theme import Palette
+from vftui.ui.watched_run import Histogram, Results, WatchedRun
+
+_ROOMY_FROM = 100
+_AIRY_FROM = 33
+_SHORTEST_BAR = 10
+_GUTTER = 8
+_LEVELS = "▂▃▄▅▆▇█"
+
+
+def title(run: RunInfo, width: int, palette: Palette) -> Strip:
+    mark, phase = labels.STATUS_MARKS[run.status]
+    status = span(f"{mark} {run.status}", palette.phases[phase] + Style(bold=True))
+    right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
+    taskset = span(one_line(run.taskset, 28), palette.strong)
+    how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
+    room = max(16, width - right.cell_length - taskset.cell_length - how.cell_length - 6)
+    model = ending(one_line(run.model, 1000), room)
+    return spread(
+        joined([taskset, span("·", palette.muted), span(model, palette.text), how], 1), right, width
+    )
+
+
+def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
+    """At most a third of the screen's `height`, so that 24 lines leave room for 13 rollouts."""
+    run, results, now = watched.run, watched.results, watched.now
+    gap = GAP if width >= _ROOMY_FROM else 2
+    room = width - _GUTTER
+
+    def line(label: str, text: Strip) -> Strip:
+        return span(label.ljust(_GUTTER), palette.muted) + text
+
+    if run is None or results is None:
+        lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 6]
+    else:
+        summary = results.summary
+        spent = stats.tokens(summary, run, palette) + stats.token_rate(summary, run, now, palette)
+        lines = [
+            _progress(results, run, now, width, gap, palette),
+            line("reward", fitting(_reward(results, palette), room, gap)),
+            line("scores", _or_more(stats.scores(summary, palette), room, gap, palette)),
+            line("tokens", fitting(spent, room, gap)),
+            line("cost", fitting(stats.cost(summary, run, palette), room, gap)),
+            line("mean", _phase_means(summary, room, palette)),
+            _phase_bar(summary, width, palette),
+        ]
+    airy = height >= _AIRY_FROM
+    if run and (airy or not alerts(watched)) and (settings := stats.setting_parts(run, palette)):
+        lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
+    if airy:
+        lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
+    return lines + _alerts(watched, width, max(1, height // 3 - len(lines)), palette)
+
+
+def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Strip:
+    """Says so when some do not fit."""
+    if sum(part.cell_length + gap for part in parts) - gap <= width:
+        return joined(parts, gap)
+    more = _more(palette)
+    return spread(fitting(parts[: width // 4], width - more.cell_length - 2, gap), more, width)
+
+
+def _more(palette: Palette) -> Strip:
+    return span("i", palette.accent + Style(bold=True)) + span(" more", palette.muted)
+
+
+def alerts(watched: WatchedRun) -> list[str]:
+    """Why the run cannot be read, why it stopped or waits, and its notices."""
+    run = watched.run
+    if run is None:
+        return [watched.problem] if watched.problem else []
+    why = run.note
+    if run.status == "crashed":
+        why = f"The engine died.{'' if run.served else ' R resumes the run.'} The log: {run.path}/run.log"
+    elif run.status == "stopped":
+        why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
+    return [text for text in (watched.problem, why, *run.notices) if text]
+
+
+def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) -> list[Strip]:
+    every_line = (
+        span(f"{' ' if number else '!'} {line}", palette.warning)
+        for text in alerts(watched)
+        for number, line in enumerate(wrapped(text, width - 2))
+    )
+    lines = list(islice(every_line, most_lines + 1))
+    if len(lines) > most_lines:
+        lines[most_lines - 1 :] = [spread(lines[most_lines - 1], _more(palette), width)]
+    return lines
+
+
+def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, palette: Palette) -> Strip:
+    counts = results.summary.rollouts
+    facts = [
+        span(f"{counts.done:,}/{counts.total:,}", palette.strong),
+        span(formatting.duration(run.elapsed(now)), palette.text),
+    ]
+    left = time_left(run, counts.unfinished, results.done_by_this_engine, now)
+    if run.status == "running" and left is not None:
+        facts.append(labelled("eta", formatting.duration(left), palette))
+    if counts.errored:
+        facts.append(span(formatting.count_of(counts.errored, "error"), palette.error))
+    if run.live:
+        facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in results.waiting[:2]]
+    elif counts.unfinished:
+        facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
+    if counts.cancelled:
+        facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
+    facts += stats.rollout_rate(results, run, now, palette)
+    text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
+    parts = [
+        (results.phases.get(phase, 0), "━", palette.phases[phase])
+        for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
+    ]
+    bar_width = min(width // 3, width - text.cell_length - 2)
+    return joined([bar([*parts, (counts.unfinished, "─", palette.faint)], bar_width), text], 2)
+
+
+def _reward(results: Results, palette: Palette) -> list[Strip]:
+    summary = results.summary
+    counts = summary.rollouts
+    mean = "–" if summary.mean is None else labels.score(summary.mean, 3)
+    head = [span(mean, palette.strong)]
+    if summary.ci95:
+        head.append(span(f"[{', '.join(labels.score(end, 3) for end in summary.ci95)}]", palette.text))
+    parts = [joined(head, 1), span(f"{counts.scored:,} scored", palette.muted)]
+    if (counts.errored or counts.cancelled) and summary.mean_errors_as_zero is not None:
+        parts.append(labelled("errors as zero", labels.score(summary.mean_errors_as_zero, 3), palette))
+    if results.histogram:
+        parts.append(_histogram(results.histogram, palette))
+    return parts
+
+
+def _histogram(spread_of: Histogram, palette: Palette) -> Strip:
+    most = max(spread_of.counts)
+    bars = [
+        span(_LEVELS[math.ceil(count / most * len(_LEVELS)) - 1], palette.accent)
+        if count
+        else span("▁", palette.faint)
+        for count in spread_of.counts
+    ]
+    low, high = (span(f"{end:.3g}", palette.muted) for end in (spread_of.low, spread_of.high))
+    return joined([low, Strip.join(bars), high], 1)
+
+
+def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
+    means = {
+        phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
+        for phase in TIMED_PHASES
+    }
+    split = [
+        f"{part} {_seconds(seconds)}"
+        for part, seconds in summary.running_split.items()
+        if seconds is not None and (part != "waiting" or seconds >= 0.05)
+    ]
+    detail = span(f" ({' + '.join(split)})" if split else "", palette.muted)
+    detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
+    line = joined(detailed.values())
+    return line if line.cell_length <= width else shortened(joined(means.values(), 2), width)
+
+
+def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
+    parts = [(summary.phases[phase] or 0.0, "▀", palette.phases[phase]) for phase in TIMED_PHASES]
+    return bar(parts, width) if any(summary.phases.values()) else span("▀" * width, palette.faint)
+
+
+def _seconds(seconds: float | None) -> str:
+    return "–" if seconds is None else formatting.duration(seconds)
+
+
+def details(watched: WatchedRun) -> list[Block]:
+    blocks = [part for text in alerts(watched) for part in (Block(), Block(text, "warning"))]
+    run, sections = watched.run, {}
+    if run and watched.results:
+        summary = watched.results.summary
+        sections = {
+            "rewards": {name: labels.score(mean, 3) for name, mean in summary.rewards.items()},
+            "metrics": {name: f"{mean:.4g}" for name, mean in summary.metrics.items()},
+            "passes": {
+                f"pass@{k}": f"{rate:.3f}  over {formatting.count_of(summary.pass_tasks[k], 'task')}"
+                for k, rate in summary.pass_at_k.items()
+            },
+            "stop reasons": {name: f"{count:,}" for name, count in summary.stop_conditions.items()},
+        }
+    if run:
+        sections["settings that differ from the defaults"] = settings(run)
+        sections["run"] = {"folder": run.path, "model": run.model}
+    width = min(32, max((len(name) for pairs in sections.values() for name in pairs), default=0))
+    for heading, pairs in sections.items():
+        if pairs:
+            blocks += [Block(), Block(heading, "strong")]
+        blocks += [
+            Block(text, margin="  ", label=cell(one_line(name), width) + "  ") for name, text in pairs.items()
+        ]
+    return blocks

@@ -1,0 +1,288 @@
+"""One run: its results above, its rollouts below, and the selected one beside them."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.strip import Strip
+from textual.widgets import Input
+
+from vftui.analysis.summary import ErrorKind
+from vftui.core.errors import InputError, StoreError
+from vftui.core.text import one_line
+from vftui.store.rows import RolloutRow
+from vftui.ui import row_filter
+from vftui.ui.dashboard import overview
+from vftui.ui.dashboard.overview import details
+from vftui.ui.dashboard.preview import Preview
+from vftui.ui.dashboard.rows import Arrangement, RowView, Sort
+from vftui.ui.dashboard.steering import SteeringScreen
+from vftui.ui.dashboard.table import RolloutTable
+from vftui.ui.dialogs.help import Page
+from vftui.ui.dialogs.questions import ShortList
+from vftui.ui.strips import cell
+from vftui.ui.theme import Palette
+from vftui.ui.trace.screen import TraceScreen
+from vftui.ui.watched_run import WatchedRun
+from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
+from vftui.ui.widgets.lines import Lines, TitleBar
+
+_WHOLE_TABLE = 101
+_NARROWEST_PREVIEW = 34
+_SEARCH_AGAIN_SECONDS = 2.0
+
+
+class Dashboard(SteeringScreen):
+    AUTO_FOCUS = "RolloutTable"
+    DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
+    BINDINGS = [
+        slash_key("filter", "Filter the rollouts", "dashboard.filter"),
+        Binding("e", "errors", "errors", tooltip="List the errors by kind", id="dashboard.errors"),
+        Binding("s", "sort", "sort", tooltip="Sort the rollouts", id="dashboard.sort"),
+        Binding("S", "reverse", "reverse", tooltip="Reverse the sort", id="dashboard.reverse"),
+        Binding("v", "preview", "preview", tooltip="Show or hide the preview", id="dashboard.preview"),
+        Binding(
+            "i", "details", "details", tooltip="All results, settings and notices", id="dashboard.details"
+        ),
+        Binding("escape", "clear", "clear", tooltip="Clear the filter", id="dashboard.clear"),
+    ]
+
+    def __init__(self, watched: WatchedRun) -> None:
+        super().__init__(watched)
+        self.view = RowView(watched)
+        self.is_arranging = False
+        self._wanted = Arrangement()
+        self._rearrange = asyncio.Event()
+        self._searched_at: object = None
+        """The results as they were at the last search. They are made anew when any row changes."""
+        self._wants_preview: bool | None = None
+        self._title = TitleBar(self._draw_title)
+        self._overview = Lines(self._draw_overview)
+        self._table = RolloutTable(watched, self.view, self._open_trace, self._sync_selection, self._sort_by)
+        self._preview = Preview(watched)
+        self._filter = FilterBar("phase:error  reward<1  !stop:max_turns  or any words")
+        self._keys = KeyBar(self._hints)
+
+    @property
+    def selected(self) -> RolloutRow | None:
+        return self._table.selected
+
+    def say(self, answer: str) -> None:
+        self._keys.say(answer)
+
+    def compose(self) -> ComposeResult:
+        self._preview.styles.height = "1fr"
+        self._fit_preview()
+        rollouts = Horizontal(self._table, self._preview, id="rollouts")
+        yield from (self._title, self._overview, rollouts, self._filter, self._keys)
+
+    def on_mount(self) -> None:
+        self.watched.listeners.append(self._sync)
+        self.run_worker(self.watched.follow())
+        self.run_worker(self._keep_arranged())
+        self.set_interval(_SEARCH_AGAIN_SECONDS, self._search_again)
+
+    def on_unmount(self) -> None:
+        self.watched.listeners.remove(self._sync)
+
+    def on_resize(self) -> None:
+        self._overview.redraw()
+        self._fit_preview()
+
+    def on_screen_resume(self) -> None:
+        self._sync()
+
+    def on_descendant_focus(self) -> None:
+        self._show_filter()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        try:
+            self._want(replace(self._wanted, filter=row_filter.parse(event.value)))
+            self._keys.hush()
+            self._wanted.filter.check_scores(self._score_names())
+        except InputError as error:
+            self.say(str(error))
+
+    def on_input_submitted(self) -> None:
+        self._table.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        match action:
+            case "errors":
+                return bool(self.watched.results and self.watched.results.summary.errors)
+            case "filter":
+                return not self._filter.is_typed_in
+            case "reverse":
+                return self._wanted.sort is not None
+            case "details":
+                return self.watched.run is not None or bool(self.watched.problem)
+            case "clear":
+                return bool(self._filter.display)
+        return super().check_action(action, parameters)
+
+    def action_filter(self) -> None:
+        self._filter.open()
+
+    def action_move(self, lines: int) -> None:
+        self._table.action_move(lines)
+
+    def action_clear(self) -> None:
+        self._filter.input.value = ""
+        self.set_focus(self._table)
+        self._show_filter()
+
+    def action_errors(self) -> None:
+        kinds = self.watched.results.summary.errors if self.watched.results else []
+
+        def narrow_to(index: int | None) -> None:
+            if index is not None:
+                self._filter.input.value = text = _filter_for(kinds[index])
+                self._filter.input.cursor_position = len(text)
+                self._show_filter()
+
+        options = [_described(kind, len(f"{kinds[0].count:,}")) for kind in kinds]
+        self.app.push_screen(ShortList("Errors by kind", options, "show these", width=76), narrow_to)
+
+    def action_sort(self) -> None:
+        names = [None, *dict.fromkeys([*row_filter.MEASURES, *self._score_names()])]
+        options = [
+            Content.assemble(
+                cell(one_line(name or "task"), 20), (_direction(self._next_sort(name)), "$muted")
+            )
+            for name in names
+        ]
+        now = self._wanted.sort and self._wanted.sort.by
+        picker = ShortList("Sort by", options, "sort", names.index(now) if now in names else 0)
+        self.app.push_screen(picker, lambda index: None if index is None else self._sort_by(names[index]))
+
+    def action_reverse(self) -> None:
+        if self._wanted.sort:
+            self._sort_by(self._wanted.sort.by)
+
+    def action_preview(self) -> None:
+        self._wants_preview = not self._preview.display
+        self._fit_preview()
+
+    def action_details(self) -> None:
+        self.app.push_screen(Page("Details", details(self.watched)))
+
+    def _next_sort(self, name: str | None) -> Sort | None:
+        """The worst comes first: the lowest reward, the most of anything else. Asking again reverses it."""
+        if (now := self._wanted.sort) and now.by == name:
+            return replace(now, descending=not now.descending)
+        rewards = self.watched.results.summary.rewards if self.watched.results else {}
+        return None if name is None else Sort(name, descending=name != "reward" and name not in rewards)
+
+    def _sort_by(self, name: str | None) -> None:
+        self._want(replace(self._wanted, sort=self._next_sort(name)))
+
+    def _want(self, arrangement: Arrangement) -> None:
+        self._wanted, self.is_arranging = arrangement, True
+        self._rearrange.set()
+
+    def _score_names(self) -> list[str]:
+        summary = self.watched.results and self.watched.results.summary
+        return list(summary.rewards | summary.metrics) if summary else []
+
+    def _search_again(self) -> None:
+        if self._wanted.filter.phrases and self._searched_at is not self.watched.results and self.is_current:
+            self._want(self._wanted)
+
+    async def _keep_arranged(self) -> None:
+        """Keys typed during a search are answered together, by the next one."""
+        while await self._rearrange.wait():
+            self._rearrange.clear()
+            wanted, before, self._searched_at = self._wanted, self.view.arrangement, self.watched.results
+            try:
+                found = {phrase: await self.watched.search(phrase) for phrase, _ in wanted.filter.phrases}
+                await self.view.arrange(replace(wanted, found=found))
+            except StoreError as error:
+                self.say(str(error))
+            if (wanted.filter.text, wanted.sort) != (before.filter.text, before.sort):
+                self._table.start_over(keep_rollout=wanted.sort == before.sort)
+            self.is_arranging = self._rearrange.is_set()
+            self._sync()
+
+    def _sync(self) -> None:
+        self.view.sync()
+        if self.is_current:
+            self._title.redraw()
+            self._overview.redraw()
+            self._table.sync()
+            self._show_filter()
+
+    def _show_filter(self) -> None:
+        self._filter.show_if_in_use()
+        self._filter.say(f"{len(self.view):,} of {len(self.watched.rows):,}" if self._filter.display else "")
+        self._sync_selection()
+
+    def _sync_selection(self) -> None:
+        self._preview.show(self.selected if self._preview.display and self.is_current else None)
+        self._keys.redraw()
+
+    def _open_trace(self, rollout_id: int) -> None:
+        if self.is_active:
+            self._preview.show(None)
+            trace = TraceScreen(self.watched, rollout_id, neighbour=self.view.neighbour)
+            self.app.push_screen(trace, self._table.select)
+
+    def _fit_preview(self) -> None:
+        width = self.app.size.width
+        spare = min(width - _WHOLE_TABLE, width * 2 // 5)
+        fits = spare >= _NARROWEST_PREVIEW
+        self._preview.display = fits if self._wants_preview is None else self._wants_preview
+        self._preview.styles.width = spare if fits else width * 2 // 5
+        self._preview.show(self.selected if self._preview.display else None)
+
+    def _hints(self) -> tuple[list[Hint], list[Hint]]:
+        if self._filter.is_typed_in:
+            return list(FilterBar.HINTS), []
+        paused = self.watched.run and self.watched.run.status == "paused"
+        offers = [
+            ("open", Hint("⏎", "open", 9)),
+            ("filter", Hint("/", "filter", 9)),
+            ("errors", Hint("e", "errors", 7)),
+            ("sort", Hint("s", "sort", 6)),
+            ("pause", Hint("p", "continue" if paused else "pause", 8)),
+            ("resume", Hint("R", "resume", 8)),
+            ("concurrency", Hint("+/-", "at once", 3)),
+            ("cancel", Hint("x", "cancel", 5)),
+            ("retry", Hint("r", "retry", 4)),
+            ("details", Hint("i", "details", 2)),
+            ("preview", Hint("v", "preview", 1)),
+        ]
+        left = [hint for action, hint in offers if self.check_action(action, ())]
+        if self._filter.display or self is not self.app.screen_stack[0]:
+            left.append(Hint("esc", "clear" if self._filter.display else "runs", 8))
+        if self._table.check_action("follow", ()):
+            left.append(Hint("f", "follow", 2))
+        return left, [Hint("?", "help"), Hint("q", "quit")]
+
+    def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
+        return [overview.title(self.watched.run, width, palette)] if self.watched.run else []
+
+    def _draw_overview(self, width: int, palette: Palette) -> list[Strip]:
+        return overview.overview(self.watched, width, self.app.size.height, palette)
+
+
+def _direction(sort: Sort | None) -> str:
+    return "as they started" if sort is None else "↓ highest first" if sort.descending else "↑ lowest first"
+
+
+def _described(kind: ErrorKind, digits: int) -> Content:
+    return Content.assemble(
+        (f"{kind.count:>{digits},}  ", "bold"),
+        (one_line(kind.type), "$error"),
+        f" in {one_line(kind.phase)}" if kind.phase else "",
+        (f"\n{'':{digits}}  {one_line(kind.example)}", "$muted"),
+    )
+
+
+def _filter_for(kind: ErrorKind) -> str:
+    name = one_line(kind.type)
+    name = f'"{name}"' if re.search(r"\s", name) else name
+    return f"phase:error error={name} in={one_line(kind.phase or 'none')}"

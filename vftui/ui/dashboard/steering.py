@@ -1,0 +1,149 @@
+"""The dashboard's keys that act on the run, and the questions that they ask first."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from textual.binding import Binding
+from textual.screen import Screen
+
+from vftui.control.launch import EngineSpec
+from vftui.core import formatting
+from vftui.core.errors import InputError
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.store.rows import RolloutRow, RunInfo
+from vftui.ui import labels
+from vftui.ui.dialogs.questions import Confirm
+from vftui.ui.dialogs.starting import StartingScreen
+from vftui.ui.watched_run import WatchedRun
+from vftui.ui.widgets.lines import Working
+
+if TYPE_CHECKING:
+    from vftui.control.client import Command
+
+_CONCURRENCIES = {base << shift for base in (1, 3) for shift in range(13)}
+
+
+class SteeringScreen(Screen[None], Working):
+    BINDINGS = [
+        Binding("p", "pause", "pause", tooltip="Pause the run, or continue it", id="run.pause"),
+        Binding("plus,equals_sign", "concurrency(1)", "more", tooltip="Run more at once", id="run.more"),
+        Binding("minus", "concurrency(-1)", "fewer", tooltip="Run fewer at once", id="run.fewer"),
+        Binding("x", "cancel", "cancel", tooltip="Cancel this rollout", id="run.cancel"),
+        Binding("r", "retry", "retry", tooltip="Sample this rollout afresh", id="run.retry"),
+        Binding("X", "stop", "stop", tooltip="Stop the run, and stay here", id="run.stop"),
+        Binding("R", "resume", "resume", tooltip="Run what is unfinished or errored", id="run.resume"),
+    ]
+
+    def __init__(self, watched: WatchedRun) -> None:
+        super().__init__()
+        self.watched = watched
+        self._ordering = asyncio.Lock()
+
+    @property
+    def selected(self) -> RolloutRow | None:
+        raise NotImplementedError
+
+    def say(self, answer: str) -> None:
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        run, row, results = self.watched.run, self.selected, self.watched.results
+        live = bool(run and run.live)
+        match action:
+            case "retry" | "resume" if run and run.served:  # Only its client can ask for a rollout.
+                return False
+            case "pause" | "concurrency" | "stop":
+                return live
+            case "cancel":
+                return bool(live and row and row.counted and not row.done)
+            case "retry":
+                return bool(row and row.counted and row.phase is not Phase.PENDING)
+            case "resume":
+                counts = results and results.summary.rollouts
+                return bool(not live and counts and counts.unfinished + counts.errored)
+        return True
+
+    def action_pause(self) -> None:
+        self._send(lambda run: ("continue" if run.status == "paused" else "pause", None))
+
+    def action_concurrency(self, step: int) -> None:
+        self._send(lambda run: ("concurrency", next_concurrency(run, step)))
+
+    def action_cancel(self) -> None:
+        if row := self.selected:
+            self._ask(
+                f"Cancel rollout {one_line(row.name)}?",
+                "It ends unscored and counts as zero in “errors as zero”. Resuming does not run it again.",
+                ("cancel it", "keep it"),
+                lambda: self._send(lambda _: ("cancel", row.name)),
+            )
+
+    def action_retry(self) -> None:
+        if not (row := self.selected):
+            return
+        lost = "This attempt" if row.reward is None else f"Its reward of {labels.score(row.reward)}"
+        detail = f"The model is asked, and paid, again. {lost} stops counting and is kept as history."
+        if was_over := self.watched.is_over:
+            detail += " The run starts again for it"
+            results = self.watched.results
+            others = results.summary.rollouts.unfinished - (not row.done) if results else 0
+            detail += f", and for {formatting.count_of(others, 'unfinished rollout')}." if others else "."
+
+        def retry() -> None:
+            if was_over:
+                self._start_engine([row.name])
+            else:
+                self._send(lambda _: ("retry", row.name))
+
+        self._ask(f"Sample rollout {one_line(row.name)} afresh?", detail, ("retry", "leave it"), retry)
+
+    def action_stop(self) -> None:
+        self._ask(
+            "Stop this run?",
+            "Calls in flight finish and are saved. The rest stays unfinished until you resume with R.",
+            ("stop", "keep going"),
+            lambda: self._send(lambda _: ("stop", None)),
+        )
+
+    def action_resume(self) -> None:
+        if results := self.watched.results:
+            counts = results.summary.rollouts
+            due = {"unfinished": counts.unfinished, "errored": counts.errored}
+            listed = " and ".join(f"{count:,} {state}" for state, count in due.items() if count)
+            self._ask(
+                "Resume this run?",
+                f"{listed} will run. Stored replies are replayed; only new calls are paid for.",
+                ("resume", "leave it"),
+                lambda: self._start_engine([]),
+            )
+
+    def _ask(self, question: str, detail: str, answers: tuple[str, str], then: Callable[[], None]) -> None:
+        dialog = Confirm(question, detail, yes=answers[0], no=answers[1])
+        self.app.push_screen(dialog, lambda agreed: then() if agreed else None)
+
+    def _send(self, order: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
+        async def send() -> None:
+            # Each order is made once the one before it shows, so that two quick presses are two steps.
+            async with self._ordering:
+                assert self.watched.run is not None
+                try:
+                    self.say(await self.watched.send(*order(self.watched.run)))
+                except InputError as error:
+                    self.notify(str(error), severity="error")
+                await self.watched.catch_up()
+
+        self.run_worker(send())
+
+    def _start_engine(self, retry: list[str]) -> None:
+        spec = EngineSpec(resume=str(self.watched.folder.path.absolute()), retry=retry)
+        self.app.push_screen(StartingScreen(spec), lambda _: self.watched.wake())
+
+
+def next_concurrency(run: RunInfo, step: int) -> int:
+    """1, 2, 3, 4, 6, 8, 12 and so on, with a stop at the run's own setting."""
+    now = run.concurrency
+    stops = _CONCURRENCIES | {run.config.get("max_concurrent") or now}
+    beyond = [stop for stop in stops if (stop - now) * step > 0]
+    return min(beyond, key=lambda stop: abs(stop - now), default=now)

@@ -1,0 +1,75 @@
+"""What the state of a run or a rollout is called, the same on every screen."""
+
+from rich.style import Style
+
+from vftui.core import formatting
+from vftui.core.calls import Spend
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.store.rows import RolloutRow, RunInfo
+from vftui.ui.theme import Palette
+
+STATUS_MARKS = {
+    "starting": ("○", Phase.BOOT),
+    "running": ("●", Phase.RUNNING),
+    "paused": ("‖", Phase.SETUP),
+    "finished": ("✓", Phase.SUCCESS),
+    "stopped": ("■", Phase.BOOT),
+    "crashed": ("✗", Phase.ERROR),
+    "unreadable": ("!", Phase.ERROR),
+}
+"""A run's mark, and the phase whose colour it takes."""
+
+
+def score(value: float, digits: int = 2) -> str:
+    """A tiny score never reads as zero."""
+    return f"{value:z.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e6 else f"{value:.2g}"
+
+
+def is_cut_off(row: RolloutRow, run: RunInfo) -> bool:
+    return not (run.live or row.done or row.phase is Phase.PENDING)
+
+
+def phase_word(row: RolloutRow, run: RunInfo) -> str:
+    return "unfinished" if is_cut_off(row, run) else row.phase
+
+
+def phase_style(row: RolloutRow, run: RunInfo, palette: Palette) -> Style:
+    return palette.phases[Phase.PENDING if is_cut_off(row, run) else row.phase]
+
+
+def timer(row: RolloutRow, run: RunInfo, now: float) -> str:
+    seconds = row.timing.elapsed(run.clock(now))
+    return "" if seconds is None else formatting.duration(seconds)
+
+
+def result(row: RolloutRow, run: RunInfo) -> str:
+    """The reward, or what stands in its way."""
+    if not row.counted:
+        return "not counted: its task left the taskset"
+    if is_cut_off(row, run):
+        return f"{'crashed' if run.status == 'crashed' else 'stopped'} in {row.phase}"
+    if row.phase is Phase.ERROR and (error := row.error):
+        # "running: …" would read as a state, and that is where most errors happen anyway.
+        where = "" if error.phase in (None, Phase.RUNNING) else f"{error.phase}: "
+        return one_line(where + (error.message or error.type))
+    if row.phase is Phase.SUCCESS:
+        reward = "no reward" if row.reward is None else score(row.reward)
+        return f"{reward}  truncated" if row.truncated else reward
+    return one_line(row.note or "") if run.live else ""
+
+
+def in_out(spend: Spend) -> str:
+    if not spend.metered_calls:
+        return ""
+    return f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
+
+
+def known_cost(spend: Spend) -> float | None:
+    """A column of costs is left out until it has one of these: a column of `$?` says nothing."""
+    return spend.cost_usd if spend.calls else None
+
+
+def cost(spend: Spend, live: bool) -> str:
+    """Empty until a call has ended, since before that nothing is known or unknown."""
+    return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""

@@ -1,0 +1,263 @@
+"""Every run: open, resume, compare, delete, or start another."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.message import Message
+from textual.screen import Screen
+from textual.strip import Strip
+from textual.widgets import Static
+
+from vftui.analysis.listing import ListedRun
+from vftui.control.launch import EngineSpec
+from vftui.core import formatting
+from vftui.core.errors import InputError
+from vftui.core.text import one_line
+from vftui.store.folder import RunFolder
+from vftui.ui.dialogs.questions import Confirm
+from vftui.ui.dialogs.starting import StartingScreen
+from vftui.ui.run_list import run_table
+from vftui.ui.run_list.listing import RunList, matches
+from vftui.ui.run_list.new_run import ConfigPicker
+from vftui.ui.run_list.run_table import RunTable
+from vftui.ui.strips import joined, span, spread
+from vftui.ui.theme import Palette
+from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
+from vftui.ui.widgets.lines import Lines, TitleBar, Working
+
+_POLL_SECONDS = 1.0
+_HINTS = (
+    Hint("⏎", "open", 5),
+    Hint("r", "resume", 6),
+    Hint("n", "new", 4),
+    Hint("space", "mark", 3),
+    Hint("c", "compare", 6),
+    Hint("d", "delete", 1),
+    Hint("/", "filter", 2),
+)
+_NO_RUNS = """\
+[b]No runs yet[/]
+
+Press [b $accent]n[/] to start one from a config in or below this folder.
+
+[$muted]Or, from the shell:[/]
+
+  vftui init my-eval       [$muted]writes a taskset and its config[/]
+  vftui run config.toml    [$muted]runs it, and opens its dashboard[/]"""
+_NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear it."
+
+
+class RunsScreen(Screen[None], Working):
+    HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
+    AUTO_FOCUS = "RunTable"
+    BINDINGS = [
+        Binding("enter", "open", "open", tooltip="Open the run's dashboard", id="runs.open"),
+        Binding("n", "new", "new", tooltip="Start a run from a config nearby", id="runs.new"),
+        Binding("r", "resume", "resume", tooltip="Resume a crashed or stopped run", id="runs.resume"),
+        Binding("space", "mark", "mark", tooltip="Mark the run as A or B, to compare", id="runs.mark"),
+        Binding("c", "compare", "compare", tooltip="Compare the marked runs", id="runs.compare"),
+        Binding("d,delete", "delete", "delete", tooltip="Delete the run, after asking", id="runs.delete"),
+        slash_key("filter", "Filter the runs", "runs.filter"),
+        Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
+    ]
+
+    @dataclass
+    class Chosen(Message):
+        folder: RunFolder
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        super().__init__()
+        self._list = RunList()
+        self._shown: list[ListedRun] = []
+        self._marked: list[RunFolder] = []
+        self._keys = KeyBar(self._hints)
+        self._title = TitleBar(self._draw_title)
+        self._table = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
+        self._empty = Static(id="empty")
+        self._details = Lines(self._draw_details)
+        self._filter = FilterBar("status, name, taskset or model")
+
+    def compose(self) -> ComposeResult:
+        self._details.id = "details"
+        yield from (self._title, self._table, self._empty, self._details, self._filter, self._keys)
+
+    def on_mount(self) -> None:
+        self._sync()
+        self.run_worker(self._follow())
+
+    def on_screen_resume(self) -> None:
+        self.run_worker(self.catch_up())
+
+    async def catch_up(self) -> None:
+        async for _ in self._list.refresh():
+            self._sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        run = self._table.selected
+        readable = run is not None and run.rollouts is not None
+        return {
+            "open": run is not None,
+            "resume": run is not None and run.status in ("crashed", "stopped"),
+            "mark": readable,
+            "compare": self._pair() is not None,
+            "delete": run is not None and not run.live,
+            "filter": bool(self._list.runs) and not self._filter.is_typed_in,
+        }.get(action, True)
+
+    def action_open(self) -> None:
+        if run := self._table.selected:
+            if run.rollouts:
+                self.post_message(self.Chosen(run.folder))
+            else:
+                self.notify(
+                    run.problem or "Its engine is still starting.",
+                    title="The run cannot be opened",
+                    severity="warning",
+                )
+
+    def action_new(self) -> None:
+        self.app.push_screen(ConfigPicker(), self._start)
+
+    def action_resume(self) -> None:
+        if run := self._table.selected:
+            self._start(EngineSpec(resume=str(run.folder.path)))
+
+    def action_mark(self) -> None:
+        """A third mark takes the place of B, so that one run can be held against several."""
+        if (run := self._table.selected) and run.rollouts:
+            if run.folder in self._marked:
+                self._marked.remove(run.folder)
+            else:
+                self._marked[1:] = []
+                self._marked.append(run.folder)
+            self._sync()
+
+    def action_compare(self) -> None:
+        from vftui.ui.compare.screen import CompareScreen
+
+        if pair := self._pair():
+            self.app.push_screen(CompareScreen(*pair))
+
+    def action_delete(self) -> None:
+        if not (run := self._table.selected):
+            return
+        lost = "It cannot be read, but may still be recoverable."
+        if run.rollouts and run.spend:
+            lost = f"It holds {formatting.count_of(run.rollouts.scored, 'scored rollout')}"
+            lost += f" and cost {formatting.cost(run.spend, False)}." if run.spend.cost_usd else "."
+        question = Confirm(
+            f"Delete {one_line(run.path, 300)}?",
+            f"{lost}\n\nIts run.db, config.toml and run.log go for good. Any other files in the folder stay.",
+            yes="delete",
+            no="keep",
+        )
+        self.app.push_screen(question, lambda agreed: self._delete_if(run, agreed))
+
+    def action_filter(self) -> None:
+        self._filter.open()
+
+    def action_move(self, lines: int) -> None:
+        self._table.action_move(lines)
+
+    def action_clear(self) -> None:
+        if not self._filter.display:
+            self._marked.clear()
+        self._filter.input.value = ""
+        self.set_focus(self._table)
+        self._sync()
+
+    def on_input_submitted(self) -> None:
+        self.set_focus(self._table)
+
+    def on_input_changed(self) -> None:
+        self._sync()
+
+    def on_descendant_focus(self) -> None:
+        self._sync()
+
+    async def _follow(self) -> None:
+        while True:
+            began = time.monotonic()
+            if self.is_current:
+                await self.catch_up()
+            # However big the live runs are, reading them takes a small share of a core.
+            await asyncio.sleep(max(_POLL_SECONDS, min(10.0, 5 * (time.monotonic() - began))))
+
+    def _start(self, spec: EngineSpec | None) -> None:
+        def show(folder: RunFolder | None) -> None:
+            if folder:
+                self.post_message(self.Chosen(folder))
+
+        if spec:
+            self.app.push_screen(StartingScreen(spec), show)
+
+    def _delete_if(self, run: ListedRun, agreed: bool | None) -> None:
+        async def delete() -> None:
+            try:
+                await self._list.delete(run)
+            except InputError as error:
+                self.notify(str(error), title="The run was not deleted", severity="error")
+            else:
+                self.notify(f"Deleted {run.path}")
+            await self.catch_up()
+
+        if agreed:
+            self.run_worker(delete())
+
+    def _pair(self) -> tuple[RunFolder, RunFolder] | None:
+        """With one run marked, the other is the one under the cursor."""
+        run = self._table.selected
+        folders = list(dict.fromkeys([*self._marked, *([run.folder] if run and run.rollouts else [])]))
+        return (folders[0], folders[1]) if len(folders) > 1 else None
+
+    def _sync(self) -> None:
+        runs = self._list.runs
+        readable = {run.folder for run in runs if run.rollouts}
+        self._marked = [folder for folder in self._marked if folder in readable]
+        self._shown = [run for run in runs if matches(run, self._filter.input.value)]
+        self._filter.show_if_in_use()
+        self._table.show(self._shown, self._marked)
+        self.set_class(not self._shown, "nothing")
+        if not self._shown:
+            why = "[$muted]Reading runs…[/]" if not self._list.complete else _NO_MATCH if runs else _NO_RUNS
+            self._empty.update(Content.from_markup(why))
+        self._title.redraw()
+        self._sync_selection()
+
+    def _sync_selection(self) -> None:
+        self._details.redraw()
+        self._keys.redraw()
+
+    def _hints(self) -> tuple[list[Hint], list[Hint]]:
+        if self._filter.is_typed_in:
+            return list(FilterBar.HINTS), []
+        hints = [hint for hint in _HINTS if self.check_action(hint.label, ())]
+        return [*hints, Hint(":", "commands")], [Hint("?", "help"), Hint("q", "quit")]
+
+    def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
+        runs = self._list.runs
+        count = formatting.count_of(len(runs), "run") if runs else ""
+        if len(self._shown) != len(runs):
+            count = f"{len(self._shown):,} of {count}"
+        statuses = Counter(run.status for run in runs)
+        attention = [
+            run_table.status_word(status, palette) + span(f" {statuses[status]:,}", palette.strong)
+            for status in ("running", "paused", "stopped", "crashed")
+            if statuses[status]
+        ]
+        left = joined([span("vftui", palette.strong + palette.accent), span(count, palette.text)], 2)
+        return [spread(left, joined(attention), width)]
+
+    def _draw_details(self, width: int, palette: Palette) -> list[Strip]:
+        if not (run := self._table.selected):
+            return []
+        return [
+            span("─" * width, palette.faint),
+            *run_table.details(run, self._list.note(run), width, palette),
+        ]

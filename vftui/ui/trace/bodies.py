@@ -1,0 +1,103 @@
+"""What one message says: reasoning, text, images, tool calls, and what it stands in for."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vftui.core.graph import MessageNode
+from vftui.core.messages import AssistantMessage, Message, ToolCall, ToolMessage, calls_of, images_of, text_of
+from vftui.core.text import from_json, one_line
+from vftui.core.timing import Phase
+from vftui.ui.document import Block, Ink, plain
+from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
+
+_LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
+_REWRITTEN = "the task rewrote this; the original"
+_REPLAYED = "the recorded text stands; this attempt's differed"
+_DIVERGED = "≠ this differs from the earlier attempt, so the model was asked again from here"
+_DIFF_INKS: dict[str, Ink] = {"-": "error", "+": Phase.SUCCESS}
+# Shorter text is easier to compare whole, and a diff of longer text takes too long.
+_DIFFED_LINES = range(6, 500)
+_MOST_GIST_CHARS = 160
+
+
+def node_body(node: MessageNode) -> list[Block]:
+    blocks = list(body(node.message))
+    if node.change == "diverged":
+        blocks += [BLANK, Block(_DIVERGED, "warning", INDENT)]
+    if node.original is None:
+        return blocks
+    title, original = _REPLAYED if node.change == "replayed" else _REWRITTEN, list(body(node.original))
+    old, new = plain(original).split("\n"), plain(blocks).split("\n")
+    if len(old) in _DIFFED_LINES and len(new) in _DIFFED_LINES and old != new:
+        changes = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]
+        diff = [Block(line, _DIFF_INKS.get(line[0], "muted"), QUOTE) for line in changes]
+        return [*blocks, BLANK, Block(f"≠ {title} (-), against the above (+)", "warning", INDENT), *diff]
+    return [*blocks, BLANK, Block(f"≠ {title}", "warning", INDENT), *quoted(original)]
+
+
+def body(message: Message) -> Iterator[Block]:
+    text, images, tool_calls = text_of(message.content), images_of(message.content), calls_of(message)
+    if isinstance(message, AssistantMessage) and message.reasoning_content:
+        yield Block("reasoning", "muted", "  ┆ ")
+        yield Block(message.reasoning_content.strip("\n"), "aside", "  ┆ ")
+    if text.strip():
+        yield Block(text.strip("\n"), margin=QUOTE if isinstance(message, ToolMessage) else INDENT)
+    elif not (images or tool_calls):
+        yield Block("(empty)", "aside", INDENT)
+    for url in images:
+        yield Block(f"▣ image: {_image(url)}", "aside", INDENT)
+    for call in tool_calls:
+        yield from _tool_call(call)
+
+
+def quoted(blocks: list[Block]) -> list[Block]:
+    return [replace(block, margin=QUOTE) for block in blocks]
+
+
+def gist(message: Message) -> str:
+    """The message on one line. What it does says more than what it says."""
+    if calls := calls_of(message):
+        arguments = _arguments(calls[0])
+        pairs = ({"": calls[0].arguments} if arguments is None else arguments).items()
+        values = (
+            value if isinstance(value, str) else f"{name}={shown(value, 'null')}" for name, value in pairs
+        )
+        more = f" +{len(calls) - 1}" if len(calls) > 1 else ""
+        said = " ".join(value[:_MOST_GIST_CHARS] for value in values)
+        return one_line(f"→ {calls[0].name}{more}: {said}".removesuffix(": "), _MOST_GIST_CHARS)
+    image = "▣ " if images_of(message.content) else ""
+    return image + one_line(text_of(message.content), _MOST_GIST_CHARS) or "(empty)"
+
+
+def _image(url: str) -> str:
+    head, marker, _ = url[:200].partition(";base64,")
+    if not marker:
+        return one_line(url)
+    size = (len(url) - len(head + marker)) * 3 / 4
+    return f"{one_line(head.removeprefix('data:'))}, {size / 1000:,.1f} kB"
+
+
+def _arguments(call: ToolCall) -> dict[str, object] | None:
+    try:
+        arguments = from_json(call.arguments or "{}")
+    except ValueError:
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def _tool_call(call: ToolCall) -> Iterator[Block]:
+    arguments = _arguments(call)
+    note = "its arguments are not a JSON object" if arguments is None else ""
+    yield Block(f"→ {one_line(call.name)}", "accent", INDENT, note=note)
+    if arguments is None:
+        yield Block(call.arguments, margin=INDENT * 2)
+        return
+    blocks = fields(((name, laid_out(value)) for name, value in arguments.items()), INDENT * 2)
+    for block, (name, value) in zip(blocks, arguments.items(), strict=True):
+        if not isinstance(value, str):
+            yield replace(block, syntax="json")
+        elif name in _LANGUAGES:
+            yield replace(block, syntax=_LANGUAGES[name])
+        else:
+            yield replace(block, ink=Phase.SUCCESS)

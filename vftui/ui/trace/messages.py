@@ -1,0 +1,123 @@
+"""The Messages tab."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from vftui.core import formatting
+from vftui.core.graph import MessageNode
+from vftui.core.messages import ToolMessage, calls_of
+from vftui.core.text import one_line
+from vftui.core.timing import Phase
+from vftui.ui.document import Block, Ink
+from vftui.ui.trace import scores
+from vftui.ui.trace.bodies import gist, node_body
+from vftui.ui.trace.sections import BLANK, INDENT, Reading, Section, call_facts, dotted, shown
+
+_ROLE_INKS: dict[str, Ink] = {"assistant": "heading", "user": "strong", "system": "muted", "tool": "muted"}
+_ROLE_WIDTH = len("assistant ")
+
+
+@dataclass(frozen=True, slots=True)
+class Fork:
+    """Where a branch starts."""
+
+    first: int
+    number: int
+    depth: int
+    turns: int
+    """Its own, and those of the branches that leave it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    node: int
+    branch: int
+    depth: int
+
+
+def walk(nodes: list[MessageNode]) -> Iterator[Fork | Stop]:
+    """At a fork the thread goes on with the main agent's child that grew last; the others come before it."""
+    children: dict[int | None, list[int]] = {}
+    for index, node in enumerate(nodes):
+        children.setdefault(node.parent, []).append(index)
+    latest = [(node.label is None, index) for index, node in enumerate(nodes)]
+    turns = [int(node.sampled) for node in nodes]
+    for index in reversed(range(len(nodes))):  # A child always follows its parent.
+        if (parent := nodes[index].parent) is not None:
+            latest[parent] = max(latest[parent], latest[index])
+            turns[parent] += turns[index]
+
+    roots = children.get(None, [])
+    branches = int(len(roots) == 1)
+    # The node, its depth, and its branch's number: 0 for one that starts a new branch.
+    stack = [(root, 0, branches) for root in reversed(roots)]
+    while stack:
+        index, depth, branch = stack.pop()
+        if not branch:
+            branch = branches = branches + 1
+            yield Fork(index, branch, depth, turns[index])
+            depth += 1
+        yield Stop(index, branch, depth)
+        if following := children.get(index):
+            main = max(following, key=latest.__getitem__)
+            stack.append((main, depth, branch))
+            stack += [(child, depth, 0) for child in reversed(following) if child != main]
+
+
+def sections(reading: Reading) -> Iterator[Section]:
+    if not reading.attempt.trace.nodes:
+        prompt = shown(reading.attempt.task.data.get("prompt"), "(no prompt)")
+        heading = Block("task", "strong", note="no message has been sent")
+        yield Section("task", heading, [Block(prompt, margin=INDENT)], _line("task", "strong", prompt))
+    yield from _conversation(reading)
+    if ending := scores.outcome(reading):
+        yield ending
+
+
+def streaming(text: str) -> Section:
+    heading = Block("assistant", "heading", note="streaming")
+    line = _line("assistant", "heading", "streaming…", Phase.RUNNING)
+    return Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)
+
+
+def _conversation(reading: Reading) -> Iterator[Section]:
+    nodes = reading.attempt.trace.nodes
+    calls = {call.node: call for call in reading.attempt.trace.calls}
+    turns = list(accumulate(int(node.sampled) for node in nodes))
+    tool_names: dict[str, str] = {}
+    branch = 1
+    for step in walk(nodes):
+        if isinstance(step, Fork):
+            branch = step.number
+            yield _fork(step, nodes, turns)
+            continue
+        node, message = nodes[step.node], nodes[step.node].message
+        tool_names.update((call.id, call.name) for call in calls_of(message))
+        facts = [f"turn {turns[step.node]}", *call_facts(calls.get(step.node))] if node.sampled else []
+        if isinstance(message, ToolMessage):
+            facts.append(message.name or tool_names.get(message.tool_call_id, ""))
+        ink = _ROLE_INKS[message.role]
+        heading = Block(message.role, "strong" if ink == "muted" else ink, note=dotted(*facts, node.label))
+        line = _line(message.role, ink, gist(message), "muted" if ink == "muted" else "text")
+        if node.change:
+            line.insert(1, ("≠ ", "warning"))
+        lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
+        branch = step.branch
+        yield Section(f"node {step.node}", heading, node_body(node), line, step.depth, lead=lead)
+
+
+def _fork(fork: Fork, nodes: list[MessageNode], turns: list[int]) -> Section:
+    first, name = nodes[fork.first], f"branch {fork.number}"
+    facts = dotted(first.label, formatting.count_of(fork.turns, "turn"))
+    if first.parent is None:
+        origin = "a conversation of its own"
+    else:
+        origin = f"leaves after turn {turns[first.parent]}" if turns[first.parent] else "leaves at the prompt"
+    heading = Block(name, Phase.FINALIZE, note=dotted(facts, origin))
+    line: list[tuple[str, Ink]] = [(name, Phase.FINALIZE), (f" · {facts}", "muted")]
+    return Section(f"branch {fork.first}", heading, [], line, fork.depth, folds=True)
+
+
+def _line(role: str, ink: Ink, text: str, text_ink: Ink = "text") -> list[tuple[str, Ink]]:
+    return [(role.ljust(_ROLE_WIDTH), ink), (one_line(text), text_ink)]

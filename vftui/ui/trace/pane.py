@@ -1,0 +1,240 @@
+"""One tab of one trace: its outline beside its text, each following the other."""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.strip import Strip
+
+from vftui.ui.document import Block, Ink
+from vftui.ui.strips import span
+from vftui.ui.theme import Palette, style_of
+from vftui.ui.trace import messages
+from vftui.ui.trace.sections import BLANK, Reading, Section, notice
+from vftui.ui.trace.tabs import Tab, sections_of
+from vftui.ui.widgets.cursor_view import CursorList
+from vftui.ui.widgets.text_view import TextView
+
+_BOTH_FROM_WIDTH = 100
+_DEEPEST_INDENT = 6
+
+
+class TracePane(Horizontal):
+    DEFAULT_CSS = """
+    TracePane { height: 1fr; }
+    TracePane > CursorList, TracePane > TextView { width: 1fr; }
+    TracePane > CursorList { padding-top: 1; }
+    TracePane.-both > CursorList { width: 36%; max-width: 64; border-right: solid $panel; }
+    """
+
+    def __init__(self, changed: Callable[[], None], opened: Callable[[], None]) -> None:
+        """`changed` is told when the cursor, the matches or the width change; `opened`, of a double click."""
+        super().__init__()
+        self.reading: Reading | None = None
+        self.tab = Tab.MESSAGES
+        self.sections: list[Section] = []
+        """Those that no fold hides."""
+        self.outline = CursorList(self._draw_line, opened, self._reveal)
+        self.text = TextView(self._text_changed)
+        self._changed = changed
+        self._all: list[Section] = []
+        self._starts: list[int] = [0]
+        """The first block of each section, and the end of the last."""
+        self._folded: set[str] = set()
+        self._places: dict[Tab, str | None] = {}
+        self._top = 0
+        """Where the user had scrolled to."""
+        self._stream = ""
+        self._query = ""
+        self._match: int | None = None
+        self._built_for: object = None
+        self._on_outline = False
+
+    @property
+    def selected(self) -> Section | None:
+        return self.sections[self.outline.cursor] if self.sections else None
+
+    @property
+    def has_branches(self) -> bool:
+        return any(section.folds for section in self.sections)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.outline, self.text)
+
+    def on_resize(self) -> None:
+        self._arrange()
+        self._changed()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget.has_focus and self.has_class("-both"):
+            self._on_outline = event.widget is self.outline
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self.text and self.sections:
+            block = self.text.document.block_at(self.text.scroll_offset.y + event.y)
+            self.text.following = False
+            self._select(bisect_right(self._starts, block) - 1)
+
+    async def present(self, reading: Reading, tab: Tab, now: float, stream: str = "") -> None:
+        width = self.size.width - 3
+        wanted = (reading, tab, (width, now if reading.is_live else 0) if tab is Tab.TIMELINE else None)
+        stream = stream if tab is Tab.MESSAGES else ""
+        if wanted == self._built_for and stream == self._stream:
+            return
+        if wanted != self._built_for:
+            self._all = await asyncio.to_thread(sections_of, tab, reading, width, now)
+        before, turned = self.reading, tab is not self.tab
+        if self.selected:
+            self._places[self.tab] = None if self.text.following else self.selected.key
+        self.reading, self.tab, self._stream, self._built_for = reading, tab, stream, wanted
+        if another := before is None or _identity(before) != _identity(reading):
+            self._folded.clear()
+            self._places.clear()
+        if another or turned:
+            self._lay_out(self._places.get(tab), reveal=True)
+        else:
+            self._lay_out(self.selected.key if self.selected else None)
+        if before is None:
+            self._on_outline = self.size.width >= _BOTH_FROM_WIDTH or self.has_branches
+        if another or turned:
+            self._arrange()
+            if reading.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
+                self.text.action_bottom()
+            self.search(self._query)
+
+    def say(self, text: str, ink: Ink) -> None:
+        """In place of a trace."""
+        self._all, self._built_for, self._stream, self.reading = [notice(text, ink)], None, "", None
+        self._lay_out(None)
+        self._arrange()
+
+    def take_focus(self, outline: bool | None = None) -> None:
+        """In a narrow pane, the side with the focus is the only one shown."""
+        self._on_outline = self._on_outline if outline is None else outline
+        self._arrange()
+        self.screen.set_focus(self.outline if self._on_outline and self.outline.display else self.text)
+
+    def toggle_outline(self) -> None:
+        self.take_focus(not self._on_outline)
+
+    def toggle_fold(self) -> None:
+        """Of the branch that the cursor is on or in."""
+        if not (here := self.selected):
+            return
+        above = reversed(self.sections[: self.outline.cursor + 1])
+        fork = next((one for one in above if one.folds and (one is here or one.depth < here.depth)), None)
+        if fork:
+            self._folded ^= {fork.key}
+            self._lay_out(fork.key, reveal=True)
+
+    def toggle_all_folds(self) -> None:
+        self._folded = set() if self._folded else {section.key for section in self._all if section.folds}
+        above = reversed(self.sections[: self.outline.cursor + 1])
+        self._lay_out(next((section.key for section in above if not section.depth), None), reveal=True)
+
+    def search(self, query: str) -> None:
+        self._query, self._match = query, None
+        if query and self._folded:
+            self._folded.clear()
+            self._lay_out(self.selected.key if self.selected else None, reveal=True)
+        if query and not self.text.display:
+            self._on_outline = False
+            self._arrange()
+        self.text.search(query)
+
+    def blocks(self) -> list[Block]:
+        """The whole tab, folded or not."""
+        return [block for one in self._with_stream() for block in (BLANK, *one.lead, one.heading, *one.body)]
+
+    def _with_stream(self) -> list[Section]:
+        return [*self._all, messages.streaming(self._stream)] if self._stream else self._all
+
+    def _arrange(self) -> None:
+        focused, outlined = self.has_focus_within, self.tab.has_outline and bool(self.reading)
+        both = outlined and self.size.width >= _BOTH_FROM_WIDTH
+        on_outline = outlined and self._on_outline
+        self.set_class(both, "-both")
+        self.outline.display, self.text.display = both or on_outline, both or not on_outline
+        if focused:
+            self.screen.set_focus(self.outline if on_outline else self.text)
+
+    def _lay_out(self, selected: str | None, reveal: bool = False) -> None:
+        blocks: list[Block] = []
+        self.sections, self._starts = [], []
+        hidden_below: int | None = None
+        for section in self._with_stream():
+            if hidden_below is not None and section.depth > hidden_below:
+                continue
+            hidden_below = section.depth if section.key in self._folded else None
+            heading = section.heading
+            if section.folds:
+                heading = replace(heading, text=self._arrow(section) + heading.text)
+            self.sections.append(section)
+            self._starts.append(len(blocks))
+            blocks += (BLANK, *section.lead, heading, *section.body)
+        self._starts.append(len(blocks))
+        self.outline.set_count(len(self.sections))
+        fallback = len(self.sections) - 1 if selected == "streaming" else 0
+        index = next((at for at, section in enumerate(self.sections) if section.key == selected), fallback)
+        self._top *= not reveal
+        self._select(index, scroll=index != self.outline.cursor)
+        self.text.show(blocks, self._starts[index] if reveal else None)
+
+    def _select(self, index: int, scroll: bool = True) -> None:
+        if scroll:
+            self.outline.put_cursor(index)
+        if self.selected:
+            at = self.outline.cursor
+            first = self._starts[at] + 1 + len(self.selected.lead)
+            self.text.marked = range(first, self._starts[at + 1]) if len(self.sections) > 1 else range(0)
+            self.text.refresh()
+
+    def _reveal(self) -> None:
+        at, self._top = self.outline.cursor, 0
+        self._select(at)
+        if (
+            self.reading
+            and self.reading.is_live
+            and self.tab is Tab.MESSAGES
+            and at == len(self.sections) - 1
+        ):
+            self.text.action_bottom()
+        else:
+            self.text.reveal(self._starts[at])
+        self._changed()
+
+    def _text_changed(self) -> None:
+        """The cursor goes with the tail or a new match, and otherwise only as far as keeps it in view."""
+        text, at = self.text, self.outline.cursor
+        if (line := text.match_line) is not None and text.match != self._match:
+            self._match = text.match
+            at = bisect_right(self._starts, text.document.block_at(line)) - 1
+        elif text.following:
+            at, self._top = len(self.sections) - 1, text.scroll_offset.y
+        elif seen := text.blocks_in_view:
+            first, last = (bisect_right(self._starts, block) - 1 for block in (seen[0], seen[-1]))
+            back_at_top = text.has_focus and text.scroll_offset.y == 0 < self._top and not self._query
+            at, self._top = 0 if back_at_top else max(first, min(at, last)), text.scroll_offset.y
+        if at != self.outline.cursor:
+            self._select(at)
+        self._changed()
+
+    def _arrow(self, section: Section) -> str:
+        return "▸ " if section.key in self._folded else "▾ "
+
+    def _draw_line(self, index: int, width: int, palette: Palette) -> Strip:
+        section = self.sections[index]
+        last = index + 1 == len(self.sections) or self.sections[index + 1].depth < section.depth
+        guides = "│ " * min(section.depth, _DEEPEST_INDENT)
+        parts = [span(guides[:-2] + "╰ " if last and guides else guides, palette.faint)]
+        if section.folds:
+            parts.append(span(self._arrow(section), style_of(section.heading.ink, palette)))
+        return Strip.join([*parts, *(span(text, style_of(ink, palette)) for text, ink in section.line)])
+
+
+def _identity(reading: Reading) -> tuple[int, int]:
+    return reading.attempt.row.id, reading.attempt.row.attempt

@@ -1,0 +1,117 @@
+"""The tabs, and the small ones' contents."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import StrEnum
+
+from vftui.core import formatting
+from vftui.core.text import Json, one_line
+from vftui.ui import labels
+from vftui.ui.document import Block, Ink
+from vftui.ui.trace import calls, messages, scores
+from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, Reading, Section, dotted, fields, laid_out, notice
+
+
+class Tab(StrEnum):
+    MESSAGES = "Messages"
+    SCORES = "Scores"
+    CALLS = "Calls"
+    TIMELINE = "Timeline"
+    TASK = "Task"
+    LOGS = "Logs"
+    ATTEMPTS = "Attempts"
+
+    @property
+    def has_outline(self) -> bool:
+        return self not in (Tab.TIMELINE, Tab.TASK)
+
+
+def sections_of(tab: Tab, reading: Reading, width: int, now: float) -> list[Section]:
+    if tab is Tab.TIMELINE:
+        return list(calls.timeline_sections(reading, width, now))
+    makers = {
+        Tab.MESSAGES: messages.sections,
+        Tab.SCORES: scores.sections,
+        Tab.CALLS: calls.sections,
+        Tab.TASK: _task,
+        Tab.LOGS: _logs,
+        Tab.ATTEMPTS: _attempts,
+    }
+    return list(makers[tab](reading))
+
+
+def count_in(tab: Tab, reading: Reading) -> int:
+    """Shown beside the name of a tab that is usually empty."""
+    trace = reading.attempt.trace
+    if tab is Tab.LOGS:
+        return len(trace.logs) + len(trace.errors)
+    return len(reading.attempts) if tab is Tab.ATTEMPTS and len(reading.attempts) > 1 else 0
+
+
+def _task(reading: Reading) -> Iterator[Section]:
+    task, trace = reading.attempt.task, reading.attempt.trace
+    heading = Block(f"task {task.idx}", "strong", note=dotted(task.type, f"key {task.key}"))
+    yield Section(
+        "data", heading, _values({name: value for name, value in task.data.items() if _is_set(name, value)})
+    )
+    if state := reading.attempt.state:
+        yield Section("state", Block("state", "strong", note="as the rollout ended"), _values(state))
+    for tool in trace.tools or []:
+        schema = Block(laid_out(tool.parameters), margin=INDENT, syntax="json")
+        text = [Block(tool.description or "(no description)", margin=INDENT), schema]
+        yield Section(f"tool {tool.name}", Block(f"tool {one_line(tool.name)}", "heading"), text)
+
+
+def _is_set(name: str, value: object) -> bool:
+    """Every task has the standard fields, and most leave them empty."""
+    if name in ("timeout", "resources") and isinstance(value, dict):
+        return any(item is not None for item in value.values())
+    return name != "idx" and value is not None
+
+
+def _values(table: Json) -> list[Block]:
+    blocks = fields(((name, laid_out(value)) for name, value in table.items()), INDENT)
+    pairs = zip(blocks, table.values(), strict=True)
+    return [block if isinstance(value, str) else replace(block, syntax="json") for block, value in pairs]
+
+
+def _logs(reading: Reading) -> Iterator[Section]:
+    trace = reading.attempt.trace
+    if error := trace.error:
+        text = [Block(f"{error.type}: {error.message}", "error", INDENT)]
+        if error.traceback:
+            text += [BLANK, Block(error.traceback.rstrip(), margin=QUOTE)]
+        heading = Block("error", "error", note=f"in {error.phase}" if error.phase else "")
+        yield Section("error", heading, text, [(one_line(f"{error.type}: {error.message}"), "error")])
+    for number, entry in enumerate(trace.logs):
+        source, start = one_line(entry.source, 60), trace.timing.start
+        when = "" if start is None else f"at {formatting.duration(max(0.0, entry.time - start))}"
+        line: list[tuple[str, Ink]] = [(f"{source}  ", "strong"), (one_line(entry.text), "muted")]
+        text = [Block(entry.text.rstrip(), margin=QUOTE)]
+        yield Section(f"log {number}", Block(source, "strong", note=when), text, line)
+    if not (trace.logs or error):
+        yield notice("Nothing was logged.")
+
+
+def _attempts(reading: Reading) -> Iterator[Section]:
+    for row in reversed(reading.attempts):
+        current, here = row is reading.attempts[-1], row.attempt == reading.attempt.row.attempt
+        run = reading.run_as_of(row)
+        word, result = labels.phase_word(row, run), labels.result(row, run)
+        ink: Ink = "muted" if labels.is_cut_off(row, run) else row.phase
+        facts = [
+            ("result", f"{row.error.type}: {row.error.message}" if row.error else result),
+            ("turns", str(row.turns)),
+            ("time", labels.timer(row, run, 0.0) if row.done else ""),
+            ("stop", row.stop_condition or ""),
+        ]
+        note = dotted(
+            word, "the one that counts" if current else None, "open now" if here else "Enter opens it"
+        )
+        yield Section(
+            f"attempt {row.attempt}",
+            Block(f"attempt {row.attempt}", "heading", note=note),
+            list(fields((pair for pair in facts if pair[1]), INDENT)),
+            [(f"attempt {row.attempt}  ", "strong" if here else "text"), (f"{word}  {result}", ink)],
+            opens=row.attempt,
+        )
