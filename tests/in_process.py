@@ -24,7 +24,7 @@ from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
-from vftui.engine.open import Listener, open_new_run
+from vftui.engine.open import StartupCallbacks, open_new_run
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.tasks.decorators import inject
@@ -72,7 +72,7 @@ async def run_in_process(folder, endpoint, agent=None, *, task=Answered, prompts
     }
     notices = []
     with _plugins(agent, task, prompts):
-        opened = open_new_run(load_config(None, table), Listener(notice=notices.append))
+        opened = open_new_run(load_config(None, table), StartupCallbacks(notice=notices.append))
         async with opened as engine, asyncio.TaskGroup() as group:
             if watch:
                 group.create_task(watch(engine))

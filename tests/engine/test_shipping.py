@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tests.support import ROOT
 from vftui.config.load import load_config
-from vftui.engine.executors.shipping import brief, unpack
+from vftui.engine.executors.shipping import unpack, worker_spec
 from vftui.engine.plan.plan import Plan, planned
-from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.plan.task_cache import TaskCache
 from vftui.tasksets.harbor.files import digest_of
 
 CLIENT = {"model": "m", "client": {"base_url": "http://127.0.0.1:9/v1"}}
@@ -25,7 +25,7 @@ def test_a_program_in_a_virtual_environment_stays_where_it_is(tmp_path):
     harness = {"id": "command", "command": [str(python), str(agent)], "runtime": {"type": "subprocess"}}
     table = CLIENT | {"num_tasks": 1, "taskset": {"id": "arithmetic"}, "harness": harness}
     with planned(load_config(None, table)) as plan:
-        moved = unpack(brief(plan), tmp_path / "worker")
+        moved = unpack(worker_spec(plan), tmp_path / "worker")
     assert moved["harness"]["command"] == [str(python), f"{tmp_path}/worker{agent}"]
 
 
@@ -34,8 +34,8 @@ def test_a_harbor_task_arrives_whole_with_the_variables_that_it_may_have(tmp_pat
     (task / "tests/empty").mkdir()
     monkeypatch.setenv("WANTED", "yes")
     table = CLIENT | {"taskset": {"id": "harbor", "path": str(task), "allow_env": ["WANTED"]}}
-    with closing(TaskShelf()) as shelf:
-        briefing = brief(Plan(load_config(None, table), shelf))
-    moved = unpack(briefing, tmp_path / "worker")
+    with closing(TaskCache()) as tasks:
+        spec = worker_spec(Plan(load_config(None, table), tasks))
+    moved = unpack(spec, tmp_path / "worker")
     assert digest_of(Path(moved["taskset"]["path"])) == digest_of(task)
-    assert briefing.variables == {"WANTED": "yes"}
+    assert spec.variables == {"WANTED": "yes"}

@@ -18,7 +18,7 @@ from vftui.compat.traces import trace_lines
 from vftui.core.errors import InputError
 from vftui.core.text import from_json
 from vftui.engine.plan.task_cache import entry_of
-from vftui.store.reader import RunReader, glance
+from vftui.store.reader import RunReader, preview_of
 
 COUNTING = task_with(Counter, state=Tally)
 DIALECTS = pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
@@ -193,4 +193,4 @@ async def test_a_stored_run_that_holds_deep_json_opens_and_exports(tmp_path, end
         assert (bottom(record["info"]), bottom(record["task"]["data"]["tree"])) == (254, 253)
         assert json.dumps(record["nodes"]).count("bottom") == 1
     with RunReader(run.folder) as reader:
-        assert glance(reader, run.rows[0], 1).messages[0].content == "Done."
+        assert preview_of(reader, run.rows[0], 1).messages[0].content == "Done."

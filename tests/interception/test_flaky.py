@@ -166,7 +166,7 @@ async def test_an_outage_is_waited_out_until_its_timeout(tmp_path, endpoint, how
         await talk.say("After").ask()
 
     async def watch(engine):
-        await until(lambda: endpoint.tally.calls == 10 and not engine.shop.gate.in_flight)
+        await until(lambda: endpoint.tally.calls == 10 and not engine.context.gate.in_flight)
         endpoint.script = Fault.status(503)
         if how == "refused":
             endpoint.stop()

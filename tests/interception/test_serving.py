@@ -42,9 +42,9 @@ async def test_a_hundred_outside_agents_get_four_servers_and_the_pool_shrinks(tm
 
     async def watch(engine):
         await until(lambda: endpoint.in_flight == 100)
-        sizes.append(len(engine.shop.pool))
+        sizes.append(len(engine.context.pool))
         await until(lambda: not engine.scheduler.active)
-        sizes.append(len(engine.shop.pool))
+        sizes.append(len(engine.context.pool))
 
     endpoint.script = together
     harness = command('ask "$prompt"; echo $OPENAI_BASE_URL $OPENAI_API_KEY')

@@ -14,7 +14,7 @@ from vftui.analysis.tally import summarise
 from vftui.config.load import config_from_arguments
 from vftui.control.client import Controller
 from vftui.control.launch import EngineSpec
-from vftui.engine.open import Listener, open_new_run
+from vftui.engine.open import StartupCallbacks, open_new_run
 from vftui.engine.resume.open import open_resumed_run
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -112,7 +112,7 @@ def _drive(project, opener, watch):
     notices = []
 
     async def drive():
-        async with opener(Listener(notice=notices.append)) as engine, asyncio.TaskGroup() as group:
+        async with opener(StartupCallbacks(notice=notices.append)) as engine, asyncio.TaskGroup() as group:
             if watch:
                 group.create_task(watch(engine))
             group.create_task(engine.run())

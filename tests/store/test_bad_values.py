@@ -13,7 +13,7 @@ from tests.in_process import run_in_process, until
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.trace import Trace, TraceTask
-from vftui.engine.executors.worker import Outbox
+from vftui.engine.executors.worker import RemoteSink
 from vftui.store import lifecycle
 from vftui.store.recorder import Recorder
 
@@ -110,7 +110,7 @@ async def test_a_bad_value_fails_its_own_rollout(tmp_path, endpoint, task):
 
 @pytest.mark.parametrize("named", BAD)
 async def test_a_workers_rows_hold_no_bad_value(named):
-    outbox, trace = Outbox(), Trace(task=TraceTask("Task", vf.TaskData(idx=0, prompt="a")))
+    outbox, trace = RemoteSink(), Trace(task=TraceTask("Task", vf.TaskData(idx=0, prompt="a")))
     trace.nodes.append(MessageNode(parent=None, message=vf.UserMessage(content="a")))
     BAD[named](trace)
     Recorder(outbox, 1, 1, trace).save()

@@ -9,7 +9,7 @@ import pytest
 import vftui as vf
 from tests.resume.support import read, start
 from tests.support import solve, wait_for
-from vftui.cli.launch.tui import take_leave
+from vftui.cli.launch.tui import on_exit
 from vftui.control.client import Controller
 from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.store import catalog
@@ -120,7 +120,7 @@ def test_the_app_follows_its_child_engine(project, endpoint, at_third_call, caps
         wait_for(lambda: reader.info().status == status)
         [(pid,)] = reader.query("SELECT pid FROM engines")
         wait_for(lambda: not psutil.pid_exists(pid))
-    assert take_leave(folder, opened, stop=True) == code
+    assert on_exit(folder, opened, stop=True) == code
     printed = capsys.readouterr()
     assert texts_in(project.path / "out") == OTHERS
     if act is move:

@@ -113,7 +113,7 @@ async def library():
                 url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
             )
 
-        class Reading(vf.Task[vf.TaskData, vf.State, Config]):
+        class TraceView(vf.Task[vf.TaskData, vf.State, Config]):
             tools = (Books,)
 
         serving = asyncio.create_task(server.serve([listener]))
@@ -124,7 +124,7 @@ async def library():
             await serving
 
         try:
-            yield Reading, stop
+            yield TraceView, stop
         finally:
             await stop()
 

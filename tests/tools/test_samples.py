@@ -21,7 +21,7 @@ async def run_sample(name, folder, endpoint, **keys):
     return await run_in_process(folder, endpoint, **table)
 
 
-def shop(call):
+def context(call):
     count, *items = re.search(r"Put (\d+) .*: (\w+) or (\w+)", call.prompt).groups()
     if call.turn == 0:
         return Reply(tool_calls=[ToolUse("catalogue_price", {"item": item}) for item in items])
@@ -33,7 +33,7 @@ def shop(call):
 
 
 def test_tools_through_the_command_line(project, endpoint):
-    endpoint.script = shop
+    endpoint.script = context
     client = ("--client.base-url", endpoint.url, "--client.api-key-var", "TEST_KEY")
     summary = project.vftui("run", SAMPLES / "tools.toml", "--json", "-r", 2, "-m", "scripted", *client).json
     assert summary["rollouts"]["scored"] == 6

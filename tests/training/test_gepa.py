@@ -13,7 +13,7 @@ from tests.in_process import run_in_process
 from tests.support import PRICE, ROOT, solve, wait_for
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
-from vftui.engine.open import Listener
+from vftui.engine.open import StartupCallbacks
 from vftui.training.gepa.search import Search
 
 SMALL = {
@@ -62,7 +62,7 @@ def rewards_care(*proposals):
 
 async def search(project, endpoint, source=None, gepa=(), **keys):
     path = project.config(endpoint, source, gepa=SMALL | dict(gepa), output_dir="out", **keys)
-    found = Search(load_config(path), Listener(), lambda reader: asyncio.sleep(0))
+    found = Search(load_config(path), StartupCallbacks(), lambda reader: asyncio.sleep(0))
     await found.run()
     return found.outcome
 

@@ -11,7 +11,7 @@ from vftui.analysis.tally import summarise
 from vftui.config.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
-from vftui.engine.open import Listener, open_new_run
+from vftui.engine.open import StartupCallbacks, open_new_run
 from vftui.engine.resume.open import open_resumed_run
 
 _DIFFER_BY_RUN = {"id", "start", "end", "time"}
@@ -27,7 +27,7 @@ async def finish(opening):
 def run(project, out, address=None, **keys):
     executor = {"executor": {"type": "server", "address": address}} if address else {}
     config = load_config(project.path / "config.toml", {"output_dir": out, **executor, **keys})
-    return finish(open_new_run(config, Listener()))
+    return finish(open_new_run(config, StartupCallbacks()))
 
 
 def lasting(value, *also):
@@ -88,5 +88,5 @@ async def test_a_dead_server_stops_the_run_resumably(project, endpoint):
 
     server.wait()
     start_server(project, "--protocol", "0.4", address=server.address, out="served-again")
-    resumed = await finish(open_resumed_run(EngineSpec(resume=str(project.path / "out")), Listener()))
+    resumed = await finish(open_resumed_run(EngineSpec(resume=str(project.path / "out")), StartupCallbacks()))
     assert (resumed["status"], resumed["reward"]["mean"], len(endpoint.calls)) == ("finished", 1, 5)

@@ -13,7 +13,7 @@ from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
 from vftui.ui.dashboard.preview import Preview
-from vftui.ui.dashboard.rows import Arrangement, RowView, Sort
+from vftui.ui.dashboard.rows import RowView, Sort, TableQuery
 from vftui.ui.row_filter import parse
 from vftui.ui.watched_run import WatchedRun
 
@@ -69,7 +69,7 @@ async def test_what_each_filter_keeps(every_phase):
     for typed_in in MATCHES:
         wanted = parse(typed_in)
         found = {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases}
-        await view.arrange(Arrangement(wanted, found))
+        await view.arrange(TableQuery(wanted, found))
         kept[typed_in] = listed(view)
     watched.close()
     assert kept == MATCHES
@@ -103,7 +103,7 @@ async def test_a_filter_on_a_tasks_own_field(tmp_path, endpoint):
     for typed_in in expected:
         wanted = parse(typed_in)
         await view.arrange(
-            Arrangement(wanted, {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases})
+            TableQuery(wanted, {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases})
         )
         kept[typed_in] = listed(view)
     watched.close()
@@ -121,7 +121,7 @@ def test_a_wrong_term_says_what_it_takes(term, advice):
 
 async def test_a_view_keeps_its_filter_and_order_as_rows_change(every_phase):
     watched, view = await followed(every_phase)
-    await view.arrange(Arrangement(parse("is:failed"), sort=Sort("reward", descending=True)))
+    await view.arrange(TableQuery(parse("is:failed"), sort=Sort("reward", descending=True)))
     assert listed(view) == "0-1 1-0 1-1"
     every_phase.transact(*lifecycle.requeue([3]))
     every_phase.rollout(6, 0, at=25).answer().score(0.5)
@@ -133,7 +133,7 @@ async def test_a_view_keeps_its_filter_and_order_as_rows_change(every_phase):
     # Rollout 1 is not in the view, and would stand first.
     assert [view.neighbour(1, step, False) for step in (-1, 1)] == [None, 13]
     assert [view.neighbour(2, step, True) for step in (-1, 1)] == [13, 4]
-    await view.arrange(Arrangement())
+    await view.arrange(TableQuery())
     assert [view.neighbour(2, 1, failures) for failures in (False, True)] == [4, 4]
     assert [view.neighbour(4, 1, failures) for failures in (False, True)] == [3, 13]
 

@@ -36,10 +36,10 @@ def test_orange_and_yellow_stay_apart_and_all_is_readable(name, shown):
     orange, yellow = (rgb_to_lab(TextualColor.parse(phases[phase])) for phase in ("boot", "setup"))
     assert sum((a - b) ** 2 for a, b in zip(orange, yellow, strict=True)) ** 0.5 > 35  # 2 is just noticeable.
     for behind in ("background", "panel", "cursor"):
-        for ink in ("text", "accent", "warning"):
-            assert contrast(colours[ink], colours[behind]) >= 4.5, (ink, behind)
-        for ink, colour in {**phases, "muted": colours["muted"]}.items():
-            assert contrast(colour, colours[behind]) >= 3, (ink, behind)
+        for style_name in ("text", "accent", "warning"):
+            assert contrast(colours[style_name], colours[behind]) >= 4.5, (style_name, behind)
+        for style_name, colour in {**phases, "muted": colours["muted"]}.items():
+            assert contrast(colour, colours[behind]) >= 3, (style_name, behind)
 
 
 def write_theme(name, content):

@@ -108,7 +108,7 @@ def home() -> None:
     if not has_terminal():
         ls()
         return
-    from vftui.cli.launch.tui import take_leave
+    from vftui.cli.launch.tui import on_exit
     from vftui.cli.output import say
     from vftui.store.catalog import shown_path
     from vftui.ui.app import Leaving, VftuiApp, run_app
@@ -118,7 +118,7 @@ def home() -> None:
     try:
         leaving = run_app(app)
         if app.folder and app.opened:
-            take_leave(app.folder, app.opened, stop=leaving is Leaving.STOP)
+            on_exit(app.folder, app.opened, stop=leaving is Leaving.STOP)
             unreported = [folder for folder in app.visited if folder != app.folder]
     finally:
         for folder in unreported:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vftui.clients.client import ModelClient
-from vftui.clients.context import Caller
-from vftui.clients.pool import Connections
+from vftui.clients.context import CallContext
+from vftui.clients.pool import ClientPool
 from vftui.clients.refusals import RefusedSetting, refused_setting
-from vftui.clients.replay import Record
+from vftui.clients.replay import ReplayCache
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
 from vftui.config.endpoint import Endpoint
@@ -75,7 +75,7 @@ class _Unstored:
 class EndpointCheck:
     """Its calls go the way of a run's, through the same client, but are kept only in `calls`."""
 
-    def __init__(self, subject: Subject, connections: Connections, needs_a_price: bool) -> None:
+    def __init__(self, subject: Subject, connections: ClientPool, needs_a_price: bool) -> None:
         self.calls: list[ModelCall] = []
         self._subject = subject
         self._connections = connections
@@ -279,7 +279,7 @@ class EndpointCheck:
     ) -> Response:
         client = self._client
         trace = Trace(task=TraceTask("Check", TaskData(idx=0, prompt=messages)))
-        caller = Caller(Recorder(_Unstored(), 0, 1, trace), Record())
+        caller = CallContext(Recorder(_Unstored(), 0, 1, trace), ReplayCache())
         template = ModelCall(tools=tools, prompt_node=len(messages) - 1)
         try:
             if isinstance(client, TokenClient):

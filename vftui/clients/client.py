@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from vftui.clients.budget import CallSize, Charge
-from vftui.clients.context import Caller
-from vftui.clients.gate import Gate
+from vftui.clients.context import CallContext
+from vftui.clients.gate import RunGate
 from vftui.clients.prices import Prices
 from vftui.clients.refusals import Refusals
-from vftui.clients.replay import Recorded
+from vftui.clients.replay import CachedReply
 from vftui.clients.requests import RequestWriter
-from vftui.clients.retry import Health, Tries
+from vftui.clients.retry import RetryPolicy, RetryState
 from vftui.clients.stopped_replies import reply_for, seal
 from vftui.clients.transport import Transport
 from vftui.config.endpoint import Endpoint
@@ -40,7 +40,7 @@ _BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
 
 
 @dataclass(slots=True)
-class Answer:
+class CallResult:
     call: ModelCall
     response: Response
     body: Json | None
@@ -48,7 +48,7 @@ class Answer:
 
 
 class ModelClient:
-    def __init__(self, endpoint: Endpoint, key: str | None, gate: Gate) -> None:
+    def __init__(self, endpoint: Endpoint, key: str | None, gate: RunGate) -> None:
         self.endpoint = endpoint
         self.dialect = get_dialect(endpoint.dialect)
         self.requests = RequestWriter(endpoint, self.dialect)
@@ -56,7 +56,7 @@ class ModelClient:
         self.prices = Prices(endpoint)
         self._gate = gate
         self._transport = Transport(endpoint, self.dialect, key)
-        self._health = Health(endpoint, gate, self._transport.is_up)
+        self._health = RetryPolicy(endpoint, gate, self._transport.is_up)
 
     async def close(self) -> None:
         await self._transport.close()
@@ -66,14 +66,14 @@ class ModelClient:
 
     async def call(
         self,
-        caller: Caller,
+        caller: CallContext,
         template: ModelCall,
         outgoing: Outgoing,
         headers: Mapping[str, str] | None = None,
         settle: Callable[[Response], Response] = lambda response: response,
         keep_body: bool = False,
         check: Callable[[Response], None] = lambda response: None,
-    ) -> Answer:
+    ) -> CallResult:
         """The answer is queued in the store, not yet committed. `settle` may adjust it before that.
 
         Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
@@ -87,13 +87,13 @@ class ModelClient:
 
     async def _keep_trying(
         self,
-        caller: Caller,
+        caller: CallContext,
         template: ModelCall,
         outgoing: Outgoing,
         headers: Mapping[str, str],
         check: Callable[[Response], None],
-    ) -> Answer:
-        data, tries, throttle = to_json(outgoing.body), Tries(), self._health.throttle
+    ) -> CallResult:
+        data, tries, throttle = to_json(outgoing.body), RetryState(), self._health.throttle
         while True:
             await self._gate.admit(caller)
             await throttle.acquire(caller)
@@ -140,13 +140,13 @@ class ModelClient:
 
     async def _attempt(
         self,
-        caller: Caller,
+        caller: CallContext,
         call: ModelCall,
         outgoing: Outgoing,
         data: bytes,
         headers: Mapping[str, str],
         check: Callable[[Response], None],
-    ) -> Answer:
+    ) -> CallResult:
         caller.recorder.begin_call(call)
         try:
             await caller.flush()
@@ -177,9 +177,9 @@ class ModelClient:
             log.warning(
                 "%s gives replies with no token counts; totals are a lower bound.%s", call.model, budget
             )
-        return Answer(call, response, None if was_stopped else kept)
+        return CallResult(call, response, None if was_stopped else kept)
 
-    async def _send(self, caller: Caller, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
+    async def _send(self, caller: CallContext, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
         def opened() -> None:
             this.is_open = True
 
@@ -199,7 +199,7 @@ class ModelClient:
         return self.dialect.read_response(body), body
 
     def _record_failure(
-        self, caller: Caller, call: ModelCall, error: BaseException, usage: Usage | None
+        self, caller: CallContext, call: ModelCall, error: BaseException, usage: Usage | None
     ) -> None:
         if isinstance(error, Failure):
             error.message = redact(error.message)
@@ -212,7 +212,7 @@ class ModelClient:
         self._meter(caller, call, usage)
         caller.recorder.save_call(call)
 
-    def _meter(self, caller: Caller, call: ModelCall, usage: Usage | None, served: str = "") -> None:
+    def _meter(self, caller: CallContext, call: ModelCall, usage: Usage | None, served: str = "") -> None:
         call.time.end = time.time()
         call.active_seconds = caller.clock.elapsed
         if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
@@ -232,7 +232,7 @@ def _charge(call: ModelCall, size: CallSize) -> Charge | None:
     return Charge(None, size.guess_usd(len(to_json(to_dict(call.reply)))))
 
 
-def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None) -> Answer:
+def replayed(caller: CallContext, recorded: CachedReply, prompt_node: int | None = None) -> CallResult:
     """Answer from the record. It is stored as a call of this attempt, which no total counts."""
     now, paid = time.time(), recorded.call
     call = replace(paid, replay_of=recorded.origin, time=Span(now, now), prompt_node=prompt_node, node=None)
@@ -241,4 +241,4 @@ def replayed(caller: Caller, recorded: Recorded, prompt_node: int | None = None)
     response = Response(
         message=paid.reply, finish_reason=paid.finish_reason or "stop", usage=paid.usage, model=paid.model
     )
-    return Answer(call, response, from_json(recorded.body) if recorded.body else None)
+    return CallResult(call, response, from_json(recorded.body) if recorded.body else None)

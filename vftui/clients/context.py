@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vftui.clients.replay import Record
+from vftui.clients.replay import ReplayCache
 from vftui.core.clock import ActiveClock
 from vftui.store.recorder import Recorder
 
 
-class Caller:
-    def __init__(self, recorder: Recorder, record: Record) -> None:
+class CallContext:
+    def __init__(self, recorder: Recorder, replay_cache: ReplayCache) -> None:
         self.recorder = recorder
-        self.record = record
+        self.replay_cache = replay_cache
         self.clock = ActiveClock()
         self.began = time.time()
         self.streams: list[list[str]] = []

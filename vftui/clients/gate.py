@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from vftui.clients.budget import Budget, CallSize, Charge, Reservation, Reserver
-from vftui.clients.context import Caller
+from vftui.clients.context import CallContext
 from vftui.core.secrets import redact
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ class Stop:
     message: str
 
 
-class Gate:
+class RunGate:
     """A stopped gate never raises: it holds each call until the engine cancels its rollout. An exception
     could be caught by a task's own code, and the rollout scored as if the model had failed."""
 
@@ -51,14 +51,14 @@ class Gate:
             self.stop = Stop(reason, redact(message))
             self._update()
 
-    async def admit(self, caller: Caller) -> None:
+    async def admit(self, caller: CallContext) -> None:
         """Wait while the run is paused or stopped."""
         if not self._open.is_set():
             with caller.waiting("stopping" if self.stop else "paused"):
                 while not self._open.is_set():
                     await self._open.wait()
 
-    async def reserve(self, caller: Caller, size: Callable[[], CallSize]) -> Reservation | None:
+    async def reserve(self, caller: CallContext, size: Callable[[], CallSize]) -> Reservation | None:
         """Wait until a call may be sent. The result, None in a run with no budget, must be settled."""
         while True:
             await self.admit(caller)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from vftui.clients.client import ModelClient
-from vftui.clients.gate import Gate
+from vftui.clients.gate import RunGate
 from vftui.clients.prices import Prices
 from vftui.clients.train import TokenClient, check_renderer
 from vftui.clients.transport import proxy_for
@@ -46,9 +46,9 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
         )
 
 
-class Connections:
+class ClientPool:
     def __init__(
-        self, config: RunConfig, gate: Gate, report: Callable[[str], None] = lambda text: None
+        self, config: RunConfig, gate: RunGate, report: Callable[[str], None] = lambda text: None
     ) -> None:
         self._config = config
         self._gate = gate

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from vftui.clients.gate import Gate
+from vftui.clients.gate import RunGate
 from vftui.config.endpoint import Endpoint
 from vftui.dialects.base import Failure, FailureKind, Outgoing
 from vftui.dialects.failures import TOO_LARGE
@@ -96,7 +96,7 @@ class _Sender:
 
 
 class Refusals:
-    def __init__(self, endpoint: Endpoint, gate: Gate) -> None:
+    def __init__(self, endpoint: Endpoint, gate: RunGate) -> None:
         self._endpoint = endpoint
         self._gate = gate
         self._senders: dict[str | None, _Sender] = {}

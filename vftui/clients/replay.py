@@ -104,7 +104,7 @@ class Question:
 
 
 @dataclass(slots=True, eq=False)
-class Recorded:
+class CachedReply:
     origin: str
     """`attempt.number` of the call that paid for it."""
     call: ModelCall
@@ -131,8 +131,8 @@ class _Unanswered:
 class Found:
     """What the record says of a request."""
 
-    reply: Recorded | None = None
-    passed_over: Sequence[Recorded] = ()
+    reply: CachedReply | None = None
+    passed_over: Sequence[CachedReply] = ()
     """Stored replies that this request may have replaced. It has not, if other requests go on to use them all."""
     differs_at: int = 0
     """The first message of the question that is not as they were asked."""
@@ -146,14 +146,14 @@ class EarlierAttempt:
     bodies: Mapping[int, bytes]
 
 
-class Record:
+class ReplayCache:
     def __init__(self, attempts: Iterable[EarlierAttempt] = (), strict: bool = False) -> None:
         """`attempts` come oldest first. With `strict`, noise counts as a difference."""
         self.strict = strict
-        self._after: defaultdict[str | None, list[Recorded]] = defaultdict(list)
+        self._after: defaultdict[str | None, list[CachedReply]] = defaultdict(list)
         self._unanswered: defaultdict[str | None, list[_Unanswered]] = defaultdict(list)
-        self._verdicts: list[Recorded] = []
-        self._by_origin: dict[str, Recorded] = {}
+        self._verdicts: list[CachedReply] = []
+        self._by_origin: dict[str, CachedReply] = {}
         self._noise_let_pass: set[str] = set()
         self._values_to_come: Counter[str] | None = None
         for attempt in attempts:
@@ -188,7 +188,7 @@ class Record:
         found = self._found(None, [other for other in stored if not other.attempts & beside], asked)
         return replace(found, timed_out_at=same[-1].timed_out_at) if same else found
 
-    def _found(self, reply: Recorded | None, passed_over: list[Recorded], asked: Question) -> Found:
+    def _found(self, reply: CachedReply | None, passed_over: list[CachedReply], asked: Question) -> Found:
         if not passed_over:
             return Found(reply)
         changes = [self._first_change(other.question, asked) for other in passed_over[:8]]
@@ -197,7 +197,7 @@ class Record:
 
     def take_verdict(
         self, model: str, prompt: Sequence[Message], sampling: Json, has_default_limit: bool = False
-    ) -> Recorded | None:
+    ) -> CachedReply | None:
         """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""
         alike = [
             c
@@ -280,7 +280,7 @@ class Record:
                 messages, began, asked_at, call.label, call.tools, call.dialect, call.sampling
             )
             body = attempt.bodies.get(call.number)
-            recorded = Recorded(
+            recorded = CachedReply(
                 origin(call), call, body, question, node, {attempt.number}, _has_diverged(path)
             )
             self._by_origin[recorded.origin] = recorded
@@ -315,7 +315,7 @@ def _noise_in(pairs: Iterable[tuple[Written, Written]]) -> list[Noise] | None:
     return found
 
 
-def _values_of(recorded: Recorded) -> set[str]:
+def _values_of(recorded: CachedReply) -> set[str]:
     reply = recorded.call.reply
     assert reply is not None
     return values_in(f"{reply.reasoning_content or ''}\n{_said(reply)}")

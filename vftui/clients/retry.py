@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from vftui.clients.context import Caller
-from vftui.clients.gate import Gate
+from vftui.clients.context import CallContext
+from vftui.clients.gate import RunGate
 from vftui.config.endpoint import Endpoint
 from vftui.core.formatting import duration
 from vftui.dialects.base import Failure, FailureKind
@@ -34,7 +34,7 @@ class Throttle:
         self._next_probe: float | None = None
         self._timer: asyncio.TimerHandle | None = None
 
-    async def acquire(self, caller: Caller) -> None:
+    async def acquire(self, caller: CallContext) -> None:
         if not self._queue and self._has_room():
             self._active += 1
             return
@@ -85,7 +85,7 @@ class Throttle:
 
 
 @dataclass(slots=True)
-class Tries:
+class RetryState:
     """One call's history."""
 
     began: float = field(default_factory=time.monotonic)
@@ -94,8 +94,8 @@ class Tries:
     failures: int = 0
 
 
-class Health:
-    def __init__(self, endpoint: Endpoint, gate: Gate, is_up: Callable[[], Awaitable[bool]]) -> None:
+class RetryPolicy:
+    def __init__(self, endpoint: Endpoint, gate: RunGate, is_up: Callable[[], Awaitable[bool]]) -> None:
         self.throttle = Throttle()
         self._endpoint = endpoint
         self._gate = gate
@@ -106,13 +106,13 @@ class Health:
         """403s and 404s since the last success."""
         self._down_since: float | None = None
 
-    def succeeded(self, tries: Tries) -> None:
+    def succeeded(self, tries: RetryState) -> None:
         self._last_good_send = max(self._last_good_send or 0.0, tries.last_sent)
         self._streak = self._shut_out = 0
         self._down_since = None
         self.throttle.speed_up()
 
-    async def failed(self, failure: Failure, tries: Tries) -> float:
+    async def failed(self, failure: Failure, tries: RetryState) -> float:
         """Seconds to wait before trying again. Raises `failure` when this call must give up."""
         self._shut_out += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
         if stop := self._reason_to_stop(failure):
@@ -165,7 +165,7 @@ class Health:
             return "quota", f"{url} asks to wait {duration(failure.retry_after)} ({failure})."
         return None
 
-    async def _is_outage(self, failure: Failure, tries: Tries) -> bool:
+    async def _is_outage(self, failure: Failure, tries: RetryState) -> bool:
         spent = tries.failures > self._endpoint.max_retries
         if failure.kind is FailureKind.UNREACHABLE:
             patient = not spent and time.monotonic() - tries.began < _FIRST_CONTACT_SECONDS

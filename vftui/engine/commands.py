@@ -28,12 +28,12 @@ MOST_CONCURRENT = 100_000
 _LIVE_TEXT_CHARS = 20_000
 
 
-class Steering:
+class ControlCommands:
     """Each command returns a line for the user, or raises InputError."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._gate = engine.shop.gate
+        self._gate = engine.context.gate
         self._scheduler = engine.scheduler
         self._told_to_stop = False
 
@@ -42,7 +42,7 @@ class Steering:
         self._gate.pause(True)
         return "Paused. Calls in flight finish; no new one starts."
 
-    async def go_on(self) -> str:
+    async def unpause(self) -> str:
         self._require_open()
         self._gate.pause(False)
         return "Continuing."
@@ -75,7 +75,7 @@ class Steering:
             if attempt is None and row.phase is not Phase.PENDING:
                 raise InputError(f"rollout {row.name} is not running.")
             if attempt is None:
-                attempt = scheduler.start(scheduler.backlog.take_early(row.id))
+                attempt = scheduler.start(scheduler.queue.take_early(row.id))
             elif attempt.awaits_group:
                 attempt.finish_cancelled()
             elif attempt.phase is not Phase.PENDING:
@@ -92,12 +92,12 @@ class Steering:
                 raise InputError(
                     "this run only scores stored traces again, so it cannot sample a rollout afresh."
                 )
-            if scheduler.backlog.takes_requests:
+            if scheduler.queue.takes_requests:
                 raise InputError("this run serves requests. Only its client can ask for another rollout.")
             if row.phase is Phase.PENDING:
                 raise InputError(f"rollout {row.name} has not started yet.")
             ids = [row.id]
-            if self._engine.reader.task(row.task_id).type in self._engine.shop.plan.group_types:
+            if self._engine.reader.task(row.task_id).type in self._engine.context.plan.group_types:
                 query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
                 ids = [rollout_id for (rollout_id,) in self._engine.reader.query(query, row.task_id)]
             await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])
@@ -107,7 +107,7 @@ class Steering:
                 *lifecycle.requeue(ids),
                 lifecycle.forget_replies([row.id], resampled=True),
             )
-            scheduler.backlog.put_first(ids)
+            scheduler.queue.put_first(ids)
         return f"Sampling {row.name} afresh."
 
     def live_text(self, rollout_id: int) -> str:
@@ -139,11 +139,11 @@ class _Handler:
     def __init__(self, engine: Engine, token: str) -> None:
         self._engine = engine
         self._expected = f"Bearer {token}".encode()
-        self._steering = steering = Steering(engine)
-        self._turn = asyncio.Lock()
+        self._steering = steering = ControlCommands(engine)
+        self._lock = asyncio.Lock()
         self._commands: dict[str, Callable[..., Awaitable[str]]] = {
             "/pause": lambda _: steering.pause(),
-            "/continue": lambda _: steering.go_on(),
+            "/continue": lambda _: steering.unpause(),
             "/concurrency": steering.concurrency,
             "/cancel": steering.cancel,
             "/retry": steering.retry,
@@ -161,7 +161,7 @@ class _Handler:
             if request.method != "POST" or request.path not in self._commands:
                 return _answer(404, "there is no such command")
             value = from_json(await request.read() or b"null")
-            async with self._turn:
+            async with self._lock:
                 text = await self._commands[request.path](value)
                 # Whoever gets the answer then finds the store changed too.
                 await self._engine.writer.transact()

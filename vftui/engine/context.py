@@ -5,9 +5,9 @@ import resource
 from contextlib import suppress
 from dataclasses import dataclass
 
-from vftui.clients.gate import Gate
-from vftui.clients.pool import Connections
-from vftui.clients.replay import Record
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool
+from vftui.clients.replay import ReplayCache
 from vftui.engine.disk import DiskWatch
 from vftui.engine.plan.plan import Plan
 from vftui.interception.server import ServerPool
@@ -20,15 +20,15 @@ _FILES_A_ROLLOUT = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Workshop:
+class RunContext:
     plan: Plan
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...] = ()
     sink: Sink
-    gate: Gate
+    gate: RunGate
     disk: DiskWatch
-    connections: Connections
+    connections: ClientPool
     pool: ServerPool
 
 
@@ -43,7 +43,7 @@ class Job:
     name: str
     attempt: int
     task: AnyTask
-    record: Record
+    replay_cache: ReplayCache
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
 

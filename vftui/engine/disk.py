@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from vftui.clients.gate import Gate
+from vftui.clients.gate import RunGate
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
 from vftui.runtimes.limits import passed_disk
@@ -88,7 +88,7 @@ class _Disk:
 class DiskWatch:
     """It looks from a thread, since a busy event loop could miss a disk that fills in a tenth of a second."""
 
-    def __init__(self, run_folder: Path, floor_mb: int, gate: Gate) -> None:
+    def __init__(self, run_folder: Path, floor_mb: int, gate: RunGate) -> None:
         self._work = _Disk(Path(tempfile.gettempdir()), floor_mb << 20)
         self._disks = [_Disk(run_folder, floor_mb << 20), self._work]
         self._device = -1

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from vftui.clients.gate import Stop
 from vftui.core.errors import StoreError
 from vftui.core.text import to_json_text
-from vftui.engine.context import Workshop
+from vftui.engine.context import RunContext
 from vftui.engine.log import RunLog
 from vftui.engine.scheduler import Scheduler
 from vftui.store import lifecycle
@@ -31,9 +31,9 @@ def engine_row(owner: str) -> lifecycle.Step:
 
 class Engine:
     def __init__(
-        self, shop: Workshop, writer: Writer, reader: RunReader, scheduler: Scheduler, run_log: RunLog
+        self, context: RunContext, writer: Writer, reader: RunReader, scheduler: Scheduler, run_log: RunLog
     ) -> None:
-        self.shop = shop
+        self.context = context
         self.writer = writer
         self.reader = reader
         self.scheduler = scheduler
@@ -45,7 +45,7 @@ class Engine:
         self._note: str | None = None
         self._published: tuple[object, ...] = ()
         self.scheduler.report = self._show
-        shop.gate.on_change = self._gate_changed
+        context.gate.on_change = self._gate_changed
         writer.on_failure = self._store_failed
         writer.waits_for_locks = lambda: not scheduler.is_abandoning
 
@@ -58,22 +58,22 @@ class Engine:
             stack.push_async_callback(self._finish)
             stack.push_async_callback(_cancel, asyncio.create_task(self._beat()))
             try:
-                self.shop.disk.has_room()
+                self.context.disk.has_room()
                 await self.scheduler.run()
             except StoreError as error:
                 self._store_failed(error)
             except Exception as error:
                 log.exception("the engine failed")
-                self.shop.gate.halt(
+                self.context.gate.halt(
                     "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
                 )
             except asyncio.CancelledError:
-                self.shop.gate.halt("user", "the program that ran it was interrupted.")
+                self.context.gate.halt("user", "the program that ran it was interrupted.")
                 raise
 
     def publish(self, status: str | None = None) -> None:
         """Queue the run's state for its readers, if that has changed."""
-        gate = self.shop.gate
+        gate = self.context.gate
         stop = None if status == "finished" else gate.stop
         if status and (fatal := self.writer.fatal):  # It matters more than any stop that came before it.
             stop = Stop(_stop_reason(fatal), str(fatal))
@@ -89,7 +89,7 @@ class Engine:
             self.writer.put(lifecycle.UPDATE_STATUS, None, state)
 
     def _store_failed(self, error: StoreError) -> None:
-        self.shop.gate.halt(_stop_reason(error), str(error))
+        self.context.gate.halt(_stop_reason(error), str(error))
         if isinstance(error, RunIsGone):  # Their replies have nowhere to go.
             self.scheduler.abandon_calls()
 
@@ -111,16 +111,16 @@ class Engine:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             self._notice_a_move()
-            self.shop.disk.has_room()
+            self.context.disk.has_room()
             self.publish()
-            self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.shop.owner))
+            self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.context.owner))
             with suppress(StoreError):  # The writer has already stopped the run.
                 await self.writer.index_messages()
 
     async def _finish(self) -> None:
-        self.shop.gate.on_change = lambda: None
+        self.context.gate.on_change = lambda: None
         self._notice_a_move()
-        self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.shop.owner))
+        self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.context.owner))
         unfinished = True
         with suppress(StoreError):
             await self.writer.transact()
@@ -131,7 +131,7 @@ class Engine:
         try:
             await self.writer.transact()
         except StoreError as error:
-            self.folder.leave_last_words(self.shop.owner, _stop_reason(error), str(error))
+            self.folder.write_stop_note(self.context.owner, _stop_reason(error), str(error))
 
 
 def _stop_reason(error: StoreError) -> str:

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from vftui.clients.budget import Budget
-from vftui.clients.gate import Gate
-from vftui.clients.pool import Connections
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool
 from vftui.config.load import to_table, to_toml
 from vftui.config.run import RunConfig
 from vftui.control.launch import ReplayMode
@@ -19,14 +19,14 @@ from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
 from vftui.engine.commands import control_server
-from vftui.engine.context import Job, Workshop, raise_file_limit
+from vftui.engine.context import Job, RunContext, raise_file_limit
 from vftui.engine.disk import DiskWatch
 from vftui.engine.engine import Engine, engine_row
 from vftui.engine.executors.base import Executor, executor_for
 from vftui.engine.log import capture_log
 from vftui.engine.plan.plan import Plan, planned
-from vftui.engine.plan.task_cache import TaskEntry, TaskShelf
-from vftui.engine.queue import Backlog
+from vftui.engine.plan.task_cache import TaskCache, TaskEntry
+from vftui.engine.queue import RolloutQueue
 from vftui.engine.resume.changes import TaskMatch, address_of, identity_of
 from vftui.engine.resume.first_release import REQUEST_DEFAULTS
 from vftui.engine.resume.stored_scoring import KeptTraces
@@ -45,11 +45,11 @@ _ROLLOUTS_A_COMMIT = 2000
 _CHARS_A_COMMIT = 1 << 20
 _DROP_UNUSED_TASKS = "DELETE FROM tasks WHERE id NOT IN (SELECT task_id FROM rollouts)"
 
-__all__ = ["Listener", "create_run", "open_new_run"]
+__all__ = ["StartupCallbacks", "create_run", "open_new_run"]
 
 
 @dataclass(frozen=True)
-class Listener:
+class StartupCallbacks:
     """What a front end hears before it can read the run for itself."""
 
     progress: Callable[[str], None] = lambda text: None
@@ -57,11 +57,11 @@ class Listener:
 
 
 class Assembly:
-    def __init__(self, stack: AsyncExitStack, listener: Listener) -> None:
+    def __init__(self, stack: AsyncExitStack, listener: StartupCallbacks) -> None:
         self.stack = stack
         self.owner = secrets.token_hex(8)
         self.run_log = stack.enter_context(capture_log(listener.notice))
-        self.shared: tuple[Gate, Connections] | None = None
+        self.shared: tuple[RunGate, ClientPool] | None = None
         """For runs that follow each other under one budget. Whoever sets it closes the connections."""
         self.listed = True
         """Whether the run joins the user's list of runs."""
@@ -77,8 +77,8 @@ class Assembly:
         if self.shared:
             self._gate, self._connections = self.shared
         else:
-            self._gate = Gate(plan.config.max_cost_usd)
-            self._connections = Connections(plan.config, self._gate, self._listener.progress)
+            self._gate = RunGate(plan.config.max_cost_usd)
+            self._connections = ClientPool(plan.config, self._gate, self._listener.progress)
             self.stack.push_async_callback(self._connections.close)
         for endpoint in plan.endpoints(with_agent):
             await self._connections.client(endpoint)
@@ -89,7 +89,7 @@ class Assembly:
         reader: RunReader,
         positions: Sequence[int] | Mapping[int, int],
         replay: ReplayMode = "lenient",
-        rescoring: Callable[[Job, Workshop], Attempt] | None = None,
+        rescoring: Callable[[Job, RunContext], Attempt] | None = None,
     ) -> Engine:
         plan, stack, folder, uid = self._plan, self.stack, reader.folder, reader.info().uid
         self.run_log.write_to(folder)
@@ -106,7 +106,7 @@ class Assembly:
         self._gate.has_answered = partial(aggregates.has_answered, reader)
         pool = ServerPool(plan.config.interception)
         stack.push_async_callback(pool.close)
-        shop = Workshop(
+        context = RunContext(
             plan=plan,
             run_uid=uid,
             owner=self.owner,
@@ -119,10 +119,12 @@ class Assembly:
             connections=self._connections,
             pool=pool,
         )
-        self._executor.begin(shop, stack)
+        self._executor.begin(context, stack)
         attempt_for = KeptTraces(reader, rescoring or self._executor.attempt).attempt
-        scheduler = Scheduler(shop, writer, Backlog(reader, plan.shelf, positions, replay), attempt_for)
-        engine = Engine(shop, writer, reader, scheduler, self.run_log)
+        scheduler = Scheduler(
+            context, writer, RolloutQueue(reader, plan.tasks, positions, replay), attempt_for
+        )
+        engine = Engine(context, writer, reader, scheduler, self.run_log)
         engine.on_move = note_its_path
         engine.calls_the_agent = rescoring is None
         await stack.enter_async_context(control_server(engine))
@@ -189,20 +191,20 @@ def task_rows(tasks: Iterable[tuple[int, TaskEntry]], taken: set[str]) -> Iterat
         yield task_id, entry.idx, ref, entry.key, entry.title, entry.type, entry.data
 
 
-async def add_tasks(writer: Writer, shelf: TaskShelf, rollouts: int) -> None:
-    rows = task_rows(enumerate(shelf.entries()), set())
+async def add_tasks(writer: Writer, tasks: TaskCache, rollouts: int) -> None:
+    rows = task_rows(enumerate(tasks.entries()), set())
     for batch in _batches(rows, _ROLLOUTS_A_COMMIT // rollouts):
         slots = [(row[0], number) for row in batch for number in range(rollouts)]
         await writer.transact((lifecycle.INSERT_TASK, batch), (lifecycle.INSERT_ROLLOUT, slots))
 
 
-async def add_new_tasks(writer: Writer, reader: RunReader, shelf: TaskShelf, match: TaskMatch) -> None:
+async def add_new_tasks(writer: Writer, reader: RunReader, tasks: TaskCache, match: TaskMatch) -> None:
     """Store the tasks that a resume adds, a few at a time. They are no part of the run until they have
     rollouts, so those that an interrupted resume left are dropped first."""
     if not match.new:
         return
     await writer.transact((_DROP_UNUSED_TASKS, [()]))
-    entries = ((task_id, shelf.entry(match.positions[task_id])) for task_id in match.new)
+    entries = ((task_id, tasks.entry(match.positions[task_id])) for task_id in match.new)
     refs = {ref for (ref,) in reader.query("SELECT ref FROM tasks")}
     for batch in _batches(task_rows(entries, refs), _ROLLOUTS_A_COMMIT):
         await writer.transact((lifecycle.INSERT_TASK, batch))
@@ -223,7 +225,7 @@ def _batches(rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
 
 
 @asynccontextmanager
-async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[Engine]:
+async def open_new_run(config: RunConfig, listener: StartupCallbacks) -> AsyncIterator[Engine]:
     """Everything that can be refused is refused before the run's folder is made."""
     async with AsyncExitStack() as stack:
         assembly = Assembly(stack, listener)
@@ -233,7 +235,7 @@ async def open_new_run(config: RunConfig, listener: Listener) -> AsyncIterator[E
         writer, reader = await create_run(
             assembly, plan, identity_of(plan) | address_of(plan) | REQUEST_DEFAULTS
         )
-        yield await assembly.engine(writer, reader, range(len(plan.shelf)))
+        yield await assembly.engine(writer, reader, range(len(plan.tasks)))
 
 
 async def create_run(
@@ -252,7 +254,7 @@ async def create_run(
             save_config(folder, config)
             writer = await opening.enter_async_context(open_writer(folder.database, create=True))
             if with_tasks:
-                await add_tasks(writer, plan.shelf, config.num_rollouts)
+                await add_tasks(writer, plan.tasks, config.num_rollouts)
             if fill:
                 await fill(writer)
             run = (

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vftui.clients.replay import EarlierAttempt, Record
+from vftui.clients.replay import EarlierAttempt, ReplayCache
 from vftui.control.launch import ReplayMode
-from vftui.engine.context import Job, Workshop
-from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.context import Job, RunContext
+from vftui.engine.plan.task_cache import TaskCache
 from vftui.engine.rollout.episode import Attempt
 from vftui.store.reader import RunReader
 from vftui.tasks.task import AnyTask
@@ -25,20 +25,20 @@ class _Pending(NamedTuple):
     replay_from: int
 
 
-class Backlog:
+class RolloutQueue:
     takes_requests = False
     """Whether more may come at any time, so that the run goes on while there is nothing to do."""
 
     def __init__(
         self,
         reader: RunReader,
-        shelf: TaskShelf,
+        tasks: TaskCache,
         positions: Sequence[int] | Mapping[int, int],
         replay: ReplayMode,
     ) -> None:
         """`positions` gives each task's place on the shelf, by its id in the store."""
         self._reader = reader
-        self._shelf = shelf
+        self._task_cache = tasks
         self._positions = positions
         self._strict = replay == "strict"
         self._page: deque[_Pending] = deque()
@@ -57,8 +57,8 @@ class Backlog:
     def take(self) -> Job:
         return self._job(self._page.popleft())
 
-    def shop_for(self, job: Job, shop: Workshop) -> Workshop:
-        return shop
+    def context_for(self, job: Job, context: RunContext) -> RunContext:
+        return context
 
     def note_end(self, attempt: Attempt) -> None:
         """The scheduler is through with it, however it went."""
@@ -72,7 +72,7 @@ class Backlog:
     def _job(self, row: _Pending) -> Job:
         # A task's rollouts come one after another, and share its instance.
         if self._latest is None or self._latest[0] != row.task_id:
-            self._latest = row.task_id, self._shelf.task(self._positions[row.task_id])
+            self._latest = row.task_id, self._task_cache.task(self._positions[row.task_id])
         return Job(
             rollout_id=row.id,
             task_id=row.task_id,
@@ -80,7 +80,7 @@ class Backlog:
             name=f"{row.ref}-{row.number}",
             attempt=row.attempt,
             task=self._latest[1],
-            record=Record(self._earlier_attempts(row), self._strict),
+            replay_cache=ReplayCache(self._earlier_attempts(row), self._strict),
         )
 
     def put_first(self, rollout_ids: Sequence[int]) -> None:

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
-from vftui.engine.context import Job, Workshop
-from vftui.engine.queue import Backlog
+from vftui.engine.context import Job, RunContext
+from vftui.engine.queue import RolloutQueue
 from vftui.engine.rollout.episode import Attempt
 from vftui.engine.rollout.groups import Groups
 from vftui.store import lifecycle
@@ -29,7 +29,7 @@ _FINISH_GRACE_SECONDS = 1.0
 _STARTS_AT_ONCE = 16
 
 
-class Garbage:
+class GarbageCollector:
     """A finished rollout's text stays in memory while its writes are queued, and while a cycle refers to it,
     such as a traceback. Python's collector counts objects, not bytes, so it lets hundreds of large ones wait."""
 
@@ -55,21 +55,21 @@ class Garbage:
 class Scheduler:
     def __init__(
         self,
-        shop: Workshop,
+        context: RunContext,
         writer: Writer,
-        backlog: Backlog,
-        attempt_for: Callable[[Job, Workshop], Attempt],
+        queue: RolloutQueue,
+        attempt_for: Callable[[Job, RunContext], Attempt],
     ) -> None:
-        self.concurrency = shop.plan.config.max_concurrent
+        self.concurrency = context.plan.config.max_concurrent
         self.active: dict[Attempt, asyncio.Task[None]] = {}
-        self.backlog = backlog
-        self.groups = Groups(shop)
+        self.queue = queue
+        self.groups = Groups(context)
         self.is_open = True
         """False once no further rollout will start."""
         self.report: Callable[[str], None] = lambda text: None
-        self._shop = shop
+        self._context = context
         self._writer = writer
-        self._garbage = Garbage(writer)
+        self._collector = GarbageCollector(writer)
         self._attempt_for = attempt_for
         self._retries: Counter[int] = Counter()
         self._holds = 0
@@ -98,22 +98,17 @@ class Scheduler:
             self.wake()
 
     async def run(self) -> None:
-        gate, backlog = self._shop.gate, self.backlog
+        gate, queue = self._context.gate, self.queue
         try:
             while gate.stop is None and (
-                self.active or self._holds or backlog.takes_requests or not backlog.is_empty()
+                self.active or self._holds or queue.takes_requests or not queue.is_empty()
             ):
                 self._wake.clear()
                 for _ in range(_STARTS_AT_ONCE):
-                    if (
-                        gate.paused
-                        or self._holds
-                        or len(self.active) >= self.concurrency
-                        or backlog.is_empty()
-                    ):
+                    if gate.paused or self._holds or len(self.active) >= self.concurrency or queue.is_empty():
                         await self._wake.wait()
                         break
-                    self.start(backlog.take())
+                    self.start(queue.take())
                 else:
                     await asyncio.sleep(0)
             self.is_open = False
@@ -123,18 +118,18 @@ class Scheduler:
             await self._cancel_all()
 
     def start(self, job: Job) -> Attempt:
-        attempt = self._attempt_for(job, self.backlog.shop_for(job, self._shop))
+        attempt = self._attempt_for(job, self.queue.context_for(job, self._context))
 
         def ended(task: asyncio.Task[None]) -> None:
             del self.active[attempt]
-            self.backlog.note_end(attempt)
+            self.queue.note_end(attempt)
             self.wake()
             error = None if task.cancelled() else task.exception()
             if isinstance(error, StoreError):
-                self._shop.gate.halt("disk", str(error))
+                self._context.gate.halt("disk", str(error))
             elif error:
                 log.error("rollout %s broke the engine", attempt.job.name, exc_info=error)
-                self._shop.gate.halt(
+                self._context.gate.halt(
                     "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
                 )
 
@@ -144,32 +139,32 @@ class Scheduler:
 
     async def _take_a_place(self, attempt: Attempt) -> None:
         await self._see_through(attempt)
-        if not self._shop.gate.stop:
-            size = attempt.recorder.size + self._shop.plan.shelf.size(attempt.job.position)
-            await self._garbage.add(size, self.concurrency)
+        if not self._context.gate.stop:
+            size = attempt.recorder.size + self._context.plan.tasks.size(attempt.job.position)
+            await self._collector.add(size, self.concurrency)
 
     async def _see_through(self, attempt: Attempt) -> None:
         await attempt.run()
-        if attempt.superseded or (self._shop.gate.stop and not attempt.awaits_group):
+        if attempt.superseded or (self._context.gate.stop and not attempt.awaits_group):
             return
         if attempt.lost or self._earns_a_retry(attempt):
             rollout_id = attempt.job.rollout_id
             self._retries[rollout_id] += not attempt.lost
             with self.held():
                 await self._writer.transact(*lifecycle.requeue([rollout_id]))
-                self.backlog.put_first([rollout_id])
+                self.queue.put_first([rollout_id])
         elif attempt.in_group and (attempt.awaits_group or attempt.phase in (Phase.ERROR, Phase.CANCELLED)):
             await self.groups.join(attempt)
 
     def _earns_a_retry(self, attempt: Attempt) -> bool:
-        policy, error = self._shop.plan.config.retries.rollout, attempt.trace.error
+        policy, error = self._context.plan.config.retries.rollout, attempt.trace.error
         if attempt.phase is not Phase.ERROR or error is None or attempt.ran_on_a_server:
             return False
         return self._retries[attempt.job.rollout_id] < policy.max_retries and policy.covers(error.type)
 
     async def _drain(self) -> None:
         """Calls in flight are being paid for, so they finish and are stored."""
-        gate, busy_at = self._shop.gate, time.monotonic()
+        gate, busy_at = self._context.gate, time.monotonic()
         while self.active and not self.is_abandoning:
             if gate.in_flight:
                 busy_at = time.monotonic()

@@ -26,7 +26,7 @@ Result = Literal["valid", "invalid", "error", "unchecked"]
 
 
 @dataclass
-class Trial:
+class SetupCheck:
     """One task's way through the stages."""
 
     task: AnyTask
@@ -53,34 +53,34 @@ class Trial:
         return {"task": self.task.data, "trace": self.trace, "runtime": runtime}
 
 
-LastStage = Callable[[Trial, Runtime], Awaitable[Any]]
+LastStage = Callable[[SetupCheck, Runtime], Awaitable[Any]]
 
 
 async def try_tasks(
-    plan: Plan, last_stage: LastStage, report: Callable[[Trial], None], as_task: bool = False
+    plan: Plan, last_stage: LastStage, report: Callable[[SetupCheck], None], as_task: bool = False
 ) -> None:
     """`as_task` says that the last stage is the task's own code, and not a command of the user's."""
-    positions, uid = iter(range(len(plan.shelf))), secrets.token_hex(5)
+    positions, uid = iter(range(len(plan.tasks))), secrets.token_hex(5)
 
-    async def last(trial: Trial, runtime: Runtime) -> Any:
+    async def last(trial: SetupCheck, runtime: Runtime) -> Any:
         return await last_stage(trial, runtime if as_task else host_side(runtime))
 
     async def work() -> None:
         for position in positions:
-            task = plan.shelf.task(position)
-            trial = Trial(task, Trace(task=TraceTask(type(task).__name__, task.data)))
+            task = plan.tasks.task(position)
+            trial = SetupCheck(task, Trace(task=TraceTask(type(task).__name__, task.data)))
             await _try(plan, trial, Placement(uid, uid, str(position), task.data, log=trial.trace.log), last)
             report(trial)
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(plan.config.max_concurrent, len(plan.shelf))):
+            for _ in range(min(plan.config.max_concurrent, len(plan.tasks))):
                 group.create_task(work())
     finally:
         remove_folder(run_work_folder(uid))
 
 
-async def _try(plan: Plan, trial: Trial, placement: Placement, last_stage: LastStage) -> None:
+async def _try(plan: Plan, trial: SetupCheck, placement: Placement, last_stage: LastStage) -> None:
     task, limits, resources = trial.task, plan.config.timeout, AsyncExitStack()
     try:
         async with trial.stage("boot", limits.boot or task.data.timeout.boot):
@@ -111,7 +111,7 @@ class Finding:
 
 
 async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
-    async def validate(trial: Trial, runtime: Runtime) -> Result:
+    async def validate(trial: SetupCheck, runtime: Runtime) -> Result:
         task, limits = trial.task, plan.config.timeout
         # The reference does the agent's work and is then scored, so it gets the time of both.
         parts = (limits.rollout or task.data.timeout.harness, limits.scoring or task.data.timeout.scoring)
@@ -124,7 +124,7 @@ async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
     await try_tasks(plan, validate, lambda trial: report(_finding(trial)), as_task=True)
 
 
-def _finding(trial: Trial) -> Finding:
+def _finding(trial: SetupCheck) -> Finding:
     data = trial.task.data
     result: Result = trial.outcome or "error"
     logs = [f"{entry.source}: {entry.text}" for entry in trial.trace.logs if result in ("invalid", "error")]

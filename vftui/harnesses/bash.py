@@ -151,7 +151,7 @@ class Compactor:
         return await self._chat(messages)
 
     async def _chat(self, messages: Messages) -> Response:
-        response = await self._ctx.chat(messages, self._ctx.equipment.tools.specs)
+        response = await self._ctx.chat(messages, self._ctx.rollout_tools.tools.specs)
         if usage := response.usage:
             self._tokens = usage.input_tokens + usage.completion_tokens
         return response
@@ -166,7 +166,7 @@ class Compactor:
     async def _summarise(self, messages: Messages) -> str:
         """If the conversation is too long even for this, ever more of its latest turns are left out."""
         ends, back = [*self._replies(messages), len(messages)], 1
-        tools = self._ctx.equipment.tools.specs  # Some endpoints refuse tool calls in a history without.
+        tools = self._ctx.rollout_tools.tools.specs  # Some endpoints refuse tool calls in a history without.
         while True:
             request = [*messages[: ends[-back]], UserMessage(content=_REQUEST)]
             try:
@@ -193,7 +193,7 @@ class BashHarness(Harness[BashConfig]):
     async def launch(
         self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
     ) -> None:
-        ctx.equipment.tools.add("", ShellTools(self.config, runtime).ready())
+        ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
         system, prompt = self.resolve_prompt(trace.task.data)
         compaction = self.config.compaction
         ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None

@@ -9,8 +9,8 @@ from vftui.config.client import SamplingConfig
 from vftui.core.calls import Request, Response
 from vftui.core.messages import Tool, as_messages
 from vftui.interception.graph import detached
-from vftui.interception.session import Slot
-from vftui.tasks.tools.rollout_tools import Equipment
+from vftui.interception.session import RolloutSession
+from vftui.tasks.tools.rollout_tools import RolloutTools
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -29,16 +29,16 @@ class ModelContext:
         self,
         model: str,
         sampling: SamplingConfig,
-        slot: Slot,
+        session: RolloutSession,
         address: "Address | None",
         cleanup: AsyncExitStack,
-        equipment: Equipment,
+        rollout_tools: RolloutTools,
     ) -> None:
         self.model = model
         self.sampling = sampling
-        self.equipment = equipment
+        self.rollout_tools = rollout_tools
         """The rollout's tools and simulated user, for the built-in chat loop."""
-        self._slot = slot
+        self._session = session
         self._address = address
         self._cleanup = cleanup
 
@@ -61,7 +61,7 @@ class ModelContext:
             raise ValueError("there are no messages to send to the model")
         if not all(isinstance(tool, Tool) for tool in tools or ()):
             raise TypeError("ctx.chat takes each tool as a vf.Tool(name=, description=, parameters=)")
-        response = await self._slot.chat(request, label)
+        response = await self._session.chat(request, label)
         # The trace holds the original, and a harness may edit what it is given.
         return response.model_copy(update={"message": detached(response.message)})
 
@@ -91,7 +91,7 @@ class ModelContext:
     @property
     def dialect(self) -> str:
         """What the endpoint speaks. Requests in any other dialect are translated."""
-        return self._slot.dialect
+        return self._session.dialect
 
     def host_address(self) -> tuple[str, str]:
         """The proxy's base URL and this rollout's key, for a program outside the runtime."""

@@ -17,19 +17,19 @@ async def converse(
 ) -> None:
     """Go on until a reply has no tool calls and no user to answer it, or a stop or a limit ends the rollout.
 
-    A harness adds its own tools to `ctx.equipment.tools` beforehand. `ask` takes the place of the plain model
+    A harness adds its own tools to `ctx.rollout_tools.tools` beforehand. `ask` takes the place of the plain model
     call, and may change the list that it is given, as compaction does.
     """
-    equipment = ctx.equipment
+    rollout_tools = ctx.rollout_tools
     messages: Messages = [SystemMessage(content=system)] if system else []
-    messages += await equipment.ask_user("") if prompt is None else as_messages(prompt)
+    messages += await rollout_tools.ask_user("") if prompt is None else as_messages(prompt)
     while True:
-        reply = (await (ask(messages) if ask else ctx.chat(messages, equipment.tools.specs))).message
+        reply = (await (ask(messages) if ask else ctx.chat(messages, rollout_tools.tools.specs))).message
         messages.append(reply)
         if reply.tool_calls:
-            messages += [await equipment.tools.answer(call) for call in reply.tool_calls]
-        elif equipment.user is not None:
-            messages += await equipment.ask_user(reply.content or "")
+            messages += [await rollout_tools.tools.answer(call) for call in reply.tool_calls]
+        elif rollout_tools.user is not None:
+            messages += await rollout_tools.ask_user(reply.content or "")
         else:
             return
 

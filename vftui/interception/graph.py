@@ -11,7 +11,7 @@ from vftui.tasks.rewrites import Rewriter
 
 
 @dataclass(slots=True)
-class Step:
+class RequestMessage:
     """One message of a request: as the harness sent it, and the node that it matches, if any."""
 
     sent: Message
@@ -26,9 +26,9 @@ class MessageGraph:
         self._twins: dict[Hashable, MessageNode] = {}
         self._retold: set[int] = set()
 
-    def match(self, messages: Sequence[Message]) -> list[Step]:
+    def match(self, messages: Sequence[Message]) -> list[RequestMessage]:
         """Follow `messages` from a root for as long as the graph knows them."""
-        steps = [Step(message, fingerprint(message), None) for message in messages]
+        steps = [RequestMessage(message, fingerprint(message), None) for message in messages]
         # Two samples can be word for word the same, so a prefix may match several nodes. The latest wins.
         frontier: list[int | None] = [None]
         depth = 0
@@ -51,7 +51,7 @@ class MessageGraph:
                     step.node = None
         return steps
 
-    def twin(self, step: Step) -> MessageNode | None:
+    def find_duplicate(self, step: RequestMessage) -> MessageNode | None:
         """The same tool result or tool-calling reply elsewhere in the graph, as after a compaction."""
         return self._twins.get(step.key)
 
@@ -64,7 +64,7 @@ class MessageGraph:
             self._twins.setdefault(key, node)
         return len(self.nodes) - 1
 
-    def add_step(self, step: Step, node: MessageNode) -> None:
+    def add_step(self, step: RequestMessage, node: MessageNode) -> None:
         """A concurrent request may have added the same message since `match`; then that one is used."""
         known = self._children.get((node.parent, step.key), ())
         same = (index for index in reversed(known) if self._is_echo(step.sent, index))
@@ -72,7 +72,7 @@ class MessageGraph:
         if step.node is None:
             step.node = self.add(node, step.key)
 
-    def retell(self, index: int, parent: int | None, key: Hashable) -> int:
+    def copy_to_branch(self, index: int, parent: int | None, key: Hashable) -> int:
         """The same message again, on another branch. A reply stays counted where it was sampled."""
         node = self.nodes[index]
         copy = MessageNode(parent=parent, message=node.message, label=node.label)
@@ -103,13 +103,13 @@ class MessageGraph:
 
 
 async def place(
-    graph: MessageGraph, rewriter: Rewriter, request: Request, steps: list[Step], label: str | None
+    graph: MessageGraph, rewriter: Rewriter, request: Request, steps: list[RequestMessage], label: str | None
 ) -> None:
     new = [index for index, step in enumerate(steps) if step.node is None]
     for index in new:
         steps[index].sent = detached(steps[index].sent)
     seen = [step.sent if step.node is None else graph.nodes[step.node].message for step in steps]
-    earlier = {index: node for index in new if (node := graph.twin(steps[index]))}
+    earlier = {index: node for index in new if (node := graph.find_duplicate(steps[index]))}
     for index, node in earlier.items():
         seen[index] = node.message
         # Call ids are used again, so the same result may be another tool's here.
@@ -139,7 +139,7 @@ def _named(message: Message, latest_first: Iterable[Message]) -> Message:
 
 
 def _node_for(
-    step: Step, seen: Message, earlier: MessageNode | None, parent: int | None, label: str | None
+    step: RequestMessage, seen: Message, earlier: MessageNode | None, parent: int | None, label: str | None
 ) -> MessageNode:
     node = MessageNode(parent=parent, message=seen, label=label)
     if earlier is not None and earlier.sampled:

@@ -10,7 +10,7 @@ from aiohttp import web
 from vftui.core.errors import RolloutError
 from vftui.core.messages import ContentPart, TextContentPart
 from vftui.core.text import MAX_DEPTH, Json, quote_deep_parts
-from vftui.interception.session import Slot
+from vftui.interception.session import RolloutSession
 from vftui.tasks.tools.toolbox import Toolbox, ToolResult, full_name
 
 if TYPE_CHECKING:
@@ -23,9 +23,9 @@ MCP_PATH = "/mcp/"
 class ToolServer:
     """Each prefix is a stateless MCP server, at /mcp/<the rollout's token>/<a number>."""
 
-    def __init__(self, tools: Toolbox, slot: Slot) -> None:
+    def __init__(self, tools: Toolbox, session: RolloutSession) -> None:
         self._tools = tools
-        self._slot = slot
+        self._session = session
         self._prefixes = {str(number): prefix for number, prefix in enumerate(tools.by_prefix)}
         self._calls: set[asyncio.Task[ToolResult]] = set()
 
@@ -35,7 +35,7 @@ class ToolServer:
 
     async def close(self) -> None:
         """A call that outlived its agent must not change the state while that is being scored."""
-        self._slot.end()
+        self._session.end()
         for call in self._calls:
             call.cancel()
         if self._calls:
@@ -81,8 +81,8 @@ class ToolServer:
         return Server(prefix or "tools", on_list_tools=list_tools, on_call_tool=call_tool)
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
-        if not self._slot.ended.done():
-            call = self._slot.start_task(self._run(name, arguments))
+        if not self._session.ended.done():
+            call = self._session.start_task(self._run(name, arguments))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
             await asyncio.wait([call])
@@ -95,8 +95,8 @@ class ToolServer:
             return await self._tools.run(name, arguments)
         except RolloutError as error:
             # An agent that shrugged this off would be scored as if the model had failed.
-            self._slot.fault = self._slot.fault or error
-            self._slot.end()
+            self._session.fault = self._session.fault or error
+            self._session.end()
             return ToolResult.error("error: the rollout has ended")
 
 

@@ -3,9 +3,9 @@
 import asyncio
 import re
 
-from vftui.clients.client import Answer, replayed
-from vftui.clients.context import Caller
-from vftui.clients.replay import Question, Recorded
+from vftui.clients.client import CallResult, replayed
+from vftui.clients.context import CallContext
+from vftui.clients.replay import CachedReply, Question
 from vftui.core.messages import AssistantMessage, calls_of, text_of
 
 _STARTS_BACKGROUND_WORK = re.compile(
@@ -14,17 +14,17 @@ _STARTS_BACKGROUND_WORK = re.compile(
 
 
 class Replay:
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: CallContext) -> None:
         self._caller = caller
         self._seconds: float | None = 0.0
         """How much of the time limit the replayed calls had used. None once a call has gone to the model."""
         self._keeps_pace = False
-        self._marks: dict[int, set[Recorded]] = {}
+        self._marks: dict[int, set[CachedReply]] = {}
         """Each node that is marked as diverged, with the stored replies that no request has used since."""
 
-    def find(self, previous: str | None, thread: list[int], asked: Question) -> Recorded | None:
+    def find(self, previous: str | None, thread: list[int], asked: Question) -> CachedReply | None:
         """The stored reply to a request. `thread` holds the node of each message of `asked`."""
-        found = self._caller.record.take_reply(previous, asked)
+        found = self._caller.replay_cache.take_reply(previous, asked)
         # Threads race, so a request that seemed to replace a stored reply may only have come before its owner.
         for index, unused in list(self._marks.items()):
             unused.discard(found.reply)
@@ -44,7 +44,7 @@ class Replay:
             clock.run_out()
         return None
 
-    async def answer(self, recorded: Recorded, prompt_node: int | None) -> Answer:
+    async def answer(self, recorded: CachedReply, prompt_node: int | None) -> CallResult:
         # What the model started in the background went on while it thought, and must get as far again.
         if self._keeps_pace:
             with self._caller.waiting("replaying"):
@@ -53,7 +53,7 @@ class Replay:
         # Replay is off the clock. At the record's end, the clock goes on from where it stood.
         if self._seconds is not None:
             self._seconds = max(self._seconds, recorded.call.active_seconds)
-            more = self._caller.record.has_reply_after(recorded.origin)
+            more = self._caller.replay_cache.has_reply_after(recorded.origin)
             self._caller.clock.set(0.0 if more else self._seconds)
         return replayed(self._caller, recorded, prompt_node)
 

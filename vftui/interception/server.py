@@ -15,7 +15,7 @@ from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Dialect, Failure, FailureKind, Incoming
 from vftui.dialects.fields import without
 from vftui.interception.mcp import MCP_PATH, ToolServer
-from vftui.interception.session import RolloutEnded, Slot
+from vftui.interception.session import RolloutEnded, RolloutSession
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ _SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"
 
 
 @dataclass(slots=True)
-class Seat:
+class SessionEntry:
     """A rollout's place on a server."""
 
-    slot: Slot
+    session: RolloutSession
     model: str
     tools: ToolServer | None = None
     undelivered: dict[bytes, asyncio.Task[Json]] = field(default_factory=dict)
@@ -40,8 +40,8 @@ class Seat:
 
 
 class Routes:
-    def __init__(self, seats: Mapping[str, Seat], config: InterceptionConfig) -> None:
-        self._seats = seats
+    def __init__(self, seats: Mapping[str, SessionEntry], config: InterceptionConfig) -> None:
+        self._entries = seats
         self._config = config
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -53,11 +53,11 @@ class Routes:
             request.headers.get("authorization", "").rpartition(" ")[2],
             request.headers.get("x-api-key", ""),
         )
-        seat = next((self._seats[token] for token in offered if token in self._seats), None)
-        if seat is None:
+        entry = next((self._entries[token] for token in offered if token in self._entries), None)
+        if entry is None:
             return _refuse(dialect, 401, "this key is not a live rollout's", FailureKind.AUTH)
         if request.method == "GET" and route == "/models":
-            model = {"id": seat.model, "object": "model", "created": 0, "owned_by": "vftui"}
+            model = {"id": entry.model, "object": "model", "created": 0, "owned_by": "vftui"}
             return web.json_response({"object": "list", "data": [model]})
         if "upgrade" in request.headers and request.method == "GET":
             # Codex falls back from a WebSocket at once on a 426, and after seven tries on a 404.
@@ -67,22 +67,22 @@ class Routes:
             unserved = Failure(FailureKind.NOT_FOUND, f"the proxy serves {routes}, not {request.path}", 404)
             # An agent that only ever asked here must not be scored. Agents do without a count of tokens.
             if request.method == "POST" and not route.endswith("_tokens"):
-                seat.slot.refusal = seat.slot.refusal or unserved
+                entry.session.refusal = entry.session.refusal or unserved
             return _error_response(dialect, unserved)
         try:
             incoming = await self._read(request, dialect)
         except (BadRequest, Failure) as error:
-            seat.slot.refusal = error
+            entry.session.refusal = error
             return _error_response(dialect, _as_failure(error))
-        return await self._answer(request, seat, incoming)
+        return await self._answer(request, entry, incoming)
 
     async def _serve_tools(self, request: web.BaseRequest) -> web.Response:
         token, _, server = request.path.removeprefix(MCP_PATH).rstrip("/").partition("/")
-        seat = self._seats.get(token)
-        if seat is None or seat.tools is None:
+        entry = self._entries.get(token)
+        if entry is None or entry.tools is None:
             # Not a 401, at which an MCP client would start to sign in.
             return web.Response(status=404, text="this address is not a live rollout's")
-        return await seat.tools.handle(request, server, self._config.max_body_mb << 20)
+        return await entry.tools.handle(request, server, self._config.max_body_mb << 20)
 
     async def _read(self, request: web.BaseRequest, dialect: Dialect) -> Incoming:
         limit = self._config.max_body_mb << 20
@@ -100,18 +100,20 @@ class Routes:
         message = f"the request is over {limit >> 20} MB. Raise interception.max_body_mb to allow it"
         raise Failure(FailureKind.REFUSED, message, 413)
 
-    async def _answer(self, request: web.BaseRequest, seat: Seat, incoming: Incoming) -> web.StreamResponse:
+    async def _answer(
+        self, request: web.BaseRequest, entry: SessionEntry, incoming: Incoming
+    ) -> web.StreamResponse:
         dialect = incoming.dialect
         asked = {
             name: value for name, value in incoming.body.items() if name not in _NOT_PART_OF_THE_QUESTION
         }
         key = digest(to_json([dialect.name, asked]))
-        sent = seat.sent.pop(key, None)
+        sent = entry.sent.pop(key, None)
         if sent is not None and request.headers.get("x-stainless-retry-count", "0") != "0":
-            seat.undelivered.setdefault(key, sent)
-        work = seat.undelivered.get(key)
+            entry.undelivered.setdefault(key, sent)
+        work = entry.undelivered.get(key)
         if work is None or (work.done() and (work.cancelled() or work.exception())):
-            work = seat.undelivered[key] = seat.slot.relay(incoming)
+            work = entry.undelivered[key] = entry.session.relay(incoming)
         stream = web.StreamResponse(headers=_SSE_HEADERS)
         try:
             await asyncio.wait([work], timeout=self._config.header_grace if incoming.stream else None)
@@ -119,13 +121,13 @@ class Routes:
                 await stream.prepare(request)
                 await stream.write(dialect.keep_alive(incoming))
                 await asyncio.wait([work], timeout=self._config.keep_alive)
-            response = await _deliver(request, stream, work, seat.slot, incoming)
+            response = await _deliver(request, stream, work, entry.session, incoming)
         except ConnectionError:
             return stream  # The harness hung up. The answer waits here for its retry.
-        if seat.undelivered.get(key) is work:
-            seat.sent[key] = seat.undelivered.pop(key)
-            if len(seat.sent) > _ANSWERS_KEPT:
-                del seat.sent[next(iter(seat.sent))]
+        if entry.undelivered.get(key) is work:
+            entry.sent[key] = entry.undelivered.pop(key)
+            if len(entry.sent) > _ANSWERS_KEPT:
+                del entry.sent[next(iter(entry.sent))]
         return response
 
 
@@ -156,13 +158,13 @@ async def _deliver(
     request: web.BaseRequest,
     stream: web.StreamResponse,
     work: asyncio.Task[Json],
-    slot: Slot,
+    session: RolloutSession,
     incoming: Incoming,
 ) -> web.StreamResponse:
     dialect = incoming.dialect
     error = RolloutEnded("the rollout has ended") if work.cancelled() else work.exception()
     if isinstance(error, BadRequest):
-        slot.refusal = error
+        session.refusal = error
     if error is not None and not stream.prepared:
         return _error_response(dialect, _as_failure(error))
     if error is not None:
@@ -215,7 +217,7 @@ class Address:
 
 class _Server:
     def __init__(self, config: InterceptionConfig) -> None:
-        self.seats: dict[str, Seat] = {}
+        self.seats: dict[str, SessionEntry] = {}
         self.url = ""
         self._routes = Routes(self.seats, config)
 
@@ -242,11 +244,13 @@ class ServerPool:
         return len(self._servers)
 
     @asynccontextmanager
-    async def serve(self, slot: Slot, model: str, tools: ToolServer | None = None) -> AsyncIterator[Address]:
+    async def serve(
+        self, session: RolloutSession, model: str, tools: ToolServer | None = None
+    ) -> AsyncIterator[Address]:
         token = f"vftui-{secrets.token_hex(24)}"
         async with self._growing:
             server = await self._server_with_room()
-            server.seats[token] = Seat(slot, model, tools)
+            server.seats[token] = SessionEntry(session, model, tools)
         try:
             yield Address(server.url, token)
         finally:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from vftui.clients.client import Answer, ModelClient
-from vftui.clients.context import Caller
+from vftui.clients.client import CallResult, ModelClient
+from vftui.clients.context import CallContext
 from vftui.clients.replay import Question
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
@@ -25,10 +25,10 @@ from vftui.core.messages import AssistantMessage, calls_of, fingerprint, text_of
 from vftui.core.text import Json
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
-from vftui.interception.graph import MessageGraph, Step, place
+from vftui.interception.graph import MessageGraph, RequestMessage, place
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
-from vftui.interception.token_spans import lay_tokens
+from vftui.interception.token_spans import assign_tokens
 from vftui.tasks.decorators import call, handlers
 from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask
@@ -47,12 +47,12 @@ class RolloutEnded(Exception):
 class _Turn:
     request: Request
     incoming: Incoming | None
-    steps: list[Step]
+    steps: list[RequestMessage]
     label: str | None
 
 
-class Slot:
-    def __init__(self, task: AnyTask, caller: Caller, client: ModelClient, config: RunConfig) -> None:
+class RolloutSession:
+    def __init__(self, task: AnyTask, caller: CallContext, client: ModelClient, config: RunConfig) -> None:
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done at a limit, a stop or a fault. The runner then ends the harness."""
         self.fault: RolloutError | None = None
@@ -73,7 +73,7 @@ class Slot:
         self._turns_begun = self._trace.num_turns  # Those of earlier steps count too.
         self._replay = Replay(caller)
         # Stored token ids spell the old text, noise and all, and the next prompt would be built on them.
-        caller.record.strict |= isinstance(client, TokenClient)
+        caller.replay_cache.strict |= isinstance(client, TokenClient)
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
@@ -148,7 +148,7 @@ class Slot:
             return dialect.relay_response(answer.body, answer.response)
         return dialect.write_response(answer.response, incoming)
 
-    async def _exchange(self, request: Request, incoming: Incoming | None, label: str | None) -> Answer:
+    async def _exchange(self, request: Request, incoming: Incoming | None, label: str | None) -> CallResult:
         try:
             await self._check_stops(request)
             try:
@@ -199,7 +199,7 @@ class Slot:
         )
         return next((name for name, limit, count in used if limit is not None and count() >= limit), None)
 
-    async def _answer(self, turn: _Turn) -> Answer:
+    async def _answer(self, turn: _Turn) -> CallResult:
         # The thread's last sampled reply; what follows it is what this request has to say.
         start = next((i for i in range(len(turn.steps), 0, -1) if turn.steps[i - 1].node in self._origins), 0)
         previous = self._origins[turn.steps[start - 1].node] if start else None
@@ -209,7 +209,7 @@ class Slot:
         self._caller.recorder.save()
         prompt_node = turn.steps[-1].node if turn.steps else None
         recorded = None
-        if self._caller.record.has_request_after(previous):
+        if self._caller.replay_cache.has_request_after(previous):
             thread = [step.node for step in turn.steps[max(0, start - 1) :] if step.node is not None]
             recorded = self._replay.find(previous, thread, self._question(turn, thread))
         if recorded:
@@ -243,7 +243,7 @@ class Slot:
             asked.dialect, asked.sampling = self.dialect, self._outgoing(turn).settings
         return asked
 
-    async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> Answer:
+    async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> CallResult:
         incoming = turn.incoming
         relayed = incoming is not None and incoming.dialect is self._client.dialect
         template = ModelCall(
@@ -277,7 +277,7 @@ class Slot:
         request = turn.request.model_copy(update={"messages": [node.message for node in path]})
         return self._client.requests.write(request, self._sampling, stream)
 
-    async def _hand_over(self, answer: Answer, turn: _Turn, recorded: MessageNode | None) -> None:
+    async def _hand_over(self, answer: CallResult, turn: _Turn, recorded: MessageNode | None) -> None:
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
         # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
@@ -294,7 +294,7 @@ class Slot:
             if response.finish_reason in ("stop", "tool_calls"):
                 response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
         if isinstance(self._client, TokenClient) and answer.body is not None:
-            lay_tokens(self._graph, turn.steps, node, answer.body, recorder)
+            assign_tokens(self._graph, turn.steps, node, answer.body, recorder)
             answer.body = None  # It holds token ids, and is nothing to relay.
         call.node = self._graph.add(node, fingerprint(given))
         self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"

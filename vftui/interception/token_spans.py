@@ -2,12 +2,12 @@
 
 from vftui.core.graph import MessageNode, token_ids_of
 from vftui.core.text import Json
-from vftui.interception.graph import MessageGraph, Step
+from vftui.interception.graph import MessageGraph, RequestMessage
 from vftui.store.recorder import Recorder
 
 
-def lay_tokens(
-    graph: MessageGraph, steps: list[Step], reply: MessageNode, tokens: Json, recorder: Recorder
+def assign_tokens(
+    graph: MessageGraph, steps: list[RequestMessage], reply: MessageNode, tokens: Json, recorder: Recorder
 ) -> None:
     """`tokens` is a token-in client's record of the call. `reply`, not yet in the graph, gets its span and parent.
 
@@ -23,7 +23,7 @@ def lay_tokens(
     for (index, key), end in zip(path, ends, strict=True):
         span = token_ids_of([graph.nodes[index]])
         parted = parted or prompt[start : start + len(span)] != span
-        parent = graph.retell(index, parent, key) if parted else index
+        parent = graph.copy_to_branch(index, parent, key) if parted else index
         node = graph.nodes[parent]
         if node.tokens is None:
             node.tokens = _span(prompt[start:end], [], [])

@@ -132,9 +132,9 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
             return await program.finished(timed_out=True)
         except asyncio.CancelledError:
             await self._end_tree(program, command)
-            last_words = (await program.finished()).decoded()
-            self.placement.log("stdout", last_words.stdout)
-            self.placement.log("stderr", last_words.stderr)
+            stop_note = (await program.finished()).decoded()
+            self.placement.log("stdout", stop_note.stdout)
+            self.placement.log("stderr", stop_note.stderr)
             raise
         return await program.finished()
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from vftui.clients.gate import Stop
 from vftui.config.run import RunConfig
 from vftui.engine.engine import Engine
-from vftui.engine.open import Listener, open_new_run
+from vftui.engine.open import StartupCallbacks, open_new_run
 from vftui.store.catalog import shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -61,22 +61,22 @@ class EngineThread:
 
     async def _host(self) -> None:
         self._task = asyncio.current_task()
-        listener = Listener(notice=lambda notice: self._say(f"warning: {notice}"))
+        listener = StartupCallbacks(notice=lambda notice: self._say(f"warning: {notice}"))
         async with open_new_run(self._config, listener) as engine:
             self._engine, self.folder = engine, engine.folder
             self._say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
             if self._interrupts:
-                engine.shop.gate.halt("SIGINT", "interrupted.")
+                engine.context.gate.halt("SIGINT", "interrupted.")
             await engine.run()
         with RunReader(engine.folder) as reader:
-            self.stop = None if reader.info().status == "finished" else engine.shop.gate.stop
+            self.stop = None if reader.info().status == "finished" else engine.context.gate.stop
 
     def _interrupt(self) -> None:
         if self._engine is None:
             assert self._task is not None
             self._task.cancel()
-        elif self._engine.shop.gate.stop is None:
+        elif self._engine.context.gate.stop is None:
             self._say("Stopping. Calls in flight are being stored; Ctrl-C again abandons them.")
-            self._engine.shop.gate.halt("SIGINT", "interrupted.")
+            self._engine.context.gate.halt("SIGINT", "interrupted.")
         else:
             self._engine.scheduler.abandon_calls()

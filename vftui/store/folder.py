@@ -18,18 +18,18 @@ from vftui.core.errors import StoreError
 
 DATABASE = "run.db"
 
-_turn = threading.RLock()
+_lock = threading.RLock()
 
 # A reader's probe holds the lock for an instant, so a new owner tries for a little while.
 _CLAIM_SECONDS = 0.5
 # Room kept in the lock file, so that an engine can say why it stopped even when the disk is full.
-_LAST_WORDS_BYTES = 2048
+_STOP_NOTE_BYTES = 2048
 
 _NETWORK_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
 _FULL_BELOW_BYTES = 1 << 20
 
 
-class Whereabouts:
+class FolderTracker:
     """Holds the folder open. The database is only ever looked at: closing it would drop SQLite's locks."""
 
     def __init__(self, path: Path) -> None:
@@ -41,7 +41,7 @@ class Whereabouts:
 
     @contextmanager
     def followed(self) -> Iterator[None]:
-        with _turn:
+        with _lock:
             if self._descriptor is None:
                 with suppress(OSError):  # Whoever opens its files says what is wrong.
                     self._descriptor, self._database = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY), None
@@ -50,7 +50,7 @@ class Whereabouts:
         try:
             yield
         finally:
-            with _turn:
+            with _lock:
                 self._followers -= 1
                 if not self._followers and self._descriptor is not None:
                     self.path(), self.is_gone()
@@ -59,7 +59,7 @@ class Whereabouts:
 
     def path(self) -> Path:
         """Where the folder is, or was last seen."""
-        with _turn:
+        with _lock:
             if self._descriptor is not None and not _leads_to(self._path, self._descriptor):
                 with suppress(OSError):
                     if _leads_to(found := _path_of(self._descriptor), self._descriptor):
@@ -68,7 +68,7 @@ class Whereabouts:
 
     def is_gone(self) -> bool:
         """Whether the database was deleted or replaced while the folder was followed."""
-        with _turn:
+        with _lock:
             if self._descriptor is not None and not self._is_gone:
                 try:
                     now = os.stat(DATABASE, dir_fd=self._descriptor)
@@ -81,7 +81,7 @@ class Whereabouts:
 
     def remove(self, name: str) -> None:
         """A file of this very folder, not of one that has taken its place."""
-        with _turn, suppress(OSError):
+        with _lock, suppress(OSError):
             os.unlink(self._path / name if self._descriptor is None else name, dir_fd=self._descriptor)
 
 
@@ -119,7 +119,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self._opened_as = path
-        self._whereabouts = Whereabouts(path)
+        self._tracker = FolderTracker(path)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RunFolder) and self._opened_as == other._opened_as
@@ -132,18 +132,18 @@ class RunFolder:
 
     @property
     def path(self) -> Path:
-        return self._whereabouts.path()
+        return self._tracker.path()
 
     def followed(self) -> AbstractContextManager[None]:
         """Inside, `path` follows a move of the folder, and `is_gone` sees a deletion."""
-        return self._whereabouts.followed()
+        return self._tracker.followed()
 
     def is_gone(self) -> bool:
         """If so, `path` may now be another run's, and nothing there may be touched."""
-        return self._whereabouts.is_gone()
+        return self._tracker.is_gone()
 
     def remove_control(self) -> None:
-        self._whereabouts.remove(self.control.name)
+        self._tracker.remove(self.control.name)
 
     @property
     def database(self) -> Path:
@@ -186,7 +186,7 @@ class RunFolder:
         try:
             self._claim(descriptor)
             with suppress(OSError):
-                os.write(descriptor, b" " * (_LAST_WORDS_BYTES - os.lseek(descriptor, 0, os.SEEK_END)))
+                os.write(descriptor, b" " * (_STOP_NOTE_BYTES - os.lseek(descriptor, 0, os.SEEK_END)))
             with self.followed():
                 yield
         finally:
@@ -194,15 +194,15 @@ class RunFolder:
                 _held_locks().remove(descriptor)
                 os.close(descriptor)
 
-    def leave_last_words(self, owner: str, reason: str, message: str) -> None:
+    def write_stop_note(self, owner: str, reason: str, message: str) -> None:
         """For an owner that cannot write its stop to the database."""
         if self.is_gone():
             return
         words = json.dumps([owner, reason, message[:400]], ensure_ascii=False).encode(errors="replace")
         with suppress(OSError), self.lock.open("r+b") as file:
-            file.write(words.ljust(_LAST_WORDS_BYTES))
+            file.write(words.ljust(_STOP_NOTE_BYTES))
 
-    def last_words(self, owner: str) -> tuple[str, str] | None:
+    def stop_note(self, owner: str) -> tuple[str, str] | None:
         """The reason and the message of the stop, if this owner left them."""
         with suppress(OSError, ValueError, TypeError):
             speaker, reason, message = json.loads(self.lock.read_bytes())

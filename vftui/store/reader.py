@@ -56,7 +56,7 @@ _SPEND = f"""
 class RunReader:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         with ExitStack() as cleanup:
             self._connection = connect_to_read(folder, cleanup)
             self._cleanup = cleanup.pop_all()
@@ -68,7 +68,7 @@ class RunReader:
         self.close()
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._cleanup.close()
 
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
@@ -89,8 +89,8 @@ class RunReader:
             run = runs[0]
             status, reason, note = run["status"], run["stop_reason"], run["note"]
             if status in ("running", "paused"):
-                if last_words := self.folder.last_words(engines[-1]["owner"]):
-                    status, reason, note = "stopped", *last_words
+                if stop_note := self.folder.stop_note(engines[-1]["owner"]):
+                    status, reason, note = "stopped", *stop_note
                 elif not (owned or self.folder.is_live()):
                     status, reason, note = "crashed", None, None
             identity = from_json(run["identity"])
@@ -210,7 +210,7 @@ class RunReader:
     @contextmanager
     def _snapshot(self) -> Iterator[None]:
         """Queries inside see one state of the run, and a damaged file becomes a StoreError."""
-        with self._turn:
+        with self._lock:
             try:
                 if self._connection.in_transaction:
                     yield
@@ -255,7 +255,7 @@ def _rollout_row(row: Sequence[Any]) -> RolloutRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
+class RolloutPreview:
     messages: list[Message]
     """The last ones, oldest first, without the data of their images."""
     prompt: object
@@ -263,12 +263,12 @@ class Glance:
     info: Json
 
 
-def glance(reader: RunReader, row: RolloutRow, most: int) -> Glance:
+def preview_of(reader: RunReader, row: RolloutRow, most: int) -> RolloutPreview:
     bodies = reader.query(_LAST_MESSAGES, row.id, row.attempt, most)
     [(info,)] = reader.query("SELECT info FROM rollouts WHERE id = ?", row.id)
     prompt = None if bodies else reader.task(row.task_id).data.get("prompt")
     try:
         messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
-        return Glance(messages, prompt, from_json(info) if info else {})
+        return RolloutPreview(messages, prompt, from_json(info) if info else {})
     except ValueError as error:
         raise read_failure(reader.folder.database, error) from error

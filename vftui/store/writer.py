@@ -77,7 +77,7 @@ class Writer:
         self._queued: dict[str, dict[Hashable, LateRow]] = {}
         self._waiting: list[asyncio.Future[None]] = []
         self._wake = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._closing = False
 
     @property
@@ -96,13 +96,13 @@ class Writer:
 
     async def transact(self, *steps: tuple[str, Iterable[Row]]) -> None:
         """Commit what is queued and then `steps`, in order and together. Raises StoreError."""
-        async with self._turn:
+        async with self._lock:
             await self._commit_queued(steps)
 
     async def index_messages(self) -> None:
         """Add new messages to the search index, in short transactions that replies can slip between."""
         while not (self.failure or self.fatal):
-            async with self._turn:
+            async with self._lock:
                 query = "SELECT indexed, (SELECT coalesce(max(id), 0) FROM messages) FROM run"
                 try:
                     [(done, newest)] = await self._connection.execute_fetchall(query)

@@ -14,7 +14,9 @@ from vftui.core.timing import Phase
 
 _CHUNK = 8192
 
-Ink = Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"] | Phase
+StyleName = (
+    Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"] | Phase
+)
 
 MOST_MATCHES = 10_000
 _WRAP_BATCH = 100
@@ -59,7 +61,7 @@ class Block:
     """A run of text in one style. All but `margin` may be foreign: the document cleans it."""
 
     text: str = ""
-    ink: Ink = "text"
+    style_name: StyleName = "text"
     margin: str = ""
     """Drawn before each line."""
     label: str = ""

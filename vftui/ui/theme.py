@@ -11,12 +11,12 @@ from textual.dom import DOMNode
 from textual.theme import Theme
 
 from vftui.core.timing import Phase
-from vftui.ui.document import Ink
+from vftui.ui.document import StyleName
 from vftui.ui.theme_files import all_tables
 
 DEFAULT_THEME = "dark"
 
-_TOKEN_INKS: dict[str, Ink] = {
+_TOKEN_INKS: dict[str, StyleName] = {
     "Token.Comment": "muted",
     "Token.Keyword": Phase.FINALIZE,
     "Token.Literal.Number": Phase.BOOT,
@@ -87,7 +87,10 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
             **{f"scrollbar-background{state}": colors["background"] for state in ("", "-hover", "-active")},
         },
         palette=Palette(
-            **{ink: Style(color=colors[ink]) for ink in ("text", "muted", "faint", "accent", "warning")},
+            **{
+                style_name: Style(color=colors[style_name])
+                for style_name in ("text", "muted", "faint", "accent", "warning")
+            },
             strong=Style(color=colors["text"], bold=True),
             panel=Style(bgcolor=colors["panel"]),
             cursor=Style(bgcolor=colors["cursor"], bold=True),
@@ -96,22 +99,24 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
     )
 
 
-def style_of(ink: Ink, palette: Palette) -> Style:
-    if isinstance(ink, Phase):
-        return palette.phases[ink]
-    if ink == "aside":
+def style_of(style_name: StyleName, palette: Palette) -> Style:
+    if isinstance(style_name, Phase):
+        return palette.phases[style_name]
+    if style_name == "aside":
         return palette.muted + Style(italic=True)
-    if ink == "heading":
+    if style_name == "heading":
         return palette.accent + Style(bold=True)
-    style: Style = getattr(palette, ink)
+    style: Style = getattr(palette, style_name)
     return style
 
 
-def highlights(line: str, language: str) -> Iterator[tuple[int, int, Ink]]:
+def highlights(line: str, language: str) -> Iterator[tuple[int, int, StyleName]]:
     """One line at a time, so that the cost does not depend on the size of the code."""
     for start, token, text in _lexer(language).get_tokens_unprocessed(line + "\n"):
-        if ink := _TOKEN_INKS.get(".".join(str(token).split(".")[:3])) or _TOKEN_INKS.get(str(token.parent)):
-            yield start, min(len(line), start + len(text)), ink
+        if style_name := _TOKEN_INKS.get(".".join(str(token).split(".")[:3])) or _TOKEN_INKS.get(
+            str(token.parent)
+        ):
+            yield start, min(len(line), start + len(text)), style_name
 
 
 @cache

@@ -16,7 +16,7 @@ from vftui.core.errors import InputError, StoreError
 from vftui.core.timing import Phase
 from vftui.store.aggregates import rollouts_with_field
 from vftui.store.folder import RunFolder
-from vftui.store.reader import Glance, RunReader, glance
+from vftui.store.reader import RolloutPreview, RunReader, preview_of
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.row_order import RowOrder
 
@@ -169,7 +169,7 @@ class WatchedRun:
         self._clock = clock
         self._source = RunSource(folder)
         self._feed = RunFeed(self._source)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._told = self._changed = 0.0
         self._woken = asyncio.Event()
 
@@ -196,7 +196,7 @@ class WatchedRun:
 
     async def catch_up(self, move_timers: bool = True) -> None:
         """Read all that has changed, and tell the listeners if there is anything new to draw."""
-        async with self._turn:
+        async with self._lock:
             results, rest = self.results, self._status()
             try:
                 await self._read_pages()
@@ -219,8 +219,8 @@ class WatchedRun:
         except InputError:
             return ""
 
-    async def glance(self, row: RolloutRow, most: int) -> Glance:
-        return await asyncio.to_thread(lambda: glance(self._source.reader(), row, most))
+    async def preview_of(self, row: RolloutRow, most: int) -> RolloutPreview:
+        return await asyncio.to_thread(lambda: preview_of(self._source.reader(), row, most))
 
     async def search(self, phrase: str) -> set[int]:
         return await asyncio.to_thread(_search, self.folder, phrase)

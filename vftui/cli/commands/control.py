@@ -19,9 +19,9 @@ def browse(run: RunName = "last") -> None:
 
     folder = find_run(run)
     require_terminal("`vftui report` and `vftui export` need none.")
-    from vftui.cli.launch.tui import attend
+    from vftui.cli.launch.tui import open_app
 
-    attend(folder)
+    open_app(folder)
 
 
 def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:

@@ -25,15 +25,15 @@ def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) ->
         from vftui.cli.launch.headless import run_headless
 
         return run_headless(spec, as_json)
-    from vftui.cli.launch.tui import attend, run_attended
+    from vftui.cli.launch.tui import open_app, run_with_app
 
     if spec.resume and (folder := RunFolder(Path(spec.resume))).is_live():
         if spec != EngineSpec(resume=spec.resume):
             raise InputError(
                 "the run is live, so its settings cannot be changed. Use `vftui ctl`, or stop it first."
             )
-        return attend(folder)
-    return run_attended(spec)
+        return open_app(folder)
+    return run_with_app(spec)
 
 
 def _start_detached(spec: EngineSpec, as_json: bool) -> int:

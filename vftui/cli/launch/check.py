@@ -8,8 +8,8 @@ from functools import reduce
 
 from vftui.cli.output import print_fields, print_json, say, shown_spend
 from vftui.clients.check import EndpointCheck, Finding, Subject
-from vftui.clients.gate import Gate
-from vftui.clients.pool import Connections, judge_endpoint
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool, judge_endpoint
 from vftui.config.endpoint import resolve_endpoint
 from vftui.config.load import config_from_arguments
 from vftui.config.plugins import JudgeConfig, judge_configs_in
@@ -72,9 +72,9 @@ async def _check(
     config: RunConfig, subjects: list[Subject], calls: list[ModelCall], as_json: bool
 ) -> list[list[Finding]]:
     """Adds to `calls` each call that is made."""
-    gate, checked = Gate(), []
+    gate, checked = RunGate(), []
     gate.outlives_endpoints = True
-    connections = Connections(config, gate, say)
+    connections = ClientPool(config, gate, say)
     try:
         for subject in subjects:
             check = EndpointCheck(subject, connections, needs_a_price=config.max_cost_usd is not None)

@@ -13,7 +13,7 @@ from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.engine.engine import Engine
 from vftui.engine.log import output_to_log
-from vftui.engine.open import Listener
+from vftui.engine.open import StartupCallbacks
 
 
 def main() -> int:
@@ -30,7 +30,9 @@ def main() -> int:
         with output_to_log():
             await asyncio.Event().wait()
 
-    listener = Listener(progress=lambda text: tell(progress=text), notice=lambda text: tell(warning=text))
+    listener = StartupCallbacks(
+        progress=lambda text: tell(progress=text), notice=lambda text: tell(warning=text)
+    )
     try:
         host_engine(EngineSpec(**json.loads(sys.argv[1])), listener, watch)
     except KeyboardInterrupt as interrupt:

@@ -16,7 +16,7 @@ from vftui.core import formatting
 from vftui.core.calls import NO_SPEND
 from vftui.core.errors import InputError
 from vftui.engine.log import capture_log
-from vftui.engine.open import Listener
+from vftui.engine.open import StartupCallbacks
 from vftui.training.gepa.outcome import Outcome
 from vftui.training.gepa.search import Search
 
@@ -28,11 +28,11 @@ def search_for_prompt(arguments: list[str], as_json: bool) -> int:
         warn = cache(progress.warn)  # Each trial would give the same warnings again.
         with capture_log(warn):
             config = config_from_arguments(arguments)
-            listener = Listener(progress.preparing, warn)
+            listener = StartupCallbacks(progress.preparing, warn)
             search = Search(config, listener, progress.follow)
-        slices, most = search.slices, search.settings.max_total_rollouts
+        splits, most = search.splits, search.settings.max_total_rollouts
         say(
-            f"{len(slices.train):,} training and {len(slices.validation):,} validation tasks · {search.outcome.folder}"
+            f"{len(splits.train):,} training and {len(splits.validation):,} validation tasks · {search.outcome.folder}"
         )
 
         def report(title: str, summary: Summary) -> None:

@@ -17,7 +17,7 @@ from vftui.cli.output.summary import print_summary
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import Exit
 from vftui.engine.engine import Engine
-from vftui.engine.open import Listener
+from vftui.engine.open import StartupCallbacks
 from vftui.store.catalog import shown_path
 from vftui.store.folder import RunIsGone
 from vftui.store.reader import RunReader
@@ -39,7 +39,7 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
 
     try:
         with prints_to_stderr(), progress:
-            listener = Listener(progress=progress.preparing, notice=progress.warn)
+            listener = StartupCallbacks(progress=progress.preparing, notice=progress.warn)
             folder = host_engine(spec, listener, watch)
     except KeyboardInterrupt as interrupt:
         return exit_soon(interrupted_code(interrupt))

@@ -14,7 +14,7 @@ from vftui.cli.output import say
 from vftui.config.load import config_from_arguments
 from vftui.control.launch import EngineSpec
 from vftui.engine.engine import Engine
-from vftui.engine.open import Listener, open_new_run
+from vftui.engine.open import StartupCallbacks, open_new_run
 from vftui.engine.resume.open import open_resumed_run
 from vftui.engine.resume.rescore import open_rescored_run
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
@@ -34,7 +34,7 @@ Watch = Callable[[Engine], Awaitable[None]]
 Opening = Callable[[], AbstractAsyncContextManager[Engine]]
 
 
-def host_engine(spec: EngineSpec, listener: Listener, watch: Watch) -> RunFolder:
+def host_engine(spec: EngineSpec, listener: StartupCallbacks, watch: Watch) -> RunFolder:
     return host(lambda: _open(spec, listener), watch)
 
 
@@ -114,7 +114,7 @@ class _Signals:
 
     def _stop(self, engine: Engine, number: signal.Signals) -> None:
         self._heard += 1
-        gate = engine.shop.gate
+        gate = engine.context.gate
         # SIGTERM often comes twice, to the process and to its group, so a second one changes nothing.
         if number is signal.SIGTERM:
             engine.scheduler.abandon_calls(after=_SIGTERM_DRAIN_SECONDS)
@@ -133,9 +133,9 @@ class _Signals:
             return
         try:
             if engine := self.engine:
-                end_labelled(f"{engine.shop.owner}/")
+                end_labelled(f"{engine.context.owner}/")
                 message = "the taskset's or harness's code would not stop, so the engine was ended by force."
-                engine.folder.leave_last_words(engine.shop.owner, signal.Signals(number).name, message)
+                engine.folder.write_stop_note(engine.context.owner, signal.Signals(number).name, message)
                 say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
         finally:
             os._exit(128 + number)
@@ -154,7 +154,7 @@ async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
             signals.engine = engine
             _tune_for(engine.scheduler.concurrency)
             # Programs that a plugin starts by itself, outside any runtime, inherit this.
-            label = os.environ[LABEL_VARIABLE] = f"{engine.shop.owner}/engine/"
+            label = os.environ[LABEL_VARIABLE] = f"{engine.context.owner}/engine/"
             watching = asyncio.ensure_future(watch(engine))
             try:
                 await engine.run()
@@ -175,7 +175,7 @@ def _tune_for(concurrency: int) -> None:
     sys.setswitchinterval(0.0002)
 
 
-def _open(spec: EngineSpec, listener: Listener) -> AbstractAsyncContextManager[Engine]:
+def _open(spec: EngineSpec, listener: StartupCallbacks) -> AbstractAsyncContextManager[Engine]:
     if spec.resume:
         return open_resumed_run(spec, listener)
     if spec.rescore:

@@ -23,7 +23,7 @@ from vftui.core.text import Json, clean, from_json, one_line
 from vftui.engine.log import capture_log
 from vftui.engine.open import check_output_folder
 from vftui.engine.plan.plan import Plan, planned
-from vftui.engine.validate import Trial, try_tasks
+from vftui.engine.validate import SetupCheck, try_tasks
 from vftui.runtimes.base import ProgramResult, Runtime
 
 _BEST_SHELL = 'exec "$(command -v bash || command -v sh)" -i'
@@ -60,7 +60,7 @@ def show_plan(spec: EngineSpec, as_json: bool) -> None:
         config = config_from_arguments([*spec.arguments, "--dry_run=false"])
         check_output_folder(config.output_dir)
         with planned(config) as plan:
-            tasks, first, entry = len(plan.shelf), plan.shelf.task(0), next(plan.shelf.entries())
+            tasks, first, entry = len(plan.tasks), plan.tasks.task(0), next(plan.tasks.entries())
     rollouts = tasks * config.num_rollouts
     if as_json:
         print_json(
@@ -111,13 +111,13 @@ def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json:
     reports: list[Json] = []
     stdout = sys.stdout
 
-    def report(trial: Trial) -> None:
+    def report(trial: SetupCheck) -> None:
         reports.append(_as_json(trial))
         if not as_json:
             print(clean(redact(_as_text(reports[-1]))), file=stdout, flush=True)
 
     async def work(plan: Plan) -> None:
-        async def last_stage(trial: Trial, runtime: Runtime) -> ProgramResult | None:
+        async def last_stage(trial: SetupCheck, runtime: Runtime) -> ProgramResult | None:
             if shell:
                 say(f"task {trial.task.data.idx} is set up in its {runtime.type} runtime. `exit` leaves it.")
                 async with trial.stage("shell", None):
@@ -138,7 +138,7 @@ def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json:
     return int(any(task["failed_stage"] for task in reports))
 
 
-def _as_json(trial: Trial) -> Json:
+def _as_json(trial: SetupCheck) -> Json:
     result: ProgramResult | None = trial.outcome
     stage, failure = trial.failed_stage, trial.failure
     if result is not None and result.exit_code:

@@ -14,7 +14,7 @@ from vftui.cli.output.progress import Progress
 from vftui.clients.gate import Stop
 from vftui.config.load import config_from_arguments
 from vftui.engine.engine import Engine
-from vftui.engine.open import Listener
+from vftui.engine.open import StartupCallbacks
 from vftui.store.catalog import shown_path
 from vftui.training.serve.server import Protocol, open_served_run
 
@@ -26,13 +26,16 @@ def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) 
     @asynccontextmanager
     async def opening() -> AsyncIterator[Engine]:
         nonlocal stop
-        config, listener = config_from_arguments(arguments), Listener(progress.preparing, progress.warn)
+        config, listener = (
+            config_from_arguments(arguments),
+            StartupCallbacks(progress.preparing, progress.warn),
+        )
         async with open_served_run(config, address, protocol, listener) as (engine, bound):
             progress.clear()
             say(f"Serving {engine.reader.info().taskset} on {bound} with protocol {protocol}.")
             say(f"Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
             yield engine
-            stop = engine.shop.gate.stop
+            stop = engine.context.gate.stop
 
     try:
         with prints_to_stderr(), Progress() as progress:
@@ -45,7 +48,7 @@ def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) 
 
 
 async def _announce_stop(engine: Engine) -> None:
-    gate = engine.shop.gate
+    gate = engine.context.gate
     while not (gate.stop and gate.in_flight):
         await asyncio.sleep(0.25)
     say("Stopping, once the calls in flight are stored. Ctrl-C abandons them.")

@@ -19,7 +19,7 @@ from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 
 
-def run_attended(spec: EngineSpec) -> int:
+def run_with_app(spec: EngineSpec) -> int:
     engine = EngineProcess(spec)
     # Textual loads while the engine reads its tasks.
     loading = threading.Thread(target=importlib.import_module, args=["vftui.ui.app"], daemon=True)
@@ -28,10 +28,10 @@ def run_attended(spec: EngineSpec) -> int:
         folder = engine.wait_until_started(progress.preparing)
     with folder.followed():
         loading.join()
-        return attend(folder)
+        return open_app(folder)
 
 
-def attend(folder: RunFolder) -> int:
+def open_app(folder: RunFolder) -> int:
     """Show a run, stop it if the user says so on leaving, and print where it stands."""
     from vftui.ui.app import Leaving, watch
 
@@ -46,10 +46,10 @@ def attend(folder: RunFolder) -> int:
             if folder.is_live():
                 say(f"The app failed, but the run goes on: vftui browse {shlex.quote(shown_path(folder))}")
             raise
-        return take_leave(folder, opened, stop=leaving is Leaving.STOP)
+        return on_exit(folder, opened, stop=leaving is Leaving.STOP)
 
 
-def take_leave(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
+def on_exit(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
     """After the app has closed on a run, which stood as `opened` when it was first shown."""
     try:
         with folder.followed():

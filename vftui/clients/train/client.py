@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from vftui.clients.client import Answer, ModelClient
-from vftui.clients.context import Caller
-from vftui.clients.gate import Gate
+from vftui.clients.client import CallResult, ModelClient
+from vftui.clients.context import CallContext
+from vftui.clients.gate import RunGate
 from vftui.clients.train.loading import build_renderer, load_tokenizer
 from vftui.clients.train.prompts import Prompt, render_prompt, tool_specs
 from vftui.config.client import TokenServer
@@ -145,7 +145,7 @@ class _TokenRequest(Outgoing):
 
 class TokenClient(ModelClient):
     def __init__(
-        self, endpoint: Endpoint, key: str | None, gate: Gate, tokenizer: Any, renderer: Any
+        self, endpoint: Endpoint, key: str | None, gate: RunGate, tokenizer: Any, renderer: Any
     ) -> None:
         super().__init__(replace(endpoint, dialect="chat"), key, gate)
         # Not the shared instance, so that no harness's request counts as one to relay as it is.
@@ -159,7 +159,7 @@ class TokenClient(ModelClient):
         self._thread = ThreadPoolExecutor(1, "vftui-tokenizer")
 
     @classmethod
-    async def open(cls, endpoint: Endpoint, key: str | None, gate: Gate) -> Self:
+    async def open(cls, endpoint: Endpoint, key: str | None, gate: RunGate) -> Self:
         tokenizer = await in_thread(lambda: load_tokenizer(endpoint))
         return cls(
             endpoint, key, gate, tokenizer, await in_thread(lambda: build_renderer(endpoint, tokenizer))
@@ -171,12 +171,12 @@ class TokenClient(ModelClient):
 
     async def generate(
         self,
-        caller: Caller,
+        caller: CallContext,
         template: ModelCall,
         asked: Json,
         sampling: Json,
         settle: Callable[[Response], Response],
-    ) -> Answer:
+    ) -> CallResult:
         """Answer the path to `template.prompt_node`. `asked` are the harness's settings, `sampling` the run's."""
         trace = caller.recorder.trace
         own = {key: value for key, value in asked.items() if key in _SAMPLER_SETTINGS}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-from vftui.engine.context import Job, Workshop
+from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import Plan
 from vftui.engine.rollout.episode import Attempt
 from vftui.plugins.loading import import_object
@@ -26,13 +26,13 @@ class Executor:
         """Before the run has a folder. Raise InputError to refuse it."""
         await self.plan.taskset._vftui_open(stack)
         await self.plan.harness.prepare(report)
-        await start_shared(self.plan.pairing.shared_tools, stack)
+        await start_shared(self.plan.checks.shared_tools, stack)
 
-    def begin(self, shop: Workshop, stack: AsyncExitStack) -> None:
+    def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
         """Once there is a store to write to. What goes on `stack` is closed before that is."""
 
-    def attempt(self, job: Job, shop: Workshop) -> Attempt:
-        return Attempt(job, shop)
+    def attempt(self, job: Job, context: RunContext) -> Attempt:
+        return Attempt(job, context)
 
 
 def executor_for(plan: Plan) -> Executor:

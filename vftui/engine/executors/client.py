@@ -9,10 +9,18 @@ from functools import partial
 from typing import Protocol
 
 from vftui.clients.budget import Charge, Reservation
-from vftui.clients.context import Caller
+from vftui.clients.context import CallContext
 from vftui.core.timing import DONE_PHASES, Phase
-from vftui.engine.context import Job, Workshop
-from vftui.engine.executors.protocol import Briefing, Ending, Key, Orders, Report, Start, unpack_trace
+from vftui.engine.context import Job, RunContext
+from vftui.engine.executors.protocol import (
+    Ending,
+    Key,
+    Start,
+    WorkerCommands,
+    WorkerSpec,
+    WorkerUpdate,
+    unpack_trace,
+)
 from vftui.engine.rollout.episode import Attempt
 from vftui.store.recorder import Recorder
 
@@ -30,13 +38,13 @@ class Remote(Protocol):
 
     place: str
 
-    async def open(self, briefing: Briefing) -> str | None: ...
-    async def obey(self, orders: Orders) -> None: ...
-    async def report(self) -> Report: ...
+    async def open(self, spec: WorkerSpec) -> str | None: ...
+    async def apply(self, orders: WorkerCommands) -> None: ...
+    async def report(self) -> WorkerUpdate: ...
     async def close(self) -> None: ...
 
 
-class RemoteCaller(Caller):
+class RemoteCallContext(CallContext):
     """What the worker last said of an attempt's calls."""
 
     waits = True
@@ -54,11 +62,11 @@ class RemoteCaller(Caller):
 
 class RemoteAttempt(Attempt):
     def __init__(
-        self, job: Job, shop: Workshop, place: Callable[["RemoteAttempt"], Awaitable["Link"]]
+        self, job: Job, context: RunContext, place: Callable[["RemoteAttempt"], Awaitable["WorkerClient"]]
     ) -> None:
-        super().__init__(job, shop)
+        super().__init__(job, context)
         self.key = (job.rollout_id, job.attempt)
-        self.caller = self.remote = RemoteCaller(self.recorder, job.record)
+        self.caller = self.remote = RemoteCallContext(self.recorder, job.replay_cache)
         self.ended = asyncio.Event()
         self._place = place
 
@@ -86,17 +94,17 @@ class RemoteAttempt(Attempt):
             self.trace.errors.append(ending.error)
         if ending and ending.trace:
             self.trace = unpack_trace(ending.trace, self.trace.task)
-            self.recorder = Recorder(self._shop.sink, *self.key, self.trace)
+            self.recorder = Recorder(self._context.sink, *self.key, self.trace)
             self.recorder.phase, self.awaits_group = Phase.SCORING, True
-            self.caller = Caller(self.recorder, self.job.record)
+            self.caller = CallContext(self.recorder, self.job.replay_cache)
         self.ended.set()
 
 
-class Link:
-    def __init__(self, remote: Remote, shop: Workshop) -> None:
+class WorkerClient:
+    def __init__(self, remote: Remote, context: RunContext) -> None:
         self.remote = remote
         self.attempts: dict[Key, RemoteAttempt] = {}
-        self._shop = shop
+        self._context = context
         self._starts: list[Start] = []
         self._cancels: dict[Key, bool] = {}
         self._ticket = self._committed = self._in_flight = 0
@@ -125,33 +133,33 @@ class Link:
             log.info("lost the worker on %s: %s", self.remote.place, lost.exceptions[0])
             log.warning("a worker was lost. Its rollouts move to another, and replay what was stored.")
         finally:
-            self._shop.gate.in_flight -= self._in_flight
+            self._context.gate.in_flight -= self._in_flight
             sent = {each for each in self._reservations.values() if each.pico is not None}
             for reservation in self._reservations.values():
-                self._shop.gate.settle(reservation, Charge(None) if reservation in sent else None)
+                self._context.gate.settle(reservation, Charge(None) if reservation in sent else None)
             while self.attempts:
                 self.attempts.popitem()[1].end(None)
 
     async def _give_orders(self) -> None:
-        gate, last = self._shop.gate, None
+        gate, last = self._context.gate, None
         while True:
             self._has_orders.clear()
             now = time.monotonic()
             watched = {key for key, attempt in self.attempts.items() if attempt.remote.watched_until > now}
-            orders = Orders(
+            orders = WorkerCommands(
                 self._starts, self._cancels, watched, self._committed, gate.paused, gate.stop, self._granted
             )
             self._starts, self._cancels, self._granted = [], {}, []
             if orders.starts or orders.cancels or orders != last:
-                await self.remote.obey(last := orders)
+                await self.remote.apply(last := orders)
             await self._has_orders.wait()
 
     async def _take_reports(self) -> None:
-        gate = self._shop.gate
+        gate = self._context.gate
         while True:
             report = await self.remote.report()
             for (sql, key), row in report.writes.items():
-                self._shop.sink.put(sql, key, row)
+                self._context.sink.put(sql, key, row)
             self._keep_the_budget(report)
             gate.in_flight += report.in_flight - self._in_flight
             self._in_flight = report.in_flight
@@ -166,8 +174,8 @@ class Link:
             else:
                 self._has_orders.set()  # To pass on a pause or a stop.
 
-    def _keep_the_budget(self, report: Report) -> None:
-        budget = self._shop.gate.budget
+    def _keep_the_budget(self, report: WorkerUpdate) -> None:
+        budget = self._context.gate.budget
         if budget is None:
             return
         for number, (size, since) in report.reservations.items():
@@ -181,7 +189,7 @@ class Link:
             self._granted.append(number)
             self._has_orders.set()
 
-    def _update_attempts(self, report: Report) -> None:
+    def _update_attempts(self, report: WorkerUpdate) -> None:
         for key, (phase, waits) in report.states.items():
             attempt = self.attempts[key]
             attempt.remote.waits = waits
@@ -197,6 +205,6 @@ class Link:
             await self._has_ticket.wait()
             self._has_ticket.clear()
             ticket = self._ticket
-            await self._shop.sink.flush()
+            await self._context.sink.flush()
             self._committed = ticket
             self._has_orders.set()

@@ -11,12 +11,12 @@ from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.core.text import digest
-from vftui.engine.context import Job, Workshop
+from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
-from vftui.engine.executors.client import Link, Remote, RemoteAttempt, WorkerLost
+from vftui.engine.executors.client import Remote, RemoteAttempt, WorkerClient, WorkerLost
 from vftui.engine.executors.protocol import Start
 from vftui.engine.executors.ray import Cluster, open_cluster
-from vftui.engine.executors.shipping import brief
+from vftui.engine.executors.shipping import worker_spec
 
 log = logging.getLogger(__name__)
 
@@ -28,67 +28,74 @@ _MOST_WORKERS_A_PLACE = 5
 
 class RayExecutor(Executor):
     _cluster: Cluster
-    _shop: Workshop
+    _context: RunContext
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
         if any(endpoint.base_url is None for endpoint in self.plan.endpoints()):
             raise InputError(
                 "a local/ model is served only to this process, so Ray's workers cannot reach it."
             )
-        self._briefing = brief(self.plan)
+        self._spec = worker_spec(self.plan)
         self._remotes: dict[str, Remote] = {}
-        self._hired: Counter[str] = Counter()
-        self._links: list[Link] = []
+        self._started: Counter[str] = Counter()
+        self._links: list[WorkerClient] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._has_link = asyncio.Event()
         report("connecting to Ray")
-        self._cluster = await stack.enter_async_context(
-            open_cluster(self.plan.config.executor, self._briefing)
-        )
-        stack.push_async_callback(self._dismiss_all)
+        self._cluster = await stack.enter_async_context(open_cluster(self.plan.config.executor, self._spec))
+        stack.push_async_callback(self._stop_workers)
         report("starting Ray's workers")
         places = await self._cluster.places()
-        problems = await asyncio.gather(*map(self._hire, places))
+        problems = await asyncio.gather(*map(self._start_worker, places))
         if problem := next(
             filter(None, problems), None if places else "the Ray cluster has no node with a CPU."
         ):
             raise InputError(problem)
 
-    def begin(self, shop: Workshop, stack: AsyncExitStack) -> None:
-        self._shop = shop
+    def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
+        self._context = context
         stack.push_async_callback(self._end_tasks)
         for remote in list(self._remotes.values()):
             self._link(remote)
-        self._spawn(self._keep_staffed())
+        self._spawn(self._maintain())
 
-    def attempt(self, job: Job, shop: Workshop) -> RemoteAttempt:
-        return RemoteAttempt(job, shop, self._place)
+    def attempt(self, job: Job, context: RunContext) -> RemoteAttempt:
+        return RemoteAttempt(job, context, self._place)
 
-    async def _place(self, attempt: RemoteAttempt) -> Link:
+    async def _place(self, attempt: RemoteAttempt) -> WorkerClient:
         while not self._links:
             self._has_link.clear()
             await self._has_link.wait()
-        job, shop = attempt.job, self._shop
-        data = digest(self.plan.shelf.entry(job.position).data.encode())
+        job, context = attempt.job, self._context
+        data = digest(self.plan.tasks.entry(job.position).data.encode())
         link = min(self._links, key=lambda link: len(link.attempts))
-        owners = (shop.owner, shop.earlier_owners)
+        owners = (context.owner, context.earlier_owners)
         link.start(
             attempt,
-            Start(attempt.key, job.task_id, job.name, job.position, data, job.record, shop.run_uid, *owners),
+            Start(
+                attempt.key,
+                job.task_id,
+                job.name,
+                job.position,
+                data,
+                job.replay_cache,
+                context.run_uid,
+                *owners,
+            ),
         )
         return link
 
-    async def _hire(self, place: str) -> str | None:
+    async def _start_worker(self, place: str) -> str | None:
         """Returns what is wrong, if the worker cannot start."""
-        self._hired[place] += 1
+        self._started[place] += 1
         self._remotes[place] = remote = self._cluster.worker(place)
         try:
-            problem = await remote.open(self._briefing)
+            problem = await remote.open(self._spec)
         except WorkerLost as error:
             problem = f"{error}. Each node needs vftui installed, with the taskset's libraries."
         if problem is None:
             return None
-        await self._dismiss(self._remotes.pop(place))
+        await self._stop_worker(self._remotes.pop(place))
         return f"a Ray worker cannot start: {problem}"
 
     def _link(self, remote: Remote) -> None:
@@ -97,16 +104,16 @@ class RayExecutor(Executor):
                 await link.serve()
             finally:
                 self._links.remove(link)
-            await self._dismiss(self._remotes.pop(remote.place))
+            await self._stop_worker(self._remotes.pop(remote.place))
 
-        link = Link(remote, self._shop)
+        link = WorkerClient(remote, self._context)
         self._links.append(link)
         self._has_link.set()
         self._spawn(serve())
 
-    async def _keep_staffed(self) -> None:
+    async def _maintain(self) -> None:
         async def replace(place: str) -> None:
-            if problem := await self._hire(place):
+            if problem := await self._start_worker(place):
                 log.warning("%s", problem)
             else:
                 self._link(self._remotes[place])
@@ -115,20 +122,22 @@ class RayExecutor(Executor):
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             places = await self._cluster.places()
-            wanted = [p for p in places if p not in self._remotes and self._hired[p] < _MOST_WORKERS_A_PLACE]
+            wanted = [
+                p for p in places if p not in self._remotes and self._started[p] < _MOST_WORKERS_A_PLACE
+            ]
             for place in wanted:
                 self._spawn(replace(place))
             if self._remotes or wanted:
                 staffed_at = time.monotonic()
             elif places or time.monotonic() - staffed_at > self.plan.endpoint.outage_timeout:
-                self._shop.gate.halt("worker", "no Ray worker is left. run.log says how each was lost.")
+                self._context.gate.halt("worker", "no Ray worker is left. run.log says how each was lost.")
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         def ended(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.error("the link to Ray failed", exc_info=error)
-                self._shop.gate.halt(
+                self._context.gate.halt(
                     "worker", f"the link to Ray failed: {error!r}. run.log has the traceback."
                 )
 
@@ -141,11 +150,11 @@ class RayExecutor(Executor):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _dismiss_all(self) -> None:
-        await asyncio.gather(*map(self._dismiss, self._remotes.values()))
+    async def _stop_workers(self) -> None:
+        await asyncio.gather(*map(self._stop_worker, self._remotes.values()))
 
     @staticmethod
-    async def _dismiss(remote: Remote) -> None:
+    async def _stop_worker(remote: Remote) -> None:
         with contextlib.suppress(WorkerLost, TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await remote.close()

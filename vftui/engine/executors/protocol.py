@@ -14,7 +14,7 @@ from typing import Any
 
 from vftui.clients.budget import CallSize, Charge
 from vftui.clients.gate import Stop
-from vftui.clients.replay import Record
+from vftui.clients.replay import ReplayCache
 from vftui.core.errors import Error
 from vftui.core.text import Json
 from vftui.core.timing import Phase
@@ -26,7 +26,7 @@ Key = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class WorkerSpec:
     """All that a worker needs to load the run's tasks for itself."""
 
     version: str
@@ -38,7 +38,7 @@ class Briefing:
     variables: dict[str, str] = field(repr=False)
     """Keys among them. They travel in the call, and are never part of Ray's settings or logs."""
 
-    def without_variables(self) -> "Briefing":
+    def without_variables(self) -> "WorkerSpec":
         return replace(self, variables={})
 
 
@@ -49,14 +49,14 @@ class Start:
     name: str
     position: int
     data_hash: bytes
-    record: Record
+    replay_cache: ReplayCache
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...]
 
 
 @dataclass(slots=True)
-class Orders:
+class WorkerCommands:
     starts: list[Start] = field(default_factory=list)
     cancels: dict[Key, bool] = field(default_factory=dict)
     """True where the user cancelled the rollout; else it is left unfinished."""
@@ -79,7 +79,7 @@ class Ending:
 
 
 @dataclass(slots=True)
-class Report:
+class WorkerUpdate:
     writes: dict[tuple[str, Hashable], Row] = field(default_factory=dict)
     ticket: int = 0
     states: dict[Key, tuple[Phase, bool]] = field(default_factory=dict)

@@ -16,7 +16,7 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, describe, missing_extra
 from vftui.core.text import one_line
 from vftui.engine.executors.client import WorkerLost
-from vftui.engine.executors.protocol import Briefing, Orders, Report
+from vftui.engine.executors.protocol import WorkerCommands, WorkerSpec, WorkerUpdate
 from vftui.engine.executors.worker import Worker
 
 _QUIET = {
@@ -37,17 +37,17 @@ class RayWorker:
         self._actor = actor
         self._variables = variables
 
-    async def open(self, briefing: Briefing) -> str | None:
+    async def open(self, spec: WorkerSpec) -> str | None:
         # The keys go apart from the files: a large argument is put in Ray's object store, which can spill to disk.
-        await self._call("take_variables", {**self._variables, **briefing.variables})
-        problem: str | None = await self._call("open", briefing.without_variables())
+        await self._call("take_variables", {**self._variables, **spec.variables})
+        problem: str | None = await self._call("open", spec.without_variables())
         return problem
 
-    async def obey(self, orders: Orders) -> None:
-        await self._call("obey", orders)
+    async def apply(self, orders: WorkerCommands) -> None:
+        await self._call("apply", orders)
 
-    async def report(self) -> Report:
-        report: Report = await self._call("report")
+    async def report(self) -> WorkerUpdate:
+        report: WorkerUpdate = await self._call("report")
         return report
 
     async def close(self) -> None:
@@ -98,7 +98,7 @@ class Cluster:
 
 
 @contextlib.asynccontextmanager
-async def open_cluster(config: ExecutorConfig, briefing: Briefing) -> AsyncIterator[Cluster]:
+async def open_cluster(config: ExecutorConfig, spec: WorkerSpec) -> AsyncIterator[Cluster]:
     if find_spec("ray") is None:
         raise missing_extra("ray", "the ray executor")
     with contextlib.ExitStack() as stack:
@@ -114,7 +114,7 @@ async def open_cluster(config: ExecutorConfig, briefing: Briefing) -> AsyncItera
             )
             Path(home, "ray_bootstrap_config.yaml").write_text("{}")
             settings |= {**_ONE_MACHINE, "HOME": home, "RAY_TMPDIR": home}
-            settings = dict.fromkeys(briefing.variables) | settings  # The keys stay out of Ray's processes.
+            settings = dict.fromkeys(spec.variables) | settings  # The keys stay out of Ray's processes.
             options = {
                 "address": "local",
                 "_node_ip_address": "127.0.0.1",

@@ -13,7 +13,7 @@ from vftui.config.load import to_table
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json
-from vftui.engine.executors.protocol import Briefing
+from vftui.engine.executors.protocol import WorkerSpec
 from vftui.engine.plan.plan import Plan
 
 MAX_BYTES = 512 << 20
@@ -27,7 +27,7 @@ _NAMES_VARIABLES = ("forward_env", "allow_env")
 _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 
-def brief(plan: Plan) -> Briefing:
+def worker_spec(plan: Plan) -> WorkerSpec:
     config = plan.config
     table = to_table(config.model_copy(update={"output_dir": None}))
     named = dict(_named_paths({name: table.get(name) for name in _NAMES_FILES}))
@@ -43,12 +43,12 @@ def brief(plan: Plan) -> Briefing:
         files = _zipped(named)
     except OSError as error:
         raise InputError(f"cannot send {error.filename} to the workers: {error.strerror}.") from None
-    return Briefing(version("vftui"), table, files, list(named), str(Path.cwd()), present)
+    return WorkerSpec(version("vftui"), table, files, list(named), str(Path.cwd()), present)
 
 
-def unpack(briefing: Briefing, root: Path) -> Json:
+def unpack(spec: WorkerSpec, root: Path) -> Json:
     """The config, with the paths that were shipped now leading below `root`."""
-    with zipfile.ZipFile(io.BytesIO(briefing.files)) as archive:
+    with zipfile.ZipFile(io.BytesIO(spec.files)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o777 | 0o600)
 
@@ -57,9 +57,9 @@ def unpack(briefing: Briefing, root: Path) -> Json:
             return {key: item if key in _NOT_SHIPPED else moved(item) for key, item in value.items()}
         if isinstance(value, list):
             return [moved(item) for item in value]
-        return f"{root}{value}" if isinstance(value, str) and _file_part(value) in briefing.shipped else value
+        return f"{root}{value}" if isinstance(value, str) and _file_part(value) in spec.shipped else value
 
-    return dict(moved(briefing.config))
+    return dict(moved(spec.config))
 
 
 def _file_part(value: str) -> str:

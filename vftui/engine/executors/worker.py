@@ -11,17 +11,25 @@ from importlib.metadata import version
 from pathlib import Path
 
 from vftui.clients.budget import CallSize, Charge, Reservation
-from vftui.clients.gate import Gate
-from vftui.clients.pool import Connections
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool
 from vftui.config.load import load_config
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.secrets import redact
 from vftui.core.text import digest
 from vftui.core.timing import Phase
-from vftui.engine.context import Job, Workshop, raise_file_limit
+from vftui.engine.context import Job, RunContext, raise_file_limit
 from vftui.engine.disk import DiskWatch
 from vftui.engine.executors.base import Executor
-from vftui.engine.executors.protocol import Briefing, Ending, Key, Orders, Report, Start, pack_trace
+from vftui.engine.executors.protocol import (
+    Ending,
+    Key,
+    Start,
+    WorkerCommands,
+    WorkerSpec,
+    WorkerUpdate,
+    pack_trace,
+)
 from vftui.engine.executors.shipping import unpack
 from vftui.engine.plan.plan import planned
 from vftui.engine.rollout.episode import Attempt
@@ -37,7 +45,7 @@ _REPORT_SECONDS = 0.1
 
 
 class RemoteBudget:
-    def __init__(self, next_report: Callable[[], Report]) -> None:
+    def __init__(self, next_report: Callable[[], WorkerUpdate]) -> None:
         """`next_report` gives the report to add to, and has it sent soon."""
         self._next_report = next_report
         self._numbers: dict[Reservation, int] = {}
@@ -61,11 +69,11 @@ class RemoteBudget:
                 reservation.granted.set_result(None)
 
 
-class Outbox:
+class RemoteSink:
     """The worker's store: what is put here goes to the engine in the next report."""
 
     def __init__(self) -> None:
-        self.report = Report()
+        self.report = WorkerUpdate()
         self.urgent = asyncio.Event()
         self._ticket = 0
         self._waiting: list[tuple[int, asyncio.Event]] = []
@@ -80,7 +88,7 @@ class Outbox:
         self.urgent.set()
         await committed.wait()
 
-    def urgent_report(self) -> Report:
+    def urgent_report(self) -> WorkerUpdate:
         self.urgent.set()
         return self.report
 
@@ -90,7 +98,7 @@ class Outbox:
 
 
 class _LogForwarder(logging.Handler):
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: RemoteSink) -> None:
         super().__init__(logging.INFO)
         self._outbox = outbox
 
@@ -101,21 +109,21 @@ class _LogForwarder(logging.Handler):
 class Worker:
     def __init__(self) -> None:
         self._stack = contextlib.AsyncExitStack()
-        self._outbox = Outbox()
+        self._outbox = RemoteSink()
         self._active: dict[Key, tuple[Attempt, asyncio.Task[None]]] = {}
         self._reported: dict[Key, tuple[Phase, bool]] = {}
         self._watched: set[Key] = set()
         self._budget = RemoteBudget(self._outbox.urgent_report)
-        self._shop: Workshop | None = None
+        self._context: RunContext | None = None
         self._latest: Job | None = None
 
     async def take_variables(self, variables: dict[str, str]) -> None:
         os.environ.update(variables)
 
-    async def open(self, briefing: Briefing) -> str | None:
+    async def open(self, spec: WorkerSpec) -> str | None:
         """Returns what is wrong, if it cannot work for this run."""
-        if version("vftui") != briefing.version:
-            return f"it has vftui {version('vftui')}, and this is {briefing.version}. Install the same on every node."
+        if version("vftui") != spec.version:
+            return f"it has vftui {version('vftui')}, and this is {spec.version}. Install the same on every node."
         logging.getLogger("vftui").addHandler(_LogForwarder(self._outbox))
         logging.getLogger("vftui").setLevel(logging.INFO)
         logging.getLogger("vftui").propagate = False
@@ -123,19 +131,19 @@ class Worker:
             self._stack.enter_context(tempfile.TemporaryDirectory(prefix="vftui-files-"))
         ).resolve()
         try:
-            table = unpack(briefing, root)
-            (cwd := Path(f"{root}{briefing.cwd}")).mkdir(parents=True, exist_ok=True)
+            table = unpack(spec, root)
+            (cwd := Path(f"{root}{spec.cwd}")).mkdir(parents=True, exist_ok=True)
             self._stack.enter_context(contextlib.chdir(cwd))
             self._plan = plan = self._stack.enter_context(planned(load_config(None, table)))
             raise_file_limit(plan.config.max_concurrent)
             await Executor(plan).open(self._stack, lambda text: None)
         except InputError as error:
             return redact(str(error).replace(str(root), ""))
-        self._gate = Gate(plan.config.max_cost_usd, self._budget)
+        self._gate = RunGate(plan.config.max_cost_usd, self._budget)
         self._gate.on_change = self._outbox.urgent.set
         return None
 
-    async def obey(self, orders: Orders) -> None:
+    async def apply(self, orders: WorkerCommands) -> None:
         gate = self._gate
         self._watched = orders.watched
         self._budget.note_granted(orders.granted)
@@ -153,13 +161,13 @@ class Worker:
                 task.cancel()
         self._outbox.note_committed(orders.committed)
 
-    async def report(self) -> Report:
+    async def report(self) -> WorkerUpdate:
         """Waits for news that someone is waiting on, but never long."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
                 await self._outbox.urgent.wait()
         self._outbox.urgent.clear()
-        report, self._outbox.report = self._outbox.report, Report()
+        report, self._outbox.report = self._outbox.report, WorkerUpdate()
         for key, (attempt, _) in self._active.items():
             state = (attempt.phase, attempt.caller.is_waiting)
             if self._reported.get(key) != state:
@@ -172,13 +180,13 @@ class Worker:
     async def close(self) -> None:
         await end_tasks([task for _, task in self._active.values()])
         await self._stack.aclose()
-        if self._shop is not None:
+        if self._context is not None:
             with contextlib.suppress(OSError):  # Another worker on this machine may still be using it.
-                run_work_folder(self._shop.run_uid).rmdir()
+                run_work_folder(self._context.run_uid).rmdir()
 
     def _start(self, start: Start) -> None:
-        shop, shelf = self._shop or self._open_shop(start), self._plan.shelf
-        data = shelf.entry(start.position).data if start.position < len(shelf) else ""
+        context, tasks = self._context or self._open_context(start), self._plan.tasks
+        data = tasks.entry(start.position).data if start.position < len(tasks) else ""
         if digest(data.replace(str(self._root), "").encode()) != start.data_hash:
             self._gate.halt(
                 "worker", f"a worker loads another task {start.name} than this machine does. Seed load()."
@@ -195,10 +203,10 @@ class Worker:
             position=start.position,
             name=start.name,
             attempt=number,
-            task=self._latest.task if self._latest and same_task else shelf.task(start.position),
-            record=start.record,
+            task=self._latest.task if self._latest and same_task else tasks.task(start.position),
+            replay_cache=start.replay_cache,
         )
-        attempt = Attempt(job, shop)
+        attempt = Attempt(job, context)
         self._active[start.key] = attempt, asyncio.create_task(attempt.run())
         self._active[start.key][1].add_done_callback(lambda task: self._ended(start.key))
 
@@ -220,14 +228,14 @@ class Worker:
         report.endings.append(Ending(key, attempt.trace.error, packed, attempt.lost))
         self._outbox.urgent.set()
 
-    def _open_shop(self, start: Start) -> Workshop:
+    def _open_context(self, start: Start) -> RunContext:
         for owner in start.earlier_owners:
             end_labelled(f"{owner}/")
         config = self._plan.config
-        connections, pool = Connections(config, self._gate), ServerPool(config.interception)
+        connections, pool = ClientPool(config, self._gate), ServerPool(config.interception)
         self._stack.push_async_callback(connections.close)
         self._stack.push_async_callback(pool.close)
-        self._shop = Workshop(
+        self._context = RunContext(
             plan=self._plan,
             run_uid=start.run_uid,
             owner=start.owner,
@@ -237,4 +245,4 @@ class Worker:
             connections=connections,
             pool=pool,
         )
-        return self._shop
+        return self._context

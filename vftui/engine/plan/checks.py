@@ -28,7 +28,7 @@ from vftui.tasks.tools.toolset import DiscoveredToolset
 log = logging.getLogger(__name__)
 
 
-class Pairing:
+class HarnessChecks:
     def __init__(self, config: RunConfig, taskset: AnyTaskset, harness: AnyHarness) -> None:
         self._config = config
         self._harness = harness

@@ -13,8 +13,8 @@ from vftui.config.plugins import HarnessConfig, RuntimeConfig, judge_configs_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError, TaskError, blame
 from vftui.core.secrets import register_forwarded
-from vftui.engine.plan.checks import Pairing, private_paths
-from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.plan.checks import HarnessChecks, private_paths
+from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.loading import explain, type_argument
@@ -33,9 +33,9 @@ _MOST_ROLLOUTS = 10_000_000
 
 
 class Plan:
-    def __init__(self, config: RunConfig, shelf: TaskShelf, runs_rollouts: bool = True) -> None:
+    def __init__(self, config: RunConfig, tasks: TaskCache, runs_rollouts: bool = True) -> None:
         self.config = config
-        self.shelf = shelf
+        self.tasks = tasks
         self.runs_rollouts = runs_rollouts
         self.boots = True
         """False where no runtime is started: stored traces are scored again, or a server runs the rollouts."""
@@ -53,7 +53,7 @@ class Plan:
             raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
         register_forwarded(config.harness.forward_env)
         self.hidden = private_paths(config, self.taskset)
-        self.pairing = Pairing(config, self.taskset, self.harness)
+        self.checks = HarnessChecks(config, self.taskset, self.harness)
 
     @cached_property
     def endpoint(self) -> Endpoint:
@@ -87,19 +87,19 @@ class Plan:
         for notice in config.notices if self.runs_rollouts else ():
             log.warning("%s", notice)
         if config.system_prompt_file:
-            self.shelf.system_prompt = read_system_prompt(config.system_prompt_file)
-        self.shelf.fill(
+            self.tasks.system_prompt = read_system_prompt(config.system_prompt_file)
+        self.tasks.fill(
             self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task, config.select
         )
-        if config.num_tasks is not None and len(self.shelf) < config.num_tasks:
-            log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.shelf))
-        if (rollouts := len(self.shelf) * config.num_rollouts) > _MOST_ROLLOUTS:
+        if config.num_tasks is not None and len(self.tasks) < config.num_tasks:
+            log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.tasks))
+        if (rollouts := len(self.tasks) * config.num_rollouts) > _MOST_ROLLOUTS:
             raise InputError(
                 f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
             )
         if len(self._runtimes) == 1:
             self._settle_runtime(*next(iter(self._runtimes.values())))
-        self.pairing.check_disabled_tools()
+        self.checks.check_disabled_tools()
         self.harness.check()
 
     def endpoints(self, with_agent: bool = True) -> list[Endpoint]:
@@ -126,7 +126,7 @@ class Plan:
     def _find_isolation(self, task: AnyTask) -> RuntimeChoice | None:
         """Refuses a task that is seen to run commands, if there is nowhere to run them."""
         hooked = [task, *task.plugged_judges(), *([self.harness] if self.harness.IN_PROCESS else [])]
-        servers = [*self.pairing.shared_tools, *task.tool_servers(), *filter(None, [task.user_server()])]
+        servers = [*self.checks.shared_tools, *task.tool_servers(), *filter(None, [task.user_server()])]
         if method := runs_commands(map(type, hooked), map(type, servers)):
             return choose_isolation(self.config.harness.runtime, f" for the commands of {method}")
         return None
@@ -137,7 +137,7 @@ class Plan:
         cls = registry.resolve(registry.HARNESS, "bash")
         config.harness = type_argument(cls, HarnessConfig)(**dict(config.harness) | {"id": "bash"})
         self.harness = cls(config.harness)
-        self.pairing = Pairing(config, self.taskset, self.harness)
+        self.checks = HarnessChecks(config, self.taskset, self.harness)
 
     def _check_task(self, task: AnyTask) -> None:
         if self.config._harness_is_open and not self.task_types and (task.data.image or task.NEEDS_CONTAINER):
@@ -154,8 +154,8 @@ class Plan:
         self.runtime_for(task)
         for judge in task.plugged_judges():
             judge.check(task.data)
-        self.pairing.check_task(task)
-        self.pairing.check_runtime(task, self.runtime_for(task)[1].type)
+        self.checks.check_task(task)
+        self.checks.check_runtime(task, self.runtime_for(task)[1].type)
         if self.boots and type(task) not in self._isolation and self.runtime_for(task)[0] is AutoRuntime:
             self._isolation[type(task)] = self._find_isolation(task)
         try:
@@ -169,8 +169,8 @@ def planned(
     config: RunConfig, calls: Literal["all", "judges", "none"] = "all", checks_endpoints: bool = True
 ) -> Iterator[Plan]:
     """`calls` says which models will be called, and so whose keys and prices are needed."""
-    with closing(TaskShelf()) as shelf:
-        plan = Plan(config, shelf, runs_rollouts=calls != "none")
+    with closing(TaskCache()) as tasks:
+        plan = Plan(config, tasks, runs_rollouts=calls != "none")
         plan.boots = calls != "judges" and config.executor.type != "server"
         if calls != "none" and checks_endpoints:
             plan.check_endpoints(with_agent=calls == "all")

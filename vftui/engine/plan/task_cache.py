@@ -57,7 +57,7 @@ def _ordered(value: Any) -> Any:
     return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-class TaskShelf:
+class TaskCache:
     def __init__(self) -> None:
         self.system_prompt: str | None = None
         """Replaces each task's own. It stays out of the entries, so that runs pair up across prompts."""

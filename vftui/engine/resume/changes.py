@@ -10,7 +10,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import Json, from_json, one_line, to_json_text
 from vftui.core.trace import LIMITS, STOPPED_BY_A_BLOCK
 from vftui.engine.plan.plan import Plan
-from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.plan.task_cache import TaskCache
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
 from vftui.engine.resume.code.marking import marking_hash
 from vftui.engine.resume.first_release import first_hashes
@@ -56,7 +56,7 @@ def _listed(indexes: list[int], what: str) -> str:
     return f"{count_of(len(indexes), 'task')} {what} (idx {', '.join(shown)})"
 
 
-def match_tasks(reader: RunReader, shelf: TaskShelf) -> TaskMatch:
+def match_tasks(reader: RunReader, tasks: TaskCache) -> TaskMatch:
     # Equal tasks are paired in order, counted ones first: each list is popped from its end.
     stored: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
     next_id = 0
@@ -64,7 +64,7 @@ def match_tasks(reader: RunReader, shelf: TaskShelf) -> TaskMatch:
         stored[key].append((task_id, idx, counted))
         next_id = max(next_id, task_id + 1)
     match = TaskMatch()
-    for position, entry in enumerate(shelf.entries()):
+    for position, entry in enumerate(tasks.entries()):
         if stored.get(entry.key):
             task_id, _, counted = stored[entry.key].pop()
         else:
@@ -156,7 +156,7 @@ def changed_classes(reader: RunReader, plan: Plan, match: TaskMatch) -> tuple[li
         # A task with no rollout is left from a resume that was interrupted, and is about to be replaced.
         query = "SELECT id, type FROM tasks WHERE id IN (SELECT task_id FROM rollouts)"
         for task_id, was in reader.query(query):
-            if task_id in match.positions and (now := plan.shelf.entry(match.positions[task_id]).type) != was:
+            if task_id in match.positions and (now := plan.tasks.entry(match.positions[task_id]).type) != was:
                 rows.append((now, task_id))
     described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
     effect = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE

@@ -14,7 +14,7 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, to_json_text
 from vftui.engine.engine import Engine, engine_row
-from vftui.engine.open import Assembly, Listener, add_new_tasks, config_columns, save_config
+from vftui.engine.open import Assembly, StartupCallbacks, add_new_tasks, config_columns, save_config
 from vftui.engine.plan.plan import Plan, planned
 from vftui.engine.resume.changes import (
     MARKING,
@@ -42,7 +42,7 @@ _ANY_RESULT = """SELECT 1 FROM rollouts WHERE phase IN ('success', 'cancelled')
 
 
 @contextlib.asynccontextmanager
-async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterator[Engine]:
+async def open_resumed_run(spec: EngineSpec, listener: StartupCallbacks) -> AsyncIterator[Engine]:
     """A refusal leaves the run as it was. Going on is one transaction."""
     assert spec.resume is not None
     folder, arguments = RunFolder(Path(spec.resume).absolute()), parse_arguments(spec.arguments)
@@ -71,7 +71,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
             plan = stack.enter_context(
                 planned(config, "judges" if rescoring else "all", checks_endpoints=False)
             )
-            old, match = defaults.spelt_out(stored_identity(reader, plan)), match_tasks(reader, plan.shelf)
+            old, match = defaults.spelt_out(stored_identity(reader, plan)), match_tasks(reader, plan.tasks)
             new = old | identity_of(plan)
             of_classes, set_classes = changed_classes(reader, plan, match)
             changes = [*changes_between(old, new, plan), *of_classes]
@@ -107,7 +107,7 @@ async def open_resumed_run(spec: EngineSpec, listener: Listener) -> AsyncIterato
         save_config(folder, config)
         writer = await stack.enter_async_context(open_writer(folder.database))
         reader = stack.enter_context(RunReader(folder))
-        await add_new_tasks(writer, reader, plan.shelf, match)
+        await add_new_tasks(writer, reader, plan.tasks, match)
         await writer.transact(*steps, engine_row(assembly.owner))
         if count := count_to_mark(reader):
             log.warning(
@@ -123,7 +123,7 @@ def _must_mark_again(old: Json, new: Json, plan: Plan) -> bool:
     """A run with no hash of vftui's marking code is from a release that took none."""
     if new[MARKING] in (None, old.get(MARKING)) or plan.config.executor.type == "server":
         return False
-    return len(plan.task_types) > 1 or Marks(plan, plan.shelf.task(0)).is_any
+    return len(plan.task_types) > 1 or Marks(plan, plan.tasks.task(0)).is_any
 
 
 def _return_to(folder: Path) -> None:

@@ -17,7 +17,7 @@ from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import Json, from_json
 from vftui.engine.engine import Engine
-from vftui.engine.open import Assembly, Listener, check_output_folder, create_run, new_run_path
+from vftui.engine.open import Assembly, StartupCallbacks, check_output_folder, create_run, new_run_path
 from vftui.engine.plan.plan import Plan, planned
 from vftui.engine.resume.changes import (
     MARKING,
@@ -47,7 +47,7 @@ _LOSSY = f"SELECT DISTINCT value FROM rollouts, json_each(scoring, '$.{LOSSY}') 
 
 
 @contextlib.asynccontextmanager
-async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterator[Engine]:
+async def open_rescored_run(spec: EngineSpec, listener: StartupCallbacks) -> AsyncIterator[Engine]:
     assert spec.rescore is not None
     source, arguments = RunFolder(Path(spec.rescore).absolute()), parse_arguments(spec.arguments)
     if len(arguments.words) > 1:
@@ -82,7 +82,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         plan = stack.enter_context(planned(config, "judges"))
         identity = identity_of(plan) | defaults.marker
         was = defaults.spelt_out(stored_identity(old, plan))
-        changes, match = changes_between(was, identity, plan), match_tasks(old, plan.shelf)
+        changes, match = changes_between(was, identity, plan), match_tasks(old, plan.tasks)
         if (
             config.harness.runtime.type == "auto"
         ):  # No runtime is started, and the run stored the one it chose.
@@ -100,7 +100,7 @@ async def open_rescored_run(spec: EngineSpec, listener: Listener) -> AsyncIterat
         copy = partial(_copy_traces, old, sources, config.num_rollouts)
         writer, reader = await create_run(assembly, plan, identity | {RESCORED_FROM: run.id}, copy)
         yield await assembly.engine(
-            writer, reader, range(len(plan.shelf)), rescoring=partial(Rescoring, reader)
+            writer, reader, range(len(plan.tasks)), rescoring=partial(Rescoring, reader)
         )
 
 
@@ -129,7 +129,7 @@ def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
     by_id = dict(map(tuple, old.query(counted)))
     spare = {idx: task_id for task_id, idx in by_id.items() if task_id not in match.positions}
     for position in (position for position, task_id in by_position.items() if task_id not in by_id):
-        entry = plan.shelf.entry(position)
+        entry = plan.tasks.entry(position)
         task_id = spare.pop(entry.idx, None)
         was, now = ({} if task_id is None else old.task(task_id).data), from_json(entry.data)
         if task_id is None or any(was.get(name) != now.get(name) for name in ("prompt", "system_prompt")):
@@ -138,7 +138,7 @@ def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
                 "Run it with `vftui resume --rerun-changed`."
             )
         by_position[position] = task_id
-    return [by_position[position] for position in range(len(plan.shelf))]
+    return [by_position[position] for position in range(len(plan.tasks))]
 
 
 async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:

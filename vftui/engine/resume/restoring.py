@@ -24,7 +24,7 @@ def needs_a_live_rollout(plan: Plan, edited: set[str], judges_changed: bool) -> 
         can_read_stored(plan, cls) for cls in plan.task_types
     ):
         return True
-    judges = [judge.score for judge in plan.shelf.task(0).plugged_judges()]
+    judges = [judge.score for judge in plan.tasks.task(0).plugged_judges()]
     for function in (*judges, *(each for cls in plan.task_types for each in _handlers(cls))):
         if "runtime" in parameters(function):  # Its stored value stands only while it is what it was.
             used = code.used_by(function)

@@ -11,7 +11,7 @@ from vftui.core.errors import JudgeError, ProviderError, TaskError, blame, descr
 from vftui.core.task_data import State
 from vftui.core.text import Json, from_json
 from vftui.core.timing import Phase, Span
-from vftui.engine.context import Job, Workshop
+from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import Plan
 from vftui.engine.resume.code.authors_code import code_of
 from vftui.engine.resume.code.marking import uses_marking_code
@@ -22,7 +22,7 @@ from vftui.store.lifecycle import MARK_AGAIN, SCORE_AGAIN
 from vftui.store.reader import RunReader
 from vftui.store.scoring_inputs import EARLY_METRICS, EARLY_REWARDS, FIRST_STATE, WHOLE
 from vftui.tasks.decorators import Handler, handlers, parameters
-from vftui.tasks.judges.context import MarkingCaller
+from vftui.tasks.judges.context import MarkingContext
 from vftui.tasks.scoring import needs_runtime
 from vftui.tasks.task import AnyTask, judge_handlers
 
@@ -57,8 +57,8 @@ def stored_inputs(reader: RunReader, rollout_id: int, attempt: int) -> Json:
 class Rescoring(Attempt):
     """Scores the trace of an earlier attempt. In a rescored run, attempt 1 is the old run's trace."""
 
-    def __init__(self, reader: RunReader, job: Job, shop: Workshop, source: int = 1) -> None:
-        super().__init__(job, shop)
+    def __init__(self, reader: RunReader, job: Job, context: RunContext, source: int = 1) -> None:
+        super().__init__(job, context)
         self._stored = reader.attempt(job.rollout_id, source)
         self._inputs = self.recorder.scoring_inputs.inherited = stored_inputs(reader, job.rollout_id, source)
         self.cancel_wanted = self._stored.row.phase is Phase.CANCELLED
@@ -160,14 +160,14 @@ class MarkingAgain(RescoringInPlace):
         self,
         reader: RunReader,
         job: Job,
-        shop: Workshop,
+        context: RunContext,
         source: int,
         marks: Marks,
         is_whole: bool,
         is_free: bool,
     ) -> None:
-        super().__init__(reader, job, shop, source)
-        self._verdicts = MarkingCaller(self.recorder, job.record)
+        super().__init__(reader, job, context, source)
+        self._verdicts = MarkingContext(self.recorder, job.replay_cache)
         if is_free:
             self.caller = self._verdicts
         own = {j.reward_name for j in job.task.plugged_judges() if type(j).__module__.startswith("vftui.")}
@@ -235,28 +235,28 @@ def count_to_mark(reader: RunReader) -> int:
 
 
 class KeptTraces:
-    def __init__(self, reader: RunReader, otherwise: Callable[[Job, Workshop], Attempt]) -> None:
+    def __init__(self, reader: RunReader, otherwise: Callable[[Job, RunContext], Attempt]) -> None:
         self._reader = reader
         self._otherwise = otherwise
         self._marks: dict[tuple[object, ...], Marks] = {}
         self._reads_stored: dict[type, tuple[bool, bool]] = {}
 
-    def attempt(self, job: Job, shop: Workshop) -> Attempt:
+    def attempt(self, job: Job, context: RunContext) -> Attempt:
         query = f"SELECT a.attempt, a.note, {_IS_FREE} {_KEPT} AND r.id = ?"
         kept = job.attempt > 1 and self._reader.query(query, job.rollout_id)
-        if not kept or shop.plan.config.executor.type == "server":
-            return self._otherwise(job, shop)
+        if not kept or context.plan.config.executor.type == "server":
+            return self._otherwise(job, context)
         [(source, note, is_free)], cls = kept, type(job.task)
         if cls not in self._reads_stored:
-            self._reads_stored[cls] = can_read_stored(shop.plan, cls), is_likely_whole(shop.plan, cls)
+            self._reads_stored[cls] = can_read_stored(context.plan, cls), is_likely_whole(context.plan, cls)
         can_read, likely_whole = self._reads_stored[cls]
         inputs, found = stored_inputs(self._reader, job.rollout_id, source), scoring_handlers(job.task)
         is_whole = inputs.get(WHOLE, likely_whole)
         if note == MARK_AGAIN:
             if (kind := (cls, *found)) not in self._marks:
-                self._marks[kind] = Marks(shop.plan, job.task)
-            return MarkingAgain(self._reader, job, shop, source, self._marks[kind], is_whole, is_free)
+                self._marks[kind] = Marks(context.plan, job.task)
+            return MarkingAgain(self._reader, job, context, source, self._marks[kind], is_whole, is_free)
         live = {what for what, handler in found.items() if "runtime" in parameters(handler.function)}
         if is_whole and can_read and live <= inputs.get("runtime_scores", {}).keys():
-            return RescoringInPlace(self._reader, job, shop, source)
-        return self._otherwise(job, shop)
+            return RescoringInPlace(self._reader, job, context, source)
+        return self._otherwise(job, context)

@@ -6,23 +6,23 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Any
 from urllib.parse import urlsplit
 
-from vftui.clients.context import Caller
+from vftui.clients.context import CallContext
 from vftui.core.calls import MALFORMED
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, TaskError, blame
 from vftui.core.trace import Trace, TraceTask
 from vftui.dialects.base import Failure
-from vftui.engine.context import Workshop
+from vftui.engine.context import RunContext
 from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
 from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
 from vftui.harnesses.context import ModelContext
 from vftui.interception.mcp import ToolServer
-from vftui.interception.session import Slot
+from vftui.interception.session import RolloutSession
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.decorators import call, inject, unmet
 from vftui.tasks.task import AnyTask, Step
 from vftui.tasks.tools.remote import load_mcp
-from vftui.tasks.tools.rollout_tools import Equipment
+from vftui.tasks.tools.rollout_tools import RolloutTools
 
 # An agent that has been told to stop gets this long to write its files and leave.
 _EXIT_GRACE_SECONDS = 2.0
@@ -34,27 +34,34 @@ _ENDS_ONLY_ITS_STEP = (None, _COMPLETED, "harness_timeout", "context_length", "m
 
 
 async def run_harness(
-    shop: Workshop, task: AnyTask, caller: Caller, runtime: Runtime, equipment: Equipment, limit: float | None
+    context: RunContext,
+    task: AnyTask,
+    caller: CallContext,
+    runtime: Runtime,
+    rollout_tools: RolloutTools,
+    limit: float | None,
 ) -> None:
-    config, harness, trace = shop.plan.config, shop.plan.harness, caller.recorder.trace
-    client = await shop.connections.client(shop.plan.endpoint)
-    slot = Slot(task, caller, client, config)
-    equipment = Equipment(equipment.tools.copy(), equipment.user)  # A harness adds its tools at each step.
+    config, harness, trace = context.plan.config, context.plan.harness, caller.recorder.trace
+    client = await context.connections.client(context.plan.endpoint)
+    session = RolloutSession(task, caller, client, config)
+    rollout_tools = RolloutTools(
+        rollout_tools.tools.copy(), rollout_tools.user
+    )  # A harness adds its tools at each step.
     failure, timeout, earlier_calls = None, None, len(trace.calls)
     async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(slot.close)
-        model = shop.plan.endpoint.model
+        cleanup.push_async_callback(session.close)
+        model = context.plan.endpoint.model
         address, mcp_urls = None, {}
         if not harness.IN_PROCESS:
-            tools = ToolServer(equipment.tools, slot)
+            tools = ToolServer(rollout_tools.tools, session)
             cleanup.push_async_callback(tools.close)
-            address = await cleanup.enter_async_context(shop.pool.serve(slot, model, tools))
+            address = await cleanup.enter_async_context(context.pool.serve(session, model, tools))
             with blame(SandboxError, "connecting the runtime to the proxy"):
                 await runtime.let_through(urlsplit(address.url).port or 0)
             if mcp_urls := tools.urls(address.url, address.token):
                 await load_mcp()
         arguments = {
-            "ctx": ModelContext(model, config.sampling, slot, address, cleanup, equipment),
+            "ctx": ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
             "trace": trace,
             "runtime": runtime,
             "endpoint": runtime.host_url(address.url) if address else "",
@@ -63,23 +70,23 @@ async def run_harness(
         }
         try:
             async with caller.clock.limit(limit):
-                failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), slot)
-                await slot.drain()
+                failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), session)
+                await session.drain()
         except OutOfTime as error:
             failure, timeout = None, error
-            slot.end()
+            session.end()
     ending = HarnessEnding(
         calls=trace.calls[earlier_calls:],
-        fault=slot.fault,
-        refusal=slot.refusal,
+        fault=session.fault,
+        refusal=session.refusal,
         failure=failure,
         timeout=timeout,
     )
     try:
         trace.stop(stop_condition(trace, ending, harness.config))
     except ProviderError:
-        if isinstance(slot.refusal, Failure):
-            await client.refusals.gave_up(None, slot.refusal)
+        if isinstance(session.refusal, Failure):
+            await client.refusals.gave_up(None, session.refusal)
         raise
 
 
@@ -105,9 +112,11 @@ async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutErro
     )
 
 
-async def _until_it_ends(launched: asyncio.Task[RolloutError | None], slot: Slot) -> RolloutError | None:
+async def _until_it_ends(
+    launched: asyncio.Task[RolloutError | None], session: RolloutSession
+) -> RolloutError | None:
     try:
-        either: list[asyncio.Future[Any]] = [launched, slot.ended]
+        either: list[asyncio.Future[Any]] = [launched, session.ended]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not launched.done():
             await asyncio.wait([launched], timeout=_EXIT_GRACE_SECONDS)

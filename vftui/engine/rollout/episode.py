@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from vftui.clients.context import Caller
+from vftui.clients.context import CallContext
 from vftui.core.aio import uninterrupted
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
@@ -17,7 +17,7 @@ from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
-from vftui.engine.context import Job, Workshop
+from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.rollout.agent_run import run_harness, run_steps
 from vftui.engine.rollout.outcome import AttemptEnding, Outcome, check_judges, outcome_of
@@ -26,11 +26,11 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.store.recorder import Recorder
 from vftui.tasks.decorators import inject
-from vftui.tasks.judges.context import Docket, judging
+from vftui.tasks.judges.context import JudgeContext, judging
 from vftui.tasks.scoring import score_trace
 from vftui.tasks.task import Step, has_group_rewards
-from vftui.tasks.tools.rollout_tools import Equipment, equip
-from vftui.tasks.tools.toolset import Rollout
+from vftui.tasks.tools.rollout_tools import RolloutTools, start_tools
+from vftui.tasks.tools.toolset import ToolContext
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,13 @@ class Attempt:
     ran_on_a_server = False
     """An env server has already retried it, and scored it with its group."""
 
-    def __init__(self, job: Job, shop: Workshop) -> None:
+    def __init__(self, job: Job, context: RunContext) -> None:
         self.job = job
         self.trace: Trace[Any, Any] = Trace(
-            id=f"{shop.run_uid}-{job.name}", task=TraceTask(type(job.task).__name__, job.task.data)
+            id=f"{context.run_uid}-{job.name}", task=TraceTask(type(job.task).__name__, job.task.data)
         )
-        self.recorder = Recorder(shop.sink, job.rollout_id, job.attempt, self.trace)
-        self.caller = Caller(self.recorder, job.record)
+        self.recorder = Recorder(context.sink, job.rollout_id, job.attempt, self.trace)
+        self.caller = CallContext(self.recorder, job.replay_cache)
         self.cancel_wanted = False
         """Set by the user's cancel. Any other cancellation is a stop of the run, and leaves it unfinished."""
         self.superseded = False
@@ -57,7 +57,7 @@ class Attempt:
         """Set when the machine that ran it went away or had a full disk, which is no fault of the rollout's."""
         self.in_group = has_group_rewards(job.task)
         self.awaits_group = False
-        self._shop = shop
+        self._context = context
         self._disk = DiskAccount(job.name, self._end_with)
         self._working: asyncio.Task[Any] | None = None
         self._runtime_failure: SandboxError | None = None
@@ -69,7 +69,7 @@ class Attempt:
     async def run(self) -> None:
         """Never raises for a failure of the rollout's own, and always frees its runtime."""
         resources = AsyncExitStack()
-        resources.enter_context(self._shop.disk.watching(self._disk))
+        resources.enter_context(self._context.disk.watching(self._disk))
         failure = await self._work(resources)
         try:
             if self._runtime_failure:  # Its files may be what keeps the result from being stored.
@@ -82,9 +82,9 @@ class Attempt:
         self._working = task = asyncio.current_task()
         try:
             if not self.cancel_wanted:
-                with judging(Docket(self._shop.connections, [self.caller])):
+                with judging(JudgeContext(self._context.connections, [self.caller])):
                     await self._pass_through_phases(resources)
-                await self._shop.disk.settle(self._disk)
+                await self._context.disk.settle(self._disk)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             return error
         finally:
@@ -117,8 +117,8 @@ class Attempt:
 
     async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
         runtime = await self._in_phase(Phase.BOOT, self._boot, resources)
-        equipment = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
-        await self._in_phase(Phase.RUNNING, self._run_harness, runtime, equipment)
+        rollout_tools = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
+        await self._in_phase(Phase.RUNNING, self._run_harness, runtime, rollout_tools)
         await self._in_phase(Phase.FINALIZE, self._call_task, self.job.task.finalize, runtime)
         await self._in_phase(Phase.SCORING, self._score, runtime)
 
@@ -141,14 +141,14 @@ class Attempt:
     def _limit_of(self, phase: Phase) -> float | None:
         if phase is Phase.RUNNING:  # Each of its steps has a limit of its own.
             return None
-        for_all: float | None = getattr(self._shop.plan.config.timeout, phase)
+        for_all: float | None = getattr(self._context.plan.config.timeout, phase)
         return for_all or getattr(self.job.task.data.timeout, phase)
 
     async def _boot(self, resources: AsyncExitStack) -> Runtime:
-        shop, job = self._shop, self.job
+        context, job = self._context, self.job
         placement = Placement(
-            owner=shop.owner,
-            run=shop.run_uid,
+            owner=context.owner,
+            run=context.run_uid,
             rollout=job.name,
             task=job.task.data,
             report=self.recorder.show,
@@ -156,31 +156,33 @@ class Attempt:
             model_text=partial(_model_text, self.trace),
             off_the_clock=self.caller.clock.held,
             fail=self._end_with,
-            halt=partial(shop.gate.halt, "runtime"),
-            watch_disk=partial(shop.disk.add, self._disk),
+            halt=partial(context.gate.halt, "runtime"),
+            watch_disk=partial(context.disk.add, self._disk),
         )
         with blame(SandboxError, "starting the runtime"):
-            runtime = shop.plan.build_runtime(job.task, placement)
+            runtime = context.plan.build_runtime(job.task, placement)
             resources.push_async_callback(runtime.stop)
             await runtime.start()
         return runtime
 
-    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> Equipment:
-        task, plan = self.job.task, self._shop.plan
+    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> RolloutTools:
+        task, plan = self.job.task, self._context.plan
         with blame(TaskError):
             self.trace.state = type_argument(type(task), State)()
         await self._call_task(task.setup, runtime)
         with blame(HarnessError):
             await plan.harness.setup(plan.harness_runtime(runtime))
-        shared, disabled = plan.pairing.shared_tools, plan.harness.config.disabled_tools or ()
-        return await equip(task, Rollout(self.trace, runtime), shared, disabled, resources)
+        shared, disabled = plan.checks.shared_tools, plan.harness.config.disabled_tools or ()
+        return await start_tools(task, ToolContext(self.trace, runtime), shared, disabled, resources)
 
-    async def _run_harness(self, runtime: Runtime, equipment: Equipment) -> None:
-        shop, task = self._shop, self.job.task
+    async def _run_harness(self, runtime: Runtime, rollout_tools: RolloutTools) -> None:
+        context, task = self._context, self.job.task
 
         async def run_step(step: Step) -> None:
-            limit = shop.plan.config.timeout.rollout or step.timeout
-            await run_harness(shop, task, self.caller, shop.plan.harness_runtime(runtime), equipment, limit)
+            limit = context.plan.config.timeout.rollout or step.timeout
+            await run_harness(
+                context, task, self.caller, context.plan.harness_runtime(runtime), rollout_tools, limit
+            )
 
         await run_steps(task, self.trace, runtime, run_step)
 
@@ -190,7 +192,7 @@ class Attempt:
 
     async def _score(self, runtime: Runtime | None) -> None:
         with blame(TaskError):
-            plan = self._shop.plan
+            plan = self._context.plan
             await score_trace(plan.harness, self.trace, runtime and plan.harness_runtime(runtime))
             await self.job.task.score(self.trace, runtime)
             self.trace.check_scores()
@@ -201,9 +203,9 @@ class Attempt:
             cancel_wanted=self.cancel_wanted,
             superseded=self.superseded,
             interrupted=_is_cancelled(),
-            run_is_stopping=self._shop.gate.stop is not None,
+            run_is_stopping=self._context.gate.stop is not None,
             disk_breach=self._disk.breach,
-            met_a_full_disk=partial(self._shop.disk.spoiled, self._disk),
+            met_a_full_disk=partial(self._context.disk.spoiled, self._disk),
             failure=self._runtime_failure or failure,
         )
         match outcome_of(ending):

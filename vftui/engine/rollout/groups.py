@@ -5,15 +5,15 @@ from collections import defaultdict
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import GroupError, RolloutError, TaskError, blame
 from vftui.core.timing import Phase
-from vftui.engine.context import Workshop
+from vftui.engine.context import RunContext
 from vftui.engine.rollout.episode import Attempt
 from vftui.engine.rollout.outcome import check_judges
-from vftui.tasks.judges.context import Docket, judging
+from vftui.tasks.judges.context import JudgeContext, judging
 
 
 class Groups:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop = shop
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
         self._arrived: defaultdict[int | range, list[Attempt]] = defaultdict(list)
 
     def waiting(self, task_id: int) -> list[Attempt]:
@@ -29,13 +29,13 @@ class Groups:
         key = job.group or job.task_id
         members = self._arrived[key]
         members.append(attempt)
-        if len(members) < (len(job.group) if job.group else self._shop.plan.config.num_rollouts):
+        if len(members) < (len(job.group) if job.group else self._context.plan.config.num_rollouts):
             return
         members.sort(key=lambda member: member.job.rollout_id)
         failure = _missing_member(members) or (
             None if attempt.ran_on_a_server else await self._score(members)
         )
-        if attempt.superseded or (failure and self._shop.gate.stop):
+        if attempt.superseded or (failure and self._context.gate.stop):
             return
         # One of them may have been cancelled meanwhile. Nothing is awaited from here, so all commit together.
         failure = failure or _missing_member(members)
@@ -47,11 +47,11 @@ class Groups:
 
     async def _score(self, members: list[Attempt]) -> RolloutError | None:
         task, callers = members[0].job.task, [member.caller for member in members]
-        limit = self._shop.plan.config.timeout.scoring or task.data.timeout.scoring
+        limit = self._context.plan.config.timeout.scoring or task.data.timeout.scoring
         for caller in callers:
             caller.clock = callers[0].clock
         try:
-            with judging(Docket(self._shop.connections, callers)):
+            with judging(JudgeContext(self._context.connections, callers)):
                 async with callers[0].clock.limit(limit):
                     with blame(TaskError, "group scoring"):
                         await task.score_group([member.trace for member in members])

@@ -19,7 +19,7 @@ class Relay:
     def __init__(self, port: int) -> None:
         self._server = socket.create_server(("127.0.0.1", port), backlog=128)
         self._connections: dict[int, socket.socket] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def run(self) -> None:
         self._send(0, b"")
@@ -46,7 +46,7 @@ class Relay:
         self._connections.pop(number).close()
 
     def _send(self, number: int, data: bytes) -> None:
-        with self._turn:
+        with self._lock:
             sys.stdout.buffer.write(HEADER.pack(number, len(data)) + data)
             sys.stdout.buffer.flush()
 

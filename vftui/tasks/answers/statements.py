@@ -213,8 +213,8 @@ class _StatementReader:
                 if start in main and is_whole and self._is_affirmed(text, start, end):
                     return True
         # Symbols, such as closing brackets, count only when they are all that follows the verb.
-        last_words = _COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1]
-        return not any(map(str.isalnum, last_words)) and self._is_all_of(last_words)
+        stop_note = _COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1]
+        return not any(map(str.isalnum, stop_note)) and self._is_all_of(stop_note)
 
     def _is_affirmed(self, text: str, start: int, end: int) -> bool:
         before = text[max(0, start - 60) : start]

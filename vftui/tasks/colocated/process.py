@@ -14,11 +14,11 @@ from vftui.runtimes.auto import AutoRuntime, host_side
 from vftui.tasks.colocated.channel import Channel, serve_runtime
 from vftui.tasks.tools.methods import specs_of
 from vftui.tasks.tools.toolbox import ReadyTool
-from vftui.tasks.tools.toolset import AnyServer, AnyToolset, Rollout
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, ToolContext
 
 
 class ColocatedServer:
-    def __init__(self, server: AnyServer, rollout: Rollout, blamed: type[RolloutError]) -> None:
+    def __init__(self, server: AnyServer, rollout: ToolContext, blamed: type[RolloutError]) -> None:
         self._server = server
         self._rollout = rollout
         self._blamed = blamed
@@ -83,8 +83,8 @@ class ColocatedServer:
 
     async def _lost(self) -> RolloutError:
         await asyncio.wait([self._process], timeout=10)
-        last_words = self._process.result().stderr.strip()[-2000:] if self._process.done() else ""
-        return self._blamed(f"the process of {type(self._server).__name__} ended. {last_words}".strip())
+        stop_note = self._process.result().stderr.strip()[-2000:] if self._process.done() else ""
+        return self._blamed(f"the process of {type(self._server).__name__} ended. {stop_note}".strip())
 
     async def _end(self) -> None:
         self._process.cancel()

@@ -20,7 +20,7 @@ from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 from vftui.tasks.colocated.channel import Channel, RemoteRuntime
 from vftui.tasks.decorators import call
 from vftui.tasks.tools.methods import tools_of
-from vftui.tasks.tools.toolset import Rollout
+from vftui.tasks.tools.toolset import ToolContext
 
 
 class _ThisFolder(SubprocessRuntime):
@@ -48,7 +48,7 @@ class _Host:
         runtime = (
             RemoteRuntime(RuntimeConfig(), place, runtime_address) if runtime_address else _ThisFolder(place)
         )
-        rollout = Rollout(self.trace, runtime)
+        rollout = ToolContext(self.trace, runtime)
         self.server = cls(config)
         self.server._vftui_rollout = rollout
         await call(self.server.setup)

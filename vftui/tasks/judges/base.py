@@ -22,7 +22,7 @@ from vftui.core.trace import Trace
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
 from vftui.tasks.answers.json_answers import is_cut_off_json, read_object
-from vftui.tasks.judges.context import Docket, current_docket
+from vftui.tasks.judges.context import JudgeContext, current_judge_context
 
 ParsedT = TypeVar("ParsedT", default=Any)
 ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)
@@ -113,13 +113,13 @@ class Judge(Generic[ParsedT, ConfigT]):
         sampling: Json,
         read: Callable[[Response], JudgeResponse[Any]],
     ) -> JudgeResponse[Any]:
-        docket = current_docket()
+        judge_context = current_judge_context()
         request = Request(messages=as_messages(messages), settings=format_for(asks_for))
-        asking = self._ask(docket, trace, request, sampling, read)
-        if asyncio.get_running_loop() is docket.loop:
+        asking = self._ask(judge_context, trace, request, sampling, read)
+        if asyncio.get_running_loop() is judge_context.loop:
             return await asking
         # A plain reward, on its thread, called this through asyncio.run.
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, docket.loop))
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, judge_context.loop))
 
     @cached_property
     def _fixed_texts(self) -> list[str]:
@@ -140,22 +140,22 @@ class Judge(Generic[ParsedT, ConfigT]):
 
     async def _ask(
         self,
-        docket: Docket,
+        judge_context: JudgeContext,
         trace: Trace[Any, Any] | None,
         request: Request,
         sampling: Json,
         read: Callable[[Response], JudgeResponse[Any]],
     ) -> JudgeResponse[Any]:
-        caller, tries_left = docket.caller_for(trace), 1 + self.config.verdict_retries
+        caller, tries_left = judge_context.caller_for(trace), 1 + self.config.verdict_retries
         while True:
-            answer = await docket.ask(
+            answer = await judge_context.ask(
                 caller, self.reward_name, self.config, request, sampling, self._fixed_texts
             )
             try:
                 return read(answer.response)
             except Exception as error:
                 why = one_line(str(error) or type(error).__name__, 300)
-                docket.reject(caller, answer.call, why)
+                judge_context.reject(caller, answer.call, why)
                 tries_left -= not answer.call.replayed
                 if not tries_left:
                     reply = one_line(answer.response.message.content or "", 200)

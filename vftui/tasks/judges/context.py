@@ -9,10 +9,10 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from vftui.clients.client import Answer, replayed
-from vftui.clients.context import Caller
-from vftui.clients.pool import Connections
-from vftui.clients.replay import Recorded
+from vftui.clients.client import CallResult, replayed
+from vftui.clients.context import CallContext
+from vftui.clients.pool import ClientPool
+from vftui.clients.replay import CachedReply
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.truncation import TruncationCheck
 from vftui.config.plugins import JudgeConfig
@@ -28,7 +28,7 @@ class NotStored(TaskError):
     """A judge was asked a new question where no call may be made."""
 
 
-class MarkingCaller(Caller):
+class MarkingContext(CallContext):
     """Answers every judge from the stored verdicts, and never pays for a new one."""
 
     stand_ins: Sequence[ModelCall] = ()
@@ -38,47 +38,47 @@ class MarkingCaller(Caller):
     missed = False
     """A flag, since a reward may catch the exception."""
 
-    def stand_in(self, name: str) -> Recorded:
+    def stand_in(self, name: str) -> CachedReply:
         if name in self.rejected:
             raise JudgeError(
                 f"the stored verdict of judge '{name}' can no longer be read: {self.rejected[name]}. "
                 "Resume again to ask for a new one"
             )
         for call in (call for call in self.stand_ins if call.label == name):
-            if recorded := self.record.take_verdict(call.model, call.prompt or [], call.sampling):
+            if recorded := self.replay_cache.take_verdict(call.model, call.prompt or [], call.sampling):
                 return recorded
         self.missed = True
         raise NotStored(f"judge '{name}' was asked a question that has no stored verdict")
 
 
 @dataclass(frozen=True)
-class Docket:
-    connections: Connections
-    callers: list[Caller]
+class JudgeContext:
+    connections: ClientPool
+    callers: list[CallContext]
     """One rollout's, or a whole group's."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
-    def caller_for(self, trace: Trace[Any, Any] | None) -> Caller:
+    def caller_for(self, trace: Trace[Any, Any] | None) -> CallContext:
         return next((caller for caller in self.callers if caller.recorder.trace is trace), self.callers[0])
 
     async def ask(
         self,
-        caller: Caller,
+        caller: CallContext,
         name: str,
         config: JudgeConfig,
         request: Request,
         sampling: Json,
         fixed_texts: Sequence[str],
-    ) -> Answer:
+    ) -> CallResult:
         client = await self.connections.judge(config)
         model, stream = client.endpoint.model, bool(client.endpoint.stream)
         settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
         outgoing = client.requests.write(request, settings, stream, fixed_texts)
-        if recorded := caller.record.take_verdict(
+        if recorded := caller.replay_cache.take_verdict(
             model, request.messages, outgoing.settings, outgoing.has_default_limit
         ):
             answer = replayed(caller, recorded)
-        elif isinstance(caller, MarkingCaller):
+        elif isinstance(caller, MarkingContext):
             answer = replayed(caller, caller.stand_in(name))
         else:
             template = ModelCall(role="judge", label=name, prompt=request.messages)
@@ -97,28 +97,28 @@ class Docket:
         return answer
 
     @staticmethod
-    def reject(caller: Caller, call: ModelCall, why: str) -> None:
+    def reject(caller: CallContext, call: ModelCall, why: str) -> None:
         """The call stays in the totals, but is never replayed: a resume should get a new verdict."""
         call.error = Error(JudgeError.__name__, why)
         caller.recorder.save_call(call)
-        if isinstance(caller, MarkingCaller):
+        if isinstance(caller, MarkingContext):
             caller.rejected = {**caller.rejected, call.label: why}
 
 
-_current: ContextVar[Docket] = ContextVar("docket")
+_current: ContextVar[JudgeContext] = ContextVar("docket")
 
 
 @contextmanager
-def judging(docket: Docket) -> Iterator[None]:
-    token = _current.set(docket)
+def judging(judge_context: JudgeContext) -> Iterator[None]:
+    token = _current.set(judge_context)
     try:
         yield
     finally:
         _current.reset(token)
 
 
-def current_docket() -> Docket:
-    docket = _current.get(None)
-    if docket is None:
+def current_judge_context() -> JudgeContext:
+    judge_context = _current.get(None)
+    if judge_context is None:
         raise JudgeError("a judge can be called only during a rollout, where its cost is recorded")
-    return docket
+    return judge_context

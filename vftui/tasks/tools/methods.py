@@ -15,7 +15,7 @@ from vftui.core.secrets import redact
 from vftui.core.text import Json, exact_json, well_formed
 from vftui.tasks.decorators import Handler, call, handlers, parameters
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
-from vftui.tasks.tools.toolset import AnyToolset, Rollout, calling_rollout
+from vftui.tasks.tools.toolset import AnyToolset, ToolContext, calling_rollout
 
 # Keeps a parameter such as `schema` or `copy` apart from pydantic's own attributes.
 _FIELD = "argument_"
@@ -25,7 +25,7 @@ def specs_of(toolset: AnyToolset) -> list[Tool]:
     return [_spec(toolset, handler) for handler in handlers(toolset, "tool")]
 
 
-def tools_of(toolset: AnyToolset, rollout: Rollout) -> list[ReadyTool]:
+def tools_of(toolset: AnyToolset, rollout: ToolContext) -> list[ReadyTool]:
     return [
         ReadyTool(_spec(toolset, handler), partial(_run, handler, rollout))
         for handler in handlers(toolset, "tool")
@@ -68,7 +68,7 @@ def _read_arguments(model: type[BaseModel], arguments: Json) -> Json:
     return {field.removeprefix(_FIELD): value for field, value in read}
 
 
-async def _run(handler: Handler, rollout: Rollout, arguments: Json) -> ToolResult:
+async def _run(handler: Handler, rollout: ToolContext, arguments: Json) -> ToolResult:
     failed = f"Error executing tool {handler.name}"
     token = calling_rollout.set(rollout)
     try:

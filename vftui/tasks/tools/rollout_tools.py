@@ -15,13 +15,13 @@ from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.methods import tools_of
 from vftui.tasks.tools.remote import remote_tools
 from vftui.tasks.tools.toolbox import Toolbox
-from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, Rollout
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, ToolContext
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Equipment:
+class RolloutTools:
     tools: Toolbox
     user: AnyUser | None
 
@@ -46,13 +46,13 @@ async def start_shared(toolsets: Sequence[AnyToolset], cleanup: AsyncExitStack) 
                 raise InputError(f"the shared toolset {name} failed in setup: {explain(error)}") from error
 
 
-async def equip(
+async def start_tools(
     task: AnyTask,
-    rollout: Rollout,
+    rollout: ToolContext,
     shared: Sequence[AnyToolset],
     disabled: Collection[str],
     cleanup: AsyncExitStack,
-) -> Equipment:
+) -> RolloutTools:
     with blame(ToolsetError, "building the toolsets"):
         own = task.tool_servers()
     with blame(UserError, "building the user"):
@@ -75,11 +75,11 @@ async def equip(
             tools.add(toolset.server_name, tools_of(toolset, rollout))
     if user is not None and (process := await _start(user, rollout, UserError, cleanup)):
         vars(user)["respond"] = process.respond
-    return Equipment(tools, user)
+    return RolloutTools(tools, user)
 
 
 async def _start(
-    server: AnyServer, rollout: Rollout, blamed: type[RolloutError], cleanup: AsyncExitStack
+    server: AnyServer, rollout: ToolContext, blamed: type[RolloutError], cleanup: AsyncExitStack
 ) -> ColocatedServer | None:
     with blame(blamed, f"setting up {type(server).__name__}"):
         check_placement(server)

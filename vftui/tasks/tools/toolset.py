@@ -24,14 +24,14 @@ UserConfigT = TypeVar("UserConfigT", bound=BaseConfig, default=UserConfig)
 
 
 @dataclass(frozen=True, slots=True)
-class Rollout:
+class ToolContext:
     """Whom a tool or a user is serving."""
 
     trace: Trace[Any, Any]
     runtime: Runtime
 
 
-calling_rollout: ContextVar[Rollout | None] = ContextVar("calling_rollout", default=None)
+calling_rollout: ContextVar[ToolContext | None] = ContextVar("calling_rollout", default=None)
 
 
 class _RolloutRuntime:
@@ -50,7 +50,7 @@ class Server(Generic[ConfigT, StateT]):
 
     runtime = _RolloutRuntime()
     """The runtime of the rollout being served."""
-    _vftui_rollout: Rollout | None = None
+    _vftui_rollout: ToolContext | None = None
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ValidationError
 
-from vftui.clients.client import Answer, ModelClient, replayed
+from vftui.clients.client import CallResult, ModelClient, replayed
 from vftui.config.plugins import JudgeConfig
 from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError, ProviderError, RolloutError, TaskError, blame
@@ -18,7 +18,7 @@ from vftui.core.secrets import register_secret
 from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Failure, Incoming, Outgoing
-from vftui.tasks.judges.context import current_docket
+from vftui.tasks.judges.context import current_judge_context
 from vftui.tasksets.legacy.config import LegacyConfig
 
 LABEL = "environment"
@@ -39,7 +39,7 @@ _CREDENTIAL = re.compile(r"authorization|api[-_]?key|^key$|(^|[-_])(token|secret
 class OwnCalls:
     def __init__(self, config: LegacyConfig) -> None:
         self._config = config
-        self._docket = current_docket()
+        self._docket = current_judge_context()
         self._caller = self._docket.caller_for(None)
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[None]] = set()
@@ -136,9 +136,9 @@ class OwnCalls:
 
     async def _ask(
         self, client: ModelClient, prompt: Messages, outgoing: Outgoing, headers: dict[str, str]
-    ) -> Answer:
+    ) -> CallResult:
         caller, model = self._caller, client.endpoint.model
-        if recorded := caller.record.take_verdict(model, prompt, outgoing.settings):
+        if recorded := caller.replay_cache.take_verdict(model, prompt, outgoing.settings):
             answer = replayed(caller, recorded)
         else:
             template = ModelCall(role="judge", label=LABEL, prompt=prompt)
@@ -156,7 +156,7 @@ def refusal(message: str) -> Json:
     return _response("application/json", to_json_text({"error": {"message": message}}), 400)
 
 
-def _written(answer: Answer, incoming: Incoming) -> Json:
+def _written(answer: CallResult, incoming: Incoming) -> Json:
     dialect = incoming.dialect
     kept = answer.body if answer.call.dialect == dialect.name else None
     body = kept or dialect.write_response(answer.response, incoming)

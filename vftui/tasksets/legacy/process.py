@@ -105,11 +105,11 @@ def list_rows(config: LegacyConfig) -> Iterator[Json]:
             if complete := "complete" in message:
                 break
     finally:
-        last_words = process.end()
+        stop_note = process.end()
     if not complete:
         raise InputError(
             f"the v0 environment '{config.env_id}' failed to load in {config.venv}, "
-            f"which must hold it and verifiers 0.2.1:\n{last_words}"
+            f"which must hold it and verifiers 0.2.1:\n{stop_note}"
         )
 
 

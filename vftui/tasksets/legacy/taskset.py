@@ -19,7 +19,7 @@ from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward
-from vftui.tasks.judges.context import current_docket
+from vftui.tasks.judges.context import current_judge_context
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.external import split_prompt
@@ -79,7 +79,7 @@ class LegacyTask(Task[LegacyData, LegacyState]):
             yield Step(self.data.prompt, self.data.timeout.harness)
             # After a limit, the environment finds its next call refused, and then scores.
             try:
-                async with current_docket().caller_for(trace).clock.limit(_SCORING_SECONDS):
+                async with current_judge_context().caller_for(trace).clock.limit(_SCORING_SECONDS):
                     outcome = await play.outcome()
             except OutOfTime:
                 raise TaskError(

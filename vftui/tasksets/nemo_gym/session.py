@@ -88,7 +88,7 @@ class Session:
         self._calls: list[tuple[str, Json]] = []
         self.results: list[str] = []
         # One at a time, as NeMo Gym's own agent calls them, so that they can be repeated in their order.
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._request_ids = itertools.count(1)
         self._http = aiohttp.ClientSession(
             # A call cannot be repeated safely, so it must not meet a connection that went stale meanwhile.
@@ -139,7 +139,7 @@ class Session:
         ]
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
-        async with self._turn:
+        async with self._lock:
             send = self._call_over_mcp if name in self._served else self._call_over_http
             result = await send(name, arguments)
             self._calls.append((name, arguments))

@@ -63,13 +63,13 @@ class _Adapter:
 
 async def optimise(search: "Search", seed: int) -> None:
     adapter: Any = _Adapter(search)
-    slices, settings = search.slices, search.settings
+    splits, settings = search.splits, search.settings
 
     def work() -> None:
         optimize(
-            {_COMPONENT: slices.initial_prompt},
-            slices.train,
-            slices.validation,
+            {_COMPONENT: splits.initial_prompt},
+            splits.train,
+            splits.validation,
             adapter=adapter,
             reflection_lm=adapter.reflect,
             reflection_minibatch_size=search.minibatch,

@@ -14,15 +14,15 @@ from vftui.config.select import SelectConfig, TaskMatch
 from vftui.core.errors import InputError, missing_extra
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.engine.open import Listener, new_run_path
-from vftui.engine.plan.task_cache import TaskShelf
+from vftui.engine.open import StartupCallbacks, new_run_path
+from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
 from vftui.training.gepa.outcome import Candidate, Outcome, write_whole
 from vftui.training.gepa.reflection import reflection_config, shown_to_reflection
-from vftui.training.gepa.splits import Example, slice_tasks
-from vftui.training.gepa.trials import Bench, Watch
+from vftui.training.gepa.splits import Example, split_tasks
+from vftui.training.gepa.trials import TrialRunner, Watch
 
 _SIGTERM_DRAIN_SECONDS = 20.0
 
@@ -32,7 +32,7 @@ class _Stopped(Exception):
 
 
 class Search:
-    def __init__(self, config: RunConfig, listener: Listener, watch: Watch) -> None:
+    def __init__(self, config: RunConfig, listener: StartupCallbacks, watch: Watch) -> None:
         """Refuses what it can before anything is written or paid for."""
         if not find_spec("gepa"):
             raise missing_extra("gepa", "vftui gepa")
@@ -40,9 +40,9 @@ class Search:
         self.on_trial: Callable[[str, Summary], None] = lambda title, summary: None
         self._config = config
         self._reflection = reflection_config(config, self.settings)
-        with closing(TaskShelf()) as shelf:
-            self.slices = slice_tasks(config, self.settings, shelf)
-        self.minibatch = min(self.settings.reflection_minibatch_size, len(self.slices.train))
+        with closing(TaskCache()) as tasks:
+            self.splits = split_tasks(config, self.settings, tasks)
+        self.minibatch = min(self.settings.reflection_minibatch_size, len(self.splits.train))
         self._round = (2 * self.minibatch + self.settings.num_val) * config.num_rollouts
         least = self._round + self.settings.num_val * config.num_rollouts
         if self.settings.max_total_rollouts < least:
@@ -50,8 +50,8 @@ class Search:
                 f"gepa.max_total_rollouts is {self.settings.max_total_rollouts:,}, but trying even one new "
                 f"prompt takes {least:,}. Raise it, or lower gepa.num_val."
             )
-        self._bench = Bench(config, _new_folder(config), listener, watch)
-        self.outcome = Outcome(self._bench.folder, self._bench.spend)
+        self._trials = TrialRunner(config, _new_folder(config), listener, watch)
+        self.outcome = Outcome(self._trials.folder, self._trials.spend)
         self._numbers: dict[str, int] = {}
         self._opening: asyncio.Task[Summary] | None = None
 
@@ -68,15 +68,15 @@ class Search:
                 raise
             if not isinstance(error, InputError):
                 raise
-            self._bench.gate.halt("bad_input", str(error))
+            self._trials.gate.halt("bad_input", str(error))
         finally:
-            await self._bench.connections.close()
-        self.outcome.stop = self._bench.gate.stop
+            await self._trials.connections.close()
+        self.outcome.stop = self._trials.gate.stop
         self.outcome.save()
 
     def interrupt(self, signal_name: str) -> None:
         """The first Ctrl-C waits for the calls in flight, and the second abandons them."""
-        gate, engine = self._bench.gate, self._bench.engine
+        gate, engine = self._trials.gate, self._trials.engine
         if engine and signal_name == "SIGTERM":
             engine.scheduler.abandon_calls(after=_SIGTERM_DRAIN_SECONDS)
         elif engine and gate.stop:
@@ -88,7 +88,7 @@ class Search:
     async def evaluate(self, batch: list[Example], prompt: str) -> list[tuple[float, Json]]:
         """For each example: its score, and what the reflection model may see of its worst rollout."""
         outcome, number = self.outcome, self._number(prompt)
-        kind = "validation" if any(batch[0] is held for held in self.slices.validation) else "train"
+        kind = "validation" if any(batch[0] is held for held in self.splits.validation) else "train"
         # The library fills a short batch up with repeats.
         keys = dict(sorted((example.place, example.key) for example in batch))
         selected = {
@@ -117,13 +117,13 @@ class Search:
             (attempt,) = attempts(reader)
         if not attempt.row.reward:
             why = attempt.row.error.message if attempt.row.error else attempt.row.stop_condition
-            self._bench.gate.halt("reflection_failed", f"the reflection model gave no prompt ({why}).")
+            self._trials.gate.halt("reflection_failed", f"the reflection model gave no prompt ({why}).")
             raise _Stopped
         return attempt.trace.last_reply
 
     async def is_done(self) -> bool:
         """Asked between rounds. One begins only if its new prompt could still be validated."""
-        outcome, gate, best = self.outcome, self._bench.gate, self.outcome.best
+        outcome, gate, best = self.outcome, self._trials.gate, self.outcome.best
         if best and outcome.score(best.rewards) >= self.settings.perfect_score:
             gate.halt("perfect_score", "a prompt has reached gepa.perfect_score.")
         elif outcome.rollouts + self._round > self.settings.max_total_rollouts:
@@ -131,8 +131,8 @@ class Search:
         return gate.stop is not None
 
     async def _trial(self, config: RunConfig, kind: str, keys: list[str] | None = None) -> Summary:
-        if self._bench.gate.stop is None:
-            self._opening = trial = asyncio.create_task(self._bench.run(config, kind, keys))
+        if self._trials.gate.stop is None:
+            self._opening = trial = asyncio.create_task(self._trials.run(config, kind, keys))
             await asyncio.wait([trial])
             if not trial.cancelled():
                 return trial.result()
@@ -156,7 +156,7 @@ class Search:
     def _add_candidate(self, number: int, prompt: str, summary: Summary, rewards: list[float | None]) -> None:
         if not summary.rollouts.scored:
             why = f": {summary.errors[0].example}" if summary.errors else "."
-            self._bench.gate.halt(
+            self._trials.gate.halt(
                 "nothing_scored", f"no validation rollout of prompt {number} was scored{why}"
             )
             raise _Stopped

@@ -10,7 +10,7 @@ from vftui.core.errors import InputError, did_you_mean
 from vftui.core.formatting import count_of
 from vftui.core.task_data import TaskData
 from vftui.engine.plan.plan import Plan
-from vftui.engine.plan.task_cache import TaskShelf, entry_of
+from vftui.engine.plan.task_cache import TaskCache, entry_of
 from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt, system_prompt_of
 from vftui.tasks.taskset import AnyTaskset, Taskset
 
@@ -28,7 +28,7 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class Slices:
+class Splits:
     train: list[Example]
     validation: list[Example]
     initial_prompt: str
@@ -49,8 +49,8 @@ class _Numbered(Taskset[Any, Any]):
             yield task
 
 
-def slice_tasks(config: RunConfig, settings: GepaConfig, shelf: TaskShelf) -> Slices:
-    taskset = _Numbered(Plan(config, shelf).taskset)
+def split_tasks(config: RunConfig, settings: GepaConfig, tasks: TaskCache) -> Splits:
+    taskset = _Numbered(Plan(config, tasks).taskset)
     examples: list[Example] = []
 
     def take(task: AnyTask) -> None:
@@ -63,7 +63,7 @@ def slice_tasks(config: RunConfig, settings: GepaConfig, shelf: TaskShelf) -> Sl
 
     wanted = settings.num_train + settings.num_val
     shuffle = config.shuffle if "shuffle" in config.model_fields_set else not taskset.INFINITE
-    shelf.fill(taskset, wanted, shuffle, config.seed, take, config.select)
+    tasks.fill(taskset, wanted, shuffle, config.seed, take, config.select)
     if len(examples) < wanted:
         raise InputError(
             f"gepa.num_train and gepa.num_val add up to {wanted:,}, but taskset '{config.taskset.name}' "
@@ -77,7 +77,7 @@ def slice_tasks(config: RunConfig, settings: GepaConfig, shelf: TaskShelf) -> Sl
         raise InputError("every training task is a copy of a validation task. Raise gepa.num_train.")
     if copies := settings.num_train - len(train):
         log.warning("left out of training, as copies of validation tasks: %s.", count_of(copies, "task"))
-    return Slices(train, validation, _initial_prompt(config, settings, examples))
+    return Splits(train, validation, _initial_prompt(config, settings, examples))
 
 
 def _check_columns(columns: list[str], examples: list[Example]) -> None:

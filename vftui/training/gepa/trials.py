@@ -7,13 +7,13 @@ from pathlib import Path
 
 from vftui.analysis.summary import Summary
 from vftui.analysis.tally import summarise
-from vftui.clients.gate import Gate
-from vftui.clients.pool import Connections
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND
 from vftui.core.errors import InputError
 from vftui.engine.engine import Engine
-from vftui.engine.open import Assembly, Listener, create_run
+from vftui.engine.open import Assembly, StartupCallbacks, create_run
 from vftui.engine.plan.plan import planned
 from vftui.engine.resume.changes import identity_of
 from vftui.store.reader import RunReader
@@ -21,11 +21,11 @@ from vftui.store.reader import RunReader
 Watch = Callable[[RunReader], Awaitable[None]]
 
 
-class Bench:
-    def __init__(self, config: RunConfig, folder: Path, listener: Listener, watch: Watch) -> None:
+class TrialRunner:
+    def __init__(self, config: RunConfig, folder: Path, listener: StartupCallbacks, watch: Watch) -> None:
         self.folder = folder
-        self.gate = Gate(config.max_cost_usd)
-        self.connections = Connections(config, self.gate, listener.progress)
+        self.gate = RunGate(config.max_cost_usd)
+        self.connections = ClientPool(config, self.gate, listener.progress)
         self.engine: Engine | None = None
         self.spend = {"agent": NO_SPEND, "judge": NO_SPEND, "reflection": NO_SPEND}
         self._listener = listener
@@ -40,7 +40,7 @@ class Bench:
             assembly = Assembly(stack, self._listener)
             assembly.shared, assembly.listed = (self.gate, self.connections), kind == "validation"
             plan = stack.enter_context(planned(config))
-            if keys is not None and keys != [entry.key for entry in plan.shelf.entries()]:
+            if keys is not None and keys != [entry.key for entry in plan.tasks.entries()]:
                 raise InputError(
                     f"taskset '{config.taskset.name}' gives other tasks each time it is loaded, so prompts "
                     "cannot be compared on it. Seed what is random in its load()."
@@ -48,7 +48,7 @@ class Bench:
             plan.hidden.append(self.folder)
             await assembly.connect(plan)
             writer, reader = await create_run(assembly, plan, identity_of(plan))
-            self.engine = await assembly.engine(writer, reader, range(len(plan.shelf)))
+            self.engine = await assembly.engine(writer, reader, range(len(plan.tasks)))
             watching = asyncio.ensure_future(self._watch(reader))
             try:
                 await self.engine.run()

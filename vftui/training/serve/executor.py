@@ -17,7 +17,7 @@ from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.core.timing import Phase, Timing
 from vftui.core.trace import Trace
-from vftui.engine.context import Job, Workshop
+from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
 from vftui.engine.rollout.episode import Attempt
 from vftui.store import lifecycle
@@ -155,10 +155,10 @@ class ServerExecutor(Executor):
                 f"{', '.join(differing[:10])}. Give both the same config and taskset."
             )
 
-    def attempt(self, job: Job, shop: Workshop) -> Attempt:
-        return ServedAttempt(job, shop, self)
+    def attempt(self, job: Job, context: RunContext) -> Attempt:
+        return ServedAttempt(job, context, self)
 
-    async def outcome(self, attempt: Attempt, shop: Workshop) -> Outcome | None:
+    async def outcome(self, attempt: Attempt, context: RunContext) -> Outcome | None:
         """None for one that was cancelled before it started, which still takes its place in its group."""
         job, size = attempt.job, self.plan.config.num_rollouts if attempt.in_group else 1
         group = self._groups.get(job.task_id)
@@ -171,18 +171,18 @@ class ServerExecutor(Executor):
         if attempt.cancel_wanted:
             return None
         if group.outcomes is None:
-            group.outcomes = asyncio.create_task(self._ask(attempt, size, shop))
+            group.outcomes = asyncio.create_task(self._ask(attempt, size, context))
             self._asking.add(group.outcomes)
             group.outcomes.add_done_callback(self._forget)
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
-    async def _ask(self, attempt: Attempt, count: int, shop: Workshop) -> list[Outcome]:
+    async def _ask(self, attempt: Attempt, count: int, context: RunContext) -> list[Outcome]:
         """The server makes the calls, so the budget takes the whole request for one."""
-        entry, endpoint = self.plan.shelf.entry(attempt.job.position), self.plan.endpoint
+        entry, endpoint = self.plan.tasks.entry(attempt.job.position), self.plan.endpoint
         request = {"task_idx": attempt.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
-        reservation = await shop.gate.reserve(attempt.caller, lambda: CallSize("server", endpoint.model))
+        reservation = await context.gate.reserve(attempt.caller, lambda: CallSize("server", endpoint.model))
         usage = None
-        shop.gate.in_flight += 1
+        context.gate.in_flight += 1
         try:
             reply = await self._server.ask("run_group", self._asked | request)
             outcomes = list(zip(reply["traces"], reply[OWN], strict=True))
@@ -191,8 +191,8 @@ class ServerExecutor(Executor):
                 costs = (self.price(call) for rest in traces for call in rest.calls)
                 usage = Usage(cost=sum(cost or 0.0 for cost in costs))
         finally:
-            shop.gate.in_flight -= 1
-            shop.gate.settle(reservation, Charge(usage))
+            context.gate.in_flight -= 1
+            context.gate.settle(reservation, Charge(usage))
         return outcomes
 
     def price(self, call: ModelCall) -> float | None:
@@ -215,8 +215,8 @@ class ServerExecutor(Executor):
 class ServedAttempt(Attempt):
     ran_on_a_server = True
 
-    def __init__(self, job: Job, shop: Workshop, executor: ServerExecutor) -> None:
-        super().__init__(job, shop)
+    def __init__(self, job: Job, context: RunContext, executor: ServerExecutor) -> None:
+        super().__init__(job, context)
         self._executor = executor
 
     async def run(self) -> None:
@@ -228,9 +228,9 @@ class ServedAttempt(Attempt):
             self.recorder.show("on the server")
         try:
             with contextlib.suppress(asyncio.CancelledError):
-                outcome = await self._executor.outcome(self, self._shop)
+                outcome = await self._executor.outcome(self, self._context)
         except InputError as error:
-            self._shop.gate.halt("server", str(error))
+            self._context.gate.halt("server", str(error))
         if outcome:
             self._store(outcome)
         elif self.cancel_wanted:
@@ -240,16 +240,16 @@ class ServedAttempt(Attempt):
             self.recorder.show(None)
 
     def _store(self, outcome: Outcome) -> None:
-        shop, rest = self._shop, read_trace(*outcome, into=self.trace)
+        context, rest = self._context, read_trace(*outcome, into=self.trace)
         for call in rest.calls:
             # The server's retries replay what its earlier attempts paid for, and this run has only the last.
             call.replay_of = None
             call.usage = call.usage and replace(call.usage, cost=self._executor.price(call))
-            if call.usage and call.usage.cost is None and shop.gate.budget_usd is not None:
+            if call.usage and call.usage.cost is None and context.gate.budget_usd is not None:
                 log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
             self.recorder.begin_call(call)
-        if self.job.record.has_reply_after(None):  # A local run would have replayed them.
-            shop.sink.put(lifecycle.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
+        if self.job.replay_cache.has_reply_after(None):  # A local run would have replayed them.
+            context.sink.put(lifecycle.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
         if self.in_group and rest.phase is Phase.SUCCESS:
             self.recorder.phase, self.awaits_group = Phase.SCORING, True
             self.recorder.show("waiting for its group")

@@ -5,14 +5,14 @@ import logging
 from dataclasses import dataclass, replace
 
 from vftui.clients.client import ModelClient
-from vftui.clients.pool import Connections, check_endpoint
+from vftui.clients.pool import ClientPool, check_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.engine.context import Workshop
+from vftui.engine.context import RunContext
 from vftui.training.serve.protocol import Asked, AskedClient
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,14 @@ class Policy:
     sampling: SamplingConfig
 
 
-class _OtherModel(Connections):
+class _OtherModel(ClientPool):
     """The client for a model that the config does not name. Judges stay the config's."""
 
-    def __init__(self, shop: Workshop, endpoint: Endpoint) -> None:
-        super().__init__(shop.plan.config, shop.gate)
+    def __init__(self, context: RunContext, endpoint: Endpoint) -> None:
+        super().__init__(context.plan.config, context.gate)
         self.endpoint = endpoint
         self.users = 0
-        self._shared = shop.connections
+        self._shared = context.connections
 
     async def judge(self, judge: JudgeConfig) -> ModelClient:
         return await self._shared.judge(judge)
@@ -79,18 +79,18 @@ class Policies:
                 )
         return Policy(endpoint, asked.sampling)
 
-    async def take(self, shop: Workshop, policy: Policy) -> Workshop:
+    async def take(self, context: RunContext, policy: Policy) -> RunContext:
         """The run's workshop, with this policy in place of the config's. It must be given back."""
-        plan = copy.copy(shop.plan)
+        plan = copy.copy(context.plan)
         plan.endpoint = policy.endpoint
         plan.config = plan.config.model_copy(update={"sampling": policy.sampling})
-        if policy.endpoint == shop.plan.endpoint:
-            return replace(shop, plan=plan)
+        if policy.endpoint == context.plan.endpoint:
+            return replace(context, plan=plan)
         other = next((other for other in self._others if other.endpoint == policy.endpoint), None)
-        other = other or _OtherModel(shop, policy.endpoint)
+        other = other or _OtherModel(context, policy.endpoint)
         self._others = [*(known for known in self._others if known is not other), other]
         other.users += 1
-        taken = replace(shop, plan=plan, connections=other)
+        taken = replace(context, plan=plan, connections=other)
         try:
             await other.client(policy.endpoint)
         except BaseException:
@@ -98,10 +98,10 @@ class Policies:
             raise
         return taken
 
-    async def give_back(self, shop: Workshop) -> None:
+    async def give_back(self, context: RunContext) -> None:
         """A trainer may give its model a new name at every step, so clients cannot be kept for ever."""
-        if isinstance(shop.connections, _OtherModel):
-            shop.connections.users -= 1
+        if isinstance(context.connections, _OtherModel):
+            context.connections.users -= 1
         idle = [other for other in self._others if not other.users]
         if len(idle) > _MOST_IDLE_CLIENTS:
             self._others.remove(idle[0])

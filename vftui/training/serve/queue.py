@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from vftui.core.errors import InputError
 from vftui.core.timing import DONE_PHASES
-from vftui.engine.commands import Steering
-from vftui.engine.context import Job, Workshop
+from vftui.engine.commands import ControlCommands
+from vftui.engine.context import Job, RunContext
 from vftui.engine.engine import Engine
-from vftui.engine.queue import Backlog, _Pending
+from vftui.engine.queue import RolloutQueue, _Pending
 from vftui.engine.rollout.episode import Attempt
 from vftui.store.rows import StoredAttempt
 from vftui.store.schema import NEXT_SEQ
@@ -27,9 +27,9 @@ _ADD_ROLLOUT = f"""INSERT INTO rollouts (id, task_id, number, seq) VALUES
 
 
 @dataclass(eq=False)
-class _Order:
+class _PendingRequest:
     ids: range
-    shop: Workshop
+    context: RunContext
     ended: dict[int, Attempt] = field(default_factory=dict)
     called_off: bool = False
     changed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -40,7 +40,7 @@ class _Order:
         return len(ended) == len(self.ids) and all(attempt.phase in DONE_PHASES for attempt in ended)
 
 
-class Desk(Backlog):
+class RequestQueue(RolloutQueue):
     """It takes the place of the engine's backlog, so pause, budget, retries and groups work as in any run."""
 
     takes_requests = True
@@ -50,20 +50,20 @@ class Desk(Backlog):
         self._after = None  # Rollouts are handed in, not read by the page.
         self._engine = engine
         self._policies = policies
-        self._orders: dict[int, _Order] = {}
+        self._orders: dict[int, _PendingRequest] = {}
         self._requeued: set[int] = set()
         self._work: set[asyncio.Task[list[StoredAttempt]]] = set()
         self._next_id = 1
         self._closed = False
-        engine.scheduler.backlog = self
+        engine.scheduler.queue = self
 
     async def run(self, index: int, count: int, policy: Policy) -> list[StoredAttempt]:
         """Cancelling this cancels the rollouts. Raises InputError for a request that cannot be served."""
         self._require_open()
-        shop = await self._policies.take(self._engine.shop, policy)
-        order = _Order(range(self._next_id, self._next_id + count), shop)
+        context = await self._policies.take(self._engine.context, policy)
+        order = _PendingRequest(range(self._next_id, self._next_id + count), context)
         self._next_id += count
-        work = asyncio.create_task(self._see_to(order, index))
+        work = asyncio.create_task(self._process(order, index))
         self._work.add(work)
         work.add_done_callback(self._forget)
         try:
@@ -81,8 +81,8 @@ class Desk(Backlog):
         if self._work:
             await asyncio.wait(self._work)
 
-    def shop_for(self, job: Job, shop: Workshop) -> Workshop:
-        return self._orders[job.rollout_id].shop
+    def context_for(self, job: Job, context: RunContext) -> RunContext:
+        return self._orders[job.rollout_id].context
 
     def put_first(self, rollout_ids: Sequence[int]) -> None:
         self._requeued.update(rollout_ids)
@@ -100,7 +100,7 @@ class Desk(Backlog):
     def _job(self, row: _Pending) -> Job:
         return replace(super()._job(row), group=self._orders[row.id].ids)
 
-    async def _see_to(self, order: _Order, index: int) -> list[StoredAttempt]:
+    async def _process(self, order: _PendingRequest, index: int) -> list[StoredAttempt]:
         engine = self._engine
         try:
             if len(self._orders) + len(order.ids) > MOST_OPEN_ROLLOUTS:
@@ -108,7 +108,7 @@ class Desk(Backlog):
                     f"at most {MOST_OPEN_ROLLOUTS:,} rollouts can be open at once. Ask again later."
                 )
             self._orders |= dict.fromkeys(order.ids, order)
-            task = self._shelf.entry(index)
+            task = self._task_cache.entry(index)
             await engine.writer.transact(
                 (_ADD_TASK, [(index, task.idx, task.key, task.title, task.type, task.data)]),
                 (_ADD_ROLLOUT, [(rollout_id, index) for rollout_id in order.ids]),
@@ -121,9 +121,9 @@ class Desk(Backlog):
         finally:
             for rollout_id in order.ids:
                 self._orders.pop(rollout_id, None)
-            await self._policies.give_back(order.shop)
+            await self._policies.give_back(order.context)
 
-    async def _wait_for(self, order: _Order) -> None:
+    async def _wait_for(self, order: _PendingRequest) -> None:
         while not order.is_done:
             if self._closed:
                 self._require_open()
@@ -134,15 +134,15 @@ class Desk(Backlog):
             else:
                 await order.changed.wait()
 
-    async def _cancel(self, order: _Order) -> None:
-        steering = Steering(self._engine)
+    async def _cancel(self, order: _PendingRequest) -> None:
+        steering = ControlCommands(self._engine)
         with self._engine.scheduler.held():
             for rollout_id in order.ids:
                 with contextlib.suppress(InputError):  # It has ended meanwhile, or the run is ending.
                     await steering.cancel(self._reader.rollout(rollout_id).name)
 
     def _require_open(self) -> None:
-        stop = self._engine.shop.gate.stop
+        stop = self._engine.context.gate.stop
         if stop or self._closed:
             raise InputError("the server is stopping" + (f": {stop.message}" if stop else "."))
 

@@ -12,7 +12,7 @@ from vftui.core.errors import InputError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import Json, from_json, one_line, well_formed
 from vftui.engine.engine import Engine
-from vftui.engine.open import Assembly, Listener, check_output_folder, create_run
+from vftui.engine.open import Assembly, StartupCallbacks, check_output_folder, create_run
 from vftui.engine.plan.plan import Plan
 from vftui.engine.resume.changes import identity_of
 from vftui.store.rows import SERVED, StoredAttempt
@@ -30,7 +30,7 @@ from vftui.training.serve.protocol import (
     unpack,
     zmq,
 )
-from vftui.training.serve.queue import Desk
+from vftui.training.serve.queue import RequestQueue
 from vftui.training.serve.tasks import ServedTasks
 
 log = logging.getLogger(__name__)
@@ -46,10 +46,10 @@ class Server:
     def __init__(self, socket: Socket, protocol: Protocol, engine: Engine, tasks: ServedTasks) -> None:
         self._socket = socket
         self._protocol = protocol
-        self._plan = engine.shop.plan
+        self._plan = engine.context.plan
         self._tasks = tasks
         self._policies = Policies(self._plan.config)
-        self._desk = Desk(engine, tasks, self._policies)
+        self._queue = RequestQueue(engine, tasks, self._policies)
         self._terms = terms_of(self._plan)
         self._answering: set[asyncio.Task[None]] = set()
         self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
@@ -57,7 +57,7 @@ class Server:
 
     async def close(self) -> None:
         """Every open request gets an answer: verifiers' client would wait for ever."""
-        await self._desk.close()
+        await self._queue.close()
         self._receiving.cancel()
         if self._answering:
             await asyncio.wait(self._answering, timeout=0.5)
@@ -186,7 +186,7 @@ class Server:
         policy = self._policies.allow(request)
         if has_group_rewards(await self._tasks.reach(index)) and count < 2:
             raise InputError("this task has a group reward. Ask with run_group, and an n of 2 or more.")
-        return await self._desk.run(index, count, policy)
+        return await self._queue.run(index, count, policy)
 
 
 def _refusal(message: str) -> bytes:
@@ -195,7 +195,7 @@ def _refusal(message: str) -> bytes:
 
 @asynccontextmanager
 async def open_served_run(
-    config: RunConfig, address: str, protocol: Protocol, listener: Listener
+    config: RunConfig, address: str, protocol: Protocol, listener: StartupCallbacks
 ) -> AsyncIterator[tuple[Engine, str]]:
     """Gives the engine, and the address with its real port. What can be refused is, before there is a folder."""
     if config.executor.type != "local":
@@ -213,7 +213,7 @@ async def open_served_run(
         identity = identity_of(plan) | {SERVED: protocol}
         writer, reader = await create_run(assembly, plan, identity, with_tasks=False)
         engine = await assembly.engine(writer, reader, ())
-        engine.shop.gate.outlives_endpoints = True
+        engine.context.gate.outlives_endpoints = True
         stack.push_async_callback(Server(socket, protocol, engine, tasks).close)
         yield engine, address
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
-from vftui.engine.plan.task_cache import TaskEntry, TaskShelf, entry_of
+from vftui.engine.plan.task_cache import TaskCache, TaskEntry, entry_of
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
@@ -19,22 +19,22 @@ class _Closed(BaseException):
     """Ends the generating thread. Not an Exception, which would be taken for the taskset's."""
 
 
-class ServedTasks(TaskShelf):
+class ServedTasks(TaskCache):
     """An infinite taskset runs in a thread of its own, so that a far or slow task holds up no other request."""
 
     def __init__(self) -> None:
         super().__init__()
         self.is_infinite = False
-        self._turn = threading.Condition()
+        self._lock = threading.Condition()
         self._wanted: list[int] = []
         self._closed = False
         self._end: str | None = None
         """Why no further task will come."""
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._closed = True
-            self._turn.notify_all()
+            self._lock.notify_all()
             super().close()
 
     def fill(
@@ -58,14 +58,14 @@ class ServedTasks(TaskShelf):
             except (InputError, _Closed) as error:
                 end = str(error)
             finally:
-                with self._turn:
+                with self._lock:
                     self._end = end
-                    self._turn.notify_all()
+                    self._lock.notify_all()
 
         self.is_infinite = True
         threading.Thread(target=generate, name="taskset", daemon=True).start()
-        with self._turn:
-            self._turn.wait_for(lambda: len(self) or self._end)
+        with self._lock:
+            self._lock.wait_for(lambda: len(self) or self._end)
         if not len(self):
             raise InputError(self._end)
         check(self.task(0))
@@ -109,29 +109,29 @@ class ServedTasks(TaskShelf):
         return asyncio.ensure_future(asyncio.to_thread(build))
 
     async def _generate(self, index: int) -> None:
-        with self._turn:
+        with self._lock:
             self._wanted.append(index)
-            self._turn.notify_all()
+            self._lock.notify_all()
         try:
             while index >= len(self) and self._end is None:
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
-            with self._turn:
+            with self._lock:
                 self._wanted.remove(index)
         if index >= len(self):
             raise InputError(f"there is no task {index}: {self._end}")
 
     def _add(self, task: AnyTask) -> None:
         """Only the data is kept: most tasks on the way to a far one are never asked for."""
-        with self._turn:
+        with self._lock:
             if self._closed:
                 raise _Closed
             self._tasks.append(task)
             if len(self) == 1:
-                self._turn.notify_all()
+                self._lock.notify_all()
             if self.is_infinite:
-                self._turn.wait_for(lambda: self._closed or any(index >= len(self) for index in self._wanted))
+                self._lock.wait_for(lambda: self._closed or any(index >= len(self) for index in self._wanted))
 
     def _as_loaded(self, position: int) -> AnyTask:
-        with self._turn:
+        with self._lock:
             return super().task(position)

@@ -14,12 +14,12 @@ from vftui.core.timing import Phase
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.ui import labels
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import NOTHING, cell, ending, fitting, shortened, span
 from vftui.ui.theme import Palette, style_of
 from vftui.ui.trace.sections import BLANK, INDENT, fields, shown
 
-OUTCOME_WORDS: dict[Outcome, tuple[str, Ink]] = {
+OUTCOME_WORDS: dict[Outcome, tuple[str, StyleName]] = {
     "lost": ("▼ worse", "error"),
     "won": ("▲ better", Phase.SUCCESS),
     "unscored": ("? unscored", "warning"),
@@ -94,7 +94,7 @@ def task_name(pair: TaskPair) -> str:
 def task_line(
     pair: TaskPair, facts: tuple[SideFacts, SideFacts], layout: Layout, width: int, palette: Palette
 ) -> Strip:
-    (a, b), (word, ink), side = facts, OUTCOME_WORDS[pair.outcome], pair.a or pair.b
+    (a, b), (word, style_name), side = facts, OUTCOME_WORDS[pair.outcome], pair.a or pair.b
     difference = signed(pair.difference, 2) if pair.difference else ""
     numbers = layout.numbers(
         (_mean(pair.a), _mean(pair.b), difference, a.cost, b.cost, a.time, b.time), width
@@ -102,9 +102,9 @@ def task_line(
     about = one_line((side and side.title) or a.prompt or b.prompt)
     return Strip.join(
         [
-            span(f"{word:<13}", style_of(ink, palette)),
+            span(f"{word:<13}", style_of(style_name, palette)),
             span(cell(task_name(pair), layout.name_width) + numbers[:14], palette.text),
-            span(numbers[14:22], style_of(ink, palette)),
+            span(numbers[14:22], style_of(style_name, palette)),
             span(numbers[22:], palette.muted),
             span(f"  {about}", palette.text),
         ]
@@ -172,18 +172,22 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
     else:
         clear = interval is not None and not interval[0] <= 0 <= interval[1]
         better = comparison.difference > 0
-        ink: Ink = "strong" if not clear else Phase.SUCCESS if better else "error"
+        style_name: StyleName = "strong" if not clear else Phase.SUCCESS if better else "error"
         meaning = f"B is {'better' if better else 'worse'}" if clear else "no clear difference"
         parts = [
-            span("B − A ", palette.muted) + span(signed(comparison.difference), style_of(ink, palette)),
+            span("B − A ", palette.muted)
+            + span(signed(comparison.difference), style_of(style_name, palette)),
             span(f"95% CI [{signed(interval[0])}, {signed(interval[1])}]" if interval else "", palette.text),
-            span(meaning, style_of(ink, palette)),
+            span(meaning, style_of(style_name, palette)),
         ]
         yield fitting(parts, width)
         means = " to ".join(labels.score(mean or 0.0, 3) for mean in (comparison.mean_a, comparison.mean_b))
         tally = [
-            span(f"{counts[outcome]:,} {word[2:]}", style_of(ink if counts[outcome] else "muted", palette))
-            for outcome, (word, ink) in OUTCOME_WORDS.items()
+            span(
+                f"{counts[outcome]:,} {word[2:]}",
+                style_of(style_name if counts[outcome] else "muted", palette),
+            )
+            for outcome, (word, style_name) in OUTCOME_WORDS.items()
             if outcome in ("lost", "won", "tied")
         ]
         yield fitting(

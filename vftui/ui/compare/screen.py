@@ -23,17 +23,17 @@ from vftui.ui.dialogs.help import Page
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, shortened, span, spread
 from vftui.ui.theme import Palette, style_of
-from vftui.ui.trace.base_screen import ReadingScreen
-from vftui.ui.trace.sections import Reading, heading, read
+from vftui.ui.trace.base_screen import TraceViewScreen
+from vftui.ui.trace.sections import TraceView, heading, read
 from vftui.ui.watched_run import RunSource
 from vftui.ui.widgets.bars import BindingsBar
 from vftui.ui.widgets.cursor_view import CursorList
-from vftui.ui.widgets.lines import Lines, TitleBar, Working
+from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _UNREAD = (SideFacts(), SideFacts())
 
 
-class SideBySide(ReadingScreen):
+class SideBySide(TraceViewScreen):
     """Dismisses with the index of the task that it ended on."""
 
     DEFAULT_CSS = """
@@ -55,7 +55,7 @@ class SideBySide(ReadingScreen):
     def __init__(self, sources: tuple[RunSource, RunSource], tasks: list[TaskPair], index: int) -> None:
         super().__init__(panes=2)
         self._sources, self._tasks = sources, tasks
-        self._readings: list[Reading | None] = [None, None]
+        self._views: list[TraceView | None] = [None, None]
         self._attempts: list[int | None] = [None, None]
         self._read_for: list[object] = [None, None]
         self._title = TitleBar(self._draw_title)
@@ -75,16 +75,16 @@ class SideBySide(ReadingScreen):
         for at, pane in enumerate(self.panes):
             side, attempt = self._sides[at], self._attempts[at]
             if side is None:
-                self._readings[at] = self._read_for[at] = None
+                self._views[at] = self._read_for[at] = None
                 pane.say(f"This task is not in {'AB'[at]}.", "muted")
             elif (wanted := (side.rollout_ids[self._rollouts[at]], attempt)) != self._read_for[at]:
-                self._readings[at], self._read_for[at] = None, wanted
+                self._views[at], self._read_for[at] = None, wanted
                 try:
-                    self._readings[at] = await asyncio.to_thread(read, self._sources[at], *wanted)
+                    self._views[at] = await asyncio.to_thread(read, self._sources[at], *wanted)
                 except StoreError as error:
                     pane.say(str(error), "error")
-            if reading := self._readings[at]:
-                await pane.present(reading, self.tab, time.time())
+            if view := self._views[at]:
+                await pane.present(view, self.tab, time.time())
             self._headings[at].redraw()
         self._title.redraw()
 
@@ -94,7 +94,7 @@ class SideBySide(ReadingScreen):
     def action_back(self) -> None:
         if self.end_search():
             return
-        if all(reading is None or reading.is_current for reading in self._readings):
+        if all(view is None or view.is_current for view in self._views):
             self.dismiss(self._index)
         else:
             self._attempts = [None, None]
@@ -126,20 +126,22 @@ class SideBySide(ReadingScreen):
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         pair = self._tasks[self._index]
-        word, ink = OUTCOME_WORDS[pair.outcome]
+        word, style_name = OUTCOME_WORDS[pair.outcome]
         verdict = word.strip() + (f" in B, {signed(pair.difference, 2)}" if pair.difference else "")
-        name = span(f"task {task_name(pair)}   ", palette.strong) + span(verdict, style_of(ink, palette))
+        name = span(f"task {task_name(pair)}   ", palette.strong) + span(
+            verdict, style_of(style_name, palette)
+        )
         return [spread(name, span(f"{self._index + 1:,} of {len(self._tasks):,}", palette.muted), width)]
 
     def _draw_heading(self, at: int, width: int, palette: Palette) -> list[Strip]:
         name = span(f"{'AB'[at]} ", style_of("heading", palette))
-        if (reading := self._readings[at]) is None:
+        if (view := self._views[at]) is None:
             return [name, NOTHING]
-        row = reading.attempt.row
+        row = view.attempt.row
         name += span(one_line(row.name), palette.strong)
-        name += span("" if reading.is_current else f" attempt {row.attempt}", palette.warning)
-        name += span(f" · {one_line(reading.run.model)}", palette.text)
-        return heading(reading, name, time.time(), width, palette)
+        name += span("" if view.is_current else f" attempt {row.attempt}", palette.warning)
+        name += span(f" · {one_line(view.run.model)}", palette.text)
+        return heading(view, name, time.time(), width, palette)
 
 
 def _telling(side: Side | None, best: bool) -> int:
@@ -150,7 +152,7 @@ def _telling(side: Side | None, best: bool) -> int:
     return ranks.index(min(ranks))
 
 
-class CompareScreen(Screen[None], Working):
+class CompareScreen(Screen[None], WorkerMixin):
     BINDINGS = [
         Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),

@@ -12,7 +12,7 @@ from vftui.core.errors import StoreError
 from vftui.core.messages import AssistantMessage, Message, calls_of, images_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.reader import Glance
+from vftui.store.reader import RolloutPreview
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import labels
 from vftui.ui.document import wrapped
@@ -38,7 +38,7 @@ class Preview(Lines):
         self.shown: RolloutRow | None = None
         self._watched = watched
         self._wanted: RolloutRow | None = None
-        self._glance: Glance | StoreError | None = None
+        self._preview: RolloutPreview | StoreError | None = None
         self._streamed = ""
         self._was_over = False
         self._changed = asyncio.Event()
@@ -77,9 +77,9 @@ class Preview(Lines):
 
     async def _read(self, row: RolloutRow | None) -> None:
         try:
-            self._glance = await self._watched.glance(row, _MESSAGES) if row else None
+            self._preview = await self._watched.preview_of(row, _MESSAGES) if row else None
         except StoreError as error:
-            self._glance = error
+            self._preview = error
         self.shown, self._streamed, self._was_over = row, "", self._watched.is_over
         self.redraw()
 
@@ -88,7 +88,7 @@ class Preview(Lines):
         return bool(row and row.agent.open_calls and row.phase is Phase.RUNNING and not self._watched.is_over)
 
     def _lines_for(self, width: int, palette: Palette) -> list[Strip]:
-        row, run, seen = self.shown, self._watched.run, self._glance
+        row, run, seen = self.shown, self._watched.run, self._preview
         if row is None or run is None or seen is None:
             return []
         name = span(one_line(f"task {row.task_ref}"), palette.strong)
@@ -140,7 +140,9 @@ def _message(message: Message, width: int, lines_if_last: int | None, palette: P
     return [NOTHING, _role(message.role, palette), *body, *extras]
 
 
-def _outcome(row: RolloutRow, run: RunInfo, seen: Glance, width: int, palette: Palette) -> Iterator[Strip]:
+def _outcome(
+    row: RolloutRow, run: RunInfo, seen: RolloutPreview, width: int, palette: Palette
+) -> Iterator[Strip]:
     style = labels.phase_style(row, run, palette)
     if row.error and row.phase is Phase.ERROR:
         where = f" in {row.error.phase}" if row.error.phase else ""

@@ -22,7 +22,7 @@ class Sort:
 
 
 @dataclass(frozen=True, slots=True)
-class Arrangement:
+class TableQuery:
     filter: RowFilter = field(default_factory=RowFilter)
     found: Mapping[str, set[int]] = field(default_factory=dict)
     sort: Sort | None = None
@@ -40,7 +40,7 @@ class Arrangement:
 
 class RowView:
     def __init__(self, watched: WatchedRun) -> None:
-        self.arrangement = Arrangement()
+        self.arrangement = TableQuery()
         self._watched = watched
         self._all = watched.rows
         self._keys: dict[int, _Ranked] = {}
@@ -76,7 +76,7 @@ class RowView:
             index += step
         return None
 
-    async def arrange(self, arrangement: Arrangement) -> None:
+    async def arrange(self, arrangement: TableQuery) -> None:
         """One call at a time. The old arrangement stays on show until the new one is whole."""
         keys: dict[int, _Ranked] = {}
         in_order: list[_Ranked] = []
@@ -116,7 +116,7 @@ class RowView:
 
 
 def _arranged(
-    how: Arrangement, order: list[Key], rows: dict[int, RolloutRow], run: RunInfo, now: float
+    how: TableQuery, order: list[Key], rows: dict[int, RolloutRow], run: RunInfo, now: float
 ) -> tuple[dict[int, _Ranked], list[_Ranked]]:
     keys = {
         row.id: (how.rank(row, run, now), key) for key in order if how.keeps(row := rows[key[-1]], run, now)

@@ -19,7 +19,7 @@ from vftui.ui import row_filter
 from vftui.ui.dashboard import overview
 from vftui.ui.dashboard.overview import details
 from vftui.ui.dashboard.preview import Preview
-from vftui.ui.dashboard.rows import Arrangement, RowView, Sort
+from vftui.ui.dashboard.rows import RowView, Sort, TableQuery
 from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
 from vftui.ui.dialogs.help import Page
@@ -55,7 +55,7 @@ class Dashboard(SteeringScreen):
         super().__init__(watched)
         self.view = RowView(watched)
         self.is_arranging = False
-        self._wanted = Arrangement()
+        self._wanted = TableQuery()
         self._rearrange = asyncio.Event()
         self._searched_at: object = None
         """The results as they were at the last search. They are made anew when any row changes."""
@@ -180,7 +180,7 @@ class Dashboard(SteeringScreen):
     def _sort_by(self, name: str | None) -> None:
         self._want(replace(self._wanted, sort=self._next_sort(name)))
 
-    def _want(self, arrangement: Arrangement) -> None:
+    def _want(self, arrangement: TableQuery) -> None:
         self._wanted, self.is_arranging = arrangement, True
         self._rearrange.set()
 

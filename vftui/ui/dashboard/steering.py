@@ -17,7 +17,7 @@ from vftui.ui import labels
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.lines import Working
+from vftui.ui.widgets.lines import WorkerMixin
 
 if TYPE_CHECKING:
     from vftui.control.client import Command
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _CONCURRENCIES = {base << shift for base in (1, 3) for shift in range(13)}
 
 
-class SteeringScreen(Screen[None], Working):
+class SteeringScreen(Screen[None], WorkerMixin):
     BINDINGS = [
         Binding("p", "pause", "pause", tooltip="Pause the run, or continue it", id="run.pause"),
         Binding("plus,equals_sign", "concurrency(1)", "more", tooltip="Run more at once", id="run.more"),

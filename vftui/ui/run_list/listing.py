@@ -30,16 +30,16 @@ class RunList:
         self.complete = False
         """Whether every run has been read once."""
         self._read: dict[RunFolder, _Reading] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def note(self, run: ListedRun) -> str | None:
         """Why it stopped."""
-        reading = self._read.get(run.folder)
-        return reading.note if reading else None
+        view = self._read.get(run.folder)
+        return view.note if view else None
 
     async def refresh(self) -> AsyncIterator[None]:
         """Yields whenever `runs` is worth drawing, so that a long list shows from the top."""
-        async with self._turn:
+        async with self._lock:
             folders = await asyncio.to_thread(known_runs)
             waiting, done = iter(folders), False
             while not done:
@@ -53,7 +53,7 @@ class RunList:
             # Only the database knows which processes and containers the dead engine left.
             with contextlib.suppress(InputError):
                 await run_command("clean", str(run.folder.path))
-        async with self._turn:  # A reader would put SQLite's side files back.
+        async with self._lock:  # A reader would put SQLite's side files back.
             await asyncio.to_thread(delete_run, run.folder)
             self._read.pop(run.folder, None)
 

@@ -24,7 +24,7 @@ from vftui.core.formatting import count_of, money
 from vftui.core.text import Json, clean, from_json, one_line
 from vftui.plugins.registry import list_tasksets
 from vftui.ui.dialogs.picker import Choice, Picker
-from vftui.ui.widgets.lines import Working
+from vftui.ui.widgets.lines import WorkerMixin
 
 _DEEPEST = 3
 _MOST_FOLDERS = 2000
@@ -72,7 +72,7 @@ def _about(path: Path) -> str | None:
     return str(table.get("model", "no model"))
 
 
-class ConfigPicker(Picker[Path | str, EngineSpec], Working):
+class ConfigPicker(Picker[Path | str, EngineSpec], WorkerMixin):
     """Offers configs by their paths, then benchmarks by their names."""
 
     def __init__(self) -> None:
@@ -148,7 +148,7 @@ class ModelScreen(ModalScreen[list[str] | None]):
             self.dismiss([self._taskset, *([] if words[0].startswith("-") else ["-m"]), *words])
 
 
-class PlanScreen(ModalScreen[bool], Working):
+class PlanScreen(ModalScreen[bool], WorkerMixin):
     """Only `y` starts the run, so that a second Enter cannot."""
 
     DEFAULT_CLASSES = "dialog"

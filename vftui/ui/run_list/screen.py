@@ -29,7 +29,7 @@ from vftui.ui.run_list.run_table import RunTable
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
-from vftui.ui.widgets.lines import Lines, TitleBar, Working
+from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _POLL_SECONDS = 1.0
 _HINTS = (
@@ -53,7 +53,7 @@ Press [b $accent]n[/] to start one from a config in or below this folder.
 _NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear it."
 
 
-class RunsScreen(Screen[None], Working):
+class RunsScreen(Screen[None], WorkerMixin):
     HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
     AUTO_FOCUS = "RunTable"
     BINDINGS = [

@@ -27,7 +27,7 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.pane import TracePane
 from vftui.ui.trace.tabs import Tab, count_in
 from vftui.ui.widgets.bars import BindingsBar, slash_key
-from vftui.ui.widgets.lines import Lines, Working
+from vftui.ui.widgets.lines import Lines, WorkerMixin
 
 # Its base64 form stays under the 100,000 bytes that many terminals allow an escape sequence.
 _MOST_COPIED_BYTES = 74_000
@@ -86,13 +86,13 @@ def _complain(app: App[Any], problem: str) -> None:
     app.notify(one_line(problem, 400), severity="error")
 
 
-class ReadingScreen(Screen[int], Working):
+class TraceViewScreen(Screen[int], WorkerMixin):
     AUTO_FOCUS = "TextView"
     DEFAULT_CSS = """
-    ReadingScreen #search { height: 1; display: none; }
-    ReadingScreen #search Input { width: 1fr; background: $background; background-tint: transparent; }
-    ReadingScreen #slash { width: 3; }
-    ReadingScreen #found { width: 40; }
+    TraceViewScreen #search { height: 1; display: none; }
+    TraceViewScreen #search Input { width: 1fr; background: $background; background-tint: transparent; }
+    TraceViewScreen #slash { width: 3; }
+    TraceViewScreen #found { width: 40; }
     """
     BINDINGS = [
         Binding("tab", "turn(1)", "Next tab", show=False, id="reading.next_tab"),
@@ -254,10 +254,10 @@ class ReadingScreen(Screen[int], Working):
             self.refresh_bindings()
 
     def _draw_tabs(self, width: int, palette: Palette) -> list[Strip]:
-        reading, line = self.pane.reading, NOTHING
+        view, line = self.pane.view, NOTHING
         self._tab_ends = []
         for number, tab in enumerate(_TABS, 1):
-            count = count_in(tab, reading) if reading else 0
+            count = count_in(tab, view) if view else 0
             style = palette.accent + Style(bold=True, underline=True) if tab is self.tab else palette.muted
             if width >= 78:
                 line += span(f"{number} ", palette.faint)

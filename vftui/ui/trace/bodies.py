@@ -8,14 +8,14 @@ from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Message, ToolCall, ToolMessage, calls_of, images_of, text_of
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import Phase
-from vftui.ui.document import Block, Ink, plain
+from vftui.ui.document import Block, StyleName, plain
 from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
 
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
 _REWRITTEN = "the task rewrote this; the original"
 _REPLAYED = "the recorded text stands; this attempt's differed"
 _DIVERGED = "≠ this differs from the earlier attempt, so the model was asked again from here"
-_DIFF_INKS: dict[str, Ink] = {"-": "error", "+": Phase.SUCCESS}
+_DIFF_INKS: dict[str, StyleName] = {"-": "error", "+": Phase.SUCCESS}
 # Shorter text is easier to compare whole, and a diff of longer text takes too long.
 _DIFFED_LINES = range(6, 500)
 _MOST_GIST_CHARS = 160
@@ -100,4 +100,4 @@ def _tool_call(call: ToolCall) -> Iterator[Block]:
         elif name in _LANGUAGES:
             yield replace(block, syntax=_LANGUAGES[name])
         else:
-            yield replace(block, ink=Phase.SUCCESS)
+            yield replace(block, style_name=Phase.SUCCESS)

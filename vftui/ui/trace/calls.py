@@ -8,20 +8,20 @@ from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase, Span
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import cell
-from vftui.ui.trace.sections import BLANK, INDENT, Reading, Section, dotted, fields, notice, shown
+from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, dotted, fields, notice, shown
 
 _NAME_WIDTH = 24
 _LABEL_WIDTH = _NAME_WIDTH + 10
 
 
-def in_order(reading: Reading) -> list[ModelCall]:
-    trace = reading.attempt.trace
+def in_order(view: TraceView) -> list[ModelCall]:
+    trace = view.attempt.trace
     return sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
 
 
-def state(call: ModelCall, live: bool) -> tuple[str, Ink]:
+def state(call: ModelCall, live: bool) -> tuple[str, StyleName]:
     if error := call.error:
         failure = f"failed {error.status_code or ''}".strip()
         return "rejected" if error.type == JudgeError.__name__ else failure, "error"
@@ -32,18 +32,18 @@ def state(call: ModelCall, live: bool) -> tuple[str, Ink]:
     return ("truncated", "warning") if call.finish_reason == "length" else ("", "text")
 
 
-def sections(reading: Reading) -> Iterator[Section]:
-    calls = in_order(reading)
+def sections(view: TraceView) -> Iterator[Section]:
+    calls = in_order(view)
     if not calls:
         yield notice("No model has been called.")
-    turns = list(accumulate(int(node.sampled) for node in reading.attempt.trace.nodes))
+    turns = list(accumulate(int(node.sampled) for node in view.attempt.trace.nodes))
     failed: dict[object, ModelCall] = {}
     for call in calls:
         request = call.role, call.label, call.prompt_node, repr(call.prompt)
         before = failed.pop(request, None)
         if call.error:
             failed[request] = call
-        word, ink = state(call, reading.is_live)
+        word, style_name = state(call, view.is_live)
         turn = None if call.node is None else f"turn {turns[call.node]}"
         retry = f"retry of call {before.number + 1}" if before else None
         note = dotted(call.role, call.label, turn, retry, word)
@@ -51,11 +51,11 @@ def sections(reading: Reading) -> Iterator[Section]:
         if error := call.error:
             text.insert(0, Block(f"{error.type}: {error.message}", "error", INDENT))
         heading = Block(f"call {call.number + 1}", "heading", note=note)
-        line: list[tuple[str, Ink]] = [
+        line: list[tuple[str, StyleName]] = [
             (f"{call.number + 1:>{len(str(len(calls)))}} ", "muted"),
             (call.role, "heading" if call.role == "agent" else "strong"),
             (f"{_latency(call):>7}  ", "text"),
-            (word, ink) if word else (_usage_in_short(call), "muted"),
+            (word, style_name) if word else (_usage_in_short(call), "muted"),
         ]
         yield Section(f"call {call.number}", heading, text, line)
 
@@ -103,44 +103,44 @@ def _tokens(usage: Usage) -> str:
     return f"{usage.input_tokens:,} in{cache}, {usage.completion_tokens:,} out{thought}"
 
 
-def timeline_sections(reading: Reading, width: int, now: float) -> Iterator[Section]:
-    timing, made = reading.attempt.trace.timing, in_order(reading)
+def timeline_sections(view: TraceView, width: int, now: float) -> Iterator[Section]:
+    timing, made = view.attempt.trace.timing, in_order(view)
     if (start := timing.start) is None:
         yield notice("It has not started.")
         return
-    rows: list[tuple[str, Span, str, Ink]] = [
+    rows: list[tuple[str, Span, str, StyleName]] = [
         (str(phase), span, "█", phase) for phase, span in timing.spans().items()
     ]
     for call in made:
-        word, ink = state(call, reading.is_live)
+        word, style_name = state(call, view.is_live)
         name = f"  {call.number + 1} {call.role} {word}"
-        rows.append((name, call.time, "╍" if call.error else "━", ink))
+        rows.append((name, call.time, "╍" if call.error else "━", style_name))
     rows = [row for row in rows if row[1].start is not None]
     rows.sort(key=lambda row: row[1].start or 0.0)
     last_known = max(span.end or span.start or start for _, span, _, _ in rows)
     # What an earlier attempt left open ended at some time that nobody recorded.
-    open_until = reading.run.clock(now) if reading.is_current and not reading.attempt.row.done else last_known
+    open_until = view.run.clock(now) if view.is_current and not view.attempt.row.done else last_known
     total = max(last_known, open_until) - start
     cells = max(10, width - _LABEL_WIDTH - len(INDENT))
 
-    def bar(name: str, span: Span, glyph: str, ink: Ink) -> Block:
+    def bar(name: str, span: Span, glyph: str, style_name: StyleName) -> Block:
         began = span.start or start
         ended = max(began, span.end or open_until)
         left, right = (round((time - start) / (total or 1) * cells) for time in (began, ended))
         left = max(0, min(left, cells - 1))
         took = formatting.duration(ended - began) + (" " if span.end else "+")
         label = f"{cell(name, _NAME_WIDTH)}{took:>9} "
-        return Block(" " * left + glyph * max(1, right - left), ink, INDENT, label)
+        return Block(" " * left + glyph * max(1, right - left), style_name, INDENT, label)
 
     end = formatting.duration(total)
     axis = Block(f"0 {'─' * (cells - len(end) - 3)} {end}", "muted", INDENT, " " * _LABEL_WIDTH)
     yield Section(
-        "timeline", Block("timeline", "strong"), [axis, *(bar(*row) for row in rows), *_split(reading)]
+        "timeline", Block("timeline", "strong"), [axis, *(bar(*row) for row in rows), *_split(view)]
     )
 
 
-def _split(reading: Reading) -> Iterator[Block]:
-    timing = reading.attempt.trace.timing
+def _split(view: TraceView) -> Iterator[Block]:
+    timing = view.attempt.trace.timing
     if timing.running.end is None:
         return
     harness = max(0.0, timing.running.duration - timing.model_seconds - timing.waiting_seconds)

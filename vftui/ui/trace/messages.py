@@ -9,12 +9,17 @@ from vftui.core.graph import MessageNode
 from vftui.core.messages import ToolMessage, calls_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import scores
 from vftui.ui.trace.bodies import gist, node_body
-from vftui.ui.trace.sections import BLANK, INDENT, Reading, Section, call_facts, dotted, shown
+from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, shown
 
-_ROLE_INKS: dict[str, Ink] = {"assistant": "heading", "user": "strong", "system": "muted", "tool": "muted"}
+_ROLE_INKS: dict[str, StyleName] = {
+    "assistant": "heading",
+    "user": "strong",
+    "system": "muted",
+    "tool": "muted",
+}
 _ROLE_WIDTH = len("assistant ")
 
 
@@ -65,13 +70,13 @@ def walk(nodes: list[MessageNode]) -> Iterator[Fork | Stop]:
             stack += [(child, depth, 0) for child in reversed(following) if child != main]
 
 
-def sections(reading: Reading) -> Iterator[Section]:
-    if not reading.attempt.trace.nodes:
-        prompt = shown(reading.attempt.task.data.get("prompt"), "(no prompt)")
+def sections(view: TraceView) -> Iterator[Section]:
+    if not view.attempt.trace.nodes:
+        prompt = shown(view.attempt.task.data.get("prompt"), "(no prompt)")
         heading = Block("task", "strong", note="no message has been sent")
         yield Section("task", heading, [Block(prompt, margin=INDENT)], _line("task", "strong", prompt))
-    yield from _conversation(reading)
-    if ending := scores.outcome(reading):
+    yield from _conversation(view)
+    if ending := scores.outcome(view):
         yield ending
 
 
@@ -81,9 +86,9 @@ def streaming(text: str) -> Section:
     return Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)
 
 
-def _conversation(reading: Reading) -> Iterator[Section]:
-    nodes = reading.attempt.trace.nodes
-    calls = {call.node: call for call in reading.attempt.trace.calls}
+def _conversation(view: TraceView) -> Iterator[Section]:
+    nodes = view.attempt.trace.nodes
+    calls = {call.node: call for call in view.attempt.trace.calls}
     turns = list(accumulate(int(node.sampled) for node in nodes))
     tool_names: dict[str, str] = {}
     branch = 1
@@ -97,9 +102,11 @@ def _conversation(reading: Reading) -> Iterator[Section]:
         facts = [f"turn {turns[step.node]}", *call_facts(calls.get(step.node))] if node.sampled else []
         if isinstance(message, ToolMessage):
             facts.append(message.name or tool_names.get(message.tool_call_id, ""))
-        ink = _ROLE_INKS[message.role]
-        heading = Block(message.role, "strong" if ink == "muted" else ink, note=dotted(*facts, node.label))
-        line = _line(message.role, ink, gist(message), "muted" if ink == "muted" else "text")
+        style_name = _ROLE_INKS[message.role]
+        heading = Block(
+            message.role, "strong" if style_name == "muted" else style_name, note=dotted(*facts, node.label)
+        )
+        line = _line(message.role, style_name, gist(message), "muted" if style_name == "muted" else "text")
         if node.change:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
@@ -115,9 +122,11 @@ def _fork(fork: Fork, nodes: list[MessageNode], turns: list[int]) -> Section:
     else:
         origin = f"leaves after turn {turns[first.parent]}" if turns[first.parent] else "leaves at the prompt"
     heading = Block(name, Phase.FINALIZE, note=dotted(facts, origin))
-    line: list[tuple[str, Ink]] = [(name, Phase.FINALIZE), (f" · {facts}", "muted")]
+    line: list[tuple[str, StyleName]] = [(name, Phase.FINALIZE), (f" · {facts}", "muted")]
     return Section(f"branch {fork.first}", heading, [], line, fork.depth, folds=True)
 
 
-def _line(role: str, ink: Ink, text: str, text_ink: Ink = "text") -> list[tuple[str, Ink]]:
-    return [(role.ljust(_ROLE_WIDTH), ink), (one_line(text), text_ink)]
+def _line(
+    role: str, style_name: StyleName, text: str, text_ink: StyleName = "text"
+) -> list[tuple[str, StyleName]]:
+    return [(role.ljust(_ROLE_WIDTH), style_name), (one_line(text), text_ink)]

@@ -10,11 +10,11 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.strip import Strip
 
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import span
 from vftui.ui.theme import Palette, style_of
 from vftui.ui.trace import messages
-from vftui.ui.trace.sections import BLANK, Reading, Section, notice
+from vftui.ui.trace.sections import BLANK, Section, TraceView, notice
 from vftui.ui.trace.tabs import Tab, sections_of
 from vftui.ui.widgets.cursor_view import CursorList
 from vftui.ui.widgets.text_view import TextView
@@ -34,7 +34,7 @@ class TracePane(Horizontal):
     def __init__(self, changed: Callable[[], None], opened: Callable[[], None]) -> None:
         """`changed` is told when the cursor, the matches or the width change; `opened`, of a double click."""
         super().__init__()
-        self.reading: Reading | None = None
+        self.view: TraceView | None = None
         self.tab = Tab.MESSAGES
         self.sections: list[Section] = []
         """Those that no fold hides."""
@@ -79,19 +79,19 @@ class TracePane(Horizontal):
             self.text.following = False
             self._select(bisect_right(self._starts, block) - 1)
 
-    async def present(self, reading: Reading, tab: Tab, now: float, stream: str = "") -> None:
+    async def present(self, view: TraceView, tab: Tab, now: float, stream: str = "") -> None:
         width = self.size.width - 3
-        wanted = (reading, tab, (width, now if reading.is_live else 0) if tab is Tab.TIMELINE else None)
+        wanted = (view, tab, (width, now if view.is_live else 0) if tab is Tab.TIMELINE else None)
         stream = stream if tab is Tab.MESSAGES else ""
         if wanted == self._built_for and stream == self._stream:
             return
         if wanted != self._built_for:
-            self._all = await asyncio.to_thread(sections_of, tab, reading, width, now)
-        before, turned = self.reading, tab is not self.tab
+            self._all = await asyncio.to_thread(sections_of, tab, view, width, now)
+        before, turned = self.view, tab is not self.tab
         if self.selected:
             self._places[self.tab] = None if self.text.following else self.selected.key
-        self.reading, self.tab, self._stream, self._built_for = reading, tab, stream, wanted
-        if another := before is None or _identity(before) != _identity(reading):
+        self.view, self.tab, self._stream, self._built_for = view, tab, stream, wanted
+        if another := before is None or _identity(before) != _identity(view):
             self._folded.clear()
             self._places.clear()
         if another or turned:
@@ -102,13 +102,13 @@ class TracePane(Horizontal):
             self._on_outline = self.size.width >= _BOTH_FROM_WIDTH or self.has_branches
         if another or turned:
             self._arrange()
-            if reading.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
+            if view.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
                 self.text.action_bottom()
             self.search(self._query)
 
-    def say(self, text: str, ink: Ink) -> None:
+    def say(self, text: str, style_name: StyleName) -> None:
         """In place of a trace."""
-        self._all, self._built_for, self._stream, self.reading = [notice(text, ink)], None, "", None
+        self._all, self._built_for, self._stream, self.view = [notice(text, style_name)], None, "", None
         self._lay_out(None)
         self._arrange()
 
@@ -154,7 +154,7 @@ class TracePane(Horizontal):
         return [*self._all, messages.streaming(self._stream)] if self._stream else self._all
 
     def _arrange(self) -> None:
-        focused, outlined = self.has_focus_within, self.tab.has_outline and bool(self.reading)
+        focused, outlined = self.has_focus_within, self.tab.has_outline and bool(self.view)
         both = outlined and self.size.width >= _BOTH_FROM_WIDTH
         on_outline = outlined and self._on_outline
         self.set_class(both, "-both")
@@ -196,12 +196,7 @@ class TracePane(Horizontal):
     def _reveal(self) -> None:
         at, self._top = self.outline.cursor, 0
         self._select(at)
-        if (
-            self.reading
-            and self.reading.is_live
-            and self.tab is Tab.MESSAGES
-            and at == len(self.sections) - 1
-        ):
+        if self.view and self.view.is_live and self.tab is Tab.MESSAGES and at == len(self.sections) - 1:
             self.text.action_bottom()
         else:
             self.text.reveal(self._starts[at])
@@ -232,9 +227,11 @@ class TracePane(Horizontal):
         guides = "│ " * min(section.depth, _DEEPEST_INDENT)
         parts = [span(guides[:-2] + "╰ " if last and guides else guides, palette.faint)]
         if section.folds:
-            parts.append(span(self._arrow(section), style_of(section.heading.ink, palette)))
-        return Strip.join([*parts, *(span(text, style_of(ink, palette)) for text, ink in section.line)])
+            parts.append(span(self._arrow(section), style_of(section.heading.style_name, palette)))
+        return Strip.join(
+            [*parts, *(span(text, style_of(style_name, palette)) for text, style_name in section.line)]
+        )
 
 
-def _identity(reading: Reading) -> tuple[int, int]:
-    return reading.attempt.row.id, reading.attempt.row.attempt
+def _identity(view: TraceView) -> tuple[int, int]:
+    return view.attempt.row.id, view.attempt.row.attempt

@@ -8,15 +8,15 @@ from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui import labels
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.row_filter import is_failure
 from vftui.ui.trace.bodies import body, gist, quoted
 from vftui.ui.trace.sections import (
     ANSWERS,
     BLANK,
     INDENT,
-    Reading,
     Section,
+    TraceView,
     call_facts,
     dotted,
     fields,
@@ -24,40 +24,40 @@ from vftui.ui.trace.sections import (
 )
 
 
-def sections(reading: Reading) -> Iterator[Section]:
-    trace = reading.attempt.trace
-    waiting = Block("Not scored yet." if reading.is_live else "Not scored: it did not finish.", "muted")
-    yield outcome(reading) or Section("outcome", waiting, line=[("not scored", "muted")])
+def sections(view: TraceView) -> Iterator[Section]:
+    trace = view.attempt.trace
+    waiting = Block("Not scored yet." if view.is_live else "Not scored: it did not finish.", "muted")
+    yield outcome(view) or Section("outcome", waiting, line=[("not scored", "muted")])
     notes = {name: shown(value) for name, value in trace.info.items() if name not in ANSWERS}
     metrics = {name: f"{value:g}" for name, value in trace.metrics.items()}
     for title, values in (("metrics", metrics), ("notes", notes)):
         if values:
             short = one_line(", ".join(f"{name} {value[:40]}" for name, value in values.items()))
-            line: list[tuple[str, Ink]] = [(f"{title:<10}", "strong"), (short, "muted")]
+            line: list[tuple[str, StyleName]] = [(f"{title:<10}", "strong"), (short, "muted")]
             yield Section(title, Block(title, "strong"), list(fields(values.items(), INDENT)), line)
     asked: Counter[tuple[str | None, str]] = Counter()
     for call in trace.judge_calls:
         question = call.label, repr(call.prompt)
         asked[question] += 1
-        yield _verdict(call, asked[question], reading.is_live)
+        yield _verdict(call, asked[question], view.is_live)
 
 
-def outcome(reading: Reading) -> Section | None:
+def outcome(view: TraceView) -> Section | None:
     """How the attempt ended, if it has."""
-    row, trace = reading.attempt.row, reading.attempt.trace
+    row, trace = view.attempt.row, view.attempt.trace
     answers = [(name, shown(trace.info[name])) for name in ANSWERS if name in trace.info]
     if error := trace.error:
         where = f"in {error.phase} · not scored" if error.phase else "not scored"
         text = [Block(f"{error.type}: {error.message}", "error", INDENT), *fields(answers, INDENT)]
-        line: list[tuple[str, Ink]] = [("error     " + one_line(error.message or error.type), "error")]
+        line: list[tuple[str, StyleName]] = [("error     " + one_line(error.message or error.type), "error")]
         return Section("outcome", Block("error", "error", note=where), text, line)
     if row.phase is Phase.CANCELLED:
         heading = Block("cancelled", row.phase, note="not scored")
         return Section("outcome", heading, line=[("cancelled", row.phase)])
     if row.phase is not Phase.SUCCESS:
         return None
-    passed = row.reward is not None and not is_failure(row, reading.run)
-    ink: Ink = Phase.SUCCESS if passed else "warning"
+    passed = row.reward is not None and not is_failure(row, view.run)
+    style_name: StyleName = Phase.SUCCESS if passed else "warning"
     total = "none" if row.reward is None else labels.score(row.reward)
     note = dotted(
         None if row.reward is None else "a pass" if passed else "not a pass",
@@ -67,12 +67,17 @@ def outcome(reading: Reading) -> Section | None:
     rewards = [(name, labels.score(value)) for name, value in trace.rewards.items()]
     text = list(fields([*rewards, *answers], INDENT))
     text[len(rewards) : len(rewards)] = [BLANK] * bool(rewards and answers)
-    return Section("outcome", Block(f"reward {total}", ink, note=note), text, [(f"reward    {total}", ink)])
+    return Section(
+        "outcome", Block(f"reward {total}", style_name, note=note), text, [(f"reward    {total}", style_name)]
+    )
 
 
 def _verdict(call: ModelCall, attempt: int, live: bool) -> Section:
     name, text = one_line(call.label or "judge", 60), []
-    said: tuple[str, Ink] = (gist(call.reply) if call.reply else "waiting…" if live else "no reply", "text")
+    said: tuple[str, StyleName] = (
+        gist(call.reply) if call.reply else "waiting…" if live else "no reply",
+        "text",
+    )
     if call.error:
         fate = "rejected" if call.error.type == JudgeError.__name__ else "failed"
         said = (f"{fate}: {one_line(call.error.message)}", "error")

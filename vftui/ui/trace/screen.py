@@ -12,8 +12,8 @@ from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow
 from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette
-from vftui.ui.trace.base_screen import ReadingScreen
-from vftui.ui.trace.sections import Reading, heading, read, rollout_name
+from vftui.ui.trace.base_screen import TraceViewScreen
+from vftui.ui.trace.sections import TraceView, heading, read, rollout_name
 from vftui.ui.trace.tabs import Tab
 from vftui.ui.watched_run import RunSource, WatchedRun
 from vftui.ui.widgets.lines import TitleBar
@@ -21,7 +21,7 @@ from vftui.ui.widgets.lines import TitleBar
 _STREAM_SECONDS = 0.15
 
 
-class TraceScreen(ReadingScreen):
+class TraceScreen(TraceViewScreen):
     """Dismisses with the id of the rollout that it ended on."""
 
     BINDINGS = [
@@ -54,7 +54,7 @@ class TraceScreen(ReadingScreen):
         """None for whichever is current."""
         self._neighbour = neighbour
         self._read_for: object = None
-        self._reading: Reading | None = None
+        self._view: TraceView | None = None
         self._stream = ""
         self._title = TitleBar(self._draw_title)
 
@@ -75,20 +75,20 @@ class TraceScreen(ReadingScreen):
 
     async def load(self) -> None:
         wanted = (self._rollout_id, self._attempt, self.row.seq, self._watched.is_over)
-        if wanted != self._read_for or self._reading is None:
+        if wanted != self._read_for or self._view is None:
             self._read_for = wanted
             try:
-                reading = await asyncio.to_thread(read, self._source, self._rollout_id, self._attempt)
+                view = await asyncio.to_thread(read, self._source, self._rollout_id, self._attempt)
             except StoreError as error:
-                self._reading = None
+                self._view = None
                 self.pane.say(str(error), "error")
                 self._title.redraw()
                 return
-            if self._reading and reading.attempt.row.turns != self._reading.attempt.row.turns:
+            if self._view and view.attempt.row.turns != self._view.attempt.row.turns:
                 self._stream = ""  # It has become a message.
-            self._reading = reading
-        stream = self._stream if self._reading.is_live else ""
-        await self.pane.present(self._reading, self.tab, self._watched.now, stream)
+            self._view = view
+        stream = self._stream if self._view.is_live else ""
+        await self.pane.present(self._view, self.tab, self._watched.now, stream)
         self._title.redraw()
 
     def open_attempt(self, number: int) -> None:
@@ -127,6 +127,6 @@ class TraceScreen(ReadingScreen):
             await asyncio.sleep(_STREAM_SECONDS)
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
-        if (reading := self._reading) is None:
+        if (view := self._view) is None:
             return [NOTHING, NOTHING]
-        return heading(reading, rollout_name(reading, palette), self._watched.now, width, palette)
+        return heading(view, rollout_name(view, palette), self._watched.now, width, palette)

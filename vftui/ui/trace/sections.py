@@ -14,7 +14,7 @@ from vftui.core.text import one_line, to_json_text
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui import labels
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import cell, fitting, joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import RunSource
@@ -27,7 +27,7 @@ _SPREAD_LENGTHS = range(60, 100_000)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Reading:
+class TraceView:
     run: RunInfo
     attempt: StoredAttempt
     attempts: list[RolloutRow]
@@ -53,7 +53,7 @@ class Section:
     key: str
     heading: Block
     body: list[Block] = field(default_factory=list)
-    line: list[tuple[str, Ink]] = field(default_factory=list)
+    line: list[tuple[str, StyleName]] = field(default_factory=list)
     """Must be clean."""
     depth: int = 0
     folds: bool = False
@@ -64,17 +64,17 @@ class Section:
     """The attempt that Enter goes to."""
 
 
-def read(source: RunSource, rollout_id: int, attempt: int | None) -> Reading:
+def read(source: RunSource, rollout_id: int, attempt: int | None) -> TraceView:
     """Blocks. With no `attempt`, the current one."""
     reader = source.reader()
     stored = reader.attempt(rollout_id, attempt)
     current = stored.row if attempt is None else reader.rollout(rollout_id)
     earlier = [row for row in reader.earlier_attempts(rollout_id) if row.attempt < current.attempt]
-    return Reading(reader.info(), stored, [*earlier, current])
+    return TraceView(reader.info(), stored, [*earlier, current])
 
 
-def notice(text: str, ink: Ink = "muted") -> Section:
-    return Section("notice", Block(text, ink), line=[(one_line(text), ink)])
+def notice(text: str, style_name: StyleName = "muted") -> Section:
+    return Section("notice", Block(text, style_name), line=[(one_line(text), style_name)])
 
 
 def fields(pairs: Iterable[tuple[str, str]], margin: str) -> Iterator[Block]:
@@ -118,11 +118,11 @@ def call_facts(call: ModelCall | None) -> Iterator[str]:
         yield "truncated"
 
 
-def heading(reading: Reading, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
-    row, info = reading.attempt.row, reading.attempt.trace.info
-    run = reading.run_as_of(row)
+def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
+    row, info = view.attempt.row, view.attempt.trace.info
+    run = view.run_as_of(row)
     style = labels.phase_style(row, run, palette)
-    timer = labels.timer(row, run, now) if reading.is_current or row.done else ""
+    timer = labels.timer(row, run, now) if view.is_current or row.done else ""
     state = joined([span(labels.phase_word(row, run), style + Style(bold=True)), span(timer, style)], 2)
     label = "reward " if row.phase is Phase.SUCCESS and row.counted and row.reward is not None else ""
     answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
@@ -134,13 +134,13 @@ def heading(reading: Reading, name: Strip, now: float, width: int, palette: Pale
     return [spread(name, state, width), fitting([part for part in outcome if part.cell_length], width)]
 
 
-def rollout_name(reading: Reading, palette: Palette) -> Strip:
-    row, last = reading.attempt.row, reading.attempts[-1].attempt
+def rollout_name(view: TraceView, palette: Palette) -> Strip:
+    row, last = view.attempt.row, view.attempts[-1].attempt
     name = span(one_line(f"task {row.task_ref}"), palette.strong) + span(
         f" · rollout {row.number}", palette.text
     )
     if last > 1:
-        style = palette.text if reading.is_current else palette.warning
+        style = palette.text if view.is_current else palette.warning
         name += span(f" · attempt {row.attempt} of {last}", style)
     return name + span(f" · {one_line(row.task_title)}" if row.task_title else "", palette.text)
 

@@ -7,9 +7,9 @@ from enum import StrEnum
 from vftui.core import formatting
 from vftui.core.text import Json, one_line
 from vftui.ui import labels
-from vftui.ui.document import Block, Ink
+from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import calls, messages, scores
-from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, Reading, Section, dotted, fields, laid_out, notice
+from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, Section, TraceView, dotted, fields, laid_out, notice
 
 
 class Tab(StrEnum):
@@ -26,9 +26,9 @@ class Tab(StrEnum):
         return self not in (Tab.TIMELINE, Tab.TASK)
 
 
-def sections_of(tab: Tab, reading: Reading, width: int, now: float) -> list[Section]:
+def sections_of(tab: Tab, view: TraceView, width: int, now: float) -> list[Section]:
     if tab is Tab.TIMELINE:
-        return list(calls.timeline_sections(reading, width, now))
+        return list(calls.timeline_sections(view, width, now))
     makers = {
         Tab.MESSAGES: messages.sections,
         Tab.SCORES: scores.sections,
@@ -37,24 +37,24 @@ def sections_of(tab: Tab, reading: Reading, width: int, now: float) -> list[Sect
         Tab.LOGS: _logs,
         Tab.ATTEMPTS: _attempts,
     }
-    return list(makers[tab](reading))
+    return list(makers[tab](view))
 
 
-def count_in(tab: Tab, reading: Reading) -> int:
+def count_in(tab: Tab, view: TraceView) -> int:
     """Shown beside the name of a tab that is usually empty."""
-    trace = reading.attempt.trace
+    trace = view.attempt.trace
     if tab is Tab.LOGS:
         return len(trace.logs) + len(trace.errors)
-    return len(reading.attempts) if tab is Tab.ATTEMPTS and len(reading.attempts) > 1 else 0
+    return len(view.attempts) if tab is Tab.ATTEMPTS and len(view.attempts) > 1 else 0
 
 
-def _task(reading: Reading) -> Iterator[Section]:
-    task, trace = reading.attempt.task, reading.attempt.trace
+def _task(view: TraceView) -> Iterator[Section]:
+    task, trace = view.attempt.task, view.attempt.trace
     heading = Block(f"task {task.idx}", "strong", note=dotted(task.type, f"key {task.key}"))
     yield Section(
         "data", heading, _values({name: value for name, value in task.data.items() if _is_set(name, value)})
     )
-    if state := reading.attempt.state:
+    if state := view.attempt.state:
         yield Section("state", Block("state", "strong", note="as the rollout ended"), _values(state))
     for tool in trace.tools or []:
         schema = Block(laid_out(tool.parameters), margin=INDENT, syntax="json")
@@ -75,8 +75,8 @@ def _values(table: Json) -> list[Block]:
     return [block if isinstance(value, str) else replace(block, syntax="json") for block, value in pairs]
 
 
-def _logs(reading: Reading) -> Iterator[Section]:
-    trace = reading.attempt.trace
+def _logs(view: TraceView) -> Iterator[Section]:
+    trace = view.attempt.trace
     if error := trace.error:
         text = [Block(f"{error.type}: {error.message}", "error", INDENT)]
         if error.traceback:
@@ -86,19 +86,19 @@ def _logs(reading: Reading) -> Iterator[Section]:
     for number, entry in enumerate(trace.logs):
         source, start = one_line(entry.source, 60), trace.timing.start
         when = "" if start is None else f"at {formatting.duration(max(0.0, entry.time - start))}"
-        line: list[tuple[str, Ink]] = [(f"{source}  ", "strong"), (one_line(entry.text), "muted")]
+        line: list[tuple[str, StyleName]] = [(f"{source}  ", "strong"), (one_line(entry.text), "muted")]
         text = [Block(entry.text.rstrip(), margin=QUOTE)]
         yield Section(f"log {number}", Block(source, "strong", note=when), text, line)
     if not (trace.logs or error):
         yield notice("Nothing was logged.")
 
 
-def _attempts(reading: Reading) -> Iterator[Section]:
-    for row in reversed(reading.attempts):
-        current, here = row is reading.attempts[-1], row.attempt == reading.attempt.row.attempt
-        run = reading.run_as_of(row)
+def _attempts(view: TraceView) -> Iterator[Section]:
+    for row in reversed(view.attempts):
+        current, here = row is view.attempts[-1], row.attempt == view.attempt.row.attempt
+        run = view.run_as_of(row)
         word, result = labels.phase_word(row, run), labels.result(row, run)
-        ink: Ink = "muted" if labels.is_cut_off(row, run) else row.phase
+        style_name: StyleName = "muted" if labels.is_cut_off(row, run) else row.phase
         facts = [
             ("result", f"{row.error.type}: {row.error.message}" if row.error else result),
             ("turns", str(row.turns)),
@@ -112,6 +112,6 @@ def _attempts(reading: Reading) -> Iterator[Section]:
             f"attempt {row.attempt}",
             Block(f"attempt {row.attempt}", "heading", note=note),
             list(fields((pair for pair in facts if pair[1]), INDENT)),
-            [(f"attempt {row.attempt}  ", "strong" if here else "text"), (f"{word}  {result}", ink)],
+            [(f"attempt {row.attempt}  ", "strong" if here else "text"), (f"{word}  {result}", style_name)],
             opens=row.attempt,
         )

@@ -59,7 +59,7 @@ class TitleBar(Lines):
     """The first lines of a screen, on a band."""
 
 
-class Working(DOMNode):
+class WorkerMixin(DOMNode):
     @on(Prune)
     def _end_workers(self) -> None:
         """Textual ends them only after the screen's widgets are gone, and one that drew then would crash."""

@@ -62,7 +62,7 @@ def servers_of(plan: Plan) -> list[type]:
 
 class AuthorsCode:
     def __init__(self, plan: Plan) -> None:
-        config, first = plan.config, plan.shelf.task(0)
+        config, first = plan.config, plan.tasks.task(0)
         self.judges: list[type] = [type(judge) for judge in first.plugged_judges()]
         players: list[type] = [type(plan.harness), *servers_of(plan), type(config.harness.runtime)]
         if config.harness.runtime.type not in ("auto", *registry.RUNTIME.built_in):

@@ -35,7 +35,7 @@ def delimited_rows(lines: Iterator[str], name: str, config: SourceConfig) -> Ite
         return rows_under_header(records, config, delimiter)
     top += _rest_of_cell(top, lines) if config.quotes else []
     delimiter = config.delimiter or _fitting_delimiter(top, name, config)
-    header = header_among(_glance(top, delimiter, name, config), config)
+    header = header_among(_preview(top, delimiter, name, config), config)
     records = _records(chain(iter(top), lines), delimiter, config.quotes, name)
     return rows_under_columns(islice(records, header, None), config, delimiter)
 
@@ -61,7 +61,7 @@ def _find_header(top: list[str], name: str, config: SourceConfig) -> tuple[int, 
 
 def _fitting_delimiter(top: list[str], name: str, config: SourceConfig) -> str:
     """The delimiter that parts the most rows into as many cells as `columns` has names."""
-    tried = {delimiter: _glance(top, delimiter, name, config) for delimiter in _DELIMITERS}
+    tried = {delimiter: _preview(top, delimiter, name, config) for delimiter in _DELIMITERS}
     width = len(config.columns or [])
     fitting = {delimiter: sum(record.fits(width) for record in tried[delimiter]) for delimiter in tried}
     most = max(fitting.values())
@@ -87,7 +87,7 @@ def _rest_of_cell(top: list[str], lines: Iterator[str]) -> list[str]:
     return rest
 
 
-def _glance(top: list[str], delimiter: str, name: str, config: SourceConfig) -> list[Record]:
+def _preview(top: list[str], delimiter: str, name: str, config: SourceConfig) -> list[Record]:
     """The first records, with faults of quoting let pass."""
     reader = _reader(top, delimiter, config.quotes)
     return [Record(f"{name}:{reader.line_num}", cells) for cells in reader]
