@@ -1,8 +1,11 @@
 """report --by, compare, ls and the CSV export, on stored runs."""
 
+import asyncio
 import codecs
 import csv
+import re
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import vftui as vf
 from tests.support import strict_json
 from tests.ui.runs import StoredRun, fill_with_every_phase
 from vftui.analysis.compare import compare_runs
+from vftui.cli.output.progress import Progress
 from vftui.store.reader import RunReader
 
 
@@ -184,6 +188,33 @@ def test_the_summary_says_why_pass_at_1_is_not_the_reward(stored, vftui):
     texts = [vftui("report", name) for name in ("same", "uneven", "partial")]
     assert ["weighs tasks equally" in text for text in texts] == [False, True, False]
     assert ["a pass is a reward of 1 or more" in text for text in texts] == [False, True, True]
+
+
+def test_a_tiny_mean_never_reads_as_zero(stored, vftui):
+    stored("a", tasks(p=[0.0003], q=[0.0005]))
+    stored("b", tasks(p=[0.0001], q=[0.0001]))
+    for command in (["report", "a"], ["report", "a", "--by", "phase"], ["ls"], ["compare", "a", "b"]):
+        text = vftui(*command)
+        assert " 0.0004 " in text and not re.search(r"[ +-]0\.000\b", text), text
+    assert "-0.0003 " in text
+
+
+async def test_the_progress_line_shows_a_tiny_mean(stored, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with RunReader(stored("a", tasks(p=[0.0004]))) as reader:
+        following = asyncio.create_task(Progress().follow(reader))
+        async with asyncio.timeout(60):
+            while "reward" not in (line := capsys.readouterr().err):
+                await asyncio.sleep(0.05)
+        following.cancel()
+        await asyncio.wait([following])
+    assert "reward 0.0004" in line
+
+
+def test_wins_and_losses_that_cancel_are_no_difference(stored, vftui):
+    stored("a", tasks(p=[0.1], q=[0.4]))
+    stored("b", tasks(p=[0.3], q=[0.2]))
+    assert re.search(r"reward +0\.000  95% CI .*  no clear difference", vftui("compare", "a", "b"))
 
 
 def test_csv_cells_are_inert_and_numbers_stay_numbers(stored, vftui):

@@ -8,7 +8,7 @@ from vftui.ui.compare.screen import CompareScreen
 
 
 def tasks(pilot):
-    return re.findall(r"^[▌ ]. (worse|better|unscored|same|only in .) +(\d+)", text(pilot), re.MULTILINE)
+    return re.findall(r"^[▌ ]. (lost|won|unscored|tied|only in .) +(\d+)", text(pilot), re.MULTILINE)
 
 
 async def test_regressions_come_first_and_open_side_by_side(new_run):
@@ -19,7 +19,7 @@ async def test_regressions_come_first_and_open_side_by_side(new_run):
         assert re.search(r"B − A -0\.125 +95% CI .* no clear difference", text(pilot))
         assert "the task sets differ: 5 tasks in both, 0 only in A, 1 only in B" in text(pilot)
         assert re.search(
-            r"worse +2 +1\.00 +0\.00 +-1\.00 +\$0\.0012 +\$0\.0012 +10\.9s +10\.9s +A train", text(pilot)
+            r"lost +2 +1\.00 +0\.00 +-1\.00 +\$0\.0012 +\$0\.0012 +10\.9s +10\.9s +A train", text(pilot)
         )
         await press(pilot, "j", "enter")
         await settle(pilot)
@@ -40,7 +40,7 @@ async def test_regressions_come_first_and_open_side_by_side(new_run):
         await press(pilot, "d")
         assert re.search(r"model\s+A +old-model\s+B +new-model", text(pilot))
         await press(pilot, "escape", "s")
-        assert tasks(pilot)[0] == ("worse", "1") and tasks(pilot)[-1] == ("only in A", "5")
+        assert tasks(pilot)[0] == ("lost", "1") and tasks(pilot)[-1] == ("only in A", "5")
         await press(pilot, "escape")
         assert not isinstance(pilot.app.screen, CompareScreen)
 
@@ -54,7 +54,7 @@ async def test_a_live_run_is_read_again_and_its_text_is_inert(new_run):
         b.rollout(0).answer().score(0)
         b.commit()
         await press(pilot, "r")
-        assert tasks(pilot) == [("worse", "0")]
+        assert tasks(pilot) == [("lost", "0")]
         for keys, times in (([], 3), (["d"], 2), (["escape", "enter"], 2)):
             await press(pilot, *keys)
             await settle(pilot)
@@ -73,6 +73,15 @@ async def test_unknown_costs_take_no_columns_and_escape_leaves_an_earlier_attemp
         assert "A first try." in text(pilot)
         await press(pilot, "escape")
         assert "A first try." not in text(pilot) and "B 0-0" in text(pilot)
+
+
+async def test_a_tiny_reward_is_not_cut_short(new_run):
+    a, b = new_run(1), new_run(1)
+    a.rollout(0).answer().score(0.00041)
+    b.rollout(0).answer().score(0)
+    async with opened(a.end()) as pilot:
+        await push_compare(pilot, a, b.end())
+        assert re.search(r"lost +0 +0\.00041 +0\.00 +-0\.00041 ", text(pilot))
 
 
 async def test_a_run_that_cannot_be_read_says_so(new_run, tmp_path):

@@ -1,6 +1,34 @@
-"""Numbers as people read them, the same on every screen and in the summary."""
+"""Number formats, shared by the command line and the app."""
+
+from collections.abc import Callable
 
 from vftui.core.calls import Spend
+
+NO_VALUE = "–"
+
+
+def score(value: float | None, digits: int = 3) -> str:
+    """Format a reward or a mean. A tiny one gets significant digits, so that it never reads as zero."""
+    if value is None:
+        return NO_VALUE
+    return f"{value:z.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e6 else f"{value:.{digits}g}"
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return "+" * (value > 0) + score(value, digits)
+
+
+def interval(ends: tuple[float, float] | None, form: Callable[[float], str] = score) -> str:
+    return f"[{form(ends[0])}, {form(ends[1])}]" if ends else ""
+
+
+def metric(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def percent(share: float, digits: int = 1) -> str:
+    least = 10 ** -(digits + 2)
+    return f"<{least:.{digits}%}" if 0 < share < least else f"{share:.{digits}%}"
 
 
 def duration(seconds: float) -> str:
@@ -10,11 +38,26 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
 
 
+def age(seconds: float) -> str:
+    for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit}"
+    return "now"
+
+
 def tokens(count: int) -> str:
     for suffix, unit in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
         if count >= unit * 0.9995:
             return f"{count / unit:.1f}{suffix}" if count < unit * 9.95 else f"{count / unit:.0f}{suffix}"
     return str(count)
+
+
+def tokens_used(spend: Spend) -> str:
+    return (
+        f"{tokens(spend.all_input_tokens)} in, {tokens(spend.output_tokens)} out"
+        if spend.metered_calls
+        else ""
+    )
 
 
 def money(usd: float) -> str:
@@ -24,7 +67,7 @@ def money(usd: float) -> str:
 
 
 def cost(spend: Spend, live: bool) -> str:
-    """The cost; as a lower bound when some call was not metered, and `$?` when it is unknown."""
+    """Format a cost: with `≥` if some call was not metered, and as `$?` if it is unknown."""
     if spend.cost_usd is None:
         return "$?"
     return ("≥" if spend.unmetered_calls(live) else "") + money(spend.cost_usd)

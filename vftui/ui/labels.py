@@ -1,15 +1,18 @@
 """What the state of a run or a rollout is called, the same on every screen."""
 
 from rich.style import Style
+from textual.strip import Strip
 
+from vftui.analysis.summary import Counts
 from vftui.core import formatting
 from vftui.core.calls import Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
+from vftui.ui.strips import bar, span
 from vftui.ui.theme import Palette
 
-STATUS_MARKS = {
+_STATUS_MARKS = {
     "starting": ("○", Phase.BOOT),
     "running": ("●", Phase.RUNNING),
     "paused": ("‖", Phase.SETUP),
@@ -21,9 +24,16 @@ STATUS_MARKS = {
 """A run's mark, and the phase whose colour it takes."""
 
 
-def score(value: float, digits: int = 2) -> str:
-    """A tiny score never reads as zero."""
-    return f"{value:z.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e6 else f"{value:.2g}"
+def status(name: str, palette: Palette) -> Strip:
+    mark, phase = _STATUS_MARKS[name]
+    return span(f"{mark} {name}", palette.phases[phase])
+
+
+def progress_bar(counts: Counts, scored: Phase, width: int, palette: Palette) -> Strip:
+    """Draw the rollouts as a bar, with the scored ones in the colour of the phase `scored`."""
+    done = {scored: counts.scored, Phase.ERROR: counts.errored, Phase.CANCELLED: counts.cancelled}
+    parts = [(count, "━", palette.phases[phase]) for phase, count in done.items()]
+    return bar([*parts, (counts.unfinished, "─", palette.faint)], width)
 
 
 def is_cut_off(row: RolloutRow, run: RunInfo) -> bool:
@@ -54,7 +64,7 @@ def result(row: RolloutRow, run: RunInfo) -> str:
         where = "" if error.phase in (None, Phase.RUNNING) else f"{error.phase}: "
         return one_line(where + (error.message or error.type))
     if row.phase is Phase.SUCCESS:
-        reward = "no reward" if row.reward is None else score(row.reward)
+        reward = "no reward" if row.reward is None else formatting.score(row.reward, 2)
         return f"{reward}  truncated" if row.truncated else reward
     return one_line(row.note or "") if run.live else ""
 

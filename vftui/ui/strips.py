@@ -8,12 +8,18 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.ui.theme import Palette
+
 NOTHING = Strip([])
 GAP = 3
 
 
 def span(text: str, style: Style) -> Strip:
     return Strip([Segment(text, style)])
+
+
+def labelled(label: str, value: str, palette: Palette) -> Strip:
+    return span(f"{label} ", palette.muted) + span(value, palette.text)
 
 
 def spaces(count: int) -> Strip:

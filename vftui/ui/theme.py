@@ -16,7 +16,7 @@ from vftui.ui.theme_files import all_tables
 
 DEFAULT_THEME = "dark"
 
-_TOKEN_INKS: dict[str, StyleName] = {
+_TOKEN_STYLES: dict[str, StyleName] = {
     "Token.Comment": "muted",
     "Token.Keyword": Phase.FINALIZE,
     "Token.Literal.Number": Phase.BOOT,
@@ -33,6 +33,8 @@ class Palette:
     strong: Style
     muted: Style
     faint: Style
+    aside: Style
+    heading: Style
     accent: Style
     warning: Style
     panel: Style
@@ -43,6 +45,9 @@ class Palette:
     @property
     def error(self) -> Style:
         return self.phases[Phase.ERROR]
+
+    def __getitem__(self, name: StyleName) -> Style:
+        return self.phases[name] if isinstance(name, Phase) else getattr(self, name)
 
 
 @dataclass(kw_only=True)
@@ -87,11 +92,10 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
             **{f"scrollbar-background{state}": colors["background"] for state in ("", "-hover", "-active")},
         },
         palette=Palette(
-            **{
-                style_name: Style(color=colors[style_name])
-                for style_name in ("text", "muted", "faint", "accent", "warning")
-            },
+            **{key: Style(color=colors[key]) for key in ("text", "muted", "faint", "accent", "warning")},
             strong=Style(color=colors["text"], bold=True),
+            aside=Style(color=colors["muted"], italic=True),
+            heading=Style(color=colors["accent"], bold=True),
             panel=Style(bgcolor=colors["panel"]),
             cursor=Style(bgcolor=colors["cursor"], bold=True),
             phases={phase: Style(color=phases[phase]) for phase in Phase},
@@ -99,23 +103,11 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
     )
 
 
-def style_of(style_name: StyleName, palette: Palette) -> Style:
-    if isinstance(style_name, Phase):
-        return palette.phases[style_name]
-    if style_name == "aside":
-        return palette.muted + Style(italic=True)
-    if style_name == "heading":
-        return palette.accent + Style(bold=True)
-    style: Style = getattr(palette, style_name)
-    return style
-
-
 def highlights(line: str, language: str) -> Iterator[tuple[int, int, StyleName]]:
     """One line at a time, so that the cost does not depend on the size of the code."""
     for start, token, text in _lexer(language).get_tokens_unprocessed(line + "\n"):
-        if style_name := _TOKEN_INKS.get(".".join(str(token).split(".")[:3])) or _TOKEN_INKS.get(
-            str(token.parent)
-        ):
+        family = ".".join(str(token).split(".")[:3])
+        if style_name := _TOKEN_STYLES.get(family) or _TOKEN_STYLES.get(str(token.parent)):
             yield start, min(len(line), start + len(text)), style_name
 
 

@@ -4,14 +4,11 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vftui.cli.options import AsJson, RunName, positional
-
-if TYPE_CHECKING:
-    from vftui.analysis.groups import Breakdown
 
 _OTHER_FORMATS = (
     *("parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval"),
@@ -70,6 +67,7 @@ def report(
     from vftui.analysis.tally import summarise
     from vftui.cli.output import print_json
     from vftui.cli.output.summary import print_summary
+    from vftui.cli.output.tables import print_groups
     from vftui.store.catalog import find_run
     from vftui.store.reader import RunReader
 
@@ -83,30 +81,7 @@ def report(
     else:
         print_summary(breakdown.whole, as_json=False)
         print()
-        _print_groups(breakdown)
-
-
-def _print_groups(breakdown: "Breakdown") -> None:
-    from vftui.cli.output import print_table, shown_interval, shown_mean, shown_value
-    from vftui.core import formatting
-
-    rows = [[breakdown.field.removeprefix("task."), "reward", "95% CI", "tasks", "scored", "errored", "cost"]]
-    for group in breakdown.groups:
-        summary, counts = group.summary, group.summary.rollouts
-        rows.append(
-            [
-                shown_value(group.value),
-                shown_mean(summary.mean),
-                shown_interval(summary.ci95),
-                f"{summary.tasks_scored:,}",
-                f"{counts.scored:,}/{counts.total:,}",
-                f"{counts.errored:,}",
-                formatting.cost(summary.spend, summary.run.live),
-            ]
-        )
-    if all(group.summary.spend.cost_usd is None for group in breakdown.groups):
-        rows = [row[:-1] for row in rows]
-    print_table(rows, numeric=(1, 3, 4, 5, 6))
+        print_groups(breakdown)
 
 
 def compare(

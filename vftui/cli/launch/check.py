@@ -6,7 +6,8 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import reduce
 
-from vftui.cli.output import print_fields, print_json, say, shown_spend
+from vftui.analysis.present import spend_text
+from vftui.cli.output import print_fields, print_json, say
 from vftui.clients.check import EndpointCheck, Finding, Subject
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool, judge_endpoint
@@ -35,7 +36,7 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
         try:
             checked = asyncio.run(_check(config, subjects, calls, as_json))
         except KeyboardInterrupt:
-            say(f"Interrupted, having spent: {shown_spend(_spend(calls), live=False)}")
+            say(f"Interrupted, having spent: {spend_text(_spend(calls), live=False)}")
             return Exit.SIGINT
     spend = _spend(calls)
     works = all(finding.result != "failed" for findings in checked for finding in findings)
@@ -44,7 +45,7 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
         print_json({"ok": works, "endpoints": endpoints, "usage": spend.to_json(live=False)})
     else:
         print_fields(
-            "No check failed." if works else "A check failed.", [("spent", shown_spend(spend, False))]
+            "No check failed." if works else "A check failed.", [("spent", spend_text(spend, False))]
         )
     return Exit.OK if works else Exit.ROLLOUTS_FAILED
 

@@ -5,15 +5,16 @@ import shlex
 import signal
 import sys
 from contextlib import redirect_stdout
-from functools import cache
+from functools import cache, reduce
 
+from vftui.analysis import present
 from vftui.analysis.summary import Summary
 from vftui.cli.launch.host import exit_soon
-from vftui.cli.output import COST_UNKNOWN, print_fields, print_json, say, shown_mean, shown_score
+from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
 from vftui.config.load import command_switches, config_from_arguments
 from vftui.core import formatting
-from vftui.core.calls import NO_SPEND
+from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import InputError
 from vftui.engine.log import capture_log
 from vftui.engine.open import StartupCallbacks
@@ -71,7 +72,7 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
             ("initial", _result(first.validation)),
             ("best", "no prompt did better" if best is first else _result(best.validation)),
             ("rollouts", f"{outcome.rollouts:,}{failed}"),
-            ("cost", _cost(outcome) or COST_UNKNOWN),
+            ("cost", _cost(outcome) or present.COST_UNKNOWN),
             ("prompt", str(outcome.best_file)),
         ]
         print_fields("Reward on the validation tasks", fields)
@@ -80,15 +81,14 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
 
 
 def _result(summary: Summary) -> str:
-    counts = summary.rollouts
-    text = f"{shown_score(summary.mean, summary.ci95)}, {counts.scored:,} of {counts.total:,} scored"
-    if counts.scored < counts.total:
-        text += f" ({shown_mean(summary.mean_errors_as_zero)} with errors as zero)"
-    return text
+    reward = f"{formatting.score(summary.mean)} {formatting.interval(summary.ci95)}".rstrip()
+    text, as_zero = (
+        f"{reward}, {present.count_cells(summary.rollouts)['scored']}",
+        present.errors_as_zero(summary),
+    )
+    return f"{text} ({as_zero} with errors as zero)" if as_zero else text
 
 
 def _cost(outcome: Outcome) -> str:
-    total = NO_SPEND
-    for spend in outcome.spend.values():
-        total = total.plus(spend)
+    total = reduce(Spend.plus, outcome.spend.values(), NO_SPEND)
     return "" if total.cost_usd is None else formatting.cost(total, live=False)

@@ -1,4 +1,4 @@
-"""Results on stdout, and remarks on stderr."""
+"""Prints results to stdout and remarks to stderr, cleaned and with keys redacted."""
 
 import contextlib
 import os
@@ -8,13 +8,8 @@ import textwrap
 from collections.abc import Container, Sequence
 from typing import TextIO
 
-from vftui.analysis.statistics import Interval
-from vftui.core import formatting
-from vftui.core.calls import Spend
 from vftui.core.secrets import redact, redact_bytes
-from vftui.core.text import clean, one_line, to_json_text
-
-COST_UNKNOWN = "unknown (set client.price)"
+from vftui.core.text import clean, one_line
 
 _LABEL_WIDTH = 10
 # A command to copy is in backticks, or ends its line after a colon.
@@ -39,7 +34,7 @@ def columns(stream: TextIO) -> int:
 
 
 def _wrap(line: str, width: int, whole: re.Pattern[str], indent: str = "") -> list[str]:
-    """What `whole` matches is not broken, nor is any word, so that paths and commands can be copied."""
+    """Wrap a line without breaking a word or a match of `whole`, so that commands can be copied."""
     glued = whole.sub(lambda match: match[0].replace(" ", "\0"), line)  # Cleaned text holds no NUL.
     lines = textwrap.wrap(
         glued, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
@@ -55,7 +50,7 @@ def print_json(value: object) -> None:
 
 
 def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
-    """Two spaces part the items of a value, and a line is broken between items where it can be."""
+    """Print labelled values under a title. A long value wraps between its items, two spaces apart."""
     from rich.console import Console
     from rich.text import Text
 
@@ -72,7 +67,7 @@ def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
-    """The first row is the header. Rows are never wrapped, so that each is one line for grep."""
+    """Print a table whose first row is the header. Rows never wrap, so each is one line for grep."""
     from rich.cells import cell_len
 
     cells = [[clean(redact(cell)).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
@@ -82,32 +77,3 @@ def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> 
         line = "  ".join(gaps[i] + cell if i in numeric else cell + gaps[i] for i, cell in enumerate(row))
         bold = not number and sys.stdout.isatty()
         print(f"\x1b[1m{line.rstrip()}\x1b[0m" if bold else line.rstrip())
-
-
-def shown_value(value: object, limit: int = 40) -> str:
-    if value is None:
-        return "(none)"
-    return one_line(value if isinstance(value, str) and value.strip() else to_json_text(value), limit)
-
-
-def shown_mean(mean: float | None, sign: str = "") -> str:
-    return "-" if mean is None else f"{mean:{sign}.3f}"
-
-
-def shown_interval(interval: Interval | None, sign: str = "") -> str:
-    return f"[{interval[0]:{sign}.3f}, {interval[1]:{sign}.3f}]" if interval else "-"
-
-
-def shown_score(mean: float | None, interval: Interval | None) -> str:
-    return shown_mean(mean) + (f" {shown_interval(interval)}" if interval else "")
-
-
-def shown_spend(spend: Spend, live: bool) -> str:
-    unmetered = spend.unmetered_calls(live)
-    calls = formatting.count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
-    if not spend.metered_calls:
-        return calls
-    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
-    return f"{calls}  {tokens}  {cost}"

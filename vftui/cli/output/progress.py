@@ -72,7 +72,7 @@ class Progress:
             f"{counts.done}/{counts.total}",
             "paused" if run.status == "paused" else formatting.duration(run.elapsed(time.time())),
             f"eta {formatting.duration(eta)}" if eta else "",
-            f"reward {summary.mean:.3f}" if summary.mean is not None else "",
+            f"reward {formatting.score(summary.mean)}" if summary.mean is not None else "",
             formatting.count_of(counts.errored, "error") if counts.errored else "",
             formatting.cost(summary.spend, live=True) if summary.spend.cost_pico else "",
             f"of about {formatting.money(summary.projected_cost_usd)}" if summary.projected_cost_usd else "",

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from rich.style import Style
@@ -13,16 +14,17 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.strip import Strip
 
+from vftui.analysis import present
 from vftui.analysis.compare import Comparison, Side, TaskPair, compare_runs
 from vftui.core.errors import StoreError
 from vftui.core.text import one_line
 from vftui.store.folder import RunFolder
 from vftui.ui.compare import compare_lines
-from vftui.ui.compare.compare_lines import OUTCOME_WORDS, Layout, SideFacts, read_facts, signed, task_name
+from vftui.ui.compare.compare_lines import OUTCOME_WORDS, SideFacts, TaskColumns, read_facts
 from vftui.ui.dialogs.help import Page
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, shortened, span, spread
-from vftui.ui.theme import Palette, style_of
+from vftui.ui.theme import Palette
 from vftui.ui.trace.base_screen import TraceViewScreen
 from vftui.ui.trace.sections import TraceView, heading, read
 from vftui.ui.watched_run import RunSource
@@ -52,7 +54,7 @@ class SideBySide(TraceViewScreen):
         ),
     ]
 
-    def __init__(self, sources: tuple[RunSource, RunSource], tasks: list[TaskPair], index: int) -> None:
+    def __init__(self, sources: tuple[RunSource, RunSource], tasks: Sequence[TaskPair], index: int) -> None:
         super().__init__(panes=2)
         self._sources, self._tasks = sources, tasks
         self._views: list[TraceView | None] = [None, None]
@@ -120,21 +122,19 @@ class SideBySide(TraceViewScreen):
         """Start with the two rollouts that show the difference best."""
         pair = self._tasks[index]
         self._index, self._sides = index, (pair.a, pair.b)
-        self._rollouts = [_telling(pair.a, pair.outcome == "lost"), _telling(pair.b, pair.outcome == "won")]
+        self._rollouts = [_extreme(pair.a, pair.outcome == "lost"), _extreme(pair.b, pair.outcome == "won")]
         self._attempts = [None, None]
         self.reload()
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         pair = self._tasks[self._index]
-        word, style_name = OUTCOME_WORDS[pair.outcome]
-        verdict = word.strip() + (f" in B, {signed(pair.difference, 2)}" if pair.difference else "")
-        name = span(f"task {task_name(pair)}   ", palette.strong) + span(
-            verdict, style_of(style_name, palette)
-        )
+        (word, style_name), cells = OUTCOME_WORDS[pair.outcome], present.task_cells(pair, 2)
+        verdict = word.strip() + (f" in B, {cells['B − A']}" if pair.difference else "")
+        name = span(f"task {cells['task']}   ", palette.strong) + span(verdict, palette[style_name])
         return [spread(name, span(f"{self._index + 1:,} of {len(self._tasks):,}", palette.muted), width)]
 
     def _draw_heading(self, at: int, width: int, palette: Palette) -> list[Strip]:
-        name = span(f"{'AB'[at]} ", style_of("heading", palette))
+        name = span(f"{'AB'[at]} ", palette.heading)
         if (view := self._views[at]) is None:
             return [name, NOTHING]
         row = view.attempt.row
@@ -144,7 +144,7 @@ class SideBySide(TraceViewScreen):
         return heading(view, name, time.time(), width, palette)
 
 
-def _telling(side: Side | None, best: bool) -> int:
+def _extreme(side: Side | None, best: bool) -> int:
     if side is None:
         return 0
     sign = -1 if best else 1
@@ -169,9 +169,9 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._sources = (RunSource(a), RunSource(b))
         self._problem = ""
         self._read_at = 0.0
-        self._columns = Layout()
-        self._facts: dict[str, tuple[SideFacts, SideFacts]] = {}
-        self._lacking = asyncio.Event()
+        self._columns = TaskColumns()
+        self._facts: dict[int, tuple[SideFacts, SideFacts]] = {}
+        self._facts_wanted = asyncio.Event()
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
         self._headings = Lines(self._draw_headings)
@@ -215,7 +215,7 @@ class CompareScreen(Screen[None], WorkerMixin):
         a, b = self._sources
         try:
             comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader()))
-            self._columns = await asyncio.to_thread(Layout.of, comparison)
+            self._columns = TaskColumns(present.any_cost_known([comparison.a.spend, comparison.b.spend]))
             self.comparison, self._facts, self._read_at = comparison, {}, time.time()
             self._redraw()
 
@@ -224,20 +224,22 @@ class CompareScreen(Screen[None], WorkerMixin):
                 return read_facts(a.reader(), runs[0], pair.a), read_facts(b.reader(), runs[1], pair.b)
 
             while True:
-                self._lacking.clear()
+                self._facts_wanted.clear()
                 unread = self._unread_in_view()
                 found = await asyncio.to_thread(list, map(facts, unread))
-                self._facts.update(zip((comparison.tasks[index].key for index in unread), found, strict=True))
+                self._facts.update(zip(unread, found, strict=True))
+                self._columns.fit(comparison.tasks[index] for index in unread)
+                self._headings.redraw()
                 self._table.refresh()
-                await self._lacking.wait()
+                await self._facts_wanted.wait()
         except StoreError as error:
             self.comparison, self._problem = None, str(error)
             self._redraw()
 
     def _unread_in_view(self) -> list[int]:
-        tasks, top = self.comparison.tasks if self.comparison else [], self._table.scroll_offset.y
-        in_view = range(top, min(len(tasks), top + self._table.size.height))
-        return [index for index in in_view if tasks[index].key not in self._facts]
+        top = self._table.scroll_offset.y
+        in_view = range(top, min(self._table.count, top + self._table.size.height))
+        return [index for index in in_view if index not in self._facts]
 
     def _redraw(self) -> None:
         self._table.set_count(len(self.comparison.tasks) if self.comparison else 0)
@@ -262,9 +264,7 @@ class CompareScreen(Screen[None], WorkerMixin):
 
     def _draw_task(self, index: int, width: int, palette: Palette) -> Strip:
         assert self.comparison
-        pair = self.comparison.tasks[index]
-        if pair.key not in self._facts:
-            self._lacking.set()
-        return compare_lines.task_line(
-            pair, self._facts.get(pair.key, _UNREAD), self._columns, width, palette
-        )
+        if index not in self._facts:
+            self._facts_wanted.set()
+        pair, facts = self.comparison.tasks[index], self._facts.get(index, _UNREAD)
+        return compare_lines.task_line(pair, facts, self._columns, width, palette)

@@ -6,16 +6,29 @@ from itertools import islice
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis import present
 from vftui.analysis.summary import Summary, time_left
 from vftui.core import formatting
+from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.rows import RunInfo
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
-from vftui.ui.dashboard.stats import labelled, settings
 from vftui.ui.document import Block, wrapped
-from vftui.ui.strips import GAP, NOTHING, bar, cell, ending, fitting, joined, shortened, span, spread
+from vftui.ui.strips import (
+    GAP,
+    NOTHING,
+    bar,
+    cell,
+    ending,
+    fitting,
+    joined,
+    labelled,
+    shortened,
+    span,
+    spread,
+)
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import Histogram, Results, WatchedRun
 
@@ -27,8 +40,7 @@ _LEVELS = "▂▃▄▅▆▇█"
 
 
 def title(run: RunInfo, width: int, palette: Palette) -> Strip:
-    mark, phase = labels.STATUS_MARKS[run.status]
-    status = span(f"{mark} {run.status}", palette.phases[phase] + Style(bold=True))
+    status = labels.status(run.status, palette).apply_style(Style(bold=True))
     right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
     taskset = span(one_line(run.taskset, 28), palette.strong)
     how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
@@ -52,7 +64,8 @@ def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> 
         lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 6]
     else:
         summary = results.summary
-        spent = stats.tokens(summary, run, palette) + stats.token_rate(summary, run, now, palette)
+        spent = stats.tokens(summary, run, palette)
+        spent += stats.rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
         lines = [
             _progress(results, run, now, width, gap, palette),
             line("reward", fitting(_reward(results, palette), room, gap)),
@@ -79,7 +92,7 @@ def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Stri
 
 
 def _more(palette: Palette) -> Strip:
-    return span("i", palette.accent + Style(bold=True)) + span(" more", palette.muted)
+    return span("i", palette.heading) + span(" more", palette.muted)
 
 
 def alerts(watched: WatchedRun) -> list[str]:
@@ -117,47 +130,40 @@ def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, 
     if run.status == "running" and left is not None:
         facts.append(labelled("eta", formatting.duration(left), palette))
     if counts.errored:
-        facts.append(span(formatting.count_of(counts.errored, "error"), palette.error))
+        facts.append(span(count_of(counts.errored, "error"), palette.error))
     if run.live:
         facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in results.waiting[:2]]
     elif counts.unfinished:
         facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
     if counts.cancelled:
         facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
-    facts += stats.rollout_rate(results, run, now, palette)
+    facts += stats.rate(results.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
-    parts = [
-        (results.phases.get(phase, 0), "━", palette.phases[phase])
-        for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)
-    ]
     bar_width = min(width // 3, width - text.cell_length - 2)
-    return joined([bar([*parts, (counts.unfinished, "─", palette.faint)], bar_width), text], 2)
+    return joined([labels.progress_bar(counts, Phase.SUCCESS, bar_width, palette), text], 2)
 
 
 def _reward(results: Results, palette: Palette) -> list[Strip]:
     summary = results.summary
-    counts = summary.rollouts
-    mean = "–" if summary.mean is None else labels.score(summary.mean, 3)
-    head = [span(mean, palette.strong)]
-    if summary.ci95:
-        head.append(span(f"[{', '.join(labels.score(end, 3) for end in summary.ci95)}]", palette.text))
-    parts = [joined(head, 1), span(f"{counts.scored:,} scored", palette.muted)]
-    if (counts.errored or counts.cancelled) and summary.mean_errors_as_zero is not None:
-        parts.append(labelled("errors as zero", labels.score(summary.mean_errors_as_zero, 3), palette))
+    mean = span(formatting.score(summary.mean), palette.strong)
+    ci95 = span(formatting.interval(summary.ci95), palette.text)
+    parts = [joined([mean, ci95], 1), span(f"{summary.rollouts.scored:,} scored", palette.muted)]
+    if as_zero := present.errors_as_zero(summary):
+        parts.append(labelled("errors as zero", as_zero, palette))
     if results.histogram:
         parts.append(_histogram(results.histogram, palette))
     return parts
 
 
-def _histogram(spread_of: Histogram, palette: Palette) -> Strip:
-    most = max(spread_of.counts)
+def _histogram(histogram: Histogram, palette: Palette) -> Strip:
+    most = max(histogram.counts)
     bars = [
         span(_LEVELS[math.ceil(count / most * len(_LEVELS)) - 1], palette.accent)
         if count
         else span("▁", palette.faint)
-        for count in spread_of.counts
+        for count in histogram.counts
     ]
-    low, high = (span(f"{end:.3g}", palette.muted) for end in (spread_of.low, spread_of.high))
+    low, high = (span(f"{end:.3g}", palette.muted) for end in (histogram.low, histogram.high))
     return joined([low, Strip.join(bars), high], 1)
 
 
@@ -166,12 +172,7 @@ def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
         phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
         for phase in TIMED_PHASES
     }
-    split = [
-        f"{part} {_seconds(seconds)}"
-        for part, seconds in summary.running_split.items()
-        if seconds is not None and (part != "waiting" or seconds >= 0.05)
-    ]
-    detail = span(f" ({' + '.join(split)})" if split else "", palette.muted)
+    detail = span(present.running_split(summary), palette.muted)
     detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
     line = joined(detailed.values())
     return line if line.cell_length <= width else shortened(joined(means.values(), 2), width)
@@ -183,7 +184,7 @@ def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
 
 
 def _seconds(seconds: float | None) -> str:
-    return "–" if seconds is None else formatting.duration(seconds)
+    return formatting.NO_VALUE if seconds is None else formatting.duration(seconds)
 
 
 def details(watched: WatchedRun) -> list[Block]:
@@ -192,16 +193,16 @@ def details(watched: WatchedRun) -> list[Block]:
     if run and watched.results:
         summary = watched.results.summary
         sections = {
-            "rewards": {name: labels.score(mean, 3) for name, mean in summary.rewards.items()},
-            "metrics": {name: f"{mean:.4g}" for name, mean in summary.metrics.items()},
+            "rewards": {name: formatting.score(mean) for name, mean in summary.rewards.items()},
+            "metrics": {name: formatting.metric(mean) for name, mean in summary.metrics.items()},
             "passes": {
-                f"pass@{k}": f"{rate:.3f}  over {formatting.count_of(summary.pass_tasks[k], 'task')}"
+                f"pass@{k}": f"{formatting.score(rate)}  over {count_of(summary.pass_tasks[k], 'task')}"
                 for k, rate in summary.pass_at_k.items()
             },
             "stop reasons": {name: f"{count:,}" for name, count in summary.stop_conditions.items()},
         }
     if run:
-        sections["settings that differ from the defaults"] = settings(run)
+        sections["settings that differ from the defaults"] = stats.settings(run)
         sections["run"] = {"folder": run.path, "model": run.model}
     width = min(32, max((len(name) for pairs in sections.values() for name in pairs), default=0))
     for heading, pairs in sections.items():

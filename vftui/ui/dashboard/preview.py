@@ -8,6 +8,7 @@ from itertools import islice
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.core import formatting
 from vftui.core.errors import StoreError
 from vftui.core.messages import AssistantMessage, Message, calls_of, images_of, text_of
 from vftui.core.text import one_line
@@ -124,7 +125,7 @@ def _message(message: Message, width: int, lines_if_last: int | None, palette: P
     text = text_of(message.content)
     style = palette.text if message.role in ("user", "assistant") else palette.muted
     if not text and isinstance(message, AssistantMessage) and message.reasoning_content:
-        text, style = message.reasoning_content, palette.muted + Style(italic=True)
+        text, style = message.reasoning_content, palette.aside
     extras = [span("image", palette.muted) for _ in images_of(message.content)[:1]]
     for call in calls_of(message)[:4]:
         line = span(f"→ {one_line(call.name)} ", palette.accent) + span(
@@ -152,7 +153,7 @@ def _outcome(
         yield from (NOTHING, span("─" * width, palette.faint))
         facts = [("reward", labels.result(row, run))]
         if len(row.rewards) > 1:
-            facts += [(name, labels.score(value)) for name, value in islice(row.rewards.items(), 4)]
+            facts += [(name, formatting.score(value, 2)) for name, value in islice(row.rewards.items(), 4)]
         facts += [(name, shown(seen.info[name])) for name in ANSWERS if name in seen.info]
         gutter = min(16, max(len(name) for name, _ in facts))
         for number, (name, value) in enumerate(facts):
@@ -163,7 +164,7 @@ def _outcome(
 
 
 def _role(role: str, palette: Palette) -> Strip:
-    return span(role, palette.accent + Style(bold=True) if role == "assistant" else palette.strong)
+    return span(role, palette.heading if role == "assistant" else palette.strong)
 
 
 def _start(text: str, style: Style, width: int, most: int) -> list[Strip]:

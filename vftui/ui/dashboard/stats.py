@@ -8,9 +8,8 @@ from vftui.core import formatting
 from vftui.core.text import one_line, to_json_text
 from vftui.store.rows import RunInfo
 from vftui.ui import labels
-from vftui.ui.strips import bar, joined, span
+from vftui.ui.strips import bar, joined, labelled, span
 from vftui.ui.theme import Palette
-from vftui.ui.watched_run import Results
 
 _SHOWN_ELSEWHERE = {
     "model",
@@ -25,29 +24,20 @@ _SHOWN_ELSEWHERE = {
 _TABLE_ORDER = {"sampling": 0, "": 1, "client": 3}
 
 
-def labelled(label: str, value: str, palette: Palette) -> Strip:
-    return span(f"{label} ", palette.muted) + span(value, palette.text)
-
-
 def scores(summary: Summary, palette: Palette) -> list[Strip]:
     passes, cut_short = [], []
     if (k := max(summary.pass_at_k, default=1)) > 1:
-        passes.append(labelled(f"pass@{k}", labels.score(summary.pass_at_k[k], 3), palette))
+        passes.append(labelled(f"pass@{k}", formatting.score(summary.pass_at_k[k]), palette))
     if share := summary.truncated_share:
-        cut_short.append(span(f"{summary.truncated:,} truncated ({_percent(share)})", palette.warning))
+        cut_short.append(
+            span(f"{summary.truncated:,} truncated ({formatting.percent(share, 0)})", palette.warning)
+        )
     if share := summary.no_answer_share:
-        cut_short.append(span(f"{_percent(share)} no answer", palette.warning))
-    means = [(name, labels.score(mean, 3)) for name, mean in summary.rewards.items()]
-    means += [
-        (name, f"{mean:,.0f}" if 1e3 <= abs(mean) < 1e9 else f"{mean:.3g}")
-        for name, mean in summary.other_metrics.items()
-    ]
+        cut_short.append(span(f"{formatting.percent(share, 0)} no answer", palette.warning))
+    means = [(name, formatting.score(mean)) for name, mean in summary.rewards.items()]
+    means += [(name, formatting.metric(mean)) for name, mean in summary.other_metrics.items()]
     named = [labelled(one_line(name, 24), mean, palette) for name, mean in means]
-    return [*passes, *named[:1], *cut_short, *named[1:]] or [span("–", palette.muted)]
-
-
-def _percent(share: float) -> str:
-    return "<1%" if share < 0.01 else f"{share:.0%}"
+    return [*passes, *named[:1], *cut_short, *named[1:]] or [span(formatting.NO_VALUE, palette.muted)]
 
 
 def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
@@ -76,27 +66,18 @@ def cost(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
     parts = [joined(total, 1)]
     if projected is not None:
         text = formatting.money(projected)
-        parts.append(
-            span(f"projected {text}, over budget", palette.warning)
-            if over
-            else labelled("projected", text, palette)
-        )
+        warning = span(f"projected {text}, over budget", palette.warning)
+        parts.append(warning if over else labelled("projected", text, palette))
     return parts
 
 
-def rollout_rate(results: Results, run: RunInfo, now: float, palette: Palette) -> list[Strip]:
-    return _rate(results.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
-
-
-def token_rate(summary: Summary, run: RunInfo, now: float, palette: Palette) -> list[Strip]:
-    return _rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
-
-
-def _rate(count: int, time: float, unit: str, palette: Palette) -> list[Strip]:
+def rate(count: int, time: float, unit: str, palette: Palette) -> list[Strip]:
     if not count or time <= 0:
         return []
-    rate = count / time
-    return [span(f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}", palette.text) + span(unit, palette.muted)]
+    value = count / time
+    return [
+        span(f"{value:,.0f}" if value >= 10 else f"{value:.2g}", palette.text) + span(unit, palette.muted)
+    ]
 
 
 def settings(run: RunInfo) -> dict[str, str]:

@@ -13,7 +13,6 @@ from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import labels
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.watched_run import WatchedRun
@@ -83,7 +82,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
     def action_retry(self) -> None:
         if not (row := self.selected):
             return
-        lost = "This attempt" if row.reward is None else f"Its reward of {labels.score(row.reward)}"
+        lost = "This attempt" if row.reward is None else f"Its reward of {formatting.score(row.reward, 2)}"
         detail = f"The model is asked, and paid, again. {lost} stops counting and is kept as history."
         if was_over := self.watched.is_over:
             detail += " The run starts again for it"

@@ -1,20 +1,21 @@
 """The table of runs: each run's line, and the details below the list."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis import present
 from vftui.analysis.listing import ListedRun
+from vftui.analysis.present import Cells
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
+from vftui.ui import labels
 from vftui.ui.document import wrapped
-from vftui.ui.labels import STATUS_MARKS, cost, known_cost, score
-from vftui.ui.strips import NOTHING, bar, cell, ending, fitting, joined, shortened, spaces, span
+from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, shortened, spaces, span
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.widgets.cursor_view import CursorView, moving_keys
 
@@ -29,21 +30,11 @@ _NAME_WIDTHS = {"run": 14, "taskset": 12, "model": 14}
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
 
 
-def short_name(run: ListedRun) -> str:
-    """Without the date that a default name starts with."""
-    return one_line(re.sub(r"^\d{8}-\d{6}-(?=.)", "", run.folder.path.name))
-
-
-def status_word(status: str, palette: Palette) -> Strip:
-    mark, phase = STATUS_MARKS[status]
-    return span(f"{mark} {status}", palette.phases[phase])
-
-
-def column_widths(runs: Sequence[ListedRun], width: int) -> dict[str, int]:
-    every = [_texts(run, run.created or 0) for run in runs]
-    wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in every)]) for name in _HEADINGS}
-    wanted |= {"progress": 10, "age": 4}
-    if all(run.spend is None or known_cost(run.spend) is None for run in runs):
+def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
+    """Choose the columns that fit in `width`, and give each its width."""
+    wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in rows)]) for name in _HEADINGS}
+    wanted |= {"status": wanted["status"] + 2, "progress": 10, "age": 4}  # A status follows its mark.
+    if not any(row.get("cost") for row in rows):
         del wanted["cost"]
     widths = {name: min(size, _NAME_WIDTHS.get(name, size)) for name, size in wanted.items()}
 
@@ -63,27 +54,25 @@ def column_widths(runs: Sequence[ListedRun], width: int) -> dict[str, int]:
     return widths
 
 
-def heading(widths: dict[str, int]) -> str:
-    return (" " * _GAP).join(cell(name, size, name in _NUMBERS) for name, size in widths.items())
-
-
-def run_line(run: ListedRun, widths: dict[str, int], now: float, palette: Palette) -> Strip:
-    texts = _texts(run, now)
+def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palette) -> Strip:
     styles = {
-        "status": palette.phases[STATUS_MARKS[run.status][1]],
         "errors": palette.error,
         "reward": palette.strong,
-        **dict.fromkeys(("taskset", "age"), palette.muted),
+        "taskset": palette.muted,
+        "age": palette.muted,
     }
     cells = []
     for name, size in widths.items():
-        text = texts.get(name, "")
-        if name in ("run", "model"):
-            text = ending(text, size)
-        if name == "progress":
-            cells.append(_progress(run, size, palette))
+        text = ending(row.get(name, ""), size) if name in ("run", "model") else row.get(name, "")
+        if name == "status":
+            drawn = labels.status(run.status, palette)
+        elif name == "progress" and run.rollouts:
+            drawn = labels.progress_bar(
+                run.rollouts, Phase.RUNNING if run.live else Phase.SUCCESS, size, palette
+            )
         else:
-            cells.append(span(cell(text, size, name in _NUMBERS), styles.get(name, palette.text)))
+            drawn = span(cell(text, size, name in _NUMBERS), styles.get(name, palette.text))
+        cells.append(drawn.adjust_cell_length(size, Style.null()))
     return joined(cells, _GAP)
 
 
@@ -91,17 +80,14 @@ def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> l
     """Always the same number of lines, so that the list does not jump."""
     lines = [span(ending(one_line(run.path, 1000), width), palette.strong)]
     if run.rollouts and run.spend:
-        counts = run.rollouts
-        facts = [span(f"{counts.scored:,} of {counts.total:,} scored", palette.text)]
-        for word, style in (
-            ("errored", palette.error),
-            ("cancelled", palette.phases[Phase.CANCELLED]),
-            ("unfinished", palette.muted if run.live else palette.warning),
-        ):
-            facts += [span(f"{getattr(counts, word):,} {word}", style)] if getattr(counts, word) else []
-        if run.spend.metered_calls:
-            used = map(formatting.tokens, (run.spend.all_input_tokens, run.spend.output_tokens))
-            facts.append(span("{} in  {} out".format(*used), palette.muted))
+        styles = {
+            "errored": palette.error,
+            "cancelled": palette.phases[Phase.CANCELLED],
+            "unfinished": palette.muted if run.live else palette.warning,
+        }
+        counts = present.count_cells(run.rollouts)
+        facts = [span(text, styles.get(name, palette.text)) for name, text in counts.items()]
+        facts.append(span(formatting.tokens_used(run.spend), palette.muted))
         what = span(one_line(f"{run.taskset} · {run.model}", 1000), palette.muted)
         lines += [shortened(what, width), fitting(facts, width)]
     why = run.problem and run.problem.replace(str(run.folder.database), run.folder.database.name)
@@ -114,41 +100,6 @@ def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> l
     if len(rest) > room:
         rest[room - 1] = shortened(rest[room - 1] + spaces(1) + rest[room], width)
     return [*lines, *rest, *[NOTHING] * room][: _DETAIL_LINES + 1]
-
-
-def _texts(run: ListedRun, now: float) -> dict[str, str]:
-    texts = {"status": f"{STATUS_MARKS[run.status][0]} {run.status}", "run": short_name(run)}
-    if run.rollouts is None or run.spend is None:
-        return texts
-    return texts | {
-        "taskset": one_line(run.taskset or "", 40),
-        "model": one_line(run.model or "", 1000),
-        "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
-        "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
-        "reward": "–" if run.mean is None else score(run.mean, 3),
-        "cost": cost(run.spend, run.live) or ("–" if run.live else formatting.money(0)),
-        "age": _age(now - (run.created or now)),
-    }
-
-
-def _progress(run: ListedRun, width: int, palette: Palette) -> Strip:
-    counts = run.rollouts
-    if not counts or not counts.total:
-        return spaces(width)
-    parts: list[tuple[float, str, Style]] = [
-        (counts.scored, "━", palette.phases[Phase.RUNNING if run.live else Phase.SUCCESS]),
-        (counts.errored, "━", palette.error),
-        (counts.cancelled, "━", palette.phases[Phase.CANCELLED]),
-        (counts.unfinished, "─", palette.faint),
-    ]
-    return bar(parts, width)
-
-
-def _age(seconds: float) -> str:
-    for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= size:
-            return f"{int(seconds // size)}{unit}"
-    return "now"
 
 
 class RunTable(CursorView):
@@ -165,21 +116,23 @@ class RunTable(CursorView):
         super().__init__(opened, moved)
         self._clock, self._margin_clicked = clock, margin_clicked
         self._runs: list[ListedRun] = []
+        self._rows: dict[RunFolder, Cells] = {}
         self._marked: list[RunFolder] = []
         self._widths: dict[str, int] = {}
-        self._minute = 0
+        self._built_for: object = None
 
     @property
     def selected(self) -> ListedRun | None:
         return self._runs[self.cursor] if self._runs else None
 
-    def show(self, runs: list[ListedRun], marked: list[RunFolder]) -> None:
-        """The cursor stays on its run."""
-        minute = int(self._clock() // 60)
-        if (runs, marked, minute) == (self._runs, self._marked, self._minute):
+    def show(self, runs: list[ListedRun], among: list[ListedRun], marked: list[RunFolder]) -> None:
+        """Show `runs`, with names that are unique `among` all runs. The cursor stays on its run."""
+        now = self._clock()
+        if (wanted := (runs, among, list(marked), now // 60)) == self._built_for:
             return
         was, at = self.selected and self.selected.folder, self.cursor
-        self._runs, self._marked, self._minute = runs, list(marked), minute
+        self._runs, self._marked, self._built_for = runs, list(marked), wanted
+        self._rows = {run.folder: row for run, row in zip(among, present.run_rows(among, now), strict=True)}
         self.set_count(len(runs))
         self.cursor = next((index for index, run in enumerate(runs) if run.folder == was), self.cursor)
         self._fit()
@@ -194,17 +147,20 @@ class RunTable(CursorView):
         line, behind = NOTHING, self.rich_style
         if y == 0 and self._runs:
             behind += palette.muted + Style(underline=True)
-            line = span(" " * _MARGIN + heading(self._widths), Style.null())
+            headings = (cell(name, size, name in _NUMBERS) for name, size in self._widths.items())
+            line = span(" " * _MARGIN + (" " * _GAP).join(headings), Style.null())
         elif 0 <= index < len(self._runs):
             run, here = self._runs[index], index == self.cursor
             mark = "AB"[self._marked.index(run.folder)] if run.folder in self._marked else " "
-            line = span(f"{'▌' if here else ' '}{mark} ", palette.accent + Style(bold=True))
-            line += run_line(run, self._widths, self._clock(), palette)
+            line = span(f"{'▌' if here else ' '}{mark} ", palette.heading)
+            line += run_line(run, self._rows[run.folder], self._widths, palette)
             behind += palette.cursor if here else Style.null()
         return line.adjust_cell_length(self.size.width, Style.null()).apply_style(behind)
 
     def _fit(self) -> None:
-        self._widths = column_widths(self._runs, self.size.width - _MARGIN - 2)
+        self._widths = column_widths(
+            [self._rows[run.folder] for run in self._runs], self.size.width - _MARGIN - 2
+        )
         self.refresh()
 
     def _clicked(self, x: int, twice: bool) -> None:

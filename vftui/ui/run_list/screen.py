@@ -20,6 +20,7 @@ from vftui.core import formatting
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.store.folder import RunFolder
+from vftui.ui import labels
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.run_list import run_table
@@ -222,7 +223,7 @@ class RunsScreen(Screen[None], WorkerMixin):
         self._marked = [folder for folder in self._marked if folder in readable]
         self._shown = [run for run in runs if matches(run, self._filter.input.value)]
         self._filter.show_if_in_use()
-        self._table.show(self._shown, self._marked)
+        self._table.show(self._shown, runs, self._marked)
         self.set_class(not self._shown, "nothing")
         if not self._shown:
             why = "[$muted]Reading runs…[/]" if not self._list.complete else _NO_MATCH if runs else _NO_RUNS
@@ -247,11 +248,11 @@ class RunsScreen(Screen[None], WorkerMixin):
             count = f"{len(self._shown):,} of {count}"
         statuses = Counter(run.status for run in runs)
         attention = [
-            run_table.status_word(status, palette) + span(f" {statuses[status]:,}", palette.strong)
+            labels.status(status, palette) + span(f" {statuses[status]:,}", palette.strong)
             for status in ("running", "paused", "stopped", "crashed")
             if statuses[status]
         ]
-        left = joined([span("vftui", palette.strong + palette.accent), span(count, palette.text)], 2)
+        left = joined([span("vftui", palette.heading), span(count, palette.text)], 2)
         return [spread(left, joined(attention), width)]
 
     def _draw_details(self, width: int, palette: Palette) -> list[Strip]:

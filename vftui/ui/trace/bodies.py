@@ -15,7 +15,7 @@ _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "p
 _REWRITTEN = "the task rewrote this; the original"
 _REPLAYED = "the recorded text stands; this attempt's differed"
 _DIVERGED = "≠ this differs from the earlier attempt, so the model was asked again from here"
-_DIFF_INKS: dict[str, StyleName] = {"-": "error", "+": Phase.SUCCESS}
+_DIFF_STYLES: dict[str, StyleName] = {"-": "error", "+": Phase.SUCCESS}
 # Shorter text is easier to compare whole, and a diff of longer text takes too long.
 _DIFFED_LINES = range(6, 500)
 _MOST_GIST_CHARS = 160
@@ -31,7 +31,7 @@ def node_body(node: MessageNode) -> list[Block]:
     old, new = plain(original).split("\n"), plain(blocks).split("\n")
     if len(old) in _DIFFED_LINES and len(new) in _DIFFED_LINES and old != new:
         changes = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]
-        diff = [Block(line, _DIFF_INKS.get(line[0], "muted"), QUOTE) for line in changes]
+        diff = [Block(line, _DIFF_STYLES.get(line[0], "muted"), QUOTE) for line in changes]
         return [*blocks, BLANK, Block(f"≠ {title} (-), against the above (+)", "warning", INDENT), *diff]
     return [*blocks, BLANK, Block(f"≠ {title}", "warning", INDENT), *quoted(original)]
 

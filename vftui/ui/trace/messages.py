@@ -14,7 +14,7 @@ from vftui.ui.trace import scores
 from vftui.ui.trace.bodies import gist, node_body
 from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, shown
 
-_ROLE_INKS: dict[str, StyleName] = {
+_ROLE_STYLES: dict[str, StyleName] = {
     "assistant": "heading",
     "user": "strong",
     "system": "muted",
@@ -102,7 +102,7 @@ def _conversation(view: TraceView) -> Iterator[Section]:
         facts = [f"turn {turns[step.node]}", *call_facts(calls.get(step.node))] if node.sampled else []
         if isinstance(message, ToolMessage):
             facts.append(message.name or tool_names.get(message.tool_call_id, ""))
-        style_name = _ROLE_INKS[message.role]
+        style_name = _ROLE_STYLES[message.role]
         heading = Block(
             message.role, "strong" if style_name == "muted" else style_name, note=dotted(*facts, node.label)
         )
@@ -127,6 +127,6 @@ def _fork(fork: Fork, nodes: list[MessageNode], turns: list[int]) -> Section:
 
 
 def _line(
-    role: str, style_name: StyleName, text: str, text_ink: StyleName = "text"
+    role: str, style_name: StyleName, text: str, text_style: StyleName = "text"
 ) -> list[tuple[str, StyleName]]:
-    return [(role.ljust(_ROLE_WIDTH), style_name), (one_line(text), text_ink)]
+    return [(role.ljust(_ROLE_WIDTH), style_name), (one_line(text), text_style)]

@@ -12,7 +12,7 @@ from textual.strip import Strip
 
 from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import span
-from vftui.ui.theme import Palette, style_of
+from vftui.ui.theme import Palette
 from vftui.ui.trace import messages
 from vftui.ui.trace.sections import BLANK, Section, TraceView, notice
 from vftui.ui.trace.tabs import Tab, sections_of
@@ -227,10 +227,8 @@ class TracePane(Horizontal):
         guides = "│ " * min(section.depth, _DEEPEST_INDENT)
         parts = [span(guides[:-2] + "╰ " if last and guides else guides, palette.faint)]
         if section.folds:
-            parts.append(span(self._arrow(section), style_of(section.heading.style_name, palette)))
-        return Strip.join(
-            [*parts, *(span(text, style_of(style_name, palette)) for text, style_name in section.line)]
-        )
+            parts.append(span(self._arrow(section), palette[section.heading.style_name]))
+        return Strip.join([*parts, *(span(text, palette[style_name]) for text, style_name in section.line)])
 
 
 def _identity(view: TraceView) -> tuple[int, int]:

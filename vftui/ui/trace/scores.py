@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.ui import labels
 from vftui.ui.document import Block, StyleName
 from vftui.ui.row_filter import is_failure
 from vftui.ui.trace.bodies import body, gist, quoted
@@ -58,13 +58,13 @@ def outcome(view: TraceView) -> Section | None:
         return None
     passed = row.reward is not None and not is_failure(row, view.run)
     style_name: StyleName = Phase.SUCCESS if passed else "warning"
-    total = "none" if row.reward is None else labels.score(row.reward)
+    total = "none" if row.reward is None else formatting.score(row.reward, 2)
     note = dotted(
         None if row.reward is None else "a pass" if passed else "not a pass",
         "the sum of these, each with its weight" if len(trace.rewards) > 1 else None,
         f"truncated by {row.stop_condition or 'length'}" if row.truncated else None,
     )
-    rewards = [(name, labels.score(value)) for name, value in trace.rewards.items()]
+    rewards = [(name, formatting.score(value, 2)) for name, value in trace.rewards.items()]
     text = list(fields([*rewards, *answers], INDENT))
     text[len(rewards) : len(rewards)] = [BLANK] * bool(rewards and answers)
     return Section(

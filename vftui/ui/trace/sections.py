@@ -15,7 +15,7 @@ from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui import labels
 from vftui.ui.document import Block, StyleName
-from vftui.ui.strips import cell, fitting, joined, span, spread
+from vftui.ui.strips import cell, fitting, joined, labelled, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import RunSource
 
@@ -128,7 +128,7 @@ def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palet
     answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
     outcome = [
         span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style),
-        *(span(f"{key} ", palette.muted) + span(text, palette.text) for key, text in answers),
+        *(labelled(key, text, palette) for key, text in answers),
         *(span(fact, palette.muted) for fact in _facts(row, run)),
     ]
     return [spread(name, state, width), fitting([part for part in outcome if part.cell_length], width)]
@@ -146,12 +146,10 @@ def rollout_name(view: TraceView, palette: Palette) -> Strip:
 
 
 def _facts(row: RolloutRow, run: RunInfo) -> list[str]:
-    spend = row.agent
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in, {formatting.tokens(spend.output_tokens)} out"
     return [
         formatting.count_of(row.turns, "turn"),
         f"{row.branches:,} branches" if row.branches > 1 else "",
-        tokens if spend.metered_calls else "",
-        labels.cost(spend.plus(row.judge), run.live),
+        formatting.tokens_used(row.agent),
+        labels.cost(row.agent.plus(row.judge), run.live),
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
     ]

@@ -88,7 +88,7 @@ class BindingsBar(KeyBar):
 @lru_cache(maxsize=128)
 def _drawn(hint: Hint, palette: Palette) -> Strip:
     click = Style(meta={"key": hint.pressed or _KEY_NAMES.get(hint.key, hint.key)})
-    key = span(hint.key, palette.accent + Style(bold=True) + click)
+    key = span(hint.key, palette.heading + click)
     return key + span(f" {hint.label}", palette.muted + click)
 
 

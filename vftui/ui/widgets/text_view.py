@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from vftui.ui.document import Block, Document
 from vftui.ui.strips import NOTHING
-from vftui.ui.theme import Palette, highlights, palette_of, style_of
+from vftui.ui.theme import Palette, highlights, palette_of
 
 _SLICE_SECONDS = 0.015
 _REPAINT_SECONDS = 0.2
@@ -144,9 +144,9 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         number = self.document.block_at(index)
         block, (text, start, end, _) = self.document.blocks[number], self.document.lines[index]
         styles = [palette.muted] * len(text)
-        styles[start:end] = [style_of(block.style_name, palette)] * (end - start)
+        styles[start:end] = [palette[block.style_name]] * (end - start)
         for first, last, style_name in highlights(text[start:end], block.syntax) if block.syntax else ():
-            styles[start + first : start + last] = [style_of(style_name, palette)] * (last - first)
+            styles[start + first : start + last] = [palette[style_name]] * (last - first)
         for match, first, last in self.document.matches_on(index):
             found = palette.warning + (_CURRENT_MATCH if match == self.match else _MATCH)
             styles[first:last] = [found] * (last - first)

@@ -1,0 +1,289 @@
+"""Turns results into labelled cells of plain text, which each front end picks from and lays out.
+
+An empty cell has nothing to report. Cells are cleaned; the values of `summary_fields` are not.
+"""
+
+import re
+import shlex
+import sys
+import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from vftui.analysis.compare import Comparison, Outcome, TaskPair
+from vftui.analysis.listing import ListedRun
+from vftui.analysis.summary import Counts, Summary
+from vftui.core import formatting
+from vftui.core.calls import MALFORMED, Spend
+from vftui.core.formatting import count_of, duration, interval, percent, score, signed
+from vftui.core.text import clean, one_line, to_json_text
+from vftui.core.trace import STOPPED_BY_A_BLOCK
+from vftui.plugins.benchmarks import BENCHMARKS
+
+Cells = dict[str, str]
+
+COST_UNKNOWN = "unknown (set client.price)"
+PAIRED_OUTCOMES: tuple[Outcome, ...] = ("won", "lost", "tied")
+_UNANSWERED = "of the replies had none to be found, and count as wrong"
+_TRUNCATED = "of the scored rollouts were cut short by a limit"
+_DIVERGED = "came out differently in replay, and went on with the model from there"
+_VERDICTS = {"won": "B is better", "lost": "B is worse", "tied": "no clear difference"}
+
+
+def summary_rows(summaries: Sequence[Summary], now: float) -> list[Cells]:
+    """Return a row for each summary, whether of a run or of one group of its rollouts."""
+    with_cost = any_cost_known(summary.spend for summary in summaries)
+    return [_summary_row(summary, now, with_cost) for summary in summaries]
+
+
+def _summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
+    run, counts, running = summary.run, summary.rollouts, summary.phases["running"]
+    return {
+        "run": one_line(run.id),
+        "model": one_line(run.model, 1000),
+        "reward": score(summary.mean),
+        "95% CI": interval(summary.ci95),
+        "errors as zero": errors_as_zero(summary),
+        "tasks": f"{summary.tasks_scored:,}",
+        "scored": f"{counts.scored:,}/{counts.total:,}",
+        "errors": f"{counts.errored:,}",
+        "truncated": percent(share) if (share := summary.truncated_share) else "",
+        "tokens": formatting.tokens_used(summary.spend),
+        "cost": _cost(summary.spend, run.live) if with_cost else "",
+        "cost a rollout": "" if summary.mean_cost_usd is None else formatting.money(summary.mean_cost_usd),
+        "time": duration(run.elapsed(now)),
+        "time a rollout": "" if running is None else f"{duration(running)} running",
+    }
+
+
+def run_rows(runs: Sequence[ListedRun], now: float) -> list[Cells]:
+    """Return a row for each run of a list. One that cannot be read has only `run` and `status`."""
+    with_cost = any_cost_known(run.spend for run in runs if run.spend)
+    rows = [{"run": name, "status": run.status} for run, name in zip(runs, _short_names(runs), strict=True)]
+    for run, row in zip(runs, rows, strict=True):
+        if run.rollouts and run.spend:
+            row |= {
+                "age": formatting.age(now - (run.created or now)),
+                "taskset": one_line(run.taskset or "", 40),
+                "model": one_line(run.model or "", 1000),
+                "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
+                "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
+                "reward": score(run.mean),
+                "cost": _cost(run.spend, run.live) if with_cost else "",
+            }
+    return rows
+
+
+def _short_names(runs: Sequence[ListedRun]) -> Iterator[str]:
+    """Yield the shortest name by which a command finds each run: without its date, if that is unique."""
+    names = sorted(run.folder.path.name for run in runs)
+    copies = Counter(names)
+    endings = Counter(name[dash.end() :] for name in names for dash in re.finditer("-", name))
+    for run in runs:
+        full = run.folder.path.name
+        short = re.sub(r"^\d{8}-\d{6}-(?=.)", "", full)
+        beginnings = bisect_left(names, short + chr(sys.maxunicode)) - bisect_left(names, short)
+        yield clean(short if beginnings + endings[short] == 1 else full if copies[full] == 1 else run.path)
+
+
+def filled(labels: Iterable[str], rows: Sequence[Cells]) -> list[str]:
+    """Return the labels that have text in at least one row."""
+    return [label for label in labels if any(row.get(label) for row in rows)]
+
+
+def any_cost_known(spends: Iterable[Spend]) -> bool:
+    """Return whether a column of these costs is worth showing: one of only `$?` says nothing."""
+    return any(spend.calls and spend.cost_usd is not None for spend in spends)
+
+
+def _cost(spend: Spend, live: bool) -> str:
+    return formatting.NO_VALUE if live and spend.calls == spend.open_calls else formatting.cost(spend, live)
+
+
+def overall_outcome(comparison: Comparison) -> Outcome:
+    """Return `won` or `lost` if the interval of the difference excludes zero, and otherwise `tied`."""
+    low, high = comparison.ci95 or (0, 0)
+    return "won" if low > 0 else "lost" if high < 0 else "tied"
+
+
+def verdict_cells(comparison: Comparison) -> Cells:
+    """Return how B did against A over the paired tasks. With none, there is only a `verdict`."""
+    if (difference := comparison.difference) is None:
+        return {"verdict": "no difference to give: no task was scored in both runs"}
+    means = f"{score(comparison.mean_a)} to {score(comparison.mean_b)}"
+    return {
+        # Wins and losses that cancel can leave a rounding error, which is not a tiny difference.
+        "B − A": signed(difference if abs(difference) >= 1e-15 else 0),
+        "95% CI": f"95% CI {interval(comparison.ci95, signed)}" if comparison.ci95 else "",
+        "verdict": _VERDICTS[overall_outcome(comparison)],
+        "means": f"{means} over {count_of(comparison.paired, 'paired task')}",
+        **{outcome: f"{comparison.counts[outcome]:,} {outcome}" for outcome in PAIRED_OUTCOMES},
+    }
+
+
+def task_cells(pair: TaskPair, digits: int = 3) -> Cells:
+    """Return a compared task's name, its mean in each run, and their difference."""
+    name, *other = dict.fromkeys(side.task_ref for side in (pair.a, pair.b) if side)
+    return {
+        "task": one_line(f"{name} ({other[0]} in B)" if other else name),
+        "A": score(pair.a.mean, digits) if pair.a else "",
+        "B": score(pair.b.mean, digits) if pair.b else "",
+        "B − A": signed(pair.difference, digits) if pair.difference else "",
+    }
+
+
+def value_cell(value: object, limit: int = 40) -> str:
+    """Return a setting's or a group's value on one line."""
+    if value is None:
+        return "(none)"
+    return one_line(value if isinstance(value, str) and value.strip() else to_json_text(value), limit)
+
+
+def count_cells(counts: Counts) -> Cells:
+    """Return "6 of 8 scored", "2 errored" and so on, leaving out the other counts that are zero."""
+    others = {name: getattr(counts, name) for name in ("errored", "cancelled", "unfinished", "resampled")}
+    cells = {"scored": f"{counts.scored:,} of {counts.total:,} scored"}
+    return cells | {name: f"{count:,} {name}" for name, count in others.items() if count}
+
+
+def errors_as_zero(summary: Summary) -> str:
+    """Return the mean with errored and cancelled rollouts as zero, if there are any."""
+    failed = summary.rollouts.errored + summary.rollouts.cancelled
+    return score(summary.mean_errors_as_zero) if failed and summary.mean_errors_as_zero is not None else ""
+
+
+def running_split(summary: Summary) -> str:
+    """Return " (model 2.0s + harness 0.1s)", to follow the mean time of the running phase."""
+    parts = [
+        f"{name} {duration(seconds)}"
+        for name, seconds in summary.running_split.items()
+        if seconds is not None and (name != "waiting" or seconds >= 0.05)
+    ]
+    return f" ({' + '.join(parts)})" if parts else ""
+
+
+def spend_text(spend: Spend, live: bool) -> str:
+    """Return the calls, tokens and cost on one line."""
+    unmetered = spend.unmetered_calls(live)
+    calls = count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
+    if not spend.metered_calls:
+        return calls
+    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
+    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    return f"{calls}  {tokens}  {cost}"
+
+
+def summary_fields(summary: Summary) -> list[tuple[str, str]]:
+    """Return the full summary as labels and values. A value with no label continues the one above."""
+    run, counts = summary.run, summary.rollouts
+    as_zero, unanswered, truncated = errors_as_zero(summary), summary.no_answer_share, summary.truncated_share
+    return [
+        ("reward", _reward(summary)),
+        ("", as_zero and f"{as_zero}  with errors as zero"),
+        ("", _why_all_wrong(summary)),
+        ("F-score", "" if summary.f_score is None else score(summary.f_score)),
+        ("no answer", f"{percent(unanswered)} {_UNANSWERED}" if unanswered else ""),
+        ("marking", _marking(summary)),
+        ("rollouts", ", ".join(count_cells(counts).values())),
+        ("diverged", f"{count_of(counts.diverged, 'rollout')} {_DIVERGED}" if counts.diverged else ""),
+        ("blocked", _blocked(summary)),
+        ("pass", _pass_rates(summary)),
+        ("", _why_pass_differs(summary)),
+        ("rewards", _named(summary.rewards, score) if len(summary.rewards) > 1 else ""),
+        ("metrics", _named(summary.other_metrics, formatting.metric)),
+        ("truncated", f"{percent(truncated)} {_TRUNCATED}" if truncated else ""),
+        ("stops", "  ".join(f"{name} {count:,}" for name, count in summary.stop_conditions.items())),
+        *(
+            ("errors" if not index else "", f"{kind.count:,} × {kind.type} in {kind.phase}: {kind.example}")
+            for index, kind in enumerate(summary.errors)
+        ),
+        ("phases", _phases(summary)),
+        ("agent", spend_text(summary.agent, run.live)),
+        ("judge", spend_text(summary.judge, run.live) if summary.judge.calls else ""),
+        ("budget", _past_the_budget(summary)),
+        ("by group", _usual_split(summary)),
+        ("rescores", run.rescored_from or ""),
+        ("run", f"{run.path}  ({run.status}, {duration(run.elapsed(time.time()))})"),
+    ]
+
+
+def _reward(summary: Summary) -> str:
+    if summary.mean is None:
+        return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
+    ci95 = f"  95% CI {interval(summary.ci95)}" if summary.ci95 else ""
+    return f"{score(summary.mean)}{ci95}  over {count_of(summary.tasks_scored, 'task')}"
+
+
+def _marking(summary: Summary) -> str:
+    parts = [f"protocol {summary.protocol}"] if summary.protocol else []
+    if isinstance(match := summary.run.config["taskset"].get("match"), str):
+        parts.append("by judges alone" if match == "none" and summary.judge.calls else f'match = "{match}"')
+    return "  ".join(parts)
+
+
+def _usual_split(summary: Summary) -> str:
+    benchmark = BENCHMARKS.get((summary.protocol or "").partition("/")[0])
+    by = benchmark and benchmark.by
+    return f"`vftui report {shlex.quote(summary.run.path)} --by {by}`" if by else ""
+
+
+def _blocked(summary: Summary) -> str:
+    if not (count := summary.rollouts.blocked):
+        return ""
+    said = f"{count_of(count, 'rollout')}, by the provider's filter"
+    if summary.run.config.get("on_block") == "score":
+        return said
+    return f'{said}. Blocks are never retried; on_block = "score" scores a blocked agent'
+
+
+def _why_all_wrong(summary: Summary) -> str:
+    if summary.stop_conditions.keys() <= {STOPPED_BY_A_BLOCK, MALFORMED, "error"}:
+        return ""
+    if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
+        return ""
+    return 'no reply was exactly its answer; taskset.match = "auto" finds the answer in a sentence'
+
+
+def _past_the_budget(summary: Summary) -> str:
+    budget, spent = summary.run.config.get("max_cost_usd"), summary.spend.cost_usd
+    if budget is None or spent is None or spent <= budget:
+        return ""
+    limit, over = formatting.money(budget), formatting.money(spent - budget)
+    return f"{over} over {limit}. The last calls cost more than was reserved for them"
+
+
+def _pass_rates(summary: Summary) -> str:
+    most = max(summary.pass_at_k, default=1)
+    if most == 1:
+        return ""
+    shown = [
+        f"pass@{k} {score(rate)}" for k, rate in summary.pass_at_k.items() if k == most or k.bit_count() == 1
+    ]
+    shown.append(f"pass^{most} {score(summary.pass_all_k[most])}")
+    if (tasks := summary.pass_tasks[most]) < summary.tasks_scored:
+        shown.append(f"(k={most} is over the {count_of(tasks, 'task')} with {most} scored)")
+    return "  ".join(shown)
+
+
+def _why_pass_differs(summary: Summary) -> str:
+    most = max(summary.pass_at_k, default=1)
+    if most == 1 or score(summary.pass_at_k[1]) == score(summary.mean):
+        return ""
+    passing = f"a pass is a reward of {summary.run.config['pass_threshold']:g} or more"
+    if summary.pass_tasks[most] == summary.tasks_scored:
+        return passing
+    return f"pass@1 weighs tasks equally, the reward weighs rollouts, and not all are scored; {passing}"
+
+
+def _named(values: dict[str, float], form: Callable[[float], str]) -> str:
+    return "  ".join(f"{name} {form(value)}" for name, value in values.items())
+
+
+def _phases(summary: Summary) -> str:
+    return "  ".join(
+        f"{name} {duration(mean)}{running_split(summary) if name == 'running' else ''}"
+        for name, mean in summary.phases.items()
+        if mean is not None
+    )
