@@ -110,7 +110,9 @@ async def test_search_opens_folds_and_steps_through_matches(new_run):
         await press(pilot, "Z")
         await paste(pilot, "/.PY")
         assert not (pilot.app.focused.show_vertical_scrollbar or pilot.app.focused.allow_vertical_scroll)
-        await press(pilot, "enter")
+        await press(pilot, "down")
+        assert "2 of 4" in text(pilot)
+        await press(pilot, "up", "enter")
         assert "1 of 4" in text(pilot) and current() == ".py"
         await press(pilot, "n")
         assert "2 of 4" in text(pilot) and selected(pilot).startswith("│ tool app/models.py")

@@ -7,7 +7,7 @@ from vftui.core.graph import MessageNode
 from vftui.core.messages import UserMessage
 from vftui.core.text import clean
 from vftui.ui.document import Block, Document, wrapped
-from vftui.ui.trace.messages import Fork, Stop, walk
+from vftui.ui.trace.messages import BranchStart, PlacedNode, walk
 
 
 def worked(document):
@@ -71,10 +71,10 @@ def test_labels_and_notes_fit_too(text, label, note, width):
 def test_the_tree_shows_each_message_once_and_each_leaf_as_a_branch(picks):
     parents = [pick % (index + 1) - 1 if pick % (index + 1) else None for index, pick in enumerate(picks)]
     steps = list(walk([MessageNode(parent=parent, message=UserMessage(content="")) for parent in parents]))
-    order = [step.node for step in steps if isinstance(step, Stop)]
+    order = [step.node for step in steps if isinstance(step, PlacedNode)]
     assert sorted(order) == list(range(len(parents)))
     assert all(
         order.index(parent) < order.index(node) for node, parent in enumerate(parents) if parent is not None
     )
-    forks = sum(isinstance(step, Fork) for step in steps)
+    forks = sum(isinstance(step, BranchStart) for step in steps)
     assert forks + (parents.count(None) == 1) == len(set(order) - set(parents))

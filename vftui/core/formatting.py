@@ -66,11 +66,11 @@ def money(usd: float) -> str:
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
 
 
-def cost(spend: Spend, live: bool) -> str:
+def cost(spend: Spend, live: bool, per: int = 1) -> str:
     """Format a cost: with `≥` if some call was not metered, and as `$?` if it is unknown."""
     if spend.cost_usd is None:
         return "$?"
-    return ("≥" if spend.unmetered_calls(live) else "") + money(spend.cost_usd)
+    return ("≥" if spend.unmetered_calls(live) else "") + money(spend.cost_usd / per)
 
 
 def count_of(number: int, noun: str) -> str:

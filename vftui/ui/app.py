@@ -1,4 +1,4 @@
-"""The app, and the one way into it."""
+"""The Textual app and the functions that run it. Every use of Textual's private names is here."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from typing import Any
 
 from textual.app import App
 from textual.binding import Binding
+from textual.dom import DOMNode
 from textual.drivers.linux_driver import LinuxDriver
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
@@ -24,7 +25,7 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.ui.dashboard.screen import Dashboard
-from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen
+from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen, actions_of
 from vftui.ui.dialogs.questions import QuitDialog
 from vftui.ui.run_list.screen import RunsScreen
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
@@ -33,7 +34,7 @@ from vftui.ui.watched_run import WatchedRun
 
 
 class HangupDriver(LinuxDriver):
-    """Textual's output thread dies on a failed write, and the app then blocks for ever on its queue."""
+    """A driver that survives a lost terminal. In Textual's, a failed write blocks the app for ever."""
 
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
@@ -41,7 +42,7 @@ class HangupDriver(LinuxDriver):
 
 
 class _Output:
-    """Standard error, where a failed write counts as a hang-up: not every shell passes that signal on."""
+    """Standard error, with SIGHUP raised on a failed write, since not every shell forwards it."""
 
     def __init__(self) -> None:
         assert sys.__stderr__ is not None
@@ -49,18 +50,18 @@ class _Output:
         self._lost = False
 
     def write(self, text: str) -> None:
-        with self._noticing_loss():
+        with self._hang_up_on_error():
             self._file.write(text)
 
     def flush(self) -> None:
-        with self._noticing_loss():
+        with self._hang_up_on_error():
             self._file.flush()
 
     def fileno(self) -> int:
         return self._file.fileno()
 
     @contextmanager
-    def _noticing_loss(self) -> Iterator[None]:
+    def _hang_up_on_error(self) -> Iterator[None]:
         try:
             yield
         except OSError:
@@ -71,7 +72,7 @@ class _Output:
 
 @contextmanager
 def surviving_hangup() -> Iterator[None]:
-    """Afterwards, what is printed to a terminal that was lost is dropped, and raises nothing."""
+    """On exit, point stdout and stderr at /dev/null if their terminal was lost, so printing cannot fail."""
     terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
     try:
         yield
@@ -95,6 +96,8 @@ _SIGNALS = {signal.SIGHUP: Leaving.DETACH, signal.SIGINT: Leaving.STOP, signal.S
 
 
 class VftuiApp(App[Leaving]):
+    """The app. It opens on the dashboard of the run in `folder` or, with None, on the list of runs."""
+
     TITLE = "vftui"
     CSS_PATH = ["app.tcss", "shell.tcss"]
     ENABLE_COMMAND_PALETTE = False
@@ -109,13 +112,12 @@ class VftuiApp(App[Leaving]):
     ]
 
     def __init__(self, folder: RunFolder | None, clock: Callable[[], float] = time.time) -> None:
-        """Opens on a run's dashboard or, with no run, on the list of runs."""
         super().__init__(driver_class=HangupDriver)
         self.folder = folder
-        """The run whose dashboard is open, as is `watched`."""
+        """The folder of the run whose dashboard is open."""
         self.watched = WatchedRun(folder, clock) if folder else None
         self.opened: RunInfo | None = None
-        """How a run reached through the list stood when it was first shown."""
+        """The state of a run opened from the list, when it was first shown."""
         self.visited: list[RunFolder] = []
         """The runs that were opened, started or resumed from the list."""
         self.crash: BaseException | None = None
@@ -144,7 +146,7 @@ class VftuiApp(App[Leaving]):
         if self.watched is None:
             self.folder, self.watched = event.folder, WatchedRun(event.folder, self._clock)
             self.opened = None
-            self.watched.listeners.append(self._note_first_sight)
+            self.watched.listeners.append(self._remember_opened)
             self._dashboard_over_list = Dashboard(self.watched)
             self.push_screen(self._dashboard_over_list)
 
@@ -157,7 +159,7 @@ class VftuiApp(App[Leaving]):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Every toast comes through here, so none is ever read as markup."""
+        """Show a toast as cleaned, redacted text, never as markup."""
         text = clean(redact(message)[:_LONGEST_TOAST])
         super().notify(text, title=one_line(title), severity=severity, timeout=timeout, markup=False)
 
@@ -173,15 +175,15 @@ class VftuiApp(App[Leaving]):
         self._keep_theme(themes[(themes.index(self.current_theme) + 1) % len(themes)])
 
     def action_help(self) -> None:
-        self.push_screen(HelpScreen(self.screen))
+        self.push_screen(HelpScreen(actions_of(self._all_bindings()), self.screen.HELP))
 
     def action_palette(self) -> None:
-        self.push_screen(PaletteScreen(self.screen), self._carry_out)
+        self.push_screen(PaletteScreen(actions_of(self._all_bindings())), self._run_chosen)
 
-    def _note_first_sight(self) -> None:
+    def _remember_opened(self) -> None:
         self.opened = self.opened or (self.watched.run if self.watched else None)
 
-    def _carry_out(self, command: Action | AppTheme | None) -> None:
+    def _run_chosen(self, command: Action | AppTheme | None) -> None:
         if isinstance(command, Action):
             # Once the palette is off the stack, since an action may ask which screen is on top.
             self.call_later(self.run_action, command.name, command.node)
@@ -205,12 +207,18 @@ class VftuiApp(App[Leaving]):
         if self.return_value is None:
             self.exit(how if self.watched and not self.watched.is_over else Leaving.DETACH)
 
+    def _all_bindings(self) -> Iterator[tuple[DOMNode, Binding, bool]]:
+        """Yield each binding from the focus up, with its owner and whether it is available now."""
+        for node in (self.screen.focused or self.screen).ancestors_with_self:
+            for _, binding in node._bindings:
+                yield node, binding, bool(self._check_action_state(binding.action, node))
+
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
         super()._handle_exception(error)
 
     def _print_error_renderables(self) -> None:
-        """Textual's report shows local variables, which may hold a key. `watch` raises the error instead."""
+        """Suppress Textual's crash report, whose local variables may hold a key. `run_app` raises instead."""
         self._exit_renderables.clear()
 
 

@@ -1,4 +1,4 @@
-"""Blocks of foreign text as cleaned lines, wrapped and searched a little at a time."""
+"""Cleans, wraps and searches blocks of untrusted text."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -28,7 +28,7 @@ _CUT = "\0"
 
 
 def wrapped(text: str, width: int) -> Iterator[str]:
-    """Cleaned lines of at most `width` cells, broken at a space where there is one."""
+    """Yield cleaned lines of at most `width` cells, broken at a space where there is one."""
     width = max(2, width)
     rest, at = "", 0
     while at < len(text):
@@ -58,7 +58,7 @@ def _broken(paragraph: str, width: int) -> Iterator[str]:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """A run of text in one style. All but `margin` may be foreign: the document cleans it."""
+    """Text in one style. All but `margin` may be untrusted, since the document cleans it."""
 
     text: str = ""
     style_name: StyleName = "text"
@@ -89,7 +89,7 @@ class Match(NamedTuple):
 
 
 def plain(blocks: Iterable[Block], margins: bool = False) -> str:
-    """Cleaned and unwrapped, for the clipboard and the pager."""
+    """Return the blocks as cleaned, unwrapped text, for the clipboard and the pager."""
     lines = []
     for block in blocks:
         text = block.label + block.text + (f"  {block.note}" if block.note else "")
@@ -100,6 +100,8 @@ def plain(blocks: Iterable[Block], margins: bool = False) -> str:
 
 
 class Document:
+    """Blocks of text as wrapped lines, with search matches. Each call of `work` does a little more."""
+
     def __init__(self) -> None:
         self.blocks: list[Block] = []
         self.lines: list[Line] = []
@@ -121,7 +123,7 @@ class Document:
         return self.is_wrapping or (self._pattern is not None and unsearched)
 
     def replace(self, blocks: list[Block]) -> None:
-        """Blocks at the start that have not changed keep their lines."""
+        """Set the blocks. Unchanged ones at the start are not wrapped again."""
         if blocks is self.blocks:
             return
         pairs = enumerate(zip(self.blocks, blocks, strict=False))
@@ -135,7 +137,7 @@ class Document:
         self._wrap_from(0)
 
     def search(self, query: str) -> None:
-        """Case is ignored, and so is where lines happen to break."""
+        """Start a search that ignores case and line breaks."""
         words = (f"(?:{_CUT} *)?".join(map(re.escape, word)) for word in clean(query).split())
         source = rf"[\s{_CUT}]+".join(words)
         self._pattern = re.compile(source, re.IGNORECASE) if source else None
@@ -145,7 +147,7 @@ class Document:
         return max(0, bisect_right(self.starts, line) - 1)
 
     def matches_on(self, line: int) -> Iterator[tuple[int, int, int]]:
-        """The number of each match that touches the line, and the columns that it covers there."""
+        """Yield the number of each match that touches the line, and the columns that it covers there."""
         first = bisect_left(self.matches, line, key=lambda match: match.last_line)
         for number in range(first, bisect_left(self.matches, (line + 1,))):
             match = self.matches[number]
@@ -153,7 +155,6 @@ class Document:
             yield number, start, match.end_column if match.last_line == line else len(self.lines[line].text)
 
     def work(self) -> None:
-        """One short step."""
         if self._pending is None:
             self._search_some()
         elif batch := list(islice(self._pending, _WRAP_BATCH)):

@@ -1,4 +1,4 @@
-"""What the state of a run or a rollout is called, the same on every screen."""
+"""The words, marks and colours for the state of a run or a rollout, shared by every screen."""
 
 from rich.style import Style
 from textual.strip import Strip
@@ -54,7 +54,7 @@ def timer(row: RolloutRow, run: RunInfo, now: float) -> str:
 
 
 def result(row: RolloutRow, run: RunInfo) -> str:
-    """The reward, or what stands in its way."""
+    """Return a rollout's reward, or why it has none."""
     if not row.counted:
         return "not counted: its task left the taskset"
     if is_cut_off(row, run):
@@ -76,10 +76,10 @@ def in_out(spend: Spend) -> str:
 
 
 def known_cost(spend: Spend) -> float | None:
-    """A column of costs is left out until it has one of these: a column of `$?` says nothing."""
+    """Return the cost in dollars, or None if it is unknown or no call was made."""
     return spend.cost_usd if spend.calls else None
 
 
 def cost(spend: Spend, live: bool) -> str:
-    """Empty until a call has ended, since before that nothing is known or unknown."""
+    """Format the cost, or return nothing until a call has ended."""
     return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""

@@ -27,13 +27,13 @@ def spaces(count: int) -> Strip:
 
 
 def joined(parts: Iterable[Strip], gap: int = GAP) -> Strip:
-    """Empty parts take no gap."""
+    """Join the parts that are not empty, `gap` cells apart."""
     shown = [part for part in parts if part.cell_length]
     return Strip.join([piece for part in shown for piece in (spaces(gap), part)][1:])
 
 
 def fitting(parts: Sequence[Strip], width: int, gap: int = GAP) -> Strip:
-    """As many parts as fit, from the first on."""
+    """Join as many of the first parts as fit in `width`."""
     ends = accumulate(part.cell_length + gap if part.cell_length else 0 for part in parts)
     count = max(1, sum(end - gap <= width for end in ends))
     return shortened(joined(parts[:count], gap), width)
@@ -47,7 +47,7 @@ def shortened(line: Strip, width: int) -> Strip:
 
 
 def spread(left: Strip, right: Strip, width: int) -> Strip:
-    """One at each end of a line. The left one gives way."""
+    """Put one part at each end of a line, shortening the left one if need be."""
     left = shortened(left, width - right.cell_length - 2)
     return Strip.join([left, spaces(width - left.cell_length - right.cell_length), right])
 
@@ -60,7 +60,7 @@ def cell(text: str, width: int, right: bool = False) -> str:
 
 
 def ending(text: str, width: int) -> str:
-    """A long name of a run or a model loses its start: the end is what tells two apart."""
+    """Shorten a name by cutting its start, since runs and models mostly differ at the end."""
     if cell_len(text) <= width:
         return text
     text = text[-width:]
@@ -70,7 +70,7 @@ def ending(text: str, width: int) -> str:
 
 
 def bar(parts: Sequence[tuple[float, str, Style]], width: int) -> Strip:
-    """Parts are (amount, glyph, style). Each that is not zero gets a cell, however small its share."""
+    """Draw (amount, glyph, style) parts in proportion. Any amount above zero gets at least one cell."""
     parts = [part for part in parts if part[0] > 0]
     sums = [0.0, *accumulate(amount for amount, _, _ in parts)]
     shared = max(0, width - len(parts))

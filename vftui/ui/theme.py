@@ -1,4 +1,4 @@
-"""Themes, from their TOML files to the styles that widgets draw with."""
+"""Turns theme files into the styles that widgets draw with, and highlights code in them."""
 
 import re
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ _TOKEN_STYLES: dict[str, StyleName] = {
 
 @dataclass(frozen=True, eq=False)
 class Palette:
+    """A theme's Rich styles. `panel` and `cursor` are backgrounds."""
+
     text: Style
     strong: Style
     muted: Style
@@ -38,7 +40,6 @@ class Palette:
     accent: Style
     warning: Style
     panel: Style
-    """A background, as is `cursor`."""
     cursor: Style
     phases: dict[Phase, Style]
 
@@ -54,7 +55,7 @@ class Palette:
 class AppTheme(Theme):
     palette: Palette
     title: str
-    """The file's name, which is foreign text. `name` must be fit for a CSS class."""
+    """The file's name, which is untrusted text. `name` is a form of it that is valid as a CSS class."""
 
 
 def palette_of(node: DOMNode) -> Palette:
@@ -64,7 +65,7 @@ def palette_of(node: DOMNode) -> Palette:
 
 
 def all_themes() -> tuple[list[AppTheme], list[str]]:
-    """The shipped ones and the user's, and what is wrong with those that were skipped."""
+    """Return the built-in and the user's themes, and the problem with each file that was skipped."""
     tables, problems = all_tables()
     return [_theme(name, table) for name, table in tables.items()], problems
 
@@ -104,7 +105,7 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
 
 
 def highlights(line: str, language: str) -> Iterator[tuple[int, int, StyleName]]:
-    """One line at a time, so that the cost does not depend on the size of the code."""
+    """Yield the styled ranges of one line of code. Lexing by line keeps long code cheap."""
     for start, token, text in _lexer(language).get_tokens_unprocessed(line + "\n"):
         family = ".".join(str(token).split(".")[:3])
         if style_name := _TOKEN_STYLES.get(family) or _TOKEN_STYLES.get(str(token.parent)):

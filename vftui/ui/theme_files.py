@@ -25,7 +25,7 @@ def built_in_tables() -> dict[str, Json]:
 
 
 def all_tables() -> tuple[dict[str, Json], list[str]]:
-    """Every theme by its name, and what is wrong with each file that was skipped."""
+    """Return every theme by name, and the problem with each file that was skipped."""
     built_in = built_in_tables()
     tables, problems = dict(built_in), []
     for path in sorted(themes_folder().glob("[!.]*.toml")):
@@ -44,7 +44,7 @@ def chosen_theme() -> str | None:
 
 
 def remember_theme(name: str) -> bool:
-    """False if the choice could not be saved."""
+    """Save the chosen theme's name, and return whether that worked."""
     with contextlib.suppress(OSError):
         state_folder().mkdir(parents=True, exist_ok=True)
         (state_folder() / "theme").write_text(name, "utf-8", "surrogateescape")
@@ -53,7 +53,7 @@ def remember_theme(name: str) -> bool:
 
 
 def _completed(path: Path, built_in: dict[str, Json]) -> Json:
-    """What a file leaves out comes from the shipped dark or light theme."""
+    """Read and check a theme file, filling in what it omits from the built-in dark or light theme."""
     table = read_toml(path)[1]
     dark = table.get("dark", True)
     if not isinstance(dark, bool):

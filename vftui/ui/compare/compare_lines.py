@@ -38,7 +38,7 @@ _COMPACT_BELOW_WIDTH = 110
 
 @dataclass(frozen=True, slots=True)
 class SideFacts:
-    """Read only for the tasks in view."""
+    """A task's cost, time and prompt in one run, read only when the task comes into view."""
 
     cost: str = ""
     time: str = ""
@@ -47,8 +47,6 @@ class SideFacts:
 
 @dataclass(slots=True)
 class TaskColumns:
-    """The columns of the table of tasks."""
-
     has_costs: bool = False
     name_width: int = len("task")
 
@@ -65,14 +63,12 @@ class TaskColumns:
 
 
 def read_facts(reader: RunReader, run: RunInfo, side: Side | None) -> SideFacts:
-    """Cost and time are of the mean rollout, so that runs with more rollouts a task still compare."""
+    """Read a task's facts. Cost and time are per rollout, so runs with more rollouts still compare."""
     if side is None:
         return SideFacts()
     rows = [row for row in map(reader.rollout, side.rollout_ids) if row.done]
     spend = reduce(Spend.plus, (row.agent.plus(row.judge) for row in rows), NO_SPEND)
-    cost = "" if not spend.calls else "$?"
-    if spend.calls and spend.cost_usd is not None:
-        cost = "≥" * bool(spend.unmetered_calls(run.live)) + formatting.money(spend.cost_usd / len(rows))
+    cost = formatting.cost(spend, run.live, per=len(rows)) if spend.calls else ""
     times = [seconds for row in rows if (seconds := row.timing.elapsed(run.heartbeat)) is not None]
     time = formatting.duration(sum(times) / len(times)) if times else ""
     return SideFacts(cost, time, prompt_line(reader, side))

@@ -36,7 +36,7 @@ _UNREAD = (SideFacts(), SideFacts())
 
 
 class SideBySide(TraceViewScreen):
-    """Dismisses with the index of the task that it ended on."""
+    """Shows one task's traces from both runs. Dismisses with the index of the task that it ended on."""
 
     DEFAULT_CSS = """
     SideBySide #sides { height: 1fr; }
@@ -119,7 +119,7 @@ class SideBySide(TraceViewScreen):
             self.reload()
 
     def _choose(self, index: int) -> None:
-        """Start with the two rollouts that show the difference best."""
+        """Go to a task, and to the two rollouts that show its difference best."""
         pair = self._tasks[index]
         self._index, self._sides = index, (pair.a, pair.b)
         self._rollouts = [_extreme(pair.a, pair.outcome == "lost"), _extreme(pair.b, pair.outcome == "won")]
@@ -145,6 +145,7 @@ class SideBySide(TraceViewScreen):
 
 
 def _extreme(side: Side | None, best: bool) -> int:
+    """Return the index of the best or the worst scored rollout."""
     if side is None:
         return 0
     sign = -1 if best else 1
@@ -153,6 +154,8 @@ def _extreme(side: Side | None, best: bool) -> int:
 
 
 class CompareScreen(Screen[None], WorkerMixin):
+    """Shows two runs' results, the verdict and a table of their tasks."""
+
     BINDINGS = [
         Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),
@@ -211,7 +214,7 @@ class CompareScreen(Screen[None], WorkerMixin):
             self.app.push_screen(screen, lambda index: self._table.put_cursor(index or 0))
 
     async def _read(self) -> None:
-        """The comparison, and then for ever the cost, time and prompt of the tasks that come into view."""
+        """Compare the runs, then keep reading the facts of the tasks that come into view."""
         a, b = self._sources
         try:
             comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader()))

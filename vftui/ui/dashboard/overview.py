@@ -1,4 +1,4 @@
-"""The lines at the top of the dashboard, and the page with all that they may have had to leave out."""
+"""The lines at the top of the dashboard, and the Details page that shows them in full."""
 
 import math
 from itertools import islice
@@ -32,8 +32,8 @@ from vftui.ui.strips import (
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import Histogram, Results, WatchedRun
 
-_ROOMY_FROM = 100
-_AIRY_FROM = 33
+_WIDE_FROM = 100
+_TALL_FROM = 33
 _SHORTEST_BAR = 10
 _GUTTER = 8
 _LEVELS = "▂▃▄▅▆▇█"
@@ -52,9 +52,9 @@ def title(run: RunInfo, width: int, palette: Palette) -> Strip:
 
 
 def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
-    """At most a third of the screen's `height`, so that 24 lines leave room for 13 rollouts."""
+    """Draw the overview in at most a third of `height`, so that 24 lines leave room for 13 rollouts."""
     run, results, now = watched.run, watched.results, watched.now
-    gap = GAP if width >= _ROOMY_FROM else 2
+    gap = GAP if width >= _WIDE_FROM else 2
     room = width - _GUTTER
 
     def line(label: str, text: Strip) -> Strip:
@@ -75,16 +75,16 @@ def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> 
             line("mean", _phase_means(summary, room, palette)),
             _phase_bar(summary, width, palette),
         ]
-    airy = height >= _AIRY_FROM
-    if run and (airy or not alerts(watched)) and (settings := stats.setting_parts(run, palette)):
+    tall = height >= _TALL_FROM
+    if run and (tall or not alerts(watched)) and (settings := stats.setting_parts(run, palette)):
         lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
-    if airy:
+    if tall:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
     return lines + _alerts(watched, width, max(1, height // 3 - len(lines)), palette)
 
 
 def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Strip:
-    """Says so when some do not fit."""
+    """Join the parts that fit, and point to the Details page if some do not."""
     if sum(part.cell_length + gap for part in parts) - gap <= width:
         return joined(parts, gap)
     more = _more(palette)
@@ -96,7 +96,7 @@ def _more(palette: Palette) -> Strip:
 
 
 def alerts(watched: WatchedRun) -> list[str]:
-    """Why the run cannot be read, why it stopped or waits, and its notices."""
+    """Return why the run cannot be read, why it stopped or waits, and its notices."""
     run = watched.run
     if run is None:
         return [watched.problem] if watched.problem else []

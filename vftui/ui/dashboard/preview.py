@@ -1,4 +1,4 @@
-"""The end of the selected rollout, and its reply as that streams."""
+"""The preview beside the dashboard's table."""
 
 import asyncio
 import contextlib
@@ -31,6 +31,8 @@ _FASTEST_POLL, _SLOWEST_POLL = 0.12, 1.5
 
 
 class Preview(Lines):
+    """Shows the last messages and the outcome of the selected rollout, and its reply as it streams."""
+
     DEFAULT_CSS = "Preview { border-left: solid $faint; }"
     fits_its_lines = False
 
@@ -109,11 +111,8 @@ class Preview(Lines):
             if len(body) >= room:
                 break
         if not seen.messages and seen.prompt:
-            body = [
-                NOTHING,
-                _role("task", palette),
-                *_start(shown(seen.prompt), palette.text, width, room // 2),
-            ]
+            prompt = _start(shown(seen.prompt), palette.text, width, room // 2)
+            body = [NOTHING, _role("task", palette), *prompt]
         lines = body + ending
         if len(lines) > room:
             lines = [span("⋮", palette.muted), *lines[len(lines) - room + 1 :]]
@@ -121,17 +120,15 @@ class Preview(Lines):
 
 
 def _message(message: Message, width: int, lines_if_last: int | None, palette: Palette) -> list[Strip]:
-    """An earlier message shows its start. The last shows its end, where the answer is."""
+    """Draw the start of a message or, for the last one, its end, where the answer is."""
     text = text_of(message.content)
     style = palette.text if message.role in ("user", "assistant") else palette.muted
     if not text and isinstance(message, AssistantMessage) and message.reasoning_content:
         text, style = message.reasoning_content, palette.aside
     extras = [span("image", palette.muted) for _ in images_of(message.content)[:1]]
     for call in calls_of(message)[:4]:
-        line = span(f"→ {one_line(call.name)} ", palette.accent) + span(
-            one_line(call.arguments), palette.muted
-        )
-        extras.append(shortened(line, width))
+        name = span(f"→ {one_line(call.name)} ", palette.accent)
+        extras.append(shortened(name + span(one_line(call.arguments), palette.muted), width))
     if not text or text.isspace():
         body = [] if extras else [span("(empty)", palette.muted)]
     elif lines_if_last is None:

@@ -1,4 +1,4 @@
-"""The dashboard's lines of scores, spending and settings. Each is a list of parts, the most wanted first."""
+"""The parts of the dashboard's lines of scores, spending and settings, the most important first."""
 
 from textual.strip import Strip
 
@@ -20,7 +20,7 @@ _SHOWN_ELSEWHERE = {
     "max_concurrent",
     "max_cost_usd",
 }
-# What can change a score comes first, and plumbing last.
+# What can change a score comes first, and connection settings last.
 _TABLE_ORDER = {"sampling": 0, "": 1, "client": 3}
 
 
@@ -81,7 +81,7 @@ def rate(count: int, time: float, unit: str, palette: Palette) -> list[Strip]:
 
 
 def settings(run: RunInfo) -> dict[str, str]:
-    """By their dotted names."""
+    """Return the run's non-default settings as text, by their dotted names."""
 
     def place(pair: tuple[str, str]) -> int:
         table, dot, _ = pair[0].partition(".")

@@ -25,6 +25,8 @@ _CONCURRENCIES = {base << shift for base in (1, 3) for shift in range(13)}
 
 
 class SteeringScreen(Screen[None], WorkerMixin):
+    """Base of the dashboard, with the actions that send commands to the engine or restart it."""
+
     BINDINGS = [
         Binding("p", "pause", "pause", tooltip="Pause the run, or continue it", id="run.pause"),
         Binding("plus,equals_sign", "concurrency(1)", "more", tooltip="Run more at once", id="run.more"),
@@ -38,7 +40,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
     def __init__(self, watched: WatchedRun) -> None:
         super().__init__()
         self.watched = watched
-        self._ordering = asyncio.Lock()
+        self._sending = asyncio.Lock()
 
     @property
     def selected(self) -> RolloutRow | None:
@@ -122,13 +124,13 @@ class SteeringScreen(Screen[None], WorkerMixin):
         dialog = Confirm(question, detail, yes=answers[0], no=answers[1])
         self.app.push_screen(dialog, lambda agreed: then() if agreed else None)
 
-    def _send(self, order: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
+    def _send(self, command: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
         async def send() -> None:
-            # Each order is made once the one before it shows, so that two quick presses are two steps.
-            async with self._ordering:
+            # Each command is built after the last one took effect, so two quick presses are two steps.
+            async with self._sending:
                 assert self.watched.run is not None
                 try:
-                    self.say(await self.watched.send(*order(self.watched.run)))
+                    self.say(await self.watched.send(*command(self.watched.run)))
                 except InputError as error:
                     self.notify(str(error), severity="error")
                 await self.watched.catch_up()
@@ -141,7 +143,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
 
 
 def next_concurrency(run: RunInfo, step: int) -> int:
-    """1, 2, 3, 4, 6, 8, 12 and so on, with a stop at the run's own setting."""
+    """Return the next step up or down in 1, 2, 3, 4, 6, 8, 12..., which includes the run's own setting."""
     now = run.concurrency
     stops = _CONCURRENCIES | {run.config.get("max_concurrent") or now}
     beyond = [stop for stop in stops if (stop - now) * step > 0]

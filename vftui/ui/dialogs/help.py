@@ -1,7 +1,7 @@
-"""Pages of text, the help and the command palette. The last two are read from a screen's bindings."""
+"""The help and the command palette, both built from a screen's bindings, and a plain page of text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
 
 from rich.cells import cell_len
 from textual import events
@@ -22,43 +22,35 @@ from vftui.ui.widgets.lines import TitleBar
 from vftui.ui.widgets.text_view import TextView
 
 _MOVING_KEYS = {"up", "down", "left", "right", "pageup", "pagedown", "home", "end", "ctrl+u", "ctrl+d"}
-
-Group = Literal["This screen", "Moving", "Everywhere"]
-GROUPS: tuple[Group, ...] = ("This screen", "Everywhere", "Moving")
+_GROUPS = ("This screen", "Everywhere", "Moving")
 
 
 @dataclass(frozen=True)
 class Action:
     what: str
-    keys: list[str]
-    group: Group
+    keys: str
+    group: str
     node: DOMNode
     name: str
     available: bool
 
 
-def actions_of(screen: Screen[Any]) -> list[Action]:
-    """Also those that do not apply just now. Textual's own bindings have no id, and are left out."""
-    app, focused = screen.app, screen.focused or screen
+def actions_of(bindings: Iterable[tuple[DOMNode, Binding, bool]]) -> list[Action]:
+    """Group bindings, each with its owner and whether it is available, into actions in the help's order."""
+    grouped: dict[tuple[DOMNode, str, str, bool], list[Binding]] = {}
+    for node, binding, available in bindings:
+        what = binding.tooltip or binding.description
+        # Textual's own bindings have no id.
+        if what and binding.id and not binding.system and (available or not isinstance(node, App)):
+            grouped.setdefault((node, what, binding.action, available), []).append(binding)
     actions: dict[str, Action] = {}
-    for node in focused.ancestors_with_self:
-        by_action: dict[tuple[str, str], list[Any]] = {}
-        for _, binding in node._bindings:
-            if binding.id and not binding.system and (what := binding.tooltip or binding.description):
-                by_action.setdefault((what, binding.action), []).append(binding)
-        for (what, name), bindings in by_action.items():
-            available = bool(app._check_action_state(name, node))
-            if isinstance(node, App) and not available:
-                continue
-            group: Group = "This screen"
-            if _MOVING_KEYS.intersection(binding.key for binding in bindings):
-                group = "Moving"
-            elif isinstance(node, App):
-                group = "Everywhere"
-            keys = list(dict.fromkeys(app.get_key_display(binding) for binding in bindings))
-            if what not in actions or (available and not actions[what].available):
-                actions[what] = Action(what[0].upper() + what[1:], keys, group, node, name, available)
-    return sorted(actions.values(), key=lambda action: GROUPS.index(action.group))
+    for (node, what, name, available), bound in grouped.items():
+        moves = _MOVING_KEYS.intersection(binding.key for binding in bound)
+        group = "Moving" if moves else "Everywhere" if isinstance(node, App) else "This screen"
+        keys = " ".join(dict.fromkeys(map(node.app.get_key_display, bound)))
+        if what not in actions or (available and not actions[what].available):
+            actions[what] = Action(what[0].upper() + what[1:], keys, group, node, name, available)
+    return sorted(actions.values(), key=lambda action: _GROUPS.index(action.group))
 
 
 class HelpScreen(ModalScreen[None]):
@@ -73,21 +65,20 @@ class HelpScreen(ModalScreen[None]):
         Binding("G", "scroll('scroll_end')", id="help.end"),
     ]
 
-    def __init__(self, below: Screen[Any]) -> None:
+    def __init__(self, actions: list[Action], note: str | None) -> None:
         super().__init__()
-        self._actions = actions_of(below)
-        self._note = below.HELP
+        self._actions, self._note = actions, note
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="box") as box:
             box.border_title, box.border_subtitle = "Keys", "↑↓ scroll   esc close"
             with Container(classes="columns"):
                 with Vertical():
-                    yield from self._section(GROUPS[0])
+                    yield from self._section(_GROUPS[0])
                     if self._note:
                         yield Static(Content(self._note.strip()), classes="note")
                 with Vertical():
-                    for group in GROUPS[1:]:
+                    for group in _GROUPS[1:]:
                         yield from self._section(group)
 
     def on_click(self, event: events.Click) -> None:
@@ -97,37 +88,34 @@ class HelpScreen(ModalScreen[None]):
     async def action_scroll(self, action: str) -> None:
         await self.query_one(VerticalScroll).run_action(action)
 
-    def _section(self, group: Group) -> ComposeResult:
-        width = max(cell_len(" ".join(action.keys)) for action in self._actions) + 2
+    def _section(self, group: str) -> ComposeResult:
+        width = max(cell_len(action.keys) for action in self._actions) + 2
         actions = [action for action in self._actions if action.group == group]
         if actions:
             yield Static(group, classes="section")
         for action in actions:
-            keys = Static(Content(" ".join(action.keys)), classes="keys")
+            keys = Static(Content(action.keys), classes="keys")
             keys.styles.width = width
             yield Horizontal(keys, Static(Content(action.what)), classes="" if action.available else "idle")
 
 
 class PaletteScreen(Picker[Action | AppTheme, Action | AppTheme]):
-    """A highlighted theme is tried on until the palette closes."""
+    """Searches the actions and the themes. A highlighted theme is applied until the palette closes."""
 
-    def __init__(self, below: Screen[Any]) -> None:
+    def __init__(self, actions: list[Action]) -> None:
         super().__init__("Commands", "Search actions and themes")
-        self._theme = below.app.theme
-        actions = [action for action in actions_of(below) if action.name != "palette"]
-        themes: list[Choice[Action | AppTheme]] = [
-            Choice(f"Theme: {theme.title}", "in use" if name == self._theme else "", theme)
-            for name, theme in below.app.available_themes.items()
-            if isinstance(theme, AppTheme)
-        ]
-        self._all = [
-            *(_choice(action) for action in actions if action.group != "Moving"),
-            *themes,
-            *(_choice(action) for action in actions if action.group == "Moving"),
-        ]
+        self._theme = self.app.theme
+        self._actions = [action for action in actions if action.name != "palette"]
 
     def on_mount(self) -> None:
-        self.offer(self._all)
+        choices = [Choice[Action | AppTheme](one.what, one.keys, one, one.available) for one in self._actions]
+        first_move = sum(action.group != "Moving" for action in self._actions)
+        choices[first_move:first_move] = [
+            Choice(f"Theme: {theme.title}", "in use" if name == self._theme else "", theme)
+            for name, theme in self.app.available_themes.items()
+            if isinstance(theme, AppTheme)
+        ]
+        self.offer(choices)
 
     def preview(self, value: Action | AppTheme | None) -> None:
         self.app.theme = value.name if isinstance(value, AppTheme) else self._theme
@@ -137,23 +125,14 @@ class PaletteScreen(Picker[Action | AppTheme, Action | AppTheme]):
         self.dismiss(value)
 
 
-def _choice(action: Action) -> Choice[Action | AppTheme]:
-    return Choice(action.what, " ".join(action.keys), action, action.available)
-
-
 class Page(Screen[None]):
     BINDINGS = [Binding("escape", "dismiss", "back", tooltip="Go back", id="page.back")]
 
     def __init__(self, heading: str, blocks: list[Block]) -> None:
         super().__init__()
-        self._heading = heading
-        self._blocks = blocks
+        self._heading, self._blocks = heading, blocks
 
     def compose(self) -> ComposeResult:
-        text = TextView()
+        title, text = TitleBar(lambda width, palette: [span(self._heading, palette.strong)]), TextView()
         text.show(self._blocks)
-        yield from (
-            TitleBar(lambda width, palette: [span(self._heading, palette.strong)]),
-            text,
-            BindingsBar(),
-        )
+        yield from (title, text, BindingsBar())

@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 _WIDTH = 72
 _LINES_AROUND = 9
-_HAS_THE_WORDS = 1e9
+_EXACT_RANK = 1e9
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Choice(Generic[Value]):
 
 
 class Picker(ModalScreen[Result | None], Generic[Value, Result]):
+    """Base of the dialogs that search a list of choices. Subclasses call `offer` and define `choose`."""
+
     DEFAULT_CLASSES = "picker"
     AUTO_FOCUS = "Input"
     BINDINGS = [
@@ -70,7 +72,7 @@ class Picker(ModalScreen[Result | None], Generic[Value, Result]):
     def choose(self, value: Value) -> None: ...
 
     def preview(self, value: Value | None) -> None:
-        """Called with what is highlighted."""
+        """Called with the highlighted value, or with None when there is none."""
 
     def action_cancel(self) -> None:
         self.preview(None)
@@ -103,8 +105,8 @@ class Picker(ModalScreen[Result | None], Generic[Value, Result]):
     def _narrow(self) -> None:
         ranked = [(self._rank(choice), choice) for choice in self._choices]
         ranked.sort(key=lambda pair: (-pair[0], not pair[1].enabled))
-        # Scattered letters count only when no choice has the words themselves.
-        least = _HAS_THE_WORDS if ranked and ranked[0][0] >= _HAS_THE_WORDS else 0
+        # Fuzzy matches are shown only when no choice contains the typed words.
+        least = _EXACT_RANK if ranked and ranked[0][0] >= _EXACT_RANK else 0
         self._shown = [choice for rank, choice in ranked if rank and rank >= least]
         self._lay_out(0 if self._shown and self._shown[0].enabled else None)
 
@@ -121,7 +123,7 @@ class Picker(ModalScreen[Result | None], Generic[Value, Result]):
     def _rank(self, choice: Choice[Value]) -> float:
         words, text = self._input.value.casefold().split(), f"{choice.label} {choice.aside}".casefold()
         if all(word in text for word in words):
-            return _HAS_THE_WORDS + (choice.enabled and text.startswith(" ".join(words)))
+            return _EXACT_RANK + (choice.enabled and text.startswith(" ".join(words)))
         return self._search.match("".join(words), choice.label[:100])[0]
 
 

@@ -23,13 +23,9 @@ class Choices(OptionList):
         border: none;
         padding: 0;
         background-tint: transparent;
-        text-wrap: nowrap;
         text-overflow: ellipsis;
         & > .option-list--option { padding: 0 1; }
-        & > .option-list--option-highlighted { color: $foreground; background: $cursor; text-style: bold; }
-    }
-    Choices:nocolor > .option-list--option-highlighted, Choices:focus:nocolor > .option-list--option-highlighted {
-        text-style: bold reverse;
+        & > .option-list--option-highlighted { color: $foreground; }
     }
     """
     BINDINGS = [
@@ -40,11 +36,11 @@ class Choices(OptionList):
     def __init__(self, options: Sequence[Content], highlighted: int = 0) -> None:
         super().__init__(*options)
         self.highlighted = highlighted
-        self.styles.height, self.styles.overflow_y = "auto", "auto"
+        self.styles.overflow_y = "auto"
 
 
 class ShortList(ModalScreen[int | None]):
-    """Dismisses with the index of the option, which must be clean."""
+    """Offers a few options, which must be cleaned text, and dismisses with the index of the chosen one."""
 
     DEFAULT_CLASSES = "dialog"
     DEFAULT_CSS = "ShortList .hint { color: $muted; margin-top: 1; }"
@@ -63,15 +59,16 @@ class ShortList(ModalScreen[int | None]):
             dialog.styles.width = self._width
             yield Static(Content(self._heading), classes="heading")
             yield self._choices
-            yield Static(
-                Content.assemble(("⏎", key), f" {self._verb}   ", ("esc", key), " close"), classes="hint"
-            )
+            hint = Content.assemble(("⏎", key), f" {self._verb}   ", ("esc", key), " close")
+            yield Static(hint, classes="hint")
 
     def on_option_list_option_selected(self, event: Choices.OptionSelected) -> None:
         self.dismiss(event.option_index)
 
 
 class Confirm(ModalScreen[bool]):
+    """Asks a yes-or-no question, with the focus on no."""
+
     DEFAULT_CLASSES = "dialog"
     AUTO_FOCUS = "#no"
     BINDINGS = [
@@ -97,14 +94,16 @@ class Confirm(ModalScreen[bool]):
         self.dismiss(event.button.id == "yes")
 
 
-_CHOICES: list[tuple[Answer | None, str, str, str]] = [
-    ("leave", "l", "Leave it running", "It goes on spending. Come back with vftui browse."),
-    ("stop", "s", "Stop it", "Calls in flight are saved. Go on with vftui resume."),
-    (None, "esc", "Keep watching", ""),
+_CHOICES: list[tuple[Answer | None, str, str]] = [
+    ("leave", "l", "Leave it running[$muted]\n     It goes on spending. Come back with vftui browse.[/]"),
+    ("stop", "s", "Stop it[$muted]\n     Calls in flight are saved. Go on with vftui resume.[/]"),
+    (None, "esc", "Keep watching"),
 ]
 
 
 class QuitDialog(ModalScreen[Answer | None]):
+    """Asks whether to stop a live run or leave it running when the user quits."""
+
     DEFAULT_CLASSES = "dialog"
     BINDINGS = [
         Binding("l", "dismiss('leave')", "Quit, and leave the run going", id="quit.leave"),
@@ -116,14 +115,7 @@ class QuitDialog(ModalScreen[Answer | None]):
         with Vertical(classes="box") as box:
             box.styles.width = 66
             yield Static("Quit while the run is live?", classes="heading")
-            yield Choices(
-                [
-                    Content.assemble(
-                        (f"{key:5}", "bold $accent"), label, (detail and f"\n     {detail}", "$muted")
-                    )
-                    for _, key, label, detail in _CHOICES
-                ]
-            )
+            yield Choices([Content.from_markup(f"[b $accent]{key:5}[/]{text}") for _, key, text in _CHOICES])
 
     def on_option_list_option_selected(self, event: Choices.OptionSelected) -> None:
         self.dismiss(_CHOICES[event.option_index][0])

@@ -1,14 +1,12 @@
 """Starts an engine, and says what it is doing until its run exists."""
 
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
-from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
@@ -22,7 +20,7 @@ _MOST_CHARACTERS = 8000
 
 
 class StartingScreen(ModalScreen[RunFolder | None]):
-    """Dismisses with the run, or with None if the engine refused or the user cancelled."""
+    """Starts an engine. Dismisses with its run, or with None if it refused or the user cancelled."""
 
     DEFAULT_CLASSES = "dialog"
     AUTO_FOCUS = "VerticalScroll"
@@ -30,14 +28,6 @@ class StartingScreen(ModalScreen[RunFolder | None]):
         Binding("escape", "close", "Cancel, or close", id="starting.close"),
         Binding("enter", "acknowledge", show=False, system=True, id="starting.acknowledge"),
     ]
-
-    @dataclass
-    class Progressed(Message):
-        text: str
-
-    @dataclass
-    class Ended(Message):
-        outcome: RunFolder | Exception
 
     def __init__(self, spec: EngineSpec) -> None:
         super().__init__()
@@ -61,7 +51,7 @@ class StartingScreen(ModalScreen[RunFolder | None]):
         try:
             self._launch = EngineProcess(self._spec)
         except OSError as error:
-            self.post_message(self.Ended(error))
+            self.call_later(self._ended, error)
             return
         # Not a worker: quitting the app would wait for it.
         threading.Thread(target=self._wait, args=[self._launch], daemon=True).start()
@@ -85,22 +75,22 @@ class StartingScreen(ModalScreen[RunFolder | None]):
         else:
             self.dismiss(None)
 
-    def on_starting_screen_progressed(self, event: Progressed) -> None:
-        if not self._cancelled and event.text:
-            self._say(event.text)
+    def _progressed(self, text: str) -> None:
+        if text and not self._cancelled:
+            self._say(text)
 
-    def on_starting_screen_ended(self, event: Ended) -> None:
+    def _ended(self, outcome: RunFolder | Exception) -> None:
         self._launch = None
         if self._cancelled:
             self._finish(None)
-        elif isinstance(event.outcome, RunFolder):
-            self._finish(event.outcome)
+        elif isinstance(outcome, RunFolder):
+            self._finish(outcome)
         else:
             self.add_class("refused")
             heading = "The run cannot be resumed" if self._spec.resume else "The run cannot start"
             self.query_one(".heading", Static).update(heading)
             self.query_one(Button).label = Content.assemble(("esc", "$accent"), " close")
-            self._say(str(event.outcome))
+            self._say(str(outcome))
 
     def _finish(self, folder: RunFolder | None) -> None:
         # Dismissing takes off the top screen, whichever that is.
@@ -113,9 +103,9 @@ class StartingScreen(ModalScreen[RunFolder | None]):
 
     def _wait(self, launch: EngineProcess) -> None:
         def report(text: str) -> None:
-            self.post_message(self.Progressed(text))
+            self.call_later(self._progressed, text)
 
         try:
-            self.post_message(self.Ended(launch.wait_until_started(report)))
+            self.call_later(self._ended, launch.wait_until_started(report))
         except (InputError, RuntimeError, ValueError) as error:
-            self.post_message(self.Ended(error))
+            self.call_later(self._ended, error)

@@ -1,4 +1,4 @@
-"""Every known run, kept current off the UI thread. A run whose files have not changed is not read again."""
+"""Reads, filters and deletes the known runs, off the UI thread."""
 
 import asyncio
 import contextlib
@@ -18,33 +18,34 @@ _SLICE_SECONDS = 0.15
 
 
 @dataclass(frozen=True, slots=True)
-class _Reading:
+class _Cached:
     stamp: object
     run: ListedRun
     note: str | None
 
 
 class RunList:
+    """Every known run. A run whose files have not changed is not read again."""
+
     def __init__(self) -> None:
         self.runs: list[ListedRun] = []
         self.complete = False
         """Whether every run has been read once."""
-        self._read: dict[RunFolder, _Reading] = {}
+        self._cache: dict[RunFolder, _Cached] = {}
         self._lock = asyncio.Lock()
 
     def note(self, run: ListedRun) -> str | None:
-        """Why it stopped."""
-        view = self._read.get(run.folder)
-        return view.note if view else None
+        """Return why a stopped run stopped."""
+        return cached.note if (cached := self._cache.get(run.folder)) else None
 
     async def refresh(self) -> AsyncIterator[None]:
-        """Yields whenever `runs` is worth drawing, so that a long list shows from the top."""
+        """Update `runs`, yielding after each batch so that a long list is drawn from the top."""
         async with self._lock:
             folders = await asyncio.to_thread(known_runs)
             waiting, done = iter(folders), False
             while not done:
                 done = await asyncio.to_thread(self._read_some, waiting)
-                self.runs = [self._read[folder].run for folder in folders if folder in self._read]
+                self.runs = [self._cache[folder].run for folder in folders if folder in self._cache]
                 self.complete |= done
                 yield
 
@@ -55,22 +56,22 @@ class RunList:
                 await run_command("clean", str(run.folder.path))
         async with self._lock:  # A reader would put SQLite's side files back.
             await asyncio.to_thread(delete_run, run.folder)
-            self._read.pop(run.folder, None)
+            self._cache.pop(run.folder, None)
 
     def _read_some(self, folders: Iterator[RunFolder]) -> bool:
         deadline = time.monotonic() + _SLICE_SECONDS
         for folder in folders:
-            stamp, known = _stamp(folder), self._read.get(folder)
+            stamp, known = _stamp(folder), self._cache.get(folder)
             if not known or known.stamp != stamp:
                 run = listed_run(folder)
-                self._read[folder] = _Reading(stamp, run, _note(folder) if run.status == "stopped" else None)
+                self._cache[folder] = _Cached(stamp, run, _note(folder) if run.status == "stopped" else None)
             if time.monotonic() > deadline:
                 return False
         return True
 
 
 def matches(run: ListedRun, query: str) -> bool:
-    """Every word must be in the status, path, taskset or model; one that starts with `!` must not."""
+    """Return whether the status, path, taskset or model has each word, and no word that follows a `!`."""
     text = f"{run.status} {run.path} {run.taskset or ''} {run.model or ''}".casefold()
     words = [word for word in query.casefold().split() if word != "!"]
     return all((word.removeprefix("!") in text) != word.startswith("!") for word in words)

@@ -5,7 +5,6 @@ import os
 import shlex
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -32,15 +31,9 @@ _MOST_CONFIGS = 500
 _MARKS_OF_OTHER_FOLDERS = {"run.db", "pyvenv.cfg"}
 
 
-@dataclass(frozen=True, slots=True)
-class NearbyConfig:
-    path: Path
-    about: str
-
-
-def nearby_configs() -> list[NearbyConfig]:
-    """The nearest first. One that does not parse is listed too, so that choosing it says why."""
-    found: list[NearbyConfig] = []
+def nearby_configs() -> list[Choice[Path | str]]:
+    """Find configs here and below, the nearest first. A broken one is listed, so choosing it says why."""
+    found: list[Choice[Path | str]] = []
     waiting = deque([Path()])
     for _ in range(_MOST_FOLDERS):
         if not waiting or len(found) >= _MOST_CONFIGS:
@@ -51,7 +44,7 @@ def nearby_configs() -> list[NearbyConfig]:
             continue
         for name in sorted(files):
             if name.lower().endswith(".toml") and (about := _about(folder / name)) is not None:
-                found.append(NearbyConfig(folder / name, about))
+                found.append(Choice(str(folder / name), about, folder / name))
         if len(folder.parts) < _DEEPEST:
             waiting += (
                 folder / name for name in sorted(folders) if name[0] != "." and name != "node_modules"
@@ -101,17 +94,11 @@ class ConfigPicker(Picker[Path | str, EngineSpec], WorkerMixin):
             start_if(False)
 
     async def _look(self) -> None:
-        configs, tasksets = await asyncio.to_thread(lambda: (nearby_configs(), list_tasksets()))
-        choices = [Choice[Path | str](str(config.path), config.about, config.path) for config in configs]
-        choices += [
-            Choice(
-                taskset.name,
-                f"{taskset.about} · {taskset.tasks:,}" if taskset.tasks else taskset.about,
-                taskset.name,
-            )
-            for taskset in tasksets
-            if taskset.kind != "built-in"
-        ]
+        choices, tasksets = await asyncio.to_thread(lambda: (nearby_configs(), list_tasksets()))
+        for taskset in tasksets:
+            if taskset.kind != "built-in":
+                about = f"{taskset.about} · {taskset.tasks:,}" if taskset.tasks else taskset.about
+                choices.append(Choice(taskset.name, about, taskset.name))
         self.offer(choices)
 
 
@@ -140,16 +127,14 @@ class ModelScreen(ModalScreen[list[str] | None]):
         try:
             words = shlex.split(event.value)
         except ValueError:
-            self.query_one("#hint", Static).update(
-                Content.styled("\nA quotation mark is not closed.", "$warning")
-            )
+            self.query_one("#hint", Static).update("\n[$warning]A quotation mark is not closed.")
             return
         if words:
             self.dismiss([self._taskset, *([] if words[0].startswith("-") else ["-m"]), *words])
 
 
 class PlanScreen(ModalScreen[bool], WorkerMixin):
-    """Only `y` starts the run, so that a second Enter cannot."""
+    """Shows a dry run and asks whether to start. Only `y` does, so that a second Enter cannot."""
 
     DEFAULT_CLASSES = "dialog"
     AUTO_FOCUS = "VerticalScroll"
@@ -219,11 +204,8 @@ def _facts(plan: Json) -> Iterator[tuple[str, str, str]]:
         yield "judges", ", ".join(f"{j['id']} ({j.get('model', config['model'])})" for j in judges), ""
     yield "harness", f"{harness['id']}, runtime {harness['runtime']['type']}", ""
     size = f"{count_of(plan['tasks'], 'task')} × {config['num_rollouts']:,}"
-    yield (
-        "size",
-        f"{count_of(plan['rollouts'], 'rollout')}: {size}, {config['max_concurrent']:,} at once",
-        "bold",
-    )
+    size += f", {config['max_concurrent']:,} at once"
+    yield "size", f"{count_of(plan['rollouts'], 'rollout')}: {size}", "bold"
     if (budget := config.get("max_cost_usd")) is not None:
         yield "budget", money(budget), "bold"
     elif judges or not config["model"].startswith("local/") or url:

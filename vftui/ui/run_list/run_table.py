@@ -25,7 +25,7 @@ _HEADINGS = ("status", "run", "taskset", "model", "progress", "done", "errors", 
 _NUMBERS = ("done", "errors", "reward", "cost", "age")
 _DROPPED_FIRST = ("taskset", "progress", "errors", "age")
 _NAME_WIDTHS = {"run": 14, "taskset": 12, "model": 14}
-"""The columns that can be cut, and how far before another column goes."""
+"""How narrow these columns get before another column is dropped."""
 
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
 
@@ -77,7 +77,7 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
 
 
 def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> list[Strip]:
-    """Always the same number of lines, so that the list does not jump."""
+    """Draw the selected run's details, always on as many lines, so that the list does not jump."""
     lines = [span(ending(one_line(run.path, 1000), width), palette.strong)]
     if run.rollouts and run.spend:
         styles = {
@@ -103,6 +103,8 @@ def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> l
 
 
 class RunTable(CursorView):
+    """The table of runs, with a margin for the cursor and the marks A and B."""
+
     BINDINGS = [*moving_keys("runs", "run")]
     HEADING = 1
 

@@ -1,4 +1,4 @@
-"""Every run: open, resume, compare, delete, or start another."""
+"""The screen that lists the runs."""
 
 import asyncio
 import time
@@ -55,6 +55,8 @@ _NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear
 
 
 class RunsScreen(Screen[None], WorkerMixin):
+    """Lists the runs, and lets the user open, resume, compare or delete one, or start another."""
+
     HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
     AUTO_FOCUS = "RunTable"
     BINDINGS = [
@@ -81,11 +83,10 @@ class RunsScreen(Screen[None], WorkerMixin):
         self._title = TitleBar(self._draw_title)
         self._table = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
         self._empty = Static(id="empty")
-        self._details = Lines(self._draw_details)
+        self._details = Lines(self._draw_details, id="details")
         self._filter = FilterBar("status, name, taskset or model")
 
     def compose(self) -> ComposeResult:
-        self._details.id = "details"
         yield from (self._title, self._table, self._empty, self._details, self._filter, self._keys)
 
     def on_mount(self) -> None:
@@ -112,15 +113,11 @@ class RunsScreen(Screen[None], WorkerMixin):
         }.get(action, True)
 
     def action_open(self) -> None:
-        if run := self._table.selected:
-            if run.rollouts:
-                self.post_message(self.Chosen(run.folder))
-            else:
-                self.notify(
-                    run.problem or "Its engine is still starting.",
-                    title="The run cannot be opened",
-                    severity="warning",
-                )
+        if (run := self._table.selected) and run.rollouts:
+            self.post_message(self.Chosen(run.folder))
+        elif run:
+            why = run.problem or "Its engine is still starting."
+            self.notify(why, title="The run cannot be opened", severity="warning")
 
     def action_new(self) -> None:
         self.app.push_screen(ConfigPicker(), self._start)
@@ -130,7 +127,7 @@ class RunsScreen(Screen[None], WorkerMixin):
             self._start(EngineSpec(resume=str(run.folder.path)))
 
     def action_mark(self) -> None:
-        """A third mark takes the place of B, so that one run can be held against several."""
+        """Mark or unmark the run. A third mark replaces B, so that A can be compared with several."""
         if (run := self._table.selected) and run.rollouts:
             if run.folder in self._marked:
                 self._marked.remove(run.folder)
@@ -158,7 +155,7 @@ class RunsScreen(Screen[None], WorkerMixin):
             yes="delete",
             no="keep",
         )
-        self.app.push_screen(question, lambda agreed: self._delete_if(run, agreed))
+        self.run_worker(self._delete_if_confirmed(run, question))
 
     def action_filter(self) -> None:
         self._filter.open()
@@ -198,21 +195,19 @@ class RunsScreen(Screen[None], WorkerMixin):
         if spec:
             self.app.push_screen(StartingScreen(spec), show)
 
-    def _delete_if(self, run: ListedRun, agreed: bool | None) -> None:
-        async def delete() -> None:
-            try:
-                await self._list.delete(run)
-            except InputError as error:
-                self.notify(str(error), title="The run was not deleted", severity="error")
-            else:
-                self.notify(f"Deleted {run.path}")
-            await self.catch_up()
-
-        if agreed:
-            self.run_worker(delete())
+    async def _delete_if_confirmed(self, run: ListedRun, question: Confirm) -> None:
+        if not await self.app.push_screen_wait(question):
+            return
+        try:
+            await self._list.delete(run)
+        except InputError as error:
+            self.notify(str(error), title="The run was not deleted", severity="error")
+        else:
+            self.notify(f"Deleted {run.path}")
+        await self.catch_up()
 
     def _pair(self) -> tuple[RunFolder, RunFolder] | None:
-        """With one run marked, the other is the one under the cursor."""
+        """Return the two runs to compare. With one marked, the other is the one under the cursor."""
         run = self._table.selected
         folders = list(dict.fromkeys([*self._marked, *([run.folder] if run and run.rollouts else [])]))
         return (folders[0], folders[1]) if len(folders) > 1 else None
@@ -258,7 +253,5 @@ class RunsScreen(Screen[None], WorkerMixin):
     def _draw_details(self, width: int, palette: Palette) -> list[Strip]:
         if not (run := self._table.selected):
             return []
-        return [
-            span("─" * width, palette.faint),
-            *run_table.details(run, self._list.note(run), width, palette),
-        ]
+        details = run_table.details(run, self._list.note(run), width, palette)
+        return [span("─" * width, palette.faint), *details]

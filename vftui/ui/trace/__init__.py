@@ -1,1 +1,1 @@
-"""A stored attempt, as the tabs of the trace screen. Nothing here draws, so it can run on any thread."""
+"""The trace screen, and the contents of its tabs."""

@@ -1,4 +1,4 @@
-"""What every screen of traces has: tabs, search, folding, copying and the pager."""
+"""The base of the screens that show traces, and its use of the clipboard and the pager."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ from rich.style import Style
 from textual import events
 from textual.app import App, SuspendNotSupported
 from textual.binding import Binding
-from textual.containers import Horizontal
+from textual.content import Content
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
@@ -22,11 +22,11 @@ from textual.widgets import Input
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.ui.document import MOST_MATCHES, Block, plain
-from vftui.ui.strips import NOTHING, span, spread
+from vftui.ui.strips import NOTHING, span
 from vftui.ui.theme import Palette
 from vftui.ui.trace.pane import TracePane
 from vftui.ui.trace.tabs import Tab, count_in
-from vftui.ui.widgets.bars import BindingsBar, slash_key
+from vftui.ui.widgets.bars import BindingsBar, FilterBar, slash_key
 from vftui.ui.widgets.lines import Lines, WorkerMixin
 
 # Its base64 form stays under the 100,000 bytes that many terminals allow an escape sequence.
@@ -35,22 +35,23 @@ _MOST_COPIED_BYTES = 74_000
 _TABS = list(Tab)
 
 
-async def copy(app: App[Any], text: str) -> None:
+async def _copy(app: App[Any], blocks: list[Block]) -> None:
+    text = await asyncio.to_thread(plain, blocks)
     data = text.encode()
     if len(data) <= _MOST_COPIED_BYTES:
         app.copy_to_clipboard(text)
         app.notify(f"Copied {count_of(len(text), 'character')}.", timeout=2)
         return
     try:
-        path = await asyncio.to_thread(_saved, data)
+        path = await asyncio.to_thread(_save, data)
     except OSError as error:
-        _complain(app, f"Too large for the clipboard, and it cannot be saved: {error}")
+        app.notify(f"Too large for the clipboard, and it cannot be saved: {error}", severity="error")
         return
     app.copy_to_clipboard(path)
     app.notify(one_line(f"Too large for the clipboard. Saved as {path}, and copied that path."))
 
 
-def page(app: App[Any], text: str) -> None:
+def _page(app: App[Any], text: str) -> None:
     pager = os.environ.get("PAGER", "").strip() or "less"
     try:
         with app.suspend():
@@ -58,11 +59,13 @@ def page(app: App[Any], text: str) -> None:
     except SuspendNotSupported:
         problem = "this terminal cannot be handed over"
     if problem:
-        _complain(app, f"Cannot run the pager '{pager}': {problem}. Set PAGER to one that works.")
+        app.notify(
+            f"Cannot run the pager '{pager}': {problem}. Set PAGER to one that works.", severity="error"
+        )
 
 
 def _run_pager(pager: str, text: str) -> str | None:
-    """Returns what went wrong: an error raised here would leave the app suspended."""
+    """Run the pager and return what went wrong, since raising would leave the app suspended."""
     try:
         process = subprocess.Popen(shlex.split(pager), stdin=subprocess.PIPE)
     except (OSError, ValueError) as error:
@@ -76,43 +79,35 @@ def _run_pager(pager: str, text: str) -> str | None:
     return None
 
 
-def _saved(data: bytes) -> str:
+def _save(data: bytes) -> str:
     with tempfile.NamedTemporaryFile(prefix="vftui-", suffix=".txt", delete=False) as file:
         file.write(data)
     return file.name
 
 
-def _complain(app: App[Any], problem: str) -> None:
-    app.notify(one_line(problem, 400), severity="error")
-
-
 class TraceViewScreen(Screen[int], WorkerMixin):
+    """Gives one or two trace panes their tabs, search, folding and copying. Subclasses define `load`."""
+
     AUTO_FOCUS = "TextView"
-    DEFAULT_CSS = """
-    TraceViewScreen #search { height: 1; display: none; }
-    TraceViewScreen #search Input { width: 1fr; background: $background; background-tint: transparent; }
-    TraceViewScreen #slash { width: 3; }
-    TraceViewScreen #found { width: 40; }
-    """
     BINDINGS = [
-        Binding("tab", "turn(1)", "Next tab", show=False, id="reading.next_tab"),
-        Binding("shift+tab", "turn(-1)", "Previous tab", show=False, id="reading.previous_tab"),
+        Binding("tab", "switch_tab(1)", "Next tab", show=False, id="traces.next_tab"),
+        Binding("shift+tab", "switch_tab(-1)", "Previous tab", show=False, id="traces.previous_tab"),
         *(
-            Binding(str(at + 1), f"tab({at})", f"{tab} tab", show=False, id=f"reading.tab_{tab.lower()}")
+            Binding(str(at + 1), f"tab({at})", f"{tab} tab", show=False, id=f"traces.tab_{tab.lower()}")
             for at, tab in enumerate(_TABS)
         ),
-        Binding("enter", "open", "Read, fold or open the selected line", show=False, id="reading.open"),
-        Binding("o", "outline", "outline", tooltip="Switch between outline and text", id="reading.outline"),
-        Binding("J", "step(1)", "Next message or section", show=False, id="reading.next_section"),
-        Binding("K", "step(-1)", "Previous message or section", show=False, id="reading.previous_section"),
-        Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="reading.fold"),
-        Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="reading.fold_all"),
-        slash_key("search", "Search this tab", "reading.search"),
-        Binding("n", "match(1)", "Next match", show=False, id="reading.next_match"),
-        Binding("N", "match(-1)", "Previous match", show=False, id="reading.previous_match"),
-        Binding("y", "copy", "Copy the selected message or section", show=False, id="reading.copy"),
-        Binding("Y", "copy_all", "Copy the whole tab", show=False, id="reading.copy_all"),
-        Binding("v", "pager", "Open the whole tab in $PAGER", show=False, id="reading.pager"),
+        Binding("enter", "open", "Read, fold or open the selected line", show=False, id="traces.open"),
+        Binding("o", "outline", "outline", tooltip="Switch between outline and text", id="traces.outline"),
+        Binding("J", "step(1)", "Next message or section", show=False, id="traces.next_section"),
+        Binding("K", "step(-1)", "Previous message or section", show=False, id="traces.previous_section"),
+        Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="traces.fold"),
+        Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="traces.fold_all"),
+        slash_key("search", "Search this tab", "traces.search"),
+        Binding("n", "move(1)", "Next match", show=False, id="traces.next_match"),
+        Binding("N", "move(-1)", "Previous match", show=False, id="traces.previous_match"),
+        Binding("y", "copy", "Copy the selected message or section", show=False, id="traces.copy"),
+        Binding("Y", "copy_all", "Copy the whole tab", show=False, id="traces.copy_all"),
+        Binding("v", "pager", "Open the whole tab in $PAGER", show=False, id="traces.pager"),
     ]
 
     def __init__(self, panes: int) -> None:
@@ -120,18 +115,16 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         self.tab = Tab.MESSAGES
         self.panes = [TracePane(self.pane_changed, self.action_open) for _ in range(panes)]
         self.pane = self.panes[0]
-        """The one that keys act on."""
+        """The pane that keys act on."""
         self._stale = asyncio.Event()
         self._loading = True
         self._width = 0
         self._offered: object = None
         self._tab_ends: list[int] = []
         self._tabs = Lines(self._draw_tabs)
-        self._query = Input(placeholder="search this tab", compact=True, max_length=200)
-        self._found = Lines(self._draw_found)
-        slash = Lines(lambda width, palette: [span("/", palette.accent)])
-        slash.id, self._found.id = "slash", "found"
-        self._search = Horizontal(slash, self._query, self._found, id="search")
+        self._search = FilterBar("search this tab")
+        self._query = self._search.input
+        self._query.max_length, self._query.select_on_focus = 200, True
 
     @property
     def is_settled(self) -> bool:
@@ -152,7 +145,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         yield from (self._search, BindingsBar())
 
     def end_search(self) -> bool:
-        """Whether there was one to end."""
+        """Close the search, and return whether one was open."""
         if not self._search.display:
             return False
         self._query.value = ""
@@ -181,7 +174,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         if action in ("fold", "fold_all"):
             return self.pane.has_branches
         if action == "search":
-            return self.focused is not self._query
+            return not self._search.is_typed_in
         return self.pane.tab.has_outline if action == "outline" else True
 
     def action_tab(self, index: int) -> None:
@@ -189,7 +182,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         self._tabs.redraw()
         self.reload()
 
-    def action_turn(self, step: int) -> None:
+    def action_switch_tab(self, step: int) -> None:
         self.action_tab(_TABS.index(self.tab) + step)
 
     def action_open(self) -> None:
@@ -216,24 +209,20 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         self.pane.toggle_all_folds()
 
     def action_search(self) -> None:
-        self._search.display = True
-        self.set_focus(self._query)
+        self._search.open()
 
-    def action_match(self, step: int) -> None:
+    def action_move(self, step: int) -> None:
         self.pane.text.step_match(step)
 
     def action_copy(self) -> None:
         if section := self.pane.selected:
-            self.run_worker(self._copy(section.body or [section.heading]))
+            self.run_worker(_copy(self.app, section.body or [section.heading]))
 
     def action_copy_all(self) -> None:
-        self.run_worker(self._copy(self.pane.blocks()))
+        self.run_worker(_copy(self.app, self.pane.blocks()))
 
     async def action_pager(self) -> None:
-        page(self.app, await asyncio.to_thread(plain, self.pane.blocks(), margins=True))
-
-    async def _copy(self, blocks: list[Block]) -> None:
-        await copy(self.app, await asyncio.to_thread(plain, blocks))
+        _page(self.app, await asyncio.to_thread(plain, self.pane.blocks(), margins=True))
 
     async def _keep_current(self) -> None:
         while True:
@@ -245,7 +234,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
             await self._stale.wait()
 
     def pane_changed(self) -> None:
-        self._found.redraw()
+        self._search.say(self._match_count())
         if self._width != self.pane.size.width:
             self._width = self.pane.size.width
             self.reload()
@@ -266,17 +255,16 @@ class TraceViewScreen(Screen[int], WorkerMixin):
             self._tab_ends.append(line.cell_length - 1)
         return [line]
 
-    def _draw_found(self, width: int, palette: Palette) -> list[Strip]:
+    def _match_count(self) -> Content:
         text = self.pane.text
-        count = len(text.document.matches)
         if not self._query.value.strip():
-            return []
-        if not count:
-            found = span("searching…", palette.muted) if text.is_busy else span("no match", palette.warning)
-        else:
-            total = f"{count:,}{'+' * (count == MOST_MATCHES)}"
-            found = span(
-                f"{total} found" if text.match is None else f"{text.match + 1:,} of {total}", palette.strong
+            return Content()
+        if not (count := len(text.document.matches)):
+            return (
+                Content.styled("searching…", "$muted")
+                if text.is_busy
+                else Content.styled("no match", "$warning")
             )
-            found += span("  n next  N previous", palette.muted)
-        return [spread(NOTHING, found, width)]
+        total = f"{count:,}{'+' * (count == MOST_MATCHES)}"
+        found = f"{total} found" if text.match is None else f"{text.match + 1:,} of {total}"
+        return Content.assemble((found, "bold"), ("  n next  N previous", "$muted"))

@@ -1,7 +1,7 @@
-"""What one message says: reasoning, text, images, tool calls, and what it stands in for."""
+"""A message as text: its reasoning, content, images and tool calls, and any original that it replaced."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from vftui.core.graph import MessageNode
@@ -18,7 +18,7 @@ _DIVERGED = "≠ this differs from the earlier attempt, so the model was asked a
 _DIFF_STYLES: dict[str, StyleName] = {"-": "error", "+": Phase.SUCCESS}
 # Shorter text is easier to compare whole, and a diff of longer text takes too long.
 _DIFFED_LINES = range(6, 500)
-_MOST_GIST_CHARS = 160
+_MOST_LINE_CHARS = 160
 
 
 def node_body(node: MessageNode) -> list[Block]:
@@ -51,12 +51,12 @@ def body(message: Message) -> Iterator[Block]:
         yield from _tool_call(call)
 
 
-def quoted(blocks: list[Block]) -> list[Block]:
+def quoted(blocks: Iterable[Block]) -> list[Block]:
     return [replace(block, margin=QUOTE) for block in blocks]
 
 
-def gist(message: Message) -> str:
-    """The message on one line. What it does says more than what it says."""
+def summary_line(message: Message) -> str:
+    """Return the message on one line: its first tool call if it has any, or else its text."""
     if calls := calls_of(message):
         arguments = _arguments(calls[0])
         pairs = ({"": calls[0].arguments} if arguments is None else arguments).items()
@@ -64,10 +64,10 @@ def gist(message: Message) -> str:
             value if isinstance(value, str) else f"{name}={shown(value, 'null')}" for name, value in pairs
         )
         more = f" +{len(calls) - 1}" if len(calls) > 1 else ""
-        said = " ".join(value[:_MOST_GIST_CHARS] for value in values)
-        return one_line(f"→ {calls[0].name}{more}: {said}".removesuffix(": "), _MOST_GIST_CHARS)
+        said = " ".join(value[:_MOST_LINE_CHARS] for value in values)
+        return one_line(f"→ {calls[0].name}{more}: {said}".removesuffix(": "), _MOST_LINE_CHARS)
     image = "▣ " if images_of(message.content) else ""
-    return image + one_line(text_of(message.content), _MOST_GIST_CHARS) or "(empty)"
+    return image + one_line(text_of(message.content), _MOST_LINE_CHARS) or "(empty)"
 
 
 def _image(url: str) -> str:

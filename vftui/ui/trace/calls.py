@@ -134,9 +134,8 @@ def timeline_sections(view: TraceView, width: int, now: float) -> Iterator[Secti
 
     end = formatting.duration(total)
     axis = Block(f"0 {'─' * (cells - len(end) - 3)} {end}", "muted", INDENT, " " * _LABEL_WIDTH)
-    yield Section(
-        "timeline", Block("timeline", "strong"), [axis, *(bar(*row) for row in rows), *_split(view)]
-    )
+    bars = [bar(*row) for row in rows]
+    yield Section("timeline", Block("timeline", "strong"), [axis, *bars, *_split(view)])
 
 
 def _split(view: TraceView) -> Iterator[Block]:

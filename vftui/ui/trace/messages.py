@@ -11,7 +11,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import scores
-from vftui.ui.trace.bodies import gist, node_body
+from vftui.ui.trace.bodies import node_body, summary_line
 from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, shown
 
 _ROLE_STYLES: dict[str, StyleName] = {
@@ -24,25 +24,23 @@ _ROLE_WIDTH = len("assistant ")
 
 
 @dataclass(frozen=True, slots=True)
-class Fork:
-    """Where a branch starts."""
-
+class BranchStart:
     first: int
     number: int
     depth: int
     turns: int
-    """Its own, and those of the branches that leave it."""
+    """The turns of this branch and of those that leave it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class PlacedNode:
     node: int
     branch: int
     depth: int
 
 
-def walk(nodes: list[MessageNode]) -> Iterator[Fork | Stop]:
-    """At a fork the thread goes on with the main agent's child that grew last; the others come before it."""
+def walk(nodes: list[MessageNode]) -> Iterator[BranchStart | PlacedNode]:
+    """Yield the nodes in reading order: side branches first, then the main agent's latest thread."""
     children: dict[int | None, list[int]] = {}
     for index, node in enumerate(nodes):
         children.setdefault(node.parent, []).append(index)
@@ -61,9 +59,9 @@ def walk(nodes: list[MessageNode]) -> Iterator[Fork | Stop]:
         index, depth, branch = stack.pop()
         if not branch:
             branch = branches = branches + 1
-            yield Fork(index, branch, depth, turns[index])
+            yield BranchStart(index, branch, depth, turns[index])
             depth += 1
-        yield Stop(index, branch, depth)
+        yield PlacedNode(index, branch, depth)
         if following := children.get(index):
             main = max(following, key=latest.__getitem__)
             stack.append((main, depth, branch))
@@ -93,9 +91,9 @@ def _conversation(view: TraceView) -> Iterator[Section]:
     tool_names: dict[str, str] = {}
     branch = 1
     for step in walk(nodes):
-        if isinstance(step, Fork):
+        if isinstance(step, BranchStart):
             branch = step.number
-            yield _fork(step, nodes, turns)
+            yield _branch_section(step, nodes, turns)
             continue
         node, message = nodes[step.node], nodes[step.node].message
         tool_names.update((call.id, call.name) for call in calls_of(message))
@@ -106,7 +104,9 @@ def _conversation(view: TraceView) -> Iterator[Section]:
         heading = Block(
             message.role, "strong" if style_name == "muted" else style_name, note=dotted(*facts, node.label)
         )
-        line = _line(message.role, style_name, gist(message), "muted" if style_name == "muted" else "text")
+        line = _line(
+            message.role, style_name, summary_line(message), "muted" if style_name == "muted" else "text"
+        )
         if node.change:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
@@ -114,16 +114,16 @@ def _conversation(view: TraceView) -> Iterator[Section]:
         yield Section(f"node {step.node}", heading, node_body(node), line, step.depth, lead=lead)
 
 
-def _fork(fork: Fork, nodes: list[MessageNode], turns: list[int]) -> Section:
-    first, name = nodes[fork.first], f"branch {fork.number}"
-    facts = dotted(first.label, formatting.count_of(fork.turns, "turn"))
+def _branch_section(start: BranchStart, nodes: list[MessageNode], turns: list[int]) -> Section:
+    first, name = nodes[start.first], f"branch {start.number}"
+    facts = dotted(first.label, formatting.count_of(start.turns, "turn"))
     if first.parent is None:
         origin = "a conversation of its own"
     else:
         origin = f"leaves after turn {turns[first.parent]}" if turns[first.parent] else "leaves at the prompt"
     heading = Block(name, Phase.FINALIZE, note=dotted(facts, origin))
     line: list[tuple[str, StyleName]] = [(name, Phase.FINALIZE), (f" · {facts}", "muted")]
-    return Section(f"branch {fork.first}", heading, [], line, fork.depth, folds=True)
+    return Section(f"branch {start.first}", heading, [], line, start.depth, folds=True)
 
 
 def _line(

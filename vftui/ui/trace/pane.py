@@ -1,4 +1,4 @@
-"""One tab of one trace: its outline beside its text, each following the other."""
+"""The widget that shows one trace."""
 
 import asyncio
 from bisect import bisect_right
@@ -24,6 +24,8 @@ _DEEPEST_INDENT = 6
 
 
 class TracePane(Horizontal):
+    """Shows one tab of a trace as an outline and its text, and keeps their positions in step."""
+
     DEFAULT_CSS = """
     TracePane { height: 1fr; }
     TracePane > CursorList, TracePane > TextView { width: 1fr; }
@@ -32,12 +34,12 @@ class TracePane(Horizontal):
     """
 
     def __init__(self, changed: Callable[[], None], opened: Callable[[], None]) -> None:
-        """`changed` is told when the cursor, the matches or the width change; `opened`, of a double click."""
+        """`changed` is called when the cursor, matches or width change; `opened`, on a double click."""
         super().__init__()
         self.view: TraceView | None = None
         self.tab = Tab.MESSAGES
         self.sections: list[Section] = []
-        """Those that no fold hides."""
+        """The sections that are not folded away."""
         self.outline = CursorList(self._draw_line, opened, self._reveal)
         self.text = TextView(self._text_changed)
         self._changed = changed
@@ -76,7 +78,6 @@ class TracePane(Horizontal):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self.text and self.sections:
             block = self.text.document.block_at(self.text.scroll_offset.y + event.y)
-            self.text.following = False
             self._select(bisect_right(self._starts, block) - 1)
 
     async def present(self, view: TraceView, tab: Tab, now: float, stream: str = "") -> None:
@@ -87,33 +88,33 @@ class TracePane(Horizontal):
             return
         if wanted != self._built_for:
             self._all = await asyncio.to_thread(sections_of, tab, view, width, now)
-        before, turned = self.view, tab is not self.tab
+        before, switched = self.view, tab is not self.tab
         if self.selected:
             self._places[self.tab] = None if self.text.following else self.selected.key
         self.view, self.tab, self._stream, self._built_for = view, tab, stream, wanted
         if another := before is None or _identity(before) != _identity(view):
             self._folded.clear()
             self._places.clear()
-        if another or turned:
+        if another or switched:
             self._lay_out(self._places.get(tab), reveal=True)
         else:
             self._lay_out(self.selected.key if self.selected else None)
         if before is None:
             self._on_outline = self.size.width >= _BOTH_FROM_WIDTH or self.has_branches
-        if another or turned:
+        if another or switched:
             self._arrange()
             if view.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
                 self.text.action_bottom()
             self.search(self._query)
 
     def say(self, text: str, style_name: StyleName) -> None:
-        """In place of a trace."""
+        """Show a notice in place of a trace."""
         self._all, self._built_for, self._stream, self.view = [notice(text, style_name)], None, "", None
         self._lay_out(None)
         self._arrange()
 
     def take_focus(self, outline: bool | None = None) -> None:
-        """In a narrow pane, the side with the focus is the only one shown."""
+        """Focus the outline or the text. A narrow pane shows only the focused one."""
         self._on_outline = self._on_outline if outline is None else outline
         self._arrange()
         self.screen.set_focus(self.outline if self._on_outline and self.outline.display else self.text)
@@ -122,7 +123,7 @@ class TracePane(Horizontal):
         self.take_focus(not self._on_outline)
 
     def toggle_fold(self) -> None:
-        """Of the branch that the cursor is on or in."""
+        """Fold or unfold the branch that the cursor is on or in."""
         if not (here := self.selected):
             return
         above = reversed(self.sections[: self.outline.cursor + 1])
@@ -147,7 +148,7 @@ class TracePane(Horizontal):
         self.text.search(query)
 
     def blocks(self) -> list[Block]:
-        """The whole tab, folded or not."""
+        """Return the whole tab's text, including what is folded."""
         return [block for one in self._with_stream() for block in (BLANK, *one.lead, one.heading, *one.body)]
 
     def _with_stream(self) -> list[Section]:
@@ -190,8 +191,7 @@ class TracePane(Horizontal):
         if self.selected:
             at = self.outline.cursor
             first = self._starts[at] + 1 + len(self.selected.lead)
-            self.text.marked = range(first, self._starts[at + 1]) if len(self.sections) > 1 else range(0)
-            self.text.refresh()
+            self.text.mark(range(first, self._starts[at + 1]) if len(self.sections) > 1 else range(0))
 
     def _reveal(self) -> None:
         at, self._top = self.outline.cursor, 0
@@ -203,7 +203,7 @@ class TracePane(Horizontal):
         self._changed()
 
     def _text_changed(self) -> None:
-        """The cursor goes with the tail or a new match, and otherwise only as far as keeps it in view."""
+        """Move the cursor to a new match or the followed end, or else just enough to keep it in view."""
         text, at = self.text, self.outline.cursor
         if (line := text.match_line) is not None and text.match != self._match:
             self._match = text.match

@@ -1,4 +1,4 @@
-"""The Scores tab: why this reward."""
+"""The Scores tab: an attempt's outcome, rewards, metrics and judges' verdicts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.document import Block, StyleName
 from vftui.ui.row_filter import is_failure
-from vftui.ui.trace.bodies import body, gist, quoted
+from vftui.ui.trace.bodies import body, quoted, summary_line
 from vftui.ui.trace.sections import (
     ANSWERS,
     BLANK,
@@ -43,7 +43,7 @@ def sections(view: TraceView) -> Iterator[Section]:
 
 
 def outcome(view: TraceView) -> Section | None:
-    """How the attempt ended, if it has."""
+    """Return the section that says how the attempt ended, or None if it has not."""
     row, trace = view.attempt.row, view.attempt.trace
     answers = [(name, shown(trace.info[name])) for name in ANSWERS if name in trace.info]
     if error := trace.error:
@@ -67,30 +67,23 @@ def outcome(view: TraceView) -> Section | None:
     rewards = [(name, formatting.score(value, 2)) for name, value in trace.rewards.items()]
     text = list(fields([*rewards, *answers], INDENT))
     text[len(rewards) : len(rewards)] = [BLANK] * bool(rewards and answers)
-    return Section(
-        "outcome", Block(f"reward {total}", style_name, note=note), text, [(f"reward    {total}", style_name)]
-    )
+    heading = Block(f"reward {total}", style_name, note=note)
+    return Section("outcome", heading, text, [(f"reward    {total}", style_name)])
 
 
 def _verdict(call: ModelCall, attempt: int, live: bool) -> Section:
     name, text = one_line(call.label or "judge", 60), []
-    said: tuple[str, StyleName] = (
-        gist(call.reply) if call.reply else "waiting…" if live else "no reply",
-        "text",
-    )
+    reply = summary_line(call.reply) if call.reply else "waiting…" if live else "no reply"
+    said: tuple[str, StyleName] = reply, "text"
     if call.error:
-        fate = "rejected" if call.error.type == JudgeError.__name__ else "failed"
-        said = (f"{fate}: {one_line(call.error.message)}", "error")
-        text.append(Block(f"{fate}: {call.error.message}", "error", INDENT))
+        failure = "rejected" if call.error.type == JudgeError.__name__ else "failed"
+        said = (f"{failure}: {one_line(call.error.message)}", "error")
+        text.append(Block(f"{failure}: {call.error.message}", "error", INDENT))
     if call.reply:
-        text += [Block("verdict", "accent", INDENT), *quoted(list(body(call.reply)))]
+        text += [Block("verdict", "accent", INDENT), *quoted(body(call.reply))]
     if attempt == 1:
         for message in call.prompt or []:
-            text += [
-                BLANK,
-                Block("prompt", "accent", INDENT, note=message.role),
-                *quoted(list(body(message))),
-            ]
+            text += [BLANK, Block("prompt", "accent", INDENT, note=message.role), *quoted(body(message))]
     again = f"asked again ({attempt})" if attempt > 1 else None
     heading = Block(f"judge {name}", "heading", note=dotted(again, call.model, *call_facts(call)))
     return Section(f"call {call.number}", heading, text, [(f"{name:<9} ", "heading"), said])

@@ -1,4 +1,4 @@
-"""What every tab is made of."""
+"""The data behind a trace's tabs, the helpers that build their sections, and the heading above them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -28,13 +28,15 @@ _SPREAD_LENGTHS = range(60, 100_000)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TraceView:
+    """One attempt of a rollout as read from the store, with its run and the other attempts."""
+
     run: RunInfo
     attempt: StoredAttempt
     attempts: list[RolloutRow]
-    """All of the rollout's, the current one last."""
+    """Every attempt of the rollout, the current one last."""
 
     def run_as_of(self, row: RolloutRow) -> RunInfo:
-        """To an earlier attempt, the run is over."""
+        """Return the run, marked as stopped if `row` is an earlier attempt."""
         return self.run if row.attempt == self.attempts[-1].attempt else replace(self.run, status="stopped")
 
     @property
@@ -54,18 +56,18 @@ class Section:
     heading: Block
     body: list[Block] = field(default_factory=list)
     line: list[tuple[str, StyleName]] = field(default_factory=list)
-    """Must be clean."""
+    """The outline's line, which must be cleaned text."""
     depth: int = 0
     folds: bool = False
     """Whether it can hide the deeper sections that follow it."""
     lead: list[Block] = field(default_factory=list)
-    """Stands above the heading."""
+    """Shown above the heading."""
     opens: int | None = None
     """The attempt that Enter goes to."""
 
 
 def read(source: RunSource, rollout_id: int, attempt: int | None) -> TraceView:
-    """Blocks. With no `attempt`, the current one."""
+    """Read an attempt, or with None the current one. It blocks, so call it in a thread."""
     reader = source.reader()
     stored = reader.attempt(rollout_id, attempt)
     current = stored.row if attempt is None else reader.rollout(rollout_id)
@@ -78,7 +80,7 @@ def notice(text: str, style_name: StyleName = "muted") -> Section:
 
 
 def fields(pairs: Iterable[tuple[str, str]], margin: str) -> Iterator[Block]:
-    """Names and values, with the values lined up."""
+    """Yield a block for each name and value, with the values aligned."""
     named = [(one_line(name, 28), value) for name, value in pairs]
     width = min(28, max((cell_len(name) for name, _ in named), default=0))
     for name, value in named:
@@ -92,7 +94,7 @@ def shown(value: object, none: str = "(nothing)") -> str:
 
 
 def laid_out(value: object) -> str:
-    """As `shown`, with JSON that is too long for a line spread over several."""
+    """Return a value as text, with JSON that is too long for one line indented over several."""
     text = shown(value, "null")
     if isinstance(value, str) or len(text) not in _SPREAD_LENGTHS:
         return text
@@ -131,14 +133,13 @@ def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palet
         *(labelled(key, text, palette) for key, text in answers),
         *(span(fact, palette.muted) for fact in _facts(row, run)),
     ]
-    return [spread(name, state, width), fitting([part for part in outcome if part.cell_length], width)]
+    return [spread(name, state, width), fitting(outcome, width)]
 
 
 def rollout_name(view: TraceView, palette: Palette) -> Strip:
     row, last = view.attempt.row, view.attempts[-1].attempt
-    name = span(one_line(f"task {row.task_ref}"), palette.strong) + span(
-        f" · rollout {row.number}", palette.text
-    )
+    name = span(one_line(f"task {row.task_ref}"), palette.strong)
+    name += span(f" · rollout {row.number}", palette.text)
     if last > 1:
         style = palette.text if view.is_current else palette.warning
         name += span(f" · attempt {row.attempt} of {last}", style)

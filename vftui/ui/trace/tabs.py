@@ -1,4 +1,4 @@
-"""The tabs, and the small ones' contents."""
+"""The list of tabs, and the contents of Task, Logs and Attempts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,7 +41,7 @@ def sections_of(tab: Tab, view: TraceView, width: int, now: float) -> list[Secti
 
 
 def count_in(tab: Tab, view: TraceView) -> int:
-    """Shown beside the name of a tab that is usually empty."""
+    """Return the count to show beside the name of a tab that is usually empty, or 0."""
     trace = view.attempt.trace
     if tab is Tab.LOGS:
         return len(trace.logs) + len(trace.errors)
@@ -51,9 +51,8 @@ def count_in(tab: Tab, view: TraceView) -> int:
 def _task(view: TraceView) -> Iterator[Section]:
     task, trace = view.attempt.task, view.attempt.trace
     heading = Block(f"task {task.idx}", "strong", note=dotted(task.type, f"key {task.key}"))
-    yield Section(
-        "data", heading, _values({name: value for name, value in task.data.items() if _is_set(name, value)})
-    )
+    data = {name: value for name, value in task.data.items() if _is_set(name, value)}
+    yield Section("data", heading, _values(data))
     if state := view.attempt.state:
         yield Section("state", Block("state", "strong", note="as the rollout ended"), _values(state))
     for tool in trace.tools or []:
@@ -63,7 +62,7 @@ def _task(view: TraceView) -> Iterator[Section]:
 
 
 def _is_set(name: str, value: object) -> bool:
-    """Every task has the standard fields, and most leave them empty."""
+    """Return whether a task's field is worth showing. Most tasks leave the standard ones empty."""
     if name in ("timeout", "resources") and isinstance(value, dict):
         return any(item is not None for item in value.values())
     return name != "idx" and value is not None
@@ -105,9 +104,7 @@ def _attempts(view: TraceView) -> Iterator[Section]:
             ("time", labels.timer(row, run, 0.0) if row.done else ""),
             ("stop", row.stop_condition or ""),
         ]
-        note = dotted(
-            word, "the one that counts" if current else None, "open now" if here else "Enter opens it"
-        )
+        note = dotted(word, "the one that counts" * current, "open now" if here else "Enter opens it")
         yield Section(
             f"attempt {row.attempt}",
             Block(f"attempt {row.attempt}", "heading", note=note),

@@ -1,4 +1,4 @@
-"""A screen's bars: the keys that apply now, and the line that a filter is typed into."""
+"""The bars at the foot of a screen: key hints, and the input for a filter or a search."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -27,16 +27,17 @@ class Hint(NamedTuple):
     key: str
     label: str
     priority: int = 0
-    """The lowest goes first when the line is short."""
+    """The hint with the lowest is dropped first when the line is too short."""
     pressed: str | None = None
     """Textual's name for the key that a click presses, if `key` does not tell it."""
 
 
 class KeyBar(Lines):
+    """Shows the left and right hints that `hints` returns, or for a moment the answer to a command."""
+
     DEFAULT_CSS = "KeyBar { background: $panel; }"
 
     def __init__(self, hints: Callable[[], tuple[list[Hint], list[Hint]]]) -> None:
-        """`hints` gives those for the left of the line, and those for its right."""
         super().__init__(self._line)
         self._hints = hints
         self._answer: tuple[str, Timer] | None = None
@@ -67,7 +68,7 @@ class KeyBar(Lines):
 
 
 class BindingsBar(KeyBar):
-    """For a screen whose bindings say it all."""
+    """A key bar whose hints come from the screen's active bindings."""
 
     def __init__(self) -> None:
         super().__init__(self._bound)
@@ -93,28 +94,22 @@ def _drawn(hint: Hint, palette: Palette) -> Strip:
 
 
 def slash_key(action: str, what: str, id: str) -> Binding:
-    """With priority, or the next keys of a quick typist would miss the input that it opens.
+    """Bind `/` with priority, so that a quick typist's next keys reach the input that it opens.
 
-    So the action must not be available while that input has the focus, or a slash could not be typed.
+    The action must be unavailable while that input has the focus, or a slash could not be typed.
     """
     return Binding("slash", action, action, tooltip=what, priority=True, id=id)
 
 
 class FilterBar(Horizontal):
+    """An input for a filter or a search, with a count of matches. It is hidden until opened."""
+
     DEFAULT_CSS = """
     FilterBar {
         display: none;
         height: 1;
         padding: 0 1;
-        Static { width: auto; }
-        #prompt { color: $accent; text-style: bold; padding-right: 1; }
-        #count { padding-left: 2; }
-        Input, Input:focus {
-            width: 1fr;
-            background: $background;
-            background-tint: transparent;
-            & > .input--placeholder { color: $muted; }
-        }
+        #count { width: auto; padding-left: 2; }
     }
     """
     BINDINGS = [
@@ -127,15 +122,15 @@ class FilterBar(Horizontal):
         super().__init__()
         self.input = Input(placeholder=placeholder, compact=True)
         self.input.cursor_blink = self.input.select_on_focus = False
-        self._count = Static(id="count")
-        self._said = ""
+        self._count = Static(id="count", markup=False)
+        self._said: str | Content = ""
 
     @property
     def is_typed_in(self) -> bool:
         return self.screen.focused is self.input
 
     def compose(self) -> ComposeResult:
-        yield from (Static("/", id="prompt"), self.input, self._count)
+        yield from (Static("/", classes="prompt"), self.input, self._count)
 
     def open(self) -> None:
         self.display = True
@@ -144,7 +139,7 @@ class FilterBar(Horizontal):
     def show_if_in_use(self) -> None:
         self.display = bool(self.input.value) or self.is_typed_in
 
-    def say(self, count: str) -> None:
+    def say(self, count: str | Content) -> None:
         if count != self._said:
             resized, self._said = len(count) != len(self._said), count
-            self._count.update(Content(count), layout=resized)
+            self._count.update(count, layout=resized)

@@ -13,7 +13,7 @@ from vftui.ui.theme import Palette, palette_of
 
 
 def moving_keys(prefix: str, noun: str) -> list[Binding]:
-    """For a `CursorView` of `noun`s. `prefix` begins each binding's id."""
+    """Return the bindings that move through a `CursorView` of `noun`s, with ids that begin `prefix`."""
     moves = [
         ("up,k", "move(-1)", f"Previous {noun}", "up"),
         ("down,j", "move(1)", f"Next {noun}", "down"),
@@ -30,11 +30,12 @@ def moving_keys(prefix: str, noun: str) -> list[Binding]:
 
 
 class CursorView(ScrollView, can_focus=True, inherit_bindings=False):
+    """Base of every list. It calls `opened` on a double click, and `moved` when the user moves."""
+
     HEADING = 0
     """How many lines stay at the top."""
 
     def __init__(self, opened: Callable[[], None], moved: Callable[[], None]) -> None:
-        """`opened` is told of a double click, and `moved` of the user's moves."""
         super().__init__()
         self.count = 0
         self.cursor = 0
@@ -50,14 +51,14 @@ class CursorView(ScrollView, can_focus=True, inherit_bindings=False):
         self.virtual_size = Size(0, count + self.HEADING)
 
     def put_cursor(self, index: int) -> None:
-        """And bring it into view."""
+        """Set the cursor and scroll it into view."""
         self.cursor = self._nearest(index)
         if self.size.height:
             self._scroll(max(self.cursor - self.page_size + 1, min(self.scroll_offset.y, self.cursor)))
         self._repaint()
 
     def move_to(self, index: int) -> None:
-        """As the user does."""
+        """Move the cursor for the user, which also calls `moved`."""
         if self.count:
             self.put_cursor(index)
             self._moved()
@@ -103,6 +104,8 @@ class CursorView(ScrollView, can_focus=True, inherit_bindings=False):
 
 
 class CursorList(CursorView):
+    """A list whose lines are drawn by `draw(index, width, palette)`."""
+
     BINDINGS = [*moving_keys("list", "line")]
 
     def __init__(
@@ -111,7 +114,6 @@ class CursorList(CursorView):
         opened: Callable[[], None],
         moved: Callable[[], None] = lambda: None,
     ) -> None:
-        """`draw` takes an index and a width."""
         super().__init__(opened, moved)
         self._draw = draw
 

@@ -1,4 +1,4 @@
-"""A few styled lines, drawn anew for each width and theme."""
+"""Widgets of a few styled lines, and a mixin for screens that run workers."""
 
 from collections.abc import Callable
 
@@ -15,11 +15,13 @@ from vftui.ui.theme import Palette, palette_of
 
 
 class Lines(Widget):
+    """Shows the lines that `draw` returns for the current width and theme."""
+
     fits_its_lines = True
     """Whether its height follows the number of lines."""
 
-    def __init__(self, draw: Callable[[int, Palette], list[Strip]]) -> None:
-        super().__init__()
+    def __init__(self, draw: Callable[[int, Palette], list[Strip]], id: str | None = None) -> None:
+        super().__init__(id=id)
         self._draw = draw
         self._lines: list[Strip] = []
         self._frame = 0, Style.null()
@@ -31,7 +33,7 @@ class Lines(Widget):
         self.redraw()
 
     def redraw(self) -> None:
-        """Repaints only the lines that differ."""
+        """Call `draw` again, and repaint only the lines that changed."""
         if not self.size.width:
             return
         old, self._lines = self._lines, self._draw(self.size.width, palette_of(self))
@@ -56,11 +58,12 @@ class Lines(Widget):
 
 
 class TitleBar(Lines):
-    """The first lines of a screen, on a band."""
+    """The first lines of a screen, on the panel's background."""
 
 
 class WorkerMixin(DOMNode):
+    """Cancels a screen's workers before its widgets are removed, since drawing then would crash."""
+
     @on(Prune)
     def _end_workers(self) -> None:
-        """Textual ends them only after the screen's widgets are gone, and one that drew then would crash."""
         self.workers.cancel_node(self)

@@ -24,6 +24,8 @@ _CURRENT_MATCH = Style(reverse=True, bold=True)
 
 
 class TextView(ScrollView, can_focus=True, inherit_bindings=False):
+    """Shows a `Document`, and calls `changed` when the view has moved or more text is ready."""
+
     BINDINGS = [
         Binding("up,k", "lines(-1)", "Scroll up", show=False, id="text.up"),
         Binding("down,j", "lines(1)", "Scroll down", show=False, id="text.down"),
@@ -36,12 +38,11 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
     ]
 
     def __init__(self, changed: Callable[[], None] = lambda: None) -> None:
-        """`changed` is called when the view has moved, or more of the text is ready."""
         super().__init__()
         self.document = Document()
         self.following = False
         """Whether the view stays at the end as the text grows."""
-        self.marked = range(0)
+        self._marked = range(0)
         """The blocks with a bar in the gutter."""
         self.match: int | None = None
         self._changed = changed
@@ -62,24 +63,28 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def blocks_in_view(self) -> range:
-        """Empty while the view is on its way somewhere."""
+        """The indices of the visible blocks; empty while a jump waits for wrapping."""
         if self._place or not self.size.height or not self.document.lines:
             return range(0)
         top, at = self.scroll_offset.y, self.document.block_at
         return range(at(top), at(top + self.size.height - 1) + 1)
 
     def show(self, blocks: list[Block], top: int | None = None) -> None:
-        """The view stays where it is, unless `top` names a block."""
+        """Replace the text. The view stays where it is, unless `top` names a block to scroll to."""
         self.document.replace(blocks)
         if top is not None:
             self.following, self._place = False, (top, 0)
         self._start()
 
+    def mark(self, blocks: range) -> None:
+        self._marked = blocks
+        self.refresh()
+
     def reveal(self, block: int) -> None:
         self.show(self.document.blocks, block)
 
     def search(self, query: str) -> None:
-        """Goes to the first match from the top of the view on."""
+        """Search the text, and go to the first match at or below the top of the view."""
         self.document.search(query)
         self.match, self._seeking = None, bool(query.strip())
         self._start()
@@ -107,6 +112,9 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
                 self._place = block, (top - document.starts[block]) * document.width // width
             document.resize(width)
         self._start()
+
+    def on_click(self) -> None:
+        self.following = False
 
     def on_focus(self) -> None:
         self.refresh()
@@ -151,7 +159,7 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
             found = palette.warning + (_CURRENT_MATCH if match == self.match else _MATCH)
             styles[first:last] = [found] * (last - first)
         gutter = Segment(
-            "▎" if number in self.marked else " ", palette.accent if self.has_focus else palette.faint
+            "▎" if number in self._marked else " ", palette.accent if self.has_focus else palette.faint
         )
         runs = groupby(zip(text, styles, strict=False), key=lambda pair: pair[1])
         parts = (Segment("".join(character for character, _ in run), style) for style, run in runs)
@@ -175,7 +183,7 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _show_ready(self) -> None:
         document = self.document
-        # Shrinking before all is wrapped would throw the reader back up the page.
+        # Shrinking before all is wrapped would scroll the user back up the page.
         height = max(len(document.lines), self.virtual_size.height * document.is_wrapping)
         self.virtual_size = Size(0, height)
         if self.following:
