@@ -5,9 +5,7 @@ import contextlib
 import json
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
 from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from vftui.core.child.process import ChildProcess
 from vftui.core.errors import InputError
 from vftui.store.folder import RunFolder
 
@@ -23,10 +22,12 @@ ReplayMode = Literal["lenient", "strict", "off"]
 
 @dataclass(frozen=True, kw_only=True)
 class EngineSpec:
+    """What an engine is to do: start a run, resume one, or score one again."""
+
     arguments: list[str] = field(default_factory=list)
     """As on the command line: a config or taskset, and overrides. With `resume`, overrides alone."""
     resume: str | None = None
-    """The folder of the run to go on with."""
+    """The folder of the run to resume."""
     rescore: str | None = None
     """The folder of a run to score again, as a new one."""
     replay: ReplayMode = "lenient"
@@ -37,22 +38,16 @@ class EngineSpec:
 
 
 class EngineProcess:
-    """The child reports on a pipe, a JSON line at a time, until its run exists or it has failed."""
+    """An engine in a detached child process, which reports its progress until its run exists or it has failed."""
 
     def __init__(self, spec: EngineSpec) -> None:
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by wait_until_started
-        self._process = subprocess.Popen(
-            # -P: a file in the working directory must not shadow a module of the standard library.
-            [sys.executable, "-P", "-m", "vftui.cli.launch.engine_child", json.dumps(asdict(spec))],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=self._output,
-            start_new_session=True,
-        )
+        # -P: a file in the working directory must not shadow a module of the standard library.
+        argv = [sys.executable, "-P", "-m", "vftui.cli.launch.engine_child", json.dumps(asdict(spec))]
+        self._child = ChildProcess(argv, detached=True)
 
     def cancel(self) -> None:
-        """An engine that has only just begun its run stops it, resumably."""
-        self._process.terminate()
+        """Tell the engine to end. If its run has already begun, the run stops and can be resumed."""
+        self._child.terminate()
 
     def wait_until_started(
         self,
@@ -63,35 +58,28 @@ class EngineProcess:
 
         Raises InputError with the engine's own message. If the wait is interrupted, the engine is ended.
         """
-        assert self._process.stdout is not None
         try:
-            with self._process.stdout as pipe, self._output as output:
-                for line in pipe:
-                    event = json.loads(line)
-                    if "started" in event:
-                        # Reaped as soon as it ends, or its id would look alive to a resume.
-                        threading.Thread(target=self._process.wait, daemon=True).start()
-                        return RunFolder(Path(event["started"]))
-                    if "error" in event:
-                        raise InputError(event["error"])
-                    if "warning" in event:
-                        warn(event["warning"])
-                    else:
-                        report(event["progress"])
-                self._process.wait()
-                output.seek(max(0, output.seek(0, os.SEEK_END) - 4000))
-                tail = output.read().decode(errors="replace")
-                raise RuntimeError(
-                    f"the engine exited with {self._process.returncode} as it started:\n{tail}"
-                )
+            while event := self._child.receive():
+                if "started" in event:
+                    # Reaped as soon as it ends, or its id would look alive to a resume.
+                    threading.Thread(target=self._child.close, daemon=True).start()
+                    return RunFolder(Path(os.fsdecode(bytes.fromhex(event["started"]))))
+                if "error" in event:
+                    raise InputError(event["error"])
+                if "warning" in event:
+                    warn(event["warning"])
+                else:
+                    report(event["progress"])
         except BaseException:
             self.cancel()
-            self._process.wait()
+            self._child.close()
             raise
+        self._child.close()
+        raise RuntimeError(f"the engine did not start: its process {self._child.describe_exit()}")
 
 
 async def run_command(*arguments: str) -> tuple[str, str]:
-    """Its output and its remarks. Raises InputError with the remarks if it fails. Cancelling ends it."""
+    """Run a vftui command and return its stdout and stderr. Raises InputError if it fails; cancelling kills it."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "vftui", *arguments),
         stdin=DEVNULL,
@@ -100,12 +88,12 @@ async def run_command(*arguments: str) -> tuple[str, str]:
         start_new_session=True,
     )
     try:
-        output, remarks = (data.decode(errors="replace").strip() for data in await process.communicate())
+        output, errors = (data.decode(errors="replace").strip() for data in await process.communicate())
     except asyncio.CancelledError:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
         raise
     if process.returncode:
-        raise InputError(remarks.removeprefix("error: ") or f"it exited with {process.returncode}.")
-    return output, remarks
+        raise InputError(errors.removeprefix("error: ") or f"it exited with {process.returncode}.")
+    return output, errors

@@ -1,1 +1,1 @@
-"""Plain data shared by every layer."""
+"""Plain data and small utilities shared by every layer."""

@@ -1,7 +1,13 @@
-"""Where vftui keeps a user's files. `VFTUI_HOME` moves them all."""
+"""Where vftui keeps a user's files (`VFTUI_HOME` moves them all), and how it writes one atomically."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+from vftui.core.errors import InputError
+from vftui.core.text import well_formed
 
 
 def _folder(xdg_variable: str, default: str, below_home: str = "") -> Path:
@@ -20,3 +26,29 @@ def state_folder() -> Path:
 
 def cache_folder() -> Path:
     return _folder("XDG_CACHE_HOME", ".cache", "cache")
+
+
+@contextmanager
+def open_atomic(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` only if the block succeeds. A link, device or pipe is written in place."""
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    # The name is unique, since two runs may write the same file at once.
+    draft = path if in_place else path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        if not in_place:
+            draft.replace(path)
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, text: str) -> None:
+    """Write a text file whole or not at all, making its folder if need be. Raises InputError if it cannot."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open_atomic(path) as file:
+            file.write(well_formed(text).encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None

@@ -9,6 +9,7 @@ import sys
 from vftui.cli.launch.host import exit_soon, host_engine, interrupted_code
 from vftui.cli.main import explain_failure, tune_process
 from vftui.control.launch import EngineSpec
+from vftui.core.child.channel import Channel
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.engine.engine import Engine
@@ -18,15 +19,14 @@ from vftui.engine.open import StartupCallbacks
 
 def main() -> int:
     tune_process()
-    pipe = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    channel = Channel()
 
     def tell(**event: str) -> None:
         with contextlib.suppress(OSError, ValueError):  # The parent has gone, or has heard enough.
-            print(redact(json.dumps(event)), file=pipe, flush=True)
+            channel.send(**{kind: redact(text) for kind, text in event.items()})
 
     async def watch(engine: Engine) -> None:
-        tell(started=str(engine.folder.path))
+        tell(started=os.fsencode(engine.folder.path).hex())  # A path need not be valid UTF-8.
         with output_to_log():
             await asyncio.Event().wait()
 

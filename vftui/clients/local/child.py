@@ -1,31 +1,19 @@
-"""The model's process. It reads its key from stdin and writes JSON events, one a line, to stdout."""
+"""The model's process. It is sent its API key, reports its progress, and replies with its port."""
 
 import asyncio
-import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
+from vftui.core.child.channel import Channel
 from vftui.core.errors import InputError
-from vftui.core.text import one_line, to_json
-
-# Ends this process group once the parent's end of stdin closes. A thread could not: loading holds the GIL.
-_WATCHDOG = "trap '' TERM; read line; kill -TERM 0; sleep 1; kill -KILL 0"
+from vftui.core.text import one_line
 
 
 def main(name: str) -> None:
-    key = sys.stdin.readline().strip()
-    if not key:
+    channel = Channel()
+    if not (request := channel.receive()):
         return
-    subprocess.Popen(["/bin/sh", "-c", _WATCHDOG], stdout=subprocess.DEVNULL, env={"PATH": os.defpath})
-    # Whatever a library prints goes to the log, not among the events.
-    events = os.dup(1)
-    os.dup2(2, 1)
-
-    def tell(**event: object) -> None:
-        os.write(events, to_json(event) + b"\n")
-
     try:
         folder = Path(name)
         if not folder.is_absolute():
@@ -33,13 +21,13 @@ def main(name: str) -> None:
 
             # Unwinding lets the hub library delete a partial file.
             signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            folder = fetch(name, lambda text: tell(progress=text))
+            folder = fetch(name, lambda text: channel.send(progress=text))
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
     except InputError as error:
-        tell(refused=str(error))
+        channel.reply(request, refused=str(error))
         return
 
-    tell(progress=f"loading {one_line(name)}")
+    channel.send(progress=f"loading {one_line(name)}")
     from vftui.clients.local.model import Model
     from vftui.clients.local.server import serve
 
@@ -47,7 +35,7 @@ def main(name: str) -> None:
         model = Model(folder)
     except ValueError as error:
         sys.exit(f"mistralrs cannot load it: {error}")
-    asyncio.run(serve(model, name, key, lambda port: tell(port=port)))
+    asyncio.run(serve(model, name, request["key"], lambda port: channel.reply(request, port=port)))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from huggingface_hub import (
 )
 from huggingface_hub.utils.tqdm import tqdm
 
-from vftui.clients.local.files import WHAT_WORKS, lacking, lacking_besides_weights
+from vftui.clients.local.files import WHAT_WORKS, missing_besides_weights, missing_part
 from vftui.core.errors import InputError, describe
 from vftui.core.text import one_line
 
@@ -32,10 +32,10 @@ _REPORT_SECONDS = 0.3
 
 
 def fetch(hub_id: str, report: Callable[[str], None]) -> Path:
-    """The model's folder in the cache. A whole copy there is used without any request."""
+    """Download a model and return its folder in the cache. A complete copy there is used without any request."""
     try:
         cached = try_to_load_from_cache(hub_id, "config.json")
-        if isinstance(cached, str) and not lacking(Path(cached).parent):
+        if isinstance(cached, str) and not missing_part(Path(cached).parent):
             return Path(cached).parent
         report(f"looking up {hub_id}")
         return _download(hub_id, report)
@@ -51,9 +51,9 @@ def _download(hub_id: str, report: Callable[[str], None]) -> Path:
     # Some publishers add a second copy of the weights in a layout of their own.
     weights = [name for name in weights if name.startswith("model")] or weights
     small = [Path(hf_hub_download(hub_id, name)) for name in _SMALL_FILES if weights and name in names]
-    lack = lacking_besides_weights(small[0].parent) if small else ".safetensors weights with a config.json"
-    if lack:
-        raise InputError(f"'{hub_id}' is not a chat model: it has no {lack}. {WHAT_WORKS}")
+    missing = missing_besides_weights(small[0].parent) if small else ".safetensors weights with a config.json"
+    if missing:
+        raise InputError(f"'{hub_id}' is not a chat model: it has no {missing}. {WHAT_WORKS}")
 
     folder = small[0].parent
     sizes = {name: get_hf_file_metadata(hf_hub_url(hub_id, name)).size or 0 for name in weights}
@@ -61,21 +61,24 @@ def _download(hub_id: str, report: Callable[[str], None]) -> Path:
     for name, size in sizes.items():
         # A snapshot folder is named after its commit, so every file comes from the same one.
         hf_hub_download(hub_id, name, revision=folder.name, tqdm_class=progress.bar_class())
-        progress.finished_bytes += size
+        progress.finish_file(size)
     return folder
 
 
 class _Progress:
     def __init__(self, hub_id: str, total_bytes: int, report: Callable[[str], None]) -> None:
-        self.finished_bytes = 0
+        self._finished_bytes = 0
         self._hub_id = hub_id
         self._total_bytes = total_bytes
         self._report = report
         self._next_report = 0.0
         self._show(0)
 
+    def finish_file(self, size: int) -> None:
+        self._finished_bytes += size
+
     def bar_class(self) -> type[tqdm]:
-        """The hub library tells of progress only through a progress bar's class."""
+        """A progress bar class that reports here. The hub library has no other hook for progress."""
         show = self._show
 
         class Bar(tqdm):
@@ -88,7 +91,7 @@ class _Progress:
     def _show(self, file_bytes: float) -> None:
         if (now := time.monotonic()) >= self._next_report:
             self._next_report = now + _REPORT_SECONDS
-            done = self.finished_bytes + file_bytes
+            done = self._finished_bytes + file_bytes
             self._report(f"downloading {self._hub_id} {done / 1e6:.0f}/{self._total_bytes / 1e6:.0f} MB")
 
 

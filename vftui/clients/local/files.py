@@ -1,4 +1,4 @@
-"""What a model's folder must hold."""
+"""Checks a model's hub id, and that its folder holds a whole chat model."""
 
 import re
 from pathlib import Path
@@ -21,16 +21,16 @@ def check_hub_id(name: str) -> None:
 def check_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"There is no model folder at {folder}. Check the path after 'local/'.")
-    if lack := lacking(folder):
-        raise InputError(f"The folder {folder} is not a chat model: it has no {lack}. {WHAT_WORKS}")
+    if missing := missing_part(folder):
+        raise InputError(f"The folder {folder} is not a chat model: it has no {missing}. {WHAT_WORKS}")
 
 
-def lacking(folder: Path) -> str | None:
-    """The first thing that keeps the folder from being a whole model."""
-    return lacking_besides_weights(folder) or _lacking_weights(folder)
+def missing_part(folder: Path) -> str | None:
+    """Name the first part of a chat model that the folder lacks, if any."""
+    return missing_besides_weights(folder) or _missing_weights(folder)
 
 
-def lacking_besides_weights(folder: Path) -> str | None:
+def missing_besides_weights(folder: Path) -> str | None:
     for name in ("config.json", "tokenizer.json"):
         if not (folder / name).is_file():
             return name
@@ -47,7 +47,7 @@ def chat_template(folder: Path) -> str:
     return str(next(filter(None, found), ""))
 
 
-def _lacking_weights(folder: Path) -> str | None:
+def _missing_weights(folder: Path) -> str | None:
     shards = _read(folder / "model.safetensors.index.json").get("weight_map", {}).values()
     if absent := sorted(shard for shard in shards if not (folder / shard).is_file()):
         return str(absent[0])

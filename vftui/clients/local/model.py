@@ -71,6 +71,8 @@ class _ResponseFormat(BaseModel):
 
 
 class ChatRequest(BaseModel):
+    """The fields of a Chat Completions request that the local model supports."""
+
     messages: list[_Message] = Field(min_length=1)
     stream: bool | None = None
     n: Literal[1] | None = None
@@ -108,7 +110,7 @@ class ChatRequest(BaseModel):
         ]
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         return arguments | {
-            "messages": messages if template_knows_tools else _spell_out_tools(messages, schemas),
+            "messages": messages if template_knows_tools else _inline_tools(messages, schemas),
             "max_tokens": self.max_completion_tokens or self.max_tokens or DEFAULT_MAX_TOKENS,
             "stop_seqs": [stop for stop in stops if stop] or None,
             "tool_schemas": schemas or None,
@@ -141,8 +143,8 @@ def _call_schema(tool: _Function) -> Json:
     }
 
 
-def _spell_out_tools(messages: list[dict[str, str]], schemas: list[str]) -> list[dict[str, str]]:
-    """For a chat template with no place for tools, which would otherwise drop them unseen."""
+def _inline_tools(messages: list[dict[str, str]], schemas: list[str]) -> list[dict[str, str]]:
+    """Write the tools and their results into the messages, for a chat template that would drop them."""
     messages = [
         {"role": "user", "content": f"<tool_response>\n{message['content']}\n</tool_response>"}
         if message["role"] == "tool"
@@ -161,7 +163,7 @@ class ContextOverflow(ValueError):
 
 
 @dataclass(slots=True)
-class Piece:
+class ReplyChunk:
     """Part of a reply. The last has a finish reason and the usage."""
 
     delta: Json
@@ -182,7 +184,7 @@ class _StopCutter:
         self._held = ""
         self._stopped = False
 
-    def cut(self, piece: Piece) -> Piece:
+    def cut(self, piece: ReplyChunk) -> ReplyChunk:
         text = self._held + piece.delta.pop("content", "")
         if self._stopped:
             text, piece.delta = "", {}
@@ -199,6 +201,8 @@ class _StopCutter:
 
 
 class Model:
+    """A model loaded by mistralrs, which streams the replies to several requests at once."""
+
     def __init__(self, folder: Path) -> None:
         which: Any = Which.Plain(model_id=str(folder))
         self._runner = Runner(which=which, max_seqs=_MAX_SEQUENCES, token_source="none")
@@ -207,8 +211,8 @@ class Model:
         self._slots = asyncio.Semaphore(_MAX_SEQUENCES)
         self._readers = ThreadPoolExecutor(_MAX_SEQUENCES)
 
-    async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
-        """Raises ValueError for a request that mistralrs refuses. Closing it stops the generation."""
+    async def generate(self, request: ChatRequest) -> AsyncGenerator[ReplyChunk, None]:
+        """Stream a reply, until the generator is closed. Raises ValueError if mistralrs refuses the request."""
         arguments = request.arguments(self._knows_tools)
         choice = ToolChoice.Auto if arguments["tool_schemas"] else None
         native = ChatCompletionRequest(model="default", stream=True, tool_choice=choice, **arguments)
@@ -234,7 +238,7 @@ class Model:
         raise RuntimeError("mistralrs ended the reply without finishing it")
 
 
-def _piece(chunk: ChatCompletionChunkResponse) -> Piece:
+def _piece(chunk: ChatCompletionChunkResponse) -> ReplyChunk:
     choice = chunk.choices[0]
     calls = [
         {
@@ -252,4 +256,4 @@ def _piece(chunk: ChatCompletionChunkResponse) -> Piece:
     }
     counts = ("prompt_tokens", "completion_tokens", "total_tokens")
     usage = {name: getattr(chunk.usage, name) for name in counts} if chunk.usage else None
-    return Piece({name: value for name, value in delta.items() if value}, choice.finish_reason, usage)
+    return ReplyChunk({name: value for name, value in delta.items() if value}, choice.finish_reason, usage)

@@ -10,7 +10,7 @@ from contextlib import aclosing
 from aiohttp import web
 from pydantic import ValidationError
 
-from vftui.clients.local.model import ChatRequest, ContextOverflow, Model, Piece
+from vftui.clients.local.model import ChatRequest, ContextOverflow, Model, ReplyChunk
 from vftui.core.errors import describe
 from vftui.core.text import Json, from_json, to_json
 
@@ -53,7 +53,7 @@ def _refuse(status: int, message: str, code: str | None = None) -> web.Response:
     return web.json_response({"error": error}, status=status)
 
 
-def _whole(head: Json, pieces: list[Piece]) -> Json:
+def _whole(head: Json, pieces: list[ReplyChunk]) -> Json:
     message: Json = {
         "role": "assistant",
         "content": "".join(piece.delta.get("content", "") for piece in pieces),
@@ -68,7 +68,7 @@ def _whole(head: Json, pieces: list[Piece]) -> Json:
     return head | {"object": "chat.completion", "choices": [choice], "usage": pieces[-1].usage}
 
 
-async def _stream(http: web.Request, head: Json, pieces: AsyncIterator[Piece]) -> web.StreamResponse:
+async def _stream(http: web.Request, head: Json, pieces: AsyncIterator[ReplyChunk]) -> web.StreamResponse:
     # mistralrs refuses a request only once its reply is read, and a refusal must still get its status.
     piece = await anext(pieces)
     piece.delta["role"] = "assistant"

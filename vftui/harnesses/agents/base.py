@@ -23,10 +23,10 @@ from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount
 from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
 
-NO_HURRY_SECONDS = 7 * 24 * 3600
-"""For an agent's own timeouts. The proxy may hold a call through a pause or an outage."""
+LONG_TIMEOUT_SECONDS = 7 * 24 * 3600
+"""The value of an agent's own timeouts. The proxy may hold a call through a pause or an outage."""
 NEUTRAL_MODEL = "vftui-model"
-"""Agents pick their tools, and even their dialect, by the model's name. This one gets the plain ones."""
+"""A model name that no agent knows. Agents pick their tools, and even their dialect, by the name."""
 MAX_LOG_BYTES = 1 << 20
 
 # Not /tmp by choice: Codex will not put its helper programs there, and tasks do clear it.
@@ -54,6 +54,8 @@ ConfigT = TypeVar("ConfigT", bound=AgentConfig)
 
 
 class AgentHarness(Harness[ConfigT]):
+    """A harness that runs an outside agent, of which one exact version is installed in the cache."""
+
     NAME: ClassVar[str]
     EXECUTES_CODE = True
 
@@ -117,7 +119,7 @@ async def host_folder(runtime: Runtime, name: str) -> AsyncIterator[Path]:
 
 
 def server_names(mcp_urls: dict[str, str]) -> dict[str, str]:
-    """Agents want each MCP server named, and tools without a prefix come under the empty name."""
+    """Give a name to the MCP server of the tools without a prefix. Agents refuse its empty one."""
     spare = "tools"
     while spare in mcp_urls:
         spare += "0"

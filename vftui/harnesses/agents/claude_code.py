@@ -10,7 +10,7 @@ from vftui.core.text import to_json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
-    NO_HURRY_SECONDS,
+    LONG_TIMEOUT_SECONDS,
     AgentConfig,
     BinaryAgentHarness,
     agent_home,
@@ -32,8 +32,8 @@ _ENV = {
     "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # Says which calls are compactions and subagents.
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # Only a stream has keep-alives.
     "CLAUDE_CODE_MAX_RETRIES": "2",
-    "API_TIMEOUT_MS": str(NO_HURRY_SECONDS * 1000),
-    "MCP_TOOL_TIMEOUT": str(NO_HURRY_SECONDS * 1000),
+    "API_TIMEOUT_MS": str(LONG_TIMEOUT_SECONDS * 1000),
+    "MCP_TOOL_TIMEOUT": str(LONG_TIMEOUT_SECONDS * 1000),
     "MCP_TIMEOUT": "120000",
 }
 _HAS_ONLY_MUSL = (
@@ -47,13 +47,15 @@ class ClaudeCodeConfig(AgentConfig):
 
 
 class ClaudeCodeHarness(BinaryAgentHarness[ClaudeCodeConfig]):
+    """Runs `claude --print` in the runtime, against the proxy."""
+
     NAME = "claude-code"
 
     async def prepare(self, report: Callable[[str], None]) -> None:
         await self._program(self.platform, report)
 
     async def setup(self, runtime: Runtime) -> None:
-        """Only a running image shows that it needs the musl build, which then appears in the mounted folder."""
+        """Install the musl build into the mounted folder if the image needs it, which only a running one shows."""
         await self._program_for(runtime)
 
     async def _program_for(self, runtime: Runtime) -> Path:

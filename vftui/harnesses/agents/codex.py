@@ -14,8 +14,8 @@ from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
+    LONG_TIMEOUT_SECONDS,
     NEUTRAL_MODEL,
-    NO_HURRY_SECONDS,
     AgentConfig,
     BinaryAgentHarness,
     agent_home,
@@ -62,6 +62,8 @@ class CodexConfig(AgentConfig):
 
 
 class CodexHarness(BinaryAgentHarness[CodexConfig]):
+    """Runs `codex exec` in the runtime, against the proxy."""
+
     NAME = "codex"
     OWN_TOOLS = tuple(_SWITCHES)
 
@@ -116,16 +118,16 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
             # The proxy has done the retrying that can help, and Codex would pay for a truncated reply again.
             "request_max_retries": 2,
             "stream_max_retries": 0,
-            "stream_idle_timeout_ms": NO_HURRY_SECONDS * 1000,
+            "stream_idle_timeout_ms": LONG_TIMEOUT_SECONDS * 1000,
         }
-        patience = {"startup_timeout_sec": 120, "tool_timeout_sec": NO_HURRY_SECONDS, "required": True}
+        timeouts = {"startup_timeout_sec": 120, "tool_timeout_sec": LONG_TIMEOUT_SECONDS, "required": True}
         own: Json = {
             "model": ctx.model if native else NEUTRAL_MODEL,
             "model_provider": "vftui",
             "model_providers": {"vftui": provider},
             "model_context_window": config.context_window,
             "developer_instructions": system,
-            "mcp_servers": {name: {"url": url, **patience} for name, url in server_names(mcp_urls).items()},
+            "mcp_servers": {name: {"url": url, **timeouts} for name, url in server_names(mcp_urls).items()},
         }
         settings = {name: value for name, value in own.items() if value}
         disabled = [*(config.disabled_tools or ()), *["web_search"] * (not native)]

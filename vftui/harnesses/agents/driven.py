@@ -1,43 +1,39 @@
 """Runs an agent that is a Python library on the host, and its commands in the runtime. An image needs no Python.
 
-The driver, a script in drivers/, is sent its orders as a line of JSON. Each line that it sends back is a
-command, and is answered with the result.
+The driver, a script in drivers/, is sent its task and replies once it has imported the agent. It then requests
+one command at a time, and each reply holds the result.
 """
 
 import asyncio
-import contextlib
 import os
-import signal
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import AsyncExitStack
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
+from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents.base import (
-    MAX_LOG_BYTES,
+    LONG_TIMEOUT_SECONDS,
     NEUTRAL_MODEL,
-    NO_HURRY_SECONDS,
     AgentHarness,
     ConfigT,
     agent_home,
     host_folder,
 )
-from vftui.harnesses.agents.install import create, install_once, python_in, run_step
+from vftui.harnesses.agents.install import create_venv, install_once, python_in, run_step
 from vftui.harnesses.context import ModelContext
 from vftui.harnesses.shell import run_shell
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.processes import LABEL_VARIABLE
-from vftui.runtimes.programs import CappedOutput
 
 _DRIVERS = Path(__file__).with_name("drivers")
-_MAX_LINE_BYTES = 256 << 20
 _MAX_OUTPUT_BYTES = 8 << 20
 _DRIVER_ENV = {
     "PATH": os.defpath,
-    "PYTHONUTF8": "1",
     # Else litellm fetches these tables as it is imported.
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -49,6 +45,8 @@ _DRIVER_ENV = {
 
 
 class DrivenHarness(AgentHarness[ConfigT]):
+    """An agent that is a Python package, run by a driver script in a virtual environment of its own."""
+
     PACKAGE: ClassVar[str]
     OLDEST_PYTHON_MINOR: ClassVar[int]
     DRIVER: ClassVar[str]
@@ -65,16 +63,16 @@ class DrivenHarness(AgentHarness[ConfigT]):
         await install_once(self.folder, self.title, self._install, report)
 
     def _install(self, folder: Path) -> None:
-        create(folder, f"{self.PACKAGE}=={self.config.version}", self.OLDEST_PYTHON_MINOR)
-        # With no orders the driver only imports the agent, which proves the install and compiles what is used.
+        create_venv(folder, f"{self.PACKAGE}=={self.config.version}", self.OLDEST_PYTHON_MINOR)
+        # With no task the driver only imports the agent, which proves the install and compiles what is used.
         run_step(self._argv(folder), folder, _DRIVER_ENV | {"HOME": str(folder)})
 
     def _argv(self, folder: Path) -> list[str]:
-        return [str(python_in(folder)), str(_DRIVERS / self.DRIVER)]
+        return [str(python_in(folder)), "-I", "-X", "utf8", str(SCRIPT_RUNNER), str(_DRIVERS / self.DRIVER)]
 
     @cached_property
     def _starts(self) -> asyncio.Semaphore:
-        """Each start is seconds of processor time. More at once would only stall the rollouts that run."""
+        """Limits how many drivers start at once. Each takes seconds of processor time from the running rollouts."""
         return asyncio.Semaphore(os.cpu_count() or 1)
 
     async def launch(
@@ -87,82 +85,31 @@ class DrivenHarness(AgentHarness[ConfigT]):
                 "model": f"openai/{NEUTRAL_MODEL}",
                 "url": url,
                 "key": token,
-                "timeout": NO_HURRY_SECONDS,
+                "timeout": LONG_TIMEOUT_SECONDS,
             }
-            orders = {"prompt": self.texts(trace.task.data)[1], "home": home, **model, **self.options()}
+            task = {"prompt": self.texts(trace.task.data)[1], "home": home, **model, **self.options()}
             env = _DRIVER_ENV | {
                 "HOME": str(folder),
                 LABEL_VARIABLE: f"{place.owner}/{place.rollout}-driver/",
             }
-            driver = _Driver()
+            run_command = partial(_run_command, runtime, self.command_env(runtime, home))
+            driver = None
             try:
-                with place.off_the_clock():
-                    async with self._starts:
-                        await driver.start(self._argv(self.folder), env, folder)
-                exit_code = await driver.serve(orders, runtime, self.command_env(runtime, home))
+                async with AsyncExitStack() as running:
+                    with place.off_the_clock():
+                        async with self._starts:
+                            driver = ChildProcess(self._argv(self.folder), env, folder)
+                            await running.enter_async_context(driver.serving(run_command))
+                            await driver.request(**task)
+                    await driver.wait()
             except BaseException:
-                trace.log("stderr", await driver.end())
+                trace.log("stderr", driver.stderr if driver else "")
                 raise
-            return ProgramResult(exit_code, stderr=await driver.end())
+            return ProgramResult(driver.exit_code, stderr=driver.stderr)
 
 
-class _Driver:
-    def __init__(self) -> None:
-        self._process: asyncio.subprocess.Process | None = None
-        self._stderr = CappedOutput(MAX_LOG_BYTES)
-
-    async def start(self, argv: list[str], env: dict[str, str], folder: Path) -> None:
-        """Returns once the agent has been imported, or has failed to be."""
-        pipe = asyncio.subprocess.PIPE
-        self._process = process = await asyncio.create_subprocess_exec(
-            *argv,
-            env=env,
-            cwd=folder,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            limit=_MAX_LINE_BYTES,
-            start_new_session=True,
-        )
-        assert process.stdin and process.stdout and process.stderr
-        self._to, self._from = process.stdin, process.stdout
-        self._logging = asyncio.create_task(self._keep_log(process.stderr))
-        await self._from.readline()
-
-    async def serve(self, orders: Json, runtime: Runtime, env: dict[str, str]) -> int:
-        assert self._process is not None
-        self._send(orders)
-        while (line := await self._from.readline()).endswith(b"\n"):
-            asked = from_json(line)
-            result = await run_shell(
-                runtime,
-                asked["command"],
-                (asked["env"] or {}) | env,
-                timeout=asked["timeout"],
-                max_output=_MAX_OUTPUT_BYTES,
-                user=asked["user"],
-                cwd=asked["cwd"],
-            )
-            self._send(
-                {"output": result.stdout, "exit_code": result.exit_code, "timed_out": result.timed_out}
-            )
-        return await self._process.wait()
-
-    async def end(self) -> str:
-        """Gives what it printed."""
-        if self._process is None:
-            return ""
-        if self._process.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._to.close()
-        await self._process.wait()
-        await self._logging
-        return self._stderr.value().decode(errors="replace")
-
-    def _send(self, value: Json) -> None:
-        self._to.write(to_json(value) + b"\n")
-
-    async def _keep_log(self, stream: asyncio.StreamReader) -> None:
-        while data := await stream.read(1 << 16):
-            self._stderr.add(data)
+async def _run_command(runtime: Runtime, env: dict[str, str], request: Json) -> Json:
+    options = {key: request.get(key) for key in ("timeout", "user", "cwd")}
+    env = (request.get("env") or {}) | env
+    result = await run_shell(runtime, request["command"], env, max_output=_MAX_OUTPUT_BYTES, **options)
+    return {"output": result.stdout, "exit_code": result.exit_code, "timed_out": result.timed_out}

@@ -16,7 +16,7 @@ _NEWEST_MINOR = 20
 
 
 class InstallFailed(Exception):
-    """The message says why, and what to try."""
+    """An agent could not be installed. The message says why, and what to try."""
 
 
 def agent_folder(name: str, version: str) -> Path:
@@ -26,7 +26,7 @@ def agent_folder(name: str, version: str) -> Path:
 async def install_once(
     folder: Path, what: str, build: Callable[[Path], None], report: Callable[[str], None]
 ) -> None:
-    """`build` fills a folder beside `folder`, which gets its name only when it is complete."""
+    """Install an agent unless `folder` exists. `build` fills a temporary folder, which is then renamed."""
     if folder.is_dir():
         return
     report(f"installing {what}")
@@ -43,7 +43,7 @@ def _install(folder: Path, build: Callable[[Path], None]) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if folder.is_dir():
             return
-        remove_folder(partial)  # Of a run that was killed.
+        remove_folder(partial)  # Left by a run that was killed.
         try:
             partial.mkdir()
             build(partial)
@@ -53,12 +53,12 @@ def _install(folder: Path, build: Callable[[Path], None]) -> None:
 
 
 def python_in(folder: Path) -> Path:
-    """Unlike the scripts beside it, this still works once the folder has been renamed."""
+    """The interpreter of a virtual environment. Unlike the scripts beside it, it survives the folder's renaming."""
     return folder / "bin" / "python"
 
 
-def create(folder: Path, requirement: str, oldest_minor: int) -> None:
-    """With the user's own environment, which is where a mirror or a certificate is named."""
+def create_venv(folder: Path, requirement: str, oldest_minor: int) -> None:
+    """Make a virtual environment with one package. The user's variables apply, as they may name a mirror."""
     python, uv = _find_python(oldest_minor), shutil.which("uv")
     if uv:
         run_step(
@@ -76,8 +76,10 @@ def create(folder: Path, requirement: str, oldest_minor: int) -> None:
 def run_step(argv: list[str], folder: Path, env: Mapping[str, str] | None = None) -> None:
     done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
-        said = (done.stderr or done.stdout).decode(errors="replace").strip()[-1500:]
-        raise InstallFailed(f"{Path(argv[0]).name} failed. Check harness.version and the connection.\n{said}")
+        output = (done.stderr or done.stdout).decode(errors="replace").strip()[-1500:]
+        raise InstallFailed(
+            f"{Path(argv[0]).name} failed. Check harness.version and the connection.\n{output}"
+        )
 
 
 def _find_python(oldest_minor: int) -> str | None:

@@ -30,13 +30,13 @@ _CHECK_THE_REGISTRY = "Check the connection, or name another npm registry in NPM
 
 
 def processor() -> str:
-    """As npm names it."""
+    """This machine's processor, as npm names it."""
     machine = platform.machine().lower()
     return {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}.get(machine, machine)
 
 
 def unpack(package: str, versions: Sequence[str], target: Path) -> None:
-    """The first of `versions` that is published. Its files end up in `target`/package."""
+    """Download the first of `versions` that is published, and unpack it into `target`/package."""
     import httpx
 
     try:
@@ -59,7 +59,7 @@ def unpack(package: str, versions: Sequence[str], target: Path) -> None:
 
 
 def _extract(file: IO[bytes], target: Path) -> None:
-    """Plain files only, as npm does. Debian 12's Python is too old for tarfile's own filters."""
+    """Extract only the plain files, as npm does. Debian 12's Python is too old for tarfile's own filters."""
     with tarfile.open(fileobj=file) as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             path = (target / member.name).resolve()

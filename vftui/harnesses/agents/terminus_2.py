@@ -15,7 +15,7 @@ from vftui.runtimes.base import Runtime
 
 class Terminus2Config(AgentConfig):
     version: str = "0.26.0"
-    """Of Harbor."""
+    """The version of Harbor."""
     context_window: Count | None = None
     settings: Json = Field(default_factory=dict)
     """Keyword arguments of Harbor's `Terminus2`."""
@@ -36,7 +36,7 @@ class Terminus2Harness(DrivenHarness[Terminus2Config]):
         return {"context_window": self.config.context_window, "settings": self.config.settings}
 
     def command_env(self, runtime: Runtime, home: str) -> dict[str, str]:
-        """Its session has a fixed name, so on the host each rollout needs a tmux server of its own."""
+        """Give each rollout on the host its own tmux server, since Terminus's session has a fixed name."""
         # Relative to the working folder beside it, since a socket's path may be only about 100 bytes.
         own = {"TMUX": f"../{Path(home).name}/tmux", "HOME": home}
         return self.config.resolved_env | ({} if runtime.ISOLATED else own)

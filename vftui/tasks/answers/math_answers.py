@@ -1,16 +1,14 @@
 """Compares two mathematical answers, by math-verify."""
 
 import atexit
-import contextlib
 import importlib.util
-import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 from pathlib import Path
 
+from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
 from vftui.core.errors import TaskError, missing_extra
 from vftui.tasks.answers.math_spelling import differ_in_base, readings, same_words
 from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
@@ -49,61 +47,45 @@ def require_math_verify() -> None:
         raise missing_extra("math", "comparing math answers")
 
 
-class _Worker:
-    """A child process: math-verify's own timeouts work on the main thread only, read as a wrong answer, and
-    cannot stop one huge power, which also holds the interpreter's lock."""
-
-    def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("math_worker.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            # SymPy may evaluate what a model wrote, so the keys in the environment stay out of its reach.
-            env={name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))},
-            start_new_session=True,
-        )
-
-    def compare(self, pairs: list[tuple[str, str]], seconds: float) -> bool:
-        assert self.process.stdin and self.process.stdout
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps([pairs, seconds]).encode() + b"\n")
-            self.process.stdin.flush()
-        said = b""
-        for line in self.process.stdout:
-            if line in (b"equal\n", b"different\n"):
-                return line == b"equal\n"
-            said = line
-        if (status := self.process.wait()) == -signal.SIGPROF:
-            expected, given = pairs[0]
-            raise TaskError(f"comparing {given!r:.80} with {expected!r:.80} took over {seconds:g} s")
-        raise TaskError(f"math-verify ended with status {status}: {said.decode(errors='replace').strip()}")
-
-    def close(self) -> None:
-        with contextlib.suppress(BrokenPipeError), self.process:
-            self.process.kill()
-
-
 class _Pool:
+    """Compares answers in child processes, which it starts as needed and reuses.
+
+    math-verify's own timeouts work on the main thread only, read as a wrong answer, and cannot stop one huge power,
+    which also holds the GIL.
+    """
+
     def __init__(self, size: int) -> None:
         self._slots = threading.Semaphore(size)
-        self._idle: list[_Worker] = []
+        self._idle: list[ChildProcess] = []
 
     def compare(self, pairs: list[tuple[str, str]], seconds: float) -> bool:
         with self._slots:
+            worker, verdict = self._take_worker(), None
             try:
-                worker = self._idle.pop()
-            except IndexError:
-                worker = _Worker()
-                atexit.register(worker.close)
-            try:
-                equal = worker.compare(pairs, seconds)
-            except BaseException:
-                atexit.unregister(worker.close)
-                worker.close()
-                raise
-            self._idle.append(worker)
-            return equal
+                worker.send(pairs=pairs, seconds=seconds)
+                verdict = worker.receive()
+            finally:
+                if verdict is None:
+                    atexit.unregister(worker.close)
+                    worker.close()
+            if verdict:
+                self._idle.append(worker)
+                return bool(verdict["equal"])
+        if worker.exit_code == -signal.SIGPROF:
+            expected, given = pairs[0]
+            raise TaskError(f"comparing {given!r:.80} with {expected!r:.80} took over {seconds:g} s")
+        raise TaskError(f"math-verify {worker.describe_exit(lines=1)}")
+
+    def _take_worker(self) -> ChildProcess:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            # SymPy may evaluate what a model wrote, so the keys in the environment stay out of its reach.
+            env = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
+            script = Path(__file__).with_name("math_worker.py")
+            worker = ChildProcess([sys.executable, "-P", SCRIPT_RUNNER, script], env)
+            atexit.register(worker.close)
+            return worker
 
 
 _POOL = _Pool(min(4, os.cpu_count() or 1))

@@ -1,36 +1,35 @@
-"""The child process behind `math_equal`: a request a line in, a verdict a line out."""
+"""The child process behind `math_equal`: it is sent pairs of answers, and says whether any pair is equal."""
 
-import json
 import logging
 import signal
-import sys
 from decimal import Decimal
 from typing import Any
 
 import sympy  # type: ignore[import-untyped, unused-ignore]
 from math_verify import LatexExtractionConfig, grader, parse  # type: ignore[import-untyped, unused-ignore]
 
+from vftui.core.child.channel import Channel
+
 _SIGNIFICANT_DIGITS = 6
 _DIGITS_OF_A_DOUBLE = 15
 
 
-def main() -> None:
+def main(channel: Channel) -> None:
     logging.disable()
-    # It rounds to six places, so all small numbers are equal. Its tuples, sets and equations all end in this call.
+    # math-verify rounds to six places, so all small numbers are equal. Its tuples, sets and equations all end here.
     grader.sympy_numeric_eq = _same_value
     _equal("x+1", r"\frac{1}{2}")  # Loads the grammar, so that no comparison is charged for it.
-    for line in sys.stdin:
-        readings, seconds = json.loads(line)
+    while request := channel.receive():
         # With no handler the kernel ends the process, even inside C code or after its parent has gone.
         # The timer counts processor time, so a busy machine does not change a score.
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-        verdict = "equal" if any(_equal(*pair) for pair in readings) else "different"
+        signal.setitimer(signal.ITIMER_PROF, request["seconds"])
+        equal = any(_equal(*pair) for pair in request["pairs"])
         signal.setitimer(signal.ITIMER_PROF, 0)
-        print(f"\n{verdict}", flush=True)
+        channel.send(equal=equal)
 
 
 def _equal(*answers: str) -> bool:
-    # Left to go on after LaTeX that it cannot read, it takes any number in there for the answer.
+    # Only the first match: after LaTeX that it cannot read, math-verify would take any number in there.
     expected, given = (
         parse(
             f"\\boxed{{{answer}}}",
@@ -117,7 +116,3 @@ def _is_rounded_from(decimal: Any, value: Any) -> bool:
 
 def _terminates(number: Any) -> bool:
     return bool(number.is_Rational and pow(10, number.q.bit_length(), number.q) == 0)
-
-
-if __name__ == "__main__":
-    main()

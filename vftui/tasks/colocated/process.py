@@ -1,79 +1,69 @@
 """The engine's side of a colocated server. The rollout's state goes with each call, and comes back with it."""
 
-import asyncio
-import pickle
+import json
 import secrets
 import sys
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from vftui.core.child.process import ChildProcess
 from vftui.core.errors import RolloutError
+from vftui.core.text import Json
 from vftui.runtimes.auto import AutoRuntime, host_side
-from vftui.tasks.colocated.channel import Channel, serve_runtime
+from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
+from vftui.runtimes.subprocess import SubprocessRuntime
+from vftui.tasks.colocated import pack, unpack
 from vftui.tasks.tools.methods import specs_of
 from vftui.tasks.tools.toolbox import ReadyTool
 from vftui.tasks.tools.toolset import AnyServer, AnyToolset, ToolContext
 
+_PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
+_MAX_MESSAGE_BYTES = 1 << 30  # Room for the largest file that a runtime reads.
+
 
 class ColocatedServer:
+    """Stands in for a toolset or user that runs in a child process, and serves that process's runtime calls."""
+
     def __init__(self, server: AnyServer, rollout: ToolContext, blamed: type[RolloutError]) -> None:
         self._server = server
         self._rollout = rollout
         self._blamed = blamed
-        self._in_step = False
+        self._is_idle = False
 
     async def start(self, cleanup: AsyncExitStack) -> None:
         trace, runtime = self._rollout.trace, self._rollout.runtime
-        token = secrets.token_bytes(32)
-        connected: asyncio.Future[Channel] = asyncio.get_running_loop().create_future()
-
-        async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            # Nothing is unpickled from a caller that lacks the token.
-            if secrets.compare_digest(await reader.read(len(token)), token) and not connected.done():
-                cleanup.callback(writer.close)
-                connected.set_result(Channel(reader, writer))
-            else:
-                writer.close()
-
-        listener = await asyncio.start_server(admit, "127.0.0.1", 0)
-        try:
-            modules = _root_modules(self._server, self._server.config, trace.task.data, trace.state)
-            greeting = pickle.dumps((listener.sockets[0].getsockname()[1], token, _search_path(), modules))
-            argv = [sys.executable, "-P", "-u", "-m", "vftui.tasks.colocated.worker"]
-            self._process = asyncio.create_task(host_side(runtime).run(argv, stdin=greeting))
-            cleanup.push_async_callback(self._end)
-            either: list[asyncio.Future[Any]] = [connected, self._process]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            listener.close()
-        if not connected.done():
-            raise await self._lost()
-        self._channel = connected.result()
-        place = runtime.placement
+        host, place = cast(SubprocessRuntime, host_side(runtime)), runtime.placement
+        # It gets the variables of one of the runtime's commands, with the label by which the runtime ends them.
+        env = json.loads((await host.run([sys.executable, "-I", "-S", "-c", _PRINT_ENVIRONMENT])).stdout)
+        argv = [sys.executable, "-P", "-u", "-m", "vftui.tasks.colocated.worker"]
+        self._child = ChildProcess(argv, env, host.workdir)
+        cleanup.callback(lambda: place.log("stderr", self._child.stderr))
+        await cleanup.enter_async_context(self._child.serving(self._call_runtime, _MAX_MESSAGE_BYTES))
+        cleanup.callback(end_labelled, env[LABEL_VARIABLE])
+        modules = _root_modules(self._server, self._server.config, trace.task.data, trace.state)
+        self._child.send(imports=pack(([str(Path(entry).absolute()) for entry in sys.path], modules)))
         names = {"owner": place.owner, "run": place.run, "rollout": f"{place.rollout}/{secrets.token_hex(4)}"}
-        address = await serve_runtime(runtime, cleanup) if isinstance(runtime, AutoRuntime) else None
-        await self._ask("start", type(self._server), self._server.config, trace.task, names, address)
+        is_remote = isinstance(runtime, AutoRuntime)
+        await self._call("start", type(self._server), self._server.config, trace.task, names, is_remote)
 
     def tools(self, toolset: AnyToolset) -> list[ReadyTool]:
-        return [ReadyTool(spec, partial(self._ask, "tool", spec.name)) for spec in specs_of(toolset)]
+        return [ReadyTool(spec, partial(self._call, "tool", spec.name)) for spec in specs_of(toolset)]
 
     async def respond(self, message: str) -> Any:
-        return await self._ask("respond", message)
+        return await self._call("respond", message)
 
     async def teardown(self) -> None:
-        if self._in_step:  # Else a call was cut off, and the process is only fit to be ended.
-            await self._ask("teardown")
+        if self._is_idle:  # Else a call was cut off, and the process is only fit to be ended.
+            await self._call("teardown")
 
-    async def _ask(self, method: str, *arguments: object) -> Any:
-        trace, self._in_step = self._rollout.trace, False
-        try:
-            await self._channel.send((method, arguments, trace.state))
-            result, failure, state, logs = await self._channel.receive()
-        except (EOFError, ConnectionError):
-            raise await self._lost() from None
-        self._in_step = True
+    async def _call(self, method: str, *arguments: object) -> Any:
+        trace, self._is_idle = self._rollout.trace, False
+        if not (reply := await self._child.request(call=pack((method, arguments, trace.state)))):
+            raise self._blamed(f"the process of {type(self._server).__name__} {self._child.describe_exit()}")
+        self._is_idle = True
+        result, failure, state, logs = unpack(reply["outcome"])
         vars(trace.state).update(vars(state))
         trace.logs += logs
         if failure:
@@ -81,14 +71,13 @@ class ColocatedServer:
             raise kind(message) if kind else self._blamed(f"{type(self._server).__name__}: {message}")
         return result
 
-    async def _lost(self) -> RolloutError:
-        await asyncio.wait([self._process], timeout=10)
-        stop_note = self._process.result().stderr.strip()[-2000:] if self._process.done() else ""
-        return self._blamed(f"the process of {type(self._server).__name__} ended. {stop_note}".strip())
-
-    async def _end(self) -> None:
-        self._process.cancel()
-        await asyncio.gather(self._process, return_exceptions=True)
+    async def _call_runtime(self, request: Json) -> Json:
+        method, arguments, keywords = unpack(request["call"])
+        try:
+            outcome = await getattr(self._rollout.runtime, method)(*arguments, **keywords)
+        except Exception as error:
+            outcome = error
+        return {"outcome": pack(outcome)}
 
 
 def _root_modules(*values: object) -> dict[str, str]:
@@ -97,7 +86,3 @@ def _root_modules(*values: object) -> dict[str, str]:
     return {
         name: file for name in sorted(roots) if (file := getattr(sys.modules.get(name), "__file__", None))
     }
-
-
-def _search_path() -> list[str]:
-    return [str(Path(entry).absolute()) for entry in sys.path]

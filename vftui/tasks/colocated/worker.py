@@ -1,53 +1,101 @@
-"""The colocated process: builds one server, and answers the engine until it hangs up."""
+"""The colocated process: builds one server, and answers the engine until the channel closes."""
 
 import asyncio
-import os
-import pickle
 import sys
-import threading
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from vftui.config.plugins import RuntimeConfig
+from vftui.core.aio import in_thread
+from vftui.core.child.channel import Channel
 from vftui.core.errors import RolloutError, describe
 from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
 from vftui.plugins import registry
 from vftui.plugins.loading import import_path
+from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
-from vftui.tasks.colocated.channel import Channel, RemoteRuntime
+from vftui.tasks.colocated import pack, unpack
 from vftui.tasks.decorators import call
 from vftui.tasks.tools.methods import tools_of
 from vftui.tasks.tools.toolset import ToolContext
 
 
-class _ThisFolder(SubprocessRuntime):
-    """The engine's runtime owns the folder and every process, and removes them."""
+class _LocalRuntime(SubprocessRuntime):
+    """Runs commands in this process's folder. The engine's runtime removes the folder and ends the commands."""
 
     def __init__(self, placement: Placement) -> None:
         super().__init__(SubprocessConfig(), placement)
         self._folder = Path.cwd()
 
 
+class _RemoteRuntime(Runtime[RuntimeConfig]):
+    """Passes each call to the engine's runtime, which may lead to a sandbox."""
+
+    def __init__(self, placement: Placement, channel: Channel) -> None:
+        super().__init__(RuntimeConfig(), placement)
+        self.workdir = Path.cwd()
+        self._channel = channel
+
+    async def start(self) -> None:
+        """Do nothing: the engine starts and stops its runtime."""
+
+    async def stop(self) -> None:
+        pass
+
+    async def run(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None, **options: Any
+    ) -> ProgramResult:
+        return cast(ProgramResult, await self._call("run", argv, dict(env or {}), **options))
+
+    async def read(self, path: str) -> bytes:
+        return cast(bytes, await self._call("read", path))
+
+    async def write(self, path: str, data: bytes) -> None:
+        await self._call("write", path, data)
+
+    async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
+        return cast(list[str], await self._call("prepare_uv_script", script, dict(env or {})))
+
+    async def _call(self, method: str, *arguments: object, **keywords: object) -> object:
+        reply = await asyncio.wrap_future(self._channel.request(call=pack((method, arguments, keywords))))
+        if isinstance(outcome := unpack(reply["outcome"]), BaseException):
+            raise outcome
+        return outcome
+
+
 class _Host:
-    def __init__(self) -> None:
+    """Holds the server and a copy of the rollout's trace, and makes the calls that the engine requests."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
         self.trace: Trace[Any, Any] = Trace(task=None)  # type: ignore[arg-type]  # `start` gives it.
 
+    async def serve(self) -> None:
+        while request := await in_thread(self._channel.receive):
+            if "call" not in request:  # A cancelled call runs to its end.
+                continue
+            method, arguments, self.trace.state = unpack(request["call"])
+            result = None
+            failure: tuple[type[RolloutError] | None, str] | None = None
+            try:
+                result = await getattr(self, method)(*arguments)
+            except RolloutError as error:
+                failure = (type(error), str(error))
+            except (Exception, SystemExit) as error:
+                failure = (None, describe(error))
+            logs, self.trace.logs = self.trace.logs, []
+            self._channel.reply(request, outcome=pack((result, failure, self.trace.state, logs)))
+
     async def start(
-        self,
-        cls: type,
-        config: object,
-        task: TraceTask[Any],
-        names: Json,
-        runtime_address: tuple[int, bytes] | None,
+        self, cls: type, config: object, task: TraceTask[Any], names: Json, is_remote: bool
     ) -> None:
         self.trace.task = task
         place = Placement(**names, task=task.data)
-        runtime = (
-            RemoteRuntime(RuntimeConfig(), place, runtime_address) if runtime_address else _ThisFolder(place)
-        )
+        runtime = _RemoteRuntime(place, self._channel) if is_remote else _LocalRuntime(place)
         rollout = ToolContext(self.trace, runtime)
         self.server = cls(config)
         self.server._vftui_rollout = rollout
@@ -65,36 +113,11 @@ class _Host:
         await call(self.server.teardown)
 
 
-async def _serve(port: int, token: bytes) -> None:
-    channel, host = Channel(*await asyncio.open_connection("127.0.0.1", port)), _Host()
-    channel.writer.write(token)
-    while True:
-        try:
-            method, arguments, host.trace.state = await channel.receive()
-        except (EOFError, ConnectionError):
-            return
-        result = None
-        failure: tuple[type[RolloutError] | None, str] | None = None
-        try:
-            result = await getattr(host, method)(*arguments)
-        except RolloutError as error:
-            failure = (type(error), str(error))
-        except (Exception, SystemExit) as error:
-            failure = (None, describe(error))
-        logs, host.trace.logs = host.trace.logs, []
-        await channel.send((result, failure, host.trace.state, logs))
-
-
-def _end_with(engine: int) -> None:
-    """A tool that never returns must not outlive an engine that was killed."""
-    while os.getppid() == engine:
-        threading.Event().wait(1)
-    os._exit(1)
-
-
 def main() -> None:
-    port, token, sys.path[:], roots = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    channel = Channel()
+    if not (setup := channel.receive()):
+        return
+    sys.path[:], roots = unpack(setup["imports"])
     registry.alias_verifiers()
     for name, file in roots.items():
         try:
@@ -106,7 +129,7 @@ def main() -> None:
         if found != file:  # The engine loaded it by path, under a name of its own.
             path = Path(file)
             sys.modules[name] = import_path(path.parent if path.name == "__init__.py" else path)
-    asyncio.run(_serve(port, token))
+    asyncio.run(_Host(channel).serve())
 
 
 if __name__ == "__main__":

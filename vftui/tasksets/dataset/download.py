@@ -1,12 +1,12 @@
 """Keeps a copy of a file at a URL, so that a run resumed later reads the same rows."""
 
 import logging
-import tempfile
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 from vftui.core.errors import InputError, describe
-from vftui.core.files import cache_folder
+from vftui.core.files import cache_folder, open_atomic
 from vftui.core.text import digest
 from vftui.core.tls import certificate_problem, trusted_certificates
 
@@ -19,6 +19,8 @@ MAX_DOWNLOAD_BYTES = 8 << 30
 
 
 class DownloadProgress:
+    """Logs how much of a download has arrived, a few times a second at most."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._next_report = time.monotonic() + _REPORT_SECONDS
@@ -36,29 +38,25 @@ def cached_copy(url: str, refresh: bool, key: str = "taskset.path") -> Path:
     copy = cache_folder() / "datasets" / digest(url.encode()).hex()
     if refresh or not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=copy.parent) as folder:
-            _download(url, Path(folder) / "partial", key)
-            (Path(folder) / "partial").replace(copy)
+        with open_atomic(copy) as file:
+            _download(url, file, key)
     return copy
 
 
 def without_query(url: str) -> str:
-    """A signed URL's query is a credential, so messages leave it out."""
+    """The URL as messages show it. A signed URL's query is a credential, so it is left out."""
     return url.partition("?")[0]
 
 
-def _download(url: str, target: Path, key: str) -> None:
+def _download(url: str, file: BinaryIO, key: str) -> None:
     import httpx
 
     name = without_query(url)
     progress = DownloadProgress(name)
     try:
-        with (
-            httpx.stream(
-                "GET", url, follow_redirects=True, timeout=30, verify=trusted_certificates()
-            ) as reply,
-            target.open("wb") as file,
-        ):
+        with httpx.stream(
+            "GET", url, follow_redirects=True, timeout=30, verify=trusted_certificates()
+        ) as reply:
             if reply.status_code != httpx.codes.OK:
                 raise InputError(f"cannot download {name}: HTTP {reply.status_code}. Check {key}.")
             length = reply.headers.get("content-length", "")

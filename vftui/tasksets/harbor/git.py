@@ -28,33 +28,35 @@ _SETTINGS = (
 
 @dataclass(frozen=True, slots=True)
 class Checkout:
+    """A cached copy of a repository's files at one commit."""
+
     folder: Path
     origin: str
     """The address and the commit."""
 
 
 def checkout(url: str, revision: str | None, paths: Sequence[str], refresh: bool) -> Checkout:
-    """`paths` are the folders wanted; none means all. A branch stays at the commit that it was first seen at."""
+    """Copy a repository's folders `paths`, or all, into the cache. A branch stays at the commit first seen."""
     revision = revision or "HEAD"
     if not _ADDRESS.fullmatch(url):
         raise InputError(
-            f"{_shown(url)!r} is not a git address. Use https://, ssh://, git://, file:// or user@host:path."
+            f"{_redacted(url)!r} is not a git address. Use https://, ssh://, git://, file:// or user@host:path."
         )
     if not _REVISION.fullmatch(revision):
-        raise InputError(f"{revision!r} is not a commit, branch or tag of {_shown(url)}.")
+        raise InputError(f"{revision!r} is not a commit, branch or tag of {_redacted(url)}.")
     folders = sorted({checked_path(path) for path in paths})
 
     def download(folder: Path) -> None:
-        log.info("downloading %s at %s", _shown(url), revision)
+        log.info("downloading %s at %s", _redacted(url), revision)
         commit = _clone(folder / "files", url, revision, [] if "." in folders else folders)
         (folder / "commit").write_text(commit)
 
     copy = cached([url, revision, folders], download, refresh)
-    return Checkout((copy / "files").resolve(), f"{_shown(url)}@{(copy / 'commit').read_text()}")
+    return Checkout((copy / "files").resolve(), f"{_redacted(url)}@{(copy / 'commit').read_text()}")
 
 
 def cached(key: object, download: Callable[[Path], None], refresh: bool) -> Path:
-    """A folder that is whole or absent, also when two runs want it at once."""
+    """Return the cache's folder for `key`, which `download` fills if need be. No run sees it half filled."""
     copy = cache_folder() / "harbor" / content_key(key)
     if copy.exists() and not refresh:
         return copy
@@ -102,7 +104,7 @@ def _clone(folder: Path, url: str, revision: str, folders: list[str]) -> str:
     git("checkout", "--quiet", "--detach", commit)
     if any((folder / name).is_file() for name in git("ls-files", "-z", ":(attr:filter=lfs)").split("\0")):
         if not shutil.which("git-lfs"):
-            raise InputError(f"{_shown(url)} keeps files in Git LFS. Install git-lfs.")
+            raise InputError(f"{_redacted(url)} keeps files in Git LFS. Install git-lfs.")
         git("lfs", "install", "--local", "--skip-repo")
         git("lfs", "pull", *[f"--include={','.join(folders)}"] * bool(folders))
     shutil.rmtree(folder / ".git")
@@ -120,15 +122,15 @@ def _git(folder: Path, url: str, words: Sequence[str], stdin: str) -> str:
             argv, cwd=folder, env=env, input=stdin, capture_output=True, text=True, errors="replace"
         )
     except FileNotFoundError:
-        raise InputError(f"downloading {_shown(url)} needs git. Install it.") from None
+        raise InputError(f"downloading {_redacted(url)} needs git. Install it.") from None
     if done.returncode:
         raise InputError(
-            f"cannot download {_shown(url)}: {_shown(done.stderr.strip())[-500:]}\n"
+            f"cannot download {_redacted(url)}: {_redacted(done.stderr.strip())[-500:]}\n"
             "Check the address and the connection, or set taskset.path to a copy."
         )
     return done.stdout
 
 
-def _shown(text: str) -> str:
-    """Without the password or token that an address may hold."""
+def _redacted(text: str) -> str:
+    """The text without the password or token that an address in it may hold."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)

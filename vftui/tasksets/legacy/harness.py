@@ -33,6 +33,6 @@ class LegacyHarness(Harness):
             )
 
     async def launch(self, ctx: ModelContext, trace: Trace[Any, Any], *_: Any, **__: Any) -> None:
-        play = trace.state._play
-        play.start(trace.task.data.row_to_play(), ctx.model, *ctx.host_address())
-        await play.outcome()
+        rollout = trace.state.rollout
+        rollout.start(trace.task.data.row_to_run(), ctx.model, *ctx.host_address())
+        await rollout.outcome()

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import os
 import re
-from collections.abc import Callable
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ValidationError
@@ -37,34 +36,38 @@ _CREDENTIAL = re.compile(r"authorization|api[-_]?key|^key$|(^|[-_])(token|secret
 
 
 class OwnCalls:
+    """The model calls that the environment's own clients make during one rollout, metered and replayed."""
+
     def __init__(self, config: LegacyConfig) -> None:
         self._config = config
-        self._docket = current_judge_context()
-        self._caller = self._docket.caller_for(None)
+        self._judges = current_judge_context()
+        self._caller = self._judges.caller_for(None)
         self._context = contextvars.copy_context()
-        self._pending: set[asyncio.Task[None]] = set()
+        self._pending: set[asyncio.Task[Json]] = set()
         self._failure: RolloutError | None = None
         self._last: ModelCall | None = None
 
-    def start(self, call: Json, respond: Callable[[Json], None], owners: list["OwnCalls"]) -> None:
-        """`respond` is given the HTTP response, once and whatever happens: a blocking client waits for it."""
-        response = refusal("the rollout has ended")
+    async def make(self, call: Json, owners: list["OwnCalls"]) -> Json:
+        """Make a call and return its HTTP response, whatever happens. Cancelling this leaves the call running."""
 
-        async def make() -> None:
-            nonlocal response
+        async def run() -> Json:
             try:
                 with blame(TaskError, "a model call of the v0 environment's own"), self._caller.clock.held():
-                    response = await self._call(call)
+                    return await self._call(call)
             except RolloutError as error:
                 # The environment may catch this and give 0, so it is not asked.
                 for owner in owners:
-                    owner._failure = owner._failure or error
-                response = refusal(str(error))
+                    owner.fail(error)
+                return refusal(str(error))
 
-        task = asyncio.create_task(make(), context=self._context.copy())
+        task = asyncio.create_task(run(), context=self._context.copy())
         self._pending.add(task)
         task.add_done_callback(self._pending.discard)
-        task.add_done_callback(lambda _: respond(response))
+        await asyncio.wait([task])
+        return refusal("the rollout has ended") if task.cancelled() or task.exception() else task.result()
+
+    def fail(self, error: RolloutError) -> None:
+        self._failure = self._failure or error
 
     async def finish(self) -> None:
         """Let the calls in flight end, since they are being paid for. Raises the first failure."""
@@ -73,10 +76,10 @@ class OwnCalls:
         if self._failure:
             raise self._failure
 
-    def reject_the_last(self, why: str) -> None:
-        """A verdict at which the rubric failed would fail it on every resume."""
+    def reject_last_call(self, why: str) -> None:
+        """Keep the last reply from being replayed if a reward function failed, as it would on every resume."""
         if self._last and "reward function" in why:
-            self._docket.reject(self._caller, self._last, why)
+            self._judges.reject(self._caller, self._last, why)
 
     async def close(self) -> None:
         for task in self._pending:
@@ -100,7 +103,7 @@ class OwnCalls:
         outgoing = dialect.relay_request(incoming, {}, client.endpoint.model, {}, incoming.stream)
         if tools := body.get("tools"):  # A stored reply is found by the prompt and the settings.
             outgoing.settings = {**outgoing.settings, "tools": tools}
-        return _written(await self._ask(client, incoming.request.messages, outgoing, headers), incoming)
+        return _http_response(await self._ask(client, incoming.request.messages, outgoing, headers), incoming)
 
     async def _client(self, call: Json, headers: dict[str, str]) -> ModelClient:
         url, model = call["base_url"], str(call["body"]["model"])
@@ -121,7 +124,7 @@ class OwnCalls:
             table = JudgeConfig(
                 base_url=url, model=model, dialect=call["dialect"], api_key_var=variable, price=price
             )
-            return await self._docket.connections.judge(table)
+            return await self._judges.connections.judge(table)
         except ValidationError as error:
             raise TaskError(
                 f"the v0 environment's own client has a URL that {error.errors()[0]['msg']}"
@@ -156,7 +159,7 @@ def refusal(message: str) -> Json:
     return _response("application/json", to_json_text({"error": {"message": message}}), 400)
 
 
-def _written(answer: CallResult, incoming: Incoming) -> Json:
+def _http_response(answer: CallResult, incoming: Incoming) -> Json:
     dialect = incoming.dialect
     kept = answer.body if answer.call.dialect == dialect.name else None
     body = kept or dialect.write_response(answer.response, incoming)

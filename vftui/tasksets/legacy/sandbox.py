@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from vftui.core.child.process import SCRIPT_RUNNER
 from vftui.core.errors import InputError
 from vftui.core.text import from_json
 from vftui.runtimes.placement import Mount
@@ -27,7 +28,7 @@ origins = [json.loads(d.read_text("direct_url.json") or "{}") for d in m.distrib
 editable = [origin["url"] for origin in origins if origin.get("dir_info", {}).get("editable")]
 print(json.dumps({"prefix": sys.base_prefix, "path": sys.path, "editable": editable}))
 """
-# As process 1 a shell collects orphans, and can be killed by the worker.
+# As process 1, a shell collects orphans.
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
 _VIRTUAL = (("proc",), ("dev",))
 _RUNS = ("run.db", "*/run.db", "*/*/run.db")
@@ -35,15 +36,17 @@ _RUNS = ("run.db", "*/run.db", "*/*/run.db")
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
+    """Builds the bubblewrap command for the worker, showing it only the files that the environment needs."""
+
     run: str
     mounts: list[Path]
-    """What the config adds."""
+    """The paths in harness.runtime.mounts."""
     hidden: tuple[Path, ...]
 
     def prepare(self, config: LegacyConfig, name: str, home: Path) -> tuple[Path, list[str]]:
-        """The folder that holds what it writes, and the words that go before its command."""
+        """Make the sandbox's root folder. Returns it, and the arguments that go before the worker's command."""
         needed = [*_python_and_packages(Path(str(config.venv))), *_named_in(config), *self.mounts]
-        needed.append(Path(__file__).with_name("worker"))
+        needed += [Path(__file__).with_name("worker"), SCRIPT_RUNNER]
         if config.env_id.endswith(".py"):
             needed += _project(Path(config.env_id).parent)
         shown: list[Path] = []
@@ -55,7 +58,7 @@ class Sandbox:
             (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
         # It needs the network for the proxy, for its dataset and for any service that its tools use.
         words = layout.arguments(root, map(Mount, shown), self.hidden, network=True)
-        # It ends by itself when the engine does, and first tears its environment down.
+        # When the engine dies, the worker must have time to tear its environment down.
         words.remove("--die-with-parent")
         words += [
             "--bind",
@@ -93,7 +96,7 @@ def _python_and_packages(venv: Path) -> Iterator[Path]:
 
 
 def _is_missing(path: Path) -> bool:
-    """Every sandbox has the system's own folders."""
+    """Whether the path is outside the system's folders, which every sandbox has."""
     return layout.is_writable(str(path))
 
 
@@ -108,7 +111,7 @@ def _project(folder: Path) -> Iterator[Path]:
 
 
 def _named_in(config: LegacyConfig) -> Iterator[Path]:
-    """The files and folders that its arguments and forwarded variables name."""
+    """The files and folders that the environment's arguments and forwarded variables name."""
     values: list[object] = [config.args, config.extra_env_kwargs, *map(os.environ.get, config.forward_env)]
     too_wide = (Path.home(), Path.cwd(), Path("/tmp"))
     while values:

@@ -24,7 +24,7 @@ from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.external import split_prompt
 from vftui.tasksets.legacy.config import LegacyConfig
-from vftui.tasksets.legacy.process import Play, Worker, list_rows
+from vftui.tasksets.legacy.process import LegacyRollout, Worker, list_rows
 from vftui.tasksets.legacy.sandbox import Sandbox
 
 _SCORING_SECONDS = 600.0
@@ -36,14 +36,14 @@ _COMPLETED = "agent_completed"
 
 class LegacyData(TaskData):
     row: Json
-    """What the environment is given. `prompt` only shows it."""
+    """The dataset row that the environment is given. `prompt` is only for display."""
 
     @property
     def has_another_prompt(self) -> bool:
         """Whether the run's system prompt has replaced the row's."""
         return (self.system_prompt, self.prompt) != _prompt_of(self.row)
 
-    def row_to_play(self) -> Json:
+    def row_to_run(self) -> Json:
         if not self.has_another_prompt:
             return self.row
         prompt = self.row.get("prompt") or []
@@ -56,38 +56,44 @@ class LegacyData(TaskData):
 class LegacyState(State):
     reward: float | None = None
     metrics: dict[str, float] = Field(default_factory=dict)
-    _play: Play = PrivateAttr()
+    _rollout: LegacyRollout = PrivateAttr()
+
+    def attach(self, rollout: LegacyRollout) -> None:
+        self._rollout = rollout
+
+    @property
+    def rollout(self) -> LegacyRollout:
+        return self._rollout
 
 
 _Trace = Trace[LegacyData, LegacyState]
 
 
 class LegacyTask(Task[LegacyData, LegacyState]):
+    """One row of a v0 environment. The worker runs and scores it, and this records the outcome."""
+
     def __init__(self, data: LegacyData, config: TaskConfig, worker: Worker) -> None:
         super().__init__(data, config)
         self._worker = worker
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
-        # `validate` and `debug` play no rollout, and would not close the process.
-        if self._worker.is_in_a_run:
-            runtime.placement.report("loading the environment")
-            await self._worker.ready(runtime.placement.owner, _sandbox_like(runtime))
+        await self._worker.start(runtime.placement, _sandbox_like(runtime))
 
     async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
-        async with self._worker.playing() as play:
-            trace.state._play = play
+        async with self._worker.rollout() as rollout:
+            trace.state.attach(rollout)
             yield Step(self.data.prompt, self.data.timeout.harness)
             # After a limit, the environment finds its next call refused, and then scores.
             try:
                 async with current_judge_context().caller_for(trace).clock.limit(_SCORING_SECONDS):
-                    outcome = await play.outcome()
+                    outcome = await rollout.outcome()
             except OutOfTime:
                 raise TaskError(
                     f"the v0 environment gave no score in the {_SCORING_SECONDS:g}s after {trace.stop_condition}"
                 ) from None
-            await play.own_calls.finish()
+            await rollout.own_calls.finish()
             if outcome.get("failed_rewards"):
-                play.own_calls.reject_the_last(outcome["failed_rewards"][0])
+                rollout.own_calls.reject_last_call(outcome["failed_rewards"][0])
         _record(outcome, trace)
         _require_the_runs_prompt(self.data, trace)
 
@@ -101,7 +107,7 @@ class LegacyTask(Task[LegacyData, LegacyState]):
 
 
 def _sandbox_like(runtime: Runtime) -> Sandbox | None:
-    """The worker serves all rollouts, so it cannot live in the sandbox of one."""
+    """Describe a sandbox like this rollout's. The worker needs its own, since it serves all rollouts."""
     if not isinstance(config := runtime.config, IsolationConfig):
         return None
     return Sandbox(runtime.placement.run, config.mounts, runtime.placement.hidden)
@@ -113,14 +119,14 @@ def _record(outcome: Json, trace: _Trace) -> None:
     if error := outcome["error"]:
         kind = error.get("error") if isinstance(error, dict) else None
         told_to_stop = kind == "ModelError" and trace.stop_condition not in (_COMPLETED, "max_tokens")
-        said = (error.get("error_chain_repr") if isinstance(error, dict) else None) or str(error)
+        detail = (error.get("error_chain_repr") if isinstance(error, dict) else None) or str(error)
         if not (told_to_stop or kind in _MODELS_MISTAKES):
-            raise TaskError(f"the v0 environment failed: {said}")
-        trace.log("v0 environment", said)
+            raise TaskError(f"the v0 environment failed: {detail}")
+        trace.log("v0 environment", detail)
     if outcome["failed_rewards"]:
         raise TaskError(f"the v0 environment's rubric failed: {outcome['failed_rewards'][0]}")
     # Its own limit counts all the time that passes, so it also runs out in a pause or an outage.
-    if outcome["stop_condition"] == "timeout_reached" and _was_held_up(trace):
+    if outcome["stop_condition"] == "timeout_reached" and _was_delayed(trace):
         raise TaskError(
             "the v0 environment's timeout_seconds ran out, and part of that time was not the model's. "
             "Resume the run, or use timeout.rollout in its place"
@@ -144,7 +150,7 @@ def _require_the_runs_prompt(data: LegacyData, trace: _Trace) -> None:
         )
 
 
-def _was_held_up(trace: _Trace) -> bool:
+def _was_delayed(trace: _Trace) -> bool:
     failed = any(
         call.error and call.error.type != "interrupted" for call in (*trace.calls, *trace.judge_calls)
     )
@@ -152,6 +158,8 @@ def _was_held_up(trace: _Trace) -> bool:
 
 
 class LegacyTaskset(Taskset[LegacyTask, LegacyConfig]):
+    """Loads the rows of a v0 environment, and owns the worker that runs them."""
+
     def load(self) -> Iterator[LegacyTask]:
         # All at once, so that the process is gone however few of them are taken.
         for idx, row in enumerate(list(list_rows(self.config))):
@@ -160,8 +168,7 @@ class LegacyTaskset(Taskset[LegacyTask, LegacyConfig]):
             yield LegacyTask(data, self.config.task, self._worker)
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
-        self._worker.is_in_a_run = True
-        cleanup.push_async_callback(self._worker.close)
+        self._worker.open(cleanup)
 
     @cached_property
     def _worker(self) -> Worker:

@@ -8,8 +8,9 @@ from vftui.analysis.statistics import SAME_WITHIN, average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.clients.gate import Stop
 from vftui.core.calls import Spend
-from vftui.core.errors import Exit, InputError
-from vftui.core.text import Json, well_formed
+from vftui.core.errors import Exit
+from vftui.core.files import write_atomic
+from vftui.core.text import Json
 
 _ENDINGS = ("max_total_rollouts", "perfect_score")
 _EXITS = {
@@ -82,15 +83,5 @@ class Outcome:
 
     def save(self) -> None:
         if best := self.best:
-            write_whole(self.best_file, best.prompt)
-        write_whole(self.folder / "result.json", json.dumps(self.to_json(), indent=2))
-
-
-def write_whole(path: Path, text: str) -> None:
-    draft = path.with_suffix(".new")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(f"{well_formed(text)}\n", encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+            write_atomic(self.best_file, f"{best.prompt}\n")
+        write_atomic(self.folder / "result.json", json.dumps(self.to_json(), indent=2) + "\n")

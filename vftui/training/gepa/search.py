@@ -12,6 +12,7 @@ from vftui.analysis.summary import Summary
 from vftui.config.run import GepaConfig, RunConfig
 from vftui.config.select import SelectConfig, TaskMatch
 from vftui.core.errors import InputError, missing_extra
+from vftui.core.files import write_atomic
 from vftui.core.text import Json
 from vftui.core.timing import Phase
 from vftui.engine.open import StartupCallbacks, new_run_path
@@ -19,7 +20,7 @@ from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
-from vftui.training.gepa.outcome import Candidate, Outcome, write_whole
+from vftui.training.gepa.outcome import Candidate, Outcome
 from vftui.training.gepa.reflection import reflection_config, shown_to_reflection
 from vftui.training.gepa.splits import Example, split_tasks
 from vftui.training.gepa.trials import TrialRunner, Watch
@@ -166,7 +167,7 @@ class Search:
     def _number(self, prompt: str) -> int:
         if prompt not in self._numbers:
             self._numbers[prompt] = len(self._numbers)
-            write_whole(self._file_of(self._numbers[prompt]), prompt)
+            write_atomic(self._file_of(self._numbers[prompt]), f"{prompt}\n")
         return self._numbers[prompt]
 
     def _file_of(self, number: int) -> Path:

@@ -1,30 +1,30 @@
 # mypy: ignore-errors
-"""Runs mini-swe-agent on one task."""
+"""Runs mini-swe-agent on one task, in the agent's own virtual environment."""
 
 import sys
 
-from engine_channel import Engine
+import yaml
+from minisweagent import package_dir
+from minisweagent.agents.default import DefaultAgent
+from minisweagent.environments.local import LocalEnvironment
+from minisweagent.models.litellm_model import LitellmModel
+from minisweagent.utils.serialize import recursive_merge
 
 _UNAME = {"system": "-s", "node": "-n", "release": "-r", "version": "-v", "machine": "-m"}
 
 
-def main():
-    engine = Engine()
-    import yaml
-    from minisweagent import package_dir
-    from minisweagent.agents.default import DefaultAgent
-    from minisweagent.environments.local import LocalEnvironment
-    from minisweagent.models.litellm_model import LitellmModel
-    from minisweagent.utils.serialize import recursive_merge
-
-    orders = engine.orders()
-    limit = orders["tool_timeout"]
-    said = engine.run("; ".join(f"uname {flag}" for flag in _UNAME.values()))["output"].splitlines()
-    machine = dict(zip(_UNAME, said, strict=False))
+def main(channel):
+    if not (task := channel.receive()):
+        return
+    channel.reply(task)
+    limit = task["tool_timeout"]
+    uname = channel.request(command="; ".join(f"uname {flag}" for flag in _UNAME.values())).result()
+    machine = dict(zip(_UNAME, uname["output"].splitlines(), strict=False))
 
     class Environment(LocalEnvironment):
         def execute(self, action, cwd="", *, timeout=None):
-            result = engine.run(str(action.get("command", "")), self.config.env, limit, cwd=self.config.cwd)
+            command, config = str(action.get("command", "")), self.config
+            result = channel.request(command=command, env=config.env, timeout=limit, cwd=config.cwd).result()
             output = {"output": result["output"], "returncode": result["exit_code"], "exception_info": ""}
             if result["timed_out"]:
                 output |= {
@@ -37,14 +37,14 @@ def main():
         def get_template_vars(self, **kwargs):
             return recursive_merge(self.config.model_dump(), machine, kwargs)
 
-    connection = {"api_base": orders["url"], "api_key": orders["key"], "timeout": orders["timeout"]}
+    connection = {"api_base": task["url"], "api_key": task["key"], "timeout": task["timeout"]}
     config = recursive_merge(
         yaml.safe_load((package_dir / "config" / "mini.yaml").read_text()),
-        orders["settings"],
+        task["settings"],
         {
             "agent": {"cost_limit": 0},  # The run has its own budget.
             "model": {
-                "model_name": orders["model"],
+                "model_name": task["model"],
                 "cost_tracking": "ignore_errors",
                 "model_kwargs": connection,
             },
@@ -53,8 +53,4 @@ def main():
     agent = DefaultAgent(
         LitellmModel(**config["model"]), Environment(**config["environment"]), **config["agent"]
     )
-    print(f"exit status: {agent.run(orders['prompt']).get('exit_status')}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    main()
+    print(f"exit status: {agent.run(task['prompt']).get('exit_status')}", file=sys.stderr)

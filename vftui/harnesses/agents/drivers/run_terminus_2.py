@@ -1,30 +1,30 @@
 # mypy: ignore-errors
-"""Runs Harbor's Terminus 2 on one task."""
+"""Runs Harbor's Terminus 2 on one task, in the agent's own virtual environment."""
 
 import asyncio
 import logging
 import uuid
 from pathlib import Path, PurePosixPath
 
-from engine_channel import Engine
+from harbor.agents.terminus_2 import Terminus2
+from harbor.environments.base import ExecResult
+from harbor.models.agent.context import AgentContext
+from harbor.models.trial.paths import EnvironmentPaths
 
 # The proxy labels a call by this header.
 _COMPACTION = {"x-openai-subagent": "compact"}
 
 
-def main():
-    engine = Engine()
-    from harbor.agents.terminus_2 import Terminus2
-    from harbor.environments.base import ExecResult
-    from harbor.models.agent.context import AgentContext
-    from harbor.models.trial.paths import EnvironmentPaths
-
+def main(channel):
     class Environment:
         default_user = None
         session_id = "vftui"
 
         async def exec(self, command, cwd=None, env=None, timeout_sec=None, user=None):
-            result = engine.run(command, env, timeout_sec, None if user is None else str(user), cwd)
+            user = None if user is None else str(user)
+            result = channel.request(
+                command=command, env=env, timeout=timeout_sec, user=user, cwd=cwd
+            ).result()
             if result["timed_out"]:
                 raise RuntimeError(f"the command timed out after {timeout_sec} seconds")
             failure = result["output"] if result["exit_code"] else ""
@@ -39,24 +39,22 @@ def main():
             finally:
                 self._llm_call_kwargs = usual
 
-    async def solve(orders):
-        EnvironmentPaths.agent_dir = PurePosixPath(orders["home"])
-        settings = {"record_terminal_session": False, **orders["settings"]}
-        if window := orders["context_window"]:
+    async def solve(task):
+        EnvironmentPaths.agent_dir = PurePosixPath(task["home"])
+        settings = {"record_terminal_session": False, **task["settings"]}
+        if window := task["context_window"]:
             settings.setdefault("model_info", {"max_input_tokens": window})
-        connection = {"api_key": orders["key"], "timeout": orders["timeout"]}
+        connection = {"api_key": task["key"], "timeout": task["timeout"]}
         settings["llm_kwargs"] = settings.get("llm_kwargs", {}) | connection
-        agent = Labelled(logs_dir=Path.cwd(), model_name=orders["model"], api_base=orders["url"], **settings)
+        agent = Labelled(logs_dir=Path.cwd(), model_name=task["model"], api_base=task["url"], **settings)
         environment = Environment()
         # An earlier step's session still has the one name that Terminus uses. What runs in it must live on.
-        engine.run(f"tmux rename-session -t {agent.name()} earlier-{uuid.uuid4().hex}")
+        await environment.exec(f"tmux rename-session -t {agent.name()} earlier-{uuid.uuid4().hex}")
         await agent.setup(environment)
-        await agent.run(orders["prompt"], environment, AgentContext())
+        await agent.run(task["prompt"], environment, AgentContext())
 
     logging.basicConfig()
     logging.root.handlers[0].setLevel(logging.INFO)
-    asyncio.run(solve(engine.orders()))
-
-
-if __name__ == "__main__":
-    main()
+    if task := channel.receive():
+        channel.reply(task)
+        asyncio.run(solve(task))

@@ -1,1 +1,1 @@
-"""The program that runs a v0 environment, in its own Python. It imports no other part of vftui."""
+"""The program that runs a v0 environment, in its own Python. Of vftui, it imports only the channel."""

@@ -16,18 +16,24 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
+from vftui.core.child.channel import Channel, Json
+
 from . import rollouts
-from .pipes import Json, Pipes
 
 _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 
 
 class OwnClients:
-    def __init__(self, pipes: Pipes) -> None:
-        self.proxies: set[str] = set()
-        """The base URLs at which calls are already metered, as the agent's."""
-        self._pipes = pipes
+    """Patches the HTTP libraries, so that model calls go to the engine and not to the network."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._proxies: set[str] = set()
+        self._channel = channel
         self._pid = os.getpid()
+
+    def add_proxy(self, base_url: str) -> None:
+        """Leave calls to this URL alone: they are already metered, as the agent's."""
+        self._proxies.add(base_url)
 
     def install(self) -> None:
         for name, patch in (("httpx", _patch_httpx), ("httpx2", _patch_httpx), ("requests", _patch_requests)):
@@ -35,18 +41,18 @@ class OwnClients:
                 patch(importlib.import_module(name), self)
 
     def route_of(self, url: str) -> str | None:
-        """The model API's route at which this URL ends, if a call to it is one to take."""
+        """The model API's route at which this URL ends, if calls to it are to be forwarded."""
         parts = urlsplit(url)
         route = next((route for route in _DIALECTS if parts.path.rstrip("/").endswith(route)), None)
-        # A fork has no line to the engine.
-        if route is None or os.getpid() != self._pid or f"http://{parts.netloc}/v1" in self.proxies:
+        # A fork has no channel to the engine.
+        if route is None or os.getpid() != self._pid or f"http://{parts.netloc}/v1" in self._proxies:
             return None
         return route
 
-    def hand_over(
+    def forward(
         self, method: str, url: str, headers: Mapping[str, str], content: object
     ) -> "Future[Json] | None":
-        """The engine's answer to come, or None if this is no model call of a rollout's."""
+        """Send a rollout's model call to the engine and return the future reply. None for any other request."""
         route, owners = self.route_of(url), rollouts.owners()
         if method != "POST" or route is None or not owners or not isinstance(content, (bytes, str)):
             return None
@@ -63,13 +69,13 @@ class OwnClients:
             "headers": {name.lower(): value for name, value in headers.items()},
             "body": body,
         }
-        return self._pipes.ask(rollouts=owners, call=call)
+        return self._channel.request(rollouts=owners, call=call)
 
 
-async def _unless_given_up(asked: "Future[Json]") -> Json:
+async def _await_reply(reply: "Future[Json]") -> Json:
     owners = rollouts.owners()
     try:
-        return await asyncio.wrap_future(asked)
+        return await asyncio.wrap_future(reply)
     except asyncio.CancelledError:
         rollouts.fail(owners, "it stopped waiting for a model call of its own")
         raise
@@ -86,13 +92,13 @@ def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
             self._inner = inner
 
         def handle_request(self, request: Any) -> Any:
-            asked = clients.hand_over(request.method, str(request.url), request.headers, request.read())
-            return response(asked.result()) if asked else self._inner.handle_request(request)
+            reply = clients.forward(request.method, str(request.url), request.headers, request.read())
+            return response(reply.result()) if reply else self._inner.handle_request(request)
 
         async def handle_async_request(self, request: Any) -> Any:
             content = await request.aread()
-            if asked := clients.hand_over(request.method, str(request.url), request.headers, content):
-                return response(await _unless_given_up(asked))
+            if reply := clients.forward(request.method, str(request.url), request.headers, content):
+                return response(await _await_reply(reply))
             return await self._inner.handle_async_request(request)
 
     def patch(client: Any) -> None:
@@ -116,12 +122,12 @@ def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
 def _patch_requests(requests: ModuleType, clients: OwnClients) -> None:
     send, raw_response = requests.adapters.HTTPAdapter.send, importlib.import_module("urllib3").HTTPResponse
 
-    def send_or_hand_over(adapter: Any, request: Any, *args: Any, **keys: Any) -> Any:
-        if not (asked := clients.hand_over(request.method, request.url, request.headers, request.body)):
+    def send_or_forward(adapter: Any, request: Any, *args: Any, **keys: Any) -> Any:
+        if not (reply := clients.forward(request.method, request.url, request.headers, request.body)):
             return send(adapter, request, *args, **keys)
-        answer = asked.result()
+        answer = reply.result()
         body = io.BytesIO(answer["text"].encode())
         raw = raw_response(body, answer["headers"], answer["status"], preload_content=False)
         return adapter.build_response(request, raw)
 
-    requests.adapters.HTTPAdapter.send = send_or_hand_over
+    requests.adapters.HTTPAdapter.send = send_or_forward

@@ -1,4 +1,4 @@
-"""Which rollout a piece of the environment's code is running for, and the failures that v0 would score as 0."""
+"""Tracks which rollout the environment's code is running for, and the failures that v0 would score as 0."""
 
 import contextvars
 import functools
@@ -10,11 +10,11 @@ from typing import Any
 
 _current: contextvars.ContextVar[int] = contextvars.ContextVar("rollout")
 _failures: dict[int, list[str]] = {}
-"""Of each rollout in progress, the oldest first."""
+"""The failures of each rollout in progress, the oldest rollout first."""
 
 
 @contextmanager
-def playing(number: int) -> Iterator[list[str]]:
+def running(number: int) -> Iterator[list[str]]:
     _current.set(number)
     failures = _failures[number] = []
     try:
@@ -37,7 +37,7 @@ def fail(numbers: list[int], why: str) -> None:
         _failures.get(number, []).append(why)
 
 
-def follow_into_threads() -> None:
+def propagate_to_threads() -> None:
     """Have work on another thread count for the rollout that handed it over, as `asyncio.to_thread` does."""
     submit, start = ThreadPoolExecutor.submit, threading.Thread.start
 
