@@ -14,10 +14,10 @@ from typing_extensions import TypeVar
 from vftui.config.plugins import HarnessConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import HarnessError
+from vftui.core.files import cache_folder
 from vftui.core.task_data import TaskData
 from vftui.core.text import well_formed
 from vftui.harnesses.agents import npm
-from vftui.harnesses.agents.install import agent_folder
 from vftui.harnesses.base import Harness
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount
@@ -61,7 +61,7 @@ class AgentHarness(Harness[ConfigT]):
 
     @property
     def folder(self) -> Path:
-        return agent_folder(self.NAME, self.config.version)
+        return cache_folder() / "agents" / self.NAME / self.config.version
 
     @property
     def title(self) -> str:

@@ -81,12 +81,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
         url, token = ctx.host_address()
         place = runtime.placement
         async with agent_home(runtime) as home, host_folder(runtime, "driver") as folder:
-            model = {
-                "model": f"openai/{NEUTRAL_MODEL}",
-                "url": url,
-                "key": token,
-                "timeout": LONG_TIMEOUT_SECONDS,
-            }
+            model = {"model": f"openai/{NEUTRAL_MODEL}", "url": url, "key": token}
             task = {"prompt": self.texts(trace.task.data)[1], "home": home, **model, **self.options()}
             env = _DRIVER_ENV | {
                 "HOME": str(folder),
@@ -100,7 +95,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
                         async with self._starts:
                             driver = ChildProcess(self._argv(self.folder), env, folder)
                             await running.enter_async_context(driver.serving(run_command))
-                            await driver.request(**task)
+                            await driver.request(timeout=LONG_TIMEOUT_SECONDS, **task)
                     await driver.wait()
             except BaseException:
                 trace.log("stderr", driver.stderr if driver else "")

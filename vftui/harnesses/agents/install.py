@@ -9,7 +9,6 @@ from pathlib import Path
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
-from vftui.core.files import cache_folder
 from vftui.runtimes.work_folders import remove_folder
 
 _NEWEST_MINOR = 20
@@ -17,10 +16,6 @@ _NEWEST_MINOR = 20
 
 class InstallFailed(Exception):
     """An agent could not be installed. The message says why, and what to try."""
-
-
-def agent_folder(name: str, version: str) -> Path:
-    return cache_folder() / "agents" / name / version
 
 
 async def install_once(

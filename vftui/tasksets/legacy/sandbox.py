@@ -60,16 +60,8 @@ class Sandbox:
         words = layout.arguments(root, map(Mount, shown), self.hidden, network=True)
         # When the engine dies, the worker must have time to tear its environment down.
         words.remove("--die-with-parent")
-        words += [
-            "--bind",
-            str(home),
-            layout.HOME,
-            "--setenv",
-            "HOME",
-            layout.HOME,
-            "--chdir",
-            str(Path.cwd()),
-        ]
+        words += ["--bind", str(home), layout.HOME, "--setenv", "HOME", layout.HOME]
+        words += ["--chdir", str(Path.cwd())]
         return root, [shutil.which("bwrap") or "bwrap", *words, *_INIT]
 
 
