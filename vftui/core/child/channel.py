@@ -6,13 +6,14 @@ import importlib
 import itertools
 import json
 import os
-import queue
 import sys
 import threading
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from collections import deque
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Json = dict[str, Any]
 
@@ -35,7 +36,8 @@ class Channel:
         self._lock = threading.Lock()
         self._ids = itertools.count()
         self._pending: dict[int, Future[Json]] = {}
-        self._received: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        self._received: deque[Json] = deque()
+        self._available = threading.Semaphore(0)
         threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, **message: Any) -> None:
@@ -47,13 +49,16 @@ class Channel:
 
     def receive(self) -> Json | None:
         """Wait for the next message that is not a reply. None means that the parent has closed the channel."""
-        return self._received.get()
+        self._available.acquire()
+        return self._received.popleft() if self._received else None
 
     def reply(self, request: Json, **message: Any) -> None:
         self.send(reply_to=request["id"], **message)
 
     def request(self, **message: Any) -> Future[Json]:
         """Send a request. Another thread delivers the reply, so the caller may block an event loop to wait."""
+        from concurrent.futures import Future  # Here, since most children make no request.
+
         number = next(self._ids)
         reply = self._pending[number] = Future()
         reply.add_done_callback(lambda _: self.send(cancel=number) if reply.cancelled() else None)
@@ -64,13 +69,13 @@ class Channel:
         for line in self._in:
             message = json.loads(line)
             if "reply_to" not in message:
-                self._received.put(message)
-                continue
-            with suppress(InvalidStateError):  # The request was cancelled.
-                self._pending.pop(message["reply_to"]).set_result(message)
-        self._received.put(None)
+                self._received.append(message)
+                self._available.release()
+            elif (reply := self._pending.pop(message["reply_to"])).set_running_or_notify_cancel():
+                reply.set_result(message)
+        self._available.release()
         for reply in list(self._pending.values()):
-            with suppress(InvalidStateError):
+            if reply.set_running_or_notify_cancel():
                 reply.set_exception(ConnectionError("the run has ended"))
 
 
