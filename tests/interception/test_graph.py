@@ -12,7 +12,7 @@ from tests.in_process import run_in_process, until
 from tests.interception.agents import AGENTS, each_harness, streamed_and_not
 from vftui.core.graph import path_to
 from vftui.core.messages import calls_of
-from vftui.interception.graph import MessageGraph, place
+from vftui.interception.graph import MessageGraph, add_request
 from vftui.tasks.rewrites import Rewriter
 
 # Few values, so that histories often share a start, and ids are often used again.
@@ -47,7 +47,7 @@ def test_any_set_of_histories_gives_a_graph_that_returns_each_one(growth):
 
     async def add(history):
         steps = graph.match(history)
-        await place(graph, Rewriter(object(), None), vf.Request(messages=history), steps, None)
+        await add_request(graph, Rewriter(object(), None), vf.Request(messages=history), steps, None)
         return steps[-1].node
 
     async def add_all():

@@ -42,7 +42,7 @@ class Charge(NamedTuple):
 
     usage: Usage | None
     guess_usd: float = 0.0
-    """From the size of its text, for a model that has never reported a cost."""
+    """An estimate from the size of its text, for a model that has never reported a cost."""
 
 
 @dataclass(eq=False)
@@ -54,10 +54,10 @@ class Reservation:
 
 
 class Reserver(Protocol):
-    """The budget, or a worker's link to it."""
+    """What grants reservations: the budget, or a worker's connection to it."""
 
     def reserve(self, size: CallSize, since: float) -> Reservation:
-        """The call may be sent once `granted` is done. The rollout that began first, at `since`, goes first."""
+        """Queue a call, to be sent once `granted` is done. The rollout that began first, at `since`, goes first."""
 
     def settle(self, reservation: Reservation, charge: Charge | None) -> None:
         """End a reservation, granted or not. `charge` is None for a call that was not sent or not billed."""
@@ -116,8 +116,10 @@ class _Model:
 
 
 class Budget:
+    """Grants calls, oldest rollout first, while their estimated cost fits in what is left of the limit."""
+
     def __init__(self, limit_usd: float, on_spent: Callable[[str], None]) -> None:
-        """`on_spent` is told why, when no waiting call can ever be granted."""
+        """`on_spent` is called with the reason when no waiting call can ever be granted."""
         self._limit_pico = round(limit_usd * PICO)
         self._on_spent = on_spent
         self._models: defaultdict[tuple[str, str], _Model] = defaultdict(_Model)
@@ -178,14 +180,9 @@ class Budget:
 
     def _why_spent(self, left_pico: int) -> str:
         unpriced = sum(model.history.unpriced_calls for model in self._models.values() if model.usual_pico)
-        state = (
-            "is spent"
-            if left_pico <= 0
-            else f"has {money(left_pico / PICO)} left, too little for another call"
-        )
-        counting = (
-            f", counting {count_of(unpriced, 'call')} of unknown cost as usual ones" if unpriced else ""
-        )
-        return (
-            f"the budget of {money(self._limit_pico / PICO)} {state}{counting}. Raise max_cost_usd to go on."
-        )
+        state = "is spent"
+        if left_pico > 0:
+            state = f"has {money(left_pico / PICO)} left, too little for another call"
+        if unpriced:
+            state += f", counting {count_of(unpriced, 'call')} of unknown cost as usual ones"
+        return f"the budget of {money(self._limit_pico / PICO)} {state}. Raise max_cost_usd to go on."

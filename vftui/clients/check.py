@@ -51,7 +51,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """The agent or a judge."""
+    """A model to check: the agent's or a judge's."""
 
     endpoint: Endpoint
     sampling: Json
@@ -60,11 +60,13 @@ class Subject:
     """What a judge adds to its requests: its schema."""
 
 
-def _with_fix(error: object, fix: str) -> str:
-    return f"{str(error).rstrip('.')}. {fix}"
+def _failed(name: str, error: object, fix: str) -> Finding:
+    return Finding(name, "failed", f"{str(error).rstrip('.')}. {fix}")
 
 
 class _Unstored:
+    """A sink that discards the rows of a check's calls."""
+
     def put(self, sql: str, key: Hashable, row: object) -> None:
         pass
 
@@ -73,7 +75,7 @@ class _Unstored:
 
 
 class EndpointCheck:
-    """Its calls go the way of a run's, through the same client, but are kept only in `calls`."""
+    """Checks one endpoint. Its calls go through the same client as a run's, but are kept only in `calls`."""
 
     def __init__(self, subject: Subject, connections: ClientPool, needs_a_price: bool) -> None:
         self.calls: list[ModelCall] = []
@@ -115,7 +117,7 @@ class EndpointCheck:
         ]
 
     async def _first_call(self) -> Response:
-        """With none of the config's settings, so that a failure is the key's, the model's or the address's."""
+        """Call without the config's settings, so that a failure is the key's, the model's or the address's."""
         name = next((key for key in LIMITS if key in given_in(self._subject.sampling)), None)
         try:
             response = await self._ask(_GREETING, {name or "max_tokens": _FIRST_LIMIT})
@@ -136,32 +138,28 @@ class EndpointCheck:
         if kind in (FailureKind.AUTH, FailureKind.FORBIDDEN, FailureKind.QUOTA):
             return Finding("key", "failed", said)
         if isinstance(cause, Failure) and (setting := refused_setting(cause)):
-            return Finding("endpoint", "failed", _with_fix(said, setting.fix(self._table)))
+            return _failed("endpoint", said, setting.fix(self._table))
         is_no_api = "is not a JSON object" in said
         if not (kind is FailureKind.NOT_FOUND or is_no_api) or isinstance(self._client, TokenClient):
             return Finding("endpoint", "failed", said)
         endpoint, names = self._client.endpoint, await self._client.model_names()
         address = " or ".join(filter(None, ("client.base_url", endpoint.rules.url_var)))
+        unserved = f"it does not serve '{endpoint.model}' ({cause})"
         if "it redirects to" in said:
-            return Finding(
-                "path", "failed", _with_fix(cause, f"No redirect is followed, so change {address}.")
-            )
+            return _failed("path", cause, f"No redirect is followed, so change {address}.")
         if names is None:
-            if not is_no_api and re.search(
-                rf"model.*\b{re.escape(endpoint.model)}\b", str(cause), re.IGNORECASE
-            ):
-                return Finding(
-                    "model", "failed", f"it does not serve '{endpoint.model}' ({cause}). Check the name."
-                )
+            names_model = re.search(rf"model.*\b{re.escape(endpoint.model)}\b", str(cause), re.IGNORECASE)
+            if names_model and not is_no_api:
+                return _failed("model", unserved, "Check the name.")
             fix = f"Check the path in {address}: most end in /v1."
-            return Finding("path", "failed", f"{endpoint.base_url} has no API there ({cause}). {fix}")
+            return _failed("path", f"{endpoint.base_url} has no API there ({cause})", fix)
         if endpoint.model in names or not any(word in str(cause).lower() for word in ("model", "deployment")):
             fix = "Set client.dialect to one that it speaks: chat, responses or messages."
             route = f"{endpoint.base_url}{self._client.dialect.path}"
-            return Finding("path", "failed", f"there is no {route} ({cause}). {fix}")
+            return _failed("path", f"there is no {route} ({cause})", fix)
         shown = ", ".join(names[:_MODELS_SHOWN]) + (" and more" if len(names) > _MODELS_SHOWN else "")
         fix = did_you_mean(endpoint.model, names) or (f" It has {shown}." if names else "")
-        return Finding("model", "failed", f"it does not serve '{endpoint.model}' ({cause}).{fix}")
+        return Finding("model", "failed", f"{unserved}.{fix}")
 
     def _model(self, response: Response) -> Finding:
         endpoint, served = self._subject.endpoint, response.model
@@ -182,19 +180,15 @@ class EndpointCheck:
             setting = refused_setting(error) if isinstance(error, Failure) else None
             setting = setting or await self._refused_alone(given)
             if setting is None:
-                return Finding(
-                    "sampling", "failed", _with_fix(error, f"Take out keys of {self._table} until it works.")
-                )
-            return Finding(
-                "sampling", "failed", f"{setting.name} is refused ({error}). {setting.fix(self._table)}"
-            )
+                return _failed("sampling", error, f"Take out keys of {self._table} until it works.")
+            return _failed("sampling", f"{setting.name} is refused ({error})", setting.fix(self._table))
         if lost := [key for key in self.calls[-1].dropped if key in given]:
             why = f"{', '.join(lost)} cannot be sent as written to this model in {self._client.dialect.name}."
             return Finding("sampling", "warning", f"{why} Change {self._table}, or client.dialect.")
         return Finding("sampling", "ok", ", ".join(given) or "none is set")
 
     async def _refused_alone(self, given: Json) -> RefusedSetting | None:
-        """For an error that names no setting: the first one that fails by itself."""
+        """The first setting that fails when it is sent by itself, for an error that names none."""
         for key, value in given.items():
             try:
                 await self._ask(_GREETING, {key: value} if key in LIMITS else self._limit | {key: value})
@@ -208,7 +202,7 @@ class EndpointCheck:
         try:
             await self._ask(_GREETING, sampling, stream=True)
         except _FAILURES as error:
-            return Finding("streaming", "failed", _with_fix(error, "Set client.stream = false."))
+            return _failed("streaming", error, "Set client.stream = false.")
         return Finding("streaming", "ok")
 
     async def _tools(self, sampling: Json, stream: bool) -> Finding:
@@ -225,9 +219,7 @@ class EndpointCheck:
             await self._ask([_QUESTION, turn, *results], sampling, stream, [_TOOL])
         except _FAILURES as error:
             fix = RefusedSetting("tools", None).fix(self._table)
-            return Finding(
-                "tools", "failed", _with_fix(error, f"{fix} An eval with no tools is not affected.")
-            )
+            return _failed("tools", error, f"{fix} An eval with no tools is not affected.")
         if turn is reply:
             return Finding("tools", "ok", "it called one, and took the result")
         fix = "A small model may not; otherwise turn on the server's parser of tool calls."
@@ -238,9 +230,7 @@ class EndpointCheck:
         try:
             await self._ask(question, sampling, settings=self._subject.settings)
         except _FAILURES as error:
-            return Finding(
-                "schema", "failed", _with_fix(error, f"{RefusedSetting('format', None).fix(self._table)}")
-            )
+            return _failed("schema", error, RefusedSetting("format", None).fix(self._table))
         return Finding("schema", "ok")
 
     def _usage(self) -> Finding:
@@ -253,10 +243,8 @@ class EndpointCheck:
         return Finding("usage", "failed", f"{said} {fix}")
 
     def _price(self) -> Finding:
-        prices, metered = (
-            self._client.prices,
-            [call.usage for call in self.calls if call.usage and not call.error],
-        )
+        prices = self._client.prices
+        metered = [call.usage for call in self.calls if call.usage and not call.error]
         is_reported = metered and all(usage.cost is not None for usage in metered)
         if not prices.known and (self._needs_a_price or not is_reported):
             fix = "Set price = { input = ..., output = ... }, in US dollars a million tokens."
@@ -287,7 +275,7 @@ class EndpointCheck:
                     MessageNode(parent=at - 1 if at else None, message=each)
                     for at, each in enumerate(messages)
                 ]
-                answer = await client.generate(caller, template, {}, sampling, lambda response: response)
+                answer = await client.generate(caller, template, {}, sampling)
             else:
                 request = Request(messages=messages, tools=tools, settings=settings or {})
                 outgoing = client.requests.write(request, sampling, stream or bool(client.endpoint.stream))

@@ -16,11 +16,11 @@ from vftui.clients.refusals import Refusals
 from vftui.clients.replay import CachedReply
 from vftui.clients.requests import RequestWriter
 from vftui.clients.retry import RetryPolicy, RetryState
-from vftui.clients.stopped_replies import reply_for, seal
+from vftui.clients.stopped_replies import finish_stopped_reply, reply_for
 from vftui.clients.transport import Transport
 from vftui.config.endpoint import Endpoint
 from vftui.core.calls import BLOCKED, MALFORMED, ModelCall, Response, Usage
-from vftui.core.clock import Try
+from vftui.core.clock import TimedCall
 from vftui.core.errors import Error
 from vftui.core.messages import to_dict
 from vftui.core.secrets import redact, redact_bytes
@@ -41,6 +41,8 @@ _BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
 
 @dataclass(slots=True)
 class CallResult:
+    """An answered call: its stored record, and the reply."""
+
     call: ModelCall
     response: Response
     body: Json | None
@@ -48,15 +50,17 @@ class CallResult:
 
 
 class ModelClient:
-    def __init__(self, endpoint: Endpoint, key: str | None, gate: RunGate) -> None:
+    """Calls one endpoint for every rollout of a run. `url` replaces the address of its dialect's route."""
+
+    def __init__(self, endpoint: Endpoint, key: str | None, gate: RunGate, url: str | None = None) -> None:
         self.endpoint = endpoint
         self.dialect = get_dialect(endpoint.dialect)
         self.requests = RequestWriter(endpoint, self.dialect)
         self.refusals = Refusals(endpoint, gate)
         self.prices = Prices(endpoint)
         self._gate = gate
-        self._transport = Transport(endpoint, self.dialect, key)
-        self._health = RetryPolicy(endpoint, gate, self._transport.is_up)
+        self._transport = Transport(endpoint, self.dialect, key, url)
+        self._retry_policy = RetryPolicy(endpoint, gate, self._transport.is_up)
 
     async def close(self) -> None:
         await self._transport.close()
@@ -70,17 +74,17 @@ class ModelClient:
         template: ModelCall,
         outgoing: Outgoing,
         headers: Mapping[str, str] | None = None,
-        settle: Callable[[Response], Response] = lambda response: response,
+        assign_ids: Callable[[Response], Response] = lambda response: response,
         keep_body: bool = False,
         check: Callable[[Response], None] = lambda response: None,
     ) -> CallResult:
-        """The answer is queued in the store, not yet committed. `settle` may adjust it before that.
+        """Call the model, and queue the answer in the store, uncommitted. `assign_ids` may change its ids first.
 
         Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
         """
         with self.refusals.sending(template.label if template.role == "judge" else None, outgoing):
             answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
-        answer.response = settle(answer.response)
+        answer.response = assign_ids(answer.response)
         answer.call.reply = answer.response.message
         caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body and answer.body else None)
         return answer
@@ -93,7 +97,7 @@ class ModelClient:
         headers: Mapping[str, str],
         check: Callable[[Response], None],
     ) -> CallResult:
-        data, tries, throttle = to_json(outgoing.body), RetryState(), self._health.throttle
+        data, tries, throttle = to_json(outgoing.body), RetryState(), self._retry_policy.throttle
         while True:
             await self._gate.admit(caller)
             await throttle.acquire(caller)
@@ -106,13 +110,13 @@ class ModelClient:
                 finally:
                     if reservation:
                         self._gate.settle(reservation, _charge(call, reservation.size))
-                self._health.succeeded(tries)
+                self._retry_policy.succeeded(tries)
                 return answer
             except Failure as failure:
                 if lower := self.requests.with_lower_limit(outgoing, failure):
                     outgoing, data = lower, to_json(lower.body)
                     continue
-                delay = await self._health.failed(failure, tries)
+                delay = await self._retry_policy.failed(failure, tries)
                 reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
             finally:
                 throttle.release()
@@ -154,9 +158,9 @@ class ModelClient:
             self._record_failure(caller, call, error, Usage())
             raise
         try:
-            with caller.clock.trying() as this:
+            with caller.clock.timing_call() as timed:
                 try:
-                    body = await self._send(caller, this, data, headers)
+                    body = await self._send(caller, timed, data, headers)
                     call.raw_usage = self.dialect.raw_usage(body)
                     response, kept = await self._read(outgoing, body)
                 except Failure as failure:
@@ -169,7 +173,7 @@ class ModelClient:
             raise
         was_stopped = response.finish_reason in (BLOCKED, MALFORMED)
         if was_stopped:
-            seal(response, body)
+            finish_stopped_reply(response, body)
         call.finish_reason, call.reply = response.finish_reason, response.message
         self._meter(caller, call, response.usage, response.model)
         if call.usage is None and not was_stopped:
@@ -179,23 +183,25 @@ class ModelClient:
             )
         return CallResult(call, response, None if was_stopped else kept)
 
-    async def _send(self, caller: CallContext, this: Try, data: bytes, headers: Mapping[str, str]) -> Json:
-        def opened() -> None:
-            this.is_open = True
+    async def _send(
+        self, caller: CallContext, timed: TimedCall, data: bytes, headers: Mapping[str, str]
+    ) -> Json:
+        def on_open() -> None:
+            timed.is_open = True
 
-        def heard(text: str) -> None:
+        def on_content(text: str) -> None:
             stream.append(text)
-            caller.clock.note_content(this)
+            caller.clock.note_content(timed)
 
         self._gate.in_flight += 1
         try:
             with caller.in_flight() as stream:
-                return await self._transport.send(data, headers, opened, heard)
+                return await self._transport.send(data, headers, on_open, on_content)
         finally:
             self._gate.in_flight -= 1
 
     async def _read(self, outgoing: Outgoing, body: Json) -> tuple[Response, Json]:
-        """The response, and what a replay needs beyond it."""
+        """Parse a reply's body. Returns the response, and what a replay needs beyond it."""
         return self.dialect.read_response(body), body
 
     def _record_failure(
@@ -223,7 +229,7 @@ class ModelClient:
 
 
 def _charge(call: ModelCall, size: CallSize) -> Charge | None:
-    """What the budget counts for a call that has ended. `overall.call_histories` reads the same from the store."""
+    """What the budget counts for a call that has ended. `call_histories` reads the same from the store."""
     usage = call.usage
     if (call.error and call.error.status_code) if usage is None else not (usage.total_tokens or usage.cost):
         return None
@@ -232,13 +238,13 @@ def _charge(call: ModelCall, size: CallSize) -> Charge | None:
     return Charge(None, size.guess_usd(len(to_json(to_dict(call.reply)))))
 
 
-def replayed(caller: CallContext, recorded: CachedReply, prompt_node: int | None = None) -> CallResult:
-    """Answer from the record. It is stored as a call of this attempt, which no total counts."""
-    now, paid = time.time(), recorded.call
-    call = replace(paid, replay_of=recorded.origin, time=Span(now, now), prompt_node=prompt_node, node=None)
+def replayed(caller: CallContext, cached: CachedReply, prompt_node: int | None = None) -> CallResult:
+    """Answer with a cached reply. It is stored as a call of this attempt, which no total counts."""
+    now, paid = time.time(), cached.call
+    call = replace(paid, replay_of=cached.origin, time=Span(now, now), prompt_node=prompt_node, node=None)
     caller.recorder.begin_call(call)
     assert paid.reply is not None
     response = Response(
         message=paid.reply, finish_reason=paid.finish_reason or "stop", usage=paid.usage, model=paid.model
     )
-    return CallResult(call, response, from_json(recorded.body) if recorded.body else None)
+    return CallResult(call, response, from_json(cached.body) if cached.body else None)

@@ -79,6 +79,8 @@ class Written(NamedTuple):
 
 
 class Noise(NamedTuple):
+    """One difference between two texts that is only noise."""
+
     kind: str
     old: str
     new: str
@@ -136,7 +138,7 @@ def _differences(old: str, new: str) -> list[tuple[re.Match[str], re.Match[str]]
 
 
 def _with_line_ends(text: str) -> str:
-    """Some agents wrap a result in JSON, whose escapes would run into the word that follows them."""
+    """The text with real line ends and tabs. The escapes of JSON-wrapped results would run into the next word."""
     return text.replace("\\n", "\\\n").replace("\\t", "\\\t")
 
 
@@ -160,7 +162,7 @@ def _counted_from_midnight(time: str) -> set[str]:
 
 
 def _near(epoch: str) -> str:
-    """Stands for every Unix time within about a day, such as a deadline that was worked out from this one."""
+    """A key shared by Unix times within about a day, such as a deadline that was worked out from this one."""
     return f"near {epoch[:5]}"
 
 
@@ -214,7 +216,7 @@ def _is_epoch_now(found: re.Match[str], written: Written) -> bool:
 
 
 def _is_measured(found: re.Match[str], written: Written) -> bool:
-    """It fits in the time that passed, and is written as a program writes one or stands in a report of one."""
+    """Whether a duration fits in the time that passed, and is written as a program would or is in a timing report."""
     line = _line_of(found)
     is_reported = _TEST_REPORT.search(line) or _TIMING_REPORT.search(line)
     is_terse = re.search(r"\.\d+ ?s\b|[mµun]s\b", found[0])

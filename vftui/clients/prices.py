@@ -44,6 +44,8 @@ class _Listing(NamedTuple):
 
 
 class Prices:
+    """Prices the calls to one endpoint."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._listings: dict[str, _Listing | None] = {}
@@ -73,7 +75,7 @@ class Prices:
     def cost(
         self, usage: Usage, raw_usage: object = None, settings: Json | None = None, served: str = ""
     ) -> float | None:
-        """`served` is the model that the reply names, which says what an Azure deployment is."""
+        """A call's cost in dollars, if known. `served`, the reply's model, says what an Azure deployment is."""
         endpoint = self._endpoint
         cost = self._at(endpoint.price, usage, raw_usage) if endpoint.price else usage.cost
         if cost is None:
@@ -112,7 +114,7 @@ class Prices:
         ) / 1e6
 
     def _listing(self, name: str) -> _Listing | None:
-        """The table takes a moment to import and to search, so this happens once, and only if needed."""
+        """A model's entry in the price table, looked up once and only if needed, since that is slow."""
         if name not in self._listings:
             self._listings[name] = _look_up(self._endpoint, name)
         return self._listings[name]
@@ -145,11 +147,8 @@ def _look_up(endpoint: Endpoint, name: str) -> _Listing | None:
         return None
     source = f"{provider.name}'s list price for {model.id}"
     if place is not own:
-        log.warning(
-            "cost is at %s. If %s charges otherwise, set its price in the config.",
-            source,
-            urlsplit(url).netloc,
-        )
+        host = urlsplit(url).netloc
+        log.warning("cost is at %s. If %s charges otherwise, set its price in the config.", source, host)
 
     def cost(usage: Usage, surcharges: Surcharges) -> float:
         counted = genai_prices.Usage(

@@ -44,10 +44,12 @@ _POLL_SECONDS = 0.1
 
 @dataclass(frozen=True, slots=True)
 class RefusedSetting:
+    """A setting that an endpoint rejects."""
+
     name: str
-    """On the wire."""
+    """Its name in the request."""
     key: str | None
-    """In the config, if it came from there."""
+    """Its key in the config, if it came from there."""
 
     def fix(self, table: str) -> str:
         if self.key:
@@ -77,7 +79,7 @@ def refused_setting(failure: Failure) -> RefusedSetting | None:
 
 
 def _mentioned(names: list[str], said: str) -> list[str]:
-    """In the order of the message, which may spell top_p as topP or top-p."""
+    """The names that an error message mentions, in its order. It may spell top_p as topP or top-p."""
     patterns = {name: "[_ -]?".join(map(re.escape, name.lower().split("_"))) for name in names}
     places = {name: at.start() for name, text in patterns.items() if (at := re.search(rf"\b{text}\b", said))}
     return sorted(places, key=places.__getitem__)
@@ -96,6 +98,8 @@ class _Sender:
 
 
 class Refusals:
+    """Tracks which settings one endpoint accepts and refuses, across the rollouts of a run."""
+
     def __init__(self, endpoint: Endpoint, gate: RunGate) -> None:
         self._endpoint = endpoint
         self._gate = gate
@@ -103,7 +107,7 @@ class Refusals:
 
     @contextmanager
     def sending(self, judge: str | None, outgoing: Outgoing) -> Iterator[None]:
-        """Around a call, retries and all. `judge` is its name, or None for the agent."""
+        """Track one call, with its retries. `judge` is the name of the judge that makes it, or None for the agent."""
         sender = self._senders.get(judge) or self._senders.setdefault(judge, _Sender())
         sender.in_flight[id(outgoing)] = outgoing
         try:

@@ -1,7 +1,7 @@
-"""The replies that earlier attempts at one rollout paid for, and the finding of the one that answers a request.
+"""Holds the replies that earlier attempts at one rollout paid for, and finds the one that answers a request.
 
 A stored reply is used once, and only where the model would be asked the same thing: after the same reply, with the
-same messages, tools and sampling. Noise is let pass, unless a stored reply that is yet to be used repeats it.
+same messages, tools and sampling. Noise is ignored, unless a stored reply that is yet to be used repeats it.
 """
 
 from collections import Counter, defaultdict
@@ -31,23 +31,6 @@ _SAMPLING = (
 )
 
 
-def ask_the_same(stored: Json, wanted: Json, at_any_limit: bool) -> bool:
-    """`at_any_limit` is for a reply that ended by itself, where the limit is only vftui's default."""
-    return stored == wanted or _plain(stored, at_any_limit) == _plain(wanted, at_any_limit)
-
-
-def _plain(settings: Json, at_any_limit: bool) -> Json:
-    plain = without(settings, *_DELIVERY, *LIMITS)
-    if not at_any_limit:
-        plain["max_tokens"] = list(only(settings, *LIMITS).values())
-    for outer, inner in _SCHEMA_PLACES:
-        form = section(section(settings, outer), inner)
-        if schema := section(form, "schema"):
-            form = {**form, "schema": closed_schema(schema) or schema, "strict": bool(form.get("strict"))}
-            plain[outer] = {**settings[outer], inner: form}
-    return plain
-
-
 @dataclass(eq=False)
 class Question:
     """What a request says from the last sampled reply of its thread on, as the model sees it."""
@@ -65,16 +48,8 @@ class Question:
 
     @cached_property
     def shapes(self) -> list[Hashable]:
-        """For each message, all but its text."""
-        return [
-            (
-                m.role,
-                getattr(m, "tool_call_id", speaker_of(m)),
-                *images_of(m.content),
-                *(c.id for c in calls_of(m)),
-            )
-            for m in self.messages
-        ]
+        """For each message, everything about it except its text."""
+        return [_shape(message) for message in self.messages]
 
     @cached_property
     def texts(self) -> list[Written]:
@@ -93,7 +68,7 @@ class Question:
         )
 
     def is_sampled_as(self, other: "Question") -> bool:
-        """Settings in another dialect have other forms, so those are not compared."""
+        """Whether both have the same label and sampling. Another dialect's settings differ in form, and are skipped."""
         same = self.dialect != other.dialect or all(
             self.sampling.get(key) == other.sampling.get(key) for key in _SAMPLING
         )
@@ -105,15 +80,17 @@ class Question:
 
 @dataclass(slots=True, eq=False)
 class CachedReply:
+    """A reply that an earlier attempt paid for, with the request that it answered."""
+
     origin: str
     """`attempt.number` of the call that paid for it."""
     call: ModelCall
     body: bytes | None
     question: Question
     node: MessageNode | None
-    """None if the reply was stored but never handed on."""
+    """Its node in the trace. None if the reply was stored but never reached the harness."""
     attempts: set[int]
-    """Those that were given this reply."""
+    """The attempts that were given this reply."""
     diverged: bool = False
     """It was asked for in the place of an older stored reply."""
 
@@ -128,8 +105,8 @@ class _Unanswered:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    """What the record says of a request."""
+class CacheLookup:
+    """The result of looking a request up in the replay cache."""
 
     reply: CachedReply | None = None
     passed_over: Sequence[CachedReply] = ()
@@ -147,20 +124,26 @@ class EarlierAttempt:
 
 
 class ReplayCache:
+    """The replies and verdicts of a rollout's earlier attempts. Each can be taken once."""
+
     def __init__(self, attempts: Iterable[EarlierAttempt] = (), strict: bool = False) -> None:
         """`attempts` come oldest first. With `strict`, noise counts as a difference."""
-        self.strict = strict
+        self._strict = strict
         self._after: defaultdict[str | None, list[CachedReply]] = defaultdict(list)
         self._unanswered: defaultdict[str | None, list[_Unanswered]] = defaultdict(list)
         self._verdicts: list[CachedReply] = []
         self._by_origin: dict[str, CachedReply] = {}
-        self._noise_let_pass: set[str] = set()
+        self._ignored_noise: set[str] = set()
         self._values_to_come: Counter[str] | None = None
         for attempt in attempts:
             self._add(attempt)
         # Where attempts parted, the later one's path is the one to go on with.
         for candidates in self._after.values():
-            candidates.sort(key=lambda recorded: -max(recorded.attempts))
+            candidates.sort(key=lambda cached: -max(cached.attempts))
+
+    def require_exact_text(self) -> None:
+        """Count noise as a difference from now on."""
+        self._strict = True
 
     def has_reply_after(self, origin: str | None) -> bool:
         return bool(self._after.get(origin))
@@ -168,42 +151,42 @@ class ReplayCache:
     def has_request_after(self, origin: str | None) -> bool:
         return bool(self._after.get(origin) or self._unanswered.get(origin))
 
-    def take_reply(self, previous: str | None, asked: Question) -> Found:
-        """`previous` is the origin of the request's last sampled reply."""
+    def take_reply(self, previous: str | None, asked: Question) -> CacheLookup:
+        """Take the cached reply to a request, if any. `previous` is the origin of the request's last sampled reply."""
         stored, unanswered = self._after[previous], self._unanswered[previous]
         alike = [c for c in stored if c.question.shapes == asked.shapes and asked.is_sampled_as(c.question)]
         reply = next((c for c in alike if _is_exact(c.question, asked)), None)
-        if reply is None and not self.strict:
+        if reply is None and not self._strict:
             # An attempt that asked this very thing beside the stored request shows that they are two requests.
             beside = {each.attempt for each in unanswered if each.question.has_the_messages_of(asked)}
-            near = (c for c in alike if not c.attempts & beside and self._lets_pass(c.question, asked))
+            near = (c for c in alike if not c.attempts & beside and self._differs_by_noise(c.question, asked))
             reply = next(near, None)
         if reply is not None:
             stored.remove(reply)
             if self._values_to_come is not None:
                 self._values_to_come.subtract(_values_of(reply))
-            return self._found(reply, stored if reply.diverged else [], asked)
+            return self._lookup(reply, stored if reply.diverged else [], asked)
         same = [each for each in unanswered if self._first_change(each.question, asked) is None]
         beside = {each.attempt for each in same if not each.diverged}
-        found = self._found(None, [other for other in stored if not other.attempts & beside], asked)
+        found = self._lookup(None, [other for other in stored if not other.attempts & beside], asked)
         return replace(found, timed_out_at=same[-1].timed_out_at) if same else found
 
-    def _found(self, reply: CachedReply | None, passed_over: list[CachedReply], asked: Question) -> Found:
-        if not passed_over:
-            return Found(reply)
-        changes = [self._first_change(other.question, asked) for other in passed_over[:8]]
+    def _lookup(self, reply: CachedReply | None, others: list[CachedReply], asked: Question) -> CacheLookup:
+        if not others:
+            return CacheLookup(reply)
+        changes = [self._first_change(other.question, asked) for other in others[:8]]
         differs_at = max(len(asked.messages) if at is None else at for at in changes)
-        return Found(reply, [*passed_over], min(differs_at, len(asked.messages) - 1))
+        return CacheLookup(reply, [*others], min(differs_at, len(asked.messages) - 1))
 
     def take_verdict(
         self, model: str, prompt: Sequence[Message], sampling: Json, has_default_limit: bool = False
     ) -> CachedReply | None:
-        """A judge's reply stands for the same question, but for the noise that it quotes from the conversation."""
+        """Take a judge's cached reply to the same prompt, ignoring noise that it quotes from the conversation."""
         alike = [
             c
             for c in self._verdicts
             if c.call.model == model
-            and ask_the_same(
+            and _same_settings(
                 c.call.sampling, sampling, has_default_limit and c.call.finish_reason != "length"
             )
         ]
@@ -211,38 +194,40 @@ class ReplayCache:
             return None
         asked = Question(prompt, 0.0, 0.0)
         found = next((c for c in alike if c.question.has_the_messages_of(asked)), None)
-        if found is None and self._noise_let_pass:
+        if found is None and self._ignored_noise:
             found = next((c for c in alike if self._quotes_only_noise(c.question, asked)), None)
         if found is not None:
             self._verdicts.remove(found)
         return found
 
-    def _lets_pass(self, stored: Question, asked: Question) -> bool:
-        noise = _noise_in(
-            zip([*stored.texts, stored.tool_text], [*asked.texts, asked.tool_text], strict=True)
-        )
-        if noise is None or self._is_repeated(noise):
+    def _differs_by_noise(self, stored: Question, asked: Question) -> bool:
+        noise: list[Noise] = []
+        for old, new in zip([*stored.texts, stored.tool_text], [*asked.texts, asked.tool_text], strict=True):
+            if (found := noise_between(old, new)) is None:
+                return False
+            noise += found
+        if self._is_repeated(noise):
             return False
-        self._noise_let_pass.update(each.new for each in noise)
+        self._ignored_noise.update(each.new for each in noise)
         return True
 
     def _quotes_only_noise(self, stored: Question, asked: Question) -> bool:
         if stored.shapes != asked.shapes:
             return False
         pairs = zip(stored.texts, asked.texts, strict=True)
-        return all(differs_only_in(old.text, new.text, self._noise_let_pass) for old, new in pairs)
+        return all(differs_only_in(old.text, new.text, self._ignored_noise) for old, new in pairs)
 
     def _is_repeated(self, noise: list[Noise]) -> bool:
         if self._values_to_come is None:
-            unused = (recorded for candidates in self._after.values() for recorded in candidates)
-            self._values_to_come = Counter(value for recorded in unused for value in _values_of(recorded))
+            unused = (cached for candidates in self._after.values() for cached in candidates)
+            self._values_to_come = Counter(value for cached in unused for value in _values_of(cached))
         return any(self._values_to_come[value] > 0 for each in noise for value in each.stale_values())
 
     def _first_change(self, stored: Question, asked: Question) -> int | None:
         """The index of the first message that really differs, or None if none does."""
         for at, (old, new) in enumerate(zip(stored.texts, asked.texts, strict=False)):
             noise = noise_between(old, new) if stored.shapes[at] == asked.shapes[at] else None
-            if noise is None or (noise and (self.strict or self._is_repeated(noise))):
+            if noise is None or (noise and (self._strict or self._is_repeated(noise))):
                 return at
         shorter = min(len(stored.messages), len(asked.messages))
         return None if len(stored.messages) == len(asked.messages) else shorter
@@ -280,11 +265,11 @@ class ReplayCache:
                 messages, began, asked_at, call.label, call.tools, call.dialect, call.sampling
             )
             body = attempt.bodies.get(call.number)
-            recorded = CachedReply(
+            cached = CachedReply(
                 origin(call), call, body, question, node, {attempt.number}, _has_diverged(path)
             )
-            self._by_origin[recorded.origin] = recorded
-            (self._after[previous] if call.role == "agent" else self._verdicts).append(recorded)
+            self._by_origin[cached.origin] = cached
+            (self._after[previous] if call.role == "agent" else self._verdicts).append(cached)
 
         was_scored = trace.stop_condition == "harness_timeout" and trace.timing.finalize.start is not None
         cut_off = {call.prompt_node: call.active_seconds for call in trace.calls if was_scored}
@@ -297,6 +282,11 @@ class ReplayCache:
             )
 
 
+def _shape(message: Message) -> Hashable:
+    source = getattr(message, "tool_call_id", speaker_of(message))
+    return message.role, source, *images_of(message.content), *(call.id for call in calls_of(message))
+
+
 def _said(message: Message) -> str:
     calls = (f"{call.name} {call.arguments}" for call in calls_of(message))
     return "\n".join([text_of(message.content).strip(), *calls])
@@ -306,20 +296,28 @@ def _is_exact(stored: Question, asked: Question) -> bool:
     return stored.has_the_messages_of(asked) and stored.tool_text.text == asked.tool_text.text
 
 
-def _noise_in(pairs: Iterable[tuple[Written, Written]]) -> list[Noise] | None:
-    found: list[Noise] = []
-    for old, new in pairs:
-        if (noise := noise_between(old, new)) is None:
-            return None
-        found += noise
-    return found
-
-
-def _values_of(recorded: CachedReply) -> set[str]:
-    reply = recorded.call.reply
+def _values_of(cached: CachedReply) -> set[str]:
+    reply = cached.call.reply
     assert reply is not None
     return values_in(f"{reply.reasoning_content or ''}\n{_said(reply)}")
 
 
 def _has_diverged(path: list[MessageNode]) -> bool:
     return any(node.change == "diverged" for node in path)
+
+
+def _same_settings(stored: Json, wanted: Json, at_any_limit: bool) -> bool:
+    """Whether two calls' settings are equivalent. `at_any_limit` ignores a default limit that was not reached."""
+    return stored == wanted or _plain(stored, at_any_limit) == _plain(wanted, at_any_limit)
+
+
+def _plain(settings: Json, at_any_limit: bool) -> Json:
+    plain = without(settings, *_DELIVERY, *LIMITS)
+    if not at_any_limit:
+        plain["max_tokens"] = list(only(settings, *LIMITS).values())
+    for outer, inner in _SCHEMA_PLACES:
+        form = section(section(settings, outer), inner)
+        if schema := section(form, "schema"):
+            form = {**form, "schema": closed_schema(schema) or schema, "strict": bool(form.get("strict"))}
+            plain[outer] = {**settings[outer], inner: form}
+    return plain

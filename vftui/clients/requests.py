@@ -20,19 +20,16 @@ from vftui.dialects.settings import LIMITS, TOOL_SETTINGS, given_in
 log = logging.getLogger(__name__)
 
 _SAMPLER = (
-    "temperature",
-    "top_p",
-    "top_k",
-    "frequency_penalty",
-    "presence_penalty",
-    "logprobs",
-    "top_logprobs",
+    *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"),
+    *("logprobs", "top_logprobs"),
 )
 _LEAST_DEFAULT_LIMIT = 1000
 _SYSTEM_PROMPTS_REMEMBERED = 16
 
 
 class RequestWriter:
+    """Turns a core request, or a harness's own body, into the body that one endpoint is sent."""
+
     def __init__(self, endpoint: Endpoint, dialect: Dialect) -> None:
         self._endpoint = endpoint
         self._dialect = dialect
@@ -46,7 +43,7 @@ class RequestWriter:
     def write(
         self, request: Request, sampling: Json, stream: bool, fixed_texts: Sequence[str] | None = None
     ) -> Outgoing:
-        """`fixed_texts` are for a judge: the ways in which its prompts start, whatever the task."""
+        """Write a core request. A judge passes `fixed_texts`, the starts that its prompts share, to have cached."""
         outgoing = self._dialect.write_request(request, self._endpoint.model, sampling, stream)
         if fixed_texts is None or not self._marks_cache:
             return self._finish(outgoing, request, sampling)

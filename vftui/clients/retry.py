@@ -25,68 +25,9 @@ _OUTAGE_STREAK = 16
 _ABOUT_THE_SERVER = (FailureKind.UNAVAILABLE, FailureKind.RATE_LIMIT)
 
 
-class Throttle:
-    def __init__(self) -> None:
-        self.limit = math.inf
-        self._active = 0
-        self._queue: deque[asyncio.Future[None]] = deque()
-        self._cut_at = 0.0
-        self._next_probe: float | None = None
-        self._timer: asyncio.TimerHandle | None = None
-
-    async def acquire(self, caller: CallContext) -> None:
-        if not self._queue and self._has_room():
-            self._active += 1
-            return
-        turn = asyncio.get_running_loop().create_future()
-        with caller.waiting("waiting on 429" if self._next_probe is None else "waiting on an outage"):
-            self._queue.append(turn)
-            try:
-                await turn
-            except asyncio.CancelledError:
-                if not turn.cancelled():
-                    self.release()
-                raise
-
-    def release(self) -> None:
-        self._active -= 1
-        self._admit_waiting()
-
-    def slow_down(self, call_started: float) -> None:
-        # Calls sent before the last cut were refused for the old rate, and say nothing of the new one.
-        if call_started >= self._cut_at:
-            self.limit = max(1.0, min(self.limit, self._active) * _BACK_OFF)
-            self._cut_at = time.monotonic()
-
-    def speed_up(self) -> None:
-        self.limit += _RECOVER
-        self._next_probe = None
-
-    def probe_after(self, seconds: float) -> None:
-        """Hold every call. They take turns to try, until one succeeds."""
-        self._next_probe = time.monotonic() + seconds
-
-    def _has_room(self) -> bool:
-        if self._next_probe is None:
-            return self._active + 1 <= self.limit
-        if (wait := self._next_probe - time.monotonic()) > 0:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = asyncio.get_running_loop().call_later(wait, self._admit_waiting)
-            return False
-        return self._active == 0
-
-    def _admit_waiting(self) -> None:
-        while self._queue and self._has_room():
-            turn = self._queue.popleft()
-            if not turn.done():
-                self._active += 1
-                turn.set_result(None)
-
-
 @dataclass(slots=True)
 class RetryState:
-    """One call's history."""
+    """The tries that one call has had so far."""
 
     began: float = field(default_factory=time.monotonic)
     last_sent: float = 0.0
@@ -95,6 +36,8 @@ class RetryState:
 
 
 class RetryPolicy:
+    """Watches the failures of one endpoint, and decides for each call whether to retry, wait or stop the run."""
+
     def __init__(self, endpoint: Endpoint, gate: RunGate, is_up: Callable[[], Awaitable[bool]]) -> None:
         self.throttle = Throttle()
         self._endpoint = endpoint
@@ -102,19 +45,19 @@ class RetryPolicy:
         self._is_up = is_up
         self._last_good_send: float | None = None
         self._streak = 0
-        self._shut_out = 0
+        self._denials = 0
         """403s and 404s since the last success."""
         self._down_since: float | None = None
 
     def succeeded(self, tries: RetryState) -> None:
         self._last_good_send = max(self._last_good_send or 0.0, tries.last_sent)
-        self._streak = self._shut_out = 0
+        self._streak = self._denials = 0
         self._down_since = None
         self.throttle.speed_up()
 
     async def failed(self, failure: Failure, tries: RetryState) -> float:
-        """Seconds to wait before trying again. Raises `failure` when this call must give up."""
-        self._shut_out += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
+        """Note a failure, and return the seconds to wait before the next try. Raises it if this call must give up."""
+        self._denials += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
         if stop := self._reason_to_stop(failure):
             self._give_up(failure, *stop)
             return 0.0
@@ -146,7 +89,7 @@ class RetryPolicy:
     def _reason_to_stop(self, failure: Failure) -> tuple[str, str] | None:
         endpoint, url = self._endpoint, self._endpoint.base_url
         # Once calls have succeeded, a single 403 or 404 may be about its own request.
-        for_all = self._last_good_send is None or self._shut_out >= _OUTAGE_STREAK
+        for_all = self._last_good_send is None or self._denials >= _OUTAGE_STREAK
         if failure.kind is FailureKind.AUTH or (failure.kind is FailureKind.FORBIDDEN and for_all):
             fix = f"Check {endpoint.api_key_var}." if endpoint.api_key_var else "Name a key with api_key_var."
             if endpoint.rules.is_self_hosted and endpoint.rules.key_var and not endpoint.api_key_var:
@@ -194,3 +137,64 @@ class RetryPolicy:
             return
         pause = min(_LONGEST_BACKOFF_SECONDS, max(_FIRST_BACKOFF_SECONDS, down / 4))
         self.throttle.probe_after(min(left, max(pause, failure.retry_after or 0.0)))
+
+
+class Throttle:
+    """Limits the calls in flight to an endpoint: fewer after a rate limit, and one at a time during an outage."""
+
+    def __init__(self) -> None:
+        self.limit = math.inf
+        self._active = 0
+        self._queue: deque[asyncio.Future[None]] = deque()
+        self._cut_at = 0.0
+        self._next_probe: float | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def acquire(self, caller: CallContext) -> None:
+        if not self._queue and self._has_room():
+            self._active += 1
+            return
+        admitted = asyncio.get_running_loop().create_future()
+        with caller.waiting("waiting on 429" if self._next_probe is None else "waiting on an outage"):
+            self._queue.append(admitted)
+            try:
+                await admitted
+            except asyncio.CancelledError:
+                if not admitted.cancelled():
+                    self.release()
+                raise
+
+    def release(self) -> None:
+        self._active -= 1
+        self._admit_waiting()
+
+    def slow_down(self, call_started: float) -> None:
+        # Calls sent before the last cut were refused for the old rate, and say nothing of the new one.
+        if call_started >= self._cut_at:
+            self.limit = max(1.0, min(self.limit, self._active) * _BACK_OFF)
+            self._cut_at = time.monotonic()
+
+    def speed_up(self) -> None:
+        self.limit += _RECOVER
+        self._next_probe = None
+
+    def probe_after(self, seconds: float) -> None:
+        """Hold every call. They take turns to try, until one succeeds."""
+        self._next_probe = time.monotonic() + seconds
+
+    def _has_room(self) -> bool:
+        if self._next_probe is None:
+            return self._active + 1 <= self.limit
+        if (wait := self._next_probe - time.monotonic()) > 0:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_later(wait, self._admit_waiting)
+            return False
+        return self._active == 0
+
+    def _admit_waiting(self) -> None:
+        while self._queue and self._has_room():
+            admitted = self._queue.popleft()
+            if not admitted.done():
+                self._active += 1
+                admitted.set_result(None)

@@ -30,7 +30,7 @@ def reply_for(failure: Failure, call: ModelCall) -> Response | None:
     return Response(message=message, finish_reason=MALFORMED, usage=usage)
 
 
-def seal(response: Response, body: Json) -> None:
+def finish_stopped_reply(response: Response, body: Json) -> None:
     """Take out the tool calls, which must not be run, and keep the reason that the reply's `body` gives."""
     message = response.message
     why = string((message.provider_state or {}).get(_WHY)) or _reason_in(body)

@@ -31,7 +31,7 @@ class _Counted:
 
 
 class TruncationCheck:
-    """For the calls of one agent's run, or for one call of a judge."""
+    """Compares token counts with prompt sizes, over the calls of one agent's run or for one call of a judge."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._rules = endpoint.rules

@@ -16,48 +16,48 @@ _ROOT = "verifiers.v1"
 
 # Where each name really is.
 _SOURCES = {
-    "vftui.compat.bases": ("Harness Task Taskset Toolset User TaskT TraceT"),
+    "vftui.compat.bases": "Harness Task Taskset Toolset User TaskT TraceT",
     "vftui.compat.extras": (
         "DockerConfig FinishReason ID JudgeSamplingConfig ModalConfig NullHarnessConfig PrimeConfig "
         "Sampling TimeSpan WireTrace content_text judge_question judge_response judge_verdict "
         "message_to_wire harness_config_type judge_config_type load_harness load_taskset task_type "
         "taskset_config_type"
     ),
-    "vftui.config.base": ("BaseConfig"),
-    "vftui.config.client": ("BaseClientConfig ClientConfig SamplingConfig"),
+    "vftui.config.base": "BaseConfig",
+    "vftui.config.client": "BaseClientConfig ClientConfig SamplingConfig",
     "vftui.config.plugins": (
         "JudgeConfig HarnessConfig Judges RuntimeConfig TaskConfig TasksetConfig SharedToolsetConfig "
         "ToolsetConfig UserConfig"
     ),
-    "vftui.config.run": ("RetryConfig RolloutRetryConfig TimeoutConfig"),
-    "vftui.core.calls": ("ModelCall Request Response Usage"),
+    "vftui.config.run": "RetryConfig RolloutRetryConfig TimeoutConfig",
+    "vftui.core.calls": "ModelCall Request Response Usage",
     "vftui.core.errors": (
         "Error HarnessError InterceptionError ProviderError RolloutError SandboxError TaskError "
         "ToolsetError UserError"
     ),
-    "vftui.core.graph": ("Branch MessageNode"),
+    "vftui.core.graph": "Branch MessageNode",
     "vftui.core.messages": (
         "AssistantMessage ContentPart ImageUrlContentPart ImageUrlSource Message MessageContent Messages "
         "SystemMessage TextContentPart Tool ToolCall ToolMessage UserMessage StrictBaseModel"
     ),
-    "vftui.core.task_data": ("State TaskData TaskResources TaskTimeout WireTaskData"),
-    "vftui.core.timing": ("Timing"),
-    "vftui.core.trace": ("DataT StateT Trace TraceTask"),
-    "vftui.harnesses.context": ("ModelContext"),
-    "vftui.harnesses.null": ("NullHarness"),
-    "vftui.runtimes.base": ("ProgramResult Runtime"),
-    "vftui.runtimes.subprocess": ("SubprocessConfig SubprocessRuntime"),
-    "vftui.tasks.decorators": ("group_reward intercept metric reward stop tool"),
+    "vftui.core.task_data": "State TaskData TaskResources TaskTimeout WireTaskData",
+    "vftui.core.timing": "Timing",
+    "vftui.core.trace": "DataT StateT Trace TraceTask",
+    "vftui.harnesses.context": "ModelContext",
+    "vftui.harnesses.null": "NullHarness",
+    "vftui.runtimes.base": "ProgramResult Runtime",
+    "vftui.runtimes.subprocess": "SubprocessConfig SubprocessRuntime",
+    "vftui.tasks.decorators": "group_reward intercept metric reward stop tool",
     "vftui.tasks.helpers": (
         "image_data_url compare_stdout_results parse_pytest_outcomes parse_judge_choice "
         "read_answer_file_or_last_reply"
     ),
-    "vftui.tasks.judges.base": ("Judge JudgeResponse load_judge"),
-    "vftui.tasks.judges.rubric": ("Criterion RubricJudge RubricJudgeConfig"),
-    "vftui.tasks.judges.inputs": ("JudgeView"),
-    "vftui.tasks.judges.reference": ("ReferenceJudge ReferenceJudgeConfig"),
-    "vftui.tasks.answers.math_answers": ("verify_boxed_math_answer"),
-    "vftui.tasks.answers.reader": ("extract_boxed_answer"),
+    "vftui.tasks.judges.base": "Judge JudgeResponse load_judge",
+    "vftui.tasks.judges.rubric": "Criterion RubricJudge RubricJudgeConfig",
+    "vftui.tasks.judges.inputs": "JudgeView",
+    "vftui.tasks.judges.reference": "ReferenceJudge ReferenceJudgeConfig",
+    "vftui.tasks.answers.math_answers": "verify_boxed_math_answer",
+    "vftui.tasks.answers.reader": "extract_boxed_answer",
 }
 
 # Each of these offers every name above. verifiers' modules also expose what they import, and tasksets use that.
@@ -144,9 +144,23 @@ class _AliasModule(ModuleType):
         return sorted(exported(self.__name__))
 
 
-class _Importer(MetaPathFinder, Loader):
+class VerifiersAlias(MetaPathFinder, Loader):
+    """The import hook that answers for `verifiers` and its submodules."""
+
     def __init__(self) -> None:
-        self.displaced: dict[str, ModuleType] = {}
+        self._displaced: dict[str, ModuleType] = {}
+
+    def install(self) -> None:
+        if self not in sys.meta_path:
+            self._displaced = _evict()
+            sys.meta_path.insert(0, self)
+
+    def uninstall(self) -> None:
+        """Remove the hook, and give a script or notebook its own verifiers back."""
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+            _evict()
+            sys.modules.update(self._displaced)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -166,21 +180,7 @@ class _Importer(MetaPathFinder, Loader):
         """Names are looked up on first use."""
 
 
-_IMPORTER = _Importer()
-
-
-def activate() -> None:
-    if _IMPORTER not in sys.meta_path:
-        _IMPORTER.displaced = _evict()
-        sys.meta_path.insert(0, _IMPORTER)
-
-
-def deactivate() -> None:
-    """Give a script or notebook its own verifiers back."""
-    if _IMPORTER in sys.meta_path:
-        sys.meta_path.remove(_IMPORTER)
-        _evict()
-        sys.modules.update(_IMPORTER.displaced)
+VERIFIERS_ALIAS = VerifiersAlias()
 
 
 def _evict() -> dict[str, ModuleType]:

@@ -15,28 +15,24 @@ from vftui.tasks.tools import toolset
 TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
 
 
-def _refuse_toolsets_hook(cls: type) -> None:
-    if isinstance(vars(cls).get("toolsets"), classmethod) and not getattr(cls, "tools", None):
-        raise TypeError(
-            f"{cls.__name__}.toolsets is verifiers 0.4's hook, and is not supported by vftui. "
-            "List the classes instead: tools = (MyTools,)"
-        )
-
-
-class Task(task.Task[DataT, StateT, task.ConfigT]):
+class _RefusesToolsetsHook:
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        _refuse_toolsets_hook(cls)
+        if isinstance(vars(cls).get("toolsets"), classmethod) and not getattr(cls, "tools", None):
+            raise TypeError(
+                f"{cls.__name__}.toolsets is verifiers 0.4's hook, and is not supported by vftui. "
+                "List the classes instead: tools = (MyTools,)"
+            )
 
 
-class Taskset(taskset.Taskset[TaskT, taskset.ConfigT]):
+class Task(_RefusesToolsetsHook, task.Task[DataT, StateT, task.ConfigT]):
+    pass
+
+
+class Taskset(_RefusesToolsetsHook, taskset.Taskset[TaskT, taskset.ConfigT]):
     _vftui_harness_notice = (
         "the default harness is null (no shell), where verifiers' is bash. Set harness.id to choose."
     )
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        _refuse_toolsets_hook(cls)
 
 
 class Harness(harness.Harness[harness.ConfigT]):
@@ -48,7 +44,7 @@ class Harness(harness.Harness[harness.ConfigT]):
 
 
 class _ClosesItsStack:
-    """Servers written for verifiers put what they open on `_exit_stack`."""
+    """Closes `_exit_stack` at teardown. Servers written for verifiers put what they open there."""
 
     @cached_property
     def _exit_stack(self) -> AsyncExitStack:

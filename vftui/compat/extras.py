@@ -42,7 +42,7 @@ class NullHarnessConfig(HarnessConfig):
 
 
 class _RuntimeTable(RuntimeConfig):
-    """Can always be built, as a default in a taskset's config. A runtime that is missing is refused on use."""
+    """A runtime table that accepts any keys, so it can be a config's default. A missing runtime is refused on use."""
 
     model_config = ConfigDict(extra="allow")
 

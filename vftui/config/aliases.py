@@ -41,7 +41,7 @@ _RENAMED = {
 
 
 def normalise(table: Json) -> Json:
-    """Rewrite `table` in place, and return it."""
+    """Rewrite the aliases in `table` to vftui's own keys, in place, and return it."""
     for key in [key for key in table if "-" in key]:
         table[key.replace("-", "_")] = table.pop(key)
     for key in ("taskset", "harness"):
@@ -102,9 +102,8 @@ def _let_the_agent_override(table: Json) -> None:
 
 
 def _put(table: Json, new: str, value: object, old: str) -> None:
-    *parents, last = new.split(".")
-    for parent in reversed([*parents, last]):
-        value = {parent: value}
+    for key in reversed(new.split(".")):
+        value = {key: value}
     if not _join(table, value):
         raise InputError(f"'{old}' is another name for '{new}', and both are set. Keep one.")
 

@@ -5,21 +5,28 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Self, Union, get_args, get_origin
 
 from pydantic import AliasChoices, BeforeValidator, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
 from vftui.core.errors import did_you_mean
 from vftui.core.messages import StrictBaseModel
+from vftui.core.text import map_scalars
 from vftui.plugins.loading import path_from
 
 
 class LocalText(str):
-    """Text that was given outside the config file. As a path, it starts where the user is."""
+    """Text that was given outside the config file. As a path, it starts at `folder`, where the user is."""
 
     def __init__(self, text: str) -> None:
         self.folder = Path.cwd()
+
+    @classmethod
+    def at(cls, text: str, folder: Path) -> Self:
+        located = cls(text)
+        located.folder = folder
+        return located
 
 
 class FlagText(LocalText):
@@ -47,7 +54,7 @@ def folder_for(value: object, info: ValidationInfo) -> Path:
 
 
 def folder_named(name: str, start: Path) -> Path | None:
-    """For a key that takes a hub id or a folder. None if `name` is a hub id."""
+    """The folder that `name` refers to, for a key that takes a hub id or a folder. None if it is a hub id."""
     folder = path_from(start, name)
     is_folder = os.path.isdir(folder)  # noqa: PTH112 - Path.is_dir raises on a name that is too long
     return folder if is_folder or name.startswith((".", "~")) else None
@@ -74,7 +81,7 @@ def _not_a_boolean(value: Any) -> Any:
 Location = Annotated[str, BeforeValidator(_absolute_unless_url)]
 """A URL, or a path that is made absolute."""
 Integer = Annotated[int, Field(gt=-(2**63), lt=2**63), BeforeValidator(_not_a_boolean)]
-"""What SQLite and TOML can hold. A flag given no value is `true`, which must not pass for 1."""
+"""An integer that SQLite and TOML can hold. A flag given no value is `true`, which must not pass for 1."""
 Count = Annotated[Integer, Field(ge=1)]
 CountOrZero = Annotated[Integer, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
@@ -143,21 +150,13 @@ def read_value(value: Any, annotation: Any, key: str) -> Any:
     if isinstance(value, dict) and _mentions(annotation, Any):
         return {name: read_value(item, Any, name) for name, item in value.items()}
     if isinstance(value, list) and _mentions(annotation, Any):
-        return [_read_entry(item) for item in value]
+        # Within a free-form list, only what a flag set is read: "None" there unsets nothing.
+        return map_scalars(value, lambda item: _read_flag(item, Any) if isinstance(item, FlagText) else item)
     return value
 
 
-def _read_entry(value: Any) -> Any:
-    """Within a free-form list, only what a flag set is read: "None" there unsets nothing."""
-    if isinstance(value, dict):
-        return {name: _read_entry(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_read_entry(item) for item in value]
-    return _read_flag(value, Any) if isinstance(value, FlagText) else value
-
-
 def _read_flag(text: FlagText, annotation: Any) -> Any:
-    """Text stays text where the key takes it, or where pydantic can convert it; else it is read as JSON."""
+    """A flag's value: its text where the key takes that or pydantic can convert it, and else its JSON."""
     if annotation is not Any and not text.startswith(("[", "{")):
         return [text] if _only_lists(annotation) else text
     if annotation in (str, str | None):
@@ -166,19 +165,9 @@ def _read_flag(text: FlagText, annotation: Any) -> Any:
         value = json.loads(text)
     except ValueError:
         return str(text) if annotation is Any else text
-    return value if annotation is Any else _located(value, text.folder)
-
-
-def _located(value: Any, folder: Path) -> Any:
-    """Parsed JSON whose strings, as paths, start at `folder`."""
-    if isinstance(value, dict):
-        return {key: _located(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_located(item, folder) for item in value]
-    if isinstance(value, str):
-        value = LocalText(value)
-        value.folder = folder
-    return value
+    if annotation is Any:
+        return value
+    return map_scalars(value, lambda item: LocalText.at(item, text.folder) if isinstance(item, str) else item)
 
 
 def _only_tables(annotation: Any) -> bool:

@@ -39,6 +39,8 @@ _TRAINING = {"type", "server", "renderer", "renderer_model_name"}
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
+    """A model and the way to reach it, with every default filled in."""
+
     model: str
     """The name to send."""
     base_url: str | None
@@ -102,7 +104,7 @@ def resolve_endpoint(
 
 
 def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig) -> Endpoint:
-    """`model` and `client` are the run's. Where that has a `base_url`, a judge's model is sent there as written."""
+    """A judge's endpoint, given the run's `model` and `client`. With a `base_url`, its model is sent as written."""
     name = judge.model or model
     client = client.model_copy(update=ClientConfig().model_dump(include=_TRAINING))  # It is never trained.
     run = resolve_endpoint(model, client)

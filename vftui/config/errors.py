@@ -1,4 +1,4 @@
-"""Words pydantic's findings for the person who wrote the config."""
+"""Explains TOML syntax errors and pydantic's validation errors to the person who wrote the config."""
 
 import re
 import unicodedata
@@ -33,14 +33,13 @@ def explain_problems(error: ValidationError, path: Path | None, text: str, overr
             where = f"{path}:{line}: "
         else:
             where = f"{path}: " if path else ""
-        found.setdefault(
-            name, f"{where}{name}: {_wording(problem, name)}" if name else _wording(problem, name)
-        )
+        message = _message(problem, name)
+        found.setdefault(name, f"{where}{name}: {message}" if name else message)
     return "\n".join(found.values())
 
 
 def explain_syntax(error: tomli.TOMLDecodeError, path: Path) -> str:
-    """Names causes that are hard to see. The line itself is left out: it may hold a key."""
+    """A TOML syntax error, with a hint for causes that are hard to see. The line is left out: it may hold a key."""
     rest = error.doc[error.pos : error.pos + 3]
     hint = ""
     if rest.startswith("\r"):
@@ -57,7 +56,7 @@ def explain_syntax(error: tomli.TOMLDecodeError, path: Path) -> str:
     return f"{path}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}).{hint}"
 
 
-def _wording(problem: ErrorDetails, name: str) -> str:
+def _message(problem: ErrorDetails, name: str) -> str:
     kind, message = problem["type"], problem["msg"]
     if kind == "missing":
         return f"is required.{_HOW_TO_SET.get(name, '')}"

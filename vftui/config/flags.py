@@ -1,4 +1,4 @@
-"""Reads `--any.config-key VALUE` flags into the table that a config file would hold."""
+"""Reads `--any.config-key VALUE` flags into a table like a config file's, and merges the two."""
 
 import re
 from dataclasses import dataclass, field
@@ -95,7 +95,7 @@ def merge(base: object, overrides: object, name: str = "") -> object:
 
 
 def with_lists(value: Any) -> Any:
-    """After the last merge: dotted numbers from 0 that found no list or table to pick from make a list."""
+    """Turn each table of dotted numbers from 0 into a list. Called after the last merge, so no list was there."""
     if isinstance(value, list):
         return [with_lists(item) for item in value]
     if not isinstance(value, dict):

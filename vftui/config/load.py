@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ from vftui.config.base import AS_JSON, FlagText, read_value
 from vftui.config.errors import explain_problems, explain_syntax
 from vftui.config.flags import merge, parse_arguments, with_lists
 from vftui.config.run import RunConfig
-from vftui.config.verifiers_keys import settle, switch
+from vftui.config.verifiers_keys import switch, translate_verifiers_keys
 from vftui.core.errors import InputError
-from vftui.core.text import Json, TooDeep, is_too_deep
+from vftui.core.text import Json, TooDeep, is_too_deep, map_scalars
 from vftui.plugins import registry
 from vftui.plugins.registry import short_name
 
 MAX_CONFIG_BYTES = 4 << 20
+_DATA_FILE = re.compile(r"\.(csv|tsv|tab|txt|jsonl?|xls[xm]?|ods|parquet|gz)\Z")
 
 
 class SavedRun(NamedTuple):
@@ -30,8 +32,103 @@ class SavedRun(NamedTuple):
     """The part of it that differs from the defaults."""
 
 
+def config_from_arguments(arguments: list[str], default_taskset: str | None = None) -> RunConfig:
+    """Load the config that a command line names: `CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
+    return load_config(*_read_arguments(arguments, default_taskset))
+
+
+def command_switches(arguments: list[str]) -> tuple[bool, bool]:
+    """Whether the config asks for a dry run, and for no app. No taskset is imported."""
+    path, overrides = _read_arguments(arguments)
+    table = (_read_file(path)[1] if path else {}) | overrides
+    return bool(switch(table, "dry_run")), switch(table, "rich") is False
+
+
+def load_config(path: Path | None, overrides: Json | None = None, saved: SavedRun | None = None) -> RunConfig:
+    """Read and check a config, or raise InputError. Pass `saved` if `path` is a stored run's own config.toml."""
+    try:
+        return _load(path, overrides or {}, saved)
+    except RecursionError:
+        raise InputError(f"a setting is {TooDeep()}.") from None
+
+
+def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConfig:
+    text, table = _read_file(path) if path else ("", {})
+    overrides = normalise(copy.deepcopy(overrides))
+    if saved:
+        drop_saved_defaults(table, overrides, saved)
+    drop_replaced_limit(table, overrides)
+    if peek(overrides, "taskset.match") is not None:
+        take(table, "taskset.default_match")
+    notices = _drop_another_models_price(table, overrides)
+    table = with_lists(merge(table, copy.deepcopy(overrides)))
+    notices += translate_verifiers_keys(table)
+    folder = path.absolute().parent if path else Path.cwd()
+    try:
+        config = RunConfig.model_validate(table, context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(explain_problems(error, path, text, overrides)) from None
+    if is_too_deep(config.model_dump(warnings=False)):
+        raise InputError(f"a setting is {TooDeep()}.")
+    if config.harness.id == "null" and not peek(table, "harness.id"):
+        config._harness_is_open = table.get("harness") != "null"
+        taskset = registry.resolve(registry.TASKSET, config.taskset.id)
+        notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
+    config.notices.extend(notices)
+    return config
+
+
+def _read_arguments(arguments: list[str], default_taskset: str | None = None) -> tuple[Path | None, Json]:
+    parsed = parse_arguments(arguments)
+    files = [word for word in parsed.words if word.lower().endswith(".toml")]
+    tasksets = [word for word in parsed.words if word not in files]
+    if len(files) > 1 or len(tasksets) > 1:
+        raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
+    overrides = normalise(parsed.overrides)
+    if tasksets and _DATA_FILE.search(tasksets[0].lower()):
+        raise InputError(
+            f"{tasksets[0]} is data, not a config. Run it with: vftui run dataset --taskset.path {tasksets[0]} "
+            "--taskset.prompt-field COLUMN -m MODEL"
+        )
+    if tasksets:
+        overrides["taskset"] = merge(overrides.get("taskset"), {"id": FlagText(tasksets[0])})
+    if not files and not overrides.keys() & {"taskset", "id"}:
+        if default_taskset is None:
+            raise InputError("name a config file or a taskset: vftui run config.toml")
+        overrides["taskset"] = {"id": default_taskset}
+    return Path(files[0]) if files else None, overrides
+
+
+def _read_file(path: Path) -> tuple[str, Json]:
+    text, table = read_toml(path)
+    try:
+        return text, normalise(table)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_toml(path: Path) -> tuple[str, Json]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+        if len(data) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MB, too large for a config.")
+        text = data.decode("utf-8-sig")
+        return text, tomli.loads(text)
+    except FileNotFoundError:
+        raise InputError(f"there is no config file {path}.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except tomli.TOMLDecodeError as error:
+        raise InputError(explain_syntax(error, path)) from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a config.") from None
+
+
 def drop_saved_defaults(table: Json, overrides: Json, saved: SavedRun) -> None:
-    """In place, from the table of each plugin that `overrides` replace."""
+    """Remove from `table`, in place, the saved defaults of each plugin that `overrides` replace."""
     judges = peek(table, "taskset.task.judges")
     places = [
         f"taskset.task.judges.{index}" for index in range(len(judges) if isinstance(judges, list) else 0)
@@ -55,102 +152,12 @@ def _at(value: Any, place: str) -> Json:
 
 
 def _drop(table: Json, saved: Json, chosen: Json) -> None:
-    """What was chosen stays, as does what was edited in the file since, and the harness's runtime."""
+    """Remove a plugin's saved defaults. Chosen keys, later edits of the file and the harness's runtime stay."""
     for key in table.keys() & saved.keys() - {"runtime"}:
         if key not in chosen and table[key] == saved[key]:
             del table[key]
         elif key == "task":
             _drop(table[key], saved[key], chosen.get(key, {}))
-
-
-def config_from_arguments(arguments: list[str], default_taskset: str | None = None) -> RunConfig:
-    """`CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
-    return load_config(*_read_arguments(arguments, default_taskset))
-
-
-def command_switches(arguments: list[str]) -> tuple[bool, bool]:
-    """Whether the config asks for a dry run, and for no app. No taskset is imported."""
-    path, overrides = _read_arguments(arguments)
-    table = (_read_file(path)[1] if path else {}) | overrides
-    return bool(switch(table, "dry_run")), switch(table, "rich") is False
-
-
-def _read_arguments(arguments: list[str], default_taskset: str | None = None) -> tuple[Path | None, Json]:
-    parsed = parse_arguments(arguments)
-    files = [word for word in parsed.words if word.lower().endswith(".toml")]
-    tasksets = [word for word in parsed.words if word not in files]
-    if len(files) > 1 or len(tasksets) > 1:
-        raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
-    overrides = normalise(parsed.overrides)
-    if tasksets and tasksets[0].lower().endswith(
-        (
-            ".csv",
-            ".tsv",
-            ".tab",
-            ".txt",
-            ".json",
-            ".jsonl",
-            ".xlsx",
-            ".xlsm",
-            ".xls",
-            ".ods",
-            ".parquet",
-            ".gz",
-        )
-    ):
-        raise InputError(
-            f"{tasksets[0]} is data, not a config. Run it with: vftui run dataset --taskset.path {tasksets[0]} "
-            "--taskset.prompt-field COLUMN -m MODEL"
-        )
-    if tasksets:
-        overrides["taskset"] = merge(overrides.get("taskset"), {"id": FlagText(tasksets[0])})
-    if not files and not overrides.keys() & {"taskset", "id"}:
-        if default_taskset is None:
-            raise InputError("name a config file or a taskset: vftui run config.toml")
-        overrides["taskset"] = {"id": default_taskset}
-    return Path(files[0]) if files else None, overrides
-
-
-def _read_file(path: Path) -> tuple[str, Json]:
-    text, table = read_toml(path)
-    try:
-        return text, normalise(table)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def load_config(path: Path | None, overrides: Json | None = None, saved: SavedRun | None = None) -> RunConfig:
-    """`saved` is the run whose own config.toml `path` is."""
-    try:
-        return _load(path, overrides or {}, saved)
-    except RecursionError:
-        raise InputError(f"a setting is {TooDeep()}.") from None
-
-
-def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConfig:
-    text, table = _read_file(path) if path else ("", {})
-    overrides = normalise(copy.deepcopy(overrides))
-    if saved:
-        drop_saved_defaults(table, overrides, saved)
-    drop_replaced_limit(table, overrides)
-    if peek(overrides, "taskset.match") is not None:
-        take(table, "taskset.default_match")
-    notices = _drop_another_models_price(table, overrides)
-    table = with_lists(merge(table, copy.deepcopy(overrides)))
-    notices += settle(table)
-    folder = path.absolute().parent if path else Path.cwd()
-    try:
-        config = RunConfig.model_validate(table, context={"folder": folder})
-    except ValidationError as error:
-        raise InputError(explain_problems(error, path, text, overrides)) from None
-    if is_too_deep(config.model_dump(warnings=False)):
-        raise InputError(f"a setting is {TooDeep()}.")
-    if config.harness.id == "null" and not peek(table, "harness.id"):
-        config._harness_is_open = table.get("harness") != "null"
-        taskset = registry.resolve(registry.TASKSET, config.taskset.id)
-        notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
-    config.notices.extend(notices)
-    return config
 
 
 def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
@@ -167,26 +174,6 @@ def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
         if was and now and was != now and take(own, key) and peek(given, key) is None:
             notices.append(f"the config's {key} is that of {was}, so it is not used for {now}.")
     return notices
-
-
-def read_toml(path: Path) -> tuple[str, Json]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-        if len(data) > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MB, too large for a config.")
-        text = data.decode("utf-8-sig")
-        return text, tomli.loads(text)
-    except FileNotFoundError:
-        raise InputError(f"there is no config file {path}.") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
-    except tomli.TOMLDecodeError as error:
-        raise InputError(explain_syntax(error, path)) from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply for a config.") from None
 
 
 def to_table(config: BaseModel, changed_only: bool = False) -> Json:
@@ -217,16 +204,8 @@ def to_toml(config: RunConfig) -> str:
 
 
 def _for_toml(value: Any, annotation: Any, key: str) -> Any:
-    """TOML has no null. "None" stands for it where that reads back the same, and else the value goes as JSON."""
-    written = _without_nulls(value)
+    """A value that TOML can hold. A null becomes "None" where that reads back the same; else all goes as JSON."""
+    written = map_scalars(value, lambda item: "None" if item is None else item)
     if not isinstance(value, dict | list) or read_value(written, annotation, key) == value:
         return written
     return {AS_JSON: json.dumps(value, ensure_ascii=False)}
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    return "None" if value is None else value

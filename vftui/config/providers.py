@@ -14,7 +14,7 @@ DialectName = Literal["chat", "responses", "messages"]
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """The defaults are those of an unknown server."""
+    """What one provider's API needs and refuses. The defaults are those of an unknown server."""
 
     base_url: str | None = None
     url_var: str | None = None
@@ -202,6 +202,8 @@ def provider_at(url: str) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
+    """What a family of models needs and refuses, whoever serves it."""
+
     output_limit: int = 32_000
     """Sent where the dialect needs a limit and no one set one. It is the model's own, if that is known."""
     thinking: Literal["never", "budget", "adaptive"] = "adaptive"

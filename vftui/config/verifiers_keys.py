@@ -1,4 +1,4 @@
-"""verifiers' config keys that have no twin here. Each is translated, dropped or refused by name."""
+"""verifiers' config keys that have no equivalent here. Each is translated, dropped or refused by name."""
 
 from pathlib import Path
 
@@ -36,8 +36,8 @@ _V0_RUNTIMES = ("auto", "sandbox", "subprocess")
 _UNSET: tuple[object, ...] = (None, False, "", "None", "false", "{}", "[]", {}, [])
 
 
-def settle(table: Json) -> list[str]:
-    """Rewrite a whole config, flags included, in place. Returns what the user should be told."""
+def translate_verifiers_keys(table: Json) -> list[str]:
+    """Translate verifiers' keys in a whole config, flags included, in place. Returns what the user should be told."""
     if switch(table, "dry_run"):
         raise InputError(
             "dry_run is true, so no model is called. See the plan with `vftui run --dry-run`, "
@@ -63,7 +63,7 @@ def settle(table: Json) -> list[str]:
 
 
 def switch(table: Json, name: str) -> bool | None:
-    """None if it is not set."""
+    """The value of a true-or-false key, or None if it is not set."""
     if name not in table:
         return None
     if name == "rich" and isinstance(table[name], dict):
@@ -75,7 +75,7 @@ def switch(table: Json, name: str) -> bool | None:
 
 
 def _read_v0_keys(table: Json) -> list[str]:
-    """A top-level `id` names a v0 environment, which the legacy taskset runs."""
+    """Turn a top-level `id`, which names a v0 environment, into the legacy taskset. Returns notices for the user."""
     if (env_id := table.pop("id", None)) in _UNSET:
         return []
     taskset = table.setdefault("taskset", {})
@@ -95,7 +95,7 @@ def _read_v0_keys(table: Json) -> list[str]:
 
 
 def _name_the_folder(table: Json) -> None:
-    """With `run.dir` or `run.name`, `output_dir` is the folder above the run's."""
+    """Append `run.dir` or `run.name` to `output_dir`, which with either of them is the folder above the run's."""
     names = [name for key in ("run.dir", "run.name") for name in take(table, key) if name not in _UNSET]
     if names:
         parent = table.get("output_dir") or FlagText("runs")

@@ -41,7 +41,7 @@ async def in_thread(function: Callable[[], T]) -> T:
 
 
 async def uninterrupted(clean_up: Callable[[], Awaitable[object]]) -> None:
-    """A cancellation that comes meanwhile is raised afterwards."""
+    """Run a clean-up to its end, within a time limit. A cancellation that comes meanwhile is raised afterwards."""
 
     async def bounded() -> None:
         try:

@@ -58,7 +58,7 @@ def shown(value: object) -> str:
 
 
 def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
-    """All but the nodes and logs, which are checked one at a time as they are saved, and the free-form data."""
+    """Replace the trace's unstorable fields. Nodes and logs are checked as each is saved, and free-form data apart."""
     for name, kind in _CONTAINERS.items():
         if not isinstance(value := getattr(trace, name, None), kind):
             setattr(trace, name, dict(value) if kind is dict and isinstance(value, Mapping) else kind())
@@ -86,7 +86,7 @@ def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
 
 
 def replace_bad_node(trace: "Trace[Any, Any]", number: int) -> None:
-    """Another node takes its place, so that the numbers of the rest hold."""
+    """Replace a node that cannot be stored with a placeholder, so that the other nodes keep their numbers."""
     bad: object = trace.nodes[number]
     if (
         isinstance(node := bad, MessageNode)
@@ -130,7 +130,7 @@ def _are_plain(items: Any, depth: int) -> bool:
 
 
 def made_finite(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Free-form data, with a description in place of what has no end or could not be read back."""
+    """Free-form data, with a description in place of each cycle, iterator or value that could not be read back."""
     if id(value) in within or len(within) >= _DEEPEST or isinstance(value, Iterator):
         return shown(value)
     if isinstance(value, int) and value.bit_length() >= _MOST_BITS:
@@ -173,7 +173,7 @@ def _is_error(error: object) -> bool:
 
 
 def _is_message(message: Any) -> bool:
-    """A field that is assigned is not validated, and a message that is not valid could not be read back."""
+    """Whether a message could be read back from the store. Assigning to a field skips its validation."""
     try:
         if parse_message(message) is not message:
             return False

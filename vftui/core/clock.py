@@ -16,6 +16,8 @@ _LEAST_PATIENCE_SECONDS = 5.0
 
 
 class OutOfTime(TimeoutError):
+    """Raised when a block has used up the active time of its limit."""
+
     def __init__(self, seconds: float, mid_reply: bool, stalled: bool) -> None:
         super().__init__(f"timed out after {seconds:g}s")
         self.mid_reply = mid_reply
@@ -25,11 +27,11 @@ class OutOfTime(TimeoutError):
 
 
 @dataclass(slots=True, eq=False)
-class Try:
-    """One call in flight."""
+class TimedCall:
+    """A model call in flight, as the clock sees it."""
 
     began: float
-    """On its rollout's clock."""
+    """The rollout's active seconds when the call was sent."""
     is_open: bool = False
     """The endpoint's response has begun."""
     has_content: bool = False
@@ -67,7 +69,7 @@ class _Limit:
 
 
 class ActiveClock:
-    """Counts the time that limits apply to. It stands still while it is held, and gives back a failed try's time."""
+    """Counts the time that limits apply to. It stands still while it is held, and refunds a failed call's time."""
 
     def __init__(self) -> None:
         self._loop = loop = asyncio.get_running_loop()
@@ -75,7 +77,7 @@ class ActiveClock:
         self._banked = 0.0
         self._since = self.uptime()
         self._holds = 0
-        self._tries: list[Try] = []
+        self._calls: list[TimedCall] = []
         self._limit: _Limit | None = None
 
     @property
@@ -96,7 +98,7 @@ class ActiveClock:
             self._run_out(self._limit, mid_reply=True)
 
     def set(self, elapsed: float) -> None:
-        for each in self._tries:
+        for each in self._calls:
             each.began = max(0.0, each.began + elapsed - self.elapsed)
         self._change(elapsed, self._holds)
 
@@ -109,30 +111,30 @@ class ActiveClock:
             self._change(self.elapsed, self._holds - 1)
 
     @contextmanager
-    def trying(self) -> Iterator[Try]:
-        """Around a call to a model. If the block raises, its time is given back."""
-        this = Try(self.elapsed)
-        self._tries.append(this)
+    def timing_call(self) -> Iterator[TimedCall]:
+        """Time one call to a model. If the block raises, its time is refunded."""
+        timed = TimedCall(self.elapsed)
+        self._calls.append(timed)
         try:
-            yield this
+            yield timed
         except Exception:
             # Calls that fail together give back the time that they shared only once.
-            back_to = min(this.began, self.elapsed)
-            for each in self._tries:
+            back_to = min(timed.began, self.elapsed)
+            for each in self._calls:
                 each.began = min(each.began, back_to)
             self._change(back_to, self._holds)
             raise
         else:
-            self.note_content(this)
+            self.note_content(timed)
         finally:
-            self._tries.remove(this)
+            self._calls.remove(timed)
             self._watch()
 
-    def note_content(self, this: Try) -> None:
-        """The model is replying, so the time until now was its own."""
+    def note_content(self, timed: TimedCall) -> None:
+        """Note that the model has begun to reply, which shows that the time until now was its own."""
         if self._limit is not None and self.is_past_limit(self.elapsed):
-            self._run_out(self._limit, mid_reply=any(each.has_content for each in self._tries))
-        this.has_content = True
+            self._run_out(self._limit, mid_reply=any(each.has_content for each in self._calls))
+        timed.has_content = True
 
     def limit(self, seconds: float | None) -> AbstractAsyncContextManager[None]:
         """Start from zero; cancel the block and raise OutOfTime after `seconds` of active time."""
@@ -164,15 +166,15 @@ class ActiveClock:
         self._watch()
 
     def _watch(self) -> None:
-        """Run out now, or set the timer. A timer that comes early only looks again, so most changes leave it be."""
+        """End the block if its time is up, or set the timer. An early timer only checks again, so it can stay."""
         limit = self._limit
         if limit is None or limit.error or self._holds:
             return
         left = limit.seconds - self.elapsed
-        if left <= 0 and self._tries:
+        if left <= 0 and self._calls:
             left += max(_LEAST_PATIENCE_SECONDS, _PATIENCE * limit.seconds)
         if left <= 0:
-            self._run_out(limit, stalled=any(each.is_open for each in self._tries))
+            self._run_out(limit, stalled=any(each.is_open for each in self._calls))
         elif limit.timer is None or limit.timer.when() > self._loop.time() + left + _TICK_SECONDS:
             if limit.timer:
                 limit.timer.cancel()
@@ -190,5 +192,5 @@ class ActiveClock:
 
 
 def time_limit(seconds: float | None) -> AbstractAsyncContextManager[None]:
-    """As `asyncio.timeout`, but for the time that the engine was suspended."""
+    """Like `asyncio.timeout`, except that time in which the engine was suspended does not count."""
     return nullcontext() if seconds is None else ActiveClock().limit(seconds)

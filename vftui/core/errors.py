@@ -18,15 +18,15 @@ _MAX_STORED_CHARS = 20_000
 
 
 class InputError(ValueError):
-    """The message names what is wrong and the fix. It is shown without a traceback."""
+    """Bad config or data. The message names what is wrong and the fix, and is shown without a traceback."""
 
 
 class StoreError(InputError):
-    pass
+    """A run cannot be opened or written."""
 
 
 class RolloutError(Exception):
-    pass
+    """One rollout failed. The subclass names the part that was at fault."""
 
 
 class ProviderError(RolloutError):
@@ -40,11 +40,11 @@ class BlockedError(ProviderError):
 
 
 class HarnessError(RolloutError):
-    pass
+    """The harness failed."""
 
 
 class ToolsetError(RolloutError):
-    pass
+    """A toolset failed, as opposed to one call of a tool."""
 
 
 class UserError(RolloutError):
@@ -56,7 +56,7 @@ class SandboxError(RolloutError):
 
 
 class TaskError(RolloutError):
-    pass
+    """The task's own code failed."""
 
 
 class JudgeError(TaskError):
@@ -68,7 +68,7 @@ class GroupError(RolloutError):
 
 
 class InterceptionError(RolloutError):
-    pass
+    """The proxy failed."""
 
 
 @dataclass(slots=True)
@@ -101,7 +101,7 @@ def _storable(text: str) -> str:
 
 
 class blame:
-    """Name the boundary that failed, unless an inner one already did."""
+    """Re-raises any exception of its block as the given kind of RolloutError, unless it already is one."""
 
     # A class, since a rollout enters a dozen of these and `contextmanager` costs three times as much.
     def __init__(self, kind: type[RolloutError], doing: str = "") -> None:
@@ -112,14 +112,9 @@ class blame:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if (
-            error is not None
-            and isinstance(error, Exception | SystemExit)
-            and not isinstance(error, RolloutError)
-        ):
-            raise self._kind(
-                f"{self._doing}: {describe(error)}" if self._doing else describe(error)
-            ) from error
+        if isinstance(error, Exception | SystemExit) and not isinstance(error, RolloutError):
+            prefix = f"{self._doing}: " if self._doing else ""
+            raise self._kind(prefix + describe(error)) from error
 
 
 def describe(error: BaseException) -> str:

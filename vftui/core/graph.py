@@ -10,6 +10,8 @@ from vftui.core.text import Json
 
 @dataclass(slots=True, kw_only=True)
 class MessageNode:
+    """One message of a trace, linked to the message before it."""
+
     parent: int | None
     message: Message
     """What the model saw, or what the harness was given."""
@@ -18,7 +20,7 @@ class MessageNode:
     label: str | None = None
     """subagent or compaction, on nodes that such a call added."""
     original: Message | None = None
-    """What `message` stands in for."""
+    """The message before it was changed into `message`."""
     change: Literal["rewritten", "diverged", "replayed"] | None = None
     """rewritten: by the task. diverged: it differs from an earlier attempt's, so the model was asked again from
     here. replayed, in older runs: the earlier attempt's text stood, and `original` is this attempt's."""
@@ -91,12 +93,10 @@ def leaves(nodes: list[MessageNode]) -> list[int]:
 
 
 def branches_of(nodes: list[MessageNode], calls: list[ModelCall]) -> list[Branch]:
-    """In the order of their leaves, so the last branch is the one that grew last."""
+    """The trace's branches in the order of their leaves, so the last branch is the one that grew last."""
     by_node = {call.node: call for call in calls}
     paths = [path_to(nodes, leaf) for leaf in leaves(nodes)]
     return [
-        Branch(
-            number, [nodes[index] for index in path], [by_node[index] for index in path if index in by_node]
-        )
+        Branch(number, [nodes[at] for at in path], [by_node[at] for at in path if at in by_node])
         for number, path in enumerate(paths)
     ]

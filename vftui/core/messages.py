@@ -134,7 +134,7 @@ def calls_of(message: Message) -> list[ToolCall]:
 
 
 def fingerprint(message: Message) -> Hashable:
-    """Equal for a message and any cosmetic echo of it.
+    """A key that is equal for a message and any cosmetic echo of it.
 
     Agents drop reasoning, trim text and even edit tool arguments when they send a reply back, so a
     reply with tool calls is known by their ids alone.

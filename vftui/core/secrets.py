@@ -19,7 +19,7 @@ def register_secret(value: str) -> None:
 
 
 def register_forwarded(names: Iterable[str]) -> None:
-    """Of the variables that a config hands on, those named like a key. Masking a path would change answers."""
+    """Register the forwarded variables that are named like a key. Masking others, such as paths, changes answers."""
     for name in filter(_NAMES_A_SECRET.search, names):
         register_secret(os.environ.get(name, ""))
 

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pydantic_core
@@ -82,12 +84,11 @@ def well_formed(value: Any) -> Any:
 
 def to_json(value: Any) -> bytes:
     """Strict, compact UTF-8 JSON. NaN becomes null, and what JSON cannot hold becomes its `str`."""
+    dump = partial(pydantic_core.to_json, inf_nan_mode="null", bytes_mode="base64", fallback=str)
     try:
-        return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
+        return dump(value)
     except ValueError:
-        return pydantic_core.to_json(
-            well_formed(value), inf_nan_mode="null", bytes_mode="base64", fallback=str
-        )
+        return dump(well_formed(value))
 
 
 def to_json_text(value: Any) -> str:
@@ -118,6 +119,22 @@ def exact_json(data: bytes | str) -> Any:
     if is_too_deep(value):
         raise TooDeep
     return well_formed(value)
+
+
+def json_object(data: bytes | str) -> Json | None:
+    """The JSON object that `data` spells, or None if it spells anything else."""
+    try:
+        value = from_json(data)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested dicts and lists, with `change` applied to every other value in them."""
+    if isinstance(value, dict):
+        return {key: map_scalars(item, change) for key, item in value.items()}
+    return [map_scalars(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
 def _as_text(data: bytes | str) -> str:

@@ -107,9 +107,9 @@ class Assembler(ABC):
 
 
 class Dialect(ABC):
-    """No method changes its arguments. `sampling` is the run's, under Chat Completions names, and it
-    wins over the harness's own settings."""
+    """One model API's wire format, read and written in both directions."""
 
+    # No method changes its arguments. `sampling` is the run's, under Chat Completions names, and wins over a harness's.
     name: ClassVar[str]
     path: ClassVar[str]
     """The route below `/v1`."""
@@ -134,7 +134,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def read_request(self, body: Json, headers: Mapping[str, str]) -> Incoming:
-        """Header names are in lower case. Raises BadRequest."""
+        """Read a harness's request, or raise BadRequest. Header names are in lower case."""
 
     @abstractmethod
     def relay_request(
@@ -151,7 +151,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def read_response(self, body: Json) -> Response:
-        """Raises Failure, and nothing else, when the body holds no answer."""
+        """Read an endpoint's reply. Raises Failure, and nothing else, when the body holds no answer."""
 
     @abstractmethod
     def relay_response(self, body: Json, response: Response) -> Json:
@@ -167,7 +167,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def write_error(self, failure: Failure) -> Json:
-        """An overflow is worded so that this dialect's agents recognise it."""
+        """The body of an error. An overflow is worded so that this dialect's agents recognise it."""
 
     @abstractmethod
     def write_stream_error(self, failure: Failure) -> bytes: ...

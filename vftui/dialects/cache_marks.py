@@ -29,11 +29,8 @@ def mark_for_cache(body: Json, shares_system: bool, shared_text: str) -> Json:
     turns = list(body["messages"])
     replies = [index for index, turn in enumerate(turns) if turn["role"] == "assistant"]
     goes_on = bool(replies or body.get("tools"))
-    if (
-        not turns
-        or not (goes_on or shares_system or shared_text)
-        or any(_KEY in part for part in _parts(body))
-    ):
+    is_shared = goes_on or shares_system or shared_text
+    if not turns or not is_shared or any(_KEY in part for part in _parts(body)):
         return body
     body = {**body, "messages": turns}
     if goes_on or shares_system:

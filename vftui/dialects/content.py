@@ -36,12 +36,12 @@ def parts_of(content: MessageContent) -> list[ContentPart]:
     return content
 
 
-def image(url: str, detail: str | None = None) -> ImageUrlContentPart:
+def image_part(url: str, detail: str | None = None) -> ImageUrlContentPart:
     return ImageUrlContentPart(image_url=ImageUrlSource(url=url, detail=None if detail == "auto" else detail))
 
 
-def stand_in(kind: str, part: Json, untranslatable: list[str]) -> TextContentPart:
-    """Marks in the trace a part that core types cannot hold, and tells it from others of its kind."""
+def placeholder_for(kind: str, part: Json, untranslatable: list[str]) -> TextContentPart:
+    """A placeholder for a part that core types cannot hold, with a hash that tells it from others of its kind."""
     note(untranslatable, f"{kind} content")
     return TextContentPart(text=f"[{kind} {content_key(without(part, 'cache_control', 'id'))[:8]}]")
 
@@ -61,7 +61,7 @@ def write_tool(tool: Tool, schema_key: str) -> Json:
 
 
 def rewritten(before: AssistantMessage, after: AssistantMessage) -> bool:
-    """Whether they differ in more than tool-call ids."""
+    """Whether two replies differ in more than tool-call ids."""
 
     def words(message: AssistantMessage) -> object:
         calls = [(call.name, call.arguments) for call in calls_of(message)]
@@ -77,7 +77,7 @@ def joined(first: MessageContent, second: MessageContent) -> MessageContent:
 
 
 def without_names(messages: Messages, dropped: list[str]) -> Messages:
-    """For a dialect whose messages have no `name`."""
+    """The messages without their speakers' names, for a dialect that has no `name`."""
     if not any(map(speaker_of, messages)):
         return messages
     note(dropped, "message name")

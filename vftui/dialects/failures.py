@@ -1,4 +1,4 @@
-"""What an endpoint's error means. Every server words the same few things in its own way."""
+"""Classifies an endpoint's errors, which every server words in its own way, and writes errors in OpenAI's form."""
 
 import math
 import re
@@ -190,11 +190,8 @@ def _kind(status: int, evidence: str) -> FailureKind:
         return FailureKind.RATE_LIMIT if status == 429 and brief else FailureKind.QUOTA
     if status not in (402, 429) and re.search(_OVERFLOW, evidence):
         return FailureKind.OVERFLOW
-    if (
-        status in (200, 400, 403, 422, 451)
-        and re.search(_BLOCKED, evidence)
-        and not re.search(_NOT_A_BLOCK, evidence)
-    ):
+    may_be_blocked = status in (200, 400, 403, 422, 451)
+    if may_be_blocked and re.search(_BLOCKED, evidence) and not re.search(_NOT_A_BLOCK, evidence):
         return FailureKind.BLOCKED
     if 300 <= status < 400 or (status in (400, 403) and re.search(_NO_SUCH_MODEL, evidence)):
         return FailureKind.NOT_FOUND

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from vftui.core.text import MAX_ARGUMENT_DEPTH, Json, from_json, is_too_deep, to_json_text
+from vftui.core.text import MAX_ARGUMENT_DEPTH, Json, is_too_deep, json_object, to_json_text
 from vftui.dialects.base import BadRequest
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def objects(parent: Json, key: str, where: str = "") -> Iterator[tuple[str, Json
 
 
 def string(value: object) -> str:
-    """For a field that is not worth refusing a paid reply over."""
+    """The value if it is a string, else "". For a field that is not worth refusing a paid reply over."""
     return value if isinstance(value, str) else ""
 
 
@@ -83,11 +83,8 @@ def arguments_text(value: Any) -> str:
 
 
 def parsed_object(text: str) -> Json | None:
-    try:
-        value = from_json(text.strip() or "{}")
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) and not is_too_deep(value, MAX_ARGUMENT_DEPTH) else None
+    value = json_object(text.strip() or "{}")
+    return None if is_too_deep(value, MAX_ARGUMENT_DEPTH) else value
 
 
 def valid_arguments(text: str) -> str:

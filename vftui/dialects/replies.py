@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vftui.core.calls import BLOCKED, MALFORMED, PAUSED, Usage
+from vftui.core.calls import BLOCKED, MALFORMED, PAUSED, Response, Usage
 from vftui.core.messages import AssistantMessage, calls_of
 from vftui.core.text import Json, one_line
 from vftui.dialects.base import Failure, FailureKind
@@ -43,6 +43,12 @@ _MAX_TOKENS = 10**10
 _MAX_COST = 10**6
 
 PARAGRAPH = "\n\n"
+
+
+def response_from(body: Json, message: AssistantMessage, finish: str, usage: Usage | None) -> Response:
+    """The response, with the id and model that every dialect's body gives under the same keys."""
+    reply_id, model = string(body.get("id")), string(body.get("model"))
+    return Response(message=message, finish_reason=finish, usage=usage, id=reply_id, model=model)
 
 
 def read_finish_reason(reason: str, message: AssistantMessage, usage: Usage | None, native: str = "") -> str:
@@ -148,6 +154,16 @@ def read_anthropic_usage(raw: Json) -> Usage | None:
     return _known(Usage(fresh, made, read, reasoning, _cost(raw), written))
 
 
+def write_anthropic_usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "output_tokens": usage.completion_tokens,
+        "cache_read_input_tokens": usage.cached_input_tokens or 0,
+        "cache_creation_input_tokens": usage.cache_write_tokens or 0,
+        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens or 0},
+    }
+
+
 class Surcharges(NamedTuple):
     """What a call's price depends on beyond its `Usage`."""
 
@@ -159,7 +175,7 @@ class Surcharges(NamedTuple):
 
 
 def read_surcharges(raw: object, settings: Json) -> Surcharges:
-    """From a call's raw usage. The tier that was asked for counts only if the reply names none."""
+    """Read the surcharges from a call's raw usage. The tier that was asked for counts only if the reply names none."""
     raw = raw if isinstance(raw, dict) else {}
     tier = {
         key: name for key in ("service_tier", "speed") if (name := string(raw.get(key) or settings.get(key)))
@@ -171,53 +187,6 @@ def read_surcharges(raw: object, settings: Json) -> Surcharges:
         _count(tools.get("web_search_requests")) or 0,
         _count(tools.get("file_search_requests")) or 0,
     )
-
-
-def write_anthropic_usage(usage: Usage) -> Json:
-    return {
-        "input_tokens": usage.prompt_tokens,
-        "output_tokens": usage.completion_tokens,
-        "cache_read_input_tokens": usage.cached_input_tokens or 0,
-        "cache_creation_input_tokens": usage.cache_write_tokens or 0,
-        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens or 0},
-    }
-
-
-class Spool:
-    """Gathers the pieces of one text."""
-
-    def __init__(self, separator: str) -> None:
-        self._separator = separator
-        self._pieces: list[str] = []
-
-    def add(self, piece: str) -> int:
-        if piece:
-            self._pieces.append(piece)
-        return len(piece)
-
-    def text(self) -> str | None:
-        return self._separator.join(self._pieces) or None
-
-
-class Reel:
-    """Gives back the pieces that a Spool gathered."""
-
-    def __init__(self, text: str | None, separator: str) -> None:
-        self._text, self._gap, self._at = text or "", len(separator), 0
-
-    def take(self, length: int) -> str:
-        piece = self._text[self._at : self._at + length]
-        if length:
-            self._at += length + self._gap
-        return piece
-
-
-def _checksum(*texts: str | None) -> int:
-    return zlib.crc32("\0".join(text or "" for text in texts).encode(errors="replace"))
-
-
-def _said(message: AssistantMessage) -> int:
-    return _checksum(message.content, *(call.name for call in calls_of(message)))
 
 
 def state_for(dialect: str, message: AssistantMessage, layout: list[Json]) -> Json:
@@ -236,3 +205,40 @@ def layout_of(
     if state["said"] == _said(message):
         return state["layout"], True
     return [block for block in state["layout"] if block["type"] in reasoning_types], False
+
+
+def _checksum(*texts: str | None) -> int:
+    return zlib.crc32("\0".join(text or "" for text in texts).encode(errors="replace"))
+
+
+def _said(message: AssistantMessage) -> int:
+    return _checksum(message.content, *(call.name for call in calls_of(message)))
+
+
+class TextJoiner:
+    """Joins the pieces of one text, and gives the length of each for the layout."""
+
+    def __init__(self, separator: str) -> None:
+        self._separator = separator
+        self._pieces: list[str] = []
+
+    def add(self, piece: str) -> int:
+        if piece:
+            self._pieces.append(piece)
+        return len(piece)
+
+    def text(self) -> str | None:
+        return self._separator.join(self._pieces) or None
+
+
+class TextSplitter:
+    """Cuts a joined text back into its pieces, by their lengths."""
+
+    def __init__(self, text: str | None, separator: str) -> None:
+        self._text, self._gap, self._at = text or "", len(separator), 0
+
+    def take(self, length: int) -> str:
+        piece = self._text[self._at : self._at + length]
+        if length:
+            self._at += length + self._gap
+        return piece

@@ -1,12 +1,15 @@
-"""Sampling and tool settings, which travel between dialects under their Chat Completions names."""
+"""Sampling, tool and schema settings under their Chat Completions names, and the headers that dialects share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
 
 from vftui.config.endpoint import ONLY_IN_CHAT
-from vftui.core.text import Json, from_json, to_json_text
-from vftui.dialects.base import BadRequest
+from vftui.core.calls import Request
+from vftui.core.text import Json, json_object, to_json_text
+from vftui.dialects.base import BadRequest, Dialect, Incoming
 from vftui.dialects.fields import maybe, need, section, string, without
 
+IncomingT = TypeVar("IncomingT", bound=Incoming)
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 """Every name of the output limit."""
 TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
@@ -69,27 +72,26 @@ def nest(body: Json, outer: str, inner: str, value: object) -> None:
     body[outer] = {**section(body, outer), inner: value}
 
 
-def label_of(headers: Mapping[str, str]) -> str | None:
+def new_incoming(
+    cls: type[IncomingT], dialect: Dialect, body: Json, headers: Mapping[str, str], passed: Iterable[str]
+) -> IncomingT:
+    """A harness's request with no messages yet. The `passed` headers go on to an endpoint of its dialect."""
+    model, stream = maybe(body, "model", str) or "", bool(maybe(body, "stream", bool))
+    kept = {
+        name: text for name in passed if (text := headers.get(name)) and text.isascii() and text.isprintable()
+    }
+    return cls(dialect, body, Request(messages=[]), model, stream, _label_of(headers), kept)
+
+
+def _label_of(headers: Mapping[str, str]) -> str | None:
     """What Codex and Claude Code say that a call is for."""
     kind = headers.get("x-claude-code-request-class")
     if turn := headers.get("x-codex-turn-metadata"):
-        try:
-            metadata = from_json(turn)
-        except ValueError:
-            metadata = None
-        kind = metadata.get("request_kind") if isinstance(metadata, dict) else None
+        kind = (json_object(turn) or {}).get("request_kind")
     subagent = headers.get("x-openai-subagent")
     if kind == "compaction" or subagent == "compact":
         return "compaction"
     return "subagent" if kind == "subagent" or subagent or headers.get("x-claude-code-agent-id") else None
-
-
-def passed_on(headers: Mapping[str, str], *names: str) -> dict[str, str]:
-    return {
-        name: value
-        for name in names
-        if (value := headers.get(name)) and value.isascii() and value.isprintable()
-    }
 
 
 def closed_schema(schema: Json) -> Json | None:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import NamedTuple
 
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.text import Json, json_object, to_json
 from vftui.dialects.base import Assembler, BadRequest
 from vftui.dialects.failures import classify, error_in, no_answer
 
@@ -75,7 +75,7 @@ class Decoder:
 
 
 class EventAssembler(Assembler):
-    """What the three assemblers share: JSON events in, errors out."""
+    """The base of the three assemblers: it decodes a stream into JSON events, and raises the errors among them."""
 
     def __init__(self) -> None:
         self._decoder = Decoder()
@@ -87,10 +87,10 @@ class EventAssembler(Assembler):
 
     @abstractmethod
     def body(self) -> Json | None:
-        """None if the finish reason has not come."""
+        """The assembled body, or None if the finish reason has not come."""
 
     def has_content(self, event: Json, name: str) -> bool:
-        """For an event that had no text to show."""
+        """Whether an event that had no text to show was still part of the reply."""
         return name not in _WITHOUT_CONTENT
 
     def feed(self, chunk: bytes) -> str:
@@ -101,7 +101,7 @@ class EventAssembler(Assembler):
             self._read(event, last=True)
         if not self._streamed and self._decoder.stray:
             data = b"\n".join(self._decoder.stray)
-            if (whole := _parsed(data)) is None:
+            if (whole := json_object(data)) is None:
                 raise classify(200, {}, data)
             return whole
         try:
@@ -118,7 +118,7 @@ class EventAssembler(Assembler):
             raise classify(200, {}, event.data)
         if event.data.strip() in (b"[DONE]", b""):
             return ""
-        payload = _parsed(event.data)
+        payload = json_object(event.data)
         if payload is None:
             if last or event.name == b"ping":
                 return ""
@@ -133,14 +133,6 @@ class EventAssembler(Assembler):
             return text
         except BadRequest as error:
             raise no_answer(f"the stream is malformed: {error}") from None
-
-
-def _parsed(data: bytes) -> Json | None:
-    try:
-        value = from_json(data)
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def data_event(payload: Json) -> bytes:

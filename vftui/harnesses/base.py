@@ -21,7 +21,7 @@ LAUNCH_ARGUMENTS = ("ctx", "trace", "runtime", "endpoint", "secret", "mcp_urls")
 
 
 class Harness(ABC, Generic[ConfigT]):
-    """One instance serves every rollout of a run."""
+    """The way that a model attempts a task. Subclass it and define `launch`; one instance serves a whole run."""
 
     APPENDS_SYSTEM_PROMPT: ClassVar[bool] = False
     """It can pass on a system prompt as such. Otherwise that is put before the user's prompt."""
@@ -46,7 +46,7 @@ class Harness(ABC, Generic[ConfigT]):
         """Install what every rollout will share. Called once, before the run; raise InputError if that fails."""
 
     def mounts(self) -> Sequence[Mount]:
-        """What its runtimes must be able to read on the host. Asked after `prepare`."""
+        """The host's paths that its runtimes must be able to read. Called after `prepare`."""
         return ()
 
     async def setup(self, runtime: Runtime) -> None:

@@ -19,11 +19,11 @@ from vftui.harnesses.shell import run_shell
 from vftui.runtimes.base import Runtime
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 
-_REQUEST = (
+_SUMMARY_REQUEST = (
     "Your context is nearly full, and all but the task will now be removed from it. Write notes from which "
     "you can carry on: what you have done and learned, which files matter, and what is left. Call no tool."
 )
-_HANDOVER = "You have already begun this task. These are your notes so far; carry on from them.\n\n"
+_SUMMARY_PREFIX = "You have already begun this task. These are your notes so far; carry on from them.\n\n"
 
 _SYSTEM = "Do the task with the tools that you are given. When it is done, reply without calling a tool."
 
@@ -55,6 +55,27 @@ class BashConfig(HarnessConfig):
         return value
 
 
+class BashHarness(Harness[BashConfig]):
+    """A chat loop in the engine's process, whose model has a shell in the runtime."""
+
+    APPENDS_SYSTEM_PROMPT = True
+    SUPPORTS_MESSAGE_PROMPT = True
+    SUPPORTS_MCP = True
+    SUPPORTS_USER_SIM = True
+    OWN_TOOLS = ("bash", "edit")
+    EXECUTES_CODE = True
+    IN_PROCESS = True
+
+    async def launch(
+        self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
+    ) -> None:
+        ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
+        system, prompt = self.resolve_prompt(trace.task.data)
+        compaction = self.config.compaction
+        ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None
+        await converse(ctx, f"{_SYSTEM}\n\n{system}" if system else _SYSTEM, prompt, ask)
+
+
 def _spec(name: str, description: str, /, **parameters: str) -> Tool:
     properties = {key: {"type": "string", "description": text} for key, text in parameters.items()}
     schema = {"type": "object", "properties": properties, "required": list(parameters)}
@@ -67,6 +88,7 @@ _BASH = _spec(
     "files and background processes last, but `cd` and variables do not.",
     command="The command.",
 )
+
 _EDIT = _spec(
     "edit",
     "Replace one piece of text in an existing file.",
@@ -74,10 +96,13 @@ _EDIT = _spec(
     old_str="The exact text to replace. It must occur once only.",
     new_str="The text to put in its place.",
 )
+
 _MAY_EDIT = '[ -f "$1" ] && [ -r "$1" ] && [ -w "$1" ]'
 
 
 class ShellTools:
+    """The `bash` and `edit` tools, in one rollout's runtime."""
+
     def __init__(self, config: BashConfig, runtime: Runtime) -> None:
         self._config = config
         self._runtime = runtime
@@ -129,7 +154,7 @@ def _checked(spec: Tool, function: Callable[..., Awaitable[ToolResult]]) -> Read
 
 
 class Compactor:
-    """Stands in for the plain model call of one rollout's chat loop."""
+    """Makes the model calls of one rollout's chat loop, and summarises the conversation when it grows too long."""
 
     def __init__(self, ctx: ModelContext, threshold: int | None) -> None:
         self._ctx = ctx
@@ -161,14 +186,14 @@ class Compactor:
         self._tokens = 0
         # Without notes the model would start over, so the conversation stands until it overflows.
         if summary.strip():
-            messages[self._opening :] = [UserMessage(content=_HANDOVER + summary)]
+            messages[self._opening :] = [UserMessage(content=_SUMMARY_PREFIX + summary)]
 
     async def _summarise(self, messages: Messages) -> str:
-        """If the conversation is too long even for this, ever more of its latest turns are left out."""
+        """Ask the model for notes. If even that request is too long, ever more of the latest turns are left out."""
         ends, back = [*self._replies(messages), len(messages)], 1
         tools = self._ctx.rollout_tools.tools.specs  # Some endpoints refuse tool calls in a history without.
         while True:
-            request = [*messages[: ends[-back]], UserMessage(content=_REQUEST)]
+            request = [*messages[: ends[-back]], UserMessage(content=_SUMMARY_REQUEST)]
             try:
                 response = await self._ctx.chat(request, tools, label="compaction", tool_choice="none")
                 return response.message.content or ""
@@ -179,22 +204,3 @@ class Compactor:
 
     def _replies(self, messages: Messages) -> list[int]:
         return [i for i in range(self._opening, len(messages)) if isinstance(messages[i], AssistantMessage)]
-
-
-class BashHarness(Harness[BashConfig]):
-    APPENDS_SYSTEM_PROMPT = True
-    SUPPORTS_MESSAGE_PROMPT = True
-    SUPPORTS_MCP = True
-    SUPPORTS_USER_SIM = True
-    OWN_TOOLS = ("bash", "edit")
-    EXECUTES_CODE = True
-    IN_PROCESS = True
-
-    async def launch(
-        self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
-    ) -> None:
-        ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
-        system, prompt = self.resolve_prompt(trace.task.data)
-        compaction = self.config.compaction
-        ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None
-        await converse(ctx, f"{_SYSTEM}\n\n{system}" if system else _SYSTEM, prompt, ask)

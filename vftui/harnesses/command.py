@@ -25,7 +25,7 @@ class CommandConfig(HarnessConfig):
     @field_validator("command")
     @classmethod
     def _locate_files(cls, command: list[str], info: ValidationInfo) -> list[str]:
-        """The program runs in the rollout's folder, so names of files beside the config are made absolute."""
+        """Make the names of files beside the config absolute, since the program runs in the rollout's folder."""
         folder = folder_for(command, info)
         return [str(folder / word) if _names_a_file(folder, word) else word for word in command]
 
@@ -38,6 +38,8 @@ def _names_a_file(folder: Path, word: str) -> bool:
 
 
 class CommandHarness(Harness[CommandConfig]):
+    """Runs the config's command in the runtime, once for each step of a task."""
+
     APPENDS_SYSTEM_PROMPT = True
     SUPPORTS_MESSAGE_PROMPT = True
     SUPPORTS_MCP = True
@@ -79,7 +81,7 @@ class CommandHarness(Harness[CommandConfig]):
         return await runtime.run(self.config.command, env, stdin=self._stdin(trace))
 
     def _stdin(self, trace: Trace[Any, Any]) -> bytes:
-        """Text as it is; a list of messages as JSON that can be sent on to Chat Completions."""
+        """The program's input: a text prompt as it is, or a list of messages as Chat Completions JSON."""
         system, prompt = self.resolve_prompt(trace.task.data)
         if isinstance(prompt, list):
             opening = [SystemMessage(content=system)] if system else []

@@ -1,4 +1,4 @@
-"""A harness's way to the model."""
+"""The context through which a harness calls the model."""
 
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from vftui.interception.server import Address
 
 # The proxy retries, and may hold a call through a pause or an outage.
-_NO_HURRY = 24 * 3600.0
+_SDK_TIMEOUT_SECONDS = 24 * 3600.0
 
 
 class ModelContext:
-    """Every call made through it is recorded, limited and priced as part of the rollout."""
+    """A harness's access to the model. Every call is recorded, limited and priced as part of the rollout."""
 
     def __init__(
         self,
@@ -67,30 +67,34 @@ class ModelContext:
 
     @cached_property
     def openai(self) -> "AsyncOpenAI":
-        """The OpenAI SDK, pointed at this rollout's place on the proxy."""
+        """An OpenAI SDK client that calls the proxy with this rollout's key."""
         import openai
 
         url, token = self.host_address()
         http = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)  # Plain HTTP on loopback.
-        client = openai.AsyncOpenAI(base_url=url, api_key=token, timeout=_NO_HURRY, http_client=http)
+        client = openai.AsyncOpenAI(
+            base_url=url, api_key=token, timeout=_SDK_TIMEOUT_SECONDS, http_client=http
+        )
         self._cleanup.push_async_callback(client.close)
         return client
 
     @cached_property
     def anthropic(self) -> "AsyncAnthropic":
-        """The Anthropic SDK, pointed at this rollout's place on the proxy."""
+        """An Anthropic SDK client that calls the proxy with this rollout's key."""
         import anthropic
 
         url, token = self.host_address()
         http = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
         root = url.removesuffix("/v1")
-        client = anthropic.AsyncAnthropic(base_url=root, api_key=token, timeout=_NO_HURRY, http_client=http)
+        client = anthropic.AsyncAnthropic(
+            base_url=root, api_key=token, timeout=_SDK_TIMEOUT_SECONDS, http_client=http
+        )
         self._cleanup.push_async_callback(client.close)
         return client
 
     @property
     def dialect(self) -> str:
-        """What the endpoint speaks. Requests in any other dialect are translated."""
+        """The name of the dialect that the endpoint speaks. Requests in any other dialect are translated."""
         return self._session.dialect
 
     def host_address(self) -> tuple[str, str]:

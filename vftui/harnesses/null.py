@@ -15,7 +15,7 @@ Ask = Callable[[Messages], Awaitable[Response]]
 async def converse(
     ctx: ModelContext, system: str | None, prompt: str | Messages | None, ask: Ask | None = None
 ) -> None:
-    """Go on until a reply has no tool calls and no user to answer it, or a stop or a limit ends the rollout.
+    """Chat until a reply has no tool calls and no user to answer it, or a stop or a limit ends the rollout.
 
     A harness adds its own tools to `ctx.rollout_tools.tools` beforehand. `ask` takes the place of the plain model
     call, and may change the list that it is given, as compaction does.
@@ -35,6 +35,8 @@ async def converse(
 
 
 class NullHarness(Harness):
+    """A chat loop in the engine's process, with only the task's own tools and user."""
+
     APPENDS_SYSTEM_PROMPT = True
     SUPPORTS_MESSAGE_PROMPT = True
     SUPPORTS_MCP = True

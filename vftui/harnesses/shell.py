@@ -21,7 +21,7 @@ async def run_shell(
     user: str | None = None,
     cwd: str | None = None,
 ) -> ProgramResult:
-    """In bash, or sh where there is none. Both streams come as `stdout`, in the order that they were written."""
+    """Run a command in bash, or in sh if there is none. Both streams come as `stdout`, in the order written."""
     stdin = None
     if len(command) > _LONGEST_ARGUMENT or "\0" in command:
         command, stdin = _FROM_STDIN, well_formed(command).encode()

@@ -11,25 +11,27 @@ from vftui.core.messages import AssistantMessage, Message, calls_of
 
 
 class UniqueIds:
+    """Remembers the reply and tool-call ids of a rollout, and replaces any that is used again."""
+
     def __init__(self) -> None:
         self._seen: set[str] = {""}
 
     def note(self, message: Message) -> None:
         self._seen.update(call.id for call in calls_of(message))
 
-    def settle(self, response: Response) -> Response:
+    def assign(self, response: Response) -> Response:
         response.id = self.claim(response.id, "msg")
         for call in calls_of(response.message):
             call.id = self.claim(call.id, "call")
         return response
 
     def adopt(self, rewritten: AssistantMessage, sampled: AssistantMessage) -> AssistantMessage:
-        """Calls that a task put into a reply need unique ids too."""
-        settled = {call.id for call in calls_of(sampled)}
-        if settled.issuperset(call.id for call in calls_of(rewritten)):
+        """Give unique ids to the tool calls that a task added when it rewrote a reply."""
+        assigned = {call.id for call in calls_of(sampled)}
+        if assigned.issuperset(call.id for call in calls_of(rewritten)):
             return rewritten
         calls = [
-            call if call.id in settled else call.model_copy(update={"id": self.claim(call.id, "call")})
+            call if call.id in assigned else call.model_copy(update={"id": self.claim(call.id, "call")})
             for call in calls_of(rewritten)
         ]
         return rewritten.model_copy(update={"tool_calls": calls})

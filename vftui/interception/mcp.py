@@ -21,7 +21,7 @@ MCP_PATH = "/mcp/"
 
 
 class ToolServer:
-    """Each prefix is a stateless MCP server, at /mcp/<the rollout's token>/<a number>."""
+    """Serves each toolset prefix as a stateless MCP server, at /mcp/<the rollout's token>/<a number>."""
 
     def __init__(self, tools: Toolbox, session: RolloutSession) -> None:
         self._tools = tools
@@ -34,7 +34,7 @@ class ToolServer:
         return {prefix: f"{root}/{number}" for number, prefix in self._prefixes.items()}
 
     async def close(self) -> None:
-        """A call that outlived its agent must not change the state while that is being scored."""
+        """End the session and cancel its tool calls, so that none changes the state while that is being scored."""
         self._session.end()
         for call in self._calls:
             call.cancel()
@@ -95,8 +95,7 @@ class ToolServer:
             return await self._tools.run(name, arguments)
         except RolloutError as error:
             # An agent that shrugged this off would be scored as if the model had failed.
-            self._session.fault = self._session.fault or error
-            self._session.end()
+            self._session.fail(error)
             return ToolResult.error("error: the rollout has ended")
 
 
@@ -112,7 +111,7 @@ def _block(part: ContentPart) -> "ContentBlock":
 
 
 def _within_depth(body: bytes) -> bytes:
-    """To the library, deep arguments would be a fault of the protocol. They are the model's, and get a tool error."""
+    """Quote a body's over-deep parts, so that the model gets a tool error and not the library's protocol error."""
     if body.count(b"[") + body.count(b"{") > MAX_DEPTH:
         with suppress(ValueError):
             return quote_deep_parts(body.decode()).encode()

@@ -1,4 +1,4 @@
-"""Replays one agent's run: answers from the record, keeps the clock where it stood, and marks where it diverged."""
+"""Replays one agent's run: answers from the replay cache, restores the clock, and marks where the run diverged."""
 
 import asyncio
 import re
@@ -14,6 +14,8 @@ _STARTS_BACKGROUND_WORK = re.compile(
 
 
 class Replay:
+    """Finds and serves the cached replies for one session, until its requests go to the model."""
+
     def __init__(self, caller: CallContext) -> None:
         self._caller = caller
         self._seconds: float | None = 0.0
@@ -44,21 +46,21 @@ class Replay:
             clock.run_out()
         return None
 
-    async def answer(self, recorded: CachedReply, prompt_node: int | None) -> CallResult:
+    async def answer(self, cached: CachedReply, prompt_node: int | None) -> CallResult:
         # What the model started in the background went on while it thought, and must get as far again.
         if self._keeps_pace:
             with self._caller.waiting("replaying"):
-                await asyncio.sleep(recorded.call.time.duration)
-        self._keeps_pace |= _starts_background_work(recorded.call.reply)
-        # Replay is off the clock. At the record's end, the clock goes on from where it stood.
+                await asyncio.sleep(cached.call.time.duration)
+        self._keeps_pace |= _starts_background_work(cached.call.reply)
+        # Replay is off the clock. After the last cached reply, the clock goes on from where it stood.
         if self._seconds is not None:
-            self._seconds = max(self._seconds, recorded.call.active_seconds)
-            more = self._caller.replay_cache.has_reply_after(recorded.origin)
+            self._seconds = max(self._seconds, cached.call.active_seconds)
+            more = self._caller.replay_cache.has_reply_after(cached.origin)
             self._caller.clock.set(0.0 if more else self._seconds)
-        return replayed(self._caller, recorded, prompt_node)
+        return replayed(self._caller, cached, prompt_node)
 
     def go_live(self) -> None:
-        """Called before a request goes to the model."""
+        """Restore the time that the replayed calls had used. Called before a request goes to the model."""
         if self._seconds:
             self._caller.clock.set(max(self._caller.clock.elapsed, self._seconds))
         self._seconds = None
@@ -71,6 +73,6 @@ class Replay:
 
 
 def _starts_background_work(reply: AssistantMessage | None) -> bool:
-    """Some agents take their commands from a reply's text."""
+    """Whether a reply starts a background process, in a tool call or in its text, where some agents put commands."""
     commands = [call.arguments for call in calls_of(reply)] or [text_of(reply.content)] if reply else []
     return any(map(_STARTS_BACKGROUND_WORK.search, commands))

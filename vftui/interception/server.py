@@ -29,7 +29,7 @@ _SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"
 
 @dataclass(slots=True)
 class SessionEntry:
-    """A rollout's place on a server."""
+    """A rollout's session on a proxy server, with the answers that a retry may ask for again."""
 
     session: RolloutSession
     model: str
@@ -39,12 +39,34 @@ class SessionEntry:
     """The latest answers written to a socket. A retry that is marked as one shows that its answer never arrived."""
 
 
-class Routes:
-    def __init__(self, seats: Mapping[str, SessionEntry], config: InterceptionConfig) -> None:
-        self._entries = seats
+class ProxyServer:
+    """One HTTP server on the loopback. It finds each request's rollout by the token in its key or path."""
+
+    def __init__(self, config: InterceptionConfig) -> None:
+        self.url = ""
+        self._entries: dict[str, SessionEntry] = {}
         self._config = config
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    @property
+    def session_count(self) -> int:
+        return len(self._entries)
+
+    def add(self, token: str, entry: SessionEntry) -> None:
+        self._entries[token] = entry
+
+    def remove(self, token: str) -> None:
+        del self._entries[token]
+
+    async def start(self) -> None:
+        self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.5)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path.startswith(MCP_PATH):
             return await self._serve_tools(request)
         route = request.path.removeprefix("/v1").removeprefix("/v1").rstrip("/")
@@ -55,24 +77,27 @@ class Routes:
         )
         entry = next((self._entries[token] for token in offered if token in self._entries), None)
         if entry is None:
-            return _refuse(dialect, 401, "this key is not a live rollout's", FailureKind.AUTH)
+            return _error_response(
+                dialect, Failure(FailureKind.AUTH, "this key is not a live rollout's", 401)
+            )
         if request.method == "GET" and route == "/models":
             model = {"id": entry.model, "object": "model", "created": 0, "owned_by": "vftui"}
             return web.json_response({"object": "list", "data": [model]})
         if "upgrade" in request.headers and request.method == "GET":
             # Codex falls back from a WebSocket at once on a 426, and after seven tries on a 404.
-            return _refuse(dialect, 426, "the proxy has no WebSocket; use POST")
+            refusal = Failure(FailureKind.REFUSED, "the proxy has no WebSocket; use POST", 426)
+            return _error_response(dialect, refusal)
         if request.method != "POST" or route not in _DIALECTS:
             routes = ", ".join(f"POST /v1{path}" for path in _DIALECTS)
             unserved = Failure(FailureKind.NOT_FOUND, f"the proxy serves {routes}, not {request.path}", 404)
             # An agent that only ever asked here must not be scored. Agents do without a count of tokens.
-            if request.method == "POST" and not route.endswith("_tokens"):
-                entry.session.refusal = entry.session.refusal or unserved
+            if request.method == "POST" and not route.endswith("_tokens") and not entry.session.refusal:
+                entry.session.refuse(unserved)
             return _error_response(dialect, unserved)
         try:
             incoming = await self._read(request, dialect)
         except (BadRequest, Failure) as error:
-            entry.session.refusal = error
+            entry.session.refuse(error)
             return _error_response(dialect, _as_failure(error))
         return await self._answer(request, entry, incoming)
 
@@ -104,9 +129,7 @@ class Routes:
         self, request: web.BaseRequest, entry: SessionEntry, incoming: Incoming
     ) -> web.StreamResponse:
         dialect = incoming.dialect
-        asked = {
-            name: value for name, value in incoming.body.items() if name not in _NOT_PART_OF_THE_QUESTION
-        }
+        asked = without(incoming.body, *_NOT_PART_OF_THE_QUESTION)
         key = digest(to_json([dialect.name, asked]))
         sent = entry.sent.pop(key, None)
         if sent is not None and request.headers.get("x-stainless-retry-count", "0") != "0":
@@ -131,6 +154,66 @@ class Routes:
         return response
 
 
+@dataclass(frozen=True, slots=True)
+class Address:
+    """Where a rollout's harness reaches the proxy."""
+
+    url: str
+    """Ends in /v1."""
+    token: str
+    """The harness's API key. It stops working when the rollout ends."""
+
+
+class ServerPool:
+    """Starts proxy servers as rollouts need room on them, and stops those that fall empty."""
+
+    def __init__(self, config: InterceptionConfig) -> None:
+        self._config = config
+        self._servers: list[ProxyServer] = []
+        self._growing = asyncio.Lock()
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    def __len__(self) -> int:
+        return len(self._servers)
+
+    @asynccontextmanager
+    async def serve(
+        self, session: RolloutSession, model: str, tools: ToolServer | None = None
+    ) -> AsyncIterator[Address]:
+        token = f"vftui-{secrets.token_hex(24)}"
+        async with self._growing:
+            server = await self._server_with_room()
+            server.add(token, SessionEntry(session, model, tools))
+        try:
+            yield Address(server.url, token)
+        finally:
+            server.remove(token)
+            if not server.session_count and len(self._servers) > 1:
+                self._retire(server)
+
+    async def close(self) -> None:
+        for server in list(self._servers):
+            self._retire(server)
+        await asyncio.gather(*self._stopping)
+
+    async def _server_with_room(self) -> ProxyServer:
+        # The oldest first, so that the newest empty out when demand falls.
+        server = next((s for s in self._servers if s.session_count < self._config.multiplex), None)
+        if server is None:
+            server = ProxyServer(self._config)
+            await server.start()
+            self._servers.append(server)
+            log.info("proxy servers: %d", len(self._servers))
+        return server
+
+    def _retire(self, server: ProxyServer) -> None:
+        self._servers.remove(server)
+        log.info("proxy servers: %d", len(self._servers))
+        stopping = asyncio.create_task(server.stop())
+        self._stopping.add(stopping)
+        stopping.add_done_callback(self._stopping.discard)
+
+
 def _parse(data: bytes, headers: Mapping[str, str], dialect: Dialect) -> Incoming:
     try:
         try:
@@ -147,7 +230,7 @@ def _parse(data: bytes, headers: Mapping[str, str], dialect: Dialect) -> Incomin
 
 
 def _with_deep_turns_as_text(data: bytes) -> object:
-    """The conversation repeats the model's own replies, which must not cost it its score. Nothing else is altered."""
+    """Parse a body, quoting over-deep parts of its conversation only. A model's own reply must not cost its score."""
     body = from_json(data)
     if not isinstance(body, dict) or is_too_deep(without(body, *_CONVERSATION), MAX_DEPTH - 1):
         raise TooDeep
@@ -164,7 +247,7 @@ async def _deliver(
     dialect = incoming.dialect
     error = RolloutEnded("the rollout has ended") if work.cancelled() else work.exception()
     if isinstance(error, BadRequest):
-        session.refusal = error
+        session.refuse(error)
     if error is not None and not stream.prepared:
         return _error_response(dialect, _as_failure(error))
     if error is not None:
@@ -190,12 +273,6 @@ def _as_failure(error: BaseException) -> Failure:
     return Failure(FailureKind.TRANSIENT, f"the proxy failed: {type(error).__name__}: {error}", 500)
 
 
-def _refuse(
-    dialect: Dialect, status: int, message: str, kind: FailureKind = FailureKind.REFUSED
-) -> web.Response:
-    return _error_response(dialect, Failure(kind, message, status))
-
-
 def _error_response(dialect: Dialect, failure: Failure) -> web.Response:
     status = failure.status if failure.status and failure.status >= 400 else 400
     return web.Response(
@@ -205,77 +282,3 @@ def _error_response(dialect: Dialect, failure: Failure) -> web.Response:
         # The proxy has already done the retrying that can help.
         headers={"x-should-retry": "false"},
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Address:
-    url: str
-    """Ends in /v1."""
-    token: str
-    """Stands in for the key. It is dead once the rollout ends."""
-
-
-class _Server:
-    def __init__(self, config: InterceptionConfig) -> None:
-        self.seats: dict[str, SessionEntry] = {}
-        self.url = ""
-        self._routes = Routes(self.seats, config)
-
-    async def start(self) -> None:
-        self._runner = web.ServerRunner(
-            web.Server(self._routes.handle, access_log=None), shutdown_timeout=0.5
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
-
-    async def stop(self) -> None:
-        await self._runner.cleanup()
-
-
-class ServerPool:
-    def __init__(self, config: InterceptionConfig) -> None:
-        self._config = config
-        self._servers: list[_Server] = []
-        self._growing = asyncio.Lock()
-        self._stopping: set[asyncio.Task[None]] = set()
-
-    def __len__(self) -> int:
-        return len(self._servers)
-
-    @asynccontextmanager
-    async def serve(
-        self, session: RolloutSession, model: str, tools: ToolServer | None = None
-    ) -> AsyncIterator[Address]:
-        token = f"vftui-{secrets.token_hex(24)}"
-        async with self._growing:
-            server = await self._server_with_room()
-            server.seats[token] = SessionEntry(session, model, tools)
-        try:
-            yield Address(server.url, token)
-        finally:
-            del server.seats[token]
-            if not server.seats and len(self._servers) > 1:
-                self._retire(server)
-
-    async def close(self) -> None:
-        for server in list(self._servers):
-            self._retire(server)
-        await asyncio.gather(*self._stopping)
-
-    async def _server_with_room(self) -> _Server:
-        # The oldest first, so that the newest empty out when demand falls.
-        server = next((s for s in self._servers if len(s.seats) < self._config.multiplex), None)
-        if server is None:
-            server = _Server(self._config)
-            await server.start()
-            self._servers.append(server)
-            log.info("proxy servers: %d", len(self._servers))
-        return server
-
-    def _retire(self, server: _Server) -> None:
-        self._servers.remove(server)
-        log.info("proxy servers: %d", len(self._servers))
-        stopping = asyncio.create_task(server.stop())
-        self._stopping.add(stopping)
-        stopping.add_done_callback(self._stopping.discard)

@@ -7,7 +7,7 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ from vftui.core.messages import AssistantMessage, calls_of, fingerprint, text_of
 from vftui.core.text import Json
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
-from vftui.interception.graph import MessageGraph, RequestMessage, place
+from vftui.interception.graph import MessageGraph, RequestMessage, add_request
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
 from vftui.interception.token_spans import assign_tokens
@@ -47,11 +47,13 @@ class RolloutEnded(Exception):
 class _Turn:
     request: Request
     incoming: Incoming | None
-    steps: list[RequestMessage]
+    entries: list[RequestMessage]
     label: str | None
 
 
 class RolloutSession:
+    """Answers the model calls of one run of a harness, and records them in the rollout's trace."""
+
     def __init__(self, task: AnyTask, caller: CallContext, client: ModelClient, config: RunConfig) -> None:
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done at a limit, a stop or a fault. The runner then ends the harness."""
@@ -73,7 +75,8 @@ class RolloutSession:
         self._turns_begun = self._trace.num_turns  # Those of earlier steps count too.
         self._replay = Replay(caller)
         # Stored token ids spell the old text, noise and all, and the next prompt would be built on them.
-        caller.replay_cache.strict |= isinstance(client, TokenClient)
+        if isinstance(client, TokenClient):
+            caller.replay_cache.require_exact_text()
         self._context = contextvars.copy_context()
         self._pending: set[asyncio.Task[Any]] = set()
         self._latest: asyncio.Task[Json] | None = None
@@ -81,16 +84,16 @@ class RolloutSession:
 
     @property
     def dialect(self) -> str:
-        """What the endpoint speaks."""
+        """The name of the dialect that the endpoint speaks."""
         return self._client.dialect.name
 
     async def chat(self, request: Request, label: str | None = None) -> Response:
-        """For a harness in the engine's process. Raises RolloutEnded, or Failure if the endpoint refuses."""
+        """Answer an in-process harness. Raises RolloutEnded, or Failure if the endpoint refuses."""
         # As on the socket, the call goes on if its harness stops waiting: it is being paid for.
         return (await asyncio.shield(self._spawn(self._exchange(request, None, label)))).response
 
     def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
-        """For a harness on the socket: the reply in its own dialect. It goes on if the harness disconnects."""
+        """Start answering a harness on the socket, in its own dialect. The task goes on if the harness disconnects."""
         work = self._spawn(self._relay(incoming))
         if incoming.label is None:
             self._latest = work
@@ -100,8 +103,17 @@ class RolloutSession:
         if not self.ended.done():
             self.ended.set_result(None)
 
+    def fail(self, error: RolloutError) -> None:
+        """End the rollout with an error. The first one is kept as `fault`."""
+        self.fault = self.fault or error
+        self.end()
+
+    def refuse(self, error: Failure | BadRequest) -> None:
+        """Record why a request got no answer. The harness may recover, and the next answer clears it."""
+        self.refusal = error
+
     async def drain(self) -> None:
-        """Once the harness is gone: let calls in flight finish, since they are being paid for."""
+        """End the session once the harness is gone, and let calls in flight finish, since they are being paid for."""
         left_unasked = not (self.ended.done() or self._trace.stop_condition)
         held = self._caller.recorder.note or "waiting on a retry"
         self.end()
@@ -122,7 +134,7 @@ class RolloutSession:
         await self.drain()
 
     def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """In this rollout's context. A server's own is that of whichever rollout happened to start it."""
+        """Start a task in this rollout's context. A server's own context is that of whichever rollout started it."""
         return asyncio.create_task(work, context=self._context.copy())
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -152,8 +164,8 @@ class RolloutSession:
         try:
             await self._check_stops(request)
             try:
-                steps = self._graph.match(request.messages)
-                answer = await self._answer(_Turn(request, incoming, steps, label))
+                entries = self._graph.match(request.messages)
+                answer = await self._answer(_Turn(request, incoming, entries, label))
             except BaseException:
                 self._turns_begun -= 1
                 raise
@@ -163,15 +175,14 @@ class RolloutSession:
             raise
         except Exception as error:
             if isinstance(error, Failure) and error.kind in _RELAYED:
-                self.refusal = error
+                self.refuse(error)
                 raise
             # The harness is not asked: one that shrugged this off would be scored as if the model had failed.
-            self.fault = self.fault or _as_rollout_error(error)
-            self.end()
+            self.fail(_as_rollout_error(error))
             raise RolloutEnded(str(self.fault)) from error
 
     async def _check_stops(self, request: Request) -> None:
-        """Counts the turn as begun, unless the rollout has ended."""
+        """Raise RolloutEnded if a limit or a `@stop` ends the rollout. Otherwise count the turn as begun."""
         trace = self._trace
         if not (self.ended.done() or trace.stop_condition or self._limit_reached()):
             for handler in self._stops:
@@ -183,7 +194,7 @@ class RolloutSession:
             trace.stop(limit)
         if self.ended.done() or trace.stop_condition:
             if not self.ended.done():
-                unsent = [step.sent for step in self._graph.match(request.messages) if step.node is None]
+                unsent = [entry.sent for entry in self._graph.match(request.messages) if entry.node is None]
                 trace.log("not sent", "\n\n".join(f"[{m.role}]\n{text_of(m.content)}" for m in unsent))
             self.end()
             raise RolloutEnded(f"the rollout has ended: {trace.stop_condition or self.fault or 'done'}")
@@ -201,19 +212,21 @@ class RolloutSession:
 
     async def _answer(self, turn: _Turn) -> CallResult:
         # The thread's last sampled reply; what follows it is what this request has to say.
-        start = next((i for i in range(len(turn.steps), 0, -1) if turn.steps[i - 1].node in self._origins), 0)
-        previous = self._origins[turn.steps[start - 1].node] if start else None
-        for step in turn.steps[start:]:
-            self._ids.note(step.sent)
-        await place(self._graph, self._rewriter, turn.request, turn.steps, turn.label)
+        start = next(
+            (i for i in range(len(turn.entries), 0, -1) if turn.entries[i - 1].node in self._origins), 0
+        )
+        previous = self._origins[turn.entries[start - 1].node] if start else None
+        for entry in turn.entries[start:]:
+            self._ids.note(entry.sent)
+        await add_request(self._graph, self._rewriter, turn.request, turn.entries, turn.label)
         self._caller.recorder.save()
-        prompt_node = turn.steps[-1].node if turn.steps else None
-        recorded = None
+        prompt_node = turn.entries[-1].node if turn.entries else None
+        cached = None
         if self._caller.replay_cache.has_request_after(previous):
-            thread = [step.node for step in turn.steps[max(0, start - 1) :] if step.node is not None]
-            recorded = self._replay.find(previous, thread, self._question(turn, thread))
-        if recorded:
-            answer = await self._replay.answer(recorded, prompt_node)
+            thread = [entry.node for entry in turn.entries[max(0, start - 1) :] if entry.node is not None]
+            cached = self._replay.find(previous, thread, self._question(turn, thread))
+        if cached:
+            answer = await self._replay.answer(cached, prompt_node)
             answer.response.id = self._ids.claim("", "msg")
             self._ids.note(answer.response.message)
         else:
@@ -221,7 +234,7 @@ class RolloutSession:
             self._check_time()
             answer = await self._ask_model(turn, prompt_node)
         self._check_time()
-        await self._hand_over(answer, turn, recorded.node if recorded else None)
+        await self._commit_reply(answer, turn, cached.node if cached else None)
         if answer.response.finish_reason == BLOCKED:
             if self._config.on_block == "error":
                 raise blocked_error(answer.call)
@@ -229,19 +242,22 @@ class RolloutSession:
         return answer
 
     def _check_time(self) -> None:
-        """A reply that comes after the time limit is stored and billed, but is no part of the answer."""
+        """Raise RolloutEnded past the time limit. A late reply is stored and billed, but is no part of the answer."""
         if self._caller.clock.has_run_out:
             raise RolloutEnded("the rollout has ended: harness_timeout")
 
     def _question(self, turn: _Turn, thread: list[int]) -> Question:
-        messages = [self._graph.nodes[index].message for index in thread]
         asked = Question(
-            messages, self._trace.timing.start or 0.0, time.time(), turn.label, turn.request.tools
+            [self._graph.nodes[index].message for index in thread],
+            start=self._trace.timing.start or 0.0,
+            end=time.time(),
+            label=turn.label,
+            tools=turn.request.tools,
+            has_user=self._has_user,
         )
-        asked.has_user = self._has_user
-        if not isinstance(self._client, TokenClient):
-            asked.dialect, asked.sampling = self.dialect, self._outgoing(turn).settings
-        return asked
+        if isinstance(self._client, TokenClient):
+            return asked
+        return replace(asked, dialect=self.dialect, sampling=self._outgoing(turn).settings)
 
     async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> CallResult:
         incoming = turn.incoming
@@ -254,19 +270,19 @@ class RolloutSession:
             prompt_node=prompt_node,
         )
         headers = incoming.headers if incoming and relayed else {}
-        client, settle = self._client, self._ids.settle
+        client, assign_ids = self._client, self._ids.assign
         if isinstance(client, TokenClient):
             return await client.generate(
-                self._caller, template, turn.request.settings, self._sampling, settle
+                self._caller, template, turn.request.settings, self._sampling, assign_ids
             )
         outgoing, nodes = self._outgoing(turn), self._graph.nodes
-        prompt = [(step.node, nodes[step.node].message) for step in turn.steps if step.node is not None]
+        prompt = [(entry.node, nodes[entry.node].message) for entry in turn.entries if entry.node is not None]
         check = partial(self._truncation.check, prompt, outgoing, earlier_calls=self._trace.calls)
-        return await client.call(self._caller, template, outgoing, headers, settle, relayed, check)
+        return await client.call(self._caller, template, outgoing, headers, assign_ids, relayed, check)
 
     def _outgoing(self, turn: _Turn) -> Outgoing:
         endpoint, dialect = self._client.endpoint, self._client.dialect
-        path = [self._graph.nodes[step.node] for step in turn.steps if step.node is not None]
+        path = [self._graph.nodes[entry.node] for entry in turn.entries if entry.node is not None]
         stream = endpoint.stream
         if stream is None:
             stream = turn.incoming.stream if turn.incoming else True
@@ -277,13 +293,14 @@ class RolloutSession:
         request = turn.request.model_copy(update={"messages": [node.message for node in path]})
         return self._client.requests.write(request, self._sampling, stream)
 
-    async def _hand_over(self, answer: CallResult, turn: _Turn, recorded: MessageNode | None) -> None:
+    async def _commit_reply(self, answer: CallResult, turn: _Turn, cached: MessageNode | None) -> None:
+        """Rewrite the reply, add it to the graph and store it, all before the harness may see it."""
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
         # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
         given = await self._rewriter.reply(response)
-        if recorded and isinstance(recorded.message, AssistantMessage) and _alike(recorded.message, given):
-            given = recorded.message
+        if cached and isinstance(cached.message, AssistantMessage) and _alike(cached.message, given):
+            given = cached.message
             self._ids.note(given)
         else:
             given = self._ids.adopt(given, sampled)
@@ -294,7 +311,7 @@ class RolloutSession:
             if response.finish_reason in ("stop", "tool_calls"):
                 response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
         if isinstance(self._client, TokenClient) and answer.body is not None:
-            assign_tokens(self._graph, turn.steps, node, answer.body, recorder)
+            assign_tokens(self._graph, turn.entries, node, answer.body, recorder)
             answer.body = None  # It holds token ids, and is nothing to relay.
         call.node = self._graph.add(node, fingerprint(given))
         self._origins[call.node] = call.replay_of or f"{recorder.attempt}.{call.number}"
@@ -304,7 +321,7 @@ class RolloutSession:
 
 
 def _alike(one: AssistantMessage, other: AssistantMessage) -> bool:
-    """Equal but for the ids of their tool calls."""
+    """Whether two replies are equal but for the ids of their tool calls."""
     said = [(m.content, [(call.name, call.arguments) for call in calls_of(m)]) for m in (one, other)]
     return said[0] == said[1]
 

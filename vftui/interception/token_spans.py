@@ -7,23 +7,23 @@ from vftui.store.recorder import Recorder
 
 
 def assign_tokens(
-    graph: MessageGraph, steps: list[RequestMessage], reply: MessageNode, tokens: Json, recorder: Recorder
+    graph: MessageGraph, entries: list[RequestMessage], reply: MessageNode, tokens: Json, recorder: Recorder
 ) -> None:
-    """`tokens` is a token-in client's record of the call. `reply`, not yet in the graph, gets its span and parent.
+    """Give a call's token ids (`tokens`) to its nodes. `reply`, not yet in the graph, also gets its parent.
 
     A node's span never changes. From the first node whose span the prompt does not repeat, the messages are
-    told again on a new branch.
+    copied to a new branch.
     """
-    path = [(step.node, step.key) for step in steps if step.node is not None]
+    path = [(entry.node, entry.key) for entry in entries if entry.node is not None]
     earlier = token_ids_of([graph.nodes[index] for index, _ in path])
     prompt = earlier[: tokens["kept"]] + tokens["prompt"]
     ends = [0] * (len(path) - len(tokens["ends"])) + tokens["ends"]
     parent: int | None = None
-    start, parted = 0, False
+    start, diverged = 0, False
     for (index, key), end in zip(path, ends, strict=True):
         span = token_ids_of([graph.nodes[index]])
-        parted = parted or prompt[start : start + len(span)] != span
-        parent = graph.copy_to_branch(index, parent, key) if parted else index
+        diverged = diverged or prompt[start : start + len(span)] != span
+        parent = graph.copy_to_branch(index, parent, key) if diverged else index
         node = graph.nodes[parent]
         if node.tokens is None:
             node.tokens = _span(prompt[start:end], [], [])

@@ -106,4 +106,4 @@ BENCHMARKS = {
 }
 BENCHMARK_JUDGES = {"simpleqa": f"{_PACKAGE}.simpleqa:SimpleQAJudge"}
 NOT_ATTEMPTED_METRIC = "not_attempted"
-"""Of SimpleQA's judge. The run's F-score is worked out from it."""
+"""The metric that SimpleQA's judge records for a reply with no attempt. The run's F-score is worked out from it."""

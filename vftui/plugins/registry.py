@@ -1,4 +1,4 @@
-"""Finds the class that an id names: a built-in, an entry point, a module or a `.py` file."""
+"""Finds the class that an id names (a built-in, an entry point, a module or a `.py` file), and lists the tasksets."""
 
 import importlib
 import os
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 OWNER = "vftui/"
-"""Before a benchmark's name, it says that vftui's own is meant, whatever else has that name."""
+"""The prefix that selects vftui's own benchmark, whatever else has that name."""
 
 _MODULE_OF_EXTRA = {"data": "datasets", "math": "math_verify"}
 _ABOUT = {
@@ -33,7 +33,7 @@ _ABOUT = {
 
 @dataclass(frozen=True)
 class Kind:
-    """Classes are named by string, so that this layer depends on none of them and imports only what runs."""
+    """A kind of plugin. Its classes are named by string, so this layer depends on none and imports only what runs."""
 
     name: str
     base: str
@@ -97,12 +97,17 @@ RUNTIME = Kind(
 )
 
 
-_ALIAS = "vftui.compat.alias"
+# The built-in import hook. Like the plugins above, it is imported only when it is used.
+IMPORT_HOOKS = {"verifiers": "vftui.compat.alias:VERIFIERS_ALIAS"}
 
 
 def alias_verifiers(active: bool = True) -> None:
-    """While it is active, `import verifiers.v1` gives vftui's classes. Loading anyone else's code turns it on."""
-    import_object(f"{_ALIAS}:{'activate' if active else 'deactivate'}")()
+    """Make `import verifiers.v1` give vftui's classes, or undo that. Loading a user's plugin turns it on."""
+    hook = import_object(IMPORT_HOOKS["verifiers"])
+    if active:
+        hook.install()
+    else:
+        hook.uninstall()
 
 
 def short_name(plugin_id: str) -> str:

@@ -39,66 +39,9 @@ _LAST_CHARS = 8000
 _MOST_PATHS = 10
 
 
-async def check_failure(
-    sandbox: Runtime[Any], argv: list[str], env: Mapping[str, str], result: ProgramResult
-) -> None:
-    """Raises SandboxError if the command needed a file of the host's, or the network."""
-    said = f"{result.stdout[-_LAST_CHARS:]}\n{result.stderr[-_LAST_CHARS:]}"
-    # Variables that are only passed on, such as HOME, are not what the command is about.
-    given = [value.replace(os.environ.get(name, "\0"), "") for name, value in env.items()]
-    command, replies = "\n".join([*argv, *given]), sandbox.placement.model_text()
-    named = "\n".join([command, *filter(_MISSING.search, said.splitlines())])
-    paths = [
-        path for path in dict.fromkeys(_PATH.findall(named)) if path not in replies and _is_the_hosts(path)
-    ]
-    # A folder may be there and empty, as the parent of one that is shown.
-    searched = [path for path in paths if path in env.get("PYTHONPATH", "").split(":")]
-    paths += [str(file) for path in searched for file in islice(Path(path).glob("*.py"), 1)]
-    wanted = [(path, '[ -e "$1" ]') for path in paths[:_MOST_PATHS]]
-    if result.exit_code == _NOT_FOUND and "/" not in argv[0] and shutil.which(argv[0]):
-        wanted.append((argv[0], 'command -v "$1"'))
-    for name, test in wanted:
-        if (await sandbox.run(["sh", "-c", test, "sh", name])).exit_code:
-            raise _failing(
-                sandbox,
-                f"the task uses {shutil.which(name) or name}, which is on this machine but not in its "
-                f"{sandbox.type}. Add its folder to harness.runtime.mounts, or copy it in with runtime.write",
-            )
-    if not sandbox.config.network and _needed_the_network(command, said, replies):
-        raise _failing(
-            sandbox,
-            f"the task's command `{argv[0]}` needs the network, and its {sandbox.type} has none. "
-            "Set harness.runtime.network = true",
-        )
-
-
-def _is_the_hosts(path: str) -> bool:
-    return not path.startswith("/proc/") and os.path.exists(path)  # noqa: PTH110 - any text may be here
-
-
-def _needed_the_network(command: str, said: str, replies: str) -> bool:
-    """Once the model has written anything, it may be its program that wants the network."""
-    if _NO_NETWORK.search(said):
-        return not replies or any(host not in replies for host in _HOST.findall(command))
-    ports = {int(port) for port in _LOCAL_PORT.findall(command) if port not in replies}
-    if not ports:
-        return False
-    with suppress(psutil.Error):
-        return any(
-            c.status == psutil.CONN_LISTEN and c.laddr and c.laddr.port in ports
-            for c in psutil.net_connections("tcp")
-        )
-    return False
-
-
-def _failing(sandbox: Runtime[Any], message: str) -> SandboxError:
-    """The task's own code is the caller, and could catch the error and go on to a score."""
-    error = SandboxError(message)
-    sandbox.placement.fail(error)
-    return error
-
-
 class AutoRuntime(Runtime[ImageConfig]):
+    """Keeps a rollout's files on the host, and starts a sandbox over them when its task runs a command."""
+
     def __init__(self, config: ImageConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._isolated: Runtime[Any] | None = None
@@ -167,7 +110,7 @@ class AutoRuntime(Runtime[ImageConfig]):
         await (await self._sandbox()).let_through(port)
 
     async def _holder_of(self, path: str) -> Runtime[Any]:
-        """The host only for a path in the folder, and only until a command could swap a link into that path."""
+        """The runtime for a path: the host only inside the folder, and only until a command could swap in a link."""
         folder = self.host.workdir
         if self._starting is None and os.path.realpath(folder / path).startswith(f"{folder.resolve()}/"):
             return self.host
@@ -204,3 +147,62 @@ class AutoRuntime(Runtime[ImageConfig]):
 def host_side(runtime: Runtime) -> Runtime:
     """Where a trusted program runs: under `auto` the host, and else the one runtime that there is."""
     return runtime.host if isinstance(runtime, AutoRuntime) else runtime
+
+
+async def check_failure(
+    sandbox: Runtime[Any], argv: list[str], env: Mapping[str, str], result: ProgramResult
+) -> None:
+    """Raise SandboxError if the command failed for want of one of the host's files, or of the network."""
+    said = f"{result.stdout[-_LAST_CHARS:]}\n{result.stderr[-_LAST_CHARS:]}"
+    # Variables that are only passed on, such as HOME, are not what the command is about.
+    given = [value.replace(os.environ.get(name, "\0"), "") for name, value in env.items()]
+    command, replies = "\n".join([*argv, *given]), sandbox.placement.model_text()
+    named = "\n".join([command, *filter(_MISSING.search, said.splitlines())])
+    paths = [
+        path for path in dict.fromkeys(_PATH.findall(named)) if path not in replies and _is_the_hosts(path)
+    ]
+    # A folder may be there and empty, as the parent of one that is shown.
+    searched = [path for path in paths if path in env.get("PYTHONPATH", "").split(":")]
+    paths += [str(file) for path in searched for file in islice(Path(path).glob("*.py"), 1)]
+    wanted = [(path, '[ -e "$1" ]') for path in paths[:_MOST_PATHS]]
+    if result.exit_code == _NOT_FOUND and "/" not in argv[0] and shutil.which(argv[0]):
+        wanted.append((argv[0], 'command -v "$1"'))
+    for name, test in wanted:
+        if (await sandbox.run(["sh", "-c", test, "sh", name])).exit_code:
+            raise _failing(
+                sandbox,
+                f"the task uses {shutil.which(name) or name}, which is on this machine but not in its "
+                f"{sandbox.type}. Add its folder to harness.runtime.mounts, or copy it in with runtime.write",
+            )
+    if not sandbox.config.network and _needed_the_network(command, said, replies):
+        raise _failing(
+            sandbox,
+            f"the task's command `{argv[0]}` needs the network, and its {sandbox.type} has none. "
+            "Set harness.runtime.network = true",
+        )
+
+
+def _is_the_hosts(path: str) -> bool:
+    return not path.startswith("/proc/") and os.path.exists(path)  # noqa: PTH110 - any text may be here
+
+
+def _needed_the_network(command: str, said: str, replies: str) -> bool:
+    """Whether the task's own command failed for want of the network, and not a program that the model wrote."""
+    if _NO_NETWORK.search(said):
+        return not replies or any(host not in replies for host in _HOST.findall(command))
+    ports = {int(port) for port in _LOCAL_PORT.findall(command) if port not in replies}
+    if not ports:
+        return False
+    with suppress(psutil.Error):
+        return any(
+            c.status == psutil.CONN_LISTEN and c.laddr and c.laddr.port in ports
+            for c in psutil.net_connections("tcp")
+        )
+    return False
+
+
+def _failing(sandbox: Runtime[Any], message: str) -> SandboxError:
+    """Fail the rollout and return the error. If it were only raised, the task could catch it and give a score."""
+    error = SandboxError(message)
+    sandbox.placement.fail(error)
+    return error

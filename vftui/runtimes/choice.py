@@ -16,13 +16,13 @@ RuntimeChoice = tuple[type[Runtime[Any]], RuntimeConfig]
 # By name, since most runs need none of them.
 _AUTO = "vftui.runtimes.auto:AutoRuntime"
 _SANDBOX = "vftui.runtimes.sandbox.runtime:SandboxRuntime"
-_STAND_IN = "vftui.runtimes.container.runtime:StandInContainer"
+_FALLBACK = "vftui.runtimes.container.runtime:FallbackContainer"
 
 
 def choose_runtime(
     config: RuntimeConfig, needs_container: bool, executes_code: bool, in_process: bool = False
 ) -> RuntimeChoice:
-    """`in_process` says that the harness has no program of its own to place."""
+    """The runtime class and config for a task. `in_process` says that the harness has no program to place."""
     if config.type == "auto":
         keys = config.model_dump(exclude_defaults=True).keys()
         if needs_container or keys & {"image", "cpu"}:
@@ -47,7 +47,7 @@ def choose_isolation(auto: RuntimeConfig, why: str = "") -> RuntimeChoice:
     """The sandbox, or else a container in its place. `why` completes "this run needs a sandbox"."""
     import_object(_AUTO).check(auto)
     problems = []
-    for name, path in (("sandbox", _SANDBOX), ("container", _STAND_IN)):
+    for name, path in (("sandbox", _SANDBOX), ("container", _FALLBACK)):
         try:
             return _checked(import_object(path), name, auto)
         except InputError as error:

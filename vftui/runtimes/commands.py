@@ -48,23 +48,25 @@ class Command:
 
 
 class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
+    """A runtime that labels each command's processes, so that a timeout or a stop can end them all."""
+
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         super().__init__(config, placement)
         self.label = f"{placement.owner}/{placement.rollout}/"
         self.open_programs: set[ProgramT] = set()
-        """Those that run, or have left something running in the background."""
+        """The programs that still run, or have left something running in the background."""
         self._numbers = itertools.count()
 
     @abstractmethod
     async def _launch(self, command: Command) -> ProgramT | Finished:
-        """A result at once, for a program that cannot be started."""
+        """Start a command. For one that cannot be started, return its result at once."""
 
     @abstractmethod
     async def _end_tree(self, program: ProgramT, command: Command) -> None:
         """Kill the program and all that it started. It must then exit."""
 
     async def _check_alive(self, finished: Finished) -> None:
-        """After a failure: raise SandboxError if it was the runtime's and not the command's."""
+        """Raise SandboxError if a command failed because the runtime has died."""
 
     def _left_children(self, program: ProgramT) -> bool:
         return not program.drained.is_set()
@@ -132,9 +134,9 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
             return await program.finished(timed_out=True)
         except asyncio.CancelledError:
             await self._end_tree(program, command)
-            stop_note = (await program.finished()).decoded()
-            self.placement.log("stdout", stop_note.stdout)
-            self.placement.log("stderr", stop_note.stderr)
+            so_far = (await program.finished()).decoded()
+            self.placement.log("stdout", so_far.stdout)
+            self.placement.log("stderr", so_far.stderr)
             raise
         return await program.finished()
 

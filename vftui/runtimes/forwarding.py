@@ -10,6 +10,8 @@ MOST_CONNECTIONS = 256
 
 
 class Forwarder:
+    """Accepts connections on a listening socket, and joins each to a port of the loopback."""
+
     def __init__(self, port: int) -> None:
         self._port = port
         self._connections: set[asyncio.Task[None]] = set()

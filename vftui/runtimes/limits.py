@@ -17,6 +17,8 @@ DEFAULT_DISK_GB = 10.0
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """One rollout's limits, with the defaults filled in."""
+
     memory: float
     processes: int
     disk: float
@@ -48,6 +50,6 @@ def _passed(limit: str, key: str) -> SandboxError:
 
 @cache
 def _default_memory() -> float:
-    """On a small machine, the usual default would leave the engine nothing."""
+    """The default memory limit. It is lower on a small machine, where the usual one would leave the engine nothing."""
     total: int = psutil.virtual_memory().total
     return min(DEFAULT_MEMORY_GB, round(total / 2**31, 1))

@@ -1,4 +1,4 @@
-"""What a runtime is told about the rollout that it serves."""
+"""What a runtime is told about the rollout that it serves: the task's needs, mounts, and callbacks to the engine."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -68,7 +68,7 @@ class DiskUse:
     kill: Callable[[], object]
     """Ends what writes them."""
     label: str
-    """That of the processes that write them, which may hold files that have no name."""
+    """The label of the processes that write them, which may hold files that have no name."""
     limit: float | None = None
     """Gigabytes, for all the rollout's files."""
     is_slow: bool = False
@@ -77,6 +77,8 @@ class DiskUse:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """The rollout that a runtime serves, and the callbacks by which the runtime reports to the engine."""
+
     owner: str
     """Labels everything that one engine starts, so that it can be found once the engine is dead."""
     run: str

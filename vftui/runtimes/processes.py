@@ -1,4 +1,4 @@
-"""Runs one host process with capped output, and ends the trees of processes that vftui started."""
+"""Runs one host process with capped output, and finds, measures and ends the processes that vftui started."""
 
 import asyncio
 import contextlib
@@ -95,9 +95,9 @@ def end_labelled(label: str, sessions: Collection[int] = (), older: Collection[i
     """
 
     def is_ours(process: psutil.Process) -> bool:
-        return os.getsid(process.pid) in sessions or process.environ().get(LABEL_VARIABLE, "").startswith(
-            label
-        )
+        if os.getsid(process.pid) in sessions:
+            return True
+        return process.environ().get(LABEL_VARIABLE, "").startswith(label)
 
     # Each is stopped first, so that none can fork a child that the next look would miss.
     frozen: dict[int, psutil.Process] = {}
@@ -138,12 +138,12 @@ def _find(wanted: Callable[[psutil.Process], bool], skipped: set[int]) -> list[p
 
 
 def watch_without_threads() -> None:
-    """It applies to the whole process, so it is for one that vftui owns."""
+    """Have asyncio watch children by pidfd, not by a thread each. It is process-wide, so only for vftui's own."""
     if sys.version_info >= (3, 12) or sys.platform != "linux":
         return
 
     class PidfdWatcher(asyncio.ThreadedChildWatcher):
-        """asyncio's own PidfdChildWatcher serves one loop only, and a plugin may run another in a thread."""
+        """A pidfd watcher for any loop. asyncio's own serves one only, and a plugin may run another in a thread."""
 
         def add_child_handler(
             self, pid: int, callback: Callable[[int, int, *Extras], object], *args: *Extras

@@ -38,6 +38,8 @@ class CappedOutput:
 
 @dataclass(slots=True)
 class Finished:
+    """How a program ended, with its output as bytes."""
+
     exit_code: int
     stdout: bytes = b""
     stderr: bytes = b""
@@ -50,6 +52,8 @@ class Finished:
 
 
 class Program(ABC):
+    """A started program. A subclass feeds it the output and the exit code."""
+
     def __init__(self, max_output: int) -> None:
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
@@ -82,7 +86,7 @@ class Program(ABC):
         return True
 
     async def finished(self, timed_out: bool = False) -> Finished:
-        """Once only. Whatever is written after this is dropped."""
+        """Wait for the exit and take the output, once only. Whatever is written after this is dropped."""
         await self.exited.wait()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PIPE_GRACE_SECONDS):

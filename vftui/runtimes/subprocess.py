@@ -28,6 +28,8 @@ class SubprocessConfig(RuntimeConfig):
 
 
 class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
+    """Runs commands as the user's own processes, with few of the user's variables."""
+
     ISOLATED = False
 
     def __init__(self, config: SubprocessConfig, placement: Placement) -> None:
@@ -37,7 +39,7 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
 
     @property
     def workdir(self) -> Path:
-        """Made on first use: most chat rollouts never touch a file."""
+        """The working folder, made on first use: most chat rollouts never touch a file."""
         if self._folder is None:
             self._folder = fresh_work_folder(self.placement.run, self.placement.rollout)
             self.placement.watch_disk(

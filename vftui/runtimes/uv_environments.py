@@ -57,7 +57,7 @@ async def prepare(
     source: bytes,
     env: Mapping[str, str] | None,
 ) -> tuple[str, str]:
-    """Returns the script's path in the runtime, and its interpreter. Environments are shared within a `platform`."""
+    """Install a script. Returns its path in the runtime, and its interpreter. A `platform` shares environments."""
     python = "python3"
     if metadata := _METADATA.search(source):
         folder = _cache(runtime.placement) / digest(platform.encode() + metadata[0]).hex()
@@ -128,13 +128,13 @@ def _installer_mounts(settings: Mapping[str, str]) -> list[Mount]:
 
 
 def _is_binary(program: str) -> bool:
-    """A version manager's shim would not work away from its manager."""
+    """Whether a program is not a script. A version manager's shim would not work away from its manager."""
     with Path(program).open("rb") as file:
         return file.read(2) != b"#!"
 
 
 def _cache(placement: Placement) -> Path:
-    """With a home that cannot be written, it lasts for one run."""
+    """The folder of script environments. With a home that cannot be written, it lasts for one run."""
     try:
         (folder := cache_folder() / "script-environments").mkdir(parents=True, exist_ok=True)
     except OSError:

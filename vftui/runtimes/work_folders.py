@@ -40,7 +40,7 @@ def fresh_work_folder(run_uid: str, rollout: str) -> Path:
 
 
 def note_containers(run_uid: str) -> None:
-    """For whoever cleans up after a run on `auto`, whose config does not say that it had any."""
+    """Note that a run has had containers, for the clean-up: a config on `auto` does not say so."""
     with suppress(OSError):
         (made_run_work_folder(run_uid) / "containers").touch()
 
@@ -50,7 +50,7 @@ def had_containers(run_uid: str) -> bool:
 
 
 def folder_bytes(folder: Path) -> int:
-    """The room that it takes on its disk. It may be changing meanwhile."""
+    """The room that a folder takes on its disk. It may be changing meanwhile."""
     total = 0
     linked: set[int] = set()
     for _, _, status in _walk(folder, unlock=False):
@@ -63,7 +63,7 @@ def folder_bytes(folder: Path) -> int:
 
 
 def remove_folder(folder: Path) -> None:
-    """As much of it as can be removed. Links are not followed."""
+    """Remove as much of a folder as can be removed. Links are not followed."""
     for parent, name, status in _walk(folder, unlock=True):
         with suppress(OSError):
             (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(name, dir_fd=parent)

@@ -88,7 +88,7 @@ def check_declarations(owner: AnyTask | AnyTaskset) -> None:
 
 
 def check_placement(server: AnyServer) -> None:
-    """Running such code on the host would quietly be a different eval."""
+    """Refuse a toolset or user that cannot run where its config asks. On the host it would be a different eval."""
     name, config = type(server).__name__, getattr(server, "config", None)
     runtime = getattr(getattr(config, "runtime", None), "type", "auto")
     if is_colocated(server):
@@ -112,7 +112,7 @@ def check_shared(toolsets: Sequence[AnyToolset]) -> None:
 
 
 def check_servers(task: AnyTask, toolsets: Sequence[AnyToolset], user: AnyUser | None) -> list[str]:
-    """Returns the names of the tools, but for those behind a `url`."""
+    """Check a task's toolsets and user. Returns the names of the tools, but for those behind a `url`."""
     local = [toolset for toolset in toolsets if not url_of(toolset)]
     for toolset in toolsets:
         if (url := url_of(toolset)) and not url.startswith(("http://", "https://")):
@@ -154,7 +154,7 @@ def _is_subclass(value: object, base: type) -> bool:
 
 
 def runs_commands(hooked: Iterable[type], servers: Iterable[type]) -> str | None:
-    """The name of a method that does. `hooked` are given a runtime as an argument, and `servers` hold one."""
+    """The name of a method that runs commands, if any. `hooked` are passed a runtime, and `servers` hold one."""
     methods = [(cls, name) for cls in servers for ancestor in cls.__mro__ for name in vars(ancestor)]
     for cls in hooked:
         scores = (name for kind in ("reward", "metric") for name, _ in marks(cls, kind))
@@ -176,7 +176,7 @@ def _function(member: object) -> FunctionType | None:
 
 
 def _is_worth_reading(function: FunctionType) -> bool:
-    """Spares the start of a plain eval the reading of any source."""
+    """Whether a function may use a runtime. Asking first spares a plain eval the reading of any source."""
     return function.__module__ not in _DEFAULTS and _mentions_a_runtime(function.__code__)
 
 
@@ -187,7 +187,7 @@ def _mentions_a_runtime(code: CodeType) -> bool:
 
 
 def _runs(function: FunctionType, cls: type, given: frozenset[str], seen: set[object]) -> bool:
-    """`given` are the parameters that hold the runtime. It is followed into the helpers that it is passed to."""
+    """Whether a function, or a helper that it passes the runtime to, runs a command. `given` name the runtime."""
     if (function, cls, given) in seen:
         return False
     seen.add((function, cls, given))
@@ -220,7 +220,7 @@ def _runs(function: FunctionType, cls: type, given: frozenset[str], seen: set[ob
 
 
 def _callees(callee: ast.expr, caller: FunctionType, cls: type) -> Iterator[tuple[FunctionType, int]]:
-    """Each with the number of parameters that the call fills by itself, such as `self`."""
+    """The functions that a call may reach, each with the number of parameters bound already, such as `self`."""
     members: list[object] = []
     is_bound = False
     match callee:
@@ -234,7 +234,5 @@ def _callees(callee: ast.expr, caller: FunctionType, cls: type) -> Iterator[tupl
             members = [inspect.getattr_static(caller.__globals__.get(owner), name, None)]
     for member in members:
         if function := _function(member):
-            yield (
-                function,
-                isinstance(member, classmethod) or (is_bound and not isinstance(member, staticmethod)),
-            )
+            is_method = is_bound and not isinstance(member, staticmethod)
+            yield function, is_method or isinstance(member, classmethod)

@@ -132,7 +132,7 @@ async def inject(function: Callable[..., Any], available: Mapping[str, Any]) -> 
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    """Those that can be passed by name, without `self`."""
+    """A function's parameters that can be passed by name, without `self`."""
     return _parameters(getattr(function, "__func__", function), inspect.ismethod(function))
 
 

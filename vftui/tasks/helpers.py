@@ -82,7 +82,7 @@ def parse_pytest_outcomes(output: str | None) -> dict[str, str]:
 
 
 def _before_reason(text: str) -> str:
-    """pytest puts " - " before the reason, but a test's parameters may hold that too."""
+    """A summary line's node id, without the " - reason" after it. A test's parameters may hold " - " too."""
     depth = 0
     for mark in _BRACKET_OR_DASH.finditer(text):
         if mark[0] == " " and depth == 0:

@@ -14,7 +14,7 @@ SUBJECTS = ("ToolMessage", "AssistantMessage", "Request", "Response")
 
 
 def subject_of(handler: Handler) -> str | None:
-    """What the first parameter is annotated as. By name, since annotations may be strings."""
+    """The type name that a handler's first parameter is annotated with. Annotations may be strings."""
     first = next(iter(parameters(handler.function).values()), None)
     if first is None or first.annotation is inspect.Parameter.empty:
         return None
@@ -23,6 +23,8 @@ def subject_of(handler: Handler) -> str | None:
 
 
 class Rewriter:
+    """Passes the requests and replies of one rollout through its task's `@intercept` handlers."""
+
     def __init__(self, task: object, trace: Trace[Any, Any]) -> None:
         self._trace = trace
         found = [(handler, subject_of(handler)) for handler in handlers(task, "intercept")]
@@ -37,9 +39,8 @@ class Rewriter:
                 if subject == "ToolMessage":
                     for index in fresh:
                         if isinstance(messages[index], ToolMessage):
-                            messages[index] = _replace(
-                                messages[index], await self._ask(handler, messages[index])
-                            )
+                            result = await self._ask(handler, messages[index])
+                            messages[index] = _replace(messages[index], result)
                     continue
                 result = await self._ask(handler, request.model_copy(update={"messages": messages}))
                 if len(result.messages) != len(messages) or result.tools != request.tools:

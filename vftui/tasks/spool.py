@@ -41,8 +41,7 @@ class PickleList:
 
 
 class TaskSpool:
-    """A task's data and its immutable attributes go to disk. Any other attribute, such as a client or a list,
-    may be shared with other tasks, so it stays in memory as the very same object."""
+    """A list of tasks, with their data and immutable attributes on disk. Others may be shared, so stay in memory."""
 
     def __init__(self) -> None:
         self._records = PickleList()
@@ -51,7 +50,7 @@ class TaskSpool:
         self._can_rebuild: Callable[[type], bool] = cache(_can_be_rebuilt)
         self._previous: dict[str, Any] = {}
         self._whole: dict[int, AnyTask] = {}
-        # One that the taskset or its own attributes still refer to must not get a twin.
+        # A task that the taskset or its own attributes still refer to must not be rebuilt as a second object.
         self._alive: weakref.WeakValueDictionary[int, AnyTask] = weakref.WeakValueDictionary()
 
     def __len__(self) -> int:
@@ -103,7 +102,7 @@ class TaskSpool:
         return True
 
     def _is_repeated_text(self, name: str, value: object) -> bool:
-        """A corpus that every task refers to is not written out for each."""
+        """Whether a long value is the previous task's too. A corpus that all tasks share is not written for each."""
         return (
             isinstance(value, str | bytes | tuple) and len(value) > 1000 and value is self._previous.get(name)
         )

@@ -1,4 +1,4 @@
-"""One thing to attempt, and how an attempt is scored."""
+"""A task, which is one thing to attempt and the way to score it, and the replacing of its system prompt."""
 
 import copy
 from collections.abc import AsyncGenerator
@@ -38,7 +38,7 @@ class Step:
 
 
 class Task(Generic[DataT, StateT, ConfigT]):
-    """All the rollouts of a task share one instance, so keep what changes in `trace.state`."""
+    """One problem and its rewards. All its rollouts share one instance, so keep what changes in `trace.state`."""
 
     NEEDS_CONTAINER: ClassVar[bool] = False
     EXECUTES_CODE: ClassVar[bool] = False
@@ -123,7 +123,7 @@ def system_prompt_of(data: TaskData) -> str:
 
 
 def with_system_prompt(task: AnyTask, text: str) -> AnyTask:
-    """A copy. System messages that open its prompt are replaced too."""
+    """A copy of the task with this system prompt. System messages that open its prompt are replaced too."""
     data, changed = task.data, copy.copy(task)
     prompt = data.prompt[len(_opening(data)) :] if isinstance(data.prompt, list) else data.prompt
     changed.data = data.model_copy(update={"system_prompt": text or None, "prompt": prompt})

@@ -1,4 +1,4 @@
-"""A source of tasks."""
+"""A taskset, and the selecting and shuffling of its tasks."""
 
 import logging
 import random
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Taskset(Generic[TaskT, ConfigT]):
+    """A source of tasks. Subclass it and define `load`."""
+
     INFINITE: ClassVar[bool] = False
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     """Toolsets that are set up once and shared by every rollout."""
@@ -39,6 +41,10 @@ class Taskset(Generic[TaskT, ConfigT]):
     def load(self) -> Iterable[TaskT]:
         """Return a list of tasks, or yield them one by one."""
         raise NotImplementedError(f"{type(self).__name__} must define load()")
+
+    def _vftui_load(self, select: SelectConfig) -> Iterable[TaskT]:
+        self._vftui_select = select
+        return self.load()
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""
@@ -65,7 +71,7 @@ def stream_tasks(
     seed: int = 0,
     select: SelectConfig | None = None,
 ) -> Iterator[TaskT]:
-    """`select`, one task at a time, so that a large run need not hold them all."""
+    """Yield the selected tasks one at a time, so that a large run need not hold them all."""
     name = taskset.config.name or type(taskset).__name__
     if num_tasks is not None and num_tasks < 1:
         raise InputError(f"num_tasks must be at least 1, but is {num_tasks}.")
@@ -82,8 +88,7 @@ def stream_tasks(
         log.warning(
             "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
         )
-    taskset._vftui_select = select
-    tasks = taskset.load()
+    tasks = taskset._vftui_load(select)
     if not (select.include.is_empty and select.exclude.is_empty):
         tasks = _selected(tasks, select, name)
     if shuffle and not endless:
@@ -92,7 +97,7 @@ def stream_tasks(
 
 
 def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:
-    """In the order that `random.Random(seed).shuffle` gives a list of them. Stored runs depend on that."""
+    """The tasks in the order that `random.Random(seed).shuffle` gives a list of them. Stored runs depend on that."""
     with closing(TaskSpool()) as spool:
         for task in tasks:
             spool.append(task)

@@ -40,6 +40,8 @@ class ArithmeticTask(Task[ArithmeticData]):
 
 
 class ArithmeticTaskset(Taskset[ArithmeticTask, ArithmeticConfig]):
+    """Generates sums without end, from a seed."""
+
     INFINITE = True
 
     def load(self) -> Iterator[ArithmeticTask]:

@@ -7,9 +7,10 @@ import httpx
 from pydantic import AfterValidator
 
 from vftui.core.errors import InputError, describe
-from vftui.core.messages import ImageUrlContentPart, ImageUrlSource, Messages, SystemMessage, UserMessage
-from vftui.core.text import Json, from_json
+from vftui.core.messages import Messages, SystemMessage, UserMessage
+from vftui.core.text import Json, json_object
 from vftui.core.tls import certificate_problem, tls_for
+from vftui.dialects.content import image_part
 from vftui.tasks.tools.toolbox import ToolResult
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -43,11 +44,7 @@ def look_up(base_url: str, path: str, key: str) -> Json:
         raise InputError(f"nothing answers at {base_url} ({describe(error)}). {fix}") from None
     if reply.status_code == httpx.codes.NOT_FOUND:
         return {}
-    try:
-        found = from_json(reply.content) if reply.is_success else None
-    except ValueError:
-        found = None
-    if not isinstance(found, dict):
+    if not reply.is_success or (found := json_object(reply.content)) is None:
         raise InputError(f"{base_url}{path} answered {reply.status_code}, with {reply.text!r:.100}. {fix}")
     return found
 
@@ -66,7 +63,7 @@ def _read_block(block: Any) -> Any:
         case {"type": "text", "text": text}:
             return text
         case {"type": "image", "data": data, "mimeType": kind}:
-            return ImageUrlContentPart(image_url=ImageUrlSource(url=f"data:{kind};base64,{data}"))
+            return image_part(f"data:{kind};base64,{data}")
     return block
 
 

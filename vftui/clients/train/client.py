@@ -1,4 +1,4 @@
-"""Renders a request to token ids, makes the metered call, and parses the ids that come back."""
+"""Renders a request to token ids, sends them by vLLM's or llama.cpp's route, and parses the ids that come back."""
 
 import asyncio
 import json
@@ -51,6 +51,8 @@ class Completion:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """How one kind of server takes and returns token ids."""
+
     path: str
     """Below the server's root, not below /v1."""
     prompt_key: str
@@ -58,81 +60,6 @@ class Route:
     """From the model, the sampling settings and the ids that stop a reply: a body that lacks only its prompt."""
     read: Callable[[Json, list[int]], Completion]
     """From a reply and its prompt. A malformed reply raises LookupError, TypeError or ValueError."""
-
-
-def _write_vllm(model: str, settings: Json, stop_ids: list[int]) -> Json:
-    # Left out, the limit is 16 tokens in older versions of vLLM.
-    params = {"skip_special_tokens": False, **_with_limit_as("max_tokens", settings), "logprobs": 1}
-    params.setdefault("max_tokens", None)
-    params["stop_token_ids"] = list(dict.fromkeys([*stop_ids, *settings.get("stop_token_ids", ())]))
-    outer: Json = {key: params.pop(key) for key in ("cache_salt", "priority") if key in params}
-    return {"model": model, "sampling_params": params, **outer}
-
-
-def _read_vllm(body: Json, prompt: list[int]) -> Completion:
-    choice = body["choices"][0]
-    if choice["finish_reason"] not in ("stop", *_CUT_SHORT):
-        raise no_answer(f"the endpoint gave up on the reply (finish reason {choice['finish_reason']!r:.40})")
-    if body.get("prompt_token_ids") not in (None, prompt):
-        raise ValueError("the server changed the prompt's tokens")
-    ids, entries = _ids(choice["token_ids"]), choice["logprobs"]["content"]
-    if [_vllm_token_id(entry) for entry in entries] != ids:
-        raise ValueError("its log-probabilities are not those of its tokens")
-    return Completion(ids, [_logprob(entry) for entry in entries], choice["finish_reason"] in _CUT_SHORT)
-
-
-def _vllm_token_id(entry: Json) -> int:
-    """The id that a log-probability belongs to. vLLM 0.36 gives a number, and older versions "token_id:N"."""
-    if "token_id" in entry:
-        return int(entry["token_id"])
-    label, _, number = entry["token"].partition(":")
-    if label != "token_id":
-        raise ValueError("its log-probabilities name no token ids")
-    return int(number)
-
-
-def _write_llama(model: str, settings: Json, stop_ids: list[int]) -> Json:
-    body = _with_limit_as("n_predict", settings)
-    body.pop("cache_salt", None)
-    return {**body, "model": model, "return_tokens": True, "n_probs": 1}
-
-
-def _read_llama(body: Json, prompt: list[int]) -> Completion:
-    if body["tokens_evaluated"] != len(prompt):
-        raise ValueError(f"the server read {body['tokens_evaluated']} of the prompt's {len(prompt)} tokens")
-    ids, entries = _ids(body["tokens"]), list(body.get("completion_probabilities") or ())
-    # It gives no log-probability for a token that ends in the middle of a character.
-    logprobs = [
-        _logprob(entries.pop()) if entries and entries[-1]["id"] == token else None for token in reversed(ids)
-    ]
-    if entries:
-        raise ValueError("its log-probabilities are not those of its tokens")
-    return Completion(ids, logprobs[::-1], body["stop_type"] == "limit")
-
-
-def _with_limit_as(name: str, settings: Json) -> Json:
-    """The settings, with the limit on a reply's tokens under the one name that the route reads."""
-    limits = ("max_tokens", "max_completion_tokens")
-    return {name if key in limits else key: value for key, value in settings.items()}
-
-
-def _ids(value: Any) -> list[int]:
-    if not (isinstance(value, list) and value and all(type(token) is int and token >= 0 for token in value)):
-        raise ValueError("it has no token ids")
-    return value
-
-
-def _logprob(entry: Json) -> float:
-    value = entry["logprob"]
-    if type(value) not in (int, float) or not math.isfinite(value) or value == _NO_LOGPROB:
-        raise ValueError(f"{value!r:.40} is not a log-probability")
-    return float(value)
-
-
-ROUTES: dict[TokenServer, Route] = {
-    "vllm": Route("/inference/v1/generate", "token_ids", _write_vllm, _read_vllm),
-    "llama.cpp": Route("/completion", "prompt", _write_llama, _read_llama),
-}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -144,15 +71,17 @@ class _TokenRequest(Outgoing):
 
 
 class TokenClient(ModelClient):
+    """A client that sends token ids and keeps those that come back, so that a trace can be trained on."""
+
     def __init__(
         self, endpoint: Endpoint, key: str | None, gate: RunGate, tokenizer: Any, renderer: Any
     ) -> None:
-        super().__init__(replace(endpoint, dialect="chat"), key, gate)
-        # Not the shared instance, so that no harness's request counts as one to relay as it is.
-        self.dialect = ChatDialect()
         self._route = ROUTES[endpoint.server]
         base = urlsplit(endpoint.base_url or "")
-        self._transport.url = base._replace(path=base.path.removesuffix("/v1") + self._route.path).geturl()
+        url = base._replace(path=base.path.removesuffix("/v1") + self._route.path).geturl()
+        super().__init__(replace(endpoint, dialect="chat"), key, gate, url)
+        # Not the shared instance, so that no harness's request counts as one to relay as it is.
+        self.dialect = ChatDialect()
         self._tokenizer = tokenizer
         self._renderers = {to_json_text(None): renderer}
         # One thread, because a tokenizer cannot be used by two at once.
@@ -175,7 +104,7 @@ class TokenClient(ModelClient):
         template: ModelCall,
         asked: Json,
         sampling: Json,
-        settle: Callable[[Response], Response],
+        assign_ids: Callable[[Response], Response] = lambda response: response,
     ) -> CallResult:
         """Answer the path to `template.prompt_node`. `asked` are the harness's settings, `sampling` the run's."""
         trace = caller.recorder.trace
@@ -185,7 +114,9 @@ class TokenClient(ModelClient):
         with blame(ProviderError, "rendering the prompt"), caller.clock.held():
             request = await self._on_thread(partial(self._write, trace, template, settings, dropped))
         # A router sends one session's turns to the server that has its prefix cached.
-        return await self.call(caller, template, request, {"x-session-id": trace.id}, settle, keep_body=True)
+        return await self.call(
+            caller, template, request, {"x-session-id": trace.id}, assign_ids, keep_body=True
+        )
 
     def _write(
         self, trace: Trace[Any, Any], call: ModelCall, settings: Json, dropped: list[str]
@@ -263,5 +194,80 @@ def _parse(request: _TokenRequest, completion: Completion) -> Response:
 
 
 def _arguments(value: object) -> str:
-    """Spaced as models write JSON, so that a turn that is rendered again differs as little as it can."""
+    """A tool call's arguments as JSON, spaced as models write it so that a re-rendered turn differs little."""
     return value if isinstance(value, str) else json.dumps(value or {}, ensure_ascii=False)
+
+
+def _write_vllm(model: str, settings: Json, stop_ids: list[int]) -> Json:
+    # Left out, the limit is 16 tokens in older versions of vLLM.
+    params = {"skip_special_tokens": False, **_with_limit_as("max_tokens", settings), "logprobs": 1}
+    params.setdefault("max_tokens", None)
+    params["stop_token_ids"] = list(dict.fromkeys([*stop_ids, *settings.get("stop_token_ids", ())]))
+    outer: Json = {key: params.pop(key) for key in ("cache_salt", "priority") if key in params}
+    return {"model": model, "sampling_params": params, **outer}
+
+
+def _read_vllm(body: Json, prompt: list[int]) -> Completion:
+    choice = body["choices"][0]
+    if choice["finish_reason"] not in ("stop", *_CUT_SHORT):
+        raise no_answer(f"the endpoint gave up on the reply (finish reason {choice['finish_reason']!r:.40})")
+    if body.get("prompt_token_ids") not in (None, prompt):
+        raise ValueError("the server changed the prompt's tokens")
+    ids, entries = _ids(choice["token_ids"]), choice["logprobs"]["content"]
+    if [_vllm_token_id(entry) for entry in entries] != ids:
+        raise ValueError("its log-probabilities are not those of its tokens")
+    return Completion(ids, [_logprob(entry) for entry in entries], choice["finish_reason"] in _CUT_SHORT)
+
+
+def _vllm_token_id(entry: Json) -> int:
+    """The id that a log-probability belongs to. vLLM 0.36 gives a number, and older versions "token_id:N"."""
+    if "token_id" in entry:
+        return int(entry["token_id"])
+    label, _, number = entry["token"].partition(":")
+    if label != "token_id":
+        raise ValueError("its log-probabilities name no token ids")
+    return int(number)
+
+
+def _write_llama(model: str, settings: Json, stop_ids: list[int]) -> Json:
+    body = _with_limit_as("n_predict", settings)
+    body.pop("cache_salt", None)
+    return {**body, "model": model, "return_tokens": True, "n_probs": 1}
+
+
+def _read_llama(body: Json, prompt: list[int]) -> Completion:
+    if body["tokens_evaluated"] != len(prompt):
+        raise ValueError(f"the server read {body['tokens_evaluated']} of the prompt's {len(prompt)} tokens")
+    ids, entries = _ids(body["tokens"]), list(body.get("completion_probabilities") or ())
+    # It gives no log-probability for a token that ends in the middle of a character.
+    logprobs = [
+        _logprob(entries.pop()) if entries and entries[-1]["id"] == token else None for token in reversed(ids)
+    ]
+    if entries:
+        raise ValueError("its log-probabilities are not those of its tokens")
+    return Completion(ids, logprobs[::-1], body["stop_type"] == "limit")
+
+
+def _with_limit_as(name: str, settings: Json) -> Json:
+    """The settings, with the limit on a reply's tokens under the one name that the route reads."""
+    limits = ("max_tokens", "max_completion_tokens")
+    return {name if key in limits else key: value for key, value in settings.items()}
+
+
+def _ids(value: Any) -> list[int]:
+    if not (isinstance(value, list) and value and all(type(token) is int and token >= 0 for token in value)):
+        raise ValueError("it has no token ids")
+    return value
+
+
+def _logprob(entry: Json) -> float:
+    value = entry["logprob"]
+    if type(value) not in (int, float) or not math.isfinite(value) or value == _NO_LOGPROB:
+        raise ValueError(f"{value!r:.40} is not a log-probability")
+    return float(value)
+
+
+ROUTES: dict[TokenServer, Route] = {
+    "vllm": Route("/inference/v1/generate", "token_ids", _write_vllm, _read_vllm),
+    "llama.cpp": Route("/completion", "prompt", _write_llama, _read_llama),
+}

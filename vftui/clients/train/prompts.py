@@ -27,7 +27,7 @@ def tool_specs(tools: list[Tool] | None) -> list[Json] | None:
 def render_prompt(
     renderer: Any, tokenizer: Any, path: list[MessageNode], tools: list[Json] | None, known: int
 ) -> Prompt:
-    """The first `known` nodes end in a reply whose ids may be built on."""
+    """Render a path to token ids. Its first `known` nodes end in a reply whose ids may be reused."""
     if tools and not getattr(renderer, "supports_tools", True):
         raise ProviderError(
             "this renderer cannot read tool calls. Set client.renderer to the model's own, "
@@ -65,7 +65,7 @@ def _splice(
     tools: list[Json] | None,
     known: int,
 ) -> Prompt | None:
-    """For a model with only a chat template: where that spells the same text, the earlier ids stand for it."""
+    """Extend the earlier ids for a model that has only a chat template, if that template spells the same text."""
     if renderer.config.name != "default":
         return None
     whole = renderer.render_ids(messages, tools=tools, add_generation_prompt=True)
@@ -86,7 +86,7 @@ def _text(tokenizer: Any, ids: list[int]) -> str:
 
 
 def _ends(owners: list[int], count: int) -> list[int]:
-    """A token that no message owns goes with the next message, and at the end with the reply."""
+    """Where each message's tokens end. A token that no message owns goes with the next one, or with the reply."""
     last = {owner: at + 1 for at, owner in enumerate(owners)}
     return list(accumulate((last.get(index, 0) for index in range(count)), max))
 

@@ -1,6 +1,5 @@
 """OpenAI Chat Completions."""
 
-from vftui.core.text import Json
 from vftui.dialects.base import Assembler, Dialect, Failure
 from vftui.dialects.chat import replies, requests
 from vftui.dialects.failures import openai_error
@@ -20,12 +19,10 @@ class ChatDialect(Dialect):
     relay_response = staticmethod(replies.relay_response)
     write_response = staticmethod(replies.write_response)
     write_stream = staticmethod(replies.write_stream)
+    write_error = staticmethod(openai_error)
 
     def assembler(self) -> Assembler:
         return replies.ChatAssembler()
-
-    def write_error(self, failure: Failure) -> Json:
-        return openai_error(failure)
 
     def write_stream_error(self, failure: Failure) -> bytes:
         return data_event(openai_error(failure))

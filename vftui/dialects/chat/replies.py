@@ -29,7 +29,7 @@ from vftui.dialects.fields import (
     string,
     without,
 )
-from vftui.dialects.replies import read_finish_reason, read_openai_usage, write_openai_usage
+from vftui.dialects.replies import read_finish_reason, read_openai_usage, response_from, write_openai_usage
 from vftui.dialects.sse import DONE, EventAssembler, data_event
 
 _USAGE_KEYS = ("prompt_tokens", "completion_tokens")
@@ -68,13 +68,7 @@ def read_response(body: Json) -> Response:
     if not (reason or message.content or message.reasoning_content or message.tool_calls):
         raise no_answer("the reply is empty and has no finish reason", usage)
     message.provider_state = state_of(source, message)
-    return Response(
-        message=message,
-        finish_reason=finish,
-        usage=usage,
-        id=string(body.get("id")),
-        model=string(body.get("model")),
-    )
+    return response_from(body, message, finish, usage)
 
 
 def relay_response(body: Json, response: Response) -> Json:
@@ -139,15 +133,17 @@ def _merge(into: Json, delta: Json, depth: int = 0) -> None:
             into[key] = value
 
 
-def _settled(value: Any, depth: int = 0) -> Any:
+def _joined(value: Any, depth: int = 0) -> Any:
     if isinstance(value, _Pieces):
         return "".join(value)
     if isinstance(value, dict) and depth <= 3:
-        return {key: _settled(item, depth + 1) for key, item in value.items()}
+        return {key: _joined(item, depth + 1) for key, item in value.items()}
     return value
 
 
 class ChatAssembler(EventAssembler):
+    """Merges the deltas of a Chat Completions stream into one message."""
+
     def __init__(self) -> None:
         super().__init__()
         self._head: Json = {}
@@ -183,9 +179,8 @@ class ChatAssembler(EventAssembler):
                     self._take_detail(detail)
                 delta = without(delta, "tool_calls", "reasoning_details")
             _merge(self._message, delta)
-            shown += string(delta.get("reasoning_content") or delta.get("reasoning")) + string(
-                delta.get("content")
-            )
+            reasoning = string(delta.get("reasoning_content") or delta.get("reasoning"))
+            shown += reasoning + string(delta.get("content"))
         return shown
 
     def has_content(self, event: Json, name: str) -> bool:
@@ -241,18 +236,18 @@ class ChatAssembler(EventAssembler):
             if not self._message and not self._calls:
                 raise no_answer("the stream has no choices", usage_of(self._head))
             return None
-        message = {"content": None, **_settled(self._message), "role": "assistant"}
+        message = {"content": None, **_joined(self._message), "role": "assistant"}
         if self._details:
-            message["reasoning_details"] = [_settled(detail) for detail in self._details]
+            message["reasoning_details"] = [_joined(detail) for detail in self._details]
         if self._calls:
-            message["tool_calls"] = [{"id": "", "type": "function", **_settled(call)} for call in self._calls]
-        choice = {**_settled(self._choice), "index": 0, "message": message}
+            message["tool_calls"] = [{"id": "", "type": "function", **_joined(call)} for call in self._calls]
+        choice = {**_joined(self._choice), "index": 0, "message": message}
         head = without(self._head, "obfuscation")
         return {"id": "", "created": 0, "model": "", **head, "object": "chat.completion", "choices": [choice]}
 
 
 def _is_whole(function: Json) -> bool:
-    text = string(_settled(function.get("arguments")))
+    text = string(_joined(function.get("arguments")))
     return bool(text.strip()) and parsed_object(text) is not None
 
 

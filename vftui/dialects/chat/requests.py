@@ -30,10 +30,9 @@ from vftui.dialects.settings import (
     asking_for,
     closed_schema,
     given_in,
-    label_of,
     nest,
+    new_incoming,
     overlay,
-    passed_on,
     read_format,
     refuse_choices,
     unknown_keys,
@@ -55,18 +54,11 @@ def read_request(dialect: Dialect, body: Json, headers: Mapping[str, str]) -> In
         raise BadRequest("messages must hold at least one message")
     refuse_choices(body)
     read_format(body)
-    request = Request(messages=[], settings=overlay(only(body, *_SETTINGS), {}, has_tools=True))
-    incoming = Incoming(
-        dialect,
-        body,
-        request,
-        model=maybe(body, "model", str) or "",
-        stream=bool(maybe(body, "stream", bool)),
-        label=label_of(headers),
-        headers=passed_on(headers, "openai-beta"),
-        dropped=unknown_keys(body, _KNOWN),
-        untranslatable=[key for key in ("functions", "audio") if body.get(key)],
-    )
+    incoming = new_incoming(Incoming, dialect, body, headers, ["openai-beta"])
+    incoming.dropped += unknown_keys(body, _KNOWN)
+    incoming.untranslatable += [key for key in ("functions", "audio") if body.get(key)]
+    request = incoming.request
+    request.settings = overlay(only(body, *_SETTINGS), {}, has_tools=True)
     request.messages += [read_message(source, at, incoming) for at, source in objects(body, "messages")]
     request.tools = _read_tools(body, incoming) or None
     return incoming
@@ -76,13 +68,12 @@ def _read_tools(body: Json, incoming: Incoming) -> list[Tool]:
     tools = []
     for at, tool in objects(body, "tools"):
         kind = maybe(tool, "type", str, at) or "function"
-        if kind == "function":
-            tools.append(read_tool(need(tool, kind, dict, at), "parameters", f"{at}.{kind}"))
-        elif kind == "custom":
-            tools.append(read_tool(need(tool, kind, dict, at), "parameters", f"{at}.{kind}"))
-            note(incoming.untranslatable, f"custom tool {tools[-1].name}")
-        else:
+        if kind not in ("function", "custom"):
             note(incoming.dropped, f"{kind} tool")
+            continue
+        tools.append(read_tool(need(tool, kind, dict, at), "parameters", f"{at}.{kind}"))
+        if kind == "custom":
+            note(incoming.untranslatable, f"custom tool {tools[-1].name}")
     return tools
 
 
@@ -195,7 +186,7 @@ def _call_id(given: str, provider: Provider) -> str:
 
 
 def _adapt_schema(body: Json, described: Json, provider: Provider, model: str) -> None:
-    """In place. A schema that the model cannot be held to goes into the system message."""
+    """Fit a JSON schema to the model, in place. One that it cannot be held to goes into the system message."""
     schema = section(described, "schema")
     taken = closed_schema(schema) if family_of(model).needs_closed_schemas else schema
     if taken is not None and re.search(provider.schema_models, model):

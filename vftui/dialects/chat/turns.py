@@ -15,21 +15,13 @@ from vftui.core.messages import (
 )
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Incoming
-from vftui.dialects.content import image, normal, stand_in
+from vftui.dialects.content import image_part, normal, placeholder_for
 from vftui.dialects.fields import arguments_text, maybe, need, note, objects, only, section, string, without
 
 REASONING_KEYS = ("reasoning_content", "reasoning")
-# Either held by the core message, or of no use to the endpoint on a later turn.
-_NOT_STATE = (
-    "role",
-    "content",
-    "tool_calls",
-    "function_call",
-    "refusal",
-    "annotations",
-    "audio",
-    *REASONING_KEYS,
-)
+_IN_CORE_MESSAGE = ("role", "content", "tool_calls", "function_call", "refusal", *REASONING_KEYS)
+_USELESS_LATER = ("annotations", "audio")
+_NOT_STATE = (*_IN_CORE_MESSAGE, *_USELESS_LATER)
 
 
 def read_message(source: Json, where: str, incoming: Incoming) -> Message:
@@ -62,12 +54,12 @@ def _read_content(source: Json, where: str, untranslatable: list[str]) -> Messag
         if kind == "text":
             parts.append(TextContentPart(text=need(part, "text", str, at)))
         elif kind == "image_url" and isinstance(part.get(kind), str):
-            parts.append(image(part[kind]))
+            parts.append(image_part(part[kind]))
         elif kind == "image_url":
             link, at = need(part, kind, dict, at), f"{at}.{kind}"
-            parts.append(image(need(link, "url", str, at), maybe(link, "detail", str, at)))
+            parts.append(image_part(need(link, "url", str, at), maybe(link, "detail", str, at)))
         else:
-            parts.append(stand_in(kind, part, untranslatable))
+            parts.append(placeholder_for(kind, part, untranslatable))
     return normal(parts)
 
 
@@ -90,7 +82,7 @@ def read_assistant(source: Json, where: str) -> AssistantMessage:
 
 
 def _thinking(part: Json) -> str:
-    """Mistral sends reasoning as a content part that has parts of its own."""
+    """The reasoning in a content part. Mistral sends it as a part that has parts of its own."""
     thinking = part.get("thinking")
     if isinstance(thinking, list):
         return "".join(string(piece.get("text")) for piece in thinking if isinstance(piece, dict))
@@ -123,7 +115,7 @@ def state_of(source: Json, message: AssistantMessage) -> Json | None:
 
 
 def _swap_text(details: list[object], old: object, new: object) -> list[object]:
-    """OpenRouter's signed `reasoning_details` repeat the reasoning. In the state, `true` stands for it."""
+    """Swap the reasoning that OpenRouter's signed `reasoning_details` repeat. In the state, `true` stands for it."""
     return [
         {**detail, "text": new} if old and isinstance(detail, dict) and detail.get("text") == old else detail
         for detail in details

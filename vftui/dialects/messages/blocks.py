@@ -13,7 +13,7 @@ from vftui.core.messages import (
 )
 from vftui.core.text import Json
 from vftui.dialects.base import Incoming
-from vftui.dialects.content import image, normal, parts_of, stand_in
+from vftui.dialects.content import image_part, normal, parts_of, placeholder_for
 from vftui.dialects.fields import (
     arguments_object,
     arguments_text,
@@ -26,7 +26,7 @@ from vftui.dialects.fields import (
     string,
     without,
 )
-from vftui.dialects.replies import PARAGRAPH, Reel, Spool, layout_of, state_for
+from vftui.dialects.replies import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for
 
 Blocks = Iterable[tuple[str, Json]]
 _REASONING = ("thinking", "redacted_thinking")
@@ -49,9 +49,11 @@ def _read_part(block: Json, where: str, incoming: Incoming) -> ContentPart:
         return TextContentPart(text=need(block, "text", str, where))
     at = f"{where}.source"
     if kind == "image" and source.get("type") == "base64":
-        return image(f"data:{need(source, 'media_type', str, at)};base64,{need(source, 'data', str, at)}")
+        return image_part(
+            f"data:{need(source, 'media_type', str, at)};base64,{need(source, 'data', str, at)}"
+        )
     if kind == "image" and source.get("type") == "url":
-        return image(need(source, "url", str, at))
+        return image_part(need(source, "url", str, at))
     if kind == "document" and source.get("type") == "text":
         pieces = (string(block.get("title")), string(block.get("context")), need(source, "data", str, at))
         return TextContentPart(text=PARAGRAPH.join(filter(None, pieces)))
@@ -61,7 +63,7 @@ def _read_part(block: Json, where: str, incoming: Incoming) -> ContentPart:
         return TextContentPart(
             text=f"The tool {name} is {'now' if kind == 'tool_addition' else 'no longer'} available."
         )
-    return stand_in(kind, block, incoming.untranslatable)
+    return placeholder_for(kind, block, incoming.untranslatable)
 
 
 def changed_tool(block: Json) -> str:
@@ -70,9 +72,9 @@ def changed_tool(block: Json) -> str:
 
 
 def read_assistant(blocks: Blocks, dropped: list[str]) -> tuple[AssistantMessage, list[Json]]:
-    """The message, and its layout."""
+    """Read an assistant turn's blocks. Returns the message, and its layout."""
     # Citations split a sentence into blocks, so texts are joined with nothing between them.
-    texts = {"text": Spool(""), "thinking": Spool(PARAGRAPH)}
+    texts = {"text": TextJoiner(""), "thinking": TextJoiner(PARAGRAPH)}
     calls, layout = [], []
     for at, block in blocks:
         kind = need(block, "type", str, at)
@@ -100,7 +102,7 @@ def state_of(message: AssistantMessage, layout: list[Json]) -> Json | None:
 
 
 def write_assistant(message: AssistantMessage, dropped: list[str] | None) -> list[Json]:
-    """For an endpoint, which refuses unsigned reasoning, pass `dropped`. For a harness, pass None."""
+    """A reply as blocks. Pass `dropped` for an endpoint, which refuses unsigned reasoning, and None for a harness."""
     layout, whole = layout_of("messages", message, _REASONING)
     if not whole:
         if message.reasoning_content and not layout:
@@ -110,7 +112,10 @@ def write_assistant(message: AssistantMessage, dropped: list[str] | None) -> lis
                 note(dropped, "unsigned reasoning")
         layout = [*layout, {"type": "text", "text": len(message.content or "")}]
         layout += [{"type": "tool_use"}] * len(calls_of(message))
-    texts = {"text": Reel(message.content, ""), "thinking": Reel(message.reasoning_content, PARAGRAPH)}
+    texts = {
+        "text": TextSplitter(message.content, ""),
+        "thinking": TextSplitter(message.reasoning_content, PARAGRAPH),
+    }
     calls, blocks = iter(calls_of(message)), []
     for block in layout:
         kind = block["type"]

@@ -3,29 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from vftui.core.calls import Request
 from vftui.core.messages import Message, SystemMessage, Tool, UserMessage
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Dialect, Incoming
 from vftui.dialects.content import read_tool
 from vftui.dialects.fields import as_object, maybe, need, note, objects, only, section, string
 from vftui.dialects.messages.blocks import blocks_in, changed_tool, read_assistant, read_content, read_result
-from vftui.dialects.settings import label_of, named_tool, passed_on, unknown_keys
+from vftui.dialects.settings import named_tool, new_incoming, unknown_keys
 
 _SAME_NAME = ("max_tokens", "temperature", "top_p", "top_k")
-_KNOWN = frozenset(
-    (
-        *_SAME_NAME,
-        "model",
-        "messages",
-        "system",
-        "tools",
-        "tool_choice",
-        "stream",
-        "stop_sequences",
-        "output_config",
-    )
+_READ_APART = (
+    "model",
+    "messages",
+    "system",
+    "tools",
+    "tool_choice",
+    "stream",
+    "stop_sequences",
+    "output_config",
 )
+_KNOWN = frozenset((*_SAME_NAME, *_READ_APART))
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _TEXT: Json = {"type": "string"}
 # Tools that the harness runs but Anthropic defines, so that they come without a schema.
@@ -46,16 +43,16 @@ _NO_SCHEMA = ("computer", "memory", "browser")
 
 @dataclass(slots=True)
 class MessagesIncoming(Incoming):
-    spots: list[tuple[int | None, int | None]] = field(default_factory=list)
+    positions: list[tuple[int | None, int | None]] = field(default_factory=list)
     """For each core message, its turn (None for `system`), and its block if it is a tool result."""
 
     def add(self, message: Message, turn: int | None, block: int | None = None) -> None:
         self.request.messages.append(message)
-        self.spots.append((turn, block))
+        self.positions.append((turn, block))
 
 
 def is_billing(block: Json) -> bool:
-    """Claude Code's first system block, which changes between threads and is not meant for the model."""
+    """Whether it is Claude Code's billing block, which changes between threads and is not meant for the model."""
     return string(block.get("text")).startswith("x-anthropic-billing-header")
 
 
@@ -63,16 +60,8 @@ def read_request(dialect: Dialect, body: Json, headers: Mapping[str, str]) -> In
     as_object(body, "the request body")
     if not need(body, "messages", list):
         raise BadRequest("messages must hold at least one message")
-    incoming = MessagesIncoming(
-        dialect,
-        body,
-        Request(messages=[]),
-        model=maybe(body, "model", str) or "",
-        stream=bool(maybe(body, "stream", bool)),
-        label=label_of(headers),
-        headers=passed_on(headers, "anthropic-beta", "anthropic-version"),
-        dropped=unknown_keys(body, _KNOWN),
-    )
+    incoming = new_incoming(MessagesIncoming, dialect, body, headers, ["anthropic-beta", "anthropic-version"])
+    incoming.dropped += unknown_keys(body, _KNOWN)
     incoming.request.settings = _read_settings(body, incoming.dropped)
     tools = {
         tool.name: tool for at, source in objects(body, "tools") if (tool := _read_tool(source, at, incoming))

@@ -10,7 +10,12 @@ from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import arguments_object, maybe, need, objects, only, section, string, without
 from vftui.dialects.messages.blocks import read_assistant, rewrite_assistant, state_of, write_assistant
-from vftui.dialects.replies import read_anthropic_usage, read_finish_reason, write_anthropic_usage
+from vftui.dialects.replies import (
+    read_anthropic_usage,
+    read_finish_reason,
+    response_from,
+    write_anthropic_usage,
+)
 from vftui.dialects.sse import EventAssembler, named_event
 
 _STOP_REASONS = {"length": "max_tokens", BLOCKED: "refusal", PAUSED: "pause_turn"}
@@ -39,13 +44,7 @@ def read_response(body: Json) -> Response:
     except BadRequest as error:
         raise no_answer(f"the reply is malformed: {error}", usage) from None
     message.provider_state = state_of(message, layout)
-    return Response(
-        message=message,
-        finish_reason=read_finish_reason(reason, message, usage),
-        usage=usage,
-        id=string(body.get("id")),
-        model=string(body.get("model")),
-    )
+    return response_from(body, message, read_finish_reason(reason, message, usage), usage)
 
 
 def relay_response(body: Json, response: Response) -> Json:
@@ -80,6 +79,8 @@ def _body(response: Response, content: list[Json], model: str) -> Json:
 
 
 class MessagesAssembler(EventAssembler):
+    """Gathers the block events of a Messages stream into one message."""
+
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}

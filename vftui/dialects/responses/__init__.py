@@ -3,7 +3,7 @@
 from collections import Counter
 
 from vftui.core.text import Json
-from vftui.dialects.base import Assembler, Dialect, Failure, Incoming
+from vftui.dialects.base import Assembler, Dialect, Incoming
 from vftui.dialects.failures import openai_error
 from vftui.dialects.responses import incoming, outgoing, replies
 from vftui.dialects.responses.incoming import ResponsesIncoming
@@ -23,6 +23,7 @@ class ResponsesDialect(Dialect):
     write_response = staticmethod(replies.write_response)
     write_stream = staticmethod(replies.write_stream)
     write_stream_error = staticmethod(replies.write_stream_error)
+    write_error = staticmethod(openai_error)
 
     def keep_alive(self, incoming: Incoming) -> bytes:
         # The SDKs' stream helper raises on any event before `response.created`.
@@ -40,6 +41,3 @@ class ResponsesDialect(Dialect):
 
     def assembler(self) -> Assembler:
         return replies.ResponsesAssembler()
-
-    def write_error(self, failure: Failure) -> Json:
-        return openai_error(failure)

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from vftui.core.calls import Request
 from vftui.core.messages import Message, MessageContent, SystemMessage, Tool, ToolMessage, UserMessage
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Dialect, Incoming
-from vftui.dialects.content import stand_in
+from vftui.dialects.content import placeholder_for
 from vftui.dialects.fields import (
     arguments_text,
     as_object,
@@ -23,7 +22,7 @@ from vftui.dialects.fields import (
 )
 from vftui.dialects.responses.items import kind_of, read_assistant, read_content
 from vftui.dialects.responses.tools import flat_name, read_tools
-from vftui.dialects.settings import label_of, named_tool, passed_on, refuse_choices, unknown_keys
+from vftui.dialects.settings import named_tool, new_incoming, refuse_choices, unknown_keys
 
 _SAME_NAME = ("temperature", "top_p", "parallel_tool_calls")
 _KNOWN = frozenset(
@@ -46,15 +45,15 @@ _PASSED_HEADERS = ("openai-beta", "x-openai-internal-codex-responses-lite", "x-c
 
 @dataclass(slots=True)
 class ResponsesIncoming(Incoming):
-    spots: list[range | None] = field(default_factory=list)
+    positions: list[range | None] = field(default_factory=list)
     """For each core message, its items in `input`, or None for `instructions`."""
     routes: dict[str, Json] = field(default_factory=dict)
     """By flattened name, the fields of a call to that tool."""
     from_sdk: bool = False
 
-    def add(self, message: Message, spot: range | None) -> None:
+    def add(self, message: Message, position: range | None) -> None:
         self.request.messages.append(message)
-        self.spots.append(spot)
+        self.positions.append(position)
 
 
 def input_items(body: Json) -> list[tuple[str, Json]]:
@@ -73,17 +72,9 @@ def read_request(dialect: Dialect, body: Json, headers: Mapping[str, str]) -> In
             "background is not supported, because the reply must pass through this call; leave it out"
         )
     refuse_choices(body)
-    incoming = ResponsesIncoming(
-        dialect,
-        body,
-        Request(messages=[]),
-        model=maybe(body, "model", str) or "",
-        stream=bool(maybe(body, "stream", bool)),
-        label=label_of(headers),
-        headers=passed_on(headers, *_PASSED_HEADERS),
-        dropped=unknown_keys(body, _KNOWN),
-        from_sdk="x-stainless-lang" in headers,
-    )
+    incoming = new_incoming(ResponsesIncoming, dialect, body, headers, _PASSED_HEADERS)
+    incoming.dropped += unknown_keys(body, _KNOWN)
+    incoming.from_sdk = "x-stainless-lang" in headers
     incoming.request.settings = _read_settings(body, incoming)
     tools: dict[str, Tool] = {}
     _add_tools(body, "", tools, incoming)
@@ -150,7 +141,7 @@ def _read_item(item: Json, where: str, tools: dict[str, Tool], incoming: Respons
         content = read_content(item, "output", where, incoming.untranslatable)
     else:
         note(incoming.untranslatable, f"{kind} item")
-        return UserMessage(content=stand_in(kind, item, []).text)
+        return UserMessage(content=placeholder_for(kind, item, []).text)
     id_key = "id" if kind == "local_shell_call_output" and "call_id" not in item else "call_id"
     return ToolMessage(tool_call_id=need(item, id_key, str, where), content=content)
 

@@ -2,17 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from vftui.core.messages import (
-    AssistantMessage,
-    ContentPart,
-    MessageContent,
-    TextContentPart,
-    calls_of,
-)
+from vftui.core.messages import AssistantMessage, ContentPart, MessageContent, TextContentPart, calls_of
 from vftui.core.text import Json
-from vftui.dialects.content import image, normal, stand_in
+from vftui.dialects.content import image_part, normal, placeholder_for
 from vftui.dialects.fields import maybe, need, note, objects, only
-from vftui.dialects.replies import PARAGRAPH, Reel, Spool, layout_of, state_for
+from vftui.dialects.replies import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for
 from vftui.dialects.responses.tools import is_call, read_call, write_call
 
 Items = Iterable[tuple[str, Json]]
@@ -39,9 +33,9 @@ def read_content(parent: Json, key: str, where: str, untranslatable: list[str]) 
             parts.append(TextContentPart(text=need(part, kind, str, at)))
         elif kind == "input_image" and (url := maybe(part, "image_url", str, at)):
             detail = maybe(part, "detail", str, at)
-            parts.append(image(url, "high" if detail == "original" else detail))
+            parts.append(image_part(url, "high" if detail == "original" else detail))
         else:
-            parts.append(stand_in(kind, part, untranslatable))
+            parts.append(placeholder_for(kind, part, untranslatable))
     return normal(parts)
 
 
@@ -61,17 +55,17 @@ def write_content(content: MessageContent) -> str | list[Json]:
 
 
 def read_assistant(items: Items, dropped: list[str]) -> tuple[AssistantMessage, list[Json]]:
-    """The message, and its layout."""
-    said, thought = Spool(PARAGRAPH), Spool(PARAGRAPH)
+    """Read an assistant turn's items. Returns the message, and its layout."""
+    said, thought = TextJoiner(PARAGRAPH), TextJoiner(PARAGRAPH)
     calls, layout = [], []
     for at, item in items:
         kind = kind_of(item, at)
         if kind == "message":
             if isinstance(text := item.get("content"), str):
                 item = {**item, "content": [{"type": "output_text", "text": text, "annotations": []}]}
-            item = {**item, "content": _spool(item, "content", at, said)}
+            item = {**item, "content": _join_texts(item, "content", at, said)}
         elif kind == "reasoning":
-            item = {**item, _reasoning_key(item): _spool(item, _reasoning_key(item), at, thought)}
+            item = {**item, _reasoning_key(item): _join_texts(item, _reasoning_key(item), at, thought)}
         elif is_call(item):
             call, item = read_call(item, at)
             calls.append(call)
@@ -89,19 +83,19 @@ def _reasoning_key(item: Json) -> str:
     return "content" if item.get("content") else "summary"
 
 
-def _spool(item: Json, key: str, where: str, spool: Spool) -> list[Json]:
+def _join_texts(item: Json, key: str, where: str, joiner: TextJoiner) -> list[Json]:
     parts = []
     for at, part in objects(item, key, where):
         if name := _TEXT_KEYS.get(need(part, "type", str, at)):
-            part = {**part, name: spool.add(need(part, name, str, at))}
+            part = {**part, name: joiner.add(need(part, name, str, at))}
             part.pop("logprobs", None)
         parts.append(part)
     return parts
 
 
-def _unreel(item: Json, key: str, reel: Reel) -> Json:
+def _split_texts(item: Json, key: str, splitter: TextSplitter) -> Json:
     parts = [
-        {**part, name: reel.take(part[name])} if (name := _TEXT_KEYS.get(part["type"])) else part
+        {**part, name: splitter.take(part[name])} if (name := _TEXT_KEYS.get(part["type"])) else part
         for part in item[key]
     ]
     return {**item, key: parts}
@@ -110,15 +104,18 @@ def _unreel(item: Json, key: str, reel: Reel) -> Json:
 def write_assistant(
     message: AssistantMessage, routes: Mapping[str, Json], dropped: list[str] | None
 ) -> list[Json]:
-    """For an endpoint, which takes only its own reasoning, pass `dropped`. For a harness, pass None."""
+    """A reply as items. Pass `dropped` for an endpoint, which takes only its own reasoning, and None for a harness."""
     layout, whole = layout_of("responses", message, ("reasoning",))
-    said, thought = Reel(message.content, PARAGRAPH), Reel(message.reasoning_content, PARAGRAPH)
+    said, thought = (
+        TextSplitter(message.content, PARAGRAPH),
+        TextSplitter(message.reasoning_content, PARAGRAPH),
+    )
     calls, items = iter(calls_of(message)), []
     for item in layout:
         if item["type"] == "message":
-            item = _unreel(item, "content", said)
+            item = _split_texts(item, "content", said)
         elif item["type"] == "reasoning":
-            item = _unreel(item, _reasoning_key(item), thought)
+            item = _split_texts(item, _reasoning_key(item), thought)
         elif is_call(item):
             item = write_call(next(calls), item)
         items.append(item)
@@ -126,12 +123,8 @@ def write_assistant(
         return items
     if message.reasoning_content and not items:
         if dropped is None:
-            items.append(
-                {
-                    "type": "reasoning",
-                    "summary": [{"type": "summary_text", "text": message.reasoning_content}],
-                }
-            )
+            summary = [{"type": "summary_text", "text": message.reasoning_content}]
+            items.append({"type": "reasoning", "summary": summary})
         else:
             note(dropped, "unsigned reasoning")
     if message.content or not (message.tool_calls or items):

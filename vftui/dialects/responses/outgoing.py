@@ -27,14 +27,14 @@ def relay_request(
         items = body["input"] = [item for _, item in named]
         # From the end, because a turn may come back as more or fewer items.
         for index, message in sorted(replaced.items(), reverse=True):
-            spot = incoming.spots[index]
-            if spot is None:
+            position = incoming.positions[index]
+            if position is None:
                 body["instructions"] = text_of(message.content)
             elif isinstance(message, AssistantMessage):
-                turn = slice(spot.start, spot.stop)
+                turn = slice(position.start, position.stop)
                 items[turn] = rewrite_assistant(named[turn], message, incoming.routes, dropped)
             else:
-                items[spot.start] = _replace(items[spot.start], message, dropped)
+                items[position.start] = _replace(items[position.start], message, dropped)
     return _finish(body, {}, model, sampling, stream, dropped, bool(incoming.request.tools))
 
 

@@ -10,7 +10,13 @@ from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
 from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer, openai_error
 from vftui.dialects.fields import maybe, need, objects, only, section, string, without
-from vftui.dialects.replies import read_finish_reason, read_openai_usage, state_for, write_openai_usage
+from vftui.dialects.replies import (
+    read_finish_reason,
+    read_openai_usage,
+    response_from,
+    state_for,
+    write_openai_usage,
+)
 from vftui.dialects.responses.incoming import ResponsesIncoming
 from vftui.dialects.responses.items import read_assistant, rewrite_assistant, write_assistant
 from vftui.dialects.responses.tools import is_call
@@ -56,13 +62,7 @@ def read_response(body: Json) -> Response:
     if status == "incomplete":
         reason = string(section(body, "incomplete_details").get("reason"))
         finish = read_finish_reason(reason or "length", message, usage)
-    return Response(
-        message=message,
-        finish_reason=finish,
-        usage=usage,
-        id=string(body.get("id")),
-        model=string(body.get("model")),
-    )
+    return response_from(body, message, finish, usage)
 
 
 def paid_tool(item: object) -> str | None:
@@ -93,7 +93,7 @@ def relay_response(body: Json, response: Response) -> Json:
 
 
 def _completed(body: Json, response: Response) -> Json:
-    """With the fields that the SDK requires and some servers, llama.cpp for one, leave out."""
+    """The body with the fields that the SDK requires and some servers, llama.cpp for one, leave out."""
     body = {**only(empty_response(""), "object", "created_at", "model", *_ECHOED), **body}
     if response.usage:
         usage = dict(section(body, "usage"))
@@ -118,7 +118,7 @@ def _body(response: Response, output: list[Json]) -> Json:
         "model": response.model,
         "status": "incomplete" if reason else "completed",
         "incomplete_details": {"reason": reason} if reason else None,
-        "output": [identified(item, response.id, index) for index, item in enumerate(output)],
+        "output": [with_item_id(item, response.id, index) for index, item in enumerate(output)],
         "usage": response.usage and write_openai_usage(response.usage, *_USAGE_KEYS),
     }
 
@@ -137,7 +137,7 @@ def empty_response(response_id: str) -> Json:
     }
 
 
-def identified(item: Json, response_id: str, index: int) -> Json:
+def with_item_id(item: Json, response_id: str, index: int) -> Json:
     kind = string(item.get("type")) or "message"
     made_up = f"{_ID_PREFIXES.get(kind, 'fc')}_{response_id[-48:]}_{index}"
     status = {} if kind == "reasoning" else {"status": "completed"}
@@ -145,6 +145,8 @@ def identified(item: Json, response_id: str, index: int) -> Json:
 
 
 class ResponsesAssembler(EventAssembler):
+    """Gathers the finished items of a Responses stream into one response."""
+
     def __init__(self) -> None:
         super().__init__()
         self._opening: Json = {}
@@ -177,7 +179,7 @@ class ResponsesAssembler(EventAssembler):
 
 def write_stream(body: Json, incoming: Incoming) -> bytes:
     response_id = string(body.get("id"))
-    output = [identified(item, response_id, index) for index, item in enumerate(body["output"])]
+    output = [with_item_id(item, response_id, index) for index, item in enumerate(body["output"])]
     status = string(body.get("status")) or "completed"
     body = {**empty_response(response_id), **body, "status": status, "output": output}
     opening = {**without(body, "output_text"), "status": "in_progress", "output": []}
@@ -219,11 +221,9 @@ def _part_events(part: Json, listed_in: str, of: Json) -> _Events:
     kind = string(part.get("type"))
     if not (key := _PART_TEXT.get(kind)):
         return
-    holder, name = (
-        ("reasoning_summary_part", "reasoning_summary_text")
-        if listed_in == "summary"
-        else ("content_part", kind)
-    )
+    holder, name = "content_part", kind
+    if listed_in == "summary":
+        holder, name = "reasoning_summary_part", "reasoning_summary_text"
     logprobs = {"logprobs": part.get("logprobs") or []} if kind == "output_text" else {}
     yield f"{holder}.added", {**of, "part": {**part, key: ""}}
     yield f"{name}.delta", {**of, **logprobs, "delta": part.get(key)}
@@ -232,7 +232,7 @@ def _part_events(part: Json, listed_in: str, of: Json) -> _Events:
 
 
 def write_stream_error(failure: Failure) -> bytes:
-    """The SDKs raise on the first event. Codex reads the second, and retries unless it knows the code."""
+    """An error as two events: the SDKs raise on the first; Codex reads the second, and retries on an unknown code."""
     error = openai_error(failure)["error"]
     code = {
         FailureKind.OVERFLOW: "context_length_exceeded",

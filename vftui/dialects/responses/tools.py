@@ -57,11 +57,9 @@ def flat_name(namespace: str | None, name: str) -> str:
         return name
     flat = f"{namespace.removesuffix('__')}__{name}"
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", flat)
-    return (
-        flat
-        if safe == flat and len(flat) <= _MAX_NAME
-        else f"{safe[: _MAX_NAME - 9]}_{content_key(flat)[:8]}"
-    )
+    if safe == flat and len(flat) <= _MAX_NAME:
+        return flat
+    return f"{safe[: _MAX_NAME - 9]}_{content_key(flat)[:8]}"
 
 
 def _hosted(source: Json) -> bool:

@@ -17,7 +17,7 @@ _HERE = Path(__file__).parent
 
 
 async def bridge_by_namespace(pid: str, label: str, port: int) -> Forwarder:
-    """For root, and for a rootless engine, on Linux. Raises OSError elsewhere."""
+    """Listen inside the container's network namespace. Raises OSError but on Linux, as root or rootless."""
     forwarder = Forwarder(port)
     ours, theirs = socket.socketpair()
     with ours:
@@ -36,7 +36,7 @@ async def bridge_by_namespace(pid: str, label: str, port: int) -> Forwarder:
 
 
 class Sidecar:
-    """For any engine, Docker Desktop's included: a relay in a small container beside the rollout's."""
+    """A relay in a small container beside the rollout's. It works with any engine, Docker Desktop's included."""
 
     def __init__(self, port: int) -> None:
         self._port = port
@@ -46,17 +46,8 @@ class Sidecar:
 
     async def start(self, engine: ContainerEngine, run_words: Sequence[str], image: str) -> None:
         pipe, script = asyncio.subprocess.PIPE, (_HERE / "relay.py").read_text()
-        argv = [
-            engine.program,
-            *run_words,
-            "--entrypoint",
-            "python3",
-            image,
-            "-I",
-            "-c",
-            script,
-            str(self._port),
-        ]
+        relay = ["--entrypoint", "python3", image, "-I", "-c", script, str(self._port)]
+        argv = [engine.program, *run_words, *relay]
         self._process = process = await asyncio.create_subprocess_exec(
             *argv, stdin=pipe, stdout=pipe, stderr=pipe, env=client_environment(), start_new_session=True
         )
@@ -68,7 +59,7 @@ class Sidecar:
             raise SandboxError(
                 f"the relay did not start; harness.runtime.relay_image must have Python: {why}"
             ) from None
-        self._tasks.add(asyncio.create_task(self._hand_out(process.stdout)))
+        self._tasks.add(asyncio.create_task(self._dispatch(process.stdout)))
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -81,7 +72,7 @@ class Sidecar:
             self._process.stdin.close()
             await self._process.communicate()
 
-    async def _hand_out(self, frames: asyncio.StreamReader) -> None:
+    async def _dispatch(self, frames: asyncio.StreamReader) -> None:
         with contextlib.suppress(asyncio.IncompleteReadError):
             while True:
                 number, size = HEADER.unpack(await frames.readexactly(HEADER.size))

@@ -43,6 +43,8 @@ def client_environment() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class ContainerEngine:
+    """The `docker` or `podman` program."""
+
     program: str
     is_podman: bool
 
@@ -71,7 +73,7 @@ class ContainerEngine:
             process.close()
 
     def call_and_wait(self, *words: str) -> str:
-        """For a thread. Gives what it printed, which is nothing if it failed."""
+        """Run a command and block, on a thread. Returns what it printed, which is nothing if it failed."""
         try:
             done = subprocess.run(
                 [self.program, *words], env=client_environment(), capture_output=True, text=True, timeout=60
@@ -122,6 +124,8 @@ class Image:
 
 
 class _Fetch:
+    """One pull or build of an image, shared by the rollouts that wait for it."""
+
     def __init__(self, work: Callable[["_Fetch"], Awaitable[Image]]) -> None:
         self.waiting: list[Placement] = []
         self.doing: str | None = None
@@ -138,7 +142,7 @@ _fetches: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[object, _Fetch]] = W
 
 
 async def obtain_image(engine: ContainerEngine, source: str | Path, placement: Placement) -> Image:
-    """`source` is a name, or a folder to build. The work stops when no rollout waits for it any more."""
+    """Pull the named image, or build a folder's. The work stops when no rollout waits for it any more."""
     fetches, key = _fetches.setdefault(asyncio.get_running_loop(), {}), (placement.owner, engine, source)
     fetch = fetches.get(key)
     if fetch is None or (fetch.failed_at and time.monotonic() - fetch.failed_at > _REMEMBER_FAILURE_SECONDS):
@@ -186,7 +190,7 @@ async def _inspect(engine: ContainerEngine, name: str) -> Image | None:
 
 
 def _with_registry(name: str) -> str:
-    """Docker takes a short name for Docker Hub's, and Podman refuses to guess."""
+    """An image's name with its registry. Docker takes a short name for Docker Hub's, and Podman refuses to guess."""
     first, slash, _ = name.partition("/")
     return name if slash and (first == "localhost" or "." in first or ":" in first) else f"docker.io/{name}"
 
@@ -204,7 +208,7 @@ def _folder_hash(folder: Path) -> str:
 
 
 class Counters:
-    """They stay at zero where the container is not on this kernel, as with Docker Desktop."""
+    """A container's cgroup counters. They stay at zero if it is not on this kernel, as with Docker Desktop."""
 
     def __init__(self, pid: str, container_id: str) -> None:
         self._folders: list[Path] = []

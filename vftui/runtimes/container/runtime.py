@@ -46,6 +46,8 @@ class ContainerConfig(ImageConfig):
 
 
 class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
+    """Runs each command by `exec` in a container that lives as long as the rollout."""
+
     SUPPORTS_IMAGE = True
 
     def __init__(self, config: ContainerConfig, placement: Placement) -> None:
@@ -54,7 +56,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         self.container = re.sub(r"[^\w.-]", "_", f"{self.name}-{placement.owner[:8]}", flags=re.ASCII)
         self._engine = find_engine(config.type)
         self._attached: HostProcess | None = None
-        self._lifeline: int | None = None
+        self._keep_alive_pipe: int | None = None
         self._bridges: dict[int, Forwarder | Sidecar] = {}
         self._limits = Limits.of(config, placement.needs)
         self._pid = ""
@@ -71,12 +73,10 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         with contextlib.suppress(InputError):
             for engine in {find_engine("docker"), find_engine("podman")}:
                 for owner in owners:
-                    listed = await engine.call(
-                        "ps", "--all", "--quiet", "--filter", f"label={OWNER_LABEL}={owner}"
-                    )
-                    for (
-                        container
-                    ) in listed.stdout.split():  # Newest first: a sidecar before what it depends on.
+                    label = f"label={OWNER_LABEL}={owner}"
+                    listed = await engine.call("ps", "--all", "--quiet", "--filter", label)
+                    # Newest first: a sidecar before what it depends on.
+                    for container in listed.stdout.split():
                         await engine.remove(container)
                         removed += 1
         return removed
@@ -90,19 +90,13 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         image = await obtain_image(
             self._engine, config.image or needs.image or needs.build or DEFAULT_IMAGE, self.placement
         )
-        self.workdir = posixpath.join(
-            "/",
-            self.placement.shared
-            or config.workdir
-            or needs.workdir
-            or image.workdir
-            or needs.fallback_workdir,
-        )
+        named = self.placement.shared or config.workdir or needs.workdir or image.workdir
+        self.workdir = posixpath.join("/", named or needs.fallback_workdir)
         shell = [image.id, "sh"] if needs.keep_entrypoint else ["--entrypoint", "sh", image.id]
         note_containers(self.placement.run)
         with contextlib.ExitStack() as stack:
             words = [*self._run_words(self.container), *self._options(), *self._variables(stack), *shell]
-            reading, self._lifeline = os.pipe()
+            reading, self._keep_alive_pipe = os.pipe()
             stack.callback(os.close, reading)
             script = ["-c", scripts.KEEP_ALIVE, "sh", self.workdir]
             self._attached = attached = await self._engine.start([*words, *script], stdin_from=reading)
@@ -133,9 +127,9 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             await self._engine.call("exec", "--user=0", "--workdir=/", self.container, *chmod)
         while self._bridges:
             await self._bridges.popitem()[1].close()
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
+        if self._keep_alive_pipe is not None:
+            os.close(self._keep_alive_pipe)
+            self._keep_alive_pipe = None
         if attached := self._attached:
             # It removes itself. Waiting for that also covers one that was still being made.
             with contextlib.suppress(TimeoutError):
@@ -160,12 +154,8 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
                 log.info("reaching the proxy by a sidecar: %s", error)
         image = await obtain_image(self._engine, self.config.relay_image, self.placement)
         self._bridges[port] = sidecar = Sidecar(port)
-        words = [
-            *self._run_words(f"{self.container}-relay{port}"),
-            "--network",
-            f"container:{self.container}",
-        ]
-        await sidecar.start(self._engine, words, image.id)
+        words = self._run_words(f"{self.container}-relay{port}")
+        await sidecar.start(self._engine, [*words, "--network", f"container:{self.container}"], image.id)
 
     def _run_words(self, name: str) -> list[str]:
         labels = (f"{OWNER_LABEL}={self.placement.owner}", f"vftui.run={self.placement.run}")
@@ -183,16 +173,15 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             words += ["--cpus", str(min(cpu, os.cpu_count() or cpu))]  # Docker refuses more than there are.
         if memory := config.memory or needs.memory:
             words += [f"--{limit}={round(memory * 1024)}m" for limit in ("memory", "memory-swap")]
-        if (
-            config.processes or not self._engine.is_podman
-        ):  # Podman has the same default, where it can have one.
+        # Podman has the same default, where it can have one.
+        if config.processes or not self._engine.is_podman:
             words.append(f"--pids-limit={self._limits.processes}")
         if shared := self.placement.shared:
             words.append(f"--mount={_bind(Mount(shared), writable=True)}")
         return words + [f"--mount={_bind(mount)}" for mount in mounts_for(config, self.placement)]
 
     def _variables(self, stack: contextlib.ExitStack) -> list[str]:
-        """In a private file: other users can read a command line, and a task must not set the client's own."""
+        """Pass the task's variables in a private file: a command line is public, and they must not be the client's."""
         pairs = [f"{name}={value}" for name, value in self.placement.needs.env.items() if _is_name(name)]
         file = stack.enter_context(tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace"))  # noqa: SIM115
         file.writelines(f"{pair}\n" for pair in pairs if pair.isprintable())
@@ -204,16 +193,11 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             raise SandboxError("the container has died")
         pairs = (f"{name}={value}" for name, value in command.env.items() if _is_name(name))
         env = {f"{scripts.ENV_PREFIX}{number}": pair for number, pair in enumerate(pairs)}
-        words = [
-            "exec",
-            *self._as_user(command),
-            *(f"--env={name}" for name in env),
-            f"--env={LABEL_VARIABLE}={command.label}",
-        ]
+        options = [*(f"--env={name}" for name in env), f"--env={LABEL_VARIABLE}={command.label}"]
         if command.stdin is not None or command.terminal is not None:
-            words += ["--interactive", *(["--tty"] if command.terminal is not None else [])]
+            options += ["--interactive", *(["--tty"] if command.terminal is not None else [])]
         folder = posixpath.join(self.workdir, command.cwd or "")
-        words += ["--workdir=/", self.container, "sh", "-c", scripts.RUN, "sh", folder, *command.argv]
+        words = [*self._exec_words(command, options, scripts.RUN), folder, *command.argv]
         try:
             return await self._engine.start(
                 words, env, command.stdin, command.max_output, terminal=command.terminal
@@ -240,16 +224,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     async def _end_tree(self, program: HostProcess, command: Command) -> None:
         # Killing the client would leave the command running. More than once, since it may not have begun yet.
         for _ in range(3):
-            words = [
-                "exec",
-                *self._as_user(command),
-                "--workdir=/",
-                self.container,
-                "sh",
-                "-c",
-                scripts.END_TREE,
-            ]
-            await self._engine.call(*words, "sh", command.label)
+            await self._engine.call(*self._exec_words(command, [], scripts.END_TREE), command.label)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(3):
                     await program.exited.wait()
@@ -262,10 +237,12 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             if state.stdout.strip() != "true":
                 raise SandboxError(f"the container has died. {finished.decoded().stderr[-500:]}".strip())
 
-    def _as_user(self, command: Command) -> list[str]:
+    def _exec_words(self, command: Command, options: list[str], script: str) -> list[str]:
+        """The engine's arguments that run a shell script as the command's user. The script's own may follow."""
         user = command.user or self.placement.needs.user
         # By number, since an image need not have a list of users.
-        return [f"--user={0 if user == 'root' else user}"] if user else []
+        as_user = [f"--user={0 if user == 'root' else user}"] if user else []
+        return ["exec", *as_user, *options, "--workdir=/", self.container, "sh", "-c", script, "sh"]
 
 
 def _is_name(name: str) -> bool:
@@ -273,7 +250,7 @@ def _is_name(name: str) -> bool:
 
 
 def _bind(mount: Mount, writable: bool = False) -> str:
-    """The value of --mount is a line of CSV, so a path with a comma must be quoted."""
+    """The value of --mount for a bind mount. It is a line of CSV, so a path with a comma is quoted."""
     line = io.StringIO()
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target or mount.source}"]
     fields += [] if writable else ["readonly"]
@@ -281,7 +258,9 @@ def _bind(mount: Mount, writable: bool = False) -> str:
     return line.getvalue()
 
 
-class StandInContainer(ContainerRuntime):
+class FallbackContainer(ContainerRuntime):
+    """The container that `auto` uses where there is no sandbox, with a sandbox's defaults and limits."""
+
     STANDS_IN = True
 
     def __init__(self, config: ContainerConfig, placement: Placement) -> None:

@@ -4,7 +4,7 @@ It runs as a script, on the standard library alone. As process 1 it cannot be ki
 else in the sandbox ends with it. Its standard input is the engine's socket; each message there brings a
 channel, a file with the request as JSON, and for a command its three standard descriptors.
 
-Its arguments are the limits on memory, in bytes, and on processes. It holds the sandbox to them by looking,
+Its arguments are the limits on memory, in bytes, and on processes. It holds the sandbox to them by polling,
 since cgroups need delegation, RLIMIT_AS breaks Node, Go and the JVM, and RLIMIT_NPROC does not bind root.
 Past a limit it kills everything, and its exit code says why.
 """
@@ -32,18 +32,20 @@ if TYPE_CHECKING:
 PASSED_MEMORY, PASSED_PROCESSES = 71, 72
 
 _PR_SET_DUMPABLE = 4
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
-class Watch:
+class LimitMonitor:
+    """Polls the sandbox's memory and processes, and ends the sandbox if they pass their limits."""
+
     def __init__(self, memory: int, processes: int) -> None:
         self._memory = memory
         self._processes = processes
         self._oom_kills = _oom_kills()
         self.due: float | None = None
-        """When to look again. None while nothing runs."""
+        """When to poll again. None while nothing runs."""
 
-    def look(self) -> None:
+    def poll(self) -> None:
         began = time.process_time()
         pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]  # noqa: PTH208
         if len(pids) > self._processes:  # First, since they may be multiplying.
@@ -57,19 +59,19 @@ class Watch:
             exact = [_exact_memory(pid) for pid in pids]
             if _memory_bytes(exact, "Pss_", files) > self._memory:
                 _end(PASSED_MEMORY)
-        pause = max(_LOOK_SECONDS, 4 * (time.process_time() - began))
+        pause = max(_POLL_SECONDS, 4 * (time.process_time() - began))
         self.due = time.monotonic() + pause if pids else None
 
     def note_exit(self, peak_kilobytes: int) -> None:
-        if peak_kilobytes << 10 > self._memory:  # It may have come and gone between two looks.
+        if peak_kilobytes << 10 > self._memory:  # It may have come and gone between two polls.
             _end(PASSED_MEMORY)
 
-    def blames_the_kernel(self, code: int) -> bool:
+    def was_oom_killed(self, code: int) -> bool:
         """Whether a command may have been killed because the machine had no memory left."""
         return code in (-signal.SIGKILL, 128 + signal.SIGKILL) and _oom_kills() > self._oom_kills
 
     def note_start(self) -> None:
-        self.due = self.due or time.monotonic() + _LOOK_SECONDS
+        self.due = self.due or time.monotonic() + _POLL_SECONDS
 
 
 def _end(code: int) -> NoReturn:
@@ -91,7 +93,7 @@ def _numbers(path: str) -> dict[str, int]:
 
 
 def _oom_kills() -> int:
-    """The whole machine's."""
+    """How many processes the kernel has killed for want of memory, on the whole machine."""
     return _numbers("/proc/vmstat").get("oom_kill", 0)
 
 
@@ -109,7 +111,7 @@ def _memory_bytes(processes: list[dict[str, int]], prefix: str, files: int) -> i
 
 
 def _memory_file_bytes(pids: list[str]) -> int:
-    """Files in /dev and /dev/shm, System V segments and memfds."""
+    """The bytes held by files in /dev and /dev/shm, System V segments and memfds."""
     dev = os.statvfs("/dev")
     total = (dev.f_blocks - dev.f_bfree) * dev.f_frsize
     total += sum(int(row[14]) for row in _lines("/proc/sysvipc/shm")[1:] if row[14:])
@@ -122,8 +124,8 @@ def _memory_file_bytes(pids: list[str]) -> int:
     return total + sum(memfds.values())
 
 
-def _shield_the_host(processes: int) -> None:
-    """For the time between two looks. Commands inherit both settings."""
+def _protect_host(processes: int) -> None:
+    """Protect the host between two polls: be the first killed for memory, and cap processes. Commands inherit both."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:  # noqa: PTH123
         file.write("1000")
     # Before Linux 5.14 it would count the user's processes outside the sandbox too.
@@ -133,8 +135,10 @@ def _shield_the_host(processes: int) -> None:
 
 
 class Init:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    """Serves the engine's requests: starts commands, opens ports, and reports each exit."""
+
+    def __init__(self, monitor: LimitMonitor) -> None:
+        self._monitor = monitor
         self._engine = socket.socket(fileno=0)
         self._running: dict[int, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 
@@ -147,7 +151,7 @@ class Init:
         self._engine.send(b"ready")
         while True:
             channels = {channel.fileno(): pid for pid, (_, channel) in self._running.items()}
-            wait = self._watch.due and max(0, self._watch.due - time.monotonic())
+            wait = self._monitor.due and max(0, self._monitor.due - time.monotonic())
             for ready in select.select([0, woken, *channels], [], [], wait)[0]:
                 if ready == woken:
                     os.read(woken, 4096)
@@ -157,8 +161,8 @@ class Init:
                 elif not self._take_request():
                     return
             self._reap()
-            if self._watch.due and time.monotonic() >= self._watch.due:
-                self._watch.look()
+            if self._monitor.due and time.monotonic() >= self._monitor.due:
+                self._monitor.poll()
 
     def _take_request(self) -> bool:
         _, descriptors, _, _ = socket.recv_fds(self._engine, 1, 5)
@@ -175,7 +179,7 @@ class Init:
             else:
                 process = _start(request, *descriptors[2:])
                 self._running[process.pid] = process, channel
-                self._watch.note_start()
+                self._monitor.note_start()
         except (OSError, ValueError) as error:
             _answer(channel, errno=getattr(error, "errno", None), file=getattr(error, "filename", None))
         for descriptor in descriptors[2:]:
@@ -185,12 +189,12 @@ class Init:
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
-                self._watch.note_exit(ended[2].ru_maxrss)
+                self._monitor.note_exit(ended[2].ru_maxrss)
                 if ended[0] in self._running:
                     process, channel = self._running.pop(ended[0])
                     process.returncode = code = os.waitstatus_to_exitcode(ended[1])
-                    self._watch.look()  # So that no result is given from past a limit.
-                    _answer(channel, exit_code=code, out_of_memory=self._watch.blames_the_kernel(code))
+                    self._monitor.poll()  # So that no result is given from past a limit.
+                    _answer(channel, exit_code=code, out_of_memory=self._monitor.was_oom_killed(code))
 
 
 def _start(request: dict[str, Any], stdin: int, stdout: int, stderr: int) -> subprocess.Popen[bytes]:
@@ -213,7 +217,7 @@ def _answer(channel: socket.socket, **answer: object) -> None:
 
 if __name__ == "__main__":
     most_memory, most_processes = map(int, sys.argv[1:])
-    _shield_the_host(most_processes)
+    _protect_host(most_processes)
     # Commands run as the same user, and must not read this process's memory or borrow its descriptors.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
-    Init(Watch(most_memory, most_processes)).serve()
+    Init(LimitMonitor(most_memory, most_processes)).serve()

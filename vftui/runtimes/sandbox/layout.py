@@ -16,16 +16,8 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix
 _SETTINGS = (
     *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "services"),
     *("protocols", "localtime", "os-release", "debian_version", "mime.types", "ssl/certs", "ssl/openssl.cnf"),
-    *(
-        "ssl/cert.pem",
-        "ca-certificates",
-        "pki/ca-trust",
-        "pki/tls/certs",
-        "fonts",
-        "terminfo",
-        "java*",
-        "python*",
-    ),
+    *("ssl/cert.pem", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
+    *("fonts", "terminfo", "java*", "python*"),
 )
 
 
@@ -35,7 +27,7 @@ def python() -> str:
 
 
 def search_path(mounts: Iterable[Mount], packages: bool) -> str:
-    """The system's, after those folders of the user's own PATH that are mounted."""
+    """The sandbox's PATH: the mounted folders of the user's own PATH, then the system's."""
     shown = [mount.source for mount in mounts if mount.target is None]
     shown += _environment() if packages else []
     own = [entry for entry in os.get_exec_path() if any(Path(entry).is_relative_to(path) for path in shown)]
@@ -50,7 +42,7 @@ def is_writable(folder: str) -> bool:
 def arguments(
     root: Path | None, mounts: Iterable[Mount], hidden: Iterable[Path], network: bool, packages: bool = False
 ) -> list[str]:
-    """`root` is a private folder that becomes /, so all that is writable lies in it, on disk and not in memory."""
+    """bubblewrap's arguments. `root` is a private folder that becomes /, so writes go to disk and not to memory."""
     words = ["--unshare-all", *(["--share-net"] if network else []), "--die-with-parent", "--as-pid-1"]
     words += ["--cap-drop", "ALL", "--hostname", "sandbox", *(["--bind", str(root), "/"] if root else [])]
     words += ["--proc", "/proc", "--dev", "/dev", *_system_arguments()]
@@ -73,13 +65,10 @@ def _shown() -> list[Path]:
     prefix = Path(sys.base_prefix).resolve()
     # Not the whole prefix, which may be ~/.local or the home itself.
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    interpreter = [
-        *prefix.glob("bin/python*"),
-        *prefix.glob(f"lib*/{version}*"),
-        *prefix.glob("lib*/libpython*"),
-    ]
+    libraries = [*prefix.glob(f"lib*/{version}*"), *prefix.glob("lib*/libpython*")]
     if (prefix / "conda-meta").is_dir():  # Its standard library links to the libraries beside it.
-        interpreter = [*prefix.glob("bin/python*"), prefix / "lib"]
+        libraries = [prefix / "lib"]
+    interpreter = [*prefix.glob("bin/python*"), *libraries]
     if any(prefix.is_relative_to(folder) for folder in folders):
         interpreter = []
     return [*folders, *(path for path in (*settings, *interpreter) if path.exists())]

@@ -35,27 +35,9 @@ _OUT_OF_MEMORY = (
 )
 
 
-def send_request(control: socket.socket, request: object, descriptors: Sequence[int] = ()) -> socket.socket:
-    """Returns the channel on which the answer will come."""
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    try:
-        with theirs, memory_file(json.dumps(request).encode()) as file:
-            socket.send_fds(control, [b"."], [theirs.fileno(), file, *descriptors])
-    except BaseException:
-        ours.close()
-        raise
-    return ours
-
-
-@contextlib.contextmanager
-def memory_file(data: bytes) -> Iterator[int]:
-    with os.fdopen(os.memfd_create("vftui"), "w+b") as file:
-        file.write(data)
-        file.seek(0)
-        yield file.fileno()
-
-
 class InnerProgram(Program):
+    """A command that the sandbox's first process runs, as the engine sees it."""
+
     def __init__(
         self, control: socket.socket, request: object, stdin: bytes, terminal: int | None, max_output: int
     ) -> None:
@@ -73,7 +55,7 @@ class InnerProgram(Program):
                 self._pipes[reading] = number
                 self._loop.add_reader(reading, self._read, reading)
             self._channel = send_request(control, request, standard if terminal is None else [terminal] * 3)
-        self._loop.add_reader(self._channel, self._hear)
+        self._loop.add_reader(self._channel, self._read_answer)
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):
@@ -98,7 +80,7 @@ class InnerProgram(Program):
         if not self._pipes:
             self.drained.set()
 
-    def _hear(self) -> None:
+    def _read_answer(self) -> None:
         # A kill that the other side left unread shows as a reset, ahead of the answer.
         for _ in range(2):
             with contextlib.suppress(OSError, ValueError):
@@ -118,6 +100,8 @@ class SandboxConfig(IsolationConfig):
 
 
 class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
+    """Runs a rollout's commands in one bubblewrap sandbox, through its first process."""
+
     def __init__(self, config: SandboxConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._named_workdir = posixpath.normpath(
@@ -202,7 +186,7 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             await self._forwarders[port].serve(listening)
 
     def _link_named_workdir(self, root: Path, mounted: list[Path]) -> None:
-        """A task may use the folder that it names by its full path."""
+        """Link the working folder that the task names to the shared one, since the task may use its full path."""
         named, taken = self._named_workdir, [*mounted, Path(sys.prefix), Path(layout.python())]
         if layout.is_writable(named) and not any(path.is_relative_to(named) for path in taken):
             with suppress(OSError):
@@ -243,21 +227,18 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         if "exit_code" in program.answer:
             return finished
         number = program.answer.get("errno")
-        error = (
-            OSError(number, os.strerror(number), program.answer.get("file"))
-            if isinstance(number, int)
-            else None
-        )
-        return (error and not_started(command.argv[0], error)) or Finished(
-            126, stderr=f"cannot start: {error}".encode()
-        )
+        error = None
+        if isinstance(number, int):
+            error = OSError(number, os.strerror(number), program.answer.get("file"))
+        explained = error and not_started(command.argv[0], error)
+        return explained or Finished(126, stderr=f"cannot start: {error}".encode())
 
     async def _end_tree(self, program: InnerProgram, command: Command) -> None:
         end_labelled(command.label)
         program.kill()
 
     async def _report_death(self, bwrap: HostProcess) -> SandboxError:
-        """Without this, a rollout that runs no further command would be scored."""
+        """Fail the rollout when the sandbox exits. Otherwise a rollout that runs no further command would be scored."""
         await bwrap.exited.wait()
         error = {
             init.PASSED_MEMORY: passed_memory(self._limits.memory),
@@ -293,3 +274,23 @@ def _try_out(bwrap: str) -> None:
 @cache
 def _init_script() -> str:
     return Path(init.__file__).read_text()
+
+
+def send_request(control: socket.socket, request: object, descriptors: Sequence[int] = ()) -> socket.socket:
+    """Send a request to the sandbox's first process. Returns the channel on which the answer will come."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    try:
+        with theirs, memory_file(json.dumps(request).encode()) as file:
+            socket.send_fds(control, [b"."], [theirs.fileno(), file, *descriptors])
+    except BaseException:
+        ours.close()
+        raise
+    return ours
+
+
+@contextlib.contextmanager
+def memory_file(data: bytes) -> Iterator[int]:
+    with os.fdopen(os.memfd_create("vftui"), "w+b") as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()

@@ -149,7 +149,7 @@ def is_cut_off_json(text: str) -> bool:
 
 
 def _visible(text: str) -> str:
-    """Without characters of no width, and without thinking, unless the tags are only quoted in its JSON."""
+    """The text without zero-width characters and without thinking, unless the tags are only quoted in its JSON."""
     if not text.isascii():
         text = "".join(char for char in text if unicodedata.category(char) != "Cf")
     text = _OPENING_FENCE.sub("", text.strip())

@@ -127,7 +127,7 @@ def _pieces(value: Any) -> Iterator[tuple[str, bool]]:
 
 
 def _content(text: str) -> list[Decimal | str]:
-    """Its words and numbers, however they are quoted or escaped."""
+    """A text's words and numbers, however they are quoted or escaped."""
     text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").lower().replace("none", "null")
     return [Decimal(found[1]) if found[1] else found[0] for found in _CONTENT.finditer(text)]

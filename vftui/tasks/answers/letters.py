@@ -59,6 +59,8 @@ def committed_letters(reply: Reply, choices: Sequence[str] = (), several: bool =
 
 
 class _LetterReader:
+    """Reads the chosen letters from a reply, by the letters themselves or by the choices' texts."""
+
     def __init__(self, choices: Sequence[str], several: bool) -> None:
         self._texts = {
             letter: without_latex(fold(text)).strip()
@@ -83,7 +85,7 @@ class _LetterReader:
             return None
 
     def _unmarked(self, text: str, sentences: list[Sentence]) -> Letters | None:
-        """A conclusion decides, then a letter that is called right or stressed, then one that opens the reply."""
+        """An unmarked reply's letters: a conclusion's, else one called right or stressed, else one that opens it."""
         affirming = [s for s in sentences if _AFFIRMS.search(s.text) and not _REJECTS.search(s.text)]
         for sentence in [
             *(s for s in reversed(sentences) if s.concludes),

@@ -5,6 +5,7 @@ import unicodedata
 from fractions import Fraction
 from string import ascii_lowercase
 
+from vftui.tasks.answers.numbers import as_latex_fraction
 from vftui.tasks.answers.spelling import GROUP_SPACE, fold_characters, without_latex
 
 _SIGNS = str.maketrans(
@@ -92,7 +93,8 @@ def differ_in_base(expected: str, given: str) -> bool:
 
 def _plain(answer: str) -> str:
     answer = re.sub(r"[⁺⁻]?[⁰¹²³⁴-⁹]+", lambda m: f"^{{{unicodedata.normalize('NFKC', m[0])}}}", answer)
-    answer = fold_characters(re.sub("[¼-¾⅐-⅞]", _fraction, answer.replace("—", "-"))).translate(_SIGNS)
+    answer = re.sub("([¼-¾⅐-⅞])", as_latex_fraction, answer.replace("—", "-"))
+    answer = fold_characters(answer).translate(_SIGNS)
     for grouped in (_GROUPED, _GROUPED_DECIMALS):
         answer = grouped.sub(lambda number: re.sub(r"\D", "", number[0]), answer)
     for pattern, replacement in _REWRITES:
@@ -107,11 +109,6 @@ def _repeating(decimal: re.Match[str]) -> str:
     return rf"\frac{{{value.numerator}}}{{{value.denominator}}}"
 
 
-def _fraction(sign: re.Match[str]) -> str:
-    above, below = unicodedata.normalize("NFKC", sign[0]).split("⁄")
-    return rf"\frac{{{above}}}{{{below}}}"
-
-
 def _latex(answer: str, euler: bool) -> str:
     def power_of_ten(number: re.Match[str]) -> str:
         if euler and _MAY_BE_EULER.fullmatch(number[0]):
@@ -124,7 +121,7 @@ def _latex(answer: str, euler: bool) -> str:
 
 
 def same_words(expected: str, given: str) -> bool | None:
-    """Whether the words of `expected` are spelled alike in `given`. None if that does not settle the matter."""
+    """Whether the words of `expected` are spelled alike in `given`. None if the words do not decide it."""
     ours, theirs = _items(expected), _items(given)
     as_text = set(_SET_AS_TEXT.findall(expected))
     words = [at for at, item in enumerate(ours) if _is_word(item, item in as_text)]

@@ -74,6 +74,8 @@ _FACTOR_OF = re.compile(r" ?(?:\\pi\b|π|\\sqrt|√|\}\{)|\^(?!\{?\\circ)|[.:/]\
 
 
 class Number(NamedTuple):
+    """A number, and its place in a text."""
+
     value: ExactNumber | None
     """None for a piece of something with no plain value, such as `3:30` or `\\sqrt{2}`."""
     start: int
@@ -99,7 +101,7 @@ def plain_spelling(text: str, decimal: DecimalMark = ".") -> str:
     text = _WITH_MARKS.sub(lambda m: _with_a_point(m, decimal), text)
     if not text.isascii():
         text = re.sub(rf"(?<=\d)[⁻⁺]?[{_SUPERSCRIPTS}]+", lambda m: f"^{m[0].translate(_RAISED)}", text)
-        text = re.sub(rf"(?:(?<=\d) )?([{_VULGAR}])", _as_latex_fraction, text)
+        text = re.sub(rf"(?:(?<=\d) )?([{_VULGAR}])", as_latex_fraction, text)
     # The space keeps US$18 from becoming a label.
     return _DECORATION.sub(lambda m: " " if text[m.start() - 1 : m.start()].isalnum() else "", text)
 
@@ -172,7 +174,7 @@ def _with_a_point(match: re.Match[str], decimal: DecimalMark) -> str:
     return digits
 
 
-def _as_latex_fraction(match: re.Match[str]) -> str:
+def as_latex_fraction(match: re.Match[str]) -> str:
     top, bottom = unicodedata.normalize("NFKC", match[1]).split("⁄")
     return f"\\frac{{{top}}}{{{bottom}}}"
 
@@ -204,5 +206,5 @@ def _other_value(match: re.Match[str], value: ExactNumber, question: str) -> Exa
 
 
 def _negated(value: ExactNumber) -> ExactNumber:
-    """Decimal's own minus would round to 28 digits."""
+    """The negated value, exactly. Decimal's own minus would round to 28 digits."""
     return value.copy_negate() if isinstance(value, Decimal) else -value

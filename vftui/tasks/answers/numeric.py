@@ -65,6 +65,8 @@ def committed_numbers(reply: Reply, decimal: DecimalMark | None = None) -> list[
 
 
 class _NumberReader:
+    """Reads the answering number from a marked text or from a sentence, under one decimal mark."""
+
     def __init__(self, reply: Reply, decimal: DecimalMark) -> None:
         self._reply = reply
         self._decimal = decimal
@@ -154,7 +156,7 @@ def _unhedged(text: str, numbers: list[Number], chosen: Number) -> Number:
 
 
 def _is_restated(text: str, left: Number, right: Number) -> bool:
-    """As in "1/2, or 0.5" and "90 minutes, or 1.5 hours"."""
+    """Whether two numbers are one answer in two forms, as in "1/2, or 0.5" and "90 minutes, or 1.5 hours"."""
     units = [re.match(_UNIT, text[number.end : number.end + 20])[0].strip() for number in (left, right)]  # type: ignore[index]
     return left.value == right.value or (
         units[0] != units[1] and not re.fullmatch(f"|{phrases.OR}", units[0])
@@ -163,13 +165,9 @@ def _is_restated(text: str, left: Number, right: Number) -> bool:
 
 def _in_words(text: str) -> list[Number]:
     pronouns = {found.end() for found in _ONE_AS_A_PRONOUN.finditer(text)}
-    return [
-        Number(
-            Decimal(
-                sum(_WORDS[word.lower()] for word in found.groups()[:3] if word) * (100 if found[4] else 1)
-            ),
-            *found.span(),
-        )
-        for found in _IN_WORDS.finditer(text)
-        if found.end() not in pronouns
-    ]
+    numbers = []
+    for found in _IN_WORDS.finditer(text):
+        if found.end() not in pronouns:
+            value = sum(_WORDS[word.lower()] for word in found.groups()[:3] if word)
+            numbers.append(Number(Decimal(value * (100 if found[4] else 1)), *found.span()))
+    return numbers

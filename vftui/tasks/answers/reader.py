@@ -159,7 +159,7 @@ class Reply:
 
     @cached_property
     def marks(self) -> list[Mark]:
-        """The last first, since a reply may correct itself; but one that is only supposed comes after the rest."""
+        """The marks of an answer: last first, since a reply may correct itself, and supposed ones at the end."""
         text = self.text
         firm: list[Mark] = []
         supposed: list[Mark] = []
@@ -173,7 +173,7 @@ class Reply:
 
     @cached_property
     def sentences(self) -> list[Sentence]:
-        """Those that may hold an unmarked answer. A reply that was cut off gave one at its start, or not at all."""
+        """The sentences that may hold an unmarked answer. A reply that was cut off gave one at its start, or none."""
         sentences: list[Sentence] = []
         is_afterword = False
         for start, end in self._sentence_places():
@@ -213,7 +213,7 @@ class Reply:
             return None
 
     def _unmarked(self, within: Callable[[Sentence], T | None], label_end: int | None) -> T | None:
-        """The last sentence with an answer decides, unless an earlier one stands out and the working ends there."""
+        """The answer of the last sentence with one, unless an earlier one stands out and the working ends there."""
         sentences = [s for s in self.sentences if s.start + len(s.text) > (label_end or 0)]
         for candidates in ([s for s in sentences if not s.is_aside], sentences):
             answering = [sentence for sentence in candidates if _holds_an_answer(within, sentence)]
@@ -261,7 +261,7 @@ class Reply:
         )
 
     def _sentence_places(self) -> Iterator[tuple[int, int]]:
-        """Of a very long reply, only those near its two ends."""
+        """The start and end of each sentence. Of a very long reply, only those near its two ends."""
         text = self.text
         size = len(text)
         for start, stop in (
@@ -281,7 +281,7 @@ class Reply:
         return self._stressed if len(self._stressed) <= 100 else self._stressed[:50] + self._stressed[-50:]
 
     def _is_a_label(self, place: range) -> bool:
-        """Emphasis on "Step 1:" or "Total:" says nothing of the answer."""
+        """Whether the emphasis is on a label such as "Step 1:" or "Total:", which says nothing of the answer."""
         text = self.text[place.start : place.stop + 1]
         return ":" in text[-2:] or text[:5].lower() == "step "
 
@@ -317,6 +317,6 @@ def reply_of(trace: Trace[Any]) -> Reply:
 
 
 def record_answer(trace: Trace[Any], given: str | None, expected: str) -> None:
-    """`given` is None for a reply with no answer to be found."""
+    """Record the expected and given answers on the trace. `given` is None if the reply has no answer."""
     trace.stamp(expected=expected, given=given and given[:_GIVEN_CHARS])
     trace.record_metric(NO_ANSWER_METRIC, float(given is None))

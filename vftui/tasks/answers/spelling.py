@@ -131,9 +131,8 @@ def words_of(text: str, case_sensitive: bool = False) -> list[Word]:
     words = []
     for found in _WORD.finditer(text.translate(_LOWERED)):
         key = re.sub(f"[,{GROUP_SPACE}]", "", found[0]) if found["number"] else found[0].replace(".", "")
-        if (
-            unicodedata.category(key[0]) != "So" or key in "°©®™" or len(text) <= 2
-        ):  # An emoji is a decoration.
+        is_emoji = unicodedata.category(key[0]) == "So" and key not in "°©®™"
+        if not is_emoji or len(text) <= 2:  # In a longer text, an emoji is a decoration.
             words.append(Word(key if case_sensitive else key.casefold(), *found.span()))
     return words
 

@@ -135,6 +135,8 @@ def committed_statement(
 
 
 class _StatementReader:
+    """Finds the sentence in which a reply answers, and compares it with the accepted answers."""
+
     def __init__(self, reply: Reply, answers: Sequence[str], case_sensitive: bool) -> None:
         self._reply = reply
         self._case_sensitive = case_sensitive
@@ -167,7 +169,7 @@ class _StatementReader:
         return Statement(sentences[0].text, False)
 
     def _in_order_of_weight(self, sentences: list[Sentence]) -> Iterator[Sentence]:
-        """A conclusion, then the opening sentences, since most replies answer first, then the last."""
+        """The sentences to try: a conclusion, then the opening ones, since most replies answer first, then the last."""
         yield from [sentence for sentence in sentences[1:] if sentence.concludes][-1:]
         if len(sentences) > 1 and len(sentences[-1].text.split()) <= 3 < len(sentences[0].text.split()):
             yield from (
@@ -213,8 +215,8 @@ class _StatementReader:
                 if start in main and is_whole and self._is_affirmed(text, start, end):
                     return True
         # Symbols, such as closing brackets, count only when they are all that follows the verb.
-        stop_note = _COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1]
-        return not any(map(str.isalnum, stop_note)) and self._is_all_of(stop_note)
+        predicate = _COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1]
+        return not any(map(str.isalnum, predicate)) and self._is_all_of(predicate)
 
     def _is_affirmed(self, text: str, start: int, end: int) -> bool:
         before = text[max(0, start - 60) : start]

@@ -36,7 +36,7 @@ class JudgeResponse(Generic[ParsedT]):
 
 
 class Judge(Generic[ParsedT, ConfigT]):
-    """Call it from a reward, or define `score` and plug it in under `[[taskset.task.judges]]`."""
+    """A model that grades. Call it from a reward, or define `score` and list it in `[[taskset.task.judges]]`."""
 
     prompt: str | None = None
     """A `str.format` template. The config's prompt wins over it."""
@@ -81,7 +81,7 @@ class Judge(Generic[ParsedT, ConfigT]):
             ) from None
 
     def parse(self, response: JudgeResponse[ParsedT]) -> ParsedT:
-        """Raise if the verdict cannot be read: the judge is then asked again."""
+        """Read the verdict from a reply. Raise if it cannot be read: the judge is then asked again."""
         return cast(ParsedT, response.text if self.schema is None else response.parsed)
 
     async def evaluate(
@@ -100,7 +100,7 @@ class Judge(Generic[ParsedT, ConfigT]):
         parse: Callable[[JudgeResponse[Any]], Any] | None = None,
         **sampling: Any,
     ) -> JudgeResponse[Any]:
-        """Every call is stored and totalled, whether or not `trace` is given or the verdict can be read."""
+        """Ask the judge. Every call is stored and totalled, even without `trace` or with an unreadable verdict."""
         return await self._complete(
             messages, trace, schema, sampling, lambda response: read_reply(response, schema, parse)
         )
@@ -123,15 +123,14 @@ class Judge(Generic[ParsedT, ConfigT]):
 
     @cached_property
     def _fixed_texts(self) -> list[str]:
-        """The ways in which its prompts start, whatever the task. They are worth a place in the prompt cache."""
+        """The starts that all its prompts share, whatever the task. They are worth a place in the prompt cache."""
         return [self._start_of_prompt()]
 
     def _start_of_prompt(self, **fixed: str) -> str:
         """The template, up to its first field that is not among `fixed`."""
         start = ""
-        with contextlib.suppress(
-            ValueError
-        ):  # A judge that builds its own messages may not format it at all.
+        # A judge that builds its own messages may not format it at all.
+        with contextlib.suppress(ValueError):
             for text, name, _, _ in Formatter().parse(self.config.prompt or self.prompt or ""):
                 start += text + fixed.get(name or "", "")
                 if name is not None and name not in fixed:
@@ -194,17 +193,17 @@ AnyJudge = Judge[Any, Any]
 
 
 def load_judge(config: JudgeConfig) -> AnyJudge:
-    """One instance for each table, so that its files are read once and cannot change in mid-run."""
-    return _load(_Same(config))
+    """The judge for a table. Each table has one instance, so its files are read once and cannot change mid-run."""
+    return _load(_ByIdentity(config))
 
 
 @lru_cache(maxsize=64)
-def _load(table: "_Same") -> AnyJudge:
+def _load(table: "_ByIdentity") -> AnyJudge:
     return cast(AnyJudge, registry.resolve(registry.JUDGE, table.config.id)(table.config))
 
 
 @dataclass(frozen=True)
-class _Same:
+class _ByIdentity:
     """Makes a table hashable, by identity."""
 
     config: JudgeConfig

@@ -11,7 +11,7 @@ JudgeView = Literal["last_reply", "full_trace"]
 
 
 def field_text(task: TaskData, name: str, key: str) -> str:
-    """A list is one item a line."""
+    """A task's field as text, with a list as one item a line. Raises InputError if it is missing or empty."""
     value = getattr(task, name, None)
     text = "\n".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if value is None or not text.strip():
@@ -28,6 +28,6 @@ def question_text(task: TaskData, question_field: str) -> str:
 
 
 def response_text(trace: Trace[Any, Any], view: JudgeView) -> str:
-    """A model under test cannot close the prompt's <response> section and go on in the grader's voice."""
+    """The response to grade, escaped so that it cannot close <response> and go on in the grader's voice."""
     text = trace.transcript if view == "full_trace" else trace.last_reply
     return re.sub(r"<(\s*/\s*response\s*>)", r"&lt;\1", text, flags=re.IGNORECASE)

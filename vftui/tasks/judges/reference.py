@@ -50,29 +50,6 @@ Give your reason in a sentence or two. Then, on a last line of its own, write "V
 {positive} if the response agrees with the reference, or by {negative} if it does not."""
 
 
-def read_choice(text: str, choices: Sequence[str]) -> str:
-    """The choice that the reply labels as its verdict. With no label at all, it is one in a box, or else one that
-    stands alone as a sentence."""
-    text = re.sub(r"[*`\"'#]|(?<!\w)_+|_+(?!\w)", "", fold(without_thinking(text)))
-    spelled = {fold(choice).casefold(): choice for choice in choices}
-    option = f"({'|'.join(map(re.escape, sorted(spelled, key=len, reverse=True)))})"
-    patterns = [rf"(?:{_LABEL}|{_PHRASE}){_DECORATION}{option}{_ENDS_AFTER_A_LABEL}"]
-    # Prose never stands in for a label that cannot be read: "Yes, it is clear. Verdict: Incorrect".
-    if not re.search(_LABEL, text, re.IGNORECASE | re.MULTILINE):
-        alone = rf"(?:^|[.!?] )[ \t(\[]*(?:{_ENDING}\s*:\s*)?{option}[)\]]*[ \t]*(?:$|[.!])"
-        # "Yes, but ..." is no verdict.
-        opening = rf"\A\s*{option}{_ENDS}(?![\s\S]*{_QUALIFIES})"
-        patterns += [rf"{_BOX}(?:\\text\w*\{{)?\s*{option}{_ENDS}", rf"{alone}|{opening}"]
-    for pattern in patterns:
-        matches = re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
-        found = {spelled[match[match.lastindex or 1].casefold()] for match in matches}
-        if len(found) > 1:
-            raise ValueError(f"it gives more than one verdict: {' and '.join(sorted(found))}")
-        if found:
-            return found.pop()
-    raise ValueError(f"it gives no verdict of {' or '.join(choices)}")
-
-
 class ReferenceJudgeConfig(JudgeConfig):
     id: str = "reference"
     answer_field: str = "answer"
@@ -91,6 +68,8 @@ class ReferenceJudgeConfig(JudgeConfig):
 
 
 class ReferenceJudge(Judge[float, ReferenceJudgeConfig]):
+    """Scores 1 if the judge says that the response agrees with the task's reference answer."""
+
     prompt = _PROMPT
 
     def check(self, task: TaskData) -> None:
@@ -118,3 +97,26 @@ class ReferenceJudge(Judge[float, ReferenceJudgeConfig]):
             "positive": config.choices[0],
             "negative": config.choices[1],
         }
+
+
+def read_choice(text: str, choices: Sequence[str]) -> str:
+    """The choice that the reply labels as its verdict. With no label at all, it is one in a box, or else one that
+    stands alone as a sentence."""
+    text = re.sub(r"[*`\"'#]|(?<!\w)_+|_+(?!\w)", "", fold(without_thinking(text)))
+    spelled = {fold(choice).casefold(): choice for choice in choices}
+    option = f"({'|'.join(map(re.escape, sorted(spelled, key=len, reverse=True)))})"
+    patterns = [rf"(?:{_LABEL}|{_PHRASE}){_DECORATION}{option}{_ENDS_AFTER_A_LABEL}"]
+    # Prose never stands in for a label that cannot be read: "Yes, it is clear. Verdict: Incorrect".
+    if not re.search(_LABEL, text, re.IGNORECASE | re.MULTILINE):
+        alone = rf"(?:^|[.!?] )[ \t(\[]*(?:{_ENDING}\s*:\s*)?{option}[)\]]*[ \t]*(?:$|[.!])"
+        # "Yes, but ..." is no verdict.
+        opening = rf"\A\s*{option}{_ENDS}(?![\s\S]*{_QUALIFIES})"
+        patterns += [rf"{_BOX}(?:\\text\w*\{{)?\s*{option}{_ENDS}", rf"{alone}|{opening}"]
+    for pattern in patterns:
+        matches = re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
+        found = {spelled[match[match.lastindex or 1].casefold()] for match in matches}
+        if len(found) > 1:
+            raise ValueError(f"it gives more than one verdict: {' and '.join(sorted(found))}")
+        if found:
+            return found.pop()
+    raise ValueError(f"it gives no verdict of {' or '.join(choices)}")

@@ -82,112 +82,6 @@ class Criterion(BaseConfig):
         raise ValueError(f"'{self.name}' got {verdict!r}, which is not one of {', '.join(self.choices)}")
 
 
-def _plain(verdict: str) -> str:
-    """Without emphasis, quotation marks, a full stop, or a tick or cross that agrees with it."""
-    text = fold(verdict).casefold()
-    word = text.lstrip(_WRAPPING + _TICKS + _CROSSES).rstrip(".!" + _WRAPPING + _TICKS + _CROSSES)
-    word = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", word).removesuffix(".0")
-    word = {"true": "yes", "false": "no"}.get(word, word)
-    against = {"yes": _CROSSES, "no": _TICKS}.get(word, "")
-    return text if not word or any(mark in text for mark in against) else word
-
-
-class _Rubric(BaseConfig):
-    criteria: Annotated[list[Criterion], Field(min_length=1)]
-
-
-def read_criteria(path: Path, weights: Mapping[str, float]) -> list[Criterion]:
-    if not path.is_file():
-        raise InputError(f"there is no rubric file {path}.")
-    text, table = read_toml(path) if path.suffix.lower() == ".toml" else ("", _read_json(path))
-    try:
-        criteria = _Rubric.model_validate(
-            {"criteria": table.get("criteria")} if "criteria" in table else table
-        ).criteria
-    except ValidationError as error:
-        raise InputError(explain_problems(error, path, text, {})) from None
-    names = [criterion.name for criterion in criteria]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{path}: two criteria are named '{repeated[0]}'. Rename one.")
-    if unknown := [name for name in weights if name not in names]:
-        raise InputError(
-            f"weights names '{unknown[0]}', which {path} lacks.{did_you_mean(unknown[0], names)}"
-        )
-    criteria = [c.model_copy(update={"weight": weights.get(c.name, c.weight)}) for c in criteria]
-    if not any(criterion.weight for criterion in criteria):
-        raise InputError(f"{path}: every weight is 0. Give at least one criterion some weight.")
-    return criteria
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        value = from_json(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} is not JSON in UTF-8: {error}. A rubric is a .toml or a .json file."
-        ) from None
-    return value if isinstance(value, dict) else {"criteria": value}
-
-
-def read_grades(text: str, criteria: Sequence[Criterion]) -> dict[str, float]:
-    """Each criterion's value, by name. Raises ValueError unless each has just one, and nothing else is graded."""
-    grades: dict[str, float] = {}
-    names: list[str] = []
-    has_strangers = False
-    for value in near_json_values(text):
-        entries = [(name, _named(name, criteria), verdict) for name, verdict in _entries(value, criteria)]
-        names += [name for name, _, _ in entries]
-        if not any(criterion for _, criterion, _ in entries):
-            continue  # Such as JSON that it quotes from the response.
-        for _, criterion, verdict in entries:
-            if criterion is None:
-                has_strangers = True
-            elif grades.setdefault(criterion.name, grade := criterion.value_of(verdict)) != grade:
-                raise ValueError(f"it gives '{criterion.name}' more than one verdict")
-    if has_strangers or len(grades) < len(criteria):
-        wanted = ", ".join(sorted(criterion.name for criterion in criteria))
-        raise ValueError(f"it grades [{', '.join(sorted(set(names)))}] in place of [{wanted}]")
-    return grades
-
-
-def _entries(value: Any, criteria: Sequence[Criterion]) -> Iterator[tuple[str, Any]]:
-    """Each name and verdict, from a list of entries, one entry, or an object keyed by name."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _entries(item, criteria)
-    if not isinstance(value, dict):
-        return
-    fields = {_bare(key): item for key, item in value.items()}
-    name = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str | int)), None)
-    keyed = [(key, item) for key, item in value.items() if _named(key, criteria)]
-    lists = [fields[key] for key in _LIST_KEYS if isinstance(fields.get(key), dict | list)]
-    if inner := list(_entries(lists, criteria) if lists else ()):
-        yield from inner
-    elif name is not None and _verdicts_in(value) and (_named(str(name), criteria) or not keyed):
-        yield from ((str(name), verdict) for verdict in _verdicts_in(value))
-    elif keyed:
-        for key, item in keyed:
-            yield from ((key, verdict) for verdict in (_verdicts_in(item) or [item]))
-    elif len(criteria) == 1 and "verdict" in fields:
-        yield from ((criteria[0].name, verdict) for verdict in _verdicts_in(value))
-
-
-def _verdicts_in(entry: Any) -> list[Any]:
-    fields = [(_bare(key), item) for key, item in entry.items()] if isinstance(entry, dict) else []
-    asked_for = [item for key, item in fields if key == "verdict"]
-    return asked_for or [item for key, item in fields if key in _OTHER_VERDICT_KEYS]
-
-
-def _named(name: str, criteria: Sequence[Criterion]) -> Criterion | None:
-    alike = [criterion for criterion in criteria if criterion.name == name]
-    alike = alike or [criterion for criterion in criteria if _bare(criterion.name) == _bare(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"""[\s_*`"'-]|[.:]\Z""", "", fold(name).casefold())
-
-
 class RubricJudgeConfig(JudgeConfig):
     id: str = "rubric"
     path: Path
@@ -213,6 +107,8 @@ class Verdicts(BaseModel):
 
 
 class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
+    """Scores the weighted mean of a rubric's criteria, and records each as a metric."""
+
     prompt = _PROMPT
 
     @property
@@ -267,3 +163,109 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
 
 def _listed(batch: list[Criterion]) -> str:
     return "\n".join(f"- {c.name}: {c.text} (options, worst first: {', '.join(c.choices)})" for c in batch)
+
+
+class _Rubric(BaseConfig):
+    criteria: Annotated[list[Criterion], Field(min_length=1)]
+
+
+def read_criteria(path: Path, weights: Mapping[str, float]) -> list[Criterion]:
+    if not path.is_file():
+        raise InputError(f"there is no rubric file {path}.")
+    text, table = read_toml(path) if path.suffix.lower() == ".toml" else ("", _read_json(path))
+    try:
+        criteria = _Rubric.model_validate(
+            {"criteria": table.get("criteria")} if "criteria" in table else table
+        ).criteria
+    except ValidationError as error:
+        raise InputError(explain_problems(error, path, text, {})) from None
+    names = [criterion.name for criterion in criteria]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{path}: two criteria are named '{repeated[0]}'. Rename one.")
+    if unknown := [name for name in weights if name not in names]:
+        raise InputError(
+            f"weights names '{unknown[0]}', which {path} lacks.{did_you_mean(unknown[0], names)}"
+        )
+    criteria = [c.model_copy(update={"weight": weights.get(c.name, c.weight)}) for c in criteria]
+    if not any(criterion.weight for criterion in criteria):
+        raise InputError(f"{path}: every weight is 0. Give at least one criterion some weight.")
+    return criteria
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = from_json(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is not JSON in UTF-8: {error}. A rubric is a .toml or a .json file."
+        ) from None
+    return value if isinstance(value, dict) else {"criteria": value}
+
+
+def read_grades(text: str, criteria: Sequence[Criterion]) -> dict[str, float]:
+    """Each criterion's value, by name. Raises ValueError unless each has just one, and nothing else is graded."""
+    grades: dict[str, float] = {}
+    names: list[str] = []
+    has_unknown_names = False
+    for value in near_json_values(text):
+        entries = [(name, _named(name, criteria), verdict) for name, verdict in _entries(value, criteria)]
+        names += [name for name, _, _ in entries]
+        if not any(criterion for _, criterion, _ in entries):
+            continue  # Such as JSON that it quotes from the response.
+        for _, criterion, verdict in entries:
+            if criterion is None:
+                has_unknown_names = True
+            elif grades.setdefault(criterion.name, grade := criterion.value_of(verdict)) != grade:
+                raise ValueError(f"it gives '{criterion.name}' more than one verdict")
+    if has_unknown_names or len(grades) < len(criteria):
+        wanted = ", ".join(sorted(criterion.name for criterion in criteria))
+        raise ValueError(f"it grades [{', '.join(sorted(set(names)))}] in place of [{wanted}]")
+    return grades
+
+
+def _entries(value: Any, criteria: Sequence[Criterion]) -> Iterator[tuple[str, Any]]:
+    """Each name and verdict, from a list of entries, one entry, or an object keyed by name."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _entries(item, criteria)
+    if not isinstance(value, dict):
+        return
+    fields = {_bare(key): item for key, item in value.items()}
+    name = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str | int)), None)
+    keyed = [(key, item) for key, item in value.items() if _named(key, criteria)]
+    lists = [fields[key] for key in _LIST_KEYS if isinstance(fields.get(key), dict | list)]
+    if inner := list(_entries(lists, criteria) if lists else ()):
+        yield from inner
+    elif name is not None and _verdicts_in(value) and (_named(str(name), criteria) or not keyed):
+        yield from ((str(name), verdict) for verdict in _verdicts_in(value))
+    elif keyed:
+        for key, item in keyed:
+            yield from ((key, verdict) for verdict in (_verdicts_in(item) or [item]))
+    elif len(criteria) == 1 and "verdict" in fields:
+        yield from ((criteria[0].name, verdict) for verdict in _verdicts_in(value))
+
+
+def _verdicts_in(entry: Any) -> list[Any]:
+    fields = [(_bare(key), item) for key, item in entry.items()] if isinstance(entry, dict) else []
+    asked_for = [item for key, item in fields if key == "verdict"]
+    return asked_for or [item for key, item in fields if key in _OTHER_VERDICT_KEYS]
+
+
+def _named(name: str, criteria: Sequence[Criterion]) -> Criterion | None:
+    alike = [criterion for criterion in criteria if criterion.name == name]
+    alike = alike or [criterion for criterion in criteria if _bare(criterion.name) == _bare(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"""[\s_*`"'-]|[.:]\Z""", "", fold(name).casefold())
+
+
+def _plain(verdict: str) -> str:
+    """A verdict without emphasis, quotation marks, a full stop, or a tick or cross that agrees with it."""
+    text = fold(verdict).casefold()
+    word = text.lstrip(_WRAPPING + _TICKS + _CROSSES).rstrip(".!" + _WRAPPING + _TICKS + _CROSSES)
+    word = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", word).removesuffix(".0")
+    word = {"true": "yes", "false": "no"}.get(word, word)
+    against = {"yes": _CROSSES, "no": _TICKS}.get(word, "")
+    return text if not word or any(mark in text for mark in against) else word

@@ -18,7 +18,7 @@ _CONNECT_SECONDS = 60.0
 
 
 async def load_mcp() -> None:
-    """The import takes over a second, in which other rollouts must go on."""
+    """Import the mcp library on a thread. That takes over a second, in which other rollouts must go on."""
 
     def load() -> None:
         from mcp import Client  # noqa: F401
@@ -35,7 +35,7 @@ async def remote_tools(toolset: str, url: str, cleanup: AsyncExitStack) -> list[
 
 
 class _Session:
-    """The library's client must be left by the task that entered it, so it gets a task of its own."""
+    """A connection to an MCP server, held by a task of its own: the library's client must exit where it entered."""
 
     def __init__(self, toolset: str, url: str) -> None:
         self._toolset = toolset

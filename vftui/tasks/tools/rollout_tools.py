@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class RolloutTools:
+    """The tools and the simulated user of one rollout, ready to be called."""
+
     tools: Toolbox
     user: AnyUser | None
 
@@ -35,7 +37,7 @@ class RolloutTools:
 
 
 async def start_shared(toolsets: Sequence[AnyToolset], cleanup: AsyncExitStack) -> None:
-    """No rollout could do without these, so a failure refuses the run."""
+    """Set up the toolsets that all rollouts share. No rollout could do without them, so a failure refuses the run."""
     for toolset in toolsets:
         if not url_of(toolset):
             cleanup.push_async_callback(_tear_down, toolset)
@@ -87,18 +89,17 @@ async def _start(
             check_colocation(type(server).__name__, rollout.runtime.type)
             process = ColocatedServer(server, rollout, blamed)
             await process.start(cleanup)
-            vars(server)["teardown"] = process.teardown
-            cleanup.push_async_callback(_tear_down, server)
+            cleanup.push_async_callback(_tear_down, server, process)
             return process
-        server._vftui_rollout = rollout
+        server._vftui_attach(rollout)
         cleanup.push_async_callback(_tear_down, server)
         await call(server.setup)
         await call(server.setup_task, rollout.trace.task.data)
         return None
 
 
-async def _tear_down(server: AnyServer) -> None:
+async def _tear_down(server: AnyServer, process: ColocatedServer | None = None) -> None:
     try:
-        await call(server.teardown)
+        await call((process or server).teardown)
     except (Exception, SystemExit) as error:
         log.warning("%s.teardown failed: %s", type(server).__name__, describe(error))

@@ -11,7 +11,6 @@ from vftui.core.errors import ToolsetError
 from vftui.core.messages import (
     ContentPart,
     ImageUrlContentPart,
-    ImageUrlSource,
     MessageContent,
     TextContentPart,
     Tool,
@@ -22,10 +21,13 @@ from vftui.core.messages import (
 )
 from vftui.core.secrets import redact
 from vftui.core.text import MAX_ARGUMENT_DEPTH, Json, TooDeep, from_json, is_too_deep, well_formed
+from vftui.dialects.content import image_part
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool gives back to the model."""
+
     content: MessageContent
     is_error: bool = False
 
@@ -62,8 +64,7 @@ def _parts(value: Any) -> Iterator[ContentPart]:
     elif isinstance(value, ImageUrlContentPart):
         yield value
     elif block == "image":
-        url = f"data:{value.mime_type};base64,{value.data}"
-        yield ImageUrlContentPart(image_url=ImageUrlSource(url=url))
+        yield image_part(f"data:{value.mime_type};base64,{value.data}")
     elif block == "text" or isinstance(value, TextContentPart):
         yield from _parts(value.text)
     elif isinstance(value, str):
@@ -81,19 +82,21 @@ def name_clash(name: str) -> ToolsetError:
 
 
 class Toolbox:
+    """The tools of one rollout, by their full names. It runs them one at a time."""
+
     def __init__(self, disabled: Collection[str] = ()) -> None:
         self.specs: list[Tool] = []
         self.by_prefix: dict[str, list[Tool]] = {}
-        """Under their own names: an MCP client adds the prefix itself."""
+        """The tools of each prefix, under their own names: an MCP client adds the prefix itself."""
         self._disabled = disabled
         self._tools: dict[str, ReadyTool] = {}
         # An agent may call several at once, and they all share the rollout's state.
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def copy(self) -> "Toolbox":
         """The same tools, in a box to which a harness can add its own."""
         other = Toolbox(self._disabled)
-        other.specs, other._tools, other._one_at_a_time = [*self.specs], {**self._tools}, self._one_at_a_time
+        other.specs, other._tools, other._lock = [*self.specs], {**self._tools}, self._lock
         other.by_prefix = {prefix: [*specs] for prefix, specs in self.by_prefix.items()}
         return other
 
@@ -108,14 +111,14 @@ class Toolbox:
                 self.by_prefix.setdefault(prefix, []).append(tool.spec)
 
     async def run(self, name: str, arguments: Json) -> ToolResult:
-        """The model's mistakes and a tool's exceptions are results. Only a RolloutError is raised."""
+        """Run a tool. The model's mistakes and the tool's exceptions become results; only a RolloutError is raised."""
         if name not in self._tools:
             return ToolResult.error(f"error: unknown tool {name!r}")
         if is_too_deep(arguments, MAX_ARGUMENT_DEPTH):
             return ToolResult.error(
                 f"error: the arguments are {TooDeep(MAX_ARGUMENT_DEPTH)}. Call the tool again."
             )
-        async with self._one_at_a_time:
+        async with self._lock:
             return await self._tools[name].run(arguments)
 
     async def answer(self, call: ToolCall) -> ToolMessage:

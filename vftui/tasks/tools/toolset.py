@@ -25,7 +25,7 @@ UserConfigT = TypeVar("UserConfigT", bound=BaseConfig, default=UserConfig)
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
-    """Whom a tool or a user is serving."""
+    """The rollout that a tool or a user is serving."""
 
     trace: Trace[Any, Any]
     runtime: Runtime
@@ -35,7 +35,7 @@ calling_rollout: ContextVar[ToolContext | None] = ContextVar("calling_rollout", 
 
 
 class _RolloutRuntime:
-    """A property without a setter would break a subclass that keeps a `runtime` of its own."""
+    """Gives the served rollout's runtime. Unlike a property, it lets a subclass assign a `runtime` of its own."""
 
     def __get__(self, server: "AnyServer | None", owner: type) -> Runtime:
         if server is None:
@@ -46,6 +46,8 @@ class _RolloutRuntime:
 
 
 class Server(Generic[ConfigT, StateT]):
+    """The base of toolsets and simulated users: a config, a life cycle, and access to the rollout being served."""
+
     EXTRAS: ClassVar[tuple[str, ...]] = ()
 
     runtime = _RolloutRuntime()
@@ -54,6 +56,9 @@ class Server(Generic[ConfigT, StateT]):
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
+
+    def _vftui_attach(self, rollout: ToolContext) -> None:
+        self._vftui_rollout = rollout
 
     @property
     def state(self) -> StateT:
@@ -76,7 +81,7 @@ class Server(Generic[ConfigT, StateT]):
 
     @classmethod
     def run(cls) -> None:
-        """For a module's main guard. The engine calls the class itself, so there is nothing to start."""
+        """Do nothing. A module's main guard may call this, but the engine calls the class itself."""
 
 
 class Toolset(Server[ConfigT, StateT]):
@@ -95,7 +100,7 @@ class Toolset(Server[ConfigT, StateT]):
 
 
 class DiscoveredToolset(Toolset[ConfigT, StateT]):
-    """Its tools are not methods: they are known only once it has been set up for a rollout."""
+    """A toolset whose tools are not methods, and are known only once it has been set up for a rollout."""
 
     TOOL_PREFIX = None
 

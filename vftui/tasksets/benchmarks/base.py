@@ -15,18 +15,9 @@ from vftui.tasksets.dataset.rows import read_rows
 from vftui.tasksets.dataset.taskset import RowTaskset
 
 # With another value of one of these, a model is asked or marked in another way.
-_PROTOCOL_KEYS = (
-    "prompt_field",
-    "prompt_template",
-    "system_prompt",
-    "fewshot",
-    "shuffle_choices",
-    "answer_field",
-    "match",
-    "case_sensitive",
-    "extract",
-    "timeout",
-)
+_ASKING_KEYS = ("prompt_field", "prompt_template", "system_prompt", "fewshot", "shuffle_choices")
+_MARKING_KEYS = ("answer_field", "match", "case_sensitive", "extract", "timeout")
+_PROTOCOL_KEYS = (*_ASKING_KEYS, *_MARKING_KEYS)
 
 
 class ProtocolConfig(SourceConfig):
@@ -53,8 +44,8 @@ class ProtocolConfig(SourceConfig):
 class BenchmarkConfig(ProtocolConfig, DatasetConfig):
     @model_validator(mode="before")
     @classmethod
-    def _give_way(cls, table: Any) -> Any:
-        """A default gives way to the user's key that it would clash with."""
+    def _drop_clashing_default(cls, table: Any) -> Any:
+        """Unset the default prompt field or template if the user gives the other, with which it would clash."""
         if not isinstance(table, dict):
             return table
         given = {str(key).replace("-", "_") for key, value in table.items() if value}
@@ -68,8 +59,10 @@ ConfigT = TypeVar("ConfigT", bound=BenchmarkConfig)
 
 
 class BenchmarkTaskset(RowTaskset[ConfigT], Generic[ConfigT]):
+    """A `dataset` taskset with a pinned source and protocol."""
+
     SHA256: ClassVar[str | None] = None
-    """Of a source whose address names no revision."""
+    """The expected hash of a source whose address names no revision."""
 
     def rows(self, source: ConfigT) -> Iterator[Row]:
         if self.SHA256 and source.is_the_pinned_source:

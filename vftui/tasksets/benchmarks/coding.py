@@ -69,6 +69,8 @@ class Problem(TaskData):
 
 
 class CodeTask(Task[Problem]):
+    """Scores 1 if the code in the reply passes the problem's tests."""
+
     EXECUTES_CODE = True
 
     def __init__(self, data: Problem, config: TaskConfig, timeout: float) -> None:
@@ -208,7 +210,7 @@ class MBPPTaskset(_CodeTaskset[MBPPConfig]):
 
 
 def _text(row: Row, field: str) -> str:
-    """A list gives a line for each item."""
+    """A row's field as text, with a line for each item of a list."""
     if (value := unpacked(row, field)) is MISSING:
         raise InputError(
             f"{row.where}: there is no field '{field}'. Set taskset.path to a copy of the benchmark as published."

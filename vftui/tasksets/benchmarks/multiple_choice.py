@@ -45,7 +45,7 @@ class MMLUTaskset(BenchmarkTaskset[MMLUConfig]):
         return super().rows(source)
 
     def _as_first_published(self, source: MMLUConfig) -> Iterator[Row]:
-        """One table with no header for each subject, named such as `anatomy_test.csv`."""
+        """Read the authors' own files: a table with no header for each subject, named such as `anatomy_test.csv`."""
         path = Path(source.path)
         files = [str(file) for file in sorted(path.glob("*.csv"))] if path.is_dir() else [source.path]
         if not files:
@@ -90,7 +90,7 @@ class GPQATaskset(BenchmarkTaskset[GPQAConfig]):
     SHA256 = "41d1213cd7a4998605a26c2798500652572007161b3a92817ba46b35befcd305"
 
     def fields(self, row: Row) -> dict[str, Any]:
-        """The other columns, some seventy, are about those who wrote and checked the question."""
+        """Keep the question's own fields. Some seventy other columns are about those who wrote and checked it."""
         names = {"Record ID": "id", "High-level domain": "domain", "Subdomain": "subdomain"}
         names |= {name: name for name in self.config.required_fields}
         return {names[name]: value for name, value in row.values.items() if name in names}

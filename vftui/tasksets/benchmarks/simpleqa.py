@@ -47,6 +47,8 @@ class SimpleQAJudgeConfig(JudgeConfig):
 
 
 class SimpleQAJudge(Judge[str, SimpleQAJudgeConfig]):
+    """Scores 1 for a correct answer, and records whether any other was incorrect or not attempted."""
+
     prompt = _PROMPT
 
     def check(self, task: TaskData) -> None:

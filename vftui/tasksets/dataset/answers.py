@@ -65,7 +65,7 @@ def letters_in(answer: str) -> list[str]:
     return letters if len(set(letters)) == len(letters) else []
 
 
-def is_a_spoilt_number(answer: str, row: Row) -> bool:
+def is_mangled_number(answer: str, row: Row) -> bool:
     """Whether it is what a spreadsheet makes of a number or a gap, and so no sign that the answers are words."""
     is_a_date = row.delimiter is not None and _FULL_DATE.fullmatch(answer)
     is_a_gap = answer.casefold() in _MISSING_NUMBER
@@ -74,8 +74,8 @@ def is_a_spoilt_number(answer: str, row: Row) -> bool:
     )
 
 
-def check_unspoilt(answer: str, row: Row, kind: str) -> None:
-    """Raises Unusable for an answer that a spreadsheet has changed. `kind` is the matcher that reads it."""
+def check_not_mangled(answer: str, row: Row, kind: str) -> None:
+    """Raise Unusable for an answer that a spreadsheet has changed. `kind` is the matcher that reads it."""
     in_a_table = row.delimiter is not None
     if in_a_table and _SPREADSHEET_ERROR.fullmatch(answer):
         raise Unusable(f"is {answer}, a spreadsheet's error. Mend the cell.")

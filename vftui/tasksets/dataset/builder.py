@@ -17,7 +17,7 @@ from vftui.core.text import Json, TooDeep, exact_json, to_json
 from vftui.tasks.answers.json_answers import load_schema
 from vftui.tasks.answers.math_answers import require_math_verify
 from vftui.tasks.answers.numbers import is_a_number
-from vftui.tasksets.dataset.answers import Notation, check_unspoilt, is_a_spoilt_number, written_answers
+from vftui.tasksets.dataset.answers import Notation, check_not_mangled, is_mangled_number, written_answers
 from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options, shuffled_order
 from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig, FewshotConfig
 from vftui.tasksets.dataset.fields import MISSING, Row, Unusable, as_text, is_blank, no_such_field
@@ -40,8 +40,12 @@ class Question:
 
 
 class TaskBuilder:
-    def __init__(self, config: DatasetConfig, notation: Notation, is_auto: bool) -> None:
-        """`config` has been settled, and `is_auto` says whether that chose its `match`."""
+    """Reads each row's question, and makes its task. `resolve_auto` must have filled in the config."""
+
+    def __init__(
+        self, config: DatasetConfig, notation: Notation, is_auto: bool, prompt_only: Iterable[str]
+    ) -> None:
+        """`is_auto` says that the survey chose `match`. The `prompt_only` fields are not kept on the task."""
         self.config = config
         self.notation = notation
         self.is_auto = is_auto
@@ -50,7 +54,7 @@ class TaskBuilder:
         self.required = config.required_fields
         self.is_first = True
         # These are in the prompt or answer already. A template's fields stay, as one may be a category.
-        self.consumed = {config.answer_column, config.image_field}
+        self.consumed = {config.answer_column, config.image_field, *prompt_only}
         if not config.prompt_template:
             self.consumed.update(config.prompt_fields)
         # One copy for all: pydantic would otherwise copy these defaults for each row.
@@ -75,7 +79,7 @@ class TaskBuilder:
         return cls(data, config.task, self.matchers, question.accepted, question.choices)
 
     def question(self, row: Row) -> Question:
-        """Raises InputError for a row that cannot be asked or marked."""
+        """Read a row's prompt and answers. Raises InputError for a row that cannot be asked or marked."""
         config = self.config
         self._check_fields(row)
         try:
@@ -117,14 +121,14 @@ class TaskBuilder:
         config, accepted = self.config, []
         for answer in answers:
             if self.is_auto and config.match != "none":
-                check_unspoilt(answer, row, "auto")
+                check_not_mangled(answer, row, "auto")
             is_words = self.is_auto and config.match == "numeric" and not is_a_number(answer)
-            if is_words and not is_a_spoilt_number(answer, row):
+            if is_words and not is_mangled_number(answer, row):
                 # It lies past the rows that were surveyed. `text` reads numbers as `numeric` does.
                 config.match = config.default_match = "text"
                 self.matchers = _matchers(config)
             for matcher in self.matchers:
-                check_unspoilt(answer, row, matcher.kind)
+                check_not_mangled(answer, row, matcher.kind)
                 matcher.expected(answer)
             reads_numbers = any(matcher.kind in ("numeric", "text") for matcher in self.matchers)
             accepted += self.notation.spellings(answer, row, config) if reads_numbers else [answer]
@@ -142,7 +146,7 @@ class TaskBuilder:
                 )
 
     def _other_columns(self, row: Row) -> Json:
-        """A column called `image` or `timeout` must not be taken for the task's own setting."""
+        """The row's unused columns. One such as `image` or `timeout` is renamed, so it is not taken for a setting."""
         columns = {}
         for column, value in row.values.items():
             if column in self.consumed:
@@ -158,7 +162,7 @@ class TaskBuilder:
 
 
 def _matchers(config: DatasetConfig) -> list[Matcher]:
-    """That of the reward, if there is one, and then those of the metrics."""
+    """The reward's matcher, if there is one, and then those of the metrics."""
     kinds = config.metrics if config.match in ("auto", "none") else [config.match, *config.metrics]
     if "math" in kinds:
         require_math_verify()
@@ -182,6 +186,8 @@ def example_source(config: ConfigT, fewshot: FewshotConfig) -> ConfigT:
 
 
 class Examples:
+    """The few-shot examples, grouped by the field that they must share with a task."""
+
     def __init__(self, rows: Iterable[Row], fewshot: FewshotConfig, builder: TaskBuilder) -> None:
         self.fewshot = fewshot
         self.needs_all = builder.config.answers == "all"

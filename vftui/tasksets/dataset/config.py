@@ -178,7 +178,7 @@ class DatasetConfig(SourceConfig):
 
     @model_validator(mode="after")
     def _leave_the_reward_to_judges(self) -> Self:
-        """A matcher that the user did not name gives the reward only while no judge does."""
+        """Let a matcher that the user did not name give the reward only while no judge does."""
         if "match" in self.model_fields_set and self.match != self.default_match:
             self.default_match = None
             return self
@@ -214,7 +214,7 @@ class DatasetConfig(SourceConfig):
 
     @property
     def needs_answer(self) -> bool:
-        """A schema is enough for the `json` matcher."""
+        """Whether a row must have an answer. A schema is enough for the `json` matcher."""
         used = {*self.metrics, *(() if self.is_judged_alone else [self.match])}
         return bool(used - (set() if self.json_schema is None else {"json", "auto"}))
 
@@ -239,7 +239,6 @@ class DatasetConfig(SourceConfig):
 
     @property
     def required_fields(self) -> dict[str, str]:
-        """Each field that a row must have, with the key that names it."""
         prompt_key = "prompt_template" if self.prompt_template else "prompt_field"
         fields = dict.fromkeys(self.prompt_fields, prompt_key)
         if self.answer_field or self.needs_answer:

@@ -39,6 +39,8 @@ class Label(str):
 
 @dataclass(slots=True)
 class Row:
+    """One row of a source, whatever its format."""
+
     where: str
     """The file and line, for messages only."""
     values: Json
@@ -75,7 +77,7 @@ def no_such_field(where: str, field: str, key: str, present: Iterable[str]) -> I
 
 
 def is_blank(value: Any) -> bool:
-    """0 and false are values."""
+    """Whether a value is missing or empty. 0 and false are not."""
     if isinstance(value, str):
         return not value.strip()
     return (

@@ -55,6 +55,8 @@ NO_ANSWER = Verdict(0.0, None)
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
+    """One way to compare a reply with the accepted answers, with its options."""
+
     kind: MatcherName
     case_sensitive: bool = False
     needs_all: bool = False
@@ -85,11 +87,10 @@ class Matcher:
         return answer
 
     def judge(self, reply: Reply, answers: Sequence[str], choices: Sequence[str] = ()) -> Verdict:
-        """`choices` are the texts of a row's choices, whose `answers` are letters."""
+        """Score a reply. `choices` are the texts of a row's choices, if its `answers` are letters."""
         if self.extract:
-            if not (
-                extracted := _last_match(self.extract, reply.said) or _last_match(self.extract, reply.text)
-            ):
+            extracted = _last_match(self.extract, reply.said) or _last_match(self.extract, reply.text)
+            if not extracted:
                 return NO_ANSWER
             reply = Reply(extracted, reply.question)
         if self.kind == "json":
@@ -111,7 +112,7 @@ class Matcher:
         return compare[self.kind](reply, answers)
 
     def _text(self, reply: Reply, answers: Sequence[str]) -> Verdict:
-        """An answer that is a number, a letter or a yes or no is read as one, whatever the other rows hold."""
+        """Match by words, but read an answer that is a number, a letter or a yes or no as one, whatever others are."""
         verdicts = []
         if numbers := [answer for answer in answers if is_a_number(answer)]:
             verdicts.append(self._numeric(reply, numbers))
@@ -189,7 +190,7 @@ class Matcher:
 
 
 def _last_match(pattern: re.Pattern[str], text: str) -> str | None:
-    """Its first group that took part, or all of it."""
+    """The pattern's last match: its first group that took part, or all of it."""
     for match in deque(pattern.finditer(text), maxlen=1):
         return next((group for group in match.groups() if group is not None), match[0]).strip()
     return None
@@ -227,11 +228,11 @@ class DatasetData(TaskData):
 
 
 class DatasetTask(Task[DatasetData]):
-    """With match = "none": only judges score it."""
+    """A row's task. Used as it is with match = "none", where only judges score it."""
 
 
 class MeasuredTask(DatasetTask):
-    """Judges give its reward, and matchers its metrics."""
+    """A task whose judges give the reward, and whose matchers give metrics."""
 
     def __init__(
         self,
@@ -260,7 +261,7 @@ class MeasuredTask(DatasetTask):
 
 
 class MatchedTask(MeasuredTask):
-    """The first of its matchers gives the reward."""
+    """A task whose first matcher gives the reward."""
 
     @reward
     async def correct(self, trace: Trace[DatasetData]) -> float:

@@ -9,15 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from vftui.core.messages import (
-    ContentPart,
-    ImageUrlContentPart,
-    ImageUrlSource,
-    Messages,
-    TextContentPart,
-    UserMessage,
-    as_messages,
-)
+from vftui.core.messages import ContentPart, Messages, TextContentPart, UserMessage, as_messages
+from vftui.dialects.content import image_part
 from vftui.tasksets.dataset.choices import list_options
 from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row, Unusable, as_text, is_blank, unpacked
@@ -44,8 +37,7 @@ def build_prompt(row: Row, config: DatasetConfig, options: Sequence[str]) -> str
             urls = [_image_url(image, folder) for image in (value if isinstance(value, list) else [value])]
         except Unusable as error:
             raise row.problem(config.image_field, error) from None
-        images: list[ContentPart] = [ImageUrlContentPart(image_url=ImageUrlSource(url=url)) for url in urls]
-        prompt = _with_parts(as_messages(prompt), images)
+        prompt = _with_parts(as_messages(prompt), [image_part(url) for url in urls])
     return prompt
 
 
@@ -77,7 +69,7 @@ def _read_prompt(row: Row, field: str) -> str | Messages:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Parquet gives each message every key that any message has."""
+    """The value without its null fields. Parquet gives each message every key that any message has."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
@@ -104,9 +96,7 @@ def _with_parts(messages: Messages, parts: list[ContentPart]) -> Messages:
     *earlier, last = messages
     if not isinstance(last, UserMessage):
         return [*messages, UserMessage(content=parts)]
-    own: list[ContentPart] = (
-        [TextContentPart(text=last.content)] if isinstance(last.content, str) else last.content
-    )
+    own = [TextContentPart(text=last.content)] if isinstance(last.content, str) else last.content
     return [*earlier, UserMessage(content=[*own, *parts])]
 
 

@@ -1,4 +1,4 @@
-"""Opens the source that the config names, and gives its rows one at a time."""
+"""Opens the source that the config names, decodes its text, and gives its rows one at a time."""
 
 import codecs
 import gzip
@@ -54,71 +54,8 @@ _FORMATS: dict[str, Format] = {
 }
 
 
-def text_lines(
-    file: IO[bytes], name: str, encoding: str | None, newline: str | None, in_pieces: bool = False
-) -> Iterator[str]:
-    """The lines of a file that can seek. With `in_pieces`, a long line comes in several parts and has no limit."""
-    encoding = encoding or _encoding_of(file, name)
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    number = 1
-    with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
-        try:
-            while line := text.readline(_PIECE_CHARS if in_pieces else MAX_LINE_CHARS + 1):
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise UnicodeError
-                if "\0" in line:
-                    raise _not_text(f"{name}:{number}: holds a NUL character, so it is", encoding)
-                if len(line) > MAX_LINE_CHARS:
-                    raise InputError(
-                        f"{name}:{number}: this line is over the limit of {MAX_LINE_CHARS >> 20} MB."
-                    )
-                yield line
-                number += line.endswith("\n")
-        except UnicodeError:
-            raise _not_text(f"{name}:{number}:", encoding) from None
-
-
-def _encoding_of(file: IO[bytes], name: str) -> str:
-    import chardet
-
-    data = file.read(EXAMINED_BYTES)
-    file.seek(0)
-    found = chardet.detect(
-        data, max_bytes=EXAMINED_BYTES, compat_names=False, exclude_encodings=_NEVER_CHOSEN
-    )
-    encoding = found["encoding"]
-    if encoding is None:
-        raise InputError(
-            f"{name} does not look like text, but like {found['mime_type']}. If it is a workbook or Parquet, "
-            'say so in taskset.format; if it is text, set taskset.encoding, such as "utf-8".'
-        )
-    if encoding in ("ascii", "utf-8", "utf-8-sig"):
-        return "utf-8"
-    log.warning(
-        "%s is read as %s%s. If that is wrong, set taskset.encoding.", name, encoding, _sample(data, encoding)
-    )
-    return encoding
-
-
-def _sample(data: bytes, encoding: str) -> str:
-    """The text around the first character that is not ASCII, where a wrong encoding shows."""
-    starts = range(0, len(data), _SAMPLE_BYTES)
-    for text in codecs.iterdecode((data[at : at + _SAMPLE_BYTES] for at in starts), encoding, "replace"):
-        if first := _BEYOND_ASCII.search(text):
-            before, after = text[: first.start() + 1][-20:], text[first.end() : first.end() + 20]
-            return f", which gives {before.splitlines()[-1] + ''.join(after.splitlines()[:1])!r}"
-    return ""
-
-
-def _not_text(start: str, encoding: str) -> InputError:
-    return InputError(
-        f"{start} not {encoding} text. Save the file as UTF-8, or set taskset.encoding, "
-        'such as "cp1252" or "utf-16".'
-    )
-
-
 def read_rows(config: SourceConfig) -> Iterator[Row]:
-    """A fault of the whole source raises InputError. A fault of one row comes as that row's `error`."""
+    """The source's rows. A fault of the whole source raises InputError, and one of a row comes as its `error`."""
     if config.path.startswith(HUB_PREFIX):
         _refuse_other_keys(config, config.path, "hub")
         yield from hub_rows(config)
@@ -185,3 +122,66 @@ def _rows(file: IO[bytes], kind: Format, name: str, config: SourceConfig) -> Ite
     if kind == "json":
         return json_rows(text_lines(file, name, config.encoding, "\n", in_pieces=True), name, config.split)
     return delimited_rows(text_lines(file, name, config.encoding, None), name, config)
+
+
+def text_lines(
+    file: IO[bytes], name: str, encoding: str | None, newline: str | None, in_pieces: bool = False
+) -> Iterator[str]:
+    """The lines of a file that can seek. With `in_pieces`, a long line comes in several parts and has no limit."""
+    encoding = encoding or _encoding_of(file, name)
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    number = 1
+    with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
+        try:
+            while line := text.readline(_PIECE_CHARS if in_pieces else MAX_LINE_CHARS + 1):
+                if not line.isascii() and _UNDECODED.search(line):
+                    raise UnicodeError
+                if "\0" in line:
+                    raise _not_text(f"{name}:{number}: holds a NUL character, so it is", encoding)
+                if len(line) > MAX_LINE_CHARS:
+                    raise InputError(
+                        f"{name}:{number}: this line is over the limit of {MAX_LINE_CHARS >> 20} MB."
+                    )
+                yield line
+                number += line.endswith("\n")
+        except UnicodeError:
+            raise _not_text(f"{name}:{number}:", encoding) from None
+
+
+def _encoding_of(file: IO[bytes], name: str) -> str:
+    import chardet
+
+    data = file.read(EXAMINED_BYTES)
+    file.seek(0)
+    found = chardet.detect(
+        data, max_bytes=EXAMINED_BYTES, compat_names=False, exclude_encodings=_NEVER_CHOSEN
+    )
+    encoding = found["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{name} does not look like text, but like {found['mime_type']}. If it is a workbook or Parquet, "
+            'say so in taskset.format; if it is text, set taskset.encoding, such as "utf-8".'
+        )
+    if encoding in ("ascii", "utf-8", "utf-8-sig"):
+        return "utf-8"
+    log.warning(
+        "%s is read as %s%s. If that is wrong, set taskset.encoding.", name, encoding, _sample(data, encoding)
+    )
+    return encoding
+
+
+def _sample(data: bytes, encoding: str) -> str:
+    """The text around the first character that is not ASCII, where a wrong encoding shows."""
+    starts = range(0, len(data), _SAMPLE_BYTES)
+    for text in codecs.iterdecode((data[at : at + _SAMPLE_BYTES] for at in starts), encoding, "replace"):
+        if first := _BEYOND_ASCII.search(text):
+            before, after = text[: first.start() + 1][-20:], text[first.end() : first.end() + 20]
+            return f", which gives {before.splitlines()[-1] + ''.join(after.splitlines()[:1])!r}"
+    return ""
+
+
+def _not_text(start: str, encoding: str) -> InputError:
+    return InputError(
+        f"{start} not {encoding} text. Save the file as UTF-8, or set taskset.encoding, "
+        'such as "cp1252" or "utf-16".'
+    )

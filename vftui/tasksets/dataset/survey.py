@@ -1,4 +1,4 @@
-"""Settles what a config leaves open, such as `match = "auto"`, from the first rows."""
+"""Decides what a config leaves open, such as `match = "auto"`, from the first rows."""
 
 import contextlib
 import logging
@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from vftui.tasks.answers.numbers import has_decimal_comma, is_a_number
-from vftui.tasksets.dataset.answers import Notation, is_a_spoilt_number, letters_in, written_answers
+from vftui.tasksets.dataset.answers import Notation, is_mangled_number, letters_in, written_answers
 from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options
 from vftui.tasksets.dataset.config import DatasetConfig, Match
 from vftui.tasksets.dataset.fields import Row, Unusable, as_text
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 Answered = list[tuple[Row, list[str]]]
 
 
-def settle(config: DatasetConfig, rows: Sequence[Row]) -> Notation:
-    """Writes the choices made into `config`, so that they are stored with the run.
+def resolve_auto(config: DatasetConfig, rows: Sequence[Row]) -> Notation:
+    """Fill in `config`, so that the choices are stored with the run, and return how the file writes numbers.
 
     A row that cannot be read has no say. It is reported when its task is built.
     """
@@ -47,20 +47,18 @@ def settle(config: DatasetConfig, rows: Sequence[Row]) -> Notation:
 
 
 def _is_a_short_number(answer: str) -> bool:
-    """The working that may come before a number says nothing of how the file writes numbers."""
+    """Whether an answer is a number with no working, which would say nothing of how the file writes numbers."""
     return "####" not in answer and is_a_number(answer)
 
 
 def _is_unlisted(field: str, config: DatasetConfig, rows: Sequence[Row]) -> bool:
     """Whether each row has choices in `field`, which the prompts do not show already."""
+    prompt = config.prompt_fields[0]
     try:
         shown = [
-            all(
-                text in as_text(row.get(config.prompt_fields[0]))
-                for text in row_options(row, [field]).values()
-            )
+            all(text in as_text(row.get(prompt)) for text in row_options(row, [field]).values())
             for row in rows
-            if config.prompt_fields[0] in row.values
+            if prompt in row.values
         ]
     except Unusable:
         return False
@@ -80,7 +78,7 @@ def _match(config: DatasetConfig, answered: Answered) -> tuple[Match, str]:
             return "choice", "the answers are letters"
         return "contains", "a reply must give all the answers"
     others = [(row, answer) for row, answer in answers if not is_a_number(answer)]
-    if len(others) * 2 <= len(answers) > 0 and all(is_a_spoilt_number(text, row) for row, text in others):
+    if len(others) * 2 <= len(answers) > 0 and all(is_mangled_number(text, row) for row, text in others):
         return "numeric", "the answers are numbers"
     return "text", "the answers are not all numbers"
 

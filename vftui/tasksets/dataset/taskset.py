@@ -13,7 +13,7 @@ from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.matchers import DatasetData, DatasetTask
 from vftui.tasksets.dataset.rows import read_rows
-from vftui.tasksets.dataset.survey import settle
+from vftui.tasksets.dataset.survey import resolve_auto
 
 SURVEY_ROWS = 1000
 SURVEY_CHARS = 16 << 20
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class RowTaskset(Taskset[DatasetTask, ConfigT]):
-    """`dataset`, for any config that extends its own."""
+    """A taskset that makes a task of each row, for any config that extends that of `dataset`."""
 
     PROMPT_ONLY_FIELDS: ClassVar[tuple[str, ...]] = ()
     """Fields of a template that are not kept as task fields."""
@@ -42,8 +42,7 @@ class RowTaskset(Taskset[DatasetTask, ConfigT]):
         surveyed = [
             row for idx, row in enumerate(first) if not (row.error or excluded(idx, None, _id_of(row)))
         ]
-        builder = TaskBuilder(config, settle(config, surveyed), is_auto)
-        builder.consumed.update(self.PROMPT_ONLY_FIELDS)
+        builder = TaskBuilder(config, resolve_auto(config, surveyed), is_auto, self.PROMPT_ONLY_FIELDS)
         if config.match != "none" and any(judge.weight for judge in config.task.judges):
             log.warning(
                 "the reward is the matcher's score plus the judges', so it can exceed 1. "
@@ -68,7 +67,7 @@ class RowTaskset(Taskset[DatasetTask, ConfigT]):
 
 
 class DatasetTaskset(RowTaskset[DatasetConfig]):
-    pass
+    """The `dataset` taskset."""
 
 
 def _id_of(row: Row) -> str:

@@ -7,7 +7,7 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import dropwhile
+from itertools import combinations, dropwhile
 from pathlib import PurePosixPath
 
 from vftui.core.aio import in_thread
@@ -29,13 +29,13 @@ ulimit -f 1100000; mkdir -p /logs/artifacts; tar -cf "$archive" "$@" ./logs/arti
 
 
 async def collect(shell: Shell, artifacts: Sequence[Artifact]) -> bytes:
-    """A tar archive to unpack at the root."""
-    workdir = (await shell.chore("find the working folder", "pwd", cwd=None)).strip()
+    """Pack the declared artifacts into a tar archive, to be unpacked at the root."""
+    workdir = (await shell.run_script("find the working folder", "pwd", cwd=None)).strip()
     wanted = {PurePosixPath(workdir, entry.source).relative_to("/"): entry.exclude for entry in artifacts}
     archive = f"/.vftui-{secrets.token_hex(6)}.tar"
-    await shell.chore("collect the artifacts", _PACK, archive, *(f"./{path}" for path in wanted))
+    await shell.run_script("collect the artifacts", _PACK, archive, *(f"./{path}" for path in wanted))
     packed = await shell.runtime.read(archive)
-    await shell.chore("collect the artifacts", 'rm -f "$1"', archive)
+    await shell.run_script("collect the artifacts", 'rm -f "$1"', archive)
     kept, dropped = await in_thread(
         partial(only_declared, packed, {PurePosixPath("logs/artifacts"): [], **wanted})
     )
@@ -44,7 +44,7 @@ async def collect(shell: Shell, artifacts: Sequence[Artifact]) -> bytes:
 
 
 def only_declared(packed: bytes, wanted: Mapping[PurePosixPath, Sequence[str]]) -> tuple[bytes, list[str]]:
-    """The agent may have replaced `tar`, so nothing in its archive is trusted. Also gives what was unsafe."""
+    """Repack only the safe, declared entries, and list the unsafe. The agent may have replaced `tar`."""
     clean, size = io.BytesIO(), 0
     dropped: list[str] = []
     with (
@@ -65,12 +65,8 @@ def only_declared(packed: bytes, wanted: Mapping[PurePosixPath, Sequence[str]]) 
                 dropped.append(str(path))
                 continue
             copy, content = tarfile.TarInfo(str(path)), None
-            copy.mode, copy.mtime, copy.uid, copy.gid = (
-                member.mode & 0o777,
-                member.mtime,
-                member.uid,
-                member.gid,
-            )
+            copy.mode, copy.mtime = member.mode & 0o777, member.mtime
+            copy.uid, copy.gid = member.uid, member.gid
             if member.isdir() or member.issym():
                 copy.type, copy.linkname = member.type, member.linkname
             elif content := source.extractfile(member):
@@ -90,20 +86,17 @@ def _path_of(member: tarfile.TarInfo) -> PurePosixPath:
 
 
 def _excluded(path: PurePosixPath, patterns: Sequence[str]) -> bool:
-    """As `tar --exclude` has it: a pattern may match any run of the path's parts."""
+    """Whether a pattern matches any run of the path's parts, as in `tar --exclude`."""
     parts = path.parts
-    runs = (
-        ["/".join(parts[start:end]) for end in range(1, len(parts) + 1) for start in range(end)]
-        if patterns
-        else []
-    )
     return any(
-        fnmatchcase(run, pattern.removeprefix("./").rstrip("/")) for pattern in patterns for run in runs
+        fnmatchcase("/".join(parts[start:end]), pattern.removeprefix("./").rstrip("/"))
+        for pattern in patterns
+        for start, end in combinations(range(len(parts) + 1), 2)
     )
 
 
 def _points_inside(link: PurePosixPath, target: str, top: PurePosixPath) -> bool:
-    """Else an answer could be a link to the verifier's own copy of the right one."""
+    """Whether a link stays inside `top`. Otherwise an answer could link to the verifier's copy of the right one."""
     # After a name, which may itself be a link, `..` could lead anywhere.
     if ".." in dropwhile(lambda part: part == "..", PurePosixPath(target).parts):
         return False

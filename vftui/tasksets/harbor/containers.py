@@ -18,7 +18,7 @@ from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.data import HarborData, image_of, resources_of
 from vftui.tasksets.harbor.files import inside, pack
-from vftui.tasksets.harbor.folder import Machine, Stage, TaskFolder
+from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
 from vftui.tasksets.harbor.manifest import Healthcheck
 
 _REFERENCE = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>.*))?\}")
@@ -27,21 +27,14 @@ _SHORTEST_MASKED = 4
 
 MAX_OUTPUT_BYTES = 1 << 20
 # For copying and tidying, which an agent can make hang by what it leaves behind.
-_CHORE_SECONDS = 600.0
+_SCRIPT_SECONDS = 600.0
 _IN_BASH = 'command -v bash > /dev/null && exec bash -c "$1"; exec sh -c "$1"'
 
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 
 
-def filled(env: Mapping[str, str], allowed: Collection[str]) -> dict[str, str]:
+def expand_env(env: Mapping[str, str], allowed: Collection[str]) -> dict[str, str]:
     return {key: _value(text, allowed) for key, text in env.items()}
-
-
-def masked(text: str, allowed: Collection[str]) -> str:
-    for value in sorted((os.environ.get(name, "") for name in allowed), key=len, reverse=True):
-        if len(value) >= _SHORTEST_MASKED:
-            text = text.replace(value, MASK)
-    return text
 
 
 def _value(text: str, allowed: Collection[str]) -> str:
@@ -57,12 +50,9 @@ def _value(text: str, allowed: Collection[str]) -> str:
     raise TaskError(f"the task asks for this machine's variable {name}, {fix}")
 
 
-def set_user(runtime: Runtime, user: str | None) -> None:
-    """Who runs the commands that name no user. None is the image's own."""
-    runtime.placement = replace(runtime.placement, needs=replace(runtime.placement.needs, user=user))
-
-
 class Shell:
+    """Runs a task's commands, and vftui's own scripts, in one container."""
+
     def __init__(self, runtime: Runtime, root: Path, options: Options) -> None:
         self.runtime = runtime
         self._root = root
@@ -75,14 +65,14 @@ class Shell:
             argv = ["sh", "-c", _IN_BASH, "sh", command]
             return await self.runtime.run(argv, env, timeout=timeout, max_output=MAX_OUTPUT_BYTES)
 
-    async def chore(
+    async def run_script(
         self, doing: str, script: str, *words: str, stdin: bytes | None = None, cwd: str | None = "/"
     ) -> str:
         """Run one of vftui's own scripts, as root. It must succeed."""
         result = await self.runtime.run(
             ["sh", "-c", script, "sh", *words],
             stdin=stdin,
-            timeout=_CHORE_SECONDS,
+            timeout=_SCRIPT_SECONDS,
             max_output=MAX_OUTPUT_BYTES,
             user="root",
             cwd=cwd,
@@ -92,20 +82,20 @@ class Shell:
         return result.stdout
 
     async def upload(self, folders: Sequence[Path], target: str, script: str) -> None:
-        """Tests or a solution, whose `script` is made executable."""
+        """Upload tests or a solution to `target`, and make its `script` executable."""
         archive = await in_thread(partial(pack, self._root, folders))
         unpack = 'mkdir -p "$1" && cd "$1" && tar -xf - && chmod +x "$2"'
-        await self.chore(f"upload {target}", unpack, target, script, stdin=archive)
+        await self.run_script(f"upload {target}", unpack, target, script, stdin=archive)
 
     async def fill_workdir(self, folder: Path, user: str | None) -> None:
         if not folder.is_dir() or not any(folder.iterdir()):
             return
-        ids = await self.run("id -u && id -g", user, _CHORE_SECONDS)
+        ids = await self.run("id -u && id -g", user, _SCRIPT_SECONDS)
         if ids.exit_code:
             raise TaskError(f"cannot run commands as {user or 'the default user'}: {self.summary(ids)}")
         uid, gid = map(int, ids.stdout.split()[-2:])
         archive = await in_thread(partial(pack, self._root, [folder], (uid, gid), filtered=False))
-        await self.chore(f"upload {folder.name}/", "tar -xf -", stdin=archive, cwd=None)
+        await self.run_script(f"upload {folder.name}/", "tar -xf -", stdin=archive, cwd=None)
 
     async def wait_until_healthy(self, check: Healthcheck | None, user: str | None) -> None:
         began, failures = time.monotonic(), 0
@@ -120,7 +110,12 @@ class Shell:
             await asyncio.sleep(check.start_interval_sec if starting else check.interval_sec)
 
     def masked(self, text: str) -> str:
-        return masked(text, self._options.allow_env)
+        """The text without the values of the host's variables that the task was allowed."""
+        values = (os.environ.get(name, "") for name in self._options.allow_env)
+        for value in sorted(values, key=len, reverse=True):
+            if len(value) >= _SHORTEST_MASKED:
+                text = text.replace(value, MASK)
+        return text
 
     def log(self, source: str, text: str) -> None:
         self.runtime.placement.log(source, self.masked(text))
@@ -133,44 +128,48 @@ class Shell:
     @contextmanager
     def _acting_as(self, user: str | None) -> Iterator[None]:
         before = self.runtime.placement.needs.user
-        set_user(self.runtime, user)
+        self.runtime.set_user(user)
         try:
             yield
         finally:
-            set_user(self.runtime, before)
+            self.runtime.set_user(before)
 
 
 def agent_needs(task: TaskFolder, data: HarborData) -> RuntimeNeeds:
-    """The image and the resources come from `data`, where a subclass may have changed them."""
-    needs = _needs(task, task.machine, RuntimeNeeds.of(data), data.options)
+    """What the agent's container needs. The image and resources come from `data`, which a subclass may change."""
+    needs = _needs(task, task.container, RuntimeNeeds.of(data), data.options)
     return replace(needs, user=task.stages[0].agent_user)
 
 
-def verifier_needs(task: TaskFolder, stage: Stage, machine: Machine, data: HarborData) -> RuntimeNeeds:
-    resources = resources_of(machine.settings, data.options)
+def verifier_needs(
+    task: TaskFolder, stage: Stage, container: ContainerSpec, data: HarborData
+) -> RuntimeNeeds:
+    resources = resources_of(container.settings, data.options)
     own = RuntimeNeeds(
-        image=image_of(machine, data.options) if machine.has_tests else data.image,
-        workdir=machine.settings.workdir,
+        image=image_of(container, data.options) if container.has_tests else data.image,
+        workdir=container.settings.workdir,
         cpu=resources.cpu,
         memory=resources.memory,
     )
-    network = stage.verifier_network or machine.settings.network_mode
-    return replace(_needs(task, machine, own, data.options), network=network == "public")
+    network = stage.verifier_network or container.settings.network_mode
+    return replace(_needs(task, container, own, data.options), network=network == "public")
 
 
-def _needs(task: TaskFolder, machine: Machine, own: RuntimeNeeds, options: Options) -> RuntimeNeeds:
-    builds = not own.image and machine.has_dockerfile and (machine.has_tests or not options.ignore_dockerfile)
+def _needs(task: TaskFolder, container: ContainerSpec, own: RuntimeNeeds, options: Options) -> RuntimeNeeds:
+    builds = (
+        not own.image and container.has_dockerfile and (container.has_tests or not options.ignore_dockerfile)
+    )
     return replace(
         own,
-        build=inside(task.path, machine.folder / "Dockerfile").parent if builds else None,
+        build=inside(task.path, container.folder / "Dockerfile").parent if builds else None,
         keep_entrypoint=True,
         fallback_workdir="/" if builds or own.image else own.fallback_workdir,
-        env=filled(machine.settings.env, options.allow_env),
-        network=machine.settings.network_mode == "public",
+        env=expand_env(container.settings.env, options.allow_env),
+        network=container.settings.network_mode == "public",
     )
 
 
-async def furnish(shell: Shell, machine: Machine, user: str | None) -> None:
-    await shell.chore("make /logs", 'mkdir -p "$@" && chmod 777 "$@"', *_LOG_FOLDERS)
-    if not (machine.has_dockerfile or machine.has_tests):
-        await shell.fill_workdir(machine.folder, user)
+async def prepare_container(shell: Shell, container: ContainerSpec, user: str | None) -> None:
+    await shell.run_script("make /logs", 'mkdir -p "$@" && chmod 777 "$@"', *_LOG_FOLDERS)
+    if not (container.has_dockerfile or container.has_tests):
+        await shell.fill_workdir(container.folder, user)

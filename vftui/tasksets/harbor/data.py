@@ -7,7 +7,7 @@ from pydantic import Field
 from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.files import digest_of
-from vftui.tasksets.harbor.folder import Machine, TaskFolder
+from vftui.tasksets.harbor.folder import ContainerSpec, TaskFolder
 from vftui.tasksets.harbor.manifest import Author, Environment
 
 
@@ -16,7 +16,7 @@ class HarborData(TaskData):
     _NOT_IN_KEY: ClassVar[tuple[str, ...]] = ("idx", "name")
 
     digest: str = ""
-    """Of the task's files, so that its key follows their content."""
+    """A hash of the task's files, so that its key follows their content."""
     steps: list[str] = Field(default_factory=list)
     keywords: list[str] = Field(default_factory=list)
     authors: list[Author] = Field(default_factory=list)
@@ -32,7 +32,7 @@ class HarborData(TaskData):
 
 
 def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: Options) -> HarborData:
-    about, notes, settings = task.manifest.task, task.manifest.metadata, task.machine.settings
+    about, notes, settings = task.manifest.task, task.manifest.metadata, task.container.settings
     texts = {key: str(value) for key, value in notes.items()}
     older_author = Author(name=texts.get("author_name"), email=texts.get("author_email"))
     tags = notes.get("tags", [])
@@ -41,7 +41,7 @@ def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: 
         name=about.name or name,
         description=about.description or None,
         prompt=[task.instruction(stage) for stage in task.stages][0],  # noqa: RUF015 - each must be readable
-        image=image_of(task.machine, options),
+        image=image_of(task.container, options),
         workdir=settings.workdir,
         timeout=TaskTimeout(
             boot=options.limit(settings.build_timeout_sec, options.build_timeout_multiplier),
@@ -62,8 +62,8 @@ def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: 
     )
 
 
-def image_of(machine: Machine, options: Options) -> str | None:
-    return None if options.force_build and machine.has_dockerfile else machine.image
+def image_of(container: ContainerSpec, options: Options) -> str | None:
+    return None if options.force_build and container.has_dockerfile else container.image
 
 
 def resources_of(settings: Environment, options: Options) -> TaskResources:

@@ -15,7 +15,7 @@ from vftui.core.errors import InputError
 T = TypeVar("T")
 
 _PARTS = ("task.toml", "instruction.md", ".harborignore", "environment", "tests", "solution", "steps")
-_LITTER = ("__pycache__", ".DS_Store")
+_IGNORED_NAMES = ("__pycache__", ".DS_Store")
 
 
 def read_text(path: Path, max_megabytes: int = 4, shown: str | None = None) -> str:
@@ -52,7 +52,7 @@ def inside(root: Path, path: Path) -> Path:
 
 
 def digest_of(root: Path) -> str:
-    """Of what a run uses: each file's name within the task, its bytes, and whether it is executable."""
+    """A hash of the files that a run uses: each one's name within the task, its bytes, and its executable bit."""
     total = hashlib.sha256()
     for path in (path for part in _PARTS for path in _walk(root, root / part)):
         total.update(os.fsencode(path.relative_to(root)) + b"\0")
@@ -89,11 +89,8 @@ def pack(
                 member.type, member.mode, member.mtime = tarfile.DIRTYPE, 0o755, path.stat().st_mtime
                 archive.addfile(member)
             elif path.is_file():
-                member.size, member.mode, member.mtime = (
-                    path.stat().st_size,
-                    _mode(path),
-                    path.stat().st_mtime,
-                )
+                status = path.stat()
+                member.size, member.mode, member.mtime = status.st_size, _mode(path), status.st_mtime
                 with path.open("rb") as file:
                     archive.addfile(member, file)
     return packed.getvalue()
@@ -118,7 +115,7 @@ def _walk(
     yield path
     if is_folder and (real := path.resolve()) not in above:
         for child in sorted(path.iterdir()):
-            if child.name not in _LITTER:
+            if child.name not in _IGNORED_NAMES:
                 yield from _walk(root, child, ignored, (*above, real))
 
 

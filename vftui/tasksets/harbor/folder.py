@@ -1,4 +1,4 @@
-"""One task's folder, with what its steps inherit worked out. A task without steps has one, with no name."""
+"""Reads a task's folder into its steps, and finds what it needs that vftui does not support."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _CANARY_LINES = re.compile(r"\A(?:[ \t]*(?:#.*canary.*|<!--.*canary.*-->[ \t]*)(
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class ContainerSpec:
     """A container to start."""
 
     settings: Environment
@@ -38,7 +38,7 @@ class Machine:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stage:
-    """One step."""
+    """One step of a task, with what it inherits filled in. A task without steps has one, with no name."""
 
     name: str | None
     folder: Path
@@ -51,7 +51,7 @@ class Stage:
     verifier_network: Network | None
     verifier_env: dict[str, str]
     """The step's own, on top of the task's."""
-    verifier_machine: Machine | None
+    verifier_container: ContainerSpec | None
     """None if it is graded where the agent worked."""
     collect: list[Collect]
     artifacts: list[Artifact]
@@ -63,10 +63,13 @@ class Stage:
 
 
 class TaskFolder:
+    """A Harbor task on disk: its manifest, its container and its steps."""
+
     def __init__(self, path: Path) -> None:
         self.path = path = path.resolve()
         self.manifest = manifest = read_manifest(inside(path, path / "task.toml"))
-        self.machine = Machine(manifest.environment, manifest.environment.docker_image, path / "environment")
+        settings = manifest.environment
+        self.container = ContainerSpec(settings, settings.docker_image, path / "environment")
         self.stages = [self._stage(step) for step in manifest.steps] or [self._stage(None)]
 
     def instruction(self, stage: Stage) -> str:
@@ -91,45 +94,44 @@ class TaskFolder:
             verifier_user=own.verifier.user or task.verifier.user,
             verifier_network=own.verifier.network_mode or task.verifier.network_mode,
             verifier_env=own.verifier.env,
-            verifier_machine=self._verifier_machine(step, folder),
+            verifier_container=self._verifier_container(step, folder),
             collect=[*task.verifier.collect, *own.verifier.collect],
             artifacts=[*task.artifacts, *own.artifacts],
             healthcheck=own.healthcheck,
             min_reward=own.min_reward,
         )
 
-    def _verifier_machine(self, step: StepTable | None, folder: Path) -> Machine | None:
+    def _verifier_container(self, step: StepTable | None, folder: Path) -> ContainerSpec | None:
         levels = [(step.verifier, folder)] if step else []
         levels.append((self.manifest.verifier, self.path))
         if next(filter(None, (verifier.environment_mode for verifier, _ in levels)), None) != "separate":
             return None
-        settings = next(filter(None, (verifier.environment for verifier, _ in levels)), self.machine.settings)
+        settings = next((own.environment for own, _ in levels if own.environment), self.container.settings)
         for verifier, place in levels:
             image = verifier.environment.docker_image if verifier.environment else None
-            if image or any(
-                (place / "tests" / name).is_file() for name in ("Dockerfile", "docker-compose.yaml")
-            ):
-                return Machine(settings, image, place / "tests", has_tests=True)
-        return Machine(settings, self.machine.image, self.machine.folder)
+            files = (place / "tests" / name for name in ("Dockerfile", "docker-compose.yaml"))
+            if image or any(file.is_file() for file in files):
+                return ContainerSpec(settings, image, place / "tests", has_tests=True)
+        return ContainerSpec(settings, self.container.image, self.container.folder)
 
 
 def refusal(task: TaskFolder, options: Options) -> str | None:
-    found = [*_of_machine(task.machine), *(what for stage in task.stages for what in _of_stage(task, stage))]
-    if found:
+    of_stages = (what for stage in task.stages for what in _of_stage(task, stage))
+    if found := [*_of_container(task.container), *of_stages]:
         return f"it needs {', '.join(dict.fromkeys(found))}, which vftui does not support"
-    if options.require_image and not (task.machine.image or task.machine.has_dockerfile):
+    if options.require_image and not (task.container.image or task.container.has_dockerfile):
         return "it has no docker_image and no Dockerfile, and taskset.require_image is set"
     for stage in task.stages:
-        bundled = stage.verifier_machine and stage.verifier_machine.has_tests
+        bundled = stage.verifier_container and stage.verifier_container.has_tests
         if not bundled and not any((folder / "test.sh").is_file() for folder in stage.tests):
             return f"it has no {stage.tests[-1].relative_to(task.path)}/test.sh, so it cannot be graded"
     return None
 
 
-def _of_machine(machine: Machine) -> Iterator[str]:
-    settings = machine.settings
+def _of_container(container: ContainerSpec) -> Iterator[str]:
+    settings = container.settings
     needs = {
-        "Docker Compose": any(machine.folder.glob("docker-compose.y*ml")),
+        "Docker Compose": any(container.folder.glob("docker-compose.y*ml")),
         "Windows": settings.os != "linux",
         "a GPU": settings.gpus,
         "a TPU": settings.tpu,
@@ -142,13 +144,13 @@ def _of_machine(machine: Machine) -> Iterator[str]:
 
 def _of_stage(task: TaskFolder, stage: Stage) -> Iterator[str]:
     phases = [stage.agent_network]
-    if stage.verifier_machine:
-        yield from _of_machine(stage.verifier_machine)
+    if stage.verifier_container:
+        yield from _of_container(stage.verifier_container)
     else:
         phases.append(stage.verifier_network)
     if "allowlist" in (stage.agent_network, stage.verifier_network):
         yield "a network allowlist"
-    elif any(mode not in (None, task.machine.settings.network_mode) for mode in phases):
+    elif any(mode not in (None, task.container.settings.network_mode) for mode in phases):
         yield "a network that changes between phases"
     if {entry.service for entry in stage.collect} - {"main"} or any(
         entry.service not in (None, "main") for entry in stage.artifacts

@@ -9,9 +9,9 @@ from vftui.core.clock import time_limit
 from vftui.core.errors import SandboxError, TaskError
 from vftui.core.trace import finite
 from vftui.tasksets.harbor import artifacts
-from vftui.tasksets.harbor.containers import Shell, filled, furnish, verifier_needs
+from vftui.tasksets.harbor.containers import Shell, expand_env, prepare_container, verifier_needs
 from vftui.tasksets.harbor.data import HarborData
-from vftui.tasksets.harbor.folder import Machine, Stage, TaskFolder
+from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
 
 Scores = dict[str, float]
 
@@ -65,7 +65,7 @@ def falls_short(scores: Scores, least: float | Mapping[str, float] | None, rewar
 
 
 def combined(steps: Sequence[Scores], strategy: str) -> Scores:
-    """As in Harbor, a key that a graded step leaves out counts as 0 there. The reward itself is never left out."""
+    """The steps' scores as one set. As in Harbor, a key that a step leaves out counts as 0; the reward never is."""
     if strategy == "final":
         return steps[-1]
     names = dict.fromkeys(name for scores in steps for name in scores)
@@ -77,17 +77,17 @@ async def grade(shell: Shell, task: TaskFolder, stage: Stage, data: HarborData) 
         result = await shell.run(hook.command, hook.user, hook.timeout_sec or None)
         if result.exit_code or result.timed_out:
             shell.log(stage.label("collect"), f"`{hook.command}`: {shell.summary(result)}")
-    if stage.verifier_machine:
-        return await _grade_apart(shell, task, stage, stage.verifier_machine, data)
+    if stage.verifier_container:
+        return await _grade_apart(shell, task, stage, stage.verifier_container, data)
     return await _verify(shell, stage, data, has_tests=False)
 
 
 async def _grade_apart(
-    shell: Shell, task: TaskFolder, stage: Stage, machine: Machine, data: HarborData
+    shell: Shell, task: TaskFolder, stage: Stage, container: ContainerSpec, data: HarborData
 ) -> Scores:
     results = await artifacts.collect(shell, stage.artifacts)
-    needs, options = verifier_needs(task, stage, machine, data), data.options
-    limit = options.limit(machine.settings.build_timeout_sec, options.build_timeout_multiplier)
+    needs, options = verifier_needs(task, stage, container, data), data.options
+    limit = options.limit(container.settings.build_timeout_sec, options.build_timeout_multiplier)
     async with AsyncExitStack() as stack:
         try:
             async with time_limit(limit):
@@ -98,30 +98,30 @@ async def _grade_apart(
                 f"the verifier's container did not start in {limit:g}s. Raise taskset.build_timeout_multiplier"
             ) from None
         apart = Shell(runtime, task.path, options)
-        await furnish(apart, machine, stage.verifier_user)
-        await apart.chore("hand the artifacts to the verifier", "tar -xf -", stdin=results)
-        return await _verify(apart, stage, data, machine.has_tests)
+        await prepare_container(apart, container, stage.verifier_user)
+        await apart.run_script("hand the artifacts to the verifier", "tar -xf -", stdin=results)
+        return await _verify(apart, stage, data, container.has_tests)
 
 
 async def _verify(shell: Shell, stage: Stage, data: HarborData, has_tests: bool) -> Scores:
     options, verifier = data.options, stage.label("verifier")
-    await shell.chore("clear old reward files", _CLEAR)
+    await shell.run_script("clear old reward files", _CLEAR)
     if has_tests:
-        await shell.chore("find /tests/test.sh in the verifier's image", "chmod +x /tests/test.sh")
+        await shell.run_script("find /tests/test.sh in the verifier's image", "chmod +x /tests/test.sh")
     else:
         await shell.upload(stage.tests, "/tests", "test.sh")
-    env = filled(data.verifier_env | stage.verifier_env, options.allow_env)
+    env = expand_env(data.verifier_env | stage.verifier_env, options.allow_env)
     limit = options.limit(stage.verifier_seconds, options.verifier_timeout_multiplier)
     result = await shell.run(f"/tests/test.sh > {_OUTPUT} 2>&1", stage.verifier_user, limit, env)
     output = shell.masked(
-        await shell.chore("read the verifier's output", _SHOW_FILE, _OUTPUT) + result.stderr
+        await shell.run_script("read the verifier's output", _SHOW_FILE, _OUTPUT) + result.stderr
     )
     shell.log(verifier, output)
     if result.timed_out:
         raise TaskError(
             f"the {verifier} timed out after {limit:g}s. Raise taskset.verifier_timeout_multiplier"
         )
-    file_name, _, text = (await shell.chore("read the reward", _SHOW_REWARD)).partition("\n")
+    file_name, _, text = (await shell.run_script("read the reward", _SHOW_REWARD)).partition("\n")
     if not file_name:
         raise TaskError(
             f"the {verifier} exited with {result.exit_code} and wrote no reward.json or reward.txt "

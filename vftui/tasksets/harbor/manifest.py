@@ -132,7 +132,7 @@ class Verifier(Agent):
     collect: list[Collect] = []
 
     @model_validator(mode="after")
-    def _settle_mode(self) -> Self:
+    def _resolve_mode(self) -> Self:
         if self.environment:
             if self.environment_mode == "shared":
                 raise ValueError('an environment of its own needs environment_mode = "separate"')

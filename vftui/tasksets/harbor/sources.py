@@ -44,32 +44,10 @@ class _Dataset(_Listing):
     tasks: list[Entry]
 
 
-def entries_of(dataset: str, file: Path, shown: str, hint: str = "") -> list[Entry]:
-    document = parsed(read_text(file, 256, shown), json.loads, shown)
-    listed = checked(document, TypeAdapter(list[_Listing]), shown)
-    for spelling in (dataset, *(TERMINAL_BENCH_2 if dataset in TERMINAL_BENCH_2 else ())):
-        name, _, version = spelling.partition("@")
-        if found := [one for one in listed if one.name == name and version in ("", one.version)]:
-            chosen = max(found, key=lambda one: _recency(one.version))
-            return checked(chosen.model_dump(), TypeAdapter(_Dataset), f"{shown}, dataset {name}").tasks
-    name = dataset.partition("@")[0]
-    if versions := [one.version for one in listed if one.name == name]:
-        raise InputError(
-            f"{shown} has no {dataset}. Its versions of {name} are: {', '.join(versions)}.{hint}"
-        )
-    nearest = did_you_mean(name, {one.name for one in listed}) or " Check taskset.dataset."
-    raise InputError(f"{shown} has no dataset '{dataset}'.{nearest}{hint}")
-
-
-def _recency(version: str) -> tuple[bool, list[int], bool, str]:
-    """`head`, then the highest number, with a release above its own previews."""
-    numbered = re.match(r"v?(\d{1,20}(?:\.\d{1,20})*)", version)
-    numbers = [int(part) for part in numbered[1].split(".")] if numbered else []
-    return version == "head", numbers, bool(numbered and numbered[0] == version), version
-
-
 @dataclass(frozen=True, slots=True)
 class Found:
+    """A task's folder, and where it came from."""
+
     name: str
     folder: Path
     origin: str | None = None
@@ -116,7 +94,7 @@ def _from_repository(address: str, dataset: str | None, config: HarborConfig) ->
 
 
 def _split_revision(address: str) -> tuple[str, str | None]:
-    """An `@` before the host belongs to the user's name."""
+    """An address and the revision after its `@`. An `@` before the host belongs to the user's name."""
     host = re.match(r"\w+://[^/]*|[^/:]*:|", address)
     assert host is not None
     path, _, revision = address[host.end() :].partition("@")
@@ -124,7 +102,7 @@ def _split_revision(address: str) -> tuple[str, str | None]:
 
 
 def _fetch(entries: list[Entry], home: Path | git.Checkout | None, refresh: bool) -> list[Found]:
-    """An entry without a repository lies in `home`, where the registry is."""
+    """The folders of a registry's entries. An entry without a repository lies in `home`, where the registry is."""
     wanted: dict[tuple[str, str | None], list[str]] = {}
     for entry in entries:
         if entry.git_url:
@@ -156,7 +134,7 @@ def _within(copy: git.Checkout, path: str) -> Path:
 
 
 def _from_hub(dataset: str, refresh: bool) -> list[Found]:
-    """The hub has no published protocol, so Harbor's own program does the download."""
+    """Download a dataset with Harbor's own program, since the hub has no published protocol."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.:-]+)?", dataset):
         raise InputError(
             f"taskset.dataset: '{dataset}' is not a dataset's name. For a folder, set taskset.path."
@@ -195,3 +173,27 @@ def _task_folders(folder: Path) -> Iterator[Path]:
         # A link is followed to a task, as in a hand-picked set, but not searched, since it could lead in a circle.
         if not child.name.startswith(".") and (not child.is_symlink() or (child / "task.toml").is_file()):
             yield from _task_folders(child)
+
+
+def entries_of(dataset: str, file: Path, shown: str, hint: str = "") -> list[Entry]:
+    document = parsed(read_text(file, 256, shown), json.loads, shown)
+    listed = checked(document, TypeAdapter(list[_Listing]), shown)
+    for spelling in (dataset, *(TERMINAL_BENCH_2 if dataset in TERMINAL_BENCH_2 else ())):
+        name, _, version = spelling.partition("@")
+        if found := [one for one in listed if one.name == name and version in ("", one.version)]:
+            chosen = max(found, key=lambda one: _recency(one.version))
+            return checked(chosen.model_dump(), TypeAdapter(_Dataset), f"{shown}, dataset {name}").tasks
+    name = dataset.partition("@")[0]
+    if versions := [one.version for one in listed if one.name == name]:
+        raise InputError(
+            f"{shown} has no {dataset}. Its versions of {name} are: {', '.join(versions)}.{hint}"
+        )
+    nearest = did_you_mean(name, {one.name for one in listed}) or " Check taskset.dataset."
+    raise InputError(f"{shown} has no dataset '{dataset}'.{nearest}{hint}")
+
+
+def _recency(version: str) -> tuple[bool, list[int], bool, str]:
+    """A sort key for versions: `head` is newest, then the highest number, with a release above its own previews."""
+    numbered = re.match(r"v?(\d{1,20}(?:\.\d{1,20})*)", version)
+    numbers = [int(part) for part in numbered[1].split(".")] if numbered else []
+    return version == "head", numbers, bool(numbered and numbered[0] == version), version

@@ -1,4 +1,4 @@
-"""A Harbor task's way through a rollout."""
+"""Sets up, steps through and grades a Harbor task."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -10,7 +10,7 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.decorators import inject, reward
 from vftui.tasks.task import Step, Task
-from vftui.tasksets.harbor.containers import Shell, agent_needs, filled, furnish, set_user
+from vftui.tasksets.harbor.containers import Shell, agent_needs, expand_env, prepare_container
 from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.files import check_links
 from vftui.tasksets.harbor.folder import Stage, TaskFolder, refusal
@@ -21,6 +21,8 @@ _FORGET_TESTS = "rm -rf /tests /logs/verifier && mkdir -m 777 /logs/verifier"
 
 
 class HarborTask(Task[HarborData]):
+    """A task in Harbor's folder format, rewarded by its own verifier."""
+
     NEEDS_CONTAINER = True
 
     def runtime_needs(self) -> RuntimeNeeds:
@@ -29,9 +31,9 @@ class HarborTask(Task[HarborData]):
             raise TaskError(f"task {self.data.name} is refused: {reason}")
         # What would fail only at grading must fail now, before the agent is paid for.
         for stage in task.stages:
-            filled(self.data.verifier_env | stage.verifier_env, options.allow_env)
-            if stage.verifier_machine:
-                filled(stage.verifier_machine.settings.env, options.allow_env)
+            expand_env(self.data.verifier_env | stage.verifier_env, options.allow_env)
+            if stage.verifier_container:
+                expand_env(stage.verifier_container.settings.env, options.allow_env)
             for folder in (*stage.tests, stage.folder / "workdir"):
                 try:
                     check_links(task.path, folder)
@@ -43,12 +45,12 @@ class HarborTask(Task[HarborData]):
         task = self._folder()
         shell, first = Shell(runtime, task.path, self.data.options), task.stages[0]
         trace.info["harbor"] = {"origin": self.data.origin, "graded": {}}
-        await furnish(shell, task.machine, first.agent_user)
-        await shell.wait_until_healthy(task.machine.settings.healthcheck, None)
+        await prepare_container(shell, task.container, first.agent_user)
+        await shell.wait_until_healthy(task.container.settings.healthcheck, None)
         await _begin(shell, first)
 
     async def iter_steps(self, trace: Trace[HarborData], runtime: Runtime) -> AsyncGenerator[Step, None]:
-        """The last step is left for `solved` to grade."""
+        """Yield each step, and grade it before the next. The last step is left for `solved` to grade."""
         if "harbor" not in trace.info:  # A subclass written for verifiers has no `setup` to call.
             await HarborTask.setup(self, trace, runtime)
         task, options = self._folder(), self.data.options
@@ -59,8 +61,8 @@ class HarborTask(Task[HarborData]):
             if falls_short(scores, done.min_reward, options.reward_key):
                 trace.info["harbor"]["below_min_reward"] = done.name
                 return
-            if not done.verifier_machine:
-                await shell.chore("remove the last step's tests", _FORGET_TESTS)
+            if not done.verifier_container:
+                await shell.run_script("remove the last step's tests", _FORGET_TESTS)
             await _begin(shell, stage)
             yield Step(
                 task.instruction(stage), options.limit(stage.agent_seconds, options.agent_timeout_multiplier)
@@ -98,7 +100,8 @@ class HarborTask(Task[HarborData]):
         if len(solutions) < len(task.stages):
             return None
         shell = Shell(runtime, task.path, options)
-        env = {"DEBIAN_FRONTEND": "noninteractive", **filled(task.manifest.solution.env, options.allow_env)}
+        env = {"DEBIAN_FRONTEND": "noninteractive"}
+        env |= expand_env(task.manifest.solution.env, options.allow_env)
         async with aclosing(self.iter_steps(trace, runtime)) as steps:
             async for step in steps:
                 stage, folder = solutions.pop(0)
@@ -123,7 +126,7 @@ def _graded(trace: Trace[HarborData]) -> dict[str, Scores]:
 
 
 async def _begin(shell: Shell, stage: Stage) -> None:
-    set_user(shell.runtime, stage.agent_user)
+    shell.runtime.set_user(stage.agent_user)
     if stage.name is None:
         return
     await shell.fill_workdir(stage.folder / "workdir", stage.agent_user)

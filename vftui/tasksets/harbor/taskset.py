@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class HarborTaskset(Taskset[HarborTask, HarborConfig]):
+    """Loads Harbor tasks from a folder, a git repository or a registry."""
+
     dataset: ClassVar[str | None] = None
     """Used when the config names none."""
 
@@ -25,9 +27,8 @@ class HarborTaskset(Taskset[HarborTask, HarborConfig]):
         config, task_type = self.config, type_argument(type(self), HarborTask)
         options = Options(**{name: getattr(config, name) for name in Options.model_fields})
         reported: set[str] = set()
-        for idx, found in enumerate(
-            _chosen(find_tasks(config, config.dataset or self.dataset), config.tasks)
-        ):
+        chosen = _chosen(find_tasks(config, config.dataset or self.dataset), config.tasks)
+        for idx, found in enumerate(chosen):
             task = TaskFolder(found.folder)
             for key in sorted(set(task.manifest.unknown_keys()) - reported):
                 log.warning("task.toml of %s has the unknown key %s, which is ignored.", found.name, key)

@@ -5,14 +5,13 @@ import itertools
 import time
 from contextlib import aclosing, closing, suppress
 from functools import partial
-from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 
 from vftui.core.errors import TaskError
 from vftui.core.messages import Tool, text_of
-from vftui.core.text import Json, from_json, one_line, to_json
+from vftui.core.text import Json, json_object, one_line, to_json
 from vftui.core.tls import describe_connection_error, tls_for
 from vftui.core.trace import finite
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
@@ -26,58 +25,9 @@ _BAD_ARGUMENTS = (400, 422)
 _INVALID_PARAMS = -32602
 
 
-class UptimeWatch:
-    """Notices a restart of a resources server, after which it takes the old cookies and verifies them as 0.
-
-    No reply shows a restart. But a connection that has sent nothing stays open until the server's process ends.
-    Behind a proxy it stays open all the same, and only `repeats.py` can tell.
-    """
-
-    def __init__(self, base_url: str, timeout: float) -> None:
-        self.went_down = False
-        self._url = base_url
-        self._timeout = timeout
-        self._tried = asyncio.Event()
-        self._watching: asyncio.Task[None] | None = None
-
-    async def start(self) -> None:
-        self._watching = asyncio.create_task(self._watch())
-        await self._tried.wait()
-
-    async def close(self) -> None:
-        if self._watching:
-            self._watching.cancel()
-            await asyncio.wait([self._watching])
-
-    async def _watch(self) -> None:
-        with suppress(OSError, aiohttp.ClientError):
-            while True:
-                await self._hold_a_connection()
-                if not await self._answers():  # A proxy may only have dropped it for being idle.
-                    break
-                await asyncio.sleep(_PAUSE_SECONDS)
-        self.went_down = True
-
-    async def _hold_a_connection(self) -> None:
-        parts = urlsplit(self._url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        try:
-            async with asyncio.timeout(self._timeout):
-                reader, writer = await asyncio.open_connection(parts.hostname, port)
-        finally:
-            self._tried.set()
-        with closing(writer), suppress(OSError):
-            await reader.read(1)
-
-    async def _answers(self) -> bool:
-        timeout = aiohttp.ClientTimeout(total=self._timeout)
-        async with aiohttp.request(
-            "GET", self._url, allow_redirects=False, timeout=timeout, ssl=tls_for(self._url)
-        ) as reply:
-            return reply.status not in _NOTHING_BEHIND_THE_GATEWAY
-
-
 class Session:
+    """Seeds, calls and verifies one episode, and keeps its tool calls so that they can be repeated."""
+
     def __init__(self, base_url: str, timeout: float) -> None:
         self.began = time.time()
         self._url = base_url
@@ -130,7 +80,7 @@ class Session:
                 return Answers(new.results, None)
 
     async def tools(self, declared: list[Tool]) -> list[ReadyTool]:
-        """The row's own, and those that the server offers this session over MCP."""
+        """The row's declared tools, and those that the server offers this session over MCP."""
         served = {tool.name: tool for tool in await self._list_mcp_tools()} if self._mcp else {}
         self._served = set(served)
         return [
@@ -169,7 +119,7 @@ class Session:
                 raise TaskError(f"the NeMo Gym server failed in its MCP tool {name}: {reply!r:.300}")
 
     async def _rpc(self, method: str, params: Json) -> Json:
-        """NeMo Gym's MCP endpoints are stateless and answer in plain JSON, so a request is one POST."""
+        """Make an MCP request. NeMo Gym's endpoints are stateless and answer in plain JSON, so it is one POST."""
         assert self._mcp is not None
         body = {"jsonrpc": "2.0", "id": next(self._request_ids), "method": method, "params": params}
         headers = {**self._mcp.get("headers", {}), "Accept": "application/json, text/event-stream"}
@@ -177,11 +127,7 @@ class Session:
 
     async def _ask(self, path: str, body: Json, headers: Json | None = None) -> Json:
         _, text = await self._post(path, body, headers)
-        try:
-            reply: Any = from_json(text)
-        except ValueError:
-            reply = None
-        if not isinstance(reply, dict):
+        if (reply := json_object(text)) is None:
             raise TaskError(f"the NeMo Gym server answered /{path} with no JSON object: {one_line(text)}")
         return reply
 
@@ -215,3 +161,54 @@ class Session:
                 f"the NeMo Gym server answered /{path} with {reply.status}: {one_line(text, 500)}"
             )
         return reply.status, text
+
+
+class UptimeWatch:
+    """Notices a restart of a resources server, after which it takes the old cookies and verifies them as 0.
+
+    No reply shows a restart. But a connection that has sent nothing stays open until the server's process ends.
+    Behind a proxy it stays open all the same, and only `repeats.py` can tell.
+    """
+
+    def __init__(self, base_url: str, timeout: float) -> None:
+        self.went_down = False
+        self._url = base_url
+        self._timeout = timeout
+        self._tried = asyncio.Event()
+        self._watching: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        self._watching = asyncio.create_task(self._watch())
+        await self._tried.wait()
+
+    async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
+
+    async def _watch(self) -> None:
+        with suppress(OSError, aiohttp.ClientError):
+            while True:
+                await self._hold_a_connection()
+                if not await self._answers():  # A proxy may only have dropped it for being idle.
+                    break
+                await asyncio.sleep(_PAUSE_SECONDS)
+        self.went_down = True
+
+    async def _hold_a_connection(self) -> None:
+        parts = urlsplit(self._url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        try:
+            async with asyncio.timeout(self._timeout):
+                reader, writer = await asyncio.open_connection(parts.hostname, port)
+        finally:
+            self._tried.set()
+        with closing(writer), suppress(OSError):
+            await reader.read(1)
+
+    async def _answers(self) -> bool:
+        timeout = aiohttp.ClientTimeout(total=self._timeout)
+        async with aiohttp.request(
+            "GET", self._url, allow_redirects=False, timeout=timeout, ssl=tls_for(self._url)
+        ) as reply:
+            return reply.status not in _NOTHING_BEHIND_THE_GATEWAY

@@ -15,13 +15,14 @@ from vftui.config.plugins import TaskConfig, TasksetConfig, ToolsetConfig
 from vftui.core.aio import in_thread
 from vftui.core.calls import Request
 from vftui.core.errors import InputError
-from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
+from vftui.core.messages import AssistantMessage, Tool, ToolMessage, calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, to_json_text
 from vftui.core.trace import Trace
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
-from vftui.dialects.responses.replies import empty_response, identified
+from vftui.dialects.fields import only
+from vftui.dialects.responses.replies import empty_response, with_item_id
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward
 from vftui.tasks.task import Task
@@ -48,77 +49,6 @@ _FULL_REWARD = 1.0
 
 # The servers whose /seed_session is NeMo Gym's own, which keeps nothing.
 _ignores_seeds: dict[str, bool] = {}
-
-
-def request_of(row: Row) -> Request:
-    params = row.values.get(PARAMS)
-    if not isinstance(params, dict):
-        raise InputError(f"{row.where}: a NeMo Gym row needs a '{PARAMS}' object. Check taskset.dataset.")
-    try:
-        incoming = get_dialect("responses").read_request(params, {})
-    except BadRequest as error:
-        raise InputError(f"{row.where}: {PARAMS}: {error}.") from None
-    lost = [*incoming.untranslatable]
-    lost += [f"a {tool['type']} tool" for tool in params.get("tools") or () if tool["type"] != "function"]
-    if lost:
-        raise InputError(f"{row.where}: {lost[0]} is not supported. Remove it, or leave the row out.")
-    for tool in incoming.request.tools or ():
-        if tool.name in _SERVERS_OWN or not _TOOL_NAME.fullmatch(tool.name):
-            raise InputError(
-                f"{row.where}: '{tool.name}' cannot be a tool's path on the server. Rename the tool."
-            )
-    return incoming.request
-
-
-def response_of(trace: Trace[Any, Any], params: Json, tool_names: list[str]) -> Json:
-    """The main agent's turns as one Responses object, without the prompt."""
-    nodes = [node for node in trace.nodes if node.label is None]
-    items: list[Json] = []
-    unanswered: set[str] = set()
-    for node in nodes:
-        message = node.message
-        if node.sampled and isinstance(message, AssistantMessage):
-            items += _items_of(message, tool_names)
-            unanswered.update(call.id for call in calls_of(message))
-        elif isinstance(message, ToolMessage) and message.tool_call_id in unanswered:
-            unanswered.remove(message.tool_call_id)
-            items.append(_result_of(message, message.tool_call_id))
-    return {
-        **empty_response(f"resp_{trace.id}"),
-        **{
-            key: params[key]
-            for key in ("parallel_tool_calls", "tool_choice", "tools")
-            if params.get(key) is not None
-        },
-        "model": next((call.model for call in trace.calls if call.model), ""),
-        "output": [identified(item, trace.id, index) for index, item in enumerate(items)],
-    }
-
-
-def _items_of(message: AssistantMessage, tool_names: list[str]) -> list[Json]:
-    items: list[Json] = []
-    if message.reasoning_content:
-        items.append(
-            {"type": "reasoning", "summary": [{"type": "summary_text", "text": message.reasoning_content}]}
-        )
-    if message.content or not message.tool_calls:
-        text = {"type": "output_text", "text": message.content or "", "annotations": []}
-        items.append({"type": "message", "role": "assistant", "content": [text]})
-    for call in calls_of(message):
-        name = _bare(call.name, tool_names)
-        items.append({"type": "function_call", "call_id": call.id, "name": name, "arguments": call.arguments})
-    return items
-
-
-def _result_of(message: Message, call_id: str) -> Json:
-    return {"type": "function_call_output", "call_id": call_id, "output": text_of(message.content)}
-
-
-def _bare(name: str, tool_names: list[str]) -> str:
-    """An agent that gets its tools over MCP calls them `mcp__<server>__<tool>`."""
-    if name in tool_names:
-        return name
-    return max((bare for bare in tool_names if name.endswith(f"__{bare}")), key=len, default=name)
 
 
 class NeMoGymTaskConfig(TaskConfig):
@@ -173,13 +103,15 @@ class NeMoGymTools(DiscoveredToolset[ToolsetConfig, NeMoGymState]):
 
 
 class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
+    """One row, attempted with the resources server's tools and rewarded by its `/verify`."""
+
     tools = (NeMoGymTools,)
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
         trace.state._config = self.config
 
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
-        """The verdict needs the live session, so it is fetched here and stored."""
+        """Fetch and store the verdict, which needs the live session."""
         row, state = self.data.row, trace.state
         session, response = state._session, response_of(trace, row[PARAMS], state._tool_names)
         given, verdict = await session.verify(row, response)
@@ -245,3 +177,67 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
 def _has_the_stock_seed(paths: object) -> bool:
     seed = to_json_text(paths.get("/seed_session")) if isinstance(paths, dict) else ""
     return "/BaseSeedSessionRequest" in seed and "/BaseSeedSessionResponse" in seed
+
+
+def request_of(row: Row) -> Request:
+    params = row.values.get(PARAMS)
+    if not isinstance(params, dict):
+        raise InputError(f"{row.where}: a NeMo Gym row needs a '{PARAMS}' object. Check taskset.dataset.")
+    try:
+        incoming = get_dialect("responses").read_request(params, {})
+    except BadRequest as error:
+        raise InputError(f"{row.where}: {PARAMS}: {error}.") from None
+    lost = [*incoming.untranslatable]
+    lost += [f"a {tool['type']} tool" for tool in params.get("tools") or () if tool["type"] != "function"]
+    if lost:
+        raise InputError(f"{row.where}: {lost[0]} is not supported. Remove it, or leave the row out.")
+    for tool in incoming.request.tools or ():
+        if tool.name in _SERVERS_OWN or not _TOOL_NAME.fullmatch(tool.name):
+            raise InputError(
+                f"{row.where}: '{tool.name}' cannot be a tool's path on the server. Rename the tool."
+            )
+    return incoming.request
+
+
+def response_of(trace: Trace[Any, Any], params: Json, tool_names: list[str]) -> Json:
+    """The main agent's turns as one Responses object, without the prompt."""
+    nodes = [node for node in trace.nodes if node.label is None]
+    items: list[Json] = []
+    unanswered: set[str] = set()
+    for node in nodes:
+        message = node.message
+        if node.sampled and isinstance(message, AssistantMessage):
+            items += _items_of(message, tool_names)
+            unanswered.update(call.id for call in calls_of(message))
+        elif isinstance(message, ToolMessage) and message.tool_call_id in unanswered:
+            unanswered.remove(message.tool_call_id)
+            output = text_of(message.content)
+            items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": output})
+    return {
+        **empty_response(f"resp_{trace.id}"),
+        **only(params, "parallel_tool_calls", "tool_choice", "tools"),
+        "model": next((call.model for call in trace.calls if call.model), ""),
+        "output": [with_item_id(item, trace.id, index) for index, item in enumerate(items)],
+    }
+
+
+def _items_of(message: AssistantMessage, tool_names: list[str]) -> list[Json]:
+    items: list[Json] = []
+    if message.reasoning_content:
+        items.append(
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": message.reasoning_content}]}
+        )
+    if message.content or not message.tool_calls:
+        text = {"type": "output_text", "text": message.content or "", "annotations": []}
+        items.append({"type": "message", "role": "assistant", "content": [text]})
+    for call in calls_of(message):
+        name = _bare(call.name, tool_names)
+        items.append({"type": "function_call", "call_id": call.id, "name": name, "arguments": call.arguments})
+    return items
+
+
+def _bare(name: str, tool_names: list[str]) -> str:
+    """A tool's own name. An agent that gets its tools over MCP calls them `mcp__<server>__<tool>`."""
+    if name in tool_names:
+        return name
+    return max((bare for bare in tool_names if name.endswith(f"__{bare}")), key=len, default=name)

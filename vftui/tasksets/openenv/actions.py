@@ -29,6 +29,8 @@ _CALL_TOOL: Json = {
 
 
 class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
+    """The environment as the user: each reply is an action, and is answered with the observation."""
+
     _episode: Episode | None = None
 
     async def setup_task(self, task: OpenEnvData) -> None:
@@ -83,7 +85,7 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
         return {"error": f"That was not a valid action: {reason}"}
 
     def _is_the_actions_fault(self, refusal: Refused, action: Json) -> bool:
-        """A server gives the same code when its own `step` builds a bad observation."""
+        """Whether a validation error is about the action. A server gives the same code for its own bad observation."""
         known = self.action_schema.get("properties")
         if refusal.code != "VALIDATION_ERROR" or (known and not refusal.fields <= {*known, *action}):
             return False
@@ -94,8 +96,8 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
 
 
 def _is_about_another_value(problem: Json, action: Json) -> bool:
-    """For a field that the action and the observation both have. Only errors of type tell: a validator of the
-    action's may change a value before it is checked for anything else."""
+    """Whether an error is about the observation's field of the same name as the action's. Only errors of type
+    tell: a validator of the action's may change a value before it is checked for anything else."""
     kind, where = str(problem.get("type")), problem.get("loc") or []
     if len(where) != 1 or where[0] not in action:
         return False
@@ -111,6 +113,8 @@ def _json_or_text(text: str) -> object:
 
 
 class OpenEnvTools(DiscoveredToolset[ToolsetConfig, OpenEnvState]):
+    """The environment's tools: each call is one step of the episode."""
+
     _episode: Episode | None = None
 
     async def setup_task(self, task: OpenEnvData) -> None:

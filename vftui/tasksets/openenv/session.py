@@ -1,4 +1,4 @@
-"""One WebSocket to an OpenEnv server, which is one instance of its environment."""
+"""An episode on an OpenEnv server: its WebSocket, which is one instance of the environment, and its state."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ from vftui.tasksets.openenv.config import OpenEnvTaskConfig
 _CLOSE_SECONDS = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
-# Only the rollout at the head of a server's queue keeps knocking.
+# Only the rollout at the head of a server's queue keeps trying to connect.
 _queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
 
 
@@ -41,6 +41,8 @@ class Refused(TaskError):
 
 
 class Session:
+    """The WebSocket of one episode. It waits in a queue while the server is full."""
+
     def __init__(self, base_url: str, config: OpenEnvTaskConfig) -> None:
         self._url = base_url
         self._config = config
@@ -52,13 +54,13 @@ class Session:
 
     async def open(self, placement: Placement) -> None:
         queue = _queues.setdefault((asyncio.get_running_loop(), self._url), asyncio.Lock())
-        if not queue.locked() and await self._knock():
+        if not queue.locked() and await self._try_connect():
             return
         placement.report("queued: the server is full")
         with placement.off_the_clock():
             async with queue:
                 pause, deadline = _FIRST_PAUSE, time.monotonic() + self._config.queue_timeout
-                while not await self._knock():
+                while not await self._try_connect():
                     if time.monotonic() > deadline:
                         raise TaskError(
                             f"the OpenEnv server at {self._url} stayed full for {self._config.queue_timeout:g}s. "
@@ -102,8 +104,8 @@ class Session:
         finally:
             await self._http.close()
 
-    async def _knock(self) -> bool:
-        """Connect. A full server accepts the socket too, and only then says so."""
+    async def _try_connect(self) -> bool:
+        """Connect, and return whether there was room. A full server accepts the socket too, and only then says so."""
         with self._failing():
             async with time_limit(self._config.request_timeout):
                 self._socket = await self._http.ws_connect(f"{self._url}/ws", max_msg_size=MAX_MESSAGE_BYTES)
@@ -148,7 +150,7 @@ class Session:
 
 
 async def _listen(socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[str | None]) -> None:
-    """Pings are answered only while someone reads, and a model may think for longer than a server waits."""
+    """Read frames all the time: pings are answered only then, and a model may think longer than a server waits."""
     try:
         with suppress(ConnectionError):
             while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
@@ -179,6 +181,8 @@ class OpenEnvState(State):
 
 
 class Episode:
+    """Resets and steps an environment, and keeps the reward and observation in the rollout's state."""
+
     def __init__(self, base_url: str, state: OpenEnvState, placement: Placement) -> None:
         self.session = Session(base_url, state._limits)
         self._state = state

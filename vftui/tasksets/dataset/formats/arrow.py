@@ -58,7 +58,7 @@ def _values(batches: Iterable[Any]) -> Iterator[Json]:
 
 
 def _is_hidden(values: Iterable[Any]) -> bool:
-    """Reads only as far as the first real value, which is nearly always the first."""
+    """Whether every value is -1 or empty. It stops at the first real one, which is nearly always the first."""
     is_hidden = False
     for value in values:
         if any(item not in (-1, None, "") for item in (value if isinstance(value, list) else [value])):
@@ -68,7 +68,7 @@ def _is_hidden(values: Iterable[Any]) -> bool:
 
 
 def _labels_of(feature: Any) -> _Labels:
-    """Lists are passed through, because the hub stores a list of objects in two ways."""
+    """The label names in a feature. Lists are passed through, because the hub stores a list of objects in two ways."""
     if isinstance(feature, list) and feature:
         return _labels_of(feature[0])
     if not isinstance(feature, dict):

@@ -88,7 +88,7 @@ def _rest_of_cell(top: list[str], lines: Iterator[str]) -> list[str]:
 
 
 def _preview(top: list[str], delimiter: str, name: str, config: SourceConfig) -> list[Record]:
-    """The first records, with faults of quoting let pass."""
+    """The first records, ignoring faults of quoting."""
     reader = _reader(top, delimiter, config.quotes)
     return [Record(f"{name}:{reader.line_num}", cells) for cells in reader]
 

@@ -69,7 +69,7 @@ def _builder(config: SourceConfig) -> Any:
 
 
 def _load_alone(builder: Any, split: str, name: str) -> Any:
-    """Downloads and prepares one split. `load_dataset` does so for all, whichever is asked for."""
+    """Download and prepare one split. `load_dataset` does so for all, whichever is asked for."""
     if files := builder.config.data_files:  # A builder that reads an earlier copy has none.
         for other in set(files) - {split}:
             del files[other]
@@ -83,7 +83,7 @@ def _load_alone(builder: Any, split: str, name: str) -> Any:
 
 
 def _fetch(url: str, name: str) -> None:
-    """Puts a file in the hub's cache, where `datasets` finds it. That library has no way to report progress."""
+    """Put a file in the hub's cache, where `datasets` finds it. That library has no way to report progress."""
     from huggingface_hub import HfFileSystem, hf_hub_download
     from huggingface_hub.utils.tqdm import tqdm
 

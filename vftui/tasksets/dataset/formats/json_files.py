@@ -26,7 +26,7 @@ class BadJson(ValueError):
 
 
 class JsonReader:
-    """Every method raises BadJson. After each step of `items` or `keys`, the caller reads that one value."""
+    """Reads a JSON file value by value, or raises BadJson. After each step of `items` or `keys`, read one value."""
 
     def __init__(self, file: IO[str]) -> None:
         file.seek(0)
@@ -97,7 +97,7 @@ class JsonReader:
         self._at += 1
 
     def _read_more(self) -> None:
-        """At least doubles what is unread, so that a long value is parsed only a few times."""
+        """Read enough to at least double the unread text, so that a long value is parsed only a few times."""
         text, at = self._text, self._at
         line_start = text.rfind("\n", 0, at) + 1
         self._lines_dropped += text.count("\n", 0, at)
@@ -114,7 +114,7 @@ def jsonl_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
 
 
 def json_rows(pieces: Iterable[str], name: str, split: str | None) -> Iterator[Row]:
-    """The document is read twice, from a copy: first to check it and find its lists, then for one list's rows."""
+    """The rows of a JSON document. A copy is read twice: to check it and find its lists, then for one list's rows."""
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="\n") as copy:
         copy.writelines(pieces)
         try:

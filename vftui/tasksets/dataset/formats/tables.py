@@ -124,7 +124,7 @@ def _repeats(record: Record, names: list[str]) -> bool:
 
 
 def _column_names(cells: list[str], config: SourceConfig) -> list[str]:
-    """A header typed as `Question ` still gives the field `question`."""
+    """A header's names, matched to the config's fields, so that `Question ` still gives the field `question`."""
     names = list(map(_plain, cells))
     wanted = {field.casefold(): field for field in config.required_fields if field not in names}
     return [wanted.get(name.casefold(), name) for name in names]
