@@ -23,12 +23,13 @@ test-real: .venv/.has-dev .venv/.has-all
 	$(BIN)/pytest tests/real -m "not model" -n 2 --dist worksteal $(ARGS)
 	$(BIN)/pytest tests/real -m model $(ARGS)
 
-# Takes about 30 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
+# Takes about 45 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
 bench: .venv/.has-dev .venv/.has-all
 	$(BIN)/python -m benchmarks.side_by_side
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.large_rows
 	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.million
 
 lint: .venv/.has-dev .venv/.has-all
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ from vftui.core.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.recorder import Recorder
+from vftui.store.recorder import EpisodeRecorder
 from vftui.store.writer import open_writer
 
 
@@ -115,7 +115,7 @@ def writer(place, rollouts=256, turns=40):
     rounds = [_Rows() for _ in range(2 * turns)]
     for rollout in range(1, rollouts + 1):
         trace = Trace(task=TraceTask("T", TaskData(idx=0, prompt="")))
-        recorder = Recorder(sink := _Rows(), rollout, 1, trace)
+        recorder = EpisodeRecorder(sink := _Rows(), rollout, 1).add(trace)
         for turn in range(turns):
             text = " ".join(f"w{rollout * turn * word % 5003}" for word in range(340))
             trace.nodes.append(
@@ -134,9 +134,8 @@ def writer(place, rollouts=256, turns=40):
     async def store():
         path = place.new_folder()
         async with open_writer(path, create=True) as store:
-            slots = [(task, 0) for task in range(rollouts)]
-            run = ("id", "uid", 0, 1, "", "{}", "{}", "{}", "[]")
-            await store.transact((lifecycle.INSERT_ROLLOUT, slots), (lifecycle.INSERT_RUN, [run]))
+            run = lifecycle.new_row("run", id="id", uid="uid", created=0, concurrency=1, cwd="")
+            await store.transact(lifecycle.add_rollouts((task, 1, 0) for task in range(rollouts)), run)
             began = time.perf_counter()
             for writes in rounds:
                 for write in writes:

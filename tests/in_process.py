@@ -13,7 +13,7 @@ import asyncio
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -22,9 +22,13 @@ from pathlib import Path
 import vftui as vf
 from tests.support import PRICE
 from vftui.analysis.export import attempts
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.config.load import load_config
-from vftui.engine.open import StartupCallbacks, open_new_run
+from vftui.engine.create import NewRun
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.plan.plan import check_endpoints, plan_evals
+from vftui.store.fields import Fields
+from vftui.store.filters import parse, select
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.tasks.decorators import inject
@@ -72,7 +76,7 @@ async def run_in_process(folder, endpoint, agent=None, *, task=Answered, prompts
     }
     notices = []
     with _plugins(agent, task, prompts):
-        opened = open_new_run(load_config(None, table), StartupCallbacks(notice=notices.append))
+        opened = open_engine(NewRun(load_config(None, table)), StartupCallbacks(notice=notices.append))
         async with opened as engine, asyncio.TaskGroup() as group:
             if watch:
                 group.create_task(watch(engine))
@@ -119,3 +123,17 @@ def _plugins(agent, task, prompts):
         del sys.modules[_PLUGINS]
     if failed:
         raise failed[0]
+
+
+def matching(folder, text):
+    """The ids of the rollouts that a filter keeps."""
+    with RunReader(folder) as reader:
+        return {row.id for row in reader.rollouts(select(Fields(reader, reader.info()), parse(text)))}
+
+
+@contextmanager
+def planned(config):
+    """The plan of a config's one eval, checked as a new run checks it."""
+    check_endpoints(config)
+    with ExitStack() as stack:
+        yield plan_evals(stack, config)[0]

@@ -132,7 +132,7 @@ class Project:
         from vftui.store.reader import RunReader
 
         with RunReader(RunFolder(self.path / out)) as reader:
-            return [strict_json(line) for line in FORMATS["jsonl"](reader)]
+            return [strict_json(line) for line in FORMATS["jsonl"](reader, None)]
 
     def sql(self, query, out="out"):
         """Rows of the run's database; none while it does not exist yet."""

@@ -3,7 +3,6 @@ from typer.testing import CliRunner
 
 from tests.ui.runs import StoredRun
 from vftui.cli.main import build_app
-from vftui.core.text import content_key, to_json_text
 from vftui.core.timing import Phase
 
 
@@ -13,12 +12,9 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def build(name, tasks, reply="320 km.", **options):
-        run = StoredRun(tmp_path / "runs" / name, len(tasks), len(tasks[0][1]), **options)
-        rows = [
-            (content_key(data), to_json_text({"idx": n, "prompt": "?", **data}), n)
-            for n, (data, _) in enumerate(tasks)
-        ]
-        run.transact(("UPDATE tasks SET key = ?, data = ? WHERE idx = ?", rows))
+        run = StoredRun(
+            tmp_path / "runs" / name, len(tasks), len(tasks[0][1]), data=lambda n: tasks[n][0], **options
+        )
         for idx, (_, rewards) in enumerate(tasks):
             for number, reward in enumerate(rewards):
                 if reward is None:

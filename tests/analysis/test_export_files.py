@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from vftui.analysis.export import json_line
 from vftui.core.errors import InputError
-from vftui.core.text import clean
+from vftui.core.text import clean, json_line
 
 
 @pytest.mark.parametrize("name", ["x.parquet", "x.html", "x.md", "x.XLSX", "x.tsv", "x.csv.gz", "x.json"])

@@ -151,7 +151,7 @@ def test_ls_lists_live_and_damaged_runs(stored, vftui, tmp_path):
     assert strict_json(vftui("ls", "--json")) == []
     stored("junk", tasks(p=[1])).database.write_bytes(b"not a database" * 100)
     with closing(sqlite3.connect(stored("odd", tasks(p=[1])).database)) as connection, connection:
-        connection.execute("UPDATE run SET config = '{}'")
+        connection.execute("UPDATE evals SET config = '{}'")
     live = fill_with_every_phase(StoredRun(tmp_path / "runs" / "live", 8, 2))
     runs = {run["run"]: run for run in strict_json(vftui("ls", "--json"))}
     text = vftui("ls")
@@ -202,7 +202,7 @@ def test_a_tiny_mean_never_reads_as_zero(stored, vftui):
 async def test_the_progress_line_shows_a_tiny_mean(stored, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with RunReader(stored("a", tasks(p=[0.0004]))) as reader:
-        following = asyncio.create_task(Progress().follow(reader))
+        following = asyncio.create_task(Progress().follow(reader.folder))
         async with asyncio.timeout(60):
             while "reward" not in (line := capsys.readouterr().err):
                 await asyncio.sleep(0.05)

@@ -76,7 +76,7 @@ def test_uneven_tasks_give_the_sandwich_estimate():
 
 def test_the_paired_interval_is_scipys():
     a, b = np.random.default_rng(3).random((2, 40))
-    assert paired_interval(b - a, True) == pytest.approx(
+    assert paired_interval(Counter(b - a), True) == pytest.approx(
         tuple(scipy.stats.ttest_rel(b, a).confidence_interval())
     )
 
@@ -84,7 +84,7 @@ def test_the_paired_interval_is_scipys():
 def test_tasks_that_all_agree_are_not_certainty():
     unseen = scipy_wilson(0, 5)[1]
     assert interval([[0.5]] * 5) == pytest.approx((0.5 - unseen / 2, 0.5 + unseen / 2))
-    assert paired_interval([0.0] * 5, True) == pytest.approx((-unseen, unseen))
+    assert paired_interval({0.0: 5}, True) == pytest.approx((-unseen, unseen))
     assert interval([[7.0]] * 5) is None
     assert interval([[0.2, 0.9]]) is None
 
@@ -130,5 +130,5 @@ def test_the_paired_interval_covers_the_true_difference():
     draw = np.random.default_rng(0)
     chances = draw.beta(1, 1, (2000, 200))
     trials = (draw.binomial(4, chances * 0.9) - draw.binomial(4, chances)) / 4
-    intervals = [paired_interval(differences, True) for differences in trials.tolist()]
+    intervals = [paired_interval(Counter(differences), True) for differences in trials.tolist()]
     assert 0.93 <= np.mean([low <= -0.05 <= high for low, high in intervals]) <= 0.97

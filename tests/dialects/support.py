@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 from tests.endpoint import Call, wire
 from vftui.core.calls import Request
 from vftui.core.messages import as_messages
-from vftui.dialects import DIALECT_NAMES, get_dialect
+from vftui.dialects import get_dialect
 
+DIALECT_NAMES = ("chat", "responses", "messages")
 CHAT, RESPONSES, MESSAGES = map(get_dialect, DIALECT_NAMES)
 each_dialect = pytest.mark.parametrize("dialect", [CHAT, RESPONSES, MESSAGES], ids=DIALECT_NAMES)
 each_harness = pytest.mark.parametrize("harness", [CHAT, RESPONSES, MESSAGES], ids=DIALECT_NAMES)

@@ -7,6 +7,7 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
+from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.engine.plan.task_cache import TaskCache, entry_of
 
@@ -74,7 +75,7 @@ def test_the_shelf_gives_back_tasks_with_all_that_was_put_on_them():
                 yield task
 
     with closing(TaskCache()) as tasks:
-        tasks.fill(Decorated(vf.TasksetConfig()), 4, False, 0, lambda task: None)
+        tasks.fill(Decorated(vf.TasksetConfig()), RunConfig.model_construct(num_tasks=4), lambda task: None)
         tasks = [tasks.task(position) for position in (3, 2, 1, 0)]
     assert [task.data for task in tasks] == [Data(idx=idx, prompt=f"task {idx}") for idx in (3, 2, 1, 0)]
     assert [hasattr(task, "lock") for task in tasks] == [False, True, False, False]

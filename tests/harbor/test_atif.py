@@ -15,8 +15,8 @@ def said(document):
 async def test_each_shape_of_trace_keeps_its_content_and_counts_each_call_once(tmp_path, endpoint):
     run = await run_every_shape(tmp_path, endpoint)
     with RunReader(run.folder) as reader:
-        straight, tools, images, branched, failed = map(strict_json, FORMATS["atif"](reader))
-        files = dict(atif_files(reader))
+        straight, tools, images, branched, failed = map(strict_json, FORMATS["atif"](reader, None))
+        files = dict(atif_files(reader, None))
 
     assert [step["message"] for step in straight["steps"]] == ["Be brief.", "straight", "After straight."]
     metrics = straight["steps"][2]["metrics"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.dialects.support import validate
-from vftui.dialects import DIALECT_NAMES, get_dialect
+from tests.dialects.support import DIALECT_NAMES, validate
+from vftui.dialects import get_dialect
 
 each_harness = pytest.mark.parametrize("harness", DIALECT_NAMES)
 each_endpoint = pytest.mark.parametrize("speaks", DIALECT_NAMES)

@@ -18,7 +18,7 @@ from vftui.compat.traces import trace_lines
 from vftui.core.errors import InputError
 from vftui.core.text import from_json
 from vftui.engine.plan.task_cache import entry_of
-from vftui.store.reader import RunReader, preview_of
+from vftui.store.reader import RunReader
 
 COUNTING = task_with(Counter, state=Tally)
 DIALECTS = pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
@@ -45,7 +45,7 @@ def bottom(value):
 def exports(folder):
     with RunReader(folder) as reader:
         forms = {**FORMATS, "verifiers": trace_lines}
-        return {name: b"".join(forms[name](reader)) for name in forms if name != "train"}
+        return {name: b"".join(forms[name](reader, None)) for name in forms if name != "train"}
 
 
 @given(st.integers(200, 260), st.text('[]{}"\\ x'), st.sampled_from(["[", "[ ", '[\n"]",']))
@@ -185,7 +185,7 @@ async def test_a_stored_run_that_holds_deep_json_opens_and_exports(tmp_path, end
     run = await run_in_process(tmp_path, endpoint)
     with closing(sqlite3.connect(run.folder.database)) as connection, connection:
         connection.execute("UPDATE messages SET body = replace(body, '\"HERE\"', ?)", [deep_text(250)])
-        connection.execute("UPDATE rollouts SET info = ?", [deep_text(254)])
+        connection.execute("UPDATE traces SET info = ?", [deep_text(254)])
         connection.execute("UPDATE tasks SET data = json_set(data, '$.tree', json(?))", [deep_text(253)])
     written = exports(run.folder)
     assert [b"Done." in data for data in written.values()] == [True] * 4
@@ -193,4 +193,4 @@ async def test_a_stored_run_that_holds_deep_json_opens_and_exports(tmp_path, end
         assert (bottom(record["info"]), bottom(record["task"]["data"]["tree"])) == (254, 253)
         assert json.dumps(record["nodes"]).count("bottom") == 1
     with RunReader(run.folder) as reader:
-        assert preview_of(reader, run.rows[0], 1).messages[0].content == "Done."
+        assert reader.preview(run.rows[0], 1).messages[0].content == "Done."

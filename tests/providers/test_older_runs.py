@@ -17,7 +17,7 @@ def as_the_first_release_stored_it(project, *lines):
         text = text.replace(line, "")
     config.write_text(text)
     with closing(sqlite3.connect(project.path / "out" / "run.db")) as database, database:
-        database.execute("UPDATE run SET identity = json_remove(identity, '$.request_defaults')")
+        database.execute("UPDATE evals SET identity = json_remove(identity, '$.request_defaults')")
 
 
 def test_a_run_stored_with_chat_resumes_with_chat(project, endpoint):
@@ -37,7 +37,7 @@ def test_a_run_stored_with_claudes_old_defaults_keeps_them(project, endpoint):
     config = project.path / "out" / "config.toml"
     config.write_text(config.read_text().replace("[sampling]", '[sampling]\nreasoning_effort = "high"'))
     with closing(sqlite3.connect(project.path / "out" / "run.db")) as database, database:
-        database.execute("""UPDATE run SET identity = json_set(
+        database.execute("""UPDATE evals SET identity = json_set(
             json_remove(identity, '$.settings."sampling.max_tokens"', '$.settings."sampling.output_config.effort"'),
             '$.settings."sampling.reasoning_effort"', 'high')""")
     endpoint.script = solve

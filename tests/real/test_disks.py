@@ -12,7 +12,7 @@ import pytest
 from tests.endpoint import Reply
 from tests.real.needs import require, run
 from tests.resume.support import JUDGED, SHELL_TASKS, read, three_notes
-from tests.support import wait_for
+from tests.support import ROOT, wait_for
 
 _CLONE_NEWNS = 0x20000
 
@@ -83,3 +83,11 @@ def test_a_run_on_a_read_only_disk_opens(disk, project, endpoint, killed):
     assert (report["status"], report["rollouts"]["scored"]) == (("crashed", 1) if killed else ("finished", 2))
     refusal = project.vftui("resume", "disk/out")
     assert refusal.code == 2 and "Copy the run to a disk that can be written" in refusal.stderr
+
+
+@pytest.mark.parametrize(("name", "scored"), [("1-crashed", 4), ("1-branched", 6)])
+def test_a_run_of_format_1_opens_on_a_read_only_disk(disk, project, name, scored):
+    shutil.copytree(ROOT / "tests/store/frozen" / name, disk / name)
+    run("mount", "-o", "remount,ro", disk)
+    report = project.vftui("report", disk / name, "--where", "subject!=none", "--by", "given", "--json").json
+    assert (report["rollouts"]["scored"], len(project.rollouts(disk / name))) == (scored, 8)

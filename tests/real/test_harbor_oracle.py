@@ -55,7 +55,7 @@ def test_harbor_accepts_the_test_tasks_and_reads_them_as_vftui_does(harbor):
     def facts(task):
         data, needs, folder = task.data, task.runtime_needs(), TaskFolder(TASKS / task.data.task_dir)
         texts = [folder.instruction(stage) for stage in folder.stages]
-        memory, separate = needs.memory and needs.memory * 1024, bool(folder.stages[0].verifier_machine)
+        memory, separate = needs.memory and needs.memory * 1024, bool(folder.stages[0].verifier_container)
         return [
             data.name,
             texts,

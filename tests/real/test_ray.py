@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.endpoint import Reply, ToolUse
+from tests.engine.episodes import check_kill_and_resume
 from tests.real.processes import background, still_running
 from tests.support import KEY, PRICE, stalling, wait_for
 from vftui.control.client import Controller
@@ -194,3 +195,7 @@ def test_a_state_that_cannot_be_sent_to_its_group_fails_only_that_group(project,
     project.write("my_tasks.py", TASKS.replace("trace.state.is_set_up = True", unsendable))
     assert project.run("--executor.type", "ray", "-n", "3").json["rollouts"]["scored"] == 2
     assert "can be pickled" in project.rollouts()[2]["error"]["message"]
+
+
+def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endpoint, cluster):
+    check_kill_and_resume(project, endpoint, *cluster.flags)

@@ -10,12 +10,13 @@ from tests.endpoint import Reply, ToolUse
 from tests.in_process import Run
 from tests.support import PRICE
 from vftui.analysis.export import attempts
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.config.load import config_from_arguments
 from vftui.control.client import Controller
 from vftui.control.launch import EngineSpec
-from vftui.engine.open import StartupCallbacks, open_new_run
-from vftui.engine.resume.open import open_resumed_run
+from vftui.engine.create import NewRun
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.resume.open import ResumedRun
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 
@@ -68,14 +69,18 @@ def budget(calls):
     return f"--max-cost-usd={calls * CALL_USD:.6f}"
 
 
-def start(project, *flags, watch=None):
+def start(project, *flags, watch=None, evals=()):
     arguments = [str(project.path / "config.toml"), f"--output-dir={project.path / 'out'}", *flags]
-    return _drive(project, lambda listener: open_new_run(config_from_arguments(arguments), listener), watch)
+    return _drive(
+        project,
+        lambda callbacks: open_engine(NewRun(config_from_arguments(arguments), evals), callbacks),
+        watch,
+    )
 
 
 def resume(project, *flags, watch=None, out="out", **options):
     spec = EngineSpec(resume=str(project.path / out), arguments=list(flags), **options)
-    return _drive(project, lambda listener: open_resumed_run(spec, listener), watch)
+    return _drive(project, lambda callbacks: open_engine(ResumedRun(spec), callbacks), watch)
 
 
 def read(project, out="out", notices=()):

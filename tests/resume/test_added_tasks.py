@@ -6,7 +6,7 @@ def test_tasks_left_by_an_interrupted_resume_are_replaced(project, endpoint):
     project.config(endpoint, num_tasks=1)
     assert project.run().code == 0
     with closing(sqlite3.connect(project.path / "out/run.db")) as connection, connection:
-        connection.execute("INSERT INTO tasks VALUES (1, 1, '1', 'stale', NULL, 'Task', '{}')")
+        connection.execute("INSERT INTO tasks VALUES (1, 1, '1', 'stale', NULL, NULL, 'Task', NULL, '{}')")
     summary = project.vftui("resume", "out", "-n", 3, "--json").json
     assert (summary["rollouts"]["scored"], summary["reward"]["mean"]) == (3, 1)
     assert project.sql("SELECT ref FROM tasks WHERE key != 'stale'") == [("0",), ("1",), ("2",)]

@@ -136,13 +136,13 @@ def edit(project, name, old, new):
 def as_the_first_release_stored_it(project, code=None):
     """It kept no defaults, no hash of vftui's own code, and no word on whether a state was whole."""
     with closing(sqlite3.connect(project.path / "out/run.db")) as connection, connection:
-        [(identity,)] = connection.execute("SELECT identity FROM run")
+        [(identity,)] = connection.execute("SELECT identity FROM evals")
         settings = {
             key: value for key, value in json.loads(identity)["settings"].items() if "price" not in key
         }
         old = {"settings": settings, "code": code or {}, "scoring": ["counted", "total"]}
-        connection.execute("UPDATE run SET identity = ?", (json.dumps(old),))
-        connection.execute("UPDATE rollouts SET scoring = nullif(json_remove(scoring, '$.whole'), '{}')")
+        connection.execute("UPDATE evals SET identity = ?", (json.dumps(old),))
+        connection.execute("UPDATE traces SET scoring = nullif(json_remove(scoring, '$.whole'), '{}')")
 
 
 @pytest.fixture

@@ -148,10 +148,11 @@ def test_a_pause_is_off_the_clock(project, endpoint):
         await tell(engine, "pause")
         held.set()
         await until(lambda: engine.reader.rollout(1).note == "paused")
-        [attempt] = engine.scheduler.active
-        before = attempt.caller.clock.elapsed
+        [episode] = engine.scheduler.active
+        [run] = episode.runs
+        before = run.caller.clock.elapsed
         await asyncio.sleep(0.1)
-        assert attempt.caller.clock.elapsed == before
+        assert run.caller.clock.elapsed == before
         await tell(engine, "continue")
 
     held = threading.Event()

@@ -221,7 +221,7 @@ def test_the_hash_follows_the_marking_code_but_not_its_comments(project, endpoin
         for old, new in ((b"", b""), (b"\ndef ", b"\n# A comment.\n\ndef "), (b"\ndef ", b"\n@new\ndef ")):
             edited = read_bytes(path).replace(old, new)
             monkeypatch.setattr(Path, "read_bytes", lambda p, e=edited: e if p == path else read_bytes(p))
-            hashes.append(marking_hash(engine.context.plan))
+            hashes.append(marking_hash(engine.plans[0]))
 
     hashes = []
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n')
@@ -272,7 +272,7 @@ def change_the_store(project, *statements):
 def as_marked_by_another_version(project):
     change_the_store(
         project,
-        "UPDATE run SET identity = json_set(identity, '$.marking', 'another')",
+        "UPDATE evals SET identity = json_set(identity, '$.marking', 'another')",
         "UPDATE rollouts SET rewards = json_set(rewards, '$.reference', 0.0) WHERE phase = 'success'",
     )
 
@@ -355,7 +355,7 @@ def test_a_judge_that_is_asked_something_new_keeps_its_score(project, endpoint, 
         return 1"""
     project.config(endpoint, JUDGED.replace("return random.random()", asks))
     start(project)
-    change_the_store(project, "UPDATE run SET identity = json_remove(identity, '$.marking')")
+    change_the_store(project, "UPDATE evals SET identity = json_remove(identity, '$.marking')")
     run = resume(project)
     assert ([row.reward for row in run.rows], len(endpoint.calls)) == ([2] * 3, 9)
     assert "keep their scores" in run.notices[1]

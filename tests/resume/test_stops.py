@@ -19,7 +19,7 @@ from tests.resume.support import (
     three_notes,
 )
 from tests.support import KEY, wait_for
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.cli.main import explain_failure
 from vftui.core.errors import InputError
 from vftui.store.reader import RunReader

@@ -1,7 +1,6 @@
 import vftui as vf
-from tests.in_process import run_in_process
+from tests.in_process import matching, run_in_process
 from vftui.core.trace import TraceTask
-from vftui.ui.row_filter import score_named
 
 
 class Weightless(vf.Task):
@@ -23,7 +22,7 @@ async def test_a_reward_of_weight_0_keeps_its_score_as_a_metric(tmp_path, endpoi
     run = await run_in_process(tmp_path, endpoint, task=Weightless, prompts=["a"], num_rollouts=2)
     assert run.json["rewards"] == {"style": 0, "size": 0, "rank": 0}
     assert run.json["metrics"] == {"size": 40, "style": -0.5, "size/unweighted": 0.25, "rank": 3}
-    assert score_named("style")(run.rows[0], None, 0) == -0.5
+    assert matching(run.folder, "style=-0.5") == {1, 2}
     assert "every reward has weight 0" in caplog.text
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.in_process import matching
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 
@@ -43,7 +44,7 @@ def test_its_results_are_what_they_were(project):
 
 def test_what_no_export_shows_still_opens(project):
     with RunReader(RunFolder(project.path / "format_1")) as reader:
-        assert reader.search("what is 2") == {1, 2}
+        assert matching(reader.folder, '"what is 2"') == {1, 2}
         assert [row.phase for row in reader.earlier_attempts(2)] == ["scoring"]
         assert [json.loads(body)["object"] for body in reader.bodies(1, 1).values()] == [
             "chat.completion"

@@ -8,7 +8,7 @@ from vftui.store.reader import RunReader
 
 def samples_of(folder):
     with RunReader(folder) as reader:
-        return [json.loads(line) for line in FORMATS["train"](reader)]
+        return [json.loads(line) for line in FORMATS["train"](reader, None)]
 
 
 def assert_exact(samples, calls):

@@ -62,7 +62,9 @@ def rewards_care(*proposals):
 
 async def search(project, endpoint, source=None, gepa=(), **keys):
     path = project.config(endpoint, source, gepa=SMALL | dict(gepa), output_dir="out", **keys)
-    found = Search(load_config(path), StartupCallbacks(), lambda reader: asyncio.sleep(0))
+    found = Search(
+        load_config(path), StartupCallbacks(), lambda engine: asyncio.sleep(0), lambda *trial: None
+    )
     await found.run()
     return found.outcome
 

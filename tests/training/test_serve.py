@@ -11,16 +11,16 @@ import pytest
 from tests.endpoint import Endpoint, Fault, Reply
 from tests.support import KEY, wait_for
 from tests.training.serving import TASKS, Client, doubling, start_server
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.config.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
-from vftui.engine.open import StartupCallbacks
-from vftui.engine.resume.open import open_resumed_run
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.resume.open import ResumedRun
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.training.serve.protocol import is_loopback
-from vftui.training.serve.server import open_served_run
+from vftui.training.serve.server import ServedRun, open_server
 
 OTHER_KEY = "sk-other-0123456789abcdef"
 
@@ -121,7 +121,9 @@ def test_rollouts_groups_and_refusals(project, endpoint):
     assert (result.code, "Traceback" in result.stderr) == (130, False)
 
     async def resume():
-        async with open_resumed_run(EngineSpec(resume=str(project.path / "served")), StartupCallbacks()):
+        async with open_engine(
+            ResumedRun(EngineSpec(resume=str(project.path / "served"))), StartupCallbacks()
+        ):
             pass
 
     with pytest.raises(InputError, match="made by `vftui serve`, so it cannot be resumed"):
@@ -208,7 +210,7 @@ def test_an_infinite_taskset_with_protocol_0_4(project, endpoint):
 async def test_a_refusal_leaves_no_run(project, endpoint, keys, address, protocol, problem):
     config = load_config(project.config(endpoint, TASKS, output_dir="served", **keys))
     with pytest.raises(InputError, match=problem):
-        async with open_served_run(config, address, protocol, StartupCallbacks()):
+        async with open_server(ServedRun(config, address, protocol), StartupCallbacks()):
             pass
     assert not (project.path / "served").exists()
 

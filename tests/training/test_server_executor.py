@@ -7,12 +7,13 @@ import pytest
 from tests.endpoint import Reply
 from tests.support import PRICE, wait_for
 from tests.training.serving import TASKS, doubling, start_server
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.config.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
-from vftui.engine.open import StartupCallbacks, open_new_run
-from vftui.engine.resume.open import open_resumed_run
+from vftui.engine.create import NewRun
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.resume.open import ResumedRun
 
 _DIFFER_BY_RUN = {"id", "start", "end", "time"}
 _TIMES_AND_PLACES = {"run", "path", "phases", "running_split"}
@@ -27,7 +28,7 @@ async def finish(opening):
 def run(project, out, address=None, **keys):
     executor = {"executor": {"type": "server", "address": address}} if address else {}
     config = load_config(project.path / "config.toml", {"output_dir": out, **executor, **keys})
-    return finish(open_new_run(config, StartupCallbacks()))
+    return finish(open_engine(NewRun(config), StartupCallbacks()))
 
 
 def lasting(value, *also):
@@ -88,5 +89,7 @@ async def test_a_dead_server_stops_the_run_resumably(project, endpoint):
 
     server.wait()
     start_server(project, "--protocol", "0.4", address=server.address, out="served-again")
-    resumed = await finish(open_resumed_run(EngineSpec(resume=str(project.path / "out")), StartupCallbacks()))
+    resumed = await finish(
+        open_engine(ResumedRun(EngineSpec(resume=str(project.path / "out"))), StartupCallbacks())
+    )
     assert (resumed["status"], resumed["reward"]["mean"], len(endpoint.calls)) == ("finished", 1, 5)

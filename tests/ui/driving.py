@@ -26,7 +26,7 @@ async def settle(pilot):
     await pilot.pause()
     screen = pilot.app.screen
     if isinstance(screen, Dashboard):
-        await until(lambda: not screen.is_arranging)
+        await until(lambda: screen.is_in_order)
         await pilot.pause()
         await until(lambda: screen.query_one(Preview).is_current)
     await until(lambda: getattr(screen, "is_settled", True))

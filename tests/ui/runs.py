@@ -9,12 +9,14 @@ from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserMessage
 from vftui.core.task_data import TaskData
-from vftui.core.text import to_json_text
+from vftui.core.text import content_key, to_json_text
 from vftui.core.timing import TIMED_PHASES, Phase, Span
 from vftui.core.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
-from vftui.store.recorder import Recorder
+from vftui.store.lifecycle import TaskEntry
+from vftui.store.recorder import EpisodeRecorder
+from vftui.store.rows import EvalInfo
 from vftui.store.writer import open_writer
 
 START = 1_700_000_000.0
@@ -24,6 +26,17 @@ TRACEBACK = """Traceback (most recent call last):
   File "tasks.py", line 31, in setup
     await runtime.run(["git", "clone", self.data.repo])
 """
+
+
+def task_entry(idx, title, own):
+    """Tasks with the same data of their own have the same key."""
+    key = f"key{idx}" if own is None else content_key(own)
+    data = {"idx": idx, "prompt": QUESTION} if own is None else {"idx": idx, "prompt": "?", **own}
+    return TaskEntry(idx, key, key, title, "Task", to_json_text(data), *lifecycle.index_fields(data))
+
+
+def engine_row(owner, started):
+    return lifecycle.new_row("engines", owner=owner, version="0", pid=1, started=started, heartbeat=started)
 
 
 class Clock:
@@ -42,7 +55,9 @@ class StoredRun:
     Its writer has a loop of its own, so it can be used from plain tests and from inside the app's loop.
     """
 
-    def __init__(self, path, tasks=4, rollouts=1, *, model="my-model", notices=(), title=None, settings=None):
+    def __init__(
+        self, path, tasks=4, rollouts=1, *, model="my-model", notices=(), title=None, settings=None, data=None
+    ):
         path.mkdir(parents=True)
         self.folder = RunFolder(path)
         self.rollouts = rollouts
@@ -61,24 +76,20 @@ class StoredRun:
             "harness": {"id": "null", "runtime": {"type": "subprocess"}},
             **(settings or {}),
         }
-        changed = to_json_text(settings or {})
-        run = (path.name, "uid", START, 8, "/", to_json_text(config), changed, "{}", self.notices)
+        entries = [(n + 1, str(n), task_entry(n, title, data(n) if data else None)) for n in range(tasks)]
         self.transact(
-            (lifecycle.INSERT_RUN, [run]),
-            (lifecycle.INSERT_ENGINE, [("owner", "0", 1, START, START)]),
-            (
-                lifecycle.INSERT_TASK,
-                [
-                    (n + 1, n, str(n), f"key{n}", title, "Task", to_json_text({"idx": n, "prompt": QUESTION}))
-                    for n in range(tasks)
-                ],
+            lifecycle.new_row(
+                "run", id=path.name, uid="uid", created=START, concurrency=8, cwd="/", notices=self.notices
             ),
-            (lifecycle.INSERT_ROLLOUT, [(n + 1, k) for n in range(tasks) for k in range(rollouts)]),
+            lifecycle.save_eval(EvalInfo(1, model, {}, config, settings or {}, {})),
+            engine_row("owner", START),
+            *lifecycle.add_tasks(entries),
+            lifecycle.add_rollouts((n + 1, 1, k) for n in range(tasks) for k in range(rollouts)),
         )
 
-    def rollout(self, task, number=0, *, at=0.0):
+    def rollout(self, task, number=0, *, at=0.0, attempt=1):
         """A rollout that boots `at` seconds into the run."""
-        return StoredRollout(self, task, task * self.rollouts + number + 1, START + at)
+        return StoredRollout(self, task, task * self.rollouts + number + 1, START + at, attempt)
 
     def put(self, sql, key, row):
         self._queued.append((sql, key, row))
@@ -119,10 +130,10 @@ class StoredRun:
 class StoredRollout:
     """Each method queues its writes and returns the rollout; `StoredRun.commit` stores them."""
 
-    def __init__(self, run, task, rollout_id, start):
+    def __init__(self, run, task, rollout_id, start, attempt=1):
         self.id = rollout_id
         self.trace = Trace(task=TraceTask("Task", TaskData(idx=task, prompt=QUESTION)))
-        self._recorder = Recorder(run, rollout_id, 1, self.trace)
+        self._recorder = EpisodeRecorder(run, rollout_id, attempt).add(self.trace)
         self._start = start
 
     def reach(self, phase, note=None):

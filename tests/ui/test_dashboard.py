@@ -4,8 +4,9 @@ import pytest
 from rich.color import Color, ColorSystem
 
 from tests.ui.driving import colours, cursor, lines, names, opened, row_strip, settle, text, until
-from tests.ui.runs import START, Clock, fill_with_every_phase
-from vftui.analysis.tally import summarise
+from tests.ui.runs import START, Clock, engine_row, fill_with_every_phase
+from vftui.analysis.results import Follower, summarise
+from vftui.analysis.summary import Histogram
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
@@ -13,7 +14,6 @@ from vftui.store.reader import RunReader
 from vftui.ui.app import Leaving
 from vftui.ui.dialogs.questions import QuitDialog
 from vftui.ui.theme import all_themes
-from vftui.ui.watched_run import PAGE, RunFeed, RunSource, histogram
 
 DARK = {
     "0-0": ("success", "#5fd75f"),
@@ -95,7 +95,7 @@ async def test_rows_go_by_boot_and_the_cursor_keeps_its_rollout(new_run):
 
 
 async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, monkeypatch):
-    monkeypatch.setattr("vftui.ui.watched_run.PAGE", 5)
+    monkeypatch.setattr("vftui.analysis.results.ROLLOUTS_A_LIVE_QUERY", 5)
     run = fill_with_every_phase(new_run(8, 2))
     async with opened(run, (140, 40)) as pilot:
         assert re.search(r"reward +0\.667 \[.*\] +3 scored +errors as zero 0\.333", text(pilot))
@@ -104,38 +104,35 @@ async def test_the_numbers_are_the_summarys_through_changes_and_pages(new_run, m
         run.end()
         await settle(pilot)
         with RunReader(run.folder) as reader:
-            assert pilot.app.watched.results.summary == summarise(reader)
+            assert pilot.app.watched.summary == summarise(reader)
         assert "reward  0.417" in text(pilot) and "errors as zero" not in text(pilot)
 
 
-def test_no_result_is_given_for_part_of_a_run(new_run):
-    source = RunSource(new_run(PAGE + 1).folder)
-    pages = RunFeed(source)
-    first, second = pages.poll(), pages.poll()
-    source.close()
-    assert (len(first.rows), first.results) == (PAGE, None)
-    assert second.results.summary.rollouts.total == PAGE + 1
+async def test_rows_beyond_the_first_that_are_read_are_reached(new_run, monkeypatch):
+    monkeypatch.setattr("vftui.ui.dashboard.rows._FIRST_TASKS", 3)
+    run = new_run(700)
+    run.rollout(699).answer().score(1)
+    async with opened(run.end()) as pilot:
+        assert names(pilot)[:2] == ["699-0", "0-0"] and "1/700" in text(pilot)
+        await pilot.press("G")
+        assert cursor(pilot) == "698-0" and len(pilot.app.watched.rows) < 300
 
 
 def test_a_resume_with_another_threshold_changes_the_pass_rates(new_run):
     run = new_run(1)
     run.rollout(0).answer().score(0.5)
-    source = RunSource(run.commit().folder)
-    pages = RunFeed(source)
-    before = pages.poll()
-    config = to_json_text(before.run.config | {"pass_threshold": 0.5})
-    run.transact(
-        ("UPDATE run SET config = ?", [(config,)]),
-        (lifecycle.INSERT_ENGINE, [("next", "0", 1, START + 60, START + 60)]),
-    )
-    after = pages.poll()
-    source.close()
-    assert [update.results.summary.pass_at_k for update in (before, after)] == [{1: 0.0}, {1: 1.0}]
-    assert [update.results.done_by_this_engine for update in (before, after)] == [1, 0]
+    with RunReader(run.commit().folder) as reader:
+        follower = Follower(reader)
+        before = follower.summary()
+        config = to_json_text(before.run.config | {"pass_threshold": 0.5})
+        run.transact(("UPDATE evals SET config = ?", [(config,)]), engine_row("next", START + 60))
+        after = follower.summary()
+    assert [summary.pass_at_k for summary in (before, after)] == [{1: 0.0}, {1: 1.0}]
+    assert [summary.done_by_this_engine for summary in (before, after)] == [1, 0]
 
 
 def test_the_histogram_takes_any_finite_rewards():
-    assert histogram({-1e308: 1, 0.0: 2, 1e308: 3}).counts == [1, 0, 0, 0, 0, 2, 0, 0, 0, 3]
+    assert Histogram.of({-1e308: 1, 0.0: 2, 1e308: 3}).counts == [1, 0, 0, 0, 0, 2, 0, 0, 0, 3]
 
 
 async def test_keys_and_mouse(new_run):

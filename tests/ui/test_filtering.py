@@ -12,9 +12,9 @@ from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
+from vftui.store.filters import Sort, parse
 from vftui.ui.dashboard.preview import Preview
-from vftui.ui.dashboard.rows import RowView, Sort, TableQuery
-from vftui.ui.row_filter import parse
+from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.watched_run import WatchedRun
 
 WIDE = (140, 40)
@@ -67,11 +67,10 @@ async def test_what_each_filter_keeps(every_phase):
     watched, view = await followed(every_phase)
     kept = {}
     for typed_in in MATCHES:
-        wanted = parse(typed_in)
-        found = {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases}
-        await view.arrange(TableQuery(wanted, found))
+        await view.read(TableQuery(parse(typed_in, is_being_typed=True)))
         kept[typed_in] = listed(view)
     watched.close()
+    view.close()
     assert kept == MATCHES
 
 
@@ -101,12 +100,10 @@ async def test_a_filter_on_a_tasks_own_field(tmp_path, endpoint):
     }
     kept = {}
     for typed_in in expected:
-        wanted = parse(typed_in)
-        await view.arrange(
-            TableQuery(wanted, {phrase: await watched.search(phrase) for phrase, _ in wanted.phrases})
-        )
+        await view.read(TableQuery(parse(typed_in)))
         kept[typed_in] = listed(view)
     watched.close()
+    view.close()
     assert kept == expected
 
 
@@ -121,21 +118,22 @@ def test_a_wrong_term_says_what_it_takes(term, advice):
 
 async def test_a_view_keeps_its_filter_and_order_as_rows_change(every_phase):
     watched, view = await followed(every_phase)
-    await view.arrange(TableQuery(parse("is:failed"), sort=Sort("reward", descending=True)))
+    await view.read(TableQuery(parse("is:failed"), sort=Sort("reward", descending=True)))
     assert listed(view) == "0-1 1-0 1-1"
     every_phase.transact(*lifecycle.requeue([3]))
     every_phase.rollout(6, 0, at=25).answer().score(0.5)
     every_phase.commit()
     await watched.catch_up()
-    view.sync()
-    watched.close()
+    await view.read(view.query)
     assert listed(view) == "6-0 0-1 1-1"
     # Rollout 1 is not in the view, and would stand first.
     assert [view.neighbour(1, step, False) for step in (-1, 1)] == [None, 13]
     assert [view.neighbour(2, step, True) for step in (-1, 1)] == [13, 4]
-    await view.arrange(TableQuery())
+    await view.read(TableQuery())
     assert [view.neighbour(2, 1, failures) for failures in (False, True)] == [4, 4]
     assert [view.neighbour(4, 1, failures) for failures in (False, True)] == [3, 13]
+    watched.close()
+    view.close()
 
 
 async def test_filtering_as_you_type(every_phase):
@@ -157,7 +155,7 @@ async def test_filtering_as_you_type(every_phase):
 async def test_a_mistyped_score_is_pointed_out(every_phase):
     async with opened(every_phase) as pilot:
         await paste(pilot, "/corect=0")
-        assert "No rollout has a score 'corect'. Did you mean 'correct'?" in text(pilot)
+        assert "No rollout has a score or a field 'corect'. Did you mean 'correct'?" in text(pilot)
         await typed(pilot, "ctrl+u")
         await paste(pilot, "correct=0 Reward<1")
         assert names(pilot) == ["0-1"] and "No rollout has" not in text(pilot)

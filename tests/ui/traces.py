@@ -62,9 +62,7 @@ def judged(rollout, at, verdict, prompt="Does the change fix the test? End with 
 def second_attempt(run, task=0, problem="the sandbox died"):
     first = run.rollout(task).answer("A first try.").fail(Phase.RUNNING, problem, "SandboxError")
     run.transact(*lifecycle.requeue([first.id]))
-    rollout = run.rollout(task)
-    rollout._recorder = type(first._recorder)(run, first.id, 2, rollout.trace)
-    return rollout
+    return run.rollout(task, attempt=2)
 
 
 def agent_run(run):

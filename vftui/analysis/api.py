@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vftui.analysis.export import attempts, rollout_record
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace
 from vftui.store.catalog import find_run

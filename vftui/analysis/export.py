@@ -1,20 +1,26 @@
 """A run's rollouts, in formats for other tools."""
 
-import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from vftui.analysis.export_atif import Images, trajectory
 from vftui.analysis.export_csv import csv_lines
 from vftui.analysis.export_train import training_samples
 from vftui.analysis.summary import SCHEMA_VERSION
-from vftui.core.text import Json, to_json
+from vftui.core.calls import NO_SPEND
+from vftui.core.text import Json, json_line
+from vftui.core.trace import Trace
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
 
 
 def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
+    """A line of the JSON Lines export. It holds the first trace, and under `traces` all of several."""
     row, task, trace = attempt.row, attempt.task, attempt.trace
-    calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
+    several = [
+        {"id": each.trace.id, "agent": each.agent, "rewards": each.trace.rewards, **_trace_record(each.trace)}
+        for each in (attempt.traces if attempt.traces[1:] else ())
+    ]
     return {
         "schema_version": SCHEMA_VERSION,
         "id": trace.id,
@@ -25,15 +31,29 @@ def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
         "reward": row.reward,
         "rewards": row.rewards,
         "metrics": row.metrics,
-        "usage": {"agent": row.agent.to_json(live), "judge": row.judge.to_json(live)},
+        "usage": {
+            role: spend.to_json(live)
+            for role, spend in ({"agent": NO_SPEND, "judge": NO_SPEND} | row.spends).items()
+        },
         "error": row.error
         and {"phase": row.error.phase, "type": row.error.type, "message": row.error.message},
         "stop_condition": row.stop_condition,
         "truncated": row.truncated,
         "timing": row.timing.to_json(),
-        "last_reply": trace.last_reply,
         "num_turns": row.turns,
         "num_branches": row.branches,
+        **_trace_record(trace),
+        **({"traces": several} if several else {}),
+    }
+
+
+def _trace_record(trace: Trace[Any, Any]) -> Json:
+    calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
+    return {
+        "last_reply": trace.last_reply,
+        "scores": {
+            name: {"score": score, "weight": weight} for name, (score, weight) in trace.scores().items()
+        },
         "info": trace.info,
         "nodes": [node.to_json() for node in trace.nodes],
         "calls": [call.to_json() for call in calls],
@@ -41,45 +61,34 @@ def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
     }
 
 
-def attempts(reader: RunReader) -> Iterator[StoredAttempt]:
+def attempts(reader: RunReader, chosen: bytes | None = None) -> Iterator[StoredAttempt]:
     """The counted attempt of each rollout, one in memory at a time."""
-    return (reader.attempt(row.id) for row in reader.rollouts() if row.counted)
+    return (reader.attempt(row.id) for row in reader.rollouts(chosen) if row.counted)
 
 
-def json_line(value: object) -> bytes:
-    """Characters that some readers take for a line's end, or a terminal for a command, are escaped."""
-    line = to_json(value)
-    for pattern in _UNSAFE:
-        line = pattern.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
-    return line + b"\n"
-
-
-def _jsonl(reader: RunReader) -> Iterator[bytes]:
+def _jsonl(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     live = reader.info().live
-    return (json_line(rollout_record(attempt, live)) for attempt in attempts(reader))
+    return (json_line(rollout_record(attempt, live)) for attempt in attempts(reader, chosen))
 
 
-def _atif(reader: RunReader) -> Iterator[bytes]:
+def _atif(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     config = reader.info().config
-    return (json_line(trajectory(attempt, config)) for attempt in attempts(reader))
+    return (json_line(trajectory(attempt, config)) for attempt in attempts(reader, chosen))
 
 
-def atif_files(reader: RunReader) -> Iterator[tuple[str, bytes]]:
+def atif_files(reader: RunReader, chosen: bytes | None) -> Iterator[tuple[str, bytes]]:
     """A folder for each rollout, with its trajectory and its images: each file's relative path and bytes."""
     config = reader.info().config
-    for attempt in attempts(reader):
+    for attempt in attempts(reader, chosen):
         images: Images = {}
         document = json_line(trajectory(attempt, config, images))
         for name, data in (*images.items(), ("trajectory.json", document)):
             yield f"{attempt.task.id}-{attempt.row.number}/{name}", data
 
 
-# U+007F to U+009F, U+2028 and U+2029, in UTF-8. A pattern that starts with a fixed byte is searched for fastest.
-_UNSAFE = [re.compile(pattern) for pattern in (rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2\x80[\xa8\xa9]")]
-
-FORMATS: dict[str, Callable[[RunReader], Iterator[bytes]]] = {
+FORMATS: dict[str, Callable[[RunReader, bytes | None], Iterator[bytes]]] = {
     "jsonl": _jsonl,
     "csv": csv_lines,
-    "train": lambda reader: map(json_line, training_samples(reader)),
+    "train": lambda reader, chosen: map(json_line, training_samples(reader, chosen)),
     "atif": _atif,
 }

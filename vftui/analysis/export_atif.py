@@ -100,9 +100,8 @@ def trajectory(attempt: StoredAttempt, config: Json, images: Images | None = Non
     for number, path in enumerate(aside, 1):
         name = f"{trace.id}/{number}"
         began = writer.first_new(path)
-        caller = (
-            replies[max(earlier)] if (earlier := [node for node in replies if node < began]) else steps[0]
-        )
+        earlier = [node for node in replies if node < began]
+        caller = replies[max(earlier)] if earlier else steps[0]
         _results(caller).append({"subagent_trajectory_ref": [{"trajectory_id": name}]})
         extra = {"label": trace.nodes[path[-1]].label}
         embedded.append(_document(name, agent, writer.steps(path)) | {"extra": extra})

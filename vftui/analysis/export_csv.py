@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vftui.analysis.fields import set_fields
-from vftui.core.text import clean, to_json_text
-from vftui.store.aggregates import counted_tasks, score_names
+from vftui.core.calls import TOKEN_BUCKETS
+from vftui.core.text import clean, flatten, to_json_text
+from vftui.store.fields import Fields
 from vftui.store.reader import RunReader
-from vftui.store.rows import StoredAttempt
 
 # Excel holds 32,767 UTF-16 units a cell, and spills the rest into the next row.
 _MOST_UNITS = 32_000
@@ -20,54 +19,30 @@ _MOST_TASK_COLUMNS = 500
 _FORMULA = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*[=+\-@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
-_FIRST = ("id", "task.idx", "task.key", "rollout", "attempt", "phase", "reward")
+# Fields of the registry, before the scores and after them.
+_FIRST = ("task.key", "rollout", "attempt", "phase", "reward")
 _THEN = (
     *("stop_condition", "truncated", "error.phase", "error.type", "error.message", "num_turns", "seconds"),
-    *("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
-    *("cost_usd", "judge_cost_usd", "unmetered_calls", "last_reply", "info"),
+    *(*TOKEN_BUCKETS, "cost_usd", "judge_cost_usd", "unmetered_calls"),
 )
 
 
-def csv_lines(reader: RunReader) -> Iterator[bytes]:
-    live = reader.info().live
-    fields = {name: None for task in counted_tasks(reader) for name in set_fields(task.data) if name != "idx"}
-    of_tasks = (
-        [f"task.data.{name}" for name in fields] if len(fields) <= _MOST_TASK_COLUMNS else ["task.data"]
-    )
-    columns = [*_FIRST, *score_names(reader), *_THEN, *of_tasks]
+def csv_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
+    fields = Fields(reader, reader.info())
+    of_tasks = [f"task.data.{name}" for name in fields.of_tasks if name != "idx"]
+    columns = ["id", "task.idx", *_FIRST, *fields.scores, *_THEN, "last_reply", "info"]
+    columns += of_tasks if len(of_tasks) <= _MOST_TASK_COLUMNS else ["task.data"]
     # Without the mark, Excel reads the file in the system's own encoding.
     yield codecs.BOM_UTF8 + _line(columns)
-    for row in reader.rollouts():
-        if row.counted:
-            values = _values(reader.attempt(row.id), live)
-            yield _line(values.get(column) for column in columns)
-
-
-def _values(attempt: StoredAttempt, live: bool) -> dict[str, Any]:
-    row, task, trace = attempt.row, attempt.task, attempt.trace
-    return {
-        **row.agent.to_json(live),
-        "id": trace.id,
-        "task.idx": task.idx,
-        "task.key": task.key,
-        "rollout": row.number,
-        "attempt": row.attempt,
-        "phase": str(row.phase),
-        "reward": row.reward,
-        **{f"rewards.{name}": value for name, value in row.rewards.items()},
-        **{f"metrics.{name}": value for name, value in row.metrics.items()},
-        "stop_condition": row.stop_condition,
-        "truncated": row.truncated,
-        **{f"error.{name}": getattr(row.error, name, None) for name in ("phase", "type", "message")},
-        "num_turns": row.turns,
-        "seconds": round(sum(span.duration for span in row.timing.spans().values()), 3) if row.done else None,
-        "judge_cost_usd": row.judge.cost_usd,
-        "unmetered_calls": row.agent.plus(row.judge).unmetered_calls(live),
-        "last_reply": trace.last_reply,
-        "info": trace.info or None,
-        "task.data": task.data,
-        **{f"task.data.{name}": value for name, value in set_fields(task.data).items()},
-    }
+    for row in (row for row in reader.rollouts(chosen) if row.counted):
+        attempt = reader.attempt(row.id)
+        values = fields.values([*_FIRST, *_THEN], row.id) | flatten(
+            {"rewards": row.rewards, "metrics": row.metrics}
+        )
+        values |= {f"task.data.{name}": value for name, value in flatten(attempt.task.data).items()}
+        values |= {"id": attempt.trace.id, "task.idx": attempt.task.idx, "task.data": attempt.task.data}
+        values |= {"last_reply": attempt.trace.last_reply, "info": attempt.trace.info or None}
+        yield _line(values.get(column) for column in columns)
 
 
 def _line(values: Iterable[Any]) -> bytes:

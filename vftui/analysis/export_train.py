@@ -9,6 +9,7 @@ from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode, leaves, path_to
 from vftui.core.text import Json
 from vftui.core.timing import Phase
+from vftui.store.aggregates import has_tokens
 from vftui.store.reader import RunReader
 
 log = logging.getLogger(__name__)
@@ -16,19 +17,19 @@ log = logging.getLogger(__name__)
 _LEFT_OUT = {Phase.ERROR: "errored", Phase.CANCELLED: "cancelled"}
 
 
-def training_samples(reader: RunReader) -> Iterator[Json]:
+def training_samples(reader: RunReader, chosen: bytes | None = None) -> Iterator[Json]:
     """A run with no tokens is refused at once, before anything is written."""
-    if not reader.query("SELECT 1 FROM nodes WHERE tokens IS NOT NULL LIMIT 1"):
+    if not has_tokens(reader):
         raise InputError(
             'this run holds no token ids. Run it with type = "train" in [client], '
             "against a vLLM or llama.cpp server."
         )
-    return _samples(reader)
+    return _samples(reader, chosen)
 
 
-def _samples(reader: RunReader) -> Iterator[Json]:
+def _samples(reader: RunReader, chosen: bytes | None) -> Iterator[Json]:
     run, left_out = reader.info().uid, Counter[str]()
-    for row in reader.rollouts():
+    for row in reader.rollouts(chosen):
         if not row.counted:
             continue
         if row.phase is not Phase.SUCCESS:

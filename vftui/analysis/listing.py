@@ -1,15 +1,12 @@
-"""Every known run at a glance. SQLite does the counting, so a big run lists quickly."""
+"""The list of known runs, with each one's main results."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass
 
-from vftui.analysis.statistics import mean_of
-from vftui.analysis.summary import SCHEMA_VERSION, Counts
+from vftui.analysis.results import summarise
+from vftui.analysis.summary import SCHEMA_VERSION, Counts, Summary
 from vftui.core.calls import Spend
 from vftui.core.errors import InputError, describe
 from vftui.core.text import Json
-from vftui.core.timing import Phase
-from vftui.store import aggregates
 from vftui.store.catalog import known_runs, shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -25,6 +22,8 @@ class ListedRun:
     status: str
     """A run's status, or `starting`, or `unreadable`."""
     problem: str | None = None
+    note: str | None = None
+    """Why a stopped run stopped."""
     created: float | None = None
     model: str | None = None
     taskset: str | None = None
@@ -61,7 +60,7 @@ def list_runs() -> list[ListedRun]:
 def listed_run(folder: RunFolder) -> ListedRun:
     try:
         with RunReader(folder) as reader:
-            return _read(reader)
+            return _listed(folder, summarise(reader))
     except InputError as error:
         problem = str(error)
     except (ValueError, LookupError, TypeError) as error:  # SQLite reads it, but what it holds is not a run.
@@ -76,27 +75,13 @@ def listed_run(folder: RunFolder) -> ListedRun:
     )
 
 
-def _read(reader: RunReader) -> ListedRun:
-    run = reader.info()
-    phases: Counter[Phase] = Counter()
-    rewards: Counter[float] = Counter()
-    resampled = diverged = blocked = 0
-    for phase, reward, count, again, parted, stopped in aggregates.outcome_counts(reader):
-        phases[phase] += count
-        resampled += again
-        diverged += parted
-        blocked += stopped
-        if phase is Phase.SUCCESS and reward is not None:
-            rewards[reward] += count
+def _listed(folder: RunFolder, summary: Summary) -> ListedRun:
+    run = summary.run
     return ListedRun(
-        folder=reader.folder,
-        id=run.id,
-        path=run.path,
-        status=run.status,
-        created=run.created,
-        model=run.model,
-        taskset=run.taskset,
-        rollouts=Counts.of(phases, resampled, diverged, blocked),
-        mean=mean_of(rewards.items(), rewards.total()) if rewards else None,
-        spend=aggregates.total_spend(reader),
+        folder=folder,
+        **{name: getattr(run, name) for name in ("id", "path", "status", "created", "model", "taskset")},
+        note=run.note if run.status == "stopped" else None,
+        rollouts=summary.rollouts,
+        mean=summary.mean,
+        spend=summary.spend,
     )

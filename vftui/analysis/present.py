@@ -180,6 +180,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
     run, counts = summary.run, summary.rollouts
     as_zero, unanswered, truncated = errors_as_zero(summary), summary.no_answer_share, summary.truncated_share
     return [
+        ("filter", summary.where or ""),
         ("reward", _reward(summary)),
         ("", as_zero and f"{as_zero}  with errors as zero"),
         ("", _why_all_wrong(summary)),
@@ -201,7 +202,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ),
         ("phases", _phases(summary)),
         ("agent", spend_text(summary.agent, run.live)),
-        ("judge", spend_text(summary.judge, run.live) if summary.judge.calls else ""),
+        *((role, spend_text(spend, run.live)) for role, spend in summary.spends.items() if role != "agent"),
         ("budget", _past_the_budget(summary)),
         ("by group", _usual_split(summary)),
         ("rescores", run.rescored_from or ""),
@@ -210,6 +211,8 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _reward(summary: Summary) -> str:
+    if summary.evals > 1:
+        return f"none over {summary.evals} evals: `--by eval` gives each its own"
     if summary.mean is None:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     ci95 = f"  95% CI {interval(summary.ci95)}" if summary.ci95 else ""

@@ -1,15 +1,13 @@
 """Means, intervals and pass rates. The task is the unit: rollouts of one task are not independent."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-Interval = tuple[float, float]
+from vftui.core.trace import SAME_WITHIN
 
-SAME_WITHIN = 1e-9
-"""Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
+Interval = tuple[float, float]
 
 _Z95 = 1.959963984540054
 # Scaling by a power of two is exact, and keeps a sum of huge rewards from overflowing.
@@ -49,9 +47,9 @@ def mean_interval(tasks: Mapping[TaskScores, int], rewards: Collection[float]) -
     return _student_interval(tasks, (0.0, 1.0) if within_unit(rewards) else None)
 
 
-def paired_interval(differences: Iterable[float], unit_rewards: bool) -> Interval | None:
-    """A 95% interval for the mean of the tasks' differences."""
-    tasks = Counter(TaskScores(1, difference, 0) for difference in differences)
+def paired_interval(differences: Mapping[float, int], unit_rewards: bool) -> Interval | None:
+    """A 95% interval for the mean of the tasks' differences, given how many tasks have each."""
+    tasks = {TaskScores(1, difference, 0): count for difference, count in differences.items()}
     return _student_interval(tasks, (-1.0, 1.0) if unit_rewards else None) if tasks else None
 
 

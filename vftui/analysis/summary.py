@@ -1,13 +1,13 @@
 """A run's results, and their JSON form."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from vftui.analysis.statistics import Interval
-from vftui.core.calls import Spend
+from vftui.core.calls import NO_SPEND, Spend, total_of
 from vftui.core.errors import Exit
 from vftui.core.text import Json
-from vftui.core.timing import Phase
 from vftui.core.trace import NO_ANSWER_METRIC
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
@@ -33,24 +33,26 @@ class Counts:
     blocked: int
     """By a provider's filter. They are also among the errored or, with `on_block = "score"`, the scored."""
 
-    @classmethod
-    def of(cls, phases: Counter[Phase], resampled: int, diverged: int, blocked: int) -> "Counts":
-        scored, errored, cancelled = phases[Phase.SUCCESS], phases[Phase.ERROR], phases[Phase.CANCELLED]
-        total = phases.total()
-        return cls(
-            total,
-            scored,
-            errored,
-            cancelled,
-            total - scored - errored - cancelled,
-            resampled,
-            diverged,
-            blocked,
-        )
-
     @property
     def done(self) -> int:
         return self.total - self.unfinished
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """The spread of rewards, from 0 to 1, or wider where one lies outside that."""
+
+    low: float
+    high: float
+    counts: list[int]
+
+    @classmethod
+    def of(cls, rewards: Mapping[float, int], bins: int = 10) -> "Histogram":
+        low, high, counts = min(0.0, min(rewards)), max(1.0, max(rewards)), [0] * bins
+        for reward, times in rewards.items():
+            share = (reward / 2 - low / 2) / (high / 2 - low / 2)  # In halves, which cannot overflow.
+            counts[min(bins - 1, int(share * bins))] += times
+        return cls(low, high, counts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,8 @@ class ErrorKind:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
+    """The results of a run, or of some of its rollouts."""
+
     run: RunInfo
     rollouts: Counts
     tasks_scored: int
@@ -80,18 +84,41 @@ class Summary:
     phases: dict[str, float | None]
     running_split: dict[str, float | None]
     """The mean of `running`, as model, harness and waiting."""
-    agent: Spend
-    judge: Spend
+    spends: dict[str, Spend]
+    """By role."""
     mean_cost_usd: float | None
     """Of a scored rollout."""
     truncated: int
     """Scored rollouts that a limit cut short."""
     stop_conditions: dict[str, int]
     errors: list[ErrorKind]
+    evals: int
+    """How many evals the rollouts are of. Rewards of several are never pooled, so there is then no mean."""
+    histogram: Histogram | None
+    waiting: list[tuple[str, int]]
+    """What unfinished rollouts are waiting for, the commonest first."""
+    pending: int
+    done_by_this_engine: int
+    where: str | None = None
+    """The filter that chose the rollouts."""
+
+    @property
+    def agent(self) -> Spend:
+        return self.spends.get("agent", NO_SPEND)
+
+    @property
+    def judge(self) -> Spend:
+        return self.spends.get("judge", NO_SPEND)
 
     @property
     def spend(self) -> Spend:
-        return self.agent.plus(self.judge)
+        return total_of(self.spends.values())
+
+    def seconds_left(self, now: float) -> float | None:
+        """When the run will end, at its present engine's own rate. None if nothing is left, or there is no rate."""
+        if not (self.rollouts.unfinished and self.done_by_this_engine):
+            return None
+        return max(0.0, now - self.run.started) / self.done_by_this_engine * self.rollouts.unfinished
 
     @property
     def truncated_share(self) -> float | None:
@@ -151,12 +178,13 @@ class Summary:
             "taskset": run.taskset,
             "protocol": self.protocol,
             "match": run.config["taskset"].get("match"),
+            "where": self.where,
             **self.results_json(),
         }
 
     def results_json(self) -> Json:
-        """What can be said of any set of rollouts, and so of a group as of a run."""
-        live = self.run.live
+        """The fields that a group has as well as a run."""
+        spends = {"agent": NO_SPEND, "judge": NO_SPEND} | self.spends
         return {
             "rollouts": asdict(self.rollouts),
             "tasks_scored": self.tasks_scored,
@@ -177,12 +205,25 @@ class Summary:
             "errors": [asdict(kind) for kind in self.errors],
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": {"agent": self.agent.to_json(live), "judge": self.judge.to_json(live)},
+            "usage": {role: spend.to_json(self.run.live) for role, spend in spends.items()},
         }
 
 
-def time_left(run: RunInfo, unfinished: int, done_by_this_engine: int, now: float) -> float | None:
-    """In seconds; None if nothing is left, or there is no rate yet."""
-    if not (unfinished and done_by_this_engine):
-        return None
-    return max(0.0, now - run.started) / done_by_this_engine * unfinished
+@dataclass(frozen=True, slots=True)
+class Group:
+    value: Any
+    """None for the rollouts that lack the field."""
+    summary: Summary
+
+
+@dataclass(frozen=True, slots=True)
+class Breakdown:
+    """A run's results, split by a field."""
+
+    field: str
+    whole: Summary
+    groups: list[Group]
+
+    def to_json(self) -> Json:
+        groups = [{"value": group.value, **group.summary.results_json()} for group in self.groups]
+        return {**self.whole.to_json(), "by": self.field, "groups": groups}

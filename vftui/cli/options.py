@@ -12,6 +12,14 @@ def positional(name: str) -> Any:
 
 RunName = Annotated[str, positional("RUN")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Where = Annotated[
+    str,
+    typer.Option(
+        metavar="FILTER",
+        show_default=False,
+        help="Only the rollouts that match, such as 'subject:math is:failed'.",
+    ),
+]
 NoUi = Annotated[
     bool, typer.Option("--no-ui", help="Show progress instead of the app. Implied with no terminal.")
 ]

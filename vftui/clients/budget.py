@@ -59,7 +59,7 @@ class Reserver(Protocol):
     def reserve(self, size: CallSize, since: float) -> Reservation:
         """Queue a call, to be sent once `granted` is done. The rollout that began first, at `since`, goes first."""
 
-    def settle(self, reservation: Reservation, charge: Charge | None) -> None:
+    def release(self, reservation: Reservation, charge: Charge | None) -> None:
         """End a reservation, granted or not. `charge` is None for a call that was not sent or not billed."""
 
 
@@ -90,9 +90,8 @@ class _Model:
         history.cost_pico += pico
         history.dearest_pico = max(history.dearest_pico, pico)
         history.most_output_tokens = max(history.most_output_tokens, usage.completion_tokens)
-        self.extra_prompt_tokens = (
-            extra if self.extra_prompt_tokens is None else max(extra, self.extra_prompt_tokens)
-        )
+        known = self.extra_prompt_tokens
+        self.extra_prompt_tokens = extra if known is None else max(extra, known)
 
     def estimate(self, size: CallSize) -> int | None:
         """More than the call is likely to cost, in picodollars. None if nothing bounds it yet."""
@@ -127,7 +126,7 @@ class Budget:
         self._order = itertools.count()
         self._granted = self._reserved_pico = 0
 
-    def recall(self, histories: dict[tuple[str, str], CallHistory]) -> None:
+    def load_history(self, histories: dict[tuple[str, str], CallHistory]) -> None:
         """Count the calls of the run's earlier engines, by role and model."""
         self._models.update({key: _Model(history) for key, history in histories.items()})
 
@@ -141,7 +140,7 @@ class Budget:
         self._grant()
         return reservation
 
-    def settle(self, reservation: Reservation, charge: Charge | None) -> None:
+    def release(self, reservation: Reservation, charge: Charge | None) -> None:
         reservation.granted.cancel()
         if reservation.pico is not None:
             self._granted -= 1

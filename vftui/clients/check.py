@@ -23,7 +23,7 @@ from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 from vftui.dialects.settings import LIMITS, given_in
-from vftui.store.recorder import Recorder
+from vftui.store.recorder import EpisodeRecorder
 
 Result = Literal["ok", "warning", "failed", "skipped"]
 
@@ -50,7 +50,7 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class CheckTarget:
     """A model to check: the agent's or a judge's."""
 
     endpoint: Endpoint
@@ -77,7 +77,7 @@ class _Unstored:
 class EndpointCheck:
     """Checks one endpoint. Its calls go through the same client as a run's, but are kept only in `calls`."""
 
-    def __init__(self, subject: Subject, connections: ClientPool, needs_a_price: bool) -> None:
+    def __init__(self, subject: CheckTarget, connections: ClientPool, needs_a_price: bool) -> None:
         self.calls: list[ModelCall] = []
         self._subject = subject
         self._connections = connections
@@ -267,7 +267,7 @@ class EndpointCheck:
     ) -> Response:
         client = self._client
         trace = Trace(task=TraceTask("Check", TaskData(idx=0, prompt=messages)))
-        caller = CallContext(Recorder(_Unstored(), 0, 1, trace), ReplayCache())
+        caller = CallContext(EpisodeRecorder(_Unstored(), 0, 1).add(trace), ReplayCache())
         template = ModelCall(tools=tools, prompt_node=len(messages) - 1)
         try:
             if isinstance(client, TokenClient):

@@ -82,7 +82,7 @@ class ModelClient:
 
         Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
         """
-        with self.refusals.sending(template.label if template.role == "judge" else None, outgoing):
+        with self.refusals.sending(template.label if template.role != "agent" else None, outgoing):
             answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
         answer.response = assign_ids(answer.response)
         answer.call.reply = answer.response.message
@@ -109,7 +109,7 @@ class ModelClient:
                     answer = await self._attempt(caller, call, outgoing, data, headers, check)
                 finally:
                     if reservation:
-                        self._gate.settle(reservation, _charge(call, reservation.size))
+                        self._gate.release(reservation, _charge(call, reservation.size))
                 self._retry_policy.succeeded(tries)
                 return answer
             except Failure as failure:
@@ -193,12 +193,12 @@ class ModelClient:
             stream.append(text)
             caller.clock.note_content(timed)
 
-        self._gate.in_flight += 1
+        self._gate.count_in_flight(1)
         try:
             with caller.in_flight() as stream:
                 return await self._transport.send(data, headers, on_open, on_content)
         finally:
-            self._gate.in_flight -= 1
+            self._gate.count_in_flight(-1)
 
     async def _read(self, outgoing: Outgoing, body: Json) -> tuple[Response, Json]:
         """Parse a reply's body. Returns the response, and what a replay needs beyond it."""

@@ -1,4 +1,4 @@
-"""The attempt on whose behalf calls are made: where they are recorded, and whose time they take."""
+"""The trace on whose behalf calls are made: where they are recorded, and whose time they take."""
 
 import asyncio
 import time
@@ -12,6 +12,8 @@ from vftui.store.recorder import Recorder
 
 
 class CallContext:
+    """Holds what one trace's calls share: their recorder, the stored replies, and the clock of its time limits."""
+
     def __init__(self, recorder: Recorder, replay_cache: ReplayCache) -> None:
         self.recorder = recorder
         self.replay_cache = replay_cache
@@ -22,6 +24,9 @@ class CallContext:
         self._waits: dict[asyncio.Task[Any] | None, str] = {}
         self._since = time.monotonic()
         self._abandoned: set[asyncio.Task[Any]] = set()
+
+    def share_clock(self, other: "CallContext") -> None:
+        self.clock = other.clock
 
     @property
     def is_waiting(self) -> bool:
@@ -65,7 +70,7 @@ class CallContext:
             self.recorder.show(next(iter(self._waits.values()), None))
 
     def abandon(self, task: asyncio.Task[Any]) -> None:
-        """No one wants this call's answer any more: let it finish if it is in flight, but not wait or retry."""
+        """Let a call that no one wants any more finish if it is in flight, but not wait or retry."""
         self._abandoned.add(task)
         if task in self._waits:
             task.cancel()

@@ -2,15 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from vftui.clients.budget import Budget, CallSize, Charge, Reservation, Reserver
 from vftui.clients.context import CallContext
+from vftui.core.calls import CallHistory
 from vftui.core.secrets import redact
 
 log = logging.getLogger(__name__)
+
+
+# What sends SIGTERM usually sends SIGKILL 30 seconds later, and cleaning up must fit in between.
+SIGTERM_DRAIN_SECONDS = 20.0
+_INTERRUPTS = {"SIGINT": "interrupted.", "SIGTERM": "terminated.", "user": "it was told to stop."}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,25 +29,80 @@ class Stop:
 
 
 class RunGate:
-    """A stopped gate never raises: it holds each call until the engine cancels its rollout. An exception
-    could be caught by a task's own code, and the rollout scored as if the model had failed."""
+    """Lets calls through, or holds them while the run is paused, stopped or waiting on its budget.
 
-    def __init__(self, budget_usd: float | None = None, budget: Reserver | None = None) -> None:
+    A stopped gate never raises: it holds each call until the engine cancels its rollout. An exception could be
+    caught by a task's own code, and the rollout scored as if the model had failed.
+    """
+
+    def __init__(
+        self,
+        budget_usd: float | None = None,
+        budget: Reserver | None = None,
+        outlives_endpoints: bool = False,
+    ) -> None:
         """`budget` is for a worker, whose engine keeps it."""
         self.paused = False
         self.stop: Stop | None = None
         self.in_flight = 0
-        self.outlives_endpoints = False
+        self.outlives_endpoints = outlives_endpoints
         """For a server: an endpoint that would stop a run fails only the calls made to it."""
-        self.on_change: Callable[[], None] = lambda: None
         self.has_answered: Callable[[str, str], bool] = lambda role, model: False
         """Whether the run's store holds a reply of a model in a role."""
+        self._watchers: list[Callable[[], None]] = []
+        self._interrupts: set[str] = set()
+        self._abandon_at = math.inf
         self.budget_usd = budget_usd
         self.budget = (
             None if budget_usd is None else budget or Budget(budget_usd, partial(self.halt, "budget"))
         )
         self._open = asyncio.Event()
         self._open.set()
+
+    @contextmanager
+    def watched(self, on_change: Callable[[], None]) -> Iterator[None]:
+        """Inside, `on_change` hears of each pause and stop."""
+        self._watchers.append(on_change)
+        try:
+            yield
+        finally:
+            self._watchers.remove(on_change)
+
+    def load_history(
+        self, calls: dict[tuple[str, str], CallHistory], has_answered: Callable[[str, str], bool]
+    ) -> None:
+        """Take in what the run's store knows of its earlier calls."""
+        self.has_answered = has_answered
+        if isinstance(self.budget, Budget):
+            self.budget.load_history(calls)
+
+    def count_in_flight(self, change: int) -> None:
+        self.in_flight += change
+
+    def interrupt(self, reason: str) -> bool:
+        """Stop the run for a signal or a user's command. A second one abandons the calls in flight, and gives True."""
+        # SIGTERM often comes twice, to the process and to its group, so a second one changes nothing.
+        is_second = (
+            self.stop is not None if reason == "SIGINT" else reason == "user" and reason in self._interrupts
+        )
+        self._interrupts.add(reason)
+        if is_second or reason == "SIGTERM":
+            self.abandon_calls(after=0.0 if is_second else SIGTERM_DRAIN_SECONDS)
+        self.halt(reason, _INTERRUPTS[reason])
+        return is_second
+
+    def abandon_calls(self, after: float = 0.0) -> None:
+        """Do not wait longer than this for the calls in flight."""
+        self._abandon_at = min(self._abandon_at, time.monotonic() + after)
+
+    @property
+    def is_abandoning(self) -> bool:
+        return time.monotonic() >= self._abandon_at
+
+    def fail(self, error: BaseException) -> None:
+        """Stop the run for a fault in vftui itself."""
+        log.error("the engine failed", exc_info=error)
+        self.halt("internal_error", f"a fault in vftui: {error!r}. run.log has the traceback.")
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -70,19 +134,20 @@ class RunGate:
                     with caller.waiting("waiting on the budget"):
                         await reservation.granted
             except BaseException:
-                self.settle(reservation, None)
+                self.release(reservation, None)
                 raise
             if self._open.is_set():
                 return reservation
-            self.settle(reservation, None)
+            self.release(reservation, None)
 
-    def settle(self, reservation: Reservation | None, charge: Charge | None) -> None:
+    def release(self, reservation: Reservation | None, charge: Charge | None) -> None:
         if self.budget is not None and reservation is not None:
-            self.budget.settle(reservation, charge)
+            self.budget.release(reservation, charge)
 
     def _update(self) -> None:
         if self.paused or self.stop:
             self._open.clear()
         else:
             self._open.set()
-        self.on_change()
+        for watcher in self._watchers:
+            watcher()

@@ -1,4 +1,4 @@
-"""A run's clients: one for the agent's endpoint, and one for each judge's."""
+"""A run's clients: one for each endpoint of its agents and judges."""
 
 import asyncio
 from collections.abc import Callable
@@ -47,11 +47,10 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
 
 
 class ClientPool:
-    def __init__(
-        self, config: RunConfig, gate: RunGate, report: Callable[[str], None] = lambda text: None
-    ) -> None:
-        self._config = config
-        self._gate = gate
+    """Opens one client for each endpoint, and closes them all at the end."""
+
+    def __init__(self, gate: RunGate, report: Callable[[str], None] = lambda text: None) -> None:
+        self.gate = gate
         self._report = report
         self._clients: list[tuple[Endpoint, ModelClient]] = []
         self._local: dict[str, LocalEndpoint] = {}
@@ -59,10 +58,9 @@ class ClientPool:
         self._cleanup = AsyncExitStack()
 
     async def close(self) -> None:
-        await self._cleanup.aclose()
-
-    async def judge(self, judge: JudgeConfig) -> ModelClient:
-        return await self.client(judge_endpoint(judge, self._config))
+        async with self._cleanup:
+            while self._clients:
+                await self._clients.pop()[1].close()
 
     async def client(self, endpoint: Endpoint) -> ModelClient:
         async with self._opening:
@@ -72,8 +70,14 @@ class ClientPool:
                 self._clients.append((endpoint, found))
             return found
 
+    async def drop(self, endpoint: Endpoint) -> None:
+        """Close the client of an endpoint that no rollout is using."""
+        for pair in [pair for pair in self._clients if pair[0] == endpoint]:
+            self._clients.remove(pair)
+            await pair[1].close()
+
     async def _open(self, endpoint: Endpoint) -> ModelClient:
-        check_endpoint(endpoint, self._gate.budget_usd)
+        check_endpoint(endpoint, self.gate.budget_usd)
         key = endpoint.read_key()
         if endpoint.base_url is None:
             local = await self._local_model(endpoint.model)
@@ -82,13 +86,10 @@ class ClientPool:
                 replace(endpoint, base_url=local.base_url, dialect="chat", outage_timeout=0),
                 local.key,
             )
-        if endpoint.type == "train":
-            self._report(f"loading the tokenizer of {endpoint.renderer_model_name or endpoint.model}")
-            client: ModelClient = await TokenClient.open(endpoint, key, self._gate)
-        else:
-            client = ModelClient(endpoint, key, self._gate)
-        self._cleanup.push_async_callback(client.close)
-        return client
+        if endpoint.type != "train":
+            return ModelClient(endpoint, key, self.gate)
+        self._report(f"loading the tokenizer of {endpoint.renderer_model_name or endpoint.model}")
+        return await TokenClient.open(endpoint, key, self.gate)
 
     async def _local_model(self, name: str) -> "LocalEndpoint":
         from vftui.clients.local import serve_local_model

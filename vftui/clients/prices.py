@@ -20,15 +20,8 @@ from vftui.dialects.replies import Surcharges, read_surcharges
 log = logging.getLogger(__name__)
 
 _PRIVATE_SUFFIXES = (
-    ".localhost",
-    ".local",
-    ".localdomain",
-    ".lan",
-    ".internal",
-    ".home.arpa",
-    ".svc",
-    ".ts.net",
-)
+    ".localhost", ".local", ".localdomain", ".lan", ".internal", ".home.arpa", ".svc", ".ts.net",
+)  # fmt: skip
 # Only Anthropic has a cache that lasts an hour, and it charges twice the input price to write to it.
 _HOUR_WRITE_RATE = 2
 # A call that costs more is the endpoint's bug. Believing it would overflow every total.

@@ -76,9 +76,8 @@ class RetryPolicy:
             self._hold(failure)
             return 0.0
         # A rate limit that lets other calls through is a queue, not a fault of this one.
-        queueing = (
-            failure.kind is FailureKind.RATE_LIMIT and now - tries.began < self._endpoint.outage_timeout
-        )
+        in_time = now - tries.began < self._endpoint.outage_timeout
+        queueing = failure.kind is FailureKind.RATE_LIMIT and in_time
         if tries.failures > self._endpoint.max_retries and not queueing:
             raise failure
         backoff = min(_LONGEST_BACKOFF_SECONDS, _FIRST_BACKOFF_SECONDS * 2 ** min(tries.failures - 1, 10))

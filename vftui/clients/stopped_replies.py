@@ -22,7 +22,7 @@ def reply_for(failure: Failure, call: ModelCall) -> Response | None:
     if failure.kind is FailureKind.BLOCKED:
         return Response(message=message, finish_reason=BLOCKED, usage=failure.usage)
     # A judge's malformed output is no verdict, so it stays a failure.
-    if failure.kind is not FailureKind.MALFORMED or call.role == "judge":
+    if failure.kind is not FailureKind.MALFORMED or call.role != "agent":
         return None
     # A server that cannot parse a call and does not refuse it gives its text as the reply, so this does too.
     message.content = redact(string(section(failure.body or {}, "error").get("failed_generation"))) or None
@@ -39,7 +39,7 @@ def finish_stopped_reply(response: Response, body: Json) -> None:
 
 def blocked_error(call: ModelCall) -> BlockedError:
     why = string(((call.reply and call.reply.provider_state) or {}).get(_WHY)) or BLOCKED
-    whose = f"judge '{call.label}': " if call.role == "judge" else ""
+    whose = f"judge '{call.label}': " if call.role != "agent" else ""
     return BlockedError(f"{whose}the provider's filter blocked the call ({why})")
 
 

@@ -52,9 +52,8 @@ _SOURCES = {
         "image_data_url compare_stdout_results parse_pytest_outcomes parse_judge_choice "
         "read_answer_file_or_last_reply"
     ),
-    "vftui.tasks.judges.base": "Judge JudgeResponse load_judge",
+    "vftui.tasks.judges.base": "Judge JudgeResponse JudgeView load_judge",
     "vftui.tasks.judges.rubric": "Criterion RubricJudge RubricJudgeConfig",
-    "vftui.tasks.judges.inputs": "JudgeView",
     "vftui.tasks.judges.reference": "ReferenceJudge ReferenceJudgeConfig",
     "vftui.tasks.answers.math_answers": "verify_boxed_math_answer",
     "vftui.tasks.answers.reader": "extract_boxed_answer",

@@ -16,7 +16,7 @@ from vftui.dialects.chat.turns import write_message
 from vftui.plugins.loading import type_argument
 from vftui.plugins.registry import HARNESS, JUDGE, TASKSET, resolve
 from vftui.tasks.helpers import parse_judge_choice
-from vftui.tasks.judges.inputs import question_text, response_text
+from vftui.tasks.judges.base import question_text, response_text
 from vftui.tasks.task import AnyTask, Task
 
 ID = str

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from vftui.analysis.export import attempts, json_line
+from vftui.analysis.export import attempts
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace
 from vftui.store.reader import RunReader
@@ -46,16 +46,17 @@ def to_episode(attempt: StoredAttempt, model: str, env: str, task: Json) -> Json
         # Left out, the runtime would read as verifiers' hosted one.
         "agent": {"config": {"model": model, "runtime": {"type": "subprocess"}}},
         "tools": trace["tools"] or [],
-        # Only the product of score and weight is stored.
-        "rewards": {name: {"score": value, "weight": 1.0} for name, value in attempt.trace.rewards.items()},
+        "rewards": {
+            name: {"score": s, "weight": weight} for name, (s, weight) in attempt.trace.scores().items()
+        },
     }
     return {"id": trace["id"], "env": {"id": env}, **standing, "errors": trace["errors"], "traces": [trace]}
 
 
-def trace_lines(reader: RunReader) -> Iterator[bytes]:
+def trace_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     """`export --format verifiers`"""
     model = reader.info().model
-    for attempt in attempts(reader):
+    for attempt in attempts(reader, chosen):
         yield json_line(to_trace(attempt, next((call.model for call in attempt.trace.calls), model)))
 
 
@@ -160,6 +161,7 @@ class Remainder:
     logs: list[LogEntry]
     state: Json
     runtime_scores: dict[str, dict[str, float]]
+    weighted: dict[str, tuple[float, float]] = field(default_factory=dict)
     nodes: list[tuple[int, MessageNode]] = field(default_factory=list)
     """Those that lose something, by their place, and without their tokens."""
 
@@ -171,7 +173,14 @@ def remainder_of(attempt: StoredAttempt) -> Json:
     trace = attempt.trace
     calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
     rest = Remainder(
-        attempt.row.phase, trace.timing, calls, trace.errors, trace.logs, attempt.state, trace.runtime_scores
+        attempt.row.phase,
+        trace.timing,
+        calls,
+        trace.errors,
+        trace.logs,
+        attempt.state,
+        trace.runtime_scores,
+        trace.weighted,
     )
     for place, node in enumerate(trace.nodes):
         if node.label or node.original or _message(node.message) != to_dict(node.message):
@@ -198,5 +207,5 @@ def read_trace(record: Json, remainder: Json, into: Trace[Any, Any]) -> Remainde
     into.rewards, into.metrics, into.info = record["rewards"], record["metrics"], record["info"]
     into.stop_condition, into.is_completed = record["stop_condition"], record["is_completed"]
     into.timing, into.errors, into.logs = rest.timing, rest.errors, rest.logs
-    into.state, into.runtime_scores = rest.state, rest.runtime_scores
+    into.state, into.runtime_scores, into.weighted = rest.state, rest.runtime_scores, rest.weighted
     return rest

@@ -21,7 +21,6 @@ from vftui.config.plugins import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
 from vftui.core.errors import BlockedError
 from vftui.plugins import registry
-from vftui.plugins.loading import import_object, type_argument
 
 
 class GepaConfig(BaseConfig):
@@ -163,7 +162,4 @@ class RunConfig(BaseConfig):
 def _default_harness(taskset_id: str) -> str:
     if registry.exports_a_harness(taskset_id):
         return taskset_id.partition(":")[0]
-    task = type_argument(
-        registry.resolve(registry.TASKSET, taskset_id), import_object("vftui.tasks.task:Task")
-    )
-    return "bash" if task.NEEDS_CONTAINER else "null"
+    return "bash" if registry.resolve(registry.TASKSET, taskset_id)._vftui_needs_container() else "null"

@@ -5,8 +5,8 @@ import contextlib
 import contextvars
 import logging
 import threading
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
 
 from vftui.core.errors import describe
 
@@ -59,3 +59,9 @@ async def uninterrupted(clean_up: Callable[[], Awaitable[object]]) -> None:
         while not cleaning.done():
             with contextlib.suppress(asyncio.CancelledError):
                 await asyncio.shield(cleaning)
+
+
+async def end_tasks(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancel tasks until they have ended, since code may swallow a cancellation."""
+    while tasks := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(tasks, timeout=5)

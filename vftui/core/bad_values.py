@@ -33,15 +33,8 @@ _SEQUENCES = (list, tuple, set, frozenset, deque)
 _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 120
 _CONTAINERS = {
-    "nodes": list,
-    "calls": list,
-    "judge_calls": list,
-    "logs": list,
-    "errors": list,
-    "info": dict,
-    "rewards": dict,
-    "metrics": dict,
-    "runtime_scores": dict,
+    **dict.fromkeys(("nodes", "calls", "judge_calls", "logs", "errors"), list),
+    **dict.fromkeys(("info", "rewards", "metrics", "runtime_scores"), dict),
 }
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from operator import add
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -14,8 +13,10 @@ from vftui.core.timing import Span
 
 # Money is added up in whole picodollars, so that a total does not depend on the order of its parts.
 PICO = 10**12
+TOKEN_BUCKETS = (
+    "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
+)  # fmt: skip
 
-Role = Literal["agent", "judge"]
 
 BLOCKED = "content_filter"
 """The finish reason of a reply that the provider's filter cut off, or never let begin."""
@@ -90,11 +91,7 @@ class Spend(NamedTuple):
         )
 
     def plus(self, other: "Spend", times: int = 1) -> "Spend":
-        if not other.calls:
-            return self
-        if times == 1 and self is NO_SPEND:
-            return other
-        return Spend(*_added(self, other, times))
+        return Spend(*(own + times * added for own, added in zip(self, other, strict=True)))
 
     @property
     def all_input_tokens(self) -> int:
@@ -113,16 +110,9 @@ class Spend(NamedTuple):
         return self.calls - self.metered_calls - (self.open_calls if live else 0)
 
     def to_json(self, live: bool) -> Json:
-        tokens = (
-            "input_tokens",
-            "cache_read_tokens",
-            "cache_write_tokens",
-            "output_tokens",
-            "reasoning_tokens",
-        )
         return {
             "calls": self.calls,
-            **{name: getattr(self, name) if self._known else None for name in tokens},
+            **{name: getattr(self, name) if self._known else None for name in TOKEN_BUCKETS},
             "cost_usd": self.cost_usd,
             "unmetered_calls": self.unmetered_calls(live),
         }
@@ -145,31 +135,18 @@ class CallHistory:
     """The size of the longest reply that came with no token counts."""
 
 
-class SpendSum:
-    """A running total, for sums so long that making a `Spend` at each step would show."""
-
-    def __init__(self) -> None:
-        self._sums: list[int] = list(NO_SPEND)
-
-    def add(self, spend: Spend, times: int = 1) -> None:
-        if spend.calls:
-            self._sums = _added(self._sums, spend, times)
-
-    def total(self) -> Spend:
-        return Spend(*self._sums)
-
-
-def _added(sums: Iterable[int], spend: Spend, times: int) -> list[int]:
-    return list(map(add, sums, spend if times == 1 else [times * count for count in spend]))
+def total_of(spends: Iterable[Spend]) -> Spend:
+    return Spend(*map(sum, zip(*spends, strict=True)))
 
 
 @dataclass(slots=True, kw_only=True)
 class ModelCall:
-    """One attempt upstream (a retry is another call), or one answer given from the record."""
+    """One attempt upstream (a retry is another call), or one answer replayed from the store."""
 
     number: int = 0
-    """Its place among the attempt's calls, of both roles."""
-    role: Role = "agent"
+    """Its place among the trace's calls, of every role."""
+    role: str = "agent"
+    """Whose call it is: the agent's, a judge's or another's. Each role's cost is added up apart."""
     label: str | None = None
     """The judge's name, or what an agent said that the call is for: subagent or compaction."""
     model: str = ""

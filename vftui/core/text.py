@@ -26,6 +26,8 @@ _INERT = {
     **dict.fromkeys((*range(0x80, 0xA0), *range(0xD800, 0xE000), *_BIDI_CONTROLS), 0xFFFD),
 }
 _CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]"
+# U+007F to U+009F, U+2028 and U+2029, in UTF-8. A pattern that starts with a fixed byte is searched for fastest.
+_UNSAFE = [re.compile(pattern) for pattern in (rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2\x80[\xa8\xa9]")]
 
 
 class TooDeep(ValueError):
@@ -161,3 +163,34 @@ def one_line(text: str, limit: int = 200) -> str:
     """`clean`, on one line of at most `limit` characters."""
     line = clean(" ".join(text[: limit * 8].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def field_paths(table: Json, depth: int = 8) -> dict[tuple[str, ...], Any]:
+    """Each value of nested tables, by the keys that lead to it. A list stays whole."""
+    found: dict[tuple[str, ...], Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict) and depth:
+            found |= {(key, *path): item for path, item in field_paths(value, depth - 1).items()}
+        else:
+            found[key,] = value
+    return found
+
+
+def flatten(table: Json, opens_lists: bool = False) -> Json:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. With `opens_lists`, a list of tables goes by position: `judges.0.id`."""
+    paths = field_paths(_lists_opened(table), MAX_DEPTH) if opens_lists else field_paths(table)
+    return {".".join(map(str, path)): value for path, value in paths.items()}
+
+
+def _lists_opened(value: Any) -> Any:
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    return {key: _lists_opened(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def json_line(value: object) -> bytes:
+    """A line of JSON. What some readers take for a line's end, or a terminal for a command, is escaped."""
+    line = to_json(value)
+    for pattern in _UNSAFE:
+        line = pattern.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
+    return line + b"\n"

@@ -1,4 +1,4 @@
-"""Everything that happened in one attempt at a rollout."""
+"""Everything that happened in one run of an agent."""
 
 import math
 import time
@@ -27,6 +27,8 @@ STOPPED_BY_A_BLOCK = "blocked"
 NO_ANSWER_METRIC = "no_answer"
 """1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
 _TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
+SAME_WITHIN = 1e-9
+"""Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
 # Far above any real score, and low enough that sums of squares stay finite.
 _LARGEST_SCORE = 1e100
 
@@ -47,6 +49,8 @@ class LogEntry:
 
 @dataclass(kw_only=True, eq=False)
 class Trace(Generic[DataT, StateT]):
+    """One agent's messages, calls, phases and scores. Most rollouts have one."""
+
     task: TraceTask[DataT]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     state: StateT = field(default_factory=lambda: cast(StateT, State()))
@@ -54,8 +58,11 @@ class Trace(Generic[DataT, StateT]):
     calls: list[ModelCall] = field(default_factory=list, repr=False)
     """The agent's calls, failed ones included."""
     judge_calls: list[ModelCall] = field(default_factory=list, repr=False)
+    """The calls of every other role."""
     rewards: dict[str, float] = field(default_factory=dict)
     """Each value is already multiplied by its weight."""
+    weighted: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
+    """The score and the weight that `record_reward` was given for each reward."""
     metrics: dict[str, float] = field(default_factory=dict)
     runtime_scores: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
     """What each reward or metric that took the runtime returned, for scoring again once that is gone."""
@@ -160,6 +167,12 @@ class Trace(Generic[DataT, StateT]):
             is_taken = spare in self.metrics or (name in self.metrics and self.rewards.get(name) != 0)
             self.metrics[spare if is_taken else name] = value
         self.rewards[name] = finite(what, value * weight) if weight != 0 else 0.0
+        self.weighted[name] = value, float(weight)
+
+    def scores(self) -> dict[str, tuple[float, float]]:
+        """Each reward's score and weight. One that was put straight into `rewards` has the weight 1."""
+        given = ((name, value, self.weighted.get(name, (value, 1.0))) for name, value in self.rewards.items())
+        return {name: pair if pair[0] * pair[1] == value else (value, 1.0) for name, value, pair in given}
 
     def record_metric(self, name: str, value: float) -> None:
         self.metrics[str(name)] = finite(f"metric '{name}'", value)

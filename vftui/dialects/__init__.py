@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vftui.dialects.base import Dialect
 
-DIALECT_NAMES = ("chat", "responses", "messages")
-
 
 @cache
 def get_dialect(name: str) -> "Dialect":

@@ -10,14 +10,13 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from vftui.core.aio import end_tasks
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import from_json, to_json
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.engine.context import raise_file_limit
 from vftui.engine.engine import Engine
-from vftui.engine.rollout.episode import Attempt
-from vftui.engine.scheduler import end_tasks
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
@@ -29,13 +28,12 @@ _LIVE_TEXT_CHARS = 20_000
 
 
 class ControlCommands:
-    """Each command returns a line for the user, or raises InputError."""
+    """What a user can do to a live run. Each command returns a line for the user, or raises InputError."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._gate = engine.context.gate
+        self._gate = engine.gate
         self._scheduler = engine.scheduler
-        self._told_to_stop = False
 
     async def pause(self) -> str:
         self._require_open()
@@ -48,19 +46,15 @@ class ControlCommands:
         return "Continuing."
 
     async def stop(self) -> str:
-        if self._told_to_stop:
-            self._scheduler.abandon_calls()
+        if self._engine.interrupt("user"):
             return "Stopping now. The calls in flight are abandoned."
-        self._told_to_stop = True
-        self._gate.halt("user", "it was told to stop.")
         return "Stopping, once the calls in flight are stored. Stop again to abandon them."
 
     async def concurrency(self, value: int) -> str:
         if type(value) is not int or not 1 <= value <= MOST_CONCURRENT:
             raise InputError(f"concurrency must be a whole number from 1 to {MOST_CONCURRENT:,}.")
         raise_file_limit(value)
-        self._scheduler.concurrency = value
-        self._scheduler.wake()
+        self._scheduler.set_concurrency(value)
         self._engine.publish()
         return f"Concurrency is {value}."
 
@@ -68,23 +62,17 @@ class ControlCommands:
         scheduler = self._scheduler
         with scheduler.held():
             row = await self._find(rollout)
-            live = [*scheduler.active, *scheduler.groups.waiting(row.task_id)]
-            attempt = next((a for a in live if a.job.rollout_id == row.id), None)
-            if row.done or (attempt and attempt.phase in DONE_PHASES):
+            live = [*scheduler.active, *scheduler.groups.waiting()]
+            episode = next((each for each in live if each.job.rollout_id == row.id), None)
+            if row.done or (episode and episode.phase in DONE_PHASES):
                 raise InputError(f"rollout {row.name} has already ended.")
-            if attempt is None and row.phase is not Phase.PENDING:
+            if episode is None and row.phase is not Phase.PENDING:
                 raise InputError(f"rollout {row.name} is not running.")
-            if attempt is None:
-                attempt = scheduler.start(scheduler.queue.take_early(row.id))
-            elif attempt.awaits_group:
-                attempt.finish_cancelled()
-            elif attempt.phase is not Phase.PENDING:
-                scheduler.active[attempt].cancel()
-            attempt.cancel_wanted = True
+            (episode or scheduler.start(scheduler.queue.take_early(row.id))).cancel()
         return f"Cancelled {row.name}."
 
     async def retry(self, rollout: str) -> str:
-        """The rest of its group is scored again with it, from their stored traces."""
+        """Sample a rollout afresh. The rest of its group is scored again with it, from their stored traces."""
         scheduler = self._scheduler
         with scheduler.held():
             row = await self._find(rollout)
@@ -96,12 +84,16 @@ class ControlCommands:
                 raise InputError("this run serves requests. Only its client can ask for another rollout.")
             if row.phase is Phase.PENDING:
                 raise InputError(f"rollout {row.name} has not started yet.")
-            ids = [row.id]
-            if self._engine.reader.task(row.task_id).type in self._engine.context.plan.group_types:
-                query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
-                ids = [rollout_id for (rollout_id,) in self._engine.reader.query(query, row.task_id)]
-            await self._supersede([attempt for attempt in scheduler.active if attempt.job.rollout_id in ids])
-            scheduler.groups.disband(row.task_id)
+            ids, reader = [row.id], self._engine.reader
+            if reader.task(row.task_id).type in self._engine.plans[row.eval_id - 1].group_types:
+                ids = [each.id for each in reader.rollouts_of([row.task_id]) if each.eval_id == row.eval_id]
+            replaced = {
+                episode: task for episode, task in scheduler.active.items() if episode.job.rollout_id in ids
+            }
+            for episode in replaced:
+                episode.supersede()
+            await end_tasks(replaced.values())
+            scheduler.groups.disband((row.eval_id, row.task_id))
             await self._engine.writer.transact(
                 lifecycle.keep_traces(set(ids) - {row.id}, lifecycle.SCORE_AGAIN),
                 *lifecycle.requeue(ids),
@@ -112,15 +104,8 @@ class ControlCommands:
 
     def live_text(self, rollout_id: int) -> str:
         """The end of the reply that is streaming now, if one is."""
-        callers = (
-            attempt.caller for attempt in self._scheduler.active if attempt.job.rollout_id == rollout_id
-        )
-        return redact("".join(caller.live_text() for caller in callers))[-_LIVE_TEXT_CHARS:]
-
-    async def _supersede(self, attempts: list[Attempt]) -> None:
-        for attempt in attempts:
-            attempt.superseded = True
-        await end_tasks([self._scheduler.active[attempt] for attempt in attempts])
+        texts = (each.live_text() for each in self._scheduler.active if each.job.rollout_id == rollout_id)
+        return redact("".join(texts))[-_LIVE_TEXT_CHARS:]
 
     async def _find(self, name: str) -> RolloutRow:
         await self._engine.writer.transact()
@@ -139,14 +124,14 @@ class _Handler:
     def __init__(self, engine: Engine, token: str) -> None:
         self._engine = engine
         self._expected = f"Bearer {token}".encode()
-        self._steering = steering = ControlCommands(engine)
+        self._control = control = ControlCommands(engine)
         self._lock = asyncio.Lock()
         self._commands: dict[str, Callable[..., Awaitable[str]]] = {
-            "/pause": lambda _: steering.pause(),
-            "/continue": lambda _: steering.unpause(),
-            "/concurrency": steering.concurrency,
-            "/cancel": steering.cancel,
-            "/retry": steering.retry,
+            "/pause": lambda _: control.pause(),
+            "/continue": lambda _: control.unpause(),
+            "/concurrency": control.concurrency,
+            "/cancel": control.cancel,
+            "/retry": control.retry,
         }
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -155,9 +140,9 @@ class _Handler:
             return _answer(401, "the token is wrong; it is in the run's control.json")
         try:
             if request.method == "GET" and request.path == "/live":
-                return _answer(200, self._steering.live_text(int(request.query.get("rollout", ""))))
+                return _answer(200, self._control.live_text(int(request.query.get("rollout", ""))))
             if request.method == "POST" and request.path == "/stop":
-                return _answer(200, await self._steering.stop())
+                return _answer(200, await self._control.stop())
             if request.method != "POST" or request.path not in self._commands:
                 return _answer(404, "there is no such command")
             value = from_json(await request.read() or b"null")

@@ -2,14 +2,16 @@
 
 import logging
 import resource
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
 from vftui.clients.replay import ReplayCache
 from vftui.engine.disk import DiskWatch
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.interception.server import ServerPool
 from vftui.store.writer import Sink
 from vftui.tasks.task import AnyTask
@@ -21,34 +23,44 @@ _FILES_A_ROLLOUT = 8
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunContext:
-    plan: Plan
+    """The services that every rollout of a run shares, in the engine or on one worker."""
+
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...] = ()
     sink: Sink
     gate: RunGate
     disk: DiskWatch
-    connections: ClientPool
+    clients: ClientPool
     pool: ServerPool
+    hidden: Callable[[], tuple[Path, ...]] = tuple
+    """The run's folders, where they are now. No isolated runtime may show them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
     """One attempt at one rollout, ready to run."""
 
+    plan: EvalPlan
     rollout_id: int
     task_id: int
     position: int
-    """The task's place on the shelf."""
+    """The task's place in the plan's tasks."""
     name: str
     attempt: int
     task: AnyTask
-    replay_cache: ReplayCache
+    replay_caches: dict[tuple[str, int], ReplayCache]
+    """The stored replies of each run of an agent: by its name, and how many times it had run before."""
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
 
+    @property
+    def group_key(self) -> tuple[int, int]:
+        return self.plan.id, self.task_id
+
 
 def raise_file_limit(concurrency: int) -> None:
+    """Make room for as many sockets and pipes as the concurrency needs."""
     wanted = 256 + concurrency * _FILES_A_ROLLOUT
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= wanted:

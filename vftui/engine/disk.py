@@ -20,7 +20,7 @@ from pathlib import Path
 from vftui.clients.gate import RunGate
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.runtimes.limits import passed_disk
+from vftui.runtimes.limits import over_disk_limit
 from vftui.runtimes.placement import DiskUse
 from vftui.runtimes.processes import unnamed_file_bytes
 
@@ -86,7 +86,10 @@ class _Disk:
 
 
 class DiskWatch:
-    """It looks from a thread, since a busy event loop could miss a disk that fills in a tenth of a second."""
+    """Polls the free space and the rollouts' folders.
+
+    It looks from a thread, since a busy event loop could miss a disk that fills in a tenth of a second.
+    """
 
     def __init__(self, run_folder: Path, floor_mb: int, gate: RunGate) -> None:
         self._work = _Disk(Path(tempfile.gettempdir()), floor_mb << 20)
@@ -118,7 +121,7 @@ class DiskWatch:
 
     @contextmanager
     def watching(self, account: DiskAccount) -> Iterator[None]:
-        """From before the attempt has files until they are removed."""
+        """Watch an attempt, from before it has files until they are removed."""
         account.free_at_start = self._work.free
         with self._lock:
             self._accounts.add(account)
@@ -136,7 +139,7 @@ class DiskWatch:
             self._least_limit = use.limit * 2**30
             self._wake.set()
 
-    async def settle(self, account: DiskAccount) -> None:
+    async def check_limit(self, account: DiskAccount) -> None:
         """Hold an attempt that is ending to its limit, so that its outcome does not depend on the last look."""
         if account.limit < math.inf:
             await in_thread(partial(self._measure, account, {}, slow_too=False))
@@ -206,7 +209,7 @@ class DiskWatch:
         size += sum(use.measure() for use in uses if slow_too or not use.is_slow)
         account.size, account.recent_size = size, max(size, account.size)
         if size > account.limit * 2**30:
-            self._end(account, passed_disk(account.limit))
+            self._end(account, over_disk_limit(account.limit))
         elif account.saw_full and self._is_to_blame(account, account.recent_size):
             self._end(account, self._filled_the_disk(account))
 

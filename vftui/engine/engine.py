@@ -2,78 +2,109 @@
 
 import asyncio
 import logging
-import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from importlib.metadata import version
+from dataclasses import dataclass
+from functools import partial
 
-from vftui.clients.gate import Stop
+from vftui.analysis.results import summary_to_store
+from vftui.clients.gate import RunGate, Stop
+from vftui.core.aio import end_tasks, in_thread
 from vftui.core.errors import StoreError
 from vftui.core.text import to_json_text
-from vftui.engine.context import RunContext
+from vftui.engine.context import Job, RunContext
 from vftui.engine.log import RunLog
+from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.queue import RolloutQueue
+from vftui.engine.rollout.episode import Episode
 from vftui.engine.scheduler import Scheduler
-from vftui.store import lifecycle
+from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
-from vftui.store.writer import Writer, WriterFault
+from vftui.store.writer import Writer, WriterFault, WriterOwner
 
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 1.0
 
 
-def engine_row(owner: str) -> lifecycle.Step:
-    now = time.time()
-    return lifecycle.INSERT_ENGINE, [(owner, version("vftui"), os.getpid(), now, now)]
+@dataclass(frozen=True)
+class StopOnStoreFailure(WriterOwner):
+    """Stops the run when its store cannot be written."""
+
+    gate: RunGate
+
+    def store_failed(self, error: StoreError) -> None:
+        self.gate.halt(_stop_reason(error), str(error))
+        if isinstance(error, RunIsGone):  # Their replies have nowhere to go.
+            self.gate.abandon_calls()
+
+    def waits_for_locks(self) -> bool:
+        return not self.gate.is_abandoning
 
 
 class Engine:
+    """Runs the scheduler, keeps the run's state in the store, and ends the run. `open_engine` makes one."""
+
     def __init__(
-        self, context: RunContext, writer: Writer, reader: RunReader, scheduler: Scheduler, run_log: RunLog
+        self,
+        *,
+        plans: list[EvalPlan],
+        context: RunContext,
+        writer: Writer,
+        reader: RunReader,
+        queue: RolloutQueue,
+        new_episode: Callable[[Job, RunContext], Episode],
+        run_log: RunLog,
+        calls_the_agent: bool,
+        is_listed: bool,
     ) -> None:
+        self.plans = plans
         self.context = context
+        self.gate = context.gate
         self.writer = writer
         self.reader = reader
-        self.scheduler = scheduler
-        self.calls_the_agent = True
-        self.on_move: Callable[[], None] = lambda: None
-        """Called once the run's folder is found at a new path."""
+        self.scheduler = Scheduler(
+            context, writer, queue, new_episode, plans[0].config.max_concurrent, self._show
+        )
+        self.calls_the_agent = calls_the_agent
+        self._is_listed = is_listed
         self._path = reader.folder.path
         self._run_log = run_log
         self._note: str | None = None
         self._published: tuple[object, ...] = ()
-        self.scheduler.report = self._show
-        context.gate.on_change = self._gate_changed
-        writer.on_failure = self._store_failed
-        writer.waits_for_locks = lambda: not scheduler.is_abandoning
 
     @property
     def folder(self) -> RunFolder:
         return self.reader.folder
 
-    async def run(self) -> None:
+    def interrupt(self, reason: str) -> bool:
+        """Stop for SIGINT, SIGTERM or the user. A second time abandons the calls in flight, and gives True."""
+        return self.gate.interrupt(reason)
+
+    async def run(self, watch: Callable[["Engine"], Awaitable[None]] | None = None) -> None:
+        """`watch` runs beside the engine, and is cancelled when that ends."""
         async with AsyncExitStack() as stack:
+            if watch:
+                stack.push_async_callback(end_tasks, [asyncio.ensure_future(watch(self))])
             stack.push_async_callback(self._finish)
-            stack.push_async_callback(_cancel, asyncio.create_task(self._beat()))
+            stack.enter_context(self.gate.watched(self._gate_changed))
+            stack.push_async_callback(end_tasks, [asyncio.create_task(self._beat())])
             try:
                 self.context.disk.has_room()
                 await self.scheduler.run()
             except StoreError as error:
-                self._store_failed(error)
+                StopOnStoreFailure(self.gate).store_failed(error)
             except Exception as error:
-                log.exception("the engine failed")
-                self.context.gate.halt(
-                    "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
-                )
+                self.gate.fail(error)
             except asyncio.CancelledError:
-                self.context.gate.halt("user", "the program that ran it was interrupted.")
+                self.gate.halt("user", "the program that ran it was interrupted.")
                 raise
 
     def publish(self, status: str | None = None) -> None:
         """Queue the run's state for its readers, if that has changed."""
-        gate = self.context.gate
+        gate = self.gate
         stop = None if status == "finished" else gate.stop
         if status and (fatal := self.writer.fatal):  # It matters more than any stop that came before it.
             stop = Stop(_stop_reason(fatal), str(fatal))
@@ -88,16 +119,12 @@ class Engine:
             self._published = state
             self.writer.put(lifecycle.UPDATE_STATUS, None, state)
 
-    def _store_failed(self, error: StoreError) -> None:
-        self.context.gate.halt(_stop_reason(error), str(error))
-        if isinstance(error, RunIsGone):  # Their replies have nowhere to go.
-            self.scheduler.abandon_calls()
-
     def _notice_a_move(self) -> None:
         if (path := self.folder.path) != self._path:
             self._path = path
             log.info("the run's folder has moved to %s", path)
-            self.on_move()
+            if self._is_listed:
+                catalog.remember(self.folder)
 
     def _show(self, note: str) -> None:
         self._note = note
@@ -118,14 +145,14 @@ class Engine:
                 await self.writer.index_messages()
 
     async def _finish(self) -> None:
-        self.context.gate.on_change = lambda: None
         self._notice_a_move()
         self.writer.put(lifecycle.HEARTBEAT, None, (time.time(), self.context.owner))
         unfinished = True
         with suppress(StoreError):
             await self.writer.transact()
-            query = "SELECT 1 FROM rollouts WHERE counted AND phase NOT IN ('success', 'error', 'cancelled') LIMIT 1"
-            unfinished = bool(self.reader.query(query))
+            unfinished = lifecycle.has_unfinished(self.reader)
+            if summary := await in_thread(partial(summary_to_store, self.reader)):
+                self.writer.put(lifecycle.SET_SUMMARY, None, (summary,))
             await self.writer.index_messages()
         self.publish("stopped" if unfinished or self.writer.fatal else "finished")
         try:
@@ -138,8 +165,3 @@ def _stop_reason(error: StoreError) -> str:
     if isinstance(error, RunIsGone):
         return "deleted"
     return "internal_error" if isinstance(error, WriterFault) else "disk"
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

@@ -17,6 +17,8 @@ log = logging.getLogger("vftui.printed")
 
 
 class RunLog(logging.Handler):
+    """Writes log records to run.log, and keeps the warnings as the run's notices."""
+
     def __init__(self, on_notice: Callable[[str], None]) -> None:
         super().__init__(logging.INFO)
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
@@ -26,7 +28,7 @@ class RunLog(logging.Handler):
         self._unwritten: list[str] = []
 
     def write_to(self, folder: RunFolder) -> None:
-        """What was logged before the run had a folder goes there too."""
+        """Begin to write, with what was logged before the run had a folder."""
         self._folder = folder
         self._write()
 
@@ -55,7 +57,7 @@ class RunLog(logging.Handler):
 
 
 def _without_bad_http(record: logging.LogRecord) -> logging.LogRecord:
-    """A client's malformed request is no fault of ours. aiohttp logs a traceback, and bytes that may hold a token."""
+    """Shorten aiohttp's record of a malformed request, which has a traceback and bytes that may hold a token."""
     error = record.exc_info and record.exc_info[1]
     if record.name != "aiohttp.server" or not isinstance(error, HttpProcessingError):
         return record
@@ -85,6 +87,7 @@ class _LogStream(io.TextIOBase):
 
 @contextmanager
 def output_to_log() -> Iterator[None]:
+    """Send what a taskset prints to the run's log, when there is no terminal to show it."""
     stream = _LogStream()
     with redirect_stdout(stream), redirect_stderr(stream):
         yield

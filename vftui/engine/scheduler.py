@@ -3,19 +3,20 @@
 import asyncio
 import gc
 import logging
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from vftui.core.aio import end_tasks
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
 from vftui.engine.queue import RolloutQueue
-from vftui.engine.rollout.episode import Attempt
+from vftui.engine.rollout.episode import Episode
 from vftui.engine.rollout.groups import Groups
+from vftui.engine.rollout.outcome import Outcome
 from vftui.store import lifecycle
 from vftui.store.writer import Sink, Writer
 
@@ -30,8 +31,11 @@ _STARTS_AT_ONCE = 16
 
 
 class GarbageCollector:
-    """A finished rollout's text stays in memory while its writes are queued, and while a cycle refers to it,
-    such as a traceback. Python's collector counts objects, not bytes, so it lets hundreds of large ones wait."""
+    """Frees the memory of finished rollouts before it piles up.
+
+    A finished rollout's text stays in memory while its writes are queued, and while a cycle refers to it,
+    such as a traceback. Python's collector counts objects, not bytes, so it lets hundreds of large ones wait.
+    """
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
@@ -53,43 +57,42 @@ class GarbageCollector:
 
 
 class Scheduler:
+    """Keeps up to `concurrency` episodes running, retries those that earn it, and hands on a group's members."""
+
     def __init__(
         self,
         context: RunContext,
         writer: Writer,
         queue: RolloutQueue,
-        attempt_for: Callable[[Job, RunContext], Attempt],
+        new_episode: Callable[[Job, RunContext], Episode],
+        concurrency: int,
+        report: Callable[[str], None],
     ) -> None:
-        self.concurrency = context.plan.config.max_concurrent
-        self.active: dict[Attempt, asyncio.Task[None]] = {}
+        self.concurrency = concurrency
+        self.active: dict[Episode, asyncio.Task[None]] = {}
         self.queue = queue
         self.groups = Groups(context)
         self.is_open = True
         """False once no further rollout will start."""
-        self.report: Callable[[str], None] = lambda text: None
+        self._report = report
         self._context = context
         self._writer = writer
         self._collector = GarbageCollector(writer)
-        self._attempt_for = attempt_for
+        self._new_episode = new_episode
         self._retries: Counter[int] = Counter()
         self._holds = 0
         self._wake = asyncio.Event()
-        self._abandon_at = math.inf
 
     def wake(self) -> None:
         self._wake.set()
 
-    def abandon_calls(self, after: float = 0.0) -> None:
-        """Do not wait longer than this for the calls in flight."""
-        self._abandon_at = min(self._abandon_at, time.monotonic() + after)
-
-    @property
-    def is_abandoning(self) -> bool:
-        return time.monotonic() >= self._abandon_at
+    def set_concurrency(self, concurrency: int) -> None:
+        self.concurrency = concurrency
+        self.wake()
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """While rows are being requeued, nothing starts and the run does not end."""
+        """Inside, nothing starts and the run does not end. It is for while rows are being requeued."""
         self._holds += 1
         try:
             yield
@@ -117,71 +120,64 @@ class Scheduler:
             self.is_open = False
             await self._cancel_all()
 
-    def start(self, job: Job) -> Attempt:
-        attempt = self._attempt_for(job, self.queue.context_for(job, self._context))
+    def start(self, job: Job) -> Episode:
+        episode = self._new_episode(job, self._context)
 
         def ended(task: asyncio.Task[None]) -> None:
-            del self.active[attempt]
-            self.queue.note_end(attempt)
+            del self.active[episode]
+            self.queue.note_end(episode)
             self.wake()
             error = None if task.cancelled() else task.exception()
             if isinstance(error, StoreError):
                 self._context.gate.halt("disk", str(error))
             elif error:
-                log.error("rollout %s broke the engine", attempt.job.name, exc_info=error)
-                self._context.gate.halt(
-                    "internal_error", f"a fault in vftui: {error!r}. run.log has the traceback."
-                )
+                self._context.gate.fail(error)
 
-        self.active[attempt] = asyncio.create_task(self._take_a_place(attempt))
-        self.active[attempt].add_done_callback(ended)
-        return attempt
+        self.active[episode] = asyncio.create_task(self._run_and_collect(episode))
+        self.active[episode].add_done_callback(ended)
+        return episode
 
-    async def _take_a_place(self, attempt: Attempt) -> None:
-        await self._see_through(attempt)
+    async def _run_and_collect(self, episode: Episode) -> None:
+        await self._run_episode(episode)
         if not self._context.gate.stop:
-            size = attempt.recorder.size + self._context.plan.tasks.size(attempt.job.position)
+            size = sum(run.recorder.size for run in episode.runs) + episode.job.plan.tasks.size(
+                episode.job.position
+            )
             await self._collector.add(size, self.concurrency)
 
-    async def _see_through(self, attempt: Attempt) -> None:
-        await attempt.run()
-        if attempt.superseded or (self._context.gate.stop and not attempt.awaits_group):
+    async def _run_episode(self, episode: Episode) -> None:
+        outcome = await episode.run()
+        if episode.is_superseded or (self._context.gate.stop and not episode.awaits_group):
             return
-        if attempt.lost or self._earns_a_retry(attempt):
-            rollout_id = attempt.job.rollout_id
-            self._retries[rollout_id] += not attempt.lost
+        if outcome is Outcome.LOST or self._earns_a_retry(episode):
+            rollout_id = episode.job.rollout_id
+            self._retries[rollout_id] += outcome is not Outcome.LOST
             with self.held():
                 await self._writer.transact(*lifecycle.requeue([rollout_id]))
                 self.queue.put_first([rollout_id])
-        elif attempt.in_group and (attempt.awaits_group or attempt.phase in (Phase.ERROR, Phase.CANCELLED)):
-            await self.groups.join(attempt)
+        elif episode.in_group and (episode.awaits_group or episode.phase in (Phase.ERROR, Phase.CANCELLED)):
+            await self.groups.join(episode)
 
-    def _earns_a_retry(self, attempt: Attempt) -> bool:
-        policy, error = self._context.plan.config.retries.rollout, attempt.trace.error
-        if attempt.phase is not Phase.ERROR or error is None or attempt.ran_on_a_server:
+    def _earns_a_retry(self, episode: Episode) -> bool:
+        policy, error = episode.job.plan.config.retries.rollout, episode.error
+        if episode.phase is not Phase.ERROR or error is None or episode.ran_on_a_server:
             return False
-        return self._retries[attempt.job.rollout_id] < policy.max_retries and policy.covers(error.type)
+        return self._retries[episode.job.rollout_id] < policy.max_retries and policy.covers(error.type)
 
     async def _drain(self) -> None:
-        """Calls in flight are being paid for, so they finish and are stored."""
+        """Wait for the calls in flight, which are being paid for, to finish and be stored."""
         gate, busy_at = self._context.gate, time.monotonic()
-        while self.active and not self.is_abandoning:
+        while self.active and not gate.is_abandoning:
             if gate.in_flight:
                 busy_at = time.monotonic()
-                self.report(f"stopping: waiting for {count_of(gate.in_flight, 'call')} in flight")
+                self._report(f"stopping: waiting for {count_of(gate.in_flight, 'call')} in flight")
             elif time.monotonic() - busy_at > _FINISH_GRACE_SECONDS or all(
-                a.caller.is_waiting for a in self.active
+                each.is_waiting for each in self.active
             ):
                 return
             await asyncio.sleep(0.05)
 
     async def _cancel_all(self) -> None:
         if self.active:
-            self.report("stopping: cleaning up")
-        await end_tasks(list(self.active.values()))
-
-
-async def end_tasks(tasks: list[asyncio.Task[None]]) -> None:
-    # Again and again, for code that swallows a cancellation. Teardown is shielded from all of them.
-    while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=5)
+            self._report("stopping: cleaning up")
+        await end_tasks(self.active.values())

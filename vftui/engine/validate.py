@@ -11,10 +11,9 @@ from typing import Any, Literal
 from vftui.core.aio import uninterrupted
 from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import RolloutError, describe
-from vftui.core.task_data import State
 from vftui.core.trace import Trace, TraceTask
-from vftui.engine.plan.plan import Plan
-from vftui.plugins.loading import type_argument
+from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.rollout.agent_run import set_up_task, start_runtime
 from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
@@ -57,7 +56,7 @@ LastStage = Callable[[SetupCheck, Runtime], Awaitable[Any]]
 
 
 async def try_tasks(
-    plan: Plan, last_stage: LastStage, report: Callable[[SetupCheck], None], as_task: bool = False
+    plan: EvalPlan, last_stage: LastStage, report: Callable[[SetupCheck], None], as_task: bool = False
 ) -> None:
     """`as_task` says that the last stage is the task's own code, and not a command of the user's."""
     positions, uid = iter(range(len(plan.tasks))), secrets.token_hex(5)
@@ -80,16 +79,13 @@ async def try_tasks(
         remove_folder(run_work_folder(uid))
 
 
-async def _try(plan: Plan, trial: SetupCheck, placement: Placement, last_stage: LastStage) -> None:
+async def _try(plan: EvalPlan, trial: SetupCheck, placement: Placement, last_stage: LastStage) -> None:
     task, limits, resources = trial.task, plan.config.timeout, AsyncExitStack()
     try:
         async with trial.stage("boot", limits.boot or task.data.timeout.boot):
-            runtime = plan.build_runtime(task, placement)
-            resources.push_async_callback(runtime.stop)
-            await runtime.start()
+            runtime = await start_runtime(plan.agent, task, placement, resources)
         async with trial.stage("setup", limits.setup or task.data.timeout.setup):
-            trial.trace.state = type_argument(type(task), State)()
-            await inject(task.setup, trial.arguments(runtime))
+            await set_up_task(task, trial.trace, runtime)
         trial.outcome = await last_stage(trial, runtime)
     except (Exception, SystemExit) as error:
         trial.failure = str(error) if isinstance(error, OutOfTime | RolloutError) else describe(error)
@@ -110,7 +106,7 @@ class Finding:
     """Of a task that did not pass."""
 
 
-async def validate_tasks(plan: Plan, report: Callable[[Finding], None]) -> None:
+async def validate_tasks(plan: EvalPlan, report: Callable[[Finding], None]) -> None:
     async def validate(trial: SetupCheck, runtime: Runtime) -> Result:
         task, limits = trial.task, plan.config.timeout
         # The reference does the agent's work and is then scored, so it gets the time of both.

@@ -25,10 +25,9 @@ from vftui.core.messages import AssistantMessage, calls_of, fingerprint, text_of
 from vftui.core.text import Json
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
-from vftui.interception.graph import MessageGraph, RequestMessage, add_request
+from vftui.interception.graph import MessageGraph, RequestMessage, add_request, assign_tokens
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
-from vftui.interception.token_spans import assign_tokens
 from vftui.tasks.decorators import call, handlers
 from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask

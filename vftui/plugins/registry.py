@@ -97,6 +97,12 @@ RUNTIME = Kind(
 )
 
 
+EXECUTORS = {
+    "local": "vftui.engine.executors.base:Executor",
+    "ray": "vftui.engine.executors.pool:RayExecutor",
+    "server": "vftui.training.serve.executor:ServerExecutor",
+}
+
 # The built-in import hook. Like the plugins above, it is imported only when it is used.
 IMPORT_HOOKS = {"verifiers": "vftui.compat.alias:VERIFIERS_ALIAS"}
 

@@ -39,7 +39,7 @@ class Runtime(ABC, Generic[ConfigT]):
 
     SUPPORTS_IMAGE: ClassVar[bool] = False
     ISOLATED: ClassVar[bool] = True
-    STANDS_IN: ClassVar[bool] = False
+    IS_FALLBACK: ClassVar[bool] = False
     """`auto` picked it for want of a sandbox, so it is not what its `type` alone would give."""
 
     def __init__(self, config: ConfigT, placement: Placement) -> None:

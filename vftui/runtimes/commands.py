@@ -24,7 +24,9 @@ MAX_FILE_BYTES = 512 << 20
 _MISSING, _NOT_A_FILE = 44, 45
 # Only a plain file is read: a pipe or a device left in an answer's place would never end.
 _READ = f'[ -e "$1" ] || exit {_MISSING}; [ -f "$1" ] || exit {_NOT_A_FILE}; exec cat < "$1"'
+# A container engine may drop the output of a command that exits with its input unread, so a failure reads it first.
 _WRITE = """
+trap 'cat > /dev/null' EXIT
 case $1 in ?*/*) mkdir -p -- "${1%/*}" || exit;; esac
 [ ! -p "$1" ] || { echo "Not a plain file" >&2; exit 1; }
 exec cat > "$1"

@@ -32,15 +32,15 @@ class Limits:
         )
 
 
-def passed_memory(gigabytes: float) -> SandboxError:
+def over_memory_limit(gigabytes: float) -> SandboxError:
     return _passed(f"{gigabytes:g} GB of memory", "memory")
 
 
-def passed_processes(count: int) -> SandboxError:
+def over_process_limit(count: int) -> SandboxError:
     return _passed(f"{count:,} processes and threads", "processes")
 
 
-def passed_disk(gigabytes: float) -> SandboxError:
+def over_disk_limit(gigabytes: float) -> SandboxError:
     return _passed(f"{gigabytes:g} GB of disk", "disk")
 
 

@@ -95,7 +95,7 @@ class Placement:
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[Path, ...] = ()
     """What must stay out of sight even inside a folder that is shown: the run, the taskset, the user's home."""
-    off_the_clock: Callable[[], AbstractContextManager[None]] = nullcontext
+    pause_timeout: Callable[[], AbstractContextManager[None]] = nullcontext
     """For a wait that no timeout should count, such as in a queue."""
     fail: Callable[[SandboxError], None] = lambda error: None
     """Ends the rollout with this error, whatever its harness and its task are doing."""

@@ -145,7 +145,7 @@ def _cache(placement: Placement) -> Path:
 @asynccontextmanager
 async def _locked(path: Path, placement: Placement) -> AsyncIterator[None]:
     with path.open("w") as file:
-        with placement.off_the_clock():
+        with placement.pause_timeout():
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 from vftui.clients.gate import Stop
 from vftui.config.run import RunConfig
+from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine
-from vftui.engine.open import StartupCallbacks, open_new_run
+from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.store.catalog import shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -19,6 +20,8 @@ _WAKE_SECONDS = 0.1
 
 
 class EngineThread:
+    """Runs one new run to its end, and passes each Ctrl-C on to its engine."""
+
     def __init__(self, config: RunConfig, say: Callable[[str], None]) -> None:
         self.folder: RunFolder | None = None
         self.stop: Stop | None = None
@@ -61,22 +64,19 @@ class EngineThread:
 
     async def _host(self) -> None:
         self._task = asyncio.current_task()
-        listener = StartupCallbacks(notice=lambda notice: self._say(f"warning: {notice}"))
-        async with open_new_run(self._config, listener) as engine:
+        callbacks = StartupCallbacks(notice=lambda notice: self._say(f"warning: {notice}"))
+        async with open_engine(NewRun(self._config), callbacks) as engine:
             self._engine, self.folder = engine, engine.folder
             self._say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
             if self._interrupts:
-                engine.context.gate.halt("SIGINT", "interrupted.")
+                engine.interrupt("SIGINT")
             await engine.run()
         with RunReader(engine.folder) as reader:
-            self.stop = None if reader.info().status == "finished" else engine.context.gate.stop
+            self.stop = None if reader.info().status == "finished" else engine.gate.stop
 
     def _interrupt(self) -> None:
         if self._engine is None:
             assert self._task is not None
             self._task.cancel()
-        elif self._engine.context.gate.stop is None:
+        elif not self._engine.interrupt("SIGINT"):
             self._say("Stopping. Calls in flight are being stored; Ctrl-C again abandons them.")
-            self._engine.context.gate.halt("SIGINT", "interrupted.")
-        else:
-            self._engine.scheduler.abandon_calls()

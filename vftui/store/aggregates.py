@@ -1,103 +1,129 @@
-"""Queries over a whole run that read no rollout one by one."""
+"""Sums rollouts in SQL, a range of tasks at a time. analysis/totals.py turns the sums into means and intervals.
 
-from collections.abc import Iterator
+SQLite groups by sorting, which is several times as fast on one text as on ten columns, so the query groups by one
+JSON list. Scores come back as they were written, since SQLite's sum of floats depends on their order.
+"""
 
-from vftui.core.calls import PICO, CallHistory, Spend
-from vftui.core.errors import BlockedError
-from vftui.core.text import Json, from_json, well_formed
-from vftui.core.timing import Phase
-from vftui.core.trace import STOPPED_BY_A_BLOCK
-from vftui.store.reader import PAGE, RunReader, diverged
-from vftui.store.rows import TaskRow
+from typing import NamedTuple
 
-_COUNTED = "EXISTS (SELECT 1 FROM rollouts r WHERE r.task_id = tasks.id AND r.counted)"
+from vftui.core.calls import Spend, total_of
+from vftui.core.timing import TIMED_PHASES
+from vftui.store import codec
+from vftui.store.fields import Field
+from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
+from vftui.store.rows import RunInfo
 
-
-def outcome_counts(reader: RunReader) -> list[tuple[Phase, float | None, int, int, int, int]]:
-    """How many counted rollouts have each phase and reward, and how many were resampled, diverged and blocked."""
-    blocked = """CASE phase WHEN 'error' THEN json_extract(error, '$.type') IS ?
-                            WHEN 'success' THEN stop_condition IS ? ELSE 0 END"""
-    query = f"""SELECT phase, reward, count(*), sum(resampled), sum({diverged("r")}), sum({blocked})
-                FROM rollouts r WHERE counted GROUP BY 1, 2"""
-    rows = reader.query(query, BlockedError.__name__, STOPPED_BY_A_BLOCK)
-    return [(Phase(row[0]), row[1], row[2], row[3], row[4], row[5]) for row in rows]
-
-
-def total_spend(reader: RunReader) -> Spend:
-    """Of the agent and the judges, over every attempt."""
-    buckets = ("input", "cache_read", "cache_write", "output", "reasoning")
-    [sums] = reader.query(f"""
-        SELECT count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
-               {", ".join(f"coalesce(sum({bucket}_tokens), 0)" for bucket in buckets)},
-               coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)
-        FROM calls WHERE replay_of IS NULL""")
-    return Spend(*sums)
+NUMBERS = {
+    "total": "count(*)",
+    **{f"{part}_us": f"coalesce(sum({part}_us), 0)" for part in codec.TIMED_PARTS},
+    **{f"{phase}_count": f"count({phase}_us)" for phase in TIMED_PHASES},
+}
+FLAGS = ("counted", "truncated", "resampled", "diverged", "recent")
+"""Each is one bit. A recent rollout is one that the latest engine began."""
+_FLAGS = "r.counted + 2 * r.truncated + 4 * r.resampled + 8 * r.diverged + 16 * ((r.started >= ?4) IS 1)"
 
 
-def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
-    """By role and model. A call that the endpoint refused, with no tokens counted, is left out."""
-    pico = f"CAST(round(cost_usd * {PICO}) AS INTEGER)"
-    reply_bytes = "(SELECT length(CAST(body AS BLOB)) FROM messages WHERE hash = reply)"
-    rows = reader.query(f"""
-        SELECT role, model, count(cost_usd), coalesce(sum({pico}), 0), coalesce(max({pico}), 0),
-               coalesce(max(output_tokens), 0), count(*) - count(cost_usd),
-               coalesce(max(CASE WHEN input_tokens IS NULL THEN {reply_bytes} END), 0)
-        FROM calls WHERE replay_of IS NULL AND (
-            input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
-                input_tokens IS NULL AND json_extract(error, '$.status_code') IS NULL
-                AND json_extract(error, '$.type') IS NOT 'unreachable'))
-        GROUP BY role, model""")
-    return {(role, model): CallHistory(*sums) for role, model, *sums in rows}
+class Sums(NamedTuple):
+    """The sums over those rollouts of some tasks that are alike in `kind`."""
+
+    kind: str
+    """A JSON list: their group's value as JSON, their eval, phase, note, stop condition, error and FLAGS."""
+    numbers: list[int]
+    """The values of NUMBERS."""
+    spends: dict[str, Spend]
+    tasks: str | None
+    """The task of each one that has a reward, joined by commas. None if no task has two rollouts in an eval."""
+    rewards: str | None
+    """A line of JSON for each that has any, as in `metrics`."""
+    metrics: str | None
 
 
-def has_answered(reader: RunReader, role: str, model: str) -> bool:
-    query = "SELECT 1 FROM calls WHERE role = ? AND model = ? AND reply IS NOT NULL LIMIT 1"
-    return bool(reader.query(query, role, model))
+def ranges_of(reader: RunReader, size: int, changed_since: int | None = None) -> list[range]:
+    """Ranges of `size` task ids, which cover every rollout or those that have changed since a sequence number."""
+    if changed_since is not None:
+        starts = list(
+            reader.column("SELECT DISTINCT task_id / ? FROM rollouts WHERE seq > ?", size, changed_since)
+        )
+    else:
+        starts, query = (
+            [],
+            "SELECT task_id / ?1 FROM rollouts WHERE task_id >= ?2 * ?1 ORDER BY task_id LIMIT 1",
+        )
+        while found := reader.column(query, size, starts[-1] + 1 if starts else 0):
+            starts += found
+    return [range(start * size, (start + 1) * size) for start in starts]
 
 
-def first_sampling(reader: RunReader, role: str, label: str | None, model: str) -> tuple[str, Json] | None:
-    """The dialect of a model's first answered call and its settings, or else that of a failed one and none.
+def count_rollouts(reader: RunReader) -> int:
+    """How many rows there are, counted or not. None is ever deleted."""
+    return reader.column("SELECT coalesce(max(id), 0) FROM rollouts")[0]
 
-    A call with that label goes first.
+
+def tasks_with(reader: RunReader, rollouts: int) -> int:
+    """About how many tasks have that many rollouts between them."""
+    [tasks] = reader.column("SELECT coalesce(max(id), 0) + 1 FROM tasks")
+    return max(1, min(rollouts, rollouts * tasks // max(1, count_rollouts(reader))))
+
+
+def sums(
+    reader: RunReader, run: RunInfo, tasks: range, by: Field | None = None, chosen: bytes | None = None
+) -> list[Sums]:
+    group = f"{by.json_sql} || ''" if by else "NULL"
+    with reader.snapshot():
+        task_ids = (
+            "group_concat(iif(r.reward IS NULL, NULL, r.task_id))" if _repeats(reader, tasks) else "NULL"
+        )
+        query = f"""
+            SELECT json_array({group}, r.eval_id, r.phase, r.note, r.stop_condition, r.error, {_FLAGS}),
+                   group_concat(r.id), {task_ids}, group_concat(r.rewards, char(10)), group_concat(r.metrics, char(10)),
+                   {", ".join(NUMBERS.values())}
+            FROM rollouts r WHERE {is_chosen(chosen)} AND r.task_id >= ?2 AND r.task_id < ?3 GROUP BY 1"""
+        return [
+            Sums(kind, numbers, _spends(reader, f"[{ids}]"), own, rewards, metrics)
+            for kind, ids, own, rewards, metrics, *numbers in reader.query(
+                query, chosen, tasks.start, tasks.stop, run.started
+            )
+        ]
+
+
+def _spends(reader: RunReader, rollout_ids: str) -> dict[str, Spend]:
+    """By role. Most calls have one role, and to sum those needs no sorting."""
+    calls = "FROM json_each(?) CROSS JOIN calls ON rollout_id = value WHERE replay_of IS NULL"
+    [(has_others, *whole)] = reader.query(f"SELECT max(role != 'agent'), {SPEND_SUMS} {calls}", rollout_ids)
+    if not has_others:
+        return {"agent": Spend(*whole)}
+    query = f"SELECT role, {SPEND_SUMS} {calls} AND role != 'agent' GROUP BY role"
+    others = {role: Spend(*own) for role, *own in reader.query(query, rollout_ids)}
+    return {"agent": Spend(*whole).plus(total_of(others.values()), -1), **others}
+
+
+def task_rewards(reader: RunReader, tasks: range, chosen: bytes | None) -> tuple[str, str, str] | None:
+    """For the counted tasks, in step: their ids and keys, joined by commas, and their rewards, joined by tabs.
+
+    A task's rewards are those of its rollouts, as JSON joined by commas.
     """
-    rows = reader.query(
-        """SELECT dialect, (SELECT body FROM blobs WHERE hash = sampling AND reply IS NOT NULL) FROM calls
-           WHERE role = ? AND model = ? ORDER BY reply IS NULL, label IS NOT ?, start LIMIT 1""",
-        role,
-        model,
-        label,
-    )
-    return next(((dialect, from_json(sent or "{}")) for dialect, sent in rows), None)
+    with reader.snapshot():
+        repeats = _repeats(reader, tasks)
+        rewards, grouping = ("group_concat(rewards)", "GROUP BY task_id") if repeats else ("rewards", "")
+        query = f"""
+            SELECT group_concat(task_id), group_concat(key), group_concat(coalesce(rewards, ''), char(9))
+            FROM (SELECT task_id, {rewards} AS rewards FROM rollouts r
+                  WHERE {is_chosen(chosen)} AND task_id >= ?2 AND task_id < ?3 AND counted {grouping})
+            CROSS JOIN tasks ON id = task_id"""
+        [(ids, keys, texts)] = reader.query(query, chosen, tasks.start, tasks.stop)
+    return (ids, keys, texts or "") if ids else None
 
 
-def score_names(reader: RunReader) -> list[str]:
-    """Every `rewards.NAME`, then every `metrics.NAME`."""
-    query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
-    return [
-        f"{kind}.{name}" for kind in ("rewards", "metrics") for (name,) in reader.query(query.format(kind))
-    ]
+def _repeats(reader: RunReader, tasks: range) -> bool:
+    """Whether any of these tasks has several rollouts. If not, much work can be spared."""
+    query = "SELECT 1 FROM rollouts WHERE task_id >= ? AND task_id < ? AND number > 0 LIMIT 1"
+    return bool(reader.query(query, tasks.start, tasks.stop))
 
 
-def task_keys(reader: RunReader) -> dict[int, str]:
-    """Each task's content key, by its id."""
-    return {row["id"]: row["key"] for row in reader.query("SELECT id, key FROM tasks")}
+def stored_summary(reader: RunReader) -> str | None:
+    [(summary,)] = reader.query("SELECT summary FROM run")
+    return None if summary is None else str(summary)
 
 
-def counted_tasks(reader: RunReader) -> Iterator[TaskRow]:
-    """One in memory at a time, since a task's data may be large."""
-    query = f"SELECT id FROM tasks WHERE id > ? AND {_COUNTED} ORDER BY id LIMIT {PAGE}"
-    after = -1
-    while page := reader.query(query, after):
-        yield from (reader.task(task_id) for (task_id,) in page)
-        after = page[-1]["id"]
-
-
-def rollouts_with_field(reader: RunReader, name: str, value: str) -> set[int]:
-    """Those whose task has this value in the field. A nested one is `info.level`, or just `level`."""
-    query = """
-        SELECT id FROM rollouts WHERE task_id IN (
-            SELECT t.id FROM tasks t, json_tree(t.data) f
-            WHERE lower(iif(f.type IN ('true', 'false'), f.type, f.atom)) = lower(?)
-              AND substr(replace(f.fullkey, '"', ''), -length(?)) = ?)"""
-    name, value = well_formed(f".{name}"), well_formed(value)
-    return {rollout_id for (rollout_id,) in reader.query(query, value, name, name)}
+def has_tokens(reader: RunReader) -> bool:
+    return bool(reader.query("SELECT 1 FROM nodes WHERE tokens IS NOT NULL LIMIT 1"))

@@ -29,9 +29,8 @@ def known_runs() -> list[RunFolder]:
     for entry in (*_entries(RUNS), *_entries(_listing())):
         with contextlib.suppress(OSError):
             if (entry / "run.db").is_file():
-                started[entry.resolve()] = (
-                    (entry if entry.is_symlink() else _stamp(entry)).lstat().st_mtime_ns
-                )
+                stamp = entry if entry.is_symlink() else _stamp(entry)
+                started[entry.resolve()] = stamp.lstat().st_mtime_ns
     return [RunFolder(path) for path in sorted(started, key=lambda path: (started[path], path), reverse=True)]
 
 

@@ -5,13 +5,17 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from vftui.core.calls import Usage
+from vftui.core.calls import TOKEN_BUCKETS, Usage
 from vftui.core.errors import Error
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.text import from_json, to_json_text
-from vftui.core.timing import Span, Timing
+from vftui.core.timing import TIMED_PHASES, Span, Timing
 
 HASH_BYTES = 16
+MICRO = 10**6
+TIMED_PARTS = (*map(str, TIMED_PHASES), "model", "harness", "waiting")
+TIME_COLUMNS = ("started", "ended", *(f"{part}_us" for part in TIMED_PARTS))
+USAGE_COLUMNS = (*TOKEN_BUCKETS, "cost_usd")
 
 
 def json_or_null(value: Any) -> str | None:
@@ -35,6 +39,19 @@ def timing_from_column(column: str | None) -> Timing:
     )
 
 
+def time_columns(timing: Timing) -> tuple[float | None, ...]:
+    """The values of TIME_COLUMNS. Durations are whole numbers, so their sum does not depend on its order."""
+    if timing.start is None:
+        return (None,) * len(TIME_COLUMNS)
+    ended, seconds = None, list[float | None]()
+    for span in timing.all_spans():
+        ended = ended if span.start is None else span.end
+        seconds.append(None if span.start is None or span.end is None else span.end - span.start)
+    running, model, waiting = seconds[2], timing.model_seconds, timing.waiting_seconds
+    seconds += [None] * 3 if running is None else [model, max(0.0, running - model - waiting), waiting]
+    return timing.start, ended, *[None if value is None else round(value * MICRO) for value in seconds]
+
+
 def error_to_column(error: Error | None) -> str | None:
     if error is None:
         return None
@@ -46,6 +63,7 @@ def error_from_column(column: str | None) -> Error | None:
 
 
 def usage_to_columns(usage: Usage | None) -> tuple[Any, ...]:
+    """The values of USAGE_COLUMNS."""
     if usage is None:
         return (None,) * 6
     return (

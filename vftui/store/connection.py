@@ -14,12 +14,13 @@ import aiosqlite
 
 from vftui.core.errors import StoreError
 from vftui.store.folder import RunFolder, RunIsGone
-from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION
+from vftui.store.migrate import format_of
+from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION, add_functions
 
 Row = Sequence[Any]
 
 _BUSY_SECONDS = 1.0
-_ROWS_A_STATEMENT = 32  # Of 28 columns at most, within the 999 values that any SQLite takes.
+_ROWS_A_STATEMENT = 32
 
 
 def connect_to_read(folder: RunFolder, cleanup: ExitStack) -> sqlite3.Connection:
@@ -36,7 +37,7 @@ def connect_to_read(folder: RunFolder, cleanup: ExitStack) -> sqlite3.Connection
                 raise
             connection = _open_without_writing_beside(path, cleanup)
         [(application,)] = connection.execute("PRAGMA application_id")
-        [(version,)] = connection.execute("PRAGMA user_version")
+        version = format_of(connection)
     except (sqlite3.Error, OSError) as error:
         raise read_failure(path, error) from error
     if application != APPLICATION_ID:
@@ -74,6 +75,7 @@ def _open(path: Path, option: str, cleanup: ExitStack) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
     cleanup.enter_context(closing(connection))
     connection.row_factory = sqlite3.Row
+    add_functions(connection)
     connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
     return connection
 

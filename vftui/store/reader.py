@@ -1,65 +1,73 @@
-"""The one query layer. Every method is a short read that may be called from any thread."""
+"""Reads a run's state, its rollouts and its traces. Every method may be called from any thread."""
 
 import re
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Self
 
-from vftui.core.calls import NO_SPEND, PICO, Spend
+from vftui.core.calls import PICO, TOKEN_BUCKETS, Spend
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import Message
-from vftui.core.text import Json, from_json, to_json_text
+from vftui.core.text import Json, from_json, to_json_text, well_formed
 from vftui.core.timing import Phase
-from vftui.store import codec
+from vftui.store import codec, migrate
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
 from vftui.store.folder import RunFolder
-from vftui.store.rows import RESCORED_FROM, SERVED, RolloutRow, RunInfo, StoredAttempt, TaskRow
-from vftui.store.schema import SEARCHABLE_TEXT, STATE_COLUMNS
+from vftui.store.rows import EvalInfo, RolloutRow, RunInfo, StoredAttempt, TaskRow
+from vftui.store.schema import ATTEMPT_COLUMNS
 from vftui.store.traces import TraceLoader
 
 PAGE = 2000
 
-_LAST_MESSAGES = """SELECT m.body FROM nodes n JOIN messages m ON m.hash = n.message
-                    WHERE n.rollout_id = ? AND n.attempt = ? ORDER BY n.number DESC LIMIT ?"""
+PICO_COST = f"CAST(round(cost_usd * {PICO}) AS INTEGER)"
+SPEND_SUMS = f"""count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
+                 {", ".join(f"coalesce(sum({bucket}), 0)" for bucket in TOKEN_BUCKETS)},
+                 coalesce(sum({PICO_COST}), 0)"""
+"""The fields of a `Spend`, over some rows of `calls`."""
 
-
-def diverged(attempt: str) -> str:
-    """SQL for whether an attempt at the rollout `r` diverged. `attempt` names the table that has its number."""
-    return f"""({attempt}.attempt > 1 AND EXISTS (
-        SELECT 1 FROM nodes n WHERE n.rollout_id = r.id AND n.attempt = {attempt}.attempt AND n.change = 'diverged'))"""
-
-
-_IDENTITY = "r.id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
-_STATE = [column for column in STATE_COLUMNS if column not in ("traceback", "info", "scoring")]
-_CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in _STATE)}, {diverged("r")}
+_IDENTITY = "r.id, r.eval_id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
+_CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in ATTEMPT_COLUMNS)}
                FROM rollouts r JOIN tasks t ON t.id = r.task_id"""
-_EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in _STATE)}, {diverged("a")}
+_EARLIER = f"""SELECT {_IDENTITY}, a.attempt, {", ".join(f"a.{column}" for column in ATTEMPT_COLUMNS)}
                FROM attempts a JOIN rollouts r ON r.id = a.rollout_id JOIN tasks t ON t.id = r.task_id"""
-_PHASES = {phase.value: phase for phase in Phase}
-_BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so the index cannot find one.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-_COST = f"coalesce(sum(CAST(round(cost_usd * {PICO}) AS INTEGER)), 0)"
-_SPEND = f"""
-    SELECT rollout_id, role, count(*), count(*) - count(end), count(input_tokens), count(cost_usd),
-           {", ".join(f"coalesce(sum({bucket}_tokens), 0)" for bucket in _BUCKETS)},
-           {_COST}
-    FROM calls WHERE rollout_id IN (SELECT value FROM json_each(?)) AND replay_of IS NULL
-    GROUP BY rollout_id, role"""
+_LISTED = "(SELECT value FROM json_each(?))"
+_EVAL_TABLES = ("spec", "config", "settings", "identity")
+_NAME = re.compile(r"(?:e([0-9]{1,9})-)?(.+)-([0-9]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutPreview:
+    """The end of a rollout, read without loading its traces."""
+
+    messages: list[Message]
+    """The last ones, oldest first, without the data of their images."""
+    prompt: object
+    """The task's own, while no message has been sent."""
+    info: Json
 
 
 class RunReader:
+    """A read-only connection to one run. A run of format 1 is seen as one of today's."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
+        self.is_format_1 = False
         self._lock = threading.RLock()
         with ExitStack() as cleanup:
             self._connection = connect_to_read(folder, cleanup)
-            self._cleanup = cleanup.pop_all()
+            with self.snapshot():
+                is_format_1 = migrate.format_of(self._connection) == 1
+            if is_format_1:
+                migrate.add_views(self._connection)
+            self.is_format_1, self._cleanup = is_format_1, cleanup.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -67,18 +75,30 @@ class RunReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def interrupt(self) -> None:
+        """Make the query that another thread is in, if any, fail at once."""
+        with suppress(sqlite3.ProgrammingError):  # It is closed.
+            self._connection.interrupt()
+
     def close(self) -> None:
+        self.interrupt()
         with self._lock:
             self._cleanup.close()
 
+    def column(self, sql: str, *parameters: Any) -> "array[int]":
+        """The whole numbers that a query gives, at 8 bytes each."""
+        with self.snapshot():
+            return array("q", map(itemgetter(0), self._connection.execute(sql, parameters)))
+
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
-        with self._snapshot():
+        """For the store's own modules: no SQL is written outside it."""
+        with self.snapshot():
             return self._connection.execute(sql, parameters).fetchall()
 
     def info(self) -> RunInfo:
         # The lock is probed on both sides of the read, or an engine that starts or ends meanwhile looks crashed.
         owned = self.folder.is_live()
-        with self._snapshot():
+        with self.snapshot():
             runs = self.query("SELECT * FROM run")
             engines = self.query("SELECT owner, started, heartbeat FROM engines ORDER BY id")
             if not runs or not engines:
@@ -93,7 +113,11 @@ class RunReader:
                     status, reason, note = "stopped", *stop_note
                 elif not (owned or self.folder.is_live()):
                     status, reason, note = "crashed", None, None
-            identity = from_json(run["identity"])
+            origin = from_json(run["origin"])
+            evals = [
+                EvalInfo(row["id"], row["name"], *(from_json(row[name]) for name in _EVAL_TABLES))
+                for row in self.query("SELECT * FROM evals ORDER BY id")
+            ]
             return RunInfo(
                 id=run["id"],
                 uid=run["uid"],
@@ -103,14 +127,14 @@ class RunReader:
                 stop_reason=reason,
                 note=note,
                 concurrency=run["concurrency"],
-                config=from_json(run["config"]),
-                settings=from_json(run["settings"]),
+                cwd=run["cwd"],
+                evals=tuple(evals),
                 notices=from_json(run["notices"]),
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
                 earlier_seconds=sum(heartbeat - started for _, started, heartbeat in engines[:-1]),
-                served=SERVED in identity,
-                rescored_from=identity.get(RESCORED_FROM),
+                served="served" in origin,
+                rescored_from=origin.get("rescored_from"),
             )
 
     def data_version(self) -> int:
@@ -124,26 +148,46 @@ class RunReader:
         if finding != "ok":
             raise read_failure(self.folder.database, sqlite3.DatabaseError(finding.splitlines()[-1]))
 
-    def changes(self, since: int = 0, limit: int = PAGE) -> list[RolloutRow]:
-        """Rows changed after sequence number `since`, oldest change first. From 0 that is every row."""
-        return self._rows(f"{_CURRENT} WHERE r.seq > ? ORDER BY r.seq LIMIT ?", since, limit)
+    def last_change(self) -> int:
+        """The sequence number of the latest change to any rollout."""
+        [(seq,)] = self.query("SELECT coalesce(max(seq), 0) FROM rollouts")
+        return int(seq)
 
-    def rollouts(self) -> Iterator[RolloutRow]:
-        """Every row once, in task order, read a page at a time."""
-        after = (-1, -1)
-        query = f"{_CURRENT} WHERE (r.task_id, r.number) > (?, ?) ORDER BY r.task_id, r.number LIMIT {PAGE}"
-        while page := self._rows(query, *after):
+    def rollouts(self, chosen: bytes | None = None) -> Iterator[RolloutRow]:
+        """Every row once, or those that `filters.select` has chosen, in task order and a page at a time."""
+        order = "r.task_id, r.eval_id, r.number"
+        query = (
+            f"{_CURRENT} WHERE ({order}) > (?2, ?3, ?4) AND {is_chosen(chosen)} ORDER BY {order} LIMIT {PAGE}"
+        )
+        after = (-1, -1, -1)
+        while page := self._rows(query, chosen, *after):
             yield from page
-            after = (page[-1].task_id, page[-1].number)
+            after = (page[-1].task_id, page[-1].eval_id, page[-1].number)
 
     def rollout(self, rollout_id: int) -> RolloutRow:
-        return self._rows(f"{_CURRENT} WHERE r.id = ?", rollout_id)[0]
+        return self.rollouts_by_id([rollout_id])[0]
+
+    def rollouts_by_id(self, ids: Iterable[int]) -> list[RolloutRow]:
+        return self._rows(f"{_CURRENT} WHERE r.id IN {_LISTED}", to_json_text(list(ids)))
+
+    def changed_rollouts(self, rows: Iterable[RolloutRow]) -> list[RolloutRow]:
+        """Those of some rows that have changed since they were read, as they are now."""
+        seqs = {row.id: row.seq for row in rows}
+        now = self.query(f"SELECT id, seq FROM rollouts WHERE id IN {_LISTED}", to_json_text(list(seqs)))
+        return self.rollouts_by_id(rollout_id for rollout_id, seq in now if seq != seqs[rollout_id])
+
+    def rollouts_of(self, task_ids: Iterable[int], chosen: bytes | None = None) -> list[RolloutRow]:
+        """The counted rollouts of these tasks."""
+        query = f"{_CURRENT} WHERE {is_chosen(chosen)} AND r.task_id IN {_LISTED} AND r.counted"
+        return self._rows(
+            f"{query} ORDER BY r.task_id, r.eval_id, r.number", chosen, to_json_text(list(task_ids))
+        )
 
     def rollout_named(self, name: str) -> RolloutRow:
         """`name` is as the app shows it (`17-0`) or as an export does, with the run's uid in front."""
-        ref, _, number = name.removeprefix(f"{self.info().uid}-").rpartition("-")
-        found = self._rows(f"{_CURRENT} WHERE t.ref = ? AND CAST(r.number AS TEXT) = ?", ref, number)
-        if not found:
+        parts = _NAME.fullmatch(well_formed(name).removeprefix(f"{self.info().uid}-"))
+        query = f"{_CURRENT} WHERE r.eval_id = ? AND t.ref = ? AND CAST(r.number AS TEXT) = ?"
+        if not (found := parts and self._rows(query, int(parts[1] or 1), parts[2], parts[3])):
             raise InputError(
                 f"this run has no rollout '{name}'. An id is the task and the rollout, such as 17-0."
             )
@@ -153,62 +197,52 @@ class RunReader:
         return self._rows(f"{_EARLIER} WHERE r.id = ? ORDER BY a.attempt", rollout_id)
 
     def task(self, task_id: int) -> TaskRow:
-        with self._snapshot():
+        with self.snapshot():
             [row] = self.query("SELECT * FROM tasks WHERE id = ?", task_id)
             return TaskRow(row["id"], row["idx"], row["key"], row["type"], from_json(row["data"]))
 
     def attempt(self, rollout_id: int, number: int | None = None) -> StoredAttempt:
-        """A whole trace: of the current attempt, or of an earlier one."""
-        with self._snapshot():
+        """The current attempt at a rollout, or an earlier one, with its traces."""
+        with self.snapshot():
             row = self.rollout(rollout_id)
-            table = "rollouts WHERE id"
             if number not in (None, row.attempt):
                 [row] = self._rows(f"{_EARLIER} WHERE r.id = ? AND a.attempt = ?", rollout_id, number)
-                table = "attempts WHERE rollout_id"
-            query = f"SELECT traceback, info, scoring, (SELECT uid FROM run) FROM {table} = ? AND attempt = ?"
-            [(traceback, info, scoring, uid)] = self.query(query, rollout_id, row.attempt)
-            task = self.task(row.task_id)
-            trace = TraceLoader(self._connection).load(f"{uid}-{row.name}", row, task, traceback, info)
-            kept = from_json(scoring) if scoring else {}
-            trace.runtime_scores = kept.get("runtime_scores", {})
-            return StoredAttempt(row, task, trace, kept.get("state", {}))
+            [(uid,)], task = self.query("SELECT uid FROM run"), self.task(row.task_id)
+            return StoredAttempt(row, task, TraceLoader(self._connection, row).load(uid, task))
 
-    def bodies(self, rollout_id: int, attempt: int) -> dict[int, bytes]:
-        """The wire form of the attempt's relayed replies, by call number."""
-        query = """SELECT b.number, b.body, m.body FROM bodies b JOIN calls c USING (rollout_id, attempt, number)
-                   JOIN messages m ON m.hash = c.reply WHERE b.rollout_id = ? AND b.attempt = ?"""
-        with self._snapshot():
-            rows = self.query(query, rollout_id, attempt)
+    def bodies(self, rollout_id: int, attempt: int, trace: int = 0) -> dict[int, bytes]:
+        """The wire form of a trace's relayed replies, by call number."""
+        query = """SELECT b.number, b.body, m.body FROM bodies b JOIN calls c USING (rollout_id, attempt, trace, number)
+                   JOIN messages m ON m.hash = c.reply WHERE b.rollout_id = ? AND b.attempt = ? AND b.trace = ?"""
+        with self.snapshot():
+            rows = self.query(query, rollout_id, attempt, trace)
             return {number: codec.unpack_body(packed, message) for number, packed, message in rows}
 
-    def search(self, text: str) -> set[int]:
-        """The rollouts with a message that holds these words in a row. The last word may be cut short."""
-        unindexed = "0" if _UNSPACED.search(text) else "(SELECT indexed FROM run)"
-        query = f"""
-            SELECT DISTINCT n.rollout_id FROM nodes n JOIN rollouts r ON r.id = n.rollout_id AND r.attempt = n.attempt
-            WHERE n.message IN (
-                SELECT hash FROM messages WHERE id IN (SELECT rowid FROM search WHERE search MATCH ?)
-                UNION ALL
-                SELECT hash FROM messages
-                WHERE id > {unindexed} AND instr(lower({SEARCHABLE_TEXT}), lower(?)))"""
-        text = text.encode(errors="replace").decode().replace("\0", " ")
-        phrase = '"' + text.replace('"', '""') + '"*'
-        return {rollout_id for (rollout_id,) in self.query(query, phrase, text)}
+    def preview(self, row: RolloutRow, most: int) -> RolloutPreview:
+        """The last `most` messages of the rollout's last trace."""
+        last = "rollout_id = ? AND attempt = ? ORDER BY trace DESC"
+        query = f"SELECT body FROM nodes JOIN messages ON hash = message WHERE {last}, number DESC LIMIT ?"
+        with self.snapshot():
+            bodies = self.query(query, row.id, row.attempt, most)
+            infos = self.query(
+                f"SELECT info FROM traces WHERE info IS NOT NULL AND {last}", row.id, row.attempt
+            )
+            prompt = None if bodies else self.task(row.task_id).data.get("prompt")
+            messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
+            return RolloutPreview(messages, prompt, from_json(infos[0]["info"]) if infos else {})
 
     def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
-        with self._snapshot():
-            rows = [_rollout_row(row) for row in self.query(sql, *parameters)]
-            spent = self.query(_SPEND, to_json_text(list({row.id for row in rows}))) if rows else []
-        spend: dict[str, dict[int, Spend]] = {"agent": {}, "judge": {}}
-        for sums in spent:
-            spend[sums[1]][sums[0]] = Spend(*sums[2:])
-        agents, judges = spend["agent"], spend["judge"]
-        for row in rows:
-            row.agent, row.judge = agents.get(row.id, NO_SPEND), judges.get(row.id, NO_SPEND)
-        return rows
+        query = f"""SELECT rollout_id, role, {SPEND_SUMS} FROM calls
+                    WHERE rollout_id IN {_LISTED} AND replay_of IS NULL GROUP BY rollout_id, role"""
+        spends: defaultdict[int, dict[str, Spend]] = defaultdict(dict)
+        with self.snapshot():
+            rows = self.query(sql, *parameters)
+            for rollout_id, role, *sums in self.query(query, to_json_text([row["id"] for row in rows])):
+                spends[rollout_id][role] = Spend(*sums)
+            return [_rollout_row(row, spends[row["id"]]) for row in rows]
 
     @contextmanager
-    def _snapshot(self) -> Iterator[None]:
+    def snapshot(self) -> Iterator[None]:
         """Queries inside see one state of the run, and a damaged file becomes a StoreError."""
         with self._lock:
             try:
@@ -216,6 +250,11 @@ class RunReader:
                     yield
                     return
                 self._connection.execute("BEGIN")
+                if self.is_format_1 and migrate.format_of(self._connection) != 1:  # A resume has migrated it.
+                    self._connection.rollback()
+                    migrate.drop_views(self._connection)
+                    self.is_format_1 = False
+                    self._connection.execute("BEGIN")
                 try:
                     yield
                 finally:
@@ -226,49 +265,25 @@ class RunReader:
                 raise read_failure(self.folder.database, error) from error
 
 
-def _rollout_row(row: Sequence[Any]) -> RolloutRow:
-    (id_, seq, task_id, ref, title, number, counted, resampled, attempt, phase, note, timing) = row[:12]
-    turns, branches, stop_condition, truncated, reward, rewards, metrics, error, has_diverged = row[12:]
+def is_chosen(chosen: bytes | None) -> str:
+    """SQL for whether `filters.select` has chosen the rollout `r`. Its result is the query's first parameter."""
+    return "?1 IS NULL" if chosen is None else "substr(?1, r.id + 1, 1) = x'01'"
+
+
+def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend]) -> RolloutRow:
     return RolloutRow(
-        id=id_,
-        seq=seq,
-        task_id=task_id,
-        task_ref=ref,
-        task_title=title,
-        number=number,
-        counted=bool(counted),
-        resampled=bool(resampled),
-        diverged=bool(has_diverged),
-        attempt=attempt,
-        phase=_PHASES.get(phase) or Phase(phase),
-        note=note,
-        timing=codec.timing_from_column(timing),
-        turns=turns,
-        branches=branches,
-        stop_condition=stop_condition,
-        truncated=bool(truncated),
-        reward=reward,
-        rewards=from_json(rewards) if rewards else {},
-        metrics=from_json(metrics) if metrics else {},
-        error=codec.error_from_column(error),
+        **{name: row[name] for name in ("id", "eval_id", "seq", "task_id", "number", "attempt", "note")},
+        **{name: row[name] for name in ("turns", "branches", "stop_condition", "reward")},
+        task_ref=row["ref"],
+        task_title=row["title"],
+        counted=bool(row["counted"]),
+        resampled=bool(row["resampled"]),
+        diverged=bool(row["diverged"]),
+        truncated=bool(row["truncated"]),
+        phase=Phase(row["phase"]),
+        timing=codec.timing_from_column(row["timing"]),
+        rewards=from_json(row["rewards"] or "{}"),
+        metrics=from_json(row["metrics"] or "{}"),
+        error=codec.error_from_column(row["error"]),
+        spends=spends,
     )
-
-
-@dataclass(frozen=True, slots=True)
-class RolloutPreview:
-    messages: list[Message]
-    """The last ones, oldest first, without the data of their images."""
-    prompt: object
-    """The task's own, while no message has been sent."""
-    info: Json
-
-
-def preview_of(reader: RunReader, row: RolloutRow, most: int) -> RolloutPreview:
-    bodies = reader.query(_LAST_MESSAGES, row.id, row.attempt, most)
-    [(info,)] = reader.query("SELECT info FROM rollouts WHERE id = ?", row.id)
-    prompt = None if bodies else reader.task(row.task_id).data.get("prompt")
-    try:
-        messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
-        return RolloutPreview(messages, prompt, from_json(info) if info else {})
-    except ValueError as error:
-        raise read_failure(reader.folder.database, error) from error

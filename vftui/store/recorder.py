@@ -1,59 +1,178 @@
-"""Writes one attempt's trace as it grows. A value that cannot be stored fails that attempt, and no other."""
+"""Writes an attempt's traces as they grow. A value that cannot be stored fails that attempt, and no other."""
 
+import math
+from operator import itemgetter
 from typing import Any
 
 from vftui.core import bad_values
 from vftui.core.calls import ModelCall
-from vftui.core.errors import TaskError
+from vftui.core.errors import Error, TaskError
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
-from vftui.core.text import digest, to_json_text, well_formed
-from vftui.core.timing import DONE_PHASES, Phase
+from vftui.core.text import Json, digest, to_json_text, well_formed
+from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace
 from vftui.store import codec
 from vftui.store.connection import Row
 from vftui.store.lifecycle import TOUCH_ROLLOUT
-from vftui.store.schema import STATE_COLUMNS
-from vftui.store.scoring_inputs import ScoringInputs
+from vftui.store.rows import AGENT
+from vftui.store.schema import ATTEMPT_COLUMNS, STATE_COLUMNS, insert
+from vftui.store.traces import ScoringInputs
 from vftui.store.writer import Sink
 
-
-def _insert(how: str, table: str, columns: int) -> str:
-    return f"INSERT OR {how} INTO {table} VALUES ({', '.join('?' * columns)})"
-
-
+_MESSAGE = insert("messages", ("hash", "body"), "IGNORE")
+_BLOB = insert("blobs", ("hash", "body"), "IGNORE")
+_STATE = insert("new_states", (*STATE_COLUMNS, "id", "attempt"))
+_TRACE_KEY = ("rollout_id", "attempt", "trace")
+_TRACE_COLUMNS = (
+    *("agent", "trainable", "task", "phase", "timing", "stop_condition", "scores", "weights", "metrics"),
+    *("error", "traceback", "info", "scoring"),
+)
 # Every statement can be repeated safely, since a commit that was cancelled may or may not have landed.
-_MESSAGE = "INSERT OR IGNORE INTO messages (hash, body) VALUES (?, ?)"
-_BLOB = _insert("IGNORE", "blobs", 2)
-_NODE = _insert("REPLACE", "nodes", 11)
-_CALL = _insert("REPLACE", "calls", 28)
-_BODY = _insert("REPLACE", "bodies", 4)
-_LOG = _insert("REPLACE", "logs", 6)
-_STATE = _insert("ABORT", "new_states", len(STATE_COLUMNS) + 2)
+_TRACE = insert("traces", (*_TRACE_KEY, *_TRACE_COLUMNS), "REPLACE")
 _COLUMN_TYPES = frozenset((str, int, float, bool, bytes, type(None)))
+_in_state_order, _in_trace_order = itemgetter(*ATTEMPT_COLUMNS), itemgetter(*_TRACE_COLUMNS)
+
+
+class EpisodeRecorder:
+    """Writes the row of one attempt at a rollout, which sums up its traces."""
+
+    def __init__(self, sink: Sink, rollout_id: int, attempt: int) -> None:
+        self.sink = sink
+        self.key = (rollout_id, attempt)
+        self.recorders: list[Recorder] = []
+        self.is_plain = True
+        """Whether it has no trace but that of the eval's own agent, on the rollout's own task."""
+
+    def add(
+        self, trace: Trace[Any, Any], agent: str = AGENT, trainable: bool = True, task: Json | None = None
+    ) -> "Recorder":
+        """Begin the next trace. `task` is its type and data, where that is not the rollout's."""
+        self.is_plain = not (self.recorders or task) and agent == AGENT and trainable
+        self.recorders.append(recorder := Recorder(self, trace, agent, trainable, task))
+        if len(self.recorders) == 2:
+            self.recorders[0].save()
+        return recorder
+
+    @property
+    def phase(self) -> Phase:
+        return self._leading().phase if self.recorders else Phase.PENDING
+
+    @property
+    def error(self) -> Error | None:
+        return self._leading().trace.error if self.recorders else None
+
+    def save(self) -> None:
+        self.sink.put(_STATE, self.key, self._row() if self._leading().phase in DONE_PHASES else self._row)
+
+    def _leading(self) -> "Recorder":
+        """The trace that speaks for the rollout: one that is at work, else one that failed, else the last."""
+        if len(self.recorders) == 1:
+            return self.recorders[0]
+        return max(reversed(self.recorders), key=Recorder.precedence)
+
+    def _row(self) -> Row:
+        recorders, leading = self.recorders, self._leading()
+        done, turns, branches, truncated, diverged = leading.phase in DONE_PHASES, 0, 0, False, False
+        for each in recorders:
+            if not done:  # Else the trace's own row has just been made.
+                bad_values.replace_bad_fields(each.trace)
+            turns, branches = turns + each.turns, branches + len(each.leaves)
+            truncated, diverged = (
+                truncated or (done and each.trace.is_truncated),
+                diverged or bool(each.diverged),
+            )
+        rewards = metrics = None
+        if leading.phase is Phase.SUCCESS:
+            counted = [each.trace for each in recorders if each.trainable]
+            rewarded = [trace.rewards for trace in counted if trace.rewards]
+            rewards, metrics = (
+                _means(rewarded, over=len(rewarded)),
+                _means([trace.metrics for trace in counted]),
+            )
+        timing = _joined([each.trace.timing for each in recorders]) if recorders[1:] else leading.trace.timing
+        state = {
+            "phase": str(leading.phase),
+            "note": leading.note and str(leading.note),
+            "turns": turns,
+            "branches": branches,
+            "stop_condition": leading.trace.stop_condition,
+            "truncated": truncated,
+            "diverged": diverged,
+            "reward": math.fsum(rewards.values()) if rewards else None,
+            "rewards": codec.json_or_null(rewards),
+            "metrics": codec.json_or_null(metrics),
+            "error": codec.error_to_column(leading.trace.error),
+            "timing": codec.timing_to_column(timing),
+        }
+        return (*_in_state_order(state), *codec.time_columns(timing), *self.key)
+
+
+def _means(tables: list[dict[str, float]], over: int | None = None) -> dict[str, float]:
+    """Each name's mean: over that many tables, or else over those that have it."""
+    if len(tables) < 2:
+        return tables[0] if tables else {}
+    values = {name: [each[name] for each in tables if name in each] for table in tables for name in table}
+    return {name: math.fsum(own) / (over or len(own)) for name, own in values.items()}
+
+
+def _joined(timings: list[Timing]) -> Timing:
+    """An episode of several traces is running from its first boot until its last phase ends."""
+    spans = [span for timing in timings for span in timing.spans().values()]
+    start = min((span.start for span in spans if span.start), default=None)
+    end = (
+        None
+        if any(span.end is None for span in spans)
+        else max((span.end or 0 for span in spans), default=None)
+    )
+    return Timing(
+        boot=Span(start, start),
+        running=Span(start, end),
+        model_seconds=sum(timing.model_seconds for timing in timings),
+        waiting_seconds=sum(timing.waiting_seconds for timing in timings),
+    )
 
 
 class Recorder:
-    def __init__(self, sink: Sink, rollout_id: int, attempt: int, trace: Trace[Any, Any]) -> None:
+    """Writes one trace: its row, its messages, its calls and its logs."""
+
+    def __init__(
+        self, episode: EpisodeRecorder, trace: Trace[Any, Any], agent: str, trainable: bool, task: Json | None
+    ) -> None:
         self.trace = trace
-        self.attempt = attempt
+        self.attempt = episode.key[1]
+        self.agent, self.trainable = agent, trainable
         self.phase = Phase.PENDING
         self.note: str | None = None
         self.scoring_inputs = ScoringInputs(trace)
-        self.size = 0
-        """The characters of the messages and images that it has stored."""
-        self._sink = sink
-        self._key = (rollout_id, attempt)
+        self.turns = self.size = 0
+        """`size` counts the characters of the messages and images that it has stored."""
+        self.leaves: set[int | None] = set()
+        self.diverged: set[int] = set()
+        self._episode = episode
+        self._sink = episode.sink
+        self._key = (*episode.key, len(episode.recorders))
+        self._task = task
         self._hashes: set[bytes] = set()
         self._latest_reply: tuple[Message, bytes] | None = None
         """With its hash, since it is saved three times: with its call, as a node, and with its call again."""
-        self._nodes = self._logs = self._turns = 0
-        self._leaves: set[int | None] = set()
+        self._nodes = self._logs = 0
+
+    def precedence(self) -> tuple[bool, ...]:
+        is_at_work = any(span.end is None for span in self.trace.timing.spans().values())
+        return self.phase not in DONE_PHASES, is_at_work, self.phase is Phase.ERROR, self.trace.has_error
+
+    def enter(self, phase: Phase, note: str | None = None, saves: bool = True) -> None:
+        """Move on to a phase, and queue the row."""
+        self.phase, self.note = phase, note
+        if saves:
+            self.save()
 
     async def flush(self) -> None:
         await self._sink.flush()
 
     def show(self, note: str | None) -> None:
+        """Say on the rollout's row what it is doing or waiting for."""
         if note != self.note:
             self.note = note
             self.save()
@@ -65,11 +184,16 @@ class Recorder:
             bad_values.replace_bad_fields(trace)
         if self.phase is Phase.SCORING and trace.timing.scoring.end is None:
             self.scoring_inputs.note_start()
-        self._save_nodes()
-        self._save_logs()
-        self._sink.put(_STATE, self._key, self._state() if self.phase in DONE_PHASES else self._state)
+        if len(trace.nodes) != self._nodes or len(trace.logs) != self._logs:
+            self._save_nodes()
+            self._save_logs()
+        if self.phase in DONE_PHASES:
+            self._sink.put(_TRACE, self._key, self._row())
+        elif not self._episode.is_plain:  # Until it ends, the rollout's row says all that its own would.
+            self._sink.put(_TRACE, self._key, self._row)
+        self._episode.save()
 
-    def _state(self) -> Row:
+    def _row(self) -> Row:
         trace, done = self.trace, self.phase in DONE_PHASES
         bad_values.replace_bad_fields(trace)
         info = scoring = None
@@ -80,23 +204,23 @@ class Recorder:
             self.phase = Phase.ERROR
             trace.capture_error(TaskError(trace.bad_value), str(Phase.SCORING))
         scored, error = self.phase is Phase.SUCCESS, trace.error
-        state = (
-            str(self.phase),
-            self.note if self.note is None else str(self.note),
-            codec.timing_to_column(trace.timing),
-            self._turns,
-            len(self._leaves),
-            trace.stop_condition,
-            done and trace.is_truncated,
-            trace.reward if scored and trace.rewards else None,
-            codec.json_or_null(scored and trace.rewards),
-            codec.json_or_null(scored and trace.metrics),
-            codec.error_to_column(error),
-            error and error.traceback,
-            info,
-            scoring,
-        )
-        return (*state, *self._key)
+        scores = trace.scores() if scored else {}
+        row = {
+            "agent": self.agent,
+            "trainable": self.trainable,
+            "task": codec.json_or_null(self._task),
+            "phase": str(self.phase),
+            "timing": codec.timing_to_column(trace.timing),
+            "stop_condition": trace.stop_condition,
+            "scores": codec.json_or_null({name: score for name, (score, _) in scores.items()}),
+            "weights": codec.json_or_null({name: w for name, (_, w) in scores.items() if w != 1}),
+            "metrics": codec.json_or_null(scored and trace.metrics),
+            "error": codec.error_to_column(error),
+            "traceback": error and error.traceback,
+            "info": info,
+            "scoring": scoring,
+        }
+        return (*self._key, *_in_trace_order(row))
 
     def _json(self, where: str, data: Any) -> str | None:
         """Free-form data. What JSON cannot hold becomes its text, so only little is refused."""
@@ -119,7 +243,7 @@ class Recorder:
             if isinstance(entry, LogEntry) and bad_values.is_time(entry.time):
                 texts = bad_values.as_text(entry.source), bad_values.as_text(entry.text)
                 if None not in texts:
-                    self._put(_LOG, number, entry.time, *texts)
+                    self._put("logs", number, time=entry.time, source=texts[0], text=texts[1])
                     continue
             bad_values.note_bad_value(self.trace, "a log entry", entry, "made by trace.log, from two texts")
         self._logs = len(logs)
@@ -136,31 +260,31 @@ class Recorder:
         if call.reply is not None:
             self._latest_reply = call.reply, self._message(call.reply)
         self._put(
-            _CALL,
+            "calls",
             call.number,
-            call.role,
-            call.label,
-            call.model,
-            call.requested_model,
-            call.dialect,
-            self._blob(to_json_text(call.sampling)) if call.sampling else None,
-            codec.json_or_null(call.dropped),
-            self._blob(to_json_text([to_dict(tool) for tool in call.tools])) if call.tools else None,
-            call.prompt_node,
-            call.node,
-            b"".join(map(self._message, call.prompt)) if call.prompt else None,
-            call.reply and self._message(call.reply),
-            call.time.start,
-            call.time.end,
-            call.finish_reason,
-            *codec.usage_to_columns(call.usage),
-            codec.json_or_null(call.raw_usage),
-            codec.error_to_column(call.error),
-            call.replay_of,
-            call.active_seconds,
+            role=call.role,
+            label=call.label,
+            model=call.model,
+            requested_model=call.requested_model,
+            dialect=call.dialect,
+            sampling=self._blob(to_json_text(call.sampling)) if call.sampling else None,
+            dropped=codec.json_or_null(call.dropped),
+            tools=self._blob(to_json_text([to_dict(tool) for tool in call.tools])) if call.tools else None,
+            prompt_node=call.prompt_node,
+            node=call.node,
+            prompt=b"".join(map(self._message, call.prompt)) if call.prompt else None,
+            reply=call.reply and self._message(call.reply),
+            start=call.time.start,
+            end=call.time.end,
+            finish_reason=call.finish_reason,
+            **dict(zip(codec.USAGE_COLUMNS, codec.usage_to_columns(call.usage), strict=True)),
+            raw_usage=codec.json_or_null(call.raw_usage),
+            error=codec.error_to_column(call.error),
+            replay_of=call.replay_of,
+            active_seconds=call.active_seconds,
         )
         if body is not None and call.reply is not None:
-            self._put(_BODY, call.number, codec.pack_body(body, self._encode(call.reply)))
+            self._put("bodies", call.number, body=codec.pack_body(body, self._encode(call.reply)))
         self._sink.put(TOUCH_ROLLOUT, self._key[0], self._key[:1])
 
     def _save_nodes(self) -> None:
@@ -168,35 +292,36 @@ class Recorder:
         for number in range(self._nodes, len(nodes)):
             self.save_node(number)
             node = nodes[number]
-            self._turns += node.sampled
-            self._leaves.discard(node.parent)
-            self._leaves.add(number)
+            self.turns += node.sampled
+            self.leaves.discard(node.parent)
+            self.leaves.add(number)
         self._nodes = len(nodes)
 
     def save_node(self, number: int) -> None:
-        """For a node that has changed. New ones are saved without asking."""
+        """Queue a node that has changed. New ones are saved without asking."""
         bad_values.replace_bad_node(self.trace, number)
         node = self.trace.nodes[number]
+        (self.diverged.add if node.change == "diverged" and self.attempt > 1 else self.diverged.discard)(
+            number
+        )
         self._put(
-            _NODE,
+            "nodes",
             number,
-            node.parent,
-            self._message(node.message),
-            node.sampled,
-            node.timestamp,
-            node.label,
-            node.original and self._message(node.original),
-            node.change,
-            codec.json_or_null(node.tokens),
+            parent=node.parent,
+            message=self._message(node.message),
+            sampled=node.sampled,
+            time=node.timestamp,
+            label=node.label,
+            original=node.original and self._message(node.original),
+            change=node.change,
+            tokens=codec.json_or_null(node.tokens),
         )
 
-    def _put(self, sql: str, number: int, *columns: Any) -> None:
-        key = (*self._key, number)
-        if not _COLUMN_TYPES.issuperset(map(type, columns)):
-            columns = tuple(
-                value if type(value) in _COLUMN_TYPES else self._as_text(value) for value in columns
-            )
-        self._sink.put(sql, key, (*key, *columns))
+    def _put(self, table: str, number: int, **columns: Any) -> None:
+        key, values = (*self._key, number), [*columns.values()]
+        if not _COLUMN_TYPES.issuperset(map(type, values)):
+            values = [value if type(value) in _COLUMN_TYPES else self._as_text(value) for value in values]
+        self._sink.put(insert(table, (*_TRACE_KEY, "number", *columns), "REPLACE"), key, (*key, *values))
 
     def _as_text(self, value: object) -> str:
         if (text := bad_values.as_text(value)) is None:

@@ -3,22 +3,36 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vftui.core.calls import NO_SPEND, Spend
-from vftui.core.errors import BlockedError, Error
+from vftui.core.calls import NO_SPEND, Spend, total_of
+from vftui.core.errors import Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
-from vftui.core.trace import STOPPED_BY_A_BLOCK, Trace
+from vftui.core.trace import Trace
 from vftui.plugins.registry import short_name
 
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]
-SERVED = "served"
-"""The key that marks a served run's identity."""
-RESCORED_FROM = "rescored_from"
+AGENT = "agent"
+"""The name of an eval's agent, where it has only one."""
+
+
+@dataclass(frozen=True, slots=True)
+class EvalInfo:
+    """One of a run's evals, as it was stored."""
+
+    id: int
+    name: str
+    spec: Json
+    config: Json
+    settings: Json
+    """The part of `config` that differs from the defaults."""
+    identity: Json
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunInfo:
+    """A run's state and settings at one moment. `config`, and what is read from it, are of its first eval."""
+
     id: str
     uid: str
     path: str
@@ -28,9 +42,8 @@ class RunInfo:
     note: str | None
     """Why it stopped, or what the engine is waiting for."""
     concurrency: int
-    config: Json
-    settings: Json
-    """The part of `config` that differs from the defaults."""
+    cwd: str
+    evals: tuple[EvalInfo, ...]
     notices: list[str]
     started: float
     """When the latest engine started."""
@@ -41,6 +54,14 @@ class RunInfo:
     """Made by `vftui serve`: its rollouts were asked for by clients."""
     rescored_from: str | None = None
     """The id of the run whose traces this one scores again."""
+
+    @property
+    def config(self) -> Json:
+        return self.evals[0].config
+
+    @property
+    def settings(self) -> Json:
+        return self.evals[0].settings
 
     @property
     def live(self) -> bool:
@@ -85,7 +106,10 @@ class TaskRow:
 
 @dataclass(slots=True, kw_only=True)
 class RolloutRow:
+    """The state of one attempt at a rollout, over all of its traces."""
+
     id: int
+    eval_id: int = 1
     seq: int = 0
     task_id: int
     task_ref: str
@@ -111,20 +135,20 @@ class RolloutRow:
     metrics: dict[str, float] = field(default_factory=dict)
     error: Error | None = None
     """Without its traceback, which comes with the trace."""
-    agent: Spend = NO_SPEND
-    """Over all of the rollout's attempts, as is `judge`."""
-    judge: Spend = NO_SPEND
+    spends: dict[str, Spend] = field(default_factory=dict)
+    """By role, over all of the rollout's attempts."""
+
+    @property
+    def agent(self) -> Spend:
+        return self.spends.get("agent", NO_SPEND)
+
+    @property
+    def spend(self) -> Spend:
+        return total_of(self.spends.values())
 
     @property
     def name(self) -> str:
-        return f"{self.task_ref}-{self.number}"
-
-    @property
-    def blocked(self) -> bool:
-        """By a provider's filter. `overall.outcome_counts` says the same in SQL."""
-        if self.phase is Phase.ERROR:
-            return self.error is not None and self.error.type == BlockedError.__name__
-        return self.phase is Phase.SUCCESS and self.stop_condition == STOPPED_BY_A_BLOCK
+        return rollout_name(self.eval_id, self.task_ref, self.number)
 
     @property
     def done(self) -> bool:
@@ -132,9 +156,37 @@ class RolloutRow:
 
 
 @dataclass(frozen=True, slots=True)
+class StoredTrace:
+    agent: str
+    trainable: bool
+    trace: Trace[WireTaskData]
+    scoring: Json
+    """What scoring it again needs besides: see scoring_inputs.py."""
+
+
+@dataclass(frozen=True, slots=True)
 class StoredAttempt:
+    """One attempt at a rollout, whole. It has at least one trace, if only an empty one."""
+
     row: RolloutRow
     task: TaskRow
-    trace: Trace[WireTaskData]
-    state: Json = field(default_factory=dict)
-    """The fields of `trace.state` as it ended, whose class only the taskset has."""
+    traces: list[StoredTrace]
+
+    @property
+    def trace(self) -> Trace[WireTaskData]:
+        return self.traces[0].trace
+
+    @property
+    def state(self) -> Json:
+        """The fields of the first trace's state as it ended. Only the taskset has their class."""
+        return dict(self.traces[0].scoring.get("state", {}))
+
+
+def rollout_name(eval_id: int, task_ref: str, number: int) -> str:
+    """Such as `17-0`, or `e2-17-0` in the second eval."""
+    return f"{task_ref}-{number}" if eval_id == 1 else f"e{eval_id}-{task_ref}-{number}"
+
+
+def trace_name(rollout: str, number: int) -> str:
+    """The first trace goes by its rollout's name."""
+    return f"{rollout}.{number}" if number else rollout

@@ -1,53 +1,84 @@
-"""Rebuilds a trace from its rows, without the taskset's code."""
+"""Rebuilds traces from their rows without the taskset's code, and keeps what scoring them again needs."""
 
 import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.calls import ModelCall
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
 from vftui.core.task_data import WireTaskData
-from vftui.core.text import from_json
+from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Span
 from vftui.core.trace import LogEntry, Trace, TraceTask
 from vftui.store import codec
-from vftui.store.rows import RolloutRow, TaskRow
+from vftui.store.rows import AGENT, RolloutRow, StoredTrace, TaskRow, trace_name
+
+WHOLE = "whole"
+"""The key that says whether the stored state and info are just what scoring began with. Early runs lack it."""
+LOSSY = "lossy"
+"""The key that lists the state's fields and the info's keys that would not come back from JSON as they were."""
+FIRST_STATE = "state before scoring"
+"""Kept where scoring changed the state, and all of that scoring can run again."""
+EARLY_REWARDS, EARLY_METRICS = "rewards before scoring", "metrics before scoring"
+"""Keys of `runtime_scores`, for what a tool, a user or `finalize` recorded."""
 
 
 class TraceLoader:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    """Loads the traces of one attempt. A message or a list of tools that recurs is parsed once."""
+
+    def __init__(self, connection: sqlite3.Connection, row: RolloutRow) -> None:
         self._connection = connection
+        self._row = row
         self._messages: dict[bytes, Message] = {}
         self._tools: dict[bytes, list[Tool]] = {}
 
-    def load(
-        self, trace_id: str, row: RolloutRow, task: TaskRow, traceback: str | None, info: str | None
-    ) -> Trace[WireTaskData]:
-        calls = [self._call(call) for call in self._all("calls", row)]
-        return Trace(
-            id=trace_id,
-            task=TraceTask(task.type, _task_data(task)),
-            nodes=[self._node(node) for node in self._all("nodes", row)],
-            calls=[call for call in calls if call.role == "agent"],
-            judge_calls=[call for call in calls if call.role == "judge"],
-            logs=[
-                LogEntry(entry["time"], entry["source"], entry["text"]) for entry in self._all("logs", row)
-            ],
-            rewards=dict(row.rewards),
-            metrics=dict(row.metrics),
-            info=from_json(info) if info else {},
-            errors=[replace(row.error, traceback=traceback)] if row.error else [],
-            timing=row.timing,
-            stop_condition=row.stop_condition,
-            is_completed=row.done,
-        )
+    def load(self, run_uid: str, task: TaskRow) -> list[StoredTrace]:
+        query = "SELECT * FROM traces WHERE rollout_id = ? AND attempt = ? ORDER BY trace"
+        rows = self._connection.execute(query, (self._row.id, self._row.attempt)).fetchall()
+        if not rows:  # A lone trace gets its own row only as it ends.
+            own = {
+                "timing": codec.timing_to_column(self._row.timing),
+                "stop_condition": self._row.stop_condition,
+            }
+            rows = [defaultdict(lambda: None, trace=0, agent=AGENT, trainable=True, **own)]
+        return [self._trace(row, run_uid, task) for row in rows]
 
-    def _all(self, table: str, row: RolloutRow) -> list[sqlite3.Row]:
-        query = f"SELECT * FROM {table} WHERE rollout_id = ? AND attempt = ? ORDER BY number"
-        return self._connection.execute(query, (row.id, row.attempt)).fetchall()
+    def _trace(self, row: Mapping[str, Any], run_uid: str, task: TaskRow) -> StoredTrace:
+        scores, weights, metrics, info, scoring, own_task = (
+            from_json(row[name] or "{}")
+            for name in ("scores", "weights", "metrics", "info", "scoring", "task")
+        )
+        number, error = row["trace"], codec.error_from_column(row["error"])
+        calls = [self._call(call) for call in self._all("calls", number)]
+        weighted = {name: (score, weights.get(name, 1.0)) for name, score in scores.items()}
+        trace: Trace[WireTaskData] = Trace(
+            id=f"{run_uid}-{trace_name(self._row.name, number)}",
+            task=TraceTask(own_task.get("type", task.type), _task_data(own_task.get("data", task.data))),
+            nodes=[self._node(node) for node in self._all("nodes", number)],
+            calls=[call for call in calls if call.role == "agent"],
+            judge_calls=[call for call in calls if call.role != "agent"],
+            logs=[LogEntry(log["time"], log["source"], log["text"]) for log in self._all("logs", number)],
+            rewards={name: score * weight if weight else 0.0 for name, (score, weight) in weighted.items()},
+            weighted=weighted,
+            metrics=metrics,
+            runtime_scores=scoring.get("runtime_scores", {}),
+            info=info,
+            errors=[replace(error, traceback=row["traceback"])] if error else [],
+            timing=codec.timing_from_column(row["timing"]),
+            stop_condition=row["stop_condition"],
+            is_completed=self._row.done,
+        )
+        return StoredTrace(row["agent"], bool(row["trainable"]), trace, scoring)
+
+    def _all(self, table: str, trace: int) -> list[sqlite3.Row]:
+        query = f"SELECT * FROM {table} WHERE rollout_id = ? AND attempt = ? AND trace = ? ORDER BY number"
+        return self._connection.execute(query, (self._row.id, self._row.attempt, trace)).fetchall()
 
     def _node(self, row: sqlite3.Row) -> MessageNode:
         return MessageNode(
@@ -104,9 +135,81 @@ class TraceLoader:
         return str(body)
 
 
-def _task_data(task: TaskRow) -> WireTaskData:
+def _task_data(data: Json) -> WireTaskData:
     try:
-        return WireTaskData.model_validate(task.data)
+        return WireTaskData.model_validate(data)
     except ValidationError:
         # The taskset gave a standard field a type of its own, which only its code knows.
-        return WireTaskData.model_construct(**task.data)
+        return WireTaskData.model_construct(**data)
+
+
+class ScoringInputs:
+    """Notes a trace's state as scoring begins, and whether JSON would give it back as it is."""
+
+    def __init__(self, trace: Trace[Any, Any]) -> None:
+        self._inherited: Json | None = None
+        self._trace = trace
+        self._at_start: tuple[bytes | None, list[str]] | None = None
+
+    def inherit(self, column: Json) -> None:
+        """Keep the column of the attempt that made a stored trace, which this attempt only scores."""
+        self._inherited = column
+
+    def note_start(self) -> None:
+        """Called as scoring begins, since that may change the state."""
+        trace = self._trace
+        if self._at_start is not None or self._inherited is not None:
+            return
+        for key, scores in ((EARLY_REWARDS, trace.rewards), (EARLY_METRICS, trace.metrics)):
+            if scores:
+                trace.runtime_scores[key] = dict(scores)
+        self._at_start = _exact_json(trace.state), list(trace.info)
+
+    def column(self, info_is_plain: bool) -> Json:
+        trace = self._trace
+        if self._inherited is not None:
+            return self._inherited | {"runtime_scores": trace.runtime_scores}
+        state = _exact_json(trace.state)
+        state_at_start, noted = self._at_start or (state, [])
+        keeps_info = info_is_plain and all(key in trace.info for key in noted)
+        kept: Json = {"state": _fields_of(trace.state), "runtime_scores": trace.runtime_scores}
+        kept[LOSSY] = _lossy_fields(trace.state) if state is None else []
+        kept[LOSSY] += (
+            [] if info_is_plain else [str(k) for k, v in trace.info.items() if not is_plain({k: v})]
+        )
+        if state_at_start not in (None, state) and trace.runtime_scores.keys() <= {
+            EARLY_REWARDS,
+            EARLY_METRICS,
+        }:
+            kept[FIRST_STATE] = from_json(state_at_start or b"")
+        whole = state is not None and state == state_at_start and keeps_info
+        return {name: value for name, value in kept.items() if value} | {WHOLE: whole}
+
+
+def _fields_of(state: BaseModel | Mapping[str, Any]) -> Json:
+    # Given the model itself, dict() would look for `keys`, and pydantic is slow to say no.
+    return dict(iter(state)) if isinstance(state, BaseModel) else dict(state)
+
+
+def _lossy_fields(state: BaseModel | Mapping[str, Any]) -> list[str]:
+    fields = _fields_of(state)
+    if not isinstance(state, BaseModel):
+        return list(fields)
+    try:
+        back = _fields_of(type(state).model_validate(from_json(to_json(made_finite(fields)))))
+        return [name for name, value in fields.items() if back.get(name) != value]
+    except Exception:  # As in `_exact_json`.
+        return [name for name, value in fields.items() if not is_plain({name: value})]
+
+
+def _exact_json(state: BaseModel | Mapping[str, Any]) -> bytes | None:
+    """None if the state would not come back from JSON as it is."""
+    if not isinstance(state, BaseModel):
+        return None
+    if not (fields := _fields_of(state)):
+        return b"{}"
+    try:
+        data = to_json(fields if is_plain(fields) else made_finite(fields))
+        return data if _fields_of(type(state).model_validate(from_json(data))) == fields else None
+    except Exception:  # An author's types may raise anything, even when they are compared.
+        return None

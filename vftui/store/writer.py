@@ -5,14 +5,17 @@ import contextlib
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from vftui.core.aio import in_thread
 from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
 from vftui.store.connection import BatchConnection, Row, fold_log
 from vftui.store.folder import RunFolder, RunIsGone, is_full, is_network_disk
+from vftui.store.migrate import migrate
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)
@@ -20,29 +23,38 @@ log = logging.getLogger(__name__)
 LateRow = Row | Callable[[], Row]
 """A function is called only as its batch is committed, which spares a row that changes often."""
 
+Write = tuple[str, Iterable[Row]]
+"""A statement, and the rows of values to run it with."""
+
 _RETRY_SECONDS = 0.25
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _OF_THE_DISK = (
-    *_LOCKED,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_READONLY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_NOTADB,
-)
+    *_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_PERM, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB,
+)  # fmt: skip
 _SESSION = f"PRAGMA temp_store=MEMORY; {UPDATING_VIEWS}"
 
 
 class Sink(Protocol):
+    """Where a recorder puts its writes: the writer, or a worker's link to it."""
+
     def put(self, sql: str, key: Hashable, row: LateRow) -> None:
         """Queue a write. It replaces a queued one with the same statement and key."""
 
     async def flush(self) -> None:
         """Wait until all that was put is committed."""
+
+
+class WriterOwner:
+    """Hears of a writer's failures, and says how long it waits. This one hears nothing, and always waits."""
+
+    def store_failed(self, error: StoreError) -> None:
+        pass
+
+    def waits_for_locks(self) -> bool:
+        """Asked while another program holds the database. If not, that counts as a failed write."""
+        return True
 
 
 class WriterFault(StoreError):
@@ -56,16 +68,18 @@ class WriterFault(StoreError):
 
 
 class Writer:
-    """A commit that the disk refuses is rolled back whole, kept, and tried again until the writer closes.
+    """Commits queued writes in batches.
+
+    A commit that the disk refuses is rolled back whole, kept, and tried again until the writer closes.
 
     After a fault, or once the database is gone, it stores what it can, but `flush` never returns again: what
     waits there is a call about to be sent, or a reply about to be handed on.
     """
 
-    def __init__(self, connection: BatchConnection, folder: RunFolder, path: Path, has_log: bool) -> None:
-        self.on_failure: Callable[[StoreError], None] = lambda error: None
-        self.waits_for_locks: Callable[[], bool] = lambda: True
-        """Asked while another program holds the database. If not, that counts as a failed write."""
+    def __init__(
+        self, connection: BatchConnection, folder: RunFolder, path: Path, has_log: bool, owner: "WriterOwner"
+    ) -> None:
+        self._owner = owner
         self.failure: StoreError | None = None
         """Set while the latest commit has failed."""
         self.fatal: StoreError | None = None
@@ -94,7 +108,7 @@ class Writer:
         self._wake.set()
         await committed
 
-    async def transact(self, *steps: tuple[str, Iterable[Row]]) -> None:
+    async def transact(self, *steps: Write) -> None:
         """Commit what is queued and then `steps`, in order and together. Raises StoreError."""
         async with self._lock:
             await self._commit_queued(steps)
@@ -138,7 +152,7 @@ class Writer:
         if error is not None:
             self._fail(error)
 
-    async def _commit_queued(self, extra: Sequence[tuple[str, Iterable[Row]]]) -> None:
+    async def _commit_queued(self, extra: Sequence[Write]) -> None:
         batch, self._queued = self._queued, {}
         waiting, self._waiting = self._waiting, []
         try:
@@ -175,7 +189,7 @@ class Writer:
                     await self._reconnect()
                 await self._connection.commit_batch(prepared)
             except Exception as error:
-                if _is_locked(error) and not self._closing and self.waits_for_locks():
+                if _is_locked(error) and not self._closing and self._owner.waits_for_locks():
                     await _wait_for_lock(self._path)
                     continue
                 if _code_of(error) == sqlite3.SQLITE_READONLY and self._must_reconnect():
@@ -204,13 +218,13 @@ class Writer:
                 log.error("the writer failed", exc_info=error)
             return self._give_up(WriterFault(self._path, error))
         self.failure = write_failure(self._path, error)
-        self.on_failure(self.failure)
+        self._owner.store_failed(self.failure)
         return self.failure
 
     def _give_up(self, error: StoreError) -> StoreError:
         if self.fatal is None:
             self.fatal = error
-            self.on_failure(error)
+            self._owner.store_failed(error)
         return error
 
     async def _close(self) -> None:
@@ -263,8 +277,10 @@ def write_failure(path: Path, error: BaseException) -> StoreError:
 
 
 @contextlib.asynccontextmanager
-async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]:
-    """The caller must own the run's folder."""
+async def open_writer(
+    path: Path, create: bool = False, owner: WriterOwner | None = None
+) -> AsyncIterator[Writer]:
+    """Open a run to write, and migrate it if it is of an older format. The caller must own its folder."""
     folder = RunFolder(path.parent)
     async with contextlib.AsyncExitStack() as stack:
         try:
@@ -273,11 +289,13 @@ async def open_writer(path: Path, create: bool = False) -> AsyncIterator[Writer]
             stack.enter_context(folder.followed())
             has_log = await _choose_journal(connection, path)
             if create:
-                await connection.executescript(creation_script())
+                await connection.executescript(f"BEGIN; {creation_script()} COMMIT;")
+            else:
+                await in_thread(partial(migrate, path))
             await connection.executescript(_SESSION)
         except sqlite3.Error as error:
             raise write_failure(path, error) from error
-        writer = Writer(connection, folder, path, has_log)
+        writer = Writer(connection, folder, path, has_log, owner or WriterOwner())
         work = asyncio.create_task(writer._work())
         work.add_done_callback(writer._work_ended)
         try:

@@ -45,6 +45,8 @@ class Task(Generic[DataT, StateT, ConfigT]):
     """The `auto` runtime isolates the harness too, and not only this task's own commands."""
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     user: ClassVar[type[AnyUser] | None] = None
+    _vftui_source: str | None = None
+    """A hash of what is asked, where the taskset can tell that apart from how it is worded."""
 
     def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
         self.data = data

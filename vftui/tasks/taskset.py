@@ -16,8 +16,9 @@ from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
+from vftui.plugins.loading import type_argument
 from vftui.tasks.spool import TaskSpool
-from vftui.tasks.task import AnyTask
+from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.tools.toolset import AnyToolset, find_config
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
@@ -37,6 +38,10 @@ class Taskset(Generic[TaskT, ConfigT]):
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
+
+    @classmethod
+    def _vftui_needs_container(cls) -> bool:
+        return bool(type_argument(cls, Task).NEEDS_CONTAINER)
 
     def load(self) -> Iterable[TaskT]:
         """Return a list of tasks, or yield them one by one."""

@@ -8,28 +8,13 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, RunName, positional
+from vftui.cli.options import AsJson, RunName, Where, positional
 
 _OTHER_FORMATS = (
-    *("parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval"),
-    *(
-        "xlsx",
-        "xls",
-        "ods",
-        "tsv",
-        "html",
-        "htm",
-        "md",
-        "markdown",
-        "pdf",
-        "docx",
-        "xml",
-        "yaml",
-        "yml",
-        "toml",
-    ),
-    *("gz", "tgz", "zip", "tar", "zst", "bz2", "xz"),
-)
+    "parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
+    "xls", "ods", "tsv", "html", "htm", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
+    "tgz", "zip", "tar", "zst", "bz2", "xz",
+)  # fmt: skip
 
 
 def ls(as_json: AsJson = False) -> None:
@@ -53,29 +38,27 @@ def report(
     run: RunName = "last",
     by: Annotated[
         str | None,
-        typer.Option(
-            metavar="FIELD", help="Split the results by a task's field, or by stop_condition and the like."
-        ),
+        typer.Option(metavar="FIELD", help="Split the results by any field that --where takes."),
     ] = None,
+    where: Where = "",
     as_json: AsJson = False,
 ) -> None:
     """Print a run's results, live or finished.
 
     RUN is a folder, the start or end of an id, or 'last', the default.
     """
-    from vftui.analysis.groups import break_down
-    from vftui.analysis.tally import summarise
+    from vftui.analysis.results import break_down, summarise
     from vftui.cli.output import print_json
-    from vftui.cli.output.summary import print_summary
-    from vftui.cli.output.tables import print_groups
+    from vftui.cli.output.tables import print_groups, print_summary
     from vftui.store.catalog import find_run
+    from vftui.store.filters import parse
     from vftui.store.reader import RunReader
 
     with RunReader(find_run(run)) as reader:
         if by is None:
-            print_summary(summarise(reader), as_json)
+            print_summary(summarise(reader, parse(where)), as_json)
             return
-        breakdown = break_down(reader, by)
+        breakdown = break_down(reader, by, parse(where))
     if as_json:
         print_json(breakdown.to_json())
     else:
@@ -87,6 +70,7 @@ def report(
 def compare(
     first: Annotated[str, positional("A")],
     second: Annotated[str, positional("B")],
+    where: Where = "",
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs on the tasks that they share.
@@ -97,10 +81,11 @@ def compare(
     from vftui.cli.output import print_json
     from vftui.cli.output.tables import print_comparison
     from vftui.store.catalog import find_run
+    from vftui.store.filters import parse
     from vftui.store.reader import RunReader
 
     with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
-        comparison = compare_runs(a, b)
+        comparison = compare_runs(a, b, parse(where))
         if as_json:
             print_json(comparison.to_json())
         else:
@@ -121,6 +106,7 @@ def export(
         str | None,
         typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
     ] = None,
+    where: Where = "",
 ) -> None:
     """Write out a run's rollouts.
 
@@ -132,7 +118,9 @@ def export(
     from vftui.core.errors import InputError, did_you_mean
     from vftui.core.formatting import count_of
     from vftui.core.text import to_json_text
+    from vftui.store import filters
     from vftui.store.catalog import find_run
+    from vftui.store.fields import Fields
     from vftui.store.reader import RunReader
 
     formats = FORMATS | {"verifiers": trace_lines}
@@ -149,7 +137,8 @@ def export(
             reader.info().config
         ):
             raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
-        chunks = formats[form](reader)
+        chosen = filters.select(Fields(reader, reader.info()), filters.parse(where))
+        chunks = formats[form](reader, chosen)
         try:
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)
@@ -157,7 +146,7 @@ def export(
                 return
             if form == "atif" and (output.is_dir() or str(target).endswith("/")):
                 records = 0
-                for name, data in atif_files(reader):
+                for name, data in atif_files(reader, chosen):
                     (output / name).parent.mkdir(parents=True, exist_ok=True)
                     _write_file(output / name, [data])
                     records += name.endswith(".json")
@@ -190,15 +179,8 @@ def _files_of(run: Path) -> list[Path]:
 
 
 def _write_file(path: Path, chunks: Iterable[bytes]) -> int:
-    """Whole or not at all, unless it is a device or a pipe. Returns the number of chunks."""
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())
-    draft = path if in_place else path.with_name(f".{path.name}.part")
-    try:
-        with draft.open("wb") as file:
-            count = len(list(map(file.write, chunks)))
-        if not in_place:
-            draft.replace(path)
-        return count
-    finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+    """Write the chunks, and return their number."""
+    from vftui.core.files import open_atomic
+
+    with open_atomic(path) as file:
+        return sum(1 for _ in map(file.write, chunks))

@@ -37,7 +37,7 @@ def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) ->
 
 
 def _start_detached(spec: EngineSpec, as_json: bool) -> int:
-    from vftui.analysis.tally import summarise
+    from vftui.analysis.results import summarise
     from vftui.cli.output import print_json, say
     from vftui.cli.output.progress import Progress
     from vftui.control.launch import EngineProcess

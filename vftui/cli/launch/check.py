@@ -8,7 +8,7 @@ from functools import reduce
 
 from vftui.analysis.present import spend_text
 from vftui.cli.output import print_fields, print_json, say
-from vftui.clients.check import EndpointCheck, Finding, Subject
+from vftui.clients.check import CheckTarget, EndpointCheck, Finding
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool, judge_endpoint
 from vftui.config.endpoint import resolve_endpoint
@@ -50,18 +50,18 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
     return Exit.OK if works else Exit.ROLLOUTS_FAILED
 
 
-def _subjects(config: RunConfig) -> list[Subject]:
-    agent = Subject(
+def _subjects(config: RunConfig) -> list[CheckTarget]:
+    agent = CheckTarget(
         endpoint=resolve_endpoint(config.model, config.client, config.sampling),
         sampling=config.sampling.model_dump(exclude_none=True),
     )
     return [agent, *(_judge(judge, config) for judge in judge_configs_in(config.taskset))]
 
 
-def _judge(judge: JudgeConfig, config: RunConfig) -> Subject:
+def _judge(judge: JudgeConfig, config: RunConfig) -> CheckTarget:
     # Only a plugged judge's table says which class it is.
     is_plugged = any(judge is plugged for plugged in config.taskset.task.judges)
-    return Subject(
+    return CheckTarget(
         endpoint=judge_endpoint(judge, config),
         sampling=judge.sampling.model_dump(exclude_none=True),
         judge=judge.key or "judge",
@@ -70,12 +70,11 @@ def _judge(judge: JudgeConfig, config: RunConfig) -> Subject:
 
 
 async def _check(
-    config: RunConfig, subjects: list[Subject], calls: list[ModelCall], as_json: bool
+    config: RunConfig, subjects: list[CheckTarget], calls: list[ModelCall], as_json: bool
 ) -> list[list[Finding]]:
     """Adds to `calls` each call that is made."""
-    gate, checked = RunGate(), []
-    gate.outlives_endpoints = True
-    connections = ClientPool(config, gate, say)
+    gate, checked = RunGate(outlives_endpoints=True), []
+    connections = ClientPool(gate, say)
     try:
         for subject in subjects:
             check = EndpointCheck(subject, connections, needs_a_price=config.max_cost_usd is not None)
@@ -94,7 +93,7 @@ def _spend(calls: list[ModelCall]) -> Spend:
     return reduce(Spend.plus, (Spend.of_call(call.usage) for call in calls), NO_SPEND)
 
 
-def _print(subject: Subject, findings: list[Finding]) -> None:
+def _print(subject: CheckTarget, findings: list[Finding]) -> None:
     endpoint = subject.endpoint
     who = f"judge {subject.judge}" if subject.judge else "agent"
     print_fields(
@@ -104,7 +103,7 @@ def _print(subject: Subject, findings: list[Finding]) -> None:
     print()
 
 
-def _to_json(subject: Subject, findings: list[Finding]) -> Json:
+def _to_json(subject: CheckTarget, findings: list[Finding]) -> Json:
     endpoint = subject.endpoint
     return {
         "role": "judge" if subject.judge else "agent",

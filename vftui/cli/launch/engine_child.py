@@ -30,11 +30,11 @@ def main() -> int:
         with output_to_log():
             await asyncio.Event().wait()
 
-    listener = StartupCallbacks(
+    callbacks = StartupCallbacks(
         progress=lambda text: tell(progress=text), notice=lambda text: tell(warning=text)
     )
     try:
-        host_engine(EngineSpec(**json.loads(sys.argv[1])), listener, watch)
+        host_engine(EngineSpec(**json.loads(sys.argv[1])), callbacks, watch)
     except KeyboardInterrupt as interrupt:
         return interrupted_code(interrupt)
     except Exception as error:

@@ -29,23 +29,23 @@ def search_for_prompt(arguments: list[str], as_json: bool) -> int:
         warn = cache(progress.warn)  # Each trial would give the same warnings again.
         with capture_log(warn):
             config = config_from_arguments(arguments)
-            listener = StartupCallbacks(progress.preparing, warn)
-            search = Search(config, listener, progress.follow)
-        splits, most = search.splits, search.settings.max_total_rollouts
+            callbacks = StartupCallbacks(progress.preparing, warn)
+            search = Search(config, callbacks, lambda engine: progress.follow(engine.folder), _report)
+        splits = search.splits
         say(
             f"{len(splits.train):,} training and {len(splits.validation):,} validation tasks · {search.outcome.folder}"
         )
 
-        def report(title: str, summary: Summary) -> None:
-            spent = f"{search.outcome.rollouts:,}/{most:,} rollouts  {_cost(search.outcome)}".rstrip()
-            say(f"{spent}  {title}: {_result(summary)}")
-
-        search.on_trial = report
         asyncio.run(_until_signalled(search))
     if as_json:
         print_json(search.outcome.to_json())
     _print_outcome(search.outcome, as_json)
     return exit_soon(search.outcome.exit_code())
+
+
+def _report(search: Search, title: str, summary: Summary) -> None:
+    spent = f"{search.outcome.rollouts:,}/{search.settings.max_total_rollouts:,} rollouts  {_cost(search.outcome)}"
+    say(f"{spent.rstrip()}  {title}: {_result(summary)}")
 
 
 async def _until_signalled(search: Search) -> None:

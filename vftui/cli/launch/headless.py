@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.cli.launch.host import exit_soon, host_engine, interrupted_code
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
-from vftui.cli.output.summary import print_summary
+from vftui.cli.output.tables import print_summary
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import Exit
 from vftui.engine.engine import Engine
@@ -32,15 +32,15 @@ def run_headless(spec: EngineSpec, as_json: bool) -> int:
         progress.clear()
         say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
         try:
-            await progress.follow(engine.reader)
+            await progress.follow(engine.folder)
         finally:
             if engine.writer.failure or engine.writer.fatal:  # The database may not open a second time.
                 summary = summarise(engine.reader)
 
     try:
         with prints_to_stderr(), progress:
-            listener = StartupCallbacks(progress=progress.preparing, notice=progress.warn)
-            folder = host_engine(spec, listener, watch)
+            callbacks = StartupCallbacks(progress=progress.preparing, notice=progress.warn)
+            folder = host_engine(spec, callbacks, watch)
     except KeyboardInterrupt as interrupt:
         return exit_soon(interrupted_code(interrupt))
     if summary is None:

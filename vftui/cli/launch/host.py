@@ -11,17 +11,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 
 from vftui.cli.output import say
+from vftui.clients.gate import SIGTERM_DRAIN_SECONDS
 from vftui.config.load import config_from_arguments
 from vftui.control.launch import EngineSpec
+from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine
-from vftui.engine.open import StartupCallbacks, open_new_run
-from vftui.engine.resume.open import open_resumed_run
-from vftui.engine.resume.rescore import open_rescored_run
+from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
 from vftui.store.folder import RunFolder
 
-# What sends SIGTERM usually sends SIGKILL 30 seconds later, and cleaning up must fit in between.
-_SIGTERM_DRAIN_SECONDS = 20.0
 # Longer than a runtime may take to stop.
 _CLEANUP_SECONDS = 35.0
 # A loop that has not heard a signal after this long is blocked by a plugin's code.
@@ -34,8 +32,8 @@ Watch = Callable[[Engine], Awaitable[None]]
 Opening = Callable[[], AbstractAsyncContextManager[Engine]]
 
 
-def host_engine(spec: EngineSpec, listener: StartupCallbacks, watch: Watch) -> RunFolder:
-    return host(lambda: _open(spec, listener), watch)
+def host_engine(spec: EngineSpec, callbacks: StartupCallbacks, watch: Watch) -> RunFolder:
+    return host(lambda: _open(spec, callbacks), watch)
 
 
 def host(opening: Opening, watch: Watch) -> RunFolder:
@@ -56,7 +54,7 @@ def host(opening: Opening, watch: Watch) -> RunFolder:
         if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
             loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_SECONDS))
         loop.close()
-        signals.has_ended = True
+        signals.end()
 
 
 def exit_soon(code: int) -> int:
@@ -83,11 +81,11 @@ def interrupted_code(interrupt: KeyboardInterrupt) -> int:
 
 
 class _Signals:
-    """Handled outside the event loop, so that they still work when a plugin's code blocks it."""
+    """Handles SIGINT and SIGTERM outside the event loop, so that they still work when a plugin's code blocks it."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.engine: Engine | None = None
-        self.has_ended = False
+        self._engine: Engine | None = None
+        self._has_ended = False
         self._loop = loop
         self._pid = os.getpid()
         self._received = self._heard = 0
@@ -95,18 +93,24 @@ class _Signals:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._receive)
 
+    def attach(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def end(self) -> None:
+        self._has_ended = True
+
     def _receive(self, number: int, frame: object) -> None:
         if os.getpid() != self._pid:  # A forked worker of a plugin's.
             os._exit(128 + number)
         self._received += 1
         if self._loop.is_closed():
             return
-        if self.engine is None and self._received == 1:
+        if self._engine is None and self._received == 1:
             raise _Interrupted(128 + number)  # At once: loading tasks may block the loop.
-        if self.engine is not None:
-            self._loop.call_soon_threadsafe(self._stop, self.engine, signal.Signals(number))
+        if self._engine is not None:
+            self._loop.call_soon_threadsafe(self._stop, self._engine, signal.Signals(number))
         if number == signal.SIGTERM:
-            _after(_SIGTERM_DRAIN_SECONDS + _CLEANUP_SECONDS, lambda: self._force_exit(number))
+            _after(SIGTERM_DRAIN_SECONDS + _CLEANUP_SECONDS, lambda: self._force_exit(number))
         elif self._received > 1:
             _after(_CLEANUP_SECONDS, lambda: self._force_exit(number))
             heard = self._heard
@@ -114,25 +118,19 @@ class _Signals:
 
     def _stop(self, engine: Engine, number: signal.Signals) -> None:
         self._heard += 1
-        gate = engine.context.gate
-        # SIGTERM often comes twice, to the process and to its group, so a second one changes nothing.
-        if number is signal.SIGTERM:
-            engine.scheduler.abandon_calls(after=_SIGTERM_DRAIN_SECONDS)
-        elif gate.stop is not None:
-            engine.scheduler.abandon_calls()
-        gate.halt(number.name, "interrupted." if number is signal.SIGINT else "terminated.")
+        engine.interrupt(number.name)
 
     def _force_exit_if_deaf(self, number: int, heard_before: int) -> None:
-        if self.engine and self._heard == heard_before:
+        if self._engine and self._heard == heard_before:
             self._force_exit(number)
 
     def _force_exit(self, number: int) -> None:
         """What is committed is safe, as after a kill."""
         # A held Ctrl-C comes here once a press. Hundreds of clean-ups at once would starve one another.
-        if self.has_ended or not self._forcing.acquire(blocking=False):
+        if self._has_ended or not self._forcing.acquire(blocking=False):
             return
         try:
-            if engine := self.engine:
+            if engine := self._engine:
                 end_labelled(f"{engine.context.owner}/")
                 message = "the taskset's or harness's code would not stop, so the engine was ended by force."
                 engine.folder.write_stop_note(engine.context.owner, signal.Signals(number).name, message)
@@ -151,16 +149,11 @@ async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
     label = None
     try:
         async with opening() as engine:
-            signals.engine = engine
+            signals.attach(engine)
             _tune_for(engine.scheduler.concurrency)
             # Programs that a plugin starts by itself, outside any runtime, inherit this.
             label = os.environ[LABEL_VARIABLE] = f"{engine.context.owner}/engine/"
-            watching = asyncio.ensure_future(watch(engine))
-            try:
-                await engine.run()
-            finally:
-                watching.cancel()
-                await asyncio.wait([watching])
+            await engine.run(watch)
     finally:
         if label:
             end_labelled(label)
@@ -175,9 +168,10 @@ def _tune_for(concurrency: int) -> None:
     sys.setswitchinterval(0.0002)
 
 
-def _open(spec: EngineSpec, listener: StartupCallbacks) -> AbstractAsyncContextManager[Engine]:
-    if spec.resume:
-        return open_resumed_run(spec, listener)
-    if spec.rescore:
-        return open_rescored_run(spec, listener)
-    return open_new_run(config_from_arguments(spec.arguments), listener)
+def _open(spec: EngineSpec, callbacks: StartupCallbacks) -> AbstractAsyncContextManager[Engine]:
+    if not (spec.resume or spec.rescore):
+        return open_engine(NewRun(config_from_arguments(spec.arguments)), callbacks)
+    from vftui.engine.resume.open import ResumedRun
+    from vftui.engine.resume.rescore import RescoredRun
+
+    return open_engine(ResumedRun(spec) if spec.resume else RescoredRun(spec), callbacks)

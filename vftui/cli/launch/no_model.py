@@ -9,7 +9,7 @@ import termios
 import textwrap
 import tty
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 import typer
@@ -20,9 +20,9 @@ from vftui.control.launch import EngineSpec
 from vftui.core.formatting import count_of, duration
 from vftui.core.secrets import redact
 from vftui.core.text import Json, clean, from_json, one_line
+from vftui.engine.create import check_output_folder
 from vftui.engine.log import capture_log
-from vftui.engine.open import check_output_folder
-from vftui.engine.plan.plan import Plan, planned
+from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.validate import SetupCheck, try_tasks
 from vftui.runtimes.base import ProgramResult, Runtime
 
@@ -30,11 +30,11 @@ _BEST_SHELL = 'exec "$(command -v bash || command -v sh)" -i'
 _OUTPUT_BYTES = 1 << 20
 
 
-def with_tasks(arguments: list[str], work: Callable[[Plan], Coroutine[Any, Any, None]]) -> None:
+def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, Any, None]]) -> None:
     """A signal cancels `work`, which must then clean up after itself."""
     received: list[int] = []
 
-    async def until_signalled(plan: Plan) -> None:
+    async def until_signalled(plan: EvalPlan) -> None:
         working = asyncio.create_task(work(plan))
 
         def interrupt(number: int) -> None:
@@ -49,7 +49,8 @@ def with_tasks(arguments: list[str], work: Callable[[Plan], Coroutine[Any, Any, 
 
     with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
         config = config_from_arguments(["--model=none", *arguments, "--dry_run=false"])
-        with planned(config, "none") as plan:
+        with ExitStack() as stack:
+            [plan] = plan_evals(stack, config, calls="none")
             asyncio.run(until_signalled(plan))
     if received:
         raise typer.Exit(128 + received[0])
@@ -59,7 +60,10 @@ def show_plan(spec: EngineSpec, as_json: bool) -> None:
     with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
         config = config_from_arguments([*spec.arguments, "--dry_run=false"])
         check_output_folder(config.output_dir)
-        with planned(config) as plan:
+        check_endpoints(config)
+        with ExitStack() as stack:
+            [plan] = plan_evals(stack, config)
+            config = plan.config
             tasks, first, entry = len(plan.tasks), plan.tasks.task(0), next(plan.tasks.entries())
     rollouts = tasks * config.num_rollouts
     if as_json:
@@ -116,7 +120,7 @@ def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json:
         if not as_json:
             print(clean(redact(_as_text(reports[-1]))), file=stdout, flush=True)
 
-    async def work(plan: Plan) -> None:
+    async def work(plan: EvalPlan) -> None:
         async def last_stage(trial: SetupCheck, runtime: Runtime) -> ProgramResult | None:
             if shell:
                 say(f"task {trial.task.data.idx} is set up in its {runtime.type} runtime. `exit` leaves it.")

@@ -1,4 +1,4 @@
-"""The env server in the foreground. It shows no progress, which would keep every rollout in memory."""
+"""The env server in the foreground."""
 
 import asyncio
 import shlex
@@ -16,7 +16,7 @@ from vftui.config.load import config_from_arguments
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks
 from vftui.store.catalog import shown_path
-from vftui.training.serve.server import Protocol, open_served_run
+from vftui.training.serve.server import Protocol, ServedRun, open_server
 
 
 def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) -> int:
@@ -26,16 +26,13 @@ def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) 
     @asynccontextmanager
     async def opening() -> AsyncIterator[Engine]:
         nonlocal stop
-        config, listener = (
-            config_from_arguments(arguments),
-            StartupCallbacks(progress.preparing, progress.warn),
-        )
-        async with open_served_run(config, address, protocol, listener) as (engine, bound):
+        run = ServedRun(config_from_arguments(arguments), address, protocol)
+        async with open_server(run, StartupCallbacks(progress.preparing, progress.warn)) as engine:
             progress.clear()
-            say(f"Serving {engine.reader.info().taskset} on {bound} with protocol {protocol}.")
+            say(f"Serving {engine.reader.info().taskset} on {run.address} with protocol {protocol}.")
             say(f"Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
             yield engine
-            stop = engine.context.gate.stop
+            stop = engine.gate.stop
 
     try:
         with prints_to_stderr(), Progress() as progress:
@@ -48,7 +45,7 @@ def serve_until_stopped(arguments: list[str], address: str, protocol: Protocol) 
 
 
 async def _announce_stop(engine: Engine) -> None:
-    gate = engine.context.gate
+    gate = engine.gate
     while not (gate.stop and gate.in_flight):
         await asyncio.sleep(0.25)
     say("Stopping, once the calls in flight are stored. Ctrl-C abandons them.")

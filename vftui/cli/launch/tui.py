@@ -6,10 +6,10 @@ import shlex
 import threading
 import time
 
-from vftui.analysis.tally import summarise
+from vftui.analysis.results import summarise
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
-from vftui.cli.output.summary import print_summary
+from vftui.cli.output.tables import print_summary
 from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import Exit, InputError
 from vftui.store.catalog import shown_path

@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from typing import TextIO
 
 from vftui.core.secrets import redact, redact_bytes
-from vftui.core.text import clean, one_line
+from vftui.core.text import clean, json_line, one_line
 
 _LABEL_WIDTH = 10
 # A command to copy is in backticks, or ends its line after a colon.
@@ -43,8 +43,6 @@ def _wrap(line: str, width: int, whole: re.Pattern[str], indent: str = "") -> li
 
 
 def print_json(value: object) -> None:
-    from vftui.analysis.export import json_line
-
     sys.stdout.buffer.write(redact_bytes(json_line(value)))
     sys.stdout.flush()
 

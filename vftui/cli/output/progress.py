@@ -7,19 +7,21 @@ import sys
 import time
 from typing import Self
 
-from vftui.analysis.following import FollowedRun
+from vftui.analysis.results import Follower
 from vftui.analysis.summary import Summary
 from vftui.cli.output import say
 from vftui.core import formatting
+from vftui.core.aio import in_thread
+from vftui.core.errors import StoreError
 from vftui.core.secrets import redact
 from vftui.core.text import one_line
+from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 
 _REDRAW_SECONDS = 0.5
 _PLAIN_SECONDS = 10.0
 _FIRST_PLAIN_SECONDS = 2.0
 _BAR_CELLS = 20
-_ROWS_AT_ONCE = 50  # The rollouts wait while they are read.
 
 
 class Progress:
@@ -44,29 +46,28 @@ class Progress:
         self.clear()
         say(f"warning: {one_line(notice, 1000)}")
 
-    async def follow(self, reader: RunReader) -> None:
+    async def follow(self, folder: RunFolder) -> None:
+        """Show a run's progress until cancelled. It is read on a thread, so that the rollouts do not wait."""
         self._shown_at = time.monotonic() - _PLAIN_SECONDS + _FIRST_PLAIN_SECONDS
-        followed = FollowedRun(reader)
-        try:
+        with (
+            contextlib.suppress(StoreError),
+            RunReader(folder) as reader,
+            self,
+        ):  # The engine says what is wrong.
+            follower = Follower(reader)
             while True:
                 await asyncio.sleep(_REDRAW_SECONDS)
-                is_due = time.monotonic() - self._shown_at >= _PLAIN_SECONDS
-                if not (self._redraws or is_due or reader.info().note):
-                    continue
-                while not followed.catch_up(_ROWS_AT_ONCE):
-                    await asyncio.sleep(0)
-                summary = followed.summary()
-                stopping = summary.run.note is not None and not self._shown.startswith("stopping")
-                self._show(self._line(summary, followed), urgent=stopping)
-        finally:
-            self._write("")
+                run = reader.info()
+                if run.note:
+                    line = f"{run.note} (Ctrl-C abandons them)" if "in flight" in run.note else run.note
+                    self._show(line, urgent=not self._shown.startswith("stopping"))
+                elif self._redraws or time.monotonic() - self._shown_at >= _PLAIN_SECONDS:
+                    self._show(self._line(await in_thread(follower.summary)), urgent=False)
 
-    def _line(self, summary: Summary, followed: FollowedRun) -> str:
+    def _line(self, summary: Summary) -> str:
         run, counts = summary.run, summary.rollouts
-        if run.note:
-            return f"{run.note} (Ctrl-C abandons them)" if "in flight" in run.note else run.note
         filled = _BAR_CELLS * counts.done // max(1, counts.total)
-        eta = followed.eta(time.time())
+        eta = summary.seconds_left(time.time())
         parts = [
             "━" * filled + "─" * (_BAR_CELLS - filled) if self._redraws else "",
             f"{counts.done}/{counts.total}",
@@ -76,7 +77,7 @@ class Progress:
             formatting.count_of(counts.errored, "error") if counts.errored else "",
             formatting.cost(summary.spend, live=True) if summary.spend.cost_pico else "",
             f"of about {formatting.money(summary.projected_cost_usd)}" if summary.projected_cost_usd else "",
-            *(f"{count} {note}" for note, count in followed.tally.notes.most_common(1)),
+            *(f"{count} {note}" for note, count in summary.waiting[:1]),
         ]
         return "  ".join(filter(None, parts))
 

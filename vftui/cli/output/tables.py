@@ -1,16 +1,25 @@
-"""Prints the tables of `ls`, `report --by` and `compare`."""
+"""Prints a run's summary with the command to run next, and the tables of `ls`, `report --by` and `compare`."""
 
 import os
+import shlex
 import sys
 import time
 
 from vftui.analysis import present
 from vftui.analysis.compare import Comparison, ConfigChange, TaskPair, prompt_line
-from vftui.analysis.groups import Breakdown
 from vftui.analysis.listing import ListedRun
-from vftui.cli.output import columns, print_fields, print_table, say
+from vftui.analysis.present import summary_fields
+from vftui.analysis.summary import Breakdown, Summary
+from vftui.cli.output import columns, print_fields, print_json, print_table, say
+from vftui.core.errors import BlockedError, GroupError
 from vftui.core.text import one_line
 from vftui.store.reader import RunReader
+
+_HOW_TO_CHANGE = {
+    **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
+    "bad_setting": "`--sampling.KEY VALUE`, where None unsets the key. For the first judge, use "
+    "`--taskset.task.judges.0.sampling.KEY VALUE --rerun-changed`",
+}
 
 _MOST_TASKS = 10
 _MOST_VALUE_CHARS = 40
@@ -18,6 +27,32 @@ _NARROWEST_MODEL = 10
 _RUN_COLUMNS = ("run", "age", "status", "taskset", "model", "done", "errors", "reward", "cost")
 _GROUP_COLUMNS = ("reward", "95% CI", "tasks", "scored", "errors", "cost")
 _NUMERIC = ("age", "done", "tasks", "scored", "errors", "reward", "cost")
+
+
+def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) -> None:
+    run = summary.run
+    for notice in run.notices if with_notices else ():
+        say(f"warning: {notice}")
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        print_fields(f"{run.taskset} · {run.model} · {run.harness} · {run.runtime}", summary_fields(summary))
+    if run.status == "stopped":
+        say(f"Stopped: {run.note}")
+    if run.live:
+        say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
+    elif not run.served and (summary.rollouts.unfinished or _errors_to_retry(summary)):
+        doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
+        flags = " --max-cost-usd DOLLARS" if run.stop_reason == "budget" else ""
+        say(f"{doing} with: vftui resume {shlex.quote(run.path)}{flags}")
+        if how := _HOW_TO_CHANGE.get(run.stop_reason or ""):
+            say(f"Resume reads the run's own config, not yours. Change it with {how}.")
+
+
+def _errors_to_retry(summary: Summary) -> int:
+    """Count the errors that a resume may fix. A block would be replayed, and fail its group again."""
+    settled = (BlockedError.__name__, GroupError.__name__) if summary.rollouts.blocked else ()
+    return sum(kind.count for kind in summary.errors if kind.type not in settled)
 
 
 def print_runs(runs: list[ListedRun]) -> None:

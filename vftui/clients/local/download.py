@@ -20,14 +20,9 @@ from vftui.core.errors import InputError, describe
 from vftui.core.text import one_line
 
 _SMALL_FILES = (
-    "config.json",
-    "generation_config.json",
-    "tokenizer_config.json",
-    "chat_template.json",
-    "chat_template.jinja",
-    "model.safetensors.index.json",
-    "tokenizer.json",
-)
+    "config.json", "generation_config.json", "tokenizer_config.json", "chat_template.json",
+    "chat_template.jinja", "model.safetensors.index.json", "tokenizer.json",
+)  # fmt: skip
 _REPORT_SECONDS = 0.3
 
 

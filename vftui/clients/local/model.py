@@ -16,16 +16,9 @@ from vftui.core.text import Json, to_json_text
 DEFAULT_MAX_TOKENS = 1024
 
 _SAME_NAME = {
-    "temperature",
-    "top_p",
-    "top_k",
-    "min_p",
-    "presence_penalty",
-    "frequency_penalty",
-    "repetition_penalty",
-    "logit_bias",
-    "reasoning_effort",
-}
+    "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
+    "logit_bias", "reasoning_effort",
+}  # fmt: skip
 
 _MAX_SEQUENCES = 32
 

@@ -62,9 +62,8 @@ class ChildProcess:
             cast(IO[bytes], self._process.stdout),
         )
         watchdog = ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(self._process.pid), str(grace_seconds)]
-        self._watchdog = (
-            None if detached else start(watchdog, env={"PATH": os.defpath}, stdout=DEVNULL, stderr=DEVNULL)
-        )
+        bare = {"PATH": os.defpath}
+        self._watchdog = None if detached else start(watchdog, env=bare, stdout=DEVNULL, stderr=DEVNULL)
 
     @property
     def is_connected(self) -> bool:

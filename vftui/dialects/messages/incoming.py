@@ -13,15 +13,8 @@ from vftui.dialects.settings import named_tool, new_incoming, unknown_keys
 
 _SAME_NAME = ("max_tokens", "temperature", "top_p", "top_k")
 _READ_APART = (
-    "model",
-    "messages",
-    "system",
-    "tools",
-    "tool_choice",
-    "stream",
-    "stop_sequences",
-    "output_config",
-)
+    "model", "messages", "system", "tools", "tool_choice", "stream", "stop_sequences", "output_config",
+)  # fmt: skip
 _KNOWN = frozenset((*_SAME_NAME, *_READ_APART))
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _TEXT: Json = {"type": "string"}

@@ -1,40 +1,37 @@
-"""Where attempts run. Scheduling, the budget, control and the store stay in the engine, whatever the answer."""
+"""Where episodes run. Scheduling, the budget, control and the store stay in the engine, whatever the answer."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from vftui.engine.context import Job, RunContext
-from vftui.engine.plan.plan import Plan
-from vftui.engine.rollout.episode import Attempt
+from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.rollout.episode import Episode
 from vftui.plugins.loading import import_object
+from vftui.plugins.registry import EXECUTORS
 from vftui.tasks.tools.rollout_tools import start_shared
-
-_EXECUTORS = {
-    "local": "vftui.engine.executors.base:Executor",
-    "ray": "vftui.engine.executors.pool:RayExecutor",
-    "server": "vftui.training.serve.executor:ServerExecutor",
-}
 
 
 class Executor:
-    """Runs attempts in this process."""
+    """Runs episodes in this process."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plans: list[EvalPlan]) -> None:
+        self.plans = plans
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
-        """Before the run has a folder. Raise InputError to refuse it."""
-        await self.plan.taskset._vftui_open(stack)
-        await self.plan.harness.prepare(report)
-        await start_shared(self.plan.checks.shared_tools, stack)
+        """Get ready, before the run has a folder. Raise InputError to refuse it."""
+        for plan in self.plans:
+            await plan.taskset._vftui_open(stack)
+            for agent in plan.agents.values():
+                await agent.harness.prepare(report)
+            await start_shared(plan.shared_tools, stack)
 
     def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
-        """Once there is a store to write to. What goes on `stack` is closed before that is."""
+        """Called once there is a store to write to. What goes on `stack` is closed before that is."""
 
-    def attempt(self, job: Job, context: RunContext) -> Attempt:
-        return Attempt(job, context)
+    def episode(self, job: Job, context: RunContext) -> Episode:
+        return Episode(job, context)
 
 
-def executor_for(plan: Plan) -> Executor:
-    executor: Executor = import_object(_EXECUTORS[plan.config.executor.type])(plan)
+def executor_for(plans: list[EvalPlan]) -> Executor:
+    executor: Executor = import_object(EXECUTORS[plans[0].config.executor.type])(plans)
     return executor

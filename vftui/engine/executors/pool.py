@@ -1,4 +1,4 @@
-"""The `ray` executor: keeps a worker on each node, and gives each attempt to the least busy."""
+"""The `ray` executor: keeps a worker on each node, and gives each episode to the least busy."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from vftui.core.errors import InputError
 from vftui.core.text import digest
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
-from vftui.engine.executors.client import Remote, RemoteAttempt, WorkerClient, WorkerLost
+from vftui.engine.executors.client import Remote, RemoteEpisode, WorkerClient, WorkerLost
 from vftui.engine.executors.protocol import Start
 from vftui.engine.executors.ray import Cluster, open_cluster
 from vftui.engine.executors.shipping import worker_spec
@@ -27,22 +27,26 @@ _MOST_WORKERS_A_PLACE = 5
 
 
 class RayExecutor(Executor):
+    """Keeps a pool of workers, replaces those that are lost, and places each episode on one."""
+
     _cluster: Cluster
     _context: RunContext
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
-        if any(endpoint.base_url is None for endpoint in self.plan.endpoints()):
+        if any(endpoint.base_url is None for plan in self.plans for endpoint in plan.endpoints()):
             raise InputError(
                 "a local/ model is served only to this process, so Ray's workers cannot reach it."
             )
-        self._spec = worker_spec(self.plan)
+        self._spec = worker_spec(self.plans)
         self._remotes: dict[str, Remote] = {}
         self._started: Counter[str] = Counter()
-        self._links: list[WorkerClient] = []
+        self._clients: list[WorkerClient] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._has_link = asyncio.Event()
+        self._has_client = asyncio.Event()
         report("connecting to Ray")
-        self._cluster = await stack.enter_async_context(open_cluster(self.plan.config.executor, self._spec))
+        self._cluster = await stack.enter_async_context(
+            open_cluster(self.plans[0].config.executor, self._spec)
+        )
         stack.push_async_callback(self._stop_workers)
         report("starting Ray's workers")
         places = await self._cluster.places()
@@ -56,34 +60,32 @@ class RayExecutor(Executor):
         self._context = context
         stack.push_async_callback(self._end_tasks)
         for remote in list(self._remotes.values()):
-            self._link(remote)
+            self._connect(remote)
         self._spawn(self._maintain())
 
-    def attempt(self, job: Job, context: RunContext) -> RemoteAttempt:
-        return RemoteAttempt(job, context, self._place)
+    def episode(self, job: Job, context: RunContext) -> RemoteEpisode:
+        return RemoteEpisode(job, context, self._place)
 
-    async def _place(self, attempt: RemoteAttempt) -> WorkerClient:
-        while not self._links:
-            self._has_link.clear()
-            await self._has_link.wait()
-        job, context = attempt.job, self._context
-        data = digest(self.plan.tasks.entry(job.position).data.encode())
-        link = min(self._links, key=lambda link: len(link.attempts))
-        owners = (context.owner, context.earlier_owners)
-        link.start(
-            attempt,
-            Start(
-                attempt.key,
-                job.task_id,
-                job.name,
-                job.position,
-                data,
-                job.replay_cache,
-                context.run_uid,
-                *owners,
-            ),
+    async def _place(self, episode: RemoteEpisode) -> WorkerClient:
+        while not self._clients:
+            self._has_client.clear()
+            await self._has_client.wait()
+        job, context = episode.job, self._context
+        start = Start(
+            key=episode.key,
+            eval_id=job.plan.id,
+            task_id=job.task_id,
+            name=job.name,
+            position=job.position,
+            data_hash=digest(job.plan.tasks.entry(job.position).data.encode()),
+            replay_caches=job.replay_caches,
+            run_uid=context.run_uid,
+            owner=context.owner,
+            earlier_owners=context.earlier_owners,
         )
-        return link
+        client = min(self._clients, key=lambda client: len(client.episodes))
+        client.start(episode, start)
+        return client
 
     async def _start_worker(self, place: str) -> str | None:
         """Returns what is wrong, if the worker cannot start."""
@@ -98,17 +100,17 @@ class RayExecutor(Executor):
         await self._stop_worker(self._remotes.pop(place))
         return f"a Ray worker cannot start: {problem}"
 
-    def _link(self, remote: Remote) -> None:
+    def _connect(self, remote: Remote) -> None:
         async def serve() -> None:
             try:
-                await link.serve()
+                await client.serve()
             finally:
-                self._links.remove(link)
+                self._clients.remove(client)
             await self._stop_worker(self._remotes.pop(remote.place))
 
-        link = WorkerClient(remote, self._context)
-        self._links.append(link)
-        self._has_link.set()
+        client = WorkerClient(remote, self._context)
+        self._clients.append(client)
+        self._has_client.set()
         self._spawn(serve())
 
     async def _maintain(self) -> None:
@@ -116,9 +118,9 @@ class RayExecutor(Executor):
             if problem := await self._start_worker(place):
                 log.warning("%s", problem)
             else:
-                self._link(self._remotes[place])
+                self._connect(self._remotes[place])
 
-        staffed_at = time.monotonic()
+        had_workers_at = time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             places = await self._cluster.places()
@@ -128,8 +130,8 @@ class RayExecutor(Executor):
             for place in wanted:
                 self._spawn(replace(place))
             if self._remotes or wanted:
-                staffed_at = time.monotonic()
-            elif places or time.monotonic() - staffed_at > self.plan.endpoint.outage_timeout:
+                had_workers_at = time.monotonic()
+            elif places or time.monotonic() - had_workers_at > self.plans[0].agent.endpoint.outage_timeout:
                 self._context.gate.halt("worker", "no Ray worker is left. run.log says how each was lost.")
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

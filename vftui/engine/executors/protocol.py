@@ -18,7 +18,9 @@ from vftui.clients.replay import ReplayCache
 from vftui.core.errors import Error
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.trace import Trace
+from vftui.engine.rollout.agent_run import AgentRun
+from vftui.engine.rollout.outcome import Outcome
 from vftui.store.connection import Row
 
 Key = tuple[int, int]
@@ -31,6 +33,8 @@ class WorkerSpec:
 
     version: str
     config: Json
+    evals: list[Json]
+    """Each `EvalSpec`, as a table."""
     files: bytes
     """A zip of the files that the config names, each under its absolute path."""
     shipped: list[str]
@@ -42,14 +46,17 @@ class WorkerSpec:
         return replace(self, variables={})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Start:
+    """A job, as a worker is told of it."""
+
     key: Key
+    eval_id: int
     task_id: int
     name: str
     position: int
     data_hash: bytes
-    replay_cache: ReplayCache
+    replay_caches: dict[tuple[str, int], ReplayCache]
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...]
@@ -57,6 +64,8 @@ class Start:
 
 @dataclass(slots=True)
 class WorkerCommands:
+    """What the engine has to tell a worker since its last commands."""
+
     starts: list[Start] = field(default_factory=list)
     cancels: dict[Key, bool] = field(default_factory=dict)
     """True where the user cancelled the rollout; else it is left unfinished."""
@@ -70,21 +79,30 @@ class WorkerCommands:
 
 
 @dataclass(frozen=True, slots=True)
+class EpisodeState:
+    phase: Phase
+    is_waiting: bool = False
+    live_text: str = ""
+    """Only while someone watches it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Ending:
     key: Key
-    error: Error | None
-    trace: bytes | None
-    """Only of one that waits for its group, which the engine scores."""
-    lost: bool = False
+    outcome: Outcome = Outcome.UNFINISHED
+    error: Error | None = None
+    traces: bytes | None = None
+    """Only of an episode that waits for its group, which the engine scores."""
 
 
 @dataclass(slots=True)
 class WorkerUpdate:
+    """What a worker has to tell the engine since its last update."""
+
     writes: dict[tuple[str, Hashable], Row] = field(default_factory=dict)
     ticket: int = 0
-    states: dict[Key, tuple[Phase, bool]] = field(default_factory=dict)
-    """The phase of each attempt that changed, and whether it is waiting."""
-    live_text: dict[Key, str] = field(default_factory=dict)
+    states: dict[Key, EpisodeState] = field(default_factory=dict)
+    """Those that have changed."""
     endings: list[Ending] = field(default_factory=list)
     logs: list[tuple[str, int, str]] = field(default_factory=list)
     in_flight: int = 0
@@ -94,8 +112,11 @@ class WorkerUpdate:
     stop: Stop | None = None
 
 
-def pack_trace(trace: Trace[Any, Any], root: Path) -> bytes:
-    """`root` holds the shipped files. Their modules may have other names in the engine, so classes go by file."""
+def pack_traces(runs: list[AgentRun], root: Path) -> bytes:
+    """Pickle each run's agent and trace.
+
+    `root` holds the shipped files. Their modules may have other names in the engine, so classes go by file.
+    """
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: object) -> tuple[str, str, str] | None:
@@ -106,20 +127,20 @@ def pack_trace(trace: Trace[Any, Any], root: Path) -> bytes:
                 return None
             return file.removeprefix(str(root)), value.__module__, value.__qualname__
 
-    bare, packed = copy.copy(trace), io.BytesIO()
-    del bare.task  # The engine has its own.
-    Pickler(packed).dump(bare)
+    traces, packed = [(run.agent.name, copy.copy(run.trace)) for run in runs], io.BytesIO()
+    for run, (_, trace) in zip(runs, traces, strict=True):
+        if run.task is run.job.task:
+            del trace.task  # The engine has its own.
+    Pickler(packed).dump(traces)
     return packed.getvalue()
 
 
-def unpack_trace(data: bytes, task: TraceTask[Any]) -> Trace[Any, Any]:
+def unpack_traces(data: bytes) -> list[tuple[str, Trace[Any, Any]]]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, named: tuple[str, str, str]) -> type:
             return _own_class(*named)
 
-    trace: Trace[Any, Any] = Unpickler(io.BytesIO(data)).load()
-    trace.task = task
-    return trace
+    return list(Unpickler(io.BytesIO(data)).load())
 
 
 @cache

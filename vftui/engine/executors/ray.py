@@ -43,8 +43,8 @@ class RayWorker:
         problem: str | None = await self._call("open", spec.without_variables())
         return problem
 
-    async def apply(self, orders: WorkerCommands) -> None:
-        await self._call("apply", orders)
+    async def apply(self, commands: WorkerCommands) -> None:
+        await self._call("apply", commands)
 
     async def report(self) -> WorkerUpdate:
         report: WorkerUpdate = await self._call("report")

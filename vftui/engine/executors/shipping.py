@@ -5,7 +5,9 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from vftui.core.errors import InputError
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json
 from vftui.engine.executors.protocol import WorkerSpec
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan, EvalSpec
 
 MAX_BYTES = 512 << 20
 MAX_FILES = 50_000
@@ -27,15 +29,15 @@ _NAMES_VARIABLES = ("forward_env", "allow_env")
 _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 
-def worker_spec(plan: Plan) -> WorkerSpec:
-    config = plan.config
-    table = to_table(config.model_copy(update={"output_dir": None}))
-    named = dict(_named_paths({name: table.get(name) for name in _NAMES_FILES}))
-    variables = set(config.harness.forward_env)
-    for key in _NAMES_VARIABLES:
+def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
+    configs = [agent.config for plan in plans for agent in plan.agents.values()]
+    tables = [to_table(config.model_copy(update={"output_dir": None})) for config in configs]
+    named = dict(_named_paths([{name: table.get(name) for name in _NAMES_FILES} for table in tables]))
+    variables = {name for config in configs for name in config.harness.forward_env}
+    for config, key in product(configs, _NAMES_VARIABLES):
         if isinstance(names := getattr(config.taskset, key, None), list):
             variables.update(map(str, names))
-    for endpoint in plan.endpoints():
+    for endpoint in (endpoint for plan in plans for endpoint in plan.endpoints()):
         variables |= {endpoint.api_key_var or "", *(variable for _, variable in endpoint.headers_from_env)}
         variables.add(endpoint.rules.url_var or "")
     present = {name: os.environ[name] for name in variables if name in os.environ}
@@ -43,11 +45,19 @@ def worker_spec(plan: Plan) -> WorkerSpec:
         files = _zipped(named)
     except OSError as error:
         raise InputError(f"cannot send {error.filename} to the workers: {error.strerror}.") from None
-    return WorkerSpec(version("vftui"), table, files, list(named), str(Path.cwd()), present)
+    return WorkerSpec(
+        version("vftui"),
+        tables[0],
+        [asdict(plan.spec) for plan in plans],
+        files,
+        list(named),
+        str(Path.cwd()),
+        present,
+    )
 
 
-def unpack(spec: WorkerSpec, root: Path) -> Json:
-    """The config, with the paths that were shipped now leading below `root`."""
+def unpack(spec: WorkerSpec, root: Path) -> tuple[Json, list[EvalSpec]]:
+    """The config and the evals, with the paths that were shipped now leading below `root`."""
     with zipfile.ZipFile(io.BytesIO(spec.files)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o777 | 0o600)
@@ -59,7 +69,7 @@ def unpack(spec: WorkerSpec, root: Path) -> Json:
             return [moved(item) for item in value]
         return f"{root}{value}" if isinstance(value, str) and _file_part(value) in spec.shipped else value
 
-    return dict(moved(spec.config))
+    return moved(spec.config), [EvalSpec(**table) for table in moved(spec.evals)]
 
 
 def _file_part(value: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs the engine's own attempts on a worker, with a proxy pool and runtimes of its own."""
+"""Runs the engine's own episodes on a worker, with a proxy pool and runtimes of its own."""
 
 import asyncio
 import contextlib
@@ -9,31 +9,32 @@ import tempfile
 from collections.abc import Callable, Hashable, Iterable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from vftui.clients.budget import CallSize, Charge, Reservation
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
 from vftui.config.load import load_config
+from vftui.core.aio import end_tasks
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.secrets import redact
 from vftui.core.text import digest
-from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext, raise_file_limit
 from vftui.engine.disk import DiskWatch
 from vftui.engine.executors.base import Executor
 from vftui.engine.executors.protocol import (
     Ending,
+    EpisodeState,
     Key,
     Start,
     WorkerCommands,
     WorkerSpec,
     WorkerUpdate,
-    pack_trace,
+    pack_traces,
 )
 from vftui.engine.executors.shipping import unpack
-from vftui.engine.plan.plan import planned
-from vftui.engine.rollout.episode import Attempt
-from vftui.engine.scheduler import end_tasks
+from vftui.engine.plan.plan import check_endpoints, plan_evals
+from vftui.engine.rollout.episode import Episode
 from vftui.interception.server import ServerPool
 from vftui.runtimes.processes import end_labelled
 from vftui.runtimes.work_folders import run_work_folder
@@ -45,6 +46,8 @@ _REPORT_SECONDS = 0.1
 
 
 class RemoteBudget:
+    """A worker's link to the run's one budget, which the engine keeps."""
+
     def __init__(self, next_report: Callable[[], WorkerUpdate]) -> None:
         """`next_report` gives the report to add to, and has it sent soon."""
         self._next_report = next_report
@@ -58,7 +61,7 @@ class RemoteBudget:
         self._next_report().reservations[number] = size, since
         return reservation
 
-    def settle(self, reservation: Reservation, charge: Charge | None) -> None:
+    def release(self, reservation: Reservation, charge: Charge | None) -> None:
         number = self._numbers.pop(reservation)
         self._waiting.pop(number, None)
         self._next_report().charges[number] = charge
@@ -98,22 +101,24 @@ class RemoteSink:
 
 
 class _LogForwarder(logging.Handler):
-    def __init__(self, outbox: RemoteSink) -> None:
+    def __init__(self, sink: RemoteSink) -> None:
         super().__init__(logging.INFO)
-        self._outbox = outbox
+        self._sink = sink
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._outbox.report.logs.append((record.name, record.levelno, redact(self.format(record))))
+        self._sink.report.logs.append((record.name, record.levelno, redact(self.format(record))))
 
 
 class Worker:
+    """Loads the run's evals for itself, and runs the episodes that the engine sends it."""
+
     def __init__(self) -> None:
         self._stack = contextlib.AsyncExitStack()
-        self._outbox = RemoteSink()
-        self._active: dict[Key, tuple[Attempt, asyncio.Task[None]]] = {}
-        self._reported: dict[Key, tuple[Phase, bool]] = {}
+        self._sink = RemoteSink()
+        self._active: dict[Key, tuple[Episode, asyncio.Task[Any]]] = {}
+        self._reported: dict[Key, EpisodeState] = {}
         self._watched: set[Key] = set()
-        self._budget = RemoteBudget(self._outbox.urgent_report)
+        self._budget = RemoteBudget(self._sink.urgent_report)
         self._context: RunContext | None = None
         self._latest: Job | None = None
 
@@ -124,56 +129,52 @@ class Worker:
         """Returns what is wrong, if it cannot work for this run."""
         if version("vftui") != spec.version:
             return f"it has vftui {version('vftui')}, and this is {spec.version}. Install the same on every node."
-        logging.getLogger("vftui").addHandler(_LogForwarder(self._outbox))
+        logging.getLogger("vftui").addHandler(_LogForwarder(self._sink))
         logging.getLogger("vftui").setLevel(logging.INFO)
         logging.getLogger("vftui").propagate = False
         self._root = root = Path(
             self._stack.enter_context(tempfile.TemporaryDirectory(prefix="vftui-files-"))
         ).resolve()
         try:
-            table = unpack(spec, root)
+            table, evals = unpack(spec, root)
             (cwd := Path(f"{root}{spec.cwd}")).mkdir(parents=True, exist_ok=True)
             self._stack.enter_context(contextlib.chdir(cwd))
-            self._plan = plan = self._stack.enter_context(planned(load_config(None, table)))
-            raise_file_limit(plan.config.max_concurrent)
-            await Executor(plan).open(self._stack, lambda text: None)
+            self._plans = plan_evals(self._stack, config := load_config(None, table), evals)
+            check_endpoints(config)
+            raise_file_limit(config.max_concurrent)
+            await Executor(self._plans).open(self._stack, lambda text: None)
         except InputError as error:
             return redact(str(error).replace(str(root), ""))
-        self._gate = RunGate(plan.config.max_cost_usd, self._budget)
-        self._gate.on_change = self._outbox.urgent.set
+        self._gate = RunGate(config.max_cost_usd, self._budget)
+        self._stack.enter_context(self._gate.watched(self._sink.urgent.set))
         return None
 
-    async def apply(self, orders: WorkerCommands) -> None:
+    async def apply(self, commands: WorkerCommands) -> None:
         gate = self._gate
-        self._watched = orders.watched
-        self._budget.note_granted(orders.granted)
-        if gate.paused != orders.paused:
-            gate.pause(orders.paused)
-        if orders.stop:
-            gate.halt(orders.stop.reason, orders.stop.message)
-        for start in orders.starts:
+        self._watched = commands.watched
+        self._budget.note_granted(commands.granted)
+        if gate.paused != commands.paused:
+            gate.pause(commands.paused)
+        if commands.stop:
+            gate.halt(commands.stop.reason, commands.stop.message)
+        for start in commands.starts:
             self._start(start)
-        for key in orders.cancels.keys() & self._active.keys():
-            attempt, task = self._active[key]
-            attempt.cancel_wanted = orders.cancels[key]
-            attempt.superseded = not attempt.cancel_wanted
-            if attempt.phase is not Phase.PENDING or attempt.superseded:
-                task.cancel()
-        self._outbox.note_committed(orders.committed)
+        for key in commands.cancels.keys() & self._active.keys():
+            episode, _ = self._active[key]
+            (episode.cancel if commands.cancels[key] else episode.supersede)()
+        self._sink.note_committed(commands.committed)
 
     async def report(self) -> WorkerUpdate:
         """Waits for news that someone is waiting on, but never long."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
-                await self._outbox.urgent.wait()
-        self._outbox.urgent.clear()
-        report, self._outbox.report = self._outbox.report, WorkerUpdate()
-        for key, (attempt, _) in self._active.items():
-            state = (attempt.phase, attempt.caller.is_waiting)
-            if self._reported.get(key) != state:
+                await self._sink.urgent.wait()
+        self._sink.urgent.clear()
+        report, self._sink.report = self._sink.report, WorkerUpdate()
+        for key, (episode, _) in self._active.items():
+            text = redact(episode.live_text()) if key in self._watched else ""
+            if self._reported.get(key) != (state := EpisodeState(episode.phase, episode.is_waiting, text)):
                 report.states[key] = self._reported[key] = state
-            if key in self._watched:
-                report.live_text[key] = redact(attempt.caller.live_text())
         report.in_flight, report.stop = self._gate.in_flight, self._gate.stop
         return report
 
@@ -185,64 +186,62 @@ class Worker:
                 run_work_folder(self._context.run_uid).rmdir()
 
     def _start(self, start: Start) -> None:
-        context, tasks = self._context or self._open_context(start), self._plan.tasks
-        data = tasks.entry(start.position).data if start.position < len(tasks) else ""
+        context, plan = self._context or self._open_context(start), self._plans[start.eval_id - 1]
+        data = plan.tasks.entry(start.position).data if start.position < len(plan.tasks) else ""
         if digest(data.replace(str(self._root), "").encode()) != start.data_hash:
             self._gate.halt(
                 "worker", f"a worker loads another task {start.name} than this machine does. Seed load()."
             )
-            self._outbox.report.endings.append(Ending(start.key, None, None))
+            self._sink.report.endings.append(Ending(start.key))
             return
         rollout_id, number = start.key
         if number > 1:  # Its last attempt may have been on a worker that died on this machine.
-            end_labelled(f"{start.owner}/{start.name}/")
-        same_task = self._latest is not None and self._latest.task_id == start.task_id
+            for end in "/.":
+                end_labelled(f"{start.owner}/{start.name}{end}")
+        latest = self._latest if self._latest and self._latest.group_key == (plan.id, start.task_id) else None
         self._latest = job = Job(
+            plan=plan,
             rollout_id=rollout_id,
             task_id=start.task_id,
             position=start.position,
             name=start.name,
             attempt=number,
-            task=self._latest.task if self._latest and same_task else tasks.task(start.position),
-            replay_cache=start.replay_cache,
+            task=latest.task if latest else plan.tasks.task(start.position),
+            replay_caches=start.replay_caches,
         )
-        attempt = Attempt(job, context)
-        self._active[start.key] = attempt, asyncio.create_task(attempt.run())
+        episode = Episode(job, context)
+        self._active[start.key] = episode, asyncio.create_task(episode.run())
         self._active[start.key][1].add_done_callback(lambda task: self._ended(start.key))
 
     def _ended(self, key: Key) -> None:
-        attempt, task = self._active.pop(key)
+        episode, task = self._active.pop(key)
         self._reported.pop(key, None)
         if not task.cancelled() and (error := task.exception()):
-            log.error("rollout %s broke a worker", attempt.job.name, exc_info=error)
-            self._gate.halt("internal_error", f"a fault in vftui: {error!r}. run.log has the traceback.")
+            self._gate.fail(error)
         packed = None
-        if attempt.awaits_group:
+        if episode.awaits_group:
             try:
                 with blame(TaskError, "a group reward on Ray needs a trace.state that can be pickled"):
-                    packed = pack_trace(attempt.trace, self._root)
+                    packed = pack_traces(episode.runs, self._root)
             except TaskError as failure:
-                attempt.fail(failure)
-        report = self._outbox.report
-        report.states[key] = attempt.phase, False
-        report.endings.append(Ending(key, attempt.trace.error, packed, attempt.lost))
-        self._outbox.urgent.set()
+                episode.fail(failure)
+        report = self._sink.urgent_report()
+        report.states[key] = EpisodeState(episode.phase)
+        report.endings.append(Ending(key, episode.outcome, episode.error, packed))
 
     def _open_context(self, start: Start) -> RunContext:
         for owner in start.earlier_owners:
             end_labelled(f"{owner}/")
-        config = self._plan.config
-        connections, pool = ClientPool(config, self._gate), ServerPool(config.interception)
-        self._stack.push_async_callback(connections.close)
-        self._stack.push_async_callback(pool.close)
-        self._context = RunContext(
-            plan=self._plan,
+        config = self._plans[0].config
+        self._context = context = RunContext(
             run_uid=start.run_uid,
             owner=start.owner,
-            sink=self._outbox,
+            sink=self._sink,
             gate=self._gate,
             disk=DiskWatch(self._root, config.min_free_disk_mb, self._gate),
-            connections=connections,
-            pool=pool,
+            clients=ClientPool(self._gate),
+            pool=ServerPool(config.interception),
         )
-        return self._context
+        self._stack.push_async_callback(context.clients.close)
+        self._stack.push_async_callback(context.pool.close)
+        return context

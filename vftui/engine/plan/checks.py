@@ -1,12 +1,8 @@
 """Refuses tools or a simulated user that the harness cannot serve."""
 
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-from pydantic import BaseModel
 
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, RolloutError, did_you_mean
@@ -29,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class HarnessChecks:
+    """Checks each task's tools and simulated user against one harness."""
+
     def __init__(self, config: RunConfig, taskset: AnyTaskset, harness: AnyHarness) -> None:
         self._config = config
         self._harness = harness
@@ -60,7 +58,7 @@ class HarnessChecks:
             check_colocation(name, runtime)
 
     def check_disabled_tools(self) -> None:
-        """A misspelt name would leave the tool on, and the result would be read as one without it."""
+        """Refuse a misspelt name. It would leave the tool on, and the result would be read as one without it."""
         if self._harness.OWN_TOOLS is None or self._has_remote_tools:
             return
         known = sorted({*self._tool_names, *self._harness.OWN_TOOLS})
@@ -117,19 +115,3 @@ def _refusing() -> Iterator[None]:
         raise InputError(f"{str(error).rstrip('.')}.") from error
     except Exception as error:
         raise InputError(f"a toolset or user could not be built: {explain(error)}") from error
-
-
-def private_paths(config: RunConfig, taskset: AnyTaskset) -> list[Path]:
-    paths = [Path.home(), Path.cwd()]
-    package = sys.modules.get(type(taskset).__module__.partition(".")[0])
-    if source := getattr(package, "__file__", None):
-        paths += [Path(source), Path(source).parent]
-    examples = getattr(config.taskset, "fewshot", None)
-    for _, value in (
-        *config.taskset,
-        *config.taskset.task,
-        *(examples if isinstance(examples, BaseModel) else ()),
-    ):
-        if isinstance(value, str | Path) and str(value).startswith("/") and len(str(value)) < 4096:
-            paths.append(Path(value))
-    return paths

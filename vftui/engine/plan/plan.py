@@ -1,178 +1,256 @@
-"""Turns a config into something that can run, and refuses what cannot before any model is called."""
+"""Resolves a config into frozen plans for its evals and agents, and refuses what cannot run before any call."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
+from contextlib import AsyncExitStack, ExitStack, closing
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
-from vftui.config.plugins import HarnessConfig, RuntimeConfig, judge_configs_in
+from vftui.config.flags import merge
+from vftui.config.load import load_config, to_table
+from vftui.config.plugins import HarnessConfig, TasksetConfig, judge_configs_in
 from vftui.config.run import RunConfig
-from vftui.core.errors import HarnessError, InputError, TaskError, blame
+from vftui.core.errors import HarnessError, InputError
 from vftui.core.secrets import register_forwarded
-from vftui.engine.plan.checks import HarnessChecks, private_paths
+from vftui.core.text import Json
+from vftui.engine.plan.checks import HarnessChecks
+from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.loading import explain, type_argument
-from vftui.runtimes.auto import AutoRuntime, host_side
+from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
-from vftui.runtimes.choice import RuntimeChoice, choose_isolation, choose_runtime
-from vftui.runtimes.placement import Mount, Placement
-from vftui.runtimes.subprocess import SubprocessConfig
-from vftui.tasks.checks import check_handlers, runs_commands
+from vftui.store.rows import AGENT
+from vftui.tasks.checks import check_handlers
 from vftui.tasks.task import AnyTask, has_group_rewards, read_system_prompt
 from vftui.tasks.taskset import AnyTaskset
+from vftui.tasks.tools.toolset import AnyToolset
 
 log = logging.getLogger(__name__)
 
 _MOST_ROLLOUTS = 10_000_000
 
 
-class Plan:
-    def __init__(self, config: RunConfig, tasks: TaskCache, runs_rollouts: bool = True) -> None:
-        self.config = config
-        self.tasks = tasks
-        self.runs_rollouts = runs_rollouts
-        self.boots = True
-        """False where no runtime is started: stored traces are scored again, or a server runs the rollouts."""
-        self.task_types: list[type[AnyTask]] = []
-        self.group_types: set[str] = set()
-        """The names of the task classes whose rollouts are scored together."""
-        self._runtimes: dict[tuple[bool, bool], RuntimeChoice] = {}
-        self._isolation: dict[type[AnyTask], RuntimeChoice | None] = {}
-        try:
-            self.taskset: AnyTaskset = registry.resolve(registry.TASKSET, config.taskset.id)(config.taskset)
-            self.harness: AnyHarness = registry.resolve(registry.HARNESS, config.harness.id)(config.harness)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
-        register_forwarded(config.harness.forward_env)
-        self.hidden = private_paths(config, self.taskset)
-        self.checks = HarnessChecks(config, self.taskset, self.harness)
+Calls = Literal["all", "judges", "none"]
+"""Which models a plan will call, and so whose keys and prices it needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSpec:
+    """How one eval differs from the run's config. It is plain data, which the run stores and workers are sent."""
+
+    name: str | None = None
+    """Its model's, unless one is given."""
+    overrides: Json = field(default_factory=dict)
+    agents: dict[str, Json] = field(default_factory=dict)
+    """Each further agent's overrides of the eval's config, and `trainable = false` if its scores do not count."""
+    episode: str | None = None
+    """The function in the taskset's module that is given each `Episode` to play. Without one, the agent runs once."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AgentPlan:
+    """One agent's resolved settings: its endpoint, harness, runtime, sampling and limits."""
+
+    name: str
+    config: RunConfig
+    harness: AnyHarness
+    runtimes: RuntimePlanner
+    trainable: bool = True
+    served_by: Endpoint | None = None
+    """An endpoint that a request to a server has named, in place of the config's."""
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        return resolve_endpoint(self.config.model, self.config.client, self.config.sampling)
-
-    def runtime_for(self, task: AnyTask) -> RuntimeChoice:
-        needs_container = task.NEEDS_CONTAINER or task.data.image is not None
-        kind = (needs_container, self.harness.EXECUTES_CODE or task.EXECUTES_CODE)
-        if kind not in self._runtimes:
-            self._runtimes[kind] = choose_runtime(self.config.harness.runtime, *kind, self.harness.IN_PROCESS)
-        return self._runtimes[kind]
-
-    def build_runtime(self, task: AnyTask, placement: Placement) -> Runtime:
-        cls, config = self.runtime_for(task)
-        with blame(TaskError, "the task's runtime"):
-            needs = task.runtime_needs()
-        mounts = () if cls is AutoRuntime and not self.harness.IN_PROCESS else self._mounts
-        isolation, hidden = self._isolation.get(type(task)), tuple(self.hidden)
-        return cls(config, replace(placement, needs=needs, mounts=mounts, hidden=hidden, isolation=isolation))
+        return self.served_by or resolve_endpoint(self.config.model, self.config.client, self.config.sampling)
 
     def harness_runtime(self, runtime: Runtime) -> Runtime:
         """Where the harness works, given where the task does. One in the engine runs only what a model asks for."""
         return runtime if self.harness.IN_PROCESS else host_side(runtime)
 
-    @cached_property
-    def _mounts(self) -> tuple[Mount, ...]:
-        return tuple(self.harness.mounts())
 
-    def load(self) -> None:
-        config = self.config
-        for notice in config.notices if self.runs_rollouts else ():
-            log.warning("%s", notice)
-        if config.system_prompt_file:
-            self.tasks.system_prompt = read_system_prompt(config.system_prompt_file)
-        self.tasks.fill(
-            self.taskset, config.num_tasks, config.shuffle, config.seed, self._check_task, config.select
-        )
-        if config.num_tasks is not None and len(self.tasks) < config.num_tasks:
-            log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(self.tasks))
-        if (rollouts := len(self.tasks) * config.num_rollouts) > _MOST_ROLLOUTS:
-            raise InputError(
-                f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
-            )
-        if len(self._runtimes) == 1:
-            self._settle_runtime(*next(iter(self._runtimes.values())))
-        self.checks.check_disabled_tools()
-        self.harness.check()
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EvalPlan:
+    """One eval, ready to run: its resolved config, its tasks and its agents."""
 
-    def endpoints(self, with_agent: bool = True) -> list[Endpoint]:
-        if with_agent and self.config.executor.type == "server":
+    id: int
+    spec: EvalSpec
+    config: RunConfig
+    taskset: AnyTaskset
+    tasks: TaskCache
+    task_types: Sequence[type[AnyTask]]
+    group_types: Set[str]
+    """The names of the task classes whose rollouts are scored together."""
+    shared_tools: list[AnyToolset]
+    agents: Mapping[str, AgentPlan]
+    play: Callable[..., Awaitable[object]] | None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name or self.config.model
+
+    @property
+    def agent(self) -> AgentPlan:
+        """The first, which has the eval's own config."""
+        return self.agents[AGENT]
+
+    def endpoints(self, with_agents: bool = True) -> list[Endpoint]:
+        if with_agents and self.config.executor.type == "server":
             return []  # The server holds the keys, and makes every call.
-        judges = [judge_endpoint(judge, self.config) for judge in judge_configs_in(self.config.taskset)]
-        return [self.endpoint, *judges] if with_agent else judges
+        return _endpoints(self.config, [agent.endpoint for agent in self.agents.values() if with_agents])
 
-    def check_endpoints(self, with_agent: bool = True) -> None:
-        for endpoint in self.endpoints(with_agent):
-            check_endpoint(endpoint, self.config.max_cost_usd)
-        for judge in self.config.taskset.task.judges:
-            if judge.model is None:
-                log.warning("judge '%s' names no model, so %s judges itself.", judge.key, self.config.model)
 
-    def _settle_runtime(self, cls: type[Runtime], chosen: RuntimeConfig) -> None:
-        """Tell the harness where it will run. The config keeps `auto` unless a type says the same."""
-        if cls is AutoRuntime or cls.STANDS_IN:
-            where = chosen if cls.STANDS_IN else SubprocessConfig()
-            self.harness.config = self.config.harness.model_copy(update={"runtime": where})
-        else:
-            self.config.harness.runtime = chosen
+def check_endpoints(config: RunConfig, with_agent: bool = True) -> None:
+    """Raise InputError for a key or a price that is missing."""
+    if not (with_agent and config.executor.type == "server"):
+        own = [resolve_endpoint(config.model, config.client, config.sampling)] if with_agent else []
+        for endpoint in _endpoints(config, own):
+            check_endpoint(endpoint, config.max_cost_usd)
+    for judge in config.taskset.task.judges:
+        if judge.model is None:
+            log.warning("judge '%s' names no model, so %s judges itself.", judge.key, config.model)
 
-    def _find_isolation(self, task: AnyTask) -> RuntimeChoice | None:
-        """Refuses a task that is seen to run commands, if there is nowhere to run them."""
-        hooked = [task, *task.plugged_judges(), *([self.harness] if self.harness.IN_PROCESS else [])]
-        servers = [*self.checks.shared_tools, *task.tool_servers(), *filter(None, [task.user_server()])]
-        if method := runs_commands(map(type, hooked), map(type, servers)):
-            return choose_isolation(self.config.harness.runtime, f" for the commands of {method}")
-        return None
 
-    def _give_a_shell(self) -> None:
-        """A task with an image is work for `bash`, which its class alone did not show."""
-        config = self.config
-        cls = registry.resolve(registry.HARNESS, "bash")
-        config.harness = type_argument(cls, HarnessConfig)(**dict(config.harness) | {"id": "bash"})
-        self.harness = cls(config.harness)
-        self.checks = HarnessChecks(config, self.taskset, self.harness)
+def plan_evals(
+    stack: ExitStack | AsyncExitStack, config: RunConfig, specs: Sequence[EvalSpec] = (), calls: Calls = "all"
+) -> list[EvalPlan]:
+    """The first eval has the run's own config, and each other overrides that. Their tasks last until `stack` closes."""
+    plans: list[EvalPlan] = []
+    for spec in specs or [EvalSpec()]:
+        own = _overridden(plans[0].config if plans else config, spec.overrides)
+        tasks = stack.enter_context(closing(TaskCache(system_prompt_of(own))))
+        plans.append(plan_eval(own, tasks, calls, spec, len(plans) + 1))
+    if (rollouts := sum(len(plan.tasks) * plan.config.num_rollouts for plan in plans)) > _MOST_ROLLOUTS:
+        raise InputError(
+            f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
+        )
+    if len({plan.name for plan in plans}) < len(plans):
+        raise InputError("two evals have the same name. Give each its own.")
+    return plans
 
-    def _check_task(self, task: AnyTask) -> None:
-        if self.config._harness_is_open and not self.task_types and (task.data.image or task.NEEDS_CONTAINER):
-            self._give_a_shell()
-        if type(task) not in self.task_types:
-            self.task_types.append(type(task))
+
+def plan_eval(
+    config: RunConfig, tasks: TaskCache, calls: Calls, spec: EvalSpec | None = None, eval_id: int = 1
+) -> EvalPlan:
+    """Load the eval's tasks into `tasks`, and check each against every agent."""
+    spec, taskset = spec or EvalSpec(), build_plugin(registry.TASKSET, config.taskset)
+    boots = calls != "judges" and config.executor.type != "server"
+    resolvers = {AGENT: _AgentResolver(config, taskset, boots)}
+    for name, table in spec.agents.items():
+        own = _overridden(config, {key: value for key, value in table.items() if key != "trainable"})
+        resolvers[name] = _AgentResolver(own, taskset, boots)
+    task_types: list[type[AnyTask]] = []
+    group_types: set[str] = set()
+
+    def check(task: AnyTask) -> None:
+        is_first = not task_types
+        if type(task) not in task_types:
+            task_types.append(type(task))
             check_handlers(task)
             if has_group_rewards(task):
-                self.group_types.add(type(task).__name__)
-            if self.runs_rollouts and has_group_rewards(task) and self.config.num_rollouts < 2:
-                raise InputError(
-                    f"{type(task).__name__} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
-                )
-        self.runtime_for(task)
+                group_types.add(name := type(task).__name__)
+                if calls != "none" and config.num_rollouts < 2:
+                    raise InputError(
+                        f"{name} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
+                    )
         for judge in task.plugged_judges():
             judge.check(task.data)
+        for resolver in resolvers.values():
+            resolver.check(task, is_first)
+
+    for notice in config.notices if calls != "none" else ():
+        log.warning("%s", notice)
+    tasks.fill(taskset, config, check)
+    if config.num_tasks is not None and len(tasks) < config.num_tasks:
+        log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
+    agents = {
+        name: resolver.resolve(name, spec.agents.get(name, {}).get("trainable", True))
+        for name, resolver in resolvers.items()
+    }
+    return EvalPlan(
+        id=eval_id,
+        spec=spec,
+        config=agents[AGENT].config,
+        taskset=taskset,
+        tasks=tasks,
+        task_types=task_types,
+        group_types=group_types,
+        shared_tools=resolvers[AGENT].checks.shared_tools,
+        agents=agents,
+        play=getattr(sys.modules[type(taskset).__module__], spec.episode) if spec.episode else None,
+    )
+
+
+def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
+    try:
+        return registry.resolve(kind, config.id)(config)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
+
+
+def system_prompt_of(config: RunConfig) -> str | None:
+    return read_system_prompt(config.system_prompt_file) if config.system_prompt_file else None
+
+
+class _AgentResolver:
+    """Settles an agent's harness and runtime, which may depend on the tasks. The given config is left as it is."""
+
+    def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
+        self._config, self._taskset, self._boots = config, taskset, boots
+        register_forwarded(config.harness.forward_env)
+        self._use(config.harness)
+
+    def check(self, task: AnyTask, is_first: bool) -> None:
+        if is_first and self._config._harness_is_open and (task.data.image or task.NEEDS_CONTAINER):
+            # A task with an image is work for `bash`, which its class alone did not show.
+            cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
+            self._use(cls(**dict(self._config.harness) | {"id": "bash"}))
+        runtime = self._runtimes.choice_for(task)[1].type
         self.checks.check_task(task)
-        self.checks.check_runtime(task, self.runtime_for(task)[1].type)
-        if self.boots and type(task) not in self._isolation and self.runtime_for(task)[0] is AutoRuntime:
-            self._isolation[type(task)] = self._find_isolation(task)
+        self.checks.check_runtime(task, runtime)
+        if self._boots:
+            self._runtimes.check_isolation(task, self.checks.shared_tools)
         try:
-            self.harness.resolve_prompt(task.data)
+            self._harness.resolve_prompt(task.data)
         except HarnessError as error:
             raise InputError(f"task {task.data.idx}: {error}. Choose another harness.") from None
 
+    def resolve(self, name: str, trainable: bool) -> AgentPlan:
+        harness = self._config.harness
+        stored, told = (harness.model_copy(update={"runtime": each}) for each in self._runtimes.settled())
+        self.checks.check_disabled_tools()
+        harness = build_plugin(registry.HARNESS, told)
+        harness.check()
+        config, runtimes = (
+            self._config.model_copy(update={"harness": stored}),
+            self._runtimes.with_harness(harness),
+        )
+        return AgentPlan(name=name, config=config, harness=harness, runtimes=runtimes, trainable=trainable)
 
-@contextmanager
-def planned(
-    config: RunConfig, calls: Literal["all", "judges", "none"] = "all", checks_endpoints: bool = True
-) -> Iterator[Plan]:
-    """`calls` says which models will be called, and so whose keys and prices are needed."""
-    with closing(TaskCache()) as tasks:
-        plan = Plan(config, tasks, runs_rollouts=calls != "none")
-        plan.boots = calls != "judges" and config.executor.type != "server"
-        if calls != "none" and checks_endpoints:
-            plan.check_endpoints(with_agent=calls == "all")
-        plan.load()
-        yield plan
+    def _use(self, harness: HarnessConfig) -> None:
+        self._config = self._config.model_copy(update={"harness": harness})
+        self._harness: AnyHarness = build_plugin(registry.HARNESS, harness)
+        self._runtimes = RuntimePlanner(
+            harness.runtime, self._harness, private_paths(self._config, self._taskset)
+        )
+        self.checks = HarnessChecks(self._config, self._taskset, self._harness)
+
+
+def _endpoints(config: RunConfig, of_agents: list[Endpoint]) -> list[Endpoint]:
+    return [*of_agents, *(judge_endpoint(judge, config) for judge in judge_configs_in(config.taskset))]
+
+
+def _overridden(config: RunConfig, overrides: Json) -> RunConfig:
+    if not overrides:
+        return config
+    # Each id is the default of the class that it picks, so it would not count as changed.
+    picked = {"taskset": {"id": config.taskset.id}, "harness": {"id": config.harness.id}}
+    table: Any = merge(merge(to_table(config, changed_only=True), picked), overrides)
+    return load_config(None, table)

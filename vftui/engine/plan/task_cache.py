@@ -1,13 +1,15 @@
 """Holds a run's tasks until their turn, on disk, so that 100,000 of them cost no memory."""
 
+import hashlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from vftui.config.select import SelectConfig
+from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import TooDeep, content_key, exact_json, is_too_deep, to_json_text
 from vftui.plugins.loading import explain
+from vftui.store.lifecycle import TaskEntry, index_fields
 from vftui.tasks.spool import PickleList, TaskSpool
 from vftui.tasks.task import AnyTask, Task, with_system_prompt
 from vftui.tasks.taskset import AnyTaskset, stream_tasks
@@ -16,17 +18,8 @@ _OPTIONAL_FIELDS = {name for name, field in TaskData.model_fields.items() if not
 _PLAIN = {str, int, float, bool, type(None)}
 
 
-class TaskEntry(NamedTuple):
-    """A task as the store keeps it."""
-
-    idx: int
-    key: str
-    title: str | None
-    type: str
-    data: str
-
-
 def entry_of(task: AnyTask) -> TaskEntry:
+    """The task as the store keeps it, with the hashes that identify it."""
     fields = task.data.model_dump(warnings=False)
     try:
         data = to_json_text(_ordered(fields))
@@ -43,13 +36,16 @@ def entry_of(task: AnyTask) -> TaskEntry:
             content[name] = {key: value for key, value in content[name].items() if value is not None} or None
         if content[name] is None:
             del content[name]
+    indexed = index_fields(content)
     for name in task.data._NOT_IN_KEY:
         content.pop(name, None)
-    return TaskEntry(task.data.idx, content_key(content), task.data.name, type(task).__name__, data)
+    key = content_key(content)
+    source = task._vftui_source or (content_key(content) if content.pop("system_prompt", None) else key)
+    return TaskEntry(task.data.idx, key, source, task.data.name, type(task).__name__, data, *indexed)
 
 
 def _ordered(value: Any) -> Any:
-    """A set comes out in another order in each process, which would change the task's key."""
+    """Sort each set. It comes out in another order in each process, which would change the task's key."""
     if isinstance(value, dict):
         return {key: item if type(item) in _PLAIN else _ordered(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
@@ -58,8 +54,12 @@ def _ordered(value: Any) -> Any:
 
 
 class TaskCache:
-    def __init__(self) -> None:
-        self.system_prompt: str | None = None
+    """An eval's tasks, by their position in the order of loading."""
+
+    def __init__(self, system_prompt: str | None = None) -> None:
+        self.content = hashlib.sha256()
+        """A hash of every entry, by which evals with the very same tasks are found."""
+        self.system_prompt = system_prompt
         """Replaces each task's own. It stays out of the entries, so that runs pair up across prompts."""
         self._entries = PickleList()
         self._tasks = TaskSpool()
@@ -71,18 +71,10 @@ class TaskCache:
         self._entries.close()
         self._tasks.close()
 
-    def fill(
-        self,
-        taskset: AnyTaskset,
-        num_tasks: int | None,
-        shuffle: bool,
-        seed: int,
-        check: Callable[[AnyTask], None],
-        select: SelectConfig | None = None,
-    ) -> None:
+    def fill(self, taskset: AnyTaskset, config: RunConfig, check: Callable[[AnyTask], None]) -> None:
         name = taskset.config.name
         try:
-            for task in stream_tasks(taskset, num_tasks, shuffle, seed, select):
+            for task in stream_tasks(taskset, config.num_tasks, config.shuffle, config.seed, config.select):
                 if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
                     raise InputError(
                         f"taskset '{name}': load() gave a {type(task).__name__}. "
@@ -118,5 +110,6 @@ class TaskCache:
         return task if self.system_prompt is None else with_system_prompt(task, self.system_prompt)
 
     def _add(self, task: AnyTask) -> None:
-        self._entries.append(tuple(entry_of(task)))
+        self._entries.append(tuple(entry := entry_of(task)))
+        self.content.update(f"{entry.type}{entry.source}{entry.data}".encode())
         self._tasks.append(self._prompted(task))

@@ -1,5 +1,6 @@
 """What a run's scores depend on, apart from its tasks, and what it means when that has changed."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,9 +8,9 @@ from enum import IntEnum
 from typing import Any
 
 from vftui.core.formatting import count_of
-from vftui.core.text import Json, from_json, one_line, to_json_text
+from vftui.core.text import Json, one_line, to_json_text
 from vftui.core.trace import LIMITS, STOPPED_BY_A_BLOCK
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
 from vftui.engine.resume.code.marking import marking_hash
@@ -17,12 +18,10 @@ from vftui.engine.resume.first_release import first_hashes
 from vftui.engine.resume.restoring import needs_a_live_rollout
 from vftui.engine.resume.settings import ScoreSettings
 from vftui.store import lifecycle
-from vftui.store.reader import RunReader
+from vftui.store.rows import EvalInfo
+from vftui.store.writer import Write
 from vftui.tasks.decorators import marks
 from vftui.tasks.task import Task
-
-_TASKS = """SELECT t.id, t.idx, t.key, max(r.counted) FROM tasks t JOIN rollouts r ON r.task_id = t.id
-            GROUP BY t.id ORDER BY max(r.counted), t.id DESC"""
 
 MARKING = "marking"
 """The key of the hash of vftui's own marking code."""
@@ -33,9 +32,11 @@ _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv")
 
 
 @dataclass
-class TaskMatch:
+class TaskPairing:
+    """The tasks that an eval has now, paired by content with those that the run stored."""
+
     positions: dict[int, int] = field(default_factory=dict)
-    """Each task's place on the shelf, by its id in the store. New tasks have their ids here already."""
+    """Each task's place in the plan, by its id in the store. New tasks have their ids here already."""
     new: list[int] = field(default_factory=list)
     added: list[int] = field(default_factory=list)
     """The idx of each task that the run does not count yet."""
@@ -56,14 +57,13 @@ def _listed(indexes: list[int], what: str) -> str:
     return f"{count_of(len(indexes), 'task')} {what} (idx {', '.join(shown)})"
 
 
-def match_tasks(reader: RunReader, tasks: TaskCache) -> TaskMatch:
+def match_tasks(stored_tasks: list[sqlite3.Row], tasks: TaskCache, next_id: int) -> TaskPairing:
+    """`stored_tasks` is from `lifecycle.tasks_of`. New tasks get their ids from `next_id` on."""
     # Equal tasks are paired in order, counted ones first: each list is popped from its end.
     stored: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
-    next_id = 0
-    for task_id, idx, key, counted in reader.query(_TASKS):
-        stored[key].append((task_id, idx, counted))
-        next_id = max(next_id, task_id + 1)
-    match = TaskMatch()
+    for row in stored_tasks:
+        stored[row["key"]].append((row["id"], row["idx"], row["counted"]))
+    match = TaskPairing()
     for position, entry in enumerate(tasks.entries()):
         if stored.get(entry.key):
             task_id, _, counted = stored[entry.key].pop()
@@ -84,12 +84,14 @@ class Effect(IntEnum):
     RESCORE = 1
     """Their stored traces still hold, and are scored again. No tool, user or model runs."""
     REPLAY = 2
-    """Their stored replies still hold: they run again for free, as far as the record goes."""
+    """Their stored replies still hold: they run again for free, as far as those go."""
     RESAMPLE = 3
 
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between a stored eval and the same eval now."""
+
     name: str
     description: str
     effect: Effect
@@ -97,7 +99,8 @@ class Change:
     """Given a scored rollout's row, whether the change bears on it. None if it bears on all."""
 
 
-def identity_of(plan: Plan) -> Json:
+def identity_of(plan: EvalPlan) -> Json:
+    """All that an eval's scores depend on, apart from its tasks: settings, and hashes of code."""
     code = code_of(plan)
     hashes = code.hashes()
     return ScoreSettings(plan.config).to_json() | {
@@ -108,21 +111,20 @@ def identity_of(plan: Plan) -> Json:
     }
 
 
-def address_of(plan: Plan) -> Json:
-    """For the identity, since the config does not hold an address that came from a variable."""
-    return {} if plan.config.executor.type == "server" else {"address": plan.endpoint.base_url}
+def address_of(plan: EvalPlan) -> Json:
+    """The endpoint's address for the identity, since the config does not hold an address that came from a variable."""
+    return {} if plan.config.executor.type == "server" else {"address": plan.agent.endpoint.base_url}
 
 
-def stored_identity(reader: RunReader, plan: Plan) -> Json:
-    """The first release kept no defaults in it, but they are in the run's config."""
-    [(identity, config)] = reader.query("SELECT identity, config FROM run")
-    old: Json = from_json(identity)
+def stored_identity(stored: EvalInfo, plan: EvalPlan) -> Json:
+    """An eval's identity as it was stored. The first release kept no defaults in it, but they are in its config."""
+    old = dict(stored.identity)
     if "defaults" not in old:
-        old["defaults"] = ScoreSettings(plan.config).read(from_json(config), without=old["settings"])
+        old["defaults"] = ScoreSettings(plan.config).read(stored.config, without=old["settings"])
     return old
 
 
-def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
+def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
     # With nothing between the prompt and the one reply, no change to a taskset can have altered that reply.
     unsure = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
     changes = []
@@ -148,22 +150,21 @@ def changes_between(old: Json, new: Json, plan: Plan) -> list[Change]:
     return changes
 
 
-def changed_classes(reader: RunReader, plan: Plan, match: TaskMatch) -> tuple[list[Change], lifecycle.Step]:
+def changed_classes(
+    stored_tasks: list[sqlite3.Row], plan: EvalPlan, match: TaskPairing
+) -> tuple[list[Change], Write]:
     """Tasks with the same data whose class is now another, and the write that accepts that."""
     rows: list[tuple[str, int]] = []
-    names = {name for (name,) in reader.query("SELECT DISTINCT type FROM tasks")}
-    if len(names | {cls.__name__ for cls in plan.task_types}) > 1:
-        # A task with no rollout is left from a resume that was interrupted, and is about to be replaced.
-        query = "SELECT id, type FROM tasks WHERE id IN (SELECT task_id FROM rollouts)"
-        for task_id, was in reader.query(query):
-            if task_id in match.positions and (now := plan.tasks.entry(match.positions[task_id]).type) != was:
-                rows.append((now, task_id))
+    if len({row["type"] for row in stored_tasks} | {cls.__name__ for cls in plan.task_types}) > 1:
+        for row in (row for row in stored_tasks if row["id"] in match.positions):
+            if (now := plan.tasks.entry(match.positions[row["id"]]).type) != row["type"]:
+                rows.append((now, row["id"]))
     described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
     effect = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
     return [Change("code", described, effect)] if rows else [], (lifecycle.SET_TASK_TYPE, rows)
 
 
-def _changed_code(old: Json, new: Json, plan: Plan, unsure: Effect) -> Iterator[tuple[str, str, Effect]]:
+def _changed_code(old: Json, new: Json, plan: EvalPlan, unsure: Effect) -> Iterator[tuple[str, str, Effect]]:
     for key, what in _differences(old["code"], new["code"]):
         # A file that comes or goes while the code that names it stays is one that the run itself makes.
         if what == "changed" or f": {FILE_LABEL}" not in key:
@@ -173,9 +174,9 @@ def _changed_code(old: Json, new: Json, plan: Plan, unsure: Effect) -> Iterator[
 
 
 def _changed_since_the_first_release(
-    old: Json, new: Json, plan: Plan, unsure: Effect
+    old: Json, new: Json, plan: EvalPlan, unsure: Effect
 ) -> Iterator[tuple[str, str, Effect]]:
-    now = first_hashes([*plan.task_types, type(plan.harness), *servers_of(plan), *code_of(plan).judges])
+    now = first_hashes([*plan.task_types, type(plan.agent.harness), *servers_of(plan), *code_of(plan).judges])
     for key, what in _differences(old["code"], now):
         names = set(key.rpartition(" ")[2].split("."))
         if key in new["only_scores"] or (what == "was removed" and names & set(old["scoring"])):
@@ -185,8 +186,8 @@ def _changed_since_the_first_release(
             yield key, what, Effect.REPLAY if is_of_a_judge or names & set(old["scoring"]) else unsure
 
 
-def _touches(name: str, was: Any, now: Any, plan: Plan) -> Callable[[Any], bool] | None:
-    """A limit that a rollout reaches neither before nor after its change cannot have shaped that rollout."""
+def _touches(name: str, was: Any, now: Any, plan: EvalPlan) -> Callable[[Any], bool] | None:
+    """A test for the rollouts that a changed limit bears on: those that reach it, before or after the change."""
     if name == "on_block":
         return lambda row: bool(row["stop_condition"] == STOPPED_BY_A_BLOCK)
     if name == "timeout.rollout":
@@ -199,11 +200,11 @@ def _touches(name: str, was: Any, now: Any, plan: Plan) -> Callable[[Any], bool]
     return (lambda row: bool(row["truncated"] or row["turns"] >= now)) if name == "max_turns" else None
 
 
-def _has_steps(plan: Plan) -> bool:
+def _has_steps(plan: EvalPlan) -> bool:
     return any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
 
 
-def _is_one_plain_turn(plan: Plan) -> bool:
+def _is_one_plain_turn(plan: EvalPlan) -> bool:
     interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in plan.task_types)
     return plan.config.harness.id == "null" and not (interacts or _has_steps(plan)) and not plan.taskset.tools
 

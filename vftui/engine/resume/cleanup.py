@@ -9,6 +9,7 @@ from vftui.core.errors import StoreError
 from vftui.plugins import registry
 from vftui.runtimes.processes import end_labelled
 from vftui.runtimes.work_folders import had_containers, remove_folder, run_work_folder
+from vftui.store import lifecycle
 from vftui.store.catalog import known_runs
 from vftui.store.folder import RunFolder, RunIsLive
 from vftui.store.reader import RunReader
@@ -17,17 +18,17 @@ from vftui.store.reader import RunReader
 async def remove_leftovers(reader: RunReader) -> int:
     """The caller must own the run's folder. Returns how many things were removed."""
     run = reader.info()
-    engines = reader.query("SELECT owner, pid, started FROM engines ORDER BY id")
+    engines = lifecycle.engines(reader)
     # Copies share their labels and working folders, so the live one's would be taken for leftovers.
     _, pid, started = engines[-1]
     if (run.live and _is_running(pid, started)) or _has_live_copy(reader.folder, run.uid):
         raise RunIsLive(f"{run.path} is a copy of a run that is still running. Let that one end first.")
     owners = [engine["owner"] for engine in engines]
     removed = sum(end_labelled(f"{owner}/") for owner in owners)
-    runtime = run.config["harness"]["runtime"]["type"]
-    if runtime == "auto":
-        runtime = "container" if had_containers(run.uid) else "subprocess"
-    removed += await registry.resolve(registry.RUNTIME, runtime).remove_leftovers(owners)
+    auto = "container" if had_containers(run.uid) else "subprocess"
+    types = {"auto", *(each.config["harness"]["runtime"]["type"] for each in run.evals)}
+    for runtime in {auto if name == "auto" else name for name in types}:
+        removed += await registry.resolve(registry.RUNTIME, runtime).remove_leftovers(owners)
     folder = run_work_folder(run.uid)
     removed += folder.exists()
     remove_folder(folder)
@@ -44,7 +45,7 @@ def _has_live_copy(folder: RunFolder, uid: str) -> bool:
 
 
 def _is_running(pid: int, started: float) -> bool:
-    """A process made after the engine started only has its id."""
+    """Whether the engine still runs. A process made after the engine started only has its id."""
     try:
         process = psutil.Process(pid)
         return (

@@ -17,10 +17,10 @@ from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.plugins import JudgeConfig, TasksetConfig, judge_configs_in
 from vftui.config.run import RunConfig
-from vftui.core.text import Json, content_key, from_json
+from vftui.core.text import Json, content_key
 from vftui.dialects.fields import only, section
 from vftui.engine.resume.settings import ScoreSettings
-from vftui.store.aggregates import first_sampling
+from vftui.store.lifecycle import first_sampling
 from vftui.store.reader import RunReader
 
 log = logging.getLogger(__name__)
@@ -51,11 +51,10 @@ _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 class StoredDefaults:
-    """Making one sets a run's old defaults in `config`, which must not have been planned yet."""
+    """The request defaults that a run began with. Making one sets them in `config`, before that is planned."""
 
     def __init__(self, reader: RunReader, config: RunConfig) -> None:
-        [(identity,)] = reader.query("SELECT identity FROM run")
-        self.marker = only(from_json(identity), *REQUEST_DEFAULTS)
+        self.marker = only(reader.info().evals[0].identity, *REQUEST_DEFAULTS)
         """For the identity of a rescoring of the run."""
         self._before: Json = {}
         self._after: Json = {}
@@ -118,9 +117,8 @@ def _keep_choices(taskset: TasksetConfig) -> None:
     if taskset.id != "dataset":
         return
     old: Json = {"shuffle_choices": False} if getattr(taskset, "choices_field", None) else {}
-    for key, value in (
-        old | ({"answers": "any"} if getattr(taskset, "match", None) == "choice" else {})
-    ).items():
+    old |= {"answers": "any"} if getattr(taskset, "match", None) == "choice" else {}
+    for key, value in old.items():
         if getattr(taskset, key) is None:
             setattr(taskset, key, value)
 
@@ -150,9 +148,7 @@ def first_hashes(classes: Iterable[type]) -> dict[str, str]:
             continue
         for part, statements in _parts("", tree.body):
             if statements:
-                hashes[f"{name}: {part}"] = content_key([ast.unparse(statement) for statement in statements])[
-                    :16
-                ]
+                hashes[f"{name}: {part}"] = content_key(list(map(ast.unparse, statements)))[:16]
     return hashes
 
 

@@ -9,11 +9,12 @@ from typing import Any
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.engine.plan.plan import Plan
-from vftui.engine.resume.changes import Change, Effect, TaskMatch
+from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.resume.changes import Change, Effect, TaskPairing
 from vftui.store import lifecycle
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
+from vftui.store.writer import Write
 
 _CONSEQUENCES = {
     Effect.NONE: "Only the new and changed tasks would run.",
@@ -27,9 +28,9 @@ _OF_LIMITS = (
 
 
 def refuse_changes(
-    run: RunInfo, now: Json, changes: list[Change], match: TaskMatch, flags: list[str]
+    run: RunInfo, was: Json, now: Json, changes: list[Change], match: TaskPairing, flags: list[str]
 ) -> None:
-    was = run.config
+    """Raise InputError, naming each change, unless the eval can go on as it is."""
     grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
     found = [change.description for change in changes] + ([] if grew else match.describe())
     if now["num_rollouts"] < was["num_rollouts"]:
@@ -45,15 +46,15 @@ def refuse_changes(
         )
 
 
-def requeue_steps(
+def requeue_writes(
     reader: RunReader,
-    plan: Plan,
+    plan: EvalPlan,
     spec: EngineSpec,
-    match: TaskMatch,
+    match: TaskPairing,
     changes: list[Change],
     marks_again: bool,
-) -> list[lifecycle.Step]:
-    """`marks_again` asks for the scored rollouts that would otherwise stay as they are to be marked again."""
+) -> list[Write]:
+    """The writes that make an eval's due rollouts pending. `marks_again` has its other scored ones marked again."""
     effect = max((change.effect for change in changes if change.touches is None), default=Effect.NONE)
     limits = [change.touches for change in changes if change.touches]
     limited: set[int] = set()
@@ -63,17 +64,15 @@ def requeue_steps(
     counted: list[tuple[bool, int]] = []
     stale: list[int] = []
     marked: list[int] = []
-    slots = [(task_id, number) for task_id in match.new for number in range(wanted)]
-    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated, stop_condition
-               FROM rollouts r JOIN tasks t ON t.id = task_id ORDER BY task_id, number"""
-    for task_id, found in groupby(reader.query(query), key=lambda row: row["task_id"]):
+    places = [(task_id, plan.id, number) for task_id in match.new for number in range(wanted)]
+    for task_id, found in groupby(lifecycle.rollout_states(reader, plan.id), key=lambda row: row["task_id"]):
         rows = list(found)
         members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
         kept = {row["id"] for row in members}
         flipped = [row["id"] for row in rows if row["counted"] != (row["id"] in kept)]
         counted += [(rollout_id in kept, rollout_id) for rollout_id in flipped]
         missing = range(len(rows), wanted) if members else range(0)
-        slots += [(task_id, number) for number in missing]
+        places += [(task_id, plan.id, number) for number in missing]
         # One that returns may have sat out a change of model or code, so nothing of it can be trusted.
         stale += [rollout_id for rollout_id in flipped if rollout_id in kept]
         due = set(_due(members, retried, effect, with_errors=not retried))
@@ -89,21 +88,23 @@ def requeue_steps(
     if effect is Effect.RESAMPLE:
         stale += again
     return [
-        (lifecycle.INSERT_ROLLOUT, slots),
+        lifecycle.add_rollouts(places),
         (lifecycle.SET_COUNTED, counted),
-        *([lifecycle.change_kept_traces(None)] if limits else []),
-        *_keep_traces([each for each in again if each not in limited], marked, effect),
+        *([lifecycle.change_kept_traces(plan.id, None)] if limits else []),
+        *_keep_traces(plan.id, [each for each in again if each not in limited], marked, effect),
         *lifecycle.requeue({*again, *stale, *marked}),
         lifecycle.forget_replies(stale, resampled=False),
-        lifecycle.forget_replies(again if spec.replay == "off" else retried, resampled=True),
+        lifecycle.forget_replies(
+            again if spec.replay == "off" else retried.intersection(again), resampled=True
+        ),
     ]
 
 
-def _keep_traces(again: list[int], marked: list[int], effect: Effect) -> list[lifecycle.Step]:
+def _keep_traces(eval_id: int, again: list[int], marked: list[int], effect: Effect) -> list[Write]:
     if effect > Effect.RESCORE:
-        return [lifecycle.change_kept_traces(None)]
+        return [lifecycle.change_kept_traces(eval_id, None)]
     return [
-        *([lifecycle.change_kept_traces(lifecycle.SCORE_AGAIN)] if effect is Effect.RESCORE else []),
+        *([lifecycle.change_kept_traces(eval_id, lifecycle.SCORE_AGAIN)] if effect is Effect.RESCORE else []),
         lifecycle.keep_traces(again, lifecycle.SCORE_AGAIN),
         lifecycle.keep_traces(marked, lifecycle.MARK_AGAIN),
     ]
@@ -119,6 +120,6 @@ def _due(members: list[Any], retried: set[int], effect: Effect, with_errors: boo
 
 
 def _is_called_off(members: list[Any], due: set[int]) -> bool:
-    """A group that ended because the user cancelled a member stays as it is."""
+    """Whether a group ended because the user cancelled a member. It then stays as it is."""
     ended = all(row["phase"] in ("error", "cancelled") for row in members)
     return ended and any(row["phase"] == "cancelled" and row["id"] not in due for row in members)

@@ -3,9 +3,8 @@
 import contextlib
 import logging
 import shlex
-from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from vftui.config.aliases import normalise
@@ -16,13 +15,12 @@ from vftui.config.select import SelectConfig
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import Json, from_json
-from vftui.engine.engine import Engine
-from vftui.engine.open import Assembly, StartupCallbacks, check_output_folder, create_run, new_run_path
-from vftui.engine.plan.plan import Plan, planned
+from vftui.engine.create import NewRun, check_output_folder, new_run_path
+from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.resume.changes import (
     MARKING,
     Change,
-    TaskMatch,
+    TaskPairing,
     changes_between,
     identity_of,
     match_tasks,
@@ -30,82 +28,100 @@ from vftui.engine.resume.changes import (
 )
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.restoring import check_rescoring
-from vftui.engine.resume.stored_scoring import Rescoring, stored_inputs
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.recorder import Recorder
-from vftui.store.rows import RESCORED_FROM
-from vftui.store.scoring_inputs import LOSSY
+from vftui.store.recorder import EpisodeRecorder
+from vftui.store.rows import RunInfo
 from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _CHARS_A_COMMIT = 1 << 20
 _CHARS_A_ROW = 2000
-_LOSSY = f"SELECT DISTINCT value FROM rollouts, json_each(scoring, '$.{LOSSY}') WHERE counted"
 
 
-@contextlib.asynccontextmanager
-async def open_rescored_run(spec: EngineSpec, listener: StartupCallbacks) -> AsyncIterator[Engine]:
-    assert spec.rescore is not None
-    source, arguments = RunFolder(Path(spec.rescore).absolute()), parse_arguments(spec.arguments)
-    if len(arguments.words) > 1:
-        raise InputError("rescore takes a run, at most one config file, and --KEY VALUE settings.")
-    path = Path(arguments.words[0]).absolute() if arguments.words else source.config
-    async with contextlib.AsyncExitStack() as stack:
-        assembly = Assembly(stack, listener)
-        old = stack.enter_context(RunReader(source))
-        run, [(cwd,)] = old.info(), old.query("SELECT cwd FROM run")
-        if run.served:
-            raise InputError(
-                f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to rescore."
-            )
-        if run.status != "finished":
-            raise InputError(
-                f"{run.path} is {run.status}. Only a finished run can be rescored; resume it first."
-            )
-        runs = Path.cwd()
-        if Path(cwd).is_dir():
-            stack.enter_context(contextlib.chdir(cwd))
-        saved = SavedRun(run.config, run.settings) if path == source.config else None
-        config = load_config(path, arguments.overrides, saved)
-        _keep_selection(config, run.config, normalise(arguments.overrides))
-        check_output_folder(config.output_dir)
-        config.output_dir = config.output_dir or runs / new_run_path(config)
-        if config.on_block == "score" != run.config.get("on_block"):
-            raise InputError(
-                "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call to "
-                f"the agent's model: vftui resume {shlex.quote(run.path)} --on-block score"
-            )
+class RescoredRun(NewRun):
+    """A new run that starts with a copy of another's traces."""
+
+    calls_the_agent = False
+
+    def __init__(self, spec: EngineSpec) -> None:
+        assert spec.rescore is not None
+        self._source = RunFolder(Path(spec.rescore).absolute())
+        self._arguments = parse_arguments(spec.arguments)
+
+    async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
+        words, source = self._arguments.words, self._source
+        if len(words) > 1:
+            raise InputError("rescore takes a run, at most one config file, and --KEY VALUE settings.")
+        self._old = old = stack.enter_context(RunReader(source))
+        run = old.info()
+        _refuse_source(run)
+        config = self._load_config(stack, run, Path(words[0]).absolute() if words else source.config)
         defaults = StoredDefaults(old, config)
-        plan = stack.enter_context(planned(config, "judges"))
-        identity = identity_of(plan) | defaults.marker
-        was = defaults.spelt_out(stored_identity(old, plan))
-        changes, match = changes_between(was, identity, plan), match_tasks(old, plan.tasks)
+        check_endpoints(config, with_agent=False)
+        [plan] = plan_evals(stack, config, calls="judges")
+        self.origin, self._identity = {"rescored_from": run.id}, identity_of(plan) | defaults.marker
+        was, tasks = defaults.spelt_out(stored_identity(run.evals[0], plan)), lifecycle.tasks_of(old, plan.id)
+        changes = changes_between(was, self._identity, plan)
+        pairing = match_tasks(tasks, plan.tasks, lifecycle.next_task_id(old))
         if (
-            config.harness.runtime.type == "auto"
+            plan.config.harness.runtime.type == "auto"
         ):  # No runtime is started, and the run stored the one it chose.
             changes = [change for change in changes if change.name != "harness.runtime.type"]
         _refuse_other_changes(changes)
-        check_rescoring(plan, {name for (name,) in old.query(_LOSSY)}, run.path)
-        sources = _source_tasks(old, plan, match)
-        if not (changes or match.describe() or arguments.words or was.get(MARKING) != identity[MARKING]):
+        check_rescoring(plan, lifecycle.lossy_names(old), run.path)
+        self._sources = _source_tasks(
+            old, plan, pairing, {row["id"]: row["idx"] for row in tasks if row["counted"]}
+        )
+        if not (changes or pairing.describe() or words or was.get(MARKING) != self._identity[MARKING]):
             log.warning(
                 "no change to the scoring was found. Rescore reads the run's own config; "
                 "to use yours: vftui rescore %s CONFIG",
                 shlex.quote(run.path),
             )
-        await assembly.connect(plan, with_agent=False)
-        copy = partial(_copy_traces, old, sources, config.num_rollouts)
-        writer, reader = await create_run(assembly, plan, identity | {RESCORED_FROM: run.id}, copy)
-        yield await assembly.engine(
-            writer, reader, range(len(plan.tasks)), rescoring=partial(Rescoring, reader)
+        return [plan]
+
+    def identity(self, plan: EvalPlan) -> Json:
+        return self._identity
+
+    async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
+        await super().fill(writer, plans)
+        await _copy_traces(self._old, self._sources, plans[0].config.num_rollouts, writer)
+
+    def _load_config(self, stack: AsyncExitStack, run: RunInfo, path: Path) -> RunConfig:
+        here, overrides = Path.cwd(), self._arguments.overrides
+        if Path(run.cwd).is_dir():
+            stack.enter_context(contextlib.chdir(run.cwd))
+        saved = SavedRun(run.config, run.settings) if path == self._source.config else None
+        config = load_config(path, overrides, saved)
+        _keep_selection(config, run.config, normalise(overrides))
+        check_output_folder(config.output_dir)
+        config.output_dir = config.output_dir or here / new_run_path(config)
+        if config.on_block == "score" != run.config.get("on_block"):
+            raise InputError(
+                "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call to "
+                f"the agent's model: vftui resume {shlex.quote(run.path)} --on-block score"
+            )
+        return config
+
+
+def _refuse_source(run: RunInfo) -> None:
+    if run.served:
+        raise InputError(
+            f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to rescore."
+        )
+    if run.status != "finished":
+        raise InputError(f"{run.path} is {run.status}. Only a finished run can be rescored; resume it first.")
+    if run.evals[1:] or run.evals[0].spec.get("episode"):
+        raise InputError(
+            f"{run.path} has several evals or agents. Score it again with `vftui resume --rerun-changed`."
         )
 
 
 def _keep_selection(config: RunConfig, was: Json, flags: Json) -> None:
-    """Flags such as `-n` may have chosen the run's tasks, and the user's config file knows nothing of them."""
+    """Select the run's own tasks. Flags such as `-n` may have chosen them, which the user's file knows nothing of."""
     config.num_rollouts = was["num_rollouts"]
     for key in {"num_tasks", "shuffle", "seed"} - flags.keys():
         setattr(config, key, was.get(key))
@@ -122,11 +138,9 @@ def _refuse_other_changes(changes: list[Change]) -> None:
         )
 
 
-def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
+def _source_tasks(old: RunReader, plan: EvalPlan, match: TaskPairing, by_id: dict[int, int]) -> list[int]:
     """The old run's id of each task. One whose answer was corrected is still known by its idx and prompt."""
     by_position = {position: task_id for task_id, position in match.positions.items()}
-    counted = "SELECT DISTINCT t.id, t.idx FROM tasks t JOIN rollouts r ON r.task_id = t.id WHERE r.counted"
-    by_id = dict(map(tuple, old.query(counted)))
     spare = {idx: task_id for task_id, idx in by_id.items() if task_id not in match.positions}
     for position in (position for position, task_id in by_position.items() if task_id not in by_id):
         entry = plan.tasks.entry(position)
@@ -144,18 +158,16 @@ def _source_tasks(old: RunReader, plan: Plan, match: TaskMatch) -> list[int]:
 async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
     uid, again, queued = old.info().uid, [], 0
     for position, task_id in enumerate(sources):
-        query = "SELECT id FROM rollouts WHERE task_id = ? AND counted ORDER BY number"
-        for number, (source_id,) in enumerate(old.query(query, task_id)):
-            stored, rollout_id = old.attempt(source_id), position * rollouts + number + 1
-            trace, row = stored.trace, stored.row
+        for row in old.rollouts_of([task_id]):
+            [stored], rollout_id = old.attempt(row.id).traces, position * rollouts + row.number + 1
+            trace = stored.trace
             calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
             trace.calls, trace.judge_calls = [], []
-            recorder = Recorder(writer, rollout_id, 1, trace)
-            recorder.scoring_inputs.inherited = stored_inputs(old, source_id, row.attempt)
+            recorder = EpisodeRecorder(writer, rollout_id, 1).add(trace)
+            recorder.scoring_inputs.inherit(stored.scoring)
             for call in calls:
                 recorder.begin_call(replace(call, replay_of=f"{uid}:{row.attempt}.{call.number}"))
-            recorder.phase = row.phase
-            recorder.save()
+            recorder.enter(row.phase)
             if row.resampled:
                 writer.put(lifecycle.SET_RESAMPLED, rollout_id, (rollout_id,))
             again.append(rollout_id)

@@ -7,7 +7,7 @@ from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import SCORING_MARKS, code_of
 from vftui.plugins.loading import type_argument
 from vftui.tasks.decorators import marks, parameters
@@ -17,7 +17,7 @@ _RECORDS_SCORES = {"record_reward", "record_metric", "record_metrics", "rewards"
 _ANYTHING = re.compile(r"\b(Any|object)\b|\b(dict|list|set|tuple|Dict|List)\b(?!\[)")
 
 
-def needs_a_live_rollout(plan: Plan, edited: set[str], judges_changed: bool) -> bool:
+def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool) -> bool:
     """Whether scoring cannot do with stored traces after these parts of the author's code were edited."""
     code = code_of(plan)
     if plan.config.executor.type == "server" or not all(
@@ -40,14 +40,14 @@ def has_own_scoring(cls: type[AnyTask]) -> bool:
 
 
 def can_read_stored(
-    plan: Plan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
+    plan: EvalPlan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
 ) -> bool:
     """Whether these functions of a task, or all of its scoring, use nothing that is left out of the store."""
     return not (has_own_scoring(cls) or reads_what_is_left_behind(plan, cls, functions))
 
 
 def reads_what_is_left_behind(
-    plan: Plan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
+    plan: EvalPlan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
 ) -> bool:
     """Such as a global that a tool fills, or a private attribute of the state."""
     code = code_of(plan)
@@ -58,7 +58,7 @@ def reads_what_is_left_behind(
     return any(part.mentions & private for part in readers) or code.shares_memory(readers)
 
 
-def check_rescoring(plan: Plan, lossy: set[str], run: str) -> None:
+def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
     """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
     code = code_of(plan)
     for cls in plan.task_types:
@@ -78,7 +78,7 @@ def check_rescoring(plan: Plan, lossy: set[str], run: str) -> None:
             )
 
 
-def is_likely_whole(plan: Plan, cls: type[AnyTask]) -> bool:
+def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
     """For a rollout that the first release stored, which did not note whether it kept all. The code must tell."""
     code, state = code_of(plan), type_argument(cls, State)
     played = {name for part in code.playing for name in part.mentions}

@@ -12,21 +12,14 @@ from vftui.config.client import BaseClientConfig
 from vftui.config.load import to_table
 from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.text import Json, flatten, from_json, to_json
 from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
 
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
 _SCORE_SETTINGS = (
-    "model",
-    "sampling",
-    "harness",
-    "taskset",
-    *LIMITS,
-    "timeout.rollout",
-    "on_block",
-    *_PROMPTING,
-)
+    "model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", "on_block", *_PROMPTING,
+)  # fmt: skip
 # The tasks themselves are compared by content, so where they come from does not matter.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
 _WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
@@ -67,7 +60,7 @@ class ScoreSettings:
         # The output limit is one setting, by either of its names.
         named = (
             (n.replace("sampling.max_completion_tokens", "sampling.max_tokens"), v)
-            for n, v in _flatten("", table)
+            for n, v in flatten(table, opens_lists=True).items()
         )
         found = {name: value for name, value in named if name not in (without or ())}
         portable: Json = from_json(to_json({n: _portable(n, v) for n, v in found.items() if self._counts(n)}))
@@ -108,16 +101,6 @@ def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     yield name, value
     for key, item in items:
         yield from _fields(f"{name}.{key}".removeprefix("."), item)
-
-
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flatten(f"{name}.{key}".removeprefix("."), item)
-    else:
-        yield name, value
 
 
 def _portable(name: str, value: Any) -> Any:

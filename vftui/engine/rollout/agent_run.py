@@ -1,156 +1,203 @@
-"""The running phase: launches the harness, ends it when it must end, and says why it stopped."""
+"""One run of one agent, through its phases: boot, setup, running, finalize, scoring."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing
-from typing import Any
-from urllib.parse import urlsplit
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, TypeVar, TypeVarTuple
 
 from vftui.clients.context import CallContext
-from vftui.core.calls import MALFORMED
+from vftui.clients.replay import ReplayCache
 from vftui.core.clock import OutOfTime
-from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, TaskError, blame
+from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
+from vftui.core.messages import calls_of, text_of
+from vftui.core.task_data import State
+from vftui.core.timing import Phase
 from vftui.core.trace import Trace, TraceTask
-from vftui.dialects.base import Failure
-from vftui.engine.context import RunContext
-from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
-from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
-from vftui.harnesses.context import ModelContext
-from vftui.interception.mcp import ToolServer
-from vftui.interception.session import RolloutSession
-from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.tasks.decorators import call, inject, unmet
+from vftui.engine.context import Job, RunContext
+from vftui.engine.disk import DiskAccount
+from vftui.engine.plan.plan import AgentPlan
+from vftui.engine.rollout.harness_run import run_harness, run_steps
+from vftui.engine.rollout.outcome import check_judges
+from vftui.plugins.loading import type_argument
+from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import Placement
+from vftui.store.recorder import EpisodeRecorder
+from vftui.store.rows import trace_name
+from vftui.tasks.decorators import inject
+from vftui.tasks.judges.context import JudgeContext, judging
+from vftui.tasks.scoring import score_trace
 from vftui.tasks.task import AnyTask, Step
-from vftui.tasks.tools.remote import load_mcp
-from vftui.tasks.tools.rollout_tools import RolloutTools
+from vftui.tasks.tools.rollout_tools import RolloutTools, start_tools
+from vftui.tasks.tools.toolset import ToolContext
 
-# An agent that has been told to stop gets this long to write its files and leave.
-_EXIT_GRACE_SECONDS = 2.0
-_LOG_CHARS = 1 << 20
+log = logging.getLogger(__name__)
 
-_COMPLETED = "agent_completed"
-# These end one step. Any other stop, such as max_turns, ends the agent's part in all that are left.
-_ENDS_ONLY_ITS_STEP = (None, _COMPLETED, "harness_timeout", "context_length", "max_tokens", MALFORMED)
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
-async def run_harness(
-    context: RunContext,
-    task: AnyTask,
-    caller: CallContext,
-    runtime: Runtime,
-    rollout_tools: RolloutTools,
-    limit: float | None,
-) -> None:
-    config, harness, trace = context.plan.config, context.plan.harness, caller.recorder.trace
-    client = await context.connections.client(context.plan.endpoint)
-    session = RolloutSession(task, caller, client, config)
-    rollout_tools = RolloutTools(
-        rollout_tools.tools.copy(), rollout_tools.user
-    )  # A harness adds its tools at each step.
-    failure, timeout, earlier_calls = None, None, len(trace.calls)
-    async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(session.close)
-        model = context.plan.endpoint.model
-        address, mcp_urls = None, {}
-        if not harness.IN_PROCESS:
-            tools = ToolServer(rollout_tools.tools, session)
-            cleanup.push_async_callback(tools.close)
-            address = await cleanup.enter_async_context(context.pool.serve(session, model, tools))
-            with blame(SandboxError, "connecting the runtime to the proxy"):
-                await runtime.let_through(urlsplit(address.url).port or 0)
-            if mcp_urls := tools.urls(address.url, address.token):
-                await load_mcp()
-        arguments = {
-            "ctx": ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
-            "trace": trace,
-            "runtime": runtime,
-            "endpoint": runtime.host_url(address.url) if address else "",
-            "secret": address.token if address else "",
-            "mcp_urls": {name: runtime.host_url(url) for name, url in mcp_urls.items()},
-        }
+class AgentRun:
+    """Gives an agent a runtime and a task, runs its harness and scores its trace. Its episode then ends it."""
+
+    def __init__(
+        self,
+        job: Job,
+        context: RunContext,
+        episode: EpisodeRecorder,
+        disk: DiskAccount,
+        agent: AgentPlan,
+        task: AnyTask,
+    ) -> None:
+        self.job, self.agent, self.task = job, agent, task
+        self.name = trace_name(job.name, len(episode.recorders))
+        self.failure: BaseException | None = None
+        earlier_runs = sum(each.agent == agent.name for each in episode.recorders)
+        self.trace: Trace[Any, Any] = self._new_trace(f"{context.run_uid}-{self.name}")
+        given = self.trace.task
+        own_task = (
+            None
+            if given.data is job.task.data
+            else {"type": given.type, "data": given.data.model_dump(mode="json")}
+        )
+        self.recorder = episode.add(self.trace, agent.name, agent.trainable, own_task)
+        self.caller = self._new_caller(job.replay_caches.get((agent.name, earlier_runs)) or ReplayCache())
+        self._context = context
+        self._disk = disk
+
+    async def run(self, resources: AsyncExitStack) -> None:
+        """What it puts on `resources`, such as its runtime, is freed once the episode has ended."""
         try:
-            async with caller.clock.limit(limit):
-                failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), session)
-                await session.drain()
+            with judging(JudgeContext(self._context.clients, self.job.plan.config, [self.caller])):
+                await self._pass_through_phases(resources)
+        except (Exception, SystemExit) as error:
+            self.failure = self.failure or error
+            raise
+
+    def finish(self, phase: Phase) -> None:
+        for span in self.trace.timing.spans().values():
+            span.end = span.end or time.time()
+        if phase is Phase.CANCELLED:
+            self.trace.stop_condition = "cancelled"
+        self.recorder.enter(phase)
+
+    def fail(self, error: BaseException) -> None:
+        log.info("rollout %s failed in %s: %s", self.name, self.recorder.phase, describe(error))
+        self.trace.capture_error(error, str(self.recorder.phase))
+        self.finish(Phase.ERROR)
+
+    def _new_trace(self, trace_id: str) -> Trace[Any, Any]:
+        return Trace(id=trace_id, task=TraceTask(type(self.task).__name__, self.task.data))
+
+    def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
+        return CallContext(self.recorder, replay_cache)
+
+    async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
+        runtime = await self._in_phase(Phase.BOOT, self._boot, resources)
+        tools = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
+        await self._in_phase(Phase.RUNNING, self._run_harness, runtime, tools)
+        await self._in_phase(Phase.FINALIZE, self._call_task, self.task.finalize, runtime)
+        await self._in_phase(Phase.SCORING, self._score, runtime)
+
+    async def _in_phase(self, phase: Phase, work: Callable[[*Ts], Awaitable[T]], *arguments: *Ts) -> T:
+        if is_being_cancelled():  # The last phase swallowed it.
+            raise asyncio.CancelledError
+        span = self.trace.timing.span(phase)
+        span.start = time.time()
+        self.recorder.enter(phase)
+        try:
+            async with self.caller.clock.limit(self._limit_of(phase)):
+                result = await work(*arguments)
         except OutOfTime as error:
-            failure, timeout = None, error
-            session.end()
-    ending = HarnessEnding(
-        calls=trace.calls[earlier_calls:],
-        fault=session.fault,
-        refusal=session.refusal,
-        failure=failure,
-        timeout=timeout,
+            blamed = SandboxError if phase is Phase.BOOT else TaskError
+            raise blamed(f"{phase} {error}. timeout.{phase} sets the limit") from None
+        span.end = time.time()
+        return result
+
+    def _limit_of(self, phase: Phase) -> float | None:
+        if phase is Phase.RUNNING:  # Each of its steps has a limit of its own.
+            return None
+        for_all: float | None = getattr(self.agent.config.timeout, phase)
+        return for_all or getattr(self.task.data.timeout, phase)
+
+    async def _boot(self, resources: AsyncExitStack) -> Runtime:
+        context = self._context
+        placement = Placement(
+            owner=context.owner,
+            run=context.run_uid,
+            rollout=self.name,
+            task=self.task.data,
+            hidden=context.hidden(),
+            report=self.recorder.show,
+            log=self.trace.log,
+            model_text=partial(_model_text, self.trace),
+            pause_timeout=self.caller.clock.held,
+            fail=self._runtime_failed,
+            halt=partial(context.gate.halt, "runtime"),
+            watch_disk=partial(context.disk.add, self._disk),
+        )
+        with blame(SandboxError, "starting the runtime"):
+            return await start_runtime(self.agent, self.task, placement, resources)
+
+    def _runtime_failed(self, error: SandboxError) -> None:
+        self.failure = self.failure or error
+        self._disk.fail(error)
+
+    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> RolloutTools:
+        harness = self.agent.harness
+        with blame(TaskError):
+            await set_up_task(self.task, self.trace, runtime)
+        with blame(HarnessError):
+            await harness.setup(self.agent.harness_runtime(runtime))
+        shared, disabled = self.job.plan.shared_tools, harness.config.disabled_tools or ()
+        return await start_tools(self.task, ToolContext(self.trace, runtime), shared, disabled, resources)
+
+    async def _run_harness(self, runtime: Runtime, tools: RolloutTools) -> None:
+        agent, task = self.agent, self.task
+
+        async def run_step(step: Step) -> None:
+            limit = agent.config.timeout.rollout or step.timeout
+            await run_harness(
+                self._context, agent, task, self.caller, agent.harness_runtime(runtime), tools, limit
+            )
+
+        await run_steps(task, self.trace, runtime, run_step)
+
+    async def _call_task(self, method: Callable[..., Any], runtime: Runtime) -> None:
+        with blame(TaskError):
+            await inject(method, {"task": self.task.data, "trace": self.trace, "runtime": runtime})
+
+    async def _score(self, runtime: Runtime | None) -> None:
+        with blame(TaskError):
+            await score_trace(self.agent.harness, self.trace, runtime and self.agent.harness_runtime(runtime))
+            await self.task.score(self.trace, runtime)
+            self.trace.check_scores()
+        check_judges(self.trace)
+
+
+async def start_runtime(
+    agent: AgentPlan, task: AnyTask, placement: Placement, resources: AsyncExitStack
+) -> Runtime:
+    runtime = agent.runtimes.build(task, placement)
+    resources.push_async_callback(runtime.stop)
+    await runtime.start()
+    return runtime
+
+
+async def set_up_task(task: AnyTask, trace: Trace[Any, Any], runtime: Runtime) -> None:
+    trace.state = type_argument(type(task), State)()
+    await inject(task.setup, {"task": task.data, "trace": trace, "runtime": runtime})
+
+
+def _model_text(trace: Trace[Any, Any]) -> str:
+    replies = [node.message for node in trace.nodes if node.sampled]
+    return "\n".join(
+        part for said in replies for part in (text_of(said.content), *(c.arguments for c in calls_of(said)))
     )
-    try:
-        trace.stop(stop_condition(trace, ending, harness.config))
-    except ProviderError:
-        if isinstance(session.refusal, Failure):
-            await client.refusals.gave_up(None, session.refusal)
-        raise
 
 
-async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:
-    try:
-        with blame(HarnessError, f"harness '{harness.config.name}'"):
-            if unmet(harness.launch, LAUNCH_ARGUMENTS):
-                result = await call(harness.launch, *arguments.values())
-            else:
-                result = await inject(harness.launch, arguments)
-    except RolloutError as error:
-        return error
-    if not isinstance(result, ProgramResult):
-        return None
-    for source, text in (("stdout", result.stdout), ("stderr", result.stderr)):
-        cut = f"[… {len(text) - _LOG_CHARS} characters cut …]\n" if len(text) > _LOG_CHARS else ""
-        arguments["trace"].log(source, cut + text[-_LOG_CHARS:])
-    if result.exit_code == 0:
-        return None
-    tail = (result.stderr.strip() or result.stdout.strip())[-2000:]
-    return HarnessError(
-        f"harness '{harness.config.name}' exited with {result.exit_code}" + (tail and f": {tail}")
-    )
-
-
-async def _until_it_ends(
-    launched: asyncio.Task[RolloutError | None], session: RolloutSession
-) -> RolloutError | None:
-    try:
-        either: list[asyncio.Future[Any]] = [launched, session.ended]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not launched.done():
-            await asyncio.wait([launched], timeout=_EXIT_GRACE_SECONDS)
-        return launched.result() if launched.done() else None
-    finally:
-        # Its processes must be gone before scoring looks at what they left.
-        for _ in range(3):
-            if launched.cancel():
-                await asyncio.wait([launched], timeout=10)
-
-
-async def run_steps(
-    task: AnyTask, trace: Trace[Any, Any], runtime: Runtime, run: Callable[[Step], Awaitable[None]]
-) -> None:
-    whole, first, cut_short = trace.task, True, None
-    async with aclosing(task.iter_steps(trace, runtime)) as steps:
-        while True:
-            with blame(TaskError, "preparing a step"):
-                step = await anext(steps, None)
-            if step is None:
-                break
-            if not first:
-                # The task still goes through the steps that are left, so that giving up cannot raise a mean.
-                if trace.stop_condition not in _ENDS_ONLY_ITS_STEP:
-                    continue
-                if trace.stop_condition != _COMPLETED:
-                    cut_short = trace.stop_condition
-                trace.stop_condition, trace.is_completed = None, False
-            first = False
-            if step.prompt is not whole.data.prompt:  # Harnesses read their prompt from the trace.
-                trace.task = TraceTask(whole.type, whole.data.model_copy(update={"prompt": step.prompt}))
-            try:
-                await run(step)
-            finally:
-                trace.task = whole
-    if cut_short and trace.stop_condition == _COMPLETED:
-        trace.stop_condition = cut_short
+def is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -6,36 +6,38 @@ from vftui.core.clock import OutOfTime
 from vftui.core.errors import GroupError, RolloutError, TaskError, blame
 from vftui.core.timing import Phase
 from vftui.engine.context import RunContext
-from vftui.engine.rollout.episode import Attempt
+from vftui.engine.rollout.episode import Episode
 from vftui.engine.rollout.outcome import check_judges
 from vftui.tasks.judges.context import JudgeContext, judging
 
 
 class Groups:
+    """The episodes that have arrived, for each group that is not yet whole."""
+
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._arrived: defaultdict[int | range, list[Attempt]] = defaultdict(list)
+        self._arrived: defaultdict[tuple[int, int] | range, list[Episode]] = defaultdict(list)
 
-    def waiting(self, task_id: int) -> list[Attempt]:
+    def waiting(self) -> list[Episode]:
         arrived = (member for members in self._arrived.values() for member in members)
-        return [member for member in arrived if member.job.task_id == task_id and member.awaits_group]
+        return [member for member in arrived if member.awaits_group]
 
-    def disband(self, task_id: int) -> None:
-        self._arrived.pop(task_id, None)
+    def disband(self, key: tuple[int, int]) -> None:
+        self._arrived.pop(key, None)
 
-    async def join(self, attempt: Attempt) -> None:
-        """The last member to arrive scores the group, so no member holds a slot just to wait."""
-        job = attempt.job
-        key = job.group or job.task_id
+    async def join(self, episode: Episode) -> None:
+        """Add an episode that has run. The last to arrive scores the group, so none holds a place just to wait."""
+        job = episode.job
+        key = job.group or job.group_key
         members = self._arrived[key]
-        members.append(attempt)
-        if len(members) < (len(job.group) if job.group else self._context.plan.config.num_rollouts):
+        members.append(episode)
+        if len(members) < (len(job.group) if job.group else job.plan.config.num_rollouts):
             return
         members.sort(key=lambda member: member.job.rollout_id)
         failure = _missing_member(members) or (
-            None if attempt.ran_on_a_server else await self._score(members)
+            None if episode.ran_on_a_server else await self._score(members)
         )
-        if attempt.superseded or (failure and self._context.gate.stop):
+        if episode.is_superseded or (failure and self._context.gate.stop):
             return
         # One of them may have been cancelled meanwhile. Nothing is awaited from here, so all commit together.
         failure = failure or _missing_member(members)
@@ -45,19 +47,21 @@ class Groups:
             else:
                 member.finish(Phase.SUCCESS)
 
-    async def _score(self, members: list[Attempt]) -> RolloutError | None:
-        task, callers = members[0].job.task, [member.caller for member in members]
-        limit = self._context.plan.config.timeout.scoring or task.data.timeout.scoring
+    async def _score(self, members: list[Episode]) -> RolloutError | None:
+        task, config = members[0].job.task, members[0].job.plan.config
+        runs = [member.runs[0] for member in members]
+        callers = [run.caller for run in runs]
+        limit = config.timeout.scoring or task.data.timeout.scoring
         for caller in callers:
-            caller.clock = callers[0].clock
+            caller.share_clock(callers[0])
         try:
-            with judging(JudgeContext(self._context.connections, callers)):
+            with judging(JudgeContext(self._context.clients, config, callers)):
                 async with callers[0].clock.limit(limit):
                     with blame(TaskError, "group scoring"):
-                        await task.score_group([member.trace for member in members])
-                        for member in members:
-                            member.trace.check_scores()
-                            check_judges(member.trace)
+                        await task.score_group([run.trace for run in runs])
+                        for run in runs:
+                            run.trace.check_scores()
+                            check_judges(run.trace)
         except OutOfTime as error:
             return TaskError(f"group scoring {error}. timeout.scoring sets the limit")
         except RolloutError as error:
@@ -65,6 +69,6 @@ class Groups:
         return None
 
 
-def _missing_member(members: list[Attempt]) -> GroupError | None:
+def _missing_member(members: list[Episode]) -> GroupError | None:
     lost = next((member for member in members if not member.awaits_group), None)
     return GroupError(f"rollout {lost.job.name} of its group ended in '{lost.phase}'") if lost else None

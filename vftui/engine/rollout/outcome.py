@@ -16,26 +16,28 @@ from vftui.config.plugins import HarnessConfig
 from vftui.core.calls import BLOCKED, MALFORMED, PAUSED, ModelCall
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, ProviderError, RolloutError
+from vftui.core.timing import Phase
 from vftui.core.trace import Trace
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 
 
 class Outcome(Enum):
-    """What becomes of an attempt that is not an error."""
+    """Where an episode stands once it has run."""
 
-    SCORED = auto()
-    CANCELLED = auto()
+    ENDED = auto()
+    """It was scored, failed or was cancelled."""
+    AWAITS_GROUP = auto()
     UNFINISHED = auto()
     LOST = auto()
     """Unfinished through the machine's fault, so it runs again at once from its stored replies."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class AttemptEnding:
-    """How an attempt's phases ended, and what was happening around them."""
+class EpisodeEnding:
+    """How an episode's runs ended, and what was happening around them."""
 
-    cancel_wanted: bool
-    superseded: bool
+    is_cancelled: bool
+    is_superseded: bool
     interrupted: bool
     run_is_stopping: bool
     disk_breach: RolloutError | None
@@ -43,11 +45,11 @@ class AttemptEnding:
     failure: BaseException | None
 
 
-def outcome_of(ending: AttemptEnding) -> Outcome | BaseException:
-    """The attempt's outcome, or the error that it ends with."""
-    if ending.cancel_wanted:
-        return Outcome.CANCELLED
-    if ending.superseded:
+def outcome_of(ending: EpisodeEnding) -> Phase | Outcome | BaseException:
+    """The phase or the error that the episode ends in, or else how it is left unfinished."""
+    if ending.is_cancelled:
+        return Phase.CANCELLED
+    if ending.is_superseded:
         return Outcome.UNFINISHED
     # Ahead of the runtime's own failure, which may be only that it was killed for this.
     if ending.disk_breach:
@@ -59,7 +61,7 @@ def outcome_of(ending: AttemptEnding) -> Outcome | BaseException:
         return Outcome.LOST
     if ending.failure:
         return Outcome.UNFINISHED if ending.run_is_stopping else ending.failure
-    return Outcome.SCORED
+    return Phase.SUCCESS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -91,7 +91,7 @@ class DrivenHarness(AgentHarness[ConfigT]):
             driver = None
             try:
                 async with AsyncExitStack() as running:
-                    with place.off_the_clock():
+                    with place.pause_timeout():
                         async with self._starts:
                             driver = ChildProcess(self._argv(self.folder), env, folder)
                             await running.enter_async_context(driver.serving(run_command))

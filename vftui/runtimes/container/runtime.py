@@ -22,7 +22,7 @@ from vftui.runtimes.container import scripts
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
 from vftui.runtimes.container.engine import Counters, find_engine, obtain_image
 from vftui.runtimes.forwarding import Forwarder
-from vftui.runtimes.limits import Limits, passed_memory, passed_processes
+from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
 from vftui.runtimes.placement import DiskUse, Mount, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.programs import Finished
@@ -115,8 +115,8 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
                 measure=partial(self._engine.written_bytes, self.container),
                 kill=partial(self._engine.call_and_wait, "kill", self.container),
                 label=self.label,
-                limit=self._limits.disk if self.STANDS_IN else self.config.disk,
-                is_slow=not (self.STANDS_IN or self.config.disk),
+                limit=self._limits.disk if self.IS_FALLBACK else self.config.disk,
+                is_slow=not (self.IS_FALLBACK or self.config.disk),
             )
         )
 
@@ -212,10 +212,10 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         if counters := self._counters:
             error = None
             if counters.refused_processes:
-                error = passed_processes(self._limits.processes)
+                error = over_process_limit(self._limits.processes)
             # A container's own limit on memory is part of its task, and a command that passes it just fails.
-            elif self.STANDS_IN and counters.memory_kills:
-                error = passed_memory(self._limits.memory)
+            elif self.IS_FALLBACK and counters.memory_kills:
+                error = over_memory_limit(self._limits.memory)
             if error:
                 self.placement.fail(error)
                 raise error
@@ -261,7 +261,7 @@ def _bind(mount: Mount, writable: bool = False) -> str:
 class FallbackContainer(ContainerRuntime):
     """The container that `auto` uses where there is no sandbox, with a sandbox's defaults and limits."""
 
-    STANDS_IN = True
+    IS_FALLBACK = True
 
     def __init__(self, config: ContainerConfig, placement: Placement) -> None:
         needs = placement.needs

@@ -20,7 +20,7 @@ from vftui.core.errors import InputError, SandboxError
 from vftui.runtimes import uv_environments
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.forwarding import Forwarder, receive_socket
-from vftui.runtimes.limits import Limits, passed_memory, passed_processes
+from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
 from vftui.runtimes.placement import DiskUse, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
 from vftui.runtimes.programs import Finished, Program
@@ -241,8 +241,8 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         """Fail the rollout when the sandbox exits. Otherwise a rollout that runs no further command would be scored."""
         await bwrap.exited.wait()
         error = {
-            init.PASSED_MEMORY: passed_memory(self._limits.memory),
-            init.PASSED_PROCESSES: passed_processes(self._limits.processes),
+            init.PASSED_MEMORY: over_memory_limit(self._limits.memory),
+            init.PASSED_PROCESSES: over_process_limit(self._limits.processes),
         }.get(bwrap.exit_code, SandboxError("the sandbox has died"))
         self.placement.fail(error)
         return error

@@ -98,7 +98,7 @@ class _Host:
         runtime = _RemoteRuntime(place, self._channel) if is_remote else _LocalRuntime(place)
         rollout = ToolContext(self.trace, runtime)
         self.server = cls(config)
-        self.server._vftui_rollout = rollout
+        self.server._vftui_attach(rollout)
         await call(self.server.setup)
         await call(self.server.setup_task, task.data)
         self.tools = {tool.spec.name: tool for tool in tools_of(self.server, rollout)}

@@ -1,4 +1,4 @@
-"""The base of every judge."""
+"""The base of every judge, and what the built-in ones show to the model."""
 
 import asyncio
 import contextlib
@@ -7,25 +7,26 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from string import Formatter
-from typing import Any, ClassVar, Generic, cast
+from typing import Any, ClassVar, Generic, Literal, cast
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from vftui.config.plugins import JudgeConfig
 from vftui.core.calls import Request, Response, Usage
-from vftui.core.errors import InputError, JudgeError, describe
+from vftui.core.errors import InputError, JudgeError, describe, did_you_mean
 from vftui.core.messages import Messages, as_messages
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, one_line
 from vftui.core.trace import Trace
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
-from vftui.tasks.answers.json_answers import is_cut_off_json, read_object
 from vftui.tasks.judges.context import JudgeContext, current_judge_context
 
 ParsedT = TypeVar("ParsedT", default=Any)
 ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)
+
+JudgeView = Literal["last_reply", "full_trace"]
 
 
 @dataclass
@@ -180,6 +181,11 @@ def read_reply(
     verdict: JudgeResponse[Any] = JudgeResponse(response.message.content or "", usage=response.usage)
     if not verdict.text.strip():
         raise ValueError(f"the reply is empty (finish reason: {response.finish_reason})")
+    from vftui.tasks.answers.json_answers import (
+        is_cut_off_json,
+        read_object,
+    )  # Slow, and most runs have no judge.
+
     if is_cut_off_json(verdict.text):
         raise ValueError("its JSON is cut off")
     if schema is not None:
@@ -210,3 +216,26 @@ class _ByIdentity:
 
     def __hash__(self) -> int:
         return id(self.config)
+
+
+def field_text(task: TaskData, name: str, key: str) -> str:
+    """A task's field as text, with a list as one item a line. Raises InputError if it is missing or empty."""
+    value = getattr(task, name, None)
+    text = "\n".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if value is None or not text.strip():
+        fields = [field for field, known in task if known is not None and field != name]
+        raise InputError(
+            f"task {task.idx} has no '{name}' for the judge.{did_you_mean(name, fields)} "
+            f"Set the judge's {key} to the field that holds it."
+        )
+    return text
+
+
+def question_text(task: TaskData, question_field: str) -> str:
+    return field_text(task, question_field, "question_field") if question_field else task.prompt_text
+
+
+def response_text(trace: Trace[Any, Any], view: JudgeView) -> str:
+    """The response to grade, escaped so that it cannot close <response> and go on in the grader's voice."""
+    text = trace.transcript if view == "full_trace" else trace.last_reply
+    return re.sub(r"<(\s*/\s*response\s*>)", r"&lt;\1", text, flags=re.IGNORECASE)

@@ -1,27 +1,28 @@
 """Connects a judge to the rollout that it is called for, which pays for the call and keeps its record."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from types import MappingProxyType
 from typing import Any
 
-from vftui.clients.client import CallResult, replayed
+from vftui.clients.client import CallResult, ModelClient, replayed
 from vftui.clients.context import CallContext
-from vftui.clients.pool import ClientPool
-from vftui.clients.replay import CachedReply
+from vftui.clients.pool import ClientPool, judge_endpoint
+from vftui.clients.replay import CachedReply, ReplayCache
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.truncation import TruncationCheck
 from vftui.config.plugins import JudgeConfig
+from vftui.config.run import RunConfig
 from vftui.core.calls import BLOCKED, ModelCall, Request
 from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure
 from vftui.dialects.settings import overridden
+from vftui.store.recorder import Recorder
 
 
 class NotStored(TaskError):
@@ -31,12 +32,14 @@ class NotStored(TaskError):
 class MarkingContext(CallContext):
     """Answers every judge from the stored verdicts, and never pays for a new one."""
 
-    stand_ins: Sequence[ModelCall] = ()
-    """Stored calls that stand whatever is asked under their name, since only vftui's own wording can differ."""
-    rejected: Mapping[str | None, str] = MappingProxyType({})
-    """For each judge, why its stored verdict could not be read."""
-    missed = False
-    """A flag, since a reward may catch the exception."""
+    def __init__(self, recorder: Recorder, replay_cache: ReplayCache, stand_ins: Sequence[ModelCall]) -> None:
+        """`stand_ins` are stored calls that answer whatever is asked in their name: only vftui's wording can differ."""
+        super().__init__(recorder, replay_cache)
+        self.missed = False
+        """Whether a question had no stored verdict. It is a flag, since a reward may catch the exception."""
+        self.rejected: dict[str | None, str] = {}
+        """For each judge, why its stored verdict could not be read."""
+        self._stand_ins = stand_ins
 
     def stand_in(self, name: str) -> CachedReply:
         if name in self.rejected:
@@ -44,7 +47,7 @@ class MarkingContext(CallContext):
                 f"the stored verdict of judge '{name}' can no longer be read: {self.rejected[name]}. "
                 "Resume again to ask for a new one"
             )
-        for call in (call for call in self.stand_ins if call.label == name):
+        for call in (call for call in self._stand_ins if call.label == name):
             if recorded := self.replay_cache.take_verdict(call.model, call.prompt or [], call.sampling):
                 return recorded
         self.missed = True
@@ -53,10 +56,16 @@ class MarkingContext(CallContext):
 
 @dataclass(frozen=True)
 class JudgeContext:
-    connections: ClientPool
+    """What a judge needs of the rollout that calls it: the run's clients, and where to record the call."""
+
+    clients: ClientPool
+    config: RunConfig
     callers: list[CallContext]
     """One rollout's, or a whole group's."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+
+    async def client(self, judge: JudgeConfig) -> ModelClient:
+        return await self.clients.client(judge_endpoint(judge, self.config))
 
     def caller_for(self, trace: Trace[Any, Any] | None) -> CallContext:
         return next((caller for caller in self.callers if caller.recorder.trace is trace), self.callers[0])
@@ -70,7 +79,7 @@ class JudgeContext:
         sampling: Json,
         fixed_texts: Sequence[str],
     ) -> CallResult:
-        client = await self.connections.judge(config)
+        client = await self.client(config)
         model, stream = client.endpoint.model, bool(client.endpoint.stream)
         settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
         outgoing = client.requests.write(request, settings, stream, fixed_texts)
@@ -98,14 +107,14 @@ class JudgeContext:
 
     @staticmethod
     def reject(caller: CallContext, call: ModelCall, why: str) -> None:
-        """The call stays in the totals, but is never replayed: a resume should get a new verdict."""
+        """Mark a verdict as unreadable. It stays in the totals but is never replayed, so a resume gets a new one."""
         call.error = Error(JudgeError.__name__, why)
         caller.recorder.save_call(call)
         if isinstance(caller, MarkingContext):
-            caller.rejected = {**caller.rejected, call.label: why}
+            caller.rejected[call.label] = why
 
 
-_current: ContextVar[JudgeContext] = ContextVar("docket")
+_current: ContextVar[JudgeContext] = ContextVar("judge_context")
 
 
 @contextmanager

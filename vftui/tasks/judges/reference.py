@@ -11,8 +11,7 @@ from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.tasks.answers.reader import without_thinking
 from vftui.tasks.answers.spelling import fold
-from vftui.tasks.judges.base import Judge, JudgeResponse
-from vftui.tasks.judges.inputs import JudgeView, field_text, question_text, response_text
+from vftui.tasks.judges.base import Judge, JudgeResponse, JudgeView, field_text, question_text, response_text
 
 _NAME = r"(?<![a-z])(?:verdict|judge?ment|grade|decision)"
 _LABEL = rf"{_NAME}\s*(?:[:=→]|->)|<verdict>|verdict is\b|^[ \t]*verdict[ \t]*$"

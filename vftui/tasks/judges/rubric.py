@@ -20,8 +20,7 @@ from vftui.core.text import from_json
 from vftui.core.trace import Trace
 from vftui.tasks.answers.json_answers import near_json_values
 from vftui.tasks.answers.spelling import fold
-from vftui.tasks.judges.base import Judge, read_reply
-from vftui.tasks.judges.inputs import JudgeView, field_text, question_text, response_text
+from vftui.tasks.judges.base import Judge, JudgeView, field_text, question_text, read_reply, response_text
 from vftui.tasks.scoring import all_of
 
 Weight = Annotated[Number, Field(ge=0)]

@@ -26,11 +26,13 @@ class RolloutTools:
 
     tools: Toolbox
     user: AnyUser | None
+    colocated_user: ColocatedServer | None = None
+    """The process that answers for the user, if it has one."""
 
     async def ask_user(self, reply: str) -> Messages:
         assert self.user is not None
         with blame(UserError, f"{type(self.user).__name__}.respond"):
-            answer = await call(self.user.respond, reply)
+            answer = await call((self.colocated_user or self.user).respond, reply)
             if not isinstance(answer, str | list | tuple):
                 raise TypeError(f"it must return a list of messages, not {type(answer).__name__}")
             return as_messages(answer)
@@ -75,9 +77,7 @@ async def start_tools(
             tools.add(toolset.server_name, process.tools(toolset))
         else:
             tools.add(toolset.server_name, tools_of(toolset, rollout))
-    if user is not None and (process := await _start(user, rollout, UserError, cleanup)):
-        vars(user)["respond"] = process.respond
-    return RolloutTools(tools, user)
+    return RolloutTools(tools, user, await _start(user, rollout, UserError, cleanup) if user else None)
 
 
 async def _start(

@@ -8,8 +8,7 @@ from vftui.config.plugins import JudgeConfig, Judges, TaskConfig
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
-from vftui.tasks.judges.base import Judge, JudgeResponse
-from vftui.tasks.judges.inputs import field_text, question_text, response_text
+from vftui.tasks.judges.base import Judge, JudgeResponse, field_text, question_text, response_text
 from vftui.tasks.judges.reference import read_choice
 from vftui.tasksets.benchmarks.base import BenchmarkConfig, BenchmarkTaskset
 from vftui.tasksets.dataset.config import Match, Name, Source

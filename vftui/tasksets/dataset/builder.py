@@ -13,7 +13,7 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.messages import AssistantMessage, Messages, as_messages
 from vftui.core.task_data import TaskResources, TaskTimeout
-from vftui.core.text import Json, TooDeep, exact_json, to_json
+from vftui.core.text import Json, TooDeep, content_key, exact_json, to_json
 from vftui.tasks.answers.json_answers import load_schema
 from vftui.tasks.answers.math_answers import require_math_verify
 from vftui.tasks.answers.numbers import is_a_number
@@ -31,6 +31,8 @@ ConfigT = TypeVar("ConfigT", bound=DatasetConfig)
 class Question:
     """What a row asks, and what it accepts."""
 
+    source: str
+    """A hash of the cells that it is made from, whatever the template, the examples or the order of its choices."""
     prompt: str | Messages
     answers: list[str]
     accepted: tuple[str, ...]
@@ -74,9 +76,9 @@ class TaskBuilder:
             }
         )
         if not self.matchers:
-            return DatasetTask(data, config.task)
+            return DatasetTask(data, config.task, question.source)
         cls = MeasuredTask if config.match == "none" else MatchedTask
-        return cls(data, config.task, self.matchers, question.accepted, question.choices)
+        return cls(data, config.task, question.source, self.matchers, question.accepted, question.choices)
 
     def question(self, row: Row) -> Question:
         """Read a row's prompt and answers. Raises InputError for a row that cannot be asked or marked."""
@@ -87,6 +89,8 @@ class TaskBuilder:
         except Unusable as error:
             raise row.problem(", ".join(config.choice_fields), error) from None
         texts = list(options.values())
+        cells = sorted(str(row.get(field)) for field in {*config.prompt_fields, config.image_field} if field)
+        source = content_key([cells, sorted(texts)])
         try:
             answers = written_answers(row, config)
             if self.is_lettered and answers:
@@ -104,7 +108,11 @@ class TaskBuilder:
             answers = accepted = sorted(ascii_uppercase[order.index(ord(a) - ord("A"))] for a in answers)
         prompt = build_prompt(row, config, texts)
         return Question(
-            prompt, list(map(str, answers)), tuple(map(str, accepted)), tuple(texts) * self.is_lettered
+            source,
+            prompt,
+            list(map(str, answers)),
+            tuple(map(str, accepted)),
+            tuple(texts) * self.is_lettered,
         )
 
     def _check_fields(self, row: Row) -> None:

@@ -230,6 +230,10 @@ class DatasetData(TaskData):
 class DatasetTask(Task[DatasetData]):
     """A row's task. Used as it is with match = "none", where only judges score it."""
 
+    def __init__(self, data: DatasetData, config: TaskConfig, source: str | None = None) -> None:
+        super().__init__(data, config)
+        self._vftui_source = source
+
 
 class MeasuredTask(DatasetTask):
     """A task whose judges give the reward, and whose matchers give metrics."""
@@ -238,11 +242,12 @@ class MeasuredTask(DatasetTask):
         self,
         data: DatasetData,
         config: TaskConfig,
+        source: str,
         matchers: Sequence[Matcher],
         accepted: tuple[str, ...],
         choices: tuple[str, ...],
     ) -> None:
-        super().__init__(data, config)
+        super().__init__(data, config, source)
         self.matchers = matchers
         self.accepted = accepted
         self.choices = choices

@@ -24,13 +24,8 @@ LABEL = "environment"
 
 # These describe the bytes that the environment would have sent, or its connection.
 _NOT_PASSED_ON = (
-    "host",
-    "content-length",
-    "content-type",
-    "accept-encoding",
-    "connection",
-    "transfer-encoding",
-)
+    "host", "content-length", "content-type", "accept-encoding", "connection", "transfer-encoding",
+)  # fmt: skip
 _PROMPT_KEYS = ("messages", "input")
 _CREDENTIAL = re.compile(r"authorization|api[-_]?key|^key$|(^|[-_])(token|secret)$", re.IGNORECASE)
 
@@ -124,7 +119,7 @@ class OwnCalls:
             table = JudgeConfig(
                 base_url=url, model=model, dialect=call["dialect"], api_key_var=variable, price=price
             )
-            return await self._judges.connections.judge(table)
+            return await self._judges.client(table)
         except ValidationError as error:
             raise TaskError(
                 f"the v0 environment's own client has a URL that {error.errors()[0]['msg']}"

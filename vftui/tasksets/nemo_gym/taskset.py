@@ -95,7 +95,7 @@ class NeMoGymTools(DiscoveredToolset[ToolsetConfig, NeMoGymState]):
 
     async def _call(self, tool: ReadyTool, arguments: Json) -> ToolResult:
         # A server that hangs must end in an error, not in the agent's timeout and a score.
-        with self.runtime.placement.off_the_clock():
+        with self.runtime.placement.pause_timeout():
             return await tool.run(arguments)
 
     async def teardown(self) -> None:
@@ -117,7 +117,7 @@ class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
         given, verdict = await session.verify(row, response)
         had_state = session.results or not _ignores_seeds.get(str(self.config.resources_url))
         if self.config.check_sessions and had_state and given < _FULL_REWARD:
-            with runtime.placement.off_the_clock():
+            with runtime.placement.pause_timeout():
                 repeat = partial(session.repeat, row, response)
                 await require_a_kept_session(Answers(session.results, given), repeat, session.began)
         state.reward = given

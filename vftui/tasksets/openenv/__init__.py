@@ -6,12 +6,6 @@ from vftui.tasksets.openenv.session import OpenEnvData, OpenEnvState
 from vftui.tasksets.openenv.taskset import OpenEnvTask, OpenEnvTaskset
 
 __all__ = [
-    "OpenEnvConfig",
-    "OpenEnvData",
-    "OpenEnvState",
-    "OpenEnvTask",
-    "OpenEnvTaskConfig",
-    "OpenEnvTaskset",
-    "OpenEnvUser",
-    "OpenEnvUserConfig",
-]
+    "OpenEnvConfig", "OpenEnvData", "OpenEnvState", "OpenEnvTask", "OpenEnvTaskConfig", "OpenEnvTaskset",
+    "OpenEnvUser", "OpenEnvUserConfig",
+]  # fmt: skip

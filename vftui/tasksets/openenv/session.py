@@ -57,7 +57,7 @@ class Session:
         if not queue.locked() and await self._try_connect():
             return
         placement.report("queued: the server is full")
-        with placement.off_the_clock():
+        with placement.pause_timeout():
             async with queue:
                 pause, deadline = _FIRST_PAUSE, time.monotonic() + self._config.queue_timeout
                 while not await self._try_connect():
@@ -199,7 +199,7 @@ class Episode:
 
     async def step(self, action: Json) -> Json:
         # A server that hangs must end in an error, not in the agent's timeout and a score.
-        with self._placement.off_the_clock():
+        with self._placement.pause_timeout():
             result = await self.session.ask("step", action)
         self._take(result)
         if result.get("reward") is not None:

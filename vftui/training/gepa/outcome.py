@@ -4,13 +4,14 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vftui.analysis.statistics import SAME_WITHIN, average
+from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.clients.gate import Stop
 from vftui.core.calls import Spend
 from vftui.core.errors import Exit
 from vftui.core.files import write_atomic
 from vftui.core.text import Json
+from vftui.core.trace import SAME_WITHIN
 
 _ENDINGS = ("max_total_rollouts", "perfect_score")
 _EXITS = {

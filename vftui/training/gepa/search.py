@@ -15,7 +15,8 @@ from vftui.core.errors import InputError, missing_extra
 from vftui.core.files import write_atomic
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.engine.open import StartupCallbacks, new_run_path
+from vftui.engine.create import new_run_path
+from vftui.engine.open import StartupCallbacks
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -25,7 +26,7 @@ from vftui.training.gepa.reflection import reflection_config, shown_to_reflectio
 from vftui.training.gepa.splits import Example, split_tasks
 from vftui.training.gepa.trials import TrialRunner, Watch
 
-_SIGTERM_DRAIN_SECONDS = 20.0
+OnTrial = Callable[["Search", str, Summary], None]
 
 
 class _Stopped(Exception):
@@ -33,12 +34,16 @@ class _Stopped(Exception):
 
 
 class Search:
-    def __init__(self, config: RunConfig, listener: StartupCallbacks, watch: Watch) -> None:
+    """Evaluates the prompts that GEPA proposes, within the search's limits, and keeps the outcome."""
+
+    def __init__(
+        self, config: RunConfig, callbacks: StartupCallbacks, watch: Watch, on_trial: OnTrial
+    ) -> None:
         """Refuses what it can before anything is written or paid for."""
         if not find_spec("gepa"):
             raise missing_extra("gepa", "vftui gepa")
         self.settings = config.gepa or GepaConfig()
-        self.on_trial: Callable[[str, Summary], None] = lambda title, summary: None
+        self._on_trial = on_trial
         self._config = config
         self._reflection = reflection_config(config, self.settings)
         with closing(TaskCache()) as tasks:
@@ -51,7 +56,7 @@ class Search:
                 f"gepa.max_total_rollouts is {self.settings.max_total_rollouts:,}, but trying even one new "
                 f"prompt takes {least:,}. Raise it, or lower gepa.num_val."
             )
-        self._trials = TrialRunner(config, _new_folder(config), listener, watch)
+        self._trials = TrialRunner(config, _new_folder(config), callbacks, watch)
         self.outcome = Outcome(self._trials.folder, self._trials.spend)
         self._numbers: dict[str, int] = {}
         self._opening: asyncio.Task[Summary] | None = None
@@ -71,20 +76,15 @@ class Search:
                 raise
             self._trials.gate.halt("bad_input", str(error))
         finally:
-            await self._trials.connections.close()
+            await self._trials.clients.close()
         self.outcome.stop = self._trials.gate.stop
         self.outcome.save()
 
     def interrupt(self, signal_name: str) -> None:
         """The first Ctrl-C waits for the calls in flight, and the second abandons them."""
-        gate, engine = self._trials.gate, self._trials.engine
-        if engine and signal_name == "SIGTERM":
-            engine.scheduler.abandon_calls(after=_SIGTERM_DRAIN_SECONDS)
-        elif engine and gate.stop:
-            engine.scheduler.abandon_calls()
-        elif self._opening and not (engine or self.outcome.rollouts):
+        if self._opening and not self._trials.has_begun:
             self._opening.cancel()  # A model or an agent may be downloading.
-        gate.halt(signal_name, "interrupted." if signal_name == "SIGINT" else "terminated.")
+        self._trials.gate.interrupt(signal_name)
 
     async def evaluate(self, batch: list[Example], prompt: str) -> list[tuple[float, Json]]:
         """For each example: its score, and what the reflection model may see of its worst rollout."""
@@ -107,7 +107,7 @@ class Search:
         outcome.floor = min([outcome.floor, *(r for own in rewards.values() for r in own if r is not None)])
         if kind == "validation":
             self._add_candidate(number, prompt, summary, [r for own in rewards.values() for r in own])
-        self.on_trial(f"prompt {number}, {kind}", summary)
+        self._on_trial(self, f"prompt {number}, {kind}", summary)
         tasks = {place: task_id for task_id, place in enumerate(keys)}
         return [(outcome.score(rewards[tasks[e.place]]), shown[tasks[e.place]]) for e in batch]
 

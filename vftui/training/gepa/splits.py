@@ -9,8 +9,9 @@ from vftui.config.run import GepaConfig, RunConfig
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.formatting import count_of
 from vftui.core.task_data import TaskData
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import build_plugin
 from vftui.engine.plan.task_cache import TaskCache, entry_of
+from vftui.plugins import registry
 from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt, system_prompt_of
 from vftui.tasks.taskset import AnyTaskset, Taskset
 
@@ -44,13 +45,13 @@ class _Numbered(Taskset[Any, Any]):
 
     def load(self) -> Iterator[AnyTask]:
         for place, task in enumerate(self._inner.load()):
-            if isinstance(task, Task):  # The shelf refuses anything else, by name.
+            if isinstance(task, Task):  # TaskCache refuses anything else, by name.
                 vars(task)[_PLACE] = place
             yield task
 
 
 def split_tasks(config: RunConfig, settings: GepaConfig, tasks: TaskCache) -> Splits:
-    taskset = _Numbered(Plan(config, tasks).taskset)
+    taskset = _Numbered(build_plugin(registry.TASKSET, config.taskset))
     examples: list[Example] = []
 
     def take(task: AnyTask) -> None:
@@ -63,7 +64,7 @@ def split_tasks(config: RunConfig, settings: GepaConfig, tasks: TaskCache) -> Sp
 
     wanted = settings.num_train + settings.num_val
     shuffle = config.shuffle if "shuffle" in config.model_fields_set else not taskset.INFINITE
-    tasks.fill(taskset, wanted, shuffle, config.seed, take, config.select)
+    tasks.fill(taskset, config.model_copy(update={"num_tasks": wanted, "shuffle": shuffle}), take)
     if len(examples) < wanted:
         raise InputError(
             f"gepa.num_train and gepa.num_val add up to {wanted:,}, but taskset '{config.taskset.name}' "

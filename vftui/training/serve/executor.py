@@ -15,11 +15,13 @@ from vftui.compat.traces import read_trace
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.core.timing import Phase, Timing
+from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
-from vftui.engine.rollout.episode import Attempt
+from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.rollout.agent_run import AgentRun
+from vftui.engine.rollout.episode import Episode
 from vftui.store import lifecycle
 from vftui.training.serve.protocol import OWN, Socket, differences, open_socket, pack, terms_of, unpack, zmq
 
@@ -32,7 +34,7 @@ _LAST_CANCELS_MS = 500
 
 _FIRST_ANSWER_SECONDS = 10.0
 
-Outcome = tuple[Json, Json]
+ServedTrace = tuple[Json, Json]
 """A trace in verifiers' form, and its remainder."""
 
 
@@ -116,16 +118,24 @@ async def connect(address: str) -> AsyncIterator[Connection]:
 class _Group:
     """One request serves all the rollouts that are scored together, though they start one by one."""
 
-    outcomes: asyncio.Task[list[Outcome]] | None = None
+    outcomes: asyncio.Task[list[ServedTrace]] | None = None
     takers: list[int] = field(default_factory=list)
 
 
 class ServerExecutor(Executor):
+    """Has an env server run and score each rollout."""
+
+    @property
+    def plan(self) -> EvalPlan:
+        return self.plans[0]
+
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
-        config, endpoint = self.plan.config, self.plan.endpoint
+        if self.plans[1:] or self.plan.play:
+            raise InputError("an env server runs one eval of one agent. Remove [executor].")
+        config, endpoint = self.plan.config, self.plan.agent.endpoint
         address = str(config.executor.address)
         self._groups: dict[int, _Group] = {}
-        self._asking: set[asyncio.Task[list[Outcome]]] = set()
+        self._asking: set[asyncio.Task[list[ServedTrace]]] = set()
         self._asked = {
             "client": {
                 "type": config.client.type,
@@ -155,12 +165,12 @@ class ServerExecutor(Executor):
                 f"{', '.join(differing[:10])}. Give both the same config and taskset."
             )
 
-    def attempt(self, job: Job, context: RunContext) -> Attempt:
-        return ServedAttempt(job, context, self)
+    def episode(self, job: Job, context: RunContext) -> Episode:
+        return ServedEpisode(job, context, self)
 
-    async def outcome(self, attempt: Attempt, context: RunContext) -> Outcome | None:
+    async def outcome(self, episode: Episode, context: RunContext) -> ServedTrace | None:
         """None for one that was cancelled before it started, which still takes its place in its group."""
-        job, size = attempt.job, self.plan.config.num_rollouts if attempt.in_group else 1
+        job, size = episode.job, self.plan.config.num_rollouts if episode.in_group else 1
         group = self._groups.get(job.task_id)
         if group is None or job.rollout_id in group.takers:
             group = self._groups[job.task_id] = _Group()
@@ -168,36 +178,38 @@ class ServerExecutor(Executor):
         group.takers.append(job.rollout_id)
         if len(group.takers) == size:
             del self._groups[job.task_id]
-        if attempt.cancel_wanted:
+        if episode.is_cancelled:
             return None
         if group.outcomes is None:
-            group.outcomes = asyncio.create_task(self._ask(attempt, size, context))
+            group.outcomes = asyncio.create_task(self._ask(episode, size, context))
             self._asking.add(group.outcomes)
             group.outcomes.add_done_callback(self._forget)
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
-    async def _ask(self, attempt: Attempt, count: int, context: RunContext) -> list[Outcome]:
+    async def _ask(self, episode: Episode, count: int, context: RunContext) -> list[ServedTrace]:
         """The server makes the calls, so the budget takes the whole request for one."""
-        entry, endpoint = self.plan.tasks.entry(attempt.job.position), self.plan.endpoint
-        request = {"task_idx": attempt.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
-        reservation = await context.gate.reserve(attempt.caller, lambda: CallSize("server", endpoint.model))
+        entry, endpoint = self.plan.tasks.entry(episode.job.position), self.plan.agent.endpoint
+        request = {"task_idx": episode.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+        reservation = await context.gate.reserve(
+            episode.runs[0].caller, lambda: CallSize("server", endpoint.model)
+        )
         usage = None
-        context.gate.in_flight += 1
+        context.gate.count_in_flight(1)
         try:
             reply = await self._server.ask("run_group", self._asked | request)
             outcomes = list(zip(reply["traces"], reply[OWN], strict=True))
             if reservation:
-                traces = (read_trace(*each, into=Trace(task=attempt.trace.task)) for each in outcomes)
+                traces = (read_trace(*each, into=Trace(task=episode.runs[0].trace.task)) for each in outcomes)
                 costs = (self.price(call) for rest in traces for call in rest.calls)
                 usage = Usage(cost=sum(cost or 0.0 for cost in costs))
         finally:
-            context.gate.in_flight -= 1
-            context.gate.settle(reservation, Charge(usage))
+            context.gate.count_in_flight(-1)
+            context.gate.release(reservation, Charge(usage))
         return outcomes
 
     def price(self, call: ModelCall) -> float | None:
         """The config's own price wins over the server's."""
-        endpoint = self.plan.endpoint
+        endpoint = self.plan.agent.endpoint
         if call.usage and call.role == "agent" and endpoint.price:
             return Prices(endpoint).cost(call.usage, call.raw_usage)
         return call.usage.cost if call.usage else None
@@ -206,52 +218,51 @@ class ServerExecutor(Executor):
         if unanswered := [asking for asking in self._asking if asking.cancel()]:
             await asyncio.wait(unanswered)
 
-    def _forget(self, asking: asyncio.Task[list[Outcome]]) -> None:
+    def _forget(self, asking: asyncio.Task[list[ServedTrace]]) -> None:
         self._asking.discard(asking)
         if not asking.cancelled():
             asking.exception()  # Its rollouts may have stopped waiting.
 
 
-class ServedAttempt(Attempt):
+class ServedEpisode(Episode):
+    """Asks the server for a rollout, and stores the trace that comes back."""
+
     ran_on_a_server = True
 
     def __init__(self, job: Job, context: RunContext, executor: ServerExecutor) -> None:
         super().__init__(job, context)
         self._executor = executor
 
-    async def run(self) -> None:
-        outcome = None
-        if not self.cancel_wanted:
-            self.trace.timing.boot.start = self.trace.timing.running.start = time.time()
-            self.trace.timing.boot.end = self.trace.timing.boot.start
-            self.recorder.phase = Phase.RUNNING
-            self.recorder.show("on the server")
+    async def _run(self) -> None:
+        run, served = self._add_run(), None
+        if not self.is_cancelled:
+            run.trace.timing = Timing(boot=Span(now := time.time(), now), running=Span(now))
+            run.recorder.enter(Phase.RUNNING, "on the server")
         try:
             with contextlib.suppress(asyncio.CancelledError):
-                outcome = await self._executor.outcome(self, self._context)
+                served = await self._executor.outcome(self, self._context)
         except InputError as error:
             self._context.gate.halt("server", str(error))
-        if outcome:
-            self._store(outcome)
-        elif self.cancel_wanted:
-            self.finish_cancelled()
+        if served:
+            self._store(run, served)
+        elif self.is_cancelled:
+            self.finish(Phase.CANCELLED)
         else:
-            self.trace.timing = Timing()
-            self.recorder.show(None)
+            run.trace.timing = Timing()
+            run.recorder.show(None)
 
-    def _store(self, outcome: Outcome) -> None:
-        context, rest = self._context, read_trace(*outcome, into=self.trace)
+    def _store(self, run: AgentRun, served: ServedTrace) -> None:
+        context, rest = self._context, read_trace(*served, into=run.trace)
         for call in rest.calls:
             # The server's retries replay what its earlier attempts paid for, and this run has only the last.
             call.replay_of = None
             call.usage = call.usage and replace(call.usage, cost=self._executor.price(call))
             if call.usage and call.usage.cost is None and context.gate.budget_usd is not None:
                 log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
-            self.recorder.begin_call(call)
-        if self.job.replay_cache.has_reply_after(None):  # A local run would have replayed them.
+            run.recorder.begin_call(call)
+        if run.caller.replay_cache.has_reply_after(None):  # A local run would have replayed them.
             context.sink.put(lifecycle.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
         if self.in_group and rest.phase is Phase.SUCCESS:
-            self.recorder.phase, self.awaits_group = Phase.SCORING, True
-            self.recorder.show("waiting for its group")
+            self._wait_for_group()
         else:
             self.finish(rest.phase)

@@ -1,18 +1,18 @@
 """Which endpoints a request may use, and the clients for the models that requests name."""
 
-import copy
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from vftui.clients.client import ModelClient
 from vftui.clients.pool import ClientPool, check_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
-from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.engine.context import RunContext
+from vftui.engine.plan.plan import EvalPlan
+from vftui.store.rows import AGENT
 from vftui.training.serve.protocol import Asked, AskedClient
 
 log = logging.getLogger(__name__)
@@ -28,21 +28,14 @@ class Policy:
     sampling: SamplingConfig
 
 
-class _OtherModel(ClientPool):
-    """The client for a model that the config does not name. Judges stay the config's."""
-
-    def __init__(self, context: RunContext, endpoint: Endpoint) -> None:
-        super().__init__(context.plan.config, context.gate)
-        self.endpoint = endpoint
-        self.users = 0
-        self._shared = context.connections
-
-    async def judge(self, judge: JudgeConfig) -> ModelClient:
-        return await self._shared.judge(judge)
+@dataclass(eq=False)
+class _Use:
+    endpoint: Endpoint
+    requests: int = 0
 
 
 class Policies:
-    """A request only chooses among the config's clients: no URL, variable or tokenizer is ever taken from it."""
+    """Lets a request choose among the config's clients. No URL, variable or tokenizer is ever taken from it."""
 
     def __init__(self, config: RunConfig) -> None:
         further = config.serve.clients if config.serve else []
@@ -52,16 +45,12 @@ class Policies:
         self._allowed = [
             resolve_endpoint(config.model, client, config.sampling) for client in (config.client, *further)
         ]
-        self._others: list[_OtherModel] = []
-        """The one used last comes last."""
+        self._uses: list[_Use] = []
+        """Of endpoints that the config does not name. The one used last comes last."""
 
     def check(self) -> None:
         for endpoint in self._allowed[1:]:
             check_endpoint(endpoint, self._config.max_cost_usd)
-
-    async def close(self) -> None:
-        while self._others:
-            await self._others.pop().close()
 
     def allow(self, asked: Asked) -> Policy:
         endpoint = _as_type(self._choose(asked.client), asked.client)
@@ -79,33 +68,23 @@ class Policies:
                 )
         return Policy(endpoint, asked.sampling)
 
-    async def take(self, context: RunContext, policy: Policy) -> RunContext:
-        """The run's workshop, with this policy in place of the config's. It must be given back."""
-        plan = copy.copy(context.plan)
-        plan.endpoint = policy.endpoint
-        plan.config = plan.config.model_copy(update={"sampling": policy.sampling})
-        if policy.endpoint == context.plan.endpoint:
-            return replace(context, plan=plan)
-        other = next((other for other in self._others if other.endpoint == policy.endpoint), None)
-        other = other or _OtherModel(context, policy.endpoint)
-        self._others = [*(known for known in self._others if known is not other), other]
-        other.users += 1
-        taken = replace(context, plan=plan, connections=other)
+    @asynccontextmanager
+    async def applied(self, plan: EvalPlan, policy: Policy, clients: ClientPool) -> AsyncIterator[EvalPlan]:
+        """The plan with a request's endpoint and sampling. Judges stay the config's."""
+        config, endpoint = plan.config.model_copy(update={"sampling": policy.sampling}), policy.endpoint
+        use = next((each for each in self._uses if each.endpoint == endpoint), None) or _Use(endpoint)
+        if endpoint not in plan.endpoints():
+            self._uses = [*(each for each in self._uses if each is not use), use]
+        use.requests += 1
         try:
-            await other.client(policy.endpoint)
-        except BaseException:
-            await self.give_back(taken)
-            raise
-        return taken
-
-    async def give_back(self, context: RunContext) -> None:
-        """A trainer may give its model a new name at every step, so clients cannot be kept for ever."""
-        if isinstance(context.connections, _OtherModel):
-            context.connections.users -= 1
-        idle = [other for other in self._others if not other.users]
-        if len(idle) > _MOST_IDLE_CLIENTS:
-            self._others.remove(idle[0])
-            await idle[0].close()
+            await clients.client(endpoint)
+            yield replace(plan, agents={AGENT: replace(plan.agent, config=config, served_by=endpoint)})
+        finally:
+            use.requests -= 1
+            # A trainer may give its model a new name at every step, so clients cannot be kept for ever.
+            if len(idle := [each for each in self._uses if not each.requests]) > _MOST_IDLE_CLIENTS:
+                self._uses.remove(idle[0])
+                await clients.drop(idle[0].endpoint)
 
     def _choose(self, asked: AskedClient) -> Endpoint:
         url = self._allowed[0].base_url if asked.base_url is None else asked.base_url.rstrip("/")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, StrictInt, ValidationError, field_validat
 from vftui.config.client import SamplingConfig
 from vftui.core.errors import InputError, missing_extra
 from vftui.core.text import Json, content_key, one_line
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.changes import identity_of
 
 LARGEST_GROUP = 4096
@@ -177,7 +177,7 @@ def _without_unset(sent: Any, ours: Any) -> Any:
     }
 
 
-def terms_of(plan: Plan) -> dict[str, str]:
+def terms_of(plan: EvalPlan) -> dict[str, str]:
     """Each setting and piece of code that can change a score. Hashed, since anyone may ask a server for them."""
     identity = identity_of(plan)
     settings = {name: value for name, value in identity["settings"].items() if not name.startswith(_FREE)}

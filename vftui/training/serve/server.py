@@ -2,20 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from typing import Literal
 
+from vftui.clients.gate import RunGate
+from vftui.clients.pool import ClientPool
 from vftui.compat.traces import remainder_of, to_episode, to_trace
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import Json, from_json, one_line, well_formed
+from vftui.engine.create import NewRun, check_output_folder
 from vftui.engine.engine import Engine
-from vftui.engine.open import Assembly, StartupCallbacks, check_output_folder, create_run
-from vftui.engine.plan.plan import Plan
-from vftui.engine.resume.changes import identity_of
-from vftui.store.rows import SERVED, StoredAttempt
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_eval, system_prompt_of
+from vftui.store.reader import RunReader
+from vftui.store.rows import StoredAttempt
+from vftui.store.writer import Writer
 from vftui.tasks.task import has_group_rewards
 from vftui.training.serve import protocol
 from vftui.training.serve.policies import Policies
@@ -42,21 +46,20 @@ _LAST_REPLIES_MS = 2000
 _PROTOCOL_OF: dict[bytes, Protocol] = {b"run_rollout": "0.2", b"run_group": "0.2", b"run": "0.4"}
 
 
-class Server:
-    def __init__(self, socket: Socket, protocol: Protocol, engine: Engine, tasks: ServedTasks) -> None:
-        self._socket = socket
-        self._protocol = protocol
-        self._plan = engine.context.plan
-        self._tasks = tasks
-        self._policies = Policies(self._plan.config)
-        self._queue = RequestQueue(engine, tasks, self._policies)
+class EnvServer:
+    """Answers each request on the socket, by running its rollouts in the engine."""
+
+    def __init__(self, run: "ServedRun", engine: Engine) -> None:
+        self._socket, self._protocol, self._tasks = run.socket, run.protocol, run.tasks
+        self._policies, self._queue = run.policies, run.requests
+        self._engine, self._plan = engine, engine.plans[0]
         self._terms = terms_of(self._plan)
         self._answering: set[asyncio.Task[None]] = set()
         self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
         self._receiving = asyncio.create_task(self._receive())
 
-    async def close(self) -> None:
-        """Every open request gets an answer: verifiers' client would wait for ever."""
+    async def aclose(self) -> None:
+        """Answer every open request, since verifiers' client would wait for ever."""
         await self._queue.close()
         self._receiving.cancel()
         if self._answering:
@@ -64,7 +67,6 @@ class Server:
         for work in self._open.values():
             work.cancel()
         await asyncio.wait([self._receiving, *self._answering])
-        await self._policies.close()
 
     async def _receive(self) -> None:
         while True:
@@ -186,36 +188,63 @@ class Server:
         policy = self._policies.allow(request)
         if has_group_rewards(await self._tasks.reach(index)) and count < 2:
             raise InputError("this task has a group reward. Ask with run_group, and an n of 2 or more.")
-        return await self._queue.run(index, count, policy)
+        return await self._queue.run(self._engine, index, count, policy)
 
 
 def _refusal(message: str) -> bytes:
     return pack({"success": False, "error": redact(well_formed(message))})
 
 
-@asynccontextmanager
-async def open_served_run(
-    config: RunConfig, address: str, protocol: Protocol, listener: StartupCallbacks
-) -> AsyncIterator[tuple[Engine, str]]:
-    """Gives the engine, and the address with its real port. What can be refused is, before there is a folder."""
-    if config.executor.type != "local":
-        raise InputError(
-            "a server runs its rollouts itself. Remove [executor], or pass --executor.type local."
-        )
-    async with AsyncExitStack() as stack:
-        assembly = Assembly(stack, listener)
+class ServedRun(NewRun):
+    """A run that starts with no rollouts, and gets them from requests."""
+
+    def __init__(self, config: RunConfig, address: str, protocol: Protocol) -> None:
+        super().__init__(config)
+        self.address, self.protocol, self.origin = address, protocol, {"served": protocol}
+
+    async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
+        config = self._config
+        if config.executor.type != "local":
+            raise InputError(
+                "a server runs its rollouts itself. Remove [executor], or pass --executor.type local."
+            )
         check_output_folder(config.output_dir)
-        socket = stack.enter_context(open_socket(zmq.ROUTER, address, _LAST_REPLIES_MS))
-        address = _bind(socket, address)
-        tasks = stack.enter_context(closing(ServedTasks()))
-        plan = _load(config, tasks, protocol)
-        await assembly.connect(plan)
-        identity = identity_of(plan) | {SERVED: protocol}
-        writer, reader = await create_run(assembly, plan, identity, with_tasks=False)
-        engine = await assembly.engine(writer, reader, ())
-        engine.context.gate.outlives_endpoints = True
-        stack.push_async_callback(Server(socket, protocol, engine, tasks).close)
-        yield engine, address
+        self.socket = stack.enter_context(open_socket(zmq.ROUTER, self.address, _LAST_REPLIES_MS))
+        self.address = _bind(self.socket, self.address)
+        self.tasks = stack.enter_context(closing(ServedTasks(system_prompt_of(config))))
+        self.policies = Policies(config)
+        self.policies.check()
+        check_endpoints(config)
+        for notice in config.notices:
+            log.warning("%s", notice)
+        plan = plan_eval(
+            config, self.tasks, "none"
+        )  # Each request, and not the config, says how large a group is.
+        if plan.group_types and self.protocol == "0.4":
+            raise InputError(
+                "this taskset has a group reward, and protocol 0.4 has no groups. Use --protocol 0.2."
+            )
+        return [plan]
+
+    def connect(
+        self, stack: AsyncExitStack, plans: list[EvalPlan], report: Callable[[str], None]
+    ) -> ClientPool:
+        clients = ClientPool(RunGate(self._config.max_cost_usd, outlives_endpoints=True), report)
+        stack.push_async_callback(clients.close)
+        return clients
+
+    async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
+        pass
+
+    def queue(self, reader: RunReader, plans: list[EvalPlan]) -> RequestQueue:
+        self.requests = RequestQueue(reader, plans[0], self.policies)
+        return self.requests
+
+
+@asynccontextmanager
+async def open_server(run: ServedRun, callbacks: StartupCallbacks) -> AsyncIterator[Engine]:
+    async with open_engine(run, callbacks) as engine, aclosing(EnvServer(run, engine)):
+        yield engine
 
 
 def _bind(socket: Socket, address: str) -> str:
@@ -234,18 +263,3 @@ def _bind(socket: Socket, address: str) -> str:
             bound,
         )
     return bound
-
-
-def _load(config: RunConfig, tasks: ServedTasks, protocol: Protocol) -> Plan:
-    # The plan's own checks of a group's size do not apply: each request names that.
-    plan = Plan(config, tasks, runs_rollouts=False)
-    Policies(config).check()
-    plan.check_endpoints()
-    for notice in config.notices:
-        log.warning("%s", notice)
-    plan.load()
-    if plan.group_types and protocol == "0.4":
-        raise InputError(
-            "this taskset has a group reward, and protocol 0.4 has no groups. Use --protocol 0.2."
-        )
-    return plan

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable
 from functools import cached_property
 
-from vftui.config.select import SelectConfig
+from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.engine.plan.task_cache import TaskCache, TaskEntry, entry_of
+from vftui.engine.plan.task_cache import TaskCache, entry_of
+from vftui.store.lifecycle import TaskEntry
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
@@ -22,8 +23,8 @@ class _Closed(BaseException):
 class ServedTasks(TaskCache):
     """An infinite taskset runs in a thread of its own, so that a far or slow task holds up no other request."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, system_prompt: str | None) -> None:
+        super().__init__(system_prompt)
         self.is_infinite = False
         self._lock = threading.Condition()
         self._wanted: list[int] = []
@@ -37,23 +38,16 @@ class ServedTasks(TaskCache):
             self._lock.notify_all()
             super().close()
 
-    def fill(
-        self,
-        taskset: AnyTaskset,
-        num_tasks: int | None,
-        shuffle: bool,
-        seed: int,
-        check: Callable[[AnyTask], None],
-        select: SelectConfig | None = None,
-    ) -> None:
+    def fill(self, taskset: AnyTaskset, config: RunConfig, check: Callable[[AnyTask], None]) -> None:
         fill, self._check = super().fill, check
-        if not taskset.INFINITE or num_tasks is not None or (select and select.include.end is not None):
-            return fill(taskset, num_tasks, shuffle, seed, check, select)
+        has_end = config.num_tasks is not None or (config.select and config.select.include.end is not None)
+        if has_end or not taskset.INFINITE:
+            return fill(taskset, config, check)
 
         def generate() -> None:
             end = "the taskset failed."
             try:
-                fill(taskset, MOST_GENERATED, shuffle, seed, lambda task: None, select)
+                fill(taskset, config.model_copy(update={"num_tasks": MOST_GENERATED}), lambda task: None)
                 end = f"the taskset ended after {len(self):,} tasks."
             except (InputError, _Closed) as error:
                 end = str(error)

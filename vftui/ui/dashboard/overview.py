@@ -7,7 +7,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from vftui.analysis import present
-from vftui.analysis.summary import Summary, time_left
+from vftui.analysis.summary import Histogram, Summary
 from vftui.core import formatting
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
@@ -30,7 +30,7 @@ from vftui.ui.strips import (
     spread,
 )
 from vftui.ui.theme import Palette
-from vftui.ui.watched_run import Histogram, Results, WatchedRun
+from vftui.ui.watched_run import WatchedRun
 
 _WIDE_FROM = 100
 _TALL_FROM = 33
@@ -53,22 +53,21 @@ def title(run: RunInfo, width: int, palette: Palette) -> Strip:
 
 def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
     """Draw the overview in at most a third of `height`, so that 24 lines leave room for 13 rollouts."""
-    run, results, now = watched.run, watched.results, watched.now
+    run, summary, now = watched.run, watched.summary, watched.now
     gap = GAP if width >= _WIDE_FROM else 2
     room = width - _GUTTER
 
     def line(label: str, text: Strip) -> Strip:
         return span(label.ljust(_GUTTER), palette.muted) + text
 
-    if run is None or results is None:
-        lines = [span(f"Reading rollouts… {len(watched.rows):,}", palette.muted), *[NOTHING] * 6]
+    if run is None or summary is None:
+        lines = [span("Reading rollouts…", palette.muted), *[NOTHING] * 6]
     else:
-        summary = results.summary
         spent = stats.tokens(summary, run, palette)
         spent += stats.rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
         lines = [
-            _progress(results, run, now, width, gap, palette),
-            line("reward", fitting(_reward(results, palette), room, gap)),
+            _progress(summary, run, now, width, gap, palette),
+            line("reward", fitting(_reward(summary, palette), room, gap)),
             line("scores", _or_more(stats.scores(summary, palette), room, gap, palette)),
             line("tokens", fitting(spent, room, gap)),
             line("cost", fitting(stats.cost(summary, run, palette), room, gap)),
@@ -120,38 +119,37 @@ def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) 
     return lines
 
 
-def _progress(results: Results, run: RunInfo, now: float, width: int, gap: int, palette: Palette) -> Strip:
-    counts = results.summary.rollouts
+def _progress(summary: Summary, run: RunInfo, now: float, width: int, gap: int, palette: Palette) -> Strip:
+    counts = summary.rollouts
     facts = [
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
         span(formatting.duration(run.elapsed(now)), palette.text),
     ]
-    left = time_left(run, counts.unfinished, results.done_by_this_engine, now)
+    left = summary.seconds_left(now)
     if run.status == "running" and left is not None:
         facts.append(labelled("eta", formatting.duration(left), palette))
     if counts.errored:
         facts.append(span(count_of(counts.errored, "error"), palette.error))
     if run.live:
-        facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in results.waiting[:2]]
+        facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in summary.waiting[:2]]
     elif counts.unfinished:
         facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
     if counts.cancelled:
         facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
-    facts += stats.rate(results.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
+    facts += stats.rate(summary.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     bar_width = min(width // 3, width - text.cell_length - 2)
     return joined([labels.progress_bar(counts, Phase.SUCCESS, bar_width, palette), text], 2)
 
 
-def _reward(results: Results, palette: Palette) -> list[Strip]:
-    summary = results.summary
+def _reward(summary: Summary, palette: Palette) -> list[Strip]:
     mean = span(formatting.score(summary.mean), palette.strong)
     ci95 = span(formatting.interval(summary.ci95), palette.text)
     parts = [joined([mean, ci95], 1), span(f"{summary.rollouts.scored:,} scored", palette.muted)]
     if as_zero := present.errors_as_zero(summary):
         parts.append(labelled("errors as zero", as_zero, palette))
-    if results.histogram:
-        parts.append(_histogram(results.histogram, palette))
+    if summary.histogram:
+        parts.append(_histogram(summary.histogram, palette))
     return parts
 
 
@@ -190,8 +188,7 @@ def _seconds(seconds: float | None) -> str:
 def details(watched: WatchedRun) -> list[Block]:
     blocks = [part for text in alerts(watched) for part in (Block(), Block(text, "warning"))]
     run, sections = watched.run, {}
-    if run and watched.results:
-        summary = watched.results.summary
+    if run and (summary := watched.summary):
         sections = {
             "rewards": {name: formatting.score(mean) for name, mean in summary.rewards.items()},
             "metrics": {name: formatting.metric(mean) for name, mean in summary.metrics.items()},

@@ -1,125 +1,106 @@
-"""The rows that the table shows: filtered, sorted, and kept so as the run changes."""
+"""The rows that the table shows. It holds only their ids, in order, and reads the rows that come into view."""
 
 import asyncio
-import math
-from bisect import bisect_left, insort
-from collections.abc import Mapping
+import time
+from array import array
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from vftui.core.errors import InputError, StoreError
+from vftui.store import filters
+from vftui.store.fields import Fields
+from vftui.store.filters import Filter, Sort
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui.row_filter import MEASURES, RowFilter, is_failure, score_named
-from vftui.ui.row_order import Key
-from vftui.ui.watched_run import WatchedRun
+from vftui.ui.watched_run import RunSource, WatchedRun
 
-_Ranked = tuple[float, Key]
-
-
-@dataclass(frozen=True, slots=True)
-class Sort:
-    by: str
-    """A measure, or the name of a reward or metric."""
-    descending: bool
+# So many tasks are shown while a large run's order is being read.
+_FIRST_TASKS = 200
+_ROWS_A_READ = 32
+# Reading the order again takes at most a tenth of the time, unless it is as quick as this.
+_QUICK_SECONDS = 0.02
+_FAILED = filters.parse("is:failed")
 
 
 @dataclass(frozen=True, slots=True)
 class TableQuery:
-    filter: RowFilter = field(default_factory=RowFilter)
-    found: Mapping[str, set[int]] = field(default_factory=dict)
+    filter: Filter = field(default_factory=Filter)
     sort: Sort | None = None
-
-    def keeps(self, row: RolloutRow, run: RunInfo, now: float) -> bool:
-        return self.filter.keeps(row, run, now, self.found)
-
-    def rank(self, row: RolloutRow, run: RunInfo, now: float) -> float:
-        """A row without the value comes last, in both directions."""
-        if self.sort is None:
-            return 0.0
-        value = (MEASURES.get(self.sort.by) or score_named(self.sort.by))(row, run, now)
-        return math.inf if value is None else -value if self.sort.descending else value
 
 
 class RowView:
+    """A run's rollouts as a sequence, filtered and sorted by SQL."""
+
     def __init__(self, watched: WatchedRun) -> None:
-        self.arrangement = TableQuery()
+        self.query = TableQuery()
+        self.is_whole = False
+        """False until the order of every row has been read once."""
+        self.due_at = 0.0
+        """When the order may be read again, by the monotonic clock."""
         self._watched = watched
-        self._all = watched.rows
-        self._keys: dict[int, _Ranked] = {}
-        self._sorted: list[_Ranked] = []
-        self._missed: set[int] | None = None
-        """What changed while a new arrangement was being made."""
+        self._source = RunSource(watched.folder)
+        """Its own, so that a long query holds up neither the rows nor the results."""
+        self._ids = array("q")
+        self._begun = 0
+        self._last_index = 0
 
     @property
     def is_plain(self) -> bool:
-        return not (self.arrangement.filter or self.arrangement.sort)
-
-    def __len__(self) -> int:
-        return len(self._all if self.is_plain else self._sorted)
-
-    def __getitem__(self, index: int) -> RolloutRow:
-        return self._all[index] if self.is_plain else self._all.by_id(self._sorted[index][1][-1])
-
-    def __contains__(self, rollout_id: int) -> bool:
-        return self.is_plain or rollout_id in self._keys
-
-    def index_of(self, rollout_id: int) -> int:
-        """Where the rollout stands, or would if the filter kept it."""
-        if self.is_plain:
-            return self._all.index_of(rollout_id)
-        return bisect_left(self._sorted, self._keys.get(rollout_id) or self._key(rollout_id))
-
-    def neighbour(self, rollout_id: int, step: int, failures_only: bool) -> int | None:
-        self.sync()
-        index = self.index_of(rollout_id) + (step if step < 0 or rollout_id in self else 0)
-        while 0 <= index < len(self):
-            if not failures_only or is_failure(self[index], self._run):
-                return self[index].id
-            index += step
-        return None
-
-    async def arrange(self, arrangement: TableQuery) -> None:
-        """One call at a time. The old arrangement stays on show until the new one is whole."""
-        keys: dict[int, _Ranked] = {}
-        in_order: list[_Ranked] = []
-        self._missed = missed = set[int]()
-        if (arrangement.filter or arrangement.sort) and (run := self._watched.run):
-            keys, in_order = await asyncio.to_thread(
-                _arranged, arrangement, *self._all.snapshot(), run, self._watched.now
-            )
-        self.arrangement, self._keys, self._sorted, self._missed = arrangement, keys, in_order, None
-        self._all.changed |= missed
-        self.sync()
-
-    def sync(self) -> None:
-        changed, self._all.changed = self._all.changed, set()
-        if self._missed is not None:
-            self._missed |= changed
-        if self.is_plain:
-            return
-        # The time of a rollout under way grows though its row does not change.
-        for rollout_id in changed | self._all.under_way:
-            kept = self.arrangement.keeps(self._all.by_id(rollout_id), self._run, self._watched.now)
-            key, old = self._key(rollout_id) if kept else None, self._keys.get(rollout_id)
-            if old and old != key:
-                del self._sorted[bisect_left(self._sorted, old)], self._keys[rollout_id]
-            if key and old != key:
-                insort(self._sorted, key)
-                self._keys[rollout_id] = key
+        return not (self.query.filter or self.query.sort)
 
     @property
-    def _run(self) -> RunInfo:
-        assert self._watched.run is not None, "rows come with their run"
-        return self._watched.run
+    def end_of_started(self) -> int:
+        """In the plain order, the index after the last rollout to have booted."""
+        summary = self._watched.summary
+        return max(self._begun, summary.rollouts.total - summary.pending if summary else 0)
 
-    def _key(self, rollout_id: int) -> _Ranked:
-        rank = self.arrangement.rank(self._all.by_id(rollout_id), self._run, self._watched.now)
-        return rank, self._all.key_of(rollout_id)
+    def __len__(self) -> int:
+        return len(self._ids)
 
+    def __getitem__(self, index: int) -> RolloutRow:
+        start = index - index % _ROWS_A_READ
+        return self._watched.row(self._ids[index], self._ids[start : start + _ROWS_A_READ])
 
-def _arranged(
-    how: TableQuery, order: list[Key], rows: dict[int, RolloutRow], run: RunInfo, now: float
-) -> tuple[dict[int, _Ranked], list[_Ranked]]:
-    keys = {
-        row.id: (how.rank(row, run, now), key) for key in order if how.keeps(row := rows[key[-1]], run, now)
-    }
-    # Stable, so ties keep the plain order without being compared by it.
-    return keys, sorted(keys.values(), key=lambda ranked: ranked[0])
+    def close(self) -> None:
+        self._source.close()
+
+    def interrupt(self) -> None:
+        """Give up the query that is being read, which then raises StoreError."""
+        self._source.interrupt()
+
+    def find(self, rollout_id: int | None) -> int | None:
+        """The rollout's index, if the filter keeps it."""
+        for start in (max(0, self._last_index - 1000), 0):  # It has seldom moved far.
+            with suppress(ValueError):
+                self._last_index = self._ids.index(rollout_id or 0, start)
+                return self._last_index
+        return None
+
+    def neighbour(self, rollout_id: int, step: int, failures_only: bool) -> int | None:
+        """The next or the previous rollout. One that has left the view is taken to stand where it was last found."""
+        at = self.find(rollout_id)
+        start = self._last_index + (step if at is not None or step < 0 else 0)
+        failed = self._watched.select(_FAILED) if failures_only else None
+        for index in range(start, len(self)) if step > 0 else range(min(start, len(self) - 1), -1, -1):
+            if failed is None or failed[self._ids[index] : self._ids[index] + 1] == b"\1":
+                return self._ids[index]
+        return None
+
+    async def read(self, query: TableQuery, first_rows: bool = False) -> None:
+        """Read the order, one call at a time. The old one stays on show until then. Raises InputError."""
+        assert self._watched.run is not None
+        try:
+            self._ids, self._begun = await asyncio.to_thread(self._read, query, self._watched.run, first_rows)
+        except StoreError:
+            raise
+        except InputError:  # It names a field that no rollout has, at least not yet.
+            self._ids, self.query, self.is_whole = array("q"), query, True
+            raise
+        self.query, self.is_whole = query, not first_rows
+
+    def _read(self, query: TableQuery, run: RunInfo, first_rows: bool) -> tuple["array[int]", int]:
+        began, fields = time.thread_time(), Fields(self._source.reader(), run, self._watched.now)
+        ids = filters.ordered_ids(fields, query.filter, query.sort, _FIRST_TASKS if first_rows else None)
+        begun = filters.count_begun(fields.reader) if run.live and not first_rows else 0
+        cost = time.thread_time() - began
+        self.due_at = time.monotonic() + (0 if first_rows or cost < _QUICK_SECONDS else 9 * cost)
+        return ids, begun

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from dataclasses import replace
 
 from textual.app import ComposeResult
@@ -12,14 +13,16 @@ from textual.strip import Strip
 from textual.widgets import Input
 
 from vftui.analysis.summary import ErrorKind
-from vftui.core.errors import InputError, StoreError
+from vftui.core.errors import InputError
 from vftui.core.text import one_line
+from vftui.store import filters
+from vftui.store.fields import MEASURES
+from vftui.store.filters import Filter, Sort
 from vftui.store.rows import RolloutRow
-from vftui.ui import row_filter
 from vftui.ui.dashboard import overview
 from vftui.ui.dashboard.overview import details
 from vftui.ui.dashboard.preview import Preview
-from vftui.ui.dashboard.rows import RowView, Sort, TableQuery
+from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
 from vftui.ui.dialogs.help import Page
@@ -33,10 +36,11 @@ from vftui.ui.widgets.lines import Lines, TitleBar
 
 _WHOLE_TABLE = 101
 _NARROWEST_PREVIEW = 34
-_SEARCH_AGAIN_SECONDS = 2.0
 
 
 class Dashboard(SteeringScreen):
+    """The screen of one run. It owns the filter and the sort, and keeps the table's order up to date."""
+
     AUTO_FOCUS = "RolloutTable"
     DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
     BINDINGS = [
@@ -54,11 +58,10 @@ class Dashboard(SteeringScreen):
     def __init__(self, watched: WatchedRun) -> None:
         super().__init__(watched)
         self.view = RowView(watched)
-        self.is_arranging = False
         self._wanted = TableQuery()
-        self._rearrange = asyncio.Event()
-        self._searched_at: object = None
-        """The results as they were at the last search. They are made anew when any row changes."""
+        self._read_for: object = None
+        """The query and the state of the run that the view's order was read for."""
+        self._stale = asyncio.Event()
         self._wants_preview: bool | None = None
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
@@ -70,6 +73,10 @@ class Dashboard(SteeringScreen):
     @property
     def selected(self) -> RolloutRow | None:
         return self._table.selected
+
+    @property
+    def is_in_order(self) -> bool:
+        return self.watched.run is None or self._read_for == self._state()
 
     def say(self, answer: str) -> None:
         self._keys.say(answer)
@@ -83,11 +90,11 @@ class Dashboard(SteeringScreen):
     def on_mount(self) -> None:
         self.watched.listeners.append(self._sync)
         self.run_worker(self.watched.follow())
-        self.run_worker(self._keep_arranged())
-        self.set_interval(_SEARCH_AGAIN_SECONDS, self._search_again)
+        self.run_worker(self._keep_in_order())
 
     def on_unmount(self) -> None:
         self.watched.listeners.remove(self._sync)
+        self.view.close()
 
     def on_resize(self) -> None:
         self._overview.redraw()
@@ -101,9 +108,10 @@ class Dashboard(SteeringScreen):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         try:
-            self._want(replace(self._wanted, filter=row_filter.parse(event.value)))
+            self._want(
+                replace(self._wanted, filter=filters.parse(event.value, is_being_typed=True) or Filter())
+            )
             self._keys.hush()
-            self._wanted.filter.check_scores(self._score_names())
         except InputError as error:
             self.say(str(error))
 
@@ -113,7 +121,7 @@ class Dashboard(SteeringScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         match action:
             case "errors":
-                return bool(self.watched.results and self.watched.results.summary.errors)
+                return bool(self.watched.summary and self.watched.summary.errors)
             case "filter":
                 return not self._filter.is_typed_in
             case "reverse":
@@ -136,7 +144,7 @@ class Dashboard(SteeringScreen):
         self._show_filter()
 
     def action_errors(self) -> None:
-        kinds = self.watched.results.summary.errors if self.watched.results else []
+        kinds = self.watched.summary.errors if self.watched.summary else []
 
         def narrow_to(index: int | None) -> None:
             if index is not None:
@@ -148,7 +156,7 @@ class Dashboard(SteeringScreen):
         self.app.push_screen(ShortList("Errors by kind", options, "show these", width=76), narrow_to)
 
     def action_sort(self) -> None:
-        names = [None, *dict.fromkeys([*row_filter.MEASURES, *self._score_names()])]
+        names = [None, *dict.fromkeys([*MEASURES, *self._score_names()])]
         options = [
             Content.assemble(
                 cell(one_line(name or "task"), 20), (_direction(self._next_sort(name)), "$muted")
@@ -174,41 +182,53 @@ class Dashboard(SteeringScreen):
         """The worst comes first: the lowest reward, the most of anything else. Asking again reverses it."""
         if (now := self._wanted.sort) and now.by == name:
             return replace(now, descending=not now.descending)
-        rewards = self.watched.results.summary.rewards if self.watched.results else {}
+        rewards = self.watched.summary.rewards if self.watched.summary else {}
         return None if name is None else Sort(name, descending=name != "reward" and name not in rewards)
 
     def _sort_by(self, name: str | None) -> None:
         self._want(replace(self._wanted, sort=self._next_sort(name)))
 
-    def _want(self, arrangement: TableQuery) -> None:
-        self._wanted, self.is_arranging = arrangement, True
-        self._rearrange.set()
+    def _want(self, query: TableQuery) -> None:
+        if query != self._wanted:
+            self.view.interrupt()
+        self._wanted = query
+        self._stale.set()
 
     def _score_names(self) -> list[str]:
-        summary = self.watched.results and self.watched.results.summary
+        summary = self.watched.summary
         return list(summary.rewards | summary.metrics) if summary else []
 
-    def _search_again(self) -> None:
-        if self._wanted.filter.phrases and self._searched_at is not self.watched.results and self.is_current:
-            self._want(self._wanted)
+    def _state(self) -> object:
+        # The time of a rollout under way grows, though its row does not change.
+        has_timers = not self.watched.is_over and bool(self._wanted.filter or self._wanted.sort)
+        return self._wanted, self.watched.changes, has_timers and self.watched.now
 
-    async def _keep_arranged(self) -> None:
-        """Keys typed during a search are answered together, by the next one."""
-        while await self._rearrange.wait():
-            self._rearrange.clear()
-            wanted, before, self._searched_at = self._wanted, self.view.arrangement, self.watched.results
+    async def _keep_in_order(self) -> None:
+        """Read the order whenever it is out of date. A new filter or sort interrupts the one before it."""
+        while await self._stale.wait():
+            self._stale.clear()
+            wanted, before, state = self._wanted, self.view.query, self._state()
+            if self.watched.run is None or state == self._read_for:
+                continue
+            if wanted == before and (pause := self.view.due_at - time.monotonic()) > 0:
+                self.set_timer(pause, self._stale.set)
+                continue
+            first_rows = self._read_for is None
             try:
-                found = {phrase: await self.watched.search(phrase) for phrase, _ in wanted.filter.phrases}
-                await self.view.arrange(replace(wanted, found=found))
-            except StoreError as error:
-                self.say(str(error))
-            if (wanted.filter.text, wanted.sort) != (before.filter.text, before.sort):
+                await self.view.read(wanted, first_rows)
+            except InputError as error:
+                if wanted is not self._wanted:
+                    continue
+                if wanted != before:
+                    self.say(str(error))
+            self._read_for = () if first_rows else state
+            if wanted != before:
                 self._table.start_over(keep_rollout=wanted.sort == before.sort)
-            self.is_arranging = self._rearrange.is_set()
             self._sync()
 
     def _sync(self) -> None:
-        self.view.sync()
+        if not self.is_in_order:
+            self._stale.set()
         if self.is_current:
             self._title.redraw()
             self._overview.redraw()
@@ -217,7 +237,8 @@ class Dashboard(SteeringScreen):
 
     def _show_filter(self) -> None:
         self._filter.show_if_in_use()
-        self._filter.say(f"{len(self.view):,} of {len(self.watched.rows):,}" if self._filter.display else "")
+        total = self.watched.summary.rollouts.total if self.watched.summary else 0
+        self._filter.say(f"{len(self.view):,} of {total:,}" if self._filter.display else "")
         self._sync_selection()
 
     def _sync_selection(self) -> None:

@@ -2,24 +2,18 @@
 
 from textual.strip import Strip
 
-from vftui.analysis.fields import flatten
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
-from vftui.core.text import one_line, to_json_text
+from vftui.core.text import flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
 from vftui.ui import labels
 from vftui.ui.strips import bar, joined, labelled, span
 from vftui.ui.theme import Palette
 
 _SHOWN_ELSEWHERE = {
-    "model",
-    "taskset.id",
-    "taskset.default_match",
-    "harness.id",
-    "harness.runtime.type",
-    "max_concurrent",
+    "model", "taskset.id", "taskset.default_match", "harness.id", "harness.runtime.type", "max_concurrent",
     "max_cost_usd",
-}
+}  # fmt: skip
 # What can change a score comes first, and connection settings last.
 _TABLE_ORDER = {"sampling": 0, "": 1, "client": 3}
 
@@ -42,9 +36,7 @@ def scores(summary: Summary, palette: Palette) -> list[Strip]:
 
 def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
     parts = []
-    for role, spend in (("agent", summary.agent), ("judge", summary.judge)):
-        if role == "judge" and not spend.calls:
-            continue
+    for role, spend in ({"agent": summary.agent} | summary.spends).items():
         pieces = [span(role, palette.muted)]
         for count, way in ((spend.all_input_tokens, "in"), (spend.output_tokens, "out")):
             unknown = not spend.metered_calls and spend.unmetered_calls(run.live)

@@ -50,7 +50,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        run, row, results = self.watched.run, self.selected, self.watched.results
+        run, row, summary = self.watched.run, self.selected, self.watched.summary
         live = bool(run and run.live)
         match action:
             case "retry" | "resume" if run and run.served:  # Only its client can ask for a rollout.
@@ -62,7 +62,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
             case "retry":
                 return bool(row and row.counted and row.phase is not Phase.PENDING)
             case "resume":
-                counts = results and results.summary.rollouts
+                counts = summary and summary.rollouts
                 return bool(not live and counts and counts.unfinished + counts.errored)
         return True
 
@@ -88,8 +88,8 @@ class SteeringScreen(Screen[None], WorkerMixin):
         detail = f"The model is asked, and paid, again. {lost} stops counting and is kept as history."
         if was_over := self.watched.is_over:
             detail += " The run starts again for it"
-            results = self.watched.results
-            others = results.summary.rollouts.unfinished - (not row.done) if results else 0
+            summary = self.watched.summary
+            others = summary.rollouts.unfinished - (not row.done) if summary else 0
             detail += f", and for {formatting.count_of(others, 'unfinished rollout')}." if others else "."
 
         def retry() -> None:
@@ -109,8 +109,8 @@ class SteeringScreen(Screen[None], WorkerMixin):
         )
 
     def action_resume(self) -> None:
-        if results := self.watched.results:
-            counts = results.summary.rollouts
+        if summary := self.watched.summary:
+            counts = summary.rollouts
             due = {"unfinished": counts.unfinished, "errored": counts.errored}
             listed = " and ".join(f"{count:,} {state}" for state, count in due.items() if count)
             self._ask(

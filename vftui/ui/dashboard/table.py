@@ -1,6 +1,6 @@
 """The table of rollouts, its columns, and which of them fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -14,10 +14,10 @@ from textual.scrollbar import ScrollMessage
 from textual.strip import Strip
 
 from vftui.core.text import one_line
+from vftui.store.filters import Sort
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import labels
-from vftui.ui.dashboard.rows import RowView, Sort
-from vftui.ui.row_order import RowOrder
+from vftui.ui.dashboard.rows import RowView
 from vftui.ui.strips import cell
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
@@ -69,9 +69,7 @@ _COUNTS = (
     Column("turns", 5, 4, lambda row, run, now: _count(row.turns), True, "turns"),
     Column("branches", 8, 1, lambda row, run, now: _count(row.branches), True, "branches"),
     Column("in/out", 9, 6, lambda row, run, now: labels.in_out(row.agent), True, "tokens"),
-    Column(
-        "cost", 8, 5, lambda row, run, now: labels.cost(row.agent.plus(row.judge), run.live), True, "cost"
-    ),
+    Column("cost", 8, 5, lambda row, run, now: labels.cost(row.spend, run.live), True, "cost"),
     Column("time", 6, 7, labels.timer, True, "time"),
 )
 _STOP = Column("stop", 15, 2, _stop)
@@ -102,11 +100,18 @@ def heading_text(columns: list[Column], sort: Sort | None) -> str:
     return text
 
 
-def columns_for(rows: RowOrder, width: int) -> list[Column]:
-    """The result takes all the room that is left."""
-    name = replace(_NAME, width=max(_NAME.width, rows.widest_ref + 1 + len(str(rows.highest_number))))
-    counts = (column for column in _COUNTS if rows.has_costs or column.measure != "cost")
-    columns = [_PHASE, name, *([_TITLE] if rows.has_titles else []), *counts, _RESULT, _STOP]
+def columns_for(rows: Collection[RolloutRow], has_costs: bool, width: int) -> list[Column]:
+    """The columns that fit, for rows like these. The result takes all the room that is left."""
+    name = replace(_NAME, width=max([_NAME.width, *(len(row.name) for row in rows)]))
+    counts = (column for column in _COUNTS if has_costs or column.measure != "cost")
+    columns = [
+        _PHASE,
+        name,
+        *([_TITLE] if any(row.task_title for row in rows) else []),
+        *counts,
+        _RESULT,
+        _STOP,
+    ]
     while (spare := width + GAP - sum(column.width + GAP for column in columns)) < 0 and len(columns) > 4:
         columns.remove(min(columns, key=lambda column: column.priority))
     result = replace(_RESULT, width=max(1, _RESULT.width + spare))
@@ -114,6 +119,8 @@ def columns_for(rows: RowOrder, width: int) -> list[Column]:
 
 
 class RolloutTable(CursorView):
+    """Draws the rollouts that are in view, and keeps up with the newest until the user moves."""
+
     BINDINGS = [
         Binding("enter", "open", "open", tooltip="Read the rollout's trace", id="table.open"),
         *moving_keys("table", "rollout"),
@@ -138,6 +145,7 @@ class RolloutTable(CursorView):
         """Until the user takes over, the view keeps up with a live run."""
         self._was_live = False
         self._columns: list[Column] = []
+        self._widest: list[RolloutRow] = []
         self._painted: dict[int, tuple[str, Style]] = {}
         self._frame: tuple[Palette, int, Style, int]
         self._texts: dict[int, str] = {}
@@ -145,7 +153,7 @@ class RolloutTable(CursorView):
 
     @property
     def selected(self) -> RolloutRow | None:
-        return None if self._cursor_id is None else self._watched.rows.by_id(self._cursor_id)
+        return None if self._cursor_id is None else self._watched.row(self._cursor_id)
 
     def on_resize(self) -> None:
         self.sync()
@@ -154,9 +162,7 @@ class RolloutTable(CursorView):
 
     def sync(self) -> None:
         """Take in what changed. The cursor keeps its rollout, and that rollout its line on the screen."""
-        self._columns = columns_for(self._watched.rows, self.scrollable_content_region.width - _MARGIN - 1)
-        self._texts.clear()
-        self._rows.sync()
+        self._fit_columns()
         before = self.cursor
         self.set_count(len(self._rows))
         if not self._rows:
@@ -165,7 +171,7 @@ class RolloutTable(CursorView):
             live = not self._watched.is_over
             if self._following and not live and not self._was_live:
                 self._hold(0)
-                self._following = self._watched.results is None
+                self._following = not self._rows.is_whole
             else:
                 self._keep_cursor(before)
                 if self._following:
@@ -176,16 +182,16 @@ class RolloutTable(CursorView):
 
     def start_over(self, keep_rollout: bool) -> None:
         """After a new filter or sort."""
-        kept = self._cursor_id if keep_rollout and self._cursor_id and self._cursor_id in self._rows else None
+        kept = self._cursor_id if keep_rollout else None
         self._following, self._cursor_id, self.cursor = False, None, 0
         self.sync()
         self._scroll(0)
         self.select(kept)
 
     def select(self, rollout_id: int | None) -> None:
-        if rollout_id is not None:
+        if (index := self._rows.find(rollout_id)) is not None:
             self.sync()
-            self.move_to(self._rows.index_of(rollout_id))
+            self.move_to(index)
 
     def move_to(self, index: int) -> None:
         if self._rows:
@@ -234,10 +240,26 @@ class RolloutTable(CursorView):
         text, own = self._painted[y] = self._line(y, palette, top)
         return Strip([Segment(set_cell_size(text, width), base + own)], width)
 
+    def _fit_columns(self) -> None:
+        """Columns only ever grow, with the rows that are seen, so that scrolling does not move them back and forth."""
+        rows, summary = self._rows, self._watched.summary
+        seen = [
+            *self._widest,
+            *([rows[0], rows[len(rows) - 1]] if rows else []),
+            *self._watched.rows.values(),
+        ]
+        titled = [row for row in seen if row.task_title]
+        self._widest = [max(seen, key=lambda row: len(row.name)), *titled[:1]] if seen else []
+        has_costs = bool(summary and summary.spend.priced_calls)
+        self._columns = columns_for(
+            self._widest, has_costs, self.scrollable_content_region.width - _MARGIN - 1
+        )
+        self._texts.clear()
+
     def _line(self, y: int, palette: Palette, top: int) -> tuple[str, Style]:
         run, rows = self._watched.run, self._rows
         if y < self.HEADING:
-            headings = heading_text(self._columns, rows.arrangement.sort)
+            headings = heading_text(self._columns, rows.query.sort)
             return " " * _MARGIN + headings, palette.muted + Style(underline=True)
         index = top + y - self.HEADING
         if run is None or index >= len(rows):
@@ -257,9 +279,9 @@ class RolloutTable(CursorView):
         return ("▌" + text, style + palette.cursor) if row.id == self._cursor_id else (" " + text, style)
 
     def _empty_line(self, number: int) -> str:
-        if self._rows or self._watched.results is None:
+        if self._rows or not self._rows.is_whole:
             return ""
-        lines = _NO_MATCH if self._watched.rows else ("", "No rollouts yet.")
+        lines = _NO_MATCH if self._rows.query.filter else ("", "No rollouts yet.")
         return lines[number] if number < len(lines) else ""
 
     def _repaint(self) -> None:
@@ -280,15 +302,13 @@ class RolloutTable(CursorView):
 
     def _keep_cursor(self, before: int) -> None:
         top = self.scroll_offset.y
-        if self._cursor_id is None or self._cursor_id not in self._rows:
-            self._hold(before)
-            return
-        self._hold(self._rows.index_of(self._cursor_id))
+        index = self._rows.find(self._cursor_id)
+        self._hold(before if index is None else index)
         if self.cursor != before and top <= before < top + self.page_size:
             self._scroll(top + self.cursor - before)
 
     def _show_newest(self) -> None:
-        end = min(len(self._rows), self._watched.rows.end_of_started + _PENDING_IN_VIEW)
+        end = min(len(self._rows), self._rows.end_of_started + _PENDING_IN_VIEW)
         top = max(0, end - self.page_size)
         self._scroll(top)
         self._hold(max(top, min(self.cursor, top + self.page_size - 1)))

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from vftui.analysis.listing import ListedRun, listed_run
@@ -12,16 +11,8 @@ from vftui.control.launch import run_command
 from vftui.core.errors import InputError
 from vftui.store.catalog import delete_run, known_runs
 from vftui.store.folder import RunFolder
-from vftui.store.reader import RunReader
 
 _SLICE_SECONDS = 0.15
-
-
-@dataclass(frozen=True, slots=True)
-class _Cached:
-    stamp: object
-    run: ListedRun
-    note: str | None
 
 
 class RunList:
@@ -31,12 +22,8 @@ class RunList:
         self.runs: list[ListedRun] = []
         self.complete = False
         """Whether every run has been read once."""
-        self._cache: dict[RunFolder, _Cached] = {}
+        self._cache: dict[RunFolder, tuple[object, ListedRun]] = {}
         self._lock = asyncio.Lock()
-
-    def note(self, run: ListedRun) -> str | None:
-        """Return why a stopped run stopped."""
-        return cached.note if (cached := self._cache.get(run.folder)) else None
 
     async def refresh(self) -> AsyncIterator[None]:
         """Update `runs`, yielding after each batch so that a long list is drawn from the top."""
@@ -45,7 +32,7 @@ class RunList:
             waiting, done = iter(folders), False
             while not done:
                 done = await asyncio.to_thread(self._read_some, waiting)
-                self.runs = [self._cache[folder].run for folder in folders if folder in self._cache]
+                self.runs = [self._cache[folder][1] for folder in folders if folder in self._cache]
                 self.complete |= done
                 yield
 
@@ -62,9 +49,8 @@ class RunList:
         deadline = time.monotonic() + _SLICE_SECONDS
         for folder in folders:
             stamp, known = _stamp(folder), self._cache.get(folder)
-            if not known or known.stamp != stamp:
-                run = listed_run(folder)
-                self._cache[folder] = _Cached(stamp, run, _note(folder) if run.status == "stopped" else None)
+            if not known or known[0] != stamp:
+                self._cache[folder] = stamp, listed_run(folder)
             if time.monotonic() > deadline:
                 return False
         return True
@@ -75,12 +61,6 @@ def matches(run: ListedRun, query: str) -> bool:
     text = f"{run.status} {run.path} {run.taskset or ''} {run.model or ''}".casefold()
     words = [word for word in query.casefold().split() if word != "!"]
     return all((word.removeprefix("!") in text) != word.startswith("!") for word in words)
-
-
-def _note(folder: RunFolder) -> str | None:
-    with contextlib.suppress(InputError), RunReader(folder) as reader:
-        return reader.info().note
-    return None
 
 
 def _stamp(folder: RunFolder) -> object:

@@ -76,7 +76,7 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
     return joined(cells, _GAP)
 
 
-def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> list[Strip]:
+def details(run: ListedRun, width: int, palette: Palette) -> list[Strip]:
     """Draw the selected run's details, always on as many lines, so that the list does not jump."""
     lines = [span(ending(one_line(run.path, 1000), width), palette.strong)]
     if run.rollouts and run.spend:
@@ -94,7 +94,7 @@ def details(run: ListedRun, note: str | None, width: int, palette: Palette) -> l
     if run.status == "crashed":
         why = "The engine died. r resumes it: stored replies are not paid for again."
     elif run.status == "stopped":
-        why = f"Stopped: {note or 'no reason was recorded.'}"
+        why = f"Stopped: {run.note or 'no reason was recorded.'}"
     rest = [span(line, palette.warning) for line in wrapped(one_line(why, 600), width)] if why else []
     room = _DETAIL_LINES + 1 - len(lines)
     if len(rest) > room:

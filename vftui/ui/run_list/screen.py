@@ -253,5 +253,5 @@ class RunsScreen(Screen[None], WorkerMixin):
     def _draw_details(self, width: int, palette: Palette) -> list[Strip]:
         if not (run := self._table.selected):
             return []
-        details = run_table.details(run, self._list.note(run), width, palette)
+        details = run_table.details(run, width, palette)
         return [span("─" * width, palette.faint), *details]

@@ -8,8 +8,8 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
+from vftui.core.trace import SAME_WITHIN
 from vftui.ui.document import Block, StyleName
-from vftui.ui.row_filter import is_failure
 from vftui.ui.trace.bodies import body, quoted, summary_line
 from vftui.ui.trace.sections import (
     ANSWERS,
@@ -56,7 +56,7 @@ def outcome(view: TraceView) -> Section | None:
         return Section("outcome", heading, line=[("cancelled", row.phase)])
     if row.phase is not Phase.SUCCESS:
         return None
-    passed = row.reward is not None and not is_failure(row, view.run)
+    passed = row.reward is not None and row.reward >= view.run.config["pass_threshold"] - SAME_WITHIN
     style_name: StyleName = Phase.SUCCESS if passed else "warning"
     total = "none" if row.reward is None else formatting.score(row.reward, 2)
     note = dotted(

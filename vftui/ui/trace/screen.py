@@ -60,7 +60,7 @@ class TraceScreen(TraceViewScreen):
 
     @property
     def row(self) -> RolloutRow:
-        return self._watched.rows.by_id(self._rollout_id)
+        return self._watched.row(self._rollout_id)
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._tabs, self.pane, *self.foot())

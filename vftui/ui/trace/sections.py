@@ -151,6 +151,6 @@ def _facts(row: RolloutRow, run: RunInfo) -> list[str]:
         formatting.count_of(row.turns, "turn"),
         f"{row.branches:,} branches" if row.branches > 1 else "",
         formatting.tokens_used(row.agent),
-        labels.cost(row.agent.plus(row.judge), run.live),
+        labels.cost(row.spend, run.live),
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
     ]

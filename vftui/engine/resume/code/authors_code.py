@@ -27,7 +27,7 @@ from vftui.config.plugins import judge_configs_in
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import content_key
 from vftui.core.trace import Trace
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code import source_files
 from vftui.engine.resume.code.source_parts import Part
 from vftui.plugins import registry
@@ -47,24 +47,28 @@ _CONSTANTS = (
 )
 _DEEPEST_TABLE, _ITEMS_LOOKED_AT = 4, 20
 
-_known: WeakKeyDictionary[Plan, "AuthorsCode"] = WeakKeyDictionary()
+_known: WeakKeyDictionary[EvalPlan, "AuthorsCode"] = WeakKeyDictionary()
 
 
-def code_of(plan: Plan) -> "AuthorsCode":
+def code_of(plan: EvalPlan) -> "AuthorsCode":
     if plan not in _known:
         _known[plan] = AuthorsCode(plan)
     return _known[plan]
 
 
-def servers_of(plan: Plan) -> list[type]:
+def servers_of(plan: EvalPlan) -> list[type]:
     return [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
 
 
 class AuthorsCode:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: EvalPlan) -> None:
         config, first = plan.config, plan.tasks.task(0)
         self.judges: list[type] = [type(judge) for judge in first.plugged_judges()]
-        players: list[type] = [type(plan.harness), *servers_of(plan), type(config.harness.runtime)]
+        players: list[type] = [
+            *(type(each.harness) for each in plan.agents.values()),
+            *servers_of(plan),
+            type(config.harness.runtime),
+        ]
         if config.harness.runtime.type not in ("auto", *registry.RUNTIME.built_in):
             players.append(registry.resolve(registry.RUNTIME, config.harness.runtime.type))
         tables = [type(table) for table in judge_configs_in(config.taskset)]

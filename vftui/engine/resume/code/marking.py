@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vftui.core.task_data import State
 from vftui.core.text import content_key
-from vftui.engine.plan.plan import Plan
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import SCORING_MARKS, code_of
 from vftui.engine.resume.code.source_parts import Import, Part, parts_of
 from vftui.plugins.loading import type_argument
@@ -20,21 +20,14 @@ _EXPORTS = (_ROOT / "_api.py", _ROOT / "compat/extras.py")
 # What runs a rollout. Everything else that marking code imports counts, so a new module is never missed.
 _MACHINERY = (
     *("analysis", "clients", "config", "core", "dialects", "harnesses", "plugins", "runtimes", "scripting"),
-    *(
-        "tasks.decorators",
-        "tasks.judges.context",
-        "tasks.scoring",
-        "tasks.task",
-        "tasks.taskset",
-        "tasks.tools",
-    ),
+    *(f"tasks.{name}" for name in ("decorators", "judges.context", "scoring", "task", "taskset", "tools")),
 )
 
 _Wanted = tuple[Path, str | None]
 """A name in a file, or the whole file."""
 
 
-def marking_hash(plan: Plan) -> str | None:
+def marking_hash(plan: EvalPlan) -> str | None:
     """None for a run that uses none of it."""
     code = code_of(plan)
     classes = [base for cls in plan.task_types for base in cls.__mro__ if _marks_replies(base)]
@@ -45,7 +38,7 @@ def marking_hash(plan: Plan) -> str | None:
     return content_key(texts)[:16] if texts else None
 
 
-def uses_marking_code(plan: Plan, function: object) -> bool:
+def uses_marking_code(plan: EvalPlan, function: object) -> bool:
     """Whether a reward, a metric or a judge's `score` does."""
     owner, code = getattr(function, "__self__", None), code_of(plan)
     if type(owner) in code.judges:

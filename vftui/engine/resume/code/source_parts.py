@@ -13,25 +13,10 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 # Their attributes are data, never a method or a constant of the author's that has the same name.
 _RECORDS = ("state", "data", "config", "trace", "task")
-_MUTATORS = frozenset(
-    (
-        "append",
-        "appendleft",
-        "add",
-        "update",
-        "extend",
-        "setdefault",
-        "insert",
-        "pop",
-        "remove",
-        "clear",
-        "put",
-        "discard",
-        "popleft",
-        "popitem",
-        "sort",
-    )
-)
+_MUTATORS = {
+    "append", "appendleft", "add", "update", "extend", "setdefault", "insert", "pop", "remove", "clear",
+    "put", "discard", "popleft", "popitem", "sort",
+}  # fmt: skip
 _GIVES_A_PIECE = ("get", "setdefault", "values", "items")
 
 

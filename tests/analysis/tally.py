@@ -1,8 +1,4 @@
-"""The one routine that turns rollouts into results, for the screen, the summary and the export.
-
-Rows can be added and taken back in any order, and the results are the same to the last digit:
-the tally holds counts, and sums them exactly only when asked.
-"""
+"""The oracle for the results that SQL gives: the tally of the first release, which adds up rollouts one by one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -11,11 +7,11 @@ from typing import TypeVar
 
 from vftui.analysis import statistics
 from vftui.analysis.statistics import TaskScores, mean_of
-from vftui.analysis.summary import Counts, ErrorKind, Summary
-from vftui.core.calls import SpendSum
+from vftui.analysis.summary import Counts, ErrorKind, Histogram, Summary
+from vftui.core.calls import NO_SPEND
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.store.reader import RunReader
+from vftui.core.trace import SAME_WITHIN
 from vftui.store.rows import RolloutRow, RunInfo
 
 K = TypeVar("K", bound=Hashable)
@@ -34,7 +30,7 @@ class Tally:
         """What unfinished rollouts are waiting for."""
         self.done_by_this_engine = 0
         self._engine_started = engine_started
-        self._pass_from = pass_threshold - statistics.SAME_WITHIN
+        self._pass_from = pass_threshold - SAME_WITHIN
         self._task_rewards: dict[int, list[float]] = {}
         self._unsettled: set[int] = set()
         self._tasks: Counter[TaskScores] = Counter()
@@ -44,7 +40,7 @@ class Tally:
         self._timed = [0] * len(_TIMES)
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        self._agent, self._judge, self._scored_spend = SpendSum(), SpendSum(), SpendSum()
+        self._spends, self._scored_spend = {}, NO_SPEND
         self._truncated = self._resampled = self._diverged = self._blocked = 0
 
     @classmethod
@@ -57,18 +53,16 @@ class Tally:
     def add(self, row: RolloutRow) -> None:
         self._apply(row, 1)
 
-    def remove(self, row: RolloutRow) -> None:
-        """Take back a row that was added, before adding its newer state."""
-        self._apply(row, -1)
-
     def summary(self, run: RunInfo) -> Summary:
-        counts = Counts.of(self.phases, self._resampled, self._diverged, self._blocked)
+        ended = [self.phases[phase] for phase in (Phase.SUCCESS, Phase.ERROR, Phase.CANCELLED)]
+        total = self.phases.total()
+        counts = Counts(total, *ended, total - sum(ended), self._resampled, self._diverged, self._blocked)
         scored, rewarded = counts.scored, self.reward_counts.total()
         self._settle_tasks()
         pass_at_k = self._pass_rates(statistics.pass_at_k)
         # A taskset with no rewards has no mean, rather than a mean of zero.
         ended = rewarded + counts.errored + counts.cancelled if rewarded or not scored else 0
-        scored_cost = self._scored_spend.total().cost_usd
+        scored_cost = self._scored_spend.cost_usd
         return Summary(
             run=run,
             rollouts=counts,
@@ -94,8 +88,12 @@ class Tally:
             pass_all_k=self._pass_rates(statistics.pass_all_k),
             phases={str(phase): self._mean_seconds(phase) for phase in TIMED_PHASES},
             running_split={part: self._mean_seconds(part) for part in ("model", "harness", "waiting")},
-            agent=self._agent.total(),
-            judge=self._judge.total(),
+            spends=self._spends,
+            evals=int(counts.total > 0),
+            histogram=Histogram.of(self.reward_counts) if rewarded else None,
+            waiting=_commonest_first(self.notes),
+            pending=self.phases[Phase.PENDING],
+            done_by_this_engine=self.done_by_this_engine,
             mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
             truncated=self._truncated,
             stop_conditions=dict(_commonest_first(self._stops)),
@@ -103,8 +101,8 @@ class Tally:
         )
 
     def _apply(self, row: RolloutRow, sign: int) -> None:
-        self._agent.add(row.agent, sign)
-        self._judge.add(row.judge, sign)
+        for role, spend in row.spends.items():
+            self._spends[role] = self._spends.get(role, NO_SPEND).plus(spend, sign)
         if not row.counted:
             return
         _count(self.phases, row.phase, sign)
@@ -116,7 +114,7 @@ class Tally:
                 _count(self.notes, row.note, sign)
             return
         self.done_by_this_engine += sign * ((row.timing.start or 0) >= self._engine_started)
-        self._blocked += sign * row.blocked
+        self._blocked += sign * _is_blocked(row)
         if row.stop_condition:
             _count(self._stops, row.stop_condition, sign)
         if row.phase is Phase.ERROR and row.error:
@@ -126,8 +124,7 @@ class Tally:
 
     def _apply_scores(self, row: RolloutRow, sign: int) -> None:
         self._truncated += sign * row.truncated
-        self._scored_spend.add(row.agent, sign)
-        self._scored_spend.add(row.judge, sign)
+        self._scored_spend = self._scored_spend.plus(row.spend, sign)
         for name, value in row.metrics.items():
             _count(self._metrics[name], value, sign)
         if row.reward is None:
@@ -190,9 +187,10 @@ class Tally:
         return {k: value for k in ks if (value := rate(self._tasks, k)) is not None}
 
 
-def summarise(reader: RunReader) -> Summary:
-    run = reader.info()
-    return Tally.of(run, reader.rollouts()).summary(run)
+def _is_blocked(row):
+    if row.phase is Phase.ERROR:
+        return row.error is not None and row.error.type == "BlockedError"
+    return row.phase is Phase.SUCCESS and row.stop_condition == "blocked"
 
 
 def _gist(message: str) -> str:

@@ -1,0 +1,90 @@
+"""Runs of several evals, and episodes of several agents."""
+
+import pytest
+
+from tests.endpoint import Fault, Reply
+from tests.engine.episodes import EVALS, TASKS, check_kill_and_resume, reply
+from tests.in_process import until
+from tests.resume.support import resume, start, tell
+from vftui.analysis.compare import compare_runs
+from vftui.core.errors import InputError
+from vftui.engine.plan.plan import EvalSpec
+from vftui.store.filters import parse
+from vftui.store.reader import RunReader
+
+DEBATE = [EvalSpec(**EVALS[1] | {"overrides": {}})]
+
+
+def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endpoint):
+    check_kill_and_resume(project, endpoint)
+
+
+def test_evals_of_different_tasks_take_turns_and_each_grows_on_resume(project, endpoint):
+    project.config(endpoint, max_concurrent=1)
+    other = EvalSpec(overrides={"model": "other", "taskset": {"seed": 5}})
+    run = start(project, evals=[EvalSpec(), other])
+    assert [call.model for call in endpoint.calls] == ["test-model", "other"] * 2
+    assert len({call.prompt for call in endpoint.calls}) == 4
+    assert resume(project, "--num-tasks=3").json["rollouts"]["scored"] == 6
+    assert [call.model for call in endpoint.calls[4:]] == ["test-model", "other"]
+    resume(project, retry=["e2-1-0"])
+    assert [(call.model, call.prompt) for call in endpoint.calls[6:]] == [("other", endpoint.calls[3].prompt)]
+    with RunReader(run.folder) as reader:
+        with pytest.raises(InputError, match="several evals"):
+            compare_runs(reader, reader)
+        assert compare_runs(reader, reader, parse("eval=other")).paired == 3
+
+
+@pytest.mark.parametrize("caught", [False, True])
+def test_one_agents_failure_is_the_rollouts_error_and_ends_the_others(project, endpoint, caught):
+    endpoint.script = lambda call: (
+        Fault.status(400) if call.model == "rival" else Reply("answer 0", delay=600 * (not caught))
+    )
+    source = TASKS.replace('run_agent("rival"))', f'run_agent("rival"), return_exceptions={caught})')
+    project.config(endpoint, source, num_tasks=1)
+    run = start(
+        project, evals=[EvalSpec(agents={"rival": {"model": "rival"}, "critic": {}}, episode="debate")]
+    )
+    assert [(row.phase, row.reward, row.error.type, row.error.phase) for row in run.rows] == [
+        ("error", None, "ProviderError", "running")
+    ]
+    assert project.sql("SELECT agent FROM traces WHERE error IS NOT NULL") == [("rival",)]
+
+
+def test_cancelling_an_episode_ends_each_of_its_agents(project, endpoint):
+    async def watch(engine):
+        await until(lambda: len(endpoint.calls) == 2)
+        await tell(engine, "cancel", "0-0")
+
+    endpoint.script = Reply("late", delay=600)
+    project.config(endpoint, TASKS, num_tasks=1)
+    assert start(project, evals=DEBATE, watch=watch).json["rollouts"]["cancelled"] == 1
+    assert project.sql("SELECT phase FROM traces") == [("cancelled",)] * 2
+
+
+def test_a_changed_reward_replays_an_episode_for_free(project, endpoint):
+    endpoint.script = reply
+    project.config(endpoint, TASKS)
+    assert start(project, evals=DEBATE).json["reward"]["mean"] == 4 / 3
+    project.write("my_tasks.py", TASKS.replace("weight=2", "weight=3"))
+    assert resume(project, rerun_changed=True).json["reward"]["mean"] == 2
+    assert len(endpoint.calls) == 9
+
+
+def test_a_tasks_source_is_the_same_in_any_wording(project, endpoint):
+    endpoint.script = "The answer is A."
+    project.write("a.csv", "q,answer,A,B,C\nWhy?,A,yes,no,maybe\nHow?,B,so,thus,not\n")
+    project.write("b.csv", "note,q,answer,A,B,C\nx,Why?,A,yes,no,maybe\ny,How?,B,so,thus,not\n")
+    taskset = {"id": "dataset", "path": "a.csv", "prompt_field": "q", "choices_field": ["A", "B", "C"]}
+    project.config(endpoint, taskset=taskset)
+    worded = {"path": str(project.path / "b.csv"), "system_prompt": "Be brief.", "shuffle_choices": True}
+    worded["prompt_template"] = "Pick one. {q}\n{choices}"
+    start(
+        project,
+        evals=[EvalSpec(), EvalSpec(name="worded", overrides={"taskset": worded | {"prompt_field": None}})],
+    )
+    assert (
+        project.sql("SELECT count(DISTINCT key), count(DISTINCT source) FROM tasks GROUP BY idx")
+        == [(2, 1)] * 2
+    )
+    assert project.sql("SELECT count(DISTINCT source) FROM tasks") == [(2,)]

@@ -1,0 +1,161 @@
+"""A run's results: whole, filtered, in groups, or followed while the run is live."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from vftui.analysis.summary import Breakdown, Group, Summary
+from vftui.analysis.totals import Totals, add_sums
+from vftui.core.errors import InputError
+from vftui.core.text import from_json, to_json_text
+from vftui.store import aggregates, filters
+from vftui.store.aggregates import Sums
+from vftui.store.fields import Fields
+from vftui.store.filters import Filter
+from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
+
+T = TypeVar("T")
+
+MOST_GROUPS = 20_000
+# Rollouts that one query sums. SQLite sorts this many in memory, and a live run's changes are summed again in a moment.
+ROLLOUTS_A_QUERY, ROLLOUTS_A_LIVE_QUERY = 10_000, 256
+STORED_FROM_ROLLOUTS = 5_000
+"""A run of this size keeps its summary as its engine ends."""
+# Raise it whenever a summary comes to be computed differently, so that stored ones are computed again.
+_METHOD = 1
+_MOST_THREADS = 4
+
+
+def summarise(reader: RunReader, where: Filter | None = None) -> Summary:
+    """The results of a run, or of the rollouts that a filter keeps."""
+    run = reader.info()
+    return _summary(reader, run, where, filters.select(Fields(reader, run), where))
+
+
+def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Breakdown:
+    """The results for each value of a field."""
+    run = reader.info()
+    fields = Fields(reader, run)
+    field, chosen = fields.to_group_by(name), filters.select(fields, where)
+    groups: dict[str, Totals] = {}
+
+    @cache
+    def totals_of(listed: str | None) -> Totals:
+        # By its JSON, since Python takes 1 and True for the same key.
+        key = json.dumps(field.value_of(from_json(listed or "[null]")), sort_keys=True)
+        if key not in groups and len(groups) == MOST_GROUPS:
+            raise InputError(f"'{name}' has over {MOST_GROUPS:,} values. Use `vftui export` to see each.")
+        return groups.setdefault(key, Totals(run, is_a_group=True))
+
+    for sums in over_tasks(reader, lambda own, tasks: aggregates.sums(own, run, tasks, field, chosen)):
+        add_sums(sums, totals_of)
+    found = (Group(json.loads(key), totals.summary(run)) for key, totals in groups.items())
+    ordered = sorted(
+        (group for group in found if group.summary.rollouts.total), key=lambda g: _order(g.value)
+    )
+    return Breakdown(field.name, _summary(reader, run, where, chosen), ordered)
+
+
+def over_tasks(reader: RunReader, query: Callable[[RunReader, range], T]) -> Iterator[T]:
+    """Run a query for each range of tasks in turn. A large run is read on several cores, each with its connection."""
+    ranges = aggregates.ranges_of(reader, aggregates.tasks_with(reader, ROLLOUTS_A_QUERY))
+    # The views of format 1 call into Python, where threads would only wait for each other.
+    threads = 1 if reader.is_format_1 else min(len(ranges), os.cpu_count() or 1, _MOST_THREADS)
+    if threads < 2:
+        yield from (query(reader, tasks) for tasks in ranges)
+        return
+    with ExitStack() as stack:
+        pool, running = stack.enter_context(ThreadPoolExecutor(threads + 1)), deque[Future[T]]()
+        readers = [reader, *(stack.enter_context(RunReader(reader.folder)) for _ in range(threads))]
+        for number, tasks in enumerate(ranges):
+            running.append(pool.submit(query, readers[number % len(readers)], tasks))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)
+
+
+def summary_to_store(reader: RunReader) -> str | None:
+    """What an engine keeps with a large run as it ends, so that the run's results then show at once."""
+    if aggregates.count_rollouts(reader) < STORED_FROM_ROLLOUTS:
+        return None
+    summary = _adapter().dump_python(summarise(reader), mode="json", exclude={"run"})
+    return to_json_text({"of": _state(reader, reader.info()), "summary": summary})
+
+
+class Follower:
+    """Keeps a summary up to date. While the run is live, only the tasks that have changed are summed again."""
+
+    def __init__(self, reader: RunReader) -> None:
+        self._reader = reader
+        self._latest: Summary | None = None
+        self._seq = -1
+        self._sums: dict[range, list[Sums]] = {}
+        self._totals: Totals | None = None
+        self._size = 0
+
+    def summary(self) -> Summary:
+        """The very same object, for as long as nothing has changed."""
+        # The status is read first, so that a run seen to be over has all of its rows in.
+        reader, run, latest = self._reader, self._reader.info(), self._latest
+        seq = reader.last_change()
+        if latest and latest.run.started != run.started:  # A resume may move pass_threshold.
+            latest = self._totals = None
+        if latest and seq == self._seq:
+            if replace(run, heartbeat=latest.run.heartbeat if run.live else run.heartbeat) != latest.run:
+                latest = replace(latest, run=run)
+        elif run.live or self._totals:
+            latest = self._caught_up(run).summary(run)
+        else:
+            latest = _summary(reader, run, None, None)
+        self._latest, self._seq = latest, seq
+        return latest
+
+    def _caught_up(self, run: RunInfo) -> Totals:
+        totals, since = self._totals or Totals(run), self._seq if self._totals else None
+        if since is None:
+            self._sums, self._size = {}, aggregates.tasks_with(self._reader, ROLLOUTS_A_LIVE_QUERY)
+        for tasks in aggregates.ranges_of(self._reader, self._size, since):
+            sums = aggregates.sums(self._reader, run, tasks)
+            add_sums(self._sums.get(tasks, []), lambda _: totals, sign=-1)
+            add_sums(sums, lambda _: totals)
+            self._sums[tasks] = sums
+        self._totals = totals
+        return totals
+
+
+def _summary(reader: RunReader, run: RunInfo, where: Filter | None, chosen: bytes | None) -> Summary:
+    if chosen is None and (stored := aggregates.stored_summary(reader)):
+        with suppress(ValueError, LookupError):
+            if (kept := from_json(stored))["of"] == _state(reader, run):
+                return _adapter().validate_python(kept["summary"] | {"run": run})
+    totals = Totals(run)
+    for sums in over_tasks(reader, lambda own, tasks: aggregates.sums(own, run, tasks, chosen=chosen)):
+        add_sums(sums, lambda _: totals)
+    return totals.summary(run, where.text if where else None)
+
+
+def _state(reader: RunReader, run: RunInfo) -> list[float]:
+    """All that a summary depends on: any change to a rollout or its calls, and any resume, changes it."""
+    return [_METHOD, reader.last_change(), run.started]
+
+
+@cache
+def _adapter() -> TypeAdapter[Summary]:
+    return TypeAdapter(Summary)
+
+
+def _order(value: Any) -> tuple[bool, bool, float, str]:
+    """Numbers by size, also those that a CSV file gave as text; then the rest; then the missing."""
+    if isinstance(value, str) and len(value) < 20 and value.isdecimal():
+        return False, False, int(value), value
+    number = isinstance(value, int | float)
+    return value is None, not number, value if number else 0, str(value)

@@ -1,0 +1,199 @@
+"""The one routine that turns the store's sums into results, for the screen, the summary and the list of runs.
+
+Sums can be added and taken back in any order, and the results are the same to the last digit: scores are kept as
+counts of each value, and added up exactly only when a summary is asked for.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from vftui.analysis import statistics
+from vftui.analysis.statistics import TaskScores, mean_of
+from vftui.analysis.summary import Counts, ErrorKind, Histogram, Summary
+from vftui.core.calls import NO_SPEND, Spend
+from vftui.core.errors import BlockedError
+from vftui.core.text import from_json, one_line
+from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
+from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
+from vftui.store.aggregates import FLAGS, NUMBERS, Sums
+from vftui.store.codec import MICRO, TIMED_PARTS
+from vftui.store.rows import RunInfo
+
+K = TypeVar("K", bound=Hashable)
+
+_MOST_UNREAD = 10_000
+
+
+def add_sums(sums: list[Sums], totals_of: Callable[[str | None], "Totals"], sign: int = 1) -> None:
+    """Add the sums over some whole tasks to the totals of each group, or with a `sign` of -1 take them back."""
+    tasks: defaultdict[tuple[Totals, int], defaultdict[str, list[str]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for each in sums:
+        group, eval_id, *_, flags = kind = from_json(each.kind)
+        totals = totals_of(group)
+        totals.add(kind, each, sign)
+        if not (flags & 1 and each.rewards):
+            continue
+        if each.tasks is None:
+            totals.add_scores(eval_id, each.rewards.split("\n"), sign)
+            continue
+        own = tasks[totals, eval_id]
+        for task, line in zip(each.tasks.split(","), each.rewards.split("\n"), strict=True):
+            own[task].append(line)
+    for (totals, eval_id), own in tasks.items():
+        totals.add_scores(eval_id, map(",".join, own.values()), sign)
+
+
+class Totals:
+    """The running totals of some rollouts. A group's leave out the cost of rollouts that no longer count."""
+
+    def __init__(self, run: RunInfo, is_a_group: bool = False) -> None:
+        self._is_a_group = is_a_group
+        self._pass_from = {each.id: each.config["pass_threshold"] - SAME_WITHIN for each in run.evals}
+        self._counts: Counter[str] = Counter()
+        """Of rollouts in each phase and state, and of microseconds."""
+        self._evals: Counter[int] = Counter()
+        self._notes: Counter[str] = Counter()
+        self._stops: Counter[str] = Counter()
+        self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
+        self._reward: Counter[float] = Counter()
+        self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
+        self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
+        self._unread: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
+        """Scores as JSON. Most repeat, so they are counted first and parsed later."""
+        self._tasks: Counter[TaskScores] = Counter()
+        self._spends: dict[str, Spend] = {}
+        self._scored_spend = NO_SPEND
+
+    def add(self, kind: list[Any], sums: Sums, sign: int) -> None:
+        """Add all but the rewards, which go by task."""
+        _, eval_id, phase, note, stop, error, flags = kind
+        states, scored = {name for bit, name in enumerate(FLAGS) if flags >> bit & 1}, phase == Phase.SUCCESS
+        for role, spend in sums.spends.items() if "counted" in states or not self._is_a_group else ():
+            self._spends[role] = self._spends.get(role, NO_SPEND).plus(spend, sign)
+            if scored and "counted" in states:
+                self._scored_spend = self._scored_spend.plus(spend, sign)
+        if "counted" not in states:
+            return
+        counts, count, done = self._counts, sign * sums.numbers[0], phase in DONE_PHASES
+        error = from_json(error) if error and phase == Phase.ERROR else None
+        if (error and error["type"] == BlockedError.__name__) or (scored and stop == STOPPED_BY_A_BLOCK):
+            states.add("blocked")
+        states -= set() if scored else {"truncated"} if done else {"truncated", "recent"}
+        for name in (f"in {phase}", *states):
+            counts[name] += count
+        for name, number in zip(NUMBERS, sums.numbers, strict=True):
+            counts[name] += sign * number
+        _count(self._evals, eval_id, count)
+        if label := stop if done else note:
+            _count(self._stops if done else self._notes, label, count)
+        if error:
+            _count(self._errors[error["type"], error["phase"]], _gist(error["message"]), count)
+        if sums.metrics:
+            self.add_scores(None, sums.metrics.split("\n"), sign)
+
+    def add_scores(self, eval_id: int | None, texts: Iterable[str], sign: int) -> None:
+        """Each text is the rewards of one task's rollouts in an eval, or with no eval the metrics of one rollout."""
+        unread = self._unread[eval_id]
+        (unread.update if sign > 0 else unread.subtract)(texts)
+        if len(unread) > _MOST_UNREAD:
+            self._read_scores()
+
+    def summary(self, run: RunInfo, where: str | None = None) -> Summary:
+        self._read_scores()
+        counts, is_one_eval = self._counts, len(self._evals) < 2
+        scored, errored, cancelled = (counts[f"in {phase}"] for phase in ("success", "error", "cancelled"))
+        unfinished = counts["total"] - scored - errored - cancelled
+        reward = self._reward if is_one_eval else Counter[float]()
+        tasks = self._tasks if is_one_eval else Counter[TaskScores]()
+        rewards, metrics = (self._rewards, self._metrics) if is_one_eval else ({}, {})
+        rewarded, pass_at_k = reward.total(), _pass_rates(tasks, statistics.pass_at_k)
+        # A taskset with no rewards has no mean, rather than a mean of zero.
+        ended = rewarded + errored + cancelled if rewarded or not scored else 0
+        scored_cost = self._scored_spend.cost_usd
+        return Summary(
+            run=run,
+            where=where,
+            evals=len(self._evals),
+            rollouts=Counts(
+                *(counts["total"], scored, errored, cancelled, unfinished),
+                *(counts["resampled"], counts["diverged"], counts["blocked"]),
+            ),
+            tasks_scored=self._tasks.total(),
+            mean=mean_of(reward.items(), rewarded) if rewarded else None,
+            mean_errors_as_zero=mean_of(reward.items(), ended) if ended else None,
+            ci95=statistics.mean_interval(tasks, reward),
+            histogram=Histogram.of(reward) if reward else None,
+            # Over every rewarded rollout, so that the parts add up to the mean.
+            rewards={name: mean_of(own.items(), rewarded) for name, own in sorted(rewards.items()) if own},
+            metrics={name: mean_of(own.items(), own.total()) for name, own in sorted(metrics.items()) if own},
+            pass_at_k=pass_at_k,
+            pass_tasks={k: sum(n for task, n in tasks.items() if task.rollouts >= k) for k in pass_at_k},
+            pass_all_k=_pass_rates(tasks, statistics.pass_all_k),
+            phases={str(phase): self._mean_seconds(phase, phase) for phase in TIMED_PHASES},
+            running_split={
+                part: self._mean_seconds(part, "running") for part in TIMED_PARTS[len(TIMED_PHASES) :]
+            },
+            spends={role: spend for role, spend in sorted(self._spends.items()) if spend.calls},
+            mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
+            truncated=counts["truncated"],
+            stop_conditions=dict(_commonest_first(self._stops)),
+            errors=self._error_kinds(),
+            waiting=_commonest_first(self._notes),
+            pending=counts[f"in {Phase.PENDING}"],
+            done_by_this_engine=counts["recent"],
+        )
+
+    def _read_scores(self) -> None:
+        while self._unread:
+            eval_id, unread = self._unread.popitem()
+            by_name = self._metrics if eval_id is None else self._rewards
+            for rollouts, count in zip(from_json(f"[[{'],['.join(unread)}]]"), unread.values(), strict=True):
+                for scores in rollouts:
+                    for name, value in scores.items():
+                        _count(by_name[name], value, count)
+                if eval_id is not None:
+                    rewards = [math.fsum(scores.values()) for scores in rollouts]
+                    passes = sum([reward >= self._pass_from[eval_id] for reward in rewards])
+                    _count(self._tasks, TaskScores(len(rewards), statistics.average(rewards), passes), count)
+                    for reward in rewards:
+                        _count(self._reward, reward, count)
+
+    def _mean_seconds(self, part: str, phase: str) -> float | None:
+        timed = self._counts[f"{phase}_count"]
+        return self._counts[f"{part}_us"] / timed / MICRO if timed else None
+
+    def _error_kinds(self) -> list[ErrorKind]:
+        totals = Counter({kind: messages.total() for kind, messages in self._errors.items() if messages})
+        return [
+            ErrorKind(*kind, count, _commonest_first(self._errors[kind])[0][0])
+            for kind, count in _commonest_first(totals)
+        ]
+
+
+def _pass_rates(
+    tasks: Mapping[TaskScores, int], rate: Callable[[Mapping[TaskScores, int], int], float | None]
+) -> dict[int, float]:
+    most = max((task.rollouts for task in tasks), default=0)
+    ks = (k for k in range(1, most + 1) if k <= 10 or k in (100, most) or k.bit_count() == 1)
+    return {k: value for k in ks if (value := rate(tasks, k)) is not None}
+
+
+def _gist(message: str) -> str:
+    """The first line and the last, where a program's traceback names its error."""
+    lines = message.strip().splitlines() or [""]
+    return one_line(lines[0] if len(lines) == 1 else f"{lines[0][:100]} … {lines[-1]}", 240)
+
+
+def _count(counter: Counter[K], key: K, change: int) -> None:
+    if count := counter.get(key, 0) + change:
+        counter[key] = count
+    else:
+        counter.pop(key, None)
+
+
+def _commonest_first(counter: Counter[K]) -> list[tuple[K, int]]:
+    return sorted(counter.items(), key=lambda pair: (-pair[1], str(pair[0])))

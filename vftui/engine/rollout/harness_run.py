@@ -1,0 +1,160 @@
+"""The running phase: launches the harness, ends it when it must end, and says why it stopped."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from vftui.clients.context import CallContext
+from vftui.core.calls import MALFORMED
+from vftui.core.clock import OutOfTime
+from vftui.core.errors import HarnessError, ProviderError, RolloutError, SandboxError, TaskError, blame
+from vftui.core.trace import Trace, TraceTask
+from vftui.dialects.base import Failure
+from vftui.engine.context import RunContext
+from vftui.engine.plan.plan import AgentPlan
+from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
+from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
+from vftui.harnesses.context import ModelContext
+from vftui.interception.mcp import ToolServer
+from vftui.interception.session import RolloutSession
+from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.tasks.decorators import call, inject, unmet
+from vftui.tasks.task import AnyTask, Step
+from vftui.tasks.tools.remote import load_mcp
+from vftui.tasks.tools.rollout_tools import RolloutTools
+
+# An agent that has been told to stop gets this long to write its files and leave.
+_EXIT_GRACE_SECONDS = 2.0
+_LOG_CHARS = 1 << 20
+
+_COMPLETED = "agent_completed"
+# These end one step. Any other stop, such as max_turns, ends the agent's part in all that are left.
+_ENDS_ONLY_ITS_STEP = (None, _COMPLETED, "harness_timeout", "context_length", "max_tokens", MALFORMED)
+
+
+async def run_harness(
+    context: RunContext,
+    agent: AgentPlan,
+    task: AnyTask,
+    caller: CallContext,
+    runtime: Runtime,
+    rollout_tools: RolloutTools,
+    limit: float | None,
+) -> None:
+    config, harness, trace = agent.config, agent.harness, caller.recorder.trace
+    client = await context.clients.client(agent.endpoint)
+    session = RolloutSession(task, caller, client, config)
+    rollout_tools = replace(
+        rollout_tools, tools=rollout_tools.tools.copy()
+    )  # A harness adds its tools at each step.
+    failure, timeout, earlier_calls = None, None, len(trace.calls)
+    async with AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(session.close)
+        model = agent.endpoint.model
+        address, mcp_urls = None, {}
+        if not harness.IN_PROCESS:
+            tools = ToolServer(rollout_tools.tools, session)
+            cleanup.push_async_callback(tools.close)
+            address = await cleanup.enter_async_context(context.pool.serve(session, model, tools))
+            with blame(SandboxError, "connecting the runtime to the proxy"):
+                await runtime.let_through(urlsplit(address.url).port or 0)
+            if mcp_urls := tools.urls(address.url, address.token):
+                await load_mcp()
+        arguments = {
+            "ctx": ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
+            "trace": trace,
+            "runtime": runtime,
+            "endpoint": runtime.host_url(address.url) if address else "",
+            "secret": address.token if address else "",
+            "mcp_urls": {name: runtime.host_url(url) for name, url in mcp_urls.items()},
+        }
+        try:
+            async with caller.clock.limit(limit):
+                failure = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), session)
+                await session.drain()
+        except OutOfTime as error:
+            failure, timeout = None, error
+            session.end()
+    ending = HarnessEnding(
+        calls=trace.calls[earlier_calls:],
+        fault=session.fault,
+        refusal=session.refusal,
+        failure=failure,
+        timeout=timeout,
+    )
+    try:
+        trace.stop(stop_condition(trace, ending, harness.config))
+    except ProviderError:
+        if isinstance(session.refusal, Failure):
+            await client.refusals.gave_up(None, session.refusal)
+        raise
+
+
+async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | None:
+    try:
+        with blame(HarnessError, f"harness '{harness.config.name}'"):
+            if unmet(harness.launch, LAUNCH_ARGUMENTS):
+                result = await call(harness.launch, *arguments.values())
+            else:
+                result = await inject(harness.launch, arguments)
+    except RolloutError as error:
+        return error
+    if not isinstance(result, ProgramResult):
+        return None
+    for source, text in (("stdout", result.stdout), ("stderr", result.stderr)):
+        cut = f"[… {len(text) - _LOG_CHARS} characters cut …]\n" if len(text) > _LOG_CHARS else ""
+        arguments["trace"].log(source, cut + text[-_LOG_CHARS:])
+    if result.exit_code == 0:
+        return None
+    tail = (result.stderr.strip() or result.stdout.strip())[-2000:]
+    return HarnessError(
+        f"harness '{harness.config.name}' exited with {result.exit_code}" + (tail and f": {tail}")
+    )
+
+
+async def _until_it_ends(
+    launched: asyncio.Task[RolloutError | None], session: RolloutSession
+) -> RolloutError | None:
+    try:
+        either: list[asyncio.Future[Any]] = [launched, session.ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not launched.done():
+            await asyncio.wait([launched], timeout=_EXIT_GRACE_SECONDS)
+        return launched.result() if launched.done() else None
+    finally:
+        # Its processes must be gone before scoring looks at what they left.
+        for _ in range(3):
+            if launched.cancel():
+                await asyncio.wait([launched], timeout=10)
+
+
+async def run_steps(
+    task: AnyTask, trace: Trace[Any, Any], runtime: Runtime, run: Callable[[Step], Awaitable[None]]
+) -> None:
+    """Run the harness once for each of the task's steps, in one runtime. Each step is a new root of the trace."""
+    whole, first, cut_short = trace.task, True, None
+    async with aclosing(task.iter_steps(trace, runtime)) as steps:
+        while True:
+            with blame(TaskError, "preparing a step"):
+                step = await anext(steps, None)
+            if step is None:
+                break
+            if not first:
+                # The task still goes through the steps that are left, so that giving up cannot raise a mean.
+                if trace.stop_condition not in _ENDS_ONLY_ITS_STEP:
+                    continue
+                if trace.stop_condition != _COMPLETED:
+                    cut_short = trace.stop_condition
+                trace.stop_condition, trace.is_completed = None, False
+            first = False
+            if step.prompt is not whole.data.prompt:  # Harnesses read their prompt from the trace.
+                trace.task = TraceTask(whole.type, whole.data.model_copy(update={"prompt": step.prompt}))
+            try:
+                await run(step)
+            finally:
+                trace.task = whole
+    if cut_short and trace.stop_condition == _COMPLETED:
+        trace.stop_condition = cut_short

@@ -1,0 +1,240 @@
+"""The fields of a rollout, by which it is filtered, sorted, grouped and exported. Each is SQL on its row, `r`."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from vftui.core.calls import PICO, TOKEN_BUCKETS
+from vftui.core.errors import BlockedError, InputError, did_you_mean
+from vftui.core.text import from_json, one_line, to_json_text
+from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
+from vftui.store.reader import PICO_COST, RunReader
+from vftui.store.rows import RunInfo
+from vftui.store.schema import literal
+
+MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
+STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active")
+_BLOCKED = f"""CASE r.phase WHEN 'error' THEN json_extract(r.error, '$.type') IS '{BlockedError.__name__}'
+              WHEN 'success' THEN r.stop_condition IS '{STOPPED_BY_A_BLOCK}' ELSE 0 END"""
+
+# A task may have a field with the name of a rollout's. These names are the rollout's all the same, in each use.
+_OUTCOME = {"phase", "stop_condition", "error.type", "error.phase", "truncated"}
+_RESERVED = {
+    "filter": {"phase", "stop", "error", "in", "task", "name", *MEASURES},
+    "group": {*_OUTCOME, "num_turns", "rollout", "attempt"},
+}
+_ALIASES = {"stop": "stop_condition", "num_turns": "turns", "num_branches": "branches"}
+_UNDER_WAY = "r.phase NOT IN ('pending', 'success', 'error', 'cancelled')"
+_MOST_LISTED = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    kind: Literal["number", "text", "flag", "data"]
+    """`data` is any JSON value, such as a task's field."""
+    sql: str
+    as_json: str = ""
+    """SQL for a JSON list that starts with the value, where `sql` alone would lose its type or its last digits."""
+    words: tuple[str, ...] = ()
+    """SQL for each text that a filter looks in, where that is not the value alone."""
+
+    @property
+    def json_sql(self) -> str:
+        return self.as_json or f"json_array({self.sql})"
+
+    def value_of(self, listed: list[Any]) -> Any:
+        """The value in what `json_sql` gave."""
+        return bool(listed[0]) if self.kind == "flag" else listed[0]
+
+
+class Fields:
+    """The fields of one run: those of every rollout, its scores, and those of its tasks' data."""
+
+    def __init__(self, reader: RunReader, run: RunInfo, now: float | None = None) -> None:
+        self.reader = reader
+        self.own = {field.name: field for field in _rollout_fields(run, run.clock(now or time.time()))}
+
+    def find(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
+        """The fields that a name may mean. The end of a name will do, and so may fit several."""
+        short = name.removeprefix("rollout.")
+        own = self.own.get(_ALIASES.get(short.lower(), short.lower()))
+        if own and (short != name or name.lower() in _RESERVED[use]):
+            return [own]
+        kind, _, rest = name.partition(".")
+        if kind in ("rewards", "metrics") and self._has_score(kind, rest):
+            return [_score(name, rest, kind)]
+        spellings = (f"task.{name}", name, name.replace("task.data.", "task.", 1))
+        if exact := [each for each in spellings if each in self._paths]:
+            return [self._task_field(exact[0])]
+        ending = name if kind != "task" or not rest else rest
+        # `type` is far more often a dataset's column than short for `error.type`.
+        if nested := [each for each in self._paths if each.endswith(f".{ending}")]:
+            return [self._task_field(each) for each in nested]
+        if own:
+            return [own]
+        scores = [_score(f"{kind}.{name}", name, kind) for kind in self._kinds_of(name)]
+        return scores or [field for field in self.own.values() if field.name.endswith(f".{name}")]
+
+    def number(self, name: str) -> Field | None:
+        """What `name<1` compares, and a sort goes by: a measure, else a score, else any other field.
+
+        A metric goes before a reward of its name, since a reward of weight 0 has its score among the metrics.
+        """
+        if name.lower() not in MEASURES and (kinds := self._kinds_of(name)):
+            return _score(name, name, *kinds)
+        return next(iter(self.find(name, "filter")), None)
+
+    def to_group_by(self, name: str) -> Field:
+        """Raises InputError, with the names that there are, unless exactly one field fits."""
+        if len(found := self.find(name, "group")) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                f"'{name}' fits several fields. Name one of: {_listed([f.name for f in found])}."
+            )
+        of_tasks, of_rollouts = self.of_tasks, [*self.own, *self.scores]
+        raise InputError(
+            f"this run has no field '{name}'.{did_you_mean(name, [*of_tasks[:1000], *of_rollouts])}\n"
+            f"  Its tasks have: {_listed(of_tasks)}\n  Its rollouts have: {_listed(of_rollouts)}"
+        )
+
+    def values(self, names: list[str], rollout_id: int) -> dict[str, Any]:
+        """One rollout's value in each of its own fields that is named."""
+        fields = [self.own[_ALIASES.get(name, name)] for name in names]
+        [row] = self.reader.query(
+            f"SELECT {', '.join(f.sql for f in fields)} FROM rollouts r WHERE id = ?", rollout_id
+        )
+        return {name: field.value_of([value]) for name, field, value in zip(names, fields, row, strict=True)}
+
+    @property
+    def of_tasks(self) -> list[str]:
+        return [name.removeprefix("task.") for name in self._paths]
+
+    @cached_property
+    def scores(self) -> list[str]:
+        """Every `rewards.NAME`, then every `metrics.NAME`."""
+        query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
+        kinds = ("rewards", "metrics")
+        return [f"{kind}.{name}" for kind in kinds for (name,) in self.reader.query(query.format(kind))]
+
+    @cached_property
+    def _paths(self) -> dict[str, list[list[str]]]:
+        paths = defaultdict(list)
+        for (path,) in self.reader.query("SELECT path FROM task_fields"):
+            paths[".".join(["task", *from_json(path)])].append(from_json(path))
+        return paths
+
+    def _task_field(self, name: str) -> Field:
+        short = _located("t.short", [name.removeprefix("task.")])
+        places = [short, *(_located("t.data", path) for path in self._paths[name])]
+        return _data(name, places, "tasks t WHERE t.id = r.task_id")
+
+    def _kinds_of(self, score: str) -> list[str]:
+        return [kind for kind in ("metrics", "rewards") if self._has_score(kind, score)]
+
+    def _has_score(self, kind: str, name: str) -> bool:
+        is_named = f"instr(r.{kind}, {literal(to_json_text(name) + ':')})"
+        query = f"SELECT 1 FROM rollouts r WHERE {is_named} AND {_score(name, name, kind).sql} IS NOT NULL LIMIT 1"
+        return bool(self.reader.query(query))
+
+
+def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
+    def of_task(column: str) -> str:
+        return f"(SELECT {column} FROM tasks t WHERE t.id = r.task_id)"
+
+    def of_eval(values: list[str]) -> str:
+        cases = (f"WHEN {info.id} THEN {value}" for info, value in zip(run.evals, values, strict=True))
+        return f"CASE r.eval_id {' '.join(cases)} END"
+
+    def of_calls(value: str, role: str = "") -> str:
+        whose = f"AND role = '{role}'" if role else ""
+        return f"(SELECT {value} FROM calls WHERE rollout_id = r.id AND replay_of IS NULL {whose})"
+
+    def of_notes(name: str) -> Field:
+        traces = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt AND s.trainable"
+        return _data(name, [_located("s.info", [name])], traces)
+
+    # These say what `Spend` does: a total is unknown if a metered call has no price, or no call was metered.
+    is_known, cost = "(count(input_tokens) OR NOT count(*))", f"coalesce(sum({PICO_COST}), 0) / {PICO}.0"
+    known_cost = f"iif({is_known} AND count(cost_usd) = count(input_tokens), {cost}, NULL)"
+    tokens = (
+        "sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0) + output_tokens)"
+    )
+    error = {part: f"json_extract(r.error, '$.{part}')" for part in ("type", "phase", "message")}
+    error_words = (f"iif(r.error IS NULL, NULL, one_line({error['type']}))", error["message"])
+    failed_in = f"iif(r.error IS NULL, NULL, coalesce({error['phase']}, 'none'))"
+    seconds = "iif(r.phase IN ('success', 'error', 'cancelled'), phase_seconds(r.timing), NULL)"
+    unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
+    threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
+    ref = of_task("ref")
+    name = f"iif(r.eval_id > 1, 'e' || r.eval_id || '-', '') || {ref} || '-' || r.number"
+    phase = "r.phase" if run.live else f"iif({_UNDER_WAY}, 'unfinished', r.phase)"
+    return [
+        Field("eval", "text", of_eval([literal(each.name) for each in run.evals])),
+        Field("model", "text", of_eval([literal(each.config["model"]) for each in run.evals])),
+        Field("task", "text", ref, words=(ref, name)),
+        Field("task.key", "text", of_task("key")),
+        Field("task.source", "text", of_task("source")),
+        Field("name", "text", of_task("title")),
+        Field("rollout", "number", "r.number"),
+        Field("attempt", "number", "r.attempt"),
+        Field("phase", "text", "r.phase", words=(phase,)),
+        Field("stop_condition", "text", "r.stop_condition"),
+        Field("error", "text", error["type"], words=error_words),
+        Field("in", "text", error["phase"], words=(failed_in,)),
+        *(Field(f"error.{part}", "text", sql) for part, sql in error.items()),
+        Field("reward", "number", "r.reward"),
+        *map(of_notes, ("given", "expected")),
+        Field("turns", "number", "r.turns"),
+        Field("branches", "number", "r.branches"),
+        Field("time", "number", f"max(0, coalesce(r.ended, {now!r}) - r.started)"),
+        Field("seconds", "number", seconds),
+        Field("tokens", "number", of_calls(tokens, "agent")),
+        *(
+            Field(bucket, "number", of_calls(f"iif({is_known}, coalesce(sum({bucket}), 0), NULL)", "agent"))
+            for bucket in TOKEN_BUCKETS
+        ),
+        Field("cost", "number", of_calls(f"iif(count(*), {known_cost}, NULL)")),
+        Field("cost_usd", "number", of_calls(known_cost, "agent")),
+        Field("judge_cost_usd", "number", of_calls(known_cost, "judge")),
+        Field("unmetered_calls", "number", of_calls(unmetered)),
+        Field("failed", "flag", f"(r.phase = 'error' OR (r.reward < {threshold}) IS 1)"),
+        Field("active", "flag", f"({run.live:d} AND {_UNDER_WAY})"),
+        Field("blocked", "flag", _BLOCKED),
+        *(Field(flag, "flag", f"r.{flag}") for flag in ("truncated", "resampled", "diverged")),
+    ]
+
+
+def _score(name: str, key: str, *kinds: str) -> Field:
+    places = [_located(f"r.{kind}", [key]) for kind in kinds]
+    return Field(name, "number", _first([f"json_extract({each})" for each in places]), _as_json(places))
+
+
+def _data(name: str, places: list[str], rows: str) -> Field:
+    """A field in the first of these places that has it."""
+    value = _first([f"json_extract({each})" for each in places])
+    return Field(name, "data", f"(SELECT {value} FROM {rows})", f"(SELECT {_as_json(places)} FROM {rows})")
+
+
+def _located(column: str, keys: list[str]) -> str:
+    """A document and a path in it, as arguments. SQLite's paths cannot spell a key that JSON escapes."""
+    if all(key and to_json_text(key) == f'"{key}"' for key in keys):
+        return f"{column}, " + literal("$" + "".join(f'."{key}"' for key in keys))
+    return f"json_pick({column}, {literal(to_json_text(keys))}), '$[0]'"
+
+
+def _as_json(places: list[str]) -> str:
+    # Given two paths, json_extract lists the values just as they were written.
+    return _first([f"nullif(json_extract({each}, '$[1]'), '[null,null]')" for each in places])
+
+
+def _first(values: list[str]) -> str:
+    return f"coalesce({', '.join(values)}, NULL)"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(one_line(name, 80) for name in names[:_MOST_LISTED]) + more

@@ -1,0 +1,206 @@
+"""The filter language of the app and of `--where`: `phase:error reward<1 !stop:max_turns "some words"`."""
+
+import math
+import re
+from array import array
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vftui.core.errors import InputError, did_you_mean
+from vftui.core.timing import Phase
+from vftui.core.trace import SAME_WITHIN
+from vftui.store.fields import MEASURES, STATES, Field, Fields
+from vftui.store.reader import RunReader
+from vftui.store.schema import SEARCHABLE_TEXT, literal
+
+MOST_TERMS = 100
+_TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"([^"]*)"?|(\S*))')
+_SIGN = re.compile(r"[<>=:]")
+_WORDS = ("is", "phase", "stop", "error", "in", "task", "name")
+_PHASES = (*Phase, "unfinished")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so the index cannot find one.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+class Term(NamedTuple):
+    negated: bool
+    name: str
+    """Empty for words alone, as is `sign`."""
+    sign: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A parsed filter. Every term must hold."""
+
+    text: str = ""
+    terms: tuple[Term, ...] = ()
+    is_being_typed: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+
+@dataclass(frozen=True, slots=True)
+class Sort:
+    by: str
+    """A measure, or the name of a reward or metric."""
+    descending: bool
+
+
+def parse(text: str, is_being_typed: bool = False) -> Filter:
+    """Raises InputError for a wrong term. An unfinished one, such as `reward<`, passes only while it is typed."""
+    terms = []
+    for negation, name, sign, quoted, bare in _TERM.findall(text):
+        value, known = quoted or bare, name.lower()
+        is_unfinished = not value.strip() or (known in MEASURES and value in ("-", ".", "-."))
+        is_fragment = (is_unfinished and (name or negation)) or (not name and _SIGN.match(bare))
+        if is_fragment and not is_being_typed:
+            typed = f"{negation}{name}{sign}{value}"
+            raise InputError(f"'{typed}' is only part of a term. Write no space inside a term.")
+        if is_unfinished:
+            continue
+        if known in _WORDS and sign not in (":", "=", "!="):
+            raise InputError(f"{known} takes a word, as in {'is:failed' if known == 'is' else known + ':…'}")
+        if known == "is" and not any(state.startswith(value.lower()) for state in STATES):
+            raise InputError(f"is: takes {', '.join(STATES)}")
+        if known == "phase" and not any(phase.startswith(value.lower()) for phase in _PHASES):
+            raise InputError(f"phase is one of {', '.join(_PHASES)}")
+        if known in MEASURES and _number(value) is None:
+            raise InputError(f"{name} takes a number, as in {name}<1")
+        terms.append(Term(bool(negation), name, sign, value))
+    if len(terms) > MOST_TERMS:
+        raise InputError(f"a filter has at most {MOST_TERMS} terms.")
+    return Filter(text.strip(), tuple(terms), is_being_typed)
+
+
+def condition(fields: Fields, wanted: Filter) -> str:
+    """The filter as SQL on the rollout `r`. Raises InputError if it compares a field that the run lacks."""
+    tests = [
+        f"({_test(fields, term, wanted.is_being_typed)}) IS {'NOT ' * term.negated}TRUE"
+        for term in wanted.terms
+    ]
+    return " AND ".join(tests) or "TRUE"
+
+
+def select(fields: Fields, wanted: Filter | None) -> bytes | None:
+    """A byte for each rollout's id, which is 1 if the filter keeps it. None if there is no filter."""
+    if not wanted:
+        return None
+    ids = fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {condition(fields, wanted)}")
+    chosen = bytearray(max(ids, default=0) + 1)
+    for rollout_id in ids:
+        chosen[rollout_id] = 1
+    return bytes(chosen)
+
+
+def ordered_ids(fields: Fields, wanted: Filter, sort: Sort | None, first: int | None = None) -> "array[int]":
+    """The ids of the rollouts that the filter keeps, in the table's order. `first` looks at only so many tasks.
+
+    Unsorted, they go by each task's first boot, and then by their own. In a sort, a missing value comes last.
+    """
+    kept, rank = condition(fields, wanted), sort and fields.number(sort.by)
+    if sort and rank:
+        order = f"{rank.sql} {'DESC' if sort.descending else 'ASC'} NULLS LAST, r.task_id, r.id"
+        return fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {kept} ORDER BY {order}")
+    query = f"""
+        SELECT r.id FROM (SELECT task_id, min(started) AS booted FROM rollouts GROUP BY task_id LIMIT ?) first
+        CROSS JOIN rollouts r ON r.task_id = first.task_id WHERE {kept}
+        ORDER BY coalesce(booted, 9e999), r.task_id, r.eval_id, coalesce(r.started, 9e999), r.number"""
+    return fields.reader.column(query, first or -1)
+
+
+def count_begun(reader: RunReader) -> int:
+    """How many rows of the plain order there are up to the last rollout that has booted."""
+    # Beside max(), SQLite takes a bare column from the row that has the maximum.
+    [(count, _)] = reader.query("""
+        SELECT sum(rollouts) - waiting, max(first) FROM (
+            SELECT count(*) AS rollouts, count(*) - count(started) AS waiting, min(started) AS first
+            FROM rollouts GROUP BY task_id HAVING first IS NOT NULL)""")
+    return int(count or 0)
+
+
+def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
+    _, name, sign, value = term
+    if name.lower() == "is":
+        state = next(state for state in STATES if state.startswith(value.lower()))
+        return f"{'NOT ' * (sign == '!=')}{fields.own[state].sql}"
+    if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
+        name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
+    limit = _number(value)
+    may_compare = name.lower() in MEASURES or (sign not in ("", ":") and name.lower() not in _WORDS)
+    if may_compare and limit is not None:
+        if (field := fields.number(name)) is None:
+            raise _unknown(fields, name)
+        return _compares(field, sign, limit)
+    found = fields.find(name, "filter") if name else []
+    if found and sign not in (":", "=", "!="):
+        raise InputError(f"{name}{sign} takes a number, as in {name}{sign}1")
+    if name and sign != ":" and not (found or is_being_typed):
+        raise _unknown(fields, name)  # As words to look for, a slip would go unseen.
+    holds = " OR ".join(_holds(field, sign, value) for field in found) or "FALSE"
+    if not found or (sign == ":" and found[0].name.startswith("task.") and found[0].kind == "data"):
+        return f"{holds} OR {_mentions(fields, term.name + term.sign + term.value)}"
+    return f"({holds}) IS NOT TRUE" if sign == "!=" else holds
+
+
+def _unknown(fields: Fields, name: str) -> InputError:
+    known = [*fields.own, *(each.partition(".")[2] for each in fields.scores), *fields.of_tasks[:1000]]
+    return InputError(f"No rollout has a score or a field '{name}'.{did_you_mean(name, known)}")
+
+
+def _compares(field: Field, sign: str, limit: float) -> str:
+    value = field.sql
+    if field.kind in ("data", "text"):
+        # A CSV file gives its numbers as text. SQLite reads any other text as 0.
+        value = f"(SELECT CAST(v AS REAL) FROM (SELECT {value} AS v) WHERE v = CAST(v AS REAL))"
+    low, high = (repr(end).replace("inf", "9e999") for end in (limit - SAME_WITHIN, limit + SAME_WITHIN))
+    tests = {"<": f"< {low}", "<=": f"<= {high}", ">": f"> {high}", ">=": f">= {low}"}
+    return f"{value} " + tests.get(sign, f"{'NOT ' * (sign == '!=')}BETWEEN {low} AND {high}")
+
+
+def _holds(field: Field, sign: str, value: str) -> str:
+    if field.kind == "flag":
+        return f"iif({field.sql}, 'true', 'false') = {literal(value.lower())}"
+    if field.kind == "data" and value.lower() in ("true", "false"):  # SQLite would give 1 or 0.
+        return f"""ltrim(lower({field.json_sql}), '["') GLOB '{value.lower()}[",]*'"""
+    if field.kind == "number":
+        return "FALSE" if (limit := _number(value)) is None else _compares(field, "=", limit)
+    # Task 1 is not task 17, and phase:s is on its way to setup, scoring or success.
+    is_whole = sign != ":" or field.kind == "data" or field.name == "task"
+    test = "{} = {}" if is_whole else "instr({}, {}) = 1" if field.name == "phase" else "instr({}, {}) > 0"
+    return " OR ".join(
+        test.format(_lower(word, value), literal(value.lower())) for word in field.words or [field.sql]
+    )
+
+
+def _mentions(fields: Fields, words: str) -> str:
+    """Whether a rollout's row or a message of its current attempt holds the words. The last may be cut short."""
+    words = words.replace("\0", " ")
+    phrase, lowered = literal('"' + words.replace('"', '""') + '"*'), literal(words.lower())
+    indexed = "0" if _UNSPACED.search(words) else "(SELECT indexed FROM run)"
+    shown = ("r.note", *fields.own["error"].words)
+    name = f"{fields.own['task'].words[1]} = {literal(words)} OR" if re.search(r"\d-\d", words) else ""
+    # Messages are looked for first: where none holds the words, no rollout's nodes need be read.
+    messages = f"""SELECT hash FROM messages WHERE id IN (SELECT rowid FROM search WHERE search MATCH {phrase})
+                   UNION ALL SELECT hash FROM messages
+                   WHERE id > {indexed} AND instr({_lower(SEARCHABLE_TEXT, words)}, {lowered})"""
+    titled = f"r.task_id IN (SELECT id FROM tasks WHERE instr({_lower('title', words)}, {lowered}))"
+    return f"""{name} {titled} OR {" OR ".join(f"instr({_lower(text, words)}, {lowered})" for text in shown)} OR (
+        EXISTS ({messages}) AND EXISTS (
+            SELECT 1 FROM nodes WHERE rollout_id = r.id AND attempt = r.attempt AND message IN ({messages})))"""
+
+
+def _lower(sql: str, wanted: str) -> str:
+    """SQLite's own `lower` is much the faster, but knows only ASCII."""
+    ascii_will_do = wanted.isascii() or wanted.lower() == wanted.upper()
+    return f"lower({sql})" if ascii_will_do else f"unicode_lower({sql})"
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text.removeprefix("$"))
+    except ValueError:
+        return None
+    return None if math.isnan(number) else number
