@@ -28,6 +28,7 @@ from vftui.engine.resume.changes import (
 )
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.restoring import check_rescoring
+from vftui.engine.scheduler import GarbageCollector
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -37,7 +38,6 @@ from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_CHARS_A_COMMIT = 1 << 20
 _CHARS_A_ROW = 2000
 
 
@@ -66,9 +66,8 @@ class RescoredRun(NewRun):
         was, tasks = defaults.spelt_out(stored_identity(run.evals[0], plan)), lifecycle.tasks_of(old, plan.id)
         changes = changes_between(was, self._identity, plan)
         pairing = match_tasks(tasks, plan.tasks, lifecycle.next_task_id(old))
-        if (
-            plan.config.harness.runtime.type == "auto"
-        ):  # No runtime is started, and the run stored the one it chose.
+        if plan.config.harness.runtime.type == "auto":
+            # No runtime is started, and the run stored the one it chose.
             changes = [change for change in changes if change.name != "harness.runtime.type"]
         _refuse_other_changes(changes)
         check_rescoring(plan, lifecycle.lossy_names(old), run.path)
@@ -156,7 +155,7 @@ def _source_tasks(old: RunReader, plan: EvalPlan, match: TaskPairing, by_id: dic
 
 
 async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
-    uid, again, queued = old.info().uid, [], 0
+    uid, again, collector = old.info().uid, [], GarbageCollector(writer)
     for position, task_id in enumerate(sources):
         for row in old.rollouts_of([task_id]):
             [stored], rollout_id = old.attempt(row.id).traces, position * rollouts + row.number + 1
@@ -171,8 +170,5 @@ async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer
             if row.resampled:
                 writer.put(lifecycle.SET_RESAMPLED, rollout_id, (rollout_id,))
             again.append(rollout_id)
-            queued += recorder.size + _CHARS_A_ROW
-            if queued > _CHARS_A_COMMIT:
-                await writer.transact()
-                queued = 0
+            await collector.add(recorder.size + _CHARS_A_ROW, concurrency=1)
     await writer.transact(*lifecycle.requeue(again))
