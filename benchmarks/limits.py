@@ -19,7 +19,7 @@ from vftui.core.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 from vftui.store.writer import open_writer
 
 
@@ -115,7 +115,7 @@ def writer(place, rollouts=256, turns=40):
     rounds = [_Rows() for _ in range(2 * turns)]
     for rollout in range(1, rollouts + 1):
         trace = Trace(task=TraceTask("T", TaskData(idx=0, prompt="")))
-        recorder = EpisodeRecorder(sink := _Rows(), rollout, 1).add(trace)
+        recorder = Recorder(sink := _Rows(), rollout, 1, trace)
         for turn in range(turns):
             text = " ".join(f"w{rollout * turn * word % 5003}" for word in range(340))
             trace.nodes.append(

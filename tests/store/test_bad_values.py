@@ -15,7 +15,7 @@ from vftui.core.graph import MessageNode
 from vftui.core.trace import Trace, TraceTask
 from vftui.engine.executors.worker import RemoteSink
 from vftui.store import lifecycle
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 
 
 class Why(enum.Enum):
@@ -113,7 +113,7 @@ async def test_a_workers_rows_hold_no_bad_value(named):
     outbox, trace = RemoteSink(), Trace(task=TraceTask("Task", vf.TaskData(idx=0, prompt="a")))
     trace.nodes.append(MessageNode(parent=None, message=vf.UserMessage(content="a")))
     BAD[named](trace)
-    EpisodeRecorder(outbox, 1, 1).add(trace).save()
+    Recorder(outbox, 1, 1, trace).save()
     kinds = {type(value) for row in outbox.report.writes.values() for value in row}
     assert kinds <= {str, int, float, bool, bytes, type(None)}
 

@@ -8,7 +8,7 @@ from tests.ui.runs import task_entry
 from vftui.core.errors import StoreError
 from vftui.core.trace import TraceTask
 from vftui.store import lifecycle
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 from vftui.store.writer import open_writer
 
 
@@ -24,8 +24,8 @@ async def test_each_row_of_a_batch_gets_its_own_state_and_a_stale_attempt_gets_n
         await writer.transact(lifecycle.add_rollouts((task, 1, 0) for task in ids))
         for rollout in ids:
             trace = vf.Trace(task=TraceTask("T", vf.TaskData(idx=0, prompt="")))
-            EpisodeRecorder(writer, rollout, 1).add(trace).show(f"note {rollout}")
-            EpisodeRecorder(writer, rollout, 0).add(trace).show("stale")
+            Recorder(writer, rollout, 1, trace).show(f"note {rollout}")
+            Recorder(writer, rollout, 0, trace).show("stale")
     changed = stored(path, f"SELECT id, note FROM rollouts WHERE seq > {count} ORDER BY seq")
     assert changed == [(rollout, f"note {rollout}") for rollout in ids]
     assert stored(path, "SELECT name FROM sqlite_master WHERE type IN ('view', 'trigger')") == []

@@ -15,7 +15,7 @@ from vftui.core.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 from vftui.store.rows import EvalInfo
 from vftui.store.writer import open_writer
 
@@ -133,7 +133,7 @@ class StoredRollout:
     def __init__(self, run, task, rollout_id, start, attempt=1):
         self.id = rollout_id
         self.trace = Trace(task=TraceTask("Task", TaskData(idx=task, prompt=QUESTION)))
-        self._recorder = EpisodeRecorder(run, rollout_id, attempt).add(self.trace)
+        self._recorder = Recorder(run, rollout_id, attempt, self.trace)
         self._start = start
 
     def reach(self, phase, note=None):

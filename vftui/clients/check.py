@@ -23,7 +23,7 @@ from vftui.core.text import Json
 from vftui.core.trace import Trace, TraceTask
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 from vftui.dialects.settings import LIMITS, given_in
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 
 Result = Literal["ok", "warning", "failed", "skipped"]
 
@@ -267,7 +267,7 @@ class EndpointCheck:
     ) -> Response:
         client = self._client
         trace = Trace(task=TraceTask("Check", TaskData(idx=0, prompt=messages)))
-        caller = CallContext(EpisodeRecorder(_Unstored(), 0, 1).add(trace), ReplayCache())
+        caller = CallContext(Recorder(_Unstored(), 0, 1, trace), ReplayCache())
         template = ModelCall(tools=tools, prompt_node=len(messages) - 1)
         try:
             if isinstance(client, TokenClient):

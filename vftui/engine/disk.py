@@ -132,6 +132,7 @@ class DiskWatch:
             yield
         finally:
             self._accounts.discard(account)
+            account.fail = lambda _: None  # Its episode is then in no cycle, and is freed at once.
 
     def add(self, account: DiskAccount, use: DiskUse) -> None:
         account.uses.append(use)

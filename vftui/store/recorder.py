@@ -1,12 +1,13 @@
 """Writes an attempt's traces as they grow. A value that cannot be stored fails that attempt, and no other."""
 
 import math
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
 from vftui.core import bad_values
 from vftui.core.calls import ModelCall
-from vftui.core.errors import Error, TaskError
+from vftui.core.errors import TaskError
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
 from vftui.core.text import Json, digest, to_json_text, well_formed
@@ -34,78 +35,41 @@ _COLUMN_TYPES = frozenset((str, int, float, bool, bytes, type(None)))
 _in_state_order, _in_trace_order = itemgetter(*ATTEMPT_COLUMNS), itemgetter(*_TRACE_COLUMNS)
 
 
-class EpisodeRecorder:
-    """Writes the row of one attempt at a rollout, which sums up its traces."""
+def leading(recorders: Sequence["Recorder"]) -> "Recorder":
+    """The trace that speaks for a rollout: one that is at work, else one that failed, else the last."""
+    return recorders[0] if len(recorders) == 1 else max(reversed(recorders), key=Recorder.precedence)
 
-    def __init__(self, sink: Sink, rollout_id: int, attempt: int) -> None:
-        self.sink = sink
-        self.key = (rollout_id, attempt)
-        self.recorders: list[Recorder] = []
-        self.is_plain = True
-        """Whether it has no trace but that of the eval's own agent, on the rollout's own task."""
 
-    def add(
-        self, trace: Trace[Any, Any], agent: str = AGENT, trainable: bool = True, task: Json | None = None
-    ) -> "Recorder":
-        """Begin the next trace. `task` is its type and data, where that is not the rollout's."""
-        self.is_plain = not (self.recorders or task) and agent == AGENT and trainable
-        self.recorders.append(recorder := Recorder(self, trace, agent, trainable, task))
-        if len(self.recorders) == 2:
-            self.recorders[0].save()
-        return recorder
-
-    @property
-    def phase(self) -> Phase:
-        return self._leading().phase if self.recorders else Phase.PENDING
-
-    @property
-    def error(self) -> Error | None:
-        return self._leading().trace.error if self.recorders else None
-
-    def save(self) -> None:
-        self.sink.put(_STATE, self.key, self._row() if self._leading().phase in DONE_PHASES else self._row)
-
-    def _leading(self) -> "Recorder":
-        """The trace that speaks for the rollout: one that is at work, else one that failed, else the last."""
-        if len(self.recorders) == 1:
-            return self.recorders[0]
-        return max(reversed(self.recorders), key=Recorder.precedence)
-
-    def _row(self) -> Row:
-        recorders, leading = self.recorders, self._leading()
-        done, turns, branches, truncated, diverged = leading.phase in DONE_PHASES, 0, 0, False, False
-        for each in recorders:
-            if not done:  # Else the trace's own row has just been made.
-                bad_values.replace_bad_fields(each.trace)
-            turns, branches = turns + each.turns, branches + len(each.leaves)
-            truncated, diverged = (
-                truncated or (done and each.trace.is_truncated),
-                diverged or bool(each.diverged),
-            )
-        rewards = metrics = None
-        if leading.phase is Phase.SUCCESS:
-            counted = [each.trace for each in recorders if each.trainable]
-            rewarded = [trace.rewards for trace in counted if trace.rewards]
-            rewards, metrics = (
-                _means(rewarded, over=len(rewarded)),
-                _means([trace.metrics for trace in counted]),
-            )
-        timing = _joined([each.trace.timing for each in recorders]) if recorders[1:] else leading.trace.timing
-        state = {
-            "phase": str(leading.phase),
-            "note": leading.note and str(leading.note),
-            "turns": turns,
-            "branches": branches,
-            "stop_condition": leading.trace.stop_condition,
-            "truncated": truncated,
-            "diverged": diverged,
-            "reward": math.fsum(rewards.values()) if rewards else None,
-            "rewards": codec.json_or_null(rewards),
-            "metrics": codec.json_or_null(metrics),
-            "error": codec.error_to_column(leading.trace.error),
-            "timing": codec.timing_to_column(timing),
-        }
-        return (*_in_state_order(state), *codec.time_columns(timing), *self.key)
+def _state_of(recorders: Sequence["Recorder"]) -> Row:
+    """The values of STATE_COLUMNS, which sum up the traces of one attempt."""
+    first = leading(recorders)
+    done, turns, branches, truncated, diverged = first.phase in DONE_PHASES, 0, 0, False, False
+    for each in recorders:
+        if not done:  # Else the trace's own row has just been made.
+            bad_values.replace_bad_fields(each.trace)
+        turns, branches = turns + each.turns, branches + len(each.leaves)
+        truncated, diverged = truncated or (done and each.trace.is_truncated), diverged or bool(each.diverged)
+    rewards = metrics = None
+    if first.phase is Phase.SUCCESS:
+        counted = [each.trace for each in recorders if each.trainable]
+        rewarded = [trace.rewards for trace in counted if trace.rewards]
+        rewards, metrics = _means(rewarded, over=len(rewarded)), _means([trace.metrics for trace in counted])
+    timing = _joined([each.trace.timing for each in recorders]) if recorders[1:] else first.trace.timing
+    state = {
+        "phase": str(first.phase),
+        "note": first.note and str(first.note),
+        "turns": turns,
+        "branches": branches,
+        "stop_condition": first.trace.stop_condition,
+        "truncated": truncated,
+        "diverged": diverged,
+        "reward": math.fsum(rewards.values()) if rewards else None,
+        "rewards": codec.json_or_null(rewards),
+        "metrics": codec.json_or_null(metrics),
+        "error": codec.error_to_column(first.trace.error),
+        "timing": codec.timing_to_column(timing),
+    }
+    return (*_in_state_order(state), *codec.time_columns(timing))
 
 
 def _means(tables: list[dict[str, float]], over: int | None = None) -> dict[str, float]:
@@ -134,13 +98,22 @@ def _joined(timings: list[Timing]) -> Timing:
 
 
 class Recorder:
-    """Writes one trace: its row, its messages, its calls and its logs."""
+    """Writes one trace, with its messages, calls and logs, and the row of its rollout."""
 
     def __init__(
-        self, episode: EpisodeRecorder, trace: Trace[Any, Any], agent: str, trainable: bool, task: Json | None
+        self,
+        sink: Sink,
+        rollout_id: int,
+        attempt: int,
+        trace: Trace[Any, Any],
+        agent: str = AGENT,
+        trainable: bool = True,
+        task: Json | None = None,
+        earlier: Sequence["Recorder"] = (),
     ) -> None:
+        """`task` is the trace's type and data, if not the rollout's. `earlier` write the attempt's other traces."""
         self.trace = trace
-        self.attempt = episode.key[1]
+        self.attempt = attempt
         self.agent, self.trainable = agent, trainable
         self.phase = Phase.PENDING
         self.note: str | None = None
@@ -149,14 +122,19 @@ class Recorder:
         """`size` counts the characters of the messages and images that it has stored."""
         self.leaves: set[int | None] = set()
         self.diverged: set[int] = set()
-        self._episode = episode
-        self._sink = episode.sink
-        self._key = (*episode.key, len(episode.recorders))
+        self._sink = sink
+        self._key = (rollout_id, attempt, len(earlier))
+        # Not one shared list: a lone recorder in a cycle would keep its trace until the next collection.
+        self._earlier, self._later = earlier, list[Recorder]()
         self._task = task
         self._hashes: set[bytes] = set()
         self._latest_reply: tuple[Message, bytes] | None = None
         """With its hash, since it is saved three times: with its call, as a node, and with its call again."""
         self._nodes = self._logs = 0
+        for each in earlier:
+            each._later.append(self)
+        if len(earlier) == 1:
+            earlier[0].save()
 
     def precedence(self) -> tuple[bool, ...]:
         is_at_work = any(span.end is None for span in self.trace.timing.spans().values())
@@ -179,7 +157,7 @@ class Recorder:
 
     def save(self) -> None:
         """Queue the row, with the nodes and logs that are new."""
-        trace = self.trace
+        trace, has_others = self.trace, self._earlier or self._later
         if self.phase is Phase.SCORING or {type(trace.logs), type(trace.nodes)} != {list}:
             bad_values.replace_bad_fields(trace)
         if self.phase is Phase.SCORING and trace.timing.scoring.end is None:
@@ -189,9 +167,17 @@ class Recorder:
             self._save_logs()
         if self.phase in DONE_PHASES:
             self._sink.put(_TRACE, self._key, self._row())
-        elif not self._episode.is_plain:  # Until it ends, the rollout's row says all that its own would.
+        elif has_others or self._task or self.agent != AGENT or not self.trainable:
+            # For any other, the rollout's row says all that its own would, until it ends.
             self._sink.put(_TRACE, self._key, self._row)
-        self._episode.save()
+        done = (leading(self._of_attempt()) if has_others else self).phase in DONE_PHASES
+        self._sink.put(_STATE, self._key[:2], self._rollout_row() if done else self._rollout_row)
+
+    def _of_attempt(self) -> list["Recorder"]:
+        return [*self._earlier, self, *self._later]
+
+    def _rollout_row(self) -> Row:
+        return (*_state_of(self._of_attempt()), *self._key[:2])
 
     def _row(self) -> Row:
         trace, done = self.trace, self.phase in DONE_PHASES

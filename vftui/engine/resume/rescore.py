@@ -32,7 +32,7 @@ from vftui.engine.scheduler import GarbageCollector
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 from vftui.store.rows import RunInfo
 from vftui.store.writer import Writer
 
@@ -162,7 +162,7 @@ async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer
             trace = stored.trace
             calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
             trace.calls, trace.judge_calls = [], []
-            recorder = EpisodeRecorder(writer, rollout_id, 1).add(trace)
+            recorder = Recorder(writer, rollout_id, 1, trace)
             recorder.scoring_inputs.inherit(stored.scoring)
             for call in calls:
                 recorder.begin_call(replace(call, replay_of=f"{uid}:{row.attempt}.{call.number}"))

@@ -24,7 +24,7 @@ from vftui.engine.rollout.outcome import check_judges
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
 from vftui.tasks.decorators import inject
 from vftui.tasks.judges.context import JudgeContext, judging
@@ -46,15 +46,15 @@ class AgentRun:
         self,
         job: Job,
         context: RunContext,
-        episode: EpisodeRecorder,
+        earlier: list[Recorder],
         disk: DiskAccount,
         agent: AgentPlan,
         task: AnyTask,
     ) -> None:
         self.job, self.agent, self.task = job, agent, task
-        self.name = trace_name(job.name, len(episode.recorders))
+        self.name = trace_name(job.name, len(earlier))
         self.failure: BaseException | None = None
-        earlier_runs = sum(each.agent == agent.name for each in episode.recorders)
+        earlier_runs = sum(each.agent == agent.name for each in earlier)
         self.trace: Trace[Any, Any] = self._new_trace(f"{context.run_uid}-{self.name}")
         given = self.trace.task
         own_task = (
@@ -62,7 +62,16 @@ class AgentRun:
             if given.data is job.task.data
             else {"type": given.type, "data": given.data.model_dump(mode="json")}
         )
-        self.recorder = episode.add(self.trace, agent.name, agent.trainable, own_task)
+        self.recorder = Recorder(
+            context.sink,
+            job.rollout_id,
+            job.attempt,
+            self.trace,
+            agent.name,
+            agent.trainable,
+            own_task,
+            earlier,
+        )
         self.caller = self._new_caller(job.replay_caches.get((agent.name, earlier_runs)) or ReplayCache())
         self._context = context
         self._disk = disk

@@ -15,7 +15,7 @@ from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled
 from vftui.engine.rollout.outcome import EpisodeEnding, Outcome, outcome_of
-from vftui.store.recorder import EpisodeRecorder
+from vftui.store.recorder import Recorder, leading
 from vftui.store.rows import AGENT
 from vftui.tasks.task import AnyTask, has_group_rewards
 
@@ -34,7 +34,6 @@ class Episode:
         self.is_cancelled = self.is_superseded = False
         self._context = context
         self._new_run = new_run
-        self._recorder = EpisodeRecorder(context.sink, job.rollout_id, job.attempt)
         self._disk = DiskAccount(job.name, self._end_with)
         self._resources = AsyncExitStack()
         self._task: asyncio.Task[Any] | None = None
@@ -44,11 +43,11 @@ class Episode:
 
     @property
     def phase(self) -> Phase:
-        return self._recorder.phase
+        return leading(self._recorders()).phase if self.runs else Phase.PENDING
 
     @property
     def error(self) -> Error | None:
-        return self._recorder.error
+        return leading(self._recorders()).trace.error if self.runs else None
 
     @property
     def awaits_group(self) -> bool:
@@ -104,10 +103,13 @@ class Episode:
             if run is not failed:
                 run.finish(failed.recorder.phase)
 
+    def _recorders(self) -> list[Recorder]:
+        return [run.recorder for run in self.runs]
+
     def _add_run(self, name: str = AGENT, task: AnyTask | None = None) -> AgentRun:
         job = self.job
         agent, task = job.plan.agents[name], job.task if task is None else task
-        self.runs.append(run := self._new_run(job, self._context, self._recorder, self._disk, agent, task))
+        self.runs.append(run := self._new_run(job, self._context, self._recorders(), self._disk, agent, task))
         return run
 
     async def _run(self) -> None:
