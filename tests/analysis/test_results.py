@@ -1,5 +1,6 @@
 """The results that SQL gives, against a tally that adds up the same rollouts one by one."""
 
+import csv
 import json
 import random
 import sqlite3
@@ -12,13 +13,15 @@ from tests.analysis.tally import Tally
 from tests.ui.runs import StoredRun
 from vftui.analysis import results
 from vftui.analysis.compare import compare_runs
+from vftui.analysis.export_csv import csv_lines
+from vftui.analysis.listing import listed_run
 from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
 from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.store import lifecycle
+from vftui.store import aggregates, lifecycle
 from vftui.store.fields import Fields
-from vftui.store.filters import parse
+from vftui.store.filters import parse, select
 from vftui.store.reader import RunReader
 
 TASKS = 23
@@ -103,7 +106,9 @@ def tallied(reader, keeps=lambda row: True):
 def test_whole_filtered_and_grouped_results_equal_the_tally_to_the_last_digit(random_run, seed):
     run = random_run(seed)
     with RunReader((run.crash() if seed % 4 else run).folder) as reader:
-        assert summarise(reader) == tallied(reader)
+        assert summarise(reader) == (whole := tallied(reader)) == break_down(reader, "n").whole
+        listed = listed_run(run.folder)
+        assert (listed.rollouts, listed.mean, listed.spend) == (whole.rollouts, whole.mean, whole.spend)
         data = {row.id: reader.task(row.task_id).data for row in reader.rollouts()}
         notes = {row.id: reader.attempt(row.id).trace.info for row in reader.rollouts()}
         filters = {
@@ -238,6 +243,8 @@ def test_report_export_and_compare_take_a_filter(stored, vftui):
         ("corect<1", "Did you mean 'correct'"),
         ("topc=x", "Did you mean 'topic'"),
         ("topic<x", "takes a number"),
+        ("attempt!=x", "takes a number"),
+        ("failed=yes", "true or false"),
         ("a " * 101, "at most 100 terms"),
     ],
 )
@@ -245,6 +252,68 @@ def test_a_wrong_filter_is_refused_and_never_passed_over(stored, vftui, text, ad
     stored("a", [({"topic": "x"}, [1])])
     with pytest.raises(InputError, match=advice):
         vftui("report", "a", "--where", text)
+
+
+ANSWERS = [4, "4.0", "$5", "Infinity", 1234567890123456789, True, "true", "True, mostly", [True, 1], None]
+
+
+@pytest.mark.parametrize(
+    ("value", "places"),
+    [("4", [0, 1]), ("$5", [2]), ("infinity", [3]), ("1234567890123456789", [4]), ("true", [5, 6])],
+)
+def test_a_value_of_any_type_is_either_equal_or_not(stored, value, places):
+    with RunReader(stored("a", [({"x": each}, [1]) for each in ANSWERS])) as reader:
+        assert kept(reader, f"x={value}") == places
+        assert kept(reader, f"x!={value}") == [place for place in range(len(ANSWERS)) if place not in places]
+
+
+def kept(reader, text):
+    return [row.id - 1 for row in reader.rollouts(select(Fields(reader, reader.info()), parse(text)))]
+
+
+def test_the_end_of_a_name_means_every_field_that_ends_so(stored):
+    rows = [{"a": {"level": a}, "b": {"level": b}} for a, b in ((1, 5), (5, 1), (1, 1))]
+    with RunReader(stored("a", [(row, [1]) for row in rows])) as reader:
+        assert [kept(reader, f"level{test}") for test in ("=5", ">1", "!=5")] == [[0, 1], [0, 1], [2]]
+
+
+def test_a_tasks_field_in_other_letter_case_is_not_the_rollouts(stored):
+    with RunReader(stored("a", [({"Phase": "I"}, [1]), ({"Phase": "II"}, [1])])) as reader:
+        assert [group.value for group in break_down(reader, "Phase").groups] == ["I", "II"]
+
+
+def test_a_filter_that_leaves_nothing_to_compare_is_named_as_the_cause(stored):
+    with RunReader(stored("a", [({"x": 1}, [1])])) as reader:
+        assert "no task matches the filter" in compare_runs(reader, reader, parse("x=2")).warnings[1]
+
+
+def test_the_groups_of_a_live_run_add_up_to_its_whole(tmp_path, monkeypatch):
+    run, sums = StoredRun(tmp_path / "run", 2, 1), aggregates.sums
+    run.rollout(0).score(1)
+
+    def then_one_more_ends(*arguments):
+        found = sums(*arguments)
+        run.rollout(1).score(1)
+        run.commit()
+        return found
+
+    monkeypatch.setattr(aggregates, "sums", then_one_more_ends)
+    with closing(run), RunReader(run.commit().folder) as reader:
+        found = break_down(reader, "phase")
+    assert found.whole.rollouts.scored == sum(each.summary.rollouts.scored for each in found.groups) == 1
+
+
+def test_a_row_of_csv_is_of_one_moment(tmp_path):
+    run = StoredRun(tmp_path / "run", 3, 1)
+    run.rollout(0).score(1)
+    with closing(run), RunReader(run.commit().folder) as reader:
+        lines = csv_lines(reader, None)
+        early = [next(lines), next(lines)]
+        run.rollout(1).score(1)
+        run.rollout(2).fail(Phase.SETUP, "a\0b")
+        run.commit()
+        _, scored, failed = csv.DictReader(b"".join([*early, *lines]).decode("utf-8-sig").splitlines())
+    assert (scored["reward"], scored["rewards.correct"], failed["error.message"]) == ("1.0", "1.0", "a␀b")
 
 
 def test_a_filters_text_is_never_sql(stored, vftui):

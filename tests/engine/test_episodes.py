@@ -1,5 +1,7 @@
 """Runs of several evals, and episodes of several agents."""
 
+import json
+
 import pytest
 
 from tests.endpoint import Fault, Reply
@@ -7,6 +9,7 @@ from tests.engine.episodes import EVALS, TASKS, check_kill_and_resume, reply
 from tests.in_process import until
 from tests.resume.support import resume, start, tell
 from vftui.analysis.compare import compare_runs
+from vftui.analysis.export import atif_files
 from vftui.core.errors import InputError
 from vftui.engine.plan.plan import EvalSpec
 from vftui.store.filters import parse
@@ -33,6 +36,10 @@ def test_evals_of_different_tasks_take_turns_and_each_grows_on_resume(project, e
         with pytest.raises(InputError, match="several evals"):
             compare_runs(reader, reader)
         assert compare_runs(reader, reader, parse("eval=other")).paired == 3
+        models = {path: json.loads(data)["agent"]["model_name"] for path, data in atif_files(reader, None)}
+    assert len(models) == 6 and all(
+        (model == "other") == path.startswith("e2-") for path, model in models.items()
+    )
 
 
 @pytest.mark.parametrize("caught", [False, True])

@@ -2,12 +2,16 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.in_process import matching
+from vftui.core.errors import StoreError
 from vftui.store.folder import RunFolder
+from vftui.store.migrate import migrate
 from vftui.store.reader import RunReader
 
 STORED = Path(__file__).with_name("format_1")
@@ -40,6 +44,19 @@ def test_its_results_are_what_they_were(project):
     assert as_far_as(project.vftui("report", "format_1", "--json").json, summary) == summary
     rollouts = [json.loads(line) for line in (STORED / "export.jsonl").read_text().splitlines()]
     assert as_far_as(project.rollouts("format_1"), rollouts) == rollouts
+
+
+def test_a_reader_that_met_a_lock_holds_none_and_sees_the_migration(project):
+    folder = RunFolder(project.path / "format_1")
+    with RunReader(folder) as reader, closing(sqlite3.connect(folder.database)) as other:
+        before = reader.info()
+        reader.query("PRAGMA busy_timeout=0")
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(StoreError, match="locked"):
+            reader.info()
+        other.rollback()
+        migrate(folder.database)
+        assert (reader.info(), reader.is_format_1) == (before, False)
 
 
 def test_what_no_export_shows_still_opens(project):

@@ -232,7 +232,7 @@ def compare_runs(first: RunReader, second: RunReader, where: Filter | None = Non
         config_changes=[ConfigChange(key, ours.get(key), theirs.get(key)) for key in changed],
         warnings=[
             *([f"only the rollouts of each run that match `{where.text}` are compared."] if where else []),
-            *_pairing_warnings(pairs.counts),
+            *_pairing_warnings(pairs.counts, where),
             *_run_warnings("A", a, sum(map(len, run_a.copies.values()))),
             *_run_warnings("B", b, sum(map(len, run_b.copies.values()))),
             *_reward_warnings(a, b),
@@ -267,9 +267,11 @@ def _outcome(before: float | None, after: float | None) -> tuple[Outcome, float 
     return "won" if after > before else "lost", after - before
 
 
-def _pairing_warnings(counts: dict[Outcome, int]) -> list[str]:
+def _pairing_warnings(counts: dict[Outcome, int], where: Filter | None) -> list[str]:
     only_a, only_b = counts["only_a"], counts["only_b"]
     shared = sum(counts.values()) - only_a - only_b
+    if where and not shared:
+        return ["no task matches the filter in both runs."]
     if not shared:
         return [
             "the task sets differ: no task is in both runs. Tasks pair by all of their data, "

@@ -72,18 +72,18 @@ def _jsonl(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
 
 
 def _atif(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    config = reader.info().config
-    return (json_line(trajectory(attempt, config)) for attempt in attempts(reader, chosen))
+    configs = {each.id: each.config for each in reader.info().evals}
+    return (json_line(trajectory(each, configs[each.row.eval_id])) for each in attempts(reader, chosen))
 
 
 def atif_files(reader: RunReader, chosen: bytes | None) -> Iterator[tuple[str, bytes]]:
     """A folder for each rollout, with its trajectory and its images: each file's relative path and bytes."""
-    config = reader.info().config
+    configs = {each.id: each.config for each in reader.info().evals}
     for attempt in attempts(reader, chosen):
-        images: Images = {}
-        document = json_line(trajectory(attempt, config, images))
+        images, row = Images(), attempt.row
+        document = json_line(trajectory(attempt, configs[row.eval_id], images))
         for name, data in (*images.items(), ("trajectory.json", document)):
-            yield f"{attempt.task.id}-{attempt.row.number}/{name}", data
+            yield f"{f'e{row.eval_id}-' * (row.eval_id > 1)}{attempt.task.id}-{row.number}/{name}", data
 
 
 FORMATS: dict[str, Callable[[RunReader, bytes | None], Iterator[bytes]]] = {

@@ -35,10 +35,10 @@ def csv_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     # Without the mark, Excel reads the file in the system's own encoding.
     yield codecs.BOM_UTF8 + _line(columns)
     for row in (row for row in reader.rollouts(chosen) if row.counted):
-        attempt = reader.attempt(row.id)
-        values = fields.values([*_FIRST, *_THEN], row.id) | flatten(
-            {"rewards": row.rewards, "metrics": row.metrics}
-        )
+        with reader.snapshot():
+            attempt, values = reader.attempt(row.id), fields.values([*_FIRST, *_THEN], row.id)
+        values |= flatten({"rewards": attempt.row.rewards, "metrics": attempt.row.metrics})
+        values["error.message"] = attempt.row.error and attempt.row.error.message  # SQL cuts it at a NUL.
         values |= {f"task.data.{name}": value for name, value in flatten(attempt.task.data).items()}
         values |= {"id": attempt.trace.id, "task.idx": attempt.task.idx, "task.data": attempt.task.data}
         values |= {"last_reply": attempt.trace.last_reply, "info": attempt.trace.info or None}

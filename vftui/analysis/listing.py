@@ -60,7 +60,7 @@ def list_runs() -> list[ListedRun]:
 def listed_run(folder: RunFolder) -> ListedRun:
     try:
         with RunReader(folder) as reader:
-            return _listed(folder, summarise(reader))
+            return _listed(folder, summarise(reader, is_timed=False))
     except InputError as error:
         problem = str(error)
     except (ValueError, LookupError, TypeError) as error:  # SQLite reads it, but what it holds is not a run.

@@ -35,10 +35,15 @@ _METHOD = 1
 _MOST_THREADS = 4
 
 
-def summarise(reader: RunReader, where: Filter | None = None) -> Summary:
-    """The results of a run, or of the rollouts that a filter keeps."""
+def summarise(reader: RunReader, where: Filter | None = None, is_timed: bool = True) -> Summary:
+    """The results of a run, or of the rollouts that a filter keeps. Without times, format 1 is far faster."""
     run = reader.info()
-    return _summary(reader, run, where, filters.select(Fields(reader, run), where))
+    if not where and (stored := _stored(reader, run)):
+        return stored
+    totals, chosen = Totals(run), filters.select(Fields(reader, run), where)
+    for sums in over_tasks(reader, lambda own, ids: aggregates.sums(own, run, ids, None, chosen, is_timed)):
+        add_sums(sums, lambda _: totals)
+    return totals.summary(run, where.text if where else None)
 
 
 def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Breakdown:
@@ -46,7 +51,7 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
     run = reader.info()
     fields = Fields(reader, run)
     field, chosen = fields.to_group_by(name), filters.select(fields, where)
-    groups: dict[str, Totals] = {}
+    groups, whole, stored = dict[str, Totals](), Totals(run), None if where else _stored(reader, run)
 
     @cache
     def totals_of(listed: str | None) -> Totals:
@@ -58,19 +63,21 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
 
     for sums in over_tasks(reader, lambda own, tasks: aggregates.sums(own, run, tasks, field, chosen)):
         add_sums(sums, totals_of)
+        add_sums([] if stored else sums, lambda _: whole)
     found = (Group(json.loads(key), totals.summary(run)) for key, totals in groups.items())
     ordered = sorted(
         (group for group in found if group.summary.rollouts.total), key=lambda g: _order(g.value)
     )
-    return Breakdown(field.name, _summary(reader, run, where, chosen), ordered)
+    return Breakdown(field.name, stored or whole.summary(run, where.text if where else None), ordered)
 
 
 def over_tasks(reader: RunReader, query: Callable[[RunReader, range], T]) -> Iterator[T]:
     """Run a query for each range of tasks in turn. A large run is read on several cores, each with its connection."""
     ranges = aggregates.ranges_of(reader, aggregates.tasks_with(reader, ROLLOUTS_A_QUERY))
     # The views of format 1 call into Python, where threads would only wait for each other.
-    threads = 1 if reader.is_format_1 else min(len(ranges), os.cpu_count() or 1, _MOST_THREADS)
-    if threads < 2:
+    # On a read-only disk, each connection to a crashed run would need a copy of it.
+    threads = min(len(ranges), os.cpu_count() or 1, _MOST_THREADS)
+    if threads < 2 or reader.is_format_1 or reader.info().status == "crashed":
         yield from (query(reader, tasks) for tasks in ranges)
         return
     with ExitStack() as stack:
@@ -87,8 +94,10 @@ def summary_to_store(reader: RunReader) -> str | None:
     """What an engine keeps with a large run as it ends, so that the run's results then show at once."""
     if aggregates.count_rollouts(reader) < STORED_FROM_ROLLOUTS:
         return None
-    summary = _adapter().dump_python(summarise(reader), mode="json", exclude={"run"})
-    return to_json_text({"of": _state(reader, reader.info()), "summary": summary})
+    state, summary = _state(reader, reader.info()), summarise(reader)
+    return to_json_text(
+        {"of": state, "summary": _adapter().dump_python(summary, mode="json", exclude={"run"})}
+    )
 
 
 class Follower:
@@ -115,7 +124,7 @@ class Follower:
         elif run.live or self._totals:
             latest = self._caught_up(run).summary(run)
         else:
-            latest = _summary(reader, run, None, None)
+            latest = replace(summarise(reader), run=run)
         self._latest, self._seq = latest, seq
         return latest
 
@@ -124,7 +133,7 @@ class Follower:
         if since is None:
             self._sums, self._size = {}, aggregates.tasks_with(self._reader, ROLLOUTS_A_LIVE_QUERY)
         for tasks in aggregates.ranges_of(self._reader, self._size, since):
-            sums = aggregates.sums(self._reader, run, tasks)
+            sums = aggregates.sums(self._reader, run, tasks, None, None)
             add_sums(self._sums.get(tasks, []), lambda _: totals, sign=-1)
             add_sums(sums, lambda _: totals)
             self._sums[tasks] = sums
@@ -132,15 +141,11 @@ class Follower:
         return totals
 
 
-def _summary(reader: RunReader, run: RunInfo, where: Filter | None, chosen: bytes | None) -> Summary:
-    if chosen is None and (stored := aggregates.stored_summary(reader)):
-        with suppress(ValueError, LookupError):
-            if (kept := from_json(stored))["of"] == _state(reader, run):
-                return _adapter().validate_python(kept["summary"] | {"run": run})
-    totals = Totals(run)
-    for sums in over_tasks(reader, lambda own, tasks: aggregates.sums(own, run, tasks, chosen=chosen)):
-        add_sums(sums, lambda _: totals)
-    return totals.summary(run, where.text if where else None)
+def _stored(reader: RunReader, run: RunInfo) -> Summary | None:
+    with suppress(ValueError, LookupError):
+        if (kept := from_json(aggregates.stored_summary(reader) or "{}"))["of"] == _state(reader, run):
+            return _adapter().validate_python(kept["summary"] | {"run": run})
+    return None
 
 
 def _state(reader: RunReader, run: RunInfo) -> list[float]:

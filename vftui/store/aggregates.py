@@ -20,7 +20,7 @@ NUMBERS = {
 }
 FLAGS = ("counted", "truncated", "resampled", "diverged", "recent")
 """Each is one bit. A recent rollout is one that the latest engine began."""
-_FLAGS = "r.counted + 2 * r.truncated + 4 * r.resampled + 8 * r.diverged + 16 * ((r.started >= ?4) IS 1)"
+_FLAGS = "r.counted + 2 * r.truncated + 4 * r.resampled + 8 * r.diverged + iif(?4 AND r.started >= ?4, 16, 0)"
 
 
 class Sums(NamedTuple):
@@ -66,9 +66,15 @@ def tasks_with(reader: RunReader, rollouts: int) -> int:
 
 
 def sums(
-    reader: RunReader, run: RunInfo, tasks: range, by: Field | None = None, chosen: bytes | None = None
+    reader: RunReader,
+    run: RunInfo,
+    tasks: range,
+    by: Field | None,
+    chosen: bytes | None,
+    is_timed: bool = True,
 ) -> list[Sums]:
     group = f"{by.json_sql} || ''" if by else "NULL"
+    columns = [sql if is_timed or name == "total" else "0" for name, sql in NUMBERS.items()]
     with reader.snapshot():
         task_ids = (
             "group_concat(iif(r.reward IS NULL, NULL, r.task_id))" if _repeats(reader, tasks) else "NULL"
@@ -76,12 +82,12 @@ def sums(
         query = f"""
             SELECT json_array({group}, r.eval_id, r.phase, r.note, r.stop_condition, r.error, {_FLAGS}),
                    group_concat(r.id), {task_ids}, group_concat(r.rewards, char(10)), group_concat(r.metrics, char(10)),
-                   {", ".join(NUMBERS.values())}
+                   {", ".join(columns)}
             FROM rollouts r WHERE {is_chosen(chosen)} AND r.task_id >= ?2 AND r.task_id < ?3 GROUP BY 1"""
         return [
             Sums(kind, numbers, _spends(reader, f"[{ids}]"), own, rewards, metrics)
             for kind, ids, own, rewards, metrics, *numbers in reader.query(
-                query, chosen, tasks.start, tasks.stop, run.started
+                query, chosen, tasks.start, tasks.stop, is_timed and run.started
             )
         ]
 

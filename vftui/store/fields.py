@@ -61,7 +61,7 @@ class Fields:
         """The fields that a name may mean. The end of a name will do, and so may fit several."""
         short = name.removeprefix("rollout.")
         own = self.own.get(_ALIASES.get(short.lower(), short.lower()))
-        if own and (short != name or name.lower() in _RESERVED[use]):
+        if own and (short != name or (name.lower() if use == "filter" else name) in _RESERVED[use]):
             return [own]
         kind, _, rest = name.partition(".")
         if kind in ("rewards", "metrics") and self._has_score(kind, rest):
@@ -78,14 +78,14 @@ class Fields:
         scores = [_score(f"{kind}.{name}", name, kind) for kind in self._kinds_of(name)]
         return scores or [field for field in self.own.values() if field.name.endswith(f".{name}")]
 
-    def number(self, name: str) -> Field | None:
+    def numbers(self, name: str) -> list[Field]:
         """What `name<1` compares, and a sort goes by: a measure, else a score, else any other field.
 
         A metric goes before a reward of its name, since a reward of weight 0 has its score among the metrics.
         """
         if name.lower() not in MEASURES and (kinds := self._kinds_of(name)):
-            return _score(name, name, *kinds)
-        return next(iter(self.find(name, "filter")), None)
+            return [_score(name, name, *kinds)]
+        return self.find(name, "filter")
 
     def to_group_by(self, name: str) -> Field:
         """Raises InputError, with the names that there are, unless exactly one field fits."""

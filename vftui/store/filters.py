@@ -100,9 +100,9 @@ def ordered_ids(fields: Fields, wanted: Filter, sort: Sort | None, first: int | 
 
     Unsorted, they go by each task's first boot, and then by their own. In a sort, a missing value comes last.
     """
-    kept, rank = condition(fields, wanted), sort and fields.number(sort.by)
-    if sort and rank:
-        order = f"{rank.sql} {'DESC' if sort.descending else 'ASC'} NULLS LAST, r.task_id, r.id"
+    kept, ranks = condition(fields, wanted), sort and fields.numbers(sort.by)
+    if sort and ranks:
+        order = f"{ranks[0].sql} {'DESC' if sort.descending else 'ASC'} NULLS LAST, r.task_id, r.id"
         return fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {kept} ORDER BY {order}")
     query = f"""
         SELECT r.id FROM (SELECT task_id, min(started) AS booted FROM rollouts GROUP BY task_id LIMIT ?) first
@@ -128,21 +128,19 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
         return f"{'NOT ' * (sign == '!=')}{fields.own[state].sql}"
     if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
         name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
-    limit = _number(value)
-    may_compare = name.lower() in MEASURES or (sign not in ("", ":") and name.lower() not in _WORDS)
-    if may_compare and limit is not None:
-        if (field := fields.number(name)) is None:
-            raise _unknown(fields, name)
-        return _compares(field, sign, limit)
-    found = fields.find(name, "filter") if name else []
-    if found and sign not in (":", "=", "!="):
+    is_number = _number(value) is not None
+    compares = is_number and (
+        name.lower() in MEASURES or (sign not in ("", ":") and name.lower() not in _WORDS)
+    )
+    found = fields.numbers(name) if compares else fields.find(name, "filter") if name else []
+    if found and not is_number and sign != ":" and (sign[0] in "<>" or found[0].kind == "number"):
         raise InputError(f"{name}{sign} takes a number, as in {name}{sign}1")
-    if name and sign != ":" and not (found or is_being_typed):
+    if name and sign != ":" and not found and (compares or not is_being_typed):
         raise _unknown(fields, name)  # As words to look for, a slip would go unseen.
-    holds = " OR ".join(_holds(field, sign, value) for field in found) or "FALSE"
+    holds = (" AND " if sign == "!=" else " OR ").join(_holds(field, sign, value) for field in found)
     if not found or (sign == ":" and found[0].name.startswith("task.") and found[0].kind == "data"):
-        return f"{holds} OR {_mentions(fields, term.name + term.sign + term.value)}"
-    return f"({holds}) IS NOT TRUE" if sign == "!=" else holds
+        return f"{holds or 'FALSE'} OR {_mentions(fields, term.name + term.sign + term.value)}"
+    return holds
 
 
 def _unknown(fields: Fields, name: str) -> InputError:
@@ -161,18 +159,24 @@ def _compares(field: Field, sign: str, limit: float) -> str:
 
 
 def _holds(field: Field, sign: str, value: str) -> str:
+    limit, lowered = _number(value), value.lower()
+    if field.kind == "number" or sign[0] in "<>":
+        return "FALSE" if limit is None else _compares(field, sign, limit)
+    if sign == "!=":
+        return f"({_holds(field, '=', value)}) IS NOT TRUE"
     if field.kind == "flag":
-        return f"iif({field.sql}, 'true', 'false') = {literal(value.lower())}"
-    if field.kind == "data" and value.lower() in ("true", "false"):  # SQLite would give 1 or 0.
-        return f"""ltrim(lower({field.json_sql}), '["') GLOB '{value.lower()}[",]*'"""
-    if field.kind == "number":
-        return "FALSE" if (limit := _number(value)) is None else _compares(field, "=", limit)
+        if lowered not in ("true", "false", "1", "0") and sign != ":":
+            raise InputError(f"{field.name} is true or false")
+        return f"{literal(lowered)} IN (iif({field.sql}, 'true', 'false'), {field.sql} || '')"
+    if field.kind == "data" and lowered in ("true", "false"):  # SQLite would give 1 or 0.
+        return f"""lower({field.json_sql}) IN ('[{lowered},null]', '["{lowered}",null]')"""
     # Task 1 is not task 17, and phase:s is on its way to setup, scoring or success.
     is_whole = sign != ":" or field.kind == "data" or field.name == "task"
     test = "{} = {}" if is_whole else "instr({}, {}) = 1" if field.name == "phase" else "instr({}, {}) > 0"
-    return " OR ".join(
-        test.format(_lower(word, value), literal(value.lower())) for word in field.words or [field.sql]
-    )
+    tests = [test.format(_lower(word, value), literal(lowered)) for word in field.words or [field.sql]]
+    if field.kind == "data" and sign == "=" and limit is not None:
+        tests.append(_compares(field, sign, limit))
+    return " OR ".join(tests)
 
 
 def _mentions(fields: Fields, words: str) -> str:

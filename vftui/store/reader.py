@@ -250,12 +250,12 @@ class RunReader:
                     yield
                     return
                 self._connection.execute("BEGIN")
-                if self.is_format_1 and migrate.format_of(self._connection) != 1:  # A resume has migrated it.
-                    self._connection.rollback()
-                    migrate.drop_views(self._connection)
-                    self.is_format_1 = False
-                    self._connection.execute("BEGIN")
                 try:
+                    if self.is_format_1 and migrate.format_of(self._connection) != 1:
+                        self._connection.rollback()  # A resume has migrated it.
+                        migrate.drop_views(self._connection)
+                        self.is_format_1 = False
+                        self._connection.execute("BEGIN")
                     yield
                 finally:
                     self._connection.rollback()

@@ -161,7 +161,7 @@ class StoredTrace:
     trainable: bool
     trace: Trace[WireTaskData]
     scoring: Json
-    """What scoring it again needs besides: see scoring_inputs.py."""
+    """What scoring it again needs besides: see `traces.ScoringInputs`."""
 
 
 @dataclass(frozen=True, slots=True)
