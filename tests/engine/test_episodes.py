@@ -95,3 +95,58 @@ def test_a_tasks_source_is_the_same_in_any_wording(project, endpoint):
         == [(2, 1)] * 2
     )
     assert project.sql("SELECT count(DISTINCT source) FROM tasks") == [(2,)]
+
+
+CHAINS = """
+async def chains(episode):
+    async def chain(name):
+        reply = (await episode.run_agent(name)).last_reply
+        await episode.run_agent("critic", Review(vf.TaskData(idx=0, prompt=f"Review the {name}: {reply}")))
+
+    await asyncio.gather(chain("agent"), chain("rival"))
+"""
+
+
+def test_runs_that_begin_in_another_order_replay_their_own_replies(project, endpoint):
+    async def script(call):
+        if call.model == "test-model":  # In the replay it is the first to end.
+            await until(lambda: any(each.model == "critic" for each in endpoint.calls))
+        return reply(call)
+
+    endpoint.script = script
+    project.config(endpoint, TASKS + CHAINS, num_tasks=1)
+    agents = {name: {"model": name} for name in ("rival", "critic")}
+    start(project, evals=[EvalSpec(agents=agents, episode="chains")])
+    project.write("my_tasks.py", TASKS.replace("return 100", "return 50").replace("=2", "=4") + CHAINS)
+    run = resume(project, rerun_changed=True)
+    assert (run.rows[0].attempt, len(endpoint.calls), run.json["rollouts"]["diverged"]) == (2, 4, 0)
+
+
+def test_a_group_reward_is_refused_for_an_episode(project, endpoint):
+    source = TASKS.replace("reward(weight=2)", "group_reward").replace(
+        "correct(self, trace", "correct(self, traces"
+    )
+    project.config(endpoint, source, num_rollouts=2)
+    with pytest.raises(InputError, match="cannot score an episode's agents"):
+        start(project, evals=DEBATE)
+
+
+def test_a_harness_is_built_once(project, endpoint):
+    harness = """
+class Counted(vf.Harness):
+    def __init__(self, config):
+        super().__init__(config)
+        with open("built", "a") as file:
+            file.write("once")
+
+    async def launch(self, ctx, trace):
+        await ctx.chat([vf.UserMessage(content=f"Riddle 1 in {self.config.runtime.type}")])
+"""
+    endpoint.script = reply
+    project.config(
+        endpoint,
+        TASKS + harness,
+        num_tasks=1,
+        harness={"id": "my_tasks.py:Counted", "runtime": {"type": "subprocess"}},
+    )
+    assert (project.run().code, (project.path / "built").read_text()) == (0, "once")

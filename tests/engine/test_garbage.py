@@ -29,3 +29,23 @@ async def test_large_rollouts_in_cycles_are_freed_by_their_size(tmp_path, endpoi
         gc.enable()
     assert run.json["rollouts"]["scored"] == 16
     assert max(counts) <= 5
+
+
+async def test_a_finished_rollout_is_freed_with_no_collection(tmp_path, endpoint):
+    alive, counts = weakref.WeakSet(), []
+
+    class Plain(vf.Task):
+        @vf.reward
+        async def ballast(self, trace):
+            trace.info["ballast"] = ballast = Ballast()
+            alive.add(ballast)
+            counts.append(len(alive))
+            return 1
+
+    endpoint.script, prompts = "Yes.", [f"Question {number}" for number in range(12)]
+    gc.disable()
+    try:
+        await run_in_process(tmp_path, endpoint, task=Plain, prompts=prompts, max_concurrent=1)
+    finally:
+        gc.enable()
+    assert len(counts) == 12 and max(counts) <= 3

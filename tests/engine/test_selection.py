@@ -66,7 +66,7 @@ def test_a_key_is_of_the_content_alone():
     assert key(idx=1, prompt="a\ud800") == key(idx=1, prompt="a\ufffd")
 
 
-def test_the_shelf_gives_back_tasks_with_all_that_was_put_on_them():
+def test_the_cache_gives_back_tasks_with_all_that_was_put_on_them():
     class Decorated(Counting):
         def load(self):
             for task in super().load():

@@ -138,3 +138,14 @@ def test_the_key_is_written_nowhere(project, endpoint):
     files = [path.read_bytes() for path in project.path.parent.rglob("*") if path.is_file()]
     for data in (*files, (result.stdout + result.stderr + exported).encode()):
         assert KEY.encode() not in data.lower()
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_failed_write_ends_a_rescoring_while_it_copies(project, endpoint):
+    endpoint.script = lambda call: f"{call.number} " + "Let me think. " * 110_000
+    project.config(endpoint, num_tasks=4)
+    assert start(project).code == 0
+    process = project.start("rescore", "out", "-o", "again")
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    result = project.finish(process, timeout=60)
+    assert result.code == 2 and "cannot write to" in result.stderr

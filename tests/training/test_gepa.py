@@ -150,13 +150,25 @@ def test_ctrl_c_keeps_the_best_so_far(project, endpoint):
     process = project.start("gepa", "config.toml", "-o", "out")
     wait_for(lambda: len(endpoint.calls) > 13, "the second round")
     process.send_signal(signal.SIGINT)
-    while "Stopping." not in process.stderr.readline():
+    while "stopping: waiting for" not in process.stderr.readline():
         assert process.poll() is None
     signalled.append(True)
     result = project.finish(process)
     assert result.code == 130, result.stderr
     assert "1.000" in result.stdout
     assert (project.path / "out/best_prompt.txt").read_text() == "Work carefully.\n"
+
+
+def test_ctrl_c_before_the_first_trial_leaves_no_folder(project, endpoint):
+    # The tasks are loaded once to split them, and again for the trial.
+    stuck = "open('stuck', 'w'), __import__('time').sleep(600)"
+    source = tasks().replace("for n in", f"os.path.exists('out') and ({stuck})\n            for n in")
+    project.config(endpoint, source, gepa=SMALL)
+    process = project.start("gepa", "config.toml", "-o", "out")
+    wait_for((project.path / "stuck").exists, "the first trial")
+    process.send_signal(signal.SIGINT)
+    result = project.finish(process)
+    assert (result.code, "Traceback" in result.stderr, (project.path / "out").exists()) == (130, False, False)
 
 
 @pytest.mark.parametrize(

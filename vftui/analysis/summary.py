@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from vftui.analysis.statistics import Interval
-from vftui.core.calls import NO_SPEND, Spend, total_of
+from vftui.core.calls import NO_SPEND, Billed
 from vftui.core.errors import Exit
 from vftui.core.text import Json
 from vftui.core.trace import NO_ANSWER_METRIC
@@ -65,7 +65,7 @@ class ErrorKind:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Summary:
+class Summary(Billed):
     """The results of a run, or of some of its rollouts."""
 
     run: RunInfo
@@ -84,8 +84,6 @@ class Summary:
     phases: dict[str, float | None]
     running_split: dict[str, float | None]
     """The mean of `running`, as model, harness and waiting."""
-    spends: dict[str, Spend]
-    """By role."""
     mean_cost_usd: float | None
     """Of a scored rollout."""
     truncated: int
@@ -101,18 +99,6 @@ class Summary:
     done_by_this_engine: int
     where: str | None = None
     """The filter that chose the rollouts."""
-
-    @property
-    def agent(self) -> Spend:
-        return self.spends.get("agent", NO_SPEND)
-
-    @property
-    def judge(self) -> Spend:
-        return self.spends.get("judge", NO_SPEND)
-
-    @property
-    def spend(self) -> Spend:
-        return total_of(self.spends.values())
 
     def seconds_left(self, now: float) -> float | None:
         """When the run will end, at its present engine's own rate. None if nothing is left, or there is no rate."""

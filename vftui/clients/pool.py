@@ -63,12 +63,12 @@ class ClientPool:
                 await self._clients.pop()[1].close()
 
     async def client(self, endpoint: Endpoint) -> ModelClient:
-        async with self._opening:
-            found = next((client for known, client in self._clients if known == endpoint), None)
-            if found is None:
-                found = await self._open(endpoint)
-                self._clients.append((endpoint, found))
-            return found
+        """One that is open is given at once, however long another takes to load."""
+        while not (found := [client for known, client in self._clients if known == endpoint]):
+            async with self._opening:
+                if all(known != endpoint for known, _ in self._clients):
+                    self._clients.append((endpoint, await self._open(endpoint)))
+        return found[0]
 
     async def drop(self, endpoint: Endpoint) -> None:
         """Close the client of an endpoint that no rollout is using."""

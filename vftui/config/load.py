@@ -64,14 +64,16 @@ def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConf
     table = with_lists(merge(table, copy.deepcopy(overrides)))
     notices += translate_verifiers_keys(table)
     folder = path.absolute().parent if path else Path.cwd()
+    names_no_harness = not (peek(table, "harness.id") or table.get("harness") == "null")
     try:
-        config = RunConfig.model_validate(table, context={"folder": folder})
+        config = RunConfig.model_validate(
+            table, context={"folder": folder, "names_no_harness": names_no_harness}
+        )
     except ValidationError as error:
         raise InputError(explain_problems(error, path, text, overrides)) from None
     if is_too_deep(config.model_dump(warnings=False)):
         raise InputError(f"a setting is {TooDeep()}.")
     if config.harness.id == "null" and not peek(table, "harness.id"):
-        config._harness_is_open = table.get("harness") != "null"
         taskset = registry.resolve(registry.TASKSET, config.taskset.id)
         notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
     config.notices.extend(notices)

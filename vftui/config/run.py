@@ -130,7 +130,15 @@ class RunConfig(BaseConfig):
 
     _notices: list[str] = PrivateAttr(default_factory=list)
     _harness_is_open: bool = PrivateAttr(False)
-    """No harness was named or implied by the task class, so the first task may still call for `bash`."""
+
+    def model_post_init(self, context: Any) -> None:
+        if context and context.get("names_no_harness"):
+            self._harness_is_open = self.harness.id == "null"
+
+    @property
+    def harness_is_open(self) -> bool:
+        """No harness was named or implied by the task class, so the first task may still call for `bash`."""
+        return self._harness_is_open
 
     @property
     def notices(self) -> list[str]:

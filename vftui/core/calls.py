@@ -139,6 +139,25 @@ def total_of(spends: Iterable[Spend]) -> Spend:
     return Spend(*map(sum, zip(*spends, strict=True)))
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Billed:
+    """Anything that has spent on calls, by their role."""
+
+    spends: dict[str, Spend] = field(default_factory=dict)
+
+    @property
+    def agent(self) -> Spend:
+        return self.spends.get("agent", NO_SPEND)
+
+    @property
+    def judge(self) -> Spend:
+        return self.spends.get("judge", NO_SPEND)
+
+    @property
+    def spend(self) -> Spend:
+        return total_of(self.spends.values())
+
+
 @dataclass(slots=True, kw_only=True)
 class ModelCall:
     """One attempt upstream (a retry is another call), or one answer replayed from the store."""

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 _FILES_A_ROLLOUT = 8
 
+RunKey = tuple[str, str, int]
+"""An agent's name, its task's prompt, and how many of its runs in the attempt had that prompt before."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunContext:
@@ -49,14 +52,20 @@ class Job:
     name: str
     attempt: int
     task: AnyTask
-    replay_caches: dict[tuple[str, int], ReplayCache]
-    """The stored replies of each run of an agent: by its name, and how many times it had run before."""
+    replay_caches: dict[RunKey, ReplayCache]
+    """The stored replies that no run of an agent has taken yet, those of the latest attempt first."""
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
 
     @property
     def group_key(self) -> tuple[int, int]:
         return self.plan.id, self.task_id
+
+    def take_replay_cache(self, agent: str, prompt: object) -> ReplayCache:
+        """That of the agent's run on this prompt, or else of its next. In a replay, runs may begin in another order."""
+        keys = [key for key in self.replay_caches if key[0] == agent]
+        same = [key for key in keys if key[1] == repr(prompt)]
+        return self.replay_caches.pop((same or keys)[0]) if keys else ReplayCache()
 
 
 def raise_file_limit(concurrency: int) -> None:

@@ -26,6 +26,8 @@ from vftui.store.writer import Writer, WriterFault, WriterOwner
 
 log = logging.getLogger(__name__)
 
+Watch = Callable[["Engine"], Awaitable[None]]
+
 _HEARTBEAT_SECONDS = 1.0
 
 
@@ -83,7 +85,7 @@ class Engine:
         """Stop for SIGINT, SIGTERM or the user. A second time abandons the calls in flight, and gives True."""
         return self.gate.interrupt(reason)
 
-    async def run(self, watch: Callable[["Engine"], Awaitable[None]] | None = None) -> None:
+    async def run(self, watch: Watch | None = None) -> None:
         """`watch` runs beside the engine, and is cancelled when that ends."""
         async with AsyncExitStack() as stack:
             if watch:

@@ -42,6 +42,8 @@ class RunSetup(ABC):
     """False for a run that only scores stored traces."""
     is_listed = True
     """Whether the run joins the user's list of runs."""
+    outlives_endpoints = False
+    """Whether the run goes on when an endpoint fails for good, as a server does."""
     hidden: tuple[Path, ...] = ()
     """Folders that an isolated runtime must not show, besides the run's own."""
 
@@ -53,7 +55,8 @@ class RunSetup(ABC):
         self, stack: AsyncExitStack, plans: list[EvalPlan], report: Callable[[str], None]
     ) -> ClientPool:
         """The run's clients, with the gate that keeps its budget."""
-        clients = ClientPool(RunGate(plans[0].config.max_cost_usd), report)
+        budget_usd = plans[0].config.max_cost_usd
+        clients = ClientPool(RunGate(budget_usd, outlives_endpoints=self.outlives_endpoints), report)
         stack.push_async_callback(clients.close)
         return clients
 

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from vftui.clients.replay import EarlierAttempt, ReplayCache
-from vftui.engine.context import Job
+from vftui.engine.context import Job, RunKey
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode import Episode
 from vftui.store.lifecycle import PendingRollout, pending_after, pending_by_id
@@ -83,14 +83,15 @@ class RolloutQueue:
     def _drop(self, rollout_id: int) -> None:
         self._page = deque(row for row in self._page if row.id != rollout_id)
 
-    def _replay_caches(self, row: PendingRollout) -> dict[tuple[str, int], ReplayCache]:
+    def _replay_caches(self, row: PendingRollout) -> dict[RunKey, ReplayCache]:
         """One for each run of each agent, so that agents with like prompts never get each other's replies."""
-        earlier: defaultdict[tuple[str, int], list[EarlierAttempt]] = defaultdict(list)
-        for attempt in range(row.replay_from, row.attempt):
+        earlier: defaultdict[RunKey, list[EarlierAttempt]] = defaultdict(list)
+        for attempt in reversed(range(row.replay_from, row.attempt)):
             traces = self._reader.attempt(row.id, attempt).traces
+            names = [(each.agent, repr(each.trace.task.data.prompt)) for each in traces]
             for number, stored in enumerate(traces):
-                key = stored.agent, sum(other.agent == stored.agent for other in traces[:number])
+                key = *names[number], names[:number].count(names[number])
                 earlier[key].append(
                     EarlierAttempt(attempt, stored.trace, self._reader.bodies(row.id, attempt, number))
                 )
-        return {key: ReplayCache(attempts, self._strict) for key, attempts in earlier.items()}
+        return {key: ReplayCache(attempts[::-1], self._strict) for key, attempts in earlier.items()}

@@ -2,10 +2,9 @@
 
 import asyncio
 import gc
-import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from vftui.core.aio import end_tasks
@@ -18,9 +17,7 @@ from vftui.engine.rollout.episode import Episode
 from vftui.engine.rollout.groups import Groups
 from vftui.engine.rollout.outcome import Outcome
 from vftui.store import lifecycle
-from vftui.store.writer import Sink, Writer
-
-log = logging.getLogger(__name__)
+from vftui.store.writer import Writer
 
 _BYTES_A_COLLECTION = 4 << 20
 
@@ -37,8 +34,8 @@ class GarbageCollector:
     such as a traceback. Python's collector counts objects, not bytes, so it lets hundreds of large ones wait.
     """
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, commit: Callable[[], Awaitable[None]]) -> None:
+        self._commit = commit
         self._bytes = self._rollouts = 0
 
     async def add(self, size: int, concurrency: int) -> None:
@@ -46,7 +43,7 @@ class GarbageCollector:
         self._bytes += size
         self._rollouts += 1
         if self._is_due(concurrency):
-            await self._sink.flush()
+            await self._commit()
         if self._is_due(concurrency):  # Unless another rollout, waiting on the same commit, came first.
             self._bytes = self._rollouts = 0
             gc.collect()
@@ -77,7 +74,7 @@ class Scheduler:
         self._report = report
         self._context = context
         self._writer = writer
-        self._collector = GarbageCollector(writer)
+        self._collector = GarbageCollector(writer.flush)
         self._new_episode = new_episode
         self._retries: Counter[int] = Counter()
         self._holds = 0

@@ -66,15 +66,10 @@ def tasks_with(reader: RunReader, rollouts: int) -> int:
 
 
 def sums(
-    reader: RunReader,
-    run: RunInfo,
-    tasks: range,
-    by: Field | None,
-    chosen: bytes | None,
-    is_timed: bool = True,
+    reader: RunReader, run: RunInfo, tasks: range, by: Field | None, chosen: bytes | None, timed: bool = True
 ) -> list[Sums]:
     group = f"{by.json_sql} || ''" if by else "NULL"
-    columns = [sql if is_timed or name == "total" else "0" for name, sql in NUMBERS.items()]
+    columns = [sql if timed or name == "total" else "0" for name, sql in NUMBERS.items()]
     with reader.snapshot():
         task_ids = (
             "group_concat(iif(r.reward IS NULL, NULL, r.task_id))" if _repeats(reader, tasks) else "NULL"
@@ -87,7 +82,7 @@ def sums(
         return [
             Sums(kind, numbers, _spends(reader, f"[{ids}]"), own, rewards, metrics)
             for kind, ids, own, rewards, metrics, *numbers in reader.query(
-                query, chosen, tasks.start, tasks.stop, is_timed and run.started
+                query, chosen, tasks.start, tasks.stop, timed and run.started
             )
         ]
 

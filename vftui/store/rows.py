@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vftui.core.calls import NO_SPEND, Spend, total_of
+from vftui.core.calls import Billed
 from vftui.core.errors import Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
@@ -104,9 +104,9 @@ class TaskRow:
     data: Json
 
 
-@dataclass(slots=True, kw_only=True)
-class RolloutRow:
-    """The state of one attempt at a rollout, over all of its traces."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RolloutRow(Billed):
+    """The state of one attempt at a rollout, over all of its traces. `spends` are of all its attempts."""
 
     id: int
     eval_id: int = 1
@@ -135,16 +135,6 @@ class RolloutRow:
     metrics: dict[str, float] = field(default_factory=dict)
     error: Error | None = None
     """Without its traceback, which comes with the trace."""
-    spends: dict[str, Spend] = field(default_factory=dict)
-    """By role, over all of the rollout's attempts."""
-
-    @property
-    def agent(self) -> Spend:
-        return self.spends.get("agent", NO_SPEND)
-
-    @property
-    def spend(self) -> Spend:
-        return total_of(self.spends.values())
 
     @property
     def name(self) -> str:

@@ -1,21 +1,20 @@
 """Hosts a prompt search in the foreground: its signals, its progress and its result."""
 
-import asyncio
 import shlex
-import signal
 import sys
 from contextlib import redirect_stdout
 from functools import cache, reduce
 
 from vftui.analysis import present
 from vftui.analysis.summary import Summary
-from vftui.cli.launch.host import exit_soon
+from vftui.cli.launch.host import EngineHost, exit_soon, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
 from vftui.config.load import command_switches, config_from_arguments
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import InputError
+from vftui.engine.engine import Engine
 from vftui.engine.log import capture_log
 from vftui.engine.open import StartupCallbacks
 from vftui.training.gepa.outcome import Outcome
@@ -25,18 +24,26 @@ from vftui.training.gepa.search import Search
 def search_for_prompt(arguments: list[str], as_json: bool) -> int:
     if command_switches(arguments)[0]:
         raise InputError("vftui gepa has no dry run. `vftui run --dry-run` checks the same config.")
+
+    async def watch(engine: Engine) -> None:
+        host.attach(engine)
+        await progress.follow(engine.folder)
+
+    host = EngineHost()
     with redirect_stdout(sys.stderr), Progress() as progress:
         warn = cache(progress.warn)  # Each trial would give the same warnings again.
         with capture_log(warn):
             config = config_from_arguments(arguments)
             callbacks = StartupCallbacks(progress.preparing, warn)
-            search = Search(config, callbacks, lambda engine: progress.follow(engine.folder), _report)
+            search = Search(config, callbacks, watch, _report)
         splits = search.splits
         say(
             f"{len(splits.train):,} training and {len(splits.validation):,} validation tasks · {search.outcome.folder}"
         )
-
-        asyncio.run(_until_signalled(search))
+        try:
+            host.run(search.run())
+        except KeyboardInterrupt as interrupt:
+            return exit_soon(interrupted_code(interrupt))
     if as_json:
         print_json(search.outcome.to_json())
     _print_outcome(search.outcome, as_json)
@@ -46,16 +53,6 @@ def search_for_prompt(arguments: list[str], as_json: bool) -> int:
 def _report(search: Search, title: str, summary: Summary) -> None:
     spent = f"{search.outcome.rollouts:,}/{search.settings.max_total_rollouts:,} rollouts  {_cost(search.outcome)}"
     say(f"{spent.rstrip()}  {title}: {_result(summary)}")
-
-
-async def _until_signalled(search: Search) -> None:
-    def interrupt(number: signal.Signals) -> None:
-        search.interrupt(number.name)
-        say("Stopping. Calls in flight are being stored; Ctrl-C again abandons them.")
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
-    await search.run()
 
 
 def _print_outcome(outcome: Outcome, as_json: bool) -> None:

@@ -7,15 +7,16 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any, TypeVar
 
 from vftui.cli.output import say
 from vftui.clients.gate import SIGTERM_DRAIN_SECONDS
 from vftui.config.load import config_from_arguments
 from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
-from vftui.engine.engine import Engine
+from vftui.engine.engine import Engine, Watch
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
 from vftui.store.folder import RunFolder
@@ -28,7 +29,7 @@ _STRAGGLER_SECONDS = 2.0
 _OBJECTS_A_ROLLOUT = 700
 _MOST_YOUNG_OBJECTS = 2_000_000
 
-Watch = Callable[[Engine], Awaitable[None]]
+T = TypeVar("T")
 Opening = Callable[[], AbstractAsyncContextManager[Engine]]
 
 
@@ -38,23 +39,14 @@ def host_engine(spec: EngineSpec, callbacks: StartupCallbacks, watch: Watch) -> 
 
 def host(opening: Opening, watch: Watch) -> RunFolder:
     """`watch` runs beside the engine, and is cancelled when that ends."""
-    # Not asyncio.run, which at its end waits for ever on a plugin's stuck thread or task.
-    loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
-    watch_without_threads()
-    signals = _Signals(loop)
-    hosting = loop.create_task(_host(opening, watch, signals))
-    try:
-        return loop.run_until_complete(hosting)
-    finally:
-        if hosting.cancel():
-            loop.run_until_complete(asyncio.wait([hosting], timeout=_CLEANUP_SECONDS))
-        if hosting.done() and not hosting.cancelled():
-            hosting.exception()
-        if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
-            loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_SECONDS))
-        loop.close()
-        signals.end()
+
+    async def main() -> RunFolder:
+        async with opening() as engine:
+            process.attach(engine)
+            await engine.run(watch)
+        return engine.folder
+
+    return (process := EngineHost()).run(main())
 
 
 def exit_soon(code: int) -> int:
@@ -80,24 +72,45 @@ def interrupted_code(interrupt: KeyboardInterrupt) -> int:
     return int(interrupt.args[0]) if isinstance(interrupt, _Interrupted) else 128 + signal.SIGINT
 
 
-class _Signals:
-    """Handles SIGINT and SIGTERM outside the event loop, so that they still work when a plugin's code blocks it."""
+class EngineHost:
+    """Runs the event loop. It handles SIGINT and SIGTERM outside it, so that they work when a plugin blocks it."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self) -> None:
         self._engine: Engine | None = None
+        self._label = ""
         self._has_ended = False
-        self._loop = loop
         self._pid = os.getpid()
         self._received = self._heard = 0
         self._forcing = threading.Lock()
+
+    def run(self, main: Coroutine[Any, Any, T]) -> T:
+        # Not asyncio.run, which at its end waits for ever on a plugin's stuck thread or task.
+        self._loop = loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        watch_without_threads()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._receive)
+        hosting = loop.create_task(main)
+        try:
+            return loop.run_until_complete(hosting)
+        finally:
+            if hosting.cancel():
+                loop.run_until_complete(asyncio.wait([hosting], timeout=_CLEANUP_SECONDS))
+            if hosting.done() and not hosting.cancelled():
+                hosting.exception()
+            if self._label:
+                end_labelled(self._label)
+            if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
+                loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_SECONDS))
+            loop.close()
+            self._has_ended = True
 
     def attach(self, engine: Engine) -> None:
+        """Pass signals to this engine from now on. Before the first, they raise KeyboardInterrupt."""
         self._engine = engine
-
-    def end(self) -> None:
-        self._has_ended = True
+        _tune_for(engine.scheduler.concurrency)
+        # Programs that a plugin starts by itself, outside any runtime, inherit this.
+        self._label = os.environ[LABEL_VARIABLE] = self._label or f"{engine.context.owner}/engine/"
 
     def _receive(self, number: int, frame: object) -> None:
         if os.getpid() != self._pid:  # A forked worker of a plugin's.
@@ -132,6 +145,7 @@ class _Signals:
         try:
             if engine := self._engine:
                 end_labelled(f"{engine.context.owner}/")
+                end_labelled(self._label)
                 message = "the taskset's or harness's code would not stop, so the engine was ended by force."
                 engine.folder.write_stop_note(engine.context.owner, signal.Signals(number).name, message)
                 say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
@@ -143,21 +157,6 @@ def _after(seconds: float, action: Callable[[], object]) -> None:
     timer = threading.Timer(seconds, action)
     timer.daemon = True
     timer.start()
-
-
-async def _host(opening: Opening, watch: Watch, signals: _Signals) -> RunFolder:
-    label = None
-    try:
-        async with opening() as engine:
-            signals.attach(engine)
-            _tune_for(engine.scheduler.concurrency)
-            # Programs that a plugin starts by itself, outside any runtime, inherit this.
-            label = os.environ[LABEL_VARIABLE] = f"{engine.context.owner}/engine/"
-            await engine.run(watch)
-    finally:
-        if label:
-            end_labelled(label)
-    return engine.folder
 
 
 def _tune_for(concurrency: int) -> None:

@@ -87,8 +87,7 @@ class RemoteEpisode(Episode):
         else:
             self.outcome, self._error = ending.outcome, ending.error
         for agent, trace in unpack_traces(ending.traces) if ending and ending.traces else ():
-            self._new_run = partial(_FinishedRun, trace)
-            self._add_run(agent)
+            self._add_run(agent, new_run=partial(_FinishedRun, trace))
         if self.runs:
             self._wait_for_group()
         self._ended.set()

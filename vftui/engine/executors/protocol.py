@@ -19,6 +19,7 @@ from vftui.core.errors import Error
 from vftui.core.text import Json
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace
+from vftui.engine.context import RunKey
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.outcome import Outcome
 from vftui.store.connection import Row
@@ -56,7 +57,7 @@ class Start:
     name: str
     position: int
     data_hash: bytes
-    replay_caches: dict[tuple[str, int], ReplayCache]
+    replay_caches: dict[RunKey, ReplayCache]
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...]

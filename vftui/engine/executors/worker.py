@@ -40,8 +40,6 @@ from vftui.runtimes.processes import end_labelled
 from vftui.runtimes.work_folders import run_work_folder
 from vftui.store.writer import LateRow
 
-log = logging.getLogger(__name__)
-
 _REPORT_SECONDS = 0.1
 
 
@@ -90,6 +88,11 @@ class RemoteSink:
         self._waiting.append((self._ticket, committed := asyncio.Event()))
         self.urgent.set()
         await committed.wait()
+
+    def take_report(self) -> WorkerUpdate:
+        self.urgent.clear()
+        report, self.report = self.report, WorkerUpdate()
+        return report
 
     def urgent_report(self) -> WorkerUpdate:
         self.urgent.set()
@@ -169,8 +172,7 @@ class Worker:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
                 await self._sink.urgent.wait()
-        self._sink.urgent.clear()
-        report, self._sink.report = self._sink.report, WorkerUpdate()
+        report = self._sink.take_report()
         for key, (episode, _) in self._active.items():
             text = redact(episode.live_text()) if key in self._watched else ""
             if self._reported.get(key) != (state := EpisodeState(episode.phase, episode.is_waiting, text)):

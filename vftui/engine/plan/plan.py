@@ -154,6 +154,8 @@ def plan_eval(
             check_handlers(task)
             if has_group_rewards(task):
                 group_types.add(name := type(task).__name__)
+                if spec.episode:
+                    raise InputError(f"{name} has a group reward, which cannot score an episode's agents.")
                 if calls != "none" and config.num_rollouts < 2:
                     raise InputError(
                         f"{name} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
@@ -208,7 +210,7 @@ class _AgentResolver:
         self._use(config.harness)
 
     def check(self, task: AnyTask, is_first: bool) -> None:
-        if is_first and self._config._harness_is_open and (task.data.image or task.NEEDS_CONTAINER):
+        if is_first and self._config.harness_is_open and (task.data.image or task.NEEDS_CONTAINER):
             # A task with an image is work for `bash`, which its class alone did not show.
             cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
             self._use(cls(**dict(self._config.harness) | {"id": "bash"}))
@@ -223,20 +225,20 @@ class _AgentResolver:
             raise InputError(f"task {task.data.idx}: {error}. Choose another harness.") from None
 
     def resolve(self, name: str, trainable: bool) -> AgentPlan:
-        harness = self._config.harness
-        stored, told = (harness.model_copy(update={"runtime": each}) for each in self._runtimes.settled())
+        stored, self._told.runtime = self._runtimes.settled()
         self.checks.check_disabled_tools()
-        harness = build_plugin(registry.HARNESS, told)
-        harness.check()
-        config, runtimes = (
-            self._config.model_copy(update={"harness": stored}),
-            self._runtimes.with_harness(harness),
+        self._harness.check()
+        harness = self._config.harness.model_copy(update={"runtime": stored})
+        config = self._config.model_copy(update={"harness": harness})
+        return AgentPlan(
+            name=name, config=config, harness=self._harness, runtimes=self._runtimes, trainable=trainable
         )
-        return AgentPlan(name=name, config=config, harness=harness, runtimes=runtimes, trainable=trainable)
 
     def _use(self, harness: HarnessConfig) -> None:
         self._config = self._config.model_copy(update={"harness": harness})
-        self._harness: AnyHarness = build_plugin(registry.HARNESS, harness)
+        self._told = harness.model_copy()
+        """The harness's own config, whose runtime is settled once all tasks have been seen."""
+        self._harness: AnyHarness = build_plugin(registry.HARNESS, self._told)
         self._runtimes = RuntimePlanner(
             harness.runtime, self._harness, private_paths(self._config, self._taskset)
         )

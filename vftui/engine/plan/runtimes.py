@@ -32,9 +32,6 @@ class RuntimePlanner:
     _choices: dict[tuple[bool, bool], RuntimeChoice] = field(default_factory=dict)
     _isolation: dict[type[AnyTask], RuntimeChoice | None] = field(default_factory=dict)
 
-    def with_harness(self, harness: AnyHarness) -> "RuntimePlanner":
-        return replace(self, harness=harness)
-
     def choice_for(self, task: AnyTask) -> RuntimeChoice:
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
         kind = (needs_container, self.harness.EXECUTES_CODE or task.EXECUTES_CODE)

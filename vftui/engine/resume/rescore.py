@@ -155,7 +155,7 @@ def _source_tasks(old: RunReader, plan: EvalPlan, match: TaskPairing, by_id: dic
 
 
 async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
-    uid, again, collector = old.info().uid, [], GarbageCollector(writer)
+    uid, again, collector = old.info().uid, [], GarbageCollector(writer.transact)
     for position, task_id in enumerate(sources):
         for row in old.rollouts_of([task_id]):
             [stored], rollout_id = old.attempt(row.id).traces, position * rollouts + row.number + 1

@@ -54,7 +54,6 @@ class AgentRun:
         self.job, self.agent, self.task = job, agent, task
         self.name = trace_name(job.name, len(earlier))
         self.failure: BaseException | None = None
-        earlier_runs = sum(each.agent == agent.name for each in earlier)
         self.trace: Trace[Any, Any] = self._new_trace(f"{context.run_uid}-{self.name}")
         given = self.trace.task
         own_task = (
@@ -72,7 +71,7 @@ class AgentRun:
             own_task,
             earlier,
         )
-        self.caller = self._new_caller(job.replay_caches.get((agent.name, earlier_runs)) or ReplayCache())
+        self.caller = self._new_caller(job.take_replay_cache(agent.name, task.data.prompt))
         self._context = context
         self._disk = disk
 

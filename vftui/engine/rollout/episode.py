@@ -19,6 +19,8 @@ from vftui.store.recorder import Recorder, leading
 from vftui.store.rows import AGENT
 from vftui.tasks.task import AnyTask, has_group_rewards
 
+RunFactory = Callable[..., AgentRun]
+
 
 class Episode:
     """Plays one attempt at a rollout. Its traces end together, and a failure of any is the rollout's error."""
@@ -26,7 +28,7 @@ class Episode:
     ran_on_a_server = False
     """An env server has already retried it, and scored it with its group."""
 
-    def __init__(self, job: Job, context: RunContext, new_run: Callable[..., AgentRun] = AgentRun) -> None:
+    def __init__(self, job: Job, context: RunContext, new_run: RunFactory = AgentRun) -> None:
         self.job = job
         self.runs: list[AgentRun] = []
         self.outcome = Outcome.UNFINISHED
@@ -106,10 +108,12 @@ class Episode:
     def _recorders(self) -> list[Recorder]:
         return [run.recorder for run in self.runs]
 
-    def _add_run(self, name: str = AGENT, task: AnyTask | None = None) -> AgentRun:
-        job = self.job
+    def _add_run(
+        self, name: str = AGENT, task: AnyTask | None = None, new_run: RunFactory | None = None
+    ) -> AgentRun:
+        job, new_run = self.job, new_run or self._new_run
         agent, task = job.plan.agents[name], job.task if task is None else task
-        self.runs.append(run := self._new_run(job, self._context, self._recorders(), self._disk, agent, task))
+        self.runs.append(run := new_run(job, self._context, self._recorders(), self._disk, agent, task))
         return run
 
     async def _run(self) -> None:

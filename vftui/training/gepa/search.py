@@ -1,6 +1,5 @@
 """One search for a better system prompt: its trials, its limits and its ending."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -16,6 +15,7 @@ from vftui.core.files import write_atomic
 from vftui.core.text import Json
 from vftui.core.timing import Phase
 from vftui.engine.create import new_run_path
+from vftui.engine.engine import Watch
 from vftui.engine.open import StartupCallbacks
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.folder import RunFolder
@@ -24,7 +24,7 @@ from vftui.store.rows import StoredAttempt
 from vftui.training.gepa.outcome import Candidate, Outcome
 from vftui.training.gepa.reflection import reflection_config, shown_to_reflection
 from vftui.training.gepa.splits import Example, split_tasks
-from vftui.training.gepa.trials import TrialRunner, Watch
+from vftui.training.gepa.trials import TrialRunner
 
 OnTrial = Callable[["Search", str, Summary], None]
 
@@ -59,7 +59,6 @@ class Search:
         self._trials = TrialRunner(config, _new_folder(config), callbacks, watch)
         self.outcome = Outcome(self._trials.folder, self._trials.spend)
         self._numbers: dict[str, int] = {}
-        self._opening: asyncio.Task[Summary] | None = None
 
     async def run(self) -> None:
         from vftui.training.gepa.adapter import optimise
@@ -68,7 +67,7 @@ class Search:
             await optimise(self, self._config.seed)
         except _Stopped:
             pass
-        except Exception as error:
+        except BaseException as error:
             if not self.outcome.rollouts:
                 self._discard()
                 raise
@@ -79,12 +78,6 @@ class Search:
             await self._trials.clients.close()
         self.outcome.stop = self._trials.gate.stop
         self.outcome.save()
-
-    def interrupt(self, signal_name: str) -> None:
-        """The first Ctrl-C waits for the calls in flight, and the second abandons them."""
-        if self._opening and not self._trials.has_begun:
-            self._opening.cancel()  # A model or an agent may be downloading.
-        self._trials.gate.interrupt(signal_name)
 
     async def evaluate(self, batch: list[Example], prompt: str) -> list[tuple[float, Json]]:
         """For each example: its score, and what the reflection model may see of its worst rollout."""
@@ -132,12 +125,9 @@ class Search:
         return gate.stop is not None
 
     async def _trial(self, config: RunConfig, kind: str, keys: list[str] | None = None) -> Summary:
-        if self._trials.gate.stop is None:
-            self._opening = trial = asyncio.create_task(self._trials.run(config, kind, keys))
-            await asyncio.wait([trial])
-            if not trial.cancelled():
-                return trial.result()
-        raise _Stopped
+        if self._trials.gate.stop:
+            raise _Stopped
+        return await self._trials.run(config, kind, keys)
 
     def _read(self, summary: Summary) -> tuple[dict[int, list[float | None]], dict[int, Json]]:
         rewards: defaultdict[int, list[float | None]] = defaultdict(list)

@@ -1,6 +1,6 @@
 """Runs the search's trials, one ordinary run after another, under one budget and on one set of clients."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -12,11 +12,9 @@ from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND
 from vftui.core.errors import InputError
 from vftui.engine.create import NewRun
-from vftui.engine.engine import Engine
+from vftui.engine.engine import Watch
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.plan.plan import EvalPlan
-
-Watch = Callable[[Engine], Awaitable[None]]
 
 
 class TrialRunner:
@@ -26,7 +24,6 @@ class TrialRunner:
         self.folder = folder
         self.gate = RunGate(config.max_cost_usd)
         self.clients = ClientPool(self.gate, callbacks.progress)
-        self.has_begun = False
         self.spend = {"agent": NO_SPEND, "judge": NO_SPEND, "reflection": NO_SPEND}
         self._callbacks = callbacks
         self._watch = watch
@@ -37,7 +34,6 @@ class TrialRunner:
         self._runs += 1
         config = config.model_copy(update={"output_dir": self.folder / f"{self._runs:03d}-{kind}"})
         async with open_engine(_Trial(config, self, kind == "validation", keys), self._callbacks) as engine:
-            self.has_begun = True
             await engine.run(self._watch)
             summary = summarise(engine.reader)
         # A pause must not outlive the run whose controls could end it.

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from typing import Literal
 
-from vftui.clients.gate import RunGate
-from vftui.clients.pool import ClientPool
 from vftui.compat.traces import remainder_of, to_episode, to_trace
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, describe
@@ -198,6 +196,8 @@ def _refusal(message: str) -> bytes:
 class ServedRun(NewRun):
     """A run that starts with no rollouts, and gets them from requests."""
 
+    outlives_endpoints = True
+
     def __init__(self, config: RunConfig, address: str, protocol: Protocol) -> None:
         super().__init__(config)
         self.address, self.protocol, self.origin = address, protocol, {"served": protocol}
@@ -225,13 +225,6 @@ class ServedRun(NewRun):
                 "this taskset has a group reward, and protocol 0.4 has no groups. Use --protocol 0.2."
             )
         return [plan]
-
-    def connect(
-        self, stack: AsyncExitStack, plans: list[EvalPlan], report: Callable[[str], None]
-    ) -> ClientPool:
-        clients = ClientPool(RunGate(self._config.max_cost_usd, outlives_endpoints=True), report)
-        stack.push_async_callback(clients.close)
-        return clients
 
     async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
         pass
