@@ -122,6 +122,26 @@ async def call(url, times=1):
         await transport.close()
 
 
+async def test_no_request_goes_on_a_connection_that_llama_cpp_is_about_to_close():
+    async def answer(reader, writer):
+        with closing(writer):
+            await reader.readuntil(b"{}")
+            writer.write(b"HTTP/1.1 200 OK\r\nServer: llama.cpp\r\nContent-Length: 2\r\n\r\n")
+            await opened.get()
+            writer.write(b"{}")
+            await reader.read(1)  # A busy machine closes it only once the next request is there.
+
+    opened = asyncio.Queue()
+    with closing(await asyncio.start_server(answer, "127.0.0.1", 0)) as server:
+        client = BaseClientConfig(base_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
+        transport = Transport(resolve_endpoint("m", client), ChatDialect(), None)
+        try:
+            for _ in range(3):
+                assert await transport.send(b"{}", {}, lambda: opened.put_nowait(0), lambda text: None) == {}
+        finally:
+            await transport.close()
+
+
 async def download(url):
     return (await asyncio.to_thread(cached_copy, url, refresh=True)).read_text()
 

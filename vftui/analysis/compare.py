@@ -251,11 +251,8 @@ def prompt_line(reader: RunReader, side: Side) -> str:
 
 def _mean_of(rewards: str) -> float | None:
     """The mean reward of rollouts, from each one's parts as JSON."""
-    return (
-        statistics.average([math.fsum(parts.values()) for parts in from_json(f"[{rewards}]")])
-        if rewards
-        else None
-    )
+    totals = [math.fsum(parts.values()) for parts in from_json(f"[{rewards}]")]
+    return statistics.average(totals) if totals else None
 
 
 def _outcome(before: float | None, after: float | None) -> tuple[Outcome, float | None]:

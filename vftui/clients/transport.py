@@ -79,6 +79,8 @@ class Transport:
         try:
             async with silence.limit(self._timeout), await self._post(body, headers) as response:
                 on_open()
+                if response.headers.get("server") == "llama.cpp":
+                    self._keep_no_connections(response)
                 # Stagger the replies, so that rollouts do not all send their next call at the same moment.
                 async with self._stagger:
                     await asyncio.sleep(0)
@@ -104,11 +106,16 @@ class Transport:
             try:
                 return await post()
             except aiohttp.ClientOSError as error:
-                # llama.cpp closes a connection after each stream, though it says that it will keep it. A request
-                # that could not be written to one was never seen, so it is neither a failed call nor a billed one.
+                # A request that could not be written was never seen, so it is neither failed nor billed.
                 if not isinstance(error.__cause__, aiohttp.ClientConnectionResetError):
                     raise
         return await post()
+
+    def _keep_no_connections(self, response: aiohttp.ClientResponse) -> None:
+        """llama.cpp closes one unannounced after a stream, and a request just sent on it would count as unmetered."""
+        self._session.headers["connection"] = "close"
+        if response.connection and response.connection.protocol is not None:
+            response.connection.protocol.force_close()
 
     async def is_up(self) -> bool:
         """Whether the list of models, which is free to ask for, gets any answer but a server error."""

@@ -137,10 +137,8 @@ class Scheduler:
     async def _run_and_collect(self, episode: Episode) -> None:
         await self._run_episode(episode)
         if not self._context.gate.stop:
-            size = sum(run.recorder.size for run in episode.runs) + episode.job.plan.tasks.size(
-                episode.job.position
-            )
-            await self._collector.add(size, self.concurrency)
+            job, stored = episode.job, sum(run.recorder.size for run in episode.runs)
+            await self._collector.add(stored + job.plan.tasks.size(job.position), self.concurrency)
 
     async def _run_episode(self, episode: Episode) -> None:
         outcome = await episode.run()

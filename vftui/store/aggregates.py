@@ -41,14 +41,11 @@ class Sums(NamedTuple):
 def ranges_of(reader: RunReader, size: int, changed_since: int | None = None) -> list[range]:
     """Ranges of `size` task ids, which cover every rollout or those that have changed since a sequence number."""
     if changed_since is not None:
-        starts = list(
-            reader.column("SELECT DISTINCT task_id / ? FROM rollouts WHERE seq > ?", size, changed_since)
-        )
+        query = "SELECT DISTINCT task_id / ? FROM rollouts WHERE seq > ?"
+        starts = list(reader.column(query, size, changed_since))
     else:
-        starts, query = (
-            [],
-            "SELECT task_id / ?1 FROM rollouts WHERE task_id >= ?2 * ?1 ORDER BY task_id LIMIT 1",
-        )
+        starts = []
+        query = "SELECT task_id / ?1 FROM rollouts WHERE task_id >= ?2 * ?1 ORDER BY task_id LIMIT 1"
         while found := reader.column(query, size, starts[-1] + 1 if starts else 0):
             starts += found
     return [range(start * size, (start + 1) * size) for start in starts]

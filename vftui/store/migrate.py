@@ -66,9 +66,8 @@ def migrate(path: Path) -> None:
             shape = connection.execute(f"SELECT * FROM ({query.format(old='')}) LIMIT 0").description
             columns = ", ".join(column[0] for column in shape)
             script.append(f"INSERT INTO {name} ({columns}) SELECT * FROM ({query.format(old='old_')});")
-            script += (
-                [f"DROP TABLE old_{name};"] if name in _REPLACED else []
-            )  # The next copy reuses its pages.
+            if name in _REPLACED:
+                script.append(f"DROP TABLE old_{name};")  # The next copy reuses its pages.
         connection.executescript(f"BEGIN IMMEDIATE; {' '.join(script)} COMMIT;")
 
 

@@ -84,11 +84,8 @@ def _joined(timings: list[Timing]) -> Timing:
     """An episode of several traces is running from its first boot until its last phase ends."""
     spans = [span for timing in timings for span in timing.spans().values()]
     start = min((span.start for span in spans if span.start), default=None)
-    end = (
-        None
-        if any(span.end is None for span in spans)
-        else max((span.end or 0 for span in spans), default=None)
-    )
+    ends = [span.end for span in spans if span.end is not None]
+    end = max(ends, default=None) if len(ends) == len(spans) else None
     return Timing(
         boot=Span(start, start),
         running=Span(start, end),

@@ -56,11 +56,9 @@ class AgentRun:
         self.failure: BaseException | None = None
         self.trace: Trace[Any, Any] = self._new_trace(f"{context.run_uid}-{self.name}")
         given = self.trace.task
-        own_task = (
-            None
-            if given.data is job.task.data
-            else {"type": given.type, "data": given.data.model_dump(mode="json")}
-        )
+        own_task = None
+        if given.data is not job.task.data:
+            own_task = {"type": given.type, "data": given.data.model_dump(mode="json")}
         self.recorder = Recorder(
             context.sink,
             job.rollout_id,
