@@ -114,6 +114,8 @@ def in_the_app(project, run, rollouts):
     with OnTerminal(project, "browse", run) as terminal:
         terminal.shows(f"{rollouts:,} scored")
         seconds = {"first mean": time.perf_counter() - began}
+        if rollouts < ROLLOUTS:  # The filter may keep none of so few.
+            return seconds, None
         terminal.shows(CURSOR)
         while psutil.Process(terminal.process.pid).cpu_percent(0.5) > 20:
             terminal.idle(0)
