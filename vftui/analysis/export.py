@@ -11,7 +11,7 @@ from vftui.core.calls import NO_SPEND
 from vftui.core.text import Json, json_line
 from vftui.core.trace import Trace
 from vftui.store.reader import RunReader
-from vftui.store.rows import StoredAttempt
+from vftui.store.rows import StoredAttempt, rollout_name
 
 
 def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
@@ -83,7 +83,7 @@ def atif_files(reader: RunReader, chosen: bytes | None) -> Iterator[tuple[str, b
         images, row = Images(), attempt.row
         document = json_line(trajectory(attempt, configs[row.eval_id], images))
         for name, data in (*images.items(), ("trajectory.json", document)):
-            yield f"{f'e{row.eval_id}-' * (row.eval_id > 1)}{attempt.task.id}-{row.number}/{name}", data
+            yield f"{rollout_name(row.eval_id, str(attempt.task.id), row.number)}/{name}", data
 
 
 FORMATS: dict[str, Callable[[RunReader, bytes | None], Iterator[bytes]]] = {

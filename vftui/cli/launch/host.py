@@ -107,10 +107,10 @@ class EngineHost:
 
     def attach(self, engine: Engine) -> None:
         """Pass signals to this engine from now on. Before the first, they raise KeyboardInterrupt."""
-        self._engine = engine
         _tune_for(engine.scheduler.concurrency)
         # Programs that a plugin starts by itself, outside any runtime, inherit this.
         self._label = os.environ[LABEL_VARIABLE] = self._label or f"{engine.context.owner}/engine/"
+        self._engine = engine  # Last, since a forced exit takes the label to be set.
 
     def _receive(self, number: int, frame: object) -> None:
         if os.getpid() != self._pid:  # A forked worker of a plugin's.
