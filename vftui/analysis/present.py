@@ -11,12 +11,11 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from vftui.analysis.compare import Comparison, Outcome, TaskPair
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.summary import Counts, Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
-from vftui.core.formatting import count_of, duration, interval, percent, score, signed
+from vftui.core.formatting import count_of, duration, interval, percent, score
 from vftui.core.text import clean, one_line, to_json_text
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.plugins.benchmarks import BENCHMARKS
@@ -24,11 +23,9 @@ from vftui.plugins.benchmarks import BENCHMARKS
 Cells = dict[str, str]
 
 COST_UNKNOWN = "unknown (set client.price)"
-PAIRED_OUTCOMES: tuple[Outcome, ...] = ("won", "lost", "tied")
 _UNANSWERED = "of the replies had none to be found, and count as wrong"
 _TRUNCATED = "of the scored rollouts were cut short by a limit"
 _DIVERGED = "came out differently in replay, and went on with the model from there"
-_VERDICTS = {"won": "B is better", "lost": "B is worse", "tied": "no clear difference"}
 
 
 def summary_rows(summaries: Sequence[Summary], now: float) -> list[Cells]:
@@ -99,38 +96,6 @@ def any_cost_known(spends: Iterable[Spend]) -> bool:
 
 def _cost(spend: Spend, live: bool) -> str:
     return formatting.NO_VALUE if live and spend.calls == spend.open_calls else formatting.cost(spend, live)
-
-
-def overall_outcome(comparison: Comparison) -> Outcome:
-    """Return `won` or `lost` if the interval of the difference excludes zero, and otherwise `tied`."""
-    low, high = comparison.ci95 or (0, 0)
-    return "won" if low > 0 else "lost" if high < 0 else "tied"
-
-
-def verdict_cells(comparison: Comparison) -> Cells:
-    """Return how B did against A over the paired tasks. With none, there is only a `verdict`."""
-    if (difference := comparison.difference) is None:
-        return {"verdict": "no difference to give: no task was scored in both runs"}
-    means = f"{score(comparison.mean_a)} to {score(comparison.mean_b)}"
-    return {
-        # Wins and losses that cancel can leave a rounding error, which is not a tiny difference.
-        "B − A": signed(difference if abs(difference) >= 1e-15 else 0),
-        "95% CI": f"95% CI {interval(comparison.ci95, signed)}" if comparison.ci95 else "",
-        "verdict": _VERDICTS[overall_outcome(comparison)],
-        "means": f"{means} over {count_of(comparison.paired, 'paired task')}",
-        **{outcome: f"{comparison.counts[outcome]:,} {outcome}" for outcome in PAIRED_OUTCOMES},
-    }
-
-
-def task_cells(pair: TaskPair, digits: int = 3) -> Cells:
-    """Return a compared task's name, its mean in each run, and their difference."""
-    name, *other = dict.fromkeys(side.task_ref for side in (pair.a, pair.b) if side)
-    return {
-        "task": one_line(f"{name} ({other[0]} in B)" if other else name),
-        "A": score(pair.a.mean, digits) if pair.a else "",
-        "B": score(pair.b.mean, digits) if pair.b else "",
-        "B − A": signed(pair.difference, digits) if pair.difference else "",
-    }
 
 
 def value_cell(value: object, limit: int = 40) -> str:

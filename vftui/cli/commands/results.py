@@ -1,4 +1,4 @@
-"""The commands that read results: `ls`, `report`, `compare` and `export`."""
+"""The commands that read results: `ls`, `report` and `export`."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, RunName, Where, positional
+from vftui.cli.options import AsJson, RunName, Where
 
 _OTHER_FORMATS = (
     "parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
@@ -65,31 +65,6 @@ def report(
         print_summary(breakdown.whole, as_json=False)
         print()
         print_groups(breakdown)
-
-
-def compare(
-    first: Annotated[str, positional("A")],
-    second: Annotated[str, positional("B")],
-    where: Where = "",
-    as_json: AsJson = False,
-) -> None:
-    """Compare two runs on the tasks that they share.
-
-    A and B are folders, or the start or end of an id. Differences are B minus A.
-    """
-    from vftui.analysis.compare import compare_runs
-    from vftui.cli.output import print_json
-    from vftui.cli.output.tables import print_comparison
-    from vftui.store.catalog import find_run
-    from vftui.store.filters import parse
-    from vftui.store.reader import RunReader
-
-    with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
-        comparison = compare_runs(a, b, parse(where))
-        if as_json:
-            print_json(comparison.to_json())
-        else:
-            print_comparison(comparison, a)
 
 
 def export(

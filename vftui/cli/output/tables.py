@@ -1,19 +1,16 @@
-"""Prints a run's summary with the command to run next, and the tables of `ls`, `report --by` and `compare`."""
+"""Prints a run's summary with the command to run next, and the tables of `ls` and `report --by`."""
 
-import os
 import shlex
 import sys
 import time
 
 from vftui.analysis import present
-from vftui.analysis.compare import Comparison, ConfigChange, TaskPair, prompt_line
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.present import summary_fields
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.cli.output import columns, print_fields, print_json, print_table, say
 from vftui.core.errors import BlockedError, GroupError
 from vftui.core.text import one_line
-from vftui.store.reader import RunReader
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
@@ -21,8 +18,6 @@ _HOW_TO_CHANGE = {
     "`--taskset.task.judges.0.sampling.KEY VALUE --rerun-changed`",
 }
 
-_MOST_TASKS = 10
-_MOST_VALUE_CHARS = 40
 _NARROWEST_MODEL = 10
 _RUN_COLUMNS = ("run", "age", "status", "taskset", "model", "done", "errors", "reward", "cost")
 _GROUP_COLUMNS = ("reward", "95% CI", "tasks", "scored", "errors", "cost")
@@ -80,47 +75,3 @@ def print_groups(breakdown: Breakdown) -> None:
     for group, row in zip(breakdown.groups, rows, strict=True):
         table.append([present.value_cell(group.value), *(row[key] for key in shown)])
     print_table(table, numeric=[at for at, key in enumerate(shown, 1) if key in _NUMERIC])
-
-
-def print_comparison(comparison: Comparison, reader_a: RunReader) -> None:
-    # Side by side, two paths would overflow 80 columns.
-    print_table([["", "run"], ["A", comparison.a.run.path], ["B", comparison.b.run.path]])
-    print()
-    a, b = rows = present.summary_rows([comparison.a, comparison.b], time.time())
-    print_table([["", "A", "B"], *([key, a[key], b[key]] for key in present.filled(a, rows) if key != "run")])
-    if comparison.config_changes:
-        print()
-        print_table([["config", "A", "B"], *map(_change, comparison.config_changes)])
-    lost, won = comparison.counts["lost"], comparison.counts["won"]
-    for outcome, indices in (("lost", range(lost)), ("won", range(lost, lost + won))):
-        if indices:
-            print()
-            tasks = [_task(comparison.tasks[index], reader_a) for index in indices[:_MOST_TASKS]]
-            print_table([[outcome, "A", "B", "B − A", ""], *tasks], numeric=(1, 2, 3))
-            if len(indices) > _MOST_TASKS:
-                print(f"and {len(indices) - _MOST_TASKS:,} more, which --json lists")
-    # Last, so that the lists above cannot push it off the screen.
-    print()
-    cells = present.verdict_cells(comparison)
-    fields = [
-        ("reward", "  ".join(filter(None, map(cells.get, ("B − A", "95% CI", "verdict"))))),
-        ("", cells.get("means", "")),
-        ("tasks", ", ".join(filter(None, map(cells.get, present.PAIRED_OUTCOMES)))),
-    ]
-    print_fields("B against A", [*fields, *(("warning", text) for text in comparison.warnings)])
-
-
-def _change(change: ConfigChange) -> list[str]:
-    values = [change.a, change.b]
-    if all(isinstance(value, str) for value in values) and max(map(len, values)) > _MOST_VALUE_CHARS:
-        # Long paths and prompts often differ only near the end.
-        start = len(os.path.commonprefix(values)) - 12  # noqa: RUF071 - by characters, as meant
-        values = [f"…{value[start:]}" for value in values] if start > 0 else values
-    return [change.key, *(present.value_cell(value, _MOST_VALUE_CHARS) for value in values)]
-
-
-def _task(pair: TaskPair, reader_a: RunReader) -> list[str]:
-    assert pair.a
-    name, *numbers = present.task_cells(pair).values()
-    about = one_line(pair.a.title or prompt_line(reader_a, pair.a), _MOST_VALUE_CHARS)
-    return [f"task {name}", *numbers, about]

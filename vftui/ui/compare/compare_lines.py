@@ -7,7 +7,7 @@ from functools import reduce
 from rich.cells import cell_len
 from textual.strip import Strip
 
-from vftui.analysis import present
+from vftui.analysis import present, present_comparison
 from vftui.analysis.compare import Comparison, Outcome, Side, TaskPair, prompt_line
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
@@ -53,7 +53,7 @@ class TaskColumns:
     def fit(self, pairs: Iterable[TaskPair]) -> None:
         """Widen the column of names to hold those of `pairs`."""
         self.name_width = max(
-            [self.name_width, *(cell_len(present.task_cells(pair)["task"]) for pair in pairs)]
+            [self.name_width, *(cell_len(present_comparison.task_cells(pair)["task"]) for pair in pairs)]
         )
 
     def numbers(self, width: int) -> dict[str, int]:
@@ -87,7 +87,7 @@ def task_line(
     pair: TaskPair, facts: tuple[SideFacts, SideFacts], columns: TaskColumns, width: int, palette: Palette
 ) -> Strip:
     (a, b), (word, style_name), side = facts, OUTCOME_WORDS[pair.outcome], pair.a or pair.b
-    texts = present.task_cells(pair, 2) | {
+    texts = present_comparison.task_cells(pair, 2) | {
         "cost A": a.cost,
         "cost B": b.cost,
         "time A": a.time,
@@ -129,7 +129,10 @@ def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> I
 
 
 def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[Strip]:
-    cells, overall = present.verdict_cells(comparison), present.overall_outcome(comparison)
+    cells, overall = (
+        present_comparison.verdict_cells(comparison),
+        present_comparison.overall_outcome(comparison),
+    )
     style = palette.strong if overall == "tied" else palette[OUTCOME_WORDS[overall][1]]
     verdict = span(cells["verdict"], style)
     if comparison.difference is None:
@@ -141,7 +144,7 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
             span(
                 cells[outcome], palette[OUTCOME_WORDS[outcome][1] if comparison.counts[outcome] else "muted"]
             )
-            for outcome in present.PAIRED_OUTCOMES
+            for outcome in present_comparison.PAIRED_OUTCOMES
         ]
         yield fitting([span(cells["means"], palette.text), *counts], width)
     if changed := [one_line(change.key) for change in comparison.config_changes]:

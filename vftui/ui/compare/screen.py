@@ -14,7 +14,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.strip import Strip
 
-from vftui.analysis import present
+from vftui.analysis import present, present_comparison
 from vftui.analysis.compare import Comparison, Side, TaskPair, compare_runs
 from vftui.core.errors import StoreError
 from vftui.core.text import one_line
@@ -128,7 +128,7 @@ class SideBySide(TraceViewScreen):
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         pair = self._tasks[self._index]
-        (word, style_name), cells = OUTCOME_WORDS[pair.outcome], present.task_cells(pair, 2)
+        (word, style_name), cells = OUTCOME_WORDS[pair.outcome], present_comparison.task_cells(pair, 2)
         verdict = word.strip() + (f" in B, {cells['B − A']}" if pair.difference else "")
         name = span(f"task {cells['task']}   ", palette.strong) + span(verdict, palette[style_name])
         return [spread(name, span(f"{self._index + 1:,} of {len(self._tasks):,}", palette.muted), width)]
