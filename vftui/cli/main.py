@@ -15,7 +15,8 @@ from vftui.cli.commands import run
 from vftui.cli.commands.compare import compare
 from vftui.cli.commands.control import browse, clean, ctl
 from vftui.cli.commands.develop import check, debug, validate
-from vftui.cli.commands.results import export, ls, report
+from vftui.cli.commands.export import export
+from vftui.cli.commands.results import ls, report
 from vftui.cli.commands.run import rescore, resume
 from vftui.cli.commands.setup import init, tasksets, themes
 from vftui.cli.commands.training import gepa, serve

@@ -1,20 +1,10 @@
-"""The commands that read results: `ls`, `report` and `export`."""
+"""The commands that read results: `ls` and `report`."""
 
-import os
-import sys
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vftui.cli.options import AsJson, RunName, Where
-
-_OTHER_FORMATS = (
-    "parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
-    "xls", "ods", "tsv", "html", "htm", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
-    "tgz", "zip", "tar", "zst", "bz2", "xz",
-)  # fmt: skip
 
 
 def ls(as_json: AsJson = False) -> None:
@@ -65,97 +55,3 @@ def report(
         print_summary(breakdown.whole, as_json=False)
         print()
         print_groups(breakdown)
-
-
-def export(
-    run: RunName = "last",
-    form: Annotated[
-        str | None,
-        typer.Option(
-            "--format",
-            metavar="FORMAT",
-            help="jsonl, csv, atif, train or verifiers. Default: csv for a .csv file, else jsonl.",
-        ),
-    ] = None,
-    target: Annotated[
-        str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
-    ] = None,
-    where: Where = "",
-) -> None:
-    """Write out a run's rollouts.
-
-    RUN is a folder, the start or end of an id, or 'last', the default.
-    """
-    from vftui.analysis.export import FORMATS, atif_files
-    from vftui.cli.output import say
-    from vftui.compat.traces import trace_lines
-    from vftui.core.errors import InputError, did_you_mean
-    from vftui.core.formatting import count_of
-    from vftui.core.text import to_json_text
-    from vftui.store import filters
-    from vftui.store.catalog import find_run
-    from vftui.store.fields import Fields
-    from vftui.store.reader import RunReader
-
-    formats = FORMATS | {"verifiers": trace_lines}
-    form = _format_for(target, form)
-    if form not in formats:
-        raise InputError(
-            f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
-        )
-    folder, output = find_run(run), None if target is None else Path(target)
-    if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
-        raise InputError(f"{output} is part of the run. Choose another file for -o.")
-    with RunReader(folder) as reader:
-        if output is not None and to_json_text(os.path.realpath(output)) in to_json_text(
-            reader.info().config
-        ):
-            raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
-        chosen = filters.select(Fields(reader, reader.info()), filters.parse(where))
-        chunks = formats[form](reader, chosen)
-        try:
-            if output is None or str(output) == "-":
-                sys.stdout.buffer.writelines(chunks)
-                sys.stdout.flush()
-                return
-            if form == "atif" and (output.is_dir() or str(target).endswith("/")):
-                records = 0
-                for name, data in atif_files(reader, chosen):
-                    (output / name).parent.mkdir(parents=True, exist_ok=True)
-                    _write_file(output / name, [data])
-                    records += name.endswith(".json")
-            else:
-                records = _write_file(output, chunks) - (form == "csv")  # Less its header.
-        except BrokenPipeError:
-            sys.exit(0)  # The reader has seen enough, as `head` does.
-        except OSError as error:
-            raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
-    say(f"Wrote {count_of(records, 'sample' if form == 'train' else 'rollout')} to {target}, as {form}.")
-
-
-def _format_for(target: str | None, named: str | None) -> str:
-    """A file's name must not promise a format that it does not hold."""
-    from vftui.core.errors import InputError
-
-    is_file = target is not None and not target.endswith("/") and not Path(target).is_dir()
-    suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
-    if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
-        raise InputError(
-            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines or .csv for CSV. "
-            "--format atif, train and verifiers are JSON Lines too."
-        )
-    return named if named is not None else "csv" if suffix == "csv" else "jsonl"
-
-
-def _files_of(run: Path) -> list[Path]:
-    names = ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml", "control.json")
-    return [run / name for name in names]
-
-
-def _write_file(path: Path, chunks: Iterable[bytes]) -> int:
-    """Write the chunks, and return their number."""
-    from vftui.core.files import open_atomic
-
-    with open_atomic(path) as file:
-        return sum(1 for _ in map(file.write, chunks))
