@@ -89,7 +89,7 @@ class Tally:
             phases={str(phase): self._mean_seconds(phase) for phase in TIMED_PHASES},
             running_split={part: self._mean_seconds(part) for part in ("model", "harness", "waiting")},
             spends=self._spends,
-            evals=int(counts.total > 0),
+            evals=[],
             histogram=Histogram.of(self.reward_counts) if rewarded else None,
             waiting=_commonest_first(self.notes),
             pending=self.phases[Phase.PENDING],

@@ -10,7 +10,7 @@ from tests.in_process import until
 from tests.resume.support import budget, read, resume, start, tell
 from tests.support import solve, wait_for
 from vftui.core.errors import InputError, StoreError
-from vftui.store import catalog
+from vftui.store.lookup import find_run
 
 
 def connect(project):
@@ -154,4 +154,4 @@ def test_a_network_disk_gets_a_rollback_journal(project, endpoint, monkeypatch):
 def test_a_run_named_after_an_unknown_user_is_not_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="~no-such-user"):
-        catalog.find_run("~no-such-user")
+        find_run("~no-such-user")

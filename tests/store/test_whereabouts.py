@@ -12,7 +12,7 @@ from tests.support import solve, wait_for
 from vftui.cli.launch.tui import on_exit
 from vftui.control.client import Controller
 from vftui.control.launch import EngineProcess, EngineSpec
-from vftui.store import catalog
+from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
 
 PLAIN_FILES = ["config.toml", "run.db", "run.lock", "run.log"]
@@ -89,7 +89,7 @@ def test_a_script_gets_its_moved_run(project, at_third_call):
     at_third_call(move)
     vf.run(project.path / "config.toml", output_dir=project.path / "out")
     assert read(project, "moved").json["rollouts"]["scored"] == 6
-    assert catalog.find_run("moved").path == (project.path / "moved").resolve()
+    assert find_run("moved").path == (project.path / "moved").resolve()
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs Linux")

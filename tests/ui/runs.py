@@ -35,6 +35,12 @@ def task_entry(idx, title, own):
     return TaskEntry(idx, key, key, title, "Task", to_json_text(data), *lifecycle.index_fields(data))
 
 
+def eval_info(number, config, settings, model, taskset=None, variant="", vary=None, stop_reason=None):
+    name = ",".join(filter(None, [model, taskset, variant]))
+    spec = {"taskset_name": taskset, "variant": variant, "vary": vary}
+    return EvalInfo(number, name, spec, config | {"model": model}, settings, {}, stop_reason)
+
+
 def engine_row(owner, started):
     return lifecycle.new_row("engines", owner=owner, version="0", pid=1, started=started, heartbeat=started)
 
@@ -56,11 +62,24 @@ class StoredRun:
     """
 
     def __init__(
-        self, path, tasks=4, rollouts=1, *, model="my-model", notices=(), title=None, settings=None, data=None
+        self,
+        path,
+        tasks=4,
+        rollouts=1,
+        *,
+        model="my-model",
+        notices=(),
+        title=None,
+        settings=None,
+        data=None,
+        evals=(),
+        name=None,
+        tags=(),
     ):
+        """Each of `evals` is a table with a `model`, and perhaps a `taskset`, `variant`, `vary` or `stop_reason`."""
         path.mkdir(parents=True)
         self.folder = RunFolder(path)
-        self.rollouts = rollouts
+        self.tasks, self.rollouts = tasks, rollouts
         self.notices = to_json_text(list(notices))
         self._queued = []
         self._loop = asyncio.new_event_loop()
@@ -77,19 +96,35 @@ class StoredRun:
             **(settings or {}),
         }
         entries = [(n + 1, str(n), task_entry(n, title, data(n) if data else None)) for n in range(tasks)]
+        infos = [
+            eval_info(number, config, settings or {}, **each)
+            for number, each in enumerate(evals or [{"model": model}], 1)
+        ]
         self.transact(
             lifecycle.new_row(
-                "run", id=path.name, uid="uid", created=START, concurrency=8, cwd="/", notices=self.notices
+                "run",
+                id=path.name,
+                name=name,
+                tags=list(tags),
+                uid="uid",
+                created=START,
+                concurrency=8,
+                cwd="/",
+                notices=self.notices,
             ),
-            lifecycle.save_eval(EvalInfo(1, model, {}, config, settings or {}, {})),
+            *map(lifecycle.save_eval, infos),
             engine_row("owner", START),
             *lifecycle.add_tasks(entries),
-            lifecycle.add_rollouts((n + 1, 1, k) for n in range(tasks) for k in range(rollouts)),
+            lifecycle.add_rollouts(
+                (n + 1, each.id, k) for each in infos for n in range(tasks) for k in range(rollouts)
+            ),
         )
 
-    def rollout(self, task, number=0, *, at=0.0, attempt=1):
+    def rollout(self, task, number=0, *, at=0.0, attempt=1, eval_id=1):
         """A rollout that boots `at` seconds into the run."""
-        return StoredRollout(self, task, task * self.rollouts + number + 1, START + at, attempt)
+        return StoredRollout(
+            self, task, ((eval_id - 1) * self.tasks + task) * self.rollouts + number + 1, START + at, attempt
+        )
 
     def put(self, sql, key, row):
         self._queued.append((sql, key, row))

@@ -9,8 +9,8 @@ from vftui.analysis.export import attempts, rollout_record
 from vftui.analysis.results import summarise
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace
-from vftui.store.catalog import find_run
 from vftui.store.folder import RunFolder
+from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
 
 

@@ -127,7 +127,7 @@ class _TaskMeans:
     def __init__(self, reader: RunReader, where: Filter | None, distinct_keys: str = "") -> None:
         """`distinct_keys` are known to hold no copy. Most runs that are compared have the very same."""
         self.reader, self.summary = reader, summarise(reader, where)
-        if self.summary.evals > 1:
+        if self.summary.evals:
             raise InputError(
                 f"{self.summary.run.path} holds several evals. Choose one with --where eval=NAME."
             )

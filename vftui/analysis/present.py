@@ -31,10 +31,10 @@ _DIVERGED = "came out differently in replay, and went on with the model from the
 def summary_rows(summaries: Sequence[Summary], now: float) -> list[Cells]:
     """Return a row for each summary, whether of a run or of one group of its rollouts."""
     with_cost = any_cost_known(summary.spend for summary in summaries)
-    return [_summary_row(summary, now, with_cost) for summary in summaries]
+    return [summary_row(summary, now, with_cost) for summary in summaries]
 
 
-def _summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
+def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
     run, counts, running = summary.run, summary.rollouts, summary.phases["running"]
     return {
         "run": one_line(run.id),
@@ -47,7 +47,7 @@ def _summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
         "errors": f"{counts.errored:,}",
         "truncated": percent(share) if (share := summary.truncated_share) else "",
         "tokens": formatting.tokens_used(summary.spend),
-        "cost": _cost(summary.spend, run.live) if with_cost else "",
+        "cost": cost_cell(summary.spend, run.live) if with_cost else "",
         "cost a rollout": "" if summary.mean_cost_usd is None else formatting.money(summary.mean_cost_usd),
         "time": duration(run.elapsed(now)),
         "time a rollout": "" if running is None else f"{duration(running)} running",
@@ -67,7 +67,7 @@ def run_rows(runs: Sequence[ListedRun], now: float) -> list[Cells]:
                 "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
                 "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
                 "reward": score(run.mean),
-                "cost": _cost(run.spend, run.live) if with_cost else "",
+                "cost": cost_cell(run.spend, run.live) if with_cost else "",
             }
     return rows
 
@@ -94,7 +94,7 @@ def any_cost_known(spends: Iterable[Spend]) -> bool:
     return any(spend.calls and spend.cost_usd is not None for spend in spends)
 
 
-def _cost(spend: Spend, live: bool) -> str:
+def cost_cell(spend: Spend, live: bool) -> str:
     return formatting.NO_VALUE if live and spend.calls == spend.open_calls else formatting.cost(spend, live)
 
 
@@ -176,8 +176,8 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _reward(summary: Summary) -> str:
-    if summary.evals > 1:
-        return f"none over {summary.evals} evals: `--by eval` gives each its own"
+    if summary.evals:
+        return ""
     if summary.mean is None:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     ci95 = f"  95% CI {interval(summary.ci95)}" if summary.ci95 else ""

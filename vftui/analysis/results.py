@@ -31,7 +31,7 @@ ROLLOUTS_A_QUERY, ROLLOUTS_A_LIVE_QUERY = 10_000, 256
 STORED_FROM_ROLLOUTS = 5_000
 """A run of this size keeps its summary as its engine ends."""
 # Raise it whenever a summary comes to be computed differently, so that stored ones are computed again.
-_METHOD = 1
+_METHOD = 2
 _MOST_THREADS = 4
 
 
@@ -51,7 +51,11 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
     run = reader.info()
     fields = Fields(reader, run)
     field, chosen = fields.to_group_by(name), filters.select(fields, where)
-    groups, whole, stored = dict[str, Totals](), Totals(run), None if where else _stored(reader, run)
+    groups, whole, stored = (
+        dict[str, Totals](),
+        Totals(run),
+        None if where else _stored(reader, run),
+    )
 
     @cache
     def totals_of(listed: str | None) -> Totals:
@@ -95,9 +99,11 @@ def summary_to_store(reader: RunReader) -> str | None:
     if aggregates.count_rollouts(reader) < STORED_FROM_ROLLOUTS:
         return None
     state, summary = _state(reader, reader.info()), summarise(reader)
-    return to_json_text(
-        {"of": state, "summary": _adapter().dump_python(summary, mode="json", exclude={"run"})}
-    )
+    tables = [
+        _adapter().dump_python(each, mode="json", exclude={"run", "evals"})
+        for each in (summary, *summary.evals)
+    ]
+    return to_json_text({"of": state, "summaries": tables})
 
 
 class Follower:
@@ -120,11 +126,11 @@ class Follower:
             latest = self._totals = None
         if latest and seq == self._seq:
             if replace(run, heartbeat=latest.run.heartbeat if run.live else run.heartbeat) != latest.run:
-                latest = replace(latest, run=run)
+                latest = latest.with_run(run)
         elif run.live or self._totals:
             latest = self._caught_up(run).summary(run)
         else:
-            latest = replace(summarise(reader), run=run)
+            latest = summarise(reader).with_run(run)
         self._latest, self._seq = latest, seq
         return latest
 
@@ -144,13 +150,18 @@ class Follower:
 def _stored(reader: RunReader, run: RunInfo) -> Summary | None:
     with suppress(ValueError, LookupError):
         if (kept := from_json(aggregates.stored_summary(reader) or "{}"))["of"] == _state(reader, run):
-            return _adapter().validate_python(kept["summary"] | {"run": run})
+            runs = [run, *(run.only(each.id) for each in run.evals)]
+            whole, *evals = (
+                _adapter().validate_python(table | {"run": own, "evals": []})
+                for table, own in zip(kept["summaries"], runs, strict=False)
+            )
+            return replace(whole, evals=evals)
     return None
 
 
 def _state(reader: RunReader, run: RunInfo) -> list[float]:
     """All that a summary depends on: any change to a rollout or its calls, and any resume, changes it."""
-    return [_METHOD, reader.last_change(), run.started]
+    return [_METHOD, reader.last_change(), run.started, *(each.id for each in run.evals)]
 
 
 @cache

@@ -1,8 +1,8 @@
 """A run's results, and their JSON form."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
 
 from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, Billed
@@ -11,7 +11,9 @@ from vftui.core.text import Json
 from vftui.core.trace import NO_ANSWER_METRIC
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
-from vftui.store.rows import RunInfo
+from vftui.store.rows import BEATEN, WON, RunInfo, Status
+
+T = TypeVar("T")
 
 SCHEMA_VERSION = 1
 
@@ -32,6 +34,8 @@ class Counts:
     diverged: int
     blocked: int
     """By a provider's filter. They are also among the errored or, with `on_block = "score"`, the scored."""
+    skipped: int = 0
+    """Those that a race made needless. They are not among the total."""
 
     @property
     def done(self) -> int:
@@ -90,8 +94,8 @@ class Summary(Billed):
     """Scored rollouts that a limit cut short."""
     stop_conditions: dict[str, int]
     errors: list[ErrorKind]
-    evals: int
-    """How many evals the rollouts are of. Rewards of several are never pooled, so there is then no mean."""
+    evals: list["Summary"]
+    """That of each eval, if there are several. Their rewards are never pooled, so this one then has no mean."""
     histogram: Histogram | None
     waiting: list[tuple[str, int]]
     """What unfinished rollouts are waiting for, the commonest first."""
@@ -99,6 +103,41 @@ class Summary(Billed):
     done_by_this_engine: int
     where: str | None = None
     """The filter that chose the rollouts."""
+
+    @property
+    def each_eval(self) -> list["Summary"]:
+        return self.evals or [self]
+
+    @property
+    def status(self) -> Status:
+        """The run's, unless these are only some of its evals and they have ended before it."""
+        run = self.run
+        if not run.is_part or self.where:
+            return run.status
+        if not self.rollouts.unfinished:
+            return "finished"
+        return (
+            "stopped"
+            if all(each.stop_reason not in (None, BEATEN, WON) for each in run.evals)
+            else run.status
+        )
+
+    @property
+    def stop_reason(self) -> str | None:
+        own = self.run.evals[0].stop_reason if self.run.is_part and not self.evals else None
+        return own or (None if self.status == "finished" else self.run.stop_reason)
+
+    @property
+    def saved_usd(self) -> float | None:
+        """About what the rollouts that a race skipped would have cost, at each eval's own rate."""
+        raced = [(each.rollouts.skipped, each.mean_cost_usd) for each in self.each_eval]
+        known = [skipped * cost for skipped, cost in raced if skipped and cost is not None]
+        return sum(known) if len(known) == sum(skipped > 0 for skipped, _ in raced) else None
+
+    def with_run(self, run: RunInfo) -> "Summary":
+        """The same results, with the run's state at a later moment."""
+        evals = [replace(each, run=run.only(each.run.evals[0].id)) for each in self.evals]
+        return replace(self, run=run, evals=evals)
 
     def seconds_left(self, now: float) -> float | None:
         """When the run will end, at its present engine's own rate. None if nothing is left, or there is no rate."""
@@ -122,8 +161,10 @@ class Summary(Billed):
     @property
     def protocol(self) -> str | None:
         """Of a built-in benchmark."""
-        taskset = self.run.config["taskset"]
-        return taskset.get("protocol") if str(taskset.get("id")).startswith(OWNER) else None
+        tables = (each.config["taskset"] for each in self.run.evals)
+        return _common(
+            each.get("protocol") if str(each.get("id")).startswith(OWNER) else None for each in tables
+        )
 
     @property
     def f_score(self) -> float | None:
@@ -139,13 +180,23 @@ class Summary(Billed):
         spent = self.spend.cost_usd
         if spent is None or not self.rollouts.unfinished:
             return spent
+        if self.evals:
+            each = [summary.projected_cost_usd for summary in self.evals]
+            return None if None in each else sum(filter(None, each))
         if self.mean_cost_usd is None:
             return None
         return max(spent, self.mean_cost_usd * self.rollouts.total)
 
     def exit_code(self) -> Exit:
-        if self.run.status != "finished":
+        if self.status != "finished":
             return exit_code_of_stop(self.run.stop_reason)
+        if self.evals:
+            # A race is there to drop evals, so `fail_under` is not asked of those.
+            is_gated = self.run.config.get("fail_under") is not None
+            return max(
+                (each.exit_code() for each in self.evals if not (is_gated and each.stop_reason == BEATEN)),
+                default=Exit.OK,
+            )
         if (threshold := self.run.config.get("fail_under")) is not None:
             # The tolerance keeps a mean of ten 0.1s from falling below 0.1.
             met = self.mean_errors_as_zero is not None and self.mean_errors_as_zero >= threshold - 1e-12
@@ -157,15 +208,41 @@ class Summary(Billed):
         return {
             "schema_version": SCHEMA_VERSION,
             "run": run.id,
+            "name": run.name,
+            "tags": list(run.tags),
             "path": run.path,
-            "status": run.status,
-            "stop_reason": run.stop_reason,
-            "model": run.model,
-            "taskset": run.taskset,
-            "protocol": self.protocol,
-            "match": run.config["taskset"].get("match"),
+            **self._own_json(),
             "where": self.where,
+            "evals": [each.eval_json() for each in self.each_eval],
+            "race": self._race_json(),
+        }
+
+    def eval_json(self) -> Json:
+        """An entry of `evals`, for a summary of one eval."""
+        info = self.run.evals[0]
+        return {"name": info.name, "id": f"e{info.id}", "vary": info.vary, **self._own_json()}
+
+    def _own_json(self) -> Json:
+        evals = self.run.evals
+        return {
+            "status": self.status,
+            "stop_reason": self.stop_reason,
+            "model": _common(each.model for each in evals),
+            "taskset": _common(each.taskset for each in evals),
+            "protocol": self.protocol,
+            "match": _common(each.config["taskset"].get("match") for each in evals),
             **self.results_json(),
+        }
+
+    def _race_json(self) -> Json | None:
+        if not self.run.config.get("race"):
+            return None
+        evals = self.run.evals
+        return {
+            "winners": [each.name for each in evals if each.stop_reason == WON],
+            "beaten": [each.name for each in evals if each.stop_reason == BEATEN],
+            "saved_rollouts": self.rollouts.skipped,
+            "saved_usd": self.saved_usd,
         }
 
     def results_json(self) -> Json:
@@ -195,11 +272,21 @@ class Summary(Billed):
         }
 
 
+def _common(values: Iterable[T]) -> T | None:
+    """The value that all of them have, or None."""
+    first, *others = values
+    return first if all(other == first for other in others) else None
+
+
 @dataclass(frozen=True, slots=True)
 class Group:
     value: Any
     """None for the rollouts that lack the field."""
     summary: Summary
+
+    def to_json(self) -> Json:
+        evals = [{"name": each.run.evals[0].name, **each.results_json()} for each in self.summary.each_eval]
+        return {"value": self.value, **self.summary.results_json(), "evals": evals}
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,5 +298,5 @@ class Breakdown:
     groups: list[Group]
 
     def to_json(self) -> Json:
-        groups = [{"value": group.value, **group.summary.results_json()} for group in self.groups]
+        groups = [group.to_json() for group in self.groups]
         return {**self.whole.to_json(), "by": self.field, "groups": groups}

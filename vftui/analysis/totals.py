@@ -19,7 +19,7 @@ from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
 from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
 from vftui.store.aggregates import FLAGS, NUMBERS, Sums
 from vftui.store.codec import MICRO, TIMED_PARTS
-from vftui.store.rows import RunInfo
+from vftui.store.rows import SKIPPED, RunInfo
 
 K = TypeVar("K", bound=Hashable)
 
@@ -28,55 +28,69 @@ _MOST_UNREAD = 10_000
 
 def add_sums(sums: list[Sums], totals_of: Callable[[str | None], "Totals"], sign: int = 1) -> None:
     """Add the sums over some whole tasks to the totals of each group, or with a `sign` of -1 take them back."""
-    tasks: defaultdict[tuple[Totals, int], defaultdict[str, list[str]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    tasks: defaultdict[Totals, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for each in sums:
         group, eval_id, *_, flags = kind = from_json(each.kind)
         totals = totals_of(group)
-        totals.add(kind, each, sign)
+        if (of_eval := totals.of_eval(eval_id)) is not totals:
+            totals.add(kind, each, sign)
+        of_eval.add(kind, each, sign)
+        if flags & 1 and each.metrics:
+            of_eval.add_scores(False, each.metrics.split("\n"), sign)
         if not (flags & 1 and each.rewards):
             continue
         if each.tasks is None:
-            totals.add_scores(eval_id, each.rewards.split("\n"), sign)
+            of_eval.add_scores(True, each.rewards.split("\n"), sign)
             continue
-        own = tasks[totals, eval_id]
+        own = tasks[of_eval]
         for task, line in zip(each.tasks.split(","), each.rewards.split("\n"), strict=True):
             own[task].append(line)
-    for (totals, eval_id), own in tasks.items():
-        totals.add_scores(eval_id, map(",".join, own.values()), sign)
+    for totals, own in tasks.items():
+        totals.add_scores(True, map(",".join, own.values()), sign)
 
 
 class Totals:
-    """The running totals of some rollouts. A group's leave out the cost of rollouts that no longer count."""
+    """The running totals of some rollouts. A group's leave out the cost of rollouts that no longer count.
+
+    With several evals, each has totals of its own, and only those hold scores.
+    """
 
     def __init__(self, run: RunInfo, is_a_group: bool = False) -> None:
         self._is_a_group = is_a_group
-        self._pass_from = {each.id: each.config["pass_threshold"] - SAME_WITHIN for each in run.evals}
+        self._pass_from = run.config["pass_threshold"] - SAME_WITHIN
+        self._run = run
+        self._evals: dict[int, Totals] = {}
         self._counts: Counter[str] = Counter()
         """Of rollouts in each phase and state, and of microseconds."""
-        self._evals: Counter[int] = Counter()
         self._notes: Counter[str] = Counter()
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._reward: Counter[float] = Counter()
         self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
         self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
-        self._unread: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
-        """Scores as JSON. Most repeat, so they are counted first and parsed later."""
+        self._unread: defaultdict[bool, Counter[str]] = defaultdict(Counter)
+        """Rewards (True) and metrics as JSON. Most repeat, so they are counted first and parsed later."""
         self._tasks: Counter[TaskScores] = Counter()
         self._spends: dict[str, Spend] = {}
         self._scored_spend = NO_SPEND
 
+    def of_eval(self, eval_id: int) -> "Totals":
+        if len(self._run.evals) == 1:
+            return self
+        if eval_id not in self._evals:
+            self._evals[eval_id] = Totals(self._run.only(eval_id), self._is_a_group)
+        return self._evals[eval_id]
+
     def add(self, kind: list[Any], sums: Sums, sign: int) -> None:
-        """Add all but the rewards, which go by task."""
-        _, eval_id, phase, note, stop, error, flags = kind
+        """Add all but the scores."""
+        _, _, phase, note, stop, error, flags = kind
         states, scored = {name for bit, name in enumerate(FLAGS) if flags >> bit & 1}, phase == Phase.SUCCESS
         for role, spend in sums.spends.items() if "counted" in states or not self._is_a_group else ():
             self._spends[role] = self._spends.get(role, NO_SPEND).plus(spend, sign)
             if scored and "counted" in states:
                 self._scored_spend = self._scored_spend.plus(spend, sign)
         if "counted" not in states:
+            self._counts[SKIPPED] += sign * sums.numbers[0] * (note == SKIPPED)
             return
         counts, count, done = self._counts, sign * sums.numbers[0], phase in DONE_PHASES
         error = from_json(error) if error and phase == Phase.ERROR else None
@@ -87,42 +101,47 @@ class Totals:
             counts[name] += count
         for name, number in zip(NUMBERS, sums.numbers, strict=True):
             counts[name] += sign * number
-        _count(self._evals, eval_id, count)
         if label := stop if done else note:
             _count(self._stops if done else self._notes, label, count)
         if error:
             _count(self._errors[error["type"], error["phase"]], _gist(error["message"]), count)
-        if sums.metrics:
-            self.add_scores(None, sums.metrics.split("\n"), sign)
 
-    def add_scores(self, eval_id: int | None, texts: Iterable[str], sign: int) -> None:
-        """Each text is the rewards of one task's rollouts in an eval, or with no eval the metrics of one rollout."""
-        unread = self._unread[eval_id]
+    def add_scores(self, are_rewards: bool, texts: Iterable[str], sign: int) -> None:
+        """Each text is the rewards of one task's rollouts, or else the metrics of one rollout."""
+        unread = self._unread[are_rewards]
         (unread.update if sign > 0 else unread.subtract)(texts)
         if len(unread) > _MOST_UNREAD:
             self._read_scores()
 
     def summary(self, run: RunInfo, where: str | None = None) -> Summary:
+        is_a_selection = bool(where) or self._is_a_group
+        ids = sorted(self._evals) if is_a_selection else [each.id for each in run.evals if run.evals[1:]]
+        evals = [self.of_eval(eval_id).summary(run.only(eval_id), where) for eval_id in ids]
+        if is_a_selection and len(evals := [each for each in evals if each.rollouts.total]) == 1:
+            return evals[0]
         self._read_scores()
-        counts, is_one_eval = self._counts, len(self._evals) < 2
+        counts, reward, tasks, rewards, metrics = (
+            self._counts,
+            self._reward,
+            self._tasks,
+            self._rewards,
+            self._metrics,
+        )
         scored, errored, cancelled = (counts[f"in {phase}"] for phase in ("success", "error", "cancelled"))
         unfinished = counts["total"] - scored - errored - cancelled
-        reward = self._reward if is_one_eval else Counter[float]()
-        tasks = self._tasks if is_one_eval else Counter[TaskScores]()
-        rewards, metrics = (self._rewards, self._metrics) if is_one_eval else ({}, {})
         rewarded, pass_at_k = reward.total(), _pass_rates(tasks, statistics.pass_at_k)
         # A taskset with no rewards has no mean, rather than a mean of zero.
-        ended = rewarded + errored + cancelled if rewarded or not scored else 0
+        ended = rewarded + errored + cancelled if rewarded or not (scored or evals) else 0
         scored_cost = self._scored_spend.cost_usd
         return Summary(
             run=run,
             where=where,
-            evals=len(self._evals),
+            evals=evals,
             rollouts=Counts(
                 *(counts["total"], scored, errored, cancelled, unfinished),
-                *(counts["resampled"], counts["diverged"], counts["blocked"]),
+                *(counts["resampled"], counts["diverged"], counts["blocked"], counts[SKIPPED]),
             ),
-            tasks_scored=self._tasks.total(),
+            tasks_scored=tasks.total() + sum(each.tasks_scored for each in evals),
             mean=mean_of(reward.items(), rewarded) if rewarded else None,
             mean_errors_as_zero=mean_of(reward.items(), ended) if ended else None,
             ci95=statistics.mean_interval(tasks, reward),
@@ -149,15 +168,15 @@ class Totals:
 
     def _read_scores(self) -> None:
         while self._unread:
-            eval_id, unread = self._unread.popitem()
-            by_name = self._metrics if eval_id is None else self._rewards
+            are_rewards, unread = self._unread.popitem()
+            by_name = self._rewards if are_rewards else self._metrics
             for rollouts, count in zip(from_json(f"[[{'],['.join(unread)}]]"), unread.values(), strict=True):
                 for scores in rollouts:
                     for name, value in scores.items():
                         _count(by_name[name], value, count)
-                if eval_id is not None:
+                if are_rewards:
                     rewards = [math.fsum(scores.values()) for scores in rollouts]
-                    passes = sum([reward >= self._pass_from[eval_id] for reward in rewards])
+                    passes = sum([reward >= self._pass_from for reward in rewards])
                     _count(self._tasks, TaskScores(len(rewards), statistics.average(rewards), passes), count)
                     for reward in rewards:
                         _count(self._reward, reward, count)

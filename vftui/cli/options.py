@@ -44,7 +44,7 @@ FailUnder = Annotated[
 
 def split_run(arguments: list[str]) -> tuple[str, list[str]]:
     """The folder of the run that comes first, or of the last run, and the other arguments."""
-    from vftui.store.catalog import find_run
+    from vftui.store.lookup import find_run
 
     first = arguments[0] if arguments else "-"
     named = not first.startswith(("-", "@")) and not first.endswith(".toml")

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -287,3 +287,10 @@ def _benchmarks() -> Iterator[ListedTaskset]:
             benchmark.credit,
             benchmark.extra if is_missing else None,
         )
+
+
+def taskset_name(table: Mapping[str, Any]) -> str:
+    """The short name of the taskset that a config's table describes. A dataset goes by its file's name."""
+    if table["id"] == "dataset":
+        return str(table["path"]).partition("?")[0].rstrip("/").rpartition("/")[2].partition(".")[0]
+    return short_name(table["id"])

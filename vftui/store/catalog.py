@@ -1,10 +1,9 @@
-"""Finds runs, in ./runs and on the user's list of run folders, and deletes them."""
+"""Lists runs, in ./runs and on the user's list of run folders, and deletes them."""
 
 import contextlib
-import os
 from pathlib import Path
 
-from vftui.core.errors import InputError, StoreError
+from vftui.core.errors import StoreError
 from vftui.core.files import state_folder
 from vftui.core.text import content_key
 from vftui.store.folder import RunFolder
@@ -32,32 +31,6 @@ def known_runs() -> list[RunFolder]:
                 stamp = entry if entry.is_symlink() else _stamp(entry)
                 started[entry.resolve()] = stamp.lstat().st_mtime_ns
     return [RunFolder(path) for path in sorted(started, key=lambda path: (started[path], path), reverse=True)]
-
-
-def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
-    """`name` is a folder, the start or end of an id, or `last`."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib's raises on an unknown user
-    for candidate in (path, path.parent if path.name in ("run.db", "config.toml") else RUNS / path):
-        if os.path.isfile(candidate / "run.db"):  # noqa: PTH113 - Path.is_file raises on a name too long
-            return RunFolder(candidate)
-    runs = known_runs()
-    if name == "last":
-        if not runs:
-            raise InputError("there are no runs yet. Start one with: vftui run config.toml")
-        # A run started from another project's folder should not take the place of this one's.
-        return next((run for run in runs if run.path.is_relative_to(Path.cwd())), runs[0])
-    matches = [run for run in runs if run.path.name == str(name)]
-    matches = matches or [run for run in runs if run.path.name.startswith(str(name))]
-    # The app shows a run without the date that its id starts with.
-    matches = matches or [run for run in runs if run.path.name.endswith(f"-{name}")]
-    if len(matches) > 1:
-        listed = "\n".join(f"  {run.path}" for run in matches[:10])
-        raise InputError(f"'{name}' fits {len(matches)} runs. Give more of the id, or the folder:\n{listed}")
-    if not matches:
-        raise InputError(
-            f"there is no run '{name}': no such folder holds a run.db. `vftui ls` lists the runs."
-        )
-    return matches[0]
 
 
 def shown_path(folder: RunFolder) -> str:

@@ -175,6 +175,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     return [
         Field("eval", "text", of_eval([literal(each.name) for each in run.evals])),
         Field("model", "text", of_eval([literal(each.config["model"]) for each in run.evals])),
+        Field("taskset", "text", of_eval([literal(each.taskset) for each in run.evals])),
         Field("task", "text", ref, words=(ref, name)),
         Field("task.key", "text", of_task("key")),
         Field("task.source", "text", of_task("source")),

@@ -1,5 +1,6 @@
 """A run's folder: where it is now, what disk it is on, and the lock that says whether an engine owns it."""
 
+import copy
 import errno
 import fcntl
 import json
@@ -7,7 +8,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -115,20 +116,31 @@ class RunIsGone(StoreError):
 
 
 class RunFolder:
-    """Two are equal if they were opened by the same path."""
+    """A run's folder, or some of the evals in it. Two are equal if they have the same path and evals."""
 
     def __init__(self, path: Path) -> None:
+        self.evals: tuple[int, ...] = ()
+        """The ids of the evals that a reader of it sees. Empty for all."""
         self._opened_as = path
         self._tracker = FolderTracker(path)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RunFolder) and self._opened_as == other._opened_as
+        return isinstance(other, RunFolder) and (self._opened_as, self.evals) == (
+            other._opened_as,
+            other.evals,
+        )
 
     def __hash__(self) -> int:
         return hash(self._opened_as)
 
     def __repr__(self) -> str:
         return f"RunFolder({self.path!r})"
+
+    def only(self, evals: Iterable[int]) -> "RunFolder":
+        """The same folder, narrowed to these evals. With none, it is the whole run."""
+        narrowed = copy.copy(self)
+        narrowed.evals = tuple(sorted(evals))
+        return narrowed
 
     @property
     def path(self) -> Path:

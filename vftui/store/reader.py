@@ -55,7 +55,10 @@ class RolloutPreview:
 
 
 class RunReader:
-    """A read-only connection to one run. A run of format 1 is seen as one of today's."""
+    """A read-only connection to one run. A run of format 1 is seen as one of today's.
+
+    On a folder that is narrowed to some evals, every query sees only those and their rollouts.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
@@ -67,6 +70,8 @@ class RunReader:
                 is_format_1 = migrate.format_of(self._connection) == 1
             if is_format_1:
                 migrate.add_views(self._connection)
+            elif folder.evals:
+                self._narrow_to(folder.evals)
             self.is_format_1, self._cleanup = is_format_1, cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -114,13 +119,12 @@ class RunReader:
                 elif not (owned or self.folder.is_live()):
                     status, reason, note = "crashed", None, None
             origin = from_json(run["origin"])
-            evals = [
-                EvalInfo(row["id"], row["name"], *(from_json(row[name]) for name in _EVAL_TABLES))
-                for row in self.query("SELECT * FROM evals ORDER BY id")
-            ]
+            evals = [_eval_info(row) for row in self.query("SELECT * FROM evals ORDER BY id")]
             return RunInfo(
                 id=run["id"],
                 uid=run["uid"],
+                name=run["name"],
+                tags=tuple(from_json(run["tags"] or "[]")),
                 path=shown_path(self.folder),
                 created=run["created"],
                 status=status,
@@ -129,6 +133,8 @@ class RunReader:
                 concurrency=run["concurrency"],
                 cwd=run["cwd"],
                 evals=tuple(evals),
+                is_part=not self.is_format_1
+                and self.column("SELECT count(*) FROM main.evals")[0] > len(evals),
                 notices=from_json(run["notices"]),
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
@@ -185,9 +191,10 @@ class RunReader:
 
     def rollout_named(self, name: str) -> RolloutRow:
         """`name` is as the app shows it (`17-0`) or as an export does, with the run's uid in front."""
-        parts = _NAME.fullmatch(well_formed(name).removeprefix(f"{self.info().uid}-"))
+        run = self.info()
+        parts = _NAME.fullmatch(well_formed(name).removeprefix(f"{run.uid}-"))
         query = f"{_CURRENT} WHERE r.eval_id = ? AND t.ref = ? AND CAST(r.number AS TEXT) = ?"
-        if not (found := parts and self._rows(query, int(parts[1] or 1), parts[2], parts[3])):
+        if not (found := parts and self._rows(query, int(parts[1] or run.evals[0].id), parts[2], parts[3])):
             raise InputError(
                 f"this run has no rollout '{name}'. An id is the task and the rollout, such as 17-0."
             )
@@ -231,6 +238,16 @@ class RunReader:
             messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
             return RolloutPreview(messages, prompt, from_json(infos[0]["info"]) if infos else {})
 
+    def _narrow_to(self, evals: tuple[int, ...]) -> None:
+        """Hide the other evals behind temporary views with the names of the tables."""
+        listed = ", ".join(f"{each:d}" for each in evals)
+        self._connection.execute("PRAGMA temp_store=MEMORY")  # There may be no disk that can be written.
+        # The plus keeps SQLite to the query plans that it has for a whole run.
+        for table, column in (("evals", "id"), ("rollouts", "+eval_id")):
+            self._connection.execute(
+                f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE {column} IN ({listed})"
+            )
+
     def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
         query = f"""SELECT rollout_id, role, {SPEND_SUMS} FROM calls
                     WHERE rollout_id IN {_LISTED} AND replay_of IS NULL GROUP BY rollout_id, role"""
@@ -268,6 +285,11 @@ class RunReader:
 def is_chosen(chosen: bytes | None) -> str:
     """SQL for whether `filters.select` has chosen the rollout `r`. Its result is the query's first parameter."""
     return "?1 IS NULL" if chosen is None else "substr(?1, r.id + 1, 1) = x'01'"
+
+
+def _eval_info(row: sqlite3.Row) -> EvalInfo:
+    tables = {name: from_json(row[name]) for name in _EVAL_TABLES}
+    return EvalInfo(id=row["id"], name=row["name"], stop_reason=row["stop_reason"], **tables)
 
 
 def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend]) -> RolloutRow:

@@ -1,6 +1,7 @@
 """What the store gives to its readers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vftui.core.calls import Billed
@@ -9,11 +10,15 @@ from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
 from vftui.core.trace import Trace
-from vftui.plugins.registry import short_name
+from vftui.plugins.registry import short_name, taskset_name
 
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]
 AGENT = "agent"
 """The name of an eval's agent, where it has only one."""
+BEATEN, WON = "beaten", "won"
+"""The reasons for which a race stops an eval."""
+SKIPPED = "skipped"
+"""The note of a pending rollout that a race has made needless. It is not counted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +32,41 @@ class EvalInfo:
     settings: Json
     """The part of `config` that differs from the defaults."""
     identity: Json
+    stop_reason: str | None = None
+    """Why it stopped while the rest of the run went on."""
+
+    @property
+    def model(self) -> str:
+        return str(self.config["model"])
+
+    @property
+    def model_name(self) -> str:
+        """The `name` in its `[[models]]` table, or else its model."""
+        return str(self.spec.get("model_name") or self.model)
+
+    @property
+    def taskset(self) -> str:
+        return str(self.spec.get("taskset_name") or taskset_name(self.config["taskset"]))
+
+    @property
+    def vary(self) -> Json:
+        """Its value of each key that the run varies."""
+        return dict(self.spec.get("vary") or {})
+
+    @property
+    def variant(self) -> str:
+        """`vary` in short, such as `temperature=0.7`."""
+        return str(self.spec.get("variant") or "")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunInfo:
-    """A run's state and settings at one moment. `config`, and what is read from it, are of its first eval."""
+    """A run's state and settings at one moment. `config` and `settings` are those of its first eval."""
 
     id: str
     uid: str
+    name: str | None = None
+    tags: tuple[str, ...] = ()
     path: str
     created: float
     status: Status
@@ -44,6 +76,8 @@ class RunInfo:
     concurrency: int
     cwd: str
     evals: tuple[EvalInfo, ...]
+    is_part: bool = False
+    """Whether the run has other evals than these."""
     notices: list[str]
     started: float
     """When the latest engine started."""
@@ -54,6 +88,19 @@ class RunInfo:
     """Made by `vftui serve`: its rollouts were asked for by clients."""
     rescored_from: str | None = None
     """The id of the run whose traces this one scores again."""
+
+    def only(self, eval_id: int) -> "RunInfo":
+        """The run as a reader of that one eval sees it."""
+        own = tuple(each for each in self.evals if each.id == eval_id)
+        return replace(self, evals=own, is_part=self.is_part or own != self.evals)
+
+    @property
+    def address(self) -> str:
+        """What a command takes to mean these evals: `RUN`, or `RUN:EVAL`."""
+        if not self.is_part:
+            return self.path
+        numbers = ",".join(f"e{each.id}" for each in self.evals)
+        return f"{self.path}:{numbers if self.evals[1:] else self.evals[0].name}"
 
     @property
     def config(self) -> Json:
@@ -69,23 +116,20 @@ class RunInfo:
 
     @property
     def model(self) -> str:
-        return str(self.config["model"])
+        """Its models, with commas between them. So are `taskset`, `harness` and `runtime`."""
+        return _listed(each.model for each in self.evals)
 
     @property
     def taskset(self) -> str:
-        """A dataset goes by its file's name."""
-        table = self.config["taskset"]
-        if table["id"] == "dataset":
-            return str(table["path"]).partition("?")[0].rstrip("/").rpartition("/")[2].partition(".")[0]
-        return short_name(table["id"])
+        return _listed(each.taskset for each in self.evals)
 
     @property
     def harness(self) -> str:
-        return short_name(self.config["harness"]["id"])
+        return _listed(short_name(each.config["harness"]["id"]) for each in self.evals)
 
     @property
     def runtime(self) -> str:
-        return short_name(self.config["harness"]["runtime"]["type"])
+        return _listed(short_name(each.config["harness"]["runtime"]["type"]) for each in self.evals)
 
     def clock(self, now: float) -> float:
         """The time that timers run to: it stands still once the engine is gone."""
@@ -170,6 +214,10 @@ class StoredAttempt:
     def state(self) -> Json:
         """The fields of the first trace's state as it ended. Only the taskset has their class."""
         return dict(self.traces[0].scoring.get("state", {}))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
 
 
 def rollout_name(eval_id: int, task_ref: str, number: int) -> str:

@@ -18,8 +18,8 @@ def compare(
     from vftui.analysis.compare import compare_runs
     from vftui.cli.output import print_json
     from vftui.cli.output.comparison import print_comparison
-    from vftui.store.catalog import find_run
     from vftui.store.filters import parse
+    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 
     with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:

@@ -15,7 +15,7 @@ def browse(run: RunName = "last") -> None:
     RUN is a folder, the start or end of an id, or 'last', the default.
     """
     from vftui.cli.launch import require_terminal
-    from vftui.store.catalog import find_run
+    from vftui.store.lookup import find_run
 
     folder = find_run(run)
     require_terminal("`vftui report` and `vftui export` need none.")
@@ -33,7 +33,8 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
     from vftui.control.client import Controller, NotLive
     from vftui.core.errors import InputError
     from vftui.core.text import clean
-    from vftui.store.catalog import find_run, shown_path
+    from vftui.store.catalog import shown_path
+    from vftui.store.lookup import find_run
 
     run, *rest = ["last", *words] if words[0] in _NEEDS else words
     command: Any = rest[0] if rest else None
@@ -60,7 +61,8 @@ def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
     from vftui.core.errors import InputError
     from vftui.core.formatting import count_of
     from vftui.engine.resume.cleanup import remove_leftovers
-    from vftui.store.catalog import find_run, known_runs, shown_path
+    from vftui.store.catalog import known_runs, shown_path
+    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 
     total = 0

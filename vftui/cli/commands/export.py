@@ -44,8 +44,8 @@ def export(
     from vftui.core.formatting import count_of
     from vftui.core.text import to_json_text
     from vftui.store import filters
-    from vftui.store.catalog import find_run
     from vftui.store.fields import Fields
+    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 
     formats = FORMATS | {"verifiers": trace_lines}

@@ -42,6 +42,12 @@ def _wrap(line: str, width: int, whole: re.Pattern[str], indent: str = "") -> li
     return [part.replace("\0", " ") for part in lines] or [""]
 
 
+def print_wrapped(text: str) -> None:
+    """Print a sentence. In a pipe it stays one line."""
+    line = clean(redact(text)).replace("\n", " ")
+    print("\n".join(_wrap(line, columns(sys.stdout), _COMMAND)) if sys.stdout.isatty() else line)
+
+
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(redact_bytes(json_line(value)))
     sys.stdout.flush()

@@ -1,0 +1,49 @@
+"""Short names for the settings in which evals differ, such as `temperature=0.7`."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from vftui.core.text import Json, to_json_text
+
+_LONGEST_VALUE = 20
+
+
+def variant_names(variants: Sequence[Json]) -> list[str]:
+    """A name for each table of dotted keys. Different tables get different names, which a shell needs no quotes for."""
+    keys = list(dict.fromkeys(key for variant in variants for key in variant))
+    short = [re.sub(r"(?<=\w)\.(id|type)\Z", "", key).rpartition(".")[2] for key in keys]
+    parts: list[list[str]] = [[] for _ in variants]
+    for key, name in zip(keys, short, strict=True):
+        words = _words([variant.get(key) for variant in variants])
+        for own, word in zip(parts, words, strict=True):
+            own.append(f"{name if short.count(name) == 1 else key}={word}")
+    return [",".join(own) for own in parts]
+
+
+def _words(values: list[Any]) -> list[str]:
+    """Long prompts may begin alike, and are then numbered."""
+    words = {to_json_text(value): _word(value) for value in values}
+    uses, seen = Counter(words.values()), Counter[str]()
+    for text, word in words.items():
+        seen[word] += 1
+        words[text] = f"{word}~{seen[word]}" if uses[word] > 1 else word
+    return [words[to_json_text(value)] for value in values]
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, dict) and isinstance(name := value.get("id", value.get("type")), str):
+        value = name
+    if value in (None, "None", ""):
+        return "none"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if isinstance(value, str) and re.fullmatch(r"\S*/\S+\.[a-z]+|/.*/\S+", value):
+        value = PurePath(value).name
+    word = re.sub(r"[^\w.+-]+", "-", value if isinstance(value, str) else to_json_text(value))
+    word = word if isinstance(value, int) else word.strip("-.")
+    if len(word) > _LONGEST_VALUE:
+        word = word[: _LONGEST_VALUE + 1].rpartition("-")[0] or word[:_LONGEST_VALUE]
+    return word or "other"
