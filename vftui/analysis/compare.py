@@ -251,7 +251,7 @@ def prompt_line(reader: RunReader, side: Side) -> str:
 
 def _mean_of(rewards: str) -> float | None:
     """The mean reward of rollouts, from each one's parts as JSON."""
-    totals = [math.fsum(parts.values()) for parts in from_json(f"[{rewards}]")]
+    totals = [math.fsum(parts.values()) for parts in from_json(f"[{rewards}]") if parts]
     return statistics.average(totals) if totals else None
 
 

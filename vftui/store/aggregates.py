@@ -4,13 +4,16 @@ SQLite groups by sorting, which is several times as fast on one text as on ten c
 JSON list. Scores come back as they were written, since SQLite's sum of floats depends on their order.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 from vftui.core.calls import Spend, total_of
+from vftui.core.text import Json, from_json, to_json_text
 from vftui.core.timing import TIMED_PHASES
 from vftui.store import codec
-from vftui.store.fields import Field
-from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
+from vftui.store.fields import ROLLOUT_NAME, Field
+from vftui.store.reader import PAGE, SPEND_SUMS, RunReader, is_chosen
 from vftui.store.rows import RunInfo
 
 NUMBERS = {
@@ -21,6 +24,18 @@ NUMBERS = {
 FLAGS = ("counted", "truncated", "resampled", "diverged", "recent")
 """Each is one bit. A recent rollout is one that the latest engine began."""
 _FLAGS = "r.counted + 2 * r.truncated + 4 * r.resampled + 8 * r.diverged + iif(?4 AND r.started >= ?4, 16, 0)"
+NO_SOURCE = "?"
+"""Stands for the source of a task that was stored in format 1."""
+
+
+class RolloutReward(NamedTuple):
+    task_id: int
+    key: str
+    ref: str
+    title: str | None
+    id: int
+    name: str
+    reward: float | None
 
 
 class Sums(NamedTuple):
@@ -95,21 +110,50 @@ def _spends(reader: RunReader, rollout_ids: str) -> dict[str, Spend]:
     return {"agent": Spend(*whole).plus(total_of(others.values()), -1), **others}
 
 
-def task_rewards(reader: RunReader, tasks: range, chosen: bytes | None) -> tuple[str, str, str] | None:
+def task_rewards(
+    reader: RunReader, tasks: range, chosen: bytes | None, key: Literal["key", "source"] = "key"
+) -> tuple[str, str, str] | None:
     """For the counted tasks, in step: their ids and keys, joined by commas, and their rewards, joined by tabs.
 
-    A task's rewards are those of its rollouts, as JSON joined by commas.
+    A task's rewards are those of its rollouts, as JSON joined by commas. One that has none is null.
     """
     with reader.snapshot():
-        repeats = _repeats(reader, tasks)
-        rewards, grouping = ("group_concat(rewards)", "GROUP BY task_id") if repeats else ("rewards", "")
+        rewards, grouping = "coalesce(rewards, 'null')", ""
+        if _repeats(reader, tasks):
+            rewards, grouping = f"group_concat({rewards})", "GROUP BY task_id"
         query = f"""
-            SELECT group_concat(task_id), group_concat(key), group_concat(coalesce(rewards, ''), char(9))
+            SELECT group_concat(task_id), group_concat(coalesce({key}, '{NO_SOURCE}')), group_concat(rewards, char(9))
             FROM (SELECT task_id, {rewards} AS rewards FROM rollouts r
                   WHERE {is_chosen(chosen)} AND task_id >= ?2 AND task_id < ?3 AND counted {grouping})
             CROSS JOIN tasks ON id = task_id"""
         [(ids, keys, texts)] = reader.query(query, chosen, tasks.start, tasks.stop)
-    return (ids, keys, texts or "") if ids else None
+    return (ids, keys, texts) if ids else None
+
+
+def rollout_rewards(reader: RunReader, task_ids: Iterable[int], chosen: bytes | None) -> list[RolloutReward]:
+    """The counted rollouts of some tasks, in order."""
+    query = f"""SELECT r.task_id, t.key, t.ref, t.title, r.id, {ROLLOUT_NAME.format(ref="t.ref")}, r.reward
+                FROM json_each(?2) j CROSS JOIN rollouts r ON r.task_id = j.value CROSS JOIN tasks t ON t.id = j.value
+                WHERE {is_chosen(chosen)} AND r.counted ORDER BY r.task_id, r.eval_id, r.number"""
+    return [RolloutReward(*row) for row in reader.query(query, chosen, to_json_text(list(task_ids)))]
+
+
+def task_values(reader: RunReader, task_ids: Sequence[int], field: Field) -> Iterator[Any]:
+    """Each task's value in a field that depends on the task alone."""
+    query = f"SELECT {field.json_sql} FROM (SELECT key AS place, value AS task_id FROM json_each(?)) r ORDER BY place"
+    parse = lru_cache(maxsize=1024)(lambda listed: field.value_of(from_json(listed or "[null]")))
+    return map(parse, _paged(reader, query, task_ids, PAGE))
+
+
+def task_data(reader: RunReader, task_ids: Sequence[int]) -> Iterator[Json]:
+    """Each task's data. It may hold images, so few are read at a time."""
+    query = "SELECT t.data FROM json_each(?) j CROSS JOIN tasks t ON t.id = j.value ORDER BY j.key"
+    return map(from_json, _paged(reader, query, task_ids, 50))
+
+
+def _paged(reader: RunReader, query: str, ids: Sequence[int], size: int) -> Iterator[Any]:
+    for start in range(0, len(ids), size):
+        yield from (value for (value,) in reader.query(query, to_json_text(list(ids[start : start + size]))))
 
 
 def _repeats(reader: RunReader, tasks: range) -> bool:

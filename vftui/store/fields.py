@@ -16,6 +16,7 @@ from vftui.store.schema import literal
 
 MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
 STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active")
+ROLLOUT_NAME = "iif(r.eval_id > 1, 'e' || r.eval_id || '-', '') || {ref} || '-' || r.number"
 _BLOCKED = f"""CASE r.phase WHEN 'error' THEN json_extract(r.error, '$.type') IS '{BlockedError.__name__}'
               WHEN 'success' THEN r.stop_condition IS '{STOPPED_BY_A_BLOCK}' ELSE 0 END"""
 
@@ -170,7 +171,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
     threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
     ref = of_task("ref")
-    name = f"iif(r.eval_id > 1, 'e' || r.eval_id || '-', '') || {ref} || '-' || r.number"
+    name = ROLLOUT_NAME.format(ref=ref)
     phase = "r.phase" if run.live else f"iif({_UNDER_WAY}, 'unfinished', r.phase)"
     return [
         Field("eval", "text", of_eval([literal(each.name) for each in run.evals])),
