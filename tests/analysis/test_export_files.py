@@ -7,7 +7,7 @@ from vftui.core.errors import InputError
 from vftui.core.text import clean, json_line
 
 
-@pytest.mark.parametrize("name", ["x.parquet", "x.html", "x.md", "x.XLSX", "x.tsv", "x.csv.gz", "x.json"])
+@pytest.mark.parametrize("name", ["x.arrow", "x.html", "x.md", "x.XLSX", "x.tsv", "x.csv.gz", "x.json"])
 def test_a_suffix_of_another_format_is_refused_with_the_choices(stored, vftui, name):
     stored("a", [({}, [1.0])])
     with pytest.raises(InputError, match=r"does not write \.\w+ files.*\.jsonl.*\.csv"):

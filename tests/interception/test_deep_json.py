@@ -45,7 +45,9 @@ def bottom(value):
 def exports(folder):
     with RunReader(folder) as reader:
         forms = {**FORMATS, "verifiers": trace_lines}
-        return {name: b"".join(forms[name](reader, None)) for name in forms if name != "train"}
+        return {
+            name: b"".join(forms[name](reader, None)) for name in forms if name not in ("train", "parquet")
+        }
 
 
 @given(st.integers(200, 260), st.text('[]{}"\\ x'), st.sampled_from(["[", "[ ", '[\n"]",']))
@@ -192,5 +194,7 @@ async def test_a_stored_run_that_holds_deep_json_opens_and_exports(tmp_path, end
     for record in (json.loads(written["jsonl"]), *vf.open_run(run.folder.path).rollouts()):
         assert (bottom(record["info"]), bottom(record["task"]["data"]["tree"])) == (254, 253)
         assert json.dumps(record["nodes"]).count("bottom") == 1
+    [row] = vf.open_run(run.folder.path).to_pandas().to_dict("records")
+    assert bottom(json.loads(row["info"])) == 254
     with RunReader(run.folder) as reader:
         assert reader.preview(run.rows[0], 1).messages[0].content == "Done."

@@ -53,7 +53,11 @@ def check_reports(name):
         assert as_far_as(now, then) == then, form
     tables = vftui("export", name, "--format", "csv"), Path(name, "export.csv").read_text()
     now, then = (list(csv.reader(io.StringIO(table))) for table in tables)
-    assert now == then
+    added = [name for name in now[0] if name not in then[0]]
+    assert added == ["run", "eval", "model", "taskset"]
+    assert [
+        [cell for name, cell in zip(now[0], row, strict=True) if name not in added] for row in now
+    ] == then
 
 
 def stored_bytes(name):

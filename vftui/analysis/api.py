@@ -1,11 +1,12 @@
 """A stored run, for scripts and notebooks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from vftui.analysis.export import attempts, rollout_record
+from vftui.analysis.export import attempts, rollout_records
+from vftui.analysis.export_parquet import data_frame
 from vftui.analysis.results import summarise
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace
@@ -17,8 +18,8 @@ from vftui.store.reader import RunReader
 class Run:
     """A run's folder. Each call reads it afresh, so a live run can be followed, and there is nothing to close."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = RunFolder(Path(path).absolute())
+    def __init__(self, path: str | os.PathLike[str], evals: Iterable[int] = ()) -> None:
+        self._folder = RunFolder(Path(path).absolute()).only(evals)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -35,8 +36,12 @@ class Run:
     def rollouts(self) -> Iterator[dict[str, Any]]:
         """The lines of `vftui export`, one in memory at a time."""
         with RunReader(self._folder) as reader:
-            live = reader.info().live
-            yield from (_plain(rollout_record(attempt, live)) for attempt in attempts(reader))
+            yield from map(_plain, rollout_records(reader))
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with a row for each rollout: the table of `vftui export --format parquet`."""
+        with RunReader(self._folder) as reader:
+            return data_frame(reader)
 
     def traces(self) -> Iterator[Trace[Any, Any]]:
         """Each rollout's trace, in the order of `rollouts`."""
@@ -45,11 +50,11 @@ class Run:
 
 
 def open_run(path: str | os.PathLike[str] = "last") -> Run:
-    """Open a run, live or finished, by its folder, the start or end of its id, or `last`."""
+    """Open a run, live or finished, by its folder, the start or end of its id, or `last`. `RUN:EVAL` narrows it."""
     folder = find_run(path)
     with RunReader(folder) as reader:
         reader.info()  # One that cannot be read fails here, and not at some later use.
-    return Run(folder.path)
+    return Run(folder.path, folder.evals)
 
 
 def _plain(record: Json) -> Json:

@@ -1,20 +1,29 @@
 """A run's rollouts, in formats for other tools."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from vftui.analysis.export_atif import Images, trajectory
 from vftui.analysis.export_csv import csv_lines
+from vftui.analysis.export_parquet import parquet_chunks
+from vftui.analysis.export_rows import origins
 from vftui.analysis.export_train import training_samples
 from vftui.analysis.summary import SCHEMA_VERSION
-from vftui.core.calls import NO_SPEND
+from vftui.core.calls import NO_SPEND, ModelCall
+from vftui.core.messages import to_dict
 from vftui.core.text import Json, json_line
 from vftui.core.trace import Trace
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt, rollout_name
 
 
-def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
+def rollout_records(reader: RunReader, chosen: bytes | None = None) -> Iterator[Json]:
+    live, origin = reader.info().live, origins(reader)
+    return (_record(each, origin(each.row.eval_id), live) for each in attempts(reader, chosen))
+
+
+def _record(attempt: StoredAttempt, origin: Json, live: bool) -> Json:
     """A line of the JSON Lines export. It holds the first trace, and under `traces` all of several."""
     row, task, trace = attempt.row, attempt.task, attempt.trace
     several = [
@@ -24,6 +33,7 @@ def rollout_record(attempt: StoredAttempt, live: bool) -> Json:
     return {
         "schema_version": SCHEMA_VERSION,
         "id": trace.id,
+        **origin,
         "task": {"idx": task.idx, "key": task.key, "data": task.data},
         "rollout": row.number,
         "attempt": row.attempt,
@@ -57,7 +67,20 @@ def _trace_record(trace: Trace[Any, Any]) -> Json:
         "info": trace.info,
         "nodes": [node.to_json() for node in trace.nodes],
         "calls": [call.to_json() for call in calls],
+        "judges": [_judge_record(call) for call in trace.judge_calls],
         "logs": [{"time": entry.time, "source": entry.source, "text": entry.text} for entry in trace.logs],
+    }
+
+
+def _judge_record(call: ModelCall) -> Json:
+    """One question put to a judge. Its tokens and cost are in `calls`."""
+    return {
+        "name": call.label,
+        "model": call.model,
+        "prompt": [to_dict(message) for message in call.prompt or ()],
+        "verdict": call.reply and call.reply.content,
+        "reasoning": call.reply and call.reply.reasoning_content,
+        "error": call.to_json()["error"],
     }
 
 
@@ -66,29 +89,32 @@ def attempts(reader: RunReader, chosen: bytes | None = None) -> Iterator[StoredA
     return (reader.attempt(row.id) for row in reader.rollouts(chosen) if row.counted)
 
 
-def _jsonl(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    live = reader.info().live
-    return (json_line(rollout_record(attempt, live)) for attempt in attempts(reader, chosen))
+def _trajectories(reader: RunReader) -> Callable[[StoredAttempt, Images | None], bytes]:
+    origin, config = origins(reader), cache(lambda eval_id: reader.info().only(eval_id).config)
+    return lambda each, images: json_line(
+        trajectory(each, config(each.row.eval_id), origin(each.row.eval_id), images)
+    )
 
 
 def _atif(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    configs = {each.id: each.config for each in reader.info().evals}
-    return (json_line(trajectory(each, configs[each.row.eval_id])) for each in attempts(reader, chosen))
+    write = _trajectories(reader)
+    return (write(attempt, None) for attempt in attempts(reader, chosen))
 
 
 def atif_files(reader: RunReader, chosen: bytes | None) -> Iterator[tuple[str, bytes]]:
     """A folder for each rollout, with its trajectory and its images: each file's relative path and bytes."""
-    configs = {each.id: each.config for each in reader.info().evals}
+    write = _trajectories(reader)
     for attempt in attempts(reader, chosen):
         images, row = Images(), attempt.row
-        document = json_line(trajectory(attempt, configs[row.eval_id], images))
+        document = write(attempt, images)
         for name, data in (*images.items(), ("trajectory.json", document)):
             yield f"{rollout_name(row.eval_id, str(attempt.task.id), row.number)}/{name}", data
 
 
 FORMATS: dict[str, Callable[[RunReader, bytes | None], Iterator[bytes]]] = {
-    "jsonl": _jsonl,
+    "jsonl": lambda reader, chosen: map(json_line, rollout_records(reader, chosen)),
     "csv": csv_lines,
+    "parquet": parquet_chunks,
     "train": lambda reader, chosen: map(json_line, training_samples(reader, chosen)),
     "atif": _atif,
 }

@@ -76,7 +76,7 @@ def _fits(value: object, levels: int) -> bool:
     return levels > 0 and all(_fits(item, levels - 1) for item in inner)
 
 
-def trajectory(attempt: StoredAttempt, config: Json, images: Images | None = None) -> Json:
+def trajectory(attempt: StoredAttempt, config: Json, origin: Json, images: Images | None) -> Json:
     """ATIF is a list of steps, where a trace is a graph. The main agent's branches follow one another, with a
     boundary between them; those of subagents and summaries are embedded."""
     trace, row, harness = attempt.trace, attempt.row, config.get("harness") or {}
@@ -115,6 +115,7 @@ def trajectory(attempt: StoredAttempt, config: Json, images: Images | None = Non
         final_metrics={f"total_{name}": value for name, value in totals.items()}
         | {"total_steps": len(steps)},
         extra={
+            **origin,
             "task": {"idx": attempt.task.idx, "key": attempt.task.key, "name": attempt.task.data.get("name")},
             "rollout": row.number,
             "reward": row.reward,

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
+from vftui.analysis.export_rows import origins
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode, leaves, path_to
@@ -28,7 +29,7 @@ def training_samples(reader: RunReader, chosen: bytes | None = None) -> Iterator
 
 
 def _samples(reader: RunReader, chosen: bytes | None) -> Iterator[Json]:
-    run, left_out = reader.info().uid, Counter[str]()
+    run, origin, left_out = reader.info().uid, origins(reader), Counter[str]()
     for row in reader.rollouts(chosen):
         if not row.counted:
             continue
@@ -39,12 +40,15 @@ def _samples(reader: RunReader, chosen: bytes | None) -> Iterator[Json]:
         sequences = list(_sequences(attempt.trace.nodes))
         if not sequences:
             left_out["with no sampled tokens"] += 1
+        # Evals share their tasks, and a trainer must not compare the rewards of one with another's.
+        of_eval = run if row.eval_id == 1 else f"{run}-e{row.eval_id}"
         for sequence in sequences:
             yield {
                 "schema_version": SCHEMA_VERSION,
                 "id": attempt.trace.id,
+                **origin(row.eval_id),
                 "task": {"idx": attempt.task.idx, "key": attempt.task.key},
-                "group": f"{run}-{row.task_id}",
+                "group": f"{of_eval}-{row.task_id}",
                 "rollout": row.number,
                 "reward": row.reward,
                 "rewards": row.rewards,

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from vftui.analysis.export import attempts
+from vftui.analysis.export_rows import origins
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
@@ -54,10 +55,12 @@ def to_episode(attempt: StoredAttempt, model: str, env: str, task: Json) -> Json
 
 
 def trace_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    """`export --format verifiers`"""
-    model = reader.info().model
+    """`export --format verifiers`. Only `info` takes fields of vftui's own."""
+    origin_of = origins(reader)
     for attempt in attempts(reader, chosen):
-        yield json_line(to_trace(attempt, next((call.model for call in attempt.trace.calls), model)))
+        origin = origin_of(attempt.row.eval_id)
+        trace = to_trace(attempt, next((call.model for call in attempt.trace.calls), origin["model"]))
+        yield json_line(trace | {"info": trace["info"] | {"vftui": origin}})
 
 
 def _common(attempt: StoredAttempt, running: str) -> Json:

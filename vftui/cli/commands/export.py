@@ -10,8 +10,9 @@ import typer
 
 from vftui.cli.options import RunName, Where
 
+_BY_SUFFIX = {"csv": "csv", "parquet": "parquet"}
 _OTHER_FORMATS = (
-    "parquet", "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
+    "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
     "xls", "ods", "tsv", "html", "htm", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
     "tgz", "zip", "tar", "zst", "bz2", "xz",
 )  # fmt: skip
@@ -24,7 +25,7 @@ def export(
         typer.Option(
             "--format",
             metavar="FORMAT",
-            help="jsonl, csv, atif, train or verifiers. Default: csv for a .csv file, else jsonl.",
+            help="jsonl, csv, parquet, atif, train or verifiers. Default: by the name of the file, else jsonl.",
         ),
     ] = None,
     target: Annotated[
@@ -54,6 +55,8 @@ def export(
         raise InputError(
             f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
         )
+    if form == "parquet" and target in (None, "-") and sys.stdout.isatty():
+        raise InputError("Parquet is not text. Name a file with -o, such as -o rollouts.parquet.")
     folder, output = find_run(run), None if target is None else Path(target)
     if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
@@ -76,7 +79,8 @@ def export(
                     _write_file(output / name, [data])
                     records += name.endswith(".json")
             else:
-                records = _write_file(output, chunks) - (form == "csv")  # Less its header.
+                # A table has one chunk more, for its header or its footer.
+                records = _write_file(output, chunks) - (form in ("csv", "parquet"))
         except BrokenPipeError:
             sys.exit(0)  # The reader has seen enough, as `head` does.
         except OSError as error:
@@ -92,10 +96,12 @@ def _format_for(target: str | None, named: str | None) -> str:
     suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
     if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
         raise InputError(
-            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines or .csv for CSV. "
+            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines, .csv or .parquet. "
             "--format atif, train and verifiers are JSON Lines too."
         )
-    return named if named is not None else "csv" if suffix == "csv" else "jsonl"
+    if suffix == "parquet" and named not in (None, _BY_SUFFIX[suffix]):
+        raise InputError(f"a .{suffix} file cannot hold --format {named}. Give the file another name.")
+    return named if named is not None else _BY_SUFFIX.get(suffix, "jsonl")
 
 
 def _files_of(run: Path) -> list[Path]:

@@ -1,0 +1,97 @@
+"""What names the origin of every exported row, and the table that CSV, Parquet and pandas share."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from vftui.core.calls import TOKEN_BUCKETS
+from vftui.core.text import Json, flatten
+from vftui.store import selection
+from vftui.store.fields import Fields
+from vftui.store.reader import RunReader
+
+# LibreOffice long had 1,024 columns.
+_MOST_TASK_COLUMNS = 500
+
+# Fields of the registry, before the scores and after them.
+_FIRST: dict[str, type] = {"task.key": str, "rollout": int, "attempt": int, "phase": str, "reward": float}
+_THEN: dict[str, type] = {
+    "stop_condition": str,
+    "truncated": bool,
+    **dict.fromkeys(("error.phase", "error.type", "error.message"), str),
+    "num_turns": int,
+    "seconds": float,
+    **dict.fromkeys(TOKEN_BUCKETS, int),
+    **dict.fromkeys(("cost_usd", "judge_cost_usd"), float),
+    "unmetered_calls": int,
+}
+
+
+def origins(reader: RunReader) -> Callable[[int], Json]:
+    """Return a function from an eval's id to its run, name, model, taskset and varied settings."""
+
+    @cache  # Each is read when first met, since a live run can gain an eval.
+    def origin(eval_id: int) -> Json:
+        run = reader.info().only(eval_id)
+        [info] = run.evals
+        return {
+            "run": run.id,
+            "eval": info.name,
+            "model": info.model,
+            "taskset": info.taskset,
+            "vary": info.vary,
+        }
+
+    return origin
+
+
+class RolloutTable:
+    """A row for each counted rollout, of the evals and tasks that the run had when the table was made."""
+
+    def __init__(self, reader: RunReader) -> None:
+        self._reader = reader
+        with reader.snapshot():
+            self._run = reader.info()
+            self._fields = Fields(reader, self._run)
+            self._last_task = selection.last_task(reader)
+            of_tasks = [f"task.data.{name}" for name in self._fields.of_tasks if name != "idx"]
+        self.columns: dict[str, type | None] = {
+            "id": str,
+            "task.idx": int,
+            **_FIRST,
+            **dict.fromkeys(("run", "eval", "model", "taskset"), str),
+            **{f"vary.{key}": None for each in self._run.evals for key in each.vary},
+            **dict.fromkeys(self._fields.scores, float),
+            **_THEN,
+            "last_reply": str,
+            "info": str,
+        }
+        """The type of each. One with None holds the user's own values, which may be of any type."""
+        self.columns |= {"task.data": str} if of_tasks[_MOST_TASK_COLUMNS:] else dict.fromkeys(of_tasks)
+
+    def rows(self, chosen: bytes | None) -> Iterator[Json]:
+        """Yield each row's values by column, one in memory at a time. What is not known may be absent."""
+        reader, origin = self._reader, origins(self._reader)
+        varied = {each.id: _varied(each.vary) for each in self._run.evals}
+        for row in reader.rollouts(chosen):
+            if not row.counted or row.eval_id not in varied or row.task_id > self._last_task:
+                continue
+            with reader.snapshot():
+                attempt, values = reader.attempt(row.id), self._fields.values([*_FIRST, *_THEN], row.id)
+            values |= origin(row.eval_id) | varied[row.eval_id] | _of_task(attempt.task.data)
+            values |= flatten({"rewards": attempt.row.rewards, "metrics": attempt.row.metrics})
+            values["error.message"] = attempt.row.error and attempt.row.error.message  # SQL cuts it at a NUL.
+            values |= {"id": attempt.trace.id, "task.idx": attempt.task.idx, "task.data": attempt.task.data}
+            yield values | {"last_reply": attempt.trace.last_reply, "info": attempt.trace.info or None}
+
+    def own_values(self) -> Iterator[Json]:
+        """Yield every value that a column of no fixed type can hold, an eval or a task at a time."""
+        yield from (_varied(each.vary) for each in self._run.evals)
+        yield from map(_of_task, selection.task_data(self._reader, self._last_task))
+
+
+def _varied(vary: Json) -> Json:
+    return {f"vary.{key}": value for key, value in vary.items()}
+
+
+def _of_task(data: Json) -> Json:
+    return {f"task.data.{name}": value for name, value in flatten(data).items()}
