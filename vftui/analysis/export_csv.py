@@ -20,11 +20,11 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?
 def csv_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     table = RolloutTable(reader)
     # Without the mark, Excel reads the file in the system's own encoding.
-    yield codecs.BOM_UTF8 + _line(table.columns)
-    yield from (_line(map(row.get, table.columns)) for row in table.rows(chosen))
+    yield codecs.BOM_UTF8 + csv_line(table.columns)
+    yield from (csv_line(map(row.get, table.columns)) for row in table.rows(chosen))
 
 
-def _line(values: Iterable[Any]) -> bytes:
+def csv_line(values: Iterable[Any]) -> bytes:
     line = io.StringIO()
     csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
     return line.getvalue().encode()

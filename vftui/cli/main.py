@@ -19,6 +19,7 @@ from vftui.cli.commands.export import export
 from vftui.cli.commands.results import ls, report
 from vftui.cli.commands.run import rescore, resume
 from vftui.cli.commands.setup import init, tasksets, themes
+from vftui.cli.commands.table import table
 from vftui.cli.commands.training import gepa, serve
 from vftui.core.errors import Exit
 
@@ -43,6 +44,7 @@ def build_app() -> typer.Typer:
     app.command()(ls)
     app.command()(tasksets)
     app.command()(report)
+    app.command()(table)
     app.command()(compare)
     app.command()(export)
     app.command(context_settings=_TAKES_OVERRIDES)(gepa)

@@ -1,0 +1,116 @@
+"""Turns a ranking into labelled cells of plain text, for the terminal, the app, Markdown and HTML."""
+
+from vftui.analysis import present
+from vftui.analysis.present import Cells
+from vftui.analysis.ranking import Entry, Ranking, Row, Standing
+from vftui.core.calls import total_of
+from vftui.core.formatting import NO_VALUE, count_of, duration, interval, score
+from vftui.core.text import one_line
+from vftui.store.rows import BEATEN, WON
+
+MARKS: dict[Standing, str] = {"best": "★", "tied": "=", "worse": "", "unknown": "?"}
+_MEANINGS: dict[Standing, str] = {
+    "best": "best",
+    "tied": "not clearly worse (paired tests at 5%, Holm's correction)",
+    "unknown": "no task in common with the best",
+}
+_MOST_NAMED = 3
+
+
+def entry_cells(entry: Entry, with_cost: bool = True) -> Cells:
+    """Return one eval's cells: those of any summary, its `mark`, its `p` against the best and its `state`."""
+    summary = entry.summary
+    cells = present.summary_row(summary, summary.run.heartbeat, with_cost)
+    running = summary.phases["running"]
+    return cells | {
+        "mark": "" if summary.mean is None else MARKS[entry.standing],
+        "p": "" if entry.p_value is None else "<0.001" if entry.p_value < 0.001 else f"{entry.p_value:.3f}",
+        "errors": cells["errors"] if summary.rollouts.errored else "",
+        "time": "" if running is None else duration(running),
+        "state": state_of(entry),
+    }
+
+
+def state_of(entry: Entry) -> str:
+    """Return why an eval has fewer results than it was to have, if it has ended so."""
+    summary = entry.summary
+    if summary.stop_reason in (BEATEN, WON):
+        return "beaten" if summary.stop_reason == BEATEN else "won the race"
+    if summary.status in ("stopped", "crashed") and summary.rollouts.unfinished:
+        return f"stopped: {summary.stop_reason}" if summary.stop_reason else summary.status
+    return ""
+
+
+def has_costs(ranking: Ranking) -> bool:
+    return present.any_cost_known(
+        entry.summary.spend for row in ranking.rows for entry in row.entries.values()
+    )
+
+
+def row_cells(row: Row, with_cost: bool = True) -> Cells:
+    """Return a row's names, and its counts, cost and mean running time of a rollout over all of its tasksets."""
+    summaries = [entry.summary for entry in row.entries.values()]
+    scored, total, errored = (
+        sum(getattr(each.rollouts, key) for each in summaries) for key in ("scored", "total", "errored")
+    )
+    timed = [
+        (seconds, each.rollouts.done) for each in summaries if (seconds := each.phases["running"]) is not None
+    ]
+    done = sum(count for _, count in timed)
+    spend, is_live = total_of(each.spend for each in summaries), any(each.run.live for each in summaries)
+    return {
+        "model": one_line(row.model, 1000),
+        "variant": one_line(row.variant, 1000),
+        "scored": f"{scored:,}/{total:,}",
+        "errors": f"{errored:,}",
+        "cost": present.cost_cell(spend, is_live) if with_cost else "",
+        "time": duration(sum(seconds * count for seconds, count in timed) / done) if done else "",
+        "state": ", ".join(dict.fromkeys(filter(None, map(state_of, row.entries.values())))),
+    }
+
+
+def result_cell(entry: Entry | None) -> str:
+    """Return an eval's mean, interval and mark, such as `0.560 [0.533, 0.587] ★`."""
+    if entry is None or entry.summary.mean is None:
+        return NO_VALUE if entry else ""
+    parts = score(entry.summary.mean), interval(entry.summary.ci95), MARKS[entry.standing]
+    return " ".join(filter(None, parts))
+
+
+def table(ranking: Ranking) -> tuple[list[list[str]], list[int]]:
+    """Return the table with its header first, and which of its columns hold numbers."""
+    rows = [row_cells(row, has_costs(ranking)) for row in ranking.rows]
+    before, after = (
+        present.filled(keys, rows)
+        for keys in (("model", "variant"), ("scored", "errors", "cost", "time", "state"))
+    )
+    lines = [[*before, *(one_line(name, 60) for name in ranking.tasksets), *after]]
+    for row, cells in zip(ranking.rows, rows, strict=True):
+        results = (result_cell(row.entries.get(taskset)) for taskset in ranking.tasksets)
+        lines.append([*(cells[key] for key in before), *results, *(cells[key] for key in after)])
+    first = len(before) + len(ranking.tasksets)
+    return lines, [at for at, key in enumerate(after, first) if key != "state"]
+
+
+def legend(ranking: Ranking) -> list[str]:
+    """Return the meaning of each mark that the table has."""
+    used = {
+        entry.standing
+        for row in ranking.rows
+        for entry in row.entries.values()
+        if entry.summary.mean is not None
+    }
+    return [f"{MARKS[standing]} {meaning}" for standing, meaning in _MEANINGS.items() if standing in used]
+
+
+def conclusion(ranking: Ranking, taskset: str) -> str:
+    """Return in one sentence which is best on a taskset, or nothing if there is no choice to make."""
+    column = [(row, entry) for row, entry in ranking.column(taskset) if entry.summary.mean is not None]
+    if len(column) < 2:
+        return ""
+    best = one_line(column[0][0].name, 200)
+    tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing != "worse"]
+    if not tied:
+        return f"{best} is clearly the best."
+    others = count_of(len(tied), "other") if tied[_MOST_NAMED:] else " or ".join(tied)
+    return f"{best} leads, but is not clearly better than {others}."

@@ -1,0 +1,278 @@
+"""Ranks evals on each taskset, and says which of them are tied with the best."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+from vftui.analysis import pairing, significance
+from vftui.analysis.results import summarise
+from vftui.analysis.statistics import average, mean_of
+from vftui.analysis.summary import SCHEMA_VERSION, Summary
+from vftui.config.variants import variant_names
+from vftui.core.formatting import count_of
+from vftui.core.text import Json, flatten
+from vftui.core.trace import LIMITS, SAME_WITHIN
+from vftui.store.filters import Filter
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.rows import BEATEN, EvalInfo
+
+Standing = Literal["best", "tied", "worse", "unknown"]
+"""`tied` is not clearly worse than the best, and `unknown` has no scored task in common with it."""
+
+_VARIANT_KEYS = ("sampling", "harness", "taskset", "system_prompt_file", "timeout", "on_block", *LIMITS)
+# Past this, only the pairs with the best are tested. The correction still counts every pair.
+_MOST_EVALS_FOR_ALL_PAIRS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One eval in a ranking."""
+
+    folder: RunFolder
+    """Narrowed to the eval."""
+    summary: Summary
+    standing: Standing = "unknown"
+    difference: float | None = None
+    """Its mean less the best's, over the `paired` tasks that both have scored."""
+    paired: int = 0
+    p_value: float | None = None
+    """Of that difference, with Holm's correction."""
+
+    @property
+    def info(self) -> EvalInfo:
+        return self.summary.run.evals[0]
+
+    @property
+    def is_beaten(self) -> bool:
+        """Whether a race stopped it."""
+        return self.info.stop_reason == BEATEN
+
+    def to_json(self) -> Json:
+        summary = self.summary
+        return {
+            "run": summary.run.id,
+            "address": summary.run.address,
+            **summary.eval_json(),
+            "cost_usd": summary.spend.cost_usd,
+            "cost_usd_a_rollout": summary.mean_cost_usd,
+            "seconds_a_rollout": summary.phases["running"],
+            "standing": self.standing,
+            "best": self.standing == "best",
+            "tied_with_best": None if self.standing == "unknown" else self.standing != "worse",
+            "against_best": {"difference": self.difference, "paired": self.paired, "p_value": self.p_value},
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A model with one variant of the settings, and its entry for each taskset that it ran on."""
+
+    model: str
+    variant: str
+    entries: dict[str, Entry]
+
+    @property
+    def name(self) -> str:
+        return f"{self.model} {self.variant}".rstrip()
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    tasksets: list[str]
+    rows: list[Row]
+    """By their mean place over the tasksets. Rewards of different tasksets are never pooled."""
+    warnings: list[str]
+    where: str | None = None
+
+    def column(self, taskset: str) -> list[tuple[Row, Entry]]:
+        """The entries of one taskset, the best first."""
+        found = [(row, row.entries[taskset]) for row in self.rows if taskset in row.entries]
+        return sorted(found, key=lambda pair: _merit(pair[1]), reverse=True)
+
+    def to_json(self) -> Json:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "where": self.where,
+            "tasksets": self.tasksets,
+            "rows": [
+                {
+                    "name": row.name,
+                    "model": row.model,
+                    "variant": row.variant,
+                    "cells": {taskset: entry.to_json() for taskset, entry in row.entries.items()},
+                }
+                for row in self.rows
+            ],
+            "warnings": self.warnings,
+        }
+
+
+class _Test(NamedTuple):
+    """One eval against another, over the tasks that both have scored."""
+
+    paired: int = 0
+    difference: float = 0.0
+    p_value: float = 1.0
+
+
+def rank(folders: Sequence[RunFolder], where: Filter | None = None, pair_by: str | None = None) -> Ranking:
+    """Rank every eval of these runs."""
+    runs = []
+    for folder in folders:
+        with RunReader(folder) as reader:
+            runs.append((folder, summarise(reader, where)))
+    return rank_summaries(runs, where, pair_by)
+
+
+def rank_summaries(
+    runs: Sequence[tuple[RunFolder, Summary]], where: Filter | None = None, pair_by: str | None = None
+) -> Ranking:
+    """The same, for a caller that has each run's summary already."""
+    distinct = {
+        (folder.path.resolve(), each.run.evals[0].id): Entry(folder.only([each.run.evals[0].id]), each)
+        for folder, summary in runs
+        for each in summary.each_eval
+    }
+    entries, rows, warnings = list(distinct.values()), dict[tuple[str, str], Row](), list[str]()
+    columns: defaultdict[str, list[tuple[Row, Entry]]] = defaultdict(list)
+    for entry, variant in zip(entries, _variants(entries), strict=True):
+        row = rows.setdefault((entry.info.model_name, variant), Row(entry.info.model_name, variant, {}))
+        columns[entry.info.taskset].append((row, entry))
+    for taskset, column in columns.items():
+        judged = _with_standings([entry for _, entry in column], where, pair_by)
+        for (row, _), entry in zip(column, judged, strict=True):
+            row.entries[taskset] = entry
+        warnings += _warnings(taskset, [(row, row.entries[taskset]) for row, _ in column])
+    ranking = Ranking(list(columns), list(rows.values()), warnings, where.text if where else None)
+    places = defaultdict[str, list[float]](list)
+    for taskset, column in columns.items():
+        for place, (row, _) in enumerate(ranking.column(taskset)):
+            places[row.name].append((place + 0.5) / len(column))
+    return replace(ranking, rows=sorted(ranking.rows, key=lambda row: average(places[row.name])))
+
+
+def _merit(entry: Entry) -> tuple[bool, bool, float]:
+    return entry.standing == "best", entry.summary.mean is not None, entry.summary.mean or 0.0
+
+
+def _variants(entries: list[Entry]) -> list[str]:
+    """What tells each eval from the others of its model and taskset: its settings or, failing those, its run."""
+
+    def alike(variants: list[str]) -> list[list[int]]:
+        groups = defaultdict(list)
+        for at, entry in enumerate(entries):
+            groups[entry.info.model_name, entry.info.taskset, variants[at]].append(at)
+        return [group for group in groups.values() if group[1:]]
+
+    def extended(variants: list[str], more: list[str]) -> list[str]:
+        return [",".join(filter(None, parts)) for parts in zip(variants, more, strict=True)]
+
+    variants = [entry.info.variant for entry in entries]
+    tables = [flatten({key: entry.info.config.get(key) for key in _VARIANT_KEYS}) for entry in entries]
+    differing: dict[str, None] = {}
+    for group in alike(variants):
+        for key in (key for at in group for key in tables[at]):
+            if any(tables[at].get(key) != tables[group[0]].get(key) for at in group):
+                differing[key] = None
+    # Another plugin brings other keys with it, which say nothing more.
+    plugins = tuple(key.rpartition(".")[0] for key in differing if key.endswith((".id", ".type")))
+    keys = [key for key in differing if key.removesuffix(".id") in plugins or not key.startswith(plugins)]
+    keys = keys or list(differing)
+    variants = extended(variants, variant_names([{key: table.get(key) for key in keys} for table in tables]))
+    runs = [entry.summary.run for entry in entries]
+    for names in ([run.name or "" for run in runs], [run.address for run in runs]):
+        repeated = {at for group in alike(variants) for at in group}
+        variants = extended(variants, [name if at in repeated else "" for at, name in enumerate(names)])
+    return variants
+
+
+def _with_standings(entries: list[Entry], where: Filter | None, pair_by: str | None) -> list[Entry]:
+    """Test the evals of one taskset against each other."""
+    scored = [at for at, entry in enumerate(entries) if entry.summary.mean is not None]
+    if len(scored) < 2:
+        return [replace(each, standing="best") if at in scored else each for at, each in enumerate(entries)]
+    with ExitStack() as stack:
+        readers = [stack.enter_context(RunReader(entries[at].folder)) for at in scored]
+        tasks = dict(zip(scored, pairing.read_tasks(readers, where, pair_by), strict=True))
+    tests: dict[tuple[int, int], _Test] = {}
+
+    def test(at: int, against: int) -> _Test:
+        first, second = sorted((at, against))
+        if (first, second) not in tests:
+            tests[first, second] = _test(pairing.differences(tasks[first], tasks[second]))
+        found = tests[first, second]
+        return found if at == second else found._replace(difference=-found.difference)
+
+    # An eval that was stopped after a few lucky tasks must not lead the table.
+    contenders = [at for at in scored if not entries[at].is_beaten] or scored
+    most = max(entries[at].summary.tasks_scored for at in contenders)
+    contenders = [at for at in contenders if 2 * entries[at].summary.tasks_scored >= most]
+    contenders.sort(key=lambda at: _merit(entries[at]), reverse=True)
+    # Means over different tasks can mislead, as when one eval fails on the hard ones. The shared tasks decide.
+    unbeaten = (
+        at
+        for at in contenders
+        if all(test(at, other).difference > -SAME_WITHIN for other in contenders if other != at)
+    )
+    best = next(unbeaten, contenders[0])
+    # The best is itself chosen from the data, so the correction is for every pair and not only for those with it.
+    pairs = list(combinations(scored, 2))
+    are_few = len(scored) <= _MOST_EVALS_FOR_ALL_PAIRS
+    raw = [test(*pair).p_value if are_few or best in pair else 1.0 for pair in pairs]
+    corrected = dict(zip(pairs, significance.holm(raw), strict=True))
+
+    def judged(at: int, entry: Entry) -> Entry:
+        if at == best or at not in scored:
+            return replace(entry, standing="best") if at == best else entry
+        paired, difference, _ = test(at, best)
+        entry = replace(entry, paired=paired, difference=difference if paired else None)
+        if entry.is_beaten and not entries[best].is_beaten:  # The race's own test has decided.
+            return replace(entry, standing="worse")
+        if not paired:
+            return entry
+        p_value = corrected[min(at, best), max(at, best)]
+        is_worse = p_value < significance.LEVEL and difference < 0
+        return replace(entry, standing="worse" if is_worse else "tied", p_value=p_value)
+
+    return [judged(at, entry) for at, entry in enumerate(entries)]
+
+
+def _test(differences: Counter[float]) -> _Test:
+    if not (paired := differences.total()):
+        return _Test()
+    return _Test(paired, mean_of(differences.items(), paired), significance.p_value(differences))
+
+
+def _judges(summary: Summary) -> list[str]:
+    config = summary.run.config
+    return [
+        judge.get("model", config["model"]) for judge in config["taskset"].get("task", {}).get("judges", [])
+    ]
+
+
+def _warnings(taskset: str, column: list[tuple[Row, Entry]]) -> list[str]:
+    best = next((entry.summary for _, entry in column if entry.standing == "best"), None)
+    warnings = []
+    for row, entry in column:
+        summary, name = entry.summary, f"{row.name} on {taskset}"
+        if best is None or summary is best or summary.mean is None or entry.is_beaten:
+            continue
+        is_under_way = any(each.run.live and each.rollouts.unfinished for each in (summary, best))
+        if not entry.paired and not is_under_way:
+            warnings.append(
+                f"{name} shares no scored task with the best, so it is not tested. See --pair-by."
+            )
+        elif summary.tasks_scored != best.tasks_scored or entry.paired < summary.tasks_scored * 0.9:
+            said = f"{name} is tested on the {count_of(entry.paired, 'task')} that it and the best have both scored."
+            warnings += [] if is_under_way else [said]
+        if _judges(summary) != _judges(best):
+            warnings.append(
+                f"{name} has other judges than the best. A judge that names no model is the eval's own."
+            )
+        if summary.rewards.keys() != best.rewards.keys():
+            warnings.append(f"{name} has other rewards than the best: {', '.join(summary.rewards)}.")
+    return warnings

@@ -1,0 +1,89 @@
+"""Writes a ranking as text, Markdown or CSV."""
+
+import sys
+
+from rich.cells import cell_len
+
+from vftui.analysis import markdown, present, present_ranking
+from vftui.analysis.export_csv import csv_line
+from vftui.analysis.ranking import Ranking
+from vftui.cli.output import columns, print_table, print_wrapped, say
+from vftui.core.text import flatten, one_line
+
+_BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "time", "state")
+_CSV_FIELDS = {
+    "run": "run",
+    "eval": "name",
+    "mean": "reward.mean",
+    "ci95_low": "reward.ci95.0",
+    "ci95_high": "reward.ci95.1",
+    **{name: name for name in ("standing", "tied_with_best")},
+    **{name: f"against_best.{name}" for name in ("difference", "p_value", "paired")},
+    "tasks_scored": "tasks_scored",
+    **{name: f"rollouts.{name}" for name in ("scored", "errored", "unfinished")},
+    **{name: name for name in ("cost_usd", "cost_usd_a_rollout", "seconds_a_rollout")},
+}
+
+
+def print_ranking(ranking: Ranking) -> None:
+    rows, numeric = present_ranking.table(ranking)
+    width = sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+    if ranking.tasksets[1:] and sys.stdout.isatty() and width > columns(sys.stdout):
+        _print_each_taskset(ranking)
+    else:
+        print_table(rows, numeric)
+    print()
+    for line in _conclusions(ranking):
+        print_wrapped(line)
+    if legend := present_ranking.legend(ranking):
+        print_wrapped("   ".join(legend))
+    for warning in ranking.warnings:
+        say(f"warning: {warning}")
+
+
+def _print_each_taskset(ranking: Ranking) -> None:
+    """One under another, where side by side they would wrap."""
+    with_cost, lines = present_ranking.has_costs(ranking), []
+    for taskset in ranking.tasksets:
+        lines.append(
+            [
+                present_ranking.entry_cells(entry, with_cost)
+                | {
+                    "model": one_line(row.model, 1000),
+                    "variant": row.variant,
+                    "result": present_ranking.result_cell(entry),
+                }
+                for row, entry in ranking.column(taskset)
+            ]
+        )
+    for at, (taskset, rows) in enumerate(zip(ranking.tasksets, lines, strict=True)):
+        shown = ["model", *present.filled(_BLOCK_COLUMNS, rows)]
+        header = [one_line(taskset, 60) if key == "result" else key for key in shown]
+        numeric = [place for place, key in enumerate(shown) if key in ("scored", "errors", "cost", "time")]
+        print("\n" * bool(at), end="")
+        print_table([header, *([row[key] for key in shown] for row in rows)], numeric)
+
+
+def as_markdown(ranking: Ranking) -> str:
+    legend = " · ".join([*present_ranking.legend(ranking), "time is that of one rollout"])
+    notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), legend]
+    parts = [markdown.table(*present_ranking.table(ranking)).rstrip("\n"), *map(markdown.text, notes)]
+    return "\n\n".join(parts) + "\n"
+
+
+def as_csv(ranking: Ranking) -> bytes:
+    """A row for each eval, with numbers as numbers."""
+    lines = [csv_line(["model", "variant", "taskset", *_CSV_FIELDS])]
+    for row in ranking.rows:
+        for taskset, entry in row.entries.items():
+            found = entry.to_json()
+            values = flatten(found) | dict(
+                zip(("reward.ci95.0", "reward.ci95.1"), entry.summary.ci95 or (), strict=False)
+            )
+            lines.append(csv_line([row.model, row.variant, taskset, *map(values.get, _CSV_FIELDS.values())]))
+    return b"".join(lines)
+
+
+def _conclusions(ranking: Ranking) -> list[str]:
+    said = ((taskset, present_ranking.conclusion(ranking, taskset)) for taskset in ranking.tasksets)
+    return [f"On {one_line(taskset, 60)}, {sentence}" for taskset, sentence in said if sentence]
