@@ -59,6 +59,7 @@ def multiplied(source, target, rollouts, each, seed):
             idx="i",
             ref="i",
             key="scrambled(i)",
+            source="scrambled(i)",
             data=data,
             short=data.replace("(data", "(short"),
         )

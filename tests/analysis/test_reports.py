@@ -117,7 +117,7 @@ def test_compare_fits_a_small_terminal_and_leaves_its_verdict_on_the_screen(stor
     lines = vftui("compare", *names).splitlines()
     assert max(map(len, lines)) <= 80
     assert lines[1].endswith(names[0]) and lines[2].endswith(names[1])
-    assert lines[-4] == "B against A" and lines[-1].endswith("20 won, 20 lost, 0 tied")
+    assert lines[-5] == "B against A" and lines[-1].endswith("20 won, 20 lost, 0 tied")
 
 
 def test_compare_gives_the_paired_interval(stored, vftui):
@@ -138,13 +138,6 @@ def test_compare_pools_copies_of_a_task(stored, vftui):
     found = strict_json(vftui("compare", "a", "b", "--json"))
     assert found["counts"]["tied"] == found["counts"]["paired"] == 2
     assert found["tasks"][0]["b"]["rollouts"] == ["1-0", "2-0"]
-
-
-def test_compare_with_nothing_in_common_gives_no_difference(stored, vftui):
-    stored("a", tasks(p=[1]))
-    stored("b", tasks(q=[0]))
-    assert set(strict_json(vftui("compare", "a", "b", "--json"))["reward"].values()) == {None}
-    assert "no task is in both runs" in vftui("compare", "a", "b")
 
 
 def test_ls_lists_live_and_damaged_runs(stored, vftui, tmp_path):

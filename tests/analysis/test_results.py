@@ -196,7 +196,7 @@ def test_a_comparison_pairs_each_task_with_its_own_rollouts(random_run, seed):
             } == kept
     differences = [pair.b.mean - pair.a.mean for pair in pairs if pair.difference is not None]
     assert [pair.difference for pair in pairs if pair.difference is not None] == pytest.approx(differences)
-    assert comparison.difference == pytest.approx(sum(differences) / len(differences))
+    assert comparison.difference.mean == pytest.approx(sum(differences) / len(differences))
     assert differences[: comparison.counts["lost"]] == sorted(each for each in differences if each < 0)
 
 

@@ -70,7 +70,7 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
         add_sums([] if stored else sums, lambda _: whole)
     found = (Group(json.loads(key), totals.summary(run)) for key, totals in groups.items())
     ordered = sorted(
-        (group for group in found if group.summary.rollouts.total), key=lambda g: _order(g.value)
+        (group for group in found if group.summary.rollouts.total), key=lambda g: value_order(g.value)
     )
     return Breakdown(field.name, stored or whole.summary(run, where.text if where else None), ordered)
 
@@ -169,7 +169,7 @@ def _adapter() -> TypeAdapter[Summary]:
     return TypeAdapter(Summary)
 
 
-def _order(value: Any) -> tuple[bool, bool, float, str]:
+def value_order(value: Any) -> tuple[bool, bool, float, str]:
     """Numbers by size, also those that a CSV file gave as text; then the rest; then the missing."""
     if isinstance(value, str) and len(value) < 20 and value.isdecimal():
         return False, False, int(value), value

@@ -22,6 +22,17 @@ def interval(ends: tuple[float, float] | None, form: Callable[[float], str] = sc
     return f"[{form(ends[0])}, {form(ends[1])}]" if ends else ""
 
 
+def p_number(p_value: float) -> str:
+    """Format a p-value. One just over 0.05 is rounded up, so that it never reads as clear."""
+    if p_value < 0.001:
+        return "<0.001"
+    return f"{max(p_value, 0.051) if p_value > 0.05 else p_value:.3f}"
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_number(p_value)}"
+
+
 def metric(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 

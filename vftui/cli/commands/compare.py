@@ -1,30 +1,94 @@
 """The `compare` command."""
 
+import math
+import os
+import sys
 from typing import Annotated
 
+import typer
+
 from vftui.cli.options import AsJson, Where, positional
+from vftui.core.errors import Exit, InputError, did_you_mean
+
+_FORMATS = ("text", "json", "md", "junit")
 
 
 def compare(
     first: Annotated[str, positional("A")],
     second: Annotated[str, positional("B")],
     where: Where = "",
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="FIELD", help="Also compare each group of tasks by a field of theirs."),
+    ] = None,
+    pair_by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Pair tasks by this field, not by their source row.")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool,
+        typer.Option(
+            "--fail-if-worse", help="Exit with 4 if B is clearly worse, or too much is missing to tell."
+        ),
+    ] = False,
+    margin: Annotated[
+        str | None, typer.Option(metavar="X", help="Let a drop in the mean reward of at most X pass.")
+    ] = None,
+    form: Annotated[
+        str | None,
+        typer.Option("--format", metavar="FORMAT", help="text, json, md for a pull request, or junit."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs on the tasks that they share.
 
-    A and B are folders, or the start or end of an id. Differences are B minus A.
+    A and B are folders, the start or end of an id, or RUN:EVAL. Differences are B minus A, so A is the baseline.
     """
     from vftui.analysis.compare import compare_runs
-    from vftui.cli.output import print_json
+    from vftui.analysis.gate import check
     from vftui.cli.output.comparison import print_comparison
     from vftui.store.filters import parse
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 
+    form = _format(form, as_json)
+    is_gated = fail_if_worse or form == "junit"
+    allowed = _margin(margin, is_gated)
     with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
-        comparison = compare_runs(a, b, parse(where))
-        if as_json:
-            print_json(comparison.to_json())
-        else:
-            print_comparison(comparison, a)
+        comparison = compare_runs(a, b, parse(where), pair_by, by)
+        if not comparison.shared:
+            raise InputError(comparison.why_nothing_pairs())
+        gate = check(comparison, allowed) if is_gated else None
+        try:
+            print_comparison(comparison, gate, form)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has seen enough, as `head` does. That must not turn a failed gate into a pass.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if fail_if_worse and gate and not gate.passed:
+        raise typer.Exit(Exit.BELOW_THRESHOLD)
+
+
+def _format(named: str | None, as_json: bool) -> str:
+    if named is not None and named not in _FORMATS:
+        raise InputError(
+            f"there is no format '{named}'.{did_you_mean(named, _FORMATS)} Use: {', '.join(_FORMATS)}."
+        )
+    if as_json and named not in (None, "json"):
+        raise InputError(f"--json and --format {named} ask for different output. Give one of them.")
+    return named or ("json" if as_json else "text")
+
+
+def _margin(text: str | None, is_gated: bool) -> float:
+    if text is None:
+        return 0.0
+    if not is_gated:
+        raise InputError("--margin is the drop that --fail-if-worse lets pass. Give that flag too.")
+    try:
+        margin = float(text)
+    except ValueError:
+        margin = math.nan
+    if not 0 <= margin < math.inf:
+        raise InputError(
+            f"--margin is a drop in the mean reward, such as 0.02 for two points, and not '{text}'."
+        )
+    return margin

@@ -89,7 +89,9 @@ class TaskBuilder:
         except Unusable as error:
             raise row.problem(", ".join(config.choice_fields), error) from None
         texts = list(options.values())
-        cells = sorted(str(row.get(field)) for field in {*config.prompt_fields, config.image_field} if field)
+        # In the order of their names: a template may move them, but 1 and 2 is another row than 2 and 1.
+        fields = sorted(filter(None, {*config.prompt_fields, config.image_field}))
+        cells = [str(row.get(field)) for field in fields]
         source = content_key([cells, sorted(texts)])
         try:
             answers = written_answers(row, config)

@@ -8,15 +8,18 @@ from rich.cells import cell_len
 from textual.strip import Strip
 
 from vftui.analysis import present, present_comparison
-from vftui.analysis.compare import Comparison, Outcome, Side, TaskPair, prompt_line
+from vftui.analysis.compare import Comparison
+from vftui.analysis.pairing import Side
+from vftui.analysis.task_pairs import Outcome, TaskPair, prompt_line
+from vftui.analysis.verdict import Verdict
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
-from vftui.ui.document import Block, StyleName
-from vftui.ui.strips import NOTHING, cell, ending, fitting, shortened, span
+from vftui.ui.document import Block, StyleName, wrapped
+from vftui.ui.strips import GAP, NOTHING, cell, ending, fitting, joined, shortened, span
 from vftui.ui.theme import Palette
 from vftui.ui.trace.sections import BLANK, INDENT, fields, shown
 
@@ -28,6 +31,7 @@ OUTCOME_WORDS: dict[Outcome, tuple[str, StyleName]] = {
     "only_a": ("  only in A", "muted"),
     "only_b": ("  only in B", "muted"),
 }
+_VERDICT_STYLES: dict[Verdict, StyleName] = {"better": Phase.SUCCESS, "worse": "error", "unclear": "strong"}
 _MOST_WARNINGS = 2
 _RUN_COLUMNS = ("run", "model", "reward", "95% CI", "scored", "errors", "tokens", "cost", "time")
 _NUMBER_WIDTHS = {"A": 6, "B": 6, "B − A": 7, "cost A": 8, "cost B": 8, "time A": 7, "time B": 7}
@@ -117,6 +121,9 @@ def details(comparison: Comparison) -> Iterator[Block]:
 
 def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> Iterator[Strip]:
     a, b = rows = present.summary_rows([comparison.a, comparison.b], now)
+    for row, summary in zip(rows, (comparison.a, comparison.b), strict=True):
+        if summary.run.is_part:
+            row["run"] += f":{one_line(summary.run.evals[0].name)}"
     hidden = ("errors", "tokens") if width < _COMPACT_BELOW_WIDTH else ()
     names = [name for name in present.filled(_RUN_COLUMNS, rows) if name not in hidden]
     sizes = {name: max(map(cell_len, (name, a[name], b[name]))) for name in names}
@@ -129,17 +136,17 @@ def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> I
 
 
 def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[Strip]:
-    cells, overall = (
-        present_comparison.verdict_cells(comparison),
-        present_comparison.overall_outcome(comparison),
-    )
-    style = palette.strong if overall == "tied" else palette[OUTCOME_WORDS[overall][1]]
+    cells = present_comparison.verdict_cells(comparison.difference)
+    style = palette[_VERDICT_STYLES[comparison.difference.verdict]]
     verdict = span(cells["verdict"], style)
-    if comparison.difference is None:
+    if not comparison.paired:
         yield verdict
     else:
         difference = span("B − A ", palette.muted) + span(cells["B − A"], style)
-        yield fitting([difference, span(cells["95% CI"], palette.text), verdict], width)
+        parts = [difference, *(span(cells[name], palette.text) for name in ("95% CI", "p")), verdict]
+        if joined(parts, GAP).cell_length > width:
+            del parts[1]
+        yield fitting(parts, width)
         counts = [
             span(
                 cells[outcome], palette[OUTCOME_WORDS[outcome][1] if comparison.counts[outcome] else "muted"]
@@ -147,9 +154,16 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
             for outcome in present_comparison.PAIRED_OUTCOMES
         ]
         yield fitting([span(cells["means"], palette.text), *counts], width)
+        if cells["power"]:
+            yield shortened(span(cells["power"], palette.muted), width)
     if changed := [one_line(change.key) for change in comparison.config_changes]:
         yield shortened(span("settings that differ: " + ", ".join(changed), palette.muted), width)
-    for number, warning in enumerate(comparison.warnings[:_MOST_WARNINGS], 1):
-        more = len(comparison.warnings) - number if number == _MOST_WARNINGS else 0
+    # The filter is in view at the foot of the screen, and needs no warning.
+    warnings = comparison.warnings[bool(comparison.a.where) :]
+    if not comparison.shared:
+        yield from (span(line, palette.warning) for line in wrapped(f"! {warnings[0]}", width))
+        return
+    for number, warning in enumerate(warnings[:_MOST_WARNINGS], 1):
+        more = len(warnings) - number if number == _MOST_WARNINGS else 0
         rest = span(f"  d shows {more} more" if more else "", palette.muted)
         yield shortened(span(f"! {one_line(warning)}", palette.warning), width - rest.cell_length) + rest

@@ -1,164 +1,47 @@
-"""The screens that compare two runs: task by task, regressions first, and one task's traces side by side."""
+"""The screen that compares two runs task by task, regressions first."""
 
 import asyncio
-import math
 import time
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 from rich.style import Style
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.strip import Strip
+from textual.widgets import Input
 
-from vftui.analysis import present, present_comparison
-from vftui.analysis.compare import Comparison, Side, TaskPair, compare_runs
-from vftui.core.errors import StoreError
+from vftui.analysis import present
+from vftui.analysis.compare import Comparison, compare_runs
+from vftui.core.errors import InputError, StoreError
+from vftui.core.formatting import count_of
 from vftui.core.text import one_line
+from vftui.store import filters
+from vftui.store.filters import Filter
 from vftui.store.folder import RunFolder
 from vftui.ui.compare import compare_lines
-from vftui.ui.compare.compare_lines import OUTCOME_WORDS, SideFacts, TaskColumns, read_facts
+from vftui.ui.compare.compare_lines import SideFacts, TaskColumns, read_facts
+from vftui.ui.compare.side_by_side import SideBySide
 from vftui.ui.dialogs.help import Page
 from vftui.ui.document import wrapped
-from vftui.ui.strips import NOTHING, shortened, span, spread
+from vftui.ui.strips import shortened, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.base_screen import TraceViewScreen
-from vftui.ui.trace.sections import TraceView, heading, read
 from vftui.ui.watched_run import RunSource
-from vftui.ui.widgets.bars import BindingsBar
+from vftui.ui.widgets.bars import BindingsBar, FilterBar, slash_key
 from vftui.ui.widgets.cursor_view import CursorList
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _UNREAD = (SideFacts(), SideFacts())
 
 
-class SideBySide(TraceViewScreen):
-    """Shows one task's traces from both runs. Dismisses with the index of the task that it ended on."""
-
-    DEFAULT_CSS = """
-    SideBySide #sides { height: 1fr; }
-    SideBySide .side { width: 1fr; border-top: solid $panel; }
-    SideBySide .side:focus-within { border-top: heavy $accent; }
-    """
-    BINDINGS = [
-        Binding("escape", "back", "back", tooltip="End the search, or go back", id="sides.back"),
-        Binding("left,h", "side(0)", "Go to A", show=False, id="sides.a"),
-        Binding("right,l", "side(1)", "Go to B", show=False, id="sides.b"),
-        Binding("right_square_bracket", "go(1)", "next", tooltip="Next task", id="sides.next"),
-        Binding("left_square_bracket", "go(-1)", "Previous task", show=False, id="sides.previous"),
-        Binding(
-            "r", "rollout", "rollout", tooltip="This side's next rollout of the task", id="sides.rollout"
-        ),
-    ]
-
-    def __init__(self, sources: tuple[RunSource, RunSource], tasks: Sequence[TaskPair], index: int) -> None:
-        super().__init__(panes=2)
-        self._sources, self._tasks = sources, tasks
-        self._views: list[TraceView | None] = [None, None]
-        self._attempts: list[int | None] = [None, None]
-        self._read_for: list[object] = [None, None]
-        self._title = TitleBar(self._draw_title)
-        self._headings = [Lines(partial(self._draw_heading, at)) for at in (0, 1)]
-        self._choose(index)
-
-    def compose(self) -> ComposeResult:
-        sides = (Vertical(*parts, classes="side") for parts in zip(self._headings, self.panes, strict=True))
-        yield from (self._title, self._tabs, Horizontal(*sides, id="sides"), *self.foot())
-
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        self.pane = next((pane for pane in self.panes if self.focused in pane.children), self.pane)
-        self._tabs.redraw()
-        self.pane_changed()
-
-    async def load(self) -> None:
-        for at, pane in enumerate(self.panes):
-            side, attempt = self._sides[at], self._attempts[at]
-            if side is None:
-                self._views[at] = self._read_for[at] = None
-                pane.say(f"This task is not in {'AB'[at]}.", "muted")
-            elif (wanted := (side.rollout_ids[self._rollouts[at]], attempt)) != self._read_for[at]:
-                self._views[at], self._read_for[at] = None, wanted
-                try:
-                    self._views[at] = await asyncio.to_thread(read, self._sources[at], *wanted)
-                except StoreError as error:
-                    pane.say(str(error), "error")
-            if view := self._views[at]:
-                await pane.present(view, self.tab, time.time())
-            self._headings[at].redraw()
-        self._title.redraw()
-
-    def open_attempt(self, number: int) -> None:
-        self._attempts[self.panes.index(self.pane)] = number
-
-    def action_back(self) -> None:
-        if self.end_search():
-            return
-        if all(view is None or view.is_current for view in self._views):
-            self.dismiss(self._index)
-        else:
-            self._attempts = [None, None]
-            self.reload()
-
-    def action_side(self, at: int) -> None:
-        self.pane = self.panes[at]
-        self.pane.take_focus()
-
-    def action_go(self, step: int) -> None:
-        if 0 <= self._index + step < len(self._tasks):
-            self._choose(self._index + step)
-        else:
-            self.notify(f"There is no {'later' if step > 0 else 'earlier'} task.", timeout=2)
-
-    def action_rollout(self) -> None:
-        at = self.panes.index(self.pane)
-        if side := self._sides[at]:
-            self._rollouts[at], self._attempts[at] = (self._rollouts[at] + 1) % len(side.rollout_ids), None
-            self.reload()
-
-    def _choose(self, index: int) -> None:
-        """Go to a task, and to the two rollouts that show its difference best."""
-        pair = self._tasks[index]
-        self._index, self._sides = index, (pair.a, pair.b)
-        self._rollouts = [_extreme(pair.a, pair.outcome == "lost"), _extreme(pair.b, pair.outcome == "won")]
-        self._attempts = [None, None]
-        self.reload()
-
-    def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
-        pair = self._tasks[self._index]
-        (word, style_name), cells = OUTCOME_WORDS[pair.outcome], present_comparison.task_cells(pair, 2)
-        verdict = word.strip() + (f" in B, {cells['B − A']}" if pair.difference else "")
-        name = span(f"task {cells['task']}   ", palette.strong) + span(verdict, palette[style_name])
-        return [spread(name, span(f"{self._index + 1:,} of {len(self._tasks):,}", palette.muted), width)]
-
-    def _draw_heading(self, at: int, width: int, palette: Palette) -> list[Strip]:
-        name = span(f"{'AB'[at]} ", palette.heading)
-        if (view := self._views[at]) is None:
-            return [name, NOTHING]
-        row = view.attempt.row
-        name += span(one_line(row.name), palette.strong)
-        name += span("" if view.is_current else f" attempt {row.attempt}", palette.warning)
-        name += span(f" · {one_line(view.run.model)}", palette.text)
-        return heading(view, name, time.time(), width, palette)
-
-
-def _extreme(side: Side | None, best: bool) -> int:
-    """Return the index of the best or the worst scored rollout."""
-    if side is None:
-        return 0
-    sign = -1 if best else 1
-    ranks = [math.inf if reward is None else sign * reward for reward in side.rewards]
-    return ranks.index(min(ranks))
-
-
 class CompareScreen(Screen[None], WorkerMixin):
     """Shows two runs' results, the verdict and a table of their tasks."""
 
+    AUTO_FOCUS = "CursorList"
     BINDINGS = [
-        Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
+        Binding("escape", "back", "back", tooltip="Clear the filter, or go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),
+        slash_key("filter", "Compare only the rollouts that match", "compare.filter"),
         Binding(
             "d", "details", "differences", tooltip="Settings that differ, and warnings", id="compare.details"
         ),
@@ -174,7 +57,11 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._read_at = 0.0
         self._columns = TaskColumns()
         self._facts: dict[int, tuple[SideFacts, SideFacts]] = {}
-        self._facts_wanted = asyncio.Event()
+        self._wanted = Filter()
+        self._is_stale = True
+        self._work = asyncio.Event()
+        self._filter = FilterBar("subject=algebra  level>=3  !is:truncated  or any words")
+        self._keys = BindingsBar()
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
         self._headings = Lines(self._draw_headings)
@@ -183,22 +70,53 @@ class CompareScreen(Screen[None], WorkerMixin):
     @property
     def is_settled(self) -> bool:
         """Whether everything in view has been read."""
-        return bool(self._problem or (self.comparison and not self._unread_in_view()))
+        return not (self._is_stale or self._unread_in_view())
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._overview, self._headings, self._table, BindingsBar())
+        yield from (self._title, self._overview, self._headings, self._table, self._filter, self._keys)
 
     def on_mount(self) -> None:
+        self.run_worker(self._keep_reading())
         self.action_read()
 
     async def on_unmount(self) -> None:
         for source in self._sources:
             await asyncio.to_thread(source.close)
 
+    def on_descendant_focus(self) -> None:
+        self._show_filter()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        try:
+            self._want(filters.parse(event.value, is_being_typed=True) or Filter())
+            self._keys.hush()
+        except InputError as error:
+            self._keys.say(str(error))
+
+    def on_input_submitted(self) -> None:
+        self._table.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or not self._filter.is_typed_in
+
+    def action_filter(self) -> None:
+        self._filter.open()
+
+    def action_move(self, lines: int) -> None:
+        self._table.action_move(lines)
+
+    def action_back(self) -> None:
+        if not self._filter.display:
+            self.dismiss()
+            return
+        self._filter.input.value = ""
+        self.set_focus(self._table)
+        self._show_filter()
+
     def action_read(self) -> None:
         self.comparison, self._problem = None, ""
+        self._want(replace(self._wanted))
         self._redraw()
-        self.run_worker(self._read(), exclusive=True)
 
     def action_swap(self) -> None:
         self._sources = self._sources[::-1]
@@ -213,31 +131,63 @@ class CompareScreen(Screen[None], WorkerMixin):
             screen = SideBySide(self._sources, self.comparison.tasks, self._table.cursor)
             self.app.push_screen(screen, lambda index: self._table.put_cursor(index or 0))
 
-    async def _read(self) -> None:
-        """Compare the runs, then keep reading the facts of the tasks that come into view."""
-        a, b = self._sources
+    def _want(self, wanted: Filter) -> None:
+        self._wanted, self._is_stale = wanted, True
+        self._work.set()
+
+    async def _keep_reading(self) -> None:
+        """Compare the runs whenever that is wanted anew, and read the facts of the tasks that come into view."""
+        while await self._work.wait():
+            self._work.clear()
+            try:
+                if self._is_stale:
+                    await self._compare()
+                if self.comparison and not self._is_stale:
+                    await self._read_facts(self.comparison)
+            except InputError as error:
+                self.comparison, self._problem, self._is_stale = None, str(error), False
+                self._redraw()
+
+    async def _compare(self) -> None:
+        (a, b), wanted = self._sources, self._wanted
         try:
-            comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader()))
+            comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader(), wanted))
+        except InputError as error:
+            if wanted is not self._wanted:
+                return
+            if isinstance(error, StoreError) or not self.comparison:
+                raise
+            self._is_stale = False
+            self._keys.say(str(error))
+            return
+        if wanted is self._wanted:
+            is_another_list = self.comparison and self.comparison.a.where != comparison.a.where
             self._columns = TaskColumns(present.any_cost_known([comparison.a.spend, comparison.b.spend]))
-            self.comparison, self._facts, self._read_at = comparison, {}, time.time()
+            self.comparison, self._problem, self._is_stale = comparison, "", False
+            self._facts, self._read_at = {}, time.time()
             self._redraw()
+            if is_another_list:
+                self._table.put_cursor(0)
 
-            def facts(index: int) -> tuple[SideFacts, SideFacts]:
-                pair, runs = comparison.tasks[index], (comparison.a.run, comparison.b.run)
-                return read_facts(a.reader(), runs[0], pair.a), read_facts(b.reader(), runs[1], pair.b)
+    async def _read_facts(self, comparison: Comparison) -> None:
+        def facts(index: int) -> tuple[SideFacts, SideFacts]:
+            tasks, pair = comparison.tasks, comparison.tasks[index]
+            return (
+                read_facts(tasks.a.reader, comparison.a.run, pair.a),
+                read_facts(tasks.b.reader, comparison.b.run, pair.b),
+            )
 
-            while True:
-                self._facts_wanted.clear()
-                unread = self._unread_in_view()
-                found = await asyncio.to_thread(list, map(facts, unread))
-                self._facts.update(zip(unread, found, strict=True))
-                self._columns.fit(comparison.tasks[index] for index in unread)
-                self._headings.redraw()
-                self._table.refresh()
-                await self._facts_wanted.wait()
-        except StoreError as error:
-            self.comparison, self._problem = None, str(error)
-            self._redraw()
+        unread = self._unread_in_view()
+        found = await asyncio.to_thread(list, map(facts, unread))
+        self._facts.update(zip(unread, found, strict=True))
+        self._columns.fit(comparison.tasks[index] for index in unread)
+        self._headings.redraw()
+        self._table.refresh()
+
+    def _show_filter(self) -> None:
+        self._filter.show_if_in_use()
+        is_counted = self.comparison and self._filter.display
+        self._filter.say(count_of(self._table.count, "task") if is_counted else "")
 
     def _unread_in_view(self) -> list[int]:
         top = self._table.scroll_offset.y
@@ -248,6 +198,7 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._table.set_count(len(self.comparison.tasks) if self.comparison else 0)
         for lines in (self._title, self._overview, self._headings):
             lines.redraw()
+        self._show_filter()
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         runs = (self.comparison.a.run, self.comparison.b.run) if self.comparison else ()
@@ -262,12 +213,12 @@ class CompareScreen(Screen[None], WorkerMixin):
         return [span("Reading both runs…", palette.muted)]
 
     def _draw_headings(self, width: int, palette: Palette) -> list[Strip]:
-        headings = compare_lines.headings(self._columns, width - 1) if self.comparison else ""
+        headings = compare_lines.headings(self._columns, width - 1) if self._table.count else ""
         return [span(headings, palette.muted + Style(underline=True))]
 
     def _draw_task(self, index: int, width: int, palette: Palette) -> Strip:
         assert self.comparison
         if index not in self._facts:
-            self._facts_wanted.set()
+            self._work.set()
         pair, facts = self.comparison.tasks[index], self._facts.get(index, _UNREAD)
         return compare_lines.task_line(pair, facts, self._columns, width, palette)
