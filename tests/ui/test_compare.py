@@ -1,6 +1,6 @@
 import re
 
-from tests.ui.driving import lines, opened, settle, text
+from tests.ui.driving import lines, opened, paste, settle, text
 from tests.ui.test_trace import HOSTILE, assert_inert
 from tests.ui.traces import press, push_compare, second_attempt, two_runs
 from vftui.store.folder import RunFolder
@@ -91,3 +91,32 @@ async def test_a_run_that_cannot_be_read_says_so(new_run, tmp_path):
         await push_compare(pilot, a, b)
         await press(pilot, "enter", "d", "j")
         assert "gone" in lines(pilot)[1]
+
+
+async def test_a_filter_compares_only_what_matches(new_run):
+    a, b = (new_run(12, data=lambda n: {"n": n, "subject": ["law", "art"][n % 2]}) for _ in "ab")
+    for task in range(12):
+        a.rollout(task).answer().score(int(task != 1))
+        b.rollout(task).answer().score(task % 2)
+    async with opened(a.end()) as pilot:
+        await push_compare(pilot, a, b.end())
+        assert re.search(r"p = 0\.125 +no clear difference", text(pilot))
+        assert "12 tasks could have shown a difference of about" in text(pilot)
+        await paste(pilot, "/subject=law")
+        assert re.search(r"p = 0\.031 +B is worse", text(pilot)) and "6 tasks" in lines(pilot)[-2]
+        await press(pilot, "down", "enter", "s")
+        assert "B is better" in text(pilot) and [number for _, number in tasks(pilot)][:2] == ["0", "2"]
+        await paste(pilot, "/ nope>1")
+        assert "nope" in lines(pilot)[-1] and len(tasks(pilot)) == 6
+        await press(pilot, *["backspace"] * 7, "x")
+        assert "no task matches the filter" in text(pilot) and not tasks(pilot)
+        await press(pilot, "escape")
+        await settle(pilot)
+        assert len(tasks(pilot)) == 12
+
+
+async def test_a_run_of_several_evals_is_refused_with_their_names(new_run):
+    run = new_run(1, evals=[{"model": "a"}, {"model": "b"}]).end()
+    async with opened(new_run(1).end(), (200, 20)) as pilot:
+        await push_compare(pilot, run, run)
+        assert "holds several evals" in text(pilot) and f"{run.folder.path.name}:b" in text(pilot)

@@ -10,10 +10,12 @@ Each rule wants the fields that all of the evals have to agree, and leaves out t
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
 from vftui.core.messages import as_messages, text_of
+from vftui.core.task_data import TaskData
 from vftui.core.text import Json, content_key, to_json_text
 from vftui.store.aggregates import task_data
 from vftui.store.reader import RunReader
@@ -27,17 +29,35 @@ _SAMPLE = 200
 _FEWEST_VALUES = 3
 
 
-@dataclass(slots=True)
+@dataclass
 class _Eval:
     reader: RunReader
     ids: Sequence[int]
     distinct: int
     """How many of its tasks are no copy of another."""
     taskset: Json
-    sample: list[Json]
+
+    @cached_property
+    def sample(self) -> list[Json]:
+        return list(self.data_of(self.ids[:_SAMPLE]))
+
+    @property
+    def reads_rows(self) -> bool:
+        return self.taskset.get("id") == "dataset" or "answer_field" in self.taskset
 
     def each(self) -> Iterator[tuple[int, Json]]:
-        return zip(self.ids, task_data(self.reader, self.ids), strict=True)
+        return zip(self.ids, self.data_of(self.ids), strict=True)
+
+    def data_of(self, ids: Sequence[int]) -> Iterator[Json]:
+        """With no template, a row's question is stored only as its prompt. Here it is a field too, as with one."""
+        column = self.taskset.get("prompt_field") or "prompt"
+        is_plain = self.reads_rows and not self.taskset.get("prompt_template")
+        for data in task_data(self.reader, ids):
+            if is_plain:
+                asked = last_message(data)
+                cell = asked.rpartition("\n\nA. ")[0] if self.taskset.get("choices_field") else asked
+                data.setdefault(f"row_{column}" if column in TaskData.model_fields else column, cell)
+            yield data
 
 
 def keys_from_data(
@@ -45,8 +65,7 @@ def keys_from_data(
 ) -> Iterator[tuple[Literal["prompt", "data", "position"], list[Keys]]]:
     """Yield each rule that can be trusted here, the surest first, given each eval's task ids and stored keys."""
     evals = [
-        _Eval(reader, ids, len(set(keys)), _taskset(reader), list(task_data(reader, ids[:_SAMPLE])))
-        for reader, ids, keys in tasks
+        _Eval(reader, ids, len(set(keys)), reader.info().config["taskset"]) for reader, ids, keys in tasks
     ]
     if not all(each.sample for each in evals):
         return
@@ -70,10 +89,6 @@ def last_message(data: Json) -> str:
         return prompt if isinstance(prompt, str) else text_of(as_messages(prompt)[-1].content)
     except (ValueError, TypeError):  # A taskset may give the field a type of its own.
         return to_json_text(prompt)
-
-
-def _taskset(reader: RunReader) -> Json:
-    return dict(reader.info().evals[0].config["taskset"])
 
 
 def _keys(evals: list[_Eval], fields: list[str], with_prompt: bool = False) -> list[Keys] | None:
@@ -129,11 +144,7 @@ def _may_be_reworded(evals: list[_Eval]) -> bool:
     if len({each.taskset.get("id") for each in evals}) > 1:
         return False
     wordings = {content_key(list(map(each.taskset.get, _REWORDING_KEYS))) for each in evals}
-    return len(wordings) > 1 or not _reads_rows(evals[0])
-
-
-def _reads_rows(tasks: _Eval) -> bool:
-    return tasks.taskset.get("id") == "dataset" or "answer_field" in tasks.taskset
+    return len(wordings) > 1 or not evals[0].reads_rows
 
 
 def _by_position(evals: list[_Eval], fields: list[str]) -> list[Keys] | None:
@@ -142,8 +153,8 @@ def _by_position(evals: list[_Eval], fields: list[str]) -> list[Keys] | None:
         return None
     for each, own in islice(zip(evals, places, strict=True), 1, None):
         both = [idx for idx in places[0] if idx in own]
-        ours = task_data(evals[0].reader, [places[0][idx] for idx in both])
-        theirs = task_data(each.reader, [own[idx] for idx in both])
+        ours = evals[0].data_of([places[0][idx] for idx in both])
+        theirs = each.data_of([own[idx] for idx in both])
         if not _are_the_same_tasks(zip(ours, theirs, strict=True), evals[0], each, fields):
             return None
     return [{task_id: str(idx) for idx, task_id in own.items()} for own in places]
@@ -168,7 +179,7 @@ def _are_the_same_tasks(pairs: Iterable[tuple[Json, Json]], a: _Eval, b: _Eval, 
     if do_words_agree and 2 * alike > count:
         return True
     # A row's cells stand in its prompt, so only code can have reworded the question itself.
-    return not _reads_rows(a) and len(values) >= _FEWEST_VALUES and 2 * len(values) > min(count, _SAMPLE)
+    return not a.reads_rows and len(values) >= _FEWEST_VALUES and 2 * len(values) > min(count, _SAMPLE)
 
 
 def _common_words(sample: list[Json]) -> set[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import PurePath
@@ -45,9 +45,9 @@ class TaskBuilder:
     """Reads each row's question, and makes its task. `resolve_auto` must have filled in the config."""
 
     def __init__(
-        self, config: DatasetConfig, notation: Notation, is_auto: bool, prompt_only: Iterable[str]
+        self, config: DatasetConfig, notation: Notation, is_auto: bool, prompt_only: Collection[str]
     ) -> None:
-        """`is_auto` says that the survey chose `match`. The `prompt_only` fields are not kept on the task."""
+        """`is_auto` says that the survey chose `match`. The `prompt_only` fields are wording, and are not kept."""
         self.config = config
         self.notation = notation
         self.is_auto = is_auto
@@ -59,6 +59,10 @@ class TaskBuilder:
         self.consumed = {config.answer_column, config.image_field, *prompt_only}
         if not config.prompt_template:
             self.consumed.update(config.prompt_fields)
+        # By name: a template may move them, but 1 and 2 is another row than 2 and 1.
+        self.source_fields = sorted(
+            filter(None, {*config.prompt_fields, config.image_field} - {*prompt_only})
+        )
         # One copy for all: pydantic would otherwise copy these defaults for each row.
         self.shared = {"timeout": TaskTimeout(), "resources": TaskResources()}
         self.reserved = frozenset(DatasetData.model_fields)
@@ -89,10 +93,7 @@ class TaskBuilder:
         except Unusable as error:
             raise row.problem(", ".join(config.choice_fields), error) from None
         texts = list(options.values())
-        # In the order of their names: a template may move them, but 1 and 2 is another row than 2 and 1.
-        fields = sorted(filter(None, {*config.prompt_fields, config.image_field}))
-        cells = [str(row.get(field)) for field in fields]
-        source = content_key([cells, sorted(texts)])
+        source = content_key([[str(row.get(field)) for field in self.source_fields], sorted(texts)])
         try:
             answers = written_answers(row, config)
             if self.is_lettered and answers:
