@@ -7,7 +7,7 @@ from vftui.core.errors import InputError
 from vftui.core.text import clean, json_line
 
 
-@pytest.mark.parametrize("name", ["x.arrow", "x.html", "x.md", "x.XLSX", "x.tsv", "x.csv.gz", "x.json"])
+@pytest.mark.parametrize("name", ["x.arrow", "x.pdf", "x.md", "x.XLSX", "x.tsv", "x.csv.gz", "x.json"])
 def test_a_suffix_of_another_format_is_refused_with_the_choices(stored, vftui, name):
     stored("a", [({}, [1.0])])
     with pytest.raises(InputError, match=r"does not write \.\w+ files.*\.jsonl.*\.csv"):
@@ -25,6 +25,14 @@ def test_the_suffix_gives_the_format_unless_one_is_named(stored, vftui):
     assert json.loads(Path("x.json").read_text())["extra"]["reward"] == 1
     with pytest.raises(InputError, match=r"does not write \.xlsx"):
         vftui("export", "runs/a", "-o", "x.xlsx", "--format", "csv")
+
+
+@pytest.mark.parametrize(("name", "form"), [("x.html", "jsonl"), ("x.parquet", "csv"), ("x.csv", "parquet")])
+def test_a_name_must_not_promise_another_format_than_the_one_named(stored, vftui, name, form):
+    stored("a", [({}, [1.0])])
+    with pytest.raises(InputError, match=f"cannot hold --format {form}"):
+        vftui("export", "runs/a", "-o", name, "--format", form)
+    assert not Path(name).exists()
 
 
 def test_a_line_escapes_exactly_the_characters_that_could_end_it_or_steer_a_terminal():

@@ -218,14 +218,19 @@ class StoredRollout:
     def answer(self, text="320 km.", cost=0.0012):
         return self.say(UserMessage(content=QUESTION), AssistantMessage(content=text), cost=cost)
 
-    def judge(self):
-        self._call(Usage(400, 12, cost=0.0004), role="judge")
+    def judge(self, name=None, model="m", prompt=None, verdict=None):
+        said = (
+            {"prompt": [UserMessage(content=prompt)], "reply": AssistantMessage(content=verdict)}
+            if prompt
+            else {}
+        )
+        self._call(Usage(400, 12, cost=0.0004), model, role="judge", label=name, **said)
         return self
 
-    def _call(self, usage, **fields):
+    def _call(self, usage, model="m", **fields):
         time = Span(self._start + 2, self._start + 4.1)
         self._recorder.begin_call(
-            ModelCall(model="m", time=time, usage=usage, finish_reason="stop", **fields)
+            ModelCall(model=model, time=time, usage=usage, finish_reason="stop", **fields)
         )
 
     def _save(self, phase):

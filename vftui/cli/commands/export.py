@@ -10,10 +10,10 @@ import typer
 
 from vftui.cli.options import RunName, Where
 
-_BY_SUFFIX = {"csv": "csv", "parquet": "parquet"}
+_BY_SUFFIX = {"csv": "csv", "parquet": "parquet", "html": "html", "htm": "html"}
 _OTHER_FORMATS = (
     "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
-    "xls", "ods", "tsv", "html", "htm", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
+    "xls", "ods", "tsv", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
     "tgz", "zip", "tar", "zst", "bz2", "xz",
 )  # fmt: skip
 
@@ -25,7 +25,7 @@ def export(
         typer.Option(
             "--format",
             metavar="FORMAT",
-            help="jsonl, csv, parquet, atif, train or verifiers. Default: by the name of the file, else jsonl.",
+            help="jsonl, csv, parquet, html, atif, train or verifiers. Default: by the name of the file, else jsonl.",
         ),
     ] = None,
     target: Annotated[
@@ -33,12 +33,16 @@ def export(
         typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
     ] = None,
     where: Where = "",
+    by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="For html: also split the results by this field.")
+    ] = None,
 ) -> None:
-    """Write out a run's rollouts.
+    """Write out a run's rollouts, or a report of it as one HTML file.
 
     RUN is a folder, the start or end of an id, or 'last', the default.
     """
     from vftui.analysis.export import FORMATS, atif_files
+    from vftui.analysis.report import report_page
     from vftui.cli.output import say
     from vftui.compat.traces import trace_lines
     from vftui.core.errors import InputError, did_you_mean
@@ -51,22 +55,25 @@ def export(
 
     formats = FORMATS | {"verifiers": trace_lines}
     form = _format_for(target, form)
-    if form not in formats:
-        raise InputError(
-            f"there is no format '{form}'.{did_you_mean(form, formats)} Use: {', '.join(formats)}."
-        )
+    if form not in (known := [*formats, "html"]):
+        raise InputError(f"there is no format '{form}'.{did_you_mean(form, known)} Use: {', '.join(known)}.")
+    if by is not None and form != "html":
+        raise InputError("--by is for an HTML report. Add -o report.html, or use `vftui report --by`.")
     if form == "parquet" and target in (None, "-") and sys.stdout.isatty():
         raise InputError("Parquet is not text. Name a file with -o, such as -o rollouts.parquet.")
     folder, output = find_run(run), None if target is None else Path(target)
     if output is not None and Path(os.path.realpath(output)) in _files_of(folder.path.resolve()):
         raise InputError(f"{output} is part of the run. Choose another file for -o.")
+    with RunReader(folder.only(())) as whole:
+        configs = to_json_text([each.config for each in whole.info().evals])
+    if output is not None and to_json_text(os.path.realpath(output)) in configs:
+        raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
     with RunReader(folder) as reader:
-        if output is not None and to_json_text(os.path.realpath(output)) in to_json_text(
-            reader.info().config
-        ):
-            raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
-        chosen = filters.select(Fields(reader, reader.info()), filters.parse(where))
-        chunks = formats[form](reader, chosen)
+        wanted = filters.parse(where)
+        chosen = filters.select(Fields(reader, reader.info()), wanted)
+        chunks = (
+            [report_page(reader, wanted, by).encode()] if form == "html" else formats[form](reader, chosen)
+        )
         try:
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)
@@ -85,7 +92,8 @@ def export(
             sys.exit(0)  # The reader has seen enough, as `head` does.
         except OSError as error:
             raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
-    say(f"Wrote {count_of(records, 'sample' if form == 'train' else 'rollout')} to {target}, as {form}.")
+    written = "a report" if form == "html" else count_of(records, "sample" if form == "train" else "rollout")
+    say(f"Wrote {written} to {target}, as {form}.")
 
 
 def _format_for(target: str | None, named: str | None) -> str:
@@ -96,12 +104,13 @@ def _format_for(target: str | None, named: str | None) -> str:
     suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
     if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
         raise InputError(
-            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines, .csv or .parquet. "
-            "--format atif, train and verifiers are JSON Lines too."
+            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines, .csv, .parquet or "
+            ".html. --format atif, train and verifiers are JSON Lines too."
         )
-    if suffix == "parquet" and named not in (None, _BY_SUFFIX[suffix]):
+    promised = _BY_SUFFIX.get(suffix)
+    if named and promised and named != promised and {named, promised} & {"parquet", "html"}:
         raise InputError(f"a .{suffix} file cannot hold --format {named}. Give the file another name.")
-    return named if named is not None else _BY_SUFFIX.get(suffix, "jsonl")
+    return named if named is not None else promised or "jsonl"
 
 
 def _files_of(run: Path) -> list[Path]:

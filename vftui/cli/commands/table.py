@@ -24,6 +24,7 @@ def table(
     Each RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
     """
     from vftui.analysis.ranking import rank
+    from vftui.analysis.report import ranking_page
     from vftui.cli.output import print_json
     from vftui.cli.output.ranking import as_csv, as_markdown, print_ranking
     from vftui.core.errors import InputError
@@ -38,6 +39,8 @@ def table(
         print_json(ranking.to_json())
     elif form == "text":
         print_ranking(ranking)
+    elif form == "html":
+        sys.stdout.buffer.write(ranking_page(ranking).encode())
     else:
         written = as_csv(ranking) if form == "csv" else as_markdown(ranking).encode()
         sys.stdout.buffer.write(redact_bytes(written))

@@ -1,0 +1,159 @@
+"""A report's plots, as SVG. Places across are in percent, so a plot fits any width and its text keeps its size."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from vftui.analysis.report.markup import Html, join, tag
+from vftui.core import formatting
+from vftui.core.formatting import interval, score
+
+_ROW_HEIGHT = 32
+_LEAST_HEIGHT, _MOST_HEIGHT = 190, 380
+_BELOW_AXIS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One eval's result on a taskset."""
+
+    number: int
+    colour: str
+    """A class of the stylesheet."""
+    label: Html
+    name: str
+    mean: float
+    ci95: tuple[float, float] | None
+    cost: float | None
+    """Of a rollout."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.ci95 or (self.mean, self.mean)
+
+
+@dataclass(frozen=True, slots=True)
+class _Axis:
+    low: float
+    high: float
+    ticks: list[float]
+    is_log: bool = False
+
+    def share(self, value: float) -> float:
+        scale = math.log if self.is_log else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
+    def across(self, value: float) -> str:
+        return f"{self.share(value):.2%}"
+
+
+def plots(points: Sequence[Point]) -> Html:
+    """The means with their intervals, and beside them cost against reward if two costs are known."""
+    if not points:
+        return Html()
+    rewards = _linear([end for each in points for end in each.ends])
+    priced = [(each.cost, each) for each in points if each.cost is not None]
+    height = min(max(_ROW_HEIGHT * len(points), _LEAST_HEIGHT), _MOST_HEIGHT)
+    has_costs = len(priced) > 1 and any(cost for cost, _ in priced)
+    return tag(
+        "div.plots", _intervals(points, rewards), _scatter(priced, rewards, height) if has_costs else None
+    )
+
+
+def _intervals(points: Sequence[Point], axis: _Axis) -> Html:
+    middle = _ROW_HEIGHT // 2
+    grid = join(_line("grid", x, 0, x, _ROW_HEIGHT) for x in map(axis.across, axis.ticks))
+
+    def row(point: Point) -> Html:
+        low, high = map(axis.across, point.ends)
+        dot = tag("circle", cx=axis.across(point.mean), cy=middle, r=6)
+        marks = tag("title", _described(point)), grid, _line("range", low, middle, high, middle), dot
+        drawn = tag(f"svg.{point.colour}", marks, width="100%", height=_ROW_HEIGHT, role="img")
+        return join(point.label, drawn, tag("span.number", score(point.mean)))
+
+    ticks = (_text(f"{tick:zg}", axis.across(tick), 16) for tick in axis.ticks)
+    scale = tag("svg", ticks, width="100%", height=_BELOW_AXIS, aria_hidden="true")
+    caption = tag("figcaption", "Mean reward, with its 95% interval")
+    return tag("figure", caption, tag("div.intervals", map(row, points), tag("span"), scale))
+
+
+def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int) -> Html:
+    costs = _cost_axis([cost for cost, _ in priced])
+
+    def down(value: float) -> float:
+        return round(height * (1 - rewards.share(value)), 1)
+
+    def marks() -> Iterator[Html]:
+        for tick in rewards.ticks:
+            yield join(
+                _line("grid", 0, down(tick), "100%", down(tick)),
+                _text(f"{tick:zg}", -8, down(tick) + 4, "end"),
+            )
+        for tick in costs.ticks:
+            x = costs.across(tick)
+            yield join(_line("grid", x, height, x, height + 5), _text(_dollars(tick), x, height + 18))
+        for (cost, point), (dearer, better) in pairwise(_frontier(priced)):
+            yield _line(
+                "frontier", costs.across(cost), down(point.mean), costs.across(dearer), down(better.mean)
+            )
+        for cost, point in priced:
+            x, (low, high) = costs.across(cost), map(down, point.ends)
+            yield tag(f"g.{point.colour}", _line("range", x, low, x, high))
+        for cost, point in reversed(priced):  # The best is drawn last, on top.
+            x, y = costs.across(cost), down(point.mean)
+            number = tag("text.rank", str(point.number), x=x, y=y + 4, text_anchor="middle")
+            title = tag("title", f"{_described(point)}, {formatting.money(cost)} a rollout")
+            yield tag(f"g.{point.colour}", title, tag("circle", cx=x, cy=y, r=10), number)
+
+    caption = "Reward against the cost of a rollout" + " (log scale)" * costs.is_log
+    drawn = tag("svg", marks(), width="100%", height=height + _BELOW_AXIS, role="img", aria_label=caption)
+    return tag("figure", tag("figcaption", caption), tag("div.scatter", drawn))
+
+
+def _frontier(priced: Iterable[tuple[float, Point]]) -> Iterator[tuple[float, Point]]:
+    """Each point with a higher mean than every cheaper one."""
+    best = -math.inf
+    for cost, point in sorted(priced, key=lambda pair: (pair[0], -pair[1].mean)):
+        if point.mean > best:
+            best = point.mean
+            yield cost, point
+
+
+def _linear(values: Sequence[float]) -> _Axis:
+    """An axis that holds the values, with three to six ticks at round numbers."""
+    low, high = min(values), max(values)
+    if high - low <= 1e-4 * max(abs(low), abs(high), 1e-100):
+        low, high = min(0.0, low), max(1.0, high)
+    power = 10.0 ** math.floor(math.log10((high - low) / 4))
+    step = next(power * each for each in (1, 2, 2.5, 5, 10) if power * each >= (high - low) / 4)
+    ticks = [step * at for at in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+    return _Axis(ticks[0], ticks[-1], ticks)
+
+
+def _cost_axis(costs: Sequence[float]) -> _Axis:
+    """Prices often lie orders of magnitude apart, which only a log scale shows."""
+    if not 0 < 10 * min(costs) < max(costs):
+        return _linear([0, 1.05 * max(costs)])
+    low, high = min(costs) / 1.5, max(costs) * 1.5
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    steps = (1, 3) if high < 300 * low else (1,)
+    ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]
+    return _Axis(low, high, ticks[:: len(ticks) // 6 + 1], is_log=True)
+
+
+def _dollars(tick: float) -> str:
+    digits = f"{tick:,.12f}".rstrip("0").rstrip(".")
+    return f"${digits}{'0' * (len(digits.partition('.')[2]) == 1)}"
+
+
+def _described(point: Point) -> str:
+    return f"{point.name}: {score(point.mean)} {interval(point.ci95)}".strip()
+
+
+def _line(kind: str, x1: str | float, y1: float, x2: str | float, y2: float) -> Html:
+    return tag(f"line.{kind}", x1=x1, y1=y1, x2=x2, y2=y2)
+
+
+def _text(text: str, x: str | float, y: float, anchor: str = "middle") -> Html:
+    return tag("text", text, x=x, y=y, text_anchor=anchor)

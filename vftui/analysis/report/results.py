@@ -1,0 +1,156 @@
+"""The top of a report: the answer, the ranking, and the plots of each taskset."""
+
+from collections.abc import Iterator, Sequence
+
+from vftui.analysis import present, present_ranking
+from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
+from vftui.analysis.report.plots import Point, plots
+from vftui.analysis.summary import Summary
+from vftui.core.calls import total_of
+from vftui.core.formatting import count_of, interval, score
+from vftui.core.text import one_line
+
+_TABLE_BYTES, _PLOTS_BYTES = 300_000, 400_000
+_MOST_TASKSETS, _MOST_POINTS, _MOST_CAUTIONS = 24, 30, 8
+_COLOURS = 6
+_COLUMNS = {"scored": "scored", "errors": "errors", "cost": "cost", "time": "time a rollout", "state": ""}
+
+
+def answer(ranking: Ranking, evals: Sequence[Summary]) -> Html:
+    """Which is best on each taskset, what a reader must know before trusting that, and the totals."""
+    lines = (
+        join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(ranking, taskset)))
+        for taskset in ranking.tasksets[:_MOST_TASKSETS]
+    )
+    totals = (tag("div", tag("b", value), tag("small", label)) for label, value in _totals(ranking, evals))
+    return join(tag("dl.answer", lines), _cautions(list(_state(ranking, evals))), tag("div.totals", totals))
+
+
+def _conclusion(ranking: Ranking, taskset: str) -> Html:
+    row, entry = ranking.column(taskset)[0]
+    summary, name = entry.summary, one_line(row.name, 200)
+    if summary.mean is None:
+        return join("The taskset has no reward." if summary.rollouts.scored else "Nothing was scored.")
+    sentence = present_ranking.conclusion(ranking, taskset)
+    ci95 = f" (95% CI {interval(summary.ci95)})" if summary.ci95 else ""
+    result = f"scored {score(summary.mean)}{ci95} over {count_of(summary.tasks_scored, 'task')}."
+    if not sentence:
+        return join(tag("b", name), f" {result}")
+    before, named, after = sentence.partition(name)
+    return join(before, tag("b", named), after, tag("small", f"It {result}"))
+
+
+def _state(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[str]:
+    if ranking.where:
+        yield f"Every figure is of only the rollouts that match the filter {ranking.where}"
+    if unfinished := sum(each.rollouts.unfinished for each in evals):
+        is_live = any(each.run.live for each in evals)
+        why = "The run was still going when this was written" if is_live else "The run stopped early"
+        yield f"{why}, with {count_of(unfinished, 'rollout')} unfinished."
+
+
+def _cautions(texts: Sequence[str]) -> Html:
+    shown = [tag("p.caution", one_line(text, 500)) for text in texts[:_MOST_CAUTIONS]]
+    return join(shown, left_out(len(shown), len(texts), "warnings"))
+
+
+def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, str]]:
+    counts = {"model": len({row.model for row in ranking.rows}), "taskset": len(ranking.tasksets)}
+    if evals[1:]:
+        for noun, count in (counts | {"eval": len(evals)}).items():
+            yield noun + "s" * (count != 1), f"{count:,}"
+    for label, key in (
+        ("rollouts scored", "scored"),
+        ("errored", "errored"),
+        ("saved by the race", "skipped"),
+    ):
+        if (count := sum(getattr(each.rollouts, key) for each in evals)) or key != "skipped":
+            yield label, f"{count:,}"
+    if present.any_cost_known([spend := total_of(each.spend for each in evals)]):
+        yield "total cost", present.cost_cell(spend, any(each.run.live for each in evals))
+
+
+def ranking_section(ranking: Ranking) -> Section | None:
+    tasksets, with_cost = ranking.tasksets[:_MOST_TASKSETS], present_ranking.has_costs(ranking)
+    cells = [present_ranking.row_cells(row, with_cost) for row in ranking.rows]
+    shown, names, is_a_choice = present.filled(_COLUMNS, cells), _names(ranking), len(ranking.rows) > 1
+    head = [
+        tag("th", "model"),
+        *(tag("th", one_line(taskset, 60)) for taskset in tasksets),
+        *(tag("th.number", _COLUMNS[key]) for key in shown),
+    ]
+    rows = (
+        tag(
+            "tr",
+            tag("th", names[row.name]),
+            (_result(row.entries.get(taskset), is_a_choice) for taskset in tasksets),
+            (tag("td.note" if key == "state" else "td.number", own[key]) for key in shown),
+        )
+        for row, own in zip(ranking.rows, cells, strict=True)
+    )
+    kept = within(_TABLE_BYTES, rows)
+    legend = ["The mean reward, and its 95% interval.", *present_ranking.legend(ranking) * is_a_choice]
+    return section(
+        "ranking",
+        "Ranking" if is_a_choice else "Result",
+        table(head, kept, "ranking"),
+        tag("p.note.legend", (tag("span", each) for each in legend)),
+        left_out(len(kept), len(ranking.rows), "rows"),
+        left_out(len(tasksets), len(ranking.tasksets), "tasksets"),
+        _cautions(ranking.warnings),
+    )
+
+
+def _result(entry: Entry | None, is_a_choice: bool) -> Html:
+    if entry is None:
+        return tag("td")
+    cells = present_ranking.entry_cells(entry)
+    is_top = is_a_choice and entry.standing in ("best", "tied")
+    mark = tag("span.mark", cells["mark"], title=cells["p"] and f"p {cells['p']}") if is_a_choice else None
+    return tag(f"td.result.{'top' * is_top}", tag("b", cells["reward"]), mark, tag("small", cells["95% CI"]))
+
+
+def plots_section(ranking: Ranking) -> Section | None:
+    names, colours = _names(ranking), _colours(ranking)
+    numbers = {row.name: number for number, row in enumerate(ranking.rows, 1)}
+
+    def of_taskset(taskset: str) -> Html:
+        points = [
+            Point(
+                *(numbers[row.name], colours[row.model], names[row.name], one_line(row.name, 100)),
+                *(entry.summary.mean, entry.summary.ci95, entry.summary.mean_cost_usd),
+            )
+            for row, entry in ranking.column(taskset)
+            if entry.summary.mean is not None
+        ]
+        drawn = plots(points[:_MOST_POINTS])
+        more = left_out(_MOST_POINTS, len(points), "evals")
+        return drawn and join(tag("h3", one_line(taskset, 60)), drawn, more)
+
+    figures = list(filter(None, map(of_taskset, ranking.tasksets)))
+    kept = within(_PLOTS_BYTES, figures)
+    return section("plots", "Plots", kept, left_out(len(kept), len(figures), "tasksets"))
+
+
+def eval_names(ranking: Ranking) -> dict[int, Html]:
+    """The heading of each eval of one run, by its id and in the ranking's order."""
+    names = _names(ranking)
+    return {entry.info.id: names[row.name] for row in ranking.rows for entry in row.entries.values()}
+
+
+def _names(ranking: Ranking) -> dict[str, Html]:
+    colours = _colours(ranking)
+
+    def name(number: int, row: Row) -> Html:
+        badge = tag(f"span.badge.{colours[row.model]}", str(number)) if ranking.rows[1:] else None
+        variant = row.variant and join(" ", tag("small", one_line(row.variant, 80)))
+        return tag("span.name", badge, tag("span", one_line(row.model, 80), variant))
+
+    return {row.name: name(number, row) for number, row in enumerate(ranking.rows, 1)}
+
+
+def _colours(ranking: Ranking) -> dict[str, str]:
+    """The variants of a model share its colour."""
+    models = dict.fromkeys(row.model for row in ranking.rows)
+    return {model: f"c{at % _COLOURS}" for at, model in enumerate(models)}
