@@ -105,11 +105,12 @@ async def test_a_filter_compares_only_what_matches(new_run):
         await paste(pilot, "/subject=law")
         assert re.search(r"p = 0\.031 +B is worse", text(pilot)) and "6 tasks" in lines(pilot)[-2]
         await press(pilot, "down", "enter", "s")
+        assert "esc clear" in lines(pilot)[-1]
         assert "B is better" in text(pilot) and [number for _, number in tasks(pilot)][:2] == ["0", "2"]
         await paste(pilot, "/ nope>1")
         assert "nope" in lines(pilot)[-1] and len(tasks(pilot)) == 6
         await press(pilot, *["backspace"] * 7, "x")
-        assert "no task matches the filter" in text(pilot) and not tasks(pilot)
+        assert "No task matches the filter" in text(pilot) and not tasks(pilot)
         await press(pilot, "escape")
         await settle(pilot)
         assert len(tasks(pilot)) == 12

@@ -79,9 +79,13 @@ def _short_names(runs: Sequence[ListedRun]) -> Iterator[str]:
     endings = Counter(name[dash.end() :] for name in names for dash in re.finditer("-", name))
     for run in runs:
         full = run.folder.path.name
-        short = re.sub(r"^\d{8}-\d{6}-(?=.)", "", full)
+        short = without_date(full)
         beginnings = bisect_left(names, short + chr(sys.maxunicode)) - bisect_left(names, short)
         yield clean(short if beginnings + endings[short] == 1 else full if copies[full] == 1 else run.path)
+
+
+def without_date(run_id: str) -> str:
+    return re.sub(r"^\d{8}-\d{6}-(?=.)", "", run_id)
 
 
 def filled(labels: Iterable[str], rows: Sequence[Cells]) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from rich.cells import cell_len
+from rich.style import Style
 from textual.strip import Strip
 
 from vftui.analysis import present, present_comparison
@@ -122,6 +123,8 @@ def details(comparison: Comparison) -> Iterator[Block]:
 def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> Iterator[Strip]:
     a, b = rows = present.summary_rows([comparison.a, comparison.b], now)
     for row, summary in zip(rows, (comparison.a, comparison.b), strict=True):
+        if width < _COMPACT_BELOW_WIDTH:
+            row["run"] = present.without_date(row["run"])
         if summary.run.is_part:
             row["run"] += f":{one_line(summary.run.evals[0].name)}"
     hidden = ("errors", "tokens") if width < _COMPACT_BELOW_WIDTH else ()
@@ -137,7 +140,15 @@ def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> I
 
 def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[Strip]:
     cells = present_comparison.verdict_cells(comparison.difference)
-    style = palette[_VERDICT_STYLES[comparison.difference.verdict]]
+    if not comparison.shared:
+        said = (
+            "No task matches the filter in both runs."
+            if comparison.a.where
+            else comparison.why_nothing_pairs()
+        )
+        yield from (span(line, palette.warning) for line in wrapped(said, width))
+        return
+    style = palette[_VERDICT_STYLES[comparison.difference.verdict]] + Style(bold=True)
     verdict = span(cells["verdict"], style)
     if not comparison.paired:
         yield verdict
@@ -160,9 +171,6 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
         yield shortened(span("settings that differ: " + ", ".join(changed), palette.muted), width)
     # The filter is in view at the foot of the screen, and needs no warning.
     warnings = comparison.warnings[bool(comparison.a.where) :]
-    if not comparison.shared:
-        yield from (span(line, palette.warning) for line in wrapped(f"! {warnings[0]}", width))
-        return
     for number, warning in enumerate(warnings[:_MOST_WARNINGS], 1):
         more = len(warnings) - number if number == _MOST_WARNINGS else 0
         rest = span(f"  d shows {more} more" if more else "", palette.muted)

@@ -39,7 +39,8 @@ class CompareScreen(Screen[None], WorkerMixin):
 
     AUTO_FOCUS = "CursorList"
     BINDINGS = [
-        Binding("escape", "back", "back", tooltip="Clear the filter, or go back", id="compare.back"),
+        Binding("escape", "clear", "clear", tooltip="Clear the filter", id="compare.clear"),
+        Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),
         slash_key("filter", "Compare only the rollouts that match", "compare.filter"),
         Binding(
@@ -61,7 +62,7 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._is_stale = True
         self._work = asyncio.Event()
         self._filter = FilterBar("subject=algebra  level>=3  !is:truncated  or any words")
-        self._keys = BindingsBar()
+        self._keys = BindingsBar(self._filter)
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
         self._headings = Lines(self._draw_headings)
@@ -97,6 +98,8 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._table.focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "clear":
+            return bool(self._filter.display)
         return action != "filter" or not self._filter.is_typed_in
 
     def action_filter(self) -> None:
@@ -105,10 +108,7 @@ class CompareScreen(Screen[None], WorkerMixin):
     def action_move(self, lines: int) -> None:
         self._table.action_move(lines)
 
-    def action_back(self) -> None:
-        if not self._filter.display:
-            self.dismiss()
-            return
+    def action_clear(self) -> None:
         self._filter.input.value = ""
         self.set_focus(self._table)
         self._show_filter()
@@ -186,6 +186,7 @@ class CompareScreen(Screen[None], WorkerMixin):
 
     def _show_filter(self) -> None:
         self._filter.show_if_in_use()
+        self.refresh_bindings()
         is_counted = self.comparison and self._filter.display
         self._filter.say(count_of(self._table.count, "task") if is_counted else "")
 

@@ -68,15 +68,18 @@ class KeyBar(Lines):
 
 
 class BindingsBar(KeyBar):
-    """A key bar whose hints come from the screen's active bindings."""
+    """A key bar whose hints come from the screen's active bindings, or from a filter while it is typed."""
 
-    def __init__(self) -> None:
+    def __init__(self, filter_bar: "FilterBar | None" = None) -> None:
         super().__init__(self._bound)
+        self._filter_bar = filter_bar
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
     def _bound(self) -> tuple[list[Hint], list[Hint]]:
+        if self._filter_bar and self._filter_bar.is_typed_in:
+            return list(FilterBar.HINTS), []
         hints: dict[str, Hint] = {}
         for place, (_, binding, enabled, _) in enumerate(self.screen.active_bindings.values()):
             if binding.show and enabled:
