@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress, islice
 from typing import Any, Literal, Self
 
 from vftui.analysis import statistics
@@ -118,17 +119,33 @@ class TaskMeans:
         other.rule, other.keys = rule, ",".join(keys)
         return other
 
-    def _pool_copies(self) -> None:
-        firsts, more = dict[str, int](), defaultdict[int, list[int]](list)
-        for place, key in enumerate(self.each_key()):
-            if (first := firsts.setdefault(key, place)) != place:
-                more[first].append(place)
-        rewards = list(self._rewards)
-        for first, places in more.items():
-            rewards[first] = ",".join(rewards[place] for place in (first, *places))
-        self.copies = {self.ids[first]: [self.ids[at] for at in places] for first, places in more.items()}
-        self.keys, self.ids = ",".join(firsts), array("q", map(self.ids.__getitem__, firsts.values()))
-        self._rewards = list(map(rewards.__getitem__, firsts.values()))
+    def _find_copies(self) -> list[list[int]]:
+        """The places of the tasks that have each key that repeats."""
+        if len(set(map(hash, self.each_key()))) == len(self.ids):
+            return []
+        repeated = {key for key, count in Counter(map(hash, self.each_key())).items() if count > 1}
+        places = defaultdict[str, list[int]](list)
+        is_repeated = map(repeated.__contains__, map(hash, self.each_key()))
+        for place, key in compress(enumerate(self.each_key()), is_repeated):
+            places[key].append(place)
+        return list(places.values())
+
+    def _pool(self, copies: list[list[int]]) -> None:
+        rewards, kept = list(self._rewards), bytearray(b"\1" * len(self.ids))
+        for first, *others in copies:
+            rewards[first] = ",".join(rewards[place] for place in (first, *others))
+            for place in others:
+                kept[place] = 0
+        self.copies = {self.ids[first]: [self.ids[place] for place in others] for first, *others in copies}
+        self.keys, self.ids = ",".join(compress(self.each_key(), kept)), array("q", compress(self.ids, kept))
+        self._rewards = list(compress(rewards, kept))
+
+    def _pools_unlike_tasks(self) -> bool:
+        """Whether tasks that were pooled differ in their data."""
+        pooled = [[first, *others] for first, others in self.copies.items()]
+        field = Fields(self.reader, self.reader.info()).own["task.key"]
+        keys = aggregates.task_values(self.reader, list(chain.from_iterable(pooled)), field)
+        return any(len(set(islice(keys, len(ids)))) > 1 for ids in pooled)
 
 
 def read_tasks(
@@ -148,7 +165,7 @@ def read_tasks(
         if not any(aggregates.NO_SOURCE in tasks.keys for tasks in by_source):
             tried.append(_pooled(by_source))
             # Rows that ask the same may differ in a column that a tool reads. Their keys tell them apart.
-            if _pairs_well(by_source) and not any(tasks.copies for tasks in by_source):
+            if _pairs_well(by_source) and not any(tasks._pools_unlike_tasks() for tasks in by_source):
                 return by_source
     by_key = read("key")
     tried.append(_pooled(list(map(copy, by_key))))
@@ -224,12 +241,12 @@ def _by_field(tasks: TaskMeans, name: str, number: int) -> TaskMeans:
 
 
 def _pooled(evals: list[TaskMeans]) -> list[TaskMeans]:
-    without_copies = ""  # Most evals that are compared have the very same keys.
+    keys, copies = "", list[list[int]]()
     for tasks in evals:
-        if tasks.keys != without_copies and len(set(map(hash, tasks.each_key()))) < len(tasks.ids):
-            tasks._pool_copies()
-        else:
-            without_copies = tasks.keys
+        if tasks.keys != keys:  # Most evals that are compared have the very same.
+            keys, copies = tasks.keys, tasks._find_copies()
+        if copies:
+            tasks._pool(copies)
     return evals
 
 

@@ -4,7 +4,7 @@ from vftui.analysis import present
 from vftui.analysis.present import Cells
 from vftui.analysis.ranking import Entry, Ranking, Row, Standing
 from vftui.core.calls import total_of
-from vftui.core.formatting import NO_VALUE, count_of, duration, interval, score
+from vftui.core.formatting import NO_VALUE, count_of, duration, interval, p_number, score
 from vftui.core.text import one_line
 from vftui.store.rows import BEATEN, WON
 
@@ -24,7 +24,7 @@ def entry_cells(entry: Entry, with_cost: bool = True) -> Cells:
     running = summary.phases["running"]
     return cells | {
         "mark": "" if summary.mean is None else MARKS[entry.standing],
-        "p": "" if entry.p_value is None else "<0.001" if entry.p_value < 0.001 else f"{entry.p_value:.3f}",
+        "p": "" if entry.p_value is None else p_number(entry.p_value),
         "errors": cells["errors"] if summary.rollouts.errored else "",
         "time": "" if running is None else duration(running),
         "state": state_of(entry),

@@ -182,12 +182,10 @@ class RunReader:
         now = self.query(f"SELECT id, seq FROM rollouts WHERE id IN {_LISTED}", to_json_text(list(seqs)))
         return self.rollouts_by_id(rollout_id for rollout_id, seq in now if seq != seqs[rollout_id])
 
-    def rollouts_of(self, task_ids: Iterable[int], chosen: bytes | None = None) -> list[RolloutRow]:
+    def rollouts_of(self, task_ids: Iterable[int]) -> list[RolloutRow]:
         """The counted rollouts of these tasks."""
-        query = f"{_CURRENT} WHERE {is_chosen(chosen)} AND r.task_id IN {_LISTED} AND r.counted"
-        return self._rows(
-            f"{query} ORDER BY r.task_id, r.eval_id, r.number", chosen, to_json_text(list(task_ids))
-        )
+        query = f"{_CURRENT} WHERE r.task_id IN {_LISTED} AND r.counted"
+        return self._rows(f"{query} ORDER BY r.task_id, r.eval_id, r.number", to_json_text(list(task_ids)))
 
     def rollout_named(self, name: str) -> RolloutRow:
         """`name` is as the app shows it (`17-0`) or as an export does, with the run's uid in front."""
