@@ -16,7 +16,6 @@ from tests.analysis.hostile_run import PLACES, hostile_run
 from tests.support import ROOT
 from tests.ui.runs import StoredRun, fill_with_every_phase, tool_conversation
 from vftui.analysis.report import transcripts
-from vftui.analysis.report.page import MOST_BYTES
 from vftui.core import secrets
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
@@ -89,7 +88,7 @@ def test_it_leads_with_the_answer_and_has_the_figures_of_the_table(pick, report,
         assert cells[0].endswith(row["model"]) and cells[1].startswith(f"{reward['mean']:.3f}")
         assert cells[1].endswith("[{:.3f}, {:.3f}]".format(*reward["ci95"]))
     assert "★" in strong[1] and weak[2:5] == ["23/24", "1", "$0.0230"]
-    assert page.rows("errors")[1] == ["1", "TaskError", "setup", "no network", "1 in weak"]
+    assert page.rows("errors")[1] == ["1", "TaskError", "setup", "no network", "2 weak ×1"]
 
 
 def test_each_point_is_where_the_axes_say(pick, report):
@@ -109,6 +108,22 @@ def test_each_point_is_where_the_axes_say(pick, report):
     assert read(intervals, "cx", "x", bool) == means
     assert read(scatter, "cy", "y", lambda text: "$" not in text) == means
     assert read(scatter, "cx", "x", lambda text: "$" in text) == pytest.approx([0.001, 0.003], rel=0.001)
+
+
+def test_costs_far_apart_are_on_a_log_scale_and_the_line_skips_a_poor_buy(tmp_path, report):
+    evals = [{"model": "m", "variant": f"system_prompt_file={name}"} for name in ("cheap", "poor", "dear")]
+    run = StoredRun(tmp_path / "run", 2, evals=evals)
+    for eval_id, (cost, right) in enumerate([(0.001, 1), (0.01, 0), (0.1, 2)], 1):
+        for task in range(2):
+            run.rollout(task, eval_id=eval_id).answer(cost=cost).score(task < right)
+    run.end()
+    page = report("run")
+    assert [row[0] for row in page.rows("ranking")[1:]] == ["1 m dear", "2 m cheap", "3 m poor"]
+    scatter = page.root.find(".//div[@class='scatter']")
+    ticks = {each.text: each.get("x") for each in scatter.iter("text")}
+    assert [ticks[number] for number in "231"] == [ticks[cost] for cost in ("$0.001", "$0.01", "$0.10")]
+    [line] = scatter.findall(".//line[@class='frontier']")
+    assert (ticks["3"], line.get("x1"), line.get("x2")) == ("50.00%", ticks["2"], ticks["1"])
 
 
 def test_groups_are_of_fields_with_few_values_and_of_the_one_asked_for(pick, report):
@@ -139,14 +154,14 @@ def test_failures_come_first_and_evals_share_the_room(pick, report, monkeypatch)
     monkeypatch.setattr(transcripts, "MOST_TRANSCRIPTS", 20)
     page = report("pick")
     assert Counter((each.get("data-eval"), each.get("data-outcome")) for each in page.rollouts) == {
-        ("1", "failed"): 8,
+        ("1", "failed"): 13,
         ("1", "errored"): 1,
         ("1", "passed"): 1,
         ("2", "failed"): 4,
-        ("2", "passed"): 6,
+        ("2", "passed"): 1,
     }
     assert "28 of the 48 rollouts that began are left out" in page.text("transcripts")
-    assert "12 of 22 failed, 1 of 1 errored, 7 of 25 passed" in page.text("transcripts")
+    assert "17 of 22 failed, 1 errored, 2 of 25 passed" in page.text("transcripts")
 
 
 def test_a_filter_applies_to_all_of_it_and_is_stated(pick, report):
@@ -229,7 +244,7 @@ def test_huge_texts_and_long_conversations_keep_their_ends_within_the_limit(tmp_
         run.rollout(task).say(*filler, last).score(task > 0)
     run.end()
     page = report("run")
-    assert MOST_BYTES / 2 < len(page.source.encode()) < MOST_BYTES and len(page.rollouts) < 60
+    assert 2_500_000 < len(page.source.encode()) < 5_000_000 and len(page.rollouts) < 60
     shown = words(page.rollouts[0])
     assert "messages left out" in shown and "996,008 characters left out" in shown
     assert "user 0&" in shown and "start<" in shown and shown.endswith("<end")

@@ -1,24 +1,25 @@
 """The errors of a report by kind, and each eval's full summary."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from vftui.analysis import present
 from vftui.analysis.report.markup import Html, Section, cut, left_out, pairs, section, table, tag, within
+from vftui.analysis.report.names import Name
 from vftui.analysis.summary import ErrorKind, Summary
 from vftui.core.text import one_line
 
-_ERRORS_BYTES, _SUMMARIES_BYTES, _SUMMARY_BYTES = 100_000, 300_000, 20_000
+_ERRORS_BYTES, _SUMMARIES_BYTES, _SUMMARY_BYTES = 100_000, 200_000, 20_000
 _MOST_EVALS_NAMED = 6
 # The first two name folders and commands on the writer's machine, and the others are elsewhere on the page.
 _NOT_SHOWN = ("run", "by group", "errors", "filter")
 
 
-def errors_section(evals: Sequence[Summary]) -> Section | None:
-    kinds: defaultdict[tuple[str, str | None], list[tuple[ErrorKind, str]]] = defaultdict(list)
+def errors_section(evals: Sequence[Summary], names: Mapping[int, Name]) -> Section | None:
+    kinds: defaultdict[tuple[str, str | None], list[tuple[ErrorKind, Name]]] = defaultdict(list)
     for summary in evals:
         for kind in summary.errors:
-            kinds[kind.type, kind.phase].append((kind, summary.run.evals[0].name))
+            kinds[kind.type, kind.phase].append((kind, names[summary.run.evals[0].id]))
     if not kinds:
         return None
     commonest = sorted(kinds.values(), key=lambda own: -sum(kind.count for kind, _ in own))
@@ -33,26 +34,30 @@ def errors_section(evals: Sequence[Summary]) -> Section | None:
     )
 
 
-def _error_row(own: list[tuple[ErrorKind, str]], names_evals: bool) -> Html:
+def _error_row(own: list[tuple[ErrorKind, Name]], names_evals: bool) -> Html:
     own = sorted(own, key=lambda pair: -pair[0].count)
     first = own[0][0]
-    named = [tag("div", f"{kind.count:,} in {one_line(name, 100)}") for kind, name in own[:_MOST_EVALS_NAMED]]
+    named = [
+        tag("div.share", name.html, tag("span.number", f"×{kind.count:,}"))
+        for kind, name in own[:_MOST_EVALS_NAMED]
+    ]
     return tag(
         "tr",
         tag("td.number", f"{sum(kind.count for kind, _ in own):,}"),
         tag("th", one_line(first.type)),
         tag("td", one_line(first.phase or "")),
-        tag("td", one_line(first.example, 300)),
-        tag("td.note", named, left_out(len(named), len(own), "evals")) if names_evals else None,
+        tag("td.message", one_line(first.example, 300)),
+        tag("td", named, left_out(len(named), len(own), "evals")) if names_evals else None,
     )
 
 
-def summaries_section(evals: Sequence[Summary]) -> Section | None:
+def summaries_section(evals: Sequence[Summary], names: Mapping[int, Name]) -> Section | None:
     if len(evals) == 1:
         return section("summary", "Summary", tag("div.card", _summary(evals[0])))
+    by_id = {each.run.evals[0].id: each for each in evals}
     folded = (
-        tag("details.full", tag("summary", one_line(each.run.evals[0].name)), _summary(each))
-        for each in evals
+        tag("details.full", tag("summary", name.html), _summary(by_id[eval_id]))
+        for eval_id, name in names.items()
     )
     kept = within(_SUMMARIES_BYTES, folded)
     return section("evals", "Each eval", kept, left_out(len(kept), len(evals), "evals"))

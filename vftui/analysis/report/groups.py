@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from vftui.analysis import present
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
+from vftui.analysis.report.names import Name
 from vftui.analysis.results import break_down
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.core.errors import InputError
@@ -17,7 +18,7 @@ from vftui.store.fields import Fields
 from vftui.store.filters import Filter
 from vftui.store.reader import RunReader
 
-_MOST_BYTES = 400_000
+_MOST_BYTES = 300_000
 _MOST_ROWS, _MOST_COLUMNS = 60, 12
 _SAMPLED_TASKS = 200
 _FEW_VALUES, _TASKS_A_VALUE = 12, 3
@@ -27,9 +28,9 @@ _NOT_GROUPS = {*TaskData.model_fields, "answer", "choices"}
 
 
 def groups_section(
-    reader: RunReader, summary: Summary, where: Filter | None, by: str | None, names: Mapping[int, Html]
+    reader: RunReader, summary: Summary, where: Filter | None, by: str | None, names: Mapping[int, Name]
 ) -> Section | None:
-    """`names` has each eval's heading by its id, in the order of the columns."""
+    """`names` has each eval by its id, in the order of the columns."""
     breakdowns = [break_down(reader, by, where)] if by else []
     most = min(_MOST_FIELDS, max(1, _ROLLOUTS_TO_SPLIT // max(1, summary.rollouts.total)))
     for name in _telling_fields(reader, summary)[:most]:
@@ -37,9 +38,11 @@ def groups_section(
             field = Fields(reader, summary.run).to_group_by(name).name
             if all(field != each.field for each in breakdowns):
                 breakdowns.append(break_down(reader, field, where))
-    tables = [
+    found = [
         each for at, split in enumerate(breakdowns) for each in _tables(split, names, bool(by) and not at)
     ]
+    tasksets = [each.taskset for each in summary.run.evals]
+    tables = [html for _, html in sorted(found, key=lambda pair: tasksets.index(pair[0]))]
     kept = within(_MOST_BYTES, tables)
     note = tag(
         "p.note", "The mean reward and its 95% interval. No difference between groups has been tested."
@@ -69,13 +72,15 @@ def _telling_fields(reader: RunReader, summary: Summary) -> list[str]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _tables(breakdown: Breakdown, names: Mapping[int, Html], was_asked_for: bool) -> Iterator[Html]:
-    """A table for each taskset that the field splits."""
+def _tables(
+    breakdown: Breakdown, names: Mapping[int, Name], was_asked_for: bool
+) -> Iterator[tuple[str, Html]]:
+    """Each taskset that the field splits, with its table."""
     tasksets: defaultdict[str, dict[str, dict[int, Summary]]] = defaultdict(dict)
     labels = {}
     for group in breakdown.groups:
         labels[key := to_json_text(group.value)] = present.value_cell(group.value, 60)
-        for summary in group.summary.each_eval:
+        for summary in (each for each in group.summary.each_eval if each.run.evals[0].id in names):
             tasksets[summary.run.taskset].setdefault(key, {})[summary.run.evals[0].id] = summary
     for taskset, groups in tasksets.items():
         is_scored = any(each.mean is not None for own in groups.values() for each in own.values())
@@ -87,14 +92,17 @@ def _tables(breakdown: Breakdown, names: Mapping[int, Html], was_asked_for: bool
         head = [
             tag("th", field),
             tag("th.number", "tasks"),
-            *(tag("th.mean", names[each]) for each in columns),
+            *(tag("th.mean", names[each].html) for each in columns),
         ]
         rows = [_row(labels[key], groups[key], columns) for key in list(groups)[:_MOST_ROWS]]
-        yield join(
-            tag("h3", f"{one_line(taskset, 60)} by {field}"),
-            table(head, rows, "groups"),
-            left_out(len(rows), len(groups), "values", "vftui report --by lists them all."),
-            left_out(len(columns), len(present_evals), "evals"),
+        yield (
+            taskset,
+            join(
+                tag("h3", f"{one_line(taskset, 60)} by {field}"),
+                table(head, rows, "groups"),
+                left_out(len(rows), len(groups), "values", "vftui report --by lists them all."),
+                left_out(len(columns), len(present_evals), "evals"),
+            ),
         )
 
 

@@ -1,4 +1,4 @@
-"""Puts a report's sections together. Each bounds its own size, so that the page stays under MOST_BYTES."""
+"""Puts a report's sections together. Each bounds its own size, so that the page stays under 5 MB."""
 
 import base64
 import hashlib
@@ -10,6 +10,7 @@ from vftui.analysis.ranking import Ranking, rank_summaries
 from vftui.analysis.report import details, results
 from vftui.analysis.report.groups import groups_section
 from vftui.analysis.report.markup import Html, Section, join, tag
+from vftui.analysis.report.names import eval_names, with_short_variants
 from vftui.analysis.report.settings import settings_section
 from vftui.analysis.report.transcripts import transcripts_section
 from vftui.analysis.results import summarise
@@ -20,21 +21,21 @@ from vftui.store.fields import Fields
 from vftui.store.filters import Filter
 from vftui.store.reader import RunReader
 
-MOST_BYTES = 5_000_000
 _MOST_RUNS_NAMED = 20
 
 
 def report_page(reader: RunReader, where: Filter | None = None, by: str | None = None) -> str:
     """The whole report of a run. `by` is a field to group by, besides those that it picks itself."""
     summary = summarise(reader, where)
-    ranking, fields = rank_summaries([(reader.folder, summary)], where), Fields(reader, summary.run)
-    evals = summary.each_eval
+    ranking = with_short_variants(rank_summaries([(reader.folder, summary)], where))
+    evals, fields = summary.each_eval, Fields(reader, summary.run)
+    names = eval_names(ranking, with_taskset=len(ranking.tasksets) > 1)
     sections = [
-        groups_section(reader, summary, where, by, results.eval_names(ranking)),
-        details.errors_section(evals),
-        details.summaries_section(evals),
+        groups_section(reader, summary, where, by, eval_names(ranking, with_taskset=False)),
+        details.errors_section(evals, names),
+        details.summaries_section(evals, names),
         settings_section([each.run for each in evals]),
-        transcripts_section(reader, fields, filters.select(fields, where)),
+        transcripts_section(reader, fields, filters.select(fields, where), names),
     ]
     return _page(ranking, evals, sections, _file("search.js"))
 
@@ -42,7 +43,7 @@ def report_page(reader: RunReader, where: Filter | None = None, by: str | None =
 def ranking_page(ranking: Ranking) -> str:
     """The ranking, plots and settings of any runs. It holds no task or reply, and no script."""
     evals = [entry.summary for row in ranking.rows for entry in row.entries.values()]
-    return _page(ranking, evals, [settings_section([each.run for each in evals])], "")
+    return _page(with_short_variants(ranking), evals, [settings_section([each.run for each in evals])], "")
 
 
 def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section | None], script: str) -> str:

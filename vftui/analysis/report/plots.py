@@ -6,23 +6,21 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from vftui.analysis.report.markup import Html, join, tag
+from vftui.analysis.report.names import Name
 from vftui.core import formatting
 from vftui.core.formatting import interval, score
 
-_ROW_HEIGHT = 32
+_ROW_HEIGHT = 38
 _LEAST_HEIGHT, _MOST_HEIGHT = 190, 380
 _BELOW_AXIS = 24
+_FRONTIER = "The line joins those that no cheaper one outscores."
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
     """One eval's result on a taskset."""
 
-    number: int
-    colour: str
-    """A class of the stylesheet."""
-    label: Html
-    name: str
+    name: Name
     mean: float
     ci95: tuple[float, float] | None
     cost: float | None
@@ -47,14 +45,22 @@ class _Axis:
     def across(self, value: float) -> str:
         return f"{self.share(value):.2%}"
 
+    def label(self, tick: float) -> str:
+        """With as many decimals as any tick needs."""
+        written = [f"{each:g}" for each in self.ticks]
+        digits = max(len(each.partition(".")[2]) for each in written)
+        return f"{tick:zg}" if "e" in "".join(written) else f"{tick:z.{digits}f}"
+
 
 def plots(points: Sequence[Point]) -> Html:
     """The means with their intervals, and beside them cost against reward if two costs are known."""
     if not points:
         return Html()
-    rewards = _linear([end for each in points for end in each.ends])
+    ends = [end for each in points for end in each.ends]
+    # With nothing to compare, a close view of one interval would only make it look wide.
+    rewards = _linear(ends if points[1:] else [0, 1, *ends])
     priced = [(each.cost, each) for each in points if each.cost is not None]
-    height = min(max(_ROW_HEIGHT * len(points), _LEAST_HEIGHT), _MOST_HEIGHT)
+    height = min(max(_ROW_HEIGHT * len(points) - 8, _LEAST_HEIGHT), _MOST_HEIGHT)
     has_costs = len(priced) > 1 and any(cost for cost, _ in priced)
     return tag(
         "div.plots", _intervals(points, rewards), _scatter(priced, rewards, height) if has_costs else None
@@ -69,17 +75,17 @@ def _intervals(points: Sequence[Point], axis: _Axis) -> Html:
         low, high = map(axis.across, point.ends)
         dot = tag("circle", cx=axis.across(point.mean), cy=middle, r=6)
         marks = tag("title", _described(point)), grid, _line("range", low, middle, high, middle), dot
-        drawn = tag(f"svg.{point.colour}", marks, width="100%", height=_ROW_HEIGHT, role="img")
-        return join(point.label, drawn, tag("span.number", score(point.mean)))
+        drawn = tag(f"svg.{point.name.colour}", marks, width="100%", height=_ROW_HEIGHT, role="img")
+        return join(point.name.html, drawn, tag("span.number", score(point.mean)))
 
-    ticks = (_text(f"{tick:zg}", axis.across(tick), 16) for tick in axis.ticks)
+    ticks = (_text(axis.label(tick), axis.across(tick), 16) for tick in axis.ticks)
     scale = tag("svg", ticks, width="100%", height=_BELOW_AXIS, aria_hidden="true")
     caption = tag("figcaption", "Mean reward, with its 95% interval")
     return tag("figure", caption, tag("div.intervals", map(row, points), tag("span"), scale))
 
 
 def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int) -> Html:
-    costs = _cost_axis([cost for cost, _ in priced])
+    costs, best = _cost_axis([cost for cost, _ in priced]), list(_frontier(priced))
 
     def down(value: float) -> float:
         return round(height * (1 - rewards.share(value)), 1)
@@ -88,27 +94,32 @@ def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int)
         for tick in rewards.ticks:
             yield join(
                 _line("grid", 0, down(tick), "100%", down(tick)),
-                _text(f"{tick:zg}", -8, down(tick) + 4, "end"),
+                _text(rewards.label(tick), -8, down(tick) + 4, "end"),
             )
         for tick in costs.ticks:
             x = costs.across(tick)
             yield join(_line("grid", x, height, x, height + 5), _text(_dollars(tick), x, height + 18))
-        for (cost, point), (dearer, better) in pairwise(_frontier(priced)):
+        for (cost, point), (dearer, better) in pairwise(best):
             yield _line(
                 "frontier", costs.across(cost), down(point.mean), costs.across(dearer), down(better.mean)
             )
         for cost, point in priced:
             x, (low, high) = costs.across(cost), map(down, point.ends)
-            yield tag(f"g.{point.colour}", _line("range", x, low, x, high))
+            yield tag(f"g.{point.name.colour}", _line("range", x, low, x, high))
         for cost, point in reversed(priced):  # The best is drawn last, on top.
             x, y = costs.across(cost), down(point.mean)
-            number = tag("text.rank", str(point.number), x=x, y=y + 4, text_anchor="middle")
+            number = tag("text.rank", str(point.name.number), x=x, y=y + 4, text_anchor="middle")
             title = tag("title", f"{_described(point)}, {formatting.money(cost)} a rollout")
-            yield tag(f"g.{point.colour}", title, tag("circle", cx=x, cy=y, r=10), number)
+            yield tag(f"g.{point.name.colour}", title, tag("circle", cx=x, cy=y, r=10), number)
 
     caption = "Reward against the cost of a rollout" + " (log scale)" * costs.is_log
     drawn = tag("svg", marks(), width="100%", height=height + _BELOW_AXIS, role="img", aria_label=caption)
-    return tag("figure", tag("figcaption", caption), tag("div.scatter", drawn))
+    return tag(
+        "figure",
+        tag("figcaption", caption),
+        tag("div.scatter", drawn),
+        tag("small.key", _FRONTIER) if best[1:] else None,
+    )
 
 
 def _frontier(priced: Iterable[tuple[float, Point]]) -> Iterator[tuple[float, Point]]:
@@ -137,9 +148,9 @@ def _cost_axis(costs: Sequence[float]) -> _Axis:
         return _linear([0, 1.05 * max(costs)])
     low, high = min(costs) / 1.5, max(costs) * 1.5
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
-    steps = (1, 3) if high < 300 * low else (1,)
+    steps = (1, 3) if high < 1000 * low else (1,)
     ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]
-    return _Axis(low, high, ticks[:: len(ticks) // 6 + 1], is_log=True)
+    return _Axis(low, high, ticks[:: len(ticks) // 7 + 1], is_log=True)
 
 
 def _dollars(tick: float) -> str:
@@ -148,7 +159,7 @@ def _dollars(tick: float) -> str:
 
 
 def _described(point: Point) -> str:
-    return f"{point.name}: {score(point.mean)} {interval(point.ci95)}".strip()
+    return f"{point.name.text}: {score(point.mean)} {interval(point.ci95)}".strip()
 
 
 def _line(kind: str, x1: str | float, y1: float, x2: str | float, y2: float) -> Html:

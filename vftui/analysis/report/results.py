@@ -1,30 +1,37 @@
 """The top of a report: the answer, the ranking, and the plots of each taskset."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from vftui.analysis import present, present_ranking
-from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis.ranking import Entry, Ranking
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
+from vftui.analysis.report.names import row_names
 from vftui.analysis.report.plots import Point, plots
 from vftui.analysis.summary import Summary
 from vftui.core.calls import total_of
-from vftui.core.formatting import count_of, interval, score
+from vftui.core.formatting import count_of, interval, money, score
 from vftui.core.text import one_line
 
-_TABLE_BYTES, _PLOTS_BYTES = 300_000, 400_000
-_MOST_TASKSETS, _MOST_POINTS, _MOST_CAUTIONS = 24, 30, 8
-_COLOURS = 6
+_TABLE_BYTES, _PLOTS_BYTES = 200_000, 300_000
+_MOST_TASKSETS, _MOST_POINTS, _MOST_WARNINGS = 24, 30, 40
 _COLUMNS = {"scored": "scored", "errors": "errors", "cost": "cost", "time": "time a rollout", "state": ""}
 
 
 def answer(ranking: Ranking, evals: Sequence[Summary]) -> Html:
     """Which is best on each taskset, what a reader must know before trusting that, and the totals."""
+    # In a sentence, a variant reads better in brackets.
+    rows = [replace(row, variant=row.variant and f"({row.variant})") for row in ranking.rows]
     lines = (
-        join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(ranking, taskset)))
+        join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(replace(ranking, rows=rows), taskset)))
         for taskset in ranking.tasksets[:_MOST_TASKSETS]
     )
     totals = (tag("div", tag("b", value), tag("small", label)) for label, value in _totals(ranking, evals))
-    return join(tag("dl.answer", lines), _cautions(list(_state(ranking, evals))), tag("div.totals", totals))
+    return join(
+        tag("dl.answer", lines),
+        (tag("p.caution", one_line(text, 500)) for text in _state(ranking, evals)),
+        tag("div.totals", totals),
+    )
 
 
 def _conclusion(ranking: Ranking, taskset: str) -> Html:
@@ -33,12 +40,15 @@ def _conclusion(ranking: Ranking, taskset: str) -> Html:
     if summary.mean is None:
         return join("The taskset has no reward." if summary.rollouts.scored else "Nothing was scored.")
     sentence = present_ranking.conclusion(ranking, taskset)
-    ci95 = f" (95% CI {interval(summary.ci95)})" if summary.ci95 else ""
-    result = f"scored {score(summary.mean)}{ci95} over {count_of(summary.tasks_scored, 'task')}."
+    ci95 = summary.ci95 and join(", ", tag("span", f"95% CI {interval(summary.ci95)}"))
+    cost = f", at {money(summary.mean_cost_usd)} a rollout" if summary.mean_cost_usd else ""
+    result = join(
+        f"scored {score(summary.mean)} over {count_of(summary.tasks_scored, 'task')}", ci95, cost, "."
+    )
     if not sentence:
-        return join(tag("b", name), f" {result}")
+        return join(tag("b", name), " ", result)
     before, named, after = sentence.partition(name)
-    return join(before, tag("b", named), after, tag("small", f"It {result}"))
+    return join(before, tag("b", named), after, tag("small", "It ", result))
 
 
 def _state(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[str]:
@@ -50,9 +60,11 @@ def _state(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[str]:
         yield f"{why}, with {count_of(unfinished, 'rollout')} unfinished."
 
 
-def _cautions(texts: Sequence[str]) -> Html:
-    shown = [tag("p.caution", one_line(text, 500)) for text in texts[:_MOST_CAUTIONS]]
-    return join(shown, left_out(len(shown), len(texts), "warnings"))
+def _warnings(texts: Sequence[str]) -> Html | None:
+    shown = [tag("li", one_line(text, 500)) for text in texts[:_MOST_WARNINGS]]
+    title = tag("summary", f"{count_of(len(texts), 'note')} on how these were compared")
+    listed = tag("ul", shown), left_out(len(shown), len(texts), "notes")
+    return tag("details.caution", title, listed, open=None if texts[3:] else "") if texts else None
 
 
 def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, str]]:
@@ -74,7 +86,7 @@ def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, s
 def ranking_section(ranking: Ranking) -> Section | None:
     tasksets, with_cost = ranking.tasksets[:_MOST_TASKSETS], present_ranking.has_costs(ranking)
     cells = [present_ranking.row_cells(row, with_cost) for row in ranking.rows]
-    shown, names, is_a_choice = present.filled(_COLUMNS, cells), _names(ranking), len(ranking.rows) > 1
+    shown, names, is_a_choice = present.filled(_COLUMNS, cells), row_names(ranking), len(ranking.rows) > 1
     head = [
         tag("th", "model"),
         *(tag("th", one_line(taskset, 60)) for taskset in tasksets),
@@ -83,7 +95,7 @@ def ranking_section(ranking: Ranking) -> Section | None:
     rows = (
         tag(
             "tr",
-            tag("th", names[row.name]),
+            tag("th", names[row.name].html),
             (_result(row.entries.get(taskset), is_a_choice) for taskset in tasksets),
             (tag("td.note" if key == "state" else "td.number", own[key]) for key in shown),
         )
@@ -98,7 +110,7 @@ def ranking_section(ranking: Ranking) -> Section | None:
         tag("p.note.legend", (tag("span", each) for each in legend)),
         left_out(len(kept), len(ranking.rows), "rows"),
         left_out(len(tasksets), len(ranking.tasksets), "tasksets"),
-        _cautions(ranking.warnings),
+        _warnings(ranking.warnings),
     )
 
 
@@ -112,15 +124,11 @@ def _result(entry: Entry | None, is_a_choice: bool) -> Html:
 
 
 def plots_section(ranking: Ranking) -> Section | None:
-    names, colours = _names(ranking), _colours(ranking)
-    numbers = {row.name: number for number, row in enumerate(ranking.rows, 1)}
+    names = row_names(ranking)
 
     def of_taskset(taskset: str) -> Html:
         points = [
-            Point(
-                *(numbers[row.name], colours[row.model], names[row.name], one_line(row.name, 100)),
-                *(entry.summary.mean, entry.summary.ci95, entry.summary.mean_cost_usd),
-            )
+            Point(names[row.name], entry.summary.mean, entry.summary.ci95, entry.summary.mean_cost_usd)
             for row, entry in ranking.column(taskset)
             if entry.summary.mean is not None
         ]
@@ -131,26 +139,3 @@ def plots_section(ranking: Ranking) -> Section | None:
     figures = list(filter(None, map(of_taskset, ranking.tasksets)))
     kept = within(_PLOTS_BYTES, figures)
     return section("plots", "Plots", kept, left_out(len(kept), len(figures), "tasksets"))
-
-
-def eval_names(ranking: Ranking) -> dict[int, Html]:
-    """The heading of each eval of one run, by its id and in the ranking's order."""
-    names = _names(ranking)
-    return {entry.info.id: names[row.name] for row in ranking.rows for entry in row.entries.values()}
-
-
-def _names(ranking: Ranking) -> dict[str, Html]:
-    colours = _colours(ranking)
-
-    def name(number: int, row: Row) -> Html:
-        badge = tag(f"span.badge.{colours[row.model]}", str(number)) if ranking.rows[1:] else None
-        variant = row.variant and join(" ", tag("small", one_line(row.variant, 80)))
-        return tag("span.name", badge, tag("span", one_line(row.model, 80), variant))
-
-    return {row.name: name(number, row) for number, row in enumerate(ranking.rows, 1)}
-
-
-def _colours(ranking: Ranking) -> dict[str, str]:
-    """The variants of a model share its colour."""
-    models = dict.fromkeys(row.model for row in ranking.rows)
-    return {model: f"c{at % _COLOURS}" for at, model in enumerate(models)}

@@ -30,7 +30,8 @@ function show() {
       terms.every((term) => textOf(rollout).includes(term));
     rollout.hidden = !fits || ++matches > most;
   }
-  found.textContent = matches > most ? `${most} of ${matches} shown` : `${matches} found`;
+  const count = matches.toLocaleString("en");
+  found.textContent = matches > most ? `${most} of ${count} shown` : `${count} found`;
   more.hidden = matches <= most;
 }
 

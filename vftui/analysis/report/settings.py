@@ -8,11 +8,11 @@ from vftui.core.secrets import MASK
 from vftui.core.text import Json, flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
 
-_MOST_BYTES, _LIST_BYTES, _VALUE_CHARS = 300_000, 40_000, 1_000
+_MOST_BYTES, _LIST_BYTES, _VALUE_CHARS = 200_000, 40_000, 1_000
 _PRIVATE = re.compile(r"(^|[._])(headers|env)(\.|$)|(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _URL = re.compile(r"(\w[\w+]*://)(?:[^/@\s]*@)?([^?#\s]*)([?#]\S*)?")
-# The first is a folder on the writer's machine, and the second is the page's title.
-_NOT_SHOWN = ("output_dir", "name")
+# A folder on the writer's machine, the page's title, and vftui's own note of who chose `match`.
+_NOT_SHOWN = ("output_dir", "name", "taskset.default_match")
 _ALWAYS_SHOWN = ("model", "taskset.id", "harness.id", "num_rollouts")
 _AXES: dict[str, Callable[[RunInfo], str]] = {
     "model": lambda run: run.evals[0].model_name,
@@ -25,7 +25,7 @@ def settings_section(evals: Sequence[RunInfo]) -> Section | None:
     """Each of `evals` is a run as a reader of one eval sees it."""
     tables = [flatten(each.config, opens_lists=True) for each in evals]
     chosen = {key for each in evals for key in flatten(each.settings, opens_lists=True)} | {*_ALWAYS_SHOWN}
-    keys = dict.fromkeys(key for own in tables for key in own if key.partition(".")[0] not in _NOT_SHOWN)
+    keys = dict.fromkeys(key for own in tables for key in own if key not in _NOT_SHOWN)
     differing = [key for key in keys if key in chosen and not _decides([""] * len(evals), tables, key)]
     shared = [key for key in keys if key in chosen and key not in differing]
     several_runs = len({each.path for each in evals}) > 1

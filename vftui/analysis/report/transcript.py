@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from vftui.analysis.report.markup import Html, cut, join, left_out, pairs, tag, within
+from vftui.analysis.report.names import Name
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.messages import AssistantMessage, Message, ToolCall, calls_of, images_of, text_of
@@ -20,7 +21,7 @@ _MOST_TRACES = 4
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]{1,24000}")
 
 
-def transcript(attempt: StoredAttempt, outcome: str, eval_name: str | None) -> Html:
+def transcript(attempt: StoredAttempt, outcome: str, name: Name | None) -> Html:
     row, traces = attempt.row, attempt.traces
     info = attempt.trace.info
     if row.error:
@@ -34,12 +35,7 @@ def transcript(attempt: StoredAttempt, outcome: str, eval_name: str | None) -> H
         tag(f"span.outcome.{outcome}", outcome),
         tag("span.asked", one_line(_asked(attempt), 160)),
         tag("span.gist", one_line(gist, 160)),
-        tag(
-            "span.whose",
-            eval_name and one_line(eval_name, 100),
-            " " if eval_name else "",
-            tag("code", row.name),
-        ),
+        tag("span.whose", name and name.html, tag("code", row.name)),
     )
     bodies = (
         join(tag("h4", one_line(each.agent)) if traces[1:] else None, _conversation(each.trace, attempt))

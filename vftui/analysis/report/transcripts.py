@@ -1,12 +1,12 @@
 """The transcripts of a report: which rollouts are shown, in what order, and the controls that search them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice, zip_longest
 
 from vftui.analysis.report.markup import Html, Section, join, section, tag, within
+from vftui.analysis.report.names import Name
 from vftui.analysis.report.transcript import TEXT_CHARS, transcript
-from vftui.core.text import one_line
 from vftui.store import selection
 from vftui.store.fields import Fields
 from vftui.store.reader import RunReader
@@ -17,11 +17,12 @@ _MOST_BYTES = 3_000_000
 _FAILURES_TO_A_PASS = 9
 
 
-def transcripts_section(reader: RunReader, fields: Fields, chosen: bytes | None) -> Section | None:
+def transcripts_section(
+    reader: RunReader, fields: Fields, chosen: bytes | None, names: Mapping[int, Name]
+) -> Section | None:
     with reader.snapshot():
-        names = {each.id: each.name for each in reader.info().evals}
         totals, picked = selection.spread_of_rollouts(fields, chosen, MOST_TRANSCRIPTS)
-        order = list(islice(_in_turn(picked), MOST_TRANSCRIPTS))
+        order = list(islice(_in_turn(each for each in picked if each.eval_id in names), MOST_TRANSCRIPTS))
         written = (
             transcript(reader.attempt(each.id), each.outcome, names[each.eval_id] if len(names) > 1 else None)
             for each in order
@@ -30,11 +31,13 @@ def transcripts_section(reader: RunReader, fields: Fields, chosen: bytes | None)
     if not shown:
         return None
     shown.sort(key=lambda pair: (OUTCOMES.index(pair[0].outcome), pair[0].task_id, pair[0].eval_id))
-    counts, evals = Counter(each.outcome for each, _ in shown), sorted({each.eval_id for each, _ in shown})
+    counts, evals = Counter(each.outcome for each, _ in shown), {each.eval_id for each, _ in shown}
     controls = tag(
         "div.controls",
         tag("input", id="words", type="search", placeholder="Search the transcripts", aria_label="Search"),
-        _choice("eval", "Every eval", [(str(each), one_line(names[each], 80)) for each in evals]),
+        _choice(
+            "eval", "Every eval", [(str(each), name.text) for each, name in names.items() if each in evals]
+        ),
         _choice("outcome", "Every outcome", [(each, each.capitalize()) for each in counts]),
         tag("span.note", id="found", role="status"),
         id="controls",
@@ -50,16 +53,14 @@ def transcripts_section(reader: RunReader, fields: Fields, chosen: bytes | None)
     )
 
 
-def _in_turn(picked: list[Picked]) -> Iterator[Picked]:
-    """Evals take turns. Each gives its failures first, with a pass now and then to set beside them."""
+def _in_turn(picked: Iterable[Picked]) -> Iterator[Picked]:
+    """Failures first, with a pass now and then to set beside them. Evals take turns at each."""
     by_eval: dict[int, dict[str, list[Picked]]] = {}
     for each in picked:
         by_eval.setdefault(each.eval_id, {outcome: [] for outcome in OUTCOMES})[each.outcome].append(each)
-    queues = []
-    for own in by_eval.values():
-        failures, others = _mixed([own["failed"], own["errored"]]), chain(own["passed"], own["unscored"])
-        queues.append(_mixed([*[failures] * _FAILURES_TO_A_PASS, others]))
-    return _mixed(queues)
+    failures = _mixed(_mixed([own["failed"], own["errored"]]) for own in by_eval.values())
+    others = _mixed(chain(own["passed"], own["unscored"]) for own in by_eval.values())
+    return _mixed([*[failures] * _FAILURES_TO_A_PASS, others])
 
 
 def _mixed(queues: Iterable[Iterable[Picked]]) -> Iterator[Picked]:
@@ -74,7 +75,7 @@ def _choice(name: str, every: str, options: list[tuple[str, str]]) -> Html:
 def _what_is_shown(counts: Counter[str], totals: Counter[str]) -> Html:
     whole = counts == totals
     parts = ", ".join(
-        f"{counts[each]:,}{'' if whole else f' of {totals[each]:,}'} {each}"
+        f"{counts[each]:,}{f' of {totals[each]:,}' * (counts[each] < totals[each])} {each}"
         for each in OUTCOMES
         if totals[each]
     )
@@ -82,6 +83,6 @@ def _what_is_shown(counts: Counter[str], totals: Counter[str]) -> Html:
         f"Every rollout that began is here, failures first: {parts}. "
         if whole
         else f"To keep this file small, {totals.total() - counts.total():,} of the {totals.total():,} rollouts "
-        f"that began are left out, though every figure above counts them. Here are {parts}. ",
+        f"that began are left out, though every figure above counts them. Shown, failures first: {parts}. ",
         f"A text of over {TEXT_CHARS:,} characters loses its middle.",
     )
