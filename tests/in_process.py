@@ -23,6 +23,7 @@ import vftui as vf
 from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.results import summarise
+from vftui.config.evals import EvalSpec
 from vftui.config.load import load_config
 from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine
@@ -76,7 +77,9 @@ async def run_in_process(folder, endpoint, agent=None, *, task=Answered, prompts
     }
     notices = []
     with _plugins(agent, task, prompts):
-        opened = open_engine(NewRun(load_config(None, table)), StartupCallbacks(notice=notices.append))
+        opened = open_engine(
+            NewRun([EvalSpec(load_config(None, table))]), StartupCallbacks(notice=notices.append)
+        )
         async with opened as engine, asyncio.TaskGroup() as group:
             if watch:
                 group.create_task(watch(engine))
@@ -136,4 +139,4 @@ def planned(config):
     """The plan of a config's one eval, checked as a new run checks it."""
     check_endpoints(config)
     with ExitStack() as stack:
-        yield plan_evals(stack, config)[0]
+        yield plan_evals(stack, [EvalSpec(config)])[0]

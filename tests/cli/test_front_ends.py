@@ -11,4 +11,6 @@ def test_the_same_config_gives_the_same_summary_with_and_without_the_app(project
         assert terminal.process.wait(60) == headless.code == 1
     shown = project.vftui("report", "shown", "--json").json
     differing = {name for name, value in headless.json.items() if shown[name] != value}
-    assert differing == {"run", "path", "phases", "running_split"}
+    assert differing == {"run", "path", "phases", "running_split", "evals"}
+    [ours], [theirs] = headless.json["evals"], shown["evals"]
+    assert {name for name in ours if ours[name] != theirs[name]} == {"phases", "running_split"}

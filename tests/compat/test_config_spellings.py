@@ -4,7 +4,8 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
-from vftui.config.load import command_switches, config_from_arguments, load_config, to_table, to_toml
+from vftui.config.arguments import command_switches, config_from_arguments
+from vftui.config.load import load_config, to_table, to_toml
 
 BASE = 'model = "m"\ntaskset = "arithmetic"\n'
 

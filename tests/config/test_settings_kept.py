@@ -6,8 +6,10 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
+from vftui.config.arguments import config_from_arguments
 from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun, config_from_arguments, load_config, to_table, to_toml
+from vftui.config.load import SavedRun, load_config, to_table, to_toml
+from vftui.config.saved import load_saved
 from vftui.core.errors import InputError
 from vftui.scripting.run import _load
 
@@ -77,7 +79,7 @@ def test_a_number_picks_from_a_table_or_a_list_as_the_file_has_it(project):
 def test_a_dotted_keyword_changes_one_entry_and_keeps_the_rest(project):
     judges = '[{ id = "reference", weight = 2 }, { id = "reference", name = "second" }]'
     path = project.write("c.toml", f'model = "m"\ntaskset = {{ id = "arithmetic", task.judges = {judges} }}')
-    judges = _load(path, {"taskset.task.judges.0.model": "j"}).taskset.task.judges
+    judges = _load(path, {"taskset.task.judges.0.model": "j"})[0].config.taskset.task.judges
     assert [(judge.key, judge.weight, judge.model) for judge in judges] == [
         ("reference", 2, "j"),
         ("second", 1, None),
@@ -95,7 +97,7 @@ def test_a_path_inside_json_or_a_keyword_starts_at_the_working_folder(project, m
     judge, prompt = project.write("j.py", JUDGE), project.write("2024", "Judge it.")
     path = project.write("elsewhere/c.toml", 'model = "m"\ntaskset = "arithmetic"')
     given = [{"id": "j.py", "prompt_file": "2024"}]
-    from_python = _load(path, {"taskset.task.judges": given})
+    from_python = _load(path, {"taskset.task.judges": given})[0].config
     overrides = parse_arguments(["--taskset.task.judges", json.dumps(given)]).overrides
     monkeypatch.chdir(path.parent)  # As resume and rescore go to where the run began.
     for config in (from_python, load_config(path, overrides)):
@@ -119,7 +121,7 @@ def test_another_harness_or_runtime_gets_what_was_chosen_and_its_own_defaults(pr
     saved = SavedRun(to_table(old), to_table(old, changed_only=True))
 
     def harness(flags):
-        return load_config(path, parse_arguments(flags.split()).overrides, saved).harness
+        return load_saved(path, parse_arguments(flags.split()).overrides, [saved])[0].config.harness
 
     other = harness("--harness.id null")
     assert (other.id, other.env, other.runtime.type) == ("null", {"A": "1"}, "sandbox")

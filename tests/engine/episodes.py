@@ -1,9 +1,9 @@
-"""A run of two evals, one of which has two agents. No config offers that yet, so it is started through the engine.
+"""A run of two evals, one of which has several agents. Only the labels of a saved config can ask for that."""
 
-`python episodes.py CONFIG FLAGS...` starts it. `vftui resume` goes on with it, as with any run.
-"""
+import threading
 
-import sys
+from tests.endpoint import Reply
+from tests.support import wait_for
 
 TASKS = """
 import asyncio
@@ -31,14 +31,19 @@ async def debate(episode):
     first, _ = await asyncio.gather(episode.run_agent(), episode.run_agent("rival"))
     await episode.run_agent("critic", Review(vf.TaskData(idx=0, prompt=f"Review: {first.last_reply}")))
 """
+# The rival has the first agent's model and prompt, so only its name tells their replies apart.
+DEBATE = {
+    "episode": "debate",
+    "agents": {"rival": {"max_turns": 3}, "critic": {"model": "critic", "trainable": False}},
+}
 EVALS = [
     {"name": "alone"},
     {
         "name": "debate",
-        "overrides": {"model": "second", "num_rollouts": 2, "sampling": {"temperature": 0.5}},
-        # The rival has the first agent's model and prompt, so only its name tells their replies apart.
-        "agents": {"rival": {"max_turns": 3}, "critic": {"model": "critic", "trainable": False}},
-        "episode": "debate",
+        "model": "second",
+        "num_rollouts": 2,
+        "sampling": {"temperature": 0.5},
+        "labels": DEBATE,
     },
 ]
 
@@ -53,27 +58,18 @@ def reply(call):
 
 def check_kill_and_resume(project, endpoint, *flags):
     """Kill the run while the critics are at work, resume it, and check its results and its bill."""
-    import subprocess
-    import threading
-
-    from tests.endpoint import Reply
-    from tests.support import wait_for
-
     killed = threading.Event()
     endpoint.script = lambda call: (
         Reply("late", delay=600) if call.model == "critic" and not killed.is_set() else reply(call)
     )
-    project.config(endpoint, TASKS, max_concurrent=16)
-    command = [sys.executable, "-P", __file__, "config.toml", "--output-dir=out", *flags]
-    with subprocess.Popen(command, cwd=project.path, env=project.env) as process:
-        try:
-            wait_for(lambda: sum(call.model == "critic" for call in endpoint.calls) == 6, "the critics")
-            wait_for(
-                lambda: len(project.sql("SELECT 1 FROM rollouts WHERE phase = 'success'")) == 3,
-                "the first eval",
-            )
-        finally:
-            process.kill()
+    project.config(endpoint, TASKS, max_concurrent=16, evals=EVALS)
+    process = project.start("run", "config.toml", "--output-dir=out", *flags)
+    wait_for(lambda: sum(call.model == "critic" for call in endpoint.calls) == 6, "the critics")
+    wait_for(
+        lambda: len(project.sql("SELECT 1 FROM rollouts WHERE phase = 'success'")) == 3, "the first eval"
+    )
+    process.kill()
+    process.wait()
     killed.set()
     replies = (
         "SELECT rollout_id, trace, reply FROM calls WHERE attempt = {} AND trace < 2 AND model = 'second'"
@@ -105,19 +101,3 @@ def check_kill_and_resume(project, endpoint, *flags):
         ("critic", {"approved": {"score": 100, "weight": 1}}),
     ]
     assert (rollouts[1]["num_turns"], project.sql("SELECT count(*) FROM tasks")) == (3, [(3,)])
-
-
-if __name__ == "__main__":
-    import asyncio
-
-    from vftui.config.load import config_from_arguments
-    from vftui.engine.create import NewRun
-    from vftui.engine.open import StartupCallbacks, open_engine
-    from vftui.engine.plan.plan import EvalSpec
-
-    async def main():
-        run = NewRun(config_from_arguments(sys.argv[1:]), [EvalSpec(**spec) for spec in EVALS])
-        async with open_engine(run, StartupCallbacks()) as engine:
-            await engine.run()
-
-    asyncio.run(main())

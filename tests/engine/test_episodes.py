@@ -5,17 +5,16 @@ import json
 import pytest
 
 from tests.endpoint import Fault, Reply
-from tests.engine.episodes import EVALS, TASKS, check_kill_and_resume, reply
+from tests.engine.episodes import DEBATE, TASKS, check_kill_and_resume, reply
 from tests.in_process import until
 from tests.resume.support import resume, start, tell
 from vftui.analysis.compare import compare_runs
 from vftui.analysis.export import atif_files
 from vftui.core.errors import InputError
-from vftui.engine.plan.plan import EvalSpec
 from vftui.store.filters import parse
 from vftui.store.reader import RunReader
 
-DEBATE = [EvalSpec(**EVALS[1] | {"overrides": {}})]
+DEBATES = [{"labels": DEBATE}]
 
 
 def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endpoint):
@@ -23,9 +22,8 @@ def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endp
 
 
 def test_evals_of_different_tasks_take_turns_and_each_grows_on_resume(project, endpoint):
-    project.config(endpoint, max_concurrent=1)
-    other = EvalSpec(overrides={"model": "other", "taskset": {"seed": 5}})
-    run = start(project, evals=[EvalSpec(), other])
+    project.config(endpoint, max_concurrent=1, evals=[{}, {"model": "other", "taskset": {"seed": 5}}])
+    run = start(project)
     assert [call.model for call in endpoint.calls] == ["test-model", "other"] * 2
     assert len({call.prompt for call in endpoint.calls}) == 4
     assert resume(project, "--num-tasks=3").json["rollouts"]["scored"] == 6
@@ -48,10 +46,9 @@ def test_one_agents_failure_is_the_rollouts_error_and_ends_the_others(project, e
         Fault.status(400) if call.model == "rival" else Reply("answer 0", delay=600 * (not caught))
     )
     source = TASKS.replace('run_agent("rival"))', f'run_agent("rival"), return_exceptions={caught})')
-    project.config(endpoint, source, num_tasks=1)
-    run = start(
-        project, evals=[EvalSpec(agents={"rival": {"model": "rival"}, "critic": {}}, episode="debate")]
-    )
+    labels = DEBATE | {"agents": {"rival": {"model": "rival"}, "critic": {}}}
+    project.config(endpoint, source, num_tasks=1, evals=[{"labels": labels}])
+    run = start(project)
     assert [(row.phase, row.reward, row.error.type, row.error.phase) for row in run.rows] == [
         ("error", None, "ProviderError", "running")
     ]
@@ -64,15 +61,15 @@ def test_cancelling_an_episode_ends_each_of_its_agents(project, endpoint):
         await tell(engine, "cancel", "0-0")
 
     endpoint.script = Reply("late", delay=600)
-    project.config(endpoint, TASKS, num_tasks=1)
-    assert start(project, evals=DEBATE, watch=watch).json["rollouts"]["cancelled"] == 1
+    project.config(endpoint, TASKS, num_tasks=1, evals=DEBATES)
+    assert start(project, watch=watch).json["rollouts"]["cancelled"] == 1
     assert project.sql("SELECT phase FROM traces") == [("cancelled",)] * 2
 
 
 def test_a_changed_reward_replays_an_episode_for_free(project, endpoint):
     endpoint.script = reply
-    project.config(endpoint, TASKS)
-    assert start(project, evals=DEBATE).json["reward"]["mean"] == 4 / 3
+    project.config(endpoint, TASKS, evals=DEBATES)
+    assert start(project).json["reward"]["mean"] == 4 / 3
     project.write("my_tasks.py", TASKS.replace("weight=2", "weight=3"))
     assert resume(project, rerun_changed=True).json["reward"]["mean"] == 2
     assert len(endpoint.calls) == 9
@@ -83,13 +80,11 @@ def test_a_tasks_source_is_the_same_in_any_wording(project, endpoint):
     project.write("a.csv", "q,answer,A,B,C\nWhy?,A,yes,no,maybe\nHow?,B,so,thus,not\n")
     project.write("b.csv", "note,q,answer,A,B,C\nx,Why?,A,yes,no,maybe\ny,How?,B,so,thus,not\n")
     taskset = {"id": "dataset", "path": "a.csv", "prompt_field": "q", "choices_field": ["A", "B", "C"]}
-    project.config(endpoint, taskset=taskset)
     worded = {"path": str(project.path / "b.csv"), "system_prompt": "Be brief.", "shuffle_choices": True}
     worded["prompt_template"] = "Pick one. {q}\n{choices}"
-    start(
-        project,
-        evals=[EvalSpec(), EvalSpec(name="worded", overrides={"taskset": worded | {"prompt_field": None}})],
-    )
+    evals = [{}, {"name": "worded", "taskset": worded | {"prompt_field": "None"}}]
+    project.config(endpoint, taskset=taskset, evals=evals)
+    start(project)
     assert (
         project.sql("SELECT count(DISTINCT key), count(DISTINCT source) FROM tasks GROUP BY idx")
         == [(2, 1)] * 2
@@ -114,9 +109,11 @@ def test_runs_that_begin_in_another_order_replay_their_own_replies(project, endp
         return reply(call)
 
     endpoint.script = script
-    project.config(endpoint, TASKS + CHAINS, num_tasks=1)
     agents = {name: {"model": name} for name in ("rival", "critic")}
-    start(project, evals=[EvalSpec(agents=agents, episode="chains")])
+    project.config(
+        endpoint, TASKS + CHAINS, num_tasks=1, evals=[{"labels": {"agents": agents, "episode": "chains"}}]
+    )
+    start(project)
     project.write("my_tasks.py", TASKS.replace("return 100", "return 50").replace("=2", "=4") + CHAINS)
     run = resume(project, rerun_changed=True)
     assert (run.rows[0].attempt, len(endpoint.calls), run.json["rollouts"]["diverged"]) == (2, 4, 0)
@@ -126,9 +123,9 @@ def test_a_group_reward_is_refused_for_an_episode(project, endpoint):
     source = TASKS.replace("reward(weight=2)", "group_reward").replace(
         "correct(self, trace", "correct(self, traces"
     )
-    project.config(endpoint, source, num_rollouts=2)
+    project.config(endpoint, source, num_rollouts=2, evals=DEBATES)
     with pytest.raises(InputError, match="cannot score an episode's agents"):
-        start(project, evals=DEBATE)
+        start(project)
 
 
 def test_a_harness_is_built_once(project, endpoint):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tests.in_process import planned
 from tests.support import ROOT
-from vftui.config.load import load_config
+from vftui.config.evals import EvalSpec
+from vftui.config.load import load_config, to_table
 from vftui.engine.executors.shipping import unpack, worker_spec
 from vftui.engine.plan.plan import plan_eval
 from vftui.engine.plan.task_cache import TaskCache
@@ -26,7 +27,7 @@ def test_a_program_in_a_virtual_environment_stays_where_it_is(tmp_path):
     harness = {"id": "command", "command": [str(python), str(agent)], "runtime": {"type": "subprocess"}}
     table = CLIENT | {"num_tasks": 1, "taskset": {"id": "arithmetic"}, "harness": harness}
     with planned(load_config(None, table)) as plan:
-        moved, _ = unpack(worker_spec([plan]), tmp_path / "worker")
+        moved = to_table(unpack(worker_spec([plan]), tmp_path / "worker")[1].config)
     assert moved["harness"]["command"] == [str(python), f"{tmp_path}/worker{agent}"]
 
 
@@ -36,7 +37,7 @@ def test_a_harbor_task_arrives_whole_with_the_variables_that_it_may_have(tmp_pat
     monkeypatch.setenv("WANTED", "yes")
     table = CLIENT | {"taskset": {"id": "harbor", "path": str(task), "allow_env": ["WANTED"]}}
     with closing(TaskCache()) as tasks:
-        spec = worker_spec([plan_eval(load_config(None, table), tasks, "judges")])
-    moved, _ = unpack(spec, tmp_path / "worker")
+        spec = worker_spec([plan_eval(EvalSpec(load_config(None, table)), tasks, "judges")])
+    moved = to_table(unpack(spec, tmp_path / "worker")[1].config)
     assert digest_of(Path(moved["taskset"]["path"])) == digest_of(task)
     assert spec.variables == {"WANTED": "yes"}

@@ -9,8 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.endpoint import Reply, ToolUse
+from tests.endpoint import Fault, Reply, ToolUse
 from tests.engine.episodes import check_kill_and_resume
+from tests.evals.grid import by_skill, check_equals_twelve_runs, write_sums
 from tests.real.processes import background, still_running
 from tests.support import KEY, PRICE, stalling, wait_for
 from vftui.control.client import Controller
@@ -195,6 +196,22 @@ def test_a_state_that_cannot_be_sent_to_its_group_fails_only_that_group(project,
     project.write("my_tasks.py", TASKS.replace("trace.state.is_set_up = True", unsendable))
     assert project.run("--executor.type", "ray", "-n", "3").json["rollouts"]["scored"] == 2
     assert "can be pickled" in project.rollouts()[2]["error"]["message"]
+
+
+def test_three_models_two_prompts_and_two_tasksets_killed_twice_equal_twelve_runs(project, endpoint, cluster):
+    check_equals_twelve_runs(project, endpoint, *cluster.flags)
+
+
+def test_a_bad_key_stops_only_its_eval_and_a_race_goes_on(project, endpoint, cluster):
+    endpoint.script = lambda call: Fault.status(401) if call.model == "b" else by_skill(call)
+    project.config(endpoint, taskset=write_sums(project, "sums", 300), models=["a", "b", "d"], max_concurrent=6)
+    summary = project.run("--race", *cluster.flags).json
+    assert [(each["status"], each["stop_reason"]) for each in summary["evals"]] == [
+        ("finished", None),
+        ("stopped", "bad_key"),
+        ("finished", "beaten"),
+    ]
+    assert project.sql("SELECT DISTINCT phase FROM rollouts WHERE eval_id = 2") == [("pending",)]
 
 
 def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endpoint, cluster):

@@ -11,7 +11,7 @@ from tests.in_process import Run
 from tests.support import PRICE
 from vftui.analysis.export import attempts
 from vftui.analysis.results import summarise
-from vftui.config.load import config_from_arguments
+from vftui.config.arguments import evals_from_arguments
 from vftui.control.client import Controller
 from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
@@ -69,11 +69,11 @@ def budget(calls):
     return f"--max-cost-usd={calls * CALL_USD:.6f}"
 
 
-def start(project, *flags, watch=None, evals=()):
-    arguments = [str(project.path / "config.toml"), f"--output-dir={project.path / 'out'}", *flags]
+def start(project, *flags, watch=None, config="config.toml", out="out"):
+    arguments = [str(project.path / config), f"--output-dir={project.path / out}", *flags]
     return _drive(
         project,
-        lambda callbacks: open_engine(NewRun(config_from_arguments(arguments), evals), callbacks),
+        lambda callbacks: open_engine(NewRun(evals_from_arguments(arguments)), callbacks),
         watch,
     )
 

@@ -221,7 +221,7 @@ def test_the_hash_follows_the_marking_code_but_not_its_comments(project, endpoin
         for old, new in ((b"", b""), (b"\ndef ", b"\n# A comment.\n\ndef "), (b"\ndef ", b"\n@new\ndef ")):
             edited = read_bytes(path).replace(old, new)
             monkeypatch.setattr(Path, "read_bytes", lambda p, e=edited: e if p == path else read_bytes(p))
-            hashes.append(marking_hash(engine.plans[0]))
+            hashes.append(marking_hash(engine.plans[1]))
 
     hashes = []
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n')

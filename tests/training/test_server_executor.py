@@ -8,6 +8,7 @@ from tests.endpoint import Reply
 from tests.support import PRICE, wait_for
 from tests.training.serving import TASKS, doubling, start_server
 from vftui.analysis.results import summarise
+from vftui.config.evals import EvalSpec
 from vftui.config.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
@@ -28,7 +29,7 @@ async def finish(opening):
 def run(project, out, address=None, **keys):
     executor = {"executor": {"type": "server", "address": address}} if address else {}
     config = load_config(project.path / "config.toml", {"output_dir": out, **executor, **keys})
-    return finish(open_engine(NewRun(config), StartupCallbacks()))
+    return finish(open_engine(NewRun([EvalSpec(config)]), StartupCallbacks()))
 
 
 def lasting(value, *also):
@@ -42,7 +43,8 @@ def lasting(value, *also):
 
 
 def results(summary):
-    return {key: value for key, value in summary.items() if key not in _TIMES_AND_PLACES}
+    own = {key: value for key, value in summary.items() if key not in _TIMES_AND_PLACES}
+    return own | {"evals": [results(each) for each in summary.get("evals", [])]}
 
 
 async def test_an_eval_through_a_server_equals_a_local_one(project, endpoint, monkeypatch):

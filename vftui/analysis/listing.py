@@ -1,6 +1,8 @@
 """The list of known runs, with each one's main results."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 
 from vftui.analysis.results import summarise
 from vftui.analysis.summary import SCHEMA_VERSION, Counts, Summary
@@ -24,6 +26,9 @@ class ListedRun:
     problem: str | None = None
     note: str | None = None
     """Why a stopped run stopped."""
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+    evals: int = 0
     created: float | None = None
     model: str | None = None
     taskset: str | None = None
@@ -39,22 +44,28 @@ class ListedRun:
         return {
             "schema_version": SCHEMA_VERSION,
             "run": self.id,
+            "name": self.name,
+            "tags": list(self.tags),
             "path": self.path,
             "status": self.status,
             "problem": self.problem,
             "created": self.created,
             "model": self.model,
             "taskset": self.taskset,
-            "rollouts": self.rollouts and asdict(self.rollouts),
+            "num_evals": self.evals or None,
+            "rollouts": self.rollouts and self.rollouts.to_json(),
             "reward": {"mean": self.mean},
             "cost_usd": self.spend and self.spend.cost_usd,
             "unmetered_calls": self.spend and self.spend.unmetered_calls(self.live),
         }
 
 
-def list_runs() -> list[ListedRun]:
-    """The most recently started or resumed first."""
-    return [listed_run(folder) for folder in known_runs()]
+def list_runs(name: str | None = None, tags: Collection[str] = ()) -> list[ListedRun]:
+    """The most recently started or resumed first. `name` is a pattern, and a run must have all of `tags`."""
+    runs = (run for run in map(listed_run, known_runs()) if set(tags) <= set(run.tags))
+    return [
+        run for run in runs if name in (None, run.name) or (run.name and fnmatchcase(run.name, name or ""))
+    ]
 
 
 def listed_run(folder: RunFolder) -> ListedRun:
@@ -79,7 +90,11 @@ def _listed(folder: RunFolder, summary: Summary) -> ListedRun:
     run = summary.run
     return ListedRun(
         folder=folder,
-        **{name: getattr(run, name) for name in ("id", "path", "status", "created", "model", "taskset")},
+        **{
+            name: getattr(run, name)
+            for name in ("id", "name", "tags", "path", "status", "created", "model", "taskset")
+        },
+        evals=len(run.evals),
         note=run.note if run.status == "stopped" else None,
         rollouts=summary.rollouts,
         mean=summary.mean,

@@ -19,6 +19,7 @@ from vftui.core.formatting import count_of, duration, interval, percent, score
 from vftui.core.text import clean, one_line, to_json_text
 from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.plugins.benchmarks import BENCHMARKS
+from vftui.store.rows import BEATEN, WON
 
 Cells = dict[str, str]
 
@@ -61,12 +62,14 @@ def run_rows(runs: Sequence[ListedRun], now: float) -> list[Cells]:
     for run, row in zip(runs, rows, strict=True):
         if run.rollouts and run.spend:
             row |= {
+                "name": one_line(run.name or "", 40),
+                "tags": one_line(",".join(run.tags), 40),
                 "age": formatting.age(now - (run.created or now)),
                 "taskset": one_line(run.taskset or "", 40),
                 "model": one_line(run.model or "", 1000),
                 "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
                 "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
-                "reward": score(run.mean),
+                "reward": count_of(run.evals, "eval") if run.evals > 1 else score(run.mean),
                 "cost": cost_cell(run.spend, run.live) if with_cost else "",
             }
     return rows
@@ -157,6 +160,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("no answer", f"{percent(unanswered)} {_UNANSWERED}" if unanswered else ""),
         ("marking", _marking(summary)),
         ("rollouts", ", ".join(count_cells(counts).values())),
+        ("race", race_result(summary)),
         ("diverged", f"{count_of(counts.diverged, 'rollout')} {_DIVERGED}" if counts.diverged else ""),
         ("blocked", _blocked(summary)),
         ("pass", _pass_rates(summary)),
@@ -175,7 +179,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("budget", _past_the_budget(summary)),
         ("by group", _usual_split(summary)),
         ("rescores", run.rescored_from or ""),
-        ("run", f"{run.path}  ({run.status}, {duration(run.elapsed(time.time()))})"),
+        ("run", f"{run.address}  ({summary.status}, {duration(run.elapsed(time.time()))})"),
     ]
 
 
@@ -188,9 +192,24 @@ def _reward(summary: Summary) -> str:
     return f"{score(summary.mean)}{ci95}  over {count_of(summary.tasks_scored, 'task')}"
 
 
+def race_result(summary: Summary) -> str:
+    """Return what a race has decided and what that saved."""
+    stopped = [each for each in summary.run.evals if each.stop_reason in (BEATEN, WON)]
+    if not stopped:
+        is_undecided = summary.evals and summary.run.config.get("race") and summary.status == "finished"
+        return "no eval was clearly beaten, so all ran to the end" if is_undecided else ""
+    winners = [one_line(each.name) for each in stopped if each.stop_reason == WON]
+    said = f"{' and '.join(winners)} won" if winners else f"{count_of(len(stopped), 'eval')} beaten"
+    if not (skipped := summary.rollouts.skipped):
+        return said
+    planned, saved = skipped + summary.rollouts.total, summary.saved_usd
+    money = f", about {formatting.money(saved)}" if saved else ""
+    return f"{said}, which saved {skipped:,} of {planned:,} rollouts ({percent(skipped / planned, 0)}){money}"
+
+
 def _marking(summary: Summary) -> str:
     parts = [f"protocol {summary.protocol}"] if summary.protocol else []
-    if isinstance(match := summary.run.config["taskset"].get("match"), str):
+    if isinstance(match := summary.match, str):
         parts.append("by judges alone" if match == "none" and summary.judge.calls else f'match = "{match}"')
     return "  ".join(parts)
 
@@ -198,7 +217,7 @@ def _marking(summary: Summary) -> str:
 def _usual_split(summary: Summary) -> str:
     benchmark = BENCHMARKS.get((summary.protocol or "").partition("/")[0])
     by = benchmark and benchmark.by
-    return f"`vftui report {shlex.quote(summary.run.path)} --by {by}`" if by else ""
+    return f"`vftui report {shlex.quote(summary.run.address)} --by {by}`" if by else ""
 
 
 def _blocked(summary: Summary) -> str:

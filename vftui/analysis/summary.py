@@ -41,6 +41,9 @@ class Counts:
     def done(self) -> int:
         return self.total - self.unfinished
 
+    def to_json(self) -> Json:
+        return {name: count for name, count in asdict(self).items() if name != "skipped"}
+
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
@@ -167,6 +170,11 @@ class Summary(Billed):
         )
 
     @property
+    def match(self) -> object:
+        """The matcher that gave the reward."""
+        return _common(each.config["taskset"].get("match") for each in self.run.evals)
+
+    @property
     def f_score(self) -> float | None:
         """SimpleQA's: the harmonic mean of the share correct and the share correct among those attempted."""
         if not self.protocol or not {"incorrect", NOT_ATTEMPTED_METRIC} <= self.metrics.keys():
@@ -220,7 +228,7 @@ class Summary(Billed):
     def eval_json(self) -> Json:
         """An entry of `evals`, for a summary of one eval."""
         info = self.run.evals[0]
-        return {"name": info.name, "id": f"e{info.id}", "vary": info.vary, **self._own_json()}
+        return {"name": info.name, "id": f"e{info.id}", "vary": info.vary, **self._own_json(), "saved_rollouts": self.rollouts.skipped}
 
     def _own_json(self) -> Json:
         evals = self.run.evals
@@ -230,7 +238,7 @@ class Summary(Billed):
             "model": _common(each.model for each in evals),
             "taskset": _common(each.taskset for each in evals),
             "protocol": self.protocol,
-            "match": _common(each.config["taskset"].get("match") for each in evals),
+            "match": self.match,
             **self.results_json(),
         }
 
@@ -249,7 +257,7 @@ class Summary(Billed):
         """The fields that a group has as well as a run."""
         spends = {"agent": NO_SPEND, "judge": NO_SPEND} | self.spends
         return {
-            "rollouts": asdict(self.rollouts),
+            "rollouts": self.rollouts.to_json(),
             "tasks_scored": self.tasks_scored,
             "reward": {
                 "mean": self.mean,

@@ -31,7 +31,11 @@ Rollouts = Annotated[
     str | None, typer.Option("-r", "--num-rollouts", metavar="N", help="Rollouts of each task.")
 ]
 Target = Annotated[list[str] | None, positional("CONFIG|TASKSET")]
-Model = Annotated[str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model's name.")]
+Model = Annotated[list[str] | None, typer.Option("-m", "--model", metavar="MODEL", help="A model's name.")]
+Name = Annotated[str | None, typer.Option(metavar="NAME", help="A name, by which commands find the run.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag for the run. It may be repeated.")
+]
 Shuffle = Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")]
 Output = Annotated[
     str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The new run's folder.")
@@ -42,15 +46,17 @@ FailUnder = Annotated[
 ]
 
 
-def split_run(arguments: list[str]) -> tuple[str, list[str]]:
-    """The folder of the run that comes first, or of the last run, and the other arguments."""
+def split_run(arguments: list[str]) -> tuple[str, list[int], list[str]]:
+    """The folder and the evals of the run that comes first, or of the last run, and the other arguments."""
     from vftui.store.lookup import find_run
 
     first = arguments[0] if arguments else "-"
     named = not first.startswith(("-", "@")) and not first.endswith(".toml")
-    return str(find_run(first if named else "last").path.absolute()), arguments[named:]
+    folder = find_run(first if named else "last")
+    return str(folder.path.absolute()), list(folder.evals), arguments[named:]
 
 
-def as_overrides(**values: str | None) -> list[str]:
+def as_overrides(**values: str | list[str] | None) -> list[str]:
     """Named options, as the dotted flags that they stand for."""
-    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+    listed = {name: [value] if isinstance(value, str) else value or [] for name, value in values.items()}
+    return [f"--{name}={value}" for name, given in listed.items() for value in given]

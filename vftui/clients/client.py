@@ -82,7 +82,9 @@ class ModelClient:
 
         Raises Failure when the endpoint refuses this request or keeps failing it, or when `check` does.
         """
-        with self.refusals.sending(template.label if template.role != "agent" else None, outgoing):
+        with self.refusals.sending(
+            caller.eval_id, template.label if template.role != "agent" else None, outgoing
+        ):
             answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
         answer.response = assign_ids(answer.response)
         answer.call.reply = answer.response.message
@@ -97,7 +99,11 @@ class ModelClient:
         headers: Mapping[str, str],
         check: Callable[[Response], None],
     ) -> CallResult:
-        data, tries, throttle = to_json(outgoing.body), RetryState(), self._retry_policy.throttle
+        data, tries, throttle = (
+            to_json(outgoing.body),
+            RetryState(caller.eval_id),
+            self._retry_policy.throttle,
+        )
         while True:
             await self._gate.admit(caller)
             await throttle.acquire(caller)
@@ -120,7 +126,7 @@ class ModelClient:
                 reason = f"waiting on {failure.status if failure.status not in (None, 200) else 'a retry'}"
             finally:
                 throttle.release()
-            with caller.waiting(reason):
+            with caller.waiting(reason, is_backoff=True):
                 await asyncio.sleep(delay)
 
     def _size(self, call: ModelCall, outgoing: Outgoing, data: bytes) -> CallSize:

@@ -14,7 +14,8 @@ from vftui.store.recorder import Recorder
 class CallContext:
     """Holds what one trace's calls share: their recorder, the stored replies, and the clock of its time limits."""
 
-    def __init__(self, recorder: Recorder, replay_cache: ReplayCache) -> None:
+    def __init__(self, recorder: Recorder, replay_cache: ReplayCache, eval_id: int = 1) -> None:
+        self.eval_id = eval_id
         self.recorder = recorder
         self.replay_cache = replay_cache
         self.clock = ActiveClock()
@@ -22,6 +23,8 @@ class CallContext:
         self.streams: list[list[str]] = []
         """The text so far of each call in flight. Only the app sees it."""
         self._waits: dict[asyncio.Task[Any] | None, str] = {}
+        self.backoffs = 0
+        """How many of its calls are waiting for their endpoint to take calls again."""
         self._since = time.monotonic()
         self._abandoned: set[asyncio.Task[Any]] = set()
 
@@ -53,13 +56,14 @@ class CallContext:
             self.streams = [other for other in self.streams if other is not stream]
 
     @contextmanager
-    def waiting(self, reason: str) -> Iterator[None]:
+    def waiting(self, reason: str, is_backoff: bool = False) -> Iterator[None]:
         """Show `reason` on the row, and keep the wait off the rollout's clock."""
         task = asyncio.current_task()
         if task in self._abandoned:
             raise asyncio.CancelledError
         self._split_time()
         self._waits[task] = reason
+        self.backoffs += is_backoff
         self.recorder.show(reason)
         try:
             with self.clock.held():
@@ -67,6 +71,7 @@ class CallContext:
         finally:
             self._split_time()
             del self._waits[task]
+            self.backoffs -= is_backoff
             self.recorder.show(next(iter(self._waits.values()), None))
 
     def abandon(self, task: asyncio.Task[Any]) -> None:

@@ -22,6 +22,10 @@ SIGTERM_DRAIN_SECONDS = 20.0
 _INTERRUPTS = {"SIGINT": "interrupted.", "SIGTERM": "terminated.", "user": "it was told to stop."}
 
 
+HasAnswered = Callable[[int, str, str], bool]
+"""Whether the run's store holds a reply for an eval, in a role, of a model."""
+
+
 @dataclass(frozen=True, slots=True)
 class Stop:
     reason: str
@@ -40,15 +44,18 @@ class RunGate:
         budget_usd: float | None = None,
         budget: Reserver | None = None,
         outlives_endpoints: bool = False,
+        evals: int = 1,
     ) -> None:
         """`budget` is for a worker, whose engine keeps it."""
         self.paused = False
         self.stop: Stop | None = None
+        self.eval_stops: dict[int, Stop] = {}
+        """By id, the evals that have stopped while others went on."""
+        self._evals = evals
         self.in_flight = 0
         self.outlives_endpoints = outlives_endpoints
         """For a server: an endpoint that would stop a run fails only the calls made to it."""
-        self.has_answered: Callable[[str, str], bool] = lambda role, model: False
-        """Whether the run's store holds a reply of a model in a role."""
+        self.has_answered: HasAnswered = lambda eval_id, role, model: False
         self._watchers: list[Callable[[], None]] = []
         self._interrupts: set[str] = set()
         self._abandon_at = math.inf
@@ -56,8 +63,7 @@ class RunGate:
         self.budget = (
             None if budget_usd is None else budget or Budget(budget_usd, partial(self.halt, "budget"))
         )
-        self._open = asyncio.Event()
-        self._open.set()
+        self._changed = asyncio.Event()
 
     @contextmanager
     def watched(self, on_change: Callable[[], None]) -> Iterator[None]:
@@ -68,9 +74,7 @@ class RunGate:
         finally:
             self._watchers.remove(on_change)
 
-    def load_history(
-        self, calls: dict[tuple[str, str], CallHistory], has_answered: Callable[[str, str], bool]
-    ) -> None:
+    def load_history(self, calls: dict[tuple[str, str], CallHistory], has_answered: HasAnswered) -> None:
         """Take in what the run's store knows of its earlier calls."""
         self.has_answered = has_answered
         if isinstance(self.budget, Budget):
@@ -115,12 +119,23 @@ class RunGate:
             self.stop = Stop(reason, redact(message))
             self._update()
 
+    def halt_eval(self, eval_id: int, reason: str, message: str) -> None:
+        """Stop one eval, resumably. The last to stop stops the run."""
+        if self.stop_of(eval_id) is None:
+            self.eval_stops[eval_id] = Stop(reason, redact(message))
+            if len(self.eval_stops) == self._evals:
+                self.halt(reason, message)
+            self._update()
+
+    def stop_of(self, eval_id: int) -> Stop | None:
+        return self.stop or self.eval_stops.get(eval_id)
+
     async def admit(self, caller: CallContext) -> None:
-        """Wait while the run is paused or stopped."""
-        if not self._open.is_set():
-            with caller.waiting("stopping" if self.stop else "paused"):
-                while not self._open.is_set():
-                    await self._open.wait()
+        """Wait while the run is paused or stopped, or the caller's eval is stopped."""
+        if not self._admits(caller):
+            with caller.waiting("stopping" if self.stop_of(caller.eval_id) else "paused"):
+                while not self._admits(caller):
+                    await self._changed.wait()
 
     async def reserve(self, caller: CallContext, size: Callable[[], CallSize]) -> Reservation | None:
         """Wait until a call may be sent. The result, None in a run with no budget, must be settled."""
@@ -136,7 +151,7 @@ class RunGate:
             except BaseException:
                 self.release(reservation, None)
                 raise
-            if self._open.is_set():
+            if self._admits(caller):
                 return reservation
             self.release(reservation, None)
 
@@ -144,10 +159,11 @@ class RunGate:
         if self.budget is not None and reservation is not None:
             self.budget.release(reservation, charge)
 
+    def _admits(self, caller: CallContext) -> bool:
+        return not (self.paused or self.stop_of(caller.eval_id))
+
     def _update(self) -> None:
-        if self.paused or self.stop:
-            self._open.clear()
-        else:
-            self._open.set()
+        self._changed.set()
+        self._changed.clear()
         for watcher in self._watchers:
             watcher()

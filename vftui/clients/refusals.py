@@ -1,8 +1,8 @@
-"""Finds the setting that an endpoint refuses, and stops the run when it refuses it on every call."""
+"""Finds the setting that an endpoint refuses, and stops the eval when it refuses it on every call."""
 
 import asyncio
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -87,7 +87,7 @@ def _mentioned(names: list[str], said: str) -> list[str]:
 
 @dataclass
 class _Sender:
-    """What is known of the agent's calls, or of one judge's."""
+    """What is known of the calls of one eval's agent, or of one of its judges."""
 
     in_flight: dict[int, Outgoing] = field(default_factory=dict)
     """By `id`."""
@@ -103,12 +103,12 @@ class Refusals:
     def __init__(self, endpoint: Endpoint, gate: RunGate) -> None:
         self._endpoint = endpoint
         self._gate = gate
-        self._senders: dict[str | None, _Sender] = {}
+        self._senders: defaultdict[tuple[int, str | None], _Sender] = defaultdict(_Sender)
 
     @contextmanager
-    def sending(self, judge: str | None, outgoing: Outgoing) -> Iterator[None]:
+    def sending(self, eval_id: int, judge: str | None, outgoing: Outgoing) -> Iterator[None]:
         """Track one call, with its retries. `judge` is the name of the judge that makes it, or None for the agent."""
-        sender = self._senders.get(judge) or self._senders.setdefault(judge, _Sender())
+        sender = self._senders[eval_id, judge]
         sender.in_flight[id(outgoing)] = outgoing
         try:
             yield
@@ -119,15 +119,15 @@ class Refusals:
             del sender.in_flight[id(outgoing)]
         sender.accepted.update(outgoing.body)
 
-    async def gave_up(self, judge: str | None, failure: Failure) -> None:
-        """Called when a refusal is about to make a rollout an error. It may stop the run instead.
+    async def gave_up(self, eval_id: int, judge: str | None, failure: Failure) -> None:
+        """Called when a refusal is about to make a rollout an error. It may stop the eval instead.
 
         Not sooner, because an agent may try a setting, be refused, and go on without it.
         """
         outgoing, setting = failure.request, refused_setting(failure)
         if failure.kind is not FailureKind.REFUSED or outgoing is None or self._gate.outlives_endpoints:
             return
-        sender, cause = self._senders[judge], setting.name if setting else failure.message
+        sender, cause = self._senders[eval_id, judge], setting.name if setting else failure.message
         sender.gave_up[cause] += 1
         if await self._takes(sender, {cause} & outgoing.body.keys()) or self._gate.stop:
             return
@@ -138,14 +138,14 @@ class Refusals:
         # A resume asks again for just the rollouts that failed, so what was answered before it counts too.
         if is_in_every_call or (
             sender.gave_up[cause] >= (_ROLLOUTS_TO_BE_SURE if setting else _ROLLOUTS_IF_UNNAMED)
-            and not self._gate.has_answered("judge" if judge else "agent", self._endpoint.model)
+            and not self._gate.has_answered(eval_id, "judge" if judge else "agent", self._endpoint.model)
         ):
             what = f"{setting.name} on every call" if setting else "every call"
             whose = f" of judge '{judge}'" if judge else ""
             table = "the judge's sampling" if judge else "sampling"
             fix = setting.fix(table) if setting else "`vftui check` with your config may find the cause."
-            self._gate.halt(
-                "bad_setting", f"{self._endpoint.base_url} refuses {what}{whose} ({failure}). {fix}"
+            self._gate.halt_eval(
+                eval_id, "bad_setting", f"{self._endpoint.base_url} refuses {what}{whose} ({failure}). {fix}"
             )
 
     async def _takes(self, sender: _Sender, keys: set[str]) -> bool:

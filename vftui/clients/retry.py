@@ -29,6 +29,7 @@ _ABOUT_THE_SERVER = (FailureKind.UNAVAILABLE, FailureKind.RATE_LIMIT)
 class RetryState:
     """The tries that one call has had so far."""
 
+    eval_id: int
     began: float = field(default_factory=time.monotonic)
     last_sent: float = 0.0
     first_failed: float | None = None
@@ -36,7 +37,7 @@ class RetryState:
 
 
 class RetryPolicy:
-    """Watches the failures of one endpoint, and decides for each call whether to retry, wait or stop the run."""
+    """Watches the failures of one endpoint, and decides for each call whether to retry, wait or stop its eval."""
 
     def __init__(self, endpoint: Endpoint, gate: RunGate, is_up: Callable[[], Awaitable[bool]]) -> None:
         self.throttle = Throttle()
@@ -59,7 +60,7 @@ class RetryPolicy:
         """Note a failure, and return the seconds to wait before the next try. Raises it if this call must give up."""
         self._denials += failure.kind in (FailureKind.FORBIDDEN, FailureKind.NOT_FOUND)
         if stop := self._reason_to_stop(failure):
-            self._give_up(failure, *stop)
+            self._give_up(failure, tries, *stop)
             return 0.0
         if failure.kind not in (*_ABOUT_THE_SERVER, FailureKind.TRANSIENT, FailureKind.UNREACHABLE):
             raise failure
@@ -73,7 +74,7 @@ class RetryPolicy:
 
         if self._down_since is not None or await self._is_outage(failure, tries):
             tries.failures, tries.first_failed = 0, now
-            self._hold(failure)
+            self._hold(failure, tries)
             return 0.0
         # A rate limit that lets other calls through is a queue, not a fault of this one.
         in_time = now - tries.began < self._endpoint.outage_timeout
@@ -117,22 +118,22 @@ class RetryPolicy:
             return False
         return failure.kind in _ABOUT_THE_SERVER or self._streak >= _OUTAGE_STREAK or not await self._is_up()
 
-    def _give_up(self, failure: Failure, reason: str, message: str) -> None:
+    def _give_up(self, failure: Failure, tries: RetryState, reason: str, message: str) -> None:
         if self._gate.outlives_endpoints:
             raise Failure(FailureKind.UNAVAILABLE, message, failure.status) from failure
-        self._gate.halt(reason, message)
+        self._gate.halt_eval(tries.eval_id, reason, message)
 
-    def _hold(self, failure: Failure) -> None:
+    def _hold(self, failure: Failure, tries: RetryState) -> None:
         url, now = self._endpoint.base_url, time.monotonic()
         if self._last_good_send is None:
             fix = "" if "certificate" in failure.message else " Check that it is up."
-            self._give_up(failure, "endpoint", f"{url} has answered no call ({failure}).{fix}")
+            self._give_up(failure, tries, "endpoint", f"{url} has answered no call ({failure}).{fix}")
             return
         self._down_since = self._down_since or now
         down = now - self._down_since
         left = self._endpoint.outage_timeout - down
         if left <= 0:
-            self._give_up(failure, "outage", f"{url} has been down for {duration(down)} ({failure}).")
+            self._give_up(failure, tries, "outage", f"{url} has been down for {duration(down)} ({failure}).")
             return
         pause = min(_LONGEST_BACKOFF_SECONDS, max(_FIRST_BACKOFF_SECONDS, down / 4))
         self.throttle.probe_after(min(left, max(pause, failure.retry_after or 0.0)))
@@ -154,7 +155,9 @@ class Throttle:
             self._active += 1
             return
         admitted = asyncio.get_running_loop().create_future()
-        with caller.waiting("waiting on 429" if self._next_probe is None else "waiting on an outage"):
+        with caller.waiting(
+            "waiting on 429" if self._next_probe is None else "waiting on an outage", is_backoff=True
+        ):
             self._queue.append(admitted)
             try:
                 await admitted

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 import tomli
@@ -18,8 +19,9 @@ _HOW_TO_SET = {
 }
 
 
-def explain_problems(error: ValidationError, path: Path | None, text: str, overrides: Json) -> str:
-    lines = _key_lines(text)
+def explain_problems(
+    error: ValidationError, path: Path | None, text: str, overrides: Json, places: Sequence[str] = ()
+) -> str:
     found: dict[str, str] = {}
     for problem in error.errors(include_url=False):
         keys = [str(part) for part in problem["loc"] if re.fullmatch(r"[\w-]+", str(part))]
@@ -27,15 +29,21 @@ def explain_problems(error: ValidationError, path: Path | None, text: str, overr
             keys.append(problem["ctx"]["key"])
         name = ".".join(keys)
         is_half_given = problem["type"] == "missing" and len(keys) > 2 and _is_set(overrides, keys[:-1])
-        if is_half_given or _is_set(overrides, keys):
-            where = "--"
-        elif line := _line_of(lines, keys):
-            where = f"{path}:{line}: "
-        else:
-            where = f"{path}: " if path else ""
+        where = "--" if is_half_given or _is_set(overrides, keys) else where_in(path, text, keys, places)
         message = _message(problem, name)
         found.setdefault(name, f"{where}{name}: {message}" if name else message)
     return "\n".join(found.values())
+
+
+def where_in(path: Path | None, text: str, keys: list[str], places: Sequence[str] = ()) -> str:
+    """The file and the line of a key, as far as they are known. `places`, such as `models.1`, are looked in first."""
+    lines = _key_lines(text)
+    for place in places:
+        inner = keys[1:] if place.startswith("tasksets") and keys[:1] == ["taskset"] else keys
+        if (line := _line_of(lines, [place, *inner])) != lines.get(place) or inner is not keys:
+            return f"{path}:{line}: " if line else ""
+    line = _line_of(lines, keys)
+    return f"{path}:{line}: " if line else f"{path}: " if path else ""
 
 
 def explain_syntax(error: tomli.TOMLDecodeError, path: Path) -> str:
@@ -90,6 +98,8 @@ def _key_lines(text: str) -> dict[str, int]:
     for number, line in enumerate(text.split("\n"), 1):
         if header := _HEADER.match(line):
             table = _bare(header[1])
+            if (outer := table.partition(".")[0]) in entries and outer != table:
+                table = f"{outer}.{entries[outer]}{table.removeprefix(outer)}"
             if "[[" in line:
                 entries[table] = entries.get(table, -1) + 1
                 table = f"{table}.{entries[table]}"

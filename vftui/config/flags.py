@@ -1,10 +1,11 @@
 """Reads `--any.config-key VALUE` flags into a table like a config file's, and merges the two."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from vftui.config.base import FlagText, NumberedList
+from vftui.config.base import FlagText, NumberedList, read_value
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
@@ -12,7 +13,19 @@ from vftui.core.text import Json
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SAMPLING_KEY = re.compile(r"(?<=sampling\.).+")
 # These take no value, so the word after one is an argument in its own right.
-_SWITCHES = ("shuffle", "s", "select.shuffle", "verbose", "v", "push", "rich", "server", "dry_run", "clean")
+_SWITCHES = (
+    "shuffle",
+    "s",
+    "select.shuffle",
+    "verbose",
+    "v",
+    "push",
+    "rich",
+    "server",
+    "dry_run",
+    "clean",
+    "race",
+)
 # For these, a plain name is short for a table, and must survive a flag that sets another of its keys.
 _NAMED_BY = {"taskset": "id", "harness": "id", "runtime": "type", "renderer": "name"}
 
@@ -25,14 +38,16 @@ class Dotted(dict[str, Any]):
 class Arguments:
     words: list[str] = field(default_factory=list)
     overrides: Json = field(default_factory=dict)
+    has_at_sign: bool = False
 
 
 def parse_arguments(arguments: list[str]) -> Arguments:
-    parsed = Arguments()
+    parsed, repeated = Arguments(), defaultdict[str, list[object]](list)
     rest = arguments[::-1]
     while rest:
         argument = rest.pop()
         if not _FLAG.match(argument):
+            parsed.has_at_sign |= argument.startswith("@")
             if word := argument.removeprefix("@"):
                 parsed.words.append(word)
             continue
@@ -49,8 +64,40 @@ def parse_arguments(arguments: list[str]) -> Arguments:
             value = True
         # An endpoint would ignore `top-k`, and no model of ours knows such a key to respell it.
         name = _SAMPLING_KEY.sub(lambda key: key[0].replace("-", "_"), name)
-        put(parsed.overrides, name, value)
+        if name == "vary":
+            _add_varied(parsed.overrides, str(value))
+        elif name in ("m", "model", "tag") and isinstance(value, str):
+            repeated["tags" if name == "tag" else "model"].append(value)
+        else:
+            put(parsed.overrides, name, value)
+    for name, values in repeated.items():
+        put(parsed.overrides, name, values if name == "tags" or values[1:] else values[0])
     return parsed
+
+
+def _add_varied(overrides: Json, text: str) -> None:
+    """Read `KEY=A,B`, or `KEY=["A", "B"]` for values that hold a comma."""
+    key, equals, listed = text.partition("=")
+    if not (key and equals and listed):
+        raise InputError(
+            f"--vary takes a key and its values, such as --vary sampling.temperature=0,0.7, not '{text:.60}'."
+        )
+    if listed.startswith("["):
+        try:
+            values = read_value(FlagText(listed), list[object], key)
+        except RecursionError:
+            values = None
+        if not isinstance(values, list):
+            raise InputError(
+                f'--vary {key}=[…] should be a JSON list, such as ["Be brief.", "Think, then answer."].'
+            )
+    elif ", " in listed and " " in listed.replace(", ", ""):  # A sentence's comma would make it two prompts.
+        raise InputError(
+            f"""--vary {key} has a comma among words. Write its values as JSON: '{key}=["A", "B"]'"""
+        )
+    else:
+        values = [FlagText(value.strip()) for value in listed.split(",")]
+    overrides.setdefault("vary", {}).setdefault(key.strip(), []).extend(values)
 
 
 def put(table: Json, name: str, value: object) -> None:

@@ -1,8 +1,9 @@
-"""Reads a run config from a TOML file and flags, and writes the resolved one back."""
+"""Reads one eval's config from a TOML file and flags, and writes the resolved one back."""
 
 import copy
 import json
-import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,66 +12,93 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from vftui.config.aliases import drop_replaced_limit, normalise, peek, take
-from vftui.config.base import AS_JSON, FlagText, read_value
-from vftui.config.errors import explain_problems, explain_syntax
-from vftui.config.flags import merge, parse_arguments, with_lists
+from vftui.config.base import AS_JSON, read_value
+from vftui.config.errors import explain_problems, explain_syntax, where_in
+from vftui.config.flags import merge, with_lists
 from vftui.config.run import RunConfig
-from vftui.config.verifiers_keys import switch, translate_verifiers_keys
+from vftui.config.verifiers_keys import translate_verifiers_keys
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, is_too_deep, map_scalars
 from vftui.plugins import registry
 from vftui.plugins.registry import short_name
 
 MAX_CONFIG_BYTES = 4 << 20
-_DATA_FILE = re.compile(r"\.(csv|tsv|tab|txt|jsonl?|xls[xm]?|ods|parquet|gz)\Z")
 
 
 class SavedRun(NamedTuple):
+    """One eval, as a run has stored it."""
+
     config: Json
-    """As the run last had it."""
     settings: Json
-    """The part of it that differs from the defaults."""
+    """The part of `config` that differs from the defaults."""
+    labels: Json = {}
 
 
-def config_from_arguments(arguments: list[str], default_taskset: str | None = None) -> RunConfig:
-    """Load the config that a command line names: `CONFIG`, `@ CONFIG`, `TASKSET` or both, and any overrides."""
-    return load_config(*_read_arguments(arguments, default_taskset))
+@dataclass(frozen=True)
+class ConfigFile:
+    """A config as it was read, with its aliases rewritten. Flags alone have an empty one."""
+
+    path: Path | None = None
+    text: str = ""
+    table: Json = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path | None) -> "ConfigFile":
+        if path is None:
+            return cls()
+        text, table = read_toml(path)
+        try:
+            return cls(path, text, normalise(table))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start."""
+        return self.path.absolute().parent if self.path else Path.cwd()
+
+    def where(self, key: str) -> str:
+        """The file and line of a dotted key, to begin an error message with."""
+        return where_in(self.path, self.text, key.split("."))
 
 
-def command_switches(arguments: list[str]) -> tuple[bool, bool]:
-    """Whether the config asks for a dry run, and for no app. No taskset is imported."""
-    path, overrides = _read_arguments(arguments)
-    table = (_read_file(path)[1] if path else {}) | overrides
-    return bool(switch(table, "dry_run")), switch(table, "rich") is False
+def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
+    """Read and check the config of one eval, or raise InputError."""
+    return check_config(ConfigFile.read(path), overrides or {})
 
 
-def load_config(path: Path | None, overrides: Json | None = None, saved: SavedRun | None = None) -> RunConfig:
-    """Read and check a config, or raise InputError. Pass `saved` if `path` is a stored run's own config.toml."""
+def check_config(
+    file: ConfigFile, overrides: Json, saved: SavedRun | None = None, places: Sequence[str] = ()
+) -> RunConfig:
+    """Pass `saved` for a stored run's own config.toml. `places` are the entries of lists that the table has keys of."""
     try:
-        return _load(path, overrides or {}, saved)
+        return _check(file, normalise(copy.deepcopy(overrides)), saved, places)
     except RecursionError:
         raise InputError(f"a setting is {TooDeep()}.") from None
 
 
-def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConfig:
-    text, table = _read_file(path) if path else ("", {})
-    overrides = normalise(copy.deepcopy(overrides))
-    if saved:
-        drop_saved_defaults(table, overrides, saved)
+def laid_over(table: Json, overrides: Json, notices: list[str]) -> Json:
+    """Merge two tables, without what `overrides` make untrue of `table`. That is taken out of it in place."""
     drop_replaced_limit(table, overrides)
     if peek(overrides, "taskset.match") is not None:
         take(table, "taskset.default_match")
-    notices = _drop_another_models_price(table, overrides)
-    table = with_lists(merge(table, copy.deepcopy(overrides)))
+    notices += _drop_another_models_price(table, overrides)
+    merged: Any = merge(table, copy.deepcopy(overrides))
+    return dict(merged)
+
+
+def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Sequence[str]) -> RunConfig:
+    if saved:
+        drop_saved_defaults(file.table, overrides, saved)
+    table = with_lists(laid_over(file.table, overrides, notices := list[str]()))
     notices += translate_verifiers_keys(table)
-    folder = path.absolute().parent if path else Path.cwd()
     names_no_harness = not (peek(table, "harness.id") or table.get("harness") == "null")
     try:
         config = RunConfig.model_validate(
-            table, context={"folder": folder, "names_no_harness": names_no_harness}
+            table, context={"folder": file.folder, "names_no_harness": names_no_harness}
         )
     except ValidationError as error:
-        raise InputError(explain_problems(error, path, text, overrides)) from None
+        raise InputError(explain_problems(error, file.path, file.text, overrides, places)) from None
     if is_too_deep(config.model_dump(warnings=False)):
         raise InputError(f"a setting is {TooDeep()}.")
     if config.harness.id == "null" and not peek(table, "harness.id"):
@@ -78,35 +106,6 @@ def _load(path: Path | None, overrides: Json, saved: SavedRun | None) -> RunConf
         notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
     config.notices.extend(notices)
     return config
-
-
-def _read_arguments(arguments: list[str], default_taskset: str | None = None) -> tuple[Path | None, Json]:
-    parsed = parse_arguments(arguments)
-    files = [word for word in parsed.words if word.lower().endswith(".toml")]
-    tasksets = [word for word in parsed.words if word not in files]
-    if len(files) > 1 or len(tasksets) > 1:
-        raise InputError(f"expected one config file or taskset, but got: {' '.join(parsed.words)}")
-    overrides = normalise(parsed.overrides)
-    if tasksets and _DATA_FILE.search(tasksets[0].lower()):
-        raise InputError(
-            f"{tasksets[0]} is data, not a config. Run it with: vftui run dataset --taskset.path {tasksets[0]} "
-            "--taskset.prompt-field COLUMN -m MODEL"
-        )
-    if tasksets:
-        overrides["taskset"] = merge(overrides.get("taskset"), {"id": FlagText(tasksets[0])})
-    if not files and not overrides.keys() & {"taskset", "id"}:
-        if default_taskset is None:
-            raise InputError("name a config file or a taskset: vftui run config.toml")
-        overrides["taskset"] = {"id": default_taskset}
-    return Path(files[0]) if files else None, overrides
-
-
-def _read_file(path: Path) -> tuple[str, Json]:
-    text, table = read_toml(path)
-    try:
-        return text, normalise(table)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read_toml(path: Path) -> tuple[str, Json]:
@@ -183,10 +182,12 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
     dumped = config.model_dump(mode="json", by_alias=True, warnings=False)
     table: Json = {}
     for name, value in config:
-        field = type(config).model_fields.get(name)
-        key = (field and field.serialization_alias) or name
+        declared = type(config).model_fields.get(name)
+        key = (declared and declared.serialization_alias) or name
         default = (
-            None if field is None or field.is_required() else field.get_default(call_default_factory=True)
+            None
+            if declared is None or declared.is_required()
+            else declared.get_default(call_default_factory=True)
         )
         if key not in dumped or (value == default and (changed_only or value is None)):
             continue
@@ -197,7 +198,7 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
             # An entry's id picks its class, so it is kept even where it is that class's default.
             table[key] = [item.model_dump(include={"id"}) | to_table(item, changed_only) for item in value]
         else:
-            table[key] = _for_toml(dumped[key], field.annotation if field else Any, key)
+            table[key] = for_toml(dumped[key], declared.annotation if declared else Any, key)
     return table
 
 
@@ -205,7 +206,7 @@ def to_toml(config: RunConfig) -> str:
     return tomli_w.dumps(to_table(config), multiline_strings=True)
 
 
-def _for_toml(value: Any, annotation: Any, key: str) -> Any:
+def for_toml(value: Any, annotation: Any, key: str) -> Any:
     """A value that TOML can hold. A null becomes "None" where that reads back the same; else all goes as JSON."""
     written = map_scalars(value, lambda item: "None" if item is None else item)
     if not isinstance(value, dict | list) or read_value(written, annotation, key) == value:

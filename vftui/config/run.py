@@ -1,9 +1,18 @@
-"""The config of one run."""
+"""The config of one eval, with the keys of the run that it is in."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from vftui.config.base import (
     BaseConfig,
@@ -94,8 +103,27 @@ class ServeConfig(BaseConfig):
     """What a request to `vftui serve` may use besides `[client]`."""
 
 
+RUN_KEYS = (
+    *("name", "tags", "race", "max_concurrent", "max_cost_usd", "min_free_disk_mb", "output_dir"),
+    *("interception", "executor", "gepa", "serve"),
+)
+"""The keys that hold for a whole run. Its evals may differ in any other."""
+
+
+def _one_line(text: str) -> str:
+    if not (0 < len(text) <= 100 and text.isprintable()) or text != text.strip():
+        raise ValueError("should be one line of at most 100 characters")
+    return text
+
+
 class RunConfig(BaseConfig):
     model: Annotated[str, Field(min_length=1)]
+    name: Annotated[str, AfterValidator(_one_line)] | None = None
+    tags: list[Annotated[str, AfterValidator(_one_line)]] = Field(default_factory=list)
+    race: bool = False
+    """Stop each eval once another is clearly better on its taskset. It implies `shuffle`."""
+    reward_range: tuple[Number, Number] = (0.0, 1.0)
+    """The least and the most that a reward can be, which a race's test must know."""
     num_tasks: Count | None = None
     num_rollouts: Count = 1
     shuffle: bool = False
@@ -144,6 +172,25 @@ class RunConfig(BaseConfig):
     def notices(self) -> list[str]:
         """What the user should be told about the way that the config was written."""
         return self._notices
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str | None) -> str | None:
+        if name and (":" in name or name == "last"):
+            raise ValueError("must not be 'last' or hold a colon, which mean something else to commands")
+        return name
+
+    @field_validator("reward_range")
+    @classmethod
+    def _check_range(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if not 0 < ends[1] - ends[0] < math.inf:
+            raise ValueError("should be the least reward and then the most, such as [0, 10]")
+        return ends
+
+    @model_validator(mode="after")
+    def _race_in_random_order(self) -> Self:
+        self.shuffle |= self.race
+        return self
 
     @field_validator("model", mode="before")
     @classmethod

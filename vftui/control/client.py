@@ -35,7 +35,7 @@ class Controller:
     def close(self) -> None:
         self._http.close()
 
-    def send(self, command: Command, value: int | str | None = None) -> str:
+    def send(self, command: Command, value: int | str | list[int] | None = None) -> str:
         """The engine's answer, as a line for the user. Raises InputError if it refuses, NotLive if it is gone."""
         return self._ask("POST", f"/{command}", content=json.dumps(value))
 

@@ -30,6 +30,9 @@ class EngineSpec:
     """The folder of the run to resume."""
     rescore: str | None = None
     """The folder of a run to score again, as a new one."""
+    evals: list[int] = field(default_factory=list)
+    """The ids of the evals to resume or to score again. Empty for all."""
+    add_models: list[str] = field(default_factory=list)
     replay: ReplayMode = "lenient"
     rerun_changed: bool = False
     reprice: bool = False

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from vftui.core.aio import end_tasks
 from vftui.core.errors import InputError
+from vftui.core.formatting import count_of
 from vftui.core.secrets import redact
 from vftui.core.text import from_json, to_json
 from vftui.core.timing import DONE_PHASES, Phase
@@ -45,7 +46,17 @@ class ControlCommands:
         self._gate.pause(False)
         return "Continuing."
 
-    async def stop(self) -> str:
+    async def stop(self, evals: object = None) -> str:
+        """Stop the run, or only the evals with these ids."""
+        if evals:
+            if not (
+                isinstance(evals, list)
+                and all(type(each) is int and each in self._engine.plans for each in evals)
+            ):
+                raise InputError("that eval is not running.")
+            for eval_id in evals:
+                self._gate.halt_eval(eval_id, "user", "it was told to stop.")
+            return f"Stopping {count_of(len(evals), 'eval')}, once the calls in flight are stored."
         if self._engine.interrupt("user"):
             return "Stopping now. The calls in flight are abandoned."
         return "Stopping, once the calls in flight are stored. Stop again to abandon them."
@@ -84,8 +95,12 @@ class ControlCommands:
                 raise InputError("this run serves requests. Only its client can ask for another rollout.")
             if row.phase is Phase.PENDING:
                 raise InputError(f"rollout {row.name} has not started yet.")
+            if self._gate.stop_of(row.eval_id):
+                raise InputError(
+                    f"the eval of rollout {row.name} has stopped. Use `vftui resume` once the run has."
+                )
             ids, reader = [row.id], self._engine.reader
-            if reader.task(row.task_id).type in self._engine.plans[row.eval_id - 1].group_types:
+            if reader.task(row.task_id).type in self._engine.plans[row.eval_id].group_types:
                 ids = [each.id for each in reader.rollouts_of([row.task_id]) if each.eval_id == row.eval_id]
             replaced = {
                 episode: task for episode, task in scheduler.active.items() if episode.job.rollout_id in ids
@@ -113,6 +128,8 @@ class ControlCommands:
         row = self._engine.reader.rollout_named(str(name))
         if not row.counted:
             raise InputError(f"rollout {row.name} is no longer part of the run.")
+        if row.eval_id not in self._engine.plans:
+            raise InputError(f"rollout {row.name} is of an eval that this resume leaves out.")
         return row
 
     def _require_open(self) -> None:
@@ -142,7 +159,7 @@ class _Handler:
             if request.method == "GET" and request.path == "/live":
                 return _answer(200, self._control.live_text(int(request.query.get("rollout", ""))))
             if request.method == "POST" and request.path == "/stop":
-                return _answer(200, await self._control.stop())
+                return _answer(200, await self._control.stop(from_json(await request.read() or b"null")))
             if request.method != "POST" or request.path not in self._commands:
                 return _answer(404, "there is no such command")
             value = from_json(await request.read() or b"null")

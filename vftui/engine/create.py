@@ -4,18 +4,21 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import asdict
+from contextlib import AsyncExitStack, ExitStack, suppress
+from dataclasses import replace
+from itertools import count, islice, product
 from pathlib import Path
 
-from vftui.config.load import to_table, to_toml
+from vftui.config.evals import EvalSpec, evals_to_toml
+from vftui.config.load import to_table
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.files import write_atomic
 from vftui.core.secrets import redact
 from vftui.core.text import Json
+from vftui.engine.context import raise_file_limit
 from vftui.engine.open import RunSetup
-from vftui.engine.plan.plan import EvalPlan, EvalSpec, check_endpoints, plan_evals
+from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.queue import RolloutQueue
 from vftui.engine.resume.changes import address_of, identity_of
 from vftui.engine.resume.first_release import REQUEST_DEFAULTS
@@ -37,17 +40,14 @@ class NewRun(RunSetup):
     origin: Json = {}
     """What the store keeps of where the run came from."""
 
-    def __init__(self, config: RunConfig, evals: Sequence[EvalSpec] = ()) -> None:
-        self._config = config
-        self._evals = evals
+    def __init__(self, specs: Sequence[EvalSpec]) -> None:
+        self._specs = specs
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
-        check_output_folder(self._config.output_dir)
-        check_endpoints(self._config)
-        return plan_evals(stack, self._config, self._evals)
+        return plan_new_run(stack, self._specs)
 
     def identity(self, plan: EvalPlan) -> Json:
-        return identity_of(plan) | address_of(plan) | REQUEST_DEFAULTS
+        return new_identity(plan)
 
     async def open_store(
         self, stack: AsyncExitStack, plans: list[EvalPlan], owner: WriterOwner, last_writes: Iterable[Write]
@@ -59,13 +59,15 @@ class NewRun(RunSetup):
         check_output_folder(folder.path)  # Another run may have taken it first.
         try:
             async with AsyncExitStack() as opening:
-                save_config(folder, config)
+                save_config(folder, [plan.spec for plan in plans])
                 writer = await opening.enter_async_context(open_writer(folder.database, True, owner))
                 await self.fill(writer, plans)
                 run = lifecycle.new_row(
                     "run",
                     id=folder.path.name,
                     uid=secrets.token_hex(5),
+                    name=config.name,
+                    tags=config.tags,
                     created=time.time(),
                     concurrency=config.max_concurrent,
                     cwd=str(Path.cwd()),
@@ -79,7 +81,7 @@ class NewRun(RunSetup):
         return folder, writer
 
     async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
-        """Store the tasks and their rollouts. The ids of different tasksets alternate, so their evals take turns."""
+        """Store the tasks and their rollouts. The ids of different tasksets alternate, as their evals take turns."""
         sharing = _by_tasks(plans)
         for offset, same in enumerate(sharing):
             entries = enumerate(same[0].tasks.entries())
@@ -89,9 +91,30 @@ class NewRun(RunSetup):
                 places = [(task_id, *rollout) for task_id, _, _ in batch for rollout in rollouts]
                 await writer.transact(*lifecycle.add_tasks(batch), lifecycle.add_rollouts(places))
 
+    @staticmethod
+    def rollout_ids(plans: list[EvalPlan], wanted: EvalPlan) -> Iterator[int]:
+        """The ids that `fill` gives to an eval's rollouts."""
+        ids = count(1)
+        for same in _by_tasks(plans):
+            for _, plan in product(range(len(same[0].tasks)), same):
+                own = list(islice(ids, plan.config.num_rollouts))
+                yield from own if plan is wanted else ()
+
     def queue(self, reader: RunReader, plans: list[EvalPlan]) -> RolloutQueue:
         tasksets = len(_by_tasks(plans))
         return RolloutQueue(reader, plans, lambda eval_id, task_id: task_id // tasksets)
+
+
+def plan_new_run(stack: ExitStack | AsyncExitStack, specs: Sequence[EvalSpec]) -> list[EvalPlan]:
+    check_output_folder(specs[0].config.output_dir)
+    for spec in specs:
+        check_endpoints(spec.config)
+    raise_file_limit(len(specs))
+    return plan_evals(stack, specs)
+
+
+def new_identity(plan: EvalPlan) -> Json:
+    return identity_of(plan) | address_of(plan) | REQUEST_DEFAULTS
 
 
 def check_output_folder(path: Path | None) -> None:
@@ -109,9 +132,10 @@ def check_output_folder(path: Path | None) -> None:
 
 
 def new_run_path(config: RunConfig) -> Path:
+    """It is named after the run, or else after its first taskset."""
     benchmark = registry.benchmark_named(registry.TASKSET, config.taskset.id)
     path = benchmark or getattr(config.taskset, "path", None) or config.taskset.name
-    source = Path(str(path)).name.partition(".")[0]
+    source = config.name or Path(str(path)).name.partition(".")[0]
     name = re.sub(r"[^\w-]+", "-", source)[:32] or "run"
     return catalog.RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
 
@@ -128,14 +152,15 @@ def make_folder(config: RunConfig) -> RunFolder:
     return RunFolder(path)
 
 
-def save_config(folder: RunFolder, config: RunConfig) -> None:
-    write_atomic(folder.config, redact(to_toml(config.model_copy(update={"output_dir": None}))))
+def save_config(folder: RunFolder, specs: Sequence[EvalSpec]) -> None:
+    anywhere = [replace(spec, config=spec.config.model_copy(update={"output_dir": None})) for spec in specs]
+    write_atomic(folder.config, redact(evals_to_toml(anywhere)))
 
 
-def eval_row(plan: EvalPlan, identity: Json) -> Write:
-    config = plan.config.model_copy(update={"output_dir": None})
+def eval_row(plan: EvalPlan, identity: Json, stop_reason: str | None = None) -> Write:
+    config = plan.config.model_copy(update={"output_dir": None, "name": None, "tags": []})
     tables = to_table(config), to_table(config, changed_only=True)
-    return lifecycle.save_eval(EvalInfo(plan.id, plan.name, asdict(plan.spec), *tables, identity))
+    return lifecycle.save_eval(EvalInfo(plan.id, plan.name, plan.spec.labels, *tables, identity, stop_reason))
 
 
 def task_batches(

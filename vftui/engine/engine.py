@@ -17,6 +17,7 @@ from vftui.engine.context import Job, RunContext
 from vftui.engine.log import RunLog
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
+from vftui.engine.race import Race
 from vftui.engine.rollout.episode import Episode
 from vftui.engine.scheduler import Scheduler
 from vftui.store import catalog, lifecycle
@@ -62,15 +63,18 @@ class Engine:
         calls_the_agent: bool,
         is_listed: bool,
     ) -> None:
-        self.plans = plans
+        self.plans = {plan.id: plan for plan in plans}
         self.context = context
         self.gate = context.gate
         self.writer = writer
         self.reader = reader
-        self.scheduler = Scheduler(
-            context, writer, queue, new_episode, plans[0].config.max_concurrent, self._show
-        )
+        self.scheduler = Scheduler(context, writer, queue, new_episode, plans, self._show)
         self.calls_the_agent = calls_the_agent
+        is_whole = len(plans) == len(reader.info().evals)
+        self._race = (
+            Race(plans, self.scheduler, reader, writer) if plans[0].config.race and is_whole else None
+        )
+        self._stopped_evals: set[int] = set()
         self._is_listed = is_listed
         self._path = reader.folder.path
         self._run_log = run_log
@@ -95,7 +99,7 @@ class Engine:
             stack.push_async_callback(end_tasks, [asyncio.create_task(self._beat())])
             try:
                 self.context.disk.has_room()
-                await self.scheduler.run()
+                await (self._run_race(self._race) if self._race else self.scheduler.run())
             except StoreError as error:
                 StopOnStoreFailure(self.gate).store_failed(error)
             except Exception as error:
@@ -107,7 +111,7 @@ class Engine:
     def publish(self, status: str | None = None) -> None:
         """Queue the run's state for its readers, if that has changed."""
         gate = self.gate
-        stop = None if status == "finished" else gate.stop
+        stop = None if status == "finished" else gate.stop or (self._stop_of_evals() if status else None)
         if status and (fatal := self.writer.fatal):  # It matters more than any stop that came before it.
             stop = Stop(_stop_reason(fatal), str(fatal))
         state = (
@@ -121,6 +125,29 @@ class Engine:
             self._published = state
             self.writer.put(lifecycle.UPDATE_STATUS, None, state)
 
+    async def _run_race(self, race: Race) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            error = None if task.cancelled() else task.exception()
+            if error and not isinstance(
+                error, StoreError
+            ):  # The writer has already stopped the run for that.
+                self.gate.fail(error)
+
+        await race.start()
+        following = asyncio.create_task(race.follow())
+        following.add_done_callback(ended)
+        try:
+            await self.scheduler.run()
+        finally:
+            await end_tasks([following])
+
+    def _stop_of_evals(self) -> Stop:
+        """Why a run that was never stopped as a whole has ended with rollouts left."""
+        stops = list(dict.fromkeys(self.gate.eval_stops.values()))
+        if not stops:
+            return Stop("user", "only some of its evals were resumed.")
+        return Stop(stops[0].reason, " ".join(stop.message for stop in stops[:3]))
+
     def _notice_a_move(self) -> None:
         if (path := self.folder.path) != self._path:
             self._path = path
@@ -133,6 +160,12 @@ class Engine:
         self.publish()
 
     def _gate_changed(self) -> None:
+        for eval_id in self.gate.eval_stops.keys() - self._stopped_evals:
+            self._stopped_evals.add(eval_id)
+            stop = self.gate.eval_stops[eval_id]
+            self.writer.put(lifecycle.SET_EVAL_STOP, eval_id, (stop.reason, eval_id))
+            if not self.gate.stop:
+                log.warning("an eval of %s has stopped: %s", self.plans[eval_id].spec.model, stop.message)
         self.scheduler.wake()
         self.publish()
 

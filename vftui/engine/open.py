@@ -55,8 +55,10 @@ class RunSetup(ABC):
         self, stack: AsyncExitStack, plans: list[EvalPlan], report: Callable[[str], None]
     ) -> ClientPool:
         """The run's clients, with the gate that keeps its budget."""
-        budget_usd = plans[0].config.max_cost_usd
-        clients = ClientPool(RunGate(budget_usd, outlives_endpoints=self.outlives_endpoints), report)
+        gate = RunGate(
+            plans[0].config.max_cost_usd, outlives_endpoints=self.outlives_endpoints, evals=len(plans)
+        )
+        clients = ClientPool(gate, report)
         stack.push_async_callback(clients.close)
         return clients
 
@@ -77,7 +79,7 @@ async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIter
         run_log, owner = stack.enter_context(capture_log(callbacks.notice)), secrets.token_hex(8)
         plans = await setup.plan(stack)
         config = plans[0].config
-        raise_file_limit(config.max_concurrent)
+        raise_file_limit(config.max_concurrent + len(plans) - 1)
         executor = executor_for(plans) if setup.calls_the_agent else Executor(plans)
         if setup.calls_the_agent:
             await executor.open(stack, callbacks.progress)

@@ -1,7 +1,8 @@
 """The rollouts that have yet to start. They are rows in the store, read a page at a time."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from vftui.clients.replay import EarlierAttempt, ReplayCache
 from vftui.engine.context import Job, RunKey
@@ -13,8 +14,19 @@ from vftui.store.rows import rollout_name
 from vftui.tasks.task import AnyTask
 
 
+@dataclass(slots=True)
+class _EvalQueue:
+    """One eval's next page of pending rollouts."""
+
+    after: tuple[int, ...] | None
+    """The place that the page was read up to. None once no further page can come."""
+    page: deque[PendingRollout] = field(default_factory=deque)
+    last_task: int = -1
+    is_stopped: bool = False
+
+
 class RolloutQueue:
-    """Gives out pending rollouts in the order of their tasks. Evals take turns, task by task."""
+    """Gives out pending rollouts in the order of their tasks. Evals take turns: the one furthest behind goes next."""
 
     takes_requests = False
     """Whether more may come at any time, so that the run goes on while there is nothing to do."""
@@ -31,35 +43,55 @@ class RolloutQueue:
         self._plans = {plan.id: plan for plan in plans}
         self._position_of = position_of
         self._strict = strict
-        self._page: deque[PendingRollout] = deque()
-        self._after: tuple[int, ...] | None = None if self.takes_requests else (-1, -1, -1)
+        self._evals = {
+            plan.id: _EvalQueue(None if self.takes_requests else (-1, plan.id, -1)) for plan in plans
+        }
         self._taken_early: set[int] = set()
         self._latest: tuple[tuple[int, ...], AnyTask] | None = None
 
-    def is_empty(self) -> bool:
-        while not self._page and self._after is not None:
-            rows = pending_after(self._reader, self._after)
-            self._after = rows[-1][:3] if rows else None
-            self._page.extend(row for row in rows if row.id not in self._taken_early)
-        return not self._page
+    def ready_evals(self) -> list[int]:
+        """The ids of the evals that have a rollout to start."""
+        for own in self._evals.values():
+            while not (own.page or own.is_stopped) and own.after is not None:
+                rows = pending_after(self._reader, own.after)
+                own.after = rows[-1][:3] if rows else None
+                own.page.extend(row for row in rows if row.id not in self._taken_early)
+        return [eval_id for eval_id, own in self._evals.items() if own.page and not own.is_stopped]
 
-    def take(self) -> Job:
-        return self._job(self._page.popleft())
+    def take(self, among: Iterable[int]) -> Job:
+        """The next rollout of these, which must be among `ready_evals`."""
+        heads = (self._evals[eval_id].page[0] for eval_id in among)
+        row = min(heads, key=lambda row: self._position_of(row.eval_id, row.task_id))
+        own = self._evals[row.eval_id]
+        own.last_task = max(own.last_task, row.task_id)
+        return self._job(own.page.popleft())
 
     def take_early(self, rollout_id: int) -> Job:
         """Take a pending rollout out of turn."""
-        self._drop(rollout_id)
+        [row] = pending_by_id(self._reader, rollout_id)
+        self._drop(row)
         self._taken_early.add(rollout_id)
-        return self._job(pending_by_id(self._reader, rollout_id)[0])
+        return self._job(row)
 
     def put_first(self, rollout_ids: Sequence[int]) -> None:
         """Queue rollouts that were made pending again while the run was live."""
         for rollout_id in reversed(rollout_ids):
-            self._drop(rollout_id)
             self._taken_early.discard(rollout_id)
             for row in pending_by_id(self._reader, rollout_id):
-                if self._after is None or row[:3] <= self._after:
-                    self._page.appendleft(row)
+                self._drop(row)
+                if (own := self._evals[row.eval_id]).after is None or row[:3] <= own.after:
+                    own.page.appendleft(row)
+
+    def stop_eval(self, eval_id: int) -> None:
+        """Give out no more of an eval."""
+        self._evals[eval_id].is_stopped = True
+
+    def last_task_taken(self, eval_id: int) -> int:
+        return self._evals[eval_id].last_task
+
+    def drop_skipped(self, eval_id: int) -> None:
+        own = self._evals[eval_id]
+        own.page = deque(row for row in own.page if pending_by_id(self._reader, row.id))
 
     def note_end(self, episode: Episode) -> None:
         """Called when an episode has given up its place, whether it ended or not."""
@@ -80,8 +112,9 @@ class RolloutQueue:
             replay_caches=self._replay_caches(row),
         )
 
-    def _drop(self, rollout_id: int) -> None:
-        self._page = deque(row for row in self._page if row.id != rollout_id)
+    def _drop(self, dropped: PendingRollout) -> None:
+        own = self._evals[dropped.eval_id]
+        own.page = deque(row for row in own.page if row.id != dropped.id)
 
     def _replay_caches(self, row: PendingRollout) -> dict[RunKey, ReplayCache]:
         """One for each run of each agent, so that agents with like prompts never get each other's replies."""

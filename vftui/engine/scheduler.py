@@ -12,6 +12,7 @@ from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
 from vftui.engine.rollout.episode import Episode
 from vftui.engine.rollout.groups import Groups
@@ -25,6 +26,7 @@ _BYTES_A_COLLECTION = 4 << 20
 _FINISH_GRACE_SECONDS = 1.0
 # Thousands started together would move in step, and all wait while the last is prepared.
 _STARTS_AT_ONCE = 16
+_LOOK_SECONDS = 0.05
 
 
 class GarbageCollector:
@@ -62,10 +64,10 @@ class Scheduler:
         writer: Writer,
         queue: RolloutQueue,
         new_episode: Callable[[Job, RunContext], Episode],
-        concurrency: int,
+        plans: list[EvalPlan],
         report: Callable[[str], None],
     ) -> None:
-        self.concurrency = concurrency
+        self.concurrency = plans[0].config.max_concurrent
         self.active: dict[Episode, asyncio.Task[None]] = {}
         self.queue = queue
         self.groups = Groups(context)
@@ -77,6 +79,14 @@ class Scheduler:
         self._collector = GarbageCollector(writer.flush)
         self._new_episode = new_episode
         self._retries: Counter[int] = Counter()
+        self._endpoints = {plan.id: (plan.config.model, plan.config.client.base_url) for plan in plans}
+        self._places: Counter[object] = Counter()
+        """How many episodes each endpoint has."""
+        self._backing_off: set[object] = set()
+        self._backing_off_at = 0.0
+        self._cut_off: set[Episode] = set()
+        self._wound_down: set[int] = set()
+        self._next_look: asyncio.TimerHandle | None = None
         self._holds = 0
         self._wake = asyncio.Event()
 
@@ -100,15 +110,17 @@ class Scheduler:
     async def run(self) -> None:
         gate, queue = self._context.gate, self.queue
         try:
-            while gate.stop is None and (
-                self.active or self._holds or queue.takes_requests or not queue.is_empty()
-            ):
+            while gate.stop is None:
                 self._wake.clear()
+                self._wind_down_stopped_evals()
+                if not (self.active or self._holds or queue.takes_requests or queue.ready_evals()):
+                    break
                 for _ in range(_STARTS_AT_ONCE):
-                    if gate.paused or self._holds or len(self.active) >= self.concurrency or queue.is_empty():
+                    has_room = not (gate.paused or self._holds) and len(self.active) < self.concurrency
+                    if not (has_room and (evals := self._evals_to_start())):
                         await self._wake.wait()
                         break
-                    self.start(queue.take())
+                    self.start(queue.take(evals))
                 else:
                     await asyncio.sleep(0)
             self.is_open = False
@@ -122,6 +134,8 @@ class Scheduler:
 
         def ended(task: asyncio.Task[None]) -> None:
             del self.active[episode]
+            self._cut_off.discard(episode)
+            self._places[self._endpoints[job.plan.id]] -= 1
             self.queue.note_end(episode)
             self.wake()
             error = None if task.cancelled() else task.exception()
@@ -130,9 +144,44 @@ class Scheduler:
             elif error:
                 self._context.gate.fail(error)
 
+        self._places[self._endpoints[job.plan.id]] += 1
         self.active[episode] = asyncio.create_task(self._run_and_collect(episode))
         self.active[episode].add_done_callback(ended)
         return episode
+
+    def _evals_to_start(self) -> list[int]:
+        """The ready evals, but for those whose endpoint is backing off and already has its share of the places.
+
+        Its waiting rollouts would otherwise come to fill every place, and hold up the other endpoints.
+        """
+        ready = self.queue.ready_evals()
+        if len(endpoints := {self._endpoints[eval_id] for eval_id in ready}) < 2:
+            return ready
+        if (now := time.monotonic()) - self._backing_off_at > _LOOK_SECONDS:
+            waiting = (episode for episode in self.active if episode.is_backing_off)
+            self._backing_off = {self._endpoints[episode.job.plan.id] for episode in waiting}
+            self._backing_off_at = now
+        share = max(1, self.concurrency // len(endpoints))
+        full = {endpoint for endpoint in self._backing_off if self._places[endpoint] >= share}
+        return [eval_id for eval_id in ready if self._endpoints[eval_id] not in full]
+
+    def _wind_down_stopped_evals(self) -> None:
+        """Start nothing more of a stopped eval, and end each of its rollouts once the gate holds its calls."""
+        if not (stopped := self._context.gate.eval_stops):
+            return
+        for eval_id in stopped.keys() - self._wound_down:
+            self.queue.stop_eval(eval_id)
+            own = [episode for episode in self.active if episode.job.plan.id == eval_id]
+            for episode in own:
+                if episode.is_waiting and not (episode.is_calling or episode in self._cut_off):
+                    self._cut_off.add(episode)
+                    self.active[episode].cancel()
+            if not own:
+                self._wound_down.add(eval_id)
+        if stopped.keys() - self._wound_down:
+            if self._next_look:
+                self._next_look.cancel()
+            self._next_look = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self.wake)
 
     async def _run_and_collect(self, episode: Episode) -> None:
         await self._run_episode(episode)
@@ -144,9 +193,11 @@ class Scheduler:
         outcome = await episode.run()
         if episode.is_superseded or (self._context.gate.stop and not episode.awaits_group):
             return
-        if outcome is Outcome.LOST or self._earns_a_retry(episode):
+        # One that its eval's stop has cut off is pending again, or it would seem to run for as long as the run does.
+        is_cut_off = outcome is Outcome.UNFINISHED and episode.job.plan.id in self._context.gate.eval_stops
+        if outcome is Outcome.LOST or is_cut_off or self._earns_a_retry(episode):
             rollout_id = episode.job.rollout_id
-            self._retries[rollout_id] += outcome is not Outcome.LOST
+            self._retries[rollout_id] += outcome is Outcome.ENDED
             with self.held():
                 await self._writer.transact(*lifecycle.requeue([rollout_id]))
                 self.queue.put_first([rollout_id])
@@ -170,7 +221,7 @@ class Scheduler:
                 each.is_waiting for each in self.active
             ):
                 return
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def _cancel_all(self) -> None:
         if self.active:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from vftui.clients.gate import Stop
-from vftui.config.run import RunConfig
+from vftui.config.evals import EvalSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks, open_engine
@@ -22,10 +22,10 @@ _WAKE_SECONDS = 0.1
 class EngineThread:
     """Runs one new run to its end, and passes each Ctrl-C on to its engine."""
 
-    def __init__(self, config: RunConfig, say: Callable[[str], None]) -> None:
+    def __init__(self, specs: list[EvalSpec], say: Callable[[str], None]) -> None:
         self.folder: RunFolder | None = None
         self.stop: Stop | None = None
-        self._config = config
+        self._specs = specs
         self._say = say
         self._engine: Engine | None = None
         self._task: asyncio.Task[None] | None = None
@@ -65,14 +65,15 @@ class EngineThread:
     async def _host(self) -> None:
         self._task = asyncio.current_task()
         callbacks = StartupCallbacks(notice=lambda notice: self._say(f"warning: {notice}"))
-        async with open_engine(NewRun(self._config), callbacks) as engine:
+        async with open_engine(NewRun(self._specs), callbacks) as engine:
             self._engine, self.folder = engine, engine.folder
             self._say(f"Running. Watch it with: vftui browse {shlex.quote(shown_path(engine.folder))}")
             if self._interrupts:
                 engine.interrupt("SIGINT")
             await engine.run()
         with RunReader(engine.folder) as reader:
-            self.stop = None if reader.info().status == "finished" else engine.gate.stop
+            stop = engine.gate.stop or next(iter(engine.gate.eval_stops.values()), None)
+            self.stop = None if reader.info().status == "finished" else stop
 
     def _interrupt(self) -> None:
         if self._engine is None:

@@ -20,7 +20,7 @@ from vftui.core.text import Json, clean
 from vftui.plugins.registry import alias_verifiers
 
 if TYPE_CHECKING:
-    from vftui.config.run import RunConfig
+    from vftui.config.evals import EvalSpec
 
 # A run's log and its imports belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
@@ -82,10 +82,11 @@ def run(config: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) ->
                 _say(f"Go on with: vftui resume {shlex.quote(str(thread.folder.path))}")
 
 
-def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -> "RunConfig":
+def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -> list["EvalSpec"]:
     from vftui.config.aliases import normalise
     from vftui.config.flags import merge
-    from vftui.config.load import load_config
+    from vftui.config.grid import expand
+    from vftui.config.load import ConfigFile
 
     path, table = None, {}
     if isinstance(config, Mapping):
@@ -96,7 +97,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
         table = _as_flags({"taskset": config})
     merged: Any = merge(normalise(table), normalise(_nested(_as_flags(overrides))))
     try:
-        return load_config(path, merged)
+        return expand([(ConfigFile.read(path), merged)])
     except InputError as error:
         raise InputError(re.sub(r"(?m)^--", "", str(error))) from None  # These keys were not typed as flags.
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from vftui.core.calls import CallHistory
 from vftui.core.text import Json, field_paths, from_json, to_json_text
 from vftui.store.reader import PICO_COST, RunReader
-from vftui.store.rows import EvalInfo
+from vftui.store.rows import SKIPPED, EvalInfo
 from vftui.store.schema import ATTEMPT_COLUMNS, NEXT_SEQ, STATE_COLUMNS, insert
 from vftui.store.traces import LOSSY
 from vftui.store.writer import Write
@@ -22,8 +22,12 @@ UPDATE_STATUS = "UPDATE run SET status = ?, stop_reason = ?, note = ?, concurren
 HEARTBEAT = "UPDATE engines SET heartbeat = ? WHERE owner = ?"
 TOUCH_ROLLOUT = insert("touched", ("id",))
 SET_RESAMPLED = "UPDATE rollouts SET resampled = 1 WHERE id = ?"
-SET_COUNTED = f"UPDATE rollouts SET counted = ?, seq = {NEXT_SEQ} WHERE id = ?"
+SET_COUNTED = (
+    f"UPDATE rollouts SET counted = ?, note = nullif(note, '{SKIPPED}'), seq = {NEXT_SEQ} WHERE id = ?"
+)
 SET_TASK_TYPE = "UPDATE tasks SET type = ? WHERE id = ?"
+SET_EVAL_STOP = "UPDATE evals SET stop_reason = ? WHERE id = ?"
+SET_NAME_AND_TAGS = "UPDATE run SET name = ?, tags = ?"
 SET_SUMMARY = "UPDATE run SET summary = ?"
 DROP_UNUSED_TASKS: Write = "DELETE FROM tasks WHERE id NOT IN (SELECT task_id FROM rollouts)", [()]
 
@@ -43,6 +47,7 @@ _KEPT = f"""FROM rollouts r JOIN attempts a ON a.rollout_id = r.id AND a.attempt
 # After an error, such as a stored verdict that cannot be read, the next attempt may ask the judge.
 _IS_FREE = f"""a.note = '{MARK_AGAIN}' AND NOT EXISTS (
                SELECT 1 FROM attempts WHERE rollout_id = r.id AND attempt > a.attempt AND phase = 'error')"""
+_IS_SKIPPED = f"r.note IS '{SKIPPED}'"
 _PENDING = """SELECT r.task_id, r.eval_id, r.number, r.id, t.ref, r.attempt, r.replay_from
               FROM rollouts r JOIN tasks t ON t.id = r.task_id WHERE r.phase = 'pending' AND r.counted"""
 
@@ -174,6 +179,12 @@ def forget_replies(rollout_ids: Iterable[int], resampled: bool) -> Write:
     return query, [(resampled, rollout_id) for rollout_id in rollout_ids]
 
 
+def skip(rollout_ids: Iterable[int]) -> Write:
+    """Stop counting rollouts that a race has made needless. A resume counts them again."""
+    query = f"UPDATE rollouts SET counted = 0, note = '{SKIPPED}', seq = {NEXT_SEQ} WHERE id = ?"
+    return query, ((rollout_id,) for rollout_id in rollout_ids)
+
+
 def set_costs(costs: list[tuple[float, sqlite3.Row]]) -> list[Write]:
     """Each cost comes with its row of `metered_calls`."""
     query = "UPDATE calls SET cost_usd = ? WHERE rollout_id = ? AND attempt = ? AND trace = ? AND number = ?"
@@ -184,13 +195,31 @@ def set_costs(costs: list[tuple[float, sqlite3.Row]]) -> list[Write]:
 
 
 def pending_after(reader: RunReader, place: tuple[int, ...]) -> list[PendingRollout]:
+    """The next page of the eval that `place` is in."""
     order = "r.task_id, r.eval_id, r.number"
-    rows = reader.query(f"{_PENDING} AND ({order}) > (?, ?, ?) ORDER BY {order} LIMIT 256", *place)
+    query = f"{_PENDING} AND ({order}) > (?1, ?2, ?3) AND +r.eval_id = ?2 ORDER BY {order} LIMIT 256"
+    rows = reader.query(query, *place)
     return [PendingRollout(*row) for row in rows]
 
 
 def pending_by_id(reader: RunReader, rollout_id: int) -> list[PendingRollout]:
     return [PendingRollout(*row) for row in reader.query(f"{_PENDING} AND r.id = ?", rollout_id)]
+
+
+def task_results(reader: RunReader, eval_id: int, after_task: int) -> list[sqlite3.Row]:
+    """For an eval's next few tasks: the id, whether a rollout has yet to end, and the mean, least and most reward."""
+    query = """SELECT task_id, max(phase NOT IN ('success', 'error', 'cancelled')), avg(reward), min(reward),
+                      max(reward) FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
+               GROUP BY task_id ORDER BY task_id LIMIT 16"""
+    return reader.query(query, after_task, eval_id)
+
+
+def not_begun(reader: RunReader, eval_id: int, after_task: int) -> Iterable[int]:
+    """The ids of an eval's rollouts of those later tasks of which it has begun none."""
+    query = """SELECT id FROM rollouts r WHERE task_id > ? AND +eval_id = ? AND counted AND NOT EXISTS (
+                   SELECT 1 FROM rollouts WHERE task_id = r.task_id AND eval_id = r.eval_id
+                   AND (phase != 'pending' OR attempt > 1))"""
+    return reader.column(query, after_task, eval_id)
 
 
 def has_unfinished(reader: RunReader) -> bool:
@@ -211,9 +240,9 @@ def engines(reader: RunReader) -> list[sqlite3.Row]:
 
 def tasks_of(reader: RunReader, eval_id: int) -> list[sqlite3.Row]:
     """The eval's tasks: those that it no longer counts first, and the latest first among equals."""
-    query = """SELECT t.id, t.idx, t.ref, t.key, t.type, max(r.counted) AS counted
+    query = f"""SELECT t.id, t.idx, t.ref, t.key, t.type, max(r.counted OR {_IS_SKIPPED}) AS counted
                FROM tasks t JOIN rollouts r ON r.task_id = t.id WHERE r.eval_id = ?
-               GROUP BY t.id ORDER BY max(r.counted), t.id DESC"""
+               GROUP BY t.id ORDER BY 6, t.id DESC"""
     return reader.query(query, eval_id)
 
 
@@ -224,8 +253,9 @@ def next_task_id(reader: RunReader) -> int:
 
 
 def rollout_states(reader: RunReader, eval_id: int) -> list[sqlite3.Row]:
-    query = """SELECT task_id, r.id, number, counted, phase, type, turns, truncated, stop_condition
-               FROM rollouts r JOIN tasks t ON t.id = task_id WHERE eval_id = ? ORDER BY task_id, number"""
+    query = f"""SELECT task_id, r.id, number, counted, {_IS_SKIPPED} AS skipped, phase, type, turns, truncated,
+                       stop_condition FROM rollouts r JOIN tasks t ON t.id = task_id
+                WHERE eval_id = ? ORDER BY task_id, number"""
     return reader.query(query, eval_id)
 
 
@@ -270,9 +300,10 @@ def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
     return {(role, model): CallHistory(*sums) for role, model, *sums in rows}
 
 
-def has_answered(reader: RunReader, role: str, model: str) -> bool:
-    query = "SELECT 1 FROM calls WHERE role = ? AND model = ? AND reply IS NOT NULL LIMIT 1"
-    return bool(reader.query(query, role, model))
+def has_answered(reader: RunReader, eval_id: int, role: str, model: str) -> bool:
+    query = """SELECT 1 FROM calls CROSS JOIN rollouts r ON r.id = rollout_id
+               WHERE eval_id = ? AND role = ? AND model = ? AND reply IS NOT NULL LIMIT 1"""
+    return bool(reader.query(query, eval_id, role, model))
 
 
 def first_sampling(reader: RunReader, role: str, label: str | None, model: str) -> tuple[str, Json] | None:

@@ -75,6 +75,7 @@ def stream_tasks(
     shuffle: bool,
     seed: int = 0,
     select: SelectConfig | None = None,
+    needs_random_order: bool = False,
 ) -> Iterator[TaskT]:
     """Yield the selected tasks one at a time, so that a large run need not hold them all."""
     name = taskset.config.name or type(taskset).__name__
@@ -89,7 +90,7 @@ def stream_tasks(
         )
     if endless and num_tasks is None:
         raise InputError(f"taskset '{name}' is infinite. Say how many tasks to run with -n or num_tasks.")
-    if shuffle and endless:
+    if shuffle and endless and not needs_random_order:
         log.warning(
             "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
         )
@@ -98,7 +99,8 @@ def stream_tasks(
         tasks = _selected(tasks, select, name)
     if shuffle and not endless:
         tasks = _shuffled(tasks, seed)
-    return islice(_skipping(tasks, select.skip, name), num_tasks)
+    taken = islice(_skipping(tasks, select.skip, name), num_tasks)
+    return _shuffled(taken, seed) if endless and needs_random_order else taken
 
 
 def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:

@@ -29,12 +29,13 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
 
     COMMAND is pause, continue, stop, concurrency N, cancel ID or retry ID.
     An ID is the task and the rollout, such as 17-0. Without RUN, it is the last run.
+    `RUN:EVAL stop` stops only some evals.
     """
     from vftui.control.client import Controller, NotLive
     from vftui.core.errors import InputError
     from vftui.core.text import clean
-    from vftui.store.catalog import shown_path
     from vftui.store.lookup import find_run
+    from vftui.store.reader import RunReader
 
     run, *rest = ["last", *words] if words[0] in _NEEDS else words
     command: Any = rest[0] if rest else None
@@ -43,10 +44,19 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
     value = rest[1] if _NEEDS[command] else None
     folder = find_run(run)
     if command == "retry" and not folder.is_live():
-        path = shown_path(folder)
+        with RunReader(folder) as reader:
+            path = reader.info().address
         raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
+    argument: int | str | list[int] | None = int(value) if value and value.isdecimal() else value
+    if folder.evals and _NEEDS[command] == "ID":
+        with RunReader(folder) as reader:
+            argument = reader.rollout_named(str(value)).name
+    elif folder.evals and command == "stop":
+        argument = list(folder.evals)
+    elif folder.evals:
+        raise InputError(f"{command} holds for the whole run. Leave out the :EVAL.")
     with Controller(folder) as controller:
-        print(clean(controller.send(command, int(value) if value and value.isdecimal() else value)))
+        print(clean(controller.send(command, argument)))
 
 
 def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:

@@ -7,17 +7,28 @@ import typer
 from vftui.cli.options import AsJson, RunName, Where
 
 
-def ls(as_json: AsJson = False) -> None:
+def ls(
+    name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only runs of this name. * is a wildcard.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="TAG", help="Only runs with this tag. It may be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """List the runs, the latest first."""
     from vftui.analysis.listing import list_runs
     from vftui.cli.output import print_json, say
     from vftui.cli.output.tables import print_runs
 
-    runs = list_runs()
+    runs = list_runs(name, tags or ())
     if as_json:
         print_json([run.to_json() for run in runs])
     elif runs:
         print_runs(runs)
+    elif name or tags:
+        say("No run matches. `vftui ls` lists them all.")
     else:
         say(
             "There are no runs yet. Start one with `vftui run config.toml`, or write one with `vftui init NAME`."
@@ -35,7 +46,7 @@ def report(
 ) -> None:
     """Print a run's results, live or finished.
 
-    RUN is a folder, the start or end of an id, or 'last', the default.
+    RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
     """
     from vftui.analysis.results import break_down, summarise
     from vftui.cli.output import print_json

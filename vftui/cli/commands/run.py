@@ -10,10 +10,12 @@ from vftui.cli.options import (
     Detach,
     FailUnder,
     Model,
+    Name,
     NoUi,
     Output,
     Rollouts,
     Shuffle,
+    Tags,
     Target,
     Tasks,
     as_overrides,
@@ -25,6 +27,14 @@ from vftui.cli.options import (
 def run(
     arguments: Target = None,
     model: Model = None,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="Try each value of a key. It may be repeated.")
+    ] = None,
+    race: Annotated[
+        bool, typer.Option("--race", help="Stop each eval once another is clearly better.")
+    ] = False,
+    name: Name = None,
+    tags: Tags = None,
     tasks: Tasks = None,
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,
@@ -35,19 +45,24 @@ def run(
     as_json: AsJson = False,
     detach: Detach = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the config and tasks; call no model.")
+        bool, typer.Option("--dry-run", help="Show the evals and estimate their cost; call no model.")
     ] = False,
 ) -> None:
-    """Run an eval.
+    """Run an eval, or a grid of them.
 
-    CONFIG is a TOML file, and TASKSET a taskset's name or .py file.
+    Every model runs on every taskset, with every varied value.
+    CONFIG is a TOML file, and TASKSET a taskset's name or .py file. Either may be repeated, and so may -m.
     Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
     """
-    from vftui.config.load import command_switches
+    from vftui.config.arguments import command_switches
     from vftui.control.launch import EngineSpec
 
     named = as_overrides(
         model=model,
+        vary=vary,
+        race="true" if race else None,
+        name=name,
+        tag=tags,
         num_tasks=tasks,
         num_rollouts=rollouts,
         max_concurrent=concurrent,
@@ -58,9 +73,9 @@ def run(
     spec = EngineSpec(arguments=[*(arguments or []), *named])
     dry_in_config, plain_in_config = command_switches(spec.arguments)
     if dry_run or dry_in_config:
-        from vftui.cli.launch.no_model import show_plan
+        from vftui.cli.launch.dry_run import show_plan
 
-        show_plan(spec, as_json)
+        show_plan(spec.arguments, as_json)
         return
     from vftui.cli.launch import drive
 
@@ -73,6 +88,10 @@ def resume(
     rollouts: Rollouts = None,
     concurrent: Concurrent = None,
     fail_under: FailUnder = None,
+    add_model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Run this model too. --client flags then are its own."),
+    ] = None,
     replay: Annotated[
         Literal["lenient", "strict", "off"],
         typer.Option(help="lenient lets noise such as clock times pass; strict does not; off starts over."),
@@ -93,19 +112,21 @@ def resume(
 ) -> None:
     """Go on with a run. Stored replies are replayed, not paid for again.
 
-    RUN is a folder, the start or end of an id, or 'last', the default.
+    RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
     Settings that cannot change a score may be given, such as --max-cost-usd 10. A larger -n or -r grows the run.
     """
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec
 
-    folder, overrides = split_run(arguments or [])
+    folder, evals, overrides = split_run(arguments or [])
     named = as_overrides(
         num_tasks=tasks, num_rollouts=rollouts, max_concurrent=concurrent, fail_under=fail_under
     )
     spec = EngineSpec(
         arguments=[*overrides, *named],
         resume=folder,
+        evals=evals,
+        add_models=add_model or [],
         replay=replay,
         rerun_changed=rerun_changed,
         reprice=reprice,
@@ -131,8 +152,10 @@ def rescore(
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec
 
-    folder, rest = split_run(arguments or [])
+    folder, evals, rest = split_run(arguments or [])
     named = as_overrides(max_concurrent=concurrent, output_dir=output, fail_under=fail_under)
     raise typer.Exit(
-        drive(EngineSpec(arguments=[*rest, *named], rescore=folder), no_ui=no_ui, as_json=as_json)
+        drive(
+            EngineSpec(arguments=[*rest, *named], rescore=folder, evals=evals), no_ui=no_ui, as_json=as_json
+        )
     )

@@ -19,8 +19,9 @@ def table(
     ] = "text",
     as_json: AsJson = False,
 ) -> None:
-    """Rank models and settings on each taskset, and mark those that are tied with the best.
+    """Rank models and settings on each taskset.
 
+    It marks those that are tied with the best.
     Each RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
     """
     from vftui.analysis.ranking import rank

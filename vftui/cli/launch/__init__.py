@@ -27,8 +27,8 @@ def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) ->
         return run_headless(spec, as_json)
     from vftui.cli.launch.tui import open_app, run_with_app
 
-    if spec.resume and (folder := RunFolder(Path(spec.resume))).is_live():
-        if spec != EngineSpec(resume=spec.resume):
+    if spec.resume and (folder := RunFolder(Path(spec.resume)).only(spec.evals)).is_live():
+        if spec != EngineSpec(resume=spec.resume, evals=spec.evals):
             raise InputError(
                 "the run is live, so its settings cannot be changed. Use `vftui ctl`, or stop it first."
             )

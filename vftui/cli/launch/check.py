@@ -11,8 +11,8 @@ from vftui.cli.output import print_fields, print_json, say
 from vftui.clients.check import CheckTarget, EndpointCheck, Finding
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool, judge_endpoint
+from vftui.config.arguments import evals_from_arguments
 from vftui.config.endpoint import resolve_endpoint
-from vftui.config.load import config_from_arguments
 from vftui.config.plugins import JudgeConfig, judge_configs_in
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND, ModelCall, Spend
@@ -28,9 +28,10 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
     # The findings say all that the log would warn of.
     with capture_log(lambda notice: None):
         with redirect_stdout(sys.stderr):
-            config = config_from_arguments([*arguments, "--dry_run=false"], default_taskset="arithmetic")
-            subjects = _subjects(config)
-        for notice in config.notices:
+            specs = evals_from_arguments([*arguments, "--dry_run=false"], default_taskset="arithmetic")
+            config, found = specs[0].config, [each for spec in specs for each in _subjects(spec.config)]
+            subjects = [each for at, each in enumerate(found) if each not in found[:at]]
+        for notice in dict.fromkeys(notice for spec in specs for notice in spec.config.notices):
             say(f"warning: {notice}")
         calls: list[ModelCall] = []
         try:

@@ -10,7 +10,7 @@ from vftui.analysis.summary import Summary
 from vftui.cli.launch.host import EngineHost, exit_soon, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
-from vftui.config.load import command_switches, config_from_arguments
+from vftui.config.arguments import command_switches, config_from_arguments
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import InputError

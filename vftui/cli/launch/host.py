@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from vftui.cli.output import say
 from vftui.clients.gate import SIGTERM_DRAIN_SECONDS
-from vftui.config.load import config_from_arguments
+from vftui.config.arguments import evals_from_arguments
 from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine, Watch
@@ -34,7 +34,8 @@ Opening = Callable[[], AbstractAsyncContextManager[Engine]]
 
 
 def host_engine(spec: EngineSpec, callbacks: StartupCallbacks, watch: Watch) -> RunFolder:
-    return host(lambda: _open(spec, callbacks), watch)
+    folder = host(lambda: _open(spec, callbacks), watch)
+    return folder.only(spec.evals) if spec.resume and not spec.add_models else folder
 
 
 def host(opening: Opening, watch: Watch) -> RunFolder:
@@ -169,7 +170,7 @@ def _tune_for(concurrency: int) -> None:
 
 def _open(spec: EngineSpec, callbacks: StartupCallbacks) -> AbstractAsyncContextManager[Engine]:
     if not (spec.resume or spec.rescore):
-        return open_engine(NewRun(config_from_arguments(spec.arguments)), callbacks)
+        return open_engine(NewRun(evals_from_arguments(spec.arguments)), callbacks)
     from vftui.engine.resume.open import ResumedRun
     from vftui.engine.resume.rescore import RescoredRun
 

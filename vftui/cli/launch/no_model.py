@@ -1,4 +1,4 @@
-"""Loads a config's tasks and calls no model, for `--dry-run`, `validate` and `debug`."""
+"""Loads a config's tasks and calls no model, for `validate` and `debug`."""
 
 import asyncio
 import contextlib
@@ -15,14 +15,13 @@ from typing import Any
 import typer
 
 from vftui.cli.output import print_json, say
-from vftui.config.load import config_from_arguments, to_table, to_toml
-from vftui.control.launch import EngineSpec
-from vftui.core.formatting import count_of, duration
+from vftui.config.arguments import evals_from_arguments
+from vftui.core.errors import InputError
+from vftui.core.formatting import duration
 from vftui.core.secrets import redact
-from vftui.core.text import Json, clean, from_json, one_line
-from vftui.engine.create import check_output_folder
+from vftui.core.text import Json, clean, one_line
 from vftui.engine.log import capture_log
-from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
+from vftui.engine.plan.plan import EvalPlan, plan_evals
 from vftui.engine.validate import SetupCheck, try_tasks
 from vftui.runtimes.base import ProgramResult, Runtime
 
@@ -48,37 +47,16 @@ def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, A
             working.result()
 
     with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
-        config = config_from_arguments(["--model=none", *arguments, "--dry_run=false"])
+        specs = evals_from_arguments([*arguments, "--dry_run=false"], default_model="none")
+        if len(tasksets := dict.fromkeys(spec.taskset for spec in specs)) > 1:
+            raise InputError(
+                f"this command takes one taskset, but the config has {', '.join(tasksets)}. Name one alone."
+            )
         with ExitStack() as stack:
-            [plan] = plan_evals(stack, config, calls="none")
+            [plan] = plan_evals(stack, specs[:1], calls="none")
             asyncio.run(until_signalled(plan))
     if received:
         raise typer.Exit(128 + received[0])
-
-
-def show_plan(spec: EngineSpec, as_json: bool) -> None:
-    with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
-        config = config_from_arguments([*spec.arguments, "--dry_run=false"])
-        check_output_folder(config.output_dir)
-        check_endpoints(config)
-        with ExitStack() as stack:
-            [plan] = plan_evals(stack, config)
-            config = plan.config
-            tasks, first, entry = len(plan.tasks), plan.tasks.task(0), next(plan.tasks.entries())
-    rollouts = tasks * config.num_rollouts
-    if as_json:
-        print_json(
-            {
-                "config": to_table(config),
-                "tasks": tasks,
-                "rollouts": rollouts,
-                "first_task": from_json(entry.data),
-            }
-        )
-        return
-    print(clean(redact(to_toml(config))))
-    print(f"# {count_of(tasks, 'task')}, {count_of(rollouts, 'rollout')}. No model was called.")
-    print(f"# First prompt: {one_line(first.data.prompt_text, 300)}")
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from vftui.cli.launch.host import exit_soon, host, interrupted_code
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
 from vftui.clients.gate import Stop
-from vftui.config.load import config_from_arguments
+from vftui.config.arguments import config_from_arguments
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks
 from vftui.store.catalog import shown_path

@@ -3,14 +3,17 @@
 import shlex
 import sys
 import time
+from pathlib import Path
 
 from vftui.analysis import present
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.present import summary_fields
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.cli.output import columns, print_fields, print_json, print_table, say
-from vftui.core.errors import BlockedError, GroupError
+from vftui.core.errors import BlockedError, GroupError, StoreError
 from vftui.core.text import one_line
+from vftui.store.filters import parse
+from vftui.store.folder import RunFolder
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
@@ -19,7 +22,19 @@ _HOW_TO_CHANGE = {
 }
 
 _NARROWEST_MODEL = 10
-_RUN_COLUMNS = ("run", "age", "status", "taskset", "model", "done", "errors", "reward", "cost")
+_RUN_COLUMNS = (
+    "run",
+    "name",
+    "tags",
+    "age",
+    "status",
+    "taskset",
+    "model",
+    "done",
+    "errors",
+    "reward",
+    "cost",
+)
 _GROUP_COLUMNS = ("reward", "95% CI", "tasks", "scored", "errors", "cost")
 _NUMERIC = ("age", "done", "tasks", "scored", "errors", "reward", "cost")
 
@@ -31,17 +46,37 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
     if as_json:
         print_json(summary.to_json())
     else:
-        print_fields(f"{run.taskset} · {run.model} · {run.harness} · {run.runtime}", summary_fields(summary))
-    if run.status == "stopped":
+        variant = "" if summary.evals else run.evals[0].variant
+        title = " · ".join(
+            filter(None, [run.name, run.taskset, run.model, variant, run.harness, run.runtime])
+        )
+        print_fields(title, summary_fields(summary))
+        if summary.evals:
+            _print_ranking_of(summary)
+    if summary.status == "stopped" and not run.live:
         say(f"Stopped: {run.note}")
     if run.live:
-        say(f"Still running. Watch it with: vftui browse {shlex.quote(run.path)}")
+        say(f"Still running. Watch it with: vftui browse {shlex.quote(run.address)}")
     elif not run.served and (summary.rollouts.unfinished or _errors_to_retry(summary)):
         doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
         flags = " --max-cost-usd DOLLARS" if run.stop_reason == "budget" else ""
-        say(f"{doing} with: vftui resume {shlex.quote(run.path)}{flags}")
+        say(f"{doing} with: vftui resume {shlex.quote(run.address)}{flags}")
         if how := _HOW_TO_CHANGE.get(run.stop_reason or ""):
-            say(f"Resume reads the run's own config, not yours. Change it with {how}.")
+            which = f" For one model alone, resume `{run.path}:MODEL`." if summary.evals else ""
+            say(f"Resume reads the run's own config, not yours. Change it with {how}.{which}")
+
+
+def _print_ranking_of(summary: Summary) -> None:
+    from vftui.analysis.ranking import rank_summaries
+    from vftui.cli.output.ranking import print_ranking
+
+    print()
+    try:
+        print_ranking(
+            rank_summaries([(RunFolder(Path(summary.run.path)), summary)], parse(summary.where or ""))
+        )
+    except StoreError as error:  # The run may have stopped for this very reason.
+        say(f"warning: {error}")
 
 
 def _errors_to_retry(summary: Summary) -> int:
@@ -69,9 +104,13 @@ def print_runs(runs: list[ListedRun]) -> None:
 
 
 def print_groups(breakdown: Breakdown) -> None:
-    rows = present.summary_rows([group.summary for group in breakdown.groups], time.time())
-    shown = present.filled(_GROUP_COLUMNS, rows)
+    """With several evals, each has its own line in each group."""
+    parts = [(group.value, each) for group in breakdown.groups for each in group.summary.each_eval]
+    rows = present.summary_rows([summary for _, summary in parts], time.time())
+    for row, (_, summary) in zip(rows, parts, strict=True):
+        row["eval"] = summary.run.evals[0].name if breakdown.whole.evals and breakdown.field != "eval" else ""
+    shown = present.filled(("eval", *_GROUP_COLUMNS), rows)
     table = [[breakdown.field.removeprefix("task."), *shown]]
-    for group, row in zip(breakdown.groups, rows, strict=True):
-        table.append([present.value_cell(group.value), *(row[key] for key in shown)])
+    for (value, _), row in zip(parts, rows, strict=True):
+        table.append([present.value_cell(value), *(row[key] for key in shown)])
     print_table(table, numeric=[at for at, key in enumerate(shown, 1) if key in _NUMERIC])

@@ -73,6 +73,14 @@ class RemoteEpisode(Episode):
     def is_waiting(self) -> bool:
         return super().is_waiting if self.runs else self._state.is_waiting
 
+    @property
+    def is_backing_off(self) -> bool:
+        return super().is_backing_off if self.runs else self._state.is_backing_off
+
+    @property
+    def is_calling(self) -> bool:
+        return super().is_calling if self.runs else self._state.is_calling
+
     def live_text(self) -> str:
         self.watched_until = time.monotonic() + _WATCH_SECONDS
         return self._state.live_text
@@ -167,7 +175,14 @@ class WorkerClient:
             now = time.monotonic()
             watched = {key for key, episode in self.episodes.items() if episode.watched_until > now}
             commands = WorkerCommands(
-                self._starts, self._cancels, watched, self._committed, gate.paused, gate.stop, self._granted
+                self._starts,
+                self._cancels,
+                watched,
+                self._committed,
+                gate.paused,
+                gate.stop,
+                dict(gate.eval_stops),
+                self._granted,
             )
             self._starts, self._cancels, self._granted = [], {}, []
             if commands.starts or commands.cancels or commands != last:
@@ -185,6 +200,8 @@ class WorkerClient:
             self._in_flight = report.in_flight
             for name, level, text in report.logs:
                 logging.getLogger(name).log(level, "%s", text)
+            for eval_id, stop in report.eval_stops.items():
+                gate.halt_eval(eval_id, stop.reason, stop.message)
             if report.stop:
                 gate.halt(report.stop.reason, report.stop.message)
             self._update_episodes(report)

@@ -33,9 +33,8 @@ class WorkerSpec:
     """All that a worker needs to load the run's tasks for itself."""
 
     version: str
-    config: Json
-    evals: list[Json]
-    """Each `EvalSpec`, as a table."""
+    evals: dict[int, list[Json]]
+    """Each eval's config and labels, by its id."""
     files: bytes
     """A zip of the files that the config names, each under its absolute path."""
     shipped: list[str]
@@ -75,6 +74,7 @@ class WorkerCommands:
     """The latest ticket whose writes are in the store."""
     paused: bool = False
     stop: Stop | None = None
+    eval_stops: dict[int, Stop] = field(default_factory=dict)
     granted: list[int] = field(default_factory=list)
     """The reservations whose calls may now be sent."""
 
@@ -83,6 +83,8 @@ class WorkerCommands:
 class EpisodeState:
     phase: Phase
     is_waiting: bool = False
+    is_backing_off: bool = False
+    is_calling: bool = False
     live_text: str = ""
     """Only while someone watches it."""
 
@@ -111,6 +113,7 @@ class WorkerUpdate:
     """The calls that wait on the budget, by a number that the worker gives them."""
     charges: dict[int, Charge | None] = field(default_factory=dict)
     stop: Stop | None = None
+    eval_stops: dict[int, Stop] = field(default_factory=dict)
 
 
 def pack_traces(runs: list[AgentRun], root: Path) -> bytes:

@@ -5,18 +5,19 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from vftui.config.load import to_table
+from vftui.config.evals import EvalSpec
+from vftui.config.load import load_config, to_table
+from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json
 from vftui.engine.executors.protocol import WorkerSpec
-from vftui.engine.plan.plan import EvalPlan, EvalSpec
+from vftui.engine.plan.plan import EvalPlan
 
 MAX_BYTES = 512 << 20
 MAX_FILES = 50_000
@@ -31,7 +32,7 @@ _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
     configs = [agent.config for plan in plans for agent in plan.agents.values()]
-    tables = [to_table(config.model_copy(update={"output_dir": None})) for config in configs]
+    tables = list(map(_table_of, configs))
     named = dict(_named_paths([{name: table.get(name) for name in _NAMES_FILES} for table in tables]))
     variables = {name for config in configs for name in config.harness.forward_env}
     for config, key in product(configs, _NAMES_VARIABLES):
@@ -47,8 +48,7 @@ def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
         raise InputError(f"cannot send {error.filename} to the workers: {error.strerror}.") from None
     return WorkerSpec(
         version("vftui"),
-        tables[0],
-        [asdict(plan.spec) for plan in plans],
+        {plan.id: [_table_of(plan.config), plan.spec.labels] for plan in plans},
         files,
         list(named),
         str(Path.cwd()),
@@ -56,8 +56,8 @@ def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
     )
 
 
-def unpack(spec: WorkerSpec, root: Path) -> tuple[Json, list[EvalSpec]]:
-    """The config and the evals, with the paths that were shipped now leading below `root`."""
+def unpack(spec: WorkerSpec, root: Path) -> dict[int, EvalSpec]:
+    """The evals by their ids, with the paths that were shipped now leading below `root`."""
     with zipfile.ZipFile(io.BytesIO(spec.files)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o777 | 0o600)
@@ -69,7 +69,13 @@ def unpack(spec: WorkerSpec, root: Path) -> tuple[Json, list[EvalSpec]]:
             return [moved(item) for item in value]
         return f"{root}{value}" if isinstance(value, str) and _file_part(value) in spec.shipped else value
 
-    return moved(spec.config), [EvalSpec(**table) for table in moved(spec.evals)]
+    return {
+        at: EvalSpec.of(load_config(None, table), labels) for at, (table, labels) in moved(spec.evals).items()
+    }
+
+
+def _table_of(config: RunConfig) -> Json:
+    return to_table(config.model_copy(update={"output_dir": None}))
 
 
 def _file_part(value: str) -> str:

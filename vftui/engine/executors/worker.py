@@ -14,7 +14,6 @@ from typing import Any
 from vftui.clients.budget import CallSize, Charge, Reservation
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
-from vftui.config.load import load_config
 from vftui.core.aio import end_tasks
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.secrets import redact
@@ -139,16 +138,19 @@ class Worker:
             self._stack.enter_context(tempfile.TemporaryDirectory(prefix="vftui-files-"))
         ).resolve()
         try:
-            table, evals = unpack(spec, root)
             (cwd := Path(f"{root}{spec.cwd}")).mkdir(parents=True, exist_ok=True)
             self._stack.enter_context(contextlib.chdir(cwd))
-            self._plans = plan_evals(self._stack, config := load_config(None, table), evals)
-            check_endpoints(config)
-            raise_file_limit(config.max_concurrent)
-            await Executor(self._plans).open(self._stack, lambda text: None)
+            evals = unpack(spec, root)
+            self._config = config = next(iter(evals.values())).config
+            raise_file_limit(config.max_concurrent + len(evals) - 1)
+            plans = plan_evals(self._stack, list(evals.values()), ids=list(evals))
+            for plan in plans:
+                check_endpoints(plan.config)
+            self._plans = {plan.id: plan for plan in plans}
+            await Executor(plans).open(self._stack, lambda text: None)
         except InputError as error:
             return redact(str(error).replace(str(root), ""))
-        self._gate = RunGate(config.max_cost_usd, self._budget)
+        self._gate = RunGate(config.max_cost_usd, self._budget, evals=len(plans))
         self._stack.enter_context(self._gate.watched(self._sink.urgent.set))
         return None
 
@@ -160,6 +162,8 @@ class Worker:
             gate.pause(commands.paused)
         if commands.stop:
             gate.halt(commands.stop.reason, commands.stop.message)
+        for eval_id, stop in commands.eval_stops.items():
+            gate.halt_eval(eval_id, stop.reason, stop.message)
         for start in commands.starts:
             self._start(start)
         for key in commands.cancels.keys() & self._active.keys():
@@ -175,9 +179,11 @@ class Worker:
         report = self._sink.take_report()
         for key, (episode, _) in self._active.items():
             text = redact(episode.live_text()) if key in self._watched else ""
-            if self._reported.get(key) != (state := EpisodeState(episode.phase, episode.is_waiting, text)):
+            waits = episode.is_waiting, episode.is_backing_off, episode.is_calling
+            if self._reported.get(key) != (state := EpisodeState(episode.phase, *waits, text)):
                 report.states[key] = self._reported[key] = state
         report.in_flight, report.stop = self._gate.in_flight, self._gate.stop
+        report.eval_stops = dict(self._gate.eval_stops)
         return report
 
     async def close(self) -> None:
@@ -188,7 +194,7 @@ class Worker:
                 run_work_folder(self._context.run_uid).rmdir()
 
     def _start(self, start: Start) -> None:
-        context, plan = self._context or self._open_context(start), self._plans[start.eval_id - 1]
+        context, plan = self._context or self._open_context(start), self._plans[start.eval_id]
         data = plan.tasks.entry(start.position).data if start.position < len(plan.tasks) else ""
         if digest(data.replace(str(self._root), "").encode()) != start.data_hash:
             self._gate.halt(
@@ -234,7 +240,7 @@ class Worker:
     def _open_context(self, start: Start) -> RunContext:
         for owner in start.earlier_owners:
             end_labelled(f"{owner}/")
-        config = self._plans[0].config
+        config = self._config
         self._context = context = RunContext(
             run_uid=start.run_uid,
             owner=start.owner,

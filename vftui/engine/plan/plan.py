@@ -4,12 +4,14 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from contextlib import AsyncExitStack, ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, Literal
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
+from vftui.config.evals import EvalSpec
 from vftui.config.flags import merge
 from vftui.config.load import load_config, to_table
 from vftui.config.plugins import HarnessConfig, TasksetConfig, judge_configs_in
@@ -27,7 +29,8 @@ from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.store.rows import AGENT
 from vftui.tasks.checks import check_handlers
-from vftui.tasks.task import AnyTask, has_group_rewards, read_system_prompt
+from vftui.tasks.decorators import marks
+from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt
 from vftui.tasks.taskset import AnyTaskset
 from vftui.tasks.tools.toolset import AnyToolset
 
@@ -38,19 +41,6 @@ _MOST_ROLLOUTS = 10_000_000
 
 Calls = Literal["all", "judges", "none"]
 """Which models a plan will call, and so whose keys and prices it needs."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvalSpec:
-    """How one eval differs from the run's config. It is plain data, which the run stores and workers are sent."""
-
-    name: str | None = None
-    """Its model's, unless one is given."""
-    overrides: Json = field(default_factory=dict)
-    agents: dict[str, Json] = field(default_factory=dict)
-    """Each further agent's overrides of the eval's config, and `trainable = false` if its scores do not count."""
-    episode: str | None = None
-    """The function in the taskset's module that is given each `Episode` to play. Without one, the agent runs once."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,12 +82,22 @@ class EvalPlan:
 
     @property
     def name(self) -> str:
-        return self.spec.name or self.config.model
+        return self.spec.full_name
 
     @property
     def agent(self) -> AgentPlan:
         """The first, which has the eval's own config."""
         return self.agents[AGENT]
+
+    @property
+    def has_steps(self) -> bool:
+        return any(cls.iter_steps is not Task.iter_steps for cls in self.task_types)
+
+    @property
+    def is_one_plain_turn(self) -> bool:
+        """Whether nothing comes between the prompt and the one reply."""
+        interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in self.task_types)
+        return self.config.harness.id == "null" and not (interacts or self.has_steps or self.taskset.tools)
 
     def endpoints(self, with_agents: bool = True) -> list[Endpoint]:
         if with_agents and self.config.executor.type == "server":
@@ -117,28 +117,33 @@ def check_endpoints(config: RunConfig, with_agent: bool = True) -> None:
 
 
 def plan_evals(
-    stack: ExitStack | AsyncExitStack, config: RunConfig, specs: Sequence[EvalSpec] = (), calls: Calls = "all"
+    stack: ExitStack | AsyncExitStack,
+    specs: Sequence[EvalSpec],
+    calls: Calls = "all",
+    ids: Sequence[int] = (),
 ) -> list[EvalPlan]:
-    """The first eval has the run's own config, and each other overrides that. Their tasks last until `stack` closes."""
+    """Plan each eval. Its id is its place from 1, unless `ids` are given. Its tasks last until `stack` closes."""
+    if specs[1:] and specs[0].config.executor.type == "server":
+        raise InputError("a server has one taskset and its own settings, so a run through it has one eval.")
     plans: list[EvalPlan] = []
-    for spec in specs or [EvalSpec()]:
-        own = _overridden(plans[0].config if plans else config, spec.overrides)
-        tasks = stack.enter_context(closing(TaskCache(system_prompt_of(own))))
-        plans.append(plan_eval(own, tasks, calls, spec, len(plans) + 1))
-    if (rollouts := sum(len(plan.tasks) * plan.config.num_rollouts for plan in plans)) > _MOST_ROLLOUTS:
-        raise InputError(
-            f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
-        )
-    if len({plan.name for plan in plans}) < len(plans):
-        raise InputError("two evals have the same name. Give each its own.")
+    for eval_id, spec in zip(ids or count(1), specs, strict=False):
+        tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
+        try:
+            plans.append(plan_eval(spec, tasks, calls, eval_id))
+        except InputError as error:
+            if not specs[1:]:
+                raise
+            raise InputError(f"eval {spec.full_name}: {error}") from error
+        if (rollouts := sum(len(plan.tasks) * plan.config.num_rollouts for plan in plans)) > _MOST_ROLLOUTS:
+            raise InputError(
+                f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
+            )
     return plans
 
 
-def plan_eval(
-    config: RunConfig, tasks: TaskCache, calls: Calls, spec: EvalSpec | None = None, eval_id: int = 1
-) -> EvalPlan:
+def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) -> EvalPlan:
     """Load the eval's tasks into `tasks`, and check each against every agent."""
-    spec, taskset = spec or EvalSpec(), build_plugin(registry.TASKSET, config.taskset)
+    config, taskset = spec.config, build_plugin(registry.TASKSET, spec.config.taskset)
     boots = calls != "judges" and config.executor.type != "server"
     resolvers = {AGENT: _AgentResolver(config, taskset, boots)}
     for name, table in spec.agents.items():
@@ -176,7 +181,7 @@ def plan_eval(
     }
     return EvalPlan(
         id=eval_id,
-        spec=spec,
+        spec=replace(spec, config=agents[AGENT].config),
         config=agents[AGENT].config,
         taskset=taskset,
         tasks=tasks,

@@ -74,7 +74,8 @@ class TaskCache:
     def fill(self, taskset: AnyTaskset, config: RunConfig, check: Callable[[AnyTask], None]) -> None:
         name = taskset.config.name
         try:
-            for task in stream_tasks(taskset, config.num_tasks, config.shuffle, config.seed, config.select):
+            selection = config.num_tasks, config.shuffle, config.seed, config.select
+            for task in stream_tasks(taskset, *selection, needs_random_order=config.race):
                 if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
                     raise InputError(
                         f"taskset '{name}': load() gave a {type(task).__name__}. "

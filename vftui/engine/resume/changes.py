@@ -20,8 +20,6 @@ from vftui.engine.resume.settings import ScoreSettings
 from vftui.store import lifecycle
 from vftui.store.rows import EvalInfo
 from vftui.store.writer import Write
-from vftui.tasks.decorators import marks
-from vftui.tasks.task import Task
 
 MARKING = "marking"
 """The key of the hash of vftui's own marking code."""
@@ -126,7 +124,7 @@ def stored_identity(stored: EvalInfo, plan: EvalPlan) -> Json:
 
 def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
     # With nothing between the prompt and the one reply, no change to a taskset can have altered that reply.
-    unsure = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
+    unsure = Effect.REPLAY if plan.is_one_plain_turn else Effect.RESAMPLE
     changes = []
     for name, was, now in ScoreSettings(plan.config).differences(old, new):
         if (name, now) == ("on_block", "score"):
@@ -160,7 +158,7 @@ def changed_classes(
             if (now := plan.tasks.entry(match.positions[row["id"]]).type) != row["type"]:
                 rows.append((now, row["id"]))
     described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
-    effect = Effect.REPLAY if _is_one_plain_turn(plan) else Effect.RESAMPLE
+    effect = Effect.REPLAY if plan.is_one_plain_turn else Effect.RESAMPLE
     return [Change("code", described, effect)] if rows else [], (lifecycle.SET_TASK_TYPE, rows)
 
 
@@ -192,21 +190,12 @@ def _touches(name: str, was: Any, now: Any, plan: EvalPlan) -> Callable[[Any], b
         return lambda row: bool(row["stop_condition"] == STOPPED_BY_A_BLOCK)
     if name == "timeout.rollout":
         # Where it is unset, a task's own applies. An early step's timeout does not always show in the row.
-        is_raised = was and now and now > was and not _has_steps(plan)
+        is_raised = was and now and now > was and not plan.has_steps
     else:
         is_raised = name in LIMITS and (now is None or (was is not None and now > was))
     if is_raised:
         return lambda row: bool(row["truncated"])
     return (lambda row: bool(row["truncated"] or row["turns"] >= now)) if name == "max_turns" else None
-
-
-def _has_steps(plan: EvalPlan) -> bool:
-    return any(cls.iter_steps is not Task.iter_steps for cls in plan.task_types)
-
-
-def _is_one_plain_turn(plan: EvalPlan) -> bool:
-    interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in plan.task_types)
-    return plan.config.harness.id == "null" and not (interacts or _has_steps(plan)) and not plan.taskset.tools
 
 
 def _differences(old: Json, new: Json) -> Iterator[tuple[str, str]]:

@@ -5,17 +5,22 @@ import logging
 import os
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+from vftui.config.evals import EvalSpec
 from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun, load_config, to_table
+from vftui.config.load import SavedRun, to_table
+from vftui.config.saved import load_saved
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.text import Json
-from vftui.engine.create import eval_row, save_config, task_batches
+from vftui.core.text import Json, to_json_text
+from vftui.engine.context import raise_file_limit
+from vftui.engine.create import eval_row, new_identity, save_config, task_batches
 from vftui.engine.open import RunSetup
-from vftui.engine.plan.plan import EvalPlan, EvalSpec, check_endpoints, plan_evals
+from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.queue import RolloutQueue
 from vftui.engine.resume.changes import (
     MARKING,
@@ -35,7 +40,7 @@ from vftui.engine.resume.stored_scoring import Marks
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.rows import EvalInfo, RunInfo
+from vftui.store.rows import BEATEN, EvalInfo, RunInfo
 from vftui.store.writer import Write, Writer, WriterOwner, open_writer
 
 log = logging.getLogger(__name__)
@@ -50,6 +55,8 @@ class ResumedRun(RunSetup):
         self._folder = RunFolder(Path(spec.resume).absolute())
         self._pairings: dict[int, TaskPairing] = {}
         self._refs: dict[int, set[str]] = {}
+        self._specs: list[EvalSpec] = []
+        self._changed_tasksets: set[str] = set()
         self._writes: list[Write] = []
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
@@ -71,22 +78,31 @@ class ResumedRun(RunSetup):
             if Path(run.cwd).is_dir():  # The taskset may open files by relative paths.
                 stack.callback(_return_to, Path.cwd())
                 os.chdir(run.cwd)
-            config = load_config(folder.config, arguments.overrides, SavedRun(run.config, run.settings))
-            defaults = StoredDefaults(reader, config)
+            self._specs = self._load(run, arguments.overrides)
+            defaults = StoredDefaults(reader, self._specs[0].config)
             self.calls_the_agent = run.rescored_from is None
-            specs = [EvalSpec(**each.spec) for each in run.evals]
-            plans = plan_evals(stack, config, specs, "all" if self.calls_the_agent else "judges")
-            for plan, stored in zip(plans, run.evals, strict=True):
-                self._plan_writes(
-                    reader, run, plan, stored, defaults.spelt_out(stored_identity(stored, plan))
-                )
+            added = range(len(run.evals) + 1, len(self._specs) + 1)
+            ids = [*(self._spec.evals or range(1, added.start)), *added]
+            raise_file_limit(len(ids))
+            chosen = [self._specs[eval_id - 1] for eval_id in ids]
+            plans = plan_evals(stack, chosen, "all" if self.calls_the_agent else "judges", ids)
+            identities = {}
+            for plan in plans:
+                self._specs[plan.id - 1] = plan.spec
+                if plan.id in added:
+                    identities[plan.id] = self._plan_new_eval(reader, plan, plans)
+                else:
+                    stored = run.evals[plan.id - 1]
+                    old = defaults.spelt_out(stored_identity(stored, plan))
+                    identities[plan.id] = self._plan_writes(reader, run, plan, stored, old)
+            self._plan_eval_rows(run, plans, identities)
         return plans
 
     async def open_store(
         self, stack: AsyncExitStack, plans: list[EvalPlan], owner: WriterOwner, last_writes: Iterable[Write]
     ) -> tuple[RunFolder, Writer]:
         writer = await stack.enter_async_context(open_writer(self._folder.database, owner=owner))
-        save_config(self._folder, plans[0].config)
+        save_config(self._folder, self._specs)
         # New tasks are no part of the run until they have rollouts, so an interrupted resume may have left some.
         if any(pairing.new for pairing in self._pairings.values()):
             await writer.transact(lifecycle.DROP_UNUSED_TASKS)
@@ -110,13 +126,56 @@ class ResumedRun(RunSetup):
             reader, plans, lambda eval_id, task_id: pairings[eval_id].positions[task_id], strict
         )
 
+    def _load(self, run: RunInfo, overrides: Json) -> list[EvalSpec]:
+        spec, stored = self._spec, [SavedRun(each.config, each.settings, each.spec) for each in run.evals]
+        if run.rescored_from and spec.add_models:
+            raise InputError(f"{run.path} is a rescoring of {run.rescored_from}. Add the model to that run.")
+        specs = load_saved(self._folder.config, overrides, stored, spec.evals, spec.add_models)
+        if specs[0].config.race and not all(each.config["shuffle"] for each in run.evals):
+            raise InputError(
+                f"{run.path} took its tasks in order, and a race needs them shuffled. Start a new run."
+            )
+        return specs
+
+    def _address(self, run: RunInfo) -> str:
+        """What the user has named."""
+        chosen = tuple(each for each in run.evals if each.id in self._spec.evals)
+        return replace(run, evals=chosen, is_part=True).address if chosen else run.path
+
+    def _next_task_id(self, reader: RunReader) -> int:
+        return lifecycle.next_task_id(reader) + sum(len(each.new) for each in self._pairings.values())
+
+    def _plan_new_eval(self, reader: RunReader, plan: EvalPlan, plans: list[EvalPlan]) -> Json:
+        """Note the writes that add an eval, and return its identity. Evals with the same tasks share them."""
+        check_endpoints(plan.config)
+        content = plan.tasks.content.digest()
+        same = [
+            each.id for each in plans if each.id in self._pairings and each.tasks.content.digest() == content
+        ]
+        self._pairings[plan.id] = pairing = (
+            TaskPairing(self._pairings[same[0]].positions)
+            if same
+            else match_tasks([], plan.tasks, self._next_task_id(reader))
+        )
+        self._refs[plan.id], numbers = set(), range(plan.config.num_rollouts)
+        self._writes.append(lifecycle.add_rollouts(product(pairing.positions, [plan.id], numbers)))
+        return new_identity(plan)
+
+    def _plan_eval_rows(self, run: RunInfo, plans: list[EvalPlan], identities: dict[int, Json]) -> None:
+        """An eval that a race has beaten stays so, unless the race is off or its taskset's results are to change."""
+        config, beaten = plans[0].config, {each.id for each in run.evals if each.stop_reason == BEATEN}
+        stays = config.race and not self._spec.evals
+        for plan in plans:
+            is_beaten = stays and plan.id in beaten and plan.spec.taskset not in self._changed_tasksets
+            self._writes.insert(0, eval_row(plan, identities[plan.id], BEATEN if is_beaten else None))
+        self._writes.append((lifecycle.SET_NAME_AND_TAGS, [(config.name, to_json_text(config.tags))]))
+
     def _plan_writes(
         self, reader: RunReader, run: RunInfo, plan: EvalPlan, stored: EvalInfo, old: Json
-    ) -> None:
-        """Compare one eval with what is stored of it, and refuse it or note the writes that let it go on."""
+    ) -> Json:
+        """Refuse an eval that has changed, or note the writes that let it go on. Returns its identity."""
         spec, config, tasks = self._spec, plan.config, lifecycle.tasks_of(reader, plan.id)
-        next_id = lifecycle.next_task_id(reader) + sum(len(each.new) for each in self._pairings.values())
-        self._pairings[plan.id] = pairing = match_tasks(tasks, plan.tasks, next_id)
+        self._pairings[plan.id] = pairing = match_tasks(tasks, plan.tasks, self._next_task_id(reader))
         self._refs[plan.id] = {row["ref"] for row in tasks if pairing.new}
         new = old | identity_of(plan)
         of_classes, set_classes = changed_classes(tasks, plan, pairing)
@@ -130,7 +189,15 @@ class ResumedRun(RunSetup):
         # An eval that got no answer, say for a mistyped model, has nothing that a new setting could spoil.
         has_results, table = lifecycle.has_results(reader, plan.id), to_table(config)
         if not spec.rerun_changed:
-            refuse_changes(run, stored.config, table, changes if has_results else [], pairing, spec.arguments)
+            refuse_changes(
+                run.only(plan.id),
+                self._address(run),
+                stored.config,
+                table,
+                changes if has_results else [],
+                pairing,
+                spec.arguments,
+            )
         # Only now, since a model that cannot be changed needs no key or price.
         check_endpoints(config, self.calls_the_agent)
         new |= address_of(plan) if self.calls_the_agent else {}
@@ -143,8 +210,10 @@ class ResumedRun(RunSetup):
             *price_earlier_calls(reader, plan, stored.config, table, spec.reprice),
             set_classes,
             *requeue_writes(reader, plan, spec, pairing, changes, _must_mark_again(old, new, plan)),
-            eval_row(plan, new),
         ]
+        if (changes and has_results) or pairing.removed:
+            self._changed_tasksets.add(plan.spec.taskset)
+        return new
 
 
 def _must_mark_again(old: Json, new: Json, plan: EvalPlan) -> bool:

@@ -28,9 +28,15 @@ _OF_LIMITS = (
 
 
 def refuse_changes(
-    run: RunInfo, was: Json, now: Json, changes: list[Change], match: TaskPairing, flags: list[str]
+    run: RunInfo,
+    address: str,
+    was: Json,
+    now: Json,
+    changes: list[Change],
+    match: TaskPairing,
+    flags: list[str],
 ) -> None:
-    """Raise InputError, naming each change, unless the eval can go on as it is."""
+    """Raise InputError, naming each change, unless the eval can go on as it is. `address` is what was resumed."""
     grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
     found = [change.description for change in changes] + ([] if grew else match.describe())
     if now["num_rollouts"] < was["num_rollouts"]:
@@ -39,9 +45,9 @@ def refuse_changes(
         effect = max((change.effect for change in changes), default=Effect.NONE)
         only_limits = changes and all(change.touches for change in changes)
         raise InputError(
-            f"{run.path} cannot go on as it is, because this has changed since it ran:\n"
+            f"{run.address} cannot go on as it is, because this has changed since it ran:\n"
             + "".join(f"  {line}\n" for line in found)
-            + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([run.path, *flags])} --rerun-changed\n"
+            + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([address, *flags])} --rerun-changed\n"
             + (_OF_LIMITS if only_limits else _CONSEQUENCES[effect])
         )
 
@@ -71,6 +77,7 @@ def requeue_writes(
         kept = {row["id"] for row in members}
         flipped = [row["id"] for row in rows if row["counted"] != (row["id"] in kept)]
         counted += [(rollout_id in kept, rollout_id) for rollout_id in flipped]
+        counted += [(False, row["id"]) for row in rows if row["skipped"] and row["id"] not in kept]
         missing = range(len(rows), wanted) if members else range(0)
         places += [(task_id, plan.id, number) for number in missing]
         # One that returns may have sat out a change of model or code, so nothing of it can be trusted.

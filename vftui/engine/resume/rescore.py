@@ -3,14 +3,18 @@
 import contextlib
 import logging
 import shlex
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from vftui.config.aliases import normalise
+from vftui.config.evals import EvalSpec
 from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun, load_config
+from vftui.config.grid import expand
+from vftui.config.load import ConfigFile, SavedRun
 from vftui.config.run import RunConfig
+from vftui.config.saved import load_saved
 from vftui.config.select import SelectConfig
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
@@ -33,7 +37,7 @@ from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
-from vftui.store.rows import RunInfo
+from vftui.store.rows import BEATEN, WON, EvalInfo, RunInfo
 from vftui.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -49,73 +53,111 @@ class RescoredRun(NewRun):
     def __init__(self, spec: EngineSpec) -> None:
         assert spec.rescore is not None
         self._source = RunFolder(Path(spec.rescore).absolute())
+        self._chosen = spec.evals
         self._arguments = parse_arguments(spec.arguments)
+        self._identities: dict[int, Json] = {}
+        self._sources: dict[int, tuple[int, list[int]]] = {}
+        """For each eval, its id in the old run, and that of each of its tasks."""
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
-        words, source = self._arguments.words, self._source
+        words = self._arguments.words
         if len(words) > 1:
             raise InputError("rescore takes a run, at most one config file, and --KEY VALUE settings.")
-        self._old = old = stack.enter_context(RunReader(source))
-        run = old.info()
-        _refuse_source(run)
-        config = self._load_config(stack, run, Path(words[0]).absolute() if words else source.config)
-        defaults = StoredDefaults(old, config)
-        check_endpoints(config, with_agent=False)
-        [plan] = plan_evals(stack, config, calls="judges")
-        self.origin, self._identity = {"rescored_from": run.id}, identity_of(plan) | defaults.marker
-        was, tasks = defaults.spelt_out(stored_identity(run.evals[0], plan)), lifecycle.tasks_of(old, plan.id)
-        changes = changes_between(was, self._identity, plan)
+        self._old = old = stack.enter_context(RunReader(self._source))
+        whole = old.info()
+        with RunReader(self._source.only(self._chosen)) as chosen:
+            run = chosen.info()
+            _refuse_source(run, lifecycle.has_unfinished(chosen))
+        specs = self._load(stack, whole, run, Path(words[0]).absolute() if words else None)
+        defaults = StoredDefaults(old, specs[0].config)
+        for spec in specs:
+            check_endpoints(spec.config, with_agent=False)
+        plans = plan_evals(stack, specs, calls="judges")
+        self.origin = {"rescored_from": run.id}
+        differs = [self._match(plan, stored, defaults) for plan, stored in zip(plans, run.evals, strict=True)]
+        if not (any(differs) or words):
+            log.warning(
+                "no change to the scoring was found. Rescore reads the run's own config; "
+                "to use yours: vftui rescore %s CONFIG",
+                shlex.quote(run.address),
+            )
+        return plans
+
+    def identity(self, plan: EvalPlan) -> Json:
+        return self._identities[plan.id]
+
+    async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
+        await super().fill(writer, plans)
+        for plan in plans:
+            await _copy_traces(self._old, *self._sources[plan.id], self.rollout_ids(plans, plan), writer)
+
+    def _load(self, stack: AsyncExitStack, whole: RunInfo, run: RunInfo, path: Path | None) -> list[EvalSpec]:
+        here, overrides = Path.cwd(), self._arguments.overrides
+        if Path(run.cwd).is_dir():
+            stack.enter_context(contextlib.chdir(run.cwd))
+        if path in (None, self._source.config):
+            stored = [SavedRun(each.config, each.settings, each.spec) for each in whole.evals]
+            loaded = load_saved(self._source.config, overrides, stored, self._chosen)
+            specs = [loaded[each.id - 1] for each in run.evals]
+        else:
+            specs = _of_the_same_names(run, expand([(ConfigFile.read(path), overrides)]))
+        flags = normalise(overrides)
+        for spec, was in zip(specs, run.evals, strict=True):
+            config = spec.config
+            _keep_selection(config, was.config, flags)
+            # Two runs of one name could not be told apart by it.
+            config.name, config.race = config.name if "name" in flags else None, False
+            if config.on_block == "score" != was.config.get("on_block"):
+                raise InputError(
+                    "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call "
+                    f"to the agent's model: vftui resume {shlex.quote(run.address)} --on-block score"
+                )
+        check_output_folder(specs[0].config.output_dir)
+        specs[0].config.output_dir = specs[0].config.output_dir or here / new_run_path(specs[0].config)
+        return specs
+
+    def _match(self, plan: EvalPlan, stored: EvalInfo, defaults: StoredDefaults) -> bool:
+        """Find an eval's stored traces, or refuse it. Returns whether anything about its scoring has changed."""
+        old = self._old
+        self._identities[plan.id] = identity = identity_of(plan) | defaults.marker
+        was, tasks = defaults.spelt_out(stored_identity(stored, plan)), lifecycle.tasks_of(old, stored.id)
+        changes = changes_between(was, identity, plan)
         pairing = match_tasks(tasks, plan.tasks, lifecycle.next_task_id(old))
         if plan.config.harness.runtime.type == "auto":
             # No runtime is started, and the run stored the one it chose.
             changes = [change for change in changes if change.name != "harness.runtime.type"]
         _refuse_other_changes(changes)
-        check_rescoring(plan, lifecycle.lossy_names(old), run.path)
-        self._sources = _source_tasks(
-            old, plan, pairing, {row["id"]: row["idx"] for row in tasks if row["counted"]}
+        check_rescoring(plan, lifecycle.lossy_names(old), old.info().path)
+        by_id = {row["id"]: row["idx"] for row in tasks if row["counted"]}
+        self._sources[plan.id] = stored.id, _source_tasks(old, plan, pairing, by_id)
+        return bool(changes or pairing.describe() or was.get(MARKING) != identity[MARKING])
+
+
+def _of_the_same_names(run: RunInfo, specs: list[EvalSpec]) -> list[EvalSpec]:
+    """The evals of another config that stand for the run's."""
+    if len(specs) == len(run.evals) == 1:
+        return specs
+    by_name = {spec.full_name: spec for spec in specs}
+    if missing := [each.name for each in run.evals if each.name not in by_name]:
+        raise InputError(
+            f"the config has no eval '{missing[0]}'. Give it the run's models, tasksets and [vary]."
         )
-        if not (changes or pairing.describe() or words or was.get(MARKING) != self._identity[MARKING]):
-            log.warning(
-                "no change to the scoring was found. Rescore reads the run's own config; "
-                "to use yours: vftui rescore %s CONFIG",
-                shlex.quote(run.path),
-            )
-        return [plan]
-
-    def identity(self, plan: EvalPlan) -> Json:
-        return self._identity
-
-    async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
-        await super().fill(writer, plans)
-        await _copy_traces(self._old, self._sources, plans[0].config.num_rollouts, writer)
-
-    def _load_config(self, stack: AsyncExitStack, run: RunInfo, path: Path) -> RunConfig:
-        here, overrides = Path.cwd(), self._arguments.overrides
-        if Path(run.cwd).is_dir():
-            stack.enter_context(contextlib.chdir(run.cwd))
-        saved = SavedRun(run.config, run.settings) if path == self._source.config else None
-        config = load_config(path, overrides, saved)
-        _keep_selection(config, run.config, normalise(overrides))
-        check_output_folder(config.output_dir)
-        config.output_dir = config.output_dir or here / new_run_path(config)
-        if config.on_block == "score" != run.config.get("on_block"):
-            raise InputError(
-                "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call to "
-                f"the agent's model: vftui resume {shlex.quote(run.path)} --on-block score"
-            )
-        return config
+    return [by_name[each.name] for each in run.evals]
 
 
-def _refuse_source(run: RunInfo) -> None:
+def _refuse_source(run: RunInfo, has_unfinished: bool) -> None:
     if run.served:
         raise InputError(
             f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to rescore."
         )
-    if run.status != "finished":
-        raise InputError(f"{run.path} is {run.status}. Only a finished run can be rescored; resume it first.")
-    if run.evals[1:] or run.evals[0].spec.get("episode"):
+    if run.status != "finished" and (has_unfinished or run.live or not run.is_part):
         raise InputError(
-            f"{run.path} has several evals or agents. Score it again with `vftui resume --rerun-changed`."
+            f"{run.address} is {run.status}. Only a finished run can be rescored; resume it first."
+        )
+    if any(each.spec.get("episode") or each.stop_reason in (BEATEN, WON) for each in run.evals):
+        raise InputError(
+            f"{run.address} has several agents, or was cut short by a race. "
+            "Score it again with `vftui resume --rerun-changed`."
         )
 
 
@@ -154,11 +196,14 @@ def _source_tasks(old: RunReader, plan: EvalPlan, match: TaskPairing, by_id: dic
     return [by_position[position] for position in range(len(plan.tasks))]
 
 
-async def _copy_traces(old: RunReader, sources: list[int], rollouts: int, writer: Writer) -> None:
+async def _copy_traces(
+    old: RunReader, eval_id: int, sources: list[int], ids: Iterator[int], writer: Writer
+) -> None:
+    """`ids` are those of the new rollouts, in the order of their tasks."""
     uid, again, collector = old.info().uid, [], GarbageCollector(writer.transact)
-    for position, task_id in enumerate(sources):
-        for row in old.rollouts_of([task_id]):
-            [stored], rollout_id = old.attempt(row.id).traces, position * rollouts + row.number + 1
+    for task_id in sources:
+        for row in (row for row in old.rollouts_of([task_id]) if row.eval_id == eval_id):
+            [stored], rollout_id = old.attempt(row.id).traces, next(ids)
             trace = stored.trace
             calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
             trace.calls, trace.judge_calls = [], []

@@ -98,7 +98,7 @@ class AgentRun:
         return Trace(id=trace_id, task=TraceTask(type(self.task).__name__, self.task.data))
 
     def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
-        return CallContext(self.recorder, replay_cache)
+        return CallContext(self.recorder, replay_cache, self.job.plan.id)
 
     async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
         runtime = await self._in_phase(Phase.BOOT, self._boot, resources)
@@ -141,7 +141,7 @@ class AgentRun:
             model_text=partial(_model_text, self.trace),
             pause_timeout=self.caller.clock.held,
             fail=self._runtime_failed,
-            halt=partial(context.gate.halt, "runtime"),
+            halt=partial(context.gate.halt_eval, self.job.plan.id, "runtime"),
             watch_disk=partial(context.disk.add, self._disk),
         )
         with blame(SandboxError, "starting the runtime"):

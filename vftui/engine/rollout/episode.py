@@ -60,6 +60,15 @@ class Episode:
         """Whether a call of its is held back, by a pause, a stop, the budget or a backoff."""
         return any(run.caller.is_waiting for run in self.runs)
 
+    @property
+    def is_backing_off(self) -> bool:
+        return any(run.caller.backoffs for run in self.runs)
+
+    @property
+    def is_calling(self) -> bool:
+        """Whether a call of its is in flight."""
+        return any(run.caller.streams for run in self.runs)
+
     def live_text(self) -> str:
         return next(filter(None, (run.caller.live_text() for run in reversed(self.runs))), "")
 
@@ -165,7 +174,7 @@ class Episode:
             is_cancelled=self.is_cancelled,
             is_superseded=self.is_superseded,
             interrupted=is_being_cancelled(),
-            run_is_stopping=self._context.gate.stop is not None,
+            run_is_stopping=self._context.gate.stop_of(self.job.plan.id) is not None,
             disk_breach=self._disk.breach,
             met_a_full_disk=partial(self._context.disk.spoiled, self._disk),
             failure=self._runtime_failure or failure,

@@ -37,7 +37,7 @@ class Groups:
         failure = _missing_member(members) or (
             None if episode.ran_on_a_server else await self._score(members)
         )
-        if episode.is_superseded or (failure and self._context.gate.stop):
+        if episode.is_superseded or (failure and self._context.gate.stop_of(job.plan.id)):
             return
         # One of them may have been cancelled meanwhile. Nothing is awaited from here, so all commit together.
         failure = failure or _missing_member(members)

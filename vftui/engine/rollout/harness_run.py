@@ -89,7 +89,7 @@ async def run_harness(
         trace.stop(stop_condition(trace, ending, harness.config))
     except ProviderError:
         if isinstance(session.refusal, Failure):
-            await client.refusals.gave_up(None, session.refusal)
+            await client.refusals.gave_up(caller.eval_id, None, session.refusal)
         raise
 
 

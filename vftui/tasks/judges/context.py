@@ -98,7 +98,7 @@ class JudgeContext:
                 answer = await client.call(caller, template, outgoing, check=check)
             except Failure as failure:
                 with caller.clock.held():
-                    await client.refusals.gave_up(name, failure)
+                    await client.refusals.gave_up(caller.eval_id, name, failure)
                 raise ProviderError(f"judge '{name}': {failure}", failure.status) from None
             await caller.flush()
         if answer.response.finish_reason == BLOCKED:

@@ -8,6 +8,7 @@ from vftui.analysis.results import summarise
 from vftui.analysis.summary import Summary
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
+from vftui.config.evals import EvalSpec
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND
 from vftui.core.errors import InputError
@@ -48,7 +49,7 @@ class _Trial(NewRun):
     def __init__(
         self, config: RunConfig, runner: TrialRunner, is_listed: bool, keys: list[str] | None
     ) -> None:
-        super().__init__(config)
+        super().__init__([EvalSpec(config)])
         self.is_listed, self.hidden = is_listed, (runner.folder,)
         self._clients, self._keys = runner.clients, keys
 

@@ -107,7 +107,8 @@ class RequestQueue(RolloutQueue):
             await engine.writer.transact(
                 *add_requested_rollouts(index, self._plan.tasks.entry(index), request.ids)
             )
-            self._page.extend(row for each in request.ids for row in pending_by_id(self._reader, each))
+            rows = (row for each in request.ids for row in pending_by_id(self._reader, each))
+            self._evals[self._plan.id].page.extend(rows)
             engine.scheduler.wake()
             await self._wait_for(engine, request)
             await engine.writer.transact()

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from typing import Literal
 
 from vftui.compat.traces import remainder_of, to_episode, to_trace
+from vftui.config.evals import EvalSpec
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, describe
 from vftui.core.secrets import redact
@@ -50,7 +51,7 @@ class EnvServer:
     def __init__(self, run: "ServedRun", engine: Engine) -> None:
         self._socket, self._protocol, self._tasks = run.socket, run.protocol, run.tasks
         self._policies, self._queue = run.policies, run.requests
-        self._engine, self._plan = engine, engine.plans[0]
+        self._engine, self._plan = engine, engine.plans[1]
         self._terms = terms_of(self._plan)
         self._answering: set[asyncio.Task[None]] = set()
         self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
@@ -199,11 +200,11 @@ class ServedRun(NewRun):
     outlives_endpoints = True
 
     def __init__(self, config: RunConfig, address: str, protocol: Protocol) -> None:
-        super().__init__(config)
+        super().__init__([EvalSpec(config)])
         self.address, self.protocol, self.origin = address, protocol, {"served": protocol}
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
-        config = self._config
+        config = self._specs[0].config
         if config.executor.type != "local":
             raise InputError(
                 "a server runs its rollouts itself. Remove [executor], or pass --executor.type local."
@@ -218,7 +219,7 @@ class ServedRun(NewRun):
         for notice in config.notices:
             log.warning("%s", notice)
         plan = plan_eval(
-            config, self.tasks, "none"
+            self._specs[0], self.tasks, "none"
         )  # Each request, and not the config, says how large a group is.
         if plan.group_types and self.protocol == "0.4":
             raise InputError(

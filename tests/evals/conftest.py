@@ -1,0 +1,1 @@
+from tests.analysis.conftest import vftui  # noqa: F401

@@ -1,0 +1,53 @@
+"""Finds the evals that another clearly beats, by a test that stays valid however often it is looked at.
+
+For each ordered pair, a bettor starts with 1 and stakes a fixed share of what it has on each task's difference. If
+the first eval is no better than the second, its wealth is a supermartingale, and by Ville's inequality ever reaches
+W with a chance of at most 1/W (Waudby-Smith and Ramdas, 2024). The same holds for the mean over several shares.
+"""
+
+from array import array
+from collections.abc import Iterable
+from itertools import permutations
+from math import isnan, nan
+
+from vftui.analysis.significance import LEVEL
+
+# The best share is about the true difference over its mean square, so each size of difference has one near it.
+_SHARES = (0.03, 0.07, 0.15, 0.3, 0.55, 0.9)
+
+
+class RaceTest:
+    """The evals of one taskset. Where their true means are equal, any is beaten in at most 5% of races."""
+
+    def __init__(self, evals: Iterable[int]) -> None:
+        self._rewards = {each: array("d") for each in evals}
+        self.left = set(self._rewards)
+        self._wealth = {pair: [1.0] * len(_SHARES) for pair in permutations(self._rewards, 2)}
+        self._tasks_bet_on = dict.fromkeys(self._wealth, 0)
+        self._enough = len(self._wealth) / LEVEL * len(_SHARES)
+
+    def add(self, eval_id: int, reward: float | None) -> None:
+        """Give an eval's mean reward on its next task, from 0 to 1. Tasks must come in the order that they began."""
+        self._rewards[eval_id].append(nan if reward is None else reward)
+
+    def drop_beaten(self) -> dict[int, int]:
+        """Take out of `left` each eval that is now beaten. Returns those, each with the one that beat it."""
+        beaten = {}
+        for winner, loser in permutations(sorted(self.left), 2):
+            if {winner, loser} <= self.left and self._has_beaten(winner, loser):
+                self.left.remove(loser)
+                beaten[loser] = winner
+        return beaten
+
+    def _has_beaten(self, winner: int, loser: int) -> bool:
+        pair, ours, theirs = (winner, loser), self._rewards[winner], self._rewards[loser]
+        wealth, start = self._wealth[pair], self._tasks_bet_on[pair]
+        self._tasks_bet_on[pair] = end = min(len(ours), len(theirs))
+        for task in range(start, end):
+            if (difference := ours[task] - theirs[task]) and not isnan(difference):
+                wealth[:] = [
+                    each * (1 + share * difference) for each, share in zip(wealth, _SHARES, strict=True)
+                ]
+                if sum(wealth) >= self._enough:
+                    return True
+        return False

@@ -1,0 +1,72 @@
+"""`--dry-run`: what a run would do and about what it would cost, with no call."""
+
+import sys
+from contextlib import ExitStack, redirect_stdout
+
+from vftui.cli.output import print_json, print_table, say
+from vftui.config.arguments import evals_from_arguments
+from vftui.config.load import to_table, to_toml
+from vftui.core.formatting import count_of, money
+from vftui.core.secrets import redact
+from vftui.core.text import Json, clean, from_json, one_line
+from vftui.engine.create import plan_new_run
+from vftui.engine.log import capture_log
+from vftui.engine.plan.estimate import LONG_REPLY, cost_range
+from vftui.engine.plan.plan import EvalPlan
+
+
+def show_plan(arguments: list[str], as_json: bool) -> None:
+    with (
+        redirect_stdout(sys.stderr),
+        capture_log(lambda notice: say(f"warning: {notice}")),
+        ExitStack() as stack,
+    ):
+        plans = plan_new_run(stack, evals_from_arguments([*arguments, "--dry_run=false"]))
+        evals, config = list(map(_as_json, plans)), plans[0].config
+        first, entry = plans[0].tasks.task(0), plans[0].tasks.entry(0)
+    tasks = sum({each["taskset"]: each["tasks"] for each in evals}.values())
+    rollouts, costs = sum(each["rollouts"] for each in evals), [each["cost_usd"] for each in evals]
+    cost = None if None in costs else [sum(ends) for ends in zip(*costs, strict=True)]
+    if as_json:
+        whole = {"tasks": tasks, "rollouts": rollouts, "cost_usd": cost, "evals": evals}
+        print_json({"config": to_table(config), **whole, "first_task": from_json(entry.data)})
+        return
+    if plans[1:]:
+        rows = [
+            [each["name"], f"{each['tasks']:,}", f"{each['rollouts']:,}", _range(each["cost_usd"])]
+            for each in evals
+        ]
+        print_table([["eval", "tasks", "rollouts", "cost"], *rows], numeric=(1, 2, 3))
+        print(f"\n# {count_of(len(evals), 'eval')}, {count_of(rollouts, 'rollout')}. No model was called.")
+    else:
+        print(clean(redact(to_toml(config))))
+        print(f"# {count_of(tasks, 'task')}, {count_of(rollouts, 'rollout')}. No model was called.")
+    if cost is None:
+        print("# Cost: unknown. Set client.price for each model that has no listed price.")
+    elif cost[1]:
+        print(f"# Cost: about {_range(cost)}, from very short replies to long ones")
+        print(f"# (sampling.max_tokens, or {LONG_REPLY:,} tokens).{_budget(config.max_cost_usd, cost)}")
+    print(f"# First prompt: {one_line(first.data.prompt_text, 300)}")
+
+
+def _as_json(plan: EvalPlan) -> Json:
+    return {
+        "name": plan.name,
+        "model": plan.config.model,
+        "taskset": plan.spec.taskset,
+        "vary": plan.spec.vary,
+        "tasks": len(plan.tasks),
+        "rollouts": len(plan.tasks) * plan.config.num_rollouts,
+        "cost_usd": cost_range(plan),
+        "config": to_table(plan.config),
+    }
+
+
+def _range(ends: list[float] | None) -> str:
+    return "unknown" if ends is None else f"{money(ends[0])} to {money(ends[1])}"
+
+
+def _budget(budget: float | None, cost: list[float]) -> str:
+    if budget is None or budget >= cost[1]:
+        return ""
+    return f" The budget of {money(budget)} {'will' if budget < cost[0] else 'may'} stop it early."

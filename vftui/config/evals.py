@@ -1,0 +1,137 @@
+"""A run's evals: each one's config and names, the rules that they must keep together, and the file that saves them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import tomli_w
+
+from vftui.config.aliases import peek
+from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.load import for_toml, to_table, to_toml
+from vftui.config.run import RUN_KEYS, RunConfig
+from vftui.config.variants import variant_names
+from vftui.core.errors import InputError
+from vftui.core.text import Json
+from vftui.plugins.registry import taskset_name
+
+MOST_EVALS = 200
+
+
+@dataclass(frozen=True)
+class EvalSpec:
+    """One eval, as it was asked for. All but `config` is plain data, which the run stores and workers are sent."""
+
+    config: RunConfig
+    name: str | None = None
+    """Unset, it is made of the next three."""
+    model_name: str | None = None
+    taskset_name: str | None = None
+    """Set if the run has several tasksets, or the user has named this one."""
+    variant: str = ""
+    """`vary` in short."""
+    vary: Json = field(default_factory=dict)
+    """Its value of each key that the run varies."""
+    shared: Json = field(default_factory=dict)
+    """By dotted key, what `config` would have without its model's own settings. A model that is added gets that."""
+    agents: dict[str, Json] = field(default_factory=dict)
+    """Each further agent's overrides of `config`, and `trainable = false` if its scores do not count."""
+    episode: str | None = None
+    """The function in the taskset's module that is given each `Episode` to play. Without one, the agent runs once."""
+
+    @classmethod
+    def of(cls, config: RunConfig, labels: Json) -> "EvalSpec":
+        given = {key: value for key, value in labels.items() if key in _LABELS}
+        for key, value in given.items():
+            if not isinstance(value, _LABELS[key]):
+                raise InputError(f"an eval's labels.{key} should not be {value!r:.60}. Remove it.")
+        return cls(config, **given)
+
+    @property
+    def labels(self) -> Json:
+        """The fields besides `config` that are set."""
+        return {key: value for key in _LABELS if (value := getattr(self, key))}
+
+    @property
+    def model(self) -> str:
+        return self.model_name or self.config.model
+
+    @property
+    def taskset(self) -> str:
+        return self.taskset_name or taskset_name(dict(self.config.taskset))
+
+    @property
+    def full_name(self) -> str:
+        return self.name or ",".join(filter(None, [self.model, self.taskset_name, self.variant]))
+
+
+_LABELS = {each.name: dict if callable(each.default_factory) else str | None for each in fields(EvalSpec)[1:]}
+"""The type of each."""
+
+
+def with_variants(specs: Sequence[EvalSpec]) -> list[EvalSpec]:
+    """Give each key of `vary` the typed value that the config has, and name the variants."""
+    if not any(spec.vary for spec in specs):
+        return list(specs)
+    variants = []
+    for spec in specs:
+        table = to_table(spec.config)
+        found = {key: peek(table, key) for key in spec.vary}
+        variants.append(
+            {key: spec.vary[key] if isinstance(value, dict) else value for key, value in found.items()}
+        )
+    names = variant_names(variants)
+    return [
+        replace(spec, vary=vary, variant=name)
+        for spec, vary, name in zip(specs, variants, names, strict=True)
+    ]
+
+
+def check_together(specs: Sequence[EvalSpec]) -> None:
+    """Raise InputError for evals that cannot be in one run."""
+    check_count(len(specs))
+    if repeated := [name for name, count in Counter(spec.full_name for spec in specs).items() if count > 1]:
+        raise InputError(
+            f"two evals would be named '{repeated[0]}'. Give each model, taskset and varied value once, "
+            "or give each table of [[models]] or [[tasksets]] a name."
+        )
+    first = specs[0].config
+    for key in RUN_KEYS:
+        if any(getattr(spec.config, key) != getattr(first, key) for spec in specs):
+            raise InputError(
+                f"{key} holds for the whole run, but the configs differ in it. Set it with --{key}."
+            )
+    providers: defaultdict[str, set[str]] = defaultdict(set)
+    for config in (spec.config for spec in specs if not spec.config.model.startswith(LOCAL_PREFIX)):
+        for variable in filter(None, [config.client.api_key_var, *config.client.headers_from_env.values()]):
+            providers[variable].update(() if config.client.base_url else [config.model.partition("/")[0]])
+    for variable, names in providers.items():
+        if len(names) > 1:
+            raise InputError(
+                f"the key in {variable} would be sent to {' and '.join(sorted(names))}. Name it in the client of "
+                "its own [[models]] table, or unset it with --client.api-key-var None."
+            )
+    if first.race and max(Counter(spec.taskset for spec in specs).values()) < 2:
+        raise InputError("a race needs two evals of one taskset. Give a second -m, or --vary KEY=A,B.")
+
+
+def check_count(evals: int) -> None:
+    if evals > MOST_EVALS:
+        raise InputError(
+            f"that is {evals:,} evals, and a run holds at most {MOST_EVALS}. Vary less, or split the run."
+        )
+
+
+def evals_to_toml(specs: Sequence[EvalSpec]) -> str:
+    """A config that gives these very evals. Several are written as the run's own keys, and then `[[evals]]`."""
+    if len(specs) == 1 and not specs[0].labels:
+        return to_toml(specs[0].config)
+    tables = [to_table(spec.config) for spec in specs]
+    evals = [
+        {"labels": {key: for_toml(value, Any, key) for key, value in spec.labels.items()}}
+        | {key: value for key, value in table.items() if key not in RUN_KEYS}
+        for spec, table in zip(specs, tables, strict=True)
+    ]
+    own = {key: value for key, value in tables[0].items() if key in RUN_KEYS}
+    return tomli_w.dumps(own | {"evals": evals}, multiline_strings=True)

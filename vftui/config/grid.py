@@ -1,0 +1,249 @@
+"""Expands a config's models, tasksets and varied keys into one eval for each combination."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from vftui.config.aliases import normalise, peek, take
+from vftui.config.base import read_value
+from vftui.config.evals import EvalSpec, check_count, check_together, with_variants
+from vftui.config.flags import merge, put, with_lists
+from vftui.config.load import ConfigFile, check_config, laid_over, to_table
+from vftui.config.plugins import TasksetConfig, judge_configs_in
+from vftui.config.run import RUN_KEYS, RunConfig
+from vftui.core.errors import InputError
+from vftui.core.text import Json, TooDeep, flatten, is_too_deep
+from vftui.plugins import registry
+from vftui.plugins.loading import type_argument
+
+ADDRESS_KEYS = ("base_url", "provider", "api_key_var", "headers", "headers_from_env", "dialect")
+"""The keys of a client that belong to one host."""
+_EXAMPLES = {"models": 'model = "NAME"', "tasksets": 'id = "gsm8k"', "evals": 'model = "NAME"'}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One table of `[[models]]`, `[[tasksets]]` or `[[evals]]`, as keys of a config."""
+
+    table: Json = field(default_factory=dict)
+    labels: Json = field(default_factory=dict)
+    place: str = ""
+    """Such as `models.1`, for error messages. Empty if it came from a flag."""
+
+
+def expand(sources: list[tuple[ConfigFile, Json]]) -> list[EvalSpec]:
+    """The evals of some configs, each with its overrides. Raises InputError."""
+    if any(is_too_deep([file.table, overrides]) for file, overrides in sources):
+        raise InputError(f"a setting is {TooDeep()}.")
+    found = [(file, spec) for file, overrides in sources for spec in _Grid(file, overrides).evals()]
+    specs = with_variants([spec for _, spec in found])
+    if sources[1:]:
+        specs = _told_apart(specs, [file.path.stem if file.path else "" for file, _ in found])
+    if len({spec.taskset for spec in specs}) > 1:
+        specs = [replace(spec, taskset_name=spec.taskset) for spec in specs]
+    check_together(specs)
+    return specs
+
+
+class _Grid:
+    """One config's evals. From the weakest to the strongest: its own keys, a taskset's, a model's, flags, `vary`."""
+
+    def __init__(self, file: ConfigFile, overrides: Json) -> None:
+        self._file, self._table = file, copy.deepcopy(file.table)
+        self._flags = normalise(copy.deepcopy(overrides))
+        self._vary = self._take_vary()
+        self._listed = self._take_entries("evals")
+        self._tasksets = self._take_tasksets()
+        self._models = self._take_models()
+
+    def evals(self) -> Iterator[EvalSpec]:
+        sizes = [len(self._listed), len(self._tasksets), len(self._models), *map(len, self._vary.values())]
+        check_count(math.prod(sizes))
+        for listed, taskset, model in product(self._listed, self._tasksets, self._models):
+            for values in product(*self._vary.values()):
+                vary = dict(zip(self._vary, values, strict=True))
+                config = self._config([listed, taskset], model, vary)
+                labels = listed.labels | taskset.labels | model.labels | ({"vary": vary} if vary else {})
+                if self._models[1:] or model.place:
+                    labels["shared"] = self._share(config, [listed, taskset], model, vary)
+                yield EvalSpec.of(config, labels)
+
+    def _config(self, entries: list[_Entry], model: _Entry, vary: Json) -> RunConfig:
+        table, flags, notices = copy.deepcopy(self._table), copy.deepcopy(self._flags), list[str]()
+        for entry in (*entries, model):
+            if (address := peek(entry.table, "client.base_url")) not in (
+                None,
+                peek(table, "client.base_url"),
+            ):
+                # One host's key must not go to another. One that names no host or model is for all.
+                for layer in (table, flags):
+                    if peek(layer, "client.base_url") not in (None, address) or layer.get("model"):
+                        for key in ADDRESS_KEYS:
+                            take(layer, f"client.{key}")
+            table = laid_over(table, entry.table, notices)
+        for key, value in vary.items():
+            varied: Json = {}
+            put(varied, key, copy.deepcopy(value))
+            flags = laid_over(flags, normalise(varied), [])
+        places = [entry.place for entry in (model, *entries) if entry.place]
+        config = check_config(replace(self._file, table=table), flags, places=places)
+        config.notices.extend(notices)
+        return config
+
+    def _share(self, config: RunConfig, entries: list[_Entry], model: _Entry, vary: Json) -> Json:
+        """Return what the model's own table has changed, as it was before. Judges keep the shared endpoint."""
+        has_own_keys = bool(model.table.keys() - {"model"})
+        plain = self._config(entries, _Entry({"model": config.model}), vary) if has_own_keys else config
+        if plain.client.base_url not in (None, config.client.base_url):
+            for judge in judge_configs_in(config.taskset):
+                if judge.model and not judge.base_url:
+                    for key in (key for key in ADDRESS_KEYS if not getattr(judge, key)):
+                        setattr(judge, key, getattr(plain.client, key))
+        before, after = (flatten(to_table(each) | {"taskset": {}}) for each in (plain, config))
+        shared = {key: before.get(key, "None") for key in before | after if before.get(key) != after.get(key)}
+        # A price beside no model is for all of them.
+        is_for_all = not self._table.get("model") or peek(self._flags, "client.price")
+        price = (
+            plain.client.price.model_dump(exclude_none=True) if plain.client.price and is_for_all else "None"
+        )
+        return {key: value for key, value in shared.items() if not key.startswith("client.price")} | {
+            "client.price": price
+        }
+
+    def _take_vary(self) -> dict[str, list[Any]]:
+        in_file, in_flags = (_varied_keys(layer.pop("vary", {})) for layer in (self._table, self._flags))
+        if both := [key for key in in_flags if peek(self._flags, key) is not None]:
+            raise InputError(f"--{both[0]} sets one value, and --vary gives several. Keep one.")
+        vary = {key: values for key, values in in_file.items() if peek(self._flags, key) is None} | in_flags
+        for key, listed in (("model", "models"), ("taskset", "tasksets"), ("taskset.id", "tasksets")):
+            if key in vary:
+                (self._flags if key in in_flags else self._table)[listed] = vary.pop(key)
+        _refuse_run_keys(normalise({key.partition(".")[0]: {} for key in vary}), "cannot vary")
+        return vary
+
+    def _take_entries(self, key: str, id_key: str = "") -> list[_Entry]:
+        """A flag can change an entry, as `--models.0.name` does, or give the whole list."""
+        if key not in self._table and key not in self._flags:
+            return [_Entry()]
+        listed = self._table.pop(key, None)
+        if key in self._flags:
+            listed = with_lists(merge(listed, read_value(self._flags.pop(key), Any, key), key))
+        if isinstance(listed, list):
+            listed = [{id_key: each} if isinstance(each, str) and id_key else each for each in listed]
+        if not (listed and isinstance(listed, list) and all(isinstance(each, dict) for each in listed)):
+            raise self._problem(
+                key, f"should be a list of tables. Write [[{key}]] above each {_EXAMPLES[key]}."
+            )
+        entries = []
+        for at, table in enumerate(listed):
+            labels = (
+                {name: read_value(value, Any, name) for name, value in table.pop("labels", {}).items()}
+                if key == "evals"
+                else {}
+            )
+            if (name := table.pop("name", None)) is not None:
+                if not (isinstance(name, str) and name.strip() and name.isprintable()):
+                    raise self._problem(f"{key}.{at}.name", "should be one line of text.")
+                labels["name" if key == "evals" else f"{key[:-1]}_name"] = name
+            entries.append(_Entry(table, labels, f"{key}.{at}"))
+        return entries
+
+    def _take_tasksets(self) -> list[_Entry]:
+        entries = self._take_entries("tasksets", "id")
+        if entries[0].place and (peek(self._table, "taskset.id") or peek(self._flags, "taskset.id")):
+            raise self._problem(
+                "tasksets", "is given beside taskset.id. Make that one of the [[tasksets]] too."
+            )
+        return [
+            replace(entry, table=self._of_a_taskset(entry)) if entry.place else entry for entry in entries
+        ]
+
+    def _of_a_taskset(self, entry: _Entry) -> Json:
+        """An entry's keys are the taskset's, but for those such as `num_tasks` that only an eval has."""
+        if "taskset" in entry.table:
+            return _refuse_run_keys(normalise(entry.table), f"cannot be set in {entry.place}")
+        try:
+            name = registry.locate(registry.TASKSET, str(entry.table.get("id")), self._file.folder)
+            known = type_argument(registry.resolve(registry.TASKSET, name), TasksetConfig).model_fields
+        except InputError:  # Checking the config says what is wrong, and where.
+            known = {}
+        of_eval = {
+            key for key in entry.table if key.replace("-", "_") in RunConfig.model_fields.keys() - known
+        }
+        table = {key: entry.table[key] for key in of_eval}
+        table["taskset"] = {key: value for key, value in entry.table.items() if key not in of_eval}
+        return _refuse_run_keys(normalise(table), f"cannot be set in {entry.place}")
+
+    def _take_models(self) -> list[_Entry]:
+        """`-m` picks from the config's `[[models]]`, by name or model, or else adds one."""
+        wanted = (
+            self._flags.pop("model", None)
+            if "models" in self._table or isinstance(self._flags.get("model"), list)
+            else None
+        )
+        entries = self._take_entries("models", "model")
+        for entry in (entry for entry in entries if entry.place):
+            if "id" in entry.table:
+                entry.table.setdefault("model", entry.table.pop("id"))
+            if "model" not in normalise(entry.table) and "model" not in self._table and entry.labels:
+                entry.table["model"] = entry.labels["model_name"]
+            _refuse_run_keys(entry.table, f"cannot be set in {entry.place}")
+        if wanted is None:
+            return entries
+        picked = []
+        for name in wanted if isinstance(wanted, list) else [wanted]:
+            named = [entry for entry in entries if entry.labels.get("model_name") == name]
+            picked += (
+                named
+                or [each for each in entries if each.table.get("model") == name]
+                or [_Entry({"model": name})]
+            )
+        return picked
+
+    def _problem(self, key: str, message: str) -> InputError:
+        return InputError(f"{self._file.where(key)}{key}: {message}")
+
+
+def _varied_keys(table: object, prefix: str = "") -> dict[str, list[Any]]:
+    """The dotted key of each list, whether it was written in quotes or as nested tables."""
+    if not isinstance(table, dict):
+        name = prefix.removesuffix(".") or "KEY"
+        raise InputError(
+            f"vary.{name} should be a list of values, such as [0, 0.7]. As a flag: --vary {name}=A,B"
+        )
+    found: dict[str, list[Any]] = {}
+    for key, value in table.items():
+        name = prefix + key.replace("-", "_")
+        found |= {name: value} if isinstance(value, list) and value else _varied_keys(value, f"{name}.")
+    return found
+
+
+def _refuse_run_keys(table: Json, cannot: str) -> Json:
+    if found := [key for key in table if key in RUN_KEYS]:
+        raise InputError(f"{found[0]} holds for the whole run, so it {cannot}. Set it once, at the top.")
+    return table
+
+
+def _told_apart(specs: list[EvalSpec], files: list[str]) -> list[EvalSpec]:
+    """Name after their files the evals that only those tell apart: as variants, if they read the same data."""
+
+    def data_of(spec: EvalSpec) -> tuple[object, ...]:
+        return tuple(getattr(spec.config.taskset, key, None) for key in ("id", "path", "subset", "split"))
+
+    uses = Counter((spec.full_name, spec.taskset) for spec in specs)
+    unclear = {taskset for (_, taskset), count in uses.items() if count > 1}
+    named = []
+    for spec, file in zip(specs, files, strict=True):
+        if (
+            spec.taskset in unclear
+            and len({data_of(each) for each in specs if each.taskset == spec.taskset}) > 1
+        ):
+            spec = replace(spec, taskset_name=file)
+        elif spec.taskset in unclear:
+            spec = replace(spec, variant=",".join(filter(None, [file, spec.variant])))
+        named.append(spec)
+    return named

@@ -1,0 +1,50 @@
+"""Estimates what an eval will cost, before any call, from the size of its prompts and its limits."""
+
+from vftui.clients.pool import judge_endpoint
+from vftui.clients.prices import Prices
+from vftui.config.endpoint import Endpoint
+from vftui.config.plugins import judge_configs_in
+from vftui.core.calls import Usage
+from vftui.engine.plan.plan import EvalPlan
+
+SHORT_REPLY, LONG_REPLY, MANY_TURNS = 10, 8000, 30
+_CHARS_A_TOKEN = (5.0, 2.5)
+# What an agent's later turn adds to its context: its own reply, and a tool's result or a user's answer.
+_TURN_REPLY, _TURN_INPUT = 1000, 1000
+_JUDGE_PROMPT, _LONG_VERDICT = 300, 2000
+_MOST_SAMPLED = 200
+
+
+def cost_range(plan: EvalPlan) -> tuple[float, float] | None:
+    """Dollars if each rollout is one short reply, and if each goes to its limits. None if a price is not known."""
+    config = plan.config
+    if config.executor.type == "server":
+        return None
+    sampled = [
+        plan.tasks.task(at).data for at in range(0, len(plan.tasks), len(plan.tasks) // _MOST_SAMPLED + 1)
+    ]
+    chars = sum(len(data.prompt_text) + len(data.system_prompt or "") for data in sampled) / len(sampled)
+    least, most = (round(chars / size) for size in _CHARS_A_TOKEN)
+    limits = config.sampling.max_tokens, config.max_output_tokens
+    reply = min(filter(None, limits), default=LONG_REPLY)
+    turns = 1 if plan.is_one_plain_turn else config.max_turns or MANY_TURNS
+    each = reply if turns == 1 else min(reply, _TURN_REPLY)
+    context = turns * most + turns * (turns - 1) // 2 * (each + _TURN_INPUT)
+    agent = plan.agent.endpoint
+    low = [_cost(agent, least, min(reply, SHORT_REPLY), 1)]
+    high = [_cost(agent, context // turns, each, turns)]
+    for judge in judge_configs_in(config.taskset):
+        endpoint = judge_endpoint(judge, config)
+        low.append(_cost(endpoint, least, SHORT_REPLY, 1))
+        high.append(
+            _cost(endpoint, _JUDGE_PROMPT + most + each, judge.sampling.max_tokens or _LONG_VERDICT, 1)
+        )
+    if None in (*low, *high):
+        return None
+    rollouts = len(plan.tasks) * config.num_rollouts
+    return rollouts * sum(filter(None, low)), rollouts * sum(filter(None, high))
+
+
+def _cost(endpoint: Endpoint, prompt_tokens: int, reply_tokens: int, calls: int) -> float | None:
+    cost = Prices(endpoint).cost(Usage(prompt_tokens, reply_tokens))
+    return None if cost is None else cost * calls
