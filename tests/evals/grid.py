@@ -8,9 +8,6 @@ import pytest
 from tests.endpoint import Reply, Tokens
 from tests.resume.support import start
 from tests.support import wait_for
-from vftui.config.arguments import evals_from_arguments
-from vftui.engine.create import NewRun
-from vftui.engine.open import open_engine
 
 SKILL = {"a": 0.56, "b": 0.39, "c": 0.35, "d": 0.22}
 PRICES = {"a": {"input": 3, "output": 15}, "b": {"input": 1, "output": 4}, "c": {"input": 0.1, "output": 0.4}}
@@ -61,13 +58,28 @@ def check_equals_twelve_runs(project, endpoint, *flags):
     usage = whole.json["usage"]["agent"]
     assert (usage["cost_usd"], usage["calls"], usage["unmetered_calls"]) == (pytest.approx(bill), 106, 10)
 
-    evals = {(each["model"], each["taskset"], each["vary"]["taskset.system_prompt"]): each for each in whole.json["evals"]}
+    evals = {
+        (each["model"], each["taskset"], each["vary"]["taskset.system_prompt"]): each
+        for each in whole.json["evals"]
+    }
     assert len(evals) == 12 and len({each["reward"]["mean"] for each in evals.values()}) > 4
     for number, (model, taskset, prompt) in enumerate(product(PRICES, tasksets, PROMPTS)):
         table = taskset | {"system_prompt": prompt}
         project.config(endpoint, name="one.toml", model=model, taskset=table, client={"price": PRICES[model]})
-        alone, within = start(project, config="one.toml", out=f"alone{number}").json, evals[model, taskset["path"][:-4], prompt]
-        for key in ("status", "rollouts", "tasks_scored", "reward", "rewards", "metrics", "pass_at_k", "match"):
+        alone, within = (
+            start(project, config="one.toml", out=f"alone{number}").json,
+            evals[model, taskset["path"][:-4], prompt],
+        )
+        for key in (
+            "status",
+            "rollouts",
+            "tasks_scored",
+            "reward",
+            "rewards",
+            "metrics",
+            "pass_at_k",
+            "match",
+        ):
             assert within[key] == alone[key], key
         for key in ("input_tokens", "output_tokens", "cost_usd"):
             assert within["usage"]["agent"][key] == alone["usage"]["agent"][key], key

@@ -59,7 +59,9 @@ def evals(project, monkeypatch):
 
 def test_a_taskset_beside_a_config_is_a_second_one_with_the_same_settings(evals):
     found = evals("gsm8k mine.toml -m a -m b --vary sampling.temperature=0,0.7 --max-cost-usd 20 --name pick")
-    assert list(found) == [f"{m},{t},temperature={v}" for t in ("gsm8k", "mine") for m in "ab" for v in ("0", "0.7")]
+    assert list(found) == [
+        f"{m},{t},temperature={v}" for t in ("gsm8k", "mine") for m in "ab" for v in ("0", "0.7")
+    ]
     spec = found["b,gsm8k,temperature=0.7"]
     assert (spec.vary, spec.config.sampling.temperature) == ({"sampling.temperature": 0.7}, 0.7)
     assert (spec.config.client.base_url, spec.config.select, spec.config.client.price) == (HERE, None, None)
@@ -70,14 +72,18 @@ def test_a_taskset_beside_a_config_is_a_second_one_with_the_same_settings(evals)
 def test_a_taskset_beside_a_config_that_has_no_other_is_one_eval(evals, project, line):
     project.write("client.toml", 'model = "own"\ntaskset.digits = 3')
     project.write("bare.toml", 'model = "own"\ntaskset.id = "gsm8k"')
-    assert [(name, spec.config.taskset.id) for name, spec in evals(line).items()] == [("own", line.split()[0])]
+    assert [(name, spec.config.taskset.id) for name, spec in evals(line).items()] == [
+        ("own", line.split()[0])
+    ]
 
 
 def test_each_entry_has_its_own_keys_over_the_shared_ones(evals):
     found = {name: spec.config for name, spec in evals("many.toml --sampling.top-p 0.5").items()}
     assert list(found) == [f"{m},{t}" for t in ("arithmetic", "quiz") for m in ("a", "long", "b")]
     assert [found[f"{m},quiz"].sampling.max_tokens for m in ("a", "long", "b")] == [50, 900, 50]
-    assert {(config.sampling.top_p, config.taskset.system_prompt) for config in found.values()} == {(0.5, "Be brief.")}
+    assert {(config.sampling.top_p, config.taskset.system_prompt) for config in found.values()} == {
+        (0.5, "Be brief.")
+    }
     first = found["a,arithmetic"]
     assert (first.taskset.seed, first.seed, first.num_tasks, found["a,quiz"].num_tasks) == (4, 0, 7, None)
 
@@ -103,15 +109,26 @@ def test_the_flag_picks_models_from_the_config_or_adds_one(evals):
 def test_the_harness_a_limit_and_a_prompt_can_vary_and_a_flag_pins_one(evals, project):
     project.write(
         "vary.toml",
-        MINE + '[vary]\nharness = ["null", { id = "bash" }]\n"max-turns" = [1, "None"]\nsampling.seed = [1, 2]',
+        MINE
+        + '[vary]\nharness = ["null", { id = "bash" }]\n"max-turns" = [1, "None"]\nsampling.seed = [1, 2]',
     )
-    found = evals("""vary.toml --sampling.seed 3 --vary 'taskset.system_prompt=["Think, then answer.", ""]'""")
+    found = evals(
+        """vary.toml --sampling.seed 3 --vary 'taskset.system_prompt=["Think, then answer.", ""]'"""
+    )
     spec = found["own,harness=bash,max_turns=none,system_prompt=Think-then-answer"]
-    assert (len(found), spec.config.harness.id, spec.config.max_turns, spec.config.sampling.seed) == (8, "bash", None, 3)
+    assert (len(found), spec.config.harness.id, spec.config.max_turns, spec.config.sampling.seed) == (
+        8,
+        "bash",
+        None,
+        3,
+    )
 
 
 def test_two_files_of_the_same_data_are_variants_and_share_the_runs_keys(evals, project):
-    project.write("terse.toml", 'max_cost_usd = 3\ntaskset = { id = "dataset", path = "mine.csv", prompt_template = "{q}!" }')
+    project.write(
+        "terse.toml",
+        'max_cost_usd = 3\ntaskset = { id = "dataset", path = "mine.csv", prompt_template = "{q}!" }',
+    )
     found = evals("mine.toml terse.toml")
     assert [(name, spec.taskset, spec.config.max_cost_usd) for name, spec in found.items()] == [
         ("own,mine", "mine", 3),
@@ -141,8 +158,14 @@ def test_the_saved_config_gives_the_same_evals(evals, project):
         ("mine.toml --vary max_turns=1,2 --max-turns 3", "Keep one"),
         ("mine.toml --race", "a race needs two evals of one taskset"),
         ("mine.toml --name a:b", "must not be 'last' or hold a colon"),
-        ("mine.toml" + f" --vary seed={','.join(map(str, range(999)))} --vary max_turns=1,2,3", "that is 2,997 evals"),
-        ("gsm8k -m openai/a -m anthropic/b --client.api-key-var K", "K would be sent to anthropic and openai"),
+        (
+            "mine.toml" + f" --vary seed={','.join(map(str, range(999)))} --vary max_turns=1,2,3",
+            "that is 2,997 evals",
+        ),
+        (
+            "gsm8k -m openai/a -m anthropic/b --client.api-key-var K",
+            "K would be sent to anthropic and openai",
+        ),
         ("many.toml --models.1.max-concurrent 3", "cannot be set in models.1"),
         ("many.toml --taskset.id gsm8k", "is given beside taskset.id"),
     ],
@@ -176,5 +199,7 @@ def test_a_command_for_one_eval_refuses_a_second_model(evals):
 
 def test_values_that_begin_alike_get_different_short_names():
     start = "You are a helpful assistant who "
-    variants = [{"a.prompt": start + end, "b.prompt": "/x/y/v1.txt"} for end in ("thinks", "guesses", "thinks")]
+    variants = [
+        {"a.prompt": start + end, "b.prompt": "/x/y/v1.txt"} for end in ("thinks", "guesses", "thinks")
+    ]
     assert variant_names(variants) == [f"a.prompt=You-are-a-helpful~{n},b.prompt=v1.txt" for n in (1, 2, 1)]

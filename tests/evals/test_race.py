@@ -58,7 +58,11 @@ def test_a_race_of_1319_tasks_names_the_best_and_says_what_it_saved(project, end
     assert (result.code, summary["status"], summary["rollouts"]["total"]) == (0, "finished", calls)
     assert calls <= 0.4 * 4 * 1319
     race = summary["race"]
-    assert (race["winners"], race["beaten"], race["saved_rollouts"]) == (["a"], ["d", "c", "b"], 4 * 1319 - calls)
+    assert (race["winners"], race["beaten"], race["saved_rollouts"]) == (
+        ["a"],
+        ["d", "c", "b"],
+        4 * 1319 - calls,
+    )
     assert race["saved_usd"] == pytest.approx(race["saved_rollouts"] * 0.0006, rel=0.1)
     assert f"a won, which saved {race['saved_rollouts']:,} of 5,276 rollouts" in result.stdout
     assert "On sums, a is clearly the best." in result.stdout
@@ -74,7 +78,9 @@ def only_a_is_right(call):
 @pytest.fixture
 def raced(project, endpoint):
     endpoint.script = only_a_is_right
-    project.config(endpoint, taskset=write_sums(project, "sums", 100), models=MODELS[:2], max_concurrent=2, race=True)
+    project.config(
+        endpoint, taskset=write_sums(project, "sums", 100), models=MODELS[:2], max_concurrent=2, race=True
+    )
 
 
 def test_a_stopped_race_goes_on_and_can_be_run_to_the_end(project, endpoint, raced):
@@ -89,7 +95,11 @@ def test_a_stopped_race_goes_on_and_can_be_run_to_the_end(project, endpoint, rac
 def test_an_added_model_races_the_winner_and_the_beaten_stay_out(project, endpoint, raced):
     beaten = start(project).json["evals"][1]
     run = resume(project, add_models=["a2"])
-    assert [each["rollouts"]["scored"] for each in run.json["evals"]] == [100, beaten["rollouts"]["scored"], 100]
+    assert [each["rollouts"]["scored"] for each in run.json["evals"]] == [
+        100,
+        beaten["rollouts"]["scored"],
+        100,
+    ]
     standings = {row.model: row.entries["sums"].standing for row in rank([run.folder]).rows}
     assert (run.code, standings) == (0, {"a": "best", "a2": "tied", "b": "worse"})
 
@@ -103,7 +113,12 @@ def test_tasks_that_end_first_do_not_decide(project, endpoint):
 
     endpoint.script = script
     project.config(endpoint, taskset=write_sums(project, "sums", 60), models=MODELS[:2])
-    assert start(project, "--race").json["race"] == {"winners": [], "beaten": [], "saved_rollouts": 0, "saved_usd": 0}
+    assert start(project, "--race").json["race"] == {
+        "winners": [],
+        "beaten": [],
+        "saved_rollouts": 0,
+        "saved_usd": 0,
+    }
 
 
 SCORED_TO_TEN = """
@@ -125,7 +140,10 @@ def test_rewards_outside_the_range_call_the_race_off(project, endpoint, flags, w
     endpoint.script = "An essay."
     project.config(endpoint, SCORED_TO_TEN, models=MODELS[:2], max_concurrent=2)
     run = start(project, "--race", *flags)
-    assert (run.json["race"]["winners"], any("called off" in each for each in run.notices)) == (winners, not winners)
+    assert (run.json["race"]["winners"], any("called off" in each for each in run.notices)) == (
+        winners,
+        not winners,
+    )
 
 
 def test_a_run_in_order_cannot_become_a_race(project, endpoint):

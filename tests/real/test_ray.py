@@ -204,7 +204,9 @@ def test_three_models_two_prompts_and_two_tasksets_killed_twice_equal_twelve_run
 
 def test_a_bad_key_stops_only_its_eval_and_a_race_goes_on(project, endpoint, cluster):
     endpoint.script = lambda call: Fault.status(401) if call.model == "b" else by_skill(call)
-    project.config(endpoint, taskset=write_sums(project, "sums", 300), models=["a", "b", "d"], max_concurrent=6)
+    project.config(
+        endpoint, taskset=write_sums(project, "sums", 300), models=["a", "b", "d"], max_concurrent=6
+    )
     summary = project.run("--race", *cluster.flags).json
     assert [(each["status"], each["stop_reason"]) for each in summary["evals"]] == [
         ("finished", None),

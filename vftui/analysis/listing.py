@@ -1,7 +1,7 @@
 """The list of known runs, with each one's main results."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from vftui.analysis.results import summarise

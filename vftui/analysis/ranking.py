@@ -15,6 +15,7 @@ from vftui.config.variants import variant_names
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten
 from vftui.core.trace import LIMITS, SAME_WITHIN
+from vftui.plugins.registry import short_name
 from vftui.store.filters import Filter
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -24,6 +25,7 @@ Standing = Literal["best", "tied", "worse", "unknown"]
 """`tied` is not clearly worse than the best, and `unknown` has no scored task in common with it."""
 
 _VARIANT_KEYS = ("sampling", "harness", "taskset", "system_prompt_file", "timeout", "on_block", *LIMITS)
+_NOT_VARIANTS = ("taskset.id", "taskset.default_match", "harness.id")
 # Past this, only the pairs with the best are tested. The correction still counts every pair.
 _MOST_EVALS_FOR_ALL_PAIRS = 16
 
@@ -172,22 +174,28 @@ def _variants(entries: list[Entry]) -> list[str]:
         return [",".join(filter(None, parts)) for parts in zip(variants, more, strict=True)]
 
     variants = [entry.info.variant for entry in entries]
-    tables = [flatten({key: entry.info.config.get(key) for key in _VARIANT_KEYS}) for entry in entries]
-    differing: dict[str, None] = {}
-    for group in alike(variants):
-        for key in (key for at in group for key in tables[at]):
-            if any(tables[at].get(key) != tables[group[0]].get(key) for at in group):
-                differing[key] = None
-    # Another plugin brings other keys with it, which say nothing more.
-    plugins = tuple(key.rpartition(".")[0] for key in differing if key.endswith((".id", ".type")))
-    keys = [key for key in differing if key.removesuffix(".id") in plugins or not key.startswith(plugins)]
-    keys = keys or list(differing)
-    variants = extended(variants, variant_names([{key: table.get(key) for key in keys} for table in tables]))
+    tables = [_settings(entry.info) for entry in entries]
+    keys: dict[str, None] = {}
+    for group in (groups := alike(variants)):
+        found = dict.fromkeys(key for at in group for key in tables[at])
+        differing = [key for key in found if any(tables[at].get(key) != tables[group[0]].get(key) for at in group)]
+        # Another harness brings other keys with it, which say nothing more.
+        keys |= {key: None for key in differing if not ("harness" in differing and key.startswith("harness."))}
+    models = {entries[group[0]].info.model_name for group in groups}
+    names = variant_names([{key: table.get(key) for key in keys} for table in tables])
+    variants = extended(variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)])
     runs = [entry.summary.run for entry in entries]
     for names in ([run.name or "" for run in runs], [run.address for run in runs]):
         repeated = {at for group in alike(variants) for at in group}
         variants = extended(variants, [name if at in repeated else "" for at, name in enumerate(names)])
     return variants
+
+
+def _settings(info: EvalInfo) -> Json:
+    """What the user chose of the keys that bear on a score. Where the taskset's code lies does not."""
+    chosen = flatten({key: value for key, value in info.settings.items() if key in _VARIANT_KEYS}, opens_lists=True)
+    kept = {key: value for key, value in chosen.items() if key not in _NOT_VARIANTS and value != {}}
+    return {"harness": short_name(info.config["harness"]["id"])} | kept
 
 
 def _with_standings(entries: list[Entry], where: Filter | None, pair_by: str | None) -> list[Entry]:

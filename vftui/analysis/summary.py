@@ -228,7 +228,13 @@ class Summary(Billed):
     def eval_json(self) -> Json:
         """An entry of `evals`, for a summary of one eval."""
         info = self.run.evals[0]
-        return {"name": info.name, "id": f"e{info.id}", "vary": info.vary, **self._own_json(), "saved_rollouts": self.rollouts.skipped}
+        return {
+            "name": info.name,
+            "id": f"e{info.id}",
+            "vary": info.vary,
+            **self._own_json(),
+            "saved_rollouts": self.rollouts.skipped,
+        }
 
     def _own_json(self) -> Json:
         evals = self.run.evals

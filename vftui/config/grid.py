@@ -180,6 +180,8 @@ class _Grid:
 
     def _take_models(self) -> list[_Entry]:
         """`-m` picks from the config's `[[models]]`, by name or model, or else adds one."""
+        if isinstance(self._table.get("model"), list) and "models" not in self._table:
+            self._table["models"] = self._table.pop("model")
         wanted = (
             self._flags.pop("model", None)
             if "models" in self._table or isinstance(self._flags.get("model"), list)
@@ -196,7 +198,7 @@ class _Grid:
             return entries
         picked = []
         for name in wanted if isinstance(wanted, list) else [wanted]:
-            named = [entry for entry in entries if entry.labels.get("model_name") == name]
+            named = [entry for entry in entries if entry.labels.get("model_name", entry.table.get("model")) == name]
             picked += (
                 named
                 or [each for each in entries if each.table.get("model") == name]
