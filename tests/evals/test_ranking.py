@@ -12,7 +12,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from tests.ui.runs import StoredRun
-from vftui.analysis.ranking import standings
+from vftui.analysis.standings import standings
 from vftui.core.timing import Phase
 
 
@@ -21,9 +21,9 @@ def store(tmp_path, monkeypatch):
     """`store(name, {model: rewards})`. A reward of None is an error, and rewards that are missing have not run."""
     monkeypatch.chdir(tmp_path)
 
-    def build(name, rewards, taskset=None, **options):
+    def build(folder, rewards, taskset=None, **options):
         evals = [{"model": model, "taskset": taskset} for model in rewards]
-        run = StoredRun(tmp_path / "runs" / name, max(map(len, rewards.values())), evals=evals, **options)
+        run = StoredRun(tmp_path / "runs" / folder, max(map(len, rewards.values())), evals=evals, **options)
         for eval_id, own in enumerate(rewards.values(), 1):
             for task, reward in enumerate(own):
                 rollout = run.rollout(task, eval_id=eval_id)
@@ -34,13 +34,15 @@ def store(tmp_path, monkeypatch):
 
 
 def cells(vftui, *arguments, taskset="gsm8k"):
-    return {row["name"]: row["cells"][taskset] for row in json.loads(vftui("table", *arguments, "--json"))["rows"]}
+    return {
+        row["name"]: row["cells"][taskset] for row in json.loads(vftui("table", *arguments, "--json"))["rows"]
+    }
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_ties_agree_with_mcnemars_test_and_holms_correction(store, vftui, seed):
     rng = random.Random(seed)
-    rewards = {f"m{rate}": [int(rng.random() < rate) for _ in range(80)] for rate in (0.3, 0.75, 0.5, 0.65)}
+    rewards = {f"m{rate}": [int(rng.random() < rate) for _ in range(80)] for rate in (0.3, 0.72, 0.5, 0.7)}
     store("all", rewards)
     found, pairs = cells(vftui, "all"), list(combinations(rewards, 2))
     tables = [Counter(zip(rewards[a], rewards[b], strict=True)) for a, b in pairs]
@@ -50,7 +52,10 @@ def test_ties_agree_with_mcnemars_test_and_holms_correction(store, vftui, seed):
     assert list(found) == sorted(rewards, key=lambda name: -sum(rewards[name])) and found[best]["best"]
     for name in others:
         wanted = corrected[frozenset((best, name))]
-        assert (found[name]["against_best"]["p_value"], found[name]["tied_with_best"]) == (pytest.approx(wanted), wanted >= 0.05)
+        assert (found[name]["against_best"]["p_value"], found[name]["tied_with_best"]) == (
+            pytest.approx(wanted),
+            wanted > 0.05,
+        )
     assert {cell["standing"] for cell in found.values()} == {"best", "tied", "worse"}
 
 
@@ -60,25 +65,34 @@ def test_equal_models_are_seldom_told_apart(evals, tasks, tables):
     for _ in range(tables):
         rewards = [[rng.getrandbits(1) for _ in range(tasks)] for _ in range(evals)]
         by_mean = sorted(range(evals), key=lambda at: -sum(rewards[at]))
-        found = standings(by_mean, by_mean, lambda a, b, r=rewards: Counter(y - x for x, y in zip(r[a], r[b], strict=True)))
+        found = standings(
+            by_mean, by_mean, lambda a, b, r=rewards: Counter(y - x for x, y in zip(r[a], r[b], strict=True))
+        )
         claims += any(each.standing == "worse" for each in found.values())
     assert claims <= 0.05 * tables
 
 
 def test_a_high_mean_from_errors_on_hard_tasks_or_from_a_few_tasks_does_not_lead(store, vftui):
-    store("all", {"gives up": [1] * 18 + [0] * 2 + [None] * 10, "stopped": [1] * 3, "steady": [1] * 20 + [0] * 10})
+    store(
+        "all",
+        {"gives up": [1] * 18 + [0] * 2 + [None] * 10, "stopped": [1] * 3, "steady": [1] * 20 + [0] * 10},
+    )
     found = cells(vftui, "all")
     assert {name: (cell["standing"], cell["against_best"]["paired"]) for name, cell in found.items()} == {
         "steady": ("best", 0),
         "stopped": ("tied", 3),
         "gives up": ("tied", 20),
     }
-    assert "gives up on gsm8k is tested on the 20 tasks" in " ".join(json.loads(vftui("table", "--json"))["warnings"])
+    assert "gives up on gsm8k is tested on the 20 tasks" in " ".join(
+        json.loads(vftui("table", "--json"))["warnings"]
+    )
 
 
 def test_separate_runs_share_rows_and_are_told_apart_by_their_settings_or_names(store, vftui):
     for taskset in ("x", "y"):
-        store(f"cold-{taskset}", {"a": [1, 1], "b": [0, 0]}, taskset, settings={"sampling": {"temperature": 0}})
+        store(
+            f"cold-{taskset}", {"a": [1, 1], "b": [0, 0]}, taskset, settings={"sampling": {"temperature": 0}}
+        )
         store(f"warm-{taskset}", {"a": [1, 0]}, taskset, settings={"sampling": {"temperature": 0.7}})
     table = json.loads(vftui("table", "cold-x", "cold-y", "warm-x", "warm-y", "cold-x:a", "--json"))
     assert [(row["name"], list(row["cells"])) for row in table["rows"]] == [
@@ -106,7 +120,10 @@ def test_each_format_has_the_results_and_keeps_a_name_as_text(store, vftui):
     assert second.split()[:6] == ["b", "0.000", "[0.000,", "0.259]", "11/12", "1"]
     assert f"On gsm8k, {name} is clearly the best." in rest
     rows = list(csv.DictReader(io.StringIO(vftui("table", "--format", "csv"))))
-    assert [(row["model"], row["mean"], row["standing"]) for row in rows] == [(f"'{name}", "1.0", "best"), ("b", "0.0", "worse")]
+    assert [(row["model"], row["mean"], row["standing"]) for row in rows] == [
+        (f"'{name}", "1.0", "best"),
+        ("b", "0.0", "worse"),
+    ]
     assert float(rows[1]["p_value"]) == 2 / 2**11
     for form in ("md", "html"):
         written = vftui("table", "--format", form)

@@ -2,7 +2,8 @@
 
 from vftui.analysis import present
 from vftui.analysis.present import Cells
-from vftui.analysis.ranking import Entry, Ranking, Row, Standing
+from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis.standings import Standing
 from vftui.core.calls import total_of
 from vftui.core.formatting import NO_VALUE, count_of, duration, interval, p_number, score
 from vftui.core.text import one_line

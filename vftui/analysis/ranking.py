@@ -1,33 +1,27 @@
 """Ranks evals on each taskset, and says which of them are tied with the best."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Literal, NamedTuple
 
-from vftui.analysis import pairing, significance
+from vftui.analysis import pairing
 from vftui.analysis.results import summarise
-from vftui.analysis.statistics import average, mean_of
+from vftui.analysis.standings import Standing, standings
+from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.config.variants import variant_names
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten
-from vftui.core.trace import LIMITS, SAME_WITHIN
+from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
 from vftui.store.filters import Filter
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo
 
-Standing = Literal["best", "tied", "worse", "unknown"]
-"""`tied` is not clearly worse than the best, and `unknown` has no scored task in common with it."""
-
 _VARIANT_KEYS = ("sampling", "harness", "taskset", "system_prompt_file", "timeout", "on_block", *LIMITS)
 _NOT_VARIANTS = ("taskset.id", "taskset.default_match", "harness.id")
-# Past this, only the pairs with the best are tested. The correction still counts every pair.
-_MOST_EVALS_FOR_ALL_PAIRS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,14 +107,6 @@ class Ranking:
         }
 
 
-class _Test(NamedTuple):
-    """One eval against another, over the tasks that both have scored."""
-
-    paired: int = 0
-    difference: float = 0.0
-    p_value: float = 1.0
-
-
 def rank(folders: Sequence[RunFolder], where: Filter | None = None, pair_by: str | None = None) -> Ranking:
     """Rank every eval of these runs."""
     runs = []
@@ -178,12 +164,18 @@ def _variants(entries: list[Entry]) -> list[str]:
     keys: dict[str, None] = {}
     for group in (groups := alike(variants)):
         found = dict.fromkeys(key for at in group for key in tables[at])
-        differing = [key for key in found if any(tables[at].get(key) != tables[group[0]].get(key) for at in group)]
+        differing = [
+            key for key in found if any(tables[at].get(key) != tables[group[0]].get(key) for at in group)
+        ]
         # Another harness brings other keys with it, which say nothing more.
-        keys |= {key: None for key in differing if not ("harness" in differing and key.startswith("harness."))}
+        keys |= {
+            key: None for key in differing if not ("harness" in differing and key.startswith("harness."))
+        }
     models = {entries[group[0]].info.model_name for group in groups}
     names = variant_names([{key: table.get(key) for key in keys} for table in tables])
-    variants = extended(variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)])
+    variants = extended(
+        variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)]
+    )
     runs = [entry.summary.run for entry in entries]
     for names in ([run.name or "" for run in runs], [run.address for run in runs]):
         repeated = {at for group in alike(variants) for at in group}
@@ -193,7 +185,9 @@ def _variants(entries: list[Entry]) -> list[str]:
 
 def _settings(info: EvalInfo) -> Json:
     """What the user chose of the keys that bear on a score. Where the taskset's code lies does not."""
-    chosen = flatten({key: value for key, value in info.settings.items() if key in _VARIANT_KEYS}, opens_lists=True)
+    chosen = flatten(
+        {key: value for key, value in info.settings.items() if key in _VARIANT_KEYS}, opens_lists=True
+    )
     kept = {key: value for key, value in chosen.items() if key not in _NOT_VARIANTS and value != {}}
     return {"harness": short_name(info.config["harness"]["id"])} | kept
 
@@ -206,53 +200,19 @@ def _with_standings(entries: list[Entry], where: Filter | None, pair_by: str | N
     with ExitStack() as stack:
         readers = [stack.enter_context(RunReader(entries[at].folder)) for at in scored]
         tasks = dict(zip(scored, pairing.read_tasks(readers, where, pair_by), strict=True))
-    tests: dict[tuple[int, int], _Test] = {}
-
-    def test(at: int, against: int) -> _Test:
-        first, second = sorted((at, against))
-        if (first, second) not in tests:
-            tests[first, second] = _test(pairing.differences(tasks[first], tasks[second]))
-        found = tests[first, second]
-        return found if at == second else found._replace(difference=-found.difference)
-
-    # An eval that was stopped after a few lucky tasks must not lead the table.
     contenders = [at for at in scored if not entries[at].is_beaten] or scored
+    # An eval that was stopped after a few lucky tasks must not lead the table.
     most = max(entries[at].summary.tasks_scored for at in contenders)
     contenders = [at for at in contenders if 2 * entries[at].summary.tasks_scored >= most]
     contenders.sort(key=lambda at: _merit(entries[at]), reverse=True)
-    # Means over different tasks can mislead, as when one eval fails on the hard ones. The shared tasks decide.
-    unbeaten = (
-        at
-        for at in contenders
-        if all(test(at, other).difference > -SAME_WITHIN for other in contenders if other != at)
-    )
-    best = next(unbeaten, contenders[0])
-    # The best is itself chosen from the data, so the correction is for every pair and not only for those with it.
-    pairs = list(combinations(scored, 2))
-    are_few = len(scored) <= _MOST_EVALS_FOR_ALL_PAIRS
-    raw = [test(*pair).p_value if are_few or best in pair else 1.0 for pair in pairs]
-    corrected = dict(zip(pairs, significance.holm(raw), strict=True))
-
-    def judged(at: int, entry: Entry) -> Entry:
-        if at == best or at not in scored:
-            return replace(entry, standing="best") if at == best else entry
-        paired, difference, _ = test(at, best)
-        entry = replace(entry, paired=paired, difference=difference if paired else None)
-        if entry.is_beaten and not entries[best].is_beaten:  # The race's own test has decided.
-            return replace(entry, standing="worse")
-        if not paired:
-            return entry
-        p_value = corrected[min(at, best), max(at, best)]
-        is_worse = p_value < significance.LEVEL and difference < 0
-        return replace(entry, standing="worse" if is_worse else "tied", p_value=p_value)
-
-    return [judged(at, entry) for at, entry in enumerate(entries)]
-
-
-def _test(differences: Counter[float]) -> _Test:
-    if not (paired := differences.total()):
-        return _Test()
-    return _Test(paired, mean_of(differences.items(), paired), significance.p_value(differences))
+    judged = list(entries)
+    for at, result in standings(
+        scored, contenders, lambda a, b: pairing.differences(tasks[a], tasks[b])
+    ).items():
+        if entries[at].is_beaten and at not in contenders:  # The race's own test has decided.
+            result = result._replace(standing="worse", p_value=None)
+        judged[at] = replace(entries[at], **result._asdict())
+    return judged
 
 
 def _judges(summary: Summary) -> list[str]:

@@ -198,7 +198,9 @@ class _Grid:
             return entries
         picked = []
         for name in wanted if isinstance(wanted, list) else [wanted]:
-            named = [entry for entry in entries if entry.labels.get("model_name", entry.table.get("model")) == name]
+            named = [
+                entry for entry in entries if entry.labels.get("model_name", entry.table.get("model")) == name
+            ]
             picked += (
                 named
                 or [each for each in entries if each.table.get("model") == name]
