@@ -126,6 +126,18 @@ def test_costs_far_apart_are_on_a_log_scale_and_the_line_skips_a_poor_buy(tmp_pa
     assert (ticks["3"], line.get("x1"), line.get("x2")) == ("50.00%", ticks["2"], ticks["1"])
 
 
+def test_points_that_coincide_or_have_no_price_are_accounted_for(tmp_path, report):
+    models = [f"{host}/an-owner-with-a-long-name/m" for host in "abc"]
+    run = StoredRun(tmp_path / "run", 1, evals=[{"model": model} for model in models])
+    for eval_id, cost in enumerate([0.001, 0.001, None], 1):
+        run.rollout(0, eval_id=eval_id).answer(cost=cost).score(1)
+    run.end()
+    page = report("run")
+    assert "and 2" in page.text("plots") and "for want of a price: 1." in page.text("plots")
+    assert [row[0].split()[1] for row in page.rows("ranking")[1:]] == models
+    assert "3 models on gsm8k" in page.text() and " m on gsm8k" in report("run:e1").text()
+
+
 def test_groups_are_of_fields_with_few_values_and_of_the_one_asked_for(pick, report):
     head, easy, hard = report("pick").rows("groups")
     assert head == ["level", "tasks", "1 strong", "2 weak"]

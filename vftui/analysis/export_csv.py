@@ -18,10 +18,10 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?
 
 
 def csv_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    table = RolloutTable(reader)
+    table = RolloutTable(reader, chosen)
     # Without the mark, Excel reads the file in the system's own encoding.
     yield codecs.BOM_UTF8 + csv_line(table.columns)
-    yield from (csv_line(map(row.get, table.columns)) for row in table.rows(chosen))
+    yield from (csv_line(map(row.get, table.columns)) for row in table.rows())
 
 
 def csv_line(values: Iterable[Any]) -> bytes:

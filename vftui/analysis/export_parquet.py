@@ -20,23 +20,23 @@ class _WideInt(int):
 
 def parquet_chunks(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
     """A chunk for each row, which is empty unless the row ends a group, and then the footer."""
-    return _chunks(_Groups(reader, "writing Parquet"), chosen)
+    return _chunks(_Groups(reader, chosen, "writing Parquet"))
 
 
 def data_frame(reader: RunReader) -> Any:
-    groups = _Groups(reader, "Run.to_pandas()")
+    groups = _Groups(reader, None, "Run.to_pandas()")
     try:
         import pandas  # type: ignore[import-untyped, unused-ignore]  # noqa: F401
     except ImportError:
         raise missing_extra("data", "Run.to_pandas()") from None
-    full = [groups.take() for row in groups.table.rows(None) if groups.add(row)]
+    full = [groups.take() for row in groups.table.rows() if groups.add(row)]
     return groups.arrow.concat_tables([*full, groups.take()]).to_pandas()
 
 
-def _chunks(groups: "_Groups", chosen: bytes | None) -> Iterator[bytes]:
+def _chunks(groups: "_Groups") -> Iterator[bytes]:
     written = io.BytesIO()
     with groups.arrow.parquet.ParquetWriter(written, groups.schema) as writer:
-        for row in groups.table.rows(chosen):
+        for row in groups.table.rows():
             if groups.add(row):
                 writer.write_table(groups.take())
             yield written.getvalue()
@@ -49,13 +49,13 @@ def _chunks(groups: "_Groups", chosen: bytes | None) -> Iterator[bytes]:
 class _Groups:
     """Gathers rows into Arrow tables of a bounded size, all with one schema."""
 
-    def __init__(self, reader: RunReader, needed_for: str) -> None:
+    def __init__(self, reader: RunReader, chosen: bytes | None, needed_for: str) -> None:
         try:
             import pyarrow  # type: ignore[import-untyped, unused-ignore]
             import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
         except ImportError:
             raise missing_extra("data", needed_for) from None
-        self.arrow, self.table, self.size = pyarrow, RolloutTable(reader), 0
+        self.arrow, self.table, self.size = pyarrow, RolloutTable(reader, chosen), 0
         self._types = _column_types(self.table)
         self._cells: dict[str, list[Any]] = {name: [] for name in self._types}
         text, number = pyarrow.string(), pyarrow.float64()

@@ -47,8 +47,8 @@ def origins(reader: RunReader) -> Callable[[int], Json]:
 class RolloutTable:
     """A row for each counted rollout, of the evals and tasks that the run had when the table was made."""
 
-    def __init__(self, reader: RunReader) -> None:
-        self._reader = reader
+    def __init__(self, reader: RunReader, chosen: bytes | None) -> None:
+        self._reader, self._chosen = reader, chosen
         with reader.snapshot():
             self._run = reader.info()
             self._fields = Fields(reader, self._run)
@@ -68,11 +68,11 @@ class RolloutTable:
         """The type of each. One with None holds the user's own values, which may be of any type."""
         self.columns |= {"task.data": str} if of_tasks[_MOST_TASK_COLUMNS:] else dict.fromkeys(of_tasks)
 
-    def rows(self, chosen: bytes | None) -> Iterator[Json]:
+    def rows(self) -> Iterator[Json]:
         """Yield each row's values by column, one in memory at a time. What is not known may be absent."""
         reader, origin = self._reader, origins(self._reader)
         varied = {each.id: _varied(each.vary) for each in self._run.evals}
-        for row in reader.rollouts(chosen):
+        for row in reader.rollouts(self._chosen):
             if not row.counted or row.eval_id not in varied or row.task_id > self._last_task:
                 continue
             with reader.snapshot():
@@ -86,7 +86,7 @@ class RolloutTable:
     def own_values(self) -> Iterator[Json]:
         """Yield every value that a column of no fixed type can hold, an eval or a task at a time."""
         yield from (_varied(each.vary) for each in self._run.evals)
-        yield from map(_of_task, selection.task_data(self._reader, self._last_task))
+        yield from map(_of_task, selection.task_data(self._reader, self._chosen, self._last_task))
 
 
 def _varied(vary: Json) -> Json:

@@ -24,10 +24,10 @@ def last_task(reader: RunReader) -> int:
     return reader.column("SELECT coalesce(max(id), 0) FROM tasks")[0]
 
 
-def task_data(reader: RunReader, last: int) -> Iterator[Json]:
-    """The data of each task with a counted rollout, up to an id. Each is read alone, since one may be large."""
-    query = "SELECT DISTINCT task_id FROM rollouts WHERE counted AND task_id <= ?"
-    return (reader.task(task_id).data for task_id in reader.column(query, last))
+def task_data(reader: RunReader, chosen: bytes | None, last: int) -> Iterator[Json]:
+    """The data of the chosen rollouts' tasks, up to an id. Each is read alone, since one may be large."""
+    query = f"SELECT DISTINCT task_id FROM rollouts r WHERE {is_chosen(chosen)} AND task_id <= ?2"
+    return (reader.task(task_id).data for task_id in reader.column(query, chosen, last))
 
 
 def spread_of_tasks(reader: RunReader, eval_id: int, most: int) -> Iterator[Json]:

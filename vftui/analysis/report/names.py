@@ -7,6 +7,7 @@ from vftui.analysis.report.markup import Html, join, tag
 from vftui.core.text import one_line
 
 _COLOURS = 6
+_LONGEST_MODEL_KEPT = 28
 _LONGEST_KEY_KEPT = len("temperature")
 
 
@@ -55,15 +56,29 @@ def eval_names(ranking: Ranking, with_taskset: bool) -> dict[int, Name]:
     return found
 
 
-def with_short_variants(ranking: Ranking) -> Ranking:
-    """Drop a long key that every variant begins with, such as `system_prompt_file=`, if the values are words."""
-    key = ranking.rows[0].variant.partition("=")[0]
-    values = [row.variant.removeprefix(f"{key}=") for row in ranking.rows]
-    are_words = all(
-        value[:1].isalpha() and value.lower() not in ("true", "false", "none") for value in values
-    )
-    if len(key) <= _LONGEST_KEY_KEPT or not are_words or any("=" in value for value in values):
-        return ranking
+def with_short_names(ranking: Ranking) -> Ranking:
+    """The same ranking with names that fit a table. The settings still give them in full."""
+    models = _short_models([row.model for row in ranking.rows])
+    variants = _short_variants([row.variant for row in ranking.rows])
+    named = zip(ranking.rows, models, variants, strict=True)
     return replace(
-        ranking, rows=[replace(row, variant=value) for row, value in zip(ranking.rows, values, strict=True)]
+        ranking, rows=[replace(row, model=model, variant=variant) for row, model, variant in named]
     )
+
+
+def _short_models(models: list[str]) -> list[str]:
+    """A long name loses its provider and owner, unless those tell two models apart."""
+    short = [each.rpartition("/")[2] or each if each[_LONGEST_MODEL_KEPT:] else each for each in models]
+    return short if len(set(short)) == len(set(models)) else models
+
+
+def _short_variants(variants: list[str]) -> list[str]:
+    """Drop a long key that all begin with, such as `system_prompt_file=`, if the values are words."""
+    key, sign, _ = variants[0].partition("=")
+    values = [each.removeprefix(f"{key}=") for each in variants]
+    are_words = all(
+        value[:1].isalpha() and "=" not in value and value.lower() not in ("true", "false", "none")
+        for value in values
+    )
+    is_shared = all(each.startswith(key + sign) for each in variants)
+    return values if key[_LONGEST_KEY_KEPT:] and is_shared and are_words else variants

@@ -10,11 +10,12 @@ from vftui.analysis.ranking import Ranking, rank_summaries
 from vftui.analysis.report import details, results
 from vftui.analysis.report.groups import groups_section
 from vftui.analysis.report.markup import Html, Section, join, tag
-from vftui.analysis.report.names import eval_names, with_short_variants
+from vftui.analysis.report.names import eval_names, with_short_names
 from vftui.analysis.report.settings import settings_section
 from vftui.analysis.report.transcripts import transcripts_section
 from vftui.analysis.results import summarise
 from vftui.analysis.summary import Summary
+from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.store import filters
 from vftui.store.fields import Fields
@@ -27,7 +28,7 @@ _MOST_RUNS_NAMED = 20
 def report_page(reader: RunReader, where: Filter | None = None, by: str | None = None) -> str:
     """The whole report of a run. `by` is a field to group by, besides those that it picks itself."""
     summary = summarise(reader, where)
-    ranking = with_short_variants(rank_summaries([(reader.folder, summary)], where))
+    ranking = with_short_names(rank_summaries([(reader.folder, summary)], where))
     evals, fields = summary.each_eval, Fields(reader, summary.run)
     names = eval_names(ranking, with_taskset=len(ranking.tasksets) > 1)
     sections = [
@@ -43,14 +44,12 @@ def report_page(reader: RunReader, where: Filter | None = None, by: str | None =
 def ranking_page(ranking: Ranking) -> str:
     """The ranking, plots and settings of any runs. It holds no task or reply, and no script."""
     evals = [entry.summary for row in ranking.rows for entry in row.entries.values()]
-    return _page(with_short_variants(ranking), evals, [settings_section([each.run for each in evals])], "")
+    return _page(with_short_names(ranking), evals, [settings_section([each.run for each in evals])], "")
 
 
 def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section | None], script: str) -> str:
     runs = list({each.run.path: each.run for each in evals}.values())
-    title = (
-        one_line(runs[0].name or runs[0].id, 100) if len(runs) == 1 else f"A ranking of {len(runs):,} runs"
-    )
+    title = one_line((len(runs) == 1 and runs[0].name) or _subject(ranking), 200)
     sections = list(filter(None, [results.ranking_section(ranking), results.plots_section(ranking), *others]))
     style = _file("style.css")
     policy = (
@@ -79,6 +78,16 @@ def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section |
     footer = tag("footer", f"Made by vftui from the run{'s' * (len(runs) > 1)} {named}{more}.")
     body = tag("body", header, main, footer, script and tag("script", Html(script)))
     return join(Html("<!doctype html>\n"), tag("html", head, body, lang="en"), "\n").source
+
+
+def _subject(ranking: Ranking) -> str:
+    """Such as `3 models on gsm8k and mmlu`."""
+
+    def named(names: list[str], noun: str) -> str:
+        return count_of(len(names), noun) if names[2:] else " and ".join(names)
+
+    models = list(dict.fromkeys(row.model for row in ranking.rows))
+    return f"{named(models, 'model')} on {named(ranking.tasksets, 'taskset')}"
 
 
 def _days(times: Sequence[float]) -> list[str]:

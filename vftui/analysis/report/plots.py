@@ -13,7 +13,7 @@ from vftui.core.formatting import interval, score
 _ROW_HEIGHT = 38
 _LEAST_HEIGHT, _MOST_HEIGHT = 190, 380
 _BELOW_AXIS = 24
-_FRONTIER = "The line joins those that no cheaper one outscores."
+_FRONTIER = "The line joins those that no cheaper one matches."
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +62,8 @@ def plots(points: Sequence[Point]) -> Html:
     priced = [(each.cost, each) for each in points if each.cost is not None]
     height = min(max(_ROW_HEIGHT * len(points) - 8, _LEAST_HEIGHT), _MOST_HEIGHT)
     has_costs = len(priced) > 1 and any(cost for cost, _ in priced)
-    return tag(
-        "div.plots", _intervals(points, rewards), _scatter(priced, rewards, height) if has_costs else None
-    )
+    scatter = _scatter(priced, rewards, height, len(points) - len(priced)) if has_costs else None
+    return tag("div.plots", _intervals(points, rewards), scatter)
 
 
 def _intervals(points: Sequence[Point], axis: _Axis) -> Html:
@@ -84,7 +83,7 @@ def _intervals(points: Sequence[Point], axis: _Axis) -> Html:
     return tag("figure", caption, tag("div.intervals", map(row, points), tag("span"), scale))
 
 
-def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int) -> Html:
+def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int, unpriced: int) -> Html:
     costs, best = _cost_axis([cost for cost, _ in priced]), list(_frontier(priced))
 
     def down(value: float) -> float:
@@ -94,7 +93,7 @@ def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int)
         for tick in rewards.ticks:
             yield join(
                 _line("grid", 0, down(tick), "100%", down(tick)),
-                _text(rewards.label(tick), -8, down(tick) + 4, "end"),
+                _text(rewards.label(tick), -14, down(tick) + 4, "end"),
             )
         for tick in costs.ticks:
             x = costs.across(tick)
@@ -111,15 +110,29 @@ def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int)
             number = tag("text.rank", str(point.name.number), x=x, y=y + 4, text_anchor="middle")
             title = tag("title", f"{_described(point)}, {formatting.money(cost)} a rollout")
             yield tag(f"g.{point.name.colour}", title, tag("circle", cx=x, cy=y, r=10), number)
+        places = [(costs.share(cost), down(point.mean), str(point.name.number)) for cost, point in priced]
+        yield from _covered(places)
 
     caption = "Reward against the cost of a rollout" + " (log scale)" * costs.is_log
     drawn = tag("svg", marks(), width="100%", height=height + _BELOW_AXIS, role="img", aria_label=caption)
+    notes = [_FRONTIER] * (len(best) > 1) + [f"Left out, for want of a price: {unpriced}."] * bool(unpriced)
     return tag(
-        "figure",
-        tag("figcaption", caption),
-        tag("div.scatter", drawn),
-        tag("small.key", _FRONTIER) if best[1:] else None,
+        "figure", tag("figcaption", caption), tag("div.scatter", drawn), tag("small.key", " ".join(notes))
     )
+
+
+def _covered(places: Iterable[tuple[float, float, str]]) -> Iterator[Html]:
+    """Beside a point that hides others, their numbers. Each place is a share across, a height and a number."""
+    behind: dict[tuple[float, float], list[str]] = {}
+    for x, y, number in places:
+        if near := [top for top in behind if abs(top[0] - x) < 0.03 and abs(top[1] - y) < 12]:
+            behind[near[0]].append(number)
+        else:
+            behind[x, y] = []
+    for (x, y), numbers in behind.items():
+        if numbers:
+            dx, anchor = (-18, "end") if x > 0.85 else (18, "start")
+            yield tag("text", f"and {', '.join(numbers)}", x=f"{x:.2%}", y=y + 4, dx=dx, text_anchor=anchor)
 
 
 def _frontier(priced: Iterable[tuple[float, Point]]) -> Iterator[tuple[float, Point]]:
@@ -145,7 +158,8 @@ def _linear(values: Sequence[float]) -> _Axis:
 def _cost_axis(costs: Sequence[float]) -> _Axis:
     """Prices often lie orders of magnitude apart, which only a log scale shows."""
     if not 0 < 10 * min(costs) < max(costs):
-        return _linear([0, 1.05 * max(costs)])
+        high = 1.1 * max(costs)
+        return _Axis(0, high, [tick for tick in _linear([0, max(costs)]).ticks if tick <= high])
     low, high = min(costs) / 1.5, max(costs) * 1.5
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
     steps = (1, 3) if high < 1000 * low else (1,)

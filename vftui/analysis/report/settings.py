@@ -9,8 +9,10 @@ from vftui.core.text import Json, flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
 
 _MOST_BYTES, _LIST_BYTES, _VALUE_CHARS = 200_000, 40_000, 1_000
-_PRIVATE = re.compile(r"(^|[._])(headers|env)(\.|$)|(api[-_]?key|token|secret|password)$", re.IGNORECASE)
-_URL = re.compile(r"(\w[\w+]*://)(?:[^/@\s]*@)?([^?#\s]*)([?#]\S*)?")
+_PRIVATE = re.compile(
+    r"((^|[._])headers|(^|\.)env)(\.|$)|(api[-_]?key|token|secret|password)$", re.IGNORECASE
+)
+_URL = re.compile(r"(\w://)(?:[^/@\s]*@)?([^?#\s]*)([?#]\S*)?")
 # A folder on the writer's machine, the page's title, and vftui's own note of who chose `match`.
 _NOT_SHOWN = ("output_dir", "name", "taskset.default_match")
 _ALWAYS_SHOWN = ("model", "taskset.id", "harness.id", "num_rollouts")
@@ -76,5 +78,5 @@ def _value(key: str, value: object, cwd: str) -> Html:
         return join(MASK)
     text = value if isinstance(value, str) and value else to_json_text(value)
     # An address may be signed, or hold a password.
-    text = _URL.sub(lambda url: url[1] + url[2] + (f"?{MASK}" if url[3] else ""), text[:100_000])
+    text = _URL.sub(lambda url: url[1] + url[2] + (f"?{MASK}" if url[3] else ""), text)
     return cut(text.removeprefix(f"{cwd}/"), _VALUE_CHARS)

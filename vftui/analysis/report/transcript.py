@@ -35,7 +35,7 @@ def transcript(attempt: StoredAttempt, outcome: str, name: Name | None) -> Html:
         tag(f"span.outcome.{outcome}", outcome),
         tag("span.asked", one_line(_asked(attempt), 160)),
         tag("span.gist", one_line(gist, 160)),
-        tag("span.whose", name and name.html, tag("code", row.name)),
+        tag("span.whose", name.html if name else None, tag("code", row.name)),
     )
     bodies = (
         join(tag("h4", one_line(each.agent)) if traces[1:] else None, _conversation(each.trace, attempt))
@@ -145,7 +145,7 @@ def _verdict(call: ModelCall) -> Html:
         join(
             tag("p.note", one_line(" · ".join(filter(None, (call.label, call.model))))),
             call.reply and _body(call.reply, SHORT_CHARS * 2),
-            call.error and tag("pre.problem", cut(call.error.message, SHORT_CHARS)),
+            tag("pre.problem", cut(call.error.message, SHORT_CHARS)) if call.error else None,
             prompt and tag("details", tag("summary", "Its prompt"), tag("pre", cut(prompt, SHORT_CHARS * 2))),
         ),
     )
