@@ -35,12 +35,12 @@ def test_the_readmes_eval_and_commands(project):
         project.write(
             "eval.toml", blocks("README.md", "toml")[0].replace("http://127.0.0.1:8000/v1", endpoint.url)
         )
-        lines = blocks("README.md", "sh")[1].replace("RUN_A RUN_B", "last last").splitlines()
+        lines = blocks("README.md", "sh")[1].replace("RUN_A RUN_B", "last:a last:b").splitlines()
         results = [project.vftui(*shlex.split(line, comments=True)[1:]) for line in lines]
     assert [result.code for result in results] == [0] * len(lines), [result.stderr for result in results]
     assert "No check failed." in results[0].stdout and "5 calls" in results[0].stdout
-    assert ("0.500" in results[1].stdout, len(endpoint.calls)) == (True, 5 + 10)
-    assert len((project.path / "results.csv").read_text().splitlines()) == 3
+    assert ("0.500" in results[1].stdout, len(endpoint.calls)) == (True, 5 + 8 + 4)
+    assert len((project.path / "results.csv").read_text().splitlines()) == 5
 
 
 async def test_the_taskset_with_the_judge_and_the_harness(project, endpoint):

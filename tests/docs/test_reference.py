@@ -12,8 +12,10 @@ import vftui as vf
 from tests.docs.pages import PAGES, blocks, every_block
 from tests.support import ROOT
 from vftui.cli.main import build_app
+from vftui.config.aliases import normalise
 from vftui.config.flags import merge
-from vftui.config.load import load_config
+from vftui.config.grid import expand
+from vftui.config.load import ConfigFile
 from vftui.config.run import RunConfig
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
@@ -100,8 +102,8 @@ def test_each_toml_example_loads(project, monkeypatch, page, number):
         taskset = {"id": "dataset", "path": "rows.csv"}
         if page == "environments.md":
             taskset = {"id": "legacy", "env_id": "gsm8k", "venv": "v0"}
-        base = {} if "id" in table.get("taskset", {}) else {"taskset": taskset}
-        assert load_config(None, merge({"model": "m", **base}, table))
+        base = {} if "id" in table.get("taskset", {}) or "tasksets" in table else {"taskset": taskset}
+        assert expand([(ConfigFile(table=normalise(merge({"model": "m", **base}, table))), {})])
 
 
 def test_each_command_in_the_manual_parses():

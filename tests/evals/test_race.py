@@ -6,6 +6,7 @@ import pytest
 
 from tests.endpoint import Reply
 from tests.evals.grid import SKILL, by_skill, write_sums
+from tests.in_process import until
 from tests.resume.support import budget, resume, start
 from tests.support import PRICE
 from vftui.analysis.race import RaceTest
@@ -119,6 +120,16 @@ def test_tasks_that_end_first_do_not_decide(project, endpoint):
         "saved_rollouts": 0,
         "saved_usd": 0,
     }
+
+
+def test_one_slow_rollout_does_not_hold_up_the_race(project, endpoint, raced):
+    async def script(call):
+        if call is endpoint.calls[0]:
+            await until(lambda: project.sql("SELECT 1 FROM evals WHERE stop_reason = 'won'"))
+        return only_a_is_right(call)
+
+    endpoint.script = script
+    assert start(project).json["race"]["winners"] == ["a"] and len(endpoint.calls) < 150
 
 
 SCORED_TO_TEN = """

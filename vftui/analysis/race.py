@@ -5,12 +5,13 @@ the first eval is no better than the second, its wealth is a supermartingale, an
 W with a chance of at most 1/W (Waudby-Smith and Ramdas, 2024). The same holds for the mean over several shares.
 """
 
-from array import array
-from collections.abc import Iterable
-from itertools import permutations
-from math import isnan, nan
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, permutations
+from math import inf
 
 from vftui.analysis.significance import LEVEL
+
+UNDER_WAY = inf
 
 # The best share is about the true difference over its mean square, so each size of difference has one near it.
 _SHARES = (0.03, 0.07, 0.15, 0.3, 0.55, 0.9)
@@ -20,7 +21,7 @@ class RaceTest:
     """The evals of one taskset. Where their true means are equal, any is beaten in at most 5% of races."""
 
     def __init__(self, evals: Iterable[int]) -> None:
-        self._rewards = {each: array("d") for each in evals}
+        self._rewards = {each: list[float | None]() for each in evals}
         self.left = set(self._rewards)
         self._wealth = {pair: [1.0] * len(_SHARES) for pair in permutations(self._rewards, 2)}
         self._tasks_bet_on = dict.fromkeys(self._wealth, 0)
@@ -28,26 +29,38 @@ class RaceTest:
 
     def add(self, eval_id: int, reward: float | None) -> None:
         """Give an eval's mean reward on its next task, from 0 to 1. Tasks must come in the order that they began."""
-        self._rewards[eval_id].append(nan if reward is None else reward)
+        self._rewards[eval_id].append(reward)
 
-    def drop_beaten(self) -> dict[int, int]:
-        """Take out of `left` each eval that is now beaten. Returns those, each with the one that beat it."""
+    def drop_beaten(self, ahead: Mapping[int, Sequence[float | None]] = {}) -> dict[int, int]:
+        """Take out of `left` each eval that is now beaten. Returns those, each with the one that beat it.
+
+        `ahead` holds the tasks that follow each eval's last added one, where UNDER_WAY is one that has yet to end.
+        """
         beaten = {}
         for winner, loser in permutations(sorted(self.left), 2):
-            if {winner, loser} <= self.left and self._has_beaten(winner, loser):
+            if {winner, loser} <= self.left and self._has_beaten(winner, loser, ahead):
                 self.left.remove(loser)
                 beaten[loser] = winner
         return beaten
 
-    def _has_beaten(self, winner: int, loser: int) -> bool:
+    def _has_beaten(self, winner: int, loser: int, ahead: Mapping[int, Sequence[float | None]]) -> bool:
         pair, ours, theirs = (winner, loser), self._rewards[winner], self._rewards[loser]
         wealth, start = self._wealth[pair], self._tasks_bet_on[pair]
         self._tasks_bet_on[pair] = end = min(len(ours), len(theirs))
-        for task in range(start, end):
-            if (difference := ours[task] - theirs[task]) and not isnan(difference):
-                wealth[:] = [
-                    each * (1 + share * difference) for each, share in zip(wealth, _SHARES, strict=True)
-                ]
-                if sum(wealth) >= self._enough:
-                    return True
+        if self._bet(wealth, zip(ours[start:end], theirs[start:end], strict=True)):
+            return True
+        # One slow rollout must not hold up the race, so the bet goes on past it as if it ended in the worst way.
+        later = (chain(self._rewards[each][end:], ahead.get(each, ())) for each in pair)
+        return bool(ahead) and self._bet(list(wealth), zip(*later, strict=False))
+
+    def _bet(self, wealth: list[float], tasks: Iterable[tuple[float | None, ...]]) -> bool:
+        for ours, theirs in tasks:
+            if ours is not None and theirs is not None:
+                difference = (0.0 if ours == UNDER_WAY else ours) - (1.0 if theirs == UNDER_WAY else theirs)
+                if difference:
+                    wealth[:] = [
+                        each * (1 + share * difference) for each, share in zip(wealth, _SHARES, strict=True)
+                    ]
+                    if sum(wealth) >= self._enough:
+                        return True
         return False

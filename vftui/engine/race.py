@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 
-from vftui.analysis.race import RaceTest
+from vftui.analysis.race import UNDER_WAY, RaceTest
 from vftui.core.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.scheduler import Scheduler
@@ -18,8 +19,12 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.05
 
 
+class _OutOfRange(Exception):
+    """A reward makes the test void."""
+
+
 class Race:
-    """It goes by the stored rows alone, so a resume reaches the same decisions. Tasks that have begun may end."""
+    """Decides from the stored rows alone, so a resume can take it up. A stopped eval finishes what it has begun."""
 
     def __init__(
         self, plans: list[EvalPlan], scheduler: Scheduler, reader: RunReader, writer: Writer
@@ -42,19 +47,27 @@ class Race:
         await self.look()
 
     async def follow(self) -> None:
+        pause = _LOOK_SECONDS
         while self._tests:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(pause)
+            began = time.thread_time()
             await self.look()
+            pause = max(
+                _LOOK_SECONDS, 9 * (time.thread_time() - began)
+            )  # At most a tenth of the engine's time.
 
     async def look(self) -> None:
         if self._seen == (seen := self._reader.last_change()):
             return
         self._seen = seen
         for test in list(self._tests):
-            if not all(self._read_new_tasks(test, eval_id) for eval_id in test.left):
+            try:
+                ahead = {eval_id: self._read_new_tasks(test, eval_id) for eval_id in test.left}
+            except _OutOfRange as error:
+                log.warning("%s", error)
                 self._tests.remove(test)
                 continue
-            for loser, winner in test.drop_beaten().items():
+            for loser, winner in test.drop_beaten(ahead).items():
                 log.info("race: %s has beaten %s", self._plans[winner].name, self._plans[loser].name)
                 await self._stop(loser, BEATEN)
             if len(test.left) < 2:
@@ -62,25 +75,28 @@ class Race:
                 for winner in test.left:
                     await self._stop(winner, WON)
 
-    def _read_new_tasks(self, test: RaceTest, eval_id: int) -> bool:
-        """Read up to the first task that has not ended, since quick ones are not typical. False if the test is void."""
-        plan = self._plans[eval_id]
-        low, high = plan.config.reward_range
-        while tasks := lifecycle.task_results(self._reader, eval_id, self._read_up_to[eval_id]):
-            for task_id, is_open, mean, least, most in tasks:
-                if is_open:
-                    return True
+    def _read_new_tasks(self, test: RaceTest, eval_id: int) -> list[float | None]:
+        """Add the tasks up to the first that has not ended, since quick ones are not typical. Returns the rest."""
+        plan, ahead = self._plans[eval_id], list[float | None]()
+        (low, high), after = plan.config.reward_range, self._read_up_to[eval_id]
+        last_begun = self._scheduler.queue.last_task_taken(eval_id)
+        while not (ahead and after >= last_begun) and (
+            tasks := lifecycle.task_results(self._reader, eval_id, after)
+        ):
+            for after, is_open, mean, least, most in tasks:
                 if mean is not None and not low - SAME_WITHIN <= least <= most <= high + SAME_WITHIN:
-                    log.warning(
-                        "the race on %s is called off: it has a reward of %g, outside reward_range. Its evals run "
-                        "to the end. To race them, stop the run and resume it with --reward-range '[LEAST, MOST]'.",
-                        plan.spec.taskset,
-                        least if least < low else most,
+                    raise _OutOfRange(
+                        f"the race on {plan.spec.taskset} is called off: {least if least < low else most:g} "
+                        "is outside reward_range. To race its evals, stop the run, and resume it with "
+                        "--reward-range '[LEAST, MOST]'."
                     )
-                    return False
-                test.add(eval_id, None if mean is None else (mean - low) / (high - low))
-                self._read_up_to[eval_id] = task_id
-        return True
+                reward = UNDER_WAY if is_open else None if mean is None else (mean - low) / (high - low)
+                if ahead or is_open:
+                    ahead.append(reward)
+                else:
+                    test.add(eval_id, reward)
+                    self._read_up_to[eval_id] = after
+        return ahead
 
     async def _stop(self, eval_id: int, reason: str) -> None:
         queue = self._scheduler.queue

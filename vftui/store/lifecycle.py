@@ -210,7 +210,7 @@ def task_results(reader: RunReader, eval_id: int, after_task: int) -> list[sqlit
     """For an eval's next few tasks: the id, whether a rollout has yet to end, and the mean, least and most reward."""
     query = """SELECT task_id, max(phase NOT IN ('success', 'error', 'cancelled')), avg(reward), min(reward),
                       max(reward) FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
-               GROUP BY task_id ORDER BY task_id LIMIT 16"""
+               GROUP BY task_id ORDER BY task_id LIMIT 64"""
     return reader.query(query, after_task, eval_id)
 
 

@@ -35,8 +35,7 @@ def print_ranking(ranking: Ranking) -> None:
     print()
     for line in _conclusions(ranking):
         print_wrapped(line)
-    if legend := present_ranking.legend(ranking):
-        print_wrapped("   ".join(legend))
+    print_wrapped(_legend(ranking))
     for warning in ranking.warnings:
         say(f"warning: {warning}")
 
@@ -65,8 +64,7 @@ def _print_each_taskset(ranking: Ranking) -> None:
 
 
 def as_markdown(ranking: Ranking) -> str:
-    legend = " · ".join([*present_ranking.legend(ranking), "time is that of one rollout"])
-    notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), legend]
+    notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), _legend(ranking)]
     parts = [markdown.table(*present_ranking.table(ranking)).rstrip("\n"), *map(markdown.text, notes)]
     return "\n\n".join(parts) + "\n"
 
@@ -82,6 +80,10 @@ def as_csv(ranking: Ranking) -> bytes:
             )
             lines.append(csv_line([row.model, row.variant, taskset, *map(values.get, _CSV_FIELDS.values())]))
     return b"".join(lines)
+
+
+def _legend(ranking: Ranking) -> str:
+    return " · ".join([*present_ranking.legend(ranking), "time is that of one rollout"])
 
 
 def _conclusions(ranking: Ranking) -> list[str]:
