@@ -6,6 +6,7 @@ from tests.ui.driving import opened, settle, until
 from tests.ui.runs import Clock
 from vftui.ui.compare.screen import CompareScreen
 from vftui.ui.dashboard.screen import Dashboard
+from vftui.ui.ranking.screen import RankingScreen
 from vftui.ui.run_list.new_run import ConfigPicker, PlanScreen
 from vftui.ui.run_list.screen import RunsScreen
 from vftui.ui.trace.screen import TraceScreen
@@ -25,6 +26,7 @@ async def test_no_worker_outlives_the_widgets_of_its_screen(every_phase):
         for screen in (
             Dashboard(WatchedRun(folder, Clock())),
             RunsScreen(Clock()),
+            RankingScreen([WatchedRun(folder, Clock())]),
             CompareScreen(folder, folder),
             TraceScreen(pilot.app.watched, 1, neighbour=lambda *_: None),
             ConfigPicker(),

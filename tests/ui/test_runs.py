@@ -92,8 +92,10 @@ async def test_marks_choose_what_is_compared(live):
         await pilot.press("G", "space", "k", "space", "g", "space")
         await pilot.click("RunTable", offset=(1, 4))
         await pilot.pause()
+        assert [line[1] for line in lines(pilot)[2:8]] == ["•", " ", " ", "•", "•", " "]
+        await pilot.press("g", "space")
         assert [line[1] for line in lines(pilot)[2:8]] == [" ", " ", " ", "B", "A", " "]
-        await pilot.press("g", "c")
+        await pilot.press("c")
         await until(lambda: isinstance(pilot.app.screen, CompareScreen))
         await shows(pilot, "baseline")
         await shows(pilot, "+0.250")

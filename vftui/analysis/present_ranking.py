@@ -4,8 +4,19 @@ from vftui.analysis import present
 from vftui.analysis.present import Cells
 from vftui.analysis.ranking import Entry, Ranking, Row
 from vftui.analysis.standings import Standing
+from vftui.analysis.summary import Summary
 from vftui.core.calls import total_of
-from vftui.core.formatting import NO_VALUE, count_of, duration, interval, p_number, score
+from vftui.core.formatting import (
+    NO_VALUE,
+    count_of,
+    duration,
+    interval,
+    money,
+    p_number,
+    p_text,
+    score,
+    signed,
+)
 from vftui.core.text import one_line
 from vftui.store.rows import BEATEN, WON
 
@@ -40,6 +51,38 @@ def state_of(entry: Entry) -> str:
     if summary.status in ("stopped", "crashed") and summary.rollouts.unfinished:
         return f"stopped: {summary.stop_reason}" if summary.stop_reason else summary.status
     return ""
+
+
+def is_cut_short(summary: Summary) -> bool:
+    """Return whether an eval was stopped by a failure of its own, or with a run that has no other."""
+    is_own = summary.run.evals[0].stop_reason is not None or not summary.run.is_part
+    return is_own and summary.status in ("stopped", "crashed") and summary.rollouts.unfinished > 0
+
+
+def entry_fields(entry: Entry) -> dict[str, list[str]]:
+    """Return one eval's results as labelled lists of parts, with the most important first in each."""
+    summary, cells = entry.summary, entry_cells(entry)
+    tasks = [count_of(summary.tasks_scored, "task")] if summary.tasks_scored else []
+    difference = "" if entry.difference is None else signed(entry.difference)
+    cost = "" if summary.mean_cost_usd is None else f"{money(summary.mean_cost_usd)} a rollout"
+    counts = present.count_cells(summary.rollouts)
+    fields = {
+        "reward": [f"{cells['reward']} {cells['95% CI']}".rstrip(), *tasks],
+        "vs best": [
+            difference,
+            "" if entry.p_value is None else p_text(entry.p_value),
+            f"{entry.paired:,} paired" if entry.paired else "",
+        ],
+        "state": [
+            cells["state"],
+            f"{summary.rollouts.skipped:,} skipped" if summary.rollouts.skipped else "",
+        ],
+        "errors": [f"{kind.count:,} × {one_line(kind.type)}: {kind.example}" for kind in summary.errors],
+        "cost": [cells["cost"] if present.any_cost_known([summary.spend]) else "", cost],
+        "time": [cells["time"] and f"{cells['time']} a rollout"],
+        "done": [*counts.values(), cells["truncated"] and f"{cells['truncated']} truncated"],
+    }
+    return {label: list(filter(None, parts)) for label, parts in fields.items() if any(parts)}
 
 
 def has_costs(ranking: Ranking) -> bool:
@@ -104,7 +147,7 @@ def legend(ranking: Ranking) -> list[str]:
     return [f"{MARKS[standing]} {meaning}" for standing, meaning in _MEANINGS.items() if standing in used]
 
 
-def conclusion(ranking: Ranking, taskset: str) -> str:
+def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) -> str:
     """Return in one sentence which is best on a taskset, or nothing if there is no choice to make."""
     column = [(row, entry) for row, entry in ranking.column(taskset) if entry.summary.mean is not None]
     if len(column) < 2:
@@ -113,5 +156,5 @@ def conclusion(ranking: Ranking, taskset: str) -> str:
     tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing != "worse"]
     if not tied:
         return f"{best} is clearly the best."
-    others = count_of(len(tied), "other") if tied[_MOST_NAMED:] else " or ".join(tied)
+    others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
     return f"{best} leads, but is not clearly better than {others}."

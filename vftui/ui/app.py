@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -19,14 +19,17 @@ from textual.screen import Screen
 from textual.theme import Theme
 from textual.worker import WorkerFailed
 
+from vftui.core.errors import StoreError
 from vftui.core.secrets import redact
 from vftui.core.text import clean, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.ui.dashboard.screen import Dashboard
+from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen, actions_of
 from vftui.ui.dialogs.questions import QuitDialog
+from vftui.ui.ranking.screen import RankingScreen
 from vftui.ui.run_list.screen import RunsScreen
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
 from vftui.ui.theme_files import chosen_theme, remember_theme
@@ -96,14 +99,14 @@ _SIGNALS = {signal.SIGHUP: Leaving.DETACH, signal.SIGINT: Leaving.STOP, signal.S
 
 
 class VftuiApp(App[Leaving]):
-    """The app. It opens on the dashboard of the run in `folder` or, with None, on the list of runs."""
+    """The app. It opens on the run in `folder` or, with None, on the list of runs."""
 
     TITLE = "vftui"
     CSS_PATH = ["app.tcss", "shell.tcss"]
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     BINDINGS = [
-        Binding("escape", "to_runs", "runs", tooltip="Back to the runs; a live one goes on", id="app.runs"),
+        Binding("escape", "go_back", "back", tooltip="Go back; a live run goes on", id="app.runs"),
         Binding("colon,ctrl+p", "palette", "Search actions and themes", show=False, id="app.palette"),
         Binding("t", "next_theme", "Next theme", show=False, id="app.theme"),
         Binding("question_mark,f1", "help", "help", tooltip="Show these keys", id="app.help"),
@@ -114,7 +117,7 @@ class VftuiApp(App[Leaving]):
     def __init__(self, folder: RunFolder | None, clock: Callable[[], float] = time.time) -> None:
         super().__init__(driver_class=HangupDriver)
         self.folder = folder
-        """The folder of the run whose dashboard is open."""
+        """The folder of the run that is open, which is what quitting stops and sums up."""
         self.watched = WatchedRun(folder, clock) if folder else None
         self.opened: RunInfo | None = None
         """The state of a run opened from the list, when it was first shown."""
@@ -123,7 +126,8 @@ class VftuiApp(App[Leaving]):
         self.crash: BaseException | None = None
         self.animation_level = "none"
         self._clock = clock
-        self._dashboard_over_list: Dashboard | None = None
+        self._opened_on: Screen[None] | None = None
+        """The screen that a run was opened on from the list, or from a ranking of several runs."""
         textuals_own = set(self.available_themes)
         themes, self._theme_problems = all_themes()
         for theme in themes:
@@ -134,21 +138,26 @@ class VftuiApp(App[Leaving]):
             self.unregister_theme(name)
 
     def get_default_screen(self) -> Screen[Any]:
-        return Dashboard(self.watched) if self.watched else RunsScreen(self._clock)
+        return _first_screen(self.watched) if self.watched else RunsScreen(self._clock)
 
     def on_mount(self) -> None:
         for problem in self._theme_problems[:3]:
             self.notify(problem, title="A theme was skipped", severity="warning", timeout=12)
 
     def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
-        if event.folder not in self.visited:
-            self.visited.append(event.folder)
         if self.watched is None:
-            self.folder, self.watched = event.folder, WatchedRun(event.folder, self._clock)
-            self.opened = None
-            self.watched.listeners.append(self._remember_opened)
-            self._dashboard_over_list = Dashboard(self.watched)
-            self.push_screen(self._dashboard_over_list)
+            watched = WatchedRun(event.folder, self._clock)
+            self._open(watched, _first_screen(watched, "runs"))
+        elif event.folder not in self.visited:
+            self.visited.append(event.folder)
+
+    def on_ranking_screen_chosen(self, event: RankingScreen.Chosen) -> None:
+        if isinstance(self.screen, RankingScreen):
+            dashboard = Dashboard(event.run.only(event.eval_id), "ranking")
+            if self.watched:
+                self.push_screen(dashboard)
+            else:
+                self._open(event.run, dashboard)
 
     def notify(
         self,
@@ -164,10 +173,12 @@ class VftuiApp(App[Leaving]):
         super().notify(text, title=one_line(title), severity=severity, timeout=timeout, markup=False)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "to_runs" or self.screen is self._dashboard_over_list
+        return action != "go_back" or (isinstance(self.screen, SteeringScreen) and bool(self.screen.back_to))
 
-    def action_to_runs(self) -> None:
-        self.folder = self.watched = self._dashboard_over_list = None
+    def action_go_back(self) -> None:
+        if self.watched and self.screen is self._opened_on:
+            self.watched.listeners.remove(self._remember_opened)
+            self.folder = self.watched = self._opened_on = None
         self.pop_screen()
 
     def action_next_theme(self) -> None:
@@ -179,6 +190,13 @@ class VftuiApp(App[Leaving]):
 
     def action_palette(self) -> None:
         self.push_screen(PaletteScreen(actions_of(self._all_bindings())), self._run_chosen)
+
+    def _open(self, watched: WatchedRun, screen: Screen[None]) -> None:
+        if watched.folder not in self.visited:
+            self.visited.append(watched.folder)
+        self.folder, self.watched, self.opened, self._opened_on = watched.folder, watched, watched.run, screen
+        watched.listeners.append(self._remember_opened)
+        self.push_screen(screen)
 
     def _remember_opened(self) -> None:
         self.opened = self.opened or (self.watched.run if self.watched else None)
@@ -220,6 +238,14 @@ class VftuiApp(App[Leaving]):
     def _print_error_renderables(self) -> None:
         """Suppress Textual's crash report, whose local variables may hold a key. `run_app` raises instead."""
         self._exit_renderables.clear()
+
+
+def _first_screen(watched: WatchedRun, back_to: str = "") -> Screen[None]:
+    """Return the ranking of a run that has several evals, and else its dashboard."""
+    with suppress(StoreError), RunReader(watched.folder) as reader:  # The dashboard says what is wrong.
+        if reader.info().evals[1:]:
+            return RankingScreen([watched], back_to)
+    return Dashboard(watched, back_to)
 
 
 def watch(folder: RunFolder) -> Leaving:

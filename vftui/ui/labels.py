@@ -8,7 +8,7 @@ from vftui.core import formatting
 from vftui.core.calls import Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.rows import BEATEN, SKIPPED, RolloutRow, RunInfo
 from vftui.ui.strips import bar, span
 from vftui.ui.theme import Palette
 
@@ -18,6 +18,7 @@ _STATUS_MARKS = {
     "paused": ("‖", Phase.SETUP),
     "finished": ("✓", Phase.SUCCESS),
     "stopped": ("■", Phase.BOOT),
+    BEATEN: ("✗", Phase.CANCELLED),
     "crashed": ("✗", Phase.ERROR),
     "unreadable": ("!", Phase.ERROR),
 }
@@ -27,6 +28,11 @@ _STATUS_MARKS = {
 def status(name: str, palette: Palette) -> Strip:
     mark, phase = _STATUS_MARKS[name]
     return span(f"{mark} {name}", palette.phases[phase])
+
+
+def eval_name(run: RunInfo) -> str:
+    """Return the model and the variant of a run's first eval."""
+    return one_line(f"{run.evals[0].model_name} {run.evals[0].variant}", 1000)
 
 
 def progress_bar(counts: Counts, scored: Phase, width: int, palette: Palette) -> Strip:
@@ -40,8 +46,12 @@ def is_cut_off(row: RolloutRow, run: RunInfo) -> bool:
     return not (run.live or row.done or row.phase is Phase.PENDING)
 
 
+def is_skipped(row: RolloutRow) -> bool:
+    return not row.counted and row.note == SKIPPED
+
+
 def phase_word(row: RolloutRow, run: RunInfo) -> str:
-    return "unfinished" if is_cut_off(row, run) else row.phase
+    return SKIPPED if is_skipped(row) else "unfinished" if is_cut_off(row, run) else row.phase
 
 
 def phase_style(row: RolloutRow, run: RunInfo, palette: Palette) -> Style:
@@ -55,6 +65,8 @@ def timer(row: RolloutRow, run: RunInfo, now: float) -> str:
 
 def result(row: RolloutRow, run: RunInfo) -> str:
     """Return a rollout's reward, or why it has none."""
+    if is_skipped(row):
+        return "race decided"
     if not row.counted:
         return "not counted: its task left the taskset"
     if is_cut_off(row, run):

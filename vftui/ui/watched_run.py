@@ -71,8 +71,14 @@ class RunSource:
 class WatchedRun:
     """Polls a run, and keeps its state, its summary and the rows that were last looked at."""
 
-    def __init__(self, folder: RunFolder, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, folder: RunFolder, clock: Callable[[], float], whole: "WatchedRun | None" = None
+    ) -> None:
+        """For a folder that is narrowed, `whole` is the whole run, if that is being watched already."""
         self.folder = folder
+        self._own_whole = WatchedRun(folder.only([]), clock) if folder.evals and not whole else None
+        self.whole: WatchedRun = whole or self._own_whole or self
+        """The run with all of its evals, which share one budget and one engine."""
         self.run: RunInfo | None = None
         self.summary: Summary | None = None
         """None until it is first read."""
@@ -99,6 +105,10 @@ class WatchedRun:
     def is_over(self) -> bool:
         return self.run is not None and not self.run.live
 
+    def only(self, eval_id: int) -> "WatchedRun":
+        """One of its evals, whose summary is not summed a second time."""
+        return WatchedRun(self.folder.only([eval_id]), self._clock, self.whole)
+
     async def follow(self) -> None:
         try:
             while True:
@@ -113,6 +123,8 @@ class WatchedRun:
     def close(self) -> None:
         self._source.close()
         self._row_source.close()
+        if self._own_whole:
+            self._own_whole.close()
 
     def wake(self) -> None:
         self._woken.set()
@@ -125,6 +137,8 @@ class WatchedRun:
                 if self.run is None:  # The rows can show while a large live run is being summed.
                     self.run = await asyncio.to_thread(lambda: self._source.reader().info())
                     self._tell()
+                if self.whole is not self:
+                    await self.whole.catch_up(move_timers=False)
                 if update := await asyncio.to_thread(self._poll, dict(self.rows)):
                     self.summary, rows = update
                     self.run = self.summary.run
@@ -172,12 +186,17 @@ class WatchedRun:
         """The summary, and `rows` as they are now. None if nothing has changed."""
         reader = self._source.reader()
         # A quiet run costs two small questions, and nothing is parsed.
-        if (state := (reader.folder.is_live(), reader.data_version())) == self._seen:
+        state = reader.folder.is_live(), reader.data_version(), self.whole is self or self.whole.changes
+        if state == self._seen:
             return None
         self._follower = self._follower or Follower(reader)
-        summary, changed = self._follower.summary(), reader.changed_rollouts(rows.values())
-        self._seen = state
+        summary = self._summary_in_whole() or self._follower.summary()
+        changed, self._seen = reader.changed_rollouts(rows.values()), state
         return summary, rows | {row.id: row for row in changed}
+
+    def _summary_in_whole(self) -> Summary | None:
+        evals = self.whole.summary.evals if self.whole.summary and not self.whole.problem else []
+        return next((each for each in evals if (each.run.evals[0].id,) == self.folder.evals), None)
 
     def _pause(self) -> float:
         if self.is_over:

@@ -1,8 +1,9 @@
-"""The lines at the top of the dashboard, and the Details page that shows them in full."""
+"""The lines at the top of the dashboard, some of which the ranking has too, and the Details page."""
 
 import math
 from itertools import islice
 
+from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
@@ -12,7 +13,7 @@ from vftui.core import formatting
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.store.rows import RunInfo
+from vftui.store.rows import BEATEN, WON, RunInfo
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
 from vftui.ui.document import Block, wrapped
@@ -39,16 +40,24 @@ _GUTTER = 8
 _LEVELS = "▂▃▄▅▆▇█"
 
 
-def title(run: RunInfo, width: int, palette: Palette) -> Strip:
-    status = labels.status(run.status, palette).apply_style(Style(bold=True))
-    right = joined([status, span(f"{run.concurrency:,} at once", palette.muted)])
+def title(run: RunInfo, summary: Summary | None, width: int, palette: Palette) -> Strip:
+    right = run_state(run, summary, palette)
     taskset = span(one_line(run.taskset, 28), palette.strong)
     how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
-    room = max(16, width - right.cell_length - taskset.cell_length - how.cell_length - 6)
-    model = ending(one_line(run.model, 1000), room)
-    return spread(
-        joined([taskset, span("·", palette.muted), span(model, palette.text), how], 1), right, width
-    )
+    name = one_line(run.model, 1000) if run.evals[1:] else labels.eval_name(run)
+    room = width - right.cell_length - taskset.cell_length - 6
+    if run.is_part and cell_len(name) > room - how.cell_length:  # The name is what tells it from the others.
+        how = NOTHING
+    model = span(ending(name, max(16, room - how.cell_length)), palette.text)
+    return spread(joined([taskset, span("·", palette.muted), model, how], 1), right, width)
+
+
+def run_state(run: RunInfo, summary: Summary | None, palette: Palette) -> Strip:
+    """Draw the status and the concurrency. Where some evals have ended before their run, it has both statuses."""
+    own = run.status if summary is None else BEATEN if summary.stop_reason == BEATEN else summary.status
+    status = labels.status(own, palette).apply_style(Style(bold=True))
+    rest = f"{run.concurrency:,} at once" if own == run.status else f"the run is {run.status}"
+    return joined([status, span(rest, palette.muted)])
 
 
 def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
@@ -66,11 +75,11 @@ def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> 
         spent = stats.tokens(summary, run, palette)
         spent += stats.rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
         lines = [
-            _progress(summary, run, now, width, gap, palette),
+            progress(summary, now, width, gap, palette),
             line("reward", fitting(_reward(summary, palette), room, gap)),
             line("scores", _or_more(stats.scores(summary, palette), room, gap, palette)),
             line("tokens", fitting(spent, room, gap)),
-            line("cost", fitting(stats.cost(summary, run, palette), room, gap)),
+            line("cost", fitting(stats.cost(summary, watched.whole.summary, palette), room, gap)),
             line("mean", _phase_means(summary, room, palette)),
             _phase_bar(summary, width, palette),
         ]
@@ -79,7 +88,7 @@ def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> 
         lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
     if tall:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
-    return lines + _alerts(watched, width, max(1, height // 3 - len(lines)), palette)
+    return lines + alert_lines(alerts(watched), width, max(1, height // 3 - len(lines)), palette)
 
 
 def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Strip:
@@ -94,23 +103,33 @@ def _more(palette: Palette) -> Strip:
     return span("i", palette.heading) + span(" more", palette.muted)
 
 
-def alerts(watched: WatchedRun) -> list[str]:
+def alerts(watched: WatchedRun, can_resume: bool = True) -> list[str]:
     """Return why the run cannot be read, why it stopped or waits, and its notices."""
     run = watched.run
     if run is None:
         return [watched.problem] if watched.problem else []
     why = run.note
     if run.status == "crashed":
-        why = f"The engine died.{'' if run.served else ' R resumes the run.'} The log: {run.path}/run.log"
+        advice = " R resumes the run." if can_resume and not run.served else ""
+        why = f"The engine died.{advice} The log: {run.path}/run.log"
     elif run.status == "stopped":
         why = f"Stopped: {run.note or run.stop_reason or 'no reason was recorded'}"
-    return [text for text in (watched.problem, why, *run.notices) if text]
+    return [text for text in (watched.problem, _why_the_eval_ended(run), why, *run.notices) if text]
 
 
-def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) -> list[Strip]:
+def _why_the_eval_ended(run: RunInfo) -> str:
+    reason = run.evals[0].stop_reason if run.is_part and not run.evals[1:] else None
+    raced = {
+        BEATEN: "Another eval clearly beat this one, so the race stopped it.",
+        WON: "This eval won the race.",
+    }
+    return raced.get(reason, f"This eval stopped: {reason}") if reason else ""
+
+
+def alert_lines(texts: list[str], width: int, most_lines: int, palette: Palette) -> list[Strip]:
     every_line = (
         span(f"{' ' if number else '!'} {line}", palette.warning)
-        for text in alerts(watched)
+        for text in texts
         for number, line in enumerate(wrapped(text, width - 2))
     )
     lines = list(islice(every_line, most_lines + 1))
@@ -119,23 +138,25 @@ def _alerts(watched: WatchedRun, width: int, most_lines: int, palette: Palette) 
     return lines
 
 
-def _progress(summary: Summary, run: RunInfo, now: float, width: int, gap: int, palette: Palette) -> Strip:
-    counts = summary.rollouts
+def progress(summary: Summary, now: float, width: int, gap: int, palette: Palette) -> Strip:
+    run, counts = summary.run, summary.rollouts
     facts = [
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
         span(formatting.duration(run.elapsed(now)), palette.text),
     ]
     left = summary.seconds_left(now)
-    if run.status == "running" and left is not None:
+    if summary.status == "running" and left is not None:
         facts.append(labelled("eta", formatting.duration(left), palette))
     if counts.errored:
         facts.append(span(count_of(counts.errored, "error"), palette.error))
-    if run.live:
+    if summary.status in ("running", "paused"):
         facts += [span(f"{n:,} {one_line(note, 32)}", palette.warning) for note, n in summary.waiting[:2]]
     elif counts.unfinished:
         facts.append(span(f"{counts.unfinished:,} unfinished", palette.warning))
     if counts.cancelled:
         facts.append(span(f"{counts.cancelled:,} cancelled", palette.phases[Phase.CANCELLED]))
+    if counts.skipped:
+        facts.append(span(f"{counts.skipped:,} skipped", palette.muted))
     facts += stats.rate(summary.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     bar_width = min(width // 3, width - text.cell_length - 2)
@@ -201,6 +222,8 @@ def details(watched: WatchedRun) -> list[Block]:
     if run:
         sections["settings that differ from the defaults"] = stats.settings(run)
         sections["run"] = {"folder": run.path, "model": run.model}
+        if run.is_part:
+            sections["run"]["this eval"] = run.address
     width = min(32, max((len(name) for pairs in sections.values() for name in pairs), default=0))
     for heading, pairs in sections.items():
         if pairs:

@@ -23,7 +23,7 @@ from vftui.ui.dashboard import overview
 from vftui.ui.dashboard.overview import details
 from vftui.ui.dashboard.preview import Preview
 from vftui.ui.dashboard.rows import RowView, TableQuery
-from vftui.ui.dashboard.steering import SteeringScreen
+from vftui.ui.dashboard.steering import RolloutSteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
 from vftui.ui.dialogs.help import Page
 from vftui.ui.dialogs.questions import ShortList
@@ -38,7 +38,7 @@ _WHOLE_TABLE = 101
 _NARROWEST_PREVIEW = 34
 
 
-class Dashboard(SteeringScreen):
+class Dashboard(RolloutSteeringScreen):
     """The screen of one run. It owns the filter and the sort, and keeps the table's order up to date."""
 
     AUTO_FOCUS = "RolloutTable"
@@ -55,8 +55,8 @@ class Dashboard(SteeringScreen):
         Binding("escape", "clear", "clear", tooltip="Clear the filter", id="dashboard.clear"),
     ]
 
-    def __init__(self, watched: WatchedRun) -> None:
-        super().__init__(watched)
+    def __init__(self, watched: WatchedRun, back_to: str = "") -> None:
+        super().__init__(watched, back_to)
         self.view = RowView(watched)
         self._wanted = TableQuery()
         self._read_for: object = None
@@ -237,7 +237,8 @@ class Dashboard(SteeringScreen):
 
     def _show_filter(self) -> None:
         self._filter.show_if_in_use()
-        total = self.watched.summary.rollouts.total if self.watched.summary else 0
+        counts = self.watched.summary and self.watched.summary.rollouts
+        total = counts.total + counts.skipped if counts else 0
         self._filter.say(f"{len(self.view):,} of {total:,}" if self._filter.display else "")
         self._sync_selection()
 
@@ -277,14 +278,15 @@ class Dashboard(SteeringScreen):
             ("preview", Hint("v", "preview", 1)),
         ]
         left = [hint for action, hint in offers if self.check_action(action, ())]
-        if self._filter.display or self is not self.app.screen_stack[0]:
-            left.append(Hint("esc", "clear" if self._filter.display else "runs", 8))
+        if self._filter.display or self.back_to:
+            left.append(Hint("esc", "clear" if self._filter.display else self.back_to, 8))
         if self._table.check_action("follow", ()):
             left.append(Hint("f", "follow", 2))
         return left, [Hint("?", "help"), Hint("q", "quit")]
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
-        return [overview.title(self.watched.run, width, palette)] if self.watched.run else []
+        run = self.watched.run
+        return [overview.title(run, self.watched.summary, width, palette)] if run else []
 
     def _draw_overview(self, width: int, palette: Palette) -> list[Strip]:
         return overview.overview(self.watched, width, self.app.size.height, palette)

@@ -46,7 +46,20 @@ def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
     return parts
 
 
-def cost(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
+def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Strip]:
+    """The budget is that of the `whole` run, so it never stands beside the cost of only some evals."""
+    if not summary.run.is_part:
+        return _against_budget(summary, palette)
+    parts = [span(labels.cost(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]
+    if whole:
+        parts.append(span("whole run ", palette.muted) + _against_budget(whole, palette)[0])
+    if summary.status != "finished" and (projected := summary.projected_cost_usd) is not None:
+        parts[0] += span(" ", palette.text) + labelled("projected", formatting.money(projected), palette)
+    return parts
+
+
+def _against_budget(summary: Summary, palette: Palette) -> list[Strip]:
+    run = summary.run
     spent, budget = summary.spend.cost_usd, run.config.get("max_cost_usd")
     projected = summary.projected_cost_usd if summary.rollouts.unfinished else None
     over = bool(budget and max(projected or 0, spent or 0) > budget)

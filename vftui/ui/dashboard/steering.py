@@ -1,4 +1,4 @@
-"""The dashboard's keys that act on the run, and the questions that they ask first."""
+"""The keys that act on a run or on one of its rollouts, and the questions that they ask first."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,42 +25,33 @@ _CONCURRENCIES = {base << shift for base in (1, 3) for shift in range(13)}
 
 
 class SteeringScreen(Screen[None], WorkerMixin):
-    """Base of the dashboard, with the actions that send commands to the engine or restart it."""
+    """Base of the dashboard and the ranking, with the actions that send commands to the engine or restart it."""
 
     BINDINGS = [
         Binding("p", "pause", "pause", tooltip="Pause the run, or continue it", id="run.pause"),
         Binding("plus,equals_sign", "concurrency(1)", "more", tooltip="Run more at once", id="run.more"),
         Binding("minus", "concurrency(-1)", "fewer", tooltip="Run fewer at once", id="run.fewer"),
-        Binding("x", "cancel", "cancel", tooltip="Cancel this rollout", id="run.cancel"),
-        Binding("r", "retry", "retry", tooltip="Sample this rollout afresh", id="run.retry"),
         Binding("X", "stop", "stop", tooltip="Stop the run, and stay here", id="run.stop"),
         Binding("R", "resume", "resume", tooltip="Run what is unfinished or errored", id="run.resume"),
     ]
 
-    def __init__(self, watched: WatchedRun) -> None:
+    def __init__(self, watched: WatchedRun, back_to: str = "") -> None:
+        """`back_to` names the screen that Escape leads to, if there is one."""
         super().__init__()
-        self.watched = watched
+        self.watched, self.back_to = watched, back_to
         self._sending = asyncio.Lock()
-
-    @property
-    def selected(self) -> RolloutRow | None:
-        raise NotImplementedError
 
     def say(self, answer: str) -> None:
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        run, row, summary = self.watched.run, self.selected, self.watched.summary
+        run, summary = self.watched.run, self.watched.summary
         live = bool(run and run.live)
         match action:
             case "retry" | "resume" if run and run.served:  # Only its client can ask for a rollout.
                 return False
             case "pause" | "concurrency" | "stop":
                 return live
-            case "cancel":
-                return bool(live and row and row.counted and not row.done)
-            case "retry":
-                return bool(row and row.counted and row.phase is not Phase.PENDING)
             case "resume":
                 counts = summary and summary.rollouts
                 return bool(not live and counts and counts.unfinished + counts.errored)
@@ -71,6 +62,71 @@ class SteeringScreen(Screen[None], WorkerMixin):
 
     def action_concurrency(self, step: int) -> None:
         self._send(lambda run: ("concurrency", next_concurrency(run, step)))
+
+    def action_stop(self) -> None:
+        self._ask(
+            "Stop the whole run, with all of its evals?" if self.watched.folder.evals else "Stop this run?",
+            "Calls in flight finish and are saved. The rest stays unfinished until you resume with R.",
+            ("stop", "keep going"),
+            lambda: self._send(lambda _: ("stop", None)),
+        )
+
+    def action_resume(self) -> None:
+        if summary := self.watched.summary:
+            counts = summary.rollouts
+            due = {"unfinished": counts.unfinished, "errored": counts.errored}
+            listed = " and ".join(f"{count:,} {state}" for state, count in due.items() if count)
+            what = ("this run", "this eval", "these evals")[min(2, len(self.watched.folder.evals))]
+            self._ask(
+                f"Resume {what}?",
+                f"{listed} will run. Stored replies are replayed; only new calls are paid for.",
+                ("resume", "leave it"),
+                lambda: self._start_engine([]),
+            )
+
+    def _ask(self, question: str, detail: str, answers: tuple[str, str], then: Callable[[], None]) -> None:
+        dialog = Confirm(question, detail, yes=answers[0], no=answers[1])
+        self.app.push_screen(dialog, lambda agreed: then() if agreed else None)
+
+    def _send(self, command: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
+        async def send() -> None:
+            # Each command is built after the last one took effect, so two quick presses are two steps.
+            async with self._sending:
+                assert self.watched.run is not None
+                try:
+                    self.say(await self.watched.send(*command(self.watched.run)))
+                except InputError as error:
+                    self.notify(str(error), severity="error")
+                await self.watched.catch_up()
+
+        self.run_worker(send())
+
+    def _start_engine(self, retry: list[str]) -> None:
+        folder = self.watched.folder
+        spec = EngineSpec(resume=str(folder.path.absolute()), evals=list(folder.evals), retry=retry)
+        self.app.push_screen(StartingScreen(spec), lambda _: self.watched.wake())
+
+
+class RolloutSteeringScreen(SteeringScreen):
+    """Adds the actions on the selected rollout."""
+
+    BINDINGS = [
+        Binding("x", "cancel", "cancel", tooltip="Cancel this rollout", id="run.cancel"),
+        Binding("r", "retry", "retry", tooltip="Sample this rollout afresh", id="run.retry"),
+    ]
+
+    @property
+    def selected(self) -> RolloutRow | None:
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        run, row = self.watched.run, self.selected
+        match action:
+            case "cancel":
+                return bool(run and run.live and row and row.counted and not row.done)
+            case "retry" if not (row and row.counted and row.phase is not Phase.PENDING):
+                return False
+        return super().check_action(action, parameters)
 
     def action_cancel(self) -> None:
         if row := self.selected:
@@ -99,47 +155,6 @@ class SteeringScreen(Screen[None], WorkerMixin):
                 self._send(lambda _: ("retry", row.name))
 
         self._ask(f"Sample rollout {one_line(row.name)} afresh?", detail, ("retry", "leave it"), retry)
-
-    def action_stop(self) -> None:
-        self._ask(
-            "Stop this run?",
-            "Calls in flight finish and are saved. The rest stays unfinished until you resume with R.",
-            ("stop", "keep going"),
-            lambda: self._send(lambda _: ("stop", None)),
-        )
-
-    def action_resume(self) -> None:
-        if summary := self.watched.summary:
-            counts = summary.rollouts
-            due = {"unfinished": counts.unfinished, "errored": counts.errored}
-            listed = " and ".join(f"{count:,} {state}" for state, count in due.items() if count)
-            self._ask(
-                "Resume this run?",
-                f"{listed} will run. Stored replies are replayed; only new calls are paid for.",
-                ("resume", "leave it"),
-                lambda: self._start_engine([]),
-            )
-
-    def _ask(self, question: str, detail: str, answers: tuple[str, str], then: Callable[[], None]) -> None:
-        dialog = Confirm(question, detail, yes=answers[0], no=answers[1])
-        self.app.push_screen(dialog, lambda agreed: then() if agreed else None)
-
-    def _send(self, command: Callable[[RunInfo], "tuple[Command, int | str | None]"]) -> None:
-        async def send() -> None:
-            # Each command is built after the last one took effect, so two quick presses are two steps.
-            async with self._sending:
-                assert self.watched.run is not None
-                try:
-                    self.say(await self.watched.send(*command(self.watched.run)))
-                except InputError as error:
-                    self.notify(str(error), severity="error")
-                await self.watched.catch_up()
-
-        self.run_worker(send())
-
-    def _start_engine(self, retry: list[str]) -> None:
-        spec = EngineSpec(resume=str(self.watched.folder.path.absolute()), retry=retry)
-        self.app.push_screen(StartingScreen(spec), lambda _: self.watched.wake())
 
 
 def next_concurrency(run: RunInfo, step: int) -> int:

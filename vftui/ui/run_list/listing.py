@@ -57,8 +57,10 @@ class RunList:
 
 
 def matches(run: ListedRun, query: str) -> bool:
-    """Return whether the status, path, taskset or model has each word, and no word that follows a `!`."""
-    text = f"{run.status} {run.path} {run.taskset or ''} {run.model or ''}".casefold()
+    """Return whether the status, name, tags, path, taskset or model has each word, and no word that follows a `!`."""
+    text = " ".join(
+        filter(None, [run.status, run.name, *run.tags, run.path, run.taskset, run.model])
+    ).casefold()
     words = [word for word in query.casefold().split() if word != "!"]
     return all((word.removeprefix("!") in text) != word.startswith("!") for word in words)
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shlex
 from collections import deque
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,10 +18,10 @@ from vftui.config.aliases import normalise
 from vftui.config.load import read_toml
 from vftui.control.launch import EngineSpec, run_command
 from vftui.core.errors import InputError
-from vftui.core.formatting import count_of, money
 from vftui.core.text import Json, clean, from_json, one_line
 from vftui.plugins.registry import list_tasksets
 from vftui.ui.dialogs.picker import Choice, Picker
+from vftui.ui.run_list.plan_facts import plan_facts
 from vftui.ui.widgets.lines import WorkerMixin
 
 _DEEPEST = 3
@@ -59,9 +58,13 @@ def _about(path: Path) -> str | None:
         table: Json = normalise(read_toml(path)[1])
     except InputError:
         return "cannot be read"
-    env = table.get("env")
-    if "taskset" not in table and not (isinstance(env, dict) and "taskset" in env):
+    env, models = table.get("env"), table.get("models")
+    if not {"taskset", "tasksets"} & table.keys() and not (isinstance(env, dict) and "taskset" in env):
         return None
+    if isinstance(models, list):
+        return ", ".join(
+            str(each.get("name", each.get("model")) if isinstance(each, dict) else each) for each in models
+        )
     return str(table.get("model", "no model"))
 
 
@@ -119,7 +122,9 @@ class ModelScreen(ModalScreen[list[str] | None]):
             field = Input(placeholder="provider/model", compact=True)
             field.cursor_blink = False
             yield field
-            hint = "\nFlags may follow, such as -n 50 or --max-cost-usd 2.\n⏎ show the plan   esc back"
+            hint = (
+                "\nFlags may follow, such as -n 50, --max-cost-usd 2 or -m OTHER.\n⏎ show the plan   esc back"
+            )
             yield Static(Content.styled(hint, "$muted"), id="hint")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -177,38 +182,15 @@ class PlanScreen(ModalScreen[bool], WorkerMixin):
             body.query_one(Static).update(Content(clean(str(error)[-8000:])))
             return
         # A taskset's own child processes may have printed before it.
-        facts = list(_facts(from_json(output.rpartition("\n")[2])))
+        facts = list(plan_facts(from_json(output.rpartition("\n")[2])))
         facts += [
-            ("warning", line.removeprefix("warning: "), "$warning")
+            ("warning", one_line(line.removeprefix("warning: "), 400), "$warning")
             for line in remarks.splitlines()
             if line.startswith("warning: ")
         ][:10]
         await body.remove_children()
         await body.mount_all(
-            Horizontal(Static(label, classes="label"), Static(Content.styled(one_line(text, 400), style)))
+            Horizontal(Static(label, classes="label"), Static(Content.styled(text, style)))
             for label, text, style in facts
         )
         self._start.display = True
-
-
-def _facts(plan: Json) -> Iterator[tuple[str, str, str]]:
-    config = plan["config"]
-    taskset, harness = config["taskset"], config["harness"]
-    yield "model", config["model"], "bold"
-    if url := config["client"].get("base_url"):
-        yield "endpoint", url, ""
-    yield "taskset", " ".join(Path(str(taskset[key])).name for key in ("id", "path") if key in taskset), ""
-    if marking := [f"{key} {taskset[key]}" for key in ("protocol", "match") if key in taskset]:
-        yield "marking", ", ".join(marking), ""
-    if judges := taskset.get("task", {}).get("judges"):
-        yield "judges", ", ".join(f"{j['id']} ({j.get('model', config['model'])})" for j in judges), ""
-    yield "harness", f"{harness['id']}, runtime {harness['runtime']['type']}", ""
-    size = f"{count_of(plan['tasks'], 'task')} × {config['num_rollouts']:,}"
-    size += f", {config['max_concurrent']:,} at once"
-    yield "size", f"{count_of(plan['rollouts'], 'rollout')}: {size}", "bold"
-    if (budget := config.get("max_cost_usd")) is not None:
-        yield "budget", money(budget), "bold"
-    elif judges or not config["model"].startswith("local/") or url:
-        yield "budget", "none: set max_cost_usd to cap what it spends", "$warning"
-    if isinstance(prompt := plan["first_task"].get("prompt"), str):
-        yield "first task", one_line(prompt, 160), "$muted"

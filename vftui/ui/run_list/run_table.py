@@ -21,10 +21,22 @@ from vftui.ui.widgets.cursor_view import CursorView, moving_keys
 
 _GAP = 2
 _DETAIL_LINES = 3
-_HEADINGS = ("status", "run", "taskset", "model", "progress", "done", "errors", "reward", "cost", "age")
+_HEADINGS = (
+    "status",
+    "run",
+    "tags",
+    "taskset",
+    "model",
+    "progress",
+    "done",
+    "errors",
+    "reward",
+    "cost",
+    "age",
+)
 _NUMBERS = ("done", "errors", "reward", "cost", "age")
-_DROPPED_FIRST = ("taskset", "progress", "errors", "age")
-_NAME_WIDTHS = {"run": 14, "taskset": 12, "model": 14}
+_DROPPED_FIRST = ("taskset", "progress", "errors", "age", "tags")
+_NAME_WIDTHS = {"run": 14, "tags": 8, "taskset": 12, "model": 14}
 """How narrow these columns get before another column is dropped."""
 
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
@@ -34,8 +46,8 @@ def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
     """Choose the columns that fit in `width`, and give each its width."""
     wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in rows)]) for name in _HEADINGS}
     wanted |= {"status": wanted["status"] + 2, "progress": 10, "age": 4}  # A status follows its mark.
-    if not any(row.get("cost") for row in rows):
-        del wanted["cost"]
+    for name in {"cost", "tags"}.difference(present.filled(_HEADINGS, list(rows))):
+        del wanted[name]
     widths = {name: min(size, _NAME_WIDTHS.get(name, size)) for name, size in wanted.items()}
 
     def spare() -> int:
@@ -43,7 +55,7 @@ def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
 
     for name in _DROPPED_FIRST:
         if spare() < 0:
-            del widths[name]
+            widths.pop(name, None)
     while spare() > 0 and (cut := [name for name in widths if widths[name] < wanted[name]]):
         widths[min(cut, key=widths.__getitem__)] += 1
     while spare() < 0 and max(widths["run"], widths["model"]) > 6:
@@ -58,6 +70,7 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
     styles = {
         "errors": palette.error,
         "reward": palette.strong,
+        "tags": palette.accent,
         "taskset": palette.muted,
         "age": palette.muted,
     }
@@ -78,7 +91,13 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
 
 def details(run: ListedRun, width: int, palette: Palette) -> list[Strip]:
     """Draw the selected run's details, always on as many lines, so that the list does not jump."""
-    lines = [span(ending(one_line(run.path, 1000), width), palette.strong)]
+    named = [
+        span(one_line(run.name or ""), palette.strong),
+        span(one_line(", ".join(run.tags)), palette.accent),
+    ]
+    first = shortened(joined(named, 2), width // 2)
+    path = ending(one_line(run.path, 1000), width - first.cell_length - 2 * bool(first.cell_length))
+    lines = [joined([first, span(path, palette.muted if run.name else palette.strong)], 2)]
     if run.rollouts and run.spend:
         styles = {
             "errored": palette.error,
@@ -103,7 +122,7 @@ def details(run: ListedRun, width: int, palette: Palette) -> list[Strip]:
 
 
 class RunTable(CursorView):
-    """The table of runs, with a margin for the cursor and the marks A and B."""
+    """The table of runs, with a margin for the cursor and the marks: A and B, or a dot once there are more."""
 
     BINDINGS = [*moving_keys("runs", "run")]
     HEADING = 1
@@ -134,7 +153,8 @@ class RunTable(CursorView):
             return
         was, at = self.selected and self.selected.folder, self.cursor
         self._runs, self._marked, self._built_for = runs, list(marked), wanted
-        self._rows = {run.folder: row for run, row in zip(among, present.run_rows(among, now), strict=True)}
+        rows = (row | {"run": row.get("name") or row["run"]} for row in present.run_rows(among, now))
+        self._rows = {run.folder: row for run, row in zip(among, rows, strict=True)}
         self.set_count(len(runs))
         self.cursor = next((index for index, run in enumerate(runs) if run.folder == was), self.cursor)
         self._fit()
@@ -153,7 +173,9 @@ class RunTable(CursorView):
             line = span(" " * _MARGIN + (" " * _GAP).join(headings), Style.null())
         elif 0 <= index < len(self._runs):
             run, here = self._runs[index], index == self.cursor
-            mark = "AB"[self._marked.index(run.folder)] if run.folder in self._marked else " "
+            mark = " "
+            if run.folder in self._marked:
+                mark = "•" if self._marked[2:] else "AB"[self._marked.index(run.folder)]
             line = span(f"{'▌' if here else ' '}{mark} ", palette.heading)
             line += run_line(run, self._rows[run.folder], self._widths, palette)
             behind += palette.cursor if here else Style.null()

@@ -23,12 +23,14 @@ from vftui.store.folder import RunFolder
 from vftui.ui import labels
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
+from vftui.ui.ranking.screen import RankingScreen
 from vftui.ui.run_list import run_table
 from vftui.ui.run_list.listing import RunList, matches
 from vftui.ui.run_list.new_run import ConfigPicker
 from vftui.ui.run_list.run_table import RunTable
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
@@ -39,6 +41,7 @@ _HINTS = (
     Hint("n", "new", 4),
     Hint("space", "mark", 3),
     Hint("c", "compare", 6),
+    Hint("b", "rank", 4),
     Hint("d", "delete", 1),
     Hint("/", "filter", 2),
 )
@@ -55,16 +58,22 @@ _NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear
 
 
 class RunsScreen(Screen[None], WorkerMixin):
-    """Lists the runs, and lets the user open, resume, compare or delete one, or start another."""
+    """Lists the runs, and lets the user open, resume, compare, rank or delete them, or start another."""
 
-    HELP = "The filter looks in the status, path, taskset and model. !word leaves out what has the word."
+    HELP = (
+        "The filter looks in the status, name, tags, path, taskset and model. !word leaves out what has it."
+    )
     AUTO_FOCUS = "RunTable"
     BINDINGS = [
-        Binding("enter", "open", "open", tooltip="Open the run's dashboard", id="runs.open"),
+        Binding("enter", "open", "open", tooltip="Open the run", id="runs.open"),
         Binding("n", "new", "new", tooltip="Start a run from a config nearby", id="runs.new"),
         Binding("r", "resume", "resume", tooltip="Resume a crashed or stopped run", id="runs.resume"),
-        Binding("space", "mark", "mark", tooltip="Mark the run as A or B, to compare", id="runs.mark"),
-        Binding("c", "compare", "compare", tooltip="Compare the marked runs", id="runs.compare"),
+        Binding("space", "mark", "mark", tooltip="Mark the run, to compare or rank", id="runs.mark"),
+        Binding("a", "mark_all", "Mark every run that is listed", show=False, id="runs.mark_all"),
+        Binding(
+            "c", "compare", "compare", tooltip="Compare two marked runs, or rank more", id="runs.compare"
+        ),
+        Binding("b", "rank", "rank", tooltip="Rank the marked runs", id="runs.rank"),
         Binding("d,delete", "delete", "delete", tooltip="Delete the run, after asking", id="runs.delete"),
         slash_key("filter", "Filter the runs", "runs.filter"),
         Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
@@ -76,6 +85,7 @@ class RunsScreen(Screen[None], WorkerMixin):
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
+        self._clock = clock
         self._list = RunList()
         self._shown: list[ListedRun] = []
         self._marked: list[RunFolder] = []
@@ -84,7 +94,7 @@ class RunsScreen(Screen[None], WorkerMixin):
         self._table = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
         self._empty = Static(id="empty")
         self._details = Lines(self._draw_details, id="details")
-        self._filter = FilterBar("status, name, taskset or model")
+        self._filter = FilterBar("status, name, tag, taskset or model")
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._table, self._empty, self._details, self._filter, self._keys)
@@ -107,7 +117,9 @@ class RunsScreen(Screen[None], WorkerMixin):
             "open": run is not None,
             "resume": run is not None and run.status in ("crashed", "stopped"),
             "mark": readable,
-            "compare": self._pair() is not None,
+            "mark_all": any(run.rollouts for run in self._shown),
+            "compare": len(self._chosen()) > 1,
+            "rank": len(self._chosen()) > 1,
             "delete": run is not None and not run.live,
             "filter": bool(self._list.runs) and not self._filter.is_typed_in,
         }.get(action, True)
@@ -127,20 +139,30 @@ class RunsScreen(Screen[None], WorkerMixin):
             self._start(EngineSpec(resume=str(run.folder.path)))
 
     def action_mark(self) -> None:
-        """Mark or unmark the run. A third mark replaces B, so that A can be compared with several."""
         if (run := self._table.selected) and run.rollouts:
             if run.folder in self._marked:
                 self._marked.remove(run.folder)
             else:
-                self._marked[1:] = []
                 self._marked.append(run.folder)
             self._sync()
+
+    def action_mark_all(self) -> None:
+        self._marked = list(dict.fromkeys([*self._marked, *(run.folder for run in self._shown)]))
+        self._sync()
 
     def action_compare(self) -> None:
         from vftui.ui.compare.screen import CompareScreen
 
-        if pair := self._pair():
-            self.app.push_screen(CompareScreen(*pair))
+        chosen = self._chosen()
+        if [run.evals for run in self._list.runs if run.folder in chosen] == [1, 1]:
+            self.app.push_screen(CompareScreen(*chosen))
+        else:
+            self.action_rank()
+
+    def action_rank(self) -> None:
+        self.app.push_screen(
+            RankingScreen([WatchedRun(each, self._clock) for each in self._chosen()], "runs")
+        )
 
     def action_delete(self) -> None:
         if not (run := self._table.selected):
@@ -206,11 +228,12 @@ class RunsScreen(Screen[None], WorkerMixin):
             self.notify(f"Deleted {run.path}")
         await self.catch_up()
 
-    def _pair(self) -> tuple[RunFolder, RunFolder] | None:
-        """Return the two runs to compare. With one marked, the other is the one under the cursor."""
+    def _chosen(self) -> list[RunFolder]:
+        """Return the runs to compare or rank. With one marked, the other is the one under the cursor."""
         run = self._table.selected
-        folders = list(dict.fromkeys([*self._marked, *([run.folder] if run and run.rollouts else [])]))
-        return (folders[0], folders[1]) if len(folders) > 1 else None
+        if self._marked[1:] or not (run and run.rollouts):
+            return self._marked
+        return list(dict.fromkeys([*self._marked, run.folder]))
 
     def _sync(self) -> None:
         runs = self._list.runs
@@ -241,13 +264,16 @@ class RunsScreen(Screen[None], WorkerMixin):
         count = formatting.count_of(len(runs), "run") if runs else ""
         if len(self._shown) != len(runs):
             count = f"{len(self._shown):,} of {count}"
+        marked = f"{len(self._marked):,} marked" if self._marked else ""
         statuses = Counter(run.status for run in runs)
         attention = [
             labels.status(status, palette) + span(f" {statuses[status]:,}", palette.strong)
             for status in ("running", "paused", "stopped", "crashed")
             if statuses[status]
         ]
-        left = joined([span("vftui", palette.heading), span(count, palette.text)], 2)
+        left = joined(
+            [span("vftui", palette.heading), span(count, palette.text), span(marked, palette.accent)], 2
+        )
         return [spread(left, joined(attention), width)]
 
     def _draw_details(self, width: int, palette: Palette) -> list[Strip]:

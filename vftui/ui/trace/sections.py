@@ -72,7 +72,7 @@ def read(source: RunSource, rollout_id: int, attempt: int | None) -> TraceView:
     stored = reader.attempt(rollout_id, attempt)
     current = stored.row if attempt is None else reader.rollout(rollout_id)
     earlier = [row for row in reader.earlier_attempts(rollout_id) if row.attempt < current.attempt]
-    return TraceView(reader.info(), stored, [*earlier, current])
+    return TraceView(reader.info().only(current.eval_id), stored, [*earlier, current])
 
 
 def notice(text: str, style_name: StyleName = "muted") -> Section:
@@ -143,6 +143,8 @@ def rollout_name(view: TraceView, palette: Palette) -> Strip:
     if last > 1:
         style = palette.text if view.is_current else palette.warning
         name += span(f" · attempt {row.attempt} of {last}", style)
+    if view.run.is_part:
+        name += span(f" · {labels.eval_name(view.run)}", palette.text)
     return name + span(f" · {one_line(row.task_title)}" if row.task_title else "", palette.text)
 
 

@@ -137,3 +137,47 @@ class CursorList(CursorView):
             if chosen and self.has_focus:
                 base += palette.cursor
         return line.adjust_cell_length(self.size.width).apply_style(base)
+
+
+class CellList(CursorList):
+    """A list whose cursor also has a column. `column_at` gives the column under a click, if there is one."""
+
+    BINDINGS = [
+        Binding("left,h", "side(-1)", "Previous column", show=False, id="cells.left"),
+        Binding("right,l", "side(1)", "Next column", show=False, id="cells.right"),
+    ]
+
+    def __init__(
+        self,
+        draw: Callable[[int, int, Palette], Strip],
+        opened: Callable[[], None],
+        moved: Callable[[], None],
+        column_at: Callable[[int], int | None],
+    ) -> None:
+        super().__init__(draw, opened, moved)
+        self.column = 0
+        self.columns = 0
+        self._column_at = column_at
+        self._first = 0
+
+    def columns_in_view(self, most: int) -> range:
+        """Return at most that many columns, which have scrolled no further than the cursor makes them."""
+        self._first = max(0, self.column - most + 1, min(self._first, self.column, self.columns - most))
+        return range(self._first, min(self.columns, self._first + most))
+
+    def keep_line(self, index: int) -> None:
+        """Put the cursor on what has moved to `index`, which stays on its line of the screen if it can."""
+        top = self.scroll_offset.y
+        if top and top <= self.cursor < top + self.page_size:
+            self._scroll(top + index - self.cursor)
+        if index != self.cursor:
+            self.put_cursor(index)
+
+    def action_side(self, step: int) -> None:
+        self.column = max(0, min(self.column + step, self.columns - 1))
+        self.move_to(self.cursor)
+
+    def _clicked(self, x: int, twice: bool) -> None:
+        if (column := self._column_at(x - 1)) is not None:
+            self.action_side(column - self.column)
+        super()._clicked(x, twice)

@@ -26,6 +26,10 @@ class Lines(Widget):
         self._lines: list[Strip] = []
         self._frame = 0, Style.null()
 
+    @property
+    def lines(self) -> list[Strip]:
+        return self._lines
+
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
 

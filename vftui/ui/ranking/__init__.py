@@ -1,0 +1,1 @@
+"""The ranking of several evals, and the grid of their tasks."""

@@ -1,0 +1,71 @@
+"""Reads what the grid shows of a task beyond its outcomes: its prompt, and one eval's rollouts of it."""
+
+import os
+from dataclasses import dataclass
+
+from vftui.analysis.pairing_by_data import last_message
+from vftui.analysis.task_grid import Column, TaskGrid
+from vftui.core.text import Json, one_line
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.rows import RolloutRow
+from vftui.ui.watched_run import RunSource
+
+_LONGEST_PROMPT = 600
+_SAMPLED_TASKS = 8
+_LEAST_SHARED = 24
+
+
+@dataclass(frozen=True, slots=True)
+class TaskText:
+    ref: str = ""
+    prompt: str = ""
+
+
+class GridReader:
+    """Its calls block. It has one connection for each run, however many evals that has."""
+
+    def __init__(self, folders: list[RunFolder]) -> None:
+        self._sources = {whole: RunSource(whole) for whole in {folder.only([]) for folder in folders}}
+        self._preambles: dict[RunFolder, str] = {}
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
+
+    def text(self, grid: TaskGrid, task: int) -> TaskText:
+        """The start of the prompt, less a long beginning that the taskset's prompts share."""
+        column = grid.first_with(task)
+        stored = self._reader(column).task(column.task_ids[task])
+        prompt, preamble = last_message(stored.data), self._preamble(column)
+        if preamble and prompt.startswith(preamble):
+            prompt = "…" + prompt.removeprefix(preamble)
+        rows = self.rollouts(column, task)
+        title = rows[0].task_title if rows else None
+        said = f"{title}: {prompt}" if title and prompt else title or prompt
+        return TaskText(
+            one_line(rows[0].task_ref if rows else str(stored.idx)), one_line(said, _LONGEST_PROMPT)
+        )
+
+    def rollouts(self, column: Column, task: int) -> list[RolloutRow]:
+        rows = self._reader(column).rollouts_of(column.tasks_at(task))
+        return [row for row in rows if (row.eval_id,) == column.folder.evals]
+
+    def info(self, column: Column, row: RolloutRow) -> Json:
+        return self._reader(column).preview(row, 0).info
+
+    def _reader(self, column: Column) -> RunReader:
+        return self._sources[column.folder.only([])].reader()
+
+    def _preamble(self, column: Column) -> str:
+        """What a template or worked examples put before each question, which would make every line read alike."""
+        if column.folder not in self._preambles:
+            step = max(1, len(column.task_ids) // _SAMPLED_TASKS)
+            ids = [
+                each for task in range(0, len(column.task_ids), step) for each in column.tasks_at(task)[:1]
+            ]
+            prompts = {last_message(self._reader(column).task(each).data) for each in ids}
+            shared = os.path.commonprefix(list(prompts)) if len(prompts) > 1 else ""  # noqa: RUF071 - not paths
+            shared = shared[: (shared.rfind("\n") if "\n" in shared else shared.rfind(" ")) + 1]
+            self._preambles[column.folder] = shared if len(shared) >= _LEAST_SHARED else ""
+        return self._preambles[column.folder]
