@@ -153,6 +153,8 @@ def measure(place, project, one, each):
         "compare": ("compare", large, other),
     }.items():
         verdict(what, f"{(taken := seconds(*arguments)):.1f} s", "5 s", taken <= 5)
+    report = seconds("export", large, "-o", large / "report.html")
+    verdict("export -o report.html", f"{report:.1f} s", "10 s", report <= 10)
     (few, _), (many, megabytes) = in_the_app(project, small, 100), in_the_app(project, large, ROLLOUTS)
     within_twice("the app's first mean, from 100 rollouts", few["first mean"], many["first mean"])
     for what in ("sort", "filter"):

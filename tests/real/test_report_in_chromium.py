@@ -13,6 +13,8 @@ import pytest
 
 from tests.analysis.hostile_run import PLACES, hostile_run
 from tests.real.needs import require
+from tests.ui.runs import StoredRun
+from vftui.core.messages import AssistantMessage, UserMessage
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -22,6 +24,7 @@ FLAGS = (
 )
 SHOWN = "[...document.querySelectorAll('.rollout')].filter(each => each.checkVisibility())"
 OPEN_ALL = "document.querySelectorAll('details').forEach(each => each.open = true)"
+PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 
 class Tab:
@@ -173,3 +176,18 @@ def test_the_search_and_the_filters_work_and_the_page_reads_without_them(project
     assert len(tab.shown) == 16 and not tab.value("document.getElementById('words').checkVisibility()")
     tab.value(OPEN_ALL)
     assert tab.value("document.documentElement.scrollWidth") <= 380
+
+
+def test_transcripts_come_a_page_at_a_time_and_an_inline_image_is_drawn(project, tab):
+    run = StoredRun(project.path / "run", 30)
+    for task in range(30):
+        asked = UserMessage(content=[{"type": "image_url", "image_url": {"url": PIXEL}}])
+        run.rollout(task).say(asked, AssistantMessage(content=f"number{task}.")).score(1)
+    run.end()
+    assert project.vftui("export", "run", "-o", "report.html").code == 0
+    tab.open(project.path / "report.html")
+    assert len(tab.shown) == 20 and tab.value("document.images[0].naturalWidth") == 1
+    tab.value("more.click()")
+    assert len(tab.shown) == 30 and tab.value("more.hidden")
+    tab.search("number29")
+    assert tab.shown == ["29-0"]
