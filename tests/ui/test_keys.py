@@ -1,5 +1,7 @@
 """The keys that move about, and the second spellings of keys whose effects other tests check."""
 
+import re
+
 from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList
 
@@ -107,9 +109,14 @@ async def test_a_plan_is_declined_and_a_refusal_acknowledged(tmp_path, monkeypat
     (tmp_path / "eval.toml").write_text(CONFIG)
     async with listing() as pilot:
         answers = []
-        for key in ("n", "escape"):
-            await pilot.app.push_screen(PlanScreen("eval.toml", ["eval.toml"]), answers.append)
-            await shows(pilot, "200 rollouts")
+        price = ["--client.price", '{"input": 1, "output": 2}', "--sampling.max_tokens", "500"]
+        for key, flags, said in (
+            ("n", [], "200 rollouts: 50 tasks × 4"),
+            ("escape", ["-m", "a", "-m", "b", *price], "400 rollouts in 2 evals"),
+        ):
+            await pilot.app.push_screen(PlanScreen("eval.toml", ["eval.toml", *flags]), answers.append)
+            await shows(pilot, said)
+            assert len(re.findall(r" [ab]  \$[\d.]+ to \$0\.2", text(pilot))) == 2 * bool(flags)
             await pilot.press(key)
         await pilot.app.push_screen(StartingScreen(EngineSpec(arguments=["absent.toml"])), answers.append)
         await shows(pilot, "no config file")

@@ -15,6 +15,7 @@ from vftui.store import lifecycle
 from vftui.ui.app import Leaving, VftuiApp
 from vftui.ui.compare.screen import CompareScreen
 from vftui.ui.dashboard.screen import Dashboard
+from vftui.ui.dialogs import starting
 from vftui.ui.ranking import watching
 from vftui.ui.ranking.plot import Point, plot
 from vftui.ui.ranking.screen import RankingScreen
@@ -89,6 +90,8 @@ async def test_a_race_and_a_refused_key_show_on_the_ranking_and_the_dashboards(t
     three.transact(lifecycle.skip(range(11, 31)), (lifecycle.SET_EVAL_STOP, reasons))
     async with opened(three, (120, 24)) as pilot:
         assert "saved 20 of 90 rollouts (22%), about $0.0200" in text(pilot)
+        # Only the 20 rollouts that `top` has left are still to be waited and paid for.
+        assert "eta 20.0s" in text(pilot) and "projected $0.36" in text(pilot)
         _, mid, low = map(" ".join, ranked(pilot))
         assert "■= 0.800" in mid and mid.endswith("stopped: auth")
         assert "✗ 0.000" in low and low.endswith("beaten")
@@ -100,6 +103,18 @@ async def test_a_race_and_a_refused_key_show_on_the_ranking_and_the_dashboards(t
         assert "whole run $0.16" in text(pilot) and "eta" not in text(pilot)
 
 
+async def test_resuming_takes_the_evals_of_the_screen(three, monkeypatch):
+    def refuse(spec):
+        asked.append(spec.evals)
+        raise OSError("no engine")
+
+    asked = []
+    monkeypatch.setattr(starting, "EngineProcess", refuse)
+    async with opened(three.end("stopped", "user")) as pilot:
+        await press(pilot, "R", "y", "escape", "enter", "R", "y")
+    assert asked == [[], [2]]
+
+
 async def test_marks_and_the_cursor_choose_what_is_compared(three):
     async with opened(three) as pilot:
         for keys, pair in (
@@ -107,11 +122,13 @@ async def test_marks_and_the_cursor_choose_what_is_compared(three):
             (["G"], ["top", "low"]),
             (["space", "k"], ["low", "mid"]),
             (["g", "space", "j"], ["low", "top"]),
-            (["escape"], ["top", "mid"]),
         ):
             await press(pilot, *keys, "c")
             assert compared(pilot) == pair, keys
             await press(pilot, "escape")
+        assert ranked(pilot)[0][2] == "B★"
+        await press(pilot, "escape")
+        assert ranked(pilot)[0][2] == "★"
 
 
 async def test_many_rows_and_tasksets_scroll_and_foreign_text_is_inert(new_run):
@@ -154,9 +171,9 @@ def test_the_plot_places_each_point_and_falls_back_on_time(three, new_run):
         return [line.text for line in plot(points, 49, 12, PALETTE)]
 
     drawn = plotted(three)
-    places = [(y, x - 6) for y, line in enumerate(drawn) for x, glyph in enumerate(line) if glyph in "★●"]
-    assert places == [(2, 39), (3, 20), (10, 4)]
-    assert [drawn[y][x + 7] for y, x in places] == ["1", "2", "3"] and drawn[-1].split()[-1] == "$0.0100"
+    places = [(y, x - 8) for y, line in enumerate(drawn) for x, glyph in enumerate(line) if glyph in "★●"]
+    assert places == [(2, 38), (3, 19), (10, 4)]
+    assert [drawn[y][x + 9] for y, x in places] == ["1", "2", "3"] and drawn[-1].split()[-1] == "$0.0100"
     unpriced = new_run(1, evals=grid_of("ab"))
     assert "Nothing is scored" in plotted(unpriced)[0]
     score(unpriced, 1, [1], cost=None)

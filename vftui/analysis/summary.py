@@ -144,9 +144,15 @@ class Summary(Billed):
 
     def seconds_left(self, now: float) -> float | None:
         """When the run will end, at its present engine's own rate. None if nothing is left, or there is no rate."""
-        if not (self.rollouts.unfinished and self.done_by_this_engine):
+        left = sum(each.rollouts.unfinished for each in self.each_eval if not each._is_left_behind)
+        if not (left and self.done_by_this_engine):
             return None
-        return max(0.0, now - self.run.started) / self.done_by_this_engine * self.rollouts.unfinished
+        return max(0.0, now - self.run.started) / self.done_by_this_engine * left
+
+    @property
+    def _is_left_behind(self) -> bool:
+        """Whether these evals have stopped while their run goes on."""
+        return self.run.live and self.status == "stopped"
 
     @property
     def truncated_share(self) -> float | None:
@@ -186,7 +192,7 @@ class Summary(Billed):
     def projected_cost_usd(self) -> float | None:
         """What the whole run will cost at the rate so far, or None before there is a rate."""
         spent = self.spend.cost_usd
-        if spent is None or not self.rollouts.unfinished:
+        if spent is None or not self.rollouts.unfinished or self._is_left_behind:
             return spent
         if self.evals:
             each = [summary.projected_cost_usd for summary in self.evals]

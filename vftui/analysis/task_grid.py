@@ -59,7 +59,7 @@ class Column:
         return [] if first == _NO_TASK else [first, *self.copies.get(first, ())]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class TaskGrid:
     """A task is known by its place in the columns."""
 

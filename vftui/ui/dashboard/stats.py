@@ -53,7 +53,7 @@ def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Stri
     parts = [span(labels.cost(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]
     if whole:
         parts.append(span("whole run ", palette.muted) + _against_budget(whole, palette)[0])
-    if summary.status != "finished" and (projected := summary.projected_cost_usd) is not None:
+    if (projected := summary.projected_cost_usd) and projected != summary.spend.cost_usd:
         parts[0] += span(" ", palette.text) + labelled("projected", formatting.money(projected), palette)
     return parts
 

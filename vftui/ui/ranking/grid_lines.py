@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present_ranking
 from vftui.analysis.task_grid import Kind, Outcome, TaskGrid, kind_of
+from vftui.core.formatting import score
 from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
@@ -16,7 +16,6 @@ from vftui.ui import labels
 from vftui.ui.document import StyleName, wrapped
 from vftui.ui.ranking.grid_tasks import TaskText
 from vftui.ui.ranking.plot import Point
-from vftui.ui.ranking.table import mark_style
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span
 from vftui.ui.theme import Palette
 from vftui.ui.trace.sections import ANSWERS, shown
@@ -98,16 +97,13 @@ class GridColumns:
         room = max(8, min(max(map(cell_len, names)), self.width - start - end - 10))
         lines = []
         for at, (point, name) in enumerate(zip(points, names, strict=True)):
-            style, cells = (
-                palette.heading if at == chosen else palette.text,
-                present_ranking.entry_cells(point.entry),
-            )
+            style = palette.heading if at == chosen else palette.text
             line = span(" " * start + "│".ljust(self.cell) * at, palette.faint)
             line += span(
                 "╭".ljust(end - at * self.cell - 1, "─") + " ", style if at == chosen else palette.faint
             )
-            line += span(cell(ending(name, room), room), style) + span(f"  {cells['reward']} ", palette.muted)
-            lines.append(line + span(cells["mark"], mark_style(point.entry, palette)))
+            line += span(cell(ending(name, room), room), style)
+            lines.append(line + span(f"  {score(point.entry.summary.mean)}", palette.muted))
         return lines
 
     def heading(self, points: list[Point], shown: range, chosen: int, palette: Palette) -> Strip:
@@ -162,7 +158,7 @@ def details(
     answers = []
     if facts:
         results = (labels.result(row, run) or labels.phase_word(row, run) for row in facts.rollouts[:20])
-        said = span(", ".join(results), palette.muted)
+        said = span(", ".join(result for result in results if result != Phase.PENDING), palette.muted)
         parts.append(shortened(said, width - joined(parts, 2).cell_length - 2))
         answers = [
             labelled(key, one_line(shown(facts.info[key]), width // 2 - 12), palette)

@@ -124,7 +124,7 @@ class GridScreen(Screen[None], WorkerMixin):
 
     @property
     def _facts_wanted(self) -> object:
-        return self._tasks and (id(self._grid), self._tasks[self._list.cursor], self._list.column)
+        return self._grid, self._tasks[self._list.cursor], self._list.column
 
     @property
     def _has_facts(self) -> bool:
@@ -212,7 +212,7 @@ class GridScreen(Screen[None], WorkerMixin):
             if not self._grid or (not wanted and self._has_facts):
                 continue
             cell = None if self._has_facts else (self._column, self._tasks[self._list.cursor])
-            asked = self._facts_wanted
+            asked = self._facts_wanted if cell else None
             try:
                 texts, facts = await asyncio.to_thread(self._read_some, self._grid, wanted, cell)
             except StoreError as error:
@@ -251,6 +251,8 @@ class GridScreen(Screen[None], WorkerMixin):
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         name = span(one_line(self._taskset, 40), palette.strong)
         name += span(f" · each task in {count_of(len(self._points), 'eval')}", palette.text)
+        if repeats := self._grid and max(sum(map(len, each.copies.values())) for each in self._grid.columns):
+            name += span(f" · {count_of(repeats, 'repeat')} merged", palette.muted)
         return [spread(name, overview.state(self._runs, palette), width)]
 
     def _draw_heading(self, width: int, palette: Palette) -> list[Strip]:

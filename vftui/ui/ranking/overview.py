@@ -16,6 +16,7 @@ from vftui.ui.ranking.table import STATE_MARKS, state_mark
 from vftui.ui.ranking.watching import WatchedRuns
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.watched_run import WatchedRun
 
 _GUTTER = 8
 _WIDE_FROM = 120
@@ -25,11 +26,7 @@ def title(runs: WatchedRuns, ranking: Ranking | None, width: int, palette: Palet
     known = [each.run for each in runs.runs if each.run]
     if not known:
         return NOTHING
-    name = (
-        count_of(len(runs.runs), "run")
-        if runs.runs[1:]
-        else known[0].name or present.without_date(known[0].id)
-    )
+    name = count_of(len(runs.runs), "run") if runs.runs[1:] else _name_of(runs.runs[0])
     parts = [span(ending(one_line(name), max(20, width - 58)), palette.strong)]
     parts.append(span(f"· {count_of(sum(len(run.evals) for run in known), 'eval')}", palette.text))
     if ranking:
@@ -40,6 +37,11 @@ def title(runs: WatchedRuns, ranking: Ranking | None, width: int, palette: Palet
     if not runs.runs[1:] and known[0].tags:
         parts.append(span(f"· {one_line(', '.join(known[0].tags))}", palette.muted))
     return spread(joined(parts, 1), state(runs, palette), width)
+
+
+def _name_of(watched: WatchedRun) -> str:
+    run = watched.run
+    return (run and run.name) or present.without_date(run.id if run else watched.folder.path.name)
 
 
 def state(runs: WatchedRuns, palette: Palette) -> Strip:
@@ -78,7 +80,7 @@ def alerts(runs: WatchedRuns, ranking: Ranking | None, problem: str | None) -> l
     texts = [problem] if problem else []
     for each in runs.runs:
         own = overview.alerts(each, can_resume=not runs.runs[1:])
-        texts += [f"{each.folder.path.name}: {text}" for text in own] if runs.runs[1:] else own
+        texts += [f"{_name_of(each)}: {text}" for text in own] if runs.runs[1:] else own
     return list(dict.fromkeys([*texts, *(ranking.warnings if ranking else [])]))
 
 

@@ -20,8 +20,8 @@ _TALL_FROM = 11
 _NAMED_FROM_WIDTH = 56
 _LONGEST_NAME = 36
 _MOST_NUMBERS = 3
-_PAST_THE_END = 3
-"""Room for the number of the dearest point."""
+_EDGE = 2
+"""Room for a number beside the cheapest point, and the dearest."""
 _Place = tuple[int, int]
 
 
@@ -103,7 +103,8 @@ def plot(points: list[Point], width: int, height: int, palette: Palette) -> list
     placed: defaultdict[_Place, list[Point]] = defaultdict(list)
     for point in sorted(scored, key=lambda point: (not point.is_chosen, point.entry.standing != "best")):
         if (value := axis.values.get(point.number)) is not None:
-            placed[scale.place(value, canvas.width - _PAST_THE_END), y_of(means[point.number])].append(point)
+            x = _EDGE + scale.place(value, canvas.width - 2 * _EDGE)
+            placed[x, y_of(means[point.number])].append(point)
     labelled = _draw_points(canvas, placed, palette)
     for (x, _), (first, *_) in placed.items():
         if is_tall and first.is_chosen and (ends := first.entry.summary.ci95):

@@ -9,7 +9,6 @@ from textual.message import Message
 from textual.strip import Strip
 
 from vftui.analysis.ranking import Entry, Ranking, Row
-from vftui.core import formatting
 from vftui.store.folder import RunFolder
 from vftui.ui.dashboard.overview import alert_lines
 from vftui.ui.dashboard.steering import SteeringScreen
@@ -203,7 +202,7 @@ class RankingScreen(SteeringScreen):
         if not self.is_current:
             return
         ranked, width = self._ranked.value, self.app.size.width - 3
-        state = id(ranked), [run.changes for run in self._runs.runs], self._ordered_by, width
+        state = self._ranked.changes, [run.changes for run in self._runs.runs], self._ordered_by, width
         if ranked and ranked.rows and state != self._built_for:
             self._built_for = state
             self._show(self._runs.with_latest(ranked), width)
@@ -316,6 +315,6 @@ class RankingScreen(SteeringScreen):
         if not self._ranking:
             return []
         behind = self._ranked.seconds_behind
-        late = f"marks are {formatting.duration(behind)} old" if behind >= _LATE_SECONDS else ""
+        late = f"marks are {behind:,.0f}s old" if behind >= _LATE_SECONDS else ""
         legend = overview.legend(self._ranking, width - len(late) - 2, palette)
         return [spread(legend, span(late, palette.warning), width)]

@@ -77,6 +77,8 @@ class Recomputed(Generic[T]):
     def __init__(self, runs: WatchedRuns, prepare: Callable[[], Callable[[], T]]) -> None:
         self.value: T | None = None
         self.problem: str | None = None
+        self.changes = 0
+        """Rises whenever it has been computed."""
         self._runs, self._prepare = runs, prepare
         self._computed_for: object = None
         self._computed_at = 0.0
@@ -116,5 +118,5 @@ class Recomputed(Generic[T]):
             self.value, self.problem = await asyncio.to_thread(self._prepare()), None
         except InputError as error:
             self.problem = str(error)
-        self._computed_for, self._computed_at = state, at
+        self._computed_for, self._computed_at, self.changes = state, at, self.changes + 1
         return time.process_time() - began

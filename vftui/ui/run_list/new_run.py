@@ -182,12 +182,7 @@ class PlanScreen(ModalScreen[bool], WorkerMixin):
             body.query_one(Static).update(Content(clean(str(error)[-8000:])))
             return
         # A taskset's own child processes may have printed before it.
-        facts = list(plan_facts(from_json(output.rpartition("\n")[2])))
-        facts += [
-            ("warning", one_line(line.removeprefix("warning: "), 400), "$warning")
-            for line in remarks.splitlines()
-            if line.startswith("warning: ")
-        ][:10]
+        facts = plan_facts(from_json(output.rpartition("\n")[2]), remarks)
         await body.remove_children()
         await body.mount_all(
             Horizontal(Static(label, classes="label"), Static(Content.styled(text, style)))

@@ -15,16 +15,20 @@ Fact = tuple[str, str, str]
 _LONGEST = 400
 _WIDTH = 53
 """Of the text in the dialog, with room for its scrollbar."""
-_MOST_EVALS = 100
+_MOST_EVALS, _MOST_WARNINGS = 100, 10
 
 
-def plan_facts(plan: Json) -> Iterator[Fact]:
-    """What it may cost comes before the list of evals, which can be longer than the screen."""
+def plan_facts(plan: Json, remarks: str) -> Iterator[Fact]:
+    """The cost, and the warnings among `remarks`, come before the list of evals, which can be long."""
     evals = plan["evals"]
     configs = [each["config"] for each in evals]
     for label, text, style in (*_settings(configs), *_size_and_cost(plan, configs)):
         if text:
             yield label, one_line(text, _LONGEST), style
+    warnings = [
+        line.removeprefix("warning: ") for line in remarks.splitlines() if line.startswith("warning: ")
+    ]
+    yield from (("warning", one_line(text, _LONGEST), "$warning") for text in warnings[:_MOST_WARNINGS])
     if evals[1:]:
         yield "evals", "\n".join(_eval_lines(evals)), ""
     if isinstance(prompt := plan["first_task"].get("prompt"), str):

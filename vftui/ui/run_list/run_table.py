@@ -35,9 +35,10 @@ _HEADINGS = (
     "age",
 )
 _NUMBERS = ("done", "errors", "reward", "cost", "age")
-_DROPPED_FIRST = ("taskset", "progress", "errors", "age", "tags")
+_DROPPED_FIRST = ("taskset", "progress", "errors", "age")
 _NAME_WIDTHS = {"run": 14, "tags": 8, "taskset": 12, "model": 14}
 """How narrow these columns get before another column is dropped."""
+_GIVEN_FOR_TAGS = 6
 
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
 
@@ -55,7 +56,9 @@ def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
 
     for name in _DROPPED_FIRST:
         if spare() < 0:
-            widths.pop(name, None)
+            del widths[name]
+    if spare() < -_GIVEN_FOR_TAGS:
+        widths.pop("tags", None)
     while spare() > 0 and (cut := [name for name in widths if widths[name] < wanted[name]]):
         widths[min(cut, key=widths.__getitem__)] += 1
     while spare() < 0 and max(widths["run"], widths["model"]) > 6:
@@ -77,6 +80,8 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
     cells = []
     for name, size in widths.items():
         text = ending(row.get(name, ""), size) if name in ("run", "model") else row.get(name, "")
+        if name == "model" and run.evals > 1 and text != row[name] and ", " in row[name]:
+            text = formatting.count_of(len((run.model or "").split(", ")), "model")
         if name == "status":
             drawn = labels.status(run.status, palette)
         elif name == "progress" and run.rollouts:
