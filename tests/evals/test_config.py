@@ -97,6 +97,32 @@ def test_a_model_with_its_own_address_gets_no_other_hosts_key_and_the_same_judge
     assert judges[0] == judges[1] and judges[0].api_key_var == shared.client.api_key_var is not None
 
 
+def test_a_providers_key_goes_to_no_other_address_and_its_judge_stays_with_it(evals, project):
+    models = f'models = ["openai/big", {{ model = "mine", client.base_url = "{THERE}" }}]\n'
+    project.write(
+        "two.toml",
+        models + 'taskset = { id = "arithmetic", task.judges = [{ id = "reference", model = "openai/j" }] }',
+    )
+    configs = [spec.config for spec in evals("two.toml").values()]
+    judges = [resolve_judge_endpoint(c.taskset.task.judges[0], c.model, c.client) for c in configs]
+    assert judges[0] == judges[1] and judges[1].api_key_var == "OPENAI_API_KEY"
+    with pytest.raises(InputError, match=f"K would be sent to {THERE} and openai"):
+        evals("two.toml --client.api-key-var K")
+
+
+def test_an_address_flag_holds_for_one_picked_model_and_says_so_where_it_does_not(evals):
+    assert evals(f"many.toml -m b --client.base-url {HERE}/x")["b,quiz"].config.client.base_url == f"{HERE}/x"
+    [notice] = evals(f"many.toml --client.base-url {HERE}/x")["b,quiz"].config.notices
+    assert notice == "--client.base_url is not used for models.2, which has its own endpoint."
+
+
+def test_a_varied_key_may_be_an_alias_and_a_wrong_one_names_its_line(evals, project):
+    assert list(evals("mine.toml --vary n=3,5")) == ["own,num_tasks=3", "own,num_tasks=5"]
+    project.write("bad.toml", MINE + "[vary]\nsystem_promt = [1, 2]")
+    with pytest.raises(InputError, match=r"bad.toml:7: vary.system_promt: unknown key"):
+        evals("bad.toml")
+
+
 def test_the_flag_picks_models_from_the_config_or_adds_one(evals):
     found = evals("many.toml -m long -m new")
     assert [(name, spec.config.sampling.max_tokens) for name, spec in found.items()][:2] == [
@@ -167,6 +193,7 @@ def test_the_saved_config_gives_the_same_evals(evals, project):
             "K would be sent to anthropic and openai",
         ),
         ("many.toml --models.1.max-concurrent 3", "cannot be set in models.1"),
+        ("many.toml --vary model=c,d", "model is varied, and [[models]] gives several too"),
         ("many.toml --taskset.id gsm8k", "is given beside taskset.id"),
     ],
 )

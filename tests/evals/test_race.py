@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.endpoint import Reply
+from tests.endpoint import Fault, Reply
 from tests.evals.grid import SKILL, by_skill, write_sums
 from tests.in_process import until
 from tests.resume.support import budget, resume, start
@@ -21,7 +21,7 @@ def simulate(draws, tasks):
     test, calls = RaceTest(range(len(draws))), 0
     for task in range(tasks):
         for each in test.left:
-            test.add(each, draws[each]())
+            test.add(each, (draws[each](),) * 2)
         calls += len(test.left)
         if task % 10 == 9 and test.drop_beaten() and len(test.left) == 1:
             break
@@ -130,6 +130,17 @@ def test_one_slow_rollout_does_not_hold_up_the_race(project, endpoint, raced):
 
     endpoint.script = script
     assert start(project).json["race"]["winners"] == ["a"] and len(endpoint.calls) < 150
+
+
+def test_errors_on_the_hard_tasks_do_not_win_a_race(project, endpoint, raced):
+    def script(call):
+        number = int(call.prompt.split()[2])
+        if call.model == "b":
+            return Fault.status(400) if number % 3 else f"It is {number + 1}."
+        return f"It is {number + 1 + number % 2}."
+
+    endpoint.script = script
+    assert start(project).json["race"]["beaten"] == []
 
 
 SCORED_TO_TEN = """

@@ -21,8 +21,8 @@ def store(tmp_path, monkeypatch):
     """`store(name, {model: rewards})`. A reward of None is an error, and rewards that are missing have not run."""
     monkeypatch.chdir(tmp_path)
 
-    def build(folder, rewards, taskset=None, **options):
-        evals = [{"model": model, "taskset": taskset} for model in rewards]
+    def build(folder, rewards, taskset=None, of_each=None, **options):
+        evals = [{"model": model, "taskset": taskset, **(of_each or {}).get(model, {})} for model in rewards]
         run = StoredRun(tmp_path / "runs" / folder, max(map(len, rewards.values())), evals=evals, **options)
         for eval_id, own in enumerate(rewards.values(), 1):
             for task, reward in enumerate(own):
@@ -83,9 +83,41 @@ def test_a_high_mean_from_errors_on_hard_tasks_or_from_a_few_tasks_does_not_lead
         "stopped": ("tied", 3),
         "gives up": ("tied", 20),
     }
-    assert "gives up on gsm8k is tested on the 20 tasks" in " ".join(
-        json.loads(vftui("table", "--json"))["warnings"]
+    assert (
+        "for gives up and stopped, the test is over only the tasks that the best has scored too: 3"
+        in " ".join(json.loads(vftui("table", "--json"))["warnings"])
     )
+
+
+def test_an_eval_that_is_clearly_better_leads_though_it_has_fewer_tasks(store, vftui):
+    store("all", {"long": [1, 0, 0, 0] * 20, "short": [1] * 20})
+    assert {name: cell["standing"] for name, cell in cells(vftui, "all").items()} == {
+        "short": "best",
+        "long": "worse",
+    }
+
+
+def test_a_lost_race_counts_only_against_the_evals_of_that_run(store, vftui):
+    store("race", {"z": [1] * 10, "a": [1, 1, 0] * 3}, of_each={"a": {"stop_reason": "beaten"}})
+    store("other", {"d": [1, 0, 0] * 3})
+    assert [cell["standing"] for cell in cells(vftui, "race").values()] == ["best", "worse"]
+    assert {name: cell["standing"] for name, cell in cells(vftui, "race:a", "other").items()} == {
+        "a": "best",
+        "d": "tied",
+    }
+
+
+def test_rows_of_two_runs_go_by_the_whole_prompt_and_not_by_its_short_name(store, vftui):
+    for taskset, end in (("x", "Be brief."), ("y", "Think.")):
+        own = {
+            "vary": {"system_prompt": f"You are a helpful assistant. {end}"},
+            "variant": "system_prompt=You-are",
+        }
+        store(taskset, {"a": [1]}, taskset, of_each={"a": own})
+    assert [list(row["cells"]) for row in json.loads(vftui("table", "x", "y", "--json"))["rows"]] == [
+        ["x"],
+        ["y"],
+    ]
 
 
 def test_separate_runs_share_rows_and_are_told_apart_by_their_settings_or_names(store, vftui):

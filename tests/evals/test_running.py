@@ -9,7 +9,7 @@ import vftui as vf
 from tests.endpoint import Endpoint, Fault, Reply
 from tests.evals.grid import by_skill, check_equals_twelve_runs, write_sums
 from tests.in_process import until
-from tests.resume.support import budget, read, resume, start, tell
+from tests.resume.support import JUDGED, budget, read, resume, start, tell
 from tests.support import KEY, PRICE, solve
 from vftui.core.errors import InputError
 from vftui.store.lookup import find_run
@@ -75,6 +75,22 @@ def test_an_endpoint_that_is_down_does_not_hold_up_the_others(project, endpoint)
         client={"max_retries": 1000, "outage_timeout": 60},
     )
     assert states(start(project)) == dict.fromkeys("ab", ("finished", None, 60))
+
+
+def test_an_endpoint_that_fills_every_place_before_it_fails_gives_them_back(project, endpoint, monkeypatch):
+    async def script(call):
+        def calls_of(model):
+            return sum(each.model == model for each in endpoint.calls)
+
+        if call.model == "b" and calls_of("a") < 30:
+            await until(lambda: calls_of("b") >= 6)
+            return Fault.status(503, retry_after=0.1)
+        return solve(call)
+
+    monkeypatch.setattr("vftui.engine.shares.PATIENCE_SECONDS", 0.2)
+    endpoint.script = script
+    project.config(endpoint, num_tasks=30, max_concurrent=6, models=["a", "b"], client={"max_retries": 1000})
+    assert states(start(project)) == dict.fromkeys("ab", ("finished", None, 30))
 
 
 def test_an_outage_that_lasts_stops_its_eval_alone(project, endpoint):
@@ -156,6 +172,37 @@ def test_an_added_model_runs_only_what_is_new_with_the_shared_settings(project, 
         run.json["evals"],
         30,
     )
+
+
+def test_an_added_model_gets_nothing_that_was_anothers_own(project, endpoint, monkeypatch):
+    monkeypatch.setenv("SECRET", "a-secret-0123456789")
+    own = {
+        "taskset": {"system_prompt": "/no_think"},
+        "client": {"headers": {"x-team": "t"}, "headers_from_env": {"x-own": "SECRET"}},
+    }
+    project.config(endpoint, num_tasks=1, models=[{"model": "a", **own}, "b"])
+    start(project)
+    resume(project, "--sampling.seed=4", evals=[1], rerun_changed=True)
+    resume(project, add_models=["c"])
+    [b], [c] = ([call for call in endpoint.calls if call.model == name] for name in "bc")
+    assert (c.body | {"model": "b"}, c.headers) == (b.body, b.headers)
+
+
+def test_a_model_added_at_another_address_gets_no_key_and_keeps_the_judge(project, endpoint):
+    endpoint.script = lambda call: "Verdict: yes"
+    project.config(
+        endpoint,
+        num_tasks=1,
+        taskset={"id": "arithmetic", **JUDGED},
+        client={"headers_from_env": {"x-own": "TEST_KEY"}},
+    )
+    start(project)
+    with Endpoint("It is 5.") as other:
+        assert resume(project, f"--client.base-url={other.url}", add_models=["c"]).code == 0
+    assert [(call.model, KEY in str(call.headers)) for call in other.calls] == [("c", False)]
+    assert [call.model for call in endpoint.calls] == ["test-model", "judge", "judge"]
+    with pytest.raises(InputError, match="vftui resume out --add-model=d --max-turns=3 --rerun-changed"):
+        resume(project, "--max-turns=3", add_models=["d"])
 
 
 def test_a_model_is_added_to_a_run_of_one_even_if_that_was_interrupted(project, endpoint):

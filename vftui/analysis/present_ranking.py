@@ -109,8 +109,15 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
         "errors": f"{errored:,}",
         "cost": present.cost_cell(spend, is_live) if with_cost else "",
         "time": duration(sum(seconds * count for seconds, count in timed) / done) if done else "",
-        "state": ", ".join(dict.fromkeys(filter(None, map(state_of, row.entries.values())))),
+        "state": _row_state(row),
     }
+
+
+def _row_state(row: Row) -> str:
+    states = {one_line(taskset, 60): state_of(entry) for taskset, entry in row.entries.items()}
+    if len(distinct := set(states.values())) == 1:
+        return distinct.pop()
+    return ", ".join(f"{state} on {taskset}" for taskset, state in states.items() if state)
 
 
 def result_cell(entry: Entry | None) -> str:
@@ -155,6 +162,6 @@ def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) ->
     best = one_line(column[0][0].name, 200)
     tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing != "worse"]
     if not tied:
-        return f"{best} is clearly the best."
+        return f"{best} is clearly the best{' of those with a score' * (len(ranking.column(taskset)) > len(column))}."
     others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
     return f"{best} leads, but is not clearly better than {others}."

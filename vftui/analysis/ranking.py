@@ -1,17 +1,17 @@
 """Ranks evals on each taskset, and says which of them are tied with the best."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from vftui.analysis import pairing
+from vftui.analysis.pairing import Rule
 from vftui.analysis.results import summarise
 from vftui.analysis.standings import Standing, standings
 from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.config.variants import variant_names
-from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten
 from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
@@ -131,10 +131,12 @@ def rank_summaries(
         row = rows.setdefault((entry.info.model_name, variant), Row(entry.info.model_name, variant, {}))
         columns[entry.info.taskset].append((row, entry))
     for taskset, column in columns.items():
-        judged = _with_standings([entry for _, entry in column], where, pair_by)
+        judged, rule = _with_standings([entry for _, entry in column], where, pair_by)
         for (row, _), entry in zip(column, judged, strict=True):
             row.entries[taskset] = entry
-        warnings += _warnings(taskset, [(row, row.entries[taskset]) for row, _ in column])
+        found = _warnings([(row, row.entries[taskset]) for row, _ in column], rule)
+        warnings += (f"on {taskset}, {text}" for text in found)
+    warnings += _mixed_rows(rows.values())
     ranking = Ranking(list(columns), list(rows.values()), warnings, where.text if where else None)
     places = defaultdict[str, list[float]](list)
     for taskset, column in columns.items():
@@ -160,6 +162,11 @@ def _variants(entries: list[Entry]) -> list[str]:
         return [",".join(filter(None, parts)) for parts in zip(variants, more, strict=True)]
 
     variants = [entry.info.variant for entry in entries]
+    # Each run has shortened its own values, so two runs may use one word for different prompts.
+    for varied in {tuple(entry.info.vary) for entry in entries} - {()}:
+        group = [at for at, entry in enumerate(entries) if tuple(entry.info.vary) == varied]
+        for at, name in zip(group, variant_names([entries[at].info.vary for at in group]), strict=True):
+            variants[at] = ",".join([*variants[at].split(",")[: -len(varied)], name])
     tables = [_settings(entry.info) for entry in entries]
     keys: dict[str, None] = {}
     for group in (groups := alike(variants)):
@@ -192,55 +199,89 @@ def _settings(info: EvalInfo) -> Json:
     return {"harness": short_name(info.config["harness"]["id"])} | kept
 
 
-def _with_standings(entries: list[Entry], where: Filter | None, pair_by: str | None) -> list[Entry]:
-    """Test the evals of one taskset against each other."""
+def _with_standings(
+    entries: list[Entry], where: Filter | None, pair_by: str | None
+) -> tuple[list[Entry], Rule]:
+    """Test the evals of one taskset against each other. Also gives the rule by which their tasks were paired."""
     scored = [at for at, entry in enumerate(entries) if entry.summary.mean is not None]
     if len(scored) < 2:
-        return [replace(each, standing="best") if at in scored else each for at, each in enumerate(entries)]
+        return [
+            replace(each, standing="best") if at in scored else each for at, each in enumerate(entries)
+        ], "source"
     with ExitStack() as stack:
         readers = [stack.enter_context(RunReader(entries[at].folder)) for at in scored]
         tasks = dict(zip(scored, pairing.read_tasks(readers, where, pair_by), strict=True))
-    contenders = [at for at in scored if not entries[at].is_beaten] or scored
+
+    def lost_its_race_to(at: int, other: int) -> bool:
+        ours, theirs = entries[at], entries[other]
+        return ours.is_beaten and not theirs.is_beaten and ours.folder.path == theirs.folder.path
+
+    contenders = [at for at in scored if not any(lost_its_race_to(at, other) for other in scored)]
     # An eval that was stopped after a few lucky tasks must not lead the table.
     most = max(entries[at].summary.tasks_scored for at in contenders)
     contenders = [at for at in contenders if 2 * entries[at].summary.tasks_scored >= most]
     contenders.sort(key=lambda at: _merit(entries[at]), reverse=True)
-    judged = list(entries)
-    for at, result in standings(
-        scored, contenders, lambda a, b: pairing.differences(tasks[a], tasks[b])
-    ).items():
-        if entries[at].is_beaten and at not in contenders:  # The race's own test has decided.
-            result = result._replace(standing="worse", p_value=None)
+    results = standings(scored, contenders, lambda a, b: pairing.differences(tasks[a], tasks[b]))
+    [best], judged = [at for at, result in results.items() if result.standing == "best"], list(entries)
+    for at, result in results.items():
+        if not where and lost_its_race_to(at, best) and (result.difference or 0) < 0:
+            result = result._replace(standing="worse", p_value=None)  # The race's own test has decided.
         judged[at] = replace(entries[at], **result._asdict())
-    return judged
+    return judged, tasks[best].rule
 
 
 def _judges(summary: Summary) -> list[str]:
     config = summary.run.config
-    return [
-        judge.get("model", config["model"]) for judge in config["taskset"].get("task", {}).get("judges", [])
-    ]
+    judges = config["taskset"].get("task", {}).get("judges", [])
+    return [judge.get("model", config["model"]).rpartition("/")[2] for judge in judges]
 
 
-def _warnings(taskset: str, column: list[tuple[Row, Entry]]) -> list[str]:
+def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
+    """What a reader should know of how the evals of one taskset were compared."""
     best = next((entry.summary for _, entry in column if entry.standing == "best"), None)
-    warnings = []
-    for row, entry in column:
-        summary, name = entry.summary, f"{row.name} on {taskset}"
-        if best is None or summary is best or summary.mean is None or entry.is_beaten:
-            continue
-        is_under_way = any(each.run.live and each.rollouts.unfinished for each in (summary, best))
-        if not entry.paired and not is_under_way:
-            warnings.append(
-                f"{name} shares no scored task with the best, so it is not tested. See --pair-by."
-            )
-        elif summary.tasks_scored != best.tasks_scored or entry.paired < summary.tasks_scored * 0.9:
-            said = f"{name} is tested on the {count_of(entry.paired, 'task')} that it and the best have both scored."
-            warnings += [] if is_under_way else [said]
-        if _judges(summary) != _judges(best):
-            warnings.append(
-                f"{name} has other judges than the best. A judge that names no model is the eval's own."
-            )
-        if summary.rewards.keys() != best.rewards.keys():
-            warnings.append(f"{name} has other rewards than the best: {', '.join(summary.rewards)}.")
-    return warnings
+    others = [
+        (row, each) for row, each in column if each.summary.mean is not None and each.summary is not best
+    ]
+    if best is None:
+        return
+
+    def named(test: Callable[[Entry], object]) -> str:
+        names = [row.name for row, entry in others if test(entry)]
+        return f"{names[0]} and {len(names) - 1} others" if names[2:] else " and ".join(names)
+
+    def is_settled(entry: Entry) -> bool:
+        return not (
+            entry.is_beaten
+            or any(each.run.live and each.rollouts.unfinished for each in (entry.summary, best))
+        )
+
+    def is_partial(entry: Entry) -> bool:
+        tasks = entry.summary.tasks_scored
+        return (
+            is_settled(entry)
+            and entry.paired > 0
+            and (tasks != best.tasks_scored or entry.paired < 0.9 * tasks)
+        )
+
+    if rule not in ("source", "key", "field"):
+        yield f"tasks were paired by their {rule}, since their sources differ or were not stored."
+    if names := named(lambda entry: is_settled(entry) and not entry.paired):
+        yield f"no scored task pairs with the best's for {names}, so there is no test. See --pair-by."
+    if names := named(is_partial):
+        fewest = min(entry.paired for _, entry in others if is_partial(entry))
+        yield f"for {names}, the test is over only the tasks that the best has scored too: {fewest:,} at the fewest."
+    if names := named(lambda entry: _judges(entry.summary) != _judges(best)):
+        yield f"the best has other judges than {names}. A judge that names no model is the eval's own."
+    if names := named(lambda entry: entry.summary.rewards.keys() != best.rewards.keys()):
+        yield f"the best has other rewards than {names}."
+
+
+def _mixed_rows(rows: Iterable[Row]) -> Iterator[str]:
+    """Evals of separate runs share a row by their model alone."""
+    for row in rows:
+        first, *others = (entry.info.settings.get("sampling") for entry in row.entries.values())
+        if (
+            any(each != first for each in others)
+            and len({each.folder.path for each in row.entries.values()}) > 1
+        ):
+            yield f"{row.name} has other sampling settings on some tasksets than on others."

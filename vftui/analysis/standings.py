@@ -30,7 +30,10 @@ class Result(NamedTuple):
 def standings(
     evals: Sequence[int], contenders: Sequence[int], differences: Callable[[int, int], Counter[float]]
 ) -> dict[int, Result]:
-    """`contenders` may be the best, and come highest mean first. `differences(a, b)` counts b less a, task by task."""
+    """`differences(a, b)` counts b less a, task by task.
+
+    The best is one of `contenders`, which come highest mean first, unless another eval is clearly better than that.
+    """
     of_pair = cache(differences)
 
     def difference(of: int, against: int) -> float:
@@ -40,15 +43,33 @@ def standings(
     def is_unbeaten(at: int) -> bool:
         return all(difference(at, other) > -SAME_WITHIN for other in contenders if other != at)
 
+    @cache
+    def p_value(first: int, second: int) -> float:
+        return significance.p_value(of_pair(first, second))
+
+    def against(best: int) -> dict[int, Result]:
+        # The best is itself chosen from the data, so the correction is for every pair, and not only those with it.
+        pairs, are_few = list(combinations(sorted(evals), 2)), len(evals) <= _MOST_EVALS_FOR_ALL_PAIRS
+        raw = [p_value(*pair) if are_few or best in pair else 1.0 for pair in pairs]
+        results = {at: Result("best" if at == best else "unknown") for at in evals}
+        for pair, corrected in zip(pairs, significance.holm(raw), strict=True):
+            if best in pair and (paired := of_pair(*pair).total()):
+                other = pair[pair[0] == best]
+                is_worse = corrected <= significance.LEVEL and difference(other, best) < 0
+                results[other] = Result(
+                    "worse" if is_worse else "tied", paired, difference(other, best), corrected
+                )
+        return results
+
     # Means over different tasks can mislead, as when one eval fails on the hard ones. The shared tasks decide.
-    best = next(filter(is_unbeaten, contenders), contenders[0])
-    # The best is itself chosen from the data, so the correction is for every pair and not only for those with it.
-    pairs, are_few = list(combinations(sorted(evals), 2)), len(evals) <= _MOST_EVALS_FOR_ALL_PAIRS
-    raw = [significance.p_value(of_pair(*pair)) if are_few or best in pair else 1.0 for pair in pairs]
-    results = {at: Result("best" if at == best else "unknown") for at in evals}
-    for pair, p_value in zip(pairs, significance.holm(raw), strict=True):
-        if best in pair and (paired := of_pair(*pair).total()):
-            other = pair[pair[0] == best]
-            is_worse = p_value <= significance.LEVEL and difference(other, best) < 0
-            results[other] = Result("worse" if is_worse else "tied", paired, difference(other, best), p_value)
-    return results
+    leaders = [next(filter(is_unbeaten, contenders), contenders[0])]
+    while True:
+        results = against(leaders[-1])
+        clear = [
+            at
+            for at, each in results.items()
+            if each.p_value is not None and each.p_value <= significance.LEVEL
+        ]
+        if not (better := [at for at in clear if difference(at, leaders[-1]) > 0 and at not in leaders]):
+            return results
+        leaders.append(max(better, key=lambda at: difference(at, leaders[-1])))

@@ -85,7 +85,10 @@ class ModelClient:
         with self.refusals.sending(
             caller.eval_id, template.label if template.role != "agent" else None, outgoing
         ):
-            answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
+            try:
+                answer = await self._keep_trying(caller, template, outgoing, headers or {}, check)
+            finally:
+                caller.failing_since = None
         answer.response = assign_ids(answer.response)
         answer.call.reply = answer.response.message
         caller.recorder.save_call(answer.call, to_json(answer.body) if keep_body and answer.body else None)

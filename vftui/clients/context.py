@@ -23,8 +23,8 @@ class CallContext:
         self.streams: list[list[str]] = []
         """The text so far of each call in flight. Only the app sees it."""
         self._waits: dict[asyncio.Task[Any] | None, str] = {}
-        self.backoffs = 0
-        """How many of its calls are waiting for their endpoint to take calls again."""
+        self.failing_since: float | None = None
+        """When its call first had to wait for its endpoint, until a call ends."""
         self._since = time.monotonic()
         self._abandoned: set[asyncio.Task[Any]] = set()
 
@@ -63,7 +63,8 @@ class CallContext:
             raise asyncio.CancelledError
         self._split_time()
         self._waits[task] = reason
-        self.backoffs += is_backoff
+        if is_backoff:
+            self.failing_since = self.failing_since or time.time()
         self.recorder.show(reason)
         try:
             with self.clock.held():
@@ -71,7 +72,6 @@ class CallContext:
         finally:
             self._split_time()
             del self._waits[task]
-            self.backoffs -= is_backoff
             self.recorder.show(next(iter(self._waits.values()), None))
 
     def abandon(self, task: asyncio.Task[Any]) -> None:

@@ -41,7 +41,7 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
         raise InputError(
             f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
             "price = { input = ..., output = ... }, in US dollars a million tokens: in [client] for the run's "
-            "model, and in a judge's own table for its model. "
+            "model or as client.price in its [[models]] table, and in a judge's own table for its model. "
             'For a gateway, provider = "NAME" there gives that provider\'s list prices.'
         )
 

@@ -8,8 +8,10 @@ from typing import Any
 import tomli_w
 
 from vftui.config.aliases import peek
+from vftui.config.base import read_value
 from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.load import for_toml, to_table, to_toml
+from vftui.config.providers import PROVIDERS, provider_at
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.config.variants import variant_names
 from vftui.core.errors import InputError
@@ -102,18 +104,31 @@ def check_together(specs: Sequence[EvalSpec]) -> None:
             raise InputError(
                 f"{key} holds for the whole run, but the configs differ in it. Set it with --{key}."
             )
-    providers: defaultdict[str, set[str]] = defaultdict(set)
+    _refuse_a_key_for_two_providers(specs)
+    if first.race and max(Counter(spec.taskset for spec in specs).values()) < 2:
+        raise InputError("a race needs two evals of one taskset. Give a second -m, or --vary KEY=A,B.")
+
+
+def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
+    """One key may serve several addresses that the user has written out, but a provider's is its own."""
+    hosts: defaultdict[str, set[str]] = defaultdict(set)
     for config in (spec.config for spec in specs if not spec.config.model.startswith(LOCAL_PREFIX)):
+        url = config.client.base_url
         for variable in filter(None, [config.client.api_key_var, *config.client.headers_from_env.values()]):
-            providers[variable].update(() if config.client.base_url else [config.model.partition("/")[0]])
-    for variable, names in providers.items():
-        if len(names) > 1:
+            hosts[variable].add(provider_at(url) or url if url else config.model.partition("/")[0])
+    for variable, names in hosts.items():
+        if len(names) > 1 and names & PROVIDERS.keys():
             raise InputError(
                 f"the key in {variable} would be sent to {' and '.join(sorted(names))}. Name it in the client of "
                 "its own [[models]] table, or unset it with --client.api-key-var None."
             )
-    if first.race and max(Counter(spec.taskset for spec in specs).values()) < 2:
-        raise InputError("a race needs two evals of one taskset. Give a second -m, or --vary KEY=A,B.")
+
+
+def read_labels(table: Json) -> Json:
+    """Take the labels out of a table of `[[evals]]`."""
+    if not isinstance(labels := table.pop("labels", {}), dict):
+        raise InputError("an eval's labels should be a table. Remove them.")
+    return {key: read_value(value, Any, key) for key, value in labels.items()}
 
 
 def check_count(evals: int) -> None:

@@ -10,18 +10,17 @@ from typing import Any
 
 from vftui.config.aliases import normalise, peek, take
 from vftui.config.base import read_value
-from vftui.config.evals import EvalSpec, check_count, check_together, with_variants
+from vftui.config.evals import EvalSpec, check_count, check_together, read_labels, with_variants
 from vftui.config.flags import merge, put, with_lists
 from vftui.config.load import ConfigFile, check_config, laid_over, to_table
-from vftui.config.plugins import TasksetConfig, judge_configs_in
+from vftui.config.plugins import TasksetConfig
 from vftui.config.run import RUN_KEYS, RunConfig
+from vftui.config.sharing import ADDRESS_KEYS, UNSET, changes_back, drop_address, pin_judges
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, flatten, is_too_deep
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
 
-ADDRESS_KEYS = ("base_url", "provider", "api_key_var", "headers", "headers_from_env", "dialect")
-"""The keys of a client that belong to one host."""
 _EXAMPLES = {"models": 'model = "NAME"', "tasksets": 'id = "gsm8k"', "evals": 'model = "NAME"'}
 
 
@@ -59,6 +58,13 @@ class _Grid:
         self._listed = self._take_entries("evals")
         self._tasksets = self._take_tasksets()
         self._models = self._take_models()
+        if any(each.labels for each in self._listed) and (
+            self._vary or self._models[0].table or "model" in self._flags
+        ):
+            raise InputError(
+                f"{file.path} lists its evals one by one, so it takes no -m or --vary. "
+                "Use the config that it was made from, or `vftui resume RUN --add-model M`."
+            )
 
     def evals(self) -> Iterator[EvalSpec]:
         sizes = [len(self._listed), len(self._tasksets), len(self._models), *map(len, self._vary.values())]
@@ -75,54 +81,62 @@ class _Grid:
     def _config(self, entries: list[_Entry], model: _Entry, vary: Json) -> RunConfig:
         table, flags, notices = copy.deepcopy(self._table), copy.deepcopy(self._flags), list[str]()
         for entry in (*entries, model):
-            if (address := peek(entry.table, "client.base_url")) not in (
-                None,
-                peek(table, "client.base_url"),
-            ):
-                # One host's key must not go to another. One that names no host or model is for all.
-                for layer in (table, flags):
-                    if peek(layer, "client.base_url") not in (None, address) or layer.get("model"):
-                        for key in ADDRESS_KEYS:
-                            take(layer, f"client.{key}")
+            if address := peek(entry.table, "client.base_url"):
+                # One host's key must not go to another. One beside no address or model is for all.
+                if peek(table, "client.base_url") != address and (
+                    peek(table, "client.base_url") or "model" in table
+                ):
+                    drop_address(table)
+                notices += self._keep_own_address(entry, flags)
             table = laid_over(table, entry.table, notices)
         for key, value in vary.items():
-            varied: Json = {}
-            put(varied, key, copy.deepcopy(value))
-            flags = laid_over(flags, normalise(varied), [])
+            flags = laid_over(flags, _table_of(key, copy.deepcopy(value)), [])
         places = [entry.place for entry in (model, *entries) if entry.place]
-        config = check_config(replace(self._file, table=table), flags, places=places)
+        try:
+            config = check_config(replace(self._file, table=table), flags, places=places)
+        except InputError as error:
+            raise InputError("\n".join(map(self._located, str(error).split("\n")))) from None
         config.notices.extend(notices)
         return config
 
+    def _keep_own_address(self, entry: _Entry, flags: Json) -> list[str]:
+        """Among several models, flags give the shared client, and leave one with its own address alone."""
+        is_other_host = peek(flags, "client.base_url") not in (None, peek(entry.table, "client.base_url"))
+        keys = [key for key in ADDRESS_KEYS if is_other_host or peek(entry.table, f"client.{key}")]
+        dropped = [key for key in keys if self._models[1:] and take(flags, f"client.{key}")]
+        return [
+            f"--client.{key} is not used for {entry.place}, which has its own endpoint." for key in dropped
+        ]
+
+    def _located(self, problem: str) -> str:
+        """A varied key is set as a flag is, but may have come from the file."""
+        key = problem.removeprefix("--").partition(":")[0]
+        return (
+            f"{self._file.where(f'vary.{key}')}vary.{problem[2:]}" if key in self._varied_in_file else problem
+        )
+
     def _share(self, config: RunConfig, entries: list[_Entry], model: _Entry, vary: Json) -> Json:
-        """Return what the model's own table has changed, as it was before. Judges keep the shared endpoint."""
+        """Return what the model's own table has changed, as it was before. Its judges keep the shared endpoint."""
         has_own_keys = bool(model.table.keys() - {"model"})
         plain = self._config(entries, _Entry({"model": config.model}), vary) if has_own_keys else config
-        if plain.client.base_url not in (None, config.client.base_url):
-            for judge in judge_configs_in(config.taskset):
-                if judge.model and not judge.base_url:
-                    for key in (key for key in ADDRESS_KEYS if not getattr(judge, key)):
-                        setattr(judge, key, getattr(plain.client, key))
-        before, after = (flatten(to_table(each) | {"taskset": {}}) for each in (plain, config))
-        shared = {key: before.get(key, "None") for key in before | after if before.get(key) != after.get(key)}
+        pin_judges(config, plain.client)
         # A price beside no model is for all of them.
         is_for_all = not self._table.get("model") or peek(self._flags, "client.price")
-        price = (
-            plain.client.price.model_dump(exclude_none=True) if plain.client.price and is_for_all else "None"
-        )
-        return {key: value for key, value in shared.items() if not key.startswith("client.price")} | {
-            "client.price": price
-        }
+        price = to_table(plain.client).get("price", UNSET) if is_for_all else UNSET
+        return changes_back(config, plain) | {"client.price": price}
 
     def _take_vary(self) -> dict[str, list[Any]]:
         in_file, in_flags = (_varied_keys(layer.pop("vary", {})) for layer in (self._table, self._flags))
         if both := [key for key in in_flags if peek(self._flags, key) is not None]:
             raise InputError(f"--{both[0]} sets one value, and --vary gives several. Keep one.")
         vary = {key: values for key, values in in_file.items() if peek(self._flags, key) is None} | in_flags
+        self._varied_in_file = vary.keys() - in_flags.keys()
         for key, listed in (("model", "models"), ("taskset", "tasksets"), ("taskset.id", "tasksets")):
+            if key in vary and listed in self._table:
+                raise InputError(f"{key} is varied, and [[{listed}]] gives several too. Keep one.")
             if key in vary:
                 (self._flags if key in in_flags else self._table)[listed] = vary.pop(key)
-        _refuse_run_keys(normalise({key.partition(".")[0]: {} for key in vary}), "cannot vary")
+        _refuse_run_keys({key.partition(".")[0]: {} for key in vary}, "cannot vary")
         return vary
 
     def _take_entries(self, key: str, id_key: str = "") -> list[_Entry]:
@@ -140,11 +154,7 @@ class _Grid:
             )
         entries = []
         for at, table in enumerate(listed):
-            labels = (
-                {name: read_value(value, Any, name) for name, value in table.pop("labels", {}).items()}
-                if key == "evals"
-                else {}
-            )
+            labels = read_labels(table) if key == "evals" else {}
             if (name := table.pop("name", None)) is not None:
                 if not (isinstance(name, str) and name.strip() and name.isprintable()):
                     raise self._problem(f"{key}.{at}.name", "should be one line of text.")
@@ -222,8 +232,18 @@ def _varied_keys(table: object, prefix: str = "") -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     for key, value in table.items():
         name = prefix + key.replace("-", "_")
-        found |= {name: value} if isinstance(value, list) and value else _varied_keys(value, f"{name}.")
+        if isinstance(value, list) and value:
+            [real] = flatten(_table_of(name, 0))  # It may be an alias, such as `n`.
+            found[real] = value
+        else:
+            found |= _varied_keys(value, f"{name}.")
     return found
+
+
+def _table_of(key: str, value: object) -> Json:
+    table: Json = {}
+    put(table, key, value)
+    return normalise(table)
 
 
 def _refuse_run_keys(table: Json, cannot: str) -> Json:

@@ -2,21 +2,44 @@
 
 import copy
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vftui.config.aliases import normalise, peek
-from vftui.config.base import FlagText, read_value
-from vftui.config.evals import EvalSpec, check_together, with_variants
-from vftui.config.flags import put
-from vftui.config.grid import ADDRESS_KEYS
+from vftui.config.base import FlagText
+from vftui.config.evals import EvalSpec, check_together, read_labels, with_variants
 from vftui.config.load import ConfigFile, SavedRun, check_config, laid_over
-from vftui.config.run import RUN_KEYS
+from vftui.config.run import RUN_KEYS, RunConfig
+from vftui.config.sharing import (
+    ADDRESS_KEYS,
+    UNSET,
+    changes_back,
+    drop_address,
+    pin_judges,
+    restore,
+    settings_of,
+)
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 
-_OF_A_MODEL = ("client", "sampling")
+_OF_A_MODEL = {"client", "sampling"}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One eval of the file."""
+
+    table: Json
+    labels: Json
+    saved: SavedRun | None
+    """None if adding its model was interrupted, so that the store lacks it."""
+
+    @property
+    def model(self) -> object:
+        return self.labels.get("model_name") or self.table.get("model")
+
+    def config(self, file: ConfigFile, flags: Json) -> RunConfig:
+        return check_config(replace(file, table=copy.deepcopy(self.table)), flags, self.saved)
 
 
 def load_saved(
@@ -38,41 +61,63 @@ def load_saved(
         )
     entries = _entries(file, stored)
 
-    def load(table: Json, labels: Json, saved: SavedRun | None, own_flags: Json) -> EvalSpec:
-        return EvalSpec.of(check_config(replace(file, table=copy.deepcopy(table)), own_flags, saved), labels)
-
-    def is_new(table: Json, labels: Json) -> bool:
-        return (labels.get("model_name") or table.get("model")) in new_models
-
     of_run = {key: value for key, value in flags.items() if key in RUN_KEYS}
     of_all = {key: value for key, value in flags.items() if not (new_models and key in _OF_A_MODEL)}
-    specs, changed = [], []
-    for eval_id, (table, labels, saved) in enumerate(entries, 1):
-        own_flags = of_run if chosen and eval_id not in chosen else flags if is_new(table, labels) else of_all
-        specs.append(load(table, labels, saved, own_flags))
-        changed += [(table, labels, own_flags)] if own_flags is not of_run else []
-    _refuse_for_several(changed)
 
+    def flags_of(eval_id: int, entry: _Entry) -> Json:
+        return of_run if chosen and eval_id not in chosen else flags if entry.model in new_models else of_all
+
+    flagged = [(entry, flags_of(eval_id, entry)) for eval_id, entry in enumerate(entries, 1)]
+    _refuse_for_several(flagged)
+    specs = [
+        EvalSpec.of(entry.config(file, own), entry.labels | _shared(entry, own, flagged))
+        for entry, own in flagged
+    ]
+    if varied := [key for spec in specs for key in spec.vary if peek(flags, key) is not None]:
+        if new_models or not chosen:
+            raise InputError(
+                f"this run varies {varied[0]}, so a flag can set it only for some evals, as RUN:EVAL."
+            )
+        specs = with_variants(specs)
     templates = [entry for eval_id, entry in enumerate(entries, 1) if not chosen or eval_id in chosen]
     for model in dict.fromkeys(new_models):
         done = {(spec.taskset_name, spec.variant) for spec in specs if spec.model == model}
-        for table, labels, saved in templates:
-            if (place := (labels.get("taskset_name"), labels.get("variant", ""))) not in done:
+        for entry in templates:
+            if (place := (entry.labels.get("taskset_name"), entry.labels.get("variant", ""))) not in done:
                 done.add(place)
-                own: Json = {"model": FlagText(model)}
-                for key, value in labels.get("shared", {}).items():
-                    put(own, key, value)
-                table = laid_over(copy.deepcopy(table), own, notices := list[str]())
-                specs.append(load(table, labels | {"name": None, "model_name": None}, saved, flags))
-                specs[-1].config.notices.extend(notices)
-    if any(peek(flags, key) is not None for spec in specs for key in spec.vary):
-        specs = with_variants(specs)
+                specs.append(_with_model(file, entry, model, flags))
     check_together(specs)
     return specs
 
 
-def _entries(file: ConfigFile, stored: Sequence[SavedRun]) -> list[tuple[Json, Json, SavedRun | None]]:
-    """Each eval's table and labels. The file has more than the store if adding a model was interrupted."""
+def _with_model(file: ConfigFile, entry: _Entry, model: str, flags: Json) -> EvalSpec:
+    """An eval like `entry`'s, with another model and without what was its own model's."""
+    shared, notices = entry.labels.get("shared", {}), list[str]()
+    table = laid_over(copy.deepcopy(entry.table), {"model": FlagText(model)}, notices)
+    restore(table, copy.deepcopy(shared))
+    plain = replace(entry, table=table).config(file, {key: flags[key] for key in flags.keys() - _OF_A_MODEL})
+    if peek(flags, "client.base_url") not in (None, plain.client.base_url):
+        drop_address(table)
+    config = replace(entry, table=table).config(file, flags)
+    pin_judges(config, plain.client)
+    config.notices.extend(() if "client.price" in shared or config.client.price else notices)
+    labels = {"name": None, "model_name": None, "shared": shared | changes_back(config, plain)}
+    return EvalSpec.of(config, entry.labels | labels)
+
+
+def _shared(entry: _Entry, flags: Json, flagged: list[tuple[_Entry, Json]]) -> Json:
+    """The label `shared` after a resume: a flag is shared if every model gets it, and else becomes a model's own."""
+    shared, before = dict(entry.labels.get("shared", {})), settings_of(entry.table)
+    for key in settings_of({key: value for key, value in flags.items() if key not in (*RUN_KEYS, "model")}):
+        with_it = {each.model for each, own in flagged if peek(own, key) is not None}
+        if with_it != {each.model for each, _ in flagged}:
+            shared.setdefault(key.replace("-", "_"), before.get(key.replace("-", "_"), UNSET))
+        elif key != "client.price":
+            shared.pop(key.replace("-", "_"), None)
+    return {"shared": shared}
+
+
+def _entries(file: ConfigFile, stored: Sequence[SavedRun]) -> list[_Entry]:
     shared = {key: value for key, value in file.table.items() if key != "evals"}
     tables = file.table.get("evals", [{}])
     if (
@@ -85,20 +130,18 @@ def _entries(file: ConfigFile, stored: Sequence[SavedRun]) -> list[tuple[Json, J
         )
     entries = []
     for at, table in enumerate(tables):
-        labels = {key: read_value(value, Any, key) for key, value in table.pop("labels", {}).items()}
+        labels = read_labels(table)
         saved = stored[at] if at < len(stored) else None
-        entries.append((shared | normalise(table), saved.labels if saved else labels, saved))
+        entries.append(_Entry(shared | normalise(table), saved.labels if saved else labels, saved))
     return entries
 
 
-def _refuse_for_several(changed: list[tuple[Json, Json, Json]]) -> None:
+def _refuse_for_several(flagged: list[tuple[_Entry, Json]]) -> None:
     """Refuse to give one name to several models, or one host's key or address to several hosts."""
-    models = {
-        labels.get("model_name") or table.get("model") for table, labels, flags in changed if "model" in flags
-    }
+    models = {entry.model for entry, flags in flagged if "model" in flags}
     hosts = {
-        peek(table, "client.base_url") or str(table.get("model")).partition("/")[0]
-        for table, _, flags in changed
+        peek(entry.table, "client.base_url") or str(entry.table.get("model")).partition("/")[0]
+        for entry, flags in flagged
         if any(peek(flags, f"client.{key}") is not None for key in ADDRESS_KEYS)
     }
     if len(models) > 1 or len(hosts) > 1:

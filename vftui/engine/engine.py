@@ -23,6 +23,7 @@ from vftui.engine.scheduler import Scheduler
 from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
+from vftui.store.rows import BEATEN, WON
 from vftui.store.writer import Writer, WriterFault, WriterOwner
 
 log = logging.getLogger(__name__)
@@ -145,7 +146,14 @@ class Engine:
         """Why a run that was never stopped as a whole has ended with rollouts left."""
         stops = list(dict.fromkeys(self.gate.eval_stops.values()))
         if not stops:
-            return Stop("user", "only some of its evals were resumed.")
+            others = (
+                each for each in self.reader.info().evals if each.stop_reason not in (None, BEATEN, WON)
+            )
+            stopped = next(others, None)
+            why = f" {stopped.name} had stopped with {stopped.stop_reason}." if stopped else ""
+            return Stop(
+                (stopped and stopped.stop_reason) or "user", f"only some of its evals were resumed.{why}"
+            )
         return Stop(stops[0].reason, " ".join(stop.message for stop in stops[:3]))
 
     def _notice_a_move(self) -> None:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import defaultdict
 
-from vftui.analysis.race import UNDER_WAY, RaceTest
+from vftui.analysis.race import Bounds, RaceTest
 from vftui.core.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.scheduler import Scheduler
@@ -75,22 +75,23 @@ class Race:
                 for winner in test.left:
                     await self._stop(winner, WON)
 
-    def _read_new_tasks(self, test: RaceTest, eval_id: int) -> list[float | None]:
+    def _read_new_tasks(self, test: RaceTest, eval_id: int) -> list[Bounds]:
         """Add the tasks up to the first that has not ended, since quick ones are not typical. Returns the rest."""
-        plan, ahead = self._plans[eval_id], list[float | None]()
+        plan, ahead = self._plans[eval_id], list[Bounds]()
         (low, high), after = plan.config.reward_range, self._read_up_to[eval_id]
         last_begun = self._scheduler.queue.last_task_taken(eval_id)
         while not (ahead and after >= last_begun) and (
             tasks := lifecycle.task_results(self._reader, eval_id, after)
         ):
-            for after, is_open, mean, least, most in tasks:
-                if mean is not None and not low - SAME_WITHIN <= least <= most <= high + SAME_WITHIN:
+            for after, is_open, rollouts, scored, total, least, most in tasks:
+                if scored and not low - SAME_WITHIN <= least <= most <= high + SAME_WITHIN:
                     raise _OutOfRange(
                         f"the race on {plan.spec.taskset} is called off: {least if least < low else most:g} "
                         "is outside reward_range. To race its evals, stop the run, and resume it with "
                         "--reward-range '[LEAST, MOST]'."
                     )
-                reward = UNDER_WAY if is_open else None if mean is None else (mean - low) / (high - low)
+                known = (total - scored * low) / (high - low)
+                reward = known / rollouts, (known + rollouts - scored) / rollouts
                 if ahead or is_open:
                     ahead.append(reward)
                 else:

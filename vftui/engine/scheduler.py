@@ -17,6 +17,7 @@ from vftui.engine.queue import RolloutQueue
 from vftui.engine.rollout.episode import Episode
 from vftui.engine.rollout.groups import Groups
 from vftui.engine.rollout.outcome import Outcome
+from vftui.engine.shares import EndpointShares
 from vftui.store import lifecycle
 from vftui.store.writer import Writer
 
@@ -79,13 +80,9 @@ class Scheduler:
         self._collector = GarbageCollector(writer.flush)
         self._new_episode = new_episode
         self._retries: Counter[int] = Counter()
-        self._endpoints = {plan.id: (plan.config.model, plan.config.client.base_url) for plan in plans}
-        self._places: Counter[object] = Counter()
-        """How many episodes each endpoint has."""
-        self._backing_off: set[object] = set()
-        self._backing_off_at = 0.0
-        self._cut_off: set[Episode] = set()
-        self._wound_down: set[int] = set()
+        self._shares = EndpointShares(plans, self.active)
+        self._put_back: set[Episode] = set()
+        """Those that are being ended, to be pending again."""
         self._next_look: asyncio.TimerHandle | None = None
         self._holds = 0
         self._wake = asyncio.Event()
@@ -112,12 +109,14 @@ class Scheduler:
         try:
             while gate.stop is None:
                 self._wake.clear()
-                self._wind_down_stopped_evals()
+                self._take_back_places()
                 if not (self.active or self._holds or queue.takes_requests or queue.ready_evals()):
                     break
                 for _ in range(_STARTS_AT_ONCE):
                     has_room = not (gate.paused or self._holds) and len(self.active) < self.concurrency
-                    if not (has_room and (evals := self._evals_to_start())):
+                    if not (
+                        has_room and (evals := self._shares.may_start(queue.ready_evals(), self.concurrency))
+                    ):
                         await self._wake.wait()
                         break
                     self.start(queue.take(evals))
@@ -134,8 +133,8 @@ class Scheduler:
 
         def ended(task: asyncio.Task[None]) -> None:
             del self.active[episode]
-            self._cut_off.discard(episode)
-            self._places[self._endpoints[job.plan.id]] -= 1
+            self._put_back.discard(episode)
+            self._shares.count(job.plan.id, -1)
             self.queue.note_end(episode)
             self.wake()
             error = None if task.cancelled() else task.exception()
@@ -144,44 +143,29 @@ class Scheduler:
             elif error:
                 self._context.gate.fail(error)
 
-        self._places[self._endpoints[job.plan.id]] += 1
+        self._shares.count(job.plan.id, 1)
         self.active[episode] = asyncio.create_task(self._run_and_collect(episode))
         self.active[episode].add_done_callback(ended)
         return episode
 
-    def _evals_to_start(self) -> list[int]:
-        """The ready evals, but for those whose endpoint is backing off and already has its share of the places.
-
-        Its waiting rollouts would otherwise come to fill every place, and hold up the other endpoints.
-        """
-        ready = self.queue.ready_evals()
-        if len(endpoints := {self._endpoints[eval_id] for eval_id in ready}) < 2:
-            return ready
-        if (now := time.monotonic()) - self._backing_off_at > _LOOK_SECONDS:
-            waiting = (episode for episode in self.active if episode.is_backing_off)
-            self._backing_off = {self._endpoints[episode.job.plan.id] for episode in waiting}
-            self._backing_off_at = now
-        share = max(1, self.concurrency // len(endpoints))
-        full = {endpoint for endpoint in self._backing_off if self._places[endpoint] >= share}
-        return [eval_id for eval_id in ready if self._endpoints[eval_id] not in full]
-
-    def _wind_down_stopped_evals(self) -> None:
-        """Start nothing more of a stopped eval, and end each of its rollouts once the gate holds its calls."""
-        if not (stopped := self._context.gate.eval_stops):
-            return
-        for eval_id in stopped.keys() - self._wound_down:
+    def _take_back_places(self) -> None:
+        """End the held episodes of stopped evals, and those that a failing endpoint has past its share."""
+        gate = self._context.gate
+        for eval_id in gate.eval_stops:
             self.queue.stop_eval(eval_id)
-            own = [episode for episode in self.active if episode.job.plan.id == eval_id]
-            for episode in own:
-                if episode.is_waiting and not (episode.is_calling or episode in self._cut_off):
-                    self._cut_off.add(episode)
-                    self.active[episode].cancel()
-            if not own:
-                self._wound_down.add(eval_id)
-        if stopped.keys() - self._wound_down:
-            if self._next_look:
-                self._next_look.cancel()
-            self._next_look = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self.wake)
+        if not (gate.eval_stops or self._shares.are_several) or self._next_look:
+            return
+        ending = [each for each in self.active if each.job.plan.id in gate.eval_stops and each.is_held]
+        if not (gate.paused or self._put_back) and len(self.active) >= self.concurrency:
+            ending += self._shares.to_put_back(self.queue.ready_evals(), self.concurrency)
+        for episode in set(ending) & self.active.keys() - self._put_back:
+            self._put_back.add(episode)
+            self.active[episode].cancel()
+        self._next_look = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look_again)
+
+    def _look_again(self) -> None:
+        self._next_look = None
+        self.wake()
 
     async def _run_and_collect(self, episode: Episode) -> None:
         await self._run_episode(episode)
@@ -193,9 +177,13 @@ class Scheduler:
         outcome = await episode.run()
         if episode.is_superseded or (self._context.gate.stop and not episode.awaits_group):
             return
-        # One that its eval's stop has cut off is pending again, or it would seem to run for as long as the run does.
-        is_cut_off = outcome is Outcome.UNFINISHED and episode.job.plan.id in self._context.gate.eval_stops
-        if outcome is Outcome.LOST or is_cut_off or self._earns_a_retry(episode):
+        # One that was cut off is pending again, also if its eval has stopped: it would otherwise seem to be running.
+        is_cut_off = episode in self._put_back or episode.job.plan.id in self._context.gate.eval_stops
+        if (
+            outcome is Outcome.LOST
+            or (is_cut_off and outcome is Outcome.UNFINISHED)
+            or self._earns_a_retry(episode)
+        ):
             rollout_id = episode.job.rollout_id
             self._retries[rollout_id] += outcome is Outcome.ENDED
             with self.held():

@@ -207,9 +207,10 @@ def pending_by_id(reader: RunReader, rollout_id: int) -> list[PendingRollout]:
 
 
 def task_results(reader: RunReader, eval_id: int, after_task: int) -> list[sqlite3.Row]:
-    """For an eval's next few tasks: the id, whether a rollout has yet to end, and the mean, least and most reward."""
-    query = """SELECT task_id, max(phase NOT IN ('success', 'error', 'cancelled')), avg(reward), min(reward),
-                      max(reward) FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
+    """For an eval's next few tasks: the id, whether it is open, its rollouts, and the rewards' count, sum and ends."""
+    query = """SELECT task_id, max(phase NOT IN ('success', 'error', 'cancelled')), count(*), count(reward),
+                      total(reward), min(reward), max(reward)
+               FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
                GROUP BY task_id ORDER BY task_id LIMIT 64"""
     return reader.query(query, after_task, eval_id)
 

@@ -33,6 +33,8 @@ class Taskset(Generic[TaskT, ConfigT]):
     INFINITE: ClassVar[bool] = False
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     """Toolsets that are set up once and shared by every rollout."""
+    _vftui_is_only_data: ClassVar[bool] = False
+    """Whether its tasks hold no state, so that several evals may share them."""
     _vftui_select: SelectConfig = SelectConfig()
     """What the run takes of `load()`, so that a taskset need not check the rows that are left out."""
 

@@ -58,7 +58,7 @@ class RemoteEpisode(Episode):
         self.watched_until = 0.0
         self._place = place
         self._ended = asyncio.Event()
-        self._state = EpisodeState(Phase.PENDING, is_waiting=True)
+        self._state = EpisodeState(Phase.PENDING, is_waiting=True, is_held=True)
         self._error: Error | None = None
 
     @property
@@ -74,12 +74,12 @@ class RemoteEpisode(Episode):
         return super().is_waiting if self.runs else self._state.is_waiting
 
     @property
-    def is_backing_off(self) -> bool:
-        return super().is_backing_off if self.runs else self._state.is_backing_off
+    def is_held(self) -> bool:
+        return super().is_held if self.runs else self._state.is_held
 
     @property
-    def is_calling(self) -> bool:
-        return super().is_calling if self.runs else self._state.is_calling
+    def failing_since(self) -> float | None:
+        return super().failing_since if self.runs else self._state.failing_since
 
     def live_text(self) -> str:
         self.watched_until = time.monotonic() + _WATCH_SECONDS

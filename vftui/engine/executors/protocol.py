@@ -83,8 +83,8 @@ class WorkerCommands:
 class EpisodeState:
     phase: Phase
     is_waiting: bool = False
-    is_backing_off: bool = False
-    is_calling: bool = False
+    is_held: bool = False
+    failing_since: float | None = None
     live_text: str = ""
     """Only while someone watches it."""
 

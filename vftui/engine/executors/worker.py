@@ -179,7 +179,7 @@ class Worker:
         report = self._sink.take_report()
         for key, (episode, _) in self._active.items():
             text = redact(episode.live_text()) if key in self._watched else ""
-            waits = episode.is_waiting, episode.is_backing_off, episode.is_calling
+            waits = episode.is_waiting, episode.is_held, episode.failing_since
             if self._reported.get(key) != (state := EpisodeState(episode.phase, *waits, text)):
                 report.states[key] = self._reported[key] = state
         report.in_flight, report.stop = self._gate.in_flight, self._gate.stop

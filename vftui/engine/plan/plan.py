@@ -18,7 +18,8 @@ from vftui.config.plugins import HarnessConfig, TasksetConfig, judge_configs_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError
 from vftui.core.secrets import register_forwarded
-from vftui.core.text import Json
+from vftui.core.text import Json, to_json_text
+from vftui.dialects.fields import without
 from vftui.engine.plan.checks import HarnessChecks
 from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
 from vftui.engine.plan.task_cache import TaskCache
@@ -37,6 +38,7 @@ from vftui.tasks.tools.toolset import AnyToolset
 log = logging.getLogger(__name__)
 
 _MOST_ROLLOUTS = 10_000_000
+_OF_THE_MODEL = ("model", "client", "sampling")
 
 
 Calls = Literal["all", "judges", "none"]
@@ -125,11 +127,19 @@ def plan_evals(
     """Plan each eval. Its id is its place from 1, unless `ids` are given. Its tasks last until `stack` closes."""
     if specs[1:] and specs[0].config.executor.type == "server":
         raise InputError("a server has one taskset and its own settings, so a run through it has one eval.")
-    plans: list[EvalPlan] = []
+    plans, loaded = list[EvalPlan](), dict[str, EvalPlan]()
     for eval_id, spec in zip(ids or count(1), specs, strict=False):
-        tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
+        apart_from_the_model = (
+            to_json_text(without(to_table(spec.config), *_OF_THE_MODEL)) if specs[1:] else ""
+        )
         try:
-            plans.append(plan_eval(spec, tasks, calls, eval_id))
+            if (alike := loaded.get(apart_from_the_model)) and not spec.agents:
+                plans.append(_for_another_model(alike, spec, eval_id))
+            else:
+                tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
+                plans.append(plan := plan_eval(spec, tasks, calls, eval_id))
+                if plan.taskset._vftui_is_only_data and plan.config.harness.id == "null" and not spec.agents:
+                    loaded[apart_from_the_model] = plan
         except InputError as error:
             if not specs[1:]:
                 raise
@@ -191,6 +201,15 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         agents=agents,
         play=getattr(sys.modules[type(taskset).__module__], spec.episode) if spec.episode else None,
     )
+
+
+def _for_another_model(plan: EvalPlan, spec: EvalSpec, eval_id: int) -> EvalPlan:
+    """An eval that differs from a planned one only in its model, and so need not load the tasks again."""
+    for notice in spec.config.notices:
+        log.warning("%s", notice)
+    config = plan.config.model_copy(update={key: getattr(spec.config, key) for key in _OF_THE_MODEL})
+    agents = {AGENT: replace(plan.agent, config=config)}
+    return replace(plan, id=eval_id, spec=replace(spec, config=config), config=config, agents=agents)
 
 
 def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:

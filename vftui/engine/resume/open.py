@@ -196,7 +196,7 @@ class ResumedRun(RunSetup):
                 table,
                 changes if has_results else [],
                 pairing,
-                spec.arguments,
+                [*(f"--add-model={model}" for model in spec.add_models), *spec.arguments],
             )
         # Only now, since a model that cannot be changed needs no key or price.
         check_endpoints(config, self.calls_the_agent)

@@ -61,13 +61,14 @@ class Episode:
         return any(run.caller.is_waiting for run in self.runs)
 
     @property
-    def is_backing_off(self) -> bool:
-        return any(run.caller.backoffs for run in self.runs)
+    def is_held(self) -> bool:
+        """Whether it waits and has no call in flight, so that to end it now would lose no reply."""
+        return self.is_waiting and not any(run.caller.streams for run in self.runs)
 
     @property
-    def is_calling(self) -> bool:
-        """Whether a call of its is in flight."""
-        return any(run.caller.streams for run in self.runs)
+    def failing_since(self) -> float | None:
+        """When a call that is still unanswered first had to wait for its endpoint."""
+        return min(filter(None, (run.caller.failing_since for run in self.runs)), default=None)
 
     def live_text(self) -> str:
         return next(filter(None, (run.caller.live_text() for run in reversed(self.runs))), "")

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 class RowTaskset(Taskset[DatasetTask, ConfigT]):
     """A taskset that makes a task of each row, for any config that extends that of `dataset`."""
 
+    _vftui_is_only_data = True
     PROMPT_ONLY_FIELDS: ClassVar[tuple[str, ...]] = ()
     """Fields of a template that are not kept as task fields."""
 
