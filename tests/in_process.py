@@ -21,7 +21,7 @@ from pathlib import Path
 
 import vftui as vf
 from tests.support import PRICE
-from vftui.analysis.export import attempts
+from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
 from vftui.config.evals import EvalSpec
 from vftui.config.load import load_config

@@ -127,7 +127,7 @@ class Project:
 
     def rollouts(self, out="out"):
         """What `vftui export` writes, read in this process to save starting another."""
-        from vftui.analysis.export import FORMATS
+        from vftui.analysis.export.records import FORMATS
         from vftui.store.folder import RunFolder
         from vftui.store.reader import RunReader
 

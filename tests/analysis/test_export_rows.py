@@ -15,7 +15,7 @@ import vftui as vf
 from tests.endpoint import Reply
 from tests.in_process import run_in_process
 from tests.ui.runs import StoredRun, task_entry
-from vftui.analysis import export_parquet
+from vftui.analysis.export import parquet
 from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage
@@ -124,7 +124,7 @@ async def test_a_line_holds_each_judges_prompt_and_verdict(tmp_path, endpoint):
 def test_a_column_has_the_type_that_holds_all_of_its_values(
     stored, vftui, monkeypatch, values, kind, written
 ):
-    monkeypatch.setattr(export_parquet, "GROUP_BYTES", 1)  # No group sees the values of another.
+    monkeypatch.setattr(parquet, "GROUP_BYTES", 1)  # No group sees the values of another.
     stored("a", [({"x": value, "n": n}, [1]) for n, value in enumerate(values)])
     vftui("export", "a", "-o", "x.parquet")
     file = pyarrow.parquet.ParquetFile("x.parquet")
@@ -163,7 +163,7 @@ def test_a_filter_that_keeps_nothing_gives_the_same_columns(stored, vftui):
 def test_a_task_that_a_live_run_gains_meanwhile_cannot_break_a_columns_type(tmp_path):
     run = StoredRun(tmp_path / "run", 1, data=lambda n: {"x": 1})
     with closing(run), RunReader(run.folder) as reader:
-        chunks = export_parquet.parquet_chunks(reader, None)
+        chunks = parquet.parquet_chunks(reader, None)
         added = lifecycle.add_tasks([(2, "1", task_entry(1, None, {"x": "one"}))])
         run.transact(*added, lifecycle.add_rollouts([(2, 1, 0)]))
         table = pyarrow.parquet.read_table(io.BytesIO(b"".join(chunks)))

@@ -9,8 +9,8 @@ import pytest
 from tests.in_process import run_in_process
 from tests.support import strict_json
 from tests.tasksets.test_benchmarks import LAYOUTS, load
-from vftui.analysis.compare import compare_runs
-from vftui.analysis.pairing import differences, read_tasks
+from vftui.analysis.comparing.comparison import compare_runs
+from vftui.analysis.comparing.pairing import differences, read_tasks
 from vftui.core.errors import InputError
 from vftui.engine.plan.task_cache import entry_of
 from vftui.store.filters import parse

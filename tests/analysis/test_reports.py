@@ -15,7 +15,7 @@ import scipy
 import vftui as vf
 from tests.support import strict_json
 from tests.ui.runs import StoredRun, fill_with_every_phase
-from vftui.analysis.compare import compare_runs
+from vftui.analysis.comparing.comparison import compare_runs
 from vftui.cli.output.progress import Progress
 from vftui.store.reader import RunReader
 

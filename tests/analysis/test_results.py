@@ -12,8 +12,8 @@ import pytest
 from tests.analysis.tally import Tally
 from tests.ui.runs import StoredRun
 from vftui.analysis import results
-from vftui.analysis.compare import compare_runs
-from vftui.analysis.export_csv import csv_lines
+from vftui.analysis.comparing.comparison import compare_runs
+from vftui.analysis.export.csv import csv_lines
 from vftui.analysis.listing import listed_run
 from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
 from vftui.core.calls import Usage

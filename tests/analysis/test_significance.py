@@ -8,7 +8,7 @@ import scipy
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from vftui.analysis.significance import LEVEL, benjamini_hochberg, holm, p_value
+from vftui.analysis.comparing.significance import LEVEL, benjamini_hochberg, holm, p_value
 
 
 def p_of(values):

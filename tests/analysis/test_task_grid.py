@@ -4,7 +4,7 @@ import pytest
 
 from tests.ui.ranked import grid_of, question, score
 from tests.ui.runs import StoredRun
-from vftui.analysis.task_grid import Kind, Outcome, read_grid
+from vftui.analysis.ranking.task_grid import Kind, Outcome, read_grid
 
 LETTERS = dict(zip(Outcome, "P~F!-.", strict=True))
 

@@ -7,7 +7,7 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from vftui.analysis.verdict import weigh, weigh_groups
+from vftui.analysis.comparing.verdict import weigh, weigh_groups
 
 
 def counts(won, lost, tied):

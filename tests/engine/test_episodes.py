@@ -8,8 +8,8 @@ from tests.endpoint import Fault, Reply
 from tests.engine.episodes import DEBATE, TASKS, check_kill_and_resume, reply
 from tests.in_process import until
 from tests.resume.support import resume, start, tell
-from vftui.analysis.compare import compare_runs
-from vftui.analysis.export import atif_files
+from vftui.analysis.comparing.comparison import compare_runs
+from vftui.analysis.export.records import atif_files
 from vftui.core.errors import InputError
 from vftui.store.filters import parse
 from vftui.store.reader import RunReader

@@ -9,8 +9,8 @@ from tests.evals.grid import SKILL, by_skill, write_sums
 from tests.in_process import until
 from tests.resume.support import budget, resume, start
 from tests.support import PRICE
-from vftui.analysis.race import RaceTest
-from vftui.analysis.ranking import rank
+from vftui.analysis.ranking.race import RaceTest
+from vftui.analysis.ranking.table import rank
 from vftui.core.errors import InputError
 
 MODELS = [{"model": name, "client": {"price": PRICE}} for name in SKILL]

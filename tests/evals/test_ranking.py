@@ -12,7 +12,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from tests.ui.runs import StoredRun
-from vftui.analysis.standings import standings
+from vftui.analysis.ranking.standings import standings
 from vftui.core.timing import Phase
 
 
@@ -128,11 +128,11 @@ def test_separate_runs_share_rows_and_are_told_apart_by_their_settings_or_names(
         store(f"warm-{taskset}", {"a": [1, 0]}, taskset, settings={"sampling": {"temperature": 0.7}})
     table = json.loads(vftui("table", "cold-x", "cold-y", "warm-x", "warm-y", "cold-x:a", "--json"))
     assert [(row["name"], list(row["cells"])) for row in table["rows"]] == [
-        (name, ["x", "y"]) for name in ("a temperature=0", "a temperature=0.7", "b")
+        (name, ["x", "y"]) for name in ("a (temperature=0)", "a (temperature=0.7)", "b")
     ]
     store("one", {"a": [1, 1]}, name="monday")
     store("two", {"a": [1, 0]}, name="friday")
-    assert list(cells(vftui, "friday", "monday")) == ["a monday", "a friday"]
+    assert list(cells(vftui, "friday", "monday")) == ["a (monday)", "a (friday)"]
 
 
 def test_an_eval_with_no_task_in_common_is_not_called_tied(store, vftui):

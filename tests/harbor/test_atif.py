@@ -2,7 +2,7 @@ import pytest
 
 from tests.harbor.traces import IMAGE, PIXEL, run_every_shape
 from tests.support import strict_json
-from vftui.analysis.export import FORMATS, atif_files
+from vftui.analysis.export.records import FORMATS, atif_files
 from vftui.store.reader import RunReader
 
 

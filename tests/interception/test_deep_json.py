@@ -13,7 +13,7 @@ import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import run_in_process
 from tests.tools.support import Counter, Tally, calling, results, task_with
-from vftui.analysis.export import FORMATS
+from vftui.analysis.export.records import FORMATS
 from vftui.compat.traces import trace_lines
 from vftui.core.errors import InputError
 from vftui.core.text import from_json

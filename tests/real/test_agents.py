@@ -12,7 +12,7 @@ from tests.real import agents
 from tests.real.containers import BARE, BASE
 from tests.real.processes import still_running
 from tests.support import KEY, ROOT, stalling, wait_for
-from vftui.analysis.export import attempts
+from vftui.analysis.export.records import attempts
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 

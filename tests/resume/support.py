@@ -9,7 +9,7 @@ import psutil
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import Run
 from tests.support import PRICE
-from vftui.analysis.export import attempts
+from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
 from vftui.config.arguments import evals_from_arguments
 from vftui.control.client import Controller

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.endpoint import Endpoint, Fault
-from vftui.analysis.compare import compare_runs
+from vftui.analysis.comparing.comparison import compare_runs
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 

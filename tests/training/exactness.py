@@ -2,7 +2,7 @@
 
 import json
 
-from vftui.analysis.export import FORMATS
+from vftui.analysis.export.records import FORMATS
 from vftui.store.reader import RunReader
 
 

@@ -16,7 +16,7 @@ from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.resume.open import ResumedRun
 
-_DIFFER_BY_RUN = {"id", "start", "end", "time"}
+_DIFFER_BY_RUN = {"id", "run", "start", "end", "time"}
 _TIMES_AND_PLACES = {"run", "path", "phases", "running_split"}
 
 

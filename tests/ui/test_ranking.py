@@ -10,7 +10,7 @@ from tests.ui.driving import lines, opened, settle, text, until
 from tests.ui.listed import listing, shows
 from tests.ui.ranked import chosen, grid_of, press, question, ranked, score
 from tests.ui.runs import Clock, StoredRun
-from vftui.analysis.ranking import rank
+from vftui.analysis.ranking.table import rank
 from vftui.store import lifecycle
 from vftui.ui.app import Leaving, VftuiApp
 from vftui.ui.compare.screen import CompareScreen
@@ -57,7 +57,7 @@ async def test_a_live_ranking_keeps_the_cursor_on_its_eval(three):
             ["low", "0.7", "0.000", "[0.000,"],
         ]
         assert "30/90" in text(pilot) and "$0.16 of $5.00" in text(pilot)
-        assert "So far on gsm8k, top temperature=0.7 leads, but is not" in text(pilot)
+        assert "So far on gsm8k, top (temperature=0.7) leads, but is not" in text(pilot)
         await press(pilot, "j")
         assert re.search(r"vs best -0.100  p = 1.000  10 paired", text(pilot))
         score(three, 2, [0] * 20, first=10)

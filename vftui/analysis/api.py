@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from vftui.analysis.export import attempts, rollout_records
-from vftui.analysis.export_parquet import data_frame
+from vftui.analysis.export.parquet import data_frame
+from vftui.analysis.export.records import attempts, rollout_records
 from vftui.analysis.results import summarise
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace

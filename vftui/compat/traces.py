@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from vftui.analysis.export import attempts
-from vftui.analysis.export_rows import origins
+from vftui.analysis.export.records import attempts
+from vftui.analysis.export.rows import origins
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode

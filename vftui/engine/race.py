@@ -5,7 +5,7 @@ import logging
 import time
 from collections import defaultdict
 
-from vftui.analysis.race import Bounds, RaceTest
+from vftui.analysis.ranking.race import Bounds, RaceTest
 from vftui.core.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.scheduler import Scheduler

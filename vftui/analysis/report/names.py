@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from vftui.analysis.ranking import Ranking
+from vftui.analysis.ranking.table import Ranking
 from vftui.analysis.report.markup import Html, join, tag
 from vftui.core.text import one_line
 

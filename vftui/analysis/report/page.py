@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from vftui.analysis.ranking import Ranking, rank_summaries
+from vftui.analysis.ranking.table import Ranking, rank_summaries
 from vftui.analysis.report import details, results
 from vftui.analysis.report.groups import groups_section
 from vftui.analysis.report.markup import Html, Section, join, tag

@@ -1,10 +1,10 @@
 """The top of a report: the answer, the ranking, and the plots of each taskset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from vftui.analysis import present, present_ranking
-from vftui.analysis.ranking import Entry, Ranking
+from vftui.analysis import present
+from vftui.analysis.ranking import present_ranking
+from vftui.analysis.ranking.table import Entry, Ranking
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
 from vftui.analysis.report.names import row_names
 from vftui.analysis.report.plots import Point, plots
@@ -20,10 +20,8 @@ _COLUMNS = {"scored": "scored", "errors": "errors", "cost": "cost", "time": "tim
 
 def answer(ranking: Ranking, evals: Sequence[Summary]) -> Html:
     """Which is best on each taskset, what a reader must know before trusting that, and the totals."""
-    # In a sentence, a variant reads better in brackets.
-    rows = [replace(row, variant=row.variant and f"({row.variant})") for row in ranking.rows]
     lines = (
-        join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(replace(ranking, rows=rows), taskset)))
+        join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(ranking, taskset)))
         for taskset in ranking.tasksets[:_MOST_TASKSETS]
     )
     totals = (tag("div", tag("b", value), tag("small", label)) for label, value in _totals(ranking, evals))

@@ -43,8 +43,8 @@ def compare(
 
     A and B are folders, the start or end of an id, or RUN:EVAL. Differences are B minus A, so A is the baseline.
     """
-    from vftui.analysis.compare import compare_runs
-    from vftui.analysis.gate import check
+    from vftui.analysis.comparing.comparison import compare_runs
+    from vftui.analysis.comparing.gate import check
     from vftui.cli.output.comparison import print_comparison
     from vftui.store.filters import parse
     from vftui.store.lookup import find_run

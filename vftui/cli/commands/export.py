@@ -41,7 +41,7 @@ def export(
 
     RUN is a folder, the start or end of an id, or 'last', the default.
     """
-    from vftui.analysis.export import FORMATS, atif_files
+    from vftui.analysis.export.records import FORMATS, atif_files
     from vftui.analysis.report import report_page
     from vftui.cli.output import say
     from vftui.compat.traces import trace_lines

@@ -24,7 +24,7 @@ def table(
     It marks those that are tied with the best.
     Each RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
     """
-    from vftui.analysis.ranking import rank
+    from vftui.analysis.ranking.table import rank
     from vftui.analysis.report import ranking_page
     from vftui.cli.output import print_json
     from vftui.cli.output.ranking import as_csv, as_markdown, print_ranking

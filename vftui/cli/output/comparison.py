@@ -3,9 +3,9 @@
 import sys
 import time
 
-from vftui.analysis import comparison_reports, present_comparison
-from vftui.analysis.compare import Comparison
-from vftui.analysis.gate import Gate
+from vftui.analysis.comparing import present_comparison, reports
+from vftui.analysis.comparing.comparison import Comparison
+from vftui.analysis.comparing.gate import Gate
 from vftui.cli.output import print_fields, print_table, say
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import json_line
@@ -18,9 +18,9 @@ def print_comparison(comparison: Comparison, gate: Gate | None, form: str) -> No
     if form == "json":
         _print_json(comparison, gate)
     elif form == "junit" and gate:
-        _write(comparison_reports.as_junit(comparison, gate).encode())
+        _write(reports.as_junit(comparison, gate).encode())
     else:
-        _write(comparison_reports.as_markdown(comparison, gate).encode(errors="replace"))
+        _write(reports.as_markdown(comparison, gate).encode(errors="replace"))
     sys.stdout.flush()
     # The output is likely to go to a file, and the log should still say why the step failed.
     for line in present_comparison.gate_lines(comparison, gate) if gate and not gate.passed else ():

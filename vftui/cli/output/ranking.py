@@ -4,9 +4,10 @@ import sys
 
 from rich.cells import cell_len
 
-from vftui.analysis import markdown, present, present_ranking
-from vftui.analysis.export_csv import csv_line
-from vftui.analysis.ranking import Ranking
+from vftui.analysis import markdown, present
+from vftui.analysis.export.csv import csv_line
+from vftui.analysis.ranking import present_ranking
+from vftui.analysis.ranking.table import Ranking
 from vftui.cli.output import columns, print_table, print_wrapped, say
 from vftui.core.text import flatten, one_line
 

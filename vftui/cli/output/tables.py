@@ -67,7 +67,7 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
 
 
 def _print_ranking_of(summary: Summary) -> None:
-    from vftui.analysis.ranking import rank_summaries
+    from vftui.analysis.ranking.table import rank_summaries
     from vftui.cli.output.ranking import print_ranking
 
     print()

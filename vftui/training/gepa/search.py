@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from vftui.analysis.export import attempts
+from vftui.analysis.export.records import attempts
 from vftui.analysis.summary import Summary
 from vftui.config.run import GepaConfig, RunConfig
 from vftui.config.select import SelectConfig, TaskMatch

@@ -8,11 +8,12 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present, present_comparison
-from vftui.analysis.compare import Comparison
-from vftui.analysis.pairing import Side
-from vftui.analysis.task_pairs import Outcome, TaskPair, prompt_line
-from vftui.analysis.verdict import Verdict
+from vftui.analysis import present
+from vftui.analysis.comparing import present_comparison
+from vftui.analysis.comparing.comparison import Comparison
+from vftui.analysis.comparing.pairing import Side
+from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
+from vftui.analysis.comparing.verdict import Verdict
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line

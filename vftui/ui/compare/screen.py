@@ -12,7 +12,7 @@ from textual.strip import Strip
 from textual.widgets import Input
 
 from vftui.analysis import present
-from vftui.analysis.compare import Comparison, compare_runs
+from vftui.analysis.comparing.comparison import Comparison, compare_runs
 from vftui.core.errors import InputError, StoreError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line

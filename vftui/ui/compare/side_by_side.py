@@ -12,9 +12,9 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.strip import Strip
 
-from vftui.analysis import present_comparison
-from vftui.analysis.pairing import Side
-from vftui.analysis.task_pairs import TaskPair
+from vftui.analysis.comparing import present_comparison
+from vftui.analysis.comparing.pairing import Side
+from vftui.analysis.comparing.task_pairs import TaskPair
 from vftui.core.errors import StoreError
 from vftui.core.text import one_line
 from vftui.ui.compare.compare_lines import OUTCOME_WORDS

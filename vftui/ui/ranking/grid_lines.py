@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis.task_grid import Kind, Outcome, TaskGrid, kind_of
+from vftui.analysis.ranking.task_grid import Kind, Outcome, TaskGrid, kind_of
 from vftui.core.formatting import score
 from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase

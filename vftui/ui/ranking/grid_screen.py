@@ -12,7 +12,7 @@ from textual.binding import Binding
 from textual.screen import Screen
 from textual.strip import Strip
 
-from vftui.analysis.task_grid import Column, Outcome, TaskGrid, read_grid
+from vftui.analysis.ranking.task_grid import Column, Outcome, TaskGrid, read_grid
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from vftui.analysis.pairing_by_data import last_message
-from vftui.analysis.task_grid import Column, TaskGrid
+from vftui.analysis.comparing.pairing_by_data import last_message
+from vftui.analysis.ranking.task_grid import Column, TaskGrid
 from vftui.core.text import Json, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader

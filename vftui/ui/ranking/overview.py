@@ -4,8 +4,9 @@ from collections import Counter
 
 from textual.strip import Strip
 
-from vftui.analysis import present, present_ranking
-from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis import present
+from vftui.analysis.ranking import present_ranking
+from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.calls import total_of
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis.ranking import Entry
+from vftui.analysis.ranking.table import Entry
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.ui.ranking.scale import Scale, tick

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.strip import Strip
 
-from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.store.folder import RunFolder
 from vftui.ui.dashboard.overview import alert_lines
 from vftui.ui.dashboard.steering import SteeringScreen

@@ -4,9 +4,9 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present_ranking
 from vftui.analysis.present import Cells
-from vftui.analysis.ranking import Entry, Ranking, Row
+from vftui.analysis.ranking import present_ranking
+from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder

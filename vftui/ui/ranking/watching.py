@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Generic, TypeVar
 
-from vftui.analysis.ranking import Entry, Ranking, rank_summaries
+from vftui.analysis.ranking.table import Entry, Ranking, rank_summaries
 from vftui.analysis.summary import Summary
 from vftui.core.errors import InputError
 from vftui.store.folder import RunFolder

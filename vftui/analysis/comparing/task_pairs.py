@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any, Literal
 
-from vftui.analysis.pairing import Side, TaskMeans, difference_of
-from vftui.analysis.pairing_by_data import last_message
+from vftui.analysis.comparing.pairing import Side, TaskMeans, difference_of
+from vftui.analysis.comparing.pairing_by_data import last_message
 from vftui.core.text import Json, one_line
 from vftui.store.reader import PAGE, RunReader
 

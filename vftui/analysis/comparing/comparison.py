@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from vftui.analysis.pairing import Rule, TaskMeans, read_tasks, task_field, value_text
+from vftui.analysis.comparing.pairing import Rule, TaskMeans, read_tasks, task_field, value_text
+from vftui.analysis.comparing.task_pairs import Outcome, TaskPairs
+from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, weigh_groups
 from vftui.analysis.results import MOST_GROUPS, summarise, value_order
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
-from vftui.analysis.task_pairs import Outcome, TaskPairs
-from vftui.analysis.verdict import Difference, PairedMeans, weigh, weigh_groups
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten, one_line

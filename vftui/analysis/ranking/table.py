@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from vftui.analysis import pairing
-from vftui.analysis.pairing import Rule
+from vftui.analysis.comparing import pairing
+from vftui.analysis.comparing.pairing import Rule
+from vftui.analysis.present import without_date
+from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
-from vftui.analysis.standings import Standing, standings
 from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.config.variants import variant_names
@@ -73,7 +74,7 @@ class Row:
 
     @property
     def name(self) -> str:
-        return f"{self.model} {self.variant}".rstrip()
+        return f"{self.model} ({self.variant})" if self.variant else self.model
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +185,8 @@ def _variants(entries: list[Entry]) -> list[str]:
         variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)]
     )
     runs = [entry.summary.run for entry in entries]
-    for names in ([run.name or "" for run in runs], [run.address for run in runs]):
+    ids = [without_date(run.id) for run in runs]
+    for names in ([run.name or "" for run in runs], ids, [run.address for run in runs]):
         repeated = {at for group in alike(variants) for at in group}
         variants = extended(variants, [name if at in repeated else "" for at, name in enumerate(names)])
     return variants

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from vftui.analysis import significance
+from vftui.analysis.comparing import significance
 from vftui.analysis.statistics import mean_of
 from vftui.core.trace import SAME_WITHIN
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vftui.analysis.export_rows import RolloutTable
+from vftui.analysis.export.rows import RolloutTable
 from vftui.core.text import clean, to_json_text
 from vftui.store.reader import RunReader
 

@@ -2,8 +2,8 @@
 
 from vftui.analysis import present
 from vftui.analysis.present import Cells
-from vftui.analysis.ranking import Entry, Ranking, Row
-from vftui.analysis.standings import Standing
+from vftui.analysis.ranking.standings import Standing
+from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.analysis.summary import Summary
 from vftui.core.calls import total_of
 from vftui.core.formatting import (

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from vftui.analysis.export_rows import RolloutTable
+from vftui.analysis.export.rows import RolloutTable
 from vftui.core.errors import missing_extra
 from vftui.core.text import Json, to_json_text
 from vftui.store.reader import RunReader

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
-from vftui.analysis.export_rows import origins
+from vftui.analysis.export.rows import origins
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode, leaves, path_to

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from itertools import chain
 
-from vftui.analysis import pairing
-from vftui.analysis.pairing import TaskMeans
+from vftui.analysis.comparing import pairing
+from vftui.analysis.comparing.pairing import TaskMeans
 from vftui.analysis.results import over_tasks
 from vftui.core.trace import SAME_WITHIN
 from vftui.store.folder import RunFolder

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from vftui.analysis.compare import Comparison
-from vftui.analysis.pairing import paired_means
-from vftui.analysis.verdict import Difference, weigh
+from vftui.analysis.comparing.comparison import Comparison
+from vftui.analysis.comparing.pairing import paired_means
+from vftui.analysis.comparing.verdict import Difference, weigh
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
 from vftui.core.trace import SAME_WITHIN

@@ -8,9 +8,10 @@ from itertools import chain
 from statistics import NormalDist
 from typing import Literal
 
-from vftui.analysis import significance, statistics
-from vftui.analysis.pairing import differences_of
-from vftui.analysis.significance import LEVEL
+from vftui.analysis import statistics
+from vftui.analysis.comparing import significance
+from vftui.analysis.comparing.pairing import differences_of
+from vftui.analysis.comparing.significance import LEVEL
 from vftui.analysis.statistics import Interval
 from vftui.core.text import Json
 

@@ -1,14 +1,14 @@
-"""A run's rollouts, in formats for other tools."""
+"""The JSON record of a rollout, and the list of formats that are written from a run's rollouts."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from vftui.analysis.export_atif import Images, trajectory
-from vftui.analysis.export_csv import csv_lines
-from vftui.analysis.export_parquet import parquet_chunks
-from vftui.analysis.export_rows import origins
-from vftui.analysis.export_train import training_samples
+from vftui.analysis.export.atif import Images, trajectory
+from vftui.analysis.export.csv import csv_lines
+from vftui.analysis.export.parquet import parquet_chunks
+from vftui.analysis.export.rows import origins
+from vftui.analysis.export.train import training_samples
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.calls import NO_SPEND, ModelCall
 from vftui.core.messages import to_dict

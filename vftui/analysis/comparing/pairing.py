@@ -13,7 +13,7 @@ from itertools import chain, compress, islice
 from typing import Any, Literal, Self
 
 from vftui.analysis import statistics
-from vftui.analysis.pairing_by_data import keys_from_data
+from vftui.analysis.comparing.pairing_by_data import keys_from_data
 from vftui.analysis.results import over_tasks
 from vftui.core.errors import InputError
 from vftui.core.text import Json, content_key, from_json, to_json_text

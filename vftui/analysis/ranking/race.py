@@ -9,7 +9,7 @@ A rollout with no score counts as the worst that it could be, so that no error c
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, permutations
 
-from vftui.analysis.significance import LEVEL
+from vftui.analysis.comparing.significance import LEVEL
 
 Bounds = tuple[float, float]
 """The least and the most that a task's mean reward can be, from 0 to 1. They differ while a rollout has no score."""

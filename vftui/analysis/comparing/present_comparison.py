@@ -4,11 +4,11 @@ import os
 from typing import NamedTuple
 
 from vftui.analysis import present
-from vftui.analysis.compare import Comparison, ConfigChange
-from vftui.analysis.gate import Gate
+from vftui.analysis.comparing.comparison import Comparison, ConfigChange
+from vftui.analysis.comparing.gate import Gate
+from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
+from vftui.analysis.comparing.verdict import Difference, Verdict, fewest_tasks
 from vftui.analysis.present import Cells
-from vftui.analysis.task_pairs import Outcome, TaskPair, prompt_line
-from vftui.analysis.verdict import Difference, Verdict, fewest_tasks
 from vftui.core.formatting import NO_VALUE, count_of, interval, p_number, p_text, score, signed
 from vftui.core.text import one_line
 

@@ -1,0 +1,1 @@
+"""Two evals, task by task: pairing, the test, the verdict and the gate."""

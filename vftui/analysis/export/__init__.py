@@ -1,0 +1,1 @@
+"""A run's rollouts, in formats for other tools."""

@@ -1,0 +1,1 @@
+"""Many evals side by side: the table, its ties, the grid of tasks and the test of a race."""
