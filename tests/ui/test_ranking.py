@@ -64,7 +64,7 @@ async def test_a_live_ranking_keeps_the_cursor_on_its_eval(three):
         score(three, 3, [1] * 20, first=10)
         await settle(pilot)
         assert chosen(pilot)[:5] == ["1", "mid", "0.7", "★", "0.933"]
-        assert "mid temperature=0.7 is clearly the best" in text(pilot)
+        assert "mid (temperature=0.7) is clearly the best" in text(pilot)
 
 
 async def test_an_evals_dashboard_is_its_own_and_quitting_there_stops_the_whole_run(three):
