@@ -43,8 +43,8 @@ async def photograph(folder: RunFolder) -> None:
         assert app.watched is not None
         if app.watched.is_over:
             raise RuntimeError("the run ended before it could be photographed")
-        counts = app.watched.results and app.watched.results.summary.rollouts
-        return counts is not None and counts.scored >= counts.total / 2
+        summary = app.watched.summary
+        return summary is not None and summary.rollouts.scored >= summary.rollouts.total / 2
 
     async with app.run_test(size=DASHBOARD_SIZE) as pilot:
         await until(half_done)

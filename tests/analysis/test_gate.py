@@ -92,6 +92,23 @@ def test_too_few_tasks_for_any_verdict_are_named(runs, vftui):
             vftui("compare", "a", "b", *flags)
 
 
+def test_tasks_that_pair_alike_cannot_hide_a_drop(runs):
+    runs(a="1" * 40, b="0" * 40)
+    assert "cannot tell" in str(gated("a", "b", "--pair-by", "half"))
+
+
+def test_a_comment_for_a_pull_request_hides_what_may_be_secret(stored, vftui):
+    tasks = [({"prompt": "Why?"}, [1])]
+    client = {"base_url": "http://127.0.0.1/v1?sig=LEAK", "headers": {"x-team": "LEAK"}}
+    sampling = {"extra_body": {"aws_secret_access_key": "LEAK", "authorization": "LEAK", "top_k": 41}}
+    harness = {"id": "null", "runtime": {"type": "auto"}, "env": {"DB": "LEAK"}}
+    stored("a", tasks)
+    stored("b", tasks, settings={"client": client, "sampling": sampling, "harness": harness})
+    for command in (["compare", "a", "b", "--format", "md"], ["table", "a", "b", "--format", "html"]):
+        written = vftui(*command)
+        assert "41" in written and "LEAK" not in written
+
+
 def test_each_group_gets_its_own_comparison(runs, vftui):
     runs(a="11" * 7, b="01" * 7)
     found = strict_json(vftui("compare", "a", "b", "--by", "half", "--json"))

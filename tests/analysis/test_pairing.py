@@ -201,3 +201,28 @@ def test_pair_by_pools_repeats_and_never_pairs_missing_values(stored, vftui):
     ):
         with pytest.raises(InputError, match=said):
             vftui("compare", "a", "b", "--pair-by", field)
+
+
+async def run_of(tmp_path, endpoint, rows, **keys):
+    table = {"id": "dataset", "path": write(tmp_path / "q.jsonl", rows), "prompt_field": "question"}
+    return (await run_in_process(tmp_path, endpoint, taskset=table | keys)).folder
+
+
+async def test_rows_that_ask_the_same_stay_apart_under_another_prompt(tmp_path, endpoint):
+    endpoint.script = "It is fixed."
+    rows = [{"question": "Fix the bug.", "repo": f"repo-{name}", "answer": "fixed"} for name in ANIMALS]
+    a, b = (
+        await run_of(tmp_path, endpoint, rows),
+        await run_of(tmp_path, endpoint, rows[::-1], system_prompt="Hi."),
+    )
+    assert paired(a, b)[1] == ["0=3", "1=2", "2=1", "3=0"]
+
+
+async def test_a_corrected_answer_is_named_as_the_cause_of_a_loss(tmp_path, endpoint):
+    endpoint.script = "The answer is 7."
+    a, b = [
+        await run_of(tmp_path, endpoint, [{"question": "How many?", "answer": answer}]) for answer in (7, 8)
+    ]
+    with RunReader(a) as first, RunReader(b) as second:
+        [warning] = compare_runs(first, second).warnings
+    assert "the expected answer has changed for at least 1 task" in warning

@@ -140,6 +140,7 @@ def test_an_eval_with_no_task_in_common_is_not_called_tied(store, vftui):
     store("two", {"b": [1, 0]}, data=lambda n: {"prompt": f"Two {n}"})
     cell = cells(vftui, "one", "two")["b"]
     assert (cell["standing"], cell["tied_with_best"]) == ("unknown", None)
+    assert "a has the highest mean. It could not be tested against 1 eval." in vftui("table", "one", "two")
     assert cells(vftui, "one", "two", "--pair-by", "idx")["b"]["standing"] == "tied"
 
 

@@ -77,19 +77,24 @@ def test_an_endpoint_that_is_down_does_not_hold_up_the_others(project, endpoint)
     assert states(start(project)) == dict.fromkeys("ab", ("finished", None, 60))
 
 
-def test_an_endpoint_that_fills_every_place_before_it_fails_gives_them_back(project, endpoint, monkeypatch):
+@pytest.mark.parametrize("places", [6, 1])
+def test_an_endpoint_that_fills_every_place_before_it_fails_gives_them_back(
+    project, endpoint, monkeypatch, places
+):
     async def script(call):
         def calls_of(model):
             return sum(each.model == model for each in endpoint.calls)
 
         if call.model == "b" and calls_of("a") < 30:
-            await until(lambda: calls_of("b") >= 6)
+            await until(lambda: calls_of("b") >= places)
             return Fault.status(503, retry_after=0.1)
         return solve(call)
 
     monkeypatch.setattr("vftui.engine.shares.PATIENCE_SECONDS", 0.2)
     endpoint.script = script
-    project.config(endpoint, num_tasks=30, max_concurrent=6, models=["a", "b"], client={"max_retries": 1000})
+    project.config(
+        endpoint, num_tasks=30, max_concurrent=places, models=["a", "b"], client={"max_retries": 1000}
+    )
     assert states(start(project)) == dict.fromkeys("ab", ("finished", None, 30))
 
 

@@ -6,26 +6,28 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from vftui.core.secrets import shareable
 from vftui.core.text import Json, to_json_text
 
 _LONGEST_VALUE = 20
+_OBVIOUS = re.compile(r"\A(sampling|taskset(\.task)?|harness)\.(?!id\Z)|\.(id|type)\Z")
 
 
 def variant_names(variants: Sequence[Json]) -> list[str]:
     """A name for each table of dotted keys. Different tables get different names, which a shell needs no quotes for."""
     keys = list(dict.fromkeys(key for variant in variants for key in variant))
-    short = [re.sub(r"(?<=\w)\.(id|type)\Z", "", key).rpartition(".")[2] for key in keys]
+    short = [_OBVIOUS.sub("", key) for key in keys]
     parts: list[list[str]] = [[] for _ in variants]
     for key, name in zip(keys, short, strict=True):
-        words = _words([variant.get(key) for variant in variants])
+        words = _words(key, [variant.get(key) for variant in variants])
         for own, word in zip(parts, words, strict=True):
             own.append(f"{name if short.count(name) == 1 else key}={word}")
     return [",".join(own) for own in parts]
 
 
-def _words(values: list[Any]) -> list[str]:
-    """Long prompts may begin alike, and are then numbered."""
-    words = {to_json_text(value): _word(value) for value in values}
+def _words(key: str, values: list[Any]) -> list[str]:
+    """Values that look alike, as long prompts and hidden secrets do, are numbered."""
+    words = {to_json_text(value): _word(shareable(key, value)) for value in values}
     uses, seen = Counter(words.values()), Counter[str]()
     for text, word in words.items():
         seen[word] += 1

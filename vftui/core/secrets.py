@@ -6,6 +6,12 @@ from collections.abc import Iterable
 
 MASK = "[redacted]"
 
+_PRIVATE_SETTING = re.compile(
+    r"((^|[._])headers|(^|\.)env)(\.|$)|secret|passw(or)?d|credential"
+    r"|((api|access|auth|private)[-_]?key|token|authorization)$",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"(\w://)(?:[^/@\s]*@)?([^?#\s]*)([?#]\S*)?")
 _NAMES_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
 
 # Process-wide on purpose: a crash handler or log formatter must hide a key without being handed it.
@@ -34,3 +40,19 @@ def redact_bytes(data: bytes) -> bytes:
     for secret in _secrets:
         data = data.replace(secret.encode(), MASK.encode())
     return data
+
+
+def is_private_setting(key: str) -> bool:
+    """Whether the value of a dotted config key may be a secret that was never registered."""
+    return bool(_PRIVATE_SETTING.search(key))
+
+
+def shareable(key: str, value: object) -> object:
+    """A setting's value, for output that is passed on. An address may be signed, or hold a password."""
+    if value is not None and is_private_setting(key):
+        return MASK
+    if isinstance(value, str):
+        return _URL.sub(lambda url: url[1] + url[2] + (f"?{MASK}" if url[3] else ""), value)
+    if isinstance(value, dict):
+        return {name: shareable(f"{key}.{name}", item) for name, item in value.items()}
+    return [shareable(key, item) for item in value] if isinstance(value, list) else value

@@ -15,10 +15,12 @@ from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten, one_line
+from vftui.store.aggregates import task_data
 from vftui.store.filters import Filter
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
 
+_MOST_ANSWERS_READ = 500
 _PAIRED_BY: dict[Rule, str] = {
     "key": "all of their data",
     "prompt": "the last message of their prompts and the fields that both runs have",
@@ -60,6 +62,8 @@ class Comparison:
     by: str | None
     groups: list[Group]
     config_changes: list[ConfigChange]
+    changed_answers: int
+    """How many of the tasks that differ most have another expected answer in each run."""
 
     @property
     def counts(self) -> dict[Outcome, int]:
@@ -134,6 +138,11 @@ class Comparison:
         # Tasks that are all the very same leave nothing to doubt.
         if rule in _PAIRED_BY and not (rule == "key" and self.same_tasks):
             yield f"tasks are paired by {_PAIRED_BY[rule]}, and not by their source. --pair-by FIELD overrides that."
+        if self.changed_answers:
+            yield (
+                f"the expected answer has changed for at least {count_of(self.changed_answers, 'task')} won or "
+                "lost. `vftui rescore A CONFIG` marks A by the new answers."
+            )
         if counts["unscored"]:
             yield f"left out: {count_of(counts['unscored'], 'task')} with no reward in A or in B."
 
@@ -183,6 +192,24 @@ def compare_runs(
         by=field,
         groups=groups,
         config_changes=[ConfigChange(key, ours.get(key), theirs.get(key)) for key in changed],
+        changed_answers=_count_changed_answers(pairs, a, b),
+    )
+
+
+def _count_changed_answers(pairs: TaskPairs, a: Summary, b: Summary) -> int:
+    """A row keeps its source when its answer is corrected, and the same reply then scores differently."""
+    if any(each.run.config["taskset"].get("shuffle_choices") for each in (a, b)):
+        return 0  # The answer is a letter, which moves with the choices.
+    differing = [*pairs.first("lost", _MOST_ANSWERS_READ), *pairs.first("won", _MOST_ANSWERS_READ)]
+    edited = [
+        (each.a, each.b) for each in differing if each.a and each.b and each.a.task_key != each.b.task_key
+    ]
+    ours, theirs = (
+        task_data(tasks.reader, [sides[at].task_id for sides in edited])
+        for at, tasks in enumerate((pairs.a, pairs.b))
+    )
+    return sum(
+        value_text(x.get("answer")) != value_text(y.get("answer")) for x, y in zip(ours, theirs, strict=True)
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vftui.analysis.comparing.comparison import Comparison
 from vftui.analysis.comparing.pairing import paired_means
-from vftui.analysis.comparing.verdict import Difference, weigh
+from vftui.analysis.comparing.verdict import Difference, fewest_tasks, weigh
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
 from vftui.core.trace import SAME_WITHIN
@@ -68,6 +68,12 @@ def _too_much_missing(comparison: Comparison) -> list[str]:
         said = ", ".join(f"{count:,} {name}" for name, count in kinds.items() if count)
         doubts.append(
             f"of {count_of(tasks, 'task')}, {missing:,} could not be paired: {said}. {allowed} unpaired."
+        )
+    copies = sum(map(len, comparison.tasks.b.copies.values()))
+    if not doubts and comparison.paired < fewest_tasks() <= comparison.paired + copies:
+        doubts.append(
+            f"the tasks pair alike, and so count as only {comparison.paired}, too few for any difference to be clear. "
+            "Give --pair-by a field that tells them apart."
         )
     return doubts
 

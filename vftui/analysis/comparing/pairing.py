@@ -169,7 +169,8 @@ def read_tasks(
                 return by_source
     by_key = read("key")
     tried.append(_pooled(list(map(copy, by_key))))
-    if not _pairs_well(max(tried, key=_count_shared)):
+    best = max(tried, key=_count_shared)
+    if not _pairs_well(best) or any(tasks._pools_unlike_tasks() for tasks in best):
         # A filter is applied afterwards, so that it has no say in what counts as the same task.
         whole = read("key", [None] * len(readers)) if where else by_key
         for rule, keys in keys_from_data([(each.reader, each.ids, each.each_key()) for each in whole]):

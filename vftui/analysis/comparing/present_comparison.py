@@ -1,7 +1,7 @@
 """Turns a comparison into labelled cells of plain text, as present.py does for a summary."""
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vftui.analysis import present
 from vftui.analysis.comparing.comparison import Comparison, ConfigChange
@@ -10,6 +10,7 @@ from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
 from vftui.analysis.comparing.verdict import Difference, Verdict, fewest_tasks
 from vftui.analysis.present import Cells
 from vftui.core.formatting import NO_VALUE, count_of, interval, p_number, p_text, score, signed
+from vftui.core.secrets import shareable
 from vftui.core.text import one_line
 
 PAIRED_OUTCOMES: tuple[Outcome, ...] = ("won", "lost", "tied")
@@ -133,7 +134,7 @@ def _power(found: Difference) -> str:
 
 
 def _change(change: ConfigChange) -> list[str]:
-    values = [change.a, change.b]
+    values: list[Any] = [shareable(change.key, value) for value in (change.a, change.b)]
     if all(isinstance(value, str) for value in values) and max(map(len, values)) > _MOST_VALUE_CHARS:
         # Long paths and prompts often differ only near the end.
         start = len(os.path.commonprefix(values)) - 12  # noqa: RUF071 - by characters, as meant

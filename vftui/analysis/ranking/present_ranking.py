@@ -160,8 +160,14 @@ def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) ->
     if len(column) < 2:
         return ""
     best = one_line(column[0][0].name, 200)
-    tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing != "worse"]
-    if not tied:
-        return f"{best} is clearly the best{' of those with a score' * (len(ranking.column(taskset)) > len(column))}."
-    others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
-    return f"{best} leads, but is not clearly better than {others}."
+    tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing == "tied"]
+    untested = (
+        len(ranking.column(taskset)) - 1 - sum(entry.standing in ("tied", "worse") for _, entry in column)
+    )
+    rest = f" It could not be tested against {count_of(untested, 'eval')}." if untested else ""
+    if tied:
+        others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
+        return f"{best} leads, but is not clearly better than {others}.{rest}"
+    if not any(entry.standing == "worse" for _, entry in column):
+        return f"{best} has the highest mean.{rest}"
+    return f"{best} is clearly the best{' of those tested' * bool(untested)}.{rest}"

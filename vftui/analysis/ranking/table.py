@@ -1,5 +1,6 @@
 """Ranks evals on each taskset, and says which of them are tied with the best."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -22,7 +23,7 @@ from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo
 
 _VARIANT_KEYS = ("sampling", "harness", "taskset", "system_prompt_file", "timeout", "on_block", *LIMITS)
-_NOT_VARIANTS = ("taskset.id", "taskset.default_match", "harness.id")
+_NOT_A_VARIANT = re.compile(r"\A(taskset|harness)\.(id|default_match)\Z|\.price\.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +182,7 @@ def _variants(entries: list[Entry]) -> list[str]:
         }
     models = {entries[group[0]].info.model_name for group in groups}
     names = variant_names([{key: table.get(key) for key in keys} for table in tables])
+    names = [",".join(part for part in name.split(",") if not part.endswith("=none")) for name in names]
     variants = extended(
         variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)]
     )
@@ -197,7 +199,7 @@ def _settings(info: EvalInfo) -> Json:
     chosen = flatten(
         {key: value for key, value in info.settings.items() if key in _VARIANT_KEYS}, opens_lists=True
     )
-    kept = {key: value for key, value in chosen.items() if key not in _NOT_VARIANTS and value != {}}
+    kept = {key: value for key, value in chosen.items() if not _NOT_A_VARIANT.search(key) and value != {}}
     return {"harness": short_name(info.config["harness"]["id"])} | kept
 
 

@@ -1,18 +1,13 @@
 """The settings of a report: those that all evals share, once, and the others under what decides them."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from vftui.analysis.report.markup import Html, Section, cut, join, left_out, pairs, section, tag, within
-from vftui.core.secrets import MASK
+from vftui.core.secrets import shareable
 from vftui.core.text import Json, flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
 
 _MOST_BYTES, _LIST_BYTES, _VALUE_CHARS = 200_000, 40_000, 1_000
-_PRIVATE = re.compile(
-    r"((^|[._])headers|(^|\.)env)(\.|$)|(api[-_]?key|token|secret|password)$", re.IGNORECASE
-)
-_URL = re.compile(r"(\w://)(?:[^/@\s]*@)?([^?#\s]*)([?#]\S*)?")
 # A folder on the writer's machine, the page's title, and vftui's own note of who chose `match`.
 _NOT_SHOWN = ("output_dir", "name", "taskset.default_match")
 _ALWAYS_SHOWN = ("model", "taskset.id", "harness.id", "num_rollouts")
@@ -74,9 +69,6 @@ def _card(title: str, keys: list[str], values: Json, run: RunInfo) -> Html:
 
 
 def _value(key: str, value: object, cwd: str) -> Html:
-    if _PRIVATE.search(key):
-        return join(MASK)
-    text = value if isinstance(value, str) and value else to_json_text(value)
-    # An address may be signed, or hold a password.
-    text = _URL.sub(lambda url: url[1] + url[2] + (f"?{MASK}" if url[3] else ""), text)
+    shown = shareable(key, value)
+    text = shown if isinstance(shown, str) and shown else to_json_text(shown)
     return cut(text.removeprefix(f"{cwd}/"), _VALUE_CHARS)
