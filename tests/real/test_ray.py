@@ -198,7 +198,10 @@ def test_a_state_that_cannot_be_sent_to_its_group_fails_only_that_group(project,
     assert "can be pickled" in project.rollouts()[2]["error"]["message"]
 
 
-def test_three_models_two_prompts_and_two_tasksets_killed_twice_equal_twelve_runs(project, endpoint, cluster):
+def test_three_models_two_prompts_and_two_tasksets_killed_twice_equal_twelve_runs(
+    project, endpoint, cluster, monkeypatch
+):
+    monkeypatch.setenv("TEST_KEY", KEY)  # The twelve separate runs are made in this process.
     check_equals_twelve_runs(project, endpoint, *cluster.flags)
 
 
