@@ -10,8 +10,15 @@ from tests.interception.agents import AGENTS
 pytestmark = pytest.mark.usefixtures("offline")
 
 
-def check(project, server, *flags, key=None):
-    named = ("-m", server.model, "--client.base-url", server.base_url, "--client.api-key-var", "TEST_KEY")
+def check(project, server, *flags, key=None, model=None):
+    named = (
+        "-m",
+        model or server.model,
+        "--client.base-url",
+        server.base_url,
+        "--client.api-key-var",
+        "TEST_KEY",
+    )
     result = project.vftui("check", "--json", *named, *flags, env={"TEST_KEY": key or server.key})
     (agent,) = result.json["endpoints"]
     # The server closes its connection after each stream, which must not cost the next call a try.
@@ -32,7 +39,7 @@ def test_it_names_a_wrong_key_model_path_and_setting(project, llama_server):
     code, found = check(project, llama_server, key="not-the-servers-key")
     assert (code, list(found)) == (1, ["key"]) and "Check TEST_KEY" in found["key"]
     # It answers whatever the name, so a run would work, under a name that is not the model's.
-    assert "answers as 'smollm2'" in check(project, llama_server, "-m", "qwen3", *short)[1]["model"]
+    assert "answers as 'smollm2'" in check(project, llama_server, *short, model="qwen3")[1]["model"]
     code, found = check(project, llama_server, "--client.base-url", f"{llama_server.url}/api/v2")
     assert (code, list(found)) == (1, ["path"]) and "most end in /v1" in found["path"]
     code, found = check(
