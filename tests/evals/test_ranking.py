@@ -11,6 +11,7 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
+from tests.ui.pseudo_terminal import OnTerminal
 from tests.ui.runs import StoredRun
 from vftui.analysis.ranking.standings import standings
 from vftui.core.timing import Phase
@@ -161,3 +162,10 @@ def test_each_format_has_the_results_and_keeps_a_name_as_text(store, vftui):
     for form in ("md", "html"):
         written = vftui("table", "--format", form)
         assert "0.758" in written and "<b>x" not in written and "1|<" not in written
+
+
+def test_a_narrow_terminal_gets_a_table_for_each_taskset_that_fits(store, project, tmp_path):
+    for taskset in ("x", "y"):
+        store(taskset, {"a-model-with-a-name-that-is-rather-long": [1] * 12, "b": [0] * 12}, taskset)
+    with OnTerminal(project, "table", tmp_path / "runs/x", tmp_path / "runs/y", size=(80, 24)) as terminal:
+        terminal.shows(r"model +x +(scored +)?cost\s[\s\S]*model +y +(scored +)?cost\s")

@@ -40,25 +40,27 @@ class Race:
 
     async def start(self) -> None:
         """Take up the decisions of earlier engines, before any rollout starts."""
-        for info in self._reader.info().evals:
-            for test in (test for test in self._tests if info.stop_reason == BEATEN and info.id in test.left):
-                test.left.remove(info.id)
-                await self._stop(info.id, BEATEN)
-        await self.look()
+        beaten = [info.id for info in self._reader.info().evals if info.stop_reason == BEATEN]
+        for test in self._tests:
+            test.left.difference_update(beaten)
+        await self._stop(dict.fromkeys(beaten, BEATEN) | self._decide())
 
     async def follow(self) -> None:
         pause = _LOOK_SECONDS
         while self._tests:
             await asyncio.sleep(pause)
             began = time.thread_time()
-            await self.look()
+            decided = self._decide()
             pause = max(
                 _LOOK_SECONDS, 9 * (time.thread_time() - began)
             )  # At most a tenth of the engine's time.
+            await self._stop(decided)
 
-    async def look(self) -> None:
+    def _decide(self) -> dict[int, str]:
+        """The evals that are now to stop, each with its reason."""
+        decided: dict[int, str] = {}
         if self._seen == (seen := self._reader.last_change()):
-            return
+            return decided
         self._seen = seen
         for test in list(self._tests):
             try:
@@ -69,11 +71,11 @@ class Race:
                 continue
             for loser, winner in test.drop_beaten(ahead).items():
                 log.info("race: %s has beaten %s", self._plans[winner].name, self._plans[loser].name)
-                await self._stop(loser, BEATEN)
+                decided[loser] = BEATEN
             if len(test.left) < 2:
                 self._tests.remove(test)
-                for winner in test.left:
-                    await self._stop(winner, WON)
+                decided |= dict.fromkeys(test.left, WON)
+        return decided
 
     def _read_new_tasks(self, test: RaceTest, eval_id: int) -> list[Bounds]:
         """Add the tasks up to the first that has not ended, since quick ones are not typical. Returns the rest."""
@@ -99,10 +101,14 @@ class Race:
                     self._read_up_to[eval_id] = after
         return ahead
 
-    async def _stop(self, eval_id: int, reason: str) -> None:
+    async def _stop(self, reasons: dict[int, str]) -> None:
+        if not reasons:
+            return
         queue = self._scheduler.queue
         with self._scheduler.held():
             await self._writer.transact()
-            rest = lifecycle.not_begun(self._reader, eval_id, queue.last_task_taken(eval_id))
-            await self._writer.transact(lifecycle.skip(rest), (lifecycle.SET_EVAL_STOP, [(reason, eval_id)]))
-            queue.drop_skipped(eval_id)
+            rest = [lifecycle.not_begun(self._reader, each, queue.last_task_taken(each)) for each in reasons]
+            stops = [(reason, eval_id) for eval_id, reason in reasons.items()]
+            await self._writer.transact(*map(lifecycle.skip, rest), (lifecycle.SET_EVAL_STOP, stops))
+            for eval_id in reasons:
+                queue.drop_skipped(eval_id)

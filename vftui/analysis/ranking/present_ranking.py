@@ -48,7 +48,7 @@ def state_of(entry: Entry) -> str:
     summary = entry.summary
     if summary.stop_reason in (BEATEN, WON):
         return "beaten" if summary.stop_reason == BEATEN else "won the race"
-    if summary.status in ("stopped", "crashed") and summary.rollouts.unfinished:
+    if is_cut_short(summary):
         return f"stopped: {summary.stop_reason}" if summary.stop_reason else summary.status
     return ""
 

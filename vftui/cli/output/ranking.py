@@ -12,6 +12,7 @@ from vftui.cli.output import columns, print_table, print_wrapped, say
 from vftui.core.text import flatten, one_line
 
 _BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "time", "state")
+_DROPPED_FIRST = ("time", "scored", "cost")
 _CSV_FIELDS = {
     "run": "run",
     "eval": "name",
@@ -28,8 +29,7 @@ _CSV_FIELDS = {
 
 def print_ranking(ranking: Ranking) -> None:
     rows, numeric = present_ranking.table(ranking)
-    width = sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
-    if ranking.tasksets[1:] and sys.stdout.isatty() and width > columns(sys.stdout):
+    if _would_wrap(rows):
         _print_each_taskset(ranking)
     else:
         print_table(rows, numeric)
@@ -41,8 +41,13 @@ def print_ranking(ranking: Ranking) -> None:
         say(f"warning: {warning}")
 
 
+def _would_wrap(rows: list[list[str]]) -> bool:
+    width = sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+    return sys.stdout.isatty() and width > columns(sys.stdout)
+
+
 def _print_each_taskset(ranking: Ranking) -> None:
-    """One under another, where side by side they would wrap."""
+    """One under another, and without the columns that do not fit."""
     with_cost, lines = present_ranking.has_costs(ranking), []
     for taskset in ranking.tasksets:
         lines.append(
@@ -58,10 +63,13 @@ def _print_each_taskset(ranking: Ranking) -> None:
         )
     for at, (taskset, rows) in enumerate(zip(ranking.tasksets, lines, strict=True)):
         shown = ["model", *present.filled(_BLOCK_COLUMNS, rows)]
-        header = [one_line(taskset, 60) if key == "result" else key for key in shown]
+        header = {key: key for key in shown} | {"result": one_line(taskset, 60)}
+        for key in (key for key in _DROPPED_FIRST if key in header):
+            if _would_wrap([[row[key] for key in shown] for row in (header, *rows)]):
+                shown.remove(key)
         numeric = [place for place, key in enumerate(shown) if key in ("scored", "errors", "cost", "time")]
         print("\n" * bool(at), end="")
-        print_table([header, *([row[key] for key in shown] for row in rows)], numeric)
+        print_table([[row[key] for key in shown] for row in (header, *rows)], numeric)
 
 
 def as_markdown(ranking: Ranking) -> str:
