@@ -27,14 +27,14 @@ from vftui.ui.document import wrapped
 from vftui.ui.strips import shortened, span
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import RunSource
-from vftui.ui.widgets.bars import BindingsBar, FilterBar, slash_key
+from vftui.ui.widgets.bars import BindingsBar, FilterBar, FilterMixin, slash_key
 from vftui.ui.widgets.cursor_view import CursorList
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _UNREAD = (SideFacts(), SideFacts())
 
 
-class CompareScreen(Screen[None], WorkerMixin):
+class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
     """Shows two runs' results, the verdict and a table of their tasks."""
 
     AUTO_FOCUS = "CursorList"
@@ -66,7 +66,7 @@ class CompareScreen(Screen[None], WorkerMixin):
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
         self._headings = Lines(self._draw_headings)
-        self._table = CursorList(self._draw_task, self.action_open)
+        self._table: CursorList = CursorList(self._draw_task, self.action_open)
 
     @property
     def is_settled(self) -> bool:
@@ -94,24 +94,10 @@ class CompareScreen(Screen[None], WorkerMixin):
         except InputError as error:
             self._keys.say(str(error))
 
-    def on_input_submitted(self) -> None:
-        self._table.focus()
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "clear":
             return bool(self._filter.display)
         return action != "filter" or not self._filter.is_typed_in
-
-    def action_filter(self) -> None:
-        self._filter.open()
-
-    def action_move(self, lines: int) -> None:
-        self._table.action_move(lines)
-
-    def action_clear(self) -> None:
-        self._filter.input.value = ""
-        self.set_focus(self._table)
-        self._show_filter()
 
     def action_read(self) -> None:
         self.comparison, self._problem = None, ""

@@ -31,14 +31,14 @@ from vftui.ui.strips import cell
 from vftui.ui.theme import Palette
 from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
+from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar, slash_key
 from vftui.ui.widgets.lines import Lines, TitleBar
 
 _WHOLE_TABLE = 101
 _NARROWEST_PREVIEW = 34
 
 
-class Dashboard(RolloutSteeringScreen):
+class Dashboard(RolloutSteeringScreen, FilterMixin):
     """The screen of one run. It owns the filter and the sort, and keeps the table's order up to date."""
 
     AUTO_FOCUS = "RolloutTable"
@@ -65,7 +65,9 @@ class Dashboard(RolloutSteeringScreen):
         self._wants_preview: bool | None = None
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
-        self._table = RolloutTable(watched, self.view, self._open_trace, self._sync_selection, self._sort_by)
+        self._table: RolloutTable = RolloutTable(
+            watched, self.view, self._open_trace, self._sync_selection, self._sort_by
+        )
         self._preview = Preview(watched)
         self._filter = FilterBar("phase:error  reward<1  !stop:max_turns  or any words")
         self._keys = KeyBar(self._hints)
@@ -115,9 +117,6 @@ class Dashboard(RolloutSteeringScreen):
         except InputError as error:
             self.say(str(error))
 
-    def on_input_submitted(self) -> None:
-        self._table.focus()
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         match action:
             case "errors":
@@ -131,17 +130,6 @@ class Dashboard(RolloutSteeringScreen):
             case "clear":
                 return bool(self._filter.display)
         return super().check_action(action, parameters)
-
-    def action_filter(self) -> None:
-        self._filter.open()
-
-    def action_move(self, lines: int) -> None:
-        self._table.action_move(lines)
-
-    def action_clear(self) -> None:
-        self._filter.input.value = ""
-        self.set_focus(self._table)
-        self._show_filter()
 
     def action_errors(self) -> None:
         kinds = self.watched.summary.errors if self.watched.summary else []

@@ -31,7 +31,7 @@ from vftui.ui.run_list.run_table import RunTable
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, Hint, KeyBar, slash_key
+from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar, slash_key
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _POLL_SECONDS = 1.0
@@ -57,7 +57,7 @@ Press [b $accent]n[/] to start one from a config in or below this folder.
 _NO_MATCH = "[b]No run matches the filter[/]\n\nPress [b $accent]esc[/] to clear it."
 
 
-class RunsScreen(Screen[None], WorkerMixin):
+class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
     """Lists the runs, and lets the user open, resume, compare, rank or delete them, or start another."""
 
     HELP = (
@@ -91,7 +91,7 @@ class RunsScreen(Screen[None], WorkerMixin):
         self._marked: list[RunFolder] = []
         self._keys = KeyBar(self._hints)
         self._title = TitleBar(self._draw_title)
-        self._table = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
+        self._table: RunTable = RunTable(clock, self.action_open, self._sync_selection, self.action_mark)
         self._empty = Static(id="empty")
         self._details = Lines(self._draw_details, id="details")
         self._filter = FilterBar("status, name, tag, taskset or model")
@@ -179,21 +179,13 @@ class RunsScreen(Screen[None], WorkerMixin):
         )
         self.run_worker(self._delete_if_confirmed(run, question))
 
-    def action_filter(self) -> None:
-        self._filter.open()
-
-    def action_move(self, lines: int) -> None:
-        self._table.action_move(lines)
-
     def action_clear(self) -> None:
         if not self._filter.display:
             self._marked.clear()
-        self._filter.input.value = ""
-        self.set_focus(self._table)
-        self._sync()
+        super().action_clear()
 
-    def on_input_submitted(self) -> None:
-        self.set_focus(self._table)
+    def _show_filter(self) -> None:
+        self._sync()
 
     def on_input_changed(self) -> None:
         self._sync()

@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.dom import DOMNode
 from textual.strip import Strip
 from textual.timer import Timer
 from textual.widgets import Input, Static
@@ -17,6 +18,7 @@ from textual.widgets import Input, Static
 from vftui.core.text import one_line
 from vftui.ui.strips import joined, shortened, span, spread
 from vftui.ui.theme import Palette
+from vftui.ui.widgets.cursor_view import CursorView
 from vftui.ui.widgets.lines import Lines
 
 _ANSWER_SECONDS = 3.0
@@ -146,3 +148,27 @@ class FilterBar(Horizontal):
         if count != self._said:
             resized, self._said = len(count) != len(self._said), count
             self._count.update(count, layout=resized)
+
+
+class FilterMixin(DOMNode):
+    """The actions of a screen on which a filter bar narrows a table."""
+
+    _filter: FilterBar
+    _table: CursorView
+
+    def on_input_submitted(self) -> None:
+        self.screen.set_focus(self._table)
+
+    def action_filter(self) -> None:
+        self._filter.open()
+
+    def action_move(self, lines: int) -> None:
+        self._table.action_move(lines)
+
+    def action_clear(self) -> None:
+        self._filter.input.value = ""
+        self.screen.set_focus(self._table)
+        self._show_filter()
+
+    def _show_filter(self) -> None:
+        raise NotImplementedError
