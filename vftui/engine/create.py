@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
-from itertools import count, islice, product
 from pathlib import Path
 
 from vftui.config.evals import EvalSpec, evals_to_toml
@@ -90,15 +89,6 @@ class NewRun(RunSetup):
             for batch in task_batches(tasks, set(), _ROLLOUTS_A_COMMIT // len(rollouts)):
                 places = [(task_id, *rollout) for task_id, _, _ in batch for rollout in rollouts]
                 await writer.transact(*lifecycle.add_tasks(batch), lifecycle.add_rollouts(places))
-
-    @staticmethod
-    def rollout_ids(plans: list[EvalPlan], wanted: EvalPlan) -> Iterator[int]:
-        """The ids that `fill` gives to an eval's rollouts."""
-        ids = count(1)
-        for same in _by_tasks(plans):
-            for _, plan in product(range(len(same[0].tasks)), same):
-                own = list(islice(ids, plan.config.num_rollouts))
-                yield from own if plan is wanted else ()
 
     def queue(self, reader: RunReader, plans: list[EvalPlan]) -> RolloutQueue:
         tasksets = len(_by_tasks(plans))

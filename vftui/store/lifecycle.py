@@ -253,6 +253,10 @@ def next_task_id(reader: RunReader) -> int:
     return int(task_id)
 
 
+def rollout_ids(reader: RunReader, eval_id: int) -> Iterable[int]:
+    return reader.column("SELECT id FROM rollouts WHERE eval_id = ? ORDER BY task_id, number", eval_id)
+
+
 def rollout_states(reader: RunReader, eval_id: int) -> list[sqlite3.Row]:
     query = f"""SELECT task_id, r.id, number, counted, {_IS_SKIPPED} AS skipped, phase, type, turns, truncated,
                        stop_condition FROM rollouts r JOIN tasks t ON t.id = task_id

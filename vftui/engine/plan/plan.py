@@ -72,7 +72,6 @@ class EvalPlan:
 
     id: int
     spec: EvalSpec
-    config: RunConfig
     taskset: AnyTaskset
     tasks: TaskCache
     task_types: Sequence[type[AnyTask]]
@@ -81,6 +80,10 @@ class EvalPlan:
     shared_tools: list[AnyToolset]
     agents: Mapping[str, AgentPlan]
     play: Callable[..., Awaitable[object]] | None
+
+    @property
+    def config(self) -> RunConfig:
+        return self.spec.config
 
     @property
     def name(self) -> str:
@@ -192,7 +195,6 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
     return EvalPlan(
         id=eval_id,
         spec=replace(spec, config=agents[AGENT].config),
-        config=agents[AGENT].config,
         taskset=taskset,
         tasks=tasks,
         task_types=task_types,
@@ -209,7 +211,7 @@ def _for_another_model(plan: EvalPlan, spec: EvalSpec, eval_id: int) -> EvalPlan
         log.warning("%s", notice)
     config = plan.config.model_copy(update={key: getattr(spec.config, key) for key in _OF_THE_MODEL})
     agents = {AGENT: replace(plan.agent, config=config)}
-    return replace(plan, id=eval_id, spec=replace(spec, config=config), config=config, agents=agents)
+    return replace(plan, id=eval_id, spec=replace(spec, config=config), agents=agents)
 
 
 def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:

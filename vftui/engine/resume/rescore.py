@@ -88,8 +88,11 @@ class RescoredRun(NewRun):
 
     async def fill(self, writer: Writer, plans: list[EvalPlan]) -> None:
         await super().fill(writer, plans)
+        assert plans[0].config.output_dir is not None
         for plan in plans:
-            await _copy_traces(self._old, *self._sources[plan.id], self.rollout_ids(plans, plan), writer)
+            with RunReader(RunFolder(plans[0].config.output_dir)) as new:
+                ids = lifecycle.rollout_ids(new, plan.id)
+            await _copy_traces(self._old, *self._sources[plan.id], iter(ids), writer)
 
     def _load(self, stack: AsyncExitStack, whole: RunInfo, run: RunInfo, path: Path | None) -> list[EvalSpec]:
         here, overrides = Path.cwd(), self._arguments.overrides
