@@ -80,7 +80,8 @@ def test_the_gate_fails_when_too_much_is_missing_to_tell(runs):
 def test_too_few_tasks_for_any_verdict_are_named(runs, vftui):
     runs(a="11111", b="00000")
     assert "no difference can be clear with under 6" in vftui("compare", "a", "b")
-    assert gated("a", "b") == (0, "passed, but with under 6 tasks no drop could have been clear.")
+    assert gated("a", "b")[0] == 4 and "cannot tell" in gated("a", "b")[1]
+    assert gated("b", "a") == (0, "passed, but with under 6 tasks no drop could have been clear.")
     for flags, said in (
         (["--margin", "0.1"], "--fail-if-worse"),
         *((["--fail-if-worse", f"--margin={bad}"], "such as 0.02") for bad in ("-1", "nan", "2%")),

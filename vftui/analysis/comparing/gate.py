@@ -69,11 +69,10 @@ def _too_much_missing(comparison: Comparison) -> list[str]:
         doubts.append(
             f"of {count_of(tasks, 'task')}, {missing:,} could not be paired: {said}. {allowed} unpaired."
         )
-    copies = sum(map(len, comparison.tasks.b.copies.values()))
-    if not doubts and comparison.paired < fewest_tasks() <= comparison.paired + copies:
+    if not doubts and comparison.paired < fewest_tasks() and (comparison.difference.mean or 0) < 0:
         doubts.append(
-            f"the tasks pair alike, and so count as only {comparison.paired}, too few for any difference to be clear. "
-            "Give --pair-by a field that tells them apart."
+            f"B scores lower, and with only {count_of(comparison.paired, 'paired task')} no drop can be clear. "
+            f"At least {fewest_tasks()} are needed, and tasks that pair alike count as one."
         )
     return doubts
 
