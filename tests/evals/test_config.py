@@ -182,6 +182,7 @@ def test_the_saved_config_gives_the_same_evals(evals, project):
         ("mine.toml --vary 'taskset.system_prompt=Think, then answer.'", "Write its values as JSON"),
         ("mine.toml --vary max_cost_usd=1,2", "max_cost_usd holds for the whole run, so it cannot vary"),
         ("mine.toml --vary max_turns=1,2 --max-turns 3", "Keep one"),
+        ("mine.toml -m a -m b --taskset.task.judges.0.id reference", "each of 2 models would mark its own"),
         ("mine.toml --race", "a race needs two evals of one taskset"),
         ("mine.toml --name a:b", "must not be 'last' or hold a colon"),
         (

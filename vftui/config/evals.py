@@ -11,6 +11,7 @@ from vftui.config.aliases import peek
 from vftui.config.base import read_value
 from vftui.config.endpoint import LOCAL_PREFIX
 from vftui.config.load import for_toml, to_table, to_toml
+from vftui.config.plugins import judge_configs_in
 from vftui.config.providers import PROVIDERS, provider_at
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.config.variants import variant_names
@@ -105,6 +106,7 @@ def check_together(specs: Sequence[EvalSpec]) -> None:
                 f"{key} holds for the whole run, but the configs differ in it. Set it with --{key}."
             )
     _refuse_a_key_for_two_providers(specs)
+    _refuse_models_that_judge_themselves(specs)
     if first.race and max(Counter(spec.taskset for spec in specs).values()) < 2:
         raise InputError("a race needs two evals of one taskset. Give a second -m, or --vary KEY=A,B.")
 
@@ -121,6 +123,22 @@ def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
             raise InputError(
                 f"the key in {variable} would be sent to {' and '.join(sorted(names))}. Name it in the client of "
                 "its own [[models]] table, or unset it with --client.api-key-var None."
+            )
+
+
+def _refuse_models_that_judge_themselves(specs: Sequence[EvalSpec]) -> None:
+    """A judge that names no model is the eval's own, so a lenient model would outrank a better one."""
+    models: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for spec in specs:
+        for judge in judge_configs_in(spec.config.taskset):
+            if judge.model is None and judge.weight:
+                models[spec.taskset, judge.key].add(spec.config.model)
+    for (taskset, key), names in models.items():
+        if len(names) > 1:
+            raise InputError(
+                f"judge '{key}' of {taskset} names no model, so each of {len(names)} models would mark its own "
+                "replies, and their scores could not be compared. Set model in the judge's table, or pass "
+                "--taskset.task.judges.0.model MODEL."
             )
 
 
