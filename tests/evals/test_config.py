@@ -182,7 +182,7 @@ def test_the_saved_config_gives_the_same_evals(evals, project):
         ("mine.toml --vary 'taskset.system_prompt=Think, then answer.'", "Write its values as JSON"),
         ("mine.toml --vary max_cost_usd=1,2", "max_cost_usd holds for the whole run, so it cannot vary"),
         ("mine.toml --vary max_turns=1,2 --max-turns 3", "Keep one"),
-        ("mine.toml -m a -m b --taskset.task.judges.0.id reference", "each of 2 models would mark its own"),
+        ("mine.toml -m a -m b --taskset.task.judges.0.id reference", "each model would mark its own"),
         ("mine.toml --race", "a race needs two evals of one taskset"),
         ("mine.toml --name a:b", "must not be 'last' or hold a colon"),
         (
@@ -218,6 +218,14 @@ def test_an_error_in_an_entry_names_its_line(evals, project, right, wrong, said)
     project.write("many.toml", MANY.replace(right, wrong))
     with pytest.raises(InputError, match=said):
         evals("many.toml")
+
+
+def test_the_advice_for_a_benchmarks_own_judge_works(evals):
+    line = f"simpleqa -m a -m b --client.base-url {HERE}"
+    with pytest.raises(InputError) as refusal:
+        evals(line)
+    found = evals(f"{line} {str(refusal.value).partition('or pass ')[2].removesuffix('.')}")
+    assert [spec.config.taskset.task.judges[0].model for spec in found.values()] == ["MODEL"] * 2
 
 
 def test_a_command_for_one_eval_refuses_a_second_model(evals):

@@ -130,16 +130,19 @@ def _refuse_models_that_judge_themselves(specs: Sequence[EvalSpec]) -> None:
     """A judge that names no model is the eval's own, so a lenient model would outrank a better one."""
     models: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for spec in specs:
-        for judge in judge_configs_in(spec.config.taskset):
-            if judge.model is None and judge.weight:
-                models[spec.taskset, judge.key].add(spec.config.model)
-    for (taskset, key), names in models.items():
-        if len(names) > 1:
-            raise InputError(
-                f"judge '{key}' of {taskset} names no model, so each of {len(names)} models would mark its own "
-                "replies, and their scores could not be compared. Set model in the judge's table, or pass "
-                "--taskset.task.judges.0.model MODEL."
-            )
+        plugged = spec.config.taskset.task.judges
+        for judge in (
+            each for each in judge_configs_in(spec.config.taskset) if each.weight and not each.model
+        ):
+            models[spec.taskset, judge.key].add(spec.config.model)
+            if len(models[spec.taskset, judge.key]) > 1:
+                # The id is given too, since a benchmark's own judge is in no table that a flag could add to.
+                flag = f"--taskset.task.judges.{plugged.index(judge)}" if judge in plugged else ""
+                flags = flag and f", or pass {flag}.id {judge.id} {flag}.model MODEL"
+                raise InputError(
+                    f"judge '{judge.key}' of {spec.taskset} names no model, so each model would mark its own "
+                    f"replies, and their scores could not be compared. Set model in the judge's table{flags}."
+                )
 
 
 def read_labels(table: Json) -> Json:
