@@ -15,6 +15,8 @@ _STATE = "phase, note, turns, branches, stop_condition, truncated, reward, rewar
 _TIMES = ", ".join(f"time_column(timing, {at}) AS {name}" for at, name in enumerate(codec.TIME_COLUMNS))
 _TRACE = """attempt, 0 AS trace, 'agent' AS agent, 1 AS trainable, NULL AS task, phase, timing, stop_condition,
             rewards AS scores, NULL AS weights, metrics, error, traceback, info, scoring"""
+_NO_ANNOTATION = """NULL AS id, NULL AS rollout_id, NULL AS attempt, NULL AS trace, NULL AS node, NULL AS kind,
+                    NULL AS name, NULL AS value, NULL AS text, NULL AS detail, NULL AS author, NULL AS created"""
 # No view reads a table whose own view comes before it.
 _VIEWS = {
     "evals": """SELECT 1 AS id, coalesce(json_extract(config, '$.model'), '') AS name, '{{}}' AS spec, config, settings,
@@ -31,9 +33,10 @@ _VIEWS = {
     "rollouts": f"""SELECT id, 1 AS eval_id, task_id, number, seq, counted, attempt, replay_from, resampled, {_STATE},
                            {_DIVERGED.format("id")}, {_TIMES} FROM {{old}}rollouts a""",
     "attempts": f"SELECT rollout_id, attempt, {_STATE}, {_DIVERGED.format('rollout_id')} FROM {{old}}attempts a",
+    "annotations": f"SELECT {_NO_ANNOTATION} WHERE FALSE",
     **{name: f"SELECT *, 0 AS trace FROM {{old}}{name}" for name in ("nodes", "calls", "bodies", "logs")},
 }
-_REPLACED = _VIEWS.keys() - {"evals", "task_fields", "traces"}
+_REPLACED = _VIEWS.keys() - {"evals", "task_fields", "traces", "annotations"}
 
 
 def format_of(connection: sqlite3.Connection) -> int:

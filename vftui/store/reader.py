@@ -141,6 +141,7 @@ class RunReader:
                 earlier_seconds=sum(heartbeat - started for _, started, heartbeat in engines[:-1]),
                 served="served" in origin,
                 rescored_from=origin.get("rescored_from"),
+                last_annotation=self.column("SELECT coalesce(max(id), 0) FROM annotations")[0],
             )
 
     def data_version(self) -> int:

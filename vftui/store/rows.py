@@ -88,6 +88,8 @@ class RunInfo:
     """Made by `vftui serve`: its rollouts were asked for by clients."""
     rescored_from: str | None = None
     """The id of the run whose traces this one scores again."""
+    last_annotation: int = 0
+    """Rises with each label, note or scan's answer."""
 
     def only(self, eval_id: int) -> "RunInfo":
         """The run as a reader of that one eval sees it."""

@@ -180,7 +180,7 @@ class Writer:
 
     async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
         try:
-            prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
+            prepared = [(sql, [storable(row) for row in rows]) for sql, rows in steps]
         except Exception as error:
             raise self._fail(error) from error
         while prepared:
@@ -245,7 +245,8 @@ class Writer:
                 await self._connection.execute_fetchall(f"PRAGMA {pragma}")
 
 
-def _storable(row: LateRow) -> Row:
+def storable(row: LateRow) -> Row:
+    """The row with its text well formed, and free of keys."""
     values = row() if callable(row) else row
     return [redact(v if v.isascii() else well_formed(v)) if type(v) is str else v for v in values]
 

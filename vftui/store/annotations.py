@@ -1,0 +1,113 @@
+"""Labels, notes and scans' answers. They are only ever added, and follow a rollout for as long as its replies do."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from vftui.core.text import Json, from_json, to_json_text
+from vftui.store.connection import Row
+from vftui.store.folder import RunFolder
+from vftui.store.migrate import migrate
+from vftui.store.reader import RunReader
+from vftui.store.schema import insert, literal
+from vftui.store.writer import storable, write_failure
+
+Kind = Literal["label", "note", "scan", "sample"]
+PASS, FAIL = "pass", "fail"
+
+_COLUMNS = (
+    *("rollout_id", "attempt", "trace", "node", "kind", "name"),
+    *("value", "text", "detail", "author", "created"),
+)
+INSERT = insert("annotations", _COLUMNS)
+_BUSY_SECONDS = 30.0
+_REPLIES = """(SELECT group_concat(hex(message)) FROM nodes
+               WHERE rollout_id = r.id AND attempt = {}.attempt AND sampled)"""
+# A resume or a rescoring makes a new attempt out of the same replies. A retry by hand gets others.
+_HOLDS = f"""a.rollout_id = r.id AND (
+             a.attempt = r.attempt OR {_REPLIES.format("a")} IS {_REPLIES.format("r")})"""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Annotation:
+    """Something said of one attempt at a rollout. Of a label or a scan, the latest with each name counts."""
+
+    rollout_id: int
+    attempt: int
+    trace: int | None = None
+    node: int | None = None
+    """With `trace`, the message that it is about."""
+    kind: Kind
+    name: str
+    """A scan's own name, or else the same as `kind`."""
+    value: Any = None
+    """A label is PASS, FAIL or a number. None takes an earlier value back."""
+    text: str | None = None
+    """A note's words, or a scan's reason."""
+    detail: Json = field(default_factory=dict)
+    author: str
+    created: float = field(default_factory=time.time)
+
+    def row(self) -> Row:
+        """The values for INSERT."""
+        as_json = {
+            "value": None if self.value is None else to_json_text(self.value),
+            "detail": to_json_text(self.detail) if self.detail else None,
+        }
+        return [as_json.get(name, getattr(self, name)) for name in _COLUMNS]
+
+
+def add(folder: RunFolder, annotations: Iterable[Annotation]) -> None:
+    """Commit annotations together, whether or not an engine owns the run. Blocks, and raises StoreError.
+
+    An engine never writes this table, so SQLite's own lock is all that the two need to share.
+    """
+    with RunReader(folder) as reader:
+        is_format_1 = reader.is_format_1
+    path = folder.database
+    try:
+        if is_format_1:
+            with folder.owned():
+                migrate(path)
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, uri=True, isolation_level="IMMEDIATE", timeout=_BUSY_SECONDS)
+        with closing(connection), connection:
+            connection.executemany(INSERT, (storable(each.row()) for each in annotations))
+    except sqlite3.Error as error:
+        raise write_failure(path, error) from error
+
+
+def of_rollout(reader: RunReader, rollout_id: int) -> list[Annotation]:
+    """Those that hold for a rollout's present replies, the oldest first: every note, and the latest of any other."""
+    query = f"SELECT a.* FROM rollouts r CROSS JOIN annotations a ON {_HOLDS} WHERE r.id = ? ORDER BY a.id"
+    latest = {
+        row["id"] if row["kind"] == "note" else (row["kind"], row["name"]): row
+        for row in reader.query(query, rollout_id)
+    }
+    return [_annotation(row) for row in sorted(latest.values(), key=lambda row: row["id"])]
+
+
+def latest(reader: RunReader, kind: Kind, name: str) -> dict[int, Annotation]:
+    """By rollout, the annotation of a name that holds for it. Rollouts that are no longer counted are left out."""
+    query = f"""SELECT a.* FROM annotations a CROSS JOIN rollouts r ON {_HOLDS}
+                WHERE a.kind = ? AND a.name = ? AND r.counted ORDER BY a.id"""
+    return {row["rollout_id"]: _annotation(row) for row in reader.query(query, kind, name)}
+
+
+def names(reader: RunReader, kind: Kind) -> list[str]:
+    """Those in use for a kind, in the order of their first use."""
+    query = "SELECT name FROM annotations WHERE kind = ? GROUP BY name ORDER BY min(id)"
+    return [name for (name,) in reader.query(query, kind)]
+
+
+def holding(kind: Kind, name: str) -> str:
+    """SQL to follow FROM: the annotations `a` of a name that hold for the rollout `r`."""
+    return f"annotations a WHERE a.kind = '{kind}' AND a.name = {literal(name)} AND {_HOLDS}"
+
+
+def _annotation(row: sqlite3.Row) -> Annotation:
+    parsed = {"value": from_json(row["value"] or "null"), "detail": from_json(row["detail"] or "{}")}
+    return Annotation(**{name: row[name] for name in _COLUMNS} | parsed)
