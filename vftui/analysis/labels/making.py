@@ -1,0 +1,68 @@
+"""Makes labels and notes, for the app and the commands alike. `store.annotations.add` commits them."""
+
+import getpass
+import math
+import re
+from functools import cache
+
+from vftui.core.errors import InputError
+from vftui.core.text import one_line
+from vftui.store.annotations import FAIL, PASS, Annotation
+from vftui.store.rows import RolloutRow
+
+Label = str | float | None
+"""PASS, FAIL or a number. None takes a label back."""
+
+_WORDS: dict[str, Label] = {
+    **dict.fromkeys((PASS, "passed", "true", "yes"), PASS),
+    **dict.fromkeys((FAIL, "failed", "false", "no"), FAIL),
+    "none": None,
+}
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?")
+
+
+def parse_label(text: str) -> Label:
+    """Read a label as someone typed it. Raises InputError."""
+    word = text.strip().lower().replace("\N{MINUS SIGN}", "-")
+    if word in _WORDS:
+        return _WORDS[word]
+    if _NUMBER.fullmatch(word) and math.isfinite(number := float(word)):
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    raise InputError(
+        f"'{one_line(text, 60)}' is not a label. Use pass, fail, a number such as 0.5, or none to take one back."
+    )
+
+
+def label_for(row: RolloutRow, value: Label) -> Annotation:
+    """A label on the replies that a row has. Raises InputError unless it has ended, since more may follow."""
+    if value is not None and not row.done:
+        raise InputError(
+            f"rollout {row.name} has not ended, so it cannot be labelled yet. It can take a note."
+        )
+    return Annotation(
+        rollout_id=row.id, attempt=row.attempt, kind="label", name="label", value=value, author=author()
+    )
+
+
+def note_for(row: RolloutRow, text: str, trace: int | None = None, node: int | None = None) -> Annotation:
+    """A note on a rollout in any phase, or on one of its messages. Raises InputError if it is blank."""
+    if not text.strip():
+        raise InputError("the note is empty.")
+    return Annotation(
+        rollout_id=row.id,
+        attempt=row.attempt,
+        trace=trace,
+        node=node,
+        kind="note",
+        name="note",
+        text=text.strip(),
+        author=author(),
+    )
+
+
+@cache
+def author() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "user"

@@ -1,0 +1,105 @@
+"""The random sample that a review deals.
+
+A seed puts all of an eval's rollouts in one random order, whether or not they exist yet, and the sample is the first
+scored ones in it. So any start of it is a uniform sample too, a larger one holds a smaller one, and rollouts that are
+scored later take their places among the others.
+"""
+
+import hashlib
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from vftui.analysis.labels.making import author
+from vftui.core.errors import InputError
+from vftui.store import annotations
+from vftui.store.annotations import Annotation
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
+from vftui.store.scored import scored_rollouts
+
+DEFAULT_SIZE, DEFAULT_SEED = 50, 0
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What has been dealt of one eval, with its latest seed."""
+
+    seed: int
+    salt: int
+    """Sets its order apart from other evals'. It is the eval's first id, since a rescoring may give it another."""
+    size: int = 0
+    """The most that were asked for at once."""
+    dealt: frozenset[int] = field(default_factory=frozenset)
+
+    def draws(self, reader: RunReader, eval_id: int) -> Iterator[tuple[bytes, int]]:
+        """The place in the order, and the id, of each scored rollout."""
+        for rollout_id, ref, number in scored_rollouts(reader, eval_id):
+            named = f"{self.seed} {self.salt} {ref} {number}".encode()
+            yield hashlib.blake2b(named, digest_size=8).digest(), rollout_id
+
+
+def deal(folder: RunFolder, size: int | None = None, seed: int | None = None) -> list[int]:
+    """Record a sample of the scored rollouts, and return their ids in the order to review them.
+
+    With no size or no seed, that of the last review is kept. Blocks, and raises InputError.
+    """
+    if size is not None and size < 1:
+        raise InputError("a sample needs at least one rollout. Give -n a number from 1 up.")
+    with RunReader(folder) as reader, reader.snapshot():
+        run, earlier = reader.info(), samples(reader)
+        own = {each.id: _to_deal(earlier, each.id, seed) for each in run.evals}
+        size = size or max(each.size for each in own.values()) or DEFAULT_SIZE
+        draws = chain.from_iterable(sample.draws(reader, eval_id) for eval_id, sample in own.items())
+        ids = [rollout_id for _, rollout_id in heapq.nsmallest(size, draws)]
+        rows = reader.rollouts_by_id(ids)
+    if not ids:
+        raise InputError(f"{run.address} has no scored rollout to review{' yet' if run.live else ''}.")
+    new = [
+        Annotation(
+            rollout_id=row.id,
+            attempt=row.attempt,
+            kind="sample",
+            name="sample",
+            value=True,
+            detail={"seed": own[row.eval_id].seed, "salt": own[row.eval_id].salt, "size": size},
+            author=author(),
+        )
+        for row in rows
+        if row.id not in own[row.eval_id].dealt
+    ]
+    if new:
+        annotations.add(folder, new)
+    return ids
+
+
+def labelled(reader: RunReader) -> set[int]:
+    """The ids of the rollouts that have a label. A review goes on with the first of its sample that has none."""
+    labels = annotations.latest(reader, "label", "label")
+    return {rollout_id for rollout_id, label in labels.items() if label.value is not None}
+
+
+def samples(reader: RunReader) -> dict[int, Sample]:
+    """By eval, for those that have one."""
+    recorded = annotations.latest(reader, "sample", "sample")
+    by_eval = defaultdict(list)
+    for row in reader.rollouts_by_id(recorded):
+        by_eval[row.eval_id].append(recorded[row.id])
+    found = {}
+    for eval_id, own in by_eval.items():
+        last = max(own, key=lambda each: each.created).detail
+        kept = [each for each in own if each.detail["seed"] == last["seed"]]
+        size = max(each.detail["size"] for each in kept)
+        found[eval_id] = Sample(last["seed"], last["salt"], size, frozenset(each.rollout_id for each in kept))
+    return found
+
+
+def _to_deal(earlier: dict[int, Sample], eval_id: int, seed: int | None) -> Sample:
+    """The eval's sample so far, or an empty one if the seed is new."""
+    if (sample := earlier.get(eval_id)) and seed in (None, sample.seed):
+        return sample
+    if seed is None:
+        seed = next((each.seed for each in earlier.values()), DEFAULT_SEED)
+    return Sample(seed, sample.salt if sample else eval_id)
