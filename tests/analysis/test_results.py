@@ -243,6 +243,7 @@ def test_report_export_and_compare_take_a_filter(stored, vftui):
         ("corect<1", "Did you mean 'correct'"),
         ("topc=x", "Did you mean 'topic'"),
         ("topic<x", "takes a number"),
+        ("reward<x", "takes a number"),
         ("attempt!=x", "takes a number"),
         ("failed=yes", "true or false"),
         ("a " * 101, "at most 100 terms"),

@@ -109,7 +109,7 @@ async def test_a_filter_on_a_tasks_own_field(tmp_path, endpoint):
 
 @pytest.mark.parametrize(
     ("term", "advice"),
-    [("phase:eror", "one of pending"), ("reward<x", "a number"), ("is:odd", "failed"), ("stop<1", "a word")],
+    [("phase:eror", "one of pending"), ("reward<1x", "a number"), ("is:odd", "failed"), ("stop<1", "a word")],
 )
 def test_a_wrong_term_says_what_it_takes(term, advice):
     with pytest.raises(InputError, match=advice):

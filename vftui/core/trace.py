@@ -26,7 +26,7 @@ LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_token
 STOPPED_BY_A_BLOCK = "blocked"
 NO_ANSWER_METRIC = "no_answer"
 """1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
-_TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
+TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
 SAME_WITHIN = 1e-9
 """Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
 # Far above any real score, and low enough that sums of squares stay finite.
@@ -136,7 +136,7 @@ class Trace(Generic[DataT, StateT]):
 
     @property
     def is_truncated(self) -> bool:
-        return self.stop_condition in _TRUNCATING_STOPS or self.last_finish_reason == "length"
+        return self.stop_condition in TRUNCATING_STOPS or self.last_finish_reason == "length"
 
     @property
     def usage(self) -> Usage | None:

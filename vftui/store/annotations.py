@@ -103,6 +103,11 @@ def names(reader: RunReader, kind: Kind) -> list[str]:
     return [name for (name,) in reader.query(query, kind)]
 
 
+def has_value(reader: RunReader, name: str, value: str) -> bool:
+    query = "SELECT 1 FROM annotations WHERE name = ? AND value = ? COLLATE NOCASE LIMIT 1"
+    return bool(reader.query(query, name, to_json_text(value)))
+
+
 def holding(kind: Kind, name: str) -> str:
     """SQL to follow FROM: the annotations `a` of a name that hold for the rollout `r`."""
     return f"annotations a WHERE a.kind = '{kind}' AND a.name = {literal(name)} AND {_HOLDS}"

@@ -7,18 +7,19 @@ from functools import cached_property
 from typing import Any, Literal
 
 from vftui.core.calls import PICO, TOKEN_BUCKETS
-from vftui.core.errors import BlockedError, InputError, did_you_mean
+from vftui.core.errors import InputError, did_you_mean
 from vftui.core.text import from_json, one_line, to_json_text
-from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
+from vftui.core.trace import SAME_WITHIN
+from vftui.store import annotations
+from vftui.store.annotations import FAIL, PASS
+from vftui.store.causes import BLOCKED, cause_sql
 from vftui.store.reader import PICO_COST, RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.schema import literal
 
 MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
-STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active")
+STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active", "labelled")
 ROLLOUT_NAME = "iif(r.eval_id > 1, 'e' || r.eval_id || '-', '') || {ref} || '-' || r.number"
-_BLOCKED = f"""CASE r.phase WHEN 'error' THEN json_extract(r.error, '$.type') IS '{BlockedError.__name__}'
-              WHEN 'success' THEN r.stop_condition IS '{STOPPED_BY_A_BLOCK}' ELSE 0 END"""
 
 # A task may have a field with the name of a rollout's. These names are the rollout's all the same, in each use.
 _OUTCOME = {"phase", "stop_condition", "error.type", "error.phase", "truncated"}
@@ -26,8 +27,11 @@ _RESERVED = {
     "filter": {"phase", "stop", "error", "in", "task", "name", *MEASURES},
     "group": {*_OUTCOME, "num_turns", "rollout", "attempt"},
 }
+# These give way to a score of the same name as well.
+_COMMON_WORDS = ("cause", "label", "note", "labelled")
 _ALIASES = {"stop": "stop_condition", "num_turns": "turns", "num_branches": "branches"}
 _UNDER_WAY = "r.phase NOT IN ('pending', 'success', 'error', 'cancelled')"
+_TRACES = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt AND s.trainable"
 _MOST_LISTED = 60
 
 
@@ -41,6 +45,16 @@ class Field:
     """SQL for a JSON list that starts with the value, where `sql` alone would lose its type or its last digits."""
     words: tuple[str, ...] = ()
     """SQL for each text that a filter looks in, where that is not the value alone."""
+    as_number: str = ""
+    """For a label or a scan's answer: SQL in which a pass or a yes is 1, and a fail or a no is 0."""
+
+    @property
+    def number_sql(self) -> str:
+        """The value as a number, or NULL if it is none."""
+        if self.as_number or self.kind in ("number", "flag"):
+            return self.as_number or self.sql
+        # A CSV file gives its numbers as text. SQLite reads any other text as 0.
+        return f"(SELECT CAST(v AS REAL) FROM (SELECT {self.sql} AS v) WHERE v = CAST(v AS REAL))"
 
     @property
     def json_sql(self) -> str:
@@ -52,18 +66,22 @@ class Field:
 
 
 class Fields:
-    """The fields of one run: those of every rollout, its scores, and those of its tasks' data."""
+    """The fields of one run: those of every rollout, its scores and scans, and those of its tasks' data."""
 
     def __init__(self, reader: RunReader, run: RunInfo, now: float | None = None) -> None:
         self.reader = reader
         self.own = {field.name: field for field in _rollout_fields(run, run.clock(now or time.time()))}
+        self._kinds: dict[str, list[str]] = {}
 
     def find(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
         """The fields that a name may mean. The end of a name will do, and so may fit several."""
         short = name.removeprefix("rollout.")
         own = self.own.get(_ALIASES.get(short.lower(), short.lower()))
+        own = own or self.annotated.get(short) or self.annotated.get(short.lower())
         if own and (short != name or (name.lower() if use == "filter" else name) in _RESERVED[use]):
             return [own]
+        if name == "label" and self._has_task_field(name) and annotations.names(self.reader, "label"):
+            raise InputError("this run has labels, and so have its tasks. Write rollout.label or task.label.")
         kind, _, rest = name.partition(".")
         if kind in ("rewards", "metrics") and self._has_score(kind, rest):
             return [_score(name, rest, kind)]
@@ -74,10 +92,29 @@ class Fields:
         # `type` is far more often a dataset's column than short for `error.type`.
         if nested := [each for each in self._paths if each.endswith(f".{ending}")]:
             return [self._task_field(each) for each in nested]
-        if own:
+        if own and own.name not in _COMMON_WORDS:
             return [own]
         scores = [_score(f"{kind}.{name}", name, kind) for kind in self._kinds_of(name)]
-        return scores or [field for field in self.own.values() if field.name.endswith(f".{name}")]
+        ends_so = [field for field in self.own.values() if field.name.endswith(f".{name}")]
+        return scores or ([own] if own else ends_so)
+
+    def spelling(self, name: str) -> str:
+        """How a filter names one of the rollout's own fields, where a task's field or a score may have its name."""
+        return f"rollout.{name}" if self._has_task_field(name) or self._kinds_of(name) else name
+
+    def verdict(self, name: str) -> str | None:
+        """SQL for a measure, a score before its weight, a label or a scan's answer, as a number. None for any other."""
+        kind, _, rest = name.partition(".")
+        if name.lower() in MEASURES:
+            return self.own[name.lower()].sql
+        is_qualified = kind in ("rewards", "metrics") and self._has_score(kind, rest)
+        if kinds := [kind] if is_qualified else self._kinds_of(name):
+            key = rest if is_qualified else name
+            if kinds[0] == "metrics":
+                return _score(name, key, "metrics").sql
+            score = f"avg(json_extract({_located('s.scores', [key])}))"
+            return f"(SELECT {score} FROM {_TRACES})"
+        return next((field.as_number for field in self.find(name, "filter") if field.as_number), None)
 
     def numbers(self, name: str) -> list[Field]:
         """What `name<1` compares, and a sort goes by: a measure, else a score, else any other field.
@@ -96,7 +133,7 @@ class Fields:
             raise InputError(
                 f"'{name}' fits several fields. Name one of: {_listed([f.name for f in found])}."
             )
-        of_tasks, of_rollouts = self.of_tasks, [*self.own, *self.scores]
+        of_tasks, of_rollouts = self.of_tasks, [*self.own | self.annotated, *self.scores]
         raise InputError(
             f"this run has no field '{name}'.{did_you_mean(name, [*of_tasks[:1000], *of_rollouts])}\n"
             f"  Its tasks have: {_listed(of_tasks)}\n  Its rollouts have: {_listed(of_rollouts)}"
@@ -115,6 +152,12 @@ class Fields:
         return [name.removeprefix("task.") for name in self._paths]
 
     @cached_property
+    def annotated(self) -> dict[str, Field]:
+        """The label, and each scan's answer."""
+        scans = {name: _annotated("scan", name) for name in annotations.names(self.reader, "scan")}
+        return {"label": self.own["label"], **scans}
+
+    @cached_property
     def scores(self) -> list[str]:
         """Every `rewards.NAME`, then every `metrics.NAME`."""
         query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
@@ -128,13 +171,18 @@ class Fields:
             paths[".".join(["task", *from_json(path)])].append(from_json(path))
         return paths
 
+    def _has_task_field(self, name: str) -> bool:
+        return any(each.endswith(f".{name}") for each in self._paths)
+
     def _task_field(self, name: str) -> Field:
         short = _located("t.short", [name.removeprefix("task.")])
         places = [short, *(_located("t.data", path) for path in self._paths[name])]
         return _data(name, places, "tasks t WHERE t.id = r.task_id")
 
     def _kinds_of(self, score: str) -> list[str]:
-        return [kind for kind in ("metrics", "rewards") if self._has_score(kind, score)]
+        if score not in self._kinds:  # To find that no rollout has it, every row is read.
+            self._kinds[score] = [kind for kind in ("metrics", "rewards") if self._has_score(kind, score)]
+        return self._kinds[score]
 
     def _has_score(self, kind: str, name: str) -> bool:
         is_named = f"instr(r.{kind}, {literal(to_json_text(name) + ':')})"
@@ -155,8 +203,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         return f"(SELECT {value} FROM calls WHERE rollout_id = r.id AND replay_of IS NULL {whose})"
 
     def of_notes(name: str) -> Field:
-        traces = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt AND s.trainable"
-        return _data(name, [_located("s.info", [name])], traces)
+        return _data(name, [_located("s.info", [name])], _TRACES)
 
     # These say what `Spend` does: a total is unknown if a metered call has no price, or no call was metered.
     is_known, cost = "(count(input_tokens) OR NOT count(*))", f"coalesce(sum({PICO_COST}), 0) / {PICO}.0"
@@ -170,6 +217,8 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     seconds = "iif(r.phase IN ('success', 'error', 'cancelled'), phase_seconds(r.timing), NULL)"
     unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
     threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
+    failed = f"(r.phase = 'error' OR (r.reward < {threshold}) IS 1)"
+    label = _annotated("label", "label")
     ref = of_task("ref")
     name = ROLLOUT_NAME.format(ref=ref)
     phase = "r.phase" if run.live else f"iif({_UNDER_WAY}, 'unfinished', r.phase)"
@@ -203,11 +252,29 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("cost_usd", "number", of_calls(known_cost, "agent")),
         Field("judge_cost_usd", "number", of_calls(known_cost, "judge")),
         Field("unmetered_calls", "number", of_calls(unmetered)),
-        Field("failed", "flag", f"(r.phase = 'error' OR (r.reward < {threshold}) IS 1)"),
+        Field("failed", "flag", failed),
+        Field("cause", "text", cause_sql(failed)),
+        label,
+        Field("labelled", "flag", f"({label.sql} IS NOT NULL)"),
+        Field(
+            "note",
+            "text",
+            f"(SELECT group_concat(a.text, char(10)) FROM {annotations.holding('note', 'note')})",
+        ),
         Field("active", "flag", f"({run.live:d} AND {_UNDER_WAY})"),
-        Field("blocked", "flag", _BLOCKED),
+        Field("blocked", "flag", BLOCKED),
         *(Field(flag, "flag", f"r.{flag}") for flag in ("truncated", "resampled", "diverged")),
     ]
+
+
+def _annotated(kind: annotations.Kind, name: str) -> Field:
+    def latest(value: str) -> str:
+        return f"(SELECT {value} FROM {annotations.holding(kind, name)} ORDER BY a.id DESC LIMIT 1)"
+
+    value = "json_extract(a.value, '$')"
+    of_word = f"CASE {value} WHEN '{PASS}' THEN 1 WHEN '{FAIL}' THEN 0 END"
+    as_number = latest(f"iif(json_type(a.value) = 'text', {of_word}, {value})")
+    return Field(name, "data", latest(value), latest("'[' || a.value || ',null]'"), as_number=as_number)
 
 
 def _score(name: str, key: str, *kinds: str) -> Field:

@@ -9,15 +9,19 @@ from typing import NamedTuple
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.timing import Phase
 from vftui.core.trace import SAME_WITHIN
+from vftui.store import annotations
+from vftui.store.annotations import FAIL, PASS
+from vftui.store.causes import CAUSES
 from vftui.store.fields import MEASURES, STATES, Field, Fields
 from vftui.store.reader import RunReader
 from vftui.store.schema import SEARCHABLE_TEXT, literal
 
 MOST_TERMS = 100
-_TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"([^"]*)"?|(\S*))')
+_TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"((?:[^"]|"")*)"?|(\S*))')
 _SIGN = re.compile(r"[<>=:]")
 _WORDS = ("is", "phase", "stop", "error", "in", "task", "name")
 _PHASES = (*Phase, "unfinished")
+_TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so the index cannot find one.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -53,7 +57,8 @@ def parse(text: str, is_being_typed: bool = False) -> Filter:
     """Raises InputError for a wrong term. An unfinished one, such as `reward<`, passes only while it is typed."""
     terms = []
     for negation, name, sign, quoted, bare in _TERM.findall(text):
-        value, known = quoted or bare, name.lower()
+        value, known = quoted.replace('""', '"') or bare, name.lower()
+        value = "labelled" if known == "is" and value.lower() in ("labele", "labeled") else value
         is_unfinished = not value.strip() or (known in MEASURES and value in ("-", ".", "-."))
         is_fragment = (is_unfinished and (name or negation)) or (not name and _SIGN.match(bare))
         if is_fragment and not is_being_typed:
@@ -67,12 +72,18 @@ def parse(text: str, is_being_typed: bool = False) -> Filter:
             raise InputError(f"is: takes {', '.join(STATES)}")
         if known == "phase" and not any(phase.startswith(value.lower()) for phase in _PHASES):
             raise InputError(f"phase is one of {', '.join(_PHASES)}")
-        if known in MEASURES and _number(value) is None:
+        if known in MEASURES and _number(value) is None and not (sign != ":" and value[0].isalpha()):
             raise InputError(f"{name} takes a number, as in {name}<1")
         terms.append(Term(bool(negation), name, sign, value))
     if len(terms) > MOST_TERMS:
         raise InputError(f"a filter has at most {MOST_TERMS} terms.")
     return Filter(text.strip(), tuple(terms), is_being_typed)
+
+
+def exact_term(name: str, value: str) -> str:
+    """The term that asks for exactly this value."""
+    needs_quotes = not value or re.search(r'[\s"]', value)
+    return f"{name}=" + ('"' + value.replace('"', '""') + '"' if needs_quotes else value)
 
 
 def condition(fields: Fields, wanted: Filter) -> str:
@@ -129,12 +140,17 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
     if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
         name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
     is_number = _number(value) is not None
+    may_name_another = sign not in ("", ":") and not is_number and name.lower() not in _WORDS
+    if may_name_another and (test := _compares_two(fields, name, sign, value)):
+        return test
     compares = is_number and (
         name.lower() in MEASURES or (sign not in ("", ":") and name.lower() not in _WORDS)
     )
     found = fields.numbers(name) if compares else fields.find(name, "filter") if name else []
     if found and not is_number and sign != ":" and (sign[0] in "<>" or found[0].kind == "number"):
-        raise InputError(f"{name}{sign} takes a number, as in {name}{sign}1")
+        raise InputError(f"{name}{sign} takes a number, as in {name}{sign}1, or the name of a score")
+    if found == [fields.own["cause"]] and not any(value.lower() in cause for cause in CAUSES):
+        raise InputError(f"cause is one of {', '.join(CAUSES)}")
     if name and sign != ":" and not found and (compares or not is_being_typed):
         raise _unknown(fields, name)  # As words to look for, a slip would go unseen.
     holds = (" AND " if sign == "!=" else " OR ").join(_holds(field, sign, value) for field in found)
@@ -144,15 +160,28 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
 
 
 def _unknown(fields: Fields, name: str) -> InputError:
-    known = [*fields.own, *(each.partition(".")[2] for each in fields.scores), *fields.of_tasks[:1000]]
+    scores = (each.partition(".")[2] for each in fields.scores)
+    known = [*fields.own | fields.annotated, *scores, *fields.of_tasks[:1000]]
     return InputError(f"No rollout has a score or a field '{name}'.{did_you_mean(name, known)}")
 
 
-def _compares(field: Field, sign: str, limit: float) -> str:
-    value = field.sql
-    if field.kind in ("data", "text"):
-        # A CSV file gives its numbers as text. SQLite reads any other text as 0.
-        value = f"(SELECT CAST(v AS REAL) FROM (SELECT {value} AS v) WHERE v = CAST(v AS REAL))"
+def _compares_two(fields: Fields, name: str, sign: str, other: str) -> str | None:
+    """The test of one score against another, or of the two answers. None if the names are not of those."""
+    if {name, other} == {"given", "expected"} and sign in ("=", "!=") and fields.spelling(name) == name:
+        return f"unicode_lower({fields.own[name].sql}) {sign} unicode_lower({fields.own[other].sql})"
+    if (ours := fields.verdict(name)) is None:
+        return None
+    own = fields.annotated.get(name.removeprefix("rollout."))
+    # A scan's kind of failure may well be called `time`, and a score `pass`.
+    if own and (
+        other.lower() in (*_TRUTHS, PASS, FAIL) or annotations.has_value(fields.reader, own.name, other)
+    ):
+        return None
+    theirs = fields.verdict(other)
+    return theirs and _compares(f"({ours} - {theirs})", sign, 0)
+
+
+def _compares(value: str, sign: str, limit: float) -> str:
     low, high = (repr(end).replace("inf", "9e999") for end in (limit - SAME_WITHIN, limit + SAME_WITHIN))
     tests = {"<": f"< {low}", "<=": f"<= {high}", ">": f"> {high}", ">=": f">= {low}"}
     return f"{value} " + tests.get(sign, f"{'NOT ' * (sign == '!=')}BETWEEN {low} AND {high}")
@@ -161,13 +190,17 @@ def _compares(field: Field, sign: str, limit: float) -> str:
 def _holds(field: Field, sign: str, value: str) -> str:
     limit, lowered = _number(value), value.lower()
     if field.kind == "number" or sign[0] in "<>":
-        return "FALSE" if limit is None else _compares(field, sign, limit)
+        return "FALSE" if limit is None else _compares(field.number_sql, sign, limit)
     if sign == "!=":
         return f"({_holds(field, '=', value)}) IS NOT TRUE"
     if field.kind == "flag":
         if lowered not in ("true", "false", "1", "0") and sign != ":":
             raise InputError(f"{field.name} is true or false")
         return f"{literal(lowered)} IN (iif({field.sql}, 'true', 'false'), {field.sql} || '')"
+    if (
+        field.as_number and lowered in _TRUTHS
+    ):  # A scan's yes is stored as true, unless it is one of its choices.
+        return f"lower({field.json_sql}) IN ('[{_TRUTHS[lowered]},null]', '[\"{lowered}\",null]')"
     if field.kind == "data" and lowered in ("true", "false"):  # SQLite would give 1 or 0.
         return f"""lower({field.json_sql}) IN ('[{lowered},null]', '["{lowered}",null]')"""
     # Task 1 is not task 17, and phase:s is on its way to setup, scoring or success.
@@ -175,7 +208,7 @@ def _holds(field: Field, sign: str, value: str) -> str:
     test = "{} = {}" if is_whole else "instr({}, {}) = 1" if field.name == "phase" else "instr({}, {}) > 0"
     tests = [test.format(_lower(word, value), literal(lowered)) for word in field.words or [field.sql]]
     if field.kind == "data" and sign == "=" and limit is not None:
-        tests.append(_compares(field, sign, limit))
+        tests.append(_compares(field.number_sql, sign, limit))
     return " OR ".join(tests)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.store import codec
+from vftui.store.causes import ends_in_a_loop
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x76667475  # "vftu"
@@ -70,6 +71,7 @@ def add_functions(connection: sqlite3.Connection) -> None:
 
     connection.create_function("json_pick", 2, pick, deterministic=True)
     connection.create_function("phase_seconds", 1, phase_seconds, deterministic=True)
+    connection.create_function("ends_in_a_loop", 1, ends_in_a_loop, deterministic=True)
     connection.create_function("one_line", 1, lambda text: text and one_line(text), deterministic=True)
     connection.create_function(
         "unicode_lower", 1, lambda text: text and str(text).lower(), deterministic=True

@@ -1,0 +1,54 @@
+"""Why a rollout failed, as SQL on its row, `r`. It is told from what was stored, so earlier runs have causes too."""
+
+from typing import Literal, get_args
+
+from vftui.core.calls import MALFORMED
+from vftui.core.errors import BlockedError
+from vftui.core.text import from_json
+from vftui.core.trace import NO_ANSWER_METRIC, STOPPED_BY_A_BLOCK, TRUNCATING_STOPS
+from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
+
+CauseName = Literal["error", "blocked", "truncated", "limit", "looping", "no_answer", "wrong"]
+CAUSES: tuple[CauseName, ...] = get_args(CauseName)
+
+BLOCKED = f"""CASE r.phase WHEN 'error' THEN json_extract(r.error, '$.type') IS '{BlockedError.__name__}'
+              WHEN 'success' THEN r.stop_condition IS '{STOPPED_BY_A_BLOCK}' ELSE 0 END"""
+
+# For each length of a cycle of turns, how often it must come to be a loop.
+_ROUNDS = {1: 4, 2: 3, 3: 3}
+_SHORTEST_LOOP = min(length * rounds for length, rounds in _ROUNDS.items())
+_LONGEST_LOOP = max(length * rounds for length, rounds in _ROUNDS.items())
+
+_LAST_REPLIES = """SELECT body FROM nodes CROSS JOIN messages ON hash = message
+                   WHERE rollout_id = r.id AND attempt = r.attempt AND sampled AND label IS NULL
+                   ORDER BY trace DESC, number DESC"""
+# The ids of calls differ each time, and so may the words around them.
+_ACTION = """coalesce((SELECT group_concat(json_extract(value, '$.name', '$.arguments'))
+                       FROM json_each(body, '$.tool_calls') WHERE type = 'object'),
+                      trim(json_extract(body, '$.content'), char(9, 10, 13, 32)), '')"""
+_LOOPS = f"""r.turns >= {_SHORTEST_LOOP} AND (
+             SELECT ends_in_a_loop(json_group_array({_ACTION})) FROM ({_LAST_REPLIES} LIMIT {_LONGEST_LOOP + 1}))"""
+# An agent's work is in its files, so only a lone reply is held to have to say something.
+_HAS_NO_ANSWER = f"""r.stop_condition IS '{MALFORMED}' OR coalesce(
+                     json_extract(r.metrics, '$.{NO_ANSWER_METRIC}'),
+                     json_extract(r.metrics, '$.{NOT_ATTEMPTED_METRIC}'),
+                     iif(r.turns = 1, (SELECT {_ACTION} = '' FROM ({_LAST_REPLIES} LIMIT 1)), 0)) IS 1.0"""
+
+
+def cause_sql(failed: str) -> str:
+    """The first cause that fits, or NULL unless the SQL `failed` holds. A loop explains the limit that ends it."""
+    limits = ", ".join(f"'{stop}'" for stop in sorted(TRUNCATING_STOPS))
+    return f"""CASE WHEN NOT {failed} THEN NULL WHEN {BLOCKED} THEN 'blocked' WHEN r.phase = 'error' THEN 'error'
+               WHEN {_LOOPS} THEN 'looping' WHEN r.stop_condition IN ({limits}) THEN 'limit'
+               WHEN r.truncated THEN 'truncated' WHEN {_HAS_NO_ANSWER} THEN 'no_answer' ELSE 'wrong' END"""
+
+
+def ends_in_a_loop(listed: str) -> bool:
+    """Whether a JSON list of actions, the latest first, repeats itself up to its end or to one closing reply."""
+    actions = from_json(listed)
+    return any(
+        tail[: length * rounds] == tail[:length] * rounds
+        for tail in (actions, actions[1:])
+        for length, rounds in _ROUNDS.items()
+        if len(tail) >= length * rounds
+    )
