@@ -22,6 +22,9 @@ _RENAMED = {
     "c": "max_concurrent",
     "o": "output_dir",
     "v": "verbose",
+    "from": "select.from_run",
+    "from_run": "select.from_run",
+    "where": "select.where",
     **{key: f"gepa.{key}" for key in _GEPA_KEYS},
     # From here on, verifiers 0.4.
     "select.limit": "num_tasks",

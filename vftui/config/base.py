@@ -72,6 +72,20 @@ def _absolute_unless_url(value: Any, info: ValidationInfo) -> Any:
     return value if isinstance(value, str) and "://" in value else _absolute(value, info)
 
 
+def _located_run(value: Any, info: ValidationInfo) -> Any:
+    """Both a folder's name and an eval's may hold a colon."""
+    text = os.fspath(value) if isinstance(value, Path) else value
+    if not isinstance(text, str):
+        return value
+    if not text.strip():
+        raise ValueError("should name a run, as RUN or RUN:EVAL")
+    for end in (len(text), *(at for at, char in enumerate(text) if at and char == ":")):
+        path = path_from(folder_for(value, info), text[:end])
+        if os.path.isfile(path / "run.db"):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+            return f"{path}{text[end:]}"
+    return text
+
+
 def _not_a_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"should be a number, not {str(value).lower()}")
@@ -80,6 +94,8 @@ def _not_a_boolean(value: Any) -> Any:
 
 Location = Annotated[str, BeforeValidator(_absolute_unless_url)]
 """A URL, or a path that is made absolute."""
+RunAddress = Annotated[str, BeforeValidator(_located_run)]
+"""`RUN` or `RUN:EVAL`. A folder is made absolute; any other name is looked up as the run is planned."""
 Integer = Annotated[int, Field(gt=-(2**63), lt=2**63), BeforeValidator(_not_a_boolean)]
 """An integer that SQLite and TOML can hold. A flag given no value is `true`, which must not pass for 1."""
 Count = Annotated[Integer, Field(ge=1)]

@@ -90,6 +90,7 @@ def laid_over(table: Json, overrides: Json, notices: list[str]) -> Json:
 def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Sequence[str]) -> RunConfig:
     if saved:
         drop_saved_defaults(file.table, overrides, saved)
+    _drop_replaced_selection(file.table, overrides)
     table = with_lists(laid_over(file.table, overrides, notices := list[str]()))
     notices += translate_verifiers_keys(table)
     names_no_harness = not (peek(table, "harness.id") or table.get("harness") == "null")
@@ -106,6 +107,13 @@ def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Se
         notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
     config.notices.extend(notices)
     return config
+
+
+def _drop_replaced_selection(table: Json, overrides: Json) -> None:
+    """`--from` says which tasks run, so the file's own count, and any that it took from a run, no longer hold."""
+    if peek(overrides, "select.from_run") not in (None, "None"):
+        for key in ("num_tasks", "select.skip", "select.where", "select.found"):
+            take(table, key)
 
 
 def read_toml(path: Path) -> tuple[str, Json]:

@@ -1,13 +1,18 @@
 """The `[select]` table: which of a taskset's tasks a run takes."""
 
+import base64
 import re
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+import zlib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from vftui.config.base import BaseConfig, CountOrZero
+from vftui.config.base import BaseConfig, CountOrZero, RunAddress
+
+_MOST_PLACES = 1 << 28
 
 
 class TaskMatch(BaseConfig):
@@ -40,8 +45,10 @@ class TaskMatch(BaseConfig):
     def matcher(self) -> Callable[[int, str | None, str], bool]:
         """A test of a task's place, name and id."""
         ranges, names, ids = self.ranges, set(self.names), set(self.ids)
+        single = {places.start for places in ranges if len(places) == 1}
+        slices = [places for places in ranges if len(places) > 1]
         return lambda place, name, id_: (
-            any(place in places for places in ranges) or name in names or id_ in ids
+            place in single or any(place in places for places in slices) or name in names or id_ in ids
         )
 
     @property
@@ -66,9 +73,75 @@ def _as_range(place: str) -> range:
     return range(int(start or 0), int(stop or sys.maxsize), int(step or 1))
 
 
+def pack_places(places: Collection[int]) -> str:
+    """A bit for each place, compressed: a list of a million would be too large for a config."""
+    bits = bytearray(max(places) // 8 + 1)
+    for place in places:
+        bits[place // 8] |= 1 << place % 8
+    return base64.b64encode(zlib.compress(bits)).decode()
+
+
+def _unpack_places(text: str) -> list[int]:
+    bits = zlib.decompressobj().decompress(base64.b64decode(text, validate=True), _MOST_PLACES // 8)
+    return [8 * at + bit for at, byte in enumerate(bits) if byte for bit in range(8) if byte >> bit & 1]
+
+
+class FoundTasks(BaseConfig):
+    """What `from_run` and `where` gave as the run began. vftui writes it, so that it never needs that run again."""
+
+    run: str
+    where: str = ""
+    tasks: CountOrZero
+    missing: CountOrZero = 0
+    """How many more were chosen, but are not in the taskset."""
+    places: str
+    """From `pack_places`."""
+
+    @property
+    def name(self) -> str:
+        """`run`, from the current folder if it is below that."""
+        return self.run.removeprefix(f"{Path.cwd()}/")
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        try:
+            count = len(_unpack_places(self.places))
+        except (ValueError, zlib.error):
+            count = 0
+        if not 0 < count == self.tasks:
+            raise ValueError("has been edited. Undo that, or remove the table to choose the tasks again")
+        return self
+
+
 class SelectConfig(BaseConfig):
-    """Applied in this order: include, exclude, the run's shuffle, skip, the run's num_tasks."""
+    """Applied in this order: include, exclude, from_run, the run's shuffle, skip, the run's num_tasks."""
 
     include: TaskMatch = Field(default_factory=TaskMatch)
     exclude: TaskMatch = Field(default_factory=TaskMatch)
     skip: Annotated[CountOrZero, Field(lt=2**31)] = 0
+    from_run: RunAddress | None = None
+    """Takes only the tasks that this run has."""
+    where: str | None = None
+    """A filter, which some rollout of the task must match in `from_run`."""
+    found: FoundTasks | None = None
+
+    @model_validator(mode="after")
+    def _where_needs_a_run(self) -> Self:
+        if self.where is not None and not self.from_run:
+            raise ValueError(
+                "--where picks tasks by their rollouts in another run. Name that with --from RUN"
+            )
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the tasks of `from_run` have yet to be found."""
+        asked = self.from_run, self.where or ""
+        return bool(self.from_run) and not (self.found and (self.found.run, self.found.where) == asked)
+
+    def by_place(self) -> "SelectConfig":
+        """The same selection, with the tasks that were found in another run as its `include`."""
+        if not (self.from_run and self.found):
+            return self
+        include = TaskMatch.model_construct(idx=list(map(str, _unpack_places(self.found.places))))
+        return SelectConfig(include=include, exclude=self.exclude, skip=self.skip)

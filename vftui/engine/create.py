@@ -17,7 +17,7 @@ from vftui.core.secrets import redact
 from vftui.core.text import Json
 from vftui.engine.context import raise_file_limit
 from vftui.engine.open import RunSetup
-from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
+from vftui.engine.plan.plan import Calls, EvalPlan, check_endpoints, plan_evals
 from vftui.engine.queue import RolloutQueue
 from vftui.engine.resume.changes import address_of, identity_of
 from vftui.engine.resume.first_release import REQUEST_DEFAULTS
@@ -100,7 +100,19 @@ def plan_new_run(stack: ExitStack | AsyncExitStack, specs: Sequence[EvalSpec]) -
     for spec in specs:
         check_endpoints(spec.config)
     raise_file_limit(len(specs))
-    return plan_evals(stack, specs)
+    return plan_with_selections(stack, specs)
+
+
+def plan_with_selections(
+    stack: ExitStack | AsyncExitStack, specs: Sequence[EvalSpec], calls: Calls = "all"
+) -> list[EvalPlan]:
+    """Plan evals that may still have to find their tasks in another run."""
+    if not any(spec.config.select and spec.config.select.is_open for spec in specs):
+        return plan_evals(stack, specs, calls)
+    from vftui.engine.plan.from_run import Selections  # Slow, and few runs need it.
+
+    selections = Selections(specs)
+    return selections.check(plan_evals(stack, selections.specs, calls))
 
 
 def new_identity(plan: EvalPlan) -> Json:

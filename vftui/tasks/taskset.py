@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, closing
 from itertools import islice
+from operator import itemgetter
 from typing import Any, ClassVar, Generic, cast
 
 from typing_extensions import TypeVar
@@ -83,7 +84,11 @@ def stream_tasks(
     name = taskset.config.name or type(taskset).__name__
     if num_tasks is not None and num_tasks < 1:
         raise InputError(f"num_tasks must be at least 1, but is {num_tasks}.")
-    select = select or SelectConfig()
+    if select and select.is_open:
+        raise InputError(
+            "--from and --where choose the tasks of a new run, so only `vftui run`, `validate` and `debug` take them."
+        )
+    select = select.by_place() if select else SelectConfig()
     endless = taskset.INFINITE and select.include.end is None
     if endless and (select.include.names or select.include.ids or select.exclude.reaches_the_end):
         raise InputError(
@@ -96,13 +101,19 @@ def stream_tasks(
         log.warning(
             "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
         )
-    tasks = taskset._vftui_load(select)
-    if not (select.include.is_empty and select.exclude.is_empty):
-        tasks = _selected(tasks, select, name)
+    tasks: Iterable[TaskT] = map(itemgetter(1), numbered_tasks(taskset, select))
     if shuffle and not endless:
         tasks = _shuffled(tasks, seed)
     taken = islice(_skipping(tasks, select.skip, name), num_tasks)
     return _shuffled(taken, seed) if endless and needs_random_order else taken
+
+
+def numbered_tasks(taskset: Taskset[TaskT, Any], select: SelectConfig) -> Iterator[tuple[int, TaskT]]:
+    """The tasks that `include` and `exclude` leave, each with its place in the order of loading."""
+    tasks = taskset._vftui_load(select)
+    if select.include.is_empty and select.exclude.is_empty:
+        return enumerate(tasks)
+    return _selected(tasks, select, taskset.config.name or type(taskset).__name__)
 
 
 def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:
@@ -126,7 +137,7 @@ def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
         )
 
 
-def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[TaskT]:
+def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[tuple[int, TaskT]]:
     included, excluded = select.include.matcher(), select.exclude.matcher()
     unseen: dict[str, set[str]] = {"names": set(select.include.names), "ids": set(select.include.ids)}
     loaded = matched = taken = 0
@@ -137,7 +148,7 @@ def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterat
             unseen["ids"].discard(_id_of(task))
             if not excluded(loaded - 1, task.data.name, _id_of(task)):
                 taken += 1
-                yield task
+                yield loaded - 1, task
     if loaded and not matched:
         raise InputError(
             f"select.include matches none of the {count_of(loaded, 'task')} of '{name}'. Its idx are places "

@@ -33,6 +33,13 @@ def run(
     race: Annotated[
         bool, typer.Option("--race", help="Stop each eval once another is clearly better.")
     ] = False,
+    from_run: Annotated[
+        str | None, typer.Option("--from", metavar="RUN", help="Run only the tasks of this run, or RUN:EVAL.")
+    ] = None,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="FILTER", help="With --from: only those with a rollout that matches there."),
+    ] = None,
     name: Name = None,
     tags: Tags = None,
     tasks: Tasks = None,
@@ -61,6 +68,8 @@ def run(
         model=model,
         vary=vary,
         race="true" if race else None,
+        from_run=from_run,
+        where=where,
         name=name,
         tag=tags,
         num_tasks=tasks,

@@ -20,8 +20,9 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import duration
 from vftui.core.secrets import redact
 from vftui.core.text import Json, clean, one_line
+from vftui.engine.create import plan_with_selections
 from vftui.engine.log import capture_log
-from vftui.engine.plan.plan import EvalPlan, plan_evals
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.validate import SetupCheck, try_tasks
 from vftui.runtimes.base import ProgramResult, Runtime
 
@@ -53,7 +54,7 @@ def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, A
                 f"this command takes one taskset, but the config has {', '.join(tasksets)}. Name one alone."
             )
         with ExitStack() as stack:
-            [plan] = plan_evals(stack, specs[:1], calls="none")
+            [plan] = plan_with_selections(stack, specs[:1], calls="none")
             asyncio.run(until_signalled(plan))
     if received:
         raise typer.Exit(128 + received[0])

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vftui.config.run import RunConfig
@@ -53,6 +54,31 @@ def _ordered(value: Any) -> Any:
     return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+@contextmanager
+def loading(taskset: AnyTaskset) -> Iterator[None]:
+    """Turn whatever a taskset's code raises into an InputError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"taskset '{taskset.config.name}' failed to load: {explain(error)}") from error
+
+
+def checked(taskset: AnyTaskset, task: object) -> AnyTask:
+    """Raise InputError unless what `load()` gave is a task that can be stored."""
+    if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
+        raise InputError(
+            f"taskset '{taskset.config.name}': load() gave a {type(task).__name__}. "
+            "It must give tasks, such as MyTask(MyData(idx=0, prompt=...), self.config.task)."
+        )
+    if abs(task.data.idx) >= 2**63:
+        raise InputError(
+            f"taskset '{taskset.config.name}': idx {task.data.idx} is too large; number tasks from 0."
+        )
+    return task
+
+
 class TaskCache:
     """An eval's tasks, by their position in the order of loading."""
 
@@ -72,27 +98,13 @@ class TaskCache:
         self._tasks.close()
 
     def fill(self, taskset: AnyTaskset, config: RunConfig, check: Callable[[AnyTask], None]) -> None:
-        name = taskset.config.name
-        try:
+        with loading(taskset):
             selection = config.num_tasks, config.shuffle, config.seed, config.select
             for task in stream_tasks(taskset, *selection, needs_random_order=config.race):
-                if not isinstance(task, Task) or not isinstance(getattr(task, "data", None), TaskData):
-                    raise InputError(
-                        f"taskset '{name}': load() gave a {type(task).__name__}. "
-                        "It must give tasks, such as MyTask(MyData(idx=0, prompt=...), self.config.task)."
-                    )
-                if abs(task.data.idx) >= 2**63:
-                    raise InputError(
-                        f"taskset '{name}': idx {task.data.idx} is too large; number tasks from 0."
-                    )
-                check(self._prompted(task))
+                check(self._prompted(checked(taskset, task)))
                 self._add(task)
-        except InputError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise InputError(f"taskset '{name}' failed to load: {explain(error)}") from error
         if not self:
-            raise InputError(f"taskset '{name}' has no tasks.")
+            raise InputError(f"taskset '{taskset.config.name}' has no tasks.")
 
     def entries(self) -> Iterator[TaskEntry]:
         return map(self.entry, range(len(self)))

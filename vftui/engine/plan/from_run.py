@@ -1,0 +1,205 @@
+"""`--from RUN --where FILTER`: finds those tasks in each eval's taskset, and pins them in its config."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from vftui.config.evals import EvalSpec
+from vftui.config.load import MAX_CONFIG_BYTES, to_table
+from vftui.config.run import RunConfig
+from vftui.config.select import FoundTasks, SelectConfig, pack_places
+from vftui.core.errors import InputError
+from vftui.core.formatting import count_of
+from vftui.core.text import Json, to_json_text
+from vftui.engine.plan.plan import EvalPlan, build_plugin
+from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
+from vftui.engine.plan.task_cache import checked, entry_of, loading
+from vftui.plugins import registry
+from vftui.store import filters
+from vftui.store.fields import Fields
+from vftui.store.folder import RunFolder
+from vftui.store.lifecycle import TaskEntry
+from vftui.store.other_runs import StoredTask, as_a_run, counted_tasks
+from vftui.store.reader import RunReader
+from vftui.store.rows import EvalInfo
+from vftui.tasks.taskset import numbered_tasks
+
+log = logging.getLogger(__name__)
+
+_MOST_GENERATED = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Selection:
+    found: FoundTasks
+    sources: set[int]
+    """A hash of each task's source."""
+
+
+class Selections:
+    """The evals of a new run, with the tasks that each takes from another. One that takes none is left out."""
+
+    def __init__(self, specs: Sequence[EvalSpec]) -> None:
+        self.specs: list[EvalSpec] = []
+        self._sources: dict[str, set[int]] = {}
+        with ExitStack() as stack:
+            runs: dict[tuple[str, str], _OtherRun] = {}
+            for spec in specs:
+                select = spec.config.select
+                if not (select and select.from_run and select.is_open):
+                    self.specs.append(spec)
+                    continue
+                if (asked := (select.from_run, select.where or "")) not in runs:
+                    runs[asked] = _OtherRun(stack, *asked, {each.taskset for each in specs})
+                if selection := runs[asked].find(spec):
+                    pinned = select.model_copy(
+                        update={"from_run": selection.found.run, "found": selection.found}
+                    )
+                    self.specs.append(replace(spec, config=spec.config.model_copy(update={"select": pinned})))
+                    self._sources[spec.full_name] = selection.sources
+            for run in runs.values():
+                run.report_the_rest()
+        selects = [spec.config.select for spec in self.specs]
+        if sum(len(each.found.places) for each in selects if each and each.found) > MAX_CONFIG_BYTES // 2:
+            raise InputError("--from: that is too many tasks to save with so many evals. Split the run.")
+
+    def check(self, plans: list[EvalPlan]) -> list[EvalPlan]:
+        """Refuse a taskset that gave other tasks when it was loaded again, and return the plans."""
+        for plan in plans:
+            sources = self._sources.get(plan.name)
+            if sources and any(hash(entry.source) not in sources for entry in plan.tasks.entries()):
+                raise InputError(
+                    f"--from: taskset '{plan.spec.taskset}' gives other tasks, or another order, each time it is "
+                    "loaded. Seed what is random in its load()."
+                )
+        return plans
+
+
+class _OtherRun:
+    """A stored run, and the rollouts in it that match a filter."""
+
+    def __init__(self, stack: ExitStack, address: str, where: str, our_tasksets: set[str]) -> None:
+        self._folder: RunFolder = find_other_run(address, "--from")
+        reader = stack.enter_context(RunReader(self._folder))
+        self._run, self._where, self._our_tasksets = reader.info(), where, our_tasksets
+        try:
+            self._chosen = filters.select(Fields(reader, self._run), filters.parse(where))
+        except InputError as error:
+            raise InputError(f"--where: {error}") from None
+        if not any(counted_tasks(reader, self._chosen)):
+            matching = f" that matches '{where}'" if where else ""
+            raise InputError(f"{self._run.address} has no rollout{matching}, so there is nothing to run.")
+        if where and self._run.status != "finished":
+            log.warning(
+                "%s is %s, so only what it has done so far can match the filter.",
+                self._run.address,
+                self._run.status,
+            )
+        self._selections: dict[str, _Selection | None] = {}
+        self._searched: set[int] = set()
+
+    def find(self, spec: EvalSpec) -> _Selection | None:
+        """An eval takes its tasks from the evals with its taskset's name, or else from those with none of ours."""
+        table = to_table(spec.config)
+        if (key := to_json_text([spec.taskset, table["taskset"], table["select"]])) not in self._selections:
+            evals = [each for each in self._run.evals if each.taskset == spec.taskset]
+            evals = evals or [each for each in self._run.evals if each.taskset not in self._our_tasksets]
+            self._searched.update(each.id for each in evals)
+            self._selections[key] = self._search(spec, evals)
+        return self._selections[key]
+
+    def report_the_rest(self) -> None:
+        if not any(self._selections.values()):
+            raise InputError(
+                f"--from: the config has none of the tasks that were chosen from {self._run.address}, which ran "
+                f"{self._run.taskset}. Give it the same data, and no [select] that leaves them out."
+            )
+        others = [each for each in self._run.evals if each.id not in self._searched]
+        for taskset in dict.fromkeys(each.taskset for each in others):
+            with RunReader(
+                self._folder.only(each.id for each in others if each.taskset == taskset)
+            ) as reader:
+                if count := len({task.ref for task in counted_tasks(reader, self._chosen)}):
+                    log.warning(
+                        "left out: %s of %s, a taskset that the config does not have.",
+                        count_of(count, "chosen task"),
+                        taskset,
+                    )
+
+    def _search(self, spec: EvalSpec, evals: list[EvalInfo]) -> _Selection | None:
+        places, missing, sources = set[int](), set[str](), set[int]()
+        if evals:
+            with RunReader(self._folder.only(each.id for each in evals)) as theirs, ExitStack() as stack:
+                if any(counted_tasks(theirs, self._chosen)):
+                    ours = _own_tasks(stack, spec.config, theirs)
+                    for each in evals:
+                        self._pair(ours, each, places, missing)
+                    sources = {hash(task.identity) for task in counted_tasks(ours) if task.id in places}
+        if missing:
+            log.warning(
+                "left out: %s chosen from %s, which %s no longer has or its [select] leaves out (%s).",
+                count_of(len(missing), "task"),
+                self._run.address,
+                spec.taskset,
+                some_of(sorted(missing, key=lambda ref: (len(ref), ref))),
+            )
+        if not places:
+            if len(self._our_tasksets) > 1 or spec.variant:
+                log.warning("left out: the evals of %s that have none of the chosen tasks.", spec.taskset)
+            return None
+        address = replace(self._run, path=str(self._folder.path.absolute())).address
+        found = FoundTasks(
+            run=address,
+            where=self._where,
+            tasks=len(places),
+            missing=len(missing),
+            places=pack_places(places),
+        )
+        return _Selection(found, sources)
+
+    def _pair(self, ours: RunReader, info: EvalInfo, places: set[int], missing: set[str]) -> None:
+        """Add the places of one eval's chosen tasks, and the ids of those that have none."""
+        with RunReader(self._folder.only([info.id])) as theirs:
+            wanted = {task.id: (task.idx, task.ref) for task in counted_tasks(theirs, self._chosen)}
+            idx_at: dict[int, int] = {}
+            for copies in same_tasks(ours, theirs) if wanted else ():
+                if indexes := [wanted.pop(each)[0] for each in copies.theirs if each in wanted]:
+                    if copies.ours[1:]:
+                        idx_at = idx_at or {task.id: task.idx for task in counted_tasks(ours)}
+                    places.update(_one_for_each(copies, indexes, idx_at))
+        missing.update(ref for _, ref in wanted.values())
+
+
+def _one_for_each(copies: Copies, indexes: list[int], idx_at: dict[int, int]) -> list[int]:
+    """As many of our copies of a task as were chosen, and if possible those with the same idx."""
+    wanted = set(indexes)
+    return sorted(copies.ours, key=lambda place: idx_at.get(place) not in wanted)[: len(indexes)]
+
+
+def _own_tasks(stack: ExitStack, config: RunConfig, theirs: RunReader) -> RunReader:
+    """The config's tasks by their places, as far as is needed to find all of the other run's."""
+    # Loading settles some of a taskset's keys, which the run's own load must still find open.
+    taskset = build_plugin(registry.TASKSET, config.taskset.model_copy(deep=True))
+    select = config.select or SelectConfig()
+    select, table = SelectConfig(include=select.include, exclude=select.exclude), Json()
+    unseen = {hash((task.idx, task.identity)) for task in counted_tasks(theirs)}
+    end = _enough_for(counted_tasks(theirs)) if taskset.INFINITE else None
+
+    def entries() -> Iterator[tuple[int, TaskEntry]]:
+        with loading(taskset):
+            for place, task in islice(numbered_tasks(taskset, select), end):
+                yield place, (entry := entry_of(checked(taskset, task)))
+                unseen.difference_update(hash((entry.idx, each)) for each in (entry.source, entry.key))
+                if not unseen:
+                    break
+        table["taskset"] = to_table(taskset.config)
+
+    return stack.enter_context(as_a_run(entries(), table))
+
+
+def _enough_for(tasks: Iterator[StoredTask]) -> int:
+    """How many tasks of an infinite taskset to look through. An idx is usually a place, but need not be."""
+    indexes = [task.idx for task in tasks]
+    return max(len(indexes), *(idx + 1 if idx < _MOST_GENERATED else 0 for idx in indexes))
