@@ -17,6 +17,7 @@ from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.resume.open import ResumedRun
+from vftui.engine.resume.rescore import RescoredRun
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 
@@ -81,6 +82,13 @@ def start(project, *flags, watch=None, config="config.toml", out="out"):
 def resume(project, *flags, watch=None, out="out", **options):
     spec = EngineSpec(resume=str(project.path / out), arguments=list(flags), **options)
     return _drive(project, lambda callbacks: open_engine(ResumedRun(spec), callbacks), watch)
+
+
+def rescore(project, *flags, run="out", out="again"):
+    spec = EngineSpec(
+        rescore=str(project.path / run), arguments=[f"--output-dir={project.path / out}", *flags]
+    )
+    return _drive(project, lambda callbacks: open_engine(RescoredRun(spec), callbacks), None)
 
 
 def read(project, out="out", notices=()):

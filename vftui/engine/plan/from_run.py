@@ -12,7 +12,7 @@ from vftui.config.run import RunConfig
 from vftui.config.select import FoundTasks, SelectConfig, pack_places
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.text import Json, to_json_text
+from vftui.core.text import to_json_text
 from vftui.engine.plan.plan import EvalPlan, build_plugin
 from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
 from vftui.engine.plan.task_cache import checked, entry_of, loading
@@ -183,7 +183,7 @@ def _own_tasks(stack: ExitStack, config: RunConfig, theirs: RunReader) -> RunRea
     # Loading settles some of a taskset's keys, which the run's own load must still find open.
     taskset = build_plugin(registry.TASKSET, config.taskset.model_copy(deep=True))
     select = config.select or SelectConfig()
-    select, table = SelectConfig(include=select.include, exclude=select.exclude), Json()
+    select, table = SelectConfig(include=select.include, exclude=select.exclude), to_table(config)
     unseen = {hash((task.idx, task.identity)) for task in counted_tasks(theirs)}
     end = _enough_for(counted_tasks(theirs)) if taskset.INFINITE else None
 
