@@ -117,7 +117,8 @@ def test_compare_fits_a_small_terminal_and_leaves_its_verdict_on_the_screen(stor
     lines = vftui("compare", *names).splitlines()
     assert max(map(len, lines)) <= 80
     assert lines[1].endswith(names[0]) and lines[2].endswith(names[1])
-    assert lines[-5] == "B against A" and lines[-1].endswith("20 won, 20 lost, 0 tied")
+    assert lines[-6] == "B against A" and lines[-2].endswith("20 won, 20 lost, 0 tied")
+    assert lines[-1] == "why       20 lost: 20 wrong"
 
 
 def test_compare_gives_the_paired_interval(stored, vftui):

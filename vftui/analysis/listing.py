@@ -71,7 +71,7 @@ def list_runs(name: str | None = None, tags: Collection[str] = ()) -> list[Liste
 def listed_run(folder: RunFolder) -> ListedRun:
     try:
         with RunReader(folder) as reader:
-            return _listed(folder, summarise(reader, is_timed=False))
+            return _listed(folder, summarise(reader, in_full=False))
     except InputError as error:
         problem = str(error)
     except (ValueError, LookupError, TypeError) as error:  # SQLite reads it, but what it holds is not a run.

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from vftui.analysis.causes import Cause
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.summary import Counts, Summary
 from vftui.core import formatting
@@ -125,6 +126,26 @@ def errors_as_zero(summary: Summary) -> str:
     return score(summary.mean_errors_as_zero) if failed and summary.mean_errors_as_zero is not None else ""
 
 
+def cause_name(cause: str) -> str:
+    return cause.replace("_", " ")
+
+
+def gave(answer: str) -> str:
+    return f"gave `{one_line(answer, 30)}`"
+
+
+def causes_text(causes: Sequence[Cause], others: Iterable[tuple[int, str]] = ()) -> str:
+    """Return "98 gave `95`, 41 no answer, 36 truncated". Each rollout is in one part, and the largest come first."""
+    parts = []
+    for each in causes:
+        parts += [(answer.count, gave(answer.given)) for answer in each.answers]
+        rest = each.count - sum(answer.count for answer in each.answers)
+        word = "errored" if each.cause == "error" else "hit a limit" if each.cause == "limit" else each.cause
+        parts.append((rest, "otherwise wrong" if each.answers else cause_name(word)))
+    ordered = sorted([*parts, *others], key=lambda part: -part[0])
+    return ", ".join(f"{count:,} {words}" for count, words in ordered if count > 0)
+
+
 def running_split(summary: Summary) -> str:
     """Return " (model 2.0s + harness 0.1s)", to follow the mean time of the running phase."""
     parts = [
@@ -160,6 +181,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("no answer", f"{percent(unanswered)} {_UNANSWERED}" if unanswered else ""),
         ("marking", _marking(summary)),
         ("rollouts", ", ".join(count_cells(counts).values())),
+        ("failures", _failures(summary)),
         ("race", race_result(summary)),
         ("diverged", f"{count_of(counts.diverged, 'rollout')} {_DIVERGED}" if counts.diverged else ""),
         ("blocked", _blocked(summary)),
@@ -190,6 +212,11 @@ def _reward(summary: Summary) -> str:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     ci95 = f"  95% CI {interval(summary.ci95)}" if summary.ci95 else ""
     return f"{score(summary.mean)}{ci95}  over {count_of(summary.tasks_scored, 'task')}"
+
+
+def _failures(summary: Summary) -> str:
+    causes = summary.causes
+    return f"{sum(each.count for each in causes):,}: {causes_text(causes)}" if causes else ""
 
 
 def race_result(summary: Summary) -> str:

@@ -8,15 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from vftui.analysis.causes import Failures
 from vftui.analysis.summary import Breakdown, Group, Summary
 from vftui.analysis.totals import Totals, add_sums
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
-from vftui.store import aggregates, filters
+from vftui.store import aggregates, failures, filters
 from vftui.store.aggregates import Sums
 from vftui.store.fields import Fields
 from vftui.store.filters import Filter
@@ -31,19 +33,35 @@ ROLLOUTS_A_QUERY, ROLLOUTS_A_LIVE_QUERY = 10_000, 256
 STORED_FROM_ROLLOUTS = 5_000
 """A run of this size keeps its summary as its engine ends."""
 # Raise it whenever a summary comes to be computed differently, so that stored ones are computed again.
-_METHOD = 2
+_METHOD = 3
 _MOST_THREADS = 4
 
 
-def summarise(reader: RunReader, where: Filter | None = None, is_timed: bool = True) -> Summary:
-    """The results of a run, or of the rollouts that a filter keeps. Without times, format 1 is far faster."""
+def summarise(reader: RunReader, where: Filter | None = None, in_full: bool = True) -> Summary:
+    """The results of a run, or of the rollouts that a filter keeps.
+
+    Unless they are `in_full`, they may lack times and causes, which makes format 1 far faster.
+    """
     run = reader.info()
     if not where and (stored := _stored(reader, run)):
         return stored
-    totals, chosen = Totals(run), filters.select(Fields(reader, run), where)
-    for sums in over_tasks(reader, lambda own, ids: aggregates.sums(own, run, ids, None, chosen, is_timed)):
+    fields = Fields(reader, run)
+    totals, chosen = Totals(run), filters.select(fields, where)
+    for sums in over_tasks(reader, lambda own, ids: aggregates.sums(own, run, ids, None, chosen, in_full)):
         add_sums(sums, lambda _: totals)
-    return totals.summary(run, where.text if where else None)
+    summary = totals.summary(run, where.text if where else None)
+    return _with_causes(summary, find_failures(fields, chosen)) if in_full else summary
+
+
+def find_failures(fields: Fields, chosen: bytes | None = None) -> Failures:
+    cause = fields.own["cause"]
+    found = over_tasks(fields.reader, lambda own, tasks: failures.by_cause(own, cause, tasks, chosen))
+    return Failures(fields, chain.from_iterable(found))
+
+
+def _with_causes(summary: Summary, failed: Failures) -> Summary:
+    evals = [_with_causes(each, failed) for each in summary.evals]
+    return replace(summary, evals=evals, causes=failed.causes([each.id for each in summary.run.evals]))
 
 
 def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Breakdown:
@@ -72,7 +90,10 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
     ordered = sorted(
         (group for group in found if group.summary.rollouts.total), key=lambda g: value_order(g.value)
     )
-    return Breakdown(field.name, stored or whole.summary(run, where.text if where else None), ordered)
+    summary = stored or _with_causes(
+        whole.summary(run, where.text if where else None), find_failures(fields, chosen)
+    )
+    return Breakdown(field.name, summary, ordered)
 
 
 def over_tasks(reader: RunReader, query: Callable[[RunReader, range], T]) -> Iterator[T]:

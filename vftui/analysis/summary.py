@@ -1,9 +1,10 @@
 """A run's results, and their JSON form."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
+from vftui.analysis.causes import Cause
 from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, Billed
 from vftui.core.errors import Exit
@@ -106,6 +107,8 @@ class Summary(Billed):
     done_by_this_engine: int
     where: str | None = None
     """The filter that chose the rollouts."""
+    causes: list[Cause] | None = field(default=None, compare=False)
+    """They are no sums, and take a reading of their own. So a group has none, nor has a run that is being followed."""
 
     @property
     def each_eval(self) -> list["Summary"]:
@@ -252,6 +255,7 @@ class Summary(Billed):
             "protocol": self.protocol,
             "match": self.match,
             **self.results_json(),
+            "causes": self.causes and [each.to_json() for each in self.causes],
         }
 
     def _race_json(self) -> Json | None:

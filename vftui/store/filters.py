@@ -3,6 +3,7 @@
 import math
 import re
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ def parse(text: str, is_being_typed: bool = False) -> Filter:
             raise InputError(f"is: takes {', '.join(STATES)}")
         if known == "phase" and not any(phase.startswith(value.lower()) for phase in _PHASES):
             raise InputError(f"phase is one of {', '.join(_PHASES)}")
-        if known in MEASURES and _number(value) is None and not (sign != ":" and value[0].isalpha()):
+        if known in MEASURES and number_in(value) is None and not (sign != ":" and value[0].isalpha()):
             raise InputError(f"{name} takes a number, as in {name}<1")
         terms.append(Term(bool(negation), name, sign, value))
     if len(terms) > MOST_TERMS:
@@ -99,7 +100,10 @@ def select(fields: Fields, wanted: Filter | None) -> bytes | None:
     """A byte for each rollout's id, which is 1 if the filter keeps it. None if there is no filter."""
     if not wanted:
         return None
-    ids = fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {condition(fields, wanted)}")
+    return as_chosen(fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {condition(fields, wanted)}"))
+
+
+def as_chosen(ids: Sequence[int]) -> bytes:
     chosen = bytearray(max(ids, default=0) + 1)
     for rollout_id in ids:
         chosen[rollout_id] = 1
@@ -139,7 +143,7 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
         return f"{'NOT ' * (sign == '!=')}{fields.own[state].sql}"
     if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
         name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
-    is_number = _number(value) is not None
+    is_number = number_in(value) is not None
     may_name_another = sign not in ("", ":") and not is_number and name.lower() not in _WORDS
     if may_name_another and (test := _compares_two(fields, name, sign, value)):
         return test
@@ -188,7 +192,7 @@ def _compares(value: str, sign: str, limit: float) -> str:
 
 
 def _holds(field: Field, sign: str, value: str) -> str:
-    limit, lowered = _number(value), value.lower()
+    limit, lowered = number_in(value), value.lower()
     if field.kind == "number" or sign[0] in "<>":
         return "FALSE" if limit is None else _compares(field.number_sql, sign, limit)
     if sign == "!=":
@@ -235,7 +239,7 @@ def _lower(sql: str, wanted: str) -> str:
     return f"lower({sql})" if ascii_will_do else f"unicode_lower({sql})"
 
 
-def _number(text: str) -> float | None:
+def number_in(text: str) -> float | None:
     try:
         number = float(text.removeprefix("$"))
     except ValueError:

@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from vftui.analysis.causes import Cause
 from vftui.analysis.comparing.pairing import Rule, TaskMeans, read_tasks, task_field, value_text
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPairs
 from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, weigh_groups
-from vftui.analysis.results import MOST_GROUPS, summarise, value_order
+from vftui.analysis.results import MOST_GROUPS, find_failures, summarise, value_order
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten, one_line
 from vftui.store.aggregates import task_data
+from vftui.store.failures import lowest_scoring
+from vftui.store.fields import Fields
 from vftui.store.filters import Filter
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
@@ -64,6 +67,8 @@ class Comparison:
     config_changes: list[ConfigChange]
     changed_answers: int
     """How many of the tasks that differ most have another expected answer in each run."""
+    lost_causes: list[Cause]
+    """Of B's lowest-scoring rollout of each task that it lost. One that passed all the same has none."""
 
     @property
     def counts(self) -> dict[Outcome, int]:
@@ -121,6 +126,7 @@ class Comparison:
             "b": {**self.b.to_json(), "seconds": self.b.run.elapsed(now)},
             **self.difference.to_json(),
             "counts": {"paired": self.paired, **{str(name): n for name, n in self.counts.items()}},
+            "lost_causes": [each.to_json() for each in self.lost_causes],
             "same_tasks": self.same_tasks,
             "pairing": {"rule": self.tasks.a.rule, "field": self.pair_by},
             **groups,
@@ -193,7 +199,15 @@ def compare_runs(
         groups=groups,
         config_changes=[ConfigChange(key, ours.get(key), theirs.get(key)) for key in changed],
         changed_answers=_count_changed_answers(pairs, a, b),
+        lost_causes=_lost_causes(pairs, b),
     )
+
+
+def _lost_causes(pairs: TaskPairs, b: Summary) -> list[Cause]:
+    if not pairs.counts["lost"]:
+        return []
+    chosen = lowest_scoring(pairs.b.reader, pairs.lost_in_b(), pairs.b.chosen)
+    return find_failures(Fields(pairs.b.reader, b.run), chosen).causes([b.run.evals[0].id])
 
 
 def _count_changed_answers(pairs: TaskPairs, a: Summary, b: Summary) -> int:

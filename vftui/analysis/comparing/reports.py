@@ -32,6 +32,7 @@ def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
         counts = ", ".join(cells[outcome] for outcome in PAIRED_OUTCOMES)
         power = f" {cells['power'].capitalize()}." if cells["power"] else ""
         parts.append(f"B − A is **{cells['B − A']}** ({test}), from {cells['means']}: {counts}.{power}")
+    parts.append(markdown.text(present_comparison.why_lost(comparison)))
     parts.append("\n".join(f"- Warning: {markdown.text(warning)}" for warning in comparison.warnings))
     header, *rows = present_comparison.runs_table(comparison, time.time()).rows
     parts.append(markdown.table([header, ["run", *(run.address for run in runs)], *rows]))

@@ -77,8 +77,17 @@ class TaskPairs(Sequence[TaskPair]):
         return (self[start : start + PAGE] for start in range(0, len(self), PAGE))
 
     def first(self, outcome: Outcome, most: int) -> list[TaskPair]:
+        return self._read(self._indices(outcome)[:most])
+
+    def lost_in_b(self) -> Iterator[list[int]]:
+        """B's id of each task that it lost, with those of its copies."""
+        for index in self._indices("lost"):
+            task_id = self.b.ids[self.places_in_b[self._places[index]]]
+            yield [task_id, *self.b.copies.get(task_id, ())]
+
+    def _indices(self, outcome: Outcome) -> range:
         start = sum(self.counts[name] for name in OUTCOMES[: OUTCOMES.index(outcome)])
-        return self._read(range(start, start + min(most, self.counts[outcome])))
+        return range(start, start + self.counts[outcome])
 
     def _read(self, indices: Sequence[int]) -> list[TaskPair]:
         kinds = [self._kinds[bisect_right(self._ends, index)] for index in indices]

@@ -166,6 +166,8 @@ def _verdict(comparison: Comparison, width: int, palette: Palette) -> Iterator[S
             for outcome in present_comparison.PAIRED_OUTCOMES
         ]
         yield fitting([span(cells["means"], palette.text), *counts], width)
+        if why := present_comparison.why_lost(comparison):
+            yield shortened(span(why, palette.text), width)
         if cells["power"]:
             yield shortened(span(cells["power"], palette.muted), width)
     if changed := [one_line(change.key) for change in comparison.config_changes]:
