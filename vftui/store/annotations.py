@@ -80,12 +80,16 @@ def add(folder: RunFolder, annotations: Iterable[Annotation]) -> None:
         raise write_failure(path, error) from error
 
 
-def of_rollout(reader: RunReader, rollout_id: int) -> list[Annotation]:
-    """Those that hold for a rollout's present replies, the oldest first: every note, and the latest of any other."""
+def of_rollout(reader: RunReader, rollout_id: int, up_to: int | None = None) -> list[Annotation]:
+    """Those that hold for a rollout's present replies, the oldest first: every note, and the latest of any other.
+
+    `up_to` is a `RunInfo.last_annotation`, and leaves out those that were added since.
+    """
     query = f"SELECT a.* FROM rollouts r CROSS JOIN annotations a ON {_HOLDS} WHERE r.id = ? ORDER BY a.id"
     latest = {
         row["id"] if row["kind"] == "note" else (row["kind"], row["name"]): row
         for row in reader.query(query, rollout_id)
+        if up_to is None or row["id"] <= up_to
     }
     return [_annotation(row) for row in sorted(latest.values(), key=lambda row: row["id"])]
 
@@ -106,6 +110,18 @@ def names(reader: RunReader, kind: Kind) -> list[str]:
 def has_value(reader: RunReader, name: str, value: str) -> bool:
     query = "SELECT 1 FROM annotations WHERE name = ? AND value = ? COLLATE NOCASE LIMIT 1"
     return bool(reader.query(query, name, to_json_text(value)))
+
+
+def examples(reader: RunReader) -> list[Annotation]:
+    """For each name, one with each type of value that it has had. A long number counts as a type."""
+    query = "SELECT * FROM annotations GROUP BY kind, name, json_type(value), length(value) > 15"
+    return [_annotation(row) for row in reader.query(query)]
+
+
+def would_hold(reader: RunReader, rollout_id: int, attempt: int) -> bool:
+    """Whether what is said of that attempt holds for the rollout's present replies."""
+    query = f"SELECT 1 FROM (SELECT ? AS rollout_id, ? AS attempt) a CROSS JOIN rollouts r ON {_HOLDS}"
+    return bool(reader.query(query, rollout_id, attempt))
 
 
 def holding(kind: Kind, name: str) -> str:
