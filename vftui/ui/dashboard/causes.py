@@ -89,7 +89,7 @@ class CauseList(ShortList):
             )
             example, room = line.example, max(2, width - _FRAME - start.cell_length)
             # A reply goes wrong at its end, and an error says what it is at its start.
-            if len(example) > room and not line.filter.endswith(("=error", "=blocked", "=looping")):
+            if len(example) > room and line.name not in ("error", "blocked", "looping"):
                 example = f"…{example[1 - room :]}"
             options.append(start + Content.styled(cell(example, room), "$muted"))
         super().__init__(f"Why {failed:,} failed", options, "or a digit: show these", width=width)
