@@ -65,7 +65,7 @@ def test_it_runs_an_eval_under_the_dashboard(installed, tmp_path):
     def shows_the_end():
         text = _ESCAPES.sub("", screen())
         assert app.poll() is None, text[-3000:]
-        return "finished" in text and "success" in text
+        return "finished" in text and "passed" in text
 
     with (
         Endpoint(add_up) as endpoint,

@@ -16,7 +16,8 @@ from vftui.ui.dialogs.questions import QuitDialog
 from vftui.ui.theme import all_themes
 
 DARK = {
-    "0-0": ("success", "#5fd75f"),
+    "0-0": ("passed", "#5fd75f"),
+    "0-1": ("failed", "#d7afff"),
     "1-0": ("error", "#ff5f5f"),
     "2-1": ("cancelled", "#af8787"),
     "3-0": ("scoring", "#5f87ff"),
@@ -29,7 +30,7 @@ DARK = {
 
 
 def timer(pilot, name):
-    return re.search(r" (\d+\.\ds|\d+m\d\ds) ", row_strip(pilot, name).text)[1]
+    return re.search(r" (\d+ms|\d+\.\ds|\d+m\d\ds) ", row_strip(pilot, name).text)[1]
 
 
 async def test_a_whole_row_takes_its_phase_colour_under_the_cursor_too(every_phase):
@@ -58,10 +59,10 @@ def test_phases_stay_apart_in_256_colours():
 async def test_timers_of_rows_that_failed_in_boot_and_setup_stand_still(every_phase):
     clock = Clock(30)
     async with opened(every_phase, clock=clock) as pilot:
-        assert [timer(pilot, name) for name in ("1-0", "1-1", "4-0")] == ["0.4s", "1.5s", "8.0s"]
+        assert [timer(pilot, name) for name in ("1-0", "1-1", "4-0")] == ["400ms", "1.5s", "8.0s"]
         clock.seconds = 90
         await until(lambda: timer(pilot, "4-0") == "1m08s")
-        assert [timer(pilot, name) for name in ("1-0", "1-1", "0-0")] == ["0.4s", "1.5s", "10.9s"]
+        assert [timer(pilot, name) for name in ("1-0", "1-1", "0-0")] == ["400ms", "1.5s", "10.9s"]
 
 
 async def test_nothing_looks_alive_once_the_engine_dies(every_phase):

@@ -1,5 +1,7 @@
 """The shipped themes' colours, and users' own themes."""
 
+import math
+
 import pytest
 from rich.color import Color, ColorSystem
 from textual.color import Color as TextualColor
@@ -35,6 +37,9 @@ def test_orange_and_yellow_stay_apart_and_all_is_readable(name, shown):
     colours, phases = ({k: shown(v) for k, v in SHIPPED[name][part].items()} for part in ("colors", "phases"))
     orange, yellow = (rgb_to_lab(TextualColor.parse(phases[phase])) for phase in ("boot", "setup"))
     assert sum((a - b) ** 2 for a, b in zip(orange, yellow, strict=True)) ** 0.5 > 35  # 2 is just noticeable.
+    failed = rgb_to_lab(TextualColor.parse(phases["failed"]))
+    for other in phases.keys() - {"failed"}:
+        assert math.dist(failed, rgb_to_lab(TextualColor.parse(phases[other]))) > 35, other
     for behind in ("background", "panel", "cursor"):
         for style_name in ("text", "accent", "warning"):
             assert contrast(colours[style_name], colours[behind]) >= 4.5, (style_name, behind)

@@ -43,6 +43,8 @@ def percent(share: float, digits: int = 1) -> str:
 
 
 def duration(seconds: float) -> str:
+    if 0 <= seconds < 0.9995:
+        return "<1ms" if 0 < seconds < 0.001 else f"{seconds * 1000:.0f}ms"
     if seconds < 59.95:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)

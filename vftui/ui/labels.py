@@ -1,5 +1,7 @@
 """The words, marks and colours for the state of a run or a rollout, shared by every screen."""
 
+from collections.abc import Mapping
+
 from rich.style import Style
 from textual.strip import Strip
 
@@ -9,6 +11,7 @@ from vftui.core.calls import Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import BEATEN, SKIPPED, RolloutRow, RunInfo
+from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict
 from vftui.ui.strips import bar, span
 from vftui.ui.theme import Palette
 
@@ -23,6 +26,9 @@ _STATUS_MARKS = {
     "unreadable": ("!", Phase.ERROR),
 }
 """A run's mark, and the phase whose colour it takes."""
+UNFINISHED = "unfinished"
+MARKS: dict[str, str] = {PASSED: "✓", FAILED: "✗", SCORED: "○", Phase.ERROR: "!"}
+"""By `phase_word`."""
 
 
 def status(name: str, palette: Palette) -> Strip:
@@ -35,10 +41,10 @@ def eval_name(run: RunInfo) -> str:
     return one_line(f"{run.evals[0].model_name} {run.evals[0].variant}", 1000)
 
 
-def progress_bar(counts: Counts, scored: Phase, width: int, palette: Palette) -> Strip:
-    """Draw the rollouts as a bar, with the scored ones in the colour of the phase `scored`."""
-    done = {scored: counts.scored, Phase.ERROR: counts.errored, Phase.CANCELLED: counts.cancelled}
-    parts = [(count, "━", palette.phases[phase]) for phase, count in done.items()]
+def progress_bar(counts: Counts, scored: Mapping[str, int], width: int, palette: Palette) -> Strip:
+    """Draw the rollouts as a bar. `scored` divides the scored ones by the word whose colour they take."""
+    done = {**scored, Phase.ERROR: counts.errored, Phase.CANCELLED: counts.cancelled}
+    parts = [(count, "━", word_style(word, palette)) for word, count in done.items()]
     return bar([*parts, (counts.unfinished, "─", palette.faint)], width)
 
 
@@ -51,11 +57,22 @@ def is_skipped(row: RolloutRow) -> bool:
 
 
 def phase_word(row: RolloutRow, run: RunInfo) -> str:
-    return SKIPPED if is_skipped(row) else "unfinished" if is_cut_off(row, run) else row.phase
+    """Return a rollout's phase or, once it is scored, whether it passed."""
+    if row.phase is Phase.SUCCESS:
+        return verdict(row, run)
+    return SKIPPED if is_skipped(row) else UNFINISHED if is_cut_off(row, run) else row.phase
 
 
 def phase_style(row: RolloutRow, run: RunInfo, palette: Palette) -> Style:
-    return palette.phases[Phase.PENDING if is_cut_off(row, run) else row.phase]
+    return word_style(phase_word(row, run), palette)
+
+
+def word_style(word: str, palette: Palette) -> Style:
+    """Return the colour of a `phase_word`."""
+    if word in (FAILED, SCORED):
+        return palette.failed if word == FAILED else palette.scored
+    phases = {PASSED: Phase.SUCCESS, SKIPPED: Phase.PENDING, UNFINISHED: Phase.PENDING}
+    return palette.phases[phases.get(word) or Phase(word)]
 
 
 def timer(row: RolloutRow, run: RunInfo, now: float) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from rich.style import Style
 from textual.dom import DOMNode
@@ -42,12 +42,16 @@ class Palette:
     panel: Style
     cursor: Style
     phases: dict[Phase, Style]
+    """That of `success` is for a pass."""
+    failed: Style
+    scored: Style
+    """For a reward that is no pass or fail, or is not known to be either."""
 
     @property
     def error(self) -> Style:
         return self.phases[Phase.ERROR]
 
-    def __getitem__(self, name: StyleName) -> Style:
+    def __getitem__(self, name: StyleName | Literal["failed", "scored"]) -> Style:
         return self.phases[name] if isinstance(name, Phase) else getattr(self, name)
 
 
@@ -100,6 +104,8 @@ def _theme(name: str, table: dict[str, Any]) -> AppTheme:
             panel=Style(bgcolor=colors["panel"]),
             cursor=Style(bgcolor=colors["cursor"], bold=True),
             phases={phase: Style(color=phases[phase]) for phase in Phase},
+            failed=Style(color=phases["failed"]),
+            scored=Style(color=phases["scored"]),
         ),
     )
 

@@ -14,6 +14,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.rows import BEATEN, WON, RunInfo
+from vftui.store.verdicts import SCORED
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
 from vftui.ui.document import Block, wrapped
@@ -160,7 +161,7 @@ def progress(summary: Summary, now: float, width: int, gap: int, palette: Palett
     facts += stats.rate(summary.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     bar_width = min(width // 3, width - text.cell_length - 2)
-    return joined([labels.progress_bar(counts, Phase.SUCCESS, bar_width, palette), text], 2)
+    return joined([labels.progress_bar(counts, {SCORED: counts.scored}, bar_width, palette), text], 2)
 
 
 def _reward(summary: Summary, palette: Palette) -> list[Strip]:

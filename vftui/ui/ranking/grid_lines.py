@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from rich.cells import cell_len
 from rich.style import Style
@@ -23,11 +24,11 @@ from vftui.ui.trace.sections import ANSWERS, shown
 EVERY_TASK, WITH_ERRORS = "all", "errors"
 DETAIL_LINES = 5
 
-_OUTCOMES: dict[Outcome, tuple[str, str, StyleName]] = {
+_OUTCOMES: dict[Outcome, tuple[str, str, StyleName | Literal["failed"]]] = {
     Outcome.PASS: ("✓", "passes", Phase.SUCCESS),
     Outcome.PARTLY: ("◐", "some rollouts pass", "warning"),
-    Outcome.FAIL: ("✗", "fails", Phase.ERROR),
-    Outcome.ERROR: ("!", "error", Phase.BOOT),
+    Outcome.FAIL: ("✗", "fails", "failed"),
+    Outcome.ERROR: ("!", "error", Phase.ERROR),
     Outcome.NO_REWARD: ("–", "no reward", "muted"),
     Outcome.NOT_RUN: ("·", "not run", "muted"),
 }

@@ -152,12 +152,10 @@ def _axis(points: list[Point]) -> _Axis | None:
         )
     times = {n: seconds for n, each in summaries.items() if (seconds := each.phases["running"]) is not None}
     return (
-        _Axis("time of a rollout" if costs else "time (no cost is known)", times, _seconds) if times else None
+        _Axis("time of a rollout" if costs else "time (no cost is known)", times, formatting.duration)
+        if times
+        else None
     )
-
-
-def _seconds(seconds: float) -> str:
-    return f"{seconds * 1000:.0f}ms" if 0 < seconds < 0.1 else formatting.duration(seconds)
 
 
 def _title(axis: _Axis, scale: Scale, unplaced: list[int], width: int, palette: Palette) -> Strip:

@@ -13,6 +13,7 @@ from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
+from vftui.store.verdicts import SCORED
 from vftui.ui import labels
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, shortened, spaces, span
@@ -85,9 +86,8 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
         if name == "status":
             drawn = labels.status(run.status, palette)
         elif name == "progress" and run.rollouts:
-            drawn = labels.progress_bar(
-                run.rollouts, Phase.RUNNING if run.live else Phase.SUCCESS, size, palette
-            )
+            scored = {Phase.RUNNING if run.live else SCORED: run.rollouts.scored}
+            drawn = labels.progress_bar(run.rollouts, scored, size, palette)
         else:
             drawn = span(cell(text, size, name in _NUMBERS), styles.get(name, palette.text))
         cells.append(drawn.adjust_cell_length(size, Style.null()))
