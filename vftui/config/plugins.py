@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from vftui.config.base import BaseConfig, Count, CountOrZero, Number, folder_for
+from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, folder_for
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.core.errors import InputError
 from vftui.plugins import registry
@@ -51,6 +51,19 @@ class JudgeConfig(BaseClientConfig):
     @property
     def key(self) -> str:
         return self.name or short_name(self.id)
+
+
+class BaselineJudgeConfig(JudgeConfig):
+    """A judge that compares each reply with another run's. The engine reads those for it as the run is planned."""
+
+    baseline: RunAddress
+    view: Literal["last_reply", "full_trace"] = "last_reply"
+    allow_missing: bool = False
+    """Lets the run start though the baseline has no reply to some tasks, whose rollouts are then errors."""
+
+
+def baseline_judges_in(value: object) -> list[BaselineJudgeConfig]:
+    return [judge for judge in judge_configs_in(value) if isinstance(judge, BaselineJudgeConfig)]
 
 
 def judge_configs_in(value: object) -> Iterator[JudgeConfig]:

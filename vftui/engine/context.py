@@ -4,7 +4,7 @@ import logging
 import resource
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vftui.clients.gate import RunGate
@@ -14,6 +14,7 @@ from vftui.engine.disk import DiskWatch
 from vftui.engine.plan.plan import EvalPlan
 from vftui.interception.server import ServerPool
 from vftui.store.writer import Sink
+from vftui.tasks.judges.context import BaselineReply
 from vftui.tasks.task import AnyTask
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,8 @@ class Job:
     """The stored replies that no run of an agent has taken yet, those of the latest attempt first."""
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
+    baselines: dict[str, BaselineReply] = field(default_factory=dict)
+    """The reply of another run that it is compared with, by the judge's name."""
 
     @property
     def group_key(self) -> tuple[int, int]:

@@ -110,6 +110,11 @@ class RolloutQueue:
             attempt=row.attempt,
             task=self._latest[1],
             replay_caches=self._replay_caches(row),
+            baselines={
+                name: reply
+                for name, each in plan.baselines.items()
+                if (reply := each.reply(position, row.number))
+            },
         )
 
     def _drop(self, dropped: PendingRollout) -> None:

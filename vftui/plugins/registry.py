@@ -78,6 +78,7 @@ JUDGE = Kind(
     "vftui.tasks.judges.base:Judge",
     "vftui.judges",
     {
+        "pairwise": "vftui.tasks.judges.pairwise:PairwiseJudge",
         "reference": "vftui.tasks.judges.reference:ReferenceJudge",
         "rubric": "vftui.tasks.judges.rubric:RubricJudge",
     },

@@ -23,6 +23,7 @@ from vftui.engine.context import RunKey
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.outcome import Outcome
 from vftui.store.connection import Row
+from vftui.tasks.judges.context import BaselineReply
 
 Key = tuple[int, int]
 """A rollout's id and the number of the attempt."""
@@ -57,6 +58,7 @@ class Start:
     position: int
     data_hash: bytes
     replay_caches: dict[RunKey, ReplayCache]
+    baselines: dict[str, BaselineReply]
     run_uid: str
     owner: str
     earlier_owners: tuple[str, ...]

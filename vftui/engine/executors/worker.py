@@ -143,7 +143,7 @@ class Worker:
             evals = unpack(spec, root)
             self._config = config = next(iter(evals.values())).config
             raise_file_limit(config.max_concurrent + len(evals) - 1)
-            plans = plan_evals(self._stack, list(evals.values()), ids=list(evals))
+            plans = plan_evals(self._stack, list(evals.values()), ids=list(evals), reads_baselines=False)
             for plan in plans:
                 check_endpoints(plan.config)
             self._plans = {plan.id: plan for plan in plans}
@@ -216,6 +216,7 @@ class Worker:
             attempt=number,
             task=latest.task if latest else plan.tasks.task(start.position),
             replay_caches=start.replay_caches,
+            baselines=start.baselines,
         )
         episode = Episode(job, context)
         self._active[start.key] = episode, asyncio.create_task(episode.run())

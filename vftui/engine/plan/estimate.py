@@ -3,7 +3,7 @@
 from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint
-from vftui.config.plugins import judge_configs_in
+from vftui.config.plugins import BaselineJudgeConfig, judge_configs_in
 from vftui.core.calls import Usage
 from vftui.engine.plan.plan import EvalPlan
 
@@ -35,10 +35,10 @@ def cost_range(plan: EvalPlan) -> tuple[float, float] | None:
     high = [_cost(agent, context // turns, each, turns)]
     for judge in judge_configs_in(config.taskset):
         endpoint = judge_endpoint(judge, config)
-        low.append(_cost(endpoint, least, SHORT_REPLY, 1))
-        high.append(
-            _cost(endpoint, _JUDGE_PROMPT + most + each, judge.sampling.max_tokens or _LONG_VERDICT, 1)
-        )
+        sides = 2 if isinstance(judge, BaselineJudgeConfig) else 1  # It reads two replies, in both orders.
+        verdict = judge.sampling.max_tokens or _LONG_VERDICT
+        low.append(_cost(endpoint, least, SHORT_REPLY, sides))
+        high.append(_cost(endpoint, _JUDGE_PROMPT + most + sides * each, verdict, sides))
     if None in (*low, *high):
         return None
     rollouts = len(plan.tasks) * config.num_rollouts

@@ -4,17 +4,17 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from contextlib import AsyncExitStack, ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.evals import EvalSpec
 from vftui.config.flags import merge
 from vftui.config.load import load_config, to_table
-from vftui.config.plugins import HarnessConfig, TasksetConfig, judge_configs_in
+from vftui.config.plugins import HarnessConfig, TasksetConfig, baseline_judges_in, judge_configs_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError
 from vftui.core.secrets import register_forwarded
@@ -34,6 +34,9 @@ from vftui.tasks.decorators import marks
 from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt
 from vftui.tasks.taskset import AnyTaskset
 from vftui.tasks.tools.toolset import AnyToolset
+
+if TYPE_CHECKING:
+    from vftui.engine.plan.baselines import Baseline
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +83,8 @@ class EvalPlan:
     shared_tools: list[AnyToolset]
     agents: Mapping[str, AgentPlan]
     play: Callable[..., Awaitable[object]] | None
+    baselines: Mapping[str, "Baseline"] = field(default_factory=dict)
+    """By the name of each judge that compares with another run."""
 
     @property
     def config(self) -> RunConfig:
@@ -126,8 +131,12 @@ def plan_evals(
     specs: Sequence[EvalSpec],
     calls: Calls = "all",
     ids: Sequence[int] = (),
+    reads_baselines: bool = True,
 ) -> list[EvalPlan]:
-    """Plan each eval. Its id is its place from 1, unless `ids` are given. Its tasks last until `stack` closes."""
+    """Plan each eval. Its id is its place from 1, unless `ids` are given. Its tasks last until `stack` closes.
+
+    A worker reads no baselines: it is sent the replies with each job.
+    """
     if specs[1:] and specs[0].config.executor.type == "server":
         raise InputError("a server has one taskset and its own settings, so a run through it has one eval.")
     plans, loaded = list[EvalPlan](), dict[str, EvalPlan]()
@@ -140,7 +149,12 @@ def plan_evals(
                 plans.append(_for_another_model(alike, spec, eval_id))
             else:
                 tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
-                plans.append(plan := plan_eval(spec, tasks, calls, eval_id))
+                plan = plan_eval(spec, tasks, calls, eval_id)
+                if reads_baselines and calls != "none" and baseline_judges_in(spec.config.taskset):
+                    from vftui.engine.plan.baselines import read_baselines  # Slow, and few runs need it.
+
+                    plan = replace(plan, baselines=read_baselines(stack, plan.spec, tasks))
+                plans.append(plan)
                 if plan.taskset._vftui_is_only_data and plan.config.harness.id == "null" and not spec.agents:
                     loaded[apart_from_the_model] = plan
         except InputError as error:

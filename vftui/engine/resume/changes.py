@@ -101,7 +101,12 @@ def identity_of(plan: EvalPlan) -> Json:
     """All that an eval's scores depend on, apart from its tasks: settings, and hashes of code."""
     code = code_of(plan)
     hashes = code.hashes()
+    baselines = {
+        name: [each.tasks, each.rollouts, each.digest(each.tasks, each.rollouts)]
+        for name, each in plan.baselines.items()
+    }
     return ScoreSettings(plan.config).to_json() | {
+        **({"baselines": baselines} if baselines else {}),
         "code": hashes,
         "only_scores": sorted(code.keys_that_only_score() & hashes.keys()),
         "plays": sorted(code.keys_that_play() & hashes.keys()),
@@ -139,6 +144,10 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
         changes.append(
             Change(name, f"{name}: {_shown(was)} → {_shown(now)}", effect, _touches(name, was, now, plan))
         )
+    for name, (tasks, rollouts, digest) in old.get("baselines", {}).items():
+        if name in plan.baselines and plan.baselines[name].digest(tasks, rollouts) != digest:
+            described = f"judge '{name}': its baseline has other replies to these tasks"
+            changes.append(Change(f"{_JUDGES}{name}", described, Effect.RESCORE))
     judges_changed = any(change.effect is Effect.RESCORE for change in changes)
     compare = _changed_code if "plays" in old else _changed_since_the_first_release
     edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}

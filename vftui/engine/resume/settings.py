@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from vftui.config.client import BaseClientConfig
 from vftui.config.load import to_table
-from vftui.config.plugins import JudgeConfig
+from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.text import Json, flatten, from_json, to_json
 from vftui.core.trace import LIMITS
@@ -44,6 +44,13 @@ class ScoreSettings:
             *(["taskset.prices"] if config.taskset.id == "legacy" else []),
             *(f"taskset.{key}" for key in config.taskset._SOURCE_KEYS),
             *(f"{judge}.{key}" for judge in judges for key in BaseClientConfig.model_fields),
+            # A baseline's replies are compared, wherever it now is.
+            *(
+                f"{judge}.{key}"
+                for judge in judges
+                if isinstance(self._fields[judge], BaselineJudgeConfig)
+                for key in ("baseline", "allow_missing")
+            ),
         ]
 
     def to_json(self) -> Json:

@@ -75,8 +75,14 @@ class AgentRun:
 
     async def run(self, resources: AsyncExitStack) -> None:
         """What it puts on `resources`, such as its runtime, is freed once the episode has ended."""
+        job = self.job
+        baselines = (
+            job.baselines if self.task is job.task else {}
+        )  # An episode may set an agent another task.
         try:
-            with judging(JudgeContext(self._context.clients, self.job.plan.config, [self.caller])):
+            with judging(
+                JudgeContext(self._context.clients, job.plan.config, [self.caller], baselines=baselines)
+            ):
                 await self._pass_through_phases(resources)
         except (Exception, SystemExit) as error:
             self.failure = self.failure or error

@@ -1,12 +1,12 @@
 """Connects a judge to the rollout that it is called for, which pays for the call and keeps its record."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from vftui.clients.client import CallResult, ModelClient, replayed
 from vftui.clients.context import CallContext
@@ -54,6 +54,14 @@ class MarkingContext(CallContext):
         raise NotStored(f"judge '{name}' was asked a question that has no stored verdict")
 
 
+class BaselineReply(NamedTuple):
+    """Another run's reply to the same task."""
+
+    rollout: str
+    """Its id in that run."""
+    text: str
+
+
 @dataclass(frozen=True)
 class JudgeContext:
     """What a judge needs of the rollout that calls it: the run's clients, and where to record the call."""
@@ -63,6 +71,8 @@ class JudgeContext:
     callers: list[CallContext]
     """One rollout's, or a whole group's."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    baselines: Mapping[str, BaselineReply] = field(default_factory=dict)
+    """By the name of each judge that compares with one."""
 
     async def client(self, judge: JudgeConfig) -> ModelClient:
         return await self.clients.client(judge_endpoint(judge, self.config))

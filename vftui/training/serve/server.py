@@ -8,6 +8,7 @@ from typing import Literal
 
 from vftui.compat.traces import remainder_of, to_episode, to_trace
 from vftui.config.evals import EvalSpec
+from vftui.config.plugins import baseline_judges_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, describe
 from vftui.core.secrets import redact
@@ -209,6 +210,8 @@ class ServedRun(NewRun):
             raise InputError(
                 "a server runs its rollouts itself. Remove [executor], or pass --executor.type local."
             )
+        if baseline_judges_in(config.taskset):
+            raise InputError("a judge with a baseline cannot run on a server. Remove it from the config.")
         check_output_folder(config.output_dir)
         self.socket = stack.enter_context(open_socket(zmq.ROUTER, self.address, _LAST_REPLIES_MS))
         self.address = _bind(self.socket, self.address)
