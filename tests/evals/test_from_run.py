@@ -43,6 +43,13 @@ def test_the_failed_tasks_run_with_another_model_and_prompt_and_compare_pairs_th
     run = start(project, *FAILED, "-m=strong", "--taskset.prompt-field=None", reworded)
     assert (refs(run), run.json["reward"]["mean"]) == ([0, 3, 6, 9], 1)
     assert "chosen from first by 'is:failed', so the mean is not that of the whole taskset" in run.notices[-1]
+    assert run.json["selection"] == {
+        "run": str(project.path / "first"),
+        "where": "is:failed",
+        "tasks": 4,
+        "missing": 0,
+    }
+    assert "only tasks of first that match 'is:failed', so not the whole taskset" in vftui("report", "out")
     compared = json.loads(vftui("compare", "first", "out", "--json"))
     assert (compared["counts"]["won"], compared["counts"]["only_b"]) == (4, 0)
 

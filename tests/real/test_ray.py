@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -149,6 +150,25 @@ def test_two_nodes_give_the_local_results_also_when_one_is_killed(project, endpo
     ]
     assert len(files) > 10
     assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+
+
+def test_workers_need_neither_a_baseline_nor_the_run_that_tasks_came_from(project, endpoint, cluster):
+    gone = project.path / "old"
+
+    def script(call):
+        if call.model == "judge":
+            return "Verdict: A" if "<response_a>\nnew" in call.prompt else "Verdict: B"
+        if call.model == "new":
+            shutil.rmtree(gone, ignore_errors=True)
+        return call.model
+
+    endpoint.script = script
+    project.config(endpoint, taskset=write_sums(project, "sums", 6), max_concurrent=2)
+    project.run("-m", "old", out="old")
+    judges = json.dumps([{"id": "pairwise", "baseline": "old", "model": "judge", "price": PRICE}])
+    flags = ["--from", "old", "--where", "kind:odd", "--taskset.task.judges", judges, *cluster.flags]
+    [rate] = project.run("-m", "new", *flags).json["win_rates"]
+    assert (rate["wins"], rate["mean"], gone.exists()) == (3, 1, False)
 
 
 def test_control_budget_and_resume_work_on_a_local_ray(project, endpoint, configured):

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from vftui.analysis.causes import Cause
 from vftui.analysis.listing import ListedRun
+from vftui.analysis.other_runs import selection_text, win_rate_fields
 from vftui.analysis.summary import Counts, Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
@@ -174,9 +175,16 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
     as_zero, unanswered, truncated = errors_as_zero(summary), summary.no_answer_share, summary.truncated_share
     return [
         ("filter", summary.where or ""),
+        ("selection", selection_text(run)),
         ("reward", _reward(summary)),
         ("", as_zero and f"{as_zero}  with errors as zero"),
         ("", _why_all_wrong(summary)),
+        *win_rate_fields(summary.win_rates),
+        *(
+            field
+            for each in summary.evals
+            for field in win_rate_fields(each.win_rates, each.run.evals[0].name)
+        ),
         ("F-score", "" if summary.f_score is None else score(summary.f_score)),
         ("no answer", f"{percent(unanswered)} {_UNANSWERED}" if unanswered else ""),
         ("marking", _marking(summary)),

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from vftui.analysis.causes import Cause
+from vftui.analysis.other_runs import WinRate, selection_of
 from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, Billed
 from vftui.core.errors import Exit
@@ -105,6 +106,7 @@ class Summary(Billed):
     """What unfinished rollouts are waiting for, the commonest first."""
     pending: int
     done_by_this_engine: int
+    win_rates: tuple[WinRate, ...] = ()
     where: str | None = None
     """The filter that chose the rollouts."""
     causes: list[Cause] | None = field(default=None, compare=False)
@@ -254,6 +256,7 @@ class Summary(Billed):
             "taskset": _common(each.taskset for each in evals),
             "protocol": self.protocol,
             "match": self.match,
+            "selection": selection_of(self.run),
             **self.results_json(),
             "causes": self.causes and [each.to_json() for each in self.causes],
         }
@@ -287,6 +290,7 @@ class Summary(Billed):
             "pass_tasks": {str(k): tasks for k, tasks in self.pass_tasks.items()},
             "no_answer": self.no_answer_share,
             "f_score": self.f_score,
+            "win_rates": [rate.to_json() for rate in self.win_rates],
             "truncated": self.truncated_share,
             "stop_conditions": self.stop_conditions,
             "errors": [asdict(kind) for kind in self.errors],

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from vftui.analysis import statistics
+from vftui.analysis.other_runs import WinTotals
 from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import Counts, ErrorKind, Histogram, Summary
 from vftui.core.calls import NO_SPEND, Spend
@@ -73,6 +74,7 @@ class Totals:
         self._tasks: Counter[TaskScores] = Counter()
         self._spends: dict[str, Spend] = {}
         self._scored_spend = NO_SPEND
+        self._wins = WinTotals(run)
 
     def of_eval(self, eval_id: int) -> "Totals":
         if len(self._run.evals) == 1:
@@ -149,6 +151,7 @@ class Totals:
             # Over every rewarded rollout, so that the parts add up to the mean.
             rewards={name: mean_of(own.items(), rewarded) for name, own in sorted(rewards.items()) if own},
             metrics={name: mean_of(own.items(), own.total()) for name, own in sorted(metrics.items()) if own},
+            win_rates=tuple(self._wins.rates(metrics, tasks.total())),
             pass_at_k=pass_at_k,
             pass_tasks={k: sum(n for task, n in tasks.items() if task.rollouts >= k) for k in pass_at_k},
             pass_all_k=_pass_rates(tasks, statistics.pass_all_k),
@@ -175,6 +178,7 @@ class Totals:
                     for name, value in scores.items():
                         _count(by_name[name], value, count)
                 if are_rewards:
+                    self._wins.add(rollouts, count)
                     rewards = [math.fsum(scores.values()) for scores in rollouts]
                     passes = sum([reward >= self._pass_from for reward in rewards])
                     _count(self._tasks, TaskScores(len(rewards), statistics.average(rewards), passes), count)
