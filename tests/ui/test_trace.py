@@ -146,7 +146,7 @@ async def test_a_live_trace_is_followed_unless_the_reader_scrolls_up(new_run):
         await press(pilot, "G")
         rollout.score(0, expected="320", given=None)
         await grow("fourth")
-        assert re.search(r"reward 0\.00 +expected 320 +given \(nothing\)", lines(pilot)[1])
+        assert re.search(r"reward 0\.00 +cause wrong +expected 320 +given \(nothing\)", lines(pilot)[1])
         assert re.search(r"fourth.*not a pass.*correct +0\.00", text(pilot), re.DOTALL)
 
 

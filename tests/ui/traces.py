@@ -11,7 +11,8 @@ from vftui.core.messages import AssistantMessage, SystemMessage, Tool, ToolCall,
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase, Span
 from vftui.core.trace import LogEntry
-from vftui.store import lifecycle
+from vftui.store import annotations, lifecycle
+from vftui.store.reader import RunReader
 from vftui.ui.app import VftuiApp
 from vftui.ui.compare.screen import CompareScreen
 from vftui.ui.trace.screen import TraceScreen
@@ -99,6 +100,16 @@ def agent_run(run):
     run.rollout(2, at=2).fail(Phase.SETUP, "git clone exited with 128")
     run.rollout(3, at=3).answer("480").score(0, expected="320", given="480")
     return run.end()
+
+
+def said_of(run, rollout_id, kind, name, value, text=None, node=None):
+    with RunReader(run.folder) as reader:
+        about = {"rollout_id": rollout_id, "attempt": reader.rollout(rollout_id).attempt, "node": node}
+    author = "my-scanner" if kind == "scan" else "ada"
+    said = annotations.Annotation(
+        **about, kind=kind, name=name, value=value, text=text, author=author, created=START
+    )
+    annotations.add(run.folder, [said])
 
 
 def two_runs(new_run):

@@ -24,7 +24,7 @@ from vftui.core.secrets import redact
 from vftui.core.text import clean, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.store.rows import RunInfo
+from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.dashboard.screen import Dashboard
 from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen, actions_of
@@ -33,6 +33,8 @@ from vftui.ui.ranking.screen import RankingScreen
 from vftui.ui.run_list.screen import RunsScreen
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
 from vftui.ui.theme_files import chosen_theme, remember_theme
+from vftui.ui.trace.annotating import finish_writing
+from vftui.ui.trace.review import Review, ReviewScreen
 from vftui.ui.watched_run import WatchedRun
 
 
@@ -99,7 +101,10 @@ _SIGNALS = {signal.SIGHUP: Leaving.DETACH, signal.SIGINT: Leaving.STOP, signal.S
 
 
 class VftuiApp(App[Leaving]):
-    """The app. It opens on the run in `folder` or, with None, on the list of runs."""
+    """The app. It opens on the run in `folder` or, with None, on the list of runs.
+
+    `first` is a rollout whose trace opens over the run's dashboard, or a review, which is then the only screen.
+    """
 
     TITLE = "vftui"
     CSS_PATH = ["app.tcss", "shell.tcss"]
@@ -114,7 +119,12 @@ class VftuiApp(App[Leaving]):
         Binding("ctrl+c,ctrl+q", "quit", "quit", show=False, priority=True, system=True, id="app.interrupt"),
     ]
 
-    def __init__(self, folder: RunFolder | None, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        folder: RunFolder | None,
+        clock: Callable[[], float] = time.time,
+        first: RolloutRow | Review | None = None,
+    ) -> None:
         super().__init__(driver_class=HangupDriver)
         self.folder = folder
         """The folder of the run that is open, which is what quitting stops and sums up."""
@@ -125,7 +135,7 @@ class VftuiApp(App[Leaving]):
         """The runs that were opened, started or resumed from the list."""
         self.crash: BaseException | None = None
         self.animation_level = "none"
-        self._clock = clock
+        self._clock, self._first = clock, first
         self._opened_on: Screen[None] | None = None
         """The screen that a run was opened on from the list, or from a ranking of several runs."""
         textuals_own = set(self.available_themes)
@@ -138,11 +148,18 @@ class VftuiApp(App[Leaving]):
             self.unregister_theme(name)
 
     def get_default_screen(self) -> Screen[Any]:
+        if self.watched and isinstance(self._first, Review):
+            return ReviewScreen(self.watched, self._first, is_alone=True)
         return _first_screen(self.watched) if self.watched else RunsScreen(self._clock)
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
         for problem in self._theme_problems[:3]:
             self.notify(problem, title="A theme was skipped", severity="warning", timeout=12)
+        if self.watched and isinstance(row := self._first, RolloutRow):
+            if not isinstance(self.screen, Dashboard):
+                await self.push_screen(Dashboard(self.watched.only(row.eval_id), "ranking"))
+            assert isinstance(self.screen, Dashboard)
+            self.screen._open_trace(row.id)
 
     def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
         if self.watched is None:
@@ -215,6 +232,9 @@ class VftuiApp(App[Leaving]):
             self.notify("The theme holds until you quit: the choice could not be saved.", severity="warning")
 
     async def action_quit(self) -> None:
+        if isinstance(self._first, Review):
+            self.leave(Leaving.DETACH)
+            return
         if not self.watched or self.watched.is_over or isinstance(self.screen, QuitDialog):
             self.leave(Leaving.STOP)
             return
@@ -248,11 +268,11 @@ def _first_screen(watched: WatchedRun, back_to: str = "") -> Screen[None]:
     return Dashboard(watched, back_to)
 
 
-def watch(folder: RunFolder) -> Leaving:
+def watch(folder: RunFolder, first: RolloutRow | Review | None = None) -> Leaving:
     """Show a run until the user leaves. Raises StoreError for one that will not open, and any crash of the app."""
     with RunReader(folder) as reader:
         reader.info()
-    return run_app(VftuiApp(folder))
+    return run_app(VftuiApp(folder, first=first))
 
 
 def run_app(app: VftuiApp) -> Leaving:
@@ -265,6 +285,7 @@ def run_app(app: VftuiApp) -> Leaving:
             signal.signal(number, handler)
     if app.crash:
         raise app.crash
+    finish_writing()
     return leaving or Leaving.DETACH
 
 

@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from vftui.core.text import clean
 from vftui.core.timing import Phase
+from vftui.ui import markdown
 
 _CHUNK = 8192
 
@@ -70,6 +71,8 @@ class Block:
     """Drawn after the last line."""
     syntax: str = ""
     """The language to highlight `text` as."""
+    is_markdown: bool = False
+    """Whether the screen renders `text`. Such a block has no label and no note."""
 
 
 class Line(NamedTuple):
@@ -79,6 +82,10 @@ class Line(NamedTuple):
     end: int
     """The block's own text is `text[start:end]`."""
     full: bool = False
+    source: markdown.Rendered | None = None
+    """The line of Markdown that it is a part of."""
+    shift: int = 0
+    """What to add to a column of `source` to get one of `text`."""
 
 
 class Match(NamedTuple):
@@ -109,6 +116,8 @@ class Document:
         """The first line of each block that wrapping has reached."""
         self.matches: list[Match] = []
         self.width = 0
+        self.is_raw = False
+        """Whether Markdown shows as it was written. A change takes effect at the next `resize`."""
         self._pending: Iterator[Line] | None = None
         self._pattern: re.Pattern[str] | None = None
         self._searched = 0
@@ -160,7 +169,9 @@ class Document:
         elif batch := list(islice(self._pending, _WRAP_BATCH)):
             self.lines += batch
         elif len(self.starts) < len(self.blocks):
-            self._pending = _lines_of(self.blocks[len(self.starts)], self.width)
+            block = self.blocks[len(self.starts)]
+            renders = block.is_markdown and not self.is_raw and len(block.text) <= markdown.MOST_CHARS
+            self._pending = (_rendered_lines if renders else _lines_of)(block, self.width)
             self.starts.append(len(self.lines))
         else:
             self._pending = None
@@ -190,6 +201,22 @@ class Document:
             self.matches.append(Match(first + start, column, first + last, end))
 
 
+def _is_full(text: str, room: int) -> bool:
+    return cell_len(text) >= room - (not text.isascii())
+
+
+def _rendered_lines(block: Block, width: int) -> Iterator[Line]:
+    width -= cell_len(block.margin)
+    for source in markdown.render(block.text, width):
+        at = source.hang if source.hang <= width // 2 else 0
+        lead, room = source.text[:at], max(2, width - len(source.margin) - at)
+        for text in _broken(source.text[at:], room):
+            end, shift = at + len(text), len(lead) - at
+            is_cut = end < len(source.text) and _is_full(text, room)
+            yield Line(lead + text, 0, len(lead + text), is_cut, source, shift)
+            lead, at = " " * len(lead), end + source.text.startswith(" ", end)
+
+
 def _lines_of(block: Block, width: int) -> Iterator[Line]:
     lead, note = clean(block.label).replace("\n", " "), block.note
     width -= cell_len(block.margin)
@@ -201,7 +228,7 @@ def _lines_of(block: Block, width: int) -> Iterator[Line]:
     texts = wrapped(block.text, room)
     last = next(texts)
     for text in texts:
-        yield Line(lead + last, len(lead), len(lead + last), cell_len(last) >= room - (not last.isascii()))
+        yield Line(lead + last, len(lead), len(lead + last), _is_full(last, room))
         lead, last = indent, text
     spare = room - cell_len(last) - 2
     notes = wrapped(note, spare if spare >= min(12, cell_len(note)) else room)

@@ -1,27 +1,59 @@
-"""The commands that watch, steer and clean up after a run: `browse`, `ctl` and `clean`."""
+"""The commands that watch, read, steer and clean up after a run: `browse`, `show`, `ctl` and `clean`."""
 
 import shlex
 from typing import Annotated, Any
 
-from vftui.cli.options import RunName, positional
+from vftui.cli.options import AsJson, RunName, positional
 
 _NEEDS = {"pause": None, "continue": None, "stop": None, "concurrency": "N", "cancel": "ID", "retry": "ID"}
 _USAGE = " | ".join(f"{command} {value}" if value else command for command, value in _NEEDS.items())
 
 
-def browse(run: RunName = "last") -> None:
+def browse(run: RunName = "last", rollout: Annotated[str | None, positional("ID")] = None) -> None:
     """Open a run in the app, live or finished.
 
     RUN is a folder, the start or end of an id, or 'last', the default.
+    With an ID, such as 17-0, it opens at that rollout's trace.
     """
     from vftui.cli.launch import require_terminal
     from vftui.store.lookup import find_run
+    from vftui.store.reader import RunReader
 
-    folder = find_run(run)
-    require_terminal("`vftui report` and `vftui export` need none.")
+    folder, row = find_run(run), None
+    if rollout is not None:
+        with RunReader(folder) as reader:
+            row = reader.rollout_named(rollout)
+    require_terminal("`vftui show` needs none." if row else "`vftui report` and `vftui export` need none.")
     from vftui.cli.launch.tui import open_app
 
-    open_app(folder)
+    open_app(folder, row)
+
+
+def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJson = False) -> None:
+    """Print a rollout's trace, with its scores, label, notes and scans.
+
+    RUN is a folder, the start or end of an id, or 'last'.
+    An ID is the task and the rollout, such as 17-0. --json gives its record in an export.
+    """
+    from vftui.cli.output import print_json
+    from vftui.core.errors import InputError
+    from vftui.core.secrets import redact
+    from vftui.store.lookup import find_run
+    from vftui.store.reader import RunReader
+
+    with RunReader(find_run(run)) as reader:
+        row = reader.rollout_named(rollout)
+        if as_json:
+            from vftui.analysis.export.records import rollout_records
+
+            if (record := next(rollout_records(reader, bytes(row.id) + b"\1"), None)) is None:
+                raise InputError(f"rollout {row.name} is not counted, so it has no record. Leave out --json.")
+            print_json(record)
+        else:
+            from vftui.ui.trace.printed import printed
+            from vftui.ui.trace.sections import read
+
+            print(redact(printed(read(reader, row.id, None))))
 
 
 def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:

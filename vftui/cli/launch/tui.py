@@ -16,7 +16,7 @@ from vftui.store.catalog import shown_path
 from vftui.store.connection import fold_log
 from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
-from vftui.store.rows import RunInfo
+from vftui.store.rows import RolloutRow, RunInfo
 
 
 def run_with_app(spec: EngineSpec) -> int:
@@ -31,15 +31,15 @@ def run_with_app(spec: EngineSpec) -> int:
         return open_app(folder)
 
 
-def open_app(folder: RunFolder) -> int:
-    """Show a run, stop it if the user says so on leaving, and print where it stands."""
+def open_app(folder: RunFolder, rollout: RolloutRow | None = None) -> int:
+    """Show a run or one of its traces, stop the run if the user says so, and print where it stands."""
     from vftui.ui.app import Leaving, watch
 
     with folder.followed():
         try:
             with RunReader(folder) as reader:
                 opened = reader.info()  # A run that cannot be read is an error on the terminal, not a screen.
-            leaving = watch(folder)
+            leaving = watch(folder, rollout)
         except RunIsGone as gone:
             return _report(gone)
         except Exception:
@@ -47,6 +47,20 @@ def open_app(folder: RunFolder) -> int:
                 say(f"The app failed, but the run goes on: vftui browse {shlex.quote(shown_path(folder))}")
             raise
         return on_exit(folder, opened, stop=leaving is Leaving.STOP)
+
+
+def review(folder: RunFolder, size: int | None = None, seed: int | None = None) -> int:
+    """Show a random sample with its scores hidden, and then say how to go on. A live run is left alone."""
+    from vftui.ui.app import watch
+    from vftui.ui.trace.review import Review
+
+    dealt = Review(folder, size, seed)
+    with folder.followed():
+        watch(folder, dealt)
+    done, count = len(dealt.done), len(dealt.ids)
+    step = "See how the scores agree: vftui agree" if done == count else "Go on with: vftui review"
+    say(f"{done:,} of {count:,} are labelled. {step} {dealt.address}")
+    return Exit.OK
 
 
 def on_exit(folder: RunFolder, opened: RunInfo, stop: bool) -> int:

@@ -21,7 +21,8 @@ from vftui.ui.compare.compare_lines import OUTCOME_WORDS
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.base_screen import TraceViewScreen
-from vftui.ui.trace.sections import TraceView, heading, read
+from vftui.ui.trace.sections import TraceView, read
+from vftui.ui.trace.title import heading
 from vftui.ui.watched_run import RunSource
 from vftui.ui.widgets.lines import Lines, TitleBar
 
@@ -73,7 +74,7 @@ class SideBySide(TraceViewScreen):
             elif (wanted := (side.rollout_ids[self._rollouts[at]], attempt)) != self._read_for[at]:
                 self._views[at], self._read_for[at] = None, wanted
                 try:
-                    self._views[at] = await asyncio.to_thread(read, self._sources[at], *wanted)
+                    self._views[at] = await asyncio.to_thread(self._read, at, *wanted)
                 except StoreError as error:
                     pane.say(str(error), "error")
             if view := self._views[at]:
@@ -108,6 +109,9 @@ class SideBySide(TraceViewScreen):
         if side := self._sides[at]:
             self._rollouts[at], self._attempts[at] = (self._rollouts[at] + 1) % len(side.rollout_ids), None
             self.reload()
+
+    def _read(self, at: int, rollout_id: int, attempt: int | None) -> TraceView:
+        return read(self._sources[at].reader(), rollout_id, attempt)
 
     def _choose(self, index: int) -> None:
         """Go to a task, and to the two rollouts that show its difference best."""

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from textual.binding import Binding
+from textual.dom import DOMNode
 from textual.screen import Screen
 
 from vftui.control.launch import EngineSpec
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 _CONCURRENCIES = {base << shift for base in (1, 3) for shift in range(13)}
 
 
-class SteeringScreen(Screen[None], WorkerMixin):
-    """Base of the dashboard and the ranking, with the actions that send commands to the engine or restart it."""
+class Steering(DOMNode):
+    """A screen's actions that send commands to the engine or restart it."""
 
     BINDINGS = [
         Binding("p", "pause", "pause", tooltip="Pause the run, or continue it", id="run.pause"),
@@ -35,11 +37,11 @@ class SteeringScreen(Screen[None], WorkerMixin):
         Binding("R", "resume", "resume", tooltip="Run what is unfinished or errored", id="run.resume"),
     ]
 
-    def __init__(self, watched: WatchedRun, back_to: str = "") -> None:
-        """`back_to` names the screen that Escape leads to, if there is one."""
-        super().__init__()
-        self.watched, self.back_to = watched, back_to
-        self._sending = asyncio.Lock()
+    watched: WatchedRun
+
+    @cached_property
+    def _sending(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     def say(self, answer: str) -> None:
         raise NotImplementedError
@@ -96,7 +98,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
                 try:
                     self.say(await self.watched.send(*command(self.watched.run)))
                 except InputError as error:
-                    self.notify(str(error), severity="error")
+                    self.app.notify(str(error), severity="error")
                 await self.watched.catch_up()
 
         self.run_worker(send())
@@ -107,7 +109,7 @@ class SteeringScreen(Screen[None], WorkerMixin):
         self.app.push_screen(StartingScreen(spec), lambda _: self.watched.wake())
 
 
-class RolloutSteeringScreen(SteeringScreen):
+class RolloutSteering(Steering):
     """Adds the actions on the selected rollout."""
 
     BINDINGS = [
@@ -155,6 +157,19 @@ class RolloutSteeringScreen(SteeringScreen):
                 self._send(lambda _: ("retry", row.name))
 
         self._ask(f"Sample rollout {one_line(row.name)} afresh?", detail, ("retry", "leave it"), retry)
+
+
+class SteeringScreen(Screen[None], Steering, WorkerMixin):
+    """Base of the dashboard and the ranking."""
+
+    def __init__(self, watched: WatchedRun, back_to: str = "") -> None:
+        """`back_to` names the screen that Escape leads to, if there is one."""
+        super().__init__()
+        self.watched, self.back_to = watched, back_to
+
+
+class RolloutSteeringScreen(SteeringScreen, RolloutSteering):
+    """One whose cursor is on a rollout."""
 
 
 def next_concurrency(run: RunInfo, step: int) -> int:

@@ -24,6 +24,7 @@ from vftui.core.text import one_line
 from vftui.ui.document import MOST_MATCHES, Block, plain
 from vftui.ui.strips import NOTHING, span
 from vftui.ui.theme import Palette
+from vftui.ui.trace.opening import Opening
 from vftui.ui.trace.pane import TracePane
 from vftui.ui.trace.tabs import Tab, count_in
 from vftui.ui.widgets.bars import BindingsBar, FilterBar, slash_key
@@ -92,22 +93,23 @@ class TraceViewScreen(Screen[int], WorkerMixin):
     BINDINGS = [
         Binding("tab", "switch_tab(1)", "Next tab", show=False, id="traces.next_tab"),
         Binding("shift+tab", "switch_tab(-1)", "Previous tab", show=False, id="traces.previous_tab"),
-        *(
-            Binding(str(at + 1), f"tab({at})", f"{tab} tab", show=False, id=f"traces.tab_{tab.lower()}")
-            for at, tab in enumerate(_TABS)
-        ),
         Binding("enter", "open", "Read, fold or open the selected line", show=False, id="traces.open"),
         Binding("o", "outline", "outline", tooltip="Switch between outline and text", id="traces.outline"),
         Binding("J", "step(1)", "Next message or section", show=False, id="traces.next_section"),
         Binding("K", "step(-1)", "Previous message or section", show=False, id="traces.previous_section"),
         Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="traces.fold"),
         Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="traces.fold_all"),
+        Binding("m", "raw", "raw", tooltip="Switch between Markdown and raw text", id="traces.raw"),
         slash_key("search", "Search this tab", "traces.search"),
         Binding("n", "move(1)", "Next match", show=False, id="traces.next_match"),
         Binding("N", "move(-1)", "Previous match", show=False, id="traces.previous_match"),
         Binding("y", "copy", "Copy the selected message or section", show=False, id="traces.copy"),
         Binding("Y", "copy_all", "Copy the whole tab", show=False, id="traces.copy_all"),
         Binding("v", "pager", "Open the whole tab in $PAGER", show=False, id="traces.pager"),
+        *(
+            Binding(str(at + 1), f"tab({at})", f"{tab} tab", show=False, id=f"traces.tab_{tab.lower()}")
+            for at, tab in enumerate(_TABS)
+        ),
     ]
 
     def __init__(self, panes: int) -> None:
@@ -161,7 +163,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
             self.action_tab(at)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        for pane in self.panes:
+        for pane in self.panes if event.input is self._query else ():
             pane.search(event.value)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -191,6 +193,9 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         if section.opens is not None:
             self.open_attempt(section.opens)
             self.action_tab(0)
+        elif section.cites:
+            self.pane.open_at(Opening(section.cites))
+            self.action_tab(0)
         elif section.folds:
             self.pane.toggle_fold()
         else:
@@ -207,6 +212,12 @@ class TraceViewScreen(Screen[int], WorkerMixin):
 
     def action_fold_all(self) -> None:
         self.pane.toggle_all_folds()
+
+    def action_raw(self) -> None:
+        is_raw = not self.pane.text.document.is_raw
+        for pane in self.panes:
+            pane.text.set_raw(is_raw)
+        self.refresh_bindings()
 
     def action_search(self) -> None:
         self._search.open()

@@ -21,8 +21,8 @@ _DIFFED_LINES = range(6, 500)
 _MOST_LINE_CHARS = 160
 
 
-def node_body(node: MessageNode) -> list[Block]:
-    blocks = list(body(node.message))
+def node_body(node: MessageNode, is_raw: bool = False) -> list[Block]:
+    blocks = list(body(node.message, is_raw))
     if node.change == "diverged":
         blocks += [BLANK, Block(_DIVERGED, "warning", INDENT)]
     if node.original is None:
@@ -36,13 +36,15 @@ def node_body(node: MessageNode) -> list[Block]:
     return [*blocks, BLANK, Block(f"≠ {title}", "warning", INDENT), *quoted(original)]
 
 
-def body(message: Message) -> Iterator[Block]:
+def body(message: Message, is_raw: bool = False) -> Iterator[Block]:
+    is_markdown = isinstance(message, AssistantMessage) and not is_raw
     text, images, tool_calls = text_of(message.content), images_of(message.content), calls_of(message)
     if isinstance(message, AssistantMessage) and message.reasoning_content:
         yield Block("reasoning", "muted", "  ┆ ")
-        yield Block(message.reasoning_content.strip("\n"), "aside", "  ┆ ")
+        yield Block(message.reasoning_content.strip("\n"), "aside", "  ┆ ", is_markdown=is_markdown)
     if text.strip():
-        yield Block(text.strip("\n"), margin=QUOTE if isinstance(message, ToolMessage) else INDENT)
+        margin = QUOTE if isinstance(message, ToolMessage) else INDENT
+        yield Block(text.strip("\n"), margin=margin, is_markdown=is_markdown)
     elif not (images or tool_calls):
         yield Block("(empty)", "aside", INDENT)
     for url in images:

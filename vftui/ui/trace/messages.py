@@ -1,18 +1,18 @@
 """The Messages tab."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from vftui.core import formatting
 from vftui.core.graph import MessageNode
-from vftui.core.messages import ToolMessage, calls_of
+from vftui.core.messages import ToolMessage, calls_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import scores
+from vftui.ui.trace import remarks, scores
 from vftui.ui.trace.bodies import node_body, summary_line
-from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, shown
+from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, node_key, shown
 
 _ROLE_STYLES: dict[str, StyleName] = {
     "assistant": "heading",
@@ -21,6 +21,7 @@ _ROLE_STYLES: dict[str, StyleName] = {
     "tool": "muted",
 }
 _ROLE_WIDTH = len("assistant ")
+_SHOWN_RAW = "raw, since no answer was found"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +70,19 @@ def walk(nodes: list[MessageNode]) -> Iterator[BranchStart | PlacedNode]:
 
 
 def sections(view: TraceView) -> Iterator[Section]:
-    if not view.attempt.trace.nodes:
+    traces = view.attempt.traces
+    if not any(each.trace.nodes for each in traces):
         prompt = shown(view.attempt.task.data.get("prompt"), "(no prompt)")
         heading = Block("task", "strong", note="no message has been sent")
         yield Section("task", heading, [Block(prompt, margin=INDENT)], _line("task", "strong", prompt))
-    yield from _conversation(view)
+    for number, each in enumerate(traces):
+        if not traces[1:]:
+            yield from _conversation(view, number)
+            continue
+        name = f"agent {one_line(each.agent, 60)}"
+        heading = Block(name, Phase.FINALIZE, note=f"trace {number + 1} of {len(traces)}")
+        yield Section(f"trace {number}", heading, line=[(name, Phase.FINALIZE)], folds=True)
+        yield from (replace(section, depth=section.depth + 1) for section in _conversation(view, number))
     if ending := scores.outcome(view):
         yield ending
 
@@ -84,22 +93,38 @@ def streaming(text: str) -> Section:
     return Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)
 
 
-def _conversation(view: TraceView) -> Iterator[Section]:
-    nodes = view.attempt.trace.nodes
-    calls = {call.node: call for call in view.attempt.trace.calls}
+def last_reply(view: TraceView) -> str | None:
+    """Return the key of the reply that was scored: the main agent's last, in the last trace that counts."""
+    replies = [
+        (stored.trainable, node.label is None, number, index)
+        for number, stored in enumerate(view.attempt.traces)
+        for index, node in enumerate(stored.trace.nodes)
+        if node.sampled
+    ]
+    return node_key(*max(replies)[2:]) if replies else None
+
+
+def _conversation(view: TraceView, number: int) -> Iterator[Section]:
+    trace = view.attempt.traces[number].trace
+    nodes, calls = trace.nodes, {call.node: call for call in trace.calls}
+    # The stars of `**Answer:** B` may be the very reason.
+    unread = last_reply(view) if view.cause == "no_answer" else None
     turns = list(accumulate(int(node.sampled) for node in nodes))
     tool_names: dict[str, str] = {}
     branch = 1
     for step in walk(nodes):
         if isinstance(step, BranchStart):
             branch = step.number
-            yield _branch_section(step, nodes, turns)
+            yield _branch_section(step, number, nodes, turns)
             continue
         node, message = nodes[step.node], nodes[step.node].message
         tool_names.update((call.id, call.name) for call in calls_of(message))
         facts = [f"turn {turns[step.node]}", *call_facts(calls.get(step.node))] if node.sampled else []
         if isinstance(message, ToolMessage):
             facts.append(message.name or tool_names.get(message.tool_call_id, ""))
+        key = node_key(number, step.node)
+        if is_raw := key == unread and any(mark in text_of(message.content) for mark in "*`"):
+            facts.append(_SHOWN_RAW)
         style_name = _ROLE_STYLES[message.role]
         heading = Block(
             message.role, "strong" if style_name == "muted" else style_name, note=dotted(*facts, node.label)
@@ -110,11 +135,13 @@ def _conversation(view: TraceView) -> Iterator[Section]:
         if node.change:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
-        branch = step.branch
-        yield Section(f"node {step.node}", heading, node_body(node), line, step.depth, lead=lead)
+        if cited := [remarks.citation(each) for each in view.remarks if remarks.cited_by(each) == key]:
+            line.insert(1, (remarks.CITED, "warning"))
+        branch, lead = step.branch, lead + cited
+        yield Section(key, heading, node_body(node, is_raw), line, step.depth, lead=lead)
 
 
-def _branch_section(start: BranchStart, nodes: list[MessageNode], turns: list[int]) -> Section:
+def _branch_section(start: BranchStart, trace: int, nodes: list[MessageNode], turns: list[int]) -> Section:
     first, name = nodes[start.first], f"branch {start.number}"
     facts = dotted(first.label, formatting.count_of(start.turns, "turn"))
     if first.parent is None:
@@ -123,7 +150,7 @@ def _branch_section(start: BranchStart, nodes: list[MessageNode], turns: list[in
         origin = f"leaves after turn {turns[first.parent]}" if turns[first.parent] else "leaves at the prompt"
     heading = Block(name, Phase.FINALIZE, note=dotted(facts, origin))
     line: list[tuple[str, StyleName]] = [(name, Phase.FINALIZE), (f" · {facts}", "muted")]
-    return Section(f"branch {start.first}", heading, [], line, start.depth, folds=True)
+    return Section(f"branch {trace}.{start.first}", heading, [], line, start.depth, folds=True)
 
 
 def _line(

@@ -14,13 +14,16 @@ from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import span
 from vftui.ui.theme import Palette
 from vftui.ui.trace import messages
-from vftui.ui.trace.sections import BLANK, Section, TraceView, notice
+from vftui.ui.trace.opening import Opening
+from vftui.ui.trace.sections import BLANK, Section, TraceView, blocks_of, dotted, notice
 from vftui.ui.trace.tabs import Tab, sections_of
 from vftui.ui.widgets.cursor_view import CursorList
-from vftui.ui.widgets.text_view import TextView
+from vftui.ui.widgets.text_view import Place, TextView
 
 _BOTH_FROM_WIDTH = 100
 _DEEPEST_INDENT = 6
+# The end of a message stands this far down, which leaves room for the reward below it.
+_END_DOWN = 0.55
 
 
 class TracePane(Horizontal):
@@ -55,6 +58,7 @@ class TracePane(Horizontal):
         self._match: int | None = None
         self._built_for: object = None
         self._on_outline = False
+        self._opening: Opening | None = None
 
     @property
     def selected(self) -> Section | None:
@@ -84,7 +88,7 @@ class TracePane(Horizontal):
         width = self.size.width - 3
         wanted = (view, tab, (width, now if view.is_live else 0) if tab is Tab.TIMELINE else None)
         stream = stream if tab is Tab.MESSAGES else ""
-        if wanted == self._built_for and stream == self._stream:
+        if wanted == self._built_for and stream == self._stream and not self._opening:
             return
         if wanted != self._built_for:
             self._all = await asyncio.to_thread(sections_of, tab, view, width, now)
@@ -106,6 +110,13 @@ class TracePane(Horizontal):
             if view.is_live and tab is Tab.MESSAGES and not self._places.get(tab):
                 self.text.action_bottom()
             self.search(self._query)
+        if self._opening and tab is Tab.MESSAGES:
+            self._open_at(self._opening)
+            self._opening = None
+
+    def open_at(self, opening: Opening | None) -> None:
+        """Go to a message when the Messages tab is next presented."""
+        self._opening = opening
 
     def say(self, text: str, style_name: StyleName) -> None:
         """Show a notice in place of a trace."""
@@ -149,7 +160,19 @@ class TracePane(Horizontal):
 
     def blocks(self) -> list[Block]:
         """Return the whole tab's text, including what is folded."""
-        return [block for one in self._with_stream() for block in (BLANK, *one.lead, one.heading, *one.body)]
+        return blocks_of(self._with_stream())
+
+    def _open_at(self, opening: Opening) -> None:
+        if all(section.key != opening.key for section in self._all):
+            return
+        self._folded.clear()
+        self._lay_out(opening.key, reveal=True)
+        if opening.at_end:
+            end = Place(self._starts[self.outline.cursor + 1], down=_END_DOWN)
+            self.text.show(self.text.document.blocks, end)
+        if not self.has_class("-both"):
+            self._on_outline = False
+            self._arrange()
 
     def _with_stream(self) -> list[Section]:
         return [*self._all, messages.streaming(self._stream)] if self._stream else self._all
@@ -174,6 +197,8 @@ class TracePane(Horizontal):
             heading = section.heading
             if section.folds:
                 heading = replace(heading, text=self._arrow(section) + heading.text)
+            if section.cites:
+                heading = replace(heading, note=dotted(heading.note, "Enter shows the message"))
             self.sections.append(section)
             self._starts.append(len(blocks))
             blocks += (BLANK, *section.lead, heading, *section.body)
@@ -183,7 +208,7 @@ class TracePane(Horizontal):
         index = next((at for at, section in enumerate(self.sections) if section.key == selected), fallback)
         self._top *= not reveal
         self._select(index, scroll=index != self.outline.cursor)
-        self.text.show(blocks, self._starts[index] if reveal else None)
+        self.text.show(blocks, Place(self._starts[index]) if reveal else None)
 
     def _select(self, index: int, scroll: bool = True) -> None:
         if scroll:

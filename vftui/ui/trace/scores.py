@@ -1,4 +1,4 @@
-"""The Scores tab: an attempt's outcome, rewards, metrics and judges' verdicts."""
+"""The Scores tab: an attempt's outcome, rewards, label, notes, scans' answers, metrics and judges' verdicts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.core.trace import SAME_WITHIN
 from vftui.ui.document import Block, StyleName
+from vftui.ui.trace import remarks
 from vftui.ui.trace.bodies import body, quoted, summary_line
 from vftui.ui.trace.sections import (
     ANSWERS,
@@ -28,12 +29,13 @@ def sections(view: TraceView) -> Iterator[Section]:
     trace = view.attempt.trace
     waiting = Block("Not scored yet." if view.is_live else "Not scored: it did not finish.", "muted")
     yield outcome(view) or Section("outcome", waiting, line=[("not scored", "muted")])
+    yield from remarks.sections(view)
     notes = {name: shown(value) for name, value in trace.info.items() if name not in ANSWERS}
     metrics = {name: f"{value:g}" for name, value in trace.metrics.items()}
-    for title, values in (("metrics", metrics), ("notes", notes)):
+    for title, values in (("metrics", metrics), ("task's notes", notes)):
         if values:
             short = one_line(", ".join(f"{name} {value[:40]}" for name, value in values.items()))
-            line: list[tuple[str, StyleName]] = [(f"{title:<10}", "strong"), (short, "muted")]
+            line: list[tuple[str, StyleName]] = [(f"{title:<9} ", "strong"), (short, "muted")]
             yield Section(title, Block(title, "strong"), list(fields(values.items(), INDENT)), line)
     asked: Counter[tuple[str | None, str]] = Counter()
     for call in trace.judge_calls:
@@ -46,7 +48,12 @@ def outcome(view: TraceView) -> Section | None:
     """Return the section that says how the attempt ended, or None if it has not."""
     row, trace = view.attempt.row, view.attempt.trace
     answers = [(name, shown(trace.info[name])) for name in ANSWERS if name in trace.info]
-    if error := trace.error:
+    if view.is_blind:
+        heading = Block("score hidden", "muted", note="P passes it, F fails it")
+        return Section("outcome", heading, list(fields(answers, INDENT)), [("score hidden", "muted")])
+    if view.cause:
+        answers.insert(0, ("cause", view.cause))
+    if error := trace.error or row.error:
         where = f"in {error.phase} · not scored" if error.phase else "not scored"
         text = [Block(f"{error.type}: {error.message}", "error", INDENT), *fields(answers, INDENT)]
         line: list[tuple[str, StyleName]] = [("error     " + one_line(error.message or error.type), "error")]

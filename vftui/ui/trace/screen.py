@@ -6,36 +6,54 @@ from collections.abc import Callable
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.strip import Strip
+from textual.widgets import Input
 
-from vftui.core.errors import StoreError
+from vftui.analysis.labels.making import Label, label_for, note_for
+from vftui.core.errors import InputError, StoreError
 from vftui.core.timing import Phase
+from vftui.store.annotations import FAIL, PASS, Annotation
+from vftui.store.filters import Filter
 from vftui.store.rows import RolloutRow
+from vftui.ui.dashboard.steering import RolloutSteering
 from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette
+from vftui.ui.trace import annotating, title
 from vftui.ui.trace.base_screen import TraceViewScreen
-from vftui.ui.trace.sections import TraceView, heading, read, rollout_name
+from vftui.ui.trace.opening import opening_for
+from vftui.ui.trace.sections import TraceView, read
 from vftui.ui.trace.tabs import Tab
 from vftui.ui.watched_run import RunSource, WatchedRun
+from vftui.ui.widgets.bars import Hint, KeyBar
 from vftui.ui.widgets.lines import TitleBar
 
 _STREAM_SECONDS = 0.15
 
 
-class TraceScreen(TraceViewScreen):
+def _at_once(key: str, action: str, what: str, name: str) -> list[Binding]:
+    """Bind a key that decides where later keys go, so that it acts before the next one is read.
+
+    The second binding takes a key that was typed just before the screen opened.
+    """
+    return [Binding(key, action, what, priority=first, id=f"trace.{name}") for first in (True, False)]
+
+
+class TraceScreen(TraceViewScreen, RolloutSteering):
     """Dismisses with the id of the rollout that it ended on."""
 
     BINDINGS = [
-        Binding("escape", "back", "back", tooltip="End the search, or go back", id="trace.back"),
-        Binding("left,h", "side(True)", "Go to the outline", show=False, id="trace.to_outline"),
-        Binding("right,l", "side(False)", "Go to the text", show=False, id="trace.to_text"),
-        Binding("right_square_bracket", "go(1, False)", "next", tooltip="Next rollout", id="trace.next"),
-        Binding("left_square_bracket", "go(-1, False)", "Previous rollout", show=False, id="trace.previous"),
-        Binding(
-            "right_curly_bracket", "go(1, True)", "failure", tooltip="Next failure", id="trace.next_failure"
-        ),
-        Binding(
-            "left_curly_bracket", "go(-1, True)", "Previous failure", show=False, id="trace.previous_failure"
-        ),
+        *_at_once("P", f"label('{PASS}')", "Label it a pass, and move on", "pass"),
+        *_at_once("F", f"label('{FAIL}')", "Label it a fail, and move on", "fail"),
+        *_at_once("U", "label(None)", "Take its label back", "unlabel"),
+        *_at_once("a", "note", "Add a note", "note"),
+        *_at_once("right_square_bracket", "go(1, False)", "Next rollout", "next"),
+        *_at_once("left_square_bracket", "go(-1, False)", "Previous rollout", "previous"),
+        *_at_once("right_curly_bracket", "go(1, True)", "Next failure", "next_failure"),
+        *_at_once("left_curly_bracket", "go(-1, True)", "Previous failure", "previous_failure"),
+        *_at_once("escape", "back", "End the search, or go back", "back"),
+        Binding("enter", "submit", priority=True, system=True, id="trace.submit"),
+        Binding("enter", "open", "Read, fold or open the selected line", id="traces.open"),
+        Binding("left,h", "side(True)", "Go to the outline", id="trace.to_outline"),
+        Binding("right,l", "side(False)", "Go to the text", id="trace.to_text"),
     ]
 
     def __init__(
@@ -43,10 +61,14 @@ class TraceScreen(TraceViewScreen):
         watched: WatchedRun,
         rollout_id: int,
         neighbour: Callable[[int, int, bool], int | None],
+        chosen_by: Filter | None = None,
     ) -> None:
-        """`neighbour` takes a rollout's id, +1 or -1, and whether to stop only at failures."""
+        """`neighbour` takes a rollout's id, +1 or -1, and whether to stop only at failures.
+
+        `chosen_by` is the dashboard's filter, which decides the message that each trace opens at.
+        """
         super().__init__(panes=1)
-        self._watched = watched
+        self.watched = watched
         self._source = RunSource(watched.folder)
         """Its own, so that reading a long trace does not hold up the rows."""
         self._rollout_id = rollout_id
@@ -56,29 +78,47 @@ class TraceScreen(TraceViewScreen):
         self._read_for: object = None
         self._view: TraceView | None = None
         self._stream = ""
+        self._chosen_by = chosen_by or Filter()
+        self._writing = 0
+        """How many labels and notes are on their way to the store."""
         self._title = TitleBar(self._draw_title)
+        self._note = annotating.NoteBar()
+        self._keys = KeyBar(self._hints)
 
     @property
     def row(self) -> RolloutRow:
-        return self._watched.row(self._rollout_id)
+        return self.watched.row(self._rollout_id)
+
+    @property
+    def selected(self) -> RolloutRow | None:
+        return self.row if self._attempt is None else None
+
+    @property
+    def is_settled(self) -> bool:
+        return super().is_settled and not self._writing
+
+    def say(self, answer: str) -> None:
+        self._keys.say(answer)
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._tabs, self.pane, *self.foot())
+        yield from (self._title, self._tabs, self.pane, self._search, self._note, self._keys)
 
     def on_mount(self) -> None:
-        self._watched.listeners.append(self.reload)
+        self.watched.listeners.append(self.reload)
+        self.bindings_updated_signal.subscribe(self, lambda _: self._keys.redraw())
         self.run_worker(self._follow_stream())
 
     async def on_unmount(self) -> None:
-        self._watched.listeners.remove(self.reload)
+        self.watched.listeners.remove(self.reload)
         await asyncio.to_thread(self._source.close)
 
     async def load(self) -> None:
-        wanted = (self._rollout_id, self._attempt, self.row.seq, self._watched.is_over)
+        said = self.watched.run and self.watched.run.last_annotation
+        wanted = (self._rollout_id, self._attempt, self.row.seq, self.watched.is_over, said)
         if wanted != self._read_for or self._view is None:
             self._read_for = wanted
             try:
-                view = await asyncio.to_thread(read, self._source, self._rollout_id, self._attempt)
+                view = await asyncio.to_thread(self._read, self._rollout_id, self._attempt)
             except StoreError as error:
                 self._view = None
                 self.pane.say(str(error), "error")
@@ -86,19 +126,33 @@ class TraceScreen(TraceViewScreen):
                 return
             if self._view and view.attempt.row.turns != self._view.attempt.row.turns:
                 self._stream = ""  # It has become a message.
+            if self._view is None or view.attempt.row.id != self._view.attempt.row.id:
+                self.pane.open_at(opening_for(view, self._chosen_by))
             self._view = view
         stream = self._stream if self._view.is_live else ""
-        await self.pane.present(self._view, self.tab, self._watched.now, stream)
+        await self.pane.present(self._view, self.tab, self.watched.now, stream)
         self._title.redraw()
+        self._keys.redraw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        is_typing = isinstance(self.focused, Input)
+        if action in ("label", "note", "go", "search"):
+            return not (is_typing or self._note.display)
+        if action == "submit":
+            return is_typing or bool(self._note.display)
+        return all(base.check_action(self, action, parameters) for base in (TraceViewScreen, RolloutSteering))
 
     def open_attempt(self, number: int) -> None:
         self._attempt = None if number == self.row.attempt else number
 
     def action_back(self) -> None:
-        if self.end_search():
+        if self._note.display:
+            self.pane.take_focus()
+            self._note.close(None)
+        elif self.end_search():
             return
-        if self._attempt is None:
-            self.dismiss(self._rollout_id)
+        elif self._attempt is None:
+            self._leave()
         else:
             self._attempt = None
             self.reload()
@@ -111,14 +165,84 @@ class TraceScreen(TraceViewScreen):
             which = f"{'later' if step > 0 else 'earlier'} {'failure' if failures else 'rollout'}"
             self.notify(f"There is no {which}.", timeout=2)
             return
-        self._rollout_id, self._attempt, self._stream = found, None, ""
+        self._go_to(found)
+
+    def action_label(self, value: Label) -> None:
+        if (row := self._to_annotate()) is None:
+            return
+        try:
+            label = label_for(row, value)
+        except InputError as error:
+            self.notify(str(error).capitalize(), severity="warning")
+            return
+        self._write(label, row)
+        self.say(f"Labelled {row.name} {value}." if value else f"{row.name} has no label now.")
+        self._labelled(value)
+
+    def action_note(self) -> None:
+        if row := self._to_annotate():
+            self._keys.hush()
+            self._note.open(row)
+
+    def action_submit(self) -> None:
+        self.pane.take_focus()
+        if self._note.display:
+            self._note.close(lambda row, text: self._write(note_for(row, text), row))
+        else:
+            self._query.call_later(lambda: self._query.value.strip() or self.end_search())
+
+    def _read(self, rollout_id: int, attempt: int | None) -> TraceView:
+        return read(self._source.reader(), rollout_id, attempt)
+
+    def _go_to(self, rollout_id: int) -> None:
+        self._rollout_id, self._attempt, self._stream = rollout_id, None, ""
         self.reload()
+
+    def _leave(self) -> None:
+        self.dismiss(self._rollout_id)
+
+    def _to_annotate(self) -> RolloutRow | None:
+        """The row as it is on the screen, since a retry may have replaced its replies a moment ago."""
+        if self._attempt is not None:
+            self.notify("This is an earlier attempt. Esc returns to the one that counts.", severity="warning")
+            return None
+        view = self._view
+        is_shown = view and view.is_current and view.attempt.row.id == self._rollout_id
+        return view.attempt.row if view and is_shown else self.row
+
+    def _labelled(self, value: Label) -> None:
+        if value is None:
+            return
+        if (found := self._neighbour(self._rollout_id, 1, False)) is None:
+            self.say(f"Labelled {self.row.name} {value}. There is no later rollout.")
+        else:
+            self._go_to(found)
+
+    def _not_saved(self, rollout_id: int) -> None:
+        """Called when a label could not be stored."""
+
+    def _write(self, annotation: Annotation, row: RolloutRow) -> None:
+        app, written = self.app, annotating.write(self.watched.folder, annotation, row.name)
+        self._writing += 1
+
+        async def report() -> None:
+            if problem := await written:
+                annotating.reported(problem)
+                app.notify(problem, severity="error", timeout=20)
+                self._keys.hush()
+                if annotation.kind == "label":
+                    self._not_saved(row.id)
+            self._writing, self._read_for = self._writing - 1, None
+            self.watched.wake()
+            self.reload()
+
+        app.run_worker(report())
 
     async def _follow_stream(self) -> None:
         while True:
             asked, text = self._rollout_id, ""
-            if self.row.phase is Phase.RUNNING and not self._watched.is_over and self.tab is Tab.MESSAGES:
-                text = await self._watched.live_text(asked)
+            if self.row.phase is Phase.RUNNING and not self.watched.is_over and self.tab is Tab.MESSAGES:
+                text = await self.watched.live_text(asked)
             if asked == self._rollout_id and text != self._stream:
                 if not text.startswith(self._stream[:40]):
                     self._read_for = None  # A reply ended: show its message in the same paint.
@@ -129,4 +253,33 @@ class TraceScreen(TraceViewScreen):
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         if (view := self._view) is None:
             return [NOTHING, NOTHING]
-        return heading(view, rollout_name(view, palette), self._watched.now, width, palette)
+        lines = title.heading(view, title.rollout_name(view, palette), self.watched.now, width, palette)
+        return lines + title.remarks(view, width, palette)
+
+    def _offers(self) -> list[tuple[str, Hint]]:
+        """Each hint, with the action that must be available for it to show."""
+        paused = self.watched.run and self.watched.run.status == "paused"
+        return [
+            ("go", Hint("]", "next", 7, "right_square_bracket")),
+            ("label", Hint("P", "pass", 8)),
+            ("label", Hint("F", "fail", 8)),
+            ("note", Hint("a", "note", 6)),
+            ("raw", Hint("m", "markdown" if self.pane.text.document.is_raw else "raw", 7)),
+            ("search", Hint("/", "search", 5)),
+            ("outline", Hint("o", "outline", 2 if self.pane.has_class("-both") else 6)),
+            ("fold", Hint("z", "fold", 3)),
+            ("pause", Hint("p", "continue" if paused else "pause", 7 if paused else 4)),
+            ("cancel", Hint("x", "cancel", 4)),
+            ("retry", Hint("r", "retry", 2)),
+            ("resume", Hint("R", "resume", 2)),
+            ("concurrency", Hint("+/-", "at once", 1)),
+            ("back", Hint("esc", "back", 9)),
+        ]
+
+    def _hints(self) -> tuple[list[Hint], list[Hint]]:
+        if self._note.display:
+            return [Hint("⏎", "save"), Hint("esc", "discard")], []
+        if self._search.is_typed_in:
+            return list(self._search.HINTS), []
+        left = [hint for action, hint in self._offers() if self.check_action(action, ())]
+        return left, [Hint("?", "help"), Hint("q", "quit")]

@@ -1,23 +1,20 @@
-"""The data behind a trace's tabs, the helpers that build their sections, and the heading above them."""
+"""The data behind a trace's tabs, and the helpers that build their sections."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import pydantic_core
-from rich.cells import cell_len
-from rich.style import Style
-from textual.strip import Strip
+from rich.cells import cell_len, set_cell_size
 
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.text import one_line, to_json_text
-from vftui.core.timing import Phase
+from vftui.store import annotations
+from vftui.store.annotations import Annotation
+from vftui.store.fields import Fields
+from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
-from vftui.ui import labels
 from vftui.ui.document import Block, StyleName
-from vftui.ui.strips import cell, fitting, joined, labelled, span, spread
-from vftui.ui.theme import Palette
-from vftui.ui.watched_run import RunSource
 
 INDENT = "  "
 QUOTE = "  │ "
@@ -34,6 +31,11 @@ class TraceView:
     attempt: StoredAttempt
     attempts: list[RolloutRow]
     """Every attempt of the rollout, the current one last."""
+    remarks: list[Annotation] = field(default_factory=list)
+    """The label, the scans' answers and the notes, in that order. An earlier attempt has none, and no cause."""
+    cause: str | None = None
+    is_blind: bool = False
+    """Whether all that tells of the score has been taken out."""
 
     def run_as_of(self, row: RolloutRow) -> RunInfo:
         """Return the run, marked as stopped if `row` is an earlier attempt."""
@@ -64,15 +66,32 @@ class Section:
     """Shown above the heading."""
     opens: int | None = None
     """The attempt that Enter goes to."""
+    cites: str | None = None
+    """The key of the message that Enter goes to."""
 
 
-def read(source: RunSource, rollout_id: int, attempt: int | None) -> TraceView:
+def read(reader: RunReader, rollout_id: int, attempt: int | None) -> TraceView:
     """Read an attempt, or with None the current one. It blocks, so call it in a thread."""
-    reader = source.reader()
-    stored = reader.attempt(rollout_id, attempt)
-    current = stored.row if attempt is None else reader.rollout(rollout_id)
-    earlier = [row for row in reader.earlier_attempts(rollout_id) if row.attempt < current.attempt]
-    return TraceView(reader.info().only(current.eval_id), stored, [*earlier, current])
+    with reader.snapshot():
+        stored = reader.attempt(rollout_id, attempt)
+        current = stored.row if attempt is None else reader.rollout(rollout_id)
+        earlier = [row for row in reader.earlier_attempts(rollout_id) if row.attempt < current.attempt]
+        view = TraceView(reader.info().only(current.eval_id), stored, [*earlier, current])
+        if not view.is_current:
+            return view
+        said = annotations.of_rollout(reader, rollout_id)
+        cause = Fields(reader, view.run).values(["cause"], rollout_id)["cause"]
+    kept = [each for each in said if each.value is not None or each.text]
+    remarks = [each for kind in ("label", "scan", "note") for each in kept if each.kind == kind]
+    return replace(view, remarks=remarks, cause=cause)
+
+
+def node_key(trace: int, node: int) -> str:
+    return f"node {trace}.{node}"
+
+
+def blocks_of(sections: Iterable[Section]) -> list[Block]:
+    return [block for one in sections for block in (BLANK, *one.lead, one.heading, *one.body)]
 
 
 def notice(text: str, style_name: StyleName = "muted") -> Section:
@@ -84,7 +103,7 @@ def fields(pairs: Iterable[tuple[str, str]], margin: str) -> Iterator[Block]:
     named = [(one_line(name, 28), value) for name, value in pairs]
     width = min(28, max((cell_len(name) for name, _ in named), default=0))
     for name, value in named:
-        yield Block(value, margin=margin, label=cell(name, width) + "  ")
+        yield Block(value, margin=margin, label=set_cell_size(name, width) + "  ")
 
 
 def shown(value: object, none: str = "(nothing)") -> str:
@@ -120,39 +139,12 @@ def call_facts(call: ModelCall | None) -> Iterator[str]:
         yield "truncated"
 
 
-def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
-    row, info = view.attempt.row, view.attempt.trace.info
-    run = view.run_as_of(row)
-    style = labels.phase_style(row, run, palette)
-    timer = labels.timer(row, run, now) if view.is_current or row.done else ""
-    state = joined([span(labels.phase_word(row, run), style + Style(bold=True)), span(timer, style)], 2)
-    label = "reward " if row.phase is Phase.SUCCESS and row.counted and row.reward is not None else ""
-    answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
-    outcome = [
-        span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style),
-        *(labelled(key, text, palette) for key, text in answers),
-        *(span(fact, palette.muted) for fact in _facts(row, run)),
-    ]
-    return [spread(name, state, width), fitting(outcome, width)]
-
-
-def rollout_name(view: TraceView, palette: Palette) -> Strip:
-    row, last = view.attempt.row, view.attempts[-1].attempt
-    name = span(one_line(f"task {row.task_ref}"), palette.strong)
-    name += span(f" · rollout {row.number}", palette.text)
-    if last > 1:
-        style = palette.text if view.is_current else palette.warning
-        name += span(f" · attempt {row.attempt} of {last}", style)
-    if view.run.is_part:
-        name += span(f" · {labels.eval_name(view.run)}", palette.text)
-    return name + span(f" · {one_line(row.task_title)}" if row.task_title else "", palette.text)
-
-
-def _facts(row: RolloutRow, run: RunInfo) -> list[str]:
+def facts_of(row: RolloutRow, run: RunInfo) -> list[str]:
+    spend = row.spend
     return [
         formatting.count_of(row.turns, "turn"),
         f"{row.branches:,} branches" if row.branches > 1 else "",
         formatting.tokens_used(row.agent),
-        labels.cost(row.spend, run.live),
+        formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else "",
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
     ]

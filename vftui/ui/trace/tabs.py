@@ -27,6 +27,8 @@ class Tab(StrEnum):
 
 
 def sections_of(tab: Tab, view: TraceView, width: int, now: float) -> list[Section]:
+    if view.is_blind and tab in (Tab.TIMELINE, Tab.LOGS, Tab.ATTEMPTS):
+        return [notice("Hidden in a review, since it may tell the score.")]
     if tab is Tab.TIMELINE:
         return list(calls.timeline_sections(view, width, now))
     makers = {

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import groupby
+from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
@@ -13,6 +14,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from vftui.ui.document import Block, Document
+from vftui.ui.markdown import Look
 from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette, highlights, palette_of
 
@@ -21,6 +23,15 @@ _REPAINT_SECONDS = 0.2
 # Neither depends on colour alone.
 _MATCH = Style(underline=True, bold=True)
 _CURRENT_MATCH = Style(reverse=True, bold=True)
+_BOLD, _ITALIC = Style(bold=True), Style(italic=True)
+
+
+class Place(NamedTuple):
+    """A line of a block, and how far down the view it is to stand."""
+
+    block: int
+    line: int = 0
+    down: float = 0.0
 
 
 class TextView(ScrollView, can_focus=True, inherit_bindings=False):
@@ -46,8 +57,10 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         """The blocks with a bar in the gutter."""
         self.match: int | None = None
         self._changed = changed
-        self._place: tuple[int, int] | None = None
-        """The block and line to go to, once wrapping reaches them."""
+        self._place: Place | None = None
+        """Where to go, once wrapping reaches it."""
+        self._reached: Place | None = None
+        """The last place gone to, which a new size keeps in view. None once the user has scrolled."""
         self._seeking = False
         self._scheduled = False
         self._shown_at = 0.0
@@ -69,11 +82,16 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         top, at = self.scroll_offset.y, self.document.block_at
         return range(at(top), at(top + self.size.height - 1) + 1)
 
-    def show(self, blocks: list[Block], top: int | None = None) -> None:
-        """Replace the text. The view stays where it is, unless `top` names a block to scroll to."""
+    def show(self, blocks: list[Block], place: Place | None = None) -> None:
+        """Replace the text. The view stays where it is, unless there is a place to scroll to."""
         self.document.replace(blocks)
-        if top is not None:
-            self.following, self._place = False, (top, 0)
+        if place is not None:
+            self.following, self._place = False, place
+        self._start()
+
+    def set_raw(self, is_raw: bool) -> None:
+        self.document.is_raw = is_raw
+        self._wrap_again(self.document.width)
         self._start()
 
     def mark(self, blocks: range) -> None:
@@ -81,7 +99,7 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def reveal(self, block: int) -> None:
-        self.show(self.document.blocks, block)
+        self.show(self.document.blocks, Place(block))
 
     def search(self, query: str) -> None:
         """Search the text, and go to the first match at or below the top of the view."""
@@ -107,10 +125,8 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
     def on_resize(self) -> None:
         document, width = self.document, self.scrollable_content_region.width - 2
         if width > 0 and width != document.width:
-            if document.starts and (top := self.scroll_offset.y) and not self._place:
-                block = document.block_at(top)
-                self._place = block, (top - document.starts[block]) * document.width // width
-            document.resize(width)
+            self._wrap_again(width)
+        self._place = self._place or self._reached
         self._start()
 
     def on_click(self) -> None:
@@ -124,7 +140,7 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         if new_value < self.max_scroll_y:
-            self.following = False
+            self.following, self._reached = False, None
         elif new_value > old_value and not self._place:
             self.following = True
         self._changed()
@@ -150,11 +166,17 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _styled(self, index: int, palette: Palette) -> Strip:
         number = self.document.block_at(index)
-        block, (text, start, end, _) = self.document.blocks[number], self.document.lines[index]
+        block, (text, start, end, _, source, shift) = self.document.blocks[number], self.document.lines[index]
+        syntax, margin = (
+            (source.syntax, block.margin + source.margin) if source else (block.syntax, block.margin)
+        )
         styles = [palette.muted] * len(text)
         styles[start:end] = [palette[block.style_name]] * (end - start)
-        for first, last, style_name in highlights(text[start:end], block.syntax) if block.syntax else ():
+        for first, last, style_name in highlights(text[start:end], syntax) if syntax else ():
             styles[start + first : start + last] = [palette[style_name]] * (last - first)
+        for first, last, look in source.spans if source else ():
+            part, added = slice(max(0, first + shift), max(0, last + shift)), _style_of(look, palette)
+            styles[part] = [style + added for style in styles[part]]
         for match, first, last in self.document.matches_on(index):
             found = palette.warning + (_CURRENT_MATCH if match == self.match else _MATCH)
             styles[first:last] = [found] * (last - first)
@@ -163,7 +185,15 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         )
         runs = groupby(zip(text, styles, strict=False), key=lambda pair: pair[1])
         parts = (Segment("".join(character for character, _ in run), style) for style, run in runs)
-        return Strip([gutter, Segment(block.margin, palette.faint), *parts])
+        return Strip([gutter, Segment(margin, palette.faint), *parts])
+
+    def _wrap_again(self, width: int) -> None:
+        document, top = self.document, self.scroll_offset.y
+        self._place = self._place or self._reached
+        if document.starts and top and not self._place:
+            block = document.block_at(top)
+            self._place = Place(block, (top - document.starts[block]) * document.width // width)
+        document.resize(width)
 
     def _start(self) -> None:
         self._shown_at = 0.0
@@ -187,15 +217,15 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
         height = max(len(document.lines), self.virtual_size.height * document.is_wrapping)
         self.virtual_size = Size(0, height)
         if self.following:
-            self._place = None
+            self._place = self._reached = None
             self._scroll(self.max_scroll_y)
             self.following = True
         elif self._place and self.size.height:
-            block, line = self._place
+            block, line, down = self._place
             top = document.starts[block] + line if block < len(document.starts) else len(document.lines)
             if top + self.size.height <= len(document.lines) or not document.is_wrapping:
-                self._scroll(top)
-                self._place = None
+                self._scroll(top - int(self.size.height * down))
+                self._place, self._reached = None, self._place
         if not document.is_busy:
             if self.match_line is None:
                 self.match = None
@@ -207,3 +237,8 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _scroll(self, top: int) -> None:
         self.scroll_to(y=top, animate=False, force=True)
+
+
+def _style_of(look: Look, palette: Palette) -> Style:
+    looks = {"bold": _BOLD, "italic": _ITALIC, "code": palette.accent, "title": palette.heading}
+    return looks.get(look, palette.muted)

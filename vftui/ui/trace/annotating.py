@@ -1,0 +1,86 @@
+"""Writes labels and notes in the order of their keys, and the input in which a note is typed."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Input, Static
+
+from vftui.core.errors import InputError, StoreError
+from vftui.core.text import one_line
+from vftui.store import annotations
+from vftui.store.annotations import Annotation
+from vftui.store.folder import RunFolder
+from vftui.store.rows import RolloutRow
+
+# One thread keeps them in order, and goes on after their screen has closed.
+_WRITER = ThreadPoolExecutor(1, "annotations")
+_unreported: list[str] = []
+
+
+def write(folder: RunFolder, annotation: Annotation, rollout: str) -> "asyncio.Future[str | None]":
+    """Queue an annotation at once. The result says what went wrong, and is to be passed to `reported`."""
+
+    def add() -> str | None:
+        try:
+            annotations.add(folder, [annotation])
+        except InputError as error:
+            said = annotation.text or annotation.value
+            _unreported.append(f"The {annotation.kind} '{said}' of {rollout} was not saved: {error}")
+            return _unreported[-1]
+        return None
+
+    return asyncio.shield(asyncio.wrap_future(_WRITER.submit(add)))
+
+
+def reported(problem: str) -> None:
+    _unreported.remove(problem)
+
+
+def finish_writing() -> None:
+    """Wait for what is queued. Raises StoreError for a failure that came too late for the app to show."""
+    _WRITER.submit(lambda: None).result()
+    problems = [_unreported.pop(0) for _ in range(len(_unreported))]
+    if problems:
+        raise StoreError("\n".join(problems))
+
+
+class NoteBar(Horizontal):
+    """An input for a note on one rollout. It is hidden until opened."""
+
+    DEFAULT_CSS = """
+    NoteBar {
+        display: none;
+        height: 1;
+        padding: 0 1;
+        .prompt { width: auto; padding-right: 1; }
+    }
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.input = Input(compact=True)
+        self.input.cursor_blink = self.input.select_on_focus = False
+        self._prompt = Static(classes="prompt", markup=False)
+        self._row: RolloutRow | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._prompt, self.input)
+
+    def open(self, row: RolloutRow) -> None:
+        self._row, self.display = row, True
+        self._prompt.update(one_line(f"note on {row.name}:", 40))
+        self.screen.set_focus(self.input)
+
+    def close(self, keep: Callable[[RolloutRow, str], None] | None) -> None:
+        """Hide it at once, and pass its text to `keep` when the input has taken the keys that were sent to it."""
+        row, self.display = self._row, False
+
+        def take() -> None:
+            text, self.input.value = self.input.value, ""
+            if keep and row and text.strip():
+                keep(row, text)
+
+        self.input.call_later(take)

@@ -1,0 +1,28 @@
+"""Chooses the message that a trace opens at, from the filter that led to it."""
+
+from typing import NamedTuple
+
+from vftui.store.filters import Filter
+from vftui.ui.trace.messages import last_reply
+from vftui.ui.trace.remarks import cited_by
+from vftui.ui.trace.sections import TraceView
+
+
+class Opening(NamedTuple):
+    key: str
+    """A section of the Messages tab."""
+    at_end: bool = False
+
+
+def opening_for(view: TraceView, wanted: Filter) -> Opening | None:
+    """Return the message that a named scan cites or, for `cause` and `given`, the place that shows the failure."""
+    # Either side of a comparison may be a field, as in `label!=cheated`.
+    words = [word for term in wanted.terms if term.name for word in (term.name, term.value)]
+    names = [word.lower().removeprefix("rollout.") for word in words]
+    cited = {each.name.lower(): cited_by(each) for each in view.remarks if each.kind == "scan"}
+    if key := next(filter(None, map(cited.get, names)), None):
+        return Opening(key)
+    if not (view.attempt.row.done and {"cause", "given"}.intersection(names[::2])):
+        return None
+    reply = None if view.attempt.row.error else last_reply(view)
+    return Opening(reply, at_end=True) if reply else Opening("outcome")
