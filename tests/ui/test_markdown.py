@@ -7,10 +7,14 @@ from tests.ui.test_wrapping import worked
 from vftui.core.text import clean
 from vftui.ui import markdown
 from vftui.ui.document import Block, Document
+from vftui.ui.theme import highlights
 
 
 def drawn(source, width=60):
-    return [line.margin + line.text for line in markdown.render(source, width)]
+    return [
+        (line.margin + line.text).removesuffix(" " * ("╭" in line.margin))
+        for line in markdown.render(source, width)
+    ]
 
 
 def document_of(source, width):
@@ -61,6 +65,13 @@ def test_a_long_reply_is_parsed_in_pieces_that_do_not_show():
     assert drawn(part * 3) == [*once * 3, ""]
     huge = "**a**\n" * (markdown.MOST_CHARS // 6 + 1)
     assert document_of(huge, 40).lines[0].text == "**a**"
+
+
+def test_code_is_highlighted_only_in_a_language_that_is_known():
+    for name in [*markdown._LANGUAGES, "no-such-language", "{r}", ""]:
+        line = list(markdown.render(f"```{name}\nx = 1", 40))[1]
+        assert bool(line.syntax) == (name in markdown._LANGUAGES)
+        assert all(end <= 5 for _, end, _ in (highlights(line.text, line.syntax) if line.syntax else ()))
 
 
 PARTS = [*"ab1 \n\n*`#>|-\\_<[(語\x1b\t", "**", "```", "- ", "1. ", "\n|-|-|\n", "    ", "word "]

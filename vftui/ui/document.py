@@ -16,7 +16,9 @@ from vftui.ui import markdown
 _CHUNK = 8192
 
 StyleName = (
-    Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"] | Phase
+    Literal["text", "strong", "muted", "faint", "aside", "heading", "accent", "warning", "error"]
+    | Literal["failed", "scored"]
+    | Phase
 )
 
 MOST_MATCHES = 10_000

@@ -23,6 +23,12 @@ MOST_CHARS = 200_000
 # Parsing this much takes a few milliseconds. A longer line stays raw.
 _PIECE_CHARS = 4000
 
+# A model names the language, so only lexers that are known to exist are run.
+_LANGUAGES = {
+    "bash", "c", "c++", "cpp", "csharp", "css", "go", "html", "java", "javascript", "js", "json", "kotlin", "php", "py",
+    "python", "r", "ruby", "rust", "sh", "shell", "sql", "swift", "toml", "ts", "typescript", "xml", "yaml",
+}  # fmt: skip
+
 Look = Literal["bold", "italic", "code", "title", "mark"]
 Span = tuple[int, int, Look]
 
@@ -114,14 +120,16 @@ def _title(line: str) -> Rendered:
 
 def _code(lines: list[str], fence: "Token", is_closed: bool) -> list[Rendered]:
     lead = lines[0].partition(fence.markup)[0]
-    language = next(iter(fence.info.split()), "")
-    top = f"{lead}╭─ {fence.info}".rstrip()
-    margin = " " * len(lead) + "│ " if len(lead) < 12 else "│ "
-    body = lines[1 : len(lines) - is_closed]
+    name = next(iter(fence.info.lower().split()), "")
+    language = name if name in _LANGUAGES else ""
+    indent = " " * min(len(lead), 8)
+    # A list's number, or a bullet, may stand before the fence.
+    top, margin = (f"{lead}╭─ {fence.info}", "") if lead.strip() else (fence.info, indent + "╭─ ")
+    body = (line.removeprefix(" " * len(lead)) for line in lines[1 : len(lines) - is_closed])
     return [
-        Rendered(top, ((len(lead), len(top), "mark"),)),
-        *(Rendered(line.removeprefix(" " * len(lead)), margin=margin, syntax=language) for line in body),
-        *[Rendered("", margin=margin.replace("│ ", "╰─"))] * is_closed,
+        Rendered(top, ((0, len(top), "mark"),), margin=margin),
+        *(Rendered(line, margin=indent + "│ ", syntax=language) for line in body),
+        *[Rendered("", margin=indent + "╰─")] * is_closed,
     ]
 
 

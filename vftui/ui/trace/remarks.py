@@ -45,5 +45,5 @@ def in_short(remark: Annotation) -> str:
 
 def style_of(remark: Annotation) -> StyleName:
     if remark.kind == "label" and remark.value in (PASS, FAIL):
-        return Phase.SUCCESS if remark.value == PASS else "warning"
+        return Phase.SUCCESS if remark.value == PASS else "failed"
     return "heading" if remark.kind == "scan" else "strong"

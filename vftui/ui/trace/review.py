@@ -122,7 +122,7 @@ class ReviewScreen(TraceScreen):
         self.app.push_screen(dialog, lambda agreed: self._leave() if agreed else None)
 
     def _offers(self) -> list[tuple[str, Hint]]:
-        return [("go", Hint("[ ]", "move", 5, "right_square_bracket")), *super()._offers()[1:]]
+        return [("go", Hint("[ ]", "move", 5, "right_square_bracket")), *super()._offers()[2:]]
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         done, count = len(self.review.done), len(self.review.ids)

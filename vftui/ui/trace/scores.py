@@ -8,7 +8,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.core.trace import SAME_WITHIN
+from vftui.store.verdicts import FAILED, PASSED, verdict
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import remarks
 from vftui.ui.trace.bodies import body, quoted, summary_line
@@ -63,11 +63,11 @@ def outcome(view: TraceView) -> Section | None:
         return Section("outcome", heading, line=[("cancelled", row.phase)])
     if row.phase is not Phase.SUCCESS:
         return None
-    passed = row.reward is not None and row.reward >= view.run.config["pass_threshold"] - SAME_WITHIN
-    style_name: StyleName = Phase.SUCCESS if passed else "warning"
+    word = verdict(row, view.run)
+    style_name: StyleName = Phase.SUCCESS if word == PASSED else "failed" if word == FAILED else "scored"
     total = "none" if row.reward is None else formatting.score(row.reward, 2)
     note = dotted(
-        None if row.reward is None else "a pass" if passed else "not a pass",
+        None if row.reward is None else "a pass" if word == PASSED else "not a pass",
         "the sum of these, each with its weight" if len(trace.rewards) > 1 else None,
         f"truncated by {row.stop_condition or 'length'}" if row.truncated else None,
     )
@@ -75,7 +75,8 @@ def outcome(view: TraceView) -> Section | None:
     text = list(fields([*rewards, *answers], INDENT))
     text[len(rewards) : len(rewards)] = [BLANK] * bool(rewards and answers)
     heading = Block(f"reward {total}", style_name, note=note)
-    return Section("outcome", heading, text, [(f"reward    {total}", style_name)])
+    line = [(f"reward    {total}  ", style_name), (view.cause or "", "muted")]
+    return Section("outcome", heading, text, line)
 
 
 def _verdict(call: ModelCall, attempt: int, live: bool) -> Section:
@@ -87,7 +88,7 @@ def _verdict(call: ModelCall, attempt: int, live: bool) -> Section:
         said = (f"{failure}: {one_line(call.error.message)}", "error")
         text.append(Block(f"{failure}: {call.error.message}", "error", INDENT))
     if call.reply:
-        text += [Block("verdict", "accent", INDENT), *quoted(body(call.reply))]
+        text += [Block("verdict", "accent", INDENT), *quoted(body(call.reply, is_raw=bool(call.error)))]
     if attempt == 1:
         for message in call.prompt or []:
             text += [BLANK, Block("prompt", "accent", INDENT, note=message.role), *quoted(body(message))]

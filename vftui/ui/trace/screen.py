@@ -261,6 +261,7 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
         paused = self.watched.run and self.watched.run.status == "paused"
         return [
             ("go", Hint("]", "next", 7, "right_square_bracket")),
+            ("go", Hint("}", "failure", 3, "right_curly_bracket")),
             ("label", Hint("P", "pass", 8)),
             ("label", Hint("F", "fail", 8)),
             ("note", Hint("a", "note", 6)),
