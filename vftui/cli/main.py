@@ -13,7 +13,7 @@ import typer
 
 from vftui.cli.commands import run
 from vftui.cli.commands.compare import compare
-from vftui.cli.commands.control import browse, clean, ctl
+from vftui.cli.commands.control import browse, clean, ctl, show
 from vftui.cli.commands.develop import check, debug, validate
 from vftui.cli.commands.export import export
 from vftui.cli.commands.results import ls, report
@@ -39,6 +39,7 @@ def build_app() -> typer.Typer:
         app.command(context_settings=_TAKES_OVERRIDES)(command)
     app.command(context_settings=_TAKES_OVERRIDES)(serve)
     app.command()(browse)
+    app.command()(show)
     app.command(context_settings=_TAKES_OVERRIDES)(ctl)
     app.command()(clean)
     app.command()(ls)
