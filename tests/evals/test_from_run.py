@@ -71,6 +71,12 @@ def test_the_selection_outlives_the_run_that_it_came_from(project, sums):
     with pytest.raises(InputError, match="choose the tasks of a new run"):
         resume(project, "--where=is:passed")
 
+    write_sums(project, "sums", 13, first=-1)
+    with pytest.raises(InputError, match="cannot go on as it is"):
+        resume(project)
+    with pytest.raises(InputError, match="no longer has the tasks that were chosen from first"):
+        start(project, "-n=1", config="out/config.toml", out="shifted")
+
 
 def test_rows_are_found_where_they_now_are_and_those_that_are_gone_are_named(project, sums):
     header, *rows = (project.path / "sums.csv").read_text().splitlines()
@@ -148,7 +154,7 @@ def test_a_taskset_that_loads_in_another_order_each_time_is_refused(project, end
     """
     project.config(endpoint, tasks)
     start(project, out="first")
-    with pytest.raises(InputError, match="another order, each time it is loaded"):
+    with pytest.raises(InputError, match="another order each time it is loaded"):
         start(project, "--from=first", "--where=task:1")
 
 

@@ -103,9 +103,9 @@ def selection_text(run: RunInfo) -> str:
     if not (found := selection_of(run)):
         return ""
     source = _shown(found["run"]) if found["run"] else "other runs"
-    matching = f" that match '{one_line(found['where'])}'" if found["where"] else ""
+    matching = f" that match '{one_line(found['where'])}', so not the whole taskset" if found["where"] else ""
     missing = f" ({count_of(found['missing'], 'task')} could not be found)" if found["missing"] else ""
-    return f"only tasks of {source}{matching}, so not the whole taskset{missing}"
+    return f"only tasks of {source}{matching}{missing}"
 
 
 def _shown(address: str) -> str:

@@ -96,6 +96,8 @@ class FoundTasks(BaseConfig):
     """How many more were chosen, but are not in the taskset."""
     places: str
     """From `pack_places`."""
+    sources: str = ""
+    """A hash of the sources of the tasks at those places."""
 
     @property
     def name(self) -> str:

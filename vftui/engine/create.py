@@ -107,12 +107,12 @@ def plan_with_selections(
     stack: ExitStack | AsyncExitStack, specs: Sequence[EvalSpec], calls: Calls = "all"
 ) -> list[EvalPlan]:
     """Plan evals that may still have to find their tasks in another run."""
-    if not any(spec.config.select and spec.config.select.is_open for spec in specs):
+    if not any(spec.config.select and spec.config.select.from_run for spec in specs):
         return plan_evals(stack, specs, calls)
-    from vftui.engine.plan.from_run import Selections  # Slow, and few runs need it.
+    from vftui.engine.plan.from_run import check_found_tasks, with_found_tasks  # Slow, and few runs need it.
 
-    selections = Selections(specs)
-    return selections.check(plan_evals(stack, selections.specs, calls))
+    check_found_tasks(plans := plan_evals(stack, with_found_tasks(specs), calls))
+    return plans
 
 
 def new_identity(plan: EvalPlan) -> Json:

@@ -1,9 +1,9 @@
 """`--from RUN --where FILTER`: finds those tasks in each eval's taskset, and pins them in its config."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from vftui.config.evals import EvalSpec
@@ -31,50 +31,53 @@ log = logging.getLogger(__name__)
 _MOST_GENERATED = 1_000_000
 
 
-@dataclass(frozen=True)
-class _Selection:
-    found: FoundTasks
-    sources: set[int]
-    """A hash of each task's source."""
+def with_found_tasks(specs: Sequence[EvalSpec]) -> list[EvalSpec]:
+    """The evals, with the tasks that each takes from another run. One that takes none is left out."""
+    kept, runs, size = [], dict[tuple[str, str], _OtherRun](), 0
+    with ExitStack() as stack:
+        for spec in specs:
+            select = spec.config.select
+            if not (select and select.from_run and select.is_open):
+                kept.append(spec)
+                continue
+            if (asked := (select.from_run, select.where or "")) not in runs:
+                runs[asked] = _OtherRun(stack, *asked, {each.taskset for each in specs})
+            if found := runs[asked].find(spec):
+                pinned = select.model_copy(update={"from_run": found.run, "found": found})
+                kept.append(replace(spec, config=spec.config.model_copy(update={"select": pinned})))
+                size += len(found.places)
+        for run in runs.values():
+            run.report_the_rest()
+    if size > MAX_CONFIG_BYTES // 2:
+        raise InputError("--from: that is too many tasks to save with so many evals. Split the run.")
+    return kept
 
 
-class Selections:
-    """The evals of a new run, with the tasks that each takes from another. One that takes none is left out."""
+def check_found_tasks(plans: list[EvalPlan]) -> None:
+    """Refuse a taskset that has other tasks at the places that were found. A resume compares its own tasks."""
+    for plan in {id(plan.tasks): plan for plan in plans}.values():
+        select = plan.config.select
+        if not (select and select.from_run and select.found):
+            continue
+        entries = plan.tasks.entries()
+        if len(plan.tasks) < select.found.tasks:
+            taskset = build_plugin(registry.TASKSET, plan.config.taskset)
+            entries = (
+                entry_of(checked(taskset, task)) for _, task in numbered_tasks(taskset, select.by_place())
+            )
+        with loading(plan.taskset):
+            sources = _digest(entry.source for entry in entries)
+        if sources != select.found.sources:
+            raise InputError(
+                f"taskset '{plan.spec.taskset}' no longer has the tasks that were chosen from {select.found.name} "
+                "at the same places. If it has changed, choose them again with --from and --where. If it gives "
+                "another order each time it is loaded, seed what is random in its load()."
+            )
 
-    def __init__(self, specs: Sequence[EvalSpec]) -> None:
-        self.specs: list[EvalSpec] = []
-        self._sources: dict[str, set[int]] = {}
-        with ExitStack() as stack:
-            runs: dict[tuple[str, str], _OtherRun] = {}
-            for spec in specs:
-                select = spec.config.select
-                if not (select and select.from_run and select.is_open):
-                    self.specs.append(spec)
-                    continue
-                if (asked := (select.from_run, select.where or "")) not in runs:
-                    runs[asked] = _OtherRun(stack, *asked, {each.taskset for each in specs})
-                if selection := runs[asked].find(spec):
-                    pinned = select.model_copy(
-                        update={"from_run": selection.found.run, "found": selection.found}
-                    )
-                    self.specs.append(replace(spec, config=spec.config.model_copy(update={"select": pinned})))
-                    self._sources[spec.full_name] = selection.sources
-            for run in runs.values():
-                run.report_the_rest()
-        selects = [spec.config.select for spec in self.specs]
-        if sum(len(each.found.places) for each in selects if each and each.found) > MAX_CONFIG_BYTES // 2:
-            raise InputError("--from: that is too many tasks to save with so many evals. Split the run.")
 
-    def check(self, plans: list[EvalPlan]) -> list[EvalPlan]:
-        """Refuse a taskset that gave other tasks when it was loaded again, and return the plans."""
-        for plan in plans:
-            sources = self._sources.get(plan.name)
-            if sources and any(hash(entry.source) not in sources for entry in plan.tasks.entries()):
-                raise InputError(
-                    f"--from: taskset '{plan.spec.taskset}' gives other tasks, or another order, each time it is "
-                    "loaded. Seed what is random in its load()."
-                )
-        return plans
+def _digest(sources: Iterable[str]) -> str:
+    """It does not depend on their order."""
+    return f"{sum(int(source, 16) for source in sources) % 2**64:016x}"
 
 
 class _OtherRun:
@@ -97,10 +100,10 @@ class _OtherRun:
                 self._run.address,
                 self._run.status,
             )
-        self._selections: dict[str, _Selection | None] = {}
+        self._selections: dict[str, FoundTasks | None] = {}
         self._searched: set[int] = set()
 
-    def find(self, spec: EvalSpec) -> _Selection | None:
+    def find(self, spec: EvalSpec) -> FoundTasks | None:
         """An eval takes its tasks from the evals with its taskset's name, or else from those with none of ours."""
         table = to_table(spec.config)
         if (key := to_json_text([spec.taskset, table["taskset"], table["select"]])) not in self._selections:
@@ -128,15 +131,15 @@ class _OtherRun:
                         taskset,
                     )
 
-    def _search(self, spec: EvalSpec, evals: list[EvalInfo]) -> _Selection | None:
-        places, missing, sources = set[int](), set[str](), set[int]()
+    def _search(self, spec: EvalSpec, evals: list[EvalInfo]) -> FoundTasks | None:
+        places, missing, sources = set[int](), set[str](), ""
         if evals:
             with RunReader(self._folder.only(each.id for each in evals)) as theirs, ExitStack() as stack:
                 if any(counted_tasks(theirs, self._chosen)):
                     ours = _own_tasks(stack, spec.config, theirs)
                     for each in evals:
                         self._pair(ours, each, places, missing)
-                    sources = {hash(task.identity) for task in counted_tasks(ours) if task.id in places}
+                    sources = _digest(task.identity for task in counted_tasks(ours) if task.id in places)
         if missing:
             log.warning(
                 "left out: %s chosen from %s, which %s no longer has or its [select] leaves out (%s).",
@@ -150,14 +153,14 @@ class _OtherRun:
                 log.warning("left out: the evals of %s that have none of the chosen tasks.", spec.taskset)
             return None
         address = replace(self._run, path=str(self._folder.path.absolute())).address
-        found = FoundTasks(
+        return FoundTasks(
             run=address,
             where=self._where,
             tasks=len(places),
             missing=len(missing),
             places=pack_places(places),
+            sources=sources,
         )
-        return _Selection(found, sources)
 
     def _pair(self, ours: RunReader, info: EvalInfo, places: set[int], missing: set[str]) -> None:
         """Add the places of one eval's chosen tasks, and the ids of those that have none."""

@@ -201,11 +201,12 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         log.warning("%s", notice)
     tasks.fill(taskset, config, check)
     if config.select and config.select.from_run and (found := config.select.found):
-        log.warning(
-            "these tasks were chosen from %s%s, so the mean is not that of the whole taskset.",
-            found.name,
-            f" by '{found.where}'" if found.where else "",
-        )
+        if found.where:
+            log.warning(
+                "these tasks were chosen from %s by '%s', so the mean is not that of the whole taskset.",
+                found.name,
+                found.where,
+            )
     elif config.num_tasks is not None and len(tasks) < config.num_tasks:
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
     agents = {
