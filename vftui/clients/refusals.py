@@ -119,10 +119,11 @@ class Refusals:
             del sender.in_flight[id(outgoing)]
         sender.accepted.update(outgoing.body)
 
-    async def gave_up(self, eval_id: int, judge: str | None, failure: Failure) -> None:
+    async def gave_up(self, eval_id: int, judge: str | None, failure: Failure, role: str = "judge") -> None:
         """Called when a refusal is about to make a rollout an error. It may stop the eval instead.
 
         Not sooner, because an agent may try a setting, be refused, and go on without it.
+        `role` is that of the caller whom `judge` names.
         """
         outgoing, setting = failure.request, refused_setting(failure)
         if failure.kind is not FailureKind.REFUSED or outgoing is None or self._gate.outlives_endpoints:
@@ -138,11 +139,11 @@ class Refusals:
         # A resume asks again for just the rollouts that failed, so what was answered before it counts too.
         if is_in_every_call or (
             sender.gave_up[cause] >= (_ROLLOUTS_TO_BE_SURE if setting else _ROLLOUTS_IF_UNNAMED)
-            and not self._gate.has_answered(eval_id, "judge" if judge else "agent", self._endpoint.model)
+            and not self._gate.has_answered(eval_id, role if judge else "agent", self._endpoint.model)
         ):
             what = f"{setting.name} on every call" if setting else "every call"
-            whose = f" of judge '{judge}'" if judge else ""
-            table = "the judge's sampling" if judge else "sampling"
+            whose = f" of {role} '{judge}'" if judge else ""
+            table = "the judge's sampling" if judge and role == "judge" else "sampling"
             fix = setting.fix(table) if setting else "`vftui check` with your config may find the cause."
             self._gate.halt_eval(
                 eval_id, "bad_setting", f"{self._endpoint.base_url} refuses {what}{whose} ({failure}). {fix}"

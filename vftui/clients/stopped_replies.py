@@ -39,7 +39,7 @@ def finish_stopped_reply(response: Response, body: Json) -> None:
 
 def blocked_error(call: ModelCall) -> BlockedError:
     why = string(((call.reply and call.reply.provider_state) or {}).get(_WHY)) or BLOCKED
-    whose = f"judge '{call.label}': " if call.role != "agent" else ""
+    whose = f"{call.role} '{call.label}': " if call.role != "agent" else ""
     return BlockedError(f"{whose}the provider's filter blocked the call ({why})")
 
 

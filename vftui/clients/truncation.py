@@ -1,7 +1,9 @@
 """Tells from an endpoint's token counts that it has silently cut a prompt, as Ollama does."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from vftui.config.endpoint import Endpoint
 from vftui.config.providers import family_of
@@ -18,6 +20,9 @@ _TOOL_PREAMBLE_TOKENS = 200
 _SMALLEST_CONTEXT = 1024
 # With these, a request itself asks for part of it to be dropped.
 _ASKS_FOR_CUTS = ("context_management", "truncate_prompt_tokens", "truncation")
+
+# Tokenizers part letters from digits, and nearly all take at most three digits, or Chinese characters, at once.
+_PIECE = re.compile(r"[\u3040-\u9fff]{1,3}|[^\W\d_\u3040-\u9fff]+|\d{1,3}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +88,15 @@ class TruncationCheck:
         tools = body.get("tools") if prompt[-1][1].role == "user" else None
         passing = reasoning + (len(to_json(tools)) // 2 + _TOOL_PREAMBLE_TOKENS if tools else 0)
         self._counted[prompt[-1][0]] = _Counted(tokens, max(least, tokens - passing), setup)
+
+    def was_cut(self, prompt: str, response: Response) -> Literal["yes", "maybe", "no"]:
+        """A stricter test of one message, for a caller that can send it again in parts."""
+        tokens = response.usage.input_tokens if response.usage else 0
+        if not (self._is_on and tokens) or (tokens < _SMALLEST_CONTEXT and self._rules.cuts_prompts != "yes"):
+            return "no"
+        if tokens < _TOKENS_A_WORD * max(len(_PIECE.findall(prompt)), len(prompt.split())) - _MARGIN_TOKENS:
+            return "yes"
+        return "maybe" if _is_context_size(tokens) and len(prompt.encode()) > tokens else "no"
 
     def _is_a_real_count(self, tokens: int, prompt: Sequence[tuple[int | None, Message]]) -> bool:
         """Whether a small count can be what is left after whole messages were dropped."""

@@ -17,6 +17,8 @@ TOKEN_BUCKETS = (
     "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
 )  # fmt: skip
 
+SCAN = "scan"
+"""The role of a scan's calls. They are stored apart from the run's own, and are in none of its totals."""
 
 BLOCKED = "content_filter"
 """The finish reason of a reply that the provider's filter cut off, or never let begin."""

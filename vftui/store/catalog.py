@@ -60,12 +60,20 @@ def _stamp(path: Path) -> Path:
 def own_files(folder: RunFolder) -> list[Path]:
     """The database comes after what describes it, so that a run half deleted is still listed."""
     beside = [Path(f"{folder.database}-{end}") for end in ("wal", "shm", "journal")]
-    return [folder.control, folder.log, folder.config, folder.database, *beside, folder.lock]
+    return [
+        folder.control,
+        folder.log,
+        folder.config,
+        folder.database,
+        *beside,
+        folder.scan_lock,
+        folder.lock,
+    ]
 
 
 def delete_run(folder: RunFolder) -> None:
-    """Raises RunIsLive for a run that an engine owns. The folder goes only if nothing else is in it."""
-    with folder.owned():
+    """Raises RunIsLive for a run that an engine or a scan is at. The folder goes only if nothing else is in it."""
+    with folder.owned(), folder.scanned():
         for path in own_files(folder):
             try:
                 path.unlink(missing_ok=True)

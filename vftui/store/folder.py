@@ -177,34 +177,32 @@ class RunFolder:
     def lock(self) -> Path:
         return self.path / "run.lock"
 
+    @property
+    def scan_lock(self) -> Path:
+        return self.path / "scan.lock"
+
     def is_live(self) -> bool:
         """Whether an engine owns the run. The kernel frees the lock however its owner dies."""
-        try:
-            with self.lock.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError) and not self.is_gone()
-        return False
+        return _is_held(self.lock) and not self.is_gone()
+
+    def is_being_scanned(self) -> bool:
+        return _is_held(self.scan_lock)
 
     @contextmanager
     def owned(self) -> Iterator[None]:
-        try:
-            descriptor = os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o644)
-        except OSError as error:
-            raise StoreError(
-                f"cannot write to {self.path}: {error.strerror}. Copy the run to a disk that can be written."
-            ) from None
-        _held_locks().add(descriptor)
-        try:
-            self._claim(descriptor)
+        refusal = "is still running. Watch it with `vftui browse`, or end it with `vftui ctl stop`."
+        with self._holding(self.lock, refusal) as descriptor:
             with suppress(OSError):
                 os.write(descriptor, b" " * (_STOP_NOTE_BYTES - os.lseek(descriptor, 0, os.SEEK_END)))
             with self.followed():
                 yield
-        finally:
-            if descriptor in _held_locks():
-                _held_locks().remove(descriptor)
-                os.close(descriptor)
+
+    @contextmanager
+    def scanned(self) -> Iterator[None]:
+        """Keep other scans out. The lock is not the engine's, so the run may be live or not."""
+        refusal = "is being scanned. Wait for that `vftui scan` to end, or stop it with Ctrl-C."
+        with self._holding(self.scan_lock, refusal), self.followed():
+            yield
 
     def write_stop_note(self, owner: str, reason: str, message: str) -> None:
         """For an owner that cannot write its stop to the database."""
@@ -222,17 +220,42 @@ class RunFolder:
                 return reason, message
         return None
 
-    def _claim(self, descriptor: int) -> None:
+    @contextmanager
+    def _holding(self, lock: Path, refusal: str) -> Iterator[int]:
+        """Hold a lock, and give its descriptor. Raises RunIsLive if another process has it."""
+        try:
+            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o644)
+        except OSError as error:
+            raise StoreError(
+                f"cannot write to {self.path}: {error.strerror}. Copy the run to a disk that can be written."
+            ) from None
+        _held_locks().add(descriptor)
+        try:
+            self._claim(descriptor, refusal)
+            yield descriptor
+        finally:
+            if descriptor in _held_locks():
+                _held_locks().remove(descriptor)
+                os.close(descriptor)
+
+    def _claim(self, descriptor: int, refusal: str) -> None:
         deadline = time.monotonic() + _CLAIM_SECONDS
         while True:
             try:
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if time.monotonic() > deadline:
-                    raise RunIsLive(
-                        f"{self.path} is still running. Watch it with `vftui browse`, or end it with `vftui ctl stop`."
-                    ) from None
+                    raise RunIsLive(f"{self.path} {refusal}") from None
                 time.sleep(0.02)
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @cache

@@ -291,13 +291,18 @@ def metered_calls(reader: RunReader, eval_id: int, priced_too: bool) -> list[sql
 
 
 def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
-    """What the budget needs to know, by role and model. A call that was refused, with no tokens, is left out."""
-    reply_bytes = "(SELECT length(CAST(body AS BLOB)) FROM messages WHERE hash = reply)"
+    """What the budget needs to know of the run's own calls, by role and model."""
+    reply = "(SELECT body FROM messages WHERE hash = reply)"
+    return histories_of(reader, "calls WHERE replay_of IS NULL", reply)
+
+
+def histories_of(reader: RunReader, calls: str, reply: str) -> dict[tuple[str, str], CallHistory]:
+    """`calls` is a table with a WHERE, and `reply` the text of one. A call refused with no tokens is left out."""
     rows = reader.query(f"""
         SELECT role, model, count(cost_usd), coalesce(sum({PICO_COST}), 0), coalesce(max({PICO_COST}), 0),
                coalesce(max(output_tokens), 0), count(*) - count(cost_usd),
-               coalesce(max(CASE WHEN input_tokens IS NULL THEN {reply_bytes} END), 0)
-        FROM calls WHERE replay_of IS NULL AND (
+               coalesce(max(CASE WHEN input_tokens IS NULL THEN length(CAST({reply} AS BLOB)) END), 0)
+        FROM {calls} AND (
             input_tokens + output_tokens > 0 OR cost_usd > 0 OR (
                 input_tokens IS NULL AND json_extract(error, '$.status_code') IS NULL
                 AND json_extract(error, '$.type') IS NOT 'unreachable'))

@@ -1,0 +1,1 @@
+"""Scans: a model reads the transcripts of a run, and answers one question about each."""
