@@ -52,6 +52,8 @@ def test_the_failed_tasks_run_with_another_model_and_prompt_and_compare_pairs_th
     assert "only tasks of first that match 'is:failed', so not the whole taskset" in vftui("report", "out")
     compared = json.loads(vftui("compare", "first", "out", "--json"))
     assert (compared["counts"]["won"], compared["counts"]["only_b"]) == (4, 0)
+    changed = [change["key"] for change in compared["config_changes"]]
+    assert [key for key in changed if key.startswith("select.")] == ["select.from_run", "select.where"]
 
     whole = json.loads(vftui("run", "config.toml", "--from", "first", "--dry-run", "--json"))
     some = json.loads(

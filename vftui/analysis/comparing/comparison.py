@@ -188,7 +188,7 @@ def compare_runs(
     pairs = TaskPairs(*read_tasks([first, second], where, pair_by))
     field, groups = (None, []) if by is None else _groups(pairs, by)
     ours, theirs = (flatten(summary.run.config, opens_lists=True) for summary in (a, b))
-    changed = (key for key in ours | theirs if ours.get(key) != theirs.get(key))
+    changed = (key for key in ours | theirs if _is_a_change(key, ours.get(key), theirs.get(key)))
     return Comparison(
         a=a,
         b=b,
@@ -201,6 +201,12 @@ def compare_runs(
         changed_answers=_count_changed_answers(pairs, a, b),
         lost_causes=_lost_causes(pairs, b),
     )
+
+
+def _is_a_change(key: str, a: object, b: object) -> bool:
+    """An empty key of `[select]` is as good as no such table, and `found` only records what `from_run` gave."""
+    is_idle = key.startswith("select.") and not (a or b)
+    return a != b and not is_idle and not key.startswith("select.found.")
 
 
 def _lost_causes(pairs: TaskPairs, b: Summary) -> list[Cause]:
