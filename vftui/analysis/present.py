@@ -206,6 +206,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("phases", _phases(summary)),
         ("agent", spend_text(summary.agent, run.live)),
         *((role, spend_text(spend, run.live)) for role, spend in summary.spends.items() if role != "agent"),
+        ("scan", spend_text(summary.scan, live=True) if summary.scan.calls else ""),
         ("budget", _past_the_budget(summary)),
         ("by group", _usual_split(summary)),
         ("rescores", run.rescored_from or ""),

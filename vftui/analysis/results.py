@@ -18,7 +18,7 @@ from vftui.analysis.summary import Breakdown, Group, Summary
 from vftui.analysis.totals import Totals, add_sums
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
-from vftui.store import aggregates, failures, filters
+from vftui.store import aggregates, failures, filters, scan_calls
 from vftui.store.aggregates import Sums
 from vftui.store.fields import Fields
 from vftui.store.filters import Filter
@@ -44,12 +44,13 @@ def summarise(reader: RunReader, where: Filter | None = None, in_full: bool = Tr
     """
     run = reader.info()
     if not where and (stored := _stored(reader, run)):
-        return stored
+        return replace(stored, scan=scan_calls.spend(reader))
     fields = Fields(reader, run)
     totals, chosen = Totals(run), filters.select(fields, where)
     for sums in over_tasks(reader, lambda own, ids: aggregates.sums(own, run, ids, None, chosen, in_full)):
         add_sums(sums, lambda _: totals)
     summary = totals.summary(run, where.text if where else None)
+    summary = replace(summary, scan=scan_calls.spend(reader, chosen))
     return _with_causes(summary, find_failures(fields, chosen)) if in_full else summary
 
 
@@ -93,7 +94,7 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
     summary = stored or _with_causes(
         whole.summary(run, where.text if where else None), find_failures(fields, chosen)
     )
-    return Breakdown(field.name, summary, ordered)
+    return Breakdown(field.name, replace(summary, scan=scan_calls.spend(reader, chosen)), ordered)
 
 
 def over_tasks(reader: RunReader, query: Callable[[RunReader, range], T]) -> Iterator[T]:

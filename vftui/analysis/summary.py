@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from vftui.analysis.causes import Cause
 from vftui.analysis.other_runs import WinRate, selection_of
 from vftui.analysis.statistics import Interval
-from vftui.core.calls import NO_SPEND, Billed
+from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
 from vftui.core.errors import Exit
 from vftui.core.text import Json
 from vftui.core.trace import NO_ANSWER_METRIC
@@ -111,6 +111,8 @@ class Summary(Billed):
     """The filter that chose the rollouts."""
     causes: list[Cause] | None = field(default=None, compare=False)
     """They are no sums, and take a reading of their own. So a group has none, nor has a run that is being followed."""
+    scan: Spend = NO_SPEND
+    """What scans of these rollouts have cost. It is in no total, and its open calls are in flight now."""
 
     @property
     def each_eval(self) -> list["Summary"]:
@@ -223,14 +225,16 @@ class Summary(Billed):
         return Exit.OK if self.rollouts.scored == self.rollouts.total else Exit.ROLLOUTS_FAILED
 
     def to_json(self) -> Json:
-        run = self.run
+        run, own = self.run, self._own_json()
+        if self.scan.calls:
+            own["usage"][SCAN] = self.scan.to_json(live=True)
         return {
             "schema_version": SCHEMA_VERSION,
             "run": run.id,
             "name": run.name,
             "tags": list(run.tags),
             "path": run.path,
-            **self._own_json(),
+            **own,
             "where": self.where,
             "evals": [each.eval_json() for each in self.each_eval],
             "race": self._race_json(),

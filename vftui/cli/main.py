@@ -18,6 +18,7 @@ from vftui.cli.commands.develop import check, debug, validate
 from vftui.cli.commands.export import export
 from vftui.cli.commands.results import ls, report
 from vftui.cli.commands.run import rescore, resume
+from vftui.cli.commands.scan import scan
 from vftui.cli.commands.setup import init, tasksets, themes
 from vftui.cli.commands.table import table
 from vftui.cli.commands.training import gepa, serve
@@ -47,6 +48,7 @@ def build_app() -> typer.Typer:
     app.command()(report)
     app.command()(table)
     app.command()(compare)
+    app.command(context_settings=_TAKES_OVERRIDES)(scan)
     app.command()(export)
     app.command(context_settings=_TAKES_OVERRIDES)(gepa)
     app.command()(init)
