@@ -26,11 +26,11 @@ def csv_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
 
 def csv_line(values: Iterable[Any]) -> bytes:
     line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(as_cell, values))
     return line.getvalue().encode()
 
 
-def _cell(value: Any) -> str | float | None:
+def as_cell(value: Any) -> str | float | None:
     if value is None or type(value) in (int, float):
         return value  # type: ignore[no-any-return]
     text = clean(value if isinstance(value, str) else to_json_text(value))

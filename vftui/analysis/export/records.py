@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+from vftui.analysis.export.annotations import as_record
 from vftui.analysis.export.atif import Images, trajectory
 from vftui.analysis.export.csv import csv_lines
 from vftui.analysis.export.parquet import parquet_chunks
@@ -14,16 +15,24 @@ from vftui.core.calls import NO_SPEND, ModelCall
 from vftui.core.messages import to_dict
 from vftui.core.text import Json, json_line
 from vftui.core.trace import Trace
+from vftui.store import annotations
+from vftui.store.fields import Fields
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt, rollout_name
 
 
 def rollout_records(reader: RunReader, chosen: bytes | None = None) -> Iterator[Json]:
     live, origin = reader.info().live, origins(reader)
-    return (_record(each, origin(each.row.eval_id), live) for each in attempts(reader, chosen))
+    # Each is made when first met, since a live run can gain an eval.
+    fields = cache(lambda eval_id: Fields(reader, reader.info().only(eval_id)))
+    for row in (row for row in reader.rollouts(chosen) if row.counted):
+        with reader.snapshot():
+            attempt, cause = reader.attempt(row.id), fields(row.eval_id).values(["cause"], row.id)
+            said = as_record(annotations.of_rollout(reader, row.id))
+        yield _record(attempt, origin(row.eval_id), cause | said, live)
 
 
-def _record(attempt: StoredAttempt, origin: Json, live: bool) -> Json:
+def _record(attempt: StoredAttempt, origin: Json, findings: Json, live: bool) -> Json:
     """A line of the JSON Lines export. It holds the first trace, and under `traces` all of several."""
     row, task, trace = attempt.row, attempt.task, attempt.trace
     several = [
@@ -49,6 +58,7 @@ def _record(attempt: StoredAttempt, origin: Json, live: bool) -> Json:
         and {"phase": row.error.phase, "type": row.error.type, "message": row.error.message},
         "stop_condition": row.stop_condition,
         "truncated": row.truncated,
+        **findings,
         "timing": row.timing.to_json(),
         "num_turns": row.turns,
         "num_branches": row.branches,

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
+from vftui.analysis.export import annotations as annotated
 from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.text import Json, flatten
-from vftui.store import selection
+from vftui.store import annotations, selection
 from vftui.store.fields import Fields
 from vftui.store.reader import RunReader
 
@@ -18,6 +19,7 @@ _THEN: dict[str, type] = {
     "stop_condition": str,
     "truncated": bool,
     **dict.fromkeys(("error.phase", "error.type", "error.message"), str),
+    "cause": str,
     "num_turns": int,
     "seconds": float,
     **dict.fromkeys(TOKEN_BUCKETS, int),
@@ -45,7 +47,7 @@ def origins(reader: RunReader) -> Callable[[int], Json]:
 
 
 class RolloutTable:
-    """A row for each counted rollout, of the evals and tasks that the run had when the table was made."""
+    """A row for each counted rollout, of the evals, tasks and annotations that the run had when the table was made."""
 
     def __init__(self, reader: RunReader, chosen: bytes | None) -> None:
         self._reader, self._chosen = reader, chosen
@@ -54,6 +56,7 @@ class RolloutTable:
             self._fields = Fields(reader, self._run)
             self._last_task = selection.last_task(reader)
             of_tasks = [f"task.data.{name}" for name in self._fields.of_tasks if name != "idx"]
+            of_annotations, self._examples = annotated.columns(reader), annotations.examples(reader)
         self.columns: dict[str, type | None] = {
             "id": str,
             "task.idx": int,
@@ -61,6 +64,7 @@ class RolloutTable:
             **dict.fromkeys(("run", "eval", "model", "taskset"), str),
             **{f"vary.{key}": None for each in self._run.evals for key in each.vary},
             **dict.fromkeys(self._fields.scores, float),
+            **of_annotations,
             **_THEN,
             "last_reply": str,
             "info": str,
@@ -77,6 +81,8 @@ class RolloutTable:
                 continue
             with reader.snapshot():
                 attempt, values = reader.attempt(row.id), self._fields.values([*_FIRST, *_THEN], row.id)
+                if last := self._run.last_annotation:
+                    values |= annotated.as_cells(annotations.of_rollout(reader, row.id, last))
             values |= origin(row.eval_id) | varied[row.eval_id] | _of_task(attempt.task.data)
             values |= flatten({"rewards": attempt.row.rewards, "metrics": attempt.row.metrics})
             values["error.message"] = attempt.row.error and attempt.row.error.message  # SQL cuts it at a NUL.
@@ -86,6 +92,7 @@ class RolloutTable:
     def own_values(self) -> Iterator[Json]:
         """Yield every value that a column of no fixed type can hold, an eval or a task at a time."""
         yield from (_varied(each.vary) for each in self._run.evals)
+        yield from (annotated.as_cells([each]) for each in self._examples)
         yield from map(_of_task, selection.task_data(self._reader, self._chosen, self._last_task))
 
 

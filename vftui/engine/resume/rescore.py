@@ -33,7 +33,7 @@ from vftui.engine.resume.changes import (
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.restoring import check_rescoring
 from vftui.engine.scheduler import GarbageCollector
-from vftui.store import lifecycle
+from vftui.store import annotations, lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
@@ -46,7 +46,7 @@ _CHARS_A_ROW = 2000
 
 
 class RescoredRun(NewRun):
-    """A new run that starts with a copy of another's traces."""
+    """A new run that starts with a copy of another's traces, and of the annotations on them."""
 
     calls_the_agent = False
 
@@ -217,6 +217,9 @@ async def _copy_traces(
             recorder.enter(row.phase)
             if row.resampled:
                 writer.put(lifecycle.SET_RESAMPLED, rollout_id, (rollout_id,))
+            for place, each in enumerate(annotations.of_rollout(old, row.id)):
+                copy = replace(each, rollout_id=rollout_id, attempt=1)
+                writer.put(annotations.INSERT, (rollout_id, place), copy.row())
             again.append(rollout_id)
             await collector.add(recorder.size + _CHARS_A_ROW, concurrency=1)
     await writer.transact(*lifecycle.requeue(again))
