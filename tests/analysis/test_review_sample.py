@@ -21,7 +21,7 @@ def test_a_label_is_read_as_it_is_typed(text, value):
     assert parse_label(text) == value
 
 
-@pytest.mark.parametrize("text", ["", "maybe", "nan", "inf", "1e999", "1_0", "1,000"])
+@pytest.mark.parametrize("text", ["", "maybe", "nan", "inf", "1e999", "1_0", "1,000", "1e200"])
 def test_anything_else_is_no_label(text):
     with pytest.raises(InputError, match="is not a label"):
         parse_label(text)

@@ -8,9 +8,9 @@ scored later take their places among the others.
 import hashlib
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from itertools import chain, takewhile
 
 from vftui.analysis.labels.making import author
 from vftui.core.errors import InputError
@@ -32,13 +32,28 @@ class Sample:
     """Sets its order apart from other evals'. It is the eval's first id, since a rescoring may give it another."""
     size: int = 0
     """The most that were asked for at once."""
-    dealt: frozenset[int] = field(default_factory=frozenset)
+    dealt: frozenset[int] = frozenset()
 
     def draws(self, reader: RunReader, eval_id: int) -> Iterator[tuple[bytes, int]]:
         """The place in the order, and the id, of each scored rollout."""
         for rollout_id, ref, number in scored_rollouts(reader, eval_id):
             named = f"{self.seed} {self.salt} {ref} {number}".encode()
             yield hashlib.blake2b(named, digest_size=8).digest(), rollout_id
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewed:
+    """How far the review of one eval has got."""
+
+    sample: Sample
+    used: list[int]
+    """The start of its order, as far as every rollout was dealt and has a label. Only this is a random sample."""
+    unused: int
+    """Dealt rollouts that have a label, but come after one that has none."""
+    skipped: list[int]
+    """Dealt rollouts that have no label, and come before one that has."""
+    is_stale: bool
+    """Whether the next rollout is not dealt yet, although a review of the same size would now deal it."""
 
 
 def deal(folder: RunFolder, size: int | None = None, seed: int | None = None) -> list[int]:
@@ -94,6 +109,33 @@ def samples(reader: RunReader) -> dict[int, Sample]:
         size = max(each.detail["size"] for each in kept)
         found[eval_id] = Sample(last["seed"], last["salt"], size, frozenset(each.rollout_id for each in kept))
     return found
+
+
+def reviewed(reader: RunReader, has_label: Container[int]) -> dict[int, Reviewed]:
+    """By eval, for those that have a sample.
+
+    To pass over a gap would leave out whatever is hard to label, or was scored late, and such rollouts are not typical.
+    """
+    found = samples(reader)
+    size = max((each.size for each in found.values()), default=0)
+    firsts = {
+        eval_id: heapq.nsmallest(max(size, len(each.dealt)), each.draws(reader, eval_id))
+        for eval_id, each in found.items()
+    }
+    due = {rollout_id for _, rollout_id in heapq.nsmallest(size, chain.from_iterable(firsts.values()))}
+    return {
+        eval_id: _reviewed(each, [rollout_id for _, rollout_id in firsts[eval_id]], has_label, due)
+        for eval_id, each in found.items()
+    }
+
+
+def _reviewed(sample: Sample, order: list[int], has_label: Container[int], due: set[int]) -> Reviewed:
+    done = {rollout_id for rollout_id in sample.dealt if rollout_id in has_label}
+    used = list(takewhile(done.__contains__, order))
+    last = max((place for place, rollout_id in enumerate(order) if rollout_id in done), default=0)
+    skipped = [each for each in order[:last] if each in sample.dealt and each not in done]
+    is_stale = any(each in due and each not in sample.dealt for each in order[len(used) :][:1])
+    return Reviewed(sample, used, len(done) - len(used), skipped, is_stale)
 
 
 def _to_deal(earlier: dict[int, Sample], eval_id: int, seed: int | None) -> Sample:
