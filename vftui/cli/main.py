@@ -16,6 +16,7 @@ from vftui.cli.commands.compare import compare
 from vftui.cli.commands.control import browse, clean, ctl, show
 from vftui.cli.commands.develop import check, debug, validate
 from vftui.cli.commands.export import export
+from vftui.cli.commands.labels import agree, label, review
 from vftui.cli.commands.results import ls, report
 from vftui.cli.commands.run import rescore, resume
 from vftui.cli.commands.scan import scan
@@ -49,6 +50,9 @@ def build_app() -> typer.Typer:
     app.command()(table)
     app.command()(compare)
     app.command(context_settings=_TAKES_OVERRIDES)(scan)
+    app.command()(review)
+    app.command(context_settings=_TAKES_OVERRIDES)(label)  # -1 is a label, not an option.
+    app.command()(agree)
     app.command()(export)
     app.command(context_settings=_TAKES_OVERRIDES)(gepa)
     app.command()(init)
