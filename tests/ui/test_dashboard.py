@@ -34,7 +34,7 @@ def timer(pilot, name):
 
 
 async def test_a_whole_row_takes_its_phase_colour_under_the_cursor_too(every_phase):
-    async with opened(every_phase) as pilot:
+    async with opened(every_phase, (80, 26)) as pilot:
         assert cursor(pilot) == "0-0"
         for name, (word, colour) in DARK.items():
             strip = row_strip(pilot, name)
@@ -58,7 +58,7 @@ def test_phases_stay_apart_in_256_colours():
 
 async def test_timers_of_rows_that_failed_in_boot_and_setup_stand_still(every_phase):
     clock = Clock(30)
-    async with opened(every_phase, clock=clock) as pilot:
+    async with opened(every_phase, (80, 26), clock) as pilot:
         assert [timer(pilot, name) for name in ("1-0", "1-1", "4-0")] == ["400ms", "1.5s", "8.0s"]
         clock.seconds = 90
         await until(lambda: timer(pilot, "4-0") == "1m08s")
@@ -138,8 +138,8 @@ def test_the_histogram_takes_any_finite_rewards():
 
 async def test_keys_and_mouse(new_run):
     async with opened(new_run(100)) as pilot:
-        assert len(names(pilot)) == 14
-        steps = "j 1 down 2 k 1 up 0 k 0 pagedown 14 ctrl+f 28 ctrl+u 21 ctrl+d 28 ctrl+b 14 pageup 0"
+        assert len(names(pilot)) == 13
+        steps = "j 1 down 2 k 1 up 0 k 0 pagedown 13 ctrl+f 26 ctrl+u 20 ctrl+d 26 ctrl+b 13 pageup 0"
         steps = f"{steps} G 99 j 99 g 0 end 99 home 0".split()
         for key, task in zip(steps[::2], steps[1::2], strict=True):
             await pilot.press(key)
@@ -157,18 +157,18 @@ async def test_keys_and_mouse(new_run):
 async def test_the_view_follows_a_live_run_until_the_user_moves(new_run):
     run = new_run(100)
 
-    async def boot(tasks):
+    async def run_through(tasks):
         for task in tasks:
-            run.rollout(task, at=task / 10).reach(Phase.RUNNING)
+            run.rollout(task, at=task / 10).score(1)
         run.commit()
         await settle(pilot)
 
     async with opened(run) as pilot:
-        await boot(range(40))
+        await run_through(range(40))
         assert names(pilot)[-3:] == ["39-0", "40-0", "41-0"]
         await pilot.press("j")
         before = names(pilot), cursor(pilot)
-        await boot(range(40, 80))
+        await run_through(range(40, 80))
         assert (names(pilot), cursor(pilot)) == before
         await pilot.press("f")
         assert names(pilot)[-3] == "79-0"

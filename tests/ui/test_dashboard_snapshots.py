@@ -13,6 +13,7 @@ KEYS = {
     "retry": ["r"],
     "quit": ["q"],
     "details": ["i"],
+    "map": ["m"],
 }
 
 

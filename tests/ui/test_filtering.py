@@ -149,7 +149,7 @@ async def test_filtering_as_you_type(every_phase):
         await typed(pilot, "/", " ", "q", "z")
         assert "No rollout matches" in text(pilot) and "0 of 16" in text(pilot)
         await typed(pilot, "enter", "enter", "r", "x", "escape")
-        assert len(names(pilot)) == 14 and "of 16" not in text(pilot)
+        assert len(names(pilot)) == 13 and "of 16" not in text(pilot)
 
 
 async def test_a_mistyped_score_is_pointed_out(every_phase):
@@ -168,7 +168,7 @@ async def test_an_error_kind_becomes_the_filter(every_phase):
         await typed(pilot, "j", "enter")
         assert names(pilot) == ["1-1"] and "error=TaskError in=setup" in text(pilot)
         await typed(pilot, "escape")
-        assert cursor(pilot) == "1-1" and len(names(pilot)) == 14
+        assert cursor(pilot) == "1-1" and len(names(pilot)) == 13
 
 
 async def test_sorting_by_key_and_by_click(every_phase):
@@ -196,7 +196,7 @@ async def test_a_trace_steps_through_the_filtered_rows_and_the_cursor_follows(ev
 
 async def test_the_preview_follows_the_cursor_and_goes_first_when_narrow(every_phase):
     async with opened(every_phase, WIDE) as pilot:
-        assert "task 0 · rollout 0" in text(pilot) and "→ python" in text(pilot) and "branches" in text(pilot)
+        assert "task 0 · rollout 0" in text(pilot) and "→ python" in text(pilot) and "turns" in text(pilot)
         await typed(pilot, "j")
         assert re.search(r"expected +320.*\n.*given +480", text(pilot))
         await typed(pilot, "v")
@@ -204,7 +204,7 @@ async def test_the_preview_follows_the_cursor_and_goes_first_when_narrow(every_p
         await typed(pilot, "v", "j")
         assert "SandboxError in boot" in text(pilot)
     async with opened(every_phase, (110, 30)) as pilot:
-        assert not pilot.app.screen.query_one(Preview).display and "branches" in text(pilot)
+        assert not pilot.app.screen.query_one(Preview).display and "in/out" in text(pilot)
         await pilot.click("KeyBar", offset=(lines(pilot)[-1].index("filter"), 0))
         await settle(pilot)
         assert "16 of 16" in text(pilot)

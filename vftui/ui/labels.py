@@ -1,6 +1,7 @@
 """The words, marks and colours for the state of a run or a rollout, shared by every screen."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 
 from rich.style import Style
 from textual.strip import Strip
@@ -29,6 +30,8 @@ _STATUS_MARKS = {
 UNFINISHED = "unfinished"
 MARKS: dict[str, str] = {PASSED: "✓", FAILED: "✗", SCORED: "○", Phase.ERROR: "!"}
 """By `phase_word`."""
+SAMPLED_PROMPTS = 8
+_LEAST_SHARED = 24
 
 
 def status(name: str, palette: Palette) -> Strip:
@@ -94,7 +97,7 @@ def result(row: RolloutRow, run: RunInfo) -> str:
         return one_line(where + (error.message or error.type))
     if row.phase is Phase.SUCCESS:
         reward = "no reward" if row.reward is None else formatting.score(row.reward, 2)
-        return f"{reward}  truncated" if row.truncated else reward
+        return f"{reward} truncated" if row.truncated else reward
     return one_line(row.note or "") if run.live else ""
 
 
@@ -112,3 +115,15 @@ def known_cost(spend: Spend) -> float | None:
 def cost(spend: Spend, live: bool) -> str:
     """Format the cost, or return nothing until a call has ended."""
     return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""
+
+
+def preamble_of(prompts: Iterable[str]) -> str:
+    """Return what a template or worked examples put before each prompt, which would make every line read alike."""
+    distinct = list(set(prompts))
+    shared = os.path.commonprefix(distinct) if len(distinct) > 1 else ""  # noqa: RUF071 - not paths
+    shared = shared[: (shared.rfind("\n") if "\n" in shared else shared.rfind(" ")) + 1]
+    return shared if len(shared) >= _LEAST_SHARED else ""
+
+
+def after_preamble(prompt: str, preamble: str) -> str:
+    return "…" + prompt.removeprefix(preamble) if preamble and prompt.startswith(preamble) else prompt

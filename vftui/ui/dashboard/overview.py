@@ -1,6 +1,7 @@
 """The lines at the top of the dashboard, some of which the ranking has too, and the Details page."""
 
 import math
+from collections.abc import Mapping
 from itertools import islice
 
 from rich.cells import cell_len
@@ -14,7 +15,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.rows import BEATEN, WON, RunInfo
-from vftui.store.verdicts import SCORED
+from vftui.store.verdicts import FAILED, PASSED, SCORED
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
 from vftui.ui.document import Block, wrapped
@@ -35,9 +36,9 @@ from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
 
 _WIDE_FROM = 100
-_TALL_FROM = 33
+TALL_FROM = 33
 _SHORTEST_BAR = 10
-_GUTTER = 8
+GUTTER = 8
 _LEVELS = "▂▃▄▅▆▇█"
 
 
@@ -61,35 +62,37 @@ def run_state(run: RunInfo, summary: Summary | None, palette: Palette) -> Strip:
     return joined([status, span(rest, palette.muted)])
 
 
-def overview(watched: WatchedRun, width: int, height: int, palette: Palette) -> list[Strip]:
-    """Draw the overview in at most a third of `height`, so that 24 lines leave room for 13 rollouts."""
+def overview(
+    watched: WatchedRun, states: Mapping[str, int], width: int, height: int, palette: Palette
+) -> list[Strip]:
+    """Draw the overview in under a third of `height`, so that 24 lines leave room for the charts and 12 rollouts."""
+    tall = height >= TALL_FROM
     run, summary, now = watched.run, watched.summary, watched.now
     gap = GAP if width >= _WIDE_FROM else 2
-    room = width - _GUTTER
+    room = width - GUTTER
 
     def line(label: str, text: Strip) -> Strip:
-        return span(label.ljust(_GUTTER), palette.muted) + text
+        return span(label.ljust(GUTTER), palette.muted) + text
 
     if run is None or summary is None:
-        lines = [span("Reading rollouts…", palette.muted), *[NOTHING] * 6]
+        lines = [span("Reading rollouts…", palette.muted), *[NOTHING] * (5 + tall)]
     else:
         spent = stats.tokens(summary, run, palette)
         spent += stats.rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
         lines = [
-            progress(summary, now, width, gap, palette),
+            progress(summary, now, width, gap, palette, states),
             line("reward", fitting(_reward(summary, palette), room, gap)),
             line("scores", _or_more(stats.scores(summary, palette), room, gap, palette)),
             line("tokens", fitting(spent, room, gap)),
             line("cost", fitting(stats.cost(summary, watched.whole.summary, palette), room, gap)),
             line("mean", _phase_means(summary, room, palette)),
-            _phase_bar(summary, width, palette),
+            *([_phase_bar(summary, width, palette)] if tall else []),
         ]
-    tall = height >= _TALL_FROM
     if run and (tall or not alerts(watched)) and (settings := stats.setting_parts(run, palette)):
         lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
     if tall:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
-    return lines + alert_lines(alerts(watched), width, max(1, height // 3 - len(lines)), palette)
+    return lines + alert_lines(alerts(watched), width, max(1, height // 3 - len(lines) - 1), palette)
 
 
 def _or_more(parts: list[Strip], width: int, gap: int, palette: Palette) -> Strip:
@@ -139,7 +142,15 @@ def alert_lines(texts: list[str], width: int, most_lines: int, palette: Palette)
     return lines
 
 
-def progress(summary: Summary, now: float, width: int, gap: int, palette: Palette) -> Strip:
+def progress(
+    summary: Summary,
+    now: float,
+    width: int,
+    gap: int,
+    palette: Palette,
+    states: Mapping[str, int] | None = None,
+) -> Strip:
+    """Draw the bar and the counts. `states` tells passed from failed, where it is known."""
     run, counts = summary.run, summary.rollouts
     facts = [
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
@@ -161,7 +172,12 @@ def progress(summary: Summary, now: float, width: int, gap: int, palette: Palett
     facts += stats.rate(summary.done_by_this_engine, (run.clock(now) - run.started) / 60, "/min", palette)
     text = fitting(facts, width - _SHORTEST_BAR - 2, gap)
     bar_width = min(width // 3, width - text.cell_length - 2)
-    return joined([labels.progress_bar(counts, {SCORED: counts.scored}, bar_width, palette), text], 2)
+    scored = (
+        {word: states.get(word, 0) for word in (PASSED, FAILED, SCORED)}
+        if states
+        else {SCORED: counts.scored}
+    )
+    return joined([labels.progress_bar(counts, scored, bar_width, palette), text], 2)
 
 
 def _reward(summary: Summary, palette: Palette) -> list[Strip]:

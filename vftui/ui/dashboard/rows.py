@@ -60,6 +60,9 @@ class RowView:
         start = index - index % _ROWS_A_READ
         return self._watched.row(self._ids[index], self._ids[start : start + _ROWS_A_READ])
 
+    def id_at(self, index: int) -> int:
+        return self._ids[index]
+
     def close(self) -> None:
         self._source.close()
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from dataclasses import replace
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -20,8 +21,11 @@ from vftui.store.fields import MEASURES
 from vftui.store.filters import Filter, Sort
 from vftui.store.rows import RolloutRow
 from vftui.ui.dashboard import overview
+from vftui.ui.dashboard.causes import CauseList, read_causes
+from vftui.ui.dashboard.chart_views import ChartsScreen, SmallCharts
 from vftui.ui.dashboard.overview import details
 from vftui.ui.dashboard.preview import Preview
+from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
 from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.dashboard.steering import RolloutSteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
@@ -45,9 +49,11 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
     BINDINGS = [
         slash_key("filter", "Filter the rollouts", "dashboard.filter"),
+        Binding("c", "causes", "causes", tooltip="List why rollouts failed", id="dashboard.causes"),
         Binding("e", "errors", "errors", tooltip="List the errors by kind", id="dashboard.errors"),
         Binding("s", "sort", "sort", tooltip="Sort the rollouts", id="dashboard.sort"),
         Binding("S", "reverse", "reverse", tooltip="Reverse the sort", id="dashboard.reverse"),
+        Binding("m", "map", "map", tooltip="Show the map and the plots large", id="dashboard.map"),
         Binding("v", "preview", "preview", tooltip="Show or hide the preview", id="dashboard.preview"),
         Binding(
             "i", "details", "details", tooltip="All results, settings and notices", id="dashboard.details"
@@ -65,9 +71,17 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._wants_preview: bool | None = None
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
+        self._details, self._progress = DetailsReader(watched), ProgressReader(watched)
         self._table: RolloutTable = RolloutTable(
-            watched, self.view, self._open_trace, self._sync_selection, self._sort_by
+            watched,
+            self.view,
+            self._details,
+            self._progress,
+            self._open_trace,
+            self._sync_selection,
+            self._sort_by,
         )
+        self._charts = SmallCharts(watched, self._progress, self._select)
         self._preview = Preview(watched)
         self._filter = FilterBar("phase:error  reward<1  !stop:max_turns  or any words")
         self._keys = KeyBar(self._hints)
@@ -80,6 +94,10 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     def is_in_order(self) -> bool:
         return self.watched.run is None or self._read_for == self._state()
 
+    @property
+    def is_settled(self) -> bool:
+        return self._details.is_current and self._progress.is_current
+
     def say(self, answer: str) -> None:
         self._keys.say(answer)
 
@@ -87,12 +105,15 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._preview.styles.height = "1fr"
         self._fit_preview()
         rollouts = Horizontal(self._table, self._preview, id="rollouts")
-        yield from (self._title, self._overview, rollouts, self._filter, self._keys)
+        yield from (self._title, self._overview, self._charts, rollouts, self._filter, self._keys)
 
     def on_mount(self) -> None:
         self.watched.listeners.append(self._sync)
         self.run_worker(self.watched.follow())
         self.run_worker(self._keep_in_order())
+        for reader, listener in ((self._details, self._sync_table), (self._progress, self._sync)):
+            reader.listeners.append(listener)
+            self.run_worker(reader.follow())
 
     def on_unmount(self) -> None:
         self.watched.listeners.remove(self._sync)
@@ -100,6 +121,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
 
     def on_resize(self) -> None:
         self._overview.redraw()
+        self._charts.redraw()
         self._fit_preview()
 
     def on_screen_resume(self) -> None:
@@ -131,15 +153,21 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
                 return bool(self._filter.display)
         return super().check_action(action, parameters)
 
+    async def action_causes(self) -> None:
+        try:
+            lines = await asyncio.to_thread(read_causes, self.watched.folder)
+        except InputError as error:
+            self.say(str(error))
+            return
+        if not lines:
+            self.say("No rollout has failed.")
+        elif self.is_active:
+            dialog = CauseList(lines, self.app.size.width)
+            self.app.push_screen(dialog, partial(self._narrow_to, [line.filter for line in lines]))
+
     def action_errors(self) -> None:
         kinds = self.watched.summary.errors if self.watched.summary else []
-
-        def narrow_to(index: int | None) -> None:
-            if index is not None:
-                self._filter.input.value = text = _filter_for(kinds[index])
-                self._filter.input.cursor_position = len(text)
-                self._show_filter()
-
+        narrow_to = partial(self._narrow_to, list(map(_filter_for, kinds)))
         options = [_described(kind, len(f"{kinds[0].count:,}")) for kind in kinds]
         self.app.push_screen(ShortList("Errors by kind", options, "show these", width=76), narrow_to)
 
@@ -163,8 +191,17 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._wants_preview = not self._preview.display
         self._fit_preview()
 
+    def action_map(self) -> None:
+        self.app.push_screen(ChartsScreen(self.watched, self._progress), self._select)
+
     def action_details(self) -> None:
         self.app.push_screen(Page("Details", details(self.watched)))
+
+    def _narrow_to(self, offered: list[str], index: int | None) -> None:
+        if index is not None:
+            self._filter.input.value = text = offered[index]
+            self._filter.input.cursor_position = len(text)
+            self._show_filter()
 
     def _next_sort(self, name: str | None) -> Sort | None:
         """The worst comes first: the lowest reward, the most of anything else. Asking again reverses it."""
@@ -217,11 +254,24 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     def _sync(self) -> None:
         if not self.is_in_order:
             self._stale.set()
+        self._progress.wake()
+        self._details.wake()
         if self.is_current:
             self._title.redraw()
             self._overview.redraw()
+            self._charts.redraw()
             self._table.sync()
             self._show_filter()
+
+    def _sync_table(self) -> None:
+        if self.is_current:
+            self._table.sync()
+            self._sync_selection()
+
+    def _select(self, rollout_id: int | None) -> None:
+        if rollout_id is not None and self.view.find(rollout_id) is None:
+            self.say("The filter leaves that rollout out. Esc clears it.")
+        self._table.select(rollout_id)
 
     def _show_filter(self) -> None:
         self._filter.show_if_in_use()
@@ -255,13 +305,15 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         offers = [
             ("open", Hint("⏎", "open", 9)),
             ("filter", Hint("/", "filter", 9)),
-            ("errors", Hint("e", "errors", 7)),
+            ("causes", Hint("c", "causes", 8)),
+            ("errors", Hint("e", "errors", 5)),
             ("sort", Hint("s", "sort", 6)),
             ("pause", Hint("p", "continue" if paused else "pause", 8)),
             ("resume", Hint("R", "resume", 8)),
             ("concurrency", Hint("+/-", "at once", 3)),
             ("cancel", Hint("x", "cancel", 5)),
             ("retry", Hint("r", "retry", 4)),
+            ("map", Hint("m", "map", 2)),
             ("details", Hint("i", "details", 2)),
             ("preview", Hint("v", "preview", 1)),
         ]
@@ -277,7 +329,9 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         return [overview.title(run, self.watched.summary, width, palette)] if run else []
 
     def _draw_overview(self, width: int, palette: Palette) -> list[Strip]:
-        return overview.overview(self.watched, width, self.app.size.height, palette)
+        return overview.overview(
+            self.watched, self._progress.latest.counts, width, self.app.size.height, palette
+        )
 
 
 def _direction(sort: Sort | None) -> str:

@@ -1,10 +1,9 @@
-"""The table of rollouts, its columns, and which of them fit."""
+"""The table of rollouts."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from itertools import accumulate
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
@@ -13,21 +12,20 @@ from textual.geometry import Region
 from textual.scrollbar import ScrollMessage
 from textual.strip import Strip
 
-from vftui.core.text import one_line
-from vftui.store.filters import Sort
-from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.rows import RolloutRow
 from vftui.ui import labels
+from vftui.ui.dashboard.columns import GAP, Column, ColumnChooser, Line, heading_text, row_text
+from vftui.ui.dashboard.following import MORE, gathered
+from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
 from vftui.ui.dashboard.rows import RowView
-from vftui.ui.strips import cell
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.cursor_view import CursorView, moving_keys
 
-GAP = 2
-
 _MARGIN = 3  # The cursor's mark, the task's bracket and a space.
 _PENDING_IN_VIEW = 2
 _MOST_TEXTS = 1000
+_READ_AHEAD = 8
 _NO_MATCH = (
     "",
     "No rollout matches. Esc clears the filter.",
@@ -41,90 +39,13 @@ _NO_MATCH = (
 _BRACKETS = {(False, False): " ", (False, True): "╭", (True, True): "│", (True, False): "╰"}
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
-    heading: str
-    width: int
-    priority: int
-    """The lowest goes first when the table is narrow."""
-    text: Callable[[RolloutRow, RunInfo, float], str]
-    right: bool = False
-    measure: str | None = None
-    """What a click on its heading sorts by."""
-
-
-def _stop(row: RolloutRow, run: RunInfo, now: float) -> str:
-    return "" if row.stop_condition == row.phase else one_line(row.stop_condition or "")
-
-
-def _count(number: int) -> str:
-    return str(number) if number else ""
-
-
-_PHASE = Column("phase", 10, 10, lambda row, run, now: labels.phase_word(row, run))
-_NAME = Column("task", 4, 9, lambda row, run, now: one_line(row.name))
-_TITLE = Column("name", 20, 3, lambda row, run, now: one_line(row.task_title or ""))
-_RESULT = Column("result", 15, 8, lambda row, run, now: labels.result(row, run), measure="reward")
-_COUNTS = (
-    Column("turns", 5, 4, lambda row, run, now: _count(row.turns), True, "turns"),
-    Column("branches", 8, 1, lambda row, run, now: _count(row.branches), True, "branches"),
-    Column("in/out", 9, 6, lambda row, run, now: labels.in_out(row.agent), True, "tokens"),
-    Column("cost", 8, 5, lambda row, run, now: labels.cost(row.spend, run.live), True, "cost"),
-    Column("time", 6, 7, labels.timer, True, "time"),
-)
-_STOP = Column("stop", 15, 2, _stop)
-
-
-def row_text(columns: list[Column], row: RolloutRow, run: RunInfo, now: float) -> str:
-    """An error or a wait has no stop reason to give, and so runs on into that column."""
-    cells = [(column.text(row, run, now), column.width, column.right) for column in columns]
-    if len(cells) > 1 and columns[-1] is _STOP and not cells[-1][0]:
-        cells[-2:] = [(cells[-2][0], cells[-2][1] + GAP + _STOP.width, False)]
-    return (" " * GAP).join(cell(*parts) for parts in cells)
-
-
-def heading_text(columns: list[Column], sort: Sort | None) -> str:
-    """The arrow stands in the gap after its column. A sort by what has no column is named at the end."""
-    arrow = "↓" if sort and sort.descending else "↑"
-    text = ""
-    for column in columns:
-        marked = sort and column.measure == sort.by
-        if column.right:
-            text += cell(column.heading, column.width, True) + (arrow if marked else "").ljust(GAP)
-        else:
-            text += cell(column.heading + (arrow if marked else ""), column.width + GAP)
-    text = text[:-GAP]
-    if sort and arrow not in text:
-        named = f" {one_line(sort.by, 12)}{arrow}"
-        return text[: -cell_len(named)] + named
-    return text
-
-
-def columns_for(rows: Collection[RolloutRow], has_costs: bool, width: int) -> list[Column]:
-    """The columns that fit, for rows like these. The result takes all the room that is left."""
-    name = replace(_NAME, width=max([_NAME.width, *(len(row.name) for row in rows)]))
-    counts = (column for column in _COUNTS if has_costs or column.measure != "cost")
-    columns = [
-        _PHASE,
-        name,
-        *([_TITLE] if any(row.task_title for row in rows) else []),
-        *counts,
-        _RESULT,
-        _STOP,
-    ]
-    while (spare := width + GAP - sum(column.width + GAP for column in columns)) < 0 and len(columns) > 4:
-        columns.remove(min(columns, key=lambda column: column.priority))
-    result = replace(_RESULT, width=max(1, _RESULT.width + spare))
-    return [result if column is _RESULT else column for column in columns]
-
-
 class RolloutTable(CursorView):
-    """Draws the rollouts that are in view, and keeps up with the newest until the user moves."""
+    """Draws the rollouts that are in view, and keeps the active ones there until the user moves."""
 
     BINDINGS = [
         Binding("enter", "open", "open", tooltip="Read the rollout's trace", id="table.open"),
         *moving_keys("table", "rollout"),
-        Binding("f", "follow", "follow", tooltip="Keep the newest rollouts in view", id="table.follow"),
+        Binding("f", "follow", "follow", tooltip="Keep the active rollouts in view", id="table.follow"),
     ]
     HEADING = 1
 
@@ -132,6 +53,8 @@ class RolloutTable(CursorView):
         self,
         watched: WatchedRun,
         view: RowView,
+        details: DetailsReader,
+        progress: ProgressReader,
         opened: Callable[[int], None],
         moved: Callable[[], None],
         heading_clicked: Callable[[str | None], None],
@@ -139,13 +62,17 @@ class RolloutTable(CursorView):
         """`opened` takes a rollout's id, and `heading_clicked` the measure of a column."""
         super().__init__(self.action_open, moved)
         self._watched, self._rows = watched, view
+        self._details, self._progress = details, progress
         self._open_rollout, self._heading_clicked = opened, heading_clicked
         self._cursor_id: int | None = None
         self._following = True
         """Until the user takes over, the view keeps up with a live run."""
         self._was_live = False
         self._columns: list[Column] = []
-        self._widest: list[RolloutRow] = []
+        self._chooser = ColumnChooser()
+        self._gathered: list[int] = []
+        """The id on each line, while active rollouts are brought into view. It lasts until the user leaves them."""
+        self._out_of_place: set[int] = set()
         self._painted: dict[int, tuple[str, Style]] = {}
         self._frame: tuple[Palette, int, Style, int]
         self._texts: dict[int, str] = {}
@@ -162,9 +89,10 @@ class RolloutTable(CursorView):
 
     def sync(self) -> None:
         """Take in what changed. The cursor keeps its rollout, and that rollout its line on the screen."""
-        self._fit_columns()
         before = self.cursor
         self.set_count(len(self._rows))
+        if self._following or len(self._gathered) != self.page_size:
+            self._gathered = []
         if not self._rows:
             self._cursor_id = None
         elif self.size.height:
@@ -178,12 +106,16 @@ class RolloutTable(CursorView):
                     self._show_newest()
                 self._following &= live
             self._was_live |= live
+        # Textual does not move the bar for a scroll that comes before the bar is laid out.
+        self.vertical_scrollbar.position = self.scroll_offset.y
+        self._fit_columns()
         self._repaint()
 
     def start_over(self, keep_rollout: bool) -> None:
         """After a new filter or sort."""
         kept = self._cursor_id if keep_rollout else None
         self._following, self._cursor_id, self.cursor = False, None, 0
+        self._gathered = []
         self.sync()
         self._scroll(0)
         self.select(kept)
@@ -191,14 +123,22 @@ class RolloutTable(CursorView):
     def select(self, rollout_id: int | None) -> None:
         if (index := self._rows.find(rollout_id)) is not None:
             self.sync()
-            self.move_to(index)
+            if not self._move_among_gathered(rollout_id):
+                self.move_to(index)
 
     def move_to(self, index: int) -> None:
         if self._rows:
-            self._following = False
+            self._following, self._gathered = False, []
             self.set_count(len(self._rows))  # They also change while another screen is on top.
             self._hold(index)
             super().move_to(index)
+            self._read_ahead()
+
+    def action_move(self, lines: int) -> None:
+        ids = [each for each in self._gathered if each != MORE]
+        to = ids.index(self._cursor_id) + lines if self._cursor_id in ids and abs(lines) == 1 else -1
+        if not (0 <= to < len(ids) and self._move_among_gathered(ids[to])):
+            super().action_move(lines)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "follow" or (self._rows.is_plain and not (self._following or self._watched.is_over))
@@ -219,14 +159,18 @@ class RolloutTable(CursorView):
                 if event.x < _MARGIN + end:
                     self._heading_clicked(column.measure)
                     return
+        elif event.widget is self and 0 <= event.y - self.HEADING < len(self._gathered):
+            event.prevent_default()
+            if self._move_among_gathered(self._gathered[event.y - self.HEADING]) and event.chain == 2:
+                self.action_open()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
-            self._follow(False)
+            self._scroll_by_hand()
         await super().on_event(event)
 
     def on_scroll_to(self, _: ScrollMessage) -> None:
-        self._follow(False)
+        self._scroll_by_hand()
 
     on_scroll_up = on_scroll_down = on_scroll_to
 
@@ -241,44 +185,56 @@ class RolloutTable(CursorView):
         return Strip([Segment(set_cell_size(text, width), base + own)], width)
 
     def _fit_columns(self) -> None:
-        """Columns only ever grow, with the rows that are seen, so that scrolling does not move them back and forth."""
-        rows, summary = self._rows, self._watched.summary
-        seen = [
-            *self._widest,
-            *([rows[0], rows[len(rows) - 1]] if rows else []),
-            *self._watched.rows.values(),
-        ]
-        titled = [row for row in seen if row.task_title]
-        self._widest = [max(seen, key=lambda row: len(row.name)), *titled[:1]] if seen else []
-        has_costs = bool(summary and summary.spend.priced_calls)
-        self._columns = columns_for(
-            self._widest, has_costs, self.scrollable_content_region.width - _MARGIN - 1
-        )
+        watched, rows = self._watched, self._rows
+        self._read_ahead()
+        if rows:
+            _ = rows[0], rows[len(rows) - 1]  # The longest name is most often at one end.
+        if run := watched.run:
+            self._chooser.see_run(watched.summary, self._progress.latest.varying)
+            self._chooser.see_lines(Line(row, self._details.of(row), run, 0) for row in watched.rows.values())
+        width = self.scrollable_content_region.width - _MARGIN - 1
+        self._columns = self._chooser.columns(width, rows.query.sort)
         self._texts.clear()
 
+    def _read_ahead(self) -> None:
+        """Ask for the rows just out of view, so that their details are there when they scroll in."""
+        top = self.scroll_offset.y
+        for index in (top - _READ_AHEAD, top + self.page_size + _READ_AHEAD) if self._rows else ():
+            self._details.of(self._rows[max(0, min(index, len(self._rows) - 1))])
+
     def _line(self, y: int, palette: Palette, top: int) -> tuple[str, Style]:
-        run, rows = self._watched.run, self._rows
-        if y < self.HEADING:
-            headings = heading_text(self._columns, rows.query.sort)
+        run, line = self._watched.run, y - self.HEADING
+        if line < 0:
+            headings = heading_text(self._columns, self._rows.query.sort)
             return " " * _MARGIN + headings, palette.muted + Style(underline=True)
-        index = top + y - self.HEADING
-        if run is None or index >= len(rows):
+        row = self._row_on(line, top)
+        if run is None or row is None:
             return " " * _MARGIN + self._empty_line(
-                y - self.HEADING
-            ), palette.strong if y == 2 else palette.muted
-        row = rows[index]
+                line
+            ), palette.strong if y == 2 and not self._rows else palette.muted
         if row.id not in self._texts:
             if len(self._texts) > _MOST_TEXTS:
                 self._texts.clear()
-            above, below = (
-                0 <= at < len(rows) and rows[at].task_id == row.task_id for at in (index - 1, index + 1)
+            self._texts[row.id] = row_text(
+                self._columns, Line(row, self._details.of(row), run, self._watched.now)
             )
-            cells = row_text(self._columns, row, run, self._watched.now)
-            self._texts[row.id] = f"{_BRACKETS[above, below]} {cells}"
-        text, style = self._texts[row.id], labels.phase_style(row, run, palette)
+        above, below = (self._row_on(line + step, top) for step in (-1, 1))
+        bracket = _BRACKETS[
+            bool(above and above.task_id == row.task_id), bool(below and below.task_id == row.task_id)
+        ]
+        margin = "↑" if self._gathered and row.id in self._out_of_place else bracket
+        text, style = f"{margin} {self._texts[row.id]}", labels.phase_style(row, run, palette)
         return ("▌" + text, style + palette.cursor) if row.id == self._cursor_id else (" " + text, style)
 
+    def _row_on(self, line: int, top: int) -> RolloutRow | None:
+        if ids := self._gathered:
+            return self._watched.row(ids[line], ids) if 0 <= line < len(ids) and ids[line] != MORE else None
+        return self._rows[top + line] if 0 <= top + line < len(self._rows) else None
+
     def _empty_line(self, number: int) -> str:
+        if self._gathered[number : number + 1] == [MORE] and not self._watched.is_over:
+            shown = set(self._gathered)
+            return f"⋮ {sum(key not in shown for _, key in self._progress.latest.active):,} more active"
         if self._rows or not self._rows.is_whole:
             return ""
         lines = _NO_MATCH if self._rows.query.filter else ("", "No rollouts yet.")
@@ -295,10 +251,26 @@ class RolloutTable(CursorView):
             self._following = following
             self._moved()
 
+    def _scroll_by_hand(self) -> None:
+        self._follow(False)
+        if self._gathered:
+            self._gathered = []
+            self._repaint()
+
+    def _move_among_gathered(self, rollout_id: int | None) -> bool:
+        """Move the cursor for the user and leave the lines as they are, if the rollout is on one of them."""
+        index = self._rows.find(rollout_id) if rollout_id and rollout_id in self._gathered else None
+        if index is not None:
+            self._following = False
+            self._hold(index)
+            self._repaint()
+            self._moved()
+        return index is not None
+
     def _hold(self, index: int) -> None:
         """Put the cursor on a rollout, without scrolling."""
         self.cursor = self._nearest(index)
-        self._cursor_id = self._rows[self.cursor].id
+        self._cursor_id = self._rows.id_at(self.cursor)
 
     def _keep_cursor(self, before: int) -> None:
         top = self.scroll_offset.y
@@ -311,4 +283,12 @@ class RolloutTable(CursorView):
         end = min(len(self._rows), self._rows.end_of_started + _PENDING_IN_VIEW)
         top = max(0, end - self.page_size)
         self._scroll(top)
-        self._hold(max(top, min(self.cursor, top + self.page_size - 1)))
+        newest = [self._rows[index] for index in range(top, min(len(self._rows), top + self.page_size))]
+        if self._rows.is_whole and not self._watched.is_over:
+            self._gathered = gathered(newest, self._progress.latest.active)
+        if not self._gathered:
+            self._hold(max(top, min(self.cursor, top + self.page_size - 1)))
+            return
+        self._out_of_place = set(self._gathered) - {row.id for row in newest}
+        if self._cursor_id not in self._gathered:
+            self._hold(self._rows.find(self._gathered[0]) or 0)

@@ -1,6 +1,5 @@
 """Reads what the grid shows of a task beyond its outcomes: its prompt, and one eval's rollouts of it."""
 
-import os
 from dataclasses import dataclass
 
 from vftui.analysis.comparing.pairing_by_data import last_message
@@ -9,11 +8,10 @@ from vftui.core.text import Json, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
+from vftui.ui import labels
 from vftui.ui.watched_run import RunSource
 
 _LONGEST_PROMPT = 600
-_SAMPLED_TASKS = 8
-_LEAST_SHARED = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +35,7 @@ class GridReader:
         """The start of the prompt, less a long beginning that the taskset's prompts share."""
         column = grid.first_with(task)
         stored = self._reader(column).task(column.task_ids[task])
-        prompt, preamble = last_message(stored.data), self._preamble(column)
-        if preamble and prompt.startswith(preamble):
-            prompt = "…" + prompt.removeprefix(preamble)
+        prompt = labels.after_preamble(last_message(stored.data), self._preamble(column))
         rows = self.rollouts(column, task)
         title = rows[0].task_title if rows else None
         said = f"{title}: {prompt}" if title and prompt else title or prompt
@@ -58,14 +54,11 @@ class GridReader:
         return self._sources[column.folder.only([])].reader()
 
     def _preamble(self, column: Column) -> str:
-        """What a template or worked examples put before each question, which would make every line read alike."""
         if column.folder not in self._preambles:
-            step = max(1, len(column.task_ids) // _SAMPLED_TASKS)
+            step = max(1, len(column.task_ids) // labels.SAMPLED_PROMPTS)
             ids = [
                 each for task in range(0, len(column.task_ids), step) for each in column.tasks_at(task)[:1]
             ]
-            prompts = {last_message(self._reader(column).task(each).data) for each in ids}
-            shared = os.path.commonprefix(list(prompts)) if len(prompts) > 1 else ""  # noqa: RUF071 - not paths
-            shared = shared[: (shared.rfind("\n") if "\n" in shared else shared.rfind(" ")) + 1]
-            self._preambles[column.folder] = shared if len(shared) >= _LEAST_SHARED else ""
+            prompts = (last_message(self._reader(column).task(each).data) for each in ids)
+            self._preambles[column.folder] = labels.preamble_of(prompts)
         return self._preambles[column.folder]

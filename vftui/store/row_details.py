@@ -1,0 +1,34 @@
+"""Reads what the dashboard's table shows of some rollouts besides their rows."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from vftui.core.text import Json, from_json, to_json_text
+from vftui.store.fields import Fields
+
+_FIELDS = ("given", "expected", "cause", "label")
+_LATEST = (
+    "FROM nodes n WHERE n.rollout_id = r.id AND n.attempt = r.attempt {} ORDER BY n.trace DESC, n.number DESC"
+)
+_LAST_CALL = f"""(SELECT json_extract(body, '$.tool_calls[#-1]') FROM messages
+                  WHERE hash = (SELECT n.message {_LATEST.format("AND n.sampled")} LIMIT 1))"""
+
+
+class RowDetails(NamedTuple):
+    given: Any
+    expected: Any
+    cause: str | None
+    label: Any
+    tool_call: Json | None
+    """For a rollout that is running, the last tool call of its latest reply."""
+
+
+def read_details(fields: Fields, ids: Iterable[int]) -> dict[int, RowDetails]:
+    named = [fields.own[name] for name in _FIELDS]
+    query = f"""SELECT r.id, iif(r.phase = 'running', {_LAST_CALL}, NULL), {", ".join(each.json_sql for each in named)}
+                FROM json_each(?) j CROSS JOIN rollouts r ON r.id = j.value"""
+    found = {}
+    for rollout_id, call, *listed in fields.reader.query(query, to_json_text(list(ids))):
+        given, expected, cause, label = (from_json(value or "[null]")[0] for value in listed)
+        found[rollout_id] = RowDetails(given, expected, cause, label, from_json(call or "null"))
+    return found
