@@ -38,8 +38,8 @@ lint: .venv/.has-dev .venv/.has-all
 	$(BIN)/lint-imports
 
 # The README's pictures, from a real run of the quickstart.
-screenshots: .venv/.has-local
-	$(BIN)/python scripts/screenshots.py
+screenshots: .venv/.has-dev
+	$(BIN)/python -m scripts.screenshots
 
 # Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
 constraints:

@@ -99,7 +99,7 @@ async def test_a_race_and_a_refused_key_show_on_the_ranking_and_the_dashboards(t
         await settle(pilot)
         assert isinstance(pilot.app.screen, Dashboard) and "✗ beaten   the run is running" in text(pilot)
         await press(pilot, "G")
-        assert chosen(pilot)[:4] == ["skipped", "29-0", "race", "decided"]
+        assert [*chosen(pilot)[:2], *chosen(pilot)[-2:]] == ["skipped", "29-0", "race", "decided"]
         assert "whole run $0.16" in text(pilot) and "eta" not in text(pilot)
 
 

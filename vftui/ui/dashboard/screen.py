@@ -1,7 +1,6 @@
 """One run: its results above, its rollouts below, and the selected one beside them."""
 
 import asyncio
-import re
 import time
 from dataclasses import replace
 from functools import partial
@@ -9,18 +8,15 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.content import Content
 from textual.strip import Strip
 from textual.widgets import Input
 
-from vftui.analysis.summary import ErrorKind
 from vftui.core.errors import InputError
-from vftui.core.text import one_line
 from vftui.store import filters
 from vftui.store.fields import MEASURES
 from vftui.store.filters import Filter, Sort
 from vftui.store.rows import RolloutRow
-from vftui.ui.dashboard import overview
+from vftui.ui.dashboard import choices, overview
 from vftui.ui.dashboard.causes import CauseList, read_causes
 from vftui.ui.dashboard.chart_views import ChartsScreen, SmallCharts
 from vftui.ui.dashboard.overview import details
@@ -30,9 +26,8 @@ from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.dashboard.steering import RolloutSteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
 from vftui.ui.dialogs.help import Page
-from vftui.ui.dialogs.questions import ShortList
-from vftui.ui.strips import cell
 from vftui.ui.theme import Palette
+from vftui.ui.trace.review import open_review
 from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar, slash_key
@@ -58,6 +53,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         Binding(
             "i", "details", "details", tooltip="All results, settings and notices", id="dashboard.details"
         ),
+        Binding("L", "review", "review", tooltip="Label a sample, scores hidden", id="dashboard.review"),
         Binding("escape", "clear", "clear", tooltip="Clear the filter", id="dashboard.clear"),
     ]
 
@@ -145,6 +141,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
                 return bool(self.watched.summary and self.watched.summary.errors)
             case "filter":
                 return not self._filter.is_typed_in
+            case "review":
+                return bool(self.watched.summary and self.watched.summary.rollouts.scored)
             case "reverse":
                 return self._wanted.sort is not None
             case "details":
@@ -167,20 +165,13 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
 
     def action_errors(self) -> None:
         kinds = self.watched.summary.errors if self.watched.summary else []
-        narrow_to = partial(self._narrow_to, list(map(_filter_for, kinds)))
-        options = [_described(kind, len(f"{kinds[0].count:,}")) for kind in kinds]
-        self.app.push_screen(ShortList("Errors by kind", options, "show these", width=76), narrow_to)
+        narrow_to = partial(self._narrow_to, list(map(choices.filter_for, kinds)))
+        self.app.push_screen(choices.error_list(kinds), narrow_to)
 
     def action_sort(self) -> None:
         names = [None, *dict.fromkeys([*MEASURES, *self._score_names()])]
-        options = [
-            Content.assemble(
-                cell(one_line(name or "task"), 20), (_direction(self._next_sort(name)), "$muted")
-            )
-            for name in names
-        ]
         now = self._wanted.sort and self._wanted.sort.by
-        picker = ShortList("Sort by", options, "sort", names.index(now) if now in names else 0)
+        picker = choices.sort_list(list(map(self._next_sort, names)), names.index(now) if now in names else 0)
         self.app.push_screen(picker, lambda index: None if index is None else self._sort_by(names[index]))
 
     def action_reverse(self) -> None:
@@ -196,6 +187,9 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
 
     def action_details(self) -> None:
         self.app.push_screen(Page("Details", details(self.watched)))
+
+    async def action_review(self) -> None:
+        await open_review(self)
 
     def _narrow_to(self, offered: list[str], index: int | None) -> None:
         if index is not None:
@@ -287,7 +281,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     def _open_trace(self, rollout_id: int) -> None:
         if self.is_active:
             self._preview.show(None)
-            trace = TraceScreen(self.watched, rollout_id, neighbour=self.view.neighbour)
+            trace = TraceScreen(self.watched, rollout_id, self.view.neighbour, self._wanted.filter)
             self.app.push_screen(trace, self._table.select)
 
     def _fit_preview(self) -> None:
@@ -314,6 +308,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             ("cancel", Hint("x", "cancel", 5)),
             ("retry", Hint("r", "retry", 4)),
             ("map", Hint("m", "map", 2)),
+            ("review", Hint("L", "review", 2)),
             ("details", Hint("i", "details", 2)),
             ("preview", Hint("v", "preview", 1)),
         ]
@@ -332,22 +327,3 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         return overview.overview(
             self.watched, self._progress.latest.counts, width, self.app.size.height, palette
         )
-
-
-def _direction(sort: Sort | None) -> str:
-    return "as they started" if sort is None else "↓ highest first" if sort.descending else "↑ lowest first"
-
-
-def _described(kind: ErrorKind, digits: int) -> Content:
-    return Content.assemble(
-        (f"{kind.count:>{digits},}  ", "bold"),
-        (one_line(kind.type), "$error"),
-        f" in {one_line(kind.phase)}" if kind.phase else "",
-        (f"\n{'':{digits}}  {one_line(kind.example)}", "$muted"),
-    )
-
-
-def _filter_for(kind: ErrorKind) -> str:
-    name = one_line(kind.type)
-    name = f'"{name}"' if re.search(r"\s", name) else name
-    return f"phase:error error={name} in={one_line(kind.phase or 'none')}"
