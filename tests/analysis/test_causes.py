@@ -56,7 +56,7 @@ CASES = [
     ("blocked", lambda r: r.fail(Phase.RUNNING, "content filter", "BlockedError")),
     ("blocked", lambda r: r.answer("").score(0, "blocked")),
     ("truncated", lambda r: marked(cut_off(r), None)),
-    ("truncated", lambda r: cut_off(r, "and so " * 500).score(0, "max_tokens")),
+    ("truncated", lambda r: cut_off(r, "and so " * 500).score(0.2, "max_tokens")),
     ("limit", lambda r: work(r, ["ls", "cat a.py", "pytest"]).score(0, "max_turns")),
     ("limit", lambda r: work(r, ["ls"] * 3).score(0, "harness_timeout")),
     (
@@ -72,8 +72,9 @@ CASES = [
     ("no_answer", lambda r: r.answer("").score(0, "malformed_tool_call")),
     ("no_answer", not_attempted),
     ("wrong", lambda r: marked(r.answer("480 km."), "480")),
-    ("wrong", lambda r: r.answer("About 300 km.").score(0.5)),
+    ("wrong", lambda r: r.answer("About 300 km.").score(-1)),
     ("wrong", lambda r: work(r, [*["pytest"] * 5, "edit", "pytest"], "").score(0)),
+    (None, lambda r: r.answer("About 320 km.").score(0.8)),
 ]
 
 
@@ -93,7 +94,7 @@ def test_each_failure_has_one_cause_and_nothing_else_has_any(tmp_path, vftui):
         *(("blocked", 2, "5-0"), ("truncated", 2, "7-0"), ("error", 1, "4-0")),
     ]
     groups = {each["value"]: each["rollouts"]["total"] for each in summary["groups"]}
-    assert groups == {cause: count for cause, count, _ in listed} | {None: 4}
+    assert groups == {cause: count for cause, count, _ in listed} | {None: 5}
     with pytest.raises(InputError, match="cause is one of error, blocked"):
         vftui("report", path, "--where", "cause=wrnog")
 
@@ -141,7 +142,7 @@ def test_a_comparison_says_what_the_lost_tasks_have_in_common(tmp_path, vftui, s
     tasks = [({"n": n}, [0 if n in (1, 8) else 2 if n == 19 else 1]) for n in range(20)]
     a = str(stored("a", tasks).path)
     b = str(confident(tmp_path / "b", rollouts, data=lambda n: {"n": n}).end().folder.path)
-    said = "14 lost: 5 gave `95`, 3 truncated, 3 no answer, 2 otherwise wrong, 1 passed with less"
+    said = "14 lost: 5 gave `95`, 3 truncated, 3 no answer, 2 otherwise wrong, 1 scored lower"
     assert said in vftui("compare", a, b)
     assert said.replace("`", "\\`") in vftui("compare", a, b, "--format", "md")
     causes = json.loads(vftui("compare", a, b, "--json"))["lost_causes"]

@@ -35,12 +35,16 @@ _HAS_NO_ANSWER = f"""r.stop_condition IS '{MALFORMED}' OR coalesce(
                      iif(r.turns = 1, (SELECT {_ACTION} = '' FROM ({_LAST_REPLIES} LIMIT 1)), 0)) IS 1.0"""
 
 
-def cause_sql(failed: str) -> str:
-    """The first cause that fits, or NULL unless the SQL `failed` holds. A loop explains the limit that ends it."""
+def cause_sql(falls_short: str, is_a_fail: str) -> str:
+    """The first cause that fits, or NULL. A loop explains the limit that ends it.
+
+    The SQL `falls_short` holds of partial credit too, which may have been cut off but is not called wrong.
+    """
     limits = ", ".join(f"'{stop}'" for stop in sorted(TRUNCATING_STOPS))
-    return f"""CASE WHEN NOT {failed} THEN NULL WHEN {BLOCKED} THEN 'blocked' WHEN r.phase = 'error' THEN 'error'
+    return f"""CASE WHEN NOT {falls_short} THEN NULL WHEN {BLOCKED} THEN 'blocked' WHEN r.phase = 'error' THEN 'error'
                WHEN {_LOOPS} THEN 'looping' WHEN r.stop_condition IN ({limits}) THEN 'limit'
-               WHEN r.truncated THEN 'truncated' WHEN {_HAS_NO_ANSWER} THEN 'no_answer' ELSE 'wrong' END"""
+               WHEN r.truncated THEN 'truncated' WHEN {_HAS_NO_ANSWER} THEN 'no_answer'
+               WHEN {is_a_fail} THEN 'wrong' END"""
 
 
 def ends_in_a_loop(listed: str) -> bool:

@@ -16,6 +16,7 @@ from vftui.store.causes import BLOCKED, cause_sql
 from vftui.store.reader import PICO_COST, RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.schema import literal
+from vftui.store.verdicts import verdict_sql
 
 MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
 STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active", "labelled")
@@ -253,7 +254,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("judge_cost_usd", "number", of_calls(known_cost, "judge")),
         Field("unmetered_calls", "number", of_calls(unmetered)),
         Field("failed", "flag", failed),
-        Field("cause", "text", cause_sql(failed)),
+        Field("cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"))),
         label,
         Field("labelled", "flag", f"({label.sql} IS NOT NULL)"),
         Field(

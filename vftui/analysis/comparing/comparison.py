@@ -68,7 +68,7 @@ class Comparison:
     changed_answers: int
     """How many of the tasks that differ most have another expected answer in each run."""
     lost_causes: list[Cause]
-    """Of B's lowest-scoring rollout of each task that it lost. One that passed all the same has none."""
+    """Of B's lowest-scoring rollout of each task that it lost. A pass or partial credit may have none."""
 
     @property
     def counts(self) -> dict[Outcome, int]:

@@ -62,8 +62,8 @@ def verdict_fields(comparison: Comparison) -> list[tuple[str, str]]:
 def why_lost(comparison: Comparison) -> str:
     """Return "175 lost: 98 gave `95`, 41 no answer, 36 truncated", or nothing if no task was lost."""
     lost, causes = comparison.counts["lost"], comparison.lost_causes
-    passed = lost - sum(each.count for each in causes)
-    return f"{lost:,} lost: {present.causes_text(causes, [(passed, 'passed with less')])}" if lost else ""
+    rest = lost - sum(each.count for each in causes)
+    return f"{lost:,} lost: {present.causes_text(causes, [(rest, 'scored lower')])}" if lost else ""
 
 
 def gate_lines(comparison: Comparison, gate: Gate) -> list[str]:
