@@ -43,7 +43,7 @@ screenshots: .venv/.has-dev
 
 # Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
 constraints:
-	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --universal \
+	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --group ppi --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
 
 # What only the real counterparts' tests and mypy need.

@@ -84,9 +84,9 @@ def resume(project, *flags, watch=None, out="out", **options):
     return _drive(project, lambda callbacks: open_engine(ResumedRun(spec), callbacks), watch)
 
 
-def rescore(project, *flags, run="out", out="again"):
+def rescore(project, *flags, run="out", out="again", **options):
     spec = EngineSpec(
-        rescore=str(project.path / run), arguments=[f"--output-dir={project.path / out}", *flags]
+        rescore=str(project.path / run), arguments=[f"--output-dir={project.path / out}", *flags], **options
     )
     return _drive(project, lambda callbacks: open_engine(RescoredRun(spec), callbacks), None)
 
