@@ -48,7 +48,8 @@ def test_the_guide_prints_what_it_says_and_pays_only_for_what_it_must(project):
     _, _, dropped, shown, _, mended, longer, sorted_out = (result.stdout for result in results)
     page = (ROOT / "docs" / PAGE).read_text()
     for output in (dropped, mended):
-        assert output.splitlines()[-1].startswith("why") and output.splitlines()[-1] in page
+        [why] = re.findall(r"(?m)^why .*\n", output)
+        assert why in page
     assert "Confidence: 95%" in shown and "1.000" in longer and "8 of 8 scored" in longer
-    assert re.search(r"refusal +6 .*\n(.*\n)*.*slip +4 ", sorted_out), sorted_out
+    assert "6 × refusal" in sorted_out and "4 × slip" in sorted_out
     assert len(endpoint.calls) == 2 * 60 + 8 + 1 + 10
