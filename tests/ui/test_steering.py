@@ -63,6 +63,12 @@ async def test_every_key_that_steers(project, endpoint, slow_reply, monkeypatch)
         await press("p", then="● running")
         assert sorted(phase for phase, _ in states()) == ["running", "success", "success"]
 
+        await pilot.press("enter")
+        await until(lambda: "streaming" in text(pilot))
+        for keys, then in (("p", "Paused."), ("xy", "cancelled  not scored"), ("ry", "streaming")):
+            await pilot.press(*keys)
+            await until(lambda then=then: then in text(pilot))
+
 
 async def test_an_engine_that_does_not_answer_is_reported(every_phase):
     async with VftuiApp(every_phase.folder).run_test(notifications=True) as pilot:

@@ -218,7 +218,7 @@ def test_a_real_reply_streams_and_the_pager_gets_clean_text(project, endpoint, e
         terminal.type("y").shows(r"\x1b\]52;c;")
         terminal.type("v").shows("(?s)the pager ends.*Messages")
         terminal.type("3").shows("in flight")
-        terminal.type("?").shows("Pause the run")
+        terminal.type("?").shows("Search this tab")
     paged = (project.path / "paged").read_text()
     assert "What is" in paged and "␛]0;title␇ Let me think" in paged and "\x1b" not in paged
 

@@ -285,11 +285,14 @@ def run_app(app: VftuiApp) -> Leaving:
             signal.signal(number, handler)
     if app.crash:
         raise app.crash
-    finish_writing()
     return leaving or Leaving.DETACH
 
 
 async def _run(app: VftuiApp) -> Leaving | None:
     for number, how in _SIGNALS.items():
         asyncio.get_running_loop().add_signal_handler(number, app.leave, how)
-    return await app.run_async()
+    leaving = await app.run_async()
+    for problem in await finish_writing():
+        with suppress(OSError):  # The terminal is gone.
+            print(clean(redact(problem)), file=sys.stderr)
+    return leaving

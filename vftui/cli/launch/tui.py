@@ -51,13 +51,15 @@ def open_app(folder: RunFolder, rollout: RolloutRow | None = None) -> int:
 
 def review(folder: RunFolder, size: int | None = None, seed: int | None = None) -> int:
     """Show a random sample with its scores hidden, and then say how to go on. A live run is left alone."""
+    from vftui.analysis.labels.sample import labelled
     from vftui.ui.app import watch
     from vftui.ui.trace.review import Review
 
     dealt = Review(folder, size, seed)
     with folder.followed():
         watch(folder, dealt)
-    done, count = len(dealt.done), len(dealt.ids)
+        with RunReader(folder) as reader:
+            done, count = len(labelled(reader).intersection(dealt.ids)), len(dealt.ids)
     step = "See how the scores agree: vftui agree" if done == count else "Go on with: vftui review"
     say(f"{done:,} of {count:,} are labelled. {step} {dealt.address}")
     return Exit.OK

@@ -22,7 +22,7 @@ from vftui.ui.widgets.lines import TitleBar
 from vftui.ui.widgets.text_view import TextView
 
 _MOVING_KEYS = {"up", "down", "left", "right", "pageup", "pagedown", "home", "end", "ctrl+u", "ctrl+d"}
-_GROUPS = ("This screen", "Everywhere", "Moving")
+_GROUPS = ("This screen", "Steering", "Everywhere", "Moving")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ def actions_of(bindings: Iterable[tuple[DOMNode, Binding, bool]]) -> list[Action
     actions: dict[str, Action] = {}
     for (node, what, name, available), bound in grouped.items():
         moves = _MOVING_KEYS.intersection(binding.key for binding in bound)
-        group = "Moving" if moves else "Everywhere" if isinstance(node, App) else "This screen"
+        own = "Steering" if str(bound[0].id).startswith("run.") else "This screen"
+        group = "Moving" if moves else "Everywhere" if isinstance(node, App) else own
         keys = " ".join(dict.fromkeys(map(node.app.get_key_display, bound)))
         if what not in actions or (available and not actions[what].available):
             actions[what] = Action(what[0].upper() + what[1:], keys, group, node, name, available)

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from vftui.core.errors import InputError, StoreError
+from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
@@ -39,12 +39,10 @@ def reported(problem: str) -> None:
     _unreported.remove(problem)
 
 
-def finish_writing() -> None:
-    """Wait for what is queued. Raises StoreError for a failure that came too late for the app to show."""
-    _WRITER.submit(lambda: None).result()
-    problems = [_unreported.pop(0) for _ in range(len(_unreported))]
-    if problems:
-        raise StoreError("\n".join(problems))
+async def finish_writing() -> list[str]:
+    """Wait for what is queued, and return the failures that came too late for the app to show."""
+    await asyncio.wrap_future(_WRITER.submit(lambda: None))
+    return [_unreported.pop(0) for _ in range(len(_unreported))]
 
 
 class NoteBar(Horizontal):

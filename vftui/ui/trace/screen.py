@@ -173,7 +173,7 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
         try:
             label = label_for(row, value)
         except InputError as error:
-            self.notify(str(error).capitalize(), severity="warning")
+            self.notify(str(error), title="Not labelled", severity="warning")
             return
         self._write(label, row)
         self.say(f"Labelled {row.name} {value}." if value else f"{row.name} has no label now.")
@@ -262,8 +262,7 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
         return [
             ("go", Hint("]", "next", 7, "right_square_bracket")),
             ("go", Hint("}", "failure", 3, "right_curly_bracket")),
-            ("label", Hint("P", "pass", 8)),
-            ("label", Hint("F", "fail", 8)),
+            *[("label", Hint("P", "pass", 8)), ("label", Hint("F", "fail", 8))] * self.row.done,
             ("note", Hint("a", "note", 6)),
             ("raw", Hint("m", "markdown" if self.pane.text.document.is_raw else "raw", 7)),
             ("search", Hint("/", "search", 5)),

@@ -12,6 +12,9 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.remarks import in_short, style_of
 from vftui.ui.trace.sections import ANSWERS, TraceView, facts_of, shown
 
+_SAID = ("error", "truncated")
+"""The causes that the result names already."""
+
 
 def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
     row, info = view.attempt.row, view.attempt.trace.info
@@ -23,7 +26,7 @@ def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palet
     answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
     outcome = [
         span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style),
-        *([labelled("cause", view.cause, palette)] if view.cause else []),
+        *([labelled("cause", view.cause, palette)] if view.cause and view.cause not in _SAID else []),
         *(labelled(key, text, palette) for key, text in answers),
         *(span(fact, palette.muted) for fact in facts_of(row, run)),
     ]
