@@ -70,7 +70,8 @@ async def test_quick_keys_label_the_right_rollouts_of_a_live_run(new_run):
         assert "has not ended" in toasts(pilot)[0] and "note slow" in lines(pilot)[2]
         await press(pilot, "[", "[", "2")
         assert "label pass   note P or F]" in lines(pilot)[2] and f"by {author()}" in text(pilot)
-        await press(pilot, "U")
+        await press(pilot, "U", "a")
+        assert lines(pilot)[-2].startswith(" note on 3-0: ")
         assert "label pass" not in text(pilot)
 
 
@@ -211,13 +212,19 @@ async def test_browse_opens_a_trace_over_its_dashboard(new_run, models):
 
 def test_show_prints_a_whole_trace_as_safe_text(new_run, capsys):
     run = agent_run(new_run(4))
-    said_of(run, 1, "scan", "cheated", False, HOSTILE, node=6)
+    said_of(run, 1, "scan", "cheated", False, HOSTILE, node=6, question="Did it?", parts=3, unseen_images=1)
     said_of(run, 1, "label", "label", "pass")
     said_of(run, 1, "note", "note", None, "The judge is wrong.")
     show("runs/run-0", "0-0")
     out = capsys.readouterr().out
     in_order = ["rollout 0-0", "→ bash", "◆ cheated false", "the test passes", "cause +wrong", "label pass"]
-    in_order += [re.escape(INERT), "The judge is wrong", "Verdict: no"]
+    in_order += [
+        "read in 3 parts · 1 image not seen",
+        "Did it",
+        re.escape(INERT),
+        "The judge is wrong",
+        "Verdict: no",
+    ]
     assert re.search(".*".join(in_order), out, re.DOTALL) and "\x1b" not in out
     assert out.count("reward 0.50") == 1
     show("runs/run-0", "3-0", as_json=True)

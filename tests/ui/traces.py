@@ -102,9 +102,10 @@ def agent_run(run):
     return run.end()
 
 
-def said_of(run, rollout_id, kind, name, value, text=None, node=None):
+def said_of(run, rollout_id, kind, name, value, text=None, node=None, **detail):
     with RunReader(run.folder) as reader:
         about = {"rollout_id": rollout_id, "attempt": reader.rollout(rollout_id).attempt, "node": node}
+    about["detail"] = detail
     author = "my-scanner" if kind == "scan" else "ada"
     said = annotations.Annotation(
         **about, kind=kind, name=name, value=value, text=text, author=author, created=START

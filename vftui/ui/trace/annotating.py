@@ -53,7 +53,7 @@ class NoteBar(Horizontal):
         display: none;
         height: 1;
         padding: 0 1;
-        .prompt { width: auto; padding-right: 1; }
+        Static { width: auto; padding-right: 1; color: $accent; text-style: bold; }
     }
     """
 
@@ -61,7 +61,7 @@ class NoteBar(Horizontal):
         super().__init__()
         self.input = Input(compact=True)
         self.input.cursor_blink = self.input.select_on_focus = False
-        self._prompt = Static(classes="prompt", markup=False)
+        self._prompt = Static(markup=False)
         self._row: RolloutRow | None = None
 
     def compose(self) -> ComposeResult:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.annotations import FAIL, PASS, Annotation
@@ -15,15 +16,14 @@ def sections(view: TraceView) -> Iterator[Section]:
     for number, remark in enumerate(view.remarks):
         name, said, style_name = one_line(remark.name, 60), in_short(remark), style_of(remark)
         title = name if remark.kind == "note" else f"{name} {said}"
-        heading = Block(
-            title, style_name, note=dotted("scan" * (remark.kind == "scan"), f"by {remark.author}")
-        )
+        heading = Block(title, style_name, note=dotted(*_origin(remark)))
         is_cut = remark.kind != "note" and said != shown(remark.value)
         texts = filter(None, [shown(remark.value) * is_cut, remark.text])
+        question = [Block(shown(asked), "aside", INDENT)] if (asked := remark.detail.get("question")) else []
         yield Section(
             f"note {number}" if remark.kind == "note" else f"{remark.kind} {remark.name}",
             heading,
-            [Block(text, margin=INDENT) for text in texts],
+            [*question, *(Block(text, margin=INDENT) for text in texts)],
             [(f"{name:<9} ", "strong"), (said, "text" if remark.kind == "note" else style_name)],
             cites=cited_by(remark),
         )
@@ -47,3 +47,11 @@ def style_of(remark: Annotation) -> StyleName:
     if remark.kind == "label" and remark.value in (PASS, FAIL):
         return Phase.SUCCESS if remark.value == PASS else "failed"
     return "heading" if remark.kind == "scan" else "strong"
+
+
+def _origin(remark: Annotation) -> Iterator[str]:
+    yield f"{'scan ' * (remark.kind == 'scan')}by {remark.author}"
+    if parts := remark.detail.get("parts"):
+        yield f"read in {parts} parts"
+    if images := remark.detail.get("unseen_images"):
+        yield f"{count_of(images, 'image')} not seen"
