@@ -217,7 +217,7 @@ def test_show_prints_a_whole_trace_as_safe_text(new_run, capsys):
     said_of(run, 1, "note", "note", None, "The judge is wrong.")
     show("runs/run-0", "0-0")
     out = capsys.readouterr().out
-    in_order = ["rollout 0-0", "→ bash", "◆ cheated false", "the test passes", "cause +wrong", "label pass"]
+    in_order = ["rollout 0-0", "→ bash", "◆ cheated false", "the test passes", "reward 0.50", "label pass"]
     in_order += [
         "read in 3 parts · 1 image not seen",
         "Did it",
@@ -227,6 +227,8 @@ def test_show_prints_a_whole_trace_as_safe_text(new_run, capsys):
     ]
     assert re.search(".*".join(in_order), out, re.DOTALL) and "\x1b" not in out
     assert out.count("reward 0.50") == 1
+    show("runs/run-0", "3-0")
+    assert re.search(r"cause +wrong\s+expected +320\s+given +480", capsys.readouterr().out)
     show("runs/run-0", "3-0", as_json=True)
     assert json.loads(capsys.readouterr().out)["last_reply"] == "480"
     with pytest.raises(InputError, match="no rollout '9-0'"):
