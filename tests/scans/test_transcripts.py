@@ -119,7 +119,7 @@ def test_failures_are_sorted_into_kinds_that_are_proposed_once(run_of, endpoint)
     endpoint.completed.clear()
     assert vftui("scan", out, "--failures", *SCANNER, "--where", "!task:1").code == 0
     scan = vftui("scan", out, "--failures", *SCANNER)
-    assert "2 × refused (40%): It would not.\n            such as 1-0" in scan.stdout
+    assert "2 × refused (40%): It would not.\n  such as 1-0" in scan.stdout
     assert values(out, "failure") == {
         "1-0": "refused", "2-0": "refused", "3-0": "a_typo", "4-0": "other", "5-0": "other",
     }  # fmt: skip

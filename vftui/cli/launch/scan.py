@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import suppress
 
 from vftui.analysis.present import spend_text
+from vftui.analysis.summary import exit_code_of_stop
 from vftui.cli.launch.headless import carry_on_without_terminal
 from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
@@ -33,7 +34,10 @@ def run_scan(spec: ScanSpec, as_json: bool) -> Exit:
         place = f" at {shareable('', scan.endpoint.base_url)}" if scan.endpoint.base_url else ""
         if scan.total:
             say(f"Scanning {count_of(scan.total, 'rollout')} with {scan.endpoint.model}{place}.")
-        result = asyncio.run(_host(scan, progress))
+        try:
+            result = asyncio.run(_host(scan, progress))
+        except asyncio.CancelledError:
+            return exit_code_of_stop(scan.gate.stop and scan.gate.stop.reason)
     if as_json:
         print_json(result.to_json())
     else:
@@ -43,13 +47,18 @@ def run_scan(spec: ScanSpec, as_json: bool) -> Exit:
 
 
 async def _host(scan: Scan, progress: Progress) -> ScanResult:
-    loop = asyncio.get_running_loop()
+    def interrupt(name: str) -> None:
+        scan.gate.interrupt(name)
+        if not scan.heeds_the_gate:
+            running.cancel()
+
+    loop, running = asyncio.get_running_loop(), asyncio.create_task(scan.run())
     for number in _SIGNALS:
-        loop.add_signal_handler(number, scan.gate.interrupt, number.name)
+        loop.add_signal_handler(number, interrupt, number.name)
     loop.add_signal_handler(signal.SIGHUP, carry_on_without_terminal, signal.SIGHUP, None)
     following = asyncio.create_task(_follow(scan, progress))
     try:
-        return await scan.run()
+        return await running
     finally:
         await end_tasks([following])
 
@@ -106,9 +115,8 @@ def _fields(result: ScanResult) -> list[tuple[str, str]]:
         label = "" if index else "kinds" if result.sorts_failures else "answers"
         described = f": {group.description}" if group.description else ""
         fields.append((label, f"{group.count:,} × {question.spelt(group.value)} ({share}){described}"))
-        fields.append(
-            ("", f"  such as {group.example}: {one_line(group.reason or '')}" if group.example else "")
-        )
+        if group.example:
+            fields.append(("  such as", f"{group.example}: {one_line(group.reason or '')}"))
     for index, each in enumerate(result.errors):
         example = f", such as {each.example}" if each.example else ""
         fields.append(("" if index else "failed", f"{each.count:,} × {each.type}{example}: {each.message}"))

@@ -54,8 +54,7 @@ class Scan:
         self.spec, self._report = spec, report
         self.gate = RunGate(spec.config.max_cost_usd)
         self._question, self._sorts_failures = spec.question, spec.question is FAILURES
-        self._where = f"{spec.where} is:failed".strip() if self._sorts_failures else spec.where
-        filters.parse(spec.where)
+        self._where = f"is:failed {spec.where}".strip() if self._sorts_failures else spec.where
         with RunReader(RunFolder(spec.folder.path)) as whole:
             check_name(spec.name, Fields(whole, whole.info()))
             whole.check_whole()
@@ -77,6 +76,8 @@ class Scan:
         self._counts: Counter[str] = Counter()
         self._failed: dict[str, Failed] = {}
         self._scanner: Scanner | None = None
+        self.heeds_the_gate = False
+        """Until it does, it may be waiting for the database, and only cancelling it will stop it."""
 
     @property
     def has_begun(self) -> bool:
@@ -121,6 +122,11 @@ class Scan:
         other = scan_answers.other_answer(reader, self.spec.name, self._own_key(reader))
         if other and not self.spec.replaces:
             model, detail = other
+            if detail.get(scan_answers.KEY) == self._key:
+                raise InputError(
+                    f"'{self.spec.name}' holds kinds of failure that were proposed for the run that this one "
+                    "rescores. Give this scan another --name, or add --replace to have new ones proposed."
+                )
             raise InputError(
                 f"'{self.spec.name}' already holds the answers of {model} to "
                 f'"{one_line(str(detail.get("question")))}", and this scan has another question, model, sampling or '
@@ -134,7 +140,7 @@ class Scan:
 
     async def _until_stopped(self, work: asyncio.Task[None], writer: Writer) -> None:
         """Wait for the work to end. After a stop, wait only for the calls in flight, and for their answers."""
-        gate = self.gate
+        gate, self.heeds_the_gate = self.gate, True
         try:
             while not (await asyncio.wait([work], timeout=_POLL_SECONDS))[0]:
                 is_held = all(each.is_waiting for each in self._scanner.callers) if self._scanner else True

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ class Transcript:
     def is_empty(self) -> bool:
         return not self._blocks
 
-    @property
+    @cached_property
     def task(self) -> str:
         """The first thing that the user said."""
         return next((block.text for block in self._blocks if ", user" in block.heading), "")
