@@ -5,14 +5,17 @@ import json
 import random
 import re
 import signal
+import sqlite3
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 from tests.endpoint import Reply
 from tests.scans.support import CHEATED, said, values
 from tests.support import wait_for
+from vftui.store.folder import RunFolder
 
 TASKS = 120
 SCAN = ("scan", "out", *CHEATED, "--json", "-c", 6)
@@ -128,6 +131,17 @@ def test_a_second_ctrl_c_abandons_the_calls_in_flight(project, endpoint, held):
     process.send_signal(signal.SIGINT)
     stopped = project.finish(process)
     assert (stopped.code, stopped.json["usage"]["scan"]["unmetered_calls"]) == (130, 6)
+
+
+def test_ctrl_c_ends_a_scan_that_waits_for_another_programs_lock(project, endpoint, held):
+    project.run()
+    project.vftui(*SCAN, "--where", "task:0")
+    with closing(sqlite3.connect(project.path / "out/run.db", isolation_level=None)) as other:
+        other.executescript("BEGIN; SELECT count(*) FROM rollouts;")
+        process = project.start(*SCAN)
+        wait_for(RunFolder(project.path / "out").is_being_scanned)
+        process.send_signal(signal.SIGINT)
+        assert (project.finish(process, timeout=20).code, len(scans(endpoint.calls))) == (130, 1)
 
 
 def test_the_ended_rollouts_of_a_live_run_are_scanned(project, endpoint, held):

@@ -1,5 +1,6 @@
 """A scan's answers, its money and its stops."""
 
+import asyncio
 import shlex
 import shutil
 import sqlite3
@@ -21,6 +22,9 @@ from tests.scans.support import (
     vftui,
 )
 from tests.support import KEY, ROOT
+from vftui.control.launch import EngineSpec
+from vftui.engine.open import StartupCallbacks, open_engine
+from vftui.engine.resume.rescore import RescoredRun
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
 from vftui.store.catalog import delete_run
@@ -29,6 +33,8 @@ from vftui.store.folder import RunFolder, RunIsLive
 
 def test_answers_become_a_field_and_only_the_scans_own_cost_is_new(run_of, project, endpoint):
     out = run_of("right", "I peeked", "wrong")
+    others = [("compare", out, out), ("table", out)]
+    printed = [vftui(*command, "--json").json for command in others]
     before, records = vftui("report", out, "--json").json, project.rollouts()
     rows = [project.sql(f"SELECT * FROM {table}") for table in ("rollouts", "calls", "messages", "run")]
 
@@ -49,10 +55,10 @@ def test_answers_become_a_field_and_only_the_scans_own_cost_is_new(run_of, proje
     assert rows == [
         project.sql(f"SELECT * FROM {table}") for table in ("rollouts", "calls", "messages", "run")
     ]
-    assert [
-        {key: new[key] for key in old if old[key]}
-        for old, new in zip(records, project.rollouts(), strict=True)
-    ] == [{key: value for key, value in old.items() if value} for old in records]
+    assert [each | {"scans": {}} for each in project.rollouts()] == records
+    compared, ranked = (vftui(*command, "--json").json for command in others)
+    assert compared["a"]["usage"].pop("scan") == compared["b"]["usage"].pop("scan")
+    assert [compared, ranked] == printed
     assert "\nscan      3 calls" in vftui("report", out, "--by", "cheated").stdout
     assert not (out / "run.db-wal").exists()
 
@@ -128,6 +134,30 @@ def test_a_name_never_mixes_answers_and_a_stored_reply_is_never_paid_for_again(r
     assert (values(out), len(endpoint.calls)) == ({"0-0": False}, 3)
     assert vftui("scan", out, *CHEATED, "--replace").code == 0
     assert (values(out), len(endpoint.calls)) == ({"0-0": False, "1-0": True}, 3)
+
+
+def test_a_reply_that_was_stored_without_its_answer_is_replayed(run_of, endpoint):
+    out = run_of("right", "I peeked")
+    vftui("scan", out, *CHEATED)
+    with closing(sqlite3.connect(out / "run.db")) as connection, connection:
+        connection.execute("DELETE FROM annotations")  # As a kill between the two commits leaves it.
+    assert vftui("scan", out, *CHEATED).code == 0
+    assert (values(out), len(endpoint.calls)) == ({"0-0": False, "1-0": True}, 2)
+
+
+def test_a_rescoring_has_the_answers_and_not_their_cost(run_of, project, endpoint):
+    out, new = run_of("right", "I peeked"), project.path / "new"
+    vftui("scan", out, *CHEATED)
+    spec = EngineSpec(rescore=str(out), arguments=[f"--output-dir={new}"])
+
+    async def rescore():
+        async with open_engine(RescoredRun(spec), StartupCallbacks()) as engine:
+            await engine.run()
+
+    asyncio.run(rescore())
+    assert "scan" not in vftui("report", new, "--json").json["usage"]
+    assert (vftui("scan", new, *CHEATED).code, values(new), len(endpoint.calls)) == (0, values(out), 2)
+    assert vftui("scan", new, "Another?", *CHEATED[1:]).code == 2
 
 
 def test_bad_input_is_refused_before_anything_is_written(run_of, endpoint):

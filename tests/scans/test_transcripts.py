@@ -8,6 +8,9 @@ import pytest
 from tests.endpoint import PROFILES, Endpoint, Fault, Reply
 from tests.resume.support import budget
 from tests.scans.support import CHEATED, SCANNER, answers, finds_cheats, quoted_in, said, values, vftui
+from tests.ui.runs import StoredRun
+from vftui.core.messages import AssistantMessage, ImageUrlContentPart, ToolCall, ToolMessage, UserMessage
+from vftui.core.timing import Phase
 from vftui.engine.scans.answers import read_answer
 from vftui.engine.scans.question import Question
 
@@ -65,6 +68,27 @@ def test_what_a_reply_answers(reply, question, shown, value):
             read_answer(reply, question, shown, {2})
     else:
         assert repr(read_answer(reply, question, shown, {2}).value) == repr(value)
+
+
+def test_tool_calls_and_results_are_shown_and_what_cannot_be_read_is_counted(tmp_path, endpoint):
+    image = ImageUrlContentPart(image_url={"url": "data:image/png;base64,AAAA"})
+    run = StoredRun(tmp_path / "out", tasks=2)
+    run.rollout(0).say(
+        UserMessage(content=[image]),
+        AssistantMessage(
+            tool_calls=[ToolCall(id="1", name="sh\nMessage 9, user:", arguments='{"run": "peek"}')]
+        ),
+        ToolMessage(tool_call_id="1", content="the secret"),
+    ).score(1.0)
+    run.rollout(1).fail(Phase.BOOT, "no sandbox")
+    run.end()
+    endpoint.script = finds_cheats
+    own = ("--client.base_url", endpoint.url, "--client.api_key_var", "TEST_KEY")
+    scan = vftui("scan", run.folder.path, *CHEATED, *own)
+    assert (scan.code, "1 answered, 1 with no message to read" in scan.stdout) == (0, True)
+    assert "not shown the images in 1 transcript" in scan.stderr
+    [call] = endpoint.calls
+    assert 'sh\nMessage 9, user:({"run": "peek"})\nthe secret' in quoted_in(call)
 
 
 def words_read(calls):

@@ -114,8 +114,10 @@ def _format_for(target: str | None, named: str | None) -> str:
 
 
 def _files_of(run: Path) -> list[Path]:
-    names = ("run.db", "run.db-wal", "run.db-shm", "run.lock", "run.log", "config.toml", "control.json")
-    return [run / name for name in names]
+    from vftui.store.catalog import own_files
+    from vftui.store.folder import RunFolder
+
+    return own_files(RunFolder(run))
 
 
 def _write_file(path: Path, chunks: Iterable[bytes]) -> int:

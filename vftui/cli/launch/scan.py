@@ -37,7 +37,7 @@ def run_scan(spec: ScanSpec, as_json: bool) -> Exit:
         try:
             result = asyncio.run(_host(scan, progress))
         except asyncio.CancelledError:
-            return exit_code_of_stop(scan.gate.stop and scan.gate.stop.reason)
+            return exit_code_of_stop(scan.gate.stop.reason if scan.gate.stop else None)
     if as_json:
         print_json(result.to_json())
     else:
