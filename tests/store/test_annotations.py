@@ -80,6 +80,7 @@ def test_labels_notes_and_scans_are_fields_of_a_live_run(judged):
         "note:unit note:twice": "1",
         "cheated=true": "1",
         "cheated:yes": "1",
+        "scans.cheated=true": "1",
         "cheated=no": "0",
         "cheated!=correct": "0",
         "failure=time": "2",

@@ -78,7 +78,8 @@ class Fields:
         """The fields that a name may mean. The end of a name will do, and so may fit several."""
         short = name.removeprefix("rollout.")
         own = self.own.get(_ALIASES.get(short.lower(), short.lower()))
-        own = own or self.annotated.get(short) or self.annotated.get(short.lower())
+        if not own:  # An export's column for a scan is `scans.NAME`.
+            own = self.annotated.get(short.removeprefix("scans.")) or self.annotated.get(short.lower())
         if own and (short != name or (name.lower() if use == "filter" else name) in _RESERVED[use]):
             return [own]
         if name == "label" and self._has_task_field(name) and annotations.names(self.reader, "label"):
@@ -103,7 +104,7 @@ class Fields:
         """How a filter names one of the rollout's own fields, where a task's field or a score may have its name."""
         return f"rollout.{name}" if self._has_task_field(name) or self._kinds_of(name) else name
 
-    def verdict(self, name: str) -> str | None:
+    def as_score(self, name: str) -> str | None:
         """SQL for a measure, a score before its weight, a label or a scan's answer, as a number. None for any other."""
         kind, _, rest = name.partition(".")
         if name.lower() in MEASURES:

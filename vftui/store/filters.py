@@ -173,15 +173,15 @@ def _compares_two(fields: Fields, name: str, sign: str, other: str) -> str | Non
     """The test of one score against another, or of the two answers. None if the names are not of those."""
     if {name, other} == {"given", "expected"} and sign in ("=", "!=") and fields.spelling(name) == name:
         return f"unicode_lower({fields.own[name].sql}) {sign} unicode_lower({fields.own[other].sql})"
-    if (ours := fields.verdict(name)) is None:
+    if (ours := fields.as_score(name)) is None:
         return None
-    own = fields.annotated.get(name.removeprefix("rollout."))
+    own = fields.annotated.get(name.removeprefix("rollout.").removeprefix("scans."))
     # A scan's kind of failure may well be called `time`, and a score `pass`.
     if own and (
         other.lower() in (*_TRUTHS, PASS, FAIL) or annotations.has_value(fields.reader, own.name, other)
     ):
         return None
-    theirs = fields.verdict(other)
+    theirs = fields.as_score(other)
     return theirs and _compares(f"({ours} - {theirs})", sign, 0)
 
 

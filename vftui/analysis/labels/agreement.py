@@ -20,7 +20,7 @@ from vftui.analysis.statistics import within_unit
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.trace import NO_ANSWER_METRIC, SAME_WITHIN
 from vftui.store import annotations, filters, scored
 from vftui.store.annotations import PASS
 from vftui.store.fields import Fields
@@ -248,7 +248,8 @@ class _OfEval:
 
 def _scores(fields: Fields) -> Iterator[tuple[str, str]]:
     """The name and the SQL of everything that may be set against labels."""
-    yield from ((name, sql) for name in ("reward", *fields.scores) if (sql := fields.verdict(name)))
+    names = (name for name in ("reward", *fields.scores) if name != f"metrics.{NO_ANSWER_METRIC}")
+    yield from ((name, sql) for name in names if (sql := fields.as_score(name)))
     scans = annotations.names(fields.reader, "scan")
     yield from ((f"scans.{name}", fields.annotated[name].number_sql) for name in scans)
 
