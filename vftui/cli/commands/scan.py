@@ -44,7 +44,7 @@ def scan(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Have a model read each transcript of a run, and answer a question about it.
+    """Have a model answer a question about each transcript.
 
     The answers become a field for --where and --by. Run the same command again to go on after a stop.
     --client.KEY VALUE and --sampling.KEY VALUE set up the model, as they would a judge.
