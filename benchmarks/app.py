@@ -97,10 +97,14 @@ def keys(project):
 
     with live_run(project, "busy", stream, num_tasks=5000, max_concurrent=256) as terminal:
         terminal.idle(3)
-        terminal.type("k").idle(0.5)
-        name, samples = terminal.type("k").shows(CURSOR)[1], []
-        # Up through the live rollouts and down again, which scrolls the table on most keys.
-        for key in "k" * 150 + "j" * 150:
+        used = cpu(terminal)
+        terminal.idle(10)
+        yield "following, 256 live", "", f"{(cpu(terminal) - used) / 10:.1%} of a core", ""
+        # The cursor is on the oldest active rollout.
+        terminal.type("\x04").idle(0.5)
+        name, samples = terminal.type("j").shows(CURSOR)[1], []
+        # Down through the live rollouts and up again, which scrolls the table on most keys.
+        for key in "j" * 150 + "k" * 150:
             terminal.idle(dice.uniform(0.03, 0.15))
             used, start = cpu(terminal), time.perf_counter()
             name = terminal.type(key).shows(rf"▌. [a-z]+ +(?!{re.escape(name)} )(\d+-\d+) ")[1]

@@ -58,7 +58,7 @@ def agent(call: Call) -> Reply:
     dice, log = random.Random(f"{call.prompt}{call.number}"), f"logs/{service}.log"
     manner = {"delay": dice.uniform(0.3, 2.0), "usage": Tokens(420 + 160 * call.turn, dice.randint(20, 90))}
     count = f"grep -ci {level} {log}" if dice.random() < 0.3 else f"grep -c ^{level} {log}"
-    if call.turn < len(commands := [f"head -3 {log}", f"sleep 1; {count}"]):
+    if call.turn < len(commands := [f"head -3 {log}", f"{count} && sleep 1"]):
         thought = ("First, the format of a line.", "Each line has one level, so I can count matches.")[
             call.turn
         ]
