@@ -21,7 +21,7 @@ from vftui.ui.widgets.bars import BindingsBar
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _MOST_MAP_LINES = 3
-_SCALE_ROOM = 16
+_SCALE_ROOM = len("  20,000 to a cell")
 _TOP_ROOM = (10, 8, 5)
 """For the highest value of each small plot, so that the plots keep their places."""
 

@@ -107,7 +107,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self.watched.listeners.append(self._sync)
         self.run_worker(self.watched.follow())
         self.run_worker(self._keep_in_order())
-        for reader, listener in ((self._details, self._sync_table), (self._progress, self._sync)):
+        for reader, listener in ((self._details, self._sync_table), (self._progress, self._sync_progress)):
             reader.listeners.append(listener)
             self.run_worker(reader.follow())
 
@@ -243,24 +243,30 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             self._read_for = () if first_rows else state
             if wanted != before:
                 self._table.start_over(keep_rollout=wanted.sort == before.sort)
-            self._sync()
+            self._sync_table()
 
     def _sync(self) -> None:
-        if not self.is_in_order:
-            self._stale.set()
         self._progress.wake()
-        self._details.wake()
         if self.is_current:
             self._title.redraw()
             self._overview.redraw()
+            if self._progress.is_current:  # Otherwise they are drawn once it has been read.
+                self._charts.redraw()
+        self._sync_table()
+
+    def _sync_progress(self) -> None:
+        if self.is_current:
+            self._overview.redraw()
             self._charts.redraw()
-            self._table.sync()
-            self._show_filter()
+        self._sync_table()
 
     def _sync_table(self) -> None:
+        if not self.is_in_order:
+            self._stale.set()
+        self._details.wake()
         if self.is_current:
             self._table.sync()
-            self._sync_selection()
+            self._show_filter()
 
     def _select(self, rollout_id: int | None) -> None:
         if rollout_id is not None and self.view.find(rollout_id) is None:
