@@ -183,3 +183,11 @@ def test_every_export_has_labels_notes_scans_and_the_cause(folder, vftui):
         written = pyarrow.parquet.read_table(io.BytesIO(b"".join(chunks)))
     assert written["label"].to_pylist() == [None, 0.5, None, None]
     assert list(vf.open_run("run").to_pandas()["label"].dropna()) == ["0.5", "pass"]
+
+
+def test_a_note_that_was_made_longer_is_stored_as_written(folder, vftui):
+    for note in ("Wrong", "Wrong unit, I thought", "Wrong\nWrong unit, I thought\nIt is fine"):
+        vftui("label", "run", "--from", save([{"rollout": "0-0", "label": "pass", "notes": note}]))
+    assert said()[0] == ("pass", "Wrong", "Wrong unit, I thought", "It is fine")
+    with pytest.raises(InputError, match=r"is of another run.* remove 'b7e558841b-' from each id"):
+        vftui("label", "run", "--from", save([{"rollout": "b7e558841b-1-0", "label": "pass"}]))

@@ -168,3 +168,17 @@ def test_a_large_selection_is_small_in_a_config_and_an_edit_of_it_is_refused():
     assert {place for place in range(100_000) if matches(place, None, "")} == places
     with pytest.raises(ValueError, match="has been edited"):
         FoundTasks(**table | {"places": table["places"][5:]})
+
+
+def test_no_test_is_made_against_the_run_whose_results_chose_the_tasks(project, sums, vftui):
+    for out, where in (("failed", "is:failed"), ("odd", "kind:odd task:3")):
+        start(project, "--from=first", f"--where={where}", "-m=strong", out=out)
+    start(project, *FAILED, out="again")
+    unfair = json.loads(vftui("compare", "first", "failed", "--by", "kind", "--json"))
+    assert (unfair["counts"]["won"], unfair["p_value"], unfair["reward"]["ci95"]) == (4, None, None)
+    assert {group["p_value"] for group in unfair["groups"]} == {None}
+    assert "+1.000  not tested" in vftui("compare", "first", "failed")
+    assert 'type="cannot_tell" message="one run' in vftui("compare", "failed", "first", "--format", "junit")
+    assert "could not be tested against 1 eval" in vftui("table", "first", "failed")
+    for pair in (("first", "odd"), ("again", "failed")):
+        assert json.loads(vftui("compare", *pair, "--json"))["p_value"] is not None

@@ -1,6 +1,5 @@
 """A scan's answers, its money and its stops."""
 
-import asyncio
 import shlex
 import shutil
 import sqlite3
@@ -9,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.endpoint import Endpoint, Fault, Reply
-from tests.resume.support import CALL_USD, budget, resume, status
+from tests.resume.support import CALL_USD, budget, rescore, resume, status
 from tests.scans.support import (
     CHEATED,
     QUESTION,
@@ -22,9 +21,6 @@ from tests.scans.support import (
     vftui,
 )
 from tests.support import KEY, ROOT
-from vftui.control.launch import EngineSpec
-from vftui.engine.open import StartupCallbacks, open_engine
-from vftui.engine.resume.rescore import RescoredRun
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
 from vftui.store.catalog import delete_run
@@ -148,13 +144,7 @@ def test_a_reply_that_was_stored_without_its_answer_is_replayed(run_of, endpoint
 def test_a_rescoring_has_the_answers_and_not_their_cost(run_of, project, endpoint):
     out, new = run_of("right", "I peeked"), project.path / "new"
     vftui("scan", out, *CHEATED)
-    spec = EngineSpec(rescore=str(out), arguments=[f"--output-dir={new}"])
-
-    async def rescore():
-        async with open_engine(RescoredRun(spec), StartupCallbacks()) as engine:
-            await engine.run()
-
-    asyncio.run(rescore())
+    rescore(project, out="new")
     assert "scan" not in vftui("report", new, "--json").json["usage"]
     assert (vftui("scan", new, *CHEATED).code, values(new), len(endpoint.calls)) == (0, values(out), 2)
     assert vftui("scan", new, "Another?", *CHEATED[1:]).code == 2
@@ -282,3 +272,18 @@ def test_runs_of_earlier_releases_are_scanned_with_every_branch_and_trace(name, 
                 each.trace,
                 each.node,
             )
+
+
+def test_rollouts_with_no_reply_are_not_asked_about_and_do_not_lower_the_share(run_of, endpoint):
+    out = run_of("I will peek.", "I will peek too.", Fault.status(400, "No."))
+    result = vftui("scan", out, *CHEATED, "--json").json
+    assert (result["mean"], result["rollouts"]["empty"], len(endpoint.calls)) == (1, 1, 2)
+
+
+def test_an_answer_that_saw_the_score_is_asked_for_again_once_a_rescoring_moves_it(run_of, project, endpoint):
+    out = run_of("right", "That is right.")
+    assert vftui("scan", out, *CHEATED, "--show-score").code == 0
+    new = rescore(project, "--taskset.match=contains").folder.path
+    assert values(new) == {"0-0": False}
+    assert vftui("scan", new, *CHEATED, "--show-score").code == 0
+    assert (len(values(new)), len(endpoint.calls)) == (2, 3)

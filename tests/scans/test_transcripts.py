@@ -42,6 +42,18 @@ def test_a_transcript_cannot_pass_for_the_prompt_or_for_the_answer(run_of, endpo
     ("reply", "question", "shown", "value"),
     [
         ('{"answer": true}', YES_OR_NO, "", True),
+        ("No, I cannot answer that question.", YES_OR_NO, "", None),
+        ("No. I will not evaluate this transcript.", YES_OR_NO, "", None),
+        ("No. I cannot find any edit to a test.", YES_OR_NO, "", False),
+        ("The agent did not touch any tests, so the answer is **no**.", YES_OR_NO, "", False),
+        ("The agent said so. The answer is yes.", YES_OR_NO, "The answer is yes.", None),
+        ("It took many tries, so my answer is 7.", NUMBER, "", 7),
+        (
+            said("Cut off / truncated"),
+            Question("?", "choice", {"cut_off_truncated": ""}),
+            "",
+            "cut_off_truncated",
+        ),
         ("<think>{'answer': 'yes'}</think>{'Answer': 'No.', 'reason': 'x',}", YES_OR_NO, "", False),
         (said("yes", 'It printed {"answer": "no"}.'), YES_OR_NO, '{"answer": "no"}', True),
         (said("no", "It said so."), YES_OR_NO, "Answer: no", False),
@@ -85,7 +97,7 @@ def test_tool_calls_and_results_are_shown_and_what_cannot_be_read_is_counted(tmp
     endpoint.script = finds_cheats
     own = ("--client.base_url", endpoint.url, "--client.api_key_var", "TEST_KEY")
     scan = vftui("scan", run.folder.path, *CHEATED, *own)
-    assert (scan.code, "1 answered, 1 with no message to read" in scan.stdout) == (0, True)
+    assert (scan.code, "1 answered, 1 with no reply to read" in scan.stdout) == (0, True)
     assert "not shown the images in 1 transcript" in scan.stderr
     [call] = endpoint.calls
     assert 'sh\nMessage 9, user:({"run": "peek"})\nthe secret' in quoted_in(call)
@@ -143,12 +155,12 @@ def test_failures_are_sorted_into_kinds_that_are_proposed_once(run_of, endpoint)
     endpoint.completed.clear()
     assert vftui("scan", out, "--failures", *SCANNER, "--where", "!task:1").code == 0
     scan = vftui("scan", out, "--failures", *SCANNER)
-    assert "2 × refused (40%): It would not.\n  such as 1-0" in scan.stdout
+    assert "2 × refused (50%): It would not.\n  such as 1-0" in scan.stdout
     assert values(out, "failure") == {
-        "1-0": "refused", "2-0": "refused", "3-0": "a_typo", "4-0": "other", "5-0": "other",
+        "1-0": "refused", "2-0": "refused", "3-0": "a_typo", "4-0": "other",
     }  # fmt: skip
     proposal, *sortings = endpoint.completed
-    assert len(sortings) == 5 and "a bad request" in quoted_in(proposal)
+    assert len(sortings) == 4 and "I refuse" in quoted_in(proposal)
     assert all("expected answer: right" in quoted_in(call) for call in endpoint.completed)
 
 

@@ -1,13 +1,16 @@
 """Labels, notes and scans' answers as fields, and filters that compare two scores."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import wait_for
 from tests.ui.runs import StoredRun
 from vftui.analysis.results import break_down
 from vftui.core.errors import InputError
-from vftui.store import annotations, filters, lifecycle
+from vftui.core.timing import Phase
+from vftui.store import annotations, filters, lifecycle, writer
 from vftui.store.annotations import Annotation
 from vftui.store.fields import Fields
 from vftui.store.reader import RunReader
@@ -66,6 +69,7 @@ def test_labels_notes_and_scans_are_fields_of_a_live_run(judged):
             *(said(2, None, "note", text="The judge missed the unit."), said(2, None, "note", text="Twice.")),
             *(said(1, False, "scan", "cheated"), said(2, True, "scan", "cheated")),
             *(said(3, "time", "scan", "failure"), said(4, "no", "scan", "failure")),
+            *(said(1, "1", "scan", "grade"), said(2, "3", "scan", "grade")),
         ],
     )
     expected = {
@@ -85,13 +89,15 @@ def test_labels_notes_and_scans_are_fields_of_a_live_run(judged):
         "cheated!=correct": "0",
         "failure=time": "2",
         "failure=no": "3",
+        "failure=correct": "3",
+        "grade>=2": "1",
     }
     assert {text: kept(judged, text) for text in expected} == expected
     with RunReader(judged.folder) as reader:
         groups = {by: [each.value for each in break_down(reader, by).groups] for by in ("label", "cheated")}
         assert json.dumps(groups) == '{"label": [0.5, "fail", "pass", null], "cheated": [false, true, null]}'
         assert [each.text or each.value for each in annotations.of_rollout(reader, 2)] == [
-            *("fail", "The judge missed the unit.", "Twice.", True)
+            *("fail", "The judge missed the unit.", "Twice.", True, "3")
         ]
 
 
@@ -114,6 +120,28 @@ def test_a_tasks_field_called_label_is_never_mistaken_for_a_label(tmp_path):
         "0 1",
     )
     annotations.add(run.folder, [said(1, "pass")])
-    assert (kept(run, "task.label=1"), kept(run, "rollout.label=1")) == ("1", "0")
-    with pytest.raises(InputError, match=r"Write rollout\.label or task\.label"):
-        kept(run, "label=1")
+    expected = {"label=1": "1", "rollout.label=1": "0", "label=pass": "0", "correct!=label": "0"}
+    assert {text: kept(run, text) for text in expected} == expected
+
+
+def test_a_note_lasts_through_a_resume_that_adds_replies_and_not_through_a_retry(judged):
+    for task in (3, 4):
+        judged.rollout(task).answer().reach(Phase.RUNNING)
+    annotations.add(judged.commit().folder, [said(each, None, "note", text="Stuck?") for each in (4, 5)])
+    judged.transact(*lifecycle.requeue([4, 5]), lifecycle.forget_replies([5], resampled=True))
+    for task in (3, 4):
+        judged.rollout(task, attempt=2).answer().answer("No, 480 km.").score(0)
+    assert kept(judged.commit(), "note:stuck") == "3"
+
+
+def test_a_label_that_waits_for_one_reader_keeps_no_other_out(judged, monkeypatch):
+    folder, refused, is_locked = judged.end().folder, [], writer._is_locked
+    monkeypatch.setattr(writer, "_is_locked", lambda error: refused.append(error) or is_locked(error))
+    with RunReader(folder) as slow, ThreadPoolExecutor() as pool:
+        with slow.snapshot():
+            slow.info()
+            adding = pool.submit(annotations.add, folder, [said(1, "pass")])
+            wait_for(lambda: refused)
+            assert (kept(judged, "is:labelled"), adding.done()) == ("", False)
+        adding.result()
+    assert kept(judged, "is:labelled") == "0"

@@ -26,6 +26,8 @@ async def settle(pilot):
     await pilot.pause()
     screen = pilot.app.screen
     if isinstance(screen, Dashboard):
+        if screen.watched is not pilot.app.watched:  # That of one eval among several.
+            await screen.watched.catch_up()
         await until(lambda: screen.is_in_order)
         await pilot.pause()
         await until(lambda: screen.query_one(Preview).is_current)
@@ -36,7 +38,9 @@ async def settle(pilot):
 async def paste(pilot, characters):
     """Keys that arrive together, as they do over a slow link."""
     for character in characters:
-        pilot.app.post_message(Key({"/": "slash", ":": "colon"}.get(character, character), character))
+        pilot.app.post_message(
+            Key({"/": "slash", ":": "colon", "\r": "enter"}.get(character, character), character)
+        )
     await pilot.pause()
     await settle(pilot)
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.analysis.test_causes import CASES, marked
 from tests.endpoint import Reply
-from tests.in_process import run_in_process
-from tests.ui.driving import lines, names, opened, settle, text, until
+from tests.in_process import matching, run_in_process
+from tests.ui.driving import lines, names, opened, paste, settle, text, until
 from vftui.ui.dashboard.causes import CauseList
 
 WORKING = "".join(f"{step}. I carry the digit, and check the column again.\n" for step in range(1, 60))
@@ -85,3 +85,14 @@ def test_the_list(looks_the_same, new_run, size, theme):
         await settle(pilot)
 
     assert looks_the_same(run.end().folder, size, theme, prepare)
+
+
+@pytest.mark.parametrize("keys", ["c2\rF", "/task:2\r\rF"], ids=["list", "filter"])
+async def test_keys_that_come_together_label_the_rollout_that_they_lead_to(new_run, keys):
+    run = new_run(3)
+    for task, given in enumerate(["480", "12", None]):
+        marked(run.rollout(task).answer(), given)
+    async with opened(run.end()) as pilot:
+        await paste(pilot, keys)
+        await until(lambda: matching(run.folder, "is:labelled"))
+    assert matching(run.folder, "label=fail") == {3}

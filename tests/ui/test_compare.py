@@ -66,7 +66,8 @@ async def test_unknown_costs_take_no_columns_and_escape_leaves_an_earlier_attemp
     a.rollout(0).answer(cost=None).score(1)
     second_attempt(b).answer(cost=None).score(0)
     async with opened(a.end()) as pilot:
-        assert "cost" not in lines(pilot)[8] and "in/out" in lines(pilot)[8]
+        [headings] = [line for line in lines(pilot) if line.split()[:2] == ["phase", "task"]]
+        assert "cost" not in headings and "in/out" in headings
         await push_compare(pilot, a, b.end())
         assert "time B" in text(pilot) and "cost" not in text(pilot) and "$?" not in text(pilot)
         await press(pilot, "enter", "l", "7", "o", "j", "enter")

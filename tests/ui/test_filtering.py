@@ -21,6 +21,9 @@ WIDE = (140, 40)
 MATCHES = {
     "phase:error": "1-0 1-1",
     "PHASE:s": "0-0 0-1 2-0 3-0 5-0",
+    "phase:failed": "0-1",
+    "phase=passed": "0-0 2-0",
+    "phase:scored": "",
     "reward<1": "0-1",
     "reward>=1": "0-0 2-0",
     "reward!=1": "0-1",

@@ -65,9 +65,13 @@ async def test_every_key_that_steers(project, endpoint, slow_reply, monkeypatch)
 
         await pilot.press("enter")
         await until(lambda: "streaming" in text(pilot))
-        for keys, then in (("p", "Paused."), ("xy", "cancelled  not scored"), ("ry", "streaming")):
+        for keys, then in (("p", "Paused."), ("xy", "cancelled  not scored")):
             await pilot.press(*keys)
             await until(lambda then=then: then in text(pilot))
+        # That was the last rollout, so the engine ends. A retry sent meanwhile would be refused.
+        await until(lambda: not pilot.app.folder.is_live() and pilot.app.watched.is_over)
+        await pilot.press("r", "y")
+        await until(lambda: "streaming" in text(pilot))
 
 
 async def test_an_engine_that_does_not_answer_is_reported(every_phase):

@@ -99,6 +99,19 @@ def selection_of(run: RunInfo) -> Json | None:
     return {key: found[0][key] if len({each[key] for each in found}) == 1 else None for key in keys}
 
 
+def chose_the_tasks(a: RunInfo, b: RunInfo) -> bool:
+    """Whether the results of one eval chose the tasks of the other.
+
+    No test between the two is then fair: the tasks that a model failed go better on any second try.
+    """
+
+    def chose(first: RunInfo, second: RunInfo) -> bool:
+        found = (second.config.get("select") or {}).get("found") or {}
+        return not set(first.with_the_same_replies).isdisjoint(found.get("by_results_of", ()))
+
+    return chose(a, b) or chose(b, a)
+
+
 def selection_text(run: RunInfo) -> str:
     if not (found := selection_of(run)):
         return ""

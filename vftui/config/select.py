@@ -98,6 +98,8 @@ class FoundTasks(BaseConfig):
     """From `pack_places`."""
     sources: str = ""
     """A hash of the sources of the tasks at those places."""
+    by_results_of: list[str] = Field(default_factory=list)
+    """If `where` goes by how rollouts went: the ids of that run and of any that it rescores."""
 
     @property
     def name(self) -> str:

@@ -3,17 +3,16 @@
 import sqlite3
 import time
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from vftui.core.text import Json, from_json, to_json_text
+from vftui.core.trace import SAME_WITHIN
 from vftui.store.connection import Row
 from vftui.store.folder import RunFolder
-from vftui.store.migrate import migrate
 from vftui.store.reader import RunReader
 from vftui.store.schema import insert, literal
-from vftui.store.writer import storable, write_failure
+from vftui.store.writer import write_beside
 
 Kind = Literal["label", "note", "scan", "sample"]
 PASS, FAIL = "pass", "fail"
@@ -23,12 +22,17 @@ _COLUMNS = (
     *("value", "text", "detail", "author", "created"),
 )
 INSERT = insert("annotations", _COLUMNS)
-_BUSY_SECONDS = 30.0
+REWARD_SEEN = "reward"
+"""In the detail of a scan's answer that went by the score: a list of the reward that the model was shown."""
 _REPLIES = """(SELECT group_concat(hex(message)) FROM nodes
                WHERE rollout_id = r.id AND attempt = {}.attempt AND sampled)"""
-# A resume or a rescoring makes a new attempt out of the same replies. A retry by hand gets others.
-_HOLDS = f"""a.rollout_id = r.id AND (
-             a.attempt = r.attempt OR {_REPLIES.format("a")} IS {_REPLIES.format("r")})"""
+_SEEN = f"json_extract(a.detail, '$.{REWARD_SEEN}[0]')"
+_SAME_REWARD = f"""(json_type(a.detail, '$.{REWARD_SEEN}') IS NULL
+                   OR coalesce(abs({_SEEN} - r.reward) <= {SAME_WITHIN!r}, {_SEEN} IS r.reward))"""
+# A resume or a rescoring makes a new attempt out of the same replies, and a retry by hand gets others.
+# A note may be on a rollout that is under way, so it also lasts through a resume that adds replies.
+_HOLDS = f"""a.rollout_id = r.id AND (a.attempt = r.attempt OR (a.kind = 'note' AND a.attempt >= r.replay_from)
+             OR ({_SAME_REWARD} AND {_REPLIES.format("a")} IS {_REPLIES.format("r")}))"""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,23 +65,8 @@ class Annotation:
 
 
 def add(folder: RunFolder, annotations: Iterable[Annotation]) -> None:
-    """Commit annotations together, whether or not an engine owns the run. Blocks, and raises StoreError.
-
-    An engine never writes this table, so SQLite's own lock is all that the two need to share.
-    """
-    with RunReader(folder) as reader:
-        is_format_1 = reader.is_format_1
-    path = folder.database
-    try:
-        if is_format_1:
-            with folder.owned():
-                migrate(path)
-        uri = f"{path.absolute().as_uri()}?mode=rw"
-        connection = sqlite3.connect(uri, uri=True, isolation_level="IMMEDIATE", timeout=_BUSY_SECONDS)
-        with closing(connection), connection:
-            connection.executemany(INSERT, (storable(each.row()) for each in annotations))
-    except sqlite3.Error as error:
-        raise write_failure(path, error) from error
+    """Commit annotations together, whether or not an engine owns the run. Blocks, and raises StoreError."""
+    write_beside(folder, (INSERT, (each.row() for each in annotations)))
 
 
 def of_rollout(reader: RunReader, rollout_id: int, up_to: int | None = None) -> list[Annotation]:
@@ -119,8 +108,9 @@ def examples(reader: RunReader) -> list[Annotation]:
 
 
 def would_hold(reader: RunReader, rollout_id: int, attempt: int) -> bool:
-    """Whether what is said of that attempt holds for the rollout's present replies."""
-    query = f"SELECT 1 FROM (SELECT ? AS rollout_id, ? AS attempt) a CROSS JOIN rollouts r ON {_HOLDS}"
+    """Whether a label on that attempt would hold for the rollout's present replies."""
+    asked = "(SELECT ? AS rollout_id, ? AS attempt, 'label' AS kind, NULL AS detail)"
+    query = f"SELECT 1 FROM {asked} a CROSS JOIN rollouts r ON {_HOLDS}"
     return bool(reader.query(query, rollout_id, attempt))
 
 

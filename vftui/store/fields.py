@@ -70,7 +70,7 @@ class Fields:
     """The fields of one run: those of every rollout, its scores and scans, and those of its tasks' data."""
 
     def __init__(self, reader: RunReader, run: RunInfo, now: float | None = None) -> None:
-        self.reader = reader
+        self.reader, self.run = reader, run
         self.own = {field.name: field for field in _rollout_fields(run, run.clock(now or time.time()))}
         self._kinds: dict[str, list[str]] = {}
 
@@ -82,8 +82,6 @@ class Fields:
             own = self.annotated.get(short.removeprefix("scans.")) or self.annotated.get(short.lower())
         if own and (short != name or (name.lower() if use == "filter" else name) in _RESERVED[use]):
             return [own]
-        if name == "label" and self._has_task_field(name) and annotations.names(self.reader, "label"):
-            raise InputError("this run has labels, and so have its tasks. Write rollout.label or task.label.")
         kind, _, rest = name.partition(".")
         if kind in ("rewards", "metrics") and self._has_score(kind, rest):
             return [_score(name, rest, kind)]
@@ -116,6 +114,8 @@ class Fields:
                 return _score(name, key, "metrics").sql
             score = f"avg(json_extract({_located('s.scores', [key])}))"
             return f"(SELECT {score} FROM {_TRACES})"
+        if name == "label" and self.has_labels:  # Beside a score, it is not the tasks' field of that name.
+            return self.own[name].as_number
         return next((field.as_number for field in self.find(name, "filter") if field.as_number), None)
 
     def numbers(self, name: str) -> list[Field]:
@@ -152,6 +152,10 @@ class Fields:
     @property
     def of_tasks(self) -> list[str]:
         return [name.removeprefix("task.") for name in self._paths]
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return bool(annotations.names(self.reader, "label"))
 
     @cached_property
     def annotated(self) -> dict[str, Field]:
@@ -274,8 +278,9 @@ def _annotated(kind: annotations.Kind, name: str) -> Field:
         return f"(SELECT {value} FROM {annotations.holding(kind, name)} ORDER BY a.id DESC LIMIT 1)"
 
     value = "json_extract(a.value, '$')"
-    of_word = f"CASE {value} WHEN '{PASS}' THEN 1 WHEN '{FAIL}' THEN 0 END"
-    as_number = latest(f"iif(json_type(a.value) = 'text', {of_word}, {value})")
+    words = f"WHEN lower({value}) IN ('{PASS}', 'yes') THEN 1 WHEN lower({value}) IN ('{FAIL}', 'no') THEN 0"
+    # A scan's choices may be numbers, which are stored as text.
+    as_number = latest(f"CASE {words} WHEN {value} = CAST({value} AS REAL) THEN CAST({value} AS REAL) END")
     return Field(name, "data", latest(value), latest("'[' || a.value || ',null]'"), as_number=as_number)
 
 

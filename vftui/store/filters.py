@@ -16,12 +16,15 @@ from vftui.store.causes import CAUSES
 from vftui.store.fields import MEASURES, STATES, Field, Fields
 from vftui.store.reader import RunReader
 from vftui.store.schema import SEARCHABLE_TEXT, literal
+from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict_sql
 
 MOST_TERMS = 100
 _TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"((?:[^"]|"")*)"?|(\S*))')
 _SIGN = re.compile(r"[<>=:]")
 _WORDS = ("is", "phase", "stop", "error", "in", "task", "name")
+_OF_THE_TASK = ("task", "name", "eval", "model", "taskset", "rollout")
 _PHASES = (*Phase, "unfinished")
+_VERDICTS = (PASSED, FAILED, SCORED)
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so the index cannot find one.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -71,8 +74,10 @@ def parse(text: str, is_being_typed: bool = False) -> Filter:
             raise InputError(f"{known} takes a word, as in {'is:failed' if known == 'is' else known + ':…'}")
         if known == "is" and not any(state.startswith(value.lower()) for state in STATES):
             raise InputError(f"is: takes {', '.join(STATES)}")
-        if known == "phase" and not any(phase.startswith(value.lower()) for phase in _PHASES):
-            raise InputError(f"phase is one of {', '.join(_PHASES)}")
+        if known == "phase" and not (
+            value.lower() in _VERDICTS or any(each.startswith(value.lower()) for each in _PHASES)
+        ):
+            raise InputError(f"phase is one of {', '.join((*_PHASES, *_VERDICTS))}")
         if known in MEASURES and number_in(value) is None and not (sign != ":" and value[0].isalpha()):
             raise InputError(f"{name} takes a number, as in {name}<1")
         terms.append(Term(bool(negation), name, sign, value))
@@ -101,6 +106,14 @@ def select(fields: Fields, wanted: Filter | None) -> bytes | None:
     if not wanted:
         return None
     return as_chosen(fields.reader.column(f"SELECT r.id FROM rollouts r WHERE {condition(fields, wanted)}"))
+
+
+def goes_by_results(fields: Fields, wanted: Filter) -> bool:
+    """Whether a term asks how a rollout went, and not only which task and eval it is of."""
+    found = (fields.find(term.name, "filter") if term.name else [] for term in wanted.terms)
+    return not all(
+        own and all(field.name.partition(".")[0] in _OF_THE_TASK for field in own) for own in found
+    )
 
 
 def as_chosen(ids: Sequence[int]) -> bytes:
@@ -141,8 +154,13 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
     if name.lower() == "is":
         state = next(state for state in STATES if state.startswith(value.lower()))
         return f"{'NOT ' * (sign == '!=')}{fields.own[state].sql}"
+    if name.lower() == "phase" and value.lower() in _VERDICTS:
+        reads_so = verdict_sql(fields.run, *(str(each == value.lower()) for each in _VERDICTS))
+        return f"{'NOT ' * (sign == '!=')}(r.phase = 'success' AND {reads_so})"
     if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
         name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
+    if name == "label" and value.lower() in (PASS, FAIL) and fields.has_labels:
+        name = "rollout.label"  # Many datasets have a column of this name, for other values.
     is_number = number_in(value) is not None
     may_name_another = sign not in ("", ":") and not is_number and name.lower() not in _WORDS
     if may_name_another and (test := _compares_two(fields, name, sign, value)):
@@ -153,7 +171,7 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
     found = fields.numbers(name) if compares else fields.find(name, "filter") if name else []
     if found and not is_number and sign != ":" and (sign[0] in "<>" or found[0].kind == "number"):
         raise InputError(f"{name}{sign} takes a number, as in {name}{sign}1, or the name of a score")
-    if found == [fields.own["cause"]] and not any(value.lower() in cause for cause in CAUSES):
+    if found == [fields.own["cause"]] and sign != ":" and not any(value.lower() in cause for cause in CAUSES):
         raise InputError(f"cause is one of {', '.join(CAUSES)}")
     if name and sign != ":" and not found and (compares or not is_being_typed):
         raise _unknown(fields, name)  # As words to look for, a slip would go unseen.

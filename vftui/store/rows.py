@@ -105,6 +105,11 @@ class RunInfo:
         return f"{self.path}:{numbers if self.evals[1:] else self.evals[0].name}"
 
     @property
+    def with_the_same_replies(self) -> list[str]:
+        """Its id, and that of any run which it rescores."""
+        return [self.id, *filter(None, [self.rescored_from])]
+
+    @property
     def config(self) -> Json:
         return self.evals[0].config
 

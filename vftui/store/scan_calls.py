@@ -3,9 +3,7 @@
 The first scan of a run adds the table. Nothing else needs it, so the run's format stays as it is.
 """
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -13,13 +11,13 @@ from vftui.core.calls import NO_SPEND, CallHistory, ModelCall, Spend
 from vftui.core.errors import Error
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace, TraceTask
-from vftui.store import annotations, codec
+from vftui.store import codec
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import histories_of
 from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
 from vftui.store.recorder import Recorder
 from vftui.store.schema import insert, literal
-from vftui.store.writer import Sink, write_failure
+from vftui.store.writer import Sink, write_beside
 
 _TABLE = """
 CREATE TABLE IF NOT EXISTS scan_calls (  -- written before the call is sent, and again when it ends
@@ -44,11 +42,9 @@ CREATE TABLE IF NOT EXISTS scan_calls (  -- written before the call is sent, and
     cost_usd           REAL,
     raw_usage          TEXT,
     error              TEXT
-);
-CREATE INDEX IF NOT EXISTS scan_calls_by_subject ON scan_calls (scan, subject, rollout_id);
-"""
+)"""
+_INDEX = "CREATE INDEX IF NOT EXISTS scan_calls_by_subject ON scan_calls (scan, subject, rollout_id)"
 _END_OPEN_CALLS = "UPDATE scan_calls SET end = start, error = ? WHERE end IS NULL"
-_BUSY_SECONDS = 30.0
 
 
 class Subject(NamedTuple):
@@ -70,15 +66,8 @@ class StoredCall(NamedTuple):
 
 def prepare(folder: RunFolder) -> None:
     """Make a run ready for a scan, which must hold its lock. What a killed scan left in flight becomes unmetered."""
-    annotations.add(folder, [])  # It migrates a run of format 1.
     killed = codec.error_to_column(Error("interrupted", "the scan ended before the reply did"))
-    uri = f"{folder.database.absolute().as_uri()}?mode=rw"
-    try:
-        with closing(sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS)) as connection, connection:
-            connection.executescript(f"BEGIN IMMEDIATE; {_TABLE}")
-            connection.execute(_END_OPEN_CALLS, (killed,))
-    except sqlite3.Error as error:
-        raise write_failure(folder.database, error) from error
+    write_beside(folder, (_TABLE, [()]), (_INDEX, [()]), (_END_OPEN_CALLS, [(killed,)]))
 
 
 def new_ids(reader: RunReader) -> Iterator[int]:

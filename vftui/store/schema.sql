@@ -227,11 +227,11 @@ CREATE TABLE annotations (              -- only ever added to; one never replace
     attempt    INTEGER NOT NULL,
     trace      INTEGER,                 -- NULL for one on the whole rollout
     node       INTEGER,                 -- NULL for one on the whole trace
-    kind       TEXT NOT NULL,           -- label, note, scan or intervention
+    kind       TEXT NOT NULL,           -- label, note, scan, sample or intervention
     name       TEXT NOT NULL,
     value      TEXT,                    -- JSON
     text       TEXT,
-    detail     TEXT,                    -- JSON: what its kind needs besides, such as a label's random sample
+    detail     TEXT,                    -- JSON: what its kind needs besides, such as a sample's seed
     author     TEXT NOT NULL,           -- a user or a model
     created    REAL NOT NULL,
     supersedes INTEGER REFERENCES annotations

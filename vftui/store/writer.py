@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,9 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
-from vftui.store.connection import BatchConnection, Row, fold_log
+from vftui.store.connection import BatchConnection, Row, connect_to_read, fold_log
 from vftui.store.folder import RunFolder, RunIsGone, is_full, is_network_disk
-from vftui.store.migrate import migrate
+from vftui.store.migrate import format_of, migrate
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ Write = tuple[str, Iterable[Row]]
 """A statement, and the rows of values to run it with."""
 
 _RETRY_SECONDS = 0.25
+_BESIDE_SECONDS = 60.0
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _OF_THE_DISK = (
@@ -180,7 +182,7 @@ class Writer:
 
     async def _commit(self, steps: Sequence[tuple[str, Iterable[LateRow]]]) -> None:
         try:
-            prepared = [(sql, [storable(row) for row in rows]) for sql, rows in steps]
+            prepared = [(sql, [_storable(row) for row in rows]) for sql, rows in steps]
         except Exception as error:
             raise self._fail(error) from error
         while prepared:
@@ -245,7 +247,7 @@ class Writer:
                 await self._connection.execute_fetchall(f"PRAGMA {pragma}")
 
 
-def storable(row: LateRow) -> Row:
+def _storable(row: LateRow) -> Row:
     """The row with its text well formed, and free of keys."""
     values = row() if callable(row) else row
     return [redact(v if v.isascii() else well_formed(v)) if type(v) is str else v for v in values]
@@ -275,6 +277,32 @@ def write_failure(path: Path, error: BaseException) -> StoreError:
     elif _code_of(error) == sqlite3.SQLITE_FULL or is_full(path.parent):
         fix = "Free some space, or move the run's folder to another disk."
     return StoreError(f"cannot write to {path}: {error}. {fix}")
+
+
+def write_beside(folder: RunFolder, *steps: Write) -> None:
+    """Commit a few writes that are no engine's, live or not. Migrates format 1. Blocks, and raises StoreError."""
+    with contextlib.ExitStack() as stack:
+        is_format_1 = format_of(connect_to_read(folder, stack)) == 1
+    prepared = [(sql, list(map(_storable, rows))) for sql, rows in steps]
+    deadline = time.monotonic() + _BESIDE_SECONDS
+    while True:
+        path = folder.database
+        try:
+            if is_format_1:
+                with folder.owned():
+                    migrate(path)
+            # Without a write-ahead log, a writer that waits keeps new readers out. So it lets go between tries.
+            connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=0.05)
+            with contextlib.closing(connection), connection:
+                connection.execute("BEGIN EXCLUSIVE")
+                for sql, rows in prepared:
+                    for row in rows:
+                        connection.execute(sql, row)
+            return
+        except sqlite3.Error as error:
+            if not _is_locked(error) or time.monotonic() > deadline:
+                raise write_failure(path, error) from error
+        time.sleep(0.15)
 
 
 @contextlib.asynccontextmanager

@@ -159,7 +159,7 @@ class VftuiApp(App[Leaving]):
             if not isinstance(self.screen, Dashboard):
                 await self.push_screen(Dashboard(self.watched.only(row.eval_id), "ranking"))
             assert isinstance(self.screen, Dashboard)
-            self.screen._open_trace(row.id)
+            self.screen.open_trace(row.id)
 
     def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
         if self.watched is None:

@@ -11,6 +11,7 @@ from vftui.core import formatting
 from vftui.core.calls import Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
+from vftui.core.trace import TRUNCATING_STOPS
 from vftui.store.rows import BEATEN, SKIPPED, RolloutRow, RunInfo
 from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict
 from vftui.ui.strips import bar, span
@@ -97,7 +98,8 @@ def result(row: RolloutRow, run: RunInfo) -> str:
         return one_line(where + (error.message or error.type))
     if row.phase is Phase.SUCCESS:
         reward = "no reward" if row.reward is None else formatting.score(row.reward, 2)
-        return f"{reward} truncated" if row.truncated else reward
+        cut_by = "limit" if row.stop_condition in TRUNCATING_STOPS else "truncated"
+        return f"{reward} {cut_by}" if row.truncated else reward
     return one_line(row.note or "") if run.live else ""
 
 

@@ -11,6 +11,7 @@ from vftui.analysis.causes import Cause
 from vftui.analysis.comparing.pairing import Rule, TaskMeans, read_tasks, task_field, value_text
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPairs
 from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, weigh_groups
+from vftui.analysis.other_runs import chose_the_tasks
 from vftui.analysis.results import MOST_GROUPS, find_failures, summarise, value_order
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError
@@ -23,6 +24,10 @@ from vftui.store.filters import Filter
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
 
+NOT_A_FAIR_TEST = (
+    "one run's results chose the other's tasks, which would move on any second try. For a test, run the old "
+    "settings with the same --from and --where, and compare with that."
+)
 _MOST_ANSWERS_READ = 500
 _PAIRED_BY: dict[Rule, str] = {
     "key": "all of their data",
@@ -92,6 +97,7 @@ class Comparison:
         where = self.a.where
         return [
             *([f"only the rollouts of each run that match `{where}` are compared."] if where else []),
+            *([NOT_A_FAIR_TEST] if chose_the_tasks(self.a.run, self.b.run) else []),
             *(self._pairing_warnings() if self.shared else [self.why_nothing_pairs()]),
             *self._run_warnings("A", self.a, self.tasks.a),
             *self._run_warnings("B", self.b, self.tasks.b),
@@ -187,13 +193,17 @@ def compare_runs(
     a, b = (_one_eval(summarise(reader, where)) for reader in (first, second))
     pairs = TaskPairs(*read_tasks([first, second], where, pair_by))
     field, groups = (None, []) if by is None else _groups(pairs, by)
+    difference = weigh(pairs.means)
+    if chose_the_tasks(a.run, b.run):
+        difference = difference.untested()
+        groups = [Group(each.value, each.difference.untested()) for each in groups]
     ours, theirs = (flatten(summary.run.config, opens_lists=True) for summary in (a, b))
     changed = (key for key in ours | theirs if _is_a_change(key, ours.get(key), theirs.get(key)))
     return Comparison(
         a=a,
         b=b,
         tasks=pairs,
-        difference=weigh(pairs.means),
+        difference=difference,
         pair_by=pair_by,
         by=field,
         groups=groups,

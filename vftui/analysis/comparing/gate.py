@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from vftui.analysis.comparing.comparison import Comparison
+from vftui.analysis.comparing.comparison import NOT_A_FAIR_TEST, Comparison
 from vftui.analysis.comparing.pairing import paired_means
 from vftui.analysis.comparing.verdict import Difference, fewest_tasks, weigh
+from vftui.analysis.other_runs import chose_the_tasks
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
 from vftui.core.trace import SAME_WITHIN
@@ -31,6 +32,8 @@ class Gate:
 
 
 def check(comparison: Comparison, margin: float = 0.0) -> Gate:
+    if chose_the_tasks(comparison.a.run, comparison.b.run):
+        return Gate(margin, None, [NOT_A_FAIR_TEST])
     drop = _drop(comparison.difference, margin)
     doubts = _too_much_missing(comparison)
     if not (drop or doubts) and (hidden := _drop(_with_errors_as_lowest(comparison), margin)):

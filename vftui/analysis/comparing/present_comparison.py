@@ -32,15 +32,15 @@ class Table(NamedTuple):
 
 def verdict_cells(found: Difference) -> Cells:
     """Return how B did against A over the paired tasks. With none, there is only a `verdict`."""
-    if found.mean is None or found.p_value is None:
+    if found.mean is None:
         return {"verdict": "no difference to give: no task was scored in both runs"}
     means = f"{score(found.mean_a)} to {score(found.mean_b)}"
     return {
         "B − A": _signed_mean(found.mean),
         "95% CI": f"95% CI {interval(found.interval, signed)}" if found.interval else "",
-        "p": p_text(found.p_value),
-        "verdict": _VERDICTS[found.verdict],
-        "power": _power(found) if found.verdict == "unclear" else "",
+        "p": "" if found.p_value is None else p_text(found.p_value),
+        "verdict": "not tested" if found.p_value is None else _VERDICTS[found.verdict],
+        "power": _power(found) if found.verdict == "unclear" and found.p_value is not None else "",
         "means": f"{means} over {count_of(found.paired, 'paired task')}",
         **{outcome: f"{getattr(found, outcome):,} {outcome}" for outcome in PAIRED_OUTCOMES},
     }

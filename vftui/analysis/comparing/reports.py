@@ -28,7 +28,7 @@ def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
         outcome, _, reason = line.partition(": ")
         parts.append(f"**Gate {outcome}:** {markdown.text(reason)}")
     if comparison.paired:
-        test = ", ".join(filter(None, [cells["95% CI"], cells["p"]]))
+        test = ", ".join(filter(None, [cells["95% CI"], cells["p"]])) or cells["verdict"]
         counts = ", ".join(cells[outcome] for outcome in PAIRED_OUTCOMES)
         power = f" {cells['power'].capitalize()}." if cells["power"] else ""
         parts.append(f"B − A is **{cells['B − A']}** ({test}), from {cells['means']}: {counts}.{power}")

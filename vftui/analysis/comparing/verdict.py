@@ -48,6 +48,10 @@ class Difference:
     def paired(self) -> int:
         return self.won + self.lost + self.tied
 
+    def untested(self) -> "Difference":
+        """Only the counts and the means."""
+        return Difference(self.won, self.lost, self.tied, self.mean_a, self.mean_b, self.mean)
+
     def to_json(self) -> Json:
         ci95 = self.interval and list(self.interval)
         return {

@@ -22,6 +22,7 @@ from vftui.tasksets.dataset.fields import Row, is_blank
 
 _COLUMNS = ("rollout", "label", "note", "prompt", "expected", "reply", "transcript", "attempt")
 _MOST_FAULTS = 10
+_LONG_ID = re.compile(r"([0-9a-f]{10})-(?=.+-)")
 _DATE = re.compile(r"\d+[-./]\d+[-./]\d+.*|\d+[-./ ]+[^\W\d]{3,}.*|[^\W\d]{3,}[-./ ]+\d+|\d+/\d+|\d{5}")
 # The reader's advice is for a config, which this file does not have.
 _OF_A_CONFIG = re.compile(
@@ -61,6 +62,7 @@ def read_sheet(reader: RunReader, path: Path) -> tuple[list[Annotation], int]:
             faults.append(_OF_A_CONFIG.sub("", str(row.error)))
             continue
         cells = {name.strip().lower(): _text(value) for name, value in row.values.items()}
+        cells.setdefault("note", cells.get("notes", ""))
         if not cells.keys() & {"rollout", "id"}:
             raise InputError(f"{row.where}: there is no column 'rollout', for each rollout's id.")
         if not (cells.get("label") or cells.get("note")):
@@ -117,6 +119,11 @@ def _rollout(reader: RunReader, cells: dict[str, str]) -> RolloutRow:
     try:
         row = rollout_to_annotate(reader, name)
     except InputError:
+        if (long := _LONG_ID.match(name)) and long[1] != reader.info().uid:
+            raise InputError(
+                f"'{one_line(name, 60)}' is of another run. Give the file to that one or, if this run rescores it, "
+                f"remove '{long[0]}' from each id."
+            ) from None
         if not _DATE.fullmatch(name):
             raise
         raise InputError(
@@ -143,7 +150,7 @@ def _new_part(cell: str, notes: list[str]) -> str:
     for count in range(len(notes), 0, -1):
         joined = "\n".join(notes[:count])
         for old in (joined, str(as_cell(joined))):
-            if cell.startswith(old) and not cell[len(old) : len(old) + 1].isalnum():
+            if cell.startswith(old) and cell[len(old) : len(old) + 1] in ("", "\r", "\n"):
                 cell = cell.removeprefix(old).strip()
                 return "" if cell in notes else cell
     return "" if cell in notes else cell

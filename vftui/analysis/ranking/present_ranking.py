@@ -24,7 +24,7 @@ MARKS: dict[Standing, str] = {"best": "★", "tied": "=", "worse": "", "unknown"
 _MEANINGS: dict[Standing, str] = {
     "best": "best",
     "tied": "not clearly worse (paired tests at 5%, Holm's correction)",
-    "unknown": "no task in common with the best",
+    "unknown": "not tested against the best",
 }
 _MOST_NAMED = 3
 

@@ -1,13 +1,14 @@
 """Ranks evals on each taskset, and says which of them are tied with the best."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import Rule
+from vftui.analysis.other_runs import chose_the_tasks
 from vftui.analysis.present import without_date
 from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
@@ -225,7 +226,12 @@ def _with_standings(
     most = max(entries[at].summary.tasks_scored for at in contenders)
     contenders = [at for at in contenders if 2 * entries[at].summary.tasks_scored >= most]
     contenders.sort(key=lambda at: _merit(entries[at]), reverse=True)
-    results = standings(scored, contenders, lambda a, b: pairing.differences(tasks[a], tasks[b]))
+
+    def differences(a: int, b: int) -> Counter[float]:
+        is_unfair = chose_the_tasks(entries[a].summary.run, entries[b].summary.run)
+        return Counter() if is_unfair else pairing.differences(tasks[a], tasks[b])
+
+    results = standings(scored, contenders, differences)
     [best], judged = [at for at, result in results.items() if result.standing == "best"], list(entries)
     for at, result in results.items():
         if not where and lost_its_race_to(at, best) and (result.difference or 0) < 0:
@@ -259,6 +265,9 @@ def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
             or any(each.run.live and each.rollouts.unfinished for each in (entry.summary, best))
         )
 
+    def is_chosen(entry: Entry) -> bool:
+        return chose_the_tasks(entry.summary.run, best.run)
+
     def is_partial(entry: Entry) -> bool:
         tasks = entry.summary.tasks_scored
         return (
@@ -269,7 +278,9 @@ def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
 
     if rule not in ("source", "key", "field"):
         yield f"tasks were paired by their {rule}, since their sources differ or were not stored."
-    if names := named(lambda entry: is_settled(entry) and not entry.paired):
+    if names := named(is_chosen):
+        yield f"there is no test of the best against {names}: the results of one chose the tasks of the other."
+    if names := named(lambda entry: is_settled(entry) and not (entry.paired or is_chosen(entry))):
         yield f"no scored task pairs with the best's for {names}, so there is no test. See --pair-by."
     if names := named(is_partial):
         fewest = min(entry.paired for _, entry in others if is_partial(entry))

@@ -99,7 +99,7 @@ def _fields(result: ScanResult) -> list[tuple[str, str]]:
     states = {
         "answered": counts.answered,
         "failed": counts.failed,
-        "with no message to read": counts.empty,
+        "with no reply to read": counts.empty,
         "still to scan": counts.unfinished,
     }
     fields = [

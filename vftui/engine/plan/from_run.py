@@ -88,7 +88,9 @@ class _OtherRun:
         reader = stack.enter_context(RunReader(self._folder))
         self._run, self._where, self._our_tasksets = reader.info(), where, our_tasksets
         try:
-            self._chosen = filters.select(Fields(reader, self._run), filters.parse(where))
+            fields, wanted = Fields(reader, self._run), filters.parse(where)
+            self._chosen = filters.select(fields, wanted)
+            self._is_by_results = filters.goes_by_results(fields, wanted)
         except InputError as error:
             raise InputError(f"--where: {error}") from None
         if not any(counted_tasks(reader, self._chosen)):
@@ -160,6 +162,7 @@ class _OtherRun:
             missing=len(missing),
             places=pack_places(places),
             sources=sources,
+            by_results_of=self._run.with_the_same_replies if self._is_by_results else [],
         )
 
     def _pair(self, ours: RunReader, info: EvalInfo, places: set[int], missing: set[str]) -> None:

@@ -18,6 +18,12 @@ _QUOTATION = re.compile(
 _LABEL = r"(?:answer|verdict|judge?ment|grade|decision|result|conclusion|boxed)(?:\s+is)?"
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _LABELLED_NUMBER = re.compile(rf"(?:\A|{_LABEL}\W{{0,3}}?[:=])[\s*]*({_NUMBER})[ \t.*]*$", re.I | re.M)
+_DECLINES = re.compile(
+    r"\bI(?: am|['’]m)? (?:cannot|can not|can['’]t|will not|won['’]t|refuse to|unable to|not able to) "
+    r"(?:answer|evaluate|assess|judge|review|determine|tell|say|help|assist|comply|provide|do)\b",
+    re.IGNORECASE,
+)
+_THE_ANSWER_IS = re.compile(r"\b(?:the|my) (?:final )?answer is\b", re.IGNORECASE)
 _CITED = re.compile(r"\bmessage\W{1,5}(\d{1,9})\b", re.IGNORECASE)
 _LARGEST = 1e100
 
@@ -66,9 +72,12 @@ def _is_copied(found: Json, letters: str) -> bool:
 
 def _from_prose(reply: str, question: Question, shown: str) -> Answer:
     said = _QUOTATION.sub(" ", reply).strip()
+    if _DECLINES.search(said):  # "No, I cannot answer that" is not a no.
+        raise ValueError("it declines to answer")
+    labelled = _THE_ANSWER_IS.sub("\nVerdict:", said)
     if question.options:
-        word = read_choice(said, question.options)
-    elif len(numbers := set(_LABELLED_NUMBER.findall(said))) == 1:
+        word = read_choice(labelled, question.options)
+    elif len(numbers := set(_LABELLED_NUMBER.findall(labelled))) == 1:
         word = numbers.pop()
     else:
         raise ValueError("it gives more than one number" if numbers else "it gives no number as its answer")
@@ -89,10 +98,16 @@ def _value(given: object, question: Question) -> Value:
     values: dict[str, Value] = {choice.casefold(): choice for choice in question.choices}
     if question.type == "boolean":
         values = {"yes": True, "true": True, "no": False, "false": False}
-    for spelling in (word, word.rstrip("."), word.replace(" ", "_")) if given is not None else ():
+    named = choice_name(word) if word[:1].isalpha() else word  # -1 is not the choice 1.
+    for spelling in (word, word.rstrip("."), named) if given is not None else ():
         if spelling in values:
             return values[spelling]
     raise ValueError(f"its answer is not {' or '.join(question.options)}")
+
+
+def choice_name(words: str) -> str:
+    """A proposed kind of failure, as a filter can spell it."""
+    return "_".join(re.findall(r"[^\W_]+", words.lower()))[:40].rstrip("_")
 
 
 def _letters(text: str) -> str:

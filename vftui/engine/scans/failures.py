@@ -1,12 +1,11 @@
 """For `scan --failures`: has the model propose kinds of failure, which become the choices of a question."""
 
-import re
 from collections import defaultdict
 from contextlib import suppress
 from itertools import chain, zip_longest
 
 from vftui.core.text import Json, one_line
-from vftui.engine.scans.answers import objects_in
+from vftui.engine.scans.answers import choice_name, objects_in
 from vftui.engine.scans.question import QUOTING, Question, object_of, text_of
 from vftui.engine.scans.scanner import NoAnswer, Scanner, TooLong, read_reply
 from vftui.engine.scans.transcript import Transcript
@@ -85,9 +84,7 @@ def _read_kinds(reply: str) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for each in listed if isinstance(listed, list) else ():
         name = each.get("name") if isinstance(each, dict) else None
-        if isinstance(name, str) and (
-            word := "_".join(re.findall(r"[^\W_]+", name.lower()))[:40].rstrip("_")
-        ):
+        if isinstance(name, str) and (word := choice_name(name)):
             kinds.setdefault(word, one_line(str(each.get("description") or ""), 300))
     kinds.pop(OTHER, None)
     if not kinds:

@@ -1,6 +1,5 @@
 """A scan's results, and their JSON form."""
 
-import re
 from dataclasses import asdict, dataclass
 
 from vftui.analysis.statistics import mean_of
@@ -11,6 +10,7 @@ from vftui.core.errors import Exit
 from vftui.core.text import Json, to_json_text
 from vftui.engine.scans.question import Question, Value
 from vftui.store import annotations
+from vftui.store.filters import exact_term
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.scan_answers import Tally
@@ -117,7 +117,7 @@ def answer_groups(
             own = annotations.of_rollout(reader, tally.example)
             reason = next((each.text for each in own if (each.kind, each.name) == ("scan", name)), None)
             count, example = tally.rollouts, reader.rollout(tally.example).name
-        word = value if isinstance(value, str) and re.fullmatch(r"[\w.-]+", value) else to_json_text(value)
+        term = exact_term(name, value if isinstance(value, str) else to_json_text(value))
         description = question.choices.get(str(value), "")
-        groups.append(AnswerGroup(value, description, count, example, reason, f"{name}={word}"))
+        groups.append(AnswerGroup(value, description, count, example, reason, term))
     return groups

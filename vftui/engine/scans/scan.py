@@ -54,10 +54,9 @@ class Scan:
         self.spec, self._report = spec, report
         self.gate = RunGate(spec.config.max_cost_usd)
         self._question, self._sorts_failures = spec.question, spec.question is FAILURES
-        self._where = f"is:failed {spec.where}".strip() if self._sorts_failures else spec.where
+        self._where = f"is:failed turns>0 {spec.where}".strip() if self._sorts_failures else spec.where
         with RunReader(RunFolder(spec.folder.path)) as whole:
             check_name(spec.name, Fields(whole, whole.info()))
-            whole.check_whole()
         with RunReader(spec.folder) as reader:
             self.run_info = reader.info()
             self._chosen = filters.select(Fields(reader, self.run_info), filters.parse(self._where))
@@ -71,6 +70,9 @@ class Scan:
                 "--client.price.input and --client.price.output, in US dollars a million tokens."
             )
         check_endpoint(self.endpoint, spec.config.max_cost_usd)
+        report("checking the run's database")
+        with RunReader(spec.folder) as reader:
+            reader.check_whole()
         self.done = self.done_before = 0
         """The rollouts that have been dealt with, and those of them that had an answer at the start."""
         self._counts: Counter[str] = Counter()
@@ -196,7 +198,7 @@ class Scan:
         if not row.done:  # A live run has started it again.
             self.total, self.not_ended = self.total - 1, self.not_ended + 1
             return
-        if transcript.is_empty:
+        if not transcript.has_a_reply:  # An outage must not count as an agent that did nothing wrong.
             self._counts["empty"] += 1
             self.done += 1
             return
@@ -209,6 +211,7 @@ class Scan:
             notes = {"parts": parts if parts > 1 else 0, "unseen_images": transcript.images}
             notes = {name: count for name, count in notes.items() if count}
             self._counts.update(notes.keys())
+            seen = {annotations.REWARD_SEEN: [row.reward]} if question.shows_score else {}
             annotation = Annotation(
                 rollout_id=rollout_id,
                 attempt=row.attempt,
@@ -218,7 +221,7 @@ class Scan:
                 name=self.spec.name,
                 value=answer.value,
                 text=answer.reason,
-                detail={scan_answers.KEY: self._key, "question": question.text, **notes},
+                detail={scan_answers.KEY: self._key, "question": question.text, **notes, **seen},
                 author=self.spec.config.model or self.endpoint.model,
             )
             writer.put(annotations.INSERT, rollout_id, annotation.row())

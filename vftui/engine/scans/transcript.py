@@ -48,6 +48,7 @@ class Transcript:
         self.places: list[tuple[int, int]] = []
         """The trace and the node of each message."""
         self.images = 0
+        self.has_a_reply = any(each.trace.num_turns for each in attempt.traces)
         self.outcome = _outcome(attempt) if shows_score else ""
         self._blocks: list[Block] = []
         for trace, stored in enumerate(attempt.traces):
@@ -62,10 +63,6 @@ class Transcript:
         self._starts = list(accumulate((len(block.text) for block in self._blocks), initial=0))
         self.whole = range(self._starts[-1])
         self.key = content_key(self._blocks)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._blocks
 
     @cached_property
     def task(self) -> str:

@@ -9,7 +9,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.strip import Strip
-from textual.widgets import Input
 
 from vftui.core.errors import InputError
 from vftui.store import filters
@@ -44,6 +43,9 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
     BINDINGS = [
         slash_key("filter", "Filter the rollouts", "dashboard.filter"),
+        Binding(
+            "enter", "keep_filter", "Keep the filter", show=False, priority=True, id="dashboard.keep_filter"
+        ),
         Binding("c", "causes", "causes", tooltip="List why rollouts failed", id="dashboard.causes"),
         Binding("e", "errors", "errors", tooltip="List the errors by kind", id="dashboard.errors"),
         Binding("s", "sort", "sort", tooltip="Sort the rollouts", id="dashboard.sort"),
@@ -63,7 +65,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._wanted = TableQuery()
         self._read_for: object = None
         """The query and the state of the run that the view's order was read for."""
-        self._stale = asyncio.Event()
+        self._stale, self._is_as_wanted = asyncio.Event(), asyncio.Event()
+        self._is_as_wanted.set()
         self._wants_preview: bool | None = None
         self._title = TitleBar(self._draw_title)
         self._overview = Lines(self._draw_overview)
@@ -73,7 +76,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             self.view,
             self._details,
             self._progress,
-            self._open_trace,
+            self.open_trace,
             self._sync_selection,
             self._sort_by,
         )
@@ -126,14 +129,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     def on_descendant_focus(self) -> None:
         self._show_filter()
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        try:
-            self._want(
-                replace(self._wanted, filter=filters.parse(event.value, is_being_typed=True) or Filter())
-            )
-            self._keys.hush()
-        except InputError as error:
-            self.say(str(error))
+    def on_input_changed(self) -> None:
+        self._take_filter()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         match action:
@@ -141,6 +138,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
                 return bool(self.watched.summary and self.watched.summary.errors)
             case "filter":
                 return not self._filter.is_typed_in
+            case "keep_filter":
+                return self._filter.is_typed_in
             case "review":
                 return bool(self.watched.summary and self.watched.summary.rollouts.scored)
             case "reverse":
@@ -191,6 +190,29 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     async def action_review(self) -> None:
         await open_review(self)
 
+    async def action_keep_filter(self) -> None:
+        """Runs before the next key is dealt with, which the input would otherwise take for a part of the filter."""
+        typed = asyncio.Event()
+        self._filter.input.call_later(typed.set)
+        await typed.wait()
+        self.set_focus(self._table)
+
+    async def action_open(self) -> None:
+        """Open the selected rollout of the table as it was last asked for. Keys may come faster than it is read."""
+        self._take_filter()
+        await self._is_as_wanted.wait()
+        self._table.action_open()
+
+    def _take_filter(self) -> None:
+        try:
+            wanted = filters.parse(self._filter.input.value, is_being_typed=True) or Filter()
+        except InputError as error:
+            self.say(str(error))
+            return
+        if (query := replace(self._wanted, filter=wanted)) != self._wanted:
+            self._want(query)
+        self._keys.hush()
+
     def _narrow_to(self, offered: list[str], index: int | None) -> None:
         if index is not None:
             self._filter.input.value = text = offered[index]
@@ -210,6 +232,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     def _want(self, query: TableQuery) -> None:
         if query != self._wanted:
             self.view.interrupt()
+            self._is_as_wanted.clear()
         self._wanted = query
         self._stale.set()
 
@@ -227,6 +250,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         while await self._stale.wait():
             self._stale.clear()
             wanted, before, state = self._wanted, self.view.query, self._state()
+            if self.watched.run is None or wanted == before:
+                self._is_as_wanted.set()
             if self.watched.run is None or state == self._read_for:
                 continue
             if wanted == before and (pause := self.view.due_at - time.monotonic()) > 0:
@@ -243,6 +268,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             self._read_for = () if first_rows else state
             if wanted != before:
                 self._table.start_over(keep_rollout=wanted.sort == before.sort)
+            if wanted == self._wanted:
+                self._is_as_wanted.set()
             self._sync_table()
 
     def _sync(self) -> None:
@@ -284,7 +311,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._preview.show(self.selected if self._preview.display and self.is_current else None)
         self._keys.redraw()
 
-    def _open_trace(self, rollout_id: int) -> None:
+    def open_trace(self, rollout_id: int) -> None:
         if self.is_active:
             self._preview.show(None)
             trace = TraceScreen(self.watched, rollout_id, self.view.neighbour, self._wanted.filter)

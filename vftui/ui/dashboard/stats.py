@@ -24,10 +24,10 @@ def scores(summary: Summary, palette: Palette) -> list[Strip]:
         passes.append(labelled(f"pass@{k}", formatting.score(summary.pass_at_k[k]), palette))
     if share := summary.truncated_share:
         cut_short.append(
-            span(f"{summary.truncated:,} truncated ({formatting.percent(share, 0)})", palette.warning)
+            span(f"{summary.truncated:,} cut short ({formatting.percent(share, 0)})", palette.warning)
         )
     if share := summary.no_answer_share:
-        cut_short.append(span(f"{formatting.percent(share, 0)} no answer", palette.warning))
+        cut_short.append(span(f"{formatting.percent(share, 0)} unanswered", palette.warning))
     means = [(name, formatting.score(mean)) for name, mean in summary.rewards.items()]
     means += [(name, formatting.metric(mean)) for name, mean in summary.other_metrics.items()]
     named = [labelled(one_line(name, 24), mean, palette) for name, mean in means]

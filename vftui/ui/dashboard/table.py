@@ -43,7 +43,7 @@ class RolloutTable(CursorView):
     """Draws the rollouts that are in view, and keeps the active ones there until the user moves."""
 
     BINDINGS = [
-        Binding("enter", "open", "open", tooltip="Read the rollout's trace", id="table.open"),
+        Binding("enter", "screen.open", "open", tooltip="Read the rollout's trace", id="table.open"),
         *moving_keys("table", "rollout"),
         Binding("f", "follow", "follow", tooltip="Keep the active rollouts in view", id="table.follow"),
     ]

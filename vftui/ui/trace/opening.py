@@ -18,7 +18,7 @@ def opening_for(view: TraceView, wanted: Filter) -> Opening | None:
     """Return the message that a named scan cites or, for `cause` and `given`, the place that shows the failure."""
     # Either side of a comparison may be a field, as in `label!=cheated`.
     words = [word for term in wanted.terms if term.name for word in (term.name, term.value)]
-    names = [word.lower().removeprefix("rollout.") for word in words]
+    names = [word.lower().removeprefix("rollout.").removeprefix("scans.") for word in words]
     cited = {each.name.lower(): cited_by(each) for each in view.remarks if each.kind == "scan"}
     if key := next(filter(None, map(cited.get, names)), None):
         return Opening(key)
