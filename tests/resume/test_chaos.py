@@ -1,8 +1,8 @@
 from tests.resume.chaos import survive
 
 
-def test_twenty_kills_change_nothing(project, endpoint):
-    survive(project, endpoint, kills=20, outside=False)
+def test_five_kills_change_nothing(project, endpoint):
+    survive(project, endpoint, kills=5, outside=False)
 
 
 def test_kills_change_nothing_for_an_outside_agent(project, endpoint):

@@ -62,8 +62,9 @@ async def test_a_live_run_is_read_again_and_its_text_is_inert(new_run):
 
 
 async def test_unknown_costs_take_no_columns_and_escape_leaves_an_earlier_attempt(new_run):
-    a, b = new_run(1), new_run(1)
+    a, b = new_run(2), new_run(1)
     a.rollout(0).answer(cost=None).score(1)
+    a.rollout(1).answer(cost=None).answer(cost=None).score(1)
     second_attempt(b).answer(cost=None).score(0)
     async with opened(a.end()) as pilot:
         [headings] = [line for line in lines(pilot) if line.split()[:2] == ["phase", "task"]]
