@@ -150,6 +150,8 @@ def measure(place, project, one, each):
         "report --where 'reward<1'": ("report", large, "--where", "reward<1"),
         "report --where subject:topic7": ("report", large, "--where", "subject:topic7"),
         "report --where rare": ("report", large, "--where", "rare"),
+        "report --where cause=wrong": ("report", large, "--where", "cause=wrong"),
+        "report --where 'correct!=no_answer'": ("report", large, "--where", "correct!=no_answer"),
         "compare": ("compare", large, other),
     }.items():
         verdict(what, f"{(taken := seconds(*arguments)):.1f} s", "5 s", taken <= 5)

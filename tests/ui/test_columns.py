@@ -90,3 +90,13 @@ async def test_an_active_agent_says_what_it_is_doing_and_no_column_goes_again(ne
         run.commit()
         await settle(pilot)
         assert "turns" in before and headings(pilot) == before
+
+
+@pytest.mark.parametrize("costs", [(0.01, 0.01), (0.01, 0.02)])
+async def test_tokens_and_costs_that_never_vary_do_not_cut_the_prompt(new_run, costs):
+    run = new_run(2, data=lambda n: {"prompt": f"Task {n}: " + "and so on, " * 7})
+    for task, cost in enumerate(costs):
+        run.rollout(task).answer(cost=cost).score(1, given="320", expected="320")
+    async with opened(run.end(), (120, 30)) as pilot:
+        [headings] = [line.split() for line in lines(pilot) if line.split()[:2] == ["phase", "task"]]
+    assert ("in/out" in headings, "cost" in headings) == (False, costs[0] != costs[1])

@@ -110,8 +110,8 @@ class Fields:
         is_qualified = kind in ("rewards", "metrics") and self._has_score(kind, rest)
         if kinds := [kind] if is_qualified else self._kinds_of(name):
             key = rest if is_qualified else name
-            if kinds[0] == "metrics":
-                return _score(name, key, "metrics").sql
+            if kinds[0] == "metrics" or not self._has_weights:  # The rollout's own row is quicker to read.
+                return _score(name, key, kinds[0]).sql
             score = f"avg(json_extract({_located('s.scores', [key])}))"
             return f"(SELECT {score} FROM {_TRACES})"
         if name == "label" and self.has_labels:  # Beside a score, it is not the tasks' field of that name.
@@ -169,6 +169,10 @@ class Fields:
         query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
         kinds = ("rewards", "metrics")
         return [f"{kind}.{name}" for kind in kinds for (name,) in self.reader.query(query.format(kind))]
+
+    @cached_property
+    def _has_weights(self) -> bool:
+        return bool(self.reader.query("SELECT 1 FROM traces WHERE weights IS NOT NULL LIMIT 1"))
 
     @cached_property
     def _paths(self) -> dict[str, list[list[str]]]:

@@ -103,6 +103,7 @@ _COLUMNS = (
     Column("stop", 15, 2, _stop),
 )
 _MEASURED = ("task", "name", "prompt", "label", "result", "given", "expected")
+_MAY_BE_CONSTANT = ("name", "prompt", "in/out", "cost")
 _SORTED_PRIORITY = 10
 
 
@@ -140,7 +141,9 @@ class ColumnChooser:
             for column in _COLUMNS:
                 # Only a reward's text must fit the result: any other runs on into the columns after it.
                 if column.heading in _MEASURED and (column.heading != "result" or _is_scored(row)):
-                    self._see(column.heading, row.task_id, column.text(line))
+                    self._see(column.heading, column.text(line))
+                if column.heading in _MAY_BE_CONSTANT and (column.heading in _MEASURED or _is_scored(row)):
+                    self._compare(column.heading, row.task_id, column.text(line))
             if _if_scored(line, details.given):
                 self._longest_beside_given = max(self._longest_beside_given, cell_len(_result(line)))
 
@@ -155,16 +158,20 @@ class ColumnChooser:
         while len(columns) > _FEWEST_COLUMNS:
             least = min(columns, key=lambda column: column.priority)
             # Tokens and costs do not stay at the price of texts too short to read.
-            tried = list(map(self._readable, columns)) if least.priority < _PROMPT_PRIORITY else columns
+            widen = self._whole if self._is_constant(least) else self._readable
+            tried = list(map(widen, columns)) if least.priority < _PROMPT_PRIORITY else columns
             if _spare(_with_message(tried), width) >= 0:
                 break
             columns.remove(least)
         return self._widened(_with_message(columns), width)
 
-    def _see(self, heading: str, task_id: int, text: str) -> None:
+    def _see(self, heading: str, text: str) -> None:
         if text:
             self._useful.add(heading)
             self._longest[heading] = max(self._longest[heading], cell_len(text))
+
+    def _compare(self, heading: str, task_id: int, text: str) -> None:
+        if text:
             first_task, first_text = self._first.setdefault(heading, (task_id, text))
             if text != first_text:
                 self._differing.add(heading)
@@ -172,8 +179,8 @@ class ColumnChooser:
                 self._constant.add(heading)
 
     def _is_constant(self, column: Column) -> bool:
-        """Whether all the tasks seen have one name or one prompt, which then gives way to any other column."""
-        return column.heading in ("name", "prompt") and column.heading in self._constant - self._differing
+        """Whether it is the same for all the tasks seen. It then gives way to any other column."""
+        return column.heading in self._constant - self._differing
 
     def _sized(self, column: Column, priority: int) -> Column:
         longest = self._longest[column.heading] if column.heading in ("task", "result") else 0
@@ -187,6 +194,10 @@ class ColumnChooser:
         return replace(
             column, width=max(column.width, _PROMPT_STEP if column.heading == "prompt" else column.most // 2)
         )
+
+    def _whole(self, column: Column) -> Column:
+        longest = 0 if column.heading == "result" else self._longest.get(column.heading, 0)
+        return replace(column, width=max(column.width, min(longest, column.most or longest)))
 
     def _widened(self, columns: list[Column], width: int) -> list[Column]:
         """Share out the room that is left: to names and answers, then to the prompt and the result."""
