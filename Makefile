@@ -37,7 +37,7 @@ lint: .venv/.has-dev .venv/.has-all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The README's pictures, from a real run of the quickstart.
+# The README's pictures, from a real run of the shell agent against a scripted endpoint. It needs bubblewrap.
 screenshots: .venv/.has-dev
 	$(BIN)/python -m scripts.screenshots
 
