@@ -5,11 +5,14 @@ import contextlib
 import re
 
 from textual.events import Key
+from textual.keys import _character_to_key
 
 from tests.ui.runs import Clock
 from vftui.ui.app import VftuiApp
 from vftui.ui.dashboard.preview import Preview
 from vftui.ui.dashboard.screen import Dashboard
+
+CONTROL_KEYS = {"\r": "enter", "\x1b": "escape", "\x7f": "backspace"}
 
 
 @contextlib.asynccontextmanager
@@ -38,9 +41,8 @@ async def settle(pilot):
 async def paste(pilot, characters):
     """Keys that arrive together, as they do over a slow link."""
     for character in characters:
-        pilot.app.post_message(
-            Key({"/": "slash", ":": "colon", "\r": "enter"}.get(character, character), character)
-        )
+        name = CONTROL_KEYS.get(character) or _character_to_key(character)
+        pilot.app.post_message(Key(name, character))
     await pilot.pause()
     await settle(pilot)
 

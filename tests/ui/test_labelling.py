@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from textual.events import Key
 
-from tests.ui.driving import lines, opened, settle, strips, text, until
+from tests.ui.driving import lines, opened, paste, settle, strips, text, until
 from tests.ui.runs import Clock
 from tests.ui.test_trace import HOSTILE, INERT, assert_inert, toasts
 from tests.ui.traces import agent_run, judged, press, said_of, trace_of
@@ -26,22 +26,6 @@ from vftui.ui.trace import annotating
 from vftui.ui.trace.printed import printed
 from vftui.ui.trace.review import Review
 from vftui.ui.trace.sections import read
-
-NAMES = {
-    "]": "right_square_bracket",
-    "[": "left_square_bracket",
-    "\r": "enter",
-    "\x1b": "escape",
-    " ": "space",
-}
-
-
-async def burst(pilot, keys):
-    """Keys that all arrive before the first is acted on."""
-    for key in keys:
-        pilot.app.post_message(Key(NAMES.get(key, key), key))
-    await pilot.pause()
-    await settle(pilot)
 
 
 def stored(run):
@@ -62,7 +46,7 @@ async def test_quick_keys_label_the_right_rollouts_of_a_live_run(new_run):
             for key in "PF":
                 pilot.app.post_message(Key(key, key))
             await until(lambda: "task 2" in lines(pilot)[0])
-        await burst(pilot, "]aP or F]\rF[UPFPano\x1baslow\r")
+        await paste(pilot, "]aP or F]\rF[UPFPano\x1baslow\r")
         assert [each for each in stored(run) if each[1] in ("pass", "fail", None)] == [
             *((1, "pass"), (2, "fail"), (4, "fail"), (4, None), (4, "pass"), (5, "fail")),
         ]
@@ -183,13 +167,13 @@ async def test_a_review_goes_on_where_it_left_off(new_run):
         await press(pilot, "L")
         await settle(pilot)
         order = pilot.app.screen.review.ids
-        await burst(pilot, "]F\x1b")
+        await paste(pilot, "]F\x1b")
         assert isinstance(pilot.app.screen, Dashboard)
         await until(lambda: stored(run))
         await press(pilot, "L")
         await settle(pilot)
         assert "review 1 " in lines(pilot)[0] and "1 of 3 labelled" in lines(pilot)[0]
-        await burst(pilot, "PPF")
+        await paste(pilot, "PPF")
         assert "vftui agree runs/run-0" in text(pilot)
         await press(pilot, "y")
         assert isinstance(pilot.app.screen, Dashboard)
@@ -244,3 +228,14 @@ def test_a_scan_may_cite_a_second_agents_message(new_run):
     out = printed(replace(view, attempt=attempt, remarks=[replace(view.remarks[0], trace=1)]))
     assert re.search(r"320 km.*agent critic.*◆ cheated true\nassistant[^\n]*\n  480", out, re.DOTALL)
     assert out.count("◆") == 1
+
+
+async def test_keys_typed_ahead_of_a_trace_write_its_note_and_do_nothing_else(new_run):
+    run = new_run(3)
+    for task in range(3):
+        run.rollout(task, at=task).answer().score(1)
+    async with opened(run.end()) as pilot:
+        await paste(pilot, "gj\raFails quietlx\x7fy, P or q?\rF\x1b")
+        await until(lambda: len(stored(run)) == 2)
+        assert stored(run) == [(2, "Fails quietly, P or q?"), (2, "fail")]
+        assert isinstance(pilot.app.screen, Dashboard) and pilot.app.screen.selected.id == 3

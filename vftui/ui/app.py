@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.dom import DOMNode
@@ -160,6 +161,33 @@ class VftuiApp(App[Leaving]):
                 await self.push_screen(Dashboard(self.watched.only(row.eval_id), "ranking"))
             assert isinstance(self.screen, Dashboard)
             self.screen.open_trace(row.id)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            await self._finish_last_key()
+        await super().on_event(event)
+
+    async def _finish_last_key(self) -> None:
+        """Wait for the screen, the focus and the input's text to be as the keys so far have left them."""
+        finished = None
+        while self.screen_stack and finished is not (target := self.focused or self.screen):
+            for node in target.ancestors_with_self[:-1]:
+                reached = asyncio.get_running_loop().create_future()
+                if node.call_later(reached.set_result, None):
+                    # A widget that crashes never gets to the callback.
+                    await asyncio.wait([reached, node.task], return_when=asyncio.FIRST_COMPLETED)
+            await self._flush_next_callbacks()  # A dialog's answer is acted on in one of these.
+            finished = target
+
+    async def _check_bindings(self, key: str, priority: bool = False) -> bool:
+        """Run a key's action as the key arrives.
+
+        Textual runs most only once the key has bubbled back to the app. By then, keys that came with it have
+        gone to the widget that had the focus before.
+        """
+        if not priority:
+            return False
+        return await super()._check_bindings(key, True) or await super()._check_bindings(key, False)
 
     def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
         if self.watched is None:

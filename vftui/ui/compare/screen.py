@@ -27,7 +27,7 @@ from vftui.ui.document import wrapped
 from vftui.ui.strips import shortened, span
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import RunSource
-from vftui.ui.widgets.bars import BindingsBar, FilterBar, FilterMixin, slash_key
+from vftui.ui.widgets.bars import BindingsBar, FilterBar, FilterMixin
 from vftui.ui.widgets.cursor_view import CursorList
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
@@ -42,7 +42,9 @@ class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
         Binding("escape", "clear", "clear", tooltip="Clear the filter", id="compare.clear"),
         Binding("escape", "dismiss", "back", tooltip="Go back", id="compare.back"),
         Binding("enter", "open", "traces", tooltip="Show the two traces side by side", id="compare.open"),
-        slash_key("filter", "Compare only the rollouts that match", "compare.filter"),
+        Binding(
+            "slash", "filter", "filter", tooltip="Compare only the rollouts that match", id="compare.filter"
+        ),
         Binding(
             "d", "details", "differences", tooltip="Settings that differ, and warnings", id="compare.details"
         ),

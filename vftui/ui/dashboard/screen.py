@@ -29,7 +29,7 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.review import open_review
 from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar, slash_key
+from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 
 _WHOLE_TABLE = 101
@@ -42,10 +42,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
     AUTO_FOCUS = "RolloutTable"
     DEFAULT_CSS = "Dashboard #rollouts { height: 1fr; } Dashboard RolloutTable { width: 1fr; }"
     BINDINGS = [
-        slash_key("filter", "Filter the rollouts", "dashboard.filter"),
-        Binding(
-            "enter", "keep_filter", "Keep the filter", show=False, priority=True, id="dashboard.keep_filter"
-        ),
+        Binding("slash", "filter", "filter", tooltip="Filter the rollouts", id="dashboard.filter"),
         Binding("c", "causes", "causes", tooltip="List why rollouts failed", id="dashboard.causes"),
         Binding("e", "errors", "errors", tooltip="List the errors by kind", id="dashboard.errors"),
         Binding("s", "sort", "sort", tooltip="Sort the rollouts", id="dashboard.sort"),
@@ -138,8 +135,6 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
                 return bool(self.watched.summary and self.watched.summary.errors)
             case "filter":
                 return not self._filter.is_typed_in
-            case "keep_filter":
-                return self._filter.is_typed_in
             case "review":
                 return bool(self.watched.summary and self.watched.summary.rollouts.scored)
             case "reverse":
@@ -189,13 +184,6 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
 
     async def action_review(self) -> None:
         await open_review(self)
-
-    async def action_keep_filter(self) -> None:
-        """Runs before the next key is dealt with, which the input would otherwise take for a part of the filter."""
-        typed = asyncio.Event()
-        self._filter.input.call_later(typed.set)
-        await typed.wait()
-        self.set_focus(self._table)
 
     async def action_open(self) -> None:
         """Open the selected rollout of the table as it was last asked for. Keys may come faster than it is read."""

@@ -31,7 +31,7 @@ from vftui.ui.run_list.run_table import RunTable
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar, slash_key
+from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _POLL_SECONDS = 1.0
@@ -75,7 +75,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         ),
         Binding("b", "rank", "rank", tooltip="Rank the marked runs", id="runs.rank"),
         Binding("d,delete", "delete", "delete", tooltip="Delete the run, after asking", id="runs.delete"),
-        slash_key("filter", "Filter the runs", "runs.filter"),
+        Binding("slash", "filter", "filter", tooltip="Filter the runs", id="runs.filter"),
         Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
     ]
 

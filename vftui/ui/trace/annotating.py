@@ -1,7 +1,6 @@
 """Writes labels and notes in the order of their keys, and the input in which a note is typed."""
 
 import asyncio
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from textual.app import ComposeResult
@@ -72,13 +71,8 @@ class NoteBar(Horizontal):
         self._prompt.update(one_line(f"note on {row.name}:", 40))
         self.screen.set_focus(self.input)
 
-    def close(self, keep: Callable[[RolloutRow, str], None] | None) -> None:
-        """Hide it at once, and pass its text to `keep` when the input has taken the keys that were sent to it."""
-        row, self.display = self._row, False
-
-        def take() -> None:
-            text, self.input.value = self.input.value, ""
-            if keep and row and text.strip():
-                keep(row, text)
-
-        self.input.call_later(take)
+    def close(self) -> tuple[RolloutRow, str]:
+        """Hide and empty it, and return its rollout and what was typed."""
+        assert self._row is not None
+        text, self.input.value, self.display = self.input.value, "", False
+        return self._row, text

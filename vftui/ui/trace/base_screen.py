@@ -27,7 +27,7 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.opening import Opening
 from vftui.ui.trace.pane import TracePane
 from vftui.ui.trace.tabs import Tab, count_in
-from vftui.ui.widgets.bars import BindingsBar, FilterBar, slash_key
+from vftui.ui.widgets.bars import BindingsBar, FilterBar
 from vftui.ui.widgets.lines import Lines, WorkerMixin
 
 # Its base64 form stays under the 100,000 bytes that many terminals allow an escape sequence.
@@ -100,7 +100,7 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="traces.fold"),
         Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="traces.fold_all"),
         Binding("m", "raw", "raw", tooltip="Switch between Markdown and raw text", id="traces.raw"),
-        slash_key("search", "Search this tab", "traces.search"),
+        Binding("slash", "search", "search", tooltip="Search this tab", id="traces.search"),
         Binding("n", "move(1)", "Next match", show=False, id="traces.next_match"),
         Binding("N", "move(-1)", "Previous match", show=False, id="traces.previous_match"),
         Binding("y", "copy", "Copy the selected message or section", show=False, id="traces.copy"),

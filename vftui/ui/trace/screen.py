@@ -6,7 +6,6 @@ from collections.abc import Callable
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.strip import Strip
-from textual.widgets import Input
 
 from vftui.analysis.labels.making import Label, label_for, note_for
 from vftui.core.errors import InputError, StoreError
@@ -29,28 +28,20 @@ from vftui.ui.widgets.lines import TitleBar
 _STREAM_SECONDS = 0.15
 
 
-def _at_once(key: str, action: str, what: str, name: str) -> list[Binding]:
-    """Bind a key that decides where later keys go, so that it acts before the next one is read.
-
-    The second binding takes a key that was typed just before the screen opened.
-    """
-    return [Binding(key, action, what, priority=first, id=f"trace.{name}") for first in (True, False)]
-
-
 class TraceScreen(TraceViewScreen, RolloutSteering):
     """Dismisses with the id of the rollout that it ended on."""
 
     BINDINGS = [
-        *_at_once("P", f"label('{PASS}')", "Label it a pass, and move on", "pass"),
-        *_at_once("F", f"label('{FAIL}')", "Label it a fail, and move on", "fail"),
-        *_at_once("U", "label(None)", "Take its label back", "unlabel"),
-        *_at_once("a", "note", "Add a note", "note"),
-        *_at_once("right_square_bracket", "go(1, False)", "Next rollout", "next"),
-        *_at_once("left_square_bracket", "go(-1, False)", "Previous rollout", "previous"),
-        *_at_once("right_curly_bracket", "go(1, True)", "Next failure", "next_failure"),
-        *_at_once("left_curly_bracket", "go(-1, True)", "Previous failure", "previous_failure"),
-        *_at_once("escape", "back", "End the search, or go back", "back"),
-        Binding("enter", "submit", priority=True, system=True, id="trace.submit"),
+        Binding("P", f"label('{PASS}')", "Label it a pass, and move on", id="trace.pass"),
+        Binding("F", f"label('{FAIL}')", "Label it a fail, and move on", id="trace.fail"),
+        Binding("U", "label(None)", "Take its label back", id="trace.unlabel"),
+        Binding("a", "note", "Add a note", id="trace.note"),
+        Binding("right_square_bracket", "go(1, False)", "Next rollout", id="trace.next"),
+        Binding("left_square_bracket", "go(-1, False)", "Previous rollout", id="trace.previous"),
+        Binding("right_curly_bracket", "go(1, True)", "Next failure", id="trace.next_failure"),
+        Binding("left_curly_bracket", "go(-1, True)", "Previous failure", id="trace.previous_failure"),
+        Binding("escape", "back", "End the search, or go back", id="trace.back"),
+        Binding("enter", "save_note", priority=True, system=True, id="trace.save_note"),
         Binding("enter", "open", "Read, fold or open the selected line", id="traces.open"),
         Binding("left,h", "side(True)", "Go to the outline", id="trace.to_outline"),
         Binding("right,l", "side(False)", "Go to the text", id="trace.to_text"),
@@ -135,11 +126,10 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
         self._keys.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        is_typing = isinstance(self.focused, Input)
-        if action in ("label", "note", "go", "search"):
-            return not (is_typing or self._note.display)
-        if action == "submit":
-            return is_typing or bool(self._note.display)
+        if action == "save_note":
+            return bool(self._note.display)
+        if self._note.display and action in ("label", "note", "go", "search"):
+            return False
         return all(base.check_action(self, action, parameters) for base in (TraceViewScreen, RolloutSteering))
 
     def open_attempt(self, number: int) -> None:
@@ -148,7 +138,7 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
     def action_back(self) -> None:
         if self._note.display:
             self.pane.take_focus()
-            self._note.close(None)
+            self._note.close()
         elif self.end_search():
             return
         elif self._attempt is None:
@@ -184,12 +174,11 @@ class TraceScreen(TraceViewScreen, RolloutSteering):
             self._keys.hush()
             self._note.open(row)
 
-    def action_submit(self) -> None:
+    def action_save_note(self) -> None:
         self.pane.take_focus()
-        if self._note.display:
-            self._note.close(lambda row, text: self._write(note_for(row, text), row))
-        else:
-            self._query.call_later(lambda: self._query.value.strip() or self.end_search())
+        row, text = self._note.close()
+        if text.strip():
+            self._write(note_for(row, text), row)
 
     def _read(self, rollout_id: int, attempt: int | None) -> TraceView:
         return read(self._source.reader(), rollout_id, attempt)

@@ -98,14 +98,6 @@ def _drawn(hint: Hint, palette: Palette) -> Strip:
     return key + span(f" {hint.label}", palette.muted + click)
 
 
-def slash_key(action: str, what: str, id: str) -> Binding:
-    """Bind `/` with priority, so that a quick typist's next keys reach the input that it opens.
-
-    The action must be unavailable while that input has the focus, or a slash could not be typed.
-    """
-    return Binding("slash", action, action, tooltip=what, priority=True, id=id)
-
-
 class FilterBar(Horizontal):
     """An input for a filter or a search, with a count of matches. It is hidden until opened."""
 
