@@ -28,8 +28,8 @@ from vftui.config.load import load_config
 from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.plan.plan import check_endpoints, plan_evals
-from vftui.store.fields import Fields
-from vftui.store.filters import parse, select
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import parse, select
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.tasks.decorators import inject

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from vftui.analysis.labels.measures import corrected_mean
-from vftui.store.scored import ScoreSums
+from vftui.store.queries.scored import ScoreSums
 
 
 def judged(draw, truths, lenient, strict):

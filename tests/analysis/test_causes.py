@@ -12,7 +12,7 @@ from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
-from vftui.store.failures import Answered
+from vftui.store.queries.failures import Answered
 from vftui.store.reader import RunReader
 
 

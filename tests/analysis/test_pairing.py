@@ -13,7 +13,7 @@ from vftui.analysis.comparing.comparison import compare_runs
 from vftui.analysis.comparing.pairing import differences, read_tasks
 from vftui.core.errors import InputError
 from vftui.engine.plan.task_cache import entry_of
-from vftui.store.filters import parse
+from vftui.store.filtering.filters import parse
 from vftui.store.reader import RunReader
 
 ANIMALS = ["ant", "bee", "cat", "dog"]

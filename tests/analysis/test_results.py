@@ -19,9 +19,10 @@ from vftui.analysis.results import Follower, break_down, summarise, summary_to_s
 from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.store import aggregates, lifecycle
-from vftui.store.fields import Fields
-from vftui.store.filters import parse, select
+from vftui.store import lifecycle
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import parse, select
+from vftui.store.queries import aggregates
 from vftui.store.reader import RunReader
 
 TASKS = 23

@@ -11,7 +11,7 @@ from tests.resume.support import resume, start, tell
 from vftui.analysis.comparing.comparison import compare_runs
 from vftui.analysis.export.records import atif_files
 from vftui.core.errors import InputError
-from vftui.store.filters import parse
+from vftui.store.filtering.filters import parse
 from vftui.store.reader import RunReader
 
 DEBATES = [{"labels": DEBATE}]

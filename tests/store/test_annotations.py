@@ -10,9 +10,10 @@ from tests.ui.runs import StoredRun
 from vftui.analysis.results import break_down
 from vftui.core.errors import InputError
 from vftui.core.timing import Phase
-from vftui.store import annotations, filters, lifecycle, writer
+from vftui.store import annotations, lifecycle, writer
 from vftui.store.annotations import Annotation
-from vftui.store.fields import Fields
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
 
 

@@ -12,7 +12,7 @@ from vftui.analysis.results import summarise
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
-from vftui.store.progress import CODES
+from vftui.store.queries.progress import CODES
 from vftui.store.reader import RunReader
 from vftui.ui.dashboard.charts import RunMap
 

@@ -9,10 +9,11 @@ from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.messages import AssistantMessage, ToolCall
 from vftui.core.timing import Phase, Span
-from vftui.store import annotations, filters
+from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.fields import Fields
-from vftui.store.progress import CODES
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
+from vftui.store.queries.progress import CODES
 from vftui.store.reader import RunReader
 from vftui.ui import labels
 

@@ -12,7 +12,7 @@ from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
-from vftui.store.filters import Sort, parse
+from vftui.store.filtering.filters import Sort, parse
 from vftui.ui.dashboard.preview import Preview
 from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.watched_run import WatchedRun

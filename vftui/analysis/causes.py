@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from vftui.core.text import Json
-from vftui.store import failures, filters
-from vftui.store.causes import CAUSES, CauseName
-from vftui.store.failures import Answered
-from vftui.store.fields import Fields
+from vftui.store.filtering import filters
+from vftui.store.filtering.causes import CAUSES, CauseName
+from vftui.store.filtering.fields import Fields
+from vftui.store.queries import failures
+from vftui.store.queries.failures import Answered
 
 # Enough to tell a share of a twentieth. A suspicious answer is then counted in all of them.
 _SAMPLE = 2000

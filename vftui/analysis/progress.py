@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from vftui.store import progress
-from vftui.store.progress import CODES, COUNTS, STEPS, Part
+from vftui.store.queries import progress
+from vftui.store.queries.progress import CODES, COUNTS, STEPS, Part
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 

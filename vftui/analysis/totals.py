@@ -18,8 +18,8 @@ from vftui.core.errors import BlockedError
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
 from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
-from vftui.store.aggregates import FLAGS, NUMBERS, Sums
 from vftui.store.codec import MICRO, TIMED_PARTS
+from vftui.store.queries.aggregates import FLAGS, NUMBERS, Sums
 from vftui.store.rows import SKIPPED, RunInfo
 
 K = TypeVar("K", bound=Hashable)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.store import codec
-from vftui.store.causes import ends_in_a_loop
+from vftui.store.filtering.causes import ends_in_a_loop
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x76667475  # "vftu"

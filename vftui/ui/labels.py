@@ -12,8 +12,8 @@ from vftui.core.calls import Spend
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.core.trace import TRUNCATING_STOPS
+from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED, verdict
 from vftui.store.rows import BEATEN, SKIPPED, RolloutRow, RunInfo
-from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict
 from vftui.ui.strips import bar, span
 from vftui.ui.theme import Palette
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from vftui.analysis.results import Follower
 from vftui.analysis.summary import Summary
 from vftui.core.errors import InputError, StoreError
-from vftui.store import filters
-from vftui.store.fields import Fields
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RolloutPreview, RunReader
 from vftui.store.rows import RolloutRow, RunInfo

@@ -17,10 +17,10 @@ from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten, one_line
-from vftui.store.aggregates import task_data
-from vftui.store.failures import lowest_scoring
-from vftui.store.fields import Fields
-from vftui.store.filters import Filter
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import Filter
+from vftui.store.queries.aggregates import task_data
+from vftui.store.queries.failures import lowest_scoring
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
 

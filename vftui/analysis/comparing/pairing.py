@@ -18,9 +18,10 @@ from vftui.analysis.results import over_tasks
 from vftui.core.errors import InputError
 from vftui.core.text import Json, content_key, from_json, to_json_text
 from vftui.core.trace import SAME_WITHIN
-from vftui.store import aggregates, filters
-from vftui.store.fields import Field, Fields
-from vftui.store.filters import Filter
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Field, Fields
+from vftui.store.filtering.filters import Filter
+from vftui.store.queries import aggregates
 from vftui.store.reader import RunReader
 
 Rule = Literal["source", "key", "prompt", "data", "position", "field"]

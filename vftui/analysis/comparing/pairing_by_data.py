@@ -17,7 +17,7 @@ from typing import Any, Literal
 from vftui.core.messages import as_messages, text_of
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, content_key, to_json_text
-from vftui.store.aggregates import task_data
+from vftui.store.queries.aggregates import task_data
 from vftui.store.reader import RunReader
 
 Keys = dict[int, str]

@@ -16,7 +16,7 @@ from vftui.core.messages import to_dict
 from vftui.core.text import Json, json_line
 from vftui.core.trace import Trace
 from vftui.store import annotations
-from vftui.store.fields import Fields
+from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt, rollout_name
 

@@ -6,8 +6,9 @@ from functools import cache
 from vftui.analysis.export import annotations as annotated
 from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.text import Json, flatten
-from vftui.store import annotations, selection
-from vftui.store.fields import Fields
+from vftui.store import annotations
+from vftui.store.filtering.fields import Fields
+from vftui.store.queries import selection
 from vftui.store.reader import RunReader
 
 # LibreOffice long had 1,024 columns.

@@ -10,7 +10,7 @@ from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode, leaves, path_to
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.store.aggregates import has_tokens
+from vftui.store.queries.aggregates import has_tokens
 from vftui.store.reader import RunReader
 
 log = logging.getLogger(__name__)

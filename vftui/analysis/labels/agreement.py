@@ -21,13 +21,15 @@ from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
 from vftui.core.trace import NO_ANSWER_METRIC, SAME_WITHIN
-from vftui.store import annotations, filters, scored
+from vftui.store import annotations
 from vftui.store.annotations import PASS
-from vftui.store.fields import Fields
-from vftui.store.filters import Filter
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import Filter
+from vftui.store.queries import scored
+from vftui.store.queries.scored import ScoreSums
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
-from vftui.store.scored import ScoreSums
 
 _MOST_NAMED = 5
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vftui.analysis.statistics import Interval, average, student_t95, wilson, within_unit
-from vftui.store.scored import ScoreSums
+from vftui.store.queries.scored import ScoreSums
 
 FEWEST_LABELS = 10
 """With fewer, an interval for the corrected mean says next to nothing, and may not be trusted."""

@@ -17,8 +17,8 @@ from vftui.core.errors import InputError
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
 from vftui.store.folder import RunFolder
+from vftui.store.queries.scored import scored_rollouts
 from vftui.store.reader import RunReader
-from vftui.store.scored import scored_rollouts
 
 DEFAULT_SIZE, DEFAULT_SEED = 50, 0
 

@@ -18,7 +18,7 @@ from vftui.config.variants import variant_names
 from vftui.core.text import Json, flatten
 from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
-from vftui.store.filters import Filter
+from vftui.store.filtering.filters import Filter
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo

@@ -13,8 +13,8 @@ from vftui.analysis.comparing.pairing import TaskMeans
 from vftui.analysis.results import over_tasks
 from vftui.core.trace import SAME_WITHIN
 from vftui.store.folder import RunFolder
+from vftui.store.queries.task_outcomes import ERRORED, FAILED, PASSED, UNREWARDED, task_outcomes
 from vftui.store.reader import RunReader
-from vftui.store.task_outcomes import ERRORED, FAILED, PASSED, UNREWARDED, task_outcomes
 
 
 class Outcome(IntEnum):

@@ -13,9 +13,9 @@ from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import flatten, one_line, to_json_text
 from vftui.plugins.benchmarks import BENCHMARKS
-from vftui.store import selection
-from vftui.store.fields import Fields
-from vftui.store.filters import Filter
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import Filter
+from vftui.store.queries import selection
 from vftui.store.reader import RunReader
 
 _MOST_BYTES = 300_000

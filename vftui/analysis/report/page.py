@@ -17,9 +17,9 @@ from vftui.analysis.results import summarise
 from vftui.analysis.summary import Summary
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.store import filters
-from vftui.store.fields import Fields
-from vftui.store.filters import Filter
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import Filter
 from vftui.store.reader import RunReader
 
 _MOST_RUNS_NAMED = 20

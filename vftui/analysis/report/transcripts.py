@@ -7,10 +7,10 @@ from itertools import chain, islice, zip_longest
 from vftui.analysis.report.markup import Html, Section, join, section, tag, within
 from vftui.analysis.report.names import Name
 from vftui.analysis.report.transcript import TEXT_CHARS, transcript
-from vftui.store import selection
-from vftui.store.fields import Fields
+from vftui.store.filtering.fields import Fields
+from vftui.store.queries import selection
+from vftui.store.queries.selection import OUTCOMES, Picked
 from vftui.store.reader import RunReader
-from vftui.store.selection import OUTCOMES, Picked
 
 MOST_TRANSCRIPTS = 1_000
 _MOST_BYTES = 3_000_000

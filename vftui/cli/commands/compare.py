@@ -46,7 +46,7 @@ def compare(
     from vftui.analysis.comparing.comparison import compare_runs
     from vftui.analysis.comparing.gate import check
     from vftui.cli.output.comparison import print_comparison
-    from vftui.store.filters import parse
+    from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 

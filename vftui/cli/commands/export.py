@@ -48,8 +48,8 @@ def export(
     from vftui.core.errors import InputError, did_you_mean
     from vftui.core.formatting import count_of
     from vftui.core.text import to_json_text
-    from vftui.store import filters
-    from vftui.store.fields import Fields
+    from vftui.store.filtering import filters
+    from vftui.store.filtering.fields import Fields
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 

@@ -155,7 +155,7 @@ def agree(
     from vftui.cli.output import print_json, say
     from vftui.cli.output.agreement import print_agreement
     from vftui.core.errors import InputError
-    from vftui.store.filters import parse
+    from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 

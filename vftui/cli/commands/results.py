@@ -51,7 +51,7 @@ def report(
     from vftui.analysis.results import break_down, summarise
     from vftui.cli.output import print_json
     from vftui.cli.output.tables import print_groups, print_summary
-    from vftui.store.filters import parse
+    from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
 

@@ -30,7 +30,7 @@ def table(
     from vftui.cli.output.ranking import as_csv, as_markdown, print_ranking
     from vftui.core.errors import InputError
     from vftui.core.secrets import redact_bytes
-    from vftui.store.filters import parse
+    from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run
 
     if as_json and form != "text":

@@ -12,7 +12,7 @@ from vftui.analysis.summary import Breakdown, Summary
 from vftui.cli.output import columns, print_fields, print_json, print_table, say
 from vftui.core.errors import BlockedError, GroupError, StoreError
 from vftui.core.text import one_line
-from vftui.store.filters import parse
+from vftui.store.filtering.filters import parse
 from vftui.store.folder import RunFolder
 
 _HOW_TO_CHANGE = {

@@ -17,8 +17,8 @@ from vftui.engine.plan.plan import EvalPlan, build_plugin
 from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
 from vftui.engine.plan.task_cache import checked, entry_of, loading
 from vftui.plugins import registry
-from vftui.store import filters
-from vftui.store.fields import Fields
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.other_runs import StoredTask, as_a_run, counted_tasks

@@ -14,7 +14,7 @@ from vftui.config.plugins import JudgeConfig
 from vftui.config.providers import PROVIDERS
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.store.fields import STATES, Fields
+from vftui.store.filtering.fields import STATES, Fields
 from vftui.store.rows import EvalInfo, RunInfo
 
 SMALLEST_PART_CHARS = 400

@@ -10,7 +10,7 @@ from vftui.core.errors import Exit
 from vftui.core.text import Json, to_json_text
 from vftui.engine.scans.question import Question, Value
 from vftui.store import annotations
-from vftui.store.filters import exact_term
+from vftui.store.filtering.filters import exact_term
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.scan_answers import Tally

@@ -16,8 +16,8 @@ from vftui.analysis.comparing.comparison import Comparison, compare_runs
 from vftui.core.errors import InputError, StoreError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.store import filters
-from vftui.store.filters import Filter
+from vftui.store.filtering import filters
+from vftui.store.filtering.filters import Filter
 from vftui.store.folder import RunFolder
 from vftui.ui.compare import compare_lines
 from vftui.ui.compare.compare_lines import SideFacts, TaskColumns, read_facts

@@ -11,8 +11,8 @@ from vftui.analysis.results import find_failures
 from vftui.core.formatting import percent
 from vftui.core.messages import calls_of, text_of
 from vftui.core.text import one_line
-from vftui.store.fields import Fields
-from vftui.store.filters import exact_term
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import exact_term
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.ui.dialogs.questions import ShortList

@@ -13,8 +13,8 @@ from textual.strip import Strip
 from vftui.analysis.progress import Point, Progress
 from vftui.core import formatting
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.store.progress import CODES
-from vftui.store.verdicts import FAILED, PASSED, SCORED
+from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED
+from vftui.store.queries.progress import CODES
 from vftui.ui import labels
 from vftui.ui.strips import joined, span
 from vftui.ui.theme import Palette

@@ -6,7 +6,7 @@ from textual.content import Content
 
 from vftui.analysis.summary import ErrorKind
 from vftui.core.text import one_line
-from vftui.store.filters import Sort
+from vftui.store.filtering.filters import Sort
 from vftui.ui.dialogs.questions import ShortList
 from vftui.ui.strips import cell
 

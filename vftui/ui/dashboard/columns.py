@@ -11,9 +11,9 @@ from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.filters import Sort
+from vftui.store.filtering.filters import Sort
+from vftui.store.filtering.verdicts import PASSED
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.store.verdicts import PASSED
 from vftui.ui import labels
 from vftui.ui.dashboard.readers import Details
 from vftui.ui.strips import cell

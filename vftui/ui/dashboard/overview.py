@@ -14,8 +14,8 @@ from vftui.core import formatting
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
+from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED
 from vftui.store.rows import BEATEN, WON, RunInfo
-from vftui.store.verdicts import FAILED, PASSED, SCORED
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
 from vftui.ui.document import Block, wrapped

@@ -10,9 +10,9 @@ from vftui.analysis.comparing.pairing_by_data import last_message
 from vftui.analysis.progress import Progress, ProgressFollower
 from vftui.core.errors import StoreError
 from vftui.core.text import Json, from_json, one_line
-from vftui.store import aggregates, selection
-from vftui.store.fields import Fields
-from vftui.store.row_details import RowDetails, read_details
+from vftui.store.filtering.fields import Fields
+from vftui.store.queries import aggregates, selection
+from vftui.store.queries.row_details import RowDetails, read_details
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import labels
 from vftui.ui.trace.sections import shown

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from vftui.core.errors import InputError, StoreError
-from vftui.store import filters
-from vftui.store.fields import Fields
-from vftui.store.filters import Filter, Sort
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.filters import Filter, Sort
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.watched_run import RunSource, WatchedRun
 

@@ -11,9 +11,9 @@ from textual.containers import Horizontal
 from textual.strip import Strip
 
 from vftui.core.errors import InputError
-from vftui.store import filters
-from vftui.store.fields import MEASURES
-from vftui.store.filters import Filter, Sort
+from vftui.store.filtering import filters
+from vftui.store.filtering.fields import MEASURES
+from vftui.store.filtering.filters import Filter, Sort
 from vftui.store.rows import RolloutRow
 from vftui.ui.dashboard import choices, overview
 from vftui.ui.dashboard.causes import CauseList, read_causes

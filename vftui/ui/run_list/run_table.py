@@ -12,8 +12,8 @@ from vftui.analysis.present import Cells
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
+from vftui.store.filtering.verdicts import SCORED
 from vftui.store.folder import RunFolder
-from vftui.store.verdicts import SCORED
 from vftui.ui import labels
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, shortened, spaces, span

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vftui.store.filters import Filter
+from vftui.store.filtering.filters import Filter
 from vftui.ui.trace.messages import last_reply
 from vftui.ui.trace.remarks import cited_by
 from vftui.ui.trace.sections import TraceView

@@ -8,7 +8,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.verdicts import FAILED, PASSED, verdict
+from vftui.store.filtering.verdicts import FAILED, PASSED, verdict
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import remarks
 from vftui.ui.trace.bodies import body, quoted, summary_line

@@ -11,7 +11,7 @@ from vftui.analysis.labels.making import Label, label_for, note_for
 from vftui.core.errors import InputError, StoreError
 from vftui.core.timing import Phase
 from vftui.store.annotations import FAIL, PASS, Annotation
-from vftui.store.filters import Filter
+from vftui.store.filtering.filters import Filter
 from vftui.store.rows import RolloutRow
 from vftui.ui.dashboard.steering import RolloutSteering
 from vftui.ui.strips import NOTHING

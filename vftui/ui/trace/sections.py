@@ -11,7 +11,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.text import one_line, to_json_text
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.fields import Fields
+from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui.document import Block, StyleName

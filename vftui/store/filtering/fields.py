@@ -12,11 +12,11 @@ from vftui.core.text import from_json, one_line, to_json_text
 from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
-from vftui.store.causes import BLOCKED, cause_sql
+from vftui.store.filtering.causes import BLOCKED, cause_sql
+from vftui.store.filtering.verdicts import verdict_sql
 from vftui.store.reader import PICO_COST, RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.schema import literal
-from vftui.store.verdicts import verdict_sql
 
 MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
 STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active", "labelled")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from vftui.core.text import from_json
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.codec import MICRO
+from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED, verdict_sql
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
-from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict_sql
 
 STATES = (PASSED, FAILED, SCORED, Phase.ERROR, Phase.CANCELLED, *TIMED_PHASES, Phase.PENDING)
 CODES: dict[str, int] = {state: ord("A") + number for number, state in enumerate(STATES)}

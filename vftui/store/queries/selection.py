@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vftui.core.text import Json
-from vftui.store.fields import Fields
+from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader, is_chosen
 
 OUTCOMES = ("failed", "errored", "passed", "unscored")

@@ -12,11 +12,11 @@ from vftui.core.timing import Phase
 from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
-from vftui.store.causes import CAUSES
-from vftui.store.fields import MEASURES, STATES, Field, Fields
+from vftui.store.filtering.causes import CAUSES
+from vftui.store.filtering.fields import MEASURES, STATES, Field, Fields
+from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED, verdict_sql
 from vftui.store.reader import RunReader
 from vftui.store.schema import SEARCHABLE_TEXT, literal
-from vftui.store.verdicts import FAILED, PASSED, SCORED, verdict_sql
 
 MOST_TERMS = 100
 _TERM = re.compile(r'(!?)(?:([^\s:<>=!"]+)(<=|>=|!=|[:<>=]))?(?:"((?:[^"]|"")*)"?|(\S*))')

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from vftui.core.text import to_json_text
-from vftui.store.fields import ROLLOUT_NAME
+from vftui.store.filtering.fields import ROLLOUT_NAME
 from vftui.store.reader import PAGE, RunReader
 
 _SCORED = "r.phase = 'success' AND r.counted AND +r.eval_id = ?1"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from vftui.core.text import Json, from_json, to_json_text
-from vftui.store.fields import Fields
+from vftui.store.filtering.fields import Fields
 
 _FIELDS = ("given", "expected", "cause", "label")
 _LATEST = (

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vftui.core.text import from_json, to_json_text
-from vftui.store import filters
-from vftui.store.causes import CauseName
-from vftui.store.fields import Field, Fields
+from vftui.store.filtering import filters
+from vftui.store.filtering.causes import CauseName
+from vftui.store.filtering.fields import Field, Fields
 from vftui.store.reader import RunReader, is_chosen
 
 _LISTED = "json_each(?1) j CROSS JOIN rollouts r ON r.id = j.value"

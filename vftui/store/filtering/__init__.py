@@ -1,0 +1,1 @@
+"""The fields of a rollout, stored or worked out, and the filter language over them."""

@@ -1,0 +1,1 @@
+"""Read-only queries over many rollouts, for results, reviews and the app."""
