@@ -83,6 +83,8 @@ def test_a_run_on_a_read_only_disk_opens(disk, project, endpoint, killed):
     assert (report["status"], report["rollouts"]["scored"]) == (("crashed", 1) if killed else ("finished", 2))
     refusal = project.vftui("resume", "disk/out")
     assert refusal.code == 2 and "Copy the run to a disk that can be written" in refusal.stderr
+    unsaved = project.vftui("label", "disk/out", "0-0", "pass")
+    assert unsaved.code == 2 and "cannot write to" in unsaved.stderr, unsaved.stderr
 
 
 @pytest.mark.parametrize(("name", "scored"), [("1-crashed", 4), ("1-branched", 6)])
@@ -91,3 +93,7 @@ def test_a_run_of_format_1_opens_on_a_read_only_disk(disk, project, name, scored
     run("mount", "-o", "remount,ro", disk)
     report = project.vftui("report", disk / name, "--where", "subject!=none", "--by", "given", "--json").json
     assert (report["rollouts"]["scored"], len(project.rollouts(disk / name))) == (scored, 8)
+    unsaved = project.vftui("label", disk / name, "0-0", "--note", "Slow.")
+    assert unsaved.code == 2 and "Copy the run to a disk that can be written" in unsaved.stderr, (
+        unsaved.stderr
+    )
