@@ -47,6 +47,12 @@ async def paste(pilot, characters):
     await settle(pilot)
 
 
+async def type_slowly(pilot, characters):
+    """Keys that each come once the screen has caught up with the last."""
+    for character in characters:
+        await paste(pilot, character)
+
+
 async def until(condition):
     async with asyncio.timeout(60):
         while not condition():

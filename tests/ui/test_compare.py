@@ -1,6 +1,8 @@
 import re
 
-from tests.ui.driving import lines, opened, paste, settle, text
+import pytest
+
+from tests.ui.driving import lines, opened, paste, settle, text, type_slowly
 from tests.ui.test_trace import HOSTILE, assert_inert
 from tests.ui.traces import press, push_compare, second_attempt, two_runs
 from vftui.store.folder import RunFolder
@@ -109,13 +111,25 @@ async def test_a_filter_compares_only_what_matches(new_run):
         await press(pilot, "down", "enter", "s")
         assert "esc clear" in lines(pilot)[-1]
         assert "B is better" in text(pilot) and [number for _, number in tasks(pilot)][:2] == ["0", "2"]
-        await paste(pilot, "/ nope>1")
-        assert "nope" in lines(pilot)[-1] and len(tasks(pilot)) == 6
-        await press(pilot, *["backspace"] * 7, "x")
+        await paste(pilot, "/x")
         assert "No task matches the filter" in text(pilot) and not tasks(pilot)
         await press(pilot, "escape")
         await settle(pilot)
         assert len(tasks(pilot)) == 12
+
+
+@pytest.mark.parametrize("type_in", [paste, type_slowly])
+@pytest.mark.parametrize(
+    ("term", "why"), [("nope>1", "a field 'nope'"), ("turns<1x", "turns takes a number")]
+)
+async def test_a_wrong_filter_gives_its_reason_and_no_verdict_at_any_speed(new_run, type_in, term, why):
+    a, b = two_runs(new_run)
+    async with opened(a) as pilot:
+        await push_compare(pilot, a, b)
+        await type_in(pilot, f"/{term}\r")
+        assert why in lines(pilot)[1] and "p = " not in text(pilot) and not tasks(pilot)
+        await paste(pilot, "/" + "\x7f" * len(term) + "task:2")
+        assert tasks(pilot) == [("lost", "2")] and why not in text(pilot)
 
 
 async def test_a_run_of_several_evals_is_refused_with_their_names(new_run):

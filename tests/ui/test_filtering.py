@@ -12,7 +12,7 @@ from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
-from vftui.store.filtering.filters import Sort, parse
+from vftui.store.filtering.filters import Sort, as_typed, parse
 from vftui.ui.dashboard.preview import Preview
 from vftui.ui.dashboard.rows import RowView, TableQuery
 from vftui.ui.watched_run import WatchedRun
@@ -22,6 +22,8 @@ MATCHES = {
     "phase:error": "1-0 1-1",
     "PHASE:s": "0-0 0-1 2-0 3-0 5-0",
     "phase:failed": "0-1",
+    "phase:Fail": "0-1",
+    "phase:pa": "0-0 2-0",
     "phase=passed": "0-0 2-0",
     "phase:scored": "",
     "reward<1": "0-1",
@@ -70,8 +72,8 @@ async def test_what_each_filter_keeps(every_phase):
     watched, view = await followed(every_phase)
     kept = {}
     for typed_in in MATCHES:
-        await view.read(TableQuery(parse(typed_in, is_being_typed=True)))
-        kept[typed_in] = listed(view)
+        await view.read(TableQuery(as_typed(typed_in)))
+        kept[typed_in] = view.problem or listed(view)
     watched.close()
     view.close()
     assert kept == MATCHES
@@ -104,7 +106,7 @@ async def test_a_filter_on_a_tasks_own_field(tmp_path, endpoint):
     kept = {}
     for typed_in in expected:
         await view.read(TableQuery(parse(typed_in)))
-        kept[typed_in] = listed(view)
+        kept[typed_in] = view.problem or listed(view)
     watched.close()
     view.close()
     assert kept == expected
@@ -144,7 +146,7 @@ async def test_filtering_as_you_type(every_phase):
         await paste(pilot, "/phase:e")
         assert names(pilot) == ["1-0", "1-1"] and "2 of 16" in text(pilot)
         await typed(pilot, "x")
-        assert names(pilot) == ["1-0", "1-1"] and "phase is one of" in text(pilot)
+        assert not names(pilot) and "phase is one of" in text(pilot) and "0 of 16" in text(pilot)
         await typed(pilot, "backspace", "down")
         assert cursor(pilot) == "1-1"
         await typed(pilot, "enter", "k")
@@ -158,10 +160,24 @@ async def test_filtering_as_you_type(every_phase):
 async def test_a_mistyped_score_is_pointed_out(every_phase):
     async with opened(every_phase) as pilot:
         await paste(pilot, "/corect=0")
+        await typed(pilot, "enter")
         assert "No rollout has a score or a field 'corect'. Did you mean 'correct'?" in text(pilot)
-        await typed(pilot, "ctrl+u")
+        assert "esc clear" in lines(pilot)[-1] and not names(pilot)
+        await typed(pilot, "/", "ctrl+u")
         await paste(pilot, "correct=0 Reward<1")
         assert names(pilot) == ["0-1"] and "No rollout has" not in text(pilot)
+
+
+async def test_a_filter_on_a_score_that_comes_later_starts_to_match(new_run):
+    run = new_run(2)
+    run.rollout(0).answer().score(1)
+    async with opened(run.commit()) as pilot:
+        await paste(pilot, "/style>0\r")
+        assert "a field 'style'" in text(pilot)
+        run.rollout(1).answer().score(1, name="style")
+        run.commit()
+        await settle(pilot)
+        assert names(pilot) == ["1-0"] and "a field 'style'" not in text(pilot)
 
 
 async def test_an_error_kind_becomes_the_filter(every_phase):

@@ -45,9 +45,11 @@ class Filter:
     text: str = ""
     terms: tuple[Term, ...] = ()
     is_being_typed: bool = False
+    problem: str = ""
+    """Why a text that is being typed is no filter. Applying the filter raises this."""
 
     def __bool__(self) -> bool:
-        return bool(self.terms)
+        return bool(self.terms or self.problem)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,16 +76,24 @@ def parse(text: str, is_being_typed: bool = False) -> Filter:
             raise InputError(f"{known} takes a word, as in {'is:failed' if known == 'is' else known + ':…'}")
         if known == "is" and not any(state.startswith(value.lower()) for state in STATES):
             raise InputError(f"is: takes {', '.join(STATES)}")
-        if known == "phase" and not (
-            value.lower() in _VERDICTS or any(each.startswith(value.lower()) for each in _PHASES)
-        ):
-            raise InputError(f"phase is one of {', '.join((*_PHASES, *_VERDICTS))}")
+        if known == "phase" and not any(each.startswith(value.lower()) for each in _PHASES):
+            value = next((each for each in _VERDICTS if each.startswith(value.lower())), "")
+            if not value:
+                raise InputError(f"phase is one of {', '.join((*_PHASES, *_VERDICTS))}")
         if known in MEASURES and number_in(value) is None and not (sign != ":" and value[0].isalpha()):
             raise InputError(f"{name} takes a number, as in {name}<1")
         terms.append(Term(bool(negation), name, sign, value))
     if len(terms) > MOST_TERMS:
         raise InputError(f"a filter has at most {MOST_TERMS} terms.")
     return Filter(text.strip(), tuple(terms), is_being_typed)
+
+
+def as_typed(text: str) -> Filter:
+    """The filter for the text of an input. A wrong term is raised where the filter is applied, like a wrong field."""
+    try:
+        return parse(text, is_being_typed=True) or Filter()
+    except InputError as error:
+        return Filter(text.strip(), problem=str(error))
 
 
 def exact_term(name: str, value: str) -> str:
@@ -93,7 +103,9 @@ def exact_term(name: str, value: str) -> str:
 
 
 def condition(fields: Fields, wanted: Filter) -> str:
-    """The filter as SQL on the rollout `r`. Raises InputError if it compares a field that the run lacks."""
+    """The filter as SQL on the rollout `r`. Raises InputError for its problem, or a field that the run lacks."""
+    if wanted.problem:
+        raise InputError(wanted.problem)
     tests = [
         f"({_test(fields, term, wanted.is_being_typed)}) IS {'NOT ' * term.negated}TRUE"
         for term in wanted.terms

@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from vftui.analysis import present
 from vftui.analysis.comparing.comparison import Comparison, compare_runs
-from vftui.core.errors import InputError, StoreError
+from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.store.filtering import filters
@@ -90,11 +90,7 @@ class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
         self._show_filter()
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        try:
-            self._want(filters.parse(event.value, is_being_typed=True) or Filter())
-            self._keys.hush()
-        except InputError as error:
-            self._keys.say(str(error))
+        self._want(filters.as_typed(event.value))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "clear":
@@ -140,13 +136,9 @@ class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
         (a, b), wanted = self._sources, self._wanted
         try:
             comparison = await asyncio.to_thread(lambda: compare_runs(a.reader(), b.reader(), wanted))
-        except InputError as error:
-            if wanted is not self._wanted:
-                return
-            if isinstance(error, StoreError) or not self.comparison:
+        except InputError:
+            if wanted is self._wanted:
                 raise
-            self._is_stale = False
-            self._keys.say(str(error))
             return
         if wanted is self._wanted:
             is_another_list = self.comparison and self.comparison.a.where != comparison.a.where

@@ -32,6 +32,8 @@ class RowView:
 
     def __init__(self, watched: WatchedRun) -> None:
         self.query = TableQuery()
+        self.problem = ""
+        """What is wrong with the query's filter, which then keeps no rollout."""
         self.is_whole = False
         """False until the order of every row has been read once."""
         self.due_at = 0.0
@@ -89,15 +91,16 @@ class RowView:
         return None
 
     async def read(self, query: TableQuery, first_rows: bool = False) -> None:
-        """Read the order, one call at a time. The old one stays on show until then. Raises InputError."""
+        """Read the order, one call at a time. The old one stays on show until then. Raises StoreError."""
         assert self._watched.run is not None
         try:
             self._ids, self._begun = await asyncio.to_thread(self._read, query, self._watched.run, first_rows)
         except StoreError:
             raise
-        except InputError:  # It names a field that no rollout has, at least not yet.
-            self._ids, self.query, self.is_whole = array("q"), query, True
-            raise
+        except InputError as error:  # A field that no rollout has may still come, so it is read again.
+            self._ids, self.problem = array("q"), str(error)
+        else:
+            self.problem = ""
         self.query, self.is_whole = query, not first_rows
 
     def _read(self, query: TableQuery, run: RunInfo, first_rows: bool) -> tuple["array[int]", int]:

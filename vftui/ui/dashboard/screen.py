@@ -10,10 +10,10 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.strip import Strip
 
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, StoreError
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import MEASURES
-from vftui.store.filtering.filters import Filter, Sort
+from vftui.store.filtering.filters import Sort
 from vftui.store.rows import RolloutRow
 from vftui.ui.dashboard import choices, overview
 from vftui.ui.dashboard.causes import CauseList, read_causes
@@ -192,12 +192,9 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._table.action_open()
 
     def _take_filter(self) -> None:
-        try:
-            wanted = filters.parse(self._filter.input.value, is_being_typed=True) or Filter()
-        except InputError as error:
-            self.say(str(error))
-            return
-        if (query := replace(self._wanted, filter=wanted)) != self._wanted:
+        if (
+            query := replace(self._wanted, filter=filters.as_typed(self._filter.input.value))
+        ) != self._wanted:
             self._want(query)
         self._keys.hush()
 
@@ -248,7 +245,7 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             first_rows = self._read_for is None
             try:
                 await self.view.read(wanted, first_rows)
-            except InputError as error:
+            except StoreError as error:
                 if wanted is not self._wanted:
                     continue
                 if wanted != before:

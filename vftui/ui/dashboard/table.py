@@ -18,6 +18,7 @@ from vftui.ui.dashboard.columns import GAP, Column, ColumnChooser, Line, heading
 from vftui.ui.dashboard.following import MORE, gathered
 from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
 from vftui.ui.dashboard.rows import RowView
+from vftui.ui.document import wrapped
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.cursor_view import CursorView, moving_keys
@@ -26,10 +27,8 @@ _MARGIN = 3  # The cursor's mark, the task's bracket and a space.
 _PENDING_IN_VIEW = 2
 _MOST_TEXTS = 1000
 _READ_AHEAD = 8
-_NO_MATCH = (
-    "",
-    "No rollout matches. Esc clears the filter.",
-    "",
+_NO_MATCH = "No rollout matches. Esc clears the filter."
+_ABOUT_FILTERS = (
     "phase:error  stop:max_turns  error:Timeout  task:17  is:failed",
     "reward<1  turns>=10  cost>0.05  time>60, or a reward or metric by name",
     "subject:math, for any field of the tasks and the whole of its value",
@@ -209,9 +208,8 @@ class RolloutTable(CursorView):
             return " " * _MARGIN + headings, palette.muted + Style(underline=True)
         row = self._row_on(line, top)
         if run is None or row is None:
-            return " " * _MARGIN + self._empty_line(
-                line
-            ), palette.strong if y == 2 and not self._rows else palette.muted
+            text, style = self._empty_line(line, palette)
+            return " " * _MARGIN + text, style
         if row.id not in self._texts:
             if len(self._texts) > _MOST_TEXTS:
                 self._texts.clear()
@@ -231,14 +229,19 @@ class RolloutTable(CursorView):
             return self._watched.row(ids[line], ids) if 0 <= line < len(ids) and ids[line] != MORE else None
         return self._rows[top + line] if 0 <= top + line < len(self._rows) else None
 
-    def _empty_line(self, number: int) -> str:
+    def _empty_line(self, number: int, palette: Palette) -> tuple[str, Style]:
+        rows = self._rows
         if self._gathered[number : number + 1] == [MORE] and not self._watched.is_over:
             shown = set(self._gathered)
-            return f"⋮ {sum(key not in shown for _, key in self._progress.latest.active):,} more active"
-        if self._rows or not self._rows.is_whole:
-            return ""
-        lines = _NO_MATCH if self._rows.query.filter else ("", "No rollouts yet.")
-        return lines[number] if number < len(lines) else ""
+            more = sum(key not in shown for _, key in self._progress.latest.active)
+            return f"⋮ {more:,} more active", palette.muted
+        if rows or not rows.is_whole:
+            return "", palette.muted
+        why = rows.problem or (_NO_MATCH if rows.query.filter else "No rollouts yet.")
+        said = ["", *wrapped(why, self.size.width - _MARGIN - 1), ""]
+        lines = [(line, palette.error if rows.problem else palette.strong) for line in said]
+        lines += [(line, palette.muted) for line in _ABOUT_FILTERS if rows.query.filter]
+        return lines[number] if number < len(lines) else ("", palette.muted)
 
     def _repaint(self) -> None:
         palette, top, (width, height) = palette_of(self), self.scroll_offset.y, self.size
