@@ -25,8 +25,8 @@ async def test_no_worker_outlives_the_widgets_of_its_screen(every_phase):
     async with opened(every_phase) as pilot:
         for screen in (
             Dashboard(WatchedRun(folder, Clock())),
-            RunsScreen(Clock()),
-            RankingScreen([WatchedRun(folder, Clock())]),
+            RunsScreen(Clock(), print, print),
+            RankingScreen([WatchedRun(folder, Clock())], print),
             CompareScreen(folder, folder),
             TraceScreen(pilot.app.watched, 1, neighbour=lambda *_: None),
             ConfigPicker(),

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.ui.driving import lines, opened, settle, text, until
+from tests.ui.driving import lines, opened, paste, settle, text, until
 from tests.ui.listed import listing, shows
 from tests.ui.ranked import chosen, grid_of, press, question, ranked, score
 from tests.ui.runs import Clock, StoredRun
@@ -246,6 +246,12 @@ async def test_runs_are_found_by_tag_and_ranked_together(tmp_path, monkeypatch, 
         assert isinstance(pilot.app.screen, CompareScreen)
         await press(pilot, "escape", "b")
         await shows(pilot, "2 runs · 2 evals")
+
+
+async def test_keys_that_come_with_enter_go_to_the_evals_dashboard(three):
+    async with opened(three.end()) as pilot:
+        await paste(pilot, "\r/reward=0")
+        assert "top" in lines(pilot)[0] and "e2-0-0" in text(pilot) and "1 of 30" in text(pilot)
 
 
 async def test_a_slow_ranking_waits_its_share_but_not_once_the_run_is_over(monkeypatch):

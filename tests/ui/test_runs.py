@@ -123,6 +123,17 @@ async def test_deleting_asks_first_and_takes_only_the_runs_own_files(live, tmp_p
     assert live.folder.database.exists()
 
 
+async def test_keys_that_come_together_go_to_the_screen_that_the_first_opens(live, tmp_path):
+    async with listing() as pilot:
+        await paste(pilot, "Gkdn")
+        assert [type(screen) for screen in pilot.app.screen_stack] == [RunsScreen]
+        await paste(pilot, "\r/reward=0 dy")
+        assert "/ reward=0 dy" in text(pilot) and pilot.app.folder.path.name == "baseline"
+        await paste(pilot, "\x1b\x1bdy")
+        await shows(pilot, "5 runs")
+    assert not (tmp_path / "runs" / "baseline").exists()
+
+
 async def test_foreign_text_is_inert(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     StoredRun(tmp_path / "runs" / HOSTILE, model=f"[/]{HOSTILE}").end()

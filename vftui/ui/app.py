@@ -151,7 +151,9 @@ class VftuiApp(App[Leaving]):
     def get_default_screen(self) -> Screen[Any]:
         if self.watched and isinstance(self._first, Review):
             return ReviewScreen(self.watched, self._first, is_alone=True)
-        return _first_screen(self.watched) if self.watched else RunsScreen(self._clock)
+        if self.watched:
+            return self._first_screen(self.watched)
+        return RunsScreen(self._clock, self._open_run, self._open_eval)
 
     async def on_mount(self) -> None:
         for problem in self._theme_problems[:3]:
@@ -189,21 +191,6 @@ class VftuiApp(App[Leaving]):
             return False
         return await super()._check_bindings(key, True) or await super()._check_bindings(key, False)
 
-    def on_runs_screen_chosen(self, event: RunsScreen.Chosen) -> None:
-        if self.watched is None:
-            watched = WatchedRun(event.folder, self._clock)
-            self._open(watched, _first_screen(watched, "runs"))
-        elif event.folder not in self.visited:
-            self.visited.append(event.folder)
-
-    def on_ranking_screen_chosen(self, event: RankingScreen.Chosen) -> None:
-        if isinstance(self.screen, RankingScreen):
-            dashboard = Dashboard(event.run.only(event.eval_id), "ranking")
-            if self.watched:
-                self.push_screen(dashboard)
-            else:
-                self._open(event.run, dashboard)
-
     def notify(
         self,
         message: str,
@@ -235,6 +222,27 @@ class VftuiApp(App[Leaving]):
 
     def action_palette(self) -> None:
         self.push_screen(PaletteScreen(actions_of(self._all_bindings())), self._run_chosen)
+
+    def _first_screen(self, watched: WatchedRun, back_to: str = "") -> Screen[None]:
+        """Return the ranking of a run that has several evals, and else its dashboard."""
+        with suppress(StoreError), RunReader(watched.folder) as reader:  # The dashboard says what is wrong.
+            if reader.info().evals[1:]:
+                return RankingScreen([watched], self._open_eval, back_to)
+        return Dashboard(watched, back_to)
+
+    def _open_run(self, folder: RunFolder) -> None:
+        if self.watched is None:
+            watched = WatchedRun(folder, self._clock)
+            self._open(watched, self._first_screen(watched, "runs"))
+        elif folder not in self.visited:
+            self.visited.append(folder)
+
+    def _open_eval(self, run: WatchedRun, eval_id: int) -> None:
+        dashboard = Dashboard(run.only(eval_id), "ranking")
+        if self.watched:
+            self.push_screen(dashboard)
+        else:
+            self._open(run, dashboard)
 
     def _open(self, watched: WatchedRun, screen: Screen[None]) -> None:
         if watched.folder not in self.visited:
@@ -286,14 +294,6 @@ class VftuiApp(App[Leaving]):
     def _print_error_renderables(self) -> None:
         """Suppress Textual's crash report, whose local variables may hold a key. `run_app` raises instead."""
         self._exit_renderables.clear()
-
-
-def _first_screen(watched: WatchedRun, back_to: str = "") -> Screen[None]:
-    """Return the ranking of a run that has several evals, and else its dashboard."""
-    with suppress(StoreError), RunReader(watched.folder) as reader:  # The dashboard says what is wrong.
-        if reader.info().evals[1:]:
-            return RankingScreen([watched], back_to)
-    return Dashboard(watched, back_to)
 
 
 def watch(folder: RunFolder, first: RolloutRow | Review | None = None) -> Leaving:

@@ -1,11 +1,10 @@
 """The ranking of the evals of one run or of several: a table, and below it the selected eval and a plot."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.message import Message
 from textual.strip import Strip
 
 from vftui.analysis.ranking.table import Entry, Ranking, Row
@@ -30,6 +29,9 @@ _LEAST_PANEL, _ROOMY_PANEL, _TALLEST_PLOT = 9, 14, 22
 _LEAST_ROWS = 4
 _LATE_SECONDS = 10
 
+OpenEval = Callable[[WatchedRun, int], None]
+"""Shows the dashboard of the run's eval that has this id."""
+
 
 class RankingScreen(SteeringScreen):
     """Ranks the evals of `runs`, and follows those that are live. It steers the run if there is only one."""
@@ -49,13 +51,9 @@ class RankingScreen(SteeringScreen):
         Binding("escape", "clear", "clear", tooltip="Clear the marks", id="ranking.clear"),
     ]
 
-    @dataclass
-    class Chosen(Message):
-        run: WatchedRun
-        eval_id: int
-
-    def __init__(self, runs: list[WatchedRun], back_to: str = "") -> None:
+    def __init__(self, runs: list[WatchedRun], open_eval: OpenEval, back_to: str = "") -> None:
         super().__init__(runs[0], back_to)
+        self._open_eval = open_eval
         self._runs = WatchedRuns(runs)
         self._ranked = Recomputed(self._runs, self._runs.ranker)
         self._table: RankingTable | None = None
@@ -123,8 +121,8 @@ class RankingScreen(SteeringScreen):
         return super().check_action(action, parameters)
 
     def action_open(self) -> None:
-        if entry := self._entry:
-            self.post_message(self.Chosen(self._runs.run_of(entry.folder), entry.info.id))
+        if self.is_active and (entry := self._entry):
+            self._open_eval(self._runs.run_of(entry.folder), entry.info.id)
 
     def action_grid(self) -> None:
         if self._table:

@@ -4,12 +4,10 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.message import Message
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widgets import Static
@@ -23,7 +21,7 @@ from vftui.store.folder import RunFolder
 from vftui.ui import labels
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
-from vftui.ui.ranking.screen import RankingScreen
+from vftui.ui.ranking.screen import OpenEval, RankingScreen
 from vftui.ui.run_list import run_table
 from vftui.ui.run_list.listing import RunList, matches
 from vftui.ui.run_list.new_run import ConfigPicker
@@ -79,13 +77,11 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         Binding("escape", "clear", "Clear the filter, then the marks", show=False, id="runs.clear"),
     ]
 
-    @dataclass
-    class Chosen(Message):
-        folder: RunFolder
-
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, clock: Callable[[], float], open_run: Callable[[RunFolder], None], open_eval: OpenEval
+    ) -> None:
         super().__init__()
-        self._clock = clock
+        self._clock, self._open_run, self._open_eval = clock, open_run, open_eval
         self._list = RunList()
         self._shown: list[ListedRun] = []
         self._marked: list[RunFolder] = []
@@ -126,7 +122,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
 
     def action_open(self) -> None:
         if (run := self._table.selected) and run.rollouts:
-            self.post_message(self.Chosen(run.folder))
+            self._open_run(run.folder)
         elif run:
             why = run.problem or "Its engine is still starting."
             self.notify(why, title="The run cannot be opened", severity="warning")
@@ -160,9 +156,8 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
             self.action_rank()
 
     def action_rank(self) -> None:
-        self.app.push_screen(
-            RankingScreen([WatchedRun(each, self._clock) for each in self._chosen()], "runs")
-        )
+        runs = [WatchedRun(each, self._clock) for each in self._chosen()]
+        self.app.push_screen(RankingScreen(runs, self._open_eval, "runs"))
 
     def action_delete(self) -> None:
         if not (run := self._table.selected):
@@ -177,7 +172,12 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
             yes="delete",
             no="keep",
         )
-        self.run_worker(self._delete_if_confirmed(run, question))
+
+        def delete(agreed: bool | None) -> None:
+            if agreed:
+                self.run_worker(self._delete(run))
+
+        self.app.push_screen(question, delete)
 
     def action_clear(self) -> None:
         if not self._filter.display:
@@ -204,14 +204,12 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
     def _start(self, spec: EngineSpec | None) -> None:
         def show(folder: RunFolder | None) -> None:
             if folder:
-                self.post_message(self.Chosen(folder))
+                self._open_run(folder)
 
         if spec:
             self.app.push_screen(StartingScreen(spec), show)
 
-    async def _delete_if_confirmed(self, run: ListedRun, question: Confirm) -> None:
-        if not await self.app.push_screen_wait(question):
-            return
+    async def _delete(self, run: ListedRun) -> None:
         try:
             await self._list.delete(run)
         except InputError as error:
