@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.in_process import run_in_process
-from tests.ui.driving import cursor, lines, names, opened, paste, settle, text
+from tests.ui.driving import cursor, lines, names, opened, paste, settle, text, type_slowly
 from tests.ui.runs import Clock
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, UserMessage
@@ -147,7 +147,8 @@ async def test_filtering_as_you_type(every_phase):
         assert names(pilot) == ["1-0", "1-1"] and "2 of 16" in text(pilot)
         await typed(pilot, "x")
         assert not names(pilot) and "phase is one of" in text(pilot) and "0 of 16" in text(pilot)
-        await typed(pilot, "backspace", "down")
+        await typed(pilot, "backspace")
+        await typed(pilot, "down")
         assert cursor(pilot) == "1-1"
         await typed(pilot, "enter", "k")
         assert cursor(pilot) == "1-0"
@@ -155,6 +156,15 @@ async def test_filtering_as_you_type(every_phase):
         assert "No rollout matches" in text(pilot) and "0 of 16" in text(pilot)
         await typed(pilot, "enter", "enter", "r", "x", "escape")
         assert len(names(pilot)) == 13 and "of 16" not in text(pilot)
+
+
+@pytest.mark.parametrize("type_in", [paste, type_slowly])
+async def test_the_cursor_keeps_its_rollout_through_a_filters_first_letters(every_phase, type_in):
+    async with opened(every_phase) as pilot:
+        await paste(pilot, "gjjj")
+        assert cursor(pilot) == "1-1"
+        await type_in(pilot, "/phase:error")
+        assert names(pilot) == ["1-0", "1-1"] and cursor(pilot) == "1-1"
 
 
 async def test_a_mistyped_score_is_pointed_out(every_phase):

@@ -157,6 +157,11 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             dialog = CauseList(lines, self.app.size.width)
             self.app.push_screen(dialog, partial(self._narrow_to, [line.filter for line in lines]))
 
+    def action_clear(self) -> None:
+        if self.view:  # The cursor stays on the rollout that the filter found.
+            self._table.left_out_id = None
+        super().action_clear()
+
     def action_errors(self) -> None:
         kinds = self.watched.summary.errors if self.watched.summary else []
         narrow_to = partial(self._narrow_to, list(map(choices.filter_for, kinds)))

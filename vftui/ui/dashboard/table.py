@@ -64,6 +64,8 @@ class RolloutTable(CursorView):
         self._details, self._progress = details, progress
         self._open_rollout, self._heading_clicked = opened, heading_clicked
         self._cursor_id: int | None = None
+        self.left_out_id: int | None = None
+        """The rollout that a filter took from under the cursor. The cursor returns to it, unless it is moved."""
         self._following = True
         """Until the user takes over, the view keeps up with a live run."""
         self._was_live = False
@@ -112,9 +114,9 @@ class RolloutTable(CursorView):
 
     def start_over(self, keep_rollout: bool) -> None:
         """After a new filter or sort."""
-        kept = self._cursor_id if keep_rollout else None
+        kept = (self.left_out_id or self._cursor_id) if keep_rollout else None
         self._following, self._cursor_id, self.cursor = False, None, 0
-        self._gathered = []
+        self._gathered, self.left_out_id = [], kept
         self.sync()
         self._scroll(0)
         self.select(kept)
@@ -127,7 +129,7 @@ class RolloutTable(CursorView):
 
     def move_to(self, index: int) -> None:
         if self._rows:
-            self._following, self._gathered = False, []
+            self._following, self._gathered, self.left_out_id = False, [], None
             self.set_count(len(self._rows))  # They also change while another screen is on top.
             self._hold(index)
             super().move_to(index)
