@@ -5,6 +5,7 @@ import pytest
 from textual.notifications import Notification
 
 from tests.endpoint import Reply
+from tests.ui.driving import until_idle
 from tests.ui.runs import Clock, StoredRun, fill_with_every_phase
 from vftui.store.folder import RunFolder
 from vftui.ui.app import VftuiApp
@@ -21,6 +22,13 @@ def lasting_messages(monkeypatch):
     """On a busy machine a toast, or an answer in the key bar, would go before the test had read it."""
     monkeypatch.setattr(Notification, "time_left", 600)
     monkeypatch.setattr(key_bar, "_ANSWER_SECONDS", 600)
+
+
+@pytest.fixture(autouse=True)
+def exact_waits(monkeypatch):
+    """Textual takes the app for idle after a moment with little CPU time, which a busy machine also gives it."""
+    for module in ("app", "pilot"):
+        monkeypatch.setattr(f"textual.{module}.wait_for_idle", until_idle)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 
+from textual._context import active_app, visible_screen_stack
 from textual.events import Key
 from textual.keys import _character_to_key
 
@@ -59,7 +60,28 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
+async def until_idle(_least_seconds=0):
+    """Wait until no task can go on and the screen is laid out and drawn. Threads and timers are not waited for."""
+    loop, app = asyncio.get_running_loop(), active_app.get()
+    async with asyncio.timeout(60):
+        while True:
+            await asyncio.sleep(0)
+            if loop._ready:
+                continue
+            due = [screen for screen in app.screen_stack if screen.is_current and _is_due(screen)]
+            if not due or app._exit:  # An app that is closing draws nothing more.
+                return
+            for screen in due:
+                screen._on_timer_update()
+
+
+def _is_due(screen):
+    return screen._layout_required or screen._scroll_required or screen._dirty_widgets or screen._callbacks
+
+
 def strips(pilot):
+    # Without this, a dialog that is due to be drawn would get a blank behind it, and keep that.
+    visible_screen_stack.set(pilot.app._background_screens)
     return pilot.app.screen._compositor.render_strips()
 
 
