@@ -58,6 +58,8 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.01)
+    if active_app.get(None):  # What brought the condition about may have more to do.
+        await until_idle()
 
 
 async def until_idle(_least_seconds=0):

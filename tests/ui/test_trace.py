@@ -1,4 +1,6 @@
+import itertools
 import re
+import time
 from pathlib import Path
 
 from tests.endpoint import Reply
@@ -169,6 +171,16 @@ async def test_a_5_mb_message_and_1000_turns_can_be_read_and_copied(new_run, tmp
         assert selected(pilot) == "assistant reply 999"
         await press(pilot, "enter")
         assert "turn 1000" in text(pilot)
+
+
+async def test_a_long_message_is_wrapped_to_its_end_though_the_machine_holds_the_app_up(new_run, monkeypatch):
+    delays = itertools.count(step=0.002)
+    monkeypatch.setattr("textual._time.get_time", lambda: time.monotonic() + next(delays))
+    run = new_run(1)
+    run.rollout(0).answer("many words " * 100_000 + "closing").score(1)
+    async with trace_of(run.end(), (80, 24)) as pilot:
+        await press(pilot, "G")
+        assert "closing" in text(pilot)
 
 
 async def test_foreign_text_is_inert_in_every_tab_and_on_the_clipboard(new_run):

@@ -245,7 +245,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
             if self.watched.run is None or state == self._read_for:
                 continue
             if wanted == before and (pause := self.view.due_at - time.monotonic()) > 0:
-                self.set_timer(pause, self._stale.set)
+                # Not `set_timer`, which may drop a short timer.
+                asyncio.get_running_loop().call_later(pause, self._stale.set)
                 continue
             first_rows = self._read_for is None
             try:

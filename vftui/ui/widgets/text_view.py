@@ -1,5 +1,6 @@
 """Scrolls through text of any size, wrapping it in short slices so that it shows at once."""
 
+import asyncio
 import time
 from bisect import bisect_left
 from collections.abc import Callable
@@ -206,7 +207,8 @@ class TextView(ScrollView, can_focus=True, inherit_bindings=False):
             document.work()
         self._scheduled = document.is_busy
         if self._scheduled:
-            self.set_timer(0.001, self._work)
+            # Not `set_timer`: Textual drops a timer that a busy machine holds up for longer than its delay.
+            asyncio.get_running_loop().call_later(0.001, self.call_next, self._work)
         if not self._scheduled or deadline - self._shown_at > _REPAINT_SECONDS:
             self._shown_at = deadline
             self._show_ready()
