@@ -197,9 +197,8 @@ class Dashboard(RolloutSteeringScreen, FilterMixin):
         self._table.action_open()
 
     def _take_filter(self) -> None:
-        if (
-            query := replace(self._wanted, filter=filters.as_typed(self._filter.input.value))
-        ) != self._wanted:
+        query = replace(self._wanted, filter=filters.as_typed(self._filter.input.value))
+        if query != self._wanted:
             self._want(query)
         self._keys.hush()
 
