@@ -22,5 +22,5 @@ else:
 _PACKAGES = (
     *("analysis", "cli", "clients", "compat", "config", "control", "core", "dialects", "engine"),
     *("harnesses", "interception", "plugins", "runtimes", "store", "tasks", "tasksets", "training", "ui"),
-    "scripting",
+    *("scripting", "envs"),
 )

@@ -3,6 +3,7 @@
 from vftui.analysis.api import Run, open_run
 from vftui.config.base import BaseConfig, Location
 from vftui.config.client import SamplingConfig
+from vftui.config.env import AgentConfig, EnvConfig
 from vftui.config.plugins import (
     HarnessConfig,
     JudgeConfig,
@@ -14,8 +15,10 @@ from vftui.config.plugins import (
     UserConfig,
 )
 from vftui.core.calls import Request, Response, Usage
+from vftui.core.episode import Episode
 from vftui.core.errors import (
     BlockedError,
+    EnvError,
     HarnessError,
     InputError,
     JudgeError,
@@ -41,6 +44,8 @@ from vftui.core.messages import (
 )
 from vftui.core.task_data import State, TaskData, TaskResources, TaskTimeout
 from vftui.core.trace import Trace
+from vftui.envs.agents import Agent, Agents, Interaction, Segment
+from vftui.envs.base import Env
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
@@ -64,15 +69,23 @@ from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolset import Toolset, User
 
 __all__ = [
+    "Agent",
+    "AgentConfig",
+    "Agents",
     "AssistantMessage",
     "BaseConfig",
     "BlockedError",
+    "Env",
+    "EnvConfig",
+    "EnvError",
+    "Episode",
     "Harness",
     "HarnessConfig",
     "HarnessError",
     "ImageUrlContentPart",
     "ImageUrlSource",
     "InputError",
+    "Interaction",
     "Judge",
     "JudgeConfig",
     "JudgeError",
@@ -96,6 +109,7 @@ __all__ = [
     "RuntimeNeeds",
     "SamplingConfig",
     "SandboxError",
+    "Segment",
     "SharedToolsetConfig",
     "State",
     "Step",

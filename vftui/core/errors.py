@@ -62,6 +62,10 @@ class TaskError(RolloutError):
     """The task's own code failed."""
 
 
+class EnvError(RolloutError):
+    """An env's own code failed."""
+
+
 class JudgeError(TaskError):
     """A judge gave no readable verdict."""
 

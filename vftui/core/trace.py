@@ -42,6 +42,18 @@ class TraceTask(Generic[DataT]):
 
 
 @dataclass(slots=True)
+class AgentInfo:
+    """The agent that a trace is of."""
+
+    name: str = "agent"
+    """Its role."""
+    trainable: bool = True
+    """Whether its rewards count towards the rollout's."""
+    config: Any = None
+    """Its `AgentConfig`, while the episode is played."""
+
+
+@dataclass(slots=True)
 class LogEntry:
     time: float
     source: str
@@ -54,6 +66,7 @@ class Trace(Generic[DataT, StateT]):
 
     task: TraceTask[DataT]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    agent: AgentInfo = field(default_factory=AgentInfo)
     state: StateT = field(default_factory=lambda: cast(StateT, State()))
     nodes: list[MessageNode] = field(default_factory=list, repr=False)
     calls: list[ModelCall] = field(default_factory=list, repr=False)
@@ -76,6 +89,8 @@ class Trace(Generic[DataT, StateT]):
     timing: Timing = field(default_factory=Timing)
     stop_condition: str | None = None
     is_completed: bool = False
+    ok: bool = False
+    """Set once the agent's run has been scored without an error."""
     bad_value: str | None = field(default=None, init=False, repr=False)
     """Names the first value that was put here and cannot be stored. The rollout ends in that error."""
 

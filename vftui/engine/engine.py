@@ -18,7 +18,7 @@ from vftui.engine.log import RunLog
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
 from vftui.engine.race import Race
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.scheduler import Scheduler
 from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder, RunIsGone
@@ -59,7 +59,7 @@ class Engine:
         writer: Writer,
         reader: RunReader,
         queue: RolloutQueue,
-        new_episode: Callable[[Job, RunContext], Episode],
+        new_episode: Callable[[Job, RunContext], EpisodeRun],
         run_log: RunLog,
         calls_the_agent: bool,
         is_listed: bool,

@@ -9,7 +9,7 @@ from vftui.clients.replay.recording import Recording, WholeRecording
 from vftui.engine.context import Job, RunKey
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.restoring import takes_the_runtime
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store.lifecycle import PendingRollout, pending_after, pending_by_id
 from vftui.store.reader import RunReader
 from vftui.store.rows import rollout_name
@@ -98,7 +98,7 @@ class RolloutQueue:
         own = self._evals[eval_id]
         own.page = deque(row for row in own.page if pending_by_id(self._reader, row.id))
 
-    def note_end(self, episode: Episode) -> None:
+    def note_end(self, episode: EpisodeRun) -> None:
         """Called when an episode has given up its place, whether it ended or not."""
 
     def _job(self, row: PendingRollout) -> Job:

@@ -14,7 +14,7 @@ from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.groups import Groups
 from vftui.engine.rollout.outcome import Outcome
 from vftui.engine.shares import EndpointShares
@@ -64,12 +64,12 @@ class Scheduler:
         context: RunContext,
         writer: Writer,
         queue: RolloutQueue,
-        new_episode: Callable[[Job, RunContext], Episode],
+        new_episode: Callable[[Job, RunContext], EpisodeRun],
         plans: list[EvalPlan],
         report: Callable[[str], None],
     ) -> None:
         self.concurrency = plans[0].config.max_concurrent
-        self.active: dict[Episode, asyncio.Task[None]] = {}
+        self.active: dict[EpisodeRun, asyncio.Task[None]] = {}
         self.queue = queue
         self.groups = Groups(context)
         self.is_open = True
@@ -81,7 +81,7 @@ class Scheduler:
         self._new_episode = new_episode
         self._retries: Counter[int] = Counter()
         self._shares = EndpointShares(plans, self.active)
-        self._put_back: set[Episode] = set()
+        self._put_back: set[EpisodeRun] = set()
         """Those that are being ended, to be pending again."""
         self._has_containers = any(
             agent.runtimes.uses_containers for plan in plans for agent in plan.agents.values()
@@ -89,7 +89,7 @@ class Scheduler:
         context.gate.waits_for_room = not plans[0].config.sets_concurrency
         self._most_queued = max(1, self.concurrency // (2 * len(plans))) if plans[1:] else None
         """Of one eval among several, so that its queued rollouts leave the others places."""
-        self._begun_for_room: list[Episode] = []
+        self._begun_for_room: list[EpisodeRun] = []
         """Those that were in boot when the user set the concurrency."""
         self._next_look: asyncio.TimerHandle | None = None
         self._holds = 0
@@ -144,7 +144,7 @@ class Scheduler:
             self.is_open = False
             await self._cancel_all()
 
-    def start(self, job: Job) -> Episode:
+    def start(self, job: Job) -> EpisodeRun:
         episode = self._new_episode(job, self._context)
 
         def ended(task: asyncio.Task[None]) -> None:
@@ -164,7 +164,7 @@ class Scheduler:
         self.active[episode].add_done_callback(ended)
         return episode
 
-    def _queued(self) -> list[Episode]:
+    def _queued(self) -> list[EpisodeRun]:
         waits = self._has_containers and self._context.gate.waits_for_room
         return [episode for episode in self.active if episode.is_queued] if waits else []
 
@@ -206,13 +206,13 @@ class Scheduler:
         self._next_look = None
         self.wake()
 
-    async def _run_and_collect(self, episode: Episode) -> None:
+    async def _run_and_collect(self, episode: EpisodeRun) -> None:
         await self._run_episode(episode)
         if not self._context.gate.stop:
             job, stored = episode.job, sum(run.recorder.size for run in episode.runs)
             await self._collector.add(stored + job.plan.tasks.size(job.position), self.concurrency)
 
-    async def _run_episode(self, episode: Episode) -> None:
+    async def _run_episode(self, episode: EpisodeRun) -> None:
         outcome = await episode.run()
         if episode.is_superseded or (self._context.gate.stop and not episode.awaits_group):
             return
@@ -231,7 +231,7 @@ class Scheduler:
         elif episode.in_group and (episode.awaits_group or episode.phase in (Phase.ERROR, Phase.CANCELLED)):
             await self.groups.join(episode)
 
-    def _earns_a_retry(self, episode: Episode) -> bool:
+    def _earns_a_retry(self, episode: EpisodeRun) -> bool:
         policy, error = episode.job.plan.config.retries.rollout, episode.error
         if episode.phase is not Phase.ERROR or error is None or episode.ran_on_a_server:
             return False

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome
 
 _FRESH_SECONDS = 0.05
@@ -20,7 +20,7 @@ _WITHOUT_A_PLACE_SECONDS = 30.0
 class EndpointShares:
     """A failing endpoint's share is the places divided by the endpoints that have work. That may be none."""
 
-    def __init__(self, plans: list[EvalPlan], active: Collection[Episode]) -> None:
+    def __init__(self, plans: list[EvalPlan], active: Collection[EpisodeRun]) -> None:
         addresses = [(plan.config.model, plan.config.client.base_url) for plan in plans]
         self._endpoint_of = {
             plan.id: addresses.index(own) for plan, own in zip(plans, addresses, strict=True)
@@ -28,7 +28,7 @@ class EndpointShares:
         self.are_several = len(set(addresses)) > 1
         self._active = active
         self._places: Counter[int] = Counter()
-        self._failing: list[Episode] = []
+        self._failing: list[EpisodeRun] = []
         self._failing_endpoints: set[int] = set()
         self._looked_at = 0.0
         self._next_try: dict[int, float] = {}
@@ -47,7 +47,7 @@ class EndpointShares:
         allowed = [eval_id for eval_id in ready if over.get(self._endpoint_of[eval_id], -1) < 0]
         return self._due(allowed) or allowed
 
-    def to_put_back(self, ready: list[int], concurrency: int) -> list[Episode]:
+    def to_put_back(self, ready: list[int], concurrency: int) -> list[EpisodeRun]:
         """The episodes that hold places past their share which another endpoint could use, the latest first."""
         if not (self.are_several and self._due(self.may_start(ready, concurrency))):
             return []

@@ -84,6 +84,7 @@ JUDGE = Kind(
     },
     BENCHMARK_JUDGES,
 )
+ENV = Kind("env", "vftui.envs.base:Env", "vftui.envs", {"single_agent": "vftui.envs.base:SingleAgentEnv"})
 RUNTIME = Kind(
     "runtime",
     "vftui.runtimes.base:Runtime",

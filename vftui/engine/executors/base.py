@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.plugins.loading import import_object
 from vftui.plugins.registry import EXECUTORS
 from vftui.tasks.tools.rollout_tools import start_shared
@@ -28,8 +28,8 @@ class Executor:
     def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
         """Called once there is a store to write to. What goes on `stack` is closed before that is."""
 
-    def episode(self, job: Job, context: RunContext) -> Episode:
-        return Episode(job, context)
+    def episode(self, job: Job, context: RunContext) -> EpisodeRun:
+        return EpisodeRun(job, context)
 
 
 def executor_for(plans: list[EvalPlan]) -> Executor:

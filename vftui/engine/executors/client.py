@@ -25,7 +25,7 @@ from vftui.engine.executors.protocol import (
     unpack_traces,
 )
 from vftui.engine.rollout.agent_run import AgentRun
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome
 from vftui.interception.steering.orders import Order
 
@@ -50,7 +50,7 @@ class Remote(Protocol):
     async def close(self) -> None: ...
 
 
-class RemoteEpisode(Episode):
+class RemoteEpisode(EpisodeRun):
     """Stands in the engine for an episode that runs on a worker, which also writes its rows."""
 
     def __init__(

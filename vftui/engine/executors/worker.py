@@ -33,7 +33,7 @@ from vftui.engine.executors.protocol import (
 )
 from vftui.engine.executors.shipping import unpack
 from vftui.engine.plan.plan import check_endpoints, plan_evals
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.interception.server import ServerPool
 from vftui.interception.steering.orders import Order
 from vftui.runtimes.processes import end_labelled
@@ -118,7 +118,7 @@ class Worker:
     def __init__(self) -> None:
         self._stack = contextlib.AsyncExitStack()
         self._sink = RemoteSink()
-        self._active: dict[Key, tuple[Episode, asyncio.Task[Any]]] = {}
+        self._active: dict[Key, tuple[EpisodeRun, asyncio.Task[Any]]] = {}
         self._reported: dict[Key, EpisodeState] = {}
         self._watched: set[Key] = set()
         self._budget = RemoteBudget(self._sink.urgent_report)
@@ -232,7 +232,7 @@ class Worker:
             replay_caches=start.replay_caches,
             baselines=start.baselines,
         )
-        episode = Episode(job, context)
+        episode = EpisodeRun(job, context)
         self._active[start.key] = episode, asyncio.create_task(episode.run())
         self._active[start.key][1].add_done_callback(lambda task: self._ended(start.key))
 

@@ -19,7 +19,7 @@ from vftui.engine.resume.code.authors_code import code_of
 from vftui.engine.resume.code.marking import uses_marking_code
 from vftui.engine.resume.restoring import can_read_stored, has_own_scoring, is_likely_whole
 from vftui.engine.rollout.agent_run import AgentRun
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.plugins.loading import type_argument
 from vftui.store import files
 from vftui.store.lifecycle import MARK_AGAIN, kept_attempt
@@ -222,10 +222,10 @@ class MarkingAgain(RescoringInPlace):
             log.warning("some rollouts could not be marked again, and keep their scores. run.log says why.")
 
 
-def rescoring_episode(reader: RunReader, job: Job, context: RunContext) -> Episode:
+def rescoring_episode(reader: RunReader, job: Job, context: RunContext) -> EpisodeRun:
     """An episode of a rescored run, in which attempt 1 is the old run's trace."""
     stored = reader.attempt(job.rollout_id, 1)
-    episode = Episode(job, context, partial(Rescoring, stored))
+    episode = EpisodeRun(job, context, partial(Rescoring, stored))
     if stored.row.phase is Phase.CANCELLED:
         episode.cancel()
     return episode
@@ -234,13 +234,13 @@ def rescoring_episode(reader: RunReader, job: Job, context: RunContext) -> Episo
 class KeptTraces:
     """Picks each rollout's episode: one that scores a trace which was kept for that, or else one that runs it."""
 
-    def __init__(self, reader: RunReader, otherwise: Callable[[Job, RunContext], Episode]) -> None:
+    def __init__(self, reader: RunReader, otherwise: Callable[[Job, RunContext], EpisodeRun]) -> None:
         self._reader = reader
         self._otherwise = otherwise
         self._marks: dict[tuple[object, ...], Marks] = {}
         self._reads_stored: dict[tuple[int, type], tuple[bool, bool]] = {}
 
-    def episode(self, job: Job, context: RunContext) -> Episode:
+    def episode(self, job: Job, context: RunContext) -> EpisodeRun:
         plan, cls = job.plan, type(job.task)
         kept = job.attempt > 1 and kept_attempt(self._reader, job.rollout_id)
         # An episode's own code may set scores, so one that has any is replayed whole.
@@ -255,8 +255,10 @@ class KeptTraces:
         if note == MARK_AGAIN:
             if (kind := (plan.id, cls, *found)) not in self._marks:
                 self._marks[kind] = Marks(plan, job.task)
-            return Episode(job, context, partial(MarkingAgain, stored, self._marks[kind], is_whole, is_free))
+            return EpisodeRun(
+                job, context, partial(MarkingAgain, stored, self._marks[kind], is_whole, is_free)
+            )
         live = {what for what, handler in found.items() if "runtime" in parameters(handler.function)}
         if is_whole and can_read and live <= stored.trace.runtime_scores.keys():
-            return Episode(job, context, partial(RescoringInPlace, stored))
+            return EpisodeRun(job, context, partial(RescoringInPlace, stored))
         return self._otherwise(job, context)

@@ -6,7 +6,7 @@ from vftui.core.clock import OutOfTime
 from vftui.core.errors import GroupError, RolloutError, TaskError, blame
 from vftui.core.timing import Phase
 from vftui.engine.context import RunContext
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import check_judges
 from vftui.tasks.judges.context import JudgeContext, judging
 
@@ -16,16 +16,16 @@ class Groups:
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._arrived: defaultdict[tuple[int, int] | range, list[Episode]] = defaultdict(list)
+        self._arrived: defaultdict[tuple[int, int] | range, list[EpisodeRun]] = defaultdict(list)
 
-    def waiting(self) -> list[Episode]:
+    def waiting(self) -> list[EpisodeRun]:
         arrived = (member for members in self._arrived.values() for member in members)
         return [member for member in arrived if member.awaits_group]
 
     def disband(self, key: tuple[int, int]) -> None:
         self._arrived.pop(key, None)
 
-    async def join(self, episode: Episode) -> None:
+    async def join(self, episode: EpisodeRun) -> None:
         """Add an episode that has run. The last to arrive scores the group, so none holds a place just to wait."""
         job = episode.job
         key = job.group or job.group_key
@@ -47,7 +47,7 @@ class Groups:
             else:
                 member.finish(Phase.SUCCESS)
 
-    async def _score(self, members: list[Episode]) -> RolloutError | None:
+    async def _score(self, members: list[EpisodeRun]) -> RolloutError | None:
         task, config = members[0].job.task, members[0].job.plan.config
         runs = [member.runs[0] for member in members]
         callers = [run.caller for run in runs]
@@ -69,6 +69,6 @@ class Groups:
         return None
 
 
-def _missing_member(members: list[Episode]) -> GroupError | None:
+def _missing_member(members: list[EpisodeRun]) -> GroupError | None:
     lost = next((member for member in members if not member.awaits_group), None)
     return GroupError(f"rollout {lost.job.name} of its group ended in '{lost.phase}'") if lost else None

@@ -21,7 +21,7 @@ from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.agent_run import AgentRun
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store import lifecycle
 from vftui.training.serve.protocol import OWN, Socket, differences, open_socket, pack, terms_of, unpack, zmq
 
@@ -165,10 +165,10 @@ class ServerExecutor(Executor):
                 f"{', '.join(differing[:10])}. Give both the same config and taskset."
             )
 
-    def episode(self, job: Job, context: RunContext) -> Episode:
+    def episode(self, job: Job, context: RunContext) -> EpisodeRun:
         return ServedEpisode(job, context, self)
 
-    async def outcome(self, episode: Episode, context: RunContext) -> ServedTrace | None:
+    async def outcome(self, episode: EpisodeRun, context: RunContext) -> ServedTrace | None:
         """None for one that was cancelled before it started, which still takes its place in its group."""
         job, size = episode.job, self.plan.config.num_rollouts if episode.in_group else 1
         group = self._groups.get(job.task_id)
@@ -186,7 +186,7 @@ class ServerExecutor(Executor):
             group.outcomes.add_done_callback(self._forget)
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
-    async def _ask(self, episode: Episode, count: int, context: RunContext) -> list[ServedTrace]:
+    async def _ask(self, episode: EpisodeRun, count: int, context: RunContext) -> list[ServedTrace]:
         """The server makes the calls, so the budget takes the whole request for one."""
         entry, endpoint = self.plan.tasks.entry(episode.job.position), self.plan.agent.endpoint
         request = {"task_idx": episode.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
@@ -224,7 +224,7 @@ class ServerExecutor(Executor):
             asking.exception()  # Its rollouts may have stopped waiting.
 
 
-class ServedEpisode(Episode):
+class ServedEpisode(EpisodeRun):
     """Asks the server for a rollout, and stores the trace that comes back."""
 
     ran_on_a_server = True

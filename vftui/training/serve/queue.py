@@ -13,7 +13,7 @@ from vftui.engine.context import Job
 from vftui.engine.engine import Engine
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
-from vftui.engine.rollout.episode import Episode
+from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store.lifecycle import PendingRollout, add_requested_rollouts, pending_by_id
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
@@ -26,7 +26,7 @@ MOST_OPEN_ROLLOUTS = 100_000
 class _PendingRequest:
     ids: range
     plan: EvalPlan
-    ended: dict[int, Episode] = field(default_factory=dict)
+    ended: dict[int, EpisodeRun] = field(default_factory=dict)
     is_cancelled: bool = False
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -82,7 +82,7 @@ class RequestQueue(RolloutQueue):
         self._requeued.update(rollout_ids)
         super().put_first(rollout_ids)
 
-    def note_end(self, episode: Episode) -> None:
+    def note_end(self, episode: EpisodeRun) -> None:
         rollout_id = episode.job.rollout_id
         self._taken_early.discard(rollout_id)
         if rollout_id in self._requeued:

@@ -24,7 +24,7 @@ from vftui.tasks.task import AnyTask, has_group_rewards
 RunFactory = Callable[..., AgentRun]
 
 
-class Episode:
+class EpisodeRun:
     """Plays one attempt at a rollout. Its traces end together, and a failure of any is the rollout's error."""
 
     ran_on_a_server = False

@@ -1,0 +1,1 @@
+"""Envs: how one task becomes an episode of one or more agents."""

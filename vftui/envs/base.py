@@ -1,0 +1,60 @@
+"""The interface of an env, and the env of every taskset that has none of its own."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from vftui.config.env import EnvConfig, SingleAgentEnvConfig
+from vftui.core.episode import Episode
+from vftui.envs.agents import Agents
+from vftui.tasks.task import AnyTask
+from vftui.tasks.taskset import AnyTaskset
+
+ConfigT = TypeVar("ConfigT", bound=EnvConfig, default=EnvConfig)
+
+
+class Env(ABC, Generic[ConfigT]):
+    """The way that agents play a task. Subclass it and define `run`; one instance serves all of an eval's episodes."""
+
+    SCORES_GROUPS: ClassVar[bool] = False
+    """Its `finalize` calls `task.score_group`. Any other env is refused a task with a `@group_reward`."""
+
+    taskset: AnyTaskset
+    """It is there before a subclass's `__init__` runs."""
+
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+
+    def check(self, task: AnyTask) -> None:
+        """Raise InputError for a task that it cannot play. Called for each task, before the run."""
+
+    async def start(self) -> None:
+        """Start what all episodes share. Called once, after the shared toolsets are set up."""
+
+    async def stop(self) -> None:
+        """Stop what `start` began. Called once, also if `start` failed."""
+
+    async def setup(self, agents: Agents) -> None:
+        """Prepare one episode's agents, as with `agents.judge.trainable = False`."""
+
+    @abstractmethod
+    async def run(self, task: AnyTask, agents: Agents) -> None:
+        """Play one episode. Each run of an agent adds a trace to it."""
+
+    async def finalize(self, task: AnyTask, episode: Episode[Any, Any]) -> None:
+        """Record the rewards and metrics that depend on several traces. Each has been scored by its own task."""
+
+    def complete(self, episode: Episode[Any, Any]) -> bool:
+        """Whether the episode is scored. Otherwise it is an error, which a resume runs again."""
+        return episode.ok
+
+
+AnyEnv = Env[Any]
+
+
+class SingleAgentEnv(Env[SingleAgentEnvConfig]):
+    """One agent runs once on the task."""
+
+    async def run(self, task: AnyTask, agents: Agents) -> None:
+        await agents.agent.run(task)
