@@ -1,6 +1,7 @@
 """Writes an attempt's traces as they grow. A value that cannot be stored fails that attempt, and no other."""
 
 import math
+import time
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -37,7 +38,10 @@ _in_state_order, _in_trace_order = itemgetter(*ATTEMPT_COLUMNS), itemgetter(*_TR
 
 
 def leading(recorders: Sequence["Recorder"]) -> "Recorder":
-    """The trace that speaks for a rollout: one that is at work, else one that failed, else the last."""
+    """The trace that speaks for a rollout: one that is at work, else one that failed, else the last.
+
+    One whose failure is tolerated speaks only if no other can.
+    """
     return recorders[0] if len(recorders) == 1 else max(reversed(recorders), key=Recorder.precedence)
 
 
@@ -52,10 +56,11 @@ def _state_of(recorders: Sequence["Recorder"]) -> Row:
         truncated, diverged = truncated or (done and each.trace.is_truncated), diverged or bool(each.diverged)
     rewards = metrics = None
     if first.phase is Phase.SUCCESS:
-        counted = [each.trace for each in recorders if each.trainable]
+        wanted = [each for each in recorders if each.trainable] or recorders
+        counted = [each.trace for each in wanted if not each.is_tolerated]
         rewarded = [trace.rewards for trace in counted if trace.rewards]
         rewards, metrics = _means(rewarded, over=len(rewarded)), _means([trace.metrics for trace in counted])
-    timing = _joined([each.trace.timing for each in recorders]) if recorders[1:] else first.trace.timing
+    timing = _joined(recorders) if recorders[1:] else first.trace.timing
     state = {
         "phase": str(first.phase),
         "note": first.note and str(first.note),
@@ -81,8 +86,9 @@ def _means(tables: list[dict[str, float]], over: int | None = None) -> dict[str,
     return {name: math.fsum(own) / (over or len(own)) for name, own in values.items()}
 
 
-def _joined(timings: list[Timing]) -> Timing:
+def _joined(recorders: Sequence["Recorder"]) -> Timing:
     """An episode of several traces is running from its first boot until its last phase ends."""
+    timings = [each.trace.timing for each in recorders]
     spans = [span for timing in timings for span in timing.spans().values()]
     start = min((span.start for span in spans if span.start), default=None)
     ends = [span.end for span in spans if span.end is not None]
@@ -91,7 +97,9 @@ def _joined(timings: list[Timing]) -> Timing:
         boot=Span(start, start),
         running=Span(start, end),
         model_seconds=sum(timing.model_seconds for timing in timings),
-        waiting_seconds=sum(timing.waiting_seconds for timing in timings),
+        waiting_seconds=sum(
+            max(0.0, each.trace.timing.waiting_seconds - each.idle_seconds) for each in recorders
+        ),
     )
 
 
@@ -115,6 +123,10 @@ class Recorder:
         self.agent, self.trainable = agent, trainable
         self.phase = Phase.PENDING
         self.note: str | None = None
+        self.is_tolerated = False
+        """Whether it failed in an episode that is scored without it."""
+        self.idle_seconds = 0.0
+        self._idle_since: float | None = None
         self.scoring_inputs = ScoringInputs(trace)
         self.turns = self.size = 0
         """`size` counts the characters of the messages and images that it has stored."""
@@ -134,9 +146,30 @@ class Recorder:
         if len(earlier) == 1:
             earlier[0].save()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is an interaction that waits for its next turn. Setting it queues the row."""
+        return self._idle_since is not None
+
+    @is_idle.setter
+    def is_idle(self, is_idle: bool) -> None:
+        if is_idle == self.is_idle:
+            return
+        if self._idle_since is not None:
+            self.idle_seconds += time.monotonic() - self._idle_since
+        self._idle_since = time.monotonic() if is_idle else None
+        self.save()
+
     def precedence(self) -> tuple[bool, ...]:
-        is_at_work = any(span.end is None for span in self.trace.timing.spans().values())
-        return self.phase not in DONE_PHASES, is_at_work, self.phase is Phase.ERROR, self.trace.has_error
+        is_open = any(span.end is None for span in self.trace.timing.spans().values())
+        return (
+            self.phase not in DONE_PHASES,
+            not self.is_tolerated,
+            is_open and not self.is_idle,
+            is_open,
+            self.phase is Phase.ERROR,
+            self.trace.has_error,
+        )
 
     def enter(self, phase: Phase, note: str | None = None, saves: bool = True) -> None:
         """Move on to a phase, and queue the row."""
