@@ -51,6 +51,10 @@ class DockerConfig(_RuntimeTable):
     type: str = "docker"
 
 
+class PodmanConfig(_RuntimeTable):
+    type: str = "podman"
+
+
 class PrimeConfig(_RuntimeTable):
     type: str = "prime"
 
