@@ -13,6 +13,7 @@ from typing_extensions import TypeVar
 from vftui.core.bad_values import is_plain, replace_bad_fields
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error, TaskError
+from vftui.core.generation import OLD, Generation
 from vftui.core.graph import Branch, MessageNode, branches_of, leaves
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
@@ -39,6 +40,7 @@ class TraceTask(Generic[DataT]):
     type: str
     """The name of the Task class."""
     data: DataT
+    generation: Generation = OLD
 
 
 @dataclass(slots=True)
@@ -93,6 +95,10 @@ class Trace(Generic[DataT, StateT]):
     """Set once the agent's run has been scored without an error."""
     bad_value: str | None = field(default=None, init=False, repr=False)
     """Names the first value that was put here and cannot be stored. The rollout ends in that error."""
+
+    @property
+    def _vftui_generation(self) -> Generation:
+        return self.task.generation
 
     @property
     def reward(self) -> float:

@@ -12,7 +12,7 @@ from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.calls import ModelCall
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
-from vftui.core.task_data import WireTaskData
+from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Span
 from vftui.core.trace import LogEntry, Trace, TraceTask
@@ -174,7 +174,7 @@ class ScoringInputs:
         state_at_start, noted = self._at_start or (state, [])
         keeps_info = info_is_plain and all(key in trace.info for key in noted)
         kept: Json = {"state": _fields_of(trace.state), "runtime_scores": trace.runtime_scores}
-        kept[LOSSY] = _lossy_fields(trace.state) if state is None else []
+        kept[LOSSY] = _lossy_fields(trace.state) + _archives_in(trace.state) if state is None else []
         kept[LOSSY] += (
             [] if info_is_plain else [str(k) for k, v in trace.info.items() if not is_plain({k: v})]
         )
@@ -189,7 +189,19 @@ class ScoringInputs:
 
 def _fields_of(state: BaseModel | Mapping[str, Any]) -> Json:
     # Given the model itself, dict() would look for `keys`, and pydantic is slow to say no.
-    return dict(iter(state)) if isinstance(state, BaseModel) else dict(state)
+    fields = dict(iter(state)) if isinstance(state, BaseModel) else dict(state)
+    if _has_archives_field(state):
+        fields.pop("artifacts", None)
+    return fields
+
+
+def _has_archives_field(state: object) -> bool:
+    """Whether `artifacts` is State's own field, which is never stored, and not one that a subclass declares."""
+    return isinstance(state, State) and getattr(state.__pydantic_fields__.get("artifacts"), "exclude", False)
+
+
+def _archives_in(state: Any) -> list[str]:
+    return ["artifacts"] if _has_archives_field(state) and state.artifacts else []
 
 
 def _lossy_fields(state: BaseModel | Mapping[str, Any]) -> list[str]:
@@ -205,7 +217,7 @@ def _lossy_fields(state: BaseModel | Mapping[str, Any]) -> list[str]:
 
 def _exact_json(state: BaseModel | Mapping[str, Any]) -> bytes | None:
     """None if the state would not come back from JSON as it is."""
-    if not isinstance(state, BaseModel):
+    if not isinstance(state, BaseModel) or _archives_in(state):
         return None
     if not (fields := _fields_of(state)):
         return b"{}"

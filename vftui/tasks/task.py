@@ -5,16 +5,17 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, ClassVar, Generic, cast
+from typing import Any, ClassVar, Generic, Self, cast
 
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError
+from vftui.core.generation import OLD, Generation
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import TaskData
-from vftui.core.trace import DataT, StateT, Trace
+from vftui.core.trace import DataT, StateT, Trace, TraceTask
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
@@ -46,12 +47,42 @@ class Task(Generic[DataT, StateT, ConfigT]):
     """The `auto` runtime isolates the harness too, and not only this task's own commands."""
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     user: ClassVar[type[AnyUser] | None] = None
+    scoring_deferred: bool = False
+    """Set by `defer_scoring`. `score` then does nothing."""
+    _vftui_generation: Generation = OLD
     _vftui_source: str | None = None
     """A hash of what is asked, where the taskset can tell that apart from how it is worded."""
 
     def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
         self.data = data
         self.config = cast(ConfigT, type_argument(type(self), TaskConfig)()) if config is None else config
+
+    @classmethod
+    def data_type(cls) -> type[TaskData]:
+        return type_argument(cls, TaskData)
+
+    @classmethod
+    def config_type(cls) -> type[TaskConfig]:
+        return type_argument(cls, TaskConfig)
+
+    def with_data(self, **changes: Any) -> Self:
+        """A copy of the task, with these fields of its data changed."""
+        changed = copy.copy(self)
+        changed.data = self.data.model_copy(update=changes)
+        return changed
+
+    def with_system_prompt(self, system_prompt: str) -> Self:
+        return self.with_data(system_prompt=system_prompt)
+
+    def defer_scoring(self) -> Self:
+        """A copy of the task that is set up and finalized as usual, but not scored."""
+        deferred = copy.copy(self)
+        deferred.scoring_deferred = True
+        return deferred
+
+    def runtime_env(self) -> dict[str, str]:
+        """Environment variables for every command in the runtime. They are never stored."""
+        return {}
 
     def needs_compose(self) -> bool:
         """Whether it will start a Compose project. Called before the run, to check that its runtime can."""
@@ -75,6 +106,9 @@ class Task(Generic[DataT, StateT, ConfigT]):
     async def finalize(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Collect results after the harness ends and before scoring. Either parameter may be left out."""
 
+    async def stage_verifier(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
+        """Put what only the verifier may see into its own runtime, once the artifacts are there."""
+
     async def validate(self, runtime: Runtime) -> bool:
         """Check the task against its own reference, after `setup` and with no model: `vftui validate`."""
         return True
@@ -84,7 +118,8 @@ class Task(Generic[DataT, StateT, ConfigT]):
 
         Without a runtime, those that need one keep the value that they had.
         """
-        await score_trace(self, trace, runtime, judge_handlers(self))
+        if not self.scoring_deferred:
+            await score_trace(self, trace, runtime, judge_handlers(self))
 
     async def score_group(self, traces: list[Trace[DataT, StateT]]) -> None:
         await score_together(self, traces)
@@ -105,6 +140,11 @@ class Task(Generic[DataT, StateT, ConfigT]):
 
 
 AnyTask = Task[Any, Any, Any]
+
+
+def trace_task(task: AnyTask, generation: Generation = OLD) -> TraceTask[Any]:
+    """The task as its trace names it. `generation` is the eval's, for a task that an env has made on the spot."""
+    return TraceTask(type(task).__name__, task.data, max(generation, task._vftui_generation))
 
 
 def judge_handlers(task: AnyTask) -> list[Handler]:

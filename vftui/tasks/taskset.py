@@ -16,6 +16,7 @@ from vftui.config.plugins import TasksetConfig
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
+from vftui.core.generation import OLD, Generation
 from vftui.core.text import one_line
 from vftui.plugins.loading import type_argument
 from vftui.tasks.spool import TaskSpool
@@ -34,6 +35,7 @@ class Taskset(Generic[TaskT, ConfigT]):
     INFINITE: ClassVar[bool] = False
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     """Toolsets that are set up once and shared by every rollout."""
+    _vftui_generation: Generation = OLD
     _vftui_is_only_data: ClassVar[bool] = False
     """Whether its tasks hold no state, so that several evals may share them."""
     _vftui_select: SelectConfig = SelectConfig()
@@ -110,10 +112,17 @@ def stream_tasks(
 
 def numbered_tasks(taskset: Taskset[TaskT, Any], select: SelectConfig) -> Iterator[tuple[int, TaskT]]:
     """The tasks that `include` and `exclude` leave, each with its place in the order of loading."""
-    tasks = taskset._vftui_load(select)
+    tasks = _placed(taskset._vftui_load(select))
     if select.include.is_empty and select.exclude.is_empty:
         return enumerate(tasks)
     return _selected(tasks, select, taskset.config.name or type(taskset).__name__)
+
+
+def _placed(tasks: Iterable[TaskT]) -> Iterator[TaskT]:
+    """Give each task that has no `idx` its place."""
+    for place, task in enumerate(tasks):
+        is_unplaced = getattr(getattr(task, "data", None), "idx", 0) is None
+        yield task.with_data(idx=place) if is_unplaced else task
 
 
 def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:

@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from vftui.core.messages import as_messages, text_of
-from vftui.core.task_data import TaskData
+from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json, content_key, to_json_text
 from vftui.store.queries.aggregates import task_data
 from vftui.store.reader import RunReader
@@ -56,7 +56,7 @@ class _Eval:
             if is_plain:
                 asked = last_message(data)
                 cell = asked.rpartition("\n\nA. ")[0] if self.taskset.get("choices_field") else asked
-                data.setdefault(f"row_{column}" if column in TaskData.model_fields else column, cell)
+                data.setdefault(f"row_{column}" if column in WireTaskData.model_fields else column, cell)
             yield data
 
 

@@ -10,7 +10,7 @@ from vftui.analysis.report.names import Name
 from vftui.analysis.results import break_down
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.core.errors import InputError
-from vftui.core.task_data import TaskData
+from vftui.core.task_data import WireTaskData
 from vftui.core.text import flatten, one_line, to_json_text
 from vftui.plugins.benchmarks import BENCHMARKS
 from vftui.store.filtering.fields import Fields
@@ -24,7 +24,7 @@ _SAMPLED_TASKS = 200
 _FEW_VALUES, _TASKS_A_VALUE = 12, 3
 # Each field costs a pass over the rollouts, so a large run is split by fewer.
 _MOST_FIELDS, _ROLLOUTS_TO_SPLIT = 4, 500_000
-_NOT_GROUPS = {*TaskData.model_fields, "answer", "choices"}
+_NOT_GROUPS = {*WireTaskData.model_fields, "answer", "choices"}
 
 
 def groups_section(

@@ -15,7 +15,7 @@ from vftui.tasks.spool import PickleList, TaskSpool
 from vftui.tasks.task import AnyTask, Task, with_system_prompt
 from vftui.tasks.taskset import AnyTaskset, stream_tasks
 
-_OPTIONAL_FIELDS = {name for name, field in TaskData.model_fields.items() if not field.is_required()}
+_OPTIONAL_FIELDS = {"name", "description", "system_prompt", "image", "workdir", "timeout", "resources"}
 _PLAIN = {str, int, float, bool, type(None)}
 
 
@@ -31,7 +31,7 @@ def entry_of(task: AnyTask) -> TaskEntry:
         raise InputError(
             f"the data of task {task.data.idx} is {TooDeep()}. Flatten it, or keep the deep part as text."
         ) from None
-    # Standard fields left unset stay out of the key, so that it survives a release that adds one.
+    # Standard fields left unset stay out of the key. Those not listed here are left out of the dump.
     for name in _OPTIONAL_FIELDS & content.keys():
         if isinstance(content[name], dict):
             content[name] = {key: value for key, value in content[name].items() if value is not None} or None
@@ -42,7 +42,7 @@ def entry_of(task: AnyTask) -> TaskEntry:
         content.pop(name, None)
     key = content_key(content)
     source = task._vftui_source or (content_key(content) if content.pop("system_prompt", None) else key)
-    return TaskEntry(task.data.idx, key, source, task.data.name, type(task).__name__, data, *indexed)
+    return TaskEntry(task.data.idx or 0, key, source, task.data.name, type(task).__name__, data, *indexed)
 
 
 def _ordered(value: Any) -> Any:
@@ -72,7 +72,7 @@ def checked(taskset: AnyTaskset, task: object) -> AnyTask:
             f"taskset '{taskset.config.name}': load() gave a {type(task).__name__}. "
             "It must give tasks, such as MyTask(MyData(idx=0, prompt=...), self.config.task)."
         )
-    if abs(task.data.idx) >= 2**63:
+    if abs(task.data.idx or 0) >= 2**63:
         raise InputError(
             f"taskset '{taskset.config.name}': idx {task.data.idx} is too large; number tasks from 0."
         )
