@@ -35,11 +35,11 @@ _RENAMED = {
     "env.taskset.system_prompt": "system_prompt_file",
     "env.taskset": "taskset",
     "env.interception": "interception",
+}
+_OF_THE_ONE_AGENT = {
     "env.agent.harness": "harness",
     "env.agent.runtime": "harness.runtime",
-    **{f"env.agent.{key}": key for key in _AGENT_KEYS},
-    "env.agent.retries": "retries.rollout",
-    "env.retries": "retries.rollout",
+    **{f"env.agent.{key}": key for key in (*_AGENT_KEYS, "network_notice")},
 }
 
 
@@ -47,13 +47,22 @@ def normalise(table: Json) -> Json:
     """Rewrite the aliases in `table` to vftui's own keys, in place, and return it."""
     for key in [key for key in table if "-" in key]:
         table[key.replace("-", "_")] = table.pop(key)
-    for key in ("taskset", "harness"):
+    for key in ("taskset", "harness", "env"):
         _expand_id(table, key)
     _expand_id(table.get("env"), "taskset")
+    _rename(table, _RENAMED)
+    return table
+
+
+def fold_agent(table: Json) -> Json:
+    """Rewrite `[env.agent]` to the run's own keys, in place, and return the table. It is for an eval with one agent."""
     _expand_id(peek(table, "env.agent"), "harness")
-    for old, new in _RENAMED.items():
-        for value in take(table, old):
-            _put(table, new, value, old)
+    _rename(table, _OF_THE_ONE_AGENT)
+    retries = [name for name in ("env.agent.retries", "env.retries") if _gives_retries(peek(table, name))]
+    if not retries[1:]:  # Two budgets need an env to hold them.
+        for name in {"env.agent.retries", "env.retries"} - {*retries} if retries else ():
+            take(table, name)
+        _rename(table, {"env.agent.retries": "retries.rollout", "env.retries": "retries.rollout"})
     _let_the_agent_override(table)
     return table
 
@@ -82,6 +91,16 @@ def take(table: object, name: str) -> list[object]:
     if found and not table[key]:
         del table[key]
     return found
+
+
+def _rename(table: Json, names: dict[str, str]) -> None:
+    for old, new in names.items():
+        for value in take(table, old):
+            _put(table, new, value, old)
+
+
+def _gives_retries(table: object) -> bool:
+    return peek(table, "max_retries") not in (None, 0, "0") or bool(peek(table, "rules"))
 
 
 def _as_written(table: Json, key: str) -> str:

@@ -23,9 +23,22 @@ ClientType = Literal["eval", "train"]
 TokenServer = Literal["vllm", "llama.cpp"]
 Dollars = Annotated[Number, Field(ge=0)]
 
+LOCAL_PREFIX = "local/"
+ADDRESS_KEYS = ("base_url", "provider", "api_key_var", "headers", "headers_from_env", "dialect")
+"""The keys of a client that belong to one host."""
+
 _CREDENTIAL_HEADER = re.compile(r"authorization|api[-_]?key|(^|-)(token|secret)$", re.IGNORECASE)
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _A_VARIABLE = "the name of an environment variable, such as MY_KEY, not the key itself"
+
+
+def _locate_model_folder(model: Any, info: ValidationInfo) -> Any:
+    if isinstance(model, str) and model.startswith(LOCAL_PREFIX) and (name := model[len(LOCAL_PREFIX) :]):
+        return f"{LOCAL_PREFIX}{folder_named(name, folder_for(model, info)) or name}"
+    return model
+
+
+ModelName = Annotated[str, Field(min_length=1), BeforeValidator(_locate_model_folder)]
 
 
 class Price(BaseConfig):

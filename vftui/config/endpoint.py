@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from vftui.config.client import (
+    LOCAL_PREFIX,
     BaseClientConfig,
     ClientConfig,
     ClientType,
@@ -28,7 +29,6 @@ from vftui.core.errors import InputError
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json
 
-LOCAL_PREFIX = "local/"
 ONLY_IN_CHAT = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs")
 
 _LEAST_LIMIT_IN_RESPONSES = 16
@@ -121,6 +121,20 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
         "price": client.price if name == model else None,
     }
     return _with_keys(resolve_endpoint(name, client.model_copy(update=own_keys), judge.sampling), judge)
+
+
+def beside_the_run(name: str, model: str, client: ClientConfig) -> tuple[str, ClientConfig]:
+    """The name and client of a role's model that has no client of its own. It is found where a judge would be."""
+    if not client.base_url:
+        if _names_a_provider(JudgeConfig(model=name), resolve_endpoint(model, client)):
+            if name.partition("/")[0] != model.partition("/")[0]:
+                # Another host: it gets none of the run's credentials or headers.
+                return name, ClientConfig(**client.model_dump(include={*_WAITS, "stream"}))
+        else:
+            name = f"{model.partition('/')[0]}/{name}"
+    if name == model:
+        return name, client
+    return name, client.model_copy(update=ClientConfig().model_dump(include={*_TRAINING, "price"}))
 
 
 def _names_a_provider(judge: JudgeConfig, run: Endpoint) -> bool:

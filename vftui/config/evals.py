@@ -9,7 +9,7 @@ import tomli_w
 
 from vftui.config.aliases import peek
 from vftui.config.base import read_value
-from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.client import LOCAL_PREFIX
 from vftui.config.load import for_toml, to_file_table, to_table, to_toml
 from vftui.config.plugins import judge_configs_in
 from vftui.config.providers import PROVIDERS, provider_at

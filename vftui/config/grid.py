@@ -10,12 +10,13 @@ from typing import Any
 
 from vftui.config.aliases import normalise, peek, take
 from vftui.config.base import read_value
+from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals import EvalSpec, check_count, check_together, read_labels, with_variants
 from vftui.config.flags import merge, put, with_lists
-from vftui.config.load import ConfigFile, check_config, laid_over, to_table
+from vftui.config.load import ConfigFile, check_config, fold_lone_agent, laid_over, to_table
 from vftui.config.plugins import TasksetConfig
 from vftui.config.run import RUN_KEYS, RunConfig
-from vftui.config.sharing import ADDRESS_KEYS, UNSET, changes_back, drop_address, pin_judges
+from vftui.config.sharing import UNSET, changes_back, drop_address, pin_judges
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, flatten, is_too_deep
 from vftui.plugins import registry
@@ -54,6 +55,8 @@ class _Grid:
     def __init__(self, file: ConfigFile, overrides: Json) -> None:
         self._file, self._table = file, copy.deepcopy(file.table)
         self._flags = normalise(copy.deepcopy(overrides))
+        if not (self._table.keys() | self._flags.keys()) & {"tasksets", "evals", "vary"}:
+            fold_lone_agent([self._table, self._flags], file.folder)
         self._vary = self._take_vary()
         self._listed = self._take_entries("evals")
         self._tasksets = self._take_tasksets()
@@ -80,7 +83,10 @@ class _Grid:
 
     def _config(self, entries: list[_Entry], model: _Entry, vary: Json) -> RunConfig:
         table, flags, notices = copy.deepcopy(self._table), copy.deepcopy(self._flags), list[str]()
-        for entry in (*entries, model):
+        layers = [replace(entry, table=copy.deepcopy(entry.table)) for entry in (*entries, model)]
+        varied = [_table_of(key, copy.deepcopy(value)) for key, value in vary.items()]
+        fold_lone_agent([table, *(entry.table for entry in layers), flags, *varied], self._file.folder)
+        for entry in layers:
             if address := peek(entry.table, "client.base_url"):
                 # One host's key must not go to another. One beside no address or model is for all.
                 if peek(table, "client.base_url") != address and (
@@ -89,8 +95,8 @@ class _Grid:
                     drop_address(table)
                 notices += self._keep_own_address(entry, flags)
             table = laid_over(table, entry.table, notices)
-        for key, value in vary.items():
-            flags = laid_over(flags, _table_of(key, copy.deepcopy(value)), [])
+        for each in varied:
+            flags = laid_over(flags, each, [])
         places = [entry.place for entry in (model, *entries) if entry.place]
         try:
             config = check_config(replace(self._file, table=table), flags, places=places)

@@ -11,8 +11,9 @@ import tomli
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from vftui.config.aliases import drop_replaced_limit, normalise, peek, take
-from vftui.config.base import AS_JSON, read_value
+from vftui.config.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
+from vftui.config.base import AS_JSON, LocalText, read_value
+from vftui.config.env import AgentConfig, EnvConfig, env_class
 from vftui.config.errors import explain_problems, explain_syntax, where_in
 from vftui.config.flags import merge, with_lists
 from vftui.config.run import RunConfig
@@ -20,6 +21,7 @@ from vftui.config.verifiers_keys import translate_verifiers_keys
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, is_too_deep, map_scalars
 from vftui.plugins import registry
+from vftui.plugins.loading import type_argument
 from vftui.plugins.registry import short_name
 
 MAX_CONFIG_BYTES = 4 << 20
@@ -87,7 +89,41 @@ def laid_over(table: Json, overrides: Json, notices: list[str]) -> Json:
     return dict(merged)
 
 
+def fold_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
+    """If an eval has one agent, rewrite `[env.agent]` to the run's own keys in each table of its config, in place.
+
+    The tables are in order, the strongest last. Beside other roles, `agent` is a role like them.
+    """
+    if not any(peek(layer, name) is not None for layer in layers for name in ("env.agent", "env.retries")):
+        return False
+    if is_alone := has_a_lone_agent(layers, folder):
+        for layer in layers:
+            fold_agent(layer)
+    return is_alone
+
+
+def has_a_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
+    def located(kind: registry.Kind) -> str:
+        ids = (peek(layer, f"{kind.name}.id") for layer in reversed(layers))
+        name = next((each for each in ids if isinstance(each, str)), "")
+        start = name.folder if isinstance(name, LocalText) else folder
+        return "" if name in ("", "None") else registry.locate(kind, name, start)
+
+    env_id, taskset_id = located(registry.ENV), located(registry.TASKSET)
+    try:
+        cls = env_class(env_id, taskset_id) if env_id or taskset_id else None
+    except InputError:  # Checking the config says what is wrong, and where.
+        return True
+    if cls is None:
+        return True
+    config_type = type_argument(cls, EnvConfig)
+    # What an env declares would outrank the run's keys.
+    declares_retries = isinstance(config_type.model_fields["retries"].default, BaseModel)
+    return config_type.declared_roles() == {"agent": AgentConfig()} and not declares_retries
+
+
 def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Sequence[str]) -> RunConfig:
+    fold_lone_agent([file.table, overrides], file.folder)
     if saved:
         drop_saved_defaults(file.table, overrides, saved)
         _drop_default_concurrency(file.table, saved)
@@ -193,8 +229,8 @@ def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
     return notices
 
 
-def to_table(config: BaseModel, changed_only: bool = False) -> Json:
-    """The config as plain data that reads back the same."""
+def to_table(config: BaseModel, changed_only: bool = False, under: BaseModel | None = None) -> Json:
+    """The config as plain data that reads back the same. `under` is what it will be laid over, as a role is."""
     dumped = config.model_dump(mode="json", by_alias=True, warnings=False)
     table: Json = {}
     for name, value in config:
@@ -205,17 +241,34 @@ def to_table(config: BaseModel, changed_only: bool = False) -> Json:
             if declared is None or declared.is_required()
             else declared.get_default(call_default_factory=True)
         )
+        if type(under) is type(config):
+            default = dict(under or ()).get(name)
         is_chosen = name == "max_concurrent" and isinstance(config, RunConfig) and config.sets_concurrency
         if key not in dumped or (value == default and (changed_only or value is None) and not is_chosen):
             continue
-        if isinstance(value, BaseModel):
-            if (inner := to_table(value, changed_only)) or not changed_only:
+        if isinstance(config, EnvConfig) and name == "taskset":
+            continue
+        if isinstance(value, AgentConfig):
+            table[key] = _role_table(value, changed_only, default)
+        elif isinstance(value, BaseModel):
+            if (inner := to_table(value, changed_only, under and default)) or not changed_only:
                 table[key] = inner
         elif isinstance(value, list) and value and all(isinstance(item, BaseModel) for item in value):
             # An entry's id picks its class, so it is kept even where it is that class's default.
             table[key] = [item.model_dump(include={"id"}) | to_table(item, changed_only) for item in value]
         else:
             table[key] = for_toml(dumped[key], declared.annotation if declared else Any, key)
+    return table
+
+
+def _role_table(role: AgentConfig, changed_only: bool, declared: AgentConfig | None) -> Json:
+    table = to_table(role, changed_only, declared)
+    for key, picker in (("harness", "id"), ("runtime", "type")):
+        if (plugin := getattr(role, key)) and not (changed_only and plugin == getattr(declared, key, None)):
+            table[key] = {picker: getattr(plugin, picker)} | table.get(key, {})
+            table[key].pop("runtime", None)  # A role's runtime is beside its harness.
+    if role.client and "client" not in table and not (declared and declared.client):
+        table["client"] = {}  # Even an empty one replaces the run's.
     return table
 
 

@@ -125,6 +125,14 @@ class ImageConfig(IsolationConfig):
     cpu: Annotated[Number, Field(gt=0)] | None = None
 
 
+def read_runtime(table: Any, info: ValidationInfo) -> RuntimeConfig:
+    if isinstance(table, str):
+        table = {"type": table}
+    if isinstance(table, dict) and table.get("type", "auto") == "auto":
+        return ImageConfig.model_validate(table, context=info.context)
+    return read_plugin_table(registry.RUNTIME, RuntimeConfig, table, info, id_key="type")
+
+
 class HarnessConfig(BaseConfig):
     id: str = "null"
     runtime: SerializeAsAny[RuntimeConfig] = Field(default_factory=ImageConfig)
@@ -138,11 +146,7 @@ class HarnessConfig(BaseConfig):
     @field_validator("runtime", mode="before")
     @classmethod
     def _read_runtime(cls, table: Any, info: ValidationInfo) -> Any:
-        if isinstance(table, str):
-            table = {"type": table}
-        if isinstance(table, dict) and table.get("type", "auto") == "auto":
-            return ImageConfig.model_validate(table, context=info.context)
-        return read_plugin_table(registry.RUNTIME, RuntimeConfig, table, info, id_key="type")
+        return read_runtime(table, info)
 
     @property
     def name(self) -> str:

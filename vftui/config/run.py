@@ -21,16 +21,16 @@ from vftui.config.base import (
     Integer,
     Number,
     Seconds,
-    folder_for,
-    folder_named,
 )
-from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, SamplingConfig
-from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, ModelName, SamplingConfig
+from vftui.config.env import EnvConfig, read_env
 from vftui.config.keep import read_keep
+from vftui.config.limits import RetryConfig, RunRetryConfig, TimeoutConfig
 from vftui.config.plugins import HarnessConfig, TasksetConfig, read_plugin_table
 from vftui.config.select import SelectConfig
-from vftui.core.errors import BlockedError
 from vftui.plugins import registry
+
+RolloutRetryConfig = RetryConfig
 
 
 class GepaConfig(BaseConfig):
@@ -48,32 +48,6 @@ class GepaConfig(BaseConfig):
     reflection_minibatch_size: Count = 3
     reflection_columns: list[str] = Field(default_factory=list)
     """Fields of a task's data to show to the reflection model, such as the answer."""
-
-
-class TimeoutConfig(BaseConfig):
-    """Seconds of active time in each phase. Unset, the task's own limit holds; without one there is none."""
-
-    boot: Seconds | None = None
-    setup: Seconds | None = None
-    rollout: Seconds | None = None
-    finalize: Seconds | None = None
-    scoring: Seconds | None = None
-
-
-class RolloutRetryConfig(BaseConfig):
-    max_retries: CountOrZero = 0
-    include: list[str] = Field(default_factory=list)
-    """Error types to retry; empty means all."""
-    exclude: list[str] = Field(default_factory=list)
-
-    def covers(self, error_type: str) -> bool:
-        if error_type in (BlockedError.__name__, *self.exclude):
-            return False
-        return not self.include or error_type in self.include
-
-
-class RetryConfig(BaseConfig):
-    rollout: RolloutRetryConfig = Field(default_factory=RolloutRetryConfig)
 
 
 class InterceptionConfig(BaseConfig):
@@ -118,7 +92,7 @@ def _one_line(text: str) -> str:
 
 
 class RunConfig(BaseConfig):
-    model: Annotated[str, Field(min_length=1)]
+    model: ModelName
     name: Annotated[str, AfterValidator(_one_line)] | None = None
     tags: list[Annotated[str, AfterValidator(_one_line)]] = Field(default_factory=list)
     race: bool = False
@@ -137,6 +111,8 @@ class RunConfig(BaseConfig):
     max_total_tokens: Count | None = None
     on_block: Literal["error", "score"] = "error"
     """What becomes of a rollout that the provider's filter blocks."""
+    network_notice: bool = Field(True, exclude_if=bool)
+    """Whether an agent is told that its task has closed the network."""
     approve: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
     """The tools whose calls wait until the user allows or denies them."""
     pass_threshold: Number = 1.0
@@ -154,8 +130,10 @@ class RunConfig(BaseConfig):
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
     taskset: SerializeAsAny[TasksetConfig]
     harness: SerializeAsAny[HarnessConfig] = Field(default_factory=dict, validate_default=True)
+    env: SerializeAsAny[EnvConfig] | None = Field(None, validate_default=True)
+    """None if one agent runs once on each task."""
     timeout: TimeoutConfig = Field(default_factory=TimeoutConfig)
-    retries: RetryConfig = Field(default_factory=RetryConfig)
+    retries: RunRetryConfig = Field(default_factory=RunRetryConfig)
     interception: InterceptionConfig = Field(default_factory=InterceptionConfig)
     executor: ExecutorConfig = Field(default_factory=ExecutorConfig)
     gepa: GepaConfig | None = None
@@ -207,13 +185,6 @@ class RunConfig(BaseConfig):
         self.shuffle |= self.race
         return self
 
-    @field_validator("model", mode="before")
-    @classmethod
-    def _locate_model_folder(cls, model: Any, info: ValidationInfo) -> Any:
-        if isinstance(model, str) and model.startswith(LOCAL_PREFIX) and (name := model[len(LOCAL_PREFIX) :]):
-            return f"{LOCAL_PREFIX}{folder_named(name, folder_for(model, info)) or name}"
-        return model
-
     @field_validator("taskset", mode="before")
     @classmethod
     def _read_taskset(cls, table: Any, info: ValidationInfo) -> TasksetConfig:
@@ -227,6 +198,17 @@ class RunConfig(BaseConfig):
                 return HarnessConfig()  # The taskset is at fault, and the default depends on it.
             table = {**table, "id": _default_harness(info.data["taskset"].id)}
         return read_plugin_table(registry.HARNESS, HarnessConfig, table, info)
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _read_env(cls, table: Any, info: ValidationInfo) -> Any:
+        if not {"taskset", "harness"} <= info.data.keys():
+            return None  # They are at fault, and the env depends on them.
+        if isinstance(table, EnvConfig):
+            return table.model_copy(update={"taskset": info.data["taskset"]})
+        if not isinstance(table, dict | None):
+            raise ValueError('should be a table, such as [env] with id = "best-of-n"')
+        return read_env(table or {}, info.data["taskset"], info.data["harness"], info)
 
 
 def _default_harness(taskset_id: str) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from vftui.config.aliases import normalise, peek
 from vftui.config.base import FlagText
+from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals import EvalSpec, check_together, read_labels, with_variants
 from vftui.config.load import ConfigFile, SavedRun, check_config, laid_over
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.config.sharing import (
-    ADDRESS_KEYS,
     UNSET,
     changes_back,
     drop_address,

@@ -1,7 +1,7 @@
 """What the models of a run share, and what must not pass from one to another."""
 
 from vftui.config.aliases import take
-from vftui.config.client import ClientConfig
+from vftui.config.client import ADDRESS_KEYS, ClientConfig
 from vftui.config.endpoint import resolve_judge_endpoint
 from vftui.config.load import to_table
 from vftui.config.plugins import judge_configs_in
@@ -9,8 +9,6 @@ from vftui.config.providers import PROVIDERS
 from vftui.config.run import RunConfig
 from vftui.core.text import Json
 
-ADDRESS_KEYS = ("base_url", "provider", "api_key_var", "headers", "headers_from_env", "dialect")
-"""The keys of a client that belong to one host."""
 UNSET = "None"
 
 

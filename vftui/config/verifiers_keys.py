@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from vftui.config.aliases import peek, take
 from vftui.config.base import FlagText
-from vftui.core.errors import InputError, did_you_mean
+from vftui.core.errors import InputError
 from vftui.core.text import Json
 
 UNLIMITED_CONCURRENCY = 4096
@@ -14,7 +14,6 @@ UNLIMITED_CONCURRENCY = 4096
 _OF_NO_EFFECT = (
     *("verbose", "uuid", "server", "pool"),
     *("interception.type", "interception.tunnel", "interception.servers"),
-    *("env.max_concurrent_agents", "env.agent.network_notice"),
 )
 _V0 = "belongs to a verifiers v0 environment. Name that with 'id', or move this key under [taskset]."
 # Unless they are empty or false, as they are in a config that verifiers saved.
@@ -24,9 +23,6 @@ _REFUSED = {
     "resume": "is a command here. Use: vftui resume RUN",
     "clean": "is not supported: a paid run is never overwritten. Name another folder, or remove that one.",
     "run.attach": "is not supported: vftui uploads nothing. Remove it.",
-    "env.id": "is not supported: a run has one agent. Use Task.user, a @group_reward or a judge.",
-    "env.timeout.episode": "is not supported. Use timeout.rollout.",
-    "env.timeout.finalize": "is not supported. Use timeout.finalize.",
     "harness.skills": "is not supported. Write the files in Task.setup.",
     "harness.mcp_header_env": "is not supported. Remove it.",
     "select.include.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
@@ -57,8 +53,6 @@ def translate_verifiers_keys(table: Json) -> list[str]:
     if isinstance(limits := peek(table, "client.timeout"), dict):
         table["client"]["timeout"] = limits.get("read")
     _name_the_folder(table)
-    _read_retry_rules(table)
-    _refuse_the_rest_of_env(table)
     return notices
 
 
@@ -103,45 +97,3 @@ def _name_the_folder(table: Json) -> None:
         table["output_dir"] = FlagText(folder) if isinstance(parent, FlagText) else folder
     if table.get("run") == {}:
         del table["run"]
-
-
-def _read_retry_rules(table: Json) -> None:
-    """Rules by error type become `include` and `exclude`, as long as one number of retries serves them all."""
-    retries = peek(table, "retries.rollout")
-    if not isinstance(retries, dict) or (rules := retries.pop("rules", None)) in _UNSET:
-        return
-    refusal = InputError(
-        "these retry rules are not supported: a rule may name only an error type, and all must share one "
-        "max_retries or give 0. Use [retries.rollout] with max_retries, include and exclude. "
-        "Failed model calls are retried apart, by client.max_retries."
-    )
-    budgets: dict[str, str] = {}
-    for rule in rules if isinstance(rules, list) else [rules]:
-        if not isinstance(rule, dict) or rule.keys() != {"type", "max_retries"}:
-            raise refusal
-        budgets.setdefault(str(rule["type"]), str(rule["max_retries"]))
-    default = str(retries.get(key := "max-retries" if "max-retries" in retries else "max_retries", 0))
-    counts = {default, *budgets.values()} - {"0"}
-    if len(counts) > 1:
-        raise refusal
-    retries[key] = next(iter(counts), 0)
-    if default == "0":
-        retries["include"] = [name for name, budget in budgets.items() if budget != "0"]
-    else:
-        retries["exclude"] = [name for name, budget in budgets.items() if budget == "0"]
-
-
-def _refuse_the_rest_of_env(table: Json) -> None:
-    name, rest = "env", table.pop("env", {})
-    if not isinstance(rest, dict):
-        raise InputError("'env' should be a table, such as [env.taskset].")
-    for key, value in rest.items():
-        if value == {}:
-            continue
-        if key == "agent" and isinstance(value, dict):
-            name, key = "env.agent", next(iter(value))
-        known = ("taskset", "agent", "harness", "runtime", "retries", "timeout", "sampling", "max_turns")
-        raise InputError(
-            f"'{name}.{key}' is not supported.{did_you_mean(key, set(known) - {key})} "
-            "A run has one taskset, [env.taskset], and one agent, [env.agent]."
-        )

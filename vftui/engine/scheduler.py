@@ -235,7 +235,7 @@ class Scheduler:
         policy, error = episode.job.plan.config.retries.rollout, episode.error
         if episode.phase is not Phase.ERROR or error is None or episode.ran_on_a_server:
             return False
-        return self._retries[episode.job.rollout_id] < policy.max_retries and policy.covers(error.type)
+        return self._retries[episode.job.rollout_id] < policy.budget_for(error)[1]
 
     async def _drain(self) -> None:
         """Wait for the calls in flight, which are being paid for, to finish and be stored."""

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -185,6 +186,23 @@ def exports_a_harness(taskset_id: str) -> bool:
     return isinstance(found, ModuleType) and bool(_exported(found, import_object(HARNESS.base)))
 
 
+def env_of_taskset(taskset_id: str) -> type | None:
+    """The one env that a taskset's module exports, if any."""
+    found: Any = _load(TASKSET, taskset_id.partition(":")[0])
+    if ENV.base.partition(":")[0] not in sys.modules:
+        return None
+    module = found if isinstance(found, ModuleType) else sys.modules[found.__module__]
+    classes = [
+        cls for cls in _exported(module, import_object(ENV.base)) if cls is not import_object(ENV.base)
+    ]
+    if classes[1:]:
+        raise InputError(
+            f"{module.__file__} has more than one env: {', '.join(cls.__name__ for cls in classes)}. "
+            f"Name one in __all__, or set env.id = '{Path(taskset_id.partition(':')[0]).name}:{classes[0].__name__}'."
+        )
+    return next(iter(classes), None)
+
+
 def _module_name(plugin_id: str) -> str:
     return short_name(plugin_id).replace("-", "_")
 
@@ -224,8 +242,8 @@ def _import(kind: Kind, target: str) -> object:
         return offered[name].load()
     if is_installed(name):
         return importlib.import_module(name)
-    # A taskset's entry point also offers the harness that its module exports.
-    if kind is HARNESS and (points := entry_points(group=TASKSET.entry_point_group, name=target)):
+    # A taskset's entry point also offers the harness and the env that its module exports.
+    if kind in (HARNESS, ENV) and (points := entry_points(group=TASKSET.entry_point_group, name=target)):
         return importlib.import_module(next(iter(points)).module)
     known = sorted({*kind.built_in, *kind.benchmarks, *offered})
     if hidden := benchmark_named(kind, f"{OWNER}{name}"):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, RolloutError, did_you_mean
 from vftui.harnesses.base import AnyHarness
-from vftui.plugins.loading import explain
+from vftui.plugins.loading import explain, type_argument
 from vftui.tasks.checks import (
     check_colocation,
     check_declarations,
@@ -17,9 +17,9 @@ from vftui.tasks.checks import (
     url_of,
 )
 from vftui.tasks.decorators import handlers
-from vftui.tasks.task import AnyTask
+from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset
-from vftui.tasks.tools.toolset import DiscoveredToolset
+from vftui.tasks.tools.toolset import AnyToolset, DiscoveredToolset
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ class HarnessChecks:
     def __init__(self, config: RunConfig, taskset: AnyTaskset, harness: AnyHarness) -> None:
         self._config = config
         self._harness = harness
+        self._own_tasks = type_argument(type(taskset), Task)
         self._has_user: dict[type, bool] = {}
         self._colocated: dict[type, list[str]] = {}
         self._tool_names: set[str] = set()
@@ -51,11 +52,15 @@ class HarnessChecks:
             self.shared_tools = taskset.tool_servers()
         check_shared(self.shared_tools)
 
-    def check_task(self, task: AnyTask) -> None:
+    def shared_tools_for(self, task: AnyTask) -> list[AnyToolset]:
+        """The taskset's tools are for its own kind of task, and not for another that an env makes."""
+        return self.shared_tools if not self._config.env or isinstance(task, self._own_tasks) else []
+
+    def check_task(self, task: AnyTask, has_user: bool = False) -> None:
         if type(task) not in self._has_user:
             with _refusing():
-                self._check_first_of_its_class(task)
-        if task.data.prompt is None and not self._has_user[type(task)]:
+                self._has_user[type(task)] = self._check_first_of_its_class(task)
+        if task.data.prompt is None and not (has_user or self._has_user[type(task)]):
             raise InputError(
                 f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
             )
@@ -79,11 +84,12 @@ class HarnessChecks:
                 hint = did_you_mean(name, known) or f" The tools are: {', '.join(known) or 'none'}."
                 raise InputError(f"harness.disabled_tools: there is no tool '{name}'.{hint}")
 
-    def _check_first_of_its_class(self, task: AnyTask) -> None:
+    def _check_first_of_its_class(self, task: AnyTask) -> bool:
+        """Returns whether it has a simulated user."""
+        shared = self.shared_tools_for(task)
         check_declarations(task)
-        toolsets, user = [*self.shared_tools, *task.tool_servers()], task.user_server()
-        self._has_user[type(task)] = user is not None
-        own = filter(None, [*toolsets[len(self.shared_tools) :], user])
+        toolsets, user = [*shared, *task.tool_servers()], task.user_server()
+        own = filter(None, [*toolsets[len(shared) :], user])
         self._colocated[type(task)] = [type(server).__name__ for server in own if is_colocated(server)]
         self._has_remote_tools |= any(
             url_of(each) or isinstance(each, DiscoveredToolset) for each in toolsets
@@ -96,7 +102,7 @@ class HarnessChecks:
                 'to a model: it lacks SUPPORTS_MCP. Set harness.id = "null".'
             )
         if user is None:
-            return
+            return False
         if not (harness.SUPPORTS_USER_SIM and harness.IN_PROCESS):
             why = "it calls the model over the proxy, which does not play the user"
             raise InputError(
@@ -115,6 +121,7 @@ class HarnessChecks:
                 "nothing ends the talk with %s until the model's context is full. Add a @stop, or set max_turns.",
                 type(user).__name__,
             )
+        return True
 
 
 @contextmanager

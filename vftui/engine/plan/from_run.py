@@ -13,7 +13,8 @@ from vftui.config.select import FoundTasks, SelectConfig, pack_places
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import to_json_text
-from vftui.engine.plan.plan import EvalPlan, build_plugin
+from vftui.engine.plan.fit import build_plugin
+from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
 from vftui.engine.plan.task_cache import checked, entry_of, loading
 from vftui.plugins import registry

@@ -1,9 +1,10 @@
 """Resolves a config into frozen plans for its evals and agents, and refuses what cannot run before any call."""
 
 import logging
+import re
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
-from contextlib import AsyncExitStack, ExitStack, closing
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence, Set
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -11,21 +12,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.config.endpoint import Endpoint, resolve_endpoint
+from vftui.config.env import AgentConfig, env_class
 from vftui.config.evals import EvalSpec
 from vftui.config.flags import merge
 from vftui.config.load import load_config, to_table
-from vftui.config.plugins import HarnessConfig, TasksetConfig, baseline_judges_in, judge_configs_in
+from vftui.config.plugins import baseline_judges_in, judge_configs_in
+from vftui.config.roles import config_of_role, resolved_role
 from vftui.config.run import RunConfig
-from vftui.core.errors import HarnessError, InputError
-from vftui.core.secrets import register_forwarded
+from vftui.core.errors import InputError
 from vftui.core.text import Json, to_json_text
 from vftui.dialects.fields import without
-from vftui.engine.plan.checks import HarnessChecks
-from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
+from vftui.engine.plan.fit import AgentFit, build_plugin, with_harness_for
+from vftui.engine.plan.runtimes import RuntimePlanner
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
-from vftui.plugins.loading import explain, type_argument
+from vftui.plugins.loading import explain
 from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.store.rows import AGENT
@@ -37,11 +39,13 @@ from vftui.tasks.tools.toolset import AnyToolset
 
 if TYPE_CHECKING:
     from vftui.engine.plan.baselines import Baseline
+    from vftui.envs.base import AnyEnv
 
 log = logging.getLogger(__name__)
 
 _MOST_ROLLOUTS = 10_000_000
 _NO_ADDRESS = "http://unused.invalid/v1"
+_ROLE_KEY = re.compile(r"(?<![\w./-])(harness\.(runtime|id|disabled_tools)|client\.(base_url|price))\b")
 _OF_THE_MODEL = ("model", "client", "sampling")
 
 
@@ -57,6 +61,7 @@ class AgentPlan:
     config: RunConfig
     harness: AnyHarness
     runtimes: RuntimePlanner
+    fit: AgentFit
     trainable: bool = True
     served_by: Endpoint | None = None
     """An endpoint in place of the config's, such as one that a request to a server has named."""
@@ -64,6 +69,16 @@ class AgentPlan:
     @cached_property
     def endpoint(self) -> Endpoint:
         return self.served_by or resolve_endpoint(self.config.model, self.config.client, self.config.sampling)
+
+    @cached_property
+    def role(self) -> AgentConfig:
+        """Its settings, with what the role leaves out filled in from the run's."""
+        return resolved_role(self.config, self.config.env.roles[self.name] if self.config.env else None)
+
+    def check(self, task: AnyTask, has_user: bool = False, is_placed: bool = False) -> None:
+        """Raise InputError if a task does not fit. `is_placed` says that it will run in a runtime that it is given."""
+        with _naming(self.name if self.config.env else None):
+            self.fit.check(task, has_user, is_placed)
 
     def harness_runtime(self, runtime: Runtime) -> Runtime:
         """Where the harness works, given where the task does. One in the engine runs only what a model asks for."""
@@ -83,6 +98,8 @@ class EvalPlan:
     """The names of the task classes whose rollouts are scored together."""
     shared_tools: list[AnyToolset]
     agents: Mapping[str, AgentPlan]
+    """By role."""
+    env: "AnyEnv | None"
     play: Callable[..., Awaitable[object]] | None
     baselines: Mapping[str, "Baseline"] = field(default_factory=dict)
     """By the name of each judge that compares with another run."""
@@ -97,8 +114,8 @@ class EvalPlan:
 
     @property
     def agent(self) -> AgentPlan:
-        """The first, which has the eval's own config."""
-        return self.agents[AGENT]
+        """The first role's. Without an env it is the only one, and has the eval's own config."""
+        return next(iter(self.agents.values()))
 
     @property
     def has_steps(self) -> bool:
@@ -108,7 +125,8 @@ class EvalPlan:
     def is_one_plain_turn(self) -> bool:
         """Whether nothing comes between the prompt and the one reply."""
         interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in self.task_types)
-        return self.config.harness.id == "null" and not (interacts or self.has_steps or self.taskset.tools)
+        is_plain = self.config.harness.id == "null" and not self.env
+        return is_plain and not (interacts or self.has_steps or self.taskset.tools)
 
     def endpoints(self, with_agents: bool = True) -> list[Endpoint]:
         if with_agents and self.config.executor.type == "server":
@@ -119,8 +137,10 @@ class EvalPlan:
 def check_endpoints(config: RunConfig, with_agent: bool = True) -> None:
     """Raise InputError for a key or a price that is missing."""
     if not (with_agent and config.executor.type == "server"):
-        own = [resolve_endpoint(config.model, config.client, config.sampling)] if with_agent else []
-        for endpoint in _endpoints(config, own):
+        for name, own in role_configs(config).items() if with_agent else ():
+            with _naming(name if config.env else None):
+                check_endpoint(resolve_endpoint(own.model, own.client, own.sampling), config.max_cost_usd)
+        for endpoint in _endpoints(config, []):
             check_endpoint(endpoint, config.max_cost_usd)
     for judge in config.taskset.task.judges:
         if judge.model is None:
@@ -136,9 +156,12 @@ def without_its_model(plan: EvalPlan) -> EvalPlan:
     """A plan whose agent is only given recorded replies, so that no key is read and no local model is started."""
     if needs_its_model(plan.config):
         return plan
-    real = plan.agent.endpoint
-    unused = replace(real, base_url=real.base_url or _NO_ADDRESS, api_key_var=None, headers_from_env=())
-    return replace(plan, agents={AGENT: replace(plan.agent, served_by=unused)})
+    agents = {}
+    for name, agent in plan.agents.items():
+        real = agent.endpoint
+        unused = replace(real, base_url=real.base_url or _NO_ADDRESS, api_key_var=None, headers_from_env=())
+        agents[name] = replace(agent, served_by=unused)
+    return replace(plan, agents=agents)
 
 
 def plan_evals(
@@ -170,7 +193,8 @@ def plan_evals(
 
                     plan = replace(plan, baselines=read_baselines(stack, plan.spec, tasks))
                 plans.append(plan)
-                if plan.taskset._vftui_is_only_data and plan.config.harness.id == "null" and not spec.agents:
+                is_plain = plan.config.harness.id == "null" and not (plan.env or spec.agents)
+                if plan.taskset._vftui_is_only_data and is_plain:
                     loaded[apart_from_the_model] = plan
         except InputError as error:
             if not specs[1:]:
@@ -187,19 +211,35 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
     """Load the eval's tasks into `tasks`, and check each against every agent."""
     config, taskset = spec.config, build_plugin(registry.TASKSET, spec.config.taskset)
     boots = calls != "judges" and config.executor.type != "server"
-    resolvers = {AGENT: _AgentResolver(config, taskset, boots)}
-    for name, table in spec.agents.items():
-        own = _overridden(config, {key: value for key, value in table.items() if key != "trainable"})
-        resolvers[name] = _AgentResolver(own, taskset, boots)
+    env = _build_env(config, taskset)
+
+    def fit_agents() -> dict[str, AgentFit]:
+        configs, found = role_configs(config), {}
+        for name, table in spec.agents.items():
+            configs[name] = _overridden(config, without(table, "trainable"))
+        for name, own in configs.items():
+            with _naming(name if env else None):
+                found[name] = AgentFit(own, taskset, boots)
+        return found
+
+    fits = fit_agents()
     task_types: list[type[AnyTask]] = []
     group_types: set[str] = set()
 
     def check(task: AnyTask) -> None:
-        is_first = not task_types
+        nonlocal config, fits
+        if not task_types and (changed := with_harness_for(config, task)) is not config:
+            config = changed
+            fits = fit_agents()
         if type(task) not in task_types:
             task_types.append(type(task))
             check_handlers(task)
-            if has_group_rewards(task):
+            if env and has_group_rewards(task) and not env.SCORES_GROUPS:
+                raise InputError(
+                    f"{type(task).__name__} has a group reward, which {type(env).__name__} would not call. "
+                    'Compare the traces in its finalize, or set env.id = "best-of-n".'
+                )
+            if not env and has_group_rewards(task):
                 group_types.add(name := type(task).__name__)
                 if spec.episode:
                     raise InputError(f"{name} has a group reward, which cannot score an episode's agents.")
@@ -209,8 +249,11 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
                     )
         for judge in task.plugged_judges():
             judge.check(task.data)
-        for resolver in resolvers.values():
-            resolver.check(task, is_first)
+        if env:
+            with _explaining(env):
+                env.check(task)
+        for fit in fits.values():
+            (fit.foresee if env else fit.check)(task)
 
     for notice in config.notices if calls != "none" else ():
         log.warning("%s", notice)
@@ -224,19 +267,27 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
             )
     elif config.num_tasks is not None and len(tasks) < config.num_tasks:
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
-    agents = {
-        name: resolver.resolve(name, spec.agents.get(name, {}).get("trainable", True))
-        for name, resolver in resolvers.items()
-    }
+    agents = {}
+    for name, fit in fits.items():
+        with _naming(name if env else None):
+            agents[name] = AgentPlan(
+                name=name,
+                config=fit.settle(),
+                harness=fit.harness,
+                runtimes=fit.runtimes,
+                fit=fit,
+                trainable=spec.agents.get(name, {}).get("trainable", True),
+            )
     return EvalPlan(
         id=eval_id,
-        spec=replace(spec, config=agents[AGENT].config),
+        spec=replace(spec, config=config if env else agents[AGENT].config),
         taskset=taskset,
         tasks=tasks,
         task_types=task_types,
         group_types=group_types,
-        shared_tools=resolvers[AGENT].checks.shared_tools,
+        shared_tools=next(iter(fits.values())).checks.shared_tools,
         agents=agents,
+        env=env,
         play=getattr(sys.modules[type(taskset).__module__], spec.episode) if spec.episode else None,
     )
 
@@ -250,66 +301,60 @@ def _for_another_model(plan: EvalPlan, spec: EvalSpec, eval_id: int) -> EvalPlan
     return replace(plan, id=eval_id, spec=replace(spec, config=config), agents=agents)
 
 
-def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
+def role_configs(config: RunConfig) -> dict[str, RunConfig]:
+    """The config as it is for each role."""
+    if not config.env:
+        return {AGENT: config}
+    return {name: config_of_role(config, role) for name, role in config.env.roles.items()}
+
+
+def _build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
+    if not config.env:
+        return None
+    cls = env_class(config.env.id, config.taskset.id)
     try:
-        return registry.resolve(kind, config.id)(config)
+        env: AnyEnv = cls.__new__(cls)
+    except TypeError as error:
+        raise InputError(f"{cls.__name__} could not be built: {error}. Define `async def run`.") from None
+    env.taskset = taskset
+    with _explaining(env):
+        cls.__init__(env, config.env.model_copy(update={"taskset": config.taskset}))
+    return env
+
+
+@contextmanager
+def _explaining(env: "AnyEnv") -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
+        raise InputError(f"{type(env).__name__} cannot run: {explain(error)}") from error
+
+
+@contextmanager
+def _naming(role: str | None) -> Iterator[None]:
+    """Say whose problem it is, and name the role's own keys in the advice."""
+    try:
+        yield
+    except InputError as error:
+        if role is None:
+            raise
+        text = _ROLE_KEY.sub(
+            lambda key: f"env.{role}.{key[0].replace('harness.runtime', 'runtime')}", str(error)
+        )
+        raise InputError(f"role '{role}': {text}") from error
 
 
 def system_prompt_of(config: RunConfig) -> str | None:
     return read_system_prompt(config.system_prompt_file) if config.system_prompt_file else None
 
 
-class _AgentResolver:
-    """Settles an agent's harness and runtime, which may depend on the tasks. The given config is left as it is."""
-
-    def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
-        self._config, self._taskset, self._boots = config, taskset, boots
-        register_forwarded(config.harness.forward_env)
-        self._use(config.harness)
-
-    def check(self, task: AnyTask, is_first: bool) -> None:
-        if is_first and self._config.harness_is_open and (task.data.image or task.NEEDS_CONTAINER):
-            # A task with an image is work for `bash`, which its class alone did not show.
-            cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
-            self._use(cls(**dict(self._config.harness) | {"id": "bash"}))
-        runtime = self._runtimes.choice_for(task)[1].type
-        self.checks.check_task(task)
-        self.checks.check_runtime(task, runtime)
-        if self._boots:
-            self._runtimes.check_isolation(task, self.checks.shared_tools)
-            self._runtimes.check_compose(task)
-        try:
-            self._harness.resolve_prompt(task.data)
-        except HarnessError as error:
-            raise InputError(f"task {task.data.idx}: {error}. Choose another harness.") from None
-
-    def resolve(self, name: str, trainable: bool) -> AgentPlan:
-        stored, self._told.runtime = self._runtimes.settled()
-        self.checks.check_disabled_tools()
-        self._harness.check()
-        harness = self._config.harness.model_copy(update={"runtime": stored})
-        config = self._config.model_copy(update={"harness": harness})
-        return AgentPlan(
-            name=name, config=config, harness=self._harness, runtimes=self._runtimes, trainable=trainable
-        )
-
-    def _use(self, harness: HarnessConfig) -> None:
-        self._config = self._config.model_copy(update={"harness": harness})
-        self._told = harness.model_copy()
-        """The harness's own config, whose runtime is settled once all tasks have been seen."""
-        self._harness: AnyHarness = build_plugin(registry.HARNESS, self._told)
-        self._runtimes = RuntimePlanner(
-            harness.runtime, self._harness, private_paths(self._config, self._taskset)
-        )
-        self.checks = HarnessChecks(self._config, self._taskset, self._harness)
-
-
 def _endpoints(config: RunConfig, of_agents: list[Endpoint]) -> list[Endpoint]:
-    return [*of_agents, *(judge_endpoint(judge, config) for judge in judge_configs_in(config.taskset))]
+    return [
+        *of_agents,
+        *(judge_endpoint(judge, config) for judge in judge_configs_in(config.env or config.taskset)),
+    ]
 
 
 def _overridden(config: RunConfig, overrides: Json) -> RunConfig:

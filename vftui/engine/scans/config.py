@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from vftui.config.base import BaseConfig, Count, CountOrZero, folder_named
-from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, SamplingConfig
-from vftui.config.endpoint import LOCAL_PREFIX, Endpoint, resolve_endpoint, resolve_judge_endpoint
+from vftui.config.client import LOCAL_PREFIX, BaseClientConfig, ClientConfig, Dollars, SamplingConfig
+from vftui.config.endpoint import Endpoint, resolve_endpoint, resolve_judge_endpoint
 from vftui.config.errors import explain_problems
 from vftui.config.flags import with_lists
 from vftui.config.plugins import JudgeConfig

@@ -1,0 +1,79 @@
+"""Builds an agent's harness, and checks each task that it is given against that and its runtime."""
+
+from contextlib import suppress
+from typing import Any
+
+from vftui.config.plugins import HarnessConfig, TasksetConfig
+from vftui.config.run import RunConfig
+from vftui.core.errors import HarnessError, InputError
+from vftui.core.secrets import register_forwarded
+from vftui.engine.plan.checks import HarnessChecks
+from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
+from vftui.harnesses.base import AnyHarness
+from vftui.plugins import registry
+from vftui.plugins.loading import explain, type_argument
+from vftui.runtimes.choice import choose_runtime
+from vftui.tasks.task import AnyTask
+from vftui.tasks.taskset import AnyTaskset
+
+
+class AgentFit:
+    """One agent's harness and runtimes, and whether a task fits them. The given config is left as it is."""
+
+    def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
+        self._config, self._boots = config, boots
+        self._has_chosen = False
+        register_forwarded(config.harness.forward_env)
+        self._told = config.harness.model_copy()
+        """The harness's own config, whose runtime is settled once all tasks have been seen."""
+        self.harness: AnyHarness = build_plugin(registry.HARNESS, self._told)
+        self.runtimes = RuntimePlanner(config.harness.runtime, self.harness, private_paths(config, taskset))
+        self.checks = HarnessChecks(config, taskset, self.harness)
+
+    def check(self, task: AnyTask, has_user: bool = False, is_placed: bool = False) -> None:
+        """Raise InputError if the agent cannot run on the task."""
+        runtime = None if is_placed else self.runtimes.choice_for(task)[1].type
+        self._has_chosen |= not is_placed
+        self.checks.check_task(task, has_user)
+        if runtime:
+            self.checks.check_runtime(task, runtime)
+        if runtime and self._boots:
+            self.runtimes.check_isolation(task, self.checks.shared_tools_for(task))
+            self.runtimes.check_compose(task)
+        try:
+            self.harness.resolve_prompt(task.data)
+        except HarnessError as error:
+            raise InputError(f"task {task.data.idx}: {error}. Choose another harness.") from None
+
+    def foresee(self, task: AnyTask) -> None:
+        """Note the tools and the runtime of a task that an env may or may not give to this role."""
+        with suppress(InputError):
+            self.check(task, has_user=True)
+
+    def settle(self) -> RunConfig:
+        """Check what does not depend on one task. Returns the config, with the runtime that the tasks called for."""
+        named = self._config.harness.runtime
+        if self._boots and named.type != "auto" and not self._has_chosen:
+            choose_runtime(named, False, self.harness.EXECUTES_CODE)
+        stored, self._told.runtime = self.runtimes.settled()
+        self.checks.check_disabled_tools()
+        self.harness.check()
+        harness = self._config.harness.model_copy(update={"runtime": stored})
+        return self._config.model_copy(update={"harness": harness})
+
+
+def with_harness_for(config: RunConfig, first: AnyTask) -> RunConfig:
+    """A task with an image is work for `bash`, which its class alone did not show."""
+    if not (config.harness_is_open and (first.data.image or first.NEEDS_CONTAINER)):
+        return config
+    cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
+    return config.model_copy(update={"harness": cls(**dict(config.harness) | {"id": "bash"})})
+
+
+def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
+    try:
+        return registry.resolve(kind, config.id)(config)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error
