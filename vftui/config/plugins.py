@@ -1,7 +1,8 @@
 """The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -17,9 +18,10 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, folder_for
+from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, Seconds, folder_for
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.core.errors import InputError
+from vftui.core.task_data import SkillSource
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
 from vftui.plugins.registry import short_name
@@ -142,6 +144,11 @@ class HarnessConfig(BaseConfig):
     disabled_tools: list[str] | None = None
     calls_model: bool = True
     """False for a harness that may finish without the model, such as a baseline that does nothing."""
+    tool_timeout: Seconds | None = None
+    """How long one call of a tool may take."""
+    skills: list[SkillSource] = Field(default_factory=list, exclude_if=not_)
+    mcp_header_env: dict[str, dict[str, str]] = Field(default_factory=dict, exclude_if=not_)
+    """For each toolset with a `url`, by its prefix: the headers to send, and the variable that holds each."""
 
     @field_validator("runtime", mode="before")
     @classmethod
@@ -155,6 +162,18 @@ class HarnessConfig(BaseConfig):
     @property
     def resolved_env(self) -> dict[str, str]:
         return {name: os.environ[name] for name in self.forward_env if name in os.environ} | self.env
+
+    @property
+    def header_variables(self) -> list[str]:
+        return [variable for headers in self.mcp_header_env.values() for variable in headers.values()]
+
+    def resolve_mcp_headers(self, servers: Collection[str]) -> dict[str, dict[str, str]]:
+        """The headers that `mcp_header_env` gives each of these servers."""
+        return {
+            server: {header: os.environ[variable].strip() for header, variable in headers.items()}
+            for server, headers in self.mcp_header_env.items()
+            if server in servers
+        }
 
 
 def _read_judge(table: Any, info: ValidationInfo) -> JudgeConfig:
