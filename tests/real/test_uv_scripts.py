@@ -12,7 +12,7 @@ import vftui as vf
 from tests.real.installs import uv
 from tests.real.needs import require
 from tests.runtimes.test_subprocess import make_runtime, runtime, started  # noqa: F401
-from vftui.runtimes.base import own_programs_folder
+from vftui.runtimes.scripts import own_programs_folder
 
 # ruff: noqa: F811
 

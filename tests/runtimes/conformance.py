@@ -202,3 +202,37 @@ async def test_a_mount_and_the_port_let_through_are_in_reach(make_runtime, start
         await runtime.let_through(port)
         result = await runtime.run(["python3", f"{runtime.path_of(mount)}/client.py", str(port)])
     assert result.stdout == "[(b'2', 100000), (b'3', 100000), (b'4', 100000)]\n", result.stderr
+
+
+async def test_a_view_has_its_own_variables_and_the_same_files(runtime):
+    runtime.env = {"A": "task", "B": "task"}
+    view, show = runtime.with_env({"B": "view"}), ["sh", "-c", 'echo "$A,$B" | tee -a seen']
+    assert (await runtime.run(show, {"A": "own"})).stdout == "own,task\n"
+    assert (await view.run(show)).stdout == ",view\n"
+    assert await runtime.read("seen") == b"own,task\n,view\n"
+    assert await view.alive()
+
+
+async def test_a_read_can_be_capped(runtime):
+    await runtime.write("five", b"12345")
+    assert await runtime.read("five", max_bytes=5) == b"12345"
+    for most in (0, 4):
+        with pytest.raises(vf.SandboxError, match=f"over the {most} bytes"):
+            await runtime.read("five", most)
+
+
+async def test_an_open_process_answers_as_it_goes_and_takes_signals(runtime):
+    runtime.env = {"A": "task"}
+    script = 'trap "echo bye >&2; exit 7" TERM; read -r line; echo "$A $line"; while :; do sleep 0.05; done'
+    process = await runtime.open_process(["sh", "-c", script])
+    await process.write(b"hello\n")
+    assert (await anext(process.stdout), await process.poll()) == (b"task hello\n", None)
+    await process.terminate()
+    assert (await process.wait(), await process.poll()) == (7, 7)
+    assert [piece async for piece in process.stderr] == [b"bye\n"]
+    seconds = unique_seconds()
+    process = await runtime.open_process(["sh", "-c", f"sleep {seconds}; true"])
+    await until(lambda: sleepers(seconds))
+    await process.kill()
+    assert await process.wait() == 137
+    await until(lambda: not sleepers(seconds))

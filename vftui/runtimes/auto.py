@@ -11,7 +11,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,8 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, SandboxError, blame
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ProgramResult, Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_isolation
+from vftui.runtimes.live import RuntimeProcess
+from vftui.runtimes.network import NO_NETWORK, Network, network_of
 from vftui.runtimes.placement import Placement, check_mounts
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 from vftui.runtimes.work_folders import WorkFolder
@@ -30,10 +31,6 @@ from vftui.runtimes.work_folders import WorkFolder
 _NOT_FOUND = 127
 _MISSING = re.compile(r"No such file|not found|does not exist|[Cc]an(?:not|'t) (?:open|find|access)")
 _PATH = re.compile(r"(?<![\w.~/])/[^\s'\"`:;,()<>|&]+")
-_NO_NETWORK = re.compile(
-    r"Network is unreachable|Temporary failure (?:in name resolution|resolving)|Could not resolve host"
-    r"|Name or service not known|EAI_AGAIN|dns error"
-)
 _HOST = re.compile(r"https?://([\w.-]+)")
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1)\W{1,4}(\d{2,5})\b")
 _LAST_CHARS = 8000
@@ -43,8 +40,11 @@ _MOST_PATHS = 10
 class AutoRuntime(Runtime[ImageConfig]):
     """Keeps a rollout's files on the host, and starts a sandbox over them when its task runs a command."""
 
+    SUPPORTS_ENV = RESTRICTS_NETWORK = True
+
     def __init__(self, config: ImageConfig, placement: Placement) -> None:
         super().__init__(config, placement)
+        self._host: SubprocessRuntime | None = None
         self._isolated: Runtime[Any] | None = None
         self._starting: asyncio.Task[Runtime[Any]] | None = None
         self._is_stopped = False
@@ -53,16 +53,17 @@ class AutoRuntime(Runtime[ImageConfig]):
     def check(cls, config: ImageConfig) -> None:
         check_mounts(config)
 
-    @cached_property
+    @property
     def host(self) -> SubprocessRuntime:
-        return SubprocessRuntime(SubprocessConfig(), self.placement)
+        self._host = self._host or SubprocessRuntime(SubprocessConfig(), self.placement)
+        return self._host.with_env(self.env)
 
     @property
     def workdir(self) -> os.PathLike[str]:
         return self.host.workdir
 
     def work_folder(self) -> WorkFolder | None:
-        return self.host.work_folder() if "host" in vars(self) else None
+        return self._host.work_folder() if self._host else None
 
     async def start(self) -> None:
         if self.placement.isolation:  # Then a failure comes before any model call is paid for.
@@ -76,8 +77,8 @@ class AutoRuntime(Runtime[ImageConfig]):
             if self._isolated:
                 await self._isolated.stop()
         finally:
-            if "host" in vars(self):
-                await self.host.stop()
+            if self._host:
+                await self._host.stop()
 
     async def run(
         self,
@@ -98,14 +99,27 @@ class AutoRuntime(Runtime[ImageConfig]):
             await check_failure(sandbox, [str(word) for word in argv], env or {}, result)
         return result
 
-    async def read(self, path: str) -> bytes:
-        return await (await self._holder_of(path)).read(path)
+    async def alive(self) -> bool:
+        return not self._is_stopped and (self._isolated is None or await self._isolated.alive())
+
+    async def open_process(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> RuntimeProcess:
+        return await (await self._sandbox()).open_process(argv, env)
+
+    async def switch_network(self, is_on: bool) -> None:
+        if self._starting:
+            sandbox = await self._sandbox()
+            await (sandbox.prepare_setup() if is_on else sandbox.prepare_execution())
+
+    async def read(self, path: str, max_bytes: int | None = None) -> bytes:
+        return await (await self._holder_of(path)).read(path, max_bytes)
 
     async def write(self, path: str, data: bytes) -> None:
         await (await self._holder_of(path)).write(path, data)
 
-    async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
-        return await (await self._sandbox()).prepare_uv_script(script, env)
+    async def prepare_uv_script(
+        self, script: str | bytes, env: Mapping[str, str] | None = None, *, activate: bool = True
+    ) -> list[str]:
+        return await (await self._sandbox()).prepare_uv_script(script, env, activate=activate)
 
     async def run_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], terminal: int) -> int:
         return await (await self._sandbox()).run_in_terminal(argv, env, terminal)
@@ -124,7 +138,7 @@ class AutoRuntime(Runtime[ImageConfig]):
         if self._is_stopped:
             raise SandboxError("the runtime has stopped")
         self._starting = self._starting or asyncio.create_task(self._start_sandbox())
-        return await asyncio.shield(self._starting)
+        return (await asyncio.shield(self._starting)).with_env(self.env)
 
     async def _start_sandbox(self) -> Runtime[Any]:
         place = self.placement
@@ -134,6 +148,8 @@ class AutoRuntime(Runtime[ImageConfig]):
                 own = replace(place, rollout=f"{place.rollout}-task", shared=self.host.workdir, packages=True)
                 self._isolated = cls(config, own)
                 await self._isolated.start()
+                if not self.is_setting_up:
+                    await self._isolated.prepare_execution()
         except SandboxError as error:
             if not place.isolation:  # The task's own code is the caller, and could score the failure.
                 place.fail(error)
@@ -178,11 +194,15 @@ async def check_failure(
                 f"the task uses {shutil.which(name) or name}, which is on this machine but not in its "
                 f"{sandbox.type}. Add its folder to harness.runtime.mounts, or copy it in with runtime.write",
             )
-    if not sandbox.config.network and _needed_the_network(command, said, replies):
+    network = network_of(sandbox.config, sandbox.placement, default=False)
+    has_network = network is Network.ALWAYS or (network is Network.SETUP and sandbox.is_setting_up)
+    if not has_network and _needed_the_network(command, said, replies):
+        advice = "Set harness.runtime.network = true"
+        if network is Network.SETUP and sandbox.network_restricted:
+            advice = "Only the set-up may have it, so fetch what is needed in the task's `setup`"
         raise _failing(
             sandbox,
-            f"the task's command `{argv[0]}` needs the network, and its {sandbox.type} has none. "
-            "Set harness.runtime.network = true",
+            f"the task's command `{argv[0]}` needs the network, and its {sandbox.type} has none. {advice}",
         )
 
 
@@ -192,7 +212,7 @@ def _is_the_hosts(path: str) -> bool:
 
 def _needed_the_network(command: str, said: str, replies: str) -> bool:
     """Whether the task's own command failed for want of the network, and not a program that the model wrote."""
-    if _NO_NETWORK.search(said):
+    if NO_NETWORK.search(said):
         return not replies or any(host not in replies for host in _HOST.findall(command))
     ports = {int(port) for port in _LOCAL_PORT.findall(command) if port not in replies}
     if not ports:

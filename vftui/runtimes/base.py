@@ -1,13 +1,11 @@
-"""The interface of a runtime, where one rollout's commands run, and the shell scripts that its defaults use."""
+"""The interface of a runtime, where one rollout's commands run."""
 
-import re
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar, Generic, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+from urllib.parse import urlsplit
 
 from typing_extensions import TypeVar
 
@@ -15,10 +13,23 @@ from vftui.config.plugins import RuntimeConfig
 from vftui.core.aio import uninterrupted
 from vftui.core.errors import InputError, SandboxError
 from vftui.core.text import digest
+from vftui.runtimes.network import is_loopback, is_restricted
 from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
+from vftui.runtimes.scripts import (
+    BACKGROUND,
+    IN_ENVIRONMENT,
+    PREPARE_UV_SCRIPT,
+    own_programs_folder,
+    uv_output,
+    with_metadata,
+)
 from vftui.runtimes.work_folders import WorkFolder
 
+if TYPE_CHECKING:
+    from vftui.runtimes.live import RuntimeProcess
+
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
+RuntimeT = TypeVar("RuntimeT", bound="Runtime[Any]")
 
 MAX_OUTPUT_BYTES = 32 << 20
 
@@ -38,7 +49,16 @@ class ProgramResult:
 class Runtime(ABC, Generic[ConfigT]):
     """A place with files and commands. A failed command is a result; a failed runtime raises SandboxError."""
 
+    # Each view has its own slots. All else is in the dictionary, which the views of one runtime share.
+    __slots__ = ("__dict__", "__weakref__", "env", "home", "placement", "user")
+
     SUPPORTS_IMAGE: ClassVar[bool] = False
+    SUPPORTS_ENV: ClassVar[bool] = False
+    """It gives each command the variables of `process_env`."""
+    SUPPORTS_USERS: ClassVar[bool] = False
+    """It runs commands as `user`."""
+    RESTRICTS_NETWORK: ClassVar[bool] = False
+    """It can take the network away after the set-up, in `switch_network`."""
     ISOLATED: ClassVar[bool] = True
     IS_FALLBACK: ClassVar[bool] = False
     """`auto` picked it for want of a sandbox, so it is not what its `type` alone would give."""
@@ -46,7 +66,12 @@ class Runtime(ABC, Generic[ConfigT]):
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         self.config = config
         self.placement = placement
-        self._uv_scripts: dict[str, list[str]] = {}
+        self.env: dict[str, str] = {}
+        """Variables for every command. They are never stored."""
+        self.user: str | None = None
+        self.home: str | None = None
+        self.is_setting_up = True
+        self._uv_scripts: dict[tuple[str, str | None], tuple[str, str]] = {}
 
     @property
     def type(self) -> str:
@@ -55,6 +80,11 @@ class Runtime(ABC, Generic[ConfigT]):
     @property
     def name(self) -> str:
         return f"vftui-{self.placement.run}-{self.placement.rollout}"
+
+    @property
+    def network_restricted(self) -> bool:
+        """Whether the task or the config says that only the set-up may have the network."""
+        return is_restricted(self.config, self.placement)
 
     @classmethod
     def check(cls, config: ConfigT) -> None:
@@ -91,12 +121,74 @@ class Runtime(ABC, Generic[ConfigT]):
         """
 
     @abstractmethod
-    async def read(self, path: str) -> bytes:
-        """Read a file, or raise FileNotFoundError. A relative path starts at the working folder."""
+    async def read(self, path: str, max_bytes: int | None = None) -> bytes:
+        """Read a file, or raise FileNotFoundError. A relative path starts at the working folder.
+
+        A file of more than `max_bytes` raises SandboxError.
+        """
 
     @abstractmethod
     async def write(self, path: str, data: bytes) -> None:
         """Write a file, making any missing folders."""
+
+    def with_env(self, env: Mapping[str, str]) -> Self:
+        """A view of the same runtime, whose commands get these variables in place of `env`."""
+        view = object.__new__(type(self))
+        view.__dict__ = self.__dict__
+        view.placement, view.env, view.user, view.home = self.placement, dict(env), self.user, self.home
+        return view
+
+    def with_user(self, user: str | None, home: str | None = None) -> Self:
+        """A view of the same runtime that acts as one of its users, with HOME if given. None is the default user."""
+        if user is not None and not self.SUPPORTS_USERS:
+            raise SandboxError(f"the {self.type} runtime has only one user, so it cannot act as '{user}'")
+        view = self.with_env(self.env)
+        view.user, view.home = user, home if user else None
+        return view
+
+    def process_env(self, env: Mapping[str, str] | None) -> dict[str, str]:
+        """All the variables of a command that was itself given `env`."""
+        return {**self.env, **({"HOME": self.home} if self.home else {}), **(env or {})}
+
+    async def alive(self) -> bool:
+        """Whether it still runs commands."""
+        try:
+            return (await self.with_env({}).run(["sh", "-c", ":"])).exit_code == 0
+        except (SandboxError, OSError):
+            return False
+
+    async def open_process(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> "RuntimeProcess":
+        """Start a program to write to and read from while it runs. It lives until the runtime stops."""
+        raise SandboxError(f"the {self.type} runtime cannot keep a process open")
+
+    async def prepare_setup(self) -> None:
+        """Give back the network of the set-up, to every process in the runtime. A runtime starts with it."""
+        if not self.is_setting_up:
+            await self.switch_network(True)
+            self.is_setting_up = True
+
+    async def prepare_execution(self, routes: Sequence[str] | None = ()) -> None:
+        """End the set-up, and so the network that only it has. With None, this is `prepare_setup`.
+
+        `routes` are URLs on the engine's loopback that must be reachable.
+        """
+        if routes is None:
+            return await self.prepare_setup()
+        for route in map(urlsplit, routes):
+            if is_loopback(route.hostname or ""):
+                await self.let_through(route.port or 80)
+            elif self.network_restricted:
+                raise SandboxError(
+                    f"only an address on this machine's loopback can be kept open, not {route.netloc}"
+                )
+        if self.is_setting_up:
+            await self.switch_network(False)
+            self.is_setting_up = False
+
+    async def switch_network(self, is_on: bool) -> None:
+        """Give or take the network, if only the set-up has it. Ports that were let through stay open."""
 
     async def run_program(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> ProgramResult:
         """Run a harness's main program."""
@@ -110,14 +202,19 @@ class Runtime(ABC, Generic[ConfigT]):
         if result.exit_code:
             raise SandboxError(f"cannot start a background program: {result.stderr.strip()}")
 
-    async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
-        """Install what the source text of a PEP 723 script depends on. Returns the command that runs it."""
+    async def prepare_uv_script(
+        self, script: str | bytes, env: Mapping[str, str] | None = None, *, activate: bool = True
+    ) -> list[str]:
+        """Install what the source text of a PEP 723 script depends on. Returns the command that runs it.
+
+        With `activate`, the programs that the script starts are in its environment too.
+        """
         source = script.encode() if isinstance(script, str) else script
         key = digest(source).hex()
-        if key not in self._uv_scripts:
-            path, python = await self._install_uv_script(key, source, env)
-            self._uv_scripts[key] = ["sh", "-c", IN_ENVIRONMENT, "sh", python, path]
-        return list(self._uv_scripts[key])
+        if (key, self.user) not in self._uv_scripts:
+            self._uv_scripts[key, self.user] = await self._install_uv_script(key, source, env)
+        path, python = self._uv_scripts[key, self.user]
+        return ["sh", "-c", IN_ENVIRONMENT, "sh", python, path] if activate else [python, path]
 
     async def _install_uv_script(
         self, key: str, source: bytes, env: Mapping[str, str] | None
@@ -144,15 +241,12 @@ class Runtime(ABC, Generic[ConfigT]):
 
     @asynccontextmanager
     async def sibling(self, name: str, needs: RuntimeNeeds) -> AsyncIterator[Self]:
-        """A second, fresh runtime of the same kind, such as one to grade in."""
-        rollout = f"{self.placement.rollout}-{name}"
-        placement = replace(self.placement, rollout=rollout, needs=needs, mounts=(), is_sibling=True)
-        other = type(self)(self.config, placement)
-        try:
-            await other.start()
+        """A second, fresh runtime of the same kind, such as one to grade in. It has this one's variables."""
+        async with running(type(self)(self.config, self.placement.sibling(name, needs))) as other:
+            other.env = dict(self.env)
+            if not self.is_setting_up:
+                await other.prepare_execution()
             yield other
-        finally:
-            await uninterrupted(other.stop)
 
     async def log_failures(self) -> None:
         """Add to the trace's logs what has failed beside the commands, such as a service. It may explain a score."""
@@ -177,84 +271,11 @@ class Runtime(ABC, Generic[ConfigT]):
         return url
 
 
-def with_metadata(script: bytes) -> bytes:
-    """The script with a PEP 723 block, without which uv makes no environment. Added last, it moves no line number."""
-    declared = re.search(rb"^# /// script\s*$", script, re.MULTILINE)
-    return script if declared else script + b"\n# /// script\n# dependencies = []\n# ///\n"
-
-
-def uv_output(exit_code: int, stdout: str, stderr: str) -> list[str]:
-    """The lines that one of the uv scripts printed. Raises SandboxError if it failed."""
-    if exit_code:
-        raise SandboxError(f"cannot prepare a uv script: {stderr.strip()[-2000:]}")
-    return stdout.splitlines()
-
-
-def own_programs_folder() -> str:
-    return str(Path(sys.executable).parent)
-
-
-# Arguments: the log, then the program and its arguments.
-BACKGROUND = """
-log=$1; shift
-command -v "$1" >/dev/null || { echo "there is no program '$1'" >&2; exit 127; }
-mkdir -p -- "$(dirname -- "$log")" && : >"$log" || exit
-"$@" >"$log" 2>&1 </dev/null &
-"""
-
-_SAVE_SCRIPT = """
-set -e
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/vftui
-mkdir -p "$cache/scripts" 2>/dev/null || { cache=$PWD/.vftui; mkdir -p "$cache/scripts"; }
-script=$cache/scripts/$1.py
-partial=$(mktemp "$script.XXXXXX")
-cat >"$partial"
-mv -f "$partial" "$script"
-"""
-
-_FIND_UV = """
-PATH=$PATH:$2:$HOME/.local/bin:$cache/bin
-if ! command -v uv >/dev/null; then
-    target=$(mktemp -d "$cache/uv.XXXXXX")
-    trap 'rm -rf "$target"' EXIT
-    python3 -m pip install --quiet --only-binary=:all: --target "$target" uv >&2 || {
-        echo "uv is not in this runtime, and pip could not install it. Put uv on the runtime's PATH." >&2
-        exit 127
-    }
-    mkdir -p "$cache/bin"
-    mv -f "$target/bin/uv" "$cache/bin/uv"
-fi
-"""
-
-# Arguments: the script's hash and one more folder to look for uv in. The script comes on stdin.
-# uv keeps an environment for each path, so the same text must always get the same path.
-# Prints the script's path, then its interpreter.
-PREPARE_UV_SCRIPT = f"""
-{_SAVE_SCRIPT}
-{_FIND_UV}
-unset VIRTUAL_ENV
-uv sync --quiet --script "$script"
-echo "$script"
-uv python find --script "$script"
-"""
-
-# The same, for a script whose environment is ready. Its second argument is the interpreter.
-SAVE_UV_SCRIPT = f"""
-{_SAVE_SCRIPT}
-echo "$script"
-command -v "$2" || {{ echo "there is no $2 in this runtime" >&2; exit 127; }}
-"""
-
-# Arguments: the folder of the user's settings, and one to look for uv in. A script's metadata comes on stdin.
-# The environment goes into the working folder, compiled, since those who use it cannot write there.
-INSTALL_UV_ENVIRONMENT = f"""
-set -e
-cache=$(mktemp -d)
-cat >"$cache/script.py"
-export XDG_CONFIG_HOME="$1" UV_CACHE_DIR="$cache/packages" UV_PYTHON_INSTALL_DIR="$PWD/python"
-{_FIND_UV}
-VIRTUAL_ENV=$PWD/env uv sync --quiet --active --compile-bytecode --link-mode copy --script "$cache/script.py"
-"""
-
-# Arguments: an environment's interpreter, then its arguments. The environment's commands come first on the PATH.
-IN_ENVIRONMENT = 'export VIRTUAL_ENV="${1%/*/*}" PATH="${1%/*}:$PATH"; exec "$@"'
+@asynccontextmanager
+async def running(runtime: RuntimeT) -> AsyncIterator[RuntimeT]:
+    """Start a runtime, and stop it on leaving, also if it failed to start."""
+    try:
+        await runtime.start()
+        yield runtime
+    finally:
+        await uninterrupted(runtime.stop)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import itertools
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,11 @@ from typing_extensions import TypeVar
 
 from vftui.core.aio import uninterrupted
 from vftui.core.clock import time_limit
+from vftui.core.errors import SandboxError
 from vftui.core.text import well_formed
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ConfigT, ProgramResult, Runtime
 from vftui.runtimes.foreground import end_on_host, spares_servers
+from vftui.runtimes.live import ANNOUNCE_PID, RuntimeProcess
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.processes import LABEL_VARIABLE, first_labelled
 from vftui.runtimes.programs import Finished, Program
@@ -49,6 +52,8 @@ class Command:
     cwd: str | None = None
     terminal: int | None = None
     """A pseudo-terminal's descriptor, in place of all three pipes."""
+    stdin_from: int | None = None
+    """A pipe's descriptor, in place of `stdin`."""
 
     @property
     def label(self) -> str:
@@ -57,6 +62,8 @@ class Command:
 
 class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
     """A runtime that labels each command's processes, so that a timeout or a stop can end them all."""
+
+    SUPPORTS_ENV = True
 
     def __init__(self, config: ConfigT, placement: Placement) -> None:
         super().__init__(config, placement)
@@ -95,21 +102,38 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
         user: str | None = None,
         cwd: str | None = None,
     ) -> ProgramResult:
-        if isinstance(argv, str) or not argv:
-            raise TypeError(f"run takes a list of arguments, such as ['sh', '-c', {argv!r:.60}]")
-        words = [well_formed(str(word)) for word in argv]
-        command = Command(words, well_formed(dict(env or {})), stdin, max_output, user, cwd)
+        command = Command(_words(argv), well_formed(self.process_env(env)), stdin, max_output, user, cwd)
         return (await self._execute(command, timeout)).decoded()
 
-    async def run_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], terminal: int) -> int:
-        return (await self._execute(Command(list(argv), dict(env), terminal=terminal), None)).exit_code
+    async def open_process(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> RuntimeProcess:
+        words = ["sh", "-c", ANNOUNCE_PID, "sh", *_words(argv)]
+        reading, writing = os.pipe()
+        with contextlib.ExitStack() as unused:
+            pipe = unused.enter_context(os.fdopen(writing, "wb", buffering=0))
+            command = Command(words, well_formed(self.process_env(env)), stdin_from=reading)
+            try:
+                program = await self._begin(command)
+            finally:
+                os.close(reading)
+            if isinstance(program, Finished):
+                raise SandboxError(f"cannot start {argv[0]}: {program.decoded().stderr}")
+            end = partial(self._end_tree, program, command)
+            process = await RuntimeProcess.attach(self.with_env({}), program, pipe, end)
+            unused.pop_all()
+        return process
 
-    async def read(self, path: str) -> bytes:
-        command = Command(["sh", "-c", _READ, "sh", path], max_output=MAX_FILE_BYTES, user="root")
+    async def run_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], terminal: int) -> int:
+        command = Command(list(argv), self.process_env(env), terminal=terminal)
+        return (await self._execute(command, None)).exit_code
+
+    async def read(self, path: str, max_bytes: int | None = None) -> bytes:
+        most = MAX_FILE_BYTES if max_bytes is None else min(MAX_FILE_BYTES, 2 * max_bytes + 2)
+        command = Command(["sh", "-c", _READ, "sh", path], max_output=most, user=self.user or "root")
         finished = await self._execute(command, None)
         if finished.exit_code == _MISSING:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory", path)
-        if finished.truncated:
+        check_size(path, len(finished.stdout), max_bytes)
+        if len(finished.stdout) > MAX_FILE_BYTES:
             raise OSError(errno.EFBIG, f"The file is over {MAX_FILE_BYTES >> 20} MB", path)
         if finished.exit_code:
             raise OSError(errno.EIO, finished.decoded().stderr.strip() or "Not a plain file", path)
@@ -136,15 +160,21 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
         if finished.exit_code:
             raise OSError(errno.EIO, finished.decoded().stderr.strip(), path)
 
-    async def _execute(self, command: Command, timeout: float | None) -> Finished:
+    async def _begin(self, command: Command) -> ProgramT | Finished:
+        command.user = command.user or self.user
         label = f"{self.label}{next(self._numbers)}/"
         command.env = {**self.placement.needs.env, **command.env, LABEL_VARIABLE: label}
         if any("\0" in text for text in (*command.argv, *command.env.values(), command.cwd or "")):
             return Finished(126, stderr=b"an argument or a variable cannot hold a NUL character")
         program = await self._launch(command)
+        if not isinstance(program, Finished):
+            self.open_programs.add(program)
+        return program
+
+    async def _execute(self, command: Command, timeout: float | None) -> Finished:
+        program = await self._begin(command)
         if isinstance(program, Finished):
             return program
-        self.open_programs.add(program)
         finished = await self._wait(program, command, timeout)
         # What a command leaves in the background, such as a server, lives on until the runtime stops.
         if not self._left_children(program):
@@ -179,6 +209,17 @@ class CommandRuntime(Runtime[ConfigT], Generic[ConfigT, ProgramT]):
                     return
         # Also for a program that could not be found, as when it had not yet begun.
         await self._end_tree(program, command)
+
+
+def _words(argv: Sequence[str]) -> list[str]:
+    if isinstance(argv, str) or not argv:
+        raise TypeError(f"run takes a list of arguments, such as ['sh', '-c', {argv!r:.60}]")
+    return [well_formed(str(word)) for word in argv]
+
+
+def check_size(path: str, size: int, max_bytes: int | None) -> None:
+    if max_bytes is not None and size > max_bytes:
+        raise SandboxError(f"{path} is over the {max_bytes:,} bytes that may be read of it")
 
 
 def not_started(program: str, error: OSError) -> Finished | None:

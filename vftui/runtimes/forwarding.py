@@ -3,17 +3,17 @@
 import asyncio
 import contextlib
 import socket
+from abc import ABC, abstractmethod
 
 _CHUNK = 1 << 16
 # A program inside must not be able to use up the engine's descriptors.
 MOST_CONNECTIONS = 256
 
 
-class Forwarder:
-    """Accepts connections on a listening socket, and joins each to a port of the loopback."""
+class Listener(ABC):
+    """Accepts a bounded number of connections on a listening socket, and carries each somewhere."""
 
-    def __init__(self, port: int) -> None:
-        self._port = port
+    def __init__(self) -> None:
         self._connections: set[asyncio.Task[None]] = set()
         self._server: asyncio.Server | None = None
 
@@ -35,6 +35,17 @@ class Forwarder:
         self._connections.add(connection)
         connection.add_done_callback(self._connections.discard)
         connection.add_done_callback(lambda _: writer.close())
+
+    @abstractmethod
+    async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None: ...
+
+
+class Forwarder(Listener):
+    """Joins each connection to a port of the loopback."""
+
+    def __init__(self, port: int) -> None:
+        super().__init__()
+        self._port = port
 
     async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -118,6 +118,14 @@ class Placement:
     is_sibling: bool = False
     """Whether the rollout has another runtime, which lives while this one does."""
     queueing: Queueing = field(default_factory=Queueing)
+    restricts_network: bool = False
+    """The task says that only its set-up may have the network."""
+    setup_expects_network: bool = False
+    """The set-up gets the network even in a sandbox, where by default nothing has it."""
+
+    def sibling(self, name: str, needs: RuntimeNeeds) -> "Placement":
+        """The placement of another runtime of the same rollout."""
+        return replace(self, rollout=f"{self.rollout}-{name}", needs=needs, mounts=(), is_sibling=True)
 
 
 def check_mounts(config: IsolationConfig) -> None:

@@ -38,9 +38,10 @@ class HostProcess(Program, asyncio.SubprocessProtocol):
         stdin: bytes | None,
         max_output: int,
         terminal: int | None = None,
-        stdin_from: int = asyncio.subprocess.DEVNULL,
+        stdin_from: int | None = None,
     ) -> "HostProcess":
-        options: dict[str, Any] = {"stdin": stdin_from if stdin is None else asyncio.subprocess.PIPE}
+        source = asyncio.subprocess.DEVNULL if stdin_from is None else stdin_from
+        options: dict[str, Any] = {"stdin": source if stdin is None else asyncio.subprocess.PIPE}
         if terminal is not None:
             options.update(stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=_take_terminal)
         transport, process = await asyncio.get_running_loop().subprocess_exec(

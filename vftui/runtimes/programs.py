@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vftui.runtimes.base import ProgramResult
@@ -68,13 +69,22 @@ class Program(ABC):
         self.exit_code = 0
         self._changed = asyncio.Event()
         self._output = {1: CappedOutput(max_output), 2: CappedOutput(max_output)}
+        self._listener: Callable[[int, bytes], None] | None = None
 
     @abstractmethod
     def close(self) -> None:
         """Let go of its pipes. A child that still writes to them is then ended by SIGPIPE."""
 
+    def stream_to(self, listener: Callable[[int, bytes], None]) -> None:
+        """Hand over the output so far, and then each piece as it comes, with its descriptor. None of it is kept."""
+        self._listener = listener
+        for fd in (1, 2):
+            listener(fd, self._output.pop(fd).value())
+
     def note_output(self, fd: int, data: bytes) -> None:
-        if fd in self._output:
+        if self._listener:
+            self._listener(fd, data)
+        elif fd in self._output:
             self._output[fd].add(data)
             self._changed.set()
 

@@ -11,7 +11,7 @@ import psutil
 from vftui.config.plugins import RuntimeConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, not_started
+from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, check_size, not_started
 from vftui.runtimes.foreground import end_on_host
 from vftui.runtimes.placement import DiskUse, Placement
 from vftui.runtimes.processes import HostProcess, descendants, end_labelled
@@ -64,8 +64,10 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
         if self._folder is not None:
             await in_thread(partial(remove_folder, self._folder))
 
-    async def read(self, path: str) -> bytes:
+    async def read(self, path: str, max_bytes: int | None = None) -> bytes:
         target = self.workdir / path
+        if target.is_file():
+            check_size(path, target.stat().st_size, max_bytes)
         if target.exists() and not (target.is_file() and target.stat().st_size <= MAX_FILE_BYTES):
             raise OSError(errno.EIO, f"Not a plain file of at most {MAX_FILE_BYTES >> 20} MB", path)
         return await in_thread(target.read_bytes)
@@ -84,7 +86,13 @@ class SubprocessRuntime(CommandRuntime[SubprocessConfig, HostProcess]):
         folder = self.workdir / (command.cwd or "")
         try:
             return await HostProcess.start(
-                command.argv, env, folder, command.stdin, command.max_output, command.terminal
+                command.argv,
+                env,
+                folder,
+                command.stdin,
+                command.max_output,
+                command.terminal,
+                command.stdin_from,
             )
         except OSError as error:
             if self.workdir.is_dir() and (finished := not_started(command.argv[0], error)):

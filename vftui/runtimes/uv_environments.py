@@ -19,17 +19,12 @@ from pathlib import Path
 from typing import Any
 
 from vftui.config.plugins import IsolationConfig
-from vftui.core.aio import in_thread, uninterrupted
+from vftui.core.aio import in_thread
 from vftui.core.files import cache_folder
 from vftui.core.text import digest
-from vftui.runtimes.base import (
-    INSTALL_UV_ENVIRONMENT,
-    SAVE_UV_SCRIPT,
-    Runtime,
-    own_programs_folder,
-    uv_output,
-)
+from vftui.runtimes.base import Runtime, running
 from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
+from vftui.runtimes.scripts import INSTALL_UV_ENVIRONMENT, SAVE_UV_SCRIPT, own_programs_folder, uv_output
 from vftui.runtimes.work_folders import made_run_work_folder, remove_folder
 
 _METADATA = re.compile(rb"^# /// script[ \t\r]*\n(?:#.*\n)*?# ///[ \t\r]*$", re.MULTILINE)
@@ -80,6 +75,8 @@ async def _install(
     await in_thread(partial(remove_folder, folder))  # Of an install that failed.
     folder.mkdir()
     settings = {name: value for name, value in os.environ.items() if _SETTING.fullmatch(name)}
+    # Of the task's variables too, only these: the rest may be secret, and a model may have chosen the packages.
+    of_task = {name: value for name, value in runtime.env.items() if _SETTING.fullmatch(name)}
     place = replace(
         runtime.placement,
         rollout=f"{runtime.placement.rollout}-install-{folder.name[:8]}",
@@ -89,14 +86,11 @@ async def _install(
         shared=folder,
         packages=False,
         watch_disk=lambda use: None,
+        restricts_network=False,
     )
-    installer = type(runtime)(config, place)
-    try:
-        await installer.start()
+    async with running(type(runtime)(config, place)) as installer:
         argv = ["sh", "-c", INSTALL_UV_ENVIRONMENT, "sh", _SETTINGS_FOLDER, _PROGRAMS_FOLDER]
-        result = await installer.run(argv, {**settings, **env}, stdin=metadata + b"\n")
-    finally:
-        await uninterrupted(installer.stop)
+        result = await installer.run(argv, {**settings, **of_task, **env}, stdin=metadata + b"\n")
     uv_output(result.exit_code, result.stdout, result.stderr)
 
 

@@ -22,12 +22,14 @@ from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.container import scripts, unfinished_builds
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
 from vftui.runtimes.container.compose.program import find_compose
+from vftui.runtimes.container.connection import Connection
 from vftui.runtimes.container.engine import Counters, find_engine
 from vftui.runtimes.container.images import obtain_image
 from vftui.runtimes.container.removal import remove_labelled
 from vftui.runtimes.container.room import Size, reserve_room
 from vftui.runtimes.forwarding import Forwarder
 from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
+from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import DiskUse, Mount, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.programs import Finished
@@ -57,7 +59,7 @@ class ContainerConfig(ImageConfig):
 class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     """Runs each command by `exec` in a container that lives as long as the rollout."""
 
-    SUPPORTS_IMAGE = True
+    SUPPORTS_IMAGE = SUPPORTS_USERS = RESTRICTS_NETWORK = True
 
     def __init__(self, config: ContainerConfig, placement: Placement) -> None:
         super().__init__(config, placement)
@@ -68,6 +70,8 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         self._keep_alive_pipe: int | None = None
         self._bridges: dict[int, Forwarder | Sidecar] = {}
         self._limits = Limits.of(config, placement.needs)
+        self._network = network_of(config, placement, default=not self.IS_FALLBACK)
+        self._connection = Connection(self._engine, self.container)
         self._pid = ""
         self._counters: Counters | None = None
         self._size = Size.declared(config.cpu or placement.needs.cpu, config.memory or placement.needs.memory)
@@ -213,6 +217,10 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         words = self._run_words(f"{self.container}-relay{port}")
         await sidecar.start(self._engine, [*words, "--network", f"container:{self.container}"], image.id)
 
+    async def switch_network(self, is_on: bool) -> None:
+        if self._network is Network.SETUP and not self._services:
+            await (self._connection.restore() if is_on else self._connection.cut())
+
     def _run_words(self, name: str) -> list[str]:
         # No log: it would keep all that passes through a relay.
         words = ["run", "--rm", "--interactive", "--log-driver", "none", "--name", name]
@@ -222,8 +230,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     def _options(self) -> list[str]:
         config, needs = self.config, self.placement.needs
         words = ["--env", f"{_CONTAINER_VARIABLE}={self.container}"]
-        if (needs.network if config.network is None else config.network) is False:
-            words += ["--network", "none"]
+        words += self._connection.options(self._network)
         if cpu := self._engine.machine.cpu_limit(config.cpu or needs.cpu):
             words += ["--cpus", str(cpu)]
         if memory := self._engine.machine.memory_limit(config.memory or needs.memory):
@@ -250,13 +257,18 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         pairs = (f"{name}={value}" for name, value in command.env.items() if _is_name(name))
         env = {f"{scripts.ENV_PREFIX}{number}": pair for number, pair in enumerate(pairs)}
         options = [*(f"--env={name}" for name in env), f"--env={LABEL_VARIABLE}={command.label}"]
-        if command.stdin is not None or command.terminal is not None:
+        if (command.stdin, command.stdin_from, command.terminal) != (None, None, None):
             options += ["--interactive", *(["--tty"] if command.terminal is not None else [])]
         folder = posixpath.join(self.workdir, command.cwd or "")
         words = [*self._exec_words(command, options, scripts.RUN), folder, *command.argv]
         try:
             return await self._engine.start(
-                words, env, command.stdin, command.max_output, terminal=command.terminal
+                words,
+                env,
+                command.stdin,
+                command.max_output,
+                terminal=command.terminal,
+                stdin_from=command.stdin_from,
             )
         except OSError as error:
             if finished := not_started(command.argv[0], error):
@@ -326,12 +338,7 @@ class FallbackContainer(ContainerRuntime):
         needs = placement.needs
         # A sandbox waits for no room, so neither its default limit nor a guess is reserved.
         size = Size(needs.cpu or 0.0, config.memory or needs.memory or 0.0)
-        needs = replace(
-            needs,
-            network=bool(needs.network),
-            memory=Limits.of(config, needs).memory,
-            fallback_workdir="/workspace",
-        )
+        needs = replace(needs, memory=Limits.of(config, needs).memory, fallback_workdir="/workspace")
         mounts = (*placement.mounts, *uv_environments.mounts(placement))
         super().__init__(config, replace(placement, needs=needs, mounts=mounts))
         self._size = size

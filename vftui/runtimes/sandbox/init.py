@@ -135,7 +135,7 @@ def _protect_host(processes: int) -> None:
 
 
 class Init:
-    """Serves the engine's requests: starts commands, opens ports, and reports each exit."""
+    """Serves the engine's requests: starts commands, opens sockets, and reports each exit."""
 
     def __init__(self, monitor: LimitMonitor) -> None:
         self._monitor = monitor
@@ -175,6 +175,10 @@ class Init:
             if "port" in request:
                 with socket.create_server(("127.0.0.1", request["port"]), backlog=128) as server:
                     socket.send_fds(channel, [b"listening"], [server.fileno()])
+                channel.close()
+            elif "family" in request:
+                with socket.socket(request["family"]) as unconnected:
+                    socket.send_fds(channel, [b"made"], [unconnected.fileno()])
                 channel.close()
             else:
                 process = _start(request, *descriptors[2:])

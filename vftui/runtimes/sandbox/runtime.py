@@ -1,15 +1,13 @@
 """Runs commands under bubblewrap: the system read-only, a private root, and no network but the proxy."""
 
 import asyncio
-import contextlib
-import json
 import os
 import posixpath
 import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -21,79 +19,20 @@ from vftui.runtimes import uv_environments
 from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.forwarding import Forwarder, receive_socket
 from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
+from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import DiskUse, Placement, check_mounts, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
-from vftui.runtimes.programs import Finished, Program
-from vftui.runtimes.sandbox import init, layout
+from vftui.runtimes.programs import Finished
+from vftui.runtimes.sandbox import init, layout, setup_proxy
+from vftui.runtimes.sandbox.requests import InnerProgram, send_request
+from vftui.runtimes.sandbox.setup_proxy import SetupProxy
 from vftui.runtimes.work_folders import WorkFolder, folder_bytes, fresh_work_folder, remove_folder
-
-_CHUNK = 1 << 16
 
 _LOG_BYTES = 8000
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _OUT_OF_MEMORY = (
     "the machine ran out of memory, and a command of this rollout was killed. Lower max_concurrent"
 )
-
-
-class InnerProgram(Program):
-    """A command that the sandbox's first process runs, as the engine sees it."""
-
-    def __init__(
-        self, control: socket.socket, request: object, stdin: bytes, terminal: int | None, max_output: int
-    ) -> None:
-        super().__init__(max_output)
-        self.answer: dict[str, object] = {}
-        """Empty after its exit only if the sandbox died under it."""
-        self._loop = asyncio.get_running_loop()
-        self._pipes: dict[int, int] = {}
-        with contextlib.ExitStack() as theirs:
-            standard = [theirs.enter_context(memory_file(stdin))]
-            for number in (1, 2):
-                reading, writing = os.pipe()
-                theirs.callback(os.close, writing)
-                standard.append(writing)
-                self._pipes[reading] = number
-                self._loop.add_reader(reading, self._read, reading)
-            self._channel = send_request(control, request, standard if terminal is None else [terminal] * 3)
-        self._loop.add_reader(self._channel, self._read_answer)
-
-    def kill(self) -> None:
-        with contextlib.suppress(OSError):
-            self._channel.send(b"kill")
-
-    def close(self) -> None:
-        for descriptor in list(self._pipes):
-            self._close_pipe(descriptor)
-        if not self.exited.is_set():
-            self._end()
-
-    def _read(self, descriptor: int) -> None:
-        if data := os.read(descriptor, _CHUNK):
-            self.note_output(self._pipes[descriptor], data)
-        else:
-            self._close_pipe(descriptor)
-
-    def _close_pipe(self, descriptor: int) -> None:
-        self._loop.remove_reader(descriptor)
-        os.close(descriptor)
-        del self._pipes[descriptor]
-        if not self._pipes:
-            self.drained.set()
-
-    def _read_answer(self) -> None:
-        # A kill that the other side left unread shows as a reset, ahead of the answer.
-        for _ in range(2):
-            with contextlib.suppress(OSError, ValueError):
-                self.answer = dict(json.loads(self._channel.recv(_CHUNK, socket.MSG_DONTWAIT)))
-                break
-        self._end()
-
-    def _end(self) -> None:
-        self._loop.remove_reader(self._channel)
-        self._channel.close()
-        code = self.answer.get("exit_code")
-        self.note_exit(code if isinstance(code, int) else 137)
 
 
 class SandboxConfig(IsolationConfig):
@@ -103,13 +42,16 @@ class SandboxConfig(IsolationConfig):
 class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
     """Runs a rollout's commands in one bubblewrap sandbox, through its first process."""
 
+    RESTRICTS_NETWORK = True
+
     def __init__(self, config: SandboxConfig, placement: Placement) -> None:
         super().__init__(config, placement)
         self._named_workdir = posixpath.normpath(
             posixpath.join("/", config.workdir or placement.needs.workdir or "workspace")
         )
         self.workdir = str(placement.shared or self._named_workdir)
-        self._network = bool(placement.needs.network if config.network is None else config.network)
+        self._network = network_of(config, placement, default=False)
+        self._setup_proxy: SetupProxy | None = None
         self._mounts = mounts_for(config, placement)
         self._limits = Limits.of(config, placement.needs)
         self._death: asyncio.Task[SandboxError] | None = None
@@ -137,7 +79,7 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         for folder in ("/tmp", layout.HOME, self.workdir):
             (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
         mounts = [*self._mounts, *uv_environments.mounts(place)]
-        words = layout.arguments(root, mounts, place.hidden, self._network, place.packages)
+        words = layout.arguments(root, mounts, place.hidden, self._network is Network.ALWAYS, place.packages)
         if place.shared:
             words += ["--bind", self.workdir, self.workdir]
             self._link_named_workdir(root, [Path(mount.target or mount.source) for mount in mounts])
@@ -160,12 +102,15 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         self.placement.watch_disk(
             DiskUse(measure=measure, kill=kill, label=self.label, limit=self._limits.disk)
         )
+        if self._network is Network.SETUP:
+            self._setup_proxy = SetupProxy(lambda family: self._inner_socket({"family": family}), place.log)
+            await self._setup_proxy.serve(await self._inner_socket({"port": setup_proxy.PORT}))
 
     async def stop(self) -> None:
         if self._death is not None:
             self._death.cancel()
             self._death = None
-        for forwarder in self._forwarders.values():
+        for forwarder in filter(None, [*self._forwarders.values(), self._setup_proxy]):
             await forwarder.close()
         if self._control is not None:
             self._control.close()  # Its first process then exits, and the kernel ends the rest.
@@ -183,11 +128,18 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         return WorkFolder(self.workdir, self._root) if self._root else None
 
     async def let_through(self, port: int) -> None:
-        if not self._network and port not in self._forwarders:
-            with send_request(self._live_control(), {"port": port}) as channel:
-                listening = await receive_socket(channel)
+        if self._network is not Network.ALWAYS and port not in self._forwarders:
             self._forwarders[port] = Forwarder(port)
-            await self._forwarders[port].serve(listening)
+            await self._forwarders[port].serve(await self._inner_socket({"port": port}))
+
+    async def switch_network(self, is_on: bool) -> None:
+        if self._setup_proxy:
+            await self._setup_proxy.switch(is_on)
+
+    async def _inner_socket(self, request: Mapping[str, int]) -> socket.socket:
+        """A socket in the sandbox's network: one that listens on a `port`, or a new one of a `family`."""
+        with send_request(self._live_control(), request) as channel:
+            return await receive_socket(channel)
 
     def _link_named_workdir(self, root: Path, mounted: list[Path]) -> None:
         """Link the working folder that the task names to the shared one, since the task may use its full path."""
@@ -209,13 +161,12 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
             "PATH": layout.search_path(self._mounts, self.placement.packages),
             "HOME": layout.HOME,
             "LANG": "C.UTF-8",
+            **(setup_proxy.VARIABLES if self._setup_proxy and self.is_setting_up else {}),
             **command.env,
         }
         request = {"argv": command.argv, "env": env, "cwd": posixpath.join(self.workdir, command.cwd or "")}
         try:
-            return InnerProgram(
-                self._live_control(), request, command.stdin or b"", command.terminal, command.max_output
-            )
+            return InnerProgram(self._live_control(), request, command)
         except (ConnectionError, SandboxError) as error:
             raise await self._cause_of_death() from error
         except OSError as error:
@@ -228,6 +179,9 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         if program.answer.get("out_of_memory") and not finished.timed_out:
             self.placement.fail(SandboxError(_OUT_OF_MEMORY))
             raise SandboxError(_OUT_OF_MEMORY)
+        if self._setup_proxy and self.is_setting_up and setup_proxy.went_round_it(finished):
+            self.placement.fail(failure := setup_proxy.not_used(finished))
+            raise failure
         if "exit_code" in program.answer:
             return finished
         number = program.answer.get("errno")
@@ -294,23 +248,3 @@ def _how_to_allow(bwrap: str) -> str:
 @cache
 def _init_script() -> str:
     return Path(init.__file__).read_text()
-
-
-def send_request(control: socket.socket, request: object, descriptors: Sequence[int] = ()) -> socket.socket:
-    """Send a request to the sandbox's first process. Returns the channel on which the answer will come."""
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    try:
-        with theirs, memory_file(json.dumps(request).encode()) as file:
-            socket.send_fds(control, [b"."], [theirs.fileno(), file, *descriptors])
-    except BaseException:
-        ours.close()
-        raise
-    return ours
-
-
-@contextlib.contextmanager
-def memory_file(data: bytes) -> Iterator[int]:
-    with os.fdopen(os.memfd_create("vftui"), "w+b") as file:
-        file.write(data)
-        file.seek(0)
-        yield file.fileno()

@@ -46,7 +46,9 @@ class ColocatedServer:
         self._child.send(imports=pack(([str(Path(entry).absolute()) for entry in sys.path], modules)))
         names = {"owner": place.owner, "run": place.run, "rollout": f"{place.rollout}/{secrets.token_hex(4)}"}
         is_remote = isinstance(runtime, AutoRuntime)
-        await self._call("start", type(self._server), self._server.config, trace.task, names, is_remote)
+        await self._call(
+            "start", type(self._server), self._server.config, trace.task, names, is_remote, runtime.env
+        )
 
     def tools(self, toolset: AnyToolset) -> list[ReadyTool]:
         return [ReadyTool(spec, partial(self._call, "tool", spec.name)) for spec in specs_of(toolset)]

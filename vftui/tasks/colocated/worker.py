@@ -35,6 +35,8 @@ class _LocalRuntime(SubprocessRuntime):
 class _RemoteRuntime(Runtime[RuntimeConfig]):
     """Passes each call to the engine's runtime, which may lead to a sandbox."""
 
+    SUPPORTS_ENV = True
+
     def __init__(self, placement: Placement, channel: Channel) -> None:
         super().__init__(RuntimeConfig(), placement)
         self.workdir = Path.cwd()
@@ -49,16 +51,20 @@ class _RemoteRuntime(Runtime[RuntimeConfig]):
     async def run(
         self, argv: Sequence[str], env: Mapping[str, str] | None = None, **options: Any
     ) -> ProgramResult:
-        return cast(ProgramResult, await self._call("run", argv, dict(env or {}), **options))
+        return cast(ProgramResult, await self._call("run", argv, self.process_env(env), **options))
 
-    async def read(self, path: str) -> bytes:
-        return cast(bytes, await self._call("read", path))
+    async def read(self, path: str, max_bytes: int | None = None) -> bytes:
+        return cast(bytes, await self._call("read", path, max_bytes))
 
     async def write(self, path: str, data: bytes) -> None:
         await self._call("write", path, data)
 
-    async def prepare_uv_script(self, script: str | bytes, env: Mapping[str, str] | None = None) -> list[str]:
-        return cast(list[str], await self._call("prepare_uv_script", script, dict(env or {})))
+    async def prepare_uv_script(
+        self, script: str | bytes, env: Mapping[str, str] | None = None, *, activate: bool = True
+    ) -> list[str]:
+        return cast(
+            list[str], await self._call("prepare_uv_script", script, dict(env or {}), activate=activate)
+        )
 
     async def _call(self, method: str, *arguments: object, **keywords: object) -> object:
         reply = await asyncio.wrap_future(self._channel.request(call=pack((method, arguments, keywords))))
@@ -91,11 +97,18 @@ class _Host:
             self._channel.reply(request, outcome=pack((result, failure, self.trace.state, logs)))
 
     async def start(
-        self, cls: type, config: object, task: TraceTask[Any], names: Json, is_remote: bool
+        self,
+        cls: type,
+        config: object,
+        task: TraceTask[Any],
+        names: Json,
+        is_remote: bool,
+        env: dict[str, str],
     ) -> None:
         self.trace.task = task
         place = Placement(**names, task=task.data)
         runtime = _RemoteRuntime(place, self._channel) if is_remote else _LocalRuntime(place)
+        runtime.env = env
         rollout = ToolContext(self.trace, runtime)
         self.server = cls(config)
         self.server._vftui_attach(rollout)

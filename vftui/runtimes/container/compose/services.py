@@ -23,6 +23,7 @@ from vftui.runtimes.container.images import Image, obtain_image
 from vftui.runtimes.container.removal import remove_labelled, remove_once_closed
 from vftui.runtimes.container.room import Size
 from vftui.runtimes.limits import Limits
+from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import Placement, mounts_for
 from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
@@ -105,7 +106,7 @@ class Services:
 
     async def start(self, labels: Mapping[str, str], env: Mapping[str, str]) -> None:
         """Make and start the containers, with `labels` on everything and `env` in `main`."""
-        placement, needs = self._placement, self._placement.needs
+        placement = self._placement
         try:
             program = await in_thread(partial(find_compose, self._engine))
         except InputError as error:
@@ -113,8 +114,7 @@ class Services:
         self._instance = instance = Instance(
             container=self._container,
             labels={**labels, _PROJECT_LABEL: self._container},
-            has_internet=(needs.network if self._config.network is None else self._config.network)
-            is not False,
+            has_internet=network_of(self._config, placement, default=True) is Network.ALWAYS,
             is_podman=self._engine.is_podman,
             is_podman_compose=program.is_podman_compose,
         )
