@@ -237,6 +237,9 @@ class StoredTrace:
     trace: Trace[WireTaskData]
     scoring: Json
     """What scoring it again needs besides: see `traces.ScoringInputs`."""
+    phase: Phase = Phase.PENDING
+    task: Json | None = None
+    """The type and data of its task, where that is not the rollout's."""
 
 
 @dataclass(frozen=True, slots=True)
