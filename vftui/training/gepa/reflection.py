@@ -4,8 +4,7 @@ from typing import Any
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.clients.prices import Prices
-from vftui.config.client import BaseClientConfig, ClientConfig
-from vftui.config.endpoint import LOCAL_PREFIX
+from vftui.config.client import LOCAL_PREFIX, BaseClientConfig, ClientConfig
 from vftui.config.plugins import HarnessConfig, JudgeConfig, TasksetConfig
 from vftui.config.run import GepaConfig, RunConfig
 from vftui.core.errors import InputError

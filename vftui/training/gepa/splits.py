@@ -9,7 +9,7 @@ from vftui.config.run import GepaConfig, RunConfig
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.formatting import count_of
 from vftui.core.task_data import TaskData
-from vftui.engine.plan.plan import build_plugin
+from vftui.engine.plan.fit import build_plugin
 from vftui.engine.plan.task_cache import TaskCache, entry_of
 from vftui.plugins import registry
 from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt, system_prompt_of
