@@ -14,8 +14,8 @@ from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
 from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
-from vftui.core.timing import Span
-from vftui.core.trace import LogEntry, Trace, TraceTask
+from vftui.core.timing import Phase, Span
+from vftui.core.trace import AgentInfo, LogEntry, Trace, TraceTask
 from vftui.store import codec, interventions
 from vftui.store.rows import AGENT, RolloutRow, StoredTrace, TaskRow, trace_name
 
@@ -43,6 +43,7 @@ class TraceLoader:
         rows = self._connection.execute(query, (self._row.id, self._row.attempt)).fetchall()
         if not rows:  # A lone trace gets its own row only as it ends.
             own = {
+                "phase": self._row.phase,
                 "timing": codec.timing_to_column(self._row.timing),
                 "stop_condition": self._row.stop_condition,
             }
@@ -75,7 +76,10 @@ class TraceLoader:
             stop_condition=row["stop_condition"],
             is_completed=self._row.done,
         )
-        return StoredTrace(row["agent"], bool(row["trainable"]), trace, scoring)
+        trace.agent = AgentInfo(row["agent"], bool(row["trainable"]))
+        phase = Phase(row["phase"])
+        trace.ok = phase is Phase.SUCCESS
+        return StoredTrace(trace.agent.name, trace.agent.trainable, trace, scoring, phase, own_task or None)
 
     def _all(self, table: str, trace: int) -> list[sqlite3.Row]:
         query = f"SELECT * FROM {table} WHERE rollout_id = ? AND attempt = ? AND trace = ? ORDER BY number"
