@@ -30,6 +30,15 @@ def task_data(reader: RunReader, chosen: bytes | None, last: int) -> Iterator[Js
     return (reader.task(task_id).data for task_id in reader.column(query, chosen, last))
 
 
+def trace_scores(reader: RunReader) -> list[str]:
+    """`rewards.NAME` and `metrics.NAME` for each that any trace has, also one that counts in no rollout's mean."""
+    query = """SELECT DISTINCT '{}.' || key FROM rollouts r
+               JOIN traces s ON s.rollout_id = r.id AND s.attempt = r.attempt, json_each(s.{})
+               WHERE counted ORDER BY 1"""
+    columns = (("rewards", "scores"), ("metrics", "metrics"))
+    return [name for each in columns for (name,) in reader.query(query.format(*each))]
+
+
 def spread_of_tasks(reader: RunReader, eval_id: int, most: int) -> Iterator[Json]:
     """The data of some of an eval's tasks."""
     query = f"SELECT task_id FROM rollouts r WHERE eval_id = ? AND number = 0 AND counted ORDER BY {_SPREAD} LIMIT ?"
