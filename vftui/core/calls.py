@@ -244,3 +244,5 @@ class Response(StrictBaseModel):
     """None when the endpoint did not say. `cost` is the endpoint's own figure, if it gave one."""
     id: str = ""
     model: str = ""
+    created: int = 0
+    """The Unix time at which the model was asked, for a task's hooks."""

@@ -7,6 +7,16 @@ from vftui.core.calls import ModelCall, Usage
 from vftui.core.messages import Message, Messages, to_dict
 from vftui.core.text import Json
 
+Change = Literal["rewritten", "denied", "diverged", "replayed"]
+
+
+@dataclass(slots=True, kw_only=True)
+class InterceptRecord:
+    """One change that an `@intercept` made."""
+
+    handler: str
+    """Its name."""
+
 
 @dataclass(slots=True, kw_only=True)
 class MessageNode:
@@ -21,9 +31,10 @@ class MessageNode:
     """subagent or compaction, on nodes that such a call added."""
     original: Message | None = None
     """The message before it was changed into `message`."""
-    change: Literal["rewritten", "diverged", "replayed"] | None = None
-    """rewritten: by the task. diverged: it differs from an earlier attempt's, so the model was asked again from
-    here. replayed, in older runs: the earlier attempt's text stood, and `original` is this attempt's."""
+    change: Change | None = None
+    """rewritten: by the task. denied: the task gave this result, and the call never ran. diverged: it differs from
+    an earlier attempt's, so the model was asked again from here. replayed, in older runs: the earlier attempt's
+    text stood, and `original` is this attempt's."""
     tokens: Json | None = None
     """`token_ids`, `mask` and `logprobs`, from a token-in client: this node's own span, with a log-probability
     for each masked-in token. None on a message that no reply followed."""

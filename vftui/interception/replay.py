@@ -6,6 +6,7 @@ import re
 from vftui.clients.client import CallResult, replayed
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import CachedReply, Question
+from vftui.core.graph import Change
 from vftui.core.messages import AssistantMessage, calls_of, text_of
 
 _STARTS_BACKGROUND_WORK = re.compile(
@@ -23,6 +24,8 @@ class Replay:
         self._keeps_pace = False
         self._marks: dict[int, set[CachedReply]] = {}
         """Each node that is marked as diverged, with the stored replies that no request has used since."""
+        self._own_changes: dict[int, Change | None] = {}
+        """What each node that has been marked said before."""
 
     def find(self, previous: str | None, thread: list[int], asked: Question) -> CachedReply | None:
         """The stored reply to a request. `thread` holds the node of each message of `asked`."""
@@ -68,7 +71,8 @@ class Replay:
     def _mark(self, index: int, diverged: bool) -> None:
         recorder = self._caller.recorder
         node = recorder.trace.nodes[index]
-        node.change = "diverged" if diverged else None if node.original is None else "rewritten"
+        own = self._own_changes.setdefault(index, node.change)
+        node.change = "diverged" if diverged else own
         recorder.save_node(index)
 
 

@@ -1,6 +1,7 @@
 """Writes a Messages request, with its thinking, effort and output limit."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from vftui.config.providers import Family, family_of
 from vftui.core.calls import Request
@@ -69,8 +70,24 @@ def insert_messages(incoming: Incoming, inserted: Mapping[int, Sequence[Message]
     turns = list(incoming.body["messages"])
     starts = [*(turn or 0 for turn, _ in incoming.positions), len(turns)]
     for index in sorted(inserted, reverse=True):
-        turns[starts[index] : starts[index]] = _write_turns(inserted[index], [])
+        results = list(takewhile(lambda message: message.role == "tool", inserted[index]))
+        turns[starts[index] : starts[index]] = _write_turns(inserted[index][len(results) :], [])
+        if results:
+            _insert_results(turns, incoming, index, _write_turns(results, []))
     return {**incoming.body, "messages": turns}
+
+
+def _insert_results(turns: list[Json], incoming: MessagesIncoming, index: int, written: list[Json]) -> None:
+    """All the results of one reply must be in one turn, so they join that of the result before or after them."""
+    for neighbour, offset in ((index - 1, 1), (index, 0)):
+        turn, block = incoming.positions[neighbour] if neighbour < len(incoming.positions) else (None, None)
+        if turn is not None and block is not None:
+            blocks = list(turns[turn]["content"])
+            blocks[block + offset : block + offset] = written[0]["content"]
+            turns[turn] = {**turns[turn], "content": blocks}
+            return
+    after = (incoming.positions[index - 1][0] or 0) + 1
+    turns[after:after] = written
 
 
 def write_request(request: Request, model: str, sampling: Json, stream: bool) -> Outgoing:

@@ -60,9 +60,26 @@ def insert_messages(incoming: Incoming, inserted: Mapping[int, Sequence[Message]
     items = [item for _, item in input_items(incoming.body)]
     starts = [*(position.start if position else 0 for position in incoming.positions), len(items)]
     for index in sorted(inserted, reverse=True):
-        written = (_write_message(message, [], incoming.routes) for message in inserted[index])
+        written = (
+            [_write_result(message, incoming.routes.get(message.name or "", {}))]
+            if isinstance(message, ToolMessage)
+            else _write_message(message, [], incoming.routes)
+            for message in inserted[index]
+        )
         items[starts[index] : starts[index]] = [item for each in written for item in each]
     return {**incoming.body, "input": items}
+
+
+def _write_result(message: ToolMessage, route: Json) -> Json:
+    """The result of a call that never ran, as the kind of item that answers such a call."""
+    kind = route.get("type") or "function_call"
+    item = {
+        "type": f"{kind.replace('tool_search_call', 'tool_search')}_output",
+        "call_id": message.tool_call_id,
+    }
+    if kind == "apply_patch_call":
+        item["status"] = "failed"
+    return _replace(item, message, [])
 
 
 def write_request(request: Request, model: str, sampling: Json, stream: bool) -> Outgoing:
