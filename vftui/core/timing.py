@@ -55,7 +55,8 @@ class Timing:
 
     @property
     def start(self) -> float | None:
-        return self.boot.start
+        """An episode of several traces has only `running`."""
+        return self.running.start if self.boot.start is None else self.boot.start
 
     def span(self, phase: Phase) -> Span:
         span: Span = getattr(self, phase)

@@ -16,6 +16,8 @@ MICRO = 10**6
 TIMED_PARTS = (*map(str, TIMED_PHASES), "model", "harness", "waiting")
 TIME_COLUMNS = ("started", "ended", *(f"{part}_us" for part in TIMED_PARTS))
 USAGE_COLUMNS = (*TOKEN_BUCKETS, "cost_usd")
+IDLE_AT = 12
+"""The place in a trace's timing that is true while it waits for its next turn, and else is left out."""
 
 
 def json_or_null(value: Any) -> str | None:
@@ -25,9 +27,9 @@ def json_or_null(value: Any) -> str | None:
         return to_json_text({"unstorable": repr(value)[:10_000]})
 
 
-def timing_to_column(timing: Timing) -> str:
+def timing_to_column(timing: Timing, is_idle: bool = False) -> str:
     times = [time for span in timing.all_spans() for time in (span.start, span.end)]
-    return to_json_text([*times, timing.model_seconds, timing.waiting_seconds])
+    return to_json_text([*times, timing.model_seconds, timing.waiting_seconds, *[True] * is_idle])
 
 
 def timing_from_column(column: str | None) -> Timing:

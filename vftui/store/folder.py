@@ -121,13 +121,16 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.evals: tuple[int, ...] = ()
         """The ids of the evals that a reader of it sees. Empty for all."""
+        self.role: str | None = None
+        """The role whose scores a reader of it sees in place of each rollout's."""
         self._opened_as = path
         self._tracker = FolderTracker(path)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RunFolder) and (self._opened_as, self.evals) == (
+        return isinstance(other, RunFolder) and (self._opened_as, self.evals, self.role) == (
             other._opened_as,
             other.evals,
+            other.role,
         )
 
     def __hash__(self) -> int:
@@ -140,6 +143,12 @@ class RunFolder:
         """The same folder, narrowed to these evals. With none, it is the whole run."""
         narrowed = copy.copy(self)
         narrowed.evals = tuple(sorted(evals))
+        return narrowed
+
+    def scored_by(self, role: str | None) -> "RunFolder":
+        """The same folder, in which one role alone counts. With None, the trainable ones do."""
+        narrowed = copy.copy(self)
+        narrowed.role = role
         return narrowed
 
     @property

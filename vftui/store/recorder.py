@@ -1,6 +1,5 @@
 """Writes an attempt's traces as they grow. A value that cannot be stored fails that attempt, and no other."""
 
-import math
 import time
 from collections.abc import Sequence
 from operator import itemgetter
@@ -13,13 +12,14 @@ from vftui.core.interventions import Intervention
 from vftui.core.messages import Message, to_dict
 from vftui.core.secrets import redact
 from vftui.core.text import Json, digest, to_json_text, well_formed
-from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
-from vftui.core.trace import LogEntry, Trace
+from vftui.core.timing import DONE_PHASES, Phase
+from vftui.core.trace import TRUNCATING_STOPS, LogEntry, Trace
 from vftui.store import codec, interventions
 from vftui.store.connection import Row
+from vftui.store.episodes.state import state_of
 from vftui.store.lifecycle import TOUCH_ROLLOUT
 from vftui.store.rows import AGENT
-from vftui.store.schema import ATTEMPT_COLUMNS, STATE_COLUMNS, insert
+from vftui.store.schema import STATE_COLUMNS, insert
 from vftui.store.traces import ScoringInputs
 from vftui.store.writer import Sink
 
@@ -34,73 +34,15 @@ _TRACE_COLUMNS = (
 # Every statement can be repeated safely, since a commit that was cancelled may or may not have landed.
 _TRACE = insert("traces", (*_TRACE_KEY, *_TRACE_COLUMNS), "REPLACE")
 _COLUMN_TYPES = frozenset((str, int, float, bool, bytes, type(None)))
-_in_state_order, _in_trace_order = itemgetter(*ATTEMPT_COLUMNS), itemgetter(*_TRACE_COLUMNS)
+_in_trace_order = itemgetter(*_TRACE_COLUMNS)
 
 
 def leading(recorders: Sequence["Recorder"]) -> "Recorder":
-    """The trace that speaks for a rollout: one that is at work, else one that failed, else the last.
+    """The trace that speaks for a rollout: one that is at work, else one that failed, else a trainable one.
 
     One whose failure is tolerated speaks only if no other can.
     """
     return recorders[0] if len(recorders) == 1 else max(reversed(recorders), key=Recorder.precedence)
-
-
-def _state_of(recorders: Sequence["Recorder"]) -> Row:
-    """The values of STATE_COLUMNS, which sum up the traces of one attempt."""
-    first = leading(recorders)
-    done, turns, branches, truncated, diverged = first.phase in DONE_PHASES, 0, 0, False, False
-    for each in recorders:
-        if not done:  # Else the trace's own row has just been made.
-            bad_values.replace_bad_fields(each.trace)
-        turns, branches = turns + each.turns, branches + len(each.leaves)
-        truncated, diverged = truncated or (done and each.trace.is_truncated), diverged or bool(each.diverged)
-    rewards = metrics = None
-    if first.phase is Phase.SUCCESS:
-        wanted = [each for each in recorders if each.trainable] or recorders
-        counted = [each.trace for each in wanted if not each.is_tolerated]
-        rewarded = [trace.rewards for trace in counted if trace.rewards]
-        rewards, metrics = _means(rewarded, over=len(rewarded)), _means([trace.metrics for trace in counted])
-    timing = _joined(recorders) if recorders[1:] else first.trace.timing
-    state = {
-        "phase": str(first.phase),
-        "note": first.note and str(first.note),
-        "turns": turns,
-        "branches": branches,
-        "stop_condition": first.trace.stop_condition,
-        "truncated": truncated,
-        "diverged": diverged,
-        "reward": math.fsum(rewards.values()) if rewards else None,
-        "rewards": codec.json_or_null(rewards),
-        "metrics": codec.json_or_null(metrics),
-        "error": codec.error_to_column(first.trace.error),
-        "timing": codec.timing_to_column(timing),
-    }
-    return (*_in_state_order(state), *codec.time_columns(timing))
-
-
-def _means(tables: list[dict[str, float]], over: int | None = None) -> dict[str, float]:
-    """Each name's mean: over that many tables, or else over those that have it."""
-    if len(tables) < 2:
-        return tables[0] if tables else {}
-    values = {name: [each[name] for each in tables if name in each] for table in tables for name in table}
-    return {name: math.fsum(own) / (over or len(own)) for name, own in values.items()}
-
-
-def _joined(recorders: Sequence["Recorder"]) -> Timing:
-    """An episode of several traces is running from its first boot until its last phase ends."""
-    timings = [each.trace.timing for each in recorders]
-    spans = [span for timing in timings for span in timing.spans().values()]
-    start = min((span.start for span in spans if span.start), default=None)
-    ends = [span.end for span in spans if span.end is not None]
-    end = max(ends, default=None) if len(ends) == len(spans) else None
-    return Timing(
-        boot=Span(start, start),
-        running=Span(start, end),
-        model_seconds=sum(timing.model_seconds for timing in timings),
-        waiting_seconds=sum(
-            max(0.0, each.trace.timing.waiting_seconds - each.idle_seconds) for each in recorders
-        ),
-    )
 
 
 class Recorder:
@@ -169,6 +111,8 @@ class Recorder:
             is_open,
             self.phase is Phase.ERROR,
             self.trace.has_error,
+            self.trainable,
+            self.trace.stop_condition in TRUNCATING_STOPS,
         )
 
     def enter(self, phase: Phase, note: str | None = None, saves: bool = True) -> None:
@@ -215,7 +159,8 @@ class Recorder:
         return [*self._earlier, self, *self._later]
 
     def _rollout_row(self) -> Row:
-        return (*_state_of(self._of_attempt()), *self._key[:2])
+        recorders = self._of_attempt()
+        return (*state_of(leading(recorders), recorders), *self._key[:2])
 
     def _row(self) -> Row:
         trace, done = self.trace, self.phase in DONE_PHASES
@@ -234,7 +179,7 @@ class Recorder:
             "trainable": self.trainable,
             "task": codec.json_or_null(self._task),
             "phase": str(self.phase),
-            "timing": codec.timing_to_column(trace.timing),
+            "timing": codec.timing_to_column(trace.timing, self.is_idle and not done),
             "stop_condition": trace.stop_condition,
             "scores": codec.json_or_null({name: score for name, (score, _) in scores.items()}),
             "weights": codec.json_or_null({name: w for name, (_, w) in scores.items() if w != 1}),

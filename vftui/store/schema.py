@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.store import codec
+from vftui.store.episodes import scores
 from vftui.store.filtering.causes import ends_in_a_loop
 
 FORMAT_VERSION = 2
@@ -69,6 +70,7 @@ def add_functions(connection: sqlite3.Connection) -> None:
     def phase_seconds(timing: str | None) -> float:
         return round(sum(span.duration for span in codec.timing_from_column(timing).spans().values()), 3)
 
+    scores.add_functions(connection)
     connection.create_function("json_pick", 2, pick, deterministic=True)
     connection.create_function("phase_seconds", 1, phase_seconds, deterministic=True)
     connection.create_function("ends_in_a_loop", 1, ends_in_a_loop, deterministic=True)

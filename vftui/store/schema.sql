@@ -116,7 +116,7 @@ CREATE TABLE traces (                   -- one run of an agent, in any attempt; 
     trainable      INTEGER NOT NULL,    -- whether its scores count towards the rollout's
     task           TEXT,                -- JSON: type and data, where the agent had another task than the rollout
     phase          TEXT NOT NULL,
-    timing         TEXT,
+    timing         TEXT,                -- JSON: as in `rollouts`, and then `true` while it waits for its next turn
     stop_condition TEXT,
     scores         TEXT,                -- JSON: each reward before its weight; format 1 kept only the product
     weights        TEXT,                -- JSON: each weight that is not 1

@@ -1,0 +1,77 @@
+"""The scores of several traces as one, for a rollout's row and for a role. Python and SQL share one routine."""
+
+import math
+import sqlite3
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from vftui.core.text import from_json, to_json_text
+
+Scores = dict[str, float]
+
+OF_ATTEMPT = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt"
+"""SQL to follow FROM: the traces `s` of the rollout `r`."""
+COUNTS = """(s.trainable OR NOT EXISTS (
+            SELECT 1 FROM traces o WHERE o.rollout_id = s.rollout_id AND o.attempt = s.attempt AND o.trainable))"""
+"""SQL for whether the trace `s` is of those that make its rollout's reward."""
+MAIN_FIRST = "s.trainable DESC, s.error IS NULL DESC, s.trace DESC"
+"""The order that puts `StoredAttempt.main` first."""
+ROLE = "coalesce(s.agent, 'agent')"
+"""SQL for the role of a call or a node that is joined to its trace `s`, which a lone agent lacks until it ends."""
+IS_SCORED = "r.phase = 'success' AND s.phase = 'success'"
+_WEIGHED = "group_concat('[' || s.scores || ',' || coalesce(s.weights, '{}') || ']')"
+SCORE_SUMS = {
+    "reward": f"reward_of({_WEIGHED})",
+    "rewards": f"rewards_of({_WEIGHED})",
+    "metrics": "metrics_of(group_concat(s.metrics))",
+}
+"""For each of a rollout's columns, SQL that gives the same over some scored traces `s`."""
+
+
+def mean_rewards(tables: list[Scores]) -> Scores:
+    """Each reward's mean over the traces that have any, so that the parts add up to the mean of their sums."""
+    rewarded = [table for table in tables if table]
+    return _means(rewarded, over=len(rewarded))
+
+
+def mean_metrics(tables: list[Scores]) -> Scores:
+    """Each metric's mean over the traces that have it."""
+    return _means(tables)
+
+
+def role_score_sql(column: str, role: str) -> str:
+    """SQL for what one of SCORE_SUMS would be in the rollout `r` if one role alone counted. `role` is SQL too."""
+    return f"(SELECT {SCORE_SUMS[column]} FROM {OF_ATTEMPT} AND s.agent = {role} AND {IS_SCORED})"
+
+
+def add_functions(connection: sqlite3.Connection) -> None:
+    functions: dict[str, Callable[[str], object]] = {
+        "reward_of": lambda listed: math.fsum(_rewards_in(listed).values()),
+        "rewards_of": lambda listed: to_json_text(_rewards_in(listed)),
+        "metrics_of": lambda listed: to_json_text(mean_metrics(from_json(f"[{listed}]"))),
+    }
+    for name, function in functions.items():
+        connection.create_function(name, 1, _unless_null(function), deterministic=True)
+
+
+def _unless_null(function: Callable[[str], object]) -> Callable[[str | None], Any]:
+    return lambda listed: listed and function(listed)
+
+
+@lru_cache(maxsize=256)
+def _rewards_in(listed: str) -> Scores:
+    return mean_rewards(
+        [
+            {name: score * weights.get(name, 1.0) or 0.0 for name, score in scores.items()}
+            for scores, weights in from_json(f"[{listed}]")
+        ]
+    )
+
+
+def _means(tables: list[Scores], over: int | None = None) -> Scores:
+    if len(tables) < 2:
+        return tables[0] if tables else {}
+    names = dict.fromkeys(name for table in tables for name in table)
+    values = {name: [each[name] for each in tables if name in each] for name in names}
+    return {name: math.fsum(own) / (over or len(own)) for name, own in values.items()}
