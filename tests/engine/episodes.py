@@ -1,4 +1,4 @@
-"""A run of two evals, one of which has several agents. Only the labels of a saved config can ask for that."""
+"""A run of two evals, one of which has several agents."""
 
 import threading
 
@@ -26,16 +26,25 @@ class Riddles(vf.Taskset[Riddle]):
     def load(self):
         return [Riddle(Data(idx=n, prompt=f"Riddle {n}", answer=f"answer {n}"), self.config.task) for n in range(3)]
 
-async def debate(episode):
-    '''Two agents get the very same prompt at once, and then the second reviews the first.'''
-    first, _ = await asyncio.gather(episode.run_agent(), episode.run_agent("rival"))
-    await episode.run_agent("critic", Review(vf.TaskData(idx=0, prompt=f"Review: {first.last_reply}")))
+class DebateConfig(vf.EnvConfig):
+    agent: vf.AgentConfig = vf.AgentConfig()
+    rival: vf.AgentConfig = vf.AgentConfig(max_turns=3)
+    critic: vf.AgentConfig = vf.AgentConfig(model="critic")
+
+class Debate(vf.Env[DebateConfig]):
+    '''Two agents get the very same prompt at once, and then a third reviews the first.'''
+
+    async def setup(self, agents):
+        agents.critic.trainable = False
+
+    async def run(self, task, agents):
+        first, _ = await asyncio.gather(agents.agent.run(task), agents.rival.run(task))
+        await agents.critic.run(Review(vf.TaskData(idx=0, prompt=f"Review: {first.last_reply}")))
+
+__all__ = ["Riddles"]
 """
-# The rival has the first agent's model and prompt, so only its name tells their replies apart.
-DEBATE = {
-    "episode": "debate",
-    "agents": {"rival": {"max_turns": 3}, "critic": {"model": "critic", "trainable": False}},
-}
+# The rival has the first agent's model and prompt, so only its role tells their replies apart.
+DEBATE = {"id": "my_tasks.py:Debate", "max_concurrent_agents": 2}
 EVALS = [
     {"name": "alone"},
     {
@@ -43,7 +52,7 @@ EVALS = [
         "model": "second",
         "num_rollouts": 2,
         "sampling": {"temperature": 0.5},
-        "labels": DEBATE,
+        "env": DEBATE,
     },
 ]
 

@@ -14,7 +14,7 @@ from vftui.core.errors import InputError
 from vftui.store.filtering.filters import parse
 from vftui.store.reader import RunReader
 
-DEBATES = [{"labels": DEBATE}]
+DEBATES = [{"env": DEBATE}]
 
 
 def test_two_evals_and_an_episode_of_several_agents_survive_a_kill(project, endpoint):
@@ -40,14 +40,9 @@ def test_evals_of_different_tasks_take_turns_and_each_grows_on_resume(project, e
     )
 
 
-@pytest.mark.parametrize("caught", [False, True])
-def test_one_agents_failure_is_the_rollouts_error_and_ends_the_others(project, endpoint, caught):
-    endpoint.script = lambda call: (
-        Fault.status(400) if call.model == "rival" else Reply("answer 0", delay=600 * (not caught))
-    )
-    source = TASKS.replace('run_agent("rival"))', f'run_agent("rival"), return_exceptions={caught})')
-    labels = DEBATE | {"agents": {"rival": {"model": "rival"}, "critic": {}}}
-    project.config(endpoint, source, num_tasks=1, evals=[{"labels": labels}])
+def test_one_agents_failure_is_the_rollouts_error(project, endpoint):
+    endpoint.script = lambda call: Fault.status(400) if call.model == "rival" else "answer 0"
+    project.config(endpoint, TASKS, num_tasks=1, env=DEBATE | {"rival": {"model": "rival"}})
     run = start(project)
     assert [(row.phase, row.reward, row.error.type, row.error.phase) for row in run.rows] == [
         ("error", None, "ProviderError", "running")
@@ -93,12 +88,13 @@ def test_a_tasks_source_is_the_same_in_any_wording(project, endpoint):
 
 
 CHAINS = """
-async def chains(episode):
-    async def chain(name):
-        reply = (await episode.run_agent(name)).last_reply
-        await episode.run_agent("critic", Review(vf.TaskData(idx=0, prompt=f"Review the {name}: {reply}")))
+class Chains(Debate):
+    async def run(self, task, agents):
+        async def chain(name):
+            reply = (await getattr(agents, name).run(task)).last_reply
+            await agents.critic.run(Review(vf.TaskData(idx=0, prompt=f"Review the {name}: {reply}")))
 
-    await asyncio.gather(chain("agent"), chain("rival"))
+        await asyncio.gather(chain("agent"), chain("rival"))
 """
 
 
@@ -109,10 +105,8 @@ def test_runs_that_begin_in_another_order_replay_their_own_replies(project, endp
         return reply(call)
 
     endpoint.script = script
-    agents = {name: {"model": name} for name in ("rival", "critic")}
-    project.config(
-        endpoint, TASKS + CHAINS, num_tasks=1, evals=[{"labels": {"agents": agents, "episode": "chains"}}]
-    )
+    env = DEBATE | {"id": "my_tasks.py:Chains", "rival": {"model": "rival"}}
+    project.config(endpoint, TASKS + CHAINS, num_tasks=1, env=env)
     start(project)
     project.write("my_tasks.py", TASKS.replace("return 100", "return 50").replace("=2", "=4") + CHAINS)
     run = resume(project, rerun_changed=True)
@@ -124,7 +118,7 @@ def test_a_group_reward_is_refused_for_an_episode(project, endpoint):
         "correct(self, trace", "correct(self, traces"
     )
     project.config(endpoint, source, num_rollouts=2, evals=DEBATES)
-    with pytest.raises(InputError, match="cannot score an episode's agents"):
+    with pytest.raises(InputError, match="group reward"):
         start(project)
 
 

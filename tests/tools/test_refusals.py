@@ -38,10 +38,6 @@ class Plain(vf.Harness):
     async def launch(self): ...
 
 
-class Outside(Plain):
-    SUPPORTS_USER_SIM = True
-
-
 COUNTING = task_with(Counter, state=Tally)
 
 
@@ -50,8 +46,7 @@ COUNTING = task_with(Counter, state=Tally)
     [
         ({"prompts": [None]}, "task 0 has no prompt"),
         ({"task": COUNTING, "harness": Plain}, "lacks SUPPORTS_MCP"),
-        ({"task": task_with(user=Chatty), "harness": Plain}, "lacks SUPPORTS_USER_SIM"),
-        ({"task": task_with(user=Chatty), "harness": Outside}, "does not play the user"),
+        ({"task": task_with(user=Chatty), "harness": Plain}, "cannot go on with a conversation"),
         ({"task": task_with(user=vf.User)}, "must define respond"),
         ({"task": task_with(Counter)}, "uses state.count"),
         ({"task": task_with(Counter, Counter, state=Tally)}, "two tools are named 'counter_add'"),

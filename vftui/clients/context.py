@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from vftui.clients.replay.cache import ReplayCache
-from vftui.core.clock import ActiveClock
+from vftui.core.clock import ActiveClock, outside_time_limits
 from vftui.store.recorder import Recorder
 
 
@@ -59,7 +59,7 @@ class CallContext:
 
     @contextmanager
     def waiting(self, reason: str, is_backoff: bool = False) -> Iterator[None]:
-        """Show `reason` on the row, and keep the wait off the rollout's clock."""
+        """Show `reason` on the row, and keep the wait off the agent's clock and its episode's."""
         task = asyncio.current_task()
         if task in self._abandoned:
             raise asyncio.CancelledError
@@ -69,7 +69,7 @@ class CallContext:
             self.failing_since = self.failing_since or time.time()
         self.recorder.show(reason)
         try:
-            with self.clock.held():
+            with self.clock.held(), outside_time_limits():
                 yield
         finally:
             self._split_time()

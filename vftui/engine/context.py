@@ -10,6 +10,7 @@ from pathlib import Path
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
 from vftui.clients.replay.cache import ReplayCache
+from vftui.core.task_data import TaskData
 from vftui.engine.disk import DiskWatch
 from vftui.engine.plan.plan import EvalPlan
 from vftui.interception.server import ServerPool
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 _FILES_A_ROLLOUT = 8
 
 RunKey = tuple[str, str, int]
-"""An agent's name, its task's prompt, and how many of its runs in the attempt had that prompt before."""
+"""An agent's name, its task's prompts, and how many of its runs in the attempt had those prompts before."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,11 +65,16 @@ class Job:
     def group_key(self) -> tuple[int, int]:
         return self.plan.id, self.task_id
 
-    def take_replay_cache(self, agent: str, prompt: object) -> ReplayCache:
+    def take_replay_cache(self, agent: str, data: TaskData) -> ReplayCache:
         """That of the agent's run on this prompt, or else of its next. In a replay, runs may begin in another order."""
-        keys = [key for key in self.replay_caches if key[0] == agent]
-        same = [key for key in keys if key[1] == repr(prompt)]
-        return self.replay_caches.pop((same or keys)[0]) if keys else ReplayCache()
+        if not (keys := [key for key in self.replay_caches if key[0] == agent]):
+            return ReplayCache()
+        prompts = prompts_of(data)
+        return self.replay_caches.pop(next((key for key in keys if key[1] == prompts), keys[0]))
+
+
+def prompts_of(data: TaskData) -> str:
+    return repr((data.system_prompt, data.prompt))
 
 
 def raise_file_limit(concurrency: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from vftui.clients.replay.cache import EarlierAttempt, ReplayCache
 from vftui.clients.replay.recording import Recording, WholeRecording
-from vftui.engine.context import Job, RunKey
+from vftui.engine.context import Job, RunKey, prompts_of
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.restoring import takes_the_runtime
 from vftui.engine.rollout.episode_run import EpisodeRun
@@ -132,7 +132,7 @@ class RolloutQueue:
         attempts = {*range(row.replay_from, row.attempt), *([1] if self._recording else [])}
         for attempt in sorted(attempts, reverse=True):
             traces = self._reader.attempt(row.id, attempt).traces
-            names = [(each.agent, repr(each.trace.task.data.prompt)) for each in traces]
+            names = [(each.agent, prompts_of(each.trace.task.data)) for each in traces]
             for number, stored in enumerate(traces):
                 key = *names[number], names[:number].count(names[number])
                 earlier[key].append(

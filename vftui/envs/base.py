@@ -1,15 +1,22 @@
 """The interface of an env, and the env of every taskset that has none of its own."""
 
+import logging
 from abc import ABC, abstractmethod
+from contextlib import AsyncExitStack
 from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
 
 from vftui.config.env import EnvConfig, SingleAgentEnvConfig
 from vftui.core.episode import Episode
+from vftui.core.errors import InputError, describe
 from vftui.envs.agents import Agents
+from vftui.plugins.loading import explain
+from vftui.tasks.decorators import call
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
+
+log = logging.getLogger(__name__)
 
 ConfigT = TypeVar("ConfigT", bound=EnvConfig, default=EnvConfig)
 
@@ -51,6 +58,24 @@ class Env(ABC, Generic[ConfigT]):
 
 
 AnyEnv = Env[Any]
+
+
+async def start_env(env: AnyEnv, cleanup: AsyncExitStack) -> None:
+    """No episode could do without what an env starts, so a failure refuses the run."""
+
+    async def stop() -> None:
+        try:
+            await call(env.stop)
+        except (Exception, SystemExit) as error:
+            log.warning("%s.stop failed: %s", type(env).__name__, describe(error))
+
+    cleanup.push_async_callback(stop)
+    try:
+        await call(env.start)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{type(env).__name__}.start failed: {explain(error)}") from error
 
 
 class SingleAgentEnv(Env[SingleAgentEnvConfig]):

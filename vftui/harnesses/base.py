@@ -12,14 +12,13 @@ from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.harnesses.context import ModelContext
+from vftui.harnesses.session import HarnessSession, call_hook
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount
 from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.runtime_tools import McpServer, RuntimeTools
 
 ConfigT = TypeVar("ConfigT", bound=HarnessConfig, default=HarnessConfig)
-
-LAUNCH_ARGUMENTS = ("ctx", "trace", "runtime", "endpoint", "secret", "mcp_urls")
 
 
 class Harness(ABC, Generic[ConfigT]):
@@ -32,7 +31,8 @@ class Harness(ABC, Generic[ConfigT]):
     """It offers the task's tools to the model. A program gets them from `mcp_urls`."""
     SUPPORTS_SKILLS: ClassVar[bool] = False
     """It tells the model of the skills in `ctx.rollout_tools.in_runtime`."""
-    SUPPORTS_USER_SIM: ClassVar[bool] = False
+    SUPPORTS_RESUME: ClassVar[bool] = False
+    """It can talk with a user by being launched again, with the conversation so far as `data.prompt`."""
     OWN_TOOLS: ClassVar[tuple[str, ...] | None] = None
     """The names of the tools that it adds, if they are known, so that `disabled_tools` can be checked."""
     CALLS_TOOLS: ClassVar[bool] = True
@@ -85,6 +85,7 @@ class Harness(ABC, Generic[ConfigT]):
         endpoint: str,
         secret: str,
         mcp_urls: dict[str, str],
+        data: TaskData,
     ) -> ProgramResult | None:
         """Attempt the task. `endpoint` and `secret` are the base URL and key for a program in the runtime.
 
@@ -92,10 +93,56 @@ class Harness(ABC, Generic[ConfigT]):
         code is the agent's crash, which is scored if the model has replied.
         """
 
+    @property
+    def can_resume(self) -> bool:
+        """Whether it can go on with a conversation, and so talk with a user."""
+        cls = type(self)
+        return self.SUPPORTS_RESUME or cls.resume is not Harness.resume or cls.session is not Harness.session
+
+    async def resume(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+        messages: Messages,
+    ) -> ProgramResult | None:
+        """Answer a user's next messages, which for a task without a prompt are the first.
+
+        By default it is launched again on the whole conversation.
+        """
+        said = trace.branches[-1].messages if trace.nodes else []
+        if data.system_prompt is not None:  # It is added again.
+            said = [message for message in said if message.role != "system"]
+        data = data.model_copy(update={"prompt": [*said, *messages]})
+        result: ProgramResult | None = await call_hook(
+            self.launch, ctx, trace, runtime, endpoint, secret, mcp_urls, data
+        )
+        return result
+
+    async def session(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+    ) -> HarnessSession:
+        """The object that takes each of one rollout's turns."""
+        return HarnessSession(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
+
+    async def cleanup(self, trace: Trace[Any, Any], runtime: Runtime) -> None:
+        """Remove what it made for one rollout. Called after scoring, before the runtime stops."""
+
     def resolve_prompt(self, task: TaskData) -> tuple[str | None, str | Messages | None]:
         """The system prompt and the prompt, in a form that this harness can take."""
         system, prompt = task.system_prompt, task.prompt
-        if isinstance(prompt, list) and not self.SUPPORTS_MESSAGE_PROMPT:
+        if isinstance(prompt, list) and not (self.SUPPORTS_MESSAGE_PROMPT or self.SUPPORTS_RESUME):
             raise HarnessError(f"harness '{self.config.name}' takes a text prompt, not a list of messages")
         if not system or self.APPENDS_SYSTEM_PROMPT:
             return system, prompt

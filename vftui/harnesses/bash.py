@@ -9,12 +9,12 @@ from vftui.config.base import BaseConfig, Count, Seconds
 from vftui.config.plugins import HarnessConfig
 from vftui.core.calls import Response
 from vftui.core.messages import AssistantMessage, Messages, Tool, UserMessage
+from vftui.core.task_data import TaskData
 from vftui.core.text import Json, well_formed
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure, FailureKind
-from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
-from vftui.harnesses.null import converse
+from vftui.harnesses.null import ChatHarness, converse
 from vftui.harnesses.shell import run_shell
 from vftui.harnesses.skills import describe_skills
 from vftui.runtimes.base import Runtime
@@ -56,23 +56,25 @@ class BashConfig(HarnessConfig):
         return value
 
 
-class BashHarness(Harness[BashConfig]):
+class BashHarness(ChatHarness[BashConfig]):
     """A chat loop in the engine's process, whose model has a shell in the runtime."""
 
-    APPENDS_SYSTEM_PROMPT = True
-    SUPPORTS_MESSAGE_PROMPT = True
-    SUPPORTS_MCP = True
     SUPPORTS_SKILLS = True
-    SUPPORTS_USER_SIM = True
     OWN_TOOLS = ("bash", "edit")
     EXECUTES_CODE = True
-    IN_PROCESS = True
 
     async def launch(
-        self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str = "",
+        secret: str = "",
+        mcp_urls: dict[str, str] | None = None,
+        data: TaskData | None = None,
     ) -> None:
         ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
-        system, prompt = self.resolve_prompt(trace.task.data)
+        system, prompt = self.resolve_prompt(data or trace.task.data)
         compaction = self.config.compaction
         ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None
         skills = await describe_skills(runtime, ctx.rollout_tools.in_runtime.skills_dir)

@@ -1,13 +1,13 @@
 """The context through which a harness calls the model."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vftui.config.client import SamplingConfig
 from vftui.core.calls import Request, Response
-from vftui.core.messages import Tool, as_messages
+from vftui.core.messages import Messages, Tool, as_messages
 from vftui.interception.graph import detached
 from vftui.interception.session import RolloutSession
 from vftui.tasks.tools.rollout_tools import RolloutTools
@@ -37,7 +37,11 @@ class ModelContext:
         self.model = model
         self.sampling = sampling
         self.rollout_tools = rollout_tools
-        """The rollout's tools and simulated user, for the built-in chat loop."""
+        """The rollout's tools, for the built-in chat loop."""
+        self.has_user = session.has_user
+        """Whether a simulated user or an env answers each turn."""
+        self.continue_chat: Callable[[Messages], Awaitable[None]] | None = None
+        """Gives the built-in chat loop that user's next messages."""
         self._session = session
         self._address = address
         self._cleanup = cleanup

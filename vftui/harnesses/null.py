@@ -5,9 +5,11 @@ from typing import Any
 
 from vftui.core.calls import Response
 from vftui.core.messages import Messages, SystemMessage, as_messages
+from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
-from vftui.harnesses.base import Harness
+from vftui.harnesses.base import ConfigT, Harness
 from vftui.harnesses.context import ModelContext
+from vftui.runtimes.base import ProgramResult, Runtime
 
 Ask = Callable[[Messages], Awaitable[Response]]
 
@@ -15,34 +17,68 @@ Ask = Callable[[Messages], Awaitable[Response]]
 async def converse(
     ctx: ModelContext, system: str | None, prompt: str | Messages | None, ask: Ask | None = None
 ) -> None:
-    """Chat until a reply has no tool calls and no user to answer it, or a stop or a limit ends the rollout.
+    """Chat until a reply has no tool calls, or a stop or a limit ends the rollout.
 
     A harness adds its own tools to `ctx.rollout_tools.tools` beforehand. `ask` takes the place of the plain model
     call, and may change the list that it is given, as compaction does.
     """
-    rollout_tools = ctx.rollout_tools
+    tools = ctx.rollout_tools.tools
     messages: Messages = [SystemMessage(content=system)] if system else []
-    messages += await rollout_tools.ask_user("") if prompt is None else as_messages(prompt)
-    while True:
-        reply = (await (ask(messages) if ask else ctx.chat(messages, rollout_tools.tools.specs))).message
-        messages.append(reply)
-        if reply.tool_calls:
-            messages += [await rollout_tools.tools.answer(call) for call in reply.tool_calls]
-        elif rollout_tools.user is not None:
-            messages += await rollout_tools.ask_user(reply.content or "")
-        elif not ctx.has_user_message:
-            return
+
+    async def answer(said: Messages) -> None:
+        messages.extend(said)
+        while True:
+            reply = (await (ask(messages) if ask else ctx.chat(messages, tools.specs))).message
+            messages.append(reply)
+            if reply.tool_calls:
+                messages.extend([await tools.answer(call) for call in reply.tool_calls])
+            elif ctx.has_user or not ctx.has_user_message:
+                return
+
+    if ctx.has_user:
+        ctx.continue_chat = answer
+    await answer([] if prompt is None else as_messages(prompt))
 
 
-class NullHarness(Harness):
-    """A chat loop in the engine's process, with only the task's own tools and user."""
+class ChatHarness(Harness[ConfigT]):
+    """A harness whose `launch` calls `converse`. A user's later messages go on in that same loop."""
 
     APPENDS_SYSTEM_PROMPT = True
     SUPPORTS_MESSAGE_PROMPT = True
     SUPPORTS_MCP = True
-    SUPPORTS_USER_SIM = True
-    OWN_TOOLS = ()
+    SUPPORTS_RESUME = True
     IN_PROCESS = True
 
-    async def launch(self, ctx: ModelContext, trace: Trace[Any, Any], *_: Any, **__: Any) -> None:
-        await converse(ctx, *self.resolve_prompt(trace.task.data))
+    async def resume(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+        messages: Messages,
+    ) -> ProgramResult | None:
+        if ctx.continue_chat is None:
+            return await super().resume(ctx, trace, runtime, endpoint, secret, mcp_urls, data, messages)
+        await ctx.continue_chat(messages)
+        return None
+
+
+class NullHarness(ChatHarness):
+    """A chat loop in the engine's process, with only the task's own tools."""
+
+    OWN_TOOLS = ()
+
+    async def launch(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime | None = None,
+        endpoint: str = "",
+        secret: str = "",
+        mcp_urls: dict[str, str] | None = None,
+        data: TaskData | None = None,
+    ) -> None:
+        await converse(ctx, *self.resolve_prompt(data or trace.task.data))

@@ -64,6 +64,7 @@ class RolloutSession:
         config: RunConfig,
         stops: Stops,
         steering: Steering,
+        has_user: bool = False,
     ) -> None:
         self.ended, self.end = stops.ended, stops.end
         self.fault: RolloutError | None = None
@@ -80,7 +81,7 @@ class RolloutSession:
         self._sampling = config.sampling.model_dump(exclude_none=True)
         self._truncation = TruncationCheck(client.endpoint)
         self._graph = MessageGraph(self._trace.nodes)
-        self._has_user = task.user is not None
+        self.has_user = has_user
         self._rewriter = Rewriter(task, self._trace)
         self._stops = stops
         self._ids = UniqueIds()
@@ -279,7 +280,7 @@ class RolloutSession:
             end=time.time(),
             label=turn.label,
             tools=turn.request.tools,
-            has_user=self._has_user,
+            has_user=self.has_user,
         )
         if isinstance(self._client, TokenClient):
             return asked

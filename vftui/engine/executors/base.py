@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode_run import EpisodeRun
+from vftui.envs.base import start_env
 from vftui.plugins.loading import import_object
 from vftui.plugins.registry import EXECUTORS
 from vftui.tasks.tools.rollout_tools import start_shared
@@ -24,6 +25,8 @@ class Executor:
             for agent in plan.agents.values():
                 await agent.harness.prepare(report)
             await start_shared(plan.shared_tools, stack)
+            if plan.env:
+                await start_env(plan.env, stack)
 
     def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
         """Called once there is a store to write to. What goes on `stack` is closed before that is."""

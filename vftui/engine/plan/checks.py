@@ -60,6 +60,8 @@ class HarnessChecks:
         if type(task) not in self._has_user:
             with _refusing():
                 self._has_user[type(task)] = self._check_first_of_its_class(task)
+        if has_user:
+            self._check_resume("an interaction has several turns")
         if task.data.prompt is None and not (has_user or self._has_user[type(task)]):
             raise InputError(
                 f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
@@ -84,6 +86,13 @@ class HarnessChecks:
                 hint = did_you_mean(name, known) or f" The tools are: {', '.join(known) or 'none'}."
                 raise InputError(f"harness.disabled_tools: there is no tool '{name}'.{hint}")
 
+    def _check_resume(self, need: str) -> None:
+        if not self._harness.can_resume:
+            raise InputError(
+                f"{need}, but harness '{self._harness.config.name}' cannot go on with a conversation: it has "
+                'neither SUPPORTS_RESUME nor a resume of its own. Choose another, such as "null" or "bash".'
+            )
+
     def _check_first_of_its_class(self, task: AnyTask) -> bool:
         """Returns whether it has a simulated user."""
         shared = self.shared_tools_for(task)
@@ -103,12 +112,7 @@ class HarnessChecks:
             )
         if user is None:
             return False
-        if not (harness.SUPPORTS_USER_SIM and harness.IN_PROCESS):
-            why = "it calls the model over the proxy, which does not play the user"
-            raise InputError(
-                f"these tasks have a simulated user ({type(user).__name__}), which harness '{name}' cannot talk "
-                f'to: {why if harness.SUPPORTS_USER_SIM else "it lacks SUPPORTS_USER_SIM"}. Set harness.id = "null".'
-            )
+        self._check_resume(f"these tasks have a simulated user ({type(user).__name__})")
         config = self._config
         limits = (
             config.max_turns,

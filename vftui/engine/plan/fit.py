@@ -48,7 +48,7 @@ class AgentFit:
     def foresee(self, task: AnyTask) -> None:
         """Note the tools and the runtime of a task that an env may or may not give to this role."""
         with suppress(InputError):
-            self.check(task, has_user=True)
+            self.check(task, has_user=self.harness.can_resume)
 
     def settle(self) -> RunConfig:
         """Check what does not depend on one task. Returns the config, with the runtime that the tasks called for."""

@@ -244,7 +244,7 @@ class KeptTraces:
         plan, cls = job.plan, type(job.task)
         kept = job.attempt > 1 and kept_attempt(self._reader, job.rollout_id)
         # An episode's own code may set scores, so one that has any is replayed whole.
-        if not kept or plan.config.executor.type == "server" or plan.play:
+        if not kept or plan.config.executor.type == "server" or plan.env:
             return self._otherwise(job, context)
         source, note, is_free = kept
         if (plan.id, cls) not in self._reads_stored:

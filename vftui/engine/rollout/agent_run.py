@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -13,9 +14,9 @@ from vftui.clients.replay.cache import ReplayCache
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
 from vftui.core.messages import calls_of, text_of
-from vftui.core.task_data import State
+from vftui.core.task_data import State, TaskData
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.trace import AgentInfo, Trace, TraceTask
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
@@ -23,13 +24,15 @@ from vftui.engine.rollout.harness_run import run_harness, run_steps
 from vftui.engine.rollout.keeping import FileKeeping
 from vftui.engine.rollout.outcome import check_judges
 from vftui.engine.rollout.queue_waits import queueing_for
+from vftui.engine.rollout.turns import SimulatedUser, UserSide
+from vftui.harnesses.base import AnyHarness
 from vftui.interception.steering.steering import Steering
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
-from vftui.tasks.decorators import inject
+from vftui.tasks.decorators import call, inject
 from vftui.tasks.judges.context import JudgeContext, judging
 from vftui.tasks.scoring import score_trace
 from vftui.tasks.task import AnyTask, Step
@@ -57,22 +60,23 @@ class AgentRun:
         self.job, self.agent, self.task = job, agent, task
         self.name = trace_name(job.name, len(earlier))
         self.failure: BaseException | None = None
+        self._captured: BaseException | None = None
         self.trace: Trace[Any, Any] = self._new_trace(f"{context.run_uid}-{self.name}")
+        self.trace.agent = AgentInfo(agent.name, config=agent.role if job.plan.env else None)
+        self.user: UserSide | None = None
+        """An env's interaction with it. Otherwise its user is the task's, if that has one."""
+        self.borrowed: Runtime | None = None
+        """A runtime that an env has provisioned, which it neither starts nor stops."""
+        self.shared_tools = agent.fit.checks.shared_tools_for(task)
+        self.collects_artifacts = False
         given = self.trace.task
         own_task = None
         if given.data is not job.task.data:
             own_task = {"type": given.type, "data": given.data.model_dump(mode="json")}
         self.recorder = Recorder(
-            context.sink,
-            job.rollout_id,
-            job.attempt,
-            self.trace,
-            agent.name,
-            agent.trainable,
-            own_task,
-            earlier,
+            context.sink, job.rollout_id, job.attempt, self.trace, agent.name, True, own_task, earlier
         )
-        self.caller = self._new_caller(job.take_replay_cache(agent.name, task.data.prompt))
+        self.caller = self._new_caller(job.take_replay_cache(agent.name, task.data))
         self.steering = Steering(self.caller, context.gate, agent.config.approve)
         key = (job.rollout_id, job.attempt, len(earlier))
         self.files = FileKeeping(job.plan.config.keep, context.sink, key, self.recorder, self.caller.clock)
@@ -90,26 +94,42 @@ class AgentRun:
                 JudgeContext(self._context.clients, job.plan.config, [self.caller], baselines=baselines)
             ):
                 await self._pass_through_phases(resources)
+            self.trace.ok = True
         except (Exception, SystemExit) as error:
             self.failure = self.failure or error
             raise
         finally:
             await self.steering.close()
 
+    def end_alone(self) -> None:
+        """Close its trace while its episode goes on. Its phase stays, since the rollout's row follows that."""
+        if self.failure:
+            self._capture(self.failure)
+        self._close_spans()
+        self.recorder.save()
+
     def finish(self, phase: Phase) -> None:
-        for span in self.trace.timing.spans().values():
-            span.end = span.end or time.time()
+        self._close_spans()
         if phase is Phase.CANCELLED:
             self.trace.stop_condition = "cancelled"
         self.recorder.enter(phase)
 
     def fail(self, error: BaseException) -> None:
-        log.info("rollout %s failed in %s: %s", self.name, self.recorder.phase, describe(error))
-        self.trace.capture_error(error, str(self.recorder.phase))
+        self._capture(error)
         self.finish(Phase.ERROR)
 
+    def _capture(self, error: BaseException) -> None:
+        if error is not self._captured:
+            self._captured, self.trace.ok = error, False
+            log.info("rollout %s failed in %s: %s", self.name, self.recorder.phase, describe(error))
+            self.trace.capture_error(error, str(self.recorder.phase))
+
+    def _close_spans(self) -> None:
+        for span in self.trace.timing.spans().values():
+            span.end = span.end or time.time()
+
     def _new_trace(self, trace_id: str) -> Trace[Any, Any]:
-        return Trace(id=trace_id, task=TraceTask(type(self.task).__name__, self.task.data))
+        return Trace(id=trace_id, task=trace_task(self.task))
 
     def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
         return CallContext(self.recorder, replay_cache, self.job.plan.id)
@@ -146,25 +166,16 @@ class AgentRun:
         return for_all or getattr(self.task.data.timeout, phase)
 
     async def _boot(self, resources: AsyncExitStack) -> Runtime:
-        context = self._context
-        placement = Placement(
-            owner=context.owner,
-            run=context.run_uid,
-            rollout=self.name,
-            task=self.task.data,
-            hidden=context.hidden(),
-            report=self.recorder.show,
-            log=self.trace.log,
-            model_text=partial(_model_text, self.trace),
-            pause_timeout=self.caller.clock.held,
-            fail=self._runtime_failed,
-            halt=partial(context.gate.halt_eval, self.job.plan.id, "runtime"),
-            watch_disk=partial(context.disk.add, self._disk),
-            queueing=queueing_for(self.job, context, self.caller),
-            keeper=self.files,
-        )
         with blame(TaskError):
             self.agent.harness.admit(self.task)
+        if self.borrowed:
+            return self.borrowed.with_env(self.borrowed.env)
+        placement = replace(
+            placement_for(self.job, self._context, self._disk, self.caller, self.name, self.task.data),
+            model_text=partial(_model_text, self.trace),
+            fail=self._runtime_failed,
+            keeper=self.files,
+        )
         with blame(SandboxError, "starting the runtime"):
             return await start_runtime(self.agent, self.task, placement, resources)
 
@@ -179,20 +190,24 @@ class AgentRun:
             await set_up_task(self.task, self.trace, runtime)
         with blame(HarnessError):
             await harness.setup(self.agent.harness_runtime(runtime))
-        shared, disabled = self.job.plan.shared_tools, harness.config.disabled_tools or ()
+        resources.push_async_callback(_clean_up, harness, self.trace, self.agent.harness_runtime(runtime))
+        shared, disabled = self.shared_tools, harness.config.disabled_tools or ()
         rollout = ToolContext(self.trace, runtime)
         return await start_tools(self.task, rollout, shared, disabled, resources, harness.reaches)
 
     async def _run_harness(self, runtime: Runtime, tools: RolloutTools) -> None:
         agent, task = self.agent, self.task
+        user = self.user or (SimulatedUser(tools) if tools.user else None)
 
         async def run_step(step: Step) -> None:
             limit = agent.config.timeout.rollout or step.timeout
             own = agent.harness_runtime(runtime)
-            await run_harness(self._context, agent, task, self.caller, self.steering, own, tools, limit)
+            await run_harness(self._context, agent, task, self.caller, self.steering, own, tools, limit, user)
             await self.steering.wait_for_shells()
 
         await run_steps(task, self.trace, runtime, run_step)
+        if user:
+            await user.leave()
         self.caller.replay_cache.check_played(self.trace)
 
     async def _call_task(self, method: Callable[..., Any], runtime: Runtime) -> None:
@@ -207,6 +222,30 @@ class AgentRun:
         check_judges(self.trace)
 
 
+def trace_task(task: AnyTask) -> TraceTask[Any]:
+    return TraceTask(type(task).__name__, task.data)
+
+
+def placement_for(
+    job: Job, context: RunContext, disk: DiskAccount, caller: CallContext, name: str, data: TaskData
+) -> Placement:
+    """For a runtime of the rollout, whose waits and notes go on the caller's trace."""
+    return Placement(
+        owner=context.owner,
+        run=context.run_uid,
+        rollout=name,
+        task=data,
+        hidden=context.hidden(),
+        report=caller.recorder.show,
+        log=caller.recorder.trace.log,
+        pause_timeout=caller.clock.held,
+        fail=lambda error: disk.fail(error),
+        halt=partial(context.gate.halt_eval, job.plan.id, "runtime"),
+        watch_disk=partial(context.disk.add, disk),
+        queueing=queueing_for(job, context, caller),
+    )
+
+
 async def start_runtime(
     agent: AgentPlan, task: AnyTask, placement: Placement, resources: AsyncExitStack
 ) -> Runtime:
@@ -219,6 +258,13 @@ async def start_runtime(
 async def set_up_task(task: AnyTask, trace: Trace[Any, Any], runtime: Runtime) -> None:
     trace.state = type_argument(type(task), State)()
     await inject(task.setup, {"task": task.data, "trace": trace, "runtime": runtime})
+
+
+async def _clean_up(harness: AnyHarness, trace: Trace[Any, Any], runtime: Runtime) -> None:
+    try:
+        await call(harness.cleanup, trace, runtime)
+    except Exception as error:
+        log.warning("harness '%s' failed in cleanup: %s", harness.config.name, describe(error))
 
 
 def _model_text(trace: Trace[Any, Any]) -> str:

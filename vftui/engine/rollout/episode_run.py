@@ -7,25 +7,25 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
-from vftui.core.aio import end_tasks, uninterrupted
-from vftui.core.errors import Error, InputError, SandboxError, TaskError, blame
+from vftui.clients.context import CallContext
+from vftui.core.aio import uninterrupted
+from vftui.core.errors import Error, InputError, SandboxError
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled
+from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.outcome import EpisodeEnding, Outcome, outcome_of
 from vftui.interception.steering.orders import Order
 from vftui.store.recorder import Recorder, leading
-from vftui.store.rows import AGENT
 from vftui.tasks.task import AnyTask, has_group_rewards
 
 RunFactory = Callable[..., AgentRun]
 
 
 class EpisodeRun:
-    """Plays one attempt at a rollout. Its traces end together, and a failure of any is the rollout's error."""
+    """Plays one attempt at a rollout. Its traces end together, when its outcome is known."""
 
     ran_on_a_server = False
     """An env server has already retried it, and scored it with its group."""
@@ -34,24 +34,35 @@ class EpisodeRun:
         self.job = job
         self.runs: list[AgentRun] = []
         self.outcome = Outcome.UNFINISHED
-        self.in_group = has_group_rewards(job.task)
+        self.in_group = job.plan.env is None and has_group_rewards(job.task)
         self.is_cancelled = self.is_superseded = False
         self._context = context
         self._new_run = new_run
         self._disk = DiskAccount(job.name, self._end_with)
         self._resources = AsyncExitStack()
         self._task: asyncio.Task[Any] | None = None
-        self._agent_tasks: set[asyncio.Task[Any]] = set()
+        self._env_run: EnvRun | None = None
         self._is_playing = False
         self._runtime_failure: SandboxError | None = None
 
     @property
     def phase(self) -> Phase:
-        return leading(self._recorders()).phase if self.runs else Phase.PENDING
+        recorders = [caller.recorder for caller in self._callers()]
+        return leading(recorders).phase if recorders else Phase.PENDING
 
     @property
     def error(self) -> Error | None:
         return leading(self._recorders()).trace.error if self.runs else None
+
+    @property
+    def failures(self) -> list[tuple[str | None, Error]]:
+        """Each error with the role that met it, also those that the env has accepted. The env's own has None."""
+        own = self._env_run and self._env_run.failure
+        return [
+            (run.agent.name if run.failure or not self._env_run else None, error)
+            for run in self.runs
+            if (error := run.trace.error)
+        ] + ([(None, Error.of(own))] if own and any(run.failure for run in self.runs) else [])
 
     @property
     def awaits_group(self) -> bool:
@@ -60,17 +71,17 @@ class EpisodeRun:
     @property
     def is_waiting(self) -> bool:
         """Whether a call of its is held back, by a pause, a stop, the budget or a backoff."""
-        return any(run.caller.is_waiting for run in self.runs)
+        return any(caller.is_waiting for caller in self._callers())
 
     @property
     def is_held(self) -> bool:
         """Whether it waits and has no call in flight, so that to end it now would lose no reply."""
-        return self.is_waiting and not any(run.caller.streams for run in self.runs)
+        return self.is_waiting and not any(caller.streams for caller in self._callers())
 
     @property
     def is_queued(self) -> bool:
         """Whether it waits for room on the machine, or for a turn to get an image."""
-        return any(run.caller.queues for run in self.runs)
+        return any(caller.queues for caller in self._callers())
 
     @property
     def failing_since(self) -> float | None:
@@ -86,14 +97,6 @@ class EpisodeRun:
         await self._run()
         return self.outcome
 
-    async def run_agent(self, name: str = AGENT, task: AnyTask | None = None) -> Trace[Any, Any]:
-        """Run one of the eval's agents on the rollout's task, or on another. Several may run at once."""
-        run, current = self._add_run(name, task), asyncio.current_task()
-        if current and current is not self._task:
-            self._agent_tasks.add(current)
-        await run.run(self._resources)
-        return run.trace
-
     def cancel(self) -> None:
         """End it as cancelled, for the user. Cancelling its task instead leaves it unfinished, as in a stop."""
         self.is_cancelled = True
@@ -108,8 +111,16 @@ class EpisodeRun:
         """Pass a user's command to the agent that it is about, or else to the one at work."""
         if not self.runs or self.ran_on_a_server:
             raise InputError("it runs on a server." if self.ran_on_a_server else "it has not started yet.")
-        at_work = leading(self._recorders())
-        run = max(self.runs, key=lambda run: (run.steering.takes(order), run.recorder is at_work))
+        runs = [
+            run
+            for number, run in enumerate(self.runs)
+            if order.role in (None, run.agent.name) and order.trace in (None, number)
+        ]
+        if not runs:
+            begun = ", ".join(dict.fromkeys(run.agent.name for run in self.runs))
+            raise InputError(f"no such agent has begun. Those that have are: {begun}.")
+        at_work = leading([run.recorder for run in runs])
+        run = max(runs, key=lambda run: (run.steering.takes(order), run.recorder is at_work))
         return await run.steering.obey(order)
 
     def supersede(self) -> None:
@@ -121,12 +132,16 @@ class EpisodeRun:
     def finish(self, phase: Phase) -> None:
         self.outcome = Outcome.ENDED
         for run in self.runs or [self._add_run()]:
-            run.finish(phase)
+            is_left_out = phase is Phase.SUCCESS and run.recorder.is_tolerated
+            # One that has not failed was cancelled by the env's own code.
+            run.finish((Phase.ERROR if run.failure else Phase.CANCELLED) if is_left_out else phase)
 
     def fail(self, error: BaseException) -> None:
         """End it in an error, which goes on the trace that failed, or else on the last."""
         self.outcome, runs = Outcome.ENDED, self.runs or [self._add_run()]
         failed = next((run for run in runs if run.failure), runs[-1])
+        for run in runs:
+            run.recorder.is_tolerated = run is not failed
         failed.fail(error)
         for run in runs:
             if run is not failed:
@@ -135,11 +150,16 @@ class EpisodeRun:
     def _recorders(self) -> list[Recorder]:
         return [run.recorder for run in self.runs]
 
+    def _callers(self) -> list[CallContext]:
+        if not self.runs and self._env_run and self._env_run.first_boot:
+            return [self._env_run.first_boot]
+        return [run.caller for run in self.runs]
+
     def _add_run(
-        self, name: str = AGENT, task: AnyTask | None = None, new_run: RunFactory | None = None
+        self, role: str | None = None, task: AnyTask | None = None, new_run: RunFactory | None = None
     ) -> AgentRun:
         job, new_run = self.job, new_run or self._new_run
-        agent, task = job.plan.agents[name], job.task if task is None else task
+        agent, task = job.plan.agents[role] if role else job.plan.agent, job.task if task is None else task
         self.runs.append(run := new_run(job, self._context, self._recorders(), self._disk, agent, task))
         return run
 
@@ -157,7 +177,11 @@ class EpisodeRun:
         self._is_playing = True
         try:
             if not (self.is_cancelled or self.is_superseded):
-                await (self._play_several() if self.job.plan.play else self.run_agent())
+                if env := self.job.plan.env:
+                    self._env_run = EnvRun(env, self.job, self._context, self._disk, self._add_run)
+                    await self._env_run.play()
+                else:
+                    await self._add_run().run(self._resources)
                 await self._context.disk.check_limit(self._disk)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             return error
@@ -167,20 +191,6 @@ class EpisodeRun:
                 self._task.uncancel()
         return None
 
-    async def _play_several(self) -> None:
-        assert self.job.plan.play
-        try:
-            with blame(TaskError, "the episode"):
-                await self.job.plan.play(self)
-                for run in self.runs:
-                    if run.failure:  # The episode's code caught it.
-                        raise run.failure
-                    run.trace.check_scores()
-                if not self.runs or not all(run.trace.timing.scoring.end for run in self.runs):
-                    raise TaskError("the episode ended before an agent had run to its end")
-        finally:
-            await uninterrupted(partial(end_tasks, self._agent_tasks))
-
     def _end_with(self, error: SandboxError) -> None:
         """Fail by cancelling it, since a harness or a task could catch an exception and go on to a score."""
         if self._task and self._is_playing and not self._runtime_failure:
@@ -188,11 +198,14 @@ class EpisodeRun:
             self._task.cancel()
 
     def _conclude(self, failure: BaseException | None) -> None:
+        is_stopping = self._context.gate.stop_of(self.job.plan.id) is not None
+        if is_stopping:  # A failure that the env has accepted may then not be the agent's own.
+            failure = failure or next((run.failure for run in self.runs if run.failure), None)
         ending = EpisodeEnding(
             is_cancelled=self.is_cancelled,
             is_superseded=self.is_superseded,
             interrupted=is_being_cancelled(),
-            run_is_stopping=self._context.gate.stop_of(self.job.plan.id) is not None,
+            run_is_stopping=is_stopping,
             disk_breach=self._disk.breach,
             met_a_full_disk=partial(self._context.disk.spoiled, self._disk),
             failure=self._runtime_failure or failure,

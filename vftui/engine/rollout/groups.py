@@ -1,14 +1,13 @@
 """Holds the rollouts of a task with group rewards until all are there, then scores them together."""
 
 from collections import defaultdict
+from functools import partial
 
-from vftui.core.clock import OutOfTime
-from vftui.core.errors import GroupError, RolloutError, TaskError, blame
+from vftui.core.errors import GroupError, RolloutError, TaskError
 from vftui.core.timing import Phase
 from vftui.engine.context import RunContext
 from vftui.engine.rollout.episode_run import EpisodeRun
-from vftui.engine.rollout.outcome import check_judges
-from vftui.tasks.judges.context import JudgeContext, judging
+from vftui.engine.rollout.finalizing import finalize
 
 
 class Groups:
@@ -48,22 +47,11 @@ class Groups:
                 member.finish(Phase.SUCCESS)
 
     async def _score(self, members: list[EpisodeRun]) -> RolloutError | None:
-        task, config = members[0].job.task, members[0].job.plan.config
-        runs = [member.runs[0] for member in members]
-        callers = [run.caller for run in runs]
-        limit = config.timeout.scoring or task.data.timeout.scoring
-        for caller in callers:
-            caller.share_clock(callers[0])
+        job, runs = members[0].job, [member.runs[0] for member in members]
+        limit = ("timeout.scoring", job.plan.config.timeout.scoring or job.task.data.timeout.scoring)
+        work = partial(job.task.score_group, [run.trace for run in runs])
         try:
-            with judging(JudgeContext(self._context.clients, config, callers)):
-                async with callers[0].clock.limit(limit):
-                    with blame(TaskError, "group scoring"):
-                        await task.score_group([run.trace for run in runs])
-                        for run in runs:
-                            run.trace.check_scores()
-                            check_judges(run.trace)
-        except OutOfTime as error:
-            return TaskError(f"group scoring {error}. timeout.scoring sets the limit")
+            await finalize(self._context, job, runs, work, TaskError, "group scoring", limit)
         except RolloutError as error:
             return error
         return None

@@ -20,13 +20,16 @@ from vftui.core.errors import (
     TaskError,
     blame,
 )
+from vftui.core.messages import Messages, text_of
 from vftui.core.trace import Trace, TraceTask
 from vftui.dialects.base import Failure
 from vftui.engine.context import RunContext
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
-from vftui.harnesses.base import LAUNCH_ARGUMENTS, AnyHarness
+from vftui.engine.rollout.turns import UserSide
+from vftui.harnesses.base import AnyHarness
 from vftui.harnesses.context import ModelContext
+from vftui.harnesses.session import HarnessSession, call_hook
 from vftui.interception.mcp import ToolServer
 from vftui.interception.session import RolloutSession
 from vftui.interception.steering.steering import Steering
@@ -34,7 +37,6 @@ from vftui.interception.stops import Stops
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.foreground import sparing_servers
 from vftui.runtimes.processes import oom_kills
-from vftui.tasks.decorators import call, inject, unmet
 from vftui.tasks.task import AnyTask, Step
 from vftui.tasks.tools.remote import load_mcp
 from vftui.tasks.tools.rollout_tools import RolloutTools
@@ -65,6 +67,7 @@ async def run_harness(
     runtime: Runtime,
     rollout_tools: RolloutTools,
     limit: float | None,
+    user: UserSide | None,
 ) -> None:
     config, harness, trace = agent.config, agent.harness, caller.recorder.trace
     client = await context.clients.client(agent.endpoint)
@@ -77,7 +80,7 @@ async def run_harness(
     async with AsyncExitStack() as cleanup:
         # First, since the session takes its context from here, and runs the tools that an outside agent calls.
         cleanup.enter_context(sparing_servers(stops.ended.done))
-        session = RolloutSession(task, caller, client, config, stops, steering)
+        session = RolloutSession(task, caller, client, config, stops, steering, user is not None)
         cleanup.push_async_callback(session.close)
         model = agent.endpoint.model
         address, mcp_urls = None, {}
@@ -89,17 +92,19 @@ async def run_harness(
                 await runtime.let_through(urlsplit(address.url).port or 0)
             if mcp_urls := tools.urls(address.url, address.token):
                 await load_mcp()
-        arguments = {
-            "ctx": ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
-            "trace": trace,
-            "runtime": runtime,
-            "endpoint": runtime.host_url(address.url) if address else "",
-            "secret": address.token if address else "",
-            "mcp_urls": {name: runtime.host_url(url) for name, url in mcp_urls.items()},
-        }
+        arguments = (
+            ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
+            trace,
+            runtime,
+            runtime.host_url(address.url) if address else "",
+            address.token if address else "",
+            {name: runtime.host_url(url) for name, url in mcp_urls.items()},
+            trace.task.data,
+        )
         try:
             async with caller.clock.limit(limit):
-                ended = await _until_it_ends(asyncio.create_task(_launch(harness, arguments)), session)
+                launched = asyncio.create_task(_launch(harness, arguments, trace, runtime, user))
+                ended = await _until_it_ends(launched, session)
                 if isinstance(ended, ProgramResult):
                     # One that leaves in the middle of a call may have given up on a slow endpoint.
                     crashed = not _awaits_a_reply(trace.calls[earlier_calls:])
@@ -117,6 +122,7 @@ async def run_harness(
         failure=failure,
         crashed=crashed,
         timeout=timeout,
+        closed_by_user=user is not None and user.has_closed,
     )
     try:
         trace.stop(stop_condition(trace, ending, harness.config))
@@ -126,31 +132,60 @@ async def run_harness(
         raise
 
 
-async def _launch(harness: AnyHarness, arguments: dict[str, Any]) -> RolloutError | ProgramResult | None:
+async def _launch(
+    harness: AnyHarness,
+    arguments: tuple[object, ...],
+    trace: Trace[Any, Any],
+    runtime: Runtime,
+    user: UserSide | None,
+) -> RolloutError | ProgramResult | None:
     """Run the harness. Returns what it raised, or the result of a program that failed."""
     earlier_kills = 0 if harness.IN_PROCESS else oom_kills()
     try:
         with blame(HarnessError, f"harness '{harness.config.name}'"):
-            if unmet(harness.launch, LAUNCH_ARGUMENTS):
-                result = await call(harness.launch, *arguments.values())
-            else:
-                result = await inject(harness.launch, arguments)
+            session = await call_hook(harness.session, *arguments)
+            try:
+                failed = await (_talk(session, trace, user) if user else _take_turn(session, trace, None))
+            finally:
+                await session.close()
     except RolloutError as error:
         return error
+    if (
+        failed
+        and not harness.IN_PROCESS
+        and _machine_may_have_killed(failed, runtime)
+        and oom_kills() > earlier_kills
+    ):
+        return SandboxError("the machine ran out of memory, and the agent was killed. Lower max_concurrent")
+    return failed
+
+
+async def _talk(session: HarnessSession, trace: Trace[Any, Any], user: UserSide) -> ProgramResult | None:
+    """Let the user and the agent speak in turn, until either has nothing to say."""
+    said = await user.open(session)
+    is_prompted = trace.task.data.prompt is not None
+    while said is not None and not trace.stop_condition:
+        nodes = len(trace.nodes)
+        if failed := await _take_turn(session, trace, None if is_prompted else said):
+            return failed
+        if not (replies := [node for node in trace.nodes[nodes:] if node.sampled]):
+            break
+        last = next((node for node in reversed(replies) if node.label is None), replies[-1])
+        said, is_prompted = await user.answer(text_of(last.message.content)), False
+    return None
+
+
+async def _take_turn(
+    session: HarnessSession, trace: Trace[Any, Any], messages: Messages | None
+) -> ProgramResult | None:
+    """Returns the result of a program that failed."""
+    result = await session.turn(messages)
     if not isinstance(result, ProgramResult):
         return None
     for source, text in (("stdout", result.stdout), ("stderr", result.stderr)):
         cut = f"[… {len(text) - _LOG_CHARS} characters cut …]\n" if len(text) > _LOG_CHARS else ""
-        arguments["trace"].log(source, cut + text[-_LOG_CHARS:])
-    if result.exit_code == 0:
-        return None
-    if (
-        not harness.IN_PROCESS
-        and _machine_may_have_killed(result, arguments["runtime"])
-        and oom_kills() > earlier_kills
-    ):
-        return SandboxError("the machine ran out of memory, and the agent was killed. Lower max_concurrent")
-    return result
+        trace.log(source, cut + text[-_LOG_CHARS:])
+    return result if result.exit_code else None
 
 
 def _machine_may_have_killed(result: ProgramResult, runtime: Runtime) -> bool:

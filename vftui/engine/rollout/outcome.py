@@ -79,6 +79,8 @@ class HarnessEnding:
     crashed: bool
     """The failure is a bad exit, and the program was not waiting for the model."""
     timeout: OutOfTime | None
+    closed_by_user: bool = False
+    """An env has ended its interaction with the agent, which may not have had a turn."""
 
 
 def stop_condition(trace: Trace[Any, Any], ending: HarnessEnding, harness: HarnessConfig) -> str:
@@ -89,6 +91,8 @@ def stop_condition(trace: Trace[Any, Any], ending: HarnessEnding, harness: Harne
         raise ending.fault
     if failure and not isinstance(failure, HarnessError):
         raise failure
+    if ending.closed_by_user and not (failure or (refusal and calls and calls[-1].error)):
+        return trace.stop_condition or "user_closed"
     # A limit or the task ended it. That may come at the very start of a later step.
     if trace.stop_condition and (trace.num_turns or not harness.calls_model):
         return trace.stop_condition

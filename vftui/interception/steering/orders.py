@@ -22,6 +22,9 @@ class Order(BaseModel):
     call: str | None = None
     """The id of the held call to decide."""
     shell: str | None = None
+    role: str | None = None
+    trace: int | None = None
+    """With `role`, it says which of an episode's agents is meant. Without either, it is the one at work."""
     author: str = "user"
     term: Annotated[str, Field(pattern=r"^[ -~]{0,100}$")] = "xterm"
     size: tuple[_Cells, _Cells] = (24, 80)

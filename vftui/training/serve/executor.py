@@ -130,7 +130,7 @@ class ServerExecutor(Executor):
         return self.plans[0]
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
-        if self.plans[1:] or self.plan.play:
+        if self.plans[1:] or self.plan.env:
             raise InputError("an env server runs one eval of one agent. Remove [executor].")
         config, endpoint = self.plan.config, self.plan.agent.endpoint
         address = str(config.executor.address)
