@@ -40,5 +40,6 @@ def denial(calls: Sequence[ToolCall], denied: ToolCall, reason: str) -> list[Too
     refusal = "The user denied this call, and it was not run." + (reason and f" Reason: {reason}")
     skipped = "This call was not run, because the user denied another call in the same reply."
     return [
-        ToolMessage(tool_call_id=call.id, content=refusal if call is denied else skipped) for call in calls
+        ToolMessage(tool_call_id=call.id, content=refusal if call is denied else skipped, name=call.name)
+        for call in calls
     ]

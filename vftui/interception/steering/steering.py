@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -138,16 +138,19 @@ class Steering:
         if reply.label is None:
             self._turn, self._is_in_flight = self._turn + 1, False
 
-    async def review(self, node: int, recorded: Message | None) -> list[ToolMessage]:
+    async def review(
+        self, node: int, recorded: Message | None, denied: Collection[str] = ()
+    ) -> list[ToolMessage]:
         """Hold a reply until the harness may have it. If it may not, give the results that deny its calls.
 
         `recorded` is a replayed reply as it was stored. Its arguments may since have been brought up to date.
+        `denied` are the ids of the calls that the task has denied, about which no one is asked.
         """
         try:
             if not (self.approve or self._to_replay or self._tasks):
                 return []
             await self._replay_shells(self._due_before(node, "shell"))
-            if denial := await self._decide(node, calls_of(recorded) if recorded else []):
+            if denial := await self._decide(node, calls_of(recorded) if recorded else [], denied):
                 return denial
             if self._due_before(node, "finish"):
                 self.replay_finish()
@@ -282,9 +285,11 @@ class Steering:
                 loop = asyncio.get_running_loop()
                 self._finish_timer = loop.call_later(each.detail["seconds"], self.replay_finish)
 
-    async def _decide(self, node: int, recorded: list[ToolCall]) -> list[ToolMessage]:
+    async def _decide(
+        self, node: int, recorded: list[ToolCall], denied: Collection[str]
+    ) -> list[ToolMessage]:
         calls, as_recorded = calls_of(self._trace.nodes[node].message), {each.id: each for each in recorded}
-        for call in calls:
+        for call in (call for call in calls if call.id not in denied):
             decision = self._replay_decision(call, as_recorded.get(call.id, call), node)
             if decision is None and approval.needs_approval(call.name, self.approve):
                 decision = await self._ask_user(_HeldCall(call, node))
