@@ -14,7 +14,7 @@ from vftui.core.bad_values import is_plain, replace_bad_fields
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error, TaskError
 from vftui.core.generation import OLD, Generation
-from vftui.core.graph import Branch, MessageNode, branches_of, leaves
+from vftui.core.graph import Branch, InterceptRecord, MessageNode, branches_of, leaves
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
 from vftui.core.task_data import State, TaskData
@@ -87,6 +87,10 @@ class Trace(Generic[DataT, StateT]):
     logs: list[LogEntry] = field(default_factory=list, repr=False)
     interventions: list[Intervention] = field(default_factory=list, repr=False)
     """What a user did to it while it ran."""
+    request_rewrites: list[InterceptRecord] = field(default_factory=list, repr=False)
+    """Each change that an `@intercept` made to a request, and each tool call that one denied."""
+    response_rewrites: list[InterceptRecord] = field(default_factory=list, repr=False)
+    """Each change that one made to a reply."""
     errors: list[Error] = field(default_factory=list)
     timing: Timing = field(default_factory=Timing)
     stop_condition: str | None = None
@@ -235,6 +239,11 @@ class Trace(Generic[DataT, StateT]):
         if text.strip():
             self.logs.append(LogEntry(time.time(), source, text))
 
+    def rewrites(self) -> dict[str, list[Json]]:
+        """Both lists of rewrites as JSON, under their names."""
+        both = {"request_rewrites": self.request_rewrites, "response_rewrites": self.response_rewrites}
+        return {name: [{"handler": each.handler} for each in records] for name, records in both.items()}
+
     def to_record(self) -> Json:
         return {
             "id": self.id,
@@ -246,6 +255,7 @@ class Trace(Generic[DataT, StateT]):
             "timing": self.timing.to_json(),
             "nodes": [node.to_json() for node in self.nodes],
             "calls": [call.to_json() for call in self.calls],
+            **self.rewrites(),
         }
 
     def _last_messages(self) -> list[Message]:

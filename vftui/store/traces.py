@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.calls import ModelCall
-from vftui.core.graph import MessageNode
+from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
 from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
@@ -76,6 +76,8 @@ class TraceLoader:
             stop_condition=row["stop_condition"],
             is_completed=self._row.done,
         )
+        trace.request_rewrites = _rewrites(scoring.get("request_rewrites"), trace.nodes, of_replies=False)
+        trace.response_rewrites = _rewrites(scoring.get("response_rewrites"), trace.nodes, of_replies=True)
         trace.agent = AgentInfo(row["agent"], bool(row["trainable"]))
         phase = Phase(row["phase"])
         trace.ok = phase is Phase.SUCCESS
@@ -140,6 +142,16 @@ class TraceLoader:
         return str(body)
 
 
+def _rewrites(stored: list[Json] | None, nodes: list[MessageNode], of_replies: bool) -> list[InterceptRecord]:
+    """A trace that has not ended, or is of the first release, has no records. Its nodes tell all but the names."""
+    if stored is not None:
+        return [InterceptRecord(**each) for each in stored]
+    changed = (
+        node for node in nodes if node.change in ("rewritten", "denied") and node.sampled == of_replies
+    )
+    return [InterceptRecord(handler="") for _ in changed]
+
+
 def _task_data(data: Json) -> WireTaskData:
     try:
         return WireTaskData.model_validate(data)
@@ -178,6 +190,7 @@ class ScoringInputs:
         state_at_start, noted = self._at_start or (state, [])
         keeps_info = info_is_plain and all(key in trace.info for key in noted)
         kept: Json = {"state": _fields_of(trace.state), "runtime_scores": trace.runtime_scores}
+        kept |= trace.rewrites()
         kept[LOSSY] = _lossy_fields(trace.state) + _archives_in(trace.state) if state is None else []
         kept[LOSSY] += (
             [] if info_is_plain else [str(k) for k, v in trace.info.items() if not is_plain({k: v})]

@@ -70,7 +70,8 @@ def stop(function: F, /) -> F: ...
 @overload
 def stop(*, priority: int = 0) -> Callable[[F], F]: ...
 def stop(function: Any = None, /, *, priority: int = 0) -> Any:
-    """Called with the trace before every model call. True ends the rollout, which is then scored."""
+    """End the rollout by returning True; it is then scored. It is given the trace before every model call, unless
+    a parameter is annotated as a `Request`, a `Response` or a `ToolCall`."""
     return _marking(Mark("stop", priority), function)
 
 
@@ -79,8 +80,9 @@ def intercept(function: F, /) -> F: ...
 @overload
 def intercept(*, priority: int = 0) -> Callable[[F], F]: ...
 def intercept(function: Any = None, /, *, priority: int = 0) -> Any:
-    """Rewrite what passes between harness and model. The first parameter's annotation says what it is given:
-    a `ToolMessage`, an `AssistantMessage`, a whole `Request` or a `Response`. Return a replacement, or None."""
+    """Rewrite what passes between harness and model. A parameter's annotation says what it is given: a
+    `ToolMessage`, an `AssistantMessage`, a whole `Request` or a `Response`. Return a replacement, or None.
+    Given a `ToolCall`, return text to deny the call, which becomes its result."""
     return _marking(Mark("intercept", priority), function)
 
 
