@@ -7,7 +7,7 @@ import pytest
 from tests.harbor.folders import TASKS, copy_task, load
 from vftui.core.errors import InputError, TaskError
 from vftui.engine.plan.task_cache import entry_of
-from vftui.tasksets.harbor.artifacts import only_declared
+from vftui.runtimes.artifacts.archives import only_declared
 from vftui.tasksets.harbor.grading import combined, falls_short, read_scores
 
 

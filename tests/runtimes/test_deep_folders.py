@@ -8,8 +8,8 @@ import pytest
 import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.support import wait_for
+from vftui.runtimes.artifacts.archives import only_declared
 from vftui.runtimes.work_folders import folder_bytes, remove_folder
-from vftui.tasksets.harbor.artifacts import only_declared
 
 DIG = """python3 -c 'import os
 for _ in range(1500): os.mkdir("deep"); os.chdir("deep")'"""

@@ -1,5 +1,6 @@
 """Chooses the runtime of each of an agent's tasks, and builds it."""
 
+import logging
 import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,16 +11,20 @@ from pydantic import BaseModel
 from vftui.config.plugins import RuntimeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, TaskError, blame
+from vftui.core.generation import NEW, generation_of
 from vftui.harnesses.base import AnyHarness
 from vftui.runtimes.auto import AutoRuntime
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_isolation, choose_runtime
+from vftui.runtimes.network import restricts
 from vftui.runtimes.placement import Mount, Placement
 from vftui.runtimes.subprocess import SubprocessConfig
 from vftui.tasks.checks import runs_commands
-from vftui.tasks.task import AnyTask
+from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset
 from vftui.tasks.tools.toolset import AnyToolset
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,18 @@ class RuntimePlanner:
     _isolation: dict[type[AnyTask], RuntimeChoice | None] = field(default_factory=dict)
 
     def choice_for(self, task: AnyTask) -> RuntimeChoice:
+        """Raises InputError if the config's runtime cannot give what the task asks."""
+        is_restricted, is_auto = restricts(self.config, task.data), self.config.type == "auto"
         needs_container = task.NEEDS_CONTAINER or task.data.image is not None
-        kind = (needs_container, self.harness.EXECUTES_CODE or task.EXECUTES_CODE)
+        # On the host, a harness's program would have the network whatever the task says.
+        is_isolated = is_auto and is_restricted and not self.harness.IN_PROCESS
+        kind = (
+            needs_container or (is_auto and task.data.agent_user is not None),
+            self.harness.EXECUTES_CODE or task.EXECUTES_CODE or is_isolated,
+        )
         if kind not in self._choices:
             self._choices[kind] = choose_runtime(self.config, *kind, self.harness.IN_PROCESS)
+        _check_abilities(self._choices[kind][0], self.config.type, task, is_restricted)
         return self._choices[kind]
 
     def check_isolation(self, task: AnyTask, shared_tools: list[AnyToolset]) -> None:
@@ -59,6 +72,10 @@ class RuntimePlanner:
         if task.needs_compose():
             cls, config = self.choice_for(task)
             try:
+                if restricts(config, task.data) and getattr(config, "network", None) is not False:
+                    raise InputError(
+                        "they cannot be given the network for the set-up alone. Set harness.runtime.network = false."
+                    )
                 cls.check_compose(config)
             except InputError as error:
                 raise InputError(
@@ -80,11 +97,72 @@ class RuntimePlanner:
             needs = task.runtime_needs()
         mounts = () if cls is AutoRuntime and not self.harness.IN_PROCESS else self._mounts
         isolation, hidden = self._isolation.get(type(task)), (*self.hidden, *placement.hidden)
-        return cls(config, replace(placement, needs=needs, mounts=mounts, hidden=hidden, isolation=isolation))
+        placement = replace(
+            placement,
+            needs=needs,
+            mounts=mounts,
+            hidden=hidden,
+            isolation=isolation,
+            restricts_network=restricts(config, task.data),
+            setup_expects_network=placement.setup_expects_network or generation_of(task) == NEW,
+        )
+        runtime = cls(config, placement)
+        runtime.env = variables_of(task)
+        return runtime
+
+    def check_borrowed(self, task: AnyTask, runtime: Runtime) -> None:
+        """Refuse a task that needs what a runtime that is already running does not have."""
+        advice = "Start it with `provision(task)`, on the agent that will work in it."
+        is_restricted = restricts(self.config, task.data)
+        _check_abilities(type(runtime), runtime.type, task, is_restricted)
+        if is_restricted and not runtime.network_restricted:
+            raise InputError(
+                f"the agent may not have the network, but the runtime that it is given does. {advice}"
+            )
+        if (task.NEEDS_CONTAINER or task.data.image) and not runtime.SUPPORTS_IMAGE:
+            raise InputError(f"the task needs a container, and the {runtime.type} runtime is none. {advice}")
+        is_on_host = isinstance(runtime, AutoRuntime) and not self.harness.IN_PROCESS
+        if is_on_host and (self.harness.EXECUTES_CODE or runtime.network_restricted):
+            raise InputError(
+                f"harness '{self.harness.config.name}' would run on this machine itself. {advice}"
+            )
+        if runtime.ISOLATED and not is_on_host and not set(self._mounts) <= set(runtime.placement.mounts):
+            raise InputError(f"the runtime lacks the files of harness '{self.harness.config.name}'. {advice}")
+        if task.data.image and task.data.image != runtime.placement.needs.image:
+            log.warning("a task with the image %s runs in a container of another image.", task.data.image)
 
     @cached_property
     def _mounts(self) -> tuple[Mount, ...]:
         return tuple(self.harness.mounts())
+
+
+def variables_of(task: AnyTask) -> dict[str, str]:
+    with blame(TaskError, f"{type(task).__name__}.runtime_env"):
+        variables = dict(task.runtime_env())
+        for name, value in variables.items():
+            if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+                raise ValueError(f"{name!r:.60} cannot be a variable's name")
+            if not isinstance(value, str):
+                raise TypeError(f"{name} must be a str, and is {type(value).__name__}")
+    return variables
+
+
+def _check_abilities(cls: type[Runtime], name: str, task: AnyTask, is_restricted: bool) -> None:
+    if is_restricted and not cls.RESTRICTS_NETWORK:
+        raise InputError(
+            f"task {task.data.name or task.data.idx} may have the network only for its set-up (network_allow), which "
+            f'the {name} runtime cannot enforce. Set harness.runtime.type to "auto", "sandbox" or "container".'
+        )
+    if task.data.agent_user is not None and not cls.SUPPORTS_USERS:
+        raise InputError(
+            f"task {task.data.name or task.data.idx} has an agent_user, and the {name} runtime has only one user. "
+            'Set harness.runtime.type to "auto" or "container".'
+        )
+    if not cls.SUPPORTS_ENV and type(task).runtime_env is not Task.runtime_env:
+        raise InputError(
+            f"{type(task).__name__} has a runtime_env, which the {name} runtime does not pass on. Choose another "
+            "runtime, or have its `run` use `self.process_env(env)` and set SUPPORTS_ENV."
+        )
 
 
 def private_paths(config: RunConfig, taskset: AnyTaskset) -> list[Path]:

@@ -10,6 +10,7 @@ from vftui.core.aio import in_thread
 from vftui.core.clock import time_limit
 from vftui.core.errors import SandboxError, TaskError
 from vftui.core.trace import finite
+from vftui.runtimes.artifacts.archives import unpack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor import artifacts
@@ -131,7 +132,8 @@ async def _grade_apart(
         runtime = await start_sibling(shell, f"verifier{task.stages.index(stage)}", needs, limit, stack)
         apart = Shell(runtime, task.path, options)
         await prepare_container(apart, container, stage.verifier_user)
-        await apart.run_script("hand the artifacts to the verifier", "tar -xf -", stdin=results)
+        if results:
+            await unpack(runtime, results)
         return await _verify(apart, stage, data, container.has_tests)
 
 

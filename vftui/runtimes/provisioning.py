@@ -1,0 +1,67 @@
+"""Starts a runtime for a task's or an env's own code."""
+
+import itertools
+import secrets
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from vftui.config.plugins import HarnessConfig, RuntimeConfig
+from vftui.core.aio import in_thread
+from vftui.core.task_data import TaskData
+from vftui.runtimes.base import Runtime, running
+from vftui.runtimes.choice import choose_runtime
+from vftui.runtimes.placement import Placement, RuntimeNeeds
+from vftui.runtimes.work_folders import remove_folder, run_work_folder
+
+_current: ContextVar[tuple[Placement, Iterator[int]] | None] = ContextVar("placement", default=None)
+
+
+@contextmanager
+def provisioning_beside(placement: Placement) -> Iterator[None]:
+    """In the block, a runtime that is provisioned belongs to this rollout: its limits, its room and its logs."""
+    token = _current.set((placement, itertools.count(1)))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@asynccontextmanager
+async def provision_runtime(
+    config: RuntimeConfig,
+    name: str | None = None,
+    env: Mapping[str, str] | None = None,
+    *,
+    needs: RuntimeNeeds | None = None,
+    restricts_network: bool = False,
+) -> AsyncIterator[Runtime]:
+    """Start a fresh runtime, and stop it on leaving. One that restricts the network does so at `prepare_execution`."""
+    needs = needs or RuntimeNeeds()
+    # Written in code, it may be any class with the right `type`. This reads it as a config's table is read.
+    table = {**config.model_dump(exclude_unset=True), "type": config.type}
+    checked = HarnessConfig.model_validate({"runtime": table}).runtime
+    has_image = bool(needs.image or needs.build)
+    cls, chosen = await in_thread(partial(choose_runtime, checked, has_image, checked.type == "auto"))
+    with ExitStack() as stack:
+        beside, numbers = _current.get() or (_alone(stack), itertools.count(1))
+        placement = beside.sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
+        placement = replace(placement, restricts_network=restricts_network, keeper=None, isolation=None)
+        async with running(cls(chosen, placement)) as runtime:
+            runtime.env = dict(env or {})
+            yield runtime
+
+
+def _alone(stack: ExitStack) -> Placement:
+    """A placement outside any rollout, as in an env's `start`."""
+    uid = secrets.token_hex(5)
+    stack.callback(remove_folder, run_work_folder(uid))
+    return Placement(uid, uid, "0", TaskData(), hidden=(Path.home(), Path.cwd()))
+
+
+def _plain(name: str) -> str:
+    """A name that is safe as part of a folder's."""
+    return "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name[:40])
