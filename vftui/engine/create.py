@@ -167,7 +167,10 @@ def save_config(folder: RunFolder, specs: Sequence[EvalSpec]) -> None:
 def eval_row(plan: EvalPlan, identity: Json, stop_reason: str | None = None) -> Write:
     config = plan.config.model_copy(update={"output_dir": None, "name": None, "tags": []})
     tables = to_table(config), to_table(config, changed_only=True)
-    return lifecycle.save_eval(EvalInfo(plan.id, plan.name, plan.spec.labels, *tables, identity, stop_reason))
+    spec = plan.spec.labels
+    if config.env is not None:
+        spec = spec | {"roles": {name: agent.config.model for name, agent in plan.agents.items()}}
+    return lifecycle.save_eval(EvalInfo(plan.id, plan.name, spec, *tables, identity, stop_reason))
 
 
 def task_batches(

@@ -21,7 +21,7 @@ CREATE TABLE run (                      -- one row
 CREATE TABLE evals (                    -- a model, a taskset and settings; the first has the run's own config
     id          INTEGER PRIMARY KEY,
     name        TEXT NOT NULL UNIQUE,
-    spec        TEXT NOT NULL DEFAULT '{}',  -- JSON: how it differs from the run's config, and its agents
+    spec        TEXT NOT NULL DEFAULT '{}',  -- JSON: how it differs from the run's config, and each role's model
     config      TEXT NOT NULL,          -- JSON: the resolved config
     settings    TEXT NOT NULL,          -- JSON: the part of it that differs from the defaults
     identity    TEXT NOT NULL,          -- JSON: hashes of the code and files behind the scores, for resume
