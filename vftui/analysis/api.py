@@ -44,9 +44,9 @@ class Run:
             return data_frame(reader)
 
     def traces(self) -> Iterator[Trace[Any, Any]]:
-        """Each rollout's trace, in the order of `rollouts`."""
+        """Each rollout's trace, in the order of `rollouts`. An episode gives one for each run of an agent."""
         with RunReader(self._folder) as reader:
-            yield from (attempt.trace for attempt in attempts(reader))
+            yield from (each.trace for attempt in attempts(reader) for each in attempt.traces)
 
 
 def open_run(path: str | os.PathLike[str] = "last") -> Run:

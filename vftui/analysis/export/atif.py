@@ -1,11 +1,14 @@
-"""A rollout as an ATIF trajectory, the format that Harbor and its viewer read."""
+"""A trace as an ATIF trajectory, the format that Harbor and its viewer read."""
 
 import base64
 import mimetypes
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
+from vftui.analysis.export.episodes import agent_traces, error_record, has_env
 from vftui.core.calls import Usage
 from vftui.core.graph import MessageNode, leaves, path_to
 from vftui.core.messages import (
@@ -18,6 +21,7 @@ from vftui.core.messages import (
     text_of,
 )
 from vftui.core.text import Json, digest, from_json
+from vftui.core.trace import Trace
 from vftui.plugins.registry import short_name
 from vftui.store.rows import StoredAttempt
 
@@ -76,16 +80,39 @@ def _fits(value: object, levels: int) -> bool:
     return levels > 0 and all(_fits(item, levels - 1) for item in inner)
 
 
-def trajectory(attempt: StoredAttempt, config: Json, origin: Json, images: Images | None) -> Json:
+def trajectories(attempt: StoredAttempt, config: Json, origin: Json, images: Images | None) -> Iterator[Json]:
+    """One for a rollout, or one for each trace of an episode. Those share a `session_id`."""
+    row, task = attempt.row, attempt.task
+    place = origin | {
+        "task": {"idx": task.idx, "key": task.key, "name": task.data.get("name")},
+        "rollout": row.number,
+    }
+    outcome = {
+        "reward": row.reward,
+        "rewards": row.rewards,
+        "metrics": row.metrics,
+        "stop_condition": row.stop_condition,
+        "error": error_record(row.error),
+    }
+    session = {"session_id": attempt.trace.id}
+    if not has_env(config):
+        document = _trajectory(attempt.trace, config.get("harness") or {}, config.get("model"), images)
+        yield document | session | {"extra": place | outcome}
+        return
+    for each in agent_traces(attempt, config):
+        extra = place | each.identity() | each.outcome() | {"own_task": each.stored.task, "episode": outcome}
+        yield _trajectory(each.stored.trace, each.harness, each.model, images) | session | {"extra": extra}
+
+
+def _trajectory(trace: Trace[Any, Any], harness: Json, model: str | None, images: Images | None) -> Json:
     """ATIF is a list of steps, where a trace is a graph. The main agent's branches follow one another, with a
     boundary between them; those of subagents and summaries are embedded."""
-    trace, row, harness = attempt.trace, attempt.row, config.get("harness") or {}
     agent = {
         "name": short_name(harness.get("id") or "null"),
         "version": str(harness.get("version") or "unknown"),
-        "model_name": config.get("model"),
+        "model_name": model,
     }
-    writer = _StepWriter(attempt, images)
+    writer = _StepWriter(trace, images)
     branches = [path_to(trace.nodes, leaf) for leaf in leaves(trace.nodes)]
     aside = [path for path in branches if trace.nodes[path[-1]].label]
     main = [path for path in branches if not trace.nodes[path[-1]].label]
@@ -114,28 +141,17 @@ def trajectory(attempt: StoredAttempt, config: Json, origin: Json, images: Image
         subagent_trajectories=embedded or None,
         final_metrics={f"total_{name}": value for name, value in totals.items()}
         | {"total_steps": len(steps)},
-        extra={
-            **origin,
-            "task": {"idx": attempt.task.idx, "key": attempt.task.key, "name": attempt.task.data.get("name")},
-            "rollout": row.number,
-            "reward": row.reward,
-            "rewards": row.rewards,
-            "metrics": row.metrics,
-            "stop_condition": row.stop_condition,
-            "error": row.error
-            and {"phase": row.error.phase, "type": row.error.type, "message": row.error.message},
-        },
     )
 
 
 class _StepWriter:
     """A node that two branches share is marked as a copy the second time, so that it is counted once."""
 
-    def __init__(self, attempt: StoredAttempt, images: Images | None) -> None:
+    def __init__(self, trace: Trace[Any, Any], images: Images | None) -> None:
         self.replies: dict[int, Json] = {}
         """The step of each sampled node."""
-        self._nodes = attempt.trace.nodes
-        self._calls = {call.node: call for call in attempt.trace.calls}
+        self._nodes = trace.nodes
+        self._calls = {call.node: call for call in trace.calls}
         self._images = images
         self._written: set[int] = set()
 

@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 from vftui.analysis.export.annotations import as_record
-from vftui.analysis.export.atif import Images, trajectory
+from vftui.analysis.export.atif import Images, trajectories
 from vftui.analysis.export.csv import csv_lines
+from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, error_record, has_env
 from vftui.analysis.export.parquet import parquet_chunks
 from vftui.analysis.export.rows import origins
 from vftui.analysis.export.train import training_samples
@@ -18,27 +19,25 @@ from vftui.core.trace import Trace
 from vftui.store import annotations
 from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
-from vftui.store.rows import StoredAttempt, rollout_name
+from vftui.store.rows import StoredAttempt, rollout_name, trace_name
 
 
 def rollout_records(reader: RunReader, chosen: bytes | None = None) -> Iterator[Json]:
-    live, origin = reader.info().live, origins(reader)
+    live, origin, config = reader.info().live, origins(reader), configs(reader)
     # Each is made when first met, since a live run can gain an eval.
     fields = cache(lambda eval_id: Fields(reader, reader.info().only(eval_id)))
     for row in (row for row in reader.rollouts(chosen) if row.counted):
         with reader.snapshot():
             attempt, found = reader.attempt(row.id), fields(row.eval_id).values(["steered", "cause"], row.id)
             said = as_record(annotations.of_rollout(reader, row.id))
-        yield _record(attempt, origin(row.eval_id), found | said, live)
+        yield _record(attempt, config(row.eval_id), origin(row.eval_id), found | said, live)
 
 
-def _record(attempt: StoredAttempt, origin: Json, findings: Json, live: bool) -> Json:
-    """A line of the JSON Lines export. It holds the first trace, and under `traces` all of several."""
+def _record(attempt: StoredAttempt, config: Json, origin: Json, findings: Json, live: bool) -> Json:
+    """A line of the JSON Lines export. It holds the first trace, and under `traces` all those of an episode."""
     row, task, trace = attempt.row, attempt.task, attempt.trace
-    several = [
-        {"id": each.trace.id, "agent": each.agent, "rewards": each.trace.rewards, **_trace_record(each.trace)}
-        for each in (attempt.traces if attempt.traces[1:] else ())
-    ]
+    is_episode = has_env(config) or attempt.traces[1:]
+    several = [_agent_record(each) for each in agent_traces(attempt, config)] if is_episode else []
     return {
         "schema_version": SCHEMA_VERSION,
         "id": trace.id,
@@ -54,8 +53,7 @@ def _record(attempt: StoredAttempt, origin: Json, findings: Json, live: bool) ->
             role: spend.to_json(live)
             for role, spend in ({"agent": NO_SPEND, "judge": NO_SPEND} | row.spends).items()
         },
-        "error": row.error
-        and {"phase": row.error.phase, "type": row.error.type, "message": row.error.message},
+        "error": error_record(row.error),
         "stop_condition": row.stop_condition,
         "truncated": row.truncated,
         **findings,
@@ -64,6 +62,20 @@ def _record(attempt: StoredAttempt, origin: Json, findings: Json, live: bool) ->
         "num_branches": row.branches,
         **_trace_record(trace),
         **({"traces": several} if several else {}),
+    }
+
+
+def _agent_record(each: AgentTrace) -> Json:
+    trace = each.stored.trace
+    return {
+        "id": trace.id,
+        **each.identity(),
+        "task": each.stored.task,
+        **each.outcome(),
+        "timing": trace.timing.to_json(),
+        "num_turns": trace.num_turns,
+        "num_branches": trace.num_branches,
+        **_trace_record(trace),
     }
 
 
@@ -100,26 +112,25 @@ def attempts(reader: RunReader, chosen: bytes | None = None) -> Iterator[StoredA
     return (reader.attempt(row.id) for row in reader.rollouts(chosen) if row.counted)
 
 
-def _trajectories(reader: RunReader) -> Callable[[StoredAttempt, Images | None], bytes]:
-    origin, config = origins(reader), cache(lambda eval_id: reader.info().only(eval_id).config)
-    return lambda each, images: json_line(
-        trajectory(each, config(each.row.eval_id), origin(each.row.eval_id), images)
-    )
-
-
 def _atif(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    write = _trajectories(reader)
-    return (write(attempt, None) for attempt in attempts(reader, chosen))
+    origin, config = origins(reader), configs(reader)
+    for attempt in attempts(reader, chosen):
+        eval_id = attempt.row.eval_id
+        yield from map(json_line, trajectories(attempt, config(eval_id), origin(eval_id), None))
 
 
 def atif_files(reader: RunReader, chosen: bytes | None) -> Iterator[tuple[str, bytes]]:
-    """A folder for each rollout, with its trajectory and its images: each file's relative path and bytes."""
-    write = _trajectories(reader)
+    """A folder for each trace, with its trajectory and its images: each file's relative path and bytes."""
+    origin, config = origins(reader), configs(reader)
     for attempt in attempts(reader, chosen):
         images, row = Images(), attempt.row
-        document = write(attempt, images)
-        for name, data in (*images.items(), ("trajectory.json", document)):
-            yield f"{rollout_name(row.eval_id, str(attempt.task.id), row.number)}/{name}", data
+        rollout = rollout_name(row.eval_id, str(attempt.task.id), row.number)
+        for number, each in enumerate(
+            trajectories(attempt, config(row.eval_id), origin(row.eval_id), images)
+        ):
+            for name, data in (*images.items(), ("trajectory.json", json_line(each))):
+                yield f"{trace_name(rollout, number)}/{name}", data
+            images.clear()
 
 
 FORMATS: dict[str, Callable[[RunReader, bytes | None], Iterator[bytes]]] = {

@@ -1,14 +1,15 @@
-"""Training samples: one for each branch of each scored rollout."""
+"""Training samples: one for each branch of each scored, trainable trace."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator
 
+from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, has_env
 from vftui.analysis.export.rows import origins
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.errors import InputError
 from vftui.core.graph import MessageNode, leaves, path_to
-from vftui.core.text import Json
+from vftui.core.text import Json, content_key
 from vftui.core.timing import Phase
 from vftui.store.queries.aggregates import has_tokens
 from vftui.store.reader import RunReader
@@ -30,33 +31,55 @@ def training_samples(reader: RunReader, chosen: bytes | None = None) -> Iterator
 
 def _samples(reader: RunReader, chosen: bytes | None) -> Iterator[Json]:
     run, origin, left_out = reader.info().uid, origins(reader), Counter[str]()
+    config_of, traces_left_out = configs(reader), Counter[str]()
     for row in reader.rollouts(chosen):
         if not row.counted:
             continue
         if row.phase is not Phase.SUCCESS:
             left_out[_LEFT_OUT.get(row.phase, "unfinished")] += 1
             continue
-        attempt = reader.attempt(row.id)
-        sequences = list(_sequences(attempt.trace.nodes))
-        if not sequences:
-            left_out["with no sampled tokens"] += 1
+        attempt, config = reader.attempt(row.id), config_of(row.eval_id)
         # Evals share their tasks, and a trainer must not compare the rewards of one with another's.
-        of_eval = run if row.eval_id == 1 else f"{run}-e{row.eval_id}"
-        for sequence in sequences:
-            yield {
+        group = f"{run if row.eval_id == 1 else f'{run}-e{row.eval_id}'}-{row.task_id}"
+        for each in agent_traces(attempt, config):
+            trace, counts = each.stored.trace, traces_left_out if has_env(config) else left_out
+            if not each.stored.trainable:
+                continue
+            if each.stored.phase is not Phase.SUCCESS:
+                counts["errored"] += 1
+                continue
+            sample = {
                 "schema_version": SCHEMA_VERSION,
-                "id": attempt.trace.id,
+                "id": trace.id,
                 **origin(row.eval_id),
                 "task": {"idx": attempt.task.idx, "key": attempt.task.key},
-                "group": f"{of_eval}-{row.task_id}",
+                "group": group,
                 "rollout": row.number,
                 "reward": row.reward,
                 "rewards": row.rewards,
                 "truncated": row.truncated,
-                **sequence,
-            }
-    if left_out:
-        log.warning("rollouts left out: %s.", ", ".join(f"{count} {why}" for why, count in left_out.items()))
+            } | (_of_an_episode(each, attempt.trace.id, group) if has_env(config) else {})
+            sequences = list(_sequences(trace.nodes))
+            if not sequences:
+                counts["with no sampled tokens"] += 1
+            yield from (sample | sequence for sequence in sequences)
+    for what, counts in (("rollouts", left_out), ("trainable traces", traces_left_out)):
+        if counts:
+            log.warning(
+                "%s left out: %s.", what, ", ".join(f"{count} {why}" for why, count in counts.items())
+            )
+
+
+def _of_an_episode(each: AgentTrace, episode: str, group: str) -> Json:
+    """Rewards can be compared only within one role, and on one task, which the env may have made."""
+    trace, own_task = each.stored.trace, each.stored.task
+    return each.identity() | {
+        "episode": episode,
+        "group": f"{group}-{each.stored.agent}" + (f"-{content_key(own_task)}" if own_task else ""),
+        "reward": each.reward,
+        "rewards": trace.rewards,
+        "truncated": trace.is_truncated,
+    }
 
 
 def _sequences(nodes: list[MessageNode]) -> Iterator[Json]:
