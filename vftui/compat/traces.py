@@ -1,11 +1,13 @@
 """A stored attempt as verifiers' trace (0.2.1) or episode (0.4.0), and back."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, has_env
 from vftui.analysis.export.records import attempts
 from vftui.analysis.export.rows import origins
 from vftui.core.calls import ModelCall, Usage
@@ -15,60 +17,92 @@ from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace
+from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.reader import RunReader
-from vftui.store.rows import StoredAttempt
+from vftui.store.rows import AGENT, StoredAttempt, StoredTrace
 
 _TOKEN_FIELDS = ("token_ids", "mask", "logprobs")
 _ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 _FINISH_REASONS = ("stop", "length", "tool_calls")
 
 
-def to_trace(attempt: StoredAttempt, model: str) -> Json:
+def to_trace(attempt: StoredAttempt, model: str, number: int = 0) -> Json:
     """0.2.1 refuses any field that it does not know."""
-    task = {"type": attempt.task.type, "data": _task_data(attempt.task.data)}
-    return _common(attempt, running="generation") | {
+    stored, task = attempt.traces[number], {"type": attempt.task.type, "data": _task_data(attempt.task.data)}
+    return _common(stored, running="generation") | {
         "version": 2,
         "task": task,
         "agent": {"model": model},
-        "rewards": attempt.trace.rewards,
+        "rewards": stored.trace.rewards,
     }
 
 
-def to_episode(attempt: StoredAttempt, model: str, env: str, task: Json) -> Json:
+def to_episode(attempt: StoredAttempt, traces: Iterable[AgentTrace], env: str, task: Json) -> Json:
     """`task` is the data, key and hash by which the client knows the task."""
-    trace = _common(attempt, running="agent")
-    standing = {
-        "task": {"type": attempt.task.type, **task},
-        "ok": not trace["errors"],
-        "is_timeout": trace["stop_condition"] == "harness_timeout",
+    task = {"type": attempt.task.type, **task}
+    ended = sorted(traces, key=lambda each: each.stored.trace.timing.scoring.end or math.inf)
+    written = [_agent_trace(each, task) for each in ended]
+    error, is_scored = attempt.row.error, attempt.row.phase is Phase.SUCCESS
+    errors = [_error(error)] if error and written[1:] else written[0]["errors"]
+    return {
+        "id": attempt.trace.id,
+        "env": {"id": env},
+        "task": task,
+        "ok": all(trace["ok"] for trace in written),
+        "is_timeout": not written[1:] and written[0]["is_timeout"],
+        "errors": [] if is_scored else errors,
+        "traces": written,
     }
-    trace |= standing | {
-        "version": 1,
-        # Left out, the runtime would read as verifiers' hosted one.
-        "agent": {"config": {"model": model, "runtime": {"type": "subprocess"}}},
-        "tools": trace["tools"] or [],
-        "rewards": {
-            name: {"score": s, "weight": weight} for name, (s, weight) in attempt.trace.scores().items()
-        },
-    }
-    return {"id": trace["id"], "env": {"id": env}, **standing, "errors": trace["errors"], "traces": [trace]}
 
 
 def trace_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    """`export --format verifiers`. Only `info` takes fields of vftui's own."""
-    origin_of = origins(reader)
+    """`export --format verifiers`: a line is a trace, or an episode. Only `info` takes fields of vftui's own."""
+    origin_of, config_of = origins(reader), configs(reader)
     for attempt in attempts(reader, chosen):
-        origin = origin_of(attempt.row.eval_id)
-        trace = to_trace(attempt, next((call.model for call in attempt.trace.calls), origin["model"]))
-        yield json_line(trace | {"info": trace["info"] | {"vftui": origin}})
+        origin, config = origin_of(attempt.row.eval_id), config_of(attempt.row.eval_id)
+        traces = list(agent_traces(attempt, config))
+        if has_env(config):
+            task = {"data": _current_task_data(attempt.task.data), "key": attempt.task.key}
+            line = to_episode(attempt, traces, env_name(config), task)
+        else:
+            line = to_trace(attempt, traces[0].model)
+        for trace in line.get("traces", [line]):
+            trace["info"] = trace["info"] | {"vftui": origin}
+        yield json_line(line)
 
 
-def _common(attempt: StoredAttempt, running: str) -> Json:
-    trace, tools = attempt.trace, attempt.trace.tools
+def env_name(config: Json) -> str:
+    """Such as `best-of-n+gsm8k`, with no folder in it."""
+    own = (config.get("env") or {}).get("id")
+    return "+".join([*([short_name(own)] if own else []), taskset_name(config["taskset"])])
+
+
+def _agent_trace(each: AgentTrace, task: Json) -> Json:
+    stored, record = each.stored, _common(each.stored, running="agent")
+    return record | {
+        "version": 1,
+        "task": stored.task | {"data": _current_task_data(stored.task["data"])} if stored.task else task,
+        "ok": not record["errors"],
+        "is_timeout": record["stop_condition"] in ("harness_timeout", "agent_timeout"),
+        "agent": {
+            # Left out, the runtime would read as verifiers' hosted one.
+            "config": {"model": each.model, "runtime": {"type": "subprocess"}},
+            "name": stored.agent,
+            "trainable": stored.trainable,
+        },
+        "tools": record["tools"] or [],
+        "rewards": {
+            name: {"score": s, "weight": weight} for name, (s, weight) in stored.trace.scores().items()
+        },
+    }
+
+
+def _common(stored: StoredTrace, running: str) -> Json:
+    trace, tools = stored.trace, stored.trace.tools
     errors = [_error(error) for error in trace.errors]
-    if not errors and attempt.row.phase is not Phase.SUCCESS:
+    if not errors and stored.phase is not Phase.SUCCESS:
         # With no error, verifiers would read the missing reward as a zero.
-        kind = "Cancelled" if attempt.row.phase is Phase.CANCELLED else "Unfinished"
+        kind = {Phase.CANCELLED: "Cancelled", Phase.ERROR: "EnvError"}.get(stored.phase, "Unfinished")
         errors = [_error(Error(kind, "the rollout was not scored"))]
     return {
         "id": trace.id,
@@ -91,6 +125,13 @@ def _task_data(data: Json) -> Json:
         data["timeout"] = {phase: limit for phase, limit in data["timeout"].items() if phase != "boot"}
     if isinstance(data.get("prompt"), list):
         data["prompt"] = [_message(parse_message(message)) for message in data["prompt"]]
+    return data
+
+
+def _current_task_data(data: Json) -> Json:
+    data = _task_data(data)
+    if isinstance(limits := data.get("timeout"), dict) and "harness" in limits:
+        limits["agent"] = limits.pop("harness") or limits.get("agent")
     return data
 
 
@@ -167,23 +208,29 @@ class Remainder:
     weighted: dict[str, tuple[float, float]] = field(default_factory=dict)
     nodes: list[tuple[int, MessageNode]] = field(default_factory=list)
     """Those that lose something, by their place, and without their tokens."""
+    agent: str = AGENT
+    trainable: bool = True
+    task: Json | None = None
 
 
 _REMAINDER = TypeAdapter(Remainder)
 
 
-def remainder_of(attempt: StoredAttempt) -> Json:
-    trace = attempt.trace
+def remainder_of(stored: StoredTrace) -> Json:
+    trace = stored.trace
     calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
     rest = Remainder(
-        attempt.row.phase,
+        stored.phase,
         trace.timing,
         calls,
         trace.errors,
         trace.logs,
-        attempt.state,
+        stored.scoring.get("state", {}),
         trace.runtime_scores,
         trace.weighted,
+        agent=stored.agent,
+        trainable=stored.trainable,
+        task=stored.task,
     )
     for place, node in enumerate(trace.nodes):
         if node.label or node.original or _message(node.message) != to_dict(node.message):

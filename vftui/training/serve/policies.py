@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from vftui.clients.pool import ClientPool, check_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.client import SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint
+from vftui.config.roles import config_of_role
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.engine.plan.plan import EvalPlan
-from vftui.store.rows import AGENT
+from vftui.engine.plan.plan import AgentPlan, EvalPlan
 from vftui.training.serve.protocol import Asked, AskedClient
 
 log = logging.getLogger(__name__)
@@ -56,29 +56,52 @@ class Policies:
         endpoint = _as_type(self._choose(asked.client), asked.client)
         if asked.client.headers.items() - set(endpoint.headers):
             log.warning("a request's own headers are not sent. Put them in the config's client.")
-        if asked.model != endpoint.model:
-            if endpoint.base_url is None:
-                raise InputError(f"this server runs only the local model '{endpoint.model}'.")
-            tokenizer = (endpoint.renderer_model_name or endpoint.model) if endpoint.type == "train" else None
-            endpoint = replace(endpoint, model=asked.model, renderer_model_name=tokenizer, price=None)
-            if self._config.max_cost_usd is not None and not Prices(endpoint).known:
-                raise InputError(
-                    f"this server has a max_cost_usd, but knows no price for '{asked.model}'. "
-                    "Start it with that model and its client.price, or with no budget."
-                )
-        return Policy(endpoint, asked.sampling)
+        return Policy(self._with_model(endpoint, asked.model), asked.sampling)
 
     @asynccontextmanager
     async def applied(self, plan: EvalPlan, policy: Policy, clients: ClientPool) -> AsyncIterator[EvalPlan]:
         """The plan with a request's endpoint and sampling. Judges stay the config's."""
-        config, endpoint = plan.config.model_copy(update={"sampling": policy.sampling}), policy.endpoint
+        agents = {name: self._served(plan, agent, policy) for name, agent in plan.agents.items()}
+        async with AsyncExitStack() as stack:
+            for agent in agents.values():
+                await stack.enter_async_context(self._using(plan, agent.endpoint, clients))
+            yield replace(plan, agents=agents)
+
+    def _served(self, plan: EvalPlan, agent: AgentPlan, policy: Policy) -> AgentPlan:
+        """A role keeps the model and the client that it names, and its own sampling goes over the request's."""
+        sampling, endpoint = policy.sampling, policy.endpoint
+        if role := plan.config.env and plan.config.env.roles[agent.name]:
+            sampling = config_of_role(plan.config.model_copy(update={"sampling": sampling}), role).sampling
+            if role.model:
+                endpoint = agent.endpoint
+            elif role.client:
+                endpoint = self._with_model(agent.endpoint, endpoint.model)
+        config = agent.config.model_copy(update={"sampling": sampling})
+        return replace(agent, config=config, served_by=endpoint)
+
+    def _with_model(self, endpoint: Endpoint, model: str) -> Endpoint:
+        if model == endpoint.model:
+            return endpoint
+        if endpoint.base_url is None:
+            raise InputError(f"this server runs only the local model '{endpoint.model}'.")
+        tokenizer = (endpoint.renderer_model_name or endpoint.model) if endpoint.type == "train" else None
+        endpoint = replace(endpoint, model=model, renderer_model_name=tokenizer, price=None)
+        if self._config.max_cost_usd is not None and not Prices(endpoint).known:
+            raise InputError(
+                f"this server has a max_cost_usd, but knows no price for '{model}'. "
+                "Start it with that model and its client.price, or with no budget."
+            )
+        return endpoint
+
+    @asynccontextmanager
+    async def _using(self, plan: EvalPlan, endpoint: Endpoint, clients: ClientPool) -> AsyncIterator[None]:
         use = next((each for each in self._uses if each.endpoint == endpoint), None) or _Use(endpoint)
         if endpoint not in plan.endpoints():
             self._uses = [*(each for each in self._uses if each is not use), use]
         use.requests += 1
         try:
             await clients.client(endpoint)
-            yield replace(plan, agents={AGENT: replace(plan.agent, config=config, served_by=endpoint)})
+            yield
         finally:
             use.requests -= 1
             # A trainer may give its model a new name at every step, so clients cannot be kept for ever.

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from typing import Literal
 
-from vftui.compat.traces import remainder_of, to_episode, to_trace
+from vftui.analysis.export.episodes import agent_traces
+from vftui.compat.traces import env_name, remainder_of, to_episode, to_trace
 from vftui.config.evals import EvalSpec
 from vftui.config.plugins import baseline_judges_in
 from vftui.config.run import RunConfig
@@ -54,6 +55,7 @@ class EnvServer:
         self._policies, self._queue = run.policies, run.requests
         self._engine, self._plan = engine, engine.plans[1]
         self._terms = terms_of(self._plan)
+        self._config = engine.reader.info().config
         self._answering: set[asyncio.Task[None]] = set()
         self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
         self._receiving = asyncio.create_task(self._receive())
@@ -159,7 +161,7 @@ class EnvServer:
             index = await self._tasks.find(known.idx, known.key, index)
         attempts = await self._run(request, index, count)
         reply = {"traces": [to_trace(attempt, request.model) for attempt in attempts]}
-        return reply | ({OWN: [remainder_of(attempt) for attempt in attempts]} if known else {})
+        return reply | ({OWN: [_remainders(attempt, request.model) for attempt in attempts]} if known else {})
 
     async def _run_by_data(self, request: protocol.Run, peer: bytes, request_id: bytes) -> Json:
         """The data only names one of the server's own tasks. Built from it, a task could name any host file."""
@@ -175,20 +177,27 @@ class EnvServer:
         digest = protocol.task_hash(sent, task.data)
         [attempt] = await self._run(request, index, 1)
         named = {"data": sent, "key": digest, "hash": digest}
-        head = to_episode(attempt, request.model, self._plan.config.taskset.name, named)
-        [trace] = head.pop("traces")
-        lists = {name: trace.pop(name) for name in ("nodes", "calls", "errors", "extra_usage")}
-        opening = {name: trace.pop(name) for name in ("version", "id", "task")}
-        delta = {"trace": opening["id"], "open": opening, **lists, "set": trace}
-        await self._socket.send_multipart([peer, request_id, b"delta", pack(delta)])
-        sizes = {"id": opening["id"], "nodes": len(lists["nodes"]), "calls": len(lists["calls"])}
-        return {"head": head, "traces": [sizes]}
+        traces = agent_traces(attempt, self._config | {"model": request.model})
+        head, sizes = to_episode(attempt, traces, env_name(self._config), named), []
+        for trace in head.pop("traces"):
+            lists = {name: trace.pop(name) for name in ("nodes", "calls", "errors", "extra_usage")}
+            opening = {name: trace.pop(name) for name in ("version", "id", "task")}
+            delta = {"trace": opening["id"], "open": opening, **lists, "set": trace}
+            await self._socket.send_multipart([peer, request_id, b"delta", pack(delta)])
+            sizes.append({"id": opening["id"], "nodes": len(lists["nodes"]), "calls": len(lists["calls"])})
+        return {"head": head, "traces": sizes}
 
     async def _run(self, request: protocol.Asked, index: int, count: int) -> list[StoredAttempt]:
         policy = self._policies.allow(request)
-        if has_group_rewards(await self._tasks.reach(index)) and count < 2:
+        if has_group_rewards(await self._tasks.reach(index)) and count < 2 and not self._plan.env:
             raise InputError("this task has a group reward. Ask with run_group, and an n of 2 or more.")
         return await self._queue.run(self._engine, index, count, policy)
+
+
+def _remainders(attempt: StoredAttempt, model: str) -> Json:
+    """That of the first trace, which also holds each later trace with its own."""
+    first, *later = map(remainder_of, attempt.traces)
+    return first | {"later": [[to_trace(attempt, model, at), each] for at, each in enumerate(later, 1)]}
 
 
 def _refusal(message: str) -> bytes:
@@ -212,6 +221,11 @@ class ServedRun(NewRun):
             )
         if baseline_judges_in(config.taskset):
             raise InputError("a judge with a baseline cannot run on a server. Remove it from the config.")
+        if config.env and self.protocol == "0.2":
+            raise InputError(
+                f"this eval has an env ({', '.join(config.env.roles)}), and protocol 0.2 has no episodes. "
+                "Use --protocol 0.4."
+            )
         check_output_folder(config.output_dir)
         self.socket = stack.enter_context(open_socket(zmq.ROUTER, self.address, _LAST_REPLIES_MS))
         self.address = _bind(self.socket, self.address)
