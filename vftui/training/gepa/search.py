@@ -42,6 +42,11 @@ class Search:
         """Refuses what it can before anything is written or paid for."""
         if not find_spec("gepa"):
             raise missing_extra("gepa", "vftui gepa")
+        if config.env:
+            raise InputError(
+                f"vftui gepa cannot search for the prompt of an env ({', '.join(config.env.roles)}), whose own code "
+                "decides what each role is told. Compare prompts with `vftui run` and [vary]."
+            )
         self.settings = config.gepa or GepaConfig()
         self._on_trial = on_trial
         self._config = config
