@@ -100,7 +100,7 @@ class RuntimePlanner:
         placement = replace(
             placement,
             needs=needs,
-            mounts=mounts,
+            mounts=(*mounts, *placement.mounts),
             hidden=hidden,
             isolation=isolation,
             restricts_network=restricts(config, task.data),
