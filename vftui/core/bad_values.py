@@ -17,6 +17,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage, parse_message
+from vftui.core.rewards import FloatReward
 from vftui.core.task_data import State
 from vftui.core.text import MAX_DEPTH
 from vftui.core.timing import Timing
@@ -29,6 +30,7 @@ MOST_CHARS = 200_000_000
 _MOST_BITS = 14_000  # Python refuses to read a number of more than 4,300 digits back.
 _DEEPEST = MAX_DEPTH - 10  # With room for the records that hold it.
 _SCALARS = frozenset((str, bool, type(None)))
+_FLOATS = (float, FloatReward)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 120
@@ -57,10 +59,10 @@ def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
             setattr(trace, name, dict(value) if kind is dict and isinstance(value, Mapping) else kind())
             if not (kind is dict and (value is None or isinstance(value, Mapping))):
                 note_bad_value(trace, f"trace.{name}", value, f"a {kind.__name__}")
-    if type(trace.stop_condition) not in (str, type(None)):
-        text = as_text(trace.stop_condition)
+    if type(stop := vars(trace)["stop_condition"]) not in (str, type(None)):
+        text = as_text(stop)
         if text is None:
-            note_bad_value(trace, "the stop condition", trace.stop_condition, "text")
+            note_bad_value(trace, "the stop condition", stop, "text")
         trace.stop_condition = text or "error"
     if not isinstance(trace.state, BaseModel | Mapping):
         note_bad_value(trace, "trace.state", trace.state, "the task's State")
@@ -115,7 +117,7 @@ def is_plain(value: Any, depth: int = 0) -> bool:
         return {str}.issuperset(map(type, value)) and _are_plain(value.values(), depth)
     if kind is list:
         return _are_plain(value, depth)
-    return (kind is int and value.bit_length() < _MOST_BITS) or (kind is float and math.isfinite(value))
+    return (kind is int and value.bit_length() < _MOST_BITS) or (kind in _FLOATS and math.isfinite(value))
 
 
 def _are_plain(items: Any, depth: int) -> bool:

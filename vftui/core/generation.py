@@ -2,6 +2,8 @@
 
 from typing import Final, Literal
 
+from vftui.core import errors
+
 Generation = Literal["0.2", "0.4"]
 
 OLD: Final = "0.2"
@@ -9,9 +11,20 @@ OLD: Final = "0.2"
 NEW: Final = "0.4"
 """verifiers 0.3 and later."""
 
+_COUNTS_AS = {"BlockedError": "ProviderError", "JudgeError": "TaskError"}
+
 
 def generation_of(subject: object) -> Generation:
     """The generation of a trace, a task, a taskset or an eval's plan. `tasks/generation.py` tells it."""
     return getattr(subject, "_vftui_generation", None) or getattr(
         getattr(subject, "taskset", None), "_vftui_generation", OLD
     )
+
+
+def new_stop_name(stored: str | None, error_type: str | None = None) -> str | None:
+    """verifiers 0.4's name for a stop condition. A run stores vftui's own, whatever the generation."""
+    if stored == "error" and error_type:
+        kind = getattr(errors, _COUNTS_AS.get(error_type, error_type), None)
+        if isinstance(kind, type) and issubclass(kind, errors.RolloutError):
+            return f"{kind.__name__.removesuffix('Error').lower()}_error"
+    return "agent_timeout" if stored == "harness_timeout" else stored

@@ -1,6 +1,8 @@
 """What a task is, apart from its code."""
 
+import hashlib
 import inspect
+import json
 from collections.abc import Mapping
 from operator import not_
 from pathlib import Path
@@ -135,6 +137,16 @@ class TaskData(StrictBaseModel):
         if self.prompt is None or isinstance(self.prompt, str):
             return self.prompt or ""
         return "\n\n".join(text for message in self.prompt if (text := text_of(message.content)))
+
+
+def hash_of(data: TaskData) -> str:
+    """The hash that verifiers 0.4 gives the same data: it has other defaults in its dump, and `timeout.agent`."""
+    fields = data.model_dump(mode="json", exclude_none=True, warnings=False)
+    if isinstance(timeout := fields.get("timeout"), dict) and "harness" in timeout:
+        timeout["agent"] = timeout.pop("harness")
+    defaults = {"skills": [], "network_allow": ["*"], "network_block": [], "artifacts": []}
+    text = json.dumps({**defaults, "artifact_max_bytes": MAX_ARTIFACT_BYTES, **fields}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _declares(cls: type[TaskData], name: str) -> bool:

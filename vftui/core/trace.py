@@ -1,25 +1,33 @@
 """Everything that happened in one run of an agent."""
 
+import copy
+import json
 import math
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Generic, cast
+from types import NoneType
+from typing import Any, ClassVar, Generic, Self, cast
 
 from typing_extensions import TypeVar
 
 from vftui.core.bad_values import is_plain, replace_bad_fields
-from vftui.core.calls import ModelCall, Usage
+from vftui.core.calls import ModelCall
+from vftui.core.clock import OutOfTime
 from vftui.core.errors import Error, TaskError
-from vftui.core.generation import OLD, Generation
-from vftui.core.graph import Branch, InterceptRecord, MessageNode, branches_of, leaves
+from vftui.core.generation import NEW, OLD, Generation, new_stop_name
+from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.interventions import Intervention
-from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
-from vftui.core.task_data import State, TaskData
-from vftui.core.text import Json
+from vftui.core.messages import text_of
+from vftui.core.rewards import FloatReward, Reward, refresh
+from vftui.core.rewards import finite as finite
+from vftui.core.task_data import State, TaskData, hash_of
+from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Timing
+from vftui.core.trace_record import dump_of, record_of
+from vftui.core.trace_views import MessageViews
 
 DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
 StateT = TypeVar("StateT", bound=State, default=State)
@@ -29,18 +37,57 @@ STOPPED_BY_A_BLOCK = "blocked"
 NO_ANSWER_METRIC = "no_answer"
 """1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
 TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
+_ROOT_REPLY = "trace.root_reply"
 SAME_WITHIN = 1e-9
 """Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
-# Far above any real score, and low enough that sums of squares stay finite.
-_LARGEST_SCORE = 1e100
 
 
-@dataclass(slots=True)
+class _Read:
+    """A dataclass field that is set as usual, and read through a function of its owner and what was set."""
+
+    def __init__(self, read: Callable[[Any, Any], Any], default: Callable[[], Any]) -> None:
+        self._read, self._default = read, default
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, owner: object, value: Any) -> None:
+        owner.__dict__[self._name] = self._default() if value is self else value
+
+    def __get__(self, owner: object, _: type) -> Any:
+        return self if owner is None else self._read(owner, owner.__dict__[self._name])
+
+
+def _read_by(read: Callable[[Any, Any], Any], default: Callable[[], Any] = NoneType) -> Any:
+    return _Read(read, default)
+
+
+def _current_rewards(trace: "Trace[Any, Any]", rewards: Any) -> Any:
+    if isinstance(rewards, dict) and rewards:
+        refresh(rewards, trace._reward_type)
+    return rewards
+
+
+def _stop_name(trace: "Trace[Any, Any]", stored: Any) -> Any:
+    if trace.task.generation != NEW:
+        return stored
+    if trace.timed_out_in:
+        return f"{trace.timed_out_in}_timeout"
+    return new_stop_name(stored, getattr(trace.error, "type", None)) if isinstance(stored, str) else stored
+
+
+@dataclass
 class TraceTask(Generic[DataT]):
     type: str
     """The name of the Task class."""
     data: DataT
     generation: Generation = OLD
+    key: str = field(default=_read_by(lambda task, given: given or task.hash), repr=False, compare=False)
+    """`Task.key`."""
+    hash: str = field(
+        default=_read_by(lambda task, given: given or hash_of(task.data)), repr=False, compare=False
+    )
+    """`Task.hash`. It is computed only when it is read."""
 
 
 @dataclass(slots=True)
@@ -63,7 +110,7 @@ class LogEntry:
 
 
 @dataclass(kw_only=True, eq=False)
-class Trace(Generic[DataT, StateT]):
+class Trace(MessageViews, Generic[DataT, StateT]):
     """One agent's messages, calls, phases and scores. Most rollouts have one."""
 
     task: TraceTask[DataT]
@@ -75,12 +122,12 @@ class Trace(Generic[DataT, StateT]):
     """The agent's calls, failed ones included."""
     judge_calls: list[ModelCall] = field(default_factory=list, repr=False)
     """The calls of every other role."""
-    rewards: dict[str, float] = field(default_factory=dict)
-    """Each value is already multiplied by its weight."""
-    weighted: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
-    """The score and the weight that `record_reward` was given for each reward."""
-    metrics: dict[str, float] = field(default_factory=dict)
-    runtime_scores: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    rewards: dict[str, Any] = field(default=_read_by(_current_rewards, dict))
+    """Each is a `Reward`, or None if it does not apply. A number that is put here gets the weight 1."""
+    weighted: ClassVar[Any] = {}
+    metrics: dict[str, Any] = field(default_factory=dict)
+    """Each is a float, or None if it does not apply."""
+    runtime_scores: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     """What each reward or metric that took the runtime returned, for scoring again once that is gone."""
     info: Json = field(default_factory=dict)
     """Free notes. They are stored, and shown beside the scores."""
@@ -93,7 +140,10 @@ class Trace(Generic[DataT, StateT]):
     """Each change that one made to a reply."""
     errors: list[Error] = field(default_factory=list)
     timing: Timing = field(default_factory=Timing)
-    stop_condition: str | None = None
+    stop_condition: str | None = field(default=_read_by(_stop_name))
+    """By the name that the task's generation has for it. `stored_stop` is what the run stores."""
+    timed_out_in: str | None = field(default=None, init=False, repr=False)
+    """The phase whose time limit made it an error."""
     is_completed: bool = False
     ok: bool = False
     """Set once the agent's run has been scored without an error."""
@@ -105,30 +155,53 @@ class Trace(Generic[DataT, StateT]):
         return self.task.generation
 
     @property
+    def _is_new(self) -> bool:
+        return self.task.generation == NEW
+
+    @property
+    def _reward_type(self) -> type[Reward]:
+        return Reward if self._is_new else FloatReward
+
+    @property
     def reward(self) -> float:
-        return math.fsum(self.rewards.values())
+        return math.fsum(reward for reward in self.rewards.values() if reward is not None)
+
+    @property
+    def stored_stop(self) -> str | None:
+        stored: str | None = self.__dict__["stop_condition"]
+        return "harness_timeout" if stored == "agent_timeout" and self._is_new else stored
 
     @property
     def error(self) -> Error | None:
         return self.errors[-1] if self.errors else None
 
+    last_error = error
+
     @property
     def has_error(self) -> bool:
-        return bool(self.errors)
+        return not self.ok if self._is_new else bool(self.errors)
 
     @property
-    def assistant_messages(self) -> list[AssistantMessage]:
-        """The replies that the model sampled, not those that came with the prompt."""
-        return [n.message for n in self.nodes if n.sampled and isinstance(n.message, AssistantMessage)]
+    def is_timeout(self) -> bool:
+        return bool(self.timed_out_in) or self.stored_stop == "harness_timeout"
 
     @property
-    def tool_messages(self) -> list[ToolMessage]:
-        """The tool results on the last branch."""
-        return [message for message in self._last_messages() if isinstance(message, ToolMessage)]
+    def root_reply(self) -> str | None:
+        """The answer, if a harness has named it. It is kept in `info`, and wins in `last_reply`."""
+        reply = self.info.get(_ROOT_REPLY) if isinstance(self.info, dict) else None
+        return reply if isinstance(reply, str) else None
+
+    @root_reply.setter
+    def root_reply(self, reply: str | None) -> None:
+        self.info.pop(_ROOT_REPLY, None)
+        if reply is not None:
+            self.info[_ROOT_REPLY] = reply
 
     @property
     def last_reply(self) -> str:
         """The main agent's last words: a subagent or a summary that ends later is not the answer."""
+        if (named := self.root_reply) is not None:
+            return named.strip()
         sampled = [node for node in self.nodes if node.sampled]
         main = [node for node in sampled if node.label is None] or sampled
         return text_of(main[-1].message.content).strip() if main else ""
@@ -138,89 +211,73 @@ class Trace(Generic[DataT, StateT]):
         return bool(self.last_reply)
 
     @property
-    def num_turns(self) -> int:
-        return sum(node.sampled for node in self.nodes)
-
-    @property
-    def branches(self) -> list[Branch]:
-        return branches_of(self.nodes, self.calls)
-
-    @property
-    def num_branches(self) -> int:
-        return len(leaves(self.nodes))
-
-    @property
-    def tools(self) -> list[Tool] | None:
-        return next((call.tools for call in reversed(self.calls) if call.tools), None)
-
-    @property
-    def transcript(self) -> str:
-        """The last branch as text for a judge: tool calls are shown, reasoning and images are not."""
-        return "\n\n".join(_as_block(message) for message in self._last_messages())
-
-    @property
-    def last_finish_reason(self) -> str | None:
-        return next((call.finish_reason for call in reversed(self.calls) if call.finish_reason), None)
+    def is_cut_short(self) -> bool:
+        """What a run counts as truncated, whatever the generation."""
+        return self.stored_stop in TRUNCATING_STOPS or self.last_finish_reason == "length"
 
     @property
     def is_truncated(self) -> bool:
-        return self.stop_condition in TRUNCATING_STOPS or self.last_finish_reason == "length"
+        if self._is_new and self.is_timeout:
+            return self.stored_stop in LIMITS or self.last_finish_reason == "length"
+        return self.is_cut_short
 
-    @property
-    def usage(self) -> Usage | None:
-        return Usage.aggregate(call.usage for call in self.calls if call.usage)
-
-    @property
-    def extra_usage(self) -> list[Usage]:
-        return [call.usage for call in self.judge_calls if call.usage]
-
-    @property
-    def num_output_tokens(self) -> int:
-        return sum(call.usage.completion_tokens for call in self.calls if call.usage)
-
-    @property
-    def num_input_tokens(self) -> int:
-        return sum(branch.num_input_tokens for branch in self.branches)
-
-    @property
-    def num_total_tokens(self) -> int:
-        return sum(branch.num_total_tokens for branch in self.branches)
-
-    def record_reward(self, name: str, value: float, weight: float = 1.0) -> None:
-        """At weight 0 the reward is 0, and `value` is kept as a metric."""
+    def record_reward(self, name: str, value: float | None, weight: float = 1.0) -> None:
+        """None says that the reward does not apply. At weight 0 the reward is 0, and `value` is kept as a metric."""
         name, what = str(name), f"reward '{name}'"
+        if value is None:
+            self.rewards[name] = None
+            return
         value = finite(what, value)
         if weight == 0:
             spare = f"{name}/unweighted"
             is_taken = spare in self.metrics or (name in self.metrics and self.rewards.get(name) != 0)
             self.metrics[spare if is_taken else name] = value
-        self.rewards[name] = finite(what, value * weight) if weight != 0 else 0.0
-        self.weighted[name] = value, float(weight)
+        else:
+            finite(what, value * weight)
+        self.rewards[name] = self._reward_type._of([value, float(weight)])
 
     def scores(self) -> dict[str, tuple[float, float]]:
-        """Each reward's score and weight. One that was put straight into `rewards` has the weight 1."""
-        given = ((name, value, self.weighted.get(name, (value, 1.0))) for name, value in self.rewards.items())
-        return {name: pair if pair[0] * pair[1] == value else (value, 1.0) for name, value, pair in given}
+        """The score and the weight of each reward that applies."""
+        return {name: (r.score, r.weight) for name, r in self.rewards.items() if isinstance(r, Reward)}
 
-    def record_metric(self, name: str, value: float) -> None:
-        self.metrics[str(name)] = finite(f"metric '{name}'", value)
+    def record_metric(self, name: str, value: float | None) -> None:
+        """None says that the metric does not apply."""
+        self.metrics[str(name)] = None if value is None else finite(f"metric '{name}'", value)
 
-    def record_metrics(self, values: Mapping[str, float]) -> None:
+    def record_metrics(self, values: Mapping[str, float | None]) -> None:
         for name, value in values.items():
             self.record_metric(name, value)
+
+    def record_judge_call(self, *, name: str, request: Mapping[str, Any], response: Any) -> None:
+        """Note a judge's request and its `JudgeResponse` in `info["judge_calls"]`. It adds nothing to the bill."""
+        reply = {"role": "assistant", "content": response.text}
+        verdict = {"message": reply, "parsed": response.parsed, "usage": response.usage}
+        call = {"name": name, "request": request, "response": verdict}
+        self.info.setdefault("judge_calls", []).append(from_json(to_json(call)))
 
     def check_scores(self) -> None:
         """For scores that were put straight into `rewards` or `metrics`, and any other bad value."""
         replace_bad_fields(self)
         if self.bad_value:
             raise TaskError(self.bad_value)
-        self.rewards = {str(name): finite(f"reward '{name}'", value) for name, value in self.rewards.items()}
-        self.metrics = {str(name): finite(f"metric '{name}'", value) for name, value in self.metrics.items()}
+        rewards = {}
+        for name, reward in self.rewards.items():
+            value = None if reward is None else finite(f"reward '{name}'", reward)
+            rewards[str(name)] = reward if isinstance(reward, Reward) else value
+        self.rewards = rewards
+        self.metrics = {
+            str(name): None if value is None else finite(f"metric '{name}'", value)
+            for name, value in self.metrics.items()
+        }
 
-    def stop(self, condition: str = "done") -> None:
-        """End the rollout before its next model call. The first reason given wins."""
+    def stop(self, condition: str = "done", override: bool = False) -> None:
+        """End the rollout before its next model call. The first reason given wins, unless a later one overrides."""
         self.is_completed = True
-        self.stop_condition = self.stop_condition or condition
+        if override or not self.stored_stop:
+            self.stop_condition = condition
+
+    def record_error(self, error: BaseException) -> None:
+        self.capture_error(error)
 
     def capture_error(self, error: BaseException, phase: str | None = None) -> None:
         replace_bad_fields(self)
@@ -229,7 +286,10 @@ class Trace(Generic[DataT, StateT]):
             stored.status_code = int(status) if isinstance(status, IntEnum) else None
         if self.bad_value and self.bad_value not in stored.message:  # It may well be the cause.
             stored.message += f"\nBefore that, {self.bad_value}"
+        if isinstance(error.__context__, OutOfTime) and phase:
+            self.timed_out_in = "agent" if phase == "running" else phase
         self.errors.append(stored)
+        self.ok = False
         self.stop("error")
 
     def stamp(self, **info: Any) -> None:
@@ -245,35 +305,17 @@ class Trace(Generic[DataT, StateT]):
         return {name: [{"handler": each.handler} for each in records] for name, records in both.items()}
 
     def to_record(self) -> Json:
-        return {
-            "id": self.id,
-            "task": {"type": self.task.type, "data": self.task.data.model_dump(mode="json")},
-            "rewards": self.rewards,
-            "metrics": self.metrics,
-            "info": self.info,
-            "stop_condition": self.stop_condition,
-            "timing": self.timing.to_json(),
-            "nodes": [node.to_json() for node in self.nodes],
-            "calls": [call.to_json() for call in self.calls],
-            **self.rewrites(),
-        }
+        return record_of(self)
 
-    def _last_messages(self) -> list[Message]:
-        return self.branches[-1].messages if self.nodes else []
+    def model_dump(self, **options: Any) -> Json:
+        return dump_of(self, **options)
 
+    def model_dump_json(self, *, indent: int | None = None, **options: Any) -> str:
+        return json.dumps(dump_of(self, mode="json", **options), indent=indent, ensure_ascii=False)
 
-def finite(what: str, value: Any) -> float:
-    """`value` as a float. Anything else is an error, so that it can never pass for a zero."""
-    try:
-        number = math.nan if isinstance(value, str | bytes) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not abs(number) <= _LARGEST_SCORE:
-        raise TaskError(f"{what} is {value!r:.80}; it must be a finite number")
-    return number
-
-
-def _as_block(message: Message) -> str:
-    name = f" {message.name}" if message.name else ""
-    calls = [f"[tool_call {call.name}({call.arguments})]" for call in calls_of(message)]
-    return "\n".join(filter(None, [f"[{message.role}{name}]", text_of(message.content), *calls]))
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy, which is never stored. Without `deep`, it shares the lists and tables."""
+        copied = copy.deepcopy(self) if deep else copy.copy(self)
+        for name, value in (update or {}).items():
+            setattr(copied, name, value)
+        return copied

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.calls import ModelCall
+from vftui.core.generation import NEW
 from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
+from vftui.core.rewards import Reward
 from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase, Span
@@ -57,7 +59,6 @@ class TraceLoader:
         )
         number, error = row["trace"], codec.error_from_column(row["error"])
         calls = [self._call(call) for call in self._all("calls", number)]
-        weighted = {name: (score, weights.get(name, 1.0)) for name, score in scores.items()}
         trace: Trace[WireTaskData] = Trace(
             id=f"{run_uid}-{trace_name(self._row.name, number)}",
             task=TraceTask(own_task.get("type", task.type), _task_data(own_task.get("data", task.data))),
@@ -66,8 +67,7 @@ class TraceLoader:
             judge_calls=[call for call in calls if call.role != "agent"],
             logs=[LogEntry(log["time"], log["source"], log["text"]) for log in self._all("logs", number)],
             interventions=interventions.load(self._connection, (self._row.id, self._row.attempt, number)),
-            rewards={name: score * weight if weight else 0.0 for name, (score, weight) in weighted.items()},
-            weighted=weighted,
+            rewards={name: Reward._of([score, weights.get(name, 1.0)]) for name, score in scores.items()},
             metrics=metrics,
             runtime_scores=scoring.get("runtime_scores", {}),
             info=info,
@@ -79,6 +79,7 @@ class TraceLoader:
         trace.request_rewrites = _rewrites(scoring.get("request_rewrites"), trace.nodes, of_replies=False)
         trace.response_rewrites = _rewrites(scoring.get("response_rewrites"), trace.nodes, of_replies=True)
         trace.agent = AgentInfo(row["agent"], bool(row["trainable"]))
+        trace.task.key, trace.task.hash = scoring.get("key", ""), scoring.get("hash", "")
         phase = Phase(row["phase"])
         trace.ok = phase is Phase.SUCCESS
         return StoredTrace(trace.agent.name, trace.agent.trainable, trace, scoring, phase, own_task or None)
@@ -191,6 +192,9 @@ class ScoringInputs:
         keeps_info = info_is_plain and all(key in trace.info for key in noted)
         kept: Json = {"state": _fields_of(trace.state), "runtime_scores": trace.runtime_scores}
         kept |= trace.rewrites()
+        if trace.task.generation == NEW:  # Stored data has lost the types that the hash depends on.
+            kept["hash"] = trace.task.hash
+        kept["key"] = vars(trace.task)["key"]
         kept[LOSSY] = _lossy_fields(trace.state) + _archives_in(trace.state) if state is None else []
         kept[LOSSY] += (
             [] if info_is_plain else [str(k) for k, v in trace.info.items() if not is_plain({k: v})]

@@ -1,12 +1,15 @@
 """Runs the metrics, rewards and judges of a task, and records what they return."""
 
 import asyncio
+import inspect
 import logging
+import re
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from vftui.core.errors import TaskError, blame
-from vftui.core.trace import Trace, finite
+from vftui.core.rewards import finite
+from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import Handler, handlers, inject, parameters, unmet
 
@@ -57,7 +60,8 @@ async def score_together(owner: object, traces: list[Trace[Any, Any]]) -> None:
     found = handlers(owner, "group_reward")
     for handler, values in zip(found, await all_of([run(handler) for handler in found]), strict=True):
         for trace, value in zip(traces, values, strict=True):
-            trace.record_reward(handler.name, value, handler.weight)
+            score = _score(f"reward '{handler.name}'", value, "reward", handler)
+            trace.record_reward(handler.name, score, handler.weight)
 
 
 def needs_runtime(handler: Handler) -> bool:
@@ -71,14 +75,16 @@ async def _evaluate(
         return []
     available = {"task": trace.task.data, "trace": trace, **({"runtime": runtime} if runtime else {})}
 
-    async def run(handler: Handler) -> dict[str, float]:
+    async def run(handler: Handler) -> dict[str, float | None]:
         what = f"{kind} '{handler.name}'"
         if runtime is None and (what in trace.runtime_scores or needs_runtime(handler)):
             return trace.runtime_scores.get(what, {})
         with blame(TaskError, what):
             result = await inject(handler.function, available)
         values = result if isinstance(result, Mapping) else {handler.name: result}
-        scores = {str(name): finite(f"{kind} '{name}'", value) for name, value in values.items()}
+        scores = {
+            str(name): _score(f"{kind} '{name}'", value, kind, handler) for name, value in values.items()
+        }
         if runtime is not None and "runtime" in parameters(handler.function):
             trace.runtime_scores[what] = scores
         return scores
@@ -89,6 +95,23 @@ async def _evaluate(
         for handler, scores in zip(found, results, strict=True)
         for name, value in scores.items()
     ]
+
+
+def _score(what: str, value: Any, kind: str, handler: Handler) -> float | None:
+    """A reward that lacks a `return` on one path must not drop those rollouts from the mean unnoticed."""
+    if value is not None:
+        return finite(what, value)
+    if kind == "metric" or _says_it_may_give_none(handler):
+        return None
+    raise TaskError(
+        f"{what} is None; it must be a finite number. If None means that it does not apply, "
+        "annotate the function with `-> float | None`"
+    )
+
+
+def _says_it_may_give_none(handler: Handler) -> bool:
+    returns = str(inspect.signature(handler.function).return_annotation)
+    return bool(re.search(r"\|\s*None|None\s*\||Optional\[|Union\[.*None", returns))
 
 
 async def all_of(work: list[Coroutine[Any, Any, T]]) -> list[T]:

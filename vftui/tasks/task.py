@@ -1,8 +1,9 @@
 """A task, which is one thing to attempt and the way to score it, and the replacing of its system prompt."""
 
 import copy
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, cast
@@ -12,9 +13,9 @@ from typing_extensions import TypeVar
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError
-from vftui.core.generation import OLD, Generation
+from vftui.core.generation import NEW, OLD, Generation
 from vftui.core.messages import Messages, text_of
-from vftui.core.task_data import TaskData
+from vftui.core.task_data import TaskData, hash_of
 from vftui.core.trace import DataT, StateT, Trace, TraceTask
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
@@ -37,6 +38,16 @@ class Step:
     prompt: str | Messages | None
     timeout: float | None = None
     """Seconds. The run's `timeout.rollout` wins, for each step."""
+
+
+class _Computed:
+    """A property that an instance may replace with an attribute of its own."""
+
+    def __init__(self, compute: Callable[[Any], str]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, task: object, _: type) -> Any:
+        return self if task is None else self._compute(task)
 
 
 class Task(Generic[DataT, StateT, ConfigT]):
@@ -64,6 +75,16 @@ class Task(Generic[DataT, StateT, ConfigT]):
     @classmethod
     def config_type(cls) -> type[TaskConfig]:
         return type_argument(cls, TaskConfig)
+
+    @_Computed
+    def hash(self) -> str:
+        """A hash of the data, the same as verifiers 0.4 gives."""
+        return hash_of(self.data)
+
+    @_Computed
+    def key(self) -> str:
+        """What `select.include.keys` matches. Override it, as a property, if the source has a lasting id."""
+        return str(self.hash)
 
     def with_data(self, **changes: Any) -> Self:
         """A copy of the task, with these fields of its data changed."""
@@ -109,9 +130,12 @@ class Task(Generic[DataT, StateT, ConfigT]):
     async def stage_verifier(self, trace: Trace[DataT, StateT], runtime: Runtime) -> None:
         """Put what only the verifier may see into its own runtime, once the artifacts are there."""
 
-    async def validate(self, runtime: Runtime) -> bool:
-        """Check the task against its own reference, after `setup` and with no model: `vftui validate`."""
-        return True
+    async def validate(self, runtime: Runtime) -> bool | None:
+        """Check the task against its own reference, after `setup` and with no model: `vftui validate`.
+
+        None says that it has no such check.
+        """
+        return None if self._vftui_generation == NEW else True
 
     async def score(self, trace: Trace[DataT, StateT], runtime: Runtime | None = None) -> None:
         """Record the metrics, the rewards, then the judges' scores.
@@ -144,7 +168,17 @@ AnyTask = Task[Any, Any, Any]
 
 def trace_task(task: AnyTask, generation: Generation = OLD) -> TraceTask[Any]:
     """The task as its trace names it. `generation` is the eval's, for a task that an env has made on the spot."""
-    return TraceTask(type(task).__name__, task.data, max(generation, task._vftui_generation))
+    named = TraceTask(type(task).__name__, task.data, max(generation, task._vftui_generation))
+    if key := own_key(task):
+        named.key = key
+    return named
+
+
+def own_key(task: AnyTask) -> str | None:
+    """The key of a task whose class defines it. An attribute that a task sets may be anything, such as a secret."""
+    if type(task).key is Task.key or not isinstance(type(task).key, property | cached_property):
+        return None
+    return str(task.key)
 
 
 def judge_handlers(task: AnyTask) -> list[Handler]:
