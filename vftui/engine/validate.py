@@ -102,6 +102,7 @@ async def _try(plan: EvalPlan, trial: SetupCheck, placement: Placement, last_sta
             runtime = await start_runtime(plan.agent, task, placement, resources)
         async with trial.stage("setup", limits.setup or task.data.timeout.setup):
             await set_up_task(task, trial.trace, runtime)
+            await runtime.prepare_execution()
         trial.outcome = await last_stage(trial, runtime)
     except (Exception, SystemExit) as error:
         trial.failure = str(error) if isinstance(error, OutOfTime | RolloutError) else describe(error)

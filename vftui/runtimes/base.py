@@ -1,5 +1,6 @@
 """The interface of a runtime, where one rollout's commands run."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -71,6 +72,7 @@ class Runtime(ABC, Generic[ConfigT]):
         self.user: str | None = None
         self.home: str | None = None
         self.is_setting_up = True
+        self._switching = asyncio.Lock()
         self._uv_scripts: dict[tuple[str, str | None], tuple[str, str]] = {}
 
     @property
@@ -165,9 +167,7 @@ class Runtime(ABC, Generic[ConfigT]):
 
     async def prepare_setup(self) -> None:
         """Give back the network of the set-up, to every process in the runtime. A runtime starts with it."""
-        if not self.is_setting_up:
-            await self.switch_network(True)
-            self.is_setting_up = True
+        await self._set_phase(is_setting_up=True)
 
     async def prepare_execution(self, routes: Sequence[str] | None = ()) -> None:
         """End the set-up, and so the network that only it has. With None, this is `prepare_setup`.
@@ -183,9 +183,13 @@ class Runtime(ABC, Generic[ConfigT]):
                 raise SandboxError(
                     f"only an address on this machine's loopback can be kept open, not {route.netloc}"
                 )
-        if self.is_setting_up:
-            await self.switch_network(False)
-            self.is_setting_up = False
+        await self._set_phase(is_setting_up=False)
+
+    async def _set_phase(self, is_setting_up: bool) -> None:
+        async with self._switching:
+            if is_setting_up != self.is_setting_up:
+                await self.switch_network(is_setting_up)
+                self.is_setting_up = is_setting_up
 
     async def switch_network(self, is_on: bool) -> None:
         """Give or take the network, if only the set-up has it. Ports that were let through stay open."""

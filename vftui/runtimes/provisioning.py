@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -17,11 +17,11 @@ from vftui.runtimes.choice import choose_runtime
 from vftui.runtimes.placement import Placement, RuntimeNeeds
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 
-_current: ContextVar[tuple[Placement, Iterator[int]] | None] = ContextVar("placement", default=None)
+_current: ContextVar[tuple[Callable[[], Placement], Iterator[int]]] = ContextVar("placement")
 
 
 @contextmanager
-def provisioning_beside(placement: Placement) -> Iterator[None]:
+def provisioning_beside(placement: Callable[[], Placement]) -> Iterator[None]:
     """In the block, a runtime that is provisioned belongs to this rollout: its limits, its room and its logs."""
     token = _current.set((placement, itertools.count(1)))
     try:
@@ -47,8 +47,8 @@ async def provision_runtime(
     has_image = bool(needs.image or needs.build)
     cls, chosen = await in_thread(partial(choose_runtime, checked, has_image, checked.type == "auto"))
     with ExitStack() as stack:
-        beside, numbers = _current.get() or (_alone(stack), itertools.count(1))
-        placement = beside.sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
+        beside, numbers = _current.get((partial(_alone, stack), itertools.count(1)))
+        placement = beside().sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
         placement = replace(placement, restricts_network=restricts_network, keeper=None, isolation=None)
         async with running(cls(chosen, placement)) as runtime:
             runtime.env = dict(env or {})

@@ -95,7 +95,7 @@ class RuntimePlanner:
         cls, config = self.choice_for(task)
         with blame(TaskError, "the task's runtime"):
             needs = task.runtime_needs()
-        mounts = () if cls is AutoRuntime and not self.harness.IN_PROCESS else self._mounts
+        mounts = () if cls is AutoRuntime and not self.harness.IN_PROCESS else self.mounts
         isolation, hidden = self._isolation.get(type(task)), (*self.hidden, *placement.hidden)
         placement = replace(
             placement,
@@ -126,13 +126,13 @@ class RuntimePlanner:
             raise InputError(
                 f"harness '{self.harness.config.name}' would run on this machine itself. {advice}"
             )
-        if runtime.ISOLATED and not is_on_host and not set(self._mounts) <= set(runtime.placement.mounts):
+        if runtime.ISOLATED and not is_on_host and not set(self.mounts) <= set(runtime.placement.mounts):
             raise InputError(f"the runtime lacks the files of harness '{self.harness.config.name}'. {advice}")
         if task.data.image and task.data.image != runtime.placement.needs.image:
             log.warning("a task with the image %s runs in a container of another image.", task.data.image)
 
     @cached_property
-    def _mounts(self) -> tuple[Mount, ...]:
+    def mounts(self) -> tuple[Mount, ...]:
         return tuple(self.harness.mounts())
 
 
@@ -145,6 +145,11 @@ def variables_of(task: AnyTask) -> dict[str, str]:
             if not isinstance(value, str):
                 raise TypeError(f"{name} must be a str, and is {type(value).__name__}")
     return variables
+
+
+def sets_up_online(task: AnyTask) -> bool:
+    """Whether the task has a set-up that may need the network."""
+    return type(task).setup is not Task.setup and not getattr(task, "_vftui_sets_up_offline", False)
 
 
 def _check_abilities(cls: type[Runtime], name: str, task: AnyTask, is_restricted: bool) -> None:
