@@ -1,5 +1,6 @@
 """What the store gives to its readers."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -11,6 +12,7 @@ from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
 from vftui.core.trace import Trace
 from vftui.plugins.registry import short_name, taskset_name
+from vftui.store.episodes.rows import TraceRow
 
 Status = Literal["running", "paused", "finished", "stopped", "crashed"]
 AGENT = "agent"
@@ -43,6 +45,16 @@ class EvalInfo:
     def model_name(self) -> str:
         """The `name` in its `[[models]]` table, or else its model."""
         return str(self.spec.get("model_name") or self.model)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The model of each role of its env, in the env's order. Empty if it has no env."""
+        return dict(self.spec.get("roles") or {})
+
+    @property
+    def models(self) -> list[str]:
+        """Those that play in it."""
+        return list(dict.fromkeys(self.roles.values())) or [self.model]
 
     @property
     def taskset(self) -> str:
@@ -95,6 +107,8 @@ class RunInfo:
     evals: tuple[EvalInfo, ...]
     is_part: bool = False
     """Whether the run has other evals than these."""
+    role: str | None = None
+    """The role whose scores stand for each rollout's, if one was asked for."""
     notices: list[str]
     started: float
     """When the latest engine started."""
@@ -152,13 +166,17 @@ class RunInfo:
         return self.evals[0].settings
 
     @property
+    def roles(self) -> list[str]:
+        return list(dict.fromkeys(role for each in self.evals for role in each.roles))
+
+    @property
     def live(self) -> bool:
         return self.status in ("running", "paused")
 
     @property
     def model(self) -> str:
         """Its models, with commas between them. So are `taskset`, `harness` and `runtime`."""
-        return _listed(each.model for each in self.evals)
+        return _listed(model for each in self.evals for model in each.models)
 
     @property
     def taskset(self) -> str:
@@ -220,6 +238,14 @@ class RolloutRow(Billed):
     metrics: dict[str, float] = field(default_factory=dict)
     error: Error | None = None
     """Without its traceback, which comes with the trace."""
+    traces: tuple[TraceRow, ...] = ()
+    """Read only in a run that has an env."""
+
+    @property
+    def is_of_several_roles(self) -> bool:
+        """Whether its reward is a mean over several roles, and so says of none how well it did."""
+        counted = [each for each in self.traces if each.trainable] or self.traces
+        return len({each.role for each in counted}) > 1
 
     @property
     def name(self) -> str:
@@ -253,6 +279,23 @@ class StoredAttempt:
     @property
     def trace(self) -> Trace[WireTaskData]:
         return self.traces[0].trace
+
+    @property
+    def main(self) -> StoredTrace:
+        """The trace whose reply and answer stand for the rollout's: the last that is trainable and did not fail."""
+        return max(reversed(self.traces), key=lambda each: (each.trainable, not each.trace.errors))
+
+    @property
+    def players(self) -> list[StoredTrace]:
+        """The traces, without those at the end that are not trainable and began once the others had run.
+
+        Those are an env's judges and verifiers, which would tell a reader the score.
+        """
+        ends = [each.trace.timing.running.end for each in self.traces if each.trainable]
+        over, kept = max((end or math.inf for end in ends), default=math.inf), list(self.traces)
+        while not kept[-1].trainable and (kept[-1].trace.timing.start or math.inf) >= over != math.inf:
+            kept.pop()
+        return kept
 
     @property
     def state(self) -> Json:
