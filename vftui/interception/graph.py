@@ -108,8 +108,8 @@ async def add_request(
     request: Request,
     entries: list[RequestMessage],
     label: str | None,
-) -> None:
-    """Add the request's unmatched messages to the graph, as the task's intercepts rewrite them."""
+) -> str | None:
+    """Add the request's unmatched messages to the graph, as the task rewrites them. Returns a stop that it trips."""
     new = [index for index, entry in enumerate(entries) if entry.node is None]
     for index in new:
         entries[index].sent = detached(entries[index].sent)
@@ -120,13 +120,23 @@ async def add_request(
         # Call ids are used again, so the same result may be another tool's here.
         if isinstance(sent := entries[index].sent, ToolMessage):
             seen[index] = node.message.model_copy(update={"name": sent.name})
-    fresh = [index for index in new if index not in earlier]
-    seen = await rewriter.request(request.model_copy(update={"messages": seen}), fresh)
     for index in new:
-        parent = entries[index - 1].node if index else None
-        node = _node_for(entries[index], seen[index], earlier.get(index), parent, label)
-        node.message = _named(node.message, (seen[before] for before in reversed(range(index))))
-        graph.add_message(entries[index], node)
+        seen[index] = _named(seen[index], (seen[before] for before in reversed(range(index))))
+    fresh = [index for index in new if index not in earlier]
+    verdict = await rewriter.request(request.model_copy(update={"messages": seen}), fresh)
+    for index in new:
+        entry, message, known = entries[index], verdict.messages[index], earlier.get(index)
+        node = MessageNode(parent=entries[index - 1].node if index else None, message=message, label=label)
+        if known is not None and known.sampled:
+            # A reply carried over a compaction. It was counted where it was sampled.
+            node.message = _with_state_of(message, entry.sent)
+        elif message is not seen[index] if known is None else known.original is not None:
+            node.original, node.change = entry.sent, "rewritten"
+            node.message = _named(message, reversed(verdict.messages[:index]))
+        elif rewriter.is_denial(message):
+            node.change = "denied"
+        graph.add_message(entry, node)
+    return verdict.stop
 
 
 def detached(message: Message) -> Message:
@@ -141,18 +151,6 @@ def _named(message: Message, latest_first: Iterable[Message]) -> Message:
         return message
     names = (call.name for said in latest_first for call in calls_of(said) if call.id == message.tool_call_id)
     return message.model_copy(update={"name": next(names, None)})
-
-
-def _node_for(
-    entry: RequestMessage, seen: Message, earlier: MessageNode | None, parent: int | None, label: str | None
-) -> MessageNode:
-    node = MessageNode(parent=parent, message=seen, label=label)
-    if earlier is not None and earlier.sampled:
-        # A reply carried over a compaction. It was counted where it was sampled.
-        node.message = _with_state_of(seen, entry.sent)
-    elif seen is not entry.sent if earlier is None else earlier.original is not None:
-        node.original, node.change = entry.sent, "rewritten"
-    return node
 
 
 def _with_state_of(sampled: Message, echoed: Message) -> Message:

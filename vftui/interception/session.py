@@ -1,6 +1,6 @@
 """One rollout's pipeline. Every harness passes through it, in process or over the socket.
 
-check stops ─► match the graph ─► rewrite ─► replay or call ─► rewrite ─► commit ─► approval ─► answer
+limits ─► match the graph ─► hooks ─► replay or call ─► hooks ─► commit ─► tool gate ─► approval ─► answer
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from vftui.clients.truncation import TruncationCheck
 from vftui.config.run import RunConfig
 from vftui.core.calls import BLOCKED, ModelCall, Request, Response
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError
-from vftui.core.graph import MessageNode
+from vftui.core.graph import MessageNode, path_to
 from vftui.core.messages import AssistantMessage, Message, calls_of, fingerprint, text_of
 from vftui.core.text import Json
 from vftui.core.trace import STOPPED_BY_A_BLOCK
@@ -51,6 +51,8 @@ class _Turn:
     """The index after the thread's last sampled reply. What follows it is what this request has to say."""
     recorded: Message | None = None
     """Its reply as an earlier attempt stored it, if it is replayed."""
+    stop: str | None = None
+    """The stop that its reply trips."""
 
 
 class RolloutSession:
@@ -203,12 +205,26 @@ class RolloutSession:
                 self._stops.turns_begun -= 1
                 raise
             assert answer.call.node is not None
-            denial = await self.steering.review(answer.call.node, turn.recorded)
+            reply, denied = answer.response.message, await self._denied_calls(turn, answer.call.node)
+            by_user = await self.steering.review(answer.call.node, turn.recorded, denied)
             self._stops.check_unfinished()
-            if not denial:
-                longer.keep(answer.response.message)
-                return answer
-            longer.add(answer.response.message, *denial)
+            denied = {result.tool_call_id: result for result in by_user} | denied
+            if denied and len(denied) == len(calls_of(reply)):
+                longer.add(reply, *(denied[call.id] for call in calls_of(reply)))
+                continue
+            answer.response.message = longer.keep(reply, denied)
+            return answer
+
+    async def _denied_calls(self, turn: _Turn, node: int) -> dict[str, Message]:
+        """The results that the task gives in place of a reply's calls, by their ids. Raises RolloutEnded at a stop."""
+        self._stops.stop_at(turn.stop)
+        nodes = self._graph.nodes
+        if not (self._rewriter.has_gate and calls_of(nodes[node].message)):
+            return {}
+        branch = [nodes[index].message for index in path_to(nodes, node)]
+        verdict = await self._rewriter.tool_calls(turn.request.model_copy(update={"messages": branch}))
+        self._stops.stop_at(verdict.stop)
+        return {each.tool_call_id: each for each in verdict.messages if each.role == "tool"}
 
     async def _add_turn(self, longer: LongerRequest, label: str | None, is_main: bool) -> _Turn:
         """Put a request into the trace, with all that the user says until it can be sent."""
@@ -222,10 +238,11 @@ class RolloutSession:
             start = next((i for i in range(len(entries), 0, -1) if entries[i - 1].node in self._origins), 0)
             for entry in entries[start:]:
                 self._ids.note(entry.sent)
-            await add_request(self._graph, self._rewriter, request, entries, label)
+            stop = await add_request(self._graph, self._rewriter, request, entries, label)
             if said:
                 steering.delivered(said, [entry.node for entry in entries if entry.sent.role == "user"])
             self._caller.recorder.save()
+            self._stops.stop_at(stop)
             await steering.before_call(is_main)
             if not (is_main and steering.has_message):
                 return _Turn(request, incoming, entries, label, start)
@@ -260,10 +277,7 @@ class RolloutSession:
             if turn.label:  # The main agent makes no call while it waits for a subagent.
                 self.steering.replay_finish()
             self._stops.check_in_time()
-            if stop := self._caller.replay_cache.stop_in_place_of_a_call():
-                self._trace.stop(stop)
-                self.end()
-                raise RolloutEnded(f"the rollout has ended: {stop}")
+            self._stops.stop_at(self._caller.replay_cache.stop_in_place_of_a_call())
             answer = await self._ask_model(turn, prompt_node)
         self._stops.check_in_time()
         await self._commit_reply(answer, turn, cached.node if cached else None)
@@ -314,8 +328,13 @@ class RolloutSession:
         if stream is None:
             stream = turn.incoming.stream if turn.incoming else True
         if turn.incoming is not None and turn.incoming.dialect is dialect:
-            # A harness is given a rewritten reply and echoes it, so only its own messages need replacing.
-            replaced = {i: node.message for i, node in enumerate(path) if node.original and not node.sampled}
+            # A harness echoes a rewritten reply as it is to stand, but not one that has had denied calls put back.
+            sent, meant = turn.incoming.request.messages, turn.request.messages
+            replaced = {
+                i: node.message
+                for i, node in enumerate(path)
+                if (node.original and not node.sampled) or sent[i] is not meant[i]
+            }
             return self._client.requests.relay(turn.incoming, replaced, self._sampling, stream)
         request = turn.request.model_copy(update={"messages": [node.message for node in path]})
         return self._client.requests.write(request, self._sampling, stream)
@@ -325,7 +344,10 @@ class RolloutSession:
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
         # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
-        given = await self._rewriter.reply(response)
+        response.created = int(call.time.start or 0)
+        verdict = await self._rewriter.reply(response)
+        [given], turn.stop = verdict.messages, verdict.stop
+        assert isinstance(given, AssistantMessage)
         if cached and isinstance(cached.message, AssistantMessage) and _alike(cached.message, given):
             given = cached.message
             self._ids.note(given)
@@ -334,9 +356,7 @@ class RolloutSession:
         node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
         if given != sampled:
             node.original, node.change = sampled, "rewritten"
-            response.message = given
-            if response.finish_reason in ("stop", "tool_calls"):
-                response.finish_reason = "tool_calls" if response.message.tool_calls else "stop"
+            answer.response = self._rewriter.with_reply(response, given)
         if isinstance(self._client, TokenClient) and answer.body is not None:
             assign_tokens(self._graph, turn.entries, node, answer.body, recorder)
             answer.body = None  # It holds token ids, and is nothing to relay.

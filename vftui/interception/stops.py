@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from vftui.clients.context import CallContext
 from vftui.config.run import RunConfig
-from vftui.core.errors import TaskError, blame
 from vftui.core.interventions import FINISHED_BY_USER
-from vftui.tasks.decorators import call, handlers
+from vftui.tasks.hooks import hooks
+from vftui.tasks.rewrites import is_tripped
 from vftui.tasks.task import AnyTask
 
 
@@ -22,7 +22,7 @@ class Stops:
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done at a limit, a stop or a fault. The runner then ends the harness."""
         self._clock, self._trace, self._config = caller.clock, caller.recorder.trace, config
-        self._handlers = handlers(task, "stop")
+        self._on_trace = [hook for hook in hooks(task, "stop") if hook.subject == "Trace"]
         self.turns_begun = self._trace.num_turns  # Those of earlier steps count too.
 
     def end(self) -> None:
@@ -33,16 +33,22 @@ class Stops:
         """Count a turn as begun, unless a limit or a `@stop` ends the rollout."""
         trace = self._trace
         if not (self.ended.done() or trace.stop_condition or self._limit_reached()):
-            for handler in self._handlers:
-                with blame(TaskError, f"stop '{handler.name}'"):
-                    if await call(handler.function, trace):
-                        trace.stop(handler.name)
-                        break
+            for hook in self._on_trace:
+                if await is_tripped(hook, trace, trace):
+                    trace.stop(hook.name)
+                    break
         if limit := self._limit_reached():
             trace.stop(limit)
         goes_on = not (self.ended.done() or trace.stop_condition)
         self.turns_begun += goes_on
         return goes_on
+
+    def stop_at(self, condition: str | None) -> None:
+        """If there is a stop condition, end the rollout with it and raise RolloutEnded."""
+        if condition:
+            self._trace.stop(condition)
+            self.end()
+            raise RolloutEnded(f"the rollout has ended: {condition}")
 
     def check_in_time(self) -> None:
         """Raise RolloutEnded past the time limit or the user's finish. A late reply is billed, but is no answer."""

@@ -15,9 +15,9 @@ from typing import Any
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.plugins.loading import type_argument
-from vftui.tasks.decorators import handlers, marks, parameters, unmet
+from vftui.tasks.decorators import handlers, marks, unmet
+from vftui.tasks.hooks import hooks
 from vftui.tasks.judges.base import Judge
-from vftui.tasks.rewrites import SUBJECTS, subject_of
 from vftui.tasks.scoring import GROUP_ARGUMENTS, SCORING_ARGUMENTS
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset
@@ -51,16 +51,8 @@ def check_handlers(task: AnyTask) -> None:
             raise InputError(
                 f"{owner}.{name} asks for '{wanted[0]}', which it cannot be given. It may take: {', '.join(offered)}."
             )
-    for handler in handlers(task, "stop"):
-        if len(unmet(handler.function, ())) > 1 or not parameters(handler.function):
-            raise InputError(f"{owner}.{handler.name} is a @stop, so it must take one argument: the trace.")
-    for handler in handlers(task, "intercept"):
-        first = list(parameters(handler.function))[:1]
-        if subject_of(handler) is None or unmet(handler.function, (*first, "task", "trace")):
-            raise InputError(
-                f"{owner}.{handler.name} is an @intercept, so its first parameter must be annotated as one of "
-                f"{', '.join(SUBJECTS)}. After that it may take task and trace."
-            )
+    hooks(task, "stop")
+    hooks(task, "intercept")
 
 
 def url_of(server: AnyServer) -> str | None:
