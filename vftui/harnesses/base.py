@@ -1,8 +1,9 @@
 """The interface of a harness."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -12,7 +13,8 @@ from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData
 from vftui.core.trace import Trace
 from vftui.harnesses.context import ModelContext
-from vftui.harnesses.session import HarnessSession, call_hook
+from vftui.harnesses.session import HarnessSession, launch_with
+from vftui.harnesses.skills import copy_skills, skills_of
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount
 from vftui.tasks.task import AnyTask
@@ -30,17 +32,24 @@ class Harness(ABC, Generic[ConfigT]):
     SUPPORTS_MCP: ClassVar[bool] = False
     """It offers the task's tools to the model. A program gets them from `mcp_urls`."""
     SUPPORTS_SKILLS: ClassVar[bool] = False
-    """It tells the model of the skills in `ctx.rollout_tools.in_runtime`."""
+    """It calls `install_skills`, and tells the model of them."""
     SUPPORTS_RESUME: ClassVar[bool] = False
     """It can talk with a user by being launched again, with the conversation so far as `data.prompt`."""
+    TO_RESUME: ClassVar[str] = (
+        "Set harness.id to null, bash, codex or claude-code. A harness of your own needs SUPPORTS_RESUME, or a resume."
+    )
+    """What to tell someone who wants it to talk with a user, if it cannot."""
     OWN_TOOLS: ClassVar[tuple[str, ...] | None] = None
     """The names of the tools that it adds, if they are known, so that `disabled_tools` can be checked."""
     CALLS_TOOLS: ClassVar[bool] = True
     """False if it runs commands that it finds in a reply's text, where `approve` cannot hold them."""
     EXECUTES_CODE: ClassVar[bool] = False
     """It runs commands that the model wrote, so the `auto` runtime isolates it."""
+    NEEDS_CONTAINER: ClassVar[bool] = False
+    """It must run in a container, such as because it installs programs there."""
     IN_PROCESS: ClassVar[bool] = False
     """It calls only `ctx.chat`, so it needs no socket."""
+    _skills_dir: str | None = None
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -65,6 +74,28 @@ class Harness(ABC, Generic[ConfigT]):
         """Raise TaskError for a task that the model would have to attempt without all that the task gives it."""
         if reason := self.cannot_use(task.runtime_tools()):
             raise TaskError(f"task {task.data.name or task.data.idx} is refused: {reason}")
+
+    def for_task(self, task: AnyTask) -> Self:
+        """The harness, or for a task with skills a copy whose `config.skills` begins with them."""
+        skills, folder = skills_of(task), task.runtime_tools().skills_dir
+        if not (skills or folder):
+            return self
+        own = copy.copy(self)
+        own.config = self.config.model_copy(update={"skills": [*skills, *self.config.skills]})
+        own._skills_dir = folder
+        return own
+
+    async def install_skills(self, runtime: Runtime, dest: str) -> None:
+        """Copy the task's skills and then its own into a folder of the runtime. Later files win."""
+        await copy_skills(runtime, self._skills_dir, self.config.skills, dest)
+
+    async def skills_folder(self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime) -> str | None:
+        """A folder of the runtime with all the skills, for an agent that can read them anywhere."""
+        if not self.config.skills:
+            return self._skills_dir
+        folder = f"{await ctx.home(trace, runtime)}/skills"
+        await self.install_skills(runtime, folder)
+        return folder
 
     async def prepare(self, report: Callable[[str], None]) -> None:
         """Install what every rollout will share. Called once, before the run; raise InputError if that fails."""
@@ -109,6 +140,7 @@ class Harness(ABC, Generic[ConfigT]):
         mcp_urls: dict[str, str],
         data: TaskData,
         messages: Messages,
+        tool_interception_url: None = None,
     ) -> ProgramResult | None:
         """Answer a user's next messages, which for a task without a prompt are the first.
 
@@ -118,10 +150,7 @@ class Harness(ABC, Generic[ConfigT]):
         if data.system_prompt is not None:  # It is added again.
             said = [message for message in said if message.role != "system"]
         data = data.model_copy(update={"prompt": [*said, *messages]})
-        result: ProgramResult | None = await call_hook(
-            self.launch, ctx, trace, runtime, endpoint, secret, mcp_urls, data
-        )
-        return result
+        return await launch_with(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
 
     async def session(
         self,
@@ -132,6 +161,7 @@ class Harness(ABC, Generic[ConfigT]):
         secret: str,
         mcp_urls: dict[str, str],
         data: TaskData,
+        tool_interception_url: None = None,
     ) -> HarnessSession:
         """The object that takes each of one rollout's turns."""
         return HarnessSession(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
@@ -149,6 +179,13 @@ class Harness(ABC, Generic[ConfigT]):
         if not isinstance(prompt, str):
             raise HarnessError(f"harness '{self.config.name}' can add a system prompt only to a text prompt")
         return None, f"{system}\n\n{prompt}"
+
+    def resolve_text_prompt(self, task: TaskData) -> tuple[str | None, str | None]:
+        """The same, for a harness that takes only text."""
+        system, prompt = self.resolve_prompt(task)
+        if isinstance(prompt, list):
+            raise HarnessError(f"harness '{self.config.name}' takes a text prompt, not a list of messages")
+        return system, prompt
 
 
 AnyHarness = Harness[Any]

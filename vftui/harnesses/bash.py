@@ -72,12 +72,13 @@ class BashHarness(ChatHarness[BashConfig]):
         secret: str = "",
         mcp_urls: dict[str, str] | None = None,
         data: TaskData | None = None,
+        tool_interception_url: None = None,
     ) -> None:
         ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
-        system, prompt = self.resolve_prompt(data or trace.task.data)
+        system, prompt = self.resolve_prompt(data or ctx.data)
         compaction = self.config.compaction
         ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None
-        skills = await describe_skills(runtime, ctx.rollout_tools.in_runtime.skills_dir)
+        skills = await describe_skills(runtime, await self.skills_folder(ctx, trace, runtime))
         await converse(ctx, "\n\n".join(filter(None, (_SYSTEM, system, skills))), prompt, ask)
 
 

@@ -5,11 +5,15 @@ from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from vftui.config.client import SamplingConfig
+from vftui.config.client import ClientConfig, SamplingConfig
 from vftui.core.calls import Request, Response
 from vftui.core.messages import Messages, Tool, as_messages
+from vftui.core.task_data import TaskData
+from vftui.core.trace import Trace
+from vftui.harnesses.home import agent_home
 from vftui.interception.graph import detached
 from vftui.interception.session import RolloutSession
+from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.tools.rollout_tools import RolloutTools
 
 if TYPE_CHECKING:
@@ -33,18 +37,24 @@ class ModelContext:
         address: "Address | None",
         cleanup: AsyncExitStack,
         rollout_tools: RolloutTools,
+        client: ClientConfig | None = None,
     ) -> None:
         self.model = model
+        self.client = client
+        """The endpoint's settings, to read. A call that went there directly would be in no trace and no total."""
         self.sampling = sampling
+        self.data: TaskData
+        """What `launch` was last given as `data`, for when a subclass does not pass that on."""
         self.rollout_tools = rollout_tools
         """The rollout's tools, for the built-in chat loop."""
         self.has_user = session.has_user
         """Whether a simulated user or an env answers each turn."""
-        self.continue_chat: Callable[[Messages], Awaitable[None]] | None = None
-        """Gives the built-in chat loop that user's next messages."""
+        self.continue_chat: Callable[[Messages], Awaitable[ProgramResult | None]] | None = None
+        """Set by a built-in harness as it is launched. It gives that user's next messages to the same conversation."""
         self._session = session
         self._address = address
         self._cleanup = cleanup
+        self._home: str | None = None
 
     async def chat(
         self,
@@ -105,6 +115,12 @@ class ModelContext:
     def has_user_message(self) -> bool:
         """Whether a message of the user's, from `vftui ctl say`, waits for the next call."""
         return self._session.steering.has_message
+
+    async def home(self, trace: Trace[Any, Any], runtime: Runtime) -> str:
+        """A folder of the runtime for the agent's own files, outside the task's. It lasts through all its turns."""
+        if self._home is None:
+            self._home = await self._cleanup.enter_async_context(agent_home(runtime, trace.id))
+        return self._home
 
     def host_address(self) -> tuple[str, str]:
         """The proxy's base URL and this rollout's key, for a program outside the runtime."""

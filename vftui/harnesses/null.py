@@ -59,11 +59,11 @@ class ChatHarness(Harness[ConfigT]):
         mcp_urls: dict[str, str],
         data: TaskData,
         messages: Messages,
+        tool_interception_url: None = None,
     ) -> ProgramResult | None:
         if ctx.continue_chat is None:
             return await super().resume(ctx, trace, runtime, endpoint, secret, mcp_urls, data, messages)
-        await ctx.continue_chat(messages)
-        return None
+        return await ctx.continue_chat(messages)
 
 
 class NullHarness(ChatHarness):
@@ -80,5 +80,6 @@ class NullHarness(ChatHarness):
         secret: str = "",
         mcp_urls: dict[str, str] | None = None,
         data: TaskData | None = None,
+        tool_interception_url: None = None,
     ) -> None:
-        await converse(ctx, *self.resolve_prompt(data or trace.task.data))
+        await converse(ctx, *self.resolve_prompt(data or ctx.data))

@@ -1,6 +1,8 @@
 """One rollout's hold on a harness, through which it takes each turn of a conversation."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any
 
 from vftui.core.errors import HarnessError
@@ -21,12 +23,33 @@ LAUNCH_ARGUMENTS = ("ctx", "trace", "runtime", "endpoint", "secret", "mcp_urls",
 async def call_hook(hook: Callable[..., Any], *values: Any, **more: Any) -> Any:
     """Call a harness's `launch`, `resume` or `session` with those of its arguments that it takes.
 
-    They are passed by name, or in order if it has other names for them.
+    They are passed by name, or in order if it has other names for them or takes `*args`. `tool_interception_url` is
+    always None: the proxy has put each tool call to the task's hooks before any harness sees it.
     """
     arguments = dict(zip(LAUNCH_ARGUMENTS, values, strict=True)) | more
+    named, kinds = list(parameters(hook)), _kinds_of_parameters(getattr(hook, "__func__", hook))
+    if "tool_interception_url" in named:
+        arguments["tool_interception_url"] = None
     if unmet(hook, arguments):
-        return await call(hook, *list(arguments.values())[: max(6, len(parameters(hook)))])
+        count = None if Parameter.VAR_POSITIONAL in kinds else max(6, len(named))
+        return await call(hook, *list(arguments.values())[:count])
+    if Parameter.VAR_POSITIONAL in kinds and named == list(arguments)[: len(named)]:
+        return await call(hook, *arguments.values())
+    if Parameter.VAR_KEYWORD in kinds:
+        return await call(hook, **arguments)
     return await inject(hook, arguments)
+
+
+@lru_cache(maxsize=256)
+def _kinds_of_parameters(function: Callable[..., Any]) -> frozenset[object]:
+    return frozenset(parameter.kind for parameter in signature(function).parameters.values())
+
+
+async def launch_with(harness: "AnyHarness", ctx: ModelContext, *others: Any) -> ProgramResult | None:
+    """Launch a harness. The last argument is its `data`."""
+    ctx.data = others[-1]
+    result: ProgramResult | None = await call_hook(harness.launch, ctx, *others)
+    return result
 
 
 class HarnessSession:
@@ -45,13 +68,20 @@ class HarnessSession:
         secret: str,
         mcp_urls: dict[str, str],
         data: TaskData,
+        tool_interception_url: None = None,
     ) -> None:
         self.harness, self.ctx, self.trace, self.runtime = harness, ctx, trace, runtime
         self.endpoint, self.secret, self.mcp_urls, self.data = endpoint, secret, mcp_urls, data
+        self.tool_interception_url = tool_interception_url
+        self.result: ProgramResult | None = None
+        """How the last turn ended. The engine reads it if a subclass's `turn` returns nothing."""
+        self._closed = False
+        ctx.data = data
 
     async def turn(self, messages: Messages | None = None) -> ProgramResult | None:
         """Run until the agent has answered the user's messages, or without any, the task's prompt."""
-        return await self._run(messages)
+        self.result = await self._run(messages)
+        return self.result
 
     async def steer(self, message: str, *, message_id: str | None = None) -> Json:
         """Deliver a message in the middle of a turn."""
@@ -62,11 +92,12 @@ class HarnessSession:
 
     async def close(self) -> None:
         """Free what it holds. Called once, after the last turn."""
+        self._closed = True
 
     async def _run(self, messages: Messages | None) -> ProgramResult | None:
         given = (self.ctx, self.trace, self.runtime, self.endpoint, self.secret, self.mcp_urls, self.data)
         result: ProgramResult | None = await (
-            call_hook(self.harness.launch, *given)
+            launch_with(self.harness, *given)
             if messages is None
             else call_hook(self.harness.resume, *given, messages=messages)
         )

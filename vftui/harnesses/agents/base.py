@@ -3,28 +3,29 @@
 import re
 import sys
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from platform import machine
-from typing import ClassVar
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from pydantic import field_validator
 from typing_extensions import TypeVar
 
 from vftui.config.plugins import HarnessConfig
-from vftui.core.aio import in_thread
 from vftui.core.errors import HarnessError, InputError
 from vftui.core.files import cache_folder
+from vftui.core.messages import Messages, images_of, text_of
 from vftui.core.task_data import TaskData
 from vftui.core.text import well_formed
+from vftui.core.trace import Trace
 from vftui.harnesses.agents.install import install_once
 from vftui.harnesses.base import Harness
+from vftui.harnesses.context import ModelContext
+from vftui.harnesses.session import launch_with
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.placement import Mount
-from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
 from vftui.tasks.tools.runtime_tools import McpServer
 
 LONG_TIMEOUT_SECONDS = 7 * 24 * 3600
@@ -33,20 +34,14 @@ NEUTRAL_MODEL = "vftui-model"
 """A model name that no agent knows. Agents pick their tools, and even their dialect, by the name."""
 MAX_LOG_BYTES = 1 << 20
 
+_SILENCE = "(The user said nothing.)"
+"""Stands for an empty message, which the agents refuse."""
 _PROCESSORS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64"}
 # Prints the processor, which under emulation is the image's, then a comma, then "musl" if that is the only libc.
 _PLATFORM = """
 printf %s, "$(uname -m)"
 has() { [ -e "$1" ]; }
 has /lib/ld-musl-* && ! has /lib/*-linux-gnu/libc.so.6 && ! has /lib64/libc.so.6 && printf musl
-"""
-# Not /tmp by choice: Codex will not put its helper programs there, and tasks do clear it.
-_MAKE_HOME = """
-for parent in /var/tmp /tmp; do
-  home=$parent/vftui-agent
-  [ ! -e "$home" ] || [ -O "$home" ] || home=$home-$(id -u)  # An earlier step ran as another user.
-  mkdir -p "$home" && printf %s "$home" && exit
-done
 """
 
 
@@ -80,7 +75,7 @@ class AgentHarness(Harness[ConfigT]):
 
     def texts(self, task: TaskData) -> tuple[str, str]:
         """The system prompt, which may be empty, and the prompt."""
-        system, prompt = self.resolve_prompt(task)
+        system, prompt = self.resolve_text_prompt(task)
         return well_formed(system or ""), well_formed(prompt or "")
 
 
@@ -92,6 +87,10 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
     SUPPORTS_SKILLS = True
     HAS_MUSL_BUILD: ClassVar[bool] = False
     """Its usual build needs glibc, and there is another for musl."""
+
+    def __init__(self, config: ConfigT) -> None:
+        super().__init__(config)
+        self._builds: WeakKeyDictionary[Runtime, Path] = WeakKeyDictionary()
 
     @abstractmethod
     def install(self, platform: str, folder: Path) -> None:
@@ -115,10 +114,6 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
                 self._builds[runtime] = await self._build(platform, lambda _: place.report("install"))
         return self._builds[runtime]
 
-    @cached_property
-    def _builds(self) -> WeakKeyDictionary[Runtime, Path]:
-        return WeakKeyDictionary()
-
     async def _build(self, platform: str, report: Callable[[str], None]) -> Path:
         await install_once(self.folder / platform, self.title, partial(self.install, platform), report)
         return self.folder / platform
@@ -138,32 +133,43 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
     def path_in(self, runtime: Runtime, file: Path) -> str:
         return f"{runtime.path_of(self.mounts()[0])}/{file.relative_to(self.folder)}"
 
+    async def resume(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+        messages: Messages,
+        tool_interception_url: None = None,
+    ) -> ProgramResult | None:
+        """Go on with the agent's own session. A user who speaks first gives it its prompt."""
+        if ctx.continue_chat:
+            return await ctx.continue_chat(messages)
+        data = data.model_copy(update={"prompt": user_text(messages)})
+        return await launch_with(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
+
+    def tool_seconds(self, server: McpServer, ctx: ModelContext) -> float:
+        """The agent's own limit on a call to this server. The engine times the tools that it serves itself."""
+        is_direct = server in ctx.rollout_tools.in_runtime.servers
+        return (is_direct and self.config.tool_timeout) or LONG_TIMEOUT_SECONDS
+
     async def run_agent(
         self, runtime: Runtime, argv: list[str], env: dict[str, str], prompt: str
     ) -> ProgramResult:
         return await runtime.run(argv, env, stdin=prompt.encode(), max_output=MAX_LOG_BYTES)
 
 
-@asynccontextmanager
-async def agent_home(runtime: Runtime) -> AsyncIterator[str]:
-    """A folder for the agent's own files, outside the task's. Its path is the same in a replay."""
-    if runtime.ISOLATED:
-        made = await runtime.run(["sh", "-c", _MAKE_HOME])
-        if made.exit_code:
-            raise HarnessError(f"the agent needs a writable /var/tmp or /tmp: {made.stderr.strip()}")
-        yield made.stdout
-        return
-    async with host_folder(runtime, "agent") as folder:
-        yield str(folder)
-
-
-@asynccontextmanager
-async def host_folder(runtime: Runtime, name: str) -> AsyncIterator[Path]:
-    folder = fresh_work_folder(runtime.placement.run, f"{runtime.placement.rollout}-{name}")
-    try:
-        yield folder
-    finally:
-        await in_thread(partial(remove_folder, folder))
+def user_text(messages: Messages) -> str:
+    """A user's messages as the one text that an agent's command line takes."""
+    for message in messages:
+        if message.role != "user" or images_of(message.content):
+            what = "an image" if message.role == "user" else f"a message with the role '{message.role}'"
+            raise HarnessError(f"this agent takes only a user's text, and was given {what}. Use null or bash")
+    text = "\n\n".join(text_of(message.content) for message in messages)
+    return well_formed(text) if text.strip() else _SILENCE
 
 
 def all_servers(mcp_urls: dict[str, str], in_runtime: Sequence[McpServer]) -> dict[str, McpServer]:

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from vftui.config.base import Count
 from vftui.core.errors import HarnessError
+from vftui.core.task_data import TaskData
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents import npm
@@ -14,11 +16,10 @@ from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,
     AgentConfig,
     BinaryAgentHarness,
-    agent_home,
     all_servers,
+    user_text,
 )
 from vftui.harnesses.context import ModelContext
-from vftui.harnesses.skills import copy_skills
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.tools.runtime_tools import McpServer
 
@@ -66,37 +67,47 @@ class ClaudeCodeHarness(BinaryAgentHarness[ClaudeCodeConfig]):
         endpoint: str,
         secret: str,
         mcp_urls: dict[str, str],
+        data: TaskData | None = None,
+        tool_interception_url: None = None,
     ) -> ProgramResult:
-        system, prompt = self.texts(trace.task.data)
-        if prompt.startswith("/"):  # Else it is taken for a slash command, and the model is never asked.
-            prompt = f"\n{prompt}"
+        system, prompt = self.texts(data or ctx.data)
         program = self.path_in(runtime, await self.build_for(runtime) / "package" / "claude")
         tools, names = ctx.rollout_tools.in_runtime, self.config.disabled_tools or ()
         servers = all_servers(mcp_urls, tools.servers)
         of_servers = [f"mcp__{key}__{name}" for key, one in servers.items() for name in one.own_names(names)]
-        argv = [program, "--print", f"--model={ctx.model}"]
-        argv += ["--dangerously-skip-permissions", "--no-session-persistence"]
+        argv = [program, "--print", f"--model={ctx.model}", "--dangerously-skip-permissions"]
         # Anthropic's servers do the searching.
         if disabled := [*names, *of_servers, *["WebSearch"] * (ctx.dialect != "messages")]:
             argv.append(f"--disallowedTools={','.join(disabled)}")
-        async with agent_home(runtime) as home:
-            if system:
-                await runtime.write(f"{home}/system.txt", system.encode())
-                argv.append(f"--append-system-prompt-file={home}/system.txt")
-            await copy_skills(runtime, tools.skills_dir, f"{home}/skills")
-            if servers:  # In a file, since the URLs hold the rollout's secret.
-                entries = {name: _entry(server) for name, server in servers.items()}
-                await runtime.write(f"{home}/mcp.json", to_json({"mcpServers": entries}))
-                argv.append(f"--mcp-config={home}/mcp.json")
-            env = _ENV | self._model_env(ctx) | ({} if runtime.ISOLATED else {"HOME": home})
-            env |= self.config.resolved_env | {
-                "CLAUDE_CONFIG_DIR": home,
-                "ANTHROPIC_BASE_URL": endpoint.removesuffix("/v1"),
-                "ANTHROPIC_API_KEY": secret,
+        home = await ctx.home(trace, runtime)
+        if system:
+            await runtime.write(f"{home}/system.txt", system.encode())
+            argv.append(f"--append-system-prompt-file={home}/system.txt")
+        await self.install_skills(runtime, f"{home}/skills")
+        if servers:  # In a file, since the URLs hold the rollout's secret.
+            entries = {
+                name: _entry(server) | {"timeout": int(self.tool_seconds(server, ctx) * 1000)}
+                for name, server in servers.items()
             }
-            if tools.servers:
-                await _check_servers(runtime, argv, env, servers)
-            return await self.run_agent(runtime, argv, env, prompt)
+            await runtime.write(f"{home}/mcp.json", to_json({"mcpServers": entries}))
+            argv.append(f"--mcp-config={home}/mcp.json")
+        env = _ENV | self._model_env(ctx) | ({} if runtime.ISOLATED else {"HOME": home})
+        env |= self.config.resolved_env | {
+            "CLAUDE_CONFIG_DIR": home,
+            "ANTHROPIC_BASE_URL": endpoint.removesuffix("/v1"),
+            "ANTHROPIC_API_KEY": secret,
+        }
+        if tools.servers:
+            await _check_servers(runtime, argv, env, servers)
+
+        async def run(session_flag: str, text: str) -> ProgramResult:
+            return await self.run_agent(runtime, [*argv, session_flag], env, _as_prompt(text))
+
+        if not ctx.has_user:
+            return await run("--no-session-persistence", prompt)
+        session = uuid4()
+        ctx.continue_chat = lambda messages: run(f"--resume={session}", user_text(messages))
+        return await run(f"--session-id={session}", prompt)
 
     def _model_env(self, ctx: ModelContext) -> dict[str, str]:
         translated = ctx.dialect != "messages"
@@ -109,11 +120,16 @@ class ClaudeCodeHarness(BinaryAgentHarness[ClaudeCodeConfig]):
         return {name: str(value) for name, value in values.items() if value}
 
 
+def _as_prompt(text: str) -> str:
+    """A text that begins with a slash would be taken for a command, and the model would never be asked."""
+    return f"\n{text}" if text.startswith("/") else text
+
+
 async def _check_servers(
     runtime: Runtime, argv: list[str], env: dict[str, str], names: Collection[str]
 ) -> None:
     """Raise HarnessError if a server does not start. Claude Code would attempt the task without it."""
-    argv = [*argv, "--output-format=stream-json", "--verbose"]
+    argv = [*argv, "--no-session-persistence", "--output-format=stream-json", "--verbose"]
     with runtime.placement.pause_timeout():
         # It answers a slash command itself. With no valid key, a version that does not can still make no call.
         result = await runtime.run(

@@ -1,5 +1,6 @@
 """OpenAI's Codex CLI."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +10,9 @@ from pydantic import Field, field_validator
 
 from vftui.config.base import Count
 from vftui.config.flags import merge
+from vftui.core.errors import HarnessError
+from vftui.core.messages import Messages
+from vftui.core.task_data import TaskData
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents import npm
@@ -17,16 +21,16 @@ from vftui.harnesses.agents.base import (
     NEUTRAL_MODEL,
     AgentConfig,
     BinaryAgentHarness,
-    agent_home,
     all_servers,
+    user_text,
 )
 from vftui.harnesses.agents.install import InstallFailed
 from vftui.harnesses.context import ModelContext
-from vftui.harnesses.skills import copy_skills
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.tools.runtime_tools import McpServer
 
 _KEY_VARIABLE = "VFTUI_PROXY_KEY"
+_SESSION_ID = re.compile(r"^session id: ([\da-f-]{36})$", re.MULTILINE)
 _QUIET: Json = {
     "check_for_update_on_startup": False,
     "analytics": {"enabled": False},
@@ -99,21 +103,36 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
         endpoint: str,
         secret: str,
         mcp_urls: dict[str, str],
+        data: TaskData | None = None,
+        tool_interception_url: None = None,
     ) -> ProgramResult:
-        system, prompt = self.texts(trace.task.data)
+        system, prompt = self.texts(data or ctx.data)
         codex, helpers = await self._programs(runtime)
-        argv = [codex, "exec", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check", "-"]
-        async with agent_home(runtime) as home:
-            settings = self._settings(ctx, system, endpoint, mcp_urls)
-            await runtime.write(f"{home}/config.toml", tomli_w.dumps(settings).encode())
-            await copy_skills(runtime, ctx.rollout_tools.in_runtime.skills_dir, f"{home}/skills")
-            env = {} if runtime.ISOLATED else {"HOME": home}
-            if not runtime.SUPPORTS_IMAGE:
-                # The host's folders get no link. Bash reads this file after the profile.
-                env["BASH_ENV"] = f"{home}/path.sh"
-                await runtime.write(env["BASH_ENV"], f'PATH="$PATH":{shlex.quote(helpers)}\n'.encode())
-            env |= {**self.config.resolved_env, "CODEX_HOME": home, _KEY_VARIABLE: secret}
-            return await self.run_agent(runtime, ["sh", "-c", _START, "sh", helpers, *argv], env, prompt)
+        home = await ctx.home(trace, runtime)
+        settings = self._settings(ctx, system, endpoint, mcp_urls)
+        await runtime.write(f"{home}/config.toml", tomli_w.dumps(settings).encode())
+        await self.install_skills(runtime, f"{home}/skills")
+        env = {} if runtime.ISOLATED else {"HOME": home}
+        if not runtime.SUPPORTS_IMAGE:
+            # The host's folders get no link. Bash reads this file after the profile.
+            env["BASH_ENV"] = f"{home}/path.sh"
+            await runtime.write(env["BASH_ENV"], f'PATH="$PATH":{shlex.quote(helpers)}\n'.encode())
+        env |= {**self.config.resolved_env, "CODEX_HOME": home, _KEY_VARIABLE: secret}
+        argv = ["sh", "-c", _START, "sh", helpers, codex, "exec"]
+        argv += ["--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check"]
+        first = await self.run_agent(runtime, [*argv, "-"], env, prompt)
+        session = _SESSION_ID.search(first.stderr)
+
+        async def go_on(messages: Messages) -> ProgramResult:
+            if session is None:
+                raise HarnessError(
+                    f"{self.title} printed no session id to resume. Set another harness.version"
+                )
+            return await self.run_agent(runtime, [*argv, "resume", session[1], "-"], env, user_text(messages))
+
+        if ctx.has_user:
+            ctx.continue_chat = go_on
+        return first
 
     def _settings(self, ctx: ModelContext, system: str, endpoint: str, mcp_urls: dict[str, str]) -> Json:
         config, native = self.config, ctx.dialect == "responses"
@@ -134,7 +153,7 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
             "model_providers": {"vftui": provider},
             "model_context_window": config.context_window,
             "developer_instructions": system,
-            "mcp_servers": {name: self._entry(server) for name, server in servers.items()},
+            "mcp_servers": {name: self._entry(server, ctx) for name, server in servers.items()},
         }
         settings = {name: value for name, value in own.items() if value}
         disabled = [*(config.disabled_tools or ()), *["web_search"] * (not native)]
@@ -143,13 +162,13 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
             settings = cast(Json, merge(settings, layer))
         return settings
 
-    def _entry(self, server: McpServer) -> Json:
+    def _entry(self, server: McpServer, ctx: ModelContext) -> Json:
         place: Json = {"url": server.url, "http_headers": dict(server.headers)}
         if server.transport == "stdio":
             place = {"command": server.command, "args": server.args}
         return place | {
             "startup_timeout_sec": 120,
-            "tool_timeout_sec": LONG_TIMEOUT_SECONDS,
+            "tool_timeout_sec": self.tool_seconds(server, ctx),
             "required": True,  # Else it goes on without a server that does not start.
             "disabled_tools": server.own_names(self.config.disabled_tools),
         }

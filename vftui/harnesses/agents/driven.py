@@ -9,11 +9,13 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
+from vftui.core.task_data import TaskData
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.harnesses.agents.base import (
@@ -21,11 +23,10 @@ from vftui.harnesses.agents.base import (
     NEUTRAL_MODEL,
     AgentHarness,
     ConfigT,
-    agent_home,
-    host_folder,
 )
 from vftui.harnesses.agents.install import create_venv, install_once, python_in, run_step
 from vftui.harnesses.context import ModelContext
+from vftui.harnesses.home import host_folder
 from vftui.harnesses.shell import run_shell
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.processes import LABEL_VARIABLE
@@ -53,6 +54,11 @@ class DrivenHarness(AgentHarness[ConfigT]):
     DRIVER: ClassVar[str]
     OWN_TOOLS = ()
 
+    def __init__(self, config: ConfigT) -> None:
+        super().__init__(config)
+        self._starts = asyncio.Semaphore(os.cpu_count() or 1)
+        """Limits how many drivers start at once. Each takes seconds of processor time from the running rollouts."""
+
     @abstractmethod
     def options(self, tools: RuntimeTools) -> Json:
         """What the driver needs beyond the prompt and the model."""
@@ -75,27 +81,30 @@ class DrivenHarness(AgentHarness[ConfigT]):
     def _argv(self, folder: Path) -> list[str]:
         return [str(python_in(folder)), "-I", "-X", "utf8", str(SCRIPT_RUNNER), str(_DRIVERS / self.DRIVER)]
 
-    @cached_property
-    def _starts(self) -> asyncio.Semaphore:
-        """Limits how many drivers start at once. Each takes seconds of processor time from the running rollouts."""
-        return asyncio.Semaphore(os.cpu_count() or 1)
-
     async def launch(
-        self, ctx: ModelContext, trace: Trace[Any, Any], runtime: Runtime, *_: Any, **__: Any
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str = "",
+        secret: str = "",
+        mcp_urls: dict[str, str] | None = None,
+        data: TaskData | None = None,
     ) -> ProgramResult:
         url, token = ctx.host_address()
         place = runtime.placement
-        async with agent_home(runtime) as home, host_folder(runtime, "driver") as folder:
+        home, skills = await ctx.home(trace, runtime), await self.skills_folder(ctx, trace, runtime)
+        async with host_folder(runtime, trace.id, "driver") as folder:
             model = {"model": f"openai/{NEUTRAL_MODEL}", "url": url, "key": token}
             task: Json = {
-                "prompt": self.texts(trace.task.data)[1],
+                "prompt": self.texts(data or ctx.data)[1],
                 "home": home,
                 **model,
             }
-            task |= self.options(ctx.rollout_tools.in_runtime)
+            task |= self.options(replace(ctx.rollout_tools.in_runtime, skills_dir=skills))
             env = _DRIVER_ENV | {
                 "HOME": str(folder),
-                LABEL_VARIABLE: f"{place.owner}/{place.rollout}-driver/",
+                LABEL_VARIABLE: f"{place.owner}/{folder.name}/",
             }
             run_command = partial(_run_command, runtime, self.command_env(runtime, home))
             driver = None

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vftui.config.base import Count
 from vftui.core.errors import InputError
@@ -14,6 +14,9 @@ from vftui.harnesses.agents.driven import DrivenHarness
 from vftui.runtimes.base import Runtime
 from vftui.tasks.tools.runtime_tools import RuntimeTools
 
+_SAVED_BY_VERIFIERS = 600.0
+"""The `tool_timeout` in a config that verifiers wrote, where it has no effect on this agent either."""
+
 
 class Terminus2Config(AgentConfig):
     version: str = "0.26.0"
@@ -21,6 +24,15 @@ class Terminus2Config(AgentConfig):
     context_window: Count | None = None
     settings: Json = Field(default_factory=dict)
     """Keyword arguments of Harbor's `Terminus2`."""
+
+    @field_validator("tool_timeout")
+    @classmethod
+    def _refuse_tool_timeout(cls, seconds: float | None) -> float | None:
+        if seconds not in (None, _SAVED_BY_VERIFIERS):
+            raise ValueError(
+                "Terminus 2 calls no tools, and its model says how long to wait. Use timeout.rollout"
+            )
+        return None
 
 
 class Terminus2Harness(DrivenHarness[Terminus2Config]):

@@ -1,7 +1,8 @@
 """One rollout's session with an existing MCP server."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 if TYPE_CHECKING:
     from mcp import Client
     from mcp.client import Transport
+    from mcp.client._transport import TransportStreams
 
 _CONNECT_SECONDS = 120.0
 
@@ -26,6 +28,19 @@ async def load_mcp() -> None:
         from mcp.server import streamable_http_manager  # noqa: F401
 
     await in_thread(load)
+
+
+@asynccontextmanager
+async def with_headers(url: str, headers: Mapping[str, str]) -> AsyncIterator["TransportStreams"]:
+    """The transport to a server that is sent these headers with each request."""
+    from mcp.client.streamable_http import streamable_http_client
+    from mcp.shared._httpx_utils import create_mcp_http_client
+
+    async with (
+        create_mcp_http_client(headers=dict(headers)) as http,
+        streamable_http_client(url, http_client=http) as streams,
+    ):
+        yield streams
 
 
 async def remote_tools(title: str, server: "str | Transport", cleanup: AsyncExitStack) -> list[ReadyTool]:

@@ -1,7 +1,7 @@
 """Sets up and tears down the toolsets and the simulated user of a rollout."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from vftui.tasks.colocated.process import ColocatedServer
 from vftui.tasks.decorators import call
 from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.methods import tools_of
-from vftui.tasks.tools.remote import remote_tools
+from vftui.tasks.tools.remote import remote_tools, with_headers
 from vftui.tasks.tools.runtime_tools import NO_RUNTIME_TOOLS, McpServer, RuntimeTools
 from vftui.tasks.tools.toolbox import Toolbox
 from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, DiscoveredToolset, ToolContext
@@ -60,6 +60,7 @@ async def start_tools(
     disabled: Collection[str],
     cleanup: AsyncExitStack,
     harness_reaches: Callable[[McpServer], bool] = lambda server: False,
+    headers_for: Callable[[list[str]], Mapping[str, Mapping[str, str]]] = lambda prefixes: {},
 ) -> RolloutTools:
     with blame(ToolsetError, "building the toolsets"):
         own = task.tool_servers()
@@ -74,7 +75,10 @@ async def start_tools(
     for toolset in (*shared, *own):
         if url := url_of(toolset):
             title = f"the MCP server at {type(toolset).__name__}'s url"
-            tools.add(toolset.server_name, await remote_tools(title, url, cleanup))
+            name = toolset.server_name
+            headers = headers_for([name]).get(name)
+            server = with_headers(url, headers) if headers else url
+            tools.add(name, await remote_tools(title, server, cleanup))
         elif isinstance(toolset, DiscoveredToolset):
             with blame(ToolsetError, "listing the tools"):
                 tools.add(toolset.server_name, await toolset.discover())

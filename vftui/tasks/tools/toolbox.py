@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pydantic_core
 
+from vftui.core.clock import ActiveClock
 from vftui.core.errors import ToolsetError
 from vftui.core.messages import (
     ContentPart,
@@ -22,6 +24,8 @@ from vftui.core.messages import (
 from vftui.core.secrets import redact
 from vftui.core.text import MAX_ARGUMENT_DEPTH, Json, TooDeep, from_json, is_too_deep, well_formed
 from vftui.dialects.content import image_part
+
+_LEAST_WAIT_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,20 @@ def name_clash(name: str) -> ToolsetError:
     return ToolsetError(f"two tools are named '{name}'. Rename one, or give its toolset another TOOL_PREFIX")
 
 
+async def _within(clock: ActiveClock, seconds: float, tool: ReadyTool, arguments: Json) -> ToolResult:
+    """Run a tool for at most this much of the rollout's own time, which leaves out a judge's pause or outage."""
+    deadline, running = clock.elapsed + seconds, asyncio.ensure_future(tool.run(arguments))
+    try:
+        while not running.done() and (left := deadline - clock.elapsed) > 0:
+            await asyncio.wait([running], timeout=max(left, _LEAST_WAIT_SECONDS))
+        if running.done():
+            return running.result()
+        return ToolResult.error(f"error: the tool timed out after {seconds:g} seconds.")
+    finally:
+        if running.cancel():  # Its commands must be gone before the next tool runs.
+            await asyncio.wait([running], timeout=10)
+
+
 class Toolbox:
     """The tools of one rollout, by their full names. It runs them one at a time."""
 
@@ -99,6 +117,11 @@ class Toolbox:
         other.specs, other._tools, other._lock = [*self.specs], {**self._tools}, self._lock
         other.by_prefix = {prefix: [*specs] for prefix, specs in self.by_prefix.items()}
         return other
+
+    def limit_calls(self, clock: ActiveClock, seconds: float) -> None:
+        """Give a time limit to each call of the tools that it holds so far."""
+        for name, tool in self._tools.items():
+            self._tools[name] = ReadyTool(tool.spec, partial(_within, clock, seconds, tool))
 
     def add(self, prefix: str, tools: Iterable[ReadyTool]) -> None:
         for tool in tools:
