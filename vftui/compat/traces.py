@@ -14,6 +14,7 @@ from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
+from vftui.core.rewards import Reward
 from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace
@@ -227,7 +228,7 @@ def remainder_of(stored: StoredTrace) -> Json:
         trace.logs,
         stored.scoring.get("state", {}),
         trace.runtime_scores,
-        trace.weighted,
+        trace.scores(),
         agent=stored.agent,
         trainable=stored.trainable,
         task=stored.task,
@@ -257,5 +258,6 @@ def read_trace(record: Json, remainder: Json, into: Trace[Any, Any]) -> Remainde
     into.rewards, into.metrics, into.info = record["rewards"], record["metrics"], record["info"]
     into.stop_condition, into.is_completed = record["stop_condition"], record["is_completed"]
     into.timing, into.errors, into.logs = rest.timing, rest.errors, rest.logs
-    into.state, into.runtime_scores, into.weighted = rest.state, rest.runtime_scores, rest.weighted
+    into.state, into.runtime_scores = rest.state, rest.runtime_scores
+    into.rewards |= {name: Reward(*pair) for name, pair in rest.weighted.items()}
     return rest

@@ -11,6 +11,7 @@ from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError, ProviderError, TaskError, blame, describe
+from vftui.core.rewards import with_weights
 from vftui.core.task_data import State
 from vftui.core.timing import Phase, Span
 from vftui.engine.context import Job, RunContext
@@ -66,7 +67,7 @@ class Rescoring(AgentRun):
     async def _score_again(self) -> None:
         trace = self.trace
         self._restore_state()
-        trace.rewards = dict(trace.runtime_scores.get(EARLY_REWARDS, {}))
+        trace.rewards = with_weights(trace.runtime_scores.get(EARLY_REWARDS, {}), self._stored.trace.rewards)
         trace.metrics = dict(trace.runtime_scores.get(EARLY_METRICS, {}))
         for what, handler in scoring_handlers(self.task).items():
             if "runtime" not in parameters(handler.function):
@@ -84,11 +85,7 @@ class Rescoring(AgentRun):
         old, trace = self._stored.trace, self.trace
         trace.nodes, trace.logs, trace.info = old.nodes, old.logs, dict(old.info)
         trace.interventions = old.interventions
-        trace.runtime_scores, trace.weighted, trace.is_completed = (
-            dict(old.runtime_scores),
-            dict(old.weighted),
-            True,
-        )
+        trace.runtime_scores, trace.is_completed = dict(old.runtime_scores), True
         trace.timing, trace.stop_condition = replace(old.timing, scoring=Span()), old.stop_condition
         began = old.timing.scoring.start
         early = [call for call in old.judge_calls if began and (call.time.start or began) < began]
@@ -179,12 +176,7 @@ class MarkingAgain(RescoringInPlace):
         if self._verdicts.missed:
             self._keep_all("a judge was asked a question that has no stored verdict")
         if self._keeps_all:
-            trace.rewards, trace.weighted, trace.metrics, trace.info = (
-                old.rewards,
-                old.weighted,
-                old.metrics,
-                old.info,
-            )
+            trace.rewards, trace.metrics, trace.info = old.rewards, old.metrics, old.info
         shown = {call.replay_of for call in trace.judge_calls}
         origin = f"{self._stored.row.attempt}."
         self._repeat([c for c in old.judge_calls if (c.replay_of or f"{origin}{c.number}") not in shown])
