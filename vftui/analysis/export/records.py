@@ -91,6 +91,7 @@ def _trace_record(trace: Trace[Any, Any]) -> Json:
         "calls": [call.to_json() for call in calls],
         "judges": [_judge_record(call) for call in trace.judge_calls],
         "interventions": [each.to_json() for each in trace.interventions],
+        **trace.rewrites(),
         "logs": [{"time": entry.time, "source": entry.source, "text": entry.text} for entry in trace.logs],
     }
 

@@ -85,6 +85,7 @@ class Rescoring(AgentRun):
         old, trace = self._stored.trace, self.trace
         trace.nodes, trace.logs, trace.info = old.nodes, old.logs, dict(old.info)
         trace.interventions = old.interventions
+        trace.request_rewrites, trace.response_rewrites = old.request_rewrites, old.response_rewrites
         trace.runtime_scores, trace.is_completed = dict(old.runtime_scores), True
         trace.timing, trace.stop_condition = replace(old.timing, scoring=Span()), old.stop_condition
         began = old.timing.scoring.start
