@@ -48,8 +48,12 @@ from vftui.envs.agents import Agent, Agents, Interaction, Segment
 from vftui.envs.base import Env
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
+from vftui.runtimes.artifacts.patches import capture_patch, resolve_head, snapshot_untracked
+from vftui.runtimes.artifacts.transfer import ARTIFACTS_DIR, collect, restore
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.runtimes.live import RuntimeProcess
 from vftui.runtimes.placement import RuntimeNeeds
+from vftui.runtimes.provisioning import provision_runtime
 from vftui.scripting.run import run
 from vftui.tasks.answers.math_answers import verify_boxed_math_answer
 from vftui.tasks.answers.reader import extract_boxed_answer
@@ -69,6 +73,7 @@ from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolset import Toolset, User
 
 __all__ = [
+    "ARTIFACTS_DIR",
     "Agent",
     "AgentConfig",
     "Agents",
@@ -107,6 +112,7 @@ __all__ = [
     "Runtime",
     "RuntimeConfig",
     "RuntimeNeeds",
+    "RuntimeProcess",
     "SamplingConfig",
     "SandboxError",
     "Segment",
@@ -135,6 +141,8 @@ __all__ = [
     "UserConfig",
     "UserError",
     "UserMessage",
+    "capture_patch",
+    "collect",
     "compare_stdout_results",
     "extract_boxed_answer",
     "group_reward",
@@ -144,9 +152,13 @@ __all__ = [
     "open_run",
     "parse_judge_choice",
     "parse_pytest_outcomes",
+    "provision_runtime",
     "read_answer_file_or_last_reply",
+    "resolve_head",
+    "restore",
     "reward",
     "run",
+    "snapshot_untracked",
     "stop",
     "tool",
     "verify_boxed_math_answer",
