@@ -29,6 +29,7 @@ from vftui.core.errors import (
     ToolsetError,
     UserError,
 )
+from vftui.core.graph import InterceptRecord
 from vftui.core.messages import (
     AssistantMessage,
     ImageUrlContentPart,
@@ -91,6 +92,7 @@ __all__ = [
     "ImageUrlSource",
     "InputError",
     "Interaction",
+    "InterceptRecord",
     "Judge",
     "JudgeConfig",
     "JudgeError",
