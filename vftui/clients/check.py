@@ -58,6 +58,8 @@ class CheckTarget:
     judge: str | None = None
     settings: Json = field(default_factory=dict)
     """What a judge adds to its requests: its schema."""
+    agent: str = field(default="agent", compare=False)
+    """The role that it plays. One that plays several is checked once."""
 
 
 def _failed(name: str, error: object, fix: str) -> Finding:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AliasChoices,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -79,6 +80,13 @@ class SamplingConfig(BaseConfig):
         return table
 
 
+class _Timeouts(BaseConfig):
+    connect: Seconds | None = None
+    read: Seconds | None = None
+    write: Seconds | None = None
+    pool: Seconds | None = None
+
+
 class BaseClientConfig(BaseConfig):
     """How to reach an endpoint. Everything is optional, so that a judge can inherit what it leaves out."""
 
@@ -96,6 +104,12 @@ class BaseClientConfig(BaseConfig):
     cache: bool | None = None
     check_truncation: bool | None = None
     price: Price | None = None
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _read_timeouts(cls, limits: Any) -> Any:
+        """verifiers has one for each phase of a request. A call that is late in any other is tried again."""
+        return _Timeouts.model_validate(limits).read if isinstance(limits, dict) else limits
 
     @field_validator("provider")
     @classmethod
@@ -165,7 +179,9 @@ class ClientConfig(BaseClientConfig):
     """A config of the `renderers` library. Unset, the model's name picks one."""
     renderer_model_name: str | None = None
     """The tokenizer's hub id or folder. Unset, it is the model's name."""
-    pool_size: Count | None = Field(None, exclude=True)
+    pool_size: Count | None = Field(
+        None, exclude=True, validation_alias=AliasChoices("pool_size", "multiplex")
+    )
     """verifiers' number of renderers, which has no effect here."""
 
     @field_validator("renderer_model_name", mode="before")

@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from pydantic import (
+    ConfigDict,
     Field,
     SerializeAsAny,
     ValidationInfo,
@@ -20,6 +21,16 @@ from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
+
+
+class _UnreadHarness(HarnessConfig):
+    """A default in an env's code that names what is not there. It is refused later, unless the user replaces it."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class _UnreadRuntime(RuntimeConfig):
+    model_config = ConfigDict(extra="allow")
 
 
 class AgentConfig(BaseConfig):
@@ -53,12 +64,22 @@ class AgentConfig(BaseConfig):
             table = as_written(table)
         if isinstance(table, dict):
             table = {"id": "bash", **table}
-        return read_plugin_table(registry.HARNESS, HarnessConfig, table, info)
+        try:
+            return read_plugin_table(registry.HARNESS, HarnessConfig, table, info)
+        except PydanticCustomError:
+            if info.context or not isinstance(table, dict):
+                raise
+            return _UnreadHarness.model_validate(table)
 
     @field_validator("runtime", mode="before")
     @classmethod
     def _read_runtime(cls, table: Any, info: ValidationInfo) -> RuntimeConfig | None:
-        return None if table is None else read_runtime(table, info)
+        try:
+            return None if table is None else read_runtime(table, info)
+        except PydanticCustomError:
+            if info.context or not isinstance(table, dict):
+                raise
+            return _UnreadRuntime.model_validate(table)
 
 
 def _holds_an_agent(annotation: Any) -> bool:
@@ -96,6 +117,10 @@ class EnvConfig(BaseConfig):
         """Such as `best-of-n+gsm8k`."""
         return "+".join(filter(None, [self.id, self.taskset.id]))
 
+    def runs_of(self, role: str) -> int:
+        """How many times an episode runs a role, for the estimate of its cost."""
+        return 1
+
     @classmethod
     def declared_roles(cls) -> dict[str, AgentConfig]:
         """Each role's default."""
@@ -124,6 +149,8 @@ class EnvConfig(BaseConfig):
             return table
         table, roles = dict(table), cls.declared_roles()
         of_the_run = (info.context or {}).get("harness")
+        if of_the_run:  # The defaults are checked as the user's own tables are.
+            table |= {name: {} for name in roles.keys() - {key.replace("-", "_") for key in table}}
         for key, value in table.items():
             if (name := key.replace("-", "_")) in roles:
                 value = read_value(value, AgentConfig, name)

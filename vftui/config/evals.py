@@ -7,16 +7,17 @@ from typing import Any
 
 import tomli_w
 
-from vftui.config.aliases import peek
+from vftui.config.aliases import fold_agent, peek
 from vftui.config.base import read_value
 from vftui.config.client import LOCAL_PREFIX
+from vftui.config.flags import put
 from vftui.config.load import for_toml, to_file_table, to_table, to_toml
-from vftui.config.plugins import judge_configs_in
 from vftui.config.providers import PROVIDERS, provider_at
+from vftui.config.roles import role_configs
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.config.variants import variant_names
 from vftui.core.errors import InputError
-from vftui.core.text import Json
+from vftui.core.text import Json, flatten
 from vftui.plugins.registry import taskset_name
 
 MOST_EVALS = 200
@@ -38,10 +39,6 @@ class EvalSpec:
     """Its value of each key that the run varies."""
     shared: Json = field(default_factory=dict)
     """By dotted key, what `config` would have without its model's own settings. A model that is added gets that."""
-    agents: dict[str, Json] = field(default_factory=dict)
-    """Each further agent's overrides of `config`, and `trainable = false` if its scores do not count."""
-    episode: str | None = None
-    """The function in the taskset's module that is given each `Episode` to play. Without one, the agent runs once."""
 
     @classmethod
     def of(cls, config: RunConfig, labels: Json) -> "EvalSpec":
@@ -58,7 +55,11 @@ class EvalSpec:
 
     @property
     def model(self) -> str:
-        return self.model_name or self.config.model
+        """The name that its results go by. If every role names a model, the run's plays no part."""
+        named = [role.model for role in self.config.env.roles.values()] if self.config.env else [None]
+        return self.model_name or (
+            self.config.model if None in named or self.config.model in named else str(named[0])
+        )
 
     @property
     def taskset(self) -> str:
@@ -80,7 +81,7 @@ def with_variants(specs: Sequence[EvalSpec]) -> list[EvalSpec]:
     variants = []
     for spec in specs:
         table = to_table(spec.config)
-        found = {key: peek(table, key) for key in spec.vary}
+        found = {key: _value_of(spec.config, table, key) for key in spec.vary}
         variants.append(
             {key: spec.vary[key] if isinstance(value, dict) else value for key, value in found.items()}
         )
@@ -91,9 +92,18 @@ def with_variants(specs: Sequence[EvalSpec]) -> list[EvalSpec]:
     ]
 
 
+def _value_of(config: RunConfig, table: Json, key: str) -> object:
+    """A lone agent's keys are among the run's own."""
+    if (value := peek(table, key)) is None and not (config.env and set(config.env.roles) != {"agent"}):
+        put(alone := dict[str, Any](), key, 0)
+        return peek(table, next(iter(flatten(fold_agent(alone)))))
+    return value
+
+
 def check_together(specs: Sequence[EvalSpec]) -> None:
     """Raise InputError for evals that cannot be in one run."""
     check_count(len(specs))
+    _refuse_roles_that_spoil_a_comparison(specs)
     if repeated := [name for name, count in Counter(spec.full_name for spec in specs).items() if count > 1]:
         raise InputError(
             f"two evals would be named '{repeated[0]}'. Give each model, taskset and varied value once, "
@@ -114,7 +124,8 @@ def check_together(specs: Sequence[EvalSpec]) -> None:
 def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
     """One key may serve several addresses that the user has written out, but a provider's is its own."""
     hosts: defaultdict[str, set[str]] = defaultdict(set)
-    for config in (spec.config for spec in specs if not spec.config.model.startswith(LOCAL_PREFIX)):
+    configs = [each for spec in specs for each in (spec.config, *role_configs(spec.config).values())]
+    for config in (each for each in configs if not each.model.startswith(LOCAL_PREFIX)):
         url = config.client.base_url
         for variable in filter(None, [config.client.api_key_var, *config.client.headers_from_env.values()]):
             hosts[variable].add(provider_at(url) or url if url else config.model.partition("/")[0])
@@ -126,14 +137,37 @@ def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
             )
 
 
+def _refuse_roles_that_spoil_a_comparison(specs: Sequence[EvalSpec]) -> None:
+    """Models are compared in one role, with the others the same for all. A role that names none has the eval's."""
+    played: defaultdict[tuple[str, str], list[tuple[str, Json]]] = defaultdict(list)
+    for spec in specs:
+        if env := spec.config.env:
+            roles = {name: role.model for name, role in env.roles.items()}
+            played[spec.taskset, env.id].append((spec.config.model, roles))
+    for (taskset, _), evals in played.items():
+        named = [roles for _, roles in evals]
+        for roles in named if len(dict(evals)) > 1 else ():
+            following = [name for name, model in roles.items() if model is None]
+            if following[1:]:
+                flags = " ".join(f"--env.{name}.model MODEL" for name in following[1:])
+                raise InputError(
+                    f"the roles {' and '.join(following)} of {taskset} name no model, so each model would play them "
+                    f"all, and the scores could not be compared. Give all but one a model, as with {flags}. "
+                    f"If each model is meant to play them all, set env.{following[1]}.model in each [[models]] table."
+                )
+            if not following and all(each == roles for each in named):
+                raise InputError(
+                    f"every role of {taskset} names its model, so the evals would all be the same. Compare models "
+                    f"in one role with --vary env.{next(iter(roles))}.model=A,B, or leave that role's model unset."
+                )
+
+
 def _refuse_models_that_judge_themselves(specs: Sequence[EvalSpec]) -> None:
     """A judge that names no model is the eval's own, so a lenient model would outrank a better one."""
     models: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for spec in specs:
         plugged = spec.config.taskset.task.judges
-        for judge in (
-            each for each in judge_configs_in(spec.config.taskset) if each.weight and not each.model
-        ):
+        for judge in (each for each in spec.config.judge_configs if each.weight and not each.model):
             models[spec.taskset, judge.key].add(spec.config.model)
             if len(models[spec.taskset, judge.key]) > 1:
                 # The id is given too, since a benchmark's own judge is in no table that a flag could add to.

@@ -16,7 +16,7 @@ from vftui.config.flags import merge, put, with_lists
 from vftui.config.load import ConfigFile, check_config, fold_lone_agent, laid_over, to_table
 from vftui.config.plugins import TasksetConfig
 from vftui.config.run import RUN_KEYS, RunConfig
-from vftui.config.sharing import UNSET, changes_back, drop_address, pin_judges
+from vftui.config.sharing import UNSET, changes_back, drop_address, pin_others
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, flatten, is_too_deep
 from vftui.plugins import registry
@@ -55,8 +55,7 @@ class _Grid:
     def __init__(self, file: ConfigFile, overrides: Json) -> None:
         self._file, self._table = file, copy.deepcopy(file.table)
         self._flags = normalise(copy.deepcopy(overrides))
-        if not (self._table.keys() | self._flags.keys()) & {"tasksets", "evals", "vary"}:
-            fold_lone_agent([self._table, self._flags], file.folder)
+        self._fold_lone_agent()
         self._vary = self._take_vary()
         self._listed = self._take_entries("evals")
         self._tasksets = self._take_tasksets()
@@ -80,6 +79,22 @@ class _Grid:
                 if self._models[1:] or model.place:
                     labels["shared"] = self._share(config, [listed, taskset], model, vary)
                 yield EvalSpec.of(config, labels)
+
+    def _fold_lone_agent(self) -> None:
+        """If all evals have one taskset and one env, that is done first, so that `env.agent.model` is `-m`."""
+        layers = [self._table, self._flags]
+        varied = [_varied_keys(layer.get("vary", {})) for layer in layers]
+        keys = {key for layer in (*layers, *varied) for key in layer} - {"taskset", "env"}
+        keys |= {key for each in varied for key in each}
+        if keys & {"tasksets", "evals", "taskset", "taskset.id", "env", "env.id"}:
+            return
+        models = self._table.get("models")
+        if any(peek(entry, "env.id") for entry in (models if isinstance(models, list) else ())):
+            return
+        tables = [{key: _table_of(key, 0) for key in each} for each in varied]
+        if fold_lone_agent([*layers, *tables[0].values(), *tables[1].values()], self._file.folder):
+            for layer, values, folded in zip(layers, varied, tables, strict=True):
+                layer["vary"] = {next(iter(flatten(folded[key]))): values[key] for key in values}
 
     def _config(self, entries: list[_Entry], model: _Entry, vary: Json) -> RunConfig:
         table, flags, notices = copy.deepcopy(self._table), copy.deepcopy(self._flags), list[str]()
@@ -125,7 +140,7 @@ class _Grid:
         """Return what the model's own table has changed, as it was before. Its judges keep the shared endpoint."""
         has_own_keys = bool(model.table.keys() - {"model"})
         plain = self._config(entries, _Entry({"model": config.model}), vary) if has_own_keys else config
-        pin_judges(config, plain.client)
+        pin_others(config, plain)
         # A price beside no model is for all of them.
         is_for_all = not self._table.get("model") or peek(self._flags, "client.price")
         price = to_table(plain.client).get("price", UNSET) if is_for_all else UNSET

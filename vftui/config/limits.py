@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from vftui.config.base import BaseConfig, CountOrZero, Seconds
-from vftui.core.errors import BlockedError, Error
+from vftui.core.errors import Error
 
 
 class TimeoutConfig(BaseConfig):
@@ -72,12 +72,11 @@ class RetryConfig(BaseConfig):
 
     def budget_for(self, error: Error) -> tuple[int, int]:
         """The place of the rule that decides (the default comes after the last), and the retries that it gives."""
-        if error.type != BlockedError.__name__:  # To ask until a filter gives way would change the score.
-            for place, rule in enumerate(self.rules):
-                if rule.matches(error):
-                    return place, rule.max_retries
-            if error.type not in self.exclude and error.type in (self.include or [error.type]):
-                return len(self.rules), self.max_retries
+        for place, rule in enumerate(self.rules):
+            if rule.matches(error):
+                return place, rule.max_retries
+        if error.type not in self.exclude and error.type in (self.include or [error.type]):
+            return len(self.rules), self.max_retries
         return len(self.rules), 0
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from vftui.config.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
 from vftui.config.base import AS_JSON, LocalText, read_value
-from vftui.config.env import AgentConfig, EnvConfig, env_class
+from vftui.config.env import AgentConfig, EnvConfig, SingleAgentEnvConfig, env_class
 from vftui.config.errors import explain_problems, explain_syntax, where_in
 from vftui.config.flags import merge, with_lists
 from vftui.config.run import RunConfig
@@ -96,13 +96,18 @@ def fold_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
     """
     if not any(peek(layer, name) is not None for layer in layers for name in ("env.agent", "env.retries")):
         return False
-    if is_alone := has_a_lone_agent(layers, folder):
+    config_type = _env_config_type(layers, folder) or SingleAgentEnvConfig
+    # What an env declares would outrank the run's keys.
+    declares_retries = isinstance(config_type.model_fields["retries"].default, BaseModel)
+    if is_alone := config_type.declared_roles() == {"agent": AgentConfig()} and not declares_retries:
         for layer in layers:
             fold_agent(layer)
     return is_alone
 
 
-def has_a_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
+def _env_config_type(layers: Sequence[Json], folder: Path) -> type[EnvConfig] | None:
+    """None without an env, and also if an id is at fault: checking the config says what is wrong, and where."""
+
     def located(kind: registry.Kind) -> str:
         ids = (peek(layer, f"{kind.name}.id") for layer in reversed(layers))
         name = next((each for each in ids if isinstance(each, str)), "")
@@ -112,14 +117,18 @@ def has_a_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
     env_id, taskset_id = located(registry.ENV), located(registry.TASKSET)
     try:
         cls = env_class(env_id, taskset_id) if env_id or taskset_id else None
-    except InputError:  # Checking the config says what is wrong, and where.
-        return True
-    if cls is None:
-        return True
-    config_type = type_argument(cls, EnvConfig)
-    # What an env declares would outrank the run's keys.
-    declares_retries = isinstance(config_type.model_fields["retries"].default, BaseModel)
-    return config_type.declared_roles() == {"agent": AgentConfig()} and not declares_retries
+    except InputError:
+        return None
+    return type_argument(cls, EnvConfig) if cls else None
+
+
+def _take_the_model_of_the_roles(table: Json, folder: Path) -> None:
+    """If every role names its model, the run needs none of its own."""
+    if "model" not in table and (config_type := _env_config_type([table], folder)):
+        roles = config_type.declared_roles().items()
+        named = [peek(table, f"env.{name}.model") or role.model for name, role in roles]
+        if named and all(isinstance(each, str) and each != "None" for each in named):
+            table["model"] = named[0]
 
 
 def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Sequence[str]) -> RunConfig:
@@ -130,6 +139,7 @@ def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Se
     _drop_replaced_selection(file.table, overrides)
     table = with_lists(laid_over(file.table, overrides, notices := list[str]()))
     notices += translate_verifiers_keys(table)
+    _take_the_model_of_the_roles(table, file.folder)
     names_no_harness = not (peek(table, "harness.id") or table.get("harness") == "null")
     try:
         config = RunConfig.model_validate(
@@ -186,8 +196,9 @@ def drop_saved_defaults(table: Json, overrides: Json, saved: SavedRun) -> None:
     places = [
         f"taskset.task.judges.{index}" for index in range(len(judges) if isinstance(judges, list) else 0)
     ]
-    for place in (*places, "taskset", "harness", "harness.runtime"):
-        key = "type" if place == "harness.runtime" else "id"
+    places += [f"env.{role}.{key}" for role in _at(table, "env") for key in ("harness", "runtime")]
+    for place in (*places, "taskset", "harness", "harness.runtime", "env"):
+        key = "type" if place.endswith("runtime") else "id"
         old, new = _at(table, place), _at(overrides, place).get(key)
         if new is None or new == old.get(key):
             continue
@@ -219,9 +230,13 @@ def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
     owners: list[tuple[object, object, str]] = [(table, overrides, "client.price")]
     if isinstance(judges, list):
         owners += [(judge, peek(flags, str(index)), "price") for index, judge in enumerate(judges)]
+    for role in _at(table, "env"):
+        owners.append(
+            (peek(table, f"env.{role}"), peek(overrides, f"env.{role.replace('-', '_')}"), "client.price")
+        )
     notices = []
     for own, given, key in owners:
-        # A judge that names no model is the run's.
+        # A judge or a role that names no model has the run's.
         was = peek(own, "model") or table.get("model")
         now = peek(given, "model") or (None if peek(own, "model") else overrides.get("model"))
         if was and now and was != now and take(own, key) and peek(given, key) is None:
@@ -267,6 +282,10 @@ def _role_table(role: AgentConfig, changed_only: bool, declared: AgentConfig | N
         if (plugin := getattr(role, key)) and not (changed_only and plugin == getattr(declared, key, None)):
             table[key] = {picker: getattr(plugin, picker)} | table.get(key, {})
             table[key].pop("runtime", None)  # A role's runtime is beside its harness.
+    if role.sampling and (
+        unset := [k for k, v in role.sampling if v is None and k in role.sampling.model_fields_set]
+    ):
+        table["sampling"] = table.get("sampling", {}) | dict.fromkeys(unset, "None")  # It drops the run's.
     if role.client and "client" not in table and not (declared and declared.client):
         table["client"] = {}  # Even an empty one replaces the run's.
     return table

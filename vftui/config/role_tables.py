@@ -8,7 +8,7 @@ from vftui.config.plugins import HarnessConfig, RuntimeConfig
 from vftui.core.text import Json
 
 _PICKED_BY = {"harness": "id", "runtime": "type"}
-_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 
 
 def with_runtime_lifted(table: Json) -> Json:
@@ -54,15 +54,16 @@ def _drop_what_is_replaced(table: Json, given: Json) -> None:
     client, new_client = table.get("client") or {}, given.get("client")
     if table.get("model") and given.get("model", table["model"]) != table["model"]:
         client.pop("price", None)
+        if not client.get("base_url") and _maker(given["model"]) != _maker(table["model"]):
+            for key in ADDRESS_KEYS:
+                client.pop(key, None)
     if isinstance(new_client, dict):
         address = new_client.get("base_url", new_client.get("base-url", client.get("base_url")))
         for key in (*ADDRESS_KEYS, "price") if address != client.get("base_url") else ():
             client.pop(key, None)
     sampling = given.get("sampling")
-    if isinstance(sampling, dict) and table.get("sampling") and sampling.keys() & _LIMIT_NAMES:
-        table["sampling"] = {
-            key: value for key, value in table["sampling"].items() if key not in _LIMIT_NAMES
-        }
+    if isinstance(sampling, dict) and table.get("sampling") and sampling.keys() & LIMIT_NAMES:
+        table["sampling"] = {key: value for key, value in table["sampling"].items() if key not in LIMIT_NAMES}
 
 
 def as_written(config: BaseModel) -> Json:
@@ -88,6 +89,10 @@ def _laid_over(table: Json, given: Json) -> Json:
                 value = _laid_over(old, value)
         merged[key] = value
     return merged
+
+
+def _maker(model: object) -> str:
+    return str(model).partition("/")[0]
 
 
 def _spelt(plugin_id: object) -> str:

@@ -26,7 +26,13 @@ from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, ModelNa
 from vftui.config.env import EnvConfig, read_env
 from vftui.config.keep import read_keep
 from vftui.config.limits import RetryConfig, RunRetryConfig, TimeoutConfig
-from vftui.config.plugins import HarnessConfig, TasksetConfig, read_plugin_table
+from vftui.config.plugins import (
+    HarnessConfig,
+    JudgeConfig,
+    TasksetConfig,
+    judge_configs_in,
+    read_plugin_table,
+)
 from vftui.config.select import SelectConfig
 from vftui.plugins import registry
 
@@ -150,6 +156,12 @@ class RunConfig(BaseConfig):
     def harness_is_open(self) -> bool:
         """No harness was named or implied by the task class, so the first task may still call for `bash`."""
         return self._harness_is_open
+
+    @property
+    def judge_configs(self) -> list[JudgeConfig]:
+        """Every judge's table: the taskset's, and those among the env's own settings."""
+        of_env = [value for name, value in self.env or () if name != "taskset"]
+        return list(judge_configs_in([self.taskset, *of_env]))
 
     @property
     def sets_concurrency(self) -> bool:

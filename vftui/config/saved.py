@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vftui.config.aliases import normalise, peek
+from vftui.config.aliases import fold_agent, normalise, peek
 from vftui.config.base import FlagText
 from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals import EvalSpec, check_together, read_labels, with_variants
@@ -15,7 +15,7 @@ from vftui.config.sharing import (
     UNSET,
     changes_back,
     drop_address,
-    pin_judges,
+    pin_others,
     restore,
     settings_of,
 )
@@ -55,6 +55,8 @@ def load_saved(
     the new models, if there are any.
     """
     file, flags = ConfigFile.read(path), normalise(copy.deepcopy(overrides))
+    if not any(peek(each.config, "env") for each in stored):
+        fold_agent(flags)
     if flags.keys() & {"vary", "models", "tasksets", "evals"} or isinstance(flags.get("model"), list):
         raise InputError(
             "a stored run keeps its tasksets and variants. Add a model with: vftui resume RUN --add-model M"
@@ -99,7 +101,7 @@ def _with_model(file: ConfigFile, entry: _Entry, model: str, flags: Json) -> Eva
     if peek(flags, "client.base_url") not in (None, plain.client.base_url):
         drop_address(table)
     config = replace(entry, table=table).config(file, flags)
-    pin_judges(config, plain.client)
+    pin_others(config, plain)
     config.notices.extend(() if "client.price" in shared or config.client.price else notices)
     labels = {"name": None, "model_name": None, "shared": shared | changes_back(config, plain)}
     return EvalSpec.of(config, entry.labels | labels)

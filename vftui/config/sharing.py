@@ -4,8 +4,8 @@ from vftui.config.aliases import take
 from vftui.config.client import ADDRESS_KEYS, ClientConfig
 from vftui.config.endpoint import resolve_judge_endpoint
 from vftui.config.load import to_table
-from vftui.config.plugins import judge_configs_in
 from vftui.config.providers import PROVIDERS
+from vftui.config.roles import pin_roles
 from vftui.config.run import RunConfig
 from vftui.core.text import Json
 
@@ -44,11 +44,17 @@ def restore(table: Json, settings: Json) -> None:
             (table.setdefault(outer, {}) if dot else table)[inner if dot else outer] = value
 
 
-def pin_judges(config: RunConfig, shared: ClientConfig) -> None:
+def pin_others(config: RunConfig, shared: RunConfig) -> None:
+    """Keep a model's own settings from its judges, and from the roles that other models play."""
+    _pin_judges(config, shared.client)
+    pin_roles(config, shared)
+
+
+def _pin_judges(config: RunConfig, shared: ClientConfig) -> None:
     """Keep the judges of a model with its own address where those of the other models are."""
     if config.client.base_url in (None, shared.base_url):
         return
-    for judge in judge_configs_in(config.taskset):
+    for judge in config.judge_configs:
         if not judge.model or judge.base_url:
             continue
         if shared.base_url:

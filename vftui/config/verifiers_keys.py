@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from vftui.config.aliases import peek, take
+from vftui.config.aliases import take
 from vftui.config.base import FlagText
 from vftui.core.errors import InputError
 from vftui.core.text import Json
@@ -50,8 +50,6 @@ def translate_verifiers_keys(table: Json) -> list[str]:
             raise InputError(f"'{name}' {why}")
     if table.get("max_concurrent", 1) in (None, "None"):
         table["max_concurrent"] = UNLIMITED_CONCURRENCY
-    if isinstance(limits := peek(table, "client.timeout"), dict):
-        table["client"]["timeout"] = limits.get("read")
     _name_the_folder(table)
     return notices
 

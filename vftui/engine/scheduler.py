@@ -14,6 +14,7 @@ from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
+from vftui.engine.retries import Retries
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.groups import Groups
 from vftui.engine.rollout.outcome import Outcome
@@ -79,7 +80,7 @@ class Scheduler:
         self._writer = writer
         self._collector = GarbageCollector(writer.flush)
         self._new_episode = new_episode
-        self._retries: Counter[int] = Counter()
+        self._retries = Retries()
         self._shares = EndpointShares(plans, self.active)
         self._put_back: set[EpisodeRun] = set()
         """Those that are being ended, to be pending again."""
@@ -224,7 +225,6 @@ class Scheduler:
             or self._earns_a_retry(episode)
         ):
             rollout_id = episode.job.rollout_id
-            self._retries[rollout_id] += outcome is Outcome.ENDED
             with self.held():
                 await self._writer.transact(*lifecycle.requeue([rollout_id]))
                 self.queue.put_first([rollout_id])
@@ -232,10 +232,11 @@ class Scheduler:
             await self.groups.join(episode)
 
     def _earns_a_retry(self, episode: EpisodeRun) -> bool:
-        policy, error = episode.job.plan.config.retries.rollout, episode.error
-        if episode.phase is not Phase.ERROR or error is None or episode.ran_on_a_server:
+        """Also if its env has accepted it without the agent that failed."""
+        if episode.phase not in (Phase.ERROR, Phase.SUCCESS) or episode.ran_on_a_server:
             return False
-        return self._retries[episode.job.rollout_id] < policy.budget_for(error)[1]
+        job, failures = episode.job, episode.failures
+        return bool(failures) and self._retries.take(job.rollout_id, job.plan.config, failures)
 
     async def _drain(self) -> None:
         """Wait for the calls in flight, which are being paid for, to finish and be stored."""

@@ -21,11 +21,14 @@ class EndpointShares:
     """A failing endpoint's share is the places divided by the endpoints that have work. That may be none."""
 
     def __init__(self, plans: list[EvalPlan], active: Collection[EpisodeRun]) -> None:
-        addresses = [(plan.config.model, plan.config.client.base_url) for plan in plans]
+        addresses = [
+            {(each.config.model, each.config.client.base_url) for each in plan.agents.values()}
+            for plan in plans
+        ]
         self._endpoint_of = {
             plan.id: addresses.index(own) for plan, own in zip(plans, addresses, strict=True)
         }
-        self.are_several = len(set(addresses)) > 1
+        self.are_several = len(set(self._endpoint_of.values())) > 1
         self._active = active
         self._places: Counter[int] = Counter()
         self._failing: list[EpisodeRun] = []

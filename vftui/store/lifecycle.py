@@ -284,7 +284,9 @@ def lossy_names(reader: RunReader) -> set[str]:
 
 def metered_calls(reader: RunReader, eval_id: int, priced_too: bool) -> list[sqlite3.Row]:
     query = """SELECT c.rollout_id, c.attempt, trace, c.number, role, model, replay_of, input_tokens, cache_read_tokens,
-                      cache_write_tokens, output_tokens, reasoning_tokens, cost_usd, raw_usage
+                      cache_write_tokens, output_tokens, reasoning_tokens, cost_usd, raw_usage,
+                      (SELECT agent FROM traces t
+                       WHERE (t.rollout_id, t.attempt, t.trace) = (c.rollout_id, c.attempt, c.trace)) AS agent
                FROM calls c CROSS JOIN rollouts r ON r.id = c.rollout_id
                WHERE r.eval_id = ? AND input_tokens IS NOT NULL AND (cost_usd IS NULL OR ?)"""
     return reader.query(query, eval_id, priced_too)

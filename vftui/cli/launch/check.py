@@ -13,7 +13,8 @@ from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool, judge_endpoint
 from vftui.config.arguments import evals_from_arguments
 from vftui.config.endpoint import resolve_endpoint
-from vftui.config.plugins import JudgeConfig, judge_configs_in
+from vftui.config.plugins import JudgeConfig
+from vftui.config.roles import naming_role, role_configs
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND, ModelCall, Spend
 from vftui.core.errors import Exit, InputError
@@ -52,11 +53,14 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
 
 
 def _subjects(config: RunConfig) -> list[CheckTarget]:
-    agent = CheckTarget(
-        endpoint=resolve_endpoint(config.model, config.client, config.sampling),
-        sampling=config.sampling.model_dump(exclude_none=True),
-    )
-    return [agent, *(_judge(judge, config) for judge in judge_configs_in(config.taskset))]
+    agents = []
+    for name, own in role_configs(config).items():
+        with naming_role(name if config.env else None):
+            endpoint = resolve_endpoint(own.model, own.client, own.sampling)
+        agents.append(
+            CheckTarget(endpoint=endpoint, sampling=own.sampling.model_dump(exclude_none=True), agent=name)
+        )
+    return [*agents, *(_judge(judge, config) for judge in config.judge_configs)]
 
 
 def _judge(judge: JudgeConfig, config: RunConfig) -> CheckTarget:
@@ -96,7 +100,7 @@ def _spend(calls: list[ModelCall]) -> Spend:
 
 def _print(subject: CheckTarget, findings: list[Finding]) -> None:
     endpoint = subject.endpoint
-    who = f"judge {subject.judge}" if subject.judge else "agent"
+    who = f"judge {subject.judge}" if subject.judge else subject.agent
     print_fields(
         f"{who} · {endpoint.model} · {endpoint.base_url or 'local'} · {endpoint.dialect}",
         [(each.name, f"{each.result}{each.detail and ': '}{each.detail}") for each in findings],
@@ -108,6 +112,7 @@ def _to_json(subject: CheckTarget, findings: list[Finding]) -> Json:
     endpoint = subject.endpoint
     return {
         "role": "judge" if subject.judge else "agent",
+        "agent": None if subject.judge else subject.agent,
         "judge": subject.judge,
         "model": endpoint.model,
         "base_url": endpoint.base_url,

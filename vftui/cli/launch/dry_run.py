@@ -53,13 +53,21 @@ def show_plan(arguments: list[str], as_json: bool) -> None:
     else:
         print(clean(redact(to_toml(config))))
         print(f"# {count_of(tasks, 'task')}, {count_of(rollouts, 'rollout')}. No model was called.")
+    if roles := evals[0]["roles"] if not plans[1:] else {}:
+        for name, role in roles.items():
+            print(
+                clean(f"# Role {name}: {role['model']}, harness {role['harness']}, runtime {role['runtime']}")
+            )
     if refused:
         _print_refusals(refused, tasks, getattr(config.taskset, "exclude", None))
     if cost is None:
-        print("# Cost: unknown. Set client.price for each model that has no listed price.")
+        keys = "client.price or env.ROLE.client.price" if any(plan.env for plan in plans) else "client.price"
+        print(f"# Cost: unknown. Set {keys} for each model that has no listed price.")
     elif cost[1]:
         print(f"# Cost: about {_range(cost)}, from very short replies to long ones")
         print(f"# (sampling.max_tokens, or {LONG_REPLY:,} tokens).{_budget(config.max_cost_usd, cost)}")
+        for runs in dict.fromkeys(_runs(each["roles"]) for each in evals if each["roles"]):
+            print(f"# That is for episodes of {runs}. An env that runs more costs more.")
     print(f"# First prompt: {one_line(first.data.prompt_text, 300)}")
 
 
@@ -87,6 +95,7 @@ def _as_json(plan: EvalPlan) -> Json:
         "name": plan.name,
         "model": plan.config.model,
         "taskset": plan.spec.taskset,
+        "roles": _roles(plan),
         "vary": plan.spec.vary,
         "tasks": len(plan.tasks),
         "refused_tasks": refused,
@@ -94,6 +103,25 @@ def _as_json(plan: EvalPlan) -> Json:
         "cost_usd": cost_range(plan, rollouts),
         "config": to_table(plan.config),
     }
+
+
+def _roles(plan: EvalPlan) -> Json:
+    """Empty without an env."""
+    env = plan.config.env
+    return {
+        name: {
+            "model": agent.config.model,
+            "harness": agent.config.harness.name,
+            "runtime": agent.config.harness.runtime.type,
+            "runs": env.runs_of(name),
+        }
+        for name, agent in plan.agents.items()
+        if env
+    }
+
+
+def _runs(roles: Json) -> str:
+    return " and ".join(f"{count_of(role['runs'], 'run')} of {name}" for name, role in roles.items())
 
 
 def _range(ends: list[float] | None) -> str:

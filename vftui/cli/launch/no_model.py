@@ -107,7 +107,7 @@ def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json:
                         env = {"TERM": os.environ.get("TERM", "xterm")}
                         await runtime.run_in_terminal(INTERACTIVE_SHELL, env, terminal)
             elif command is not None:
-                limit = plan.config.timeout.rollout or trial.task.data.timeout.harness
+                limit = plan.agent.config.timeout.rollout or trial.task.data.timeout.harness
                 async with trial.stage("command", None):
                     return await runtime.run(["sh", "-c", command], timeout=limit, max_output=_OUTPUT_BYTES)
             return None

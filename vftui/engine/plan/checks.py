@@ -16,10 +16,10 @@ from vftui.tasks.checks import (
     is_colocated,
     url_of,
 )
-from vftui.tasks.decorators import handlers
+from vftui.tasks.decorators import handlers, marks
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.taskset import AnyTaskset
-from vftui.tasks.tools.toolset import AnyToolset, DiscoveredToolset
+from vftui.tasks.tools.toolset import AnyToolset, DiscoveredToolset, Toolset
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class HarnessChecks:
             return
         known = sorted({*self._tool_names, *self._harness.OWN_TOOLS})
         for name in self._harness.config.disabled_tools or ():
-            if name not in known:
+            if name not in known and not (self._config.env and _may_be_a_tool(name, Toolset)):
                 hint = did_you_mean(name, known) or f" The tools are: {', '.join(known) or 'none'}."
                 raise InputError(f"harness.disabled_tools: there is no tool '{name}'.{hint}")
 
@@ -126,6 +126,13 @@ class HarnessChecks:
                 type(user).__name__,
             )
         return True
+
+
+def _may_be_a_tool(name: str, toolset: type) -> bool:
+    """Whether any toolset has it, whatever its prefix. An env may make tasks with tools that no loaded task has."""
+    return any(f"_{name}".endswith(f"_{tool}") for tool, _ in marks(toolset, "tool")) or any(
+        _may_be_a_tool(name, cls) for cls in toolset.__subclasses__()
+    )
 
 
 @contextmanager

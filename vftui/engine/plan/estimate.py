@@ -3,7 +3,7 @@
 from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint
-from vftui.config.plugins import BaselineJudgeConfig, judge_configs_in
+from vftui.config.plugins import BaselineJudgeConfig
 from vftui.core.calls import Usage
 from vftui.engine.plan.plan import EvalPlan
 
@@ -25,20 +25,23 @@ def cost_range(plan: EvalPlan, rollouts: int) -> tuple[float, float] | None:
     ]
     chars = sum(len(data.prompt_text) + len(data.system_prompt or "") for data in sampled) / len(sampled)
     least, most = (round(chars / size) for size in _CHARS_A_TOKEN)
-    limits = config.sampling.max_tokens, config.max_output_tokens
-    reply = min(filter(None, limits), default=LONG_REPLY)
-    turns = 1 if plan.is_one_plain_turn else config.max_turns or MANY_TURNS
-    each = reply if turns == 1 else min(reply, _TURN_REPLY)
-    context = turns * most + turns * (turns - 1) // 2 * (each + _TURN_INPUT)
-    agent = plan.agent.endpoint
-    low = [_cost(agent, least, min(reply, SHORT_REPLY), 1)]
-    high = [_cost(agent, context // turns, each, turns)]
-    for judge in judge_configs_in(config.taskset):
+    low, high, each = [], [], 0
+    for name, agent in plan.agents.items():
+        own, runs = agent.config, config.env.runs_of(name) if config.env else 1
+        reply = min(filter(None, (own.sampling.max_tokens, own.max_output_tokens)), default=LONG_REPLY)
+        turns = 1 if plan.is_one_plain_turn else own.max_turns or MANY_TURNS
+        size = reply if turns == 1 else min(reply, _TURN_REPLY)
+        context = turns * most + turns * (turns - 1) // 2 * (size + _TURN_INPUT)
+        low.append(_cost(agent.endpoint, least, min(reply, SHORT_REPLY), runs))
+        high.append(_cost(agent.endpoint, context // turns, size, turns * runs))
+        each = max(each, size)
+    judged = config.env.runs_of(plan.agent.name) if config.env else 1
+    for judge in config.judge_configs:
         endpoint = judge_endpoint(judge, config)
         sides = 2 if isinstance(judge, BaselineJudgeConfig) else 1  # It reads two replies, in both orders.
         verdict = judge.sampling.max_tokens or _LONG_VERDICT
-        low.append(_cost(endpoint, least, SHORT_REPLY, sides))
-        high.append(_cost(endpoint, _JUDGE_PROMPT + most + sides * each, verdict, sides))
+        low.append(_cost(endpoint, least, SHORT_REPLY, sides * judged))
+        high.append(_cost(endpoint, _JUDGE_PROMPT + most + sides * each, verdict, sides * judged))
     if None in (*low, *high):
         return None
     return rollouts * sum(filter(None, low)), rollouts * sum(filter(None, high))

@@ -1,6 +1,5 @@
 """Builds an agent's harness, and checks each task that it is given against that and its runtime."""
 
-from contextlib import suppress
 from typing import Any
 
 from vftui.config.plugins import HarnessConfig, TasksetConfig
@@ -23,6 +22,7 @@ class AgentFit:
     def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
         self._config, self._boots = config, boots
         self._has_chosen = False
+        self._unfit: set[type] = set()
         register_forwarded(config.harness.forward_env)
         self._told = config.harness.model_copy()
         """The harness's own config, whose runtime is settled once all tasks have been seen."""
@@ -47,8 +47,11 @@ class AgentFit:
 
     def foresee(self, task: AnyTask) -> None:
         """Note the tools and the runtime of a task that an env may or may not give to this role."""
-        with suppress(InputError):
-            self.check(task, has_user=self.harness.can_resume)
+        if type(task) not in self._unfit:
+            try:
+                self.check(task, has_user=self.harness.can_resume)
+            except InputError:
+                self._unfit.add(type(task))
 
     def settle(self) -> RunConfig:
         """Check what does not depend on one task. Returns the config, with the runtime that the tasks called for."""
@@ -67,7 +70,8 @@ def with_harness_for(config: RunConfig, first: AnyTask) -> RunConfig:
     if not (config.harness_is_open and (first.data.image or first.NEEDS_CONTAINER)):
         return config
     cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
-    return config.model_copy(update={"harness": cls(**dict(config.harness) | {"id": "bash"})})
+    chosen = {key: value for key, value in config.harness if value is not None}
+    return config.model_copy(update={"harness": cls(**chosen | {"id": "bash"})})
 
 
 def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:

@@ -1,26 +1,24 @@
 """Resolves a config into frozen plans for its evals and agents, and refuses what cannot run before any call."""
 
 import logging
-import re
-import sys
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from vftui.clients.pool import check_endpoint, judge_endpoint
+from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.env import AgentConfig, env_class
 from vftui.config.evals import EvalSpec
-from vftui.config.flags import merge
-from vftui.config.load import load_config, to_table
-from vftui.config.plugins import baseline_judges_in, judge_configs_in
-from vftui.config.roles import config_of_role, resolved_role
+from vftui.config.load import to_table
+from vftui.config.plugins import baseline_judges_in
+from vftui.config.roles import naming_role, resolved_role, role_configs
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.core.text import Json, to_json_text
+from vftui.core.text import to_json_text
 from vftui.dialects.fields import without
 from vftui.engine.plan.fit import AgentFit, build_plugin, with_harness_for
 from vftui.engine.plan.runtimes import RuntimePlanner
@@ -45,7 +43,6 @@ log = logging.getLogger(__name__)
 
 _MOST_ROLLOUTS = 10_000_000
 _NO_ADDRESS = "http://unused.invalid/v1"
-_ROLE_KEY = re.compile(r"(?<![\w./-])(harness\.(runtime|id|disabled_tools)|client\.(base_url|price))\b")
 _OF_THE_MODEL = ("model", "client", "sampling")
 
 
@@ -62,7 +59,6 @@ class AgentPlan:
     harness: AnyHarness
     runtimes: RuntimePlanner
     fit: AgentFit
-    trainable: bool = True
     served_by: Endpoint | None = None
     """An endpoint in place of the config's, such as one that a request to a server has named."""
 
@@ -77,7 +73,7 @@ class AgentPlan:
 
     def check(self, task: AnyTask, has_user: bool = False, is_placed: bool = False) -> None:
         """Raise InputError if a task does not fit. `is_placed` says that it will run in a runtime that it is given."""
-        with _naming(self.name if self.config.env else None):
+        with naming_role(self.name if self.config.env else None):
             self.fit.check(task, has_user, is_placed)
 
     def harness_runtime(self, runtime: Runtime) -> Runtime:
@@ -100,7 +96,6 @@ class EvalPlan:
     agents: Mapping[str, AgentPlan]
     """By role."""
     env: "AnyEnv | None"
-    play: Callable[..., Awaitable[object]] | None
     baselines: Mapping[str, "Baseline"] = field(default_factory=dict)
     """By the name of each judge that compares with another run."""
 
@@ -138,13 +133,23 @@ def check_endpoints(config: RunConfig, with_agent: bool = True) -> None:
     """Raise InputError for a key or a price that is missing."""
     if not (with_agent and config.executor.type == "server"):
         for name, own in role_configs(config).items() if with_agent else ():
-            with _naming(name if config.env else None):
-                check_endpoint(resolve_endpoint(own.model, own.client, own.sampling), config.max_cost_usd)
+            with naming_role(name if config.env else None):
+                _check_agent(own, is_the_runs=(own.model, own.client) == (config.model, config.client))
         for endpoint in _endpoints(config, []):
             check_endpoint(endpoint, config.max_cost_usd)
     for judge in config.taskset.task.judges:
         if judge.model is None:
             log.warning("judge '%s' names no model, so %s judges itself.", judge.key, config.model)
+
+
+def _check_agent(config: RunConfig, is_the_runs: bool) -> None:
+    endpoint = resolve_endpoint(config.model, config.client, config.sampling)
+    check_endpoint(endpoint, config.max_cost_usd if is_the_runs else None)
+    if not is_the_runs and config.max_cost_usd is not None and not Prices(endpoint).known:
+        raise InputError(
+            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
+            "client.price = { input = ..., output = ... }, in US dollars a million tokens."
+        )
 
 
 def needs_its_model(config: RunConfig) -> bool:
@@ -183,7 +188,7 @@ def plan_evals(
             to_json_text(without(to_table(spec.config), *_OF_THE_MODEL)) if specs[1:] else ""
         )
         try:
-            if (alike := loaded.get(apart_from_the_model)) and not spec.agents:
+            if alike := loaded.get(apart_from_the_model):
                 plans.append(_for_another_model(alike, spec, eval_id))
             else:
                 tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
@@ -193,7 +198,7 @@ def plan_evals(
 
                     plan = replace(plan, baselines=read_baselines(stack, plan.spec, tasks))
                 plans.append(plan)
-                is_plain = plan.config.harness.id == "null" and not (plan.env or spec.agents)
+                is_plain = plan.config.harness.id == "null" and not plan.env
                 if plan.taskset._vftui_is_only_data and is_plain:
                     loaded[apart_from_the_model] = plan
         except InputError as error:
@@ -214,15 +219,13 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
     env = _build_env(config, taskset)
 
     def fit_agents() -> dict[str, AgentFit]:
-        configs, found = role_configs(config), {}
-        for name, table in spec.agents.items():
-            configs[name] = _overridden(config, without(table, "trainable"))
-        for name, own in configs.items():
-            with _naming(name if env else None):
+        found = {}
+        for name, own in role_configs(config).items():
+            with naming_role(name if env else None):
                 found[name] = AgentFit(own, taskset, boots)
         return found
 
-    fits = fit_agents()
+    fits, given_the_task = fit_agents(), _roles_given_the_task(env)
     task_types: list[type[AnyTask]] = []
     group_types: set[str] = set()
 
@@ -241,8 +244,6 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
                 )
             if not env and has_group_rewards(task):
                 group_types.add(name := type(task).__name__)
-                if spec.episode:
-                    raise InputError(f"{name} has a group reward, which cannot score an episode's agents.")
                 if calls != "none" and config.num_rollouts < 2:
                     raise InputError(
                         f"{name} has a group reward, which compares a task's rollouts. Set -r to 2 or more."
@@ -252,8 +253,14 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         if env:
             with _explaining(env):
                 env.check(task)
-        for fit in fits.values():
-            (fit.foresee if env else fit.check)(task)
+        for name, fit in fits.items():
+            if not env:
+                fit.check(task)
+            elif name in given_the_task:
+                with naming_role(name):
+                    fit.check(task)
+            else:
+                fit.foresee(task)
 
     for notice in config.notices if calls != "none" else ():
         log.warning("%s", notice)
@@ -269,14 +276,13 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
     agents = {}
     for name, fit in fits.items():
-        with _naming(name if env else None):
+        with naming_role(name if env else None):
             agents[name] = AgentPlan(
                 name=name,
                 config=fit.settle(),
                 harness=fit.harness,
                 runtimes=fit.runtimes,
                 fit=fit,
-                trainable=spec.agents.get(name, {}).get("trainable", True),
             )
     return EvalPlan(
         id=eval_id,
@@ -288,7 +294,6 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         shared_tools=next(iter(fits.values())).checks.shared_tools,
         agents=agents,
         env=env,
-        play=getattr(sys.modules[type(taskset).__module__], spec.episode) if spec.episode else None,
     )
 
 
@@ -299,13 +304,6 @@ def _for_another_model(plan: EvalPlan, spec: EvalSpec, eval_id: int) -> EvalPlan
     config = plan.config.model_copy(update={key: getattr(spec.config, key) for key in _OF_THE_MODEL})
     agents = {AGENT: replace(plan.agent, config=config)}
     return replace(plan, id=eval_id, spec=replace(spec, config=config), agents=agents)
-
-
-def role_configs(config: RunConfig) -> dict[str, RunConfig]:
-    """The config as it is for each role."""
-    if not config.env:
-        return {AGENT: config}
-    return {name: config_of_role(config, role) for name, role in config.env.roles.items()}
 
 
 def _build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
@@ -322,6 +320,12 @@ def _build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
     return env
 
 
+def _roles_given_the_task(env: "AnyEnv | None") -> tuple[str, ...]:
+    """What a class says of its own `run` does not hold for a subclass that has another."""
+    own = (vars(cls) for cls in type(env).__mro__ if vars(cls).keys() & {"run", "RUN_ON_THE_TASK"})
+    return tuple(next(own).get("RUN_ON_THE_TASK", ())) if env else ()
+
+
 @contextmanager
 def _explaining(env: "AnyEnv") -> Iterator[None]:
     try:
@@ -332,20 +336,6 @@ def _explaining(env: "AnyEnv") -> Iterator[None]:
         raise InputError(f"{type(env).__name__} cannot run: {explain(error)}") from error
 
 
-@contextmanager
-def _naming(role: str | None) -> Iterator[None]:
-    """Say whose problem it is, and name the role's own keys in the advice."""
-    try:
-        yield
-    except InputError as error:
-        if role is None:
-            raise
-        text = _ROLE_KEY.sub(
-            lambda key: f"env.{role}.{key[0].replace('harness.runtime', 'runtime')}", str(error)
-        )
-        raise InputError(f"role '{role}': {text}") from error
-
-
 def system_prompt_of(config: RunConfig) -> str | None:
     return read_system_prompt(config.system_prompt_file) if config.system_prompt_file else None
 
@@ -353,14 +343,5 @@ def system_prompt_of(config: RunConfig) -> str | None:
 def _endpoints(config: RunConfig, of_agents: list[Endpoint]) -> list[Endpoint]:
     return [
         *of_agents,
-        *(judge_endpoint(judge, config) for judge in judge_configs_in(config.env or config.taskset)),
+        *(judge_endpoint(judge, config) for judge in config.judge_configs),
     ]
-
-
-def _overridden(config: RunConfig, overrides: Json) -> RunConfig:
-    if not overrides:
-        return config
-    # Each id is the default of the class that it picks, so it would not count as changed.
-    picked = {"taskset": {"id": config.taskset.id}, "harness": {"id": config.harness.id}}
-    table: Any = merge(merge(to_table(config, changed_only=True), picked), overrides)
-    return load_config(None, table)

@@ -139,7 +139,10 @@ def identity_of(plan: EvalPlan) -> Json:
 
 def address_of(plan: EvalPlan) -> Json:
     """The endpoint's address for the identity, since the config does not hold an address that came from a variable."""
-    return {} if plan.config.executor.type == "server" else {"address": plan.agent.endpoint.base_url}
+    if plan.config.executor.type == "server":
+        return {}
+    addresses = [agent.endpoint.base_url for agent in plan.agents.values()]
+    return {"address": addresses if addresses[1:] else addresses[0]}
 
 
 def stored_identity(stored: EvalInfo, plan: EvalPlan) -> Json:
@@ -162,6 +165,8 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
             if not (touched := rollouts_touched(old, new, plan)):
                 continue
             effect, touches = Effect.REPLAY, None if touched is True else touched
+        elif name.startswith("env."):
+            effect = _effect_in_an_env(name, plan)
         elif name.startswith(_JUDGES):
             effect = Effect.RESCORE
         elif name in (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS):
@@ -177,9 +182,16 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
     compare = _changed_code if "plays" in old else _changed_since_the_first_release
     edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
     changes += [Change("code", f"{key} {what}", effect) for key, (what, effect) in edited.items()]
-    if changes and needs_a_live_rollout(plan, set(edited), judges_changed):
+    if changes and (plan.env or needs_a_live_rollout(plan, set(edited), judges_changed)):
         return [replace(change, effect=max(change.effect, Effect.REPLAY)) for change in changes]
     return changes
+
+
+def _effect_in_an_env(name: str, plan: EvalPlan) -> Effect:
+    """A role's key is as the run's. The env's own reach a model only through requests, which a replay compares."""
+    _, role, *keys = name.split(".")
+    is_of_a_model = role in plan.agents and ".".join(keys) not in (*LIMITS, "timeout.rollout")
+    return Effect.RESAMPLE if is_of_a_model or role == "id" else Effect.REPLAY
 
 
 def changed_classes(
@@ -220,6 +232,8 @@ def _changed_since_the_first_release(
 
 def _touches(name: str, was: Any, now: Any, plan: EvalPlan) -> Callable[[Any], bool] | None:
     """A test for the rollouts that a changed limit bears on: those that reach it, before or after the change."""
+    if plan.env:
+        return None  # A row has the turns and the ending of a whole episode, and a limit is that of one run.
     if name == "on_block":
         return lambda row: bool(row["stop_condition"] == STOPPED_BY_A_BLOCK)
     if name == "timeout.rollout":

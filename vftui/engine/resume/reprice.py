@@ -12,7 +12,7 @@ from vftui.store.writer import Write
 
 log = logging.getLogger(__name__)
 
-_TABLES_WITH_PRICES = ("client", "taskset")
+_TABLES_WITH_PRICES = ("client", "taskset", "env")
 
 
 def price_earlier_calls(
@@ -24,15 +24,18 @@ def price_earlier_calls(
     """
     agents = [agent.endpoint for agent in plan.agents.values()]
     # A judge that is made in code, and names no model, is the agent's.
-    endpoints = {("judge", each.model): each for each in (*agents, *plan.endpoints())}
-    endpoints |= {("agent", each.model): each for each in agents}
-    prices = {key: Prices(endpoint) for key, endpoint in endpoints.items()}
+    endpoints = {(None, each.model): each for each in (*agents, *plan.endpoints())}
+    # By role, since two may have one model at different prices.
+    by_role = {(name, agent.endpoint.model): agent.endpoint for name, agent in plan.agents.items()}
+    prices = {key: Prices(endpoint) for key, endpoint in (*endpoints.items(), *by_role.items())}
     costs, unpriced, kept = [], 0, 0
     # Reading every call is slow in a large run, and a new budget or concurrency cannot move a price.
-    may_differ = any(was[table] != now[table] for table in _TABLES_WITH_PRICES)
+    may_differ = any(was.get(table) != now.get(table) for table in _TABLES_WITH_PRICES)
     for call in lifecycle.metered_calls(reader, plan.id, may_differ or reprice):
         price, usage = (
-            prices.get(("agent" if call["role"] == "agent" else "judge", call["model"])),
+            prices.get(
+                (call["agent"] or plan.agent.name if call["role"] == "agent" else None, call["model"])
+            ),
             codec.usage_from_columns(call),
         )
         stored, was_paid = call["cost_usd"], call["replay_of"] is None

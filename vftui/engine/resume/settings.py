@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from vftui.config.client import BaseClientConfig
+from vftui.config.client import BaseClientConfig, ClientConfig
+from vftui.config.limits import TimeoutConfig
 from vftui.config.load import to_table
 from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig
 from vftui.config.run import RunConfig
@@ -19,6 +20,7 @@ from vftui.plugins.registry import short_name
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
 _SCORE_SETTINGS = (
     "model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", "on_block", *_PROMPTING,
+    "network_notice", "env",
 )  # fmt: skip
 # The tasks themselves are compared by content, so where they come from does not matter.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
@@ -27,6 +29,12 @@ _WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
 _ERROR_LIMITS = (
     *("harness.calls_model", "harness.runtime.processes", "harness.runtime.disk"),
     "taskset.task.check_sessions",
+)
+_FREE_IN_AN_ENV = ("env.retries", "env.timeout", "env.max_concurrent_agents")
+_FREE_IN_A_ROLE = (
+    *("retries", "harness.calls_model", "runtime.processes", "runtime.disk"),
+    *(f"timeout.{phase}" for phase in TimeoutConfig.model_fields if phase != "rollout"),
+    *(f"client.{key}" for key in ClientConfig.model_fields if f"client.{key}" not in _PROMPTING),
 )
 
 
@@ -39,8 +47,18 @@ class ScoreSettings:
             *_TASK_SOURCES,
             *_WAITS,
             *_ERROR_LIMITS,
+            *_FREE_IN_AN_ENV,
+            *(
+                f"env.{role}.{key}"
+                for role in (config.env.roles if config.env else ())
+                for key in _FREE_IN_A_ROLE
+            ),
             "taskset.default_match",  # It only says who chose `match`, which counts itself.
-            *(["harness.runtime.memory"] if config.harness.runtime.type != "container" else []),
+            *(
+                ["harness.runtime.memory"]
+                if config.harness.runtime.type != "container" and not config.env
+                else []
+            ),
             *(["taskset.prices"] if config.taskset.id == "legacy" else []),
             *(f"taskset.{key}" for key in config.taskset._SOURCE_KEYS),
             *(f"{judge}.{key}" for judge in judges for key in BaseClientConfig.model_fields),

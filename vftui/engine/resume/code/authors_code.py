@@ -23,7 +23,6 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 from vftui.config.base import BaseConfig
-from vftui.config.plugins import judge_configs_in
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import content_key
 from vftui.core.trace import Trace
@@ -67,12 +66,13 @@ class AuthorsCode:
         players: list[type] = [
             *(type(each.harness) for each in plan.agents.values()),
             *servers_of(plan),
-            type(config.harness.runtime),
         ]
-        if config.harness.runtime.type not in ("auto", *registry.RUNTIME.built_in):
-            players.append(registry.resolve(registry.RUNTIME, config.harness.runtime.type))
-        tables = [type(table) for table in judge_configs_in(config.taskset)]
-        roots = [*plan.task_types, *players, *self.judges, *tables, type(plan.taskset)]
+        for runtime in (each.config.harness.runtime for each in plan.agents.values()):
+            players.append(type(runtime))
+            if runtime.type not in ("auto", *registry.RUNTIME.built_in):
+                players.append(registry.resolve(registry.RUNTIME, runtime.type))
+        tables, envs = list(map(type, config.judge_configs)), [type(plan.env)] if plan.env else []
+        roots = [*plan.task_types, *players, *self.judges, *tables, type(plan.taskset), *envs]
         files = source_files.authors_files(roots)
         self._file_of = {part: file for file in files for part in file.parts}
         self._spaces = spaces = list(source_files.live_objects(files).values()) if files else []
@@ -88,10 +88,14 @@ class AuthorsCode:
         self._index()
         self._scorers = [*self._handlers(), *self._parts_of_classes(self.judges)]
         self.scoring = self.reach(self._scorers)
-        self.playing = self.reach([*self._hooks(), *self._parts_of_classes(players)])
+        self._shaping = self.reach([*self._hooks(), *self._parts_of_classes(players)])
+        # An env reaches a model only through requests, which a replay compares.
+        of_the_env = self.reach(self._parts_of_classes(envs))
+        self.playing = self._shaping | of_the_env
         loaders = [part for part in self._file_of if part.owner in self._taskset_names]
         self._loading = self.reach(loaders) - self.scoring - self.playing
         self._data_is_all = first.config == config.taskset.task and _is_all_stored(first.data)
+        self._data_is_all &= not any("taskset" in part.mentions for part in of_the_env)
 
     @property
     def parts(self) -> Iterable[Part]:
@@ -122,7 +126,7 @@ class AuthorsCode:
 
     def keys_that_play(self) -> set[str]:
         """What may change the tools, the prompts or the settings that the model is given."""
-        return set(map(self.key, self.playing - set(self._scorers)))
+        return set(map(self.key, self._shaping - set(self._scorers)))
 
     def used_by(self, function: Any) -> set[Part]:
         """All that a task's method or a judge's `score` uses."""
