@@ -118,6 +118,19 @@ class IsolationConfig(RuntimeConfig):
     """At one time, with their threads."""
     disk: Annotated[Number, Field(gt=0)] | None = None
     """Gigabytes."""
+    allow: list[str] = Field(default_factory=["*"].copy, exclude_if=lambda hosts: hosts == ["*"])
+    """Empty, it leaves the network to the set-up alone."""
+    block: list[str] = Field(default_factory=list, exclude_if=not_)
+    """`["*"]` does the same."""
+
+    @model_validator(mode="after")
+    def _refuse_lists_of_hosts(self) -> Self:
+        if self.allow and "*" not in self.block and (self.block or "*" not in self.allow):
+            raise ValueError(
+                f"{'block' if self.block else 'allow'} lists hosts, but vftui cannot filter by host. "
+                "Write allow = [], which leaves the network to the set-up alone, or remove the list"
+            )
+        return self
 
 
 class ImageConfig(IsolationConfig):
@@ -125,6 +138,13 @@ class ImageConfig(IsolationConfig):
 
     image: str | None = None
     cpu: Annotated[Number, Field(gt=0)] | None = None
+    gpu: str | None = Field(default=None, exclude=True)
+
+    @field_validator("gpu")
+    @classmethod
+    def _refuse_a_gpu(cls, gpu: str | None) -> None:
+        if gpu:
+            raise ValueError("is not supported: no runtime gives a GPU. Remove it")
 
 
 def read_runtime(table: Any, info: ValidationInfo) -> RuntimeConfig:

@@ -98,7 +98,9 @@ RUNTIME = Kind(
         "podman": "vftui.runtimes.container.runtime:ContainerRuntime",
     },
 )
-
+_MISSING_RUNTIMES = dict.fromkeys(("prime", "modal", "e2b"), "sends nothing to a hosted service") | {
+    "apptainer": "cannot drive Apptainer"
+}
 
 EXECUTORS = {
     "local": "vftui.engine.executors.base:Executor",
@@ -240,6 +242,11 @@ def _import(kind: Kind, target: str) -> object:
     offered = entry_points_of(kind)
     if name in offered:
         return offered[name].load()
+    if kind is RUNTIME and name in _MISSING_RUNTIMES:  # Their makers' own packages have these names.
+        raise InputError(
+            f"there is no runtime '{name}' in vftui, which {_MISSING_RUNTIMES[name]}. Set the runtime's type to "
+            '"container" (Docker or Podman), "sandbox" or "subprocess", and remove the keys that only it had.'
+        )
     if is_installed(name):
         return importlib.import_module(name)
     # A taskset's entry point also offers the harness and the env that its module exports.
