@@ -20,6 +20,22 @@ if TYPE_CHECKING:
 OWNER = "vftui/"
 """The prefix that selects vftui's own benchmark, whatever else has that name."""
 
+MISSING_HARNESSES = (
+    "browser_use",
+    "hermes_agent",
+    "kimi_code",
+    "openclaw",
+    "pi",
+    "pool",
+    "prime_agent",
+    "rlm",
+)
+"""verifiers has or had these."""
+INSTEAD_OF_A_HARNESS = (
+    "Set harness.id to null, bash, codex, claude-code, terminus-2 or mini-swe-agent. Or install the agent in the "
+    'runtime, and start it with harness.id = "command", which gives it OPENAI_BASE_URL and OPENAI_API_KEY.'
+)
+
 _MODULE_OF_EXTRA = {"data": "datasets", "math": "math_verify"}
 _ABOUT = {
     "arithmetic": "endless sums, to try an endpoint",
@@ -253,6 +269,8 @@ def _import(kind: Kind, target: str) -> object:
     if kind in (HARNESS, ENV) and (points := entry_points(group=TASKSET.entry_point_group, name=target)):
         return importlib.import_module(next(iter(points)).module)
     known = sorted({*kind.built_in, *kind.benchmarks, *offered})
+    if kind is HARNESS and name in MISSING_HARNESSES:
+        raise InputError(f"verifiers' harness '{target}' is not supported by vftui. {INSTEAD_OF_A_HARNESS}")
     if hidden := benchmark_named(kind, f"{OWNER}{name}"):
         raise InputError(
             f"the {kind.name} '{target}' is not installed. Install it, or write {OWNER}{hidden} for the built-in one."

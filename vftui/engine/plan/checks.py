@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, RolloutError, did_you_mean
 from vftui.harnesses.base import AnyHarness
+from vftui.harnesses.checks import SkillChecks, check_container, check_headers
+from vftui.harnesses.skills import skills_of
 from vftui.plugins.loading import explain, type_argument
 from vftui.tasks.checks import (
     check_colocation,
@@ -35,6 +37,10 @@ class HarnessChecks:
         self._colocated: dict[type, list[str]] = {}
         self._tool_names: set[str] = set()
         self._has_remote_tools = False
+        self._servers_at_urls: set[str] = set()
+        self._skills = SkillChecks(harness)
+        self._skills.check("harness.skills", harness.config.skills)
+        check_container(harness)
         if (config.taskset.id == "legacy") != (config.harness.id == "legacy"):
             raise InputError(
                 "a v0 environment runs its own loop, so the legacy taskset and the legacy harness "
@@ -66,6 +72,8 @@ class HarnessChecks:
             raise InputError(
                 f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
             )
+        if skills := skills_of(task):
+            self._skills.check(f"the skills of task {task.data.name or task.data.idx}", skills)
         with suppress(RolloutError):  # It is raised again for this task alone, as it boots.
             in_runtime = task.runtime_tools()
             self._has_remote_tools |= bool(in_runtime.servers) and self._harness.SUPPORTS_MCP
@@ -75,6 +83,9 @@ class HarnessChecks:
     def check_runtime(self, task: AnyTask, runtime: str) -> None:
         for name in self._colocated[type(task)]:
             check_colocation(name, runtime)
+
+    def check_headers(self) -> None:
+        check_headers(self._harness, sorted(self._servers_at_urls))
 
     def check_disabled_tools(self) -> None:
         """Refuse a misspelt name. It would leave the tool on, and the result would be read as one without it."""
@@ -89,8 +100,8 @@ class HarnessChecks:
     def _check_resume(self, need: str) -> None:
         if not self._harness.can_resume:
             raise InputError(
-                f"{need}, but harness '{self._harness.config.name}' cannot go on with a conversation: it has "
-                'neither SUPPORTS_RESUME nor a resume of its own. Choose another, such as "null" or "bash".'
+                f"{need}, but harness '{self._harness.config.name}' cannot go on with a conversation. "
+                + self._harness.TO_RESUME
             )
 
     def _check_first_of_its_class(self, task: AnyTask) -> bool:
@@ -103,6 +114,7 @@ class HarnessChecks:
         self._has_remote_tools |= any(
             url_of(each) or isinstance(each, DiscoveredToolset) for each in toolsets
         )
+        self._servers_at_urls.update(each.server_name for each in toolsets if url_of(each))
         self._tool_names.update(check_servers(task, toolsets, user))
         harness, name = self._harness, self._harness.config.name
         if toolsets and not harness.SUPPORTS_MCP:

@@ -60,6 +60,7 @@ class AgentFit:
             choose_runtime(named, False, self.harness.EXECUTES_CODE)
         stored, self._told.runtime = self.runtimes.settled()
         self.checks.check_disabled_tools()
+        self.checks.check_headers()
         self.harness.check()
         harness = self._config.harness.model_copy(update={"runtime": stored})
         return self._config.model_copy(update={"harness": harness})
