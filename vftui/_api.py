@@ -49,6 +49,7 @@ from vftui.envs.agents import Agent, Agents, Interaction, Segment
 from vftui.envs.base import Env
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
+from vftui.harnesses.session import HarnessSession
 from vftui.runtimes.artifacts.patches import capture_patch, resolve_head, snapshot_untracked
 from vftui.runtimes.artifacts.transfer import ARTIFACTS_DIR, collect, restore
 from vftui.runtimes.base import ProgramResult, Runtime
@@ -88,6 +89,7 @@ __all__ = [
     "Harness",
     "HarnessConfig",
     "HarnessError",
+    "HarnessSession",
     "ImageUrlContentPart",
     "ImageUrlSource",
     "InputError",

@@ -37,10 +37,6 @@ def judge_verdict(text: str, choices: Sequence[str]) -> str:
     return choice
 
 
-class NullHarnessConfig(HarnessConfig):
-    pass
-
-
 class _RuntimeTable(RuntimeConfig):
     """A runtime table that accepts any keys, so it can be a config's default. A missing runtime is refused on use."""
 

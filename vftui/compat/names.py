@@ -4,20 +4,23 @@ from functools import cache
 from importlib import import_module
 
 from vftui import _api
-from vftui.config.plugins import HarnessConfig
-from vftui.plugins.loading import import_object, type_argument
 from vftui.plugins.registry import ENV, HARNESS, TASKSET, Kind
 
 ROOT = "verifiers.v1"
 
 # Every name that vftui exports is offered as it is. These are the others, and those that differ for verifiers' code.
 _SOURCES = {
-    "vftui.compat.bases": "Harness Task Taskset Toolset User TaskT TraceT",
+    "vftui.compat.bases": "Task Taskset Toolset User TaskT TraceT",
     "vftui.compat.extras": (
-        "DockerConfig FinishReason ID JudgeSamplingConfig ModalConfig NullHarnessConfig PodmanConfig PrimeConfig "
+        "DockerConfig FinishReason ID JudgeSamplingConfig ModalConfig PodmanConfig PrimeConfig "
         "Sampling TimeSpan WireTrace content_text judge_question judge_response judge_verdict "
         "message_to_wire harness_config_type judge_config_type load_harness load_taskset task_type "
         "taskset_config_type"
+    ),
+    "vftui.compat.harnesses": (
+        "Harness BashHarness BashHarnessConfig ClaudeCodeHarness ClaudeCodeHarnessConfig CodexHarness "
+        "CodexHarnessConfig MiniSWEAgentHarness MiniSWEAgentHarnessConfig NullHarness NullHarnessConfig "
+        "PinnedVersion Terminus2Harness Terminus2HarnessConfig"
     ),
     "vftui.config.client": "BaseClientConfig ClientConfig",
     "vftui.config.env": "SingleAgentEnvConfig",
@@ -28,11 +31,10 @@ _SOURCES = {
     "vftui.core.errors": "Error InterceptionError",
     "vftui.core.graph": "Branch MessageNode",
     "vftui.core.messages": "ContentPart MessageContent StrictBaseModel",
-    "vftui.core.task_data": "WireTaskData",
+    "vftui.core.task_data": "SkillSource WireTaskData",
     "vftui.core.timing": "Timing",
     "vftui.core.trace": "AgentInfo DataT StateT TraceTask",
     "vftui.envs.base": "SingleAgentEnv",
-    "vftui.harnesses.null": "NullHarness",
     "vftui.runtimes.subprocess": "SubprocessConfig SubprocessRuntime",
     "vftui.tasks.judges.base": "JudgeView load_judge",
     "vftui.tasks.judges.rubric": "Criterion",
@@ -121,14 +123,11 @@ def _packages_at(module: str, around: bool) -> list[str]:
 def _names_of(package: str) -> dict[str, str]:
     """The public classes of a built-in's module, and what the package around that exports."""
     reference, _ = _built_ins()[package]
-    source, _, class_name = reference.partition(":")
+    source = reference.partition(":")[0]
     around = import_module(source.rpartition(".")[0])
     names = {name: f"{around.__name__}:{name}" for name in getattr(around, "__all__", ())}
     for name, value in vars(import_module(source)).items():
         own = str(getattr(value, "__module__", "")).startswith(around.__name__)
         if own and isinstance(value, type) and not name.startswith("_") and name not in _core_names():
             names[name] = f"{source}:{name}"
-    if class_name.endswith("Harness") and f"{class_name}Config" not in _core_names():
-        config = type_argument(import_object(reference), HarnessConfig)
-        names[f"{class_name}Config"] = f"{config.__module__}:{config.__name__}"
     return names

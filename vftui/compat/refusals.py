@@ -2,11 +2,15 @@
 
 from vftui.compat.names import ROOT, exported
 from vftui.core.errors import did_you_mean
+from vftui.plugins.registry import INSTEAD_OF_A_HARNESS
 
 _INSTEAD = {
     "Environment EnvServerConfig Rollout rollout": "To run an eval from Python, use vftui.run(config).",
     "Client resolve_client EvalClientConfig": (
         "Use a Judge to call a model from a reward, and ctx.chat or ctx.openai in a harness."
+    ),
+    "ACP ACPConfig ACPHarness ACPTurn ACPHarnessSession": (
+        "Subclass Harness and run the agent's own command line in `launch`. " + INSTEAD_OF_A_HARNESS
     ),
     "TunnelError OverlongPromptError": "It is never raised here. Use RolloutError.",
     "make_runtime DockerRuntime PrimeRuntime ModalRuntime": "Use the `runtime` that a hook or reward is given.",
@@ -25,8 +29,12 @@ def why_not(module: str, name: str) -> str:
         instead = known[0]
     elif module == f"{ROOT}.tasksets":
         instead = "Copy that taskset's source beside your own, and import it from there."
+    elif module == f"{ROOT}.harnesses" and name in ("node", "utils"):
+        instead = (
+            "Copy the code that you need beside your harness. For a plain chat loop, subclass NullHarness."
+        )
     elif module == f"{ROOT}.harnesses":
-        instead = "Name a built-in harness in harness.id, or subclass Harness."
+        instead = INSTEAD_OF_A_HARNESS
     else:
         instead = did_you_mean(name, exported(module)).strip() or "Use a name in dir(verifiers.v1)."
     return f"{module}.{name} is not supported by vftui. {instead}"
