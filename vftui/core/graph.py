@@ -59,6 +59,8 @@ class Branch:
     index: int
     nodes: list[MessageNode]
     calls: list[ModelCall] = field(default_factory=list)
+    trainable: bool = True
+    """Always true: verifiers clears it only by links that an ACP agent reports."""
 
     @property
     def messages(self) -> Messages:
