@@ -40,7 +40,7 @@ class RuntimePlanner:
     def choice_for(self, task: AnyTask) -> RuntimeChoice:
         """Raises InputError if the config's runtime cannot give what the task asks."""
         is_restricted, is_auto = restricts(self.config, task.data), self.config.type == "auto"
-        needs_container = task.NEEDS_CONTAINER or task.data.image is not None
+        needs_container = task.NEEDS_CONTAINER or self.harness.NEEDS_CONTAINER or task.data.image is not None
         # On the host, a harness's program would have the network whatever the task says.
         is_isolated = is_auto and is_restricted and not self.harness.IN_PROCESS
         kind = (
