@@ -96,7 +96,7 @@ async def try_tasks(
 
 
 async def _try(plan: EvalPlan, trial: SetupCheck, placement: Placement, last_stage: LastStage) -> None:
-    task, limits, resources = trial.task, plan.config.timeout, AsyncExitStack()
+    task, limits, resources = trial.task, plan.agent.config.timeout, AsyncExitStack()
     try:
         async with trial.stage("boot", limits.boot or task.data.timeout.boot):
             runtime = await start_runtime(plan.agent, task, placement, resources)
@@ -127,7 +127,7 @@ class Finding:
 
 async def validate_tasks(plan: EvalPlan, report: Callable[[Finding], None]) -> None:
     async def validate(trial: SetupCheck, runtime: Runtime) -> Result:
-        task, limits = trial.task, plan.config.timeout
+        task, limits = trial.task, plan.agent.config.timeout
         # The reference does the agent's work and is then scored, so it gets the time of both.
         parts = (limits.rollout or task.data.timeout.harness, limits.scoring or task.data.timeout.scoring)
         async with trial.stage("validate", sum(filter(None, parts)) if all(parts) else None):
