@@ -42,7 +42,7 @@ class RuntimePlanner:
         is_restricted, is_auto = restricts(self.config, task.data), self.config.type == "auto"
         needs_container = task.NEEDS_CONTAINER or self.harness.NEEDS_CONTAINER or task.data.image is not None
         # On the host, a harness's program would have the network whatever the task says.
-        is_isolated = is_auto and is_restricted and not self.harness.IN_PROCESS
+        is_isolated = is_auto and (_needs_isolation(task) or (is_restricted and not self.harness.IN_PROCESS))
         kind = (
             needs_container or (is_auto and task.data.agent_user is not None),
             self.harness.EXECUTES_CODE or task.EXECUTES_CODE or is_isolated,
@@ -152,7 +152,16 @@ def sets_up_online(task: AnyTask) -> bool:
     return type(task).setup is not Task.setup and not getattr(task, "_vftui_sets_up_offline", False)
 
 
+def _needs_isolation(task: AnyTask) -> bool:
+    return getattr(task, "_vftui_needs_isolation", False)
+
+
 def _check_abilities(cls: type[Runtime], name: str, task: AnyTask, is_restricted: bool) -> None:
+    if _needs_isolation(task) and not cls.ISOLATED:
+        raise InputError(
+            f"this env reads and replaces files at absolute paths, so it cannot use the {name} runtime, where "
+            'those are this machine\'s own. Set harness.runtime.type to "auto", "sandbox" or "container".'
+        )
     if is_restricted and not cls.RESTRICTS_NETWORK:
         raise InputError(
             f"task {task.data.name or task.data.idx} may have the network only for its set-up (network_allow), which "

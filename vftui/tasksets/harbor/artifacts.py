@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
 
-from vftui.runtimes.artifacts.archives import is_excluded, pack
+from vftui.runtimes.artifacts.archives import MAX_BYTES, is_excluded, pack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.work_folders import Results
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.containers import Shell
+from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.folder import Stage
-from vftui.tasksets.harbor.manifest import Artifact
 from vftui.tasksets.harbor.variables import values_to_mask
 
 _VERIFIER_LOGS = "/logs/verifier"
@@ -59,8 +59,14 @@ def _results(stages: Sequence[Stage], options: Options) -> Results:
     return Results(paths, excludes, passed_over=[_VERIFIER_LOGS], secrets=values_to_mask(options.allow_env))
 
 
-async def collect(shell: Shell, artifacts: Sequence[Artifact]) -> bytes | None:
+async def collect(shell: Shell, data: HarborData, stage: Stage) -> bytes | None:
     """Pack the declared artifacts. One that the agent never made is no failure: the verifier says what it is worth."""
     workdir = (await shell.run_script("find the working folder", "pwd", cwd=None)).strip()
-    wanted = {PurePosixPath(workdir, entry.source).relative_to("/"): entry.exclude for entry in artifacts}
-    return await pack(shell.runtime, {PurePosixPath("logs/artifacts"): [], **wanted})
+    declared = [(entry.source, entry.exclude) for entry in stage.artifacts]
+    declared += [(entry.source, entry.exclude) for entry in data.artifacts]
+    wanted = {PurePosixPath(workdir, source).relative_to("/"): exclude for source, exclude in declared}
+    return await pack(
+        shell.runtime,
+        {PurePosixPath("logs/artifacts"): [], **wanted},
+        data.options.artifact_max_bytes or MAX_BYTES,
+    )

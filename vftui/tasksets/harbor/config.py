@@ -1,13 +1,14 @@
 """The keys of `[taskset]` for Harbor tasks."""
 
 import re
+from operator import not_
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from vftui.config.base import Location, Number, folder_for
-from vftui.config.plugins import TasksetConfig
+from vftui.config.base import Count, Location, Number, folder_for
+from vftui.config.plugins import TaskConfig, TasksetConfig
 from vftui.core.messages import StrictBaseModel
 from vftui.plugins.loading import path_from
 
@@ -37,11 +38,27 @@ class Options(StrictBaseModel):
     allow_host_paths: list[Path] = Field(default_factory=list)
     """The host's files and folders that a task's Compose file may read and mount."""
     reward_key: str = "reward"
+    artifact_max_bytes: Count | None = Field(default=None, exclude_if=not_)
 
     def limit(self, seconds: float | None, own_multiplier: float | None) -> float | None:
         if self.ignore_timeouts or not seconds:
             return None
         return seconds * (own_multiplier or self.timeout_multiplier)
+
+
+class HarborTaskConfig(TaskConfig):
+    reward_key: str | None = Field(default=None, min_length=1, exclude_if=not_)
+    """It wins over the taskset's."""
+    mcp_servers: list[object] = Field(default_factory=list, exclude=True)
+
+    @field_validator("mcp_servers")
+    @classmethod
+    def _refuse_servers(cls, servers: list[object]) -> list[object]:
+        if servers:
+            raise ValueError(
+                "is not supported here. Declare each in its task.toml, as [[environment.mcp_servers]]"
+            )
+        return servers
 
 
 class HarborConfig(Options, TasksetConfig):
@@ -55,6 +72,9 @@ class HarborConfig(Options, TasksetConfig):
         "refresh",
     )
 
+    _ENV_ID: ClassVar[str] = "harbor"
+
+    task: SerializeAsAny[HarborTaskConfig] = Field(default_factory=HarborTaskConfig)
     path: Location | None = None
     """A task's folder, a folder of them, or a git URL. It wins over `dataset`."""
     dataset: str | None = None
@@ -65,6 +85,21 @@ class HarborConfig(Options, TasksetConfig):
     exclude: list[str] = Field(default_factory=list)
     """Names or patterns of tasks to leave out. It wins over `tasks`."""
     refresh: bool = False
+    ignore_separate_verifier: bool = Field(default=False, exclude=True)
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _read_a_plain_task_config(cls, value: object) -> object:
+        return dict(value) if type(value) is TaskConfig else value
+
+    @field_validator("ignore_separate_verifier")
+    @classmethod
+    def _keep_verifiers_apart(cls, is_ignored: bool) -> bool:
+        if is_ignored:
+            raise ValueError(
+                "is not supported: a task that asks for a separate verifier always gets one. Remove it"
+            )
+        return False
 
     @field_validator("registry_path", mode="before")
     @classmethod

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -106,6 +106,16 @@ class Shell:
             yield
         finally:
             self.runtime.set_user(before)
+
+
+@asynccontextmanager
+async def with_setups_network(runtime: Runtime) -> AsyncIterator[None]:
+    """Give the task's own scripts the network that `allow = []` keeps from the agent. Tests install their tools."""
+    was_setting_up = runtime.is_setting_up
+    await runtime.prepare_setup()
+    yield
+    if not was_setting_up:
+        await runtime.prepare_execution()
 
 
 def agent_needs(task: TaskFolder, data: HarborData) -> RuntimeNeeds:

@@ -1,10 +1,11 @@
 """What a run stores about a Harbor task."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field
 
-from vftui.core.task_data import TaskData, TaskResources, TaskTimeout
+from vftui.core.task_data import MAX_ARTIFACT_BYTES, Artifact, TaskData, TaskResources, TaskTimeout
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.files import digest_of
 from vftui.tasksets.harbor.folder import ContainerSpec, TaskFolder
@@ -33,6 +34,15 @@ class HarborData(TaskData):
     """The repository and commit that it was downloaded from."""
     options: Options = Field(default_factory=Options, exclude=True)
 
+    def declared_artifacts(self) -> list[Artifact]:
+        """Those of its task.toml too, for an env that carries them to another runtime."""
+        own = {
+            entry.source: Artifact(source=entry.source, exclude=list(entry.exclude), required=False)
+            for entry in TaskFolder(Path(self.task_dir)).stages[-1].artifacts
+            if entry.service in (None, "main")
+        }
+        return list((own | {each.source: each for each in super().declared_artifacts()}).values())
+
 
 def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: Options) -> HarborData:
     about, notes, settings = task.manifest.task, task.manifest.metadata, task.container.settings
@@ -51,6 +61,7 @@ def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: 
             harness=options.limit(task.stages[0].agent_seconds, options.agent_timeout_multiplier),
         ),
         resources=resources_of(settings, options),
+        artifact_max_bytes=options.artifact_max_bytes or MAX_ARTIFACT_BYTES,
         digest=digest_of(task.path),
         steps=[stage.name for stage in task.stages if stage.name],
         keywords=about.keywords,

@@ -1,7 +1,7 @@
 """Runs one step's verifier, in the agent's container or in one of its own, and reads its reward files."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from statistics import fmean
@@ -14,13 +14,15 @@ from vftui.runtimes.artifacts.archives import unpack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor import artifacts
-from vftui.tasksets.harbor.containers import Shell, prepare_container, verifier_needs
+from vftui.tasksets.harbor.containers import Shell, prepare_container, verifier_needs, with_setups_network
 from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
 from vftui.tasksets.harbor.obstacles import Obstacle, find_obstacle
 from vftui.tasksets.harbor.variables import expand_env
 
 Scores = dict[str, float]
+Staging = Callable[[Runtime], Awaitable[object]]
+"""The task's own last touch to a separate verifier's container."""
 
 _CLEAR = """
 mkdir -p /logs/verifier && cd /logs/verifier && chmod 777 . && rm -rf reward.json reward.txt test-stdout.txt
@@ -109,7 +111,9 @@ def combined(steps: Sequence[Scores], strategy: str) -> Scores:
     return {name: fmean(scores.get(name, 0.0) for scores in steps) for name in names}
 
 
-async def grade(shell: Shell, task: TaskFolder, stage: Stage, data: HarborData) -> Scores:
+async def grade(
+    shell: Shell, task: TaskFolder, stage: Stage, data: HarborData, stage_verifier: Staging
+) -> Scores:
     """Run a step's verifier. Raises TestsDidNotStart for a 0, or a lack of reward, that no test gave."""
     await shell.runtime.log_failures()
     for hook in stage.collect:
@@ -118,14 +122,19 @@ async def grade(shell: Shell, task: TaskFolder, stage: Stage, data: HarborData) 
             shell.log(stage.label("collect"), f"`{hook.command}`: {shell.summary(result)}")
     await artifacts.keep_collected(shell.runtime, stage, data.options)
     if stage.verifier_container:
-        return await _grade_apart(shell, task, stage, stage.verifier_container, data)
+        return await _grade_apart(shell, task, stage, stage.verifier_container, data, stage_verifier)
     return await _verify(shell, stage, data, has_tests=False)
 
 
 async def _grade_apart(
-    shell: Shell, task: TaskFolder, stage: Stage, container: ContainerSpec, data: HarborData
+    shell: Shell,
+    task: TaskFolder,
+    stage: Stage,
+    container: ContainerSpec,
+    data: HarborData,
+    stage_verifier: Staging,
 ) -> Scores:
-    results = await artifacts.collect(shell, stage.artifacts)
+    results = await artifacts.collect(shell, data, stage)
     needs, options = verifier_needs(task, stage, container, data), data.options
     limit = options.limit(container.settings.build_timeout_sec, options.build_timeout_multiplier)
     async with AsyncExitStack() as stack:
@@ -134,6 +143,8 @@ async def _grade_apart(
         await prepare_container(apart, container, stage.verifier_user)
         if results:
             await unpack(runtime, results)
+        async with with_setups_network(runtime):
+            await stage_verifier(runtime)
         return await _verify(apart, stage, data, container.has_tests)
 
 
@@ -159,7 +170,7 @@ async def _verify(shell: Shell, stage: Stage, data: HarborData, has_tests: bool)
         await shell.upload(stage.tests, "/tests", "test.sh")
     env = expand_env(data.verifier_env | stage.verifier_env, options.allow_env)
     limit = options.limit(stage.verifier_seconds, options.verifier_timeout_multiplier)
-    async with artifacts.keeping_logs(shell.runtime, stage, options):
+    async with artifacts.keeping_logs(shell.runtime, stage, options), with_setups_network(shell.runtime):
         result = await shell.run(f"/tests/test.sh > {_OUTPUT} 2>&1", stage.verifier_user, limit, env)
     output = shell.masked(
         await shell.run_script("read the verifier's output", _SHOW_FILE, _OUTPUT) + result.stderr

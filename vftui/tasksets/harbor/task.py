@@ -6,8 +6,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from vftui.core.errors import InputError, RolloutError, TaskError
+from vftui.core.generation import NEW, generation_of
 from vftui.core.trace import Trace, TraceTask
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
@@ -15,12 +18,13 @@ from vftui.tasks.decorators import inject, reward
 from vftui.tasks.task import Step, Task
 from vftui.tasks.tools.runtime_tools import RuntimeTools
 from vftui.tasksets.harbor import artifacts
-from vftui.tasksets.harbor.containers import Shell, agent_needs, prepare_container
+from vftui.tasksets.harbor.containers import Shell, agent_needs, prepare_container, with_setups_network
 from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.files import check_links
 from vftui.tasksets.harbor.folder import Stage, TaskFolder, refusal
 from vftui.tasksets.harbor.grading import (
     Scores,
+    Staging,
     TestsDidNotStart,
     combined,
     falls_short,
@@ -29,6 +33,7 @@ from vftui.tasksets.harbor.grading import (
     start_sibling,
 )
 from vftui.tasksets.harbor.obstacles import Obstacle
+from vftui.tasksets.harbor.subclasses import check_data, check_hooks
 from vftui.tasksets.harbor.tools import tools_of
 from vftui.tasksets.harbor.variables import expand_env
 
@@ -41,11 +46,18 @@ rm -rf /logs/verifier 2> /dev/null || [ -z "$(ls -A /logs/verifier)" ] || exit
 mkdir -p /logs/verifier && chmod 777 /logs/verifier
 """
 
+_set_up: WeakSet[Runtime] = WeakSet()
+"""The runtimes that `HarborTask.setup` has prepared. A subclass's own `setup` need not call it."""
+
 
 class HarborTask(Task[HarborData]):
     """A task in Harbor's folder format, rewarded by its own verifier."""
 
     NEEDS_CONTAINER = True
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        check_hooks(cls)
 
     def needs_compose(self) -> bool:
         task = self._folder()
@@ -55,6 +67,18 @@ class HarborTask(Task[HarborData]):
         task, options = self._folder(), self.data.options
         if reason := refusal(task, options):
             raise TaskError(f"task {self.data.name} is refused: {reason}")
+        check_data(self.data)
+        own = type(self)
+        has_only_setup = own.setup is not HarborTask.setup and own.stage_verifier is Task.stage_verifier
+        if (
+            has_only_setup
+            and generation_of(self) == NEW
+            and any(each.verifier_container for each in task.stages)
+        ):
+            raise TaskError(
+                f"task {self.data.name} is refused: {own.__name__}.setup does not run in its separate verifier's "
+                "container. Define stage_verifier, which does"
+            )
         # What would fail only at grading must fail now, before the agent is paid for.
         for stage in task.stages:
             expand_env(self.data.verifier_env | stage.verifier_env, options.allow_env)
@@ -70,10 +94,19 @@ class HarborTask(Task[HarborData]):
     def runtime_tools(self) -> RuntimeTools:
         return tools_of(self._folder().container.settings, self.data.options.allow_env)
 
-    async def setup(self, trace: Trace[HarborData], runtime: Runtime) -> None:
+    async def setup(
+        self, trace: Trace[HarborData] | Runtime | None = None, runtime: Runtime | None = None
+    ) -> None:
+        """A subclass may call it with the runtime alone."""
+        if isinstance(trace, Runtime):
+            trace, runtime = None, trace
+        if runtime is None:
+            raise TypeError("HarborTask.setup needs the runtime")
         task = self._folder()
+        _set_up.add(runtime)
         shell, first = Shell(runtime, task.path, self.data.options), task.stages[0]
-        trace.info["harbor"] = {"origin": self.data.origin, "graded": {}}
+        if trace:
+            trace.info["harbor"] = {"origin": self.data.origin, "graded": {}}
         artifacts.declare(runtime, task.stages, self.data.options)
         await prepare_container(shell, task.container, first.agent_user)
         await shell.wait_until_healthy(task.container.settings.healthcheck, None)
@@ -81,8 +114,7 @@ class HarborTask(Task[HarborData]):
 
     async def iter_steps(self, trace: Trace[HarborData], runtime: Runtime) -> AsyncGenerator[Step, None]:
         """Yield each step, and grade it before the next. The last step is left for `solved` to grade."""
-        if "harbor" not in trace.info:  # A subclass written for verifiers has no `setup` to call.
-            await HarborTask.setup(self, trace, runtime)
+        await self._finish_setup(trace, runtime)
         task, options = self._folder(), self.data.options
         shell = Shell(runtime, task.path, options)
         keeper = runtime.placement.keeper
@@ -145,7 +177,7 @@ class HarborTask(Task[HarborData]):
 
     async def _grade(self, shell: Shell, stage: Stage, trace: Trace[HarborData]) -> Scores:
         """Grade a step. A 0 from tests that never started stands only if they do start without the agent."""
-        run_verifier = partial(grade, shell, self._folder(), stage, self.data)
+        run_verifier = partial(grade, shell, self._folder(), stage, self.data, self._staging(trace))
         try:
             return await run_verifier()
         except TestsDidNotStart as raised:
@@ -193,20 +225,30 @@ class HarborTask(Task[HarborData]):
         env: dict[str, str] = {}
         with suppress(TaskError):  # A run need not allow the variables that only the solution asks for.
             env = expand_env(task.manifest.solution.env, options.allow_env)
-        await inject(self.setup, available)
-        if "harbor" not in trace.info:
-            await HarborTask.setup(self, trace, runtime)
+        async with with_setups_network(runtime):
+            await inject(self.setup, available)
+        await self._finish_setup(trace, runtime)
         for stage, following in zip_longest(task.stages, task.stages[1:]):
             limit = options.limit(stage.agent_seconds, options.agent_timeout_multiplier)
             await _run_solution(shell, task, stage, limit, env)
             if stage.name == last.name:
                 break
             with suppress(TestsDidNotStart, TaskError):  # It runs only for what it installs.
-                await grade(shell, task, stage, self.data)
+                await grade(shell, task, stage, self.data, self._staging(trace))
             await _go_on(shell, stage, following)
         if following is None:
             await inject(self.finalize, available)
-        await grade(shell, task, last, self.data)
+        await grade(shell, task, last, self.data, self._staging(trace))
+
+    async def _finish_setup(self, trace: Trace[HarborData], runtime: Runtime) -> None:
+        if runtime not in _set_up:
+            await HarborTask.setup(self, runtime)
+        trace.info.setdefault("harbor", {"origin": self.data.origin, "graded": {}})
+
+    def _staging(self, trace: Trace[HarborData]) -> Staging:
+        return lambda runtime: inject(
+            self.stage_verifier, {"task": self.data, "trace": trace, "runtime": runtime}
+        )
 
     def _folder(self) -> TaskFolder:
         return TaskFolder(Path(self.data.task_dir))
@@ -243,7 +285,8 @@ async def _begin(shell: Shell, stage: Stage) -> None:
         return
     await shell.fill_workdir(stage.folder / "workdir", stage.agent_user)
     if (stage.folder / "workdir" / "setup.sh").is_file():
-        result = await shell.run('"$0" ./setup.sh', stage.agent_user, None)
+        async with with_setups_network(shell.runtime):
+            result = await shell.run('"$0" ./setup.sh', stage.agent_user, None)
         shell.log(stage.label("setup"), result.stdout + result.stderr)
         if result.exit_code:
             raise TaskError(f"setup.sh of step {stage.name} failed: {shell.summary(result)}")

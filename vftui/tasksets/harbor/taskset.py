@@ -27,6 +27,7 @@ class HarborTaskset(Taskset[HarborTask, HarborConfig]):
     def load(self) -> Iterator[HarborTask]:
         config, task_type = self.config, type_argument(type(self), HarborTask)
         options = Options(**{name: getattr(config, name) for name in Options.model_fields})
+        options.reward_key = getattr(config.task, "reward_key", None) or options.reward_key
         reported: set[str] = set()
         chosen = _chosen(find_tasks(config, config.dataset or self.dataset), config)
         for idx, found in enumerate(chosen):
