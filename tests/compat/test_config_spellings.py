@@ -6,6 +6,7 @@ import vftui as vf
 from tests.in_process import run_in_process
 from vftui.config.arguments import command_switches, config_from_arguments
 from vftui.config.load import load_config, to_table, to_toml
+from vftui.core.errors import Error
 
 BASE = 'model = "m"\ntaskset = "arithmetic"\n'
 
@@ -55,7 +56,11 @@ def test_a_file_in_the_newer_spelling(read):
         "sampling": {"temperature": 0.1, "top_p": 0.9, "max_completion_tokens": 5},
         "taskset": {"id": "arithmetic"},
         "timeout": {"rollout": 9},
-        "retries": {"rollout": {"max_retries": 2, "include": ["SandboxError"]}},
+        "retries": {
+            "rollout": {
+                "rules": [{"type": "SandboxError", "max_retries": 2}, {"type": "TaskError", "max_retries": 0}]
+            }
+        },
         "interception": {"multiplex": 8},
     }
 
@@ -91,7 +96,8 @@ def test_a_rule_of_zero_excludes_its_error(read):
     retries = read(
         "env.retries = { max_retries = 3, rules = [{ type = 'TaskError', max_retries = 0 }] }"
     ).retries
-    assert (retries.rollout.max_retries, retries.rollout.exclude) == (3, ["TaskError"])
+    errors = [Error(name, "") for name in ("TaskError", "SandboxError")]
+    assert [retries.rollout.budget_for(error)[1] for error in errors] == [0, 3]
 
 
 @pytest.mark.parametrize(
@@ -101,11 +107,9 @@ def test_a_rule_of_zero_excludes_its_error(read):
         ("resume = 'outputs/x'", "vftui resume"),
         ("clean = true", "never overwritten"),
         ("run.attach = 'abc'", "uploads nothing"),
-        ("env.id = 'best_of_n'", "group_reward"),
-        ("env.judge.model = 'j'", "'env.judge' is not supported"),
+        ("env.judge.model = 'j'", "env.judge: unknown key"),
         ("env.agent.max_turn = 1", "Did you mean 'max_turns'"),
         ("env = 3", "should be a table"),
-        ("env.retries.rules = [{ status_code = [500], max_retries = 1 }]", "client.max_retries"),
         ("select.include.keys = ['a']", "Use idx or names"),
         ("select.include.idx = '5:2'", "numbers and slices"),
         ("n = 2\nselect.limit = 3", "both are set"),
