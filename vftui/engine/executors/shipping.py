@@ -34,7 +34,9 @@ def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
     configs = [agent.config for plan in plans for agent in plan.agents.values()]
     tables = list(map(_table_of, configs))
     named = dict(_named_paths([{name: table.get(name) for name in _NAMES_FILES} for table in tables]))
-    variables = {name for config in configs for name in config.harness.forward_env}
+    variables = {
+        name for config in configs for name in (*config.harness.forward_env, *config.harness.header_variables)
+    }
     for config, key in product(configs, _NAMES_VARIABLES):
         if isinstance(names := getattr(config.taskset, key, None), list):
             variables.update(map(str, names))
@@ -92,7 +94,7 @@ def _named_paths(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
             yield from _named_paths(item, key)
     elif isinstance(value, str) and value.startswith("/") and os.path.exists(path := _file_part(value)):  # noqa: PTH110
         is_code = path.endswith(".py") or key == "id"
-        is_program = key == "command" and (
+        is_program = key in ("command", "resume_command") and (
             path.startswith((*_SYSTEM, sys.prefix, sys.base_prefix))
             or _is_environment(Path(path).parent.parent)
         )
