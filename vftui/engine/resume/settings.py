@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from vftui.config.client import BaseClientConfig, ClientConfig
 from vftui.config.limits import TimeoutConfig
 from vftui.config.load import to_table
-from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig
+from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig, RuntimeConfig
 from vftui.config.run import RunConfig
 from vftui.core.text import Json, flatten, from_json, to_json
 from vftui.core.trace import LIMITS
@@ -76,6 +76,14 @@ class ScoreSettings:
         config = self._config
         # Each is the default of the class that it picks, so it would not count as changed.
         picked = {"harness.id": config.harness.id, "harness.runtime.type": config.harness.runtime.type}
+        for name, value in self._fields.items():
+            if (
+                name.startswith("env.")
+                and not name.startswith("env.taskset.")
+                and isinstance(value, RuntimeConfig)
+                and not name.endswith(".harness.runtime")
+            ):
+                picked[f"{name}.type"] = value.type
         settings = self.read(to_table(config, changed_only=True) | picked)
         defaults = self.read(to_table(config), without=settings)
         return {"settings": settings, "defaults": defaults}
