@@ -13,6 +13,7 @@ from vftui.config.limits import TimeoutConfig
 from vftui.config.load import to_table
 from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig, RuntimeConfig
 from vftui.config.run import RunConfig
+from vftui.core.folders import hash_files, walk
 from vftui.core.text import Json, flatten, from_json, to_json
 from vftui.core.trace import LIMITS
 from vftui.plugins.registry import short_name
@@ -144,6 +145,8 @@ def _portable(name: str, value: Any) -> Any:
         return value
     if name.endswith((".id", ".type")):
         return short_name(value)
+    if name.endswith("harness.skills") and (skill := Path(value).resolve()).is_dir():
+        return f"{skill.name} ({hash_files(skill, walk(skill, skill))[:12]})"
     if not (os.path.isfile(value) and os.access(value, os.R_OK)):  # noqa: PTH113 - any text may be here
         return value
     with Path(value).open("rb") as file:
