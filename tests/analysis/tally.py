@@ -6,8 +6,9 @@ from operator import attrgetter
 from typing import TypeVar
 
 from vftui.analysis import statistics
+from vftui.analysis.figures import Counts, ErrorKind, Histogram
 from vftui.analysis.statistics import TaskScores, mean_of
-from vftui.analysis.summary import Counts, ErrorKind, Histogram, Summary
+from vftui.analysis.summary import Summary
 from vftui.core.calls import NO_SPEND
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase

@@ -15,9 +15,9 @@ from tests.ui.runs import StoredRun
 from vftui.analysis import results
 from vftui.analysis.comparing.comparison import compare_runs
 from vftui.analysis.export.csv import csv_lines
+from vftui.analysis.figures import Mean
 from vftui.analysis.listing import listed_run
 from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
-from vftui.analysis.summary import Mean
 from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.timing import TIMED_PHASES, Phase

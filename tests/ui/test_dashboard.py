@@ -5,8 +5,8 @@ from rich.color import Color, ColorSystem
 
 from tests.ui.driving import colours, cursor, lines, names, opened, row_strip, settle, text, until
 from tests.ui.runs import START, Clock, engine_row, fill_with_every_phase
+from vftui.analysis.figures import Histogram
 from vftui.analysis.results import Follower, summarise
-from vftui.analysis.summary import Histogram
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
 from vftui.store import lifecycle

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from vftui.analysis.figures import Counts
 from vftui.analysis.results import summarise
-from vftui.analysis.summary import SCHEMA_VERSION, Counts, Summary
+from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.calls import Spend
 from vftui.core.errors import InputError, describe
 from vftui.core.text import Json
@@ -35,6 +36,8 @@ class ListedRun:
     rollouts: Counts | None = None
     mean: float | None = None
     spend: Spend | None = None
+    counted_roles: tuple[str, ...] = ()
+    """The roles whose rewards make the mean. `model` then names only theirs."""
 
     @property
     def live(self) -> bool:
@@ -54,7 +57,8 @@ class ListedRun:
             "taskset": self.taskset,
             "num_evals": self.evals or None,
             "rollouts": self.rollouts and self.rollouts.to_json(),
-            "reward": {"mean": self.mean},
+            "reward": {"mean": self.mean}
+            | ({"roles": list(self.counted_roles)} if self.counted_roles else {}),
             "cost_usd": self.spend and self.spend.cost_usd,
             "unmetered_calls": self.spend and self.spend.unmetered_calls(self.live),
         }
@@ -92,8 +96,10 @@ def _listed(folder: RunFolder, summary: Summary) -> ListedRun:
         folder=folder,
         **{
             name: getattr(run, name)
-            for name in ("id", "name", "tags", "path", "status", "created", "model", "taskset")
+            for name in ("id", "name", "tags", "path", "status", "created", "taskset")
         },
+        model=summary.model_name if summary.roles else run.model,
+        counted_roles=tuple(role.name for role in summary.counted_roles),
         evals=len(run.evals),
         note=run.note if run.status == "stopped" else None,
         rollouts=summary.rollouts,

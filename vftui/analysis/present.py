@@ -9,13 +9,17 @@ import sys
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from vftui.analysis import present_parts
 from vftui.analysis.causes import Cause
+from vftui.analysis.figures import Counts
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.origins import origin_fields, what_diverged
 from vftui.analysis.other_runs import selection_text, win_rate_fields
-from vftui.analysis.summary import Counts, Summary
+from vftui.analysis.present_parts import error_line, mean_text, named, phases_text, spend_text, stops_text
+from vftui.analysis.present_roles import over_roles, whose_mean
+from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
 from vftui.core.formatting import count_of, duration, interval, percent, score
@@ -24,9 +28,8 @@ from vftui.core.trace import STOPPED_BY_A_BLOCK
 from vftui.plugins.benchmarks import BENCHMARKS
 from vftui.store.rows import BEATEN, WON
 
-Cells = dict[str, str]
+Cells = present_parts.Cells
 
-COST_UNKNOWN = "unknown (set client.price)"
 _UNANSWERED = "of the replies had none to be found, and count as wrong"
 _TRUNCATED = "of the scored rollouts were cut short by a limit"
 
@@ -41,7 +44,7 @@ def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
     run, counts, running = summary.run, summary.rollouts, summary.phases["running"]
     return {
         "run": one_line(run.id),
-        "model": one_line(run.model, 1000),
+        "model": one_line(summary.model_name if summary.roles else run.model, 1000),
         "reward": score(summary.mean),
         "95% CI": interval(summary.ci95),
         "errors as zero": errors_as_zero(summary),
@@ -73,10 +76,14 @@ def run_rows(runs: Sequence[ListedRun], now: float) -> list[Cells]:
                 "model": one_line(run.model or "", 1000),
                 "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
                 "errors": f"{run.rollouts.errored:,}" if run.rollouts.errored else "",
-                "reward": count_of(run.evals, "eval") if run.evals > 1 else score(run.mean),
+                "reward": count_of(run.evals, "eval") if run.evals > 1 else _listed_mean(run),
                 "cost": cost_cell(run.spend, run.live) if with_cost else "",
             }
     return rows
+
+
+def _listed_mean(run: ListedRun) -> str:
+    return score(run.mean) + ("" if run.mean is None else over_roles(len(run.counted_roles)))
 
 
 def _short_names(runs: Sequence[ListedRun]) -> Iterator[str]:
@@ -168,28 +175,6 @@ def causes_text(causes: Sequence[Cause], others: Iterable[tuple[int, str]] = ())
     return ", ".join(f"{count:,} {words}" for count, words in ordered if count > 0)
 
 
-def running_split(summary: Summary) -> str:
-    """Return " (model 2.0s + harness 0.1s)", to follow the mean time of the running phase."""
-    parts = [
-        f"{name} {duration(seconds)}"
-        for name, seconds in summary.running_split.items()
-        if seconds is not None and (name != "waiting" or seconds >= 0.05)
-    ]
-    return f" ({' + '.join(parts)})" if parts else ""
-
-
-def spend_text(spend: Spend, live: bool) -> str:
-    """Return the calls, tokens and cost on one line."""
-    unmetered = spend.unmetered_calls(live)
-    calls = count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
-    if not spend.metered_calls:
-        return calls
-    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
-    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
-    return f"{calls}  {tokens}  {cost}"
-
-
 def summary_fields(summary: Summary) -> list[tuple[str, str]]:
     """Return the full summary as labels and values. A value with no label continues the one above."""
     run, counts, diverged = summary.run, summary.rollouts, summary.rollouts.diverged
@@ -198,6 +183,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("filter", summary.where or ""),
         ("selection", selection_text(run)),
         ("reward", _reward(summary)),
+        ("", whose_mean(summary)),
         ("", as_zero and f"{as_zero}  with errors as zero"),
         ("", _reward_without_steered(summary)),
         ("", _why_all_wrong(summary)),
@@ -217,15 +203,13 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("blocked", _blocked(summary)),
         ("pass", _pass_rates(summary)),
         ("", _why_pass_differs(summary)),
-        ("rewards", _named(summary.rewards, score) if len(summary.rewards) > 1 else ""),
-        ("metrics", _named(summary.other_metrics, formatting.metric)),
+        ("rewards", named(summary.rewards, score) if len(summary.rewards) > 1 else ""),
+        ("metrics", named(summary.other_metrics, formatting.metric)),
         ("truncated", f"{percent(truncated)} {_TRUNCATED}" if truncated else ""),
-        ("stops", "  ".join(f"{name} {count:,}" for name, count in summary.stop_conditions.items())),
-        *(
-            ("errors" if not index else "", f"{kind.count:,} × {kind.type} in {kind.phase}: {kind.example}")
-            for index, kind in enumerate(summary.errors)
-        ),
-        ("phases", _phases(summary)),
+        ("stops", stops_text(summary.stop_conditions)),
+        *(("errors" if not index else "", error_line(kind)) for index, kind in enumerate(summary.errors)),
+        ("phases", "" if summary.run.roles else phases_text(summary.phases, summary.running_split)),
+        ("time", _episode_time(summary) if summary.run.roles else ""),
         ("agent", spend_text(summary.agent, run.live)),
         *((role, spend_text(spend, run.live)) for role, spend in summary.spends.items() if role != "agent"),
         ("scan", spend_text(summary.scan, live=True) if summary.scan.calls else ""),
@@ -242,8 +226,12 @@ def _reward(summary: Summary) -> str:
         return ""
     if summary.mean is None:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
-    ci95 = f"  95% CI {interval(summary.ci95)}" if summary.ci95 else ""
-    return f"{score(summary.mean)}{ci95}  over {count_of(summary.tasks_scored, 'task')}"
+    return mean_text(summary.mean, summary.ci95, summary.tasks_scored)
+
+
+def _episode_time(summary: Summary) -> str:
+    seconds = summary.phases["running"]
+    return "" if seconds is None else f"{duration(seconds)} running an episode"
 
 
 def _reward_without_steered(summary: Summary) -> str:
@@ -334,15 +322,3 @@ def _why_pass_differs(summary: Summary) -> str:
     if summary.pass_tasks[most] == summary.tasks_scored:
         return passing
     return f"pass@1 weighs tasks equally, the reward weighs rollouts, and not all are scored; {passing}"
-
-
-def _named(values: dict[str, float], form: Callable[[float], str]) -> str:
-    return "  ".join(f"{name} {form(value)}" for name, value in values.items())
-
-
-def _phases(summary: Summary) -> str:
-    return "  ".join(
-        f"{name} {duration(mean)}{running_split(summary) if name == 'running' else ''}"
-        for name, mean in summary.phases.items()
-        if mean is not None
-    )

@@ -19,10 +19,11 @@ from vftui.analysis.totals import Totals, add_sums
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
 from vftui.store.filtering import filters
-from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.fields import Field, Fields
 from vftui.store.filtering.filters import Filter
 from vftui.store.queries import aggregates, failures
 from vftui.store.queries.aggregates import Sums
+from vftui.store.queries.roles import role_sums
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.scans import scan_calls
@@ -49,11 +50,21 @@ def summarise(reader: RunReader, where: Filter | None = None, in_full: bool = Tr
         return replace(stored, scan=scan_calls.spend(reader))
     fields = Fields(reader, run)
     totals, chosen = Totals(run), filters.select(fields, where)
-    for sums in over_tasks(reader, lambda own, ids: aggregates.sums(own, run, ids, None, chosen, in_full)):
+    for sums in over_tasks(reader, lambda own, ids: _sums(own, run, ids, None, chosen, in_full)):
         add_sums(sums, lambda _: totals)
     summary = totals.summary(run, where.text if where else None)
     summary = replace(summary, scan=scan_calls.spend(reader, chosen))
     return _with_causes(summary, find_failures(fields, chosen)) if in_full else summary
+
+
+def _sums(
+    reader: RunReader, run: RunInfo, tasks: range, by: Field | None, chosen: bytes | None, timed: bool = True
+) -> list[Sums]:
+    with reader.snapshot():
+        return [
+            *aggregates.sums(reader, run, tasks, by, chosen, timed),
+            *role_sums(reader, run, tasks, by, chosen),
+        ]
 
 
 def find_failures(fields: Fields, chosen: bytes | None = None) -> Failures:
@@ -86,7 +97,7 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
             raise InputError(f"'{name}' has over {MOST_GROUPS:,} values. Use `vftui export` to see each.")
         return groups.setdefault(key, Totals(run, is_a_group=True))
 
-    for sums in over_tasks(reader, lambda own, tasks: aggregates.sums(own, run, tasks, field, chosen)):
+    for sums in over_tasks(reader, lambda own, tasks: _sums(own, run, tasks, field, chosen)):
         add_sums(sums, totals_of)
         add_sums([] if stored else sums, lambda _: whole)
     found = (Group(json.loads(key), totals.summary(run)) for key, totals in groups.items())
@@ -163,7 +174,7 @@ class Follower:
         if since is None:
             self._sums, self._size = {}, aggregates.tasks_with(self._reader, ROLLOUTS_A_LIVE_QUERY)
         for tasks in aggregates.ranges_of(self._reader, self._size, since):
-            sums = aggregates.sums(self._reader, run, tasks, None, None)
+            sums = _sums(self._reader, run, tasks, None, None)
             add_sums(self._sums.get(tasks, []), lambda _: totals, sign=-1)
             add_sums(sums, lambda _: totals)
             self._sums[tasks] = sums
@@ -172,6 +183,8 @@ class Follower:
 
 
 def _stored(reader: RunReader, run: RunInfo) -> Summary | None:
+    if run.role:
+        return None
     with suppress(ValueError, LookupError):
         if (kept := from_json(aggregates.stored_summary(reader) or "{}"))["of"] == _state(reader, run):
             runs = [run, *(run.only(each.id) for each in run.evals)]

@@ -1,10 +1,11 @@
 """A run's results, and their JSON form."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from vftui.analysis.causes import Cause
+from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
 from vftui.analysis.other_runs import WinRate, selection_of
 from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
@@ -25,69 +26,6 @@ HELD = "awaiting approval"
 def exit_code_of_stop(reason: str | None) -> Exit:
     codes = {"SIGINT": Exit.SIGINT, "SIGTERM": Exit.SIGTERM, "internal_error": Exit.INTERNAL}
     return codes.get(reason or "", Exit.STOPPED)
-
-
-@dataclass(frozen=True, slots=True)
-class Counts:
-    total: int
-    scored: int
-    errored: int
-    cancelled: int
-    unfinished: int
-    resampled: int
-    diverged: int
-    blocked: int
-    """By a provider's filter. They are also among the errored or, with `on_block = "score"`, the scored."""
-    steered: int = 0
-    """A user stepped into them. They are also among the others, and those that were scored are in the mean."""
-    skipped: int = 0
-    """Those that a race made needless. They are not among the total."""
-
-    @property
-    def done(self) -> int:
-        return self.total - self.unfinished
-
-    def to_json(self) -> Json:
-        return {name: count for name, count in asdict(self).items() if name != "skipped"}
-
-
-@dataclass(frozen=True, slots=True)
-class Mean:
-    """The mean reward of some rollouts, with its interval and what it is over."""
-
-    mean: float | None
-    ci95: Interval | None
-    rollouts: int
-    tasks: int
-
-    def to_json(self) -> Json:
-        return asdict(self) | {"ci95": self.ci95 and list(self.ci95)}
-
-
-@dataclass(frozen=True, slots=True)
-class Histogram:
-    """The spread of rewards, from 0 to 1, or wider where one lies outside that."""
-
-    low: float
-    high: float
-    counts: list[int]
-
-    @classmethod
-    def of(cls, rewards: Mapping[float, int], bins: int = 10) -> "Histogram":
-        low, high, counts = min(0.0, min(rewards)), max(1.0, max(rewards)), [0] * bins
-        for reward, times in rewards.items():
-            share = (reward / 2 - low / 2) / (high / 2 - low / 2)  # In halves, which cannot overflow.
-            counts[min(bins - 1, int(share * bins))] += times
-        return cls(low, high, counts)
-
-
-@dataclass(frozen=True, slots=True)
-class ErrorKind:
-    type: str
-    phase: str | None
-    count: int
-    example: str = ""
-    """The commonest message, on one line."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,6 +64,8 @@ class Summary(Billed):
     pending: int
     done_by_this_engine: int
     win_rates: tuple[WinRate, ...] = ()
+    roles: tuple[Role, ...] = ()
+    """Those of an eval with an env. Several evals have them only in `evals`."""
     where: str | None = None
     """The filter that chose the rollouts."""
     causes: list[Cause] | None = field(default=None, compare=False)
@@ -136,6 +76,26 @@ class Summary(Billed):
     @property
     def each_eval(self) -> list["Summary"]:
         return self.evals or [self]
+
+    @property
+    def counted_roles(self) -> list[Role]:
+        """The roles whose rewards make the mean. Before any has played, that may be any."""
+        if self.run.role:
+            return [role for role in self.roles if role.name == self.run.role]
+        played = [role for role in self.roles if role.traces.total] or list(self.roles)
+        counted = [role for role in played if role.trainable] or played
+        return [role for role in counted if role.reward.rollouts] or counted
+
+    @property
+    def scored_models(self) -> list[str]:
+        """The models whose rewards make the mean, for a summary of one eval."""
+        return list(dict.fromkeys(role.model for role in self.counted_roles)) or [self.run.evals[0].model]
+
+    @property
+    def model_name(self) -> str:
+        """What the mean of one eval is the score of. Several models have ` + ` between them."""
+        info = self.run.evals[0]
+        return " + ".join(info.model_name if each == info.model else each for each in self.scored_models)
 
     @property
     def status(self) -> Status:
@@ -281,7 +241,7 @@ class Summary(Billed):
         return {
             "status": self.status,
             "stop_reason": self.stop_reason,
-            "model": _common(each.model for each in evals),
+            "model": _common(model for each in self._of_each_eval() for model in each.scored_models),
             "taskset": _common(each.taskset for each in evals),
             "protocol": self.protocol,
             "match": self.match,
@@ -289,6 +249,13 @@ class Summary(Billed):
             **self.results_json(),
             "causes": self.causes and [each.to_json() for each in self.causes],
         }
+
+    def _of_each_eval(self) -> list["Summary"]:
+        """A filter may leave an eval without a summary of its own. It then has this one, with no roles."""
+        own = {each.run.evals[0].id: each for each in self.each_eval}
+        return [
+            own.get(info.id) or replace(self, run=self.run.only(info.id), roles=()) for info in self.run.evals
+        ]
 
     def _race_json(self) -> Json | None:
         if not self.run.config.get("race"):
@@ -311,6 +278,7 @@ class Summary(Billed):
                 "mean": self.mean,
                 "mean_errors_as_zero": self.mean_errors_as_zero,
                 "ci95": self.ci95 and list(self.ci95),
+                **({"roles": [role.name for role in self.counted_roles]} if self.roles else {}),
             },
             "without_steered": self.without_steered and self.without_steered.to_json(),
             "rewards": self.rewards,
@@ -327,6 +295,11 @@ class Summary(Billed):
             "phases": self.phases,
             "running_split": self.running_split,
             "usage": {role: spend.to_json(self.run.live) for role, spend in spends.items()},
+            **(
+                {"roles": {role.name: role.to_json(self.run.live) for role in self.roles}}
+                if self.roles
+                else {}
+            ),
         }
 
 

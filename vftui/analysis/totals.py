@@ -7,12 +7,14 @@ counts of each value, and added up exactly only when a summary is asked for.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from vftui.analysis import statistics
+from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
 from vftui.analysis.other_runs import WinTotals
 from vftui.analysis.statistics import TaskScores, mean_of
-from vftui.analysis.summary import HELD, Counts, ErrorKind, Histogram, Mean, Summary
+from vftui.analysis.summary import HELD, Summary
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import BlockedError
 from vftui.core.interventions import APPROVAL_NOTE
@@ -26,6 +28,7 @@ from vftui.store.rows import SKIPPED, RunInfo
 K = TypeVar("K", bound=Hashable)
 
 _MOST_UNREAD = 10_000
+_AS_IN_A_SUMMARY = ("rewards", "metrics", "stop_conditions", "errors", "phases", "running_split", "spends")
 _STEERED = 1 << FLAGS.index("steered")
 
 
@@ -36,7 +39,10 @@ def add_sums(sums: list[Sums], totals_of: Callable[[str | None], "Totals"], sign
     for each in sums:
         group, eval_id, *_, flags = kind = from_json(each.kind)
         totals = totals_of(group)
-        if (of_eval := totals.of_eval(eval_id)) is not totals:
+        of_eval = totals.of_eval(eval_id)
+        if each.role:
+            of_eval = of_eval.of_role(each.role.name)
+        elif of_eval is not totals:
             totals.add(kind, each, sign)
         of_eval.add(kind, each, sign)
         if flags & 1 and each.metrics:
@@ -62,7 +68,8 @@ def add_sums(sums: list[Sums], totals_of: Callable[[str | None], "Totals"], sign
 class Totals:
     """The running totals of some rollouts. A group's leave out the cost of rollouts that no longer count.
 
-    With several evals, each has totals of its own, and only those hold scores.
+    With several evals, each has totals of its own, and only those hold scores. So has each role of an env,
+    whose totals count traces in place of rollouts.
     """
 
     def __init__(self, run: RunInfo, is_a_group: bool = False) -> None:
@@ -70,6 +77,7 @@ class Totals:
         self._pass_from = run.config["pass_threshold"] - SAME_WITHIN
         self._run = run
         self._evals: dict[int, Totals] = {}
+        self._roles: dict[str, Totals] = {}
         self._counts: Counter[str] = Counter()
         """Of rollouts in each phase and state, and of microseconds."""
         self._notes: Counter[str] = Counter()
@@ -94,6 +102,11 @@ class Totals:
             self._evals[eval_id] = Totals(self._run.only(eval_id), self._is_a_group)
         return self._evals[eval_id]
 
+    def of_role(self, name: str) -> "Totals":
+        if name not in self._roles:
+            self._roles[name] = Totals(self._run, self._is_a_group)
+        return self._roles[name]
+
     def add(self, kind: list[Any], sums: Sums, sign: int) -> None:
         """Add all but the scores."""
         _, _, phase, note, stop, error, flags = kind
@@ -114,6 +127,8 @@ class Totals:
             counts[name] += count
         for name, number in zip(NUMBERS, sums.numbers, strict=True):
             counts[name] += sign * number
+        if sums.role:
+            counts.update(trainable=sign * sums.role.trainable, turns=sign * sums.role.turns)
         if note and note.startswith(APPROVAL_NOTE):  # The rest of it is one rollout's own call.
             note = HELD
         if label := stop if done else note:
@@ -134,6 +149,37 @@ class Totals:
         _count(self._steered_tasks, (_reward_sums(whole), _reward_sums(others)), sign)
 
     def summary(self, run: RunInfo, where: str | None = None) -> Summary:
+        summary = self._summary(run, where)
+        if len(self._run.evals) > 1 or not (models := run.evals[0].roles):
+            return summary
+        names = dict.fromkeys([*models, *sorted(self._roles)])
+        roles = (
+            self.of_role(name)._as_role(run, name, models.get(name, run.evals[0].model)) for name in names
+        )
+        summary = replace(
+            summary,
+            roles=tuple(each for each in roles if each.name in models or each.spends or each.traces.total),
+        )
+        # A mean over several roles neither passes nor fails.
+        return (
+            replace(summary, pass_at_k={}, pass_all_k={}, pass_tasks={})
+            if summary.counted_roles[1:]
+            else summary
+        )
+
+    def _as_role(self, run: RunInfo, name: str, model: str) -> Role:
+        own = self._summary(run, None)
+        return Role(
+            name=name,
+            model=model,
+            trainable=self._counts["trainable"] > 0 if own.rollouts.total else None,
+            traces=own.rollouts,
+            reward=Mean(own.mean, own.ci95, self._reward.total(), own.tasks_scored),
+            turns=self._counts["turns"],
+            **{part: getattr(own, part) for part in _AS_IN_A_SUMMARY},
+        )
+
+    def _summary(self, run: RunInfo, where: str | None) -> Summary:
         is_a_selection = bool(where) or self._is_a_group
         ids = sorted(self._evals) if is_a_selection else [each.id for each in run.evals if run.evals[1:]]
         evals = [self.of_eval(eval_id).summary(run.only(eval_id), where) for eval_id in ids]

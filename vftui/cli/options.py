@@ -20,6 +20,9 @@ Where = Annotated[
         help="Only the rollouts that match, such as 'subject:math is:failed'.",
     ),
 ]
+Role = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Take the rewards of this role of an env, and of no other.")
+]
 NoUi = Annotated[
     bool, typer.Option("--no-ui", help="Show progress instead of the app. Implied with no terminal.")
 ]

@@ -50,8 +50,10 @@ class Timing:
 
     @property
     def generation(self) -> Span:
-        """verifiers' name for `running`."""
+        """verifiers 0.2's name for `running`. That of 0.4 is `agent`."""
         return self.running
+
+    agent = generation
 
     @property
     def start(self) -> float | None:

@@ -27,6 +27,20 @@ def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
     raise InputError(f"there is no run '{text}': no such folder holds a run.db. `vftui ls` lists the runs.")
 
 
+def with_role(folder: RunFolder, role: str | None) -> RunFolder:
+    """The evals of a run that have a role, scored by that role alone. With None, it is the run as it is."""
+    if role is None:
+        return folder
+    with RunReader(folder) as reader:
+        run = reader.info()
+    if not (found := [each.id for each in run.evals if role in each.roles]):
+        known = (
+            f"Its roles are: {', '.join(run.roles)}." if run.roles else "It has no env, so leave out --role."
+        )
+        raise InputError(f"{run.address} has no role '{role}'. {known}")
+    return (folder if len(found) == len(run.evals) else folder.only(found)).scored_by(role)
+
+
 def _one_of(name: str) -> RunFolder | None:
     matches = next(filter(None, _candidates(name)), [])
     if len(matches) > 1:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
@@ -20,9 +21,11 @@ from vftui.core.timing import Phase
 from vftui.store import codec, migrate
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
+from vftui.store.episodes.rows import TraceRow, read_traces
+from vftui.store.episodes.scores import MAIN_FIRST, SCORE_SUMS, role_score_sql
 from vftui.store.folder import RunFolder
 from vftui.store.rows import EvalInfo, RolloutRow, RunInfo, StoredAttempt, TaskRow
-from vftui.store.schema import ATTEMPT_COLUMNS
+from vftui.store.schema import ATTEMPT_COLUMNS, literal
 from vftui.store.traces import TraceLoader
 
 PAGE = 2000
@@ -52,12 +55,15 @@ class RolloutPreview:
     prompt: object
     """The task's own, while no message has been sent."""
     info: Json
+    traces: list[int]
+    """The trace of each message."""
 
 
 class RunReader:
     """A read-only connection to one run. A run of format 1 is seen as one of today's.
 
-    On a folder that is narrowed to some evals, every query sees only those and their rollouts.
+    On a folder that is narrowed to some evals, every query sees only those and their rollouts. On one that is
+    scored by a role, each rollout has that role's scores.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -70,8 +76,8 @@ class RunReader:
                 is_format_1 = migrate.format_of(self._connection) == 1
             if is_format_1:
                 migrate.add_views(self._connection)
-            elif folder.evals:
-                self._narrow_to(folder.evals)
+            elif folder.evals or folder.role:
+                self._narrow()
             self.is_format_1, self._cleanup = is_format_1, cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -134,6 +140,7 @@ class RunReader:
                 evals=tuple(evals),
                 is_part=not self.is_format_1
                 and self.column("SELECT count(*) FROM main.evals")[0] > len(evals),
+                role=self.folder.role,
                 notices=from_json(run["notices"]),
                 started=engines[-1]["started"],
                 heartbeat=engines[-1]["heartbeat"],
@@ -141,6 +148,11 @@ class RunReader:
                 origin=from_json(run["origin"]),
                 last_annotation=self.column("SELECT coalesce(max(id), 0) FROM annotations")[0],
             )
+
+    @cached_property
+    def has_roles(self) -> bool:
+        """Whether any eval has an env, and so whether a rollout may have several traces."""
+        return bool(self.query("SELECT 1 FROM evals WHERE json_type(spec, '$.roles') = 'object'"))
 
     def data_version(self) -> int:
         """Differs once anything has been written."""
@@ -223,27 +235,32 @@ class RunReader:
             return {number: codec.unpack_body(packed, message) for number, packed, message in rows}
 
     def preview(self, row: RolloutRow, most: int) -> RolloutPreview:
-        """The last `most` messages of the rollout's last trace."""
-        last = "rollout_id = ? AND attempt = ? ORDER BY trace DESC"
-        query = f"SELECT body FROM nodes JOIN messages ON hash = message WHERE {last}, number DESC LIMIT ?"
+        """The last `most` messages of the rollout, whichever of its traces they are in."""
+        own, latest = "rollout_id = ? AND attempt = ?", "time DESC, " * (len(row.traces) > 1)
+        query = f"""SELECT body, trace FROM nodes CROSS JOIN messages ON hash = message
+                    WHERE {own} ORDER BY {latest} trace DESC, number DESC LIMIT ?"""
         with self.snapshot():
-            bodies = self.query(query, row.id, row.attempt, most)
+            found = self.query(query, row.id, row.attempt, most)[::-1]
             infos = self.query(
-                f"SELECT info FROM traces WHERE info IS NOT NULL AND {last}", row.id, row.attempt
+                f"SELECT info FROM traces s WHERE {own} ORDER BY {MAIN_FIRST} LIMIT 1", row.id, row.attempt
             )
-            prompt = None if bodies else self.task(row.task_id).data.get("prompt")
-            messages = [codec.message_from_column(body, lambda _: "data:") for (body,) in reversed(bodies)]
-            return RolloutPreview(messages, prompt, from_json(infos[0]["info"]) if infos else {})
+            prompt = None if found else self.task(row.task_id).data.get("prompt")
+            messages = [codec.message_from_column(body, lambda _: "data:") for body, _ in found]
+            info = from_json(infos[0]["info"] or "{}") if infos else {}
+            return RolloutPreview(messages, prompt, info, [trace for _, trace in found])
 
-    def _narrow_to(self, evals: tuple[int, ...]) -> None:
-        """Hide the other evals behind temporary views with the names of the tables."""
-        listed = ", ".join(f"{each:d}" for each in evals)
+    def _narrow(self) -> None:
+        """Hide the other evals, and the other roles' scores, behind temporary views with the names of the tables."""
+        listed, role = ", ".join(f"{each:d}" for each in self.folder.evals), self.folder.role
         self._connection.execute("PRAGMA temp_store=MEMORY")  # There may be no disk that can be written.
+        columns = [
+            f"{role_score_sql(name, literal(role))} AS {name}" if role and name in SCORE_SUMS else name
+            for (name,) in self.query("SELECT name FROM pragma_table_info('rollouts')")
+        ]
         # The plus keeps SQLite to the query plans that it has for a whole run.
-        for table, column in (("evals", "id"), ("rollouts", "+eval_id")):
-            self._connection.execute(
-                f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE {column} IN ({listed})"
-            )
+        for table, shown, key in (("evals", "*", "id"), ("rollouts", ", ".join(columns), "+eval_id")):
+            kept = f"WHERE {key} IN ({listed})" if listed else ""
+            self._connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {shown} FROM main.{table} r {kept}")
 
     def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
         query = f"""SELECT rollout_id, role, {SPEND_SUMS} FROM calls
@@ -253,7 +270,11 @@ class RunReader:
             rows = self.query(sql, *parameters)
             for rollout_id, role, *sums in self.query(query, to_json_text([row["id"] for row in rows])):
                 spends[rollout_id][role] = Spend(*sums)
-            return [_rollout_row(row, spends[row["id"]]) for row in rows]
+            traces = read_traces(self._connection, rows) if self.has_roles else {}
+            return [
+                _rollout_row(row, spends[row["id"]], traces.get((row["id"], row["attempt"]), ()))
+                for row in rows
+            ]
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -289,7 +310,7 @@ def _eval_info(row: sqlite3.Row) -> EvalInfo:
     return EvalInfo(id=row["id"], name=row["name"], stop_reason=row["stop_reason"], **tables)
 
 
-def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend]) -> RolloutRow:
+def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
     return RolloutRow(
         **{name: row[name] for name in ("id", "eval_id", "seq", "task_id", "number", "attempt", "note")},
         **{name: row[name] for name in ("turns", "branches", "stop_condition", "reward")},
@@ -305,4 +326,5 @@ def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend]) -> RolloutRow:
         metrics=from_json(row["metrics"] or "{}"),
         error=codec.error_from_column(row["error"]),
         spends=spends,
+        traces=tuple(traces),
     )

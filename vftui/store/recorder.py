@@ -10,6 +10,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import TaskError
 from vftui.core.interventions import Intervention
 from vftui.core.messages import Message, to_dict
+from vftui.core.rewards import applicable
 from vftui.core.secrets import redact
 from vftui.core.text import Json, digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
@@ -110,9 +111,9 @@ class Recorder:
             is_open and not self.is_idle,
             is_open,
             self.phase is Phase.ERROR,
-            self.trace.has_error,
+            bool(self.trace.errors),
             self.trainable,
-            self.trace.stop_condition in TRUNCATING_STOPS,
+            self.trace.stored_stop in TRUNCATING_STOPS,
         )
 
     def enter(self, phase: Phase, note: str | None = None, saves: bool = True) -> None:
@@ -180,10 +181,10 @@ class Recorder:
             "task": codec.json_or_null(self._task),
             "phase": str(self.phase),
             "timing": codec.timing_to_column(trace.timing, self.is_idle and not done),
-            "stop_condition": trace.stop_condition,
+            "stop_condition": trace.stored_stop,
             "scores": codec.json_or_null({name: score for name, (score, _) in scores.items()}),
             "weights": codec.json_or_null({name: w for name, (_, w) in scores.items() if w != 1}),
-            "metrics": codec.json_or_null(scored and trace.metrics),
+            "metrics": codec.json_or_null(scored and applicable(trace.metrics)),
             "error": codec.error_to_column(error),
             "traceback": error and error.traceback,
             "info": info,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis.summary import Counts
+from vftui.analysis.figures import Counts
 from vftui.core import formatting
 from vftui.core.calls import Spend
 from vftui.core.interventions import APPROVAL_NOTE

@@ -12,6 +12,10 @@ from vftui.core.trace import SAME_WITHIN
 
 MOST_MISSING = 0.05
 """The largest share of the tasks that may be unpaired, and of each run's rollouts that may have no score."""
+_OF_SEVERAL_ROLES = (
+    "the reward is a mean over several roles, in which one's gain hides another's loss. "
+    "Name one with --role NAME."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,8 @@ class Gate:
 def check(comparison: Comparison, margin: float = 0.0) -> Gate:
     if chose_the_tasks(comparison.a.run, comparison.b.run):
         return Gate(margin, None, [NOT_A_FAIR_TEST])
+    if comparison.a.counted_roles[1:] or comparison.b.counted_roles[1:]:
+        return Gate(margin, None, [_OF_SEVERAL_ROLES])
     drop = _drop(comparison.difference, margin)
     doubts = _too_much_missing(comparison)
     if not (drop or doubts) and (hidden := _drop(_with_errors_as_lowest(comparison), margin)):

@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from vftui.analysis import present
+from vftui.analysis import present, present_roles
 from vftui.analysis.comparing.comparison import Comparison, ConfigChange
 from vftui.analysis.comparing.gate import Gate
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
@@ -91,9 +91,15 @@ def task_cells(pair: TaskPair, digits: int = 3) -> Cells:
 
 def runs_table(comparison: Comparison, now: float) -> Table:
     a, b = rows = present.summary_rows([comparison.a, comparison.b], now)
-    return Table(
-        [["", "A", "B"], *([key, a[key], b[key]] for key in present.filled(a, rows) if key != "run")]
-    )
+    for row, summary in ((a, comparison.a), (b, comparison.b)):
+        row["reward of"] = " + ".join(one_line(role.name) for role in summary.counted_roles)
+        for role in summary.roles:
+            cells = present_roles.role_cells(role, summary.run.live)
+            row[f"role {cells['role']}"] = "  ".join(
+                filter(None, map(cells.get, ("reward", "model", "cost")))
+            )
+    keys = present.filled(dict.fromkeys(["model", "reward of", *a, *b]), rows)
+    return Table([["", "A", "B"], *([key, a.get(key, ""), b.get(key, "")] for key in keys if key != "run")])
 
 
 def changes_table(comparison: Comparison) -> Table | None:

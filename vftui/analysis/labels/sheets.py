@@ -42,10 +42,12 @@ def sheet_lines(reader: RunReader, rollout_ids: list[int]) -> Iterator[bytes]:
     for rollout_id in rollout_ids:
         with reader.snapshot():
             attempt, (label, notes) = reader.attempt(rollout_id), _present(reader, rollout_id)
-        trace, is_short = attempt.trace, attempt.row.turns <= 1 and not attempt.traces[1:]
-        transcript = None if is_short else "\n\n".join(each.trace.transcript for each in attempt.traces)
+        trace, players = attempt.main.trace, attempt.players
+        is_short = trace.num_turns <= 1 and not players[1:]
+        named = (f"=== {each.agent} ===\n" * bool(players[1:]) + each.trace.transcript for each in players)
+        transcript = None if is_short else "\n\n".join(named)
         # With the run's uid in front, a spreadsheet cannot take an id for a date.
-        shown = (trace.id, label, "\n".join(notes), _prompt(attempt), trace.info.get("expected"))
+        shown = (attempt.trace.id, label, "\n".join(notes), _prompt(attempt), trace.info.get("expected"))
         yield csv_line((*shown, trace.last_reply, transcript, attempt.row.attempt))
 
 
@@ -159,7 +161,7 @@ def _new_part(cell: str, notes: list[str]) -> str:
 def _prompt(attempt: StoredAttempt) -> str:
     """The last message before the first reply. Worked examples may come before it."""
     prompt = ""
-    for node in attempt.trace.nodes:
+    for node in attempt.main.trace.nodes:
         if node.sampled:
             break
         prompt = text_of(node.message.content)

@@ -1,6 +1,8 @@
 """Turns a ranking into labelled cells of plain text, for the terminal, the app, Markdown and HTML."""
 
-from vftui.analysis import present
+from collections.abc import Sequence
+
+from vftui.analysis import present, present_roles
 from vftui.analysis.present import Cells
 from vftui.analysis.ranking.standings import Standing
 from vftui.analysis.ranking.table import Entry, Ranking, Row
@@ -67,8 +69,10 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
     cost = "" if summary.mean_cost_usd is None else f"{money(summary.mean_cost_usd)} a rollout"
     counts = present.count_cells(summary.rollouts)
     rest = f"unsteered {score(summary.without_steered.mean)}" if summary.without_steered else ""
+    over = present_roles.over_roles(len(summary.counted_roles))
     fields = {
-        "reward": [f"{cells['reward']} {cells['95% CI']}".rstrip(), rest, *tasks],
+        "reward": [f"{cells['reward']} {cells['95% CI']}".rstrip() + over, rest, *tasks],
+        "roles": [f"{one_line(role.name)} {score(role.reward.mean)}" for role in summary.roles],
         "vs best": [
             difference,
             "" if entry.p_value is None else p_text(entry.p_value),
@@ -126,7 +130,7 @@ def result_cell(entry: Entry | None) -> str:
     if entry is None or entry.summary.mean is None:
         return NO_VALUE if entry else ""
     parts = score(entry.summary.mean), interval(entry.summary.ci95), MARKS[entry.standing]
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, parts)) + present_roles.over_roles(len(entry.summary.counted_roles))
 
 
 def table(ranking: Ranking) -> tuple[list[list[str]], list[int]]:
@@ -142,6 +146,24 @@ def table(ranking: Ranking) -> tuple[list[list[str]], list[int]]:
         lines.append([*(cells[key] for key in before), *results, *(cells[key] for key in after)])
     first = len(before) + len(ranking.tasksets)
     return lines, [at for at, key in enumerate(after, first) if key != "state"]
+
+
+def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str]], list[int]]:
+    """Return a table as `table` does, with a line for each role of each eval. It is empty if no eval has an env."""
+    names_evals = sum(len(row.entries) for row in ranking.rows) > 1
+    rows = [
+        present_roles.role_cells(role, entry.summary.run.live)
+        | {
+            "eval": one_line(row.name, 1000) * names_evals,
+            "taskset": one_line(taskset, 60) * bool(ranking.tasksets[1:]),
+        }
+        for row in ranking.rows
+        for taskset, entry in row.entries.items()
+        for role in entry.summary.roles
+    ]
+    shown = present.filled(("eval", "taskset", *columns), rows)
+    lines = [shown, *([row[key] for key in shown] for row in rows)] if rows else []
+    return lines, [at for at, key in enumerate(shown) if key in present_roles.NUMERIC]
 
 
 def legend(ranking: Ranking) -> list[str]:

@@ -10,6 +10,7 @@ from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import Rule
 from vftui.analysis.other_runs import chose_the_tasks
 from vftui.analysis.present import steered_warning, without_date
+from vftui.analysis.present_roles import pooled_warning
 from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
 from vftui.analysis.statistics import average
@@ -23,7 +24,16 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo
 
-_VARIANT_KEYS = ("sampling", "harness", "taskset", "system_prompt_file", "timeout", "on_block", *LIMITS)
+_VARIANT_KEYS = (
+    "sampling",
+    "harness",
+    "env",
+    "taskset",
+    "system_prompt_file",
+    "timeout",
+    "on_block",
+    *LIMITS,
+)
 _NOT_A_VARIANT = re.compile(r"\A(taskset|harness)\.(id|default_match)\Z|\.price\.")
 
 
@@ -131,7 +141,7 @@ def rank_summaries(
     entries, rows, warnings = list(distinct.values()), dict[tuple[str, str], Row](), list[str]()
     columns: defaultdict[str, list[tuple[Row, Entry]]] = defaultdict(list)
     for entry, variant in zip(entries, _variants(entries), strict=True):
-        row = rows.setdefault((entry.info.model_name, variant), Row(entry.info.model_name, variant, {}))
+        row = rows.setdefault((entry.summary.model_name, variant), Row(entry.summary.model_name, variant, {}))
         columns[entry.info.taskset].append((row, entry))
     for taskset, column in columns.items():
         judged, rule = _with_standings([entry for _, entry in column], where, pair_by)
@@ -158,7 +168,7 @@ def _variants(entries: list[Entry]) -> list[str]:
     def alike(variants: list[str]) -> list[list[int]]:
         groups = defaultdict(list)
         for at, entry in enumerate(entries):
-            groups[entry.info.model_name, entry.info.taskset, variants[at]].append(at)
+            groups[entry.summary.model_name, entry.info.taskset, variants[at]].append(at)
         return [group for group in groups.values() if group[1:]]
 
     def extended(variants: list[str], more: list[str]) -> list[str]:
@@ -181,11 +191,12 @@ def _variants(entries: list[Entry]) -> list[str]:
         keys |= {
             key: None for key in differing if not ("harness" in differing and key.startswith("harness."))
         }
-    models = {entries[group[0]].info.model_name for group in groups}
+    models = {entries[group[0]].summary.model_name for group in groups}
     names = variant_names([{key: table.get(key) for key in keys} for table in tables])
     names = [",".join(part for part in name.split(",") if not part.endswith("=none")) for name in names]
     variants = extended(
-        variants, [name * (each.info.model_name in models) for each, name in zip(entries, names, strict=True)]
+        variants,
+        [name * (each.summary.model_name in models) for each, name in zip(entries, names, strict=True)],
     )
     runs = [entry.summary.run for entry in entries]
     ids = [without_date(run.id) for run in runs]
@@ -246,6 +257,10 @@ def _judges(summary: Summary) -> list[str]:
     return [judge.get("model", config["model"]).rpartition("/")[2] for judge in judges]
 
 
+def _other_players(summary: Summary) -> dict[str, str]:
+    return {role.name: role.model for role in summary.roles if role not in summary.counted_roles}
+
+
 def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
     """What a reader should know of how the evals of one taskset were compared."""
     best = next((entry.summary for _, entry in column if entry.standing == "best"), None)
@@ -277,6 +292,9 @@ def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
         )
 
     yield from filter(None, (steered_warning(row.name, entry.summary) for row, entry in column))
+    yield from filter(None, (pooled_warning(row.name, entry.summary) for row, entry in column))
+    if names := named(lambda entry: _other_players(entry.summary) != _other_players(best)):
+        yield f"in the roles that are not ranked, the best played with other models than {names}."
     if rule not in ("source", "key", "field"):
         yield f"tasks were paired by their {rule}, since their sources differ or were not stored."
     if names := named(is_chosen):

@@ -3,10 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from vftui.analysis import present
-from vftui.analysis.report.markup import Html, Section, cut, left_out, pairs, section, table, tag, within
+from vftui.analysis import present, present_roles
+from vftui.analysis.figures import ErrorKind, Role
+from vftui.analysis.report.markup import (
+    Html,
+    Section,
+    cut,
+    join,
+    left_out,
+    pairs,
+    section,
+    table,
+    tag,
+    within,
+)
 from vftui.analysis.report.names import Name
-from vftui.analysis.summary import ErrorKind, Summary
+from vftui.analysis.summary import Summary
 from vftui.core.text import one_line
 
 _ERRORS_BYTES, _SUMMARIES_BYTES, _SUMMARY_BYTES = 100_000, 200_000, 20_000
@@ -64,7 +76,17 @@ def summaries_section(evals: Sequence[Summary], names: Mapping[int, Name]) -> Se
 
 
 def _summary(summary: Summary) -> Html:
-    return pairs(_fields(summary), _SUMMARY_BYTES, "lines")
+    roles = (_role(role, summary.run.live) for role in summary.roles)
+    return join(pairs(_fields(summary), _SUMMARY_BYTES, "lines"), within(_SUMMARY_BYTES, roles))
+
+
+def _role(role: Role, live: bool) -> Html:
+    lines = (
+        (name, cut(value, 1_000)) for name, value in present_roles.role_lines(role, live) if name != "errors"
+    )
+    return join(
+        tag("h4", one_line(present_roles.role_title(role), 200)), pairs(lines, _SUMMARY_BYTES // 4, "lines")
+    )
 
 
 def _fields(summary: Summary) -> Iterator[tuple[str, Html]]:

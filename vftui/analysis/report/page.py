@@ -50,7 +50,8 @@ def ranking_page(ranking: Ranking) -> str:
 def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section | None], script: str) -> str:
     runs = list({each.run.path: each.run for each in evals}.values())
     title = one_line((len(runs) == 1 and runs[0].name) or _subject(ranking), 200)
-    sections = list(filter(None, [results.ranking_section(ranking), results.plots_section(ranking), *others]))
+    first = results.ranking_section(ranking), results.roles_section(ranking), results.plots_section(ranking)
+    sections = list(filter(None, [*first, *others]))
     style = _file("style.css")
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vftui.analysis import present
+from vftui.analysis import present, present_roles
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
@@ -52,6 +52,9 @@ def _conclusion(ranking: Ranking, taskset: str) -> Html:
 def _state(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[str]:
     if ranking.where:
         yield f"Every figure is of only the rollouts that match the filter {ranking.where}"
+    if pooled := [each for each in evals if each.mean is not None and each.counted_roles[1:]]:
+        what = present_roles.whose_mean(pooled[0]) if len(evals) == 1 else "a mean over its trainable roles"
+        yield f"The reward of an episode is {what}. Roles, below, has each role's own."
     if any(each.without_steered for each in evals):
         steered = count_of(sum(each.rollouts.steered for each in evals), "rollout")
         yield f"A user steered {steered}, and the means include those that were scored."
@@ -122,8 +125,29 @@ def _result(entry: Entry | None, is_a_choice: bool) -> Html:
     is_top = is_a_choice and entry.standing in ("best", "tied")
     mark = tag("span.mark", cells["mark"], title=cells["p"] and f"p {cells['p']}") if is_a_choice else None
     rest = cells["unsteered"] and tag("div", tag("small", f"unsteered {cells['unsteered']}"))
-    shown = tag("b", cells["reward"]), mark, tag("small", cells["95% CI"]), rest
+    over = present_roles.over_roles(len(entry.summary.counted_roles))
+    shown = tag("b", cells["reward"]), mark, tag("small", cells["95% CI"] + over), rest
     return tag(f"td.result.{'top' * is_top}", shown)
+
+
+def roles_section(ranking: Ranking) -> Section | None:
+    lines, numeric = present_ranking.roles_table(ranking, present_roles.COLUMNS)
+    if not lines:
+        return None
+
+    def cells(kind: str, line: list[str]) -> list[Html]:
+        return [tag(f"{kind}.{'number' * (at in numeric)}", text) for at, text in enumerate(line)]
+
+    kept = within(_TABLE_BYTES, (tag("tr", cells("td", line)) for line in lines[1:]))
+    note = (
+        "A role's traces are averaged in each episode. Turns are those of one trace, and the cost is of all."
+    )
+    shown = (
+        table(cells("th", lines[0]), kept),
+        tag("p.note", note),
+        left_out(len(kept), len(lines) - 1, "roles"),
+    )
+    return section("roles", "Roles", shown)
 
 
 def plots_section(ranking: Ranking) -> Section | None:

@@ -13,25 +13,28 @@ from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, ToolCall, calls_of, images_of, text_of
 from vftui.core.text import json_object, one_line, to_json_text
 from vftui.core.trace import Trace
-from vftui.store.rows import StoredAttempt
+from vftui.store.episodes.rows import by_role
+from vftui.store.rows import RolloutRow, StoredAttempt
 
 TEXT_CHARS, SHORT_CHARS = 4_000, 1_000
 # The first messages, and the last, may each take this much.
 _END_BYTES = 32_000
 _PART_BYTES = 28_000
-_MOST_TRACES = 4
+_MOST_TRACES = 8
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]{1,24000}")
 
 
 def transcript(attempt: StoredAttempt, outcome: str, name: Name | None) -> Html:
     row, traces = attempt.row, attempt.traces
-    info = attempt.trace.info
+    info = attempt.main.trace.info
     if row.error:
         gist = f"{row.error.type}: {row.error.message}"
+    elif row.is_of_several_roles and row.reward is not None:
+        gist = _role_rewards(row)
     elif "expected" in info and "given" in info:
         gist = f"gave {one_line(_text(info['given']), 50)}, expected {one_line(_text(info['expected']), 50)}"
     else:
-        gist = attempt.trace.last_reply or ""
+        gist = attempt.main.trace.last_reply or ""
     line = tag(
         "summary",
         tag(f"span.outcome.{outcome}", outcome),
@@ -44,8 +47,13 @@ def transcript(attempt: StoredAttempt, outcome: str, name: Name | None) -> Html:
         for each in traces[:_MOST_TRACES]
     )
     facts = pairs(_facts(attempt), _PART_BYTES, "scores")
-    body = tag("div.body", facts, bodies, left_out(_MOST_TRACES, len(traces), "agents"))
+    body = tag("div.body", facts, bodies, left_out(_MOST_TRACES, len(traces), "traces"))
     return tag("details.rollout", line, body, data_eval=row.eval_id, data_outcome=outcome)
+
+
+def _role_rewards(row: RolloutRow) -> str:
+    rewarded = (role for role in by_role(row.traces) if role.reward is not None)
+    return ", ".join(f"{role.name} {formatting.score(role.reward, 2)}" for role in rewarded)
 
 
 def _asked(attempt: StoredAttempt) -> str:
@@ -60,13 +68,15 @@ def _asked(attempt: StoredAttempt) -> str:
 
 
 def _facts(attempt: StoredAttempt) -> Iterator[tuple[str, Html | str]]:
-    row, info = attempt.row, attempt.trace.info
+    row, info = attempt.row, attempt.main.trace.info
     if row.error:
         where = f" in {row.error.phase}" if row.error.phase else ""
         yield "error", cut(f"{row.error.type}{where}: {row.error.message}", SHORT_CHARS)
     if row.reward is not None:
         parts = ", ".join(f"{name} {formatting.score(value, 2)}" for name, value in row.rewards.items())
         yield "reward", formatting.score(row.reward, 2) + (f" ({parts})" if len(row.rewards) > 1 else "")
+    if row.traces[1:] and (of_roles := _role_rewards(row)):
+        yield "roles", one_line(of_roles, SHORT_CHARS)
     yield from ((name, cut(_text(info[name]), SHORT_CHARS)) for name in ("expected", "given") if name in info)
     if not info.get("expected") and (answer := attempt.task.data.get("answer")) is not None:
         yield "answer", cut(_text(answer), SHORT_CHARS)

@@ -59,7 +59,7 @@ def _in_turn(picked: Iterable[Picked]) -> Iterator[Picked]:
     for each in picked:
         by_eval.setdefault(each.eval_id, {outcome: [] for outcome in OUTCOMES})[each.outcome].append(each)
     failures = _mixed(_mixed([own["failed"], own["errored"]]) for own in by_eval.values())
-    others = _mixed(chain(own["passed"], own["unscored"]) for own in by_eval.values())
+    others = _mixed(chain(own["passed"], own["scored"], own["unscored"]) for own in by_eval.values())
     return _mixed([*[failures] * _FAILURES_TO_A_PASS, others])
 
 

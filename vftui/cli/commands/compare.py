@@ -17,6 +17,12 @@ def compare(
     first: Annotated[str, positional("A")],
     second: Annotated[str, positional("B")],
     where: Where = "",
+    roles: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--role", metavar="NAME", help="Compare this role's rewards. A second one names B's role."
+        ),
+    ] = None,
     by: Annotated[
         str | None,
         typer.Option(metavar="FIELD", help="Also compare each group of tasks by a field of theirs."),
@@ -47,13 +53,16 @@ def compare(
     from vftui.analysis.comparing.gate import check
     from vftui.cli.output.comparison import print_comparison
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run
+    from vftui.store.lookup import find_run, with_role
     from vftui.store.reader import RunReader
 
     form = _format(form, as_json)
     is_gated = fail_if_worse or form == "junit"
     allowed = _margin(margin, is_gated)
-    with RunReader(find_run(first)) as a, RunReader(find_run(second)) as b:
+    if roles and roles[2:]:
+        raise InputError("give --role once for both runs, or twice: for A and then for B.")
+    in_a, in_b = (roles[0], roles[-1]) if roles else (None, None)
+    with RunReader(with_role(find_run(first), in_a)) as a, RunReader(with_role(find_run(second), in_b)) as b:
         comparison = compare_runs(a, b, parse(where), pair_by, by)
         if not comparison.shared:
             raise InputError(comparison.why_nothing_pairs())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, RunName, Where
+from vftui.cli.options import AsJson, Role, RunName, Where
 
 
 def ls(
@@ -42,6 +42,7 @@ def report(
         typer.Option(metavar="FIELD", help="Split the results by any field that --where takes."),
     ] = None,
     where: Where = "",
+    role: Role = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a run's results, live or finished.
@@ -52,10 +53,10 @@ def report(
     from vftui.cli.output import print_json
     from vftui.cli.output.tables import print_groups, print_summary
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run
+    from vftui.store.lookup import find_run, with_role
     from vftui.store.reader import RunReader
 
-    with RunReader(find_run(run)) as reader:
+    with RunReader(with_role(find_run(run), role)) as reader:
         if by is None:
             print_summary(summarise(reader, parse(where)), as_json)
             return

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from vftui.cli.options import AsJson, Where, positional
+from vftui.cli.options import AsJson, Role, Where, positional
 
 
 def table(
     runs: Annotated[list[str] | None, positional("RUN...")] = None,
     where: Where = "",
+    role: Role = None,
     pair_by: Annotated[
         str | None, typer.Option(metavar="FIELD", help="Pair tasks by this field, not by their source row.")
     ] = None,
@@ -31,11 +32,11 @@ def table(
     from vftui.core.errors import InputError
     from vftui.core.secrets import redact_bytes
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run
+    from vftui.store.lookup import find_run, with_role
 
     if as_json and form != "text":
         raise InputError("give --json or --format, not both.")
-    ranking = rank([find_run(run) for run in runs or ["last"]], parse(where), pair_by)
+    ranking = rank([with_role(find_run(run), role) for run in runs or ["last"]], parse(where), pair_by)
     if as_json:
         print_json(ranking.to_json())
     elif form == "text":

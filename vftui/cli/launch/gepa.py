@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from functools import cache, reduce
 
 from vftui.analysis import present
+from vftui.analysis.present_parts import COST_UNKNOWN
 from vftui.analysis.summary import Summary
 from vftui.cli.launch.host import EngineHost, exit_soon, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
@@ -69,7 +70,7 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
             ("initial", _result(first.validation)),
             ("best", "no prompt did better" if best is first else _result(best.validation)),
             ("rollouts", f"{outcome.rollouts:,}{failed}"),
-            ("cost", _cost(outcome) or present.COST_UNKNOWN),
+            ("cost", _cost(outcome) or COST_UNKNOWN),
             ("prompt", str(outcome.best_file)),
         ]
         print_fields("Reward on the validation tasks", fields)

@@ -4,7 +4,7 @@ import sys
 
 from rich.cells import cell_len
 
-from vftui.analysis import markdown, present
+from vftui.analysis import markdown, present, present_roles
 from vftui.analysis.export.csv import csv_line
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Ranking
@@ -13,6 +13,7 @@ from vftui.core.text import flatten, one_line
 
 _BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "time", "state")
 _DROPPED_FIRST = ("time", "scored", "cost")
+_DROPPED_FROM_ROLES = ("turns", "tasks", "trainable", "scored")
 _CSV_FIELDS = {
     "run": "run",
     "eval": "name",
@@ -35,12 +36,24 @@ def print_ranking(ranking: Ranking) -> None:
         _print_each_taskset(ranking)
     else:
         print_table(rows, numeric)
+    _print_roles(ranking)
     print()
     for line in _conclusions(ranking):
         print_wrapped(line)
     print_wrapped(_legend(ranking))
     for warning in ranking.warnings:
         say(f"warning: {warning}")
+
+
+def _print_roles(ranking: Ranking) -> None:
+    shown = list(present_roles.COLUMNS)
+    for key in _DROPPED_FROM_ROLES:
+        if _would_wrap(present_ranking.roles_table(ranking, shown)[0]):
+            shown.remove(key)
+    rows, numeric = present_ranking.roles_table(ranking, shown)
+    if rows:
+        print()
+        print_table(rows, numeric)
 
 
 def _would_wrap(rows: list[list[str]]) -> bool:
@@ -76,7 +89,8 @@ def _print_each_taskset(ranking: Ranking) -> None:
 
 def as_markdown(ranking: Ranking) -> str:
     notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), _legend(ranking)]
-    parts = [markdown.table(*present_ranking.table(ranking)).rstrip("\n"), *map(markdown.text, notes)]
+    tables = present_ranking.table(ranking), present_ranking.roles_table(ranking, present_roles.ALL_COLUMNS)
+    parts = [*(markdown.table(rows, numeric) for rows, numeric in tables if rows), *map(markdown.text, notes)]
     return "\n\n".join(parts) + "\n"
 
 

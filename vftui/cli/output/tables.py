@@ -5,13 +5,14 @@ import sys
 import time
 from pathlib import Path
 
-from vftui.analysis import present
+from vftui.analysis import present, present_roles
 from vftui.analysis.listing import ListedRun
 from vftui.analysis.present import summary_fields
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.cli.output import columns, print_fields, print_json, print_table, say
 from vftui.cli.output.origins import print_beside_source, resume_may_regrade
 from vftui.core.errors import BlockedError, GroupError, StoreError
+from vftui.core.formatting import score
 from vftui.core.text import one_line
 from vftui.store.filtering.filters import parse
 from vftui.store.folder import RunFolder
@@ -53,6 +54,11 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
             filter(None, [run.name, run.taskset, run.model, variant, run.harness, run.runtime])
         )
         print_fields(title, summary_fields(summary))
+        for role in summary.roles:
+            print()
+            print_fields(
+                f"role {present_roles.role_title(role)}", list(present_roles.role_lines(role, run.live))
+            )
         if summary.evals:
             _print_ranking_of(summary)
         if (run.regraded_from or run.forked_from) and not summary.where:
@@ -77,7 +83,10 @@ def _print_ranking_of(summary: Summary) -> None:
     print()
     try:
         print_ranking(
-            rank_summaries([(RunFolder(Path(summary.run.path)), summary)], parse(summary.where or ""))
+            rank_summaries(
+                [(RunFolder(Path(summary.run.path)).scored_by(summary.run.role), summary)],
+                parse(summary.where or ""),
+            )
         )
     except StoreError as error:  # The run may have stopped for this very reason.
         say(f"warning: {error}")
@@ -116,8 +125,11 @@ def print_groups(breakdown: Breakdown) -> None:
     for row, (_, summary) in zip(rows, parts, strict=True):
         row["eval"] = summary.run.evals[0].name if breakdown.whole.evals and breakdown.field != "eval" else ""
         row["steered"] = "" if breakdown.field == "steered" else row["steered"]
-    shown = present.filled(("eval", *_GROUP_COLUMNS), rows)
+        rewarded = (role for role in summary.roles if summary.roles[1:] and role.reward.rollouts)
+        row |= {f"{role.name}.reward": score(role.reward.mean) for role in rewarded}
+    of_roles = [f"{name}.reward" for name in breakdown.whole.run.roles]
+    shown = present.filled(("eval", *_GROUP_COLUMNS[:2], *of_roles, *_GROUP_COLUMNS[2:]), rows)
     table = [[breakdown.field.removeprefix("task."), *shown]]
     for (value, _), row in zip(parts, rows, strict=True):
-        table.append([present.value_cell(value), *(row[key] for key in shown)])
-    print_table(table, numeric=[at for at, key in enumerate(shown, 1) if key in _NUMERIC])
+        table.append([present.value_cell(value), *(row.get(key, "") for key in shown)])
+    print_table(table, numeric=[at for at, key in enumerate(shown, 1) if key in (*_NUMERIC, *of_roles)])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, calls_of, images_of, text_of
 from vftui.core.text import content_key, to_json_text
+from vftui.store.episodes.rows import by_role
 from vftui.store.rows import StoredAttempt
 
 # A server would read these as its chat template's own tokens, wherever they stand.
@@ -51,12 +52,12 @@ class Transcript:
         self.has_a_reply = any(each.trace.num_turns for each in attempt.traces)
         self.outcome = _outcome(attempt) if shows_score else ""
         self._blocks: list[Block] = []
-        for trace, stored in enumerate(attempt.traces):
+        for trace, stored in enumerate(attempt.traces if shows_score else attempt.players):
             first = len(self.places) + 1
             for index, node in enumerate(stored.trace.nodes):
                 self.places.append((trace, index))
                 self.images += len(images_of(node.message.content))
-                notes = [f"agent {trace + 1}"] if attempt.traces[1:] else []
+                notes = [f"trace {trace + 1} (role {stored.agent})"] if attempt.traces[1:] else []
                 self._blocks += _blocks_of(node, first, index, notes)
         if self.outcome:
             self._blocks.append(Block("How it was scored:", self.outcome, None))
@@ -132,9 +133,10 @@ def _blocks_of(node: MessageNode, first: int, index: int, notes: list[str]) -> l
 
 def _outcome(attempt: StoredAttempt) -> str:
     row = attempt.row
-    info = next((each.trace.info for each in attempt.traces if each.trainable), {})
+    info, roles = attempt.main.trace.info, by_role(row.traces if row.traces[1:] else ())
     facts = {
         "reward": row.reward,
+        "reward of each role": {role.name: role.reward for role in roles if role.reward is not None} or None,
         "scores": row.rewards if len(row.rewards) > 1 else None,
         "answer that was read from the reply": info.get("given"),
         "expected answer": info.get("expected", attempt.task.data.get("answer")),

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from vftui.core import bad_values
+from vftui.core.rewards import applicable
 from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
 from vftui.store import codec
 from vftui.store.connection import Row
@@ -32,16 +33,16 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
         wanted = [each for each in recorders if each.trainable] or recorders
         counted = [each.trace for each in wanted if not each.is_tolerated]
     if first.phase is Phase.SUCCESS:
-        rewards = mean_rewards([trace.rewards for trace in counted])
-        metrics = mean_metrics([trace.metrics for trace in counted])
+        rewards = mean_rewards([applicable(trace.rewards) for trace in counted])
+        metrics = mean_metrics([applicable(trace.metrics) for trace in counted])
     timing = _joined(recorders, done) if recorders[1:] else first.trace.timing
     state = {
         "phase": str(first.phase),
         "note": first.note and str(first.note),
         "turns": turns,
         "branches": branches,
-        "stop_condition": first.trace.stop_condition,
-        "truncated": done and any(trace.is_truncated for trace in counted),
+        "stop_condition": first.trace.stored_stop,
+        "truncated": done and any(trace.is_cut_short for trace in counted),
         "diverged": diverged,
         "reward": math.fsum(rewards.values()) if rewards else None,
         "rewards": codec.json_or_null(rewards),

@@ -20,7 +20,7 @@ _SHORTEST_LOOP = min(length * rounds for length, rounds in _ROUNDS.items())
 _LONGEST_LOOP = max(length * rounds for length, rounds in _ROUNDS.items())
 
 _LAST_REPLIES = """SELECT body FROM nodes CROSS JOIN messages ON hash = message
-                   WHERE rollout_id = r.id AND attempt = r.attempt AND sampled AND label IS NULL
+                   WHERE rollout_id = r.id AND attempt = r.attempt AND sampled AND label IS NULL {of_trace}
                    ORDER BY trace DESC, number DESC"""
 # The ids of calls differ each time, and so may the words around them.
 _ACTION = """coalesce((SELECT group_concat(json_extract(value, '$.name', '$.arguments'))
@@ -35,16 +35,20 @@ _HAS_NO_ANSWER = f"""r.stop_condition IS '{MALFORMED}' OR coalesce(
                      iif(r.turns = 1, (SELECT {_ACTION} = '' FROM ({_LAST_REPLIES} LIMIT 1)), 0)) IS 1.0"""
 
 
-def cause_sql(falls_short: str, is_a_fail: str) -> str:
+def cause_sql(falls_short: str, is_a_fail: str, trace: str = "") -> str:
     """The first cause that fits, or NULL. A loop explains the limit that ends it.
 
     The SQL `falls_short` holds of partial credit too, which may have been cut off but is not called wrong.
+    `trace` is SQL for the number of the trace whose replies are read, where a rollout may have several.
     """
+    loops, has_no_answer = (
+        sql.format(of_trace=trace and f"AND trace = {trace}") for sql in (_LOOPS, _HAS_NO_ANSWER)
+    )
     limits = ", ".join(f"'{stop}'" for stop in sorted(TRUNCATING_STOPS))
     return f"""CASE WHEN NOT {falls_short} THEN NULL WHEN {BLOCKED} THEN 'blocked' WHEN r.phase = 'error' THEN 'error'
-               WHEN {_LOOPS} THEN 'looping' WHEN r.stop_condition IN ({limits}) THEN 'limit'
+               WHEN {loops} THEN 'looping' WHEN r.stop_condition IN ({limits}) THEN 'limit'
                WHEN r.stop_condition IS '{STOPPED_BY_A_CRASH}' THEN 'crashed'
-               WHEN r.truncated THEN 'truncated' WHEN {_HAS_NO_ANSWER} THEN 'no_answer'
+               WHEN r.truncated THEN 'truncated' WHEN {has_no_answer} THEN 'no_answer'
                WHEN {is_a_fail} THEN 'wrong' END"""
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,8 +14,9 @@ from vftui.core.text import from_json, one_line, to_json_text
 from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
+from vftui.store.episodes.scores import COUNTS, MAIN_FIRST, OF_ATTEMPT, ROLE, role_score_sql
 from vftui.store.filtering.causes import BLOCKED, cause_sql
-from vftui.store.filtering.verdicts import verdict_sql
+from vftui.store.filtering.verdicts import of_several_roles_sql, verdict_sql
 from vftui.store.interventions import STEERS
 from vftui.store.reader import PICO_COST, RunReader
 from vftui.store.rows import RunInfo
@@ -38,8 +40,13 @@ _RESERVED = {
 _COMMON_WORDS = ("cause", "label", "note", "labelled", "steered", "held")
 _ALIASES = {"stop": "stop_condition", "num_turns": "turns", "num_branches": "branches"}
 _UNDER_WAY = "r.phase NOT IN ('pending', 'success', 'error', 'cancelled')"
-_TRACES = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt AND s.trainable"
 _MOST_LISTED = 60
+# These say what `Spend` does: a total is unknown if a metered call has no price, or no call was metered.
+_IS_KNOWN, _COST = "(count(input_tokens) OR NOT count(*))", f"coalesce(sum({PICO_COST}), 0) / {PICO}.0"
+_KNOWN_COST = f"iif({_IS_KNOWN} AND count(cost_usd) = count(input_tokens), {_COST}, NULL)"
+_TOKENS = (
+    "sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0) + output_tokens)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,7 @@ class Fields:
     def __init__(self, reader: RunReader, run: RunInfo, now: float | None = None) -> None:
         self.reader, self.run = reader, run
         self.own = {field.name: field for field in _rollout_fields(run, run.clock(now or time.time()))}
+        self.own |= {field.name: field for role in run.roles for field in _role_fields(role)}
         self._kinds: dict[str, list[str]] = {}
 
     def find(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
@@ -91,6 +99,8 @@ class Fields:
         kind, _, rest = name.partition(".")
         if kind in ("rewards", "metrics") and self._has_score(kind, rest):
             return [_score(name, rest, kind)]
+        if of_role := self._of_role(name):
+            return [of_role]
         spellings = (f"task.{name}", name, name.replace("task.data.", "task.", 1))
         if exact := [each for each in spellings if each in self._paths]:
             return [self._task_field(exact[0])]
@@ -113,13 +123,15 @@ class Fields:
         kind, _, rest = name.partition(".")
         if name.lower() in MEASURES:
             return self.own[name.lower()].sql
+        if (of_role := self._of_role(name)) and of_role.kind == "number":
+            return of_role.sql
         is_qualified = kind in ("rewards", "metrics") and self._has_score(kind, rest)
         if kinds := [kind] if is_qualified else self._kinds_of(name):
             key = rest if is_qualified else name
             if kinds[0] == "metrics" or not self._has_weights:  # The rollout's own row is quicker to read.
                 return _score(name, key, kinds[0]).sql
             score = f"avg(json_extract({_located('s.scores', [key])}))"
-            return f"(SELECT {score} FROM {_TRACES})"
+            return f"(SELECT {score} FROM {OF_ATTEMPT} AND {_counts(self.run)})"
         if name == "label" and self.has_labels:  # Beside a score, it is not the tasks' field of that name.
             return self.own[name].as_number
         return next((field.as_number for field in self.find(name, "filter") if field.as_number), None)
@@ -187,6 +199,28 @@ class Fields:
             paths[".".join(["task", *from_json(path)])].append(from_json(path))
         return paths
 
+    def _of_role(self, name: str) -> Field | None:
+        """The field `roles.ROLE.PART`. The first word may be left out, unless the tasks have a field of that name."""
+        role, _, part = name.removeprefix("roles.").partition(".")
+        if role not in self.run.roles or (not name.startswith("roles.") and self._has_task_field(name)):
+            return None
+        if own := self.own.get(f"roles.{role}.{_ALIASES.get(part, part)}"):
+            return own
+        first, _, rest = part.partition(".")
+        is_qualified = first in ("rewards", "metrics")
+        for kind, key in [(first, rest)] if is_qualified else [("metrics", part), ("rewards", part)]:
+            if self._role_has_score(role, kind, key):
+                places = [_located(role_score_sql(kind, literal(role)), [key])]
+                return Field(
+                    f"roles.{role}.{kind}.{key}", "number", f"json_extract({places[0]})", _as_json(places)
+                )
+        return None
+
+    def _role_has_score(self, role: str, kind: str, name: str) -> bool:
+        place = _located("scores" if kind == "rewards" else kind, [name])
+        query = f"SELECT 1 FROM traces WHERE agent = ? AND json_extract({place}) IS NOT NULL LIMIT 1"
+        return bool(self.reader.query(query, role))
+
     def _has_task_field(self, name: str) -> bool:
         return any(each.endswith(f".{name}") for each in self._paths)
 
@@ -219,21 +253,20 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         return f"(SELECT {value} FROM calls WHERE rollout_id = r.id AND replay_of IS NULL {whose})"
 
     def of_notes(name: str) -> Field:
-        return _data(name, [_located("s.info", [name])], _TRACES)
+        return _data(
+            name, [_located("s.info", [name])], of_main if run.roles else f"{OF_ATTEMPT} AND s.trainable"
+        )
 
-    # These say what `Spend` does: a total is unknown if a metered call has no price, or no call was metered.
-    is_known, cost = "(count(input_tokens) OR NOT count(*))", f"coalesce(sum({PICO_COST}), 0) / {PICO}.0"
-    known_cost = f"iif({is_known} AND count(cost_usd) = count(input_tokens), {cost}, NULL)"
-    tokens = (
-        "sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0) + output_tokens)"
-    )
     error = {part: f"json_extract(r.error, '$.{part}')" for part in ("type", "phase", "message")}
     error_words = (f"iif(r.error IS NULL, NULL, one_line({error['type']}))", error["message"])
     failed_in = f"iif(r.error IS NULL, NULL, coalesce({error['phase']}, 'none'))"
     seconds = "iif(r.phase IN ('success', 'error', 'cancelled'), phase_seconds(r.timing), NULL)"
     unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
     threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
-    failed = f"(r.phase = 'error' OR (r.reward < {threshold}) IS 1)"
+    of_one_role = f"AND NOT {several}" if (several := of_several_roles_sql(run)) else ""
+    failed = f"(r.phase = 'error' OR (r.reward < {threshold} {of_one_role}) IS 1)"
+    of_main = f"{OF_ATTEMPT} AND {_counts(run)} ORDER BY {MAIN_FIRST} LIMIT 1"
+    main = f"coalesce((SELECT s.trace FROM {of_main}), 0)" if run.roles else ""
     label = _annotated("label", "label")
     ref = of_task("ref")
     name = ROLLOUT_NAME.format(ref=ref)
@@ -259,17 +292,17 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("branches", "number", "r.branches"),
         Field("time", "number", f"max(0, coalesce(r.ended, {now!r}) - r.started)"),
         Field("seconds", "number", seconds),
-        Field("tokens", "number", of_calls(tokens, "agent")),
+        Field("tokens", "number", of_calls(_TOKENS, "agent")),
         *(
-            Field(bucket, "number", of_calls(f"iif({is_known}, coalesce(sum({bucket}), 0), NULL)", "agent"))
+            Field(bucket, "number", of_calls(f"iif({_IS_KNOWN}, coalesce(sum({bucket}), 0), NULL)", "agent"))
             for bucket in TOKEN_BUCKETS
         ),
-        Field("cost", "number", of_calls(f"iif(count(*), {known_cost}, NULL)")),
-        Field("cost_usd", "number", of_calls(known_cost, "agent")),
-        Field("judge_cost_usd", "number", of_calls(known_cost, "judge")),
+        Field("cost", "number", of_calls(f"iif(count(*), {_KNOWN_COST}, NULL)")),
+        Field("cost_usd", "number", of_calls(_KNOWN_COST, "agent")),
+        Field("judge_cost_usd", "number", of_calls(_KNOWN_COST, "judge")),
         Field("unmetered_calls", "number", of_calls(unmetered)),
         Field("failed", "flag", failed),
-        Field("cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"))),
+        Field("cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"), main)),
         label,
         Field("labelled", "flag", f"({label.sql} IS NOT NULL)"),
         Field(
@@ -283,6 +316,28 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("blocked", "flag", BLOCKED),
         *(Field(flag, "flag", f"r.{flag}") for flag in ("truncated", "resampled", "diverged")),
     ]
+
+
+def _counts(run: RunInfo) -> str:
+    """SQL for whether the trace `s` has a part in its rollout's reward."""
+    return f"s.agent = {literal(run.role)}" if run.role else COUNTS if run.roles else "s.trainable"
+
+
+def _role_fields(role: str) -> Iterator[Field]:
+    """One role's part of a rollout. Its reward is the mean over its scored traces."""
+    name, traces = literal(role), f"{OF_ATTEMPT} AND s.agent = {literal(role)}"
+    own = f"LEFT JOIN traces s USING (rollout_id, attempt, trace) WHERE rollout_id = r.id AND {ROLE} = {name}"
+    calls, replies = f"calls {own} AND replay_of IS NULL", f"nodes {own} AND attempt = r.attempt AND sampled"
+    values: dict[str, tuple[Literal["number", "text"], str]] = {
+        "reward": ("number", role_score_sql("reward", name)),
+        "traces": ("number", f"(SELECT count(*) FROM {traces})"),
+        "turns": ("number", f"(SELECT count(*) FROM {replies})"),
+        "tokens": ("number", f"(SELECT {_TOKENS} FROM {calls} AND role = 'agent')"),
+        "cost": ("number", f"(SELECT iif(count(*), {_KNOWN_COST}, NULL) FROM {calls})"),
+        "stop_condition": ("text", f"(SELECT s.stop_condition FROM {traces} ORDER BY s.trace DESC)"),
+        "error": ("text", f"(SELECT json_extract(s.error, '$.type') FROM {traces} AND s.error IS NOT NULL)"),
+    }
+    return (Field(f"roles.{role}.{part}", kind, sql) for part, (kind, sql) in values.items())
 
 
 def _annotated(kind: annotations.Kind, name: str) -> Field:

@@ -39,6 +39,13 @@ class RolloutReward(NamedTuple):
     reward: float | None
 
 
+class RoleSums(NamedTuple):
+    name: str
+    trainable: int = 0
+    """How many of the traces are."""
+    turns: int = 0
+
+
 class Sums(NamedTuple):
     """The sums over those rollouts of some tasks that are alike in `kind`."""
 
@@ -52,6 +59,8 @@ class Sums(NamedTuple):
     rewards: str | None
     """A line of JSON for each that has any, as in `metrics`."""
     metrics: str | None
+    role: "RoleSums | None" = None
+    """Set if these are the sums of one role's traces. Its `rewards` and `metrics` then have a line a rollout."""
 
 
 def ranges_of(reader: RunReader, size: int, changed_since: int | None = None) -> list[range]:

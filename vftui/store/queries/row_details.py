@@ -7,11 +7,9 @@ from vftui.core.text import Json, from_json, to_json_text
 from vftui.store.filtering.fields import STEERING, Fields
 
 _FIELDS = ("given", "expected", "cause", "label")
-_LATEST = (
-    "FROM nodes n WHERE n.rollout_id = r.id AND n.attempt = r.attempt {} ORDER BY n.trace DESC, n.number DESC"
-)
-_LAST_CALL = f"""(SELECT json_extract(body, '$.tool_calls[#-1]') FROM messages
-                  WHERE hash = (SELECT n.message {_LATEST.format("AND n.sampled")} LIMIT 1))"""
+_LAST_CALL = """(SELECT json_extract(body, '$.tool_calls[#-1]') FROM messages WHERE hash = (
+                 SELECT n.message FROM nodes n WHERE n.rollout_id = r.id AND n.attempt = r.attempt AND n.sampled
+                 ORDER BY {} n.trace DESC, n.number DESC LIMIT 1))"""
 _STEERED_BY = f"(SELECT group_concat(DISTINCT a.name) FROM {STEERING})"
 
 
@@ -28,7 +26,8 @@ class RowDetails(NamedTuple):
 
 def read_details(fields: Fields, ids: Iterable[int]) -> dict[int, RowDetails]:
     named = [fields.own[name] for name in _FIELDS]
-    query = f"""SELECT r.id, iif(r.phase = 'running', {_LAST_CALL}, NULL), {_STEERED_BY},
+    last_call = _LAST_CALL.format("n.time DESC," * fields.reader.has_roles)
+    query = f"""SELECT r.id, iif(r.phase = 'running', {last_call}, NULL), {_STEERED_BY},
                        {", ".join(each.json_sql for each in named)}
                 FROM json_each(?) j CROSS JOIN rollouts r ON r.id = j.value"""
     found = {}

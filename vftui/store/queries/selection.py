@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from vftui.core.text import Json
 from vftui.store.filtering.fields import Fields
+from vftui.store.filtering.verdicts import of_several_roles_sql
 from vftui.store.reader import RunReader, is_chosen
 
-OUTCOMES = ("failed", "errored", "passed", "unscored")
+OUTCOMES = ("failed", "errored", "passed", "scored", "unscored")
 # An order that spreads over the taskset, whose tasks may be sorted by subject, and is the same for each eval.
 _SPREAD = "r.task_id * 2654435761 % 4294967296"
 
@@ -48,7 +49,8 @@ def spread_of_tasks(reader: RunReader, eval_id: int, most: int) -> Iterator[Json
 def spread_of_rollouts(fields: Fields, chosen: bytes | None, most: int) -> tuple[Counter[str], list[Picked]]:
     """How many rollouts that began have each outcome, and at most so many of each outcome in each eval."""
     outcome = f"""CASE WHEN r.phase = 'error' THEN 'errored' WHEN {fields.own["failed"].sql} THEN 'failed'
-                  WHEN r.reward IS NOT NULL THEN 'passed' ELSE 'unscored' END"""
+                  WHEN r.reward IS NULL THEN 'unscored'
+                  WHEN {of_several_roles_sql(fields.run) or "FALSE"} THEN 'scored' ELSE 'passed' END"""
     begun = f"""SELECT r.id, eval_id, task_id, number, {outcome} AS outcome FROM rollouts r
                 WHERE {is_chosen(chosen)} AND counted AND phase != 'pending'"""
     place = f"row_number() OVER (PARTITION BY eval_id, outcome ORDER BY number, {_SPREAD})"

@@ -4,7 +4,7 @@ import re
 
 from textual.content import Content
 
-from vftui.analysis.summary import ErrorKind
+from vftui.analysis.figures import ErrorKind
 from vftui.core.text import one_line
 from vftui.store.filtering.filters import Sort
 from vftui.ui.dialogs.questions import ShortList

@@ -9,7 +9,9 @@ from rich.style import Style
 from textual.strip import Strip
 
 from vftui.analysis import present
-from vftui.analysis.summary import HELD, Histogram, Summary
+from vftui.analysis.figures import Histogram
+from vftui.analysis.present_parts import split_text
+from vftui.analysis.summary import HELD, Summary
 from vftui.core import formatting
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
@@ -215,7 +217,7 @@ def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
         phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
         for phase in TIMED_PHASES
     }
-    detail = span(present.running_split(summary), palette.muted)
+    detail = span(split_text(summary.running_split), palette.muted)
     detailed = {**means, Phase.RUNNING: means[Phase.RUNNING] + detail}
     line = joined(detailed.values())
     return line if line.cell_length <= width else shortened(joined(means.values(), 2), width)

@@ -14,6 +14,7 @@ from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, fields, laid_out, show
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
 _REWRITTEN = "the task rewrote this; the original"
 _REPLAYED = "the recorded text stands; this attempt's differed"
+_DENIED = "≠ the task denied this call, so it never ran"
 _DIVERGED = "≠ this differs from what the earlier attempt got"
 _DIFF_STYLES: dict[str, StyleName] = {"-": "error", "+": Phase.SUCCESS}
 # Shorter text is easier to compare whole, and a diff of longer text takes too long.
@@ -23,8 +24,8 @@ _MOST_LINE_CHARS = 160
 
 def node_body(node: MessageNode, is_raw: bool = False) -> list[Block]:
     blocks = list(body(node.message, is_raw))
-    if node.change == "diverged":
-        blocks += [BLANK, Block(_DIVERGED, "warning", INDENT)]
+    if node.change in ("diverged", "denied"):
+        blocks += [BLANK, Block(_DENIED if node.change == "denied" else _DIVERGED, "warning", INDENT)]
     if node.original is None:
         return blocks
     title, original = _REPLAYED if node.change == "replayed" else _REWRITTEN, list(body(node.original))

@@ -32,7 +32,12 @@ def sections(view: TraceView) -> Iterator[Section]:
     yield from remarks.sections(view)
     notes = {name: shown(value) for name, value in trace.info.items() if name not in ANSWERS}
     metrics = {name: f"{value:g}" for name, value in trace.metrics.items()}
-    for title, values in (("metrics", metrics), ("task's notes", notes)):
+    both = {"requests": trace.request_rewrites, "replies": trace.response_rewrites}
+    counted = {
+        what: Counter(each.handler or "the task" for each in both[what]) for what in both if both[what]
+    }
+    rewrites = {what: ", ".join(f"{n} by {name}" for name, n in by.items()) for what, by in counted.items()}
+    for title, values in (("metrics", metrics), ("task's notes", notes), ("rewrites", rewrites)):
         if values:
             short = one_line(", ".join(f"{name} {value[:40]}" for name, value in values.items()))
             line: list[tuple[str, StyleName]] = [(f"{title:<9} ", "strong"), (short, "muted")]

@@ -1,0 +1,62 @@
+"""The pieces of text that a run's summary and a role's have in common."""
+
+from collections.abc import Callable, Mapping
+
+from vftui.analysis.figures import ErrorKind
+from vftui.analysis.statistics import Interval
+from vftui.core import formatting
+from vftui.core.calls import Spend
+from vftui.core.formatting import count_of, duration, interval, score
+
+Cells = dict[str, str]
+Means = Mapping[str, float | None]
+
+COST_UNKNOWN = "unknown (set client.price)"
+
+
+def mean_text(mean: float | None, ci95: Interval | None, tasks: int) -> str:
+    if mean is None:
+        return ""
+    return f"{score(mean)}{f'  95% CI {interval(ci95)}' if ci95 else ''}  over {count_of(tasks, 'task')}"
+
+
+def named(values: Mapping[str, float], form: Callable[[float], str]) -> str:
+    return "  ".join(f"{name} {form(value)}" for name, value in values.items())
+
+
+def stops_text(stops: Mapping[str, int]) -> str:
+    return "  ".join(f"{name} {count:,}" for name, count in stops.items())
+
+
+def error_line(kind: ErrorKind) -> str:
+    return f"{kind.count:,} × {kind.type} in {kind.phase}: {kind.example}"
+
+
+def split_text(split: Means) -> str:
+    """Return " (model 2.0s + harness 0.1s)", to follow the mean time of the running phase."""
+    parts = [
+        f"{name} {duration(seconds)}"
+        for name, seconds in split.items()
+        if seconds is not None and (name != "waiting" or seconds >= 0.05)
+    ]
+    return f" ({' + '.join(parts)})" if parts else ""
+
+
+def phases_text(phases: Means, split: Means) -> str:
+    return "  ".join(
+        f"{name} {duration(mean)}{split_text(split) if name == 'running' else ''}"
+        for name, mean in phases.items()
+        if mean is not None
+    )
+
+
+def spend_text(spend: Spend, live: bool) -> str:
+    """Return the calls, tokens and cost on one line."""
+    unmetered = spend.unmetered_calls(live)
+    calls = count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
+    if not spend.metered_calls:
+        return calls
+    cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
+    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    return f"{calls}  {tokens}  {cost}"
