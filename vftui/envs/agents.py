@@ -15,6 +15,9 @@ from vftui.runtimes.base import Runtime
 from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.toolset import AnyToolset
 
+MOST_TRACES = 1000
+"""In one episode. A loop that never ends would otherwise spend until the budget does."""
+
 OnTrace = Callable[[Trace[Any, Any]], object]
 
 

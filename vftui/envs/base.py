@@ -27,6 +27,9 @@ class Env(ABC, Generic[ConfigT]):
     SCORES_GROUPS: ClassVar[bool] = False
     """Its `finalize` calls `task.score_group`. Any other env is refused a task with a `@group_reward`."""
 
+    INTERACTS_WITH: ClassVar[tuple[str, ...]] = ()
+    """The roles whose `interaction` it uses, so that a harness that cannot resume is refused before the run."""
+
     taskset: AnyTaskset
     """It is there before a subclass's `__init__` runs."""
 

@@ -101,7 +101,16 @@ JUDGE = Kind(
     },
     BENCHMARK_JUDGES,
 )
-ENV = Kind("env", "vftui.envs.base:Env", "vftui.envs", {"single_agent": "vftui.envs.base:SingleAgentEnv"})
+ENV = Kind(
+    "env",
+    "vftui.envs.base:Env",
+    "vftui.envs",
+    {
+        "single_agent": "vftui.envs.base:SingleAgentEnv",
+        "best_of_n": "vftui.envs.best_of_n:BestOfNEnv",
+        "user_sim": "vftui.envs.user_sim:UserSimEnv",
+    },
+)
 RUNTIME = Kind(
     "runtime",
     "vftui.runtimes.base:Runtime",

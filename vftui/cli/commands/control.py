@@ -3,6 +3,8 @@
 import shlex
 from typing import Annotated, Any
 
+import typer
+
 from vftui.cli.options import AsJson, RunName, positional
 
 _NEEDS = {
@@ -64,7 +66,13 @@ def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJso
             print(redact(printed(read(reader, row.id, None))))
 
 
-def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
+Role = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Which agent of an episode. By default it is the one at work."),
+]
+
+
+def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = None) -> None:
     """Steer a live run.
 
     COMMAND is pause, continue, stop, concurrency N, cancel ID or retry ID.
@@ -85,6 +93,8 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
     value, text = rest[1] if rest[1:] else None, " ".join(rest[2:]).removeprefix("-- ")
     if command not in _NEEDS or bool(value) != bool(needs) or (rest[2:] and not needs[1:]):
         raise InputError(f"give one command: vftui ctl [RUN] {_USAGE}")
+    if role and command not in ("finish", "say", "allow", "deny"):
+        raise InputError(f"{command} is not about one agent. Leave out --role.")
     folder = find_run(run)
     if command == "retry" and not folder.is_live():
         with RunReader(folder) as reader:
@@ -105,14 +115,12 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")]) -> None:
             ]
             print(clean("\n".join(calls) or "No call awaits approval."))
         else:
-            print(
-                clean(
-                    controller.send(command, {"rollout": argument, "text": text} if needs[1:] else argument)
-                )
-            )
+            if needs[1:] or role:
+                argument = {"rollout": argument, "text": text, "role": role}
+            print(clean(controller.send(command, argument)))
 
 
-def shell(run: RunName, rollout: Annotated[str, positional("ID")]) -> None:
+def shell(run: RunName, rollout: Annotated[str, positional("ID")], role: Role = None) -> None:
     """Open a shell in a live rollout's runtime.
 
     Until you leave it, the rollout's clock is held and its agent gets no reply.
@@ -131,7 +139,7 @@ def shell(run: RunName, rollout: Annotated[str, positional("ID")]) -> None:
         name = reader.rollout_named(rollout).name
     require_terminal("Run it in one.", "a shell")
     with Controller(folder) as controller:
-        asyncio.run(attach(controller, name))
+        asyncio.run(attach(controller, name, role))
 
 
 def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.core.clock import OutOfTime
-from vftui.core.errors import HarnessError, SandboxError, TaskError, blame, describe
+from vftui.core.errors import EnvError, HarnessError, SandboxError, TaskError, blame, describe
 from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.timing import Phase
@@ -82,6 +82,11 @@ class AgentRun:
         self.files = FileKeeping(job.plan.config.keep, context.sink, key, self.recorder, self.caller.clock)
         self._context = context
         self._disk = disk
+
+    @property
+    def own_failure(self) -> BaseException | None:
+        """Its failure, unless that is only that its env broke it off."""
+        return None if isinstance(self.failure, EnvError) else self.failure
 
     async def run(self, resources: AsyncExitStack) -> None:
         """What it puts on `resources`, such as its runtime, is freed once the episode has ended."""

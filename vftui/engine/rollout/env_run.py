@@ -23,7 +23,7 @@ from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.agent_run import AgentRun, placement_for, start_runtime, trace_task
 from vftui.engine.rollout.finalizing import finalize
 from vftui.engine.rollout.interaction import HeldRun
-from vftui.envs.agents import Agent, Agents, Interaction, OnTrace
+from vftui.envs.agents import MOST_TRACES, Agent, Agents, Interaction, OnTrace
 from vftui.envs.base import AnyEnv, Env
 from vftui.harnesses.base import AnyHarness
 from vftui.runtimes.auto import AutoRuntime
@@ -33,9 +33,6 @@ from vftui.tasks.decorators import call
 from vftui.tasks.judges.context import JudgeContext, judging
 from vftui.tasks.task import AnyTask, Task
 from vftui.tasks.tools.toolset import AnyToolset
-
-# An env's loop that never ends would otherwise spend until the budget does.
-MOST_TRACES = 1000
 
 
 class EnvRun:
@@ -83,15 +80,17 @@ class EnvRun:
                 self.failure = error
             episode.errors.append(Error.of(error))
             # An agent's failure is most likely what the env's code then stumbled on.
-            raise next((run.failure for run in self.runs if run.failure), error) from error.__cause__
+            first = next((run.own_failure for run in self.runs if run.own_failure), error)
+            raise first from first.__cause__
         for run in self.runs:
             run.recorder.trainable = bool(run.trace.agent.trainable)
         with blame(EnvError, self._hook("complete")):
             is_complete = env.complete(episode) and any(trace.ok for trace in episode.traces)
         if not is_complete:
-            if failure := next((run.failure for run in self.runs if run.failure), None):
+            if failure := next((run.own_failure for run in self.runs if run.own_failure), None):
                 raise failure
-            self.failure = EnvError(f"{self._hook('complete')} rejected the episode")
+            broken_off = next((str(run.failure) for run in self.runs if run.failure), None)
+            self.failure = EnvError(broken_off or f"{self._hook('complete')} rejected the episode")
             raise self.failure
         for run in self.runs:
             run.recorder.is_tolerated = not run.trace.ok

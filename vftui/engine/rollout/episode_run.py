@@ -57,12 +57,11 @@ class EpisodeRun:
     @property
     def failures(self) -> list[tuple[str | None, Error]]:
         """Each error with the role that met it, also those that the env has accepted. The env's own has None."""
-        own = self._env_run and self._env_run.failure
-        return [
-            (run.agent.name if run.failure or not self._env_run else None, error)
-            for run in self.runs
-            if (error := run.trace.error)
-        ] + ([(None, Error.of(own))] if own and any(run.failure for run in self.runs) else [])
+        if self._env_run is None:
+            return [(run.agent.name, run.trace.error) for run in self.runs if run.trace.error]
+        failed = [(run.agent.name, run.own_failure) for run in self.runs]
+        own = self._env_run.failure or self._runtime_failure
+        return [(role, Error.of(error)) for role, error in [*failed, (None, own)] if error]
 
     @property
     def awaits_group(self) -> bool:
@@ -139,7 +138,7 @@ class EpisodeRun:
     def fail(self, error: BaseException) -> None:
         """End it in an error, which goes on the trace that failed, or else on the last."""
         self.outcome, runs = Outcome.ENDED, self.runs or [self._add_run()]
-        failed = next((run for run in runs if run.failure), runs[-1])
+        failed = next((run for run in runs if run.own_failure), runs[-1])
         for run in runs:
             run.recorder.is_tolerated = run is not failed
         failed.fail(error)

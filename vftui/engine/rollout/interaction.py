@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal
 
 from vftui.core.aio import end_tasks
-from vftui.core.errors import EnvError, RolloutError, describe
+from vftui.core.errors import EnvError, describe
 from vftui.core.messages import Messages, ToolMessage, UserMessage, as_messages
 from vftui.core.text import Json
 from vftui.core.trace import Trace
@@ -120,9 +120,8 @@ class HeldRun(Interaction):
     async def abort(self, error: BaseException) -> None:
         """End the run unscored, since the env's code has raised or is being cancelled."""
         self._is_closed = True
-        if isinstance(error, Exception) and not self._playing.done():
-            own = error if isinstance(error, RolloutError) else EnvError(describe(error))
-            self._run.failure = self._run.failure or own.with_traceback(error.__traceback__)
+        if isinstance(error, Exception) and not (self._playing.done() or self._run.failure):
+            self._run.failure = EnvError(f"its interaction was broken off by {describe(error)}")
         await end_tasks([*self._deliveries, self._playing])
 
     @property
