@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from vftui.compat.members import add_members, remove_members
 from vftui.compat.names import exported, modules, source_of
 from vftui.compat.refusals import why_not
 from vftui.plugins.loading import import_object
@@ -39,11 +40,13 @@ class VerifiersAlias(MetaPathFinder, Loader):
         if self not in sys.meta_path:
             self._displaced = _evict()
             sys.meta_path.insert(0, self)
+            add_members()
 
     def uninstall(self) -> None:
         """Remove the hook, and give a script or notebook its own verifiers back."""
         if self in sys.meta_path:
             sys.meta_path.remove(self)
+            remove_members()
             _evict()
             sys.modules.update(self._displaced)
 

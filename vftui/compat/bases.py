@@ -6,16 +6,19 @@ from typing import Any
 
 from typing_extensions import TypeVar
 
+from vftui.compat.members import RefusesOverrides
+from vftui.config.env import SingleAgentEnvConfig
 from vftui.core.trace import DataT, StateT, Trace
-from vftui.harnesses import base as harness
+from vftui.envs import base as env
 from vftui.tasks import task, taskset
+from vftui.tasks.judges import rubric
 from vftui.tasks.taskset import TaskT as TaskT
 from vftui.tasks.tools import toolset
 
 TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
 
 
-class _RefusesToolsetsHook:
+class _RefusesToolsetsHook(RefusesOverrides):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if isinstance(vars(cls).get("toolsets"), classmethod) and not getattr(cls, "tools", None):
@@ -35,12 +38,16 @@ class Taskset(_RefusesToolsetsHook, taskset.Taskset[TaskT, taskset.ConfigT]):
     )
 
 
-class Harness(harness.Harness[harness.ConfigT]):
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        for hook, instead in (("run", "launch"), ("score", "a @metric")):
-            if hook in vars(cls) and not hasattr(vars(cls)[hook], "_vftui_marks"):
-                raise TypeError(f"overriding Harness.{hook} is not supported by vftui. Use {instead}")
+class Env(RefusesOverrides, env.Env[env.ConfigT]):
+    pass
+
+
+class SingleAgentEnv(env.SingleAgentEnv, Env[SingleAgentEnvConfig]):
+    pass
+
+
+class RubricJudge(RefusesOverrides, rubric.RubricJudge):
+    pass
 
 
 class _ClosesItsStack:
@@ -54,7 +61,7 @@ class _ClosesItsStack:
         await self._exit_stack.aclose()
 
 
-class Toolset(_ClosesItsStack, toolset.Toolset[toolset.ConfigT, StateT]):
+class Toolset(RefusesOverrides, _ClosesItsStack, toolset.Toolset[toolset.ConfigT, StateT]):
     # verifiers shows the model a docstring as Python holds it, and the prompt must be the same.
     _vftui_keeps_indentation = True
 

@@ -1,28 +1,34 @@
-"""verifiers' loading functions and other small names that vftui has no use for itself."""
+"""verifiers' small names that vftui has no use for itself."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 
-from vftui.config.client import SamplingConfig
-from vftui.config.plugins import HarnessConfig, JudgeConfig, RuntimeConfig, TasksetConfig
-from vftui.core.errors import JudgeError
+from vftui.config.client import ClientConfig, ClientType, SamplingConfig
+from vftui.config.plugins import JudgeConfig, RuntimeConfig
+from vftui.core.episode import Episode
+from vftui.core.errors import InterceptionError, JudgeError
 from vftui.core.messages import text_of
 from vftui.core.task_data import WireTaskData
 from vftui.core.timing import Span
 from vftui.core.trace import Trace
 from vftui.dialects.chat.turns import write_message
-from vftui.plugins.loading import type_argument
-from vftui.plugins.registry import HARNESS, JUDGE, TASKSET, resolve
+from vftui.runtimes.artifacts.patches import MAX_PATCH_BYTES
 from vftui.tasks.helpers import parse_judge_choice
 from vftui.tasks.judges.base import question_text, response_text
-from vftui.tasks.task import AnyTask, Task
+
+INSTEAD_OF_THE_DECISION_JUDGE = (
+    "It needs Prime Intellect's hosted API. Use the rubric judge, with the levels as a criterion's choices."
+)
 
 ID = str
+PATCH_CAP_BYTES = MAX_PATCH_BYTES
 FinishReason = Literal["stop", "length", "tool_calls"] | None
 Sampling = JudgeSamplingConfig = SamplingConfig
+EvalClientConfig = ClientConfig
 TimeSpan = Span
+WireEpisode = Episode[WireTaskData, Any]
 WireTrace = Trace[WireTaskData, Any]
 
 content_text = text_of
@@ -42,6 +48,12 @@ class _RuntimeTable(RuntimeConfig):
 
     model_config = ConfigDict(extra="allow")
 
+    image: str | None = None
+    workdir: str | None = None
+    cpu: float | None = None
+    memory: float | None = None
+    disk: float | None = None
+
 
 class DockerConfig(_RuntimeTable):
     type: str = "docker"
@@ -59,25 +71,29 @@ class ModalConfig(_RuntimeTable):
     type: str = "modal"
 
 
-def load_taskset(config: TasksetConfig) -> Any:
-    return resolve(TASKSET, config.id)(config)
+class E2BConfig(_RuntimeTable):
+    type: str = "e2b"
 
 
-def load_harness(config: HarnessConfig) -> Any:
-    return resolve(HARNESS, config.id)(config)
+class ApptainerConfig(_RuntimeTable):
+    type: str = "apptainer"
 
 
-def taskset_config_type(taskset_id: str) -> type[TasksetConfig]:
-    return type_argument(resolve(TASKSET, taskset_id), TasksetConfig)
+class TrainClientConfig(ClientConfig):
+    type: ClientType = "train"
+
+    def model_post_init(self, context: Any, /) -> None:
+        self.model_fields_set.add("type")
 
 
-def harness_config_type(harness_id: str) -> type[HarnessConfig]:
-    return type_argument(resolve(HARNESS, harness_id), HarnessConfig)
+class DecisionJudgeConfig(JudgeConfig):
+    """It is here for `isinstance`. Making one is refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse(cls, _: Any) -> Any:
+        raise ValueError(f"DecisionJudgeConfig is not supported by vftui. {INSTEAD_OF_THE_DECISION_JUDGE}")
 
 
-def judge_config_type(judge_id: str) -> type[JudgeConfig]:
-    return type_argument(resolve(JUDGE, judge_id), JudgeConfig)
-
-
-def task_type(taskset_id: str) -> type[AnyTask]:
-    return type_argument(resolve(TASKSET, taskset_id), Task)
+class TunnelError(InterceptionError):
+    """It is here for `except`. vftui opens no tunnel."""

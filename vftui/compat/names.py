@@ -10,13 +10,18 @@ ROOT = "verifiers.v1"
 
 # Every name that vftui exports is offered as it is. These are the others, and those that differ for verifiers' code.
 _SOURCES = {
-    "vftui.compat.bases": "Task Taskset Toolset User TaskT TraceT",
+    "vftui.compat.bases": "Env RubricJudge SingleAgentEnv Task Taskset Toolset User TaskT TraceT",
     "vftui.compat.extras": (
-        "DockerConfig FinishReason ID JudgeSamplingConfig ModalConfig PodmanConfig PrimeConfig "
-        "Sampling TimeSpan WireTrace content_text judge_question judge_response judge_verdict "
-        "message_to_wire harness_config_type judge_config_type load_harness load_taskset task_type "
-        "taskset_config_type"
+        "ApptainerConfig DecisionJudgeConfig DockerConfig E2BConfig EvalClientConfig FinishReason ID "
+        "JudgeSamplingConfig ModalConfig PATCH_CAP_BYTES PodmanConfig PrimeConfig Sampling TimeSpan "
+        "TrainClientConfig TunnelError WireEpisode WireTrace content_text judge_question judge_response "
+        "judge_verdict message_to_wire"
     ),
+    "vftui.compat.loaders": (
+        "env_config_type environment_class harness_class harness_config_type judge_class judge_config_type "
+        "load_harness load_taskset narrow_plugin_field task_type taskset_class taskset_config_type"
+    ),
+    "vftui.compat.members": "AgentSpan TimeSplit",
     "vftui.compat.harnesses": (
         "Harness BashHarness BashHarnessConfig ClaudeCodeHarness ClaudeCodeHarnessConfig CodexHarness "
         "CodexHarnessConfig MiniSWEAgentHarness MiniSWEAgentHarnessConfig NullHarness NullHarnessConfig "
@@ -30,11 +35,10 @@ _SOURCES = {
     "vftui.core.episode": "EnvInfo",
     "vftui.core.errors": "Error InterceptionError",
     "vftui.core.graph": "Branch MessageNode",
-    "vftui.core.messages": "ContentPart MessageContent StrictBaseModel",
+    "vftui.core.messages": "ContentPart MessageContent StrictBaseModel parse_message",
     "vftui.core.task_data": "SkillSource WireTaskData",
     "vftui.core.timing": "Timing",
     "vftui.core.trace": "AgentInfo DataT StateT TraceTask",
-    "vftui.envs.base": "SingleAgentEnv",
     "vftui.runtimes.subprocess": "SubprocessConfig SubprocessRuntime",
     "vftui.tasks.judges.base": "JudgeView load_judge",
     "vftui.tasks.judges.rubric": "Criterion",
