@@ -9,6 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from vftui.config.env import EnvConfig
+from vftui.config.plugins import RuntimeConfig
 from vftui.core.calls import ModelCall, Response, Usage
 from vftui.core.episode import Episode
 from vftui.core.graph import Branch, MessageNode, token_ids_of
@@ -108,7 +109,10 @@ REFUSED: dict[type, dict[str, str]] = {
         "run_episode run_slot serving slots": THE_ENGINE_PLAYS,
         "shared_tools": "Return shared toolsets from Taskset.toolsets, or give them to agent.run as `tools`.",
     },
-    EnvConfig: {"agent_harnesses": "In the env's code, read agents.<role>.config.harness."},
+    EnvConfig: {
+        "agent_harnesses": "In the env's code, read agents.<role>.config.harness.",
+        "interception": "The proxy is the run's. Set it up in the config's [interception] table.",
+    },
     Episode: {"group record_run run": IN_THE_RUN},
     Harness: {"run": "Use launch.", "score": "Use a @metric."},
     MessageNode: {
@@ -128,6 +132,9 @@ REFUSED: dict[type, dict[str, str]] = {
         "expose published_port": "No port of a runtime is published. Call the server with runtime.run.",
         "info": "Use runtime.name, runtime.type and runtime.config.",
         "scripts_dir": "Use the command that prepare_uv_script returns.",
+    },
+    RuntimeConfig: {
+        "network_restricted permits with_task_network_policy": "Read runtime.network_restricted."
     },
     Task: {"hooks": "Use the decorators, or taskset.task.rewards, .metrics and .stops in the config."},
     Taskset: {"transform": "Use select, or filter the tasks in load."},

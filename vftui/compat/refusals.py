@@ -30,7 +30,7 @@ _INSTEAD = {
     "TrainRunInfo TrainWorkInfo EvalWorkInfo WorkInfo PolicySpan": FOR_TRAINERS,
     "EnvServerConfig ServeConfig StaticPoolConfig ElasticPoolConfig pool_serve_kwargs": _SERVE_IT,
     "SharedEnvConfig SharedTasksetConfig merge_defaults": (
-        "To share settings between evals, give `vftui run` a config with [[evals]], or several config files."
+        "To share settings between evals, list several models or tasksets in one config for `vftui run`."
     ),
     "narrowed_env_annotation resolve_env_field": "Use env_config_type.",
     "default_agent_harness default_harness_id": "In an env's code, read agents.<role>.config.harness.",
