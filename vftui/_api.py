@@ -4,6 +4,7 @@ from vftui.analysis.api import Run, open_run
 from vftui.config.base import BaseConfig, Location
 from vftui.config.client import SamplingConfig
 from vftui.config.env import AgentConfig, EnvConfig
+from vftui.config.limits import RetryConfig, RetryRule
 from vftui.config.plugins import (
     HarnessConfig,
     JudgeConfig,
@@ -109,6 +110,8 @@ __all__ = [
     "ReferenceJudgeConfig",
     "Request",
     "Response",
+    "RetryConfig",
+    "RetryRule",
     "RolloutError",
     "RubricJudge",
     "RubricJudgeConfig",
