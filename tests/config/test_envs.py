@@ -258,6 +258,32 @@ def test_a_fault_in_the_envs_code_is_named(read, old, new, words):
         plan_evals(stack, read(source=GAME.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("said", "words"),
+    [
+        ("RUN_ON_THE_TASK = ('agent',)", "role 'agent': task 0 has no prompt"),
+        ("INTERACTS_WITH = ('agent',)", "role 'agent': Game talks to it turn by turn"),
+    ],
+)
+def test_what_an_env_says_of_its_roles_is_checked_before_the_run(read, said, words):
+    source = GAME.replace("    async def run(", f"    {said}\n    async def run(")
+    source += "class Once(vf.Harness):\n    async def launch(self, *given): ...\n"
+    with pytest.raises(vf.InputError, match=words), ExitStack() as stack:
+        plan_evals(stack, read(flags="-m openai/a --env.agent.runtime subprocess", source=source))
+
+
+def test_what_an_env_says_of_its_run_does_not_hold_for_a_subclass_with_another(read):
+    source = (
+        GAME.partition("class GameConfig")[0]
+        + "class Talk(SingleAgentEnv):\n    async def run(self, *given): ..."
+    )
+    with ExitStack() as stack:
+        [plan] = plan_evals(stack, read(source=f"from vftui.envs.base import SingleAgentEnv\n{source}"))
+    assert type(plan.env).__name__ == "Talk"
+    with pytest.raises(vf.InputError, match="has no prompt"), ExitStack() as stack:
+        plan_evals(stack, read("env.id = 'single-agent'"))
+
+
 def test_the_estimate_counts_each_run_of_each_role(read):
     source = GAME.replace(
         "rounds: int = 2", "rounds: int = 1\n    def runs_of(self, role): return self.rounds"

@@ -67,7 +67,7 @@ class HarnessChecks:
             with _refusing():
                 self._has_user[type(task)] = self._check_first_of_its_class(task)
         if has_user:
-            self._check_resume("an interaction has several turns")
+            self.check_resume("an interaction has several turns")
         if task.data.prompt is None and not (has_user or self._has_user[type(task)]):
             raise InputError(
                 f"task {task.data.idx} has no prompt. Give it one, or a Task.user to speak first."
@@ -97,7 +97,7 @@ class HarnessChecks:
                 hint = did_you_mean(name, known) or f" The tools are: {', '.join(known) or 'none'}."
                 raise InputError(f"harness.disabled_tools: there is no tool '{name}'.{hint}")
 
-    def _check_resume(self, need: str) -> None:
+    def check_resume(self, need: str) -> None:
         if not self._harness.can_resume:
             raise InputError(
                 f"{need}, but harness '{self._harness.config.name}' cannot go on with a conversation. "
@@ -124,7 +124,7 @@ class HarnessChecks:
             )
         if user is None:
             return False
-        self._check_resume(f"these tasks have a simulated user ({type(user).__name__})")
+        self.check_resume(f"these tasks have a simulated user ({type(user).__name__})")
         config = self._config
         limits = (
             config.max_turns,
@@ -142,8 +142,9 @@ class HarnessChecks:
 
 def _may_be_a_tool(name: str, toolset: type) -> bool:
     """Whether any toolset has it, whatever its prefix. An env may make tasks with tools that no loaded task has."""
+    subclasses: list[type] = toolset.__subclasses__()
     return any(f"_{name}".endswith(f"_{tool}") for tool, _ in marks(toolset, "tool")) or any(
-        _may_be_a_tool(name, cls) for cls in toolset.__subclasses__()
+        _may_be_a_tool(name, cls) for cls in subclasses
     )
 
 

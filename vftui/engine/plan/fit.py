@@ -5,6 +5,7 @@ from typing import Any
 from vftui.config.plugins import HarnessConfig, TasksetConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError
+from vftui.core.generation import NEW, generation_of
 from vftui.core.secrets import register_forwarded
 from vftui.engine.plan.checks import HarnessChecks
 from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
@@ -12,6 +13,7 @@ from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
 from vftui.plugins.loading import explain, type_argument
 from vftui.runtimes.choice import choose_runtime
+from vftui.tasks.decorators import handlers, parameters
 from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
@@ -66,13 +68,23 @@ class AgentFit:
         return self._config.model_copy(update={"harness": harness})
 
 
-def with_harness_for(config: RunConfig, first: AnyTask) -> RunConfig:
-    """A task with an image is work for `bash`, which its class alone did not show."""
-    if not (config.harness_is_open and (first.data.image or first.NEEDS_CONTAINER)):
+def with_harness_for(config: RunConfig, first: AnyTask, taskset: AnyTaskset) -> RunConfig:
+    """Give `bash` to a run that names no harness, if its first task turns out to be work for a shell."""
+    if not config.harness_is_open:
+        return config
+    # verifiers' default is bash, so a task of its current API that looks at its runtime expects changes there.
+    expects_a_shell = NEW in map(generation_of, (first, taskset)) and _takes_the_runtime(first)
+    if not (first.data.image or first.NEEDS_CONTAINER or expects_a_shell):
         return config
     cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
     chosen = {key: value for key, value in config.harness if value is not None}
     return config.model_copy(update={"harness": cls(**chosen | {"id": "bash"})})
+
+
+def _takes_the_runtime(task: AnyTask) -> bool:
+    hooks = [hook for hook in (task.setup, task.finalize) if not hook.__module__.startswith("vftui.")]
+    scoring = [each.function for kind in ("reward", "metric") for each in handlers(task, kind)]
+    return any("runtime" in parameters(function) for function in (*hooks, *scoring))
 
 
 def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:

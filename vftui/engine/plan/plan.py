@@ -1,8 +1,8 @@
 """Resolves a config into frozen plans for its evals and agents, and refuses what cannot run before any call."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
+from collections.abc import Mapping, Sequence, Set
+from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint, resolve_endpoint
-from vftui.config.env import AgentConfig, env_class
+from vftui.config.env import AgentConfig
 from vftui.config.evals import EvalSpec
 from vftui.config.load import to_table
 from vftui.config.plugins import baseline_judges_in
@@ -20,12 +20,12 @@ from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import to_json_text
 from vftui.dialects.fields import without
+from vftui.engine.plan.env import build_env, explaining, said_of_run
 from vftui.engine.plan.fit import AgentFit, build_plugin, with_harness_for
 from vftui.engine.plan.runtimes import RuntimePlanner
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
-from vftui.plugins.loading import explain
 from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.store.rows import AGENT
@@ -216,7 +216,7 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
     """Load the eval's tasks into `tasks`, and check each against every agent."""
     config, taskset = spec.config, build_plugin(registry.TASKSET, spec.config.taskset)
     boots = calls != "judges" and config.executor.type != "server"
-    env = _build_env(config, taskset)
+    env = build_env(config, taskset)
 
     def fit_agents() -> dict[str, AgentFit]:
         found = {}
@@ -225,13 +225,13 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
                 found[name] = AgentFit(own, taskset, boots)
         return found
 
-    fits, given_the_task = fit_agents(), _roles_given_the_task(env)
+    fits, given_the_task = fit_agents(), said_of_run(env, "RUN_ON_THE_TASK")
     task_types: list[type[AnyTask]] = []
     group_types: set[str] = set()
 
     def check(task: AnyTask) -> None:
         nonlocal config, fits
-        if not task_types and (changed := with_harness_for(config, task)) is not config:
+        if not task_types and (changed := with_harness_for(config, task, taskset)) is not config:
             config = changed
             fits = fit_agents()
         if type(task) not in task_types:
@@ -251,7 +251,7 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         for judge in task.plugged_judges():
             judge.check(task.data)
         if env:
-            with _explaining(env):
+            with explaining(env):
                 env.check(task)
         for name, fit in fits.items():
             if not env:
@@ -262,9 +262,14 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
             else:
                 fit.foresee(task)
 
-    for notice in config.notices if calls != "none" else ():
+    notices = config.notices if calls != "none" else []
+    of_the_harness = getattr(taskset, "_vftui_harness_notice", None)
+    for notice in (each for each in notices if each != of_the_harness):
         log.warning("%s", notice)
     tasks.fill(taskset, config, check)
+    roles = config.env.roles.values() if config.env else [AgentConfig()]
+    if of_the_harness in notices and config.harness.id == "null" and not all(role.harness for role in roles):
+        log.warning("%s", of_the_harness)
     if config.select and config.select.from_run and (found := config.select.found):
         if found.where:
             log.warning(
@@ -277,6 +282,8 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
     agents = {}
     for name, fit in fits.items():
         with naming_role(name if env else None):
+            if name in said_of_run(env, "INTERACTS_WITH"):
+                fit.checks.check_resume(f"{type(env).__name__} talks to it turn by turn")
             agents[name] = AgentPlan(
                 name=name,
                 config=fit.settle(),
@@ -304,36 +311,6 @@ def _for_another_model(plan: EvalPlan, spec: EvalSpec, eval_id: int) -> EvalPlan
     config = plan.config.model_copy(update={key: getattr(spec.config, key) for key in _OF_THE_MODEL})
     agents = {AGENT: replace(plan.agent, config=config)}
     return replace(plan, id=eval_id, spec=replace(spec, config=config), agents=agents)
-
-
-def _build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
-    if not config.env:
-        return None
-    cls = env_class(config.env.id, config.taskset.id)
-    try:
-        env: AnyEnv = cls.__new__(cls)
-    except TypeError as error:
-        raise InputError(f"{cls.__name__} could not be built: {error}. Define `async def run`.") from None
-    env.taskset = taskset
-    with _explaining(env):
-        cls.__init__(env, config.env.model_copy(update={"taskset": config.taskset}))
-    return env
-
-
-def _roles_given_the_task(env: "AnyEnv | None") -> tuple[str, ...]:
-    """What a class says of its own `run` does not hold for a subclass that has another."""
-    own = (vars(cls) for cls in type(env).__mro__ if vars(cls).keys() & {"run", "RUN_ON_THE_TASK"})
-    return tuple(next(own).get("RUN_ON_THE_TASK", ())) if env else ()
-
-
-@contextmanager
-def _explaining(env: "AnyEnv") -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{type(env).__name__} cannot run: {explain(error)}") from error
 
 
 def system_prompt_of(config: RunConfig) -> str | None:
