@@ -78,7 +78,6 @@ _DERIVED: dict[type, dict[str, Callable[[Any], Any]]] = {
         "sampled_mask": _mask,
         "token_ids": lambda branch: token_ids_of(branch.nodes),
         "tools": lambda branch: (branch.calls and branch.calls[0].tools) or [],
-        "trainable": lambda _: True,
     },
     MessageNode: {
         "logprobs": lambda node: _of_tokens(node, "logprobs"),
@@ -175,7 +174,7 @@ class _Refused:
         raise AttributeError(self.message, name=None, obj=None)
 
 
-def _additions() -> Iterator[tuple[type, str, object]]:
+def additions() -> Iterator[tuple[type, str, object]]:
     yield Usage, "from_openai", staticmethod(_usage_from_openai)
     for cls, readers in _DERIVED.items():
         yield from ((cls, name, _Member(read)) for name, read in readers.items())
@@ -186,12 +185,12 @@ def _additions() -> Iterator[tuple[type, str, object]]:
 
 
 def add_members() -> None:
-    for cls, name, member in _additions():
+    for cls, name, member in additions():
         setattr(cls, name, member)
 
 
 def remove_members() -> None:
-    for cls, name, _ in _additions():
+    for cls, name, _ in additions():
         delattr(cls, name)
 
 
