@@ -190,7 +190,7 @@ def read_env(table: Json, taskset: TasksetConfig, harness: HarnessConfig, info: 
         if (cls := env_class(env_id, taskset.id)) is None:
             if not _needs_an_env(table):
                 return None
-            cls = registry.resolve(registry.ENV, env_id := "single-agent")
+            cls = registry.resolve(registry.ENV, env_id := getattr(taskset, "_ENV_ID", "single-agent"))
         config_type = type_argument(cls, EnvConfig)
         _check_fit(cls, config_type, taskset)
     except InputError as error:

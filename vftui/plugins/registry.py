@@ -109,6 +109,10 @@ ENV = Kind(
         "single_agent": "vftui.envs.base:SingleAgentEnv",
         "best_of_n": "vftui.envs.best_of_n:BestOfNEnv",
         "user_sim": "vftui.envs.user_sim:UserSimEnv",
+        "agentic_judge": "vftui.envs.agentic_judge.env:IsolatedAgenticJudgeEnv",
+        "shared_agentic_judge": "vftui.envs.agentic_judge.env:SharedAgenticJudgeEnv",
+        "isolated_verifier": "vftui.envs.isolated_verifier:IsolatedVerifierEnv",
+        "harbor": "vftui.tasksets.harbor.env:HarborEnv",
     },
 )
 RUNTIME = Kind(
