@@ -185,6 +185,26 @@ def test_a_lone_agents_key_can_be_varied(read, text):
     assert [(spec.config.max_turns, *spec.vary.values()) for spec in specs] == [(2, 2), (3, 3)]
 
 
+def test_a_file_whose_lone_agent_names_a_model_takes_no_other_files_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.toml").write_text(
+        "taskset = 'arithmetic'\nmodel = 'openai/a'\nclient.api_key_var = 'MY_KEY'"
+    )
+    (tmp_path / "b.toml").write_text("taskset = 'arithmetic'\nenv.agent.model = 'anthropic/b'")
+    specs = evals_from_arguments(["a.toml", "b.toml"])
+    assert [endpoint_of(spec, "agent").api_key_var for spec in specs] == ["MY_KEY", "ANTHROPIC_API_KEY"]
+
+
+@pytest.mark.long
+def test_an_override_from_python_wins_over_a_lone_agents_table(tmp_path, endpoint):
+    endpoint.script = "1"
+    config = {
+        "env": {"taskset": "arithmetic", "agent": {"model": "old", "client": {"base_url": endpoint.url}}}
+    }
+    vf.run(config, model="new", num_tasks=1, output_dir=tmp_path / "out")
+    assert [call.model for call in endpoint.calls] == ["new"]
+
+
 def test_two_tables_of_retries_are_both_kept_for_a_lone_agent(read):
     [spec] = read("taskset = 'arithmetic'\nenv = { retries.max_retries = 1, agent.retries.max_retries = 2 }")
     assert (spec.config.env.retries.max_retries, spec.config.env.agent.retries.max_retries) == (1, 2)

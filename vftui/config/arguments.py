@@ -93,10 +93,15 @@ def _sharing_settings(files: dict[str, ConfigFile]) -> dict[str, ConfigFile]:
     """Give each file the keys of the whole run that another sets, and another's models if it names none."""
     tables = [file.table for file in files.values()]
     of_run = {key: table[key] for table in reversed(tables) for key in RUN_KEYS if key in table}
-    of_models = next(filter(None, ({key: t[key] for key in _MODEL_KEYS if key in t} for t in tables)), {})
+    models = {word: _model_keys(file.table) for word, file in files.items()}
+    of_models = next(filter(None, models.values()), {})
     return {
-        word: replace(
-            file, table=of_run | ({} if file.table.keys() & _MODEL_KEYS else of_models) | file.table
-        )
+        word: replace(file, table=of_run | ({} if models[word] else of_models) | file.table)
         for word, file in files.items()
     }
+
+
+def _model_keys(table: Json) -> Json:
+    """`[env.agent]` may name the model too."""
+    of_the_agent = {key: value for key in _MODEL_KEYS if (value := peek(table, f"env.agent.{key}"))}
+    return {key: table[key] for key in _MODEL_KEYS if key in table} | of_the_agent

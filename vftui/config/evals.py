@@ -56,10 +56,8 @@ class EvalSpec:
     @property
     def model(self) -> str:
         """The name that its results go by. If every role names a model, the run's plays no part."""
-        named = [role.model for role in self.config.env.roles.values()] if self.config.env else [None]
-        return self.model_name or (
-            self.config.model if None in named or self.config.model in named else str(named[0])
-        )
+        played = [own.model for own in role_configs(self.config).values()]
+        return self.model_name or (self.config.model if self.config.model in played else played[0])
 
     @property
     def taskset(self) -> str:

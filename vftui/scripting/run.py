@@ -86,7 +86,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
     from vftui.config.aliases import normalise
     from vftui.config.flags import merge
     from vftui.config.grid import expand
-    from vftui.config.load import ConfigFile
+    from vftui.config.load import ConfigFile, fold_lone_agent
 
     path, table = None, {}
     if isinstance(config, Mapping):
@@ -95,7 +95,10 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
         path = _home_expanded(config)
     else:
         table = _as_flags({"taskset": config})
-    merged: Any = merge(normalise(table), normalise(_nested(_as_flags(overrides))))
+    layers = normalise(table), normalise(_nested(_as_flags(overrides)))
+    if table.keys() & {"taskset", "id"}:  # An override must win over `[env.agent]` too.
+        fold_lone_agent(layers, Path.cwd())
+    merged: Any = merge(*layers)
     try:
         return expand([(ConfigFile.read(path), merged)])
     except InputError as error:
