@@ -2,14 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from math import fsum
 from operator import attrgetter
+from statistics import fmean
 from typing import TypeVar
 
 from vftui.analysis import statistics
-from vftui.analysis.figures import Counts, ErrorKind, Histogram
+from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
 from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import Summary
-from vftui.core.calls import NO_SPEND
+from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.core.trace import SAME_WITHIN
@@ -186,6 +189,52 @@ class Tally:
         most = max((task.rollouts for task in self._tasks), default=0)
         ks = (k for k in range(1, most + 1) if k <= 10 or k in (100, most) or k.bit_count() == 1)
         return {k: value for k in ks if (value := rate(self._tasks, k)) is not None}
+
+
+def tally_role(run, name, rollouts):
+    """One role's results, from whole traces. Each of `rollouts` lists its attempts, the current one last."""
+    of_traces, of_episodes, spends, stored = Tally(), Tally(), {}, []
+    for attempts in rollouts:
+        for trace in (each.trace for attempt in attempts for each in attempt.traces if each.agent == name):
+            for call in (*trace.calls, *trace.judge_calls):
+                spends[call.role] = spends.get(call.role, NO_SPEND).plus(Spend.of_call(call.usage))
+        row = attempts[-1].row
+        own = [each for each in attempts[-1].traces if each.agent == name and row.counted]
+        stored += own
+        for each in own:
+            is_scored = row.phase is Phase.SUCCESS and each.phase is Phase.SUCCESS
+            phase = Phase.ERROR if each.trace.errors else Phase.SUCCESS if is_scored else Phase.CANCELLED
+            ending = {"stop_condition": each.trace.stop_condition, "error": each.trace.error}
+            phase = phase if row.done else Phase.RUNNING
+            of_traces.add(
+                RolloutRow(id=0, task_id=0, task_ref="", phase=phase, timing=each.trace.timing, **ending)
+            )
+        scored = [each.trace for each in own if row.phase is each.phase is Phase.SUCCESS]
+        rewarded = [trace.rewards for trace in scored if trace.rewards]
+        rewards = {
+            key: fsum(own.get(key, 0) for own in rewarded) / len(rewarded) for own in rewarded for key in own
+        }
+        keys = {key for trace in scored for key in trace.metrics}
+        metrics = {key: fmean(trace.metrics[key] for trace in scored if key in trace.metrics) for key in keys}
+        if scored:
+            reward = fsum(rewards.values()) if rewards else None
+            of_episodes.add(replace(row, reward=reward, rewards=rewards, metrics=metrics))
+    traces, episodes = of_traces.summary(run), of_episodes.summary(run)
+    return Role(
+        name=name,
+        model=run.evals[0].roles[name],
+        trainable=any(each.trainable for each in stored) if stored else None,
+        traces=traces.rollouts,
+        reward=Mean(episodes.mean, episodes.ci95, of_episodes.reward_counts.total(), episodes.tasks_scored),
+        rewards=episodes.rewards,
+        metrics=episodes.metrics,
+        stop_conditions=traces.stop_conditions,
+        errors=traces.errors,
+        turns=sum(each.trace.num_turns for each in stored),
+        phases=traces.phases,
+        running_split=traces.running_split,
+        spends=spends,
+    )
 
 
 def _is_blocked(row):

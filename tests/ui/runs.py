@@ -36,9 +36,9 @@ def task_entry(idx, title, own):
     return TaskEntry(idx, key, key, title, "Task", to_json_text(data), *lifecycle.index_fields(data))
 
 
-def eval_info(number, config, settings, model, taskset=None, variant="", vary=None, stop_reason=None):
+def eval_info(number, config, settings, model, taskset=None, variant="", vary=None, stop_reason=None, **spec):
     name = ",".join(filter(None, [model, taskset, variant]))
-    spec = {"taskset_name": taskset, "variant": variant, "vary": vary}
+    spec |= {"taskset_name": taskset, "variant": variant, "vary": vary}
     return EvalInfo(number, name, spec, config | {"model": model}, settings, {}, stop_reason)
 
 
@@ -77,7 +77,9 @@ class StoredRun:
         name=None,
         tags=(),
     ):
-        """Each of `evals` is a table with a `model`, and perhaps a `taskset`, `variant`, `vary` or `stop_reason`."""
+        """Each of `evals` is a table with a `model`, and perhaps a `taskset`, `variant`, `vary`, `roles` or
+        `stop_reason`.
+        """
         path.mkdir(parents=True)
         self.folder = RunFolder(path)
         self.tasks, self.rollouts = tasks, rollouts

@@ -19,7 +19,8 @@ from vftui.analysis.totals import Totals, add_sums
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
 from vftui.store.filtering import filters
-from vftui.store.filtering.fields import Field, Fields
+from vftui.store.filtering.field import Field
+from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import Filter
 from vftui.store.queries import aggregates, failures
 from vftui.store.queries.aggregates import Sums

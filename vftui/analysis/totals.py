@@ -160,12 +160,15 @@ class Totals:
             summary,
             roles=tuple(each for each in roles if each.name in models or each.spends or each.traces.total),
         )
-        # A mean over several roles neither passes nor fails.
-        return (
-            replace(summary, pass_at_k={}, pass_all_k={}, pass_tasks={})
-            if summary.counted_roles[1:]
-            else summary
-        )
+        if not summary.counted_roles[1:]:
+            return summary
+        # A mean over several roles neither passes nor fails. Nor is it a share, if +1 and -1 have made it 0.
+        seen = {
+            *self._reward,
+            *(each for role in summary.counted_roles for each in self._roles[role.name]._reward),
+        }
+        ci95 = statistics.mean_interval(self._tasks, seen)
+        return replace(summary, ci95=ci95, pass_at_k={}, pass_all_k={}, pass_tasks={})
 
     def _as_role(self, run: RunInfo, name: str, model: str) -> Role:
         own = self._summary(run, None)

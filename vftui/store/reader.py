@@ -22,7 +22,7 @@ from vftui.store import codec, migrate
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
 from vftui.store.episodes.rows import TraceRow, read_traces
-from vftui.store.episodes.scores import MAIN_FIRST, SCORE_SUMS, role_score_sql
+from vftui.store.episodes.scores import MAIN_FIRST, as_of_role
 from vftui.store.folder import RunFolder
 from vftui.store.rows import EvalInfo, RolloutRow, RunInfo, StoredAttempt, TaskRow
 from vftui.store.schema import ATTEMPT_COLUMNS, literal
@@ -253,8 +253,9 @@ class RunReader:
         """Hide the other evals, and the other roles' scores, behind temporary views with the names of the tables."""
         listed, role = ", ".join(f"{each:d}" for each in self.folder.evals), self.folder.role
         self._connection.execute("PRAGMA temp_store=MEMORY")  # There may be no disk that can be written.
+        of_role = as_of_role(literal(role)) if role else {}
         columns = [
-            f"{role_score_sql(name, literal(role))} AS {name}" if role and name in SCORE_SUMS else name
+            f"{of_role.get(name, name)} AS {name}"
             for (name,) in self.query("SELECT name FROM pragma_table_info('rollouts')")
         ]
         # The plus keeps SQLite to the query plans that it has for a whole run.

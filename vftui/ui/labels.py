@@ -42,8 +42,10 @@ def status(name: str, palette: Palette) -> Strip:
 
 
 def eval_name(run: RunInfo) -> str:
-    """Return the model and the variant of a run's first eval."""
-    return one_line(f"{run.evals[0].model_name} {run.evals[0].variant}", 1000)
+    """Return the models and the variant of a run's first eval."""
+    info = run.evals[0]
+    models = ", ".join(info.model_name if model == info.model else model for model in info.models)
+    return one_line(f"{models} {info.variant}", 1000)
 
 
 def progress_bar(counts: Counts, scored: Mapping[str, int], width: int, palette: Palette) -> Strip:
@@ -109,7 +111,7 @@ def result(row: RolloutRow, run: RunInfo) -> str:
     if row.phase is Phase.SUCCESS:
         reward = "no reward" if row.reward is None else formatting.score(row.reward, 2)
         cut_by = "limit" if row.stop_condition in TRUNCATING_STOPS else "truncated"
-        return f"{reward} {cut_by}" if row.truncated else reward
+        return f"{reward} {cut_by}" if row.truncated and not row.is_of_several_roles else reward
     return one_line(row.note or "") if run.live else ""
 
 

@@ -26,10 +26,14 @@ def page(app: App[Any], text: str) -> None:
         )
 
 
-def open_shell(app: App[Any], folder: RunFolder, rollout: str) -> None:
+def open_shell(app: App[Any], folder: RunFolder, rollout: str, trace: int | None = None) -> None:
+    whose = [] if trace is None else [f"--trace={trace}"]
+
     def attach() -> None:
         # -P: a file in the working directory must not shadow a module of the standard library.
-        if _run([sys.executable, "-P", "-m", "vftui", "shell", "--", str(folder.path.absolute()), rollout]):
+        if _run(
+            [sys.executable, "-P", "-m", "vftui", "shell", *whose, "--", str(folder.path.absolute()), rollout]
+        ):
             # The app would hide what went wrong at once.
             print("Press Enter to go back.", file=sys.__stderr__, flush=True)
             with _without_interrupts():

@@ -19,7 +19,8 @@ from vftui.core.errors import InputError
 from vftui.core.text import Json, content_key, from_json, to_json_text
 from vftui.core.trace import SAME_WITHIN
 from vftui.store.filtering import filters
-from vftui.store.filtering.fields import Field, Fields
+from vftui.store.filtering.field import Field
+from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import Filter
 from vftui.store.queries import aggregates
 from vftui.store.reader import RunReader

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from vftui.core.text import from_json, to_json_text
+from vftui.core.trace import TRUNCATING_STOPS
 
 Scores = dict[str, float]
 
@@ -43,6 +44,19 @@ def mean_metrics(tables: list[Scores]) -> Scores:
 def role_score_sql(column: str, role: str) -> str:
     """SQL for what one of SCORE_SUMS would be in the rollout `r` if one role alone counted. `role` is SQL too."""
     return f"(SELECT {SCORE_SUMS[column]} FROM {OF_ATTEMPT} AND s.agent = {role} AND {IS_SCORED})"
+
+
+def as_of_role(role: str) -> dict[str, str]:
+    """SQL for each column of the rollout `r` that would differ if one role alone counted."""
+    own = f"{OF_ATTEMPT} AND s.agent = {role} AND s.error IS NULL"
+    hit_a_limit = f"s.stop_condition IN {tuple(sorted(TRUNCATING_STOPS))}"
+    last_finish = """(SELECT finish_reason FROM calls c WHERE c.rollout_id = s.rollout_id AND c.attempt = s.attempt
+                      AND c.trace = s.trace AND c.role = 'agent' AND c.node IS NOT NULL ORDER BY c.number DESC)"""
+    stop = f"(SELECT s.stop_condition FROM {own} ORDER BY {hit_a_limit} DESC, s.trace DESC)"
+    return {column: role_score_sql(column, role) for column in SCORE_SUMS} | {
+        "stop_condition": f"iif(r.phase = 'success', {stop}, r.stop_condition)",
+        "truncated": f"EXISTS (SELECT 1 FROM {own} AND {IS_SCORED} AND ({hit_a_limit} OR {last_finish} = 'length'))",
+    }
 
 
 def add_functions(connection: sqlite3.Connection) -> None:

@@ -2,23 +2,23 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from vftui.core.calls import PICO, TOKEN_BUCKETS
+from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.interventions import APPROVAL_NOTE
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
-from vftui.store.episodes.scores import COUNTS, MAIN_FIRST, OF_ATTEMPT, ROLE, role_score_sql
+from vftui.store.episodes.scores import COUNTS, MAIN_FIRST, OF_ATTEMPT
 from vftui.store.filtering.causes import BLOCKED, cause_sql
+from vftui.store.filtering.field import IS_KNOWN, KNOWN_COST, TOKENS, Field, first_of, listed_json, located
+from vftui.store.filtering.role_fields import role_fields, role_score
 from vftui.store.filtering.verdicts import of_several_roles_sql, verdict_sql
 from vftui.store.interventions import STEERS
-from vftui.store.reader import PICO_COST, RunReader
+from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.schema import literal
 
@@ -41,42 +41,6 @@ _COMMON_WORDS = ("cause", "label", "note", "labelled", "steered", "held")
 _ALIASES = {"stop": "stop_condition", "num_turns": "turns", "num_branches": "branches"}
 _UNDER_WAY = "r.phase NOT IN ('pending', 'success', 'error', 'cancelled')"
 _MOST_LISTED = 60
-# These say what `Spend` does: a total is unknown if a metered call has no price, or no call was metered.
-_IS_KNOWN, _COST = "(count(input_tokens) OR NOT count(*))", f"coalesce(sum({PICO_COST}), 0) / {PICO}.0"
-_KNOWN_COST = f"iif({_IS_KNOWN} AND count(cost_usd) = count(input_tokens), {_COST}, NULL)"
-_TOKENS = (
-    "sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0) + output_tokens)"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    name: str
-    kind: Literal["number", "text", "flag", "data"]
-    """`data` is any JSON value, such as a task's field."""
-    sql: str
-    as_json: str = ""
-    """SQL for a JSON list that starts with the value, where `sql` alone would lose its type or its last digits."""
-    words: tuple[str, ...] = ()
-    """SQL for each text that a filter looks in, where that is not the value alone."""
-    as_number: str = ""
-    """For a label or a scan's answer: SQL in which a pass or a yes is 1, and a fail or a no is 0."""
-
-    @property
-    def number_sql(self) -> str:
-        """The value as a number, or NULL if it is none."""
-        if self.as_number or self.kind in ("number", "flag"):
-            return self.as_number or self.sql
-        # A CSV file gives its numbers as text. SQLite reads any other text as 0.
-        return f"(SELECT CAST(v AS REAL) FROM (SELECT {self.sql} AS v) WHERE v = CAST(v AS REAL))"
-
-    @property
-    def json_sql(self) -> str:
-        return self.as_json or f"json_array({self.sql})"
-
-    def value_of(self, listed: list[Any]) -> Any:
-        """The value in what `json_sql` gave."""
-        return bool(listed[0]) if self.kind == "flag" else listed[0]
 
 
 class Fields:
@@ -85,7 +49,7 @@ class Fields:
     def __init__(self, reader: RunReader, run: RunInfo, now: float | None = None) -> None:
         self.reader, self.run = reader, run
         self.own = {field.name: field for field in _rollout_fields(run, run.clock(now or time.time()))}
-        self.own |= {field.name: field for role in run.roles for field in _role_fields(role)}
+        self.own |= {field.name: field for role in run.roles for field in role_fields(role)}
         self._kinds: dict[str, list[str]] = {}
 
     def find(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
@@ -130,7 +94,7 @@ class Fields:
             key = rest if is_qualified else name
             if kinds[0] == "metrics" or not self._has_weights:  # The rollout's own row is quicker to read.
                 return _score(name, key, kinds[0]).sql
-            score = f"avg(json_extract({_located('s.scores', [key])}))"
+            score = f"avg(json_extract({located('s.scores', [key])}))"
             return f"(SELECT {score} FROM {OF_ATTEMPT} AND {_counts(self.run)})"
         if name == "label" and self.has_labels:  # Beside a score, it is not the tasks' field of that name.
             return self.own[name].as_number
@@ -204,29 +168,14 @@ class Fields:
         role, _, part = name.removeprefix("roles.").partition(".")
         if role not in self.run.roles or (not name.startswith("roles.") and self._has_task_field(name)):
             return None
-        if own := self.own.get(f"roles.{role}.{_ALIASES.get(part, part)}"):
-            return own
-        first, _, rest = part.partition(".")
-        is_qualified = first in ("rewards", "metrics")
-        for kind, key in [(first, rest)] if is_qualified else [("metrics", part), ("rewards", part)]:
-            if self._role_has_score(role, kind, key):
-                places = [_located(role_score_sql(kind, literal(role)), [key])]
-                return Field(
-                    f"roles.{role}.{kind}.{key}", "number", f"json_extract({places[0]})", _as_json(places)
-                )
-        return None
-
-    def _role_has_score(self, role: str, kind: str, name: str) -> bool:
-        place = _located("scores" if kind == "rewards" else kind, [name])
-        query = f"SELECT 1 FROM traces WHERE agent = ? AND json_extract({place}) IS NOT NULL LIMIT 1"
-        return bool(self.reader.query(query, role))
+        return self.own.get(f"roles.{role}.{_ALIASES.get(part, part)}") or role_score(self.reader, role, part)
 
     def _has_task_field(self, name: str) -> bool:
         return any(each.endswith(f".{name}") for each in self._paths)
 
     def _task_field(self, name: str) -> Field:
-        short = _located("t.short", [name.removeprefix("task.")])
-        places = [short, *(_located("t.data", path) for path in self._paths[name])]
+        short = located("t.short", [name.removeprefix("task.")])
+        places = [short, *(located("t.data", path) for path in self._paths[name])]
         return _data(name, places, "tasks t WHERE t.id = r.task_id")
 
     def _kinds_of(self, score: str) -> list[str]:
@@ -254,7 +203,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
 
     def of_notes(name: str) -> Field:
         return _data(
-            name, [_located("s.info", [name])], of_main if run.roles else f"{OF_ATTEMPT} AND s.trainable"
+            name, [located("s.info", [name])], of_main if run.roles else f"{OF_ATTEMPT} AND s.trainable"
         )
 
     error = {part: f"json_extract(r.error, '$.{part}')" for part in ("type", "phase", "message")}
@@ -292,14 +241,14 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("branches", "number", "r.branches"),
         Field("time", "number", f"max(0, coalesce(r.ended, {now!r}) - r.started)"),
         Field("seconds", "number", seconds),
-        Field("tokens", "number", of_calls(_TOKENS, "agent")),
+        Field("tokens", "number", of_calls(TOKENS, "agent")),
         *(
-            Field(bucket, "number", of_calls(f"iif({_IS_KNOWN}, coalesce(sum({bucket}), 0), NULL)", "agent"))
+            Field(bucket, "number", of_calls(f"iif({IS_KNOWN}, coalesce(sum({bucket}), 0), NULL)", "agent"))
             for bucket in TOKEN_BUCKETS
         ),
-        Field("cost", "number", of_calls(f"iif(count(*), {_KNOWN_COST}, NULL)")),
-        Field("cost_usd", "number", of_calls(_KNOWN_COST, "agent")),
-        Field("judge_cost_usd", "number", of_calls(_KNOWN_COST, "judge")),
+        Field("cost", "number", of_calls(f"iif(count(*), {KNOWN_COST}, NULL)")),
+        Field("cost_usd", "number", of_calls(KNOWN_COST, "agent")),
+        Field("judge_cost_usd", "number", of_calls(KNOWN_COST, "judge")),
         Field("unmetered_calls", "number", of_calls(unmetered)),
         Field("failed", "flag", failed),
         Field("cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"), main)),
@@ -323,23 +272,6 @@ def _counts(run: RunInfo) -> str:
     return f"s.agent = {literal(run.role)}" if run.role else COUNTS if run.roles else "s.trainable"
 
 
-def _role_fields(role: str) -> Iterator[Field]:
-    """One role's part of a rollout. Its reward is the mean over its scored traces."""
-    name, traces = literal(role), f"{OF_ATTEMPT} AND s.agent = {literal(role)}"
-    own = f"LEFT JOIN traces s USING (rollout_id, attempt, trace) WHERE rollout_id = r.id AND {ROLE} = {name}"
-    calls, replies = f"calls {own} AND replay_of IS NULL", f"nodes {own} AND attempt = r.attempt AND sampled"
-    values: dict[str, tuple[Literal["number", "text"], str]] = {
-        "reward": ("number", role_score_sql("reward", name)),
-        "traces": ("number", f"(SELECT count(*) FROM {traces})"),
-        "turns": ("number", f"(SELECT count(*) FROM {replies})"),
-        "tokens": ("number", f"(SELECT {_TOKENS} FROM {calls} AND role = 'agent')"),
-        "cost": ("number", f"(SELECT iif(count(*), {_KNOWN_COST}, NULL) FROM {calls})"),
-        "stop_condition": ("text", f"(SELECT s.stop_condition FROM {traces} ORDER BY s.trace DESC)"),
-        "error": ("text", f"(SELECT json_extract(s.error, '$.type') FROM {traces} AND s.error IS NOT NULL)"),
-    }
-    return (Field(f"roles.{role}.{part}", kind, sql) for part, (kind, sql) in values.items())
-
-
 def _annotated(kind: annotations.Kind, name: str) -> Field:
     def latest(value: str) -> str:
         return f"(SELECT {value} FROM {annotations.holding(kind, name)} ORDER BY a.id DESC LIMIT 1)"
@@ -352,30 +284,14 @@ def _annotated(kind: annotations.Kind, name: str) -> Field:
 
 
 def _score(name: str, key: str, *kinds: str) -> Field:
-    places = [_located(f"r.{kind}", [key]) for kind in kinds]
-    return Field(name, "number", _first([f"json_extract({each})" for each in places]), _as_json(places))
+    places = [located(f"r.{kind}", [key]) for kind in kinds]
+    return Field(name, "number", first_of([f"json_extract({each})" for each in places]), listed_json(places))
 
 
 def _data(name: str, places: list[str], rows: str) -> Field:
     """A field in the first of these places that has it."""
-    value = _first([f"json_extract({each})" for each in places])
-    return Field(name, "data", f"(SELECT {value} FROM {rows})", f"(SELECT {_as_json(places)} FROM {rows})")
-
-
-def _located(column: str, keys: list[str]) -> str:
-    """A document and a path in it, as arguments. SQLite's paths cannot spell a key that JSON escapes."""
-    if all(key and to_json_text(key) == f'"{key}"' for key in keys):
-        return f"{column}, " + literal("$" + "".join(f'."{key}"' for key in keys))
-    return f"json_pick({column}, {literal(to_json_text(keys))}), '$[0]'"
-
-
-def _as_json(places: list[str]) -> str:
-    # Given two paths, json_extract lists the values just as they were written.
-    return _first([f"nullif(json_extract({each}, '$[1]'), '[null,null]')" for each in places])
-
-
-def _first(values: list[str]) -> str:
-    return f"coalesce({', '.join(values)}, NULL)"
+    value = first_of([f"json_extract({each})" for each in places])
+    return Field(name, "data", f"(SELECT {value} FROM {rows})", f"(SELECT {listed_json(places)} FROM {rows})")
 
 
 def _listed(names: list[str]) -> str:

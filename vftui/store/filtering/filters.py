@@ -13,7 +13,8 @@ from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
 from vftui.store.filtering.causes import CAUSES
-from vftui.store.filtering.fields import MEASURES, STATES, Field, Fields
+from vftui.store.filtering.field import Field
+from vftui.store.filtering.fields import MEASURES, STATES, Fields
 from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED, verdict_sql
 from vftui.store.reader import RunReader
 from vftui.store.schema import SEARCHABLE_TEXT, literal

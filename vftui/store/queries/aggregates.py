@@ -12,7 +12,8 @@ from vftui.core.calls import Spend, total_of
 from vftui.core.text import Json, from_json, to_json_text
 from vftui.core.timing import TIMED_PHASES
 from vftui.store import codec
-from vftui.store.filtering.fields import ROLLOUT_NAME, STEERED, Field
+from vftui.store.filtering.field import Field
+from vftui.store.filtering.fields import ROLLOUT_NAME, STEERED
 from vftui.store.reader import PAGE, SPEND_SUMS, RunReader, is_chosen
 from vftui.store.rows import RunInfo
 

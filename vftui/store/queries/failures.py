@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from vftui.core.text import from_json, to_json_text
 from vftui.store.filtering import filters
 from vftui.store.filtering.causes import CauseName
-from vftui.store.filtering.fields import Field, Fields
+from vftui.store.filtering.field import Field
+from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader, is_chosen
 
 _LISTED = "json_each(?1) j CROSS JOIN rollouts r ON r.id = j.value"

@@ -6,7 +6,7 @@ from vftui.core.calls import Spend
 from vftui.core.timing import TIMED_PHASES
 from vftui.store.codec import MICRO
 from vftui.store.episodes.scores import IS_SCORED, ROLE, SCORE_SUMS
-from vftui.store.filtering.fields import Field
+from vftui.store.filtering.field import Field
 from vftui.store.queries.aggregates import NUMBERS, RoleSums, Sums
 from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
 from vftui.store.rows import RunInfo

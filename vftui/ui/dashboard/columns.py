@@ -18,6 +18,8 @@ from vftui.store.filtering.verdicts import PASSED
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import labels
 from vftui.ui.dashboard.readers import Details
+from vftui.ui.document import StyleName
+from vftui.ui.roles import role_parts
 from vftui.ui.strips import cell
 
 GAP = 2
@@ -28,6 +30,8 @@ _PROMPT_STEP = 20
 _PROMPT_PRIORITY = 5
 _LEAST_FOR_A_MESSAGE, _ENOUGH_FOR_A_MESSAGE = 24, 44
 """From the start of the result to the end of the line, where an error or what an agent is doing stands."""
+_WIDEST_RESULT = 52
+"""An episode with many roles would else take every other column's room."""
 _OBVIOUS_CAUSES = ("", "wrong")
 _AROUND_A_HELD_CALL = re.compile(rf'^{APPROVAL_NOTE}: |(?<= )\{{"\w+": ?"|"\}}$')
 """The start of its note, and the JSON around its first argument. The note is cut short, so it cannot be parsed."""
@@ -57,6 +61,11 @@ class Column:
 
 
 def _result(line: Line) -> str:
+    return "".join(text for text, _ in _result_parts(line))
+
+
+def _result_parts(line: Line) -> list[tuple[str, StyleName | None]]:
+    """Return the pieces of the result, with a style for each role of an episode that is under way."""
     row, details, run, _ = line
     word = labels.phase_word(row, run)
     mark, text = labels.MARKS.get(word) if row.counted else None, labels.result(row, run)
@@ -66,7 +75,25 @@ def _result(line: Line) -> str:
         text = formatting.score(row.reward, 2) + (
             "" if details.cause in _OBVIOUS_CAUSES else f" {details.cause}"
         )
-    return f"{mark} {text}" if mark else text or (_activity(row, details) if run.live else "")
+    text = text if mark else text or (_activity(row, details) if run.live else "")
+    start, roles = f"{mark} " if mark else "", role_parts(row, run) if row.counted else []
+    if _is_scored(row):
+        return [(start + (" " * GAP).join([text, *(name for name, _ in roles)]), None)]
+    if row.done:
+        return [(start + " ".join([*(name for name, _ in roles), text]), None)]
+    return [(start, None), *((name + " " * GAP, style_name) for name, style_name in roles), (text, None)]
+
+
+def role_colours(columns: list[Column], line: Line) -> list[tuple[int, int, StyleName]]:
+    """Return where each role stands in the text of a row that is under way, and its style."""
+    if line.row.done or not line.row.traces:
+        return []
+    at, found = sum(column.width + GAP for column in columns[: _result_at(columns)]), []
+    for text, style_name in _result_parts(line):
+        start, at = at, at + cell_len(text)
+        if style_name:
+            found.append((start, at, style_name))
+    return found
 
 
 def _activity(row: RolloutRow, details: Details) -> str:
@@ -139,6 +166,8 @@ class ColumnChooser:
                 "steered": summary.rollouts.steered,
             }
             self._useful.update(heading for heading, is_useful in found.items() if is_useful)
+            if summary.run.roles:  # Each trace is at least one.
+                self._useful.discard("branches")
 
     def see_lines(self, lines: Iterable[Line]) -> None:
         before, self._seen = self._seen, {}
@@ -152,6 +181,8 @@ class ColumnChooser:
                     self._see(column.heading, column.text(line))
                 if column.heading in _MAY_BE_CONSTANT and (column.heading in _MEASURED or _is_scored(row)):
                     self._compare(column.heading, row.task_id, column.text(line))
+            if row.traces and not row.done:  # The roles that are at work must fit too.
+                self._see("result", "".join(text for text, _ in _result_parts(line)[:-1]))
             if _if_scored(line, details.given):
                 self._longest_beside_given = max(self._longest_beside_given, cell_len(_result(line)))
 
@@ -194,6 +225,8 @@ class ColumnChooser:
         longest = self._longest[column.heading] if column.heading in ("task", "result") else 0
         if column.heading == "result" and "given" in self._useful:
             longest = max(self._longest_beside_given, longest - GAP - _GIVEN_WIDTH)
+        if column.heading == "result":
+            longest = min(longest, _WIDEST_RESULT)
         return replace(column, width=max(column.width, longest), priority=priority)
 
     def _readable(self, column: Column) -> Column:

@@ -8,8 +8,8 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present
-from vftui.analysis.figures import Histogram
+from vftui.analysis import present, present_roles
+from vftui.analysis.figures import Histogram, Role
 from vftui.analysis.present_parts import split_text
 from vftui.analysis.summary import HELD, Summary
 from vftui.core import formatting
@@ -20,6 +20,7 @@ from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED
 from vftui.store.rows import BEATEN, WON, RunInfo
 from vftui.ui import labels
 from vftui.ui.dashboard import stats
+from vftui.ui.dashboard.roles import role_lines
 from vftui.ui.document import Block, wrapped
 from vftui.ui.strips import (
     GAP,
@@ -41,6 +42,8 @@ _WIDE_FROM = 100
 TALL_FROM = 33
 _SHORTEST_BAR = 10
 GUTTER = 8
+_MOST_ROLES = {False: 3, True: 5}
+"""By whether the screen is tall."""
 _LEVELS = "▂▃▄▅▆▇█"
 
 
@@ -81,17 +84,25 @@ def overview(
     else:
         spent = stats.tokens(summary, run, palette)
         spent += stats.rate(summary.agent.output_tokens, run.elapsed(now), " out/s", palette)
+        timed = summary.roles[0] if summary.roles else summary  # An episode of several traces has no phases.
         lines = [
             progress(summary, now, width, gap, palette, states),
             line("reward", fitting(_reward(summary, palette), room, gap)),
             line("scores", _or_more(stats.scores(summary, palette), room, gap, palette)),
             line("tokens", fitting(spent, room, gap)),
             line("cost", fitting(stats.cost(summary, watched.whole.summary, palette), room, gap)),
-            line("mean", _phase_means(summary, room, palette)),
-            *([_phase_bar(summary, width, palette)] if tall else []),
+            line("mean", _phase_means(timed, room, palette)),
+            *([_phase_bar(timed, width, palette)] if tall else []),
         ]
+        if summary.roles[1:]:  # Their lines take the place of those that would mix them.
+            of_roles = role_lines(summary, _MOST_ROLES[tall], GUTTER, width, palette)
+            has_scores = not summary.counted_roles[1:] and len(of_roles) < _MOST_ROLES[tall]
+            lines = [*lines[: 2 + has_scores], *of_roles, lines[4]]
     if run and (tall or not alerts(watched)) and (settings := stats.setting_parts(run, palette)):
-        lines.insert(5, line("config", _or_more(settings, room, gap, palette)))
+        lines.insert(
+            len(lines) if summary and summary.roles[1:] else 5,
+            line("config", _or_more(settings, room, gap, palette)),
+        )
     if tall:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
     return lines + alert_lines(alerts(watched), width, max(1, height // 3 - len(lines) - 1), palette)
@@ -191,6 +202,10 @@ def _reward(summary: Summary, palette: Palette) -> list[Strip]:
     mean = span(formatting.score(summary.mean), palette.strong)
     ci95 = span(formatting.interval(summary.ci95), palette.text)
     parts = [joined([mean, ci95], 1), span(f"{summary.rollouts.scored:,} scored", palette.muted)]
+    if summary.roles[1:] and summary.mean is not None:
+        names = [one_line(role.name, 24) for role in summary.counted_roles]
+        whose = f"mean of {len(names)} roles" if names[1:] else f"of {names[0]}"
+        parts[0] += span(f" {whose}", palette.warning if names[1:] else palette.muted)
     if rest := summary.without_steered:
         parts.append(labelled("unsteered", formatting.score(rest.mean), palette))
     if as_zero := present.errors_as_zero(summary):
@@ -212,7 +227,7 @@ def _histogram(histogram: Histogram, palette: Palette) -> Strip:
     return joined([low, Strip.join(bars), high], 1)
 
 
-def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
+def _phase_means(summary: Summary | Role, width: int, palette: Palette) -> Strip:
     means = {
         phase: span(f"{phase} {_seconds(summary.phases[phase])}", palette.phases[phase])
         for phase in TIMED_PHASES
@@ -223,7 +238,7 @@ def _phase_means(summary: Summary, width: int, palette: Palette) -> Strip:
     return line if line.cell_length <= width else shortened(joined(means.values(), 2), width)
 
 
-def _phase_bar(summary: Summary, width: int, palette: Palette) -> Strip:
+def _phase_bar(summary: Summary | Role, width: int, palette: Palette) -> Strip:
     parts = [(summary.phases[phase] or 0.0, "▀", palette.phases[phase]) for phase in TIMED_PHASES]
     return bar(parts, width) if any(summary.phases.values()) else span("▀" * width, palette.faint)
 
@@ -239,12 +254,21 @@ def _without_steered(summary: Summary) -> dict[str, str]:
     return {"reward": f"{present.without_steered(summary)}  over {over}"}
 
 
+def _role_details(role: Role, run: RunInfo) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, text in present_roles.role_lines(role, run.live):
+        found[name] = f"{found[name]}\n{text}" if name in found else text
+    return found
+
+
 def details(watched: WatchedRun) -> list[Block]:
     blocks = [part for text in alerts(watched) for part in (Block(), Block(text, "warning"))]
     run, sections = watched.run, {}
     if run and (summary := watched.summary):
         sections = {
             "without steered rollouts": _without_steered(summary),
+            "the reward": {"is": whose} if (whose := present_roles.whose_mean(summary)) else {},
+            **{f"role {present_roles.role_title(role)}": _role_details(role, run) for role in summary.roles},
             "rewards": {name: formatting.score(mean) for name, mean in summary.rewards.items()},
             "metrics": {name: formatting.metric(mean) for name, mean in summary.metrics.items()},
             "passes": {

@@ -13,10 +13,12 @@ from vftui.core.errors import StoreError
 from vftui.core.messages import AssistantMessage, Message, calls_of, images_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
+from vftui.store.episodes.rows import by_role
 from vftui.store.reader import RolloutPreview
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import labels
 from vftui.ui.document import wrapped
+from vftui.ui.roles import trace_names
 from vftui.ui.strips import NOTHING, cell, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.sections import ANSWERS, shown
@@ -105,9 +107,12 @@ class Preview(Lines):
             reply = _end(self._streamed + "▍", palette.text, width, room - len(ending) - 2)
             ending = [NOTHING, _role("assistant", palette), *reply, *ending]
         body: list[Strip] = []
-        for message in reversed(seen.messages):
+        names = dict(enumerate(trace_names([each.role for each in row.traces]))) if row.traces[1:] else {}
+        for message, trace in reversed(list(zip(seen.messages, seen.traces, strict=True))):
             last = not body and not self._awaits_a_reply()
-            body[:0] = _message(message, width, room - len(ending) - 2 if last else None, palette)
+            gap, role, *rest = _message(message, width, room - len(ending) - 2 if last else None, palette)
+            whose = span(f"{names[trace]} · ", palette[Phase.FINALIZE]) if trace in names else NOTHING
+            body[:0] = [gap, whose + role, *rest]
             if len(body) >= room:
                 break
         if not seen.messages and seen.prompt:
@@ -149,7 +154,10 @@ def _outcome(
     elif row.phase is Phase.SUCCESS and row.counted:
         yield from (NOTHING, span("─" * width, palette.faint))
         facts = [("reward", labels.result(row, run))]
-        if len(row.rewards) > 1:
+        if row.traces[1:]:
+            rewarded = [role for role in by_role(row.traces) if role.reward is not None]
+            facts += [(role.name, formatting.score(role.reward, 2)) for role in rewarded[:6]]
+        elif len(row.rewards) > 1:
             facts += [(name, formatting.score(value, 2)) for name, value in islice(row.rewards.items(), 4)]
         facts += [(name, shown(seen.info[name])) for name in ANSWERS if name in seen.info]
         gutter = min(16, max(len(name) for name, _ in facts))

@@ -216,7 +216,7 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
         """The worst comes first: the lowest reward, the most of anything else. Asking again reverses it."""
         if (now := self._wanted.sort) and now.by == name:
             return replace(now, descending=not now.descending)
-        rewards = self.watched.summary.rewards if self.watched.summary else {}
+        rewards = [*self._role_rewards(), *(self.watched.summary.rewards if self.watched.summary else ())]
         return None if name is None else Sort(name, descending=name != "reward" and name not in rewards)
 
     def _sort_by(self, name: str | None) -> None:
@@ -231,7 +231,11 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
 
     def _score_names(self) -> list[str]:
         summary = self.watched.summary
-        return list(summary.rewards | summary.metrics) if summary else []
+        return [*self._role_rewards(), *summary.rewards | summary.metrics] if summary else []
+
+    def _role_rewards(self) -> list[str]:
+        roles = self.watched.summary.roles if self.watched.summary else ()
+        return [f"{role.name}.reward" for role in roles if roles[1:] and role.reward.rollouts]
 
     def _state(self) -> object:
         # The time of a rollout under way grows, though its row does not change.

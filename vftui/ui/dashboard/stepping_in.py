@@ -3,7 +3,7 @@
 from textual.binding import Binding
 
 from vftui.core.messages import ToolCall
-from vftui.core.text import one_line
+from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
 from vftui.store.filtering import filters
 from vftui.store.rows import RolloutRow
@@ -35,6 +35,17 @@ class SteppingIn(RolloutSteering):
         """Make a rollout the selected one."""
         raise NotImplementedError
 
+    @property
+    def selected_trace(self) -> tuple[int, str] | None:
+        """The number and name of the trace that the user is looking at. With None, the agent at work is meant."""
+        return None
+
+    def _addressed(self, row: RolloutRow) -> tuple[Json, str]:
+        """The fields that address an order to the selected agent, and what to call that."""
+        if chosen := self.selected_trace:
+            return {"rollout": row.name, "trace": chosen[0]}, f"{chosen[1]} in {one_line(row.name)}"
+        return {"rollout": row.name}, one_line(row.name)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         run, row = self.watched.run, self.selected
         match action:
@@ -57,26 +68,28 @@ class SteppingIn(RolloutSteering):
 
     def action_finish(self) -> None:
         if row := self.selected:
+            whom, name = self._addressed(row)
             self._ask(
-                f"Finish rollout {one_line(row.name)} now?",
+                f"Finish {'' if self.selected_trace else 'rollout '}{name} now?",
                 "Its agent is stopped, and what it has done so far is scored. It then counts as steered.",
                 ("finish it", "let it work"),
-                lambda: self._send(lambda _: ("finish", row.name)),
+                lambda: self._send(lambda _: ("finish", whom)),
             )
 
     def action_message(self) -> None:
         if not (row := self.selected):
             return
+        whom, name = self._addressed(row)
 
         def send(text: str | None) -> None:
             if text:
-                self._send(lambda _: ("say", {"rollout": row.name, "text": text}))
+                self._send(lambda _: ("say", whom | {"text": text}))
 
-        self.app.push_screen(SayDialog(row.name), send)
+        self.app.push_screen(SayDialog(name), send)
 
     def action_shell(self) -> None:
         if row := self.selected:
-            open_shell(self.app, self.watched.folder, row.name)
+            open_shell(self.app, self.watched.folder, row.name, self._addressed(row)[0].get("trace"))
             self.watched.wake()
 
     def action_approve(self) -> None:

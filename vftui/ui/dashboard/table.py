@@ -14,11 +14,11 @@ from textual.strip import Strip
 
 from vftui.store.rows import RolloutRow
 from vftui.ui import labels
-from vftui.ui.dashboard.columns import GAP, Column, ColumnChooser, Line, heading_text, row_text
+from vftui.ui.dashboard.columns import GAP, Column, ColumnChooser, Line, heading_text, role_colours, row_text
 from vftui.ui.dashboard.following import MORE, gathered
 from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
 from vftui.ui.dashboard.rows import RowView
-from vftui.ui.document import wrapped
+from vftui.ui.document import StyleName, wrapped
 from vftui.ui.theme import Palette, palette_of
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.cursor_view import CursorView, moving_keys
@@ -36,6 +36,9 @@ _ABOUT_FILTERS = (
     "Every term must hold, and ! before one turns it round.",
 )
 _BRACKETS = {(False, False): " ", (False, True): "╭", (True, True): "│", (True, False): "╰"}
+
+_Colours = list[tuple[int, int, StyleName]]
+_Drawn = tuple[str, Style, _Colours]
 
 
 class RolloutTable(CursorView):
@@ -74,9 +77,9 @@ class RolloutTable(CursorView):
         self._gathered: list[int] = []
         """The id on each line, while active rollouts are brought into view. It lasts until the user leaves them."""
         self._out_of_place: set[int] = set()
-        self._painted: dict[int, tuple[str, Style]] = {}
+        self._painted: dict[int, _Drawn] = {}
         self._frame: tuple[Palette, int, Style, int]
-        self._texts: dict[int, str] = {}
+        self._texts: dict[int, tuple[str, _Colours]] = {}
         """The cells of the rows drawn since the last change, so that a key only moves them."""
 
     @property
@@ -182,8 +185,14 @@ class RolloutTable(CursorView):
 
     def render_line(self, y: int) -> Strip:
         palette, top, base, width = self._frame
-        text, own = self._painted[y] = self._line(y, palette, top)
-        return Strip([Segment(set_cell_size(text, width), base + own)], width)
+        text, own, colours = self._painted[y] = self._line(y, palette, top)
+        strip = Strip([Segment(set_cell_size(text, width), base + own)], width)
+        for start, end, style_name in colours:
+            role = Strip(
+                [Segment(strip.crop(_MARGIN + start, _MARGIN + end).text, base + own + palette[style_name])]
+            )
+            strip = Strip.join([strip.crop(0, _MARGIN + start), role, strip.crop(_MARGIN + end)])
+        return strip
 
     def _fit_columns(self) -> None:
         watched, rows = self._watched, self._rows
@@ -203,28 +212,29 @@ class RolloutTable(CursorView):
         for index in (top - _READ_AHEAD, top + self.page_size + _READ_AHEAD) if self._rows else ():
             self._details.of(self._rows[max(0, min(index, len(self._rows) - 1))])
 
-    def _line(self, y: int, palette: Palette, top: int) -> tuple[str, Style]:
+    def _line(self, y: int, palette: Palette, top: int) -> _Drawn:
         run, line = self._watched.run, y - self.HEADING
         if line < 0:
             headings = heading_text(self._columns, self._rows.query.sort)
-            return " " * _MARGIN + headings, palette.muted + Style(underline=True)
+            return " " * _MARGIN + headings, palette.muted + Style(underline=True), []
         row = self._row_on(line, top)
         if run is None or row is None:
             text, style = self._empty_line(line, palette)
-            return " " * _MARGIN + text, style
+            return " " * _MARGIN + text, style, []
         if row.id not in self._texts:
             if len(self._texts) > _MOST_TEXTS:
                 self._texts.clear()
-            self._texts[row.id] = row_text(
-                self._columns, Line(row, self._details.of(row), run, self._watched.now)
-            )
+            drawn = Line(row, self._details.of(row), run, self._watched.now)
+            self._texts[row.id] = row_text(self._columns, drawn), role_colours(self._columns, drawn)
         above, below = (self._row_on(line + step, top) for step in (-1, 1))
         bracket = _BRACKETS[
             bool(above and above.task_id == row.task_id), bool(below and below.task_id == row.task_id)
         ]
         margin = "↑" if self._gathered and row.id in self._out_of_place else bracket
-        text, style = f"{margin} {self._texts[row.id]}", labels.phase_style(row, run, palette)
-        return ("▌" + text, style + palette.cursor) if row.id == self._cursor_id else (" " + text, style)
+        (cells, colours), style = self._texts[row.id], labels.phase_style(row, run, palette)
+        if row.id == self._cursor_id:
+            return f"▌{margin} {cells}", style + palette.cursor, colours
+        return f" {margin} {cells}", style, colours
 
     def _row_on(self, line: int, top: int) -> RolloutRow | None:
         if ids := self._gathered:

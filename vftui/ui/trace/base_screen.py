@@ -68,6 +68,9 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         Binding("K", "step(-1)", "Previous message or section", show=False, id="traces.previous_section"),
         Binding("z", "fold", "fold", tooltip="Fold or unfold this branch", id="traces.fold"),
         Binding("Z", "fold_all", "Fold or unfold every branch", show=False, id="traces.fold_all"),
+        Binding(
+            "T", "order", "order", tooltip="Show several traces as a tree, or by time", id="traces.order"
+        ),
         Binding("m", "raw", "raw", tooltip="Switch between Markdown and raw text", id="traces.raw"),
         Binding("slash", "search", "search", tooltip="Search this tab", id="traces.search"),
         Binding("n", "move(1)", "Next match", show=False, id="traces.next_match"),
@@ -144,6 +147,10 @@ class TraceViewScreen(Screen[int], WorkerMixin):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in ("fold", "fold_all"):
             return self.pane.has_branches
+        if action == "order":
+            return self.tab is Tab.MESSAGES and any(
+                pane.view and pane.view.has_several_traces for pane in self.panes
+            )
         if action == "search":
             return not self._search.is_typed_in
         return self.pane.tab.has_outline if action == "outline" else True
@@ -182,6 +189,12 @@ class TraceViewScreen(Screen[int], WorkerMixin):
     def action_fold_all(self) -> None:
         self.pane.toggle_all_folds()
 
+    def action_order(self) -> None:
+        by_time = not self.pane.by_time
+        for pane in self.panes:
+            pane.order_by_time(by_time)
+        self.reload()
+
     def action_raw(self) -> None:
         is_raw = not self.pane.text.document.is_raw
         for pane in self.panes:
@@ -218,7 +231,9 @@ class TraceViewScreen(Screen[int], WorkerMixin):
         if self._width != self.pane.size.width:
             self._width = self.pane.size.width
             self.reload()
-        if self._offered != (offered := (self.pane.tab, self.pane.has_branches)):
+        if self._offered != (
+            offered := (self.pane.tab, self.pane.has_branches, self.check_action("order", ()))
+        ):
             self._offered = offered
             self.refresh_bindings()
 

@@ -1,7 +1,7 @@
 """The Calls and Timeline tabs: every request to a model, as a list and on one axis with the phases."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from vftui.core import formatting
 from vftui.core.calls import ModelCall, Usage
@@ -104,19 +104,11 @@ def _tokens(usage: Usage) -> str:
 
 
 def timeline_sections(view: TraceView, width: int, now: float) -> Iterator[Section]:
-    timing, made = view.attempt.trace.timing, in_order(view)
-    if (start := timing.start) is None:
+    of_traces = [_bars_of(view.only(number)) for number in range(len(view.attempt.traces))]
+    if not (rows := list(chain.from_iterable(of_traces))):
         yield notice("It has not started.")
         return
-    rows: list[tuple[str, Span, str, StyleName]] = [
-        (str(phase), span, "█", phase) for phase, span in timing.spans().items()
-    ]
-    for call in made:
-        word, style_name = state(call, view.is_live)
-        name = f"  {call.number + 1} {call.role} {word}"
-        rows.append((name, call.time, "╍" if call.error else "━", style_name))
-    rows = [row for row in rows if row[1].start is not None]
-    rows.sort(key=lambda row: row[1].start or 0.0)
+    start = min(span.start or 0.0 for _, span, _, _ in rows)
     last_known = max(span.end or span.start or start for _, span, _, _ in rows)
     # What an earlier attempt left open ended at some time that nobody recorded.
     open_until = view.run.clock(now) if view.is_current and not view.attempt.row.done else last_known
@@ -134,8 +126,28 @@ def timeline_sections(view: TraceView, width: int, now: float) -> Iterator[Secti
 
     end = formatting.duration(total)
     axis = Block(f"0 {'─' * (cells - len(end) - 3)} {end}", "muted", INDENT, " " * _LABEL_WIDTH)
-    bars = [bar(*row) for row in rows]
-    yield Section("timeline", Block("timeline", "strong"), [axis, *bars, *_split(view)])
+    if not view.has_several_traces:
+        yield Section(
+            "timeline", Block("timeline", "strong"), [axis, *(bar(*row) for row in rows), *_split(view)]
+        )
+        return
+    yield Section("timeline", Block("timeline", "strong"), [axis])
+    for number, (name, own) in enumerate(zip(view.trace_names, of_traces, strict=True)):
+        bars = [*(bar(*row) for row in own), *_split(view.only(number))]
+        yield Section(f"trace {number}", Block(name, Phase.FINALIZE), bars, trace=number)
+
+
+def _bars_of(view: TraceView) -> list[tuple[str, Span, str, StyleName]]:
+    """Return the name, span, glyph and style of each phase and call of one trace, by their starts."""
+    rows: list[tuple[str, Span, str, StyleName]] = [
+        (str(phase), span, "█", phase) for phase, span in view.attempt.trace.timing.spans().items()
+    ]
+    for call in in_order(view) if rows else ():
+        word, style_name = state(call, view.is_live)
+        rows.append(
+            (f"  {call.number + 1} {call.role} {word}", call.time, "╍" if call.error else "━", style_name)
+        )
+    return sorted((row for row in rows if row[1].start is not None), key=lambda row: row[1].start or 0.0)
 
 
 def _split(view: TraceView) -> Iterator[Block]:

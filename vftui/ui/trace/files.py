@@ -13,6 +13,7 @@ from vftui.store import files
 from vftui.store.files import KeptFile
 from vftui.store.reader import RunReader
 from vftui.ui.document import Block, StyleName
+from vftui.ui.trace import episodes
 from vftui.ui.trace.sections import INDENT, QUOTE, Section, TraceView, dotted, notice
 
 _FILE_CHARS = 200_000
@@ -39,9 +40,12 @@ def sections(view: TraceView) -> list[Section]:
     try:
         with RunReader(view.files_in) as reader:
             page = _Page(reader, view)
-            return [
-                page.section(file) for file in in_reading_order(files.of_attempt(reader, row.id, row.attempt))
-            ]
+            kept = in_reading_order(files.of_attempt(reader, row.id, row.attempt))
+            if not view.has_several_traces:
+                return list(map(page.section, kept))
+            return list(
+                episodes.tree(view, lambda number: (page.section(f) for f in kept if f.trace == number))
+            )
     except StoreError as error:
         return [notice(str(error), "error")]
 
@@ -52,7 +56,6 @@ class _Page:
     def __init__(self, reader: RunReader, view: TraceView) -> None:
         self._reader, self._differ = reader, Differ()
         self._chars, self._bytes = _TAB_CHARS, _READ_BYTES
-        self._agents = [stored.agent for stored in view.attempt.traces]
         self._hint = f"To read it: vftui files {shlex.quote(view.run.path)} {view.attempt.row.name} -o DIR"
 
     def section(self, file: KeptFile) -> Section:
@@ -60,13 +63,12 @@ class _Page:
         counts, body = ("", [_remark(f"Not kept: {file.note}.")]) if file.is_left_out else self._shown(file)
         if file.note and not file.is_left_out:
             body.insert(0, _remark(f"{file.note[0].upper()}{file.note[1:]}."))
-        agent = self._agents[file.trace] if self._agents[1:] and 0 <= file.trace < len(self._agents) else ""
         is_executable = file.kind == "file" and (file.mode or 0) & stat.S_IXUSR
-        facts = dotted(agent, word, size_of(file), "executable" if is_executable else "", counts)
+        facts = dotted(word, size_of(file), "executable" if is_executable else "", counts)
         line: list[tuple[str, StyleName]] = [
             (f"{word:<10}", _WORD_STYLES.get(word, "muted")),
             (name if len(name) <= _OUTLINE_CHARS else f"…{name[-_OUTLINE_CHARS:]}", "text"),
-            (f"  {dotted(agent, file.note if file.is_left_out else counts or size_of(file))}", "muted"),
+            (f"  {dotted(file.note if file.is_left_out else counts or size_of(file))}", "muted"),
         ]
         return Section(f"file {file.trace} {name}", Block(name, "strong", note=facts), body, line)
 

@@ -1,7 +1,8 @@
 """The Messages tab."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from vftui.analysis.present_interventions import by_node, headline, is_delivered
@@ -11,7 +12,7 @@ from vftui.core.messages import ToolMessage, calls_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import interventions, remarks, scores
+from vftui.ui.trace import episodes, interventions, remarks, scores
 from vftui.ui.trace.bodies import node_body, summary_line
 from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, node_key, shown
 
@@ -70,35 +71,39 @@ def walk(nodes: list[MessageNode]) -> Iterator[BranchStart | PlacedNode]:
             stack += [(child, depth, 0) for child in reversed(following) if child != main]
 
 
-def sections(view: TraceView) -> Iterator[Section]:
+def sections(view: TraceView, by_time: bool = False) -> Iterator[Section]:
+    """Several traces are shown as a tree, or with `by_time` in the order that things happened."""
     traces = view.attempt.traces
     if not any(each.trace.nodes for each in traces):
         prompt = shown(view.attempt.task.data.get("prompt"), "(no prompt)")
         heading = Block("task", "strong", note="no message has been sent")
         yield Section("task", heading, [Block(prompt, margin=INDENT)], _line("task", "strong", prompt))
-    for number, each in enumerate(traces):
-        if not traces[1:]:
-            yield from _conversation(view, number)
-            continue
-        name = f"agent {one_line(each.agent, 60)}"
-        heading = Block(name, Phase.FINALIZE, note=f"trace {number + 1} of {len(traces)}")
-        yield Section(f"trace {number}", heading, line=[(name, Phase.FINALIZE)], folds=True)
-        yield from (replace(section, depth=section.depth + 1) for section in _conversation(view, number))
+    if view.has_several_traces:
+        of_trace = partial(_conversation, view)
+        yield from (
+            episodes.in_order(view, of_trace) if by_time else episodes.tree(view, of_trace, with_empty=True)
+        )
+    else:
+        yield from _conversation(view, 0)
     yield from interventions.held_call(view)
     if ending := scores.outcome(view):
         yield ending
 
 
-def streaming(text: str) -> Section:
+def streaming(text: str, view: TraceView | None) -> Section:
+    """The engine gives the reply of the last trace that awaits one."""
     heading = Block("assistant", "heading", note="streaming")
     line = _line("assistant", "heading", "streaming…", Phase.RUNNING)
-    return Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)
+    section = Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)
+    traces = view.attempt.traces if view and view.has_several_traces else []
+    asking = [at for at, each in enumerate(traces) if any(call.time.end is None for call in each.trace.calls)]
+    return episodes.with_role(view, asking[-1], section) if view and asking else section
 
 
 def last_reply(view: TraceView) -> str | None:
-    """Return the key of the reply that was scored: the main agent's last, in the last trace that counts."""
+    """Return the key of the reply that was scored: the main agent's last, in the main trace."""
     replies = [
-        (stored.trainable, node.label is None, number, index)
+        (stored is view.attempt.main, node.label is None, number, index)
         for number, stored in enumerate(view.attempt.traces)
         for index, node in enumerate(stored.trace.nodes)
         if node.sampled
@@ -143,7 +148,7 @@ def _conversation(view: TraceView, number: int) -> Iterator[Section]:
         if cited := [remarks.citation(each) for each in view.remarks if remarks.cited_by(each) == key]:
             line.insert(1, (remarks.CITED, "warning"))
         branch, lead = step.branch, lead + cited
-        yield Section(key, heading, node_body(node, is_raw), line, step.depth, lead=lead)
+        yield Section(key, heading, node_body(node, is_raw), line, step.depth, lead=lead, time=node.timestamp)
         yield from interventions.sections(view, number, stepped_in.get(step.node, ()), step.depth)
     yield from interventions.sections(view, number, stepped_in.get(None, ()))
 

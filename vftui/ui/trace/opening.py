@@ -12,6 +12,8 @@ class Opening(NamedTuple):
     key: str
     """A section of the Messages tab."""
     at_end: bool = False
+    keeps_focus: bool = False
+    """Else a narrow pane goes from the outline to the text."""
 
 
 def opening_for(view: TraceView, wanted: Filter) -> Opening | None:

@@ -41,6 +41,8 @@ class TracePane(Horizontal):
         super().__init__()
         self.view: TraceView | None = None
         self.tab = Tab.MESSAGES
+        self.by_time = False
+        """Whether the messages of several traces stand in the order that they were sent, and not as a tree."""
         self.sections: list[Section] = []
         """The sections that are not folded away."""
         self.outline = CursorList(self._draw_line, opened, self._reveal)
@@ -86,12 +88,17 @@ class TracePane(Horizontal):
 
     async def present(self, view: TraceView, tab: Tab, now: float, stream: str = "") -> None:
         width = self.size.width - 3
-        wanted = (view, tab, (width, now if view.is_live else 0) if tab is Tab.TIMELINE else None)
+        wanted = (
+            view,
+            tab,
+            (width, now if view.is_live else 0) if tab is Tab.TIMELINE else None,
+            self.by_time,
+        )
         stream = stream if tab is Tab.MESSAGES else ""
         if wanted == self._built_for and stream == self._stream and not self._opening:
             return
         if wanted != self._built_for:
-            self._all = await asyncio.to_thread(sections_of, tab, view, width, now)
+            self._all = await asyncio.to_thread(sections_of, tab, view, width, now, self.by_time)
         before, switched = self.view, tab is not self.tab
         if self.selected:
             self._places[self.tab] = None if self.text.following else self.selected.key
@@ -113,6 +120,15 @@ class TracePane(Horizontal):
         if self._opening and tab is Tab.MESSAGES:
             self._open_at(self._opening)
             self._opening = None
+
+    def order_by_time(self, by_time: bool) -> None:
+        """Takes effect when it is next presented, with the cursor still on its message."""
+        self.by_time, here = by_time, self.selected
+        if here and not self.text.following:
+            below = self._all[self._all.index(here) :] if here in self._all else []
+            self._opening = next(
+                (Opening(each.key, keeps_focus=True) for each in below if not each.folds), None
+            )
 
     def open_at(self, opening: Opening | None) -> None:
         """Go to a message when the Messages tab is next presented."""
@@ -170,12 +186,12 @@ class TracePane(Horizontal):
         if opening.at_end:
             end = Place(self._starts[self.outline.cursor + 1], down=_END_DOWN)
             self.text.show(self.text.document.blocks, end)
-        if not self.has_class("-both"):
+        if not (self.has_class("-both") or opening.keeps_focus):
             self._on_outline = False
             self._arrange()
 
     def _with_stream(self) -> list[Section]:
-        return [*self._all, messages.streaming(self._stream)] if self._stream else self._all
+        return [*self._all, messages.streaming(self._stream, self.view)] if self._stream else self._all
 
     def _arrange(self) -> None:
         focused, outlined = self.has_focus_within, self.tab.has_outline and bool(self.view)

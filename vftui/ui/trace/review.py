@@ -50,14 +50,24 @@ class Review:
 
 
 def blinded(view: TraceView, since: float) -> TraceView:
-    """Keep only the conversation, the task, the expected answer, the label, and the notes made since a time."""
+    """Keep only the conversation, the task, the expected answer, the label, and the notes made since a time.
+
+    The trace of an env's judge goes too.
+    """
     attempt = view.attempt
     spends = {role: spend for role, spend in attempt.row.spends.items() if role == "agent"}
     row = replace(
-        attempt.row, reward=None, rewards={}, metrics={}, error=None, stop_condition=None, spends=spends
+        attempt.row,
+        traces=(),
+        reward=None,
+        rewards={},
+        metrics={},
+        error=None,
+        stop_condition=None,
+        spends=spends,
     )
     traces = []
-    for stored in attempt.traces:
+    for stored in attempt.players:
         whole = stored.trace
         info = {name: value for name, value in whole.info.items() if name == "expected"}
         trace = type(whole)(task=whole.task, nodes=whole.nodes, calls=whole.calls, info=info)
@@ -132,7 +142,7 @@ class ReviewScreen(TraceScreen):
         progress = joined([span(f"{done:,} of {count:,} labelled", palette.text), bar(parts, 12)], 2)
         if (view := self._view) is None:
             return [spread(span("review", palette.heading), progress, width)]
-        row, info = view.attempt.row, view.attempt.trace.info
+        row, info = view.attempt.row, view.attempt.main.trace.info
         name = span(f"review {self.review.ids.index(row.id) + 1:,}", palette.heading)
         name += span(f" · task {one_line(row.task_ref)} · rollout {row.number}", palette.text)
         facts = [span("score hidden", palette.muted + Style(italic=True))]

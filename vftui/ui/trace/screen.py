@@ -85,6 +85,13 @@ class TraceScreen(TraceViewScreen, Forking):
         return self.row if self._attempt is None else None
 
     @property
+    def selected_trace(self) -> tuple[int, str] | None:
+        view, section = self.pane.view, self.pane.selected
+        if view and section and section.trace is not None and view.attempt.row.id == self._rollout_id:
+            return section.trace, view.trace_names[section.trace]
+        return None
+
+    @property
     def is_settled(self) -> bool:
         return super().is_settled and not self._writing
 
@@ -254,6 +261,7 @@ class TraceScreen(TraceViewScreen, Forking):
             *[("label", Hint("P", "pass", 8)), ("label", Hint("F", "fail", 8))] * self.row.done,
             *self.stepping_in_hints(),
             ("source", Hint("C", "source", 8)),
+            ("order", Hint("T", "tree" if self.pane.by_time else "by time", 8)),
             ("fork", Hint("B", "fork", 6 if self.row.turns > 1 else 0)),
             ("note", Hint("a", "note", 6)),
             ("raw", Hint("m", "markdown" if self.pane.text.document.is_raw else "raw", 7)),

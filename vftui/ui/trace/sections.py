@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pydantic_core
 from rich.cells import cell_len, set_cell_size
@@ -16,6 +17,7 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
 from vftui.ui.document import Block, StyleName
+from vftui.ui.roles import trace_names
 
 INDENT = "  "
 QUOTE = "  │ "
@@ -24,7 +26,7 @@ ANSWERS = ("expected", "given")
 _SPREAD_LENGTHS = range(60, 100_000)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class TraceView:
     """One attempt of a rollout as read from the store, with its run and the other attempts."""
 
@@ -40,6 +42,18 @@ class TraceView:
     kept_files: int = 0
     files_in: RunFolder | None = None
     """The run to read the attempt's files from, if it has any. They are read only when their tab is opened."""
+
+    @property
+    def has_several_traces(self) -> bool:
+        return len(self.attempt.traces) > 1
+
+    @cached_property
+    def trace_names(self) -> list[str]:
+        return trace_names([each.agent for each in self.attempt.traces])
+
+    def only(self, number: int) -> "TraceView":
+        """Return the view with one of its traces alone."""
+        return replace(self, attempt=replace(self.attempt, traces=[self.attempt.traces[number]]))
 
     def run_as_of(self, row: RolloutRow) -> RunInfo:
         """Return the run, marked as stopped if `row` is an earlier attempt."""
@@ -72,6 +86,10 @@ class Section:
     """The attempt that Enter goes to."""
     cites: str | None = None
     """The key of the message that Enter goes to."""
+    trace: int | None = None
+    """Which of several traces it belongs to."""
+    time: float | None = None
+    """When its message was sent."""
 
 
 def read(reader: RunReader, rollout_id: int, attempt: int | None) -> TraceView:
@@ -149,7 +167,7 @@ def facts_of(row: RolloutRow, run: RunInfo) -> list[str]:
     spend = row.spend
     return [
         formatting.count_of(row.turns, "turn"),
-        f"{row.branches:,} branches" if row.branches > 1 else "",
+        f"{row.branches:,} branches" if row.branches > max(1, len(row.traces)) else "",
         formatting.tokens_used(row.agent),
         formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else "",
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",

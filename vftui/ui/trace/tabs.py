@@ -1,14 +1,15 @@
 """The list of tabs, and the contents of Task, Logs and Attempts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 
 from vftui.core import formatting
 from vftui.core.text import Json, one_line
 from vftui.ui import labels
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import calls, files, messages, scores
+from vftui.ui.trace import calls, episodes, files, messages, scores
 from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, Section, TraceView, dotted, fields, laid_out, notice
 
 
@@ -27,19 +28,19 @@ class Tab(StrEnum):
         return self not in (Tab.TIMELINE, Tab.TASK)
 
 
-def sections_of(tab: Tab, view: TraceView, width: int, now: float) -> list[Section]:
+def sections_of(tab: Tab, view: TraceView, width: int, now: float, by_time: bool = False) -> list[Section]:
     if view.is_blind and tab in (Tab.TIMELINE, Tab.LOGS, Tab.ATTEMPTS, Tab.FILES):
         return [notice("Hidden in a review, since it may tell the score.")]
     if tab is Tab.TIMELINE:
         return list(calls.timeline_sections(view, width, now))
     if tab is Tab.FILES:
         return files.sections(view)
-    makers = {
-        Tab.MESSAGES: messages.sections,
+    makers: dict[Tab, Callable[[TraceView], Iterator[Section]]] = {
+        Tab.MESSAGES: partial(messages.sections, by_time=by_time),
         Tab.SCORES: scores.sections,
-        Tab.CALLS: calls.sections,
+        Tab.CALLS: partial(episodes.by_trace, sections_of=calls.sections),
         Tab.TASK: _task,
-        Tab.LOGS: _logs,
+        Tab.LOGS: partial(episodes.by_trace, sections_of=_logs),
         Tab.ATTEMPTS: _attempts,
     }
     return list(makers[tab](view))
@@ -47,19 +48,29 @@ def sections_of(tab: Tab, view: TraceView, width: int, now: float) -> list[Secti
 
 def count_in(tab: Tab, view: TraceView) -> int:
     """Return the count to show beside the name of a tab that is usually empty, or 0."""
-    trace = view.attempt.trace
     if tab is Tab.LOGS:
-        return len(trace.logs) + len(trace.errors)
+        return sum(len(each.trace.logs) + len(each.trace.errors) for each in view.attempt.traces)
     if tab is Tab.FILES:
         return view.kept_files
     return len(view.attempts) if tab is Tab.ATTEMPTS and len(view.attempts) > 1 else 0
 
 
 def _task(view: TraceView) -> Iterator[Section]:
-    task, trace = view.attempt.task, view.attempt.trace
+    task = view.attempt.task
     heading = Block(f"task {task.idx}", "strong", note=dotted(task.type, f"key {task.key}"))
-    data = {name: value for name, value in task.data.items() if _is_set(name, value)}
-    yield Section("data", heading, _values(data))
+    yield Section("data", heading, _values(_set_fields(task.data)))
+    yield from episodes.by_trace(view, _task_of_trace)
+
+
+def _set_fields(data: Json) -> Json:
+    return {name: value for name, value in data.items() if _is_set(name, value)}
+
+
+def _task_of_trace(view: TraceView) -> Iterator[Section]:
+    trace = view.attempt.trace
+    if own := view.attempt.traces[0].task:
+        heading = Block("its own task", "strong", note=own["type"])
+        yield Section("own task", heading, _values(_set_fields(own["data"])))
     if state := view.attempt.state:
         yield Section("state", Block("state", "strong", note="as the rollout ended"), _values(state))
     for tool in trace.tools or []:

@@ -7,6 +7,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.ui import labels
+from vftui.ui.roles import role_parts
 from vftui.ui.strips import fitting, joined, labelled, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.remarks import in_short, style_of
@@ -17,7 +18,7 @@ _SAID = ("error", "truncated")
 
 
 def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
-    row, info = view.attempt.row, view.attempt.trace.info
+    row, info = view.attempt.row, view.attempt.main.trace.info
     run = view.run_as_of(row)
     style = labels.phase_style(row, run, palette)
     timer = labels.timer(row, run, now) if view.is_current or row.done else ""
@@ -25,8 +26,14 @@ def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palet
     label = "reward " if row.phase is Phase.SUCCESS and row.counted and row.reward is not None else ""
     answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
     is_steered = any(each.steers for stored in view.attempt.traces for each in stored.trace.interventions)
+    result = span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style)
+    of_roles = joined((span(text, palette[name]) for text, name in role_parts(row, run)), 2)
     outcome = [
-        span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style),
+        *(
+            [result, of_roles]
+            if row.phase is Phase.SUCCESS
+            else [joined([of_roles, result], 1 if row.done else 3)]
+        ),
         *([labelled("cause", view.cause, palette)] if view.cause and view.cause not in _SAID else []),
         *([span("steered", palette.warning)] if is_steered else []),
         *(labelled(key, text, palette) for key, text in answers),
