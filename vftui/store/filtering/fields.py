@@ -222,7 +222,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     phase = "r.phase" if run.live else f"iif({_UNDER_WAY}, 'unfinished', r.phase)"
     return [
         Field("eval", "text", of_eval([literal(each.name) for each in run.evals])),
-        Field("model", "text", of_eval([literal(each.config["model"]) for each in run.evals])),
+        Field("model", "text", of_eval([literal(each.model) for each in run.evals])),
         Field("taskset", "text", of_eval([literal(each.taskset) for each in run.evals])),
         Field("task", "text", ref, words=(ref, name)),
         Field("task.key", "text", of_task("key")),

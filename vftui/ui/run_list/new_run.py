@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from vftui.config.aliases import normalise
+from vftui.config.aliases import normalise, peek
 from vftui.config.load import read_toml
 from vftui.control.launch import EngineSpec, run_command
 from vftui.core.errors import InputError
@@ -65,7 +65,7 @@ def _about(path: Path) -> str | None:
         return ", ".join(
             str(each.get("name", each.get("model")) if isinstance(each, dict) else each) for each in models
         )
-    return str(table.get("model", "no model"))
+    return str(peek(table, "env.agent.model") or table.get("model", "no model"))
 
 
 class ConfigPicker(Picker[Path | str, EngineSpec], WorkerMixin):

@@ -103,7 +103,10 @@ def _judges(config: Json) -> list[str]:
 
 def _may_cost(config: Json) -> bool:
     return bool(
-        _judges(config) or not config["model"].startswith("local/") or config["client"].get("base_url")
+        config.get("env")
+        or _judges(config)
+        or not config["model"].startswith("local/")
+        or config["client"].get("base_url")
     )
 
 
