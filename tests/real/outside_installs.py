@@ -1,4 +1,4 @@
-"""verifiers v0; and OpenEnv and NeMo Gym, each with only those of its dependencies that its server imports."""
+"""verifiers v0; and OpenEnv, NeMo Gym and TextArena, each with only those of its dependencies that it imports."""
 
 import shutil
 import sys
@@ -7,6 +7,7 @@ from tests.real.installs import find_python, uv, virtualenv
 from tests.real.needs import cached, require, run
 
 _OPENENV = "fastapi uvicorn websockets fastmcp>=3,<4 requests jsonschema"
+_TEXTARENA = "python-dotenv websockets joblib cloudpickle regex defusedxml"
 _NEMO_GYM = (
     "openai==2.7.2 mcp==1.30.0 fastapi uvicorn itsdangerous aiohttp orjson hydra-core rich "
     "ray wandb pandas yappi gprof2dot pydot"
@@ -24,6 +25,17 @@ def openenv():
 
 def nemo_gym():
     return _python_with("nemo-gym==0.4.0", _NEMO_GYM, find_python("3.12"))
+
+
+def textarena():
+    """A folder for PYTHONPATH. What vftui depends on too is left out, so that its own versions stand."""
+    pins = ("textarena==0.7.4", "nltk==3.10.4")
+
+    def build(folder):
+        install = (uv(), "pip", "install", "--python", sys.executable, "--target", folder)
+        run(*install, "--no-deps", *pins, *_TEXTARENA.split())
+
+    return cached("textarena", (pins, _TEXTARENA, sys.version), build)
 
 
 def _python_with(pin, needs, python):

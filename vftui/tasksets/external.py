@@ -31,12 +31,16 @@ def _server_url(url: str) -> str:
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
 
 
-def look_up(base_url: str, path: str, key: str) -> Json:
+def look_up(base_url: str, path: str, key: str, headers: dict[str, str] | None = None) -> Json:
     """What a server says of itself before the run; empty if it has no such page. `key` is where the URL was set."""
     fix = f"Start the server, or correct {key}."
     try:
         reply = httpx.get(
-            f"{base_url}{path}", timeout=_CHECK_SECONDS, trust_env=False, verify=tls_for(base_url)
+            f"{base_url}{path}",
+            headers=headers,
+            timeout=_CHECK_SECONDS,
+            trust_env=False,
+            verify=tls_for(base_url),
         )
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         if problem := certificate_problem(error):

@@ -2,63 +2,43 @@
 
 import asyncio
 import itertools
-import os
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
-from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
+from vftui.core.child.process import ChildProcess
 from vftui.core.errors import InputError, SandboxError, TaskError
-from vftui.core.files import cache_folder
-from vftui.core.secrets import register_forwarded
 from vftui.core.text import Json
 from vftui.runtimes.placement import Placement
-from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
-from vftui.runtimes.work_folders import remove_folder
+from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
+from vftui.tasksets.hosting.sandbox import HOW_TO_SHOW_MORE, Program, Sandbox
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
 from vftui.tasksets.legacy.own_calls import OwnCalls, refusal
-from vftui.tasksets.legacy.sandbox import HOW_TO_SHOW_MORE, Sandbox
 
-_TEARDOWN_SECONDS = 5
 _MAX_MESSAGE_BYTES = 64 << 20
 _LOAD_KEYS = {"env_id", "args", "extra_env_kwargs"}
 _SCRIPT = Path(__file__).with_name("worker") / "main.py"
 
 
-class _WorkerProcess(ChildProcess):
-    """The worker script, run by the environment's own Python. Closing it also ends all that it started."""
-
-    def __init__(self, config: LegacyConfig, label: str, sandbox: Sandbox | None = None) -> None:
-        programs = Path(str(config.venv), "bin")
-        # What a sandbox leaves in its home must not be loaded by a process outside one.
-        home = cache_folder() / ("legacy-sandbox-home" if sandbox else "legacy-home")
-        if not (programs / "python").exists():
-            raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
-        if missing := [name for name in config.forward_env if name not in os.environ]:
-            raise InputError(f"taskset.forward_env names {missing[0]}, which is not set.")
-        register_forwarded(config.forward_env)
-        home.mkdir(parents=True, exist_ok=True)
-        env = {"PATH": f"{programs}:{os.defpath}", "HOME": str(home), "LANG": "C.UTF-8"}
-        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
-        env |= {name: os.environ[name] for name in config.forward_env} | {LABEL_VARIABLE: label}
-        self._label = label
-        self._root: Path | None = None
-        wrapper: list[str] = []
-        if sandbox:
-            self._root, wrapper = sandbox.prepare(config, f"legacy-{secrets.token_hex(4)}", home)
-        argv: list[str | Path] = [*wrapper, programs / "python", "-I", SCRIPT_RUNNER, _SCRIPT]
-        super().__init__(argv, env, grace_seconds=_TEARDOWN_SECONDS)
-
-    def close(self) -> None:
-        super().close()
-        end_labelled(self._label)
-        if self._root:
-            remove_folder(self._root)
+def _start_worker(config: LegacyConfig, label: str, sandbox: Sandbox | None = None) -> HostedProcess:
+    python = Path(str(config.venv), "bin", "python")
+    if not python.exists():
+        raise InputError(f"taskset.venv: {config.venv} is no virtual environment. {HOW_TO_MAKE_ONE}")
+    check_forwarded(config.forward_env, "taskset.forward_env")
+    program = Program(
+        name="legacy",
+        python=python,
+        script=_SCRIPT,
+        forward_env=config.forward_env,
+        project=Path(config.env_id).parent if config.env_id.endswith(".py") else None,
+        arguments=[config.args, config.extra_env_kwargs],
+    )
+    return HostedProcess(program, label, sandbox)
 
 
 def list_rows(config: LegacyConfig) -> Iterator[Json]:
-    with closing(_WorkerProcess(config, f"legacy-{secrets.token_hex(8)}/")) as process:
+    with closing(_start_worker(config, f"legacy-{secrets.token_hex(8)}/")) as process:
         process.send(serve=False, **config.model_dump(include=_LOAD_KEYS))
         while message := process.receive():
             if message.get("in_groups"):
@@ -90,7 +70,7 @@ class Worker:
         self._own_calls: dict[int, OwnCalls] = {}
         self._lock = asyncio.Lock()
         self._cleanup = AsyncExitStack()
-        self._process: _WorkerProcess | None = None
+        self._process: HostedProcess | None = None
 
     def open(self, cleanup: AsyncExitStack) -> None:
         self._is_open = True
@@ -106,7 +86,7 @@ class Worker:
                 if not (process := self._process) or not process.is_connected:
                     await self._cleanup.aclose()
                     label = f"{placement.owner}/legacy-{secrets.token_hex(4)}/"
-                    process = self._process = _WorkerProcess(self._config, label, sandbox)
+                    process = self._process = _start_worker(self._config, label, sandbox)
                     await self._cleanup.enter_async_context(process.serving(self._call, _MAX_MESSAGE_BYTES))
                     config = self._config.model_dump(include=_LOAD_KEYS)
                     self._loading = asyncio.create_task(_request(process, serve=True, **config))

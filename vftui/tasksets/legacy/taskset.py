@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from pydantic import Field, PrivateAttr
 
-from vftui.config.plugins import IsolationConfig, TaskConfig
+from vftui.config.plugins import TaskConfig
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import TaskError
 from vftui.core.messages import Messages, text_of
@@ -23,9 +23,9 @@ from vftui.tasks.judges.context import current_judge_context
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.external import split_prompt
+from vftui.tasksets.hosting.sandbox import Sandbox
 from vftui.tasksets.legacy.config import LegacyConfig
 from vftui.tasksets.legacy.process import LegacyRollout, Worker, list_rows
-from vftui.tasksets.legacy.sandbox import Sandbox
 
 _SCORING_SECONDS = 600.0
 _BRIEF_WAIT_SECONDS = 1.0
@@ -77,7 +77,7 @@ class LegacyTask(Task[LegacyData, LegacyState]):
         self._worker = worker
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
-        await self._worker.start(runtime.placement, _sandbox_like(runtime))
+        await self._worker.start(runtime.placement, Sandbox.like(runtime))
 
     async def iter_steps(self, trace: _Trace, runtime: Runtime) -> AsyncGenerator[Step, None]:
         async with self._worker.rollout() as rollout:
@@ -104,13 +104,6 @@ class LegacyTask(Task[LegacyData, LegacyState]):
     @reward
     async def reward(self, trace: _Trace) -> float | None:
         return trace.state.reward
-
-
-def _sandbox_like(runtime: Runtime) -> Sandbox | None:
-    """Describe a sandbox like this rollout's. The worker needs its own, since it serves all rollouts."""
-    if not isinstance(config := runtime.config, IsolationConfig):
-        return None
-    return Sandbox(runtime.placement.run, config.mounts, runtime.placement.hidden)
 
 
 def _record(outcome: Json, trace: _Trace) -> None:

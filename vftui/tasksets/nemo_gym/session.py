@@ -28,8 +28,9 @@ _INVALID_PARAMS = -32602
 class Session:
     """Seeds, calls and verifies one episode, and keeps its tool calls so that they can be repeated."""
 
-    def __init__(self, base_url: str, timeout: float) -> None:
+    def __init__(self, base_url: str, timeout: float, headers: dict[str, str] | None = None) -> None:
         self.began = time.time()
+        self._headers = headers or {}
         self._url = base_url
         self._timeout = timeout
         self._mcp: Json | None = None
@@ -45,7 +46,7 @@ class Session:
             connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(base_url)),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # "unsafe" allows an IP address.
             timeout=aiohttp.ClientTimeout(total=timeout),
-            headers={"Content-Type": "application/json"},
+            headers={"Content-Type": "application/json", **self._headers},
         )
         self._uptime = UptimeWatch(base_url, timeout)
 
@@ -66,7 +67,7 @@ class Session:
 
     async def repeat(self, row: Json, response: Json, count: int | None) -> Answers:
         """Make the first `count` of this session's tool calls in a new one; given None, all, and verify it."""
-        async with aclosing(Session(self._url, self._timeout)) as new:
+        async with aclosing(Session(self._url, self._timeout, self._headers)) as new:
             new._served = self._served
             await new.seed(row)
             try:

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from pydantic import Field, PrivateAttr
+from pydantic import PrivateAttr
 
-from vftui.config.base import Seconds
-from vftui.config.plugins import TaskConfig, TasksetConfig, ToolsetConfig
+from vftui.config.plugins import ToolsetConfig
 from vftui.core.aio import in_thread
 from vftui.core.calls import Request
 from vftui.core.errors import InputError
@@ -29,10 +28,13 @@ from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 from vftui.tasks.tools.toolset import DiscoveredToolset
-from vftui.tasksets.dataset.config import DatasetConfig, Source
+from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.rows import read_rows
-from vftui.tasksets.external import ServerUrl, look_up, split_prompt
+from vftui.tasksets.external import look_up, split_prompt
+from vftui.tasksets.hosting.servers import close_servers_with
+from vftui.tasksets.nemo_gym.config import NeMoGymConfig, NeMoGymTaskConfig
+from vftui.tasksets.nemo_gym.launching import check_installed, running_server
 from vftui.tasksets.nemo_gym.repeats import Answers, require_a_kept_session
 from vftui.tasksets.nemo_gym.session import Session
 
@@ -45,33 +47,27 @@ _SERVERS_OWN = ("verify", "seed_session", "aggregate_metrics", "mcp")
 _TOOL_NAME = re.compile(r"[\w-][\w.-]*")
 
 _URL_KEY = "taskset.task.resources_url"
+_NO_SERVER = (
+    f"start the NeMo Gym resources server, and set {_URL_KEY} to its URL. "
+    "Or name its class in taskset.task.resource_server, to have it started."
+)
 _FULL_REWARD = 1.0
 
 # The servers whose /seed_session is NeMo Gym's own, which keeps nothing.
 _ignores_seeds: dict[str, bool] = {}
 
 
-class NeMoGymTaskConfig(TaskConfig):
-    resources_url: ServerUrl | None = None
-    request_timeout: Seconds = 300.0
-    check_sessions: bool = True
-    """Repeat the requests of a rollout that scored below 1, to see whether the server had lost its session."""
-
-
-class NeMoGymConfig(TasksetConfig):
-    dataset: Source
-    task: NeMoGymTaskConfig = Field(default_factory=NeMoGymTaskConfig)
-
-
 class NeMoGymData(TaskData):
     row: Json
     """As it is in the file. The server gets all of it."""
-    tools: list[Tool]
+    tools: list[Tool] | None = None
+    """Unset, those that the row declares."""
 
 
 class NeMoGymState(State):
     reward: float | None = None
     _config: NeMoGymTaskConfig = PrivateAttr()
+    _url: str = PrivateAttr()
     _session: Session = PrivateAttr()
     _tool_names: list[str] = PrivateAttr()
 
@@ -80,16 +76,27 @@ _Trace = Trace[NeMoGymData, NeMoGymState]
 
 
 class NeMoGymTools(DiscoveredToolset[ToolsetConfig, NeMoGymState]):
+    _session: Session | None = None
+
     async def setup(self) -> None:
         config = self.state._config
-        self.state._session = Session(str(config.resources_url), config.request_timeout)
+        if not (url := config.resources_url):
+            if not config.resource_server:
+                raise InputError(_NO_SERVER)
+            url = await running_server(config.resource_server, config, self.runtime)
+            if url not in _ignores_seeds:
+                await in_thread(partial(_check_server, url, config))
+        self._session = Session(url, config.request_timeout, config.read_headers())
+        self.state._url, self.state._session = url, self._session
 
     async def setup_task(self, task: NeMoGymData) -> None:
         self._declared = task.tools
+        if task.tools is None:
+            self._declared = get_dialect("responses").read_request(task.row[PARAMS], {}).request.tools
         await self.state._session.seed(task.row)
 
     async def discover(self) -> list[ReadyTool]:
-        tools = await self.state._session.tools(self._declared)
+        tools = await self.state._session.tools(self._declared or [])
         self.state._tool_names = [tool.spec.name for tool in tools]
         return [ReadyTool(tool.spec, partial(self._call, tool)) for tool in tools]
 
@@ -99,7 +106,8 @@ class NeMoGymTools(DiscoveredToolset[ToolsetConfig, NeMoGymState]):
             return await tool.run(arguments)
 
     async def teardown(self) -> None:
-        await self.state._session.aclose()
+        if self._session:
+            await self._session.aclose()
 
 
 class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
@@ -115,7 +123,7 @@ class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
         row, state = self.data.row, trace.state
         session, response = state._session, response_of(trace, row[PARAMS], state._tool_names)
         given, verdict = await session.verify(row, response)
-        had_state = session.results or not _ignores_seeds.get(str(self.config.resources_url))
+        had_state = session.results or not _ignores_seeds.get(state._url)
         if self.config.check_sessions and had_state and given < _FULL_REWARD:
             with runtime.placement.pause_timeout():
                 repeat = partial(session.repeat, row, response)
@@ -141,11 +149,19 @@ class NeMoGymTask(Task[NeMoGymData, NeMoGymState, NeMoGymTaskConfig]):
 
 
 class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
+    resource_server: ClassVar[str | None] = None
+    """The server's class, as `module:Class`. It is started unless the config names a URL or another class."""
+
+    def __init__(self, config: NeMoGymConfig) -> None:
+        super().__init__(config)
+        if not (config.task.resources_url or config.task.resource_server):
+            config.task.resource_server = self.resource_server
+
     def load(self) -> Iterator[NeMoGymTask]:
         config, told = self.config, set[str]()
-        if config.task.resources_url is None:
-            raise InputError(f"start the NeMo Gym resources server, and set {_URL_KEY} to its URL.")
-        for idx, row in enumerate(read_rows(DatasetConfig(path=config.dataset, format="jsonl"))):
+        if not (config.task.resources_url or config.task.resource_server):
+            raise InputError(_NO_SERVER)
+        for idx, row in enumerate(read_rows(DatasetConfig(path=str(config.dataset), format="jsonl"))):
             if row.error:
                 raise row.error
             request = request_of(row)
@@ -161,17 +177,26 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
             yield NeMoGymTask(data, config.task)
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
-        url = str(self.config.task.resources_url)
-        paths = (await in_thread(lambda: look_up(url, "/openapi.json", _URL_KEY))).get("paths")
-        _ignores_seeds[url] = _has_the_stock_seed(paths)
-        if not isinstance(paths, dict) or "/verify" in paths:
-            return
-        if "/step" in paths:
-            raise InputError(
-                f"{url} is a Gymnasium-style server, with /step and no /verify, which is not supported. "
-                "Use one that has /verify; for an OpenEnv server, use the openenv taskset."
-            )
-        raise InputError(f"{url} has no /verify, so it is no resources server. Check {_URL_KEY}.")
+        config = self.config.task
+        config.read_headers()
+        if config.resources_url:
+            await in_thread(partial(_check_server, config.resources_url, config))
+        elif config.resource_server:
+            await in_thread(partial(check_installed, config.resource_server, config))
+            close_servers_with(cleanup)
+
+
+def _check_server(url: str, config: NeMoGymTaskConfig) -> None:
+    paths = look_up(url, "/openapi.json", _URL_KEY, config.read_headers()).get("paths")
+    _ignores_seeds[url] = _has_the_stock_seed(paths)
+    if not isinstance(paths, dict) or "/verify" in paths:
+        return
+    if "/step" in paths:
+        raise InputError(
+            f"{url} is a Gymnasium-style server, with /step and no /verify, which is not supported. "
+            "Use one that has /verify; for an OpenEnv server, use the openenv taskset."
+        )
+    raise InputError(f"{url} has no /verify, so it is no resources server. Check {_URL_KEY}.")
 
 
 def _has_the_stock_seed(paths: object) -> bool:

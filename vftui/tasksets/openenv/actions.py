@@ -6,6 +6,7 @@ from functools import partial
 
 from vftui.config.plugins import ToolsetConfig
 from vftui.core.errors import TaskError
+from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import Messages, Tool, UserMessage
 from vftui.core.text import Json, from_json
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
@@ -34,9 +35,9 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
     _episode: Episode | None = None
 
     async def setup_task(self, task: OpenEnvData) -> None:
-        self._episode = episode = Episode(task.base_url, self.state, self.runtime.placement)
+        self._episode = episode = Episode(task, self.state, self.runtime)
         self._instructions, self._has_spoken = task.instructions, False
-        await episode.session.open(self.runtime.placement)
+        await episode.session.open(self.runtime)
         self.action_schema = await episode.session.action_schema()
         if takes_tool_calls(self.action_schema):
             self.action_schema = {**_CALL_TOOL, "available_tools": await episode.list_tools()}
@@ -47,28 +48,26 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
             await self._episode.session.close()
 
     def parse_action(self, message: str) -> Json:
-        """A JSON object, or the bare value of the action's only required field. Else a ValueError."""
-        text = message.strip()
-        fences = _FENCED.findall(text)
-        # Code in a fence amid other text may be part of a bare value, so only an object is taken from there.
-        for candidate in (text, *fences[-1:]):
-            if isinstance(value := _json_or_text(candidate), dict):
-                return value
-        required = self.action_schema.get("required", [])
-        if len(required) != 1:
-            raise ValueError("reply with one JSON object that fits action_schema")
-        if len(fences) == 1 and _FENCED.fullmatch(text):
-            text = fences[0].strip()
-        value = _json_or_text(text)
-        wants_text = self.action_schema.get("properties", {}).get(required[0], {}).get("type") == "string"
-        return {required[0]: text if wants_text and not isinstance(value, str) else value}
+        return parse_action(message, self.action_schema)
 
     async def respond(self, message: str) -> Messages:
         if self._has_spoken:
-            return [UserMessage(content=self._with_schema(await self._act(message)))]
+            return await self._answer(message)
         self._has_spoken = True
         opening = self._with_schema({"observation": self.state._observation})
         return [UserMessage(content="\n\n".join(filter(None, [self._instructions, opening])))]
+
+    async def _answer(self, message: str) -> Messages:
+        assert self._vftui_rollout is not None
+        trace = self._vftui_rollout.trace
+        # verifiers 0.4 ends an episode at an empty reply too, and has its own name for the usual end.
+        if generation_of(trace) == NEW and not message.strip():
+            trace.stop("empty_action")
+            return []
+        said = await self._act(message)
+        if generation_of(trace) == NEW and self.state.done:
+            trace.stop("user_closed")
+        return [UserMessage(content=self._with_schema(said))]
 
     async def _act(self, message: str) -> Json:
         assert self._episode is not None
@@ -95,6 +94,24 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
         return json.dumps({**said, "action_schema": self.action_schema}, ensure_ascii=False)
 
 
+def parse_action(message: str, action_schema: Json) -> Json:
+    """A JSON object, or the bare value of the action's only required field. Else a ValueError."""
+    text = message.strip()
+    fences = _FENCED.findall(text)
+    # Code in a fence amid other text may be part of a bare value, so only an object is taken from there.
+    for candidate in (text, *fences[-1:]):
+        if isinstance(value := _json_or_text(candidate), dict):
+            return value
+    required = action_schema.get("required", [])
+    if len(required) != 1:
+        raise ValueError("reply with one JSON object that fits action_schema")
+    if len(fences) == 1 and _FENCED.fullmatch(text):
+        text = fences[0].strip()
+    value = _json_or_text(text)
+    wants_text = action_schema.get("properties", {}).get(required[0], {}).get("type") == "string"
+    return {required[0]: text if wants_text and not isinstance(value, str) else value}
+
+
 def _is_about_another_value(problem: Json, action: Json) -> bool:
     """Whether an error is about the observation's field of the same name as the action's. Only errors of type
     tell: a validator of the action's may change a value before it is checked for anything else."""
@@ -118,8 +135,8 @@ class OpenEnvTools(DiscoveredToolset[ToolsetConfig, OpenEnvState]):
     _episode: Episode | None = None
 
     async def setup_task(self, task: OpenEnvData) -> None:
-        self._episode = episode = Episode(task.base_url, self.state, self.runtime.placement)
-        await episode.session.open(self.runtime.placement)
+        self._episode = episode = Episode(task, self.state, self.runtime)
+        await episode.session.open(self.runtime)
         self._listed = await episode.list_tools()
         await episode.reset(task.reset)
 

@@ -1,28 +1,34 @@
 """The keys of the openenv taskset."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
-from vftui.config.base import Seconds
-from vftui.config.plugins import TaskConfig, TasksetConfig, UserConfig
+from vftui.config.base import Count, Seconds, folder_for
+from vftui.config.plugins import TasksetConfig, UserConfig
 from vftui.core.text import Json
+from vftui.plugins.loading import path_from
 from vftui.tasksets.external import ServerUrl
+from vftui.tasksets.hosting.servers import ServerTaskConfig
 
 
 class OpenEnvUserConfig(UserConfig):
     provider_kwargs: Json = Field(default_factory=dict)
-    """For starting a server, so of no effect. verifiers ignores it too once it has a URL."""
+    """verifiers 0.2's place for the taskset's key of this name, which wins."""
 
 
-class OpenEnvTaskConfig(TaskConfig):
+class OpenEnvTaskConfig(ServerTaskConfig):
     user: OpenEnvUserConfig = Field(default_factory=OpenEnvUserConfig)
     request_timeout: Seconds = 300.0
     queue_timeout: Seconds = 3600.0
     """How long the rollout at the head of the queue waits for a full server."""
+    max_servers: Count = 4
+    """Another is started whenever those that vftui has started are full. Most take one episode at a time."""
 
 
 class OpenEnvConfig(TasksetConfig):
+    _ENV_ID: ClassVar[str] = "openenv"
+
     base_url: ServerUrl | None = None
     resets: list[Json] = Field(default_factory=lambda: [Json()], min_length=1)
     """One task for each table of arguments to `reset`."""
@@ -38,10 +44,20 @@ class OpenEnvConfig(TasksetConfig):
     provider_kwargs: Json = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _require_a_server(self) -> Self:
+    def _require_a_server(self, info: ValidationInfo) -> Self:
         if self.base_url is None:
-            refusal = f"starting env = '{self.env}' is not supported. " if self.env else ""
-            raise ValueError(f"{refusal}Start the OpenEnv server, and set taskset.base_url to its URL")
+            if not self.env:
+                raise ValueError(
+                    "set taskset.base_url to the URL of an OpenEnv server, or taskset.env to an installed environment"
+                )
+            if self.use_docker:
+                raise ValueError(
+                    "use_docker = true is not supported. Leave it out to start the installed environment, "
+                    "or run its image yourself and set taskset.base_url"
+                )
+            self.provider_kwargs = self.task.user.provider_kwargs | self.provider_kwargs
+            if isinstance(project := self.provider_kwargs.get("project_path"), str) and "://" not in project:
+                self.provider_kwargs["project_path"] = str(path_from(folder_for(project, info), project))
         # It says where verifiers runs its client. This one is always in the engine.
         self.task.user.colocated = False
         return self

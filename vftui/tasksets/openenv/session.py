@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from operator import not_
 from weakref import WeakValueDictionary
 
 import aiohttp
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from vftui.core.clock import time_limit
 from vftui.core.errors import TaskError
@@ -15,9 +16,11 @@ from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, content_key, from_json, one_line, to_json_text
 from vftui.core.tls import describe_connection_error, tls_for
 from vftui.core.trace import finite
-from vftui.runtimes.placement import Placement
+from vftui.runtimes.base import Runtime
 from vftui.tasksets.external import MAX_MESSAGE_BYTES
+from vftui.tasksets.hosting.servers import Servers, servers_for
 from vftui.tasksets.openenv.config import OpenEnvTaskConfig
+from vftui.tasksets.openenv.launching import launch_of
 
 _CLOSE_SECONDS = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
@@ -43,24 +46,28 @@ class Refused(TaskError):
 class Session:
     """The WebSocket of one episode. It waits in a queue while the server is full."""
 
-    def __init__(self, base_url: str, config: OpenEnvTaskConfig) -> None:
-        self._url = base_url
+    def __init__(self, server: str | Servers, config: OpenEnvTaskConfig) -> None:
+        """`server` is a URL, or the servers that vftui starts, of which any will do."""
+        self._url, self._started = (server, None) if isinstance(server, str) else ("", server)
         self._config = config
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(base_url)),
+            connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(self._url)),
             timeout=aiohttp.ClientTimeout(),
         )
         self._socket: aiohttp.ClientWebSocketResponse | None = None
 
-    async def open(self, placement: Placement) -> None:
-        queue = _queues.setdefault((asyncio.get_running_loop(), self._url), asyncio.Lock())
-        if not queue.locked() and await self._try_connect():
+    async def open(self, runtime: Runtime) -> None:
+        placement, started, key = runtime.placement, self._started, (asyncio.get_running_loop(), self._url)
+        queue = started.lock if started else _queues.setdefault(key, asyncio.Lock())
+        if not queue.locked() and await self._find_room():
             return
         placement.report("queued: the server is full")
         with placement.pause_timeout():
             async with queue:
                 pause, deadline = _FIRST_PAUSE, time.monotonic() + self._config.queue_timeout
-                while not await self._try_connect():
+                while not await self._find_room():
+                    if started and await started.add(runtime, self._config.max_servers):
+                        continue
                     if time.monotonic() > deadline:
                         raise TaskError(
                             f"the OpenEnv server at {self._url} stayed full for {self._config.queue_timeout:g}s. "
@@ -103,6 +110,13 @@ class Session:
             await self._hang_up()
         finally:
             await self._http.close()
+
+    async def _find_room(self) -> bool:
+        for url in self._started.urls if self._started else [self._url]:
+            self._url = url
+            if await self._try_connect():
+                return True
+        return False
 
     async def _try_connect(self) -> bool:
         """Connect, and return whether there was room. A full server accepts the socket too, and only then says so."""
@@ -160,14 +174,15 @@ async def _listen(socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue
 
 
 class OpenEnvData(TaskData):
-    _NOT_IN_KEY = ("idx", "base_url")
+    _NOT_IN_KEY = ("idx", "base_url", "provider_kwargs")
 
-    base_url: str
+    base_url: str | None
     reset: Json
     instructions: str | None = None
     """Said before the first observation."""
     env: str | None = None
     use_docker: bool = False
+    provider_kwargs: Json = Field(default_factory=dict, exclude_if=not_)
 
 
 class OpenEnvState(State):
@@ -183,10 +198,11 @@ class OpenEnvState(State):
 class Episode:
     """Resets and steps an environment, and keeps the reward and observation in the rollout's state."""
 
-    def __init__(self, base_url: str, state: OpenEnvState, placement: Placement) -> None:
-        self.session = Session(base_url, state._limits)
+    def __init__(self, task: OpenEnvData, state: OpenEnvState, runtime: Runtime) -> None:
+        server = task.base_url or servers_for(launch_of(str(task.env), task.provider_kwargs, state._limits))
+        self.session = Session(server, state._limits)
         self._state = state
-        self._placement = placement
+        self._placement = runtime.placement
 
     async def reset(self, arguments: Json) -> None:
         if "seed" not in arguments:

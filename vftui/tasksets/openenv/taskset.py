@@ -3,10 +3,11 @@
 import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack
-from functools import cached_property
+from functools import cached_property, partial
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
+from vftui.core.generation import NEW, generation_of
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.plugins.loading import type_argument
@@ -15,8 +16,10 @@ from vftui.tasks.decorators import metric, reward, stop
 from vftui.tasks.task import Step, Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.external import look_up
+from vftui.tasksets.hosting.servers import close_servers_with
 from vftui.tasksets.openenv.actions import MAX_INVALID_ACTIONS, OpenEnvTools, OpenEnvUser
 from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig
+from vftui.tasksets.openenv.launching import check_installed, launch_of
 from vftui.tasksets.openenv.session import OpenEnvData, OpenEnvState, takes_tool_calls
 
 _Trace = Trace[OpenEnvData, OpenEnvState]
@@ -66,7 +69,8 @@ class OpenEnvTaskset(Taskset[OpenEnvTask, OpenEnvConfig]):
         config = self.config
         # Saved with the run, which can then be scored again without the server.
         if config.style == "auto":
-            config.style = "tools" if takes_tool_calls(self._action_schema) else "step"
+            is_asked = config.base_url and generation_of(self) != NEW
+            config.style = "tools" if is_asked and takes_tool_calls(self._action_schema) else "step"
         with_tools = config.style == "tools"
         kind = OpenEnvToolTask if with_tools else type_argument(type(self), Task)
         for idx, reset in enumerate(config.resets):
@@ -76,14 +80,21 @@ class OpenEnvTaskset(Taskset[OpenEnvTask, OpenEnvConfig]):
                 name=f"episode {idx}",
                 system_prompt=config.system_prompt,
                 instructions=None if with_tools else config.prompt,
-                base_url=str(config.base_url),
+                base_url=config.base_url,
                 reset=reset,
                 env=config.env,
+                provider_kwargs={} if config.base_url else config.provider_kwargs,
             )
             yield kind(data, config.task)  # type: ignore[misc]
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
-        await in_thread(lambda: self._action_schema)
+        config = self.config
+        if config.base_url:
+            await in_thread(lambda: self._action_schema)
+            return
+        launch = launch_of(str(config.env), config.provider_kwargs, config.task)
+        await in_thread(partial(check_installed, str(config.env), launch))
+        close_servers_with(cleanup)
 
     @cached_property
     def _action_schema(self) -> Json:

@@ -1,21 +1,22 @@
-"""Puts the worker in a sandbox. Any tool or reward function of a v0 environment may run what the model wrote."""
+"""Puts an environment's process in a sandbox. Any of its tools or rewards may run what the model wrote."""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from vftui.config.plugins import IsolationConfig
 from vftui.core.child.process import SCRIPT_RUNNER
 from vftui.core.errors import InputError
 from vftui.core.text import from_json
+from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Mount
 from vftui.runtimes.sandbox import layout
 from vftui.runtimes.work_folders import fresh_work_folder
-from vftui.tasksets.legacy.config import LegacyConfig
 
 HOW_TO_SHOW_MORE = (
     "It ran in a sandbox. Name any other files that it needs in harness.runtime.mounts, "
@@ -34,21 +35,50 @@ _VIRTUAL = (("proc",), ("dev",))
 _RUNS = ("run.db", "*/run.db", "*/*/run.db")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Program:
+    """A script of vftui's, the Python that is to run it, and what the environment needs besides."""
+
+    name: str
+    python: Path
+    script: Path
+    forward_env: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    project: Path | None = None
+    """The folder of the environment's code, if that is not installed."""
+    arguments: object = None
+    """JSON, in which any text may name a file."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sandbox:
-    """Builds the bubblewrap command for the worker, showing it only the files that the environment needs."""
+    """Builds the bubblewrap command for a program, showing it only the files that the environment needs."""
 
     run: str
     mounts: list[Path]
     """The paths in harness.runtime.mounts."""
     hidden: tuple[Path, ...]
 
-    def prepare(self, config: LegacyConfig, name: str, home: Path) -> tuple[Path, list[str]]:
-        """Make the sandbox's root folder. Returns it, and the arguments that go before the worker's command."""
-        needed = [*_python_and_packages(Path(str(config.venv))), *_named_in(config), *self.mounts]
-        needed += [Path(__file__).with_name("worker"), SCRIPT_RUNNER]
-        if config.env_id.endswith(".py"):
-            needed += _project(Path(config.env_id).parent)
+    @classmethod
+    def like(cls, runtime: Runtime) -> "Sandbox | None":
+        """A sandbox like this rollout's. A process that serves all rollouts needs one of its own."""
+        if not isinstance(config := runtime.config, IsolationConfig):
+            return None
+        return cls(runtime.placement.run, config.mounts, runtime.placement.hidden)
+
+    def prepare(self, program: Program, name: str, home: Path) -> tuple[Path, list[str]]:
+        """Make the sandbox's root folder. Returns it, and the arguments that go before the program's command."""
+        if not (bubblewrap := shutil.which("bwrap")):
+            raise InputError(
+                "the environment may run what the model writes, so it needs a sandbox. Install bubblewrap, "
+                'or set harness.runtime.type = "subprocess" to run it with no isolation.'
+            )
+        needed = [*_python_and_packages(program.python), *_named_in(program), *self.mounts]
+        needed += [
+            program.script.parent,
+            SCRIPT_RUNNER,
+            *(_project(program.project) if program.project else ()),
+        ]
         shown: list[Path] = []
         for path in sorted({path for path in needed if path.exists()}):
             if not any(path.is_relative_to(folder) for folder in shown):
@@ -58,32 +88,32 @@ class Sandbox:
             (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
         # It needs the network for the proxy, for its dataset and for any service that its tools use.
         words = layout.arguments(root, map(Mount, shown), self.hidden, network=True)
-        # When the engine dies, the worker must have time to tear its environment down.
+        # When the engine dies, the program must have time to tear its environment down.
         words.remove("--die-with-parent")
         words += ["--bind", str(home), layout.HOME, "--setenv", "HOME", layout.HOME]
         words += ["--chdir", str(Path.cwd())]
-        return root, [shutil.which("bwrap") or "bwrap", *words, *_INIT]
+        return root, [bubblewrap, *words, *_INIT]
 
 
-def _python_and_packages(venv: Path) -> Iterator[Path]:
-    python = venv / "bin" / "python"
+def _python_and_packages(python: Path) -> Iterator[Path]:
+    venv = python.parent.parent
     asked = subprocess.run([python, "-I", "-c", _DESCRIBE_PYTHON], env={}, capture_output=True, check=False)
     if asked.returncode:
-        raise InputError(
-            f"taskset.venv: {python} does not run: {asked.stderr.decode(errors='replace')[-500:]}"
-        )
+        raise InputError(f"{python} does not run: {asked.stderr.decode(errors='replace')[-500:]}")
     found = from_json(asked.stdout.splitlines()[-1])
-    yield venv
+    # Of a Python with no environment, this is the prefix, which may be ~/.local or the home itself.
+    own = [venv] if (venv / "pyvenv.cfg").exists() or (venv / "conda-meta").exists() else []
+    yield from own
     prefixes = {Path(found["prefix"]), python.resolve().parent.parent}
     while python.is_symlink():
         python = python.parent / python.readlink()
         prefixes.add(python.parent.parent)
     # Not a whole prefix, which may be ~/.local or the home itself.
-    installed = [path for p in prefixes - {venv} for path in (*p.glob("bin/python*"), p / "lib", p / "lib64")]
+    installed = [path for p in prefixes - {*own} for path in (*p.glob("bin/python*"), p / "lib", p / "lib64")]
     yield from filter(_is_missing, installed)
     editable = [unquote(urlsplit(url).path) for url in found["editable"]]
     for folder in map(Path, [*found["path"], *editable]):
-        if folder.is_dir() and not any(folder.is_relative_to(known) for known in (venv, *installed)):
+        if folder.is_dir() and not any(folder.is_relative_to(known) for known in (*own, *installed)):
             yield from _project(folder)
 
 
@@ -102,9 +132,13 @@ def _project(folder: Path) -> Iterator[Path]:
             yield entry
 
 
-def _named_in(config: LegacyConfig) -> Iterator[Path]:
-    """The files and folders that the environment's arguments and forwarded variables name."""
-    values: list[object] = [config.args, config.extra_env_kwargs, *map(os.environ.get, config.forward_env)]
+def _named_in(program: Program) -> Iterator[Path]:
+    """The files and folders that the environment's arguments and variables name."""
+    values: list[object] = [
+        program.arguments,
+        *program.variables.values(),
+        *map(os.environ.get, program.forward_env),
+    ]
     too_wide = (Path.home(), Path.cwd(), Path("/tmp"))
     while values:
         value = values.pop()

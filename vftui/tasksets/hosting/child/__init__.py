@@ -1,0 +1,1 @@
+"""Runs in the environment's own Python, where vftui need not be installed."""

@@ -1,0 +1,17 @@
+"""The env that gives an OpenEnv episode's agent the role `player`."""
+
+from vftui.config.env import AgentConfig, EnvConfig
+from vftui.envs.agents import Agents
+from vftui.envs.base import Env
+from vftui.tasks.task import AnyTask
+
+
+class OpenEnvEnvConfig(EnvConfig):
+    player: AgentConfig = AgentConfig()
+
+
+class OpenEnvEnv(Env[OpenEnvEnvConfig]):
+    """The task brings the environment with it, as its user or as its tools, so one run plays the episode."""
+
+    async def run(self, task: AnyTask, agents: Agents) -> None:
+        await agents.player.run(task)
