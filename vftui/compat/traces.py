@@ -15,12 +15,13 @@ from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.rewards import Reward
+from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
-from vftui.core.trace import LogEntry, Trace
+from vftui.core.trace import LogEntry, Trace, TraceTask
 from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.reader import RunReader
-from vftui.store.rows import AGENT, StoredAttempt, StoredTrace
+from vftui.store.rows import StoredAttempt, StoredTrace
 
 _TOKEN_FIELDS = ("token_ids", "mask", "logprobs")
 _ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
@@ -204,14 +205,13 @@ class Remainder:
     calls: list[ModelCall]
     errors: list[Error]
     logs: list[LogEntry]
-    state: Json
-    runtime_scores: dict[str, dict[str, float]]
-    weighted: dict[str, tuple[float, float]] = field(default_factory=dict)
+    scoring: Json
+    weighted: dict[str, tuple[float, float]]
+    agent: str
+    trainable: bool
+    task: Json | None
     nodes: list[tuple[int, MessageNode]] = field(default_factory=list)
     """Those that lose something, by their place, and without their tokens."""
-    agent: str = AGENT
-    trainable: bool = True
-    task: Json | None = None
 
 
 _REMAINDER = TypeAdapter(Remainder)
@@ -219,19 +219,17 @@ _REMAINDER = TypeAdapter(Remainder)
 
 def remainder_of(stored: StoredTrace) -> Json:
     trace = stored.trace
-    calls = sorted([*trace.calls, *trace.judge_calls], key=lambda call: call.number)
     rest = Remainder(
         stored.phase,
         trace.timing,
-        calls,
+        [*trace.calls, *trace.judge_calls],
         trace.errors,
         trace.logs,
-        stored.scoring.get("state", {}),
-        trace.runtime_scores,
+        stored.scoring,
         trace.scores(),
-        agent=stored.agent,
-        trainable=stored.trainable,
-        task=stored.task,
+        stored.agent,
+        stored.trainable,
+        stored.task,
     )
     for place, node in enumerate(trace.nodes):
         if node.label or node.original or _message(node.message) != to_dict(node.message):
@@ -240,9 +238,13 @@ def remainder_of(stored: StoredTrace) -> Json:
     return written
 
 
-def read_trace(record: Json, remainder: Json, into: Trace[Any, Any]) -> Remainder:
-    """Fill an empty trace from `to_trace` and `remainder_of`. Its calls are left to the caller to record."""
+def read_trace(record: Json, remainder: Json, task: TraceTask[Any]) -> StoredTrace:
+    """The trace that `to_trace` and `remainder_of` were made of. `task` is its rollout's."""
     rest = _REMAINDER.validate_python(remainder)
+    own = rest.task and TraceTask(rest.task["type"], WireTaskData.model_construct(**rest.task["data"]))
+    into: Trace[Any, Any] = Trace(task=own or task)
+    into.calls = [call for call in rest.calls if call.role == "agent"]
+    into.judge_calls = [call for call in rest.calls if call.role != "agent"]
     into.nodes = [
         MessageNode(
             parent=node["parent"],
@@ -258,6 +260,6 @@ def read_trace(record: Json, remainder: Json, into: Trace[Any, Any]) -> Remainde
     into.rewards, into.metrics, into.info = record["rewards"], record["metrics"], record["info"]
     into.stop_condition, into.is_completed = record["stop_condition"], record["is_completed"]
     into.timing, into.errors, into.logs = rest.timing, rest.errors, rest.logs
-    into.state, into.runtime_scores = rest.state, rest.runtime_scores
+    into.runtime_scores = rest.scoring.get("runtime_scores", {})
     into.rewards |= {name: Reward(*pair) for name, pair in rest.weighted.items()}
-    return rest
+    return StoredTrace(rest.agent, rest.trainable, into, rest.scoring, rest.phase, rest.task)

@@ -52,6 +52,8 @@ class Handovers:
         }
 
     def note(self, moment: Moment) -> None:
+        if moment is Moment.SCORING and self.entries and self.entries[-1]["moment"] is moment:
+            return  # Scoring a stored trace begins earlier, with what is kept of its first scoring.
         sizes, values = self._sizes, self._values
         self.begin()
         entry = {
@@ -86,7 +88,7 @@ class Handovers:
             for name, value in state.items()
             if self._values["state"][str(name)] != was.get(name)
         }
-        messages = said and [to_dict(message) for message in said]
+        messages = None if said is None else [to_dict(message) for message in said]
         self.entries[-1]["answer"] = content_key([messages, wrote, self._trace.stored_stop])[:16]
 
     def end(self, moment: Moment, inputs: ScoringInputs) -> None:

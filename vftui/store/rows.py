@@ -1,7 +1,7 @@
 """What the store gives to its readers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -301,6 +301,14 @@ class StoredAttempt:
     def state(self) -> Json:
         """The fields of the first trace's state as it ended. Only the taskset has their class."""
         return dict(self.traces[0].scoring.get("state", {}))
+
+
+def left_out(traces: Sequence[StoredTrace], phase: Phase, error: str | None) -> list[bool]:
+    """For each trace, whether its rollout's outcome is not its doing. `error` is the message of the rollout's."""
+    if phase is not Phase.ERROR:
+        return [phase is Phase.SUCCESS and each.phase is not phase for each in traces]
+    failed = max(traces, key=lambda each: each.trace.error is not None and each.trace.error.message == error)
+    return [each is not failed for each in traces]
 
 
 def _listed(names: Iterable[str]) -> str:

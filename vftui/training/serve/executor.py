@@ -8,21 +8,24 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from vftui.clients.budget import CallSize, Charge
 from vftui.clients.prices import Prices
 from vftui.compat.traces import read_trace
-from vftui.core.calls import ModelCall, Usage
+from vftui.config.endpoint import resolve_endpoint
+from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.core.timing import Phase, Span, Timing
-from vftui.core.trace import Trace
+from vftui.core.trace import TraceTask
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
+from vftui.engine.finished import GivenEpisode, all_calls
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store import lifecycle
+from vftui.store.rows import StoredTrace
 from vftui.training.serve.protocol import OWN, Socket, differences, open_socket, pack, terms_of, unpack, zmq
 
 log = logging.getLogger(__name__)
@@ -34,8 +37,14 @@ _LAST_CANCELS_MS = 500
 
 _FIRST_ANSWER_SECONDS = 10.0
 
-ServedTrace = tuple[Json, Json]
-"""A trace in verifiers' form, and its remainder."""
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """A rollout as the server ended it."""
+
+    traces: list[StoredTrace]
+    phase: Phase
+    error: str | None
 
 
 class Connection:
@@ -118,7 +127,7 @@ async def connect(address: str) -> AsyncIterator[Connection]:
 class _Group:
     """One request serves all the rollouts that are scored together, though they start one by one."""
 
-    outcomes: asyncio.Task[list[ServedTrace]] | None = None
+    outcomes: asyncio.Task[list[Served]] | None = None
     takers: list[int] = field(default_factory=list)
 
 
@@ -130,12 +139,13 @@ class ServerExecutor(Executor):
         return self.plans[0]
 
     async def open(self, stack: AsyncExitStack, report: Callable[[str], None]) -> None:
-        if self.plans[1:] or self.plan.env:
-            raise InputError("an env server runs one eval of one agent. Remove [executor].")
-        config, endpoint = self.plan.config, self.plan.agent.endpoint
+        if self.plans[1:]:
+            raise InputError("an env server runs one eval. Remove [executor].")
+        config = self.plan.config
+        endpoint = resolve_endpoint(config.model, config.client, config.sampling)
         address = str(config.executor.address)
         self._groups: dict[int, _Group] = {}
-        self._asking: set[asyncio.Task[list[ServedTrace]]] = set()
+        self._asking: set[asyncio.Task[list[Served]]] = set()
         self._asked = {
             "client": {
                 "type": config.client.type,
@@ -168,7 +178,7 @@ class ServerExecutor(Executor):
     def episode(self, job: Job, context: RunContext) -> EpisodeRun:
         return ServedEpisode(job, context, self)
 
-    async def outcome(self, episode: EpisodeRun, context: RunContext) -> ServedTrace | None:
+    async def outcome(self, episode: EpisodeRun, context: RunContext) -> Served | None:
         """None for one that was cancelled before it started, which still takes its place in its group."""
         job, size = episode.job, self.plan.config.num_rollouts if episode.in_group else 1
         group = self._groups.get(job.task_id)
@@ -186,7 +196,7 @@ class ServerExecutor(Executor):
             group.outcomes.add_done_callback(self._forget)
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
-    async def _ask(self, episode: EpisodeRun, count: int, context: RunContext) -> list[ServedTrace]:
+    async def _ask(self, episode: EpisodeRun, count: int, context: RunContext) -> list[Served]:
         """The server makes the calls, so the budget takes the whole request for one."""
         entry, endpoint = self.plan.tasks.entry(episode.job.position), self.plan.agent.endpoint
         request = {"task_idx": episode.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
@@ -197,35 +207,38 @@ class ServerExecutor(Executor):
         context.gate.count_in_flight(1)
         try:
             reply = await self._server.ask("run_group", self._asked | request)
-            outcomes = list(zip(reply["traces"], reply[OWN], strict=True))
-            if reservation:
-                traces = (read_trace(*each, into=Trace(task=episode.runs[0].trace.task)) for each in outcomes)
-                costs = (self.price(call) for rest in traces for call in rest.calls)
-                usage = Usage(cost=sum(cost or 0.0 for cost in costs))
+            outcomes = [self._read(each, episode.runs[0].trace.task) for each in reply[OWN]]
+            calls = (call for served in outcomes for each in served.traces for call in all_calls(each.trace))
+            usage = Usage(cost=sum(call.usage.cost or 0.0 for call in calls if call.usage))
         finally:
             context.gate.count_in_flight(-1)
             context.gate.release(reservation, Charge(usage))
         return outcomes
 
-    def price(self, call: ModelCall) -> float | None:
+    def _read(self, rollout: Json, task: TraceTask[Any]) -> Served:
         """The config's own price wins over the server's."""
-        endpoint = self.plan.agent.endpoint
-        if call.usage and call.role == "agent" and endpoint.price:
-            return Prices(endpoint).cost(call.usage, call.raw_usage)
-        return call.usage.cost if call.usage else None
+        traces = [read_trace(record, remainder, task) for record, remainder in rollout["traces"]]
+        for stored in traces:
+            endpoint = self.plan.agents[stored.agent].endpoint
+            for call in all_calls(stored.trace):
+                # The server's retries replay what its earlier attempts paid for, and this run has only the last.
+                call.replay_of = None
+                if call.usage and call.role == "agent" and endpoint.price:
+                    call.usage = replace(call.usage, cost=Prices(endpoint).cost(call.usage, call.raw_usage))
+        return Served(traces, Phase(rollout["phase"]), rollout["error"])
 
     async def _stop_asking(self) -> None:
         if unanswered := [asking for asking in self._asking if asking.cancel()]:
             await asyncio.wait(unanswered)
 
-    def _forget(self, asking: asyncio.Task[list[ServedTrace]]) -> None:
+    def _forget(self, asking: asyncio.Task[list[Served]]) -> None:
         self._asking.discard(asking)
         if not asking.cancelled():
             asking.exception()  # Its rollouts may have stopped waiting.
 
 
-class ServedEpisode(EpisodeRun):
-    """Asks the server for a rollout, and stores the trace that comes back."""
+class ServedEpisode(GivenEpisode):
+    """Asks the server for a rollout, and stores the traces that come back."""
 
     ran_on_a_server = True
 
@@ -234,6 +247,7 @@ class ServedEpisode(EpisodeRun):
         self._executor = executor
 
     async def _run(self) -> None:
+        had_replies = any(cache.has_reply_after(None) for cache in self.job.replay_caches.values())
         run, served = self._add_run(), None
         if not self.is_cancelled:
             run.trace.timing = Timing(boot=Span(now := time.time(), now), running=Span(now))
@@ -244,25 +258,22 @@ class ServedEpisode(EpisodeRun):
         except InputError as error:
             self._context.gate.halt("server", str(error))
         if served:
-            self._store(run, served)
+            self._store(served, had_replies)
         elif self.is_cancelled:
             self.finish(Phase.CANCELLED)
         else:
             run.trace.timing = Timing()
             run.recorder.show(None)
 
-    def _store(self, run: AgentRun, served: ServedTrace) -> None:
-        context, rest = self._context, read_trace(*served, into=run.trace)
-        for call in rest.calls:
-            # The server's retries replay what its earlier attempts paid for, and this run has only the last.
-            call.replay_of = None
-            call.usage = call.usage and replace(call.usage, cost=self._executor.price(call))
+    def _store(self, served: Served, had_replies: bool) -> None:
+        context = self._context
+        self._take(served.traces)
+        for call in (call for run in self.runs for call in all_calls(run.trace)):
             if call.usage and call.usage.cost is None and context.gate.budget_usd is not None:
                 log.warning("the server knows no price for %s, so max_cost_usd cannot count it.", call.model)
-            run.recorder.begin_call(call)
-        if run.caller.replay_cache.has_reply_after(None):  # A local run would have replayed them.
+        if had_replies:  # A local run would have replayed them.
             context.sink.put(lifecycle.SET_RESAMPLED, self.job.rollout_id, (self.job.rollout_id,))
-        if self.in_group and rest.phase is Phase.SUCCESS:
+        if self.in_group and served.phase is Phase.SUCCESS:
             self._wait_for_group()
         else:
-            self.finish(rest.phase)
+            self._end_as(served.traces, served.phase, served.error)

@@ -182,6 +182,9 @@ def terms_of(plan: EvalPlan) -> dict[str, str]:
     identity = identity_of(plan)
     settings = {name: value for name, value in identity["settings"].items() if not name.startswith(_FREE)}
     settings["retries"] = plan.config.retries.model_dump()
+    if env := plan.config.env:
+        settings["env.retries"] = env.retries.model_dump()
+        settings |= {f"env.{name}.retries": role.retries.model_dump() for name, role in env.roles.items()}
     return {name: content_key(value) for name, value in (settings | identity["code"]).items()}
 
 

@@ -116,7 +116,7 @@ class EnvServer:
                 return await self._page(read_request(protocol.Page, payload))
             case b"run_rollout":
                 reply = await self._run_by_index(read_request(protocol.RunRollout, payload), 1)
-                return {"trace": reply.pop("traces")[0], **reply}
+                return {"trace": reply["traces"][0]} if "traces" in reply else reply
             case b"run_group":
                 group = read_request(protocol.RunGroup, payload)
                 return await self._run_by_index(group, group.n)
@@ -157,11 +157,14 @@ class EnvServer:
 
     async def _run_by_index(self, request: protocol.RunRollout, count: int) -> Json:
         index, known = request.task_idx, request.vftui
+        if self._plan.env and not known:
+            raise InputError("this server has an env, whose episodes only the method `run` gives.")
         if known:
             index = await self._tasks.find(known.idx, known.key, index)
         attempts = await self._run(request, index, count)
-        reply = {"traces": [to_trace(attempt, request.model) for attempt in attempts]}
-        return reply | ({OWN: [_remainders(attempt, request.model) for attempt in attempts]} if known else {})
+        if known:
+            return {OWN: [_whole(attempt, request.model) for attempt in attempts]}
+        return {"traces": [to_trace(attempt, request.model) for attempt in attempts]}
 
     async def _run_by_data(self, request: protocol.Run, peer: bytes, request_id: bytes) -> Json:
         """The data only names one of the server's own tasks. Built from it, a task could name any host file."""
@@ -194,10 +197,14 @@ class EnvServer:
         return await self._queue.run(self._engine, index, count, policy)
 
 
-def _remainders(attempt: StoredAttempt, model: str) -> Json:
-    """That of the first trace, which also holds each later trace with its own."""
-    first, *later = map(remainder_of, attempt.traces)
-    return first | {"later": [[to_trace(attempt, model, at), each] for at, each in enumerate(later, 1)]}
+def _whole(attempt: StoredAttempt, model: str) -> Json:
+    """All of a rollout's traces, for the `server` executor, and how it ended."""
+    row, traces = attempt.row, enumerate(attempt.traces)
+    return {
+        "phase": str(row.phase),
+        "error": row.error and row.error.message,
+        "traces": [[to_trace(attempt, model, at), remainder_of(each)] for at, each in traces],
+    }
 
 
 def _refusal(message: str) -> bytes:
