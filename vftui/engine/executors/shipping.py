@@ -32,8 +32,10 @@ _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
     configs = [agent.config for plan in plans for agent in plan.agents.values()]
-    tables = list(map(_table_of, configs))
-    named = dict(_named_paths([{name: table.get(name) for name in _NAMES_FILES} for table in tables]))
+    tables = [_table_of(plan.config) for plan in plans]
+    # The table `env` at the top is the eval's env. Anywhere below, that key holds variables.
+    parts = [{name: table.get(name) for name in _NAMES_FILES} for table in tables]
+    named = dict(_named_paths([*parts, *(table.get("env") for table in tables)]))
     variables = {
         name for config in configs for name in (*config.harness.forward_env, *config.harness.header_variables)
     }
@@ -71,9 +73,12 @@ def unpack(spec: WorkerSpec, root: Path) -> dict[int, EvalSpec]:
             return [moved(item) for item in value]
         return f"{root}{value}" if isinstance(value, str) and _file_part(value) in spec.shipped else value
 
-    return {
-        at: EvalSpec.of(load_config(None, table), labels) for at, (table, labels) in moved(spec.evals).items()
-    }
+    evals = {}
+    for at, (table, labels) in moved(spec.evals).items():
+        if "env" in table:
+            table["env"] = moved(table["env"])
+        evals[at] = EvalSpec.of(load_config(None, table), labels)
+    return evals
 
 
 def _table_of(config: RunConfig) -> Json:
