@@ -39,7 +39,9 @@ class EvalInfo:
 
     @property
     def model(self) -> str:
-        return str(self.config["model"])
+        """The run's, unless every role of its env has another. Then it is the first role's."""
+        own, played = str(self.config["model"]), list(self.roles.values())
+        return own if own in played or not played else played[0]
 
     @property
     def model_name(self) -> str:
