@@ -182,7 +182,7 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
     compare = _changed_code if "plays" in old else _changed_since_the_first_release
     edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
     changes += [Change("code", f"{key} {what}", effect) for key, (what, effect) in edited.items()]
-    if changes and (plan.env or needs_a_live_rollout(plan, set(edited), judges_changed)):
+    if changes and needs_a_live_rollout(plan, set(edited), judges_changed):
         return [replace(change, effect=max(change.effect, Effect.REPLAY)) for change in changes]
     return changes
 

@@ -90,7 +90,7 @@ class AuthorsCode:
         self.scoring = self.reach(self._scorers)
         self._shaping = self.reach([*self._hooks(), *self._parts_of_classes(players)])
         # An env reaches a model only through requests, which a replay compares.
-        of_the_env = self.reach(self._parts_of_classes(envs))
+        self.of_the_env = of_the_env = self.reach(self._parts_of_classes(envs))
         self.playing = self._shaping | of_the_env
         loaders = [part for part in self._file_of if part.owner in self._taskset_names]
         self._loading = self.reach(loaders) - self.scoring - self.playing
@@ -100,6 +100,11 @@ class AuthorsCode:
     @property
     def parts(self) -> Iterable[Part]:
         return self._file_of
+
+    @property
+    def task_types(self) -> list[type]:
+        """Those of the eval's tasks, and every other in the author's files."""
+        return self._tasks
 
     def key(self, part: Part) -> str:
         return f"{self._file_of[part].name}: {part.label}"
@@ -140,7 +145,8 @@ class AuthorsCode:
         """Whether they read what a rollout leaves outside its stored trace, such as a global that a tool fills."""
         mentioned = {name for part in readers for name in part.mentions}
         members = {name for part in readers for _, name in part.members_used()}
-        played = {name for part in self.playing if part.is_function for name in part.mentions}
+        # An env's code is run again with the scoring, so what it leaves is there.
+        played = {name for part in self._shaping if part.is_function for name in part.mentions}
         shared = filter(
             self._is_global, played & {n for part in readers if part.is_function for n in part.mentions}
         )
@@ -148,7 +154,7 @@ class AuthorsCode:
             self._may_hold_state(space[name]) for name in shared for space in self._spaces if name in space
         ):
             return True
-        for part in self.playing:
+        for part in self._shaping:
             for first, *rest in part.changes if part.is_function and "__init__" not in part.defines else ():
                 is_tasks = first in ("self", "cls", "type") and part.owner in self._task_names
                 if (is_tasks or first in self._classes) and members.intersection(rest[:1]):
