@@ -188,7 +188,7 @@ def read_env(table: Json, taskset: TasksetConfig, harness: HarnessConfig, info: 
             )
         env_id = env_id and registry.locate(registry.ENV, env_id, folder_for(env_id, info))
         if (cls := env_class(env_id, taskset.id)) is None:
-            if not _needs_an_env(table):
+            if not (_needs_an_env(table) or getattr(taskset, "_NEEDS_ENV", False)):
                 return None
             cls = registry.resolve(registry.ENV, env_id := getattr(taskset, "_ENV_ID", "single-agent"))
         config_type = type_argument(cls, EnvConfig)

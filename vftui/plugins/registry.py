@@ -45,6 +45,7 @@ _ABOUT = {
     "nemo_gym": "a NeMo Gym resources server",
     "openenv": "an OpenEnv server",
     "terminal_bench_2": "Terminal-Bench 2, in containers",
+    "textarena": "a word game from TextArena, such as Wordle",
 }
 
 
@@ -72,6 +73,7 @@ TASKSET = Kind(
         "nemo_gym": "vftui.tasksets.nemo_gym.taskset:NeMoGymTaskset",
         "openenv": "vftui.tasksets.openenv.taskset:OpenEnvTaskset",
         "terminal_bench_2": "vftui.tasksets.harbor.taskset:TerminalBench2Taskset",
+        "textarena": "vftui.tasksets.textarena.taskset:TextArenaTaskset",
     },
     {name: benchmark.taskset for name, benchmark in BENCHMARKS.items()},
 )
@@ -113,6 +115,9 @@ ENV = Kind(
         "shared_agentic_judge": "vftui.envs.agentic_judge.env:SharedAgenticJudgeEnv",
         "isolated_verifier": "vftui.envs.isolated_verifier:IsolatedVerifierEnv",
         "harbor": "vftui.tasksets.harbor.env:HarborEnv",
+        "nemo_gym": "vftui.tasksets.nemo_gym.env:NeMoGymEnv",
+        "openenv": "vftui.tasksets.openenv.env:OpenEnvEnv",
+        "textarena": "vftui.tasksets.textarena.env:TextArenaEnv",
     },
 )
 RUNTIME = Kind(

@@ -28,7 +28,7 @@ MARKING = "marking"
 _JUDGES = "taskset.task.judges."
 _GRADING = ("taskset.reward_key",)
 # These may lead to the same environment as before, or to another.
-_SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv")
+_SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv", "taskset.task.venv")
 
 
 @dataclass

@@ -25,7 +25,10 @@ _SCORE_SETTINGS = (
 )  # fmt: skip
 # The tasks themselves are compared by content, so where they come from does not matter.
 _TASK_SOURCES = ("taskset.id", "taskset.path")
-_WAITS = ("taskset.task.request_timeout", "taskset.task.queue_timeout")
+_WAITS = (
+    *("taskset.task.request_timeout", "taskset.task.queue_timeout"),
+    *("taskset.task.start_timeout", "taskset.task.max_servers"),
+)
 # These only decide whether a rollout is an error, and one that was is run again in any case.
 _ERROR_LIMITS = (
     *("harness.calls_model", "harness.runtime.processes", "harness.runtime.disk"),
