@@ -1,13 +1,14 @@
 """The default harness for tasks that need a container: a chat loop with a shell, an editor and compaction."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import field_validator
 
 from vftui.config.base import BaseConfig, Count, Seconds
 from vftui.config.plugins import HarnessConfig
 from vftui.core.calls import Response
+from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import AssistantMessage, Messages, Tool, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, well_formed
@@ -39,7 +40,8 @@ class BashConfig(HarnessConfig):
     search: bool = False
     tool_timeout: Seconds = 600.0
     max_output_bytes: Count = 20_000
-    compaction: CompactionConfig | None = None
+    compaction: CompactionConfig | Literal[False] | None = None
+    """Unset, it is on only for tasks that were written for verifiers 0.3 or later, which has it on."""
 
     @field_validator("search")
     @classmethod
@@ -51,8 +53,8 @@ class BashConfig(HarnessConfig):
     @field_validator("compaction", mode="before")
     @classmethod
     def _read_switch(cls, value: Any) -> Any:
-        if isinstance(value, bool | str):
-            return {"true": {}, "false": None}.get(str(value).lower(), value)
+        if value is None or isinstance(value, bool | str):
+            return {"true": {}, "false": False, "none": False}.get(str(value).lower(), value)
         return value
 
 
@@ -77,6 +79,8 @@ class BashHarness(ChatHarness[BashConfig]):
         ctx.rollout_tools.tools.add("", ShellTools(self.config, runtime).ready())
         system, prompt = self.resolve_prompt(data or ctx.data)
         compaction = self.config.compaction
+        if compaction is None and generation_of(trace) == NEW:
+            compaction = CompactionConfig()
         ask = Compactor(ctx, compaction.summarize_at_tokens).ask if compaction else None
         skills = await describe_skills(runtime, await self.skills_folder(ctx, trace, runtime))
         await converse(ctx, "\n\n".join(filter(None, (_SYSTEM, system, skills))), prompt, ask)
