@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from vftui.config.plugins import HarnessConfig, RuntimeConfig
+from vftui.config.plugins import HarnessConfig, IsolationConfig, RuntimeConfig
 from vftui.core.aio import in_thread
 from vftui.core.task_data import TaskData
 from vftui.runtimes.base import Runtime, running
@@ -40,15 +40,19 @@ async def provision_runtime(
     restricts_network: bool = False,
 ) -> AsyncIterator[Runtime]:
     """Start a fresh runtime, and stop it on leaving. One that restricts the network does so at `prepare_execution`."""
-    needs = needs or RuntimeNeeds()
     # Written in code, it may be any class with the right `type`. This reads it as a config's table is read.
     table = {**config.model_dump(exclude_unset=True), "type": config.type}
     checked = HarnessConfig.model_validate({"runtime": table}).runtime
-    has_image = bool(needs.image or needs.build)
-    cls, chosen = await in_thread(partial(choose_runtime, checked, has_image, checked.type == "auto"))
     with ExitStack() as stack:
-        beside, numbers = _current.get((partial(_alone, stack), itertools.count(1)))
-        placement = beside().sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
+        find_placement, numbers = _current.get((partial(_alone, stack), itertools.count(1)))
+        beside = find_placement()
+        if needs is None and isinstance(config, IsolationConfig):
+            # It is a runtime's own config, which leaves the image and the rest to the task.
+            needs, restricts_network = replace(beside.needs, compose=None), beside.restricts_network
+        needs = needs or RuntimeNeeds()
+        has_image = bool(needs.image or needs.build)
+        cls, chosen = await in_thread(partial(choose_runtime, checked, has_image, checked.type == "auto"))
+        placement = beside.sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
         placement = replace(placement, restricts_network=restricts_network, keeper=None, isolation=None)
         async with running(cls(chosen, placement)) as runtime:
             runtime.env = dict(env or {})
