@@ -1,11 +1,17 @@
 """Episodes of several traces, on the dashboard and the trace screen."""
 
+import threading
+import time
+
 import pytest
 
-from tests.ui.driving import lines, opened, paste, row_strip, settle, text, type_slowly
+from tests.support import wait_for
+from tests.ui.driving import lines, opened, paste, row_strip, text, type_slowly, until
 from tests.ui.episodes import env_run, fill_with_games
 from vftui.core.timing import Phase
+from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.ui.app import VftuiApp
 from vftui.ui.theme import palette_of
 from vftui.ui.trace.printed import printed
 from vftui.ui.trace.review import blinded
@@ -75,27 +81,49 @@ async def test_one_key_switches_between_the_tree_and_the_order_of_time(games):
         ]
 
 
-async def test_stepping_in_goes_to_the_agent_under_the_cursor(games, monkeypatch):
-    sent = []
+GAME = """
+import vftui as vf
 
-    async def send(command, value):
-        sent.append((command, value))
-        return ""
+class Games(vf.Taskset):
+    def load(self):
+        return [vf.Task(vf.TaskData(idx=0))]
 
-    async with opened(games) as pilot:
-        monkeypatch.setattr(pilot.app.watched, "send", send)
-        await type_slowly(pilot, "gjjjjj\r")
-        assert "▾ white  idle" in text(pilot) and "▾ black  ● running" in text(pilot)
-        await type_slowly(pilot, "gjM")
-        assert "Say to white in 5-0" in text(pilot)
-        await type_slowly(pilot, "hi\rGE")
-        assert "Finish black in 5-0 now?" in text(pilot)
-        await pilot.press("y")
-        await settle(pilot)
-    assert sent == [
-        ("say", {"rollout": "5-0", "trace": 0, "text": "hi"}),
-        ("finish", {"rollout": "5-0", "trace": 1}),
-    ]
+class Players(vf.EnvConfig):
+    white: vf.AgentConfig = vf.AgentConfig()
+    black: vf.AgentConfig = vf.AgentConfig(model="other")
+
+class Game(vf.Env[Players]):
+    async def run(self, task, agents):
+        async with agents.white.interaction(task) as white, agents.black.interaction(task) as black:
+            for player in (white, black, white):
+                await player.turn("Your move.")
+        white.trace.record_reward("won", 1)
+        black.trace.record_reward("won", -1)
+"""
+
+
+@pytest.mark.long
+async def test_a_live_episode_opens_by_time_and_a_message_goes_to_the_agent_under_the_cursor(
+    project, endpoint
+):
+    go_on = threading.Event()
+    endpoint.script = lambda call: "I move." if call.model == "test-model" or go_on.wait(60) else "Late."
+    project.config(endpoint, GAME)
+    engine = project.start("run", "config.toml", "--no-ui", "--json", "-o", "out")
+    wait_for(lambda: len(endpoint.calls) == 2)
+    async with VftuiApp(RunFolder(project.path / "out"), time.time).run_test(size=(120, 30)) as pilot:
+        await until(lambda: "· white  ● black  thinking" in text(pilot))
+        await paste(pilot, "\r")
+        await until(lambda: "▌black user      Your move." in text(pilot))
+        await type_slowly(pilot, "kM")
+        assert "Say to white in 0-0" in text(pilot)
+        await paste(pilot, "Resign.\r")
+        await until(lambda: "white » say" in text(pilot))
+        go_on.set()
+        await until(lambda: "white 1.00  black -1.00" in text(pilot))
+    roles = project.finish(engine).json["roles"]
+    assert ["Resign." in str(call.body) for call in endpoint.calls] == [False, False, True]
+    assert [(each["model"], each["turns"]) for each in roles.values()] == [("test-model", 2), ("other", 1)]
 
 
 def test_a_review_shows_neither_a_roles_reward_nor_the_referee(games):

@@ -51,7 +51,7 @@ def pooled_warning(name: str, summary: Summary) -> str:
 
 def role_cells(role: Role, live: bool) -> Cells:
     """`turns` is the mean of a trace, and `cost` the total."""
-    traces, is_priced = role.traces, role.spend.metered_calls and role.spend.cost_usd is not None
+    traces = role.traces
     return {
         "role": one_line(role.name),
         "model": one_line(role.model, 1000),
@@ -63,7 +63,7 @@ def role_cells(role: Role, live: bool) -> Cells:
         "errors": f"{traces.errored:,}" if traces.errored else "",
         "turns": f"{role.turns / traces.total:,.1f}" if traces.total else "",
         "tokens": formatting.tokens_used(role.agent),
-        "cost": formatting.cost(role.spend, live) if is_priced else "",
+        "cost": formatting.cost(role.spend, live) if role.spend.calls else "",
         "scores": one_line(f"{named(role.rewards, score)}  {named(role.metrics, formatting.metric)}", 400),
         "stops": one_line(stops_text(role.stop_conditions), 400),
         "phases": "  ".join(

@@ -162,6 +162,9 @@ def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str
         for role in entry.summary.roles
     ]
     shown = present.filled(("eval", "taskset", *columns), rows)
+    entries = (entry for row in ranking.rows for entry in row.entries.values())
+    if not present.any_cost_known(role.spend for entry in entries for role in entry.summary.roles):
+        shown = [key for key in shown if key != "cost"]
     lines = [shown, *([row[key] for key in shown] for row in rows)] if rows else []
     return lines, [at for at, key in enumerate(shown) if key in present_roles.NUMERIC]
 
@@ -188,6 +191,8 @@ def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) ->
         len(ranking.column(taskset)) - 1 - sum(entry.standing in ("tied", "worse") for _, entry in column)
     )
     rest = f" It could not be tested against {count_of(untested, 'eval')}." if untested else ""
+    if any(entry.summary.counted_roles[1:] for _, entry in column):
+        rest += " That is by a mean over several roles, which is no one player's score."
     if tied:
         others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
         return f"{best} leads, but is not clearly better than {others}.{rest}"

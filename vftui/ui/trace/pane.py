@@ -43,6 +43,7 @@ class TracePane(Horizontal):
         self.tab = Tab.MESSAGES
         self.by_time = False
         """Whether the messages of several traces stand in the order that they were sent, and not as a tree."""
+        self._has_chosen_order = False
         self.sections: list[Section] = []
         """The sections that are not folded away."""
         self.outline = CursorList(self._draw_line, opened, self._reveal)
@@ -88,6 +89,8 @@ class TracePane(Horizontal):
 
     async def present(self, view: TraceView, tab: Tab, now: float, stream: str = "") -> None:
         width = self.size.width - 3
+        if not self._has_chosen_order and (self.view is None or _identity(self.view) != _identity(view)):
+            self.by_time = view.is_live  # So that following the end shows whoever is at work.
         wanted = (
             view,
             tab,
@@ -123,7 +126,7 @@ class TracePane(Horizontal):
 
     def order_by_time(self, by_time: bool) -> None:
         """Takes effect when it is next presented, with the cursor still on its message."""
-        self.by_time, here = by_time, self.selected
+        self.by_time, self._has_chosen_order, here = by_time, True, self.selected
         if here and not self.text.following:
             below = self._all[self._all.index(here) :] if here in self._all else []
             self._opening = next(
