@@ -9,7 +9,7 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import HarnessError, InputError
 from vftui.core.folders import leaves, pack_files, walk
 from vftui.core.generation import generation_of
-from vftui.core.task_data import SkillSource
+from vftui.core.task_data import SkillSource, TaskData
 from vftui.runtimes.base import Runtime
 from vftui.tasks.task import AnyTask
 
@@ -43,7 +43,8 @@ _HOW_TO_USE = "These skills hold instructions for some kinds of work. When one f
 
 
 def skills_of(task: AnyTask) -> list[SkillSource]:
-    return task.data.skill_sources(generation_of(task))
+    data: TaskData = task.data
+    return data.skill_sources(generation_of(task))
 
 
 def skill_files(skill: Path) -> dict[str, Path]:
