@@ -129,7 +129,12 @@ class IsolatedVerifierEnv(Env[IsolatedVerifierEnvConfig]):
             return agent.provision(task)
         needs, is_restricted = task.runtime_needs(), restricts(config, task.data)
         return provision_runtime(
-            config, "verifier", task.runtime_env(), needs=needs, restricts_network=is_restricted
+            config,
+            "verifier",
+            task.runtime_env(),
+            needs=needs,
+            restricts_network=is_restricted,
+            has_setup=True,
         )
 
 

@@ -38,6 +38,7 @@ async def provision_runtime(
     *,
     needs: RuntimeNeeds | None = None,
     restricts_network: bool = False,
+    has_setup: bool = False,
 ) -> AsyncIterator[Runtime]:
     """Start a fresh runtime, and stop it on leaving. One that restricts the network does so at `prepare_execution`."""
     # Written in code, it may be any class with the right `type`. This reads it as a config's table is read.
@@ -53,7 +54,14 @@ async def provision_runtime(
         has_image = bool(needs.image or needs.build)
         cls, chosen = await in_thread(partial(choose_runtime, checked, has_image, checked.type == "auto"))
         placement = beside.sibling(f"{_plain(name or 'runtime')}{next(numbers)}", needs)
-        placement = replace(placement, restricts_network=restricts_network, keeper=None, isolation=None)
+        placement = replace(
+            placement,
+            restricts_network=restricts_network,
+            # Without a set-up that is sure to end, a sandbox would keep its network for what the model wrote.
+            setup_expects_network=has_setup and beside.setup_expects_network,
+            keeper=None,
+            isolation=None,
+        )
         async with running(cls(chosen, placement)) as runtime:
             runtime.env = dict(env or {})
             yield runtime
