@@ -61,7 +61,9 @@ class TraceLoader:
         calls = [self._call(call) for call in self._all("calls", number)]
         trace: Trace[WireTaskData] = Trace(
             id=f"{run_uid}-{trace_name(self._row.name, number)}",
-            task=TraceTask(own_task.get("type", task.type), _task_data(own_task.get("data", task.data))),
+            task=TraceTask(
+                own_task.get("type", task.type), stored_task_data(own_task.get("data", task.data))
+            ),
             nodes=[self._node(node) for node in self._all("nodes", number)],
             calls=[call for call in calls if call.role == "agent"],
             judge_calls=[call for call in calls if call.role != "agent"],
@@ -153,7 +155,7 @@ def _rewrites(stored: list[Json] | None, nodes: list[MessageNode], of_replies: b
     return [InterceptRecord(handler="") for _ in changed]
 
 
-def _task_data(data: Json) -> WireTaskData:
+def stored_task_data(data: Json) -> WireTaskData:
     try:
         return WireTaskData.model_validate(data)
     except ValidationError:
