@@ -44,7 +44,7 @@ from vftui.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from vftui.core.task_data import State, TaskData, TaskResources, TaskTimeout
+from vftui.core.task_data import Artifact, State, TaskData, TaskResources, TaskTimeout
 from vftui.core.trace import Trace
 from vftui.envs.agents import Agent, Agents, Interaction, Segment
 from vftui.envs.base import Env
@@ -80,6 +80,7 @@ __all__ = [
     "Agent",
     "AgentConfig",
     "Agents",
+    "Artifact",
     "AssistantMessage",
     "BaseConfig",
     "BlockedError",
