@@ -124,6 +124,13 @@ class BaseConfig(StrictBaseModel):
         return read
 
     @classmethod
+    def redeclares(cls, name: str) -> bool:
+        """Whether a subclass has given a field another type than it first had, and so a meaning of its own."""
+        tables = (base.model_fields for base in cls.__mro__ if issubclass(base, BaseConfig))
+        first, *_ = reversed(types := [fields[name].annotation for fields in tables if name in fields])
+        return bool(types[0] != first)
+
+    @classmethod
     def _known_key(cls, written: str) -> str:
         known = set(cls.model_fields)
         for field in cls.model_fields.values():

@@ -5,12 +5,13 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Collection
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from vftui.config.base import BaseConfig, CountOrZero, RunAddress
+from vftui.config.base import BaseConfig, Count, CountOrZero, Integer, RunAddress
 
 _MOST_PLACES = 1 << 28
 
@@ -25,11 +26,13 @@ class TaskMatch(BaseConfig):
     names: list[str] = Field(default_factory=list)
     ids: list[str] = Field(default_factory=list)
     """Values of the data's own `id` field."""
+    keys: list[str] = Field(default_factory=list, exclude_if=not_)
+    """Values of `Task.key`."""
 
     @field_validator("idx", mode="before")
     @classmethod
     def _read_places(cls, value: Any) -> list[str]:
-        items = value if isinstance(value, list) else [value]
+        items = value if isinstance(value, list | tuple | range) else [value]
         places = [part.strip() for item in items for part in str(item).split(",")]
         for place in places:
             if not re.fullmatch(r"[0-9]+|[0-9]*:[0-9]*(:([1-9][0-9]*)?)?", place) or not _as_range(place):
@@ -43,7 +46,7 @@ class TaskMatch(BaseConfig):
         return [_as_range(place) for place in self.idx]
 
     def matcher(self) -> Callable[[int, str | None, str], bool]:
-        """A test of a task's place, name and id."""
+        """A test of a task's place, name and id. Its key is the caller's to test."""
         ranges, names, ids = self.ranges, set(self.names), set(self.ids)
         single = {places.start for places in ranges if len(places) == 1}
         slices = [places for places in ranges if len(places) > 1]
@@ -53,7 +56,11 @@ class TaskMatch(BaseConfig):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.idx or self.names or self.ids)
+        return not (self.idx or self.is_by_identity)
+
+    @property
+    def is_by_identity(self) -> bool:
+        return bool(self.names or self.ids or self.keys)
 
     @property
     def reaches_the_end(self) -> bool:
@@ -63,7 +70,7 @@ class TaskMatch(BaseConfig):
     def end(self) -> int | None:
         """The place from which nothing can match, if there is one."""
         last = max((places.stop for places in self.ranges), default=sys.maxsize)
-        return None if self.names or self.ids or last >= sys.maxsize else last
+        return None if self.is_by_identity or last >= sys.maxsize else last
 
 
 def _as_range(place: str) -> range:
@@ -115,6 +122,17 @@ class FoundTasks(BaseConfig):
         if not 0 < count == self.tasks:
             raise ValueError("has been edited. Undo that, or remove the table to choose the tasks again")
         return self
+
+
+class Selection(BaseConfig):
+    """What `Taskset.select` takes in code. Applied in this order: include, exclude, shuffle, skip, limit."""
+
+    include: TaskMatch = Field(default_factory=TaskMatch)
+    exclude: TaskMatch = Field(default_factory=TaskMatch)
+    shuffle: bool = False
+    seed: Integer = 0
+    skip: CountOrZero = 0
+    limit: Count | None = None
 
 
 class SelectConfig(BaseConfig):

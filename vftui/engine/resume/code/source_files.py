@@ -34,9 +34,10 @@ class SourceFile(NamedTuple):
     parts: list[Part]
 
 
-def authors_files(classes: Iterable[type]) -> list[SourceFile]:
-    """The files that define `classes`, and all that those import, apart from installed libraries."""
+def authors_files(classes: Iterable[type], others: Iterable[ModuleType] = ()) -> list[SourceFile]:
+    """The files that define `classes`, those of `others`, and all that those import, apart from installed libraries."""
     modules = [sys.modules.get(ancestor.__module__) for cls in classes for ancestor in cls.__mro__]
+    modules += others
     roots = [
         path
         for module in modules
