@@ -1,5 +1,6 @@
 """Other names for config keys, rewritten to vftui's own before anything is checked."""
 
+from vftui.config.plugins import IN_ENV_TABLE
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 
@@ -50,6 +51,8 @@ def normalise(table: Json) -> Json:
     for key in ("taskset", "harness", "env"):
         _expand_id(table, key)
     _expand_id(table.get("env"), "taskset")
+    if isinstance(taskset := peek(table, "env.taskset"), dict):
+        taskset[IN_ENV_TABLE] = True
     _rename(table, _RENAMED)
     return table
 

@@ -1,6 +1,7 @@
 """The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from operator import not_
 from pathlib import Path
@@ -20,13 +21,31 @@ from pydantic_core import PydanticCustomError
 
 from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, Seconds, folder_for
 from vftui.config.client import BaseClientConfig, SamplingConfig
+from vftui.config.functions import DecoratedFunctionConfig, RewardFunctionConfig
 from vftui.core.errors import InputError
+from vftui.core.generation import NEW, Generation
 from vftui.core.task_data import SkillSource
 from vftui.plugins import registry
-from vftui.plugins.loading import type_argument
+from vftui.plugins.generation import told_by_code, uses_verifiers
+from vftui.plugins.loading import path_from, type_argument
 from vftui.plugins.registry import short_name
 
 ConfigT = TypeVar("ConfigT", bound=BaseConfig)
+
+
+IN_ENV_TABLE = "$in_env"
+"""A key that marks a taskset's table as written under `[env]`, as verifiers 0.4 has it."""
+
+
+def prompt_path(prompt: object, folder: Path) -> Path | None:
+    """The file that a judge's `prompt` stands for, even if it is missing. None if it is the template itself."""
+    if not isinstance(prompt, str):
+        return path_from(folder, prompt) if isinstance(prompt, Path) else None
+    if not prompt or len(prompt) > 4000 or not prompt.isprintable():
+        return None
+    path = path_from(folder, prompt)
+    looks_like_one = re.fullmatch(r"[^\s{}]*/[^\s{}]*|[^{}]*\.(txt|md|j2|jinja2?|prompt|tmpl)", prompt)
+    return path if looks_like_one or os.path.isfile(path) else None  # noqa: PTH113 - any text may be here
 
 
 class JudgeConfig(BaseClientConfig):
@@ -40,9 +59,19 @@ class JudgeConfig(BaseClientConfig):
     """Unset, the model under test judges itself."""
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
     prompt: str | None = None
+    """The template, or the path of a file that holds it."""
     prompt_file: Path | None = None
     verdict_retries: CountOrZero = 2
     """How many more times to ask after a verdict that cannot be read."""
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _locate_prompt(cls, prompt: Any, info: ValidationInfo) -> Any:
+        if (path := prompt_path(prompt, folder_for(prompt, info))) is None:
+            return prompt
+        if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+            raise ValueError(f"names a file, but there is no {path}. Relative paths start at the config file")
+        return str(path)
 
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:
@@ -94,7 +123,11 @@ def read_plugin_table(
                 f"should name a {kind.name}: {', '.join(kind.built_in)}, a module or a .py file."
             )
         plugin_id = registry.locate(kind, plugin_id, folder_for(plugin_id, info))
-        config_type = type_argument(registry.resolve(kind, plugin_id), base)
+        config_type = type_argument(plugin := registry.resolve(kind, plugin_id), base)
+        if IN_ENV_TABLE in table:
+            table = {key: value for key, value in table.items() if key != IN_ENV_TABLE}
+            if not table.get("verifiers_version") and uses_verifiers([plugin]) and not told_by_code([plugin]):
+                table["verifiers_version"] = NEW
     except InputError as error:
         raise PydanticCustomError("plugin", "{problem}", {"key": id_key, "problem": str(error)}) from error
     return config_type.model_validate({**table, id_key: plugin_id}, context=info.context)
@@ -209,6 +242,9 @@ class TaskConfig(BaseConfig):
     """Settings that every task of a taskset shares. Subclass fields need defaults."""
 
     judges: Judges = Field(default_factory=list)
+    rewards: dict[str, RewardFunctionConfig] = Field(default_factory=dict, exclude_if=not_)
+    metrics: dict[str, DecoratedFunctionConfig] = Field(default_factory=dict, exclude_if=not_)
+    stops: dict[str, DecoratedFunctionConfig] = Field(default_factory=dict, exclude_if=not_)
 
     @field_validator("judges")
     @classmethod
@@ -225,6 +261,15 @@ class TasksetConfig(BaseConfig):
 
     id: str = ""
     task: SerializeAsAny[TaskConfig] = Field(default_factory=TaskConfig)
+    system_prompt: Path | None = None
+    """A file whose text replaces the `system_prompt` in each task's data."""
+    verifiers_version: Generation | None = None
+    """Which verifiers its code was written for. Unset, that is told from the code."""
+
+    @field_validator("verifiers_version", mode="before")
+    @classmethod
+    def _read_version(cls, version: Any) -> Any:
+        return {"0.3": NEW}.get(str(version), str(version)) if isinstance(version, str | float) else version
 
     @property
     def name(self) -> str:
