@@ -11,6 +11,7 @@ from typing import Any
 from vftui.compat.members import add_members, remove_members
 from vftui.compat.names import exported, modules, source_of
 from vftui.compat.refusals import why_not
+from vftui.plugins.generation import note_use
 from vftui.plugins.loading import import_object
 
 
@@ -18,6 +19,7 @@ class _AliasModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__all__":
             raise AttributeError(name)
+        note_use(sys._getframe(1).f_globals.get("__name__", ""), self.__name__, name)
         if name == "__all__":
             return dir(self)
         if f"{self.__name__}.{name}" in modules():
