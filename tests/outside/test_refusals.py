@@ -56,7 +56,19 @@ async def test_a_dead_server_refuses_the_run(refusal, tmp_path, dead_url):
 @pytest.mark.parametrize(
     ("taskset", "words"),
     [
-        ({"id": "openenv", "env": "openenv/wordle"}, "'openenv/wordle' is not supported"),
+        ({"id": "openenv", "env": "openenv/wordle"}, "'openenv/wordle' is not installed"),
+        ({"id": "openenv", "env": "a/b", "use_docker": True}, "use_docker = true is not supported"),
+        (
+            {"id": "openenv", "env": "a/b", "provider_kwargs": {"workers": 2}},
+            "provider_kwargs.workers is not",
+        ),
+        (
+            {"id": "openenv", "env": "a/b", "provider_kwargs": {"project_path": "git+https://a/b"}},
+            "clones no",
+        ),
+        ({"id": "openenv", "env": "a/b", "task": {"venv": "nowhere"}}, "Set taskset.task.venv"),
+        ({"id": "nemo-gym", "dataset": "a", "task": {"headers": {"Authorization": "x"}}}, "headers_from_env"),
+        ({"id": "nemo-gym", "dataset": "a", "tools": {"url": "http://127.0.0.1:1"}}, "Remove this table"),
         ({"id": "openenv", "base_url": "127.0.0.1:8000"}, "should be a URL"),
         ({"id": "openenv", "base_url": "http://me:secret@127.0.0.1"}, "must not hold a password"),
         ({"id": "nemo-gym", "dataset": "rows.jsonl"}, "taskset.task.resources_url"),
