@@ -27,7 +27,7 @@ from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, Discovered
 
 log = logging.getLogger(__name__)
 
-_COMMANDS = {"run", "run_program", "run_background", "run_uv_script", "prepare_uv_script"}
+_COMMANDS = {"run", "open_process", "run_program", "run_background", "run_uv_script", "prepare_uv_script"}
 _HOOKS = ("setup", "iter_steps", "finalize", "score", "launch")
 _DEFAULTS = ("vftui.tasks.task", "vftui.harnesses.base")
 _RUNTIME = frozenset({"runtime"})
