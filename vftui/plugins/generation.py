@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -30,18 +29,24 @@ _MODULES_ONLY_IN: dict[Generation, str] = {
 _HINTS = ("intercept", "Request")
 _EVERYTHING = "__all__"
 
-_fetched: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
-"""By the author's module: each of verifiers' modules and names that it has asked for."""
+_FETCHED = "__verifiers_names__"
+"""A global of an author's module: each of verifiers' modules and names that it has asked for."""
+
 _of_running_eval: dict[str, Generation] = {}
 
 
 def note_use(user: str, module: str, name: str) -> None:
     """Called by the alias, whenever the module `user` fetches a name from one of verifiers' modules."""
-    _fetched[user].add((module.removeprefix("verifiers.v1").removeprefix("."), name))
+    if user in sys.modules and _is_an_authors(user):
+        fetched = vars(sys.modules[user]).setdefault(_FETCHED, set())
+        fetched.add((module.removeprefix("verifiers.v1").removeprefix("."), name))
 
 
 def uses_verifiers(classes: Iterable[type]) -> bool:
-    return bool(_modules_of(_packages(classes)))
+    """A class may also have its base from the alias by way of another of the author's modules."""
+    bases = [base for cls in classes for base in cls.__mro__]
+    is_aliased = any(base.__module__.startswith("vftui.compat.") for base in bases)
+    return is_aliased or any(map(_fetched_by, _modules(bases)))
 
 
 def tell_generation(classes: Iterable[type], setting: Generation | None = None) -> Generation:
@@ -59,33 +64,49 @@ def generation_of_class(cls: type) -> Generation:
 
 
 def told_by_code(classes: Iterable[type]) -> Generation | None:
-    """By what the packages of these classes use, and then by what they require. Use of both is an InputError."""
-    packages = _packages(classes)
-    if not (modules := _modules_of(packages)):
+    """By what the modules of these classes use, then the rest of their packages, then by what those require."""
+    if not uses_verifiers(classes := list(classes)):
         return None
+    packages = _packages(classes)
+    modules = sorted(name for name in list(sys.modules) if name.partition(".")[0] in packages)
+    hinted = (NEW for module in modules for name in _names_used(module) if name in _HINTS)
+    required = filter(None, map(_by_requirement, sorted(packages)))
+    return (
+        _by_use(sorted(_modules(classes))) or _by_use(modules) or next(required, None) or next(hinted, None)
+    )
+
+
+def _by_use(modules: list[str]) -> Generation | None:
+    """Use of both is an InputError."""
     found = dict(each for module in modules for each in (*_by_names(module), *_by_classes(module)))
     if len(found) > 1:
         raise InputError(
             f"'{modules[0].partition('.')[0]}' uses {found[OLD]}, which only verifiers 0.2 has, and {found[NEW]}, "
             'which only 0.3 and later have. Say which it is written for: taskset.verifiers_version = "0.2" or "0.4".'
         )
-    hinted = (NEW for module in modules for name in _names_used(module) if name in _HINTS)
-    required = filter(None, map(_by_requirement, sorted({module.partition(".")[0] for module in modules})))
-    return next(iter(found), None) or next(required, None) or next(hinted, None)
+    return next(iter(found), None)
+
+
+def _is_an_authors(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package not in ("vftui", "pydantic") and package not in sys.stdlib_module_names
+
+
+def _modules(classes: Iterable[type]) -> set[str]:
+    return set(filter(_is_an_authors, {base.__module__ for cls in classes for base in cls.__mro__}))
 
 
 def _packages(classes: Iterable[type]) -> set[str]:
-    found = {base.__module__.partition(".")[0] for cls in classes for base in cls.__mro__}
-    return found - {"vftui", "pydantic", *sys.stdlib_module_names}
+    return {module.partition(".")[0] for module in _modules(classes)}
 
 
-def _modules_of(packages: set[str]) -> list[str]:
-    return sorted(module for module in _fetched if module.partition(".")[0] in packages)
+def _fetched_by(module: str) -> list[tuple[str, str]]:
+    return sorted(getattr(sys.modules.get(module), "__dict__", {}).get(_FETCHED, ()))
 
 
 def _names_used(module: str) -> list[str]:
     """None after `import *`, which fetches them all."""
-    names = sorted(name for _, name in _fetched[module])
+    names = [name for _, name in _fetched_by(module)]
     return [] if _EVERYTHING in names else names
 
 
@@ -93,7 +114,7 @@ def _by_names(module: str) -> Iterator[Evidence]:
     for generation, names in _ONLY_IN.items():
         yield from ((generation, name) for name in _names_used(module) if name in names.split())
     for generation, paths in _MODULES_ONLY_IN.items():
-        for source, _ in sorted(_fetched[module]):
+        for source, _ in _fetched_by(module):
             if any(f"{source}.".startswith(f"{path}.") for path in paths.split()):
                 yield generation, f"verifiers.v1.{source}"
 
