@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from types import NoneType
-from typing import Any, ClassVar, Generic, Self, cast
+from typing import Any, Generic, Self, cast
 
 from typing_extensions import TypeVar
 
@@ -124,7 +124,6 @@ class Trace(MessageViews, Generic[DataT, StateT]):
     """The calls of every other role."""
     rewards: dict[str, Any] = field(default=_read_by(_current_rewards, dict))
     """Each is a `Reward`, or None if it does not apply. A number that is put here gets the weight 1."""
-    weighted: ClassVar[Any] = {}
     metrics: dict[str, Any] = field(default_factory=dict)
     """Each is a float, or None if it does not apply."""
     runtime_scores: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)

@@ -4,11 +4,12 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from typing import Any, TypeVar, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from vftui.core.aio import in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _MARKS = "_vftui_marks"
 
@@ -26,6 +27,17 @@ class Handler:
     name: str
     function: Callable[..., Any]
     weight: float
+    priority: int = 0
+
+
+class overridable(Generic[T]):
+    """A property that an instance may replace: a subclass may already use its name for an attribute."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: object, _: type) -> T:
+        return cast(T, self) if owner is None else self._compute(owner)
 
 
 def _marking(mark: Mark, function: Any) -> Any:
@@ -96,11 +108,18 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 
 def handlers(owner: object, kind: str) -> list[Handler]:
-    """The marked methods of `owner`: highest priority first, then by name."""
-    return [
-        Handler(mark.name or attribute, getattr(owner, attribute), mark.weight)
+    """The marked methods of `owner`, and what a task's config plugs in: highest priority first, then by name."""
+    own = [
+        Handler(mark.name or attribute, getattr(owner, attribute), mark.weight, mark.priority)
         for attribute, mark in marks(type(owner), kind)
     ]
+    with_plugged = getattr(owner, "_vftui_with_plugged", None)
+    return with_plugged(kind, own) if with_plugged else own
+
+
+def mark_on(function: Callable[..., Any], kind: str) -> Mark:
+    """That of a function's own decorator, or else the default one."""
+    return next((mark for mark in getattr(function, _MARKS, ()) if mark.kind == kind), Mark(kind))
 
 
 def marks(cls: type, kind: str) -> list[tuple[str, Mark]]:

@@ -1,9 +1,10 @@
 """A task, which is one thing to attempt and the way to score it, and the replacing of its system prompt."""
 
 import copy
+import inspect
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, cast
@@ -20,11 +21,12 @@ from vftui.core.trace import DataT, StateT, Trace, TraceTask
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
-from vftui.tasks.decorators import Handler, handlers
+from vftui.tasks.decorators import Handler, handlers, overridable, unmet
 from vftui.tasks.judges.base import AnyJudge, load_judge
+from vftui.tasks.plugged import with_plugged
 from vftui.tasks.scoring import score_together, score_trace
 from vftui.tasks.tools.runtime_tools import NO_RUNTIME_TOOLS, RuntimeTools
-from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, find_config
+from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, Toolset, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
 
@@ -38,16 +40,6 @@ class Step:
     prompt: str | Messages | None
     timeout: float | None = None
     """Seconds. The run's `timeout.rollout` wins, for each step."""
-
-
-class _Computed:
-    """A property that an instance may replace with an attribute of its own."""
-
-    def __init__(self, compute: Callable[[Any], str]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, task: object, _: type) -> Any:
-        return self if task is None else self._compute(task)
 
 
 class Task(Generic[DataT, StateT, ConfigT]):
@@ -76,12 +68,12 @@ class Task(Generic[DataT, StateT, ConfigT]):
     def config_type(cls) -> type[TaskConfig]:
         return type_argument(cls, TaskConfig)
 
-    @_Computed
+    @overridable
     def hash(self) -> str:
         """A hash of the data, the same as verifiers 0.4 gives."""
         return hash_of(self.data)
 
-    @_Computed
+    @overridable
     def key(self) -> str:
         """What `select.include.keys` matches. Override it, as a property, if the source has a lasting id."""
         return str(self.hash)
@@ -151,12 +143,27 @@ class Task(Generic[DataT, StateT, ConfigT]):
     def plugged_judges(self) -> list[AnyJudge]:
         return [load_judge(config) for config in self.config.judges]
 
+    def hooks(self, kind: str) -> list[Callable[..., Any]]:
+        """Its `reward`, `metric` or `stop` functions, with those that the config plugs in, in their order."""
+        return [handler.function for handler in handlers(self, kind)]
+
+    def _vftui_with_plugged(self, kind: str, own: list[Handler]) -> list[Handler]:
+        return with_plugged(self, kind, own)
+
+    @classmethod
+    def toolsets(cls, config: ConfigT) -> list[AnyToolset]:
+        """New toolsets for one rollout. Override it to choose them by the config, in place of `tools`."""
+        servers = [*cls.tools, *filter(None, [cls.user])]
+        return [toolset(find_config(toolset, config, servers)) for toolset in cls.tools]
+
     def server_config(self, server: type[AnyServer]) -> BaseConfig:
         """The config for one of `tools` or for `user`: the field of this task's config that has its type."""
         return find_config(server, self.config, [*self.tools, *filter(None, [self.user])])
 
     def tool_servers(self) -> list[AnyToolset]:
         """New toolsets, for one rollout."""
+        if has_toolsets_hook(type(self)):
+            return built_toolsets(self)
         return [toolset(self.server_config(toolset)) for toolset in self.tools]
 
     def user_server(self) -> AnyUser | None:
@@ -166,9 +173,40 @@ class Task(Generic[DataT, StateT, ConfigT]):
 AnyTask = Task[Any, Any, Any]
 
 
+@cache
+def has_toolsets_hook(cls: type) -> bool:
+    """Whether a task or a taskset gives its toolsets by `toolsets(config)`. The nearest class to say how decides."""
+    for own in map(vars, cls.__mro__):
+        if "tools" in own and (own["tools"] or "tool_servers" in own or "toolsets" not in own):
+            return False
+        if isinstance(hook := own.get("toolsets"), classmethod | staticmethod):
+            return True
+        if (
+            inspect.isfunction(hook) and len(unmet(hook, ())) == 2
+        ):  # A plain method, with `self` and the config.
+            return True
+    return False
+
+
+def built_toolsets(owner: Any) -> list[AnyToolset]:
+    found = owner.toolsets(owner.config)
+    if not isinstance(found, list | tuple) or not all(isinstance(each, Toolset) for each in found):
+        raise InputError(
+            f"{type(owner).__name__}.toolsets must return a list of Toolset instances, such as "
+            f"[MyTools(config.tools)], but gave {found!r:.80}."
+        )
+    return list(found)
+
+
+def may_have_tools(cls: Any) -> bool:
+    return bool(cls.tools) or has_toolsets_hook(cls)
+
+
 def trace_task(task: AnyTask, generation: Generation = OLD) -> TraceTask[Any]:
-    """The task as its trace names it. `generation` is the eval's, for a task that an env has made on the spot."""
-    named = TraceTask(type(task).__name__, task.data, max(generation, task._vftui_generation))
+    """The task as its trace names it. One that an env has made on the spot takes on the eval's `generation`."""
+    if generation == NEW:
+        task._vftui_generation = NEW
+    named = TraceTask(type(task).__name__, task.data, task._vftui_generation)
     if key := own_key(task):
         named.key = key
     return named
@@ -190,16 +228,20 @@ def has_group_rewards(task: AnyTask) -> bool:
 
 
 def read_system_prompt(path: Path) -> str:
+    return read_prompt_file(path, "system_prompt_file").strip()
+
+
+def read_prompt_file(path: Path, key: str) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
-            raise InputError(f"system_prompt_file: {path} is over {_MOST_BYTES >> 20} MB.")
-        return data.decode("utf-8-sig").strip()
+            raise InputError(f"{key}: {path} is over {_MOST_BYTES >> 20} MB.")
+        return data.decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"system_prompt_file: cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"{key}: cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise InputError(f"system_prompt_file: {path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{key}: {path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def system_prompt_of(data: TaskData) -> str:

@@ -1,26 +1,27 @@
 """A taskset, and the selecting and shuffling of its tasks."""
 
 import logging
-import random
-from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
+from functools import cached_property
 from itertools import islice
 from operator import itemgetter
-from typing import Any, ClassVar, Generic, cast
+from typing import Any, ClassVar, Generic, Self, overload
 
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TasksetConfig
-from vftui.config.select import SelectConfig
+from vftui.config.select import SelectConfig, Selection, TaskMatch
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.generation import OLD, Generation
-from vftui.core.text import one_line
+from vftui.core.generation import Generation
+from vftui.plugins.generation import tell_generation
 from vftui.plugins.loading import type_argument
-from vftui.tasks.spool import TaskSpool
-from vftui.tasks.task import AnyTask, Task
+from vftui.tasks import views
+from vftui.tasks.decorators import overridable
+from vftui.tasks.selecting import Matching, loaded_tasks, shuffled
+from vftui.tasks.task import AnyTask, Task, built_toolsets, has_toolsets_hook
 from vftui.tasks.tools.toolset import AnyToolset, find_config
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
@@ -35,7 +36,7 @@ class Taskset(Generic[TaskT, ConfigT]):
     INFINITE: ClassVar[bool] = False
     tools: ClassVar[tuple[type[AnyToolset], ...]] = ()
     """Toolsets that are set up once and shared by every rollout."""
-    _vftui_generation: Generation = OLD
+    _vftui_view: views.View = views.View()
     _vftui_is_only_data: ClassVar[bool] = False
     """Whether its tasks hold no state, so that several evals may share them."""
     _vftui_select: SelectConfig = SelectConfig()
@@ -43,6 +44,11 @@ class Taskset(Generic[TaskT, ConfigT]):
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
+
+    @cached_property
+    def _vftui_generation(self) -> Generation:
+        classes = type(self), type_argument(type(self), Task)
+        return tell_generation(classes, self.config.verifiers_version)
 
     @classmethod
     def _vftui_needs_container(cls) -> bool:
@@ -59,15 +65,62 @@ class Taskset(Generic[TaskT, ConfigT]):
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""
 
-    def select(self, num_tasks: int | None = None, shuffle: bool = False) -> list[TaskT]:
-        """The first `num_tasks` tasks; with `shuffle`, a sample of the whole set that is the same each time."""
+    @overridable
+    def bounded(self) -> bool:
+        """Whether iterating over it ends."""
+        return self._vftui_view.is_bounded or not self.INFINITE
+
+    def __iter__(self) -> Iterator[TaskT]:
+        """Its tasks, loaded afresh, with every view applied."""
+        return map(itemgetter(1), views.viewed(self))
+
+    def include(self, **match: Any) -> Self:
+        """A view of the tasks that `idx`, `ids`, `keys` or `names` name. A view loads nothing until it is iterated."""
+        return views.including(self, TaskMatch(**match))
+
+    def exclude(self, **match: Any) -> Self:
+        return views.excluding(self, TaskMatch(**match))
+
+    def shuffle(self, seed: int = 0) -> Self:
+        return views.shuffling(self, seed)
+
+    def skip(self, num_tasks: int) -> Self:
+        return views.slicing(self, num_tasks, None)
+
+    def take(self, num_tasks: int) -> Self:
+        return views.slicing(self, 0, num_tasks)
+
+    @overload
+    def select(self, num_tasks: int | None = None, shuffle: bool = False) -> list[TaskT]: ...
+    @overload
+    def select(self, config: Selection) -> Self: ...
+    def select(self, num_tasks: Any = None, shuffle: bool = False, *, config: Any = None) -> Any:  # type: ignore[misc]
+        """A list of the first `num_tasks` tasks; with `shuffle`, a sample of all that is the same each time.
+
+        Given a `Selection`, a view of the tasks that it picks.
+        """
+        if isinstance(wanted := config or num_tasks, Selection):
+            return views.selecting(self, wanted)
+        if self._vftui_view.steps:
+            return list(views.selecting(self, Selection(shuffle=shuffle, limit=num_tasks)))
         return list(stream_tasks(self, num_tasks, shuffle))
+
+    @classmethod
+    def task_type(cls) -> type[AnyTask]:
+        return type_argument(cls, Task)
+
+    @classmethod
+    def toolsets(cls, config: ConfigT) -> list[AnyToolset]:
+        """The toolsets that every rollout shares. Override it to choose them by the config, in place of `tools`."""
+        return [toolset(find_config(toolset, config, cls.tools)) for toolset in cls.tools]
 
     def server_config(self, server: type[AnyToolset]) -> BaseConfig:
         """The config for one of `tools`: the field of this taskset's config that has its type."""
         return find_config(server, self.config, self.tools)
 
     def tool_servers(self) -> list[AnyToolset]:
+        if has_toolsets_hook(type(self)):
+            return built_toolsets(self)
         return [toolset(self.server_config(toolset)) for toolset in self.tools]
 
 
@@ -92,7 +145,7 @@ def stream_tasks(
         )
     select = select.by_place() if select else SelectConfig()
     endless = taskset.INFINITE and select.include.end is None
-    if endless and (select.include.names or select.include.ids or select.exclude.reaches_the_end):
+    if endless and (select.include.is_by_identity or select.exclude.reaches_the_end):
         raise InputError(
             f"taskset '{name}' is infinite, so this selection might never end. "
             'Bound it with select.include.idx alone, such as "0:1000".'
@@ -105,34 +158,17 @@ def stream_tasks(
         )
     tasks: Iterable[TaskT] = map(itemgetter(1), numbered_tasks(taskset, select))
     if shuffle and not endless:
-        tasks = _shuffled(tasks, seed)
+        tasks = shuffled(tasks, seed)
     taken = islice(_skipping(tasks, select.skip, name), num_tasks)
-    return _shuffled(taken, seed) if endless and needs_random_order else taken
+    return shuffled(taken, seed) if endless and needs_random_order else taken
 
 
 def numbered_tasks(taskset: Taskset[TaskT, Any], select: SelectConfig) -> Iterator[tuple[int, TaskT]]:
     """The tasks that `include` and `exclude` leave, each with its place in the order of loading."""
-    tasks = _placed(taskset._vftui_load(select))
+    tasks = loaded_tasks(taskset, select)
     if select.include.is_empty and select.exclude.is_empty:
         return enumerate(tasks)
     return _selected(tasks, select, taskset.config.name or type(taskset).__name__)
-
-
-def _placed(tasks: Iterable[TaskT]) -> Iterator[TaskT]:
-    """Give each task that has no `idx` its place."""
-    for place, task in enumerate(tasks):
-        is_unplaced = getattr(getattr(task, "data", None), "idx", 0) is None
-        yield task.with_data(idx=place) if is_unplaced else task
-
-
-def _shuffled(tasks: Iterable[TaskT], seed: int) -> Iterator[TaskT]:
-    """The tasks in the order that `random.Random(seed).shuffle` gives a list of them. Stored runs depend on that."""
-    with closing(TaskSpool()) as spool:
-        for task in tasks:
-            spool.append(task)
-        order = array("q", range(len(spool)))
-        random.Random(seed).shuffle(order)
-        yield from (cast(TaskT, spool[position]) for position in order)
 
 
 def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
@@ -147,28 +183,22 @@ def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
 
 
 def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[tuple[int, TaskT]]:
-    included, excluded = select.include.matcher(), select.exclude.matcher()
-    unseen: dict[str, set[str]] = {"names": set(select.include.names), "ids": set(select.include.ids)}
+    included, excluded = Matching(select.include), Matching(select.exclude)
     loaded = matched = taken = 0
     for loaded, task in enumerate(islice(tasks, select.include.end), 1):
-        if select.include.is_empty or included(loaded - 1, task.data.name, _id_of(task)):
+        is_excluded = excluded(loaded - 1, task)
+        if select.include.is_empty or included(loaded - 1, task):
             matched += 1
-            unseen["names"].discard(task.data.name or "")
-            unseen["ids"].discard(_id_of(task))
-            if not excluded(loaded - 1, task.data.name, _id_of(task)):
+            if not is_excluded:
                 taken += 1
                 yield loaded - 1, task
     if loaded and not matched:
         raise InputError(
             f"select.include matches none of the {count_of(loaded, 'task')} of '{name}'. Its idx are places "
-            "from 0, its names are the tasks' `name`, and its ids their `id`."
+            "from 0, its names are the tasks' `name`, its ids their `id`, and its keys their `key`."
         )
     if matched and not taken:
         raise InputError(f"select.exclude removes every task of '{name}' that the run would take. Narrow it.")
-    for key, missing in unseen.items():
-        if missing:
-            log.warning("select.include.%s: '%s' has no %s.", key, name, one_line(", ".join(sorted(missing))))
-
-
-def _id_of(task: AnyTask) -> str:
-    return str(getattr(task.data, "id", None))
+    included.warn_of_unseen("select.include", name)
+    if select.include.end is None:
+        excluded.warn_of_unseen("select.exclude", name)

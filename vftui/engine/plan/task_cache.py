@@ -11,6 +11,7 @@ from vftui.core.task_data import TaskData
 from vftui.core.text import TooDeep, content_key, exact_json, is_too_deep, to_json_text
 from vftui.plugins.loading import explain
 from vftui.store.lifecycle import TaskEntry, index_fields
+from vftui.tasks.plugged import check_passed_on
 from vftui.tasks.spool import PickleList, TaskSpool
 from vftui.tasks.task import AnyTask, Task, with_system_prompt
 from vftui.tasks.taskset import AnyTaskset, stream_tasks
@@ -76,6 +77,8 @@ def checked(taskset: AnyTaskset, task: object) -> AnyTask:
         raise InputError(
             f"taskset '{taskset.config.name}': idx {task.data.idx} is too large; number tasks from 0."
         )
+    if getattr(task, "config", None) is not taskset.config.task:
+        check_passed_on(task, taskset.config.task)
     return task
 
 

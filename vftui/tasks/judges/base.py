@@ -6,20 +6,23 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 from string import Formatter
 from typing import Any, ClassVar, Generic, Literal, cast
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from vftui.config.plugins import JudgeConfig
+from vftui.config.plugins import JudgeConfig, prompt_path
 from vftui.core.calls import Request, Response, Usage
 from vftui.core.errors import InputError, JudgeError, describe, did_you_mean
-from vftui.core.messages import Messages, as_messages
+from vftui.core.generation import NEW, generation_of
+from vftui.core.messages import Messages, as_messages, to_dict
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, one_line
 from vftui.core.trace import Trace
 from vftui.plugins import registry
+from vftui.plugins.generation import generation_of_class
 from vftui.plugins.loading import type_argument
 from vftui.tasks.judges.context import JudgeContext, current_judge_context
 
@@ -27,6 +30,8 @@ ParsedT = TypeVar("ParsedT", default=Any)
 ConfigT = TypeVar("ConfigT", bound=JudgeConfig, default=JudgeConfig)
 
 JudgeView = Literal["last_reply", "full_trace"]
+
+_FIELD = re.compile(r"\{(\w+)\}")
 
 
 @dataclass
@@ -43,14 +48,31 @@ class Judge(Generic[ParsedT, ConfigT]):
     """A `str.format` template. The config's prompt wins over it."""
     schema: ClassVar[type[BaseModel] | None] = None
     """Asks for structured output of this shape."""
+    _prompt_is_a_path = False
 
     def __init__(self, config: ConfigT | None = None) -> None:
         self.config = cast(ConfigT, type_argument(type(self), JudgeConfig)()) if config is None else config
-        if (path := self.config.prompt_file) is not None:
+        named = prompt_path(self.config.prompt, Path.cwd())
+        self._prompt_is_a_path = named is not None
+        if (path := named or self.config.prompt_file) is not None:
             try:
                 self.prompt = path.read_text(encoding="utf-8-sig")
             except (OSError, UnicodeDecodeError) as error:
-                raise InputError(f"cannot read the judge's prompt_file {path}: {error}") from None
+                key = "prompt" if named else "prompt_file"
+                raise InputError(f"cannot read the judge's {key} {path}: {error}") from None
+
+    @property
+    def _template(self) -> str | None:
+        return self.prompt if self._prompt_is_a_path else self.config.prompt or self.prompt
+
+    @property
+    def _fills_by_name(self) -> bool:
+        """Whether its template is one of verifiers 0.4, in which any brace but a given `{name}` stays as it is."""
+        if self._prompt_is_a_path:
+            return True
+        owner = next(cls for cls in type(self).__mro__ if "prompt" in vars(cls))
+        is_built_in = owner.__module__.startswith("vftui.") and self._template is vars(owner)["prompt"]
+        return not is_built_in and generation_of_class(type(self)) == NEW
 
     @property
     def reward_name(self) -> str:
@@ -70,9 +92,11 @@ class Judge(Generic[ParsedT, ConfigT]):
         raise NotImplementedError(f"{type(self).__name__} must define score() to be plugged in")
 
     def build_messages(self, **fields: Any) -> str | Messages:
-        template = self.config.prompt or self.prompt
+        template = self._template
         if template is None:
             raise JudgeError(f"{type(self).__name__} needs a prompt, or a build_messages of its own")
+        if self._fills_by_name:
+            return _FIELD.sub(lambda found: str(fields.get(found[1], found[0])), template)
         try:
             return template.format(**fields)
         except (LookupError, ValueError, AttributeError) as error:
@@ -102,9 +126,14 @@ class Judge(Generic[ParsedT, ConfigT]):
         **sampling: Any,
     ) -> JudgeResponse[Any]:
         """Ask the judge. Every call is stored and totalled, even without `trace` or with an unreadable verdict."""
-        return await self._complete(
+        messages = as_messages(messages)
+        response = await self._complete(
             messages, trace, schema, sampling, lambda response: read_reply(response, schema, parse)
         )
+        if trace is not None and generation_of(trace) == NEW:
+            request = {"model": self.config.model, "messages": list(map(to_dict, messages))}
+            trace.record_judge_call(name=self.reward_name, request=request, response=response)
+        return response
 
     async def _complete(
         self,
@@ -130,9 +159,15 @@ class Judge(Generic[ParsedT, ConfigT]):
     def _start_of_prompt(self, **fixed: str) -> str:
         """The template, up to its first field that is not among `fixed`."""
         start = ""
+        if self._fills_by_name:
+            for place, part in enumerate(_FIELD.split(self._template or "")):
+                if place % 2 and part not in fixed:
+                    break
+                start += fixed[part] if place % 2 else part
+            return start
         # A judge that builds its own messages may not format it at all.
         with contextlib.suppress(ValueError):
-            for text, name, _, _ in Formatter().parse(self.config.prompt or self.prompt or ""):
+            for text, name, _, _ in Formatter().parse(self._template or ""):
                 start += text + fixed.get(name or "", "")
                 if name is not None and name not in fixed:
                     break

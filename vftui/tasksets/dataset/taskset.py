@@ -55,7 +55,7 @@ class RowTaskset(Taskset[DatasetTask, ConfigT]):
         idx = -1
         for idx, row in enumerate(chain(first, rest)):
             key = idx, None, _id_of(row)
-            if excluded(*key) or not (select.include.is_empty or included(*key)):
+            if excluded(*key) or not (select.include.is_empty or select.include.keys or included(*key)):
                 # It holds the row's place until the selection drops it.
                 yield DatasetTask(
                     DatasetData.model_validate({"idx": idx, "prompt": "", "id": key[2]}), config.task
