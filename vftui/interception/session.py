@@ -5,33 +5,29 @@ limits ─► match the graph ─► hooks ─► replay or call ─► hooks �
 
 import asyncio
 import contextvars
-import time
 from collections.abc import Coroutine
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 from vftui.clients.client import CallResult, ModelClient
 from vftui.clients.context import CallContext
-from vftui.clients.replay.cache import Question
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
-from vftui.clients.truncation import TruncationCheck
 from vftui.config.run import RunConfig
-from vftui.core.calls import BLOCKED, ModelCall, Request, Response
+from vftui.core.calls import BLOCKED, Request, Response
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError
 from vftui.core.graph import MessageNode, path_to
 from vftui.core.messages import AssistantMessage, Message, calls_of, fingerprint, text_of
 from vftui.core.text import Json
 from vftui.core.trace import STOPPED_BY_A_BLOCK
-from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming, Outgoing
-from vftui.interception.graph import MessageGraph, RequestMessage, add_request, assign_tokens
+from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
+from vftui.interception.graph import MessageGraph, add_request, assign_tokens
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
 from vftui.interception.steering.additions import Additions, LongerRequest
 from vftui.interception.steering.approval import check_names
 from vftui.interception.steering.steering import Steering
 from vftui.interception.stops import RolloutEnded, Stops
+from vftui.interception.upstream import Turn, Upstream
 from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask
 
@@ -39,20 +35,6 @@ T = TypeVar("T")
 
 # An agent may recover from these, by compacting or by changing its request, so they are passed on to it.
 _RELAYED = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
-
-
-@dataclass(slots=True)
-class _Turn:
-    request: Request
-    incoming: Incoming | None
-    entries: list[RequestMessage]
-    label: str | None
-    start: int = 0
-    """The index after the thread's last sampled reply. What follows it is what this request has to say."""
-    recorded: Message | None = None
-    """Its reply as an earlier attempt stored it, if it is replayed."""
-    stop: str | None = None
-    """The stop that its reply trips."""
 
 
 class RolloutSession:
@@ -80,13 +62,12 @@ class RolloutSession:
         self._client = client
         self._config = config
         self._trace = caller.recorder.trace
-        self._sampling = config.sampling.model_dump(exclude_none=True)
-        self._truncation = TruncationCheck(client.endpoint)
         self._graph = MessageGraph(self._trace.nodes)
         self.has_user = has_user
-        self._rewriter = Rewriter(task, self._trace)
+        self.rewriter = Rewriter(task, self._trace)
         self._stops = stops
         self._ids = UniqueIds()
+        self._upstream = Upstream(caller, client, config, self._ids)
         self._origins: dict[int | None, str] = {}
         self._replay = Replay(caller)
         # Stored token ids spell the old text, noise and all, and the next prompt would be built on them.
@@ -215,18 +196,18 @@ class RolloutSession:
             answer.response.message = longer.keep(reply, denied)
             return answer
 
-    async def _denied_calls(self, turn: _Turn, node: int) -> dict[str, Message]:
+    async def _denied_calls(self, turn: Turn, node: int) -> dict[str, Message]:
         """The results that the task gives in place of a reply's calls, by their ids. Raises RolloutEnded at a stop."""
         self._stops.stop_at(turn.stop)
         nodes = self._graph.nodes
-        if not (self._rewriter.has_gate and calls_of(nodes[node].message)):
+        if not (self.rewriter.has_gate and calls_of(nodes[node].message)):
             return {}
         branch = [nodes[index].message for index in path_to(nodes, node)]
-        verdict = await self._rewriter.tool_calls(turn.request.model_copy(update={"messages": branch}))
+        verdict = await self.rewriter.tool_calls(turn.request.model_copy(update={"messages": branch}))
         self._stops.stop_at(verdict.stop)
         return {each.tool_call_id: each for each in verdict.messages if each.role == "tool"}
 
-    async def _add_turn(self, longer: LongerRequest, label: str | None, is_main: bool) -> _Turn:
+    async def _add_turn(self, longer: LongerRequest, label: str | None, is_main: bool) -> Turn:
         """Put a request into the trace, with all that the user says until it can be sent."""
         steering = self.steering
         while True:
@@ -238,14 +219,14 @@ class RolloutSession:
             start = next((i for i in range(len(entries), 0, -1) if entries[i - 1].node in self._origins), 0)
             for entry in entries[start:]:
                 self._ids.note(entry.sent)
-            stop = await add_request(self._graph, self._rewriter, request, entries, label)
+            stop = await add_request(self._graph, self.rewriter, request, entries, label)
             if said:
                 steering.delivered(said, [entry.node for entry in entries if entry.sent.role == "user"])
             self._caller.recorder.save()
             self._stops.stop_at(stop)
             await steering.before_call(is_main)
             if not (is_main and steering.has_message):
-                return _Turn(request, incoming, entries, label, start)
+                return Turn(request, incoming, entries, label, start)
 
     async def _begin_turn(self, longer: LongerRequest) -> None:
         """Raise RolloutEnded if the rollout may have no further turn, and log what the model was never sent."""
@@ -258,7 +239,7 @@ class RolloutSession:
         self.end()
         raise RolloutEnded(f"the rollout has ended: {self._trace.stop_condition or self.fault or 'done'}")
 
-    async def _answer(self, turn: _Turn) -> CallResult:
+    async def _answer(self, turn: Turn) -> CallResult:
         self._stops.check_in_time()
         start = turn.start
         previous = self._origins[turn.entries[start - 1].node] if start else None
@@ -266,7 +247,7 @@ class RolloutSession:
         cached = None
         if self._caller.replay_cache.has_request_after(previous):
             thread = [entry.node for entry in turn.entries[max(0, start - 1) :] if entry.node is not None]
-            cached = self._replay.find(previous, thread, self._question(turn, thread))
+            cached = self._replay.find(previous, thread, self._upstream.question(turn, thread, self.has_user))
         if cached:
             turn.recorded = cached.node.message if cached.node else None
             answer = await self._replay.answer(cached, prompt_node)
@@ -278,7 +259,7 @@ class RolloutSession:
                 self.steering.replay_finish()
             self._stops.check_in_time()
             self._stops.stop_at(self._caller.replay_cache.stop_in_place_of_a_call())
-            answer = await self._ask_model(turn, prompt_node)
+            answer = await self._upstream.ask(turn, prompt_node)
         self._stops.check_in_time()
         await self._commit_reply(answer, turn, cached.node if cached else None)
         if answer.response.finish_reason == BLOCKED:
@@ -287,65 +268,13 @@ class RolloutSession:
             self._trace.stop(STOPPED_BY_A_BLOCK)
         return answer
 
-    def _question(self, turn: _Turn, thread: list[int]) -> Question:
-        asked = Question(
-            [self._graph.nodes[index].message for index in thread],
-            start=self._trace.timing.start or 0.0,
-            end=time.time(),
-            label=turn.label,
-            tools=turn.request.tools,
-            has_user=self.has_user,
-        )
-        if isinstance(self._client, TokenClient):
-            return asked
-        return replace(asked, dialect=self.dialect, sampling=self._outgoing(turn).settings)
-
-    async def _ask_model(self, turn: _Turn, prompt_node: int | None) -> CallResult:
-        incoming = turn.incoming
-        relayed = incoming is not None and incoming.dialect is self._client.dialect
-        template = ModelCall(
-            label=turn.label,
-            requested_model=incoming.model if incoming else None,
-            dropped=incoming.dropped if incoming and not relayed else [],
-            tools=turn.request.tools,
-            prompt_node=prompt_node,
-        )
-        headers = incoming.headers if incoming and relayed else {}
-        client, assign_ids = self._client, self._ids.assign
-        if isinstance(client, TokenClient):
-            return await client.generate(
-                self._caller, template, turn.request.settings, self._sampling, assign_ids
-            )
-        outgoing, nodes = self._outgoing(turn), self._graph.nodes
-        prompt = [(entry.node, nodes[entry.node].message) for entry in turn.entries if entry.node is not None]
-        check = partial(self._truncation.check, prompt, outgoing, earlier_calls=self._trace.calls)
-        return await client.call(self._caller, template, outgoing, headers, assign_ids, relayed, check)
-
-    def _outgoing(self, turn: _Turn) -> Outgoing:
-        endpoint, dialect = self._client.endpoint, self._client.dialect
-        path = [self._graph.nodes[entry.node] for entry in turn.entries if entry.node is not None]
-        stream = endpoint.stream
-        if stream is None:
-            stream = turn.incoming.stream if turn.incoming else True
-        if turn.incoming is not None and turn.incoming.dialect is dialect:
-            # A harness echoes a rewritten reply as it is to stand, but not one that has had denied calls put back.
-            sent, meant = turn.incoming.request.messages, turn.request.messages
-            replaced = {
-                i: node.message
-                for i, node in enumerate(path)
-                if (node.original and not node.sampled) or sent[i] is not meant[i]
-            }
-            return self._client.requests.relay(turn.incoming, replaced, self._sampling, stream)
-        request = turn.request.model_copy(update={"messages": [node.message for node in path]})
-        return self._client.requests.write(request, self._sampling, stream)
-
-    async def _commit_reply(self, answer: CallResult, turn: _Turn, cached: MessageNode | None) -> None:
+    async def _commit_reply(self, answer: CallResult, turn: Turn, cached: MessageNode | None) -> None:
         """Rewrite the reply, add it to the graph and store it, all before the harness may see it."""
         call, response, recorder = answer.call, answer.response, self._caller.recorder
         sampled = response.message
         # A replayed reply is rewritten again too, since a handler may change the state or stop the rollout.
         response.created = int(call.time.start or 0)
-        verdict = await self._rewriter.reply(response)
+        verdict = await self.rewriter.reply(response)
         [given], turn.stop = verdict.messages, verdict.stop
         assert isinstance(given, AssistantMessage)
         if cached and isinstance(cached.message, AssistantMessage) and _alike(cached.message, given):
@@ -356,7 +285,7 @@ class RolloutSession:
         node = MessageNode(parent=call.prompt_node, message=given, sampled=True, label=turn.label)
         if given != sampled:
             node.original, node.change = sampled, "rewritten"
-            answer.response = self._rewriter.with_reply(response, given)
+            answer.response = self.rewriter.with_reply(response, given)
         if isinstance(self._client, TokenClient) and answer.body is not None:
             assign_tokens(self._graph, turn.entries, node, answer.body, recorder)
             answer.body = None  # It holds token ids, and is nothing to relay.

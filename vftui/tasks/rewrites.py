@@ -4,7 +4,8 @@ Code for verifiers 0.4 gets that library's rules for a `Request` interceptor: it
 that runs, and then about each result. Any other sees each request once, whole.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,15 @@ from vftui.core.calls import Request, Response
 from vftui.core.errors import TaskError, blame
 from vftui.core.generation import NEW, generation_of
 from vftui.core.graph import InterceptRecord
-from vftui.core.messages import AssistantMessage, Message, Messages, ToolCall, ToolMessage, calls_of
+from vftui.core.messages import (
+    AssistantMessage,
+    Message,
+    Messages,
+    ToolCall,
+    ToolMessage,
+    calls_of,
+    fingerprint,
+)
 from vftui.core.trace import Trace
 from vftui.tasks.hooks import Hook, hooks
 
@@ -49,7 +58,18 @@ class Rewriter:
         self._reply_stops = those("stop", "Response")
         self._call_stops = those("stop", "ToolCall", "Request")
         self._denied: set[str] = set()
+        self._rewritten_early: Counter[Hashable] = Counter()
         self.has_gate = bool(self._on_call or self._call_stops)
+        self.rewrites_early = self._is_new and bool(self._on_request)
+        """Whether the user's messages are to go through `before_harness`."""
+
+    async def before_harness(self, history: Messages, said: Messages) -> Messages:
+        """Rewrite the user's messages before a harness has them. Sent on word for word, they are left as they are."""
+        messages = [*history, *said]
+        due = [at for at in range(len(history), len(messages)) if messages[at].role == "user"]
+        messages = await self._rewrite(self._on_request, Request(messages=messages), messages, due)
+        self._rewritten_early.update(fingerprint(messages[at]) for at in due)
+        return messages[len(history) :]
 
     async def request(self, request: Request, fresh: Sequence[int]) -> Verdict:
         """Rewrite the messages at the `fresh` indexes. The rest are history."""
@@ -59,7 +79,7 @@ class Rewriter:
         fresh = [at for at in fresh if getattr(messages[at], "tool_call_id", None) not in self._denied]
         ends = sorted({*(at + 1 for at in fresh if messages[at].role == "tool"), len(messages)})
         if self._is_new:
-            fresh = [at for at in fresh if messages[at].role in ("user", "tool")]
+            fresh = [at for at in fresh if self._is_due(messages[at])]
         else:
             messages = await self._rewrite(self._on_request, request, messages, fresh)
         for start, end in zip([0, *ends], ends, strict=False):
@@ -116,6 +136,12 @@ class Rewriter:
 
     def is_denial(self, message: Message) -> bool:
         return isinstance(message, ToolMessage) and message.tool_call_id in self._denied
+
+    def _is_due(self, message: Message) -> bool:
+        if message.role == "user" and self._rewritten_early[key := fingerprint(message)]:
+            self._rewritten_early[key] -= 1
+            return False
+        return message.role in ("user", "tool")
 
     async def _denial(self, hook: Hook, call: ToolCall) -> str | None:
         with blame(TaskError, str(hook)):
