@@ -124,7 +124,9 @@ def wordle(textarena, project):
 def test_each_game_of_wordle_has_its_seeds_word_also_on_resume(wordle, project, endpoint):
     endpoint.script = lambda call: f"I try [{WORDS[call.turn]}]"
     env = {"player": {"harness": {"id": "null"}, "max_turns": 5}}
-    project.config(endpoint, taskset={"id": "textarena", "game": "Wordle-v0"}, num_tasks=6, env=env, max_concurrent=1)
+    project.config(
+        endpoint, taskset={"id": "textarena", "game": "Wordle-v0"}, num_tasks=6, env=env, max_concurrent=1
+    )
     guesses = [WORDS.index(random.Random(seed).choice(WORDS)) + 1 for seed in range(6)]
     assert min(guesses) < 5 < max(guesses)
     kill_at_call(project, endpoint, 8)

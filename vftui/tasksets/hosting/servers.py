@@ -63,7 +63,7 @@ class Launch:
         """Those that it needs and its Python lacks. No code of the environment's runs for this."""
         check_forwarded(self.forward_env, "taskset.task.forward_env")
         wanted = f"{self.target.partition(':')[0].partition('.')[0]} uvicorn"
-        argv = [self.python, "-I", "-c", _FIND, wanted, *filter(None, [self.project])]
+        argv = [str(word) for word in (self.python, "-I", "-c", _FIND, wanted, self.project) if word]
         try:
             return subprocess.run(argv, env={}, capture_output=True, check=True, text=True).stdout.split()
         except (OSError, subprocess.CalledProcessError):

@@ -48,7 +48,8 @@ class Session:
 
     def __init__(self, server: str | Servers, config: OpenEnvTaskConfig) -> None:
         """`server` is a URL, or the servers that vftui starts, of which any will do."""
-        self._url, self._started = (server, None) if isinstance(server, str) else ("", server)
+        self._url = server if isinstance(server, str) else ""
+        self._started = None if isinstance(server, str) else server
         self._config = config
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True, ssl=tls_for(self._url)),
