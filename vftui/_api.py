@@ -4,6 +4,7 @@ from vftui.analysis.api import Run, open_run
 from vftui.config.base import BaseConfig, Location
 from vftui.config.client import SamplingConfig
 from vftui.config.env import AgentConfig, EnvConfig
+from vftui.config.functions import DecoratedFunctionConfig, RewardFunctionConfig
 from vftui.config.limits import RetryConfig, RetryRule
 from vftui.config.plugins import (
     HarnessConfig,
@@ -15,6 +16,7 @@ from vftui.config.plugins import (
     ToolsetConfig,
     UserConfig,
 )
+from vftui.config.select import Selection
 from vftui.core.calls import Request, Response, Usage
 from vftui.core.episode import Episode
 from vftui.core.errors import (
@@ -44,6 +46,7 @@ from vftui.core.messages import (
     ToolMessage,
     UserMessage,
 )
+from vftui.core.rewards import Reward
 from vftui.core.task_data import Artifact, State, TaskData, TaskResources, TaskTimeout
 from vftui.core.trace import Trace
 from vftui.envs.agents import Agent, Agents, Interaction, Segment
@@ -84,6 +87,7 @@ __all__ = [
     "AssistantMessage",
     "BaseConfig",
     "BlockedError",
+    "DecoratedFunctionConfig",
     "Env",
     "EnvConfig",
     "EnvError",
@@ -113,6 +117,8 @@ __all__ = [
     "Response",
     "RetryConfig",
     "RetryRule",
+    "Reward",
+    "RewardFunctionConfig",
     "RolloutError",
     "RubricJudge",
     "RubricJudgeConfig",
@@ -124,6 +130,7 @@ __all__ = [
     "SamplingConfig",
     "SandboxError",
     "Segment",
+    "Selection",
     "SharedToolsetConfig",
     "State",
     "Step",

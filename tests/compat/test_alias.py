@@ -67,10 +67,6 @@ def test_a_native_taskset_gets_no_notice(tmp_path):
         ("import verifiers as vf; vf.SingleTurnEnv", "Only the v1 API"),
         ("import verifiers.envs.tool_env", "Only the v1 API"),
         ("from verifiers.v1.tasksets.lean import LeanTask", "tasksets.lean is not supported"),
-        (
-            TASKSET + "class New(vf.Task):\n @classmethod\n def toolsets(cls, config): ...",
-            r"tools = \(MyTools,\)",
-        ),
         (TASKSET + "class Mine(vf.Harness):\n async def score(self): ...", "Use a @metric"),
     ],
 )

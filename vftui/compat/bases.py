@@ -28,11 +28,11 @@ class _RefusesToolsetsHook(RefusesOverrides):
             )
 
 
-class Task(_RefusesToolsetsHook, task.Task[DataT, StateT, task.ConfigT]):
+class Task(task.Task[DataT, StateT, task.ConfigT]):
     pass
 
 
-class Taskset(_RefusesToolsetsHook, taskset.Taskset[TaskT, taskset.ConfigT]):
+class Taskset(taskset.Taskset[TaskT, taskset.ConfigT]):
     _vftui_harness_notice = (
         "the default harness is null (no shell), where verifiers' is bash. Set harness.id to choose."
     )

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, model_validator
 
 from vftui.config.client import ClientConfig, ClientType, SamplingConfig
 from vftui.config.plugins import JudgeConfig, RuntimeConfig
+from vftui.config.select import Selection, TaskMatch
 from vftui.core.episode import Episode
 from vftui.core.errors import InterceptionError, JudgeError
 from vftui.core.messages import text_of
@@ -23,6 +24,8 @@ INSTEAD_OF_THE_DECISION_JUDGE = (
 )
 
 ID = str
+SelectConfig = Selection
+TaskMatchConfig = TaskMatch
 PATCH_CAP_BYTES = MAX_PATCH_BYTES
 FinishReason = Literal["stop", "length", "tool_calls"] | None
 Sampling = JudgeSamplingConfig = SamplingConfig

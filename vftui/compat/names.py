@@ -15,7 +15,7 @@ _SOURCES = {
         "ApptainerConfig DecisionJudgeConfig DockerConfig E2BConfig EvalClientConfig FinishReason ID "
         "JudgeSamplingConfig ModalConfig PATCH_CAP_BYTES PodmanConfig PrimeConfig Sampling TimeSpan "
         "TrainClientConfig TunnelError WireEpisode WireTrace content_text judge_question judge_response "
-        "judge_verdict message_to_wire"
+        "judge_verdict message_to_wire SelectConfig TaskMatchConfig"
     ),
     "vftui.compat.loaders": (
         "env_config_type environment_class harness_class harness_config_type judge_class judge_config_type "
