@@ -110,7 +110,6 @@ def test_a_rule_of_zero_excludes_its_error(read):
         ("env.judge.model = 'j'", "env.judge: unknown key"),
         ("env.agent.max_turn = 1", "Did you mean 'max_turns'"),
         ("env = 3", "should be a table"),
-        ("select.include.keys = ['a']", "Use idx or names"),
         ("select.include.idx = '5:2'", "numbers and slices"),
         ("n = 2\nselect.limit = 3", "both are set"),
         ("harness.runtime.type = 'prime'", "no runtime 'prime'.*subprocess"),

@@ -23,8 +23,6 @@ _REFUSED = {
     "resume": "is a command here. Use: vftui resume RUN",
     "clean": "is not supported: a paid run is never overwritten. Name another folder, or remove that one.",
     "run.attach": "is not supported: vftui uploads nothing. Remove it.",
-    "select.include.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
-    "select.exclude.keys": "is not supported, because tasks are hashed differently here. Use idx or names.",
 }
 _V0_RUNTIMES = ("auto", "sandbox", "subprocess")
 _UNSET: tuple[object, ...] = (None, False, "", "None", "false", "{}", "[]", {}, [])

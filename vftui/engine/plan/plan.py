@@ -31,7 +31,7 @@ from vftui.runtimes.base import Runtime
 from vftui.store.rows import AGENT
 from vftui.tasks.checks import check_handlers
 from vftui.tasks.decorators import marks
-from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt
+from vftui.tasks.task import AnyTask, Task, has_group_rewards, may_have_tools, read_system_prompt
 from vftui.tasks.taskset import AnyTaskset
 from vftui.tasks.tools.toolset import AnyToolset
 
@@ -119,9 +119,9 @@ class EvalPlan:
     @property
     def is_one_plain_turn(self) -> bool:
         """Whether nothing comes between the prompt and the one reply."""
-        interacts = any(cls.tools or cls.user or marks(cls, "intercept") for cls in self.task_types)
+        interacts = any(may_have_tools(cls) or cls.user or marks(cls, "intercept") for cls in self.task_types)
         is_plain = self.config.harness.id == "null" and not self.env
-        return is_plain and not (interacts or self.has_steps or self.taskset.tools)
+        return is_plain and not (interacts or self.has_steps or may_have_tools(type(self.taskset)))
 
     def endpoints(self, with_agents: bool = True) -> list[Endpoint]:
         if with_agents and self.config.executor.type == "server":

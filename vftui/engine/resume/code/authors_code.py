@@ -32,13 +32,14 @@ from vftui.engine.resume.code.source_parts import Part
 from vftui.plugins import registry
 from vftui.tasks.decorators import marks
 from vftui.tasks.judges.base import Judge
-from vftui.tasks.task import Task
+from vftui.tasks.plugged import plugged_functions
+from vftui.tasks.task import Task, built_toolsets, has_toolsets_hook
 
 SCORING_MARKS = ("reward", "metric", "group_reward")
 FILE_LABEL = "the file "
 _PLAYING_MARKS = ("stop", "intercept", "tool")
 _SCORING_HOOKS = {"score", "score_group", "plugged_judges"}
-_SERVING_HOOKS = {"tools", "tool_servers", "server_config", "_vftui_open"}
+_SERVING_HOOKS = {"tools", "toolsets", "tool_servers", "server_config", "_vftui_open"}
 _READS_DOCSTRINGS = {"__doc__", "getdoc", "use_attribute_docstrings"}
 _CONSTANTS = (
     *(str, bytes, Number, NoneType, range, date, Enum, PurePath, re.Pattern, Logger),
@@ -56,7 +57,9 @@ def code_of(plan: EvalPlan) -> "AuthorsCode":
 
 
 def servers_of(plan: EvalPlan) -> list[type]:
-    return [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
+    servers = [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
+    owners = [each for each in (plan.taskset, plan.tasks.task(0)) if has_toolsets_hook(type(each))]
+    return [*servers, *(type(toolset) for owner in owners for toolset in built_toolsets(owner))]
 
 
 class AuthorsCode:
@@ -73,7 +76,10 @@ class AuthorsCode:
                 players.append(registry.resolve(registry.RUNTIME, runtime.type))
         tables, envs = list(map(type, config.judge_configs)), [type(plan.env)] if plan.env else []
         roots = [*plan.task_types, *players, *self.judges, *tables, type(plan.taskset), *envs]
-        files = source_files.authors_files(roots)
+        self.plugged = {e.function: e.name for e in plugged_functions(first.config, "reward", "metric")}
+        """The rewards and metrics that the config plugs in, with the names that their modules have for them."""
+        plugged = plugged_functions(first.config, "reward", "metric", "stop")
+        files = source_files.authors_files(roots, [each.module for each in plugged])
         self._file_of = {part: file for file in files for part in file.parts}
         self._spaces = spaces = list(source_files.live_objects(files).values()) if files else []
         self._classes = {
@@ -87,8 +93,10 @@ class AuthorsCode:
         self._task_names, self._taskset_names = _lineage(self._tasks), _lineage([type(plan.taskset)])
         self._index()
         self._scorers = [*self._handlers(), *self._parts_of_classes(self.judges)]
+        self._scorers += self._parts_of_plugged(first.config, "reward", "metric")
         self.scoring = self.reach(self._scorers)
-        self._shaping = self.reach([*self._hooks(), *self._parts_of_classes(players)])
+        stops = self._parts_of_plugged(first.config, "stop")
+        self._shaping = self.reach([*self._hooks(), *self._parts_of_classes(players), *stops])
         # An env reaches a model only through requests, which a replay compares.
         self.of_the_env = of_the_env = self.reach(self._parts_of_classes(envs))
         self.playing = self._shaping | of_the_env
@@ -138,6 +146,8 @@ class AuthorsCode:
         owner = getattr(function, "__self__", None)
         if owner is not None and type(owner) in self.judges:
             return self.reach(self._parts_of_classes([type(owner)]))
+        if function in self.plugged:
+            return self.reach(self._top.get(self.plugged[function]) or self._scorers)
         own = self._members.get(getattr(function, "__name__", ""))
         return self.reach(own or self._scorers)
 
@@ -233,6 +243,9 @@ class AuthorsCode:
     def _parts_of_classes(self, classes: Iterable[type]) -> list[Part]:
         names = _lineage(classes)
         return [part for part in self._file_of if part.owner in names]
+
+    def _parts_of_plugged(self, config: object, *kinds: str) -> list[Part]:
+        return [part for each in plugged_functions(config, *kinds) for part in self._top.get(each.name, ())]
 
     def _marked(self, kinds: Iterable[str]) -> set[str]:
         return {name for kind in kinds for cls in self._tasks for name, _ in marks(cls, kind)}
