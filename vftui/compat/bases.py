@@ -18,21 +18,11 @@ from vftui.tasks.tools import toolset
 TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
 
 
-class _RefusesToolsetsHook(RefusesOverrides):
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        if isinstance(vars(cls).get("toolsets"), classmethod) and not getattr(cls, "tools", None):
-            raise TypeError(
-                f"{cls.__name__}.toolsets is verifiers 0.4's hook, and is not supported by vftui. "
-                "List the classes instead: tools = (MyTools,)"
-            )
-
-
-class Task(task.Task[DataT, StateT, task.ConfigT]):
+class Task(RefusesOverrides, task.Task[DataT, StateT, task.ConfigT]):
     pass
 
 
-class Taskset(taskset.Taskset[TaskT, taskset.ConfigT]):
+class Taskset(RefusesOverrides, taskset.Taskset[TaskT, taskset.ConfigT]):
     _vftui_harness_notice = (
         "the default harness is null (no shell), where verifiers' is bash. Set harness.id to choose."
     )

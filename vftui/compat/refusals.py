@@ -42,6 +42,7 @@ _INSTEAD = {
     "make_runtime runtime_is_local DockerRuntime PrimeRuntime ModalRuntime": _USE_A_RUNTIME,
     "DebugConfig InitConfig ValidateConfig": "Use `vftui debug`, `vftui init` or `vftui validate`.",
     "GenerationSpan": "Use AgentSpan, which trace.timing.agent is.",
+    "SelectCLIConfig": "Use SelectConfig.",
     "ServerBase": "Subclass Toolset.",
 }
 
