@@ -293,15 +293,35 @@ def test_what_an_env_says_of_its_roles_is_checked_before_the_run(read, said, wor
 
 
 def test_what_an_env_says_of_its_run_does_not_hold_for_a_subclass_with_another(read):
-    source = (
-        GAME.partition("class GameConfig")[0]
-        + "class Talk(SingleAgentEnv):\n    async def run(self, *given): ..."
-    )
+    source = GAME.replace("    async def run(", "    RUN_ON_THE_TASK = ('agent',)\n    async def run(")
+    source += "class Talk(Game):\n    async def run(self, task, agents): ...\n"
     with ExitStack() as stack:
-        [plan] = plan_evals(stack, read(source=f"from vftui.envs.base import SingleAgentEnv\n{source}"))
+        [plan] = plan_evals(stack, read(source=source))
     assert type(plan.env).__name__ == "Talk"
-    with pytest.raises(vf.InputError, match="has no prompt"), ExitStack() as stack:
-        plan_evals(stack, read("env.id = 'single-agent'"))
+
+
+@pytest.mark.parametrize(
+    ("version", "takes", "harness"),
+    [("0.4", "runtime", "bash"), ("0.4", "trace", "null"), ("0.2", "runtime", "null")],
+)
+def test_a_current_verifiers_task_that_looks_at_its_runtime_gets_a_shell(
+    read, caplog, version, takes, harness
+):
+    source = f"""
+import verifiers.v1 as vf
+
+class Job(vf.Task):
+    @vf.reward
+    async def done(self, {takes}): return 1
+
+class Jobs(vf.Taskset[Job]):
+    def load(self): return [Job(vf.TaskData(idx=0, prompt="Work"))]
+"""
+    flags = f"-m openai/a --harness.runtime subprocess --taskset.verifiers-version {version}"
+    with ExitStack() as stack:
+        [plan] = plan_evals(stack, read(flags=flags, source=source))
+    assert plan.config.harness.id == harness
+    assert ("the default harness is null" in caplog.text) == (harness == "null")
 
 
 def test_the_estimate_counts_each_run_of_each_role(read):

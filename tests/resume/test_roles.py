@@ -1,5 +1,6 @@
 """Retries and resumes of an eval with an env, role by role."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -100,6 +101,17 @@ def test_a_change_to_the_env_is_named_and_costs_only_what_it_must(project, endpo
     assert calls_by_model(endpoint) == {"test-model": 1, "second": 1}
     resume(project, "--env.second.model=third", rerun_changed=True)
     assert calls_by_model(endpoint)["third"] == 1
+
+
+@pytest.mark.long
+def test_check_tries_the_model_of_each_role(project, endpoint):
+    project.config(endpoint, PAIR)
+    found = json.loads(project.vftui("check", "config.toml", "--json").stdout)["endpoints"]
+    assert [(each["agent"], each["model"]) for each in found] == [
+        ("first", "test-model"),
+        ("second", "second"),
+    ]
+    assert calls_by_model(endpoint).keys() == {"test-model", "second"}
 
 
 def test_two_roles_with_one_model_are_priced_apart(project, endpoint):
