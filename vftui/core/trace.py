@@ -303,8 +303,9 @@ class Trace(MessageViews, Generic[DataT, StateT]):
         both = {"request_rewrites": self.request_rewrites, "response_rewrites": self.response_rewrites}
         return {name: [{"handler": each.handler} for each in records] for name, records in both.items()}
 
-    def to_record(self) -> Json:
-        return record_of(self)
+    def to_record(self, float_decimals: int | None = None) -> Json:
+        """It as plain data. `float_decimals` rounds the log-probabilities of its tokens."""
+        return record_of(self, float_decimals)
 
     def model_dump(self, **options: Any) -> Json:
         return dump_of(self, **options)

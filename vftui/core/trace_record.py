@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from vftui.core.trace import Trace
 
 
-def record_of(trace: "Trace[Any, Any]") -> Json:
+def record_of(trace: "Trace[Any, Any]", float_decimals: int | None = None) -> Json:
     task, write = trace.task, Reward.model_dump if generation_of(trace) == NEW else float
     return {
         "id": trace.id,
@@ -33,10 +33,17 @@ def record_of(trace: "Trace[Any, Any]") -> Json:
         "errors": [asdict(error) for error in trace.errors],
         "timing": trace.timing.to_json(),
         "tools": [tool.model_dump(mode="json") for tool in trace.tools or ()],
-        "nodes": [node.to_json() for node in trace.nodes],
+        "nodes": [_rounded(node.to_json(), float_decimals) for node in trace.nodes],
         "calls": [call.to_json() for call in trace.calls],
         **trace.rewrites(),
     }
+
+
+def _rounded(node: Json, decimals: int | None) -> Json:
+    if decimals is None or "tokens" not in node:
+        return node
+    logprobs = [round(each, decimals) for each in node["tokens"]["logprobs"]]
+    return node | {"tokens": node["tokens"] | {"logprobs": logprobs}}
 
 
 def dump_of(trace: "Trace[Any, Any]", **options: Any) -> Json:
