@@ -18,7 +18,8 @@ _ONLY_IN: dict[Generation, str] = {
         "ARTIFACTS_DIR Agent AgentConfig AgentSpan Agents Artifact DecoratedFunctionConfig Env EnvConfig EnvError "
         "EnvInfo Episode HarnessSession Interaction InterceptRecord PodmanConfig RetryRule Reward "
         "RewardFunctionConfig RuntimeProcess Segment SelectConfig SingleAgentEnv SingleAgentEnvConfig "
-        "TaskMatchConfig capture_patch collect make_agent provision_runtime resolve_head restore"
+        "TaskMatchConfig capture_patch collect make_agent provision_runtime resolve_head restore "
+        "NeMoGymEnv OpenEnvEnv OpenEnvEnvConfig TextArenaEnv TextArenaEnvConfig"
     ),
 }
 _MODULES_ONLY_IN: dict[Generation, str] = {
