@@ -8,6 +8,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from vftui.core.errors import TaskError, blame
+from vftui.core.generation import NEW, generation_of
 from vftui.core.rewards import finite
 from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
@@ -26,11 +27,12 @@ async def score_trace(
 ) -> None:
     metrics = handlers(owner, "metric")
     measured = {handler.name for handler in metrics} & trace.metrics.keys()
+    named: set[str] = set()
+    rewards = handlers(owner, "reward")
+    unscored = _mark_unscored(trace, metrics, [*rewards, *judges]) if generation_of(trace) == NEW else ()
     for name, value, _ in await _evaluate("metric", metrics, trace, runtime):
         trace.record_metric(name, value)
         measured.add(name)
-    named: set[str] = set()
-    rewards = handlers(owner, "reward")
     for kind, found in (("reward", rewards), ("judge", judges)):
         for name, value, weight in await _evaluate(kind, found, trace, runtime):
             if name in named:
@@ -40,9 +42,23 @@ async def score_trace(
                 # A stored 0 that is being marked again would make that metric pass for this reward's own.
                 trace.rewards.pop(name, None)
             trace.record_reward(name, value, weight)
+    for scores, name in unscored:  # A handler that gives a table has no score under its own name.
+        if scores.get(name) is None and name not in named | measured:
+            scores.pop(name, None)
     is_weightless = named and trace.rewards.keys() == named and not any(h.weight for h in (*rewards, *judges))
     if is_weightless and not any(h.weight for h in handlers(owner, "group_reward")):
         log.warning("every reward has weight 0, so the reward is always 0. Their scores are the metrics.")
+
+
+def _mark_unscored(
+    trace: Trace[Any, Any], metrics: Sequence[Handler], rewards: Sequence[Handler]
+) -> list[tuple[dict[str, Any], str]]:
+    """Put None under each handler's name, which verifiers 0.4's code may read before that handler has run."""
+    tables = (trace.metrics, metrics), (trace.rewards, rewards)
+    places = [(scores, handler.name) for scores, found in tables for handler in found]
+    for scores, name in places:
+        scores.setdefault(name, None)
+    return places
 
 
 async def score_together(owner: object, traces: list[Trace[Any, Any]]) -> None:

@@ -25,7 +25,7 @@ def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool)
     ):
         return True
     judges = [judge.score for judge in plan.tasks.task(0).plugged_judges()]
-    for function in (*judges, *(each for cls in plan.task_types for each in _handlers(cls))):
+    for function in (*judges, *(each for cls in plan.task_types for each in _handlers(plan, cls))):
         if "runtime" in parameters(function):  # Its stored value stands only while it is what it was.
             used = code.used_by(function)
             reads_others = any("metrics" in part.mentions for part in used)
@@ -68,7 +68,7 @@ def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
     """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
     code = code_of(plan)
     for cls in plan.task_types:
-        for function in _handlers(cls):
+        for function in _handlers(plan, cls):
             if "runtime" in parameters(function):  # It keeps its stored value.
                 continue
             named = {name for part in code.used_by(function) for name in (*part.mentions, *part.texts)}
@@ -79,7 +79,7 @@ def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
             else:
                 continue
             raise InputError(
-                f"'{function.__name__}' reads {why}, so a stored trace would be scored wrongly. "
+                f"'{getattr(function, '__name__', function)}' reads {why}, so a stored trace would be scored wrongly. "
                 f"Replay the rollouts instead: in place with `vftui resume {shlex.quote(run)} --rerun-changed`, "
                 f"or as a new run with `vftui regrade {shlex.quote(run)}`."
             )
@@ -96,5 +96,6 @@ def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
     )
 
 
-def _handlers(cls: type[AnyTask]) -> list[Callable[..., Any]]:
-    return [getattr(cls, name) for kind in SCORING_MARKS for name, _ in marks(cls, kind)]
+def _handlers(plan: EvalPlan, cls: type[AnyTask]) -> list[Callable[..., Any]]:
+    own = [getattr(cls, name) for kind in SCORING_MARKS for name, _ in marks(cls, kind)]
+    return [*own, *code_of(plan).plugged]
