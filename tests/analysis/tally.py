@@ -194,6 +194,7 @@ class Tally:
 def tally_role(run, name, rollouts):
     """One role's results, from whole traces. Each of `rollouts` lists its attempts, the current one last."""
     of_traces, of_episodes, spends, stored = Tally(), Tally(), {}, []
+    left_out = 0
     for attempts in rollouts:
         for trace in (each.trace for attempt in attempts for each in attempt.traces if each.agent == name):
             for call in (*trace.calls, *trace.judge_calls):
@@ -203,8 +204,10 @@ def tally_role(run, name, rollouts):
         stored += own
         for each in own:
             is_scored = row.phase is Phase.SUCCESS and each.phase is Phase.SUCCESS
-            phase = Phase.ERROR if each.trace.errors else Phase.SUCCESS if is_scored else Phase.CANCELLED
-            ending = {"stop_condition": each.trace.stop_condition, "error": each.trace.error}
+            left_out += row.phase is Phase.SUCCESS and not is_scored
+            error = next((error for error in each.trace.errors if error.type != "EnvError"), None)
+            phase = Phase.ERROR if error else Phase.SUCCESS if is_scored else Phase.CANCELLED
+            ending = {"stop_condition": each.trace.stop_condition, "error": error}
             phase = phase if row.done else Phase.RUNNING
             of_traces.add(
                 RolloutRow(id=0, task_id=0, task_ref="", phase=phase, timing=each.trace.timing, **ending)
@@ -225,6 +228,7 @@ def tally_role(run, name, rollouts):
         model=run.evals[0].roles[name],
         trainable=any(each.trainable for each in stored) if stored else None,
         traces=traces.rollouts,
+        left_out=left_out,
         reward=Mean(episodes.mean, episodes.ci95, of_episodes.reward_counts.total(), episodes.tasks_scored),
         rewards=episodes.rewards,
         metrics=episodes.metrics,

@@ -45,7 +45,11 @@ def play(run, draw, task, number, attempt=1):
             agent.cancel()
         elif draw.random() < 0.12:
             agent._recorder.is_tolerated = state > 0.5 and agent is not episode.traces[0]
-            agent.fail(draw.choice(TIMED_PHASES), draw.choice(["no", "never"]))
+            agent.fail(
+                draw.choice(TIMED_PHASES),
+                draw.choice(["no", "never"]),
+                draw.choice(["TaskError", "EnvError"]),
+            )
         else:
             agent.trace.record_metric(draw.choice("xy"), draw.gauss(0, 9))
             agent.trace.record_reward(draw.choice("ab"), draw.uniform(-1, 1), draw.choice([0, 0.3, 1]))
@@ -210,6 +214,23 @@ def test_the_cause_and_the_answer_are_those_of_the_trainable_agent(tmp_path):
         assert values == {"cause": "wrong", "given": "4", "stop": "agent_completed", "truncated": False}
         summary = summarise(reader)
     assert (summary.mean, summary.model_name, summary.to_json()["model"]) == (0, "a", "a")
+
+
+def test_a_failure_that_the_env_accepts_is_said_beside_the_mean_and_its_own_is_no_roles(tmp_path):
+    run = env_run(tmp_path / "run", 2, roles={"solver": "a"})
+    first, second = (episode := StoredEpisode(run, 0)).add("solver"), episode.add("solver")
+    second._recorder.is_tolerated = True
+    first.score(1), second.fail(Phase.RUNNING, "down")
+    StoredEpisode(run, 1).add("solver").fail(Phase.SCORING, "finalize raised", "EnvError")
+    path = run.commit().end().folder.path
+    assert "without 1 trace of solver, which failed in episodes that were scored" in vftui("report", path)
+    whole = json.loads(vftui("report", path, "--json"))
+    traces = {"total": 3, "scored": 1, "errored": 1, "unscored": 1, "unfinished": 0, "left_out": 1}
+    assert (whole["reward"]["mean"], whole["roles"]["solver"]["traces"]) == (1, traces)
+    assert [each["type"] for each in (*whole["errors"], *whole["roles"]["solver"]["errors"])] == [
+        "EnvError",
+        "TaskError",
+    ]
 
 
 def test_agents_that_work_at_once_take_no_more_time_than_their_episode(tmp_path):

@@ -81,6 +81,8 @@ class Role(Billed):
     """Whether any of its traces is. None until it has one, since an env's code decides."""
     traces: Counts
     """Those whose episode failed or was cancelled, and that did not fail themselves, count as cancelled."""
+    left_out: int
+    """How many of those that have no score are in episodes that were scored without them."""
     reward: Mean
     """Its traces are averaged in each episode first, as the trainable ones are for the rollout's reward."""
     rewards: dict[str, float]
@@ -99,6 +101,7 @@ class Role(Billed):
             "traces": {
                 **{name: getattr(counts, name) for name in ("total", "scored", "errored", "unfinished")},
                 "unscored": counts.cancelled,
+                "left_out": self.left_out,
             },
             "reward": self.reward.to_json(),
             "rewards": self.rewards,

@@ -18,7 +18,7 @@ from vftui.analysis.listing import ListedRun
 from vftui.analysis.origins import origin_fields, what_diverged
 from vftui.analysis.other_runs import selection_text, win_rate_fields
 from vftui.analysis.present_parts import error_line, mean_text, named, phases_text, spend_text, stops_text
-from vftui.analysis.present_roles import over_roles, whose_mean
+from vftui.analysis.present_roles import left_out, over_roles, whose_mean
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
@@ -184,6 +184,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("selection", selection_text(run)),
         ("reward", _reward(summary)),
         ("", whose_mean(summary)),
+        ("", left_out(summary)),
         ("", as_zero and f"{as_zero}  with errors as zero"),
         ("", _reward_without_steered(summary)),
         ("", _why_all_wrong(summary)),

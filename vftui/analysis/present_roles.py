@@ -14,7 +14,7 @@ from vftui.analysis.present_parts import (
 )
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
-from vftui.core.formatting import duration, interval, score
+from vftui.core.formatting import count_of, duration, interval, score
 from vftui.core.text import one_line
 
 COLUMNS = ("role", "model", "trainable", "reward", "95% CI", "tasks", "scored", "errors", "turns", "cost")
@@ -40,6 +40,16 @@ def whose_mean(summary: Summary) -> str:
     )
     whose = "model" if summary.scored_models[1:] else "role"
     return f"a mean over {', '.join(others)} and {last}, and so no one {whose}'s score"
+
+
+def left_out(summary: Summary) -> str:
+    """Return how many traces the mean lacks because they did not end well, and their env accepted that."""
+    lacking = [
+        f"{count_of(each.left_out, 'trace')} of {each.name}"
+        for each in summary.counted_roles
+        if each.left_out
+    ]
+    return f"without {' and '.join(lacking)}, which failed in episodes that were scored" if lacking else ""
 
 
 def pooled_warning(name: str, summary: Summary) -> str:

@@ -128,7 +128,9 @@ class Totals:
         for name, number in zip(NUMBERS, sums.numbers, strict=True):
             counts[name] += sign * number
         if sums.role:
-            counts.update(trainable=sign * sums.role.trainable, turns=sign * sums.role.turns)
+            counts.update(
+                {name: sign * getattr(sums.role, name) for name in ("trainable", "turns", "left_out")}
+            )
         if note and note.startswith(APPROVAL_NOTE):  # The rest of it is one rollout's own call.
             note = HELD
         if label := stop if done else note:
@@ -178,6 +180,7 @@ class Totals:
             trainable=self._counts["trainable"] > 0 if own.rollouts.total else None,
             traces=own.rollouts,
             reward=Mean(own.mean, own.ci95, self._reward.total(), own.tasks_scored),
+            left_out=self._counts["left_out"],
             turns=self._counts["turns"],
             **{part: getattr(own, part) for part in _AS_IN_A_SUMMARY},
         )

@@ -14,7 +14,7 @@ from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, wei
 from vftui.analysis.origins import origin_warnings
 from vftui.analysis.other_runs import chose_the_tasks
 from vftui.analysis.present import steered_warning
-from vftui.analysis.present_roles import pooled_warning
+from vftui.analysis.present_roles import left_out, pooled_warning
 from vftui.analysis.results import MOST_GROUPS, find_failures, summarise, value_order
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError
@@ -168,6 +168,8 @@ class Comparison:
             yield steered
         if pooled := pooled_warning(label, summary):
             yield pooled
+        if lacks := left_out(summary):
+            yield f"the mean of {label} is {one_line(lacks, 400)}."
         if summary.run.evals[0].stop_reason in (BEATEN, WON):
             yield (
                 f"a race stopped {label} because of its results, so this test, "

@@ -81,9 +81,7 @@ def _summary(summary: Summary) -> Html:
 
 
 def _role(role: Role, live: bool) -> Html:
-    lines = (
-        (name, cut(value, 1_000)) for name, value in present_roles.role_lines(role, live) if name != "errors"
-    )
+    lines = ((name, cut(value, 1_000)) for name, value in present_roles.role_lines(role, live))
     return join(
         tag("h4", one_line(present_roles.role_title(role), 200)), pairs(lines, _SUMMARY_BYTES // 4, "lines")
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from vftui.core.text import from_json, to_json_text
 from vftui.core.timing import Phase
 from vftui.store import codec
+from vftui.store.episodes.scores import OWN_ERROR
 
 IDLE, ENDED = "idle", "ended"
 """The states of a trace that waits for its next turn, and of one that is over and has no score."""
@@ -50,9 +51,9 @@ def read_traces(
     connection: sqlite3.Connection, rows: list[sqlite3.Row]
 ) -> dict[tuple[int, int], list[TraceRow]]:
     """The traces of some rows of `rollouts` or `attempts`, by their id and attempt."""
-    query = """SELECT rollout_id, attempt, agent, trainable, phase, timing, error,
-                      reward_of('[' || scores || ',' || coalesce(weights, '{}') || ']') AS reward
-               FROM json_each(?) j CROSS JOIN traces ON rollout_id = json_extract(j.value, '$[0]')
+    query = f"""SELECT rollout_id, attempt, agent, trainable, phase, timing, {OWN_ERROR} AS error,
+                      reward_of('[' || scores || ',' || coalesce(weights, '{{}}') || ']') AS reward
+               FROM json_each(?) j CROSS JOIN traces s ON rollout_id = json_extract(j.value, '$[0]')
                AND attempt = json_extract(j.value, '$[1]') ORDER BY rollout_id, attempt, trace"""
     found = defaultdict(list)
     for row in connection.execute(query, [to_json_text([[each["id"], each["attempt"]] for each in rows])]):

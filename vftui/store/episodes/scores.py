@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from vftui.core.errors import EnvError
 from vftui.core.text import from_json, to_json_text
 from vftui.core.trace import TRUNCATING_STOPS
 
@@ -20,6 +21,8 @@ MAIN_FIRST = "s.trainable DESC, s.error IS NULL DESC, s.trace DESC"
 """The order that puts `StoredAttempt.main` first."""
 ROLE = "coalesce(s.agent, 'agent')"
 """SQL for the role of a call or a node that is joined to its trace `s`, which a lone agent lacks until it ends."""
+OWN_ERROR = f"iif(json_extract(s.error, '$.type') = '{EnvError.__name__}', NULL, s.error)"
+"""SQL for the error of the trace `s`. One of the env's own code is stored on some trace, but is no role's."""
 IS_SCORED = "r.phase = 'success' AND s.phase = 'success'"
 _WEIGHED = "group_concat('[' || s.scores || ',' || coalesce(s.weights, '{}') || ']')"
 SCORE_SUMS = {

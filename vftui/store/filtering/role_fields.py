@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from vftui.store.episodes.scores import OF_ATTEMPT, ROLE, role_score_sql
+from vftui.store.episodes.scores import OF_ATTEMPT, OWN_ERROR, ROLE, role_score_sql
 from vftui.store.filtering.field import KNOWN_COST, TOKENS, Field, listed_json, located
 from vftui.store.reader import RunReader
 from vftui.store.schema import literal
@@ -21,7 +21,10 @@ def role_fields(role: str) -> Iterator[Field]:
         "tokens": ("number", f"(SELECT {TOKENS} FROM {calls} AND role = 'agent')"),
         "cost": ("number", f"(SELECT iif(count(*), {KNOWN_COST}, NULL) FROM {calls})"),
         "stop_condition": ("text", f"(SELECT s.stop_condition FROM {traces} ORDER BY s.trace DESC)"),
-        "error": ("text", f"(SELECT json_extract(s.error, '$.type') FROM {traces} AND s.error IS NOT NULL)"),
+        "error": (
+            "text",
+            f"(SELECT json_extract(s.error, '$.type') FROM {traces} AND {OWN_ERROR} IS NOT NULL)",
+        ),
     }
     return (Field(f"roles.{role}.{part}", kind, sql) for part, (kind, sql) in values.items())
 

@@ -45,6 +45,7 @@ class RoleSums(NamedTuple):
     trainable: int = 0
     """How many of the traces are."""
     turns: int = 0
+    left_out: int = 0
 
 
 class Sums(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from vftui.core.calls import Spend
 from vftui.core.timing import TIMED_PHASES
 from vftui.store.codec import MICRO
-from vftui.store.episodes.scores import IS_SCORED, ROLE, SCORE_SUMS
+from vftui.store.episodes.scores import IS_SCORED, OWN_ERROR, ROLE, SCORE_SUMS
 from vftui.store.filtering.field import Field
 from vftui.store.queries.aggregates import NUMBERS, RoleSums, Sums
 from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
@@ -15,7 +15,7 @@ _NO_NUMBERS = [0] * len(NUMBERS)
 _TRACES = "CROSS JOIN traces s ON s.rollout_id = r.id AND s.attempt = r.attempt"
 # A trace that is sound has no score either if its episode failed, and then counts as cancelled.
 _PHASE = f"""CASE WHEN r.phase NOT IN ('success', 'error', 'cancelled') THEN 'running'
-             WHEN s.error IS NOT NULL THEN 'error' WHEN {IS_SCORED} THEN 'success' ELSE 'cancelled' END"""
+             WHEN {OWN_ERROR} IS NOT NULL THEN 'error' WHEN {IS_SCORED} THEN 'success' ELSE 'cancelled' END"""
 _TURNS = """(SELECT count(*) FROM nodes n
              WHERE n.rollout_id = s.rollout_id AND n.attempt = s.attempt AND n.trace = s.trace AND n.sampled)"""
 
@@ -53,8 +53,9 @@ def role_sums(
     def kind(phase: str = "NULL", stop: str = "NULL", error: str = "NULL") -> str:
         return f"json_array(r.grouped, r.eval_id, {phase}, NULL, {stop}, {error}, r.counted) || ''"
 
-    traces = f"""SELECT {kind(_PHASE, "s.stop_condition", "s.error")}, s.agent, sum(s.trainable), sum({_TURNS}),
-                        {", ".join(_numbers())} FROM {rollouts} {_TRACES} GROUP BY 1, 2"""
+    traces = f"""SELECT {kind(_PHASE, "s.stop_condition", OWN_ERROR)}, s.agent, sum(s.trainable), sum({_TURNS}),
+                        sum(r.phase = 'success' AND s.phase != 'success'), {", ".join(_numbers())}
+                  FROM {rollouts} {_TRACES} GROUP BY 1, 2"""
     scores = f"""SELECT kind, agent, group_concat(iif(rewards IS NULL, NULL, task_id)),
                         group_concat(rewards, char(10)), group_concat(metrics, char(10))
                  FROM (SELECT {kind()} AS kind, s.agent, r.task_id, {SCORE_SUMS["rewards"]} AS rewards,
@@ -64,8 +65,8 @@ def role_sums(
                 LEFT JOIN traces s ON s.rollout_id = r.id AND s.attempt = c.attempt AND s.trace = c.trace
                 WHERE replay_of IS NULL GROUP BY 1, 2, 3"""
     asked = chosen, tasks.start, tasks.stop
-    for own, role, trainable, turns, *numbers in reader.query(traces, *asked):
-        yield Sums(own, numbers, {}, None, None, None, RoleSums(role, trainable, turns))
+    for own, role, trainable, turns, left_out, *numbers in reader.query(traces, *asked):
+        yield Sums(own, numbers, {}, None, None, None, RoleSums(role, trainable, turns, left_out))
     for own, role, task_ids, rewards, metrics in reader.query(scores, *asked):
         yield Sums(own, _NO_NUMBERS, {}, task_ids, rewards, metrics, RoleSums(role))
     for own, role, whose, *spend in reader.query(calls, *asked):

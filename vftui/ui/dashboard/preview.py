@@ -102,17 +102,18 @@ class Preview(Lines):
         head, room = [spread(name, phase, width)], self.size.height - 1
         if isinstance(seen, StoreError):
             return [*head, NOTHING, *_start(str(seen), palette.error, width, room)]
+        names = dict(enumerate(trace_names([each.role for each in row.traces]))) if row.traces[1:] else {}
         ending = list(_outcome(row, run, seen, width, palette))
         if self._awaits_a_reply():
             reply = _end(self._streamed + "▍", palette.text, width, room - len(ending) - 2)
-            ending = [NOTHING, _role("assistant", palette), *reply, *ending]
+            asking = [at for at, each in enumerate(row.traces) if each.state == Phase.RUNNING]
+            whose = _whose(names, asking[-1] if len(asking) == 1 else -1, palette)
+            ending = [NOTHING, whose + _role("assistant", palette), *reply, *ending]
         body: list[Strip] = []
-        names = dict(enumerate(trace_names([each.role for each in row.traces]))) if row.traces[1:] else {}
         for message, trace in reversed(list(zip(seen.messages, seen.traces, strict=True))):
             last = not body and not self._awaits_a_reply()
             gap, role, *rest = _message(message, width, room - len(ending) - 2 if last else None, palette)
-            whose = span(f"{names[trace]} · ", palette[Phase.FINALIZE]) if trace in names else NOTHING
-            body[:0] = [gap, whose + role, *rest]
+            body[:0] = [gap, _whose(names, trace, palette) + role, *rest]
             if len(body) >= room:
                 break
         if not seen.messages and seen.prompt:
@@ -166,6 +167,10 @@ def _outcome(
             yield shortened(label + span(one_line(value), palette.text if number else palette.strong), width)
     elif state := labels.result(row, run):
         yield from (NOTHING, *_start(state, palette.warning, width, 3))
+
+
+def _whose(names: dict[int, str], trace: int, palette: Palette) -> Strip:
+    return span(f"{names[trace]} · ", palette[Phase.FINALIZE]) if trace in names else NOTHING
 
 
 def _role(role: str, palette: Palette) -> Strip:

@@ -6,7 +6,7 @@ from typing import Any
 
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
-from vftui.core.errors import Error, JudgeError
+from vftui.core.errors import EnvError, Error, JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace
@@ -39,12 +39,17 @@ def _with_rewards(view: TraceView) -> Iterator[Section]:
     """Yield the sections of one of several traces, whose rewards or error the outcome does not give."""
     trace = view.attempt.trace
     rewards = [(name, formatting.score(value, 2)) for name, value in trace.rewards.items()]
-    if error := trace.error:
+    if error := _own_error(trace):
         yield _error(error, [])
     elif values := rewards + _answers(trace):
         line: list[tuple[str, StyleName]] = [("rewards   ", "strong"), (_in_short(dict(values)), "muted")]
         yield Section("rewards", Block("rewards", "strong"), list(fields(values, INDENT)), line)
     yield from _of_trace(view)
+
+
+def _own_error(trace: Trace[Any, Any]) -> Error | None:
+    """An error of the env's code is stored on some trace, but is no role's."""
+    return None if trace.error and trace.error.type == EnvError.__name__ else trace.error
 
 
 def _in_short(values: dict[str, str]) -> str:
@@ -93,7 +98,7 @@ def outcome(view: TraceView) -> Section | None:
         answers.insert(0, ("cause", view.cause))
     if error := row.error if view.has_several_traces else trace.error or row.error:
         named = zip(view.trace_names, view.attempt.traces, strict=True)
-        failed = ", ".join(name for name, each in named if each.trace.errors and view.has_several_traces)
+        failed = ", ".join(name for name, each in named if _own_error(each.trace) and view.has_several_traces)
         return _error(error, [("failed", failed)] * bool(failed) + answers)
     if row.phase is Phase.CANCELLED:
         heading = Block("cancelled", row.phase, note="not scored")
