@@ -105,6 +105,7 @@ def test_a_change_to_the_env_is_named_and_costs_only_what_it_must(project, endpo
 
 @pytest.mark.long
 def test_check_tries_the_model_of_each_role(project, endpoint):
+    endpoint.script = "Hello"
     project.config(endpoint, PAIR)
     found = json.loads(project.vftui("check", "config.toml", "--json").stdout)["endpoints"]
     assert [(each["agent"], each["model"]) for each in found] == [
