@@ -57,6 +57,7 @@ async def test_a_dead_server_refuses_the_run(refusal, tmp_path, dead_url):
     ("taskset", "words"),
     [
         ({"id": "openenv", "env": "openenv/wordle"}, "'openenv/wordle' is not installed"),
+        ({"id": "openenv", "env": "a/b", "system_prompt": "rules.md"}, "taskset.system_prompt"),
         ({"id": "openenv", "env": "a/b", "use_docker": True}, "use_docker = true is not supported"),
         (
             {"id": "openenv", "env": "a/b", "provider_kwargs": {"workers": 2}},

@@ -63,6 +63,7 @@ def test_openenv_servers_are_started_as_needed_in_a_sandbox(openenv, project, en
     endpoint.script, before = script, listening_ports()
     taskset = {
         "provider_kwargs": {"project_path": str(AWKWARD), "env_vars": {"LEVEL": "2"}},
+        "system_prompt": project.write("rules.md", "Be kind.").name,
         "resets": [{"path": str(project.write("private.txt", ""))}],
         "task": {"venv": str(openenv), "max_servers": 2},
     }
@@ -75,6 +76,7 @@ def test_openenv_servers_are_started_as_needed_in_a_sandbox(openenv, project, en
     seen = [json.loads(call.prompt)["observation"] for call in endpoint.calls]
     assert len({each["process"] for each in seen}) == 2
     assert {(each["sees"], *each["variables"]) for each in seen} == {(False, "LEVEL")}
+    assert endpoint.calls[0].body["messages"][0] == {"role": "system", "content": "Be kind."}
     assert listening_ports() == before
 
 
@@ -153,6 +155,7 @@ def test_a_wordle_taskset_that_exports_no_env_is_played_all_the_same(wordle, pro
     endpoint.script = f"[{random.Random(0).choice(WORDS)}]"
     project.config(endpoint, tasks, num_tasks=1)
     assert project.run().json["rewards"] == {"game_reward": 1}
+    assert project.rollouts()[0]["stop_condition"] == "game_over"
     del project.env["PYTHONPATH"]
     refused = project.run(out="without")
     assert (refused.code, "pip install textarena" in refused.stdout + refused.stderr) == (2, True)

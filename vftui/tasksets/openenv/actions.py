@@ -6,7 +6,6 @@ from functools import partial
 
 from vftui.config.plugins import ToolsetConfig
 from vftui.core.errors import TaskError
-from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import Messages, Tool, UserMessage
 from vftui.core.text import Json, from_json
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
@@ -60,12 +59,12 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
     async def _answer(self, message: str) -> Messages:
         assert self._vftui_rollout is not None
         trace = self._vftui_rollout.trace
-        # verifiers 0.4 ends an episode at an empty reply too, and has its own name for the usual end.
-        if generation_of(trace) == NEW and not message.strip():
+        # verifiers' env ends an episode at an empty reply too, and has its own name for the usual end.
+        if self.state._is_played_by_an_env and not message.strip():
             trace.stop("empty_action")
             return []
         said = await self._act(message)
-        if generation_of(trace) == NEW and self.state.done:
+        if self.state._is_played_by_an_env and self.state.done:
             trace.stop("user_closed")
         return [UserMessage(content=self._with_schema(said))]
 

@@ -1,8 +1,11 @@
 """The keys of the openenv taskset."""
 
+import os
+import re
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import Count, Seconds, folder_for
 from vftui.config.plugins import TasksetConfig, UserConfig
@@ -10,6 +13,12 @@ from vftui.core.text import Json
 from vftui.plugins.loading import path_from
 from vftui.tasksets.external import ServerUrl
 from vftui.tasksets.hosting.servers import ServerTaskConfig
+
+
+def is_a_file_name(text: str) -> bool:
+    """Whether it is one word with an extension or a slash, as no prompt is, or the whole path of a file."""
+    is_whole = text.startswith("/") and os.path.isfile(text)  # noqa: PTH113 - any text may be here
+    return is_whole or bool(re.fullmatch(r"\S+\.\w+|\S+/\S+", text))
 
 
 class OpenEnvUserConfig(UserConfig):
@@ -35,13 +44,21 @@ class OpenEnvConfig(TasksetConfig):
     style: Literal["auto", "step", "tools"] = "auto"
     prompt: str | None = None
     """Said before the first observation."""
-    system_prompt: str | None = None
+    system_prompt: str | None = None  # type: ignore[assignment]
+    """The text, or as in verifiers 0.4 the name of a file that holds it."""
     task: OpenEnvTaskConfig = Field(default_factory=OpenEnvTaskConfig)
 
     # verifiers' keys for starting a server. As there, `base_url` wins over them.
     env: str | None = None
     use_docker: bool = False
     provider_kwargs: Json = Field(default_factory=dict)
+
+    @field_validator("system_prompt", mode="before")
+    @classmethod
+    def _locate_the_file(cls, text: object, info: ValidationInfo) -> object:
+        if isinstance(text, str | Path) and (isinstance(text, Path) or is_a_file_name(text)):
+            return str(path_from(folder_for(text, info), text))
+        return text
 
     @model_validator(mode="after")
     def _require_a_server(self, info: ValidationInfo) -> Self:

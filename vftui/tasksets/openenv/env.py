@@ -1,9 +1,14 @@
 """The env that gives an OpenEnv episode's agent the role `player`."""
 
+from typing import Any
+
 from vftui.config.env import AgentConfig, EnvConfig
+from vftui.core.trace import Trace
 from vftui.envs.agents import Agents
 from vftui.envs.base import Env
 from vftui.tasks.task import AnyTask
+from vftui.tasksets.openenv.config import OpenEnvConfig
+from vftui.tasksets.openenv.session import OpenEnvState
 
 
 class OpenEnvEnvConfig(EnvConfig):
@@ -13,5 +18,15 @@ class OpenEnvEnvConfig(EnvConfig):
 class OpenEnvEnv(Env[OpenEnvEnvConfig]):
     """The task brings the environment with it, as its user or as its tools, so one run plays the episode."""
 
+    def __init__(self, config: OpenEnvEnvConfig) -> None:
+        super().__init__(config)
+        if isinstance(settings := config.taskset, OpenEnvConfig) and settings.style == "auto":
+            settings.style = "step"  # verifiers has no other.
+
     async def run(self, task: AnyTask, agents: Agents) -> None:
-        await agents.player.run(task)
+        await agents.player.run(task, on_trace=_end_as_verifiers_does)
+
+
+def _end_as_verifiers_does(trace: Trace[Any, Any]) -> None:
+    if isinstance(trace.state, OpenEnvState):
+        trace.state._is_played_by_an_env = True

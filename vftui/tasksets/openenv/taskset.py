@@ -4,21 +4,21 @@ import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property, partial
+from pathlib import Path
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
-from vftui.core.generation import NEW, generation_of
 from vftui.core.text import Json
 from vftui.core.trace import Trace
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward, stop
-from vftui.tasks.task import Step, Task
+from vftui.tasks.task import Step, Task, read_prompt_file
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.external import look_up
 from vftui.tasksets.hosting.servers import close_servers_with
 from vftui.tasksets.openenv.actions import MAX_INVALID_ACTIONS, OpenEnvTools, OpenEnvUser
-from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig
+from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig, is_a_file_name
 from vftui.tasksets.openenv.launching import check_installed, launch_of
 from vftui.tasksets.openenv.session import OpenEnvData, OpenEnvState, takes_tool_calls
 
@@ -69,16 +69,17 @@ class OpenEnvTaskset(Taskset[OpenEnvTask, OpenEnvConfig]):
         config = self.config
         # Saved with the run, which can then be scored again without the server.
         if config.style == "auto":
-            is_asked = config.base_url and generation_of(self) != NEW
-            config.style = "tools" if is_asked and takes_tool_calls(self._action_schema) else "step"
-        with_tools = config.style == "tools"
+            config.style = "tools" if config.base_url and takes_tool_calls(self._action_schema) else "step"
+        with_tools, system = config.style == "tools", config.system_prompt
+        if system and is_a_file_name(system):
+            system = read_prompt_file(Path(system), "taskset.system_prompt")
         kind = OpenEnvToolTask if with_tools else type_argument(type(self), Task)
         for idx, reset in enumerate(config.resets):
             data = OpenEnvData(
                 idx=idx,
                 prompt=(config.prompt or _TOOL_PROMPT) if with_tools else None,
                 name=f"episode {idx}",
-                system_prompt=config.system_prompt,
+                system_prompt=system,
                 instructions=None if with_tools else config.prompt,
                 base_url=config.base_url,
                 reset=reset,

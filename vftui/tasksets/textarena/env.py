@@ -8,6 +8,7 @@ from vftui.core.errors import InputError
 from vftui.core.generation import OLD, generation_of
 from vftui.envs.agents import Agents
 from vftui.envs.base import Env
+from vftui.plugins.generation import uses_verifiers
 from vftui.tasks.task import AnyTask
 from vftui.tasksets.textarena.game import Game
 
@@ -34,8 +35,8 @@ class TextArenaEnv(Env[TextArenaEnvConfig]):
             while not segment.terminated:
                 answer = await in_thread(partial(game.play, segment.last_reply))
                 if game.outcome:
-                    if generation_of(task) == OLD:
-                        trace.stop("game_over")
+                    if generation_of(task) == OLD and uses_verifiers([type(self.taskset)]):
+                        trace.stop("game_over")  # As verifiers 0.2 calls it.
                     break
                 segment = await interaction.turn(answer)
         reward, reason = game.outcome or (0.0, None)
