@@ -59,12 +59,13 @@ class OpenEnvUser(User[OpenEnvUserConfig, OpenEnvState]):
     async def _answer(self, message: str) -> Messages:
         assert self._vftui_rollout is not None
         trace = self._vftui_rollout.trace
-        # verifiers' env ends an episode at an empty reply too, and has its own name for the usual end.
-        if self.state._is_played_by_an_env and not message.strip():
+        # verifiers' env, whose role this is, ends at an empty reply too, and has its own name for the usual end.
+        is_a_player = trace.agent.name == "player"
+        if is_a_player and not message.strip():
             trace.stop("empty_action")
             return []
         said = await self._act(message)
-        if self.state._is_played_by_an_env and self.state.done:
+        if is_a_player and self.state.done:
             trace.stop("user_closed")
         return [UserMessage(content=self._with_schema(said))]
 

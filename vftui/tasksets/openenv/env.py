@@ -1,14 +1,10 @@
 """The env that gives an OpenEnv episode's agent the role `player`."""
 
-from typing import Any
-
 from vftui.config.env import AgentConfig, EnvConfig
-from vftui.core.trace import Trace
 from vftui.envs.agents import Agents
 from vftui.envs.base import Env
 from vftui.tasks.task import AnyTask
 from vftui.tasksets.openenv.config import OpenEnvConfig
-from vftui.tasksets.openenv.session import OpenEnvState
 
 
 class OpenEnvEnvConfig(EnvConfig):
@@ -24,9 +20,4 @@ class OpenEnvEnv(Env[OpenEnvEnvConfig]):
             settings.style = "step"  # verifiers has no other.
 
     async def run(self, task: AnyTask, agents: Agents) -> None:
-        await agents.player.run(task, on_trace=_end_as_verifiers_does)
-
-
-def _end_as_verifiers_does(trace: Trace[Any, Any]) -> None:
-    if isinstance(trace.state, OpenEnvState):
-        trace.state._is_played_by_an_env = True
+        await agents.player.run(task)

@@ -193,7 +193,6 @@ class OpenEnvState(State):
     seed: int | None = None
     """The one that vftui chose, where the task names none."""
     _limits: OpenEnvTaskConfig = PrivateAttr(default_factory=OpenEnvTaskConfig)
-    _is_played_by_an_env: bool = PrivateAttr(default=False)
     _observation: Json = PrivateAttr(default_factory=dict)
 
 
