@@ -56,7 +56,7 @@ def plan(tmp_path, monkeypatch):
             (tmp_path / f"{name}.py").write_text(text)
             project = {"name": name, "dependencies": [requires] if requires else []}
             (tmp_path / "pyproject.toml").write_text(tomli_w.dumps({"project": project}))
-            table = {"model": "m", "select": select or {}, **under({"id": f"{name}.py", **keys})}
+            table = {"model": "openai/m", "select": select or {}, **under({"id": f"{name}.py", **keys})}
             (path := tmp_path / "config.toml").write_text(tomli_w.dumps(table))
             return plan_evals(stack, [EvalSpec(load_config(path))], "none")[0]
 
@@ -174,9 +174,10 @@ def test_resume_and_rescore_follow_plugged_functions_and_toolsets(project, endpo
     assert project.run().json["rewards"] == {"greeted": 2, "size": 0.5}
     assert endpoint.calls[-1].tool_results == ["a key"]
 
+    heavier = "--taskset.task.rewards.size.weight=1"
+    assert project.vftui("rescore", "out", "--json", "-o", "heavier", heavier).json["rewards"]["size"] == 5
     project.write("extra/scores.py", edited := EXTRAS.replace("len(", "2 * len("))
-    assert project.vftui("rescore", "out", "--json", "-o", "again").json["rewards"]["size"] == 1
-    assert project.vftui("resume", "out", "--json", "--rerun-changed").json["rewards"]["size"] == 1
+    assert project.vftui("resume", "out", "--json", "--rerun-changed", heavier).json["rewards"]["size"] == 10
     assert len(endpoint.calls) == 4
 
     project.write("extra/scores.py", edited.replace("5", "1"))

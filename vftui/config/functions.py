@@ -6,20 +6,25 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from vftui.config.base import BaseConfig, Integer, Number, folder_for
 from vftui.core.errors import InputError, did_you_mean
-from vftui.plugins.loading import explain, import_path, is_installed, path_from
+from vftui.plugins.loading import explain, import_path, path_from
 from vftui.plugins.registry import alias_verifiers
+
+
+def _is_unset(value: object) -> bool:
+    """TOML has no null, so a saved config leaves such a key out."""
+    return value is None
 
 
 class DecoratedFunctionConfig(BaseConfig):
     """Adds a function under the entry's name, or replaces the task's own of that name."""
 
-    fn: str | None = None
+    fn: str | None = Field(default=None, exclude_if=_is_unset)
     """`file.py:function`, `module:function` or `module.function`. Unset, the entry changes the task's own."""
-    priority: Integer | None = None
+    priority: Integer | None = Field(default=None, exclude_if=_is_unset)
 
     @field_validator("fn")
     @classmethod
@@ -33,14 +38,14 @@ class DecoratedFunctionConfig(BaseConfig):
             )
         folder = folder_for(reference, info)
         if not source.endswith(".py"):
-            if is_installed(source.partition(".")[0]) or not (folder / f"{source}.py").is_file():
+            if not (folder / f"{source}.py").is_file():
                 return f"{source}:{name}"
             source = f"{source}.py"
         return f"{path_from(folder, source)}:{name}"
 
 
 class RewardFunctionConfig(DecoratedFunctionConfig):
-    weight: Number | None = None
+    weight: Number | None = Field(default=None, exclude_if=_is_unset)
     """Unset, it is that of the function's own `@reward`, or else 1."""
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from operator import not_
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -261,8 +261,11 @@ class TasksetConfig(BaseConfig):
 
     id: str = ""
     task: SerializeAsAny[TaskConfig] = Field(default_factory=TaskConfig)
-    system_prompt: Path | None = None
-    """A file whose text replaces the `system_prompt` in each task's data."""
+    if TYPE_CHECKING:  # Many a subclass has text under this name.
+        system_prompt: Any = None
+    else:
+        system_prompt: Path | None = None
+        """A file whose text replaces the `system_prompt` in each task's data."""
     verifiers_version: Generation | None = None
     """Which verifiers its code was written for. Unset, that is told from the code."""
 

@@ -1,6 +1,6 @@
 """The two generations of verifiers' API, which give a few shared names different meanings."""
 
-from typing import Final, Literal
+from typing import Final, Literal, cast
 
 from vftui.core import errors
 
@@ -16,9 +16,8 @@ _COUNTS_AS = {"BlockedError": "ProviderError", "JudgeError": "TaskError"}
 
 def generation_of(subject: object) -> Generation:
     """The generation of a trace, a task, a taskset or an eval's plan. `tasks/generation.py` tells it."""
-    return getattr(subject, "_vftui_generation", None) or getattr(
-        getattr(subject, "taskset", None), "_vftui_generation", OLD
-    )
+    own = getattr(subject, "_vftui_generation", None)
+    return cast(Generation, own or getattr(getattr(subject, "taskset", None), "_vftui_generation", OLD))
 
 
 def new_stop_name(stored: str | None, error_type: str | None = None) -> str | None:

@@ -70,7 +70,9 @@ def told_by_code(classes: Iterable[type]) -> Generation | None:
         return None
     packages = _packages(classes)
     modules = sorted(name for name in list(sys.modules) if name.partition(".")[0] in packages)
-    hinted = (NEW for module in modules for name in _names_used(module) if name in _HINTS)
+    hinted: Iterator[Generation] = (
+        NEW for module in modules for name in _names_used(module) if name in _HINTS
+    )
     required = filter(None, map(_by_requirement, sorted(packages)))
     return (
         _by_use(sorted(_modules(classes))) or _by_use(modules) or next(required, None) or next(hinted, None)

@@ -173,9 +173,13 @@ class Task(Generic[DataT, StateT, ConfigT]):
 AnyTask = Task[Any, Any, Any]
 
 
-@cache
 def has_toolsets_hook(cls: type) -> bool:
     """Whether a task or a taskset gives its toolsets by `toolsets(config)`. The nearest class to say how decides."""
+    return _has_toolsets_hook(cls)
+
+
+@cache
+def _has_toolsets_hook(cls: type) -> bool:
     for own in map(vars, cls.__mro__):
         if "tools" in own and (own["tools"] or "tool_servers" in own or "toolsets" not in own):
             return False

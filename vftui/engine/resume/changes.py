@@ -167,9 +167,15 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
             effect, touches = Effect.REPLAY, None if touched is True else touched
         elif name.startswith("env."):
             effect = _effect_in_an_env(name, plan)
-        elif name.startswith(_JUDGES):
+        elif name.startswith(_JUDGES) or _plugs_in(name, plan, "rewards", "metrics"):
             effect = Effect.RESCORE
-        elif name in (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS):
+        elif _plugs_in(name, plan, "stops") or name in (
+            *LIMITS,
+            "timeout.rollout",
+            "on_block",
+            *_GRADING,
+            *_SERVERS,
+        ):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
             effect = unsure
@@ -178,13 +184,22 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
         if name in plan.baselines and plan.baselines[name].digest(tasks, rollouts) != digest:
             described = f"judge '{name}': its baseline has other replies to these tasks"
             changes.append(Change(f"{_JUDGES}{name}", described, Effect.RESCORE))
-    judges_changed = any(change.effect is Effect.RESCORE for change in changes)
+    judges_changed = any(change.name.startswith(_JUDGES) for change in changes)
+    is_replugged = any(
+        _plugs_in(c.name, plan, "rewards", "metrics") and c.name.endswith(".fn") for c in changes
+    )
     compare = _changed_code if "plays" in old else _changed_since_the_first_release
     edited = {key: (what, effect) for key, what, effect in compare(old, new, plan, unsure)}
     changes += [Change("code", f"{key} {what}", effect) for key, (what, effect) in edited.items()]
-    if changes and needs_a_live_rollout(plan, set(edited), judges_changed):
+    if changes and needs_a_live_rollout(plan, set(edited), judges_changed, is_replugged):
         return [replace(change, effect=max(change.effect, Effect.REPLAY)) for change in changes]
     return changes
+
+
+def _plugs_in(name: str, plan: EvalPlan, *tables: str) -> bool:
+    """Whether a setting is in one of these tables of plugged functions, and not in a task's own of that name."""
+    config = plan.config.taskset.task
+    return any(name.startswith(f"taskset.task.{each}.") and not config.redeclares(each) for each in tables)
 
 
 def _effect_in_an_env(name: str, plan: EvalPlan) -> Effect:

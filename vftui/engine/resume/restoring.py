@@ -17,8 +17,11 @@ _RECORDS_SCORES = {"record_reward", "record_metric", "record_metrics", "rewards"
 _ANYTHING = re.compile(r"\b(Any|object)\b|\b(dict|list|set|tuple|Dict|List)\b(?!\[)")
 
 
-def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool) -> bool:
-    """Whether scoring cannot do with stored traces after these parts of the author's code were edited."""
+def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool, is_replugged: bool) -> bool:
+    """Whether scoring cannot do with stored traces after these parts of the author's code were edited.
+
+    `is_replugged` says that the config now names other functions for its rewards or metrics.
+    """
     code = code_of(plan)
     if plan.config.executor.type == "server" or not all(
         can_read_stored(plan, cls) for cls in plan.task_types
@@ -29,7 +32,12 @@ def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool)
         if "runtime" in parameters(function):  # Its stored value stands only while it is what it was.
             used = code.used_by(function)
             reads_others = any("metrics" in part.mentions for part in used)
-            if reads_others or edited & code.keys_of(used) or (judges_changed and function in judges):
+            if (
+                reads_others
+                or is_replugged
+                or edited & code.keys_of(used)
+                or (judges_changed and function in judges)
+            ):
                 return True
     return False
 

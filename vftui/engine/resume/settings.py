@@ -146,7 +146,7 @@ def _portable(name: str, value: Any) -> Any:
         return [_portable(name, item) for item in value]
     if not (isinstance(value, str) and value.startswith("/")):
         return value
-    if name.endswith((".id", ".type")):
+    if name.endswith((".id", ".type", ".fn")):
         return short_name(value)
     if name.endswith("harness.skills") and (skill := Path(value).resolve()).is_dir():
         return f"{skill.name} ({hash_files(skill, walk(skill, skill))[:12]})"
