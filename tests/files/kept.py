@@ -24,7 +24,7 @@ def kept(folder, name="0-0"):
         }
 
 
-def plant(folder, *rows, rollout_id=1):
+def plant(folder, *rows, rollout_id=1, trace=0):
     """Write rows straight into a run. Each is a path, a mode, the content, the original and a note, or fewer."""
     with closing(sqlite3.connect(folder.database)) as connection, connection:
 
@@ -37,5 +37,14 @@ def plant(folder, *rows, rollout_id=1):
 
         for row in rows:
             path, mode, content, original, note = (*row, None, None, None)[:5]
-            values = (rollout_id, path, mode, content and len(content), store(content), store(original), note)
-            connection.execute("INSERT INTO files VALUES (?, 1, 0, ?, ?, ?, ?, ?, ?)", values)
+            values = (
+                rollout_id,
+                trace,
+                path,
+                mode,
+                content and len(content),
+                store(content),
+                store(original),
+                note,
+            )
+            connection.execute("INSERT INTO files VALUES (?, 1, ?, ?, ?, ?, ?, ?, ?)", values)

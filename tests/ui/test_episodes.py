@@ -1,10 +1,12 @@
 """Episodes of several traces, on the dashboard and the trace screen."""
 
+import re
 import threading
 import time
 
 import pytest
 
+from tests.files.kept import FILE, plant
 from tests.support import wait_for
 from tests.ui.driving import lines, opened, paste, row_strip, text, type_slowly, until
 from tests.ui.episodes import env_run, fill_with_games
@@ -12,10 +14,12 @@ from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.ui.app import VftuiApp
+from vftui.ui.document import plain
 from vftui.ui.theme import palette_of
 from vftui.ui.trace.printed import printed
 from vftui.ui.trace.review import blinded
-from vftui.ui.trace.sections import read
+from vftui.ui.trace.sections import blocks_of, read
+from vftui.ui.trace.tabs import Tab, sections_of
 
 
 @pytest.fixture
@@ -124,6 +128,16 @@ async def test_a_live_episode_opens_by_time_and_a_message_goes_to_the_agent_unde
     roles = project.finish(engine).json["roles"]
     assert ["Resign." in str(call.body) for call in endpoint.calls] == [False, False, True]
     assert [(each["model"], each["turns"]) for each in roles.values()] == [("test-model", 2), ("other", 1)]
+
+
+def test_files_and_logs_stand_under_their_traces(games):
+    plant(games.folder, (b"board.txt", FILE, b"white's"), rollout_id=5)
+    plant(games.folder, (b"board.txt", FILE, b"black's"), rollout_id=5, trace=1)
+    with RunReader(games.folder) as reader:
+        view = read(reader, 5, None)
+    files, logs = (plain(blocks_of(sections_of(tab, view, 80, 0))) for tab in (Tab.FILES, Tab.LOGS))
+    assert re.search(r"(?s)^white  ended.*\+ white's.*\nblack  ! error.*\+ black's", files)
+    assert re.search(r"(?s)Nothing was logged.*\nblack  ! error.*the endpoint is down", logs)
 
 
 def test_a_review_shows_neither_a_roles_reward_nor_the_referee(games):

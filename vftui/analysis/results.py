@@ -64,7 +64,7 @@ def _sums(
     with reader.snapshot():
         return [
             *aggregates.sums(reader, run, tasks, by, chosen, timed),
-            *role_sums(reader, run, tasks, by, chosen),
+            *role_sums(reader, run, tasks, by, chosen, timed),
         ]
 
 

@@ -20,8 +20,10 @@ _TURNS = """(SELECT count(*) FROM nodes n
              WHERE n.rollout_id = s.rollout_id AND n.attempt = s.attempt AND n.trace = s.trace AND n.sampled)"""
 
 
-def _numbers() -> list[str]:
+def _numbers(timed: bool) -> list[str]:
     """The values of NUMBERS, from each trace's timing."""
+    if not timed:
+        return ["count(*)" if name == "total" else "0" for name in NUMBERS]
     times = [f"json_extract(s.timing, '$[{at}]')" for at in range(2 * len(TIMED_PHASES) + 2)]
     seconds = {
         str(phase): f"({times[2 * at + 1]} - {times[2 * at]})" for at, phase in enumerate(TIMED_PHASES)
@@ -38,7 +40,7 @@ def _numbers() -> list[str]:
 
 
 def role_sums(
-    reader: RunReader, run: RunInfo, tasks: range, by: Field | None, chosen: bytes | None
+    reader: RunReader, run: RunInfo, tasks: range, by: Field | None, chosen: bytes | None, timed: bool
 ) -> Iterator[Sums]:
     """The traces, scores and calls of each role. Calls are those of every attempt, so that they add up to the bill."""
     evals = ", ".join(str(each.id) for each in run.evals if each.roles)
@@ -54,7 +56,7 @@ def role_sums(
         return f"json_array(r.grouped, r.eval_id, {phase}, NULL, {stop}, {error}, r.counted) || ''"
 
     traces = f"""SELECT {kind(_PHASE, "s.stop_condition", OWN_ERROR)}, s.agent, sum(s.trainable), sum({_TURNS}),
-                        sum(r.phase = 'success' AND s.phase != 'success'), {", ".join(_numbers())}
+                        sum(r.phase = 'success' AND s.phase != 'success'), {", ".join(_numbers(timed))}
                   FROM {rollouts} {_TRACES} GROUP BY 1, 2"""
     scores = f"""SELECT kind, agent, group_concat(iif(rewards IS NULL, NULL, task_id)),
                         group_concat(rewards, char(10)), group_concat(metrics, char(10))
