@@ -10,6 +10,7 @@ from vftui.analysis.report.names import Name
 from vftui.analysis.results import break_down
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.core.errors import InputError
+from vftui.core.formatting import score
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import flatten, one_line, to_json_text
 from vftui.plugins.benchmarks import BENCHMARKS
@@ -120,4 +121,6 @@ def _cell(summary: Summary | None) -> Html:
     cells = present.summary_row(summary, 0, with_cost=False)
     mean = summary.mean
     shade = f"shade{round(mean * 5)}" if mean is not None and 0 <= mean <= 1 else ""
-    return tag(f"td.mean.{shade}", cells["reward"], tag("small", cells["95% CI"]))
+    roles = summary.counted_roles if summary.counted_roles[1:] else []
+    of_roles = (tag("small", f"{one_line(role.name, 30)} {score(role.reward.mean)}") for role in roles)
+    return tag(f"td.mean.{shade}", cells["reward"], tag("small", cells["95% CI"]), of_roles)
