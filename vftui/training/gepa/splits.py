@@ -41,7 +41,7 @@ class _Numbered(Taskset[Any, Any]):
     def __init__(self, inner: AnyTaskset) -> None:
         super().__init__(inner.config)
         self.INFINITE = inner.INFINITE  # type: ignore[misc]
-        self._inner = inner
+        self._inner, self._vftui_generation = inner, inner._vftui_generation
 
     def load(self) -> Iterator[AnyTask]:
         for place, task in enumerate(self._inner.load()):
