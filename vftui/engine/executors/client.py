@@ -6,13 +6,12 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from vftui.clients.budget import Charge, Reservation
 from vftui.core.errors import Error, InputError
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase
-from vftui.core.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.protocol import (
     Ending,
@@ -24,7 +23,7 @@ from vftui.engine.executors.protocol import (
     WorkerUpdate,
     unpack_traces,
 )
-from vftui.engine.rollout.agent_run import AgentRun
+from vftui.engine.finished import FinishedRun
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome
 from vftui.interception.steering.orders import Order
@@ -63,6 +62,7 @@ class RemoteEpisode(EpisodeRun):
         self._ended = asyncio.Event()
         self._state = EpisodeState(Phase.PENDING, is_waiting=True, is_held=True)
         self._error: Error | None = None
+        self._failures: list[tuple[str | None, Error]] = []
         self._client: WorkerClient | None = None
 
     @property
@@ -72,6 +72,10 @@ class RemoteEpisode(EpisodeRun):
     @property
     def error(self) -> Error | None:
         return super().error or self._error
+
+    @property
+    def failures(self) -> list[tuple[str | None, Error]]:
+        return super().failures or self._failures
 
     @property
     def is_waiting(self) -> bool:
@@ -112,9 +116,9 @@ class RemoteEpisode(EpisodeRun):
         if ending is None:
             self.outcome = Outcome.ENDED if self.phase in DONE_PHASES else Outcome.LOST
         else:
-            self.outcome, self._error = ending.outcome, ending.error
+            self.outcome, self._error, self._failures = ending.outcome, ending.error, ending.failures
         for agent, trace in unpack_traces(ending.traces) if ending and ending.traces else ():
-            self._add_run(agent, new_run=partial(_FinishedRun, trace))
+            self._add_run(agent, new_run=partial(FinishedRun, trace))
         if self.runs:
             self._wait_for_group()
         self._ended.set()
@@ -131,18 +135,6 @@ class RemoteEpisode(EpisodeRun):
                 client.cancel(self)
         if self.is_cancelled and self.outcome is not Outcome.ENDED:
             self.finish(Phase.CANCELLED)
-
-
-class _FinishedRun(AgentRun):
-    """A run that a worker has sent back, to be scored with its group."""
-
-    def __init__(self, trace: Trace[Any, Any], *arguments: Any) -> None:
-        self._sent = trace
-        super().__init__(*arguments)
-
-    def _new_trace(self, trace_id: str) -> Trace[Any, Any]:
-        vars(self._sent).setdefault("task", super()._new_trace(trace_id).task)
-        return self._sent
 
 
 class WorkerClient:

@@ -100,6 +100,7 @@ class Ending:
     error: Error | None = None
     traces: bytes | None = None
     """Only of an episode that waits for its group, which the engine scores."""
+    failures: list[tuple[str | None, Error]] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -250,7 +250,7 @@ class Worker:
                 episode.fail(failure)
         report = self._sink.urgent_report()
         report.states[key] = EpisodeState(episode.phase)
-        report.endings.append(Ending(key, episode.outcome, episode.error, packed))
+        report.endings.append(Ending(key, episode.outcome, episode.error, packed, episode.failures))
 
     def _open_context(self, start: Start) -> RunContext:
         for owner in start.earlier_owners:
