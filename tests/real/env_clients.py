@@ -23,6 +23,20 @@ def seen(trace):
     }
 
 
+def seen_episode(episode):
+    traces = [
+        seen(trace)
+        | {"role": trace.agent.name, "trainable": trace.agent.trainable, "model": trace.agent.config.model}
+        | {"rewards": {name: [each.score, each.weight] for name, each in trace.rewards.items()}}
+        for trace in episode.traces
+    ]
+    return {"ok": episode.ok, "errors": [error.type for error in episode.errors], "traces": traces}
+
+
+async def episode(server, client, sampling):
+    return seen_episode(await server.run(client, "policy", sampling, {"idx": 0, "prompt": "Topic 0"}))
+
+
 async def refusal(request):
     try:
         await request
@@ -89,5 +103,7 @@ async def main(task, address, client):
 
 if sys.argv[1] == "load":
     print(json.dumps([seen(vf.WireTrace.model_validate_json(line)) for line in sys.stdin]))
+elif sys.argv[1] == "load_episodes":
+    print(json.dumps([seen_episode(vf.WireEpisode.model_validate_json(line)) for line in sys.stdin]))
 else:
     asyncio.run(main(globals()[sys.argv[1]], *sys.argv[2:]))

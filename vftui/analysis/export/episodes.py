@@ -42,7 +42,7 @@ class AgentTrace:
             "rewards": trace.rewards,
             "metrics": trace.metrics,
             "stop_condition": trace.stop_condition,
-            "truncated": trace.is_truncated,
+            "truncated": trace.is_cut_short,
             "error": error_record(trace.error),
         }
 

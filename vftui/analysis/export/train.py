@@ -78,7 +78,7 @@ def _of_an_episode(each: AgentTrace, episode: str, group: str) -> Json:
         "group": f"{group}-{each.stored.agent}" + (f"-{content_key(own_task)}" if own_task else ""),
         "reward": each.reward,
         "rewards": trace.rewards,
-        "truncated": trace.is_truncated,
+        "truncated": trace.is_cut_short,
     }
 
 

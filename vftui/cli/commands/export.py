@@ -70,6 +70,7 @@ def export(
         raise InputError(f"{output} is a file that the run reads. Choose another file for -o.")
     with RunReader(folder) as reader:
         wanted = filters.parse(where)
+        by_trace = form in ("csv", "parquet", "atif") and bool(reader.info().roles)
         chosen = filters.select(Fields(reader, reader.info()), wanted)
         chunks = (
             [report_page(reader, wanted, by).encode()] if form == "html" else formats[form](reader, chosen)
@@ -92,7 +93,8 @@ def export(
             sys.exit(0)  # The reader has seen enough, as `head` does.
         except OSError as error:
             raise InputError(f"cannot write {output or 'the output'}: {error.strerror}.") from None
-    written = "a report" if form == "html" else count_of(records, "sample" if form == "train" else "rollout")
+    unit = "sample" if form == "train" else "trace" if by_trace else "rollout"
+    written = "a report" if form == "html" else count_of(records, unit)
     say(f"Wrote {written} to {target}, as {form}.")
 
 
