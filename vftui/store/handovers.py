@@ -21,6 +21,8 @@ HANDOVERS = "handovers"
 """The key of the list in a trace's `scoring` column."""
 LISTS = ("nodes", "calls", "judge_calls", "logs", "interventions", "request_rewrites", "response_rewrites")
 """The parts of a trace that only grow."""
+# A large state that changes at every turn would outgrow what a row can hold, and so fail its rollout.
+_MOST_BYTES = 32 << 20
 
 
 class Moment(StrEnum):
@@ -40,6 +42,7 @@ class Handovers:
     def __init__(self, trace: Trace[Any, Any]) -> None:
         self.entries: list[Json] = []
         self._trace = trace
+        self._bytes = 0
         self._sizes: dict[str, int] = {}
         self._values: dict[str, dict[str, bytes]] = {}
 
@@ -74,6 +77,9 @@ class Handovers:
                 if (gone := sorted(was.keys() - self._values[name].keys()))
             },
         }
+        self._bytes += len(to_json(entry))
+        if self._bytes > _MOST_BYTES:
+            entry = {}
         self.entries.append(
             {"moment": moment, "at": time.monotonic_ns(), **{k: v for k, v in entry.items() if v}}
         )
@@ -94,7 +100,8 @@ class Handovers:
     def end(self, moment: Moment, inputs: ScoringInputs) -> None:
         """Fix what is stored for scoring, since whatever the env does later it would do again."""
         self.note(moment)
-        inputs.inherit(inputs.column(is_plain(self._trace.info)) | {HANDOVERS: self.entries})
+        entries = self.entries if self._bytes <= _MOST_BYTES else []
+        inputs.inherit(inputs.column(is_plain(self._trace.info)) | {HANDOVERS: entries})
 
 
 def _tables_of(trace: Trace[Any, Any]) -> dict[str, dict[str, Any]]:
