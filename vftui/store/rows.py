@@ -293,7 +293,9 @@ class StoredAttempt:
 
         Those are an env's judges and verifiers, which would tell a reader the score.
         """
-        ends = [each.trace.timing.running.end for each in self.traces if each.trainable]
+        ends = [
+            each.trace.timing.running.end for each in self.traces if each.trainable and not each.trace.errors
+        ]
         over, kept = max((end or math.inf for end in ends), default=math.inf), list(self.traces)
         while not kept[-1].trainable and (kept[-1].trace.timing.start or math.inf) >= over != math.inf:
             kept.pop()
