@@ -15,13 +15,13 @@ from vftui.core.errors import Error
 from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
 from vftui.core.rewards import Reward
-from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.trace import LogEntry, Trace, TraceTask
 from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt, StoredTrace
+from vftui.store.traces import stored_task_data
 
 _TOKEN_FIELDS = ("token_ids", "mask", "logprobs")
 _ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
@@ -241,7 +241,7 @@ def remainder_of(stored: StoredTrace) -> Json:
 def read_trace(record: Json, remainder: Json, task: TraceTask[Any]) -> StoredTrace:
     """The trace that `to_trace` and `remainder_of` were made of. `task` is its rollout's."""
     rest = _REMAINDER.validate_python(remainder)
-    own = rest.task and TraceTask(rest.task["type"], WireTaskData.model_construct(**rest.task["data"]))
+    own = rest.task and TraceTask(rest.task["type"], stored_task_data(rest.task["data"]))
     into: Trace[Any, Any] = Trace(task=own or task)
     into.calls = [call for call in rest.calls if call.role == "agent"]
     into.judge_calls = [call for call in rest.calls if call.role != "agent"]
