@@ -12,7 +12,7 @@ from vftui.core.aio import uninterrupted
 from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import RolloutError, describe
 from vftui.core.secrets import redact
-from vftui.core.trace import LogEntry, Trace, TraceTask
+from vftui.core.trace import LogEntry, Trace
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.agent_run import set_up_task, start_runtime
 from vftui.runtimes.auto import host_side
@@ -21,7 +21,7 @@ from vftui.runtimes.placement import Placement
 from vftui.runtimes.queueing import Queueing
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 from vftui.tasks.decorators import inject
-from vftui.tasks.task import AnyTask, Task
+from vftui.tasks.task import AnyTask, Task, trace_task
 
 Result = Literal["valid", "invalid", "error", "unchecked"]
 
@@ -81,7 +81,7 @@ async def try_tasks(
     async def work() -> None:
         for position in positions:
             task = plan.tasks.task(position)
-            trial = SetupCheck(task, Trace(task=TraceTask(type(task).__name__, task.data)))
+            trial = SetupCheck(task, Trace(task=trace_task(task)))
             queueing = Queueing(lambda: not plan.config.sets_concurrency, on_wait=trial.queued)
             placement = Placement(uid, uid, str(position), task.data, log=trial.trace.log, queueing=queueing)
             await _try(plan, trial, placement, last)
@@ -146,7 +146,9 @@ def _finding(trial: SetupCheck) -> Finding:
     logs = [f"{entry.source}: {entry.text}" for entry in entries]
     last_lines = [line for entry in entries[-_LAST_LOGS:] for line in _end_of(entry)]
     seconds = sum(trial.seconds.values())
-    return Finding(data.idx, data.name, result, trial.failed_stage, trial.failure, seconds, logs, last_lines)
+    return Finding(
+        data.idx or 0, data.name, result, trial.failed_stage, trial.failure, seconds, logs, last_lines
+    )
 
 
 def _end_of(entry: LogEntry) -> list[str]:
