@@ -69,6 +69,7 @@ def test_reading_a_missing_member_says_what_to_use(vf):
         ("SingleAgentEnv", "serving"),
         ("RubricJudge", "grade_batch"),
         ("Task", "hooks"),
+        ("Taskset", "select"),
         ("Toolset", "register"),
     ],
 )

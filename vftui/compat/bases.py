@@ -6,7 +6,7 @@ from typing import Any
 
 from typing_extensions import TypeVar
 
-from vftui.compat.members import RefusesOverrides
+from vftui.compat.overrides import RefusesOverrides
 from vftui.config.env import SingleAgentEnvConfig
 from vftui.core.trace import DataT, StateT, Trace
 from vftui.envs import base as env

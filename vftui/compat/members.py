@@ -5,11 +5,12 @@ They are put on vftui's classes only while the alias is installed.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import CodeType, FunctionType
 from typing import Any
 
+from vftui.config.client import ClientConfig
 from vftui.config.env import EnvConfig
 from vftui.config.plugins import RuntimeConfig
+from vftui.config.select import TaskMatch
 from vftui.core.calls import ModelCall, Response, Usage
 from vftui.core.episode import Episode
 from vftui.core.graph import Branch, MessageNode, token_ids_of
@@ -104,6 +105,7 @@ REFUSED: dict[type, dict[str, str]] = {
         "advantages entropies kept_tokens loss_weights mm_token_type_id_map mm_token_type_ids multi_modal_data "
         "reference_logprobs routed_experts sampling_mask spread trainer_logprobs": FOR_TRAINERS
     },
+    ClientConfig: {"multiplex": "It has no effect here. Remove the line."},
     Env: {
         "run_episode run_slot serving slots": THE_ENGINE_PLAYS,
         "shared_tools": "Return shared toolsets from Taskset.toolsets, or give them to agent.run as `tools`.",
@@ -137,6 +139,9 @@ REFUSED: dict[type, dict[str, str]] = {
     },
     Task: {"hooks": "Use the decorators, or taskset.task.rewards, .metrics and .stops in the config."},
     Taskset: {"transform": "Use select, or filter the tasks in load."},
+    TaskMatch: {
+        "empty idx_ranges idx_stop idx_tail": "Give the match to Taskset.include or Taskset.exclude."
+    },
     Tool: {"namespace": "Use its name."},
     ToolCall: {"namespace": "Use its name."},
     Toolset: {"register": "Mark each tool with @tool, or serve them yourself and set the toolset's url."},
@@ -165,13 +170,13 @@ class _Member:
 
 class _Refused:
     def __init__(self, message: str) -> None:
-        self.message = message
+        self._message = message
 
     def __get__(self, instance: object, owner: type) -> Any:
         # pydantic asks the class before it lets an attribute's own error pass.
         if instance is None and hasattr(owner, "model_fields"):
             return self
-        raise AttributeError(self.message, name=None, obj=None)
+        raise AttributeError(self._message, name=None, obj=None)
 
 
 def additions() -> Iterator[tuple[type, str, object]]:
@@ -192,26 +197,3 @@ def add_members() -> None:
 def remove_members() -> None:
     for cls, name, _ in additions():
         delattr(cls, name)
-
-
-class RefusesOverrides:
-    """Refuses a subclass with a method that verifiers would call and vftui would not."""
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        functions = {name: getattr(each, "__func__", each) for name, each in vars(cls).items()}
-        methods = {name: each for name, each in functions.items() if isinstance(each, FunctionType)}
-        for name, method in methods.items():
-            refused = [each for base in cls.__mro__ if isinstance(each := vars(base).get(name), _Refused)]
-            # Code for verifiers 0.2 may have a reward, a tool or a helper under a name that 0.4 took.
-            if not refused or hasattr(method, "_vftui_marks"):
-                continue
-            if not any(
-                name in _names_in(other.__code__) for other in methods.values() if other is not method
-            ):
-                raise TypeError(f"overriding {refused[0].message}")
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*inner)
