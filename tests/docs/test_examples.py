@@ -84,7 +84,8 @@ async def test_the_toolset_the_user_and_the_rewrites(project, endpoint):
     talk = await trace_of("tools.md", 1, "SupportTask", lambda call: ["Hello.", "Have a refund."][call.turn])
     assert (talk.stop_condition, talk.num_turns) == ("settled", 2)
     curl = Reply(tool_calls=[ToolUse("bash", {"command": "curl x"})])
-    assert (await trace_of("proxy.md", 1, "Fix", curl)).last_reply == "I may not use the network."
+    denied = await trace_of("proxy.md", 1, "Fix", lambda call: call.last if call.turn else curl)
+    assert denied.last_reply == "There is no network here."
 
 
 def test_the_scripts(project, endpoint):
