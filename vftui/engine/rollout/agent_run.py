@@ -13,6 +13,7 @@ from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import EnvError, HarnessError, SandboxError, TaskError, blame, describe
+from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.timing import Phase
@@ -20,6 +21,7 @@ from vftui.core.trace import AgentInfo, Trace, TraceTask
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
+from vftui.engine.plan.runtimes import sets_up_online, variables_of
 from vftui.engine.rollout.harness_run import run_harness, run_steps
 from vftui.engine.rollout.keeping import FileKeeping
 from vftui.engine.rollout.outcome import check_judges
@@ -30,6 +32,8 @@ from vftui.interception.steering.steering import Steering
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
+from vftui.runtimes.provisioning import provisioning_beside
+from vftui.runtimes.users import as_agent_user
 from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
 from vftui.tasks.decorators import call, inject
@@ -68,6 +72,7 @@ class AgentRun:
         self.borrowed: Runtime | None = None
         """A runtime that an env has provisioned, which it neither starts nor stops."""
         self.shared_tools = agent.fit.checks.shared_tools_for(task)
+        self.has_runtime_to_itself = True
         self.collects_artifacts = False
         given = self.trace.task
         own_task = None
@@ -142,11 +147,13 @@ class AgentRun:
     async def _pass_through_phases(self, resources: AsyncExitStack) -> None:
         runtime = await self._in_phase(Phase.BOOT, self._boot, resources)
         self.steering.runtime = self.agent.harness_runtime(runtime)
-        tools = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
-        running = partial(self._in_phase, Phase.RUNNING, self._run_harness, runtime, tools)
-        await self.files.watch(runtime, running)
-        await self._in_phase(Phase.FINALIZE, self._call_task, self.task.finalize, runtime)
-        await self._in_phase(Phase.SCORING, self._score, runtime)
+        with provisioning_beside(lambda: runtime.placement):
+            own, tools = await self._in_phase(Phase.SETUP, self._set_up, runtime, resources)
+            self.steering.runtime = own
+            running = partial(self._in_phase, Phase.RUNNING, self._run_harness, runtime, own, tools)
+            await self.files.watch(runtime, running)
+            await self._in_phase(Phase.FINALIZE, self._finalize, runtime)
+            await self._in_phase(Phase.SCORING, self._score, runtime)
 
     async def _in_phase(self, phase: Phase, work: Callable[[*Ts], Awaitable[T]], *arguments: *Ts) -> T:
         if is_being_cancelled():  # The last phase swallowed it.
@@ -174,7 +181,9 @@ class AgentRun:
         with blame(TaskError):
             self.agent.harness.admit(self.task)
         if self.borrowed:
-            return self.borrowed.with_env(self.borrowed.env)
+            view = self.borrowed.with_env(variables_of(self.task))
+            view.placement = replace(view.placement, log=self.trace.log, keeper=self.files)
+            return view
         placement = replace(
             placement_for(self.job, self._context, self._disk, self.caller, self.name, self.task.data),
             model_text=partial(_model_text, self.trace),
@@ -189,31 +198,48 @@ class AgentRun:
         self.files.outlasts_cancelling = True
         self._disk.fail(error)
 
-    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> RolloutTools:
-        harness = self.agent.harness
+    async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> tuple[Runtime, RolloutTools]:
+        """Returns the runtime as the harness has it, and the tools."""
+        harness, task = self.agent.harness, self.task
+        # What an earlier agent has left running would have the network too, so it comes back only for a need.
+        if self.borrowed and self.has_runtime_to_itself and sets_up_online(task):
+            await runtime.prepare_setup()
         with blame(TaskError):
-            await set_up_task(self.task, self.trace, runtime)
+            await set_up_task(task, self.trace, runtime)
+            as_agent = await as_agent_user(runtime, task.data.agent_user)
+        own = self.agent.harness_runtime(as_agent)
         with blame(HarnessError):
-            await harness.setup(self.agent.harness_runtime(runtime))
-        resources.push_async_callback(_clean_up, harness, self.trace, self.agent.harness_runtime(runtime))
+            await harness.setup(own)
+        resources.push_async_callback(_clean_up, harness, self.trace, own)
         shared, disabled = self.shared_tools, harness.config.disabled_tools or ()
-        rollout = ToolContext(self.trace, runtime)
-        return await start_tools(self.task, rollout, shared, disabled, resources, harness.reaches)
+        rollout = ToolContext(self.trace, as_agent)
+        tools = await start_tools(self.task, rollout, shared, disabled, resources, harness.reaches)
+        with blame(SandboxError, "ending the set-up"):
+            await runtime.prepare_execution()
+        return own, tools
 
-    async def _run_harness(self, runtime: Runtime, tools: RolloutTools) -> None:
+    async def _run_harness(self, runtime: Runtime, own: Runtime, tools: RolloutTools) -> None:
         agent, task = self.agent, self.task
         user = self.user or (SimulatedUser(tools) if tools.user else None)
 
         async def run_step(step: Step) -> None:
             limit = agent.config.timeout.rollout or step.timeout
-            own = agent.harness_runtime(runtime)
             await run_harness(self._context, agent, task, self.caller, self.steering, own, tools, limit, user)
             await self.steering.wait_for_shells()
 
-        await run_steps(task, self.trace, runtime, run_step)
+        has_notice = agent.config.network_notice and runtime.network_restricted
+        await run_steps(task, self.trace, runtime, run_step, has_notice)
         if user:
             await user.leave()
         self.caller.replay_cache.check_played(self.trace)
+
+    async def _finalize(self, runtime: Runtime) -> None:
+        await self._call_task(self.task.finalize, runtime)
+        if self.collects_artifacts:
+            from vftui.runtimes.artifacts.transfer import collect_onto  # Few runs need it.
+
+            with blame(TaskError, "collecting the artifacts"):
+                await collect_onto(self.trace, runtime)
 
     async def _call_task(self, method: Callable[..., Any], runtime: Runtime) -> None:
         with blame(TaskError):
@@ -248,6 +274,7 @@ def placement_for(
         halt=partial(context.gate.halt_eval, job.plan.id, "runtime"),
         watch_disk=partial(context.disk.add, disk),
         queueing=queueing_for(job, context, caller),
+        setup_expects_network=generation_of(job.plan) == NEW,
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,8 +27,9 @@ from vftui.engine.rollout.interaction import HeldRun
 from vftui.envs.agents import MOST_TRACES, Agent, Agents, Interaction, OnTrace
 from vftui.envs.base import AnyEnv, Env
 from vftui.harnesses.base import AnyHarness
-from vftui.runtimes.auto import AutoRuntime
 from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import Placement
+from vftui.runtimes.provisioning import provisioning_beside
 from vftui.store.recorder import Recorder
 from vftui.tasks.decorators import call
 from vftui.tasks.judges.context import JudgeContext, judging
@@ -65,6 +67,10 @@ class EnvRun:
 
     async def play(self) -> None:
         """Raises the episode's error, unless the env accepts the episode as it is."""
+        with provisioning_beside(partial(self._next_placement, self._job.task)):
+            await self._play()
+
+    async def _play(self) -> None:
         env, episode = self._env, self._episode
         try:
             with judging(JudgeContext(self._context.clients, self._job.plan.config, self.callers)):
@@ -115,13 +121,14 @@ class EnvRun:
             raise EnvError(f"{type(task).__name__} has a user of its own, so use run and not interaction")
         try:
             role.check(task, has_user, is_placed=runtime is not None)
+            if runtime is not None:
+                role.runtimes.check_borrowed(task, runtime)
         except InputError as error:
             raise EnvError(str(error)) from None
-        if runtime is not None:
-            _check_borrowed(role, task, runtime)
         run = self._add_run(role.name, task)
         run.recorder.trainable = run.trace.agent.trainable = bool(agent.trainable)
         run.borrowed = runtime
+        run.has_runtime_to_itself = not any(other.borrowed is runtime for other in self._at_work)
         if tools is not None:
             run.shared_tools = list(tools.values())
         if self.first_boot and not self.runs:
@@ -154,10 +161,10 @@ class EnvRun:
 
     @asynccontextmanager
     async def provision(self, role: AgentPlan, task: AnyTask) -> AsyncIterator[Runtime]:
-        self._provisions += 1
-        resources, name = AsyncExitStack(), f"{self._job.name}.r{self._provisions}"
-        caller = self.callers[-1] if self.callers else self._caller_of_first_boot()
-        placement = placement_for(self._job, self._context, self._disk, caller, name, task.data)
+        resources, roles = AsyncExitStack(), self._job.plan.agents.values()
+        # Any role may come to work in it.
+        mounts = tuple(mount for each in roles for mount in each.runtimes.mounts)
+        placement = replace(self._next_placement(task), mounts=mounts)
         try:
             with blame(SandboxError, "starting the runtime"):
                 try:
@@ -171,6 +178,12 @@ class EnvRun:
             await self._context.disk.check_limit(self._disk)
         finally:
             await uninterrupted(resources.aclose)
+
+    def _next_placement(self, task: AnyTask) -> Placement:
+        self._provisions += 1
+        name = f"{self._job.name}.r{self._provisions}"
+        caller = self.callers[-1] if self.callers else self._caller_of_first_boot()
+        return placement_for(self._job, self._context, self._disk, caller, name, task.data)
 
     def _caller_of_first_boot(self) -> CallContext:
         if self.first_boot is None:
@@ -218,15 +231,6 @@ async def _first_error(work: Awaitable[object]) -> None:
         while isinstance(first, ExceptionGroup):
             first = first.exceptions[0]
         raise first from first.__cause__
-
-
-def _check_borrowed(role: AgentPlan, task: AnyTask, runtime: Runtime) -> None:
-    if (task.data.image or task.NEEDS_CONTAINER) and not runtime.SUPPORTS_IMAGE:
-        raise EnvError("the task needs a container, and the given runtime is none. Use provision(task)")
-    # Under `auto` a program runs on the host, which this role's own runtime would not have let it.
-    needs_isolation = role.runtimes.choice_for(task)[0] is not AutoRuntime and not role.harness.IN_PROCESS
-    if needs_isolation and isinstance(runtime, AutoRuntime):
-        raise EnvError(f"the given runtime would not isolate role '{role.name}'. Let that role provision it")
 
 
 class RoleAgent(Agent):

@@ -36,6 +36,7 @@ from vftui.interception.steering.steering import Steering
 from vftui.interception.stops import Stops
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.foreground import sparing_servers
+from vftui.runtimes.network import with_notice
 from vftui.runtimes.processes import oom_kills
 from vftui.tasks.task import AnyTask, Step
 from vftui.tasks.tools.remote import load_mcp
@@ -225,7 +226,11 @@ async def _until_it_ends(
 
 
 async def run_steps(
-    task: AnyTask, trace: Trace[Any, Any], runtime: Runtime, run: Callable[[Step], Awaitable[None]]
+    task: AnyTask,
+    trace: Trace[Any, Any],
+    runtime: Runtime,
+    run: Callable[[Step], Awaitable[None]],
+    has_notice: bool,
 ) -> None:
     """Run the harness once for each of the task's steps, in one runtime. Each step is a new root of the trace."""
     whole, first, cut_short = trace.task, True, None
@@ -245,6 +250,8 @@ async def run_steps(
             first = False
             if step.prompt is not whole.data.prompt:  # Harnesses read their prompt from the trace.
                 trace.task = TraceTask(whole.type, whole.data.model_copy(update={"prompt": step.prompt}))
+            if has_notice:
+                trace.task = replace(trace.task, data=with_notice(trace.task.data))
             try:
                 await run(step)
             finally:
