@@ -17,7 +17,7 @@ from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.timing import Phase
-from vftui.core.trace import AgentInfo, Trace, TraceTask
+from vftui.core.trace import AgentInfo, Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
@@ -39,7 +39,7 @@ from vftui.store.rows import trace_name
 from vftui.tasks.decorators import call, inject
 from vftui.tasks.judges.context import JudgeContext, judging
 from vftui.tasks.scoring import score_trace
-from vftui.tasks.task import AnyTask, Step
+from vftui.tasks.task import AnyTask, Step, trace_task
 from vftui.tasks.tools.rollout_tools import RolloutTools, start_tools
 from vftui.tasks.tools.toolset import ToolContext
 
@@ -139,7 +139,7 @@ class AgentRun:
             span.end = span.end or time.time()
 
     def _new_trace(self, trace_id: str) -> Trace[Any, Any]:
-        return Trace(id=trace_id, task=trace_task(self.task))
+        return Trace(id=trace_id, task=trace_task(self.task, generation_of(self.job.plan)))
 
     def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
         return CallContext(self.recorder, replay_cache, self.job.plan.id)
@@ -251,10 +251,6 @@ class AgentRun:
             await self.task.score(self.trace, runtime)
             self.trace.check_scores()
         check_judges(self.trace)
-
-
-def trace_task(task: AnyTask) -> TraceTask[Any]:
-    return TraceTask(type(task).__name__, task.data)
 
 
 def placement_for(

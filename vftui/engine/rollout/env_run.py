@@ -21,7 +21,7 @@ from vftui.core.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
-from vftui.engine.rollout.agent_run import AgentRun, placement_for, start_runtime, trace_task
+from vftui.engine.rollout.agent_run import AgentRun, placement_for, start_runtime
 from vftui.engine.rollout.finalizing import finalize
 from vftui.engine.rollout.interaction import HeldRun
 from vftui.envs.agents import MOST_TRACES, Agent, Agents, Interaction, OnTrace
@@ -33,7 +33,7 @@ from vftui.runtimes.provisioning import provisioning_beside
 from vftui.store.recorder import Recorder
 from vftui.tasks.decorators import call
 from vftui.tasks.judges.context import JudgeContext, judging
-from vftui.tasks.task import AnyTask, Task
+from vftui.tasks.task import AnyTask, Task, trace_task
 from vftui.tasks.tools.toolset import AnyToolset
 
 

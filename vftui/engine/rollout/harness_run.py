@@ -21,7 +21,7 @@ from vftui.core.errors import (
     blame,
 )
 from vftui.core.messages import Messages, text_of
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.trace import Trace
 from vftui.dialects.base import Failure
 from vftui.engine.context import RunContext
 from vftui.engine.plan.plan import AgentPlan
@@ -242,14 +242,14 @@ async def run_steps(
                 break
             if not first:
                 # The task still goes through the steps that are left, so that giving up cannot raise a mean.
-                if trace.stop_condition not in _ENDS_ONLY_ITS_STEP:
+                if trace.stored_stop not in _ENDS_ONLY_ITS_STEP:
                     continue
                 if trace.stop_condition != _COMPLETED:
                     cut_short = trace.stop_condition
                 trace.stop_condition, trace.is_completed = None, False
             first = False
             if step.prompt is not whole.data.prompt:  # Harnesses read their prompt from the trace.
-                trace.task = TraceTask(whole.type, whole.data.model_copy(update={"prompt": step.prompt}))
+                trace.task = replace(whole, data=whole.data.model_copy(update={"prompt": step.prompt}))
             if has_notice:
                 trace.task = replace(trace.task, data=with_notice(trace.task.data))
             try:
