@@ -34,6 +34,7 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.provisioning import provisioning_beside
 from vftui.runtimes.users import as_agent_user
+from vftui.store.handovers import Handovers, Moment
 from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
 from vftui.tasks.decorators import call, inject
@@ -74,6 +75,7 @@ class AgentRun:
         self.shared_tools = agent.fit.checks.shared_tools_for(task)
         self.has_runtime_to_itself = True
         self.collects_artifacts = False
+        self.handovers = Handovers(self.trace) if job.plan.env else None
         given = self.trace.task
         own_task = None
         if given.data is not job.task.data:
@@ -96,6 +98,8 @@ class AgentRun:
     async def run(self, resources: AsyncExitStack) -> None:
         """What it puts on `resources`, such as its runtime, is freed once the episode has ended."""
         job = self.job
+        if self.handovers:
+            self.handovers.begin()
         baselines = (
             job.baselines if self.task is job.task else {}
         )  # An episode may set an agent another task.
@@ -113,6 +117,9 @@ class AgentRun:
 
     def end_alone(self) -> None:
         """Close its trace while its episode goes on. Its phase stays, since the rollout's row follows that."""
+        if self.handovers:
+            moment = Moment.FAILED if self.failure else Moment.SCORED if self.trace.ok else Moment.CUT_OFF
+            self.handovers.end(moment, self.recorder.scoring_inputs)
         if self.failure:
             self._capture(self.failure)
         self._close_spans()
@@ -246,6 +253,8 @@ class AgentRun:
             await inject(method, {"task": self.task.data, "trace": self.trace, "runtime": runtime})
 
     async def _score(self, runtime: Runtime | None) -> None:
+        if self.handovers:
+            self.handovers.note(Moment.SCORING)
         with blame(TaskError):
             await score_trace(self.agent.harness, self.trace, runtime and self.agent.harness_runtime(runtime))
             await self.task.score(self.trace, runtime)

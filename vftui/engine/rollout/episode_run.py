@@ -17,6 +17,7 @@ from vftui.engine.disk import DiskAccount
 from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled
 from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.outcome import EpisodeEnding, Outcome, outcome_of
+from vftui.envs.base import AnyEnv
 from vftui.interception.steering.orders import Order
 from vftui.store.recorder import Recorder, leading
 from vftui.tasks.task import AnyTask, has_group_rewards
@@ -177,7 +178,7 @@ class EpisodeRun:
         try:
             if not (self.is_cancelled or self.is_superseded):
                 if env := self.job.plan.env:
-                    self._env_run = EnvRun(env, self.job, self._context, self._disk, self._add_run)
+                    self._env_run = self._new_env_run(env)
                     await self._env_run.play()
                 else:
                     await self._add_run().run(self._resources)
@@ -189,6 +190,9 @@ class EpisodeRun:
             if self._task and self._runtime_failure:
                 self._task.uncancel()
         return None
+
+    def _new_env_run(self, env: AnyEnv) -> EnvRun:
+        return EnvRun(env, self.job, self._context, self._disk, self._add_run)
 
     def _end_with(self, error: SandboxError) -> None:
         """Fail by cancelling it, since a harness or a task could catch an exception and go on to a score."""

@@ -15,6 +15,7 @@ from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.turns import UserSide
 from vftui.envs.agents import Interaction, Segment
 from vftui.harnesses.session import HarnessSession
+from vftui.store.handovers import Moment
 
 _DELIVERED = {"outcome": "injected"}
 _IS_IDLE = {"outcome": "promptRequired", "reason": "noRunningTurn"}
@@ -54,6 +55,8 @@ class _EnvAsUser(UserSide):
 
     async def _wait(self) -> Messages | None:
         recorder, began = self._run.recorder, time.monotonic()
+        assert self._run.handovers
+        self._run.handovers.note(Moment.LEFT if self.has_left else Moment.TURN)
         recorder.is_idle = True
         if self._said.empty():
             self.is_idle.set()
@@ -63,6 +66,7 @@ class _EnvAsUser(UserSide):
         finally:
             recorder.is_idle = False
             recorder.trace.timing.waiting_seconds += time.monotonic() - began
+        self._run.handovers.note_answer(said)
         self.has_closed = said is None
         return said
 
