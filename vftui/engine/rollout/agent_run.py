@@ -187,6 +187,8 @@ class AgentRun:
     async def _boot(self, resources: AsyncExitStack) -> Runtime:
         with blame(TaskError):
             self.agent.harness.admit(self.task)
+            if (harness := self.agent.harness.for_task(self.task)) is not self.agent.harness:
+                self.agent = replace(self.agent, harness=harness, served_by=self.agent.endpoint)
         if self.borrowed:
             view = self.borrowed.with_env(variables_of(self.task))
             view.placement = replace(view.placement, log=self.trace.log, keeper=self.files)
@@ -219,8 +221,8 @@ class AgentRun:
             await harness.setup(own)
         resources.push_async_callback(_clean_up, harness, self.trace, own)
         shared, disabled = self.shared_tools, harness.config.disabled_tools or ()
-        rollout = ToolContext(self.trace, as_agent)
-        tools = await start_tools(self.task, rollout, shared, disabled, resources, harness.reaches)
+        rollout, headers = ToolContext(self.trace, as_agent), harness.config.resolve_mcp_headers
+        tools = await start_tools(task, rollout, shared, disabled, resources, harness.reaches, headers)
         with blame(SandboxError, "ending the set-up"):
             await runtime.prepare_execution()
         return own, tools

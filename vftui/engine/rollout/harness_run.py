@@ -75,6 +75,8 @@ async def run_harness(
     rollout_tools = replace(
         rollout_tools, tools=rollout_tools.tools.copy()
     )  # A harness adds its tools at each step.
+    if harness.config.tool_timeout:
+        rollout_tools.tools.limit_calls(caller.clock, harness.config.tool_timeout)
     stops = Stops(task, caller, config)
     failure: RolloutError | None = None
     crashed, timeout, earlier_calls = False, None, len(trace.calls)
@@ -94,7 +96,7 @@ async def run_harness(
             if mcp_urls := tools.urls(address.url, address.token):
                 await load_mcp()
         arguments = (
-            ModelContext(model, config.sampling, session, address, cleanup, rollout_tools),
+            ModelContext(model, config.sampling, session, address, cleanup, rollout_tools, config.client),
             trace,
             runtime,
             runtime.host_url(address.url) if address else "",
@@ -180,7 +182,7 @@ async def _take_turn(
     session: HarnessSession, trace: Trace[Any, Any], messages: Messages | None
 ) -> ProgramResult | None:
     """Returns the result of a program that failed."""
-    result = await session.turn(messages)
+    result = await session.turn(messages) or session.result
     if not isinstance(result, ProgramResult):
         return None
     for source, text in (("stdout", result.stdout), ("stderr", result.stderr)):
