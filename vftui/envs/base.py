@@ -39,6 +39,10 @@ class Env(ABC, Generic[ConfigT]):
     def check(self, task: AnyTask) -> None:
         """Raise InputError for a task that it cannot play. Called for each task, before the run."""
 
+    def task_for(self, role: str, task: AnyTask) -> AnyTask:
+        """What a role in RUN_ON_THE_TASK is checked against before the run: the task, or one made from it."""
+        return task
+
     async def start(self) -> None:
         """Start what all episodes share. Called once, after the shared toolsets are set up."""
 
