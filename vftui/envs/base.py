@@ -29,6 +29,8 @@ class Env(ABC, Generic[ConfigT]):
 
     INTERACTS_WITH: ClassVar[tuple[str, ...]] = ()
     """The roles whose `interaction` it uses, so that a harness that cannot resume is refused before the run."""
+    RUN_ON_THE_TASK: ClassVar[tuple[str, ...]] = ()
+    """The roles that this class's `run` runs on the taskset's own task. One that does not fit it refuses the run."""
 
     taskset: AnyTaskset
     """It is there before a subclass's `__init__` runs."""
@@ -87,6 +89,8 @@ async def start_env(env: AnyEnv, cleanup: AsyncExitStack) -> None:
 
 class SingleAgentEnv(Env[SingleAgentEnvConfig]):
     """One agent runs once on the task."""
+
+    RUN_ON_THE_TASK = ("agent",)
 
     async def run(self, task: AnyTask, agents: Agents) -> None:
         await agents.agent.run(task)

@@ -18,11 +18,15 @@ class BestOfNEnvConfig(SingleAgentEnvConfig):
     threshold: Number = 1.0
     """The reward at which an attempt has solved the task."""
 
+    def runs_of(self, role: str) -> int:
+        return self.n
+
 
 class BestOfNEnv(Env[BestOfNEnvConfig]):
     """Gives each attempt the metrics `best` and `pass_at_n`. A task's group rewards compare the attempts."""
 
     SCORES_GROUPS = True
+    RUN_ON_THE_TASK = ("agent",)
 
     def check(self, task: AnyTask) -> None:
         if self.config.n > MOST_TRACES:
