@@ -120,7 +120,15 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = N
             print(clean(controller.send(command, argument)))
 
 
-def shell(run: RunName, rollout: Annotated[str, positional("ID")], role: Role = None) -> None:
+def shell(
+    run: RunName,
+    rollout: Annotated[str, positional("ID")],
+    role: Role = None,
+    trace: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Which trace of an episode, from 0 in the order that they began."),
+    ] = None,
+) -> None:
     """Open a shell in a live rollout's runtime.
 
     Until you leave it, the rollout's clock is held and its agent gets no reply.
@@ -139,7 +147,7 @@ def shell(run: RunName, rollout: Annotated[str, positional("ID")], role: Role = 
         name = reader.rollout_named(rollout).name
     require_terminal("Run it in one.", "a shell")
     with Controller(folder) as controller:
-        asyncio.run(attach(controller, name, role))
+        asyncio.run(attach(controller, name, role, trace))
 
 
 def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:

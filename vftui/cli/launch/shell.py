@@ -27,14 +27,16 @@ def raw_terminal() -> Iterator[None]:
         termios.tcsetattr(0, termios.TCSADRAIN, before)
 
 
-async def attach(controller: Controller, rollout: str, role: str | None = None) -> None:
+async def attach(
+    controller: Controller, rollout: str, role: str | None = None, trace: int | None = None
+) -> None:
     """Pass keys and output on until the shell ends."""
     loop, typed = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
     def ask(route: str, **fields: object) -> Json:
         return controller.shell(route, rollout, size=termios.tcgetwinsize(0), **fields)
 
-    opened = ask("", role=role, term=os.environ.get("TERM", "xterm"))
+    opened = ask("", role=role, trace=trace, term=os.environ.get("TERM", "xterm"))
     say(opened["text"])
 
     async def send_keys() -> None:
