@@ -58,6 +58,8 @@ class Job:
     """The stored replies that no run of an agent has taken yet, those of the latest attempt first."""
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
+    is_regrade: bool = False
+    """Its agents may only be given their recorded replies."""
     baselines: dict[str, BaselineReply] = field(default_factory=dict)
     """The reply of another run that it is compared with, by the judge's name."""
 

@@ -115,6 +115,7 @@ class RolloutQueue:
             attempt=row.attempt,
             task=self._latest[1],
             replay_caches=self._replay_caches(row, self._latest[1]),
+            is_regrade=self._recording is WholeRecording,
             baselines={
                 name: reply
                 for name, each in plan.baselines.items()
@@ -138,9 +139,11 @@ class RolloutQueue:
                 earlier[key].append(
                     EarlierAttempt(attempt, stored.trace, self._reader.bodies(row.id, attempt, number))
                 )
-        if self._recording:  # It has one agent, and so one key.
+        if self._recording:
             words_count = not takes_the_runtime(task)
             return {
-                key: self._recording(own[::-1], self._strict, words_count) for key, own in earlier.items()
+                key: self._recording(own[::-1], self._strict, words_count)
+                for key, own in earlier.items()
+                if own[-1].number == 1
             }
         return {key: ReplayCache(own[::-1], self._strict) for key, own in earlier.items()}

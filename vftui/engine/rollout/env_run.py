@@ -10,6 +10,7 @@ from typing import Any
 
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
+from vftui.clients.replay.recording import ReplayError
 from vftui.config.env import AgentConfig
 from vftui.core.aio import end_tasks, uninterrupted
 from vftui.core.clock import OutOfTime, time_limit
@@ -64,6 +65,7 @@ class EnvRun:
         self._at_work: dict[AgentRun, asyncio.Task[Any]] = {}
         self._provisions = 0
         self._is_over = False
+        self._unrecorded: ReplayError | None = None
 
     async def play(self) -> None:
         """Raises the episode's error, unless the env accepts the episode as it is."""
@@ -75,6 +77,8 @@ class EnvRun:
         try:
             with judging(JudgeContext(self._context.clients, self._job.plan.config, self.callers)):
                 await self._run_hooks()
+            if self._job.is_regrade:
+                self._check_rebuilt()
             if self.runs[-1].recorder.phase is Phase.SCORING and type(env).finalize is not Env.finalize:
                 self.runs[-1].recorder.show("finalizing the episode")
             work = partial(call, env.finalize, self._job.task, episode)
@@ -117,6 +121,9 @@ class EnvRun:
             raise TypeError(f"an agent runs on a Task, not on a {type(task).__name__}")
         if len(self.runs) >= MOST_TRACES:
             raise EnvError(f"an episode may run its agents at most {MOST_TRACES:,} times")
+        if self._job.is_regrade and not any(key[0] == role.name for key in self._job.replay_caches):
+            self._unrecorded = ReplayError(f"the env now runs '{role.name}' more often than it did")
+            raise self._unrecorded
         if has_user and task.user:
             raise EnvError(f"{type(task).__name__} has a user of its own, so use run and not interaction")
         try:
@@ -196,6 +203,14 @@ class EnvRun:
             recorder.enter(Phase.BOOT)
             self.first_boot = CallContext(recorder, ReplayCache(), job.plan.id)
         return self.first_boot
+
+    def _check_rebuilt(self) -> None:
+        """Raise ReplayError unless a regrade has played each recorded run, whatever the env would accept."""
+        for failure in (self._unrecorded, *(run.failure for run in self.runs)):
+            if isinstance(failure, ReplayError):
+                raise failure
+        for role, *_ in self._job.replay_caches:
+            raise ReplayError(f"the env now runs '{role}' less often than it did")
 
     def _hook(self, name: str) -> str:
         return f"{type(self._env).__name__}.{name}"
