@@ -26,6 +26,7 @@ from vftui.dialects.base import Failure
 from vftui.engine.context import RunContext
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
+from vftui.engine.rollout.rewriting import rewritten_opening, rewritten_turn
 from vftui.engine.rollout.turns import UserSide
 from vftui.harnesses.base import AnyHarness
 from vftui.harnesses.context import ModelContext
@@ -38,6 +39,7 @@ from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.foreground import sparing_servers
 from vftui.runtimes.network import with_notice
 from vftui.runtimes.processes import oom_kills
+from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask, Step
 from vftui.tasks.tools.remote import load_mcp
 from vftui.tasks.tools.rollout_tools import RolloutTools
@@ -102,11 +104,13 @@ async def run_harness(
             runtime.host_url(address.url) if address else "",
             address.token if address else "",
             {name: runtime.host_url(url) for name, url in mcp_urls.items()},
-            trace.task.data,
         )
         try:
             async with caller.clock.limit(limit):
-                launched = asyncio.create_task(_launch(harness, arguments, trace, runtime, user))
+                data = await rewritten_opening(session.rewriter, harness, trace.task.data)
+                launched = asyncio.create_task(
+                    _launch(harness, (*arguments, data), trace, runtime, user, session.rewriter)
+                )
                 ended = await _until_it_ends(launched, session)
                 if isinstance(ended, ProgramResult):
                     # One that leaves in the middle of a call may have given up on a slow endpoint.
@@ -141,6 +145,7 @@ async def _launch(
     trace: Trace[Any, Any],
     runtime: Runtime,
     user: UserSide | None,
+    rewriter: Rewriter,
 ) -> RolloutError | ProgramResult | None:
     """Run the harness. Returns what it raised, or the result of a program that failed."""
     earlier_kills = 0 if harness.IN_PROCESS else oom_kills()
@@ -148,7 +153,9 @@ async def _launch(
         with blame(HarnessError, f"harness '{harness.config.name}'"):
             session = await call_hook(harness.session, *arguments)
             try:
-                failed = await (_talk(session, trace, user) if user else _take_turn(session, trace, None))
+                failed = await (
+                    _talk(session, trace, user, rewriter) if user else _take_turn(session, trace, None)
+                )
             finally:
                 await session.close()
     except RolloutError as error:
@@ -163,13 +170,16 @@ async def _launch(
     return failed
 
 
-async def _talk(session: HarnessSession, trace: Trace[Any, Any], user: UserSide) -> ProgramResult | None:
+async def _talk(
+    session: HarnessSession, trace: Trace[Any, Any], user: UserSide, rewriter: Rewriter
+) -> ProgramResult | None:
     """Let the user and the agent speak in turn, until either has nothing to say."""
     said = await user.open(session)
     is_prompted = trace.task.data.prompt is not None
     while said is not None and not trace.stop_condition:
         nodes = len(trace.nodes)
-        if failed := await _take_turn(session, trace, None if is_prompted else said):
+        messages = None if is_prompted else await rewritten_turn(rewriter, session.harness, trace, said)
+        if failed := await _take_turn(session, trace, messages):
             return failed
         if not (replies := [node for node in trace.nodes[nodes:] if node.sampled]):
             break
