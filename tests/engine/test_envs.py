@@ -39,9 +39,17 @@ class Mine(vf.Env[Roles]):
 """
 
 
+@pytest.fixture(autouse=True)
+def _agreeable(endpoint):
+    endpoint.script = "Certainly, here it is."
+
+
 def play(project, endpoint, body, watch=None, **keys):
     lines = "".join(f"        {line}\n" if line.strip() else "\n" for line in body.splitlines())
-    project.config(endpoint, SOURCE + lines.replace("        def ", "    async def "), **keys)
+    hooks = lines.replace("        def finalize", "    async def finalize").replace(
+        "        def ", "    def "
+    )
+    project.config(endpoint, SOURCE + hooks, **keys)
     return start(project, watch=watch)
 
 

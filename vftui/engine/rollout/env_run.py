@@ -95,7 +95,7 @@ class EnvRun:
         for run in self.runs:
             run.recorder.trainable = bool(run.trace.agent.trainable)
         with blame(EnvError, self._hook("complete")):
-            is_complete = env.complete(episode) and any(trace.ok for trace in episode.traces)
+            is_complete = await call(env.complete, episode) and any(trace.ok for trace in episode.traces)
         if not is_complete:
             if failure := next((run.own_failure for run in self.runs if run.own_failure), None):
                 raise failure
