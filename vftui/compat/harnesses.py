@@ -4,32 +4,17 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from vftui.compat.overrides import RefusesOverrides
 from vftui.config.plugins import HarnessConfig
 from vftui.harnesses import base, bash, null
 from vftui.harnesses.agents import claude_code, codex, mini_swe_agent, terminus_2
-from vftui.harnesses.agents.base import BinaryAgentHarness
 from vftui.tasks.decorators import parameters
 
 PinnedVersion = Annotated[str, Field(pattern=r"^[\w.+-]+$")]
 
 _TOOL_TIMEOUT_SECONDS = 600.0
-_THROUGH_ACP = (
-    "vftui does not drive the agent over ACP. Set harness.env or harness.settings, or override launch"
-)
-_NEVER_CALLED = {
-    "run": "Use launch",
-    "score": "Use a @metric",
-    **dict.fromkeys(("prepare_acp", "gate_tools", "acp_turn_result", "acp_close_result"), _THROUGH_ACP),
-}
-_NEVER_CALLED_IN_AN_AGENT = dict.fromkeys(("build_env", "trace_home", "config_dir"), _THROUGH_ACP)
 # What a harness for verifiers 0.3 or later means by not setting them.
 _FLAGS_WITH_DATA = ("EXECUTES_CODE", "NEEDS_CONTAINER", "SUPPORTS_MESSAGE_PROMPT")
-
-
-def _refuse_overrides(cls: type, hooks: dict[str, str]) -> None:
-    for hook, instead in hooks.items():
-        if hook in vars(cls) and not hasattr(vars(cls)[hook], "_vftui_marks"):
-            raise TypeError(f"overriding Harness.{hook} is not supported by vftui. {instead}")
 
 
 def _is_set(cls: type, flag: str) -> bool:
@@ -42,13 +27,12 @@ def _takes_data(cls: type[base.AnyHarness]) -> bool:
     return cls.launch is not base.Harness.launch and ("data" in names or len(names) > 7)  # With `self`.
 
 
-class Harness(base.Harness[base.ConfigT]):
+class Harness(RefusesOverrides, base.Harness[base.ConfigT]):
     SUPPORTS_TOOL_INTERCEPTION: ClassVar[bool] = False
     """It changes nothing: the proxy gates the tool calls of every harness, so none is given a URL to ask."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        _refuse_overrides(cls, _NEVER_CALLED)
         if _takes_data(cls) and not issubclass(cls, _BuiltIn):
             for flag in _FLAGS_WITH_DATA:
                 if not _is_set(cls, flag):
@@ -68,7 +52,6 @@ class _BuiltIn:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        _refuse_overrides(cls, _NEVER_CALLED_IN_AN_AGENT if issubclass(cls, BinaryAgentHarness) else {})
         if {"launch", "resume", "session"} & vars(cls).keys() and "IN_PROCESS" not in vars(cls):
             cls.IN_PROCESS = (
                 False  # In verifiers, each of these is given an endpoint that a program can call.
