@@ -86,8 +86,9 @@ def refresh(rewards: dict[str, Any], kind: type[Reward]) -> None:
     """Make each number a reward of this kind that equals its `value`. Anything else is left to be refused."""
     for name, reward in rewards.items():
         if isinstance(reward, Reward):
-            if type(reward) is not kind or reward != reward.value:
-                rewards[name] = kind._of(reward._parts)
+            score, weight = parts = reward._parts
+            if type(reward) is not kind or reward != score * weight:
+                rewards[name] = kind._of(parts)
         elif isinstance(reward, int | float) and abs(reward) <= _LARGEST_SCORE:
             rewards[name] = kind(reward)
 

@@ -159,11 +159,11 @@ class Trace(MessageViews, Generic[DataT, StateT]):
 
     @property
     def _reward_type(self) -> type[Reward]:
-        return Reward if self._is_new else FloatReward
+        return Reward if self.task.generation == NEW else FloatReward
 
     @property
     def reward(self) -> float:
-        return math.fsum(reward for reward in self.rewards.values() if reward is not None)
+        return math.fsum([reward for reward in self.rewards.values() if reward is not None])
 
     @property
     def stored_stop(self) -> str | None:

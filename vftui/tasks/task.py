@@ -147,8 +147,7 @@ class Task(Generic[DataT, StateT, ConfigT]):
         """Its `reward`, `metric` or `stop` functions, with those that the config plugs in, in their order."""
         return [handler.function for handler in handlers(self, kind)]
 
-    def _vftui_with_plugged(self, kind: str, own: list[Handler]) -> list[Handler]:
-        return with_plugged(self, kind, own)
+    _vftui_with_plugged = with_plugged
 
     @classmethod
     def toolsets(cls, config: ConfigT) -> list[AnyToolset]:
