@@ -61,11 +61,11 @@ class Episode(Generic[DataT, StateT]):
     def num_total_tokens(self) -> int:
         return sum(trace.num_total_tokens for trace in self.traces)
 
-    def to_record(self) -> Json:
+    def to_record(self, float_decimals: int | None = None) -> Json:
         return {
             "id": self.id,
             "env": {"id": self.env.id},
             "task": {"type": self.task.type, "data": self.task.data.model_dump(mode="json")},
             "ok": self.ok,
-            "traces": [trace.to_record() for trace in self.traces],
+            "traces": [trace.to_record(float_decimals) for trace in self.traces],
         }

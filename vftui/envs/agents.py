@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from vftui.config.env import AgentConfig
 from vftui.core.messages import AssistantMessage, Messages, text_of
@@ -68,6 +68,13 @@ class Agent(ABC):
 
     trainable: bool = True
     """Whether its rewards count towards the rollout's. An env's `setup` may unset it."""
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        if cls is Agent:
+            raise TypeError(
+                "making an Agent is not supported by vftui. Give it a role in an Env, whose `run` is handed the agents."
+            )
+        return super().__new__(cls)
 
     @property
     @abstractmethod
