@@ -89,4 +89,5 @@ class UserSimEnv(Env[UserSimEnvConfig]):
 
 
 def _scenario(task: AnyTask) -> str:
-    return with_system_prompt(task, "").data.prompt_text.strip()
+    data: TaskData = with_system_prompt(task, "").data
+    return data.prompt_text.strip()
