@@ -126,12 +126,7 @@ class EnvRun:
             raise self._unrecorded
         if has_user and task.user:
             raise EnvError(f"{type(task).__name__} has a user of its own, so use run and not interaction")
-        try:
-            role.check(task, has_user, is_placed=runtime is not None)
-            if runtime is not None:
-                role.runtimes.check_borrowed(task, runtime)
-        except InputError as error:
-            raise EnvError(str(error)) from None
+        self._check_fit(role, task, runtime, has_user)
         run = self._add_run(role.name, task)
         run.recorder.trainable = run.trace.agent.trainable = bool(agent.trainable)
         run.borrowed = runtime
@@ -185,6 +180,14 @@ class EnvRun:
             await self._context.disk.check_limit(self._disk)
         finally:
             await uninterrupted(resources.aclose)
+
+    def _check_fit(self, role: AgentPlan, task: AnyTask, runtime: Runtime | None, has_user: bool) -> None:
+        try:
+            role.check(task, has_user, is_placed=runtime is not None)
+            if runtime is not None:
+                role.runtimes.check_borrowed(task, runtime)
+        except InputError as error:
+            raise EnvError(str(error)) from None
 
     def _next_placement(self, task: AnyTask) -> Placement:
         self._provisions += 1
