@@ -1,9 +1,11 @@
 """Starts the resources server that a taskset names, first installing NeMo Gym if no environment has it."""
 
+import os
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from vftui.config.plugins import IsolationConfig
 from vftui.core.errors import InputError, RolloutError, TaskError
 from vftui.runtimes.base import Runtime
 from vftui.tasksets.hosting.servers import Launch, ServerTaskConfig, servers_for
@@ -62,7 +64,10 @@ async def _install(runtime: Runtime) -> Path:
     try:
         if runtime.SUPPORTS_IMAGE:
             raise TaskError("what is installed for a container does not run outside it")
-        return Path((await runtime.prepare_uv_script(_REQUIREMENTS, activate=False))[0])
+        # A sandbox's installer picks the user's settings up by itself.
+        on_host = not isinstance(runtime.config, IsolationConfig)
+        settings = {name: value for name, value in os.environ.items() if on_host and name.startswith("UV_")}
+        return Path((await runtime.prepare_uv_script(_REQUIREMENTS, settings, activate=False))[0])
     except RolloutError as error:
         runtime.placement.halt(why := f"NeMo Gym could not be installed: {error}. {_HOW_TO_INSTALL}")
         raise TaskError(why) from None
