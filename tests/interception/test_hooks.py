@@ -8,6 +8,8 @@ import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import Answered, run_in_process
 from tests.interception.agents import AGENTS, each_endpoint, each_harness
+from tests.resume.support import budget, rescore, resume, start, tell
+from tests.steering.support import held
 from vftui.core.errors import InputError
 from vftui.core.generation import NEW
 from vftui.core.messages import calls_of, text_of
@@ -33,7 +35,7 @@ async def run_reader(tmp_path, endpoint, task, harness="chat", **keys):
     async def agent(ctx):
         await AGENTS[harness](ctx, stream=True).work("Go", read)
 
-    return await run_in_process(tmp_path, endpoint, agent, task=task, **keys), ran
+    return await run_in_process(tmp_path, endpoint, agent, task=task, prompts=["Go"], **keys), ran
 
 
 class Guarded(Answered):
@@ -64,6 +66,66 @@ async def test_denied_calls_never_run_and_the_model_sees_every_result_in_order(
     assert [node.message.content for node in trace.nodes if node.change == "denied"] == ["Denied."] * 4
     if speaks == "messages":
         assert [turn["role"] for turn in last.body["messages"]] == ["user", "assistant"] * 3 + ["user"]
+
+
+async def test_the_user_is_asked_only_about_calls_that_the_task_allows(tmp_path, endpoint):
+    asked = []
+
+    async def watch(engine):
+        for decision in ("allow", "deny"):
+            asked.append(json.loads((await held(engine))["arguments"])["path"])
+            await tell(engine, decision, "0-0")
+
+    endpoint.script = lambda call: [reads("secret", "a"), reads("secret", "b"), "Done."][call.turn]
+    _, ran = await run_reader(tmp_path, endpoint, Guarded, approve=["read"], watch=watch)
+    refusal = "The user denied this call, and it was not run."
+    assert (asked, ran) == (["a", "b"], ["a"])
+    assert endpoint.calls[-1].tool_results == ["Denied.", "text of a", "Denied.", refusal]
+
+
+COUNTING = """
+    import vftui as vf
+
+    class Files(vf.Toolset):
+        TOOL_PREFIX = None
+
+        @vf.tool
+        async def read(self, path: str):
+            "Read a file."
+            return path
+
+    class Counted(vf.Task):
+        tools = (Files,)
+
+        @vf.intercept
+        async def guard(self, call: vf.ToolCall):
+            return "Denied." if "secret" in call.arguments else None
+
+        @vf.intercept
+        async def reword(self, reply: vf.AssistantMessage):
+            return None if reply.tool_calls else "Reworded."
+
+        @vf.reward
+        async def changes(self, trace):
+            return sum(len(each.handler) for each in trace.request_rewrites + trace.response_rewrites)
+
+    class Tasks(vf.Taskset[Counted]):
+        def load(self):
+            return [Counted(vf.TaskData(prompt="Go"))]
+"""
+
+
+def test_the_records_are_the_same_after_a_replay_and_in_a_rescore(project, endpoint):
+    endpoint.script = lambda call: [reads("secret", "a"), reads("secret"), "Done."][call.turn]
+    project.config(endpoint, COUNTING)
+    assert (start(project, budget(2)).code, len(endpoint.calls)) == (3, 2)
+    for run in (resume(project, budget(100)), rescore(project)):
+        assert (names(run.trace.request_rewrites), run.trace.reward) == (
+            ["guard"] * 2,
+            len("guardguardreword"),
+        )
+    assert len(endpoint.calls) == 3
+    assert project.rollouts()[0]["response_rewrites"] == [{"handler": "reword"}]
 
 
 @pytest.mark.parametrize("subject", ["Response", "ToolCall", "Request"])
@@ -152,7 +214,7 @@ async def test_hooks_for_verifiers_04_run_in_its_order(tmp_path, endpoint, curre
     endpoint.script = lambda call: "Done." if call.turn else reads("a", "secret", "b")
     run, ran = await run_reader(tmp_path, endpoint, Ordered)
     assert seen == [
-        *("trace", "rewrite None: Go", "request: Go", "reword", "response: Reading."),
+        *("rewrite None: Go", "trace", "request: Go", "reword", "response: Reading."),
         *("rewrite read: ", "request: ", "rewrite read: ", "request: Denied.", "rewrite read: ", "request: "),
         *("trace", "rewrite read: text of a", "request: text of a", "rewrite read: text of b"),
         *("request: " + "é" * 9, "reword", "response: Reworded."),
@@ -163,6 +225,24 @@ async def test_hooks_for_verifiers_04_run_in_its_order(tmp_path, endpoint, curre
         ["rewrite"] * 2,
         ["reword"],
     )
+
+
+async def test_an_outside_agent_gets_the_prompt_as_it_was_rewritten(tmp_path, endpoint, current):
+    given = []
+
+    class Polite(Answered):
+        @vf.intercept
+        async def soften(self, request: vf.Request):
+            request.messages[-1].content += ", please"
+            return request
+
+    async def agent(ctx):
+        given.append(ctx.data.prompt)
+        await AGENTS["chat"](ctx).say(ctx.data.prompt).ask()
+
+    endpoint.script = "ok"
+    trace = (await run_in_process(tmp_path, endpoint, agent, task=Polite)).trace
+    assert (given, endpoint.calls[0].last, len(trace.request_rewrites)) == (["Hi, please"], "Hi, please", 1)
 
 
 @each_endpoint
