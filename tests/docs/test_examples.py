@@ -19,7 +19,7 @@ RUN_BELOW = {
     *(("tasksets.md", number) for number in (0, 1)),
     *(("proxy.md", number) for number in (0, 1)),
     *(("tools.md", number) for number in (0, 1)),
-    *((page, 0) for page in ("judges.md", "results.md", "harbor.md")),
+    *((page, 0) for page in ("judges.md", "results.md", "harbor.md", "envs.md")),
 }
 
 
@@ -86,6 +86,13 @@ async def test_the_toolset_the_user_and_the_rewrites(project, endpoint):
     curl = Reply(tool_calls=[ToolUse("bash", {"command": "curl x"})])
     denied = await trace_of("proxy.md", 1, "Fix", lambda call: call.last if call.turn else curl)
     assert denied.last_reply == "There is no network here."
+
+
+async def test_the_env(project, endpoint):
+    endpoint.script = lambda call: "I approve." if "A draft." in call.prompt else "A draft."
+    path = example(project, "envs.md", after=ONE_TASK.format(task="vf.Task"))
+    run = await run_in_process(project.path, endpoint, taskset={"id": path})
+    assert (run.json["rewards"], run.json["reward"]["roles"]) == ({"approved": 1}, ["writer"])
 
 
 def test_the_scripts(project, endpoint):

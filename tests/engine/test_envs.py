@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.endpoint import Fault, Reply
+from tests.endpoint import Fault, Reply, ToolUse
 from tests.in_process import until
 from tests.resume.support import ON_HOST, resume, start, tell
 from tests.support import ROOT, wait_for
@@ -229,3 +229,46 @@ def test_a_game_that_is_killed_in_the_middle_pays_for_no_stored_reply_again(proj
     # Taking one at a time, the first mover wins a pile of five, and loses one of six.
     assert [row.reward for row in run.rows] == [1, 0, 0, 1]
     assert run.json["rollouts"]["diverged"] == 0
+
+
+JUDGE = 'vf.Judge(vf.JudgeConfig(model="judge"))'
+
+
+def test_a_judge_that_an_env_calls_is_billed_and_replayed(project, endpoint):
+    endpoint.script = lambda call: Fault.status(400) if call.model == "other" else "Yes."
+    body = f"""
+trace = await agents.a.run(task)
+await {JUDGE}.complete("Was it good?")
+await agents.b.run(task)
+def finalize(self, task, episode):
+    await {JUDGE}.complete("Who won?", trace=episode.traces[0])
+"""
+    assert play(project, endpoint, body).rows[0].phase == "error"
+    endpoint.script = "Yes."
+    run = resume(project)
+    assert (run.rows[0].phase, run.json["usage"]["judge"]["calls"]) == ("success", 2)
+    assert [call.model for call in endpoint.calls] == ["test-model", "judge", "other", "judge", "other"]
+
+
+def test_a_judge_is_refused_before_any_agent_has_begun(project, endpoint):
+    [row] = play(project, endpoint, f'await {JUDGE}.complete("Hi")').rows
+    assert "until an agent has begun" in row.error.message and not endpoint.calls
+
+
+def test_one_player_is_finished_and_anothers_call_is_denied(project, endpoint):
+    async def watch(engine):
+        await until(lambda: project.sql("SELECT 1 FROM rollouts WHERE note LIKE '%approval%'"))
+        await tell(engine, "finish", {"rollout": "0-0", "role": "a"})
+        await tell(engine, "deny", {"rollout": "0-0", "text": "Not that."})
+
+    use = Reply(tool_calls=[ToolUse("bash", {"command": "true"})])
+    endpoint.script = lambda call: use if call.model == "other" and not call.turn else "Fine."
+    body = """
+async with agents.a.interaction(task) as a, agents.b.interaction(task) as b:
+    await a.turn()
+    assert (await b.turn()).last_reply == "Fine."
+    assert (await a.turn("Again.")).terminated
+"""
+    run = play(project, endpoint, body, watch, approve=["bash"], harness=ON_HOST | {"id": "bash"})
+    assert traces(project) == [("a", "success", "finished_by_user"), ("b", "success", "user_closed")]
+    assert "Not that." in endpoint.calls[-1].last and run.json["rollouts"]["steered"] == 1

@@ -78,6 +78,11 @@ class JudgeContext:
         return await self.clients.client(judge_endpoint(judge, self.config))
 
     def caller_for(self, trace: Trace[Any, Any] | None) -> CallContext:
+        if not self.callers:
+            raise TaskError(
+                "a judge's call is stored with a trace, so an env cannot make one until an agent has begun. "
+                "Give that model a role instead"
+            )
         return next((caller for caller in self.callers if caller.recorder.trace is trace), self.callers[0])
 
     async def ask(
