@@ -257,8 +257,10 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
             if not env:
                 fit.check(task)
             elif name in given_the_task:
+                with explaining(env):
+                    own = env.task_for(name, task)
                 with naming_role(name):
-                    fit.check(task)
+                    fit.check(own)
             else:
                 fit.foresee(task)
 
