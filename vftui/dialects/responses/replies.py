@@ -78,7 +78,8 @@ def paid_tool(item: object) -> str | None:
 def _is_plain(item: Json) -> bool:
     """Whether the core message alone is enough to send the item back."""
     plain_keys = {"type", "id", "status", "role", "content", "name"}
-    return item["type"] in ("message", "function_call") and item.keys() <= plain_keys
+    cites = item["type"] == "message" and any(part.get("annotations") for part in item["content"])
+    return item["type"] in ("message", "function_call") and item.keys() <= plain_keys and not cites
 
 
 def relay_response(body: Json, response: Response) -> Json:
