@@ -2,18 +2,20 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import SCORING_MARKS, code_of
+from vftui.engine.resume.code.source_parts import Part
 from vftui.plugins.loading import type_argument
 from vftui.tasks.decorators import handlers, marks, parameters
 from vftui.tasks.task import AnyTask, judge_handlers
 
 _RECORDS_SCORES = {"record_reward", "record_metric", "record_metrics", "rewards", "metrics"}
+_GENERATORS = ("Random", "SystemRandom", "default_rng", "RandomState")
 _ANYTHING = re.compile(r"\b(Any|object)\b|\b(dict|list|set|tuple|Dict|List)\b(?!\[)")
 
 
@@ -23,12 +25,13 @@ def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool,
     `is_replugged` says that the config now names other functions for its rewards or metrics.
     """
     code = code_of(plan)
-    if plan.config.executor.type == "server" or not all(
-        can_read_stored(plan, cls) for cls in plan.task_types
-    ):
+    classes = _task_types(plan)
+    if plan.config.executor.type == "server" or not all(can_read_stored(plan, cls) for cls in classes):
+        return True
+    if plan.env and why_env_needs_play(plan):
         return True
     judges = [judge.score for judge in plan.tasks.task(0).plugged_judges()]
-    for function in (*judges, *(each for cls in plan.task_types for each in _handlers(plan, cls))):
+    for function in (*judges, *(each for cls in classes for each in _handlers(plan, cls))):
         if "runtime" in parameters(function):  # Its stored value stands only while it is what it was.
             used = code.used_by(function)
             reads_others = any("metrics" in part.mentions for part in used)
@@ -75,22 +78,52 @@ def reads_what_is_left_behind(
 def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
     """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
     code = code_of(plan)
-    for cls in plan.task_types:
+    advice = (
+        f"Replay the rollouts instead: in place with `vftui resume {shlex.quote(run)} --rerun-changed`, "
+        f"or as a new run with `vftui regrade {shlex.quote(run)}`."
+    )
+    if plan.env and (why := why_env_needs_play(plan, lossy)):
+        raise InputError(f"{why}, so stored traces would be scored wrongly. {advice}")
+    for cls in _task_types(plan):
         for function in _handlers(plan, cls):
             if "runtime" in parameters(function):  # It keeps its stored value.
                 continue
-            named = {name for part in code.used_by(function) for name in (*part.mentions, *part.texts)}
-            if changed := sorted(lossy & named):
+            if changed := sorted(lossy & _named(code.used_by(function))):
                 why = f"'{changed[0]}' in trace.state or trace.info, which JSON does not keep as it was"
             elif reads_what_is_left_behind(plan, cls, [function]):
                 why = "something that a rollout leaves outside its trace, such as a global"
             else:
                 continue
             raise InputError(
-                f"'{getattr(function, '__name__', function)}' reads {why}, so a stored trace would be scored wrongly. "
-                f"Replay the rollouts instead: in place with `vftui resume {shlex.quote(run)} --rerun-changed`, "
-                f"or as a new run with `vftui regrade {shlex.quote(run)}`."
+                f"'{getattr(function, '__name__', function)}' reads {why}, so a stored trace would be scored "
+                f"wrongly. {advice}"
             )
+
+
+def why_env_needs_play(plan: EvalPlan, lossy: Iterable[str] = ()) -> str | None:
+    """Why an env's code would not do over stored traces what it did live, if its source shows that."""
+    # Here, so that only an eval with an env pays for the import.
+    from vftui.envs.isolated_verifier import IsolatedVerifierEnv
+
+    code, name = code_of(plan), type(plan.env).__name__
+    parts = code.of_the_env
+    mentions = {each for part in parts for each in part.mentions}
+    private = {each for cls in _task_types(plan) for each in type_argument(cls, State).__private_attributes__}
+    if isinstance(plan.env, IsolatedVerifierEnv) or "provision_runtime" in mentions:
+        return f"{name} starts a runtime of its own"
+    if _draws_unseeded(parts):
+        return f"{name} draws random numbers with no seed"
+    if changed := sorted(_named(parts).intersection(lossy)):
+        return f"{name} reads '{changed[0]}' in trace.state or trace.info, which JSON does not keep as it was"
+    if mentions & private or code.shares_memory(parts):
+        return f"{name} reads something that a rollout leaves outside its trace, such as a global"
+    return None
+
+
+def lossy_names_read(plan: EvalPlan, lossy: Iterable[str]) -> set[str]:
+    """Those of the names that scoring or the env may read."""
+    code = code_of(plan)
+    return _named(code.scoring | code.of_the_env).intersection(lossy) if lossy else set()
 
 
 def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
@@ -102,6 +135,24 @@ def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
     return not (
         played & _RECORDS_SCORES or (played & {"info", "stamp"} and "info" in scored) or scored & untyped
     )
+
+
+def _task_types(plan: EvalPlan) -> Sequence[type[AnyTask]]:
+    """An env may make a task of any class."""
+    return code_of(plan).task_types if plan.env else plan.task_types
+
+
+def _named(parts: Iterable[Part]) -> set[str]:
+    return {name for part in parts for name in (*part.mentions, *part.texts)}
+
+
+def _draws_unseeded(parts: set[Part]) -> bool:
+    used = {pair for part in parts for pair in part.attributes}
+    used |= {(each.module, each.name or "") for part in parts for each in part.imports}
+    shared = {name for module, name in used if module == "random"} - {"", *_GENERATORS}
+    fresh = (call for part in parts for call in part.calls(*_GENERATORS))
+    is_fresh = any(not (call.args or call.keywords) for call in fresh)
+    return is_fresh or bool(shared and "seed" not in shared) or any(module == "secrets" for module, _ in used)
 
 
 def _handlers(plan: EvalPlan, cls: type[AnyTask]) -> list[Callable[..., Any]]:
