@@ -32,7 +32,9 @@ def loaded_tasks(taskset: "Taskset[TaskT, Any]", select: SelectConfig) -> Iterat
     def placed(place: int, task: TaskT) -> TaskT:
         if not isinstance(task, Task) or not hasattr(getattr(task, "data", None), "idx"):
             return task  # It is refused by whoever runs it.
-        if is_new or task.data.idx is None:
+        if is_new:
+            task = task.with_data(idx=place, **changes)
+        elif task.data.idx is None:
             task = Task.with_data(task, idx=place, **changes)
         elif changes:
             task = Task.with_data(task, **changes)

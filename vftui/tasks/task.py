@@ -212,6 +212,8 @@ def trace_task(task: AnyTask, generation: Generation = OLD) -> TraceTask[Any]:
     named = TraceTask(type(task).__name__, task.data, task._vftui_generation)
     if key := own_key(task):
         named.key = key
+    if task._vftui_generation == NEW and isinstance(type(task).hash, property | cached_property):
+        named.hash = str(task.hash)
     return named
 
 
