@@ -18,7 +18,8 @@ from vftui.engine.executors.base import Executor, executor_for
 from vftui.engine.log import capture_log
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
-from vftui.engine.resume.stored_scoring import KeptTraces, rescoring_episode
+from vftui.engine.resume.kept_traces import KeptTraces, RescoredEpisodes
+from vftui.envs.base import start_env
 from vftui.interception.server import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 from vftui.store import catalog, lifecycle
@@ -83,6 +84,9 @@ async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIter
         executor = executor_for(plans) if setup.calls_the_agent else Executor(plans)
         if setup.calls_the_agent:
             await executor.open(stack, callbacks.progress)
+        else:
+            for env in filter(None, (plan.env for plan in plans)):  # Its code plays over the stored traces.
+                await start_env(env, stack)
         clients = setup.connect(stack, plans, callbacks.progress)
         for endpoint in (endpoint for plan in plans for endpoint in plan.endpoints(setup.calls_the_agent)):
             await clients.client(endpoint)
@@ -111,7 +115,7 @@ async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIter
         stack.callback(remove_folder, run_work_folder(context.run_uid))
         stack.push_async_callback(context.pool.close)
         executor.begin(context, stack)
-        new_episode = executor.episode if setup.calls_the_agent else partial(rescoring_episode, reader)
+        new_episode = executor.episode if setup.calls_the_agent else RescoredEpisodes(reader).episode
         engine = Engine(
             plans=plans,
             context=context,

@@ -23,7 +23,8 @@ _COLUMNS = ("trace", "path", "mode", "size", "content", "original", "note")
 _FILE = insert("files", ("rollout_id", "attempt", *_COLUMNS), "REPLACE")
 _BLOB = insert("blobs", ("hash", "body"), "IGNORE")
 _REPEAT = f"""INSERT OR REPLACE INTO files (rollout_id, attempt, {", ".join(_COLUMNS)})
-              SELECT rollout_id, ?, {", ".join(_COLUMNS)} FROM files WHERE rollout_id = ? AND attempt = ?"""
+              SELECT rollout_id, ?1, coalesce(?5, trace), {", ".join(_COLUMNS[1:])} FROM files
+              WHERE rollout_id = ?2 AND attempt = ?3 AND trace = coalesce(?4, trace)"""
 # A run may come from someone else, and SQLite lets any column hold any type.
 _READ = """SELECT CAST(ifnull(trace, 0) AS INTEGER), CAST(ifnull(path, '') AS BLOB), CAST(mode AS INTEGER) & 65535,
                   CAST(size AS INTEGER), CAST(content AS BLOB), CAST(original AS BLOB), CAST(note AS TEXT)
@@ -116,9 +117,14 @@ def read_content(reader: "RunReader", key: bytes) -> bytes:
         return content
 
 
-def repeat(sink: "Sink", rollout_id: int, source: int, attempt: int) -> None:
-    """Give an attempt the files of an earlier one, whose trace it only scores again."""
-    sink.put(_REPEAT, (rollout_id, attempt), (attempt, rollout_id, source))
+def repeat(
+    sink: "Sink", rollout_id: int, source: int, attempt: int, moved: tuple[int, int] | None = None
+) -> None:
+    """Give an attempt the files of an earlier one, which it only scores again.
+
+    `moved` picks one trace, by its number there and here.
+    """
+    sink.put(_REPEAT, (rollout_id, attempt, moved), (attempt, rollout_id, source, *(moved or (None, None))))
 
 
 async def carry_over(

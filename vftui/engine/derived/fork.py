@@ -15,7 +15,7 @@ from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage
 from vftui.core.secrets import redact
 from vftui.core.timing import Phase, Span, Timing
-from vftui.engine.derived.copying import TraceCopy
+from vftui.engine.derived.copying import RolloutCopy, TraceCopy
 from vftui.engine.derived.source import DerivedRun, asks_the_same, refuse_unplayable
 from vftui.engine.plan.from_run import place_of
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
@@ -45,6 +45,11 @@ class ForkedRun(DerivedRun):
             )
         stored, self._old_uid = whole.only(row.eval_id).evals[0], whole.uid
         refuse_unplayable("fork", stored)
+        if stored.config.get("env"):
+            raise InputError(
+                f"cannot fork the eval {stored.name}: it has an env, whose episodes have no one line of turns. "
+                f"To sample one afresh: vftui resume {shlex.quote(whole.path)} --retry {row.name}"
+            )
         turns = self._check_turn()
         spec = self._load(whole, stored)
         check_endpoints(spec.config)
@@ -75,10 +80,10 @@ class ForkedRun(DerivedRun):
         await super().fill(writer, plans)
         ids, ref = list(self.new_rollouts(plans, 1)), str(plans[0].tasks.entry(0).idx)
         for number, rollout_id in enumerate(ids):
-            copy = TraceCopy(self._old, self._old_uid, self._row)
-            self._cut(copy)
+            copy = RolloutCopy(self._old, self._old_uid, self._row)
+            self._cut(copy.traces[0])
             if self._has_moved:
-                _drop_reasoning(copy)
+                _drop_reasoning(copy.traces[0])
             else:
                 copy.read_bodies()
             copy.move_work_folder(self.uid, rollout_name(1, ref, number))
@@ -106,10 +111,10 @@ class ForkedRun(DerivedRun):
     def _check_limits(self, plan: EvalPlan, stored: EvalInfo) -> None:
         if self._turn and short_name(plan.config.harness.id) != short_name(stored.config["harness"]["id"]):
             raise InputError("the kept replies were made for another harness. Change it only with --turn 0.")
-        copy = TraceCopy(self._old, self._old_uid, self._row)
+        whole = RolloutCopy(self._old, self._old_uid, self._row)
         if self._turn:
-            copy.refuse_own_seed()
-        self._cut(copy)
+            whole.refuse_own_seed()
+        self._cut(copy := whole.traces[0])
         if (limit := plan.config.max_turns) and copy.trace.num_turns >= limit:
             raise InputError(
                 f"max_turns is {limit}, which the kept replies use up. Raise it, as with --max-turns {limit * 2}."

@@ -8,10 +8,10 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.engine.derived.copying import TraceCopy
-from vftui.engine.derived.source import WholeCopy, refuse_changes, refuse_unplayable
+from vftui.engine.derived.copying import RolloutCopy
+from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes, refuse_unplayable
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, needs_its_model, plan_evals, without_its_model
-from vftui.engine.resume.changes import changes_between, identity_of, stored_identity
+from vftui.engine.resume.changes import Change, changes_between, identity_of, stored_identity
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
@@ -49,7 +49,7 @@ class RegradedRun(WholeCopy):
     async def copy(self, writer: Writer, row: RolloutRow, rollout_id: int) -> tuple[int, bool]:
         is_chosen = row.id in self._chosen
         row = self._recorded(row) if is_chosen else row
-        copy = TraceCopy(self._old, self._old_uid, row)
+        copy = RolloutCopy(self._old, self._old_uid, row)
         if is_chosen:
             copy.refuse_own_seed()
         copy.read_bodies()
@@ -68,12 +68,7 @@ class RegradedRun(WholeCopy):
         was = defaults.spelt_out(stored_identity(stored, plan))
         refuse_changes(
             "regrade plays the recorded replies, which this would have changed",
-            [
-                each
-                for each in changes_between(was, self._identities[plan.id], plan)
-                if each.name == "harness.id"
-                or each.name.partition(".")[0] not in ("code", "taskset", "harness")
-            ],
+            [each for each in changes_between(was, self._identities[plan.id], plan) if not _fits(each, plan)],
         )
         self.pair_tasks(plan, stored)
 
@@ -116,3 +111,11 @@ class RegradedRun(WholeCopy):
                 "errors with no reply to rebuild from are kept (%s). %s", count_of(no_reply, "rollout"), go_on
             )
         return chosen
+
+
+def _fits(change: Change, plan: EvalPlan) -> bool:
+    """Whether the recorded replies can still be played after it."""
+    if is_the_envs_own(change, plan):
+        return True
+    key = change.name.split(".", 2)[-1] if change.name.startswith("env.") else change.name
+    return key != "harness.id" and key.partition(".")[0] in ("code", "taskset", "harness", "runtime")

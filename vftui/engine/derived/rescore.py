@@ -5,8 +5,8 @@ import shlex
 from contextlib import AsyncExitStack
 
 from vftui.core.text import Json
-from vftui.engine.derived.copying import TraceCopy
-from vftui.engine.derived.source import WholeCopy, refuse_changes
+from vftui.engine.derived.copying import RolloutCopy
+from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.resume.changes import MARKING, changes_between, identity_of, stored_identity
 from vftui.engine.resume.first_release import StoredDefaults
@@ -51,7 +51,7 @@ class RescoredRun(WholeCopy):
         return self._identities[plan.id]
 
     async def copy(self, writer: Writer, row: RolloutRow, rollout_id: int) -> tuple[int, bool]:
-        copy = TraceCopy(self._old, self._old_uid, row)
+        copy = RolloutCopy(self._old, self._old_uid, row)
         size = copy.write(writer, rollout_id, row.phase)
         await copy.write_the_rest(writer, rollout_id)
         return size, True
@@ -67,7 +67,13 @@ class RescoredRun(WholeCopy):
             changes = [change for change in changes if change.name != "harness.runtime.type"]
         refuse_changes(
             "rescore changes only how stored traces are scored, but this would change them",
-            [each for each in changes if each.name != "code" and not each.name.startswith("taskset.")],
+            [
+                each
+                for each in changes
+                if not (
+                    each.name == "code" or each.name.startswith("taskset.") or is_the_envs_own(each, plan)
+                )
+            ],
         )
         check_rescoring(plan, lifecycle.lossy_names(old), old.info().path)
         pairing = self.pair_tasks(plan, stored)

@@ -151,10 +151,9 @@ class WholeCopy(DerivedRun):
             raise InputError(
                 f"{run.address} is {run.status}. Only a finished run can be {self.COMMAND}d; resume it first."
             )
-        if any(each.spec.get("episode") or each.stop_reason in (BEATEN, WON) for each in run.evals):
+        if any(each.stop_reason in (BEATEN, WON) for each in run.evals):
             raise InputError(
-                f"{run.address} has several agents, or was cut short by a race. "
-                "Score it again with `vftui resume --rerun-changed`."
+                f"{run.address} was cut short by a race. Score it again with `vftui resume --rerun-changed`."
             )
 
 
@@ -172,14 +171,19 @@ def refuse_changes(only: str, changes: list[Change]) -> None:
         )
 
 
+def is_the_envs_own(change: Change, plan: EvalPlan) -> bool:
+    """Whether it is of one of an env's settings, and not of a role's."""
+    table, _, key = change.name.partition(".")
+    return table == "env" and key.partition(".")[0] not in ("", "id", *plan.agents)
+
+
 def refuse_unplayable(command: str, stored: EvalInfo) -> None:
     """Refuse an eval whose rollouts cannot be rebuilt in another run."""
     config, why = stored.config, ""
-    if stored.spec.get("episode"):
-        why = "it has several agents"
-    elif config.get("executor", {}).get("type") == "server":
+    roles = [role for role in (config.get("env") or {}).values() if isinstance(role, dict)]
+    if config.get("executor", {}).get("type") == "server":
         why = "its rollouts were played by a server"
-    elif config.get("client", {}).get("type") == "train":
+    elif any((each.get("client") or {}).get("type") == "train" for each in (config, *roles)):
         why = "its stored token ids would not fit results that differ"
     if why:
         raise InputError(f"cannot {command} the eval {stored.name}: {why}.")

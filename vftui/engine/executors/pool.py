@@ -79,6 +79,7 @@ class RayExecutor(Executor):
             position=job.position,
             data_hash=digest(job.plan.tasks.entry(job.position).data.encode()),
             replay_caches=job.replay_caches,
+            is_regrade=job.is_regrade,
             baselines=job.baselines,
             run_uid=context.run_uid,
             owner=context.owner,

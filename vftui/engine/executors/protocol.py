@@ -58,6 +58,7 @@ class Start:
     position: int
     data_hash: bytes
     replay_caches: dict[RunKey, ReplayCache]
+    is_regrade: bool
     baselines: dict[str, BaselineReply]
     run_uid: str
     owner: str

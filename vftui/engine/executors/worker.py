@@ -230,6 +230,7 @@ class Worker:
             attempt=number,
             task=latest.task if latest else plan.tasks.task(start.position),
             replay_caches=start.replay_caches,
+            is_regrade=start.is_regrade,
             baselines=start.baselines,
         )
         episode = EpisodeRun(job, context)

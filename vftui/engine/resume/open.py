@@ -234,7 +234,7 @@ def _must_mark_again(old: Json, new: Json, plan: EvalPlan) -> bool:
     """Whether vftui's own marking code has changed. A run with no hash of it is from a release that took none."""
     if new[MARKING] in (None, old.get(MARKING)) or plan.config.executor.type == "server":
         return False
-    return len(plan.task_types) > 1 or Marks(plan, plan.tasks.task(0)).is_any
+    return len(plan.task_types) > 1 or bool(plan.env) or Marks(plan, plan.tasks.task(0)).is_any
 
 
 def _return_to(folder: Path) -> None:

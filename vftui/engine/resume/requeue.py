@@ -22,6 +22,7 @@ _CONSEQUENCES = {
     Effect.REPLAY: "Every rollout would run again from its stored replies, with no new payment while those fit.",
     Effect.RESAMPLE: "Every rollout would be sampled, and paid for, again.",
 }
+_OF_AN_ENV = " But an episode that its env now plays otherwise is replayed, and goes on with the model."
 _OF_LIMITS = (
     "The rollouts that the old setting or the new one bears on would run again from their stored replies."
 )
@@ -49,6 +50,7 @@ def refuse_changes(
             + "".join(f"  {line}\n" for line in found)
             + f"Undo that, or add --rerun-changed: vftui resume {shlex.join([address, *flags])} --rerun-changed\n"
             + (_OF_LIMITS if only_limits else _CONSEQUENCES[effect])
+            + (_OF_AN_ENV if now.get("env") and effect is Effect.RESCORE else "")
         )
 
 

@@ -1,10 +1,9 @@
-"""Episodes that score a stored trace again. No agent, tool or user runs."""
+"""Runs that score a stored trace again. No agent, tool or user runs."""
 
 import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from vftui.clients.context import CallContext
@@ -14,19 +13,17 @@ from vftui.core.errors import JudgeError, ProviderError, TaskError, blame, descr
 from vftui.core.rewards import with_weights
 from vftui.core.task_data import State
 from vftui.core.timing import Phase, Span
-from vftui.engine.context import Job, RunContext
+from vftui.core.trace import Trace
+from vftui.engine.finished import as_replay
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import code_of
 from vftui.engine.resume.code.marking import uses_marking_code
-from vftui.engine.resume.restoring import can_read_stored, has_own_scoring, is_likely_whole
+from vftui.engine.resume.restoring import can_read_stored, has_own_scoring
 from vftui.engine.rollout.agent_run import AgentRun
-from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.plugins.loading import type_argument
 from vftui.store import files
-from vftui.store.lifecycle import MARK_AGAIN, kept_attempt
-from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
-from vftui.store.traces import EARLY_METRICS, EARLY_REWARDS, FIRST_STATE, WHOLE
+from vftui.store.traces import EARLY_METRICS, EARLY_REWARDS, FIRST_STATE
 from vftui.tasks.decorators import Handler, handlers, parameters
 from vftui.tasks.judges.context import MarkingContext
 from vftui.tasks.scoring import needs_runtime
@@ -69,6 +66,11 @@ class Rescoring(AgentRun):
         self._restore_state()
         trace.rewards = with_weights(trace.runtime_scores.get(EARLY_REWARDS, {}), self._stored.trace.rewards)
         trace.metrics = dict(trace.runtime_scores.get(EARLY_METRICS, {}))
+        self._keep_runtime_scores()
+        await self._in_phase(Phase.SCORING, self._score, None)
+
+    def _keep_runtime_scores(self) -> None:
+        trace = self.trace
         for what, handler in scoring_handlers(self.task).items():
             if "runtime" not in parameters(handler.function):
                 trace.runtime_scores.pop(what, None)
@@ -76,7 +78,6 @@ class Rescoring(AgentRun):
                 self._note_kept(what)
             elif needs_runtime(handler):
                 raise TaskError(f"{what} needs a runtime and has no stored value. Use `vftui regrade`")
-        await self._in_phase(Phase.SCORING, self._score, None)
 
     def _note_kept(self, what: str) -> None:
         log.warning("%s needs a runtime, so it was not run again: its stored values were kept.", what)
@@ -100,8 +101,7 @@ class Rescoring(AgentRun):
     def _repeat(self, calls: list[ModelCall]) -> None:
         """Store calls again as replays, which no total counts."""
         for call in calls:
-            origin = call.replay_of or f"{self._stored.row.attempt}.{call.number}"
-            self.recorder.begin_call(replace(call, replay_of=origin))
+            self.recorder.begin_call(as_replay(call, self._stored.row.attempt))
 
 
 class RescoringInPlace(Rescoring):
@@ -113,6 +113,28 @@ class RescoringInPlace(Rescoring):
 
     def _note_kept(self, what: str) -> None:
         pass
+
+    async def _mark_what_is_due(self, marks: "Marks", kept: set[str]) -> None:
+        """Run only the handlers that are due, apart from those whose values are `kept`."""
+        for what in sorted(kept):
+            log.warning(
+                "%s needs more than is stored, so it was not marked again: its values were kept.", what
+            )
+        # A handler that has an entry here is not run, and with an empty one it records nothing.
+        skipped = (scoring_handlers(self.task).keys() - marks.due) | kept
+        self.trace.runtime_scores = {what: {} for what in skipped}
+        await self._in_phase(Phase.SCORING, self._mark)
+
+    async def _mark(self) -> None:
+        await self.task.score(self.trace, None)
+        self.trace.check_scores()
+
+    def _repeat_other_verdicts(self) -> None:
+        """Keep the calls of the judges that were not asked again."""
+        shown, attempt = {call.replay_of for call in self.trace.judge_calls}, self._stored.row.attempt
+        self._repeat(
+            [c for c in self._stored.trace.judge_calls if as_replay(c, attempt).replay_of not in shown]
+        )
 
 
 class Marks:
@@ -159,9 +181,7 @@ class MarkingAgain(RescoringInPlace):
         super().__init__(stored, *arguments)
 
     def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
-        own = {j.reward_name for j in self.task.plugged_judges() if type(j).__module__.startswith("vftui.")}
-        stand_ins = [call for call in self._stored.trace.judge_calls if call.label in own and not call.error]
-        self._verdicts = MarkingContext(self.recorder, replay_cache, stand_ins)
+        self._verdicts = marking_context(self, self._stored.trace, replay_cache)
         return self._verdicts if self._is_free else super()._new_caller(replay_cache)
 
     def fail(self, error: BaseException) -> None:
@@ -178,9 +198,7 @@ class MarkingAgain(RescoringInPlace):
             self._keep_all("a judge was asked a question that has no stored verdict")
         if self._keeps_all:
             trace.rewards, trace.metrics, trace.info = old.rewards, old.metrics, old.info
-        shown = {call.replay_of for call in trace.judge_calls}
-        origin = f"{self._stored.row.attempt}."
-        self._repeat([c for c in old.judge_calls if (c.replay_of or f"{origin}{c.number}") not in shown])
+        self._repeat_other_verdicts()
         trace.runtime_scores = old.runtime_scores
         super().finish(phase)
 
@@ -194,64 +212,22 @@ class MarkingAgain(RescoringInPlace):
         if not marks.can_run or (marks.group_reads_state and not self._is_whole):
             self._keep_all("their scoring needs more than is stored")
             return
-        kept = marks.beyond_reach | (set() if self._is_whole else marks.read_state)
-        for what in sorted(kept):
-            log.warning(
-                "%s needs more than is stored, so it was not marked again: its values were kept.", what
-            )
-        # A handler that has an entry here is not run, and with an empty one it records nothing.
-        skipped = (scoring_handlers(self.task).keys() - marks.due) | kept
-        trace.runtime_scores = {what: {} for what in skipped}
-        await self._in_phase(Phase.SCORING, self._mark)
-
-    async def _mark(self) -> None:
-        await self.task.score(self.trace, None)
-        self.trace.check_scores()
+        await self._mark_what_is_due(
+            marks, marks.beyond_reach | (set() if self._is_whole else marks.read_state)
+        )
 
     def _keep_all(self, why: str) -> None:
         if not self._keeps_all:
             self._keeps_all = True
-            log.info("rollout %s keeps its scores: %s", self.job.name, why)
-            log.warning("some rollouts could not be marked again, and keep their scores. run.log says why.")
+            warn_of_kept_scores(self.job.name, why)
 
 
-def rescoring_episode(reader: RunReader, job: Job, context: RunContext) -> EpisodeRun:
-    """An episode of a rescored run, in which attempt 1 is the old run's trace."""
-    stored = reader.attempt(job.rollout_id, 1)
-    episode = EpisodeRun(job, context, partial(Rescoring, stored))
-    if stored.row.phase is Phase.CANCELLED:
-        episode.cancel()
-    return episode
+def marking_context(run: AgentRun, stored: Trace[Any, Any], replay_cache: ReplayCache) -> MarkingContext:
+    own = {j.reward_name for j in run.task.plugged_judges() if type(j).__module__.startswith("vftui.")}
+    stand_ins = [call for call in stored.judge_calls if call.label in own and not call.error]
+    return MarkingContext(run.recorder, replay_cache, stand_ins)
 
 
-class KeptTraces:
-    """Picks each rollout's episode: one that scores a trace which was kept for that, or else one that runs it."""
-
-    def __init__(self, reader: RunReader, otherwise: Callable[[Job, RunContext], EpisodeRun]) -> None:
-        self._reader = reader
-        self._otherwise = otherwise
-        self._marks: dict[tuple[object, ...], Marks] = {}
-        self._reads_stored: dict[tuple[int, type], tuple[bool, bool]] = {}
-
-    def episode(self, job: Job, context: RunContext) -> EpisodeRun:
-        plan, cls = job.plan, type(job.task)
-        kept = job.attempt > 1 and kept_attempt(self._reader, job.rollout_id)
-        # An episode's own code may set scores, so one that has any is replayed whole.
-        if not kept or plan.config.executor.type == "server" or plan.env:
-            return self._otherwise(job, context)
-        source, note, is_free = kept
-        if (plan.id, cls) not in self._reads_stored:
-            self._reads_stored[plan.id, cls] = can_read_stored(plan, cls), is_likely_whole(plan, cls)
-        can_read, likely_whole = self._reads_stored[plan.id, cls]
-        stored, found = self._reader.attempt(job.rollout_id, source), scoring_handlers(job.task)
-        is_whole = stored.traces[0].scoring.get(WHOLE, likely_whole)
-        if note == MARK_AGAIN:
-            if (kind := (plan.id, cls, *found)) not in self._marks:
-                self._marks[kind] = Marks(plan, job.task)
-            return EpisodeRun(
-                job, context, partial(MarkingAgain, stored, self._marks[kind], is_whole, is_free)
-            )
-        live = {what for what, handler in found.items() if "runtime" in parameters(handler.function)}
-        if is_whole and can_read and live <= stored.trace.runtime_scores.keys():
-            return EpisodeRun(job, context, partial(RescoringInPlace, stored))
-        return self._otherwise(job, context)
+def warn_of_kept_scores(rollout: str, why: str) -> None:
+    log.info("rollout %s keeps its scores: %s", rollout, why)
+    log.warning("some rollouts could not be marked again, and keep their scores. run.log says why.")
