@@ -46,7 +46,7 @@ def note_use(user: str, module: str, name: str) -> None:
 def uses_verifiers(classes: Iterable[type]) -> bool:
     """A class may also have its base from the alias by way of another of the author's modules."""
     bases = [base for cls in classes for base in cls.__mro__]
-    is_aliased = any(base.__module__.startswith("vftui.compat.") for base in bases)
+    is_aliased = any(getattr(base, "_vftui_is_aliased", False) for base in bases)
     return is_aliased or any(map(_fetched_by, _modules(bases)))
 
 
