@@ -10,6 +10,7 @@ from vftui.core.episode import Episode
 from vftui.core.errors import EnvError, InputError
 from vftui.core.messages import ImageUrlContentPart
 from vftui.core.task_data import TaskData
+from vftui.core.trace import TraceTask
 from vftui.envs.agents import Agents, Interaction
 from vftui.envs.base import Env
 from vftui.tasks.task import AnyTask, Task, system_prompt_of, with_system_prompt
@@ -60,13 +61,16 @@ class UserSimEnv(Env[UserSimEnvConfig]):
         persona = re.sub(r"\{(scenario|done)\}", lambda found: fields[found[0]], self.config.persona)
         users_task: AnyTask = Task(TaskData(idx=task.data.idx, system_prompt=persona))
         hidden = task.with_data(prompt=None, system_prompt=system_prompt_of(task.data) or None)
+        # Taken as the run begins, since the trace holds a copy while its harness works.
+        recorded: list[TraceTask[Any]] = []
         async with (
             agents.user.interaction(users_task) as user,
-            agents.assistant.interaction(hidden) as assistant,
+            agents.assistant.interaction(
+                hidden, on_trace=lambda trace: recorded.append(trace.task)
+            ) as assistant,
         ):
             await self._relay(user, assistant)
-            # A judge needs the question.
-            hidden.data = assistant.trace.task.data = task.data
+            hidden.data = recorded[0].data = task.data  # A judge needs the question.
 
     async def finalize(self, task: AnyTask, episode: Episode[Any, Any]) -> None:
         [user], [assistant] = episode.by_agent["user"], episode.by_agent["assistant"]
