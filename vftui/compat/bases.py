@@ -23,6 +23,7 @@ class Task(RefusesOverrides, task.Task[DataT, StateT, task.ConfigT]):
 
 
 class Taskset(RefusesOverrides, taskset.Taskset[TaskT, taskset.ConfigT]):
+    _vftui_is_aliased = True
     _vftui_harness_notice = (
         "the default harness is null (no shell), where verifiers' is bash. Set harness.id to choose."
     )
