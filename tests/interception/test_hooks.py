@@ -14,6 +14,8 @@ from vftui.core.errors import InputError
 from vftui.core.generation import NEW
 from vftui.core.messages import calls_of, text_of
 from vftui.tasks.hooks import hooks
+from vftui.ui.document import plain
+from vftui.ui.trace.bodies import node_body
 
 
 def reads(*paths):
@@ -64,6 +66,8 @@ async def test_denied_calls_never_run_and_the_model_sees_every_result_in_order(
     assert all(f"secret{number}" in json.dumps(last.body) for number in (1, 2, 3, 4))
     assert (trace.num_branches, trace.num_turns, names(trace.request_rewrites)) == (1, 4, ["guard"] * 4)
     assert [node.message.content for node in trace.nodes if node.change == "denied"] == ["Denied."] * 4
+    shown = [plain(node_body(node)) for node in trace.nodes]
+    assert sum("the task denied this call" in text for text in shown) == 4
     if speaks == "messages":
         assert [turn["role"] for turn in last.body["messages"]] == ["user", "assistant"] * 3 + ["user"]
 
