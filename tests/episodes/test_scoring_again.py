@@ -231,3 +231,12 @@ def test_an_episode_that_cannot_be_marked_again_keeps_its_scores(project, endpoi
     run = resume(project)
     assert (run.code, traces(project, "out"), len(endpoint.calls)) == (0, before, CALLS)
     assert any("keep their scores" in notice for notice in run.notices)
+
+
+@pytest.mark.long
+def test_a_regrade_counts_an_episode_whose_env_says_something_else_as_diverged(project, endpoint):
+    configure(project, endpoint, num_tasks=1)
+    start(project)
+    project.write("my_tasks.py", edited("{trace.last_reply}", "{trace.last_reply.lower()}"))
+    [row] = regrade(project).rows
+    assert (row.phase, row.diverged, len(endpoint.calls)) == ("success", True, CALLS)

@@ -47,7 +47,7 @@ class ForkedRun(DerivedRun):
         refuse_unplayable("fork", stored)
         if stored.config.get("env"):
             raise InputError(
-                f"cannot fork the eval {stored.name}: it has an env, whose episodes have no one line of turns. "
+                f"cannot fork the eval {stored.name}: it has an env, and a fork goes on from one agent's turn. "
                 f"To sample one afresh: vftui resume {shlex.quote(whole.path)} --retry {row.name}"
             )
         turns = self._check_turn()

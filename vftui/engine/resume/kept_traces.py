@@ -61,9 +61,7 @@ class RescoredEpisodes:
                 episode.cancel()
             return episode
         if problem := self._problems.pop(job.rollout_id, None):
-            advice = (
-                "To play it again, use `vftui regrade` or `vftui resume --rerun-changed` on the first run"
-            )
+            advice = "To play it again, resume the first run with the change and --rerun-changed"
             return _Repeated(job, context, stored, ReplayError(f"{problem}. {advice}"))
         if not was_played_out(stored):
             return _Repeated(job, context, stored)
