@@ -1,5 +1,7 @@
 """The bundled envs that need containers, under verifiers 0.4.0 and under vftui, both with Podman."""
 
+import shutil
+
 import pytest
 
 from tests.real.containers import BASE
@@ -15,9 +17,12 @@ VERDICTS = """echo '{"verdicts": [{"name": "right", "reason": "r", "verdict": "%
 
 
 @pytest.fixture
-def both(both, compose_engine):
-    both.shared_variables = {name: value for name, value in compose_engine.env.items() if name != "PATH"}
-    both.variables = both.variables | {"PATH": f"{both.variables['PATH']}:/usr/sbin:/sbin"}
+def both(both, podman):
+    # verifiers would wait ten seconds for each container to exit politely.
+    quick = f'#!/bin/sh\n[ "$1" != rm ] || {{ shift; set -- rm --time=0 "$@"; }}\nexec {shutil.which("podman")} "$@"\n'
+    (program := both.project.write("bin/podman", quick)).chmod(0o755)
+    both.shared_variables = podman.env
+    both.variables = both.variables | {"PATH": f"{program.parent}:{both.variables['PATH']}:/usr/sbin:/sbin"}
     return both
 
 
