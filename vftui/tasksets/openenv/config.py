@@ -44,7 +44,7 @@ class OpenEnvConfig(TasksetConfig):
     style: Literal["auto", "step", "tools"] = "auto"
     prompt: str | None = None
     """Said before the first observation."""
-    system_prompt: str | None = None  # type: ignore[assignment]
+    system_prompt: str | None = None
     """The text, or as in verifiers 0.4 the name of a file that holds it."""
     task: OpenEnvTaskConfig = Field(default_factory=OpenEnvTaskConfig)
 
