@@ -282,6 +282,16 @@ async def _forgets_to_answer(self, response: vf.Response):
     pass
 
 
+async def test_a_record_that_cannot_be_stored_fails_its_rollout(tmp_path, endpoint):
+    class Noting(Answered):
+        async def finalize(self, trace):
+            trace.request_rewrites.append("mine")
+
+    endpoint.script = "ok"
+    [row] = (await run_in_process(tmp_path, endpoint, task=Noting)).rows
+    assert (row.reward, "must be an InterceptRecord" in row.error.message) == (None, True)
+
+
 @pytest.mark.parametrize(
     ("mark", "function", "said"),
     [

@@ -93,6 +93,7 @@ def _agent_trace(each: AgentTrace, task: Json) -> Json:
             "trainable": stored.trainable,
         },
         "tools": record["tools"] or [],
+        **{name: records for name, records in stored.trace.rewrites().items() if records},
         "rewards": {
             name: {"score": s, "weight": weight} for name, (s, weight) in stored.trace.scores().items()
         },

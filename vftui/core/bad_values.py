@@ -36,6 +36,7 @@ _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 120
 _CONTAINERS = {
     **dict.fromkeys(("nodes", "calls", "judge_calls", "logs", "interventions", "errors"), list),
+    **dict.fromkeys(("request_rewrites", "response_rewrites"), list),
     **dict.fromkeys(("info", "rewards", "metrics", "runtime_scores"), dict),
 }
 
@@ -73,6 +74,10 @@ def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
     for error in [error for error in trace.errors if not _is_error(error)]:
         note_bad_value(trace, "an item of trace.errors", error, "raised instead, to fail the rollout")
         trace.errors = [other for other in trace.errors if other is not error]
+    for records in filter(None, (trace.request_rewrites, trace.response_rewrites)):
+        for record in [each for each in records if not isinstance(getattr(each, "handler", None), str)]:
+            note_bad_value(trace, "a record of a rewrite", record, "an InterceptRecord")
+            records[:] = [other for other in records if other is not record]
     for calls in (trace.calls, trace.judge_calls):
         if not {ModelCall}.issuperset(map(type, calls)):
             bad = next(call for call in calls if type(call) is not ModelCall)
