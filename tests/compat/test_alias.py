@@ -43,6 +43,13 @@ def test_every_name_resolves():
     assert importlib.import_module("verifiers").v1.utils.image.image_data_url is vftui.image_data_url
 
 
+def test_an_envs_time_limits_and_an_agents_share_a_name():
+    from verifiers.v1.configs import agent, env
+
+    assert vftui.EnvConfig(timeout=env.TimeoutConfig(episode=5)).timeout.episode == 5
+    assert vftui.AgentConfig(timeout=agent.TimeoutConfig(rollout=7)).timeout.rollout == 7
+
+
 @pytest.mark.parametrize("harness", [None, "null"])
 def test_a_taskset_runs_and_is_told_of_the_default_harness(project, endpoint, capsys, harness):
     endpoint.script = "Hello"

@@ -45,6 +45,9 @@ _SOURCES = {
     "vftui.tasks.judges.rubric": "Criterion",
 }
 
+# Where one module has another meaning for a name.
+_OWN_MEANINGS = {f"{ROOT}.configs.env": {"TimeoutConfig": "vftui.config.env:EnvTimeoutConfig"}}
+
 # Each of these offers every name above. verifiers' modules also expose what they import, and tasksets use that.
 _CORE_MODULES = (
     "acp agent clients.client clients.config decorators dialects.chat env episode errors graph harness judge "
@@ -83,7 +86,7 @@ def source_of(module: str, name: str) -> str | None:
     """Where a name really is, as `module:name`. A built-in's code is imported only if the name may be its own."""
     if module == "verifiers":
         return None
-    if _packages_at(module, around=True):
+    if module in _OWN_MEANINGS or _packages_at(module, around=True):
         return exported(module).get(name)
     return _core_names().get(name) or exported(module).get(name)
 
@@ -93,7 +96,7 @@ def exported(module: str) -> dict[str, str]:
     """Each name that `module` offers, and where it really is."""
     if module == "verifiers":
         return {}
-    names = dict(_core_names())
+    names = _core_names() | _OWN_MEANINGS.get(module, {})
     for package in _packages_at(module, around=False):
         names = _names_of(package) | names
     for package in _packages_at(module, around=True):

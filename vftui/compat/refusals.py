@@ -53,7 +53,7 @@ _INSTEAD_IN = {
     ),
     "harnesses": INSTEAD_OF_A_HARNESS,
     "tasksets envs": "Copy that code from verifiers' source beside your own, and import it from there.",
-    "cli": _RUN_IT,
+    "cli configs.cli": _RUN_IT,
     "gepa": "Use `vftui gepa`.",
     "serve": _SERVE_IT,
     "dialects interception session": _USE_THE_PROXY,
