@@ -3,7 +3,7 @@
 from functools import cache
 from importlib import import_module
 
-from vftui import _api
+from vftui import _modules_by_name
 from vftui.plugins.registry import ENV, HARNESS, TASKSET, Kind
 
 ROOT = "verifiers.v1"
@@ -107,7 +107,7 @@ def exported(module: str) -> dict[str, str]:
 @cache
 def _core_names() -> dict[str, str]:
     others = {name: f"{source}:{name}" for source, names in _SOURCES.items() for name in names.split()}
-    return {name: f"vftui._api:{name}" for name in _api.__all__} | others
+    return {name: f"{module}:{name}" for name, module in _modules_by_name().items()} | others
 
 
 @cache
