@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import vftui
 from tests.docs.pages import blocks, every_block
 from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.in_process import run_in_process
@@ -19,7 +20,7 @@ RUN_BELOW = {
     *(("tasksets.md", number) for number in (0, 1)),
     *(("proxy.md", number) for number in (0, 1)),
     *(("tools.md", number) for number in (0, 1)),
-    *((page, 0) for page in ("judges.md", "results.md", "harbor.md", "envs.md")),
+    *((page, 0) for page in ("judges.md", "results.md", "harbor.md", "envs.md", "export.md")),
 }
 
 
@@ -93,6 +94,9 @@ async def test_the_env(project, endpoint):
     path = example(project, "envs.md", after=ONE_TASK.format(task="vf.Task"))
     run = await run_in_process(project.path, endpoint, taskset={"id": path})
     assert (run.json["rewards"], run.json["reward"]["roles"]) == ({"approved": 1}, ["writer"])
+    reading = blocks("export.md", "python")[0].replace('"last"', repr(str(run.folder.path)))
+    exec(reading, found := {"vf": vftui})
+    assert list(found["table"]["trace.agent"]) == ["writer", "editor"]
 
 
 def test_the_scripts(project, endpoint):
