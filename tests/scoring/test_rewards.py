@@ -111,7 +111,18 @@ async def test_none_counts_in_no_mean_and_a_missing_return_is_an_error(tmp_path,
     assert "-> float | None" in run.rows[2].error.message
     assert run.traces[1].scores() == {"polite": (0.25, 1)}
     assert (run.json["metrics"], run.json["reward"]["mean"]) == ({"digits": 4}, 0.5)
-    assert run.json["rewards"] == {"exact": 0.25, "polite": 0.25}  # Each one's share of that mean.
+    assert run.json["rewards"] == {"exact": 0.5, "polite": 0.25}
+
+
+async def test_a_reward_that_is_only_missing_counts_as_zero_in_its_mean(tmp_path, endpoint):
+    class Tabled(vf.Task):
+        @vf.reward
+        def parts(self, task):
+            return {"base": 1} | {"a": {"bonus": 1}, "b": {}}[task.prompt]
+
+    endpoint.script = "Here you are."
+    run = await run_in_process(tmp_path, endpoint, task=Tabled, prompts=["a", "b"])
+    assert run.json["rewards"] == {"base": 1, "bonus": 0.5}
 
 
 async def test_a_rollout_to_which_no_reward_applies_is_outside_the_mean(tmp_path, endpoint):

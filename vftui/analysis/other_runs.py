@@ -45,7 +45,7 @@ class WinTotals:
         """Count so many tasks whose rollouts have these rewards. A negative count takes them back."""
         for name, judge in self._judges.items():
             if judge["weight"] and (
-                scores := [each[name] / judge["weight"] for each in rollouts if name in each]
+                scores := [each[name] / judge["weight"] for each in rollouts if each.get(name) is not None]
             ):
                 self._tasks[name][TaskScores(len(scores), statistics.average(scores), 0)] += count
 

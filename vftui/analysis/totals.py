@@ -4,7 +4,6 @@ Sums can be added and taken back in any order, and the results are the same to t
 counts of each value, and added up exactly only when a summary is asked for.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from vftui.analysis.summary import HELD, Summary
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import BlockedError
 from vftui.core.interventions import APPROVAL_NOTE
+from vftui.core.rewards import TOTAL, total_of
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
 from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
@@ -84,7 +84,7 @@ class Totals:
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._reward: Counter[float] = Counter()
-        self._rewards: defaultdict[str, Counter[float]] = defaultdict(Counter)
+        self._rewards: defaultdict[str, Counter[Any]] = defaultdict(Counter)
         self._metrics: defaultdict[str, Counter[float]] = defaultdict(Counter)
         self._unread: defaultdict[bool, Counter[str]] = defaultdict(Counter)
         """Rewards (True) and metrics as JSON. Most repeat, so they are counted first and parsed later."""
@@ -220,8 +220,7 @@ class Totals:
             ci95=overall.ci95,
             without_steered=self._without_steered(),
             histogram=Histogram.of(reward) if reward else None,
-            # Over every rewarded rollout, so that the parts add up to the mean.
-            rewards={name: mean_of(own.items(), rewarded) for name, own in sorted(rewards.items()) if own},
+            rewards=_reward_means(rewards, rewarded),
             metrics={name: mean_of(own.items(), own.total()) for name, own in sorted(metrics.items()) if own},
             win_rates=tuple(self._wins.rates(metrics, tasks.total())),
             pass_at_k=pass_at_k,
@@ -251,7 +250,7 @@ class Totals:
                         _count(by_name[name], value, count)
                 if are_rewards:
                     self._wins.add(rollouts, count)
-                    rewards = [math.fsum(scores.values()) for scores in rollouts]
+                    rewards = list(map(total_of, rollouts))
                     self._count_task(rewards, count, self._reward, self._tasks)
 
     def _count_task(
@@ -290,8 +289,17 @@ def _mean(by_reward: Counter[float], tasks: Counter[TaskScores]) -> Mean:
     return Mean(mean, statistics.mean_interval(tasks, by_reward), count, tasks.total())
 
 
+def _reward_means(by_name: Mapping[str, Counter[Any]], rewarded: int) -> dict[str, float]:
+    """A rollout that lacks a reward counts as 0 in its mean. One to which it does not apply is left out."""
+    return {
+        name: mean_of(given, rewarded - own[None])
+        for name, own in sorted(by_name.items())
+        if name != TOTAL and (given := [pair for pair in own.items() if pair[0] is not None])
+    }
+
+
 def _reward_sums(texts: Iterable[str]) -> tuple[float, ...]:
-    return tuple(sorted(math.fsum(from_json(text).values()) for text in texts))
+    return tuple(sorted(total_of(from_json(text)) for text in texts))
 
 
 def _pass_rates(

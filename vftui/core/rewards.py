@@ -9,6 +9,9 @@ from vftui.core.errors import TaskError
 # Far above any real score, and low enough that sums of squares stay finite.
 _LARGEST_SCORE = 1e100
 
+TOTAL = "$total"
+"""A key among a rollout's stored rewards that holds their total, where they do not add up to it."""
+
 
 class Reward(float):
     """A score and its weight. Both can be changed, and `value` is their product.
@@ -106,6 +109,11 @@ def with_weights(values: Mapping[str, float], known: Mapping[str, Any]) -> dict[
 def applicable(scores: Mapping[str, Any]) -> dict[str, Any]:
     """Rewards or metrics without those that are None, which count in no mean."""
     return {name: value for name, value in scores.items() if value is not None}
+
+
+def total_of(parts: Mapping[str, Any]) -> float:
+    """The reward of a rollout whose stored rewards are these."""
+    return parts[TOTAL] if TOTAL in parts else math.fsum(filter(None, parts.values()))
 
 
 def finite(what: str, value: Any) -> float:

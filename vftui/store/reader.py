@@ -16,6 +16,7 @@ from typing import Any, Self
 from vftui.core.calls import PICO, TOKEN_BUCKETS, Spend
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import Message
+from vftui.core.rewards import TOTAL
 from vftui.core.text import Json, from_json, to_json_text, well_formed
 from vftui.core.timing import Phase
 from vftui.store import codec, migrate
@@ -312,6 +313,7 @@ def _eval_info(row: sqlite3.Row) -> EvalInfo:
 
 
 def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
+    rewards = from_json(row["rewards"] or "{}")
     return RolloutRow(
         **{name: row[name] for name in ("id", "eval_id", "seq", "task_id", "number", "attempt", "note")},
         **{name: row[name] for name in ("turns", "branches", "stop_condition", "reward")},
@@ -323,7 +325,7 @@ def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[Tr
         truncated=bool(row["truncated"]),
         phase=Phase(row["phase"]),
         timing=codec.timing_from_column(row["timing"]),
-        rewards=from_json(row["rewards"] or "{}"),
+        rewards={name: value for name, value in rewards.items() if value is not None and name != TOTAL},
         metrics=from_json(row["metrics"] or "{}"),
         error=codec.error_from_column(row["error"]),
         spends=spends,

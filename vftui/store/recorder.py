@@ -182,7 +182,10 @@ class Recorder:
             "phase": str(self.phase),
             "timing": codec.timing_to_column(trace.timing, self.is_idle and not done),
             "stop_condition": trace.stored_stop,
-            "scores": codec.json_or_null({name: score for name, (score, _) in scores.items()}),
+            # One that does not apply is null, which tells it from one that is missing.
+            "scores": codec.json_or_null(
+                scores and {name: scores[name][0] if name in scores else None for name in trace.rewards}
+            ),
             "weights": codec.json_or_null({name: w for name, (_, w) in scores.items() if w != 1}),
             "metrics": codec.json_or_null(scored and applicable(trace.metrics)),
             "error": codec.error_to_column(error),

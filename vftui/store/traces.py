@@ -13,7 +13,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.generation import NEW
 from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
-from vftui.core.rewards import Reward
+from vftui.core.rewards import Reward, applicable
 from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase, Span
@@ -69,7 +69,10 @@ class TraceLoader:
             judge_calls=[call for call in calls if call.role != "agent"],
             logs=[LogEntry(log["time"], log["source"], log["text"]) for log in self._all("logs", number)],
             interventions=interventions.load(self._connection, (self._row.id, self._row.attempt, number)),
-            rewards={name: Reward._of([score, weights.get(name, 1.0)]) for name, score in scores.items()},
+            rewards={
+                name: Reward._of([score, weights.get(name, 1.0)])
+                for name, score in applicable(scores).items()
+            },
             metrics=metrics,
             runtime_scores=scoring.get("runtime_scores", {}),
             info=info,

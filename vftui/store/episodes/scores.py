@@ -7,10 +7,12 @@ from functools import lru_cache
 from typing import Any
 
 from vftui.core.errors import EnvError
+from vftui.core.rewards import TOTAL, applicable, total_of
 from vftui.core.text import from_json, to_json_text
 from vftui.core.trace import TRUNCATING_STOPS
 
-Scores = dict[str, float]
+Scores = dict[str, Any]
+"""Each is a float. A reward that does not apply is None."""
 
 OF_ATTEMPT = "traces s WHERE s.rollout_id = r.id AND s.attempt = r.attempt"
 """SQL to follow FROM: the traces `s` of the rollout `r`."""
@@ -34,14 +36,27 @@ SCORE_SUMS = {
 
 
 def mean_rewards(tables: list[Scores]) -> Scores:
-    """Each reward's mean over the traces that have any, so that the parts add up to the mean of their sums."""
-    rewarded = [table for table in tables if table]
-    return _means(rewarded, over=len(rewarded))
+    """Each reward's mean over the traces that have any, apart from those to which it does not apply."""
+    rewarded = [table for table in tables if applicable(table)]
+    if len(rewarded) < 2:
+        return rewarded[0] if rewarded else {}
+    means: Scores = {}
+    for name in dict.fromkeys(name for table in rewarded for name in table):
+        own = [table[name] for table in rewarded if table.get(name) is not None]
+        over = sum(table.get(name, 0) is not None for table in rewarded)
+        means[name] = math.fsum(own) / over if own else None
+        if own and over < len(rewarded):
+            means[TOTAL] = math.fsum(map(total_of, rewarded)) / len(rewarded)
+    return means
 
 
 def mean_metrics(tables: list[Scores]) -> Scores:
     """Each metric's mean over the traces that have it."""
-    return _means(tables)
+    if len(tables) < 2:
+        return tables[0] if tables else {}
+    names = dict.fromkeys(name for table in tables for name in table)
+    values = {name: [each[name] for each in tables if name in each] for name in names}
+    return {name: math.fsum(own) / len(own) for name, own in values.items()}
 
 
 def role_score_sql(column: str, role: str) -> str:
@@ -64,7 +79,7 @@ def as_of_role(role: str) -> dict[str, str]:
 
 def add_functions(connection: sqlite3.Connection) -> None:
     functions: dict[str, Callable[[str], object]] = {
-        "reward_of": lambda listed: math.fsum(_rewards_in(listed).values()),
+        "reward_of": lambda listed: total_of(_rewards_in(listed)),
         "rewards_of": lambda listed: to_json_text(_rewards_in(listed)),
         "metrics_of": lambda listed: to_json_text(mean_metrics(from_json(f"[{listed}]"))),
     }
@@ -80,15 +95,7 @@ def _unless_null(function: Callable[[str], object]) -> Callable[[str | None], An
 def _rewards_in(listed: str) -> Scores:
     return mean_rewards(
         [
-            {name: score * weights.get(name, 1.0) or 0.0 for name, score in scores.items()}
+            {name: score and (score * weights.get(name, 1.0) or 0.0) for name, score in scores.items()}
             for scores, weights in from_json(f"[{listed}]")
         ]
     )
-
-
-def _means(tables: list[Scores], over: int | None = None) -> Scores:
-    if len(tables) < 2:
-        return tables[0] if tables else {}
-    names = dict.fromkeys(name for table in tables for name in table)
-    values = {name: [each[name] for each in tables if name in each] for name in names}
-    return {name: math.fsum(own) / (over or len(own)) for name, own in values.items()}

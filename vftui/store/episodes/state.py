@@ -1,12 +1,11 @@
 """Sums up the traces of one attempt as the row of its rollout."""
 
-import math
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from vftui.core import bad_values
-from vftui.core.rewards import applicable
+from vftui.core.rewards import applicable, total_of
 from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
 from vftui.store import codec
 from vftui.store.connection import Row
@@ -33,7 +32,7 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
         wanted = [each for each in recorders if each.trainable] or recorders
         counted = [each.trace for each in wanted if not each.is_tolerated]
     if first.phase is Phase.SUCCESS:
-        rewards = mean_rewards([applicable(trace.rewards) for trace in counted])
+        rewards = mean_rewards([trace.rewards for trace in counted])
         metrics = mean_metrics([applicable(trace.metrics) for trace in counted])
     timing = _joined(recorders, done) if recorders[1:] else first.trace.timing
     state = {
@@ -44,7 +43,7 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
         "stop_condition": first.trace.stored_stop,
         "truncated": done and any(trace.is_cut_short for trace in counted),
         "diverged": diverged,
-        "reward": math.fsum(rewards.values()) if rewards else None,
+        "reward": total_of(rewards) if rewards else None,
         "rewards": codec.json_or_null(rewards),
         "metrics": codec.json_or_null(metrics),
         "error": codec.error_to_column(first.trace.error),

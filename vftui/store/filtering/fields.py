@@ -8,6 +8,7 @@ from typing import Any, Literal
 from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.interventions import APPROVAL_NOTE
+from vftui.core.rewards import TOTAL
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.core.trace import SAME_WITHIN
 from vftui.store import annotations
@@ -148,7 +149,8 @@ class Fields:
     @cached_property
     def scores(self) -> list[str]:
         """Every `rewards.NAME`, then every `metrics.NAME`."""
-        query = "SELECT DISTINCT j.key FROM rollouts r, json_each(r.{}) j WHERE r.counted ORDER BY j.key"
+        query = f"""SELECT DISTINCT j.key FROM rollouts r, json_each(r.{{}}) j
+                    WHERE r.counted AND j.value IS NOT NULL AND j.key != '{TOTAL}' ORDER BY j.key"""
         kinds = ("rewards", "metrics")
         return [f"{kind}.{name}" for kind in kinds for (name,) in self.reader.query(query.format(kind))]
 

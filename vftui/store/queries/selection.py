@@ -35,7 +35,7 @@ def trace_scores(reader: RunReader) -> list[str]:
     """`rewards.NAME` and `metrics.NAME` for each that any trace has, also one that counts in no rollout's mean."""
     query = """SELECT DISTINCT '{}.' || key FROM rollouts r
                JOIN traces s ON s.rollout_id = r.id AND s.attempt = r.attempt, json_each(s.{})
-               WHERE counted ORDER BY 1"""
+               WHERE counted AND value IS NOT NULL ORDER BY 1"""
     columns = (("rewards", "scores"), ("metrics", "metrics"))
     return [name for each in columns for (name,) in reader.query(query.format(*each))]
 
