@@ -7,7 +7,10 @@ from pydantic import ValidationError
 from tests.tasksets.marking import select
 from vftui.core.errors import InputError
 from vftui.core.messages import images_of
+from vftui.core.text import content_key
+from vftui.engine.plan.task_cache import entry_of
 from vftui.tasks.decorators import handlers
+from vftui.tasks.judges.base import field_text
 from vftui.tasksets.dataset.config import DatasetConfig
 
 ROWS = [
@@ -94,6 +97,24 @@ def test_idx_is_the_place_in_the_file(load):
     places = [task.data.idx for task in tasks]
     assert places == [int(task.data.prompt) for task in tasks] != sorted(places)
     assert tasks[0].data.answer == "false"
+
+
+@pytest.mark.parametrize("value", ["root", [], None])
+def test_a_column_named_like_a_field_of_verifiers_04_keeps_its_name_and_sets_nothing(load, value):
+    settings = {
+        "agent_user": None,
+        "network_allow": ["*"],
+        "network_block": [],
+        "artifact_max_bytes": 32 << 20,
+    }
+    columns = dict.fromkeys([*settings, "id", "skills", "artifacts"], value)
+    [task] = load(json.dumps({"prompt": "Hi", "answer": "Ho", **columns}))
+    assert entry_of(task).key == content_key({"prompt": "Hi", "answer": "Ho", **columns})
+    assert {name: getattr(task.data, name) for name in settings} == settings
+    assert (task.data.skill_sources(), task.data.declared_artifacts()) == ([], [])
+    assert task.with_data(network_allow=[]).data.network_allow == []
+    if value:
+        assert field_text(task.data, "agent_user", "answer_field") == value
 
 
 def test_other_columns_never_become_task_settings_and_are_safe_json(load):

@@ -255,7 +255,7 @@ class _ByIdentity:
 
 def field_text(task: TaskData, name: str, key: str) -> str:
     """A task's field as text, with a list as one item a line. Raises InputError if it is missing or empty."""
-    value = getattr(task, name, None)
+    value = (getattr(task, "model_extra", None) or {}).get(name, getattr(task, name, None))
     text = "\n".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if value is None or not text.strip():
         fields = [field for field, known in task if known is not None and field != name]

@@ -21,7 +21,14 @@ from vftui.tasksets.dataset.answers import Notation, check_not_mangled, is_mangl
 from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options, shuffled_order
 from vftui.tasksets.dataset.config import HUB_PREFIX, DatasetConfig, FewshotConfig
 from vftui.tasksets.dataset.fields import MISSING, Row, Unusable, as_text, is_blank, no_such_field
-from vftui.tasksets.dataset.matchers import DatasetData, DatasetTask, MatchedTask, Matcher, MeasuredTask
+from vftui.tasksets.dataset.matchers import (
+    PLAIN_COLUMNS,
+    DatasetData,
+    DatasetTask,
+    MatchedTask,
+    Matcher,
+    MeasuredTask,
+)
 from vftui.tasksets.dataset.prompts import build_prompt
 
 ConfigT = TypeVar("ConfigT", bound=DatasetConfig)
@@ -65,7 +72,7 @@ class TaskBuilder:
         )
         # One copy for all: pydantic would otherwise copy these defaults for each row.
         self.shared = {"timeout": TaskTimeout(), "resources": TaskResources()}
-        self.reserved = frozenset(DatasetData.model_fields)
+        self.reserved = DatasetData.model_fields.keys() - PLAIN_COLUMNS
 
     def task(self, idx: int, row: Row, question: Question) -> DatasetTask:
         config, answers = self.config, question.answers

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import AliasGenerator, ConfigDict
 
 from vftui.config.plugins import TaskConfig
 from vftui.core.aio import in_thread
@@ -219,10 +219,18 @@ def _joined(left: str, right: str) -> bool:
     )
 
 
+PLAIN_COLUMNS = frozenset(("agent_user", "network_allow", "network_block", "artifact_max_bytes"))
+"""Fields of `TaskData` that no row sets. A column of such a name keeps it, and is data like any other."""
+
+
+def _read_from(field: str) -> str:
+    return f"\0{field}" if field in PLAIN_COLUMNS else field
+
+
 class DatasetData(TaskData):
     """The row's other columns are further fields."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", alias_generator=AliasGenerator(validation_alias=_read_from))
 
     answer: str | list[str] | None = None
 
