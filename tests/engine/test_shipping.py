@@ -41,3 +41,17 @@ def test_a_harbor_task_arrives_whole_with_the_variables_that_it_may_have(tmp_pat
     moved = to_table(unpack(spec, tmp_path / "worker")[1].config)
     assert digest_of(Path(moved["taskset"]["path"])) == digest_of(task)
     assert spec.variables == {"WANTED": "yes"}
+
+
+def test_a_plugged_file_is_sent_whatever_its_entry_is_called(tmp_path):
+    names = ("runtime", "env", "workdir")
+    for name in names:
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"of_{name}.py").write_text("def score(trace): return 1")
+    metrics = {name: {"fn": f"{tmp_path}/{name}/of_{name}.py:score"} for name in names}
+    table = CLIENT | {"num_tasks": 1, "taskset": {"id": "arithmetic", "task": {"metrics": metrics}}}
+    with planned(load_config(None, table)) as plan:
+        moved = unpack(worker_spec([plan]), tmp_path / "worker")[1].config.taskset.task.metrics
+    for name in names:
+        assert moved[name].fn == f"{tmp_path}/worker{metrics[name]['fn']}"
+        assert Path(moved[name].fn.removesuffix(":score")).is_file()

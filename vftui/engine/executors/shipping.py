@@ -25,6 +25,8 @@ MAX_FILES = 50_000
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/etc/", "/dev/", "/proc/", "/sys/", "/opt/")
 # These name places in the runtime, or on each worker's own machine.
 _NOT_SHIPPED = ("runtime", "env", "workdir")
+# The keys of these are names that the user chose.
+_OF_ENTRIES = ("rewards", "metrics", "stops")
 _NAMES_FILES = ("taskset", "harness", "system_prompt_file")
 _NAMES_VARIABLES = ("forward_env", "allow_env")
 _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
@@ -66,9 +68,11 @@ def unpack(spec: WorkerSpec, root: Path) -> dict[int, EvalSpec]:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o777 | 0o600)
 
-    def moved(value: Any) -> Any:
+    def moved(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: item if key in _NOT_SHIPPED else moved(item) for key, item in value.items()}
+            return {
+                name: moved(item, name) if _is_shipped(key, name) else item for name, item in value.items()
+            }
         if isinstance(value, list):
             return [moved(item) for item in value]
         return f"{root}{value}" if isinstance(value, str) and _file_part(value) in spec.shipped else value
@@ -85,6 +89,10 @@ def _table_of(config: RunConfig) -> Json:
     return to_table(config.model_copy(update={"output_dir": None}))
 
 
+def _is_shipped(table: str, key: str) -> bool:
+    return table in _OF_ENTRIES or key not in _NOT_SHIPPED
+
+
 def _file_part(value: str) -> str:
     return value.rpartition(":")[0] if ".py:" in value else value
 
@@ -93,7 +101,7 @@ def _named_paths(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
     """Each path, and whether it is a plugin's code, which may need the files beside it."""
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from () if name in _NOT_SHIPPED else _named_paths(item, name)
+            yield from _named_paths(item, name) if _is_shipped(key, name) else ()
     elif isinstance(value, list):
         for item in value:
             yield from _named_paths(item, key)
