@@ -10,6 +10,7 @@ from tests.endpoint import Reply, ToolUse
 from tests.in_process import Answered, run_in_process, until
 from vftui.core.clock import ActiveClock
 from vftui.core.errors import InputError
+from vftui.harnesses.bash import BashConfig
 from vftui.tasks.tools.toolbox import ReadyTool, Toolbox, ToolResult
 
 
@@ -35,6 +36,22 @@ async def test_a_tool_that_runs_out_of_time_is_ended_and_the_model_is_told(tmp_p
     endpoint.script = calling("slow_wait")
     trace = (await run_in_process(tmp_path, endpoint, task=Waiting, harness={"tool_timeout": 0.05})).trace
     assert (trace.tool_messages[0].content, ended) == ("error: the tool timed out after 0.05 seconds.", [1])
+
+
+@pytest.mark.parametrize(
+    ("config", "generation", "seconds"),
+    [
+        (BashConfig(), "0.2", None),
+        (BashConfig(tool_timeout=30), "0.2", 30),
+        (vf.HarnessConfig(tool_timeout=600), "0.2", 600),
+        (BashConfig(), "0.4", 600),
+        (vf.HarnessConfig(), "0.4", 600),
+        (BashConfig(tool_timeout=900), "0.4", 900),
+    ],
+)
+def test_a_tasks_tools_have_a_limit_only_if_the_config_or_verifiers_04_gives_one(config, generation, seconds):
+    as_a_worker_has_it = type(config).model_validate(config.model_dump())
+    assert [each.limit_on_task_tools(generation) for each in (config, as_a_worker_has_it)] == [seconds] * 2
 
 
 async def test_a_tools_time_leaves_out_what_the_rollouts_does():

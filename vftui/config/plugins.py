@@ -35,6 +35,8 @@ ConfigT = TypeVar("ConfigT", bound=BaseConfig)
 
 IN_ENV_TABLE = "$in_env"
 """A key that marks a taskset's table as written under `[env]`, as verifiers 0.4 has it."""
+VERIFIERS_TOOL_SECONDS = 600.0
+"""The default `tool_timeout` of every harness in verifiers 0.4."""
 
 
 def prompt_path(prompt: object, folder: Path) -> Path | None:
@@ -215,6 +217,17 @@ class HarnessConfig(BaseConfig):
     @property
     def resolved_env(self) -> dict[str, str]:
         return {name: os.environ[name] for name in self.forward_env if name in os.environ} | self.env
+
+    def limit_on_task_tools(self, generation: Generation) -> float | None:
+        """The seconds that a call of a task's tool may take. A class's default is meant for the harness's own tools."""
+        if generation == NEW:
+            return self.tool_timeout or VERIFIERS_TOOL_SECONDS
+        # Not by `model_fields_set`: a saved config lacks a key at its default, and a worker's has every key.
+        return (
+            None
+            if self.tool_timeout == type(self).model_fields["tool_timeout"].default
+            else self.tool_timeout
+        )
 
     @property
     def header_variables(self) -> list[str]:

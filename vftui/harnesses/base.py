@@ -81,7 +81,8 @@ class Harness(ABC, Generic[ConfigT]):
         if not (skills or folder):
             return self
         own = copy.copy(self)
-        own.config = self.config.model_copy(update={"skills": [*skills, *self.config.skills]})
+        if skills:
+            own.config = self.config.model_copy(update={"skills": [*skills, *self.config.skills]})
         own._skills_dir = folder
         return own
 

@@ -39,7 +39,8 @@ class HarnessChecks:
         self._has_remote_tools = False
         self._servers_at_urls: set[str] = set()
         self._skills = SkillChecks(harness)
-        self._skills.check("harness.skills", harness.config.skills)
+        if not harness.config.redeclares("skills"):
+            self._skills.check("harness.skills", harness.config.skills)
         check_container(harness)
         if (config.taskset.id == "legacy") != (config.harness.id == "legacy"):
             raise InputError(

@@ -20,6 +20,7 @@ from vftui.core.errors import (
     TaskError,
     blame,
 )
+from vftui.core.generation import generation_of
 from vftui.core.messages import Messages, text_of
 from vftui.core.trace import Trace
 from vftui.dialects.base import Failure
@@ -77,8 +78,8 @@ async def run_harness(
     rollout_tools = replace(
         rollout_tools, tools=rollout_tools.tools.copy()
     )  # A harness adds its tools at each step.
-    if harness.config.tool_timeout:
-        rollout_tools.tools.limit_calls(caller.clock, harness.config.tool_timeout)
+    if rollout_tools.tools.specs and (seconds := harness.config.limit_on_task_tools(generation_of(task))):
+        rollout_tools.tools.limit_calls(caller.clock, seconds)
     stops = Stops(task, caller, config)
     failure: RolloutError | None = None
     crashed, timeout, earlier_calls = False, None, len(trace.calls)
