@@ -11,6 +11,7 @@ from pydantic import BaseModel
 import vftui as vf
 from tests.docs.pages import PAGES, blocks, every_block
 from tests.support import ROOT
+from vftui import _api
 from vftui.cli.main import build_app
 from vftui.config.aliases import normalise
 from vftui.config.flags import merge
@@ -71,6 +72,7 @@ def test_every_key_of_a_built_in_plugin_and_every_public_name_is_in_the_manual()
     ]
     assert {f"{m.__name__}.{key}" for m in models for key in m.model_fields if key not in named} == set()
     assert set(vf.__all__) - named == set()
+    assert sorted(_api.__all__) == vf.__all__
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

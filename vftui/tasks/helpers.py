@@ -9,8 +9,6 @@ from typing import Any
 
 from vftui.core.trace import Trace
 from vftui.runtimes.base import Runtime
-from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
-from vftui.tasks.answers.spelling import fold
 
 _LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)", re.I | re.M)
 
@@ -26,6 +24,10 @@ def parse_judge_choice(content: str | None, choices: Sequence[str] = ("A", "B", 
     Only the last box is read, if there is one. The choice is the first after a line that opens with
     "Verdict", "Answer" or "Judgment", or without such a line, the last.
     """
+    # Slow to import, and every taskset for verifiers loads this module.
+    from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
+    from vftui.tasks.answers.spelling import fold
+
     if not choices or not all(choices):
         raise ValueError(f"choices must be one or more words, but is {choices!r}")
     said = fold(without_thinking(content or ""))

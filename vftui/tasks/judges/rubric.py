@@ -18,8 +18,6 @@ from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import from_json
 from vftui.core.trace import Trace
-from vftui.tasks.answers.json_answers import near_json_values
-from vftui.tasks.answers.spelling import fold
 from vftui.tasks.judges.base import Judge, JudgeView, field_text, question_text, read_reply, response_text
 from vftui.tasks.scoring import all_of
 
@@ -203,6 +201,8 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def read_grades(text: str, criteria: Sequence[Criterion]) -> dict[str, float]:
     """Each criterion's value, by name. Raises ValueError unless each has just one, and nothing else is graded."""
+    from vftui.tasks.answers.json_answers import near_json_values  # As in `_folded`.
+
     grades: dict[str, float] = {}
     names: list[str] = []
     has_unknown_names = False
@@ -256,13 +256,20 @@ def _named(name: str, criteria: Sequence[Criterion]) -> Criterion | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def _folded(text: str) -> str:
+    # Slow to import, and every taskset for verifiers loads this module.
+    from vftui.tasks.answers.spelling import fold
+
+    return fold(text).casefold()
+
+
 def _bare(name: str) -> str:
-    return re.sub(r"""[\s_*`"'-]|[.:]\Z""", "", fold(name).casefold())
+    return re.sub(r"""[\s_*`"'-]|[.:]\Z""", "", _folded(name))
 
 
 def _plain(verdict: str) -> str:
     """A verdict without emphasis, quotation marks, a full stop, or a tick or cross that agrees with it."""
-    text = fold(verdict).casefold()
+    text = _folded(verdict)
     word = text.lstrip(_WRAPPING + _TICKS + _CROSSES).rstrip(".!" + _WRAPPING + _TICKS + _CROSSES)
     word = re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", word).removesuffix(".0")
     word = {"true": "yes", "false": "no"}.get(word, word)
