@@ -72,6 +72,18 @@ def in_env(table):
     ("text", "keys", "generation"),
     [
         (source(), {}, "0.2"),
+        (source(body="def data_of(self): return vf.TaskData(network_allow=[])"), {}, "0.4"),
+        (source(body="limit = vf.TaskTimeout(setup=max(1, 2), agent=5)"), {}, "0.4"),
+        (source(body="def late(self, trace): return trace.stop_condition == 'agent_timeout'"), {}, "0.4"),
+        (source(body="def part(self, trace): return trace.rewards['a'].score"), {}, "0.4"),
+        (source(body="def part(self, trace): r = trace.rewards.get('a'); return r and r.score"), {}, "0.4"),
+        (
+            source(body="def part(self, trace, verdict): r = trace.rewards['a']; return verdict.score"),
+            {},
+            "0.2",
+        ),
+        (source(body="limit = vf.TaskTimeout(harness=5)  # no network_allow"), {}, "0.2"),
+        (source("import vftui as vf", body="limit = vf.TaskTimeout(agent=5)"), {}, "0.2"),
         (source("from verifiers.v1 import *\n" + ALIAS), {}, "0.2"),
         (source(body="def runtime_env(self): return {}"), {"requires": "verifiers<0.3"}, "0.4"),
         (source(ALIAS + "\nfrom verifiers.v1.utils.decorators import reward"), {}, "0.4"),

@@ -1,5 +1,8 @@
 """The two generations of verifiers' API, which give a few shared names different meanings."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Final, Literal, cast
 
 from vftui.core import errors
@@ -13,9 +16,21 @@ NEW: Final = "0.4"
 
 _COUNTS_AS = {"BlockedError": "ProviderError", "JudgeError": "TaskError"}
 
+of_reader: ContextVar[Generation] = ContextVar("generation of the reader", default=OLD)
+"""That of the env whose code is running. It may be newer than that of the tasks whose traces it reads."""
+
+
+@contextmanager
+def reading_as(generation: Generation) -> Iterator[None]:
+    token = of_reader.set(generation)
+    try:
+        yield
+    finally:
+        of_reader.reset(token)
+
 
 def generation_of(subject: object) -> Generation:
-    """The generation of a trace, a task, a taskset or an eval's plan. `tasks/generation.py` tells it."""
+    """The generation of a trace, a task, a taskset or an eval's plan. `plugins/generation.py` tells it."""
     own = getattr(subject, "_vftui_generation", None)
     return cast(Generation, own or getattr(getattr(subject, "taskset", None), "_vftui_generation", OLD))
 

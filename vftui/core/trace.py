@@ -17,7 +17,7 @@ from vftui.core.bad_values import is_plain, replace_bad_fields
 from vftui.core.calls import ModelCall
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import Error, TaskError
-from vftui.core.generation import NEW, OLD, Generation, new_stop_name
+from vftui.core.generation import NEW, OLD, Generation, new_stop_name, of_reader
 from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.interventions import Intervention
 from vftui.core.messages import text_of
@@ -69,7 +69,7 @@ def _current_rewards(trace: "Trace[Any, Any]", rewards: Any) -> Any:
 
 
 def _stop_name(trace: "Trace[Any, Any]", stored: Any) -> Any:
-    if trace.task.generation != NEW:
+    if not trace._is_new:
         return stored
     if trace.timed_out_in:
         return f"{trace.timed_out_in}_timeout"
@@ -151,15 +151,15 @@ class Trace(MessageViews, Generic[DataT, StateT]):
 
     @property
     def _vftui_generation(self) -> Generation:
-        return self.task.generation
+        return NEW if self._is_new else OLD
 
     @property
     def _is_new(self) -> bool:
-        return self.task.generation == NEW
+        return self.task.generation == NEW or of_reader.get() == NEW
 
     @property
     def _reward_type(self) -> type[Reward]:
-        return Reward if self.task.generation == NEW else FloatReward
+        return Reward if self._is_new else FloatReward
 
     @property
     def reward(self) -> float:
@@ -168,7 +168,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
     @property
     def stored_stop(self) -> str | None:
         stored: str | None = self.__dict__["stop_condition"]
-        return "harness_timeout" if stored == "agent_timeout" and self._is_new else stored
+        return "harness_timeout" if stored == "agent_timeout" and self.task.generation == NEW else stored
 
     @property
     def error(self) -> Error | None:

@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from vftui.config.env import EnvConfig, SingleAgentEnvConfig
 from vftui.core.episode import Episode
 from vftui.core.errors import InputError, describe
+from vftui.core.generation import Generation
 from vftui.envs.agents import Agents
 from vftui.plugins.loading import explain
 from vftui.tasks.decorators import call
@@ -34,6 +35,9 @@ class Env(ABC, Generic[ConfigT]):
 
     taskset: AnyTaskset
     """It is there before a subclass's `__init__` runs."""
+
+    _vftui_generation: Generation | None = None
+    """None for that of its taskset."""
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config

@@ -28,6 +28,13 @@ _MODULES_ONLY_IN: dict[Generation, str] = {
 }
 # New too, but vftui offers them to code of either generation, so anything else outweighs them.
 _HINTS = ("intercept", "Request")
+# So are these spellings in a module's source. Many a package for 0.4 imports nothing that 0.2 lacks.
+_HINTS_IN_SOURCE = (
+    r"""\b(network_allow|network_block|artifact_max_bytes|record_judge_call)\b|["']agent_timeout["']""",
+    r"\bTaskTimeout\((?:[^()]|\([^()]*\))*?\bagent\s*=|\btimeout\.agent\b|\btrace\.(ok|last_error|is_timeout)\b",
+    r"\.rewards(\[[^]]*]|\.get\([^)]*\))\.(score|weight|value)\b",
+    r"(?s)\b(\w+) (?::?=|in) [\w.]+\.rewards\b.*?\b\1\.(score|weight|value)\b",
+)
 _EVERYTHING = "__all__"
 
 _FETCHED = "__verifiers_names__"
@@ -70,9 +77,7 @@ def told_by_code(classes: Iterable[type]) -> Generation | None:
         return None
     packages = _packages(classes)
     modules = sorted(name for name in list(sys.modules) if name.partition(".")[0] in packages)
-    hinted: Iterator[Generation] = (
-        NEW for module in modules for name in _names_used(module) if name in _HINTS
-    )
+    hinted: Iterator[Generation] = (NEW for module in modules if _hints_at_new(module))
     required = filter(None, map(_by_requirement, sorted(packages)))
     return (
         _by_use(sorted(_modules(classes))) or _by_use(modules) or next(required, None) or next(hinted, None)
@@ -88,6 +93,17 @@ def _by_use(modules: list[str]) -> Generation | None:
             'which only 0.3 and later have. Say which it is written for: taskset.verifiers_version = "0.2" or "0.4".'
         )
     return next(iter(found), None)
+
+
+def _hints_at_new(module: str) -> bool:
+    if any(name in _HINTS for name in _names_used(module)):
+        return True
+    try:
+        source = Path(vars(sys.modules[module])["__file__"]).read_text(encoding="utf-8")
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+    code = re.sub(r"(?m)(^|\s)# .*", "", source)
+    return any(re.search(hint, code) for hint in _HINTS_IN_SOURCE)
 
 
 def _is_an_authors(module: str) -> bool:

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError
-from vftui.core.generation import NEW, OLD, Generation
+from vftui.core.generation import NEW, OLD, Generation, reading_as
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import TaskData, hash_of
 from vftui.core.trace import DataT, StateT, Trace, TraceTask
@@ -135,10 +135,12 @@ class Task(Generic[DataT, StateT, ConfigT]):
         Without a runtime, those that need one keep the value that they had.
         """
         if not self.scoring_deferred:
-            await score_trace(self, trace, runtime, judge_handlers(self))
+            with reading_as(self._vftui_generation):  # An env may call this itself.
+                await score_trace(self, trace, runtime, judge_handlers(self))
 
     async def score_group(self, traces: list[Trace[DataT, StateT]]) -> None:
-        await score_together(self, traces)
+        with reading_as(self._vftui_generation):
+            await score_together(self, traces)
 
     def plugged_judges(self) -> list[AnyJudge]:
         return [load_judge(config) for config in self.config.judges]

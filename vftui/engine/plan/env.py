@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from vftui.config.env import env_class
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
+from vftui.core.generation import NEW
+from vftui.plugins.generation import uses_verifiers
 from vftui.plugins.loading import explain
 from vftui.tasks.taskset import AnyTaskset
 
@@ -23,6 +25,8 @@ def build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
     except TypeError as error:
         raise InputError(f"{cls.__name__} could not be built: {error}. Define `async def run`.") from None
     env.taskset = taskset
+    if uses_verifiers([cls]):  # verifiers 0.2 has no envs.
+        env._vftui_generation = NEW
     with explaining(env):
         cls.__init__(env, config.env.model_copy(update={"taskset": config.taskset}))
     return env

@@ -146,7 +146,11 @@ class AgentRun:
             span.end = span.end or time.time()
 
     def _new_trace(self, trace_id: str) -> Trace[Any, Any]:
-        return Trace(id=trace_id, task=trace_task(self.task, generation_of(self.job.plan)))
+        plan, cls = self.job.plan, type(self.task)
+        is_the_envs = plan.env and cls is not type(self.job.task) and cls not in plan.task_types
+        return Trace(
+            id=trace_id, task=trace_task(self.task, generation_of(plan.env if is_the_envs else plan))
+        )
 
     def _new_caller(self, replay_cache: ReplayCache) -> CallContext:
         return CallContext(self.recorder, replay_cache, self.job.plan.id)

@@ -16,6 +16,7 @@ from vftui.core.aio import end_tasks, uninterrupted
 from vftui.core.clock import OutOfTime, time_limit
 from vftui.core.episode import EnvInfo, Episode
 from vftui.core.errors import EnvError, Error, InputError, RolloutError, SandboxError, blame
+from vftui.core.generation import OLD, generation_of, reading_as
 from vftui.core.task_data import TaskData
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace
@@ -69,7 +70,10 @@ class EnvRun:
 
     async def play(self) -> None:
         """Raises the episode's error, unless the env accepts the episode as it is."""
-        with provisioning_beside(partial(self._next_placement, self._job.task)):
+        with (
+            provisioning_beside(partial(self._next_placement, self._job.task)),
+            reading_as(generation_of(self._env)),
+        ):
             await self._play()
 
     async def _play(self) -> None:
@@ -147,7 +151,8 @@ class EnvRun:
         assert current
         self._at_work[run] = current
         try:
-            await run.run(resources)
+            with reading_as(OLD):  # The task's code and the harness get the task's own meanings.
+                await run.run(resources)
             await self._context.disk.check_limit(self._disk)
         except (Exception, SystemExit):
             pass  # It is the run's `failure`.
