@@ -88,8 +88,10 @@ def test_what_cannot_be_scored_from_traces_is_refused_by_name(project, endpoint)
     with pytest.raises(InputError, match="it has an env"):
         fork(project, turn=0)
     project.write("my_tasks.py", "import random" + edited('answer="yes"', 'answer=random.choice("ab")'))
-    with pytest.raises(InputError, match="Quiz draws random numbers with no seed"):
-        rescore(project)
+    for again in (rescore, regrade):
+        with pytest.raises(InputError, match="Quiz draws random numbers with no seed") as refusal:
+            again(project)
+        assert "regrade" not in str(refusal.value).replace(str(project.path), "")
     shared = edited("self.state.looks += 1", "SEEN.append(1)", edited("chat.trace.num_turns", "len(SEEN)"))
     project.write("my_tasks.py", "SEEN = []" + shared)
     with pytest.raises(InputError, match="Quiz reads something that a rollout leaves outside its trace"):

@@ -9,13 +9,13 @@ from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import SCORING_MARKS, code_of
+from vftui.engine.resume.code.chance import draws_anew
 from vftui.engine.resume.code.source_parts import Part
 from vftui.plugins.loading import type_argument
 from vftui.tasks.decorators import handlers, marks, parameters
 from vftui.tasks.task import AnyTask, judge_handlers
 
 _RECORDS_SCORES = {"record_reward", "record_metric", "record_metrics", "rewards", "metrics"}
-_GENERATORS = ("Random", "SystemRandom", "default_rng", "RandomState")
 _ANYTHING = re.compile(r"\b(Any|object)\b|\b(dict|list|set|tuple|Dict|List)\b(?!\[)")
 
 
@@ -78,6 +78,7 @@ def reads_what_is_left_behind(
 def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
     """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
     code = code_of(plan)
+    refuse_chance(plan, run)
     advice = (
         f"Replay the rollouts instead: in place with `vftui resume {shlex.quote(run)} --rerun-changed`, "
         f"or as a new run with `vftui regrade {shlex.quote(run)}`."
@@ -100,6 +101,23 @@ def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
             )
 
 
+def refuse_chance(plan: EvalPlan, run: str) -> None:
+    """Refuse to give stored replies to an env that would now play another episode than they answered."""
+    if plan.env and (why := _why_left_to_chance(plan)):
+        raise InputError(
+            f"{why}, so the stored replies would be scored against other draws. `vftui resume {shlex.quote(run)} "
+            "--rerun-changed` asks the models again where an episode differs. For later runs, have each episode "
+            "make its own generator from its task, as in random.Random(task.data.idx)."
+        )
+
+
+def _why_left_to_chance(plan: EvalPlan) -> str | None:
+    cls = type(plan.env)
+    if draws_anew(code_of(plan).of_the_env, {base.__name__ for base in cls.__mro__}):
+        return f"{cls.__name__} draws random numbers with no seed of the episode's own"
+    return None
+
+
 def why_env_needs_play(plan: EvalPlan, lossy: Iterable[str] = ()) -> str | None:
     """Why an env's code would not do over stored traces what it did live, if its source shows that."""
     # Here, so that only an eval with an env pays for the import.
@@ -111,8 +129,8 @@ def why_env_needs_play(plan: EvalPlan, lossy: Iterable[str] = ()) -> str | None:
     private = {each for cls in _task_types(plan) for each in type_argument(cls, State).__private_attributes__}
     if isinstance(plan.env, IsolatedVerifierEnv) or "provision_runtime" in mentions:
         return f"{name} starts a runtime of its own"
-    if _draws_unseeded(parts):
-        return f"{name} draws random numbers with no seed"
+    if why := _why_left_to_chance(plan):
+        return why
     if changed := sorted(_named(parts).intersection(lossy)):
         return f"{name} reads '{changed[0]}' in trace.state or trace.info, which JSON does not keep as it was"
     if mentions & private or code.shares_memory(parts):
@@ -144,15 +162,6 @@ def _task_types(plan: EvalPlan) -> Sequence[type[AnyTask]]:
 
 def _named(parts: Iterable[Part]) -> set[str]:
     return {name for part in parts for name in (*part.mentions, *part.texts)}
-
-
-def _draws_unseeded(parts: set[Part]) -> bool:
-    used = {pair for part in parts for pair in part.attributes}
-    used |= {(each.module, each.name or "") for part in parts for each in part.imports}
-    shared = {name for module, name in used if module == "random"} - {"", *_GENERATORS}
-    fresh = (call for part in parts for call in part.calls(*_GENERATORS))
-    is_fresh = any(not (call.args or call.keywords) for call in fresh)
-    return is_fresh or bool(shared and "seed" not in shared) or any(module == "secrets" for module, _ in used)
 
 
 def _handlers(plan: EvalPlan, cls: type[AnyTask]) -> list[Callable[..., Any]]:
