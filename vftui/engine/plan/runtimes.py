@@ -8,15 +8,16 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from vftui.config.plugins import RuntimeConfig
+from vftui.config.plugins import IsolationConfig, RuntimeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, TaskError, blame
 from vftui.core.generation import NEW, generation_of
 from vftui.harnesses.base import AnyHarness
+from vftui.plugins import registry
 from vftui.runtimes.auto import AutoRuntime
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_isolation, choose_runtime
-from vftui.runtimes.network import restricts
+from vftui.runtimes.network import Network, network_of, restricts
 from vftui.runtimes.placement import Mount, Placement
 from vftui.runtimes.subprocess import SubprocessConfig
 from vftui.tasks.checks import runs_commands
@@ -115,21 +116,38 @@ class RuntimePlanner:
         advice = "Start it with `provision(task)`, on the agent that will work in it."
         is_restricted = restricts(self.config, task.data)
         _check_abilities(type(runtime), runtime.type, task, is_restricted)
-        if is_restricted and not runtime.network_restricted:
+        if (task.NEEDS_CONTAINER or task.data.image) and not runtime.SUPPORTS_IMAGE:
+            raise InputError(f"the task needs a container, and the {runtime.type} runtime is none. {advice}")
+        if (is_restricted or self._forbids_network(task)) and _has_network_at_work(runtime):
             raise InputError(
                 f"the agent may not have the network, but the runtime that it is given does. {advice}"
             )
-        if (task.NEEDS_CONTAINER or task.data.image) and not runtime.SUPPORTS_IMAGE:
-            raise InputError(f"the task needs a container, and the {runtime.type} runtime is none. {advice}")
-        is_on_host = isinstance(runtime, AutoRuntime) and not self.harness.IN_PROCESS
-        if is_on_host and (self.harness.EXECUTES_CODE or runtime.network_restricted):
+        is_on_host = not runtime.ISOLATED or (
+            isinstance(runtime, AutoRuntime) and not self.harness.IN_PROCESS
+        )
+        if is_on_host and (runtime.network_restricted or self._isolates(task, runtime)):
             raise InputError(
-                f"harness '{self.harness.config.name}' would run on this machine itself. {advice}"
+                f"harness '{self.harness.config.name}' would run on this machine itself, which the role's own "
+                f"runtime ({self.config.type}) does not allow. {advice}"
             )
         if runtime.ISOLATED and not is_on_host and not set(self.mounts) <= set(runtime.placement.mounts):
             raise InputError(f"the runtime lacks the files of harness '{self.harness.config.name}'. {advice}")
         if task.data.image and task.data.image != runtime.placement.needs.image:
             log.warning("a task with the image %s runs in a container of another image.", task.data.image)
+
+    def _forbids_network(self, task: AnyTask) -> bool:
+        own = getattr(self.config, "network", None)
+        with blame(TaskError, "the task's runtime"):
+            return (task.runtime_needs().network if own is None else own) is False
+
+    def _isolates(self, task: AnyTask, lent: Runtime) -> bool:
+        """Whether a runtime of its own would keep from the host what the lent one would run there."""
+        if self.config.type != "auto":
+            return registry.resolve(registry.RUNTIME, self.config.type).ISOLATED
+        if not lent.ISOLATED:  # Under `auto`, a task's commands are always isolated.
+            return True
+        has_keys = bool(self.config.model_dump(exclude_defaults=True))
+        return self.harness.EXECUTES_CODE or task.EXECUTES_CODE or has_keys
 
     @cached_property
     def mounts(self) -> tuple[Mount, ...]:
@@ -150,6 +168,13 @@ def variables_of(task: AnyTask) -> dict[str, str]:
 def sets_up_online(task: AnyTask) -> bool:
     """Whether the task has a set-up that may need the network."""
     return type(task).setup is not Task.setup and not getattr(task, "_vftui_sets_up_offline", False)
+
+
+def _has_network_at_work(runtime: Runtime) -> bool:
+    if not isinstance(config := runtime.config, IsolationConfig):
+        return not runtime.network_restricted
+    by_default = runtime.SUPPORTS_IMAGE and not runtime.IS_FALLBACK
+    return network_of(config, runtime.placement, by_default) is Network.ALWAYS
 
 
 def _needs_isolation(task: AnyTask) -> bool:
