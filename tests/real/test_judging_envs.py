@@ -151,6 +151,18 @@ def test_a_verifier_scores_only_the_artifacts(project, model, verifier):
 
 
 @pytest.mark.parametrize(
+    ("env", "sources", "problem"),
+    [("agentic-judge", ["a", "./a"], "are the same path"), ("isolated-verifier", ["/a/.."], "below /")],
+)
+def test_a_bad_artifact_is_refused_before_any_call(project, model, env, sources, problem):
+    configure(project, model, env, "true")
+    tasks = project.path / "my_tasks.py"
+    tasks.write_text(tasks.read_text().replace('source="total")', f"source=each) for each in {sources}"))
+    result = project.run()
+    assert (result.code, model.calls, problem in result.stderr + result.stdout) == (2, [], True)
+
+
+@pytest.mark.parametrize(
     ("env", "keys", "problem"),
     [
         ("agentic-judge", {"solver": {"runtime": "subprocess"}}, "env.solver.runtime.type"),

@@ -16,7 +16,7 @@ from vftui.core.errors import InputError, SandboxError, TaskError, blame, descri
 from vftui.core.trace import Trace
 from vftui.envs.agents import Agent, Agents
 from vftui.envs.base import Env
-from vftui.runtimes.artifacts.transfer import MISSING, restore
+from vftui.runtimes.artifacts.transfer import MISSING, check_artifacts, restore
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.choice import choose_runtime
 from vftui.runtimes.network import restricts
@@ -70,6 +70,7 @@ class IsolatedVerifierEnv(Env[IsolatedVerifierEnvConfig]):
             raise InputError(
                 f"isolated-verifier cannot grade task {task.data.idx}, which has steps. Remove env.id."
             )
+        check_artifacts(task.data)
         if config := self.config.verifier.runtime:
             _check_runtime(config, task)
 

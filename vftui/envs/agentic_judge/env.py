@@ -13,6 +13,7 @@ from vftui.envs.agents import Agents
 from vftui.envs.base import Env
 from vftui.envs.isolated_verifier import in_isolation
 from vftui.plugins import registry
+from vftui.runtimes.artifacts.transfer import check_artifacts
 from vftui.tasks.judges.rubric import Verdicts
 from vftui.tasks.task import AnyTask, trace_task
 
@@ -65,6 +66,9 @@ class IsolatedAgenticJudgeEnv(AgenticJudgeEnv):
     """The judge gets a fresh runtime, with the solver's artifacts."""
 
     RUN_ON_THE_TASK = ("solver", "judge")
+
+    def check(self, task: AnyTask) -> None:
+        check_artifacts(task.data)
 
     async def run(self, task: AnyTask, agents: Agents) -> None:
         solution = await agents.solver.run(in_isolation(task), collect_artifacts=True)

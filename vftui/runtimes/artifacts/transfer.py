@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from vftui.core.errors import SandboxError, TaskError
-from vftui.core.task_data import MAX_ARTIFACT_BYTES, Artifact
+from vftui.core.errors import InputError, SandboxError, TaskError
+from vftui.core.task_data import MAX_ARTIFACT_BYTES, Artifact, TaskData
 from vftui.core.trace import Trace
 from vftui.runtimes.artifacts.archives import TooLarge, checked, pack, run_script, unpack
 from vftui.runtimes.base import Runtime
@@ -41,6 +41,17 @@ async def collect(
     if missing:
         raise TaskError(f"the artifact {missing[0]} is required, but the runtime does not have it")
     return collected
+
+
+def check_artifacts(data: TaskData) -> None:
+    """Refuse paths that no working folder could make right, before an agent is paid for."""
+    artifacts = data.declared_artifacts()
+    # A folder that no `..` leads out of, and that no absolute path names.
+    deep = "/\0" * (1 + sum(each.source.count("..") for each in artifacts))
+    try:
+        _by_path(artifacts, deep)
+    except TaskError as error:
+        raise InputError(f"task {data.name or data.idx}: {error}.") from None
 
 
 async def collect_onto(trace: Trace[Any, Any], runtime: Runtime) -> None:
@@ -79,9 +90,7 @@ async def _collect(
     _check_isolated(runtime)
     is_relative = any(not artifact.source.startswith("/") for artifact in artifacts)
     workdir = await _workdir(runtime) if is_relative else "/"
-    declared = {posixpath.normpath(posixpath.join(workdir, each.source)): each for each in artifacts}
-    if len(declared) < len(artifacts):
-        raise TaskError("two of the artifacts are the same path. Declare it once")
+    declared = _by_path(artifacts, workdir)
     if sweep and ARTIFACTS_DIR not in declared:
         declared = {ARTIFACTS_DIR: Artifact(source=ARTIFACTS_DIR, required=False), **declared}
     collected: Collected = {}
@@ -99,6 +108,19 @@ async def _collect(
                 f"with {path}, the artifacts are over {max_bytes:,} bytes. The task's artifact_max_bytes raises that"
             ) from None
     return collected, [path for path, each in declared.items() if each.required and collected[path] is None]
+
+
+def _by_path(artifacts: Sequence[Artifact], workdir: str) -> dict[str, Artifact]:
+    found: dict[str, Artifact] = {}
+    for each in artifacts:
+        path = posixpath.normpath(posixpath.join(workdir, each.source))
+        _below_the_root(path)
+        if path in found:
+            raise TaskError(
+                f"the artifacts {found[path].source!r} and {each.source!r} are the same path. Declare it once"
+            )
+        found[path] = each
+    return found
 
 
 async def _workdir(runtime: Runtime) -> str:
