@@ -184,7 +184,8 @@ await agents.b.run(count)
 def test_a_command_goes_to_the_role_that_it_names(project, endpoint):
     async def watch(engine):
         await until(lambda: len(endpoint.calls) == 2)
-        await tell(engine, "say", {"rollout": "0-0", "text": "Be brief.", "role": "a"})
+        answer = await tell(engine, "say", {"rollout": "0-0", "text": "Be brief.", "role": "a"})
+        assert answer == "The message goes to a in 0-0 with its next call."
         with pytest.raises(InputError, match="Those that have are: a, b"):
             await tell(engine, "say", {"rollout": "0-0", "text": "Hi.", "role": "c"})
         told.set()

@@ -121,7 +121,10 @@ class EpisodeRun:
             raise InputError(f"no such agent has begun. Those that have are: {begun}.")
         at_work = leading([run.recorder for run in runs])
         run = max(runs, key=lambda run: (run.steering.takes(order), run.recorder is at_work))
-        return await run.steering.obey(order)
+        answer = await run.steering.obey(order)
+        if "text" in answer and len(self.job.plan.agents) > 1:  # It has a gap for the rollout's name.
+            answer["text"] = answer["text"].replace("{}", f"{run.agent.name} in {{}}")
+        return answer
 
     def supersede(self) -> None:
         """Leave it unfinished, since another attempt is to take its place."""
