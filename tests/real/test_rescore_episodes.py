@@ -42,6 +42,17 @@ def test_a_judges_verdict_is_weighed_anew_and_its_model_is_not_asked(project, en
     ]
 
 
+def test_a_verdict_does_not_stand_for_a_record_that_the_judge_never_read(project, endpoint):
+    endpoint.script = work
+    project.config(endpoint, TASKS, env={"id": "agentic-judge"}, harness={"id": "bash"})
+    start(project)
+    [with_reasoning] = rescore(project, "--env.task.include_hidden_reasoning=true", out="reasoning").rows
+    project.write("my_tasks.py", TASKS.replace("idx=0", 'idx=0, description="It must say bye."'))
+    [with_other_data] = rescore(project).rows
+    for row in (with_reasoning, with_other_data):
+        assert (row.reward, "gives 'judge' other files" in row.error.message) == (None, True)
+
+
 def test_an_isolated_verifier_is_never_given_a_trace_without_its_artifacts(project, endpoint):
     endpoint.script = work
     project.config(endpoint, TASKS, env={"id": "isolated-verifier"}, harness={"id": "bash"})

@@ -39,6 +39,8 @@ from vftui.tasks.tools.toolset import AnyToolset
 
 # How long a run waits for one that came before it, while nothing in the episode is being scored or asked.
 _PATIENCE_SECONDS = 10
+# The field of a task's data that stands for the files which its agent is given to read.
+_FILES_KEY = "vftui_files_key"
 
 
 def was_played_out(stored: StoredAttempt) -> bool:
@@ -81,6 +83,8 @@ class StoredPlay:
             self.refuse(f"the env now gives '{role}' another prompt than the stored replies answered")
         data = from_json(to_json(task.data.model_dump(mode="json")))
         number = max(same, key=lambda number: (self.untaken[number].task or {}).get("data") == data)
+        if (self.untaken[number].task or {}).get("data", {}).get(_FILES_KEY) != data.get(_FILES_KEY):
+            self.refuse(f"the env now gives '{role}' other files than it read")
         entries = self.untaken.pop(number).scoring.get(HANDOVERS)
         if not entries:
             self.refuse(f"the state of '{role}' was too large to keep turn by turn")

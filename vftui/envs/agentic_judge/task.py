@@ -7,7 +7,7 @@ from typing import Any, Self
 from vftui.core.errors import JudgeError, SandboxError
 from vftui.core.messages import to_dict
 from vftui.core.task_data import TaskData
-from vftui.core.text import Json
+from vftui.core.text import Json, content_key
 from vftui.core.trace import Trace
 from vftui.envs.agentic_judge.config import JudgeTaskConfig
 from vftui.envs.agentic_judge.verdict import read_verdicts
@@ -47,6 +47,11 @@ what you checked; and "verdict", one of that criterion's options. Spell out the 
 writes it, since a verdict that a program computes is not accepted."""
 
 
+class _JudgeData(TaskData):
+    vftui_files_key: str
+    """A hash of what its record holds apart from the solver's run. With another, a stored verdict does not stand."""
+
+
 class JudgeTask(Task[TaskData]):
     """Has an agent grade a solver's trace. The verdicts go in `trace.info["verdict"]`."""
 
@@ -76,7 +81,12 @@ class JudgeTask(Task[TaskData]):
         """`solved` is the solver's task, for all that it asks of a runtime beyond what its data says."""
         given, criteria = solution.task.data, config.criteria()
         prompt = _prompt(given.prompt_text, config, criteria, share_runtime)
-        data = TaskData(prompt=prompt, **{name: getattr(given, name) for name in _OF_THE_SOLVERS_TASK})
+        shown = [given.model_dump(mode="json", exclude={"idx"}), config.include_hidden_reasoning]
+        data = _JudgeData(
+            prompt=prompt,
+            vftui_files_key=content_key(shown)[:16],
+            **{name: getattr(given, name) for name in _OF_THE_SOLVERS_TASK},
+        )
         record = json.dumps(record_of(solution, config.include_hidden_reasoning), default=str).encode()
         return cls(
             data, {TRACE_FILE: record}, {} if share_runtime else solution.state.artifacts, criteria, solved
