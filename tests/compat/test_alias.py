@@ -86,3 +86,11 @@ async def test_what_is_not_supported_says_what_to_use(tmp_path, endpoint, source
 def test_importing_vftui_does_not_turn_it_on():
     code = "import sys, vftui, vftui.cli.main; vftui.Task; assert 'vftui.compat.alias' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_code_that_never_imports_verifiers_loads_none_of_its_members():
+    code = (
+        "import sys; from vftui.plugins.registry import alias_verifiers; alias_verifiers(); "
+        "assert 'vftui.compat.members' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

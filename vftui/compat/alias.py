@@ -8,9 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from vftui.compat.members import add_members, remove_members
 from vftui.compat.names import exported, modules, source_of
-from vftui.compat.refusals import why_not
 from vftui.plugins.generation import note_use
 from vftui.plugins.loading import import_object
 
@@ -26,7 +24,7 @@ class _AliasModule(ModuleType):
             return import_module(f"{self.__name__}.{name}")
         if source := source_of(self.__name__, name):
             return import_object(source)
-        raise AttributeError(why_not(self.__name__, name), name=None, obj=None)
+        raise AttributeError(_why_not(self.__name__, name), name=None, obj=None)
 
     def __dir__(self) -> list[str]:
         return sorted(exported(self.__name__))
@@ -37,18 +35,22 @@ class VerifiersAlias(MetaPathFinder, Loader):
 
     def __init__(self) -> None:
         self._displaced: dict[str, ModuleType] = {}
+        self._members: ModuleType | None = None
+        """Imported once someone imports verifiers, so that plain vftui code does not wait for it."""
 
     def install(self) -> None:
         if self not in sys.meta_path:
             self._displaced = _evict()
             sys.meta_path.insert(0, self)
-            add_members()
+            if self._members:
+                self._members.add_members()
 
     def uninstall(self) -> None:
         """Remove the hook, and give a script or notebook its own verifiers back."""
         if self in sys.meta_path:
             sys.meta_path.remove(self)
-            remove_members()
+            if self._members:
+                self._members.remove_members()
             _evict()
             sys.modules.update(self._displaced)
 
@@ -60,10 +62,13 @@ class VerifiersAlias(MetaPathFinder, Loader):
         if fullname not in modules():
             # Python also tries `from module import name` as a submodule, and would hide a ModuleNotFoundError.
             parent, _, name = fullname.rpartition(".")
-            raise ImportError(why_not(parent, name))
+            raise ImportError(_why_not(parent, name))
         return ModuleSpec(fullname, self, is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
+        if self._members is None:
+            self._members = import_module("vftui.compat.members")
+            self._members.add_members()
         return _AliasModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -71,6 +76,12 @@ class VerifiersAlias(MetaPathFinder, Loader):
 
 
 VERIFIERS_ALIAS = VerifiersAlias()
+
+
+def _why_not(module: str, name: str) -> str:
+    from vftui.compat.refusals import why_not
+
+    return why_not(module, name)
 
 
 def _evict() -> dict[str, ModuleType]:
