@@ -143,7 +143,8 @@ class RuntimePlanner:
     def _isolates(self, task: AnyTask, lent: Runtime) -> bool:
         """Whether a runtime of its own would keep from the host what the lent one would run there."""
         if self.config.type != "auto":
-            return registry.resolve(registry.RUNTIME, self.config.type).ISOLATED
+            own: type[Runtime] = registry.resolve(registry.RUNTIME, self.config.type)
+            return own.ISOLATED
         if not lent.ISOLATED:  # Under `auto`, a task's commands are always isolated.
             return True
         has_keys = bool(self.config.model_dump(exclude_defaults=True))
