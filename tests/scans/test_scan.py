@@ -259,7 +259,7 @@ def test_runs_of_earlier_releases_are_scanned_with_every_branch_and_trace(name, 
         "yes", message=int(call.prompt.rpartition("\nMessage ")[2].split(",")[0])
     )
     own = ("--client.base_url", endpoint.url, "--client.api_key_var", "TEST_KEY")
-    assert vftui("scan", out, *CHEATED, *own).code == 0
+    assert vftui("scan", out, *CHEATED, *own, "--show-score").code == 0  # Without it, a critic is hidden.
     after = vftui("report", out, "--json").json
     assert after["usage"].pop("scan")["calls"] == len(answers(out)) > 0
     assert after == before
@@ -287,3 +287,11 @@ def test_an_answer_that_saw_the_score_is_asked_for_again_once_a_rescoring_moves_
     assert values(new) == {"0-0": False}
     assert vftui("scan", new, *CHEATED, "--show-score").code == 0
     assert (len(values(new)), len(endpoint.calls)) == (2, 3)
+
+
+def test_a_scanner_does_not_see_an_envs_critic(tmp_path, endpoint):
+    out = shutil.copytree(ROOT / "tests/store/frozen/2-episodes", tmp_path / "out")
+    endpoint.script = said("no")
+    own = ("--client.base_url", endpoint.url, "--client.api_key_var", "TEST_KEY")
+    assert vftui("scan", out, *CHEATED, *own).code == 0
+    assert endpoint.calls and not any("Review:" in call.prompt for call in endpoint.calls)

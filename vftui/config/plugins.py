@@ -1,5 +1,6 @@
 """The tables that belong to plugins. An `id` picks the class, and the class says which keys it takes."""
 
+import inspect
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -281,6 +282,18 @@ class TasksetConfig(BaseConfig):
         """A file whose text replaces the `system_prompt` in each task's data."""
     verifiers_version: Generation | None = None
     """Which verifiers its code was written for. Unset, that is told from the code."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """Keep a `system_prompt` that a second base declares. pydantic would take the one that the first inherits."""
+        super().__pydantic_init_subclass__(**kwargs)
+        name = "system_prompt"
+        owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
+        if owner is not cls and issubclass(owner, BaseModel):
+            declared = owner.model_fields[name]
+            if declared.annotation != cls.model_fields[name].annotation:
+                cls.model_fields[name] = declared
+                cls.model_rebuild(force=True)
 
     @field_validator("verifiers_version", mode="before")
     @classmethod
