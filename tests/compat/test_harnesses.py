@@ -64,7 +64,7 @@ def _alias():
 @pytest.fixture
 def written(tmp_path):
     def write(source):
-        path = tmp_path / "own.py"
+        path = tmp_path / "authors_harness.py"
         imports = "import verifiers.v1 as vf\nfrom verifiers.v1.harnesses.null import NullHarness\n"
         path.write_text(imports + textwrap.dedent(source))
         return str(path)
