@@ -154,7 +154,7 @@ async def test_a_harness_that_needs_a_container_is_not_run_on_the_host(tmp_path,
         "id": written(OWN.replace("EXECUTES_CODE = NEEDS_CONTAINER = False", "")),
         "runtime": "subprocess",
     }
-    with pytest.raises(InputError, match="harness 'own' needs a container"):
+    with pytest.raises(InputError, match="harness 'authors_harness' needs a container"):
         await run_in_process(tmp_path, endpoint, harness=harness)
 
 
