@@ -42,6 +42,9 @@ class ProtocolConfig(SourceConfig):
 
 
 class BenchmarkConfig(ProtocolConfig, DatasetConfig):
+    system_prompt: str | None = None
+    """Text, as in `dataset`. pydantic would take the field from the first base, where it is a file."""
+
     @model_validator(mode="before")
     @classmethod
     def _drop_clashing_default(cls, table: Any) -> Any:
