@@ -123,3 +123,24 @@ async def test_a_header_that_cannot_be_sent_is_refused(
     task, harness = task_with_a_server_at(endpoint.url), {"mcp_header_env": {server: {"X-Key": variable}}}
     with pytest.raises(InputError, match=message):
         await run_in_process(tmp_path, endpoint, task=task, harness=harness)
+
+
+OWN_SKILLS = """
+import vftui as vf
+
+class Config(vf.HarnessConfig):
+    skills: list[str] = ["care"]
+
+class Listing(vf.Harness[Config]):
+    IN_PROCESS = True
+
+    async def launch(self, ctx):
+        await ctx.chat([vf.UserMessage(content=f"Use {self.config.skills[0]}.")])
+"""
+
+
+async def test_a_harness_keeps_its_own_key_named_skills(tmp_path, endpoint):
+    (path := tmp_path / "own_skills.py").write_text(OWN_SKILLS)
+    endpoint.script = "Done."
+    await run_in_process(tmp_path, endpoint, task=Answered, harness={"id": str(path)})
+    assert [call.prompt for call in endpoint.calls] == ["Use care."]

@@ -55,12 +55,13 @@ def shown(value: object) -> str:
 
 def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
     """Replace the trace's unstorable fields. Nodes and logs are checked as each is saved, and free-form data apart."""
+    fields = vars(trace)  # To read `rewards` or `stop_condition` as an attribute is slower.
     for name, kind in _CONTAINERS.items():
-        if not isinstance(value := getattr(trace, name, None), kind):
+        if not isinstance(value := fields.get(name), kind):
             setattr(trace, name, dict(value) if kind is dict and isinstance(value, Mapping) else kind())
             if not (kind is dict and (value is None or isinstance(value, Mapping))):
                 note_bad_value(trace, f"trace.{name}", value, f"a {kind.__name__}")
-    if type(stop := vars(trace)["stop_condition"]) not in (str, type(None)):
+    if type(stop := fields["stop_condition"]) not in (str, type(None)):
         text = as_text(stop)
         if text is None:
             note_bad_value(trace, "the stop condition", stop, "text")

@@ -69,7 +69,7 @@ def _current_rewards(trace: "Trace[Any, Any]", rewards: Any) -> Any:
 
 
 def _stop_name(trace: "Trace[Any, Any]", stored: Any) -> Any:
-    if not trace._is_new:
+    if not ((stored or trace.timed_out_in) and trace._is_new):
         return stored
     if trace.timed_out_in:
         return f"{trace.timed_out_in}_timeout"

@@ -27,7 +27,10 @@ async def call_hook(hook: Callable[..., Any], *values: Any, **more: Any) -> Any:
     always None: the proxy has put each tool call to the task's hooks before any harness sees it.
     """
     arguments = dict(zip(LAUNCH_ARGUMENTS, values, strict=True)) | more
-    named, kinds = list(parameters(hook)), _kinds_of_parameters(getattr(hook, "__func__", hook))
+    function = getattr(hook, "__func__", hook)
+    if (count := _taken_in_order(function)) and not more and function is not hook:
+        return await call(hook, *values[:count])
+    named, kinds = list(parameters(hook)), _kinds_of_parameters(function)
     if "tool_interception_url" in named:
         arguments["tool_interception_url"] = None
     if unmet(hook, arguments):
@@ -38,6 +41,16 @@ async def call_hook(hook: Callable[..., Any], *values: Any, **more: Any) -> Any:
     if Parameter.VAR_KEYWORD in kinds:
         return await call(hook, **arguments)
     return await inject(hook, arguments)
+
+
+@lru_cache(maxsize=256)
+def _taken_in_order(function: Callable[..., Any]) -> int:
+    """How many arguments a method takes, if it has the usual ones in the usual order. Else 0."""
+    declared = list(signature(function, follow_wrapped=False).parameters.values())[1:]
+    if declared and (declared[-1].name, declared[-1].default) == ("tool_interception_url", None):
+        declared.pop()
+    names = tuple(each.name for each in declared if each.kind is each.POSITIONAL_OR_KEYWORD)
+    return len(names) if names == LAUNCH_ARGUMENTS[: len(declared)] and len(names) == len(declared) else 0
 
 
 @lru_cache(maxsize=256)
