@@ -28,8 +28,8 @@ async def call_hook(hook: Callable[..., Any], *values: Any, **more: Any) -> Any:
     """
     arguments = dict(zip(LAUNCH_ARGUMENTS, values, strict=True)) | more
     function = getattr(hook, "__func__", hook)
-    if (count := _taken_in_order(function)) and not more and function is not hook:
-        return await call(hook, *values[:count])
+    if (usual := _taken_in_order(function)) and not more and function is not hook:
+        return await call(hook, *values[:usual])
     named, kinds = list(parameters(hook)), _kinds_of_parameters(function)
     if "tool_interception_url" in named:
         arguments["tool_interception_url"] = None
