@@ -18,7 +18,7 @@ from vftui.analysis.listing import ListedRun
 from vftui.analysis.origins import origin_fields, what_diverged
 from vftui.analysis.other_runs import selection_text, win_rate_fields
 from vftui.analysis.present_parts import error_line, mean_text, named, phases_text, spend_text, stops_text
-from vftui.analysis.present_roles import left_out, over_roles, whose_mean
+from vftui.analysis.present_roles import left_out, no_verdict, over_roles, whose_mean
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
@@ -200,6 +200,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("rollouts", ", ".join(count_cells(counts).values())),
         ("failures", _failures(summary)),
         ("race", race_result(summary)),
+        ("verdict", no_verdict(summary)),
         ("diverged", f"{count_of(diverged, 'rollout')} {what_diverged(run)}" if diverged else ""),
         ("blocked", _blocked(summary)),
         ("pass", _pass_rates(summary)),

@@ -21,6 +21,9 @@ COLUMNS = ("role", "model", "trainable", "reward", "95% CI", "tasks", "scored", 
 """The keys of `role_cells` for a table that fits a terminal."""
 ALL_COLUMNS = (*COLUMNS, "tokens", "scores", "stops", "phases")
 NUMERIC = ("reward", "tasks", "scored", "errors", "turns", "cost")
+ONE_MODEL = (
+    "Let one model's roles count: in the env's `setup`, set `agents.ROLE.trainable = False` for the others."
+)
 
 
 def over_roles(count: int) -> str:
@@ -57,6 +60,13 @@ def pooled_warning(name: str, summary: Summary) -> str:
     if summary.mean is None or not summary.counted_roles[1:]:
         return ""
     return f"the reward of {name} is {whose_mean(summary)}. `--role NAME` takes one role's."
+
+
+def no_verdict(summary: Summary) -> str:
+    """Return why `--fail-under` fails the run whatever its mean, if it does."""
+    if not any(each.cannot_be_gated for each in summary.each_eval):
+        return ""
+    return f"none: --fail-under cannot go by a mean over several models, and so fails. {ONE_MODEL}"
 
 
 def role_cells(role: Role, live: bool) -> Cells:

@@ -92,6 +92,12 @@ class Summary(Billed):
         return list(dict.fromkeys(role.model for role in self.counted_roles)) or [self.run.evals[0].model]
 
     @property
+    def cannot_be_gated(self) -> bool:
+        """Whether `fail_under` is asked of a mean over several models, in which one's gain hides another's loss."""
+        is_gated = self.run.config.get("fail_under") is not None and self.stop_reason != BEATEN
+        return is_gated and self.mean is not None and len(self.scored_models) > 1
+
+    @property
     def model_name(self) -> str:
         """What the mean of one eval is the score of. Several models have ` + ` between them."""
         info = self.run.evals[0]
@@ -205,7 +211,7 @@ class Summary(Billed):
         if (threshold := self.run.config.get("fail_under")) is not None:
             # The tolerance keeps a mean of ten 0.1s from falling below 0.1.
             met = self.mean_errors_as_zero is not None and self.mean_errors_as_zero >= threshold - 1e-12
-            return Exit.OK if met else Exit.BELOW_THRESHOLD
+            return Exit.OK if met and not self.cannot_be_gated else Exit.BELOW_THRESHOLD
         return Exit.OK if self.rollouts.scored == self.rollouts.total else Exit.ROLLOUTS_FAILED
 
     def to_json(self) -> Json:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import defaultdict
 
+from vftui.analysis.present_roles import ONE_MODEL
 from vftui.analysis.ranking.race import Bounds, RaceTest
 from vftui.core.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.05
 
 
-class _OutOfRange(Exception):
+class _CalledOff(Exception):
     """A reward makes the test void."""
 
 
@@ -36,6 +37,7 @@ class Race:
             by_taskset[plan.spec.taskset].append(plan.id)
         self._tests = [RaceTest(ids) for ids in by_taskset.values() if ids[1:]]
         self._read_up_to = dict.fromkeys(self._plans, -1)
+        self._scored_models = {eval_id: set[str]() for eval_id in self._plans}
         self._seen = -1
 
     async def start(self) -> None:
@@ -65,7 +67,7 @@ class Race:
         for test in list(self._tests):
             try:
                 ahead = {eval_id: self._read_new_tasks(test, eval_id) for eval_id in test.left}
-            except _OutOfRange as error:
+            except _CalledOff as error:
                 log.warning("%s", error)
                 self._tests.remove(test)
                 continue
@@ -85,9 +87,10 @@ class Race:
         while not (ahead and after >= last_begun) and (
             tasks := lifecycle.task_results(self._reader, eval_id, after)
         ):
+            self._check_one_model(plan, tasks[0][0], tasks[-1][0])
             for after, is_open, rollouts, scored, total, least, most in tasks:
                 if scored and not low - SAME_WITHIN <= least <= most <= high + SAME_WITHIN:
-                    raise _OutOfRange(
+                    raise _CalledOff(
                         f"the race on {plan.spec.taskset} is called off: {least if least < low else most:g} "
                         "is outside reward_range. To race its evals, stop the run, and resume it with "
                         "--reward-range '[LEAST, MOST]'."
@@ -100,6 +103,21 @@ class Race:
                     test.add(eval_id, reward)
                     self._read_up_to[eval_id] = after
         return ahead
+
+    def _check_one_model(self, plan: EvalPlan, first_task: int, last_task: int) -> None:
+        """In a mean over several models, one's gain hides another's loss. Only the stored traces say whose it is."""
+        if len({agent.config.model for agent in plan.agents.values()}) < 2:
+            return
+        models, roles = (
+            self._scored_models[plan.id],
+            lifecycle.rewarded_roles(self._reader, plan.id, first_task, last_task),
+        )
+        models.update(agent.config.model for role, agent in plan.agents.items() if role in roles)
+        if len(models) > 1:
+            raise _CalledOff(
+                f"the race on {plan.spec.taskset} is called off: the reward of {plan.name} is a mean over "
+                f"{' and '.join(sorted(models))}. {ONE_MODEL}"
+            )
 
     async def _stop(self, reasons: dict[int, str]) -> None:
         if not reasons:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from vftui.core.calls import CallHistory
 from vftui.core.text import Json, field_paths, from_json, to_json_text
+from vftui.store.episodes.scores import COUNTS, IS_SCORED, OF_ATTEMPT
 from vftui.store.reader import PICO_COST, RunReader
 from vftui.store.rows import SKIPPED, EvalInfo
 from vftui.store.schema import ATTEMPT_COLUMNS, NEXT_SEQ, STATE_COLUMNS, insert
@@ -213,6 +214,14 @@ def task_results(reader: RunReader, eval_id: int, after_task: int) -> list[sqlit
                FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
                GROUP BY task_id ORDER BY task_id LIMIT 64"""
     return reader.query(query, after_task, eval_id)
+
+
+def rewarded_roles(reader: RunReader, eval_id: int, first_task: int, last_task: int) -> set[str]:
+    """The roles whose rewards make those of an eval's rollouts of some tasks."""
+    query = f"""SELECT DISTINCT s.agent FROM rollouts r CROSS JOIN {OF_ATTEMPT}
+                AND r.task_id BETWEEN ? AND ? AND +r.eval_id = ? AND r.counted
+                AND {IS_SCORED} AND {COUNTS} AND s.scores IS NOT NULL"""
+    return {role for (role,) in reader.query(query, first_task, last_task, eval_id)}
 
 
 def not_begun(reader: RunReader, eval_id: int, after_task: int) -> Iterable[int]:
