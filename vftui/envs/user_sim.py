@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vftui.config.env import AgentConfig, EnvConfig
 from vftui.core.episode import Episode
@@ -36,6 +36,13 @@ class UserSimEnvConfig(EnvConfig):
     persona: str = _PERSONA
     """The user's system prompt, in which `{scenario}` is the task's prompt and `{done}` the marker."""
     done_marker: Annotated[str, Field(min_length=1)] = "###DONE###"
+
+    @field_validator("persona")
+    @classmethod
+    def _has_the_scenario(cls, persona: str) -> str:
+        if "{scenario}" not in persona:
+            raise ValueError("should have {scenario} in it, or no agent would be told the task")
+        return persona
 
 
 class UserSimEnv(Env[UserSimEnvConfig]):

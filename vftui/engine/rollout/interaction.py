@@ -135,6 +135,8 @@ class HeldRun(Interaction):
     async def _turn(self, messages: Messages | None) -> Segment:
         if self._is_closed or self._is_over:
             raise RuntimeError("the interaction is over, so there is no further turn. Read its trace")
+        if messages == []:
+            raise ValueError("turn() was given an empty list of messages")
         if self._awaits_its_prompt != (messages is None):
             raise ValueError(
                 "turn() needs a message, except for the first turn of a task that has a prompt"
