@@ -56,6 +56,8 @@ class Job:
     task: AnyTask
     replay_caches: dict[RunKey, ReplayCache]
     """The stored replies that no run of an agent has taken yet, those of the latest attempt first."""
+    lent: set[RunKey] = field(default_factory=set)
+    """Those of `replay_caches` that a run with other prompts is using."""
     group: range | None = None
     """The ids of the rollouts that it is scored with, where those are not all of its task's."""
     is_regrade: bool = False
@@ -68,11 +70,21 @@ class Job:
         return self.plan.id, self.task_id
 
     def take_replay_cache(self, agent: str, data: TaskData) -> ReplayCache:
-        """That of the agent's run on this prompt, or else of its next. In a replay, runs may begin in another order."""
+        """That of the agent's run on these prompts, or else of its next, whose prompts may differ only by noise.
+
+        That one is only lent: in a replay, runs may begin in another order, and its own may be yet to come.
+        """
         if not (keys := [key for key in self.replay_caches if key[0] == agent]):
             return ReplayCache()
         prompts = prompts_of(data)
-        return self.replay_caches.pop(next((key for key in keys if key[1] == prompts), keys[0]))
+        if same := [key for key in keys if key[1] == prompts]:
+            return self.replay_caches.pop(same[0])
+        if self.is_regrade:  # It has no new runs.
+            return self.replay_caches.pop(keys[0])
+        if not (free := [key for key in keys if key not in self.lent]):
+            return ReplayCache()
+        self.lent.add(free[0])
+        return self.replay_caches[free[0]]
 
 
 def prompts_of(data: TaskData) -> str:
