@@ -153,7 +153,7 @@ class Recorder:
         elif has_others or self._task or self.agent != AGENT or not self.trainable:
             # For any other, the rollout's row says all that its own would, until it ends.
             self._sink.put(_TRACE, self._key, self._row)
-        done = (leading(self._of_attempt()) if has_others else self).phase in DONE_PHASES
+        done = self.phase in DONE_PHASES and all(each.phase in DONE_PHASES for each in self._of_attempt())
         self._sink.put(_STATE, self._key[:2], self._rollout_row() if done else self._rollout_row)
 
     def _of_attempt(self) -> list["Recorder"]:

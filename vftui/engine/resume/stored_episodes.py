@@ -22,9 +22,10 @@ from vftui.engine.context import Job, RunContext, prompts_of
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.resume.stored_scoring import Rescoring, scoring_handlers
 from vftui.engine.rollout.agent_run import AgentRun
-from vftui.engine.rollout.env_run import EnvRun, RoleAgent
+from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome
+from vftui.engine.rollout.role_agent import RoleAgent
 from vftui.envs.agents import OnTrace
 from vftui.envs.base import AnyEnv
 from vftui.plugins.loading import type_argument

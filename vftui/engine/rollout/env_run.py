@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,24 +11,21 @@ from typing import Any
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.clients.replay.recording import ReplayError
-from vftui.config.env import AgentConfig
 from vftui.core.aio import end_tasks, uninterrupted
 from vftui.core.clock import OutOfTime, time_limit
 from vftui.core.episode import EnvInfo, Episode
 from vftui.core.errors import EnvError, Error, InputError, RolloutError, SandboxError, blame
 from vftui.core.generation import OLD, generation_of, reading_as
-from vftui.core.task_data import TaskData
 from vftui.core.timing import Phase
 from vftui.core.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
-from vftui.engine.rollout.agent_run import AgentRun, placement_for, start_runtime
+from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled, placement_for, start_runtime
 from vftui.engine.rollout.finalizing import finalize
-from vftui.engine.rollout.interaction import HeldRun
-from vftui.envs.agents import MOST_TRACES, Agent, Agents, Interaction, OnTrace
+from vftui.engine.rollout.role_agent import Places, RoleAgent, is_inside_a_run
+from vftui.envs.agents import MOST_TRACES, Agents, OnTrace
 from vftui.envs.base import AnyEnv, Env
-from vftui.harnesses.base import AnyHarness
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.provisioning import provisioning_beside
@@ -57,15 +54,18 @@ class EnvRun:
         """Shows on the row a runtime that boots before any agent has begun."""
         self.failure: RolloutError | None = None
         """Of the env's own code."""
-        limit = env.config.max_concurrent_agents
-        self.place: AbstractAsyncContextManager[object] = asyncio.Semaphore(limit) if limit else nullcontext()
+        self.place = Places(env.config.max_concurrent_agents)
         self._env, self._job, self._context, self._disk, self._add_run = env, job, context, disk, add_run
         self._episode: Episode[Any, Any] = Episode(
             id=f"{context.run_uid}-{job.name}", env=EnvInfo(env.config.env_id), task=trace_task(job.task)
         )
         self._at_work: dict[AgentRun, asyncio.Task[Any]] = {}
+        self._askers: dict[AgentRun, asyncio.Task[Any]] = {}
+        """The task of the env's code that began each run. An interaction is at work in another."""
+        self._provided: dict[AsyncExitStack, Runtime | None] = {}
+        """What stops each runtime that the env has provisioned and not yet left."""
+        self._left: list[Runtime] = []
         self._provisions = 0
-        self._is_over = False
         self._unrecorded: ReplayError | None = None
 
     async def play(self) -> None:
@@ -74,7 +74,26 @@ class EnvRun:
             provisioning_beside(partial(self._next_placement, self._job.task)),
             reading_as(generation_of(self._env)),
         ):
-            await self._play()
+            # A task of its own, since the env's code may swallow a cancellation, and must then pay for no more.
+            playing = asyncio.create_task(self._play())
+        try:
+            while not playing.done():
+                try:
+                    await asyncio.wait([playing])
+                except asyncio.CancelledError:
+                    self.place.is_closed = True
+                    playing.cancel()
+            playing.result()
+        except asyncio.CancelledError as error:
+            if is_being_cancelled():
+                raise
+            what = str(error) or "awaited an asyncio task that was cancelled"
+            self.failure = EnvError(f"{type(self._env).__name__} {what}")
+            raise self.failure from error
+        finally:
+            async with AsyncExitStack() as cleanup:
+                for resources in self._provided:
+                    cleanup.push_async_callback(uninterrupted, resources.aclose)
 
     async def _play(self) -> None:
         env, episode = self._env, self._episode
@@ -99,11 +118,15 @@ class EnvRun:
         for run in self.runs:
             run.recorder.trainable = bool(run.trace.agent.trainable)
         with blame(EnvError, self._hook("complete")):
-            is_complete = await call(env.complete, episode) and any(trace.ok for trace in episode.traces)
-        if not is_complete:
+            is_accepted = await call(env.complete, episode)
+        # With no trace to give it a reward, it would be in neither the mean nor the count of errors.
+        counted = [run for run in self.runs if run.recorder.trainable] or self.runs
+        if not (is_accepted and any(run.trace.ok for run in counted)):
             if failure := next((run.own_failure for run in self.runs if run.own_failure), None):
                 raise failure
             broken_off = next((str(run.failure) for run in self.runs if run.failure), None)
+            if is_accepted and not broken_off:
+                broken_off = f"{self._hook('run')} let no trainable agent finish, so there is no reward"
             self.failure = EnvError(broken_off or f"{self._hook('complete')} rejected the episode")
             raise self.failure
         for run in self.runs:
@@ -111,7 +134,7 @@ class EnvRun:
 
     def new_run(
         self,
-        agent: "RoleAgent",
+        agent: RoleAgent,
         task: AnyTask,
         runtime: Runtime | None,
         tools: Mapping[str, AnyToolset] | None,
@@ -119,8 +142,6 @@ class EnvRun:
         has_user: bool = False,
     ) -> AgentRun:
         role = agent.plan
-        if self._is_over:  # The env's code has left an asyncio task behind.
-            raise asyncio.CancelledError
         if not isinstance(task, Task):
             raise TypeError(f"an agent runs on a Task, not on a {type(task).__name__}")
         if len(self.runs) >= MOST_TRACES:
@@ -130,8 +151,13 @@ class EnvRun:
             raise self._unrecorded
         if has_user and task.user:
             raise EnvError(f"{type(task).__name__} has a user of its own, so use run and not interaction")
+        if any(runtime is each for each in self._left):
+            raise EnvError("the runtime has been stopped. Run the agent inside the block of its `provision`")
         self._check_fit(role, task, runtime, has_user)
-        run = self._add_run(role.name, task)
+        run, asker = self._add_run(role.name, task), asyncio.current_task()
+        assert asker
+        self._askers[run] = asker
+        self._take_back_replies(run.caller.replay_cache)
         run.recorder.trainable = run.trace.agent.trainable = bool(agent.trainable)
         run.borrowed = runtime
         run.has_runtime_to_itself = not any(other.borrowed is runtime for other in self._at_work)
@@ -150,6 +176,7 @@ class EnvRun:
         resources, current = AsyncExitStack(), asyncio.current_task()
         assert current
         self._at_work[run] = current
+        outside = is_inside_a_run.set(True)
         try:
             with reading_as(OLD):  # The task's code and the harness get the task's own meanings.
                 await run.run(resources)
@@ -157,6 +184,7 @@ class EnvRun:
         except (Exception, SystemExit):
             pass  # It is the run's `failure`.
         finally:
+            is_inside_a_run.reset(outside)
             run.end_alone()
             if run.trace.ok or run.failure:
                 self._episode.traces.append(run.trace)
@@ -172,6 +200,7 @@ class EnvRun:
         # Any role may come to work in it.
         mounts = tuple(mount for each in roles for mount in each.runtimes.mounts)
         placement = replace(self._next_placement(task), mounts=mounts)
+        self._provided[resources] = None
         try:
             with blame(SandboxError, "starting the runtime"):
                 try:
@@ -179,12 +208,34 @@ class EnvRun:
                         runtime = await start_runtime(role, task, placement, resources)
                 except OutOfTime as error:
                     raise SandboxError(f"boot {error}. timeout.boot sets the limit") from None
+            self._provided[resources] = runtime
             yield runtime
-            if any(run.borrowed is runtime for run in self._at_work):
+            if await self._is_any_left_at_work(lambda run: run.borrowed is runtime):
                 raise EnvError("a provisioned runtime was left while an agent was at work in it")
             await self._context.disk.check_limit(self._disk)
         finally:
+            self._left += filter(None, [self._provided.pop(resources)])
             await uninterrupted(resources.aclose)
+
+    async def _is_any_left_at_work(self, among: Callable[[AgentRun], bool] = lambda run: True) -> bool:
+        """Wait for the runs that the env has cancelled, such as a race's loser, and say whether others go on."""
+        if not any(map(among, self._at_work)):
+            return False
+        await asyncio.sleep(0)  # A cancelled task passes that on to those that it has started.
+        runs = [run for run in self._at_work if among(run)]
+        if not all(self._askers[run].cancelling() for run in runs):
+            return True
+        await end_tasks([self._at_work[run] for run in runs])
+        return False
+
+    def _take_back_replies(self, cache: ReplayCache) -> None:
+        """A run that was lent these stored replies turns out to be a new one, and so has not diverged."""
+        for run in self.runs:
+            if run.caller.replay_cache is cache and not any(each.replay_of for each in run.trace.calls):
+                run.caller.replay_cache = ReplayCache()
+                for number in list(run.recorder.diverged):
+                    run.trace.nodes[number].change = None
+                    run.recorder.save_node(number)
 
     def _check_fit(self, role: AgentPlan, task: AnyTask, runtime: Runtime | None, has_user: bool) -> None:
         try:
@@ -232,7 +283,7 @@ class EnvRun:
                     await call(env.setup, agents)
                 with blame(EnvError, self._hook("run")):
                     await _first_error(call(env.run, self._job.task, agents))
-            if self._at_work:
+            if await self._is_any_left_at_work():
                 raise EnvError(f"{self._hook('run')} returned while an agent was at work. Await each run")
             if not self._episode.traces:
                 raise EnvError(f"{self._hook('run')} ran no agent to its end")
@@ -240,7 +291,7 @@ class EnvRun:
             self._episode.is_timeout = True
             raise EnvError(f"the episode {error}. env.timeout.episode sets the limit") from None
         finally:
-            self._is_over = True
+            self.place.is_closed = True
             if others := [task for task in self._at_work.values() if task is not own]:
                 await uninterrupted(partial(end_tasks, others))
 
@@ -254,58 +305,3 @@ async def _first_error(work: Awaitable[object]) -> None:
         while isinstance(first, ExceptionGroup):
             first = first.exceptions[0]
         raise first from first.__cause__
-
-
-class RoleAgent(Agent):
-    """One role, in one episode."""
-
-    def __init__(self, episode: EnvRun, plan: AgentPlan) -> None:
-        self.plan = plan
-        self._episode = episode
-
-    @property
-    def config(self) -> AgentConfig:
-        return self.plan.role
-
-    @property
-    def harness(self) -> AnyHarness:
-        return self.plan.harness
-
-    async def run(
-        self,
-        task: AnyTask,
-        *,
-        runtime: Runtime | None = None,
-        tools: Mapping[str, AnyToolset] | None = None,
-        on_trace: OnTrace | None = None,
-        collect_artifacts: bool = False,
-    ) -> Trace[Any, Any]:
-        async with self._episode.place:
-            run = self._episode.new_run(self, task, runtime, tools, on_trace)
-            run.collects_artifacts = collect_artifacts
-            return await self._episode.complete_run(run)
-
-    @asynccontextmanager
-    async def interaction(
-        self,
-        task: AnyTask,
-        *,
-        runtime: Runtime | None = None,
-        tools: Mapping[str, AnyToolset] | None = None,
-        on_trace: OnTrace | None = None,
-    ) -> AsyncIterator[Interaction]:
-        episode, held = self._episode, None
-        try:
-            async with episode.place:
-                run = episode.new_run(self, task, runtime, tools, on_trace, has_user=True)
-                held = HeldRun(run, episode.complete_run, episode.place)
-                await held.open()
-            yield held
-            await held.close()
-        except BaseException as error:
-            if held:
-                await held.abort(error)
-            raise
-
-    def provision(self, task: AnyTask | None = None) -> AbstractAsyncContextManager[Runtime]:
-        return self._episode.provision(self.plan, task or Task(TaskData()))
