@@ -68,6 +68,8 @@ class Recorder:
         self.note: str | None = None
         self.is_tolerated = False
         """Whether it failed in an episode that is scored without it."""
+        self.has_ended = False
+        """Whether its agent's run is over, in an episode that may go on."""
         self.idle_seconds = 0.0
         self._idle_since: float | None = None
         self.scoring_inputs = ScoringInputs(trace)
@@ -161,7 +163,10 @@ class Recorder:
 
     def _rollout_row(self) -> Row:
         recorders = self._of_attempt()
-        return (*state_of(leading(recorders), recorders), *self._key[:2])
+        # This is asked at each commit, so hundreds of traces that have ended are ranked only at the very end.
+        unfinished = [each for each in recorders if each.phase not in DONE_PHASES]
+        ranked = [each for each in unfinished if not each.has_ended] or unfinished[-1:] or recorders
+        return (*state_of(leading(ranked), recorders), *self._key[:2])
 
     def _row(self) -> Row:
         trace, done = self.trace, self.phase in DONE_PHASES

@@ -123,6 +123,7 @@ class AgentRun:
         if self.failure:
             self._capture(self.failure)
         self._close_spans()
+        self.recorder.has_ended = True
         self.recorder.save()
 
     def finish(self, phase: Phase) -> None:

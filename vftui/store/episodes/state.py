@@ -21,9 +21,10 @@ _in_state_order = itemgetter(*ATTEMPT_COLUMNS)
 def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
     """The values of STATE_COLUMNS. `first` is the trace that speaks for the rollout."""
     done, turns, branches, diverged = first.phase in DONE_PHASES, 0, 0, False
-    for each in recorders:
-        if not done:  # Else the trace's own row has just been made.
+    if not done:  # Else each trace's own row has just been made. Until then only these two are read.
+        for each in {first, recorders[0]}:
             bad_values.replace_bad_fields(each.trace)
+    for each in recorders:
         turns, branches = turns + each.turns, branches + len(each.leaves)
         diverged = diverged or bool(each.diverged)
     rewards = metrics = None
@@ -54,7 +55,8 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
 
 def _joined(recorders: Sequence["Recorder"], done: bool) -> Timing:
     """An episode of several traces has one span, from its first boot to its end. Only its traces have phases."""
-    spans = [span for each in recorders for span in each.trace.timing.spans().values()]
+    begun = recorders if done else recorders[:1]
+    spans = [span for each in begun for span in each.trace.timing.spans().values()]
     whole = Span(min((span.start for span in spans if span.start), default=None))
     if not done:
         return Timing(running=whole)
