@@ -11,11 +11,11 @@ from benchmarks.measuring import PEERS, bench, machine, median, verdict
 from tests.support import VFTUI, Project
 from tests.ui.pseudo_terminal import OnTerminal
 from vftui.core.calls import ModelCall, Usage
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.timing import Span
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader

@@ -23,7 +23,7 @@ import vftui as vf
 from tests.support import PRICE
 from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import load_config
 from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine

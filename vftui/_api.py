@@ -18,7 +18,6 @@ from vftui.config.plugins import (
 )
 from vftui.config.select import Selection
 from vftui.core.calls import Request, Response, Usage
-from vftui.core.episode import Episode
 from vftui.core.errors import (
     BlockedError,
     EnvError,
@@ -32,7 +31,6 @@ from vftui.core.errors import (
     ToolsetError,
     UserError,
 )
-from vftui.core.graph import InterceptRecord
 from vftui.core.messages import (
     AssistantMessage,
     ImageUrlContentPart,
@@ -46,9 +44,11 @@ from vftui.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from vftui.core.rewards import Reward
 from vftui.core.task_data import Artifact, State, TaskData, TaskResources, TaskTimeout
-from vftui.core.trace import Trace
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.graph import InterceptRecord
+from vftui.core.traces.rewards import Reward
+from vftui.core.traces.trace import Trace
 from vftui.envs.agents import Agent, Agents, Interaction, Segment
 from vftui.envs.base import Env
 from vftui.harnesses.base import Harness

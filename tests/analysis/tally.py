@@ -15,7 +15,7 @@ from vftui.analysis.summary import Summary
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.rows import RolloutRow, RunInfo
 
 K = TypeVar("K", bound=Hashable)

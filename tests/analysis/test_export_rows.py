@@ -17,8 +17,8 @@ from tests.in_process import run_in_process
 from tests.ui.runs import StoredRun, task_entry
 from vftui.analysis.export import parquet
 from vftui.core.errors import InputError
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage
+from vftui.core.traces.graph import MessageNode
 from vftui.store import lifecycle
 from vftui.store.reader import RunReader
 

@@ -8,8 +8,8 @@ from openai.types import CompletionUsage
 import vftui
 from vftui.compat import members
 from vftui.core.calls import ModelCall
-from vftui.core.graph import Branch, MessageNode
 from vftui.core.timing import Span, Timing
+from vftui.core.traces.graph import Branch, MessageNode
 from vftui.plugins.registry import alias_verifiers
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from vftui.config.evals.saved import load_saved
 from vftui.config.load import SavedRun, load_config, to_table, to_toml
-from vftui.config.saved import load_saved
 
 TABLE = {"model": "openai/m", "taskset": {"id": "arithmetic"}}
 

@@ -8,7 +8,7 @@ import vftui as vf
 from tests.in_process import planned
 from vftui.config.arguments import evals_from_arguments
 from vftui.config.endpoint import resolve_endpoint
-from vftui.config.evals import evals_to_toml
+from vftui.config.evals.specs import evals_to_toml
 from vftui.config.load import to_table
 from vftui.config.roles import role_configs
 from vftui.engine.plan.estimate import cost_range

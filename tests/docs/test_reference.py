@@ -14,8 +14,8 @@ from tests.support import ROOT
 from vftui import _api
 from vftui.cli.main import build_app
 from vftui.config.aliases import normalise
+from vftui.config.evals.grid import expand
 from vftui.config.flags import merge
-from vftui.config.grid import expand
 from vftui.config.load import ConfigFile
 from vftui.config.run import RunConfig
 from vftui.plugins import registry

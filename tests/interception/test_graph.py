@@ -10,8 +10,8 @@ import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import run_in_process, until
 from tests.interception.agents import AGENTS, each_harness, streamed_and_not
-from vftui.core.graph import path_to
 from vftui.core.messages import calls_of
+from vftui.core.traces.graph import path_to
 from vftui.interception.graph import MessageGraph, add_request
 from vftui.tasks.rewrites import Rewriter
 

@@ -11,7 +11,7 @@ from tests.real.containers import BASE
 from tests.runtimes.conformance import placement, started  # noqa: F401
 from tests.support import KEY
 from vftui.core.task_data import Artifact
-from vftui.core.trace import TraceTask
+from vftui.core.traces.trace import TraceTask
 from vftui.runtimes.sandbox.runtime import SandboxConfig, SandboxRuntime
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime
 

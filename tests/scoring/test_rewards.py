@@ -9,8 +9,8 @@ import pytest
 import vftui as vf
 from tests.in_process import run_in_process
 from vftui.core.clock import OutOfTime
-from vftui.core.graph import MessageNode
-from vftui.core.trace import TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import TraceTask
 
 
 def new_trace(generation):

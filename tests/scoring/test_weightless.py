@@ -1,6 +1,6 @@
 import vftui as vf
 from tests.in_process import matching, run_in_process
-from vftui.core.trace import TraceTask
+from vftui.core.traces.trace import TraceTask
 
 
 class Weightless(vf.Task):

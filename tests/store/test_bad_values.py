@@ -11,8 +11,8 @@ import pytest
 import vftui as vf
 from tests.in_process import run_in_process, until
 from vftui.core.errors import Error
-from vftui.core.graph import MessageNode
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.engine.executors.worker import RemoteSink
 from vftui.store import lifecycle
 from vftui.store.recorder import Recorder

@@ -6,7 +6,7 @@ import pytest
 import vftui as vf
 from tests.ui.runs import task_entry
 from vftui.core.errors import StoreError
-from vftui.core.trace import TraceTask
+from vftui.core.traces.trace import TraceTask
 from vftui.store import lifecycle
 from vftui.store.recorder import Recorder
 from vftui.store.writer import open_writer

@@ -1,8 +1,8 @@
 """Loads a data file, and marks a reply as a rollout's scoring does."""
 
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.tasks.scoring import score_trace
 from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.taskset import DatasetTaskset

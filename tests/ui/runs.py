@@ -6,13 +6,13 @@ import threading
 
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
-from vftui.core.graph import MessageNode
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import content_key, to_json_text
 from vftui.core.timing import TIMED_PHASES, Phase, Span
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from vftui.core.graph import MessageNode
 from vftui.core.messages import UserMessage
 from vftui.core.text import clean
+from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, Document, wrapped
 from vftui.ui.trace.messages import BranchStart, PlacedNode, walk
 

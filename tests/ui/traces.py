@@ -6,11 +6,11 @@ from tests.ui.driving import settle, until
 from tests.ui.runs import START, Clock
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, SystemMessage, Tool, ToolCall, ToolMessage, UserMessage
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase, Span
-from vftui.core.trace import LogEntry
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import LogEntry
 from vftui.store import annotations, lifecycle
 from vftui.store.reader import RunReader
 from vftui.ui.app import VftuiApp

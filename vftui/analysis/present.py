@@ -24,7 +24,7 @@ from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
 from vftui.core.formatting import count_of, duration, interval, percent, score
 from vftui.core.text import clean, one_line, to_json_text
-from vftui.core.trace import STOPPED_BY_A_BLOCK
+from vftui.core.traces.trace import STOPPED_BY_A_BLOCK
 from vftui.plugins.benchmarks import BENCHMARKS
 from vftui.store.rows import BEATEN, WON
 

@@ -11,7 +11,7 @@ from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
 from vftui.core.errors import Exit
 from vftui.core.text import Json
-from vftui.core.trace import NO_ANSWER_METRIC
+from vftui.core.traces.trace import NO_ANSWER_METRIC
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
 from vftui.store.rows import BEATEN, WON, RunInfo, Status

@@ -17,10 +17,10 @@ from vftui.analysis.summary import HELD, Summary
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import BlockedError
 from vftui.core.interventions import APPROVAL_NOTE
-from vftui.core.rewards import TOTAL, total_of
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
-from vftui.core.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
+from vftui.core.traces.rewards import TOTAL, total_of
+from vftui.core.traces.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
 from vftui.store.codec import MICRO, TIMED_PARTS
 from vftui.store.queries.aggregates import FLAGS, NUMBERS, Sums
 from vftui.store.rows import SKIPPED, RunInfo

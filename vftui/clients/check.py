@@ -16,11 +16,11 @@ from vftui.config.endpoint import Endpoint
 from vftui.core.calls import BLOCKED, ModelCall, Request, Response
 from vftui.core.errors import InputError, RolloutError, did_you_mean
 from vftui.core.formatting import count_of
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Messages, Tool, ToolCall, ToolMessage, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 from vftui.dialects.settings import LIMITS, given_in
 from vftui.store.recorder import Recorder

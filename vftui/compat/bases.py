@@ -8,7 +8,7 @@ from typing_extensions import TypeVar
 
 from vftui.compat.overrides import RefusesOverrides
 from vftui.config.env import SingleAgentEnvConfig
-from vftui.core.trace import DataT, StateT, Trace
+from vftui.core.traces.trace import DataT, StateT, Trace
 from vftui.envs import base as env
 from vftui.tasks import task, taskset
 from vftui.tasks.judges import rubric

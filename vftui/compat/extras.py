@@ -8,12 +8,12 @@ from pydantic import ConfigDict, model_validator
 from vftui.config.client import ClientConfig, ClientType, SamplingConfig
 from vftui.config.plugins import JudgeConfig, RuntimeConfig
 from vftui.config.select import Selection, TaskMatch
-from vftui.core.episode import Episode
 from vftui.core.errors import InterceptionError, JudgeError
 from vftui.core.messages import text_of
 from vftui.core.task_data import WireTaskData
 from vftui.core.timing import Span
-from vftui.core.trace import Trace
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.trace import Trace
 from vftui.dialects.chat.turns import write_message
 from vftui.runtimes.artifacts.patches import MAX_PATCH_BYTES
 from vftui.tasks.helpers import parse_judge_choice

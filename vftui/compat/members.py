@@ -12,11 +12,11 @@ from vftui.config.env import EnvConfig
 from vftui.config.plugins import RuntimeConfig
 from vftui.config.select import TaskMatch
 from vftui.core.calls import ModelCall, Response, Usage
-from vftui.core.episode import Episode
-from vftui.core.graph import Branch, MessageNode, token_ids_of
 from vftui.core.messages import Tool, ToolCall
 from vftui.core.timing import Span, Timing
-from vftui.core.trace import AgentInfo, Trace
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.graph import Branch, MessageNode, token_ids_of
+from vftui.core.traces.trace import AgentInfo, Trace
 from vftui.dialects.chat.replies import usage_of
 from vftui.envs.base import Env
 from vftui.harnesses.base import Harness

@@ -12,12 +12,12 @@ from vftui.analysis.export.records import attempts
 from vftui.analysis.export.rows import origins
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
-from vftui.core.graph import MessageNode
 from vftui.core.messages import Message, parse_message, to_dict
-from vftui.core.rewards import Reward
 from vftui.core.text import Json, from_json, json_line, to_json
 from vftui.core.timing import Phase, Span, Timing
-from vftui.core.trace import LogEntry, Trace, TraceTask
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.rewards import Reward
+from vftui.core.traces.trace import LogEntry, Trace, TraceTask
 from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt, StoredTrace

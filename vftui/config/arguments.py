@@ -6,9 +6,9 @@ from pathlib import Path
 
 from vftui.config.aliases import normalise, peek
 from vftui.config.base import FlagText
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.grid import expand
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.flags import merge, parse_arguments
-from vftui.config.grid import expand
 from vftui.config.load import ConfigFile
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.config.verifiers_keys import switch

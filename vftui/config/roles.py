@@ -11,7 +11,7 @@ from vftui.config.providers import PROVIDERS
 from vftui.config.role_tables import LIMIT_NAMES
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.core.trace import LIMITS
+from vftui.core.traces.trace import LIMITS
 
 _ROLE_KEY = re.compile(r"(?<![\w./-])(harness\.(runtime|id|disabled_tools)|client\.(base_url|price))\b")
 _AS_IN_THE_RUN = ("model", "client", "sampling", "harness", *LIMITS, "timeout", "network_notice")

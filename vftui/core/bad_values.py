@@ -15,15 +15,15 @@ from pydantic import BaseModel
 
 from vftui.core.calls import ModelCall
 from vftui.core.errors import Error
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, UserMessage, parse_message
-from vftui.core.rewards import FloatReward
 from vftui.core.task_data import State
 from vftui.core.text import MAX_DEPTH
 from vftui.core.timing import Timing
+from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.rewards import FloatReward
 
 if TYPE_CHECKING:
-    from vftui.core.trace import Trace
+    from vftui.core.traces.trace import Trace
 
 MOST_CHARS = 200_000_000
 """Of one stored text. SQLite takes 1,000,000,000 bytes, and a character may need four."""

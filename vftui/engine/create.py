@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from vftui.config.evals import EvalSpec, evals_to_toml
+from vftui.config.evals.specs import EvalSpec, evals_to_toml
 from vftui.config.load import to_table
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 
 from vftui.core.calls import ModelCall
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from vftui.analysis.present_roles import ONE_MODEL
 from vftui.analysis.ranking.race import Bounds, RaceTest
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.scheduler import Scheduler
 from vftui.store import lifecycle

@@ -12,7 +12,7 @@ from vftui.core.aio import uninterrupted
 from vftui.core.clock import ActiveClock, OutOfTime
 from vftui.core.errors import RolloutError, describe
 from vftui.core.secrets import redact
-from vftui.core.trace import LogEntry, Trace
+from vftui.core.traces.trace import LogEntry, Trace
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.agent_run import set_up_task, start_runtime
 from vftui.runtimes.auto import host_side

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from vftui.config.env import AgentConfig
 from vftui.core.messages import AssistantMessage, Messages, text_of
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.base import AnyHarness
 from vftui.runtimes.base import Runtime
 from vftui.tasks.task import AnyTask

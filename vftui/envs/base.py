@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Generic
 from typing_extensions import TypeVar
 
 from vftui.config.env import EnvConfig, SingleAgentEnvConfig
-from vftui.core.episode import Episode
 from vftui.core.errors import InputError, describe
 from vftui.core.generation import Generation
+from vftui.core.traces.episode import Episode
 from vftui.envs.agents import Agents
 from vftui.plugins.loading import explain
 from vftui.tasks.decorators import call

@@ -5,9 +5,9 @@ from typing import Any
 
 from vftui.config.base import Count, Number
 from vftui.config.env import SingleAgentEnvConfig
-from vftui.core.episode import Episode
 from vftui.core.errors import InputError
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.envs.agents import MOST_TRACES, Agents
 from vftui.envs.base import Env
 from vftui.tasks.task import AnyTask, has_group_rewards

@@ -13,7 +13,7 @@ from vftui.config.env import AgentConfig, EnvConfig
 from vftui.config.plugins import RuntimeConfig, read_runtime
 from vftui.core.clock import OutOfTime, time_limit
 from vftui.core.errors import InputError, SandboxError, TaskError, blame, describe
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.envs.agents import Agent, Agents
 from vftui.envs.base import Env
 from vftui.runtimes.artifacts.transfer import MISSING, check_artifacts, restore

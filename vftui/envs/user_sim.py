@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from vftui.config.env import AgentConfig, EnvConfig
-from vftui.core.episode import Episode
 from vftui.core.errors import EnvError, InputError
 from vftui.core.messages import ImageUrlContentPart
 from vftui.core.task_data import TaskData
-from vftui.core.trace import TraceTask
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.trace import TraceTask
 from vftui.envs.agents import Agents, Interaction
 from vftui.envs.base import Env
 from vftui.tasks.task import AnyTask, Task, system_prompt_of, with_system_prompt

@@ -11,7 +11,7 @@ from vftui.config.plugins import HarnessConfig
 from vftui.core.errors import HarnessError, TaskError
 from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.context import ModelContext
 from vftui.harnesses.session import HarnessSession, launch_with
 from vftui.harnesses.skills import copy_skills, skills_of

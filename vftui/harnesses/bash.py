@@ -12,7 +12,7 @@ from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import AssistantMessage, Messages, Tool, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, well_formed
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Failure, FailureKind
 from vftui.harnesses.context import ModelContext
 from vftui.harnesses.null import ChatHarness, converse

@@ -13,7 +13,7 @@ from vftui.core.errors import InputError
 from vftui.core.messages import Messages, SystemMessage, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import to_json, to_json_text, well_formed
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects.chat.turns import write_message
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext

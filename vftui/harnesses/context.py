@@ -9,7 +9,7 @@ from vftui.config.client import ClientConfig, SamplingConfig
 from vftui.core.calls import Request, Response
 from vftui.core.messages import Messages, Tool, as_messages
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.home import agent_home
 from vftui.interception.graph import detached
 from vftui.interception.session import RolloutSession

@@ -6,7 +6,7 @@ from typing import Any
 from vftui.core.calls import Response
 from vftui.core.messages import Messages, SystemMessage, as_messages
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.base import ConfigT, Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime

@@ -9,7 +9,7 @@ from vftui.core.errors import HarnessError
 from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.tasks.decorators import call, inject, parameters, unmet

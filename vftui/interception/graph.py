@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from vftui.core.calls import Request
-from vftui.core.graph import MessageNode, token_ids_of
 from vftui.core.messages import AssistantMessage, Message, ToolMessage, calls_of, fingerprint, text_of
 from vftui.core.text import Json
+from vftui.core.traces.graph import MessageNode, token_ids_of
 from vftui.store.recorder import Recorder
 from vftui.tasks.rewrites import Rewriter
 

@@ -6,8 +6,8 @@ import re
 from vftui.clients.client import CallResult, replayed
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import CachedReply, Question
-from vftui.core.graph import Change
 from vftui.core.messages import AssistantMessage, calls_of, text_of
+from vftui.core.traces.graph import Change
 
 _STARTS_BACKGROUND_WORK = re.compile(
     r"(?<![&>|])&(?=[\s)\"']|\\n|$)|\b(?:nohup|setsid|tmux|screen -\w*d)\b|background\"?: ?true"

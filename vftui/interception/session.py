@@ -15,10 +15,10 @@ from vftui.clients.train import TokenClient
 from vftui.config.run import RunConfig
 from vftui.core.calls import BLOCKED, Request, Response
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError
-from vftui.core.graph import MessageNode, path_to
 from vftui.core.messages import AssistantMessage, Message, calls_of, fingerprint, text_of
 from vftui.core.text import Json
-from vftui.core.trace import STOPPED_BY_A_BLOCK
+from vftui.core.traces.graph import MessageNode, path_to
+from vftui.core.traces.trace import STOPPED_BY_A_BLOCK
 from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
 from vftui.interception.graph import MessageGraph, add_request, assign_tokens
 from vftui.interception.ids import UniqueIds

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from vftui.clients.gate import Stop
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks, open_engine

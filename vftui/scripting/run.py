@@ -20,7 +20,7 @@ from vftui.core.text import Json, clean
 from vftui.plugins.registry import alias_verifiers
 
 if TYPE_CHECKING:
-    from vftui.config.evals import EvalSpec
+    from vftui.config.evals.specs import EvalSpec
 
 # A run's log and its imports belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
@@ -84,8 +84,8 @@ def run(config: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) ->
 
 def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -> list["EvalSpec"]:
     from vftui.config.aliases import normalise
+    from vftui.config.evals.grid import expand
     from vftui.config.flags import merge
-    from vftui.config.grid import expand
     from vftui.config.load import ConfigFile, fold_lone_agent
 
     path, table = None, {}

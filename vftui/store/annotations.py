@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from vftui.core.text import Json, from_json, to_json_text
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.connection import Row
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader

@@ -16,9 +16,9 @@ from typing import Any, Self
 from vftui.core.calls import PICO, TOKEN_BUCKETS, Spend
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import Message
-from vftui.core.rewards import TOTAL
 from vftui.core.text import Json, from_json, to_json_text, well_formed
 from vftui.core.timing import Phase
+from vftui.core.traces.rewards import TOTAL
 from vftui.store import codec, migrate
 from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure

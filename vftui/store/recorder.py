@@ -10,11 +10,11 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import TaskError
 from vftui.core.interventions import Intervention
 from vftui.core.messages import Message, to_dict
-from vftui.core.rewards import applicable
 from vftui.core.secrets import redact
 from vftui.core.text import Json, digest, to_json_text, well_formed
 from vftui.core.timing import DONE_PHASES, Phase
-from vftui.core.trace import TRUNCATING_STOPS, LogEntry, Trace
+from vftui.core.traces.rewards import applicable
+from vftui.core.traces.trace import TRUNCATING_STOPS, LogEntry, Trace
 from vftui.store import codec, interventions
 from vftui.store.connection import Row
 from vftui.store.episodes.state import state_of

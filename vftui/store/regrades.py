@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.reader import RunReader
 
 NOT_REBUILT = "ReplayError"

@@ -10,7 +10,7 @@ from vftui.core.errors import Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.episodes.rows import TraceRow
 

@@ -11,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.calls import ModelCall
 from vftui.core.generation import NEW
-from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.messages import AssistantMessage, Message, Tool
-from vftui.core.rewards import Reward, applicable
 from vftui.core.task_data import State, WireTaskData
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase, Span
-from vftui.core.trace import AgentInfo, LogEntry, Trace, TraceTask
+from vftui.core.traces.graph import InterceptRecord, MessageNode
+from vftui.core.traces.rewards import Reward, applicable
+from vftui.core.traces.trace import AgentInfo, LogEntry, Trace, TraceTask
 from vftui.store import codec, interventions
 from vftui.store.rows import AGENT, RolloutRow, StoredTrace, TaskRow, trace_name
 

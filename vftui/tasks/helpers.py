@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
 
 _LABEL = re.compile(r"^[^\S\n]*(?:final\s+)?(?:verdict|answer|judgment)", re.I | re.M)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, Literal, get_origin, get_type_hints
 
 from vftui.core.errors import InputError
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.decorators import call, handlers, parameters
 
 HookKind = Literal["stop", "intercept"]

@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from vftui.core.calls import Request, Response
 from vftui.core.errors import TaskError, blame
 from vftui.core.generation import NEW, generation_of
-from vftui.core.graph import InterceptRecord
 from vftui.core.messages import (
     AssistantMessage,
     Message,
@@ -24,7 +23,8 @@ from vftui.core.messages import (
     calls_of,
     fingerprint,
 )
-from vftui.core.trace import Trace
+from vftui.core.traces.graph import InterceptRecord
+from vftui.core.traces.trace import Trace
 from vftui.tasks.hooks import Hook, hooks
 
 _MOST_RESULT_BYTES = 20_000

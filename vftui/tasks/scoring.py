@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from vftui.core.errors import TaskError, blame
 from vftui.core.generation import NEW, generation_of
-from vftui.core.rewards import finite
-from vftui.core.trace import Trace
+from vftui.core.traces.rewards import finite
+from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import Handler, handlers, inject, parameters, unmet
 

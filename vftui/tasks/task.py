@@ -17,7 +17,7 @@ from vftui.core.errors import InputError
 from vftui.core.generation import NEW, OLD, Generation, reading_as
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import TaskData, hash_of
-from vftui.core.trace import DataT, StateT, Trace, TraceTask
+from vftui.core.traces.trace import DataT, StateT, Trace, TraceTask
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds

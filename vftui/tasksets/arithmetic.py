@@ -10,7 +10,7 @@ from pydantic import Field
 
 from vftui.config.plugins import TasksetConfig
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.answers.numeric import committed_numbers
 from vftui.tasks.answers.reader import record_answer, reply_of
 from vftui.tasks.decorators import reward

@@ -12,7 +12,7 @@ from vftui.core.calls import Spend
 from vftui.core.interventions import APPROVAL_NOTE
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.core.trace import TRUNCATING_STOPS
+from vftui.core.traces.trace import TRUNCATING_STOPS
 from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED, verdict
 from vftui.store.rows import BEATEN, SKIPPED, RolloutRow, RunInfo
 from vftui.ui.strips import bar, span

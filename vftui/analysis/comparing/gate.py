@@ -8,7 +8,7 @@ from vftui.analysis.comparing.verdict import Difference, fewest_tasks, weigh
 from vftui.analysis.other_runs import chose_the_tasks
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 
 MOST_MISSING = 0.05
 """The largest share of the tasks that may be unpaired, and of each run's rollouts that may have no score."""

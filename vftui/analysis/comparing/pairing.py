@@ -16,9 +16,9 @@ from vftui.analysis import statistics
 from vftui.analysis.comparing.pairing_by_data import keys_from_data
 from vftui.analysis.results import over_tasks
 from vftui.core.errors import InputError
-from vftui.core.rewards import total_of
 from vftui.core.text import Json, content_key, from_json, to_json_text
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.rewards import total_of
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.filtering import filters
 from vftui.store.filtering.field import Field
 from vftui.store.filtering.fields import Fields

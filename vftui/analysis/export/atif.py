@@ -10,7 +10,6 @@ from typing import Any
 
 from vftui.analysis.export.episodes import agent_traces, error_record, has_env
 from vftui.core.calls import Usage
-from vftui.core.graph import MessageNode, leaves, path_to
 from vftui.core.messages import (
     AssistantMessage,
     MessageContent,
@@ -21,7 +20,8 @@ from vftui.core.messages import (
     text_of,
 )
 from vftui.core.text import Json, digest, from_json
-from vftui.core.trace import Trace
+from vftui.core.traces.graph import MessageNode, leaves, path_to
+from vftui.core.traces.trace import Trace
 from vftui.plugins.registry import short_name
 from vftui.store.rows import StoredAttempt
 

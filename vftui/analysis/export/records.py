@@ -15,7 +15,7 @@ from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.calls import NO_SPEND, ModelCall
 from vftui.core.messages import to_dict
 from vftui.core.text import Json, json_line
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.store import annotations
 from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader

@@ -8,9 +8,9 @@ from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, ha
 from vftui.analysis.export.rows import origins
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.errors import InputError
-from vftui.core.graph import MessageNode, leaves, path_to
 from vftui.core.text import Json, content_key
 from vftui.core.timing import Phase
+from vftui.core.traces.graph import MessageNode, leaves, path_to
 from vftui.store.queries.aggregates import has_tokens
 from vftui.store.reader import RunReader
 

@@ -20,7 +20,7 @@ from vftui.analysis.statistics import within_unit
 from vftui.analysis.summary import SCHEMA_VERSION
 from vftui.core.formatting import count_of
 from vftui.core.text import Json
-from vftui.core.trace import NO_ANSWER_METRIC, SAME_WITHIN
+from vftui.core.traces.trace import NO_ANSWER_METRIC, SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import PASS
 from vftui.store.filtering import filters

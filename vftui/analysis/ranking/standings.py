@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from vftui.analysis.comparing import significance
 from vftui.analysis.statistics import mean_of
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 
 Standing = Literal["best", "tied", "worse", "unknown"]
 """`tied` is not clearly worse than the best, and `unknown` has no scored task in common with it."""

@@ -15,9 +15,9 @@ from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
 from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
-from vftui.config.variants import variant_names
+from vftui.config.evals.variants import variant_names
 from vftui.core.text import Json, flatten
-from vftui.core.trace import LIMITS
+from vftui.core.traces.trace import LIMITS
 from vftui.plugins.registry import short_name
 from vftui.store.filtering.filters import Filter
 from vftui.store.folder import RunFolder

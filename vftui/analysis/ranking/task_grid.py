@@ -11,7 +11,7 @@ from itertools import chain
 from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import TaskMeans
 from vftui.analysis.results import over_tasks
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.folder import RunFolder
 from vftui.store.queries.task_outcomes import ERRORED, FAILED, PASSED, UNREWARDED, task_outcomes
 from vftui.store.reader import RunReader

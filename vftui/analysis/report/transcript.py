@@ -12,7 +12,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, ToolCall, calls_of, images_of, text_of
 from vftui.core.text import json_object, one_line, to_json_text
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.rows import RolloutRow, StoredAttempt
 

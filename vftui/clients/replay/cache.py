@@ -12,12 +12,12 @@ from typing import Any
 
 from vftui.clients.replay.noise import Noise, Written, differs_only_in, noise_between, values_in
 from vftui.core.calls import ModelCall
-from vftui.core.graph import MessageNode, leaves
 from vftui.core.interventions import Intervention
 from vftui.core.messages import Message, Tool, calls_of, images_of, speaker_of, text_of
 from vftui.core.secrets import redact
 from vftui.core.text import Json, to_json_text, well_formed
-from vftui.core.trace import Trace
+from vftui.core.traces.graph import MessageNode, leaves
+from vftui.core.traces.trace import Trace
 from vftui.dialects.fields import only, section, without
 from vftui.dialects.settings import LIMITS, closed_schema
 

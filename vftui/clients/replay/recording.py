@@ -16,10 +16,10 @@ from vftui.clients.replay.noise import noise_between
 from vftui.core.calls import ModelCall
 from vftui.core.errors import RolloutError
 from vftui.core.formatting import count_of
-from vftui.core.graph import path_to
 from vftui.core.messages import calls_of, text_of
 from vftui.core.text import one_line
-from vftui.core.trace import Trace
+from vftui.core.traces.graph import path_to
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Failure, FailureKind
 
 _TIMED_OUT = "harness_timeout"

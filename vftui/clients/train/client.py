@@ -20,10 +20,10 @@ from vftui.config.endpoint import Endpoint
 from vftui.core.aio import in_thread
 from vftui.core.calls import ModelCall, Response, Usage
 from vftui.core.errors import ProviderError, blame, describe
-from vftui.core.graph import path_to
 from vftui.core.messages import AssistantMessage, ToolCall
 from vftui.core.text import Json, to_json_text
-from vftui.core.trace import Trace
+from vftui.core.traces.graph import path_to
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Outgoing
 from vftui.dialects.chat import ChatDialect
 from vftui.dialects.failures import error_in, no_answer

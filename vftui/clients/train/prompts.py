@@ -5,9 +5,9 @@ from itertools import accumulate
 from typing import Any
 
 from vftui.core.errors import ProviderError
-from vftui.core.graph import MessageNode, token_ids_of
 from vftui.core.messages import AssistantMessage, Message, Tool, images_of, text_of, to_dict
 from vftui.core.text import Json, well_formed
+from vftui.core.traces.graph import MessageNode, token_ids_of
 from vftui.dialects.chat.turns import write_assistant
 
 

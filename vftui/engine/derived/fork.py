@@ -5,16 +5,16 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict
 
 from vftui.config.aliases import peek
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.select import SelectConfig, TaskMatch
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.graph import main_replies
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage
 from vftui.core.secrets import redact
 from vftui.core.timing import Phase, Span, Timing
+from vftui.core.traces.graph import main_replies
 from vftui.engine.derived.copying import RolloutCopy, TraceCopy
 from vftui.engine.derived.source import DerivedRun, asks_the_same, refuse_unplayable
 from vftui.engine.plan.from_run import place_of

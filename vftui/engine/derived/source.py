@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from vftui.config.aliases import normalise
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.grid import expand
+from vftui.config.evals.saved import load_saved
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.flags import parse_arguments
-from vftui.config.grid import expand
 from vftui.config.load import ConfigFile, SavedRun
 from vftui.config.run import RunConfig
-from vftui.config.saved import load_saved
 from vftui.config.select import SelectConfig
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError

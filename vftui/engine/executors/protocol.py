@@ -18,7 +18,7 @@ from vftui.clients.replay.cache import ReplayCache
 from vftui.core.errors import Error
 from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.engine.context import RunKey
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.outcome import Outcome

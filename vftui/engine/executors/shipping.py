@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import load_config, to_table
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import replace
 
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import to_table
 from vftui.config.plugins import BaselineJudgeConfig, baseline_judges_in
 from vftui.core.errors import InputError

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import MAX_CONFIG_BYTES, to_table
 from vftui.config.run import RunConfig
 from vftui.config.select import FoundTasks, SelectConfig, pack_places

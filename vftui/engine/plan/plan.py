@@ -12,7 +12,7 @@ from vftui.clients.pool import check_endpoint, judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.env import AgentConfig
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import to_table
 from vftui.config.plugins import baseline_judges_in
 from vftui.config.roles import naming_role, resolved_role, role_configs

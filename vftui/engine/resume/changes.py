@@ -9,7 +9,7 @@ from typing import Any
 
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, content_key, from_json, one_line, to_json_text
-from vftui.core.trace import LIMITS, STOPPED_BY_A_BLOCK
+from vftui.core.traces.trace import LIMITS, STOPPED_BY_A_BLOCK
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of

@@ -32,7 +32,7 @@ from vftui.engine.resume.stored_scoring import (
 )
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store import files
-from vftui.store.handovers import Moment
+from vftui.store.episodes.handovers import Moment
 from vftui.store.lifecycle import MARK_AGAIN, kept_attempt
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt

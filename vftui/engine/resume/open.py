@@ -9,10 +9,10 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.saved import load_saved
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.flags import parse_arguments
 from vftui.config.load import SavedRun, to_table
-from vftui.config.saved import load_saved
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of

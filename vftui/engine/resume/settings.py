@@ -15,7 +15,7 @@ from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig, RuntimeConfig
 from vftui.config.run import RunConfig
 from vftui.core.folders import hash_files, walk
 from vftui.core.text import Json, flatten, from_json, to_json
-from vftui.core.trace import LIMITS
+from vftui.core.traces.trace import LIMITS
 from vftui.plugins.registry import short_name
 
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")

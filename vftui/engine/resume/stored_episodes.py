@@ -14,10 +14,10 @@ from typing import Any, NoReturn, cast
 
 from vftui.clients.replay.recording import ReplayError
 from vftui.core.errors import Error, TaskError, blame
-from vftui.core.rewards import Reward
 from vftui.core.task_data import State
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase, Span
+from vftui.core.traces.rewards import Reward
 from vftui.engine.context import Job, RunContext, prompts_of
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.resume.stored_scoring import Rescoring, scoring_handlers
@@ -31,7 +31,7 @@ from vftui.envs.base import AnyEnv
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.store import files
-from vftui.store.handovers import HANDOVERS, Moment
+from vftui.store.episodes.handovers import HANDOVERS, Moment
 from vftui.store.recorder import Recorder
 from vftui.store.rows import StoredAttempt
 from vftui.store.traces import LOSSY

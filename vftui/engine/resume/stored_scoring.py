@@ -10,10 +10,10 @@ from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.core.calls import ModelCall
 from vftui.core.errors import JudgeError, ProviderError, TaskError, blame, describe
-from vftui.core.rewards import with_weights
 from vftui.core.task_data import State
 from vftui.core.timing import Phase, Span
-from vftui.core.trace import Trace
+from vftui.core.traces.rewards import with_weights
+from vftui.core.traces.trace import Trace
 from vftui.engine.finished import as_replay
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import code_of

@@ -17,7 +17,7 @@ from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.timing import Phase
-from vftui.core.trace import AgentInfo, Trace
+from vftui.core.traces.trace import AgentInfo, Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
@@ -34,7 +34,7 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.provisioning import provisioning_beside
 from vftui.runtimes.users import as_agent_user
-from vftui.store.handovers import Handovers, Moment
+from vftui.store.episodes.handovers import Handovers, Moment
 from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
 from vftui.tasks.decorators import call, inject

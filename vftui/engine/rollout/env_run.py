@@ -13,11 +13,11 @@ from vftui.clients.replay.cache import ReplayCache
 from vftui.clients.replay.recording import ReplayError
 from vftui.core.aio import end_tasks, uninterrupted
 from vftui.core.clock import OutOfTime, time_limit
-from vftui.core.episode import EnvInfo, Episode
 from vftui.core.errors import EnvError, Error, InputError, RolloutError, SandboxError, blame
 from vftui.core.generation import OLD, generation_of, reading_as
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
+from vftui.core.traces.episode import EnvInfo, Episode
+from vftui.core.traces.trace import Trace
 from vftui.engine.context import Job, RunContext
 from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan

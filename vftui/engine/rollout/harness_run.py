@@ -22,7 +22,7 @@ from vftui.core.errors import (
 )
 from vftui.core.generation import generation_of
 from vftui.core.messages import Messages, text_of
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Failure
 from vftui.engine.context import RunContext
 from vftui.engine.plan.plan import AgentPlan

@@ -10,12 +10,12 @@ from vftui.core.aio import end_tasks
 from vftui.core.errors import EnvError, describe
 from vftui.core.messages import Messages, ToolMessage, UserMessage, as_messages
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.turns import UserSide
 from vftui.envs.agents import Interaction, Segment
 from vftui.harnesses.session import HarnessSession
-from vftui.store.handovers import Moment
+from vftui.store.episodes.handovers import Moment
 
 _DELIVERED = {"outcome": "injected"}
 _IS_IDLE = {"outcome": "promptRequired", "reason": "noRunningTurn"}

@@ -17,7 +17,7 @@ from vftui.core.calls import BLOCKED, MALFORMED, PAUSED, ModelCall
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import STOPPED_BY_A_CRASH, HarnessError, ProviderError, RolloutError
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import BadRequest, Failure, FailureKind
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from vftui.core.messages import Messages, SystemMessage, as_messages
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.base import AnyHarness
 from vftui.tasks.rewrites import Rewriter
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vftui.config.env import AgentConfig
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.interaction import HeldRun
 from vftui.envs.agents import Agent, Interaction, OnTrace

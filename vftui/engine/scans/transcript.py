@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, calls_of, images_of, text_of
 from vftui.core.text import content_key, to_json_text
+from vftui.core.traces.graph import MessageNode
 from vftui.store.episodes.rows import by_role
 from vftui.store.rows import StoredAttempt
 

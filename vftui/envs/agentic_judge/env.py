@@ -3,9 +3,9 @@
 import math
 from typing import Any, ClassVar
 
-from vftui.core.episode import Episode
 from vftui.core.errors import InputError
-from vftui.core.trace import Trace
+from vftui.core.traces.episode import Episode
+from vftui.core.traces.trace import Trace
 from vftui.envs.agentic_judge.config import AgenticJudgeEnvConfig
 from vftui.envs.agentic_judge.task import JudgeTask
 from vftui.envs.agentic_judge.verdict import grades_of

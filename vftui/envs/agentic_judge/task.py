@@ -8,7 +8,7 @@ from vftui.core.errors import JudgeError, SandboxError
 from vftui.core.messages import to_dict
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, content_key
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.envs.agentic_judge.config import JudgeTaskConfig
 from vftui.envs.agentic_judge.verdict import read_verdicts
 from vftui.runtimes.artifacts.archives import run_script

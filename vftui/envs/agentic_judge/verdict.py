@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from vftui.core.messages import calls_of, text_of
 from vftui.core.text import from_json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.judges.rubric import Criterion, Verdicts, read_grades
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")

@@ -19,7 +19,7 @@ from vftui.core.files import cache_folder
 from vftui.core.messages import Messages, images_of, text_of
 from vftui.core.task_data import TaskData
 from vftui.core.text import well_formed
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.agents.install import install_once
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext

@@ -10,7 +10,7 @@ from vftui.config.base import Count
 from vftui.core.errors import HarnessError
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, from_json, to_json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,

@@ -14,7 +14,7 @@ from vftui.core.errors import HarnessError
 from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,

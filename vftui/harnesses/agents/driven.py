@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,
     NEUTRAL_MODEL,

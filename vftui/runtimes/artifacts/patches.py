@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
 
 MAX_PATCH_BYTES = 2_000_000

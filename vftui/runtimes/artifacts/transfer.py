@@ -7,7 +7,7 @@ from typing import Any
 
 from vftui.core.errors import InputError, SandboxError, TaskError
 from vftui.core.task_data import MAX_ARTIFACT_BYTES, Artifact, TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.runtimes.artifacts.archives import TooLarge, checked, pack, run_script, unpack
 from vftui.runtimes.base import Runtime
 

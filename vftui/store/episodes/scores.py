@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from vftui.core.errors import EnvError
-from vftui.core.rewards import TOTAL, applicable, total_of
 from vftui.core.text import from_json, to_json_text
-from vftui.core.trace import TRUNCATING_STOPS
+from vftui.core.traces.rewards import TOTAL, applicable, total_of
+from vftui.core.traces.trace import TRUNCATING_STOPS
 
 Scores = dict[str, Any]
 """Each is a float. A reward that does not apply is None."""

@@ -5,8 +5,8 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from vftui.core import bad_values
-from vftui.core.rewards import applicable, total_of
 from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
+from vftui.core.traces.rewards import applicable, total_of
 from vftui.store import codec
 from vftui.store.connection import Row
 from vftui.store.episodes.scores import mean_metrics, mean_rewards

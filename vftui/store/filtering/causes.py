@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from vftui.core.calls import MALFORMED
 from vftui.core.errors import STOPPED_BY_A_CRASH, BlockedError
 from vftui.core.text import from_json
-from vftui.core.trace import NO_ANSWER_METRIC, STOPPED_BY_A_BLOCK, TRUNCATING_STOPS
+from vftui.core.traces.trace import NO_ANSWER_METRIC, STOPPED_BY_A_BLOCK, TRUNCATING_STOPS
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 
 CauseName = Literal["error", "blocked", "truncated", "limit", "looping", "crashed", "no_answer", "wrong"]

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.interventions import APPROVAL_NOTE
-from vftui.core.rewards import TOTAL
 from vftui.core.text import from_json, one_line, to_json_text
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.rewards import TOTAL
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
 from vftui.store.episodes.scores import COUNTS, MAIN_FIRST, OF_ATTEMPT

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.timing import Phase
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store import annotations
 from vftui.store.annotations import FAIL, PASS
 from vftui.store.filtering.causes import CAUSES

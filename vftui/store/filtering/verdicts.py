@@ -1,6 +1,6 @@
 """Whether a scored rollout reads as a pass, a fail or neither, in Python and in SQL."""
 
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.episodes.scores import COUNTS, OF_ATTEMPT
 from vftui.store.rows import EvalInfo, RolloutRow, RunInfo
 

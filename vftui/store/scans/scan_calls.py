@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from vftui.core.calls import NO_SPEND, CallHistory, ModelCall, Spend
 from vftui.core.errors import Error
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import codec
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import histories_of

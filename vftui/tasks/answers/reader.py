@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from vftui.core.messages import text_of
-from vftui.core.trace import NO_ANSWER_METRIC, Trace
+from vftui.core.traces.trace import NO_ANSWER_METRIC, Trace
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.spelling import fold_characters, split_emphasis, without_latex
 

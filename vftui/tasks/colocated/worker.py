@@ -12,7 +12,7 @@ from vftui.core.aio import in_thread
 from vftui.core.child.channel import Channel
 from vftui.core.errors import RolloutError, describe
 from vftui.core.text import Json
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.plugins import registry
 from vftui.plugins.loading import import_path
 from vftui.runtimes.base import ProgramResult, Runtime

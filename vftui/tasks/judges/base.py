@@ -20,7 +20,7 @@ from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import Messages, as_messages, to_dict
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, one_line
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.plugins import registry
 from vftui.plugins.generation import generation_of_class
 from vftui.plugins.loading import type_argument

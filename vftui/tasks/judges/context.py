@@ -19,7 +19,7 @@ from vftui.config.run import RunConfig
 from vftui.core.calls import BLOCKED, ModelCall, Request
 from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Failure
 from vftui.dialects.settings import overridden
 from vftui.store.recorder import Recorder

@@ -6,7 +6,7 @@ from typing import Any
 from vftui.config.plugins import BaselineJudgeConfig
 from vftui.core.errors import JudgeError
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.answers.reader import without_thinking
 from vftui.tasks.answers.spelling import fold
 from vftui.tasks.judges.base import Judge, JudgeResponse, field_text, question_text

@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from vftui.config.plugins import JudgeConfig
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.answers.reader import without_thinking
 from vftui.tasks.answers.spelling import fold
 from vftui.tasks.judges.base import Judge, JudgeResponse, JudgeView, field_text, question_text, response_text

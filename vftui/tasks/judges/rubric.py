@@ -17,7 +17,7 @@ from vftui.core.errors import InputError, did_you_mean
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import from_json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.judges.base import Judge, JudgeView, field_text, question_text, read_reply, response_text
 from vftui.tasks.scoring import all_of
 

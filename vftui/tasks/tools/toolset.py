@@ -14,7 +14,7 @@ from vftui.config.plugins import ToolsetConfig, UserConfig
 from vftui.core.errors import TaskError, ToolsetError
 from vftui.core.messages import Messages
 from vftui.core.task_data import State
-from vftui.core.trace import StateT, Trace
+from vftui.core.traces.trace import StateT, Trace
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.tasks.tools.toolbox import ReadyTool

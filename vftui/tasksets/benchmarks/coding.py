@@ -11,7 +11,7 @@ from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError, SandboxError
 from vftui.core.task_data import TaskData
 from vftui.core.text import to_json, well_formed
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.tasks.answers.reader import without_thinking
 from vftui.tasks.decorators import metric, reward

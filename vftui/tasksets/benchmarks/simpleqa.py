@@ -6,7 +6,7 @@ from pydantic import Field, SerializeAsAny
 
 from vftui.config.plugins import JudgeConfig, Judges, TaskConfig
 from vftui.core.task_data import TaskData
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.tasks.judges.base import Judge, JudgeResponse, field_text, question_text, response_text
 from vftui.tasks.judges.reference import read_choice

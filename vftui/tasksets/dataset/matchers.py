@@ -15,7 +15,7 @@ from vftui.config.plugins import TaskConfig
 from vftui.core.aio import in_thread
 from vftui.core.task_data import TaskData
 from vftui.core.text import exact_json, to_json_text
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.tasks.answers.json_answers import find_json, same_json
 from vftui.tasks.answers.letters import committed_letters
 from vftui.tasks.answers.math_answers import math_equal

@@ -9,7 +9,7 @@ from statistics import fmean
 from vftui.core.aio import in_thread
 from vftui.core.clock import time_limit
 from vftui.core.errors import SandboxError, TaskError
-from vftui.core.trace import finite
+from vftui.core.traces.trace import finite
 from vftui.runtimes.artifacts.archives import unpack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds

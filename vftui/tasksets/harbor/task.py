@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from vftui.core.errors import InputError, RolloutError, TaskError
 from vftui.core.generation import NEW, generation_of
-from vftui.core.trace import Trace, TraceTask
+from vftui.core.traces.trace import Trace, TraceTask
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.decorators import inject, reward

@@ -3,7 +3,7 @@
 from typing import Any
 
 from vftui.core.errors import InputError
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 

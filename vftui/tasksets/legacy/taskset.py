@@ -14,7 +14,7 @@ from vftui.core.errors import TaskError
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, to_json_text
-from vftui.core.trace import Trace, finite
+from vftui.core.traces.trace import Trace, finite
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
 from vftui.runtimes.base import Runtime

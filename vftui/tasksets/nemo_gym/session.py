@@ -13,7 +13,7 @@ from vftui.core.errors import TaskError
 from vftui.core.messages import Tool, text_of
 from vftui.core.text import Json, json_object, one_line, to_json
 from vftui.core.tls import describe_connection_error, tls_for
-from vftui.core.trace import finite
+from vftui.core.traces.trace import finite
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 from vftui.tasksets.external import MAX_MESSAGE_BYTES, read_tool_result
 from vftui.tasksets.nemo_gym.repeats import Answers

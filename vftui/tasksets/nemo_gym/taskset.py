@@ -17,7 +17,7 @@ from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, Tool, ToolMessage, calls_of, text_of
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, to_json_text
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest
 from vftui.dialects.fields import only

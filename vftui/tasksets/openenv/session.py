@@ -15,7 +15,7 @@ from vftui.core.errors import TaskError
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json, content_key, from_json, one_line, to_json_text
 from vftui.core.tls import describe_connection_error, tls_for
-from vftui.core.trace import finite
+from vftui.core.traces.trace import finite
 from vftui.runtimes.base import Runtime
 from vftui.tasksets.external import MAX_MESSAGE_BYTES
 from vftui.tasksets.hosting.servers import Servers, servers_for

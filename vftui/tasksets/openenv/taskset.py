@@ -9,7 +9,7 @@ from pathlib import Path
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.plugins.loading import type_argument
 from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward, stop

@@ -11,7 +11,7 @@ from vftui.core.calls import Spend
 from vftui.core.errors import Exit
 from vftui.core.files import write_atomic
 from vftui.core.text import Json
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 
 _ENDINGS = ("max_total_rollouts", "perfect_score")
 _EXITS = {

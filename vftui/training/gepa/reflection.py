@@ -10,7 +10,7 @@ from vftui.config.run import GepaConfig, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, to_json_text
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.store.rows import StoredAttempt
 from vftui.tasks.decorators import reward
 from vftui.tasks.task import Task

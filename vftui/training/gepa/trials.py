@@ -8,7 +8,7 @@ from vftui.analysis.results import summarise
 from vftui.analysis.summary import Summary
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND
 from vftui.core.errors import InputError

@@ -18,7 +18,7 @@ from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.core.timing import Phase, Span, Timing
-from vftui.core.trace import TraceTask
+from vftui.core.traces.trace import TraceTask
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
 from vftui.engine.finished import GivenEpisode, all_calls

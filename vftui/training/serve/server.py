@@ -8,7 +8,7 @@ from typing import Literal
 
 from vftui.analysis.export.episodes import agent_traces
 from vftui.compat.traces import env_name, remainder_of, to_episode, to_trace
-from vftui.config.evals import EvalSpec
+from vftui.config.evals.specs import EvalSpec
 from vftui.config.plugins import baseline_judges_in
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError, describe

@@ -13,8 +13,8 @@ from textual.strip import Strip
 from vftui.analysis.origins import fork_place
 from vftui.core.errors import StoreError
 from vftui.core.formatting import score
-from vftui.core.graph import main_replies
 from vftui.core.text import one_line
+from vftui.core.traces.graph import main_replies
 from vftui.store import lifecycle
 from vftui.store.catalog import known_runs
 from vftui.store.folder import RunFolder

@@ -3,7 +3,7 @@
 from textual.binding import Binding
 
 from vftui.control.launch import EngineSpec
-from vftui.core.graph import main_replies
+from vftui.core.traces.graph import main_replies
 from vftui.store.folder import RunFolder
 from vftui.ui.dashboard.stepping_in import SteppingIn
 from vftui.ui.dialogs.starting import StartingScreen

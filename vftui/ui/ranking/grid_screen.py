@@ -16,7 +16,7 @@ from vftui.analysis.ranking.task_grid import Column, Outcome, TaskGrid, read_gri
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.core.trace import SAME_WITHIN
+from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
 from vftui.ui.dashboard.overview import alert_lines

@@ -4,10 +4,10 @@ import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from vftui.core.graph import MessageNode
 from vftui.core.messages import AssistantMessage, Message, ToolCall, ToolMessage, calls_of, images_of, text_of
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import Phase
+from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName, plain
 from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
 

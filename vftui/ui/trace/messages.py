@@ -7,10 +7,10 @@ from itertools import accumulate
 
 from vftui.analysis.present_interventions import by_node, headline, is_delivered
 from vftui.core import formatting
-from vftui.core.graph import MessageNode
 from vftui.core.messages import ToolMessage, calls_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
+from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace import episodes, interventions, remarks, scores
 from vftui.ui.trace.bodies import node_body, summary_line

@@ -9,7 +9,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.errors import EnvError, Error, JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.filtering.verdicts import FAILED, PASSED, verdict
 from vftui.ui.document import Block, StyleName

@@ -25,7 +25,7 @@ from pydantic import BaseModel
 from vftui.config.base import BaseConfig
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import content_key
-from vftui.core.trace import Trace
+from vftui.core.traces.trace import Trace
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code import source_files
 from vftui.engine.resume.code.source_parts import Part

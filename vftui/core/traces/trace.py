@@ -18,16 +18,16 @@ from vftui.core.calls import ModelCall
 from vftui.core.clock import OutOfTime
 from vftui.core.errors import Error, TaskError
 from vftui.core.generation import NEW, OLD, Generation, new_stop_name, of_reader
-from vftui.core.graph import InterceptRecord, MessageNode
 from vftui.core.interventions import Intervention
 from vftui.core.messages import text_of
-from vftui.core.rewards import FloatReward, Reward, refresh
-from vftui.core.rewards import finite as finite
 from vftui.core.task_data import State, TaskData, hash_of
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Timing
-from vftui.core.trace_record import dump_of, record_of
-from vftui.core.trace_views import MessageViews
+from vftui.core.traces.graph import InterceptRecord, MessageNode
+from vftui.core.traces.record import dump_of, record_of
+from vftui.core.traces.rewards import FloatReward, Reward, refresh
+from vftui.core.traces.rewards import finite as finite
+from vftui.core.traces.views import MessageViews
 
 DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
 StateT = TypeVar("StateT", bound=State, default=State)

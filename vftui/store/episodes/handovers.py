@@ -12,9 +12,9 @@ from pydantic import BaseModel
 
 from vftui.core.bad_values import is_plain, made_finite
 from vftui.core.messages import Messages, to_dict
-from vftui.core.rewards import Reward
 from vftui.core.text import Json, content_key, from_json, to_json
-from vftui.core.trace import Trace
+from vftui.core.traces.rewards import Reward
+from vftui.core.traces.trace import Trace
 from vftui.store.traces import ScoringInputs
 
 HANDOVERS = "handovers"

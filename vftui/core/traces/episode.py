@@ -6,7 +6,7 @@ from typing import Any, Generic
 from vftui.core.calls import Usage
 from vftui.core.errors import Error
 from vftui.core.text import Json
-from vftui.core.trace import DataT, StateT, Trace, TraceTask
+from vftui.core.traces.trace import DataT, StateT, Trace, TraceTask
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,7 @@ from pathlib import Path
 from vftui.config.aliases import fold_agent, normalise, peek
 from vftui.config.base import FlagText
 from vftui.config.client import ADDRESS_KEYS
-from vftui.config.evals import EvalSpec, check_together, read_labels, with_variants
-from vftui.config.load import ConfigFile, SavedRun, check_config, laid_over
-from vftui.config.run import RUN_KEYS, RunConfig
-from vftui.config.sharing import (
+from vftui.config.evals.sharing import (
     UNSET,
     changes_back,
     drop_address,
@@ -19,6 +16,9 @@ from vftui.config.sharing import (
     restore,
     settings_of,
 )
+from vftui.config.evals.specs import EvalSpec, check_together, read_labels, with_variants
+from vftui.config.load import ConfigFile, SavedRun, check_config, laid_over
+from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 

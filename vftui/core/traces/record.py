@@ -5,11 +5,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from vftui.core.generation import NEW, generation_of
-from vftui.core.rewards import Reward
 from vftui.core.text import Json
+from vftui.core.traces.rewards import Reward
 
 if TYPE_CHECKING:
-    from vftui.core.trace import Trace
+    from vftui.core.traces.trace import Trace
 
 
 def record_of(trace: "Trace[Any, Any]", float_decimals: int | None = None) -> Json:

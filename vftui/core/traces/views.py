@@ -1,8 +1,8 @@
 """What is read from a trace's messages and calls: its branches, its replies and its counts of tokens."""
 
 from vftui.core.calls import ModelCall, Usage
-from vftui.core.graph import Branch, MessageNode, branches_of, leaves
 from vftui.core.messages import AssistantMessage, Message, Tool, ToolMessage, calls_of, text_of
+from vftui.core.traces.graph import Branch, MessageNode, branches_of, leaves
 
 
 class MessageViews:

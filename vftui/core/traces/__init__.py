@@ -1,0 +1,1 @@
+"""A trace and its parts, and the episode that holds several."""
