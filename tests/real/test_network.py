@@ -112,12 +112,9 @@ def play(project, outside, fields, harness):
 
 @pytest.mark.parametrize("kind", ["auto", "container"])
 def test_the_agent_reaches_the_proxy_and_the_setups_server_but_not_the_network(
-    request, project, outside, kind
+    project, outside, compose_engine, kind
 ):
-    table = {}
-    if kind == "container":
-        request.getfixturevalue("compose_engine")
-        table = {"type": kind, "image": BASE}
+    table = {"type": kind, "image": BASE} if kind == "container" else {}
     harness = {"id": "command", "command": ["python3", "probe.py", "agent"], "runtime": table}
     call = play(project, outside, "network_allow=[]", harness)
     assert json.loads(call.prompt) == ["nothing", "lent nothing", "nothing"]
