@@ -7,7 +7,7 @@ import pytest
 
 import vftui
 from tests.endpoint import Fault, Reply, ToolUse
-from tests.in_process import run_in_process
+from tests.in_process import planned, run_in_process
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
 from vftui.plugins.loading import type_argument
@@ -211,3 +211,36 @@ async def test_bash_compacts_by_default_where_verifiers_does(tmp_path, endpoint,
     assert run.trace.stop_condition == stop
     stored = load_config(run.folder.path / "config.toml", {}).harness
     assert stored.compaction is (False if keys else None)
+
+
+BRINGS_CODEX = """
+from verifiers.v1.harnesses.codex import CodexHarness
+
+class Search(vf.Task):
+    @vf.stop
+    def cited(self, response: vf.Response) -> bool:
+        return bool(response.message.provider_state)
+
+class Searches(vf.Taskset[Search]):
+    def load(self):
+        return [Search(vf.TaskData(prompt="Search the web."), self.config.task)]
+
+__all__ = ["CodexHarness", "Searches"]
+"""
+
+
+def test_a_taskset_that_brings_codex_never_loses_its_web_search_in_silence(written):
+    def dialect(harness=None, **client):
+        table = {
+            "model": "m",
+            "client": {"base_url": "http://127.0.0.1:9/v1", **client},
+            "taskset": {"id": path},
+            "harness": {"runtime": "subprocess", **(harness or {})},
+        }
+        with planned(load_config(None, table)) as plan:
+            return plan.agent.endpoint.dialect
+
+    path = written(BRINGS_CODEX)
+    assert (dialect(), dialect({"disabled_tools": ["web_search"]})) == ("responses", "chat")
+    with pytest.raises(InputError, match="web_search works only in the responses dialect"):
+        dialect(dialect="chat")

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self
 
 from typing_extensions import TypeVar
@@ -41,6 +41,8 @@ class Harness(ABC, Generic[ConfigT]):
     """What to tell someone who wants it to talk with a user, if it cannot."""
     OWN_TOOLS: ClassVar[tuple[str, ...] | None] = None
     """The names of the tools that it adds, if they are known, so that `disabled_tools` can be checked."""
+    HOSTED_TOOLS: ClassVar[Mapping[str, str]] = {}
+    """Those of its tools that the provider runs, each with the only dialect that can carry it."""
     CALLS_TOOLS: ClassVar[bool] = True
     """False if it runs commands that it finds in a reply's text, where `approve` cannot hold them."""
     EXECUTES_CODE: ClassVar[bool] = False

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from vftui.config.client import ClientConfig
+from vftui.config.endpoint import resolve_endpoint
 from vftui.config.plugins import HarnessConfig, TasksetConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import HarnessError, InputError
@@ -24,6 +26,8 @@ class AgentFit:
     def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
         self._config, self._boots = config, boots
         self._has_chosen = False
+        is_the_tasksets = config.harness.id == config.taskset.id.partition(":")[0]
+        self._expects_hosted_tools = is_the_tasksets and generation_of(taskset) == NEW
         self._unfit: set[type] = set()
         register_forwarded(config.harness.forward_env)
         self._told = config.harness.model_copy()
@@ -65,7 +69,25 @@ class AgentFit:
         self.checks.check_headers()
         self.harness.check()
         harness = self._config.harness.model_copy(update={"runtime": stored})
-        return self._config.model_copy(update={"harness": harness})
+        return self._config.model_copy(update={"harness": harness, "client": self._client()})
+
+    def _client(self) -> ClientConfig:
+        """The client, in the dialect that a taskset's own agent needs. verifiers never translates its requests."""
+        config, client = self._config, self._config.client
+        if not (self._boots and self._expects_hosted_tools):
+            return client
+        for tool, dialect in self.harness.HOSTED_TOOLS.items():
+            endpoint = resolve_endpoint(config.model, client, config.sampling)
+            if endpoint.dialect == dialect or tool in (config.harness.disabled_tools or ()):
+                continue
+            if client.dialect or endpoint.provider or not endpoint.base_url:
+                raise InputError(
+                    f"taskset '{config.taskset.name}' brings an agent whose {tool} works only in the {dialect} "
+                    f'dialect, and the endpoint is asked in {endpoint.dialect}. Set client.dialect = "{dialect}" if '
+                    f'it speaks that, or do without: harness.disabled_tools = ["{tool}"].'
+                )
+            client = client.model_copy(update={"dialect": dialect})
+        return client
 
 
 def with_harness_for(config: RunConfig, first: AnyTask, taskset: AnyTaskset) -> RunConfig:

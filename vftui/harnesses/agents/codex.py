@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import tomli_w
 from pydantic import Field, field_validator
@@ -75,6 +76,7 @@ class CodexHarness(BinaryAgentHarness[CodexConfig]):
 
     NAME = "codex"
     OWN_TOOLS = tuple(_SWITCHES)
+    HOSTED_TOOLS: ClassVar[Mapping[str, str]] = {"web_search": "responses"}
 
     def install(self, platform: str, folder: Path) -> None:
         version = self.config.version
