@@ -57,7 +57,7 @@ from vftui.harnesses.session import HarnessSession
 from vftui.runtimes.artifacts.patches import capture_patch, resolve_head, snapshot_untracked
 from vftui.runtimes.artifacts.transfer import ARTIFACTS_DIR, collect, restore
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.runtimes.live import RuntimeProcess
+from vftui.runtimes.execution.live import RuntimeProcess
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.runtimes.provisioning import provision_runtime
 from vftui.scripting.run import run

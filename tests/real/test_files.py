@@ -17,7 +17,7 @@ from tests.real.containers import BASE
 from tests.real.needs import require
 from tests.real.test_ray import cluster  # noqa: F401 - a fixture
 from tests.support import KEY, VFTUI
-from vftui.runtimes.commands import CommandRuntime
+from vftui.runtimes.execution.commands import CommandRuntime
 from vftui.runtimes.trees import base
 from vftui.store.connection import BatchConnection
 from vftui.store.folder import RunFolder

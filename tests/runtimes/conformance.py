@@ -11,7 +11,7 @@ import pytest
 import vftui as vf
 from tests.in_process import until
 from tests.support import KEY
-from vftui.runtimes.foreground import sparing_servers
+from vftui.runtimes.execution.foreground import sparing_servers
 from vftui.runtimes.placement import Mount, Placement
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 

@@ -20,9 +20,9 @@ from pathlib import Path
 from vftui.clients.gate import RunGate
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
+from vftui.runtimes.execution.processes import unnamed_file_bytes
 from vftui.runtimes.limits import over_disk_limit
 from vftui.runtimes.placement import DiskUse
-from vftui.runtimes.processes import unnamed_file_bytes
 
 # Looks are spaced so that a writer this fast cannot use up the room that is left between two of them.
 _BYTES_A_SECOND = 4 << 30

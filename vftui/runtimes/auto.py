@@ -22,7 +22,7 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, SandboxError, blame
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ProgramResult, Runtime
 from vftui.runtimes.choice import RuntimeChoice, choose_isolation
-from vftui.runtimes.live import RuntimeProcess
+from vftui.runtimes.execution.live import RuntimeProcess
 from vftui.runtimes.network import NO_NETWORK, Network, network_of
 from vftui.runtimes.placement import Placement, check_mounts
 from vftui.runtimes.subprocess import SubprocessConfig, SubprocessRuntime

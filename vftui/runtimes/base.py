@@ -27,7 +27,7 @@ from vftui.runtimes.scripts import (
 from vftui.runtimes.work_folders import WorkFolder
 
 if TYPE_CHECKING:
-    from vftui.runtimes.live import RuntimeProcess
+    from vftui.runtimes.execution.live import RuntimeProcess
 
 ConfigT = TypeVar("ConfigT", bound=RuntimeConfig, default=Any)
 RuntimeT = TypeVar("RuntimeT", bound="Runtime[Any]")

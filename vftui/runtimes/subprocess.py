@@ -11,11 +11,11 @@ import psutil
 from vftui.config.plugins import RuntimeConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.runtimes.commands import MAX_FILE_BYTES, Command, CommandRuntime, check_size, not_started
-from vftui.runtimes.foreground import end_on_host
+from vftui.runtimes.execution.commands import MAX_FILE_BYTES, Command, CommandRuntime, check_size, not_started
+from vftui.runtimes.execution.foreground import end_on_host
+from vftui.runtimes.execution.processes import HostProcess, descendants, end_labelled
+from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.placement import DiskUse, Placement
-from vftui.runtimes.processes import HostProcess, descendants, end_labelled
-from vftui.runtimes.programs import Finished
 from vftui.runtimes.work_folders import WorkFolder, folder_bytes, fresh_work_folder, remove_folder
 
 # Only these reach a command, so that no key does. `harness.forward_env` adds more.

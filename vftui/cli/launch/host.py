@@ -18,7 +18,7 @@ from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine, Watch
 from vftui.engine.open import RunSetup, StartupCallbacks, open_engine
-from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
 from vftui.store.folder import RunFolder
 
 # Longer than a runtime may take to stop.

@@ -36,7 +36,7 @@ from vftui.engine.plan.plan import check_endpoints, plan_evals
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.interception.server import ServerPool
 from vftui.interception.steering.orders import Order
-from vftui.runtimes.processes import end_labelled
+from vftui.runtimes.execution.processes import end_labelled
 from vftui.runtimes.work_folders import run_work_folder
 from vftui.store.writer import LateRow
 

@@ -19,7 +19,7 @@ from vftui.engine.files.collection import Allowance, FileCollection, Taken
 from vftui.engine.files.start import Start
 from vftui.engine.files.survey import CACHE, NOT_CHOSEN, TOO_MANY, Survey, Surveyor
 from vftui.runtimes.base import Runtime
-from vftui.runtimes.commands import CommandRuntime
+from vftui.runtimes.execution.commands import CommandRuntime
 from vftui.runtimes.trees.base import Tree, below
 from vftui.runtimes.trees.host import HostTree
 from vftui.runtimes.trees.shell import ShellTree

@@ -7,7 +7,7 @@ import psutil
 
 from vftui.core.errors import StoreError
 from vftui.plugins import registry
-from vftui.runtimes.processes import end_labelled
+from vftui.runtimes.execution.processes import end_labelled
 from vftui.runtimes.work_folders import had_containers, remove_folder, run_work_folder
 from vftui.store import lifecycle
 from vftui.store.catalog import known_runs

@@ -37,9 +37,9 @@ from vftui.interception.session import RolloutSession
 from vftui.interception.steering.steering import Steering
 from vftui.interception.stops import Stops
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.runtimes.foreground import sparing_servers
+from vftui.runtimes.execution.foreground import sparing_servers
+from vftui.runtimes.execution.processes import oom_kills
 from vftui.runtimes.network import with_notice
-from vftui.runtimes.processes import oom_kills
 from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask, Step
 from vftui.tasks.tools.remote import load_mcp

@@ -29,7 +29,7 @@ from vftui.harnesses.context import ModelContext
 from vftui.harnesses.home import host_folder
 from vftui.harnesses.shell import run_shell
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.runtimes.processes import LABEL_VARIABLE
+from vftui.runtimes.execution.processes import LABEL_VARIABLE
 from vftui.tasks.tools.runtime_tools import McpServer, RuntimeTools
 
 _DRIVERS = Path(__file__).with_name("drivers")

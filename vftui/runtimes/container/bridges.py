@@ -10,8 +10,8 @@ from pathlib import Path
 from vftui.core.errors import SandboxError
 from vftui.runtimes.container.engine import ContainerEngine, client_environment
 from vftui.runtimes.container.relay import HEADER
+from vftui.runtimes.execution.processes import HostProcess
 from vftui.runtimes.forwarding import MOST_CONNECTIONS, Forwarder, receive_socket
-from vftui.runtimes.processes import HostProcess
 
 _HERE = Path(__file__).parent
 

@@ -16,7 +16,7 @@ from typing import Any
 from vftui.core.errors import InputError
 from vftui.core.text import Json, from_json
 from vftui.runtimes.base import ProgramResult
-from vftui.runtimes.processes import HostProcess
+from vftui.runtimes.execution.processes import HostProcess
 
 log = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from vftui.core.errors import SandboxError
 from vftui.core.text import Json, from_json
 from vftui.runtimes.container import unfinished_builds
 from vftui.runtimes.container.engine import ContainerEngine
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.placement import Placement
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.work_folders import note_containers
 
 PULLS_AT_ONCE = 3

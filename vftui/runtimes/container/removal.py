@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from vftui.runtimes.container.engine import ContainerEngine, client_environment, find_engine
-from vftui.runtimes.processes import HostProcess
+from vftui.runtimes.execution.processes import HostProcess
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,6 @@ from typing import TYPE_CHECKING, Literal
 from vftui.config.plugins import ImageConfig
 from vftui.core.errors import InputError, SandboxError
 from vftui.runtimes import uv_environments
-from vftui.runtimes.commands import Command, CommandRuntime, not_started
 from vftui.runtimes.container import scripts, unfinished_builds
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
 from vftui.runtimes.container.compose.program import find_compose
@@ -27,12 +26,13 @@ from vftui.runtimes.container.engine import Counters, find_engine
 from vftui.runtimes.container.images import obtain_image
 from vftui.runtimes.container.removal import remove_labelled
 from vftui.runtimes.container.room import Size, reserve_room
+from vftui.runtimes.execution.commands import Command, CommandRuntime, not_started
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess
+from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.forwarding import Forwarder
 from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
 from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import DiskUse, Mount, Placement, check_mounts, mounts_for
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
-from vftui.runtimes.programs import Finished
 from vftui.runtimes.work_folders import WorkFolder, note_containers
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Shell for inside a container. It uses little but the shell's own commands, since an image may have no others."""
 
-from vftui.runtimes import foreground
+from vftui.runtimes.execution import foreground
 
 READY = "vftui-ready"
 ENV_PREFIX = "VFTUI_ENV_"

@@ -15,7 +15,7 @@ import psutil
 from vftui.core.aio import in_thread
 from vftui.core.text import from_json
 from vftui.runtimes.container.engine import ContainerEngine
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess
 
 _PATIENCE_SECONDS = 5.0
 _LOOK_SECONDS = 0.1

@@ -7,8 +7,8 @@ import os
 import socket
 from collections.abc import Iterator, Sequence
 
-from vftui.runtimes.commands import Command
-from vftui.runtimes.programs import Program
+from vftui.runtimes.execution.commands import Command
+from vftui.runtimes.execution.programs import Program
 
 _CHUNK = 1 << 16
 

@@ -16,13 +16,13 @@ from vftui.config.plugins import IsolationConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, SandboxError
 from vftui.runtimes import uv_environments
-from vftui.runtimes.commands import Command, CommandRuntime, not_started
+from vftui.runtimes.execution.commands import Command, CommandRuntime, not_started
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess, end_labelled
+from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.forwarding import Forwarder, receive_socket
 from vftui.runtimes.limits import Limits, over_memory_limit, over_process_limit
 from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import DiskUse, Placement, check_mounts, mounts_for
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_labelled
-from vftui.runtimes.programs import Finished
 from vftui.runtimes.sandbox import init, layout, setup_proxy
 from vftui.runtimes.sandbox.requests import InnerProgram, send_request
 from vftui.runtimes.sandbox.setup_proxy import SetupProxy

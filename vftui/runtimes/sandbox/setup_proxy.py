@@ -13,9 +13,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from vftui.core.aio import end_tasks
 from vftui.core.errors import SandboxError
+from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.forwarding import Listener, copy_stream
 from vftui.runtimes.network import NO_NETWORK, is_loopback
-from vftui.runtimes.programs import Finished
 
 # Below the ports that the kernel deals out, so never one that must be let through.
 PORT = 31280

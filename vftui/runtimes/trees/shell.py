@@ -14,8 +14,8 @@ from typing import Any
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import SandboxError
-from vftui.runtimes.commands import CommandRuntime
-from vftui.runtimes.programs import Finished
+from vftui.runtimes.execution.commands import CommandRuntime
+from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.trees import base
 from vftui.runtimes.trees.base import Content, Entry, Listing, Tree, below
 

@@ -12,7 +12,7 @@ from vftui.core.child.process import ChildProcess
 from vftui.core.errors import RolloutError
 from vftui.core.text import Json
 from vftui.runtimes.auto import AutoRuntime, host_side
-from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, end_labelled
 from vftui.runtimes.subprocess import SubprocessRuntime
 from vftui.tasks.colocated import pack, unpack
 from vftui.tasks.tools.methods import specs_of

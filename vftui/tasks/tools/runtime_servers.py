@@ -14,8 +14,8 @@ from vftui.core.errors import ToolsetError
 from vftui.core.text import Json
 from vftui.core.tls import tls_for
 from vftui.runtimes.base import Runtime
+from vftui.runtimes.execution.streams import Stream, Streams, how_it_ended
 from vftui.runtimes.forwarding import copy_stream
-from vftui.runtimes.streams import Stream, Streams, how_it_ended
 from vftui.tasks.tools.remote import load_mcp, remote_tools
 from vftui.tasks.tools.runtime_tools import McpServer
 from vftui.tasks.tools.toolbox import ReadyTool, Toolbox, ToolResult

@@ -8,7 +8,7 @@ from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
 from vftui.core.errors import InputError
 from vftui.core.files import cache_folder
 from vftui.core.secrets import register_forwarded
-from vftui.runtimes.processes import LABEL_VARIABLE, end_labelled
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, end_labelled
 from vftui.runtimes.work_folders import remove_folder
 from vftui.tasksets.hosting.sandbox import Program, Sandbox
 

@@ -22,10 +22,10 @@ from vftui.runtimes.container.engine import ContainerEngine, client_environment
 from vftui.runtimes.container.images import Image, obtain_image
 from vftui.runtimes.container.removal import remove_labelled, remove_once_closed
 from vftui.runtimes.container.room import Size
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.limits import Limits
 from vftui.runtimes.network import Network, network_of
 from vftui.runtimes.placement import Placement, mounts_for
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess
 from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
 
 _PROJECT_LABEL = "vftui.project"

@@ -7,7 +7,7 @@ from typing import IO, Any, Self
 
 from vftui.core.errors import SandboxError
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, Runtime
-from vftui.runtimes.programs import Program
+from vftui.runtimes.execution.programs import Program
 
 # The first line of the output is the program's id as the runtime knows it, which is where a signal must be sent.
 ANNOUNCE_PID = 'echo $$; exec "$@"'

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from vftui.runtimes.processes import LABEL_VARIABLE, HostProcess, end_family
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, HostProcess, end_family
 
 _agent_has_ended: ContextVar[Callable[[], bool]] = ContextVar("agent_has_ended", default=lambda: False)
 

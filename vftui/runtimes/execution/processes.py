@@ -15,7 +15,7 @@ from typing import Any, TypeVarTuple, cast
 
 import psutil
 
-from vftui.runtimes.programs import Program
+from vftui.runtimes.execution.programs import Program
 
 LABEL_VARIABLE = "VFTUI_OWNER"
 

@@ -18,11 +18,11 @@ from vftui.core.clock import time_limit
 from vftui.core.errors import SandboxError
 from vftui.core.text import well_formed
 from vftui.runtimes.base import MAX_OUTPUT_BYTES, ConfigT, ProgramResult, Runtime
-from vftui.runtimes.foreground import end_on_host, spares_servers
-from vftui.runtimes.live import ANNOUNCE_PID, RuntimeProcess
+from vftui.runtimes.execution.foreground import end_on_host, spares_servers
+from vftui.runtimes.execution.live import ANNOUNCE_PID, RuntimeProcess
+from vftui.runtimes.execution.processes import LABEL_VARIABLE, first_labelled
+from vftui.runtimes.execution.programs import Finished, Program
 from vftui.runtimes.placement import Placement
-from vftui.runtimes.processes import LABEL_VARIABLE, first_labelled
-from vftui.runtimes.programs import Finished, Program
 
 ProgramT = TypeVar("ProgramT", bound=Program, default=Program)
 

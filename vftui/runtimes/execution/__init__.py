@@ -1,0 +1,1 @@
+"""Running programs in a runtime: starting them, reading their output, and ending them."""
