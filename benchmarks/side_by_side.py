@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from benchmarks.instant_endpoint import COMMANDS
 from benchmarks.measuring import PEERS, bench, machine, median, verdict
@@ -49,7 +48,9 @@ class Runners:
             subprocess.run(
                 [venv / "bin/python", "-m", "compileall", "-q", "-j0", venv / "lib"], capture_output=True
             )
-        self.scripts = cached("verifiers-0.4-harness", self.verifiers_env.name, self._install_harness_script)
+        self.scripts = cached(
+            "benchmark-harness", (self.verifiers_env.name, uv()), self._install_harness_script
+        )
 
     def floor(self, bench, work):
         kind = "shell" if work.shell else "chat"
@@ -121,7 +122,7 @@ class Runners:
     def _install_harness_script(self, folder):
         """verifiers' harnesses install an environment on first use. That is done here, and not timed."""
         (folder / "bin").mkdir(parents=True)
-        (folder / "bin/uv").symlink_to(Path(uv()).resolve())
+        (folder / "bin/uv").symlink_to(uv())
         prepare = (
             "import asyncio; from verifiers.v1.runtimes import SubprocessConfig, make_runtime\n"
             "from verifiers.v1.harnesses.utils.launch import CHAT_PROGRAM_SOURCE\n"
@@ -133,7 +134,7 @@ class Runners:
         run(self.verifiers_env / "bin/python", "-c", prepare, env=os.environ | self._uv_settings(folder))
         # It has uv ask the package index on each run, whatever UV_OFFLINE says, and the namespace has no network.
         (folder / "bin/uv").unlink()
-        (folder / "bin/uv").write_text(f'#!/bin/sh\nUV_OFFLINE=1 exec {Path(uv()).resolve()} "$@"\n')
+        (folder / "bin/uv").write_text(f'#!/bin/sh\nUV_OFFLINE=1 exec {uv()} "$@"\n')
         (folder / "bin/uv").chmod(0o755)
 
 

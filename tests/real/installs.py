@@ -21,7 +21,14 @@ HUB_CACHE = CACHE / "hub"
 
 @functools.cache
 def uv():
-    return run(sys.executable, CHECKOUT / "scripts" / "find_uv.py").strip()
+    """The path of a copy of uv in the cache. Other cached folders run it, and they outlive this checkout."""
+    found = run(sys.executable, CHECKOUT / "scripts" / "find_uv.py").strip()
+
+    def build(folder):
+        folder.mkdir()
+        shutil.copy(found, folder / "uv")
+
+    return str(cached("uv", run(found, "--version"), build) / "uv")
 
 
 def virtualenv(name, *pins, python=None):

@@ -39,7 +39,8 @@ def run(*command, **options):
 def cached(name, recipe, build):
     """The folder that `build(folder)` creates, built again only when `repr(recipe)` changes.
 
-    It is built in place, since environments cannot be moved. A half-built one is thrown away.
+    It is built in place, since environments cannot be moved. A half-built one is thrown away. Every checkout
+    shares it, so it must use nothing in this one, and `recipe` must name any other cached folder that it uses.
     """
     folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     finished = folder / ".finished"

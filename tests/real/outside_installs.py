@@ -20,7 +20,7 @@ def verifiers_v0():
 
 
 def openenv():
-    return _python_with("openenv==0.10.0", _OPENENV, sys.executable)
+    return _python_with("openenv==0.10.0", _OPENENV)
 
 
 def nemo_gym():
@@ -38,11 +38,11 @@ def textarena():
     return cached("textarena", (pins, _TEXTARENA, sys.version), build)
 
 
-def _python_with(pin, needs, python):
+def _python_with(pin, needs, python=None):
     def build(folder):
-        run(uv(), "venv", "--no-project", "--python", python, folder)
+        run(uv(), "venv", "--no-project", "--python", python or sys.executable, folder)
         install = (uv(), "pip", "install", "--python", folder / "bin" / "python")
         run(*install, *needs.split(), cwd=folder)
         run(*install, "--no-deps", pin, cwd=folder)
 
-    return cached(pin.partition("==")[0], (pin, needs, str(python)), build) / "bin" / "python"
+    return cached(pin.partition("==")[0], (pin, needs, str(python or sys.version)), build) / "bin" / "python"

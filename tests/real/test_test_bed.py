@@ -9,9 +9,9 @@ from pathlib import Path
 import anthropic
 import openai
 
-from tests.real.installs import virtualenv
+from tests.real.installs import uv, virtualenv
 from tests.real.isolation import loopback_only
-from tests.real.needs import run
+from tests.real.needs import CACHE, run
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 
@@ -36,6 +36,11 @@ def test_offline_hands_children_none_of_the_environment(offline):
     names = {line.partition("=")[0] for line in run("env").splitlines()}
     assert {name for name in names if not name.startswith(("VFTUI_", "PYTEST_"))} == {"HOME", "PATH", "LANG"}
     assert os.environ["HOME"] == str(offline)
+
+
+def test_the_uv_that_cached_folders_run_outlives_the_checkout():
+    assert Path(uv()).resolve().is_relative_to(CACHE.resolve())
+    assert run(uv(), "--version").startswith("uv ")
 
 
 def test_an_environment_can_have_another_python():

@@ -28,7 +28,7 @@ def verifiers():
 
     def warm_up(folder):
         (folder / "bin").mkdir(parents=True)
-        (folder / "bin" / "uv").symlink_to(Path(uv()).resolve())
+        (folder / "bin" / "uv").symlink_to(uv())
         prepare = (
             "import asyncio, pathlib, sys; from verifiers.v1.runtimes import SubprocessConfig, make_runtime\n"
             "async def main():\n"
@@ -51,7 +51,7 @@ def verifiers():
             "UV_PYTHON": str((venv / "bin" / "python").resolve()),
         }
 
-    return venv, settings(cached("verifiers-harness", (venv.name, mcp), warm_up)) | {"UV_OFFLINE": "1"}
+    return venv, settings(cached("verifiers-harness", (venv.name, mcp, uv()), warm_up)) | {"UV_OFFLINE": "1"}
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Fixtures for running one config under the real verifiers 0.4.0 and under vftui."""
 
 import os
-from pathlib import Path
 
 import pytest
 
@@ -42,15 +41,15 @@ def verifiers_variables(verifiers_04):
 
     def warm_up(folder):
         (folder / "bin").mkdir(parents=True)
-        program, real = folder / "bin" / "uv", Path(uv()).resolve()
-        program.symlink_to(real)
+        program = folder / "bin" / "uv"
+        program.symlink_to(uv())
         run(verifiers_04 / "bin" / "python", "-c", _PREPARE_ITS_HARNESS, env=os.environ | variables(folder))
         # Before each run it resolves the script's dependencies again, which needs the network.
         program.unlink()
-        program.write_text(f'#!/bin/sh\n[ "$1 $2" = "sync --script" ] || exec {real} "$@"\n')
+        program.write_text(f'#!/bin/sh\n[ "$1 $2" = "sync --script" ] || exec {uv()} "$@"\n')
         program.chmod(0o755)
 
-    return variables(cached("verifiers-0.4-harness", verifiers_04.name, warm_up))
+    return variables(cached("verifiers-0.4-harness", (verifiers_04.name, uv()), warm_up))
 
 
 @pytest.fixture
