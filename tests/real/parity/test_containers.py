@@ -1,6 +1,7 @@
 """The bundled envs that need containers, under verifiers 0.4.0 and under vftui, both with Podman."""
 
 import shutil
+import uuid
 
 import pytest
 
@@ -18,12 +19,21 @@ VERDICTS = """echo '{"verdicts": [{"name": "right", "reason": "r", "verdict": "%
 
 @pytest.fixture
 def both(both, podman):
-    # verifiers would wait ten seconds for each container to exit politely.
-    quick = f'#!/bin/sh\n[ "$1" != rm ] || {{ shift; set -- rm --time=0 "$@"; }}\nexec {shutil.which("podman")} "$@"\n'
-    (program := both.project.write("bin/podman", quick)).chmod(0o755)
+    # verifiers would wait ten seconds for each container to exit politely. It also leaves one running.
+    label = f"parity={uuid.uuid4().hex}"
+    wrapper = f"""#!/bin/sh
+case $1 in
+  rm) shift; set -- rm --time=0 "$@" ;;
+  run) shift; set -- run --label {label} "$@" ;;
+esac
+exec {shutil.which("podman")} "$@"
+"""
+    (program := both.project.write("bin/podman", wrapper)).chmod(0o755)
     both.shared_variables = podman.env
     both.variables = both.variables | {"PATH": f"{program.parent}:{both.variables['PATH']}:/usr/sbin:/sbin"}
-    return both
+    yield both
+    for container in podman("ps", "--all", "--quiet", "--filter", f"label={label}").split():
+        podman("rm", "--force", "--time=0", container)
 
 
 def script(call):
