@@ -179,6 +179,7 @@ def test_following_a_run_equals_the_tally_after_every_change(random_run, seed):
         assert follower.summary() == tallied(reader)
 
 
+@pytest.mark.long
 def test_every_field_that_can_be_filtered_can_be_grouped_by(random_run):
     with RunReader(random_run(2).folder) as reader:
         fields = Fields(reader, reader.info())

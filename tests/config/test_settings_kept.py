@@ -104,6 +104,7 @@ def test_a_path_inside_json_or_a_keyword_starts_at_the_working_folder(project, m
         assert [(each.id, each.prompt_file) for each in config.taskset.task.judges] == [(str(judge), prompt)]
 
 
+@pytest.mark.long
 def test_rescore_takes_another_judge_without_the_old_ones_defaults(project, endpoint):
     project.write("j.py", JUDGE)
     endpoint.script = "Verdict: yes"

@@ -33,6 +33,7 @@ async def test_an_endpoint_that_fails_slowly_scores_nothing(tmp_path, endpoint):
     assert "harness_timeout" not in [row.stop_condition for row in run.rows]
 
 
+@pytest.mark.long
 async def test_failed_tries_are_off_the_clock(tmp_path, endpoint):
     async def script(call):
         if call.number >= 2:
@@ -59,6 +60,7 @@ async def test_a_reply_that_keeps_coming_outlasts_the_clients_timeout(tmp_path, 
 
 
 @pytest.mark.parametrize("good_turns", [0, 1])
+@pytest.mark.long
 async def test_a_stream_with_no_content_is_not_the_models_time(tmp_path, endpoint, monkeypatch, good_turns):
     async def agent(ctx):
         await ctx.chat("One.")
@@ -77,6 +79,7 @@ async def test_a_model_that_is_still_replying_at_the_limit_is_scored(tmp_path, e
     assert (run.trace.reward, run.trace.stop_condition) == (0, "harness_timeout")
 
 
+@pytest.mark.long
 def test_a_suspended_engine_is_off_the_clock(project, endpoint):
     woken = threading.Event()
     endpoint.script = stalling(solve, 0, woken)

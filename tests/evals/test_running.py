@@ -289,6 +289,7 @@ def test_the_list_shows_names_and_tags_and_filters_by_them(project, picked, vftu
 
 
 @pytest.mark.parametrize("address", ["pick", "pick:b,y"])
+@pytest.mark.long
 def test_a_rescoring_keeps_each_evals_own_replies(project, endpoint, picked, address):
     again = project.vftui("rescore", address.replace("pick", "out"), "--json", "-o", "again").json
     wanted = list(picked) if address == "pick" else ["b,y"]

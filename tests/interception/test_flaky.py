@@ -34,6 +34,7 @@ def counts(run):
 
 
 @each_endpoint
+@pytest.mark.long
 async def test_with_30_percent_of_calls_failing_the_bill_is_exact(tmp_path, endpoint, speaks):
     dice, faults = random.Random(1), []
 

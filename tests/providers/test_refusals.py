@@ -25,6 +25,7 @@ BASH = {"id": "bash", "runtime": {"type": "subprocess"}}
         ("xai", "grok-4.7", "presence_penalty", 0.5),
     ],
 )
+@pytest.mark.long
 def test_a_setting_that_is_always_refused_stops_the_run_and_is_named(project, provider, model, key, value):
     with Endpoint(solve, key=KEY, profile=provider) as ep:
         keys = {"num_tasks": 200, "max_concurrent": 8, "sampling": {key: value}}

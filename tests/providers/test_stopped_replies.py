@@ -67,6 +67,7 @@ def test_scored_blocks_become_errors_again_only_when_that_is_asked_for(project, 
     assert resume(project, replay="off").json["rollouts"]["scored"] == 2
 
 
+@pytest.mark.long
 def test_the_summary_counts_blocks_and_blames_no_matcher(project, endpoint):
     endpoint.script = FILTERED
     project.write("data.jsonl", '{"q": "Hi", "a": "Ho"}\n')

@@ -23,6 +23,7 @@ def spent(run):
 
 
 @pytest.mark.parametrize("how", DEAR)
+@pytest.mark.long
 def test_a_dollar_buys_five_calls_of_twenty_cents_and_so_does_the_next(project, endpoint, how):
     price, usage = DEAR[how]
     endpoint.script = lambda call: Reply(solve(call), usage=usage, delay=0.02)
@@ -44,6 +45,7 @@ def test_the_total_passes_no_budget_by_more_than_one_call(project, endpoint, lim
 
 
 @pytest.mark.parametrize("sampling", [{}, {"max_tokens": 4096}], ids=["no limit", "max_tokens"])
+@pytest.mark.long
 def test_a_budget_of_a_hundred_times_the_need_leaves_the_full_concurrency(project, endpoint, sampling):
     """The first calls are answered at once, since nothing is known of their cost. The rest wait for each other."""
 

@@ -155,6 +155,7 @@ def begun(project, endpoint, monkeypatch):
     assert start(project).json["reward"]["mean"] == 660
 
 
+@pytest.mark.long
 def test_each_change_is_named_and_refused(project, endpoint, begun):
     for named, (name, old, new) in CHANGES.items():
         text = edit(project, name, old, new)

@@ -152,6 +152,7 @@ def test_a_copy_cannot_disturb_the_live_run(project, endpoint, released):
     assert resume(project, "--max-cost-usd=1", watch=watch).code == 0
 
 
+@pytest.mark.long
 def test_a_detached_run_is_found_and_steered_from_another_folder(project, endpoint, released):
     def elsewhere(*words):
         return project.vftui(*words, cwd=project.home)

@@ -133,6 +133,7 @@ def test_a_rollout_that_diverged_is_still_counted_after_a_later_resume(project, 
     assert (run.trace.reward, run.json["rollouts"]["diverged"]) == (1, 1)
 
 
+@pytest.mark.long
 def test_background_work_gets_as_far_in_a_replay(project, endpoint):
     commands = ["(sleep 0.3; echo 42 > built) >/dev/null 2>&1 &", "cat built > answer 2>/dev/null; true"]
 

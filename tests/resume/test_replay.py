@@ -77,6 +77,7 @@ def test_one_rollouts_record_never_answers_another(project, endpoint):
 
 
 @pytest.mark.parametrize(("speaks", "calls"), [("chat", 3), ("responses", 5), ("messages", 8)])
+@pytest.mark.long
 def test_an_outside_agent_is_replayed_in_every_dialect(project, endpoint, speaks, calls):
     """Each of the three rollouts speaks another dialect, and is held after the same number of calls."""
     harness = {"id": "command", "command": [sys.executable, "-SI", str(Path(__file__).with_name("agent.py"))]}

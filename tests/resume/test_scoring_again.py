@@ -130,6 +130,7 @@ def test_what_the_store_would_not_give_back_is_replayed(project, endpoint, where
 
 
 @pytest.mark.parametrize("where", LEFT_OUT)
+@pytest.mark.long
 def test_rescore_gives_the_same_score_or_is_refused(project, endpoint, where):
     leave, find = LEFT_OUT[where]
     source = STEADY.replace('trace.record_metric("finalized", 1)', leave).replace("@vf.metric\n    ", "")
@@ -190,6 +191,7 @@ def other_vftui(project):
     return run
 
 
+@pytest.mark.long
 def test_a_changed_matcher_marks_a_finished_run_again(project, endpoint, other_vftui):
     endpoint.script = "yes"
     project.write("rows.jsonl", '{"prompt": "a", "answer": "yes"}\n{"prompt": "b", "answer": "yes"}\n')

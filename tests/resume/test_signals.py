@@ -146,12 +146,14 @@ def test_after_a_kill_clean_removes_what_was_left(project, endpoint, answer):
     assert not list((project.home / "tmp").iterdir())
 
 
+@pytest.mark.long
 def test_a_stuck_thread_does_not_hold_the_exit(project, endpoint):
     endpoint.script = "fine"
     process = launch(project, endpoint, "await asyncio.to_thread(time.sleep, 600)", timeout={"setup": 0.05})
     assert project.finish(process).code == 1
 
 
+@pytest.mark.long
 def test_a_second_ctrl_c_ends_an_engine_whose_loop_is_blocked(project, endpoint):
     """The key is held down. Were each press to start its own clean-up, they would starve one another."""
     setup = f"{DAEMONS}\n{SLOW_KILLS}; Path('blocked').touch(); time.sleep(600)"
@@ -200,6 +202,7 @@ class Terminal:
         self.process.wait()
 
 
+@pytest.mark.long
 def test_the_run_outlives_its_app_and_its_terminal(project, endpoint, answer):
     project.config(endpoint, TASKS.format(setup="pass"))
     folder = RunFolder(project.path / "out")

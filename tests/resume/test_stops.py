@@ -82,6 +82,7 @@ def test_the_floor_of_free_disk(project, endpoint, judged):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.long
 def test_a_failed_write(project, endpoint, judged):
     def script(call):
         if call.number == 7:

@@ -216,6 +216,7 @@ async def messages_agent(ctx):
 
 @pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
 @pytest.mark.parametrize("agent", [chat_agent, responses_agent, messages_agent])
+@pytest.mark.long
 async def test_an_outside_agent_never_sees_what_the_proxy_adds(tmp_path, endpoint, agent, dialect):
     def script(call):
         command = ["ls", "rm -r .", "pwd", "date", None][call.turn]

@@ -57,6 +57,7 @@ def test_an_outside_write_lock_only_delays_the_run(project, endpoint, go):
     assert "another program has locked" in run.notices[0]
 
 
+@pytest.mark.long
 def test_a_lock_that_is_never_released_does_not_hang_a_stop(project, endpoint, go):
     async def watch(engine):
         await until(lambda: endpoint.calls)

@@ -16,6 +16,7 @@ from vftui.ui.dialogs.starting import StartingScreen
 
 
 @pytest.mark.usefixtures("engines_end")
+@pytest.mark.long
 def test_start_crash_resume_and_leave(project, endpoint):
     held = True
 

@@ -13,6 +13,7 @@ from vftui.ui.dashboard.screen import Dashboard
 
 
 @pytest.mark.usefixtures("engines_end")
+@pytest.mark.long
 async def test_every_key_that_steers(project, endpoint, slow_reply, monkeypatch):
     endpoint.script = slow_reply
     for name in set(os.environ) - set(project.env) - {"PYTEST_CURRENT_TEST"}:
