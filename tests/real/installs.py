@@ -49,6 +49,11 @@ def virtualenv(name, *pins, python=None):
     return cached(name, (pins, python or sys.version), build)
 
 
+def inspect():
+    """An environment with Inspect and inspect-evals, at the versions that vftui itself installs."""
+    return virtualenv("inspect-evals", "inspect-ai==0.3.299", "inspect-evals==0.26.0", "openai==3.77.0")
+
+
 def find_python(version):
     """An interpreter of that version: one already installed, else conda-forge's."""
     command = [uv(), "python", "find", "--no-project", "--system", "--no-python-downloads", version]
