@@ -1,0 +1,20 @@
+"""Finds the reader for a path."""
+
+from pathlib import Path
+
+from vftui.core.errors import InputError
+from vftui.engine.importing.records import Source
+
+READERS: tuple[type[Source], ...] = ()
+
+
+def source_at(path: Path) -> Source:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    for reader in READERS:
+        if source := reader.at(path):
+            return source
+    raise InputError(
+        f"{path} holds no results that vftui can import. Give an Inspect log (.eval or .json), "
+        "a verifiers traces.jsonl or its folder, or a Harbor job's folder."
+    )
