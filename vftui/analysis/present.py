@@ -19,6 +19,7 @@ from vftui.analysis.origins import origin_fields, what_diverged
 from vftui.analysis.other_runs import selection_text, win_rate_fields
 from vftui.analysis.present_parts import error_line, mean_text, named, phases_text, spend_text, stops_text
 from vftui.analysis.present_roles import left_out, no_verdict, over_roles, whose_mean
+from vftui.analysis.present_task_metrics import task_metric_fields
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED, Spend
@@ -188,6 +189,8 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("", as_zero and f"{as_zero}  with errors as zero"),
         ("", _reward_without_steered(summary)),
         ("", _why_all_wrong(summary)),
+        ("", _which_reward(summary)),
+        *task_metric_fields(summary),
         *win_rate_fields(summary.win_rates),
         *(
             field
@@ -229,6 +232,12 @@ def _reward(summary: Summary) -> str:
     if summary.mean is None:
         return "none: the taskset has no reward" if summary.rollouts.scored else "none: nothing was scored"
     return mean_text(summary.mean, summary.ci95, summary.tasks_scored)
+
+
+def _which_reward(summary: Summary) -> str:
+    """Name the score that is the reward, where a task's own scorers may have given others."""
+    is_chosen = any(each.task_metrics for each in summary.run.evals) and not summary.evals
+    return f"is the score `{next(iter(summary.rewards))}`" if is_chosen and len(summary.rewards) == 1 else ""
 
 
 def _episode_time(summary: Summary) -> str:

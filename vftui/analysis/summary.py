@@ -11,6 +11,7 @@ from vftui.analysis.statistics import Interval
 from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
 from vftui.core.errors import Exit
 from vftui.core.text import Json
+from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.core.traces.trace import NO_ANSWER_METRIC
 from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
@@ -165,6 +166,12 @@ class Summary(Billed):
         return {name: mean for name, mean in self.metrics.items() if name != NO_ANSWER_METRIC}
 
     @property
+    def task_metrics(self) -> TaskMetrics | None:
+        """They are of one whole eval, so a filter or a role leaves none."""
+        run = self.run
+        return None if self.where or run.role or run.evals[1:] else run.evals[0].task_metrics
+
+    @property
     def protocol(self) -> str | None:
         """Of a built-in benchmark."""
         tables = (each.config["taskset"] for each in self.run.evals)
@@ -253,6 +260,7 @@ class Summary(Billed):
             "match": self.match,
             "selection": selection_of(self.run),
             **self.results_json(),
+            "task_metrics": asdict(metrics) if (metrics := self.task_metrics) else None,
             "causes": self.causes and [each.to_json() for each in self.causes],
         }
 

@@ -10,6 +10,7 @@ from vftui.core.errors import Error
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import Json
 from vftui.core.timing import DONE_PHASES, Phase, Timing
+from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.core.traces.trace import Trace
 from vftui.plugins.registry import short_name, taskset_name
 from vftui.store.episodes.rows import TraceRow
@@ -61,6 +62,11 @@ class EvalInfo:
     @property
     def taskset(self) -> str:
         return str(self.spec.get("taskset_name") or taskset_name(self.config["taskset"]))
+
+    @property
+    def task_metrics(self) -> TaskMetrics | None:
+        """Those of its rollouts as they are: an engine stores them as it ends, and drops them as it starts."""
+        return TaskMetrics(**stored) if (stored := self.spec.get("task_metrics")) else None
 
     @property
     def vary(self) -> Json:

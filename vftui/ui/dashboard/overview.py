@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present, present_roles
+from vftui.analysis import present, present_roles, present_task_metrics
 from vftui.analysis.figures import Histogram, Role
 from vftui.analysis.present_parts import split_text
 from vftui.analysis.summary import HELD, Summary
@@ -103,6 +103,8 @@ def overview(
             len(lines) if summary and summary.roles[1:] else 5,
             line("config", _or_more(settings, room, gap, palette)),
         )
+    if summary and run and (of_task := stats.task_metrics(summary, palette)):
+        lines.insert(2, line("task", _or_more(of_task, room, gap, palette)))
     if tall:
         lines = [NOTHING, lines[0], NOTHING, *lines[1:]]
     return lines + alert_lines(alerts(watched), width, max(1, height // 3 - len(lines) - 1), palette)
@@ -254,6 +256,14 @@ def _without_steered(summary: Summary) -> dict[str, str]:
     return {"reward": f"{present.without_steered(summary)}  over {over}"}
 
 
+def _task_metrics(summary: Summary) -> dict[str, dict[str, str]]:
+    if not (metrics := summary.task_metrics):
+        return {}
+    failed = {"failed": "\n".join(metrics.errors)} if metrics.errors else {}
+    heading = present_task_metrics.whose(metrics)
+    return {heading: dict(present_task_metrics.score_lines(metrics)) | failed}
+
+
 def _role_details(role: Role, run: RunInfo) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, text in present_roles.role_lines(role, run.live):
@@ -270,6 +280,7 @@ def details(watched: WatchedRun) -> list[Block]:
             "the reward": {"is": whose} if (whose := present_roles.whose_mean(summary)) else {},
             **{f"role {present_roles.role_title(role)}": _role_details(role, run) for role in summary.roles},
             "rewards": {name: formatting.score(mean) for name, mean in summary.rewards.items()},
+            **_task_metrics(summary),
             "metrics": {name: formatting.metric(mean) for name, mean in summary.metrics.items()},
             "passes": {
                 f"pass@{k}": f"{formatting.score(rate)}  over {count_of(summary.pass_tasks[k], 'task')}"

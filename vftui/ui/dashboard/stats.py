@@ -2,6 +2,7 @@
 
 from textual.strip import Strip
 
+from vftui.analysis.present_task_metrics import value_text
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import flatten, one_line, to_json_text
@@ -32,6 +33,20 @@ def scores(summary: Summary, palette: Palette) -> list[Strip]:
     means += [(name, formatting.metric(mean)) for name, mean in summary.other_metrics.items()]
     named = [labelled(one_line(name, 24), mean, palette) for name, mean in means]
     return [*passes, *named[:1], *cut_short, *named[1:]] or [span(formatting.NO_VALUE, palette.muted)]
+
+
+def task_metrics(summary: Summary, palette: Palette) -> list[Strip]:
+    if not (metrics := summary.task_metrics):
+        return []
+    parts = [span(f"{len(metrics.errors)} failed", palette.warning)] if metrics.errors else []
+    for name, values in metrics.values.items():
+        named = [labelled(one_line(key, 24), value_text(value), palette) for key, value in values.items()]
+        if named and len(metrics.values) > 1:
+            named[0] = span(f"{one_line(name, 32)}: ", palette.muted) + named[0]
+        parts += named
+    if metrics.rollouts is not None:
+        parts.append(span(f"over {formatting.count_of(metrics.rollouts, 'rollout')}", palette.muted))
+    return parts
 
 
 def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:

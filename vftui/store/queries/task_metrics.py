@@ -1,0 +1,34 @@
+"""Stores a task's own metrics with its eval, and reads the notes that they are computed from."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from vftui.core.text import Json, from_json, to_json_text
+from vftui.core.traces.task_metrics import TaskMetrics
+from vftui.store.reader import PAGE, RunReader
+from vftui.store.writer import Write
+
+
+def save(eval_id: int, metrics: TaskMetrics) -> Write:
+    """It must follow the write of the eval's row, which drops them."""
+    statement = "UPDATE evals SET spec = json_set(spec, '$.task_metrics', json(?)) WHERE id = ?"
+    return statement, [(to_json_text(asdict(metrics)), eval_id)]
+
+
+def notes(reader: RunReader, eval_id: int) -> Iterator[Json]:
+    """The `trace.info` of each counted rollout that was scored or errored, in task order and a page at a time."""
+    query = f"""SELECT r.task_id, r.number, s.info FROM rollouts r
+                CROSS JOIN traces s ON s.rollout_id = r.id AND s.attempt = r.attempt AND s.trace = 0
+                WHERE (r.task_id, r.eval_id, r.number) > (?2, ?1, ?3) AND r.eval_id = ?1 AND r.counted
+                AND r.phase IN ('success', 'error') ORDER BY r.task_id, r.eval_id, r.number LIMIT {PAGE}"""
+    after = (-1, -1)
+    while page := reader.query(query, eval_id, *after):
+        yield from (from_json(row["info"] or "{}") for row in page)
+        after = page[-1]["task_id"], page[-1]["number"]
+
+
+def reward_names(reader: RunReader, eval_id: int) -> list[str]:
+    """Those of one scored rollout, if the eval has any."""
+    query = """SELECT key FROM json_each((SELECT rewards FROM rollouts
+               WHERE eval_id = ? AND counted AND reward IS NOT NULL LIMIT 1))"""
+    return [name for (name,) in reader.query(query, eval_id)]
