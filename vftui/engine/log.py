@@ -1,4 +1,4 @@
-"""Routes the log: everything to run.log, and each distinct warning once to the user."""
+"""Routes the log: everything to run.log, each distinct warning once to the user, and progress to its line."""
 
 import io
 import logging
@@ -7,8 +7,9 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 from aiohttp.http import HttpProcessingError
 
+from vftui.core.progress import progress_log
 from vftui.core.secrets import redact
-from vftui.core.text import clean
+from vftui.core.text import clean, one_line
 from vftui.store.folder import RunFolder
 
 _MOST_NOTICES = 20
@@ -19,11 +20,12 @@ log = logging.getLogger("vftui.printed")
 class RunLog(logging.Handler):
     """Writes log records to run.log, and keeps the warnings as the run's notices."""
 
-    def __init__(self, on_notice: Callable[[str], None]) -> None:
+    def __init__(self, on_notice: Callable[[str], None], on_progress: Callable[[str], None]) -> None:
         super().__init__(logging.INFO)
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
         self.notices: list[str] = []
         self._on_notice = on_notice
+        self._on_progress = on_progress
         self._folder: RunFolder | None = None
         self._unwritten: list[str] = []
 
@@ -33,6 +35,9 @@ class RunLog(logging.Handler):
         self._write()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == progress_log.name:
+            self._on_progress(one_line(redact(record.getMessage()), 1000))
+            return
         if record.levelno == logging.WARNING and record.name.startswith("vftui"):
             notice = redact(record.getMessage())
             if notice in self.notices:
@@ -66,8 +71,10 @@ def _without_bad_http(record: logging.LogRecord) -> logging.LogRecord:
 
 
 @contextmanager
-def capture_log(on_notice: Callable[[str], None]) -> Iterator[RunLog]:
-    handler, root, ours = RunLog(on_notice), logging.getLogger(), logging.getLogger("vftui")
+def capture_log(
+    on_notice: Callable[[str], None], on_progress: Callable[[str], None] = lambda text: None
+) -> Iterator[RunLog]:
+    handler, root, ours = RunLog(on_notice, on_progress), logging.getLogger(), logging.getLogger("vftui")
     level = ours.level
     root.addHandler(handler)
     ours.setLevel(logging.INFO)

@@ -77,7 +77,8 @@ class RunSetup(ABC):
 async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIterator[Engine]:
     """Everything that can be refused is refused before the store is touched, and all is closed on every path."""
     async with AsyncExitStack() as stack:
-        run_log, owner = stack.enter_context(capture_log(callbacks.notice)), secrets.token_hex(8)
+        run_log = stack.enter_context(capture_log(callbacks.notice, callbacks.progress))
+        owner = secrets.token_hex(8)
         plans = await setup.plan(stack)
         config = plans[0].config
         raise_file_limit(config.max_concurrent + len(plans) - 1)

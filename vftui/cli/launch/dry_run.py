@@ -3,7 +3,8 @@
 import sys
 from contextlib import ExitStack, redirect_stdout
 
-from vftui.cli.output import print_json, print_table, say
+from vftui.cli.output import print_json, print_table
+from vftui.cli.output.progress import Progress
 from vftui.config.arguments import evals_from_arguments
 from vftui.config.load import to_table, to_toml
 from vftui.core.formatting import count_of, money
@@ -22,7 +23,8 @@ _MOST_NAMES = 5
 def show_plan(arguments: list[str], as_json: bool) -> None:
     with (
         redirect_stdout(sys.stderr),
-        capture_log(lambda notice: say(f"warning: {notice}")),
+        Progress() as progress,
+        capture_log(progress.warn, progress.preparing),
         ExitStack() as stack,
     ):
         plans = plan_new_run(stack, evals_from_arguments([*arguments, "--dry_run=false"]))

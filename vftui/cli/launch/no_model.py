@@ -15,6 +15,7 @@ import typer
 
 from vftui.cli.launch.shell import raw_terminal
 from vftui.cli.output import print_json, say
+from vftui.cli.output.progress import Progress
 from vftui.config.arguments import evals_from_arguments
 from vftui.core.errors import InputError
 from vftui.core.formatting import duration
@@ -47,7 +48,7 @@ def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, A
         if not received:
             working.result()
 
-    with redirect_stdout(sys.stderr), capture_log(lambda notice: say(f"warning: {notice}")):
+    with redirect_stdout(sys.stderr), Progress() as progress, capture_log(progress.warn, progress.preparing):
         specs = evals_from_arguments([*arguments, "--dry_run=false"], default_model="none")
         if len(tasksets := dict.fromkeys(spec.taskset for spec in specs)) > 1:
             raise InputError(
@@ -55,6 +56,7 @@ def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, A
             )
         with ExitStack() as stack:
             [plan] = plan_with_selections(stack, specs[:1], calls="none")
+            progress.clear()
             asyncio.run(until_signalled(plan))
     if received:
         raise typer.Exit(128 + received[0])

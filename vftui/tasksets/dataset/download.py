@@ -1,19 +1,16 @@
 """Keeps a copy of a file at a URL, so that a run resumed later reads the same rows."""
 
-import logging
 import time
 from pathlib import Path
 from typing import BinaryIO
 
 from vftui.core.errors import InputError, describe
 from vftui.core.files import cache_folder, open_atomic
+from vftui.core.progress import progress_log
 from vftui.core.text import digest
 from vftui.core.tls import certificate_problem, trusted_certificates
 
 _REPORT_SECONDS = 0.3
-
-# A taskset has no listener, so the engine hands this logger's lines to the front end's line of progress.
-_log = logging.getLogger("vftui.progress")
 
 MAX_DOWNLOAD_BYTES = 8 << 30
 
@@ -24,14 +21,14 @@ class DownloadProgress:
     def __init__(self, name: str) -> None:
         self._name = name
         self._next_report = time.monotonic() + _REPORT_SECONDS
-        _log.info("downloading %s", name)
+        progress_log.info("downloading %s", name)
 
     def show(self, done_bytes: float, total_bytes: float | None) -> None:
         if (now := time.monotonic()) >= self._next_report:
             self._next_report = now + _REPORT_SECONDS
             total = f"/{total_bytes / 1e6:.1f}" if total_bytes else ""
             # The figures come first, as a long address is cut at the edge of the screen.
-            _log.info("downloading %.1f%s MB of %s", done_bytes / 1e6, total, self._name)
+            progress_log.info("downloading %.1f%s MB of %s", done_bytes / 1e6, total, self._name)
 
 
 def cached_copy(url: str, refresh: bool, key: str = "taskset.path") -> Path:
