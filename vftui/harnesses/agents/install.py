@@ -1,6 +1,7 @@
-"""Installs outside agents into the cache that every run of a user shares."""
+"""Installs outside agents, and other programs, into the cache that every run of a user shares."""
 
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -36,15 +37,17 @@ def install_blocking(folder: Path, build: Callable[[Path], None]) -> None:
     partial = folder.with_name(f".{folder.name}.partial")
     with folder.with_name(f".{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if folder.is_dir():
-            return
-        remove_folder(partial)  # Left by a run that was killed.
+        # An installer that outlives a killed run then holds the lock, for as long as it writes to the folder.
+        os.set_inheritable(lock.fileno(), True)
         try:
-            partial.mkdir()
-            build(partial)
-            partial.rename(folder)
+            if not folder.is_dir():
+                remove_folder(partial)  # Left by a run that was killed.
+                partial.mkdir()
+                build(partial)
+                partial.rename(folder)
         finally:
             remove_folder(partial)
+            fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def python_in(folder: Path) -> Path:
@@ -52,24 +55,27 @@ def python_in(folder: Path) -> Path:
     return folder / "bin" / "python"
 
 
-def create_venv(folder: Path, requirement: Sequence[str], oldest_minor: int) -> None:
-    """Make a virtual environment with one package, given as pip's arguments. The user's settings apply."""
+def create_venv(folder: Path, requirement: Sequence[str], oldest_minor: int, compiled: bool = False) -> None:
+    """Make a virtual environment with the packages that pip's arguments name. The user's settings apply."""
     python, uv = _find_python(oldest_minor), shutil.which("uv")
     if uv:
         run_step(
             [uv, "venv", "--quiet", "--no-project", "--python", python or f"3.{oldest_minor}", "."], folder
         )
-        run_step([uv, "pip", "install", "--quiet", "--python", str(python_in(folder)), *requirement], folder)
+        pip = [uv, "pip", "install", "--quiet", "--python", str(python_in(folder))]
+        run_step([*pip, *(["--compile-bytecode"] if compiled else []), *requirement], folder)
     elif python:
         run_step([python, "-m", "venv", "."], folder)
-        pip = [str(python_in(folder)), "-m", "pip", "install", "--quiet", "--no-input", "--no-compile"]
-        run_step([*pip, *requirement], folder)
+        pip = [str(python_in(folder)), "-m", "pip", "install", "--quiet", "--no-input"]
+        run_step([*pip, "--compile" if compiled else "--no-compile", *requirement], folder)
     else:
         raise InstallFailed(f"it needs Python 3.{oldest_minor} or newer. Put that, or uv, on the PATH.")
 
 
 def run_step(argv: list[str], folder: Path, env: Mapping[str, str] | None = None) -> None:
-    done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(
+        argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, close_fds=False
+    )
     if done.returncode:
         output = (done.stderr or done.stdout).decode(errors="replace").strip()[-1500:]
         raise InstallFailed(f"{Path(argv[0]).name} failed. Check the version and the connection.\n{output}")
