@@ -24,6 +24,8 @@ _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages"
 # These may differ between a request and its retry.
 _NOT_PART_OF_THE_QUESTION = ("stream", "stream_options", "client_metadata")
 _CONVERSATION = ("messages", "input")
+# Requests that differ in this header are never one another's retry.
+_REQUEST_ID = "x-vftui-request-id"
 _ANSWERS_KEPT = 16
 _SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache"}
 
@@ -131,7 +133,7 @@ class ProxyServer:
     ) -> web.StreamResponse:
         dialect = incoming.dialect
         asked = without(incoming.body, *_NOT_PART_OF_THE_QUESTION)
-        key = digest(to_json([dialect.name, asked]))
+        key = digest(to_json([dialect.name, asked, request.headers.get(_REQUEST_ID)]))
         sent = entry.sent.pop(key, None)
         if sent is not None and request.headers.get("x-stainless-retry-count", "0") != "0":
             entry.undelivered.setdefault(key, sent)
