@@ -107,8 +107,8 @@ def judge_configs_in(value: object) -> Iterator[JudgeConfig]:
     elif isinstance(value, BaseModel):
         for _, item in value:
             yield from judge_configs_in(item)
-    elif isinstance(value, list | tuple):
-        for item in value:
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from judge_configs_in(item)
 
 

@@ -20,7 +20,7 @@ from vftui.core.calls import BLOCKED, ModelCall, Request
 from vftui.core.errors import Error, JudgeError, ProviderError, TaskError
 from vftui.core.text import Json
 from vftui.core.traces.trace import Trace
-from vftui.dialects.base import Failure
+from vftui.dialects.base import Failure, Outgoing
 from vftui.dialects.settings import overridden
 from vftui.store.recorder import Recorder
 
@@ -95,22 +95,31 @@ class JudgeContext:
         fixed_texts: Sequence[str],
     ) -> CallResult:
         client = await self.client(config)
-        model, stream = client.endpoint.model, bool(client.endpoint.stream)
         settings = overridden(config.sampling.model_dump(exclude_none=True), sampling)
-        outgoing = client.requests.write(request, settings, stream, fixed_texts)
+        outgoing = client.requests.write(request, settings, bool(client.endpoint.stream), fixed_texts)
+        template = ModelCall(role="judge", label=name, prompt=request.messages)
+        return await self.send(caller, client, template, outgoing)
+
+    @staticmethod
+    async def send(
+        caller: CallContext,
+        client: ModelClient,
+        template: ModelCall,
+        outgoing: Outgoing,
+        keep_body: bool = False,
+    ) -> CallResult:
+        """Answer a request that is ready to send, from the stored verdicts if one fits."""
+        name, prompt = template.label or "", template.prompt or []
         if recorded := caller.replay_cache.take_verdict(
-            model, request.messages, outgoing.settings, outgoing.has_default_limit
+            client.endpoint.model, prompt, outgoing.settings, outgoing.has_default_limit
         ):
             answer = replayed(caller, recorded)
         elif isinstance(caller, MarkingContext):
             answer = replayed(caller, caller.stand_in(name))
         else:
-            template = ModelCall(role="judge", label=name, prompt=request.messages)
-            check = partial(
-                TruncationCheck(client.endpoint).check, list(enumerate(request.messages)), outgoing
-            )
+            check = partial(TruncationCheck(client.endpoint).check, list(enumerate(prompt)), outgoing)
             try:
-                answer = await client.call(caller, template, outgoing, check=check)
+                answer = await client.call(caller, template, outgoing, keep_body=keep_body, check=check)
             except Failure as failure:
                 with caller.clock.held():
                     await client.refusals.gave_up(caller.eval_id, name, failure)
