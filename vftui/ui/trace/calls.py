@@ -72,7 +72,8 @@ def _usage_in_short(call: ModelCall) -> str:
 
 
 def _facts(call: ModelCall) -> Iterator[tuple[str, str]]:
-    asked = call.requested_model not in (None, call.model) and f"the agent asked for {call.requested_model}"
+    asker = "agent" if call.role == "agent" else "task"
+    asked = call.requested_model not in (None, call.model) and f"the {asker} asked for {call.requested_model}"
     yield "model", dotted(call.model, f"{call.dialect} dialect", asked or None)
     yield "latency", _latency(call)
     if call.usage:
