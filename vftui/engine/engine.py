@@ -20,8 +20,10 @@ from vftui.engine.queue import RolloutQueue
 from vftui.engine.race import Race
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.scheduler import Scheduler
+from vftui.engine.task_metrics import store_task_metrics
 from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder, RunIsGone
+from vftui.store.queries.task_metrics import rewarded
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
 from vftui.store.writer import Writer, WriterFault, WriterOwner
@@ -100,6 +102,8 @@ class Engine:
             stack.push_async_callback(end_tasks, [asyncio.create_task(self._beat())])
             try:
                 self.context.disk.has_room()
+                for plan in self.plans.values():
+                    plan.taskset._vftui_begin(partial(rewarded, self.reader, plan.id))
                 await (self._run_race(self._race) if self._race else self.scheduler.run())
             except StoreError as error:
                 StopOnStoreFailure(self.gate).store_failed(error)
@@ -194,6 +198,8 @@ class Engine:
         with suppress(StoreError):
             await self.writer.transact()
             unfinished = lifecycle.has_unfinished(self.reader)
+            for plan in self.plans.values():
+                await store_task_metrics(plan, self.reader, self.writer, self.gate)
             if summary := await in_thread(partial(summary_to_store, self.reader)):
                 self.writer.put(lifecycle.SET_SUMMARY, None, (summary,))
             await self.writer.index_messages()

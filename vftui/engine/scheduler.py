@@ -11,6 +11,7 @@ from vftui.core.aio import end_tasks
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.timing import Phase
+from vftui.core.traces.scorers import NoSuchValue
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
@@ -217,6 +218,7 @@ class Scheduler:
         outcome = await episode.run()
         if episode.is_superseded or (self._context.gate.stop and not episode.awaits_group):
             return
+        self._stop_at_a_wrong_reward(episode)
         # One that was cut off is pending again, also if its eval has stopped: it would otherwise seem to be running.
         is_cut_off = episode in self._put_back or episode.job.plan.id in self._context.gate.eval_stops
         if (
@@ -230,6 +232,13 @@ class Scheduler:
                 self.queue.put_first([rollout_id])
         elif episode.in_group and (episode.awaits_group or episode.phase in (Phase.ERROR, Phase.CANCELLED)):
             await self.groups.join(episode)
+
+    def _stop_at_a_wrong_reward(self, episode: EpisodeRun) -> None:
+        """Only a first attempt stops its eval, so that a resume gets past a sample that is merely odd."""
+        if episode.phase is Phase.ERROR and episode.job.attempt == 1:
+            for _, error in episode.failures:
+                if error.type == NoSuchValue.__name__:
+                    self._context.gate.halt_eval(episode.job.plan.id, "bad_reward", f"{error.message}.")
 
     def _earns_a_retry(self, episode: EpisodeRun) -> bool:
         """Also if its env has accepted it without the agent that failed."""

@@ -1,7 +1,7 @@
 """A taskset, and the selecting and shuffling of its tasks."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,8 @@ from vftui.config.select import SelectConfig, Selection, TaskMatch
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.generation import Generation
+from vftui.core.text import Json
+from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.plugins.generation import tell_generation
 from vftui.plugins.loading import type_argument
 from vftui.tasks import views
@@ -64,6 +66,13 @@ class Taskset(Generic[TaskT, ConfigT]):
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""
+
+    def _vftui_begin(self, rewarded: Callable[[], dict[str, int]]) -> None:
+        """Called as an engine starts its rollouts. `rewarded` reads how many stored ones have each reward."""
+
+    def _vftui_task_metrics(self) -> Callable[[Iterator[Json]], Awaitable[TaskMetrics | None]] | None:
+        """What computes its own metrics from the `trace.info` of each ended rollout, if it has any."""
+        return None
 
     @overridable
     def bounded(self) -> bool:

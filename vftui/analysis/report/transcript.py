@@ -12,6 +12,7 @@ from vftui.core.calls import ModelCall
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, ToolCall, calls_of, images_of, text_of
 from vftui.core.text import json_object, one_line, to_json_text
+from vftui.core.traces import scorers
 from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.rows import RolloutRow, StoredAttempt
@@ -80,6 +81,12 @@ def _facts(attempt: StoredAttempt) -> Iterator[tuple[str, Html | str]]:
     yield from ((name, cut(_text(info[name]), SHORT_CHARS)) for name in ("expected", "given") if name in info)
     if not info.get("expected") and (answer := attempt.task.data.get("answer")) is not None:
         yield "answer", cut(_text(answer), SHORT_CHARS)
+    for name, score in scorers.kept_in(info).items():
+        said = (f"{part}: {_text(value)}" for part, value in score.items() if part != "metadata")
+        yield (
+            f"scorer {one_line(name, 60)}",
+            tag("pre", join(join(cut(each, SHORT_CHARS), "\n") for each in said)),
+        )
     if row.truncated:
         yield "truncated", f"by {one_line(row.stop_condition or 'length')}"
     kinds = [each.kind for stored in attempt.traces for each in stored.trace.interventions if each.steers]

@@ -4,7 +4,7 @@ import sys
 
 from rich.cells import cell_len
 
-from vftui.analysis import markdown, present, present_roles
+from vftui.analysis import markdown, present, present_roles, present_task_metrics
 from vftui.analysis.export.csv import csv_line
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Ranking
@@ -89,9 +89,25 @@ def _print_each_taskset(ranking: Ranking) -> None:
 
 def as_markdown(ranking: Ranking) -> str:
     notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), _legend(ranking)]
-    tables = present_ranking.table(ranking), present_ranking.roles_table(ranking, present_roles.ALL_COLUMNS)
+    tables = (
+        present_ranking.table(ranking),
+        present_ranking.roles_table(ranking, present_roles.ALL_COLUMNS),
+        (_task_metrics(ranking), ()),
+    )
     parts = [*(markdown.table(rows, numeric) for rows, numeric in tables if rows), *map(markdown.text, notes)]
     return "\n\n".join(parts) + "\n"
+
+
+def _task_metrics(ranking: Ranking) -> list[list[str]]:
+    """A row for each score of each eval whose task has metrics of its own, under a header."""
+    rows = [
+        [row.name, taskset, *line, present_task_metrics.whose(metrics)]
+        for row in ranking.rows
+        for taskset, entry in row.entries.items()
+        if (metrics := entry.summary.task_metrics)
+        for line in (*present_task_metrics.score_lines(metrics), *(("", why) for why in metrics.errors))
+    ]
+    return rows and [["model", "taskset", "score", "metrics", "these are"], *rows]
 
 
 def as_csv(ranking: Ranking) -> bytes:

@@ -18,6 +18,9 @@ SCORERS = "scorers"
 EVERY_VALUE = "/*"
 """After a scorer's name, it makes the reward the mean of that scorer's values."""
 
+SAMPLE = "inspect_sample"
+"""The key in `trace.info` of what else the task's own metrics need to know of the sample."""
+
 _PARTS = ("value", "answer", "explanation", "reason", "metadata")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -61,6 +64,15 @@ def record(
         for key, value in {} if failure_of(score) else values_of(name, score).items():
             if key != reward and (read := as_number(value)) is not None:
                 trace.record_metric(key, read)
+
+
+def kept_in(info: Json) -> dict[str, Json]:
+    """The scores among a trace's notes. A task of another kind may have put anything under that key."""
+    scores = info.get(SCORERS)
+    is_ours = isinstance(scores, dict) and all(
+        isinstance(s, dict) and s.keys() <= {*_PARTS} for s in scores.values()
+    )
+    return info[SCORERS] if is_ours else {}
 
 
 def values_of(scorer: str, score: Json) -> Json:

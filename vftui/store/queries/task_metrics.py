@@ -27,8 +27,8 @@ def notes(reader: RunReader, eval_id: int) -> Iterator[Json]:
         after = page[-1]["task_id"], page[-1]["number"]
 
 
-def reward_names(reader: RunReader, eval_id: int) -> list[str]:
-    """Those of one scored rollout, if the eval has any."""
-    query = """SELECT key FROM json_each((SELECT rewards FROM rollouts
-               WHERE eval_id = ? AND counted AND reward IS NOT NULL LIMIT 1))"""
-    return [name for (name,) in reader.query(query, eval_id)]
+def rewarded(reader: RunReader, eval_id: int) -> dict[str, int]:
+    """How many of an eval's rollouts have each reward."""
+    query = """SELECT j.key, count(*) FROM rollouts r, json_each(r.rewards) j
+               WHERE r.eval_id = ? AND r.counted AND r.reward IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
+    return {row[0]: row[1] for row in reader.query(query, eval_id)}

@@ -7,8 +7,9 @@ from typing import Any
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.errors import EnvError, Error, JudgeError
-from vftui.core.text import one_line
+from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
+from vftui.core.traces import scorers
 from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.filtering.verdicts import FAILED, PASSED, verdict
@@ -69,7 +70,10 @@ def _error(error: Error, facts: list[tuple[str, str]]) -> Section:
 
 def _of_trace(view: TraceView) -> Iterator[Section]:
     trace = view.attempt.trace
-    notes = {name: shown(value) for name, value in trace.info.items() if name not in ANSWERS}
+    scores = scorers.kept_in(trace.info)
+    yield from (_scorer(name, score) for name, score in scores.items())
+    shown_apart = (*ANSWERS, scorers.SCORERS, scorers.SAMPLE) if scores else ANSWERS
+    notes = {name: shown(value) for name, value in trace.info.items() if name not in shown_apart}
     metrics = {name: f"{value:g}" for name, value in trace.metrics.items()}
     both = {"requests": trace.request_rewrites, "replies": trace.response_rewrites}
     counted = {
@@ -85,6 +89,23 @@ def _of_trace(view: TraceView) -> Iterator[Section]:
         question = call.label, repr(call.prompt)
         asked[question] += 1
         yield _verdict(call, asked[question], view.is_live)
+
+
+def _scorer(name: str, score: Json) -> Section:
+    parts = [(part, shown(value)) for part, value in score.items()]
+    value = score.get("value")
+    said = (
+        _in_short({k: shown(v) for k, v in value.items()})
+        if isinstance(value, dict)
+        else one_line(shown(value))
+    )
+    failed = scorers.failure_of(score)
+    name = one_line(name, 60)
+    line: list[tuple[str, StyleName]] = [
+        (f"{name:<9} ", "heading"),
+        (failed or said, "error" if failed else "text"),
+    ]
+    return Section(f"scorer {name}", Block(f"scorer {name}", "heading"), list(fields(parts, INDENT)), line)
 
 
 def outcome(view: TraceView) -> Section | None:
