@@ -36,11 +36,15 @@ INSTEAD_OF_A_HARNESS = (
     'runtime, and start it with harness.id = "command", which gives it OPENAI_BASE_URL and OPENAI_API_KEY.'
 )
 
+INSPECT = "inspect:"
+"""Begins the id of a taskset that is a task of Inspect's. The rest is the task as Inspect names it."""
+
 _MODULE_OF_EXTRA = {"data": "datasets", "math": "math_verify"}
 _ABOUT = {
     "arithmetic": "endless sums, to try an endpoint",
     "dataset": "the rows of your own file",
     "harbor": "tasks in Harbor's layout",
+    "inspect": "a task of Inspect's, as inspect:inspect_evals/ifeval",
     "legacy": "a verifiers v0 environment",
     "nemo_gym": "a NeMo Gym resources server",
     "openenv": "an OpenEnv server",
@@ -69,6 +73,7 @@ TASKSET = Kind(
         "arithmetic": "vftui.tasksets.arithmetic:ArithmeticTaskset",
         "dataset": "vftui.tasksets.dataset.taskset:DatasetTaskset",
         "harbor": "vftui.tasksets.harbor.taskset:HarborTaskset",
+        "inspect": "vftui.tasksets.inspect.taskset:InspectTaskset",
         "legacy": "vftui.tasksets.legacy.taskset:LegacyTaskset",
         "nemo_gym": "vftui.tasksets.nemo_gym.taskset:NeMoGymTaskset",
         "openenv": "vftui.tasksets.openenv.taskset:OpenEnvTaskset",
@@ -88,6 +93,7 @@ HARNESS = Kind(
         "codex": "vftui.harnesses.agents.codex:CodexHarness",
         "claude_code": "vftui.harnesses.agents.claude_code:ClaudeCodeHarness",
         "terminus_2": "vftui.harnesses.agents.terminus_2:Terminus2Harness",
+        "inspect": "vftui.tasksets.inspect.harness:InspectHarness",
         "legacy": "vftui.tasksets.legacy.harness:LegacyHarness",
         "mini_swe_agent": "vftui.harnesses.agents.mini_swe_agent:MiniSWEAgentHarness",
     },
@@ -156,7 +162,10 @@ def alias_verifiers(active: bool = True) -> None:
 
 
 def short_name(plugin_id: str) -> str:
-    """`org/name@1.0` and `/some/where/name.py` are both `name`."""
+    """`org/name@1.0` and `/some/where/name.py` are both `name`. A task of Inspect's is `inspect-name`."""
+    if plugin_id.startswith(INSPECT):
+        name = plugin_id.removeprefix(INSPECT).rpartition("/")[2].rpartition("@")[2]
+        return f"inspect-{name.removesuffix('.py')}"
     return plugin_id.rpartition("/")[2].partition("@")[0].removesuffix(".py").replace(".py:", ":")
 
 
@@ -164,6 +173,12 @@ def locate(kind: Kind, plugin_id: str, folder: Path) -> str:
     """The id in a form that holds from anywhere: a path for code in `folder`, and `vftui/NAME` for a benchmark."""
     if benchmark := benchmark_named(kind, plugin_id):
         return f"{OWNER}{benchmark}"
+    if plugin_id.startswith(INSPECT):
+        file, suffix, task = plugin_id.removeprefix(INSPECT).rpartition(".py")
+        is_a_file = suffix and task[:1] in ("", "@")
+        return (
+            f"{INSPECT}{os.path.realpath(path_from(folder, file + suffix))}{task}" if is_a_file else plugin_id
+        )
     target, colon, class_name = plugin_id.partition(":")
     path = path_from(folder, target)
     if not target.endswith(".py") and not target.startswith("/"):
@@ -216,6 +231,8 @@ def resolve(kind: Kind, plugin_id: str) -> Any:
 
 
 def exports_a_harness(taskset_id: str) -> bool:
+    if taskset_id.startswith(INSPECT):
+        return True
     if _module_name(taskset_id) in TASKSET.built_in:
         return _module_name(taskset_id) in HARNESS.built_in
     found = _load(TASKSET, taskset_id.partition(":")[0])
@@ -247,7 +264,7 @@ def _load(kind: Kind, plugin_id: str) -> object:
     target, _, class_name = plugin_id.partition(":")
     try:
         found = _import(kind, target)
-        return getattr(found, class_name) if class_name else found
+        return getattr(found, class_name) if class_name and not plugin_id.startswith(INSPECT) else found
     except InputError:
         raise
     except (Exception, SystemExit) as error:

@@ -330,6 +330,11 @@ def rollout_name(eval_id: int, task_ref: str, number: int) -> str:
     return f"{task_ref}-{number}" if eval_id == 1 else f"e{eval_id}-{task_ref}-{number}"
 
 
+def rollout_number(name: str) -> int:
+    """Which of its task's rollouts has this name, from 0."""
+    return int(name.rpartition("-")[2])
+
+
 def trace_name(rollout: str, number: int) -> str:
     """The first trace goes by its rollout's name."""
     return f"{rollout}.{number}" if number else rollout

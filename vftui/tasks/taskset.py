@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TasksetConfig
+from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig, Selection, TaskMatch
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
@@ -41,6 +42,8 @@ class Taskset(Generic[TaskT, ConfigT]):
     _vftui_view: views.View = views.View()
     _vftui_is_only_data: ClassVar[bool] = False
     """Whether its tasks hold no state, so that several evals may share them."""
+    _vftui_run: RunConfig
+    """The config of the eval that it is loaded for."""
     _vftui_select: SelectConfig = SelectConfig()
     """What the run takes of `load()`, so that a taskset need not check the rows that are left out."""
 

@@ -82,6 +82,7 @@ class Channel:
 def _run_script(path: str) -> None:
     """Call a script's `main(channel)`. The script may import this module by its usual name, even without vftui."""
     channel = Channel()
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.split(__file__)[0]]
     sys.modules["vftui.core.child.channel"] = sys.modules[__name__]
     # Its folder becomes a package and stays off sys.path, so that no file there hides an installed module.
     folder, name = os.path.split(path)

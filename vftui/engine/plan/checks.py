@@ -25,6 +25,8 @@ from vftui.tasks.tools.toolset import AnyToolset, DiscoveredToolset, Toolset
 
 log = logging.getLogger(__name__)
 
+_WITH_THEIR_OWN_LOOP = {"legacy": "a v0 environment", "inspect": "an Inspect task"}
+
 
 class HarnessChecks:
     """Checks each task's tools and simulated user against one harness."""
@@ -42,11 +44,12 @@ class HarnessChecks:
         if not harness.config.redeclares("skills"):
             self._skills.check("harness.skills", harness.config.skills)
         check_container(harness)
-        if (config.taskset.id == "legacy") != (config.harness.id == "legacy"):
-            raise InputError(
-                "a v0 environment runs its own loop, so the legacy taskset and the legacy harness "
-                "go only with each other. Remove harness.id."
-            )
+        for name, what in _WITH_THEIR_OWN_LOOP.items():
+            if (config.taskset.id.partition(":")[0] == name) != (config.harness.id == name):
+                raise InputError(
+                    f"{what} runs its own loop, so the {name} taskset and the {name} harness "
+                    "go only with each other. Remove harness.id."
+                )
         if config.approve and not harness.CALLS_TOOLS:
             raise InputError(
                 f"approve holds tool calls, but harness '{harness.config.name}' takes its commands from the text "

@@ -32,7 +32,7 @@ class AgentFit:
         register_forwarded(config.harness.forward_env)
         self._told = config.harness.model_copy()
         """The harness's own config, whose runtime is settled once all tasks have been seen."""
-        self.harness: AnyHarness = build_plugin(registry.HARNESS, self._told)
+        self.harness: AnyHarness = _build_plugin(registry.HARNESS, self._told)
         self.runtimes = RuntimePlanner(config.harness.runtime, self.harness, private_paths(config, taskset))
         self.checks = HarnessChecks(config, taskset, self.harness)
 
@@ -109,7 +109,13 @@ def _takes_the_runtime(task: AnyTask) -> bool:
     return any("runtime" in parameters(function) for function in (*hooks, *scoring))
 
 
-def build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
+def build_taskset(config: RunConfig) -> AnyTaskset:
+    taskset: AnyTaskset = _build_plugin(registry.TASKSET, config.taskset)
+    taskset._vftui_run = config
+    return taskset
+
+
+def _build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
     try:
         return registry.resolve(kind, config.id)(config)
     except InputError:

@@ -13,11 +13,10 @@ from vftui.config.select import FoundTasks, SelectConfig, pack_places
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import to_json_text
-from vftui.engine.plan.fit import build_plugin
+from vftui.engine.plan.fit import build_taskset
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
 from vftui.engine.plan.task_cache import checked, entry_of, loading
-from vftui.plugins import registry
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
 from vftui.store.folder import RunFolder
@@ -62,7 +61,7 @@ def check_found_tasks(plans: list[EvalPlan]) -> None:
             continue
         entries = plan.tasks.entries()
         if len(plan.tasks) < select.found.tasks:
-            taskset = build_plugin(registry.TASKSET, plan.config.taskset)
+            taskset = build_taskset(plan.config)
             entries = (
                 entry_of(checked(taskset, task)) for _, task in numbered_tasks(taskset, select.by_place())
             )
@@ -199,7 +198,7 @@ def _one_for_each(copies: Copies, indexes: list[int], idx_at: dict[int, int]) ->
 def _own_tasks(stack: ExitStack, config: RunConfig, theirs: RunReader) -> RunReader:
     """The config's tasks by their places, as far as is needed to find all of the other run's."""
     # Loading settles some of a taskset's keys, which the run's own load must still find open.
-    taskset = build_plugin(registry.TASKSET, config.taskset.model_copy(deep=True))
+    taskset = build_taskset(config.model_copy(update={"taskset": config.taskset.model_copy(deep=True)}))
     select = config.select or SelectConfig()
     select, table = SelectConfig(include=select.include, exclude=select.exclude), to_table(config)
     unseen = {hash((task.idx, task.identity)) for task in counted_tasks(theirs)}

@@ -21,11 +21,10 @@ from vftui.core.errors import InputError
 from vftui.core.text import to_json_text
 from vftui.dialects.fields import without
 from vftui.engine.plan.env import build_env, explaining, said_of_run
-from vftui.engine.plan.fit import AgentFit, build_plugin, with_harness_for
+from vftui.engine.plan.fit import AgentFit, build_taskset, with_harness_for
 from vftui.engine.plan.runtimes import RuntimePlanner
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
-from vftui.plugins import registry
 from vftui.runtimes.auto import host_side
 from vftui.runtimes.base import Runtime
 from vftui.store.rows import AGENT
@@ -214,7 +213,7 @@ def plan_evals(
 
 def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) -> EvalPlan:
     """Load the eval's tasks into `tasks`, and check each against every agent."""
-    config, taskset = spec.config, build_plugin(registry.TASKSET, spec.config.taskset)
+    config, taskset = spec.config, build_taskset(spec.config)
     boots = calls != "judges" and config.executor.type != "server"
     env = build_env(config, taskset)
 

@@ -31,7 +31,9 @@ class HostedProcess(ChildProcess):
         wrapper: list[str] = []
         if sandbox:
             self._root, wrapper = sandbox.prepare(program, f"{program.name}-{secrets.token_hex(4)}", home)
-        argv: list[str | Path] = [*wrapper, program.python, "-I", SCRIPT_RUNNER, program.script]
+        # -I would also ignore the variable that makes a set's order the same in each process.
+        isolation = "-s" if "PYTHONHASHSEED" in program.variables else "-I"
+        argv: list[str | Path] = [*wrapper, program.python, isolation, SCRIPT_RUNNER, program.script]
         super().__init__(argv, env, grace_seconds=_TEARDOWN_SECONDS)
 
     def close(self) -> None:

@@ -54,7 +54,8 @@ class Program:
 class Sandbox:
     """Builds the bubblewrap command for a program, showing it only the files that the environment needs."""
 
-    run: str
+    run: str | None
+    """The run in whose work folder it writes. One that starts before its run has a folder writes to memory."""
     mounts: list[Path]
     """The paths in harness.runtime.mounts."""
     hidden: tuple[Path, ...]
@@ -66,7 +67,7 @@ class Sandbox:
             return None
         return cls(runtime.placement.run, config.mounts, runtime.placement.hidden)
 
-    def prepare(self, program: Program, name: str, home: Path) -> tuple[Path, list[str]]:
+    def prepare(self, program: Program, name: str, home: Path) -> tuple[Path | None, list[str]]:
         """Make the sandbox's root folder. Returns it, and the arguments that go before the program's command."""
         if not (bubblewrap := shutil.which("bwrap")):
             raise InputError(
@@ -83,16 +84,18 @@ class Sandbox:
         for path in sorted({path for path in needed if path.exists()}):
             if not any(path.is_relative_to(folder) for folder in shown):
                 shown.append(path)
-        root = fresh_work_folder(self.run, name)
-        for folder in (Path("/tmp"), Path.cwd()):
-            (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        root = fresh_work_folder(self.run, name) if self.run else None
         # It needs the network for the proxy, for its dataset and for any service that its tools use.
         words = layout.arguments(root, map(Mount, shown), self.hidden, network=True)
         # When the engine dies, the program must have time to tear its environment down.
         words.remove("--die-with-parent")
         words += ["--bind", str(home), layout.HOME, "--setenv", "HOME", layout.HOME]
-        words += ["--chdir", str(Path.cwd())]
+        words += ["--dir", "/tmp", "--dir", str(Path.cwd()), "--chdir", str(Path.cwd())]
         return root, [bubblewrap, *words, *_INIT]
+
+
+def has_bubblewrap() -> bool:
+    return shutil.which("bwrap") is not None
 
 
 def _python_and_packages(python: Path) -> Iterator[Path]:

@@ -9,9 +9,8 @@ from vftui.config.run import GepaConfig, RunConfig
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.formatting import count_of
 from vftui.core.task_data import TaskData
-from vftui.engine.plan.fit import build_plugin
+from vftui.engine.plan.fit import build_taskset
 from vftui.engine.plan.task_cache import TaskCache, entry_of
-from vftui.plugins import registry
 from vftui.tasks.task import AnyTask, Task, has_group_rewards, read_system_prompt, system_prompt_of
 from vftui.tasks.taskset import AnyTaskset, Taskset
 
@@ -51,7 +50,7 @@ class _Numbered(Taskset[Any, Any]):
 
 
 def split_tasks(config: RunConfig, settings: GepaConfig, tasks: TaskCache) -> Splits:
-    taskset = _Numbered(build_plugin(registry.TASKSET, config.taskset))
+    taskset = _Numbered(build_taskset(config))
     examples: list[Example] = []
 
     def take(task: AnyTask) -> None:

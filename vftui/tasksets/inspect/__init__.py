@@ -1,0 +1,1 @@
+"""Runs the tasks of Inspect, unchanged, in a worker with its own environment."""

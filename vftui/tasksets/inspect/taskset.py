@@ -1,0 +1,48 @@
+"""The inspect taskset: the samples of an Inspect task, with its own solver and scorers."""
+
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from functools import cached_property
+
+from vftui.core.errors import InputError
+from vftui.core.task_data import TaskTimeout
+from vftui.tasks.taskset import Taskset
+from vftui.tasksets.inspect.config import InspectConfig
+from vftui.tasksets.inspect.process import Worker
+from vftui.tasksets.inspect.task import InspectData, InspectTask
+
+
+class InspectTaskset(Taskset[InspectTask, InspectConfig]):
+    """Lists the samples of an Inspect task, and owns the worker that runs them."""
+
+    def load(self) -> Iterator[InspectTask]:
+        self._refuse_what_the_solver_decides()
+        worker, run = self._worker, self._vftui_run
+        worker.load()
+        described = worker.described
+        self.config.code = described["code"]
+        if "num_rollouts" not in run.model_fields_set:
+            run.num_rollouts = described["epochs"]
+        timeout = TaskTimeout(**described["timeout"])
+        for idx, sample in enumerate(worker.samples()):
+            data = InspectData(idx=idx, name=sample["id"], timeout=timeout, **sample)
+            yield InspectTask(data, self.config.task, worker)
+
+    async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
+        self._worker.open(cleanup)
+
+    @cached_property
+    def _worker(self) -> Worker:
+        return Worker(self.config, self._vftui_run)
+
+    def _refuse_what_the_solver_decides(self) -> None:
+        run = self._vftui_run
+        if run.system_prompt_file or self.config.system_prompt or run.gepa:
+            raise InputError(
+                "an Inspect task's solver writes its own prompts, so vftui cannot replace the system prompt. "
+                "Give it through taskset.args, if the task has such a parameter."
+            )
+        if run.env:
+            raise InputError(
+                "an Inspect task's solver plays the whole episode, so it takes no [env]. Remove it."
+            )
