@@ -31,8 +31,12 @@ def uv():
     return str(cached("uv", run(found, "--version"), build) / "uv")
 
 
-def virtualenv(name, *pins, python=None):
-    """The folder of an environment with `pins` ("name==version") in it, on `python` ("3.12") or this one."""
+def virtualenv(name, *pins, python=None, compiled=True):
+    """The folder of an environment with `pins` ("name==version") in it, on `python` ("3.12") or this one.
+
+    A sandbox cannot write bytecode, so each start there would compile all that it imports. Pass `compiled=False`
+    for an environment that is started only once or twice.
+    """
     assert all("==" in pin for pin in pins), "pin each package, or the cache hides what is being tested"
 
     def build(folder):
@@ -44,7 +48,8 @@ def virtualenv(name, *pins, python=None):
             find_python(python) if python else sys.executable,
             folder,
         )
-        run(uv(), "pip", "install", "--python", folder / "bin" / "python", *pins, cwd=folder)
+        bytecode = "--compile-bytecode" if compiled else "--no-compile-bytecode"
+        run(uv(), "pip", "install", bytecode, "--python", folder / "bin" / "python", *pins, cwd=folder)
 
     return cached(name, (pins, python or sys.version), build)
 

@@ -35,7 +35,7 @@ def install():
     program = conda_forge("llama.cpp", "llama.cpp=9222=cpu*") / "bin" / "llama-server"
 
     def convert(folder):
-        python = virtualenv("gguf", *_CONVERTER_PINS) / "bin" / "python"
+        python = virtualenv("gguf", *_CONVERTER_PINS, compiled=False) / "bin" / "python"
         folder.mkdir()
         run(python, "-P", _CONVERTER, hub_model(SMALL_MODEL), folder / "model.gguf")
 

@@ -36,7 +36,7 @@ for case in json.load(open(sys.argv[1])):
 def ppi_install():
     names = ("ppi-python", "numba", "llvmlite", "scikit-learn", "numpy", "scipy", "statsmodels", "pandas")
     pins = (CHECKOUT / "constraints.txt").read_text().splitlines()
-    return virtualenv("ppi", *(pin for pin in pins if pin.partition("==")[0] in names))
+    return virtualenv("ppi", *(pin for pin in pins if pin.partition("==")[0] in names), compiled=False)
 
 
 @pytest.fixture

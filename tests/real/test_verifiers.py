@@ -64,7 +64,7 @@ def both(verifiers, project, offline):
             client = {"base_url": endpoint.url, "api_key_var": "TEST_KEY"}
             table = {"model": "agent", "client": client, "harness": {"id": "null"}, **config(client)}
             path = project.write("config.toml", tomli_w.dumps(table))
-            env = scrubbed_env(offline, PYTHONPATH=str(TASKSETS), PYTHONDONTWRITEBYTECODE="1")
+            env = scrubbed_env(offline, PYTHONPATH=str(TASKSETS))
             shared = ("@", str(path), "--no-push", "--no-rich", *flags)
             command = [venv / "bin" / "eval", *shared, "-o", project.path / "theirs"]
             done = subprocess.run(command, env=env | settings, cwd=offline, capture_output=True, text=True)
@@ -249,5 +249,5 @@ def test_the_alias_wins_over_an_installed_verifiers_and_gives_it_back(verifiers,
     )
     with Endpoint(adding(), key=KEY) as endpoint:
         project.config(endpoint, taskset={"id": "parity-single"})
-        run("python", "script.py", cwd=project.path, env=project.env | {"PYTHONDONTWRITEBYTECODE": "1"})
+        run("python", "script.py", cwd=project.path, env=project.env)
     assert [trace["rewards"]["correct"] for trace in project.rollouts()] == [0, 2, 2]

@@ -63,8 +63,7 @@ class Comparison:
         return ours
 
     def _environment(self):
-        settings = {"PYTHONPATH": str(PACKAGES), "PYTHONDONTWRITEBYTECODE": "1"}
-        return scrubbed_env(self.home) | settings | self.shared_variables
+        return scrubbed_env(self.home, PYTHONPATH=str(PACKAGES)) | self.shared_variables
 
     def _theirs(self, arguments, timeout):
         command = [self.venv / "bin" / "vf-eval", *arguments, "-o", "theirs", "--run.dir", "run"]
