@@ -59,9 +59,8 @@ def create_venv(folder: Path, requirement: Sequence[str], oldest_minor: int, com
     """Make a virtual environment with the packages that pip's arguments name. The user's settings apply."""
     python, uv = _find_python(oldest_minor), shutil.which("uv")
     if uv:
-        run_step(
-            [uv, "venv", "--quiet", "--no-project", "--python", python or f"3.{oldest_minor}", "."], folder
-        )
+        venv = [uv, "venv", "--quiet", "--no-project", "--allow-existing"]
+        run_step([*venv, "--python", python or f"3.{oldest_minor}", "."], folder)
         pip = [uv, "pip", "install", "--quiet", "--python", str(python_in(folder))]
         run_step([*pip, *(["--compile-bytecode"] if compiled else []), *requirement], folder)
     elif python:
