@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from vftui.cli.options import AsJson, positional
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,63}")
@@ -128,13 +130,34 @@ def _write_all_or_none(folder: Path, files: dict[Path, str]) -> None:
         undo.pop_all()
 
 
-def tasksets(as_json: AsJson = False) -> None:
-    """List the benchmarks and other tasksets that run by name."""
+def tasksets(
+    of: Annotated[str | None, positional("[inspect [WORD | FILE.py]]")] = None,
+    word: Annotated[str | None, positional("")] = None,
+    venv: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="With inspect, list the tasks of this environment."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the benchmarks and other tasksets that run by name.
+
+    With inspect, list the tasks of inspect-evals, only those that mention WORD, or those of FILE.py.
+    """
     from dataclasses import asdict
 
     from vftui.cli.output import print_json, print_table, say
+    from vftui.core.errors import InputError
     from vftui.plugins.registry import list_tasksets
 
+    if of == "inspect":
+        from vftui.cli.output.inspect_tasks import list_inspect_tasks
+
+        list_inspect_tasks(word or "", venv, as_json)
+        return
+    if of or venv:
+        raise InputError(
+            "only inspect has a list of its own. Run `vftui tasksets inspect`, or `vftui tasksets`."
+        )
     listed = list_tasksets()
     if as_json:
         print_json([asdict(taskset) for taskset in listed])
