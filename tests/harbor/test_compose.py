@@ -9,11 +9,11 @@ import pytest
 
 from tests.harbor.folders import copy_task, load
 from vftui.core.errors import InputError, SandboxError, TaskError
+from vftui.runtimes.container.compose.allowances import ComposeKey
 from vftui.runtimes.container.compose.document import Instance, document_of
 from vftui.runtimes.container.compose.model import Healthcheck
 from vftui.runtimes.container.compose.startup import health_check
 from vftui.runtimes.container.compose.syntax import Variables, read_variables
-from vftui.tasksets.harbor.config import ComposeKey
 
 VARIABLES = Variables({"A": "a", "BLANK": ""}, lambda name: None)
 

@@ -51,7 +51,7 @@ class Runtime(ABC, Generic[ConfigT]):
     """A place with files and commands. A failed command is a result; a failed runtime raises SandboxError."""
 
     # Each view has its own slots. All else is in the dictionary, which the views of one runtime share.
-    __slots__ = ("__dict__", "__weakref__", "env", "home", "placement", "user")
+    __slots__ = ("__dict__", "__weakref__", "env", "home", "placement", "service", "user")
 
     SUPPORTS_IMAGE: ClassVar[bool] = False
     SUPPORTS_ENV: ClassVar[bool] = False
@@ -71,6 +71,8 @@ class Runtime(ABC, Generic[ConfigT]):
         """Variables for every command. They are never stored."""
         self.user: str | None = None
         self.home: str | None = None
+        self.service: str | None = None
+        """The Compose service that commands run in, if that is not the main one."""
         self.is_setting_up = True
         self._switching = asyncio.Lock()
         self._uv_scripts: dict[tuple[str, str | None], tuple[str, str]] = {}
@@ -138,7 +140,12 @@ class Runtime(ABC, Generic[ConfigT]):
         view = object.__new__(type(self))
         view.__dict__ = self.__dict__
         view.placement, view.env, view.user, view.home = self.placement, dict(env), self.user, self.home
+        view.service = self.service
         return view
+
+    def other_services(self) -> dict[str, Self]:
+        """A view for each running service of `RuntimeNeeds.compose` but the main one, whose commands run there."""
+        return {}
 
     def with_user(self, user: str | None, home: str | None = None) -> Self:
         """A view of the same runtime that acts as one of its users, with HOME if given. None is the default user."""

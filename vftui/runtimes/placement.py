@@ -40,7 +40,7 @@ class RuntimeNeeds:
     """Gigabytes."""
     gpu: str | None = None
     compose: "Project | None" = None
-    """Services to start. Commands run in the one named `main`, and the other needs apply to it."""
+    """Services to start. Commands run in its `main` one, and the other needs apply to it."""
 
     @classmethod
     def of(cls, task: TaskData) -> "RuntimeNeeds":

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from vftui.config.plugins import ImageConfig
 from vftui.core.errors import InputError, SandboxError
@@ -116,15 +116,15 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         )
         await services.wait_for_subnets()
         self._give_room_back = await reserve_room(self._engine.machine, services.size, self.placement)
-        image = await services.obtain_images(source)
-        self._choose_workdir(services.workdir or image.workdir)
+        await services.obtain_images(source)
+        self._choose_workdir(services.workdir_of(project.main))
         note_containers(self.placement.run)
         await services.start(self._labels, {**self.placement.needs.env, _CONTAINER_VARIABLE: self.container})
         made = await self.run(
             ["sh", "-c", '[ -d "$1" ] || mkdir -p "$1"', "sh", self.workdir], user="root", cwd="/"
         )
         if made.exit_code:
-            raise SandboxError(f"cannot work in the service main: {made.stderr.strip()[-2000:]}")
+            raise SandboxError(f"cannot work in the service {project.main}: {made.stderr.strip()[-2000:]}")
 
     def _choose_workdir(self, of_image: str | None) -> None:
         needs = self.placement.needs
@@ -199,6 +199,18 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     def work_folder(self) -> WorkFolder | None:
         return WorkFolder(posixpath.normpath(self.workdir))
 
+    def other_services(self) -> dict[str, Self]:
+        views = {name: self.with_env(self.env) for name in (self._services.others if self._services else ())}
+        for name, view in views.items():
+            view.service = name
+        return views
+
+    def _target(self) -> tuple[str, str]:
+        """The container that this view's commands run in, and its working folder."""
+        if self._services and self.service:
+            return self._services.container_of(self.service), self._services.workdir_of(self.service) or "/"
+        return self.container, self.workdir
+
     async def log_failures(self) -> None:
         if self._services:
             await self._services.log_failures()
@@ -259,7 +271,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         options = [*(f"--env={name}" for name in env), f"--env={LABEL_VARIABLE}={command.label}"]
         if (command.stdin, command.stdin_from, command.terminal) != (None, None, None):
             options += ["--interactive", *(["--tty"] if command.terminal is not None else [])]
-        folder = posixpath.join(self.workdir, command.cwd or "")
+        folder = posixpath.join(self._target()[1], command.cwd or "")
         words = [*self._exec_words(command, options, scripts.RUN), folder, *command.argv]
         try:
             return await self._engine.start(
@@ -304,16 +316,17 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
 
     async def _check_alive(self, finished: Finished) -> None:
         if finished.exit_code in _SUSPECT_CODES or finished.stderr.startswith(b"Error"):
-            state = await self._engine.call("inspect", "--format", "{{.State.Running}}", self.container)
+            state = await self._engine.call("inspect", "--format", "{{.State.Running}}", self._target()[0])
             if state.stdout.strip() != "true":
-                raise SandboxError(f"the container has died. {finished.decoded().stderr[-500:]}".strip())
+                what = f"the service {self.service}" if self.service else "the container"
+                raise SandboxError(f"{what} has died. {finished.decoded().stderr[-500:]}".strip())
 
     def _exec_words(self, command: Command, options: list[str], script: str) -> list[str]:
         """The engine's arguments that run a shell script as the command's user. The script's own may follow."""
         user = command.user or self.placement.needs.user
         # By number, since an image need not have a list of users.
         as_user = [f"--user={0 if user == 'root' else user}"] if user else []
-        return ["exec", *as_user, *options, "--workdir=/", self.container, "sh", "-c", script, "sh"]
+        return ["exec", *as_user, *options, "--workdir=/", self._target()[0], "sh", "-c", script, "sh"]
 
 
 def _is_name(name: str) -> bool:

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from vftui.runtimes.artifacts.archives import MAX_BYTES, is_excluded, pack
 from vftui.runtimes.base import Runtime
+from vftui.runtimes.container.compose.allowances import values_to_mask
 from vftui.runtimes.work_folders import Results
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.containers import Shell
 from vftui.tasksets.harbor.data import HarborData
 from vftui.tasksets.harbor.folder import Stage
-from vftui.tasksets.harbor.variables import values_to_mask
 
 _VERIFIER_LOGS = "/logs/verifier"
 

@@ -1,20 +1,19 @@
 """A task's docker-compose.yaml, with the variables that Harbor gives it."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from vftui.core.errors import InputError, TaskError
-from vftui.core.secrets import register_secret
+from vftui.runtimes.container.compose.allowances import allowed_variables, masked, refuse_if_set
 from vftui.runtimes.container.compose.permissions import Permissions
 from vftui.runtimes.container.compose.project import MAIN, Project, read_project
 from vftui.runtimes.container.compose.syntax import Variables
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.manifest import Environment
-from vftui.tasksets.harbor.variables import expand_env, masked
+from vftui.tasksets.harbor.variables import expand_env
 
 _LOG_FOLDERS = {
     "AGENT_LOGS": "/logs/agent",
@@ -28,11 +27,9 @@ _BUILT_IMAGE = "localhost/vftui-main"
 
 def read_compose(root: Path, path: Path, needs: RuntimeNeeds, options: Options) -> Project:
     """The project in the file at `path`, given what task.toml says of `main`. Raises InputError."""
-    allowed = {name: os.environ[name] for name in options.allow_env if name in os.environ}
-    for value in allowed.values():
-        register_secret(value)
-    variables = Variables({**allowed, **needs.env, **_harbors_variables(path.parent, needs)}, _refuse_if_set)
-    permissions = Permissions(root, options.allow_compose, options.allow_host_paths)
+    allowed = allowed_variables(options.allow_env)
+    variables = Variables({**allowed, **needs.env, **_harbors_variables(path.parent, needs)}, refuse_if_set)
+    permissions = Permissions([root], options.allow_compose, options.allow_host_paths)
     try:
         project = read_project(
             path, variables, permissions, {_HOST + one: one for one in _LOG_FOLDERS.values()}
@@ -75,11 +72,3 @@ def _harbors_variables(folder: Path, needs: RuntimeNeeds) -> Mapping[str, str]:
     for name, path in _LOG_FOLDERS.items():
         values |= {f"ENV_{name}_PATH": path, f"HOST_{name}_PATH": _HOST + path}
     return {name: str(value) for name, value in values.items() if value}
-
-
-def _refuse_if_set(name: str) -> None:
-    """Compose leaves a blank for a variable that is not set. One that is set, Harbor would have passed on."""
-    if name in os.environ:
-        raise InputError(
-            f"it asks for this machine's variable {name}, which it gets only if taskset.allow_env lists it"
-        )

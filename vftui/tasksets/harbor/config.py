@@ -3,23 +3,19 @@
 import re
 from operator import not_
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from vftui.config.base import Count, Location, Number, folder_for
 from vftui.config.plugins import TaskConfig, TasksetConfig
-from vftui.core.messages import StrictBaseModel
 from vftui.plugins.loading import path_from
+from vftui.runtimes.container.compose.allowances import Allowances
 
 Factor = Annotated[Number, Field(gt=0)]
-ComposeKey = Literal[
-    "privileged", "cap_add", "devices", "device_cgroup_rules", "security_opt", "ulimits", "network_mode", "pid",
-    "ipc", "uts", "cgroup", "userns_mode", "runtime", "external", "driver", "driver_opts", "ipam",
-]  # fmt: skip
 
 
-class Options(StrictBaseModel):
+class Options(Allowances):
     """How tasks are run, wherever they come from."""
 
     ignore_timeouts: bool = False
@@ -31,12 +27,6 @@ class Options(StrictBaseModel):
     force_build: bool = False
     ignore_dockerfile: bool = False
     require_image: bool = False
-    allow_env: list[str] = Field(default_factory=list)
-    """The host's variables that a task may ask for."""
-    allow_compose: list[ComposeKey] = Field(default_factory=list)
-    """The keys by which a task's Compose file may reach beyond its containers."""
-    allow_host_paths: list[Path] = Field(default_factory=list)
-    """The host's files and folders that a task's Compose file may read and mount."""
     reward_key: str = "reward"
     artifact_max_bytes: Count | None = Field(default=None, exclude_if=not_)
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from vftui.core.aio import in_thread
 from vftui.core.errors import TaskError
 from vftui.runtimes.base import ProgramResult, Runtime
+from vftui.runtimes.container.compose.allowances import masked
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.data import HarborData, image_of, resources_of
 from vftui.tasksets.harbor.files import inside, pack
 from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
 from vftui.tasksets.harbor.manifest import Healthcheck
-from vftui.tasksets.harbor.variables import expand_env, masked
+from vftui.tasksets.harbor.variables import expand_env
 
 MAX_OUTPUT_BYTES = 1 << 20
 # For copying and tidying, which an agent can make hang by what it leaves behind.

@@ -43,7 +43,8 @@ class Instance:
     """What sets one rollout's copy of a project apart."""
 
     container: str
-    """The name of `main`'s container, from which the other names are made."""
+    """The name of the `main` service's container, from which the other names are made."""
+    main: str = MAIN
     labels: Mapping[str, str]
     has_internet: bool
     is_podman: bool
@@ -54,7 +55,7 @@ class Instance:
         return self.container.lower().replace(".", "-")
 
     def container_of(self, service: str) -> str:
-        return self.container if service == MAIN else f"{self.container}-service-{service}"
+        return self.container if service == self.main else f"{self.container}-service-{service}"
 
 
 def document_of(project: Project, services: Mapping[str, Service], instance: Instance) -> str:

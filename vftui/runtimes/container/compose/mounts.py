@@ -21,7 +21,7 @@ def copy_mounted_files(project: Project, services: Iterable[Service], folder: Pa
         elif source in project.texts:
             copy.write_text(project.texts[source], encoding="utf-8")
             copy.chmod(0o444)
-        elif not path.is_relative_to(project.root) or (path.exists() and source not in written):
+        elif not any(map(path.is_relative_to, project.roots)) or (path.exists() and source not in written):
             continue
         elif path.is_dir():
             shutil.copytree(path, copy, symlinks=True)

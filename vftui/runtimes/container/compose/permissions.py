@@ -1,7 +1,7 @@
 """Refuses a Compose file's host paths, devices and privileges, unless the config allows them."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,15 +21,18 @@ _NO_NEW_PRIVILEGES = {"no-new-privileges", "no-new-privileges:true", "no-new-pri
 class Permissions:
     """What a Compose file may have."""
 
-    root: Path
-    """The task's folder, whose files it may read."""
+    roots: Collection[Path]
+    """The task's own folders, whose files it may read."""
     keys: Collection[str] = ()
     paths: Collection[Path] = ()
+    on_host: Callable[[Path], Path] = Path
+    """Where a path is on this machine, for a file that was written inside a sandbox."""
 
     def path(self, folder: Path, written: str, key: str) -> Path:
         """The real path that is `written` in a file in `folder`. Raises InputError if it is not allowed."""
-        path = Path(os.path.realpath(folder / os.path.expanduser(written)))  # noqa: PTH111 - pathlib's can raise
-        if not any(path.is_relative_to(os.path.realpath(top)) for top in (self.root, *self.paths)):
+        named = folder / os.path.expanduser(written)  # noqa: PTH111 - pathlib's can raise
+        path = Path(os.path.realpath(self.on_host(named)))
+        if not any(path.is_relative_to(os.path.realpath(top)) for top in (*self.roots, *self.paths)):
             raise InputError(
                 f"{key}: {path} is outside the task's folder. To allow it, add it to taskset.allow_host_paths"
             )

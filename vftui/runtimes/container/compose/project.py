@@ -2,7 +2,7 @@
 
 import graphlib
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,10 +19,11 @@ from vftui.runtimes.container.compose.model import (
     Volume,
 )
 from vftui.runtimes.container.compose.permissions import Permissions
-from vftui.runtimes.container.compose.syntax import Variables, read_document, read_variables
+from vftui.runtimes.container.compose.syntax import Variables, parse_document, read_text, read_variables
 
 MAIN = "main"
-"""The service that the agent works in."""
+"""The service that the agent of a Harbor task works in."""
+IDLE_COMMAND = ["sh", "-c", "sleep infinity"]
 
 _MOST_SERVICES = 32
 
@@ -32,18 +33,22 @@ class Project:
     """A Compose file that may run. Every path in it is absolute, and every variable has its value."""
 
     file: ComposeFile
-    root: Path
-    """The task's folder, which no service may change."""
+    roots: Collection[Path]
+    """The task's own folders, which no service may change."""
     texts: Mapping[str, str] = field(default_factory=dict)
     """The content of each mount's source that is no file yet: a secret's or a config's."""
     mask: Callable[[str], str] = str
     """Hides this machine's variables in what the services print."""
+    main: str = MAIN
+    """The service that the agent works in."""
+    never_pulled: Collection[str] = ()
+    """The services whose image must be on this machine already, unless they build it."""
 
 
 def read_project(
     path: Path, variables: Variables, permissions: Permissions, shared_folders: Mapping[str, str]
 ) -> Project:
-    """Raises InputError, with the key at fault.
+    """The project in a file that may leave out `main`, or its command. Raises InputError, with the key at fault.
 
     `shared_folders` maps made-up host paths to folders of `main`. A service that mounts one shares that folder.
     """
@@ -51,13 +56,21 @@ def read_project(
     if (folder / ".env").is_file():
         defaults = read_variables(permissions.path(folder, ".env", ".env"), variables)
         variables = replace(variables, values={**defaults, **variables.values})
-    file = _validated(read_document(permissions.path(folder, path.name, "the file"), variables))
-    file.services = {name: one for name, one in file.services.items() if name == MAIN or not one.profiles}
-    file.services.setdefault(MAIN, Service())
+    file = validated(parse_document(read_text(permissions.path(folder, path.name, "the file")), variables))
+    if (main := file.services.setdefault(MAIN, Service())).command is None:
+        main.command = list(IDLE_COMMAND)
+    _share_folders(file, shared_folders)
+    return resolve_project(file, MAIN, folder, variables, permissions)
+
+
+def resolve_project(
+    file: ComposeFile, main: str, folder: Path, variables: Variables, permissions: Permissions
+) -> Project:
+    """Check a file whose relative paths start at `folder`, and resolve it in place. Raises InputError."""
+    file.services = {name: one for name, one in file.services.items() if name == main or not one.profiles}
     if len(file.services) > _MOST_SERVICES:
         raise InputError(f"it has over {_MOST_SERVICES} services")
-    _share_folders(file, shared_folders)
-    resolver = _Resolver(file, folder, variables, permissions)
+    resolver = _Resolver(file, main, folder, variables, permissions)
     for name, service in file.services.items():
         try:
             resolver.resolve(name, service)
@@ -68,10 +81,11 @@ def read_project(
     permissions.check(file)
     _check_order(file)
     _check_nested_folders(file)
-    return Project(file, permissions.root, resolver.texts)
+    return Project(file, permissions.roots, resolver.texts, main=main)
 
 
-def _validated(document: object) -> ComposeFile:
+def validated(document: object) -> ComposeFile:
+    """Raises InputError for a key or a value that vftui does not know."""
     services = document.get("services") if isinstance(document, dict) else None
     for service in services.values() if isinstance(services, dict) else ():
         # What is left of "${A}:${B}" with neither set, as in tasks that were converted from Terminal-Bench.
@@ -92,7 +106,8 @@ def _share_folders(file: ComposeFile, folders: Mapping[str, str]) -> None:
     main = file.services[MAIN]
     for number, (source, target) in enumerate(folders.items()):
         main.volumes = [one for one in main.volumes if (one.source, one.target) != (source, target)]
-        if mounts := [one for each in file.services.values() for one in each.volumes if one.source == source]:
+        started = [each for each in file.services.values() if each is main or not each.profiles]
+        if mounts := [one for each in started for one in each.volumes if one.source == source]:
             file.volumes[name := f"vftui-shared-{number}"] = Volume()
             for mount in mounts:
                 mount.type, mount.source = "volume", name
@@ -105,13 +120,14 @@ class _Resolver:
     """Rewrites each service in place. Its errors start with the key within the service."""
 
     file: ComposeFile
+    main: str
     folder: Path
     variables: Variables
     permissions: Permissions
     texts: dict[str, str] = field(default_factory=dict)
 
     def resolve(self, name: str, service: Service) -> None:
-        if name != MAIN and not (service.image or service.build):
+        if name != self.main and not (service.image or service.build):
             raise InputError("image is missing, and so is build")
         self._build(service)
         self._environment(service)

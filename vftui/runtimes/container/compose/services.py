@@ -16,7 +16,7 @@ from vftui.runtimes.container.compose.document import Instance, document_of
 from vftui.runtimes.container.compose.model import Build, Mounted, Service
 from vftui.runtimes.container.compose.mounts import copy_mounted_files
 from vftui.runtimes.container.compose.program import find_compose
-from vftui.runtimes.container.compose.project import MAIN, Project
+from vftui.runtimes.container.compose.project import IDLE_COMMAND, Project
 from vftui.runtimes.container.compose.startup import Startup, health_check
 from vftui.runtimes.container.engine import ContainerEngine, client_environment
 from vftui.runtimes.container.images import Image, obtain_image
@@ -29,8 +29,7 @@ from vftui.runtimes.placement import Placement, mounts_for
 from vftui.runtimes.work_folders import fresh_work_folder, remove_folder
 
 _PROJECT_LABEL = "vftui.project"
-_HARBORS_COMMAND = ["sh", "-c", "sleep infinity"]
-# In its place: it lives as long, and also reaps orphans, which would count towards the limit on processes.
+# It stands in for IDLE_COMMAND, and also reaps orphans, which would count towards the limit on processes.
 _IDLE = "while :; do sleep 86400 & wait $! || [ $? -gt 128 ] || exit; done"
 _LOG_LINES = 200
 _LOG_CHARS = 20_000
@@ -50,40 +49,47 @@ class Services:
         container: str,
     ) -> None:
         self._engine, self._project, self._config, self._placement = engine, project, config, placement
-        self._container = container
+        self._container, self._main = container, project.main
         self._services = {name: one.model_copy(deep=True) for name, one in project.file.services.items()}
         self._instance: Instance | None = None
+        self._images: dict[str, Image] = {}
         self.is_up = False
+        self.others: list[str] = []
+        """The services beside the main one that still ran once all had started."""
         self._undo = contextlib.AsyncExitStack()
         self.size = Size()
         """The room that it needs: `main`'s, and what the other services declare."""
         for name, service in self._services.items():
             self.size += self._set_limits(name, service)
 
-    @property
-    def workdir(self) -> str | None:
-        return self._services[MAIN].working_dir
+    def workdir_of(self, name: str) -> str | None:
+        return self._services[name].working_dir or self._images[name].workdir
+
+    def container_of(self, name: str) -> str:
+        assert self._instance
+        return self._instance.container_of(name)
 
     def containers(self) -> list[str]:
         return list(map(self._instance.container_of, self._services)) if self._instance else []
 
-    async def obtain_images(self, fallback: str | Path) -> Image:
-        """Pull or build each service's image. Returns `main`'s, which is `fallback` unless the file says otherwise."""
+    async def obtain_images(self, fallback: str | Path) -> None:
+        """Pull or build each service's image. `main`'s is `fallback` unless the file says otherwise."""
         written = self._project.file.services
         builds = {one.image: one.build for one in written.values() if one.image and one.build}
-        images = {}
         for name, service in self._services.items():
             build = service.build or builds.get(service.image or "")
             options = [f"--platform={service.platform}"] if service.platform else []
             source: str | Path
-            if name == MAIN and (self._config.image or not (build or service.image)):
+            if name == self._main and (self._config.image or not (build or service.image)):
                 source = fallback
             elif build:
                 source, options = Path(build.context), [*options, *_build_options(build)]
             else:
                 source = service.image or ""
             try:
-                images[name] = image = await obtain_image(
+                if name in self._project.never_pulled and source == service.image:
+                    await self._check_local(str(source))
+                self._images[name] = image = await obtain_image(
                     self._engine, source, self._placement, tuple(options)
                 )
             except SandboxError as error:
@@ -92,7 +98,12 @@ class Services:
                 image.id,
                 health_check(service.healthcheck, image.healthcheck),
             )
-        return images[MAIN]
+
+    async def _check_local(self, image: str) -> None:
+        if (await self._engine.call("image", "inspect", "--", image)).exit_code:
+            raise SandboxError(
+                f"its image {image} is marked as local, and this machine lacks it. Build it first"
+            )
 
     async def wait_for_subnets(self) -> None:
         """Projects that choose their own subnets take turns, since an engine gives each to only one network."""
@@ -113,6 +124,7 @@ class Services:
             raise SandboxError(str(error)) from None
         self._instance = instance = Instance(
             container=self._container,
+            main=self._main,
             labels={**labels, _PROJECT_LABEL: self._container},
             has_internet=network_of(self._config, placement, default=True) is Network.ALWAYS,
             is_podman=self._engine.is_podman,
@@ -129,11 +141,11 @@ class Services:
         except OSError as error:
             raise SandboxError(f"cannot copy the files that the services mount: {error}") from error
         pipe = await self._undo.enter_async_context(self._removal())
-        startup = Startup(self._engine, self._services, instance.container_of)
+        startup = Startup(self._engine, self._services, self._main, instance.container_of)
         try:
             placement.report("starting services")
             await self._create([*program.words, "-p", instance.name, "-f", "compose.json"], folder, pipe)
-            await startup.run()
+            self.others = [name for name in await startup.run() if name != self._main]
         except SandboxError as error:
             await self._log_output(list(self._services))
             raise SandboxError(self._project.mask(str(error))) from None
@@ -163,18 +175,18 @@ class Services:
         service.cpus, gigabytes = machine.cpu_limit(cpu), machine.memory_limit(memory)
         service.mem_limit = round(gigabytes * 2**30) if gigabytes else None
         most, asked = Limits.of(config, needs).processes, own.pids or service.pids_limit or 0
-        if name != MAIN and 0 < asked < most:
+        if name != self._main and 0 < asked < most:
             service.pids_limit = asked
         else:
             # Podman has the same default, where it can have one.
             service.pids_limit = most if config.processes or not self._engine.is_podman else None
-        if name == MAIN:
+        if name == self._main:
             return Size.declared(cpu, memory)
         return Size(min(declared.cpu, cpu or 0), min(declared.memory, memory or 0))
 
     def _prepare_main(self, env: Mapping[str, str]) -> None:
-        main, placement = self._services[MAIN], self._placement
-        if main.command in (None, _HARBORS_COMMAND):
+        main, placement = self._services[self._main], self._placement
+        if main.command == IDLE_COMMAND:
             main.command = ["sh", "-c", _IDLE]
         main.restart = "no"  # The proxy's port would be lost with the old container's network.
         main.environment |= env
@@ -229,7 +241,7 @@ class Services:
                 "--entrypoint=chmod",
             ]
             words += [f"--label={name}={value}" for name, value in labels.items()]
-            await self._engine.call(*words, self._services[MAIN].image or "", "-R", "a+rwX", "/left")
+            await self._engine.call(*words, self._services[self._main].image or "", "-R", "a+rwX", "/left")
             await in_thread(partial(remove_folder, folder))
 
     async def log_failures(self) -> None:

@@ -16,7 +16,6 @@ from vftui.core.aio import end_tasks
 from vftui.core.errors import SandboxError
 from vftui.core.text import from_json
 from vftui.runtimes.container.compose.model import Healthcheck, Service
-from vftui.runtimes.container.compose.project import MAIN
 from vftui.runtimes.container.engine import ContainerEngine
 
 _LOOK_SECONDS = 0.5
@@ -46,9 +45,14 @@ class Startup:
     """One start of a project whose containers have been made."""
 
     def __init__(
-        self, engine: ContainerEngine, services: Mapping[str, Service], container_of: Callable[[str], str]
+        self,
+        engine: ContainerEngine,
+        services: Mapping[str, Service],
+        main: str,
+        container_of: Callable[[str], str],
     ) -> None:
         self._engine, self._services, self._container_of = engine, services, container_of
+        self._main = main
         self._started = {name: asyncio.Event() for name in services}
         self._ready = {name: asyncio.Event() for name in services}
         self._awaited_to_end = {
@@ -65,37 +69,43 @@ class Startup:
             name for name in self._services if self._started[name].is_set() and not self._ready[name].is_set()
         ]
 
-    async def run(self) -> None:
-        """Raises SandboxError for the first service that fails."""
+    async def run(self) -> list[str]:
+        """Returns the services that still run. Raises SandboxError for the first service that fails."""
         tasks = [asyncio.create_task(self._bring_up(name)) for name in self._services]
         try:
             await asyncio.gather(*tasks)
         finally:
             await end_tasks(tasks)
-        for name, state in zip(self._services, await self._states(*self._services), strict=True):
-            failed = name == MAIN or (state["ExitCode"] and self._services[name].restart == "no")
+        states = dict(zip(self._services, await self._states(*self._services), strict=True))
+        for name, state in states.items():
+            failed = name == self._main or (state["ExitCode"] and self._services[name].restart == "no")
             if failed and not state["Running"]:
                 raise _exited(name, state)
         if self._engine.is_podman:
             await self._check_names()
+        return [name for name, state in states.items() if state["Running"]]
 
     async def _check_names(self) -> None:
         """Podman runs without its DNS server if that is missing or broken, and the agent would get the blame."""
-        networks = self._services[MAIN].networks.keys()
-        peers = [name for name, one in self._services.items() if name != MAIN and networks & one.networks]
+        networks = self._services[self._main].networks.keys()
+        peers = [
+            name for name, one in self._services.items() if name != self._main and networks & one.networks
+        ]
         for _ in range(_LOOKUP_TRIES):
             states = await self._states(*peers) if peers else []
             running = [name for name, state in zip(peers, states, strict=True) if state["Running"]]
             if not running:
                 return
             # An image with no getent gives another exit code.
-            found = await self._engine.call("exec", self._container_of(MAIN), "getent", "hosts", running[0])
+            found = await self._engine.call(
+                "exec", self._container_of(self._main), "getent", "hosts", running[0]
+            )
             if found.exit_code != _NO_SUCH_NAME:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
         raise SandboxError(
-            f"the service {MAIN} cannot find the service {running[0]} by name. Podman needs aardvark-dns for that, "
-            'and network_backend = "netavark" in containers.conf'
+            f"the service {self._main} cannot find the service {running[0]} by name. Podman needs "
+            'aardvark-dns for that, and network_backend = "netavark" in containers.conf'
         )
 
     async def _bring_up(self, name: str) -> None:

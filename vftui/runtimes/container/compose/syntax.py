@@ -5,7 +5,7 @@ before anything had been checked.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -111,8 +111,8 @@ def _closing_brace(text: str, start: int) -> int:
     raise InputError("a ${ is not closed. Write $$ for a dollar sign")
 
 
-def read_document(path: Path, variables: Variables) -> Any:
-    """A Compose file's values with their variables filled in. Keys that start with `x-` are left out."""
+def parse_document(text: str, variables: Variables, extensions: Collection[str] = ()) -> Any:
+    """A Compose file's values with their variables filled in. Of the keys that start with `x-`, `extensions` stay."""
     count = 0
 
     def filled(value: Any, keys: tuple[str, ...]) -> Any:
@@ -122,7 +122,7 @@ def read_document(path: Path, variables: Variables) -> Any:
         if isinstance(value, dict):
             # Under these, the keys are the author's own names.
             named = len(keys) == 1 or keys[-1:] in (("environment",), ("args",))
-            kept = (key for key in value if named or not str(key).startswith("x-"))
+            kept = (key for key in value if named or key in extensions or not str(key).startswith("x-"))
             return {str(key): filled(value[key], (*keys, str(key))) for key in kept}
         if isinstance(value, list):
             return [filled(item, keys) for item in value]
@@ -132,7 +132,7 @@ def read_document(path: Path, variables: Variables) -> Any:
             raise InputError(f"{'.'.join(keys)}: {error}") from None
 
     try:
-        return filled(yaml.load(_read_text(path), _Loader), ())
+        return filled(yaml.load(text, _Loader), ())
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}{error.problem}") from None
@@ -144,7 +144,7 @@ def read_document(path: Path, variables: Variables) -> Any:
 
 def read_variables(path: Path, variables: Variables) -> dict[str, str]:
     """The variables in a `.env` file or an `env_file`."""
-    text, at = _read_text(path).rstrip(), 0
+    text, at = read_text(path).rstrip(), 0
     found: dict[str, str] = {}
     while at < len(text):
         if not (line := _ASSIGNMENT.match(text, at)):
@@ -166,7 +166,7 @@ def read_variables(path: Path, variables: Variables) -> dict[str, str]:
     return found
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path.name} is missing, or is not a file of at most 1 MB")
