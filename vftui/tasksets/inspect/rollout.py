@@ -94,7 +94,8 @@ class InspectRollout:
         return reached.done()
 
     async def _wait(self, *others: asyncio.Future[Any]) -> None:
-        await asyncio.wait([self._outcome, self._failure, *others], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [self._outcome, self._failure, *others]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._failure.done():
             raise self._failure.result()
 

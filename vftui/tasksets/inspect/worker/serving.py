@@ -15,7 +15,7 @@ from inspect_ai.util import LimitExceededError
 
 from vftui.core.child.channel import Channel, Json
 
-from . import models, sandboxes, scores
+from . import chance, models, sandboxes, scores
 from .loading import LoadedTask, digest_of
 from .rollouts import Rollout, RolloutFailed, current, running
 
@@ -33,6 +33,7 @@ class _Phases(Hooks):
         running.set(rollout := _rollouts[data.summary.epoch])
         rollout.active = sample_active()
         sample_state()._epoch = rollout.request["epoch"]
+        chance.begin_rollout(f"{data.summary.id} {rollout.request['epoch']}")
 
     async def on_sample_start(self, data: Any) -> None:
         rollout = current()

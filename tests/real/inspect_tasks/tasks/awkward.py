@@ -1,0 +1,57 @@
+"""A task whose samples each go wrong in the way that their id names."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
+from inspect_ai.scorer import Score, accuracy, scorer
+from inspect_ai.solver import solver
+
+
+@solver
+def misbehave():
+    async def solve(state, generate):
+        case = state.sample_id
+        if case == "fails_at_once":
+            raise KeyError("no such template")
+        await generate(state)
+        if case == "dies_solving":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if case == "never_ends":
+            await asyncio.Event().wait()
+        while case == "talks_on":
+            state.messages.append(ChatMessageUser(content="Go on."))
+            await generate(state)
+        return state
+
+    return solve
+
+
+@scorer(metrics=[accuracy()])
+def looks_around():
+    async def score(state, target):
+        if state.sample_id == "dies_scoring":
+            os._exit(0)
+        if state.sample_id == "scorer_raises":
+            raise ZeroDivisionError("nothing to divide by")
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        seen = {"env": dict(os.environ), "files": sorted(path.name for path in Path().iterdir())}
+        return Score(value="C", explanation=json.dumps(seen))
+
+    return score
+
+
+@task
+def awkward(cases):
+    def input_of(case):
+        picture = [ContentText(text=case), ContentImage(image=str(Path("dot.png").absolute()))]
+        return [ChatMessageUser(content=picture)] if case == "picture" else case
+
+    samples = [Sample(id=case, input=input_of(case)) for case in cases]
+    return Task(dataset=samples, solver=misbehave(), scorer=looks_around(), time_limit=20)
