@@ -131,8 +131,7 @@ def _write_all_or_none(folder: Path, files: dict[Path, str]) -> None:
 
 
 def tasksets(
-    of: Annotated[str | None, positional("[inspect [WORD | FILE.py]]")] = None,
-    word: Annotated[str | None, positional("")] = None,
+    words: Annotated[list[str] | None, positional("inspect [WORD | FILE.py]")] = None,
     venv: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="With inspect, list the tasks of this environment."),
@@ -149,12 +148,12 @@ def tasksets(
     from vftui.core.errors import InputError
     from vftui.plugins.registry import list_tasksets
 
-    if of == "inspect":
+    if words and words[0] == "inspect":
         from vftui.cli.output.inspect_tasks import list_inspect_tasks
 
-        list_inspect_tasks(word or "", venv, as_json)
+        list_inspect_tasks(" ".join(words[1:]), venv, as_json)
         return
-    if of or venv:
+    if words or venv:
         raise InputError(
             "only inspect has a list of its own. Run `vftui tasksets inspect`, or `vftui tasksets`."
         )

@@ -11,8 +11,9 @@ from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.engine.log import capture_log
 from vftui.tasksets.inspect.catalogue import ListedTask, catalogue_tasks, file_tasks
+from vftui.tasksets.inspect.packages import CATALOGUE
 
-_TITLE_CHARS = 60
+_TITLE_CHARS = 48
 _MOST_REASONS = 3
 
 
@@ -27,17 +28,16 @@ def list_inspect_tasks(word: str, venv: Path | None, as_json: bool) -> None:
     if as_json:
         print_json([asdict(task) for task in listed])
         return
-    rows = [["name", "samples", "needs", "title"]]
+    prefix = "" if word.endswith(".py") else f"{CATALOGUE}/"
+    rows = [["name", "samples", "title", "needs"]]
     for task in listed:
-        samples, needs = (
-            f"{task.samples:,}" if task.samples else "",
-            "refused" if task.refused else " ".join(task.needs),
-        )
-        rows.append([task.name, samples, needs, one_line(task.title, _TITLE_CHARS)])
+        samples, title = f"{task.samples:,}" if task.samples else "", one_line(task.title, _TITLE_CHARS)
+        needs = "refused" if task.refused else " ".join(task.needs)
+        rows.append([task.name.removeprefix(prefix), samples, title, needs])
     used = [any(column[1:]) for column in zip(*rows, strict=True)]
     print_table([list(compress(row, used)) for row in rows], numeric={1} if used[1] else ())
     _explain_refusals(listed)
-    say("Run one with: vftui run inspect:NAME -m MODEL")
+    say(f"Run one with: vftui run inspect:{prefix}NAME -m MODEL")
 
 
 def _mentioning(word: str, tasks: list[ListedTask]) -> list[ListedTask]:
