@@ -37,7 +37,7 @@ class TaskModel:
 def task_models_by_eval(reader: RunReader, run: RunInfo, chosen: bytes | None) -> dict[int, list[TaskModel]]:
     """Those behind the scored rollouts. Other tasksets' calls are not read: their configs name each judge."""
     found = defaultdict[int, list[TaskModel]](list)
-    if ids := [each.id for each in run.evals if each.config["taskset"].get("id") == "inspect"]:
+    if ids := [each.id for each in run.evals if str(each.config["taskset"].get("id")).startswith("inspect:")]:
         for eval_id, *names in judge_models(reader, ids, chosen):
             found[eval_id].append(TaskModel(*names))
     return found

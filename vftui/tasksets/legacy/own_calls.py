@@ -1,7 +1,5 @@
 """Makes the model calls that a v0 environment's own clients ask for, as one rollout's judge calls."""
 
-import asyncio
-import contextvars
 import os
 import re
 from urllib.parse import parse_qsl, urlsplit
@@ -16,8 +14,9 @@ from vftui.core.messages import Messages, UserMessage
 from vftui.core.secrets import register_secret
 from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
-from vftui.dialects.base import BadRequest, Failure, Incoming, Outgoing
+from vftui.dialects.base import BadRequest, Failure, Outgoing
 from vftui.tasks.judges.context import current_judge_context
+from vftui.tasksets.hosting.calls import CallsInFlight, http_response, json_response, refusal
 from vftui.tasksets.legacy.config import LegacyConfig
 
 LABEL = "environment"
@@ -37,8 +36,7 @@ class OwnCalls:
         self._config = config
         self._judges = current_judge_context()
         self._caller = self._judges.caller_for(None)
-        self._context = contextvars.copy_context()
-        self._pending: set[asyncio.Task[Json]] = set()
+        self._in_flight = CallsInFlight()
         self._failure: RolloutError | None = None
         self._last: ModelCall | None = None
 
@@ -55,19 +53,14 @@ class OwnCalls:
                     owner.fail(error)
                 return refusal(str(error))
 
-        task = asyncio.create_task(run(), context=self._context.copy())
-        self._pending.add(task)
-        task.add_done_callback(self._pending.discard)
-        await asyncio.wait([task])
-        return refusal("the rollout has ended") if task.cancelled() or task.exception() else task.result()
+        return await self._in_flight.run(run())
 
     def fail(self, error: RolloutError) -> None:
         self._failure = self._failure or error
 
     async def finish(self) -> None:
         """Let the calls in flight end, since they are being paid for. Raises the first failure."""
-        if self._pending:
-            await asyncio.wait(self._pending)
+        await self._in_flight.finish()
         if self._failure:
             raise self._failure
 
@@ -77,10 +70,7 @@ class OwnCalls:
             self._judges.reject(self._caller, self._last, why)
 
     async def close(self) -> None:
-        for task in self._pending:
-            task.cancel()
-        if self._pending:
-            await asyncio.wait(self._pending)
+        await self._in_flight.close()
 
     async def _call(self, call: Json) -> Json:
         dialect, body = get_dialect(call["dialect"]), call["body"]
@@ -94,11 +84,11 @@ class OwnCalls:
             settings = {key: value for key, value in body.items() if key not in _PROMPT_KEYS}
             shown = to_json_text({key: body[key] for key in _PROMPT_KEYS if key in body})
             answer = await self._ask(client, [UserMessage(content=shown)], Outgoing(body, settings), headers)
-            return _response("application/json", to_json_text(answer.body))
+            return json_response(answer.body)
         outgoing = dialect.relay_request(incoming, {}, client.endpoint.model, {}, incoming.stream)
         if tools := body.get("tools"):  # A stored reply is found by the prompt and the settings.
             outgoing.settings = {**outgoing.settings, "tools": tools}
-        return _http_response(await self._ask(client, incoming.request.messages, outgoing, headers), incoming)
+        return http_response(await self._ask(client, incoming.request.messages, outgoing, headers), incoming)
 
     async def _client(self, call: Json, headers: dict[str, str]) -> ModelClient:
         url, model = call["base_url"], str(call["body"]["model"])
@@ -148,20 +138,3 @@ class OwnCalls:
             await caller.flush()
         self._last = answer.call
         return answer
-
-
-def refusal(message: str) -> Json:
-    return _response("application/json", to_json_text({"error": {"message": message}}), 400)
-
-
-def _http_response(answer: CallResult, incoming: Incoming) -> Json:
-    dialect = incoming.dialect
-    kept = answer.body if answer.call.dialect == dialect.name else None
-    body = kept or dialect.write_response(answer.response, incoming)
-    if incoming.stream:
-        return _response("text/event-stream", dialect.write_stream(body, incoming).decode())
-    return _response("application/json", to_json_text(body))
-
-
-def _response(kind: str, text: str, status: int = 200) -> Json:
-    return {"status": status, "headers": {"content-type": f"{kind}; charset=utf-8"}, "text": text}

@@ -11,10 +11,11 @@ from vftui.core.child.process import ChildProcess
 from vftui.core.errors import InputError, SandboxError, TaskError
 from vftui.core.text import Json
 from vftui.runtimes.placement import Placement
+from vftui.tasksets.hosting.calls import refusal
 from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
 from vftui.tasksets.hosting.sandbox import HOW_TO_SHOW_MORE, Program, Sandbox
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
-from vftui.tasksets.legacy.own_calls import OwnCalls, refusal
+from vftui.tasksets.legacy.own_calls import OwnCalls
 
 _MAX_MESSAGE_BYTES = 64 << 20
 _LOAD_KEYS = {"env_id", "args", "extra_env_kwargs"}
