@@ -4,15 +4,19 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vftui.cli.options import RunName, Where
 
-_BY_SUFFIX = {"csv": "csv", "parquet": "parquet", "html": "html", "htm": "html"}
+if TYPE_CHECKING:
+    from vftui.store.filtering.filters import Filter
+    from vftui.store.reader import RunReader
+
+_BY_SUFFIX = {"csv": "csv", "parquet": "parquet", "html": "html", "htm": "html", "eval": "inspect"}
 _OTHER_FORMATS = (
-    "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "eval", "xlsx",
+    "arrow", "feather", "avro", "orc", "pkl", "pickle", "db", "sqlite", "sql", "xlsx",
     "xls", "ods", "tsv", "md", "markdown", "pdf", "docx", "xml", "yaml", "yml", "toml", "gz",
     "tgz", "zip", "tar", "zst", "bz2", "xz",
 )  # fmt: skip
@@ -25,12 +29,15 @@ def export(
         typer.Option(
             "--format",
             metavar="FORMAT",
-            help="jsonl, csv, parquet, html, atif, train or verifiers. Default: by the name of the file, else jsonl.",
+            help="jsonl, csv, parquet, html, inspect, atif, train or verifiers. "
+            "Default: by the name of the file, else jsonl.",
         ),
     ] = None,
     target: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Default: stdout. For atif, also a FOLDER/."),
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Default: stdout. For atif and inspect, also a FOLDER/."
+        ),
     ] = None,
     where: Where = "",
     by: Annotated[
@@ -55,7 +62,7 @@ def export(
 
     formats = FORMATS | {"verifiers": trace_lines}
     form = _format_for(target, form)
-    if form not in (known := [*formats, "html"]):
+    if form not in (known := [*formats, "html", "inspect"]):
         raise InputError(f"there is no format '{form}'.{did_you_mean(form, known)} Use: {', '.join(known)}.")
     if by is not None and form != "html":
         raise InputError("--by is for an HTML report. Add -o report.html, or use `vftui report --by`.")
@@ -72,10 +79,15 @@ def export(
         wanted = filters.parse(where)
         by_trace = form in ("csv", "parquet", "atif") and bool(reader.info().roles)
         chosen = filters.select(Fields(reader, reader.info()), wanted)
-        chunks = (
-            [report_page(reader, wanted, by).encode()] if form == "html" else formats[form](reader, chosen)
-        )
         try:
+            if form == "inspect":
+                _export_inspect(reader, wanted, target)
+                return
+            chunks = (
+                [report_page(reader, wanted, by).encode()]
+                if form == "html"
+                else formats[form](reader, chosen)
+            )
             if output is None or str(output) == "-":
                 sys.stdout.buffer.writelines(chunks)
                 sys.stdout.flush()
@@ -98,6 +110,34 @@ def export(
     say(f"Wrote {written} to {target}, as {form}.")
 
 
+def _export_inspect(reader: "RunReader", where: "Filter | None", target: str | None) -> None:
+    """A log holds one eval, so several need a folder."""
+    from vftui.analysis.export.inspect.logs import EvalLog, write_folder
+    from vftui.cli.output import say
+    from vftui.core.errors import InputError
+    from vftui.core.files import open_atomic
+    from vftui.core.formatting import count_of
+
+    if target is not None and (target.endswith("/") or Path(target).is_dir()):
+        logs, samples = write_folder(reader, where, Path(target))
+        say(f"Wrote {count_of(samples, 'rollout')} to {target}, as {count_of(logs, 'Inspect log')}.")
+    elif (count := len(reader.info().evals)) > 1:
+        raise InputError(
+            f"an Inspect log holds one eval, and this run has {count}. "
+            "Name a folder, as in -o logs/, or one eval, as in RUN:EVAL."
+        )
+    elif target is None or target == "-":
+        EvalLog(reader, where).write_json(sys.stdout.buffer)
+        sys.stdout.flush()
+    elif not target.endswith((".eval", ".json")):
+        raise InputError(f"Inspect would not read {target}. Name the file .eval or .json, or name a FOLDER/.")
+    else:
+        log = EvalLog(reader, where)
+        with open_atomic(Path(target)) as file:
+            samples = log.write_zip(file) if target.endswith(".eval") else log.write_json(file)
+        say(f"Wrote {count_of(samples, 'rollout')} to {target}, as an Inspect log.")
+
+
 def _format_for(target: str | None, named: str | None) -> str:
     """A file's name must not promise a format that it does not hold."""
     from vftui.core.errors import InputError
@@ -106,11 +146,11 @@ def _format_for(target: str | None, named: str | None) -> str:
     suffix = Path(target or "").suffix.lower().removeprefix(".") if is_file else ""
     if suffix in _OTHER_FORMATS or (suffix == "json" and named is None):
         raise InputError(
-            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines, .csv, .parquet or "
-            ".html. --format atif, train and verifiers are JSON Lines too."
+            f"export does not write .{suffix} files. Name the file .jsonl for JSON Lines, .csv, .parquet, "
+            ".html or .eval. --format atif, train and verifiers are JSON Lines too."
         )
     promised = _BY_SUFFIX.get(suffix)
-    if named and promised and named != promised and {named, promised} & {"parquet", "html"}:
+    if named and promised and named != promised and {named, promised} & {"parquet", "html", "inspect"}:
         raise InputError(f"a .{suffix} file cannot hold --format {named}. Give the file another name.")
     return named if named is not None else promised or "jsonl"
 

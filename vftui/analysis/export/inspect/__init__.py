@@ -1,0 +1,1 @@
+"""A run as logs that Inspect reads. They are written without Inspect."""
