@@ -58,7 +58,7 @@ def own_python() -> Path:
 
 
 def advice_on(crash: str, config: InspectConfig) -> str:
-    """A line on what to do about a task that failed to load for want of a package or a login, or else nothing."""
+    """A line on what to do about a task that did not load for want of a package, a login or Docker, if one fits."""
     if missing := re.search(r"No module named '(\w+)", crash):
         lacks = f"lacks the package that holds {missing[1]}"
         if config.venv:
@@ -68,6 +68,10 @@ def advice_on(crash: str, config: InspectConfig) -> str:
         flag = """--taskset.forward_env '["HF_TOKEN"]'"""
         return f"\nThe task is given no login to the hub. Set HF_TOKEN, and pass {flag}"
     return """\nThe task is given no login to the hub. Set HF_TOKEN, and pass --taskset.forward_env '["HF_TOKEN"]'."""
+    if "'docker'" in crash and config.worker != "subprocess":
+        return (
+            "\nIt runs docker as it loads, which its sandbox cannot reach. Pass --taskset.worker subprocess"
+        )
     return ""
 
 

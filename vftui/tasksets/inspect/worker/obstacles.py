@@ -35,8 +35,6 @@ def _obstacles(task: Any) -> Iterator[str]:
         yield "makes up its samples as it runs (SampleSource), and vftui must list them first"
     if not task.scorer:
         yield "has no scorer, so its rollouts would have no reward"
-    if task.model is not None:
-        yield f"sets the model to evaluate (model={task.model}), which would take the place of the run's. Remove that"
     if task.early_stopping is not None:
         yield "skips samples by earlier scores (early_stopping), and vftui runs all that it lists. Remove that"
     if task.checkpoint is not None and not isinstance(task.checkpoint, CheckpointDisabled):
