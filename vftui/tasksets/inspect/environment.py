@@ -68,7 +68,9 @@ def advice_on(crash: str, config: InspectConfig) -> str:
         flag = """--taskset.forward_env '["HF_TOKEN"]'"""
         return f"\nThe task is given no login to the hub. Set HF_TOKEN, and pass {flag}"
     return """\nThe task is given no login to the hub. Set HF_TOKEN, and pass --taskset.forward_env '["HF_TOKEN"]'."""
-    if "'docker'" in crash and config.worker != "subprocess":
+    if "No such file or directory: 'docker'" in crash:
+        return "\nIt runs Docker's own client as it loads, and there is none in /usr/bin. Install that."
+    if "['docker'" in crash and config.worker != "subprocess":
         return (
             "\nIt runs docker as it loads, which its sandbox cannot reach. Pass --taskset.worker subprocess"
         )
