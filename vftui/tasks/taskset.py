@@ -44,6 +44,8 @@ class Taskset(Generic[TaskT, ConfigT]):
     """Whether its tasks hold no state, so that several evals may share them."""
     _vftui_run: RunConfig
     """The config of the eval that it is loaded for."""
+    _vftui_rescorable: ClassVar[tuple[str, ...]] = ("taskset.",)
+    """The beginnings of the keys whose change a rescoring of stored traces can follow."""
     _vftui_select: SelectConfig = SelectConfig()
     """What the run takes of `load()`, so that a taskset need not check the rows that are left out."""
 

@@ -4,6 +4,7 @@ import logging
 import shlex
 from contextlib import AsyncExitStack
 
+from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.engine.derived.copying import RolloutCopy
 from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes
@@ -75,6 +76,12 @@ class RescoredRun(WholeCopy):
                 )
             ],
         )
+        for each in changes:
+            if each.name.startswith("taskset.") and not each.name.startswith(plan.taskset._vftui_rescorable):
+                raise InputError(
+                    f"rescore does not run this task's own scorers again, so it cannot follow {each.description}. "
+                    f"To replay the rollouts and score them anew: vftui regrade {shlex.quote(old.info().path)}"
+                )
         check_rescoring(plan, lifecycle.lossy_names(old), old.info().path)
         pairing = self.pair_tasks(plan, stored)
         return bool(changes or pairing.describe() or was.get(MARKING) != identity[MARKING])

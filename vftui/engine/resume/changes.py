@@ -26,7 +26,7 @@ from vftui.store.writer import Write
 MARKING = "marking"
 """The key of the hash of vftui's own marking code."""
 _JUDGES = "taskset.task.judges."
-_GRADING = ("taskset.reward_key",)
+_GRADING = ("taskset.reward_key", "taskset.reward")
 # These may lead to the same environment as before, or to another.
 _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv", "taskset.task.venv")
 
