@@ -1,0 +1,180 @@
+"""The parts of Harbor's result.json, config.json and lock.json that are read."""
+
+from datetime import UTC, datetime
+from pathlib import PureWindowsPath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from vftui.core.text import Json
+
+Count = Annotated[int, Field(ge=0, le=10**12)]
+Dollars = Annotated[float, Field(ge=0, le=10**6)]
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Document(BaseModel):
+    """Keys that are not declared are passed over: each release of Harbor adds some."""
+
+    model_config = ConfigDict(defer_build=True, protected_namespaces=())
+
+
+class TaskConfig(Document):
+    path: str | None = None
+    name: str | None = None
+    git_url: str | None = None
+    source: str | None = None
+    """The name of its dataset."""
+
+    @property
+    def place(self) -> tuple[str | None, str | None]:
+        return self.git_url, self.path or self.name
+
+    @property
+    def listed_as(self) -> str:
+        # This kind of path takes both kinds of slash.
+        return self.name or PureWindowsPath(self.path or "").name or "task"
+
+
+class AgentConfig(Document):
+    name: str | None = None
+    import_path: str | None = None
+    model_name: str | None = None
+    kwargs: Json = Field(default_factory=dict)
+    env: Json = Field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[str, str | None]:
+        return self.import_path or self.name or "oracle", self.model_name
+
+
+class PartConfig(Document):
+    """Of an environment or a verifier."""
+
+    type: str | None = None
+    import_path: str | None = None
+    kwargs: Json = Field(default_factory=dict)
+    env: Json = Field(default_factory=dict)
+
+
+class TrialConfig(Document):
+    """A trial's config.json, or its entry in a job's lock.json."""
+
+    task: TaskConfig
+    agent: AgentConfig = Field(default_factory=AgentConfig)
+    user_agent: AgentConfig | None = None
+    environment: PartConfig = Field(default_factory=PartConfig)
+    verifier: PartConfig = Field(default_factory=PartConfig)
+    timeout_multiplier: float | None = None
+    agent_timeout_multiplier: float | None = None
+    verifier_timeout_multiplier: float | None = None
+
+
+class Interval(Document):
+    started_at: Time | None = None
+    finished_at: Time | None = None
+
+
+class ExceptionInfo(Document):
+    exception_type: str
+    exception_message: str = ""
+    exception_traceback: str | None = None
+    occurred_at: datetime | None = None
+    """Older releases give a local time with no zone."""
+
+
+class AgentResult(Document):
+    n_input_tokens: Count | None = None
+    """With those that were read from or written to a cache."""
+    n_cache_tokens: Count | None = None
+    n_output_tokens: Count | None = None
+    cost_usd: Dollars | None = None
+
+
+class VerifierResult(Document):
+    rewards: Json | None = None
+
+
+class Stage(Document):
+    """A step of a trial, or a trial that has no steps."""
+
+    step_name: str | None = None
+    agent_result: AgentResult | None = None
+    verifier_result: VerifierResult | None = None
+    exception_info: ExceptionInfo | None = None
+    agent_execution: Interval | None = None
+    verifier: Interval | None = None
+
+    @property
+    def rewards(self) -> Json:
+        return (self.verifier_result and self.verifier_result.rewards) or {}
+
+
+class ModelInfo(Document):
+    name: str
+
+
+class AgentInfo(Document):
+    name: str
+    version: str | None = None
+    model_info: ModelInfo | None = None
+
+
+class TrialResult(Stage):
+    schema_version: Literal[1] = 1
+    task_name: str
+    task_checksum: str | None = None
+    source: str | None = None
+    config: TrialConfig
+    agent_info: AgentInfo
+    started_at: Time | None = None
+    environment_setup: Interval | None = None
+    agent_setup: Interval | None = None
+    step_results: list[Stage] | None = None
+    reward_valid: bool | None = None
+    """Whether Harbor's mean counts it. Releases that lack this count every trial, as 0 if it has no reward."""
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Its steps, if it has any, and then itself."""
+        return [*(self.step_results or ()), self]
+
+    @property
+    def stats_key(self) -> str:
+        """The name of its group in the job's result."""
+        model = self.agent_info.model_info
+        return "__".join(filter(None, (self.agent_info.name, model and model.name, self.source or "adhoc")))
+
+
+class GroupStats(Document):
+    metrics: list[Json] = Field(default_factory=list)
+    pass_at_k: dict[str, Any] = Field(default_factory=dict)
+
+
+class JobStats(Document):
+    evals: dict[str, GroupStats] = Field(default_factory=dict)
+    n_retries: int = 0
+
+
+class JobResult(Document):
+    schema_version: Literal[1] = 1
+    n_total_trials: int = 0
+    stats: JobStats = Field(default_factory=JobStats)
+
+
+class MetricConfig(Document):
+    type: str = "mean"
+
+
+class JobConfig(Document):
+    agents: list[AgentConfig] = Field(default_factory=list)
+    metrics: list[MetricConfig] = Field(default_factory=list)
+
+
+class Release(Document):
+    version: str | None = None
+
+
+class JobLock(Document):
+    harbor: Release = Field(default_factory=Release)
+    trials: list[TrialConfig] = Field(default_factory=list)
