@@ -169,17 +169,17 @@ def _optional(folder: Folder, name: str, kind: type[ModelT]) -> ModelT:
 
 
 def _trial_in(folder: Folder) -> Trial:
-    # A kill can leave an empty result, and Harbor too takes that for a trial that did not end.
-    if not (folder.has(_RESULT) and folder.find(_RESULT)[1]):
-        try:
-            return Trial(folder, folder.model(_CONFIG, TrialConfig), None)
-        except InputError as error:
-            raise InputError(f"{error} Mend it, or move the trial's folder away.") from None
     try:
-        result = folder.model(_RESULT, TrialResult)
+        # A kill can leave an empty result, and Harbor too takes that for a trial that did not end.
+        if folder.has(_RESULT) and folder.find(_RESULT)[1]:
+            result = folder.model(_RESULT, TrialResult)
+            return Trial(folder, result.config, result)
     except InputError as error:
         raise InputError(f"{error} Mend it, or move it away to import the trial as unfinished.") from None
-    return Trial(folder, result.config, result)
+    try:
+        return Trial(folder, folder.model(_CONFIG, TrialConfig), None)
+    except InputError as error:
+        raise InputError(f"{error} Mend it, or move the trial's folder away.") from None
 
 
 def _start_of(trial: Trial) -> float:
