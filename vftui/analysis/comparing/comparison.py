@@ -34,6 +34,7 @@ NOT_A_FAIR_TEST = (
 _MOST_ANSWERS_READ = 500
 _PAIRED_BY: dict[Rule, str] = {
     "key": "all of their data",
+    "name": "their names, which do not show an edit to a task's files",
     "prompt": "the last message of their prompts and the fields that both runs have",
     "data": "the fields that both runs have, without their prompts",
     "position": "their position, since the rest of their data agrees",

@@ -26,8 +26,8 @@ from vftui.store.filtering.filters import Filter
 from vftui.store.queries import aggregates
 from vftui.store.reader import RunReader
 
-Rule = Literal["source", "key", "prompt", "data", "position", "field"]
-"""What tasks were paired by. pairing_by_data.py explains `prompt`, `data` and `position`."""
+Rule = Literal["source", "key", "name", "prompt", "data", "position", "field"]
+"""What tasks were paired by. pairing_by_data.py explains `name`, `prompt`, `data` and `position`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 Each rule wants the fields that all of the evals have to agree, and leaves out the system prompt and the examples.
 
+- `name`: the tasks are Harbor's, and some come from an imported job, which does not hold their prompts.
 - `prompt`: the last message of the prompt is the same.
 - `data`: the prompts differ, but each quotes fields that tell the tasks apart, as a template's do.
 - `position`: the tasks have one idx in one taskset, and nothing suggests that the data is another.
@@ -62,7 +63,7 @@ class _Eval:
 
 def keys_from_data(
     tasks: Sequence[tuple[RunReader, Sequence[int], Iterable[str]]],
-) -> Iterator[tuple[Literal["prompt", "data", "position"], list[Keys]]]:
+) -> Iterator[tuple[Literal["name", "prompt", "data", "position"], list[Keys]]]:
     """Yield each rule that can be trusted here, the surest first, given each eval's task ids and stored keys."""
     evals = [
         _Eval(reader, ids, len(set(keys)), reader.info().config["taskset"]) for reader, ids, keys in tasks
@@ -74,6 +75,14 @@ def keys_from_data(
     if any(each.taskset.get("shuffle_choices") for each in evals):
         shared.discard("answer")  # It is a letter, which moves with the choices.
     fields = sorted(shared)
+    is_imported = ["harbor_checksum" in each.sample[0] for each in evals]
+    is_harbors = (
+        own or {"digest", "verifier_env"} <= names for own, names in zip(is_imported, present, strict=True)
+    )
+    if any(is_imported) and all(is_harbors):
+        if keys := _keys(evals, fields):
+            yield "name", keys
+        return
     if keys := _keys(evals, fields, with_prompt=True):
         yield "prompt", keys
     if all(_quotes_its_fields(each.sample, fields) for each in evals) and (keys := _keys(evals, fields)):
