@@ -20,6 +20,7 @@ from vftui.core.errors import InputError
 
 UNANSWERED = {"agent/trajectory.json": trajectory(ASKED, said("API Error", model_name="<synthetic>"))}
 UNRECORDED = {"agent/trajectory.json": None}
+NEVER_STARTED = dict.fromkeys(["rewards", "agent_setup", "agent_execution", "verifier"])
 NO_NETWORK = "curl: (6) Could not resolve host: astral.sh\n"
 NO_RUNNER = "/tests/test.sh: line 9: uvx: command not found\n"
 
@@ -41,7 +42,7 @@ NO_RUNNER = "/tests/test.sh: line 9: uvx: command not found\n"
         ("AgentSafetyRefusalError", {}, ("BlockedError", "running")),
         ("RuntimeError", {"second": 30}, "agent_completed"),
         ("VerifierTimeoutError", {"rewards": None, "second": 23}, ("VerifierTimeoutError", "scoring")),
-        ("RuntimeError", dict.fromkeys(["rewards", "agent_setup", "agent_execution", "verifier"]), ("RuntimeError", "boot")),
+        ("RuntimeError", NEVER_STARTED, ("RuntimeError", "boot")),
         (None, {"files": UNANSWERED}, ("HarnessError", "running")),
         (None, {"rewards": None}, ("TaskError", "scoring")),
         (None, {"rewards": {"reward": None}}, ("TaskError", "scoring")),

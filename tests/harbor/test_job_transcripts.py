@@ -135,6 +135,12 @@ def test_a_trial_with_no_trajectory_keeps_its_output_and_invents_no_usage(tmp_pa
     assert verified.text[0] + verified.text[-1] == "az" and len(verified.text) < 300_000
 
 
+def test_replies_with_counts_of_zero_have_unknown_usage(tmp_path):
+    steps = trajectory(ASKED, said(metrics={"prompt_tokens": 0, "completion_tokens": 0}))
+    trace = trace_of(tmp_path, files={MAIN: steps}, agent_result={"n_input_tokens": 0, "n_output_tokens": 0})
+    assert (trace.calls[0].usage, trace.totals) == (None, [])
+
+
 def test_no_path_or_link_leads_out_of_the_agents_folder(tmp_path):
     secret = tmp_path / "private.json"
     secret.write_text('{"steps": [{"source": "user", "message": "PRIVATE"}]}')

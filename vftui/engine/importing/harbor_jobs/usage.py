@@ -13,7 +13,8 @@ _REASONING = ("reasoning_output_tokens", "reasoning_tokens")
 
 
 def usage_of_step(metrics: Metrics | None) -> Usage | None:
-    if metrics is None or (metrics.prompt_tokens is None and metrics.completion_tokens is None):
+    # No reply takes no tokens at all. Agents write 0 where the endpoint gave no counts.
+    if metrics is None or not (metrics.prompt_tokens or metrics.completion_tokens):
         return None
     written, reasoning = (_count(metrics.extra or {}, names) for names in (_CACHE_WRITES, _REASONING))
     return _usage(
@@ -31,7 +32,7 @@ def usage_of_trial(result: TrialResult, calls: Sequence[ModelCall]) -> Usage | N
         for stage in stages
         if (own := stage.agent_result) and (own.n_input_tokens, own.n_output_tokens) != (None, None)
     ]
-    if (total := Usage.aggregate(parts)) is None:
+    if (total := Usage.aggregate(parts)) is None or (calls and not total.total_tokens):
         return None
     return _usage(
         total.input_tokens, total.cached_input_tokens, total.completion_tokens, total.cost,
