@@ -80,7 +80,7 @@ class RuntimePlanner:
                 cls.check_compose(config)
             except InputError as error:
                 raise InputError(
-                    f"task {task.data.name} has Compose services, but {error} Or leave it out, with select.exclude.names."
+                    f"task {task.data.name} has Compose services, but {error} Or leave it out, with select.exclude."
                 ) from None
 
     def settled(self) -> tuple[RuntimeConfig, RuntimeConfig]:
