@@ -200,6 +200,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         ("F-score", "" if summary.f_score is None else score(summary.f_score)),
         ("no answer", f"{percent(unanswered)} {_UNANSWERED}" if unanswered else ""),
         ("marking", _marking(summary)),
+        *(("" if index else "models", each.text) for index, each in enumerate(summary.task_models)),
         ("rollouts", ", ".join(count_cells(counts).values())),
         ("failures", _failures(summary)),
         ("race", race_result(summary)),

@@ -8,6 +8,7 @@ from vftui.analysis.causes import Cause
 from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
 from vftui.analysis.other_runs import WinRate, selection_of
 from vftui.analysis.statistics import Interval
+from vftui.analysis.task_models import TaskModel
 from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
 from vftui.core.errors import Exit
 from vftui.core.text import Json
@@ -71,6 +72,8 @@ class Summary(Billed):
     """The filter that chose the rollouts."""
     causes: list[Cause] | None = field(default=None, compare=False)
     """They are no sums, and take a reading of their own. So a group has none, nor has a run that is being followed."""
+    task_models: tuple[TaskModel, ...] = field(default=(), compare=False)
+    """The other models that an Inspect task has called. They are read with the causes."""
     scan: Spend = NO_SPEND
     """What scans of these rollouts have cost. It is in no total, and its open calls are in flight now."""
 
@@ -259,6 +262,7 @@ class Summary(Billed):
             "protocol": self.protocol,
             "match": self.match,
             "selection": selection_of(self.run),
+            **({"task_models": [each.to_json() for each in self.task_models]} if self.task_models else {}),
             **self.results_json(),
             "task_metrics": asdict(metrics) if (metrics := self.task_metrics) else None,
             "causes": self.causes and [each.to_json() for each in self.causes],
