@@ -46,6 +46,8 @@ screenshots: .venv/.has-dev
 constraints:
 	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --group ppi --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
+	$(WITH_UV) pip compile scripts/inspect_requirements.txt --quiet --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file vftui/tasksets/inspect/constraints.txt $(ARGS)
 
 # What only the real counterparts' tests and mypy need.
 .venv/.has-all: pyproject.toml constraints.txt | .venv/.has-dev

@@ -8,6 +8,7 @@ These need the network, so call them from session-scoped fixtures, which pytest 
 """
 
 import functools
+import os
 import shutil
 import subprocess
 import sys
@@ -55,8 +56,15 @@ def virtualenv(name, *pins, python=None, compiled=True):
 
 
 def inspect():
-    """An environment with Inspect and inspect-evals, at the versions that vftui itself installs."""
-    return virtualenv("inspect-evals", "inspect-ai==0.3.299", "inspect-evals==0.26.0", "openai==3.77.0")
+    """The environment with Inspect and inspect-evals that vftui makes for itself, made by vftui's own code."""
+    from vftui.tasksets.inspect.environment import OWN_NAME
+
+    def build(folder):
+        settings = (f"VFTUI_HOME={folder}", f"PATH={Path(uv()).parent}:{os.environ['PATH']}")
+        code = "from vftui.tasksets.inspect.environment import own_python; own_python()"
+        run("env", *settings, sys.executable, "-c", code, cwd=CHECKOUT)
+
+    return cached("inspect-home", OWN_NAME, build) / "cache" / "inspect" / OWN_NAME
 
 
 def find_python(version):
