@@ -97,10 +97,14 @@ def _one_line(text: str) -> str:
     return text
 
 
+RunName = Annotated[str, AfterValidator(_one_line)]
+"""Or a tag."""
+
+
 class RunConfig(BaseConfig):
     model: ModelName
-    name: Annotated[str, AfterValidator(_one_line)] | None = None
-    tags: list[Annotated[str, AfterValidator(_one_line)]] = Field(default_factory=list)
+    name: RunName | None = None
+    tags: list[RunName] = Field(default_factory=list)
     race: bool = False
     """Stop each eval once another is clearly better on its taskset. It implies `shuffle`."""
     reward_range: tuple[Number, Number] = (0.0, 1.0)

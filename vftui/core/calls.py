@@ -20,6 +20,9 @@ TOKEN_BUCKETS = (
 SCAN = "scan"
 """The role of a scan's calls. They are stored apart from the run's own, and are in none of its totals."""
 
+TOKENS_IN_A_TOTAL, COST_IN_A_TOTAL, HOLDS_A_TOTAL = "tokens in a total", "cost in a total", "holds a total"
+"""The `raw_usage` of imported calls whose source gave only a total: of two that lack their own, and of one with it."""
+
 BLOCKED = "content_filter"
 """The finish reason of a reply that the provider's filter cut off, or never let begin."""
 MALFORMED = "malformed_tool_call"

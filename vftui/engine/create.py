@@ -142,7 +142,10 @@ def new_run_path(config: RunConfig) -> Path:
     """It is named after the run, or else after its first taskset."""
     benchmark = registry.benchmark_named(registry.TASKSET, config.taskset.id)
     path = benchmark or getattr(config.taskset, "path", None) or config.taskset.name
-    source = config.name or Path(str(path)).name.partition(".")[0]
+    return run_path_named(config.name or Path(str(path)).name.partition(".")[0])
+
+
+def run_path_named(source: str) -> Path:
     name = re.sub(r"[^\w-]+", "-", source)[:32] or "run"
     return catalog.RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
 

@@ -12,7 +12,7 @@ CREATE TABLE run (                      -- one row
     note        TEXT,                   -- why it stopped, or what the engine is waiting for
     concurrency INTEGER NOT NULL,
     cwd         TEXT NOT NULL,
-    origin      TEXT NOT NULL DEFAULT '{}',  -- JSON: `served` or `rescored_from`, for a run that `run` did not make
+    origin      TEXT NOT NULL DEFAULT '{}',  -- JSON: such as `served` or `imported_from`, for a run that `run` did not make
     notices     TEXT NOT NULL DEFAULT '[]',  -- JSON: a list of warnings
     indexed     INTEGER NOT NULL DEFAULT 0,  -- the last message in `search`
     summary     TEXT                    -- JSON: a large run's results, with the state that they were computed from
@@ -172,7 +172,7 @@ CREATE TABLE calls (                    -- written before the call is sent, and 
     node               INTEGER,
     prompt             BLOB,            -- a request that is not the agent's: message hashes, end to end
     reply              BLOB,
-    start              REAL NOT NULL,
+    start              REAL NOT NULL,   -- this and `end` are 0 for an imported call whose time is unknown
     end                REAL,
     finish_reason      TEXT,
     input_tokens       INTEGER,         -- NULL when the call is unmetered

@@ -9,7 +9,7 @@ from typing import Any, cast
 from pydantic import BaseModel, ValidationError
 
 from vftui.core.bad_values import is_plain, made_finite
-from vftui.core.calls import ModelCall
+from vftui.core.calls import COST_IN_A_TOTAL, TOKENS_IN_A_TOTAL, ModelCall
 from vftui.core.generation import NEW
 from vftui.core.messages import AssistantMessage, Message, Tool
 from vftui.core.task_data import State, WireTaskData
@@ -107,6 +107,10 @@ class TraceLoader:
 
     def _call(self, row: sqlite3.Row) -> ModelCall:
         hashes, size = row["prompt"] or b"", codec.HASH_BYTES
+        usage, raw_usage = codec.usage_from_columns(row), row["raw_usage"] and from_json(row["raw_usage"])
+        # What is in a total is stored as 0, so that sums are right, but is not known of this call.
+        if usage and raw_usage in (TOKENS_IN_A_TOTAL, COST_IN_A_TOTAL):
+            usage = None if raw_usage == TOKENS_IN_A_TOTAL else replace(usage, cost=None)
         return ModelCall(
             number=row["number"],
             role=row["role"],
@@ -121,10 +125,10 @@ class TraceLoader:
             node=row["node"],
             prompt=[self._message(hashes[at : at + size]) for at in range(0, len(hashes), size)] or None,
             reply=cast(AssistantMessage, self._message(row["reply"])) if row["reply"] else None,
-            time=Span(row["start"], row["end"]),
+            time=Span() if row["end"] == 0 else Span(row["start"], row["end"]),
             finish_reason=row["finish_reason"],
-            usage=codec.usage_from_columns(row),
-            raw_usage=row["raw_usage"] and from_json(row["raw_usage"]),
+            usage=usage,
+            raw_usage=raw_usage,
             error=codec.error_from_column(row["error"]),
             replay_of=row["replay_of"],
             active_seconds=row["active_seconds"],

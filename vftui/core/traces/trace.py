@@ -37,7 +37,7 @@ STOPPED_BY_A_BLOCK = "blocked"
 NO_ANSWER_METRIC = "no_answer"
 """1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
 TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
-_ROOT_REPLY = "trace.root_reply"
+ROOT_REPLY = "trace.root_reply"
 SAME_WITHIN = 1e-9
 """Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
 
@@ -187,14 +187,14 @@ class Trace(MessageViews, Generic[DataT, StateT]):
     @property
     def root_reply(self) -> str | None:
         """The answer, if a harness has named it. It is kept in `info`, and wins in `last_reply`."""
-        reply = self.info.get(_ROOT_REPLY) if isinstance(self.info, dict) else None
+        reply = self.info.get(ROOT_REPLY) if isinstance(self.info, dict) else None
         return reply if isinstance(reply, str) else None
 
     @root_reply.setter
     def root_reply(self, reply: str | None) -> None:
-        self.info.pop(_ROOT_REPLY, None)
+        self.info.pop(ROOT_REPLY, None)
         if reply is not None:
-            self.info[_ROOT_REPLY] = reply
+            self.info[ROOT_REPLY] = reply
 
     @property
     def last_reply(self) -> str:

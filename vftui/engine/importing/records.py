@@ -36,6 +36,8 @@ class ImportedEval:
     """The mean reward that the source itself gives, if it gives one."""
     counts_errors_as_zero: bool = False
     """Whether the source's mean counts a rollout that failed as 0."""
+    mean_rule: str = ""
+    """A sentence on any other way in which the source takes its mean. It is shown if the two means differ."""
     spec: Json = field(default_factory=dict)
     """Further keys for the stored eval's `spec`."""
 
@@ -50,6 +52,8 @@ class ImportedTask:
     """Its place in the taskset, from 0. Without one, tasks are numbered as they come."""
     source: str | None = None
     """The hash that vftui's own taskset gives what this task asks, where that can be told. Tasks pair by it."""
+    type: str = "Task"
+    """The name of its class at the source."""
 
 
 @dataclass(kw_only=True)
@@ -67,6 +71,8 @@ class ImportedTrace:
 
     agent: str = "agent"
     """Its role, in an episode of several agents."""
+    model: str | None = None
+    """That of its role, if that is not the eval's."""
     trainable: bool = True
     """Whether its rewards count towards the rollout's."""
     task: Json | None = None
@@ -77,6 +83,8 @@ class ImportedTrace:
     """Of every role, in order. An agent's has `node` and `prompt_node`; any other has `prompt` and `reply`."""
     totals: list[UsageTotal] = field(default_factory=list)
     """For a source that does not give each call's usage, or whose calls need not add up to its totals."""
+    made_no_call: bool = False
+    """Whether the agent is known to have called no model. Otherwise, with no calls or totals, its usage is unknown."""
     rewards: dict[str, float | None] = field(default_factory=dict)
     """Each score before its weight. They add up to the reward. None says that one does not apply."""
     weights: dict[str, float] = field(default_factory=dict)
@@ -103,12 +111,16 @@ class ImportedRollout:
     traces: list[ImportedTrace]
     where: str
     """Its place in the source, for messages, such as `traces.jsonl, line 7`."""
+    id: str | None = None
+    """Its own at the source. One that comes twice is refused."""
     number: int | None = None
     """Its place among the eval's rollouts of the task, from 0. Without one, they are numbered as they come."""
     error: Error | None = None
     """One that is no trace's own."""
     tolerates_errors: bool = False
     """Whether the source scored the episode without those of its traces that failed."""
+    needs_a_reward: bool = True
+    """False where a task may have only metrics."""
     is_unfinished: bool = False
     """The source was stopped before this ended. It is then neither scored nor an error."""
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from vftui.core.errors import InputError
 from vftui.engine.importing.records import Source
+from vftui.engine.importing.verifiers_traces.source import VerifiersTraces
 
-READERS: tuple[type[Source], ...] = ()
+READERS: tuple[type[Source], ...] = (VerifiersTraces,)
 
 
 def source_at(path: Path) -> Source:

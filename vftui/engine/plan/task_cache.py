@@ -22,15 +22,19 @@ _PLAIN = {str, int, float, bool, type(None)}
 
 def entry_of(task: AnyTask) -> TaskEntry:
     """The task as the store keeps it, with the hashes that identify it."""
-    fields = task.data.model_dump(warnings=False)
+    return entry_of_data(task.data, type(task).__name__, task._vftui_source)
+
+
+def entry_of_data(data: TaskData, type_name: str, source: str | None) -> TaskEntry:
+    fields = data.model_dump(warnings=False)
     try:
-        data = to_json_text(_ordered(fields))
-        content = exact_json(data)
+        text = to_json_text(_ordered(fields))
+        content = exact_json(text)
     except (ValueError, RecursionError):
         if not is_too_deep(fields):
             raise
         raise InputError(
-            f"the data of task {task.data.idx} is {TooDeep()}. Flatten it, or keep the deep part as text."
+            f"the data of task {data.idx} is {TooDeep()}. Flatten it, or keep the deep part as text."
         ) from None
     # Standard fields left unset stay out of the key. Those not listed here are left out of the dump.
     for name in _OPTIONAL_FIELDS & content.keys():
@@ -39,11 +43,11 @@ def entry_of(task: AnyTask) -> TaskEntry:
         if content[name] is None:
             del content[name]
     indexed = index_fields(content)
-    for name in task.data._NOT_IN_KEY:
+    for name in data._NOT_IN_KEY:
         content.pop(name, None)
     key = content_key(content)
-    source = task._vftui_source or (content_key(content) if content.pop("system_prompt", None) else key)
-    return TaskEntry(task.data.idx or 0, key, source, task.data.name, type(task).__name__, data, *indexed)
+    source = source or (content_key(content) if content.pop("system_prompt", None) else key)
+    return TaskEntry(data.idx or 0, key, source, data.name, type_name, text, *indexed)
 
 
 def _ordered(value: Any) -> Any:

@@ -1,0 +1,29 @@
+"""The command that reads another tool's results: `import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from vftui.cli.options import AsJson, Name, Output, Tags, positional
+
+
+def import_results(
+    path: Annotated[str, positional("PATH")],
+    output: Output = None,
+    name: Name = None,
+    tags: Tags = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a run of another tool's results, and print its summary.
+
+    PATH is an Inspect log, a verifiers traces.jsonl or its folder, or a Harbor job's folder.
+    None of the source's code is run, and no model is called.
+    """
+    from vftui.analysis.results import summarise
+    from vftui.cli.output.tables import print_summary
+    from vftui.engine.importing.run import import_run
+    from vftui.store.folder import RunFolder
+    from vftui.store.reader import RunReader
+
+    made = import_run(Path(path), Path(output) if output else None, name, tags or ())
+    with RunReader(RunFolder(made)) as reader:
+        print_summary(summarise(reader), as_json)
