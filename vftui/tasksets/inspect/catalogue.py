@@ -13,7 +13,7 @@ from vftui.tasksets.inspect.packages import CATALOGUE, Packages
 REFUSED_EVALS = {
     "gdm_self_proliferation": "has a person approve tool calls",
 }
-"""Why the worker refuses the tasks of these evals, at the tested version. scripts/count_inspect_evals.py finds them."""
+"""Why the worker refuses the tasks of these evals, at the tested version."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,15 +59,14 @@ def own_python() -> Path:
 
 def advice_on(crash: str, config: InspectConfig) -> str:
     """A line on what to do about a task that did not load for want of a package, a login or Docker, if one fits."""
-    if missing := re.search(r"No module named '(\w+)", crash):
-        lacks = f"lacks the package that holds {missing[1]}"
+    if missing := re.search(r"No module named '(\w+)|pip install", crash):
+        lacks = f"lacks the package that holds {missing[1]}" if missing[1] else "lacks that package"
         if config.venv:
             return f"\ntaskset.venv {lacks}. {_how_to_add(python_in(config.venv), 'PACKAGE')}"
         return f"\nvftui's own environment {lacks}. To add it, {_how_to_make_one('PACKAGE')}"
     if re.search(r"\bgated\b|GatedRepo|HF_TOKEN", crash) and "HF_TOKEN" not in config.forward_env:
         flag = """--taskset.forward_env '["HF_TOKEN"]'"""
         return f"\nThe task is given no login to the hub. Set HF_TOKEN, and pass {flag}"
-    return """\nThe task is given no login to the hub. Set HF_TOKEN, and pass --taskset.forward_env '["HF_TOKEN"]'."""
     if "No such file or directory: 'docker'" in crash:
         return "\nIt runs Docker's own client as it loads, and there is none in /usr/bin. Install that."
     if "['docker'" in crash and config.worker != "subprocess":
