@@ -117,7 +117,7 @@ def _python_and_packages(python: Path) -> Iterator[Path]:
     editable = [unquote(urlsplit(url).path) for url in found["editable"]]
     for folder in map(Path, [*found["path"], *editable]):
         if folder.is_dir() and not any(folder.is_relative_to(known) for known in (*own, *installed)):
-            yield from _project(folder)
+            yield from [folder] if folder.name == "site-packages" else _project(folder)
 
 
 def _is_missing(path: Path) -> bool:

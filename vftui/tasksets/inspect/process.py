@@ -18,7 +18,7 @@ from vftui.tasksets.external import MAX_MESSAGE_BYTES
 from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
 from vftui.tasksets.hosting.sandbox import Program, Sandbox, has_bubblewrap
 from vftui.tasksets.inspect.config import InspectConfig
-from vftui.tasksets.inspect.environment import python_of
+from vftui.tasksets.inspect.environment import advice_on, python_of
 from vftui.tasksets.inspect.model_calls import settings_for_worker
 
 ENDED: Json = {"failure": "the rollout has ended"}
@@ -145,6 +145,7 @@ class Worker:
             raise InputError(reply["refusal"])
         why = reply["crash"] if reply else f"its process {process.describe_exit()}"
         hint = f"\n{_HOW_TO_SHOW_MORE}" if self._sandbox and (reply or {}).get("is_about_a_file") else ""
+        hint += advice_on(why, self.config)
         raise InputError(f"the Inspect task '{self.config.task_name}' failed to load: {why}{hint}")
 
     async def _serve(self, is_restart: bool) -> None:

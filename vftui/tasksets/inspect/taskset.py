@@ -23,6 +23,12 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
         self.config.code = described["code"]
         if "num_rollouts" not in run.model_fields_set:
             run.num_rollouts = described["epochs"]
+        most = described["max_samples"]
+        if most and most < run.max_concurrent and "max_concurrent" not in run.model_fields_set:
+            raise InputError(
+                f"'{self.config.task_name}' limits how many samples run at once (max_samples). "
+                f"Pass -c {most} to keep to that, or a higher number to override it."
+            )
         timeout = TaskTimeout(**described["timeout"])
         for idx, sample in enumerate(worker.samples()):
             data = InspectData(idx=idx, name=sample["id"], timeout=timeout, **sample)

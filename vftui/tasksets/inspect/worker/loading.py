@@ -8,12 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from inspect_ai._eval.loader import load_tasks
 from pydantic_core import to_jsonable_python
 
 from vftui.core.child.channel import Channel, Json
 
-from . import chance, models, obstacles, sandboxes, scores
+from . import chance, lookup, models, obstacles, sandboxes, scores
 from .rollouts import Refusal
 
 _BATCH_SAMPLES = 200
@@ -27,11 +26,7 @@ class LoadedTask:
         self.name: str = settings["task"]
         self.model = models.install(settings["models"], channel)
         chance.make_repeatable()
-        tasks = load_tasks([self.name], settings["args"])
-        if len(tasks) != 1:
-            names = ", ".join(task.name for task in tasks) or "none"
-            raise Refusal(f"'{self.name}' must name one task, as FILE.py@TASK does. Its tasks are: {names}.")
-        self.task = tasks[0]
+        self.task = lookup.create_task(self.name, settings["args"])
         obstacles.check(self.task)
         self.samples: list[Any] = list(self.task.dataset)
         for position, sample in enumerate(self.samples):
@@ -51,6 +46,7 @@ class LoadedTask:
         return {
             "code": self._code(),
             "epochs": task.epochs or 1,
+            "max_samples": task.max_samples,
             "timeout": {"harness": seconds, "scoring": task.time_limit and task.time_limit / 2},
             "models": models.describe(task),
             "scores": scores.describe(task),
