@@ -77,7 +77,7 @@ class Sandbox:
         needed = [*_python_and_packages(program.python), *_named_in(program), *self.mounts]
         needed += [
             program.script.parent,
-            SCRIPT_RUNNER,
+            SCRIPT_RUNNER.parent,
             *(_project(program.project) if program.project else ()),
         ]
         shown: list[Path] = []

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from vftui.config.plugins import TasksetConfig
 from vftui.core.text import Json
+from vftui.tasksets.inspect.model_config import AGENT_ROLES, TaskModels
 
 
 class InspectConfig(TasksetConfig):
@@ -21,6 +22,10 @@ class InspectConfig(TasksetConfig):
     """Files and folders to show to the task's own code, and not to the model."""
     forward_env: list[str] = Field(default_factory=list)
     """Variables of the user's own environment to hand to the task, such as HF_TOKEN."""
+    models: TaskModels = Field(default_factory=dict)
+    """The task's other models: by role, by the name in its code, or `default` for all the rest."""
+    agent_roles: list[str] = Field(default_factory=lambda: list(AGENT_ROLES))
+    """The roles under which the task calls the model under test."""
     reward: str | None = None
     """Which of the scorers' values is the reward."""
     code: str | None = None

@@ -19,7 +19,8 @@ from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
 from vftui.tasksets.hosting.sandbox import Program, Sandbox, has_bubblewrap
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.environment import advice_on, python_of
-from vftui.tasksets.inspect.model_calls import settings_for_worker
+from vftui.tasksets.inspect.model_choice import settings_for_worker
+from vftui.tasksets.inspect.model_config import refuse_model_keys
 
 ENDED: Json = {"failure": "the rollout has ended"}
 """The reply to a request that nobody is left to answer."""
@@ -98,6 +99,7 @@ class Worker:
 
     def _check(self) -> None:
         check_forwarded(self.config.forward_env, "taskset.forward_env")
+        refuse_model_keys(self.config.forward_env, self.run)
         if missing := [
             path for path in (self.config.task_file, *self.config.mounts) if path and not path.exists()
         ]:
@@ -131,7 +133,11 @@ class Worker:
 
     def _settings(self) -> Json:
         config = self.config
-        return {"task": config.task_name, "args": config.args, "models": settings_for_worker(self.run)}
+        return {
+            "task": config.task_name,
+            "args": config.args,
+            "models": settings_for_worker(config, self.run),
+        }
 
     def _ask(self, **message: object) -> Json:
         process = self._process
