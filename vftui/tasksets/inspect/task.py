@@ -15,7 +15,7 @@ from vftui.tasksets.inspect.model_calls import ModelCalls
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.rollout import InspectRollout
 from vftui.tasksets.inspect.sandboxes import SandboxCalls
-from vftui.tasksets.inspect.scores import record_scores
+from vftui.tasksets.inspect.scores import Scores
 
 
 class InspectData(TaskData):
@@ -42,9 +42,9 @@ _Trace = Trace[InspectData, InspectState]
 
 
 class InspectTask(Task[InspectData, InspectState]):
-    def __init__(self, data: InspectData, config: TaskConfig, worker: Worker) -> None:
+    def __init__(self, data: InspectData, config: TaskConfig, worker: Worker, scores: Scores) -> None:
         super().__init__(data, config)
-        self._worker = worker
+        self._worker, self._scores = worker, scores
         self._vftui_source = content_key(
             {"input": data.prompt_text, "target": data.target, "choices": data.choices}
         )
@@ -65,7 +65,5 @@ class InspectTask(Task[InspectData, InspectState]):
         await trace.state.rollout.finalize()
 
     async def score(self, trace: Trace[Any, Any], runtime: Runtime | None = None) -> None:
-        if runtime is not None:
-            outcome = await trace.state.rollout.score()
-            record_scores(trace, outcome["scores"], self._worker.config)
+        self._scores.record(trace, await trace.state.rollout.score() if runtime else None)
         await super().score(trace, runtime)

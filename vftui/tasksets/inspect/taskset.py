@@ -1,24 +1,30 @@
 """The inspect taskset: the samples of an Inspect task, with its own solver and scorers."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
 
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskTimeout
+from vftui.core.text import Json
+from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.process import Worker
+from vftui.tasksets.inspect.scores import Scores
 from vftui.tasksets.inspect.task import InspectData, InspectTask
 
 
 class InspectTaskset(Taskset[InspectTask, InspectConfig]):
     """Lists the samples of an Inspect task, and owns the worker that runs them."""
 
+    _vftui_rescorable = ("taskset.reward", "taskset.task.")
+
     def load(self) -> Iterator[InspectTask]:
         self._refuse_what_the_solver_decides()
         worker, run = self._worker, self._vftui_run
         worker.load()
+        self._scores.check_reward()
         described = worker.described
         self.config.code = described["code"]
         if "num_rollouts" not in run.model_fields_set:
@@ -32,10 +38,20 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
         timeout = TaskTimeout(**described["timeout"])
         for idx, sample in enumerate(worker.samples()):
             data = InspectData(idx=idx, name=sample["id"], timeout=timeout, **sample)
-            yield InspectTask(data, self.config.task, worker)
+            yield InspectTask(data, self.config.task, worker, self._scores)
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         self._worker.open(cleanup)
+
+    def _vftui_begin(self, rewarded: Callable[[], dict[str, int]]) -> None:
+        self._scores.begin(rewarded())
+
+    def _vftui_task_metrics(self) -> Callable[[Iterator[Json]], Awaitable[TaskMetrics | None]]:
+        return self._scores.metrics
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return Scores(self._worker)
 
     @cached_property
     def _worker(self) -> Worker:

@@ -61,6 +61,7 @@ class _Requests(SampleSource):
         self._preparing: set[asyncio.Task[None]] = set()
         self._reader: asyncio.Task[None] | None = None
         self._added = asyncio.Event()
+        self._metrics = scores.Metrics(loaded.task, loaded.samples)
 
     async def next_samples(self) -> list[Any]:
         if self._reader is None:  # Started here, so that it has the context that `enqueue_sample` needs.
@@ -77,8 +78,9 @@ class _Requests(SampleSource):
             "traceback": sample.error.traceback[-_LAST_CHARS:],
         }
         try:
+            scored = scores.outcome_of(sample, self._loaded.samples[rollout.request["position"]])
             limit = sample.limit and sample.limit.type
-            self._channel.reply(rollout.request, error=error, limit=limit, scores=scores.of_sample(sample))
+            self._channel.reply(rollout.request, error=error, limit=limit, **scored)
         except Exception:
             self._crash(rollout.request, "the sample's scores could not be read")
 
@@ -96,6 +98,14 @@ class _Requests(SampleSource):
             rollout = _rollouts[request["run"]] = Rollout(self._channel, request)
             self._preparing.add(task := asyncio.create_task(self._add(rollout)))
             task.add_done_callback(self._preparing.discard)
+        elif "scored" in request:
+            self._metrics.add(request["scored"])
+            self._channel.reply(request)
+        elif "metrics" in request:
+            try:
+                self._channel.reply(request, **self._metrics.compute(request["metrics"]))
+            except Exception:
+                self._crash(request, "the task's metrics failed")
         elif "stop" in request:
             if (stopped := _rollouts.get(request["stop"])) and stopped.active and stopped.active.tg:
                 stopped.active.limit_exceeded(LimitExceededError("custom", value=1, limit=1))
@@ -132,6 +142,7 @@ async def serve(loaded: LoadedTask, channel: Channel, request: Json) -> None:
     hooks(name="vftui", description="Follows the phases of vftui's rollouts.")(_Phases)
     source = _Requests(loaded, channel, request)
     task = task_with(loaded.task, dataset=source, time_limit=None, working_limit=None, max_samples=None)
+    task.epochs_reducer = None  # Inspect would refuse pass_at_2 for an eval of one epoch.
     sandboxes.prepare_task(task)
     [log] = await eval_async(
         task,
