@@ -6,12 +6,13 @@ from pydantic import Field, PrivateAttr
 
 from vftui.config.plugins import TaskConfig
 from vftui.core.task_data import State, TaskData
-from vftui.core.text import Json, content_key
+from vftui.core.text import Json
 from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
 from vftui.store.rows import rollout_number
 from vftui.tasks.task import Task
 from vftui.tasksets.inspect.model_calls import ModelCalls
+from vftui.tasksets.inspect.pairing import source_of
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.rollout import InspectRollout
 from vftui.tasksets.inspect.sandboxes import SandboxCalls
@@ -45,9 +46,7 @@ class InspectTask(Task[InspectData, InspectState]):
     def __init__(self, data: InspectData, config: TaskConfig, worker: Worker, scores: Scores) -> None:
         super().__init__(data, config)
         self._worker, self._scores = worker, scores
-        self._vftui_source = content_key(
-            {"input": data.prompt_text, "target": data.target, "choices": data.choices}
-        )
+        self._vftui_source = source_of(data.prompt_text, data.target, data.choices)
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
         worker, placement = self._worker, runtime.placement
