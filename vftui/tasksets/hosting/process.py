@@ -19,8 +19,7 @@ class HostedProcess(ChildProcess):
     """Closing it also ends all that it started, which `label` marks."""
 
     def __init__(self, program: Program, label: str, sandbox: Sandbox | None = None) -> None:
-        # What a sandbox leaves in its home must not be loaded by a process outside one.
-        home = cache_folder() / f"{program.name}{'-sandbox' if sandbox else ''}-home"
+        home = home_of(program.name, sandbox)
         home.mkdir(parents=True, exist_ok=True)
         register_forwarded(program.forward_env)
         env = {"PATH": f"{program.python.parent}:{os.defpath}", "HOME": str(home), "LANG": "C.UTF-8"}
@@ -41,6 +40,12 @@ class HostedProcess(ChildProcess):
         end_labelled(self._label)
         if self._root:
             remove_folder(self._root)
+
+
+def home_of(name: str, sandbox: Sandbox | None) -> Path:
+    """The folder that the program with this name has as HOME."""
+    # What a sandbox leaves in its home must not be loaded by a process outside one.
+    return cache_folder() / f"{name}{'-sandbox' if sandbox else ''}-home"
 
 
 def check_forwarded(names: list[str], key: str) -> None:

@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 
 from vftui.config.plugins import TasksetConfig
 from vftui.core.text import Json
+from vftui.runtimes.container.compose.allowances import Allowances
 from vftui.tasksets.inspect.model_config import AGENT_ROLES, TaskModels
 
 
-class InspectConfig(TasksetConfig):
+class InspectConfig(Allowances, TasksetConfig):
     _SOURCE_KEYS = ("venv", "mounts", "worker", "forward_env")
 
     args: Json = Field(default_factory=dict)

@@ -15,7 +15,7 @@ from vftui.core.child.process import Handler
 from vftui.core.errors import InputError, TaskError
 from vftui.core.text import Json
 from vftui.tasksets.external import MAX_MESSAGE_BYTES
-from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
+from vftui.tasksets.hosting.process import HostedProcess, check_forwarded, home_of
 from vftui.tasksets.hosting.sandbox import Program, Sandbox, has_bubblewrap
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.environment import advice_on, python_of
@@ -51,6 +51,10 @@ class Worker:
         self._process: HostedProcess | None = None
         self._serving: asyncio.Task[None] | None = None
         self._cleanup = AsyncExitStack()
+
+    @property
+    def home(self) -> Path:
+        return home_of("inspect", self._sandbox)
 
     def load(self) -> None:
         """Start the process and have it load the task, unless that is done. It blocks."""

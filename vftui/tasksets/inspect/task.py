@@ -5,16 +5,19 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from vftui.config.plugins import TaskConfig
+from vftui.core.errors import InputError
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json
 from vftui.core.traces.trace import Trace
 from vftui.runtimes.base import Runtime
+from vftui.runtimes.placement import RuntimeNeeds
 from vftui.store.rows import rollout_number
 from vftui.tasks.task import Task
 from vftui.tasksets.inspect.model_calls import ModelCalls
 from vftui.tasksets.inspect.pairing import source_of
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.rollout import InspectRollout
+from vftui.tasksets.inspect.sandbox_needs import SampleSandbox, needs_of
 from vftui.tasksets.inspect.sandboxes import SandboxCalls
 from vftui.tasksets.inspect.scores import Scores
 
@@ -26,7 +29,7 @@ class InspectData(TaskData):
     choices: list[str] | None = None
     metadata: Json = Field(default_factory=dict)
     """The sample's own, without its large values."""
-    sandbox: Json | None = None
+    sandbox: SampleSandbox | None = None
     digest: str
     """A hash of the whole sample, by which a change in any part of it is noticed."""
 
@@ -47,6 +50,19 @@ class InspectTask(Task[InspectData, InspectState]):
         super().__init__(data, config)
         self._worker, self._scores = worker, scores
         self._vftui_source = source_of(data.prompt_text, data.target, data.choices)
+        if data.sandbox:  # Any other sample starts no runtime.
+            vars(self).update(EXECUTES_CODE=True, NEEDS_CONTAINER=data.sandbox.has_image)
+
+    def needs_compose(self) -> bool:
+        return self.runtime_needs().compose is not None
+
+    def runtime_needs(self) -> RuntimeNeeds:
+        if not (sandbox := self.data.sandbox):
+            return RuntimeNeeds()
+        try:
+            return needs_of(sandbox, self._worker.config, self._worker.home)
+        except InputError as error:
+            raise InputError(f"the sandbox of the sample {self.data.name} cannot run: {error}.") from None
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
         worker, placement = self._worker, runtime.placement

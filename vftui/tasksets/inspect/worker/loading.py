@@ -25,6 +25,7 @@ class LoadedTask:
     def __init__(self, settings: Json, channel: Channel) -> None:
         self.name: str = settings["task"]
         self.model = models.install(settings["models"], channel)
+        sandboxes.install()
         chance.make_repeatable()
         self.task = lookup.create_task(self.name, settings["args"])
         obstacles.check(self.task)

@@ -15,7 +15,7 @@ from inspect_ai.util import LimitExceededError
 
 from vftui.core.child.channel import Channel, Json
 
-from . import chance, models, sandboxes, scores
+from . import chance, models, scores
 from .loading import LoadedTask, digest_of
 from .rollouts import Rollout, RolloutFailed, current, running
 
@@ -124,7 +124,7 @@ class _Requests(SampleSource):
                 raise ValueError("this sample is not what it was when the run began. Resume the run")
             # Inspect reads the images of a sample that is there from the start, but not of one that is added.
             sample = await materialize_sample_input(found[0], capture_task_input_media(found))
-            enqueue_sample(sandboxes.prepare_sample(loaded.task, sample), epoch=rollout.number)
+            enqueue_sample(sample, epoch=rollout.number)
             self._added.set()
         except Exception:
             del _rollouts[rollout.number]
@@ -143,7 +143,6 @@ async def serve(loaded: LoadedTask, channel: Channel, request: Json) -> None:
     source = _Requests(loaded, channel, request)
     task = task_with(loaded.task, dataset=source, time_limit=None, working_limit=None, max_samples=None)
     task.epochs_reducer = None  # Inspect would refuse pass_at_2 for an eval of one epoch.
-    sandboxes.prepare_task(task)
     [log] = await eval_async(
         task,
         **models.eval_arguments(task, loaded.model),
