@@ -47,6 +47,11 @@ class AgentConfig(Document):
     def identity(self) -> tuple[str, str | None]:
         return self.import_path or self.name or "oracle", self.model_name
 
+    @property
+    def calls_no_model(self) -> bool:
+        """Of the agents that run a task's own solution, or nothing. They ignore a model's name."""
+        return self.identity[0] in ("oracle", "nop")
+
 
 class PartConfig(Document):
     """Of an environment or a verifier."""
@@ -122,6 +127,7 @@ class AgentInfo(Document):
 
 class TrialResult(Stage):
     schema_version: Literal[1] = 1
+    id: str | None = None
     task_name: str
     task_checksum: str | None = None
     source: str | None = None

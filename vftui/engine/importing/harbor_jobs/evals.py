@@ -56,9 +56,10 @@ def eval_of(group: Group) -> ImportedEval:
     config = group.config
     results = [trial.result for trial in group.trials if trial.result]
     agent = results[0].agent_info if results else None
+    model = config.agent.model_name or (agent.model_info.name if agent and agent.model_info else None)
     return ImportedEval(
         taskset=config.task.source,
-        model=config.agent.model_name or (agent.model_info.name if agent and agent.model_info else None),
+        model=config.agent.identity[0] if config.agent.calls_no_model else model,
         harness=agent.name if agent else config.agent.identity[0],
         runtime=config.environment.import_path or config.environment.type,
         sampling=sampling_of(config.agent),

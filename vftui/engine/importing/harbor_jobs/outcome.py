@@ -36,7 +36,8 @@ def outcome_of(result: TrialResult, has_replied: bool | None) -> Outcome:
     ]
     if any(found.exception_type in _STOPS_OF_THE_JOB for _, found in failures):
         return Outcome(is_unfinished=True)
-    has_no_model = not (result.config.agent.model_name or result.agent_info.model_info)
+    agent = result.config.agent
+    has_no_model = agent.calls_no_model or not (agent.model_name or result.agent_info.model_info)
     stop = None
     for stage, found in failures:
         own = _OWN_FAILURES.get(found.exception_type)

@@ -1,8 +1,9 @@
 """What is kept of a trial's config. An agent's arguments can hold anything, so only what cannot be a key is."""
 
-from vftui.core.secrets import is_private_setting, register_secret
-from vftui.core.text import Json, flatten
+from vftui.core.secrets import is_private_setting
+from vftui.core.text import Json
 from vftui.engine.importing.harbor_jobs.documents import AgentConfig, TrialConfig
+from vftui.engine.importing.keys import without_keys
 
 _WORDS = ("reasoning_effort", "parser_name", "version")
 _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
@@ -32,8 +33,4 @@ def shown_config(config: TrialConfig, version: str | None) -> Json:
 def register_keys(config: TrialConfig) -> None:
     """Have the keys in a config masked wherever else they stand, as in a failed command."""
     for part in filter(None, (config.agent, config.user_agent, config.environment, config.verifier)):
-        for path, value in (*flatten(part.kwargs, opens_lists=True).items(), *flatten(part.env).items()):
-            name = path.rpartition(".")[2]
-            is_a_key = is_private_setting(name) or name.lower().endswith("key")
-            if is_a_key and isinstance(value, str) and "${" not in value:
-                register_secret(value.removeprefix("Bearer "))
+        without_keys({"kwargs": part.kwargs, "env": part.env})

@@ -60,12 +60,17 @@ class HarborJob(Source):
                     task=tasks[trial.config.task.place],
                     traces=[reading.trace],
                     where=str(trial.folder.path),
+                    id=trial.result.id if trial.result else None,
                     is_unfinished=reading.is_unfinished,
                 )
             for planned in group.never_begun():
                 task, where = tasks[planned.task.place], folder.shown(_LOCK)
                 yield ImportedRollout(
-                    eval=own, task=task, traces=[ImportedTrace()], where=where, is_unfinished=True
+                    eval=own,
+                    task=task,
+                    traces=[ImportedTrace(made_no_call=True)],
+                    where=where,
+                    is_unfinished=True,
                 )
         self.notices += [*tally.notices(), *_notices_on(job, groups)]
 

@@ -44,6 +44,7 @@ class Reading:
 def read_trial(trial: Trial, reward_key: str) -> Reading:
     result, transcript = trial.result, Transcript()
     trace = ImportedTrace(nodes=transcript.nodes, calls=transcript.calls, logs=transcript.logs)
+    trace.made_no_call = trial.config.agent.calls_no_model
     notes: Json = {"trial": trial.folder.path.name}
     trace.info["harbor"] = notes
     obstacle = _read_folders(trial, transcript, reward_key)
@@ -54,6 +55,8 @@ def read_trial(trial: Trial, reward_key: str) -> Reading:
     if total := usage_of_trial(result, trace.calls):
         trace.totals = [UsageTotal(usage=total, model=trial.config.agent.model_name)]
     trace.timing = _timing(result)
+    if result.environment_setup and not any(stage.agent_execution for stage in result.stages):
+        trace.made_no_call = True
     has_output = bool(trace.calls or (total and total.completion_tokens))
     is_recorded = bool(trace.nodes) and not transcript.problems
     outcome = outcome_of(result, True if has_output else False if is_recorded else None)
