@@ -69,20 +69,20 @@ def test_what_goes_wrong_in_the_worker_is_an_error_and_the_next_sample_runs(benc
         "dies_solving": "Inspect's worker ended with status 137",
         "dies_scoring": "Inspect's worker ended with status 0",
     }
-    stops = {"picture": "agent_completed", "never_ends": "harness_timeout", "talks_on": "max_turns"}
+    stops = {"picture": "agent_completed", "talks_on": "max_turns"}
     project.write(".env", f"OPENAI_API_KEY={KEY}")
     (project.path / "dot.png").write_bytes(PNG)
     shutil.copy(TASKS / "awkward.py", project.path)
     endpoint.script = lambda call: Fault.status(400) if call.prompt == "refused" else "Here is my answer."
 
-    cases = ["picture", "never_ends", *errors, "talks_on"]
+    cases = ["picture", *errors, "talks_on"]
     bench.vftui("awkward.py", {"cases": cases}, max_concurrent=1, max_turns=3)
 
     rollouts = {rollout["task"]["data"]["id"]: rollout for rollout in project.rollouts()}
     for case, message in errors.items():
         assert rollouts[case]["reward"] is None
-        assert message in rollouts[case]["errors"][0]["message"]
-    assert rollouts["refused"]["errors"][0]["type"] == "ProviderError"
+        assert message in rollouts[case]["error"]["message"]
+    assert rollouts["refused"]["error"]["type"] == "ProviderError"
     assert {case: (rollouts[case]["reward"], rollouts[case]["stop_condition"]) for case in stops} == {
         case: (1, stop) for case, stop in stops.items()
     }
@@ -94,14 +94,17 @@ def test_what_goes_wrong_in_the_worker_is_an_error_and_the_next_sample_runs(benc
     assert not workers_of(project)
 
 
-def test_without_a_sandbox_the_worker_still_reads_no_env_file_and_leaves_nothing_running(bench):
+def test_a_solver_out_of_time_is_scored_and_a_bare_worker_reads_no_env_file(bench):
     project = bench.project
     project.write(".env", f"OPENAI_API_KEY={KEY}")
     bench.endpoint.script = "Here is my answer."
 
-    bench.vftui(TASKS / "awkward.py", {"cases": ["plain"]}, taskset={"worker": "subprocess"})
+    args = {"cases": ["never_ends"], "seconds": 8}
+    bench.vftui(TASKS / "awkward.py", args, taskset={"worker": "subprocess"})
 
-    seen = json.loads(project.rollouts()[0]["info"]["scorers"]["looks_around"]["explanation"])
+    [rollout] = project.rollouts()
+    assert (rollout["reward"], rollout["stop_condition"]) == (1, "harness_timeout")
+    seen = json.loads(rollout["info"]["scorers"]["looks_around"]["explanation"])
     assert ".env" in seen["files"]
     assert not {"TEST_KEY", "OPENAI_API_KEY"} & seen["env"].keys()
     assert not workers_of(project)

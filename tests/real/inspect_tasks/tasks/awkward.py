@@ -48,10 +48,10 @@ def looks_around():
 
 
 @task
-def awkward(cases):
+def awkward(cases, seconds=None):
     def input_of(case):
         picture = [ContentText(text=case), ContentImage(image=str(Path("dot.png").absolute()))]
         return [ChatMessageUser(content=picture)] if case == "picture" else case
 
     samples = [Sample(id=case, input=input_of(case)) for case in cases]
-    return Task(dataset=samples, solver=misbehave(), scorer=looks_around(), time_limit=20)
+    return Task(dataset=samples, solver=misbehave(), scorer=looks_around(), time_limit=seconds)
