@@ -1,14 +1,15 @@
 """What the store gives to its readers."""
 
 import math
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vftui.core.calls import Billed
-from vftui.core.errors import Error
+from vftui.core.errors import Error, InputError
 from vftui.core.task_data import WireTaskData
-from vftui.core.text import Json
+from vftui.core.text import Json, one_line
 from vftui.core.timing import DONE_PHASES, Phase, Timing
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.core.traces.trace import Trace
@@ -69,6 +70,11 @@ class EvalInfo:
         return TaskMetrics(**stored) if (stored := self.spec.get("task_metrics")) else None
 
     @property
+    def splits_time(self) -> bool:
+        """Whether the model's part of the running phase is known. In an imported eval it may not be."""
+        return bool(self.spec.get("splits_time", True))
+
+    @property
     def vary(self) -> Json:
         """Its value of each key that the run varies."""
         return dict(self.spec.get("vary") or {})
@@ -94,6 +100,19 @@ class ForkPoint:
     say: str | None
     model: str
     reward: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImportSource:
+    """The results of another tool that a run was made from."""
+
+    tool: str
+    version: str | None
+    path: str
+
+    @property
+    def name(self) -> str:
+        return one_line(f"{self.tool} {self.version or ''}", 60)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -159,6 +178,24 @@ class RunInfo:
     @property
     def forked_from(self) -> ForkPoint | None:
         return ForkPoint(**point) if (point := self.origin.get("forked_from")) else None
+
+    @property
+    def imported_from(self) -> ImportSource | None:
+        return ImportSource(**source) if (source := self.origin.get("imported_from")) else None
+
+    def refuse_if_imported(self, done: str) -> None:
+        """Raise InputError for what would need an imported run's code. `done` is such as "resumed"."""
+        if source := self.imported_from:
+            raise InputError(
+                f"{self.path} was imported from {source.name}, so it cannot be {done}: it holds only results, and "
+                "vftui runs none of the code that they name. To run the same tasks from a config of your own, "
+                f"use: vftui run CONFIG --from {shlex.quote(self.address)}"
+            )
+
+    @property
+    def has_times(self) -> bool:
+        """False for an imported run whose source gave none."""
+        return self.started > 0 or not self.imported_from
 
     @property
     def with_the_same_replies(self) -> list[str]:

@@ -68,7 +68,7 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         say(f"Stopped: {run.note}")
     if run.live:
         say(f"Still running. Watch it with: vftui browse {shlex.quote(run.address)}")
-    elif not run.served and (summary.rollouts.unfinished or _errors_to_retry(summary)):
+    elif not (run.served or run.imported_from) and (summary.rollouts.unfinished or _errors_to_retry(summary)):
         doing = "Go on" if summary.rollouts.unfinished else "Run the errored rollouts again"
         flags = " --max-cost-usd DOLLARS" if run.stop_reason == "budget" else ""
         say(f"{doing} with: vftui resume {shlex.quote(run.address)}{flags}")
