@@ -1,7 +1,7 @@
 """The list of known runs, with each one's main results."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 
 from vftui.analysis.figures import Counts
@@ -13,6 +13,7 @@ from vftui.core.text import Json
 from vftui.store.catalog import known_runs, shown_path
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.rows import ImportSource
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,10 +39,15 @@ class ListedRun:
     spend: Spend | None = None
     counted_roles: tuple[str, ...] = ()
     """The roles whose rewards make the mean. `model` then names only theirs."""
+    imported_from: ImportSource | None = None
 
     @property
     def live(self) -> bool:
         return self.status in ("starting", "running", "paused")
+
+    @property
+    def shown_status(self) -> str:
+        return "imported" if self.imported_from else self.status
 
     def to_json(self) -> Json:
         return {
@@ -53,6 +59,7 @@ class ListedRun:
             "status": self.status,
             "problem": self.problem,
             "created": self.created,
+            **({"imported_from": asdict(self.imported_from)} if self.imported_from else {}),
             "model": self.model,
             "taskset": self.taskset,
             "num_evals": self.evals or None,
@@ -96,7 +103,7 @@ def _listed(folder: RunFolder, summary: Summary) -> ListedRun:
         folder=folder,
         **{
             name: getattr(run, name)
-            for name in ("id", "name", "tags", "path", "status", "created", "taskset")
+            for name in ("id", "name", "tags", "path", "status", "created", "taskset", "imported_from")
         },
         model=summary.model_name if summary.roles else run.model,
         counted_roles=tuple(role.name for role in summary.counted_roles),

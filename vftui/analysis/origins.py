@@ -1,4 +1,4 @@
-"""What a summary says of the run that a regrade or a fork began with."""
+"""What a summary says of the run that a regrade or a fork began with, or of the source of an import."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,8 @@ from vftui.store.rows import ForkPoint, RunInfo
 
 
 def origin_fields(run: RunInfo) -> Iterator[tuple[str, str]]:
+    if imported := run.imported_from:
+        yield "imported", f"from {imported.name}: {one_line(imported.path, 1000)}"
     if source := run.regraded_from:
         where = one_line(run.origin["regraded_from"]["where"], 200)
         yield "regrades", source + (where and f", where '{where}'; the other rollouts keep their results")

@@ -14,6 +14,10 @@ Means = Mapping[str, float | None]
 COST_UNKNOWN = "unknown (set client.price)"
 
 
+def cost_unknown(is_imported: bool) -> str:
+    return "unknown" if is_imported else COST_UNKNOWN
+
+
 def mean_text(mean: float | None, ci95: Interval | None, tasks: int) -> str:
     if mean is None:
         return ""
@@ -50,7 +54,7 @@ def phases_text(phases: Means, split: Means) -> str:
     )
 
 
-def spend_text(spend: Spend, live: bool) -> str:
+def spend_text(spend: Spend, live: bool, is_imported: bool = False) -> str:
     """Return the calls, tokens and cost on one line."""
     unmetered = spend.unmetered_calls(live)
     calls = count_of(spend.calls, "call") + (f" ({unmetered:,} unmetered)" if unmetered else "")
@@ -58,5 +62,5 @@ def spend_text(spend: Spend, live: bool) -> str:
         return calls
     cached = f" ({formatting.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
     tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
-    cost = f"cost {COST_UNKNOWN}" if spend.cost_usd is None else formatting.cost(spend, live)
+    cost = f"cost {cost_unknown(is_imported)}" if spend.cost_usd is None else formatting.cost(spend, live)
     return f"{calls}  {tokens}  {cost}"

@@ -92,7 +92,7 @@ def role_cells(role: Role, live: bool) -> Cells:
     }
 
 
-def role_lines(role: Role, live: bool) -> Iterator[tuple[str, str]]:
+def role_lines(role: Role, live: bool, is_imported: bool = False) -> Iterator[tuple[str, str]]:
     """Yield all that is known of a role, as names and values that are not cleaned."""
     traces = role.traces
     others = {"errored": traces.errored, "unscored": traces.cancelled, "unfinished": traces.unfinished}
@@ -109,7 +109,7 @@ def role_lines(role: Role, live: bool) -> Iterator[tuple[str, str]]:
         ("stops", stops_text(role.stop_conditions)),
         *(("errors", error_line(kind)) for kind in role.errors),
         ("phases", phases_text(role.phases, role.running_split)),
-        *((whose, spend_text(spend, live)) for whose, spend in role.spends.items()),
+        *((whose, spend_text(spend, live, is_imported)) for whose, spend in role.spends.items()),
     ]
     return ((name, value) for name, value in lines if value)
 

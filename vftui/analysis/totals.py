@@ -204,6 +204,7 @@ class Totals:
         rewarded, pass_at_k = reward.total(), _pass_rates(tasks, statistics.pass_at_k)
         # A taskset with no rewards has no mean, rather than a mean of zero.
         ended = rewarded + errored + cancelled if rewarded or not (scored or evals) else 0
+        splits_time = all(each.splits_time for each in run.evals)
         scored_cost, overall = self._scored_spend.cost_usd, _mean(reward, tasks)
         return Summary(
             run=run,
@@ -228,7 +229,8 @@ class Totals:
             pass_all_k=_pass_rates(tasks, statistics.pass_all_k),
             phases={str(phase): self._mean_seconds(phase, phase) for phase in TIMED_PHASES},
             running_split={
-                part: self._mean_seconds(part, "running") for part in TIMED_PARTS[len(TIMED_PHASES) :]
+                part: self._mean_seconds(part, "running") if splits_time else None
+                for part in TIMED_PARTS[len(TIMED_PHASES) :]
             },
             spends={role: spend for role, spend in sorted(self._spends.items()) if spend.calls},
             mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,

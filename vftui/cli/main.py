@@ -17,6 +17,7 @@ from vftui.cli.commands.control import browse, clean, ctl, shell, show
 from vftui.cli.commands.develop import check, debug, validate
 from vftui.cli.commands.export import export
 from vftui.cli.commands.files import files
+from vftui.cli.commands.importing import import_results
 from vftui.cli.commands.labels import agree, label, review
 from vftui.cli.commands.results import ls, report
 from vftui.cli.commands.run import fork, regrade, rescore, resume
@@ -57,6 +58,7 @@ def build_app() -> typer.Typer:
     app.command(context_settings=_TAKES_OVERRIDES)(label)  # -1 is a label, not an option.
     app.command()(agree)
     app.command()(export)
+    app.command("import")(import_results)
     app.command()(files)
     app.command(context_settings=_TAKES_OVERRIDES)(gepa)
     app.command()(init)

@@ -25,6 +25,7 @@ _STATUS_MARKS = {
     "finished": ("✓", Phase.SUCCESS),
     "stopped": ("■", Phase.BOOT),
     BEATEN: ("✗", Phase.CANCELLED),
+    "imported": ("↓", Phase.SUCCESS),
     "crashed": ("✗", Phase.ERROR),
     "unreadable": ("!", Phase.ERROR),
 }

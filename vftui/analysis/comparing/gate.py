@@ -58,13 +58,14 @@ def _drop(difference: Difference, margin: float) -> str | None:
 
 def _too_much_missing(comparison: Comparison) -> list[str]:
     doubts, counts, allowed = [], comparison.counts, f"At most {percent(MOST_MISSING, 0)} may be"
-    for label, rollouts in (("A", comparison.a.rollouts), ("B", comparison.b.rollouts)):
+    for label, summary in (("A", comparison.a), ("B", comparison.b)):
+        rollouts = summary.rollouts
         if rollouts.total - rollouts.scored > MOST_MISSING * rollouts.total:
             kinds = {name: getattr(rollouts, name) for name in ("errored", "cancelled", "unfinished")}
             said = " and ".join(f"{count:,} {name}" for name, count in kinds.items() if count)
+            advice = "" if summary.run.imported_from else ": `vftui resume` runs them again"
             doubts.append(
-                f"{label} has {said} of {count_of(rollouts.total, 'rollout')}. {allowed} without a score: "
-                "`vftui resume` runs them again."
+                f"{label} has {said} of {count_of(rollouts.total, 'rollout')}. {allowed} without a score{advice}."
             )
     tasks, apart = len(comparison.tasks), counts["only_a"] + counts["only_b"]
     # Tasks with no reward need no reason of their own if their rollouts have given one.

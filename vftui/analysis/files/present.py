@@ -29,6 +29,8 @@ def in_reading_order(files: Iterable[KeptFile]) -> list[KeptFile]:
 
 
 def why_none(run: RunInfo, row: RolloutRow) -> str:
+    if run.imported_from:
+        return "An imported run has no files."
     if run.evals[0].config.get("keep") is False:
         return "No files were kept, since keep is false."
     if run.live and not row.done:

@@ -20,6 +20,7 @@ from vftui.analysis.report.markup import (
 from vftui.analysis.report.names import Name
 from vftui.analysis.summary import Summary
 from vftui.core.text import one_line
+from vftui.store.rows import RunInfo
 
 _ERRORS_BYTES, _SUMMARIES_BYTES, _SUMMARY_BYTES = 100_000, 200_000, 20_000
 _MOST_EVALS_NAMED = 6
@@ -76,12 +77,13 @@ def summaries_section(evals: Sequence[Summary], names: Mapping[int, Name]) -> Se
 
 
 def _summary(summary: Summary) -> Html:
-    roles = (_role(role, summary.run.live) for role in summary.roles)
+    roles = (_role(role, summary.run) for role in summary.roles)
     return join(pairs(_fields(summary), _SUMMARY_BYTES, "lines"), within(_SUMMARY_BYTES, roles))
 
 
-def _role(role: Role, live: bool) -> Html:
-    lines = ((name, cut(value, 1_000)) for name, value in present_roles.role_lines(role, live))
+def _role(role: Role, run: RunInfo) -> Html:
+    fields = present_roles.role_lines(role, run.live, bool(run.imported_from))
+    lines = ((name, cut(value, 1_000)) for name, value in fields)
     return join(
         tag("h4", one_line(present_roles.role_title(role), 200)), pairs(lines, _SUMMARY_BYTES // 4, "lines")
     )
@@ -91,5 +93,7 @@ def _fields(summary: Summary) -> Iterator[tuple[str, Html]]:
     above = ""
     for label, value in present.summary_fields(summary):
         above = label or above
+        if label == "imported" and (source := summary.run.imported_from):
+            value = f"from {source.name}"  # Without its path, which is on the writer's machine.
         if value and above not in _NOT_SHOWN:
             yield label, cut(value, 1_000)

@@ -76,7 +76,9 @@ def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section |
     main = tag("main", (tag("section", tag("h2", each.title), each.body, id=each.name) for each in sections))
     named = ", ".join(one_line(run.id, 100) for run in runs[:_MOST_RUNS_NAMED])
     more = f" and {len(runs) - _MOST_RUNS_NAMED:,} more" if runs[_MOST_RUNS_NAMED:] else ""
-    footer = tag("footer", f"Made by vftui from the run{'s' * (len(runs) > 1)} {named}{more}.")
+    tools = ", ".join(dict.fromkeys(source.name for run in runs if (source := run.imported_from)))
+    imported = tools and f", with results imported from {one_line(tools)}"
+    footer = tag("footer", f"Made by vftui from the run{'s' * (len(runs) > 1)} {named}{more}{imported}.")
     body = tag("body", header, main, footer, script and tag("script", Html(script)))
     return join(Html("<!doctype html>\n"), tag("html", head, body, lang="en"), "\n").source
 

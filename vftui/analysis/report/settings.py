@@ -37,10 +37,11 @@ def settings_section(evals: Sequence[RunInfo]) -> Section | None:
     by_axis: dict[str, list[Html]] = {}
     for (axis, _), card in zip(cards, kept, strict=False):
         by_axis.setdefault(axis, []).append(card)
+    imported = ", or in an imported run is unknown" * any(each.imported_from for each in evals)
     return section(
         "settings",
         "Settings",
-        tag("p.note", "A setting that is not listed has its default."),
+        tag("p.note", f"A setting that is not listed has its default{imported}."),
         (join(axis and tag("h3", f"By {axis}"), tag("div.cards", own)) for axis, own in by_axis.items()),
         left_out(len(kept), len(cards), "lists of settings"),
     )

@@ -98,7 +98,8 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = N
     folder = find_run(run)
     if command == "retry" and not folder.is_live():
         with RunReader(folder) as reader:
-            path = reader.info().address
+            (info := reader.info()).refuse_if_imported("retried")
+        path = info.address
         raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
     argument: Any = int(value) if value and value.isdecimal() else value
     if folder.evals and "ID" in needs:

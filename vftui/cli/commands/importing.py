@@ -3,12 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from vftui.cli.options import AsJson, Name, Output, Tags, positional
 
 
 def import_results(
     path: Annotated[str, positional("PATH")],
     output: Output = None,
+    rewards: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--reward",
+            metavar="SCORE",
+            help="The score of an Inspect log that is the reward. Repeat it for several tasks.",
+        ),
+    ] = None,
     name: Name = None,
     tags: Tags = None,
     as_json: AsJson = False,
@@ -24,6 +34,6 @@ def import_results(
     from vftui.store.folder import RunFolder
     from vftui.store.reader import RunReader
 
-    made = import_run(Path(path), Path(output) if output else None, name, tags or ())
+    made = import_run(Path(path), Path(output) if output else None, name, tags or (), rewards or ())
     with RunReader(RunFolder(made)) as reader:
         print_summary(summarise(reader), as_json)

@@ -37,6 +37,7 @@ class ForkedRun(DerivedRun):
         if words := self._arguments.words:
             raise InputError(f"fork takes a run, a rollout's id and --KEY VALUE settings, not '{words[0]}'.")
         with RunReader(self._source.only(self._spec.evals)) as chosen:
+            chosen.info().refuse_if_imported("forked")
             self._row = row = chosen.rollout_named(self._spec.rollout)
         whole = self.open_source(stack)
         if whole.served:

@@ -143,6 +143,7 @@ class WholeCopy(DerivedRun):
         return pairing
 
     def _refuse_source(self, run: RunInfo, has_unfinished: bool) -> None:
+        run.refuse_if_imported(f"{self.COMMAND}d")
         if run.served:
             raise InputError(
                 f"{run.path} was made by `vftui serve`, so it has no fixed set of rollouts to {self.COMMAND}."

@@ -4,7 +4,7 @@ A value that the source does not give is None, or is left out. It is never 0.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
@@ -130,9 +130,13 @@ class Source(ABC):
 
     tool: ClassVar[str]
     """As it is shown, such as `Inspect`."""
+    has_a_choice_of_rewards: ClassVar[bool] = False
+    """Whether it reads `rewards`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.rewards: Sequence[str] = ()
+        """The scores that the user has named as the reward."""
         self.version: str | None = None
         """The tool's. It is read after the last rollout, as `notices` are."""
         self.notices: list[str] = []

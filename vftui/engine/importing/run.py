@@ -38,7 +38,11 @@ _LARGEST_IDX = 2**62
 
 
 def import_run(
-    source: Source | Path, output: Path | None = None, name: str | None = None, tags: Sequence[str] = ()
+    source: Source | Path,
+    output: Path | None = None,
+    name: str | None = None,
+    tags: Sequence[str] = (),
+    rewards: Sequence[str] = (),
 ) -> Path:
     """Returns the new run's folder. Raises InputError."""
     try:
@@ -49,6 +53,10 @@ def import_run(
     if isinstance(source, Path):
         with _reading(source):
             source = source_at(source)
+    if rewards:
+        if not source.has_a_choice_of_rewards:
+            raise InputError(f"--reward does not apply to the results of {source.tool}. Leave it out.")
+        source.rewards = rewards
     with _draft_near(output or catalog.RUNS) as draft:
         path = asyncio.run(_Import(source, name, tags).write(draft, output))
         _publish(draft, folder := RunFolder(path))

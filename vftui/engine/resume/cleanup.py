@@ -18,6 +18,8 @@ from vftui.store.reader import RunReader
 async def remove_leftovers(reader: RunReader) -> int:
     """The caller must own the run's folder. Returns how many things were removed."""
     run = reader.info()
+    if run.imported_from:  # It started nothing, and the runtime that it names must not be loaded.
+        return 0
     engines = lifecycle.engines(reader)
     # Copies share their labels and working folders, so the live one's would be taken for leftovers.
     _, pid, started = engines[-1]

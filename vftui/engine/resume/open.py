@@ -64,7 +64,8 @@ class ResumedRun(RunSetup):
         if arguments.words:
             raise InputError(f"resume takes one run and --KEY VALUE settings, not '{arguments.words[0]}'.")
         # A newer or foreign database is refused before even a lock is put beside it.
-        RunReader(folder).close()
+        with RunReader(folder) as reader:
+            reader.info().refuse_if_imported("retried" if self._spec.retry else "resumed")
         stack.enter_context(folder.owned())
         with RunReader(folder) as reader:
             reader.check_whole()

@@ -70,6 +70,10 @@ def check_name(name: str, fields: Fields) -> None:
 def scanner_endpoint(config: ScanConfig, run: RunInfo) -> Endpoint:
     """Where the scan's model is served. It inherits from the run's client just what a judge would."""
     model, client = config.model, config.client
+    if run.imported_from:  # The source must not choose where a key is sent, or which model is loaded.
+        if model is None:
+            raise InputError("an imported run has no endpoint. Name the model that is to scan with -m MODEL.")
+        return resolve_endpoint(model, client, config.sampling)
     if model is None and len({each.model for each in run.evals}) > 1:
         raise InputError("this run has several models. Name the one that is to scan with -m MODEL.")
     is_unset = "base_url" in client.model_fields_set and client.base_url is None

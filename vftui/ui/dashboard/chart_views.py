@@ -47,6 +47,8 @@ class Charts(Lines):
         raise NotImplementedError
 
     def _plots(self, run: RunInfo | None, width: int, palette: Palette) -> list[charts.Plot]:
+        if run and not run.has_times:
+            return []
         elapsed = run.elapsed(self._watched.now) if run else 0.0
         return charts.plots(self._progress.latest.points(elapsed, width), palette)
 
@@ -76,6 +78,8 @@ class SmallCharts(Charts):
         ]
 
     def _plot_lines(self, width: int, height: int, palette: Palette) -> list[Strip]:
+        if (run := self._watched.run) and not run.has_times:
+            return []
         names = (GUTTER, len("latency "), len("errors "))
         size = max(1, (width - sum(names) - sum(_TOP_ROOM) - 3) // 3)
         lines = [NOTHING] * height
@@ -113,7 +117,7 @@ class LargeCharts(Charts):
             top = span(f"at most {plot.top}" if plot.top else "none", palette.muted)
             lines += [NOTHING] * (is_tall or not number)
             lines += [spread(name, top, width), *plot.lines(width, each, palette)]
-        end = formatting.duration(run.elapsed(self._watched.now)) if run else ""
+        end = formatting.duration(run.elapsed(self._watched.now)) if run and run.has_times else ""
         return [*lines, spread(span("0s", palette.muted), span(end, palette.muted), width)]
 
 

@@ -52,6 +52,8 @@ class Steering(DOMNode):
         match action:
             case "retry" | "resume" if run and run.served:  # Only its client can ask for a rollout.
                 return False
+            case "retry" | "resume" if run and run.imported_from:
+                return False
             case "pause" | "concurrency" | "stop":
                 return live
             case "resume":

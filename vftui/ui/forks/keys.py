@@ -40,7 +40,9 @@ class Forking(BesideSource):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "fork":
             view = self.pane.view
-            is_plain = view and len(view.attempt.traces) == 1 and not view.run.served
+            is_plain = (
+                view and len(view.attempt.traces) == 1 and not (view.run.served or view.run.imported_from)
+            )
             return bool(is_plain and self.selected and self.pane.tab is Tab.MESSAGES)
         return super().check_action(action, parameters)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from textual.strip import Strip
 
 from vftui.analysis import present
-from vftui.analysis.present_parts import COST_UNKNOWN
+from vftui.analysis.present_parts import cost_unknown
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.calls import total_of
@@ -68,7 +68,7 @@ def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
         return [NOTHING, NOTHING]
     parts = stats.cost(summary, watched.whole.summary, palette)
     if summary.spend.metered_calls and summary.spend.cost_usd is None:
-        parts = [span(COST_UNKNOWN, palette.muted)]
+        parts = [span(cost_unknown(bool(summary.run.imported_from)), palette.muted)]
     gap = 3 if width >= _WIDE_FROM else 2
     cost = span("cost ", palette.muted) + fitting(parts, width - 5, gap)
     lines = [overview.progress(summary, watched.now, width, gap, palette), cost]

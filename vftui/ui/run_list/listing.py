@@ -59,7 +59,7 @@ class RunList:
 def matches(run: ListedRun, query: str) -> bool:
     """Return whether the status, name, tags, path, taskset or model has each word, and no word that follows a `!`."""
     text = " ".join(
-        filter(None, [run.status, run.name, *run.tags, run.path, run.taskset, run.model])
+        filter(None, [run.shown_status, run.name, *run.tags, run.path, run.taskset, run.model])
     ).casefold()
     words = [word for word in query.casefold().split() if word != "!"]
     return all((word.removeprefix("!") in text) != word.startswith("!") for word in words)

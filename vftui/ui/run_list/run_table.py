@@ -84,7 +84,7 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
         if name == "model" and run.evals > 1 and text != row[name] and ", " in row[name]:
             text = formatting.count_of(len((run.model or "").split(", ")), "model")
         if name == "status":
-            drawn = labels.status(run.status, palette)
+            drawn = labels.status(run.shown_status, palette)
         elif name == "progress" and run.rollouts:
             scored = {Phase.RUNNING if run.live else SCORED: run.rollouts.scored}
             drawn = labels.progress_bar(run.rollouts, scored, size, palette)
@@ -112,7 +112,9 @@ def details(run: ListedRun, width: int, palette: Palette) -> list[Strip]:
         counts = present.count_cells(run.rollouts)
         facts = [span(text, styles.get(name, palette.text)) for name, text in counts.items()]
         facts.append(span(formatting.tokens_used(run.spend), palette.muted))
-        what = span(one_line(f"{run.taskset} · {run.model}", 1000), palette.muted)
+        source = run.imported_from
+        origin = f" · from {source.name}: {source.path}" if source else ""
+        what = span(one_line(f"{run.taskset} · {run.model}{origin}", 1000), palette.muted)
         lines += [shortened(what, width), fitting(facts, width)]
     why = run.problem and run.problem.replace(str(run.folder.database), run.folder.database.name)
     if run.status == "crashed":

@@ -111,7 +111,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         readable = run is not None and run.rollouts is not None
         return {
             "open": run is not None,
-            "resume": run is not None and run.status in ("crashed", "stopped"),
+            "resume": run is not None and run.shown_status in ("crashed", "stopped"),
             "mark": readable,
             "mark_all": any(run.rollouts for run in self._shown),
             "compare": len(self._chosen()) > 1,
@@ -255,7 +255,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         if len(self._shown) != len(runs):
             count = f"{len(self._shown):,} of {count}"
         marked = f"{len(self._marked):,} marked" if self._marked else ""
-        statuses = Counter(run.status for run in runs)
+        statuses = Counter(run.shown_status for run in runs)
         attention = [
             labels.status(status, palette) + span(f" {statuses[status]:,}", palette.strong)
             for status in ("running", "paused", "stopped", "crashed")

@@ -8,7 +8,7 @@ import pydantic_core
 from rich.cells import cell_len, set_cell_size
 
 from vftui.core import formatting
-from vftui.core.calls import ModelCall
+from vftui.core.calls import HOLDS_A_TOTAL, ModelCall
 from vftui.core.text import one_line, to_json_text
 from vftui.store import annotations, files
 from vftui.store.annotations import Annotation
@@ -155,7 +155,7 @@ def call_facts(call: ModelCall | None) -> Iterator[str]:
         yield "replayed"
     elif call.time.end is not None:
         yield formatting.duration(call.time.duration)
-    if usage := call.usage:
+    if (usage := call.usage) and call.raw_usage != HOLDS_A_TOTAL:
         yield f"{formatting.tokens(usage.input_tokens)} in, {formatting.tokens(usage.completion_tokens)} out"
         if usage.cost is not None and not call.replayed:
             yield formatting.money(usage.cost)
