@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from vftui.core.errors import InputError
+from vftui.engine.importing.harbor_jobs.source import HarborJob
 from vftui.engine.importing.records import Source
 from vftui.engine.importing.verifiers_traces.source import VerifiersTraces
 
-READERS: tuple[type[Source], ...] = (VerifiersTraces,)
+READERS: tuple[type[Source], ...] = (VerifiersTraces, HarborJob)
 
 
 def source_at(path: Path) -> Source:
