@@ -125,7 +125,3 @@ def _for_metrics(info: Json) -> Json:
         ):
             scores[name] = score | {"value": "NaN"}
     return {**info[SAMPLE], "scores": scores}
-
-
-def record_scores(trace: Trace[Any, Any], scores: Json, config: Any) -> None:
-    scorers.record(trace, scores, config.reward, target=trace.task.data.target)

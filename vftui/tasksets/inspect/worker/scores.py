@@ -163,7 +163,3 @@ def _with_numbers(value: Any) -> Any:
     if isinstance(value, list):
         return [_with_numbers(each) for each in value]
     return float(value) if value in ("NaN", "Infinity", "-Infinity") else value
-
-
-def of_sample(sample: Any) -> Json:
-    return {name: _plain(dict(score)) for name, score in (sample.scores or {}).items()}
