@@ -58,7 +58,7 @@ def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
         "tokens": formatting.tokens_used(summary.spend),
         "cost": cost_cell(summary.spend, run.live) if with_cost else "",
         "cost a rollout": "" if summary.mean_cost_usd is None else formatting.money(summary.mean_cost_usd),
-        "time": duration(run.elapsed(now)),
+        "time": duration(run.elapsed(now)) if run.has_times else "",
         "time a rollout": "" if running is None else f"{duration(running)} running",
     }
 
@@ -66,13 +66,16 @@ def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
 def run_rows(runs: Sequence[ListedRun], now: float) -> list[Cells]:
     """Return a row for each run of a list. One that cannot be read has only `run` and `status`."""
     with_cost = any_cost_known(run.spend for run in runs if run.spend)
-    rows = [{"run": name, "status": run.status} for run, name in zip(runs, _short_names(runs), strict=True)]
+    rows = [
+        {"run": name, "status": run.shown_status} for run, name in zip(runs, _short_names(runs), strict=True)
+    ]
     for run, row in zip(runs, rows, strict=True):
         if run.rollouts and run.spend:
             row |= {
                 "name": one_line(run.name or "", 40),
                 "tags": one_line(",".join(run.tags), 40),
                 "age": formatting.age(now - (run.created or now)),
+                "from": run.imported_from.name if run.imported_from else "",
                 "taskset": one_line(run.taskset or "", 40),
                 "model": one_line(run.model or "", 1000),
                 "done": f"{run.rollouts.done:,}/{run.rollouts.total:,}",
@@ -180,6 +183,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
     """Return the full summary as labels and values. A value with no label continues the one above."""
     run, counts, diverged = summary.run, summary.rollouts, summary.rollouts.diverged
     as_zero, unanswered, truncated = errors_as_zero(summary), summary.no_answer_share, summary.truncated_share
+    is_imported, took = bool(run.imported_from), f", {duration(run.elapsed(time.time()))}" * run.has_times
     return [
         ("filter", summary.where or ""),
         ("selection", selection_text(run)),
@@ -216,14 +220,18 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
         *(("errors" if not index else "", error_line(kind)) for index, kind in enumerate(summary.errors)),
         ("phases", "" if summary.run.roles else phases_text(summary.phases, summary.running_split)),
         ("time", _episode_time(summary) if summary.run.roles else ""),
-        ("agent", spend_text(summary.agent, run.live)),
-        *((role, spend_text(spend, run.live)) for role, spend in summary.spends.items() if role != "agent"),
+        ("agent", spend_text(summary.agent, run.live, is_imported)),
+        *(
+            (role, spend_text(spend, run.live, is_imported))
+            for role, spend in summary.spends.items()
+            if role != "agent"
+        ),
         ("scan", spend_text(summary.scan, live=True) if summary.scan.calls else ""),
         ("budget", _past_the_budget(summary)),
         ("by group", _usual_split(summary)),
         ("rescores", run.rescored_from or ""),
         *origin_fields(run),
-        ("run", f"{run.address}  ({summary.status}, {duration(run.elapsed(time.time()))})"),
+        ("run", f"{run.address}  ({summary.status}{took})"),
     ]
 
 
@@ -292,7 +300,7 @@ def _blocked(summary: Summary) -> str:
     if not (count := summary.rollouts.blocked):
         return ""
     said = f"{count_of(count, 'rollout')}, by the provider's filter"
-    if summary.run.config.get("on_block") == "score":
+    if summary.run.config.get("on_block") == "score" or summary.run.imported_from:
         return said
     return f'{said}. Blocks are never retried; on_block = "score" scores a blocked agent'
 

@@ -32,6 +32,7 @@ _RUN_COLUMNS = (
     "tags",
     "age",
     "status",
+    "from",
     "taskset",
     "model",
     "done",
@@ -58,7 +59,8 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         for role in summary.roles:
             print()
             print_fields(
-                f"role {present_roles.role_title(role)}", list(present_roles.role_lines(role, run.live))
+                f"role {present_roles.role_title(role)}",
+                list(present_roles.role_lines(role, run.live, bool(run.imported_from))),
             )
         if summary.evals:
             _print_ranking_of(summary)

@@ -64,6 +64,8 @@ def run_state(run: RunInfo, summary: Summary | None, palette: Palette) -> Strip:
     own = run.status if summary is None else BEATEN if summary.stop_reason == BEATEN else summary.status
     status = labels.status(own, palette).apply_style(Style(bold=True))
     rest = f"{run.concurrency:,} at once" if own == run.status else f"the run is {run.status}"
+    if source := run.imported_from:
+        rest = f"imported from {source.name}"
     return joined([status, span(rest, palette.muted)])
 
 
@@ -169,7 +171,7 @@ def progress(
     run, counts = summary.run, summary.rollouts
     facts = [
         span(f"{counts.done:,}/{counts.total:,}", palette.strong),
-        span(formatting.duration(run.elapsed(now)), palette.text),
+        span(formatting.duration(run.elapsed(now)) if run.has_times else "", palette.text),
     ]
     if summary.held:
         facts.append(span(f" {summary.held:,} {HELD} ", palette.warning + Style(bold=True, reverse=True)))
@@ -266,7 +268,7 @@ def _task_metrics(summary: Summary) -> dict[str, dict[str, str]]:
 
 def _role_details(role: Role, run: RunInfo) -> dict[str, str]:
     found: dict[str, str] = {}
-    for name, text in present_roles.role_lines(role, run.live):
+    for name, text in present_roles.role_lines(role, run.live, bool(run.imported_from)):
         found[name] = f"{found[name]}\n{text}" if name in found else text
     return found
 
@@ -289,8 +291,11 @@ def details(watched: WatchedRun) -> list[Block]:
             "stop reasons": {name: f"{count:,}" for name, count in summary.stop_conditions.items()},
         }
     if run:
-        sections["settings that differ from the defaults"] = stats.settings(run)
+        source = run.imported_from
+        sections["settings" if source else "settings that differ from the defaults"] = stats.settings(run)
         sections["run"] = {"folder": run.path, "model": run.model}
+        if source:
+            sections["run"]["imported from"] = f"{source.name}: {one_line(source.path, 1000)}"
         if run.is_part:
             sections["run"]["this eval"] = run.address
     width = min(32, max((len(name) for pairs in sections.values() for name in pairs), default=0))

@@ -116,5 +116,5 @@ def setting_parts(run: RunInfo, palette: Palette) -> list[Strip]:
     return [
         labelled(one_line(name.removeprefix("sampling."), 32), one_line(value, 32), palette)
         for name, value in settings(run).items()
-        if name not in _SHOWN_ELSEWHERE
+        if name not in _SHOWN_ELSEWHERE and not name.startswith("source.")
     ]
