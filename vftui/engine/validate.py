@@ -88,7 +88,8 @@ async def try_tasks(
             report(trial)
 
     try:
-        async with asyncio.TaskGroup() as group:
+        async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as group:
+            await plan.taskset._vftui_open_for_setup(cleanup)
             for _ in range(min(plan.config.max_concurrent, len(plan.tasks))):
                 group.create_task(work())
     finally:

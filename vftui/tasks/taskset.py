@@ -72,6 +72,9 @@ class Taskset(Generic[TaskT, ConfigT]):
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""
 
+    async def _vftui_open_for_setup(self, cleanup: AsyncExitStack) -> None:
+        """Called instead by `validate` and `debug`, which set tasks up and run no rollout."""
+
     def _vftui_begin(self, rewarded: Callable[[], dict[str, int]]) -> None:
         """Called as an engine starts its rollouts. `rewarded` reads how many stored ones have each reward."""
 
