@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import tomli
 import tomli_w
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
 from vftui.config.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
 from vftui.config.base import AS_JSON, LocalText, read_value
@@ -251,11 +252,7 @@ def to_table(config: BaseModel, changed_only: bool = False, under: BaseModel | N
     for name, value in config:
         declared = type(config).model_fields.get(name)
         key = (declared and declared.serialization_alias) or name
-        default = (
-            None
-            if declared is None or declared.is_required()
-            else declared.get_default(call_default_factory=True)
-        )
+        default = _default_of(declared)
         if type(under) is type(config):
             default = dict(under or ()).get(name)
         is_chosen = name == "max_concurrent" and isinstance(config, RunConfig) and config.sets_concurrency
@@ -274,6 +271,13 @@ def to_table(config: BaseModel, changed_only: bool = False, under: BaseModel | N
         else:
             table[key] = for_toml(dumped[key], declared.annotation if declared else Any, key)
     return table
+
+
+def _default_of(declared: FieldInfo | None) -> Any:
+    if declared is None or declared.is_required():
+        return None
+    # pydantic reads a factory's signature each time, and for `list` that copies all of sys.modules.
+    return [] if declared.default_factory is list else declared.get_default(call_default_factory=True)
 
 
 def _role_table(role: AgentConfig, changed_only: bool, declared: AgentConfig | None) -> Json:

@@ -18,7 +18,6 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{]++)|([\]}]++)', re.DOTALL)
 
 Json = dict[str, Any]
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _BIDI_CONTROLS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _INERT = {
     **{code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n"},
@@ -69,10 +68,20 @@ def quote_deep_parts(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
+def has_surrogates(text: str) -> bool:
+    if text.isascii():
+        return False
+    try:
+        text.encode("utf-16")  # Ten times as fast as a search.
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
 def well_formed(value: Any) -> Any:
     """Replace lone surrogates, which UTF-8, SQLite and most endpoints refuse, with U+FFFD."""
     if isinstance(value, str):
-        if value.isascii() or not _SURROGATE.search(value):
+        if not has_surrogates(value):
             return value
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):

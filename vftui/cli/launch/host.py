@@ -47,6 +47,7 @@ def host(opening: Opening, watch: Watch) -> RunFolder:
             await engine.run(watch)
         return engine.folder
 
+    gc.freeze()  # What was imported stays, so the collections after large rollouts need not look at it.
     return (process := EngineHost()).run(main())
 
 

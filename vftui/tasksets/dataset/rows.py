@@ -15,6 +15,7 @@ from typing import IO, cast
 from urllib.parse import urlsplit
 
 from vftui.core.errors import InputError, did_you_mean
+from vftui.core.text import has_surrogates
 from vftui.tasksets.dataset.config import HUB_PREFIX, Format, SourceConfig
 from vftui.tasksets.dataset.download import cached_copy, without_query
 from vftui.tasksets.dataset.fields import Row
@@ -35,7 +36,6 @@ _SAMPLE_BYTES = 1 << 20
 # The first three take plain ASCII for something else: `+AGE-`, `~{…~}` and a backslash. The last two win ties
 # against cp1252, which is what a spreadsheet writes, and then misread its `€` or `½`.
 _NEVER_CHOSEN = ("utf-7", "hz", "shift_jis_2004", "iso8859-1", "iso8859-15")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
 
 _FORMATS: dict[str, Format] = {
@@ -128,7 +128,7 @@ def text_lines(
     with io.TextIOWrapper(file, codec, errors="surrogateescape", newline=newline) as text:
         try:
             while line := text.readline(_PIECE_CHARS if in_pieces else MAX_LINE_CHARS + 1):
-                if not line.isascii() and _UNDECODED.search(line):
+                if has_surrogates(line):
                     raise UnicodeError
                 if "\0" in line:
                     raise _not_text(f"{name}:{number}: holds a NUL character, so it is", encoding)
