@@ -43,6 +43,8 @@ class Worker:
     def __init__(self, config: InspectConfig, run: RunConfig) -> None:
         self.config, self.run = config, run
         self.is_open = False
+        self.only_sets_up = False
+        """For `validate` and `debug`: each sample is ended once its sandbox is ready."""
         self.handlers: dict[int, Handler] = {}
         """By the number of each rollout that is under way."""
         self.numbers = count(1)

@@ -66,15 +66,15 @@ class InspectTask(Task[InspectData, InspectState]):
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
         worker, placement = self._worker, runtime.placement
-        if not worker.is_open:  # `validate` and `debug` run no rollout.
-            return
         with placement.pause_timeout():
             await worker.ready()
         models = ModelCalls(worker.run, worker.described, trace)
         rollout = InspectRollout(worker, models, SandboxCalls(self.data.sandbox, runtime))
         trace.state._rollout = rollout
-        epoch = rollout_number(placement.rollout) + 1
+        epoch = 1 if worker.only_sets_up else rollout_number(placement.rollout) + 1
         await rollout.set_up(position=self.data.idx, digest=self.data.digest, epoch=epoch)
+        if worker.only_sets_up:
+            await rollout.close()
 
     async def finalize(self, trace: _Trace, runtime: Runtime) -> None:
         await trace.state.rollout.finalize()

@@ -43,6 +43,10 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         self._worker.open(cleanup)
 
+    async def _vftui_open_for_setup(self, cleanup: AsyncExitStack) -> None:
+        self._worker.only_sets_up = True
+        await self._vftui_open(cleanup)
+
     def _vftui_begin(self, rewarded: Callable[[], dict[str, int]]) -> None:
         self._scores.begin(rewarded())
 
