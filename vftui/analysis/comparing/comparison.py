@@ -132,8 +132,8 @@ class Comparison:
         groups = {"by": self.by, "groups": [group.to_json() for group in self.groups]} if self.by else {}
         return {
             "schema_version": SCHEMA_VERSION,
-            "a": {**self.a.to_json(), "seconds": self.a.run.elapsed(now)},
-            "b": {**self.b.to_json(), "seconds": self.b.run.elapsed(now)},
+            "a": {**self.a.to_json(), "seconds": self.a.run.elapsed(now) if self.a.run.has_times else None},
+            "b": {**self.b.to_json(), "seconds": self.b.run.elapsed(now) if self.b.run.has_times else None},
             **self.difference.to_json(),
             "counts": {"paired": self.paired, **{str(name): n for name, n in self.counts.items()}},
             "lost_causes": [each.to_json() for each in self.lost_causes],
@@ -209,6 +209,10 @@ def compare_runs(
         difference = difference.untested()
         groups = [Group(each.value, each.difference.untested()) for each in groups]
     ours, theirs = (flatten(summary.run.config, opens_lists=True) for summary in (a, b))
+    if len({source and source.tool for source in (a.run.imported_from, b.run.imported_from)}) > 1:
+        # What one tool's run does not say is unknown, and so is no change.
+        known = [key for key in ours if ours[key] != "" != theirs.get(key, "")]
+        ours, theirs = ({key: own[key] for key in known} for own in (ours, theirs))
     changed = (key for key in ours | theirs if _is_a_change(key, ours.get(key), theirs.get(key)))
     return Comparison(
         a=a,
