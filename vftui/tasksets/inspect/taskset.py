@@ -4,12 +4,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
 
+from vftui.config.plugins import JudgeConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskTimeout
 from vftui.core.text import Json
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.inspect.config import InspectConfig
+from vftui.tasksets.inspect.model_choice import check_models
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.scores import Scores
 from vftui.tasksets.inspect.task import InspectData, InspectTask
@@ -39,6 +41,9 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
         for idx, sample in enumerate(worker.samples()):
             data = InspectData(idx=idx, name=sample["id"], timeout=timeout, **sample)
             yield InspectTask(data, self.config.task, worker, self._scores)
+
+    def _vftui_found_judges(self) -> list[JudgeConfig]:
+        return check_models(self._worker.described["models"], self.config, self._vftui_run)
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         self._worker.open(cleanup)
