@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from vftui.analysis.causes import Failures
 from vftui.analysis.summary import Breakdown, Group, Summary
+from vftui.analysis.task_models import TaskModel, task_models_by_eval
 from vftui.analysis.totals import Totals, add_sums
 from vftui.core.errors import InputError
 from vftui.core.text import from_json, to_json_text
@@ -55,7 +56,7 @@ def summarise(reader: RunReader, where: Filter | None = None, in_full: bool = Tr
         add_sums(sums, lambda _: totals)
     summary = totals.summary(run, where.text if where else None)
     summary = replace(summary, scan=scan_calls.spend(reader, chosen))
-    return _with_causes(summary, find_failures(fields, chosen)) if in_full else summary
+    return _in_full(summary, fields, chosen) if in_full else summary
 
 
 def _sums(
@@ -72,6 +73,17 @@ def find_failures(fields: Fields, chosen: bytes | None = None) -> Failures:
     cause = fields.own["cause"]
     found = over_tasks(fields.reader, lambda own, tasks: failures.by_cause(own, cause, tasks, chosen))
     return Failures(fields, chain.from_iterable(found))
+
+
+def _in_full(summary: Summary, fields: Fields, chosen: bytes | None) -> Summary:
+    summary = _with_causes(summary, find_failures(fields, chosen))
+    return _with_task_models(summary, task_models_by_eval(fields.reader, summary.run, chosen))
+
+
+def _with_task_models(summary: Summary, by_eval: dict[int, list[TaskModel]]) -> Summary:
+    found = dict.fromkeys(model for each in summary.run.evals for model in by_eval.get(each.id, ()))
+    evals = [_with_task_models(each, by_eval) for each in summary.evals]
+    return replace(summary, evals=evals, task_models=tuple(found))
 
 
 def _with_causes(summary: Summary, failed: Failures) -> Summary:
@@ -105,9 +117,7 @@ def break_down(reader: RunReader, name: str, where: Filter | None = None) -> Bre
     ordered = sorted(
         (group for group in found if group.summary.rollouts.total), key=lambda g: value_order(g.value)
     )
-    summary = stored or _with_causes(
-        whole.summary(run, where.text if where else None), find_failures(fields, chosen)
-    )
+    summary = stored or _in_full(whole.summary(run, where.text if where else None), fields, chosen)
     return Breakdown(field.name, replace(summary, scan=scan_calls.spend(reader, chosen)), ordered)
 
 
