@@ -80,9 +80,11 @@ class Channel:
 
 
 def _run_script(path: str) -> None:
-    """Call a script's `main(channel)`. The script may import this module by its usual name, even without vftui."""
+    """Call a script's `main(channel)`. The script may import this package's modules, even without vftui."""
     channel = Channel()
     sys.path[:] = [entry for entry in sys.path if entry != os.path.split(__file__)[0]]
+    shared = sys.modules["vftui.core.child"] = ModuleType("vftui.core.child")
+    shared.__path__ = [os.path.split(__file__)[0]]
     sys.modules["vftui.core.child.channel"] = sys.modules[__name__]
     # Its folder becomes a package and stays off sys.path, so that no file there hides an installed module.
     folder, name = os.path.split(path)

@@ -1,1 +1,1 @@
-"""The program that runs a v0 environment, in its own Python. Of vftui, it imports only the channel."""
+"""The program that runs a v0 environment, in its own Python. Of vftui, it imports only `core.child`."""

@@ -6,13 +6,14 @@ import json
 import logging
 import sys
 import traceback
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from vftui.core.child.channel import Channel, Json
+from vftui.core.child.own_clients import OwnClients, propagate_to_threads
 
 from . import rollouts
-from .own_clients import OwnClients
 
 # The proxy retries, and may hold a call through a pause or an outage.
 _LONG_TIMEOUT_SECONDS = 24 * 3600.0
@@ -32,6 +33,21 @@ class RewardFailureHandler(logging.Handler):
             rollouts.fail(rollouts.owners(), message)
         if record.levelno >= logging.WARNING:
             print(message, file=sys.stderr)
+
+
+class EnvironmentClients(OwnClients):
+    """Sends the engine the calls that the environment's own clients make during a rollout."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel = channel
+
+    def send(self, call: Json) -> "Future[Json] | None":
+        owners = rollouts.owners()
+        return self._channel.request(rollouts=owners, call=call) if owners else None
+
+    def abandon(self) -> None:
+        rollouts.fail(rollouts.owners(), "it stopped waiting for a model call of its own")
 
 
 def load(config: Json) -> Any:
@@ -59,9 +75,9 @@ async def serve(env: Any, channel: Channel, load_request: Json) -> None:
         base_url="http://127.0.0.1", api_key="unset", max_retries=0, timeout=_LONG_TIMEOUT_SECONDS
     )
     running: dict[int, asyncio.Task[None]] = {}
-    own_clients = OwnClients(channel)
+    own_clients = EnvironmentClients(channel)
     own_clients.install()
-    rollouts.propagate_to_threads()
+    propagate_to_threads(rollouts.current, 0)
 
     async def run(request: Json) -> None:
         own_clients.add_proxy(request["url"])

@@ -1,4 +1,4 @@
-"""Hands the engine each model call that the environment makes with a client of its own.
+"""Hands the engine each model call that a child's code makes with a client of its own.
 
 The OpenAI and Anthropic SDKs send through httpx or its successor httpx2, whatever their base URL, so the calls are
 taken there, and from `requests`. Any other request goes out as it would have.
@@ -9,26 +9,27 @@ import importlib
 import io
 import json
 import os
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from vftui.core.child.channel import Channel, Json
-
-from . import rollouts
+from vftui.core.child.channel import Json
 
 _DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 
 
-class OwnClients:
+class OwnClients(ABC):
     """Patches the HTTP libraries, so that model calls go to the engine and not to the network."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self) -> None:
         self._proxies: set[str] = set()
-        self._channel = channel
         self._pid = os.getpid()
 
     def add_proxy(self, base_url: str) -> None:
@@ -40,21 +41,32 @@ class OwnClients:
             with suppress(ImportError):
                 patch(importlib.import_module(name), self)
 
-    def route_of(self, url: str) -> str | None:
-        """The model API's route at which this URL ends, if calls to it are to be forwarded."""
-        parts = urlsplit(url)
-        route = next((route for route in _DIALECTS if parts.path.rstrip("/").endswith(route)), None)
-        # A fork has no channel to the engine.
-        if route is None or os.getpid() != self._pid or f"http://{parts.netloc}/v1" in self._proxies:
-            return None
-        return route
+    @abstractmethod
+    def send(self, call: Json) -> "Future[Json] | None":
+        """Hand a call to the engine, which replies with a status, headers and text. None lets it go out as it is."""
+
+    def response_in(self, reply: Json) -> Json:
+        return reply
+
+    def abandon(self) -> None:  # noqa: B027 - the engine is told in any case
+        """Called where the code stops waiting for a reply."""
+
+    @property
+    def is_in_a_fork(self) -> bool:
+        """A fork has no channel to the engine."""
+        return os.getpid() != self._pid
+
+    def watches(self, url: str) -> bool:
+        """Whether a request to this URL may be a model call that is to be forwarded."""
+        is_a_proxy = f"http://{urlsplit(url).netloc}/v1" in self._proxies
+        return route_of(url) is not None and not (self.is_in_a_fork or is_a_proxy)
 
     def forward(
         self, method: str, url: str, headers: Mapping[str, str], content: object
     ) -> "Future[Json] | None":
-        """Send a rollout's model call to the engine and return the future reply. None for any other request."""
-        route, owners = self.route_of(url), rollouts.owners()
-        if method != "POST" or route is None or not owners or not isinstance(content, (bytes, str)):
+        """Send a model call to the engine and return the future reply. None for any other request."""
+        route = route_of(url)
+        if method != "POST" or route is None or not isinstance(content, (bytes, str)):
             return None
         try:
             body = json.loads(content)
@@ -69,22 +81,46 @@ class OwnClients:
             "headers": {name.lower(): value for name, value in headers.items()},
             "body": body,
         }
-        return self._channel.request(rollouts=owners, call=call)
+        return self.send(call)
+
+    async def wait_for(self, reply: "Future[Json]") -> Json:
+        try:
+            return await asyncio.wrap_future(reply)
+        except asyncio.CancelledError:
+            self.abandon()
+            raise
 
 
-async def _await_reply(reply: "Future[Json]") -> Json:
-    owners = rollouts.owners()
-    try:
-        return await asyncio.wrap_future(reply)
-    except asyncio.CancelledError:
-        rollouts.fail(owners, "it stopped waiting for a model call of its own")
-        raise
+def route_of(url: str) -> str | None:
+    """The route of the three dialects at which this URL ends, if it ends at one."""
+    path = urlsplit(url).path.rstrip("/")
+    return next((route for route in _DIALECTS if path.endswith(route)), None)
+
+
+def propagate_to_threads(rollout: ContextVar[Any], unset: object) -> None:
+    """Have work on another thread count for the rollout that handed it over, as `asyncio.to_thread` does."""
+    submit, start = ThreadPoolExecutor.submit, threading.Thread.start
+
+    def run_for(value: object, work: Any, /, *args: Any, **keys: Any) -> Any:
+        rollout.set(value)
+        return work(*args, **keys)
+
+    def submit_in_context(pool: ThreadPoolExecutor, work: Any, /, *args: Any, **keys: Any) -> "Future[Any]":
+        return submit(pool, partial(run_for, rollout.get(unset), work), *args, **keys)
+
+    def start_in_context(thread: threading.Thread) -> None:
+        thread.run = partial(run_for, rollout.get(unset), thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign,assignment]
+    threading.Thread.start = start_in_context  # type: ignore[method-assign,assignment]
 
 
 def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
     in_process = (httpx.MockTransport, httpx.ASGITransport, httpx.WSGITransport)
 
-    def response(answer: Json) -> Any:
+    def response(reply: Json) -> Any:
+        answer = clients.response_in(reply)
         return httpx.Response(answer["status"], headers=answer["headers"], content=answer["text"].encode())
 
     class Transport:
@@ -98,7 +134,7 @@ def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
         async def handle_async_request(self, request: Any) -> Any:
             content = await request.aread()
             if reply := clients.forward(request.method, str(request.url), request.headers, content):
-                return response(await _await_reply(reply))
+                return response(await clients.wait_for(reply))
             return await self._inner.handle_async_request(request)
 
     def patch(client: Any) -> None:
@@ -108,9 +144,7 @@ def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
         def transport_for_url(self: Any, url: Any) -> Any:
             inner = choose(self, url)
             return (
-                Transport(inner)
-                if clients.route_of(str(url)) and not isinstance(inner, in_process)
-                else inner
+                Transport(inner) if clients.watches(str(url)) and not isinstance(inner, in_process) else inner
             )
 
         client._transport_for_url = transport_for_url
@@ -123,9 +157,11 @@ def _patch_requests(requests: ModuleType, clients: OwnClients) -> None:
     send, raw_response = requests.adapters.HTTPAdapter.send, importlib.import_module("urllib3").HTTPResponse
 
     def send_or_forward(adapter: Any, request: Any, *args: Any, **keys: Any) -> Any:
-        if not (reply := clients.forward(request.method, request.url, request.headers, request.body)):
+        url = request.url
+        reply = clients.watches(url) and clients.forward(request.method, url, request.headers, request.body)
+        if not reply:
             return send(adapter, request, *args, **keys)
-        answer = reply.result()
+        answer = clients.response_in(reply.result())
         body = io.BytesIO(answer["text"].encode())
         raw = raw_response(body, answer["headers"], answer["status"], preload_content=False)
         return adapter.build_response(request, raw)
