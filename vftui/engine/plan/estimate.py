@@ -36,7 +36,7 @@ def cost_range(plan: EvalPlan, rollouts: int) -> tuple[float, float] | None:
         high.append(_cost(agent.endpoint, context // turns, size, turns * runs))
         each = max(each, size)
     judged = config.env.runs_of(plan.agent.name) if config.env else 1
-    for judge in config.judge_configs:
+    for judge in (*config.judge_configs, *plan.found_judges):
         endpoint = judge_endpoint(judge, config)
         sides = 2 if isinstance(judge, BaselineJudgeConfig) else 1  # It reads two replies, in both orders.
         verdict = judge.sampling.max_tokens or _LONG_VERDICT

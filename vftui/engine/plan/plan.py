@@ -14,7 +14,7 @@ from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.env import AgentConfig
 from vftui.config.evals.specs import EvalSpec
 from vftui.config.load import to_table
-from vftui.config.plugins import baseline_judges_in
+from vftui.config.plugins import JudgeConfig, baseline_judges_in
 from vftui.config.roles import naming_role, resolved_role, role_configs
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
@@ -97,6 +97,8 @@ class EvalPlan:
     env: "AnyEnv | None"
     baselines: Mapping[str, "Baseline"] = field(default_factory=dict)
     """By the name of each judge that compares with another run."""
+    found_judges: Sequence[JudgeConfig] = ()
+    """Those that the loaded tasks are known to call at the run's own endpoint, with no table in the config."""
 
     @property
     def config(self) -> RunConfig:
@@ -208,7 +210,20 @@ def plan_evals(
             raise InputError(
                 f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
             )
+    _refuse_found_judges_that_differ(plans)
     return plans
+
+
+def _refuse_found_judges_that_differ(plans: Sequence[EvalPlan]) -> None:
+    """As for a judge in the config: a lenient model that marked its own replies would outrank a better one."""
+    first: dict[tuple[str, str], str] = {}
+    for plan in plans:
+        for judge in (each for each in plan.found_judges if not each.model):
+            if first.setdefault((plan.spec.taskset, judge.key), plan.config.model) != plan.config.model:
+                raise InputError(
+                    f"{plan.spec.taskset} names no model as '{judge.key}', so each model would play that part "
+                    f"for itself, and their scores could not be compared. Pass --taskset.models.{judge.key} MODEL."
+                )
 
 
 def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) -> EvalPlan:
@@ -280,6 +295,7 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
             )
     elif config.num_tasks is not None and len(tasks) < config.num_tasks:
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
+    found_judges = getattr(taskset, "_vftui_found_judges", list)() if calls == "all" else []
     agents = {}
     for name, fit in fits.items():
         with naming_role(name if env else None):
@@ -302,6 +318,7 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
         shared_tools=next(iter(fits.values())).checks.shared_tools,
         agents=agents,
         env=env,
+        found_judges=found_judges,
     )
 
 
