@@ -231,6 +231,8 @@ def _drop_another_models_price(table: Json, overrides: Json) -> list[str]:
     owners: list[tuple[object, object, str]] = [(table, overrides, "client.price")]
     if isinstance(judges, list):
         owners += [(judge, peek(flags, str(index)), "price") for index, judge in enumerate(judges)]
+    for name, own in _at(table, "taskset.models").items():
+        owners.append((own, _at(overrides, "taskset.models").get(name), "price"))
     for role in _at(table, "env"):
         owners.append(
             (peek(table, f"env.{role}"), peek(overrides, f"env.{role.replace('-', '_')}"), "client.price")

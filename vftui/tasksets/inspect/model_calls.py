@@ -1,27 +1,155 @@
-"""Makes the model calls of one rollout that are not its agent's."""
+"""Makes the model calls of one rollout that are not its agent's, as judge calls."""
 
+import asyncio
+from collections.abc import Hashable
 from typing import Any
 
+from vftui.clients.client import CallResult, ModelClient
+from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
-from vftui.core.errors import TaskError
-from vftui.core.text import Json
+from vftui.core.calls import ModelCall
+from vftui.core.errors import InputError, InterceptionError, JudgeError, RolloutError, TaskError, blame
+from vftui.core.messages import Message, fingerprint
+from vftui.core.text import Json, one_line
+from vftui.core.traces import scorers
 from vftui.core.traces.trace import Trace
+from vftui.dialects import get_dialect
+from vftui.dialects.base import BadRequest, Incoming, Outgoing
+from vftui.dialects.fields import without
+from vftui.tasks.judges.context import current_judge_context
+from vftui.tasksets.hosting.calls import CallsInFlight, http_response, refusal
+from vftui.tasksets.inspect.config import InspectConfig
+from vftui.tasksets.inspect.model_choice import Wanted, choose, takes_strict_tools
 
-
-def settings_for_worker(run: RunConfig) -> Json:
-    """What `worker/models.py` is told before the task is loaded."""
-    return {"model": run.model}
+_THEN_RESUME = "Give that to `vftui resume` with --rerun-changed, and no reply is paid for again."
 
 
 class ModelCalls:
+    """The calls of a sample's graders, simulated users and other models. Any failure fails the rollout."""
+
     def __init__(self, run: RunConfig, described: Json, trace: Trace[Any, Any]) -> None:
-        self._trace = trace
+        assert isinstance(config := run.taskset, InspectConfig)
+        self._tables, self._trace = config.models, trace
+        self._judges = current_judge_context()
+        self._caller = self._judges.caller_for(trace)
+        self._in_flight = CallsInFlight()
+        self._failure: RolloutError | None = None
+        self._verdicts: list[ModelCall] = []
+        self._no_score: str | None = None
+        self._replies: dict[Hashable, Message] = {}
+        """By fingerprint. Inspect keeps no signed reasoning, which some endpoints want back."""
 
     async def answer(self, request: Json) -> Json:
-        raise TaskError("the task calls a model besides the agent")
+        """Returns the HTTP response to a request of the worker's."""
+        if "unreachable" in request:
+            if not self._trace.stop_condition:
+                raise InterceptionError(f"the task could not reach the proxy: {request['unreachable']}")
+            return refusal("the rollout has ended")
+        if "route" in request:
+            raise TaskError(
+                f"the task calls {request['route']} with a client of its own. vftui meters only Chat Completions, "
+                "Responses and Messages, so this task cannot run here"
+            )
+        try:
+            response = await self._in_flight.run(self._call_or_fail(request))
+        except asyncio.CancelledError:
+            if request["is_scoring"]:  # Its own timeout also runs during a pause, and it may then give 0.
+                self._failure = self._failure or JudgeError(
+                    "the task's scorer stopped waiting for its grader"
+                )
+            raise
+        if self._failure:
+            raise self._failure
+        return response
 
     async def finish(self, outcome: Json) -> None:
-        """Called once the sample has ended, before its error is raised or its scores are recorded."""
+        """Called once the sample has ended. Lets the calls in flight end, and raises the first failure."""
+        await self._in_flight.finish()
+        if self._failure:
+            raise self._failure
+        self._no_score = _why_no_score(outcome)
 
     async def close(self) -> None:
-        """Called as the rollout ends, however that is."""
+        """Called as the rollout ends. Verdicts that led to no reward are not replayed, or they would fail for ever."""
+        await self._in_flight.close()
+        for call in self._verdicts if self._no_score and not self._trace.rewards else ():
+            self._judges.reject(self._caller, call, one_line(str(self._no_score), 300))
+
+    async def _call_or_fail(self, request: Json) -> Json:
+        try:
+            with blame(TaskError, "a model call of the task's"), self._caller.clock.held():
+                return await self._call(request)
+        except RolloutError as error:
+            self._failure = self._failure or error
+            return refusal(str(error))
+
+    async def _call(self, request: Json) -> Json:
+        wanted = Wanted(**request["wanted"])
+        table, client = await self._client(wanted)
+        body = request["body"]
+        if request.get("is_inspects") and not takes_strict_tools(client.endpoint) and "tools" in body:
+            tools = [{**tool, "function": without(tool["function"], "strict")} for tool in body["tools"]]
+            body = {**body, "tools": tools}
+        try:
+            incoming = get_dialect(request["dialect"]).read_request(body, {})
+            outgoing = self._written(incoming, client, table.sampling.model_dump(exclude_none=True))
+        except BadRequest as error:
+            raise TaskError(f"the task's request to '{wanted.label}' cannot be sent: {error}") from None
+        if tools := outgoing.body.get("tools"):  # A stored reply is found by the prompt and the settings.
+            outgoing.settings = {**outgoing.settings, "tools": tools}
+        is_relayed = incoming.dialect is client.dialect
+        template = ModelCall(
+            role="judge",
+            label=wanted.label,
+            requested_model=wanted.name,
+            prompt=incoming.request.messages,
+            dropped=[] if is_relayed else incoming.dropped,
+        )
+        answer = await self._judges.send(self._caller, client, template, outgoing, keep_body=is_relayed)
+        self._refuse_an_empty_reply(answer, request["is_scoring"])
+        if request["is_scoring"]:
+            self._verdicts.append(answer.call)
+        self._replies[fingerprint(answer.response.message)] = answer.response.message
+        return http_response(answer, incoming)
+
+    async def _client(self, wanted: Wanted) -> tuple[JudgeConfig, ModelClient]:
+        try:
+            table = choose(wanted, self._tables, self._judges.config)
+            return table, await self._judges.client(table)
+        except InputError as error:
+            # Every other sample would pay for its agent and then fail here, so the eval stops for a resume.
+            if not (gate := self._judges.clients.gate).outlives_endpoints:
+                gate.halt_eval(self._caller.eval_id, "bad_setting", f"{error} {_THEN_RESUME}")
+                await gate.admit(self._caller)
+            raise TaskError(str(error)) from None
+
+    def _written(self, incoming: Incoming, client: ModelClient, sampling: Json) -> Outgoing:
+        stream = bool(client.endpoint.stream)
+        if incoming.dialect is client.dialect:
+            return client.requests.relay(incoming, {}, sampling, stream)
+        if incoming.untranslatable:
+            raise BadRequest(f"{client.dialect.name} has no {', '.join(incoming.untranslatable)}")
+        messages = [self._replies.get(fingerprint(each), each) for each in incoming.request.messages]
+        return client.requests.write(
+            incoming.request.model_copy(update={"messages": messages}), sampling, stream
+        )
+
+    def _refuse_an_empty_reply(self, answer: CallResult, is_a_verdict: bool) -> None:
+        """A scorer that finds no grade in it may give 0."""
+        reply, finish = answer.response.message, answer.response.finish_reason
+        if (reply.content or "").strip() or reply.tool_calls or not (is_a_verdict or finish == "length"):
+            return
+        why = f"the reply is empty (finish reason: {finish})"
+        self._judges.reject(self._caller, answer.call, why)
+        advice = ". Raise sampling.max_tokens in its table of taskset.models" if finish == "length" else ""
+        raise JudgeError(f"judge '{answer.call.label}': {why}{advice}")
+
+
+def _why_no_score(outcome: Json) -> str | None:
+    if outcome["error"]:
+        return f"the scorer failed: {outcome['error']['message']}"
+    for name, score in outcome["scores"].items():
+        values = scorers.values_of(name, score).values()
+        if scorers.failure_of(score) or None in map(scorers.as_number, values):
+            return f"{name} made no score of the verdicts"
+    return None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vftui.clients.pool import judge_endpoint
+from vftui.clients.prices import Prices
 from vftui.clients.requests import RequestWriter
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.plugins import JudgeConfig
@@ -99,7 +100,14 @@ def check_models(described: Json, config: InspectConfig, run: RunConfig) -> list
             *(", ".join(lost), endpoint.model, endpoint.dialect),
         )
     tables = [choose(Wanted(**each), config.models, run) for each in described["wanted"]]
-    return [table for table in tables if table not in config.models.values()]
+    found = [table for table in tables if table not in config.models.values()]
+    for table in found if run.max_cost_usd is not None else ():
+        if not Prices(its := judge_endpoint(table, run)).known:
+            raise InputError(
+                f"max_cost_usd is set, but the price of '{its.model}', which the task calls, is not known. Set "
+                f'model and price = {{ input = ..., output = ... }} in [taskset.models."{table.key}"].'
+            )
+    return found
 
 
 def _at_the_runs_endpoint(wanted: Wanted, run: RunConfig) -> JudgeConfig:

@@ -4,13 +4,14 @@ import os
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from vftui.config.client import BaseClientConfig
 from vftui.config.plugins import JudgeConfig
 from vftui.config.providers import PROVIDERS
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
+from vftui.core.text import Json
 
 DEFAULT = "default"
 """The table for every role and named model that has none of its own."""
@@ -45,6 +46,16 @@ class TaskModelConfig(JudgeConfig):
         ):
             raise ValueError(f"{keys[0]} does not apply, since the task asks the model and reads its reply")
         return {"model": table} if isinstance(table, str) else table
+
+    @model_serializer(mode="wrap")
+    def _leave_out_what_is_unset(self, dump: SerializerFunctionWrapHandler) -> Json:
+        """TOML has no null, so the tables would be saved as one text, to which no flag could add."""
+        return _without_unset(dump(self))
+
+
+def _without_unset(table: Json) -> Json:
+    inner = {key: _without_unset(value) if isinstance(value, dict) else value for key, value in table.items()}
+    return {key: value for key, value in inner.items() if value not in (None, {})}
 
 
 def _named(tables: dict[str, TaskModelConfig]) -> dict[str, TaskModelConfig]:
