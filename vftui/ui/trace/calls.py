@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate, chain
 
 from vftui.core import formatting
-from vftui.core.calls import ModelCall, Usage
+from vftui.core.calls import HOLDS_A_TOTAL, ModelCall, Usage
 from vftui.core.errors import JudgeError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase, Span
@@ -27,7 +27,7 @@ def state(call: ModelCall, live: bool) -> tuple[str, StyleName]:
         return "rejected" if error.type == JudgeError.__name__ else failure, "error"
     if call.replayed:
         return "replayed", "muted"
-    if call.time.end is None:
+    if call.time.end is None and call.time.start is not None:
         return ("in flight", Phase.RUNNING) if live else ("no reply", "warning")
     return ("truncated", "warning") if call.finish_reason == "length" else ("", "text")
 
@@ -47,7 +47,7 @@ def sections(view: TraceView) -> Iterator[Section]:
         turn = None if call.node is None else f"turn {turns[call.node]}"
         retry = f"retry of call {before.number + 1}" if before else None
         note = dotted(call.role, call.label, turn, retry, word)
-        text = list(fields((pair for pair in _facts(call) if pair[1]), INDENT))
+        text = list(fields((pair for pair in _facts(call, bool(view.run.imported_from)) if pair[1]), INDENT))
         if error := call.error:
             text.insert(0, Block(f"{error.type}: {error.message}", "error", INDENT))
         heading = Block(f"call {call.number + 1}", "heading", note=note)
@@ -71,25 +71,32 @@ def _usage_in_short(call: ModelCall) -> str:
     return tokens if usage.cost is None else f"{tokens:<9} {formatting.money(usage.cost)}"
 
 
-def _facts(call: ModelCall) -> Iterator[tuple[str, str]]:
+def _facts(call: ModelCall, is_imported: bool) -> Iterator[tuple[str, str]]:
     asker = "agent" if call.role == "agent" else "task"
     asked = call.requested_model not in (None, call.model) and f"the {asker} asked for {call.requested_model}"
-    yield "model", dotted(call.model, f"{call.dialect} dialect", asked or None)
+    yield "model", dotted(call.model, None if is_imported else f"{call.dialect} dialect", asked or None)
     yield "latency", _latency(call)
     if call.usage:
         yield "tokens", _tokens(call.usage)
+    if call.raw_usage == HOLDS_A_TOTAL:
+        yield "total", "these figures include all that the source gives only for the whole trace"
     if call.replay_of:
         run, _, place = call.replay_of.rpartition(":")
         attempt, _, number = place.partition(".")
         where = f"attempt {attempt}" + " in the run that was scored again" * bool(run)
         yield "cost", f"none: replayed from call {int(number) + 1} of {where}"
+    elif is_imported and (call.usage is None or call.usage.cost is None):
+        yield "cost", "the source gives none for this call"
     elif call.usage:
         yield "cost", "no price is known" if call.usage.cost is None else formatting.money(call.usage.cost)
     elif call.reply:
         yield "cost", "unknown: the endpoint reported no usage"
     yield "finish", call.finish_reason or ""
     settings = (f"{name} = {shown(value, 'null')}" for name, value in call.sampling.items())
-    yield "sent with", "\n".join(settings) or ("" if call.replayed else "the endpoint's defaults")
+    yield (
+        "sent with",
+        "\n".join(settings) or ("" if call.replayed or is_imported else "the endpoint's defaults"),
+    )
     yield "dropped", ", ".join(call.dropped) + " (lost in translation)" * bool(call.dropped)
     yield "tools", one_line(", ".join(tool.name for tool in call.tools or []), 400)
 
@@ -153,7 +160,7 @@ def _bars_of(view: TraceView) -> list[tuple[str, Span, str, StyleName]]:
 
 def _split(view: TraceView) -> Iterator[Block]:
     timing = view.attempt.trace.timing
-    if timing.running.end is None:
+    if timing.running.end is None or (view.run.imported_from and not timing.model_seconds):
         return
     harness = max(0.0, timing.running.duration - timing.model_seconds - timing.waiting_seconds)
     parts = {"model": timing.model_seconds, "harness": harness, "waiting": timing.waiting_seconds}
