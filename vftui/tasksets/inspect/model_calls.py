@@ -28,8 +28,8 @@ class ModelCalls:
     """The calls of a sample's graders, simulated users and other models. Any failure fails the rollout."""
 
     def __init__(self, run: RunConfig, described: Json, trace: Trace[Any, Any]) -> None:
-        assert isinstance(config := run.taskset, InspectConfig)
-        self._tables, self._trace = config.models, trace
+        assert isinstance(run.taskset, InspectConfig)
+        self._tables, self._trace = run.taskset.models, trace
         self._judges = current_judge_context()
         self._caller = self._judges.caller_for(trace)
         self._in_flight = CallsInFlight()
