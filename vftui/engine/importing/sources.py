@@ -4,10 +4,11 @@ from pathlib import Path
 
 from vftui.core.errors import InputError
 from vftui.engine.importing.harbor_jobs.source import HarborJob
+from vftui.engine.importing.inspect_logs.source import InspectLog
 from vftui.engine.importing.records import Source
 from vftui.engine.importing.verifiers_traces.source import VerifiersTraces
 
-READERS: tuple[type[Source], ...] = (VerifiersTraces, HarborJob)
+READERS: tuple[type[Source], ...] = (VerifiersTraces, HarborJob, InspectLog)
 
 
 def source_at(path: Path) -> Source:
