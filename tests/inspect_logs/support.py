@@ -3,10 +3,15 @@
 from collections import Counter
 
 from tests.ui.runs import StoredRun, tool_conversation
+from vftui.analysis.export.records import rollout_records
+from vftui.analysis.results import summarise
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.messages import AssistantMessage, Tool, ToolCall, UserMessage
 from vftui.core.timing import Phase, Span
+from vftui.engine.importing.run import import_run
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
 
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 _BUCKETS = {
@@ -62,3 +67,9 @@ def awkward_run(path):
         run.rollout(task, 1).answer().score(task % 2)
     run.rollout(0, 0, eval_id=2).answer().score(1)
     return run.end("stopped", "SIGINT").folder
+
+
+def imported(path, run, *rewards):
+    """Import a log. Gives the run's summary, with its `notices`, and the record of each rollout."""
+    with RunReader(RunFolder(import_run(path, run, rewards=rewards))) as reader:
+        return summarise(reader).to_json() | {"notices": reader.info().notices}, list(rollout_records(reader))

@@ -8,6 +8,7 @@ from vftui.analysis.export.inspect.messages import (
     call_of,
     content_of,
     message_of,
+    model_of,
     present,
     settings_of,
     time_of,
@@ -93,14 +94,14 @@ class Transcript:
         choices = []
         if reply:
             place = self._pooled(reply) if call.node is None else self._places(trace, call.node)[-1]
-            self.pool[place] |= {"source": "generate", "model": call.model}
+            self.pool[place] |= {"source": "generate", "model": model_of(call)}
             reason = _STOP_REASONS.get(call.finish_reason or "", "unknown")
             choices.append({"message": self.pool[place], "stop_reason": reason})
         seconds = call.time.duration if call.time.end else None
         self.add(
             "model",
             call.time.start,
-            model=call.model,
+            model=model_of(call),
             role=None if call.role == AGENT else call.role,
             # Inspect has no field for whose call it is: any model but the eval's would be taken for a judge.
             metadata={"vftui": present(role=call.role, label=call.label)},
@@ -110,7 +111,7 @@ class Transcript:
             tool_choice="auto" if call.tools else "none",
             config=settings_of(call.sampling),
             output=present(
-                model=call.model, choices=choices, usage=call.usage and usage_of(call.usage), time=seconds
+                model=model_of(call), choices=choices, usage=call.usage and usage_of(call.usage), time=seconds
             ),
             error=call.error and f"{call.error.type}: {call.error.message}",
             cache="read" if call.replayed else None,

@@ -18,7 +18,6 @@ from vftui.analysis.summary import Summary
 from vftui.core.calls import ModelCall
 from vftui.core.files import open_atomic
 from vftui.core.text import Json, content_key, json_line
-from vftui.core.timing import Phase
 from vftui.store import annotations
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
@@ -94,7 +93,7 @@ class EvalLog:
             if row.task_id != task_id or sample_id is None:
                 task_id, sample_id = row.task_id, self._new_id(attempt.task)
             self._epochs = max(self._epochs, row.number + 1)
-            if calls or attempt.row.phase is not Phase.PENDING:
+            if calls or attempt.row.done:
                 self._written += 1
                 yield sample_of(attempt, sample_id, self._eval.config, Bill(calls), notes, self._run.created)
 
@@ -139,7 +138,8 @@ class EvalLog:
             ],
         )
         times = present(
-            started_at=time_of(run.created), completed_at=None if run.live else time_of(run.heartbeat)
+            started_at=time_of(min(run.created, run.started)),
+            completed_at=None if run.live else time_of(run.heartbeat),
         )
         return {
             "version": _LOG_VERSION,

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from vftui.analysis.export.atif import tool_call_of
-from vftui.core.calls import Usage
+from vftui.core.calls import ModelCall, Usage
 from vftui.core.messages import (
     AssistantMessage,
     Message,
@@ -31,6 +31,11 @@ def present(**fields: object) -> Json:
 
 def time_of(seconds: float | None) -> str | None:
     return datetime.fromtimestamp(seconds, UTC).isoformat() if seconds else None
+
+
+def model_of(call: ModelCall) -> str:
+    """An imported call may not say."""
+    return call.model or "unknown"
 
 
 def message_of(message: Message, message_id: str) -> Json:

@@ -6,7 +6,7 @@ from typing import Any
 
 from vftui.analysis.export.episodes import agent_traces, has_env
 from vftui.analysis.export.inspect.events import Transcript, calls_in
-from vftui.analysis.export.inspect.messages import message_of, present, time_of, usage_of
+from vftui.analysis.export.inspect.messages import message_of, model_of, present, time_of, usage_of
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.messages import as_messages
 from vftui.core.task_data import TaskData
@@ -45,7 +45,7 @@ class Bill:
     def add(self, calls: Iterable[ModelCall]) -> None:
         for call in calls:
             if call.usage and not call.replayed:
-                _add(self._by_model, call.model, call.usage)
+                _add(self._by_model, model_of(call), call.usage)
                 if call.role != AGENT:
                     _add(self._by_role, call.role, call.usage)
 
@@ -108,7 +108,7 @@ def sample_of(
     messages = transcript.messages(main, leaf)
     seconds = whole.duration if whole.start and whole.end else None
     own_fields = {name: value for name, value in data.items() if name not in TaskData.model_fields}
-    choices = own_fields.get("choices")
+    choices = own_fields.pop("choices") if _is_a_list_of_texts(own_fields.get("choices")) else None
     own_fields.pop("target", None)
     if isinstance(own_fields.get("metadata"), dict):  # As an Inspect task has it.
         own_fields |= own_fields.pop("metadata")
@@ -124,9 +124,7 @@ def sample_of(
         messages=messages,
         output=_output(messages, transcript.events),
         scores=scores,
-        choices=choices
-        if isinstance(choices, list) and all(isinstance(each, str) for each in choices)
-        else None,
+        choices=choices,
         metadata=own_fields | {"vftui": outcome | notes | {"info": main.info}},
         events=transcript.events,
         events_data={"messages": transcript.pool, "calls": []},
@@ -178,6 +176,10 @@ def _target(data: Json, info: Json) -> str | list[str]:
     known = (data.get("target"), info.get("expected"), data.get("answer"), "")
     target = next(each for each in known if each is not None)
     return [_as_text(each) for each in target] if isinstance(target, list) else _as_text(target)
+
+
+def _is_a_list_of_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
 def _as_text(value: Any) -> str:

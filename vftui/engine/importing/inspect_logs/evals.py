@@ -13,13 +13,25 @@ from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.engine.importing.inspect_logs.events import sampling_of
 from vftui.engine.importing.inspect_logs.files import LogFile
 from vftui.engine.importing.inspect_logs.samples import SampleReader
-from vftui.engine.importing.inspect_logs.shapes import LONE_SCORE, Sample
+from vftui.engine.importing.inspect_logs.shapes import LONE_SCORE, Sample, Stats, Tokens
 from vftui.engine.importing.records import ImportedEval, ImportedRollout, ImportedTask, ImportedTrace
 
 MOST_MISSING = 1_000_000
 """The samples that one log may have planned and never run."""
 
-_SHOWN = ("task_version", "task_file", "task_args", "solver", "solver_args", "config", "tags", "revision")
+_SHOWN = (
+    "task_version",
+    "task_file",
+    "task_args",
+    "solver",
+    "solver_args",
+    "config",
+    "tags",
+    "revision",
+    "model_base_url",
+    "model_args",
+    "model_roles",
+)
 _MEAN_RULE = (
     "Inspect first makes one score of each sample's epochs, and counts a score that is an error here, "
     "such as that of a blocked reply."
@@ -67,7 +79,7 @@ class EvalReader:
 
     def rollouts(self) -> Iterator[ImportedRollout]:
         reward, counts, misfit = self._reward(), Counter[str](), None
-        for where, sample in self._samples():
+        for where, sample in self._with_the_whole_bill():
             read, sample_id = SampleReader(sample, self.header.eval.model, reward, where), str(sample.id)
             if (sample_id, sample.epoch) in self._seen:
                 raise InputError(f"{where} repeats the id {sample_id!r:.80} in epoch {sample.epoch}.")
@@ -126,6 +138,20 @@ class EvalReader:
                 sample.scores = {declared[0]: sample.scores[LONE_SCORE]}
             yield where, sample
 
+    def _with_the_whole_bill(self) -> Iterator[tuple[str, Sample]]:
+        """What failed tries used is only in the log's total. The last sample that was retried is given all of it."""
+        rest, held = self.header.stats.model_copy(deep=True), None
+        for where, sample in self._samples():
+            _add(rest, sample, -1)
+            if sample.error_retries:
+                yield from [held] if held else ()
+                held = where, sample
+            else:
+                yield where, sample
+        if held:
+            _add(held[1], rest, 1)
+            yield held
+
     def _declared(self) -> list[str]:
         return list(dict.fromkeys(each.scorer or each.name for each in self.header.results.scores))
 
@@ -178,28 +204,36 @@ class EvalReader:
         values = [key for scorer, score in self._example.items() for key in scorers.values_of(scorer, score)]
         if reward is None:
             say(
-                f"No sample of {name} has a score, so each counts as an error. `inspect score` can add scores."
+                f"no sample of {name} has a score, so each counts as an error. `inspect score` can add scores."
             )
         elif not self.asked and (others := [each for each in values if each != reward]):
             say(
-                f"The reward of {name} is {one_line(reward, 60)}. --reward chooses another of its values: "
+                f"the reward of {name} is {one_line(reward, 60)}. --reward chooses another of its values: "
                 f"{scorers.listed(others)}."
             )
         if self._ending:
-            say(f"The eval of {name} {self._ending}. Samples that it did not finish count as unfinished.")
+            say(
+                f"{name} is of an eval that {self._ending}. Samples that it did not finish count as unfinished."
+            )
         if counts["edited"]:
             say(
-                f"The scores of {count_of(counts['edited'], 'sample')} in {name} were edited, and the edits count."
+                f"the scores of {count_of(counts['edited'], 'sample')} in {name} were edited, and the edits count."
             )
         if counts["invalidated"]:
             say(
-                f"Someone has marked {count_of(counts['invalidated'], 'sample')} in {name} as invalid. They count."
+                f"someone has marked {count_of(counts['invalidated'], 'sample')} in {name} as invalid. They count."
             )
         if (
             apart := sum(each.total_tokens for each in self.header.stats.model_usage.values())
             - counts["tokens"]
         ) > 0:
             say(
-                f"The total of {name} has {count_of(apart, 'token')} that none of its samples has, as after "
-                "a retry. They are not in this run's usage."
+                f"the total of {name} has {count_of(apart, 'token')} that none of its samples has. "
+                "They are not in this run's usage."
             )
+
+
+def _add(to: Sample | Stats, added: Sample | Stats, times: int) -> None:
+    for own, other in ((to.model_usage, added.model_usage), (to.role_usage, added.role_usage)):
+        for name, tokens in other.items():
+            own[name] = own.get(name, Tokens()).plus(tokens, times)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from vftui.core.calls import BLOCKED, ModelCall, Usage
 from vftui.core.errors import Error, ProviderError
-from vftui.core.messages import AssistantMessage, Message, Tool, fingerprint
+from vftui.core.messages import AssistantMessage, Tool, fingerprint
 from vftui.core.text import Json, to_json
 from vftui.core.timing import Phase, Span
-from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.graph import MessageNode, main_replies
 from vftui.core.traces.trace import LogEntry
 from vftui.engine.importing.inspect_logs.files import checked
 from vftui.engine.importing.inspect_logs.messages import Messages
@@ -172,12 +172,14 @@ class EventReader:
             for node, data in zip(self.trace.nodes, written, strict=True):
                 node.sampled = node.sampled and data.get("source") != "input"
             return
+        entries, replies = self._graph.match(messages), main_replies(self.trace.nodes)
         # A solver may edit a reply afterwards, as `react` does when it takes out the call that submits.
-        for at in reversed(range(len(written))):
-            if (node_index := self._replies.get(str(written[at].get("id")))) is not None:
-                self._extend(list(map(_unmatched, messages[at + 1 :])), node_index, None, None)
-                return
-        self._extend(self._graph.match(messages), None, None, None)
+        at = max((at for at, each in enumerate(written) if each.get("source") == "generate"), default=None)
+        if at is not None and replies and entries[at].node is None:
+            sampled = self._replies.get(str(written[at].get("id")), replies[-1])
+            self._extend(entries[at + 1 :], sampled, None, None)
+        else:
+            self._extend(entries, None, None, None)
 
     def _extend(
         self, entries: list[RequestMessage], parent: int | None, label: str | None, time: float | None
@@ -196,7 +198,3 @@ class EventReader:
         index = self._graph.add(node, fingerprint(node.message))
         node.timestamp = time or 0.0
         return index
-
-
-def _unmatched(message: Message) -> RequestMessage:
-    return RequestMessage(message, fingerprint(message), None)

@@ -44,6 +44,11 @@ class Tokens(_Part):
     reasoning_tokens: Count | None = None
     total_cost: Annotated[float, Field(ge=0, le=1e6)] | None = None
 
+    def plus(self, other: "Tokens", times: int = 1) -> "Tokens":
+        """No count falls below 0."""
+        sums = {name: (own or 0) + times * added for name, own in self if (added := getattr(other, name))}
+        return self.model_copy(update={name: max(0, each) for name, each in sums.items()})
+
     def to_usage(self) -> Usage:
         """Older versions counted cached tokens as input too, or reasoning apart from output. The total shows which."""
         read, written = self.input_tokens_cache_read or 0, self.input_tokens_cache_write or 0
@@ -222,6 +227,7 @@ class Results(_Part):
 
 class Stats(_Part):
     model_usage: dict[str, Tokens] = {}
+    role_usage: dict[str, Tokens] = {}
 
 
 class Header(_Part):

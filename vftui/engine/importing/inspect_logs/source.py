@@ -31,7 +31,7 @@ class InspectLog(Source):
             raise InputError(
                 every[0].why_empty if len(every) == 1 else f"no log in {self.path} holds a sample."
             )
-        self.notices += [f"Left out: {log.why_empty}" for log in every if not log.has_samples]
+        self.notices += [f"left out: {log.why_empty}" for log in every if not log.has_samples]
         self._choose_rewards(logs)
         _tell_apart(logs)
         versions = {log.header.eval.packages.get("inspect_ai", "") for log in logs}
@@ -59,7 +59,7 @@ class InspectLog(Source):
         latest = [max(each, key=_recency) for each in tries.values()]
         if left_out := len(files) - len(latest):
             self.notices.append(
-                f"Left out {count_of(left_out, 'log')} that a retry, a copy or a merged log repeats."
+                f"left out {count_of(left_out, 'log')} that a retry, a copy or a merged log repeats."
             )
         return latest
 
