@@ -40,7 +40,7 @@ class StoredEval:
 
     def note(self, rollout: ImportedRollout, recorders: list[Recorder]) -> None:
         for own, recorder in zip(rollout.traces, recorders, strict=False):
-            self._roles[own.agent] = self._roles.get(own.agent) or own.model
+            self._roles[own.agent] = self._roles.get(own.agent) or (own.model and one_line(own.model, 1000))
             self._has_env = self._has_env or own.agent != AGENT or len(recorders) > 1
             trace = recorder.trace
             if trace.timing.running.duration and trace.calls and not trace.timing.model_seconds:
@@ -62,6 +62,7 @@ class StoredEval:
         spec: Json = {"taskset_name": self.taskset, "splits_time": self._splits_time} | given.spec
         if self._has_env:
             spec["roles"] = {role: model or self.model for role, model in self._roles.items()}
+            settings["env"] = {role: {"model": model} for role, model in spec["roles"].items()}
         config = settings | {"harness": harness, "pass_threshold": threshold}
         return EvalInfo(self.id, name, spec, config, settings, {})
 

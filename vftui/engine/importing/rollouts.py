@@ -24,7 +24,7 @@ _NO_TASK = TraceTask("", TaskData())
 
 def recorders_of(rollout: ImportedRollout, sink: Sink, rollout_id: int) -> list[Recorder]:
     """Queue the rollout's traces and its state."""
-    given, recorders = rollout.traces or [ImportedTrace()], list[Recorder]()
+    given, recorders = rollout.traces or [ImportedTrace(made_no_call=True)], list[Recorder]()
     traces = [_trace_of(each) for each in given]
     phase = _settle(rollout, given, traces)
     for own, trace in zip(given, traces, strict=True):

@@ -185,6 +185,15 @@ class TracePart(Part):
     def has_failed(self) -> bool:
         return bool(self.errors) if self.ok is None else not self.ok
 
+    @property
+    def ran_out_of_others_time(self) -> bool:
+        """Whether a limit ended it that is not the agent's own. verifiers takes that for no failure."""
+        return self.is_timeout and self.stop_condition in (
+            "setup_timeout",
+            "finalize_timeout",
+            "scoring_timeout",
+        )
+
 
 class EpisodePart(Part):
     id: str | None = None

@@ -2,9 +2,7 @@
 
 import codecs
 import json
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -17,28 +15,13 @@ from vftui.core.errors import EnvError, Error, InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, TooDeep, content_key, exact_json, flatten, is_too_deep
 from vftui.engine.importing.problems import first_problem
-from vftui.engine.importing.records import ImportedEval, ImportedRollout, ImportedTask, Source
+from vftui.engine.importing.records import ImportedRollout, ImportedTask, Source
+from vftui.engine.importing.verifiers_traces.evals import EnvEval
 from vftui.engine.importing.verifiers_traces.lines import EpisodePart, TracePart
-from vftui.engine.importing.verifiers_traces.traces import imported_trace, rewards_of, task_data
-from vftui.plugins.registry import short_name
+from vftui.engine.importing.verifiers_traces.traces import imported_trace, task_data
 
 TRACES, V0_RESULTS = "traces.jsonl", "results.jsonl"
 _LONGEST_LINE = 1 << 30
-_MEAN_RULE = (
-    "verifiers takes the mean over traces, and not over episodes. It keeps the sound traces of an episode that "
-    "failed, and counts as 0 a trace that has no reward, or whose setup or scoring ran out of time."
-)
-
-
-@dataclass
-class _Eval:
-    """The episodes of one env in which each role has the same model, harness and sampling."""
-
-    env: str
-    imported: ImportedEval
-    roles: Json = field(default_factory=dict)
-    reward: float = 0.0
-    traces: int = 0
 
 
 class VerifiersTraces(Source):
@@ -46,7 +29,7 @@ class VerifiersTraces(Source):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._evals: list[_Eval] = []
+        self._evals: list[EnvEval] = []
         """The one that was last used comes first."""
         self._config: Json = {}
 
@@ -78,11 +61,7 @@ class VerifiersTraces(Source):
         if task is None:
             raise InputError(f"{where} is an episode with no task. Remove the line.")
         own, idx = self._eval_of(episode, task.type), task.data.get("idx")
-        for trace in [each for each in episode.traces if each.trainable] or episode.traces:
-            reward = sum(math.prod(pair) for pair in rewards_of(trace).values() if pair)
-            if not trace.has_failed and math.isfinite(reward):
-                own.reward, own.traces = own.reward + reward, own.traces + 1
-                own.imported.reported_mean = own.reward / own.traces
+        own.add(episode)
         in_order = sorted(episode.traces, key=lambda each: each.timing.boot.start)
         return ImportedRollout(
             eval=own.imported,
@@ -99,27 +78,13 @@ class VerifiersTraces(Source):
             needs_a_reward=False,
         )
 
-    def _eval_of(self, episode: EpisodePart, task_type: str) -> _Eval:
+    def _eval_of(self, episode: EpisodePart, task_type: str) -> EnvEval:
         """A file may have been joined from several, and the rewards of different models are never pooled."""
-        roles = {each.role: [each.model, each.harness, each.sampling] for each in reversed(episode.traces)}
-        for own in self._evals:
-            if own.env == episode.env and all(own.roles.get(name, it) == it for name, it in roles.items()):
-                self._evals.remove(own)
-                break
+        if own := next((each for each in self._evals if each.fits(episode)), None):
+            self._evals.remove(own)
         else:
-            named = episode.env.rpartition("+")[2] or flatten(self._config).get("taskset.id")
-            taskset = short_name(named) if isinstance(named, str) and named else task_type
-            own = _Eval(episode.env, ImportedEval(taskset=taskset, model=None, mean_rule=_MEAN_RULE))
+            own = EnvEval(episode.env, task_type, self._config)
         self._evals.insert(0, own)
-        imported, model = own.imported, self._config.get("model")
-        if episode.traces and not own.roles:
-            main = max(episode.traces, key=lambda each: each.trainable)
-            imported.model, imported.sampling = main.model, main.sampling or {}
-            imported.harness, imported.runtime = main.harness, main.runtime
-        if not own.roles:
-            imported.model = imported.model or (model if isinstance(model, str) else None)
-            imported.config = self._config
-        own.roles |= roles
         return own
 
     def _note_missing(self, count: int) -> None:

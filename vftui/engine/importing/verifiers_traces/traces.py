@@ -32,7 +32,6 @@ _TASK_DEFAULTS = {
     "artifacts": [],
     "artifact_max_bytes": MAX_ARTIFACT_BYTES,
 }
-_NOT_THE_AGENTS_TIME = ("setup_timeout", "finalize_timeout", "scoring_timeout")
 
 
 def task_data(data: Json) -> Json:
@@ -91,7 +90,7 @@ def _error(part: TracePart) -> Error | None:
     if part.has_failed:
         unexplained = Error(HarnessError.__name__, "verifiers says that it failed, and gives no error")
         return part.errors[-1].as_error() if part.errors else unexplained
-    if part.is_timeout and part.stop_condition in _NOT_THE_AGENTS_TIME:
+    if part.ran_out_of_others_time:
         phase = str(part.stop_condition).removesuffix("_timeout")
         return Error(TaskError.__name__, f"{phase} ran out of time in verifiers", phase)
     return None
