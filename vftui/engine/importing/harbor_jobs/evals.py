@@ -6,9 +6,16 @@ from dataclasses import asdict, dataclass, field
 
 from vftui.core.text import content_key
 from vftui.core.traces.task_metrics import TaskMetrics
-from vftui.engine.importing.harbor_jobs.documents import GroupStats, JobConfig, JobResult, TrialConfig
+from vftui.engine.importing.harbor_jobs.documents import (
+    AgentConfig,
+    GroupStats,
+    JobConfig,
+    JobResult,
+    TrialConfig,
+)
 from vftui.engine.importing.harbor_jobs.settings import sampling_of, shown_config
 from vftui.engine.importing.harbor_jobs.trial import REWARD, Trial
+from vftui.engine.importing.keys import without_keys
 from vftui.engine.importing.records import ImportedEval
 
 
@@ -37,12 +44,12 @@ def groups_of(trials: list[Trial], planned: list[TrialConfig], job: JobConfig) -
     """An agent that the job lists twice, with other settings, makes two. Harbor pools those."""
     variants = defaultdict[Hashable, set[str]](set)
     for agent in job.agents:
-        variants[agent.identity].add(content_key([agent.kwargs, agent.env]))
+        variants[agent.identity].add(_variant_of(agent))
     groups: dict[Hashable, Group] = {}
 
     def group_of(config: TrialConfig) -> Group:
         agent = config.agent
-        variant = len(variants[agent.identity]) > 1 and content_key([agent.kwargs, agent.env])
+        variant = len(variants[agent.identity]) > 1 and _variant_of(agent)
         return groups.setdefault((agent.identity, variant, config.task.source), Group(config))
 
     for config in planned:
@@ -50,6 +57,11 @@ def groups_of(trials: list[Trial], planned: list[TrialConfig], job: JobConfig) -
     for trial in trials:
         group_of(trial.config).trials.append(trial)
     return list(groups.values())
+
+
+def _variant_of(agent: AgentConfig) -> str:
+    """Keys are left out, since Harbor masks them in some of its files and not in others."""
+    return content_key(without_keys({"kwargs": agent.kwargs, "variables": agent.env}))
 
 
 def eval_of(group: Group) -> ImportedEval:

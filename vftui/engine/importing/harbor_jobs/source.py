@@ -55,6 +55,8 @@ class HarborJob(Source):
                 add_reported(own, stats, config, key)
             for trial in group.trials:
                 tally.add(trial, reading := read_trial(trial, key))
+                if reading.is_unfinished and trial.result and own.counts_errors_as_zero:
+                    own.mean_rule = "Harbor counts a cancelled trial as 0; here it is unfinished."
                 yield ImportedRollout(
                     eval=own,
                     task=tasks[trial.config.task.place],
