@@ -64,12 +64,17 @@ class SandboxCalls:
         self._sandbox, self._runtime = sandbox, runtime
         self._services: dict[str, Runtime] = {}
         self._missing: dict[str, MissingPrograms] = {}
+        self._inputs: dict[int, list[bytes]] = {}
+        """By a command's number, the first pieces of an input that is too long for one message."""
 
     async def answer(self, request: Json, is_scoring: bool) -> Json:
         if self._sandbox is None:
             raise TaskError("the task starts a sandbox that neither it nor its sample declares")
         if request["do"] == "open":
             return await self._open(self._sandbox)
+        if request["do"] == "hold":
+            self._inputs.setdefault(request["number"], []).append(base64.b64decode(request["data"]))
+            return {}
         runtime, missing = (
             self._as_user(request["service"], request["user"]),
             self._missing[request["service"]],
@@ -121,7 +126,8 @@ class SandboxCalls:
     async def _run(self, runtime: Runtime, request: Json, missing: MissingPrograms | None) -> Json:
         """`missing` is given for a scorer's command."""
         argv, env, most = request["argv"], request["env"], request["most_bytes"]
-        stdin = None if request["input"] is None else base64.b64decode(request["input"])
+        held, last = self._inputs.pop(request["number"], []), request["input"]
+        stdin = None if last is None else b"".join([*held, base64.b64decode(last)])
         is_timed_test = bool(missing and request["timeout"] and request["takes_turns"])
         async with AsyncExitStack() as stack:
             if is_timed_test and not runtime.SUPPORTS_IMAGE:  # A container has waited for its room.

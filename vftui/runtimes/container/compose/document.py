@@ -15,6 +15,7 @@ _AS_WRITTEN = {
     *("tmpfs", "read_only", "shm_size", "network_mode", "hostname", "dns", "dns_search", "dns_opt"),
     *(
         "cpus",
+        "cpuset",
         "mem_limit",
         "pids_limit",
         "ulimits",

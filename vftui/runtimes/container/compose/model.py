@@ -223,6 +223,7 @@ class Service(Table):
     dns_opt: list[str] = []
 
     cpus: Cores | None = None
+    cpuset: Annotated[str, _matching(r"\d+([,-]\d+)*", "a list of processors, such as 0-3")] | None = None
     mem_limit: Size | None = None
     pids_limit: int | None = None
     deploy: Deploy = Field(default_factory=Deploy)

@@ -1,9 +1,11 @@
 """An Inspect sandbox whose commands and files are those of the rollout's runtime."""
 
 import base64
+import itertools
 import json
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +29,20 @@ from vftui.core.child.channel import Json
 from .rollouts import current
 
 _PROVIDERS = ("docker", "local")
-# A message to the engine has a limit, and a sample's files may be of any size.
-_PIECE_BYTES = 32 << 20
-_MOST_INPUT_BYTES = 128 << 20
+# A message to the engine has a limit, and a file or a command's input may be of any size.
+_PIECE_BYTES = 16 << 20
 _MOST_FILE_CHARS = 1 << 20
 
 _FIRST_VARIABLES = dict(os.environ)
+_numbers = itertools.count()
 
 
 def describe(task: Any, sample: Any) -> Json:
     """The fields of the engine's task data that say which runtime the sample needs."""
     if not (spec := task.sandbox or sample.sandbox):
         return {}
+    if any(map(_connects, task.scorer or ())):
+        return _refused("the task's scorer asks for its connection(), which vftui does not give")
     if spec.type == "local":
         return {"sandbox": {"kind": "local"}}
     if spec.type != "docker":
@@ -73,6 +77,12 @@ def _refused(why: str) -> Json:
     return {"sandbox": {"kind": "refused", "text": why}}
 
 
+def _connects(scorer: Any) -> bool:
+    """Whether the scorer's own code is seen to. A call that is missed here fails its rollout."""
+    names = getattr(getattr(scorer, "__code__", None), "co_names", ())
+    return "sandbox" in names and "connection" in names
+
+
 def _config_of(task: Any, sample: Any, folder: str) -> Any:
     """The sample's config, else the task's, else a file with a usual name beside the task."""
     own = sample.sandbox and sample.sandbox.config
@@ -103,14 +113,6 @@ def _package_of(task: Any) -> str | None:
     package, slash, _ = (task.registry_name or "").partition("/")
     file = getattr(sys.modules.get(package), "__file__", None) if slash else None
     return file and str(Path(file).parent)
-
-
-def prepare_task(task: Any) -> None:
-    install()
-
-
-def prepare_sample(task: Any, sample: Any) -> Any:
-    return sample
 
 
 def install() -> None:
@@ -154,15 +156,17 @@ class RuntimeSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> Any:
-        if input and len(input := _bytes(input)) > _MOST_INPUT_BYTES:
-            raise ValueError(
-                f"a command's input may have at most {_MOST_INPUT_BYTES >> 20} MB. Use write_file"
-            )
+        number, last = next(_numbers), None
+        for piece in _pieces(input) if input is not None else ():
+            if last is not None:
+                await self._rollout.ask(sandbox={"do": "hold", "number": number, "data": last})
+            last = piece
         answer = await self._ask(
             "run",
             user,
             argv=[str(word) for word in cmd],
-            input=base64.b64encode(input).decode() if isinstance(input, bytes) else None,
+            number=number,
+            input=last,
             cwd=cwd and str(cwd),
             env={name: str(value) for name, value in (env or {}).items()},
             timeout=timeout,
@@ -176,10 +180,8 @@ class RuntimeSandbox(SandboxEnvironment):
         return ExecResult(success=code == 0, returncode=code, stdout=stdout, stderr=stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        data = _bytes(contents)
-        for start in range(0, len(data) or 1, _PIECE_BYTES):
-            piece = base64.b64encode(data[start : start + _PIECE_BYTES]).decode()
-            await self._ask("write", user, path=str(file), data=piece, appends=start > 0)
+        for place, piece in enumerate(_pieces(contents)):
+            await self._ask("write", user, path=str(file), data=piece, appends=place > 0)
 
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> Any:
         most = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
@@ -201,5 +203,8 @@ class RuntimeSandbox(SandboxEnvironment):
         return answer
 
 
-def _bytes(contents: str | bytes) -> bytes:
-    return contents.encode(errors="replace") if isinstance(contents, str) else bytes(contents)
+def _pieces(contents: str | bytes) -> Iterator[str]:
+    """At least one, in Base64."""
+    data = contents.encode(errors="replace") if isinstance(contents, str) else contents
+    for start in range(0, len(data) or 1, _PIECE_BYTES):
+        yield base64.b64encode(data[start : start + _PIECE_BYTES]).decode()
