@@ -69,7 +69,7 @@ PASSING = {
     "one process": (python('b"x" * (300 << 20)') + " || true", MEMORY),
     "many processes": (f"for n in 1 2 3 4; do {HOLD_80_MB} & done; wait", MEMORY),
     "/dev/shm": ("head -c 300M /dev/zero > /dev/shm/x", MEMORY),
-    "a memfd": (python('import os, time; f = os.memfd_create("x"); [os.write(f, bytes(1 << 20)) for _ in range(300)]; time.sleep(60)'), MEMORY),
+    "a memfd": (python('import ctypes, os, time; f = ctypes.CDLL(None).memfd_create(b"x", 0); [os.write(f, bytes(1 << 20)) for _ in range(300)]; time.sleep(60)'), MEMORY),
     "processes": ("for n in $(seq 60); do sleep 60 >/dev/null 2>&1 & done", PROCESSES),
     "threads": (python("import threading, time; [threading.Thread(target=time.sleep, args=(60,)).start() for _ in range(60)]"), PROCESSES),
     "a file": ("head -c 80M /dev/zero > /tmp/x", DISK),

@@ -11,6 +11,7 @@ from vftui.runtimes.execution.commands import Command
 from vftui.runtimes.execution.programs import Program
 
 _CHUNK = 1 << 16
+_MFD_CLOEXEC = 1
 
 
 class InnerProgram(Program):
@@ -87,7 +88,19 @@ def send_request(control: socket.socket, request: object, descriptors: Sequence[
 
 @contextlib.contextmanager
 def memory_file(data: bytes) -> Iterator[int]:
-    with os.fdopen(os.memfd_create("vftui"), "w+b") as file:
+    with os.fdopen(_new_memfd(), "w+b") as file:
         file.write(data)
         file.seek(0)
         yield file.fileno()
+
+
+def _new_memfd() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("vftui")
+    # conda's Python is built against a C library that lacks it, but runs with the system's.
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"vftui", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
