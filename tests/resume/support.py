@@ -27,6 +27,9 @@ from vftui.store.reader import RunReader
 # One default reply of the endpoint, at the project's prices.
 CALL_USD = 0.0002
 
+_installed = set()
+"""The names of libraries' modules. There are ten thousand, too many to look at again after each run."""
+
 SHELL_TASKS = '''
 import vftui as vf
 
@@ -156,6 +159,9 @@ def _own_imports(project):
         yield
     finally:
         sys.path[:] = path
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(scratch):
+        for name in sys.modules.keys() - _installed:
+            file = str(vars(sys.modules[name]).get("__file__"))
+            if file.startswith(scratch):
                 del sys.modules[name]
+            elif file.startswith(sys.prefix):
+                _installed.add(name)
