@@ -15,17 +15,20 @@ from tests.real.isolation import empty_environment, loopback_only
 
 # The first test to need an install pays for it.
 _TIMEOUT_SECONDS = 900
+# These have tests that take minutes. Started late, one would end the run with the other workers idle.
+_LONGEST = {Path(__file__).with_name(name) for name in ("test_chaos.py", "test_memory.py")}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"small_model", "llama_install"} & set(
-            item.fixturenames
-        ) or item.path.name == "test_quickstart.py":
+        # llama.cpp's server is given one thread, so it can share the cores.
+        is_local = "small_model" in item.fixturenames and "llama_install" not in item.fixturenames
+        if is_local or item.path.name == "test_quickstart.py":
             item.add_marker(pytest.mark.model)
         if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(_TIMEOUT_SECONDS))
+    items.sort(key=lambda item: item.path not in _LONGEST)
 
 
 @pytest.fixture

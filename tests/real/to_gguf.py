@@ -48,7 +48,8 @@ def add_weights(writer, config, weights):
             # The checkpoint rotates a head's two halves against each other; llama.cpp rotates neighbours.
             halves = tensor.reshape(-1, 2, head_size // 2, tensor.shape[1])
             tensor = halves.transpose(0, 2, 1, 3).reshape(tensor.shape)
-        stored = tensor.astype("float32").astype("float16" if tensor.ndim == 2 else "float32")
+        # Not float16, which conda-forge's build of llama.cpp converts in software, at a third of the speed.
+        stored = tensor.astype("float32")
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored)
 
 
