@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -200,9 +201,16 @@ def benchmark_named(kind: Kind, plugin_id: str) -> str | None:
 
 
 def entry_points_of(kind: Kind) -> dict[str, "EntryPoint"]:
+    folders = [os.path.realpath(folder) for folder in sys.path if os.path.exists(folder or ".")]  # noqa: PTH110
+    return _entry_points(kind.entry_point_group, *((each, Path(each).stat().st_mtime_ns) for each in folders))
+
+
+@lru_cache(maxsize=16)
+def _entry_points(group: str, *_folders: tuple[str, int]) -> dict[str, "EntryPoint"]:
+    """It reads a file of every installed package, so the answer is kept until a folder of packages changes."""
     from importlib.metadata import entry_points
 
-    return {point.name.replace("-", "_"): point for point in entry_points(group=kind.entry_point_group)}
+    return {point.name.replace("-", "_"): point for point in entry_points(group=group)}
 
 
 def resolve(kind: Kind, plugin_id: str) -> Any:
