@@ -11,6 +11,8 @@ from vftui.core.text import Json
 Count = Annotated[int, Field(ge=0, le=10**12)]
 Dollars = Annotated[float, Field(ge=0, le=10**6)]
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Place = tuple[str | None, str | None]
+"""A task's repository, and its path or the name of its package."""
 
 
 class Document(BaseModel):
@@ -27,7 +29,7 @@ class TaskConfig(Document):
     """The name of its dataset."""
 
     @property
-    def place(self) -> tuple[str | None, str | None]:
+    def place(self) -> Place:
         return self.git_url, self.path or self.name
 
     @property
@@ -36,12 +38,18 @@ class TaskConfig(Document):
         return self.name or PureWindowsPath(self.path or "").name or "task"
 
 
-class AgentConfig(Document):
-    name: str | None = None
+class PartConfig(Document):
+    """Of an environment, a verifier or an agent."""
+
+    type: str | None = None
     import_path: str | None = None
-    model_name: str | None = None
-    kwargs: Json = Field(default_factory=dict)
+    arguments: Json = Field(default_factory=dict, alias="kwargs")
     env: Json = Field(default_factory=dict)
+
+
+class AgentConfig(PartConfig):
+    name: str | None = None
+    model_name: str | None = None
 
     @property
     def identity(self) -> tuple[str, str | None]:
@@ -51,15 +59,6 @@ class AgentConfig(Document):
     def calls_no_model(self) -> bool:
         """Of the agents that run a task's own solution, or nothing. They ignore a model's name."""
         return self.identity[0] in ("oracle", "nop")
-
-
-class PartConfig(Document):
-    """Of an environment or a verifier."""
-
-    type: str | None = None
-    import_path: str | None = None
-    kwargs: Json = Field(default_factory=dict)
-    env: Json = Field(default_factory=dict)
 
 
 class TrialConfig(Document):
@@ -149,7 +148,9 @@ class TrialResult(Stage):
     def stats_key(self) -> str:
         """The name of its group in the job's result."""
         model = self.agent_info.model_info
-        return "__".join(filter(None, (self.agent_info.name, model and model.name, self.source or "adhoc")))
+        return "__".join(
+            filter(None, (self.agent_info.name, model.name if model else None, self.source or "adhoc"))
+        )
 
 
 class GroupStats(Document):

@@ -61,7 +61,7 @@ def groups_of(trials: list[Trial], planned: list[TrialConfig], job: JobConfig) -
 
 def _variant_of(agent: AgentConfig) -> str:
     """Keys are left out, since Harbor masks them in some of its files and not in others."""
-    return content_key(without_keys({"kwargs": agent.kwargs, "variables": agent.env}))
+    return content_key(without_keys({"kwargs": agent.arguments, "variables": agent.env}))
 
 
 def eval_of(group: Group) -> ImportedEval:

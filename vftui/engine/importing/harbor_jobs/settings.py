@@ -12,7 +12,7 @@ _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 def arguments_of(agent: AgentConfig) -> Json:
     return {
         name: value
-        for name, value in agent.kwargs.items()
+        for name, value in agent.arguments.items()
         if not is_private_setting(name)
         and (isinstance(value, int | float) or (name in _WORDS and isinstance(value, str)))
     }
@@ -33,4 +33,4 @@ def shown_config(config: TrialConfig, version: str | None) -> Json:
 def register_keys(config: TrialConfig) -> None:
     """Have the keys in a config masked wherever else they stand, as in a failed command."""
     for part in filter(None, (config.agent, config.user_agent, config.environment, config.verifier)):
-        without_keys({"kwargs": part.kwargs, "env": part.env})
+        without_keys({"kwargs": part.arguments, "env": part.env})

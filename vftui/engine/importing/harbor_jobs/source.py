@@ -1,7 +1,7 @@
 """A Harbor job's folder, or one trial's, as a source of rollouts."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +11,7 @@ from vftui.engine.importing.harbor_jobs.documents import (
     JobConfig,
     JobLock,
     JobResult,
+    Place,
     TrialConfig,
     TrialResult,
 )
@@ -194,9 +195,9 @@ def _start_of(trial: Trial) -> float:
     return started.timestamp() if started else float("inf")
 
 
-def _tasks_of(trials: list[Trial], planned: list[TrialConfig]) -> dict[Hashable, ImportedTask]:
+def _tasks_of(trials: list[Trial], planned: list[TrialConfig]) -> dict[Place, ImportedTask]:
     """Only a result has a task's own name, and the checksum of its files. Its instruction is not in the job."""
-    tasks: dict[Hashable, ImportedTask] = {}
+    tasks: dict[Place, ImportedTask] = {}
     ended = [(trial.config, trial.result) for trial in trials if trial.result]
     for config, result in (*ended, *((each, None) for each in (*(t.config for t in trials), *planned))):
         if (place := config.task.place) not in tasks:
