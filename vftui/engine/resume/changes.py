@@ -27,6 +27,7 @@ MARKING = "marking"
 """The key of the hash of vftui's own marking code."""
 _JUDGES = "taskset.task.judges."
 _GRADING = ("taskset.reward_key", "taskset.reward")
+_MODELS_OF_A_TASK = "taskset.models."
 # These may lead to the same environment as before, or to another.
 _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv", "taskset.task.venv")
 
@@ -169,12 +170,17 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
             effect = _effect_in_an_env(name, plan)
         elif name.startswith(_JUDGES) or _plugs_in(name, plan, "rewards", "metrics"):
             effect = Effect.RESCORE
-        elif _plugs_in(name, plan, "stops") or name in (
-            *LIMITS,
-            "timeout.rollout",
-            "on_block",
-            *_GRADING,
-            *_SERVERS,
+        elif (
+            (name.startswith(_MODELS_OF_A_TASK) and plan.config.harness.id == "inspect")
+            or _plugs_in(name, plan, "stops")
+            or name
+            in (
+                *LIMITS,
+                "timeout.rollout",
+                "on_block",
+                *_GRADING,
+                *_SERVERS,
+            )
         ):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
