@@ -359,7 +359,7 @@ def left_out(traces: Sequence[StoredTrace], phase: Phase, error: str | None) -> 
 
 
 def _listed(names: Iterable[str]) -> str:
-    return ", ".join(dict.fromkeys(names))
+    return ", ".join(dict.fromkeys(filter(None, names)))
 
 
 def rollout_name(eval_id: int, task_ref: str, number: int) -> str:

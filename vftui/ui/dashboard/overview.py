@@ -50,7 +50,7 @@ _LEVELS = "▂▃▄▅▆▇█"
 def title(run: RunInfo, summary: Summary | None, width: int, palette: Palette) -> Strip:
     right = run_state(run, summary, palette)
     taskset = span(one_line(run.taskset, 28), palette.strong)
-    how = span(one_line(f"· {run.harness} · {run.runtime}"), palette.muted)
+    how = span(one_line(" ".join(f"· {each}" for each in (run.harness, run.runtime) if each)), palette.muted)
     name = one_line(run.model, 1000) if run.evals[1:] else labels.eval_name(run)
     room = width - right.cell_length - taskset.cell_length - 6
     if run.is_part and cell_len(name) > room - how.cell_length:  # The name is what tells it from the others.
