@@ -106,7 +106,7 @@ class ModelCalls:
             dropped=[] if is_relayed else incoming.dropped,
         )
         answer = await self._judges.send(self._caller, client, template, outgoing, keep_body=is_relayed)
-        self._refuse_an_empty_reply(answer, request["is_scoring"])
+        self._refuse_an_unfinished_reply(answer, incoming, request["is_scoring"])
         if request["is_scoring"]:
             self._verdicts.append(answer.call)
         self._replies[fingerprint(answer.response.message)] = answer.response.message
@@ -134,15 +134,18 @@ class ModelCalls:
             incoming.request.model_copy(update={"messages": messages}), sampling, stream
         )
 
-    def _refuse_an_empty_reply(self, answer: CallResult, is_a_verdict: bool) -> None:
-        """A scorer that finds no grade in it may give 0."""
-        reply, finish = answer.response.message, answer.response.finish_reason
-        if (reply.content or "").strip() or reply.tool_calls or not (is_a_verdict or finish == "length"):
+    def _refuse_an_unfinished_reply(self, answer: CallResult, incoming: Incoming, is_a_verdict: bool) -> None:
+        """A scorer that finds no grade in a reply may give 0. One that sets a limit may want only a first word."""
+        reply, is_cut_off = answer.response.message, answer.response.finish_reason == "length"
+        is_empty = not ((reply.content or "").strip() or reply.tool_calls)
+        if is_cut_off and (is_empty or (is_a_verdict and "max_tokens" not in incoming.request.settings)):
+            why = "the reply was cut off by its output limit; raise sampling.max_tokens in taskset.models"
+        elif is_empty and is_a_verdict:
+            why = "the reply is empty"
+        else:
             return
-        why = f"the reply is empty (finish reason: {finish})"
         self._judges.reject(self._caller, answer.call, why)
-        advice = ". Raise sampling.max_tokens in its table of taskset.models" if finish == "length" else ""
-        raise JudgeError(f"judge '{answer.call.label}': {why}{advice}")
+        raise JudgeError(f"judge '{answer.call.label}': {why}")
 
 
 def _why_no_score(outcome: Json) -> str | None:

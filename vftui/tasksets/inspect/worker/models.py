@@ -69,8 +69,7 @@ class _Models:
         if role is None:
             return found
         if is_bound and not isinstance(found.api, Provider):  # Such as mockllm.
-            found = Model(Provider(found.name), found.config)
-            found.api.asked = None
+            found = Model(self.agent.api, found.config)
         elif found is self.agent:
             # Inspect gives an unbound role the task's config, and a bound one the config that it was asked with.
             found = Model(found.api, config)
