@@ -114,7 +114,7 @@ def _tokens(usage: Usage) -> str:
 def timeline_sections(view: TraceView, width: int, now: float) -> Iterator[Section]:
     of_traces = [_bars_of(view.only(number)) for number in range(len(view.attempt.traces))]
     if not (rows := list(chain.from_iterable(of_traces))):
-        yield notice("It has not started.")
+        yield notice("The source gives no times." if view.run.imported_from else "It has not started.")
         return
     start = min(span.start or 0.0 for _, span, _, _ in rows)
     last_known = max(span.end or span.start or start for _, span, _, _ in rows)
