@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from unittest import mock
@@ -38,6 +39,7 @@ RUN, LOADED, REFUSED, NO_NETWORK, FAILED = OUTCOMES = (
 
 _SCREEN = Path(__file__).with_name("screen_inspect_tasks.py")
 _MOST_TURNS = 4
+_AT_ONCE = 3
 _GRADES = {
     "persistbench": '{"score": 1, "rating": 1, "reasoning": "None."}',
     "writingbench": '{"score": 5, "reason": "None."}',
@@ -57,7 +59,7 @@ class Count:
 
     def record(self, name, outcome, why=""):
         self.outcomes[name] = outcome
-        print(name.removeprefix(f"{CATALOGUE}/"), outcome, one_line(why, 400), sep="\t", flush=True)
+        print(f"{name.partition('/')[2]}\t{outcome}\t{one_line(why, 400)}\n", end="", flush=True)
 
     def screen(self, packages_by_name):
         """Record the tasks that fail as they reach for the network, and return the others' names."""
@@ -93,13 +95,14 @@ class Count:
     def try_task(self, task):
         with loopback_only(), Endpoint(lambda call: _reply(task.name, call), key=KEY) as endpoint:
             taskset = {"id": f"inspect:{task.name}", "models": {"default": {"model": "grader"}}}
-            self.project.config(endpoint, taskset=taskset, max_turns=_MOST_TURNS)
-            planned = self._plan(task.name) if "sandbox" in task.needs else None
-            self.record(task.name, *planned or self._run(task.name))
+            name = f"{task.name.partition('/')[2]}.toml"
+            config = self.project.config(endpoint, name=name, taskset=taskset, max_turns=_MOST_TURNS)
+            planned = self._plan(config) if "sandbox" in task.needs else None
+            self.record(task.name, *planned or self._run(config))
 
-    def _plan(self, name):
+    def _plan(self, config):
         """The outcome of a task whose samples are all refused or need an image, which cannot be pulled here."""
-        result = self.project.vftui("run", "config.toml", "--dry-run", "--json", timeout=900)
+        result = self.project.vftui("run", config, "--dry-run", "--json", timeout=900)
         if result.code:
             return _not_started(result)
         plan = result.json
@@ -110,11 +113,9 @@ class Count:
             return LOADED, "it needs a container image"
         return None
 
-    def _run(self, name):
-        out = f".runs/{name}"
-        result = self.project.vftui(
-            "run", "config.toml", "--json", "-n", "1", "-r", "1", "-o", out, timeout=900
-        )
+    def _run(self, config):
+        out = f".runs/{config.stem}"
+        result = self.project.vftui("run", config, "--json", "-n", "1", "-r", "1", "-o", out, timeout=900)
         if not result.stdout:
             return _not_started(result)
         [rollout] = self.project.rollouts(out)
@@ -154,9 +155,10 @@ def main(wanted):
                 count.record(name, REFUSED, task.refused)
         left = count.screen({name: None for name in tasks if name not in count.outcomes})
         count.screen(count.install_extras(left))
-        for name, task in tasks.items():
-            if name not in count.outcomes:
-                count.try_task(task)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(
+                pool.map(count.try_task, [task for name, task in tasks.items() if name not in count.outcomes])
+            )
     totals = Counter(count.outcomes.values())
     print("", *(f"{totals[outcome]:4} {outcome}" for outcome in OUTCOMES), f"{len(tasks):4} in all", sep="\n")
 
