@@ -19,7 +19,7 @@ def _of_agent(*path: str) -> Any:
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(extra="ignore", strict=True)
+    model_config = ConfigDict(extra="ignore")
 
 
 class UsagePart(Part):
