@@ -47,7 +47,9 @@ class Scores:
     def begin(self, rewarded: dict[str, int]) -> None:
         """Go on with the reward that the stored rollouts have."""
         self._sees_every_rollout = True
-        self._reward = self._reward or next(iter(rewarded), None)
+        names = self._declared["scorers"]
+        own = (name for name in rewarded if not names or scorers.scorer_of(name, names))  # Not a judge's.
+        self._reward = self._reward or next(own, None)
         self._read = rewarded.get(self._reward or "", 0)
 
     def record(self, trace: Trace[Any, Any], outcome: Json | None) -> None:
