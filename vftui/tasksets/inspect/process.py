@@ -27,7 +27,7 @@ ENDED: Json = {"failure": "the rollout has ended"}
 
 _SCRIPT = Path(__file__).with_name("worker") / "main.py"
 _WORKER_BYTES = 400 << 20
-_VARIABLES = {"INSPECT_DISPLAY": "none", "PYTHONHASHSEED": "0", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
+_VARIABLES = {"PYTHONHASHSEED": "0", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 _NO_ISOLATION = 'set taskset.worker = "subprocess" to run the task\'s own code with no isolation'
 _HOW_TO_SHOW_MORE = (
     f"It ran in a sandbox. Name any other files that it needs in taskset.mounts, or {_NO_ISOLATION}."

@@ -12,6 +12,7 @@ from inspect_ai.log import transcript
 from inspect_ai.log._samples import sample_active
 from inspect_ai.solver._task_state import sample_state
 from inspect_ai.util import LimitExceededError
+from inspect_ai.util._display import init_display_type
 
 from vftui.core.child.channel import Channel, Json
 
@@ -139,6 +140,7 @@ class _Requests(SampleSource):
 
 async def serve(loaded: LoadedTask, channel: Channel, request: Json) -> None:
     """Returns only by raising: the process exits when the engine closes the channel."""
+    init_display_type("none")
     hooks(name="vftui", description="Follows the phases of vftui's rollouts.")(_Phases)
     source = _Requests(loaded, channel, request)
     task = task_with(loaded.task, dataset=source, time_limit=None, working_limit=None, max_samples=None)
