@@ -17,6 +17,7 @@ from vftui.analysis.results import summarise
 from vftui.analysis.summary import Summary
 from vftui.core.calls import ModelCall
 from vftui.core.files import open_atomic
+from vftui.core.secrets import shareable
 from vftui.core.text import Json, content_key, json_line
 from vftui.store import annotations
 from vftui.store.filtering import filters
@@ -120,19 +121,20 @@ class EvalLog:
         status = "success" if summary.status == "finished" else "started" if run.live else "cancelled"
         results = _results(summary)
         settings = settings_of(info.config.get("sampling") or {})
+        vary = {key: shareable(key, value) for key, value in info.vary.items()}
         spec = present(
             eval_id=self._id,
             task_id=self._id,
             run_id=run.uid,
             created=time_of(run.created),
             task=info.taskset,
-            task_args=info.vary,
+            task_args=vary,
             tags=list(run.tags),
             dataset={"name": info.taskset, "samples": len(self._ids), "sample_ids": list(self._ids.values())},
             model=info.model,
             model_generate_config=settings,
             config={"epochs": self._epochs, "fail_on_error": False},
-            metadata={"vftui": origins(self._reader)(info.id) | {"where": summary.where}},
+            metadata={"vftui": origins(self._reader)(info.id) | {"vary": vary, "where": summary.where}},
             scorers=[
                 {"name": each["name"], "metrics": [{"name": "inspect_ai/mean"}]} for each in results["scores"]
             ],

@@ -146,7 +146,7 @@ class EventReader:
         """A call's role and label. It is the agent's if it goes to the eval's model, outside of scoring."""
         if isinstance(own := event.metadata.get("vftui"), dict):  # The log is an export of vftui's.
             label = own.get("label")
-            return str(own.get("role")), label if isinstance(label, str) else None
+            return AGENT if own.get("role") == AGENT else JUDGE, label if isinstance(label, str) else None
         is_another = self._model not in (event.model, _NO_MODEL)
         if place.scorer or event.role or is_another or event.origin in _NOT_THE_AGENT:
             return JUDGE, event.role or place.scorer or event.origin

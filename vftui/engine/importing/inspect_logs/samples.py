@@ -142,8 +142,7 @@ class SampleReader:
             agent = _less(unlisted, unclaimed) if model in agents else Usage()
             other = _less(unlisted, agent)
             unclaimed = _less(unclaimed, other)
-            for role in dict.fromkeys([AGENT, JUDGE, *(call.role for call in own)]):
-                rest = {AGENT: agent, JUDGE: other}.get(role)
+            for role, rest in ((AGENT, agent), (JUDGE, other)):
                 usage = _sum([rest, *(call.usage for call in own if call.role == role)])
                 usage.cost = None if used[model].cost is None else usage.cost
                 if usage.total_tokens:
