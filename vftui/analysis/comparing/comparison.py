@@ -212,6 +212,8 @@ def compare_runs(
     if len({source and source.tool for source in (a.run.imported_from, b.run.imported_from)}) > 1:
         # What one tool's run does not say is unknown, and so is no change.
         known = [key for key in ours if ours[key] != "" != theirs.get(key, "")]
+        if a.run.roles or b.run.roles:  # Each role has a harness of its own.
+            known = [key for key in known if not key.startswith("harness.")]
         ours, theirs = ({key: own[key] for key in known} for own in (ours, theirs))
     changed = (key for key in ours | theirs if _is_a_change(key, ours.get(key), theirs.get(key)))
     return Comparison(
