@@ -82,7 +82,9 @@ def test_a_setting_of_the_tasks_that_is_not_sent_is_named(caplog):
 
 
 def test_the_tables_are_saved_as_tables_and_take_no_key_of_another_judge():
-    run = config_of(*AT_OWN, "--taskset.models.user", "a", "--taskset.models.grader.sampling.top_p", "0")
+    run = config_of(
+        *AT_OWN, "--taskset.models.user", '{"model": "a"}', "--taskset.models.grader.sampling.top_p", "0"
+    )
     assert to_table(run)["taskset"]["models"] == {
         "user": {"model": "a"},
         "grader": {"sampling": {"top_p": 0}},

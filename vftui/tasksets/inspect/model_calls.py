@@ -21,6 +21,8 @@ from vftui.tasksets.hosting.calls import CallsInFlight, http_response, refusal
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.model_choice import Wanted, choose, takes_strict_tools
 
+_STOP_AT_LIMIT = {"token": "max_total_tokens", "message": "max_turns", "turn": "max_turns"}
+"""The task's own limits on its calls, under the names of vftui's, so that they count as cutting a rollout short."""
 _THEN_RESUME = "Give that to `vftui resume` with --rerun-changed, and no reply is paid for again."
 
 
@@ -68,6 +70,8 @@ class ModelCalls:
         if self._failure:
             raise self._failure
         self._no_score = _why_no_score(outcome)
+        if (stop := _STOP_AT_LIMIT.get(outcome["limit"])) and self._trace.stop_condition == "agent_completed":
+            self._trace.stop_condition = stop
 
     async def close(self) -> None:
         """Called as the rollout ends. Verdicts that led to no reward are not replayed, or they would fail for ever."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from vftui.config.base import read_value
 from vftui.config.client import BaseClientConfig
 from vftui.config.plugins import JudgeConfig
 from vftui.config.providers import PROVIDERS
@@ -41,11 +42,13 @@ class TaskModelConfig(JudgeConfig):
     @model_validator(mode="before")
     @classmethod
     def _read_short_form(cls, table: Any) -> Any:
+        if isinstance(table, str):
+            table = read_value(table, dict, "models") if table.startswith("{") else {"model": table}
         if isinstance(table, dict) and (
             keys := [key for key in _OF_OTHER_JUDGES if table.get(key) is not None]
         ):
             raise ValueError(f"{keys[0]} does not apply, since the task asks the model and reads its reply")
-        return {"model": table} if isinstance(table, str) else table
+        return table
 
     @model_serializer(mode="wrap")
     def _leave_out_what_is_unset(self, dump: SerializerFunctionWrapHandler) -> Json:

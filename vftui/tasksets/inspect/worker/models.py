@@ -153,11 +153,6 @@ def describe(task: Any) -> Json:
     """What the loaded task asks of its models. Raises Refusal if that cannot be done."""
     if _models.clients.refusal:
         raise _models.clients.refusal
-    if task.cost_limit is not None:
-        raise Refusal(
-            "the task has a cost_limit, which goes by Inspect's prices and not by the run's. "
-            "Give it a token_limit instead; max_cost_usd limits the whole run."
-        )
     config = task.model.config.merge(task.config) if task.model else task.config
     if (config.num_choices or 1) > 1:
         raise Refusal("the task sets num_choices, but a trace holds one reply a call. Use epochs, or -r.")
