@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
 
 from vftui.core.text import Json
 
@@ -43,7 +43,7 @@ class PartConfig(Document):
 
     type: str | None = None
     import_path: str | None = None
-    arguments: Json = Field(default_factory=dict, alias="kwargs")
+    arguments: Json = Field(default_factory=dict, validation_alias=AliasChoices("kwargs"))
     env: Json = Field(default_factory=dict)
 
 
