@@ -124,24 +124,30 @@ def test_each_way_of_calling_a_model_is_metered_and_no_failure_is_a_zero(bench, 
     def script(call):
         if call.prompt in ("at once", "cached"):
             return Reply(f"reply {call.number}", delay=0.2)
+        if call.prompt == "blocked":
+            return Reply("No.", finish="content_filter")
         if call.prompt == "impatient":
             return Reply("1", delay=1.5)
         return broken.get(call.prompt.removeprefix("mark: "), "1") if "mark" in call.prompt else "1"
 
     bench.endpoint.script = script
     bench.project.write(".env", f"OPENROUTER_API_KEY={KEY}\n")
-    rewards = {"at_once": 3, "cached": 2} | dict.fromkeys([*broken, "embeddings"])
+    rewards = {"at_once": 3, "cached": 2, "blocked": 0} | dict.fromkeys([*broken, "embeddings"])
     rewards |= dict.fromkeys(("impatient", "endless", "by_its_name", "as_a_role", "bridged", "no_key"), 1)
     rewards |= dict.fromkeys(("every_provider", "own_openai", "own_requests", "own_httpx", "grader_fine"), 1)
     taskset = {"models": {"default": "other"}, "worker": "subprocess"}
+    args = {"url": url, "ids": list(rewards), "names_models": True}
 
-    bench.vftui(CASES, {"url": url, "ids": list(rewards)}, taskset=taskset, max_turns=3)
+    ours = bench.vftui(CASES, args, taskset=taskset, max_turns=3, on_block="score")
 
     rollouts = by_id(bench)
     assert {id: rollout["reward"] for id, rollout in rollouts.items()} == rewards
     assert rollouts["endless"]["stop_condition"] == "max_turns"
     assert "/v1/embeddings with a client of its own" in rollouts["embeddings"]["error"]["message"]
     assert "I am openai-api/test-model, or test-model" in [call.prompt for call in bench.endpoint.calls]
+    assert {each["role"]: each["asked_for"] for each in ours.report["task_models"]}[
+        "grader"
+    ] == "openai/its-grader"
     paid = paid_calls(bench)
     assert sum(paid.values()) == len(bench.endpoint.calls)
     assert (
@@ -201,3 +207,11 @@ def test_what_is_known_at_the_start_is_refused_before_any_call(bench, url, flags
 
     assert (result.code, bench.endpoint.calls) == (2, []), result.stderr
     assert said in result.stderr
+
+
+def test_validate_needs_neither_a_model_nor_a_grader(bench, url):
+    flags = ("--taskset.venv", bench.venv, "--taskset.args.url", url)
+
+    result = bench.project.vftui("validate", f"inspect:{GRADED}", *flags, timeout=600)
+
+    assert result.code == 0, result.stdout + result.stderr

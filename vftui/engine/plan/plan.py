@@ -295,7 +295,8 @@ def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) 
             )
     elif config.num_tasks is not None and len(tasks) < config.num_tasks:
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
-    found_judges = getattr(taskset, "_vftui_found_judges", list)() if calls == "all" else []
+    find_judges = getattr(taskset, "_vftui_found_judges", None)
+    found_judges = find_judges() if find_judges and calls == "all" else ()
     agents = {}
     for name, fit in fits.items():
         with naming_role(name if env else None):

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 from vftui.clients.client import CallResult, ModelClient
+from vftui.clients.context import CallContext
 from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.calls import ModelCall
@@ -16,7 +18,7 @@ from vftui.core.traces.trace import Trace
 from vftui.dialects import get_dialect
 from vftui.dialects.base import BadRequest, Incoming, Outgoing
 from vftui.dialects.fields import without
-from vftui.tasks.judges.context import current_judge_context
+from vftui.tasks.judges.context import JudgeContext, current_judge_context
 from vftui.tasksets.hosting.calls import CallsInFlight, http_response, refusal
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.model_choice import Wanted, choose, takes_strict_tools
@@ -32,14 +34,21 @@ class ModelCalls:
     def __init__(self, run: RunConfig, described: Json, trace: Trace[Any, Any]) -> None:
         assert isinstance(run.taskset, InspectConfig)
         self._tables, self._trace = run.taskset.models, trace
-        self._judges = current_judge_context()
-        self._caller = self._judges.caller_for(trace)
         self._in_flight = CallsInFlight()
         self._failure: RolloutError | None = None
         self._verdicts: list[ModelCall] = []
         self._no_score: str | None = None
         self._replies: dict[Hashable, Message] = {}
         """By fingerprint. Inspect keeps no signed reasoning, which some endpoints want back."""
+
+    @cached_property
+    def _judges(self) -> JudgeContext:
+        """Read only when it is needed, since `validate` and `debug` have none."""
+        return current_judge_context()
+
+    @cached_property
+    def _caller(self) -> CallContext:
+        return self._judges.caller_for(self._trace)
 
     async def answer(self, request: Json) -> Json:
         """Returns the HTTP response to a request of the worker's."""
@@ -99,8 +108,8 @@ class ModelCalls:
             outgoing = self._written(incoming, client, table.sampling.model_dump(exclude_none=True))
         except BadRequest as error:
             raise TaskError(f"the task's request to '{wanted.label}' cannot be sent: {error}") from None
-        if tools := outgoing.body.get("tools"):  # A stored reply is found by the prompt and the settings.
-            outgoing.settings = {**outgoing.settings, "tools": tools}
+        if "tools" in outgoing.body:  # A stored reply is found by the prompt and the settings.
+            outgoing.settings = {**outgoing.settings, "tools": outgoing.body["tools"]}
         is_relayed = incoming.dialect is client.dialect
         template = ModelCall(
             role="judge",

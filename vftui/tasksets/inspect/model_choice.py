@@ -45,7 +45,10 @@ class Wanted:
 
 def settings_for_worker(config: InspectConfig, run: RunConfig) -> Json:
     """What `worker/models.py` is told before the task is loaded."""
-    endpoint = _endpoint_of(run)
+    try:
+        endpoint = _endpoint_of(run)
+    except InputError:  # `validate` and `debug` need no model. A run refuses this one itself.
+        endpoint = Endpoint(model=run.model, base_url=None)
     return {
         "provider": _provider_of(endpoint),
         "model": endpoint.model,

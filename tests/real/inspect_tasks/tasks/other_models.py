@@ -199,7 +199,9 @@ def careless():
 
 
 @task
-def cases(url, ids, token_limit=None):
+def cases(url, ids, token_limit=None, names_models=False):
     os.environ["OPENAI_BASE_URL"] = url
     samples = [Sample(id, id=id) for id in ids]
-    return Task(samples, solver=by_id(), scorer=careless(), token_limit=token_limit)
+    own = {"model": "openai/its-own", "model_roles": {"grader": "openai/its-grader"}} if names_models else {}
+    config = GenerateConfig(fail_on_refusal=True)
+    return Task(samples, solver=by_id(), scorer=careless(), token_limit=token_limit, config=config, **own)

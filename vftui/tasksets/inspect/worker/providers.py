@@ -105,7 +105,7 @@ def writer_for(model: str, strict_tools: bool = True) -> Any:
 def _http_client() -> Any:
     """The proxy may hold a call through a pause or an outage, and any number may wait there."""
     limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=0)
-    client = openai.DefaultAsyncHttpxClient(timeout=None, limits=limits, trust_env=False)
+    client: Any = openai.DefaultAsyncHttpxClient(timeout=None, limits=limits, trust_env=False)
     # `own_clients` takes model calls at this method. These are on their way to the proxy already.
     client._transport_for_url = lambda url: client._transport
     return client
