@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 from tests.endpoint import Endpoint
-from tests.real import installs
+from tests.real import compose, containers, installs
 from tests.real.isolation import loopback_only
 from tests.support import KEY, Project, data_file
 from vftui.core.errors import Exit
@@ -142,6 +142,13 @@ def _supply_data(project):
     project.write("openai/openai_humaneval/test.jsonl", rows)
 
 
+def _supply_podman(project):
+    """A dry run looks for a container engine and a compose program. Nothing is started in them."""
+    (programs := project.home / "bin").mkdir()
+    (programs / "podman-compose").symlink_to(compose.install().podman_compose)
+    project.env |= containers.install().env | {"PATH": f"{programs}:{project.env['PATH']}"}
+
+
 def main(wanted):
     venv = installs.inspect()
     with mock.patch.dict("os.environ", VFTUI_HOME=str(venv.parents[2])):
@@ -149,6 +156,7 @@ def main(wanted):
     tasks = {f"{CATALOGUE}/{name}": tasks[f"{CATALOGUE}/{name}"] for name in wanted} or tasks
     with tempfile.TemporaryDirectory() as folder, closing(Project(folder)) as project:
         _supply_data(project)
+        _supply_podman(project)
         count = Count(project, venv)
         for name, task in tasks.items():
             if task.refused:  # tests/real/inspect_tasks/test_catalogue.py checks these against their source.
