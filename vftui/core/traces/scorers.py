@@ -25,7 +25,7 @@ _PARTS = ("value", "answer", "explanation", "reason", "metadata")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # JSON has no such numbers, so they are stored as text.
-_NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _GRADER_FAILED, _SCORING_FAILED = "grader_failed", "scoring_failed"
 _UNANSWERED = ("invalid_response_format", "no_response")
 _MOST_LISTED = 12
@@ -127,15 +127,6 @@ def to_stored(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: to_stored(each) for key, each in value.items()}
     return [to_stored(each) for each in value] if isinstance(value, list) else value
-
-
-def from_stored(value: Any) -> Any:
-    """A stored value or metadata, with its NaN and infinities as numbers again."""
-    if isinstance(value, str):
-        return _NOT_FINITE.get(value, value)
-    if isinstance(value, dict):
-        return {key: from_stored(each) for key, each in value.items()}
-    return [from_stored(each) for each in value] if isinstance(value, list) else value
 
 
 def listed(names: Iterable[str]) -> str:
