@@ -157,7 +157,7 @@ class Worker:
             raise InputError(reply["refusal"])
         why = reply["crash"] if reply else f"its process {process.describe_exit()}"
         hint = f"\n{_HOW_TO_SHOW_MORE}" if self._sandbox and (reply or {}).get("is_about_a_file") else ""
-        hint += advice_on(why, self.config)
+        hint = advice_on(why, self.config) or hint
         raise InputError(f"the Inspect task '{self.config.task_name}' failed to load: {why}{hint}")
 
     async def _serve(self, is_restart: bool) -> None:
