@@ -7,6 +7,7 @@ import pytest
 
 from tests.importing.lines import episode, failure, new_trace, old_trace, write
 from tests.scans.support import CHEATED, said, values, vftui
+from vftui.engine.importing.run import import_run
 
 
 @pytest.fixture
@@ -104,3 +105,19 @@ def test_a_path_or_an_option_that_does_not_fit_is_refused(out, tmp_path):
         result = vftui("import", *arguments.split())
         assert (result.code, reason in result.stderr) == (2, True), arguments
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.long
+def test_its_failed_tasks_can_be_run_with_a_config_of_ones_own(project, endpoint):
+    source = """
+        import vftui as vf
+
+        class Sums(vf.Taskset):
+            def load(self):
+                return [vf.Task(vf.TaskData(idx=n, prompt=f"What is {n} + {n}?"), self.config.task) for n in range(3)]
+        """
+    endpoint.script = "Two."
+    project.config(endpoint, source)
+    import_run(write(project.path / "theirs", old_trace(0, 1.0), old_trace(1, 0.0)), project.path / "old")
+    assert project.run("--from", "old", "--where", "is:failed").code == 0
+    assert [call.prompt for call in endpoint.calls] == ["What is 1 + 1?"]

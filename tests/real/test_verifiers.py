@@ -10,6 +10,7 @@ import pytest
 import tomli_w
 
 from tests.endpoint import Endpoint, Reply, Tokens, ToolUse
+from tests.real.imported_traces import check_import
 from tests.real.installs import uv, virtualenv
 from tests.real.needs import cached, run
 from tests.support import KEY, scrubbed_env
@@ -80,6 +81,7 @@ def both(verifiers, project, offline):
         ours = project.rollouts()
         assert outcomes(ours) == outcomes(theirs)
         assert requests(our_calls) == requests(their_calls)
+        check_import(project.path / "theirs", their_calls, project.path / "out")
         return ours
 
     return compare

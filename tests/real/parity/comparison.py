@@ -8,6 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from tests.endpoint import Endpoint
+from tests.real.imported_traces import check_import
 from tests.support import KEY, Project, scrubbed_env
 from vftui.analysis.export.records import attempts
 from vftui.store.folder import RunFolder
@@ -60,12 +61,14 @@ class Comparison:
         assert _requests(ours.calls, worded_alike) == _requests(theirs.calls, worded_alike)
         assert ours.episodes == theirs.episodes
         assert sorted(call.model for call in ours.calls) == sorted(call.model for call in theirs.calls)
+        check_import(self.project.path / "theirs/run", theirs.calls, self.project.path / "out")
         return ours
 
     def _environment(self):
         return scrubbed_env(self.home, PYTHONPATH=str(PACKAGES)) | self.shared_variables
 
-    def _theirs(self, arguments, timeout):
+    def run_theirs(self, arguments, timeout=300):
+        """Returns the folder that verifiers has written."""
         command = [self.venv / "bin" / "vf-eval", *arguments, "-o", "theirs", "--run.dir", "run"]
         done = subprocess.run(
             command,
@@ -76,7 +79,10 @@ class Comparison:
             timeout=timeout,
         )
         assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
-        lines = (self.project.path / "theirs/run/traces.jsonl").read_text().splitlines()
+        return self.project.path / "theirs/run"
+
+    def _theirs(self, arguments, timeout):
+        lines = (self.run_theirs(arguments, timeout) / "traces.jsonl").read_text().splitlines()
         episodes = [json.loads(line) for line in lines]
         for episode in episodes:
             assert episode["ok"], [each.get("errors") for each in (episode, *episode["traces"])]
