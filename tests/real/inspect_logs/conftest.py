@@ -13,7 +13,7 @@ USED = Tokens(input=100, output=10, cache_read=30, reasoning=4)
 
 
 def reply(call):
-    if call.model == "grader":
+    if "GRADE" in call.prompt:
         return Reply("It is fine.\nGRADE: C", usage=Tokens(input=50, output=7))
     verb, *words = call.prompt.split()
     if verb == "say":

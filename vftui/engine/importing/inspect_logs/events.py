@@ -114,6 +114,7 @@ class EventReader:
             and self._messages.one(choice.message)
         )
         end = event.completed or (event.timestamp and output.time and event.timestamp + output.time)
+        usage = output.usage.to_usage() if output.usage else None
         call = ModelCall(
             role=role,
             label=label,
@@ -122,9 +123,9 @@ class EventReader:
             tools=self._tools_of(event),
             reply=reply if isinstance(reply, AssistantMessage) else None,
             time=Span(event.timestamp, end) if end else Span(),
-            finish_reason=choice and _FINISH_REASONS.get(choice.stop_reason, choice.stop_reason),
+            finish_reason=_FINISH_REASONS.get(choice.stop_reason, choice.stop_reason) if choice else None,
             # A reply from Inspect's cache repeats the usage of the call that was paid for.
-            usage=Usage(cost=0.0) if event.cache == "read" else output.usage and output.usage.to_usage(),
+            usage=Usage(cost=0.0) if event.cache == "read" else usage,
             error=Error(ProviderError.__name__, self._messages.resolved(event.error))
             if event.error
             else None,
