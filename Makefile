@@ -5,41 +5,45 @@ PYTHON ?= python3
 CONFIG ?= sample_configs/quickstart.toml
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(6, (os.cpu_count() or 2) + 1))")
 
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
 INSTALL = $(WITH_UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+
+# With it, each of pytest's workers would compile vftui and the tests again in every run.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run bench test test-real lint screenshots constraints
 .NOTPARALLEL:
 
-run: .venv/.has-local
+run: $(VENV)/.has-local
 	@$(BIN)/vftui run $(CONFIG) $(ARGS)
 
-test: .venv/.has-dev
+test: $(VENV)/.has-dev
 	$(BIN)/pytest -m "not long" -n $(WORKERS) --dist worksteal $(ARGS)
 
-# Tests with a model run one at a time: its threads spin, and slow down badly when they share a core.
-test-real: .venv/.has-dev .venv/.has-all
+# Tests with the local model run one at a time: its threads spin, and slow down badly when they share a core.
+test-real: $(VENV)/.has-dev $(VENV)/.has-all
 	$(BIN)/pytest -m long -n $(WORKERS) --dist worksteal $(ARGS)
-	$(BIN)/pytest tests/real -m "not model" -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest tests/real -m "not model" -n 3 --dist worksteal $(ARGS)
 	$(BIN)/pytest tests/real -m model $(ARGS)
 
 # Takes about 45 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
-bench: .venv/.has-dev .venv/.has-all
+bench: $(VENV)/.has-dev $(VENV)/.has-all
 	$(BIN)/python -m benchmarks.side_by_side
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.large_rows
 	$(BIN)/python -m benchmarks.app
 	$(BIN)/python -m benchmarks.million
 
-lint: .venv/.has-dev .venv/.has-all
+lint: $(VENV)/.has-dev $(VENV)/.has-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # The README's pictures, from a real run of the shell agent against a scripted endpoint. It needs bubblewrap.
-screenshots: .venv/.has-dev
+screenshots: $(VENV)/.has-dev
 	$(BIN)/python -m scripts.screenshots
 
 # Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
@@ -50,22 +54,22 @@ constraints:
 		--no-header --no-annotate --output-file vftui/tasksets/inspect/constraints.txt $(ARGS)
 
 # What only the real counterparts' tests and mypy need.
-.venv/.has-all: pyproject.toml constraints.txt | .venv/.has-dev
-	@echo "Installing the rest of vftui's extras in .venv" >&2
+$(VENV)/.has-all: pyproject.toml constraints.txt | $(VENV)/.has-dev
+	@echo "Installing the rest of vftui's extras in $(VENV)" >&2
 	@$(INSTALL) --editable '.[local,ray]'
 	@touch $@
 
-.venv/.has-local: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	@echo "Installing vftui and its local model runner in .venv" >&2
+$(VENV)/.has-local: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo "Installing vftui and its local model runner in $(VENV)" >&2
 	@$(INSTALL) --editable '.[local]'
 	@touch $@
 
-.venv/.has-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	@echo "Installing vftui and its test tools in .venv" >&2
+$(VENV)/.has-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo "Installing vftui and its test tools in $(VENV)" >&2
 	@$(INSTALL) --editable '.[math,data,train,gepa]' --group dev
 	@touch $@
 
 # Where $(PYTHON) is too old, as macOS's own is, uv looks for a newer one.
-.venv/pyvenv.cfg:
-	@$(WITH_UV) venv --quiet --allow-existing .venv --python \
+$(VENV)/pyvenv.cfg:
+	@$(WITH_UV) venv --quiet --allow-existing $(VENV) --python \
 		"$$($(PYTHON) -c "import sys; print(sys.executable if sys.version_info >= (3, 11) else '>=3.11')")"
