@@ -36,9 +36,15 @@ def _bubblewrap(offline):
     require(shutil.which("bwrap"), "bubblewrap is needed: apt install bubblewrap")
 
 
-def run_five(project, endpoint, first, runtime, resources=None, out="out", **keys):
+def run_five(project, endpoint, first, runtime, resources=None, out="out", outlasting=False, **keys):
+    """With `outlasting`, the others write for as long as the first command takes. They must share the host."""
+    others, ended = INNOCENT, project.path / "ended"
+    if outlasting:
+        first += f"; touch {ended}"
+        others = f"until [ -e {ended} ]; do head -c 100000 /dev/zero > 1 || bad=1; sleep 0.02; done 2>/dev/null; {INNOCENT}"
+
     def script(call):
-        command = first if call.prompt == "0" else INNOCENT
+        command = first if call.prompt == "0" else others
         return "done" if call.turn else Reply(tool_calls=[ToolUse("bash", {"command": command})])
 
     endpoint.script = script
@@ -145,7 +151,7 @@ def test_with_no_floor_the_others_are_not_scored_on_a_full_disk(
 def test_files_that_no_rollout_owns_stop_the_run_and_no_zero_is_scored(disk_of_600_mb, project, endpoint):
     outside = disk_of_600_mb / "big"
     command = f"head -c 100000 /dev/zero > answer; sleep 0.3; [ -e {outside} ] || head -c 700M /dev/zero > {outside}"
-    result = run_five(project, endpoint, command, "subprocess", min_free_disk_mb=0)
+    result = run_five(project, endpoint, command, "subprocess", outlasting=True, min_free_disk_mb=0)
     assert (result.code, result.json["stop_reason"], result.json["rollouts"]["unfinished"]) == (3, "disk", 5)
     outside.write_bytes(b"")
     resumed = project.vftui("resume", "out", "--json")
@@ -157,7 +163,7 @@ def test_a_disk_that_was_full_for_a_moment_costs_no_score(disk_of_600_mb, projec
     big, once = disk_of_600_mb / "big", project.path / "once"
     fill = f"mkdir {once} && {{ sleep 0.3; head -c 700M /dev/zero > {big}; rm {big}; }}"
     command = f"{fill} >/dev/null 2>&1; head -c 100000 /dev/zero > answer"
-    run_five(project, endpoint, command, "subprocess", min_free_disk_mb=0)
+    run_five(project, endpoint, command, "subprocess", outlasting=True, min_free_disk_mb=0)
     resumed = project.vftui("resume", "out", "--json")
     assert (resumed.code, resumed.json["reward"]["mean"]) == (0, 1)
     assert project.sql("SELECT count(*) FROM rollouts WHERE counted AND attempt > 1") == [(5,)]
