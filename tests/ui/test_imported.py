@@ -2,10 +2,13 @@
 
 import asyncio
 
+import pytest
+
 from tests.importing.lines import failure, imported, old_trace
 from tests.ui.driving import opened, paste, text
 
 
+@pytest.mark.long
 async def test_it_shows_the_source_and_no_zero_for_what_is_unknown(tmp_path):
     bare = {"calls": None, "timing": {}}
     lines = old_trace(0, **bare), old_trace(1, errors=[failure()], **bare)

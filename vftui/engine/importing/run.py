@@ -145,13 +145,19 @@ class _Import:
             tags=self._tags,
             created=time.time(),
             concurrency=0,
-            cwd="",
+            cwd=str(Path.cwd()),
             origin={"imported_from": asdict(origin)},
             **({"status": "stopped", **stop} if self._unfinished else {"status": "finished"}),
         )
         # No engine ran it, but a run's time is that of its engines.
-        times = {"started": self._started, "heartbeat": self._ended}
-        yield lifecycle.new_row("engines", owner=uid, version=version("vftui"), pid=0, **times)
+        yield lifecycle.new_row(
+            "engines",
+            owner=uid,
+            version=version("vftui"),
+            pid=0,
+            started=self._started,
+            heartbeat=self._ended,
+        )
 
 
 def _is_a_place(number: int | None) -> bool:

@@ -112,7 +112,8 @@ def _node(part: NodePart) -> MessageNode:
 
 
 def _call(part: CallPart, trace: TracePart, nodes: list[MessageNode]) -> ModelCall:
-    usage, error = part.usage and part.usage.as_usage(), part.error and part.error.as_error()
+    usage = part.usage.as_usage() if part.usage else None
+    error = part.error.as_error() if part.error else None
     if not usage and error and 400 <= (error.status_code or 0) < 500:
         usage = Usage(cost=0.0)  # It was refused outright.
     root = path_to(nodes, part.node)[:1]
@@ -146,7 +147,7 @@ def _judge_calls(trace: TracePart) -> Iterator[ModelCall]:
             dialect="",
             prompt=[each.as_message() for each in note.messages or ()] or None,
             reply=AssistantMessage(content=note.text),
-            usage=note.usage and note.usage.as_usage(),
+            usage=note.usage.as_usage() if note.usage else None,
         )
     yield from (ModelCall(role="judge", dialect="", usage=each.as_usage()) for each in unexplained)
 
