@@ -12,8 +12,10 @@ from vftui.tasksets.inspect.packages import CATALOGUE, Packages
 
 REFUSED_EVALS = {
     "gdm_self_proliferation": "has a person approve tool calls",
+    "theagentcompany": "has Compose files with `include`, which vftui does not support",
+    "threecb": 'runs only if taskset.allow_compose lists what its Compose files ask for, such as "cap_add"',
 }
-"""Why the worker refuses the tasks of these evals, at the tested version."""
+"""Why vftui refuses the tasks of these evals, at the tested version."""
 
 
 @dataclass(frozen=True, slots=True)
