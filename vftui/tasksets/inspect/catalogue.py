@@ -12,7 +12,7 @@ from vftui.tasksets.inspect.packages import CATALOGUE, Packages
 
 REFUSED_EVALS = {
     "gdm_self_proliferation": "has a person approve tool calls",
-    "theagentcompany": "has Compose files with `include`, which vftui does not support",
+    "theagentcompany": "has samples whose Compose files use `include`, which vftui does not support",
     "threecb": 'runs only if taskset.allow_compose lists what its Compose files ask for, such as "cap_add"',
 }
 """Why vftui refuses the tasks of these evals, at the tested version."""
