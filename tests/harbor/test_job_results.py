@@ -128,9 +128,9 @@ def test_trials_that_did_not_end_are_unfinished(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "problem"),
     [
-        (lambda file: file.write_text(file.read_text()[:50]), "is not JSON"),
+        (lambda file: file.write_text(file.read_text()[:50]), "is not valid JSON"),
         (lambda file: file.write_text('{"schema_version": 2}'), "schema_version"),
-        (lambda file: file.write_text("{}"), "task_name: Field required"),
+        (lambda file: file.write_text("{}"), "`task_name` is missing"),
         (lambda file: os.truncate(file, 257 << 20), "is over 256 MB"),
         (lambda file: file.symlink_to(file.rename(file.parents[2] / "elsewhere.json")), "leads out of"),
     ],

@@ -179,8 +179,8 @@ def test_no_path_or_link_leads_out_of_the_agents_folder(tmp_path):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        ('{"steps": [', "is not JSON"),
-        ("[]", "the top level: It should be an object"),
+        ('{"steps": [', "is not valid JSON"),
+        ("[]", "is not a JSON object"),
         (trajectory(ASKED, schema_version="ATIF-v2.0"), "schema_version"),
         (trajectory(said(metrics={"prompt_tokens": -1})), "steps.0.metrics.prompt_tokens"),
     ],

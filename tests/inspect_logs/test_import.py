@@ -160,8 +160,8 @@ def test_a_sample_is_the_same_in_any_order_of_its_choices():
         ("x.json", log(sample()), lambda data: data[:-30], "not valid JSON"),
         ("x.json", log(sample()) | {"version": 3}, bytes, "version 3"),
         ("x.json", log(sample(), sample()), bytes, "sample 2 repeats the id '1'"),
-        ("x.json", log(sample(messages=7)), bytes, "sample 1 is not as Inspect writes it .'messages'"),
-        ("x.json", log(sample(events=[call(timestamp="noon")])), bytes, "an event is not .*'timestamp'"),
+        ("x.json", log(sample(messages=7)), bytes, "sample 1 is not as its tool writes it: `messages`"),
+        ("x.json", log(sample(events=[call(timestamp="noon")])), bytes, "an event is not .*`timestamp`"),
         (
             "x.json",
             log(status="error") | {"error": {"message": "no key"}},

@@ -7,13 +7,12 @@ from vftui.core.calls import COST_IN_A_TOTAL, HOLDS_A_TOTAL, TOKENS_IN_A_TOTAL, 
 from vftui.core.messages import AssistantMessage
 from vftui.core.timing import Phase, Span
 from vftui.engine.importing.keys import without_keys
+from vftui.engine.importing.parsing import MOST_DOLLARS, MOST_TOKENS
 from vftui.engine.importing.records import ImportedTrace, UsageTotal
 
 _BUCKETS = (
     "prompt_tokens", "completion_tokens", "cached_input_tokens", "cache_write_tokens", "reasoning_tokens",
 )  # fmt: skip
-# Far above any real call, and low enough that SQLite's sums stay within 64 bits.
-_MOST_TOKENS, _MOST_DOLLARS = 10**12, 10**5
 _ROUNDING_DOLLARS = 1e-9
 
 
@@ -43,9 +42,9 @@ def calls_of(trace: ImportedTrace) -> list[ModelCall]:
 
 def _credible(usage: Usage | None) -> Usage | None:
     """A figure that no call can have is unknown."""
-    if usage is None or not all(0 <= (getattr(usage, name) or 0) <= _MOST_TOKENS for name in _BUCKETS):
+    if usage is None or not all(0 <= (getattr(usage, name) or 0) <= MOST_TOKENS for name in _BUCKETS):
         return None
-    return replace(usage, cost=usage.cost if 0 <= (usage.cost or 0) <= _MOST_DOLLARS else None)
+    return replace(usage, cost=usage.cost if 0 <= (usage.cost or 0) <= MOST_DOLLARS else None)
 
 
 def _unrecorded_calls(trace: ImportedTrace) -> list[ModelCall]:

@@ -20,7 +20,7 @@ from vftui.core.errors import InputError, StoreError
 from vftui.core.text import TooDeep, to_json_text, well_formed
 from vftui.engine.create import check_output_folder, run_path_named
 from vftui.engine.importing.evals import Evals
-from vftui.engine.importing.problems import first_problem
+from vftui.engine.importing.parsing import not_valid
 from vftui.engine.importing.records import ImportedRollout, Source
 from vftui.engine.importing.rollouts import recorders_of
 from vftui.engine.importing.sources import source_at
@@ -174,7 +174,7 @@ def _reading(path: Path) -> Iterator[None]:
     except (RecursionError, TooDeep):
         raise InputError(f"{path} holds data that is {TooDeep()}.") from None
     except ValidationError as error:
-        raise InputError(f"{path} is not as its tool writes it: {first_problem(error)}.") from None
+        raise not_valid(str(path), error) from None
     except sqlite3.OperationalError as error:
         raise StoreError(f"cannot write a temporary file: {error}. Free some space, or set TMPDIR.") from None
 

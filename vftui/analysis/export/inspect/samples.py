@@ -207,7 +207,7 @@ def _scores(attempt: StoredAttempt) -> dict[str, Json]:
         return {}
     values = named_scores(row.reward, row.rewards, row.metrics)
     scores: dict[str, Json] = {name: {"value": value} for name, value in values.items()}
-    for scorer, kept in _kept_scores(trace.info).items():
+    for scorer, kept in scorers.kept_in(trace.info).items():
         words = {part: _as_text(kept[part]) for part in ("answer", "explanation", "reason") if part in kept}
         notes = {"metadata": kept["metadata"]} if isinstance(kept.get("metadata"), dict) else {}
         for name, value in scorers.values_of(scorer, kept).items():
@@ -218,15 +218,6 @@ def _scores(attempt: StoredAttempt) -> dict[str, Json]:
     if REWARD in scores and (given := trace.info.get("given")) is not None:
         scores[REWARD]["answer"] = _as_text(given)
     return scores
-
-
-def _kept_scores(info: Json) -> dict[str, Json]:
-    """What the scorers of an Inspect task gave. Any other task may have a note of the same name."""
-    kept = info.get(scorers.SCORERS)
-    is_theirs = isinstance(kept, dict) and all(
-        isinstance(each, dict) and "value" in each for each in kept.values()
-    )
-    return dict(kept or {}) if is_theirs else {}
 
 
 def _error(attempt: StoredAttempt) -> Json | None:

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from vftui.core.text import Json
-from vftui.engine.importing.harbor_jobs.documents import Count, Document, Dollars, Time
+from vftui.engine.importing.parsing import Count, Dollars, Shape, Time
 
 
-class Media(Document):
+class Media(Shape):
     media_type: str = ""
     path: str
 
 
-class Part(Document):
+class Part(Shape):
     type: str
     text: str | None = None
     source: Media | None = None
@@ -22,29 +22,29 @@ class Part(Document):
 Content = str | list[Part] | None
 
 
-class Reference(Document):
+class Reference(Shape):
     trajectory_id: str | None = None
     trajectory_path: str | None = None
 
 
-class Result(Document):
+class Result(Shape):
     source_call_id: str | None = None
     content: Content = None
     subagent_trajectory_ref: list[Reference] | None = None
 
 
-class Observation(Document):
+class Observation(Shape):
     results: list[Result] = Field(default_factory=list)
 
 
-class Call(Document):
+class Call(Shape):
     tool_call_id: str
     function_name: str
     arguments: Any = None
     extra: Json | None = None
 
 
-class Metrics(Document):
+class Metrics(Shape):
     prompt_tokens: Count | None = None
     """With those that were read from or written to a cache."""
     completion_tokens: Count | None = None
@@ -53,7 +53,7 @@ class Metrics(Document):
     extra: Json | None = None
 
 
-class Step(Document):
+class Step(Shape):
     source: Literal["system", "user", "agent"]
     timestamp: Time | None = None
     message: Content = None
@@ -67,12 +67,12 @@ class Step(Document):
     extra: Json | None = None
 
 
-class Agent(Document):
+class Agent(Shape):
     model_name: str | None = None
     tool_definitions: list[Json] | None = None
 
 
-class Trajectory(Document):
+class Trajectory(Shape):
     schema_version: Annotated[str, Field(pattern=r"^ATIF-v1\.\d+$")] = "ATIF-v1.8"
     trajectory_id: str | None = None
     agent: Agent = Field(default_factory=Agent)

@@ -1,27 +1,19 @@
 """The parts of Harbor's result.json, config.json and lock.json that are read."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import PureWindowsPath
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, Field
 
 from vftui.core.text import Json
+from vftui.engine.importing.parsing import Count, Dollars, Shape, Time
 
-Count = Annotated[int, Field(ge=0, le=10**12)]
-Dollars = Annotated[float, Field(ge=0, le=10**6)]
-Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 Place = tuple[str | None, str | None]
 """A task's repository, and its path or the name of its package."""
 
 
-class Document(BaseModel):
-    """Keys that are not declared are passed over: each release of Harbor adds some."""
-
-    model_config = ConfigDict(defer_build=True, protected_namespaces=())
-
-
-class TaskConfig(Document):
+class TaskConfig(Shape):
     path: str | None = None
     name: str | None = None
     git_url: str | None = None
@@ -38,7 +30,7 @@ class TaskConfig(Document):
         return self.name or PureWindowsPath(self.path or "").name or "task"
 
 
-class PartConfig(Document):
+class PartConfig(Shape):
     """Of an environment, a verifier or an agent."""
 
     type: str | None = None
@@ -61,7 +53,7 @@ class AgentConfig(PartConfig):
         return self.identity[0] in ("oracle", "nop")
 
 
-class TrialConfig(Document):
+class TrialConfig(Shape):
     """A trial's config.json, or its entry in a job's lock.json."""
 
     task: TaskConfig
@@ -74,12 +66,12 @@ class TrialConfig(Document):
     verifier_timeout_multiplier: float | None = None
 
 
-class Interval(Document):
+class Interval(Shape):
     started_at: Time | None = None
     finished_at: Time | None = None
 
 
-class ExceptionInfo(Document):
+class ExceptionInfo(Shape):
     exception_type: str
     exception_message: str = ""
     exception_traceback: str | None = None
@@ -87,7 +79,7 @@ class ExceptionInfo(Document):
     """Older releases give a local time with no zone."""
 
 
-class AgentResult(Document):
+class AgentResult(Shape):
     n_input_tokens: Count | None = None
     """With those that were read from or written to a cache."""
     n_cache_tokens: Count | None = None
@@ -95,11 +87,11 @@ class AgentResult(Document):
     cost_usd: Dollars | None = None
 
 
-class VerifierResult(Document):
+class VerifierResult(Shape):
     rewards: Json | None = None
 
 
-class Stage(Document):
+class Stage(Shape):
     """A step of a trial, or a trial that has no steps."""
 
     step_name: str | None = None
@@ -114,11 +106,11 @@ class Stage(Document):
         return (self.verifier_result and self.verifier_result.rewards) or {}
 
 
-class ModelInfo(Document):
+class ModelInfo(Shape):
     name: str
 
 
-class AgentInfo(Document):
+class AgentInfo(Shape):
     name: str
     version: str | None = None
     model_info: ModelInfo | None = None
@@ -153,35 +145,35 @@ class TrialResult(Stage):
         )
 
 
-class GroupStats(Document):
+class GroupStats(Shape):
     metrics: list[Json] = Field(default_factory=list)
     pass_at_k: dict[str, Any] = Field(default_factory=dict)
 
 
-class JobStats(Document):
+class JobStats(Shape):
     evals: dict[str, GroupStats] = Field(default_factory=dict)
     n_retries: int = 0
 
 
-class JobResult(Document):
+class JobResult(Shape):
     schema_version: Literal[1] = 1
     n_total_trials: int = 0
     stats: JobStats = Field(default_factory=JobStats)
 
 
-class MetricConfig(Document):
+class MetricConfig(Shape):
     type: str = "mean"
 
 
-class JobConfig(Document):
+class JobConfig(Shape):
     agents: list[AgentConfig] = Field(default_factory=list)
     metrics: list[MetricConfig] = Field(default_factory=list)
 
 
-class Release(Document):
+class Release(Shape):
     version: str | None = None
 
 
-class JobLock(Document):
+class JobLock(Shape):
     harbor: Release = Field(default_factory=Release)
     trials: list[TrialConfig] = Field(default_factory=list)

@@ -1,17 +1,12 @@
 """Reads the files of a job: only plain files, only inside a given folder, and only up to a size."""
 
-import codecs
 import os
 import stat
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from vftui.core.errors import InputError
-from vftui.core.text import from_json, one_line
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
+from vftui.core.text import one_line
+from vftui.engine.importing.parsing import ShapeT, checked, parsed
 
 MAX_MEGABYTES = 256
 _LOG_BYTES = 256 << 10
@@ -53,21 +48,8 @@ class Folder:
         head, tail = (self._part(name, path, at, half).decode(errors="replace") for at in (0, size - half))
         return f"{head}\n[… {size - _LOG_BYTES} bytes cut …]\n{tail}"
 
-    def json(self, name: str) -> Any:
-        data = self.read(name).removeprefix(codecs.BOM_UTF8)
-        try:
-            return from_json(data)
-        except ValueError as error:
-            raise InputError(f"{self.shown(name)} is not JSON in UTF-8: {error}.") from None
-
-    def model(self, name: str, kind: type[ModelT]) -> ModelT:
-        try:
-            return kind.model_validate(self.json(name))
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = one_line(".".join(map(str, first["loc"]))) or "the top level"
-            problem = "It should be an object" if first["type"] == "model_type" else first["msg"]
-            raise InputError(f"{self.shown(name)}: {key}: {problem}.") from None
+    def model(self, name: str, kind: type[ShapeT]) -> ShapeT:
+        return checked(kind, parsed(self.read(name), where := self.shown(name)), where)
 
     def shown(self, name: str) -> str:
         return str(self.path / one_line(name))

@@ -16,9 +16,10 @@ from vftui.engine.importing.harbor_jobs.documents import (
     TrialResult,
 )
 from vftui.engine.importing.harbor_jobs.evals import Group, add_reported, eval_of, groups_of, stats_of
-from vftui.engine.importing.harbor_jobs.files import Folder, ModelT
+from vftui.engine.importing.harbor_jobs.files import Folder
 from vftui.engine.importing.harbor_jobs.settings import register_keys
 from vftui.engine.importing.harbor_jobs.trial import Reading, Trial, read_trial, reward_in
+from vftui.engine.importing.parsing import ShapeT
 from vftui.engine.importing.records import ImportedRollout, ImportedTask, ImportedTrace, Source
 
 _RESULT, _CONFIG, _LOCK = "result.json", "config.json", "lock.json"
@@ -169,7 +170,7 @@ def _is_a_trial(folder: Folder) -> bool:
     return any(map(folder.has, _OF_A_TRIAL)) or "__" in folder.path.absolute().name
 
 
-def _optional(folder: Folder, name: str, kind: type[ModelT]) -> ModelT:
+def _optional(folder: Folder, name: str, kind: type[ShapeT]) -> ShapeT:
     try:
         return folder.model(name, kind) if folder.has(name) else kind()
     except InputError as error:

@@ -9,9 +9,9 @@ from vftui.core.text import Json, to_json
 from vftui.core.timing import Phase, Span
 from vftui.core.traces.graph import MessageNode, main_replies
 from vftui.core.traces.trace import LogEntry
-from vftui.engine.importing.inspect_logs.files import checked
 from vftui.engine.importing.inspect_logs.messages import Messages
 from vftui.engine.importing.inspect_logs.shapes import Event, ModelEvent, Sample
+from vftui.engine.importing.parsing import checked
 from vftui.engine.importing.records import ImportedTrace, chain_of
 from vftui.interception.graph import MessageGraph, RequestMessage
 from vftui.store.rows import AGENT

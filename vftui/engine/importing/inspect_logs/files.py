@@ -4,18 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import TYPE_CHECKING, Any
 
 from vftui.core.errors import InputError
-from vftui.core.text import Json, from_json, one_line
+from vftui.core.text import Json, one_line
 from vftui.engine.importing.inspect_logs.shapes import Header, Sample
+from vftui.engine.importing.parsing import checked, parsed
 
 if TYPE_CHECKING:
     from vftui.engine.importing.inspect_logs.archive import Archive
-
-PartT = TypeVar("PartT", bound=BaseModel)
 
 MOST_JSON_BYTES = 1 << 30
 
@@ -45,16 +42,6 @@ def logs_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def checked(shape: type[PartT], data: Any, where: str) -> PartT:
-    try:
-        return shape.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = one_line(".".join(map(str, first["loc"])), 80)
-        problem = f"'{key}': {one_line(first['msg'])}" if key else "it is no JSON object"
-        raise InputError(f"{where} is not as Inspect writes it ({problem}).") from None
-
-
 class LogFile:
     """A `.eval` file, which is read a sample at a time, or a `.json` file, which is read whole."""
 
@@ -67,7 +54,7 @@ class LogFile:
             from vftui.engine.importing.inspect_logs import archive  # Only a zip needs Zstandard loaded.
 
             self._archive = archive.Archive(path)
-            whole = _parsed(self._archive.header(), f"the header of {path}")
+            whole = parsed(self._archive.header(), f"the header of {path}")
         elif path.suffix == ".eval":
             raise InputError(f"{path} is damaged: a .eval log is a zip file, and this is none.")
         else:
@@ -84,7 +71,7 @@ class LogFile:
         """Each sample, after its place in the file."""
         for place, data in self._archive.samples() if self._archive else self._from_json():
             where = f"{self.path}, {one_line(place)}"
-            yield where, checked(Sample, _parsed(data, where) if self._archive else data, where)
+            yield where, checked(Sample, parsed(data, where) if self._archive else data, where)
 
     def _from_json(self) -> Iterator[tuple[str, Any]]:
         if not isinstance(samples := self._whole().get("samples") or [], list):
@@ -97,15 +84,4 @@ class LogFile:
                 f"{self.path} is over {MOST_JSON_BYTES >> 30} GB, the limit for a .json log. "
                 "Convert it with `inspect log convert --to eval`."
             )
-        return _parsed(self.path.read_bytes(), str(self.path))
-
-
-def _parsed(data: bytes, where: str) -> Json:
-    encoding = json.detect_encoding(data)
-    try:
-        value = from_json(data if encoding == "utf-8" else data.decode(encoding))
-    except ValueError as error:
-        raise InputError(f"{where} is damaged or cut short: it is not valid JSON ({error}).") from None
-    if not isinstance(value, dict):
-        raise InputError(f"{where} is not as Inspect writes it (it is no JSON object).")
-    return value
+        return parsed(self.path.read_bytes(), str(self.path))

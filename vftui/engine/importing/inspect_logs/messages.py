@@ -18,8 +18,8 @@ from vftui.core.messages import (
     text_of,
 )
 from vftui.core.text import Json, map_scalars, to_json, to_json_text
-from vftui.engine.importing.inspect_logs.files import checked
 from vftui.engine.importing.inspect_logs.shapes import ChatMessage, ModelEvent, Sample
+from vftui.engine.importing.parsing import checked
 
 MOST_CHARS, MOST_SENT = 1 << 30, 20_000_000
 """A few references can stand for any amount. These bound a sample's text, and the messages of all its requests."""

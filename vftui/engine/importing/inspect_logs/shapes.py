@@ -1,32 +1,29 @@
 """The parts of an Inspect log that are read, with the older spellings of each. Other keys are passed over."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, TypeAdapter, model_validator
 
 from vftui.core.calls import Usage
 from vftui.core.text import Json
+from vftui.engine.importing import parsing
+from vftui.engine.importing.parsing import Count, Dollars, Shape
 
 LONE_SCORE = "score"
 """The name of a sample's score in the first version of the format, where it has none."""
 
+_TIME: TypeAdapter[datetime] = TypeAdapter(parsing.Time)
 
-def _seconds(value: Any) -> Any:
-    """Old logs have times with no zone, which Inspect takes for UTC."""
-    if not (isinstance(value, str) and value):
-        return None
-    time = datetime.fromisoformat(value)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+def _seconds(value: Any) -> float | None:
+    return _TIME.validate_python(value).timestamp() if value else None
 
 
 Time = Annotated[float | None, BeforeValidator(_seconds)]
-Count = Annotated[int, Field(ge=0, le=10**15)]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Part(Shape):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
@@ -42,7 +39,7 @@ class Tokens(_Part):
     input_tokens_cache_read: Count | None = None
     input_tokens_cache_write: Count | None = None
     reasoning_tokens: Count | None = None
-    total_cost: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    total_cost: Dollars | None = None
 
     def plus(self, other: "Tokens", times: int = 1) -> "Tokens":
         """No count falls below 0."""

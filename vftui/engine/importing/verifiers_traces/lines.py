@@ -2,14 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, AliasPath, Field, model_validator
 
 from vftui.core import messages
 from vftui.core.calls import Usage
 from vftui.core.errors import Error
 from vftui.core.text import Json
-
-Tokens = Annotated[int, Field(ge=0, le=10**12)]
+from vftui.engine.importing.parsing import Count, Shape
 
 
 def _of_agent(*path: str) -> Any:
@@ -18,22 +17,18 @@ def _of_agent(*path: str) -> Any:
     return Field(None, validation_alias=AliasChoices(*places))
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="ignore")
-
-
-class UsagePart(Part):
-    prompt_tokens: Tokens
-    completion_tokens: Tokens
-    cached_input_tokens: Tokens | None = None
-    reasoning_tokens: Tokens | None = None
+class UsagePart(Shape):
+    prompt_tokens: Count
+    completion_tokens: Count
+    cached_input_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
     cost: float | None = None
 
     def as_usage(self) -> Usage:
         return Usage(**dict(self))
 
 
-class ErrorPart(Part):
+class ErrorPart(Shape):
     type: str
     message: str
     status_code: Annotated[int, Field(ge=0, lt=1000)] | None = None
@@ -43,7 +38,7 @@ class ErrorPart(Part):
         return Error(**dict(self))
 
 
-class SpanPart(Part):
+class SpanPart(Shape):
     """A time that was never reached is 0."""
 
     start: float = 0.0
@@ -51,7 +46,7 @@ class SpanPart(Part):
     model_seconds: float = Field(0.0, validation_alias=AliasPath("model", "duration"))
 
 
-class TimingPart(Part):
+class TimingPart(Shape):
     boot: SpanPart = SpanPart()
     setup: SpanPart = SpanPart()
     running: SpanPart = Field(SpanPart(), validation_alias=AliasChoices("agent", "generation"))
@@ -59,21 +54,21 @@ class TimingPart(Part):
     scoring: SpanPart = SpanPart()
 
 
-class ToolCallPart(Part):
+class ToolCallPart(Shape):
     id: str
     name: str
     namespace: str | None = None
     arguments: str
 
 
-class ToolPart(Part):
+class ToolPart(Shape):
     name: str
     description: str = ""
     parameters: Json = Field(default_factory=dict)
     strict: bool | None = None
 
 
-class MessagePart(Part):
+class MessagePart(Shape):
     role: Literal["system", "user", "assistant", "tool"]
     content: messages.MessageContent | None = None
     reasoning_content: str | None = None
@@ -98,7 +93,7 @@ class MessagePart(Part):
         )
 
 
-class NodePart(Part):
+class NodePart(Shape):
     parent: int | None = None
     message: MessagePart
     sampled: bool = False
@@ -109,7 +104,7 @@ class NodePart(Part):
     logprobs: list[float | None] = Field(default_factory=list)
 
 
-class CallPart(Part):
+class CallPart(Shape):
     node: int | None = None
     model: str | None = None
     sampling: Json | None = None
@@ -120,7 +115,7 @@ class CallPart(Part):
     error: ErrorPart | None = None
 
 
-class JudgeCallPart(Part):
+class JudgeCallPart(Shape):
     """An entry of `info["judge_calls"]`, or of `info["judge"]` in 0.2, which has only the text and the usage."""
 
     name: str | None = None
@@ -134,19 +129,19 @@ class JudgeCallPart(Part):
     )
 
 
-class RewardPart(Part):
+class RewardPart(Shape):
     """verifiers writes a number that is not finite as null."""
 
     score: float | None = None
     weight: float | None = 1.0
 
 
-class TaskPart(Part):
+class TaskPart(Shape):
     type: str
     data: Json
 
 
-class TracePart(Part):
+class TracePart(Shape):
     id: str | None = None
     version: str | None = Field(None, validation_alias=AliasPath("verifiers", "version"))
     task: TaskPart
@@ -195,7 +190,7 @@ class TracePart(Part):
         )
 
 
-class EpisodePart(Part):
+class EpisodePart(Shape):
     id: str | None = None
     env: str = Field("", validation_alias=AliasPath("env", "id"))
     task: TaskPart | None = None

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import tomli
-from pydantic import ValidationError
 
 from vftui.config.load import MAX_CONFIG_BYTES
 from vftui.core.errors import EnvError, Error, InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, TooDeep, content_key, exact_json, flatten, is_too_deep
-from vftui.engine.importing.problems import first_problem
+from vftui.engine.importing.parsing import checked
 from vftui.engine.importing.records import ImportedRollout, ImportedTask, Source
 from vftui.engine.importing.verifiers_traces.evals import EnvEval
 from vftui.engine.importing.verifiers_traces.lines import EpisodePart, TracePart
@@ -147,14 +146,11 @@ def _parsed(line: bytes, where: str, is_cut: bool) -> Json:
 
 def _episode(line: Json, where: str) -> EpisodePart:
     """A trace of 0.2 is an episode of one."""
-    try:
-        if "traces" in line:
-            return EpisodePart.model_validate(line)
-        if "nodes" in line:
-            trace = TracePart.model_validate(line)
-            return EpisodePart(id=trace.id, ok=not trace.has_failed, traces=[trace])
-    except ValidationError as error:
-        raise InputError(f"{where} is not as verifiers writes it: {first_problem(error)}.") from None
+    if "traces" in line:
+        return checked(EpisodePart, line, where)
+    if "nodes" in line:
+        trace = checked(TracePart, line, where)
+        return EpisodePart(id=trace.id, ok=not trace.has_failed, traces=[trace])
     if {"completion", "reward"} <= line.keys():
         raise InputError(
             f"{where} is a result of verifiers' v0 API, which cannot be imported. Only a {TRACES} can. "
