@@ -57,6 +57,16 @@ def test_an_episode_is_scored_by_its_trainable_roles_and_fails_as_a_whole(tmp_pa
     ]
 
 
+def test_the_means_are_told_apart_where_an_episode_has_no_trainable_role(tmp_path):
+    frozen = episode(new_trace(0, 1.0, trainable=False), new_trace(0, None, role="user", trainable=False))
+    assert imported(tmp_path / "all", frozen).notices == [
+        "the mean in verifiers is 0.500, and here it is 1.000. verifiers also counts 1 trace with no reward, as 0."
+    ]
+    assert imported(tmp_path / "some", frozen, episode(new_trace(1, 0.0))).notices == [
+        "the mean in verifiers is 0.000, and here it is 0.500. It leaves out 1 episode with no trainable role."
+    ]
+
+
 def test_only_the_agents_own_timeout_is_scored(tmp_path):
     ends = (("agent", 1.0), ("setup", None), ("finalize", None), ("scoring", 0.0))
     traces = [

@@ -6,7 +6,7 @@ from collections import Counter
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, flatten
 from vftui.engine.importing.records import ImportedEval
-from vftui.engine.importing.verifiers_traces.lines import EpisodePart
+from vftui.engine.importing.verifiers_traces.lines import EpisodePart, TracePart
 from vftui.engine.importing.verifiers_traces.traces import rewards_of
 from vftui.plugins.registry import short_name
 
@@ -29,9 +29,9 @@ class EnvEval:
         self._env = env
         self._roles: Json = {}
         self._has_its_agent = False
-        self._reward, self._traces = 0.0, 0
-        self._left_out_here = Counter[str]()
-        self._traces_an_episode: set[int] = set()
+        self._means = {True: _Mean(), False: _Mean()}
+        """Those of the traces that are trainable, and of the episodes that have none."""
+        self._has_a_trainable = False
 
     def fits(self, episode: EpisodePart) -> bool:
         roles = _roles_in(episode).items()
@@ -47,21 +47,44 @@ class EnvEval:
         self._add_to_mean(episode)
 
     def _add_to_mean(self, episode: EpisodePart) -> None:
-        """verifiers stores no mean. The one that it shows is over each trainable trace that has no error."""
-        before = self._traces
-        for trace in (each for each in episode.traces if each.trainable and not each.has_failed):
+        """verifiers stores no mean. The one that it shows is over the trainable traces, or all if there is none."""
+        trainable = [each for each in episode.traces if each.trainable]
+        self._has_a_trainable |= bool(trainable)
+        self._means[bool(trainable)].add(episode, trainable or episode.traces)
+        shown = self._means[self._has_a_trainable]
+        left_out = self._has_a_trainable and self._means[False].scored_episodes
+        also = f" It leaves out {count_of(left_out, 'episode')} with no trainable role." * bool(left_out)
+        self.imported.reported_mean, self.imported.mean_rule = shown.value, (shown.rule + also).strip()
+
+
+class _Mean:
+    """The mean reward of some traces as verifiers takes it: over each that has no error."""
+
+    def __init__(self) -> None:
+        self.scored_episodes = 0
+        self._reward, self._traces = 0.0, 0
+        self._left_out_here = Counter[str]()
+        self._traces_an_episode: set[int] = set()
+
+    def add(self, episode: EpisodePart, traces: list[TracePart]) -> None:
+        counted = [each for each in traces if not each.has_failed]
+        for trace in counted:
             weighted = [math.prod(pair) for pair in rewards_of(trace).values() if pair]
             self._reward, self._traces = self._reward + sum(weighted), self._traces + 1
-            self.imported.reported_mean = self._reward / self._traces
             if trace.ran_out_of_others_time:
                 self._left_out_here[_OUT_OF_TIME] += 1
             elif not (episode.ok and weighted):
                 self._left_out_here[_NO_REWARD if episode.ok else _IN_A_FAILURE] += 1
-        if episode.ok and self._traces > before:
-            self._traces_an_episode.add(self._traces - before)
-        self.imported.mean_rule = self._mean_rule()
+        if episode.ok and counted:
+            self.scored_episodes += any(each.rewards for each in counted)
+            self._traces_an_episode.add(len(counted))
 
-    def _mean_rule(self) -> str:
+    @property
+    def value(self) -> float | None:
+        return self._reward / self._traces if self._traces else None
+
+    @property
+    def rule(self) -> str:
         kinds = [kind.format(count_of(count, "trace")) for kind, count in self._left_out_here.items()]
         counts = f"verifiers also counts {' and '.join(kinds)}." * bool(kinds)
         weighs = "Its mean is over traces, and this one over episodes." * (len(self._traces_an_episode) > 1)
