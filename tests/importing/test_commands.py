@@ -49,6 +49,8 @@ def test_it_says_where_it_came_from_and_gives_no_advice_that_cannot_be_followed(
         ("resume out", "resumed"),
         ("resume out --retry 2-0", "retried"),
         ("ctl out retry 2-0", "retried"),
+        ("ctl out pause", "steered"),
+        ("shell out 0-0", "steered"),
         ("rescore out", "rescored"),
         ("regrade out", "regraded"),
         ("fork out 0-0 --turn 0", "forked"),

@@ -96,11 +96,12 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = N
     if role and command not in ("finish", "say", "allow", "deny"):
         raise InputError(f"{command} is not about one agent. Leave out --role.")
     folder = find_run(run)
-    if command == "retry" and not folder.is_live():
+    if not folder.is_live():
         with RunReader(folder) as reader:
-            (info := reader.info()).refuse_if_imported("retried")
-        path = info.address
-        raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
+            (info := reader.info()).refuse_if_imported("retried" if command == "retry" else "steered")
+        if command == "retry":
+            path = info.address
+            raise NotLive(f"{path} is not running. Use: vftui resume {shlex.quote(path)} --retry {value}")
     argument: Any = int(value) if value and value.isdecimal() else value
     if folder.evals and "ID" in needs:
         with RunReader(folder) as reader:
@@ -145,6 +146,7 @@ def shell(
 
     folder = find_run(run)
     with RunReader(folder) as reader:
+        reader.info().refuse_if_imported("steered")
         name = reader.rollout_named(rollout).name
     require_terminal("Run it in one.", "a shell")
     with Controller(folder) as controller:
