@@ -16,6 +16,7 @@ from tests.harbor.jobs import (
     trajectory,
     write,
 )
+from tests.inspect_logs.support import imported
 from vftui.core.errors import InputError
 
 UNANSWERED = {"agent/trajectory.json": trajectory(ASKED, said("API Error", model_name="<synthetic>"))}
@@ -83,6 +84,20 @@ def test_which_key_is_the_reward(tmp_path, rewards, reward, metrics, is_named):
     [rollout], notices = read(tmp_path)
     assert (rollout.traces[0].rewards, rollout.traces[0].metrics) == ({"solved": reward}, metrics)
     assert (rollout.eval.reported_mean, "'speed', is the reward" in "".join(notices)) == (reward, is_named)
+
+
+def test_each_dataset_takes_the_first_reward_that_the_user_names_and_it_has(tmp_path):
+    add_trial(job := tmp_path / "job", rewards={"reward": 1, "style": 0.25})
+    add_trial(job, "u", rewards={"speed": 1, "accuracy": 0.5}, source="other")
+    summary, records = imported(job, tmp_path / "run", "accuracy", "style")
+    assert [(each["reward"], each["metrics"]) for each in records] == [
+        (0.25, {"reward": 1}),
+        (0.5, {"speed": 1}),
+    ]
+    assert summary["notices"] == []
+    for names, problem in ((["stile"], "Did you mean 'style'"), (["style", "reward"], "only the first name")):
+        with pytest.raises(InputError, match=problem):
+            imported(job, tmp_path / "other", *names)
 
 
 def test_models_datasets_and_settings_are_never_pooled(tmp_path):

@@ -139,6 +139,8 @@ def test_replies_with_counts_of_zero_have_unknown_usage(tmp_path):
     steps = trajectory(ASKED, said(metrics={"prompt_tokens": 0, "completion_tokens": 0}))
     trace = trace_of(tmp_path, files={MAIN: steps}, agent_result={"n_input_tokens": 0, "n_output_tokens": 0})
     assert (trace.calls[0].usage, trace.totals) == (None, [])
+    zeros = {"n_input_tokens": 0, "n_output_tokens": 0, "cost_usd": 0}
+    assert trace_of(tmp_path, files={MAIN: None}, agent_result=zeros).totals == []
 
 
 def test_no_path_or_link_leads_out_of_the_agents_folder(tmp_path):

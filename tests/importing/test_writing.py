@@ -9,6 +9,7 @@ import pytest
 
 from tests.importing.lines import START, Imported, old_trace, write
 from tests.support import wait_for
+from vftui.analysis.export.rows import RolloutTable
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error, InputError
 from vftui.core.messages import AssistantMessage, UserMessage
@@ -24,6 +25,7 @@ from vftui.engine.importing.records import (
 )
 from vftui.engine.importing.run import import_run
 from vftui.store.catalog import known_runs
+from vftui.store.reader import RunReader
 
 
 class Given(Source):
@@ -58,12 +60,16 @@ def talk(*usages, **keys):
 
 def test_what_the_source_does_not_give_is_unknown(tmp_path):
     running = Timing(running=Span(START, START + 5), scoring=Span(START + 5, None))
-    run = stored(tmp_path, ImportedTrace(rewards={"r": 1}), talk(None, Usage(10**30, 1), timing=running))
+    run = stored(
+        tmp_path, ImportedTrace(rewards={"r": 1}), talk(None, Usage(10**30, 1), Usage(), timing=running)
+    )
     usage = run.json["usage"]["agent"]
-    assert (usage["input_tokens"], usage["cost_usd"], usage["unmetered_calls"]) == (None, None, 3)
+    assert (usage["input_tokens"], usage["cost_usd"], usage["unmetered_calls"]) == (None, None, 4)
     assert {name: mean for name, mean in run.json["phases"].items() if mean is not None} == {"running": 5}
     assert set(run.json["running_split"].values()) == {None}
     assert run.attempts[1].trace.calls[0].time == Span()
+    with RunReader(run.folder) as reader:
+        assert [row["seconds"] for row in RolloutTable(reader, None).rows()] == [None, 5]
 
 
 TOTAL = Usage(30, 6, cached_input_tokens=4, cost=0.75)

@@ -41,7 +41,8 @@ def test_export_then_import_keeps_each_evals_scores_tokens_and_transcripts(run, 
         each["message"]["role"] for each in first["nodes"]
     ]
     assert (same["judges"], same["last_reply"]) == (first["judges"], first["last_reply"])
-    assert "git's clone\nfailed" in [each["error"]["message"] for each in records if each["error"]]
+    errors = {each["error"]["message"]: each["error"]["phase"] for each in records if each["error"]}
+    assert errors["git's clone\nfailed"] == "setup"
 
 
 def test_no_two_samples_have_one_id(run):

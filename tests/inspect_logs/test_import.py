@@ -7,9 +7,12 @@ import zipfile
 import pytest
 
 from tests.inspect_logs.support import imported
+from vftui.analysis.export.inspect.logs import EvalLog
 from vftui.core.errors import InputError
 from vftui.engine.importing.inspect_logs import archive, messages
 from vftui.engine.importing.inspect_logs.shapes import Tokens
+from vftui.store.folder import RunFolder
+from vftui.store.reader import RunReader
 from vftui.tasksets.inspect.pairing import source_of
 
 ASKED = {"role": "user", "content": "Why?"}
@@ -90,7 +93,7 @@ def test_calls_are_billed_to_whoever_made_them_and_a_cached_reply_to_nobody(read
     assert record["last_reply"] == "So."
 
 
-def test_the_first_version_of_the_format_has_one_score_and_unknown_usage(read):
+def test_the_first_version_of_the_format_has_one_score_and_unknown_usage(read, tmp_path):
     old = {
         "id": 1,
         "input": "Why?",
@@ -100,7 +103,12 @@ def test_the_first_version_of_the_format_has_one_score_and_unknown_usage(read):
     results = {"scorer": {"name": "match"}, "metrics": {"accuracy": {"value": 1}}}
     summary, [record] = read(log(old) | {"version": 1, "results": results})
     assert (record["rewards"], record["last_reply"]) == ({"match": 1}, "So.")
-    assert summary["usage"]["agent"]["input_tokens"] is None
+    with RunReader(RunFolder(tmp_path / "run")) as reader, (tmp_path / "again.eval").open("wb") as file:
+        EvalLog(reader, None).write_zip(file)
+    again, [exported] = imported(tmp_path / "again.eval", tmp_path / "again")
+    for each in (summary, again):
+        assert (each["usage"]["agent"]["input_tokens"], set(each["phases"].values())) == (None, {None})
+    assert [each["model"] for each in exported["calls"]] == ["m"]
 
 
 @pytest.mark.parametrize(
@@ -124,6 +132,22 @@ def test_the_reward_is_the_headline_unless_one_is_named(tmp_path):
     ):
         with pytest.raises(InputError, match=said):
             imported(path, tmp_path / "c", name)
+    with pytest.raises(InputError, match=r"--reward match is the reward of no eval .* only the first"):
+        imported(path, tmp_path / "c", "risk/utility", "match")
+
+
+def test_no_key_in_a_logs_settings_reaches_a_variants_name_or_an_error(tmp_path):
+    keys = [f"{name}-0123456789-0123456789-0123456789" for name in ("one", "two", "header", "password")]
+    settings = {
+        "model_generate_config": {"extra_headers": {"X-Api-Key": keys[2]}},
+        "model_base_url": f"https://me:{keys[3]}@host/v1",
+    }
+    failed = sample(error={"message": f"ValueError('{keys[2]} or {keys[3]} is wrong')"})
+    for name, key in zip("ab", keys, strict=False):
+        write(tmp_path / f"logs/{name}.eval", log(failed, task_args={"search_key": key}, **settings))
+    imported(tmp_path / "logs", tmp_path / "run")
+    stored = (tmp_path / "run/run.db").read_bytes()
+    assert [key for key in keys if key[:14].encode() in stored] == []
 
 
 def test_a_folder_counts_a_task_once_and_keeps_variants_and_their_samples_apart(tmp_path):

@@ -67,8 +67,9 @@ def add_functions(connection: sqlite3.Connection) -> None:
             value = value.get(key) if isinstance(value, dict) else None
         return to_json_text([value])
 
-    def phase_seconds(timing: str | None) -> float:
-        return round(sum(span.duration for span in codec.timing_from_column(timing).spans().values()), 3)
+    def phase_seconds(timing: str | None) -> float | None:
+        spans = codec.timing_from_column(timing).spans().values()
+        return round(sum(span.duration for span in spans), 3) if spans else None
 
     scores.add_functions(connection)
     connection.create_function("json_pick", 2, pick, deterministic=True)

@@ -16,7 +16,7 @@ def import_results(
         typer.Option(
             "--reward",
             metavar="SCORE",
-            help="The score of an Inspect log that is the reward. Repeat it for several tasks.",
+            help="The score of an Inspect log or a Harbor job that is the reward. Repeat it for several tasks.",
         ),
     ] = None,
     name: Name = None,

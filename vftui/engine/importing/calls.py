@@ -21,7 +21,8 @@ def is_timed(span: Span) -> bool:
     return start is not None and end is not None and 0 < start <= end and is_time(end)
 
 
-def calls_of(trace: ImportedTrace) -> list[ModelCall]:
+def calls_of(trace: ImportedTrace, model: str | None) -> list[ModelCall]:
+    """`model` is the eval's."""
     calls = [replace(call, usage=_credible(call.usage)) for call in trace.calls]
     if not any(call.role == "agent" for call in calls):
         calls = [*_unrecorded_calls(trace), *calls]
@@ -32,6 +33,8 @@ def calls_of(trace: ImportedTrace) -> list[ModelCall]:
         of_role = [call for call in calls if call.role == total.role]
         calls += _meet(total, [call for call in of_role if is_alone or call.model == (total.model or "")])
     for call in calls:
+        if call.role == "agent":
+            call.model = call.model or model or ""
         call.time = call.time if is_timed(call.time) else Span(0.0, 0.0)
         call.sampling = without_keys(call.sampling)
         if call.reply is None and call.node is not None:
@@ -43,6 +46,8 @@ def calls_of(trace: ImportedTrace) -> list[ModelCall]:
 def _credible(usage: Usage | None) -> Usage | None:
     """A figure that no call can have is unknown."""
     if usage is None or not all(0 <= (getattr(usage, name) or 0) <= MOST_TOKENS for name in _BUCKETS):
+        return None
+    if not usage.total_tokens and usage.cost is None:  # Tools write zeros where the endpoint gave no counts.
         return None
     return replace(usage, cost=usage.cost if 0 <= (usage.cost or 0) <= MOST_DOLLARS else None)
 

@@ -6,7 +6,8 @@ from typing import Any
 from vftui.core.secrets import MASK, register_secret, shareable
 from vftui.core.text import Json
 
-_HOLDS_A_KEY = re.compile(r"(^|[_-]|api)(key|token|secret|passw(or)?d|authorization|cookie)$", re.IGNORECASE)
+_HOLDS_A_KEY = re.compile(r"(^|[._-]|api)(key|token|secret|passw(or)?d|authorization|cookie)$", re.IGNORECASE)
+_PASSWORD_IN_AN_ADDRESS = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 
 
 def without_keys(settings: Json) -> Json:
@@ -26,4 +27,6 @@ def _masked(name: str, value: Any) -> Any:
         if not re.fullmatch(r"[a-z_.]*|[A-Z_]*", word := value.rpartition(" ")[2]):
             register_secret(word)
         return MASK
+    for password in _PASSWORD_IN_AN_ADDRESS.findall(value) if isinstance(value, str) else ():
+        register_secret(password)
     return value

@@ -4,17 +4,18 @@ A value that the source does not give is None, or is left out. It is never 0.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
 from vftui.core.calls import ModelCall, Usage
-from vftui.core.errors import Error
+from vftui.core.errors import Error, InputError, did_you_mean
 from vftui.core.messages import AssistantMessage, Message
 from vftui.core.text import Json
 from vftui.core.timing import Timing
 from vftui.core.traces.graph import MessageNode
+from vftui.core.traces.scorers import listed, scorer_of
 from vftui.core.traces.trace import LogEntry
 
 
@@ -150,6 +151,19 @@ class Source(ABC):
     @abstractmethod
     def rollouts(self) -> Iterator[ImportedRollout]:
         """One at a time, in any order. It is called once."""
+
+    def refuse_unused_rewards(self, used: Collection[str | None], offered: Sequence[str]) -> None:
+        """Raise InputError for a name in `rewards` that is no eval's reward. `offered` are the source's scores."""
+        for name in self.rewards:
+            if name not in used:
+                hint = (
+                    " An eval takes only the first name that fits it."
+                    if scorer_of(name, offered)
+                    else did_you_mean(name, offered)
+                )
+                raise InputError(
+                    f"--reward {name} is the reward of no eval in {self.path}.{hint} The scores are: {listed(offered)}."
+                )
 
 
 def chain_of(messages: Iterable[Message]) -> list[MessageNode]:

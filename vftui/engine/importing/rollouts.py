@@ -34,7 +34,7 @@ def recorders_of(rollout: ImportedRollout, sink: Sink, rollout_id: int) -> list[
         recorder.is_tolerated = phase is Phase.SUCCESS and trace.error is not None
         if phase is not Phase.SUCCESS or trace.error:
             _note_scores(own, trace)
-        for call in calls_of(own):
+        for call in calls_of(own, rollout.eval.model):
             recorder.begin_call(call)
         recorders.append(recorder)
     for recorder in recorders:

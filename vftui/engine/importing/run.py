@@ -135,7 +135,7 @@ class _Import:
 
     def _run_rows(self, path: Path) -> Iterator[Write]:
         source, uid = self._source, secrets.token_hex(5)
-        origin = ImportSource(tool=source.tool, version=source.version, path=str(source.path.absolute()))
+        origin = ImportSource(tool=source.tool, version=source.version, path=str(source.path.resolve()))
         stop = {"stop_reason": "source_stopped", "note": f"{source.tool} did not finish these rollouts."}
         yield lifecycle.new_row(
             "run",

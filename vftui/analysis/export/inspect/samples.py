@@ -113,6 +113,8 @@ def sample_of(
     if isinstance(own_fields.get("metadata"), dict):  # As an Inspect task has it.
         own_fields |= own_fields.pop("metadata")
     outcome: Json = {"rollout": row.name, "phase": row.phase, "stop_condition": row.stop_condition}
+    if row.error:
+        outcome["error_phase"] = row.error.phase
     if has_env(config):
         outcome["traces"] = [each.identity() | each.outcome() for each, _ in traces]
     return present(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from vftui.core.errors import InputError
-from vftui.core.text import content_key, one_line
+from vftui.core.text import Json, content_key, one_line
 from vftui.engine.importing.harbor_jobs.documents import (
     JobConfig,
     JobLock,
@@ -28,6 +28,7 @@ _OF_A_TRIAL = ("trial.log", "agent", "verifier", "steps")
 
 class HarborJob(Source):
     tool = "Harbor"
+    has_a_choice_of_rewards = True
 
     @classmethod
     def at(cls, path: Path) -> Self | None:
@@ -91,18 +92,23 @@ class HarborJob(Source):
         yield from sorted(trials, key=_start_of)
 
     def _reward_keys(self, trials: list[Trial]) -> dict[str | None, str]:
-        """For each dataset whose verifiers never make it clear which key is the reward, the first."""
-        given = [(trial.config.task.source, trial.result.rewards) for trial in trials if trial.result]
-        clear = {dataset for dataset, rewards in given if reward_in(rewards, "reward")}
+        """For each dataset, the key that the user names, or else the first if none is clearly the reward."""
+        given: dict[str | None, list[Json]] = {}
+        for trial in trials:
+            if trial.result and trial.result.rewards:
+                given.setdefault(trial.config.task.source, []).append(trial.result.rewards)
         keys: dict[str | None, str] = {}
-        for dataset, rewards in given:
-            if rewards and dataset not in clear and dataset not in keys:
-                first, *others = rewards
-                keys[dataset] = first
+        for dataset, every in given.items():
+            if asked := [name for name in self.rewards if any(name in rewards for rewards in every)]:
+                keys[dataset] = asked[0]
+            elif not any(reward_in(rewards, "reward") for rewards in every):
+                keys[dataset], *others = every[0]
                 self.notices.append(
-                    f"The verifiers give no key 'reward', so the first, '{one_line(first)}', is the reward. "
-                    f"The others are metrics: {one_line(', '.join(others))}."
+                    f"The verifiers give no key 'reward', so the first, '{one_line(keys[dataset])}', is the reward. "
+                    f"--reward chooses another: {one_line(', '.join(others))}."
                 )
+        offered = dict.fromkeys(name for every in given.values() for rewards in every for name in rewards)
+        self.refuse_unused_rewards(keys.values(), list(offered))
         return keys
 
 

@@ -32,7 +32,7 @@ def usage_of_trial(result: TrialResult, calls: Sequence[ModelCall]) -> Usage | N
         for stage in stages
         if (own := stage.agent_result) and (own.n_input_tokens, own.n_output_tokens) != (None, None)
     ]
-    if (total := Usage.aggregate(parts)) is None or (calls and not total.total_tokens):
+    if (total := Usage.aggregate(parts)) is None or not total.total_tokens:
         return None
     return _usage(
         total.input_tokens, total.cached_input_tokens, total.completion_tokens, total.cost,

@@ -14,6 +14,7 @@ from vftui.engine.importing.inspect_logs.events import sampling_of
 from vftui.engine.importing.inspect_logs.files import LogFile
 from vftui.engine.importing.inspect_logs.samples import SampleReader
 from vftui.engine.importing.inspect_logs.shapes import LONE_SCORE, Sample, Stats, Tokens
+from vftui.engine.importing.keys import without_keys
 from vftui.engine.importing.records import ImportedEval, ImportedRollout, ImportedTask, ImportedTrace
 
 MOST_MISSING = 1_000_000
@@ -182,6 +183,8 @@ class EvalReader:
         written, sandbox = self._file.raw["eval"], spec.sandbox
         if isinstance(sandbox, dict | list):
             sandbox = sandbox.get("type") if isinstance(sandbox, dict) else next(iter(sandbox), None)
+        # Headers are not shown, but an error may quote one.
+        without_keys({"model": spec.model_generate_config, "plan": plan.config})
         return ImportedEval(
             taskset=spec.task,
             model=spec.model,

@@ -90,7 +90,9 @@ class EventReader:
 
     def _note_span(self, event: Event) -> None:
         if event.event == "span_end":
-            self._phases.get(event.id, Span()).end = event.timestamp
+            span = self._phases.get(event.id, Span())
+            # Every event must have a time, so an export gives both ends the same where it knows neither.
+            span.end = None if event.timestamp == span.start else event.timestamp
             return
         place = self._places.get(event.parent_id, _Place())
         if event.type in ("scorers", "scorer"):

@@ -12,7 +12,7 @@ from vftui.core.errors import BlockedError, Error, TaskError
 from vftui.core.messages import to_dict
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, content_key
-from vftui.core.timing import Phase, Span
+from vftui.core.timing import TIMED_PHASES, Phase, Span
 from vftui.core.traces import scorers
 from vftui.core.traces.trace import STOPPED_BY_A_BLOCK, TRUNCATING_STOPS, Trace, TraceTask
 from vftui.engine.importing.inspect_logs.events import JUDGE, OVERFLOW, EventReader
@@ -96,7 +96,8 @@ class SampleReader:
     def _note_the_error(self) -> None:
         trace, problem = self.trace, self._sample.error
         if problem:
-            error = _error_of(problem, self._events.phase)
+            phase = self._exported("error_phase")
+            error = _error_of(problem, phase if phase in TIMED_PHASES else self._events.phase)
             self.is_unfinished, self.misfit = error.type.rpartition(".")[2] in _CANCELLED, None
             trace.error = None if self.is_unfinished else error
         elif self._last_finish() == BLOCKED and trace.stop_condition != STOPPED_BY_A_BLOCK:
@@ -112,11 +113,15 @@ class SampleReader:
         in_the_output = next((each.stop_reason for each in self._sample.output.choices), None)
         return next((call.finish_reason for call in own), in_the_output)
 
+    def _exported(self, name: str) -> str | None:
+        """What an export of vftui's noted, for lack of a field in the log."""
+        notes = self._sample.metadata.get("vftui")
+        return value if isinstance(notes, dict) and isinstance(value := notes.get(name), str) else None
+
     def _stop(self) -> str:
-        limit, exported = self._sample.limit, self._sample.metadata.get("vftui")
-        if isinstance(exported, dict) and isinstance(stop := exported.get("stop_condition"), str):
+        if stop := self._exported("stop_condition"):
             return stop
-        if limit:
+        if limit := self._sample.limit:
             return (
                 limit.reason
                 if limit.reason in TRUNCATING_STOPS
@@ -176,7 +181,7 @@ def _less(whole: Usage, part: Usage) -> Usage:
     return rest
 
 
-def _error_of(problem: Problem, phase: Phase | None) -> Error:
+def _error_of(problem: Problem, phase: str | None) -> Error:
     """Inspect keeps an exception as its `repr`."""
     kind, message = "Error", problem.message
     if found := _EXCEPTION.fullmatch(message):

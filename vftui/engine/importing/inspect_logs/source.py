@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from vftui.core.errors import InputError, did_you_mean
+from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.secrets import shareable
 from vftui.core.text import one_line, to_json_text
 from vftui.core.traces import scorers
 from vftui.engine.importing.inspect_logs.evals import EvalReader
 from vftui.engine.importing.inspect_logs.files import LogFile, is_a_log, logs_in
+from vftui.engine.importing.keys import without_keys
 from vftui.engine.importing.records import ImportedRollout, Source
 
 _SHARDS = ".shards"
@@ -68,12 +68,7 @@ class InspectLog(Source):
         for log in logs:
             log.asked = next((name for name in self.rewards if scorers.scorer_of(name, log.scorers)), None)
         names = list(dict.fromkeys(name for log in logs for name in log.scorers))
-        for name in self.rewards:
-            if scorers.scorer_of(name, names) is None:
-                raise InputError(
-                    f"--reward {name} names no scorer of {self.path}.{did_you_mean(name, names)} "
-                    f"The scorers are: {scorers.listed(names)}."
-                )
+        self.refuse_unused_rewards([log.asked for log in logs], names)
 
 
 def _recency(file: LogFile) -> tuple[bool, float, float]:
@@ -90,6 +85,6 @@ def _tell_apart(logs: list[EvalReader]) -> None:
         keys = dict.fromkeys(key for table in tables for key in table)
         differing = [key for key in keys if len({to_json_text(table.get(key)) for table in tables}) > 1]
         for log, table in zip(group, tables, strict=True):
-            if vary := {key: shareable(key, table.get(key)) for key in differing}:
+            if vary := without_keys({key: table.get(key) for key in differing}):
                 shown = (f"{key.partition('.')[2]}={one_line(str(each), 30)}" for key, each in vary.items())
                 log.eval.spec |= {"vary": vary, "variant": ",".join(shown)}
