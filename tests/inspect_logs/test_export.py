@@ -28,7 +28,7 @@ def test_export_then_import_keeps_each_evals_scores_tokens_and_transcripts(run, 
     for ours, theirs in zip(
         before["evals"], sorted(after["evals"], key=lambda each: each["model"]), strict=True
     ):
-        assert ours["reward"] == theirs["reward"]
+        assert (ours["taskset"], ours["reward"]) == (theirs["taskset"], theirs["reward"])
         assert [ours["rollouts"][name] for name in ("total", "scored", "unfinished")] == [
             theirs["rollouts"][name] for name in ("total", "scored", "unfinished")
         ]

@@ -11,6 +11,7 @@ from vftui.analysis.export.inspect.logs import EvalLog
 from vftui.core.errors import InputError
 from vftui.engine.importing.inspect_logs import archive, messages
 from vftui.engine.importing.inspect_logs.shapes import Tokens
+from vftui.plugins.registry import taskset_name
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.tasksets.inspect.pairing import source_of
@@ -168,6 +169,11 @@ def test_a_folder_counts_a_task_once_and_keeps_variants_and_their_samples_apart(
     ]
     assert "left out 2 logs" in summary["notices"][0]
     assert key.encode() not in (tmp_path / "run/run.db").read_bytes()
+
+
+def test_a_log_has_the_tasksets_name_of_a_run_of_its_task(read):
+    summary, _ = read(log(sample(), task="inspect_evals/gsm8k"))
+    assert summary["taskset"] == taskset_name({"id": "inspect:inspect_evals/gsm8k"})
 
 
 def test_a_sample_is_the_same_in_any_order_of_its_choices():

@@ -16,6 +16,7 @@ from vftui.engine.importing.inspect_logs.samples import SampleReader
 from vftui.engine.importing.inspect_logs.shapes import LONE_SCORE, Sample, Stats, Tokens
 from vftui.engine.importing.keys import without_keys
 from vftui.engine.importing.records import ImportedEval, ImportedRollout, ImportedTask, ImportedTrace
+from vftui.plugins.registry import INSPECT, short_name
 
 MOST_MISSING = 1_000_000
 """The samples that one log may have planned and never run."""
@@ -183,6 +184,8 @@ class EvalReader:
         written, sandbox = self._file.raw["eval"], spec.sandbox
         if isinstance(sandbox, dict | list):
             sandbox = sandbox.get("type") if isinstance(sandbox, dict) else next(iter(sandbox), None)
+        # `vftui table` ranks by this name, so it is the one that a run of the same task has.
+        name = spec.task if "vftui" in spec.metadata else short_name(INSPECT + spec.task)
         # Headers are not shown, but an error may quote one.
         without_keys({"model": spec.model_generate_config, "plan": plan.config})
         return ImportedEval(
@@ -194,7 +197,8 @@ class EvalReader:
             config={name: written[name] for name in _SHOWN if written.get(name)}
             | {"log": self._file.path.name},
             mean_rule=_MEAN_RULE,
-            spec={"task_metrics": asdict(metrics)} if metrics.values else {},
+            spec={"taskset_name": one_line(name, 1000)}
+            | ({"task_metrics": asdict(metrics)} if metrics.values else {}),
         )
 
     @property

@@ -182,6 +182,7 @@ class Spec(_Part):
     dataset: Dataset = Field(default_factory=Dataset)
     model_generate_config: Json = {}
     config: Json = {}
+    metadata: Json = {}
     packages: dict[str, str] = {}
     sandbox: Json | list[Any] | str | None = None
 
