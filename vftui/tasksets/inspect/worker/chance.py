@@ -6,11 +6,19 @@ rollout has its own streams too, so the order in which rollouts run does not mat
 
 import random
 import sys
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from importlib import import_module
+from pathlib import Path
+from types import FrameType
 from typing import Any
+
+from .fingerprints import is_installed
+
+_PASSED_THROUGH = ("random", "shortuuid.main", __name__)
+_MESSAGES = "inspect_ai.model._chat_message"
 
 
 class _Streams:
@@ -20,11 +28,8 @@ class _Streams:
         self._by_module: dict[str, random.Random] = {}
 
     def of_the_caller(self) -> random.Random:
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals.get("__name__") in ("random", __name__):
-            frame = frame.f_back
         # Inspect names a task's module after its path, and the file may have moved.
-        module = str(frame.f_globals.get("__name__")).rpartition("/")[2]
+        module = str(_caller().f_globals.get("__name__")).rpartition("/")[2]
         if module not in self._by_module:
             self._by_module[module] = random.Random(f"{self._key} {module}")
         return self._by_module[module]
@@ -38,9 +43,18 @@ def begin_rollout(key: str) -> None:
     _streams.set(_Streams(key))
 
 
-def make_repeatable() -> None:
-    """Call it before the task is imported."""
-    real_seed = random.Random.seed
+def make_repeatable(package: str) -> None:
+    """Call it before the task is imported. `package` is the task's, if it is from one."""
+    real_seed, real_uuid = random.Random.seed, uuid.uuid4
+
+    def uuid4() -> uuid.UUID:
+        """Seeded only for what may go into a sample. Elsewhere it may name a file that two workers must not share."""
+        if _streams.get() is _loading:
+            module = str((caller := _caller()).f_globals.get("__name__"))
+            is_own = module.partition(".")[0] == package or not is_installed(Path(caller.f_code.co_filename))
+            if is_own or module == _MESSAGES:
+                return uuid.UUID(int=_fresh_seed(), version=4)
+        return real_uuid()
 
     def seed_an_instance(self: random.Random, a: Any = None, version: int = 2) -> None:
         real_seed(self, _fresh_seed() if a is None else a, version)
@@ -52,11 +66,19 @@ def make_repeatable() -> None:
         if isinstance(getattr(function, "__self__", None), random.Random):
             setattr(random, name, seed if name == "seed" else _drawing(name))
     setattr(random.Random, "seed", seed_an_instance)  # noqa: B010 - mypy forbids assigning to a method
+    uuid.uuid4 = uuid4
     with suppress(ImportError):
         numpy: Any = import_module("numpy.random")
         numpy.seed(0)
         real_generator = numpy.default_rng
         numpy.default_rng = lambda seed=None: real_generator(_fresh_seed() if seed is None else seed)
+
+
+def _caller() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in _PASSED_THROUGH:
+        frame = frame.f_back
+    return frame
 
 
 def _fresh_seed() -> int:

@@ -1,20 +1,19 @@
 """Loads a task, and describes it and its samples to the engine."""
 
-import hashlib
 import json
-import sys
 from collections import Counter
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from inspect_ai._eval.task.util import task_run_dir
+from inspect_ai._util import entrypoints
 
 from vftui.core.child.channel import Channel, Json
 
-from . import chance, lookup, models, obstacles, sandboxes, scores
+from . import chance, fingerprints, lookup, models, obstacles, sandboxes, scores
 from .rollouts import Refusal
 
+_CATALOGUE = "inspect_evals"
 _BATCH_SAMPLES = 200
 _LARGEST_METADATA_CHARS = 2000
 
@@ -24,10 +23,15 @@ class LoadedTask:
 
     def __init__(self, settings: Json, channel: Channel) -> None:
         self.name: str = settings["task"]
+        file = self.name if self.name.endswith(".py") else self.name.rpartition("@")[0]
+        self._file = Path(file) if file.endswith(".py") else None
+        if self._file and _CATALOGUE.encode() not in self._file.read_bytes():
+            _leave_out_the_catalogue()
         self.model = models.install(settings["models"], channel)
         sandboxes.install()
-        chance.make_repeatable()
-        self.task = lookup.create_task(self.name, settings["args"])
+        chance.make_repeatable(self.name.partition("/")[0])
+        with fingerprints.templates_read() as self._templates:
+            self.task = lookup.create_task(self.name, settings["args"])
         obstacles.check(self.task)
         self.samples: list[Any] = list(self.task.dataset)
         for position, sample in enumerate(self.samples):
@@ -45,7 +49,7 @@ class LoadedTask:
         # Inspect's clock would go on through a pause or an outage, so the engine's keeps these limits.
         seconds = min(filter(None, [task.time_limit, task.working_limit]), default=None)
         return {
-            "code": self._code(),
+            "code": fingerprints.code_of(self.name, self._file, task, self._templates),
             "epochs": task.epochs or 1,
             "max_samples": task.max_samples,
             "timeout": {"harness": seconds, "scoring": task.time_limit and task.time_limit / 2},
@@ -56,13 +60,16 @@ class LoadedTask:
     def batch(self, start: int) -> list[Json]:
         return [self._listed(sample) for sample in self.samples[start : start + _BATCH_SAMPLES]]
 
+    def digest_of(self, sample: Any) -> str:
+        return fingerprints.digest_of(sample, task_run_dir(self.task))
+
     def _listed(self, sample: Any) -> Json:
         text = (
             sample.input
             if isinstance(sample.input, str)
             else "\n\n".join(m.text for m in sample.input if m.text)
         )
-        own = _plain(sample.metadata or {})
+        own = scores.plain(sample.metadata or {})
         return {
             "id": str(sample.id),
             "prompt": text,
@@ -71,56 +78,12 @@ class LoadedTask:
             "metadata": {
                 key: value for key, value in own.items() if len(json.dumps(value)) <= _LARGEST_METADATA_CHARS
             },
-            "digest": digest_of(sample),
+            "digest": self.digest_of(sample),
             **sandboxes.describe(self.task, sample),
         }
 
-    def _code(self) -> str:
-        """What decides how a sample is solved and scored, so that a resume can tell if it has changed."""
-        package = self.name.partition("/")[0]
-        file = self.name if self.name.endswith(".py") else self.name.rpartition("@")[0]
-        if file.endswith(".py"):
-            source, own = Path(file), {Path(file)}
-            home = source.parent
-        else:
-            source, own = Path(getattr(sys.modules.get(package), "__file__", None) or sys.prefix), set()
-            home = source.parent
-        for module in list(sys.modules.values()):
-            path = Path(vars(module).get("__file__") or "/") if hasattr(module, "__dict__") else Path("/")
-            if path.is_relative_to(home) and path.suffix == ".py" and not _is_installed(path):
-                own.add(path)
-        parts = [f"{self.task.name} {self.task.version}", f"inspect-ai {metadata.version('inspect-ai')}"]
-        if own:
-            content = b"".join(
-                sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
-            )
-            return ", ".join([*parts, f"files {hashlib.sha256(content).hexdigest()[:12]}"])
-        points = metadata.entry_points(group="inspect_ai")
-        found = {
-            f"{p.dist.name} {p.dist.version}"
-            for p in points
-            if p.dist and p.module.partition(".")[0] == package
-        }
-        return ", ".join([*parts, *sorted(found)])
 
-
-def digest_of(sample: Any) -> str:
-    fields = _plain(dict(sample))
-    for message in fields["input"] if isinstance(fields["input"], list) else ():
-        del message["id"]  # Inspect makes one up at each load.
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _plain(value: Any) -> Any:
-    """JSON that is the same in each process. An object with no JSON form stands as the name of its type."""
-    return to_jsonable_python(
-        value, bytes_mode="base64", inf_nan_mode="strings", fallback=lambda item: f"<{type(item).__name__}>"
-    )
-
-
-def _is_installed(path: Path) -> bool:
-    return (
-        "site-packages" in path.parts
-        or path.is_relative_to(sys.base_prefix + "/lib")
-        or (path.is_relative_to(Path(__file__).parents[3]))
-    )
+def _leave_out_the_catalogue() -> None:
+    """Inspect would import all of its tasks, which is half of the worker's start."""
+    find = entrypoints.entry_points
+    entrypoints.entry_points = lambda **keys: [each for each in find(**keys) if each.name != _CATALOGUE]

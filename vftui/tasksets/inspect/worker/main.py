@@ -1,6 +1,7 @@
 """Answers the engine: first it loads a task, then it lists the samples, then it runs them."""
 
 import asyncio
+import errno
 import traceback
 
 from vftui.core.child.channel import Channel, Json
@@ -43,10 +44,12 @@ def _failure(error: BaseException) -> Json:
     own = [frame for frame in own if not frame.filename.startswith(__file__.rpartition("/")[0])]
     place = f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
     text = "".join(traceback.format_exception_only(error)).strip()
-    return {
-        "crash": text[-4000:] + place,
-        "is_about_a_file": isinstance(error, OSError) and bool(error.filename),
-    }
+    failure: Json = {"crash": text[-4000:] + place}
+    if isinstance(error, OSError) and error.filename:
+        failure["is_about_a_file"] = True
+        if error.errno == errno.EROFS:
+            failure["read_only"] = str(error.filename2 or error.filename)
+    return failure
 
 
 def _ignore_env_files() -> None:

@@ -44,9 +44,9 @@ def _headline(scorers: dict[str, Any], headline: Any) -> tuple[str | None, str |
 
 def outcome_of(sample: Any, original: Any) -> Json:
     """The scores of a finished `EvalSample`, and the part of its metadata that is not as in the dataset."""
-    before, after = _plain(original.metadata or {}), _plain(sample.metadata or {})
+    before, after = plain(original.metadata or {}), plain(sample.metadata or {})
     return {
-        "scores": {name: _plain(dict(score)) for name, score in (sample.scores or {}).items()},
+        "scores": {name: plain(dict(score)) for name, score in (sample.scores or {}).items()},
         "metadata": {key: value for key, value in after.items() if key not in before or before[key] != value},
     }
 
@@ -147,7 +147,7 @@ def _parts(metrics: Any) -> Iterator[tuple[str | None, Any]]:
         yield from ((key, metric) for key, own in table.items() for metric in own)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """JSON. An array or number of NumPy's becomes a plain one, and any other unknown object its type's name."""
 
     def other(item: Any) -> Any:
@@ -157,7 +157,7 @@ def _plain(value: Any) -> Any:
 
 
 def _with_numbers(value: Any) -> Any:
-    """JSON from `_plain`, with NaN and the infinities as numbers again."""
+    """JSON from `plain`, with NaN and the infinities as numbers again."""
     if isinstance(value, dict):
         return {key: _with_numbers(each) for key, each in value.items()}
     if isinstance(value, list):

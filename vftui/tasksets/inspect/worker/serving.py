@@ -1,8 +1,10 @@
 """Runs the samples that the engine asks for, all in one Inspect eval, since a process can have only one."""
 
 import asyncio
+import gc
 import os
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from inspect_ai import SampleSource, enqueue_sample, eval_async, task_with
@@ -17,7 +19,7 @@ from inspect_ai.util._display import init_display_type
 from vftui.core.child.channel import Channel, Json
 
 from . import chance, models, scores
-from .loading import LoadedTask, digest_of
+from .loading import LoadedTask
 from .rollouts import Rollout, RolloutFailed, current, running
 
 _UNLIMITED = 1 << 20
@@ -86,8 +88,10 @@ class _Requests(SampleSource):
             self._crash(rollout.request, "the sample's scores could not be read")
 
     async def _read(self) -> None:
+        # A thread of its own, since the task's code may fill the loop's usual pool.
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
         try:
-            while request := await asyncio.to_thread(self._channel.receive):
+            while request := await loop.run_in_executor(thread, self._channel.receive):
                 self._handle(request)
         except BaseException:
             traceback.print_exc()
@@ -99,6 +103,8 @@ class _Requests(SampleSource):
             rollout = _rollouts[request["run"]] = Rollout(self._channel, request)
             self._preparing.add(task := asyncio.create_task(self._add(rollout)))
             task.add_done_callback(self._preparing.discard)
+        elif "ping" in request:
+            self._channel.reply(request)
         elif "scored" in request:
             self._metrics.add(request["scored"])
             self._channel.reply(request)
@@ -121,7 +127,7 @@ class _Requests(SampleSource):
         request, loaded = rollout.request, self._loaded
         try:
             found = loaded.samples[request["position"] : request["position"] + 1]
-            if not found or digest_of(found[0]) != request["digest"]:
+            if not found or loaded.digest_of(found[0]) != request["digest"]:
                 raise ValueError("this sample is not what it was when the run began. Resume the run")
             # Inspect reads the images of a sample that is there from the start, but not of one that is added.
             sample = await materialize_sample_input(found[0], capture_task_input_media(found))
@@ -141,6 +147,7 @@ class _Requests(SampleSource):
 async def serve(loaded: LoadedTask, channel: Channel, request: Json) -> None:
     """Returns only by raising: the process exits when the engine closes the channel."""
     init_display_type("none")
+    gc.freeze()  # Or each full collection would go through the modules and the dataset, and stop every sample.
     hooks(name="vftui", description="Follows the phases of vftui's rollouts.")(_Phases)
     source = _Requests(loaded, channel, request)
     task = task_with(loaded.task, dataset=source, time_limit=None, working_limit=None, max_samples=None)
