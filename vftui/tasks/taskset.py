@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, overload
 
 from typing_extensions import TypeVar
@@ -68,6 +69,10 @@ class Taskset(Generic[TaskT, ConfigT]):
     def _vftui_load(self, select: SelectConfig) -> Iterable[TaskT]:
         self._vftui_select = select
         return self.load()
+
+    def _vftui_private_paths(self) -> list[Path]:
+        """Further files and folders that may hold answers, which no sandbox is to show."""
+        return []
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         """Called once wherever rollouts are about to run. Raise InputError to refuse the run."""

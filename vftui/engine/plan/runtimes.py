@@ -207,7 +207,7 @@ def _check_abilities(cls: type[Runtime], name: str, task: AnyTask, is_restricted
 
 def private_paths(config: RunConfig, taskset: AnyTaskset) -> list[Path]:
     """The paths that an isolated runtime must not show, since they hold answers or the user's own files."""
-    paths = [Path.home(), Path.cwd()]
+    paths = [Path.home(), Path.cwd(), *taskset._vftui_private_paths()]
     package = sys.modules.get(type(taskset).__module__.partition(".")[0])
     if source := getattr(package, "__file__", None):
         paths += [Path(source), Path(source).parent]

@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
+from pathlib import Path
 
 from vftui.config.plugins import JudgeConfig
 from vftui.core.errors import InputError
+from vftui.core.files import cache_folder
 from vftui.core.task_data import TaskTimeout
 from vftui.core.text import Json
 from vftui.core.traces.task_metrics import TaskMetrics
@@ -44,6 +46,10 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
 
     def _vftui_found_judges(self) -> list[JudgeConfig]:
         return check_models(self._worker.described["models"], self.config, self._vftui_run)
+
+    def _vftui_private_paths(self) -> list[Path]:
+        file = self.config.task_file
+        return [cache_folder(), *self.config.mounts, *([file, file.parent] if file else [])]
 
     async def _vftui_open(self, cleanup: AsyncExitStack) -> None:
         self._worker.open(cleanup)
