@@ -1,13 +1,19 @@
 """What an Inspect sample's sandbox asks of the runtime, and what it may not."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
+from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
+from vftui.engine.plan.runtimes import private_paths
+from vftui.runtimes.sandbox.layout import HOME
+from vftui.tasksets.hosting.sandbox import Program, Sandbox
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.sandbox_needs import SampleSandbox, needs_of
+from vftui.tasksets.inspect.taskset import InspectTaskset
 
 
 @pytest.fixture
@@ -20,7 +26,7 @@ def read(tmp_path):
         fields = {"kind": "compose", "path": f"{tmp_path}/task/compose.yaml"}
         sandbox = SampleSandbox(**fields | {"text": json.dumps({"services": services})} | dict(described))
         config = InspectConfig(id=f"inspect:{tmp_path}/task/task.py", **keys)
-        return needs_of(sandbox, config, tmp_path / "worker")
+        return needs_of(sandbox, config, {Path(HOME): tmp_path / "worker"})
 
     return read
 
@@ -94,3 +100,35 @@ def test_the_users_variables_need_allow_env_also_in_a_dot_env_file(read, tmp_pat
         with pytest.raises(InputError, match=f"{name}.*taskset.allow_env"):
             read(service)
         assert read(service, allow_env=[name]).compose.file.services["default"].environment == {"KEY": value}
+
+
+def test_an_image_is_built_from_the_workers_copy_which_has_only_what_it_could_read(tmp_path):
+    (folder := tmp_path / "task").mkdir()
+    for name in ("task.py", "Dockerfile", ".env"):
+        (folder / name).write_text("old")
+    program = Program(
+        name="inspect", python=Path(sys.executable), script=Path(__file__), forward_env=(), project=folder
+    )
+    worker = Sandbox(None, [], ())
+    (tmp_path / "other").mkdir()
+
+    assert not worker.copy_for(program, tmp_path / "other/file")
+    assert worker.copy_for(program, folder / "Dockerfile")
+
+    copy = worker.copies[folder]
+    assert sorted(path.name for path in copy.iterdir()) == ["Dockerfile", "task.py"]
+    sandbox = SampleSandbox(kind="dockerfile", path=f"{folder}/Dockerfile")
+    assert (
+        needs_of(sandbox, InspectConfig(id=f"inspect:{folder}/task.py"), worker.copies).build
+        == copy.resolve()
+    )
+    del worker
+    assert not copy.exists()
+
+
+def test_the_models_sandbox_hides_the_tasks_folder_and_mounts_inside_the_system():
+    config = InspectConfig(id="inspect:/usr/src/bench/task.py@task", mounts=[Path("/usr/share/answers")])
+
+    hidden = private_paths(RunConfig.model_construct(taskset=config), InspectTaskset(config))
+
+    assert {Path("/usr/src/bench"), Path("/usr/share/answers")} <= {*hidden}

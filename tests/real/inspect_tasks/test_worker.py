@@ -30,13 +30,14 @@ def workers_of(project):
 def test_a_killed_run_resumes_without_paying_again_and_a_changed_task_is_noticed(bench):
     project, endpoint = bench.project, bench.endpoint
     shutil.copy(TASKS / "by_chance.py", project.path)
-    project.write("words.txt", WORDS)
+    for name, text in {"data/words.csv": WORDS, "data/notes/first": "one", "prompt.md": "{prompt}"}.items():
+        project.write(name, text)
     bench.configure("by_chance.py@by_chance", max_concurrent=1)
     endpoint.script = lambda call: "It is one of A, B, C, D, E, F, G and H."
 
     kill_at_call(project, endpoint, 12)
     wait_for(lambda: not workers_of(project), "the worker to end")
-    summary = project.vftui("resume", "out", "-c", "8", "--json").json
+    summary = project.vftui("resume", project.path / "out", "-c", "8", "--json", cwd=project.home).json
 
     rollouts = project.rollouts()
     assert [rollout["reward"] for rollout in rollouts] == [1] * 16, summary
@@ -49,13 +50,15 @@ def test_a_killed_run_resumes_without_paying_again_and_a_changed_task_is_noticed
         f"Say {w}." for w in WORDS.split()
     ]
 
-    project.write("words.txt", WORDS.replace("cedar", "cider"))
-    source = project.path / "by_chance.py"
-    source.write_text(source.read_text().replace("includes()", "includes(ignore_case=False)"))
+    assert not (project.path / "data/generated.txt").exists()
+
+    project.write("data/words.csv", WORDS.replace("cedar", "cider"))
+    project.write("data/notes/first", "two")
+    project.write("prompt.md", "Please: {prompt}")
     refused = project.vftui("resume", "out", "-r", "3")
     assert refused.code == 2
     assert "taskset.code" in refused.stderr
-    assert "1 task" in refused.stderr
+    assert "2 tasks" in refused.stderr
     assert len(endpoint.calls) == 33
     assert not workers_of(project)
 
@@ -70,7 +73,7 @@ def test_what_goes_wrong_in_the_worker_is_an_error_and_the_next_sample_runs(benc
         "dies_scoring": "Inspect's worker ended with status 0",
     }
     stops = {"picture": "agent_completed", "talks_on": "max_turns"}
-    project.write(".env", f"OPENAI_API_KEY={KEY}")
+    project.write(".env", f"OPENAI_API_KEY={KEY}\nOTHER_KEY={KEY}")
     (project.path / "dot.png").write_bytes(PNG)
     shutil.copy(TASKS / "awkward.py", project.path)
     endpoint.script = lambda call: Fault.status(400) if call.prompt == "refused" else "Here is my answer."
@@ -86,27 +89,33 @@ def test_what_goes_wrong_in_the_worker_is_an_error_and_the_next_sample_runs(benc
     assert {case: (rollouts[case]["reward"], rollouts[case]["stop_condition"]) for case in stops} == {
         case: (1, stop) for case, stop in stops.items()
     }
-    assert [len(call.messages[0]["images"]) for call in endpoint.calls if call.prompt == "picture"] == [1]
+    assert [call.messages[0]["images"] for call in endpoint.calls if call.prompt == "picture"] == [1]
     seen = json.loads(rollouts["talks_on"]["info"]["scorers"]["looks_around"]["explanation"])
-    assert not {"TEST_KEY", "OPENAI_API_KEY"} & seen["env"].keys()
+    assert not {"TEST_KEY", "OTHER_KEY"} & seen["env"].keys()
+    assert KEY not in seen["env"].values()
     assert "dot.png" in seen["files"]
     assert not {".env", "out"} & {*seen["files"]}
     assert not workers_of(project)
 
 
-def test_a_solver_out_of_time_is_scored_and_a_bare_worker_reads_no_env_file(bench):
+def test_a_solver_has_its_own_time_whatever_blocks_the_worker_and_a_bare_worker_reads_no_env_file(bench):
     project = bench.project
-    project.write(".env", f"OPENAI_API_KEY={KEY}")
+    project.write(".env", f"OPENAI_API_KEY={KEY}\nOTHER_KEY={KEY}")
     bench.endpoint.script = "Here is my answer."
 
-    args = {"cases": ["never_ends"], "seconds": 8}
-    bench.vftui(TASKS / "awkward.py", args, taskset={"worker": "subprocess"})
+    args = {"cases": ["never_ends", "bystander", "blocks", "stuck"], "seconds": 8}
+    bench.vftui(TASKS / "awkward.py", args, taskset={"worker": "subprocess"}, timeout={"scoring": 30})
 
-    [rollout] = project.rollouts()
+    rollout, bystander, blocks, stuck = project.rollouts()
+    assert [(each["reward"], each["stop_condition"]) for each in (bystander, blocks)] == [
+        (1, "agent_completed")
+    ] * 2
+    assert "the task's code had blocked it for 30s" in stuck["error"]["message"]
     assert (rollout["reward"], rollout["stop_condition"]) == (1, "harness_timeout")
     seen = json.loads(rollout["info"]["scorers"]["looks_around"]["explanation"])
     assert ".env" in seen["files"]
-    assert not {"TEST_KEY", "OPENAI_API_KEY"} & seen["env"].keys()
+    assert not {"TEST_KEY", "OTHER_KEY"} & seen["env"].keys()
+    assert KEY not in seen["env"].values()
     assert not workers_of(project)
 
 

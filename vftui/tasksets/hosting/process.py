@@ -35,6 +35,10 @@ class HostedProcess(ChildProcess):
         argv: list[str | Path] = [*wrapper, program.python, isolation, SCRIPT_RUNNER, program.script]
         super().__init__(argv, env, grace_seconds=_TEARDOWN_SECONDS)
 
+    def kill(self) -> None:
+        """End it at once, with all that it started."""
+        end_labelled(self._label)
+
     def close(self) -> None:
         super().close()
         end_labelled(self._label)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,7 @@ from vftui.core.text import from_json
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Mount
 from vftui.runtimes.sandbox import layout
-from vftui.runtimes.work_folders import fresh_work_folder
+from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
 
 HOW_TO_SHOW_MORE = (
     "It ran in a sandbox. Name any other files that it needs in harness.runtime.mounts, "
@@ -33,6 +34,7 @@ print(json.dumps({"prefix": sys.base_prefix, "path": sys.path, "editable": edita
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
 _VIRTUAL = (("proc",), ("dev",))
 _RUNS = ("run.db", "*/run.db", "*/*/run.db")
+_MOST_COPIED_BYTES = 200 << 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,7 +52,7 @@ class Program:
     """JSON, in which any text may name a file."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sandbox:
     """Builds the bubblewrap command for a program, showing it only the files that the environment needs."""
 
@@ -59,6 +61,8 @@ class Sandbox:
     mounts: list[Path]
     """The paths in harness.runtime.mounts."""
     hidden: tuple[Path, ...]
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """For each folder that the program may write to, the copy that it has in its place."""
 
     @classmethod
     def like(cls, runtime: Runtime) -> "Sandbox | None":
@@ -74,6 +78,49 @@ class Sandbox:
                 "the environment may run what the model writes, so it needs a sandbox. Install bubblewrap, "
                 'or set harness.runtime.type = "subprocess" to run it with no isolation.'
             )
+        root = fresh_work_folder(self.run, name) if self.run else None
+        # It needs the network for the proxy, for its dataset and for any service that its tools use.
+        words = layout.arguments(root, map(Mount, self._shown(program)), self.hidden, network=True)
+        # When the engine dies, the program must have time to tear its environment down.
+        words.remove("--die-with-parent")
+        for folder, copy in self.copies.items():
+            words += ["--bind", str(copy), str(folder)]
+        words += ["--bind", str(home), layout.HOME, "--setenv", "HOME", layout.HOME]
+        words += ["--dir", "/tmp", "--dir", str(Path.cwd()), "--chdir", str(Path.cwd())]
+        return root, [bubblewrap, *words, *_INIT]
+
+    def copy_for(self, program: Program, written: Path) -> bool:
+        """From its next start, give the program a copy of the folder that it could not write to, if that can be done.
+
+        Only what it could read is copied. The original stays as it is, so nothing that it writes runs elsewhere.
+        """
+        folder = next(each for each in written.parents if each.is_dir())
+        is_too_wide = Path.home().is_relative_to(folder) or folder == Path(tempfile.gettempdir())
+        if is_too_wide or any(map(folder.is_relative_to, self.copies)):
+            return False
+        shown = self._shown(program)
+        is_whole = any(folder.resolve().is_relative_to(path.resolve()) for path in shown)
+        parts = [folder] if is_whole else [path for path in shown if path.is_relative_to(folder)]
+        sizes = (folder_bytes(part.resolve()) if part.is_dir() else part.stat().st_size for part in parts)
+        if not parts or sum(sizes) > _MOST_COPIED_BYTES:
+            return False
+        copy = Path(tempfile.mkdtemp(prefix="vftui-copy-"))
+        weakref.finalize(self, remove_folder, copy)
+        try:
+            for part in parts:
+                (target := copy / part.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+                if part.is_dir():
+                    shutil.copytree(part, target, symlinks=True, dirs_exist_ok=True)
+                else:
+                    shutil.copy2(part, target)
+        except OSError:
+            return False
+        for inner in [each for each in self.copies if each.is_relative_to(folder)]:
+            del self.copies[inner]
+        self.copies[folder] = copy
+        return True
+
+    def _shown(self, program: Program) -> list[Path]:
         needed = [*_python_and_packages(program.python), *_named_in(program), *self.mounts]
         needed += [
             program.script.parent,
@@ -84,14 +131,7 @@ class Sandbox:
         for path in sorted({path for path in needed if path.exists()}):
             if not any(path.is_relative_to(folder) for folder in shown):
                 shown.append(path)
-        root = fresh_work_folder(self.run, name) if self.run else None
-        # It needs the network for the proxy, for its dataset and for any service that its tools use.
-        words = layout.arguments(root, map(Mount, shown), self.hidden, network=True)
-        # When the engine dies, the program must have time to tear its environment down.
-        words.remove("--die-with-parent")
-        words += ["--bind", str(home), layout.HOME, "--setenv", "HOME", layout.HOME]
-        words += ["--dir", "/tmp", "--dir", str(Path.cwd()), "--chdir", str(Path.cwd())]
-        return root, [bubblewrap, *words, *_INIT]
+        return shown
 
 
 def has_bubblewrap() -> bool:

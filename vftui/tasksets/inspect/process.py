@@ -1,19 +1,24 @@
 """The engine's side of an eval's worker: one process loads the task, lists its samples and runs them."""
 
 import asyncio
+import os
 import secrets
 import weakref
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
+from contextvars import Context
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 import psutil
 
 from vftui.config.run import RunConfig
+from vftui.core.aio import end_tasks, in_thread
 from vftui.core.child.process import Handler
 from vftui.core.errors import InputError, TaskError
 from vftui.core.text import Json
+from vftui.runtimes.sandbox.layout import HOME
 from vftui.tasksets.external import MAX_MESSAGE_BYTES
 from vftui.tasksets.hosting.process import HostedProcess, check_forwarded, home_of
 from vftui.tasksets.hosting.sandbox import Program, Sandbox, has_bubblewrap
@@ -21,12 +26,16 @@ from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.environment import advice_on, python_of
 from vftui.tasksets.inspect.model_choice import settings_for_worker
 from vftui.tasksets.inspect.model_config import refuse_model_keys
+from vftui.tasksets.inspect.stalls import Stalls
 
 ENDED: Json = {"failure": "the rollout has ended"}
 """The reply to a request that nobody is left to answer."""
 
 _SCRIPT = Path(__file__).with_name("worker") / "main.py"
 _WORKER_BYTES = 400 << 20
+_MOST_COPIES = 3
+_STUCK_SECONDS = 600.0
+_LEAST_STUCK_SECONDS = 30.0
 _VARIABLES = {"PYTHONHASHSEED": "0", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 _NO_ISOLATION = 'set taskset.worker = "subprocess" to run the task\'s own code with no isolation'
 _HOW_TO_SHOW_MORE = (
@@ -48,6 +57,8 @@ class Worker:
         self.handlers: dict[int, Handler] = {}
         """By the number of each rollout that is under way."""
         self.numbers = count(1)
+        self.stalls = Stalls()
+        self._why_killed: dict[HostedProcess, str] = {}
         usual = "subprocess" if run.harness.runtime.type == "subprocess" else "sandbox"
         self._sandbox = Sandbox(None, config.mounts, ()) if (config.worker or usual) == "sandbox" else None
         self._process: HostedProcess | None = None
@@ -55,20 +66,28 @@ class Worker:
         self._cleanup = AsyncExitStack()
 
     @property
-    def home(self) -> Path:
-        return home_of("inspect", self._sandbox)
+    def writable(self) -> dict[Path, Path]:
+        """The folders that the worker may write to, as it sees them, and where they are on this machine."""
+        home = home_of("inspect", self._sandbox)
+        return {Path(HOME): home, **self._sandbox.copies} if self._sandbox else {home: home}
 
     def load(self) -> None:
         """Start the process and have it load the task, unless that is done. It blocks."""
-        if self._process is None:
-            self._check()
+        if self._process is not None:
+            return
+        self._check()
+        while True:
             self._process = self._start()
-            self.described = self._ask(load=self._settings())
+            reply = self._exchange(load=self._settings())
+            if not self._has_copied(reply and reply.get("read_only")):
+                break
+            self._close_unserved()
+        self.described = self._checked(reply)
 
     def samples(self) -> Iterator[Json]:
         """The samples, fetched a few at a time. It blocks, and works only until rollouts begin."""
         start = 0
-        while batch := self._ask(list_from=start)["samples"]:
+        while batch := self._checked(self._exchange(list_from=start))["samples"]:
             start += len(batch)
             yield from batch
 
@@ -91,7 +110,7 @@ class Worker:
         except ValueError:
             raise TaskError(f"Inspect's worker sent a message of over {MAX_MESSAGE_BYTES >> 20} MB") from None
         if reply is None:
-            raise TaskError(f"Inspect's worker {process.describe_exit()}")
+            raise TaskError(f"Inspect's worker {self._why_killed.get(process) or process.describe_exit()}")
         if problem := reply.get("refusal") or reply.get("crash"):
             raise TaskError(problem)
         return reply
@@ -121,9 +140,19 @@ class Worker:
                 "has no memory left for another. Run fewer models or tasks at once."
             )
 
-    def _start(self) -> HostedProcess:
+    def _has_copied(self, read_only: str | None) -> bool:
+        """Some tasks write beside their code as they load. They get a copy of that folder, and another try."""
+        sandbox, file = self._sandbox, self.config.task_file
+        if not (read_only and sandbox and len(sandbox.copies) < _MOST_COPIES):
+            return False
+        # Inspect loads a file in its folder.
+        path = os.path.normpath(Path(Path.cwd(), file.parent if file else "", read_only))
+        return sandbox.copy_for(self._program, Path(path))
+
+    @cached_property
+    def _program(self) -> Program:
         config = self.config
-        program = Program(
+        return Program(
             name="inspect",
             python=python_of(config),
             script=_SCRIPT,
@@ -132,7 +161,9 @@ class Worker:
             project=config.task_file and config.task_file.parent,
             arguments=[config.args, str(Path.cwd())],
         )
-        process = HostedProcess(program, f"inspect-{secrets.token_hex(8)}/", self._sandbox)
+
+    def _start(self) -> HostedProcess:
+        process = HostedProcess(self._program, f"inspect-{secrets.token_hex(8)}/", self._sandbox)
         # For a command that only lists the tasks. Once the process is served, leaving that closes it.
         self._close_unserved = weakref.finalize(self, process.close)
         return process
@@ -145,11 +176,15 @@ class Worker:
             "models": settings_for_worker(config, self.run),
         }
 
-    def _ask(self, **message: object) -> Json:
+    def _exchange(self, **message: object) -> Json | None:
         process = self._process
         assert process is not None
         process.send(id=0, **message)
-        reply = process.receive()
+        return process.receive()
+
+    def _checked(self, reply: Json | None) -> Json:
+        process = self._process
+        assert process is not None
         if reply and not reply.keys() & {"refusal", "crash"}:
             return reply
         self._close_unserved()
@@ -169,9 +204,20 @@ class Worker:
             if is_restart and (await self.request(load=self._settings()))["code"] != self.config.code:
                 raise TaskError("the task's code has changed since the run began. Resume the run")
             await self.request(serve=True)
+            self._cleanup.push_async_callback(
+                end_tasks, [asyncio.create_task(self._end_if_stuck(process), context=Context())]
+            )
         except (TaskError, InputError, OSError) as error:
             await self._cleanup.aclose()
             raise TaskError(f"Inspect's worker could not start: {error}") from None
+
+    async def _end_if_stuck(self, process: HostedProcess) -> None:
+        seconds = max(self.run.timeout.scoring or _STUCK_SECONDS, _LEAST_STUCK_SECONDS)
+        if await self.stalls.is_stuck(process, seconds):
+            self._why_killed[process] = (
+                f"was ended, since the task's code had blocked it for {seconds:g}s. timeout.scoring sets the limit"
+            )
+            await in_thread(process.kill)
 
     async def _answer(self, message: Json) -> Json | None:
         return await handler(message) if (handler := self.handlers.get(message["rollout"])) else ENDED

@@ -9,6 +9,7 @@ from vftui.core.text import Json
 from vftui.tasksets.inspect.model_calls import ModelCalls
 from vftui.tasksets.inspect.process import ENDED, Worker
 from vftui.tasksets.inspect.sandboxes import SandboxCalls
+from vftui.tasksets.inspect.stalls import PauseTimeout
 
 _STOP_SECONDS = 120.0
 
@@ -29,8 +30,10 @@ class _Boundary:
 class InspectRollout:
     """Starts a sample, answers its requests and collects its outcome."""
 
-    def __init__(self, worker: Worker, models: ModelCalls, sandbox: SandboxCalls) -> None:
-        self._worker, self._models, self._sandbox = worker, models, sandbox
+    def __init__(
+        self, worker: Worker, models: ModelCalls, sandbox: SandboxCalls, clock: PauseTimeout
+    ) -> None:
+        self._worker, self._models, self._sandbox, self._clock = worker, models, sandbox, clock
         self._number = next(worker.numbers)
         self._context = contextvars.copy_context()
         self._boundaries = {"running": _Boundary(), "scoring": _Boundary()}
@@ -40,6 +43,7 @@ class InspectRollout:
     async def set_up(self, **sample: object) -> None:
         """Start the sample, and wait until its sandbox has its files and its setup script has run."""
         self._worker.handlers[self._number] = self._handle
+        self._worker.stalls.follow(self._clock)
         self._outcome = asyncio.create_task(self._worker.request(run=self._number, **sample))
         try:
             if not await self._reaches("running"):
@@ -81,6 +85,7 @@ class InspectRollout:
     async def close(self) -> None:
         """End the sample in the worker, if it has not ended, and all that is being done for it."""
         self._worker.handlers.pop(self._number, None)
+        self._worker.stalls.forget(self._clock)
         for task in (self._outcome, *self._answers):
             task.cancel()
         await asyncio.gather(self._outcome, *self._answers, return_exceptions=True)

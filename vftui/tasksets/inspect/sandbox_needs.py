@@ -1,5 +1,6 @@
 """What a sample's sandbox asks of the runtime: nothing much, an image to build, or a Compose project."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,6 @@ from vftui.core.messages import StrictBaseModel
 from vftui.core.text import to_json
 from vftui.runtimes.container.compose.allowances import allowed_variables, masked, refuse_if_set
 from vftui.runtimes.placement import RuntimeNeeds
-from vftui.runtimes.sandbox.layout import HOME
 from vftui.tasksets.inspect.config import InspectConfig
 
 if TYPE_CHECKING:
@@ -43,8 +43,8 @@ class SampleSandbox(StrictBaseModel):
         return self.kind in ("dockerfile", "compose")
 
 
-def needs_of(sandbox: SampleSandbox, config: InspectConfig, workers_home: Path) -> RuntimeNeeds:
-    """Raises InputError if it may not run. `workers_home` holds the files that tasks generate."""
+def needs_of(sandbox: SampleSandbox, config: InspectConfig, writable: Mapping[Path, Path]) -> RuntimeNeeds:
+    """Raises InputError if it may not run. `writable` is where this machine has each of the worker's own folders."""
     if sandbox.kind == "refused":
         raise InputError(sandbox.text)
     if not sandbox.has_image:
@@ -52,7 +52,7 @@ def needs_of(sandbox: SampleSandbox, config: InspectConfig, workers_home: Path) 
         network = None if sandbox.kind == "local" else False
         return RuntimeNeeds(image=INSPECTS_IMAGE, fallback_workdir="/", network=network)
     try:
-        return _Files(sandbox, config, workers_home).needs()
+        return _Files(sandbox, config, writable).needs()
     except InputError as error:
         raise InputError(f"{sandbox.path or 'its ComposeConfig'}: {error}") from None
 
@@ -63,7 +63,7 @@ class _Files:
 
     sandbox: SampleSandbox
     config: InspectConfig
-    workers_home: Path
+    writable: Mapping[Path, Path]
 
     @property
     def _folder(self) -> Path:
@@ -119,7 +119,7 @@ class _Files:
         from vftui.runtimes.container.compose.permissions import Permissions
 
         config, package = self.config, self.sandbox.package
-        roots = [*config.mounts, self.workers_home]
+        roots = [*config.mounts, *self.writable.values()]
         roots += [config.task_file.parent] if config.task_file else []
         # The task's code gives this one, so it may not be just any folder.
         roots += [Path(package)] if package and Path(package, "__init__.py").is_file() else []
@@ -127,7 +127,10 @@ class _Files:
         return Permissions(own, config.allow_compose, config.allow_host_paths, self._on_host)
 
     def _on_host(self, path: Path) -> Path:
-        return self.workers_home / path.relative_to(HOME) if path.is_relative_to(HOME) else path
+        moved = (
+            own / path.relative_to(seen) for seen, own in self.writable.items() if path.is_relative_to(seen)
+        )
+        return next(moved, path)
 
     def _check_seen(self, path: Path) -> None:
         if not path.exists():

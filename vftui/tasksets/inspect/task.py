@@ -60,7 +60,7 @@ class InspectTask(Task[InspectData, InspectState]):
         if not (sandbox := self.data.sandbox):
             return RuntimeNeeds()
         try:
-            return needs_of(sandbox, self._worker.config, self._worker.home)
+            return needs_of(sandbox, self._worker.config, self._worker.writable)
         except InputError as error:
             raise InputError(f"the sandbox of the sample {self.data.name} cannot run: {error}.") from None
 
@@ -69,7 +69,9 @@ class InspectTask(Task[InspectData, InspectState]):
         with placement.pause_timeout():
             await worker.ready()
         models = ModelCalls(worker.run, worker.described, trace)
-        rollout = InspectRollout(worker, models, SandboxCalls(self.data.sandbox, runtime))
+        rollout = InspectRollout(
+            worker, models, SandboxCalls(self.data.sandbox, runtime), placement.pause_timeout
+        )
         trace.state._rollout = rollout
         epoch = 1 if worker.only_sets_up else rollout_number(placement.rollout) + 1
         await rollout.set_up(position=self.data.idx, digest=self.data.digest, epoch=epoch)

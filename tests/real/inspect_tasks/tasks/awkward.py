@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from inspect_ai import Task, task
@@ -12,6 +13,13 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import solver
+
+answered, scored = set(), set()
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.1)
 
 
 @solver
@@ -21,6 +29,13 @@ def misbehave():
         if case == "fails_at_once":
             raise KeyError("no such template")
         await generate(state)
+        answered.add(case)
+        if case == "blocks":
+            await until(lambda: len(answered) == 4)
+            time.sleep(12)
+            answered.add("after the block")
+        if case == "bystander":
+            await until(lambda: "after the block" in answered)
         if case == "dies_solving":
             os.kill(os.getpid(), signal.SIGKILL)
         if case == "never_ends":
@@ -40,6 +55,11 @@ def looks_around():
             os._exit(0)
         if state.sample_id == "scorer_raises":
             raise ZeroDivisionError("nothing to divide by")
+        if state.sample_id == "stuck":
+            await until(lambda: len(scored) == 3)
+            await asyncio.sleep(2)
+            time.sleep(600)
+        scored.add(state.sample_id)
         subprocess.Popen(["sleep", "600"], start_new_session=True)
         seen = {"env": dict(os.environ), "files": sorted(path.name for path in Path().iterdir())}
         return Score(value="C", explanation=json.dumps(seen))

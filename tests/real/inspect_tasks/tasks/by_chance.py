@@ -1,13 +1,17 @@
-"""A task of two turns that shuffles its rows, its choices and its hints, all without a seed."""
+"""A task of two turns that shuffles its rows, its choices and its hints, all without a seed.
+
+It also writes beside its code as it loads, and its samples hold ids that are made up at each load.
+"""
 
 import random
+import uuid
 from pathlib import Path
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import includes
-from inspect_ai.solver import solver
+from inspect_ai.solver import prompt_template, solver
 
 
 @solver
@@ -24,10 +28,14 @@ def ask_twice():
 
 @task
 def by_chance():
-    words = Path("words.txt").read_text().split()
+    Path("data/generated.txt").write_text("new")
+    words = Path("data/words.csv").read_text().split()
     rows = MemoryDataset(
         [Sample(input=f"Say {word}.", choices=list("pqrstuvw"), target="A") for word in words]
     )
+    for row in rows:
+        row.metadata = {"uuid": str(uuid.uuid4()), "message": ChatMessageUser(content="Hello.")}
+    rows[0].files = {"notes": "data/notes"}
     rows.shuffle()
     rows.shuffle_choices()
-    return Task(dataset=rows, solver=ask_twice(), scorer=includes(), epochs=2)
+    return Task(dataset=rows, solver=[prompt_template("prompt.md"), ask_twice()], scorer=includes(), epochs=2)
