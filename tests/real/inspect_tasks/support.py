@@ -39,8 +39,12 @@ class Bench:
         before = len(self.endpoint.calls)
         result = self.project.vftui("run", "config.toml", "--json", "-o", out, *flags, timeout=600)
         assert result.stdout, result.stderr
+        return self.ran(before, result.json, out)
+
+    def ran(self, before, report, out):
+        """The run in `out`, which began when the endpoint had had `before` calls."""
         scores = {_key_of(rollout): _values_of(rollout) for rollout in self.project.rollouts(out)}
-        return Ran(self._requests(before), scores, result.json)
+        return Ran(self._requests(before), scores, report)
 
     def inspect(self, task, args=None, *flags, env=None):
         """`flags` are those of `inspect eval`. Its `openai` provider reaches the endpoint too."""

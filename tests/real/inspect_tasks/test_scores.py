@@ -22,19 +22,9 @@ def test_the_metrics_are_inspects_own_also_over_a_stop_and_a_kill(bench, project
     theirs = bench.inspect("own_metrics.py@several")
     expected = TaskMetrics.of_inspect(theirs.report["results"]["scores"])
     assert expected.values["last_word (mean)"]["by_dataset"] == 24_036
-    ours = bench.vftui("own_metrics.py@several")
-    # NaN is stored as text, and equals nothing.
-    for values in theirs.scores.values():
-        values["shape"] = {key: "NaN" if each != each else each for key, each in values["shape"].items()}
-    assert_alike(ours, theirs)
-    whole = ours.report["task_metrics"]
-    assert flat(whole["values"]) == pytest.approx(flat(expected.values))
-    assert (whole["rollouts"], whole["unscored"], whole["errors"]) == (16, expected.unscored, [])
-    assert ours.report["rewards"] == {"last_word": 5 / 16}
-    first = project.rollouts()[0]["info"]
-    assert (first["given"], first["expected"]) == ("no", "yes")
-    assert first["scorers"]["last_word"]["explanation"] == "it ends in no"
 
+    bench.configure("own_metrics.py@several")
+    before = len(endpoint.calls)
     part = project.run("-c", "1", "--max-cost-usd", "0.002", out="part").json
     assert part["stop_reason"] == "budget"
     assert 0 < part["task_metrics"]["rollouts"] == part["rollouts"]["scored"] < 14
@@ -48,7 +38,21 @@ def test_the_metrics_are_inspects_own_also_over_a_stop_and_a_kill(bench, project
     assert killed["rollouts"]["scored"] > part["rollouts"]["scored"]
     assert killed["task_metrics"] is None
     endpoint.script = echo
-    assert project.vftui("resume", "part", "--json", timeout=600).json["task_metrics"] == whole
+    report = project.vftui("resume", "part", "--json", timeout=600).json
+
+    ours = bench.ran(before, report, "part")
+    del ours.requests[last - before]  # The call that hung was made again.
+    # NaN is stored as text, and equals nothing.
+    for values in theirs.scores.values():
+        values["shape"] = {key: "NaN" if each != each else each for key, each in values["shape"].items()}
+    assert_alike(ours, theirs)
+    whole = ours.report["task_metrics"]
+    assert flat(whole["values"]) == pytest.approx(flat(expected.values))
+    assert (whole["rollouts"], whole["unscored"], whole["errors"]) == (16, expected.unscored, [])
+    assert ours.report["rewards"] == {"last_word": 5 / 16}
+    first = project.rollouts("part")[0]["info"]
+    assert (first["given"], first["expected"]) == ("no", "yes")
+    assert first["scorers"]["last_word"]["explanation"] == "it ends in no"
 
 
 def test_failures_are_errors_and_the_reward_stays_the_same_value(bench, project, endpoint):
