@@ -79,7 +79,7 @@ class Worker:
         while True:
             self._process = self._start()
             reply = self._exchange(load=self._settings())
-            if not self._has_copied(reply and reply.get("read_only")):
+            if not self._has_copied((reply or {}).get("read_only")):
                 break
             self._close_unserved()
         self.described = self._checked(reply)
