@@ -3,8 +3,8 @@
 import asyncio
 import gc
 import os
+import threading
 import traceback
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from inspect_ai import SampleSource, enqueue_sample, eval_async, task_with
@@ -88,10 +88,17 @@ class _Requests(SampleSource):
             self._crash(rollout.request, "the sample's scores could not be read")
 
     async def _read(self) -> None:
-        # A thread of its own, since the task's code may fill the loop's usual pool.
-        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
+        loop, requests = asyncio.get_running_loop(), asyncio.Queue[Json | None]()
+
+        def receive() -> None:
+            """It never waits for the loop, so that a busy one takes all the requests that have come in one turn."""
+            for each in iter(self._channel.receive, None):
+                loop.call_soon_threadsafe(requests.put_nowait, each)
+            loop.call_soon_threadsafe(requests.put_nowait, None)
+
+        threading.Thread(target=receive, daemon=True).start()
         try:
-            while request := await loop.run_in_executor(thread, self._channel.receive):
+            while request := await requests.get():
                 self._handle(request)
         except BaseException:
             traceback.print_exc()
