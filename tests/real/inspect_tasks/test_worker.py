@@ -78,10 +78,11 @@ def test_what_goes_wrong_in_the_worker_is_an_error_and_the_next_sample_runs(benc
     shutil.copy(TASKS / "awkward.py", project.path)
     endpoint.script = lambda call: Fault.status(400) if call.prompt == "refused" else "Here is my answer."
 
-    cases = ["picture", *errors, "talks_on"]
-    bench.vftui("awkward.py", {"cases": cases}, max_concurrent=1, max_turns=3)
+    cases = ["picture", *errors, "talks_on", "dies_for_good", "cannot_start", "left"]
+    ran = bench.vftui("awkward.py", {"cases": cases}, max_concurrent=1, max_turns=3)
 
     rollouts = {rollout["task"]["data"]["id"]: rollout for rollout in project.rollouts()}
+    assert (ran.report["stop_reason"], rollouts["left"]["error"]) == ("runtime", None)
     for case, message in errors.items():
         assert rollouts[case]["reward"] is None
         assert message in rollouts[case]["error"]["message"]

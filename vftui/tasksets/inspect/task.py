@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from vftui.config.plugins import TaskConfig
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, TaskError
 from vftui.core.task_data import State, TaskData
 from vftui.core.text import Json
 from vftui.core.traces.trace import Trace
@@ -66,8 +66,12 @@ class InspectTask(Task[InspectData, InspectState]):
 
     async def setup(self, trace: _Trace, runtime: Runtime) -> None:
         worker, placement = self._worker, runtime.placement
-        with placement.pause_timeout():
-            await worker.ready()
+        try:
+            with placement.pause_timeout():
+                await worker.ready()
+        except TaskError as error:
+            placement.halt(str(error))  # Every other rollout would wait for a start, and end the same way.
+            raise
         models = ModelCalls(worker.run, worker.described, trace)
         rollout = InspectRollout(
             worker, models, SandboxCalls(self.data.sandbox, runtime), placement.pause_timeout

@@ -14,6 +14,10 @@ from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import solver
 
+BROKEN = Path.home() / "broken"
+if BROKEN.exists():
+    os._exit(4)
+
 answered, scored = set(), set()
 
 
@@ -38,6 +42,9 @@ def misbehave():
             await until(lambda: "after the block" in answered)
         if case == "dies_solving":
             os.kill(os.getpid(), signal.SIGKILL)
+        if case == "dies_for_good":
+            BROKEN.touch()
+            os._exit(3)
         if case == "never_ends":
             await asyncio.Event().wait()
         while case == "talks_on":
