@@ -8,16 +8,21 @@ from typer.testing import CliRunner
 from tests.support import KEY
 from vftui.cli.main import build_app
 from vftui.clients.pool import judge_endpoint
+from vftui.clients.requests import RequestWriter
 from vftui.config.arguments import config_from_arguments
 from vftui.config.load import to_table
 from vftui.core.errors import InputError
-from vftui.tasksets.inspect.model_choice import Wanted, check_models, choose
+from vftui.dialects import get_dialect
+from vftui.dialects.fields import without
+from vftui.tasksets.inspect.model_choice import Wanted, check_models, choose, endpoint_of
 from vftui.tasksets.inspect.model_config import refuse_model_keys
+from vftui.tasksets.inspect.model_settings import BY_PROVIDER, adapt_settings, restore_signatures
 
 OPENAI, OWN = "https://api.openai.com/v1", "http://127.0.0.1:8000/v1"
 AT_OWN = ("-m", "mine", "--client.base_url", OWN)
 GRADER = Wanted("grader", "openai/gpt-4o")
-PLAIN_TASK = {"own_model": None, "unsent": [], "settings": {}, "wanted": []}
+CHAT = get_dialect("chat")
+PLAIN_TASK = {"own_model": None, "settings": {}, "wanted": []}
 
 
 @pytest.fixture(autouse=True)
@@ -74,11 +79,72 @@ def test_a_budget_needs_the_price_of_a_model_that_the_task_names():
 
 def test_a_setting_of_the_tasks_that_is_not_sent_is_named(caplog):
     run = config_of(*AT_OWN, "--client.dialect", "messages")
-    check_models(PLAIN_TASK | {"unsent": ["top_k"], "settings": {"seed": 1, "top_p": 1}}, run.taskset, run)
-    assert [message.partition(",")[0] for message in caplog.messages] == [
-        "the task's config sets top_k",
-        "the task's config sets seed",
+    settings = {"seed": 1, "top_p": 1, "min_p": 1, BY_PROVIDER: {"top_k": 1, "best_of": 2}}
+    check_models(PLAIN_TASK | {"settings": settings}, run.taskset, run)
+    assert [message.partition(", which")[0] for message in caplog.messages] == [
+        "the task sets min_p, best_of",
+        "the task sets seed",
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "sampling", "sent"),
+    [
+        ("vllm/qwen", {}, {"top_k": 5, "reasoning_effort": "high"}),
+        ("vllm/qwen", {"top_k": 6}, {"top_k": 6, "reasoning_effort": "high"}),
+        ("google/gemini-3-pro", {}, {"reasoning_effort": "high"}),
+        ("openai/gpt-4o", {}, {}),
+        (
+            "openai/gpt-5",
+            {},
+            {"reasoning": {"effort": "high", "summary": "auto"}, "text": {"verbosity": "low"}},
+        ),
+        ("anthropic/claude-sonnet-4-5", {}, {"thinking": {"type": "enabled", "budget_tokens": 3000}}),
+        (
+            "anthropic/claude-sonnet-4-5",
+            {"reasoning_effort": "none"},
+            {"top_k": 5, "thinking": {"type": "disabled"}},
+        ),
+    ],
+)
+def test_an_endpoint_is_sent_the_settings_that_it_takes(model, sampling, sent):
+    endpoint = endpoint_of(config_of("-m", model))
+    asked = {"top_k": 5, "reasoning_tokens": 3000, "reasoning_summary": "auto", "verbosity": "low"}
+    body = {"messages": [{"role": "user", "content": "?"}], "reasoning_effort": "high", BY_PROVIDER: asked}
+    incoming, writer = CHAT.read_request(body, {}), RequestWriter(endpoint, get_dialect(endpoint.dialect))
+
+    adapt_settings(incoming, endpoint, sampling)
+
+    is_relayed = endpoint.dialect == "chat"
+    written = (
+        writer.relay(incoming, {}, sampling, False)
+        if is_relayed
+        else writer.write(incoming.request, sampling, False)
+    )
+    assert without(written.settings, "model", "store", "include", "max_tokens") == sent
+
+
+@pytest.mark.parametrize(("model", "limit"), [("openai/gpt-4o", 16), ("anthropic/claude", 1)])
+def test_a_limit_of_one_token_is_raised_only_where_it_would_be_refused(model, limit):
+    incoming = CHAT.read_request({"messages": [{"role": "user", "content": "?"}], "max_tokens": 1}, {})
+    adapt_settings(incoming, endpoint_of(config_of("-m", model)), {})
+    assert incoming.request.settings == {"max_tokens": limit}
+
+
+def test_a_tool_call_gets_its_signature_back():
+    call = {"id": "c1", "type": "function", "function": {"name": "add", "arguments": "{}"}}
+    signed = call | {"extra_content": {"google": {"thought_signature": "s"}}}
+    choice = {"message": {"role": "assistant", "tool_calls": [signed]}, "finish_reason": "tool_calls"}
+    echo = CHAT.read_request({"messages": [{"role": "assistant", "tool_calls": [call]}]}, {})
+    restore_signatures(echo, [CHAT.read_response({"choices": [choice]}).message])
+    assert echo.body["messages"][0]["tool_calls"] == [signed]
+
+
+def test_no_model_plays_another_part_for_itself_in_a_comparison():
+    run = config_of("-m", "openai/gpt-4o")
+    assert choose(GRADER, {}, run, is_compared=True).model is None
+    with pytest.raises(InputError, match=r"no model as 'scorer'.* Pass --taskset.models.scorer MODEL"):
+        choose(Wanted(), {}, run, is_compared=True)
 
 
 def test_the_tables_are_saved_as_tables_and_take_no_key_of_another_judge():

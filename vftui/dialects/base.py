@@ -75,6 +75,8 @@ class Incoming:
     """What `request` lacks and another dialect can do without."""
     untranslatable: list[str] = field(default_factory=list)
     """What `request` lacks and another dialect cannot do without."""
+    streams_upstream: bool = False
+    """Whether to have the endpoint stream, for the live trace, though the harness takes its reply whole."""
 
 
 @dataclass(slots=True)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from openai import AsyncOpenAI
 
+    from vftui.config.endpoint import Endpoint
+    from vftui.dialects.base import Incoming
     from vftui.interception.server import Address
 
 # The proxy retries, and may hold a call through a pause or an outage.
@@ -129,3 +131,6 @@ class ModelContext:
                 "a harness with IN_PROCESS = True has no socket. Use ctx.chat, or unset the flag"
             )
         return self._address.url, self._address.token
+
+    def _vftui_adapt_requests(self, adapt: "Callable[[Incoming, Endpoint], None]") -> None:
+        self._session.adapt = adapt

@@ -5,13 +5,14 @@ limits ─► match the graph ─► hooks ─► replay or call ─► hooks �
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from vftui.clients.client import CallResult, ModelClient
 from vftui.clients.context import CallContext
 from vftui.clients.stopped_replies import blocked_error
 from vftui.clients.train import TokenClient
+from vftui.config.endpoint import Endpoint
 from vftui.config.run import RunConfig
 from vftui.core.calls import BLOCKED, Request, Response
 from vftui.core.errors import InterceptionError, ProviderError, RolloutError
@@ -39,6 +40,9 @@ _RELAYED = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
 
 class RolloutSession:
     """Answers the model calls of one run of a harness, and records them in the rollout's trace."""
+
+    adapt: Callable[[Incoming, Endpoint], None] | None = None
+    """Changes each request on the socket, in place, before it is read into the trace."""
 
     def __init__(
         self,
@@ -90,6 +94,8 @@ class RolloutSession:
 
     def relay(self, incoming: Incoming) -> asyncio.Task[Json]:
         """Start answering a harness on the socket, in its own dialect. The task goes on if the harness disconnects."""
+        if self.adapt:
+            self.adapt(incoming, self._client.endpoint)
         work = self._spawn(self._relay(incoming))
         if incoming.label is None:
             self._latest = work

@@ -84,7 +84,7 @@ class Upstream:
         path = [self._trace.nodes[entry.node] for entry in turn.entries if entry.node is not None]
         stream = endpoint.stream
         if stream is None:
-            stream = turn.incoming.stream if turn.incoming else True
+            stream = turn.incoming is None or turn.incoming.stream or turn.incoming.streams_upstream
         if turn.incoming is not None and turn.incoming.dialect is dialect:
             # A harness echoes a rewritten reply as it is to stand, but not one that has had denied calls put back.
             sent, meant = turn.incoming.request.messages, turn.request.messages

@@ -103,7 +103,11 @@ def test_other_dialects_get_their_reasoning_back_and_a_changed_grader_pays_only_
     } == {(0.7, 0.5, 2000)}
     assert Counter(str(call.body).count("'enc-") for call in agent) == {0: 3, 1: 3, 2: 3}
     assert Counter(str(call.body).count("'sig-") for call in user) == {0: 3, 1: 3}
-    assert {(call.model, call.body["top_p"]) for call in user} == {("other", 0.25)}
+    assert {(call.model, call.body["top_p"], call.body["top_k"]) for call in user} == {("other", 0.25, 7)}
+    assert {(call.stream, call.body["text"]["verbosity"]) for call in agent} == {(True, "low")}
+    billed = [ours.report["usage"][role] for role in ("agent", "judge")]
+    assert sum(each["calls"] for each in billed) == bench.endpoint.tally.calls
+    assert sum(each["output_tokens"] for each in billed) == bench.endpoint.tally.output
     assert not any(tool.get("strict") for call in (*agent, *user) for tool in call.body["tools"])
     named = {"role": "openai/gpt-4.1", "model": "other", "asked_for": "openai/gpt-4.1", "differs": True}
     assert [each for each in ours.report["task_models"] if each["differs"]] == [named]
@@ -132,9 +136,13 @@ def test_each_way_of_calling_a_model_is_metered_and_no_failure_is_a_zero(bench, 
 
     bench.endpoint.script = script
     bench.project.write(".env", f"OPENROUTER_API_KEY={KEY}\n")
-    rewards = {"at_once": 3, "cached": 2, "blocked": 0} | dict.fromkeys([*broken, "embeddings"])
+    rewards = {"at_once": 3, "cached": 2, "blocked": 0} | dict.fromkeys(
+        [*broken, "embeddings", "own_aiohttp"]
+    )
     rewards |= dict.fromkeys(("impatient", "endless", "by_its_name", "as_a_role", "bridged", "no_key"), 1)
-    rewards |= dict.fromkeys(("every_provider", "own_openai", "own_requests", "own_httpx", "grader_fine"), 1)
+    rewards |= dict.fromkeys(
+        ("every_provider", "own_openai", "own_requests", "own_httpx", "own_urllib", "grader_fine"), 1
+    )
     taskset = {"models": {"default": "other"}, "worker": "subprocess"}
     args = {"url": url, "ids": list(rewards), "names_models": True}
 
@@ -144,6 +152,7 @@ def test_each_way_of_calling_a_model_is_metered_and_no_failure_is_a_zero(bench, 
     assert {id: rollout["reward"] for id, rollout in rollouts.items()} == rewards
     assert rollouts["endless"]["stop_condition"] == "max_turns"
     assert "/v1/embeddings with a client of its own" in rollouts["embeddings"]["error"]["message"]
+    assert "/v1/chat/completions with aiohttp" in rollouts["own_aiohttp"]["error"]["message"]
     assert "I am openai-api/test-model, or test-model" in [call.prompt for call in bench.endpoint.calls]
     assert {each["role"]: each["asked_for"] for each in ours.report["task_models"]}[
         "grader"
@@ -153,6 +162,7 @@ def test_each_way_of_calling_a_model_is_metered_and_no_failure_is_a_zero(bench, 
     assert (
         paid["agent"] == sum(call.model == "test-model" for call in bench.endpoint.calls) == len(rewards) + 5
     )
+    assert paid["plain"] == 1
     assert (paid["grader"], paid["gpt-4o"], paid["claude"], paid["anthropic/some/model"]) == (5, 2, 1, 1)
 
     asked_again, before = sorted(f"mark: {id}" for id in broken), len(bench.endpoint.calls)
@@ -160,7 +170,8 @@ def test_each_way_of_calling_a_model_is_metered_and_no_failure_is_a_zero(bench, 
     bench.project.vftui("resume", "out")
 
     assert sorted(call.prompt for call in bench.endpoint.calls[before:]) == asked_again
-    assert [id for id, rollout in by_id(bench).items() if rollout["reward"] is None] == ["embeddings"]
+    unscored = [id for id, rollout in by_id(bench).items() if rollout["reward"] is None]
+    assert unscored == ["embeddings", "own_aiohttp"]
 
 
 def test_a_model_with_no_endpoint_stops_the_run_and_the_agents_own_endings_are_scored(bench, url):
@@ -177,7 +188,7 @@ def test_a_model_with_no_endpoint_stops_the_run_and_the_agents_own_endings_are_s
 
     stopped = bench.project.run()
 
-    assert (stopped.code, stopped.json["stop_reason"]) == (3, "bad_setting")
+    assert (stopped.code, stopped.json["stop_reason"]) == (3, "bad_model")
     assert "the task calls openai/gpt-4o as 'grader'" in stopped.stderr
     rollouts = by_id(bench)
     assert rollouts["cached"]["stop_condition"] == "context_length"

@@ -20,6 +20,7 @@ from vftui.store.regrades import NOT_REBUILT
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),
+    "bad_model": "that flag and `--rerun-changed`, which replays the stored replies",
     "bad_reward": "`--taskset.reward NAME --rerun-changed`, which replays the stored replies",
     "bad_setting": "`--sampling.KEY VALUE`, where None unsets the key. For the first judge, use "
     "`--taskset.task.judges.0.sampling.KEY VALUE --rerun-changed`",

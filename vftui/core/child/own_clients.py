@@ -1,7 +1,7 @@
 """Hands the engine each model call that a child's code makes with a client of its own.
 
 The OpenAI and Anthropic SDKs send through httpx or its successor httpx2, whatever their base URL, so the calls are
-taken there, and from `requests`. Any other request goes out as it would have.
+taken there, and from `urllib` and urllib3, through which `requests` sends. Any other request goes out as it would have.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from http.client import HTTPMessage
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -37,7 +38,12 @@ class OwnClients(ABC):
         self._proxies.add(base_url)
 
     def install(self) -> None:
-        for name, patch in (("httpx", _patch_httpx), ("httpx2", _patch_httpx), ("requests", _patch_requests)):
+        for name, patch in (
+            ("httpx", _patch_httpx),
+            ("httpx2", _patch_httpx),
+            ("urllib3", _patch_urllib3),
+            ("urllib.request", _patch_urllib),
+        ):
             with suppress(ImportError):
                 patch(importlib.import_module(name), self)
 
@@ -153,17 +159,40 @@ def _patch_httpx(httpx: ModuleType, clients: OwnClients) -> None:
     patch(httpx.AsyncClient)
 
 
-def _patch_requests(requests: ModuleType, clients: OwnClients) -> None:
-    send, raw_response = requests.adapters.HTTPAdapter.send, importlib.import_module("urllib3").HTTPResponse
+def _patch_urllib3(urllib3: ModuleType, clients: OwnClients) -> None:
+    send = urllib3.HTTPConnectionPool.urlopen
 
-    def send_or_forward(adapter: Any, request: Any, *args: Any, **keys: Any) -> Any:
-        url = request.url
-        reply = clients.watches(url) and clients.forward(request.method, url, request.headers, request.body)
+    def send_or_forward(
+        pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **keys: Any
+    ) -> Any:
+        is_usual = pool.port in (None, {"http": 80, "https": 443}.get(pool.scheme))
+        host = (f"[{pool.host}]" if ":" in pool.host else pool.host) + ("" if is_usual else f":{pool.port}")
+        whole = f"{pool.scheme}://{host}{url}" if url.startswith("/") else url  # A proxy is given it whole.
+        reply = clients.watches(whole) and clients.forward(method, whole, headers or pool.headers, body)
         if not reply:
-            return send(adapter, request, *args, **keys)
+            return send(pool, method, url, body, headers, *args, **keys)
         answer = clients.response_in(reply.result())
-        body = io.BytesIO(answer["text"].encode())
-        raw = raw_response(body, answer["headers"], answer["status"], preload_content=False)
-        return adapter.build_response(request, raw)
+        text, preload = io.BytesIO(answer["text"].encode()), keys.get("preload_content", True)
+        return urllib3.HTTPResponse(text, answer["headers"], answer["status"], preload_content=preload)
 
-    requests.adapters.HTTPAdapter.send = send_or_forward
+    urllib3.HTTPConnectionPool.urlopen = send_or_forward
+
+
+def _patch_urllib(urllib: ModuleType, clients: OwnClients) -> None:
+    send = urllib.AbstractHTTPHandler.do_open
+
+    def send_or_forward(handler: Any, connection: Any, request: Any, **keys: Any) -> Any:
+        url, method = request.full_url, request.get_method()
+        reply = clients.watches(url) and clients.forward(
+            method, url, dict(request.header_items()), request.data
+        )
+        if not reply:
+            return send(handler, connection, request, **keys)
+        answer, headers = clients.response_in(reply.result()), HTTPMessage()
+        for name, value in answer["headers"].items():
+            headers[name] = value
+        response = urllib.addinfourl(io.BytesIO(answer["text"].encode()), headers, url, answer["status"])
+        response.msg = response.reason = ""
+        return response
+
+    urllib.AbstractHTTPHandler.do_open = send_or_forward

@@ -1,6 +1,7 @@
 """Resolves a config into frozen plans for its evals and agents, and refuses what cannot run before any call."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -176,14 +177,17 @@ def plan_evals(
     calls: Calls = "all",
     ids: Sequence[int] = (),
     reads_baselines: bool = True,
+    among: Sequence[EvalSpec] = (),
 ) -> list[EvalPlan]:
     """Plan each eval. Its id is its place from 1, unless `ids` are given. Its tasks last until `stack` closes.
 
-    A worker reads no baselines: it is sent the replies with each job.
+    A worker reads no baselines: it is sent the replies with each job. `among` is all of the run's evals,
+    where `specs` are only some.
     """
     if specs[1:] and specs[0].config.executor.type == "server":
         raise InputError("a server has one taskset and its own settings, so a run through it has one eval.")
     plans, loaded = list[EvalPlan](), dict[str, EvalPlan]()
+    models = Counter(taskset for taskset, _ in {(each.taskset, each.config.model) for each in among or specs})
     for eval_id, spec in zip(ids or count(1), specs, strict=False):
         apart_from_the_model = (
             to_json_text(without(to_table(spec.config), *_OF_THE_MODEL)) if specs[1:] else ""
@@ -193,7 +197,7 @@ def plan_evals(
                 plans.append(_for_another_model(alike, spec, eval_id))
             else:
                 tasks = stack.enter_context(closing(TaskCache(system_prompt_of(spec.config))))
-                plan = plan_eval(spec, tasks, calls, eval_id)
+                plan = plan_eval(spec, tasks, calls, eval_id, is_compared=models[spec.taskset] > 1)
                 if reads_baselines and calls != "none" and baseline_judges_in(spec.config.taskset):
                     from vftui.engine.plan.baselines import read_baselines  # Slow, and few runs need it.
 
@@ -210,25 +214,16 @@ def plan_evals(
             raise InputError(
                 f"that is {rollouts:,} rollouts, and a run holds at most {_MOST_ROLLOUTS:,}. Lower -n or -r."
             )
-    _refuse_found_judges_that_differ(plans)
     return plans
 
 
-def _refuse_found_judges_that_differ(plans: Sequence[EvalPlan]) -> None:
-    """As for a judge in the config: a lenient model that marked its own replies would outrank a better one."""
-    first: dict[tuple[str, str], str] = {}
-    for plan in plans:
-        for judge in (each for each in plan.found_judges if not each.model):
-            if first.setdefault((plan.spec.taskset, judge.key), plan.config.model) != plan.config.model:
-                raise InputError(
-                    f"{plan.spec.taskset} names no model as '{judge.key}', so each model would play that part "
-                    f"for itself, and their scores could not be compared. Pass --taskset.models.{judge.key} MODEL."
-                )
-
-
-def plan_eval(spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1) -> EvalPlan:
+def plan_eval(
+    spec: EvalSpec, tasks: TaskCache, calls: Calls, eval_id: int = 1, is_compared: bool = False
+) -> EvalPlan:
     """Load the eval's tasks into `tasks`, and check each against every agent."""
     config, taskset = spec.config, build_taskset(spec.config)
+    if note_comparison := getattr(config.taskset, "_vftui_note_comparison", None):
+        note_comparison(is_compared)
     boots = calls != "judges" and config.executor.type != "server"
     env = build_env(config, taskset)
 

@@ -86,7 +86,9 @@ class ResumedRun(RunSetup):
             ids = [*(self._spec.evals or range(1, added.start)), *added]
             raise_file_limit(len(ids))
             chosen = [self._specs[eval_id - 1] for eval_id in ids]
-            plans = plan_evals(stack, chosen, "all" if self.calls_the_agent else "judges", ids)
+            plans = plan_evals(
+                stack, chosen, "all" if self.calls_the_agent else "judges", ids, among=self._specs
+            )
             plans = [without_its_model(plan) if run.regraded_from else plan for plan in plans]
             identities = {}
             for plan in plans:

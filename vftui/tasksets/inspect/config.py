@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from vftui.config.plugins import TasksetConfig
 from vftui.core.text import Json
@@ -31,6 +31,16 @@ class InspectConfig(Allowances, TasksetConfig):
     """Which of the scorers' values is the reward."""
     code: str | None = None
     """Set at each load: the versions of the task and of Inspect, and a hash of the task's own files."""
+
+    _is_compared: bool = PrivateAttr(False)
+
+    def _vftui_note_comparison(self, is_compared: bool) -> None:
+        self._is_compared = is_compared
+
+    @property
+    def is_compared(self) -> bool:
+        """Whether the run gives the task to other models too."""
+        return self._is_compared
 
     @model_validator(mode="after")
     def _require_a_task(self) -> Self:

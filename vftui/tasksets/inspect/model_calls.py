@@ -22,10 +22,10 @@ from vftui.tasks.judges.context import JudgeContext, current_judge_context
 from vftui.tasksets.hosting.calls import CallsInFlight, http_response, refusal
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.model_choice import Wanted, choose, takes_strict_tools
+from vftui.tasksets.inspect.model_settings import adapt_settings, restore_signatures
 
 _STOP_AT_LIMIT = {"token": "max_total_tokens", "message": "max_turns", "turn": "max_turns"}
 """The task's own limits on its calls, under the names of vftui's, so that they count as cutting a rollout short."""
-_THEN_RESUME = "Give that to `vftui resume` with --rerun-changed, and no reply is paid for again."
 
 
 class ModelCalls:
@@ -34,6 +34,7 @@ class ModelCalls:
     def __init__(self, run: RunConfig, described: Json, trace: Trace[Any, Any]) -> None:
         assert isinstance(run.taskset, InspectConfig)
         self._tables, self._trace = run.taskset.models, trace
+        self._is_compared = run.taskset.is_compared
         self._in_flight = CallsInFlight()
         self._failure: RolloutError | None = None
         self._verdicts: list[ModelCall] = []
@@ -58,8 +59,8 @@ class ModelCalls:
             return refusal("the rollout has ended")
         if "route" in request:
             raise TaskError(
-                f"the task calls {request['route']} with a client of its own. vftui meters only Chat Completions, "
-                "Responses and Messages, so this task cannot run here"
+                f"the task calls {request['route']}. vftui meters only Chat Completions, Responses and Messages "
+                "that are sent with httpx, requests or urllib, so this task cannot run here"
             )
         try:
             response = await self._in_flight.run(self._call_or_fail(request))
@@ -105,7 +106,9 @@ class ModelCalls:
             body = {**body, "tools": tools}
         try:
             incoming = get_dialect(request["dialect"]).read_request(body, {})
-            outgoing = self._written(incoming, client, table.sampling.model_dump(exclude_none=True))
+            sampling = table.sampling.model_dump(exclude_none=True)
+            adapt_settings(incoming, client.endpoint, sampling)
+            outgoing = self._written(incoming, client, sampling)
         except BadRequest as error:
             raise TaskError(f"the task's request to '{wanted.label}' cannot be sent: {error}") from None
         if "tools" in outgoing.body:  # A stored reply is found by the prompt and the settings.
@@ -127,18 +130,20 @@ class ModelCalls:
 
     async def _client(self, wanted: Wanted) -> tuple[JudgeConfig, ModelClient]:
         try:
-            table = choose(wanted, self._tables, self._judges.config)
+            table = choose(wanted, self._tables, self._judges.config, self._is_compared)
             return table, await self._judges.client(table)
         except InputError as error:
             # Every other sample would pay for its agent and then fail here, so the eval stops for a resume.
             if not (gate := self._judges.clients.gate).outlives_endpoints:
-                gate.halt_eval(self._caller.eval_id, "bad_setting", f"{error} {_THEN_RESUME}")
+                gate.halt_eval(self._caller.eval_id, "bad_model", str(error))
                 await gate.admit(self._caller)
             raise TaskError(str(error)) from None
 
     def _written(self, incoming: Incoming, client: ModelClient, sampling: Json) -> Outgoing:
         stream = bool(client.endpoint.stream)
         if incoming.dialect is client.dialect:
+            if client.dialect.name == "chat":
+                restore_signatures(incoming, self._replies.values())
             return client.requests.relay(incoming, {}, sampling, stream)
         if incoming.untranslatable:
             raise BadRequest(f"{client.dialect.name} has no {', '.join(incoming.untranslatable)}")

@@ -11,14 +11,13 @@ from vftui.clients.requests import RequestWriter
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
-from vftui.core.calls import Request
 from vftui.core.errors import InputError
-from vftui.core.messages import UserMessage
 from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
 from vftui.dialects.settings import TOOL_SETTINGS
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.model_config import DEFAULT
+from vftui.tasksets.inspect.model_settings import adapt_settings, warn_of_unsent
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ class Wanted:
 def settings_for_worker(config: InspectConfig, run: RunConfig) -> Json:
     """What `worker/models.py` is told before the task is loaded."""
     try:
-        endpoint = _endpoint_of(run)
+        endpoint = endpoint_of(run)
     except InputError:  # `validate` and `debug` need no model. A run refuses this one itself.
         endpoint = Endpoint(model=run.model, base_url=None)
     return {
@@ -63,7 +62,9 @@ def takes_strict_tools(endpoint: Endpoint) -> bool:
     return endpoint.dialect == "chat" and (endpoint.provider is None or endpoint.rules.is_self_hosted)
 
 
-def choose(wanted: Wanted, tables: Mapping[str, JudgeConfig], run: RunConfig) -> JudgeConfig:
+def choose(
+    wanted: Wanted, tables: Mapping[str, JudgeConfig], run: RunConfig, is_compared: bool = False
+) -> JudgeConfig:
     """The table of the model that answers, with a warning if it is not the task's. Raises InputError if none can."""
     # A task's own client sends the name without Inspect's prefix.
     prefixed = [key for key in tables if wanted.name and key.partition("/")[2] == wanted.name]
@@ -77,6 +78,11 @@ def choose(wanted: Wanted, tables: Mapping[str, JudgeConfig], run: RunConfig) ->
             *(wanted.name, whose, model),
         )
     elif not (wanted.name or table.model):
+        if is_compared:
+            raise InputError(
+                f"the task names no model as '{wanted.label}', so each model would play that part for itself, "
+                f"and their scores could not be compared. Pass {_flag(wanted)}."
+            )
         log.warning(
             "the task names no model as '%s', so %s plays that part too. To choose one, pass %s.",
             *(wanted.label, run.model, _flag(wanted)),
@@ -88,21 +94,17 @@ def check_models(described: Json, config: InspectConfig, run: RunConfig) -> list
     """Check what the loaded task asks of its models. Returns the tables that it needs beyond the config's."""
     if own := described["own_model"]:
         log.warning("the task names %s as its model. The run's, %s, is tested instead.", own, run.model)
-    if unsent := described["unsent"]:
-        log.warning(
-            "the task's config sets %s, which Inspect does not send to an OpenAI-compatible endpoint either. "
-            "Set what the model takes in [sampling].",
-            ", ".join(unsent),
-        )
-    endpoint = _endpoint_of(run)
-    request = Request(messages=[UserMessage(content="?")], settings=described["settings"])
-    outgoing = RequestWriter(endpoint, get_dialect(endpoint.dialect)).write(request, {}, stream=False)
+    endpoint, dialect = endpoint_of(run), get_dialect("chat")
+    body = {**described["settings"], "messages": [{"role": "user", "content": "?"}]}
+    adapt_settings(
+        incoming := dialect.read_request(body, {}), endpoint, run.sampling.model_dump(exclude_none=True)
+    )
+    outgoing = RequestWriter(endpoint, get_dialect(endpoint.dialect)).write(
+        incoming.request, {}, stream=False
+    )
     if lost := [key for key in outgoing.dropped if key not in TOOL_SETTINGS]:
-        log.warning(
-            "the task's config sets %s, which %s cannot take in %s. That is not sent.",
-            *(", ".join(lost), endpoint.model, endpoint.dialect),
-        )
-    tables = [choose(Wanted(**each), config.models, run) for each in described["wanted"]]
+        warn_of_unsent(lost, endpoint)
+    tables = [choose(Wanted(**each), config.models, run, config.is_compared) for each in described["wanted"]]
     found = [table for table in tables if table not in config.models.values()]
     for table in found if run.max_cost_usd is not None else ():
         if not Prices(its := judge_endpoint(table, run)).known:
@@ -115,7 +117,7 @@ def check_models(described: Json, config: InspectConfig, run: RunConfig) -> list
 
 def _at_the_runs_endpoint(wanted: Wanted, run: RunConfig) -> JudgeConfig:
     """The table of a model that the config does not name. Only the run's own endpoint may be asked for it."""
-    endpoint = _endpoint_of(run)
+    endpoint = endpoint_of(run)
     provider, _, name = (wanted.name or "").partition("/")
     if wanted.base_url:
         is_there = wanted.base_url.rstrip("/") == endpoint.base_url
@@ -142,7 +144,7 @@ def _flag(wanted: Wanted) -> str:
     return f"{shlex.quote(f'--taskset.models.{wanted.label}')} MODEL"
 
 
-def _endpoint_of(run: RunConfig) -> Endpoint:
+def endpoint_of(run: RunConfig) -> Endpoint:
     return resolve_endpoint(run.model, run.client, run.sampling)
 
 

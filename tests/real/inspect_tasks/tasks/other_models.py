@@ -1,9 +1,12 @@
 """Tasks that call models in each way that Inspect has. A sample's id picks what its solver or scorer does."""
 
 import asyncio
+import json
 import os
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import aiohttp
 import httpx
 import openai
 import requests
@@ -52,7 +55,7 @@ def talk():
 
     async def solve(state, generate):
         state = await generate(state)
-        user = get_model(role="user", config=GenerateConfig(temperature=0.9))
+        user = get_model(role="user", config=GenerateConfig(temperature=0.9, top_k=7))
         _, said = await user.generate_loop(f"user: answer {state.output.completion}", tools=[add()])
         state.messages.append(ChatMessageUser(content=said.completion))
         return await generate(state)
@@ -81,7 +84,9 @@ def graded(url):
         ],
         solver=[use_tools(add()), talk()],
         scorer=[model_graded_qa(), asks(get_model("openai/gpt-4.1")), asks(None)],
-        config=GenerateConfig(temperature=0.3, top_p=0.5, max_tokens=2000, system_message="Be brief."),
+        config=GenerateConfig(
+            temperature=0.3, top_p=0.5, max_tokens=2000, system_message="Be brief.", verbosity="low"
+        ),
     )
 
 
@@ -146,6 +151,18 @@ async def own_httpx(question):
     return reply.json()["choices"][0]["message"]["content"]
 
 
+async def own_urllib(question):
+    body = {"model": "plain", "messages": [{"role": "user", "content": question}]}
+    with urllib.request.urlopen(f"{own_url()}/chat/completions", json.dumps(body).encode()) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
+
+
+async def own_aiohttp(question):
+    body = {"model": "plain", "messages": [{"role": "user", "content": question}]}
+    async with aiohttp.ClientSession() as session:
+        await session.post(f"{own_url()}/chat/completions", json=body)
+
+
 async def embeddings(question):
     await openai.AsyncOpenAI().embeddings.create(model="e", input=question)
 
@@ -164,7 +181,16 @@ SOLVERS = {
 GRADERS = {
     **{
         each.__name__: each
-        for each in (every_provider, own_openai, own_requests, own_httpx, embeddings, no_key)
+        for each in (
+            every_provider,
+            own_openai,
+            own_requests,
+            own_httpx,
+            own_urllib,
+            own_aiohttp,
+            embeddings,
+            no_key,
+        )
     },
     **dict.fromkeys(
         ("grader_down", "grader_empty", "grader_cut_off", "grader_unreadable", "grader_fine"), grader

@@ -28,10 +28,6 @@ _LEFT_TO_VFTUI = {
     "cache": False,
     "fail_on_refusal": False,
 }
-_NOT_SENT = (
-    *("top_k", "best_of", "verbosity", "effort", "reasoning_mode", "reasoning_tokens", "reasoning_summary"),
-    *("fallback_models", "modalities", "extra_headers"),
-)
 _GRADED_SCORERS = ("inspect_ai/model_graded_qa", "inspect_ai/model_graded_fact")
 
 
@@ -156,14 +152,17 @@ def describe(task: Any) -> Json:
     config = task.model.config.merge(task.config) if task.model else task.config
     if (config.num_choices or 1) > 1:
         raise Refusal("the task sets num_choices, but a trace holds one reply a call. Use epochs, or -r.")
+    if config.modalities:
+        raise Refusal("the task asks for replies that are images (modalities), which vftui cannot record.")
     task.config = config
     wanted, _models.fetched = _wanted_by(task), None
-    settings = providers.writer_for(_models.agent.name).completion_params(config, tools=False)
+    writer = providers.writer_for(_models.agent.name)
+    settings = writer.completion_params(providers.with_other_settings(config), tools=False)
+    settings |= settings.pop("extra_body", {})
     return {
         "wanted": wanted,
         "own_model": str(task.model) if task.model and task.model is not _models.agent else None,
-        "settings": {key: value for key, value in settings.items() if key not in ("model", "extra_body")},
-        "unsent": [key for key in _NOT_SENT if getattr(config, key, None) is not None],
+        "settings": settings,
     }
 
 

@@ -4,7 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import Future
+from typing import Any
 from urllib.parse import urlsplit
+
+import aiohttp
 
 from vftui.core.child.channel import Channel, Json
 from vftui.core.child.own_clients import OwnClients, propagate_to_threads, route_of
@@ -14,6 +17,7 @@ from . import rollouts
 _OTHER_ROUTES = re.compile(
     r"/v1/(.+/)?(embeddings|completions|moderations|rerank|batches|images/\w+|audio/\w+)$"
     r"|/models/[^/]+:(generateContent|streamGenerateContent|embedContent|batchEmbedContents)$"
+    r"|^/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream)$"
 )
 # An SDK makes no client without a key. The engine sends its own.
 _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
@@ -30,6 +34,7 @@ class TaskClients(OwnClients):
 
     def install(self) -> None:
         super().install()
+        _patch_aiohttp(self)
         propagate_to_threads(rollouts.running, None)
         os.environ.update(dict.fromkeys(_KEY_VARIABLES, "kept-by-vftui"))
 
@@ -40,9 +45,13 @@ class TaskClients(OwnClients):
         self, method: str, url: str, headers: Mapping[str, str], content: object
     ) -> "Future[Json] | None":
         if method == "POST" and route_of(url) is None:
-            parts = urlsplit(url)
-            return self._request({"route": f"{parts.hostname}{parts.path}"})
+            return self.refuse(url, "a client of its own")
         return super().forward(method, url, headers, content)
+
+    def refuse(self, url: str, client: str) -> "Future[Json]":
+        """Have the engine fail the rollout for a call that it cannot make."""
+        parts = urlsplit(url)
+        return self._request({"route": f"{parts.hostname}{parts.path} with {client}"})
 
     def send(self, call: Json) -> "Future[Json]":
         wanted = {"name": str(call["body"]["model"]), "base_url": call["base_url"]}
@@ -62,6 +71,19 @@ class TaskClients(OwnClients):
             self.refusal = refusal
             raise
         return self._channel.request(rollout=rollout.number, model={**call, "is_scoring": rollout.is_scoring})
+
+
+def _patch_aiohttp(clients: TaskClients) -> None:
+    """Refuse its model calls. Its response cannot be made without a connection, so they cannot be answered."""
+    send = aiohttp.ClientSession._request
+
+    async def send_or_refuse(session: Any, method: str, str_or_url: Any, **keys: Any) -> Any:
+        url, body = str(session._build_url(str_or_url)), keys.get("json") or keys.get("data")
+        if method.upper() == "POST" and (_is_another_route(url) or (route_of(url) and "model" in str(body))):
+            raise rollouts.RolloutFailed((await clients.wait_for(clients.refuse(url, "aiohttp")))["text"])
+        return await send(session, method, str_or_url, **keys)
+
+    aiohttp.ClientSession._request = send_or_refuse  # type: ignore[method-assign,assignment]
 
 
 def _is_another_route(url: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -21,6 +22,11 @@ role: ContextVar[str | None] = ContextVar("role", default=None)
 """That of the model whose `generate` is running."""
 
 _WITHOUT_AN_ENDPOINT = ("inspect_ai/mockllm", "inspect_ai/none")
+_BY_PROVIDER = (
+    *("top_k", "best_of", "verbosity", "effort", "reasoning_mode", "reasoning_tokens", "reasoning_summary"),
+    *("fallback_models", "modalities", "extra_headers"),
+)
+"""The settings that `openai-api` leaves out. The engine sends those that the endpoint takes."""
 _ENDED = ("the rollout has ended", "this key is not a live rollout's")
 
 _wanted: ContextVar[Json | None] = ContextVar("wanted")
@@ -32,8 +38,10 @@ class Provider(ModelAPI):
 
     PREFIX = ""
 
-    def __init__(self, model_name: str, base_url: str | None = None, **_: Any) -> None:
+    def __init__(self, model_name: str, base_url: str | None = None, **arguments: Any) -> None:
         super().__init__(model_name, base_url)
+        self.arguments = [key for key in arguments if key not in ("api_key", "config")]
+        """The names of those that the task gave for the real provider, such as OpenRouter's `provider`."""
         self.asked: str | None = f"{self.PREFIX}/{model_name}"
         """The name that the task gave. None for the model under test."""
         self.strict_tools = True
@@ -45,6 +53,7 @@ class Provider(ModelAPI):
         is_the_agent = not (rollouts.current().is_scoring or self.asked or role.get())
         _wanted.set(None if is_the_agent else self.wanted_as(role.get()))
         writer = writer_for(self.model_name, self.strict_tools or not is_the_agent)
+        config = with_other_settings(config, self.arguments)
         return await writer.generate(input, tools, tool_choice, config)
 
 
@@ -93,6 +102,17 @@ class _Writer(OpenAICompatibleAPI):
             await rollout.ask(model={"unreachable": repr(error.__cause__ or error)})
         # At this error Inspect ends the solver, and scores what there is.
         raise LimitExceededError("custom", value=1, limit=1, message="vftui has ended the agent's run")
+
+
+def with_other_settings(config: Any, arguments: Iterable[str] = ()) -> Any:
+    """The config, with the settings that depend on the provider where the engine looks for them."""
+    others = {key: value for key in _BY_PROVIDER if (value := getattr(config, key, None)) is not None}
+    # No endpoint is sent the values of these, which may be secret or no JSON.
+    others |= dict.fromkeys(others.keys() & {"extra_headers", "modalities"})
+    if not (others := others | {f"the model argument {key}": None for key in arguments}):
+        return config
+    extra_body = {**(config.extra_body or {}), "inspect_settings": others}
+    return config.model_copy(update={"extra_body": extra_body, "extra_headers": None})
 
 
 @cache
