@@ -16,7 +16,7 @@ from tests.harbor.jobs import (
     trajectory,
     write,
 )
-from tests.inspect_logs.support import imported
+from tests.importing.inspect_logs.support import imported
 from vftui.core.errors import InputError
 
 UNANSWERED = {"agent/trajectory.json": trajectory(ASKED, said("API Error", model_name="<synthetic>"))}

@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 
 from tests.endpoint import Endpoint, Reply, Tokens, ToolUse
-from tests.real.imported_traces import check_import
+from tests.real.importing.verifiers_traces import check_import
 from tests.real.installs import uv, virtualenv
 from tests.real.needs import cached, run
 from tests.support import KEY, scrubbed_env

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from tests.endpoint import Endpoint
-from tests.real.imported_traces import check_import
+from tests.real.importing.verifiers_traces import check_import
 from tests.support import KEY, Project, scrubbed_env
 from vftui.analysis.export.records import attempts
 from vftui.store.folder import RunFolder

@@ -9,8 +9,8 @@ from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of, score
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
+from vftui.store.queries.regrades import has_errors_to_regrade, regrade_changes
 from vftui.store.reader import RunReader
-from vftui.store.regrades import has_errors_to_regrade, regrade_changes
 from vftui.store.rows import ForkPoint, RunInfo
 
 _MOST_LISTED = 20

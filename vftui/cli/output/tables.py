@@ -16,7 +16,7 @@ from vftui.core.formatting import score
 from vftui.core.text import one_line
 from vftui.store.filtering.filters import parse
 from vftui.store.folder import RunFolder
-from vftui.store.regrades import NOT_REBUILT
+from vftui.store.queries.regrades import NOT_REBUILT
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),

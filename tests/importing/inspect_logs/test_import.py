@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.inspect_logs.support import imported
+from tests.importing.inspect_logs.support import imported
 from vftui.analysis.export.inspect.logs import EvalLog
 from vftui.core.errors import InputError
 from vftui.engine.importing.inspect_logs import archive, messages

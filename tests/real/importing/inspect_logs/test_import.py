@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.inspect_logs.support import PIXEL, imported, tokens_in_inspect, tokens_in_vftui
-from tests.real.inspect_logs.conftest import reply
+from tests.importing.inspect_logs.support import PIXEL, imported, tokens_in_inspect, tokens_in_vftui
+from tests.real.importing.inspect_logs.conftest import reply
 from tests.real.inspect_tasks.support import Bench
 from vftui.core.errors import InputError
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from typer.testing import CliRunner
 
-from tests.inspect_logs.support import awkward_run, imported, tokens_in_vftui
+from tests.importing.inspect_logs.support import awkward_run, imported, tokens_in_vftui
 from tests.resume.support import resume, start
 from vftui.cli.main import build_app
 from vftui.core.errors import InputError

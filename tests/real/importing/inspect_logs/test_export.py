@@ -4,7 +4,7 @@ import pytest
 
 from tests.endpoint import Endpoint
 from tests.episodes.quiz import configure
-from tests.inspect_logs.support import awkward_run, tokens_in_inspect, tokens_in_vftui
+from tests.importing.inspect_logs.support import awkward_run, tokens_in_inspect, tokens_in_vftui
 from tests.real.isolation import loopback_only
 from tests.support import Project
 
