@@ -31,7 +31,7 @@ _STOP_AT_LIMIT = {"token": "max_total_tokens", "message": "max_turns", "turn": "
 class ModelCalls:
     """The calls of a sample's graders, simulated users and other models. Any failure fails the rollout."""
 
-    def __init__(self, run: RunConfig, described: Json, trace: Trace[Any, Any]) -> None:
+    def __init__(self, run: RunConfig, trace: Trace[Any, Any]) -> None:
         assert isinstance(run.taskset, InspectConfig)
         self._tables, self._trace = run.taskset.models, trace
         self._is_compared = run.taskset.is_compared

@@ -72,7 +72,7 @@ class InspectTask(Task[InspectData, InspectState]):
         except TaskError as error:
             placement.halt(str(error))  # Every other rollout would wait for a start, and end the same way.
             raise
-        models = ModelCalls(worker.run, worker.described, trace)
+        models = ModelCalls(worker.run, trace)
         rollout = InspectRollout(
             worker, models, SandboxCalls(self.data.sandbox, runtime), placement.pause_timeout
         )
