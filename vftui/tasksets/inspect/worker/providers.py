@@ -121,7 +121,7 @@ def writer_for(model: str, strict_tools: bool = True) -> Any:
     return _Writer(model, **unused, stream=False, strict_tools=strict_tools, max_retries=0)
 
 
-@cache
+# One for each writer: Inspect hooks into it, and logs a warning for every call of another writer.
 def _http_client() -> Any:
     """The proxy may hold a call through a pause or an outage, and any number may wait there."""
     limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=0)
