@@ -82,6 +82,17 @@ def test_the_models_failures_are_scored_and_the_runtimes_are_errors(bench):
     assert "failed_setup" not in {call.prompt for call in bench.endpoint.calls}
 
 
+def test_a_local_scorer_that_lacks_a_package_of_inspects_environment_is_an_error(bench):
+    bench.endpoint.script = play
+
+    names = ["has_python", "unwritten_module", "installed_package"]
+    bench.vftui(f"{TASKS}/sandbox_cases.py@cases", {"names": names, "kind": "local"})
+
+    rollouts = bench.project.rollouts()
+    assert [each["reward"] for each in rollouts] == [1, 0, None]
+    assert "imports `inspect_ai`, which Inspect's environment has" in rollouts[2]["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("connects", "why"),
     [

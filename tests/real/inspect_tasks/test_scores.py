@@ -69,9 +69,9 @@ def test_failures_are_errors_and_the_reward_stays_the_same_value(bench, project,
     assert [each["type"] for each in errors] == ["TaskError", "JudgeError", "TaskError"]
     assert "uneven/a is 'maybe'" in errors[2]["message"]
     assert report["task_metrics"] == {
-        "values": {"uneven": {"counted": 6}},
+        "values": {"uneven": {"counted": 5}},
         "rollouts": 7,
-        "unscored": {"uneven": 1},
+        "unscored": {"uneven": 2},
         "errors": ["broken of uneven failed: ZeroDivisionError: division by zero"],
         "reported_by": None,
     }
@@ -79,14 +79,17 @@ def test_failures_are_errors_and_the_reward_stays_the_same_value(bench, project,
     calls = len(endpoint.calls)
     other = project.vftui("rescore", "out", "--json", "--taskset.reward", "uneven/b", timeout=600).json
     assert (other["rewards"], other["rollouts"]["scored"]) == ({"uneven/b": 0}, 6)
-    assert other["task_metrics"] == report["task_metrics"]
+    assert other["task_metrics"] == report["task_metrics"] | {
+        "values": {"uneven": {"counted": 6}},
+        "unscored": {"uneven": 1},
+    }
     source = project.path / "own_metrics.py"
     source.write_text(source.read_text().replace("1 / 0", "1 / 4").replace('else 1, "b"', 'else 0.5, "b"'))
     refused = project.vftui("rescore", "out", timeout=600)
     assert (refused.code, "vftui regrade" in refused.stderr) == (2, True)
     regraded = project.vftui("regrade", "out", "--json", "--taskset.reward", "uneven/a", timeout=600).json
     assert regraded["rewards"] == {"uneven/a": 0.5}
-    assert regraded["task_metrics"]["values"] == {"uneven": {"broken": 0.25, "counted": 6}}
+    assert regraded["task_metrics"]["values"] == {"uneven": {"broken": 0.25, "counted": 5}}
     assert len(endpoint.calls) == calls
 
 

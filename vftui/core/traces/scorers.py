@@ -75,6 +75,15 @@ def kept_in(info: Json) -> dict[str, Json]:
     return info[SCORERS] if is_ours else {}
 
 
+def gives(reward: str, scores: Mapping[str, Json]) -> bool:
+    """Whether a reward can be read from a sample's stored scores."""
+    try:
+        _reward(reward, scorer_of(reward, scores), scores)
+    except TaskError:
+        return False
+    return True
+
+
 def values_of(scorer: str, score: Json) -> Json:
     """A score's values, by name."""
     value = score.get("value")

@@ -75,11 +75,19 @@ class SandboxCalls:
         if request["do"] == "hold":
             self._inputs.setdefault(request["number"], []).append(base64.b64decode(request["data"]))
             return {}
+        is_solving = not (is_scoring or self._runtime.is_setting_up)
+        if request["do"] == "lack":
+            if self._sandbox.kind == "local" and not is_solving:  # Under Inspect, it would have been there.
+                raise SandboxError(
+                    f"the task's command imports `{request['package']}`, which Inspect's environment has and its "
+                    f"{self._runtime.type} runtime lacks. Name an image that has it in harness.runtime.image, or "
+                    "activate an environment that has it and name that in harness.runtime.mounts"
+                )
+            return {}
         runtime, missing = (
             self._as_user(request["service"], request["user"]),
             self._missing[request["service"]],
         )
-        is_solving = not (is_scoring or self._runtime.is_setting_up)
         if is_solving:
             await missing.note_solver()
         if request["do"] == "run":

@@ -81,7 +81,7 @@ class Scores:
     async def metrics(self, notes: Iterator[Json]) -> TaskMetrics | None:
         """A rollout counts if its scorers ran to the end, as under Inspect, even where the reward is missing."""
         worker, count = self._worker, 0
-        scored = (_for_metrics(each) for each in notes if {SAMPLE, SCORERS} <= each.keys())
+        scored = (_for_metrics(each, self._reward) for each in notes if {SAMPLE, SCORERS} <= each.keys())
         async with AsyncExitStack() as cleanup:
             while batch := list(islice(scored, _BATCH_ROLLOUTS)):
                 if not worker.is_open:  # The rollouts ran elsewhere, or were only scored again.
@@ -118,12 +118,12 @@ class Scores:
             )
 
 
-def _for_metrics(info: Json) -> Json:
-    """A rollout's stored scores, except that the value of a scorer that failed is never taken for a result."""
+def _for_metrics(info: Json, reward: str | None) -> Json:
+    """A rollout's stored scores, without a failed scorer's value or an unreadable reward. Inspect would count a 0."""
     scores = dict(info[SCORERS])
+    unreadable = reward and not scorers.gives(reward, scores) and scorers.scorer_of(reward, scores)
     for name, score in scores.items():
-        if scorers.failure_of(score) and not any(
-            map(scorers.is_unscored, scorers.values_of(name, score).values())
-        ):
+        is_marked = any(map(scorers.is_unscored, scorers.values_of(name, score).values()))
+        if (scorers.failure_of(score) or name == unreadable) and not is_marked:
             scores[name] = score | {"value": "NaN"}
     return {**info[SAMPLE], "scores": scores}

@@ -89,6 +89,14 @@ async def has_python(reply):
 removed_program = has_python
 
 
+async def installed_package(reply):
+    return await passes("python", "-S", "-c", "import inspect_ai")
+
+
+async def unwritten_module(reply):
+    return await passes("python", "-c", "import the_solution")
+
+
 async def other_user(reply):
     with suppress(Exception):
         await passes("id", user="postgres")
@@ -114,7 +122,7 @@ def check():
 
 
 @task
-def cases(names):
+def cases(names, kind="docker"):
     extras = {
         "files_and_setup": {"files": {"in/given.txt": "given"}, "setup": "cp in/given.txt copy.txt"},
         "failed_setup": {"setup": "echo no such package >&2; exit 1"},
@@ -123,7 +131,7 @@ def cases(names):
         dataset=[Sample(id=name, input=name, **extras.get(name, {})) for name in names],
         solver=[use_tools(bash(), text_editor(), bash_session()), generate()],
         scorer=check(),
-        sandbox="docker",
+        sandbox=kind,
     )
 
 

@@ -4,8 +4,10 @@ import base64
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,7 @@ _PROVIDERS = ("docker", "local")
 # A message to the engine has a limit, and a file or a command's input may be of any size.
 _PIECE_BYTES = 16 << 20
 _MOST_FILE_CHARS = 1 << 20
+_LAST_CHARS = 4000
 
 _FIRST_VARIABLES = dict(os.environ)
 _numbers = itertools.count()
@@ -115,6 +118,13 @@ def _package_of(task: Any) -> str | None:
     return file and str(Path(file).parent)
 
 
+def _own_package_missed_in(output: str) -> str | None:
+    """A package that a failed command could not import, though this environment has it."""
+    folders = [folder for folder in sys.path if folder.endswith("site-packages")]
+    names = re.findall(r"No module named '?(\w+)", output)
+    return next((name for name in names if PathFinder.find_spec(name, folders)), None)
+
+
 def install() -> None:
     """Take the place of Inspect's own providers, so that nothing can reach one by its name."""
     for name in _PROVIDERS:
@@ -177,6 +187,8 @@ class RuntimeSandbox(SandboxEnvironment):
         if answer["timed_out"]:
             message = f"Command timed out after {timeout} seconds"
             raise SandboxTimeoutError(message, stdout + stderr or None, reason="command")
+        if code and (name := _own_package_missed_in(f"{stdout[-_LAST_CHARS:]}\n{stderr[-_LAST_CHARS:]}")):
+            await self._rollout.ask(sandbox={"do": "lack", "package": name})
         return ExecResult(success=code == 0, returncode=code, stdout=stdout, stderr=stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
