@@ -68,6 +68,11 @@ def quote_deep_parts(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
+def present(**fields: object) -> Json:
+    """A JSON object of the fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def has_surrogates(text: str) -> bool:
     if text.isascii():
         return False

@@ -19,7 +19,7 @@ from vftui.core.messages import (
     images_of,
     text_of,
 )
-from vftui.core.text import Json, digest, from_json
+from vftui.core.text import Json, digest, from_json, present
 from vftui.core.traces.graph import MessageNode, leaves, path_to
 from vftui.core.traces.trace import Trace
 from vftui.plugins.registry import short_name
@@ -136,7 +136,7 @@ def _trajectory(trace: Trace[Any, Any], harness: Json, model: str | None, images
         {"type": "function", "function": tool.model_dump(exclude_none=True)} for tool in trace.tools or ()
     ]
     totals = _metrics(usage) if (usage := trace.usage) else {}
-    return _document(trace.id, agent | _present(tool_definitions=tools or None), steps) | _present(
+    return _document(trace.id, agent | present(tool_definitions=tools or None), steps) | present(
         session_id=trace.id,
         subagent_trajectories=embedded or None,
         final_metrics={f"total_{name}": value for name, value in totals.items()}
@@ -170,9 +170,7 @@ class _StepWriter:
                 if caller is None:
                     steps.append({"source": "system", "message": "A tool result with no call before it."})
                 content, extra = content_of(message.content, self._images)
-                result = _present(
-                    source_call_id=caller and message.tool_call_id, content=content, extra=extra
-                )
+                result = present(source_call_id=caller and message.tool_call_id, content=content, extra=extra)
                 _results(caller or steps[-1]).append(result)
             else:
                 steps.append(step := self._step(index, node))
@@ -184,17 +182,17 @@ class _StepWriter:
         message, copied = node.message, index in self._written
         content, extra = content_of(message.content or "", self._images)
         when = datetime.fromtimestamp(node.timestamp, UTC).isoformat() if node.timestamp else None
-        step = _present(source=message.role, message=content, timestamp=when, extra=extra)
+        step = present(source=message.role, message=content, timestamp=when, extra=extra)
         if isinstance(message, AssistantMessage):
             copied = copied or not node.sampled
             calls = [tool_call_of(call) for call in message.tool_calls or ()]
-            step |= _present(
+            step |= present(
                 source="agent", reasoning_content=message.reasoning_content, tool_calls=calls or None
             )
             if not copied:
                 self.replies[index] = step
             if not copied and (call := self._calls.get(index)):
-                step |= _present(
+                step |= present(
                     model_name=call.model, llm_call_count=1, metrics=call.usage and _metrics(call.usage)
                 )
         return step | {"is_copied_context": True} if copied else step
@@ -211,13 +209,9 @@ def _results(step: Json) -> list[Json]:
 
 
 def _metrics(usage: Usage) -> Json:
-    return _present(
+    return present(
         prompt_tokens=usage.input_tokens,
         completion_tokens=usage.completion_tokens,
         cached_tokens=usage.cached_input_tokens,
         cost_usd=usage.cost,
     )
-
-
-def _present(**fields: object) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}

@@ -9,7 +9,6 @@ from vftui.analysis.export.inspect.messages import (
     content_of,
     message_of,
     model_of,
-    present,
     settings_of,
     time_of,
     tool_of,
@@ -17,7 +16,7 @@ from vftui.analysis.export.inspect.messages import (
 )
 from vftui.core.calls import BLOCKED, ModelCall
 from vftui.core.messages import AssistantMessage, Message, ToolMessage
-from vftui.core.text import Json
+from vftui.core.text import Json, present
 from vftui.core.timing import Span
 from vftui.core.traces.graph import path_to
 from vftui.core.traces.trace import Trace

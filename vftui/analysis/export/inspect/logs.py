@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vftui.analysis.export.annotations import as_record
-from vftui.analysis.export.inspect.messages import present, settings_of, time_of
+from vftui.analysis.export.inspect.messages import settings_of, time_of
 from vftui.analysis.export.inspect.samples import REWARD, Bill, named_scores, sample_of, summary_of
 from vftui.analysis.export.rows import origins
 from vftui.analysis.results import summarise
@@ -18,7 +18,7 @@ from vftui.analysis.summary import Summary
 from vftui.core.calls import ModelCall
 from vftui.core.files import open_atomic
 from vftui.core.secrets import shareable
-from vftui.core.text import Json, content_key, json_line
+from vftui.core.text import Json, content_key, json_line, present
 from vftui.store import annotations
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields

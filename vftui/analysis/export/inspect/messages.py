@@ -14,7 +14,7 @@ from vftui.core.messages import (
     ToolCall,
     ToolMessage,
 )
-from vftui.core.text import Json
+from vftui.core.text import Json, present
 
 _SETTINGS = {
     **dict.fromkeys(("max_tokens", "top_k", "seed"), (int,)),
@@ -23,10 +23,6 @@ _SETTINGS = {
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _DEEPEST_SCHEMA = 16
-
-
-def present(**fields: object) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def time_of(seconds: float | None) -> str | None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from vftui.analysis.export.episodes import agent_traces, has_env
 from vftui.analysis.export.inspect.events import Transcript, calls_in
-from vftui.analysis.export.inspect.messages import message_of, model_of, present, time_of, usage_of
+from vftui.analysis.export.inspect.messages import message_of, model_of, time_of, usage_of
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.messages import as_messages
 from vftui.core.task_data import TaskData
-from vftui.core.text import Json, clean, content_key, to_json_text
+from vftui.core.text import Json, clean, content_key, present, to_json_text
 from vftui.core.timing import Phase, Span
 from vftui.core.traces import scorers
 from vftui.core.traces.graph import leaves
