@@ -10,7 +10,17 @@ import time
 from pathlib import Path
 
 from tests.endpoint import Reply, ToolUse
-from tests.resume.support import JUDGED, ON_HOST, SHELL_TASKS, note, processes_of, read, status, three_notes
+from tests.resume.support import (
+    JUDGED,
+    ON_HOST,
+    SHELL_TASKS,
+    kill,
+    note,
+    processes_of,
+    read,
+    status,
+    three_notes,
+)
 from tests.support import wait_for
 
 AT_ONCE = 3
@@ -100,8 +110,7 @@ def _kill_repeatedly(project, endpoint, script, kills, chance):
 
         wait_for(is_due, "the moment of the kill")
         time.sleep(chance.uniform(0, 0.03))
-        process.kill()
-        process.communicate()
+        kill(project, process)
         dead.set()
         assert status(project) == "crashed"
 

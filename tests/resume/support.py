@@ -9,7 +9,7 @@ import psutil
 
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import Run
-from tests.support import PRICE
+from tests.support import PRICE, wait_for
 from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
 from vftui.config.arguments import evals_from_arguments
@@ -128,11 +128,28 @@ async def tell(engine, command, value=None):
 
 def processes_of(project):
     """What a run of the project started: only that has both its HOME and a label."""
+    return _with_its_home(project, lambda process: "VFTUI_OWNER" in process.environ())
+
+
+def kill(project, engine):
+    """SIGKILL the engine, and wait for each child that it was in the middle of starting.
+
+    Until such a child runs its own program it is a copy of the engine, and shares the run's lock.
+    """
+    command = psutil.Process(engine.pid).cmdline()
+    engine.kill()
+    engine.communicate()
+    wait_for(
+        lambda: not _with_its_home(project, lambda process: process.cmdline() == command),
+        "the dead engine's children to start",
+    )
+
+
+def _with_its_home(project, fits):
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            environment = process.environ()
-            if environment.get("HOME") == str(project.home) and "VFTUI_OWNER" in environment:
+            if process.environ().get("HOME") == str(project.home) and fits(process):
                 found.append(process)
     return found
 

@@ -34,6 +34,13 @@ class Jobs(vf.Taskset[Job]):
 """
 DAEMONS = """await runtime.run_background(["setsid", "sleep", "600"])
         subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)"""
+FORKED_WORKER = """
+        if not os.fork():
+            os.close(1)
+            os.close(2)
+            Path("forked").touch()
+            os.read(os.open("hold", os.O_RDONLY), 1)
+            os._exit(0)"""
 SLOW_KILLS = """
         import sys, threading
 
@@ -130,10 +137,9 @@ def test_more_ctrl_c_during_a_slow_start_and_stop_leaks_nothing(project, endpoin
 
 
 def test_after_a_kill_clean_removes_what_was_left(project, endpoint, answer):
-    fork = "\n        if not os.fork(): os.close(1); os.close(2); os.read(os.open('hold', 0), 1); os._exit(0)"
     os.mkfifo(project.path / "hold")
-    process = launch(project, endpoint, DAEMONS + fork)
-    wait_for(lambda: endpoint.calls)
+    process = launch(project, endpoint, DAEMONS + FORKED_WORKER)
+    wait_for(lambda: endpoint.calls and (project.path / "forked").exists())
     process.kill()
     process.wait()
     try:

@@ -191,7 +191,10 @@ class RunFolder:
         return self.path / "scan.lock"
 
     def is_live(self) -> bool:
-        """Whether an engine owns the run. The kernel frees the lock however its owner dies."""
+        """Whether an engine owns the run. The kernel frees the lock however its owner dies.
+
+        A child that the owner was just starting shares the lock for the instant until it runs its own program.
+        """
         return _is_held(self.lock) and not self.is_gone()
 
     def is_being_scanned(self) -> bool:
