@@ -215,7 +215,7 @@ class EvalReader:
             )
         elif not self.asked and (others := [each for each in values if each != reward]):
             say(
-                f"the reward of {name} is {one_line(reward, 60)}. --reward chooses another of its values: "
+                f"{name} takes its reward from the value named {one_line(reward, 60)}. --reward chooses another: "
                 f"{scorers.listed(others)}."
             )
         if self._ending:
