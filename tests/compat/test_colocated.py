@@ -57,7 +57,8 @@ async def test_it_runs_in_the_rollouts_folder_and_its_death_is_an_error(tmp_path
     wrote, died = run.traces
     assert (wrote.rewards, wrote.last_reply) == ({"note": 12}, "12keyless")
     (pid,) = wrote.info["pids"]
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    states = {each.pid: each.info["status"] for each in psutil.process_iter(["status"])}
+    assert states.get(pid) in (None, psutil.STATUS_ZOMBIE)
     assert (died.error.type, died.rewards) == ("ToolsetError", {})
     assert "the process of Desk ended" in died.error.message
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -205,7 +205,8 @@ def test_no_ending_leaves_a_container_a_network_or_a_volume(project, model, comp
         assert project.vftui("ctl", "out", "cancel", "0-0").code == 0
     elif ending != "timeout":
         for child in psutil.Process(process.pid).children() if "all" in ending else ():
-            child.kill()
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
         process.kill()
     assert project.finish(process).code == {"timeout": 0, "cancel": 1}.get(ending, -9)
     if ending == "timeout":

@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -138,8 +139,9 @@ def test_a_build_that_runs_out_of_time_shows_its_output_leaves_nothing_and_costs
     process.wait()
     # As if the whole terminal had been killed: the step is left with no parent that vftui could know it by.
     for ancestor in step.parents():
-        if ancestor.name() == "podman" and "build" in ancestor.cmdline():
-            ancestor.kill()
+        with suppress(psutil.NoSuchProcess):
+            if ancestor.name() == "podman" and "build" in ancestor.cmdline():
+                ancestor.kill()
     assert working_containers(podman, own_base)
     assert project.vftui("clean").code == 0
     assert working_containers(podman, own_base) == []

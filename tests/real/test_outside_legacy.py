@@ -44,11 +44,10 @@ def script(call):
 
 
 def processes_of(report):
-    """The worker and what it started. A sandbox numbers them differently, so they are found by their label."""
+    """The names of the worker and what it started, found by label: a sandbox numbers them differently."""
     label = report["env"]["VFTUI_OWNER"]
-    return [
-        p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("VFTUI_OWNER") == label
-    ]
+    found = (process.info for process in psutil.process_iter(["name", "environ"]))
+    return [each["name"] for each in found if (each["environ"] or {}).get("VFTUI_OWNER") == label]
 
 
 def test_the_sample_scores_right_and_wrong_episodes(venv, project, endpoint):
@@ -153,7 +152,7 @@ def test_a_killed_run_leaves_no_process_and_resumes_from_its_replies(venv, proje
     kill_at_call(project, endpoint, 3)
     report = json.loads(endpoint.calls[1].last)
     wait_for(
-        lambda: {p.name() for p in processes_of(report)} <= {"sleep"},
+        lambda: set(processes_of(report)) <= {"sleep"},
         "the worker to end with its engine",
         timeout=30,
     )

@@ -186,7 +186,9 @@ def test_control_budget_and_resume_work_on_a_local_ray(project, endpoint, config
     running = project.start("run", "config.toml", "--json", "-o", "out", *flags)
     wait_for(first.is_set, "the first call", timeout=180)
     family = psutil.Process(running.pid).children(recursive=True)
-    raylets = [process for process in family if process.name() == "raylet"]
+    raylets = [
+        each for each in psutil.process_iter(["name"]) if each.info["name"] == "raylet" and each in family
+    ]
     assert [KEY in str(process.environ()) for process in raylets] == [False]
     assert Path(raylets[0].environ()["HOME"], "ray_bootstrap_config.yaml").exists()
     with Controller(RunFolder(project.path / "out")) as controller:
