@@ -3,7 +3,7 @@
 import pytest
 
 from tests.endpoint import Fault
-from tests.episodes.quiz import CALLS, TASKS, configure, reply, traces
+from tests.episodes.quiz import CALLS, configure, edited, reply, traces
 from tests.resume.support import rescore, start
 from tests.training.serving import start_server
 from tests.training.test_server_executor import lasting, results
@@ -25,7 +25,9 @@ def test_protocol_0_2_and_a_prompt_search_refuse_an_env(project, endpoint):
 
 
 def test_an_eval_through_a_server_stores_the_episodes_of_a_local_one(project, endpoint):
-    accepting = TASKS + "\n    def complete(self, episode): return episode.task.data.idx == 0\n"
+    # The solvers work at once, so they may end in another order in each of the two runs.
+    tasks = edited("enumerate(solvers)", "enumerate(sorted(solvers, key=lambda each: each.task.data.prompt))")
+    accepting = tasks + "\n    def complete(self, episode): return episode.task.data.idx == 0\n"
     configure(project, endpoint, accepting)
     endpoint.script = lambda call: Fault.status(400) if call.prompt.endswith("#1") else reply(call)
     server = start_server(project, "--protocol", "0.4")
