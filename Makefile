@@ -9,6 +9,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 WITH_UV = uv="$$($(PYTHON) scripts/find_uv.py)" && "$$uv"
 INSTALL = $(WITH_UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+RESOLVE = $(WITH_UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 
 # With it, each of pytest's workers would compile vftui and the tests again in every run.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,10 +49,9 @@ screenshots: $(VENV)/.has-dev
 
 # Keeps the pins that still fit. To move them all: make constraints ARGS=--upgrade
 constraints:
-	$(WITH_UV) pip compile pyproject.toml --quiet --all-extras --group dev --group ppi --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
-	$(WITH_UV) pip compile scripts/inspect_requirements.txt --quiet --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file vftui/tasksets/inspect/constraints.txt $(ARGS)
+	$(RESOLVE) pyproject.toml --all-extras --group dev --output-file constraints.txt
+	$(RESOLVE) scripts/inspect_requirements.txt --output-file vftui/tasksets/inspect/constraints.txt
+	for each in tests/real/constraints/*.in; do $(RESOLVE) $$each --output-file $${each%.in}.txt || exit; done
 
 # What only the real counterparts' tests and mypy need.
 $(VENV)/.has-all: pyproject.toml constraints.txt | $(VENV)/.has-dev

@@ -17,8 +17,6 @@ from tests.real.isolation import loopback_only
 from tests.real.needs import cached, run
 from tests.support import VFTUI
 
-INSPECT, VERIFIERS = "0.3.298", "0.4.0"
-
 
 @dataclass(frozen=True)
 class Work:
@@ -42,8 +40,8 @@ MANY_FOR_VERIFIERS = replace(MANY, rollouts=100, at_once=32)
 
 class Runners:
     def __init__(self):
-        self.inspect_env = virtualenv("inspect", f"inspect-ai=={INSPECT}", "openai==3.76.1")
-        self.verifiers_env = virtualenv("verifiers-0.4", f"verifiers=={VERIFIERS}")
+        self.inspect_env = virtualenv("inspect")
+        self.verifiers_env = virtualenv("verifiers-0.4")
         for venv in (self.inspect_env, self.verifiers_env):
             subprocess.run(
                 [venv / "bin/python", "-m", "compileall", "-q", "-j0", venv / "lib"], capture_output=True

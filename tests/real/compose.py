@@ -56,7 +56,7 @@ def install():
         found = shutil.which(helper, path="/usr/lib/podman:/usr/libexec/podman")
         require(found, f"{helper} is needed: apt install {helper} iptables")
     return Programs(
-        virtualenv("podman-compose", "podman-compose==1.6.0") / "bin/podman-compose",
+        virtualenv("podman-compose") / "bin/podman-compose",
         conda_forge("docker-cli", "docker-cli=27.5.1") / "bin/docker",
         conda_forge("docker-compose", "docker-compose=5.5.1") / "bin/docker-compose",
     )

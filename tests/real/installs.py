@@ -4,7 +4,9 @@ These need the network, so call them from session-scoped fixtures, which pytest 
 
     @pytest.fixture(scope="session")
     def peer():
-        return virtualenv("peer", "some-peer==1.2.3", python="3.12") / "bin" / "some-peer"
+        return virtualenv("peer", python="3.12") / "bin" / "some-peer"
+
+Put `some-peer==1.2.3` in constraints/peer.in, and `make constraints` pins all that it needs in constraints/peer.txt.
 """
 
 import functools
@@ -32,13 +34,24 @@ def uv():
     return str(cached("uv", run(found, "--version"), build) / "uv")
 
 
+def pinned(name):
+    """The lines of constraints/NAME.txt: a version for each package of that environment."""
+    return (Path(__file__).with_name("constraints") / f"{name}.txt").read_text().splitlines()
+
+
+def install_exactly(pins, *options):
+    """Install `pins` ("name==version") and nothing else, so that a new release of a dependency changes no test."""
+    assert all("==" in pin for pin in pins), "pin each package, or the cache hides what is being tested"
+    run(uv(), "pip", "install", "--no-deps", *options, *pins, cwd=CACHE)
+
+
 def virtualenv(name, *pins, python=None, compiled=True):
-    """The folder of an environment with `pins` ("name==version") in it, on `python` ("3.12") or this one.
+    """The folder of an environment with just `pins`, or else `pinned(name)`, on `python` ("3.12") or this one.
 
     A sandbox cannot write bytecode, so each start there would compile all that it imports. Pass `compiled=False`
     for an environment that is started only once or twice.
     """
-    assert all("==" in pin for pin in pins), "pin each package, or the cache hides what is being tested"
+    pins = pins or pinned(name)
 
     def build(folder):
         run(
@@ -50,7 +63,7 @@ def virtualenv(name, *pins, python=None, compiled=True):
             folder,
         )
         bytecode = "--compile-bytecode" if compiled else "--no-compile-bytecode"
-        run(uv(), "pip", "install", bytecode, "--python", folder / "bin" / "python", *pins, cwd=folder)
+        install_exactly(pins, bytecode, "--python", folder / "bin" / "python")
 
     return cached(name, (pins, python or sys.version), build)
 

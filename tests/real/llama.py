@@ -14,7 +14,6 @@ from tests.real.processes import background, free_port, wait_until
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _CONVERTER = Path(__file__).with_name("to_gguf.py")
-_CONVERTER_PINS = ("gguf==0.19.0", "ml-dtypes==0.7.0", "numpy==2.4.6", "safetensors==0.8.0")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def install():
     program = conda_forge("llama.cpp", "llama.cpp=9222=cpu*") / "bin" / "llama-server"
 
     def convert(folder):
-        python = virtualenv("gguf", *_CONVERTER_PINS, compiled=False) / "bin" / "python"
+        python = virtualenv("gguf", compiled=False) / "bin" / "python"
         folder.mkdir()
         run(python, "-P", _CONVERTER, hub_model(SMALL_MODEL), folder / "model.gguf")
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tests.analysis.judged import judged, simulate, sums_of
 from tests.real.installs import virtualenv
-from tests.real.needs import CHECKOUT, run
+from tests.real.needs import run
 from tests.ui.runs import StoredRun
 from vftui.analysis.labels.making import label_for
 from vftui.analysis.labels.measures import corrected_mean
@@ -34,9 +34,7 @@ for case in json.load(open(sys.argv[1])):
 
 @pytest.fixture(scope="session")
 def ppi_install():
-    names = ("ppi-python", "numba", "llvmlite", "scikit-learn", "numpy", "scipy", "statsmodels", "pandas")
-    pins = (CHECKOUT / "constraints.txt").read_text().splitlines()
-    return virtualenv("ppi", *(pin for pin in pins if pin.partition("==")[0] in names), compiled=False)
+    return virtualenv("ppi", compiled=False)
 
 
 @pytest.fixture

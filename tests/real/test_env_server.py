@@ -20,8 +20,8 @@ pytestmark = pytest.mark.usefixtures("offline")
 @pytest.fixture(scope="session")
 def pythons():
     return {
-        "0.2": virtualenv("verifiers", "verifiers==0.2.1") / "bin" / "python",
-        "0.4": virtualenv("verifiers-0.4", "verifiers==0.4.0") / "bin" / "python",
+        "0.2": virtualenv("verifiers") / "bin" / "python",
+        "0.4": virtualenv("verifiers-0.4") / "bin" / "python",
     }
 
 

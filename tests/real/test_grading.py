@@ -9,7 +9,7 @@ import pytest
 from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.harbor.folders import copy_task
 from tests.real.containers import BASE
-from tests.real.installs import virtualenv
+from tests.real.installs import pinned, virtualenv
 from tests.real.needs import cached, require, run
 from tests.real.test_harbor import by_name, logged
 from tests.support import KEY
@@ -65,8 +65,9 @@ SOLVE = "echo VALUE = 1 > answer.py"
 def tools():
     """A folder of real installers, and one of pytest's wheels."""
     programs = virtualenv("installers", "uv==0.9.5", "pip==25.2") / "bin"
-    download = (programs / "pip", "download", "--python-version=3.11", "--only-binary=:all:", *PINS)
-    return programs, cached("pytest-wheels", PINS, lambda folder: run(*download, "--dest", folder))
+    pins = pinned("pytest")
+    download = (programs / "pip", "download", "--python-version=3.11", "--only-binary=:all:", *pins)
+    return programs, cached("pytest-wheels", pins, lambda folder: run(*download, "--dest", folder))
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ print(json.dumps([errors(path) for path in sys.argv[1:]]))
 
 @pytest.fixture(scope="session")
 def harbor():
-    python = virtualenv("harbor", "harbor==0.26.0", python="3.12", compiled=False) / "bin" / "python"
+    python = virtualenv("harbor", python="3.12", compiled=False) / "bin" / "python"
     return lambda code, *paths: json.loads(run("env", "HARBOR_TELEMETRY=0", python, "-c", code, *paths))
 
 

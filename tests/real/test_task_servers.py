@@ -8,15 +8,13 @@ import tomli_w
 from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.real import agents
 from tests.real.containers import BARE, BASE
-from tests.real.installs import uv
-from tests.real.needs import cached, run
+from tests.real.installs import install_exactly, pinned
+from tests.real.needs import cached
 from tests.real.test_agents import everything, finish, installed, shell, solved  # noqa: F401
 from tests.support import KEY
 
 pytestmark = pytest.mark.usefixtures("installed", "podman")
 
-# The first major version of the official SDK, on which most tasks' servers are written.
-SDK = "mcp==1.26.0"
 SERVER = """
     import os, sys
     from mcp.server.fastmcp import Context, FastMCP
@@ -57,10 +55,12 @@ HTTP = {"name": "web", "transport": "streamable-http", "url": "http://only.insid
 
 @pytest.fixture(scope="session")
 def sdk():
-    def build(folder):
-        run(uv(), "pip", "install", "--python-version=3.11", "--compile-bytecode", "--target", folder, SDK)
+    pins = pinned("mcp-sdk")
 
-    return cached("mcp-sdk", SDK, build)
+    def build(folder):
+        install_exactly(pins, "--python-version=3.11", "--compile-bytecode", "--target", folder)
+
+    return cached("mcp-sdk", pins, build)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import tomli_w
 
 from tests.endpoint import Endpoint, Reply, Tokens, ToolUse
 from tests.real.importing.verifiers_traces import check_import
-from tests.real.installs import uv, virtualenv
+from tests.real.installs import pinned, uv, virtualenv
 from tests.real.needs import cached, run
 from tests.support import KEY, scrubbed_env
 
@@ -23,9 +23,9 @@ TASKSETS = Path(__file__).with_name("verifiers_tasksets")
 @pytest.fixture(scope="session")
 def verifiers():
     """Its environment, and the variables with which its null harness starts without a network."""
-    venv = virtualenv("verifiers", "verifiers==0.2.1")
+    venv = virtualenv("verifiers")
     (program,) = venv.glob("lib/*/site-packages/verifiers/v1/harnesses/null/program.py")
-    (mcp,) = (pin for pin in run(uv(), "pip", "freeze", "--python", venv).split() if pin.startswith("mcp=="))
+    (mcp,) = (pin for pin in pinned("verifiers") if pin.startswith("mcp=="))
 
     def warm_up(folder):
         (folder / "bin").mkdir(parents=True)

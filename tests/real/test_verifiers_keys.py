@@ -32,7 +32,7 @@ print(json.dumps(list(keys(EvalConfig))))
 
 
 def test_the_list_has_every_key_of_the_installed_package(tmp_path):
-    python = virtualenv("verifiers-0.4", "verifiers==0.4.0") / "bin" / "python"
+    python = virtualenv("verifiers-0.4") / "bin" / "python"
     done = subprocess.run([python, "-c", WALK], env={"HOME": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(json.loads(done.stdout)) == set(KEYS)

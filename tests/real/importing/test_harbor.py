@@ -20,7 +20,7 @@ VALUE = "the value of a variable"
 
 @pytest.fixture(scope="session")
 def harbor():
-    return virtualenv("harbor", "harbor==0.26.0", python="3.12") / "bin" / "harbor"
+    return virtualenv("harbor", python="3.12") / "bin" / "harbor"
 
 
 def terminus_script():

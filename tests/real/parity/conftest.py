@@ -23,7 +23,7 @@ asyncio.run(main())
 
 @pytest.fixture(scope="session")
 def verifiers_04():
-    return virtualenv("verifiers-0.4", "verifiers==0.4.0")
+    return virtualenv("verifiers-0.4")
 
 
 @pytest.fixture(scope="session")

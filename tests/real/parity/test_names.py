@@ -26,7 +26,7 @@ def survey_of(venv):
 
 @pytest.fixture(scope="module")
 def surveys(verifiers_04):
-    return {"0.2": survey_of(virtualenv("verifiers", "verifiers==0.2.1")), "0.4": survey_of(verifiers_04)}
+    return {"0.2": survey_of(virtualenv("verifiers")), "0.4": survey_of(verifiers_04)}
 
 
 @pytest.fixture
