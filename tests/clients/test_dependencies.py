@@ -37,6 +37,7 @@ PRIVATE_NAMES = {
         "textual.messages:Prune",
     ],
 }
+BROKEN_BY_A_LATER_RELEASE = ["python-calamine", "renderers"]
 # A worker patches these in another framework's environment, whose versions pyproject.toml does not choose.
 IN_WORKERS = [
     f"{module}:{client}._transport_for_url"
@@ -58,8 +59,8 @@ async def test_textuals_private_attributes_still_exist():
     assert "_file" in vars(LinuxDriver(app))
 
 
-@pytest.mark.parametrize("package", PRIVATE_NAMES)
-def test_a_dependency_with_private_names_in_use_is_bounded_above_the_tested_version(package):
+@pytest.mark.parametrize("package", [*PRIVATE_NAMES, *BROKEN_BY_A_LATER_RELEASE])
+def test_a_dependency_that_may_break_vftui_is_bounded_above_the_tested_version(package):
     lines = [*PROJECT["dependencies"], *(line for extra in EXTRAS.values() for line in extra)]
     (allowed,) = [found.specifier for found in map(Requirement, lines) if found.name == package]
     tested = Version(version(package))
