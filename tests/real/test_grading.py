@@ -15,7 +15,7 @@ from tests.real.test_harbor import by_name, logged
 from tests.support import KEY
 from vftui.tasksets.harbor.obstacles import find_obstacle
 
-PINS = ("pytest==8.4.1", "pytest-json-ctrf==0.3.5")
+PINS = [pin for pin in pinned("pytest") if pin.startswith("pytest")]
 MIRROR = "http://mirror.test:8000"
 
 # A mirror on the container's own loopback. It is down without its file `up`, and /tmp/hiccup fails one request.
