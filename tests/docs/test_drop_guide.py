@@ -6,11 +6,10 @@ import shlex
 
 import pytest
 
-from tests.docs.pages import blocks
+from tests.docs.pages import BY_NAME, blocks
 from tests.endpoint import Endpoint, Reply
 from tests.evals.grid import write_sums
 from tests.scans.support import said
-from tests.support import ROOT
 
 PAGE = "why-a-score-dropped.md"
 KINDS = [
@@ -49,7 +48,7 @@ def test_the_guide_prints_what_it_says_and_pays_only_for_what_it_must(project):
         results = [project.vftui(*shlex.split(line)[1:]) for line in "".join(blocks(PAGE, "sh")).splitlines()]
     assert [result.code for result in results] == [0] * 8, [result.stderr for result in results]
     _, _, dropped, shown, _, mended, longer, sorted_out = (result.stdout for result in results)
-    page = (ROOT / "docs" / PAGE).read_text()
+    page = BY_NAME[PAGE].read_text()
     for output in (dropped, mended):
         [why] = re.findall(r"(?m)^why .*\n", output)
         assert why in page

@@ -32,7 +32,7 @@ def named_in(text):
 
 
 def test_the_configuration_page_has_each_key_and_only_real_ones_with_their_defaults():
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = (ROOT / "docs/reference/configuration.md").read_text()
     tables = {
         name for name, field in RunConfig.model_fields.items() if hasattr(field.annotation, "model_fields")
     }
@@ -86,7 +86,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
                 target
             )
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+    assert page.name == "README.md" or str(page.relative_to(ROOT)) in PAGES[0].read_text()
 
 
 @pytest.mark.parametrize(("page", "number"), every_block("toml"))

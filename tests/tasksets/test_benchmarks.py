@@ -128,7 +128,7 @@ def test_every_benchmark_is_listed_and_in_the_manual(project):
     project.write("mmlu.py", "")
     listed = {each["name"]: each for each in project.vftui("tasksets", "--json").json}
     assert {"gsm8k", "vftui/mmlu", "dataset"} <= listed.keys() and "mmlu" not in listed
-    manual = (ROOT / "docs/benchmarks.md").read_text()
+    manual = (ROOT / "docs/reference/benchmarks.md").read_text()
     for name, benchmark in BENCHMARKS.items():
         protocol = config_from_arguments([f"vftui/{name}", "-m", "m"]).taskset.protocol
         assert f"| `{name}` | {benchmark.tasks:,}" in manual and f"`{protocol}`" in manual

@@ -121,7 +121,7 @@ def test_the_list_agrees_with_the_manual(installed):
     listed = installed.vftui("tasksets", "inspect", "--json").json
     [ifeval] = [task for task in listed if task["name"] == "inspect_evals/ifeval"]
     assert (ifeval["samples"], ifeval["needs"], ifeval["refused"]) == (541, ["hub", "packages"], None)
-    manual = (CHECKOUT / "docs/inspect.md").read_text()
+    manual = (CHECKOUT / "docs/reference/inspect.md").read_text()
     counts = dict(
         re.findall(r"^\| (Run|Only loaded|Refused|Not loaded[^|]*) \| (\d+) \|", manual, re.MULTILINE)
     )
