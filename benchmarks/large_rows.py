@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks.measuring import bench, machine, median, verdict
-from tests.real import large_data
+from tests.real.scale import large_data
 from tests.support import VFTUI
 
 

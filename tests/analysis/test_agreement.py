@@ -1,4 +1,4 @@
-"""`vftui agree`. tests/real/test_corrected_mean.py has ppi-python, and the longer simulation."""
+"""`vftui agree`. tests/real/analysis/test_corrected_mean.py has ppi-python, and the longer simulation."""
 
 import json
 import random

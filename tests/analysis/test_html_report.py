@@ -1,4 +1,4 @@
-"""The HTML report, read with Python's parser. tests/real/test_report_in_chromium.py opens it in a browser."""
+"""The HTML report, read with Python's parser. tests/real/analysis/test_report_in_chromium.py opens it in a browser."""
 
 import base64
 import hashlib

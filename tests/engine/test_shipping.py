@@ -1,4 +1,4 @@
-"""What a Ray worker is sent. tests/real/test_ray.py has the workers themselves."""
+"""What a Ray worker is sent. tests/real/ray/test_ray.py has the workers themselves."""
 
 import shutil
 import sys

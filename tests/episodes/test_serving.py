@@ -1,4 +1,4 @@
-"""An env behind `vftui serve`. tests/real/test_served_episodes.py asks it with verifiers' own client."""
+"""An env behind `vftui serve`. tests/real/training/test_served_episodes.py asks it with verifiers' own client."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Reading and checking a task's Compose file. tests/real/test_compose.py runs some."""
+"""Reading and checking a task's Compose file. tests/real/harbor/test_compose.py runs some."""
 
 import json
 import shutil

@@ -16,7 +16,7 @@ from tests.real.isolation import empty_environment, loopback_only
 # The first test to need an install pays for it.
 _TIMEOUT_SECONDS = 900
 # These have tests that take minutes. Started late, one would end the run with the other workers idle.
-_LONGEST = {Path(__file__).with_name(name) for name in ("test_chaos.py", "test_memory.py")}
+_LONGEST = {Path(__file__).parent / name for name in ("resume/test_chaos.py", "scale/test_memory.py")}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""`auto` on a machine with neither bubblewrap nor a container engine. tests/real/test_auto.py has both."""
+"""`auto` on a machine with neither bubblewrap nor a container engine. tests/real/runtimes/test_auto.py has both."""
 
 import sys
 

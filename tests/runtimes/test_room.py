@@ -1,4 +1,4 @@
-"""The queue for room on a container engine's machine. tests/real/test_room.py runs containers through it."""
+"""The queue for room on a container engine's machine. tests/real/runtimes/test_room.py runs containers through it."""
 
 import asyncio
 import fcntl

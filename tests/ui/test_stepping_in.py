@@ -1,4 +1,4 @@
-"""Interventions on the screen. tests/real/test_keys_that_step_in.py makes them with the keys."""
+"""Interventions on the screen. tests/real/steering/test_keys_that_step_in.py makes them with the keys."""
 
 import pytest
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.endpoint import Endpoint, Fault, Reply, Tokens
 from tests.harbor.folders import TASKS, copy_task
+from tests.real.harbor.test_harbor import BASE, by_name, configure, logged
 from tests.real.installs import virtualenv
-from tests.real.test_harbor import BASE, by_name, configure, logged
 from tests.support import KEY
 
 pytestmark = pytest.mark.usefixtures("offline")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.endpoint import Fault
 from tests.real.inspect_tasks.support import TASKS
-from tests.real.outside_support import kill_at_call
+from tests.real.outside.support import kill_at_call
 from tests.support import KEY, wait_for
 
 WORDS = "apple brook cedar delta ember fjord grove heath"
