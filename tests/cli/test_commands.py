@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import solve, strict_json
 
+HEAVY = {"textual", "rich", "aiohttp", "openai", "anthropic", "pydantic"}
 THREE_OF_FOUR = """
     import vftui as vf
 
@@ -124,4 +125,4 @@ def test_headless_imports_no_textual_and_help_imports_nothing_heavy(project, end
     headless = modules_after(project, "run", "config.toml", "--no-ui")
     assert "aiohttp" in headless
     assert not headless & {"textual", "openai", "anthropic", "mcp", "genai_prices"}
-    assert not modules_after(project, "--help") & {"textual", "aiohttp", "openai", "anthropic", "pydantic"}
+    assert not modules_after(project, "--help") & HEAVY

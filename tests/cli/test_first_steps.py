@@ -52,19 +52,6 @@ def test_a_wrong_column_does_not_cast_doubt_on_a_good_header(run_file):
     assert "header row" not in error
 
 
-def test_the_help_cuts_no_command_short_and_shows_no_python_types():
-    def help_of(*command):
-        return CliRunner().invoke(build_app(), [*command, "--help"]).stdout
-
-    commands = help_of().split("Commands:")[1]
-    assert "rescore" in commands
-    assert "..." not in commands
-    for line in commands.strip().splitlines():
-        text = help_of(line.split()[0])
-        assert text.startswith("Usage:")
-        assert "str>" not in text and "[str]" not in text
-
-
 def on_a_terminal(redirect, write):
     screen, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 50))

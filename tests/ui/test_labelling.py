@@ -13,7 +13,7 @@ from tests.ui.driving import lines, opened, paste, settle, strips, text, until
 from tests.ui.runs import Clock
 from tests.ui.test_trace import HOSTILE, INERT, assert_inert, toasts
 from tests.ui.traces import agent_run, judged, press, said_of, trace_of
-from vftui.cli.commands.control import show
+from vftui.cli.commands.results import show
 from vftui.core.errors import InputError
 from vftui.core.interventions import user_name
 from vftui.core.timing import Phase

@@ -7,62 +7,60 @@ import os
 import shlex
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from vftui.cli.commands import run
 from vftui.cli.commands.compare import compare
-from vftui.cli.commands.control import browse, clean, ctl, shell, show
+from vftui.cli.commands.control import browse, clean, ctl, shell
 from vftui.cli.commands.develop import check, debug, validate
 from vftui.cli.commands.export import export
 from vftui.cli.commands.files import files
 from vftui.cli.commands.importing import import_results
 from vftui.cli.commands.labels import agree, label, review
-from vftui.cli.commands.results import ls, report
-from vftui.cli.commands.run import fork, regrade, rescore, resume
+from vftui.cli.commands.results import ls, report, show, table
+from vftui.cli.commands.run import fork, regrade, rescore, resume, run
 from vftui.cli.commands.scan import scan
 from vftui.cli.commands.setup import init, tasksets, themes
-from vftui.cli.commands.table import table
 from vftui.cli.commands.training import gepa, serve
+from vftui.cli.help import Command, CommandsByJob
 from vftui.core.errors import Exit
 
-_TAKES_OVERRIDES = {"ignore_unknown_options": True}
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Run an eval": [run, resume, check, tasksets],
+    "Watch and steer a run": [browse, ctl, shell, fork],
+    "Read the results": [ls, report, table, compare, show, files, scan],
+    "Check and correct the scores": [review, label, agree, rescore, regrade],
+    "Exchange results": [export, import_results],
+    "Build a taskset": [init, validate, debug],
+    "Train a model or tune a prompt": [serve, gepa],
+    "Look after this machine": [clean, themes],
+}
+_TAKE_CONFIG_KEYS = (run, resume, rescore, regrade, fork, check, validate, debug, serve, gepa, scan)
+_PARSING: dict[Callable[..., None], dict[str, bool]] = {
+    **{command: {"ignore_unknown_options": True} for command in _TAKE_CONFIG_KEYS},
+    label: {"ignore_unknown_options": True},  # -1 is a label, not an option.
+    ctl: {"allow_interspersed_args": False},  # A message may begin with a dash, or hold -h.
+}
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=CommandsByJob,
         help="Run LLM and agent evals, and watch, steer and read them in the terminal. "
-        "With no command, open the list of runs.",
+        "With no command, vftui opens the list of runs. `vftui COMMAND --help` shows examples.",
         context_settings={"help_option_names": ["-h", "--help"]},
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    for command in (run.run, resume, rescore, regrade, fork, check, validate, debug):
-        app.command(context_settings=_TAKES_OVERRIDES)(command)
-    app.command(context_settings=_TAKES_OVERRIDES)(serve)
-    app.command()(browse)
-    app.command()(show)
-    # A message may begin with a dash, or hold -h.
-    app.command(context_settings={"allow_interspersed_args": False})(ctl)
-    app.command()(shell)
-    app.command()(clean)
-    app.command()(ls)
-    app.command()(tasksets)
-    app.command()(report)
-    app.command()(table)
-    app.command()(compare)
-    app.command(context_settings=_TAKES_OVERRIDES)(scan)
-    app.command()(review)
-    app.command(context_settings=_TAKES_OVERRIDES)(label)  # -1 is a label, not an option.
-    app.command()(agree)
-    app.command()(export)
-    app.command("import")(import_results)
-    app.command()(files)
-    app.command(context_settings=_TAKES_OVERRIDES)(gepa)
-    app.command()(init)
-    app.command()(themes)
+    for job, commands in _JOBS.items():
+        for command in commands:
+            name = "import" if command is import_results else command.__name__
+            app.command(name, cls=Command, rich_help_panel=job, context_settings=_PARSING.get(command))(
+                command
+            )
     return app
 
 
@@ -80,7 +78,7 @@ def _root(
 
 
 def tune_process() -> None:
-    """For vftui's own processes; a program that imports it keeps its settings."""
+    """Tune Python for speed. It is for vftui's own processes: a program that imports vftui keeps its settings."""
     # Importing and streaming make objects by the million and few cycles. The default of 700 costs a tenth of a run.
     gc.set_threshold(30_000, 10, 20)
     # The last collection, at exit, would only free what the system is about to.
@@ -119,7 +117,6 @@ def explain_failure(error: Exception) -> Exit:
 
 
 def home() -> None:
-    from vftui.cli.commands.results import ls
     from vftui.cli.launch import has_terminal
 
     if not has_terminal():

@@ -6,7 +6,7 @@ import typer
 
 
 def positional(name: str) -> Any:
-    """It shows in the usage line, and the command's docstring explains it. typer's list would add `<list[str]>`."""
+    """An argument that shows only in the usage line, since typer's list of arguments would add `<list[str]>`."""
     return typer.Argument(metavar=name, hidden=True)
 
 
@@ -17,31 +17,40 @@ Where = Annotated[
     typer.Option(
         metavar="FILTER",
         show_default=False,
-        help="Only the rollouts that match, such as 'subject:math is:failed'.",
+        help="Take only the rollouts that match, such as 'subject:math is:failed'.",
     ),
 ]
 Role = Annotated[
     str | None, typer.Option(metavar="NAME", help="Take the rewards of this role of an env, and of no other.")
 ]
+PairBy = Annotated[
+    str | None, typer.Option(metavar="FIELD", help="Pair tasks by this field, not by their source row.")
+]
 NoUi = Annotated[
-    bool, typer.Option("--no-ui", help="Show progress instead of the app. Implied with no terminal.")
+    bool, typer.Option("--no-ui", help="Print progress instead of opening the app, as with no terminal.")
 ]
 Concurrent = Annotated[
-    str | None, typer.Option("-c", "--max-concurrent", metavar="N", help="Rollouts at once.")
+    str | None, typer.Option("-c", "--max-concurrent", metavar="N", help="How many rollouts to run at once.")
 ]
 Tasks = Annotated[str | None, typer.Option("-n", "--num-tasks", metavar="N", help="How many tasks to take.")]
 Rollouts = Annotated[
-    str | None, typer.Option("-r", "--num-rollouts", metavar="N", help="Rollouts of each task.")
+    str | None,
+    typer.Option("-r", "--num-rollouts", metavar="N", help="How many rollouts to run for each task."),
 ]
 Target = Annotated[list[str] | None, positional("CONFIG|TASKSET")]
-Model = Annotated[list[str] | None, typer.Option("-m", "--model", metavar="MODEL", help="A model's name.")]
-Name = Annotated[str | None, typer.Option(metavar="NAME", help="A name, by which commands find the run.")]
-Tags = Annotated[
-    list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag for the run. It may be repeated.")
+Model = Annotated[
+    list[str] | None,
+    typer.Option("-m", "--model", metavar="MODEL", help="The model, such as openai/gpt-5-mini."),
 ]
-Shuffle = Annotated[bool, typer.Option("-s", help="Sample the tasks, with a fixed seed.")]
+Name = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Name the run, so that other commands can find it by name.")
+]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="Tag the run. It may be repeated.")
+]
+Shuffle = Annotated[bool, typer.Option("-s", help="Shuffle the tasks, with a fixed seed.")]
 Output = Annotated[
-    str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="The new run's folder.")
+    str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="Store the new run in this folder.")
 ]
 Detach = Annotated[bool, typer.Option("--detach", help="Run in the background, and print the run's folder.")]
 FailUnder = Annotated[

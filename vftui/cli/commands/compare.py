@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from vftui.cli.options import AsJson, Where, positional
+from vftui.cli.options import AsJson, PairBy, Where, positional
 from vftui.core.errors import Exit, InputError, did_you_mean
 
 _FORMATS = ("text", "json", "md", "junit")
 
 
 def compare(
-    first: Annotated[str, positional("A")],
-    second: Annotated[str, positional("B")],
+    first: Annotated[str, positional("RUN")],
+    second: Annotated[str, positional("RUN")],
     where: Where = "",
     roles: Annotated[
         list[str] | None,
@@ -27,9 +27,7 @@ def compare(
         str | None,
         typer.Option(metavar="FIELD", help="Also compare each group of tasks by a field of theirs."),
     ] = None,
-    pair_by: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="Pair tasks by this field, not by their source row.")
-    ] = None,
+    pair_by: PairBy = None,
     fail_if_worse: Annotated[
         bool,
         typer.Option(
@@ -41,13 +39,19 @@ def compare(
     ] = None,
     form: Annotated[
         str | None,
-        typer.Option("--format", metavar="FORMAT", help="text, json, md for a pull request, or junit."),
+        typer.Option("--format", metavar="FORMAT", help="Print text, json, junit, or md for a pull request."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs on the tasks that they share.
 
-    A and B are folders, the start or end of an id, or RUN:EVAL. Differences are B minus A, so A is the baseline.
+    The first run is A, the baseline, and the second is B. Differences are B minus A. RUN:EVAL names one eval of a
+    run.
+
+    Examples:
+      vftui compare before after --by subject
+      vftui compare pick:small pick:large
+      vftui compare baseline last --fail-if-worse --margin 0.02 --format md
     """
     from vftui.analysis.comparing.comparison import compare_runs
     from vftui.analysis.comparing.gate import check

@@ -1,11 +1,11 @@
-"""The commands that watch, read, steer and clean up after a run: `browse`, `show`, `ctl`, `shell` and `clean`."""
+"""The commands that watch, steer and clean up after a run: `browse`, `ctl`, `shell` and `clean`."""
 
 import shlex
 from typing import Annotated, Any
 
 import typer
 
-from vftui.cli.options import AsJson, RunName, positional
+from vftui.cli.options import RunName, positional
 
 _NEEDS = {
     **dict.fromkeys(("pause", "continue", "stop"), ""),
@@ -20,10 +20,13 @@ _USAGE = " | ".join(f"{command} {value}".strip() for command, value in _NEEDS.it
 
 
 def browse(run: RunName = "last", rollout: Annotated[str | None, positional("ID")] = None) -> None:
-    """Open a run in the app, live or finished.
+    """Open a live or finished run in the app.
 
-    RUN is a folder, the start or end of an id, or 'last', the default.
-    With an ID, such as 17-0, it opens at that rollout's trace.
+    With an ID, the app opens at that rollout's trace. RUN defaults to the latest run.
+
+    Examples:
+      vftui browse
+      vftui browse pick 17-0
     """
     from vftui.cli.launch import require_terminal
     from vftui.store.lookup import find_run
@@ -39,47 +42,37 @@ def browse(run: RunName = "last", rollout: Annotated[str | None, positional("ID"
     open_app(folder, row)
 
 
-def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJson = False) -> None:
-    """Print a rollout's trace, with its scores, label, notes and scans.
-
-    RUN is a folder, the start or end of an id, or 'last'.
-    An ID is the task and the rollout, such as 17-0. --json gives its record in an export.
-    """
-    from vftui.cli.output import print_json
-    from vftui.core.errors import InputError
-    from vftui.core.secrets import redact
-    from vftui.store.lookup import find_run
-    from vftui.store.reader import RunReader
-
-    with RunReader(find_run(run)) as reader:
-        row = reader.rollout_named(rollout)
-        if as_json:
-            from vftui.analysis.export.records import rollout_records
-
-            if (record := next(rollout_records(reader, bytes(row.id) + b"\1"), None)) is None:
-                raise InputError(f"rollout {row.name} is not counted, so it has no record. Leave out --json.")
-            print_json(record)
-        else:
-            from vftui.ui.trace.printed import printed
-            from vftui.ui.trace.sections import read
-
-            print(redact(printed(read(reader, row.id, None))))
-
-
-Role = Annotated[
+_Agent = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="Which agent of an episode. By default it is the one at work."),
+    typer.Option(
+        metavar="NAME", help="The role of the agent, if there are several. Default: the one at work."
+    ),
 ]
 
 
-def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = None) -> None:
-    """Steer a live run.
+def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: _Agent = None) -> None:
+    """Pause, stop or steer a live run, or talk to one of its agents.
 
-    COMMAND is pause, continue, stop, concurrency N, cancel ID or retry ID.
-    To step in: finish ID stops an agent and scores it, and say ID TEXT gives it a message.
-    held lists the calls that await approval, for allow ID or deny ID [REASON].
-    An ID is the task and the rollout, such as 17-0. Without RUN, it is the last run.
-    `RUN:EVAL stop` stops only some evals.
+    \b
+    COMMAND is one of these:
+      pause             Hold the run's calls to models.
+      continue          Go on after a pause.
+      stop              Stop the run. With RUN:EVAL, stop only those evals.
+      concurrency N     Run N rollouts at once.
+      cancel ID         Cancel a rollout.
+      retry ID          Sample a rollout afresh.
+      finish ID         End an agent's work now, and score it.
+      say ID TEXT       Send an agent a message.
+      held              List the tool calls that wait for approval.
+      allow ID          Let a waiting tool call run.
+      deny ID [REASON]  Refuse a waiting tool call.
+
+    Options go before the other words. RUN defaults to the latest run. An ID names a rollout, such as 17-0.
+
+    Examples:
+      vftui ctl pause
+      vftui ctl pick concurrency 8
+      vftui ctl --role solver last say 17-0 "The tests are in tests/unit."
     """
     from vftui.control.client import Controller, NotLive
     from vftui.core.errors import InputError
@@ -125,16 +118,21 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: Role = N
 def shell(
     run: RunName,
     rollout: Annotated[str, positional("ID")],
-    role: Role = None,
+    role: _Agent = None,
     trace: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Which trace of an episode, from 0 in the order that they began."),
+        typer.Option(
+            metavar="N", help="The trace of an episode, counted from 0 in the order that they began."
+        ),
     ] = None,
 ) -> None:
     """Open a shell in a live rollout's runtime.
 
-    Until you leave it, the rollout's clock is held and its agent gets no reply.
-    What you type is stored, and typed again if the rollout is resumed.
+    Until you leave the shell, the rollout's clock is held and its agent gets no reply. What you type is stored, and
+    is typed again if the rollout is resumed.
+
+    Examples:
+      vftui shell last 17-0
     """
     import asyncio
 
@@ -154,10 +152,13 @@ def shell(
 
 
 def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
-    """Remove what dead runs left behind.
+    """Remove the processes and containers that dead runs left.
 
-    That is their processes, containers and working folders. Results are not touched.
-    Without RUN, every run is cleaned.
+    It removes their working folders too, and never touches results. Without RUN, it cleans up after every run that
+    is not live.
+
+    Examples:
+      vftui clean
     """
     import asyncio
 

@@ -8,10 +8,15 @@ from vftui.cli.options import AsJson, Concurrent, Model, Shuffle, Target, Tasks,
 
 
 def check(arguments: Target = None, model: Model = None, as_json: AsJson = False) -> None:
-    """Try the endpoints with a few tiny, paid calls. Exits with 1 if anything fails.
+    """Try a config's endpoints with a few tiny, paid calls.
 
-    It checks the key, the sampling settings, streaming, tools, usage and the price, for the agent and each judge.
-    Give a config, or only -m MODEL. Any config key can be set as a flag, such as --client.base-url URL.
+    It checks the key, the sampling settings, streaming, tools, usage and the price, for the agent and each judge,
+    and exits with 1 if anything fails. Give a config, or only -m MODEL. Any config key can be set as a flag:
+    --KEY VALUE.
+
+    Examples:
+      vftui check eval.toml
+      vftui check -m my-model --client.base-url http://127.0.0.1:8000/v1
     """
     from vftui.cli.launch.check import check_endpoints
 
@@ -25,9 +30,13 @@ def validate(
     concurrent: Concurrent = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check each task against its own reference, with no model. Exits with 1 if any fails.
+    """Check that each task's own solution passes, with no model.
 
-    Any config key can be set as a flag: --KEY VALUE.
+    It exits with 1 if any task fails. Any config key can be set as a flag: --KEY VALUE.
+
+    Examples:
+      vftui validate eval.toml
+      vftui validate humaneval -n 20
     """
     import textwrap
     from collections import Counter
@@ -82,9 +91,13 @@ def debug(
     concurrent: Concurrent = None,
     as_json: AsJson = False,
 ) -> None:
-    """Boot and set up tasks, with no model.
+    """Boot and set up tasks, and look inside them, with no model.
 
-    Says how each stage went, and exits with 1 if any fails. Any config key can be set as a flag: --KEY VALUE.
+    It says how each stage went, and exits with 1 if any fails. Any config key can be set as a flag: --KEY VALUE.
+
+    Examples:
+      vftui debug eval.toml -n 5 -x "ls -l"
+      vftui debug eval.toml --shell
     """
     from vftui.cli.launch import require_terminal
     from vftui.cli.launch.no_model import debug_tasks

@@ -30,23 +30,32 @@ def export(
             "--format",
             metavar="FORMAT",
             help="jsonl, csv, parquet, html, inspect, atif, train or verifiers. "
-            "Default: by the name of the file, else jsonl.",
+            "Default: what the file's name implies, or else jsonl.",
         ),
     ] = None,
     target: Annotated[
         str | None,
         typer.Option(
-            "-o", "--output", metavar="FILE", help="Default: stdout. For atif and inspect, also a FOLDER/."
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write to this file instead of stdout. For atif and inspect, it may be a FOLDER/.",
         ),
     ] = None,
     where: Where = "",
     by: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="For html: also split the results by this field.")
+        str | None,
+        typer.Option(metavar="FIELD", help="In an HTML report, also split the results by this field."),
     ] = None,
 ) -> None:
-    """Write out a run's rollouts, or a report of it as one HTML file.
+    """Write a run as an HTML report, a table or another tool's log.
 
-    RUN is a folder, the start or end of an id, or 'last', the default.
+    RUN defaults to the latest run, and RUN:EVAL takes only some of its evals.
+
+    Examples:
+      vftui export -o report.html
+      vftui export pick --where is:failed -o wrong.csv
+      vftui export pick --format inspect -o logs/
     """
     from vftui.analysis.export.records import FORMATS, atif_files
     from vftui.analysis.report import report_page

@@ -17,13 +17,16 @@ def files(
     run: RunName,
     rollout: Annotated[str, positional("ID")],
     target: Annotated[
-        str | None, typer.Option("-o", "--output-dir", metavar="DIR", help="Write them into this folder.")
+        str | None,
+        typer.Option("-o", "--output-dir", metavar="DIR", help="Write the files into this folder."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the files that a rollout kept, or write them out.
 
-    RUN is a folder, a run's name, the start or end of an id, or 'last'. ID is a rollout, such as 17-0.
+    Examples:
+      vftui files last 17-0
+      vftui files last 17-0 -o made
     """
     from vftui.analysis.files.present import why_none
     from vftui.analysis.files.writing import write_files

@@ -23,10 +23,14 @@ def import_results(
     tags: Tags = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a run of another tool's results, and print its summary.
+    """Make a run from the results of Inspect, verifiers or Harbor.
 
-    PATH is an Inspect log, a verifiers traces.jsonl or its folder, or a Harbor job's folder.
-    None of the source's code is run, and no model is called.
+    PATH is an Inspect log or a folder of them, a verifiers traces.jsonl or its folder, or a Harbor job's folder. None
+    of the source's code is run, and no model is called. It prints the new run's summary.
+
+    Examples:
+      vftui import logs/gsm8k.eval --name baseline
+      vftui import jobs/nightly -o runs/theirs
     """
     from vftui.analysis.results import summarise
     from vftui.cli.output.tables import print_summary

@@ -21,14 +21,17 @@ def label(
     source: Annotated[
         Path | None,
         typer.Option(
-            "--from", metavar="FILE", help="A table with the columns rollout, label and perhaps note."
+            "--from", metavar="FILE", help="Read a table with the columns rollout, label and perhaps note."
         ),
     ] = None,
 ) -> None:
     """Give a rollout your own verdict, or a note.
 
-    A label never replaces a score, and 'none' takes one back. ID is a rollout, such as 17-0.
-    RUN is a folder, a run's name, the start or end of an id, or 'last'. It may be live.
+    A label never replaces a score, and 'none' takes a label back. The run may be live.
+
+    Examples:
+      vftui label last 17-0 fail --note "The unit is wrong."
+      vftui label last --from sample.csv
     """
     from vftui.analysis.labels.making import label_for, note_for, parse_label, rollout_to_annotate
     from vftui.cli.output import say
@@ -78,22 +81,30 @@ def review(
     size: Annotated[
         int | None,
         typer.Option(
-            "-n", "--size", metavar="N", min=1, help="How many rollouts. Default: as before, or 50."
+            "-n",
+            "--size",
+            metavar="N",
+            min=1,
+            help="The size of the sample. Default: that of the last review, or 50.",
         ),
     ] = None,
     seed: Annotated[
         int | None,
-        typer.Option(metavar="S", help="Another seed deals another sample. Default: as before, or 0."),
+        typer.Option(metavar="S", help="The seed of the sample. Default: that of the last review, or 0."),
     ] = None,
     target: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Write the sample as CSV, to fill in elsewhere."),
     ] = None,
 ) -> None:
-    """Label a random sample, with the scores hidden.
+    """Label a random sample of rollouts, with the scores hidden.
 
-    It goes on where the last review left off. With no terminal, it prints the sample as CSV.
-    RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
+    It goes on where the last review left off. With no terminal, it prints the sample as CSV. RUN defaults to the
+    latest run, and RUN:EVAL takes only some of its evals.
+
+    Examples:
+      vftui review last -n 100
+      vftui review last -o sample.csv
     """
     from vftui.cli.launch import has_terminal
     from vftui.store.lookup import find_run
@@ -142,14 +153,20 @@ def agree(
     where: Where = "",
     pass_threshold: Annotated[
         float | None,
-        typer.Option(metavar="X", help="A graded score or label passes from X. Default: as in the run."),
+        typer.Option(
+            metavar="X", help="A graded score or label of at least X is a pass. Default: as in the run."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check each score against the labels.
+    """Measure how well a run's scores agree with your labels.
 
-    After a review, it also gives the mean corrected for the judge's bias.
-    RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
+    After `vftui review`, it also gives the mean corrected for the judge's bias. RUN defaults to the latest run, and
+    RUN:EVAL takes only some of its evals.
+
+    Examples:
+      vftui agree
+      vftui agree judged --pass-threshold 0.5
     """
     from vftui.analysis.labels.agreement import agreement
     from vftui.cli.output import print_json, say

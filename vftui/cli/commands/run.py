@@ -39,7 +39,9 @@ def run(
     ] = None,
     where: Annotated[
         str | None,
-        typer.Option(metavar="FILTER", help="With --from: only those with a rollout that matches there."),
+        typer.Option(
+            metavar="FILTER", help="With --from, take only the tasks that have a matching rollout there."
+        ),
     ] = None,
     name: Name = None,
     tags: Tags = None,
@@ -56,11 +58,16 @@ def run(
         bool, typer.Option("--dry-run", help="Show the evals and estimate their cost; call no model.")
     ] = False,
 ) -> None:
-    """Run an eval, or a grid of them.
+    """Run an eval, or a grid of models, tasksets and settings.
 
-    Every model runs on every taskset, with every varied value.
-    CONFIG is a TOML file, and TASKSET a taskset's name or .py file. Either may be repeated, and so may -m.
-    Any config key can be set as a flag, such as --sampling.temperature 0.7 or --client.base-url URL.
+    You may give several configs, tasksets and models. Every model then runs on every taskset, with every value that
+    --vary lists. Any config key can be set as a flag: --KEY VALUE.
+
+    Examples:
+      vftui run gsm8k -m openai/gpt-5-mini -n 100
+      vftui run eval.toml -r 4 --max-cost-usd 5
+      vftui run eval.toml -m my-model --client.base-url http://127.0.0.1:8000/v1
+      vftui run eval.toml -m a -m b --vary sampling.temperature=0,0.7
     """
     from vftui.config.arguments import command_switches
     from vftui.control.launch import EngineSpec
@@ -100,11 +107,14 @@ def resume(
     fail_under: FailUnder = None,
     add_model: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODEL", help="Run this model too. --client flags then are its own."),
+        typer.Option(metavar="MODEL", help="Run this model too. Any --client flags then apply only to it."),
     ] = None,
     replay: Annotated[
         Literal["lenient", "strict", "off"],
-        typer.Option(help="lenient lets noise such as clock times pass; strict does not; off starts over."),
+        typer.Option(
+            help="When to use a stored reply. lenient overlooks noise such as clock times, "
+            "strict needs an exact match, and off starts unfinished rollouts over."
+        ),
     ] = "lenient",
     rerun_changed: Annotated[
         bool,
@@ -120,10 +130,16 @@ def resume(
     as_json: AsJson = False,
     detach: Detach = False,
 ) -> None:
-    """Go on with a run. Stored replies are replayed, not paid for again.
+    """Go on with a run after a crash, a stop or errors.
 
-    RUN is a folder, a run's name, the start or end of an id, or 'last', the default. RUN:EVAL takes some evals.
-    Settings that cannot change a score may be given, such as --max-cost-usd 10. A larger -n or -r grows the run.
+    The replies that the run stored are replayed, and are not paid for again. A larger -n or -r grows the run, and
+    you may change any setting that cannot change a score. RUN defaults to the latest run, and RUN:EVAL resumes only
+    some of its evals.
+
+    Examples:
+      vftui resume
+      vftui resume pick --max-cost-usd 20 -c 16
+      vftui resume pick --add-model openai/gpt-5-mini
     """
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec
@@ -155,9 +171,13 @@ def rescore(
 ) -> None:
     """Score a run's stored traces again, as a new run.
 
-    The agent is not called. Without RUN, it is the last run.
-    It uses the taskset's code as it is now, and the run's own config unless CONFIG is given.
-    Any config key can be set as a flag: --KEY VALUE.
+    Use it after you change a reward, a matcher or a judge. The agent is not called. It uses the taskset's code as
+    it is now, and the run's own config unless you give a CONFIG file. Any config key can be set as a flag:
+    --KEY VALUE. RUN defaults to the latest run.
+
+    Examples:
+      vftui rescore last
+      vftui rescore last eval.toml --name rejudged
     """
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec
@@ -181,11 +201,17 @@ def regrade(
     as_json: AsJson = False,
     detach: Detach = False,
 ) -> None:
-    """Rebuild a run's rollouts and grade them again, as a new run.
+    """Replay a run's actions and grade them again, as a new run.
 
-    Use it after mending an image, a test script or a verifier. Each rollout's recorded actions are played in a fresh
-    runtime, and the agent's model is never called. With --where, the other rollouts keep their results.
-    It uses the run's own config unless CONFIG is given. Any config key can be set as a flag: --KEY VALUE.
+    Use it after you mend an image, a test script or a verifier. Each rollout's recorded actions are played in a
+    fresh runtime, and the agent's model is never called. With --where, the other rollouts keep their results.
+
+    It uses the run's own config unless you give a CONFIG file. Any config key can be set as a flag: --KEY VALUE.
+    RUN defaults to the latest run.
+
+    Examples:
+      vftui regrade last
+      vftui regrade last eval.toml --where phase:error
     """
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec
@@ -202,14 +228,16 @@ def fork(
         int, typer.Option(metavar="K", help="How many of the model's replies to keep. 0 starts over.")
     ],
     say: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A user's message to add after the kept turns.")
+        str | None, typer.Option(metavar="TEXT", help="Add this message from the user after the kept turns.")
     ] = None,
     model: Annotated[
-        str | None, typer.Option("-m", "--model", metavar="MODEL", help="The model that goes on.")
+        str | None, typer.Option("-m", "--model", metavar="MODEL", help="Go on with this model instead.")
     ] = None,
     rollouts: Annotated[
         str | None,
-        typer.Option("-r", "--num-rollouts", metavar="N", help="How many times. The default is 1."),
+        typer.Option(
+            "-r", "--num-rollouts", metavar="N", help="How many rollouts to run from there. Default: 1."
+        ),
     ] = None,
     name: Name = None,
     concurrent: Concurrent = None,
@@ -218,11 +246,14 @@ def fork(
     as_json: AsJson = False,
     detach: Detach = False,
 ) -> None:
-    """Go on afresh from a turn of a rollout, as a new run.
+    """Sample a rollout again from one of its turns, as a new run.
 
-    The turns until then are replayed for free.
-    ID is the task and the rollout, such as 17-0. The fork has the run's own config.
-    Any config key can be set as a flag, such as --sampling.temperature 1 or --max-turns 40.
+    The turns that you keep are replayed for free. The fork has the run's own config, and any config key can be set
+    as a flag: --KEY VALUE.
+
+    Examples:
+      vftui fork last 17-0 --turn 5 -r 8
+      vftui fork last 17-0 --turn 5 --say "Read the log first." --max-turns 40
     """
     from vftui.cli.launch import drive
     from vftui.control.launch import EngineSpec

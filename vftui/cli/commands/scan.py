@@ -22,9 +22,7 @@ def scan(
     where: Where = "",
     failures: Annotated[
         bool,
-        typer.Option(
-            "--failures", help="In place of a question: find kinds of failure, and sort each into one."
-        ),
+        typer.Option("--failures", help="Instead of asking a question, sort the failed rollouts into kinds."),
     ] = False,
     number: Annotated[bool, typer.Option("--number", help="The answer is a number, not yes or no.")] = False,
     choices: Annotated[str | None, typer.Option(metavar="A,B,C", help="The answer is one of these.")] = None,
@@ -33,21 +31,28 @@ def scan(
     ] = False,
     replace: Annotated[
         bool,
-        typer.Option("--replace", help="Take back what another question or model answered under this name."),
+        typer.Option(
+            "--replace", help="Replace the answers that another question or model gave under this name."
+        ),
     ] = False,
     max_cost_usd: Annotated[
         str | None,
-        typer.Option(metavar="DOLLARS", help="The scan's budget, over all the times that it is run."),
+        typer.Option(metavar="DOLLARS", help="The scan's budget, which counts its earlier tries too."),
     ] = None,
     concurrent: Annotated[
-        str | None, typer.Option("-c", "--max-concurrent", metavar="N", help="Transcripts at once.")
+        str | None,
+        typer.Option("-c", "--max-concurrent", metavar="N", help="How many transcripts to read at once."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Have a model answer a question about each transcript.
 
-    The answers become a field for --where and --by. Run the same command again to go on after a stop.
+    The answers become a field for --where and --by. After a stop, give the same command again to go on.
     --client.KEY VALUE and --sampling.KEY VALUE set up the model, as they would a judge.
+
+    Examples:
+      vftui scan last "Did it edit the tests?" -m openai/gpt-5-mini --name cheated
+      vftui scan last --failures -m openai/gpt-5-mini --max-cost-usd 2
     """
     from vftui.cli.launch.scan import run_scan
     from vftui.config.flags import parse_arguments

@@ -90,7 +90,13 @@ class Capitals(vf.Taskset[CapitalTask, Settings]):
 
 
 def init(name: Annotated[str, positional("NAME")]) -> None:
-    """Write a small taskset and its config in the folder NAME."""
+    """Write a small taskset and its config, to start your own from.
+
+    It writes both files in the folder NAME, and never overwrites a file.
+
+    Examples:
+      vftui init my_eval
+    """
     from vftui.core.errors import InputError
     from vftui.core.text import clean
 
@@ -140,7 +146,12 @@ def tasksets(
 ) -> None:
     """List the benchmarks and other tasksets that run by name.
 
-    With inspect, list the tasks of inspect-evals, only those that mention WORD, or those of FILE.py.
+    `vftui tasksets inspect` lists the tasks of inspect-evals instead. Add a WORD to see only those that mention it,
+    or a FILE.py to see the Inspect tasks in that file.
+
+    Examples:
+      vftui tasksets
+      vftui tasksets inspect math
     """
     from dataclasses import asdict
 
@@ -171,9 +182,13 @@ def tasksets(
 
 
 def themes(name: Annotated[str | None, positional("NAME")] = None) -> None:
-    """Print the folder for your own themes, and check the files in it.
+    """Print the folder for your own themes, or one theme's TOML.
 
-    With NAME, print that theme's TOML.
+    It also checks the files in that folder, and warns of any that cannot be used.
+
+    Examples:
+      vftui themes
+      vftui themes dark > "$(vftui themes)/mine.toml"
     """
     import tomli_w
 

@@ -23,9 +23,13 @@ def serve(
         bool, typer.Option("--plugin", help="Print the taskset plugin for a 0.4 client, and exit.")
     ] = False,
 ) -> None:
-    """Serve a taskset to a trainer. What it asks for is stored as a run.
+    """Serve a taskset to a trainer, and store its rollouts as a run.
 
     Any config key can be set as a flag: --KEY VALUE.
+
+    Examples:
+      vftui serve eval.toml --address tcp://127.0.0.1:5000 --protocol 0.4
+      vftui serve --plugin > vftui_served.py
     """
     if plugin:
         from importlib.resources import files
@@ -47,7 +51,10 @@ def gepa(
 ) -> None:
     """Search for a better system prompt, with GEPA.
 
-    Any config key can be set as a flag: --KEY VALUE.
+    The config's [gepa] table sets up the search. Any config key can be set as a flag: --KEY VALUE.
+
+    Examples:
+      vftui gepa eval.toml -o search
     """
     from vftui.cli.launch.gepa import search_for_prompt
 
