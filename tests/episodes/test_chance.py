@@ -2,7 +2,7 @@
 
 import pytest
 
-from vftui.engine.resume.code.chance import draws_anew
+from vftui.engine.resume.code.randomness import uses_unseeded_randomness
 from vftui.engine.resume.code.source_parts import parts_of
 
 SOURCE = """
@@ -41,4 +41,4 @@ class Game:
 def test_only_a_generator_that_the_episode_seeds_draws_the_same(tmp_path, top, start, run, is_anew):
     path = tmp_path / "game.py"
     path.write_text(SOURCE.format(top=top, start=start or "pass", run=run))
-    assert draws_anew(set(parts_of(path)), {"Game"}) is is_anew
+    assert uses_unseeded_randomness(set(parts_of(path)), {"Game"}) is is_anew

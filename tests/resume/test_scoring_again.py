@@ -320,7 +320,7 @@ def test_marking_goes_on_after_a_kill(project, endpoint, judged):
         "hook/sitecustomize.py",
         """
         import os, signal
-        from vftui.engine.resume.stored_scoring import MarkingAgain
+        from vftui.engine.rescoring.agent_run import MarkingAgain
 
         async def mark(self, mark=MarkingAgain._mark):
             await self.caller.flush()

@@ -18,7 +18,7 @@ from vftui.engine.executors.base import Executor, executor_for
 from vftui.engine.log import capture_log
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.queue import RolloutQueue
-from vftui.engine.resume.kept_traces import KeptTraces, RescoredEpisodes
+from vftui.engine.rescoring.episodes import EpisodeChooser, RescoredEpisodes
 from vftui.envs.base import start_env
 from vftui.interception.server import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
@@ -123,7 +123,7 @@ async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIter
             writer=writer,
             reader=reader,
             queue=setup.queue(reader, plans),
-            new_episode=KeptTraces(reader, new_episode).episode,
+            new_episode=EpisodeChooser(reader, new_episode).episode,
             run_log=run_log,
             calls_the_agent=setup.calls_the_agent,
             is_listed=setup.is_listed,

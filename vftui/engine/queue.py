@@ -8,7 +8,7 @@ from vftui.clients.replay.cache import EarlierAttempt, ReplayCache
 from vftui.clients.replay.recording import Recording, WholeRecording
 from vftui.engine.context import Job, RunKey, prompts_of
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.resume.restoring import takes_the_runtime
+from vftui.engine.rescoring.checks import takes_the_runtime
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store.lifecycle import PendingRollout, pending_after, pending_by_id
 from vftui.store.reader import RunReader

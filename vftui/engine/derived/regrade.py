@@ -11,9 +11,9 @@ from vftui.core.timing import Phase
 from vftui.engine.derived.copying import RolloutCopy
 from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes, refuse_unplayable
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, needs_its_model, plan_evals, without_its_model
+from vftui.engine.rescoring.checks import refuse_unseeded_env
 from vftui.engine.resume.changes import Change, changes_between, identity_of, stored_identity
 from vftui.engine.resume.first_release import StoredDefaults
-from vftui.engine.resume.restoring import refuse_chance
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
@@ -40,7 +40,7 @@ class RegradedRun(WholeCopy):
         self._identities = {plan.id: identity_of(plan) | defaults.marker for plan in plans}
         self._plans = {stored.id: plan for plan, stored in zip(plans, run.evals, strict=True)}
         for plan, stored in zip(plans, run.evals, strict=True):
-            refuse_chance(plan, run.address)
+            refuse_unseeded_env(plan, run.address)
             self._match(plan, stored, defaults)
         self._chosen = self._choose(run)
         return plans

@@ -9,9 +9,9 @@ from vftui.core.text import Json
 from vftui.engine.derived.copying import RolloutCopy
 from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
+from vftui.engine.rescoring.checks import check_rescoring, takes_the_runtime
 from vftui.engine.resume.changes import MARKING, changes_between, identity_of, stored_identity
 from vftui.engine.resume.first_release import StoredDefaults
-from vftui.engine.resume.restoring import check_rescoring, takes_the_runtime
 from vftui.store import lifecycle
 from vftui.store.rows import EvalInfo, RolloutRow
 from vftui.store.writer import Writer

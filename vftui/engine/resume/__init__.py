@@ -1,1 +1,1 @@
-"""Goes on with a stored run, or scores it again."""
+"""Goes on with a stored run: finds what has changed since it ran, and picks the rollouts to run again."""

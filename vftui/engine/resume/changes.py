@@ -12,10 +12,10 @@ from vftui.core.text import Json, content_key, from_json, one_line, to_json_text
 from vftui.core.traces.trace import LIMITS, STOPPED_BY_A_BLOCK
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.task_cache import TaskCache
+from vftui.engine.rescoring.checks import needs_a_live_rollout
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
 from vftui.engine.resume.code.marking import marking_hash
 from vftui.engine.resume.first_release import first_hashes
-from vftui.engine.resume.restoring import needs_a_live_rollout
 from vftui.engine.resume.settings import ScoreSettings
 from vftui.engine.resume.time_factors import is_a_time_factor, rollouts_touched
 from vftui.store import lifecycle

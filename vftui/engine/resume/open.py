@@ -22,6 +22,7 @@ from vftui.engine.create import eval_row, new_identity, save_config, task_batche
 from vftui.engine.open import RunSetup
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, needs_its_model, plan_evals, without_its_model
 from vftui.engine.queue import RolloutQueue
+from vftui.engine.rescoring.agent_run import HandlersToMark
 from vftui.engine.resume.changes import (
     MARKING,
     TaskPairing,
@@ -36,7 +37,6 @@ from vftui.engine.resume.cleanup import remove_leftovers
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.reprice import price_earlier_calls
 from vftui.engine.resume.requeue import refuse_changes, requeue_writes
-from vftui.engine.resume.stored_scoring import Marks
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -237,7 +237,7 @@ def _must_mark_again(old: Json, new: Json, plan: EvalPlan) -> bool:
     """Whether vftui's own marking code has changed. A run with no hash of it is from a release that took none."""
     if new[MARKING] in (None, old.get(MARKING)) or plan.config.executor.type == "server":
         return False
-    return len(plan.task_types) > 1 or bool(plan.env) or Marks(plan, plan.tasks.task(0)).is_any
+    return len(plan.task_types) > 1 or bool(plan.env) or HandlersToMark(plan, plan.tasks.task(0)).is_any
 
 
 def _return_to(folder: Path) -> None:

@@ -9,7 +9,7 @@ from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.code.authors_code import SCORING_MARKS, code_of
-from vftui.engine.resume.code.chance import draws_anew
+from vftui.engine.resume.code.randomness import uses_unseeded_randomness
 from vftui.engine.resume.code.source_parts import Part
 from vftui.plugins.loading import type_argument
 from vftui.tasks.decorators import handlers, marks, parameters
@@ -78,7 +78,7 @@ def reads_what_is_left_behind(
 def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
     """Refuse to score stored traces with code that would miss something. `lossy` names what JSON changed."""
     code = code_of(plan)
-    refuse_chance(plan, run)
+    refuse_unseeded_env(plan, run)
     advice = (
         f"Replay the rollouts instead: in place with `vftui resume {shlex.quote(run)} --rerun-changed`, "
         f"or as a new run with `vftui regrade {shlex.quote(run)}`."
@@ -101,9 +101,9 @@ def check_rescoring(plan: EvalPlan, lossy: set[str], run: str) -> None:
             )
 
 
-def refuse_chance(plan: EvalPlan, run: str) -> None:
+def refuse_unseeded_env(plan: EvalPlan, run: str) -> None:
     """Refuse to give stored replies to an env that would now play another episode than they answered."""
-    if plan.env and (why := _why_left_to_chance(plan)):
+    if plan.env and (why := _why_not_repeatable(plan)):
         raise InputError(
             f"{why}, so the stored replies would be scored against other draws. `vftui resume {shlex.quote(run)} "
             "--rerun-changed` asks the models again where an episode differs. For later runs, have each episode "
@@ -111,9 +111,9 @@ def refuse_chance(plan: EvalPlan, run: str) -> None:
         )
 
 
-def _why_left_to_chance(plan: EvalPlan) -> str | None:
+def _why_not_repeatable(plan: EvalPlan) -> str | None:
     cls = type(plan.env)
-    if draws_anew(code_of(plan).of_the_env, {base.__name__ for base in cls.__mro__}):
+    if uses_unseeded_randomness(code_of(plan).of_the_env, {base.__name__ for base in cls.__mro__}):
         return f"{cls.__name__} draws random numbers with no seed of the episode's own"
     return None
 
@@ -129,7 +129,7 @@ def why_env_needs_play(plan: EvalPlan, lossy: Iterable[str] = ()) -> str | None:
     private = {each for cls in _task_types(plan) for each in type_argument(cls, State).__private_attributes__}
     if isinstance(plan.env, IsolatedVerifierEnv) or "provision_runtime" in mentions:
         return f"{name} starts a runtime of its own"
-    if why := _why_left_to_chance(plan):
+    if why := _why_not_repeatable(plan):
         return why
     if changed := sorted(_named(parts).intersection(lossy)):
         return f"{name} reads '{changed[0]}' in trace.state or trace.info, which JSON does not keep as it was"

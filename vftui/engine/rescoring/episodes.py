@@ -14,22 +14,22 @@ from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
 from vftui.engine.finished import GivenEpisode
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.resume.restoring import (
-    can_read_stored,
-    is_likely_whole,
-    lossy_names_read,
-    why_env_needs_play,
-)
-from vftui.engine.resume.stored_episodes import EpisodeScoredAgain, StoredPlay, StoredRun, was_played_out
-from vftui.engine.resume.stored_scoring import (
+from vftui.engine.rescoring.agent_run import (
+    HandlersToMark,
     MarkingAgain,
-    Marks,
     Rescoring,
     RescoringInPlace,
     marking_context,
     scoring_handlers,
     warn_of_kept_scores,
 )
+from vftui.engine.rescoring.checks import (
+    can_read_stored,
+    is_likely_whole,
+    lossy_names_read,
+    why_env_needs_play,
+)
+from vftui.engine.rescoring.env_run import EpisodeScoredAgain, StoredPlay, StoredRun, was_played_out
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store import files
 from vftui.store.episodes.handovers import Moment
@@ -69,13 +69,13 @@ class RescoredEpisodes:
         return EpisodeScoredAgain(job, context, stored, StoredRun, give_up)
 
 
-class KeptTraces:
+class EpisodeChooser:
     """Picks each rollout's episode: one that scores the traces which were kept for that, or else one that runs it."""
 
     def __init__(self, reader: RunReader, otherwise: NewEpisode) -> None:
         self._reader = reader
         self._otherwise = otherwise
-        self._marks: dict[tuple[object, ...], Marks] = {}
+        self._marks: dict[tuple[object, ...], HandlersToMark] = {}
         self._reads_stored: dict[tuple[int, type], tuple[bool, bool]] = {}
         self._problems: dict[int, ReplayError] = {}
         """Of the episodes that could not be played from their traces."""
@@ -125,9 +125,9 @@ class KeptTraces:
         live = {what for what, handler in found if "runtime" in parameters(handler.function)}
         return self._reading(plan, task)[0] and live <= runtime_scores.keys()
 
-    def _marks_of(self, plan: EvalPlan, task: AnyTask) -> Marks:
+    def _marks_of(self, plan: EvalPlan, task: AnyTask) -> HandlersToMark:
         if (kind := (plan.id, type(task), *scoring_handlers(task))) not in self._marks:
-            self._marks[kind] = Marks(plan, task)
+            self._marks[kind] = HandlersToMark(plan, task)
         return self._marks[kind]
 
 
@@ -181,7 +181,7 @@ class _MarkedRun(StoredRun, RescoringInPlace):
     """A run of an episode whose replies are marked again, as `MarkingAgain` does it for a lone trace."""
 
     def __init__(
-        self, marks_of: Callable[[AnyTask], Marks], is_free: bool, play: StoredPlay, *arguments: Any
+        self, marks_of: Callable[[AnyTask], HandlersToMark], is_free: bool, play: StoredPlay, *arguments: Any
     ) -> None:
         self._marks_of, self._is_free = marks_of, is_free
         super().__init__(play, *arguments)

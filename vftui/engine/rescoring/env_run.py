@@ -20,7 +20,7 @@ from vftui.core.timing import Phase, Span
 from vftui.core.traces.rewards import Reward
 from vftui.engine.context import Job, RunContext, prompts_of
 from vftui.engine.plan.plan import AgentPlan
-from vftui.engine.resume.stored_scoring import Rescoring, scoring_handlers
+from vftui.engine.rescoring.agent_run import Rescoring, scoring_handlers
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.episode_run import EpisodeRun

@@ -16,9 +16,9 @@ from vftui.core.traces.rewards import with_weights
 from vftui.core.traces.trace import Trace
 from vftui.engine.finished import as_replay
 from vftui.engine.plan.plan import EvalPlan
+from vftui.engine.rescoring.checks import can_read_stored, has_own_scoring
 from vftui.engine.resume.code.authors_code import code_of
 from vftui.engine.resume.code.marking import uses_marking_code
-from vftui.engine.resume.restoring import can_read_stored, has_own_scoring
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.plugins.loading import type_argument
 from vftui.store import files
@@ -114,7 +114,7 @@ class RescoringInPlace(Rescoring):
     def _note_kept(self, what: str) -> None:
         pass
 
-    async def _mark_what_is_due(self, marks: "Marks", kept: set[str]) -> None:
+    async def _mark_what_is_due(self, marks: "HandlersToMark", kept: set[str]) -> None:
         """Run only the handlers that are due, apart from those whose values are `kept`."""
         for what in sorted(kept):
             log.warning(
@@ -137,7 +137,7 @@ class RescoringInPlace(Rescoring):
         )
 
 
-class Marks:
+class HandlersToMark:
     """Which of a task's rewards, metrics and judges a change of vftui's marking code bears on."""
 
     def __init__(self, plan: EvalPlan, task: AnyTask) -> None:
@@ -174,7 +174,7 @@ class MarkingAgain(RescoringInPlace):
     """
 
     def __init__(
-        self, stored: StoredAttempt, marks: Marks, is_whole: bool, is_free: bool, *arguments: Any
+        self, stored: StoredAttempt, marks: HandlersToMark, is_whole: bool, is_free: bool, *arguments: Any
     ) -> None:
         self._marks, self._is_whole, self._is_free = marks, is_whole, is_free
         self._keeps_all = False

@@ -13,7 +13,7 @@ _NOT_A_SEED = ("time.", "datetime.", "uuid.uuid1", "uuid.uuid4", "os.urandom", "
 _ONCE_FOR_ALL_EPISODES = {"__init__", "start"}
 
 
-def draws_anew(parts: set[Part], env_names: set[str]) -> bool:
+def uses_unseeded_randomness(parts: set[Part], env_names: set[str]) -> bool:
     """Whether they draw from a generator that the episode has not seeded itself.
 
     A generator that episodes share counts too, since what each gets from it depends on their order.

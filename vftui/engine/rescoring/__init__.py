@@ -1,0 +1,1 @@
+"""Scores stored traces again, for `vftui rescore` and for a resume whose scoring has changed."""
