@@ -23,6 +23,7 @@ from tests.resume.support import (
 )
 from tests.support import wait_for
 
+AGENT = Path(__file__).with_name("agent.py")
 AT_ONCE = 3
 # An engine is killed after at most this many calls, and the endpoint answers it only a few more.
 _LONGEST_LIFE, _SLACK = 5, 3
@@ -49,7 +50,7 @@ def delegating(call):
 def survive(project, endpoint, kills, outside, seed=5):
     script, calls_each, threads = (delegating, 10, 2) if outside else (three_notes, 5, 1)
     tasks = kills * (_LONGEST_LIFE + _SLACK) // (2 * calls_each) + 1
-    agent = [sys.executable, "-SI", str(Path(__file__).with_name("agent.py"))]
+    agent = [sys.executable, "-SI", str(AGENT)]
     keys = {"harness": {"id": "command", "command": agent, **ON_HOST} if outside else ON_HOST}
     keys |= {"num_tasks": tasks, "num_rollouts": 2, "max_concurrent": AT_ONCE}
     project.config(endpoint, SHELL_TASKS, taskset=JUDGED, **keys)

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from tests.replay.test_fork import four_notes
 from tests.resume.support import ON_HOST, SHELL_TASKS, fork, start
-from tests.resume.test_fork import four_notes
 from tests.ui.driving import opened, paste, settle, text, until
 from vftui.ui.forks.beside import ForkBesideSource
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.resume.mixes import check_mixes
+from tests.replay.mixes import check_mixes
 
 
 @pytest.mark.parametrize("seed", range(10, 16))

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from tests.in_process import run_in_process, until
+from tests.replay.test_regrade import commands
 from tests.resume.support import SHELL_TASKS, fork, regrade, start, tell
-from tests.resume.test_regrade import commands
 from tests.steering.support import configure, done, held
 from tests.support import KEY, stalling
 from vftui.control.client import Controller

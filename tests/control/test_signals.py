@@ -1,3 +1,5 @@
+"""What signals and a lost terminal do to a run."""
+
 import contextlib
 import os
 import pty

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.resume.mixes import check_mixes
+from tests.replay.mixes import check_mixes
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -1,17 +1,16 @@
-"""A budget is the handiest way to stop a rollout at an exact turn."""
+"""A resume replays the stored replies. These tests use a budget to stop a rollout at an exact turn."""
 
 import asyncio
 import sqlite3
 import sys
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.endpoint import Fault, Reply, ToolUse
 from tests.in_process import until
-from tests.resume.chaos import delegating
+from tests.resume.chaos import AGENT, delegating
 from tests.resume.support import (
     CALL_USD,
     JUDGED,
@@ -80,7 +79,7 @@ def test_one_rollouts_record_never_answers_another(project, endpoint):
 @pytest.mark.long
 def test_an_outside_agent_is_replayed_in_every_dialect(project, endpoint, speaks, calls):
     """Each of the three rollouts speaks another dialect, and is held after the same number of calls."""
-    harness = {"id": "command", "command": [sys.executable, "-SI", str(Path(__file__).with_name("agent.py"))]}
+    harness = {"id": "command", "command": [sys.executable, "-SI", str(AGENT)]}
     project.config(
         endpoint,
         SHELL_TASKS,

@@ -1,3 +1,5 @@
+"""The commands of the control API, sent to a live run."""
+
 import asyncio
 import json
 import shutil
