@@ -359,20 +359,52 @@ def test_a_cell_merged_over_rows_belongs_to_each(read):
     assert [row.values["topic"] for row in rows] == ["sums", "sums", ""]
 
 
-def test_an_open_document_sheet(read):
-    text = '<table:table-cell office:value-type="string"%s><text:p>%s</text:p></table:table-cell>'
-    rows = [
-        text % ("", "prompt") + text % ("", "answer"),
-        text % ("", "a") + '<table:table-cell office:value-type="float" office:value="18"/>',
-        text % ("", "b") + text % (' office:string-value="" calcext:value-type="error"', "#N/A"),
-    ]
-    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+def ods_cell(text, attributes=""):
+    return (
+        f'<table:table-cell office:value-type="string"{attributes}><text:p>{text}</text:p></table:table-cell>'
+    )
+
+
+def ods_row(*cells, attributes=""):
+    return f"<table:table-row{attributes}>{''.join(cells)}</table:table-row>"
+
+
+def ods(**sheets):
+    tables = (
+        f'<table:table table:name="{name}">{"".join(rows)}</table:table>' for name, rows in sheets.items()
+    )
     parts = {
         "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
         "META-INF/manifest.xml": "<manifest:manifest/>",
-        "content.xml": f'<office:spreadsheet><table:table table:name="S">{table}</table:table></office:spreadsheet>',
+        "content.xml": f"<office:spreadsheet>{''.join(tables)}</office:spreadsheet>",
     }
-    assert [row.values["answer"] for row in read(zipped(parts), "a.ods")] == ["18", "#N/A"]
+    return zipped(parts)
+
+
+def test_an_open_document_sheet(read):
+    rows = [
+        ods_row(ods_cell("prompt"), ods_cell("answer")),
+        ods_row(ods_cell("a"), '<table:table-cell office:value-type="float" office:value="18"/>'),
+        ods_row(ods_cell("b"), ods_cell("#N/A", ' office:string-value="" calcext:value-type="error"')),
+    ]
+    assert [row.values["answer"] for row in read(ods(S=rows), "a.ods")] == ["18", "#N/A"]
+
+
+def test_a_cell_merged_over_rows_belongs_to_each_in_an_open_document_sheet(read):
+    margin, covered = '<table:table-cell table:number-columns-repeated="2"/>', "<table:covered-table-cell/>"
+    notes = [ods_row(margin, margin, ods_cell("note", ' table:number-rows-spanned="9"'))]
+    rows = [
+        ods_row(margin, attributes=' table:number-rows-repeated="2"'),
+        ods_row(margin, ods_cell("prompt"), ods_cell("answer"), ods_cell("topic")),
+        ods_row(margin, ods_cell("a"), ods_cell("yes", ' table:number-rows-spanned="3"'), ods_cell("one")),
+        ods_row(margin, ods_cell("b"), covered, ods_cell("two", ' table:number-rows-spanned="2"')),
+        ods_row(margin, ods_cell("c"), covered, covered),
+        ods_row(margin, ods_cell("d"), ods_cell("no")),
+    ]
+
+    found = [(row.values["answer"], row.values["topic"]) for row in read(ods(Notes=notes, S=rows), "a.ods")]
+
+    assert found == [("yes", "one"), ("yes", "two"), ("yes", "two"), ("no", "")]
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(read, monkeypatch):

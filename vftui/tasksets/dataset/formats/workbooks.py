@@ -6,10 +6,12 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
 from typing import IO
+from xml.parsers import expat
 
 from python_calamine import (
     CalamineError,
@@ -40,6 +42,11 @@ _PARTS_READ = (".xml", ".rels", "mimetype")
 _XLSX_ERROR = re.compile(rb"""(<(?:\w+:)?c\s[^<>]{0,200}?\bt=["'])e(?=["'])""")
 _ODS_ERROR = b' office:string-value="" calcext:value-type="error"'
 
+_ODS_CONTENT = "content.xml"
+
+_Range = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column of its first cell and of its last, counted from 0."""
+
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +54,7 @@ def workbook_rows(file: IO[bytes], name: str, config: SourceConfig) -> Iterator[
     try:
         with _open(file, name) as book:
             sheet = _chosen_sheet(book, name, config)
+        merged = _merged_in_ods(file, sheet.name)
     except PasswordError:
         raise InputError(f"{name} is protected by a password. Save a copy without one.") from None
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -54,7 +62,7 @@ def workbook_rows(file: IO[bytes], name: str, config: SourceConfig) -> Iterator[
             f"{name} is not a readable workbook: {error}. Save it again as .xlsx; "
             'if it is really text, set taskset.format = "csv".'
         ) from None
-    records = _records(sheet, name)
+    records = _records(sheet, name, merged)
     top = list(islice(records, HEADER_WITHIN_ROWS))
     if not top:
         return iter(())
@@ -134,13 +142,47 @@ def _has_the_columns(top: list[Record], config: SourceConfig) -> bool:
     return any(is_header(record, config) for record in top)
 
 
-def _records(sheet: CalamineSheet, name: str) -> Iterator[Record]:
+def _merged_in_ods(file: IO[bytes], title: str) -> list[_Range]:
+    """The cells that are merged downwards in one sheet of an .ods file. The library finds only those of Excel."""
+    file.seek(0)
+    if file.read(2) != b"PK":
+        return []
+    with zipfile.ZipFile(file) as packed:
+        xml = b""
+        if _ODS_CONTENT in packed.namelist():
+            with packed.open(_ODS_CONTENT) as content:
+                xml = content.read(MAX_UNPACKED_BYTES)
+    if b"number-rows-spanned" not in xml:
+        return []
+    ranges: list[_Range] = []
+    sheet, row, next_row, column = "", 0, 0, 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal sheet, row, next_row, column
+        if tag == "table:table":
+            sheet, next_row = attributes.get("table:name", ""), 0
+        elif tag == "table:table-row":
+            row, column = next_row, 0
+            next_row += int(attributes.get("table:number-rows-repeated", 1))
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            if sheet == title and (height := int(attributes.get("table:number-rows-spanned", 1))) > 1:
+                ranges.append(((row, column), (row + height - 1, column)))
+            column += int(attributes.get("table:number-columns-repeated", 1))
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with suppress(expat.ExpatError, ValueError):  # The library is less strict, and has read the sheet.
+        parser.Parse(xml, True)
+    return ranges
+
+
+def _records(sheet: CalamineSheet, name: str, ods_merged: Sequence[_Range] = ()) -> Iterator[Record]:
     """The rows that hold something. A cell that is merged down over several rows belongs to each of them."""
     if sheet.start is None:
         return
     merged = {
         (top, left - sheet.start[1]): bottom
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or []
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ods_merged
         if bottom > top
     }
     above: dict[int, tuple[int, str]] = {}
