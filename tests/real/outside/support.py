@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support import ROOT, wait_for
 
 SAMPLES = ROOT / "sample_configs"
-AWKWARD = Path(__file__).with_name("outside_environments")
+AWKWARD = Path(__file__).with_name("environments")
 
 
 @contextmanager
