@@ -93,6 +93,15 @@ def test_a_judge_that_fails_is_an_error_even_if_the_rubric_gives_zero(configure,
     assert (rewards(project.rollouts()), len(judge.calls), len(endpoint.calls)) == ([1, 1, 1, 1, None], 6, 5)
 
 
+def test_a_verdict_that_the_provider_blocks_is_an_error_and_not_a_zero(configure, project, judge):
+    configure("stock", "swallowed")
+    judge.script = lambda call: Reply("no", finish="content_filter")
+    assert project.run().code == 1
+    rollouts = project.rollouts()
+    assert rewards(rollouts) == [None, None]
+    assert [rollout["error"]["type"] for rollout in rollouts] == ["BlockedError"] * 2
+
+
 def test_the_environments_own_time_limit_counts_only_if_the_model_used_it(configure, project, endpoint):
     configure("own slow", "own throttled", extra_env_kwargs={"timeout_seconds": 3})
     endpoint.script = lambda call: (
