@@ -7,7 +7,7 @@ import pytest
 
 from tests.analysis.judged import simulate, sums_of
 from tests.ui.runs import StoredRun
-from vftui.analysis.labels.making import label_for
+from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import Confusion, corrected_mean
 from vftui.analysis.labels.sample import deal
 from vftui.store import annotations

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from tests.support import strict_json
 from tests.ui.runs import StoredRun
-from vftui.analysis import markdown
 from vftui.analysis.comparing import task_pairs
+from vftui.analysis.present import markdown
 from vftui.cli.main import build_app
 from vftui.core.errors import InputError
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.ui.runs import StoredRun
-from vftui.analysis.labels.making import label_for, note_for, parse_label
+from vftui.analysis.labels.annotating import label_for, note_for, parse_label
 from vftui.analysis.labels.sample import Sample, deal, labelled, samples
 from vftui.core.errors import InputError
 from vftui.core.timing import Phase

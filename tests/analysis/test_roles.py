@@ -14,7 +14,7 @@ from tests.ui.episodes import StoredEpisode, env_run, fill_with_games, play_game
 from vftui.analysis import results
 from vftui.analysis.labels.sheets import sheet_lines
 from vftui.analysis.listing import listed_run
-from vftui.analysis.present import run_rows
+from vftui.analysis.present.cells import run_rows
 from vftui.analysis.report import report_page
 from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
 from vftui.cli.main import build_app

@@ -6,7 +6,7 @@ from tests.endpoint import Fault, Reply
 from tests.engine.test_envs import SOURCE, play, traces
 from tests.in_process import until
 from tests.resume.support import ON_HOST, resume, start, tell
-from vftui.analysis.present import summary_fields
+from vftui.analysis.present.summary import summary_fields
 from vftui.analysis.results import summarise
 from vftui.core.errors import InputError
 from vftui.store.reader import RunReader

@@ -15,7 +15,7 @@ from vftui.core.generation import NEW
 from vftui.core.messages import calls_of, text_of
 from vftui.tasks.hooks import hooks
 from vftui.ui.document import plain
-from vftui.ui.trace.bodies import node_body
+from vftui.ui.trace.content.bodies import node_body
 
 
 def reads(*paths):

@@ -17,7 +17,7 @@ from tests.resume.support import (
     three_notes,
 )
 from vftui.analysis.results import summarise
-from vftui.cli.output.tables import print_summary
+from vftui.cli.output.results import print_summary
 from vftui.core.errors import InputError
 from vftui.store.reader import RunReader
 

@@ -8,7 +8,7 @@ from tests.analysis.test_causes import CASES, marked
 from tests.endpoint import Reply
 from tests.in_process import matching, run_in_process
 from tests.ui.driving import lines, names, opened, paste, settle, text, until
-from vftui.ui.dashboard.causes import CauseList
+from vftui.ui.dashboard.lists import CauseList
 
 WORKING = "".join(f"{step}. I carry the digit, and check the column again.\n" for step in range(1, 60))
 

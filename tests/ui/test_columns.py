@@ -15,7 +15,7 @@ from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
 from vftui.store.queries.progress import CODES
 from vftui.store.reader import RunReader
-from vftui.ui import labels
+from vftui.ui import wording
 
 REWARDS = [-1, 0, 0.3, 0.5, 1 - 1e-12, 2, None]
 
@@ -38,7 +38,7 @@ def test_the_row_the_map_and_the_filter_agree_on_a_pass(new_run, threshold, word
         run.rollout(task).reach(Phase.SUCCESS) if reward is None else run.rollout(task).score(reward)
     with RunReader(run.end().folder) as reader:
         info = reader.info()
-        said = {row.id: labels.phase_word(row, info) for row in reader.rollouts()}
+        said = {row.id: wording.phase_word(row, info) for row in reader.rollouts()}
         kept = filters.ordered_ids(Fields(reader, info), filters.parse("is:failed"), None)
         assert list(said.values()) == words.split()
         assert list(ProgressFollower(reader).read(info, START).states) == [CODES[w] for w in words.split()]

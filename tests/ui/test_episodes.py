@@ -16,10 +16,10 @@ from vftui.store.reader import RunReader
 from vftui.ui.app import VftuiApp
 from vftui.ui.document import plain
 from vftui.ui.theme import palette_of
-from vftui.ui.trace.printed import printed
+from vftui.ui.trace.content.printed import printed
+from vftui.ui.trace.content.sections import blocks_of, read
+from vftui.ui.trace.content.tabs import Tab, sections_of
 from vftui.ui.trace.review import blinded
-from vftui.ui.trace.sections import blocks_of, read
-from vftui.ui.trace.tabs import Tab, sections_of
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from tests.ui.traces import press, trace_of
 from vftui.store.files import NOT_COMPARED
 from vftui.store.reader import RunReader
 from vftui.ui.document import plain
+from vftui.ui.trace.content.sections import blocks_of, read
+from vftui.ui.trace.content.tabs import Tab, count_in, sections_of
 from vftui.ui.trace.review import blinded
-from vftui.ui.trace.sections import blocks_of, read
-from vftui.ui.trace.tabs import Tab, count_in, sections_of
 
 SOURCE = b"import sys\n\n\ndef add(a, b):\n    return a - b\n\n\nprint(add(*map(int, sys.argv[1:])))\n"
 

@@ -23,9 +23,9 @@ from vftui.ui.app import VftuiApp
 from vftui.ui.dashboard.screen import Dashboard
 from vftui.ui.document import plain
 from vftui.ui.trace import annotating
-from vftui.ui.trace.printed import printed
+from vftui.ui.trace.content.printed import printed
+from vftui.ui.trace.content.sections import read
 from vftui.ui.trace.review import Review
-from vftui.ui.trace.sections import read
 
 
 def stored(run):

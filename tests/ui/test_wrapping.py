@@ -7,7 +7,7 @@ from vftui.core.messages import UserMessage
 from vftui.core.text import clean
 from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, Document, wrapped
-from vftui.ui.trace.messages import BranchStart, PlacedNode, walk
+from vftui.ui.trace.content.messages import BranchStart, PlacedNode, walk
 
 
 def worked(document):

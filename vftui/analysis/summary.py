@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from vftui.analysis.causes import Cause
 from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
-from vftui.analysis.other_runs import WinRate, selection_of
 from vftui.analysis.statistics import Interval
 from vftui.analysis.task_models import TaskModel
+from vftui.analysis.win_rates import WinRate
 from vftui.core.calls import NO_SPEND, SCAN, Billed, Spend
 from vftui.core.errors import Exit
 from vftui.core.text import Json
@@ -349,3 +349,12 @@ class Breakdown:
     def to_json(self) -> Json:
         groups = [group.to_json() for group in self.groups]
         return {**self.whole.to_json(), "by": self.field, "groups": groups}
+
+
+def selection_of(run: RunInfo) -> Json | None:
+    """Where `--from` took the tasks from. Of several evals, it has only what they agree on."""
+    selects = [each.config.get("select") or {} for each in run.evals]
+    if not (found := [each["found"] for each in selects if each.get("from_run") and each.get("found")]):
+        return None
+    keys = ("run", "where", "tasks", "missing")
+    return {key: found[0][key] if len({each[key] for each in found}) == 1 else None for key in keys}

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from vftui.analysis import statistics
 from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
-from vftui.analysis.other_runs import WinTotals
 from vftui.analysis.statistics import TaskScores, mean_of
 from vftui.analysis.summary import HELD, Summary
+from vftui.analysis.win_rates import WinTotals
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import BlockedError
 from vftui.core.interventions import APPROVAL_NOTE

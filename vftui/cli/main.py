@@ -27,7 +27,7 @@ from vftui.cli.commands.training import gepa, serve
 from vftui.cli.help import Command, CommandsByJob
 from vftui.core.errors import Exit
 
-_JOBS: dict[str, list[Callable[..., None]]] = {
+_JOBS: dict[str, list[Callable[..., object]]] = {
     "Run an eval": [run, resume, check, tasksets],
     "Watch and steer a run": [browse, ctl, shell, fork],
     "Read the results": [ls, report, table, compare, show, files, scan],
@@ -38,7 +38,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Look after this machine": [clean, themes],
 }
 _TAKE_CONFIG_KEYS = (run, resume, rescore, regrade, fork, check, validate, debug, serve, gepa, scan)
-_PARSING: dict[Callable[..., None], dict[str, bool]] = {
+_PARSING: dict[Callable[..., object], dict[str, bool]] = {
     **{command: {"ignore_unknown_options": True} for command in _TAKE_CONFIG_KEYS},
     label: {"ignore_unknown_options": True},  # -1 is a label, not an option.
     ctl: {"allow_interspersed_args": False},  # A message may begin with a dash, or hold -h.

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import defaultdict
 
-from vftui.analysis.present_roles import ONE_MODEL
+from vftui.analysis.present.roles import ONE_MODEL
 from vftui.analysis.ranking.race import Bounds, RaceTest
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan

@@ -27,11 +27,11 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.dashboard.screen import Dashboard
-from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen, actions_of
 from vftui.ui.dialogs.questions import QuitDialog
 from vftui.ui.ranking.screen import RankingScreen
 from vftui.ui.run_list.screen import RunsScreen
+from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.theme import DEFAULT_THEME, AppTheme, all_themes
 from vftui.ui.theme_files import chosen_theme, remember_theme
 from vftui.ui.trace.annotating import finish_writing
@@ -108,7 +108,7 @@ class VftuiApp(App[Leaving]):
     """
 
     TITLE = "vftui"
-    CSS_PATH = ["app.tcss", "shell.tcss"]
+    CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     BINDINGS = [

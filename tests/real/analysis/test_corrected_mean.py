@@ -12,7 +12,7 @@ from tests.analysis.judged import judged, simulate, sums_of
 from tests.real.installs import virtualenv
 from tests.real.needs import run
 from tests.ui.runs import StoredRun
-from vftui.analysis.labels.making import label_for
+from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import corrected_mean
 from vftui.analysis.labels.sample import deal
 from vftui.cli.main import build_app

@@ -8,13 +8,19 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from vftui.analysis.causes import Cause
-from vftui.analysis.comparing.pairing import Rule, TaskMeans, read_tasks, task_field, value_text
+from vftui.analysis.comparing.pairing import (
+    Rule,
+    TaskMeans,
+    chose_the_tasks,
+    read_tasks,
+    task_field,
+    value_text,
+)
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPairs
 from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, weigh_groups
-from vftui.analysis.origins import origin_warnings
-from vftui.analysis.other_runs import chose_the_tasks
-from vftui.analysis.present import steered_warning
-from vftui.analysis.present_roles import left_out, pooled_warning
+from vftui.analysis.present.origins import origin_warnings
+from vftui.analysis.present.roles import left_out, pooled_warning
+from vftui.analysis.present.summary import steered_warning
 from vftui.analysis.results import MOST_GROUPS, find_failures, summarise, value_order
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.errors import InputError

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from vftui.analysis.comparing.comparison import NOT_A_FAIR_TEST, Comparison
-from vftui.analysis.comparing.pairing import paired_means
+from vftui.analysis.comparing.pairing import chose_the_tasks, paired_means
 from vftui.analysis.comparing.verdict import Difference, fewest_tasks, weigh
-from vftui.analysis.other_runs import chose_the_tasks
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
 from vftui.core.traces.trace import SAME_WITHIN

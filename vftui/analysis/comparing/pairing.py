@@ -25,6 +25,7 @@ from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import Filter
 from vftui.store.queries import aggregates
 from vftui.store.reader import RunReader
+from vftui.store.rows import RunInfo
 
 Rule = Literal["source", "key", "name", "prompt", "data", "position", "field"]
 """What tasks were paired by. pairing_by_data.py explains `name`, `prompt`, `data` and `position`."""
@@ -283,3 +284,16 @@ def _mean_of(rewards: str, unscored: float | None) -> float | None:
     totals = [total_of(parts) if parts else unscored for parts in from_json(f"[{rewards}]")]
     known = [total for total in totals if total is not None]
     return statistics.average(known) if known else None
+
+
+def chose_the_tasks(a: RunInfo, b: RunInfo) -> bool:
+    """Whether the results of one eval chose the tasks of the other.
+
+    No test between the two is then fair: the tasks that a model failed go better on any second try.
+    """
+
+    def chose(first: RunInfo, second: RunInfo) -> bool:
+        found = (second.config.get("select") or {}).get("found") or {}
+        return not set(first.with_the_same_replies).isdisjoint(found.get("by_results_of", ()))
+
+    return chose(a, b) or chose(b, a)

@@ -1,14 +1,16 @@
-"""Turns a comparison into labelled cells of plain text, as present.py does for a summary."""
+"""Turns a comparison into labelled cells of plain text."""
 
 import os
 from typing import Any, NamedTuple
 
-from vftui.analysis import present, present_roles
 from vftui.analysis.comparing.comparison import Comparison, ConfigChange
 from vftui.analysis.comparing.gate import Gate
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
 from vftui.analysis.comparing.verdict import Difference, Verdict, fewest_tasks
-from vftui.analysis.present import Cells
+from vftui.analysis.present.cells import filled, summary_rows, value_cell
+from vftui.analysis.present.parts import Cells
+from vftui.analysis.present.roles import role_cells
+from vftui.analysis.present.summary import causes_text
 from vftui.core.formatting import NO_VALUE, count_of, interval, p_number, p_text, score, signed
 from vftui.core.secrets import shareable
 from vftui.core.text import one_line
@@ -63,7 +65,7 @@ def why_lost(comparison: Comparison) -> str:
     """Return "175 lost: 98 gave `95`, 41 no answer, 36 truncated", or nothing if no task was lost."""
     lost, causes = comparison.counts["lost"], comparison.lost_causes
     rest = lost - sum(each.count for each in causes)
-    return f"{lost:,} lost: {present.causes_text(causes, [(rest, 'scored lower')])}" if lost else ""
+    return f"{lost:,} lost: {causes_text(causes, [(rest, 'scored lower')])}" if lost else ""
 
 
 def gate_lines(comparison: Comparison, gate: Gate) -> list[str]:
@@ -90,15 +92,15 @@ def task_cells(pair: TaskPair, digits: int = 3) -> Cells:
 
 
 def runs_table(comparison: Comparison, now: float) -> Table:
-    a, b = rows = present.summary_rows([comparison.a, comparison.b], now)
+    a, b = rows = summary_rows([comparison.a, comparison.b], now)
     for row, summary in ((a, comparison.a), (b, comparison.b)):
         row["reward of"] = " + ".join(one_line(role.name) for role in summary.counted_roles)
         for role in summary.roles:
-            cells = present_roles.role_cells(role, summary.run.live)
+            cells = role_cells(role, summary.run.live)
             row[f"role {cells['role']}"] = "  ".join(
                 filter(None, map(cells.get, ("reward", "model", "cost")))
             )
-    keys = present.filled(dict.fromkeys(["model", "reward of", *a, *b]), rows)
+    keys = filled(dict.fromkeys(["model", "reward of", *a, *b]), rows)
     return Table([["", "A", "B"], *([key, a.get(key, ""), b.get(key, "")] for key in keys if key != "run")])
 
 
@@ -128,7 +130,7 @@ def groups_table(comparison: Comparison) -> Table | None:
         means = [score(found.mean_a), score(found.mean_b), _signed_mean(found.mean)]
         p_value = NO_VALUE if found.adjusted_p_value is None else p_number(found.adjusted_p_value)
         test = [interval(found.interval, signed), p_value, found.verdict]
-        rows.append([present.value_cell(group.value), f"{found.paired:,}", *means, *test])
+        rows.append([value_cell(group.value), f"{found.paired:,}", *means, *test])
     tested = sum(group.difference.paired > 0 for group in comparison.groups)
     note = f"p and the intervals are corrected for testing {tested:,} groups" if tested > 1 else ""
     return Table(rows, (1, 2, 3, 4, 6), note)
@@ -153,4 +155,4 @@ def _change(change: ConfigChange) -> list[str]:
         # Long paths and prompts often differ only near the end.
         start = len(os.path.commonprefix(values)) - 12  # noqa: RUF071 - by characters, as meant
         values = [f"…{value[start:]}" for value in values] if start > 0 else values
-    return [change.key, *(present.value_cell(value, _MOST_VALUE_CHARS) for value in values)]
+    return [change.key, *(value_cell(value, _MOST_VALUE_CHARS) for value in values)]

@@ -4,11 +4,11 @@ import re
 import time
 from xml.etree import ElementTree
 
-from vftui.analysis import markdown
 from vftui.analysis.comparing import present_comparison
 from vftui.analysis.comparing.comparison import Comparison
 from vftui.analysis.comparing.gate import Gate
 from vftui.analysis.comparing.present_comparison import PAIRED_OUTCOMES, Table
+from vftui.analysis.present import markdown
 from vftui.core.text import clean
 
 # GitHub refuses a comment of over 65,536 characters.

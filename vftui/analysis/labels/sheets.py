@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vftui.analysis.export.csv import as_cell, csv_line
-from vftui.analysis.labels.making import Label, label_for, note_for, parse_label, rollout_to_annotate
+from vftui.analysis.labels.annotating import Label, label_for, note_for, parse_label, rollout_to_annotate
 from vftui.core.errors import InputError
 from vftui.core.messages import text_of
 from vftui.core.text import one_line, to_json_text

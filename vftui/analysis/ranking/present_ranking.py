@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from vftui.analysis import present, present_roles
-from vftui.analysis.present import Cells
+from vftui.analysis.present.cells import any_cost_known, cost_cell, count_cells, filled, summary_row
+from vftui.analysis.present.parts import Cells
+from vftui.analysis.present.roles import NUMERIC, over_roles, role_cells
 from vftui.analysis.ranking.standings import Standing
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.analysis.summary import Summary
@@ -34,7 +35,7 @@ _MOST_NAMED = 3
 def entry_cells(entry: Entry, with_cost: bool = True) -> Cells:
     """Return one eval's cells: those of any summary, its `mark`, its `p` against the best and its `state`."""
     summary = entry.summary
-    cells = present.summary_row(summary, summary.run.heartbeat, with_cost)
+    cells = summary_row(summary, summary.run.heartbeat, with_cost)
     running = summary.phases["running"]
     return cells | {
         "mark": "" if summary.mean is None else MARKS[entry.standing],
@@ -67,9 +68,9 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
     tasks = [count_of(summary.tasks_scored, "task")] if summary.tasks_scored else []
     difference = "" if entry.difference is None else signed(entry.difference)
     cost = "" if summary.mean_cost_usd is None else f"{money(summary.mean_cost_usd)} a rollout"
-    counts = present.count_cells(summary.rollouts)
+    counts = count_cells(summary.rollouts)
     rest = f"unsteered {score(summary.without_steered.mean)}" if summary.without_steered else ""
-    over = present_roles.over_roles(len(summary.counted_roles))
+    over = over_roles(len(summary.counted_roles))
     fields = {
         "reward": [f"{cells['reward']} {cells['95% CI']}".rstrip() + over, rest, *tasks],
         "roles": [f"{one_line(role.name)} {score(role.reward.mean)}" for role in summary.roles],
@@ -83,7 +84,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
             f"{summary.rollouts.skipped:,} skipped" if summary.rollouts.skipped else "",
         ],
         "errors": [f"{kind.count:,} × {one_line(kind.type)}: {kind.example}" for kind in summary.errors],
-        "cost": [cells["cost"] if present.any_cost_known([summary.spend]) else "", cost],
+        "cost": [cells["cost"] if any_cost_known([summary.spend]) else "", cost],
         "time": [cells["time"] and f"{cells['time']} a rollout"],
         "done": [*counts.values(), cells["truncated"] and f"{cells['truncated']} truncated"],
     }
@@ -91,9 +92,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
 
 
 def has_costs(ranking: Ranking) -> bool:
-    return present.any_cost_known(
-        entry.summary.spend for row in ranking.rows for entry in row.entries.values()
-    )
+    return any_cost_known(entry.summary.spend for row in ranking.rows for entry in row.entries.values())
 
 
 def row_cells(row: Row, with_cost: bool = True) -> Cells:
@@ -112,7 +111,7 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
         "variant": one_line(row.variant, 1000),
         "scored": f"{scored:,}/{total:,}",
         "errors": f"{errored:,}",
-        "cost": present.cost_cell(spend, is_live) if with_cost else "",
+        "cost": cost_cell(spend, is_live) if with_cost else "",
         "time": duration(sum(seconds * count for seconds, count in timed) / done) if done else "",
         "state": _row_state(row),
     }
@@ -130,15 +129,14 @@ def result_cell(entry: Entry | None) -> str:
     if entry is None or entry.summary.mean is None:
         return NO_VALUE if entry else ""
     parts = score(entry.summary.mean), interval(entry.summary.ci95), MARKS[entry.standing]
-    return " ".join(filter(None, parts)) + present_roles.over_roles(len(entry.summary.counted_roles))
+    return " ".join(filter(None, parts)) + over_roles(len(entry.summary.counted_roles))
 
 
 def table(ranking: Ranking) -> tuple[list[list[str]], list[int]]:
     """Return the table with its header first, and which of its columns hold numbers."""
     rows = [row_cells(row, has_costs(ranking)) for row in ranking.rows]
     before, after = (
-        present.filled(keys, rows)
-        for keys in (("model", "variant"), ("scored", "errors", "cost", "time", "state"))
+        filled(keys, rows) for keys in (("model", "variant"), ("scored", "errors", "cost", "time", "state"))
     )
     lines = [[*before, *(one_line(name, 60) for name in ranking.tasksets), *after]]
     for row, cells in zip(ranking.rows, rows, strict=True):
@@ -152,7 +150,7 @@ def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str
     """Return a table as `table` does, with a line for each role of each eval. It is empty if no eval has an env."""
     names_evals = sum(len(row.entries) for row in ranking.rows) > 1
     rows = [
-        present_roles.role_cells(role, entry.summary.run.live)
+        role_cells(role, entry.summary.run.live)
         | {
             "eval": one_line(row.name, 1000) * names_evals,
             "taskset": one_line(taskset, 60) * bool(ranking.tasksets[1:]),
@@ -161,12 +159,12 @@ def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str
         for taskset, entry in row.entries.items()
         for role in entry.summary.roles
     ]
-    shown = present.filled(("eval", "taskset", *columns), rows)
+    shown = filled(("eval", "taskset", *columns), rows)
     entries = (entry for row in ranking.rows for entry in row.entries.values())
-    if not present.any_cost_known(role.spend for entry in entries for role in entry.summary.roles):
+    if not any_cost_known(role.spend for entry in entries for role in entry.summary.roles):
         shown = [key for key in shown if key != "cost"]
     lines = [shown, *([row[key] for key in shown] for row in rows)] if rows else []
-    return lines, [at for at, key in enumerate(shown) if key in present_roles.NUMERIC]
+    return lines, [at for at, key in enumerate(shown) if key in NUMERIC]
 
 
 def legend(ranking: Ranking) -> list[str]:

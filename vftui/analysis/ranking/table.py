@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from vftui.analysis.comparing import pairing
-from vftui.analysis.comparing.pairing import Rule
-from vftui.analysis.other_runs import chose_the_tasks
-from vftui.analysis.present import steered_warning, without_date
-from vftui.analysis.present_roles import pooled_warning
+from vftui.analysis.comparing.pairing import Rule, chose_the_tasks
+from vftui.analysis.present.cells import without_date
+from vftui.analysis.present.roles import pooled_warning
+from vftui.analysis.present.summary import steered_warning
 from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
 from vftui.analysis.statistics import average

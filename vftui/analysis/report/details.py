@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from vftui.analysis import present, present_roles
 from vftui.analysis.figures import ErrorKind, Role
+from vftui.analysis.present.roles import role_fields, role_title
+from vftui.analysis.present.summary import summary_fields
 from vftui.analysis.report.markup import (
     Html,
     Section,
@@ -82,16 +83,14 @@ def _summary(summary: Summary) -> Html:
 
 
 def _role(role: Role, run: RunInfo) -> Html:
-    fields = present_roles.role_lines(role, run.live, bool(run.imported_from))
+    fields = role_fields(role, run.live, bool(run.imported_from))
     lines = ((name, cut(value, 1_000)) for name, value in fields)
-    return join(
-        tag("h4", one_line(present_roles.role_title(role), 200)), pairs(lines, _SUMMARY_BYTES // 4, "lines")
-    )
+    return join(tag("h4", one_line(role_title(role), 200)), pairs(lines, _SUMMARY_BYTES // 4, "lines"))
 
 
 def _fields(summary: Summary) -> Iterator[tuple[str, Html]]:
     above = ""
-    for label, value in present.summary_fields(summary):
+    for label, value in summary_fields(summary):
         above = label or above
         if label == "imported" and (source := summary.run.imported_from):
             value = f"from {source.name}"  # Without its path, which is on the writer's machine.

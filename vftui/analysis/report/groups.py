@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from vftui.analysis import present
+from vftui.analysis.present.cells import summary_row, value_cell
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
 from vftui.analysis.report.names import Name
 from vftui.analysis.results import break_down
@@ -80,7 +80,7 @@ def _tables(
     tasksets: defaultdict[str, dict[str, dict[int, Summary]]] = defaultdict(dict)
     labels = {}
     for group in breakdown.groups:
-        labels[key := to_json_text(group.value)] = present.value_cell(group.value, 60)
+        labels[key := to_json_text(group.value)] = value_cell(group.value, 60)
         for summary in (each for each in group.summary.each_eval if each.run.evals[0].id in names):
             tasksets[summary.run.taskset].setdefault(key, {})[summary.run.evals[0].id] = summary
     for taskset, groups in tasksets.items():
@@ -118,7 +118,7 @@ def _row(label: str, summaries: dict[int, Summary], columns: Sequence[int]) -> H
 def _cell(summary: Summary | None) -> Html:
     if summary is None:
         return tag("td")
-    cells = present.summary_row(summary, 0, with_cost=False)
+    cells = summary_row(summary, 0, with_cost=False)
     mean = summary.mean
     shade = f"shade{round(mean * 5)}" if mean is not None and 0 <= mean <= 1 else ""
     roles = summary.counted_roles if summary.counted_roles[1:] else []

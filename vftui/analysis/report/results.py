@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from vftui.analysis import present, present_roles
+from vftui.analysis.present.cells import any_cost_known, cost_cell, filled
+from vftui.analysis.present.roles import COLUMNS, over_roles, whose_mean
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking
 from vftui.analysis.report.markup import Html, Section, join, left_out, section, table, tag, within
@@ -53,7 +54,7 @@ def _state(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[str]:
     if ranking.where:
         yield f"Every figure is of only the rollouts that match the filter {ranking.where}"
     if pooled := [each for each in evals if each.mean is not None and each.counted_roles[1:]]:
-        what = present_roles.whose_mean(pooled[0]) if len(evals) == 1 else "a mean over its trainable roles"
+        what = whose_mean(pooled[0]) if len(evals) == 1 else "a mean over its trainable roles"
         yield f"The reward of an episode is {what}. Roles, below, has each role's own."
     if any(each.without_steered for each in evals):
         steered = count_of(sum(each.rollouts.steered for each in evals), "rollout")
@@ -83,14 +84,14 @@ def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, s
     ):
         if (count := sum(getattr(each.rollouts, key) for each in evals)) or key != "skipped":
             yield label, f"{count:,}"
-    if present.any_cost_known([spend := total_of(each.spend for each in evals)]):
-        yield "total cost", present.cost_cell(spend, any(each.run.live for each in evals))
+    if any_cost_known([spend := total_of(each.spend for each in evals)]):
+        yield "total cost", cost_cell(spend, any(each.run.live for each in evals))
 
 
 def ranking_section(ranking: Ranking) -> Section | None:
     tasksets, with_cost = ranking.tasksets[:_MOST_TASKSETS], present_ranking.has_costs(ranking)
     cells = [present_ranking.row_cells(row, with_cost) for row in ranking.rows]
-    shown, names, is_a_choice = present.filled(_COLUMNS, cells), row_names(ranking), len(ranking.rows) > 1
+    shown, names, is_a_choice = filled(_COLUMNS, cells), row_names(ranking), len(ranking.rows) > 1
     head = [
         tag("th", "model"),
         *(tag("th", one_line(taskset, 60)) for taskset in tasksets),
@@ -125,13 +126,13 @@ def _result(entry: Entry | None, is_a_choice: bool) -> Html:
     is_top = is_a_choice and entry.standing in ("best", "tied")
     mark = tag("span.mark", cells["mark"], title=cells["p"] and f"p {cells['p']}") if is_a_choice else None
     rest = cells["unsteered"] and tag("div", tag("small", f"unsteered {cells['unsteered']}"))
-    over = present_roles.over_roles(len(entry.summary.counted_roles))
+    over = over_roles(len(entry.summary.counted_roles))
     shown = tag("b", cells["reward"]), mark, tag("small", cells["95% CI"] + over), rest
     return tag(f"td.result.{'top' * is_top}", shown)
 
 
 def roles_section(ranking: Ranking) -> Section | None:
-    lines, numeric = present_ranking.roles_table(ranking, present_roles.COLUMNS)
+    lines, numeric = present_ranking.roles_table(ranking, COLUMNS)
     if not lines:
         return None
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from vftui.analysis.present_interventions import by_node, headline, is_delivered
+from vftui.analysis.present.interventions import by_node, headline, is_delivered
 from vftui.analysis.report.markup import Html, cut, join, left_out, pairs, tag, within
 from vftui.analysis.report.names import Name
 from vftui.core import formatting

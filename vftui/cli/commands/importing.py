@@ -33,7 +33,7 @@ def import_results(
       vftui import jobs/nightly -o runs/theirs
     """
     from vftui.analysis.results import summarise
-    from vftui.cli.output.tables import print_summary
+    from vftui.cli.output.results import print_summary
     from vftui.engine.importing.run import import_run
     from vftui.store.folder import RunFolder
     from vftui.store.reader import RunReader

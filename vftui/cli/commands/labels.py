@@ -33,7 +33,7 @@ def label(
       vftui label last 17-0 fail --note "The unit is wrong."
       vftui label last --from sample.csv
     """
-    from vftui.analysis.labels.making import label_for, note_for, parse_label, rollout_to_annotate
+    from vftui.analysis.labels.annotating import label_for, note_for, parse_label, rollout_to_annotate
     from vftui.cli.output import say
     from vftui.core.errors import InputError
     from vftui.store import annotations

@@ -27,7 +27,7 @@ def ls(
     """
     from vftui.analysis.listing import list_runs
     from vftui.cli.output import print_json, say
-    from vftui.cli.output.tables import print_runs
+    from vftui.cli.output.results import print_runs
 
     runs = list_runs(name, tags or ())
     if as_json:
@@ -63,7 +63,7 @@ def report(
     """
     from vftui.analysis.results import break_down, summarise
     from vftui.cli.output import print_json
-    from vftui.cli.output.tables import print_groups, print_summary
+    from vftui.cli.output.results import print_groups, print_summary
     from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run, with_role
     from vftui.store.reader import RunReader
@@ -146,7 +146,7 @@ def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJso
                 raise InputError(f"rollout {row.name} is not counted, so it has no record. Leave out --json.")
             print_json(record)
         else:
-            from vftui.ui.trace.printed import printed
-            from vftui.ui.trace.sections import read
+            from vftui.ui.trace.content.printed import printed
+            from vftui.ui.trace.content.sections import read
 
             print(redact(printed(read(reader, row.id, None))))

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import reduce
 
-from vftui.analysis.present_parts import spend_text
+from vftui.analysis.present.parts import spend_text
 from vftui.cli.output import print_fields, print_json, say
 from vftui.clients.check import CheckTarget, EndpointCheck, Finding
 from vftui.clients.gate import RunGate

@@ -5,8 +5,8 @@ import sys
 from contextlib import redirect_stdout
 from functools import cache, reduce
 
-from vftui.analysis import present
-from vftui.analysis.present_parts import COST_UNKNOWN
+from vftui.analysis.present.cells import count_cells, errors_as_zero
+from vftui.analysis.present.parts import COST_UNKNOWN
 from vftui.analysis.summary import Summary
 from vftui.cli.launch.host import EngineHost, exit_soon, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
@@ -81,8 +81,8 @@ def _print_outcome(outcome: Outcome, as_json: bool) -> None:
 def _result(summary: Summary) -> str:
     reward = f"{formatting.score(summary.mean)} {formatting.interval(summary.ci95)}".rstrip()
     text, as_zero = (
-        f"{reward}, {present.count_cells(summary.rollouts)['scored']}",
-        present.errors_as_zero(summary),
+        f"{reward}, {count_cells(summary.rollouts)['scored']}",
+        errors_as_zero(summary),
     )
     return f"{text} ({as_zero} with errors as zero)" if as_zero else text
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from vftui.analysis.present_parts import spend_text
+from vftui.analysis.present.parts import spend_text
 from vftui.analysis.summary import exit_code_of_stop
 from vftui.cli.launch.headless import carry_on_without_terminal
 from vftui.cli.output import print_fields, print_json, say

@@ -9,7 +9,7 @@ import time
 from vftui.analysis.results import summarise
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
-from vftui.cli.output.tables import print_summary
+from vftui.cli.output.results import print_summary
 from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import Exit, InputError
 from vftui.store.catalog import shown_path

@@ -4,8 +4,11 @@ import sys
 
 from rich.cells import cell_len
 
-from vftui.analysis import markdown, present, present_roles, present_task_metrics
 from vftui.analysis.export.csv import csv_line
+from vftui.analysis.present import markdown
+from vftui.analysis.present.cells import filled
+from vftui.analysis.present.roles import ALL_COLUMNS, COLUMNS
+from vftui.analysis.present.task_metrics import score_lines, whose_metrics
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Ranking
 from vftui.cli.output import columns, print_table, print_wrapped, say
@@ -46,7 +49,7 @@ def print_ranking(ranking: Ranking) -> None:
 
 
 def _print_roles(ranking: Ranking) -> None:
-    shown = list(present_roles.COLUMNS)
+    shown = list(COLUMNS)
     for key in _DROPPED_FROM_ROLES:
         if _would_wrap(present_ranking.roles_table(ranking, shown)[0]):
             shown.remove(key)
@@ -77,7 +80,7 @@ def _print_each_taskset(ranking: Ranking) -> None:
             ]
         )
     for at, (taskset, rows) in enumerate(zip(ranking.tasksets, lines, strict=True)):
-        shown = ["model", *present.filled(_BLOCK_COLUMNS, rows)]
+        shown = ["model", *filled(_BLOCK_COLUMNS, rows)]
         header = {key: key for key in shown} | {"result": one_line(taskset, 60)}
         for key in (key for key in _DROPPED_FIRST if key in header):
             if _would_wrap([[row[key] for key in shown] for row in (header, *rows)]):
@@ -91,7 +94,7 @@ def as_markdown(ranking: Ranking) -> str:
     notes = [*_conclusions(ranking), *(f"Warning: {text}" for text in ranking.warnings), _legend(ranking)]
     tables = (
         present_ranking.table(ranking),
-        present_ranking.roles_table(ranking, present_roles.ALL_COLUMNS),
+        present_ranking.roles_table(ranking, ALL_COLUMNS),
         (_task_metrics(ranking), ()),
     )
     parts = [*(markdown.table(rows, numeric) for rows, numeric in tables if rows), *map(markdown.text, notes)]
@@ -101,11 +104,11 @@ def as_markdown(ranking: Ranking) -> str:
 def _task_metrics(ranking: Ranking) -> list[list[str]]:
     """A row for each score of each eval whose task has metrics of its own, under a header."""
     rows = [
-        [row.name, taskset, *line, present_task_metrics.whose(metrics)]
+        [row.name, taskset, *line, whose_metrics(metrics)]
         for row in ranking.rows
         for taskset, entry in row.entries.items()
         if (metrics := entry.summary.task_metrics)
-        for line in (*present_task_metrics.score_lines(metrics), *(("", why) for why in metrics.errors))
+        for line in (*score_lines(metrics), *(("", why) for why in metrics.errors))
     ]
     return rows and [["model", "taskset", "score", "metrics", "these are"], *rows]
 

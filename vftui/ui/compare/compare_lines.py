@@ -8,12 +8,12 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present
 from vftui.analysis.comparing import present_comparison
 from vftui.analysis.comparing.comparison import Comparison
 from vftui.analysis.comparing.pairing import Side
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
 from vftui.analysis.comparing.verdict import Verdict
+from vftui.analysis.present.cells import filled, summary_rows, without_date
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line
@@ -23,7 +23,7 @@ from vftui.store.rows import RunInfo
 from vftui.ui.document import Block, StyleName, wrapped
 from vftui.ui.strips import GAP, NOTHING, cell, ending, fitting, joined, shortened, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.sections import BLANK, INDENT, fields, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, fields, shown
 
 OUTCOME_WORDS: dict[Outcome, tuple[str, StyleName]] = {
     "lost": ("▼ lost", "error"),
@@ -122,14 +122,14 @@ def details(comparison: Comparison) -> Iterator[Block]:
 
 
 def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> Iterator[Strip]:
-    a, b = rows = present.summary_rows([comparison.a, comparison.b], now)
+    a, b = rows = summary_rows([comparison.a, comparison.b], now)
     for row, summary in zip(rows, (comparison.a, comparison.b), strict=True):
         if width < _COMPACT_BELOW_WIDTH:
-            row["run"] = present.without_date(row["run"])
+            row["run"] = without_date(row["run"])
         if summary.run.is_part:
             row["run"] += f":{one_line(summary.run.evals[0].name)}"
     hidden = ("errors", "tokens") if width < _COMPACT_BELOW_WIDTH else ()
-    names = [name for name in present.filled(_RUN_COLUMNS, rows) if name not in hidden]
+    names = [name for name in filled(_RUN_COLUMNS, rows) if name not in hidden]
     sizes = {name: max(map(cell_len, (name, a[name], b[name]))) for name in names}
     while 3 + sum(size + 2 for size in sizes.values()) - 2 > width and max(sizes["run"], sizes["model"]) > 5:
         sizes[max(("run", "model"), key=sizes.__getitem__)] -= 1

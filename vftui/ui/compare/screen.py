@@ -11,8 +11,8 @@ from textual.screen import Screen
 from textual.strip import Strip
 from textual.widgets import Input
 
-from vftui.analysis import present
 from vftui.analysis.comparing.comparison import Comparison, compare_runs
+from vftui.analysis.present.cells import any_cost_known
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
@@ -142,7 +142,7 @@ class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
             return
         if wanted is self._wanted:
             is_another_list = self.comparison and self.comparison.a.where != comparison.a.where
-            self._columns = TaskColumns(present.any_cost_known([comparison.a.spend, comparison.b.spend]))
+            self._columns = TaskColumns(any_cost_known([comparison.a.spend, comparison.b.spend]))
             self.comparison, self._problem, self._is_stale = comparison, "", False
             self._facts, self._read_at = {}, time.time()
             self._redraw()

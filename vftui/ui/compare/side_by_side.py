@@ -22,7 +22,7 @@ from vftui.ui.compare.compare_lines import OUTCOME_WORDS
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.base_screen import TraceViewScreen
-from vftui.ui.trace.sections import TraceView, read
+from vftui.ui.trace.content.sections import TraceView, read
 from vftui.ui.trace.title import heading
 from vftui.ui.watched_run import RunSource
 from vftui.ui.widgets.lines import Lines, TitleBar

@@ -15,16 +15,16 @@ from vftui.core import formatting
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED
 from vftui.store.queries.progress import CODES
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.strips import joined, span
 from vftui.ui.theme import Palette
 
 _MARKS: dict[str, str] = {
-    **labels.MARKS,
+    **wording.MARKS,
     PASSED: "■",
     Phase.CANCELLED: "–",
     Phase.PENDING: "·",
-    labels.UNFINISHED: "◌",
+    wording.UNFINISHED: "◌",
     **dict.fromkeys(TIMED_PHASES, "●"),
 }
 _MIXED = "◐"
@@ -70,7 +70,7 @@ class RunMap:
             yield _MIXED if is_mixed else _MARKS[word], word
 
     def word(self, state: str) -> str:
-        return labels.UNFINISHED if state in TIMED_PHASES and not self.is_live else state
+        return wording.UNFINISHED if state in TIMED_PHASES and not self.is_live else state
 
 
 @lru_cache(maxsize=2)
@@ -78,7 +78,7 @@ def map_lines(run_map: RunMap, palette: Palette) -> list[Strip]:
     cells, width = list(run_map.drawn_cells()), max(1, run_map.width)
     return [
         Strip.join(
-            span(mark * len(list(same)), labels.word_style(word, palette))
+            span(mark * len(list(same)), wording.word_style(word, palette))
             for (mark, word), same in groupby(cells[start : start + width])
         )
         for start in range(0, len(cells), width)
@@ -99,7 +99,7 @@ def legend(run_map: RunMap, palette: Palette) -> list[Strip]:
     for state, count in run_map.progress.counts.items():
         counts[run_map.word(state)] = counts.get(run_map.word(state), 0) + count
     return [
-        span(f"{_MARKS[word]} {count:,} ", labels.word_style(word, palette))
+        span(f"{_MARKS[word]} {count:,} ", wording.word_style(word, palette))
         + span("errored" if word == Phase.ERROR else word, palette.muted)
         for word, count in counts.items()
     ]

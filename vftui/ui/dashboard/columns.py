@@ -16,7 +16,7 @@ from vftui.core.timing import Phase
 from vftui.store.filtering.filters import Sort
 from vftui.store.filtering.verdicts import PASSED
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.dashboard.readers import Details
 from vftui.ui.document import StyleName
 from vftui.ui.roles import role_parts
@@ -67,9 +67,9 @@ def _result(line: Line) -> str:
 def _result_parts(line: Line) -> list[tuple[str, StyleName | None]]:
     """Return the pieces of the result, with a style for each role of an episode that is under way."""
     row, details, run, _ = line
-    word = labels.phase_word(row, run)
-    mark, text = labels.MARKS.get(word) if row.counted else None, labels.result(row, run)
-    if word == labels.HELD:  # The phase says that much, and the call needs the room.
+    word = wording.phase_word(row, run)
+    mark, text = wording.MARKS.get(word) if row.counted else None, wording.result(row, run)
+    if word == wording.HELD:  # The phase says that much, and the call needs the room.
         text = _AROUND_A_HELD_CALL.sub("", text)
     if _is_scored(row) and word != PASSED and row.reward is not None:
         text = formatting.score(row.reward, 2) + (
@@ -120,15 +120,15 @@ def _if_scored(line: Line, text: str) -> str:
 
 
 _COLUMNS = (
-    Column("phase", 10, 14, lambda line: labels.phase_word(line.row, line.run)),
+    Column("phase", 10, 14, lambda line: wording.phase_word(line.row, line.run)),
     Column("task", 4, 13, lambda line: one_line(line.row.name)),
     Column("name", 10, 6, lambda line: one_line(line.row.task_title or ""), most=28),
     Column("prompt", 12, _PROMPT_PRIORITY, lambda line: line.details.prompt),
     Column("turns", 5, 7, lambda line: _count(line.row.turns), True, "turns"),
     Column("branches", 8, 1, lambda line: _count(line.row.branches), True, "branches"),
-    Column("in/out", 9, 3, lambda line: labels.in_out(line.row.agent), True, "tokens"),
-    Column("cost", 8, 4, lambda line: labels.cost(line.row.spend, line.run.live), True, "cost"),
-    Column("time", 6, 11, lambda line: labels.timer(line.row, line.run, line.now), True, "time"),
+    Column("in/out", 9, 3, lambda line: wording.in_out(line.row.agent), True, "tokens"),
+    Column("cost", 8, 4, lambda line: wording.cost(line.row.spend, line.run.live), True, "cost"),
+    Column("time", 6, 11, lambda line: wording.timer(line.row, line.run, line.now), True, "time"),
     Column("label", 5, 10, lambda line: line.details.label),
     Column("steered", 7, 10, lambda line: line.details.steered_by, most=11),
     Column("result", 7, 12, _result, measure="reward"),

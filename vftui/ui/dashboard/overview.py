@@ -1,4 +1,4 @@
-"""The lines at the top of the dashboard, some of which the ranking has too, and the Details page."""
+"""The lines at the top of the dashboard, some of which the ranking has too."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present, present_roles, present_task_metrics
 from vftui.analysis.figures import Histogram, Role
-from vftui.analysis.present_parts import split_text
+from vftui.analysis.present.cells import errors_as_zero
+from vftui.analysis.present.parts import split_text
 from vftui.analysis.summary import HELD, Summary
 from vftui.core import formatting
 from vftui.core.formatting import count_of
@@ -18,15 +18,14 @@ from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.store.filtering.verdicts import FAILED, PASSED, SCORED
 from vftui.store.rows import BEATEN, WON, RunInfo
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.dashboard import stats
 from vftui.ui.dashboard.roles import role_lines
-from vftui.ui.document import Block, wrapped
+from vftui.ui.document import wrapped
 from vftui.ui.strips import (
     GAP,
     NOTHING,
     bar,
-    cell,
     ending,
     fitting,
     joined,
@@ -51,7 +50,7 @@ def title(run: RunInfo, summary: Summary | None, width: int, palette: Palette) -
     right = run_state(run, summary, palette)
     taskset = span(one_line(run.taskset, 28), palette.strong)
     how = span(one_line(" ".join(f"· {each}" for each in (run.harness, run.runtime) if each)), palette.muted)
-    name = one_line(run.model, 1000) if run.evals[1:] else labels.eval_name(run)
+    name = one_line(run.model, 1000) if run.evals[1:] else wording.eval_name(run)
     room = width - right.cell_length - taskset.cell_length - 6
     if run.is_part and cell_len(name) > room - how.cell_length:  # The name is what tells it from the others.
         how = NOTHING
@@ -62,7 +61,7 @@ def title(run: RunInfo, summary: Summary | None, width: int, palette: Palette) -
 def run_state(run: RunInfo, summary: Summary | None, palette: Palette) -> Strip:
     """Draw the status and the concurrency. Where some evals have ended before their run, it has both statuses."""
     own = run.status if summary is None else BEATEN if summary.stop_reason == BEATEN else summary.status
-    status = labels.status(own, palette).apply_style(Style(bold=True))
+    status = wording.status(own, palette).apply_style(Style(bold=True))
     rest = f"{run.concurrency:,} at once" if own == run.status else f"the run is {run.status}"
     if source := run.imported_from:
         rest = f"imported from {source.name}"
@@ -199,7 +198,7 @@ def progress(
         if states
         else {SCORED: counts.scored}
     )
-    return joined([labels.progress_bar(counts, scored, bar_width, palette), text], 2)
+    return joined([wording.progress_bar(counts, scored, bar_width, palette), text], 2)
 
 
 def _reward(summary: Summary, palette: Palette) -> list[Strip]:
@@ -212,7 +211,7 @@ def _reward(summary: Summary, palette: Palette) -> list[Strip]:
         parts[0] += span(f" {whose}", palette.warning if names[1:] else palette.muted)
     if rest := summary.without_steered:
         parts.append(labelled("unsteered", formatting.score(rest.mean), palette))
-    if as_zero := present.errors_as_zero(summary):
+    if as_zero := errors_as_zero(summary):
         parts.append(labelled("errors as zero", as_zero, palette))
     if summary.histogram:
         parts.append(_histogram(summary.histogram, palette))
@@ -249,60 +248,3 @@ def _phase_bar(summary: Summary | Role, width: int, palette: Palette) -> Strip:
 
 def _seconds(seconds: float | None) -> str:
     return formatting.NO_VALUE if seconds is None else formatting.duration(seconds)
-
-
-def _without_steered(summary: Summary) -> dict[str, str]:
-    if not (rest := summary.without_steered):
-        return {}
-    over = f"{count_of(rest.rollouts, 'rollout')} of {count_of(rest.tasks, 'task')}"
-    return {"reward": f"{present.without_steered(summary)}  over {over}"}
-
-
-def _task_metrics(summary: Summary) -> dict[str, dict[str, str]]:
-    if not (metrics := summary.task_metrics):
-        return {}
-    failed = {"failed": "\n".join(metrics.errors)} if metrics.errors else {}
-    heading = present_task_metrics.whose(metrics)
-    return {heading: dict(present_task_metrics.score_lines(metrics)) | failed}
-
-
-def _role_details(role: Role, run: RunInfo) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name, text in present_roles.role_lines(role, run.live, bool(run.imported_from)):
-        found[name] = f"{found[name]}\n{text}" if name in found else text
-    return found
-
-
-def details(watched: WatchedRun) -> list[Block]:
-    blocks = [part for text in alerts(watched) for part in (Block(), Block(text, "warning"))]
-    run, sections = watched.run, {}
-    if run and (summary := watched.summary):
-        sections = {
-            "without steered rollouts": _without_steered(summary),
-            "the reward": {"is": whose} if (whose := present_roles.whose_mean(summary)) else {},
-            **{f"role {present_roles.role_title(role)}": _role_details(role, run) for role in summary.roles},
-            "rewards": {name: formatting.score(mean) for name, mean in summary.rewards.items()},
-            **_task_metrics(summary),
-            "metrics": {name: formatting.metric(mean) for name, mean in summary.metrics.items()},
-            "passes": {
-                f"pass@{k}": f"{formatting.score(rate)}  over {count_of(summary.pass_tasks[k], 'task')}"
-                for k, rate in summary.pass_at_k.items()
-            },
-            "stop reasons": {name: f"{count:,}" for name, count in summary.stop_conditions.items()},
-        }
-    if run:
-        source = run.imported_from
-        sections["settings" if source else "settings that differ from the defaults"] = stats.settings(run)
-        sections["run"] = {"folder": run.path, "model": run.model}
-        if source:
-            sections["run"]["imported from"] = f"{source.name}: {one_line(source.path, 1000)}"
-        if run.is_part:
-            sections["run"]["this eval"] = run.address
-    width = min(32, max((len(name) for pairs in sections.values() for name in pairs), default=0))
-    for heading, pairs in sections.items():
-        if pairs:
-            blocks += [Block(), Block(heading, "strong")]
-        blocks += [
-            Block(text, margin="  ", label=cell(one_line(name), width) + "  ") for name, text in pairs.items()
-        ]
-    return blocks

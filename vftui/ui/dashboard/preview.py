@@ -16,12 +16,12 @@ from vftui.core.timing import Phase
 from vftui.store.episodes.rows import by_role
 from vftui.store.reader import RolloutPreview
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.document import wrapped
 from vftui.ui.roles import trace_names
 from vftui.ui.strips import NOTHING, cell, shortened, span, spread
 from vftui.ui.theme import Palette
-from vftui.ui.trace.sections import ANSWERS, shown
+from vftui.ui.trace.content.sections import ANSWERS, shown
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.lines import Lines
 
@@ -98,7 +98,7 @@ class Preview(Lines):
             return []
         name = span(one_line(f"task {row.task_ref}"), palette.strong)
         name += span(f" · rollout {row.number}", palette.text)
-        phase = span(labels.phase_word(row, run), labels.phase_style(row, run, palette))
+        phase = span(wording.phase_word(row, run), wording.phase_style(row, run, palette))
         head, room = [spread(name, phase, width)], self.size.height - 1
         if isinstance(seen, StoreError):
             return [*head, NOTHING, *_start(str(seen), palette.error, width, room)]
@@ -147,14 +147,14 @@ def _message(message: Message, width: int, lines_if_last: int | None, palette: P
 def _outcome(
     row: RolloutRow, run: RunInfo, seen: RolloutPreview, width: int, palette: Palette
 ) -> Iterator[Strip]:
-    style = labels.phase_style(row, run, palette)
+    style = wording.phase_style(row, run, palette)
     if row.error and row.phase is Phase.ERROR:
         where = f" in {row.error.phase}" if row.error.phase else ""
         yield from (NOTHING, span(one_line(row.error.type + where, width), style + Style(bold=True)))
         yield from _start(row.error.message, style, width, 8)
     elif row.phase is Phase.SUCCESS and row.counted:
         yield from (NOTHING, span("─" * width, palette.faint))
-        facts = [("reward", labels.result(row, run))]
+        facts = [("reward", wording.result(row, run))]
         if row.traces[1:]:
             rewarded = [role for role in by_role(row.traces) if role.reward is not None]
             facts += [(role.name, formatting.score(role.reward, 2)) for role in rewarded[:6]]
@@ -165,7 +165,7 @@ def _outcome(
         for number, (name, value) in enumerate(facts):
             label = span(cell(one_line(name), gutter) + "  ", palette.muted)
             yield shortened(label + span(one_line(value), palette.text if number else palette.strong), width)
-    elif state := labels.result(row, run):
+    elif state := wording.result(row, run):
         yield from (NOTHING, *_start(state, palette.warning, width, 3))
 
 

@@ -14,8 +14,8 @@ from vftui.store.filtering.fields import Fields
 from vftui.store.queries import aggregates, selection
 from vftui.store.queries.row_details import RowDetails, read_details
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import labels
-from vftui.ui.trace.sections import shown
+from vftui.ui import wording
+from vftui.ui.trace.content.sections import shown
 from vftui.ui.watched_run import RunSource, WatchedRun
 
 # Reading the progress takes at most a tenth of the time, unless it is as quick as this.
@@ -149,12 +149,12 @@ class DetailsReader(BackgroundReader):
     def _read(self, run: RunInfo, rows: list[RolloutRow]) -> dict[int, Details]:
         reader = self._source.reader()
         if self._preamble is None:
-            sample = selection.spread_of_tasks(reader, run.evals[0].id, labels.SAMPLED_PROMPTS)
-            self._preamble = labels.preamble_of(map(last_message, sample))
+            sample = selection.spread_of_tasks(reader, run.evals[0].id, wording.SAMPLED_PROMPTS)
+            self._preamble = wording.preamble_of(map(last_message, sample))
         prompts = {row.task_id: self._details.get(row.id, _UNREAD).prompt for row in rows}
         unread = [task_id for task_id, prompt in prompts.items() if not prompt]
         for task_id, data in zip(unread, aggregates.task_data(reader, unread), strict=False):
-            prompts[task_id] = one_line(labels.after_preamble(last_message(data), self._preamble))
+            prompts[task_id] = one_line(wording.after_preamble(last_message(data), self._preamble))
         found = read_details(Fields(reader, run), [row.id for row in rows])
         return {row.id: _as_text(prompts[row.task_id], found[row.id]) for row in rows if row.id in found}
 

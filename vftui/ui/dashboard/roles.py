@@ -7,7 +7,7 @@ from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import TIMED_PHASES, Phase
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.strips import NOTHING, cell, ending, joined, shortened, span
 from vftui.ui.theme import Palette
 
@@ -66,10 +66,10 @@ def _cells(role: Role, live: bool, palette: Palette) -> dict[str, Strip]:
     means += [(name, formatting.metric(mean)) for name, mean in role.metrics.items()]
     return {
         "model": span(ending(one_line(role.model, 1000), _MODEL_WIDTH), palette.text),
-        "cost": span(labels.cost(role.spend, live), palette.text),
+        "cost": span(wording.cost(role.spend, live), palette.text),
         "errors": span(formatting.count_of(traces.errored, "error") * bool(traces.errored), palette.error),
         "turns": span(f"{role.turns / traces.total:,.1f} turns" if traces.total else "", palette.muted),
-        "tokens": span(labels.in_out(role.agent), palette.muted),
+        "tokens": span(wording.in_out(role.agent), palette.muted),
         "running": phases.get(Phase.RUNNING, NOTHING),
         "phases": joined(phases.values(), _GAP),
         "scores": span(one_line("  ".join(f"{name} {mean}" for name, mean in means[:3]), 60), palette.muted),

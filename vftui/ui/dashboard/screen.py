@@ -15,17 +15,16 @@ from vftui.store.filtering import filters
 from vftui.store.filtering.fields import MEASURES
 from vftui.store.filtering.filters import Sort
 from vftui.store.rows import RolloutRow
-from vftui.ui.dashboard import choices, overview
-from vftui.ui.dashboard.causes import CauseList, read_causes
+from vftui.ui.dashboard import lists, overview
 from vftui.ui.dashboard.chart_views import ChartsScreen, SmallCharts
-from vftui.ui.dashboard.overview import details
+from vftui.ui.dashboard.details import details
 from vftui.ui.dashboard.preview import Preview
 from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
 from vftui.ui.dashboard.rows import RowView, TableQuery
-from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dashboard.table import RolloutTable
 from vftui.ui.dialogs.help import Page
 from vftui.ui.forks.keys import BesideSource
+from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.theme import Palette
 from vftui.ui.trace.review import open_review
 from vftui.ui.trace.screen import TraceScreen
@@ -151,14 +150,14 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
 
     async def action_causes(self) -> None:
         try:
-            lines = await asyncio.to_thread(read_causes, self.watched.folder)
+            lines = await asyncio.to_thread(lists.read_causes, self.watched.folder)
         except InputError as error:
             self.say(str(error))
             return
         if not lines:
             self.say("No rollout has failed.")
         elif self.is_active:
-            dialog = CauseList(lines, self.app.size.width)
+            dialog = lists.CauseList(lines, self.app.size.width)
             self.app.push_screen(dialog, partial(self._narrow_to, [line.filter for line in lines]))
 
     def action_clear(self) -> None:
@@ -168,13 +167,13 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
 
     def action_errors(self) -> None:
         kinds = self.watched.summary.errors if self.watched.summary else []
-        narrow_to = partial(self._narrow_to, list(map(choices.filter_for, kinds)))
-        self.app.push_screen(choices.error_list(kinds), narrow_to)
+        narrow_to = partial(self._narrow_to, list(map(lists.filter_for, kinds)))
+        self.app.push_screen(lists.error_list(kinds), narrow_to)
 
     def action_sort(self) -> None:
         names = [None, *dict.fromkeys([*MEASURES, *self._score_names()])]
         now = self._wanted.sort and self._wanted.sort.by
-        picker = choices.sort_list(list(map(self._next_sort, names)), names.index(now) if now in names else 0)
+        picker = lists.sort_list(list(map(self._next_sort, names)), names.index(now) if now in names else 0)
         self.app.push_screen(picker, lambda index: None if index is None else self._sort_by(names[index]))
 
     def action_reverse(self) -> None:

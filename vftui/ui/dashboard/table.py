@@ -13,7 +13,7 @@ from textual.scrollbar import ScrollMessage
 from textual.strip import Strip
 
 from vftui.store.rows import RolloutRow
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.dashboard.columns import GAP, Column, ColumnChooser, Line, heading_text, role_colours, row_text
 from vftui.ui.dashboard.following import MORE, gathered
 from vftui.ui.dashboard.readers import DetailsReader, ProgressReader
@@ -231,7 +231,7 @@ class RolloutTable(CursorView):
             bool(above and above.task_id == row.task_id), bool(below and below.task_id == row.task_id)
         ]
         margin = "↑" if self._gathered and row.id in self._out_of_place else bracket
-        (cells, colours), style = self._texts[row.id], labels.phase_style(row, run, palette)
+        (cells, colours), style = self._texts[row.id], wording.phase_style(row, run, palette)
         if row.id == self._cursor_id:
             return f"▌{margin} {cells}", style + palette.cursor, colours
         return f" {margin} {cells}", style, colours

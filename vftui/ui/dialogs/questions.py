@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Button, OptionList, Static
+from textual.widgets import Button, Input, OptionList, Static
 
 from vftui.core.text import clean
 
@@ -119,3 +120,14 @@ class QuitDialog(ModalScreen[Answer | None]):
 
     def on_option_list_option_selected(self, event: Choices.OptionSelected) -> None:
         self.dismiss(_CHOICES[event.option_index][0])
+
+
+class LineInput(Input):
+    """An input that joins the lines of a paste, of which Textual's keeps only the first."""
+
+    def __init__(self, placeholder: str) -> None:
+        super().__init__(placeholder=placeholder, compact=True)
+        self.cursor_blink = self.select_on_focus = False
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = " ".join(event.text.splitlines())

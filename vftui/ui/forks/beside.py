@@ -10,7 +10,7 @@ from pathlib import Path
 from textual.binding import Binding
 from textual.strip import Strip
 
-from vftui.analysis.origins import fork_place
+from vftui.analysis.present.origins import fork_place
 from vftui.core.errors import StoreError
 from vftui.core.formatting import score
 from vftui.core.text import one_line
@@ -21,11 +21,11 @@ from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import ForkPoint, RolloutRow
 from vftui.ui.compare.side_by_side import TwoTraces
-from vftui.ui.dashboard.stepping_in import SteppingIn
+from vftui.ui.steering.agent_keys import SteppingIn
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
-from vftui.ui.trace.opening import Opening
-from vftui.ui.trace.sections import TraceView, node_key, read
+from vftui.ui.trace.content.opening import Opening
+from vftui.ui.trace.content.sections import TraceView, node_key, read
 from vftui.ui.watched_run import RunSource, WatchedRun
 
 _SOURCE, _FORK = 0, 1

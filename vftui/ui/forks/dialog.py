@@ -11,7 +11,7 @@ from textual.widgets import Input, Static
 
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.ui.dialogs.stepping_in import LineInput
+from vftui.ui.dialogs.questions import LineInput
 
 
 class ForkChoice(NamedTuple):

@@ -5,13 +5,13 @@ from textual.binding import Binding
 from vftui.control.launch import EngineSpec
 from vftui.core.traces.graph import main_replies
 from vftui.store.folder import RunFolder
-from vftui.ui.dashboard.stepping_in import SteppingIn
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.forks.beside import ForkBesideSource
 from vftui.ui.forks.dialog import ForkChoice, ForkDialog
+from vftui.ui.steering.agent_keys import SteppingIn
+from vftui.ui.trace.content.sections import node_key
+from vftui.ui.trace.content.tabs import Tab
 from vftui.ui.trace.pane import TracePane
-from vftui.ui.trace.sections import node_key
-from vftui.ui.trace.tabs import Tab
 
 
 class BesideSource(SteppingIn):

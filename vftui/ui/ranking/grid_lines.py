@@ -13,13 +13,13 @@ from vftui.core.formatting import score
 from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
 from vftui.store.rows import RolloutRow, RunInfo
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.document import StyleName, wrapped
 from vftui.ui.ranking.grid_tasks import TaskText
 from vftui.ui.ranking.plot import Point
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.sections import ANSWERS, shown
+from vftui.ui.trace.content.sections import ANSWERS, shown
 
 EVERY_TASK, WITH_ERRORS = "all", "errors"
 DETAIL_LINES = 5
@@ -158,7 +158,7 @@ def details(
     ]
     answers = []
     if facts:
-        results = (labels.result(row, run) or labels.phase_word(row, run) for row in facts.rollouts[:20])
+        results = (wording.result(row, run) or wording.phase_word(row, run) for row in facts.rollouts[:20])
         said = span(", ".join(result for result in results if result != Phase.PENDING), palette.muted)
         parts.append(shortened(said, width - joined(parts, 2).cell_length - 2))
         answers = [

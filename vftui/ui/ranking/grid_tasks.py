@@ -8,7 +8,7 @@ from vftui.core.text import Json, one_line
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.watched_run import RunSource
 
 _LONGEST_PROMPT = 600
@@ -35,7 +35,7 @@ class GridReader:
         """The start of the prompt, less a long beginning that the taskset's prompts share."""
         column = grid.first_with(task)
         stored = self._reader(column).task(column.task_ids[task])
-        prompt = labels.after_preamble(last_message(stored.data), self._preamble(column))
+        prompt = wording.after_preamble(last_message(stored.data), self._preamble(column))
         rows = self.rollouts(column, task)
         title = rows[0].task_title if rows else None
         said = f"{title}: {prompt}" if title and prompt else title or prompt
@@ -55,10 +55,10 @@ class GridReader:
 
     def _preamble(self, column: Column) -> str:
         if column.folder not in self._preambles:
-            step = max(1, len(column.task_ids) // labels.SAMPLED_PROMPTS)
+            step = max(1, len(column.task_ids) // wording.SAMPLED_PROMPTS)
             ids = [
                 each for task in range(0, len(column.task_ids), step) for each in column.tasks_at(task)[:1]
             ]
             prompts = (last_message(self._reader(column).task(each).data) for each in ids)
-            self._preambles[column.folder] = labels.preamble_of(prompts)
+            self._preambles[column.folder] = wording.preamble_of(prompts)
         return self._preambles[column.folder]

@@ -4,14 +4,15 @@ from collections import Counter
 
 from textual.strip import Strip
 
-from vftui.analysis import present
-from vftui.analysis.present_parts import cost_unknown
+from vftui.analysis.present.cells import any_cost_known, cost_cell, without_date
+from vftui.analysis.present.parts import cost_unknown
+from vftui.analysis.present.summary import race_result
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.calls import total_of
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.dashboard import overview, stats
 from vftui.ui.document import Block, wrapped
 from vftui.ui.ranking.table import STATE_MARKS, state_mark
@@ -43,7 +44,7 @@ def title(runs: WatchedRuns, ranking: Ranking | None, width: int, palette: Palet
 
 def _name_of(watched: WatchedRun) -> str:
     run = watched.run
-    return (run and run.name) or present.without_date(run.id if run else watched.folder.path.name)
+    return (run and run.name) or without_date(run.id if run else watched.folder.path.name)
 
 
 def state(runs: WatchedRuns, palette: Palette) -> Strip:
@@ -51,7 +52,7 @@ def state(runs: WatchedRuns, palette: Palette) -> Strip:
     if first.run and not others:
         return overview.run_state(first.run, first.summary, palette)
     statuses = Counter(each.run.status for each in runs.runs if each.run).items()
-    return joined(labels.status(status, palette) + span(f" {n:,}", palette.strong) for status, n in statuses)
+    return joined(wording.status(status, palette) + span(f" {n:,}", palette.strong) for status, n in statuses)
 
 
 def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
@@ -60,8 +61,8 @@ def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
         spend = total_of(summary.spend for summary in summaries)
         done, total = (sum(getattr(each.rollouts, key) for each in summaries) for key in ("done", "total"))
         parts = [span(f"{done:,}/{total:,} ", palette.strong) + span("rollouts", palette.muted)]
-        if present.any_cost_known([spend]):
-            parts.append(labelled("cost", present.cost_cell(spend, runs.is_live), palette))
+        if any_cost_known([spend]):
+            parts.append(labelled("cost", cost_cell(spend, runs.is_live), palette))
         return [fitting(parts, width)]
     watched = runs.runs[0]
     if (summary := watched.summary) is None:
@@ -72,7 +73,7 @@ def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
     gap = 3 if width >= _WIDE_FROM else 2
     cost = span("cost ", palette.muted) + fitting(parts, width - 5, gap)
     lines = [overview.progress(summary, watched.now, width, gap, palette), cost]
-    if race := present.race_result(summary):
+    if race := race_result(summary):
         lines.append(shortened(labelled("race", race, palette), width))
     return lines
 

@@ -10,13 +10,13 @@ from textual.strip import Strip
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.store.folder import RunFolder
 from vftui.ui.dashboard.overview import alert_lines
-from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dialogs.help import Page
 from vftui.ui.ranking import overview
 from vftui.ui.ranking.grid_screen import GridScreen
 from vftui.ui.ranking.plot import Point, plot
 from vftui.ui.ranking.table import RankingTable
 from vftui.ui.ranking.watching import Recomputed, WatchedRuns
+from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.strips import NOTHING, joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun

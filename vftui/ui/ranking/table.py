@@ -4,7 +4,7 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis.present import Cells
+from vftui.analysis.present.parts import Cells
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.text import one_line

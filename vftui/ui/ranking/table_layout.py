@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from vftui.analysis import present
-from vftui.analysis.present import Cells
+from vftui.analysis.present.cells import filled
+from vftui.analysis.present.parts import Cells
 
 GAP = 2
 MARKS = 4
@@ -74,9 +74,7 @@ def fit(names: list[Cells], totals: list[Cells], results: list[Cells], tasksets:
     """Give things up, the least needed first, until the rest fits. Then share out the room that is left."""
     whole = {key: _widest(key, names, cell_len(key)) for key in names[0]}
     short = {key: _widest(key, without_providers(names), _SHORTEST_HEADING) for key in whole}
-    wanted = {
-        key: min(_LONGEST_STATE, _widest(key, totals, len(key))) for key in present.filled(_TOTALS, totals)
-    }
+    wanted = {key: min(_LONGEST_STATE, _widest(key, totals, len(key))) for key in filled(_TOTALS, totals)}
     mean, interval = _widest("reward", results, 5), _widest("95% CI", results, 14)
     layout = Layout(len(str(len(names))), dict(whole), tasksets, mean, interval, _SHORTEST_BAR, dict(wanted))
 

@@ -6,15 +6,15 @@ from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
-from vftui.analysis import present
 from vftui.analysis.listing import ListedRun
-from vftui.analysis.present import Cells
+from vftui.analysis.present.cells import count_cells, filled, run_rows
+from vftui.analysis.present.parts import Cells
 from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.filtering.verdicts import SCORED
 from vftui.store.folder import RunFolder
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, shortened, spaces, span
 from vftui.ui.theme import Palette, palette_of
@@ -48,7 +48,7 @@ def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
     """Choose the columns that fit in `width`, and give each its width."""
     wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in rows)]) for name in _HEADINGS}
     wanted |= {"status": wanted["status"] + 2, "progress": 10, "age": 4}  # A status follows its mark.
-    for name in {"cost", "tags"}.difference(present.filled(_HEADINGS, list(rows))):
+    for name in {"cost", "tags"}.difference(filled(_HEADINGS, list(rows))):
         del wanted[name]
     widths = {name: min(size, _NAME_WIDTHS.get(name, size)) for name, size in wanted.items()}
 
@@ -84,10 +84,10 @@ def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palett
         if name == "model" and run.evals > 1 and text != row[name] and ", " in row[name]:
             text = formatting.count_of(len((run.model or "").split(", ")), "model")
         if name == "status":
-            drawn = labels.status(run.shown_status, palette)
+            drawn = wording.status(run.shown_status, palette)
         elif name == "progress" and run.rollouts:
             scored = {Phase.RUNNING if run.live else SCORED: run.rollouts.scored}
-            drawn = labels.progress_bar(run.rollouts, scored, size, palette)
+            drawn = wording.progress_bar(run.rollouts, scored, size, palette)
         else:
             drawn = span(cell(text, size, name in _NUMBERS), styles.get(name, palette.text))
         cells.append(drawn.adjust_cell_length(size, Style.null()))
@@ -109,7 +109,7 @@ def details(run: ListedRun, width: int, palette: Palette) -> list[Strip]:
             "cancelled": palette.phases[Phase.CANCELLED],
             "unfinished": palette.muted if run.live else palette.warning,
         }
-        counts = present.count_cells(run.rollouts)
+        counts = count_cells(run.rollouts)
         facts = [span(text, styles.get(name, palette.text)) for name, text in counts.items()]
         facts.append(span(formatting.tokens_used(run.spend), palette.muted))
         source = run.imported_from
@@ -160,7 +160,7 @@ class RunTable(CursorView):
             return
         was, at = self.selected and self.selected.folder, self.cursor
         self._runs, self._marked, self._built_for = runs, list(marked), wanted
-        rows = (row | {"run": row.get("name") or row["run"]} for row in present.run_rows(among, now))
+        rows = (row | {"run": row.get("name") or row["run"]} for row in run_rows(among, now))
         self._rows = {run.folder: row for run, row in zip(among, rows, strict=True)}
         self.set_count(len(runs))
         self.cursor = next((index for index, run in enumerate(runs) if run.folder == was), self.cursor)

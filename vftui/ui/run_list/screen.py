@@ -18,7 +18,7 @@ from vftui.core import formatting
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.store.folder import RunFolder
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.ranking.screen import OpenEval, RankingScreen
@@ -257,7 +257,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         marked = f"{len(self._marked):,} marked" if self._marked else ""
         statuses = Counter(run.shown_status for run in runs)
         attention = [
-            labels.status(status, palette) + span(f" {statuses[status]:,}", palette.strong)
+            wording.status(status, palette) + span(f" {statuses[status]:,}", palette.strong)
             for status in ("running", "paused", "stopped", "crashed")
             if statuses[status]
         ]

@@ -1,1 +1,1 @@
-"""The trace screen, and the contents of its tabs."""
+"""The screens that show a trace."""

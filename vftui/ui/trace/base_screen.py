@@ -21,9 +21,9 @@ from vftui.ui.document import MOST_MATCHES, Block, plain
 from vftui.ui.other_programs import page
 from vftui.ui.strips import NOTHING, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.opening import Opening
+from vftui.ui.trace.content.opening import Opening
+from vftui.ui.trace.content.tabs import Tab, count_in
 from vftui.ui.trace.pane import TracePane
-from vftui.ui.trace.tabs import Tab, count_in
 from vftui.ui.widgets.bars import BindingsBar, FilterBar
 from vftui.ui.widgets.lines import Lines, WorkerMixin
 

@@ -13,10 +13,10 @@ from textual.strip import Strip
 from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import span
 from vftui.ui.theme import Palette
-from vftui.ui.trace import messages
-from vftui.ui.trace.opening import Opening
-from vftui.ui.trace.sections import BLANK, Section, TraceView, blocks_of, dotted, notice
-from vftui.ui.trace.tabs import Tab, sections_of
+from vftui.ui.trace.content import messages
+from vftui.ui.trace.content.opening import Opening
+from vftui.ui.trace.content.sections import BLANK, Section, TraceView, blocks_of, dotted, notice
+from vftui.ui.trace.content.tabs import Tab, sections_of
 from vftui.ui.widgets.cursor_view import CursorList
 from vftui.ui.widgets.text_view import Place, TextView
 

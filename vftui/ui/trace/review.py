@@ -9,19 +9,19 @@ from rich.style import Style
 from textual.strip import Strip
 
 from vftui.analysis.labels import sample
-from vftui.analysis.labels.making import Label
+from vftui.analysis.labels.annotating import Label
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
-from vftui.ui.dashboard.steering import SteeringScreen
 from vftui.ui.dialogs.questions import Confirm
+from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.strips import bar, fitting, joined, labelled, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace import title
+from vftui.ui.trace.content.sections import TraceView, shown
 from vftui.ui.trace.screen import TraceScreen
-from vftui.ui.trace.sections import TraceView, shown
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.bars import Hint
 

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.strip import Strip
 
-from vftui.analysis.labels.making import Label, label_for, note_for
+from vftui.analysis.labels.annotating import Label, label_for, note_for
 from vftui.core.errors import InputError, StoreError
 from vftui.core.timing import Phase
 from vftui.store.annotations import FAIL, PASS, Annotation
@@ -18,9 +18,9 @@ from vftui.ui.strips import NOTHING
 from vftui.ui.theme import Palette
 from vftui.ui.trace import annotating, title
 from vftui.ui.trace.base_screen import TraceViewScreen
-from vftui.ui.trace.opening import opening_for
-from vftui.ui.trace.sections import TraceView, read
-from vftui.ui.trace.tabs import Tab
+from vftui.ui.trace.content.opening import opening_for
+from vftui.ui.trace.content.sections import TraceView, read
+from vftui.ui.trace.content.tabs import Tab
 from vftui.ui.watched_run import RunSource, WatchedRun
 from vftui.ui.widgets.bars import Hint, KeyBar
 from vftui.ui.widgets.lines import TitleBar

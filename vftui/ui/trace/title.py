@@ -6,12 +6,12 @@ from textual.strip import Strip
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.roles import role_parts
 from vftui.ui.strips import fitting, joined, labelled, shortened, span, spread
 from vftui.ui.theme import Palette
-from vftui.ui.trace.remarks import in_short, style_of
-from vftui.ui.trace.sections import ANSWERS, TraceView, facts_of, shown
+from vftui.ui.trace.content.annotations import in_short, style_of
+from vftui.ui.trace.content.sections import ANSWERS, TraceView, facts_of, shown
 
 _SAID = ("error", "truncated")
 """The causes that the result names already."""
@@ -20,13 +20,13 @@ _SAID = ("error", "truncated")
 def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
     row, info = view.attempt.row, view.attempt.main.trace.info
     run = view.run_as_of(row)
-    style = labels.phase_style(row, run, palette)
-    timer = labels.timer(row, run, now) if view.is_current or row.done else ""
-    state = joined([span(labels.phase_word(row, run), style + Style(bold=True)), span(timer, style)], 2)
+    style = wording.phase_style(row, run, palette)
+    timer = wording.timer(row, run, now) if view.is_current or row.done else ""
+    state = joined([span(wording.phase_word(row, run), style + Style(bold=True)), span(timer, style)], 2)
     label = "reward " if row.phase is Phase.SUCCESS and row.counted and row.reward is not None else ""
     answers = [(key, one_line(shown(info[key]), 30)) for key in ANSWERS if key in info]
     is_steered = any(each.steers for stored in view.attempt.traces for each in stored.trace.interventions)
-    result = span(label, palette.muted) + span(labels.result(row, run), palette.strong if label else style)
+    result = span(label, palette.muted) + span(wording.result(row, run), palette.strong if label else style)
     of_roles = joined((span(text, palette[name]) for text, name in role_parts(row, run)), 2)
     outcome = [
         *(
@@ -50,7 +50,7 @@ def rollout_name(view: TraceView, palette: Palette) -> Strip:
         style = palette.text if view.is_current else palette.warning
         name += span(f" · attempt {row.attempt} of {last}", style)
     if view.run.is_part:
-        name += span(f" · {labels.eval_name(view.run)}", palette.text)
+        name += span(f" · {wording.eval_name(view.run)}", palette.text)
     return name + span(f" · {one_line(row.task_title)}" if row.task_title else "", palette.text)
 
 

@@ -9,7 +9,7 @@ from vftui.core.text import from_json, one_line
 from vftui.core.timing import Phase
 from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName, plain
-from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
 
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
 _REWRITTEN = "the task rewrote this; the original"

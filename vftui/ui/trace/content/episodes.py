@@ -8,7 +8,7 @@ from vftui.core.calls import Spend, total_of
 from vftui.core.timing import Phase
 from vftui.ui import roles
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace.sections import Section, TraceView, dotted
+from vftui.ui.trace.content.sections import Section, TraceView, dotted
 
 
 def tree(

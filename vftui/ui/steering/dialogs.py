@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -15,23 +14,13 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.messages import ToolCall
 from vftui.core.text import one_line
+from vftui.ui.dialogs.questions import LineInput
 from vftui.ui.document import Block
-from vftui.ui.trace.bodies import tool_call
+from vftui.ui.trace.content.bodies import tool_call
 from vftui.ui.widgets.bars import Hint, KeyBar
 from vftui.ui.widgets.text_view import TextView
 
 _LINES_AROUND_A_CALL = 9
-
-
-class LineInput(Input):
-    """An input that joins the lines of a paste, of which Textual's keeps only the first."""
-
-    def __init__(self, placeholder: str) -> None:
-        super().__init__(placeholder=placeholder, compact=True)
-        self.cursor_blink = self.select_on_focus = False
-
-    def on_paste(self, event: events.Paste) -> None:
-        event.text = " ".join(event.text.splitlines())
 
 
 class SayDialog(ModalScreen[str | None]):

@@ -5,9 +5,10 @@ import sys
 import time
 from pathlib import Path
 
-from vftui.analysis import present, present_roles
 from vftui.analysis.listing import ListedRun
-from vftui.analysis.present import summary_fields
+from vftui.analysis.present.cells import filled, run_rows, summary_rows, value_cell
+from vftui.analysis.present.roles import role_fields, role_title
+from vftui.analysis.present.summary import summary_fields
 from vftui.analysis.summary import Breakdown, Summary
 from vftui.cli.output import columns, print_fields, print_json, print_table, say
 from vftui.cli.output.origins import print_beside_source, resume_may_regrade
@@ -60,8 +61,8 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         for role in summary.roles:
             print()
             print_fields(
-                f"role {present_roles.role_title(role)}",
-                list(present_roles.role_lines(role, run.live, bool(run.imported_from))),
+                f"role {role_title(role)}",
+                list(role_fields(role, run.live, bool(run.imported_from))),
             )
         if summary.evals:
             _print_ranking_of(summary)
@@ -105,8 +106,8 @@ def _errors_to_retry(summary: Summary) -> int:
 
 
 def print_runs(runs: list[ListedRun]) -> None:
-    rows = present.run_rows(runs, time.time())
-    shown = present.filled(_RUN_COLUMNS, rows)
+    rows = run_rows(runs, time.time())
+    shown = filled(_RUN_COLUMNS, rows)
     widths = {key: max(len(key), *(len(row.get(key, "")) for row in rows)) + 2 for key in shown}
     over = sum(widths.values()) - 2 - columns(sys.stdout)
     if over > 0 and "model" in widths:
@@ -125,15 +126,15 @@ def print_runs(runs: list[ListedRun]) -> None:
 def print_groups(breakdown: Breakdown) -> None:
     """With several evals, each has its own line in each group."""
     parts = [(group.value, each) for group in breakdown.groups for each in group.summary.each_eval]
-    rows = present.summary_rows([summary for _, summary in parts], time.time())
+    rows = summary_rows([summary for _, summary in parts], time.time())
     for row, (_, summary) in zip(rows, parts, strict=True):
         row["eval"] = summary.run.evals[0].name if breakdown.whole.evals and breakdown.field != "eval" else ""
         row["steered"] = "" if breakdown.field == "steered" else row["steered"]
         rewarded = (role for role in summary.roles if summary.roles[1:] and role.reward.rollouts)
         row |= {f"{role.name}.reward": score(role.reward.mean) for role in rewarded}
     of_roles = [f"{name}.reward" for name in breakdown.whole.run.roles]
-    shown = present.filled(("eval", *_GROUP_COLUMNS[:2], *of_roles, *_GROUP_COLUMNS[2:]), rows)
+    shown = filled(("eval", *_GROUP_COLUMNS[:2], *of_roles, *_GROUP_COLUMNS[2:]), rows)
     table = [[breakdown.field.removeprefix("task."), *shown]]
     for (value, _), row in zip(parts, rows, strict=True):
-        table.append([present.value_cell(value), *(row.get(key, "") for key in shown)])
+        table.append([value_cell(value), *(row.get(key, "") for key in shown)])
     print_table(table, numeric=[at for at, key in enumerate(shown, 1) if key in (*_NUMERIC, *of_roles)])

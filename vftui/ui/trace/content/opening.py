@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from vftui.store.filtering.filters import Filter
-from vftui.ui.trace.messages import last_reply
-from vftui.ui.trace.remarks import cited_by
-from vftui.ui.trace.sections import TraceView
+from vftui.ui.trace.content.annotations import cited_by
+from vftui.ui.trace.content.messages import last_reply
+from vftui.ui.trace.content.sections import TraceView
 
 
 class Opening(NamedTuple):

@@ -7,10 +7,10 @@ from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
 from vftui.store.filtering import filters
 from vftui.store.rows import RolloutRow
-from vftui.ui import labels
-from vftui.ui.dashboard.steering import RolloutSteering
-from vftui.ui.dialogs.stepping_in import ApprovalDialog, Decision, SayDialog
+from vftui.ui import wording
 from vftui.ui.other_programs import open_shell
+from vftui.ui.steering.dialogs import ApprovalDialog, Decision, SayDialog
+from vftui.ui.steering.run_keys import RolloutSteering
 from vftui.ui.widgets.bars import Hint
 
 _HELD = filters.parse("is:held")
@@ -115,7 +115,7 @@ class SteppingIn(RolloutSteering):
     def _held_rollout(self) -> RolloutRow | None:
         """The selected rollout if it is held, or else the first that is, which is then selected."""
         run, row = self.watched.run, self.selected
-        if run and row and labels.is_held(row, run):
+        if run and row and wording.is_held(row, run):
             return row
         if (found := (self.watched.select(_HELD) or b"").find(1)) < 0:
             return None

@@ -1,8 +1,8 @@
 """A whole trace as plain text, for `vftui show`. It does not import Textual."""
 
 from vftui.ui.document import Block, plain
-from vftui.ui.trace import messages, scores
-from vftui.ui.trace.sections import TraceView, blocks_of, dotted, facts_of
+from vftui.ui.trace.content import messages, scores
+from vftui.ui.trace.content.sections import TraceView, blocks_of, dotted, facts_of
 
 
 def printed(view: TraceView) -> str:

@@ -13,8 +13,8 @@ from vftui.store import files
 from vftui.store.files import KeptFile
 from vftui.store.reader import RunReader
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import episodes
-from vftui.ui.trace.sections import INDENT, QUOTE, Section, TraceView, dotted, notice
+from vftui.ui.trace.content import episodes
+from vftui.ui.trace.content.sections import INDENT, QUOTE, Section, TraceView, dotted, notice
 
 _FILE_CHARS = 200_000
 _TAB_CHARS = 4_000_000

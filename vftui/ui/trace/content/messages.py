@@ -5,16 +5,25 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
-from vftui.analysis.present_interventions import by_node, headline, is_delivered
+from vftui.analysis.present.interventions import by_node, headline, is_delivered
 from vftui.core import formatting
 from vftui.core.messages import ToolMessage, calls_of, text_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import episodes, interventions, remarks, scores
-from vftui.ui.trace.bodies import node_body, summary_line
-from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, node_key, shown
+from vftui.ui.trace.content import annotations, episodes, interventions, scores
+from vftui.ui.trace.content.bodies import node_body, summary_line
+from vftui.ui.trace.content.sections import (
+    BLANK,
+    INDENT,
+    Section,
+    TraceView,
+    call_facts,
+    dotted,
+    node_key,
+    shown,
+)
 
 _ROLE_STYLES: dict[str, StyleName] = {
     "assistant": "heading",
@@ -145,8 +154,10 @@ def _conversation(view: TraceView, number: int) -> Iterator[Section]:
         if node.change:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
-        if cited := [remarks.citation(each) for each in view.remarks if remarks.cited_by(each) == key]:
-            line.insert(1, (remarks.CITED, "warning"))
+        if cited := [
+            annotations.citation(each) for each in view.remarks if annotations.cited_by(each) == key
+        ]:
+            line.insert(1, (annotations.CITED, "warning"))
         branch, lead = step.branch, lead + cited
         yield Section(key, heading, node_body(node, is_raw), line, step.depth, lead=lead, time=node.timestamp)
         yield from interventions.sections(view, number, stepped_in.get(step.node, ()), step.depth)

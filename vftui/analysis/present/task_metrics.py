@@ -12,11 +12,11 @@ from vftui.core.traces.task_metrics import TaskMetrics
 _MOST_SCORES, _MOST_METRICS = 12, 40
 
 
-def value_text(value: float | None) -> str:
+def metric_text(value: float | None) -> str:
     return formatting.NO_VALUE if value is None else formatting.metric(value)
 
 
-def whose(metrics: TaskMetrics) -> str:
+def whose_metrics(metrics: TaskMetrics) -> str:
     """Return "the task's own metrics, over 10 rollouts"."""
     said = (
         f"the metrics that {metrics.reported_by} reported"
@@ -29,7 +29,7 @@ def whose(metrics: TaskMetrics) -> str:
 def score_lines(metrics: TaskMetrics, most: int | None = None) -> Iterator[tuple[str, str]]:
     """Yield each score's name, and up to `most` of its metrics on one line."""
     for name, values in metrics.values.items():
-        parts = [f"{one_line(key, 60)} {value_text(value)}" for key, value in islice(values.items(), most)]
+        parts = [f"{one_line(key, 60)} {metric_text(value)}" for key, value in islice(values.items(), most)]
         parts += _more(values, len(parts))
         if left_out := metrics.unscored.get(name):
             parts.append(f"(without {count_of(left_out, 'unscored sample')})")
@@ -41,7 +41,7 @@ def task_metric_fields(summary: Summary) -> Iterator[tuple[str, str]]:
     for each in summary.each_eval:
         if not (metrics := each.task_metrics):
             continue
-        yield "task", (f"{each.run.evals[0].name}: " if summary.evals else "") + whose(metrics)
+        yield "task", (f"{each.run.evals[0].name}: " if summary.evals else "") + whose_metrics(metrics)
         for name, text in islice(score_lines(metrics, _MOST_METRICS), _MOST_SCORES):
             yield "", f"{name}:  {text}"
         yield from (("", text) for text in [*_more(metrics.values, _MOST_SCORES), *metrics.errors])

@@ -14,9 +14,9 @@ from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.filtering.verdicts import FAILED, PASSED, verdict
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import episodes, remarks
-from vftui.ui.trace.bodies import body, quoted, summary_line
-from vftui.ui.trace.sections import (
+from vftui.ui.trace.content import annotations, episodes
+from vftui.ui.trace.content.bodies import body, quoted, summary_line
+from vftui.ui.trace.content.sections import (
     ANSWERS,
     BLANK,
     INDENT,
@@ -32,7 +32,7 @@ from vftui.ui.trace.sections import (
 def sections(view: TraceView) -> Iterator[Section]:
     waiting = Block("Not scored yet." if view.is_live else "Not scored: it did not finish.", "muted")
     yield outcome(view) or Section("outcome", waiting, line=[("not scored", "muted")])
-    yield from remarks.sections(view)
+    yield from annotations.sections(view)
     yield from episodes.by_trace(view, _with_rewards if view.has_several_traces else _of_trace)
 
 

@@ -10,7 +10,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase, Span
 from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import cell
-from vftui.ui.trace.sections import BLANK, INDENT, Section, TraceView, dotted, fields, notice, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, Section, TraceView, dotted, fields, notice, shown
 
 _NAME_WIDTH = 24
 _LABEL_WIDTH = _NAME_WIDTH + 10

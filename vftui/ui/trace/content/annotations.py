@@ -7,7 +7,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.annotations import FAIL, PASS, Annotation
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace.sections import INDENT, Section, TraceView, dotted, node_key, shown
+from vftui.ui.trace.content.sections import INDENT, Section, TraceView, dotted, node_key, shown
 
 CITED = "◆ "
 

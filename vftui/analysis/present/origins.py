@@ -1,8 +1,11 @@
-"""What a summary says of the run that a regrade or a fork began with, or of the source of an import."""
+"""What a summary says of other runs: the source of a regrade, a fork, an import or its tasks, and a baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from vftui.core.formatting import count_of, score
+from vftui.analysis.summary import selection_of
+from vftui.analysis.win_rates import WinRate
+from vftui.core.formatting import count_of, interval, percent, score
 from vftui.core.text import one_line
 from vftui.store.rows import ForkPoint, RunInfo
 
@@ -40,3 +43,33 @@ def origin_warnings(label: str, run: RunInfo) -> Iterator[str]:
         yield f"{label} is a regrade of {source}: its cost and time leave out the agent's calls."
     if point := run.forked_from:
         yield f"{label} is a fork of {point.run}: its cost and time leave out the kept turns."
+
+
+def selection_text(run: RunInfo) -> str:
+    if not (found := selection_of(run)):
+        return ""
+    source = _shown(found["run"]) if found["run"] else "other runs"
+    matching = f" that match '{one_line(found['where'])}', so not the whole taskset" if found["where"] else ""
+    missing = f" ({count_of(found['missing'], 'task')} could not be found)" if found["missing"] else ""
+    return f"only tasks of {source}{matching}{missing}"
+
+
+def win_rate_fields(rates: Sequence[WinRate], whose: str = "") -> Iterator[tuple[str, str]]:
+    """`whose` is the eval's name, in a summary of several."""
+    for rate in rates:
+        ci95 = f"  95% CI {interval(rate.ci95)}" if rate.ci95 else ""
+        by = f", by {one_line(rate.judge)}" if rates[1:] else ""
+        yield (
+            "win rate",
+            f"{score(rate.mean)}{ci95}  {whose and f'{one_line(whose)} '}against {_shown(rate.baseline)}{by}",
+        )
+        share = percent(rate.flipped / (rate.wins + rate.ties + rate.losses))
+        flipped = f"; the order changed the verdict in {rate.flipped:,} ({share}), which count as ties"
+        yield (
+            "",
+            f"{rate.wins:,} won, {rate.ties:,} tied, {rate.losses:,} lost{flipped if rate.flipped else ''}",
+        )
+
+
+def _shown(address: str) -> str:
+    return one_line(address.removeprefix(f"{Path.cwd()}/"), 1000)

@@ -1,18 +1,21 @@
-"""The list of why a run's rollouts failed, from which a key filters the table to one cause."""
+"""The dashboard's lists to choose from: the causes of failure, the errors by kind, and what to sort by."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from textual.binding import Binding
 from textual.content import Content
 
-from vftui.analysis import present
+from vftui.analysis.figures import ErrorKind
+from vftui.analysis.present.cells import value_cell
+from vftui.analysis.present.summary import cause_name, gave
 from vftui.analysis.results import find_failures
 from vftui.core.formatting import percent
 from vftui.core.messages import calls_of, text_of
 from vftui.core.text import one_line
 from vftui.store.filtering.fields import Fields
-from vftui.store.filtering.filters import exact_term
+from vftui.store.filtering.filters import Sort, exact_term
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.ui.dialogs.questions import ShortList
@@ -40,11 +43,11 @@ def read_causes(folder: RunFolder) -> list[CauseLine]:
         for each in find_failures(fields).causes([each.id for each in run.evals]):
             term = exact_term(fields.spelling("cause"), each.cause)
             example = _evidence(reader, each.example, each.cause)
-            lines.append(CauseLine(present.cause_name(each.cause), each.count, example, term))
+            lines.append(CauseLine(cause_name(each.cause), each.count, example, term))
             for answer in each.answers:
                 both = f"{term} {exact_term(fields.spelling('given'), answer.given)}"
                 example = _evidence(reader, answer.example, "")
-                lines.append(CauseLine(present.gave(answer.given), answer.count, example, both, True))
+                lines.append(CauseLine(gave(answer.given), answer.count, example, both, True))
     return lines
 
 
@@ -61,7 +64,7 @@ def _evidence(reader: RunReader, rollout: str, cause: str) -> str:
     if cause == "looping" and calls:
         return one_line(f"{calls[-1].name} {calls[-1].arguments}")
     if cause == "wrong" and end.info.get("given") and "expected" in end.info:
-        given, expected = (present.value_cell(end.info[name], 24) for name in ("given", "expected"))
+        given, expected = (value_cell(end.info[name], 24) for name in ("given", "expected"))
         return f"gave {given}, expected {expected}"
     last_line = text_of(replies[-1].content).strip().rpartition("\n")[2] if replies else ""
     return one_line(last_line[-_WIDEST:], _WIDEST) or "(an empty reply)"
@@ -97,3 +100,35 @@ class CauseList(ShortList):
     def action_choose(self, index: int) -> None:
         if index < self._count:
             self.dismiss(index)
+
+
+def sort_list(sorts: list[Sort | None], current: int) -> ShortList:
+    options = [
+        Content.assemble(cell(one_line(sort.by if sort else "task"), 20), (_direction(sort), "$muted"))
+        for sort in sorts
+    ]
+    return ShortList("Sort by", options, "sort", current)
+
+
+def _direction(sort: Sort | None) -> str:
+    return "as they started" if sort is None else "↓ highest first" if sort.descending else "↑ lowest first"
+
+
+def error_list(kinds: list[ErrorKind]) -> ShortList:
+    options = [_described(kind, len(f"{kinds[0].count:,}")) for kind in kinds]
+    return ShortList("Errors by kind", options, "show these", width=76)
+
+
+def _described(kind: ErrorKind, digits: int) -> Content:
+    return Content.assemble(
+        (f"{kind.count:>{digits},}  ", "bold"),
+        (one_line(kind.type), "$error"),
+        f" in {one_line(kind.phase)}" if kind.phase else "",
+        (f"\n{'':{digits}}  {one_line(kind.example)}", "$muted"),
+    )
+
+
+def filter_for(kind: ErrorKind) -> str:
+    name = one_line(kind.type)
+    name = f'"{name}"' if re.search(r"\s", name) else name
+    return f"phase:error error={name} in={one_line(kind.phase or 'none')}"

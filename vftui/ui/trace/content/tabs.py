@@ -7,10 +7,20 @@ from functools import partial
 
 from vftui.core import formatting
 from vftui.core.text import Json, one_line
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace import calls, episodes, files, messages, scores
-from vftui.ui.trace.sections import BLANK, INDENT, QUOTE, Section, TraceView, dotted, fields, laid_out, notice
+from vftui.ui.trace.content import calls, episodes, files, messages, scores
+from vftui.ui.trace.content.sections import (
+    BLANK,
+    INDENT,
+    QUOTE,
+    Section,
+    TraceView,
+    dotted,
+    fields,
+    laid_out,
+    notice,
+)
 
 
 class Tab(StrEnum):
@@ -114,12 +124,12 @@ def _attempts(view: TraceView) -> Iterator[Section]:
     for row in reversed(view.attempts):
         current, here = row is view.attempts[-1], row.attempt == view.attempt.row.attempt
         run = view.run_as_of(row)
-        word, result = labels.phase_word(row, run), labels.result(row, run)
-        style_name: StyleName = "muted" if labels.is_cut_off(row, run) else row.phase
+        word, result = wording.phase_word(row, run), wording.result(row, run)
+        style_name: StyleName = "muted" if wording.is_cut_off(row, run) else row.phase
         facts = [
             ("result", f"{row.error.type}: {row.error.message}" if row.error else result),
             ("turns", str(row.turns)),
-            ("time", labels.timer(row, run, 0.0) if row.done else ""),
+            ("time", wording.timer(row, run, 0.0) if row.done else ""),
             ("stop", row.stop_condition or ""),
         ]
         note = dotted(word, "the one that counts" * current, "open now" if here else "Enter opens it")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from vftui.analysis.present_interventions import headline, is_delivered
+from vftui.analysis.present.interventions import headline, is_delivered
 from vftui.core.interventions import Intervention
 from vftui.core.text import one_line
-from vftui.ui import labels
+from vftui.ui import wording
 from vftui.ui.document import Block, StyleName
-from vftui.ui.trace.sections import INDENT, QUOTE, Section, TraceView
+from vftui.ui.trace.content.sections import INDENT, QUOTE, Section, TraceView
 
 MARK = "» "
 
@@ -31,7 +31,7 @@ def sections(
 
 def held_call(view: TraceView) -> Iterator[Section]:
     row = view.attempt.row
-    if labels.is_held(row, view.run_as_of(row)):
+    if wording.is_held(row, view.run_as_of(row)):
         note = one_line(row.note or "")
         heading = Block(f"{MARK}held", "warning", note="A shows the whole call, to allow or deny it")
         line: list[tuple[str, StyleName]] = [(f"{MARK}{'held':<8}", "warning"), (note, "warning")]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vftui.analysis.figures import Role
-from vftui.analysis.present_parts import (
+from vftui.analysis.present.parts import (
     Cells,
     error_line,
     mean_text,
@@ -92,7 +92,7 @@ def role_cells(role: Role, live: bool) -> Cells:
     }
 
 
-def role_lines(role: Role, live: bool, is_imported: bool = False) -> Iterator[tuple[str, str]]:
+def role_fields(role: Role, live: bool, is_imported: bool = False) -> Iterator[tuple[str, str]]:
     """Yield all that is known of a role, as names and values that are not cleaned."""
     traces = role.traces
     others = {"errored": traces.errored, "unscored": traces.cancelled, "unfinished": traces.unfinished}
