@@ -22,7 +22,7 @@ from vftui.store.writer import Writer
 
 
 class TraceCopy:
-    """One trace, with its calls apart."""
+    """A stored trace that is being edited, with its calls of every role in one list."""
 
     def __init__(self, stored: StoredTrace) -> None:
         self.stored, self.trace = stored, stored.trace
@@ -31,6 +31,7 @@ class TraceCopy:
         """The wire form of replies, by the call's number."""
 
     def rename(self, rename: Callable[[str], str]) -> None:
+        """Apply `rename` to the text of every message, call and intervention."""
         move = partial(edited, edit=rename)
         for each in self.trace.interventions:
             each.text = rename(each.text)
@@ -44,7 +45,7 @@ class TraceCopy:
                 self.bodies.pop(call.number, None)
 
     def _move_decisions(self, old: list[ToolCall], new: list[ToolCall]) -> None:
-        """A call that was allowed or denied must still be known as that call."""
+        """Point each approval or denial at the renamed form of its tool call."""
         for was, now in zip(old, new, strict=True):
             for each in self.trace.interventions:
                 if each.detail == approval.identity(was):
@@ -60,8 +61,8 @@ class RolloutCopy:
         self._attempt = old.attempt(row.id, row.attempt)
         self.traces = [TraceCopy(stored) for stored in self._attempt.traces]
 
-    def refuse_own_seed(self) -> None:
-        """An OpenEnv episode with no seed of its own takes one from its run, and so would be another in this."""
+    def refuse_seed_from_run(self) -> None:
+        """Refuse an OpenEnv episode that took its seed from its run, since a new run gives it another."""
         if self._attempt.task.type.startswith("OpenEnv") and self._attempt.state.get("seed") is not None:
             raise InputError(
                 f"the episode of rollout {self._row.name} took its seed from its run, so another run cannot "
@@ -69,7 +70,7 @@ class RolloutCopy:
             )
 
     def read_bodies(self) -> None:
-        """A replayed call has none of its own. Its body is with the attempt that first had it."""
+        """Load each reply's wire form. That of a replayed call is stored with the attempt that first had it."""
         row, by_origin = self._row, defaultdict[str | None, list[tuple[AssistantMessage | None, bytes]]](list)
         for attempt in range(1, row.attempt + 1):
             stored = self._attempt if attempt == row.attempt else self._old.attempt(row.id, attempt)
@@ -85,14 +86,14 @@ class RolloutCopy:
                     copy.bodies[call.number] = body
 
     def move_work_folder(self, uid: str, rollout: str) -> None:
-        """Name the new rollout's folder wherever the old one's is named, so that no command reaches for that."""
+        """Replace the old rollout's work folder with the new one's in all text, so that commands use the new one."""
         own = re.escape(f"{self._row.task_ref}-{self._row.number}")
         old = re.compile(rf"{run_work_folder('').name}[0-9a-f]{{10}}/(?:e\d+-)?{own}(?!\d)")
         for copy in self.traces:
             copy.rename(partial(old.sub, f"{run_work_folder(uid).name}/{rollout}"))
 
     def write(self, writer: Writer, rollout_id: int, phase: Phase) -> int:
-        """Queue it, and return its size."""
+        """Queue the traces as attempt 1 of a rollout in the new run, and return their size."""
         row, stored, recorders = self._row, self._attempt.traces, list[Recorder]()
         for copy, is_left_out in zip(
             self.traces, left_out(stored, phase, row.error.message if row.error else None), strict=True
@@ -115,8 +116,8 @@ class RolloutCopy:
             recorder.enter(own.phase if recorder.is_tolerated else phase)
         return sum(recorder.size for recorder in recorders)
 
-    async def write_the_rest(self, writer: Writer, rollout_id: int) -> None:
-        """Queue its files, and what has been said of it, which holds for as long as its replies do."""
+    async def write_files_and_annotations(self, writer: Writer, rollout_id: int) -> None:
+        """Queue the rollout's kept files and its annotations, which hold for as long as its replies do."""
         await files.carry_over(self._old, self._row.id, self._row.attempt, writer, rollout_id)
         if self._row.resampled:
             writer.put(lifecycle.SET_RESAMPLED, rollout_id, (rollout_id,))

@@ -8,6 +8,7 @@ from vftui.config.aliases import peek
 from vftui.config.evals.specs import EvalSpec
 from vftui.config.select import SelectConfig, TaskMatch
 from vftui.control.launch import EngineSpec
+from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.interventions import Intervention
@@ -15,8 +16,8 @@ from vftui.core.messages import AssistantMessage
 from vftui.core.secrets import redact
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.traces.graph import main_replies
-from vftui.engine.derived.copying import RolloutCopy, TraceCopy
-from vftui.engine.derived.source import DerivedRun, asks_the_same, refuse_unplayable
+from vftui.engine.derived.base import DerivedRun, asks_the_same, refuse_unplayable
+from vftui.engine.derived.copying import TraceCopy
 from vftui.engine.plan.from_run import place_of
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.plugins.registry import short_name
@@ -44,7 +45,7 @@ class ForkedRun(DerivedRun):
             raise InputError(
                 f"{whole.path} was made by `vftui serve`, so only its client can ask for a rollout."
             )
-        stored, self._old_uid = whole.only(row.eval_id).evals[0], whole.uid
+        stored = whole.only(row.eval_id).evals[0]
         refuse_unplayable("fork", stored)
         if stored.config.get("env"):
             raise InputError(
@@ -71,7 +72,7 @@ class ForkedRun(DerivedRun):
             reward=row.reward,
         )
         self.origin = {"forked_from": asdict(point)}
-        self._has_moved = (stored.model, stored.config["client"].get("base_url")) != (
+        self._is_another_endpoint = (stored.model, stored.config["client"].get("base_url")) != (
             plan.config.model,
             plan.config.client.base_url,
         )
@@ -81,9 +82,9 @@ class ForkedRun(DerivedRun):
         await super().fill(writer, plans)
         ids, ref = list(self.new_rollouts(plans, 1)), str(plans[0].tasks.entry(0).idx)
         for number, rollout_id in enumerate(ids):
-            copy = RolloutCopy(self._old, self._old_uid, self._row)
+            copy = self.copy_of(self._row)
             self._cut(copy.traces[0])
-            if self._has_moved:
+            if self._is_another_endpoint:
                 _drop_reasoning(copy.traces[0])
             else:
                 copy.read_bodies()
@@ -110,11 +111,12 @@ class ForkedRun(DerivedRun):
         return turns
 
     def _check_limits(self, plan: EvalPlan, stored: EvalInfo) -> None:
+        """Refuse a harness, a seed or a limit on turns with which the kept replies cannot go on."""
         if self._turn and short_name(plan.config.harness.id) != short_name(stored.config["harness"]["id"]):
             raise InputError("the kept replies were made for another harness. Change it only with --turn 0.")
-        whole = RolloutCopy(self._old, self._old_uid, self._row)
+        whole = self.copy_of(self._row)
         if self._turn:
-            whole.refuse_own_seed()
+            whole.refuse_seed_from_run()
         self._cut(copy := whole.traces[0])
         if (limit := plan.config.max_turns) and copy.trace.num_turns >= limit:
             raise InputError(
@@ -125,7 +127,7 @@ class ForkedRun(DerivedRun):
         """The eval of the rollout, narrowed to its task, with the fork's model and number of rollouts."""
         if taken := [key for key in ("num_tasks", "select", "shuffle") if peek(self._flags, key) is not None]:
             raise InputError(f"a fork runs the task of its rollout, so it takes no {taken[0]}.")
-        spec = self._of_the_model(whole, stored)
+        spec = self._spec_for_the_model(whole, stored)
         config = spec.config
         if "num_rollouts" not in self._flags:
             config.num_rollouts = 1
@@ -138,11 +140,11 @@ class ForkedRun(DerivedRun):
             )
         config.select = SelectConfig(include=TaskMatch(idx=[str(place)]))
         config.num_tasks, config.shuffle = None, False
-        self.settle_run_keys([spec])
+        self.set_run_keys([spec])
         return spec
 
-    def _of_the_model(self, whole: RunInfo, stored: EvalInfo) -> EvalSpec:
-        """Another model is added as `resume --add-model` does it, without what was the first one's own."""
+    def _spec_for_the_model(self, whole: RunInfo, stored: EvalInfo) -> EvalSpec:
+        """The eval for the fork's model. A new model is added as `resume --add-model` adds one."""
         model = self._spec.add_models[0] if self._spec.add_models else stored.model_name
         if model == stored.model_name:
             return self.saved_specs(whole, [stored.id])[stored.id - 1]
@@ -154,7 +156,7 @@ class ForkedRun(DerivedRun):
         return self.saved_specs(whole, [stored.id], model)[-1]
 
     def _cut(self, copy: TraceCopy) -> None:
-        """Leave the kept replies, with those of the subagents that they started, and the fork's own message."""
+        """Cut a trace back to the kept replies and those of their subagents, and add the fork's own message."""
         trace, turn = copy.trace, self._turn
         first_dropped = [*main_replies(trace.nodes), len(trace.nodes)][turn] if turn else 0
         end = max((at + 1 for at in range(first_dropped) if trace.nodes[at].sampled), default=0)
@@ -163,15 +165,15 @@ class ForkedRun(DerivedRun):
             call.number for call in copy.calls if call.role == "agent" and (call.prompt_node or 0) >= end
         )
         until, scoring = min(later, default=len(copy.calls)), trace.timing.scoring.start
-        copy.calls = [
-            call
-            for call in copy.calls
-            if (
-                (call.node is not None and call.node < end) or (call.error and (call.prompt_node or 0) < end)
-                if call.role == "agent"
-                else turn and call.number < until and not (scoring and (call.time.start or 0) >= scoring)
-            )
-        ]
+
+        def is_kept(call: ModelCall) -> bool:
+            if call.role == "agent":
+                has_failed_before = call.error is not None and (call.prompt_node or 0) < end
+                return has_failed_before or (call.node is not None and call.node < end)
+            is_of_scoring = scoring and (call.time.start or 0) >= scoring
+            return turn > 0 and call.number < until and not is_of_scoring
+
+        copy.calls = list(filter(is_kept, copy.calls))
         trace.interventions = [
             each for each in trace.interventions if (each.node or 0) < end and _comes_before(each, turn)
         ]
@@ -185,13 +187,13 @@ class ForkedRun(DerivedRun):
 
 
 def _comes_before(done: Intervention, turn: int) -> bool:
-    """Whether it was done before the last kept reply's calls ran. A decision on one of them is."""
+    """Whether an intervention came before the last kept reply's calls ran. A decision on one of them did."""
     awaited = done.kind in ("allow", "deny") or (done.kind == "shell" and bool(done.detail["withheld"]))
     return done.turn < turn + awaited
 
 
 def _drop_reasoning(copy: TraceCopy) -> None:
-    """Another model or endpoint would refuse the first one's signed or encrypted reasoning."""
+    """Remove the replies' reasoning, since another model or endpoint would refuse it if signed or encrypted."""
     plain = {"reasoning_content": None, "provider_state": None}
     for node in copy.trace.nodes:
         if isinstance(node.message, AssistantMessage):

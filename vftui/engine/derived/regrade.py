@@ -6,14 +6,11 @@ from contextlib import AsyncExitStack
 
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
-from vftui.core.text import Json
 from vftui.core.timing import Phase
-from vftui.engine.derived.copying import RolloutCopy
-from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes, refuse_unplayable
+from vftui.engine.derived.base import CopiedRun, is_an_env_setting, refuse_other_changes, refuse_unplayable
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, needs_its_model, plan_evals, without_its_model
 from vftui.engine.rescoring.checks import refuse_unseeded_env
-from vftui.engine.resume.changes import Change, changes_between, identity_of, stored_identity
-from vftui.engine.resume.first_release import StoredDefaults
+from vftui.engine.resume.changes import Change
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
 from vftui.store.reader import RunReader
@@ -23,41 +20,36 @@ from vftui.store.writer import Writer
 log = logging.getLogger(__name__)
 
 
-class RegradedRun(WholeCopy):
+class RegradedRun(CopiedRun):
     """A copy of a run, in which the chosen rollouts are played again. The others keep their results."""
 
     COMMAND = "regrade"
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
         run, specs = self.load(stack)
-        self._old_uid, self._is_of_a_regrade = run.uid, bool(run.regraded_from)
+        self._is_of_a_regrade = bool(run.regraded_from)
         self.origin = {"regraded_from": {"run": run.id, "where": self._spec.where}}
         for spec, stored in zip(specs, run.evals, strict=True):
             refuse_unplayable(self.COMMAND, stored)
             check_endpoints(spec.config, needs_its_model(spec.config))
         plans = [without_its_model(plan) for plan in plan_evals(stack, specs)]
-        defaults = StoredDefaults(self._old, specs[0].config)
-        self._identities = {plan.id: identity_of(plan) | defaults.marker for plan in plans}
         self._plans = {stored.id: plan for plan, stored in zip(plans, run.evals, strict=True)}
         for plan, stored in zip(plans, run.evals, strict=True):
             refuse_unseeded_env(plan, run.address)
-            self._match(plan, stored, defaults)
+            self._match(plan, stored)
         self._chosen = self._choose(run)
         return plans
-
-    def identity(self, plan: EvalPlan) -> Json:
-        return self._identities[plan.id]
 
     async def copy(self, writer: Writer, row: RolloutRow, rollout_id: int) -> tuple[int, bool]:
         is_chosen = row.id in self._chosen
         row = self._recorded(row) if is_chosen else row
-        copy = RolloutCopy(self._old, self._old_uid, row)
+        copy = self.copy_of(row)
         if is_chosen:
-            copy.refuse_own_seed()
+            copy.refuse_seed_from_run()
         copy.read_bodies()
         copy.move_work_folder(self.uid, rollout_name(self._plans[row.eval_id].id, row.task_ref, row.number))
         size = copy.write(writer, rollout_id, row.phase)
-        await copy.write_the_rest(writer, rollout_id)
+        await copy.write_files_and_annotations(writer, rollout_id)
         return size, is_chosen
 
     def _recorded(self, row: RolloutRow) -> RolloutRow:
@@ -66,11 +58,11 @@ class RegradedRun(WholeCopy):
             return self._old.earlier_attempts(row.id)[0]
         return row
 
-    def _match(self, plan: EvalPlan, stored: EvalInfo, defaults: StoredDefaults) -> None:
-        was = defaults.spelt_out(stored_identity(stored, plan))
-        refuse_changes(
+    def _match(self, plan: EvalPlan, stored: EvalInfo) -> None:
+        """Find an eval's stored tasks, or refuse a change that the recorded replies would not fit."""
+        refuse_other_changes(
             "regrade plays the recorded replies, which this would have changed",
-            [each for each in changes_between(was, self._identities[plan.id], plan) if not _fits(each, plan)],
+            [each for each in self.find_changes(plan, stored) if not _keeps_replies_playable(each, plan)],
         )
         self.pair_tasks(plan, stored)
 
@@ -91,9 +83,8 @@ class RegradedRun(WholeCopy):
                     group = [
                         each for each in reader.rollouts_of([row.task_id]) if each.eval_id == row.eval_id
                     ]
-                    chosen.update(
-                        each.id for each in group if Phase.CANCELLED not in {m.phase for m in group}
-                    )
+                    if not any(each.phase is Phase.CANCELLED for each in group):
+                        chosen.update(each.id for each in group)
                 elif (
                     row.phase is Phase.ERROR
                     and not self._recorded(row).turns
@@ -115,9 +106,9 @@ class RegradedRun(WholeCopy):
         return chosen
 
 
-def _fits(change: Change, plan: EvalPlan) -> bool:
-    """Whether the recorded replies can still be played after it."""
-    if is_the_envs_own(change, plan):
+def _keeps_replies_playable(change: Change, plan: EvalPlan) -> bool:
+    """Whether the recorded replies can still be played after a change."""
+    if is_an_env_setting(change, plan):
         return True
     key = change.name.split(".", 2)[-1] if change.name.startswith("env.") else change.name
     return key != "harness.id" and key.partition(".")[0] in ("code", "taskset", "harness", "runtime")

@@ -5,13 +5,10 @@ import shlex
 from contextlib import AsyncExitStack
 
 from vftui.core.errors import InputError
-from vftui.core.text import Json
-from vftui.engine.derived.copying import RolloutCopy
-from vftui.engine.derived.source import WholeCopy, is_the_envs_own, refuse_changes
+from vftui.engine.derived.base import CopiedRun, is_an_env_setting, refuse_other_changes
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.rescoring.checks import check_rescoring, takes_the_runtime
-from vftui.engine.resume.changes import MARKING, changes_between, identity_of, stored_identity
-from vftui.engine.resume.first_release import StoredDefaults
+from vftui.engine.resume.changes import MARKING
 from vftui.store import lifecycle
 from vftui.store.rows import EvalInfo, RolloutRow
 from vftui.store.writer import Writer
@@ -19,7 +16,7 @@ from vftui.store.writer import Writer
 log = logging.getLogger(__name__)
 
 
-class RescoredRun(WholeCopy):
+class RescoredRun(CopiedRun):
     """A new run that starts with a copy of another's traces, and of the annotations on them."""
 
     COMMAND = "rescore"
@@ -27,13 +24,11 @@ class RescoredRun(WholeCopy):
 
     async def plan(self, stack: AsyncExitStack) -> list[EvalPlan]:
         run, specs = self.load(stack)
-        self._identities: dict[int, Json] = {}
-        self._old_uid, self.origin = run.uid, {"rescored_from": run.id}
-        defaults = StoredDefaults(self._old, specs[0].config)
+        self.origin = {"rescored_from": run.id}
         for spec in specs:
             check_endpoints(spec.config, with_agent=False)
         plans = plan_evals(stack, specs, calls="judges")
-        differs = [self._match(plan, stored, defaults) for plan, stored in zip(plans, run.evals, strict=True)]
+        differs = [self._match(plan, stored) for plan, stored in zip(plans, run.evals, strict=True)]
         if any(takes_the_runtime(plan.tasks.task(0)) for plan in plans):
             log.warning(
                 "scores that came from a runtime, such as a test script's, are only repeated. "
@@ -48,31 +43,25 @@ class RescoredRun(WholeCopy):
             )
         return plans
 
-    def identity(self, plan: EvalPlan) -> Json:
-        return self._identities[plan.id]
-
     async def copy(self, writer: Writer, row: RolloutRow, rollout_id: int) -> tuple[int, bool]:
-        copy = RolloutCopy(self._old, self._old_uid, row)
+        copy = self.copy_of(row)
         size = copy.write(writer, rollout_id, row.phase)
-        await copy.write_the_rest(writer, rollout_id)
+        await copy.write_files_and_annotations(writer, rollout_id)
         return size, True
 
-    def _match(self, plan: EvalPlan, stored: EvalInfo, defaults: StoredDefaults) -> bool:
+    def _match(self, plan: EvalPlan, stored: EvalInfo) -> bool:
         """Find an eval's stored traces, or refuse it. Returns whether anything about its scoring has changed."""
-        old = self._old
-        self._identities[plan.id] = identity = identity_of(plan) | defaults.marker
-        was = defaults.spelt_out(stored_identity(stored, plan))
-        changes = changes_between(was, identity, plan)
+        old, changes = self._old, self.find_changes(plan, stored)
         if plan.config.harness.runtime.type == "auto":
             # No runtime is started, and the run stored the one it chose.
             changes = [change for change in changes if change.name != "harness.runtime.type"]
-        refuse_changes(
+        refuse_other_changes(
             "rescore changes only how stored traces are scored, but this would change them",
             [
                 each
                 for each in changes
                 if not (
-                    each.name == "code" or each.name.startswith("taskset.") or is_the_envs_own(each, plan)
+                    each.name == "code" or each.name.startswith("taskset.") or is_an_env_setting(each, plan)
                 )
             ],
         )
@@ -84,4 +73,5 @@ class RescoredRun(WholeCopy):
                 )
         check_rescoring(plan, lifecycle.lossy_names(old), old.info().path)
         pairing = self.pair_tasks(plan, stored)
-        return bool(changes or pairing.describe() or was.get(MARKING) != identity[MARKING])
+        is_marked_otherwise = stored.identity.get(MARKING) != self.identity(plan)[MARKING]
+        return bool(changes or pairing.describe() or is_marked_otherwise)

@@ -1,4 +1,4 @@
-"""Runs that score a stored trace again. No agent, tool or user runs."""
+"""Agents' runs that score a stored trace again. No agent, tool or user runs."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 from vftui.clients.context import CallContext
 from vftui.clients.replay.cache import ReplayCache
 from vftui.core.calls import ModelCall
-from vftui.core.errors import JudgeError, ProviderError, TaskError, blame, describe
+from vftui.core.errors import Error, JudgeError, ProviderError, TaskError, blame, describe
 from vftui.core.task_data import State
 from vftui.core.timing import Phase, Span
 from vftui.core.traces.rewards import with_weights
@@ -33,13 +33,19 @@ log = logging.getLogger(__name__)
 
 
 def scoring_handlers(task: AnyTask) -> dict[str, Handler]:
-    """By the name that each has in `runtime_scores`."""
+    """A task's metrics, rewards and judges, by the name that each has in `runtime_scores`."""
     found = {
         "metric": handlers(task, "metric"),
         "reward": handlers(task, "reward"),
         "judge": judge_handlers(task),
     }
     return {f"{kind} '{handler.name}'": handler for kind in found for handler in found[kind]}
+
+
+def as_exception(error: Error) -> Exception:
+    """An exception that is stored with the same type and message as this earlier error."""
+    exception: Exception = type(error.type, (TaskError,), {})(error.message)
+    return exception
 
 
 class Rescoring(AgentRun):
@@ -57,7 +63,7 @@ class Rescoring(AgentRun):
         files.repeat(self._context.sink, self.job.rollout_id, self._stored.row.attempt, self.job.attempt)
         if self._stored.row.phase is Phase.ERROR and old.error and old.error.phase != Phase.SCORING:
             self.recorder.enter(Phase(old.error.phase or Phase.RUNNING), saves=False)
-            raise type(old.error.type, (TaskError,), {})(old.error.message)
+            raise as_exception(old.error)
         self.recorder.enter(Phase.SCORING, saves=False)
         await self._score_again()
 
@@ -185,7 +191,7 @@ class MarkingAgain(RescoringInPlace):
         return self._verdicts if self._is_free else super()._new_caller(replay_cache)
 
     def fail(self, error: BaseException) -> None:
-        """A verdict that cannot be read is the judge's failure. Any other says only that this cannot be redone."""
+        """Fail for a judge's error. After any other, the reply cannot be marked again, and keeps its scores."""
         if isinstance(error, JudgeError | ProviderError) and not (self._keeps_all or self._verdicts.missed):
             super().fail(error)
         else:
@@ -223,6 +229,7 @@ class MarkingAgain(RescoringInPlace):
 
 
 def marking_context(run: AgentRun, stored: Trace[Any, Any], replay_cache: ReplayCache) -> MarkingContext:
+    """A call context that answers the run's judges from their stored verdicts alone."""
     own = {j.reward_name for j in run.task.plugged_judges() if type(j).__module__.startswith("vftui.")}
     stand_ins = [call for call in stored.judge_calls if call.label in own and not call.error]
     return MarkingContext(run.recorder, replay_cache, stand_ins)

@@ -46,13 +46,13 @@ def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool,
 
 
 def takes_the_runtime(task: AnyTask) -> bool:
-    """Whether a reward or a judge of its looks at what the agent left in its runtime."""
+    """Whether a reward or a judge of the task looks at what the agent left in its runtime."""
     scoring = (*handlers(task, "reward"), *judge_handlers(task))
     return any("runtime" in parameters(each.function) for each in scoring)
 
 
 def has_own_scoring(cls: type[AnyTask]) -> bool:
-    """An author's `score` may use the runtime, or rework what it recorded, in ways that cannot be seen."""
+    """Whether a task overrides `score`, which may then use the runtime or the scores in ways that cannot be seen."""
     return not cls.score.__module__.startswith("vftui.")
 
 
@@ -66,7 +66,7 @@ def can_read_stored(
 def reads_what_is_left_behind(
     plan: EvalPlan, cls: type[AnyTask], functions: Iterable[Callable[..., Any]] | None = None
 ) -> bool:
-    """Such as a global that a tool fills, or a private attribute of the state."""
+    """Whether scoring reads what is not stored, such as a global that a tool fills or a private attribute."""
     code = code_of(plan)
     readers = (
         code.scoring if functions is None else {part for each in functions for part in code.used_by(each)}
@@ -139,13 +139,13 @@ def why_env_needs_play(plan: EvalPlan, lossy: Iterable[str] = ()) -> str | None:
 
 
 def lossy_names_read(plan: EvalPlan, lossy: Iterable[str]) -> set[str]:
-    """Those of the names that scoring or the env may read."""
+    """Which of these fields, which JSON did not keep as they were, the scoring or the env may read."""
     code = code_of(plan)
     return _named(code.scoring | code.of_the_env).intersection(lossy) if lossy else set()
 
 
 def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
-    """For a rollout that the first release stored, which did not note whether it kept all. The code must tell."""
+    """Whether the code suggests that a trace was stored whole. The first release did not note that in the run."""
     code, state = code_of(plan), type_argument(cls, State)
     played = {name for part in code.playing for name in part.mentions}
     scored = {name for part in code.scoring for name in part.mentions}
@@ -156,7 +156,7 @@ def is_likely_whole(plan: EvalPlan, cls: type[AnyTask]) -> bool:
 
 
 def _task_types(plan: EvalPlan) -> Sequence[type[AnyTask]]:
-    """An env may make a task of any class."""
+    """The task classes that may be scored. An env may make a task of any class."""
     return code_of(plan).task_types if plan.env else plan.task_types
 
 

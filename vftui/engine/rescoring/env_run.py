@@ -20,7 +20,7 @@ from vftui.core.timing import Phase, Span
 from vftui.core.traces.rewards import Reward
 from vftui.engine.context import Job, RunContext, prompts_of
 from vftui.engine.plan.plan import AgentPlan
-from vftui.engine.rescoring.agent_run import Rescoring, scoring_handlers
+from vftui.engine.rescoring.agent_run import Rescoring, as_exception, scoring_handlers
 from vftui.engine.rollout.agent_run import AgentRun
 from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.episode_run import EpisodeRun
@@ -39,20 +39,20 @@ from vftui.tasks.task import AnyTask
 from vftui.tasks.tools.toolset import AnyToolset
 
 # How long a run waits for one that came before it, while nothing in the episode is being scored or asked.
-_PATIENCE_SECONDS = 10
+_MOST_QUIET_SECONDS = 10
 # The field of a task's data that stands for the files which its agent is given to read.
 _FILES_KEY = "vftui_files_key"
 
 
 def was_played_out(stored: StoredAttempt) -> bool:
-    """Whether each of its agents ran to an end of its own, and so has a whole trace to give."""
+    """Whether each agent of an episode ran to an end of its own, and so has a whole trace to give."""
     ends = [(each.scoring.get(HANDOVERS) or [{}])[-1].get("moment") for each in stored.traces]
     is_whole = all(end in (Moment.SCORED, Moment.FAILED) for end in ends)
     return stored.row.phase is Phase.SUCCESS or (stored.row.phase is Phase.ERROR and is_whole)
 
 
 class StoredPlay:
-    """Deals an episode's stored traces to the runs that its env asks for, and keeps those to the stored order."""
+    """Hands an episode's stored traces to the runs that its env asks for, and holds those to the stored order."""
 
     def __init__(self, stored: StoredAttempt, is_busy: Callable[[], bool]) -> None:
         self.stored = stored
@@ -74,7 +74,7 @@ class StoredPlay:
         raise self.problem
 
     def take(self, role: str, task: AnyTask) -> int:
-        """The number of the role's first trace that had this task's prompts."""
+        """Take the role's first trace that had this task's prompts, and return its number."""
         own = [number for number, each in self.untaken.items() if each.agent == role]
         if not own:
             self.refuse(f"the env now runs '{role}' more often than it did")
@@ -104,7 +104,7 @@ class StoredPlay:
                 quiet = 0
             except TimeoutError:
                 quiet = 0 if self._is_busy() else quiet + 1
-            if quiet >= _PATIENCE_SECONDS:
+            if quiet >= _MOST_QUIET_SECONDS:
                 self.refuse("the env no longer runs its agents in the order that it did")
 
     def step(self, number: int, is_last: bool = False) -> None:
@@ -174,7 +174,7 @@ class StoredRun(Rescoring):
                 await (
                     user.answer("")
                     if turn
-                    else user.open(_Absent.of(self._stored_play, "steers an agent mid-turn"))
+                    else user.open(_Unavailable.of(self._stored_play, "steers an agent mid-turn"))
                 )
             if own.entries[-1]["answer"] != entry.get("answer"):
                 self._stored_play.refuse(
@@ -190,7 +190,7 @@ class StoredRun(Rescoring):
         await self._score_from(last)
 
     async def _score_from(self, last: Json) -> None:
-        """`last` is what scoring first did."""
+        """Score the trace again. `last` is the entry that records what its first scoring did."""
         assert self.handovers
         self._keep_runtime_scores()
         self.handovers.note(Moment.SCORING)
@@ -203,7 +203,7 @@ class StoredRun(Rescoring):
         assert error
         self._apply(self._entries[-1])
         self.recorder.enter(Phase(error.phase or Phase.RUNNING), saves=False)
-        raise type(error.type, (TaskError,), {})(error.message)
+        raise as_exception(error)
 
     def _apply(self, entry: Json) -> None:
         old, trace = self._stored.trace, self.trace
@@ -233,8 +233,8 @@ class StoredRun(Rescoring):
                 getattr(trace, table)[name] = Reward(*value) if is_pair else value
 
 
-class _Absent:
-    """Stands for a runtime or a harness's session. To use it in any way refuses the episode."""
+class _Unavailable:
+    """Stands in for a runtime or a harness's session. Any use of it refuses the episode."""
 
     def __init__(self, refuse: Callable[[], NoReturn]) -> None:
         self._refuse = refuse
@@ -248,6 +248,8 @@ class _Absent:
 
 
 class _StoredEnvRun(EnvRun):
+    """Runs an env's code, and refuses whatever would need more than the stored traces."""
+
     def __init__(self, play: StoredPlay, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._stored_play = play
@@ -269,7 +271,7 @@ class _StoredEnvRun(EnvRun):
 
     @contextlib.asynccontextmanager
     async def provision(self, role: AgentPlan, task: AnyTask) -> AsyncIterator[Runtime]:
-        yield cast(Runtime, _Absent.of(self._stored_play, "works in a runtime"))
+        yield cast(Runtime, _Unavailable.of(self._stored_play, "works in a runtime"))
 
     def _check_fit(self, role: AgentPlan, task: AnyTask, runtime: Runtime | None, has_user: bool) -> None:
         """No harness or runtime is started, so none has to fit."""
@@ -295,7 +297,7 @@ class EpisodeScoredAgain(EpisodeRun):
 
     @property
     def failures(self) -> list[tuple[str | None, Error]]:
-        """One that the env has accepted was only repeated, and a retry of it would call the agent's model."""
+        """The failures that may earn a retry. One that the env has accepted was only repeated, and earns none."""
         return [] if self.phase is Phase.SUCCESS else super().failures
 
     def _is_busy(self) -> bool:

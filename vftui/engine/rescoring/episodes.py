@@ -47,7 +47,7 @@ NewEpisode = Callable[[Job, RunContext], EpisodeRun]
 
 
 class RescoredEpisodes:
-    """The episodes of a rescored run, in which attempt 1 is the old run's."""
+    """Makes the episodes of a rescored run, in which attempt 1 is the old run's."""
 
     def __init__(self, reader: RunReader) -> None:
         self._reader = reader
@@ -62,15 +62,15 @@ class RescoredEpisodes:
             return episode
         if problem := self._problems.pop(job.rollout_id, None):
             advice = "To play it again, resume the first run with the change and --rerun-changed"
-            return _Repeated(job, context, stored, ReplayError(f"{problem}. {advice}"))
+            return _RepeatedEpisode(job, context, stored, ReplayError(f"{problem}. {advice}"))
         if not was_played_out(stored):
-            return _Repeated(job, context, stored)
+            return _RepeatedEpisode(job, context, stored)
         give_up = partial(self._problems.__setitem__, job.rollout_id)
         return EpisodeScoredAgain(job, context, stored, StoredRun, give_up)
 
 
 class EpisodeChooser:
-    """Picks each rollout's episode: one that scores the traces which were kept for that, or else one that runs it."""
+    """Picks each rollout's episode: one that scores its stored traces, if a resume kept them, or one that runs it."""
 
     def __init__(self, reader: RunReader, otherwise: NewEpisode) -> None:
         self._reader = reader
@@ -79,7 +79,7 @@ class EpisodeChooser:
         self._reads_stored: dict[tuple[int, type], tuple[bool, bool]] = {}
         self._problems: dict[int, ReplayError] = {}
         """Of the episodes that could not be played from their traces."""
-        self._needs_of = cache(why_env_needs_play)
+        self._why_needs_play = cache(why_env_needs_play)
 
     def episode(self, job: Job, context: RunContext) -> EpisodeRun:
         plan = job.plan
@@ -90,7 +90,7 @@ class EpisodeChooser:
         stored = self._reader.attempt(job.rollout_id, source)
         if plan.env:
             return self._of_an_env(job, context, stored, note == MARK_AGAIN, is_free)
-        is_whole = stored.traces[0].scoring.get(WHOLE, self._reading(plan, job.task)[1])
+        is_whole = stored.traces[0].scoring.get(WHOLE, self._what_is_stored(plan, job.task)[1])
         if note == MARK_AGAIN:
             marks = self._marks_of(plan, job.task)
             return EpisodeRun(job, context, partial(MarkingAgain, stored, marks, is_whole, is_free))
@@ -101,10 +101,10 @@ class EpisodeChooser:
     def _of_an_env(
         self, job: Job, context: RunContext, stored: StoredAttempt, only_marks: bool, is_free: bool
     ) -> EpisodeRun:
-        problem = self._problems.pop(job.rollout_id, None) or self._needs_of(job.plan)
+        problem = self._problems.pop(job.rollout_id, None) or self._why_needs_play(job.plan)
         if problem and only_marks:
             warn_of_kept_scores(job.name, str(problem))
-            return _Repeated(job, context, stored)
+            return _RepeatedEpisode(job, context, stored)
         if problem:
             log.info("rollout %s is replayed, since %s", job.name, problem)
             return self._otherwise(job, context)
@@ -115,7 +115,8 @@ class EpisodeChooser:
         in_place = partial(_RunInPlace, partial(self._can_score, job.plan))
         return EpisodeScoredAgain(job, context, stored, in_place, give_up)
 
-    def _reading(self, plan: EvalPlan, task: AnyTask) -> tuple[bool, bool]:
+    def _what_is_stored(self, plan: EvalPlan, task: AnyTask) -> tuple[bool, bool]:
+        """Whether the task's scoring reads only what is stored, and whether an old trace is likely to be whole."""
         if (key := (plan.id, cls := type(task))) not in self._reads_stored:
             self._reads_stored[key] = can_read_stored(plan, cls), is_likely_whole(plan, cls)
         return self._reads_stored[key]
@@ -123,7 +124,7 @@ class EpisodeChooser:
     def _can_score(self, plan: EvalPlan, task: AnyTask, runtime_scores: Json) -> bool:
         found = scoring_handlers(task).items()
         live = {what for what, handler in found if "runtime" in parameters(handler.function)}
-        return self._reading(plan, task)[0] and live <= runtime_scores.keys()
+        return self._what_is_stored(plan, task)[0] and live <= runtime_scores.keys()
 
     def _marks_of(self, plan: EvalPlan, task: AnyTask) -> HandlersToMark:
         if (kind := (plan.id, type(task), *scoring_handlers(task))) not in self._marks:
@@ -131,7 +132,7 @@ class EpisodeChooser:
         return self._marks[kind]
 
 
-class _Repeated(GivenEpisode):
+class _RepeatedEpisode(GivenEpisode):
     """Stores an earlier attempt's traces as they were, or with an error in place of their scores."""
 
     def __init__(
@@ -158,7 +159,7 @@ class _Repeated(GivenEpisode):
 
 
 class _RunInPlace(StoredRun, RescoringInPlace):
-    """A run of an episode in its own run. That can be replayed instead, so anything unsure is refused."""
+    """Scores one trace of an episode in its own run. It refuses anything unsure, since a replay can follow."""
 
     def __init__(self, can_score: Callable[[AnyTask, Json], bool], play: StoredPlay, *arguments: Any) -> None:
         self._can_score = can_score
@@ -217,8 +218,10 @@ class _MarkedRun(StoredRun, RescoringInPlace):
 
 
 class _EpisodeMarkedAgain(EpisodeScoredAgain):
+    """An episode whose replies are marked again, after vftui's own marking code has changed."""
+
     def _problem(self, failure: BaseException | None) -> ReplayError | None:
-        """A verdict that cannot be read is the judge's failure. Any other says only that this cannot be redone."""
+        """Why the episode cannot be marked again, if so. A judge's own failure is an error, and no such reason."""
         if any(isinstance(run.caller, MarkingContext) and run.caller.missed for run in self.runs):
             return ReplayError("a judge was asked a question that has no stored verdict")
         if failure and not isinstance(failure, JudgeError | ProviderError):

@@ -1,25 +1,23 @@
 """What a run's scores depend on, apart from its tasks, and what it means when that has changed."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
 from vftui.core.formatting import count_of
-from vftui.core.text import Json, content_key, from_json, one_line, to_json_text
+from vftui.core.text import Json, one_line, to_json_text
 from vftui.core.traces.trace import LIMITS, STOPPED_BY_A_BLOCK
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.plan.task_cache import TaskCache
 from vftui.engine.rescoring.checks import needs_a_live_rollout
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
 from vftui.engine.resume.code.marking import marking_hash
 from vftui.engine.resume.first_release import first_hashes
+from vftui.engine.resume.harbor_timeouts import is_a_timeout_multiplier, rollouts_touched
 from vftui.engine.resume.settings import ScoreSettings
-from vftui.engine.resume.time_factors import is_a_time_factor, rollouts_touched
+from vftui.engine.resume.task_pairing import TaskPairing
 from vftui.store import lifecycle
-from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
 from vftui.store.writer import Write
 
@@ -30,73 +28,7 @@ _GRADING = ("taskset.reward_key", "taskset.reward")
 _MODELS_OF_A_TASK = "taskset.models."
 # These may lead to the same environment as before, or to another.
 _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv", "taskset.task.venv")
-
-
-@dataclass
-class TaskPairing:
-    """The tasks that an eval has now, paired by content with those that the run stored."""
-
-    positions: dict[int, int] = field(default_factory=dict)
-    """Each task's place in the plan, by its id in the store. New tasks have their ids here already."""
-    new: list[int] = field(default_factory=list)
-    added: list[int] = field(default_factory=list)
-    """The idx of each task that the run does not count yet."""
-    removed: list[int] = field(default_factory=list)
-
-    def describe(self) -> list[str]:
-        edited = set(self.added) & set(self.removed)
-        groups = (
-            (sorted(edited), "changed"),
-            ([idx for idx in self.added if idx not in edited], "new"),
-            (sorted(idx for idx in self.removed if idx not in edited), "gone"),
-        )
-        return [f"data: {_listed(found, what)}" for found, what in groups if found]
-
-
-def _listed(indexes: list[int], what: str) -> str:
-    shown = [*map(str, indexes[:8]), *(["…"] if len(indexes) > 8 else [])]
-    return f"{count_of(len(indexes), 'task')} {what} (idx {', '.join(shown)})"
-
-
-def match_tasks(
-    stored_tasks: list[sqlite3.Row], tasks: TaskCache, next_id: int, reader: RunReader
-) -> TaskPairing:
-    """`stored_tasks` is from `lifecycle.tasks_of`. New tasks get their ids from `next_id` on.
-
-    A task also pairs if it differs only in what the settings have put in its data.
-    """
-    # Equal tasks are paired in order, counted ones first: each list is popped from its end.
-    stored: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
-    for row in stored_tasks:
-        stored[row["key"]].append((row["id"], row["idx"], row["counted"]))
-    match, other_keys = TaskPairing(), _keys_under_other_settings(stored_tasks, tasks, reader)
-    for position, entry in enumerate(tasks.entries()):
-        if same := stored.get(other_keys.get(entry.key, entry.key)):
-            task_id, _, counted = same.pop()
-        else:
-            task_id, counted = next_id + len(match.new), 0
-            match.new.append(task_id)
-        match.positions[task_id] = position
-        if not counted:
-            match.added.append(entry.idx)
-    match.removed = [idx for left in stored.values() for _, idx, counted in left if counted]
-    return match
-
-
-def _keys_under_other_settings(
-    stored_tasks: list[sqlite3.Row], tasks: TaskCache, reader: RunReader
-) -> dict[str, str]:
-    """By a task's key, that of the stored task that is the same apart from `TaskData._FROM_SETTINGS`."""
-    if not (stored_tasks and (first := tasks.task(0).data)._FROM_SETTINGS):
-        return {}
-    left_out = {*first._NOT_IN_KEY, *first._FROM_SETTINGS}
-
-    def rest(data: Json) -> str:
-        return content_key({name: value for name, value in data.items() if name not in left_out})
-
-    # Those that the run counts come last, and so win.
-    stored = {rest(reader.task(row["id"]).data): row["key"] for row in stored_tasks}
-    return {entry.key: stored.get(rest(from_json(entry.data)), entry.key) for entry in tasks.entries()}
+_KEEP_THE_REPLIES = (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS)
 
 
 class Effect(IntEnum):
@@ -155,6 +87,7 @@ def stored_identity(stored: EvalInfo, plan: EvalPlan) -> Json:
 
 
 def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
+    """The differences between an eval's stored identity and its new one, each with its effect on the rollouts."""
     # With nothing between the prompt and the one reply, no change to a taskset can have altered that reply.
     unsure = Effect.REPLAY if plan.is_one_plain_turn else Effect.RESAMPLE
     changes = []
@@ -162,7 +95,7 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
         if (name, now) == ("on_block", "score"):
             continue  # The blocked rollouts were errors, which run again from their stored replies in any case.
         effect, touches = Effect.RESAMPLE, _touches(name, was, now, plan)
-        if is_a_time_factor(name, plan):
+        if is_a_timeout_multiplier(name, plan):
             if not (touched := rollouts_touched(old, new, plan)):
                 continue
             effect, touches = Effect.REPLAY, None if touched is True else touched
@@ -171,16 +104,9 @@ def changes_between(old: Json, new: Json, plan: EvalPlan) -> list[Change]:
         elif name.startswith(_JUDGES) or _plugs_in(name, plan, "rewards", "metrics"):
             effect = Effect.RESCORE
         elif (
-            (name.startswith(_MODELS_OF_A_TASK) and plan.config.harness.id == "inspect")
+            name in _KEEP_THE_REPLIES
             or _plugs_in(name, plan, "stops")
-            or name
-            in (
-                *LIMITS,
-                "timeout.rollout",
-                "on_block",
-                *_GRADING,
-                *_SERVERS,
-            )
+            or (name.startswith(_MODELS_OF_A_TASK) and plan.config.harness.id == "inspect")
         ):
             effect = Effect.REPLAY
         elif name.startswith("taskset."):
@@ -209,20 +135,24 @@ def _plugs_in(name: str, plan: EvalPlan, *tables: str) -> bool:
 
 
 def _effect_in_an_env(name: str, plan: EvalPlan) -> Effect:
-    """A role's key is as the run's. The env's own reach a model only through requests, which a replay compares."""
+    """The effect of a change under `env`.
+
+    A role's key counts as the run's does. The env's own keys reach a model only through requests, which a replay
+    compares.
+    """
     _, role, *keys = name.split(".")
     is_of_a_model = role in plan.agents and ".".join(keys) not in (*LIMITS, "timeout.rollout")
     return Effect.RESAMPLE if is_of_a_model or role == "id" else Effect.REPLAY
 
 
 def changed_classes(
-    stored_tasks: list[sqlite3.Row], plan: EvalPlan, match: TaskPairing
+    stored_tasks: list[sqlite3.Row], plan: EvalPlan, pairing: TaskPairing
 ) -> tuple[list[Change], Write]:
     """Tasks with the same data whose class is now another, and the write that accepts that."""
     rows: list[tuple[str, int]] = []
     if len({row["type"] for row in stored_tasks} | {cls.__name__ for cls in plan.task_types}) > 1:
-        for row in (row for row in stored_tasks if row["id"] in match.positions):
-            if (now := plan.tasks.entry(match.positions[row["id"]]).type) != row["type"]:
+        for row in (row for row in stored_tasks if row["id"] in pairing.positions):
+            if (now := plan.tasks.entry(pairing.positions[row["id"]]).type) != row["type"]:
                 rows.append((now, row["id"]))
     described = f"the class of {count_of(len(rows), 'task')} is now {', '.join(sorted(dict(rows)))}"
     effect = Effect.REPLAY if plan.is_one_plain_turn else Effect.RESAMPLE

@@ -16,7 +16,7 @@ from vftui.store.reader import RunReader
 
 
 async def remove_leftovers(reader: RunReader) -> int:
-    """The caller must own the run's folder. Returns how many things were removed."""
+    """Remove what the run's dead engines left, and return how many things. The caller must own its folder."""
     run = reader.info()
     if run.imported_from:  # It started nothing, and the runtime that it names must not be loaded.
         return 0

@@ -92,7 +92,7 @@ def _keep_all(reader: RunReader, config: RunConfig) -> None:
 def _keep(
     dialect: str, sent: Json, endpoint: Endpoint, client: BaseClientConfig, sampling: SamplingConfig
 ) -> list[str]:
-    """`dialect` and `sent` are those of the first call. Returns what was kept, in words."""
+    """Set the old defaults that the first call's `dialect` and `sent` settings show. Returns them in words."""
     if client.dialect is None and dialect == "chat" != endpoint.dialect:
         client.dialect = "chat"
         return ['dialect = "chat"']
@@ -113,7 +113,7 @@ def _keep(
 
 
 def _keep_choices(taskset: TasksetConfig) -> None:
-    """The first release never shuffled a row's choices, and took any one letter of a list."""
+    """Set the first release's defaults for choices: it never shuffled them, and took any one letter of a list."""
     if taskset.id != "dataset":
         return
     old: Json = {"shuffle_choices": False} if getattr(taskset, "choices_field", None) else {}

@@ -25,18 +25,17 @@ from vftui.engine.queue import RolloutQueue
 from vftui.engine.rescoring.agent_run import HandlersToMark
 from vftui.engine.resume.changes import (
     MARKING,
-    TaskPairing,
     address_of,
     changed_classes,
     changes_between,
     identity_of,
-    match_tasks,
     stored_identity,
 )
 from vftui.engine.resume.cleanup import remove_leftovers
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.reprice import price_earlier_calls
 from vftui.engine.resume.requeue import refuse_changes, requeue_writes
+from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
@@ -142,7 +141,7 @@ class ResumedRun(RunSetup):
         return specs
 
     def _address(self, run: RunInfo) -> str:
-        """What the user has named."""
+        """The run and evals that the user named, as a command takes them."""
         chosen = tuple(each for each in run.evals if each.id in self._spec.evals)
         return replace(run, evals=chosen, is_part=True).address if chosen else run.path
 
@@ -159,14 +158,17 @@ class ResumedRun(RunSetup):
         self._pairings[plan.id] = pairing = (
             TaskPairing(self._pairings[same[0]].positions)
             if same
-            else match_tasks([], plan.tasks, self._next_task_id(reader), reader)
+            else pair_with_stored([], plan.tasks, self._next_task_id(reader), reader)
         )
         self._refs[plan.id], numbers = set(), range(plan.config.num_rollouts)
         self._writes.append(lifecycle.add_rollouts(product(pairing.positions, [plan.id], numbers)))
         return new_identity(plan)
 
     def _plan_eval_rows(self, run: RunInfo, plans: list[EvalPlan], identities: dict[int, Json]) -> None:
-        """An eval that a race has beaten stays so, unless the race is off or its taskset's results are to change."""
+        """Note the writes that save the evals, and the run's name and tags.
+
+        An eval that a race has beaten stays so, unless the race is off or its taskset's results are to change.
+        """
         config, beaten = plans[0].config, {each.id for each in run.evals if each.stop_reason == BEATEN}
         stays = config.race and not self._spec.evals
         for plan in plans:
@@ -179,7 +181,9 @@ class ResumedRun(RunSetup):
     ) -> Json:
         """Refuse an eval that has changed, or note the writes that let it go on. Returns its identity."""
         spec, config, tasks = self._spec, plan.config, lifecycle.tasks_of(reader, plan.id)
-        self._pairings[plan.id] = pairing = match_tasks(tasks, plan.tasks, self._next_task_id(reader), reader)
+        self._pairings[plan.id] = pairing = pair_with_stored(
+            tasks, plan.tasks, self._next_task_id(reader), reader
+        )
         self._refs[plan.id] = {row["ref"] for row in tasks if pairing.new}
         new = old | identity_of(plan)
         of_classes, set_classes = changed_classes(tasks, plan, pairing)
@@ -224,7 +228,7 @@ class ResumedRun(RunSetup):
 
 
 def _derivation(run: RunInfo) -> str:
-    """Such as "a fork of RUN", for a run that began with another's replies."""
+    """Where a derived run came from, such as "a fork of RUN". Empty for any other run."""
     sources = {
         "rescoring": run.rescored_from,
         "regrade": run.regraded_from,

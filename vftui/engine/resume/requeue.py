@@ -10,7 +10,8 @@ from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.resume.changes import Change, Effect, TaskPairing
+from vftui.engine.resume.changes import Change, Effect
+from vftui.engine.resume.task_pairing import TaskPairing
 from vftui.store import lifecycle
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
@@ -34,12 +35,12 @@ def refuse_changes(
     was: Json,
     now: Json,
     changes: list[Change],
-    match: TaskPairing,
+    pairing: TaskPairing,
     flags: list[str],
 ) -> None:
     """Raise InputError, naming each change, unless the eval can go on as it is. `address` is what was resumed."""
-    grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not match.removed
-    found = [change.description for change in changes] + ([] if grew else match.describe())
+    grew = (now.get("num_tasks") or math.inf) > (was.get("num_tasks") or math.inf) and not pairing.removed
+    found = [change.description for change in changes] + ([] if grew else pairing.describe())
     if now["num_rollouts"] < was["num_rollouts"]:
         found.append(f"num_rollouts: {was['num_rollouts']} → {now['num_rollouts']}")
     if found:
@@ -58,7 +59,7 @@ def requeue_writes(
     reader: RunReader,
     plan: EvalPlan,
     spec: EngineSpec,
-    match: TaskPairing,
+    pairing: TaskPairing,
     changes: list[Change],
     marks_again: bool,
 ) -> list[Write]:
@@ -72,10 +73,10 @@ def requeue_writes(
     counted: list[tuple[bool, int]] = []
     stale: list[int] = []
     marked: list[int] = []
-    places = [(task_id, plan.id, number) for task_id in match.new for number in range(wanted)]
+    places = [(task_id, plan.id, number) for task_id in pairing.new for number in range(wanted)]
     for task_id, found in groupby(lifecycle.rollout_states(reader, plan.id), key=lambda row: row["task_id"]):
         rows = list(found)
-        members = [row for row in rows if task_id in match.positions and row["number"] < wanted]
+        members = [row for row in rows if task_id in pairing.positions and row["number"] < wanted]
         kept = {row["id"] for row in members}
         flipped = [row["id"] for row in rows if row["counted"] != (row["id"] in kept)]
         counted += [(rollout_id in kept, rollout_id) for rollout_id in flipped]

@@ -43,6 +43,8 @@ _FREE_IN_A_ROLE = (
 
 
 class ScoreSettings:
+    """Picks out of a config the settings that bear on its scores, and compares two stored sets of them."""
+
     def __init__(self, config: RunConfig) -> None:
         self._config = config
         self._fields = dict(_fields("", config))
@@ -76,7 +78,7 @@ class ScoreSettings:
         ]
 
     def to_json(self) -> Json:
-        """Defaults are kept too, apart, since the code that gives them may change."""
+        """The settings that were chosen and, apart from them, the defaults, since a later vftui may change those."""
         config = self._config
         # Each is the default of the class that it picks, so it would not count as changed.
         picked = {"harness.id": config.harness.id, "harness.runtime.type": config.harness.runtime.type}
@@ -120,7 +122,7 @@ class ScoreSettings:
         return _is_under(name, _SCORE_SETTINGS) and not _is_under(name, self._free)
 
     def _comparable(self, name: str, value: Any) -> Any:
-        """A set is written in another order by each process."""
+        """The value in a form that can be compared. Each process writes a set in another order."""
         is_a_set = isinstance(self._fields.get(name), set | frozenset) and isinstance(value, list)
         return sorted(value, key=repr) if is_a_set else value
 
@@ -141,7 +143,7 @@ def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _portable(name: str, value: Any) -> Any:
-    """A file stands for what it holds, so that an edit is a change and a move is not."""
+    """The value with each file's path replaced by its name and hash, so that an edit is a change and a move is not."""
     if isinstance(value, list):
         return [_portable(name, item) for item in value]
     if not (isinstance(value, str) and value.startswith("/")):

@@ -51,18 +51,22 @@ _known: WeakKeyDictionary[EvalPlan, "AuthorsCode"] = WeakKeyDictionary()
 
 
 def code_of(plan: EvalPlan) -> "AuthorsCode":
+    """The analysis of an eval's own code, which is made once for each plan."""
     if plan not in _known:
         _known[plan] = AuthorsCode(plan)
     return _known[plan]
 
 
 def servers_of(plan: EvalPlan) -> list[type]:
+    """The classes of the eval's toolsets and simulated users."""
     servers = [*plan.taskset.tools, *(s for cls in plan.task_types for s in (*cls.tools, cls.user) if s)]
     owners = [each for each in (plan.taskset, plan.tasks.task(0)) if has_toolsets_hook(type(each))]
     return [*servers, *(type(toolset) for owner in owners for toolset in built_toolsets(owner))]
 
 
 class AuthorsCode:
+    """Splits an eval's own source into parts, and sorts them into those that play, score and load its tasks."""
+
     def __init__(self, plan: EvalPlan) -> None:
         config, first = plan.config, plan.tasks.task(0)
         self.judges: list[type] = [type(judge) for judge in first.plugged_judges()]
@@ -111,14 +115,17 @@ class AuthorsCode:
 
     @property
     def task_types(self) -> list[type]:
-        """Those of the eval's tasks, and every other in the author's files."""
+        """The classes of the eval's tasks, and every other task class in the author's files."""
         return self._tasks
 
     def key(self, part: Part) -> str:
         return f"{self._file_of[part].name}: {part.label}"
 
     def hashes(self) -> dict[str, str]:
-        """Of every part that may change a score. One that only loads plain tasks cannot: the tasks are compared."""
+        """A hash of each part that may change a score, by its key.
+
+        A part that only loads plain tasks has none, since the tasks themselves are compared.
+        """
         contents: defaultdict[str, list[Any]] = defaultdict(list)
         all_docstrings = any(part.mentions & _READS_DOCSTRINGS for part in self._counted)
         for part in self._counted:
@@ -129,7 +136,7 @@ class AuthorsCode:
         return hashes | {key: digest for key, (digest, _) in self._files_read.items()}
 
     def keys_of(self, parts: Iterable[Part]) -> set[str]:
-        """Their own, and those of the files that they read."""
+        """The keys of these parts, and of the files that they read."""
         chosen = set(parts)
         files = {key for key, (_, readers) in self._files_read.items() if chosen.intersection(readers)}
         return files | set(map(self.key, chosen))
@@ -138,7 +145,7 @@ class AuthorsCode:
         return self.keys_of(self.scoring) - self.keys_of(self.playing)
 
     def keys_that_play(self) -> set[str]:
-        """What may change the tools, the prompts or the settings that the model is given."""
+        """The keys of the parts that may change the tools, the prompts or the settings that the model is given."""
         return set(map(self.key, self._shaping - set(self._scorers)))
 
     def used_by(self, function: Any) -> set[Part]:
@@ -152,7 +159,7 @@ class AuthorsCode:
         return self.reach(own or self._scorers)
 
     def shares_memory(self, readers: set[Part]) -> bool:
-        """Whether they read what a rollout leaves outside its stored trace, such as a global that a tool fills."""
+        """Whether these parts read what a rollout leaves outside its trace, such as a global that a tool fills."""
         mentioned = {name for part in readers for name in part.mentions}
         members = {name for part in readers for _, name in part.members_used()}
         # An env's code is run again with the scoring, so what it leaves is there.
@@ -177,7 +184,7 @@ class AuthorsCode:
         return False
 
     def _may_hold_state(self, value: object, depth: int = 0) -> bool:
-        """Whether merely using it may change it. A table that is filled already is changed only where that shows."""
+        """Whether merely using a value may change it. A table that is filled already counts only by its items."""
         if isinstance(value, _CONSTANTS) or depth > _DEEPEST_TABLE:
             return False
         if isinstance(value, dict | list | set | tuple | frozenset):
@@ -194,6 +201,7 @@ class AuthorsCode:
         return is_changed or any(self._may_hold_state(field, depth + 1) for field in fields)
 
     def reach(self, roots: Iterable[Part]) -> set[Part]:
+        """These parts, and all that they use, directly or not."""
         found, waiting = set[Part](), list(roots)
         while waiting:
             if (part := waiting.pop()) not in found:
@@ -255,7 +263,7 @@ class AuthorsCode:
         return [part for part in self._file_of if part.owner in self._task_names and part.defines & names]
 
     def _hooks(self) -> Iterator[Part]:
-        """What vftui, or Python itself, runs on the way to a finished rollout."""
+        """The parts that vftui, or Python itself, runs on the way to a finished rollout."""
         bases = {base for cls in self._tasks for base in cls.__mro__ if base.__module__.startswith("vftui.")}
         hooks = {name for base in bases for name in dir(base)} | self._marked(_PLAYING_MARKS)
         hooks -= {*_SCORING_HOOKS, *self._marked(SCORING_MARKS), "validate"}
@@ -305,7 +313,7 @@ class AuthorsCode:
         return any(not (part.owner or part.is_function or part.is_import) for part in self._top.get(name, ()))
 
     def _is_shown_to_a_model(self, part: Part) -> bool:
-        """Whether its docstring is: that of a tool, or of a class in a JSON schema."""
+        """Whether a model reads the part's docstring, as it does that of a tool or of a class in a JSON schema."""
         if part.is_function:
             decorators = [each for node in part.nodes for each in getattr(node, "decorator_list", ())]
             return bool(part.defines & self._tools) or any("tool" in ast.unparse(each) for each in decorators)
@@ -315,7 +323,7 @@ class AuthorsCode:
         return issubclass(cls, BaseModel | Enum | dict) or dataclasses.is_dataclass(cls)
 
     def _field_order(self, part: Part) -> list[str]:
-        """It matters to an enum, and to a class that takes its fields by position."""
+        """The order of a class's fields, if that matters: in an enum, or in a class that takes them by position."""
         cls = self._classes.get(part.owner)
         if (
             part.is_member

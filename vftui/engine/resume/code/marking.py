@@ -28,7 +28,7 @@ _Wanted = tuple[Path, str | None]
 
 
 def marking_hash(plan: EvalPlan) -> str | None:
-    """None for a run that uses none of it."""
+    """The hash of the marking code that an eval uses, or None if it uses none."""
     code = code_of(plan)
     classes = [base for cls in plan.task_types for base in cls.__mro__ if _marks_replies(base)]
     classes += [base for cls in code.judges for base in cls.__mro__ if _is_ours(base)]
@@ -39,7 +39,7 @@ def marking_hash(plan: EvalPlan) -> str | None:
 
 
 def uses_marking_code(plan: EvalPlan, function: object) -> bool:
-    """Whether a reward, a metric or a judge's `score` does."""
+    """Whether a reward, a metric or a judge's `score` uses vftui's marking code."""
     owner, code = getattr(function, "__self__", None), code_of(plan)
     if type(owner) in code.judges:
         return True
@@ -56,7 +56,7 @@ def _is_ours(thing: object) -> bool:
 
 
 def _marks_replies(cls: type) -> bool:
-    """A built-in task that scores the trace itself, and does not pass on a verifier's or an environment's score."""
+    """Whether a class is a built-in task that scores the trace itself, and does not pass on another's score."""
     own = (
         [getattr(cls, name) for kind in SCORING_MARKS for name, _ in marks(cls, kind)]
         if _is_ours(cls)
@@ -70,6 +70,7 @@ def _exported(names: set[str]) -> list[_Wanted]:
 
 
 def _closure(wanted: Iterable[_Wanted]) -> list[Part]:
+    """The parts of vftui's source that define these names, and all that those use."""
     waiting, seen, found = list(wanted), set[_Wanted](), dict[Part, None]()
     files: dict[Path, list[Part]] = {}
     while waiting:

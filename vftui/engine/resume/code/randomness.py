@@ -14,7 +14,7 @@ _ONCE_FOR_ALL_EPISODES = {"__init__", "start"}
 
 
 def uses_unseeded_randomness(parts: set[Part], env_names: set[str]) -> bool:
-    """Whether they draw from a generator that the episode has not seeded itself.
+    """Whether these parts draw from a generator that the episode has not seeded itself.
 
     A generator that episodes share counts too, since what each gets from it depends on their order.
     """
@@ -49,7 +49,7 @@ def _imported(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str]]:
 
 
 def _full_name(node: ast.AST, full_names: dict[str, str]) -> str:
-    """Empty for anything but a name with its attributes."""
+    """The dotted name that a node spells, with imports resolved. Empty if it is not a name."""
     if isinstance(node, ast.Attribute):
         before = _full_name(node.value, full_names)
         return before and f"{before}.{node.attr}"

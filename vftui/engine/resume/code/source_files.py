@@ -61,7 +61,7 @@ def authors_files(classes: Iterable[type], others: Iterable[ModuleType] = ()) ->
 
 
 def live_objects(files: list[SourceFile]) -> dict[Path, dict[str, object]]:
-    """What is defined in each file that has been imported."""
+    """The namespace of each of these files that has been imported."""
     wanted = {str(file.path): file.path for file in files}
     spaces = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
     return {wanted[space["__file__"]]: space for space in spaces if str(space.get("__file__")) in wanted}
@@ -107,7 +107,7 @@ def files_named(texts: Iterable[str], source: Path) -> dict[str, Path]:
 
 
 def _imported(used: Import, importer: Path) -> Iterator[Path]:
-    """Without running any of it: an import inside a function may be slow, or never be meant to happen here."""
+    """The files that an import would load. None is run, since an import in a function may be slow or unwanted."""
     names = [*filter(None, used.module.split(".")), *filter(None, [used.name])]
     if used.level:
         folders = list(importer.parents[used.level - 1 : used.level])

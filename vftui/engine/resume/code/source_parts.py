@@ -66,7 +66,7 @@ class Part:
 
     @cached_property
     def attributes(self) -> set[tuple[str, str]]:
-        """Each with the last name before its dot."""
+        """The attributes that it uses, each with the last name before its dot."""
         found = {(_last_name(n.value), n.attr) for n in self.nodes if isinstance(n, ast.Attribute)}
         for call in self.calls("getattr"):
             if len(call.args) > 1 and isinstance(name := call.args[1], ast.Constant):
@@ -138,7 +138,7 @@ class Part:
 
 
 def parts_of(path: Path) -> list[Part]:
-    """Empty for a file that cannot be read."""
+    """The parts of a Python file. Empty if it cannot be read or parsed."""
     try:
         return _parts_in(path.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
@@ -191,7 +191,7 @@ def _scope(owner: str, body: list[ast.stmt]) -> Iterator[Part]:
 
 
 def _order(owner: str, bound: list[tuple[Part, frozenset[str]]]) -> Iterator[Part]:
-    """Where a name is bound twice, it matters what stands before and after each."""
+    """A part that records the order of statements around a name that is bound twice, if there is such a name."""
     counts = Counter(name for part, names in bound if not _imports_modules(part) for name in names)
     if twice := {name for name, count in counts.items() if count > 1}:
         labels = [

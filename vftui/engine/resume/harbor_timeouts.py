@@ -13,7 +13,7 @@ _KEYS = (
 )
 
 
-def is_a_time_factor(name: str, plan: EvalPlan) -> bool:
+def is_a_timeout_multiplier(name: str, plan: EvalPlan) -> bool:
     if name not in (f"taskset.{key}" for key in _KEYS):
         return False
     from vftui.tasksets.harbor.config import Options  # Slow, and few runs need it.
@@ -22,9 +22,10 @@ def is_a_time_factor(name: str, plan: EvalPlan) -> bool:
 
 
 def rollouts_touched(old: Json, new: Json, plan: EvalPlan) -> Callable[[Any], bool] | bool:
-    """Given two identities: a test for a scored rollout's row, or True for all of them, or False for none.
+    """The rollouts that a change of multipliers bears on: a test for a scored row, True for all or False for none.
 
-    A build or a verifier that ran out of time gave an error, which runs again in any case.
+    `old` and `new` are identities. A build or a verifier that ran out of time gave an error, which runs again in any
+    case.
     """
     agent = 0 if plan.config.timeout.rollout else _change(old, new, "agent")
     if agent < 0 or _change(old, new, "verifier") < 0:

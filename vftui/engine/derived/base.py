@@ -1,4 +1,4 @@
-"""What a rescoring, a regrade and a fork share: the source's config, and the pairing of its tasks with theirs."""
+"""The base classes of a rescoring, a regrade and a fork: they load the source's config and pair its tasks."""
 
 import contextlib
 import shlex
@@ -19,8 +19,11 @@ from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.text import Json, from_json
 from vftui.engine.create import NewRun, check_output_folder, new_run_path
+from vftui.engine.derived.copying import RolloutCopy
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.resume.changes import Change, TaskPairing, match_tasks
+from vftui.engine.resume.changes import Change, changes_between, identity_of, stored_identity
+from vftui.engine.resume.first_release import StoredDefaults
+from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.engine.scheduler import GarbageCollector
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
@@ -46,16 +49,21 @@ class DerivedRun(NewRun):
         """Open the whole source, and go to its working directory, where its taskset's files are."""
         self._old = stack.enter_context(RunReader(self._source))
         whole = self._old.info()
+        self._old_uid = whole.uid
         if Path(whole.cwd).is_dir():
             stack.enter_context(contextlib.chdir(whole.cwd))
         return whole
+
+    def copy_of(self, row: RolloutRow) -> RolloutCopy:
+        return RolloutCopy(self._old, self._old_uid, row)
 
     def saved_specs(self, whole: RunInfo, chosen: list[int], *new_models: str) -> list[EvalSpec]:
         """Every eval of the source, as its own config and the flags have it."""
         stored = [SavedRun(each.config, each.settings, each.spec) for each in whole.evals]
         return load_saved(self._source.config, self._arguments.overrides, stored, chosen, new_models)
 
-    def settle_run_keys(self, specs: list[EvalSpec]) -> None:
+    def set_run_keys(self, specs: list[EvalSpec]) -> None:
+        """Give the new run a folder of its own, no race, and no name unless the flags give one."""
         for spec in specs:
             # Two runs of one name could not be told apart by it.
             spec.config.name, spec.config.race = spec.config.name if "name" in self._flags else None, False
@@ -70,7 +78,7 @@ class DerivedRun(NewRun):
             return iter(lifecycle.rollout_ids(new, eval_id))
 
 
-class WholeCopy(DerivedRun):
+class CopiedRun(DerivedRun):
     """A derived run with every rollout of the source's chosen evals."""
 
     COMMAND: ClassVar[str]
@@ -79,6 +87,10 @@ class WholeCopy(DerivedRun):
         super().__init__(spec, source)
         self._sources: dict[int, tuple[int, list[int]]] = {}
         """For each eval, its id in the old run, and that of each of its tasks."""
+        self._identities: dict[int, Json] = {}
+
+    def identity(self, plan: EvalPlan) -> Json:
+        return self._identities[plan.id]
 
     async def copy(self, writer: Writer, row: RolloutRow, rollout_id: int) -> tuple[int, bool]:
         """Queue a rollout's first attempt. Returns its size, and whether another attempt is to follow."""
@@ -97,7 +109,7 @@ class WholeCopy(DerivedRun):
             await writer.transact(*lifecycle.requeue(again))
 
     def load(self, stack: AsyncExitStack) -> tuple[RunInfo, list[EvalSpec]]:
-        """The chosen part of the source, and an eval for each of its own, from its config or from the user's."""
+        """Open the source. Returns its chosen evals, and a spec for each from its config or from the user's."""
         words = self._arguments.words
         if len(words) > 1:
             raise InputError(
@@ -112,21 +124,27 @@ class WholeCopy(DerivedRun):
             loaded = self.saved_specs(whole, self._spec.evals)
             specs = [loaded[each.id - 1] for each in run.evals]
         else:
-            specs = _of_the_same_names(run, expand([(ConfigFile.read(path), self._arguments.overrides)]))
+            specs = _specs_named_as(run, expand([(ConfigFile.read(path), self._arguments.overrides)]))
         for spec, was in zip(specs, run.evals, strict=True):
             _keep_selection(spec.config, was.config, self._flags)
-            if spec.config.on_block == "score" != was.config.get("on_block"):
+            if spec.config.on_block == "score" and was.config.get("on_block") != "score":
                 raise InputError(
                     "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call "
                     f"to the agent's model: vftui resume {shlex.quote(run.address)} --on-block score"
                 )
-        self.settle_run_keys(specs)
+        self.set_run_keys(specs)
+        self._defaults = StoredDefaults(self._old, specs[0].config)
         return run, specs
+
+    def find_changes(self, plan: EvalPlan, stored: EvalInfo) -> list[Change]:
+        """Note an eval's identity in the new run, and return how it differs from the stored one."""
+        self._identities[plan.id] = identity = identity_of(plan) | self._defaults.marker
+        return changes_between(self._defaults.spelt_out(stored_identity(stored, plan)), identity, plan)
 
     def pair_tasks(self, plan: EvalPlan, stored: EvalInfo) -> TaskPairing:
         """Find the old run's id of each task. One whose answer was corrected is still known by its idx and prompt."""
         tasks = lifecycle.tasks_of(self._old, stored.id)
-        pairing = match_tasks(tasks, plan.tasks, lifecycle.next_task_id(self._old), self._old)
+        pairing = pair_with_stored(tasks, plan.tasks, lifecycle.next_task_id(self._old), self._old)
         by_id = {row["id"]: row["idx"] for row in tasks if row["counted"]}
         by_position = {position: task_id for task_id, position in pairing.positions.items()}
         spare = {idx: task_id for task_id, idx in by_id.items() if task_id not in pairing.positions}
@@ -159,21 +177,22 @@ class WholeCopy(DerivedRun):
 
 
 def asks_the_same(stored: Json, entry: TaskEntry) -> bool:
+    """Whether a task has the same prompt and system prompt as a stored one."""
     now = from_json(entry.data)
     return all(stored.get(name) == now.get(name) for name in ("prompt", "system_prompt"))
 
 
-def refuse_changes(only: str, changes: list[Change]) -> None:
-    """`only` says what the command may change, and what `changes` would."""
+def refuse_other_changes(reason: str, changes: list[Change]) -> None:
+    """Raise InputError if there are changes that the command cannot follow. `reason` starts the message."""
     if changes:
         raise InputError(
-            f"{only}: {'; '.join(change.description for change in changes)}. Give the run's own values, in the "
+            f"{reason}: {'; '.join(change.description for change in changes)}. Give the run's own values, in the "
             f"config or with flags such as --{changes[0].name}. To try the new ones, use `vftui run`."
         )
 
 
-def is_the_envs_own(change: Change, plan: EvalPlan) -> bool:
-    """Whether it is of one of an env's settings, and not of a role's."""
+def is_an_env_setting(change: Change, plan: EvalPlan) -> bool:
+    """Whether a change is to one of an env's own settings, and not to a role's."""
     table, _, key = change.name.partition(".")
     return table == "env" and key.partition(".")[0] not in ("", "id", *plan.agents)
 
@@ -190,8 +209,8 @@ def refuse_unplayable(command: str, stored: EvalInfo) -> None:
         raise InputError(f"cannot {command} the eval {stored.name}: {why}.")
 
 
-def _of_the_same_names(run: RunInfo, specs: list[EvalSpec]) -> list[EvalSpec]:
-    """The evals of another config that stand for the run's."""
+def _specs_named_as(run: RunInfo, specs: list[EvalSpec]) -> list[EvalSpec]:
+    """The evals of another config that have the names of the run's, in the run's order."""
     if len(specs) == len(run.evals) == 1:
         return specs
     by_name = {spec.full_name: spec for spec in specs}
