@@ -7,9 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import ValidationError
 
 from vftui.clients.client import CallResult, ModelClient, replayed
-from vftui.clients.stopped_replies import blocked_error
 from vftui.config.plugins import JudgeConfig
-from vftui.core.calls import BLOCKED, ModelCall
+from vftui.core.calls import ModelCall
 from vftui.core.errors import InputError, ProviderError, RolloutError, TaskError, blame
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.secrets import register_secret
@@ -137,7 +136,5 @@ class OwnCalls:
                 message = f"the v0 environment's own call to '{model}': {failure}"
                 raise ProviderError(message, failure.status) from None
             await caller.flush()
-        if answer.response.finish_reason == BLOCKED:
-            raise blocked_error(answer.call)
         self._last = answer.call
         return answer
