@@ -14,13 +14,13 @@ from vftui.config.load import to_table
 from vftui.core.errors import InputError
 from vftui.dialects import get_dialect
 from vftui.dialects.fields import without
-from vftui.tasksets.inspect.model_choice import Wanted, check_models, choose, endpoint_of
-from vftui.tasksets.inspect.model_config import refuse_model_keys
-from vftui.tasksets.inspect.model_settings import BY_PROVIDER, adapt_settings, restore_signatures
+from vftui.tasksets.inspect.models.choice import RequestedModel, check_models, choose, endpoint_of
+from vftui.tasksets.inspect.models.config import refuse_model_keys
+from vftui.tasksets.inspect.models.settings import BY_PROVIDER, adapt_settings, restore_signatures
 
 OPENAI, OWN = "https://api.openai.com/v1", "http://127.0.0.1:8000/v1"
 AT_OWN = ("-m", "mine", "--client.base_url", OWN)
-GRADER = Wanted("grader", "openai/gpt-4o")
+GRADER = RequestedModel("grader", "openai/gpt-4o")
 CHAT = get_dialect("chat")
 PLAIN_TASK = {"own_model": None, "settings": {}, "wanted": []}
 
@@ -41,13 +41,13 @@ def tables(**models):
 @pytest.mark.parametrize(
     ("flags", "wanted", "expected"),
     [
-        (AT_OWN, Wanted("user"), ("mine", OWN)),
+        (AT_OWN, RequestedModel("user"), ("mine", OWN)),
         (("-m", "openai/gpt-5"), GRADER, ("gpt-4o", OPENAI)),
-        (("-m", "openai/gpt-5"), Wanted(None, "gpt-4o", OPENAI), ("gpt-4o", OPENAI)),
+        (("-m", "openai/gpt-5"), RequestedModel(None, "gpt-4o", OPENAI), ("gpt-4o", OPENAI)),
         ((*AT_OWN, *tables(default="a")), GRADER, ("a", OWN)),
         ((*AT_OWN, *tables(default="a", **{"openai/gpt-4o": "b"})), GRADER, ("b", OWN)),
         ((*AT_OWN, *tables(grader="c", **{"openai/gpt-4o": "b"})), GRADER, ("c", OWN)),
-        ((*AT_OWN, *tables(**{"openai/gpt-4o": "b"})), Wanted(None, "gpt-4o", OPENAI), ("b", OWN)),
+        ((*AT_OWN, *tables(**{"openai/gpt-4o": "b"})), RequestedModel(None, "gpt-4o", OPENAI), ("b", OWN)),
         (("-m", "anthropic/claude", *tables(**{"openai/gpt-4o": {}})), GRADER, ("gpt-4o", OPENAI)),
     ],
 )
@@ -62,8 +62,8 @@ def test_the_endpoint_of_a_wanted_model(flags, wanted, expected):
     [
         (AT_OWN, GRADER),
         (("-m", "anthropic/claude"), GRADER),
-        (("-m", "openai/gpt-5"), Wanted(None, "openai/gpt-4o", OWN)),
-        (("-m", "openai/gpt-5"), Wanted(None, "openai/anthropic/claude")),
+        (("-m", "openai/gpt-5"), RequestedModel(None, "openai/gpt-4o", OWN)),
+        (("-m", "openai/gpt-5"), RequestedModel(None, "openai/anthropic/claude")),
     ],
 )
 def test_an_endpoint_that_the_config_does_not_name_is_never_chosen(flags, wanted):
@@ -144,7 +144,7 @@ def test_no_model_plays_another_part_for_itself_in_a_comparison():
     run = config_of("-m", "openai/gpt-4o")
     assert choose(GRADER, {}, run, is_compared=True).model is None
     with pytest.raises(InputError, match=r"no model as 'scorer'.* Pass --taskset.models.scorer MODEL"):
-        choose(Wanted(), {}, run, is_compared=True)
+        choose(RequestedModel(), {}, run, is_compared=True)
 
 
 def test_the_tables_are_saved_as_tables_and_take_no_key_of_another_judge():

@@ -12,7 +12,7 @@ from vftui.engine.plan.runtimes import private_paths
 from vftui.runtimes.sandbox.layout import HOME
 from vftui.tasksets.hosting.sandbox import Program, Sandbox
 from vftui.tasksets.inspect.config import InspectConfig
-from vftui.tasksets.inspect.sandbox_needs import SampleSandbox, needs_of
+from vftui.tasksets.inspect.sandbox.needs import SampleSandbox, needs_of
 from vftui.tasksets.inspect.taskset import InspectTaskset
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from vftui.config.plugins import TasksetConfig
 from vftui.core.text import Json
 from vftui.runtimes.container.compose.allowances import Allowances
-from vftui.tasksets.inspect.model_config import AGENT_ROLES, TaskModels
+from vftui.tasksets.inspect.models.config import AGENT_ROLES, TaskModels
 
 
 class InspectConfig(Allowances, TasksetConfig):

@@ -9,7 +9,7 @@ from vftui.dialects.base import Incoming
 from vftui.harnesses.base import Harness
 from vftui.harnesses.context import ModelContext
 from vftui.runtimes.base import Runtime
-from vftui.tasksets.inspect.model_settings import adapt_settings, restore_signatures
+from vftui.tasksets.inspect.models.settings import adapt_settings, restore_signatures
 
 
 class InspectHarness(Harness):

@@ -24,9 +24,9 @@ from vftui.tasksets.hosting.process import HostedProcess, check_forwarded, home_
 from vftui.tasksets.hosting.sandbox import Program, Sandbox, has_bubblewrap
 from vftui.tasksets.inspect.config import InspectConfig
 from vftui.tasksets.inspect.environment import advice_on, python_of
-from vftui.tasksets.inspect.model_choice import settings_for_worker
-from vftui.tasksets.inspect.model_config import refuse_model_keys
-from vftui.tasksets.inspect.stalls import Stalls
+from vftui.tasksets.inspect.models.choice import settings_for_worker
+from vftui.tasksets.inspect.models.config import refuse_model_keys
+from vftui.tasksets.inspect.stalls import StallWatch
 
 ENDED: Json = {"failure": "the rollout has ended"}
 """The reply to a request that nobody is left to answer."""
@@ -57,7 +57,7 @@ class Worker:
         self.handlers: dict[int, Handler] = {}
         """By the number of each rollout that is under way."""
         self.numbers = count(1)
-        self.stalls = Stalls()
+        self.stalls = StallWatch()
         self._why_killed: dict[HostedProcess, str] = {}
         usual = "subprocess" if run.harness.runtime.type == "subprocess" else "sandbox"
         self._sandbox = Sandbox(None, config.mounts, ()) if (config.worker or usual) == "sandbox" else None

@@ -6,9 +6,9 @@ from typing import Any
 
 from vftui.core.errors import HarnessError, RolloutError, TaskError, blame
 from vftui.core.text import Json
-from vftui.tasksets.inspect.model_calls import ModelCalls
+from vftui.tasksets.inspect.models.calls import ModelCalls
 from vftui.tasksets.inspect.process import ENDED, Worker
-from vftui.tasksets.inspect.sandboxes import SandboxCalls
+from vftui.tasksets.inspect.sandbox.calls import SandboxCalls
 from vftui.tasksets.inspect.stalls import PauseTimeout
 
 _STOP_SECONDS = 120.0

@@ -13,7 +13,7 @@ PauseTimeout = Callable[[], AbstractContextManager[None]]
 _PING_SECONDS = 0.25
 
 
-class Stalls:
+class StallWatch:
     """Holds the rollouts' clocks while the worker does not answer. It is asked, as native code may hold its GIL."""
 
     def __init__(self) -> None:

@@ -13,12 +13,12 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.store.rows import rollout_number
 from vftui.tasks.task import Task
-from vftui.tasksets.inspect.model_calls import ModelCalls
+from vftui.tasksets.inspect.models.calls import ModelCalls
 from vftui.tasksets.inspect.pairing import source_of
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.rollout import InspectRollout
-from vftui.tasksets.inspect.sandbox_needs import SampleSandbox, needs_of
-from vftui.tasksets.inspect.sandboxes import SandboxCalls
+from vftui.tasksets.inspect.sandbox.calls import SandboxCalls
+from vftui.tasksets.inspect.sandbox.needs import SampleSandbox, needs_of
 from vftui.tasksets.inspect.scores import Scores
 
 

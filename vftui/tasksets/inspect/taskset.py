@@ -13,7 +13,7 @@ from vftui.core.text import Json
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.inspect.config import InspectConfig
-from vftui.tasksets.inspect.model_choice import check_models
+from vftui.tasksets.inspect.models.choice import check_models
 from vftui.tasksets.inspect.process import Worker
 from vftui.tasksets.inspect.scores import Scores
 from vftui.tasksets.inspect.task import InspectData, InspectTask

@@ -8,10 +8,10 @@ from types import ModuleType
 def main(channel):
     package = sys.modules["worker"] = ModuleType("worker")
     package.__path__ = [channel.receive()["folder"]]
-    lookup, obstacles = (importlib.import_module(f"worker.{name}") for name in ("lookup", "obstacles"))
+    lookup, unsupported = (importlib.import_module(f"worker.{name}") for name in ("lookup", "unsupported"))
     while request := channel.receive():
         try:
-            obstacles.check(lookup.create_task(request["task"], request["args"]))
+            unsupported.check(lookup.create_task(request["task"], request["args"]))
             channel.send(said=None)
         except Exception as error:
             channel.send(said=f"{type(error).__name__}: {error}")

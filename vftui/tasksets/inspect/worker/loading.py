@@ -10,7 +10,7 @@ from inspect_ai._util import entrypoints
 
 from vftui.core.child.channel import Channel, Json
 
-from . import chance, fingerprints, lookup, models, obstacles, sandboxes, scores
+from . import fingerprints, lookup, models, sandboxes, scores, seeding, unsupported
 from .rollouts import Refusal
 
 _CATALOGUE = "inspect_evals"
@@ -29,10 +29,10 @@ class LoadedTask:
             _leave_out_the_catalogue()
         self.model = models.install(settings["models"], channel)
         sandboxes.install()
-        chance.make_repeatable(self.name.partition("/")[0])
+        seeding.make_repeatable(self.name.partition("/")[0])
         with fingerprints.templates_read() as self._templates:
             self.task = lookup.create_task(self.name, settings["args"])
-        obstacles.check(self.task)
+        unsupported.check(self.task)
         self.samples: list[Any] = list(self.task.dataset)
         for position, sample in enumerate(self.samples):
             if sample.id is None:  # As Inspect numbers them.

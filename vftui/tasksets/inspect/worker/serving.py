@@ -18,7 +18,7 @@ from inspect_ai.util._display import init_display_type
 
 from vftui.core.child.channel import Channel, Json
 
-from . import chance, models, scores
+from . import models, scores, seeding
 from .loading import LoadedTask
 from .rollouts import Rollout, RolloutFailed, current, running
 
@@ -36,7 +36,7 @@ class _Phases(Hooks):
         running.set(rollout := _rollouts[data.summary.epoch])
         rollout.active = sample_active()
         sample_state()._epoch = rollout.request["epoch"]
-        chance.begin_rollout(f"{data.summary.id} {rollout.request['epoch']}")
+        seeding.begin_rollout(f"{data.summary.id} {rollout.request['epoch']}")
 
     async def on_sample_start(self, data: Any) -> None:
         rollout = current()

@@ -16,8 +16,8 @@ from vftui.core.text import Json, to_json_text
 from vftui.dialects import get_dialect
 from vftui.dialects.settings import TOOL_SETTINGS
 from vftui.tasksets.inspect.config import InspectConfig
-from vftui.tasksets.inspect.model_config import DEFAULT
-from vftui.tasksets.inspect.model_settings import adapt_settings, warn_of_unsent
+from vftui.tasksets.inspect.models.config import DEFAULT
+from vftui.tasksets.inspect.models.settings import adapt_settings, warn_of_unsent
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _IN_INSPECT = {None: "openai-api", "azure": "azureai", "xai": "grok"}
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class RequestedModel:
     """A model besides the agent, as the task asks for it."""
 
     role: str | None = None
@@ -63,7 +63,7 @@ def takes_strict_tools(endpoint: Endpoint) -> bool:
 
 
 def choose(
-    wanted: Wanted, tables: Mapping[str, JudgeConfig], run: RunConfig, is_compared: bool = False
+    wanted: RequestedModel, tables: Mapping[str, JudgeConfig], run: RunConfig, is_compared: bool = False
 ) -> JudgeConfig:
     """The table of the model that answers, with a warning if it is not the task's. Raises InputError if none can."""
     # A task's own client sends the name without Inspect's prefix.
@@ -104,7 +104,9 @@ def check_models(described: Json, config: InspectConfig, run: RunConfig) -> list
     )
     if lost := [key for key in outgoing.dropped if key not in TOOL_SETTINGS]:
         warn_of_unsent(lost, endpoint)
-    tables = [choose(Wanted(**each), config.models, run, config.is_compared) for each in described["wanted"]]
+    tables = [
+        choose(RequestedModel(**each), config.models, run, config.is_compared) for each in described["wanted"]
+    ]
     found = [table for table in tables if table not in config.models.values()]
     for table in found if run.max_cost_usd is not None else ():
         if not Prices(its := judge_endpoint(table, run)).known:
@@ -115,7 +117,7 @@ def check_models(described: Json, config: InspectConfig, run: RunConfig) -> list
     return found
 
 
-def _at_the_runs_endpoint(wanted: Wanted, run: RunConfig) -> JudgeConfig:
+def _at_the_runs_endpoint(wanted: RequestedModel, run: RunConfig) -> JudgeConfig:
     """The table of a model that the config does not name. Only the run's own endpoint may be asked for it."""
     endpoint = endpoint_of(run)
     provider, _, name = (wanted.name or "").partition("/")
@@ -138,7 +140,7 @@ def _at_the_runs_endpoint(wanted: Wanted, run: RunConfig) -> JudgeConfig:
     )
 
 
-def _flag(wanted: Wanted) -> str:
+def _flag(wanted: RequestedModel) -> str:
     if "." in wanted.label:  # It would be read as a path of keys.
         return f"--taskset.models {shlex.quote(to_json_text({wanted.label: 'MODEL'}))}"
     return f"{shlex.quote(f'--taskset.models.{wanted.label}')} MODEL"

@@ -24,13 +24,13 @@ _MOST_OBJECTS = 200_000
 
 
 def check(task: Any) -> None:
-    if obstacles := list(dict.fromkeys(_obstacles(task))):
-        raise Refusal(f"'{task.name}' " + ". It also ".join(obstacles) + ".")
+    if reasons := list(dict.fromkeys(_reasons_to_refuse(task))):
+        raise Refusal(f"'{task.name}' " + ". It also ".join(reasons) + ".")
     # Where a running sample asks a person all the same, Inspect would take the silence for a "no" and score it.
     _samples.awaiting_human = _refuse_to_wait
 
 
-def _obstacles(task: Any) -> Iterator[str]:
+def _reasons_to_refuse(task: Any) -> Iterator[str]:
     if task.sample_source is not None:
         yield "makes up its samples as it runs (SampleSource), and vftui must list them first"
     if not task.scorer:

@@ -14,8 +14,8 @@ from vftui.core.errors import SandboxError, TaskError
 from vftui.core.text import Json
 from vftui.runtimes.auto import check_failure
 from vftui.runtimes.base import ProgramResult, Runtime
-from vftui.tasksets.inspect.missing_programs import MissingPrograms
-from vftui.tasksets.inspect.sandbox_needs import DEFAULT_SERVICE, INSPECTS_IMAGE, SampleSandbox
+from vftui.tasksets.inspect.sandbox.missing_programs import MissingPrograms
+from vftui.tasksets.inspect.sandbox.needs import DEFAULT_SERVICE, INSPECTS_IMAGE, SampleSandbox
 
 _CANNOT_EXECUTE = 126
 _NO_PYTHON = 3
@@ -54,7 +54,7 @@ _ERRORS = {
     "too many levels of symbolic links": errno.ELOOP,
 }
 
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+_cpu_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 class SandboxCalls:
@@ -139,7 +139,7 @@ class SandboxCalls:
         is_timed_test = bool(missing and request["timeout"] and request["takes_turns"])
         async with AsyncExitStack() as stack:
             if is_timed_test and not runtime.SUPPORTS_IMAGE:  # A container has waited for its room.
-                await stack.enter_async_context(_turn(runtime))
+                await stack.enter_async_context(_cpu_slot(runtime))
             # Twice the limit, since the runtime keeps both ends of a long output, and Inspect the last.
             result = await runtime.run(
                 argv, env, stdin=stdin, timeout=request["timeout"], max_output=2 * most, cwd=request["cwd"]
@@ -190,15 +190,15 @@ async def _with_python(runtime: Runtime, is_required: bool) -> Runtime:
 
 
 @asynccontextmanager
-async def _turn(runtime: Runtime) -> AsyncIterator[None]:
+async def _cpu_slot(runtime: Runtime) -> AsyncIterator[None]:
     """Wait for a processor, as under Inspect. With all rollouts' tests at once, right answers would time out."""
-    turns = _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1))
+    slots = _cpu_slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1))
     with runtime.placement.pause_timeout():
-        await turns.acquire()
+        await slots.acquire()
     try:
         yield
     finally:
-        turns.release()
+        slots.release()
 
 
 def _own_names() -> set[str]:

@@ -43,12 +43,12 @@ def adapt_settings(incoming: Incoming, endpoint: Endpoint, sampling: Json) -> No
     for key, value in asked.items():
         if key == "reasoning_tokens" and "reasoning_effort" in given_in(sampling):
             continue
-        if (worded := _worded(key, value, endpoint, settings)) is None:
+        if (setting := _in_dialect(key, value, endpoint, settings)) is None:
             lost.append(key)
-        elif isinstance(worded[1], dict):
-            own[worded[0]] = own.get(worded[0], {}) | worded[1]
+        elif isinstance(setting[1], dict):
+            own[setting[0]] = own.get(setting[0], {}) | setting[1]
         else:
-            own[worded[0]] = worded[1]
+            own[setting[0]] = setting[1]
     # These come first, since a dialect adds the effort to a `reasoning` that is there.
     incoming.body, incoming.request.settings = own | body, own | settings
     if lost := [key for key in lost if key not in given_in(sampling)]:
@@ -79,7 +79,7 @@ def warn_of_unsent(keys: list[str], endpoint: Endpoint) -> None:
     )
 
 
-def _worded(key: str, value: object, endpoint: Endpoint, settings: Json) -> tuple[str, object] | None:
+def _in_dialect(key: str, value: object, endpoint: Endpoint, settings: Json) -> tuple[str, object] | None:
     """The setting's name and value in the endpoint's dialect. None if it would be refused, or might be."""
     thinking = family_of(endpoint.model).thinking
     match key, endpoint.dialect:

@@ -21,8 +21,8 @@ from vftui.dialects.fields import without
 from vftui.tasks.judges.context import JudgeContext, current_judge_context
 from vftui.tasksets.hosting.calls import CallsInFlight, http_response, refusal
 from vftui.tasksets.inspect.config import InspectConfig
-from vftui.tasksets.inspect.model_choice import Wanted, choose, takes_strict_tools
-from vftui.tasksets.inspect.model_settings import adapt_settings, restore_signatures
+from vftui.tasksets.inspect.models.choice import RequestedModel, choose, takes_strict_tools
+from vftui.tasksets.inspect.models.settings import adapt_settings, restore_signatures
 
 _STOP_AT_LIMIT = {"token": "max_total_tokens", "message": "max_turns", "turn": "max_turns"}
 """The task's own limits on its calls, under the names of vftui's, so that they count as cutting a rollout short."""
@@ -98,7 +98,7 @@ class ModelCalls:
             return refusal(str(error))
 
     async def _call(self, request: Json) -> Json:
-        wanted = Wanted(**request["wanted"])
+        wanted = RequestedModel(**request["wanted"])
         table, client = await self._client(wanted)
         body = request["body"]
         if request.get("is_inspects") and not takes_strict_tools(client.endpoint) and "tools" in body:
@@ -128,7 +128,7 @@ class ModelCalls:
         self._replies[fingerprint(answer.response.message)] = answer.response.message
         return http_response(answer, incoming)
 
-    async def _client(self, wanted: Wanted) -> tuple[JudgeConfig, ModelClient]:
+    async def _client(self, wanted: RequestedModel) -> tuple[JudgeConfig, ModelClient]:
         try:
             table = choose(wanted, self._tables, self._judges.config, self._is_compared)
             return table, await self._judges.client(table)

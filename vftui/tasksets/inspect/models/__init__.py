@@ -1,0 +1,1 @@
+"""The models that a task calls: which endpoint answers each, with which settings, and who pays."""
