@@ -12,7 +12,7 @@ from vftui.config.load import load_config, to_table
 from vftui.engine.executors.shipping import unpack, worker_spec
 from vftui.engine.plan.plan import plan_eval
 from vftui.engine.plan.task_cache import TaskCache
-from vftui.tasksets.harbor.files import digest_of
+from vftui.tasksets.harbor.format.files import digest_of
 
 CLIENT = {"model": "m", "client": {"base_url": "http://127.0.0.1:9/v1"}}
 

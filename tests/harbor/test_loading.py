@@ -8,7 +8,7 @@ from tests.harbor.folders import TASKS, copy_task, load
 from vftui.core.errors import InputError, TaskError
 from vftui.engine.plan.task_cache import entry_of
 from vftui.runtimes.artifacts.archives import only_declared
-from vftui.tasksets.harbor.grading import combined, falls_short, read_scores
+from vftui.tasksets.harbor.grading.verifier import combined, falls_short, read_scores
 
 
 def test_a_folder_gives_its_prompt_limits_and_needs():

@@ -13,7 +13,7 @@ from tests.real.harbor.test_harbor import by_name, logged
 from tests.real.installs import pinned, virtualenv
 from tests.real.needs import cached, require, run
 from tests.support import KEY
-from vftui.tasksets.harbor.obstacles import find_obstacle
+from vftui.tasksets.harbor.grading.start_failures import find_start_failure
 
 PINS = [pin for pin in pinned("pytest") if pin.startswith("pytest")]
 MIRROR = "http://mirror.test:8000"
@@ -258,5 +258,5 @@ def test_the_evidence_is_read_from_real_programs(tools, offline, tmp_path, name)
     env |= {"DOWN": "http://127.0.0.1:8000", "UV_HTTP_RETRIES": "0"}
     words = ["bash", "-c", f"exec 2>&1; {script}"]
     output = subprocess.run(words, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True).stdout
-    obstacle = find_obstacle(script, output, (tmp_path / "out.report").read_text())
+    obstacle = find_start_failure(script, output, (tmp_path / "out.report").read_text())
     assert (obstacle is not None) == expected, output

@@ -11,7 +11,7 @@ from tests.harbor.traces import SHAPES, run_every_shape
 from tests.real.installs import virtualenv
 from tests.real.needs import run
 from tests.support import KEY
-from vftui.tasksets.harbor.folder import TaskFolder
+from vftui.tasksets.harbor.format.folder import TaskFolder
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -54,8 +54,8 @@ def harbor():
 def test_harbor_accepts_the_test_tasks_and_reads_them_as_vftui_does(harbor):
     def facts(task):
         data, needs, folder = task.data, task.runtime_needs(), TaskFolder(TASKS / task.data.task_dir)
-        texts = [folder.instruction(stage) for stage in folder.stages]
-        memory, separate = needs.memory and needs.memory * 1024, bool(folder.stages[0].verifier_container)
+        texts = [folder.instruction(step) for step in folder.steps]
+        memory, separate = needs.memory and needs.memory * 1024, bool(folder.steps[0].verifier_container)
         return [
             data.name,
             texts,

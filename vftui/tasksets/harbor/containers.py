@@ -15,10 +15,10 @@ from vftui.runtimes.container.compose.allowances import masked
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.data import HarborData, image_of, resources_of
-from vftui.tasksets.harbor.files import inside, pack
-from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
-from vftui.tasksets.harbor.manifest import Healthcheck
-from vftui.tasksets.harbor.variables import expand_env
+from vftui.tasksets.harbor.format.files import inside, pack
+from vftui.tasksets.harbor.format.folder import ContainerSpec, TaskFolder, TaskStep
+from vftui.tasksets.harbor.format.manifest import Healthcheck
+from vftui.tasksets.harbor.format.variables import expand_env
 
 MAX_OUTPUT_BYTES = 1 << 20
 # For copying and tidying, which an agent can make hang by what it leaves behind.
@@ -122,11 +122,11 @@ async def with_setups_network(runtime: Runtime) -> AsyncIterator[None]:
 def agent_needs(task: TaskFolder, data: HarborData) -> RuntimeNeeds:
     """What the agent's container needs. The image and resources come from `data`, which a subclass may change."""
     needs = _needs(task, task.container, RuntimeNeeds.of(data), data.options)
-    return replace(needs, user=task.stages[0].agent_user)
+    return replace(needs, user=task.steps[0].agent_user)
 
 
 def verifier_needs(
-    task: TaskFolder, stage: Stage, container: ContainerSpec, data: HarborData
+    task: TaskFolder, step: TaskStep, container: ContainerSpec, data: HarborData
 ) -> RuntimeNeeds:
     resources = resources_of(container.settings, data.options)
     own = RuntimeNeeds(
@@ -135,7 +135,7 @@ def verifier_needs(
         cpu=resources.cpu,
         memory=resources.memory,
     )
-    network = stage.verifier_network or container.settings.network_mode
+    network = step.verifier_network or container.settings.network_mode
     return replace(_needs(task, container, own, data.options), network=network == "public")
 
 
@@ -153,7 +153,7 @@ def _needs(task: TaskFolder, container: ContainerSpec, own: RuntimeNeeds, option
     )
     if not container.compose_file:
         return needs
-    from vftui.tasksets.harbor.compose import read_compose  # Slow, and most tasks have no such file.
+    from vftui.tasksets.harbor.format.compose import read_compose  # Slow, and most tasks have no such file.
 
     project = read_compose(task.path, container.compose_file, needs, options)
     return replace(needs, compose=project, fallback_workdir="/")

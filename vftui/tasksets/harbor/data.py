@@ -7,9 +7,9 @@ from pydantic import Field
 
 from vftui.core.task_data import MAX_ARTIFACT_BYTES, Artifact, TaskData, TaskResources, TaskTimeout
 from vftui.tasksets.harbor.config import Options
-from vftui.tasksets.harbor.files import digest_of
-from vftui.tasksets.harbor.folder import ContainerSpec, TaskFolder
-from vftui.tasksets.harbor.manifest import Author, Environment
+from vftui.tasksets.harbor.format.files import digest_of
+from vftui.tasksets.harbor.format.folder import ContainerSpec, TaskFolder
+from vftui.tasksets.harbor.format.manifest import Author, Environment
 
 
 class HarborData(TaskData):
@@ -38,7 +38,7 @@ class HarborData(TaskData):
         """Those of its task.toml too, for an env that carries them to another runtime."""
         own = {
             entry.source: Artifact(source=entry.source, exclude=list(entry.exclude), required=False)
-            for entry in TaskFolder(Path(self.task_dir)).stages[-1].artifacts
+            for entry in TaskFolder(Path(self.task_dir)).steps[-1].artifacts
             if entry.service in (None, "main")
         }
         return list((own | {each.source: each for each in super().declared_artifacts()}).values())
@@ -53,17 +53,17 @@ def data_of(task: TaskFolder, idx: int, name: str, origin: str | None, options: 
         idx=idx,
         name=about.name or name,
         description=about.description or None,
-        prompt=[task.instruction(stage) for stage in task.stages][0],  # noqa: RUF015 - each must be readable
+        prompt=[task.instruction(step) for step in task.steps][0],  # noqa: RUF015 - each must be readable
         image=image_of(task.container, options),
         workdir=settings.workdir,
         timeout=TaskTimeout(
             boot=options.limit(settings.build_timeout_sec, options.build_timeout_multiplier),
-            harness=options.limit(task.stages[0].agent_seconds, options.agent_timeout_multiplier),
+            harness=options.limit(task.steps[0].agent_seconds, options.agent_timeout_multiplier),
         ),
         resources=resources_of(settings, options),
         artifact_max_bytes=options.artifact_max_bytes or MAX_ARTIFACT_BYTES,
         digest=digest_of(task.path),
-        steps=[stage.name for stage in task.stages if stage.name],
+        steps=[step.name for step in task.steps if step.name],
         keywords=about.keywords,
         authors=about.authors or ([older_author] if older_author.name else []),
         difficulty=texts.get("difficulty"),

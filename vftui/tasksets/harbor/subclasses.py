@@ -24,7 +24,7 @@ def check_hooks(cls: type) -> None:
         if (hook in names_in or callers) and not is_its_own:
             raise TypeError(
                 f"HarborTask.{hook} is not supported by vftui, and {cls.__name__} counts on it. Override `setup`, "
-                "`stage_verifier` or `solved`; `await super().solved(runtime, trace)` stages and runs the tests"
+                "`stage_verifier` or `solved`; `await super().solved(runtime, trace)` uploads and runs the tests"
             )
 
 

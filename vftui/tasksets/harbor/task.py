@@ -17,12 +17,15 @@ from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.decorators import inject, reward
 from vftui.tasks.task import Step, Task
 from vftui.tasks.tools.runtime_tools import RuntimeTools
-from vftui.tasksets.harbor import artifacts
 from vftui.tasksets.harbor.containers import Shell, agent_needs, prepare_container, with_setups_network
 from vftui.tasksets.harbor.data import HarborData
-from vftui.tasksets.harbor.files import check_links
-from vftui.tasksets.harbor.folder import Stage, TaskFolder, refusal
-from vftui.tasksets.harbor.grading import (
+from vftui.tasksets.harbor.format.files import check_links
+from vftui.tasksets.harbor.format.folder import TaskFolder, TaskStep, refusal
+from vftui.tasksets.harbor.format.tools import tools_of
+from vftui.tasksets.harbor.format.variables import expand_env
+from vftui.tasksets.harbor.grading import artifacts
+from vftui.tasksets.harbor.grading.start_failures import StartFailure
+from vftui.tasksets.harbor.grading.verifier import (
     Scores,
     Staging,
     TestsDidNotStart,
@@ -32,10 +35,7 @@ from vftui.tasksets.harbor.grading import (
     how_to_grade_again,
     start_sibling,
 )
-from vftui.tasksets.harbor.obstacles import Obstacle
 from vftui.tasksets.harbor.subclasses import check_data, check_hooks
-from vftui.tasksets.harbor.tools import tools_of
-from vftui.tasksets.harbor.variables import expand_env
 
 _EXTRAS = "the verifier's other keys"
 _NO_AGENT = "no_agent"
@@ -73,18 +73,18 @@ class HarborTask(Task[HarborData]):
         if (
             has_only_setup
             and generation_of(self) == NEW
-            and any(each.verifier_container for each in task.stages)
+            and any(each.verifier_container for each in task.steps)
         ):
             raise TaskError(
                 f"task {self.data.name} is refused: {own.__name__}.setup does not run in its separate verifier's "
                 "container. Define stage_verifier, which does"
             )
         # What would fail only at grading must fail now, before the agent is paid for.
-        for stage in task.stages:
-            expand_env(self.data.verifier_env | stage.verifier_env, options.allow_env)
-            if stage.verifier_container:
-                expand_env(stage.verifier_container.settings.env, options.allow_env)
-            for folder in (*stage.tests, stage.folder / "workdir"):
+        for step in task.steps:
+            expand_env(self.data.verifier_env | step.verifier_env, options.allow_env)
+            if step.verifier_container:
+                expand_env(step.verifier_container.settings.env, options.allow_env)
+            for folder in (*step.tests, step.folder / "workdir"):
                 try:
                     check_links(task.path, folder)
                 except InputError as error:
@@ -104,10 +104,10 @@ class HarborTask(Task[HarborData]):
             raise TypeError("HarborTask.setup needs the runtime")
         task = self._folder()
         _set_up.add(runtime)
-        shell, first = Shell(runtime, task.path, self.data.options), task.stages[0]
+        shell, first = Shell(runtime, task.path, self.data.options), task.steps[0]
         if trace:
             trace.info["harbor"] = {"origin": self.data.origin, "graded": {}}
-        artifacts.declare(runtime, task.stages, self.data.options)
+        artifacts.declare(runtime, task.steps, self.data.options)
         await prepare_container(shell, task.container, first.agent_user)
         await shell.wait_until_healthy(task.container.settings.healthcheck, None)
         await _begin(shell, first)
@@ -119,30 +119,30 @@ class HarborTask(Task[HarborData]):
         shell = Shell(runtime, task.path, options)
         keeper = runtime.placement.keeper
         yield Step(self.data.prompt, self.data.timeout.harness)
-        for done, stage in zip(task.stages, task.stages[1:], strict=False):
+        for done, step in zip(task.steps, task.steps[1:], strict=False):
             if keeper:
                 await keeper.agent_has_ended(runtime)
             scores = _graded(trace)[done.name or ""] = await self._grade(shell, done, trace)
             if falls_short(scores, done.min_reward, options.reward_key):
                 trace.info["harbor"]["below_min_reward"] = done.name
                 return
-            await _go_on(shell, done, stage)
+            await _go_on(shell, done, step)
             if keeper:
                 await keeper.agent_begins(runtime)
             yield Step(
-                task.instruction(stage), options.limit(stage.agent_seconds, options.agent_timeout_multiplier)
+                task.instruction(step), options.limit(step.agent_seconds, options.agent_timeout_multiplier)
             )
 
     @reward
     async def solved(self, runtime: Runtime, trace: Trace[HarborData] | None = None) -> float:
         task, options = self._folder(), self.data.options
         if trace is None:
-            if len(task.stages) > 1:
+            if len(task.steps) > 1:
                 raise TaskError(
                     "a task with steps is graded by super().solved(runtime, trace). Pass the trace"
                 )
             trace = Trace(task=TraceTask(type(self).__name__, self.data))
-        graded, last = _graded(trace), task.stages[-1]
+        graded, last = _graded(trace), task.steps[-1]
         if "below_min_reward" not in trace.info["harbor"]:
             graded[last.name or "task"] = await self._grade(Shell(runtime, task.path, options), last, trace)
         extras = dict(combined(list(graded.values()), task.manifest.multi_step_reward_strategy))
@@ -159,15 +159,15 @@ class HarborTask(Task[HarborData]):
     async def validate(self, runtime: Runtime, trace: Trace[HarborData]) -> bool | None:  # type: ignore[override]
         """Whether the task's own solution earns the full reward. None if it has no solution."""
         task = self._folder()
-        if not all(map(task.solution, task.stages)):
+        if not all(map(task.solution, task.steps)):
             return None
         env = expand_env(task.manifest.solution.env, self.data.options.allow_env)
         shell, trace.info[_NO_AGENT] = Shell(runtime, task.path, self.data.options), True
-        available, stages = {"task": self.data, "trace": trace, "runtime": runtime}, iter(task.stages)
+        available, remaining = {"task": self.data, "trace": trace, "runtime": runtime}, iter(task.steps)
         try:
-            async with aclosing(self.iter_steps(trace, runtime)) as steps:
-                async for step in steps:
-                    await _run_solution(shell, task, next(stages), step.timeout, env)
+            async with aclosing(self.iter_steps(trace, runtime)) as runs:
+                async for run in runs:
+                    await _run_solution(shell, task, next(remaining), run.timeout, env)
             await inject(self.finalize, available)
             value: float = await inject(self.solved, available)
         except TestsDidNotStart as error:
@@ -175,9 +175,9 @@ class HarborTask(Task[HarborData]):
         trace.log("reward", f"the solution earned {value:g}")
         return value >= 1
 
-    async def _grade(self, shell: Shell, stage: Stage, trace: Trace[HarborData]) -> Scores:
+    async def _grade(self, shell: Shell, step: TaskStep, trace: Trace[HarborData]) -> Scores:
         """Grade a step. A 0 from tests that never started stands only if they do start without the agent."""
-        run_verifier = partial(grade, shell, self._folder(), stage, self.data, self._staging(trace))
+        run_verifier = partial(grade, shell, self._folder(), step, self.data, self._staging(trace))
         try:
             return await run_verifier()
         except TestsDidNotStart as raised:
@@ -185,15 +185,15 @@ class HarborTask(Task[HarborData]):
                 raise
             first = raised
         shell.log("check", f"{first}. Trying them in a fresh container, with no agent.")
-        advice = how_to_grade_again(stage, self.data)
+        advice = how_to_grade_again(step, self.data)
         try:
-            without = await self._obstacle_without_agent(shell, stage, trace)
+            without = await self._failure_without_agent(shell, step, trace)
         except RolloutError as error:
             raise TaskError(f"{first}. A check with no agent failed too: {error!s:.300}. {advice}") from None
-        if without and not first.obstacle.lacks_an_installer_of(without):
+        if without and not first.failure.lacks_an_installer_of(without):
             raise TaskError(f"{first}. Nor could it in a fresh container with no agent. {advice}")
         scores = first.scores
-        if first.obstacle.failed_install:  # The network may have come back since.
+        if first.failure.failed_install:  # The network may have come back since.
             try:
                 return await run_verifier()
             except TestsDidNotStart as second:
@@ -201,9 +201,9 @@ class HarborTask(Task[HarborData]):
         shell.log("check", "That did not happen without the agent, so the reward stands.")
         return scores
 
-    async def _obstacle_without_agent(
-        self, shell: Shell, stage: Stage, trace: Trace[HarborData]
-    ) -> Obstacle | None:
+    async def _failure_without_agent(
+        self, shell: Shell, step: TaskStep, trace: Trace[HarborData]
+    ) -> StartFailure | None:
         """What a step's verifier meets in a fresh container."""
         async with AsyncExitStack() as stack:
             runtime = await start_sibling(shell, "check", self.runtime_needs(), self.data.timeout.boot, stack)
@@ -212,12 +212,12 @@ class HarborTask(Task[HarborData]):
                 runtime.placement, keeper=None, log=lambda source, text: shell.log(f"check: {source}", text)
             )
             try:
-                await self._solve_up_to(stage, runtime, Trace(task=trace.task, state=type(trace.state)()))
+                await self._solve_up_to(step, runtime, Trace(task=trace.task, state=type(trace.state)()))
             except TestsDidNotStart as error:
-                return error.obstacle
+                return error.failure
         return None
 
-    async def _solve_up_to(self, last: Stage, runtime: Runtime, trace: Trace[HarborData]) -> None:
+    async def _solve_up_to(self, last: TaskStep, runtime: Runtime, trace: Trace[HarborData]) -> None:
         """Solve and grade the steps up to `last`, whatever they earn. The task may be to mend pip, so solutions run."""
         task, options = self._folder(), self.data.options
         shell = Shell(runtime, task.path, options)
@@ -228,14 +228,14 @@ class HarborTask(Task[HarborData]):
         async with with_setups_network(runtime):
             await inject(self.setup, available)
         await self._finish_setup(trace, runtime)
-        for stage, following in zip_longest(task.stages, task.stages[1:]):
-            limit = options.limit(stage.agent_seconds, options.agent_timeout_multiplier)
-            await _run_solution(shell, task, stage, limit, env)
-            if stage.name == last.name:
+        for step, following in zip_longest(task.steps, task.steps[1:]):
+            limit = options.limit(step.agent_seconds, options.agent_timeout_multiplier)
+            await _run_solution(shell, task, step, limit, env)
+            if step.name == last.name:
                 break
             with suppress(TestsDidNotStart, TaskError):  # It runs only for what it installs.
-                await grade(shell, task, stage, self.data, self._staging(trace))
-            await _go_on(shell, stage, following)
+                await grade(shell, task, step, self.data, self._staging(trace))
+            await _go_on(shell, step, following)
         if following is None:
             await inject(self.finalize, available)
         await grade(shell, task, last, self.data, self._staging(trace))
@@ -261,33 +261,33 @@ def _graded(trace: Trace[HarborData]) -> dict[str, Scores]:
 
 
 async def _run_solution(
-    shell: Shell, task: TaskFolder, stage: Stage, limit: float | None, env: dict[str, str]
+    shell: Shell, task: TaskFolder, step: TaskStep, limit: float | None, env: dict[str, str]
 ) -> None:
     """Run a step's own solution, if it has one."""
-    if not (folder := task.solution(stage)):
+    if not (folder := task.solution(step)):
         return
     await shell.upload([folder], "/solution", "solve.sh")
     env = {"DEBIAN_FRONTEND": "noninteractive"} | env
-    result = await shell.run("/solution/solve.sh 2>&1", stage.agent_user, limit, env)
+    result = await shell.run("/solution/solve.sh 2>&1", step.agent_user, limit, env)
     failed = result.exit_code or result.timed_out
-    shell.log(stage.label("solution"), shell.summary(result) if failed else result.stdout)
+    shell.log(step.label("solution"), shell.summary(result) if failed else result.stdout)
 
 
-async def _go_on(shell: Shell, done: Stage, stage: Stage) -> None:
+async def _go_on(shell: Shell, done: TaskStep, step: TaskStep) -> None:
     if not done.verifier_container:
         await shell.run_script("remove the last step's tests", _FORGET_TESTS)
-    await _begin(shell, stage)
+    await _begin(shell, step)
 
 
-async def _begin(shell: Shell, stage: Stage) -> None:
-    shell.runtime.set_user(stage.agent_user)
-    if stage.name is None:
+async def _begin(shell: Shell, step: TaskStep) -> None:
+    shell.runtime.set_user(step.agent_user)
+    if step.name is None:
         return
-    await shell.fill_workdir(stage.folder / "workdir", stage.agent_user)
-    if (stage.folder / "workdir" / "setup.sh").is_file():
+    await shell.fill_workdir(step.folder / "workdir", step.agent_user)
+    if (step.folder / "workdir" / "setup.sh").is_file():
         async with with_setups_network(shell.runtime):
-            result = await shell.run('"$0" ./setup.sh', stage.agent_user, None)
-        shell.log(stage.label("setup"), result.stdout + result.stderr)
+            result = await shell.run('"$0" ./setup.sh', step.agent_user, None)
+        shell.log(step.label("setup"), result.stdout + result.stderr)
         if result.exit_code:
-            raise TaskError(f"setup.sh of step {stage.name} failed: {shell.summary(result)}")
-    await shell.wait_until_healthy(stage.healthcheck, stage.agent_user)
+            raise TaskError(f"setup.sh of step {step.name} failed: {shell.summary(result)}")
+    await shell.wait_until_healthy(step.healthcheck, step.agent_user)

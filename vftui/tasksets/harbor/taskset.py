@@ -11,8 +11,8 @@ from vftui.plugins.loading import type_argument
 from vftui.tasks.taskset import Taskset
 from vftui.tasksets.harbor.config import HarborConfig, Options
 from vftui.tasksets.harbor.data import data_of
-from vftui.tasksets.harbor.folder import TaskFolder, refusal
-from vftui.tasksets.harbor.sources import TERMINAL_BENCH_2, Found, find_tasks
+from vftui.tasksets.harbor.format.folder import TaskFolder, refusal
+from vftui.tasksets.harbor.sources.finding import TERMINAL_BENCH_2, FoundTask, find_tasks
 from vftui.tasksets.harbor.task import HarborTask
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class TerminalBench2Taskset(HarborTaskset):
     dataset = TERMINAL_BENCH_2[0]
 
 
-def _chosen(tasks: list[Found], config: HarborConfig) -> list[Found]:
+def _chosen(tasks: list[FoundTask], config: HarborConfig) -> list[FoundTask]:
     wanted = set(tasks) if config.tasks is None else _matching(tasks, config.tasks, "tasks")
     left = wanted - _matching(tasks, config.exclude, "exclude")
     if wanted and not left:
@@ -52,11 +52,11 @@ def _chosen(tasks: list[Found], config: HarborConfig) -> list[Found]:
     return [task for task in tasks if task in left]
 
 
-def _matching(tasks: list[Found], patterns: list[str], key: str) -> set[Found]:
+def _matching(tasks: list[FoundTask], patterns: list[str], key: str) -> set[FoundTask]:
     """The tasks that the patterns name: by folder or registry name, else by the name that a run shows."""
     listed = [(_short(task.name), task) for task in tasks]
-    shown: list[tuple[str, Found]] = []
-    found: set[Found] = set()
+    shown: list[tuple[str, FoundTask]] = []
+    found: set[FoundTask] = set()
     for pattern in map(_short, patterns):
         if not (matches := _named(listed, pattern)):
             shown = shown or [(_short(_own_name(task)), task) for task in tasks]
@@ -68,11 +68,11 @@ def _matching(tasks: list[Found], patterns: list[str], key: str) -> set[Found]:
     return found
 
 
-def _named(tasks: list[tuple[str, Found]], pattern: str) -> list[Found]:
+def _named(tasks: list[tuple[str, FoundTask]], pattern: str) -> list[FoundTask]:
     return [task for name, task in tasks if name == pattern or fnmatchcase(name, pattern)]
 
 
-def _own_name(task: Found) -> str:
+def _own_name(task: FoundTask) -> str:
     with suppress(InputError):  # A task that cannot be read may be one that is left out.
         return TaskFolder(task.folder).manifest.task.name or task.name
     return task.name

@@ -156,9 +156,11 @@ def _earned_nothing(stage: Stage, key: str) -> bool:
 
 def _failed_install(output: str, files: str) -> str | None:
     """A test runner that is only missing may be the agent's doing, and no container is left in which to check."""
-    from vftui.tasksets.harbor.obstacles import find_obstacle  # Its package is slow to load.
+    from vftui.tasksets.harbor.grading.start_failures import (
+        find_start_failure,  # Its package is slow to load.
+    )
 
-    obstacle = find_obstacle("", output, files)
+    obstacle = find_start_failure("", output, files)
     return str(obstacle) if obstacle and obstacle.failed_install else None
 
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from vftui.core.errors import TaskError
 from vftui.tasks.tools.runtime_tools import McpServer, RuntimeTools
-from vftui.tasksets.harbor.manifest import Environment, Server
-from vftui.tasksets.harbor.variables import expand_env
+from vftui.tasksets.harbor.format.manifest import Environment, Server
+from vftui.tasksets.harbor.format.variables import expand_env
 
 _REFERENCE = re.compile(r"\$\{[^}]*\}")
 

@@ -11,31 +11,31 @@ from vftui.runtimes.work_folders import Results
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.containers import Shell
 from vftui.tasksets.harbor.data import HarborData
-from vftui.tasksets.harbor.folder import Stage
+from vftui.tasksets.harbor.format.folder import TaskStep
 
 _VERIFIER_LOGS = "/logs/verifier"
 
 
-def declare(runtime: Runtime, stages: Sequence[Stage], options: Options) -> None:
+def declare(runtime: Runtime, steps: Sequence[TaskStep], options: Options) -> None:
     """Have /logs and the artifacts kept when the agent ends, in whatever way."""
     if keeper := runtime.placement.keeper:
-        keeper.declare(_results(stages, options))
+        keeper.declare(_results(steps, options))
 
 
-async def keep_collected(runtime: Runtime, stage: Stage, options: Options) -> None:
+async def keep_collected(runtime: Runtime, step: TaskStep, options: Options) -> None:
     """Keep the artifacts again if the step has commands that collect them."""
-    if (keeper := runtime.placement.keeper) and stage.collect:
-        await keeper.take(runtime, _results([stage], options))
+    if (keeper := runtime.placement.keeper) and step.collect:
+        await keeper.take(runtime, _results([step], options))
 
 
 @asynccontextmanager
-async def keeping_logs(runtime: Runtime, stage: Stage, options: Options) -> AsyncIterator[None]:
+async def keeping_logs(runtime: Runtime, step: TaskStep, options: Options) -> AsyncIterator[None]:
     """Keep the logs of the verifier that runs in the block, also if it fails. Each step's get a folder."""
     try:
         yield
     finally:
         if keeper := runtime.placement.keeper:
-            folder = stage.name and f"{_VERIFIER_LOGS}/{stage.name}"
+            folder = step.name and f"{_VERIFIER_LOGS}/{step.name}"
             logs = Results(
                 [_VERIFIER_LOGS],
                 stored_as=folder,
@@ -45,8 +45,8 @@ async def keeping_logs(runtime: Runtime, stage: Stage, options: Options) -> Asyn
             await keeper.take(runtime, logs)
 
 
-def _results(stages: Sequence[Stage], options: Options) -> Results:
-    declared = [entry for stage in stages for entry in stage.artifacts if entry.service in (None, "main")]
+def _results(steps: Sequence[TaskStep], options: Options) -> Results:
+    declared = [entry for step in steps for entry in step.artifacts if entry.service in (None, "main")]
 
     def excludes(name: str, workdir: str) -> bool:
         path, tops = PurePosixPath(name), ((PurePosixPath(workdir, each.source), each) for each in declared)
@@ -59,10 +59,10 @@ def _results(stages: Sequence[Stage], options: Options) -> Results:
     return Results(paths, excludes, passed_over=[_VERIFIER_LOGS], secrets=values_to_mask(options.allow_env))
 
 
-async def collect(shell: Shell, data: HarborData, stage: Stage) -> bytes | None:
+async def collect(shell: Shell, data: HarborData, step: TaskStep) -> bytes | None:
     """Pack the declared artifacts. One that the agent never made is no failure: the verifier says what it is worth."""
     workdir = (await shell.run_script("find the working folder", "pwd", cwd=None)).strip()
-    declared = [(entry.source, entry.exclude) for entry in stage.artifacts]
+    declared = [(entry.source, entry.exclude) for entry in step.artifacts]
     declared += [(entry.source, entry.exclude) for entry in data.artifacts]
     wanted = {PurePosixPath(workdir, source).relative_to("/"): exclude for source, exclude in declared}
     return await pack(

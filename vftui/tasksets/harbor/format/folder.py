@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vftui.tasksets.harbor.config import Options
-from vftui.tasksets.harbor.files import inside, read_text
-from vftui.tasksets.harbor.manifest import (
+from vftui.tasksets.harbor.format.files import inside, read_text
+from vftui.tasksets.harbor.format.manifest import (
     Artifact,
     Collect,
     Environment,
@@ -42,7 +42,7 @@ class ContainerSpec:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Stage:
+class TaskStep:
     """One step of a task, with what it inherits filled in. A task without steps has one, with no name."""
 
     name: str | None
@@ -75,26 +75,26 @@ class TaskFolder:
         self.manifest = manifest = read_manifest(inside(path, path / "task.toml"))
         settings = manifest.environment
         self.container = ContainerSpec(settings, settings.docker_image, path / "environment")
-        self.stages = [self._stage(step) for step in manifest.steps] or [self._stage(None)]
+        self.steps = [self._step(table) for table in manifest.steps] or [self._step(None)]
 
     @property
     def containers(self) -> list[ContainerSpec]:
         """The agent's, and those of separate verifiers."""
-        return [self.container, *filter(None, (stage.verifier_container for stage in self.stages))]
+        return [self.container, *filter(None, (step.verifier_container for step in self.steps))]
 
-    def instruction(self, stage: Stage) -> str:
-        text = read_text(inside(self.path, stage.folder / "instruction.md"))
+    def instruction(self, step: TaskStep) -> str:
+        text = read_text(inside(self.path, step.folder / "instruction.md"))
         return _CANARY_LINES.sub("", text).strip()
 
-    def solution(self, stage: Stage) -> Path | None:
-        folders = (stage.folder / "solution", self.path / "solution")
+    def solution(self, step: TaskStep) -> Path | None:
+        folders = (step.folder / "solution", self.path / "solution")
         return next((folder for folder in folders if (folder / "solve.sh").is_file()), None)
 
-    def _stage(self, step: StepTable | None) -> Stage:
-        task, own = self.manifest, step or StepTable(name="only")
-        folder = self.path / "steps" / step.name if step else self.path
-        return Stage(
-            name=step.name if step else None,
+    def _step(self, table: StepTable | None) -> TaskStep:
+        task, own = self.manifest, table or StepTable(name="only")
+        folder = self.path / "steps" / table.name if table else self.path
+        return TaskStep(
+            name=table.name if table else None,
             folder=folder,
             tests=list(dict.fromkeys([self.path / "tests", folder / "tests"])),
             agent_seconds=own.agent.timeout_sec or task.agent.timeout_sec,
@@ -104,15 +104,15 @@ class TaskFolder:
             verifier_user=own.verifier.user or task.verifier.user,
             verifier_network=own.verifier.network_mode or task.verifier.network_mode,
             verifier_env=own.verifier.env,
-            verifier_container=self._verifier_container(step, folder),
+            verifier_container=self._verifier_container(table, folder),
             collect=[*task.verifier.collect, *own.verifier.collect],
             artifacts=[*task.artifacts, *own.artifacts],
             healthcheck=own.healthcheck,
             min_reward=own.min_reward,
         )
 
-    def _verifier_container(self, step: StepTable | None, folder: Path) -> ContainerSpec | None:
-        levels = [(step.verifier, folder)] if step else []
+    def _verifier_container(self, table: StepTable | None, folder: Path) -> ContainerSpec | None:
+        levels = [(table.verifier, folder)] if table else []
         levels.append((self.manifest.verifier, self.path))
         if next(filter(None, (verifier.environment_mode for verifier, _ in levels)), None) != "separate":
             return None
@@ -126,26 +126,26 @@ class TaskFolder:
 
 
 def refusal(task: TaskFolder, options: Options) -> str | None:
-    of_stages = (what for stage in task.stages for what in _of_stage(task, stage))
-    if found := [*_of_container(task.container), *of_stages]:
+    of_steps = (what for step in task.steps for what in _unsupported_in_step(task, step))
+    if found := [*_unsupported_in_container(task.container), *of_steps]:
         return f"it needs {', '.join(dict.fromkeys(found))}, which vftui does not support"
     for container in task.containers:
         if container.compose_file:
-            from vftui.tasksets.harbor.compose import refusal_of_compose  # Slow, and seldom needed.
+            from vftui.tasksets.harbor.format.compose import refusal_of_compose  # Slow, and seldom needed.
 
             if reason := refusal_of_compose(task.path, container.compose_file, container.settings, options):
                 return reason
     own = task.container
     if options.require_image and not (own.image or own.has_dockerfile or own.compose_file):
         return "it has no docker_image and no Dockerfile, and taskset.require_image is set"
-    for stage in task.stages:
-        bundled = stage.verifier_container and stage.verifier_container.has_tests
-        if not bundled and not any((folder / "test.sh").is_file() for folder in stage.tests):
-            return f"it has no {stage.tests[-1].relative_to(task.path)}/test.sh, so it cannot be graded"
+    for step in task.steps:
+        bundled = step.verifier_container and step.verifier_container.has_tests
+        if not bundled and not any((folder / "test.sh").is_file() for folder in step.tests):
+            return f"it has no {step.tests[-1].relative_to(task.path)}/test.sh, so it cannot be graded"
     return None
 
 
-def _of_container(container: ContainerSpec) -> Iterator[str]:
+def _unsupported_in_container(container: ContainerSpec) -> Iterator[str]:
     settings = container.settings
     needs = {
         "Windows": settings.os != "linux",
@@ -156,19 +156,19 @@ def _of_container(container: ContainerSpec) -> Iterator[str]:
     return (name for name, needed in needs.items() if needed)
 
 
-def _of_stage(task: TaskFolder, stage: Stage) -> Iterator[str]:
-    phases = [stage.agent_network]
-    if stage.verifier_container:
-        yield from _of_container(stage.verifier_container)
+def _unsupported_in_step(task: TaskFolder, step: TaskStep) -> Iterator[str]:
+    phases = [step.agent_network]
+    if step.verifier_container:
+        yield from _unsupported_in_container(step.verifier_container)
     else:
-        phases.append(stage.verifier_network)
-    if "allowlist" in (stage.agent_network, stage.verifier_network):
+        phases.append(step.verifier_network)
+    if "allowlist" in (step.agent_network, step.verifier_network):
         yield "a network allowlist"
     elif any(mode not in (None, task.container.settings.network_mode) for mode in phases):
         yield "a network that changes between phases"
-    if {entry.service for entry in stage.collect} - {"main"} or any(
-        entry.service not in (None, "main") for entry in stage.artifacts
+    if {entry.service for entry in step.collect} - {"main"} or any(
+        entry.service not in (None, "main") for entry in step.artifacts
     ):
         yield "artifacts or a collect command from a service other than main"
-    if (stage.folder / "trajectory.json").exists():
+    if (step.folder / "trajectory.json").exists():
         yield "an earlier conversation (trajectory.json)"

@@ -13,10 +13,10 @@ from pydantic import TypeAdapter
 
 from vftui.core.errors import InputError, did_you_mean
 from vftui.tasksets.dataset.download import cached_copy, without_query
-from vftui.tasksets.harbor import git
 from vftui.tasksets.harbor.config import HarborConfig
-from vftui.tasksets.harbor.files import checked, parsed, read_text
-from vftui.tasksets.harbor.manifest import Table
+from vftui.tasksets.harbor.format.files import checked, parsed, read_text
+from vftui.tasksets.harbor.format.manifest import Table
+from vftui.tasksets.harbor.sources import git
 
 DEFAULT_URL = "https://raw.githubusercontent.com/laude-institute/harbor/main/registry.json"
 # One dataset, by its names on Harbor's hub, in verifiers and in the registry.
@@ -45,7 +45,7 @@ class _Dataset(_Listing):
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FoundTask:
     """A task's folder, and where it came from."""
 
     name: str
@@ -53,7 +53,7 @@ class Found:
     origin: str | None = None
 
 
-def find_tasks(config: HarborConfig, dataset: str | None) -> list[Found]:
+def find_tasks(config: HarborConfig, dataset: str | None) -> list[FoundTask]:
     if config.path and "://" not in config.path:
         if not Path(config.path).is_dir():
             raise InputError(f"taskset.path: there is no folder {config.path}.")
@@ -77,7 +77,7 @@ def find_tasks(config: HarborConfig, dataset: str | None) -> list[Found]:
     return _fetch(entries_of(dataset, file, without_query(place), hint), None, config.refresh)
 
 
-def _from_repository(address: str, dataset: str | None, config: HarborConfig) -> list[Found]:
+def _from_repository(address: str, dataset: str | None, config: HarborConfig) -> list[FoundTask]:
     url, revision = _split_revision(address)
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", url):
         url = f"https://github.com/{url}"
@@ -89,7 +89,8 @@ def _from_repository(address: str, dataset: str | None, config: HarborConfig) ->
     top = _within(copy, "tasks") if (copy.folder / "tasks").is_dir() else copy.folder
     found = _tasks_in(top, url.rstrip("/").rpartition("/")[2].removesuffix(".git"), copy.origin)
     return [
-        Found(one.name, _within(copy, str(one.folder.relative_to(copy.folder))), copy.origin) for one in found
+        FoundTask(one.name, _within(copy, str(one.folder.relative_to(copy.folder))), copy.origin)
+        for one in found
     ]
 
 
@@ -101,7 +102,7 @@ def _split_revision(address: str) -> tuple[str, str | None]:
     return host[0] + path, revision or None
 
 
-def _fetch(entries: list[Entry], home: Path | git.Checkout | None, refresh: bool) -> list[Found]:
+def _fetch(entries: list[Entry], home: Path | git.Checkout | None, refresh: bool) -> list[FoundTask]:
     """The folders of a registry's entries. An entry without a repository lies in `home`, where the registry is."""
     wanted: dict[tuple[str, str | None], list[str]] = {}
     for entry in entries:
@@ -115,9 +116,9 @@ def _fetch(entries: list[Entry], home: Path | git.Checkout | None, refresh: bool
         if place is None:
             raise InputError(f"the registry gives no git_url for task '{name}'.")
         if isinstance(place, Path):
-            one = Found(name, place / entry.path)
+            one = FoundTask(name, place / entry.path)
         else:
-            one = Found(name, _within(place, entry.path), place.origin)
+            one = FoundTask(name, _within(place, entry.path), place.origin)
         if not (one.folder / "task.toml").is_file():
             raise InputError(
                 f"the registry's task '{name}' has no {entry.path}/task.toml in {one.origin or place}."
@@ -133,7 +134,7 @@ def _within(copy: git.Checkout, path: str) -> Path:
     return found
 
 
-def _from_hub(dataset: str, refresh: bool) -> list[Found]:
+def _from_hub(dataset: str, refresh: bool) -> list[FoundTask]:
     """Download a dataset with Harbor's own program, since the hub has no published protocol."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.:-]+)?", dataset):
         raise InputError(
@@ -155,11 +156,11 @@ def _from_hub(dataset: str, refresh: bool) -> list[Found]:
             )
 
     folder = (git.cached(["hub", dataset], download, refresh) / "files").resolve()
-    return [Found(one.name, one.folder, dataset) for one in _tasks_in(folder, dataset, dataset)]
+    return [FoundTask(one.name, one.folder, dataset) for one in _tasks_in(folder, dataset, dataset)]
 
 
-def _tasks_in(top: Path, name: str, shown: str) -> list[Found]:
-    found = [Found(name if folder == top else folder.name, folder) for folder in _task_folders(top)]
+def _tasks_in(top: Path, name: str, shown: str) -> list[FoundTask]:
+    found = [FoundTask(name if folder == top else folder.name, folder) for folder in _task_folders(top)]
     if not found:
         raise InputError(f"there is no Harbor task in {shown}: no folder there has a task.toml.")
     return found

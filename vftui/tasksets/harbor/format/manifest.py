@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from vftui.tasks.tools.runtime_tools import Transport
-from vftui.tasksets.harbor.files import checked, parsed, read_text
+from vftui.tasksets.harbor.format.files import checked, parsed, read_text
 
 Network = Literal["public", "no-network", "allowlist"]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]

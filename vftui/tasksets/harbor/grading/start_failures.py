@@ -99,7 +99,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 @dataclass(frozen=True, slots=True)
-class Obstacle:
+class StartFailure:
     """What kept a verifier's tests from starting."""
 
     failed_install: str | None
@@ -107,7 +107,7 @@ class Obstacle:
     missing: dict[str, str]
     """For each program or module that was not there, the line that said so."""
 
-    def lacks_an_installer_of(self, other: "Obstacle") -> bool:
+    def lacks_an_installer_of(self, other: "StartFailure") -> bool:
         """Whether an installer, such as curl, was missing here and not in the other run."""
         return bool(_INSTALLERS & (self.missing.keys() - other.missing.keys()))
 
@@ -116,7 +116,7 @@ class Obstacle:
         return ", then ".join(f'"{line.strip():.200}"' for line in lines)
 
 
-def find_obstacle(script: str, output: str, files: str, has_reward: bool = True) -> Obstacle | None:
+def find_start_failure(script: str, output: str, files: str, has_reward: bool = True) -> StartFailure | None:
     """The evidence, if there is any. `script` is test.sh, and `files` the text of the reports and logs that it left."""
     script, printed = script.replace("\\\n", " "), _lines(output)
     lines = [*printed, *_lines(files)]
@@ -134,17 +134,17 @@ def find_obstacle(script: str, output: str, files: str, has_reward: bool = True)
     wanted = _installed_by(script) if failure else set()
     if len(before) < len(lines) or _REPORT.search(files):
         missing = {name: line for name, line in missing.items() if name in wanted and "No module" in line}
-        return Obstacle(failure, missing) if missing else None
+        return StartFailure(failure, missing) if missing else None
     if missing.keys() & (wanted | _RUNNERS):
-        return Obstacle(failure, missing)
+        return StartFailure(failure, missing)
     # Else the failure must be the last that happened, but for the script's own words.
     if failure and not failure.startswith(("W:", "WARNING")) and _RUNS_TESTS.search(script):
         after = (printed if failures[-1] < len(printed) else lines)[failures[-1] + 1 :]
         if all(_GOES_ON.match(line) or line.strip() in script for line in after):
-            return Obstacle(failure, missing)
+            return StartFailure(failure, missing)
     # As under `set -e`. There are more ways to break an installer than any list of messages holds.
     if not has_reward and _RUNS_TESTS.search(script) and any(printed):
-        return Obstacle(next(filter(None, reversed(printed))), {})
+        return StartFailure(next(filter(None, reversed(printed))), {})
     return None
 
 

@@ -13,12 +13,12 @@ from vftui.core.traces.trace import finite
 from vftui.runtimes.artifacts.archives import unpack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
-from vftui.tasksets.harbor import artifacts
 from vftui.tasksets.harbor.containers import Shell, prepare_container, verifier_needs, with_setups_network
 from vftui.tasksets.harbor.data import HarborData
-from vftui.tasksets.harbor.folder import ContainerSpec, Stage, TaskFolder
-from vftui.tasksets.harbor.obstacles import Obstacle, find_obstacle
-from vftui.tasksets.harbor.variables import expand_env
+from vftui.tasksets.harbor.format.folder import ContainerSpec, TaskFolder, TaskStep
+from vftui.tasksets.harbor.format.variables import expand_env
+from vftui.tasksets.harbor.grading import artifacts
+from vftui.tasksets.harbor.grading.start_failures import StartFailure, find_start_failure
 
 Scores = dict[str, float]
 Staging = Callable[[Runtime], Awaitable[object]]
@@ -51,14 +51,14 @@ exit 0
 class TestsDidNotStart(Exception):
     """A verifier wrote a reward of 0 or none, and its output shows that it ran no test."""
 
-    def __init__(self, verifier: str, obstacle: Obstacle, scores: Scores) -> None:
-        super().__init__(f"the {verifier} could not start its tests: {obstacle}")
-        self.obstacle = obstacle
+    def __init__(self, verifier: str, failure: StartFailure, scores: Scores) -> None:
+        super().__init__(f"the {verifier} could not start its tests: {failure}")
+        self.failure = failure
         self.scores = scores
 
 
-def how_to_grade_again(stage: Stage, data: HarborData) -> str:
-    if stage.name in data.steps[:-1]:
+def how_to_grade_again(step: TaskStep, data: HarborData) -> str:
+    if step.name in data.steps[:-1]:
         return "Once that is mended, `vftui resume RUN` replays the steps so far and goes on with the rest"
     return (
         "Once that is mended, `vftui regrade RUN` grades it again with no new model call. "
@@ -112,40 +112,40 @@ def combined(steps: Sequence[Scores], strategy: str) -> Scores:
 
 
 async def grade(
-    shell: Shell, task: TaskFolder, stage: Stage, data: HarborData, stage_verifier: Staging
+    shell: Shell, task: TaskFolder, step: TaskStep, data: HarborData, stage_verifier: Staging
 ) -> Scores:
     """Run a step's verifier. Raises TestsDidNotStart for a 0, or a lack of reward, that no test gave."""
     await shell.runtime.log_failures()
-    for hook in stage.collect:
+    for hook in step.collect:
         result = await shell.run(hook.command, hook.user, hook.timeout_sec or None)
         if result.exit_code or result.timed_out:
-            shell.log(stage.label("collect"), f"`{hook.command}`: {shell.summary(result)}")
-    await artifacts.keep_collected(shell.runtime, stage, data.options)
-    if stage.verifier_container:
-        return await _grade_apart(shell, task, stage, stage.verifier_container, data, stage_verifier)
-    return await _verify(shell, stage, data, has_tests=False)
+            shell.log(step.label("collect"), f"`{hook.command}`: {shell.summary(result)}")
+    await artifacts.keep_collected(shell.runtime, step, data.options)
+    if step.verifier_container:
+        return await _grade_separately(shell, task, step, step.verifier_container, data, stage_verifier)
+    return await _verify(shell, step, data, has_tests=False)
 
 
-async def _grade_apart(
+async def _grade_separately(
     shell: Shell,
     task: TaskFolder,
-    stage: Stage,
+    step: TaskStep,
     container: ContainerSpec,
     data: HarborData,
     stage_verifier: Staging,
 ) -> Scores:
-    results = await artifacts.collect(shell, data, stage)
-    needs, options = verifier_needs(task, stage, container, data), data.options
+    results = await artifacts.collect(shell, data, step)
+    needs, options = verifier_needs(task, step, container, data), data.options
     limit = options.limit(container.settings.build_timeout_sec, options.build_timeout_multiplier)
     async with AsyncExitStack() as stack:
-        runtime = await start_sibling(shell, f"verifier{task.stages.index(stage)}", needs, limit, stack)
-        apart = Shell(runtime, task.path, options)
-        await prepare_container(apart, container, stage.verifier_user)
+        runtime = await start_sibling(shell, f"verifier{task.steps.index(step)}", needs, limit, stack)
+        separate = Shell(runtime, task.path, options)
+        await prepare_container(separate, container, step.verifier_user)
         if results:
             await unpack(runtime, results)
         async with with_setups_network(runtime):
             await stage_verifier(runtime)
-        return await _verify(apart, stage, data, container.has_tests)
+        return await _verify(separate, step, data, container.has_tests)
 
 
 async def start_sibling(
@@ -161,17 +161,17 @@ async def start_sibling(
         ) from None
 
 
-async def _verify(shell: Shell, stage: Stage, data: HarborData, has_tests: bool) -> Scores:
-    options, verifier = data.options, stage.label("verifier")
+async def _verify(shell: Shell, step: TaskStep, data: HarborData, has_tests: bool) -> Scores:
+    options, verifier = data.options, step.label("verifier")
     await shell.run_script("clear old reward files", _CLEAR)
     if has_tests:
         await shell.run_script("find /tests/test.sh in the verifier's image", "chmod +x /tests/test.sh")
     else:
-        await shell.upload(stage.tests, "/tests", "test.sh")
-    env = expand_env(data.verifier_env | stage.verifier_env, options.allow_env)
-    limit = options.limit(stage.verifier_seconds, options.verifier_timeout_multiplier)
-    async with artifacts.keeping_logs(shell.runtime, stage, options), with_setups_network(shell.runtime):
-        result = await shell.run(f"/tests/test.sh > {_OUTPUT} 2>&1", stage.verifier_user, limit, env)
+        await shell.upload(step.tests, "/tests", "test.sh")
+    env = expand_env(data.verifier_env | step.verifier_env, options.allow_env)
+    limit = options.limit(step.verifier_seconds, options.verifier_timeout_multiplier)
+    async with artifacts.keeping_logs(shell.runtime, step, options), with_setups_network(shell.runtime):
+        result = await shell.run(f"/tests/test.sh > {_OUTPUT} 2>&1", step.verifier_user, limit, env)
     output = shell.masked(
         await shell.run_script("read the verifier's output", _SHOW_FILE, _OUTPUT) + result.stderr
     )
@@ -182,19 +182,19 @@ async def _verify(shell: Shell, stage: Stage, data: HarborData, has_tests: bool)
         )
     file_name, _, text = (await shell.run_script("read the reward", _SHOW_REWARD)).partition("\n")
     if not file_name:
-        if obstacle := await _obstacle(shell, output, has_reward=False):
-            raise TestsDidNotStart(verifier, obstacle, {options.reward_key: 0.0})
+        if failure := await _start_failure(shell, output, has_reward=False):
+            raise TestsDidNotStart(verifier, failure, {options.reward_key: 0.0})
         raise TaskError(
             f"the {verifier} exited with {result.exit_code} and wrote no reward.json or reward.txt "
             f"in /logs/verifier. {output[-500:]}".strip()
         )
     scores = read_scores(file_name, text, options.reward_key)
-    if scores[options.reward_key] <= 0 and (obstacle := await _obstacle(shell, output, has_reward=True)):
-        raise TestsDidNotStart(verifier, obstacle, scores)
+    if scores[options.reward_key] <= 0 and (failure := await _start_failure(shell, output, has_reward=True)):
+        raise TestsDidNotStart(verifier, failure, scores)
     return scores
 
 
-async def _obstacle(shell: Shell, output: str, has_reward: bool) -> Obstacle | None:
+async def _start_failure(shell: Shell, output: str, has_reward: bool) -> StartFailure | None:
     both = await shell.run_script("read the verifier's reports", _SHOW_SCRIPT_AND_FILES)
     script, _, files = shell.masked(both).partition("\0")
-    return await in_thread(partial(find_obstacle, script, output, files, has_reward))
+    return await in_thread(partial(find_start_failure, script, output, files, has_reward))

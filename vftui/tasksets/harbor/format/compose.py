@@ -12,8 +12,8 @@ from vftui.runtimes.container.compose.project import MAIN, Project, read_project
 from vftui.runtimes.container.compose.syntax import Variables
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasksets.harbor.config import Options
-from vftui.tasksets.harbor.manifest import Environment
-from vftui.tasksets.harbor.variables import expand_env
+from vftui.tasksets.harbor.format.manifest import Environment
+from vftui.tasksets.harbor.format.variables import expand_env
 
 _LOG_FOLDERS = {
     "AGENT_LOGS": "/logs/agent",

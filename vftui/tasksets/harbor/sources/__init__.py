@@ -1,0 +1,1 @@
+"""Where tasks come from: a folder, a git repository, a registry or Harbor's hub."""
