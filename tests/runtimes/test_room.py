@@ -8,7 +8,7 @@ import pytest
 
 from tests.runtimes.conformance import placement
 from vftui.core.clock import time_limit
-from vftui.runtimes.container import ledger
+from vftui.runtimes.container import shared_queue
 from vftui.runtimes.container.engine import Machine
 from vftui.runtimes.container.room import Size, reserve_room
 from vftui.runtimes.queueing import Queueing
@@ -151,7 +151,7 @@ async def test_a_process_that_was_suspended_with_the_lock_does_not_hold_the_othe
     (await Container(1).starts()).ends()
     with next(tmp_path.rglob("lock")).open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        monkeypatch.setattr(ledger, "_SILENT_SECONDS", 0.1)
+        monkeypatch.setattr(shared_queue, "_SILENT_SECONDS", 0.1)
         (await Container(1).starts()).ends()
 
 

@@ -20,11 +20,11 @@ _INTERVENTIONS = ("finish", "say", "allow", "deny")
 
 
 class NotLive(InputError):
-    pass
+    """The run has no engine, or its engine does not answer."""
 
 
 class Controller:
-    """Every call blocks. The engine is looked up each time, so one controller outlasts a resume."""
+    """Sends commands to a run's engine. Each call blocks and looks the engine up, so it outlasts a resume."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -41,13 +41,13 @@ class Controller:
         self._http.close()
 
     def send(self, command: Command, value: int | str | list[int] | Json | None = None) -> str:
-        """The engine's answer, as a line for the user. Raises InputError if it refuses, NotLive if it is gone."""
+        """Send a command, and return the engine's answer for the user. Raises InputError if it refuses, or NotLive."""
         if command in _INTERVENTIONS:
             value = {"author": user_name()} | (value if isinstance(value, dict) else {"rollout": value})
         return str(self._ask("POST", f"/{command}", content=json.dumps(value))["text"])
 
     def shell(self, route: str, rollout: str, **fields: object) -> Json:
-        """One request about a shell in a rollout's runtime: to open it, or with the route `/read` or `/type`."""
+        """Send a request about a shell in a rollout's runtime. `route` is `/read`, `/type`, or empty to open one."""
         body = {"rollout": rollout, "author": user_name(), **fields}
         return self._ask("POST", f"/shell{route}", content=json.dumps(body))
 

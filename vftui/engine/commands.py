@@ -18,7 +18,7 @@ from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import DONE_PHASES, Phase
 from vftui.engine.context import raise_file_limit
 from vftui.engine.engine import Engine
-from vftui.interception.steering.orders import VERBS, Order, read_order
+from vftui.interception.steering.commands import VERBS, SteeringCommand, read_command
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
@@ -119,15 +119,15 @@ class ControlCommands:
         return f"Sampling {row.name} afresh."
 
     async def steer(self, verb: str, body: object) -> Json:
-        """Step in on a rollout. `body` is its name, or a table with that as `rollout` and the fields of an `Order`."""
+        """Step in on a rollout. `body` is its name, or a `SteeringCommand`'s fields with that as `rollout`."""
         fields = dict(body) if isinstance(body, dict) else {"rollout": body}
         row = await self._find(str(fields.pop("rollout", "")))
-        order = read_order(verb, fields)
+        command = read_command(verb, fields)
         episode = next((each for each in self._scheduler.active if each.job.rollout_id == row.id), None)
         if episode is None or row.done:
             raise InputError(f"rollout {row.name} {'has ended' if row.done else 'is not running'}.")
         try:
-            answer = await episode.steer(order)
+            answer = await episode.steer(command)
         except InputError as error:
             raise InputError(f"rollout {row.name}: {error}") from None
         await self._engine.writer.transact()
@@ -139,7 +139,7 @@ class ControlCommands:
         for episode in list(self._scheduler.active):
             if rollout_id in (None, episode.job.rollout_id) and episode.job.plan.config.approve:
                 with suppress(InputError):
-                    if call := (await episode.steer(Order(verb="held")))["call"]:
+                    if call := (await episode.steer(SteeringCommand(verb="held")))["call"]:
                         found.append({"rollout": episode.job.name} | {k: redact(v) for k, v in call.items()})
         return found
 

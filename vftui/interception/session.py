@@ -24,7 +24,7 @@ from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
 from vftui.interception.graph import MessageGraph, add_request, assign_tokens
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
-from vftui.interception.steering.additions import Additions, LongerRequest
+from vftui.interception.steering.additions import Additions, ExtendedRequest
 from vftui.interception.steering.approval import check_names
 from vftui.interception.steering.steering import Steering
 from vftui.interception.stops import RolloutEnded, Stops
@@ -167,7 +167,7 @@ class RolloutSession:
             # An agent that has tools makes its side calls, as for a title, without them.
             is_main = label is None and (bool(request.tools) or not self._has_tools)
             with self.steering.asking(is_main):
-                longer = LongerRequest(self._additions, request, incoming, is_main)
+                longer = ExtendedRequest(self._additions, request, incoming, is_main)
                 answer = await self._until_approved(longer, label, is_main)
             self.refusal = None
             return answer
@@ -181,7 +181,7 @@ class RolloutSession:
             self.fail(_as_rollout_error(error))
             raise RolloutEnded(str(self.fault)) from error
 
-    async def _until_approved(self, longer: LongerRequest, label: str | None, is_main: bool) -> CallResult:
+    async def _until_approved(self, longer: ExtendedRequest, label: str | None, is_main: bool) -> CallResult:
         """Get a reply that the harness may have. The model is told of each denial, and asked again."""
         while True:
             await self._begin_turn(longer)
@@ -213,7 +213,7 @@ class RolloutSession:
         self._stops.stop_at(verdict.stop)
         return {each.tool_call_id: each for each in verdict.messages if each.role == "tool"}
 
-    async def _add_turn(self, longer: LongerRequest, label: str | None, is_main: bool) -> Turn:
+    async def _add_turn(self, longer: ExtendedRequest, label: str | None, is_main: bool) -> Turn:
         """Put a request into the trace, with all that the user says until it can be sent."""
         steering = self.steering
         while True:
@@ -234,7 +234,7 @@ class RolloutSession:
             if not (is_main and steering.has_message):
                 return Turn(request, incoming, entries, label, start)
 
-    async def _begin_turn(self, longer: LongerRequest) -> None:
+    async def _begin_turn(self, longer: ExtendedRequest) -> None:
         """Raise RolloutEnded if the rollout may have no further turn, and log what the model was never sent."""
         if await self._stops.begin_turn():
             return

@@ -61,6 +61,8 @@ def _download(hub_id: str, report: Callable[[str], None]) -> Path:
 
 
 class _Progress:
+    """Reports how much of a model's weights has been downloaded."""
+
     def __init__(self, hub_id: str, total_bytes: int, report: Callable[[str], None]) -> None:
         self._finished_bytes = 0
         self._hub_id = hub_id

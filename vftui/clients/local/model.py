@@ -152,7 +152,7 @@ def _inline_tools(messages: list[dict[str, str]], schemas: list[str]) -> list[di
 
 
 class ContextOverflow(ValueError):
-    pass
+    """A request's messages are longer than the model's context."""
 
 
 @dataclass(slots=True)

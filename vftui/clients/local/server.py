@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from vftui.clients.local.model import ChatRequest, ContextOverflow, Model, ReplyChunk
 from vftui.core.errors import describe
-from vftui.core.text import Json, from_json, to_json
+from vftui.core.text import Json, from_json
+from vftui.dialects.sse import DONE, data_event
 
 _MAX_BODY_BYTES = 16 << 20
 
@@ -77,7 +78,7 @@ async def _stream(http: web.Request, head: Json, pieces: AsyncIterator[ReplyChun
     head = head | {"object": "chat.completion.chunk"}
 
     async def send(event: Json) -> None:
-        await response.write(b"data: " + to_json(event) + b"\n\n")
+        await response.write(data_event(event))
 
     while True:
         await send(
@@ -91,5 +92,5 @@ async def _stream(http: web.Request, head: Json, pieces: AsyncIterator[ReplyChun
             await send({"error": {"message": describe(error), "type": "server_error"}})
             return response
     await send(head | {"choices": [], "usage": piece.usage})
-    await response.write(b"data: [DONE]\n\n")
+    await response.write(DONE)
     return response

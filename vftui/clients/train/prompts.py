@@ -47,6 +47,7 @@ def render_prompt(
 def _bridge(
     renderer: Any, earlier: list[int], mask: list[bool], new: list[Json], tools: list[Json] | None
 ) -> Prompt | None:
+    """Extend the earlier ids with the new messages, by the renderer's own method. None if it cannot."""
     roles = [message["role"] for message in new]
     if True not in mask or not roles or set(roles[:-1]) - {"tool"} or roles[-1] not in ("tool", "user"):
         return None

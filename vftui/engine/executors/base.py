@@ -1,4 +1,7 @@
-"""Where episodes run. Scheduling, the budget, control and the store stay in the engine, whatever the answer."""
+"""The executor that runs episodes in this process, and is the base of the others.
+
+An executor decides only where episodes run. Scheduling, the budget, control and the store stay in the engine.
+"""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -29,7 +32,7 @@ class Executor:
                 await start_env(plan.env, stack)
 
     def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
-        """Called once there is a store to write to. What goes on `stack` is closed before that is."""
+        """Start work, now that there is a store to write to. What goes on `stack` is closed before the store is."""
 
     def episode(self, job: Job, context: RunContext) -> EpisodeRun:
         return EpisodeRun(job, context)

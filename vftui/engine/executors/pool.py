@@ -9,13 +9,14 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+from vftui.core.aio import end_tasks
 from vftui.core.errors import InputError
 from vftui.core.text import digest
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
-from vftui.engine.executors.client import Remote, RemoteEpisode, WorkerClient, WorkerLost
 from vftui.engine.executors.protocol import Start
 from vftui.engine.executors.ray import Cluster, open_cluster
+from vftui.engine.executors.remote import Remote, RemoteEpisode, WorkerClient, WorkerLost
 from vftui.engine.executors.shipping import worker_spec
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class RayExecutor(Executor):
 
     def begin(self, context: RunContext, stack: AsyncExitStack) -> None:
         self._context = context
-        stack.push_async_callback(self._end_tasks)
+        stack.push_async_callback(end_tasks, self._tasks)
         for remote in list(self._remotes.values()):
             self._connect(remote)
         self._spawn(self._maintain())
@@ -90,7 +91,7 @@ class RayExecutor(Executor):
         return client
 
     async def _start_worker(self, place: str) -> str | None:
-        """Returns what is wrong, if the worker cannot start."""
+        """Start a worker at a place. Returns what is wrong if it cannot start."""
         self._started[place] += 1
         self._remotes[place] = remote = self._cluster.worker(place)
         try:
@@ -116,6 +117,8 @@ class RayExecutor(Executor):
         self._spawn(serve())
 
     async def _maintain(self) -> None:
+        """Start workers on new nodes and in place of lost ones, and stop the run if none is left."""
+
         async def replace(place: str) -> None:
             if problem := await self._start_worker(place):
                 log.warning("%s", problem)
@@ -148,11 +151,6 @@ class RayExecutor(Executor):
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(ended)
-
-    async def _end_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _stop_workers(self) -> None:
         await asyncio.gather(*map(self._stop_worker, self._remotes.values()))

@@ -5,7 +5,7 @@ import io
 import pickle
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -42,9 +42,6 @@ class WorkerSpec:
     cwd: str
     variables: dict[str, str] = field(repr=False)
     """Keys among them. They travel in the call, and are never part of Ray's settings or logs."""
-
-    def without_variables(self) -> "WorkerSpec":
-        return replace(self, variables={})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,6 +82,8 @@ class WorkerCommands:
 
 @dataclass(frozen=True, slots=True)
 class EpisodeState:
+    """What the engine needs to know of an episode that is running on a worker."""
+
     phase: Phase
     is_waiting: bool = False
     is_held: bool = False
@@ -96,6 +95,8 @@ class EpisodeState:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
+    """How an episode on a worker has ended."""
+
     key: Key
     outcome: Outcome = Outcome.UNFINISHED
     error: Error | None = None
@@ -105,8 +106,8 @@ class Ending:
 
 
 @dataclass(slots=True)
-class WorkerUpdate:
-    """What a worker has to tell the engine since its last update."""
+class WorkerReport:
+    """What a worker has to tell the engine since its last report."""
 
     writes: dict[tuple[str, Hashable], Row] = field(default_factory=dict)
     ticket: int = 0

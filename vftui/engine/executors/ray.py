@@ -6,6 +6,7 @@ import os
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,10 +16,10 @@ from vftui.config.run import ExecutorConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, describe, missing_extra
 from vftui.core.text import Json, one_line
-from vftui.engine.executors.client import WorkerLost
-from vftui.engine.executors.protocol import Key, WorkerCommands, WorkerSpec, WorkerUpdate
+from vftui.engine.executors.protocol import Key, WorkerCommands, WorkerReport, WorkerSpec
+from vftui.engine.executors.remote import WorkerLost
 from vftui.engine.executors.worker import Worker
-from vftui.interception.steering.orders import Order
+from vftui.interception.steering.commands import SteeringCommand
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,6 +34,8 @@ _OBJECT_STORE_BYTES = 1 << 30
 
 
 class RayWorker:
+    """A `Remote` whose worker is a Ray actor."""
+
     def __init__(self, actor: Any, place: str, variables: Mapping[str, str]) -> None:
         self.place = place
         self._actor = actor
@@ -41,18 +44,18 @@ class RayWorker:
     async def open(self, spec: WorkerSpec) -> str | None:
         # The keys go apart from the files: a large argument is put in Ray's object store, which can spill to disk.
         await self._call("take_variables", {**self._variables, **spec.variables})
-        problem: str | None = await self._call("open", spec.without_variables())
+        problem: str | None = await self._call("open", replace(spec, variables={}))
         return problem
 
     async def apply(self, commands: WorkerCommands) -> None:
         await self._call("apply", commands)
 
-    async def report(self) -> WorkerUpdate:
-        report: WorkerUpdate = await self._call("report")
+    async def report(self) -> WorkerReport:
+        report: WorkerReport = await self._call("report")
         return report
 
-    async def steer(self, key: Key, order: Order) -> Json:
-        answer: Json = await self._call("steer", key, order)
+    async def steer(self, key: Key, command: SteeringCommand) -> Json:
+        answer: Json = await self._call("steer", key, command)
         return answer
 
     async def close(self) -> None:
@@ -76,6 +79,8 @@ class RayWorker:
 
 
 class Cluster:
+    """A Ray cluster that vftui has joined: the places for workers on its nodes."""
+
     def __init__(self, workers_a_node: int, variables: Mapping[str, str]) -> None:
         self._workers_a_node = workers_a_node
         self._variables = variables
@@ -143,7 +148,7 @@ async def open_cluster(config: ExecutorConfig, spec: WorkerSpec) -> AsyncIterato
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would try for minutes."""
+    """Raise InputError if nothing answers at the address. Ray itself would try for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if address == "auto":
         return
@@ -157,7 +162,7 @@ def _check_reachable(address: str) -> None:
 
 @contextlib.contextmanager
 def _environment(settings: Mapping[str, str | None]) -> Iterator[None]:
-    """What Ray's own processes inherit. None removes a variable."""
+    """Set variables inside the block, for Ray's own processes to inherit. None removes one."""
 
     def apply(values: Mapping[str, str | None]) -> None:
         for name, value in values.items():

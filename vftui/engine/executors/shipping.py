@@ -33,6 +33,7 @@ _NEVER_IN_A_FOLDER = ("__pycache__", "node_modules", ".git", ".env")
 
 
 def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
+    """Gather what a worker needs to load these evals: their configs, files and variables."""
     configs = [agent.config for plan in plans for agent in plan.agents.values()]
     tables = [_table_of(plan.config) for plan in plans]
     # The table `env` at the top is the eval's env. Anywhere below, that key holds variables.
@@ -63,7 +64,7 @@ def worker_spec(plans: list[EvalPlan]) -> WorkerSpec:
 
 
 def unpack(spec: WorkerSpec, root: Path) -> dict[int, EvalSpec]:
-    """The evals by their ids, with the paths that were shipped now leading below `root`."""
+    """Unpack the shipped files below `root`. Returns the evals by their ids, with their paths leading there."""
     with zipfile.ZipFile(io.BytesIO(spec.files)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, root)).chmod(entry.external_attr >> 16 & 0o777 | 0o600)
@@ -98,7 +99,7 @@ def _file_part(value: str) -> str:
 
 
 def _named_paths(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
-    """Each path, and whether it is a plugin's code, which may need the files beside it."""
+    """Each path that a config names, and whether it is a plugin's code, which may need the files beside it."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _named_paths(item, name) if _is_shipped(key, name) else ()
@@ -116,7 +117,7 @@ def _named_paths(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
 
 
 def _is_environment(folder: Path) -> bool:
-    """A virtual environment, or conda's. A copy of one does not work."""
+    """Whether a folder is a virtual environment or one of conda's. A copy of one does not work."""
     return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
 
 

@@ -27,15 +27,15 @@ from vftui.engine.executors.protocol import (
     Key,
     Start,
     WorkerCommands,
+    WorkerReport,
     WorkerSpec,
-    WorkerUpdate,
     pack_traces,
 )
 from vftui.engine.executors.shipping import unpack
 from vftui.engine.plan.plan import check_endpoints, plan_evals
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.interception.server import ServerPool
-from vftui.interception.steering.orders import Order
+from vftui.interception.steering.commands import SteeringCommand
 from vftui.runtimes.execution.processes import end_labelled
 from vftui.runtimes.work_folders import run_work_folder
 from vftui.store.writer import LateRow
@@ -46,7 +46,7 @@ _REPORT_SECONDS = 0.1
 class RemoteBudget:
     """A worker's link to the run's one budget, which the engine keeps."""
 
-    def __init__(self, next_report: Callable[[], WorkerUpdate]) -> None:
+    def __init__(self, next_report: Callable[[], WorkerReport]) -> None:
         """`next_report` gives the report to add to, and has it sent soon."""
         self._next_report = next_report
         self._numbers: dict[Reservation, int] = {}
@@ -74,7 +74,7 @@ class RemoteSink:
     """The worker's store: what is put here goes to the engine in the next report."""
 
     def __init__(self) -> None:
-        self.report = WorkerUpdate()
+        self.report = WorkerReport()
         self.urgent = asyncio.Event()
         self._ticket = 0
         self._waiting: list[tuple[int, asyncio.Event]] = []
@@ -89,12 +89,12 @@ class RemoteSink:
         self.urgent.set()
         await committed.wait()
 
-    def take_report(self) -> WorkerUpdate:
+    def take_report(self) -> WorkerReport:
         self.urgent.clear()
-        report, self.report = self.report, WorkerUpdate()
+        report, self.report = self.report, WorkerReport()
         return report
 
-    def urgent_report(self) -> WorkerUpdate:
+    def urgent_report(self) -> WorkerReport:
         self.urgent.set()
         return self.report
 
@@ -104,6 +104,8 @@ class RemoteSink:
 
 
 class _LogForwarder(logging.Handler):
+    """Sends the worker's log records to the engine, in the next report."""
+
     def __init__(self, sink: RemoteSink) -> None:
         super().__init__(logging.INFO)
         self._sink = sink
@@ -129,7 +131,7 @@ class Worker:
         os.environ.update(variables)
 
     async def open(self, spec: WorkerSpec) -> str | None:
-        """Returns what is wrong, if it cannot work for this run."""
+        """Unpack and plan the run's evals. Returns what is wrong if this worker cannot run them."""
         if version("vftui") != spec.version:
             return f"it has vftui {version('vftui')}, and this is {spec.version}. Install the same on every node."
         logging.getLogger("vftui").addHandler(_LogForwarder(self._sink))
@@ -173,8 +175,8 @@ class Worker:
             (episode.cancel if commands.cancels[key] else episode.supersede)()
         self._sink.note_committed(commands.committed)
 
-    async def report(self) -> WorkerUpdate:
-        """Waits for news that someone is waiting on, but never long."""
+    async def report(self) -> WorkerReport:
+        """All that has happened since the last report. It returns early if a rollout waits for the engine."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
                 await self._sink.urgent.wait()
@@ -188,12 +190,12 @@ class Worker:
         report.eval_stops = dict(self._gate.eval_stops)
         return report
 
-    async def steer(self, key: Key, order: Order) -> Json:
-        """The episode's answer to a user's command, or else why it was `refused`."""
+    async def steer(self, key: Key, command: SteeringCommand) -> Json:
+        """Pass a user's command to an episode. The answer has `refused`, with the reason, if it was not taken."""
         if key not in self._active:
             return {"refused": "it is not running."}
         try:
-            answer = await self._active[key][0].steer(order)
+            answer = await self._active[key][0].steer(command)
         except InputError as error:
             return {"refused": str(error)}
         if "text" in answer:  # Whoever is told that it is done then finds it in the store.
@@ -212,7 +214,9 @@ class Worker:
         data = plan.tasks.entry(start.position).data if start.position < len(plan.tasks) else ""
         if digest(data.replace(str(self._root), "").encode()) != start.data_hash:
             self._gate.halt(
-                "worker", f"a worker loads another task {start.name} than this machine does. Seed load()."
+                "worker",
+                f"a worker has loaded a different task for rollout {start.name} than this machine has. "
+                "Seed what is random in the taskset's load().",
             )
             self._sink.report.endings.append(Ending(start.key))
             return

@@ -18,7 +18,7 @@ from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled
 from vftui.engine.rollout.env_run import EnvRun
 from vftui.engine.rollout.outcome import EpisodeEnding, Outcome, outcome_of
 from vftui.envs.base import AnyEnv
-from vftui.interception.steering.orders import Order
+from vftui.interception.steering.commands import SteeringCommand
 from vftui.store.recorder import Recorder, leading
 from vftui.tasks.task import AnyTask, has_group_rewards
 
@@ -107,21 +107,21 @@ class EpisodeRun:
                 run.files.outlasts_cancelling = True
             self._task.cancel()
 
-    async def steer(self, order: Order) -> Json:
+    async def steer(self, command: SteeringCommand) -> Json:
         """Pass a user's command to the agent that it is about, or else to the one at work."""
         if not self.runs or self.ran_on_a_server:
             raise InputError("it runs on a server." if self.ran_on_a_server else "it has not started yet.")
         runs = [
             run
             for number, run in enumerate(self.runs)
-            if order.role in (None, run.agent.name) and order.trace in (None, number)
+            if command.role in (None, run.agent.name) and command.trace in (None, number)
         ]
         if not runs:
             begun = ", ".join(dict.fromkeys(run.agent.name for run in self.runs))
             raise InputError(f"no such agent has begun. Those that have are: {begun}.")
         at_work = leading([run.recorder for run in runs])
-        run = max(runs, key=lambda run: (run.steering.takes(order), run.recorder is at_work))
-        answer = await run.steering.obey(order)
+        run = max(runs, key=lambda run: (run.steering.takes(command), run.recorder is at_work))
+        answer = await run.steering.carry_out(command)
         if "text" in answer and len(self.job.plan.agents) > 1:  # It has a gap for the rollout's name.
             answer["text"] = answer["text"].replace("{}", f"{run.agent.name} in {{}}")
         return answer

@@ -29,7 +29,7 @@ _LARGEST = 1e100
 
 
 def read_answer(reply: str, question: Question, shown: str, citable: Container[int]) -> Answer:
-    """Raises ValueError unless the reply gives one answer. `shown` is the text that the scanner was given to read."""
+    """The one answer that a reply gives, or ValueError. `shown` is the text that the scanner was given to read."""
     if _NAMES_AN_ANSWER.search(without_thinking(reply)) or reply.lstrip().startswith("{"):
         answer = _from_json(reply, question, shown)
     else:
@@ -106,7 +106,7 @@ def _value(given: object, question: Question) -> Value:
 
 
 def choice_name(words: str) -> str:
-    """A proposed kind of failure, as a filter can spell it."""
+    """The name of a proposed kind of failure, in a form that a filter can spell."""
     return "_".join(re.findall(r"[^\W_]+", words.lower()))[:40].rstrip("_")
 
 

@@ -36,7 +36,7 @@ a "description" of one sentence."""
 
 
 def stored_kinds(reader: RunReader, scan: str) -> dict[str, str] | None:
-    """Those that the scan has proposed already. They stand whatever failures it is later asked to sort."""
+    """The kinds of failure that the scan has already proposed, if any. They stand for any later failures too."""
     for call in scan_calls.stored_calls(reader, scan, _PROPOSAL):
         with suppress(ValueError, NoAnswer):
             return read_reply(call.reply or "", call.finish_reason, _read_kinds)
@@ -61,17 +61,16 @@ async def propose_kinds(scanner: Scanner, scan: str, fields: Fields, chosen: byt
 
 
 def _spread(fields: Fields, chosen: bytes | None) -> list[int]:
-    """The evals take turns, and so do wrong answers and errors."""
+    """The ids of some failures to show as examples, taken in turn from each eval's wrong answers and errors."""
     groups = defaultdict(list)
     for each in selection.spread_of_rollouts(fields, chosen, _EXAMPLES)[1]:
         groups[each.eval_id, each.outcome].append(each.id)
-    return [each for each in chain.from_iterable(zip_longest(*groups.values())) if each is not None][
-        :_EXAMPLES
-    ]
+    in_turn = chain.from_iterable(zip_longest(*groups.values()))
+    return [each for each in in_turn if each is not None][:_EXAMPLES]
 
 
 def _schema(most: int | None) -> Json:
-    """With `most`, the number of kinds and their lengths are limited."""
+    """The JSON schema of a proposal. With `most`, the number of kinds and their lengths are limited."""
     kind = object_of(name=text_of(most and 30), description=text_of(most and 160))
     return object_of(
         kinds={"type": "array", "items": kind, **({"minItems": 1, "maxItems": most} if most else {})}

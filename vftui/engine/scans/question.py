@@ -40,6 +40,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
+    """What a scan asks about each transcript, and the kind of answer that it wants."""
+
     text: str
     type: AnswerType = "boolean"
     choices: Mapping[str, str] = field(default_factory=dict)
@@ -54,8 +56,8 @@ class Question:
     def prompt(self, transcript: Transcript, part: range) -> str:
         body = f"The transcript starts here.\n\n{transcript.text(part)}\n\nThe transcript ends here."
         if part == transcript.whole:
-            return self._around(body)
-        return self._around(_OF_A_PART, *_background(transcript, min(1000, len(part) // 4)), body)
+            return self._whole_prompt(body)
+        return self._whole_prompt(_OF_A_PART, *_background(transcript, min(1000, len(part) // 4)), body)
 
     def prompt_to_combine(self, transcript: Transcript, answers: Sequence[Answer]) -> str:
         findings = (
@@ -64,17 +66,17 @@ class Question:
             + f". Its reason:\n{quoted(each.reason)}"
             for number, each in enumerate(answers, 1)
         )
-        return self._around(_OF_THE_PARTS, *_background(transcript, 500), *findings)
+        return self._whole_prompt(_OF_THE_PARTS, *_background(transcript, 500), *findings)
 
     def spelt(self, value: Value) -> str:
         return ("yes" if value else "no") if self.type == "boolean" else str(value)
 
     def schema(self, most_chars: int | None) -> Json:
-        """`most_chars` keeps a small model from filling its whole output with the reason."""
+        """The JSON schema of an answer. `most_chars` keeps a small model from spending its output on the reason."""
         answer = {"type": "string", "enum": self.options} if self.options else {"type": "number"}
         return object_of(reason=text_of(most_chars), message={"type": ["integer", "null"]}, answer=answer)
 
-    def _around(self, *paragraphs: str) -> str:
+    def _whole_prompt(self, *paragraphs: str) -> str:
         described = "".join(f'\n"{name}" means: {text}' for name, text in self.choices.items() if text)
         answer = " or ".join(f'"{each}"' for each in self.options) or "a number"
         form = _FORM.format(question=self.text, choices=described, answer=answer)
@@ -106,7 +108,7 @@ def parse_choices(text: str) -> dict[str, str]:
 
 
 def _background(transcript: Transcript, most: int) -> list[str]:
-    """What a reader of a part would otherwise lack."""
+    """The task and the outcome in short, which a reader of one part would otherwise lack."""
     known = {"the task": transcript.task, "how it was scored": transcript.outcome}
     return [
         f"As background, {what}:\n{quoted(shortened(text, most))}" for what, text in known.items() if text

@@ -20,6 +20,8 @@ _MOST_NUMBERS = 12
 
 @dataclass(frozen=True, slots=True)
 class ScanCounts:
+    """How many of the chosen rollouts a scan has answered, and what became of the others."""
+
     total: int
     """The chosen rollouts that have ended. The next four add up to it."""
     answered: int
@@ -56,6 +58,8 @@ class AnswerGroup:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScanResult:
+    """What one run of a scan found and spent."""
+
     run: RunInfo
     name: str
     question: Question
@@ -74,7 +78,7 @@ class ScanResult:
 
     @property
     def mean(self) -> float | None:
-        """Of the numbers, or the share of yes."""
+        """The mean of the numbers, or the share of yes. None for choices."""
         if self.question.type == "choice" or not self.rollouts.answered:
             return None
         return mean_of([(float(each.value), each.rollouts) for each in self.tallies], self.rollouts.answered)
@@ -107,7 +111,7 @@ class ScanResult:
 def answer_groups(
     reader: RunReader, name: str, question: Question, tallies: list[Tally]
 ) -> list[AnswerGroup]:
-    """Yes and then no; every choice, the commonest first; or the commonest numbers, the lowest first."""
+    """A group for each answer: yes and then no, the commonest choice first, or the commonest numbers in order."""
     found = {each.value: each for each in (tallies[:_MOST_NUMBERS] if question.type == "number" else tallies)}
     orders = {"boolean": [True, False], "choice": [*dict.fromkeys([*found, *question.choices])]}
     groups = []

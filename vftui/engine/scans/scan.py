@@ -37,7 +37,7 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class ScanSpec:
-    """What a user has asked for."""
+    """The scan that a user has asked for."""
 
     folder: RunFolder
     name: str
@@ -49,7 +49,7 @@ class ScanSpec:
 
 
 class Scan:
-    """Checks a scan when it is made, and raises InputError before anything is written or paid for."""
+    """One scan of a run. Making it checks it, and raises InputError before anything is written or paid for."""
 
     def __init__(self, spec: ScanSpec, report: Callable[[str], None] = lambda text: None) -> None:
         """`report` hears what is being prepared, such as a local model."""
@@ -139,7 +139,10 @@ class Scan:
         return other is not None
 
     def _own_key(self, reader: RunReader) -> str | None:
-        """That of the answers that it can go on from. Failures that were sorted into other kinds are not its own."""
+        """The key of the stored answers that this scan can go on from.
+
+        It is None if there are none: failures that were sorted into other kinds are not its own.
+        """
         return None if self._sorts_failures and not stored_kinds(reader, self._key) else self._key
 
     async def _until_stopped(self, work: asyncio.Task[None], writer: Writer) -> None:
@@ -180,9 +183,9 @@ class Scan:
         queue = iter(ids)
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(spec.config.max_concurrent, len(ids))):
-                workers.create_task(self._take_turns(queue, scanner, reader, writer))
+                workers.create_task(self._scan_each(queue, scanner, reader, writer))
 
-    async def _take_turns(
+    async def _scan_each(
         self, queue: Iterator[int], scanner: Scanner, reader: RunReader, writer: Writer
     ) -> None:
         while not self.gate.stop and (rollout_id := next(queue, None)) is not None:

@@ -40,6 +40,8 @@ class NoAnswer(Exception):
 
 
 class TooLong(NoAnswer):
+    """A prompt does not fit the scanner's context."""
+
     def __init__(self, message: str) -> None:
         super().__init__("too_long", message)
 
@@ -55,7 +57,7 @@ class ScanCaller(CallContext):
 
 
 class Scanner:
-    """The model of one scan."""
+    """Puts one scan's prompts to its model, and reads the replies."""
 
     def __init__(
         self,
@@ -89,11 +91,10 @@ class Scanner:
     async def answer(
         self, scan: str, rollout_id: int, question: Question, transcript: Transcript
     ) -> tuple[Answer, int]:
-        """The answer, and in how many parts the transcript was read. Raises NoAnswer."""
+        """Ask about one transcript. Returns the answer and in how many parts it was read, or raises NoAnswer."""
         subject = Subject(scan, rollout_id, content_key([transcript.key, dict(question.choices)]))
-        with self.calling(
-            subject, scan_calls.stored_calls(self._reader, scan, subject.key, rollout_id)
-        ) as caller:
+        stored = scan_calls.stored_calls(self._reader, scan, subject.key, rollout_id)
+        with self.calling(subject, stored) as caller:
             answers = await self._read_parts(caller, question, transcript)
             if not answers[1:]:
                 return answers[0], 1
@@ -102,9 +103,8 @@ class Scanner:
             shown = f"{transcript.task}\n{transcript.outcome}"
             read = partial(read_answer, question=question, shown=shown, citable=cited)
             part = f"combined {content_key(answers)}"
-            return await self.ask(caller, part, prompt, question.schema(self.reason_chars), read), len(
-                answers
-            )
+            combined = await self.ask(caller, part, prompt, question.schema(self.reason_chars), read)
+            return combined, len(answers)
 
     async def ask(
         self, caller: ScanCaller, part: str, prompt: str, schema: Json, read: Callable[[str], T]
@@ -170,9 +170,8 @@ class Scanner:
                 try:
                     return await self._send(caller, prompt, schema)
                 except Failure as failure:
-                    if failure.kind not in (FailureKind.REFUSED, FailureKind.MALFORMED) or _overflows(
-                        failure
-                    ):
+                    may_be_the_schema = failure.kind in (FailureKind.REFUSED, FailureKind.MALFORMED)
+                    if not may_be_the_schema or _overflows(failure):
                         raise
             # Refusals of a schema have no common wording, and the prompt describes the answer as well.
             response = await self._send(caller, prompt, None)
@@ -214,7 +213,7 @@ class _CutPrompt(Failure):
 
 
 def read_reply(text: str, finish_reason: str | None, read: Callable[[str], T]) -> T:
-    """Raises ValueError for a reply that is worth asking for again, and NoAnswer for one that is not."""
+    """Read a reply with `read`. Raises ValueError if it is worth asking for again, and NoAnswer if it is not."""
     if finish_reason == BLOCKED:
         raise NoAnswer("blocked", "the provider's filter blocked the call")
     if finish_reason == "length":

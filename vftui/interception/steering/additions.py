@@ -30,7 +30,7 @@ class Additions:
         whole here, with the results of those calls by their ids."""
 
 
-class LongerRequest:
+class ExtendedRequest:
     """A harness's request, with the earlier additions back in their places and any new ones at its end."""
 
     def __init__(
@@ -125,7 +125,10 @@ def _replies(messages: Sequence[Message]) -> defaultdict[Hashable, list[int]]:
 def _before_system_messages(
     messages: Sequence[Message], places: dict[int, Sequence[Message]]
 ) -> dict[int, list[Message]]:
-    """In Anthropic's API only a reply may follow a later system message, so the user's words go before it."""
+    """Move each added user message ahead of the system messages at its place.
+
+    In Anthropic's API, only a reply may follow a later system message.
+    """
     inserted: defaultdict[int, list[Message]] = defaultdict(list)
     for index, added in places.items():
         earlier = next((at for at in range(index, 0, -1) if messages[at - 1].role != "system"), index)

@@ -30,7 +30,7 @@ def check_names(approve: Sequence[str], tools: Sequence[Tool]) -> None:
 
 
 def identity(call: ToolCall) -> Json:
-    """What a decision is about. Some servers give every call the same id, so its content counts too."""
+    """What identifies a call in a decision. Some servers give every call the same id, so its content counts too."""
     content = digest(redact(well_formed(call.arguments)).encode()).hex()  # As it is stored.
     return {"call": call.id, "tool": call.name, "arguments": content}
 

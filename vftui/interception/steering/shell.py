@@ -39,7 +39,7 @@ def _as_text(shown: bytes) -> str:
 
 
 def _without_secrets(keys: list[tuple[float, str]]) -> list[tuple[float, str]]:
-    """A secret that is typed comes in pieces, which the store would not know. Its whole line becomes one piece."""
+    """The recorded keys with secrets masked. One that was typed in pieces makes its whole line one piece."""
     kept: list[tuple[float, str]] = []
     start = 0
     for end, (seconds, piece) in enumerate(keys, 1):

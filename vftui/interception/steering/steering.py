@@ -17,7 +17,7 @@ from vftui.core.messages import Message, ToolCall, ToolMessage, calls_of
 from vftui.core.text import Json, one_line
 from vftui.core.timing import Phase
 from vftui.interception.steering import approval
-from vftui.interception.steering.orders import Order
+from vftui.interception.steering.commands import SteeringCommand
 from vftui.interception.steering.shell import Shell
 from vftui.runtimes.base import Runtime
 
@@ -68,50 +68,50 @@ class Steering:
     def has_message(self) -> bool:
         return bool(self._to_say or (self._to_replay and self._due("say")))
 
-    def takes(self, order: Order) -> bool:
+    def takes(self, command: SteeringCommand) -> bool:
         """Whether a command is about this agent's held call or shell, where a rollout has several agents."""
-        if order.verb.startswith("shell/"):
-            return order.shell in self.shells
-        return order.verb in ("held", "allow", "deny") and bool(self.held)
+        if command.verb.startswith("shell/"):
+            return command.shell in self.shells
+        return command.verb in ("held", "allow", "deny") and bool(self.held)
 
-    async def obey(self, order: Order) -> Json:
+    async def carry_out(self, command: SteeringCommand) -> Json:
         """Carry out a command. The answer has a line for the user as its `text`."""
-        match order.verb:
+        match command.verb:
             case "finish":
-                return self._order_finish(order)
+                return self._on_finish(command)
             case "say":
-                return self._order_say(order)
+                return self._on_say(command)
             case "held":
                 return {"call": next((each.call.model_dump() | {"id": each.id} for each in self.held), None)}
             case "allow" | "deny":
-                return self._order_decision(order)
+                return self._on_decision(command)
             case "shell":
-                return self._order_shell(order)
-        if (shell := self.shells.get(order.shell or "")) is None:
+                return self._on_shell(command)
+        if (shell := self.shells.get(command.shell or "")) is None:
             return {"output": None}
-        if order.verb == "shell/type":
-            shell.resize(*order.size)
-            await shell.type(order.text)
+        if command.verb == "shell/type":
+            shell.resize(*command.size)
+            await shell.type(command.text)
             return {}
         output = await shell.read()
         return {"output": None if output is None else output.hex()}
 
     def take_messages(self) -> list[Intervention]:
-        """The messages for the main agent's next call. Each must then be marked as `delivered`."""
+        """Take the messages for the main agent's next call. Each must then be marked as `delivered`."""
         if not self.has_message:
             return []
         due, self._to_say = [*self._take("say"), *self._to_say], []
         return due
 
     def delivered(self, said: list[Intervention], user_nodes: list[int | None]) -> None:
-        """`user_nodes` are those of all the user messages in the request, of which these are the last."""
+        """Record that messages have joined a request. They are the last of its `user_nodes`."""
         for each, node in zip(said, user_nodes[-len(said) :], strict=True):
             each.turn, each.node, each.detail = self._turn, node, {"step": self._step}
             self._record(each)
 
     @contextmanager
     def asking(self, is_main: bool) -> Iterator[None]:
-        """Inside, an agent waits for a reply."""
+        """Mark the block as a time in which an agent waits for a reply."""
         self._asking += is_main
         try:
             yield
@@ -182,7 +182,7 @@ class Steering:
             self._finish_timer.cancel()
         await end_tasks(self._tasks)
 
-    def _order_finish(self, order: Order) -> Json:
+    def _on_finish(self, command: SteeringCommand) -> Json:
         if self._recorder.phase is not Phase.RUNNING or self._trace.stop_condition:
             raise InputError("its agent is not at work.")
         if not self._turn:
@@ -190,49 +190,49 @@ class Steering:
                 "the model has not replied yet, so there is nothing to score. Wait, or cancel it."
             )
         seconds = None if self._asking else self._caller.clock.uptime() - self._answered_at
-        self._finish(self._new("finish", order, seconds=seconds, withheld=self._withheld_calls()))
+        self._finish(self._new("finish", command, seconds=seconds, withheld=self._withheld_calls()))
         return {"text": "Finishing {}. It is scored on what it has."}
 
-    def _order_say(self, order: Order) -> Json:
+    def _on_say(self, command: SteeringCommand) -> Json:
         if self._recorder.phase not in (Phase.BOOT, Phase.SETUP, Phase.RUNNING) or self.is_finished:
             raise InputError("its agent has stopped, and will make no further call.")
-        if not order.text.strip():
+        if not command.text.strip():
             raise InputError("the message is empty.")
-        said = self._new("say", order, step=self._step)
+        said = self._new("say", command, step=self._step)
         said.turn, said.node = self._turn + self._is_in_flight, None
         self._to_say.append(said)
         self._record(said)
         return {"text": "The message goes to {} with its next call."}
 
-    def _order_decision(self, order: Order) -> Json:
-        held = next((each for each in self.held if order.call in (None, each.id)), None)
+    def _on_decision(self, command: SteeringCommand) -> Json:
+        held = next((each for each in self.held if command.call in (None, each.id)), None)
         if held is None:
-            raise InputError("that call has been decided." if order.call else "no call awaits approval.")
+            raise InputError("that call has been decided." if command.call else "no call awaits approval.")
         self.held.remove(held)
-        is_allowed = order.verb == "allow"
-        decision = self._new("allow" if is_allowed else "deny", order, **approval.identity(held.call))
+        is_allowed = command.verb == "allow"
+        decision = self._new("allow" if is_allowed else "deny", command, **approval.identity(held.call))
         decision.node = held.node
         self._record(decision)
         held.decision.set_result(decision)
         return {"text": f"{'Allowed' if is_allowed else 'Denied'} the call of {{}}."}
 
-    def _order_shell(self, order: Order) -> Json:
+    def _on_shell(self, command: SteeringCommand) -> Json:
         if self.runtime is None:
             raise InputError("its runtime is not running.")
-        opened = self._new("shell", order, term=order.term, size=order.size)
+        opened = self._new("shell", command, term=command.term, size=command.size)
         opened.detail |= {"keys": [], "seconds": 0.0, "exited": False}
         name = str(opened.time)
         shell = self.shells[name] = self._open_shell(opened)
         self._start("a shell is open", shell.serve()).add_done_callback(lambda _: self.shells.pop(name))
         return {"shell": name, "text": "This is the runtime of {}. Its clock is held until you `exit`."}
 
-    def _new(self, kind: Kind, order: Order, **detail: Any) -> Intervention:
+    def _new(self, kind: Kind, command: SteeringCommand, **detail: Any) -> Intervention:
         return Intervention(
             kind=kind,
             turn=self._turn,
-            text=order.text,
+            text=command.text,
             node=self._latest(),
-            author=order.author,
+            author=command.author,
             detail=detail,
         )
 
@@ -262,7 +262,7 @@ class Steering:
         ]
 
     def _due_before(self, node: int, kind: str) -> list[Intervention]:
-        """Those that came while the harness was waiting for this reply, and so before any of its calls ran."""
+        """The due interventions that came while the harness waited for this reply, before any of its calls ran."""
         names = set(self._withheld[node])
         return [each for each in self._due(kind) if not names.isdisjoint(each.detail["withheld"])]
 
@@ -279,7 +279,7 @@ class Steering:
             self.held.pop().decision.set_result(None)
 
     def _time_finish(self) -> None:
-        """An agent that was finished in the middle of a command gets as long for that command again."""
+        """Set the timer of a finish that came in the middle of a command, so that the command gets as long again."""
         for each in self._due("finish"):
             if each.detail["seconds"] is not None:
                 loop = asyncio.get_running_loop()

@@ -57,7 +57,10 @@ async def run_script(
 async def pack(
     runtime: Runtime, wanted: Wanted, max_bytes: int = MAX_BYTES, unread: Sequence[str] = ()
 ) -> bytes | None:
-    """The archive, or None if it would be empty. What `unread` matches, as in `tar --exclude`, is not even read."""
+    """Pack the wanted paths of a runtime, or return None if there are none.
+
+    What `unread` matches, as in `tar --exclude`, is not even read.
+    """
     archive, blocks = f"/.vftui-{secrets.token_hex(6)}.tar", 2 * min(max_bytes, MAX_BYTES) // 512 + 100
     words = [*(f"--exclude={pattern}" for pattern in unread), *(f"./{path}" for path in wanted)]
     result = await _run(runtime, _PACK, [archive, str(blocks), *words])
@@ -78,6 +81,7 @@ async def unpack(runtime: Runtime, archive: bytes) -> None:
 
 
 async def checked(packed: bytes, wanted: Wanted, max_bytes: int = MAX_BYTES) -> tuple[bytes, list[str]]:
+    """Run `only_declared` in a thread. Raises TaskError if the archive cannot be read."""
     try:
         return await in_thread(partial(only_declared, packed, wanted, max_bytes))
     except (tarfile.TarError, KeyError, RecursionError) as error:  # The last two are of a hard link's target.

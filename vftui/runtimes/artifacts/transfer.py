@@ -33,7 +33,7 @@ async def collect(
     max_bytes: int = MAX_ARTIFACT_BYTES,
     sweep: bool = True,
 ) -> Collected:
-    """A tar archive of each artifact by its absolute path, and with `sweep` of ARTIFACTS_DIR.
+    """Pack each artifact, and with `sweep` also ARTIFACTS_DIR. Returns the tar archives by absolute path.
 
     One that is not there is None, or a TaskError if it is required.
     """
@@ -95,9 +95,8 @@ async def _collect(
         declared = {ARTIFACTS_DIR: Artifact(source=ARTIFACTS_DIR, required=False), **declared}
     collected: Collected = {}
     for path, artifact in declared.items():
-        inner = [
-            f".{other}" for other in declared if other.startswith(f"{path}/")
-        ]  # Each has its own archive.
+        # A declared path inside this one has an archive of its own.
+        inner = [f".{other}" for other in declared if other.startswith(f"{path}/")]
         room = max_bytes - sum(len(archive or b"") for archive in collected.values())
         try:
             collected[path] = await pack(

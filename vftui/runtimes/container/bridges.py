@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from vftui.core.aio import end_tasks
 from vftui.core.errors import SandboxError
 from vftui.runtimes.container.engine import ContainerEngine, client_environment
 from vftui.runtimes.container.relay import HEADER
@@ -62,9 +63,7 @@ class Sidecar:
         self._tasks.add(asyncio.create_task(self._dispatch(process.stdout)))
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await end_tasks(self._tasks)
         for writer in self._writers.values():
             writer.close()
         if self._process and self._process.returncode is None:

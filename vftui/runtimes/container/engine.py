@@ -94,7 +94,7 @@ class ContainerEngine:
 
     @cached_property
     def machine(self) -> Machine:
-        """Asks the engine the first time, and blocks."""
+        """The machine that its containers run on. The first use asks the engine, and blocks."""
         try:
             return Machine.from_info(from_json(self.call_and_wait("info", "--format", "{{json .}}")))
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -172,7 +172,7 @@ def _find(podman_first: bool, environment: tuple[tuple[str, str], ...]) -> Conta
     raise InputError(f"no container engine is running{why}. Install and start Docker or Podman.")
 
 
-class Counters:
+class CgroupCounters:
     """A container's cgroup counters. They stay at zero if it is not on this kernel, as with Docker Desktop."""
 
     def __init__(self, pid: str, container_id: str) -> None:

@@ -16,6 +16,8 @@ HEADER = struct.Struct("!II")
 
 
 class Relay:
+    """Carries each connection to a port over standard input and output, with a thread for each."""
+
     def __init__(self, port: int) -> None:
         self._server = socket.create_server(("127.0.0.1", port), backlog=128)
         self._connections: dict[int, socket.socket] = {}

@@ -19,7 +19,7 @@ _ONCE_INPUT_ENDS = 'read -r _; exec "$@" > /dev/null 2>&1'
 
 
 async def remove_labelled(engine: ContainerEngine, label: str) -> int:
-    """`label` is NAME=VALUE. Returns how many things were removed."""
+    """Remove all that has the label, which is NAME=VALUE. Returns how many things were removed."""
     chosen = ("--quiet", "--filter", f"label={label}")
 
     async def remove_all(kind: str) -> int:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from vftui.core.text import digest
 from vftui.runtimes.container.engine import Machine
-from vftui.runtimes.container.ledger import Entry, Ledger
+from vftui.runtimes.container.shared_queue import Entry, SharedQueue
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.queueing import Queueing
 
@@ -49,6 +49,8 @@ class Size:
 
 @dataclass(eq=False)
 class _Claim:
+    """One container's, or one Compose project's, request for room."""
+
     size: Size
     agent: Queueing
     report: Callable[[str | None], None]
@@ -67,7 +69,7 @@ class _Room:
 
     def __init__(self, machine: Machine) -> None:
         self._total = Size(machine.cpus, machine.memory)
-        self._ledger = Ledger(machine.name)
+        self._shared = SharedQueue(machine.name)
         self._held: list[_Claim] = []
         self._queue: list[_Claim] = []
         self._waiting_since = 0.0
@@ -91,11 +93,11 @@ class _Room:
 
     def look(self) -> None:
         """Grant what can be granted, and tell the rest why they wait."""
-        with self._ledger.locked() as others:
+        with self._shared.locked() as others:
             if others is not None:
                 self._grant_in_order(others)
                 self._explain(others)
-            self._ledger.write(self._entry() if self._held or self._queue else None)
+            self._shared.write(self._entry() if self._held or self._queue else None)
         if (self._queue or others is None) and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._wake, context=Context())
 
@@ -114,7 +116,7 @@ class _Room:
         while claim := self._next():
             self._waiting_since = self._waiting_since or time.time()
             own = self._entry()
-            if any(other.waiting_since and _place(other) < _place(own) for other in others):
+            if any(other.waiting_since and _priority(other) < _priority(own) for other in others):
                 return
             is_stuck = own.has_begun and not any(entry.is_working for entry in (own, *others))
             if not (self._growth(claim).fits_in(self._free(others)) or is_stuck):
@@ -147,7 +149,7 @@ class _Room:
         )
 
     def _taken(self, claims: Iterable[_Claim]) -> Size:
-        """An agent counts for the largest of its containers, since its own is idle while a verifier's works."""
+        """The room that claims take. An agent counts for its largest, since its own idles while a verifier's works."""
         largest: defaultdict[Queueing, Size] = defaultdict(Size)
         for claim in claims:
             size = claim.size if claim.size.fits_in(self._total) else self._total
@@ -182,7 +184,7 @@ class _Room:
                 claim.report(f"queued{behind}: needs {claim.size}; free: {free}")
 
 
-def _place(entry: Entry) -> tuple[bool, float]:
+def _priority(entry: Entry) -> tuple[bool, float]:
     return not entry.has_begun, entry.waiting_since
 
 

@@ -21,9 +21,9 @@ from vftui.runtimes import uv_environments
 from vftui.runtimes.container import scripts, unfinished_builds
 from vftui.runtimes.container.bridges import Sidecar, bridge_by_namespace
 from vftui.runtimes.container.compose.program import find_compose
-from vftui.runtimes.container.connection import Connection
-from vftui.runtimes.container.engine import Counters, find_engine
+from vftui.runtimes.container.engine import CgroupCounters, find_engine
 from vftui.runtimes.container.images import obtain_image
+from vftui.runtimes.container.network_switch import NetworkSwitch
 from vftui.runtimes.container.removal import remove_labelled
 from vftui.runtimes.container.room import Size, reserve_room
 from vftui.runtimes.execution.commands import Command, CommandRuntime, not_started
@@ -71,9 +71,9 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
         self._bridges: dict[int, Forwarder | Sidecar] = {}
         self._limits = Limits.of(config, placement.needs)
         self._network = network_of(config, placement, default=not self.IS_FALLBACK)
-        self._connection = Connection(self._engine, self.container)
+        self._network_switch = NetworkSwitch(self._engine, self.container)
         self._pid = ""
-        self._counters: Counters | None = None
+        self._counters: CgroupCounters | None = None
         self._size = Size.declared(config.cpu or placement.needs.cpu, config.memory or placement.needs.memory)
         self._give_room_back: Callable[[], None] = lambda: None
         self._services: Services | None = None
@@ -106,7 +106,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
             )
         source = config.image or needs.image or needs.build or DEFAULT_IMAGE
         await (self._start_services(needs.compose, source) if needs.compose else self._start_alone(source))
-        await self._watch()
+        await self._watch_limits()
 
     async def _start_services(self, project: "Project", source: str | Path) -> None:
         from vftui.runtimes.container.compose.services import Services  # Slow, and most tasks have none.
@@ -149,10 +149,10 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
                 why = (await attached.finished()).decoded().stderr[-2000:].strip()
                 raise SandboxError(f"the container did not start: {why}")
 
-    async def _watch(self) -> None:
+    async def _watch_limits(self) -> None:
         found = await self._engine.call("inspect", "--format", "{{.State.Pid}} {{.Id}}", self.container)
         self._pid, _, container_id = found.stdout.strip().partition(" ")
-        self._counters = Counters(self._pid, container_id)
+        self._counters = CgroupCounters(self._pid, container_id)
         containers = self._services.containers() if self._services else [self.container]
         # To measure a container takes a call to its engine, so its limit holds only if the config asks for that.
         self.placement.watch_disk(
@@ -231,7 +231,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
 
     async def switch_network(self, is_on: bool) -> None:
         if self._network is Network.SETUP and not self._services:
-            await (self._connection.restore() if is_on else self._connection.cut())
+            await (self._network_switch.restore() if is_on else self._network_switch.cut())
 
     def _run_words(self, name: str) -> list[str]:
         # No log: it would keep all that passes through a relay.
@@ -242,7 +242,7 @@ class ContainerRuntime(CommandRuntime[ContainerConfig, HostProcess]):
     def _options(self) -> list[str]:
         config, needs = self.config, self.placement.needs
         words = ["--env", f"{_CONTAINER_VARIABLE}={self.container}"]
-        words += self._connection.options(self._network)
+        words += self._network_switch.options(self._network)
         if cpu := self._engine.machine.cpu_limit(config.cpu or needs.cpu):
             words += ["--cpus", str(cpu)]
         if memory := self._engine.machine.memory_limit(config.memory or needs.memory):

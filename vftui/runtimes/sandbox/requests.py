@@ -1,4 +1,4 @@
-"""The engine's side of the talk with a sandbox's first process: its requests, and the commands that they start."""
+"""Sends requests to a sandbox's first process, and follows the commands that it starts."""
 
 import asyncio
 import contextlib

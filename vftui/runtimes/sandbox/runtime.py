@@ -179,8 +179,8 @@ class SandboxRuntime(CommandRuntime[SandboxConfig, InnerProgram]):
         if program.answer.get("out_of_memory") and not finished.timed_out:
             self.placement.fail(SandboxError(_OUT_OF_MEMORY))
             raise SandboxError(_OUT_OF_MEMORY)
-        if self._setup_proxy and self.is_setting_up and setup_proxy.went_round_it(finished):
-            self.placement.fail(failure := setup_proxy.not_used(finished))
+        if self._setup_proxy and self.is_setting_up and setup_proxy.was_bypassed(finished):
+            self.placement.fail(failure := setup_proxy.bypass_error(finished))
             raise failure
         if "exit_code" in program.answer:
             return finished

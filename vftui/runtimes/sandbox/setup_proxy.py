@@ -127,20 +127,20 @@ async def _join(request: _Request, client: _Pair, server: _Pair, proxy: SplitRes
         await asyncio.gather(copy_stream(client[0], server[1]), copy_stream(server[0], client[1]))
 
 
-def went_round_it(finished: Finished) -> bool:
+def was_bypassed(finished: Finished) -> bool:
     """Whether a command failed as one does that looks for the network without the proxy."""
-    return bool(finished.exit_code and NO_NETWORK.search(_last_words(finished)))
+    return bool(finished.exit_code and NO_NETWORK.search(_end_of_output(finished)))
 
 
-def not_used(finished: Finished) -> SandboxError:
-    line = next(filter(NO_NETWORK.search, reversed(_last_words(finished).splitlines())))
+def bypass_error(finished: Finished) -> SandboxError:
+    line = next(filter(NO_NETWORK.search, reversed(_end_of_output(finished).splitlines())))
     return SandboxError(
         f"a command of the set-up found no network ({line.strip()[:300]}). In a sandbox the set-up has it through "
         'https_proxy, which this command does not use. Set harness.runtime.type = "container"'
     )
 
 
-def _last_words(finished: Finished) -> str:
+def _end_of_output(finished: Finished) -> str:
     return b"\n".join((finished.stdout[-_LAST_BYTES:], finished.stderr[-_LAST_BYTES:])).decode(
         errors="replace"
     )

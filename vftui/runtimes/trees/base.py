@@ -57,12 +57,17 @@ class Content(NamedTuple):
 
 
 class Tree(ABC):
+    """The files of a runtime, which can be listed and read."""
+
     @abstractmethod
     async def list(
         self, tops: Sequence[bytes], names: Collection[bytes], paths: Collection[bytes]
     ) -> Listing:
-        """All that is at or below `tops`. A folder is listed but not entered if its name is in `names`, its path
-        is in `paths`, or it is MAX_DEPTH levels down."""
+        """List all that is at or below `tops`.
+
+        A folder is listed but not entered if its name is in `names`, its path is in `paths`, or it is MAX_DEPTH
+        levels down.
+        """
 
     @abstractmethod
     async def read_some(self, entries: Mapping[bytes, Entry], most_bytes: int) -> dict[bytes, Content]:

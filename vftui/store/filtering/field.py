@@ -18,6 +18,8 @@ TOKENS = (
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """A named value of a rollout, as SQL on its row `r`."""
+
     name: str
     kind: Literal["number", "text", "flag", "data"]
     """`data` is any JSON value, such as a task's field."""
@@ -47,13 +49,14 @@ class Field:
 
 
 def located(column: str, keys: list[str]) -> str:
-    """A document and a path in it, as arguments. SQLite's paths cannot spell a key that JSON escapes."""
+    """The arguments of `json_extract` for these keys in a column. A key that JSON escapes needs `json_pick`."""
     if all(key and to_json_text(key) == f'"{key}"' for key in keys):
         return f"{column}, " + literal("$" + "".join(f'."{key}"' for key in keys))
     return f"json_pick({column}, {literal(to_json_text(keys))}), '$[0]'"
 
 
 def listed_json(places: list[str]) -> str:
+    """SQL for a JSON list that starts with the value at the first of these places that has one."""
     # Given two paths, json_extract lists the values just as they were written.
     return first_of([f"nullif(json_extract({each}, '$[1]'), '[null,null]')" for each in places])
 

@@ -102,7 +102,7 @@ class Fields:
         return next((field.as_number for field in self.find(name, "filter") if field.as_number), None)
 
     def numbers(self, name: str) -> list[Field]:
-        """What `name<1` compares, and a sort goes by: a measure, else a score, else any other field.
+        """The fields that `name<1` compares and a sort goes by: a measure, else a score, else any other field.
 
         A metric goes before a reward of its name, since a reward of weight 0 has its score among the metrics.
         """
@@ -111,7 +111,7 @@ class Fields:
         return self.find(name, "filter")
 
     def to_group_by(self, name: str) -> Field:
-        """Raises InputError, with the names that there are, unless exactly one field fits."""
+        """The one field that a name means. Otherwise raises InputError, with the names that there are."""
         if len(found := self.find(name, "group")) == 1:
             return found[0]
         if found:

@@ -61,7 +61,7 @@ class Sort:
 
 
 def parse(text: str, is_being_typed: bool = False) -> Filter:
-    """Raises InputError for a wrong term. An unfinished one, such as `reward<`, passes only while it is typed."""
+    """Parse a filter, or raise InputError. An unfinished term, such as `reward<`, passes only while it is typed."""
     terms = []
     for negation, name, sign, quoted, bare in _TERM.findall(text):
         value, known = quoted.replace('""', '"') or bare, name.lower()
@@ -132,6 +132,7 @@ def goes_by_results(fields: Fields, wanted: Filter) -> bool:
 
 
 def as_chosen(ids: Sequence[int]) -> bytes:
+    """Some rollouts' ids in the form that `select` gives."""
     chosen = bytearray(max(ids, default=0) + 1)
     for rollout_id in ids:
         chosen[rollout_id] = 1
@@ -234,9 +235,8 @@ def _holds(field: Field, sign: str, value: str) -> str:
         if lowered not in ("true", "false", "1", "0") and sign != ":":
             raise InputError(f"{field.name} is true or false")
         return f"{literal(lowered)} IN (iif({field.sql}, 'true', 'false'), {field.sql} || '')"
-    if (
-        field.as_number and lowered in _TRUTHS
-    ):  # A scan's yes is stored as true, unless it is one of its choices.
+    # A scan's yes is stored as true, unless it is one of its choices.
+    if field.as_number and lowered in _TRUTHS:
         return f"lower({field.json_sql}) IN ('[{_TRUTHS[lowered]},null]', '[\"{lowered}\",null]')"
     if field.kind == "data" and lowered in ("true", "false"):  # SQLite would give 1 or 0.
         return f"""lower({field.json_sql}) IN ('[{lowered},null]', '["{lowered}",null]')"""
@@ -267,7 +267,7 @@ def _mentions(fields: Fields, words: str) -> str:
 
 
 def _lower(sql: str, wanted: str) -> str:
-    """SQLite's own `lower` is much the faster, but knows only ASCII."""
+    """SQL for a text in lower case. SQLite's own `lower` is much the faster, but knows only ASCII."""
     ascii_will_do = wanted.isascii() or wanted.lower() == wanted.upper()
     return f"lower({sql})" if ascii_will_do else f"unicode_lower({sql})"
 

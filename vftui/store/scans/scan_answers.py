@@ -41,7 +41,7 @@ def unanswered(reader: RunReader, name: str, chosen: bytes | None) -> "array[int
 
 
 def tallies(reader: RunReader, name: str, chosen: bytes | None) -> list[Tally]:
-    """The commonest answer first."""
+    """How many of the chosen rollouts have each answer, the commonest first."""
     query = f"""SELECT {_answer(name)} AS answer, count(*), min(r.id) FROM rollouts r
                 WHERE {is_chosen(chosen)} AND counted AND {_ENDED} GROUP BY answer ORDER BY 2 DESC, 3"""
     return [Tally(from_json(value), *rest) for value, *rest in reader.query(query, chosen) if value]
@@ -66,7 +66,10 @@ def _answer(name: str) -> str:
 
 
 def _of_others(name: str, key: str | None) -> str:
-    """Every attempt is looked at, since an answer that does not hold now may hold again after a resume."""
+    """SQL from FROM on, for the answers that other scans gave under the name.
+
+    Every attempt is looked at, since an answer that does not hold now may hold again after a resume.
+    """
     latest = f"""SELECT max(id) FROM annotations WHERE kind = 'scan' AND name = {literal(name)}
                  GROUP BY rollout_id, attempt"""
     is_other = f"json_extract(detail, '$.{KEY}') IS NOT {literal(key)}" if key else "TRUE"

@@ -56,7 +56,7 @@ class Subject(NamedTuple):
 
 
 class StoredCall(NamedTuple):
-    """One that got a reply, or else failed with an error of that type."""
+    """An earlier call of a scan, with its reply or else the type of its error."""
 
     part: str
     reply: str | None
@@ -118,7 +118,7 @@ class ScanRecorder(Recorder):
 def stored_calls(
     reader: RunReader, scan: str, subject: str, rollout_id: int | None = None
 ) -> list[StoredCall]:
-    """The oldest first. Without a rollout, those of any."""
+    """A scan's calls about a subject, the oldest first. Without a rollout, those of any."""
     if not _has_table(reader):
         return []
     of_rollout = "" if rollout_id is None else f"AND rollout_id = {rollout_id:d}"

@@ -32,7 +32,7 @@ class Allowances(StrictBaseModel):
 
 
 def allowed_variables(allowed: Collection[str]) -> dict[str, str]:
-    """The values of those that are set, which are secrets from then on."""
+    """The values of the allowed variables that are set. They are secrets from then on."""
     values = {name: os.environ[name] for name in allowed if name in os.environ}
     for value in values.values():
         register_secret(value)
@@ -40,7 +40,7 @@ def allowed_variables(allowed: Collection[str]) -> dict[str, str]:
 
 
 def refuse_if_set(name: str) -> None:
-    """Compose leaves a blank for a variable that is not set. One that is set, it would have passed on."""
+    """Refuse a variable that is not allowed but is set here. Compose would pass it on, and not leave a blank."""
     if name in os.environ:
         raise InputError(
             f"it asks for this machine's variable {name}, which it gets only if taskset.allow_env lists it"
@@ -55,6 +55,6 @@ def masked(allowed: Collection[str], text: str) -> str:
 
 
 def values_to_mask(allowed: Collection[str]) -> list[str]:
-    """The longest first, since one may hold another."""
+    """The values of the allowed variables, the longest first, since one may hold another."""
     values = (os.environ.get(name, "") for name in allowed)
     return sorted((value for value in values if len(value) >= _SHORTEST_MASKED), key=len, reverse=True)

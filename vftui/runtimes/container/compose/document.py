@@ -13,29 +13,9 @@ from vftui.runtimes.container.compose.project import MAIN, Project
 _AS_WRITTEN = {
     *("command", "entrypoint", "working_dir", "user", "group_add", "init", "tty", "stdin_open", "restart"),
     *("tmpfs", "read_only", "shm_size", "network_mode", "hostname", "dns", "dns_search", "dns_opt"),
-    *(
-        "cpus",
-        "cpuset",
-        "mem_limit",
-        "pids_limit",
-        "ulimits",
-        "sysctls",
-        "cap_drop",
-        "cap_add",
-        "privileged",
-        "devices",
-    ),
-    *(
-        "device_cgroup_rules",
-        "security_opt",
-        "pid",
-        "ipc",
-        "uts",
-        "cgroup",
-        "userns_mode",
-        "runtime",
-        "image",
-    ),
+    *("cpus", "cpuset", "mem_limit", "pids_limit", "ulimits", "sysctls", "cap_drop", "cap_add", "privileged"),
+    *("devices", "device_cgroup_rules", "security_opt", "pid", "ipc", "uts", "cgroup", "userns_mode"),
+    *("runtime", "image"),
 }
 
 
@@ -60,7 +40,7 @@ class Instance:
 
 
 def document_of(project: Project, services: Mapping[str, Service], instance: Instance) -> str:
-    """`services` are the project's, with their images, limits and mounts settled."""
+    """The text of the file. `services` are the project's, with their images, limits and mounts settled."""
     file = project.file
     document = {
         "services": {name: _service(name, services, instance) for name in services},

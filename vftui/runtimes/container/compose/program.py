@@ -18,7 +18,7 @@ class ComposeProgram:
 
 
 def find_compose(engine: ContainerEngine) -> ComposeProgram:
-    """Raises InputError if there is none."""
+    """The engine's compose program. Raises InputError if there is none."""
     return _find(engine, tuple(sorted(client_environment().items())))
 
 

@@ -48,7 +48,7 @@ class Project:
 def read_project(
     path: Path, variables: Variables, permissions: Permissions, shared_folders: Mapping[str, str]
 ) -> Project:
-    """The project in a file that may leave out `main`, or its command. Raises InputError, with the key at fault.
+    """Read a file that may leave out `main`, or its command. Raises InputError, with the key at fault.
 
     `shared_folders` maps made-up host paths to folders of `main`. A service that mounts one shares that folder.
     """
@@ -85,7 +85,7 @@ def resolve_project(
 
 
 def validated(document: object) -> ComposeFile:
-    """Raises InputError for a key or a value that vftui does not know."""
+    """Check a parsed file against the model. Raises InputError for a key or a value that vftui does not know."""
     services = document.get("services") if isinstance(document, dict) else None
     for service in services.values() if isinstance(services, dict) else ():
         # What is left of "${A}:${B}" with neither set, as in tasks that were converted from Terminal-Bench.
@@ -157,7 +157,7 @@ class _Resolver:
         service.environment = from_files | self._with_values(service.environment, "environment")
 
     def _with_values(self, pairs: Mapping[str, str | None], key: str) -> dict[str, str | None]:
-        """A name with no value asks for the variable of that name."""
+        """Fill in each name that has no value from the variable of that name, or leave it out."""
         try:
             found = {name: self.variables.get(name) if text is None else text for name, text in pairs.items()}
         except InputError as error:

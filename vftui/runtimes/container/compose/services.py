@@ -106,7 +106,7 @@ class Services:
             )
 
     async def wait_for_subnets(self) -> None:
-        """Projects that choose their own subnets take turns, since an engine gives each to only one network."""
+        """Wait for the turn of a project that chooses its own subnets. An engine gives each to only one network."""
         has_subnets = any(network.ipam.config for network in self._project.file.networks.values())
         if has_subnets and not self._placement.is_sibling:  # A sibling could wait for its own rollout.
             lock = _subnet_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
@@ -204,7 +204,7 @@ class Services:
         argv = [*compose, "up", "--no-start", "--no-build"]
         # It holds the pipe, so that if it outlives vftui, the removal comes after all that it makes.
         process = await HostProcess.start(argv, env, folder, None, 1 << 16, stdin_from=pipe)
-        self._undo.push_async_callback(_let_finish, process)
+        self._undo.push_async_callback(_wait_then_kill, process)
         if (result := (await process.finished()).decoded()).exit_code:
             raise SandboxError(f"the services could not be made: {result.stderr.strip()[-2000:]}")
 
@@ -274,8 +274,8 @@ def _build_options(build: Build) -> list[str]:
     return [*options, f"--target={build.target}"] if build.target else options
 
 
-async def _let_finish(process: HostProcess) -> None:
-    """An engine's client that is killed while it makes a container can leave one that no label finds."""
+async def _wait_then_kill(process: HostProcess) -> None:
+    """Give a client time to end before killing it: killed while it makes a container, it can leave one unlabelled."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(15):
             await process.exited.wait()

@@ -70,7 +70,7 @@ class Startup:
         ]
 
     async def run(self) -> list[str]:
-        """Returns the services that still run. Raises SandboxError for the first service that fails."""
+        """Start all services, and return those that still run. Raises SandboxError for the first that fails."""
         tasks = [asyncio.create_task(self._bring_up(name)) for name in self._services]
         try:
             await asyncio.gather(*tasks)
@@ -86,7 +86,7 @@ class Startup:
         return [name for name, state in states.items() if state["Running"]]
 
     async def _check_names(self) -> None:
-        """Podman runs without its DNS server if that is missing or broken, and the agent would get the blame."""
+        """Check that `main` can find another service by name. Podman silently runs without a broken DNS server."""
         networks = self._services[self._main].networks.keys()
         peers = [
             name for name, one in self._services.items() if name != self._main and networks & one.networks
@@ -146,7 +146,7 @@ class Startup:
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def _wait_for_health(self, name: str, check: Healthcheck) -> None:
-        """On Docker's schedule. An earlier check could pass on a database that is about to restart itself."""
+        """Run a health check on Docker's schedule. An earlier one could pass on a database that is about to restart."""
         began, failures = time.monotonic(), 0
         kind, *words = check.test
         argv = ["/bin/sh", "-c", " ".join(words)] if kind == "CMD-SHELL" else words

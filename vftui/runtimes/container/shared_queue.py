@@ -43,8 +43,8 @@ class Entry(NamedTuple):
     """Unix time, or 0 if it waits for nothing."""
 
 
-class Ledger:
-    """The entries for one machine. With a folder that cannot be written, the process knows only of itself."""
+class SharedQueue:
+    """The entries of all processes for one machine. If their folder cannot be written, each knows only of itself."""
 
     def __init__(self, machine: str) -> None:
         # A home may be shared by several hosts, each with its own Docker Desktop.

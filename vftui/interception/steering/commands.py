@@ -11,7 +11,7 @@ VERBS = ("finish", "say", "allow", "deny", "shell", "shell/read", "shell/type")
 _Cells = Annotated[int, Field(ge=0, le=0xFFFF)]
 
 
-class Order(BaseModel):
+class SteeringCommand(BaseModel):
     """A user's command to a live rollout."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -30,10 +30,10 @@ class Order(BaseModel):
     size: tuple[_Cells, _Cells] = (24, 80)
 
 
-def read_order(verb: str, fields: Json) -> Order:
-    """Raises ValueError, which names each field that is wrong."""
+def read_command(verb: str, fields: Json) -> SteeringCommand:
+    """Read a command from the fields of a request. Raises ValueError, which names each field that is wrong."""
     try:
-        return Order.model_validate({**fields, "verb": verb})
+        return SteeringCommand.model_validate({**fields, "verb": verb})
     except ValidationError as error:
         wrong = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise ValueError("; ".join(wrong)) from None

@@ -19,14 +19,14 @@ from vftui.engine.executors.protocol import (
     Key,
     Start,
     WorkerCommands,
+    WorkerReport,
     WorkerSpec,
-    WorkerUpdate,
     unpack_traces,
 )
 from vftui.engine.finished import FinishedRun
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.outcome import Outcome
-from vftui.interception.steering.orders import Order
+from vftui.interception.steering.commands import SteeringCommand
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +34,18 @@ _WATCH_SECONDS = 3.0
 
 
 class WorkerLost(Exception):
-    pass
+    """A worker has died, or can no longer be reached."""
 
 
 class Remote(Protocol):
-    """A `Worker` somewhere else. Any call may raise WorkerLost."""
+    """The calls of a `Worker` in another process. Any of them may raise WorkerLost."""
 
     place: str
 
     async def open(self, spec: WorkerSpec) -> str | None: ...
     async def apply(self, commands: WorkerCommands) -> None: ...
-    async def report(self) -> WorkerUpdate: ...
-    async def steer(self, key: Key, order: Order) -> Json: ...
+    async def report(self) -> WorkerReport: ...
+    async def steer(self, key: Key, command: SteeringCommand) -> Json: ...
     async def close(self) -> None: ...
 
 
@@ -97,11 +97,11 @@ class RemoteEpisode(EpisodeRun):
         self.watched_until = time.monotonic() + _WATCH_SECONDS
         return self._state.live_text
 
-    async def steer(self, order: Order) -> Json:
+    async def steer(self, command: SteeringCommand) -> Json:
         if self._client is None:
             raise InputError("it has not started yet.")
         try:
-            answer = await self._client.remote.steer(self.key, order)
+            answer = await self._client.remote.steer(self.key, command)
         except WorkerLost:
             raise InputError("its worker was lost. Try again once it has moved to another.") from None
         if "refused" in answer:
@@ -112,7 +112,7 @@ class RemoteEpisode(EpisodeRun):
         self._state = state
 
     def end(self, ending: Ending | None) -> None:
-        """`ending` is None when its worker was lost."""
+        """Take the outcome that its worker reports. `ending` is None if the worker was lost."""
         if ending is None:
             self.outcome = Outcome.ENDED if self.phase in DONE_PHASES else Outcome.LOST
         else:
@@ -138,7 +138,7 @@ class RemoteEpisode(EpisodeRun):
 
 
 class WorkerClient:
-    """The engine's end of one worker: sends it commands, and stores the writes in its updates."""
+    """The engine's end of one worker: sends it commands, and stores the writes in its reports."""
 
     def __init__(self, remote: Remote, context: RunContext) -> None:
         self.remote = remote
@@ -166,7 +166,7 @@ class WorkerClient:
         """Talk to the worker until it is lost. Its episodes then end as lost."""
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (self._send_commands, self._take_updates, self._acknowledge):
+                for loop in (self._send_commands, self._take_reports, self._acknowledge):
                     group.create_task(loop())
         except* WorkerLost as lost:
             log.info("lost the worker on %s: %s", self.remote.place, lost.exceptions[0])
@@ -201,13 +201,13 @@ class WorkerClient:
                 await self.remote.apply(last := commands)
             await self._has_commands.wait()
 
-    async def _take_updates(self) -> None:
+    async def _take_reports(self) -> None:
         gate = self._context.gate
         while True:
             report = await self.remote.report()
             for (sql, key), row in report.writes.items():
                 self._context.sink.put(sql, key, row)
-            self._keep_the_budget(report)
+            self._update_budget(report)
             gate.count_in_flight(report.in_flight - self._in_flight)
             self._in_flight = report.in_flight
             for name, level, text in report.logs:
@@ -223,7 +223,8 @@ class WorkerClient:
             else:
                 self._has_commands.set()  # To pass on a pause or a stop.
 
-    def _keep_the_budget(self, report: WorkerUpdate) -> None:
+    def _update_budget(self, report: WorkerReport) -> None:
+        """Pass the worker's reservations and charges on to the run's budget."""
         budget = self._context.gate.budget
         if budget is None:
             return
@@ -238,13 +239,14 @@ class WorkerClient:
             self._granted.append(number)
             self._has_commands.set()
 
-    def _update_episodes(self, report: WorkerUpdate) -> None:
+    def _update_episodes(self, report: WorkerReport) -> None:
         for key, state in report.states.items():
             self.episodes[key].update(state)
         for ending in report.endings:
             self.episodes.pop(ending.key).end(ending)
 
     async def _acknowledge(self) -> None:
+        """Tell the worker each time that the writes which it waits for have been committed."""
         while True:
             await self._has_ticket.wait()
             self._has_ticket.clear()

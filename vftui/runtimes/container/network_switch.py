@@ -11,8 +11,8 @@ _MODE_AND_NETWORKS = (
 )
 
 
-class Connection:
-    """One container's link to the networks that its engine gave it."""
+class NetworkSwitch:
+    """Disconnects one container from the networks that its engine gave it, and connects it again."""
 
     def __init__(self, engine: ContainerEngine, container: str) -> None:
         self._engine, self._container = engine, container
