@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 from typer.testing import CliRunner
 
-from tests.analysis.judged import judged, simulate, sums_of
+from tests.analysis.labels.judged import judged, simulate, sums_of
 from tests.real.installs import virtualenv
 from tests.real.needs import run
 from tests.ui.runs import StoredRun

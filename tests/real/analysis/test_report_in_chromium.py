@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.analysis.hostile_run import PLACES, hostile_run
+from tests.analysis.export.hostile_run import PLACES, hostile_run
 from tests.real.needs import require
 from tests.ui.runs import StoredRun
 from vftui.core.messages import AssistantMessage, UserMessage

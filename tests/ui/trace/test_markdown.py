@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from tests.ui.test_wrapping import worked
+from tests.ui.trace.test_wrapping import worked
 from vftui.core.text import clean
 from vftui.ui import markdown
 from vftui.ui.document import Block, Document

@@ -2,7 +2,7 @@
 
 from tests.files.kept import FILE, FOLDER, LINK, plant
 from tests.ui.driving import lines, paste, text
-from tests.ui.test_trace import assert_inert
+from tests.ui.trace.test_trace import assert_inert
 from tests.ui.traces import press, trace_of
 from vftui.store.files import NOT_COMPARED
 from vftui.store.reader import RunReader

@@ -20,7 +20,8 @@ async def test_it_shows_the_source_and_no_zero_for_what_is_unknown(tmp_path):
             await paste(pilot, keys)
             screens.append(text(pilot))
     assert "imported from verifiers 0.2.1" in screens[0] and "? in ? out" in screens[0]
-    assert "traces.jsonl" in screens[2] and "It is 0." in screens[3]
+    assert "traces.jsonl" in "".join(screens[2].split())  # Its long path may wrap at any letter.
+    assert "It is 0." in screens[3]
     assert any("the source gives none" in each for each in screens)
     wrong = ("0ms", "$0", "no reply", "resume", "retry", "at once", "not started", "endpoint's defaults")
     assert [(word, each) for each in screens for word in wrong if word in each] == []

@@ -11,7 +11,7 @@ from textual.events import Key
 
 from tests.ui.driving import lines, opened, paste, settle, strips, text, until
 from tests.ui.runs import Clock
-from tests.ui.test_trace import HOSTILE, INERT, assert_inert, toasts
+from tests.ui.trace.test_trace import HOSTILE, INERT, assert_inert, toasts
 from tests.ui.traces import agent_run, judged, press, said_of, trace_of
 from vftui.cli.commands.results import show
 from vftui.core.errors import InputError

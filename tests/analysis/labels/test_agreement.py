@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.analysis.judged import simulate, sums_of
+from tests.analysis.labels.judged import simulate, sums_of
 from tests.ui.runs import StoredRun
 from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import Confusion, corrected_mean

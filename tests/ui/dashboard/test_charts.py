@@ -79,7 +79,7 @@ def test_each_eval_has_its_own_map(new_run):
 
 async def test_a_run_of_format_1_has_its_map_plots_and_answers(tmp_path):
     class Frozen:
-        folder = RunFolder(shutil.copytree(Path(__file__).parents[1] / "store/format_1", tmp_path / "old"))
+        folder = RunFolder(shutil.copytree(Path(__file__).parents[2] / "store/format_1", tmp_path / "old"))
 
     with RunReader(Frozen.folder) as reader:
         counts = summarise(reader).rollouts

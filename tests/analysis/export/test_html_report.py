@@ -12,7 +12,7 @@ from xml.etree.ElementTree import TreeBuilder
 
 import pytest
 
-from tests.analysis.hostile_run import PLACES, hostile_run
+from tests.analysis.export.hostile_run import PLACES, hostile_run
 from tests.support import ROOT
 from tests.ui.runs import StoredRun, fill_with_every_phase, tool_conversation
 from vftui.analysis.report import transcripts
