@@ -21,8 +21,8 @@ def is_timed(span: Span) -> bool:
     return start is not None and end is not None and 0 < start <= end and is_time(end)
 
 
-def calls_of(trace: ImportedTrace, model: str | None) -> list[ModelCall]:
-    """`model` is the eval's."""
+def calls_to_store(trace: ImportedTrace, model: str | None) -> list[ModelCall]:
+    """A trace's calls, with implausible figures removed and its totals spread over them. `model` is the eval's."""
     calls = [replace(call, usage=_credible(call.usage)) for call in trace.calls]
     if not any(call.role == "agent" for call in calls):
         calls = [*_unrecorded_calls(trace), *calls]
@@ -31,7 +31,9 @@ def calls_of(trace: ImportedTrace, model: str | None) -> list[ModelCall]:
         # A total may name its model in another way than the calls do. That matters only if the role has several.
         is_alone = sum(each.role == total.role for each in totals) == 1
         of_role = [call for call in calls if call.role == total.role]
-        calls += _meet(total, [call for call in of_role if is_alone or call.model == (total.model or "")])
+        calls += _add_up_to(
+            total, [call for call in of_role if is_alone or call.model == (total.model or "")]
+        )
     for call in calls:
         if call.role == "agent":
             call.model = call.model or model or ""
@@ -44,7 +46,7 @@ def calls_of(trace: ImportedTrace, model: str | None) -> list[ModelCall]:
 
 
 def _credible(usage: Usage | None) -> Usage | None:
-    """A figure that no call can have is unknown."""
+    """The usage, or None if it is empty or has a figure that no call can have."""
     if usage is None or not all(0 <= (getattr(usage, name) or 0) <= MOST_TOKENS for name in _BUCKETS):
         return None
     if not usage.total_tokens and usage.cost is None:  # Tools write zeros where the endpoint gave no counts.
@@ -53,7 +55,7 @@ def _credible(usage: Usage | None) -> Usage | None:
 
 
 def _unrecorded_calls(trace: ImportedTrace) -> list[ModelCall]:
-    """One for each reply, or else one in all: with no call, a trace would read as having cost nothing."""
+    """Make up a call for each reply, or else one in all: with no call, a trace would read as having cost nothing."""
     totals = [total for total in trace.totals if total.role == "agent"]
     model = (totals[0].model if totals else trace.model) or ""
     calls = [
@@ -65,7 +67,7 @@ def _unrecorded_calls(trace: ImportedTrace) -> list[ModelCall]:
     return calls or ([ModelCall(model=model)] if totals or not never_ran else [])
 
 
-def _meet(total: UsageTotal, calls: list[ModelCall]) -> list[ModelCall]:
+def _add_up_to(total: UsageTotal, calls: list[ModelCall]) -> list[ModelCall]:
     """Make the usage of some calls add up to a total. Returns the call that had to be added for that, if any."""
     rest = _minus(total.usage, calls)
     if any((getattr(rest, name) or 0) < 0 for name in _BUCKETS) or (rest.cost or 0) < -_ROUNDING_DOLLARS:

@@ -11,7 +11,7 @@ from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of, score
 from vftui.core.text import Json, one_line
-from vftui.engine.importing.keys import without_keys
+from vftui.engine.importing.keys import register_keys, without_keys
 from vftui.engine.importing.records import ImportedEval, ImportedRollout
 from vftui.store.recorder import Recorder
 from vftui.store.rows import AGENT, EvalInfo
@@ -21,14 +21,14 @@ UNKNOWN = "unknown"
 
 
 class StoredEval:
-    """What is learnt of an eval from its rollouts."""
+    """Gathers from an imported eval's rollouts what its stored row needs."""
 
     def __init__(self, eval_id: int, given: ImportedEval) -> None:
         self.id, self.given = eval_id, given
         self._roles: dict[str, str | None] = {}
         self._has_env = False
         self._splits_time = True
-        without_keys(given.config)  # Before any rollout is stored, since one may quote a key.
+        register_keys(given.config)  # Before any rollout is stored, since one may quote a key.
 
     @property
     def model(self) -> str:
@@ -47,7 +47,7 @@ class StoredEval:
                 self._splits_time = False
 
     def row(self, name: str) -> EvalInfo:
-        """The config has only what the readers of a run need. Nothing is ever loaded from it."""
+        """The eval as it is stored. Its config has only what readers need, and nothing is ever loaded from it."""
         given = self.given
         settings = _filled(
             {
@@ -67,7 +67,7 @@ class StoredEval:
         return EvalInfo(self.id, name, spec, config, settings, {})
 
     def how_means_differ(self, tool: str, summary: Summary) -> str:
-        """A notice, if they do."""
+        """A notice that gives the source's mean beside vftui's, or nothing if they agree."""
         given, errors, ours = self.given, summary.rollouts.errored, summary.mean
         has_zeros = given.counts_errors_as_zero and errors
         theirs = (
@@ -87,6 +87,8 @@ class StoredEval:
 
 
 class Evals:
+    """The evals that an import has met so far, numbered in that order."""
+
     def __init__(self, tool: str) -> None:
         self._tool = tool
         self._found: dict[ImportedEval, StoredEval] = {}
@@ -101,7 +103,7 @@ class Evals:
         return self._found[rollout.eval]
 
     def rows(self) -> list[EvalInfo]:
-        """Each is named by its model, and by whatever else it takes to tell it from the others."""
+        """The evals as they are stored. Each is named by its model, and by whatever else tells it from the others."""
         evals = list(self._found.values())
         names = [each.model for each in evals]
         for parts in (
@@ -124,7 +126,7 @@ class Evals:
 
 
 def _filled(table: Json) -> Json:
-    """Without what is unset or empty."""
+    """The table without what is unset or empty."""
     inner: dict[str, Any] = {
         key: _filled(each) if isinstance(each, dict) else each for key, each in table.items()
     }

@@ -11,10 +11,15 @@ _PASSWORD_IN_AN_ADDRESS = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 
 
 def without_keys(settings: Json) -> Json:
-    """Each key is also hidden from now on wherever else it stands, as in an error's message."""
+    """The settings with their keys masked. Each key is also registered, as by `register_keys`."""
     safe = shareable("", _masked("", settings))
     assert isinstance(safe, dict)
     return safe
+
+
+def register_keys(settings: Json) -> None:
+    """Have the keys in some settings masked from now on wherever they stand, as in an error's message."""
+    _masked("", settings)
 
 
 def _masked(name: str, value: Any) -> Any:

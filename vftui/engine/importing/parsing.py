@@ -21,7 +21,7 @@ Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else 
 
 
 class Shape(BaseModel):
-    """Keys that are not declared are passed over: each release of a tool adds some."""
+    """The base of the models of a source's JSON. It ignores unknown keys, since each release of a tool adds some."""
 
     model_config = ConfigDict(defer_build=True, protected_namespaces=())
 
@@ -46,7 +46,7 @@ def checked(shape: type[ShapeT], data: Any, where: str) -> ShapeT:
 
 
 def not_valid(where: str, error: ValidationError) -> InputError:
-    """It quotes no value, which might be a key."""
+    """An InputError that says where some JSON does not fit its model. It quotes no value, which might be a key."""
     # Of the ways in which a value fails to be one of several types, the one that got furthest says most.
     problem = max(error.errors(include_input=False, include_url=False), key=lambda each: len(each["loc"]))
     place = one_line(".".join(map(str, problem["loc"])))

@@ -150,7 +150,7 @@ class Source(ABC):
 
     @abstractmethod
     def rollouts(self) -> Iterator[ImportedRollout]:
-        """One at a time, in any order. It is called once."""
+        """Yield the rollouts one at a time, in any order. It is called once."""
 
     def refuse_unused_rewards(self, used: Collection[str | None], offered: Sequence[str]) -> None:
         """Raise InputError for a name in `rewards` that is no eval's reward. `offered` are the source's scores."""

@@ -11,7 +11,7 @@ from vftui.core.task_data import TaskData
 from vftui.core.timing import Phase, Span, Timing
 from vftui.core.traces.rewards import Reward, applicable, finite
 from vftui.core.traces.trace import Trace, TraceTask
-from vftui.engine.importing.calls import calls_of, is_timed
+from vftui.engine.importing.calls import calls_to_store, is_timed
 from vftui.engine.importing.records import ImportedRollout, ImportedTrace
 from vftui.store.recorder import Recorder
 from vftui.store.writer import Sink
@@ -26,7 +26,7 @@ def recorders_of(rollout: ImportedRollout, sink: Sink, rollout_id: int) -> list[
     """Queue the rollout's traces and its state."""
     given, recorders = rollout.traces or [ImportedTrace(made_no_call=True)], list[Recorder]()
     traces = [_trace_of(each) for each in given]
-    phase = _settle(rollout, given, traces)
+    phase = _phase_of(rollout, given, traces)
     for own, trace in zip(given, traces, strict=True):
         task = own.task and {"type": rollout.task.type, "data": own.task}
         recorder = Recorder(sink, rollout_id, 1, trace, own.agent, own.trainable, task, [*recorders])
@@ -34,7 +34,7 @@ def recorders_of(rollout: ImportedRollout, sink: Sink, rollout_id: int) -> list[
         recorder.is_tolerated = phase is Phase.SUCCESS and trace.error is not None
         if phase is not Phase.SUCCESS or trace.error:
             _note_scores(own, trace)
-        for call in calls_of(own, rollout.eval.model):
+        for call in calls_to_store(own, rollout.eval.model):
             recorder.begin_call(call)
         recorders.append(recorder)
     for recorder in recorders:
@@ -42,7 +42,7 @@ def recorders_of(rollout: ImportedRollout, sink: Sink, rollout_id: int) -> list[
     return recorders
 
 
-def _settle(rollout: ImportedRollout, given: list[ImportedTrace], traces: list[Trace[Any, Any]]) -> Phase:
+def _phase_of(rollout: ImportedRollout, given: list[ImportedTrace], traces: list[Trace[Any, Any]]) -> Phase:
     """The rollout's phase. An error that is no trace's own is put on one."""
     if rollout.is_unfinished:
         return Phase.RUNNING
@@ -88,7 +88,7 @@ def _trace_of(own: ImportedTrace) -> Trace[Any, Any]:
 
 
 def _fail(trace: Trace[Any, Any], error: Error) -> None:
-    """An error with no phase gets the last that began."""
+    """Put an error on a trace. One with no phase gets the last phase that began."""
     last = next(reversed(trace.timing.spans()), None)
     trace.errors.append(replace(error, phase=error.phase or (last and str(last))))
     trace.stop_condition = trace.stop_condition or "error"
@@ -102,7 +102,7 @@ def _note_scores(own: ImportedTrace, trace: Trace[Any, Any]) -> None:
 
 
 def _timing_of(own: ImportedTrace) -> Timing:
-    """Only whole spans. Where the source does not give the model's time, it is that of the agent's calls."""
+    """The trace's whole spans. Where the source does not give the model's time, it is that of the agent's calls."""
     given = own.timing
     boot, setup, running, finalize, scoring = (
         each if is_timed(each) else Span() for each in given.all_spans()

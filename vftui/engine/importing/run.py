@@ -44,7 +44,7 @@ def import_run(
     tags: Sequence[str] = (),
     rewards: Sequence[str] = (),
 ) -> Path:
-    """Returns the new run's folder. Raises InputError."""
+    """Make a run of another tool's results, and return its folder. Raises InputError."""
     try:
         TypeAdapter(list[RunName]).validate_python([*tags] if name is None else [name, *tags])
     except ValidationError:
@@ -65,6 +65,8 @@ def import_run(
 
 
 class _Import:
+    """Writes one source's rollouts to the database of a new run."""
+
     def __init__(self, source: Source, name: str | None, tags: Sequence[str]) -> None:
         self._source, self._name, self._tags = source, name, list(tags)
         self._evals = Evals(source.tool)
@@ -72,7 +74,7 @@ class _Import:
         self._started = self._ended = 0.0
 
     async def write(self, draft: RunFolder, output: Path | None) -> Path:
-        """Returns the folder that the run is to have."""
+        """Write the whole run in the draft folder. Returns the folder that it is to be moved to."""
         async with open_writer(draft.database, create=True) as writer:
             await self._fill(writer)
             evals = self._evals.rows()
@@ -166,7 +168,7 @@ def _is_a_place(number: int | None) -> bool:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    """Explain what a reader leaves unexplained."""
+    """Turn the errors that a reader leaves unexplained into an InputError."""
     try:
         yield
     except OSError as error:
@@ -181,7 +183,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _draft_near(path: Path) -> Iterator[RunFolder]:
-    """A folder on the disk of `path`. It lies one level down, where no command looks for a run."""
+    """Make a temporary run folder on the disk of `path`. It lies one level down, where no command looks for a run."""
     try:
         near = next(each for each in (path.absolute(), *path.absolute().parents) if each.is_dir())
         for left in near.glob(f"{_DRAFT}*/run/run.db"):  # Those of imports that were killed.

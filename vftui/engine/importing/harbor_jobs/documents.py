@@ -31,7 +31,7 @@ class TaskConfig(Shape):
 
 
 class PartConfig(Shape):
-    """Of an environment, a verifier or an agent."""
+    """The config of an environment, a verifier or an agent."""
 
     type: str | None = None
     import_path: str | None = None
@@ -49,7 +49,7 @@ class AgentConfig(PartConfig):
 
     @property
     def calls_no_model(self) -> bool:
-        """Of the agents that run a task's own solution, or nothing. They ignore a model's name."""
+        """Whether it runs a task's own solution, or nothing. Those agents ignore a model's name."""
         return self.identity[0] in ("oracle", "nop")
 
 

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass, field
 
-from vftui.core.text import content_key
+from vftui.core.secrets import is_private_setting
+from vftui.core.text import Json, content_key
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.engine.importing.harbor_jobs.documents import (
     AgentConfig,
@@ -13,10 +14,12 @@ from vftui.engine.importing.harbor_jobs.documents import (
     JobResult,
     TrialConfig,
 )
-from vftui.engine.importing.harbor_jobs.settings import sampling_of, shown_config
 from vftui.engine.importing.harbor_jobs.trial import REWARD, Trial
 from vftui.engine.importing.keys import without_keys
 from vftui.engine.importing.records import ImportedEval
+
+_WORDS = ("reasoning_effort", "parser_name", "version")
+_SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 
 
 @dataclass(slots=True)
@@ -41,7 +44,7 @@ class Group:
 
 
 def groups_of(trials: list[Trial], planned: list[TrialConfig], job: JobConfig) -> list[Group]:
-    """An agent that the job lists twice, with other settings, makes two. Harbor pools those."""
+    """Group trials by agent, model and dataset. An agent that the job lists with two settings makes two groups."""
     variants = defaultdict[Hashable, set[str]](set)
     for agent in job.agents:
         variants[agent.identity].add(_variant_of(agent))
@@ -60,7 +63,7 @@ def groups_of(trials: list[Trial], planned: list[TrialConfig], job: JobConfig) -
 
 
 def _variant_of(agent: AgentConfig) -> str:
-    """Keys are left out, since Harbor masks them in some of its files and not in others."""
+    """A hash of an agent's settings. Keys are left out, since Harbor masks them in only some of its files."""
     return content_key(without_keys({"kwargs": agent.arguments, "variables": agent.env}))
 
 
@@ -74,19 +77,43 @@ def eval_of(group: Group) -> ImportedEval:
         model=config.agent.identity[0] if config.agent.calls_no_model else model,
         harness=agent.name if agent else config.agent.identity[0],
         runtime=config.environment.import_path or config.environment.type,
-        sampling=sampling_of(config.agent),
-        config=shown_config(config, agent.version if agent else None),
+        sampling=_sampling_of(config.agent),
+        config=_shown_config(config, agent.version if agent else None),
         counts_errors_as_zero=any(result.reward_valid is None for result in results),
     )
 
 
+def _safe_arguments(agent: AgentConfig) -> Json:
+    """The agent's arguments that cannot be a key. The others may hold anything, and are not kept."""
+    return {
+        name: value
+        for name, value in agent.arguments.items()
+        if not is_private_setting(name)
+        and (isinstance(value, int | float) or (name in _WORDS and isinstance(value, str)))
+    }
+
+
+def _sampling_of(agent: AgentConfig) -> Json:
+    return {name: value for name, value in _safe_arguments(agent).items() if name in _SAMPLING}
+
+
+def _shown_config(config: TrialConfig, version: str | None) -> Json:
+    agent = {"name": config.agent.identity[0], "version": version, "kwargs": _safe_arguments(config.agent)}
+    multipliers = {
+        name: value for name, value in config if name.endswith("_multiplier") and value is not None
+    }
+    return {"agent": agent, **multipliers}
+
+
 def add_reported(own: ImportedEval, stats: GroupStats, job: JobConfig, reward_key: str) -> None:
-    """Harbor names a figure after its metric if the rewards have one key, and otherwise after each key."""
+    """Give an eval the figures that Harbor reports for it.
+
+    Harbor names a figure after its metric if the rewards have one key, and otherwise after each key.
+    """
     values = defaultdict[str, dict[str, float | None]](dict)
     kinds = [metric.type for metric in job.metrics] or ["mean"]
-    if len(kinds) != len(
-        stats.metrics
-    ):  # The dataset has metrics of its own, whose kinds the job does not name.
+    # A dataset may have metrics of its own, whose kinds the job does not name.
+    if len(kinds) != len(stats.metrics):
         kinds = [f"metric {number}" for number in range(1, len(stats.metrics) + 1)]
     for kind, figures in zip(kinds, stats.metrics, strict=True):
         is_by_key = len(figures) > 1 and reward_key in figures
@@ -101,7 +128,7 @@ def add_reported(own: ImportedEval, stats: GroupStats, job: JobConfig, reward_ke
 
 
 def stats_of(group: Group, groups: list[Group], job: JobResult) -> GroupStats | None:
-    """None where Harbor's figures are for more than this group."""
+    """Harbor's figures for a group. None if it has none, or if they are for more than this group."""
     key = group.stats_key
     is_alone = sum(other.stats_key == key for other in groups) == 1
     return job.stats.evals.get(key) if key and is_alone else None

@@ -28,7 +28,7 @@ class Outcome:
 
 
 def outcome_of(result: TrialResult, has_replied: bool | None) -> Outcome:
-    """`has_replied` is None if nothing tells whether the model ever did."""
+    """How a trial ended. `has_replied` is None if nothing tells whether the model ever replied."""
     failures = [
         (stage, found)
         for stage in result.stages
@@ -58,7 +58,7 @@ def outcome_of(result: TrialResult, has_replied: bool | None) -> Outcome:
 
 
 def _came_after_grading(result: TrialResult, found: ExceptionInfo) -> bool:
-    """As when the container cannot be removed, which has no bearing on the score."""
+    """Whether an exception has no bearing on the score, as when the container could not be removed afterwards."""
     ends = [stage.verifier.finished_at for stage in result.stages if stage.verifier]
     is_of_the_trial = found is result.exception_info and found.exception_type not in _OWN_FAILURES
     return is_of_the_trial and bool(result.rewards and ends) and _is_after(found, ends[-1])
@@ -79,7 +79,7 @@ def _failed(result: TrialResult, stage: Stage, found: ExceptionInfo, remark: str
 
 
 def _phase_of(result: TrialResult, stage: Stage, found: ExceptionInfo) -> Phase:
-    """Harbor grades after most failures of an agent, so the last phase that began need not be the one."""
+    """The phase in which an exception came. Harbor grades after most failures, so it need not be the last."""
     if stage.verifier and (
         _is_after(found, stage.verifier.started_at) or _may_be_the_verifiers(stage, found)
     ):

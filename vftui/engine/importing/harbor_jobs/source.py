@@ -17,8 +17,8 @@ from vftui.engine.importing.harbor_jobs.documents import (
 )
 from vftui.engine.importing.harbor_jobs.evals import Group, add_reported, eval_of, groups_of, stats_of
 from vftui.engine.importing.harbor_jobs.files import Folder
-from vftui.engine.importing.harbor_jobs.settings import register_keys
-from vftui.engine.importing.harbor_jobs.trial import Reading, Trial, read_trial, reward_in
+from vftui.engine.importing.harbor_jobs.trial import ReadTrial, Trial, read_trial, reward_in
+from vftui.engine.importing.keys import register_keys
 from vftui.engine.importing.parsing import ShapeT
 from vftui.engine.importing.records import ImportedRollout, ImportedTask, ImportedTrace, Source
 
@@ -27,6 +27,8 @@ _OF_A_TRIAL = ("trial.log", "agent", "verifier", "steps")
 
 
 class HarborJob(Source):
+    """Reads the folder of a Harbor job, or of one trial."""
+
     tool = "Harbor"
     has_a_choice_of_rewards = True
 
@@ -47,17 +49,17 @@ class HarborJob(Source):
             job, config, lock, trials = JobResult(), JobConfig(), JobLock(), [_trial_in(folder)]
         self.version = lock.harbor.version
         for trial in trials:
-            register_keys(trial.config)
+            _register_keys(trial.config)
         groups, tasks = groups_of(trials, lock.trials, config), _tasks_of(trials, lock.trials)
         if not groups:
             raise InputError(f"{self.path} is a Harbor job with no trials in it.")
-        keys, tally = self._reward_keys(trials), _Tally()
+        keys, differences = self._reward_keys(trials), _Differences()
         for group in groups:
             own, key = eval_of(group), keys.get(group.config.task.source, "reward")
             if stats := stats_of(group, groups, job):
                 add_reported(own, stats, config, key)
             for trial in group.trials:
-                tally.add(trial, reading := read_trial(trial, key))
+                differences.add(trial, reading := read_trial(trial, key))
                 if reading.is_unfinished and trial.result and own.counts_errors_as_zero:
                     own.mean_rule = "Harbor counts a cancelled trial as 0; here it is unfinished."
                 yield ImportedRollout(
@@ -77,10 +79,10 @@ class HarborJob(Source):
                     where=where,
                     is_unfinished=True,
                 )
-        self.notices += [*tally.notices(), *_notices_on(job, groups)]
+        self.notices += [*differences.notices(), *_notices_on(job, groups)]
 
     def _trials_in(self, job: Folder) -> Iterator[Trial]:
-        """By the time at which each began, so that a task's rollouts are numbered in that order."""
+        """A job's trials in the order that they began, which then numbers each task's rollouts."""
         trials = []
         for name in job.names():
             if (job.path / name).is_symlink() and (job.path / name).is_dir():
@@ -112,14 +114,14 @@ class HarborJob(Source):
         return keys
 
 
-class _Tally:
+class _Differences:
     """Counts where the run differs from the job."""
 
     def __init__(self) -> None:
         self._now_errors, self._now_scored = Counter[str](), Counter[str]()
         self._problems: list[str] = []
 
-    def add(self, trial: Trial, reading: Reading) -> None:
+    def add(self, trial: Trial, reading: ReadTrial) -> None:
         self._problems += reading.problems
         if (result := trial.result) is None or reading.is_unfinished or not result.rewards:
             return
@@ -142,6 +144,11 @@ class _Tally:
                 f"Some transcripts or logs are incomplete, with their scores kept. Files not read: "
                 f"{len(self._problems)}, each named in its rollout's info. The first: {self._problems[0]}"
             )
+
+
+def _register_keys(config: TrialConfig) -> None:
+    for part in filter(None, (config.agent, config.user_agent, config.environment, config.verifier)):
+        register_keys({"kwargs": part.arguments, "env": part.env})
 
 
 def _listed(counts: Counter[str]) -> str:
@@ -170,7 +177,7 @@ def _is_a_job(folder: Folder) -> bool:
 
 
 def _is_a_trial(folder: Folder) -> bool:
-    """An archive or a repository may have dropped its logs and empty folders, but not the `__` in its name."""
+    """Whether a folder is a trial's. An archive may have dropped its logs, but not the `__` in its name."""
     if not (folder.has(_RESULT) or folder.has(_CONFIG)):
         return False
     return any(map(folder.has, _OF_A_TRIAL)) or "__" in folder.path.absolute().name
@@ -203,7 +210,7 @@ def _start_of(trial: Trial) -> float:
 
 
 def _tasks_of(trials: list[Trial], planned: list[TrialConfig]) -> dict[Place, ImportedTask]:
-    """Only a result has a task's own name, and the checksum of its files. Its instruction is not in the job."""
+    """The job's tasks by their places. Only a result has a task's own name and checksum, and none has its prompt."""
     tasks: dict[Place, ImportedTask] = {}
     ended = [(trial.config, trial.result) for trial in trials if trial.result]
     for config, result in (*ended, *((each, None) for each in (*(t.config for t in trials), *planned))):

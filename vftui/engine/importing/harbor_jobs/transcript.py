@@ -62,7 +62,7 @@ class _Place:
 
 
 class Transcript:
-    """What cannot be read is listed in `problems`. The rest, and the trial's score, are still of use."""
+    """Gathers one trial's messages, calls and logs. What cannot be read is skipped, and listed in `problems`."""
 
     def __init__(self) -> None:
         self.nodes: list[MessageNode] = []
@@ -85,7 +85,7 @@ class Transcript:
                 if (path := place.folder.find(place.file)[0]) in self._files:
                     return
                 self._files.add(path)
-                self._spend(place.folder, place.file)
+                self._count_bytes(place.folder, place.file)
                 trajectory = place.folder.model(place.file, Trajectory)
             except InputError as error:
                 self.problems.append(str(error))
@@ -95,7 +95,7 @@ class Transcript:
                 return
             place = _Place(place.folder, place.beside(following), place.label, place.depth)
 
-    def _spend(self, folder: Folder, name: str) -> None:
+    def _count_bytes(self, folder: Folder, name: str) -> None:
         if (size := folder.find(name)[1]) > self._bytes_left:
             raise InputError(f"{folder.shown(name)} is past the {MAX_MEGABYTES} MB that are read of a trial.")
         self._bytes_left -= size
@@ -133,7 +133,7 @@ class Transcript:
             self._add_subagent(subagent, place.below("subagent"))
 
     def _note_change(self, step: Step, place: _Place) -> None:
-        """The step is a remark of the agent's program, which the model never saw."""
+        """Log a step in which the agent's program says that it changed the context. The model never saw it."""
         if text := text_of(self._content(step.message, place)):
             self.logs.append(LogEntry(_time_of(step), "context", text))
 
@@ -183,7 +183,10 @@ class Transcript:
         return node
 
     def _node(self, message: Message, parent: int | None, step: Step, place: _Place) -> int:
-        """A copy of an earlier message is that message. So is one with its time, as when a step resumes a session."""
+        """Add a message and return its node, or the node of the earlier message that it repeats.
+
+        It repeats one if it is marked as copied, or has the same time, as when a step resumes a session.
+        """
         key, time = (parent, digest(to_json(message))), _time_of(step)
         known = self._known.get(key)
         if known is not None and (step.is_copied_context or (time and self.nodes[known].timestamp == time)):
@@ -211,7 +214,7 @@ class Transcript:
         name = place.beside(source.path)
         if source.media_type not in _IMAGE_TYPES:
             raise InputError(f"{place.folder.shown(name)} is not a PNG, JPEG, GIF or WebP image.")
-        self._spend(place.folder, name)
+        self._count_bytes(place.folder, name)
         data = base64.b64encode(place.folder.read(name, _MAX_IMAGE_MEGABYTES))
         return f"data:{source.media_type};base64,{data.decode()}"
 

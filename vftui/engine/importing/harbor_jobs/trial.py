@@ -34,14 +34,16 @@ class Trial:
 
 
 @dataclass(slots=True)
-class Reading:
+class ReadTrial:
+    """What was read of one trial."""
+
     trace: ImportedTrace
     is_unfinished: bool
     problems: list[str] = field(default_factory=list)
     """The files that could not be read."""
 
 
-def read_trial(trial: Trial, reward_key: str) -> Reading:
+def read_trial(trial: Trial, reward_key: str) -> ReadTrial:
     result, transcript = trial.result, Transcript()
     trace = ImportedTrace(nodes=transcript.nodes, calls=transcript.calls, logs=transcript.logs)
     trace.made_no_call = trial.config.agent.calls_no_model
@@ -51,7 +53,7 @@ def read_trial(trial: Trial, reward_key: str) -> Reading:
     if transcript.problems:
         notes["not_read"] = transcript.problems[:20]
     if result is None:
-        return Reading(trace, True, transcript.problems)
+        return ReadTrial(trace, True, transcript.problems)
     if total := usage_of_trial(result, trace.calls):
         trace.totals = [UsageTotal(usage=total, model=trial.config.agent.model_name)]
     trace.timing = _timing(result)
@@ -71,7 +73,7 @@ def read_trial(trial: Trial, reward_key: str) -> Reading:
         except TaskError as error:
             trace.error = trace.error or Error(TaskError.__name__, str(error), Phase.SCORING.value)
             trace.stop_condition = "error"
-    return Reading(trace, outcome.is_unfinished, transcript.problems)
+    return ReadTrial(trace, outcome.is_unfinished, transcript.problems)
 
 
 def reward_in(rewards: Json, key: str) -> str | None:
@@ -125,7 +127,7 @@ def _read_folders(trial: Trial, transcript: Transcript, key: str) -> str | None:
 
 
 def _steps_on_disk(folder: Folder) -> list[Stage]:
-    """Only a result lists the steps, so those of a trial that has none are put in the order of their folders' times."""
+    """The steps of a trial that has no result to list them, in the order of their folders' times."""
     steps = folder / "steps"
     names = sorted(steps.names(), key=lambda name: (steps.path / name).lstat().st_mtime)
     return [Stage(step_name=name) for name in names]
@@ -155,7 +157,10 @@ def _earned_nothing(stage: Stage, key: str) -> bool:
 
 
 def _failed_install(output: str, files: str) -> str | None:
-    """A test runner that is only missing may be the agent's doing, and no container is left in which to check."""
+    """The failed install that kept the verifier's tests from starting, if its output shows one.
+
+    A test runner that is only missing may be the agent's doing, and no container is left in which to check.
+    """
     from vftui.tasksets.harbor.grading.start_failures import (
         find_start_failure,  # Its package is slow to load.
     )
@@ -165,7 +170,7 @@ def _failed_install(output: str, files: str) -> str | None:
 
 
 def _timing(result: TrialResult) -> Timing:
-    """With steps, running lasts until the last one's agent ends, as it does in the `harbor` taskset."""
+    """A trial's phases. With steps, running lasts until the last one's agent ends, as in the `harbor` taskset."""
     agents = [stage.agent_execution for stage in result.stages if stage.agent_execution] or [Interval()]
     verifiers = [stage.verifier for stage in result.stages if stage.verifier] or [Interval()]
     running, scoring = _span(agents[0], agents[-1]), _span(verifiers[-1], verifiers[-1])

@@ -29,6 +29,8 @@ _DAMAGE = (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError, Un
 
 
 class Archive:
+    """A `.eval` file. Each method opens it, and raises InputError if it is damaged."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -40,7 +42,7 @@ class Archive:
             return self._member(log, name)
 
     def samples(self) -> Iterator[tuple[str, bytes]]:
-        """The name and the JSON of each."""
+        """The name and the JSON of each sample."""
         with self._opened() as log:
             # A sample that was written again has two members of one name, and the last one counts.
             for name in dict.fromkeys(log.namelist()):

@@ -14,7 +14,7 @@ from vftui.engine.importing.inspect_logs.events import sampling_of
 from vftui.engine.importing.inspect_logs.files import LogFile
 from vftui.engine.importing.inspect_logs.samples import SampleReader
 from vftui.engine.importing.inspect_logs.shapes import LONE_SCORE, Sample, Stats, Tokens
-from vftui.engine.importing.keys import without_keys
+from vftui.engine.importing.keys import register_keys
 from vftui.engine.importing.records import ImportedEval, ImportedRollout, ImportedTask, ImportedTrace
 from vftui.plugins.registry import INSPECT, short_name
 
@@ -55,7 +55,7 @@ class EvalReader:
         self._places = {str(each): at for at, each in enumerate(self.header.eval.dataset.sample_ids)}
         self.has_samples, self._example = False, dict[str, Json]()
         """The first scores in which each scorer gave a value."""
-        self._survey()
+        self._find_example_scores()
         self._metrics = TaskMetrics.of_inspect(
             [each.model_dump() for each in self.header.results.scores],
             rollouts=self.header.results.completed_samples,
@@ -69,7 +69,7 @@ class EvalReader:
 
     @property
     def settings(self) -> Json:
-        """Those by which two logs of one model and task usually differ."""
+        """The settings in which two logs of one model and task usually differ."""
         tables = {"taskset.args": self.header.eval.task_args, "sampling": self.eval.sampling}
         return {f"{table}.{key}": each for table, values in tables.items() for key, each in values.items()}
 
@@ -81,7 +81,7 @@ class EvalReader:
 
     def rollouts(self) -> Iterator[ImportedRollout]:
         reward, counts, misfit = self._reward(), Counter[str](), None
-        for where, sample in self._with_the_whole_bill():
+        for where, sample in self._samples_with_retried_usage():
             read, sample_id = SampleReader(sample, self.header.eval.model, reward, where), str(sample.id)
             if (sample_id, sample.epoch) in self._seen:
                 raise InputError(f"{where} repeats the id {sample_id!r:.80} in epoch {sample.epoch}.")
@@ -140,8 +140,8 @@ class EvalReader:
                 sample.scores = {declared[0]: sample.scores[LONE_SCORE]}
             yield where, sample
 
-    def _with_the_whole_bill(self) -> Iterator[tuple[str, Sample]]:
-        """What failed tries used is only in the log's total. The last sample that was retried is given all of it."""
+    def _samples_with_retried_usage(self) -> Iterator[tuple[str, Sample]]:
+        """The samples, with what failed tries used added to the last that was retried. Only the log's total has it."""
         rest, held = self.header.stats.model_copy(deep=True), None
         for where, sample in self._samples():
             _add(rest, sample, -1)
@@ -157,7 +157,7 @@ class EvalReader:
     def _declared(self) -> list[str]:
         return list(dict.fromkeys(each.scorer or each.name for each in self.header.results.scores))
 
-    def _survey(self) -> None:
+    def _find_example_scores(self) -> None:
         """Read samples until one shows what its scorers give, which is nearly always the first."""
         for _, sample in self._samples():
             self.has_samples = True
@@ -168,7 +168,7 @@ class EvalReader:
                 return
 
     def _reward(self) -> str | None:
-        """The user's choice, or else the value that Inspect puts first."""
+        """The name of the value that is the reward: the user's choice, or else the one that Inspect puts first."""
         headline = self.header.results.headline
         scorer = headline.scorer if headline.scorer in self.scorers else next(iter(self.scorers), None)
         if self.asked or scorer is None:
@@ -187,7 +187,7 @@ class EvalReader:
         # `vftui table` ranks by this name, so it is the one that a run of the same task has.
         name = spec.task if "vftui" in spec.metadata else short_name(INSPECT + spec.task)
         # Headers are not shown, but an error may quote one.
-        without_keys({"model": spec.model_generate_config, "plan": plan.config})
+        register_keys({"model": spec.model_generate_config, "plan": plan.config})
         return ImportedEval(
             taskset=spec.task,
             model=spec.model,
@@ -230,10 +230,8 @@ class EvalReader:
             say(
                 f"someone has marked {count_of(counts['invalidated'], 'sample')} in {name} as invalid. They count."
             )
-        if (
-            apart := sum(each.total_tokens for each in self.header.stats.model_usage.values())
-            - counts["tokens"]
-        ) > 0:
+        total = sum(each.total_tokens for each in self.header.stats.model_usage.values())
+        if (apart := total - counts["tokens"]) > 0:
             say(
                 f"the total of {name} has {count_of(apart, 'token')} that none of its samples has. "
                 "They are not in this run's usage."

@@ -64,10 +64,10 @@ class EventReader:
         """The node of each reply, by Inspect's id for it."""
         self._tools: dict[bytes, list[Tool]] = {}
         self._read(sample.events, _Place())
-        self._add_the_rest()
+        self._add_last_messages()
 
     def _read(self, events: list[Json], outer: _Place) -> None:
-        """Before there were spans, a scorer was a step, and a tool's events were inside its own."""
+        """Read some events. In logs from before spans, a scorer is a step, and a tool's events are inside its own."""
         place = outer
         for data in events:
             kind = data.get("event")
@@ -166,7 +166,7 @@ class EventReader:
             self._tools[key] = [checked(Tool, self._messages.resolved(each), self._where) for each in known]
         return self._tools[key] or None
 
-    def _add_the_rest(self) -> None:
+    def _add_last_messages(self) -> None:
         """Add what the sample's last conversation has and no request had, such as the last tool's result."""
         written = self._sample.messages
         messages = [self._messages.one(each) for each in written]

@@ -93,7 +93,7 @@ def _message(message: ChatMessage, where: str) -> Message:
 
 
 def _thought(part: Json) -> str:
-    """Reasoning that is redacted is ciphertext."""
+    """The text of a reasoning part, or its summary if the reasoning is redacted and so is ciphertext."""
     return str((not part.get("redacted") and part.get(_REASONING)) or part.get("summary") or "")
 
 
@@ -104,7 +104,7 @@ def _content(content: str | list[Json]) -> MessageContent:
 
 
 def _part(part: Json) -> ContentPart:
-    """What a trace cannot hold, such as audio or an image that was not logged, is named in brackets."""
+    """A content part. What a trace cannot hold, such as audio or an image that was not logged, is named in brackets."""
     kind, image = part.get("type"), str(part.get("image"))
     if kind == "image" and image.startswith(("data:", "https://", "http://")):
         return ImageUrlContentPart(image_url=ImageUrlSource(url=image))

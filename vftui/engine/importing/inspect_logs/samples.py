@@ -60,7 +60,7 @@ class SampleReader:
             trace.info["score_edits"] = scorers.to_stored(edits)
 
     def task(self, idx: int | None) -> ImportedTask:
-        """With the fields that a task of the `inspect` taskset has."""
+        """The sample as a task, with the fields that a task of the `inspect` taskset has."""
         sample, first = self._sample, self._events.first_metadata
         prompt = (
             sample.input if isinstance(sample.input, str) else list(map(self._messages.one, sample.input))
@@ -182,7 +182,7 @@ def _less(whole: Usage, part: Usage) -> Usage:
 
 
 def _error_of(problem: Problem, phase: str | None) -> Error:
-    """Inspect keeps an exception as its `repr`."""
+    """A sample's error. Inspect keeps an exception as its `repr`, from which the type and the message are read."""
     kind, message = "Error", problem.message
     if found := _EXCEPTION.fullmatch(message):
         kind, message = found[1], found[2]

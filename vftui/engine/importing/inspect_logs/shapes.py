@@ -42,12 +42,15 @@ class Tokens(_Part):
     total_cost: Dollars | None = None
 
     def plus(self, other: "Tokens", times: int = 1) -> "Tokens":
-        """No count falls below 0."""
+        """These counts with `times` the other's added. No count falls below 0."""
         sums = {name: (own or 0) + times * added for name, own in self if (added := getattr(other, name))}
         return self.model_copy(update={name: max(0, each) for name, each in sums.items()})
 
     def to_usage(self) -> Usage:
-        """Older versions counted cached tokens as input too, or reasoning apart from output. The total shows which."""
+        """The counts in vftui's buckets, which do not overlap.
+
+        Older versions counted cached tokens as input too, or reasoning apart from output. The total shows which.
+        """
         read, written = self.input_tokens_cache_read or 0, self.input_tokens_cache_write or 0
         surplus = self.input_tokens + read + written + self.output_tokens - self.total_tokens
         overlaps = (0, read) if not written and read <= self.input_tokens else (0,)

@@ -17,6 +17,8 @@ _SHARDS = ".shards"
 
 
 class InspectLog(Source):
+    """Reads an Inspect log, or a folder of them."""
+
     tool = "Inspect"
     has_a_choice_of_rewards = True
 
@@ -33,7 +35,7 @@ class InspectLog(Source):
             )
         self.notices += [f"left out: {log.why_empty}" for log in every if not log.has_samples]
         self._choose_rewards(logs)
-        _tell_apart(logs)
+        _name_variants(logs)
         versions = {log.header.eval.packages.get("inspect_ai", "") for log in logs}
         self.version = ", ".join(sorted(filter(None, versions))) or None
         known: dict[tuple[str, str], str] = {}
@@ -64,7 +66,7 @@ class InspectLog(Source):
         return latest
 
     def _choose_rewards(self, logs: list[EvalReader]) -> None:
-        """Each log takes the first of the user's names that is of one of its scorers."""
+        """Give each log the first of the user's names for the reward that belongs to one of its scorers."""
         for log in logs:
             log.asked = next((name for name in self.rewards if scorers.scorer_of(name, log.scorers)), None)
         names = list(dict.fromkeys(name for log in logs for name in log.scorers))
@@ -75,8 +77,8 @@ def _recency(file: LogFile) -> tuple[bool, float, float]:
     return file.header.status == "success", file.header.eval.created or 0, file.path.stat().st_mtime
 
 
-def _tell_apart(logs: list[EvalReader]) -> None:
-    """Logs of one model and task are variants, which are named by the arguments and settings that differ."""
+def _name_variants(logs: list[EvalReader]) -> None:
+    """Name the logs of one model and task as variants, by the arguments and settings in which they differ."""
     groups: dict[tuple[str, str], list[EvalReader]] = {}
     for log in logs:
         groups.setdefault((log.header.eval.model, log.header.eval.task), []).append(log)

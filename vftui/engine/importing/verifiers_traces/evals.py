@@ -47,7 +47,7 @@ class EnvEval:
         self._add_to_mean(episode)
 
     def _add_to_mean(self, episode: EpisodePart) -> None:
-        """verifiers stores no mean. The one that it shows is over the trainable traces, or all if there is none."""
+        """Add an episode to the mean that verifiers would show: over the trainable traces, or all if there is none."""
         trainable = [each for each in episode.traces if each.trainable]
         self._has_a_trainable |= bool(trainable)
         self._means[bool(trainable)].add(episode, trainable or episode.traces)
@@ -71,7 +71,7 @@ class _Mean:
         for trace in counted:
             weighted = [math.prod(pair) for pair in rewards_of(trace).values() if pair]
             self._reward, self._traces = self._reward + sum(weighted), self._traces + 1
-            if trace.ran_out_of_others_time:
+            if trace.timed_out_outside_the_agent:
                 self._left_out_here[_OUT_OF_TIME] += 1
             elif not (episode.ok and weighted):
                 self._left_out_here[_NO_REWARD if episode.ok else _IN_A_FAILURE] += 1

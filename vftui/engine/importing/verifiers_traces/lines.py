@@ -39,7 +39,7 @@ class ErrorPart(Shape):
 
 
 class SpanPart(Shape):
-    """A time that was never reached is 0."""
+    """The start and end of a phase. A time that was never reached is 0."""
 
     start: float = 0.0
     end: float = 0.0
@@ -130,7 +130,7 @@ class JudgeCallPart(Shape):
 
 
 class RewardPart(Shape):
-    """verifiers writes a number that is not finite as null."""
+    """A score and its weight. verifiers writes a number that is not finite as null."""
 
     score: float | None = None
     weight: float | None = 1.0
@@ -181,7 +181,7 @@ class TracePart(Shape):
         return bool(self.errors) if self.ok is None else not self.ok
 
     @property
-    def ran_out_of_others_time(self) -> bool:
+    def timed_out_outside_the_agent(self) -> bool:
         """Whether a limit ended it that is not the agent's own. verifiers takes that for no failure."""
         return self.is_timeout and self.stop_condition in (
             "setup_timeout",

@@ -24,6 +24,8 @@ _LONGEST_LINE = 1 << 30
 
 
 class VerifiersTraces(Source):
+    """Reads a traces.jsonl of verifiers."""
+
     tool = "verifiers"
 
     def __init__(self, path: Path) -> None:
@@ -78,7 +80,7 @@ class VerifiersTraces(Source):
         )
 
     def _eval_of(self, episode: EpisodePart, task_type: str) -> EnvEval:
-        """A file may have been joined from several, and the rewards of different models are never pooled."""
+        """The eval that an episode fits, or a new one. A file may be joined from several, which are never pooled."""
         if own := next((each for each in self._evals if each.fits(episode)), None):
             self._evals.remove(own)
         else:
@@ -87,7 +89,7 @@ class VerifiersTraces(Source):
         return own
 
     def _note_missing(self, count: int) -> None:
-        """verifiers writes a rollout only as it ends, so the file of a run that was stopped shows no sign of it."""
+        """Add a notice if the config asks for more rollouts than the file has. That is the only sign of a stop."""
         config = flatten(self._config)
         tasks, each = config.get("select.limit") or config.get("num_tasks"), config.get("num_rollouts")
         if isinstance(tasks, int) and isinstance(each, int) and count < tasks * each:
@@ -98,7 +100,7 @@ class VerifiersTraces(Source):
 
 
 def _error_of(episode: EpisodePart) -> Error | None:
-    """That of the env's own code. The episode's list also has those of earlier tries, before the last."""
+    """The error of the env's own code, if it had one. The episode's list also has those of earlier tries."""
     has_a_cause = any(each.has_failed for each in episode.traces)
     if episode.ok or (has_a_cause and not episode.errors):
         return None
@@ -145,7 +147,7 @@ def _parsed(line: bytes, where: str, is_cut: bool) -> Json:
 
 
 def _episode(line: Json, where: str) -> EpisodePart:
-    """A trace of 0.2 is an episode of one."""
+    """Read a line as an episode. A trace of verifiers 0.2 becomes an episode of one trace."""
     if "traces" in line:
         return checked(EpisodePart, line, where)
     if "nodes" in line:
@@ -160,7 +162,7 @@ def _episode(line: Json, where: str) -> EpisodePart:
 
 
 def _config_beside(traces: Path) -> Json:
-    """The config is only read as data. A file of another name than verifiers gives it may be of another run."""
+    """The config that verifiers saved beside its traces. A renamed file may be of another run, and gets none."""
     folder = traces.parent
     saved = [*sorted(folder.glob("configs/resolved/*.json")), folder / "config.toml"]
     path = next((each for each in saved if each.is_file()), None)

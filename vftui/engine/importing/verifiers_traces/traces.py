@@ -35,7 +35,7 @@ _TASK_DEFAULTS = {
 
 
 def task_data(data: Json) -> Json:
-    """As vftui stores the same task, so that the two pair."""
+    """A task's data without the defaults, as vftui stores the same task, so that the two pair."""
     return {name: value for name, value in data.items() if (name, value) not in _TASK_DEFAULTS.items()}
 
 
@@ -71,26 +71,24 @@ def imported_trace(part: TracePart, rollouts_task: Json) -> ImportedTrace:
 
 
 def rewards_of(part: TracePart) -> dict[str, tuple[float, float] | None]:
-    """Each score and its weight. A null is NaN, but for a whole reward after 0.2, where it is one that is not given."""
+    """Each score with its weight. A null is NaN, but after 0.2 a reward that is null as a whole is not given."""
 
     def number(value: float | None) -> float:
         return math.nan if value is None else value
 
-    return {
-        name: (number(each.score), number(each.weight))
-        if isinstance(each, RewardPart)
-        else None
-        if each is None and part.ok is not None
-        else (number(each), 1.0)
-        for name, each in part.rewards.items()
-    }
+    def pair(reward: RewardPart | float | None) -> tuple[float, float] | None:
+        if isinstance(reward, RewardPart):
+            return number(reward.score), number(reward.weight)
+        return None if reward is None and part.ok is not None else (number(reward), 1.0)
+
+    return {name: pair(reward) for name, reward in part.rewards.items()}
 
 
 def _error(part: TracePart) -> Error | None:
     if part.has_failed:
         unexplained = Error(HarnessError.__name__, "verifiers says that it failed, and gives no error")
         return part.errors[-1].as_error() if part.errors else unexplained
-    if part.ran_out_of_others_time:
+    if part.timed_out_outside_the_agent:
         phase = str(part.stop_condition).removesuffix("_timeout")
         return Error(TaskError.__name__, f"{phase} ran out of time in verifiers", phase)
     return None
@@ -133,7 +131,7 @@ def _call(part: CallPart, trace: TracePart, nodes: list[MessageNode]) -> ModelCa
 
 
 def _judge_calls(trace: TracePart) -> Iterator[ModelCall]:
-    """`extra_usage` is what verifiers adds up. The notes, which a task may have changed, only say what it was for."""
+    """The judges' calls, from `extra_usage`. The notes, which a task may have changed, only say what each was for."""
     unexplained = list(trace.extra_usage)
     for note in _judge_notes(trace.info):
         if note.usage and note.usage not in unexplained:
