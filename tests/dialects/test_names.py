@@ -8,7 +8,7 @@ from tests.in_process import run_in_process
 from vftui.clients.replay.cache import Question
 from vftui.config.providers import PROVIDERS
 from vftui.core.messages import as_messages, fingerprint, to_dict
-from vftui.dialects.chat.requests import adapt
+from vftui.dialects.chat.outgoing import adapt
 
 NAMED = [
     {"role": "system", "content": "Be brief."},

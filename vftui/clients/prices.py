@@ -15,7 +15,7 @@ from vftui.config.providers import family_of
 from vftui.core.calls import Usage
 from vftui.core.files import cache_folder
 from vftui.core.text import Json, content_key
-from vftui.dialects.replies import Surcharges, read_surcharges
+from vftui.dialects.usage import Surcharges, read_surcharges
 
 log = logging.getLogger(__name__)
 

@@ -24,6 +24,7 @@ FOLDED_SYSTEM = "system role after the first turn"
 
 
 def normal(parts: list[ContentPart]) -> MessageContent:
+    """Content in its normal form: without empty texts, and a plain string if it is only one text."""
     parts = [part for part in parts if not isinstance(part, TextContentPart) or part.text]
     if len(parts) == 1 and isinstance(parts[0], TextContentPart):
         return parts[0].text

@@ -1,4 +1,4 @@
-"""Reading foreign JSON: every value is checked before use, and a wrong one is named."""
+"""Reads foreign JSON. Every value is checked before use, and a wrong one is named in a BadRequest."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ def as_object(value: object, where: str) -> Json:
 
 
 def need(parent: Json, key: str, kind: type[T], where: str = "") -> T:
+    """A field that must be there, and of this kind. `where` names its parent, for the error."""
     value = parent.get(key)
     if not isinstance(value, kind):
         raise _wrong(where, key, kind, value)
@@ -34,6 +35,7 @@ def need(parent: Json, key: str, kind: type[T], where: str = "") -> T:
 
 
 def maybe(parent: Json, key: str, kind: type[T], where: str = "") -> T | None:
+    """A field that must be of this kind if it is there."""
     value = parent.get(key)
     if value is not None and not isinstance(value, kind):
         raise _wrong(where, key, kind, value)
@@ -54,6 +56,7 @@ def string(value: object) -> str:
 
 
 def section(parent: Json, key: str) -> Json:
+    """The object under a key, or an empty one if anything else is there."""
     value = parent.get(key)
     return value if isinstance(value, dict) else {}
 
@@ -63,15 +66,18 @@ def without(source: Json, *keys: str) -> Json:
 
 
 def only(source: Json, *keys: str) -> Json:
+    """A copy with just those of the keys whose values are not None."""
     return {key: source[key] for key in keys if source.get(key) is not None}
 
 
 def note(names: list[str], name: str) -> None:
+    """Add a name to a list, unless it is there already."""
     if name not in names:
         names.append(name)
 
 
 def arguments_text(value: Any) -> str:
+    """A tool call's arguments as text, whether they came as text or as an object."""
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, dict) and len(value) == 1 and isinstance(value.get(_INVALID), str):
@@ -94,5 +100,6 @@ def valid_arguments(text: str) -> str:
 
 
 def arguments_object(text: str) -> Json:
+    """A tool call's arguments as an object. Text that is not one is kept whole under a key of its own."""
     value = parsed_object(text)
     return {_INVALID: text} if value is None else value

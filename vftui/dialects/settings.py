@@ -10,7 +10,8 @@ from vftui.dialects.base import BadRequest, Dialect, Incoming
 from vftui.dialects.fields import maybe, need, section, string, without
 
 IncomingT = TypeVar("IncomingT", bound=Incoming)
-LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
+LIMITS = (*CHAT_LIMITS, "max_output_tokens")
 """Every name of the output limit."""
 TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 CHAT_ONLY = (*ONLY_IN_CHAT, "n")

@@ -27,7 +27,7 @@ from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Outgoing
 from vftui.dialects.chat import ChatDialect
 from vftui.dialects.failures import error_in, no_answer
-from vftui.dialects.settings import overlay
+from vftui.dialects.settings import CHAT_LIMITS, overlay
 
 # What vLLM puts where it has no log-probability.
 _NO_LOGPROB = -9999.0
@@ -250,8 +250,7 @@ def _read_llama(body: Json, prompt: list[int]) -> Completion:
 
 def _with_limit_as(name: str, settings: Json) -> Json:
     """The settings, with the limit on a reply's tokens under the one name that the route reads."""
-    limits = ("max_tokens", "max_completion_tokens")
-    return {name if key in limits else key: value for key, value in settings.items()}
+    return {name if key in CHAT_LIMITS else key: value for key, value in settings.items()}
 
 
 def _ids(value: Any) -> list[int]:

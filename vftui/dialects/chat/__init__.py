@@ -1,7 +1,7 @@
 """OpenAI Chat Completions."""
 
 from vftui.dialects.base import Assembler, Dialect, Failure
-from vftui.dialects.chat import replies, requests
+from vftui.dialects.chat import incoming, outgoing, replies
 from vftui.dialects.failures import openai_error
 from vftui.dialects.sse import data_event
 
@@ -11,11 +11,11 @@ class ChatDialect(Dialect):
     path = "/chat/completions"
     content_keys = ("messages", "tools")
 
-    adapt = staticmethod(requests.adapt)
-    read_request = requests.read_request
-    relay_request = staticmethod(requests.relay_request)
-    insert_messages = staticmethod(requests.insert_messages)
-    write_request = staticmethod(requests.write_request)
+    adapt = staticmethod(outgoing.adapt)
+    read_request = incoming.read_request
+    relay_request = staticmethod(outgoing.relay_request)
+    insert_messages = staticmethod(outgoing.insert_messages)
+    write_request = staticmethod(outgoing.write_request)
     read_response = staticmethod(replies.read_response)
     relay_response = staticmethod(replies.relay_response)
     write_response = staticmethod(replies.write_response)

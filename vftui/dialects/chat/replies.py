@@ -7,7 +7,7 @@ from vftui.core.calls import BLOCKED, MALFORMED, Response, Usage
 from vftui.core.messages import calls_of
 from vftui.core.text import Json
 from vftui.dialects.base import BadRequest, Incoming
-from vftui.dialects.chat.requests import wants_usage
+from vftui.dialects.chat.incoming import wants_usage
 from vftui.dialects.chat.turns import (
     REASONING_KEYS,
     read_assistant,
@@ -29,8 +29,9 @@ from vftui.dialects.fields import (
     string,
     without,
 )
-from vftui.dialects.replies import read_finish_reason, read_openai_usage, response_from, write_openai_usage
+from vftui.dialects.replies import read_finish_reason, response_from
 from vftui.dialects.sse import DONE, EventAssembler, data_event
+from vftui.dialects.usage import read_openai_usage, write_openai_usage
 
 _USAGE_KEYS = ("prompt_tokens", "completion_tokens")
 

@@ -26,7 +26,7 @@ from vftui.dialects.fields import (
     string,
     without,
 )
-from vftui.dialects.replies import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for
+from vftui.dialects.layout import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for, state_for_rewrite
 
 Blocks = Iterable[tuple[str, Json]]
 _REASONING = ("thinking", "redacted_thinking")
@@ -138,8 +138,7 @@ def rewrite_assistant(blocks: Blocks, message: AssistantMessage, dropped: list[s
         for block in layout
         if block["type"] in _REASONING
     ]
-    state = state_for("messages", before, signed)
-    state["messages"]["said"] = None
+    state = state_for_rewrite("messages", before, signed)
     return write_assistant(message.model_copy(update={"provider_state": state}), dropped)
 
 

@@ -1,4 +1,4 @@
-"""Reading a Messages request."""
+"""Reads a Messages request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -10,13 +10,9 @@ from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer
 from vftui.dialects.fields import arguments_object, maybe, need, objects, only, section, string, without
 from vftui.dialects.messages.blocks import read_assistant, rewrite_assistant, state_of, write_assistant
-from vftui.dialects.replies import (
-    read_anthropic_usage,
-    read_finish_reason,
-    response_from,
-    write_anthropic_usage,
-)
+from vftui.dialects.replies import read_finish_reason, response_from
 from vftui.dialects.sse import EventAssembler, named_event
+from vftui.dialects.usage import read_anthropic_usage, write_anthropic_usage
 
 _STOP_REASONS = {"length": "max_tokens", BLOCKED: "refusal", PAUSED: "pause_turn"}
 

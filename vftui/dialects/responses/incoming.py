@@ -1,4 +1,4 @@
-"""Reading a Responses request."""
+"""Reads a Responses request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -6,7 +6,7 @@ from vftui.core.messages import AssistantMessage, ContentPart, MessageContent, T
 from vftui.core.text import Json
 from vftui.dialects.content import image_part, normal, placeholder_for
 from vftui.dialects.fields import maybe, need, note, objects, only
-from vftui.dialects.replies import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for
+from vftui.dialects.layout import PARAGRAPH, TextJoiner, TextSplitter, layout_of, state_for_rewrite
 from vftui.dialects.responses.tools import is_call, read_call, write_call
 
 Items = Iterable[tuple[str, Json]]
@@ -146,6 +146,5 @@ def rewrite_assistant(
         for item in layout
         if item["type"] == "reasoning"
     ]
-    state = state_for("responses", before, reasoning)
-    state["responses"]["said"] = None
+    state = state_for_rewrite("responses", before, reasoning)
     return write_assistant(message.model_copy(update={"provider_state": state}), routes, dropped)

@@ -1,4 +1,4 @@
-"""Writing a Responses request."""
+"""Writes a Responses request."""
 
 from collections.abc import Mapping, Sequence
 

@@ -10,17 +10,13 @@ from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
 from vftui.dialects.content import rewritten
 from vftui.dialects.failures import error_in, no_answer, openai_error
 from vftui.dialects.fields import maybe, need, objects, only, section, string, without
-from vftui.dialects.replies import (
-    read_finish_reason,
-    read_openai_usage,
-    response_from,
-    state_for,
-    write_openai_usage,
-)
+from vftui.dialects.layout import state_for
+from vftui.dialects.replies import read_finish_reason, response_from
 from vftui.dialects.responses.incoming import ResponsesIncoming
 from vftui.dialects.responses.items import read_assistant, rewrite_assistant, write_assistant
 from vftui.dialects.responses.tools import is_call
 from vftui.dialects.sse import EventAssembler, named_event
+from vftui.dialects.usage import read_openai_usage, write_openai_usage
 
 _USAGE_KEYS = ("input_tokens", "output_tokens")
 _INCOMPLETE = {"length": "max_output_tokens", BLOCKED: "content_filter"}

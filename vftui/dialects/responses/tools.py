@@ -1,4 +1,4 @@
-"""Responses has many kinds of tool. Each that the harness runs becomes a plain function, and back again."""
+"""Turns each kind of Responses tool that the harness runs into a plain function, and its calls back again."""
 
 import re
 from collections.abc import Iterator

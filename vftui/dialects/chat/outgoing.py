@@ -1,4 +1,4 @@
-"""Chat Completions requests: reading one, writing one, and adapting it to a provider."""
+"""Writes a Chat Completions request, and adapts it to a provider."""
 
 import hashlib
 import re
@@ -6,17 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from vftui.config.providers import Provider, family_of
 from vftui.core.calls import Request
-from vftui.core.messages import AssistantMessage, Message, Tool
+from vftui.core.messages import AssistantMessage, Message
 from vftui.core.text import Json
-from vftui.dialects.base import BadRequest, Dialect, Incoming, Outgoing
-from vftui.dialects.chat.turns import REASONING_KEYS, read_message, rewrite_assistant, write_message
-from vftui.dialects.content import fold, read_tool, write_tool
+from vftui.dialects.base import Incoming, Outgoing
+from vftui.dialects.chat.turns import REASONING_KEYS, rewrite_assistant, write_message
+from vftui.dialects.content import fold, write_tool
 from vftui.dialects.fields import (
-    as_object,
-    maybe,
-    need,
-    note,
-    objects,
     only,
     section,
     string,
@@ -24,57 +19,14 @@ from vftui.dialects.fields import (
     without,
 )
 from vftui.dialects.settings import (
-    CHAT_ONLY,
+    CHAT_LIMITS,
     LIMITS,
-    TOOL_SETTINGS,
     asking_for,
     closed_schema,
     given_in,
     nest,
-    new_incoming,
     overlay,
-    read_format,
-    refuse_choices,
-    unknown_keys,
 )
-
-_LIMITS = ("max_tokens", "max_completion_tokens")
-_SETTINGS = (
-    *("temperature", "top_p", "top_k", "stop", "reasoning_effort", "verbosity", "response_format"),
-    *_LIMITS,
-    *TOOL_SETTINGS,
-    *CHAT_ONLY,
-)
-_KNOWN = frozenset((*_SETTINGS, "model", "messages", "tools", "stream", "stream_options"))
-
-
-def read_request(dialect: Dialect, body: Json, headers: Mapping[str, str]) -> Incoming:
-    as_object(body, "the request body")
-    if not need(body, "messages", list):
-        raise BadRequest("messages must hold at least one message")
-    refuse_choices(body)
-    read_format(body)
-    incoming = new_incoming(Incoming, dialect, body, headers, ["openai-beta"])
-    incoming.dropped += unknown_keys(body, _KNOWN)
-    incoming.untranslatable += [key for key in ("functions", "audio") if body.get(key)]
-    request = incoming.request
-    request.settings = overlay(only(body, *_SETTINGS), {}, has_tools=True)
-    request.messages += [read_message(source, at, incoming) for at, source in objects(body, "messages")]
-    request.tools = _read_tools(body, incoming) or None
-    return incoming
-
-
-def _read_tools(body: Json, incoming: Incoming) -> list[Tool]:
-    tools = []
-    for at, tool in objects(body, "tools"):
-        kind = maybe(tool, "type", str, at) or "function"
-        if kind not in ("function", "custom"):
-            note(incoming.dropped, f"{kind} tool")
-            continue
-        tools.append(read_tool(need(tool, kind, dict, at), "parameters", f"{at}.{kind}"))
-        if kind == "custom":
-            note(incoming.untranslatable, f"custom tool {tools[-1].name}")
-    return tools
 
 
 def relay_request(
@@ -91,7 +43,7 @@ def relay_request(
                 messages[index] = {**source, "content": write_message(message)["content"]}
             else:
                 messages[index] = write_message(message)
-    return _finish(body, only(body, *_LIMITS), model, sampling, stream, [])
+    return _finish(body, only(body, *CHAT_LIMITS), model, sampling, stream, [])
 
 
 def insert_messages(incoming: Incoming, inserted: Mapping[int, Sequence[Message]]) -> Json:
@@ -115,20 +67,16 @@ def write_request(request: Request, model: str, sampling: Json, stream: bool) ->
 def _finish(body: Json, own: Json, model: str, sampling: Json, stream: bool, dropped: list[str]) -> Outgoing:
     settings = overlay(own, sampling, bool(body.get("tools")))
     # The limit keeps the name that the run gives it, or else the harness's.
-    namer = only(given_in(sampling), *_LIMITS) or own
+    namer = only(given_in(sampling), *CHAT_LIMITS) or own
     if "max_tokens" in settings and "max_completion_tokens" in namer:
         settings["max_completion_tokens"] = settings.pop("max_tokens")
-    body = {**without(body, *_LIMITS, "stream"), **settings, "model": model}
+    body = {**without(body, *CHAT_LIMITS, "stream"), **settings, "model": model}
     if stream:
         body["stream"] = True
         nest(body, "stream_options", "include_usage", True)
     else:
         body.pop("stream_options", None)
     return Outgoing(body, without(body, "messages", "tools"), dropped)
-
-
-def wants_usage(incoming: Incoming) -> bool:
-    return bool(section(incoming.body, "stream_options").get("include_usage"))
 
 
 def adapt(body: Json, provider: Provider, given: Json) -> Json:
