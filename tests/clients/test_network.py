@@ -24,7 +24,7 @@ from vftui.core.tls import trusted_certificates
 from vftui.dialects.base import Failure, FailureKind
 from vftui.dialects.chat import ChatDialect
 from vftui.tasksets.dataset.download import cached_copy
-from vftui.tasksets.external import look_up
+from vftui.tasksets.external import fetch_description
 from vftui.tasksets.nemo_gym.session import Session as NemoSession
 from vftui.tasksets.openenv.session import Session as OpenEnvSession
 
@@ -159,7 +159,7 @@ async def ask_nemo_gym(url):
 
 
 async def look_up_server(url):
-    return await asyncio.to_thread(look_up, url, "/schema", "taskset.base_url")
+    return await asyncio.to_thread(fetch_description, url, "/schema", "taskset.base_url")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from vftui.config.load import load_config
 from vftui.core.errors import InputError
 from vftui.training.serve.policies import Policies
-from vftui.training.serve.protocol import Asked
+from vftui.training.serve.protocol import RolloutRequest
 
 
 def test_a_request_may_pick_a_built_in_renderer_but_never_one_that_imports_code():
@@ -12,7 +12,7 @@ def test_a_request_may_pick_a_built_in_renderer_but_never_one_that_imports_code(
 
     def allow(renderer):
         request = {"model": "m", "sampling": {}, "client": client | {"renderer": renderer}}
-        return policies.allow(Asked.model_validate(request)).endpoint.renderer
+        return policies.allow(RolloutRequest.model_validate(request)).endpoint.renderer
 
     assert allow({"name": "qwen3"}) == {"name": "qwen3"}
     with pytest.raises(InputError, match="only the config may name one"):

@@ -90,7 +90,7 @@ class TrainClientConfig(ClientConfig):
 
 
 class DecisionJudgeConfig(JudgeConfig):
-    """It is here for `isinstance`. Making one is refused."""
+    """verifiers' config for its hosted judge, offered only for `isinstance`. Making one is refused."""
 
     @model_validator(mode="before")
     @classmethod
@@ -99,4 +99,4 @@ class DecisionJudgeConfig(JudgeConfig):
 
 
 class TunnelError(InterceptionError):
-    """It is here for `except`. vftui opens no tunnel."""
+    """verifiers' error for a failed tunnel, offered only for `except`. vftui opens no tunnel."""

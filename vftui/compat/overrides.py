@@ -45,7 +45,10 @@ def _function_of(member: object) -> FunctionType | None:
 
 
 def _has_another_use(name: str, methods: dict[str, FunctionType]) -> bool:
-    """Code for verifiers 0.2 may have a reward, a tool or a helper under a name that 0.4 took."""
+    """Whether the method is decorated, or is called by another of its class.
+
+    Code for verifiers 0.2 may have a reward, a tool or a helper under a name that 0.4 took.
+    """
     others = (method.__code__ for other, method in methods.items() if other != name)
     return hasattr(methods[name], "_vftui_marks") or any(name in _names_in(code) for code in others)
 

@@ -64,7 +64,7 @@ _INSTEAD_IN = {
 
 
 def advice_for(module: str, name: str) -> str | None:
-    """None for a name that verifiers is not known to have."""
+    """What to use in place of a name. None for a name that verifiers is not known to have."""
     if module == "verifiers":
         return "Only the v1 API is: write `import verifiers.v1 as vf`. Run a v0 environment with taskset 'legacy'."
     path = f"{module}.{name}."

@@ -29,7 +29,7 @@ _FINISH_REASONS = ("stop", "length", "tool_calls")
 
 
 def to_trace(attempt: StoredAttempt, model: str, number: int = 0) -> Json:
-    """0.2.1 refuses any field that it does not know."""
+    """One of an attempt's traces in the format of verifiers 0.2.1, which refuses any field that it does not know."""
     stored, task = attempt.traces[number], {"type": attempt.task.type, "data": _task_data(attempt.task.data)}
     return _common(stored, running="generation") | {
         "version": 2,
@@ -40,7 +40,10 @@ def to_trace(attempt: StoredAttempt, model: str, number: int = 0) -> Json:
 
 
 def to_episode(attempt: StoredAttempt, traces: Iterable[AgentTrace], env: str, task: Json) -> Json:
-    """`task` is the data, key and hash by which the client knows the task."""
+    """An attempt in the format of a verifiers 0.4 episode.
+
+    `task` is the data, key and hash by which the client knows the task.
+    """
     task = {"type": attempt.task.type, **task}
     ended = sorted(traces, key=lambda each: each.stored.trace.timing.scoring.end or math.inf)
     written = [_agent_trace(each, task) for each in ended]
@@ -58,7 +61,7 @@ def to_episode(attempt: StoredAttempt, traces: Iterable[AgentTrace], env: str, t
 
 
 def trace_lines(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    """`export --format verifiers`: a line is a trace, or an episode. Only `info` takes fields of vftui's own."""
+    """The lines of `export --format verifiers`, each a trace or an episode. vftui's own fields go in `info`."""
     origin_of, config_of = origins(reader), configs(reader)
     for attempt in attempts(reader, chosen):
         origin, config = origin_of(attempt.row.eval_id), config_of(attempt.row.eval_id)

@@ -46,7 +46,10 @@ class UserSimEnvConfig(EnvConfig):
 
 
 class UserSimEnv(Env[UserSimEnvConfig]):
-    """Only the user sees the task's prompt. The assistant is scored by the task, and the user is not."""
+    """Relays messages between a model that plays the user and the assistant.
+
+    Only the user sees the task's prompt. The assistant is scored by the task, and the user is not.
+    """
 
     INTERACTS_WITH = ("assistant", "user")
 

@@ -34,7 +34,10 @@ class EngineThread:
         self._ended = threading.Event()
 
     def run_to_end(self) -> RunFolder:
-        """The first Ctrl-C waits for the calls in flight, the second abandons them, the third waits no more."""
+        """Start the engine, wait until it ends, and return the run's folder.
+
+        The first Ctrl-C waits for the calls in flight, the second abandons them, the third waits no more.
+        """
         threading.Thread(target=self._work, name="vftui-engine", daemon=True).start()
         while True:
             try:

@@ -1,4 +1,4 @@
-"""`vf.run`"""
+"""`vf.run`: runs an eval from Python, and imports the user's own modules afresh for each run."""
 
 import importlib
 import json
@@ -56,7 +56,10 @@ def _lies_in(name: str, folders: set[Path]) -> bool:
 
 
 def _is_library_folder(path: str) -> bool:
-    """Some libraries put a folder of their own on the search path as they are imported."""
+    """Whether the path lies among installed packages.
+
+    Some libraries put a folder of their own on the search path as they are imported.
+    """
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
@@ -106,7 +109,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
 
 
 def _nested(overrides: Json) -> Any:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    """Turn dotted keys into tables, so that `{"a.b": 1}` becomes `{"a": {"b": 1}}`."""
     from vftui.config.flags import Dotted, merge
 
     table: object = {}

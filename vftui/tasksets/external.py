@@ -31,7 +31,7 @@ def _server_url(url: str) -> str:
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
 
 
-def look_up(base_url: str, path: str, key: str, headers: dict[str, str] | None = None) -> Json:
+def fetch_description(base_url: str, path: str, key: str, headers: dict[str, str] | None = None) -> Json:
     """What a server says of itself before the run; empty if it has no such page. `key` is where the URL was set."""
     fix = f"Start the server, or correct {key}."
     try:

@@ -78,7 +78,10 @@ class JudgeTask(Task[TaskData]):
         share_runtime: bool = True,
         solved: AnyTask | None = None,
     ) -> Self:
-        """`solved` is the solver's task, for all that it asks of a runtime beyond what its data says."""
+        """Make the task of judging a solver's trace.
+
+        `solved` is the solver's task, for all that it asks of a runtime beyond what its data says.
+        """
         given, criteria = solution.task.data, config.criteria()
         prompt = _prompt(given.prompt_text, config, criteria, share_runtime)
         shown = [given.model_dump(mode="json", exclude={"idx"}), config.include_hidden_reasoning]

@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def read_verdicts(raw: bytes, criteria: Sequence[Criterion], judge: Trace[Any, Any]) -> Verdicts:
-    """Raises ValueError unless each criterion has one verdict, which the judge itself wrote.
+    """Parse the verdict file. Raises ValueError unless each criterion has one verdict, which the judge wrote.
 
     The solver's programs can write the file too: one that it left running, or one that the judge tries out.
     """

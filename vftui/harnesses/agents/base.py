@@ -45,7 +45,7 @@ has /lib/ld-musl-* && ! has /lib/*-linux-gnu/libc.so.6 && ! has /lib64/libc.so.6
 """
 
 
-class AgentConfig(HarnessConfig):
+class AgentHarnessConfig(HarnessConfig):
     version: str
 
     @field_validator("version")
@@ -56,7 +56,7 @@ class AgentConfig(HarnessConfig):
         return version
 
 
-ConfigT = TypeVar("ConfigT", bound=AgentConfig)
+ConfigT = TypeVar("ConfigT", bound=AgentHarnessConfig)
 
 
 class AgentHarness(Harness[ConfigT]):
@@ -119,7 +119,7 @@ class BinaryAgentHarness(AgentHarness[ConfigT]):
         return self.folder / platform
 
     def _platform(self, processor: str) -> str:
-        """As npm's packages name it."""
+        """The system and processor as npm's packages name them, such as linux-x64."""
         system = sys.platform if self.config.runtime.type == "subprocess" else "linux"
         if (name := _PROCESSORS.get(processor.lower())) is None:
             raise InputError(

@@ -14,7 +14,7 @@ from vftui.core.traces.trace import Trace
 from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,
-    AgentConfig,
+    AgentHarnessConfig,
     BinaryAgentHarness,
     all_servers,
     user_text,
@@ -42,7 +42,7 @@ _ENV = {
 }
 
 
-class ClaudeCodeConfig(AgentConfig):
+class ClaudeCodeConfig(AgentHarnessConfig):
     version: str = "2.1.358"
     context_window: Count | None = None
 

@@ -20,7 +20,7 @@ from vftui.harnesses.agents import npm
 from vftui.harnesses.agents.base import (
     LONG_TIMEOUT_SECONDS,
     NEUTRAL_MODEL,
-    AgentConfig,
+    AgentHarnessConfig,
     BinaryAgentHarness,
     all_servers,
     user_text,
@@ -54,7 +54,7 @@ _LINK_RG = (
 )
 
 
-class CodexConfig(AgentConfig):
+class CodexConfig(AgentHarnessConfig):
     version: str = "0.177.3"
     multi_agent: bool = False
     context_window: Count | None = None

@@ -64,7 +64,10 @@ class DrivenHarness(AgentHarness[ConfigT]):
         """What the driver needs beyond the prompt and the model."""
 
     def reaches(self, server: McpServer) -> bool:
-        """As in Harbor, the prompt says where a server is, and the model uses it from the shell."""
+        """Whether the model can call the server from its shell, which it can if no header is needed.
+
+        As in Harbor, the prompt says where a server is, and the model uses it from the shell.
+        """
         return not server.headers
 
     def command_env(self, runtime: Runtime, home: str) -> dict[str, str]:

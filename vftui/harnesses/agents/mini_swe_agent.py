@@ -6,12 +6,12 @@ from pydantic import Field
 
 from vftui.config.base import Seconds
 from vftui.core.text import Json
-from vftui.harnesses.agents.base import AgentConfig
+from vftui.harnesses.agents.base import AgentHarnessConfig
 from vftui.harnesses.agents.driven import DrivenHarness
 from vftui.tasks.tools.runtime_tools import McpServer, RuntimeTools
 
 
-class MiniSWEAgentConfig(AgentConfig):
+class MiniSWEAgentConfig(AgentHarnessConfig):
     version: str = "2.4.6"
     tool_timeout: Seconds = 30.0
     settings: Json = Field(default_factory=dict)

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from vftui.config.base import Count
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.harnesses.agents.base import AgentConfig
+from vftui.harnesses.agents.base import AgentHarnessConfig
 from vftui.harnesses.agents.driven import DrivenHarness
 from vftui.runtimes.base import Runtime
 from vftui.tasks.tools.runtime_tools import RuntimeTools
@@ -18,7 +18,7 @@ _SAVED_BY_VERIFIERS = 600.0
 """The `tool_timeout` in a config that verifiers wrote, where it has no effect on this agent either."""
 
 
-class Terminus2Config(AgentConfig):
+class Terminus2Config(AgentHarnessConfig):
     version: str = "0.26.0"
     """The version of Harbor."""
     context_window: Count | None = None

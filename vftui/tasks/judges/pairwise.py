@@ -105,7 +105,10 @@ def reply_text(trace: Trace[Any, Any], config: BaselineJudgeConfig) -> str:
 
 
 def read_preference(text: str) -> str:
-    """`A`, `B` or `tie`. Prose names both responses all the time, so it needs a label unless it is one word."""
+    """Read a judge's verdict: `A`, `B` or `tie`.
+
+    Prose names both responses all the time, so the verdict needs a label unless the reply is one word.
+    """
     text = re.sub(r"[*`\"'#]", "", fold(without_thinking(text)))
     flags = re.IGNORECASE | re.MULTILINE
     if len(re.findall(r"\w+", text)) > 1 and not re.search(_LABEL, text, flags):
@@ -116,5 +119,5 @@ def read_preference(text: str) -> str:
 
 
 def _escaped(reply: str) -> str:
-    """So that it can neither close its own tag nor pass for the other response or the reference."""
+    """Escape a reply, so that it can neither close its tag nor pass for the other response or the reference."""
     return re.sub(r"<(\s*/?\s*(?:response_[ab]|reference)\b)", r"&lt;\1", reply, flags=re.IGNORECASE)

@@ -25,7 +25,7 @@ class McpServer:
         return re.sub(r"[^\w-]", "_", self.name, flags=re.ASCII)
 
     def own_names(self, full_names: Iterable[str] | None) -> list[str]:
-        """Its own names for those of these tools that have its prefix."""
+        """Those of these tools that are this server's, without its prefix."""
         start = f"{self.prefix}_"
         return [name.removeprefix(start) for name in full_names or () if name.startswith(start)]
 

@@ -85,8 +85,10 @@ class Server(Generic[ConfigT, StateT]):
 
 
 class Toolset(Server[ConfigT, StateT]):
-    """Its `@tool` methods are offered to the model. List it in `Task.tools` for an instance a rollout,
-    or in `Taskset.tools` for one that all rollouts share."""
+    """A class whose `@tool` methods are offered to the model.
+
+    List it in `Task.tools` to give each rollout an instance, or in `Taskset.tools` for one that all rollouts share.
+    """
 
     TOOL_PREFIX: ClassVar[str | None] = ""
     """The model sees `<prefix>_<tool>`. Empty means the class's name in snake case, and None no prefix."""

@@ -35,7 +35,7 @@ class HarborData(TaskData):
     options: Options = Field(default_factory=Options, exclude=True)
 
     def declared_artifacts(self) -> list[Artifact]:
-        """Those of its task.toml too, for an env that carries them to another runtime."""
+        """The artifacts of its data and of its task.toml, for an env that carries them to another runtime."""
         own = {
             entry.source: Artifact(source=entry.source, exclude=list(entry.exclude), required=False)
             for entry in TaskFolder(Path(self.task_dir)).steps[-1].artifacts

@@ -97,7 +97,7 @@ class HarborTask(Task[HarborData]):
     async def setup(
         self, trace: Trace[HarborData] | Runtime | None = None, runtime: Runtime | None = None
     ) -> None:
-        """A subclass may call it with the runtime alone."""
+        """Prepare the container, and wait until it is healthy. A subclass may call this with the runtime alone."""
         if isinstance(trace, Runtime):
             trace, runtime = None, trace
         if runtime is None:

@@ -48,7 +48,7 @@ class ServerTaskConfig(TaskConfig):
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
+class ServerLaunch:
     """How to start one server."""
 
     system: Literal["openenv", "nemo_gym"]
@@ -60,7 +60,7 @@ class Launch:
     project: Path | None = None
 
     def missing_modules(self) -> list[str]:
-        """Those that it needs and its Python lacks. No code of the environment's runs for this."""
+        """The modules that the server needs and its Python lacks. No code of the environment's runs for this."""
         check_forwarded(self.forward_env, "taskset.task.forward_env")
         wanted = f"{self.target.partition(':')[0].partition('.')[0]} uvicorn"
         argv = [str(word) for word in (self.python, "-I", "-c", _FIND, wanted, self.project) if word]
@@ -73,9 +73,9 @@ class Launch:
 
 
 class Servers:
-    """The running servers of one `Launch`."""
+    """The running servers of one `ServerLaunch`."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: ServerLaunch) -> None:
         self.lock = asyncio.Lock()
         """Hold it around `add`."""
         self.launch = launch
@@ -145,7 +145,7 @@ _servers: dict[tuple[asyncio.AbstractEventLoop, str], Servers] = {}
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
 
 
-def servers_for(launch: Launch) -> Servers:
+def servers_for(launch: ServerLaunch) -> Servers:
     key = asyncio.get_running_loop(), repr(launch)
     return _servers.get(key) or _servers.setdefault(key, Servers(launch))
 

@@ -141,7 +141,10 @@ class Worker:
             )
 
     def _has_copied(self, read_only: str | None) -> bool:
-        """Some tasks write beside their code as they load. They get a copy of that folder, and another try."""
+        """Copy the folder that the task failed to write to, and return whether that was done.
+
+        Some tasks write beside their code as they load. They get a copy of that folder, and another try.
+        """
         sandbox, file = self._sandbox, self.config.task_file
         if not (read_only and sandbox and len(sandbox.copies) < _MOST_COPIES):
             return False

@@ -79,7 +79,10 @@ class Scores:
             self._say_which(trace)
 
     async def metrics(self, notes: Iterator[Json]) -> TaskMetrics | None:
-        """A rollout counts if its scorers ran to the end, as under Inspect, even where the reward is missing."""
+        """Have the worker compute the task's own metrics from the stored scores.
+
+        A rollout counts if its scorers ran to the end, as under Inspect, even where the reward is missing.
+        """
         worker, count = self._worker, 0
         scored = (_for_metrics(each, self._reward) for each in notes if {SAMPLE, SCORERS} <= each.keys())
         async with AsyncExitStack() as cleanup:

@@ -23,7 +23,7 @@ from vftui.tasksets.inspect.scores import Scores
 
 
 class InspectData(TaskData):
-    """`prompt` only shows the sample's input. The solver writes what the model is sent."""
+    """One sample. Its `prompt` only shows the input, since the solver writes what the model is sent."""
 
     target: str | list[str] = ""
     choices: list[str] | None = None

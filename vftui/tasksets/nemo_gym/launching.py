@@ -8,7 +8,7 @@ from pathlib import Path
 from vftui.config.plugins import IsolationConfig
 from vftui.core.errors import InputError, RolloutError, TaskError
 from vftui.runtimes.base import Runtime
-from vftui.tasksets.hosting.servers import Launch, ServerTaskConfig, servers_for
+from vftui.tasksets.hosting.servers import ServerLaunch, ServerTaskConfig, servers_for
 
 _HOW_TO_INSTALL = (
     'Run `python3.12 -m venv gym && gym/bin/pip install nemo-gym==0.4.0`, and set taskset.task.venv = "gym".'
@@ -49,9 +49,11 @@ async def running_server(target: str, config: ServerTaskConfig, runtime: Runtime
             return servers.urls[0]
 
 
-def _launch_of(target: str, config: ServerTaskConfig) -> Launch:
+def _launch_of(target: str, config: ServerTaskConfig) -> ServerLaunch:
     variables = {"WANDB_MODE": "disabled", "RAY_USAGE_STATS_ENABLED": "0"}
-    return Launch("nemo_gym", target, config.python, config.start_timeout, config.forward_env, variables)
+    return ServerLaunch(
+        "nemo_gym", target, config.python, config.start_timeout, config.forward_env, variables
+    )
 
 
 def _needs_an_install(config: ServerTaskConfig) -> bool:

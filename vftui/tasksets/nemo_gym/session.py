@@ -16,7 +16,7 @@ from vftui.core.tls import describe_connection_error, tls_for
 from vftui.core.traces.trace import finite
 from vftui.tasks.tools.toolbox import ReadyTool, ToolResult
 from vftui.tasksets.external import MAX_MESSAGE_BYTES, read_tool_result
-from vftui.tasksets.nemo_gym.repeats import Answers
+from vftui.tasksets.nemo_gym.lost_sessions import Answers
 
 _NOTHING_BEHIND_THE_GATEWAY = (502, 503, 504)
 _PAUSE_SECONDS = 0.1
@@ -168,7 +168,7 @@ class UptimeWatch:
     """Notices a restart of a resources server, after which it takes the old cookies and verifies them as 0.
 
     No reply shows a restart. But a connection that has sent nothing stays open until the server's process ends.
-    Behind a proxy it stays open all the same, and only `repeats.py` can tell.
+    Behind a proxy it stays open all the same, and only `lost_sessions.py` can tell.
     """
 
     def __init__(self, base_url: str, timeout: float) -> None:

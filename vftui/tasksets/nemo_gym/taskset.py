@@ -31,11 +31,11 @@ from vftui.tasks.tools.toolset import DiscoveredToolset
 from vftui.tasksets.dataset.config import DatasetConfig
 from vftui.tasksets.dataset.fields import Row
 from vftui.tasksets.dataset.rows import read_rows
-from vftui.tasksets.external import look_up, split_prompt
+from vftui.tasksets.external import fetch_description, split_prompt
 from vftui.tasksets.hosting.servers import close_servers_with
 from vftui.tasksets.nemo_gym.config import NeMoGymConfig, NeMoGymTaskConfig
 from vftui.tasksets.nemo_gym.launching import check_installed, running_server
-from vftui.tasksets.nemo_gym.repeats import Answers, require_a_kept_session
+from vftui.tasksets.nemo_gym.lost_sessions import Answers, require_a_kept_session
 from vftui.tasksets.nemo_gym.session import Session
 
 log = logging.getLogger(__name__)
@@ -187,7 +187,7 @@ class NeMoGymTaskset(Taskset[NeMoGymTask, NeMoGymConfig]):
 
 
 def _check_server(url: str, config: NeMoGymTaskConfig) -> None:
-    paths = look_up(url, "/openapi.json", _URL_KEY, config.read_headers()).get("paths")
+    paths = fetch_description(url, "/openapi.json", _URL_KEY, config.read_headers()).get("paths")
     _ignores_seeds[url] = _has_the_stock_seed(paths)
     if not isinstance(paths, dict) or "/verify" in paths:
         return

@@ -12,7 +12,7 @@ class OpenEnvEnvConfig(EnvConfig):
 
 
 class OpenEnvEnv(Env[OpenEnvEnvConfig]):
-    """The task brings the environment with it, as its user or as its tools, so one run plays the episode."""
+    """Runs the player once. The task brings the environment with it, as its user or as its tools."""
 
     def __init__(self, config: OpenEnvEnvConfig) -> None:
         super().__init__(config)

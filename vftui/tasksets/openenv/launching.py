@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from vftui.config.base import BaseConfig, Seconds
 from vftui.core.errors import InputError
 from vftui.core.text import Json
-from vftui.tasksets.hosting.servers import Launch, ServerTaskConfig, Target
+from vftui.tasksets.hosting.servers import ServerLaunch, ServerTaskConfig, Target
 
 _OWN_SERVER = "Or start the server yourself, and set taskset.base_url."
 
@@ -20,8 +20,8 @@ class _Provider(BaseConfig):
     context_timeout_s: Seconds | None = None
 
 
-def launch_of(env: str, provider_kwargs: Json, config: ServerTaskConfig) -> Launch:
-    """Raises InputError for what vftui does not do, such as fetching the environment."""
+def launch_of(env: str, provider_kwargs: Json, config: ServerTaskConfig) -> ServerLaunch:
+    """How to start the server. Raises InputError for what vftui does not do, such as fetching the environment."""
     if unknown := sorted(provider_kwargs.keys() - _Provider.model_fields.keys()):
         raise InputError(
             f"taskset.provider_kwargs.{unknown[0]} is not supported; the keys are "
@@ -39,7 +39,7 @@ def launch_of(env: str, provider_kwargs: Json, config: ServerTaskConfig) -> Laun
         )
     package = re.sub(r"\W", "_", env.rpartition("/")[2])
     usual = env if ":" in env else "server.app:app" if project else f"{package}.server.app:app"
-    return Launch(
+    return ServerLaunch(
         system="openenv",
         target=provider.app or usual,
         python=config.python,
@@ -50,7 +50,7 @@ def launch_of(env: str, provider_kwargs: Json, config: ServerTaskConfig) -> Laun
     )
 
 
-def check_installed(env: str, launch: Launch) -> None:
+def check_installed(env: str, launch: ServerLaunch) -> None:
     if missing := launch.missing_modules():
         source = f"git+https://huggingface.co/spaces/{env}" if "/" in env else "THE-ENVIRONMENT"
         raise InputError(

@@ -15,7 +15,7 @@ from vftui.runtimes.base import Runtime
 from vftui.tasks.decorators import metric, reward, stop
 from vftui.tasks.task import Step, Task, read_prompt_file
 from vftui.tasks.taskset import Taskset
-from vftui.tasksets.external import look_up
+from vftui.tasksets.external import fetch_description
 from vftui.tasksets.hosting.servers import close_servers_with
 from vftui.tasksets.openenv.actions import MAX_INVALID_ACTIONS, OpenEnvTools, OpenEnvUser
 from vftui.tasksets.openenv.config import OpenEnvConfig, OpenEnvTaskConfig, is_a_file_name
@@ -100,7 +100,7 @@ class OpenEnvTaskset(Taskset[OpenEnvTask, OpenEnvConfig]):
     @cached_property
     def _action_schema(self) -> Json:
         url = str(self.config.base_url)
-        schema = look_up(url, "/schema", "taskset.base_url").get("action")
+        schema = fetch_description(url, "/schema", "taskset.base_url").get("action")
         if not isinstance(schema, dict):
             raise InputError(
                 f"{url} has no action in /schema, so it is no OpenEnv server. Check taskset.base_url."

@@ -1,4 +1,4 @@
-"""What the `gepa` library calls. It blocks, so it has a thread, and its trials go back to the event loop."""
+"""Connects the `gepa` library to a search. The library blocks, so it runs on a thread and its trials on the loop."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -52,7 +52,7 @@ class _Adapter:
         return self._wait_for(self._search.is_done())
 
     def log(self, message: str) -> None:
-        """The search reports its own progress."""
+        """Drop the library's message, since the search reports its own progress."""
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         try:

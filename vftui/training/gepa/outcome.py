@@ -51,7 +51,7 @@ class Outcome:
 
     @property
     def best(self) -> Candidate | None:
-        """Of equals, the earliest."""
+        """The candidate with the highest score, and of several the earliest."""
         top = max((self.score(candidate.rewards) for candidate in self.candidates), default=0.0)
         return next((c for c in self.candidates if self.score(c.rewards) >= top - SAME_WITHIN), None)
 

@@ -30,7 +30,7 @@ OnTrial = Callable[["Search", str, Summary], None]
 
 
 class _Stopped(Exception):
-    """The gate says why."""
+    """Ends the search. The reason is in the gate's stop."""
 
 
 class Search:
@@ -39,7 +39,7 @@ class Search:
     def __init__(
         self, config: RunConfig, callbacks: StartupCallbacks, watch: Watch, on_trial: OnTrial
     ) -> None:
-        """Refuses what it can before anything is written or paid for."""
+        """Check the config and split the tasks, before anything is written or paid for."""
         if not find_spec("gepa"):
             raise missing_extra("gepa", "vftui gepa")
         if config.env:
@@ -85,7 +85,7 @@ class Search:
         self.outcome.save()
 
     async def evaluate(self, batch: list[Example], prompt: str) -> list[tuple[float, Json]]:
-        """For each example: its score, and what the reflection model may see of its worst rollout."""
+        """Run the batch with a prompt. Returns each example's score, and its worst rollout for the reflection model."""
         outcome, number = self.outcome, self._number(prompt)
         kind = "validation" if any(batch[0] is held for held in self.splits.validation) else "train"
         # The library fills a short batch up with repeats.
@@ -121,7 +121,7 @@ class Search:
         return attempt.trace.last_reply
 
     async def is_done(self) -> bool:
-        """Asked between rounds. One begins only if its new prompt could still be validated."""
+        """Whether to stop before the next round. A round begins only if its new prompt could still be validated."""
         outcome, gate, best = self.outcome, self._trials.gate, self.outcome.best
         if best and outcome.score(best.rewards) >= self.settings.perfect_score:
             gate.halt("perfect_score", "a prompt has reached gepa.perfect_score.")
@@ -169,7 +169,7 @@ class Search:
         return self.outcome.folder / "prompts" / f"{number}.txt"
 
     def _discard(self) -> None:
-        """Nothing has run, and the folder would only be in the way of the next try."""
+        """Remove the folder of a search in which nothing ran, since it would be in the way of the next try."""
         with suppress(OSError):
             self._file_of(0).unlink()
             self._file_of(0).parent.rmdir()

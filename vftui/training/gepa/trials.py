@@ -31,7 +31,7 @@ class TrialRunner:
         self._runs = 0
 
     async def run(self, config: RunConfig, kind: str, keys: list[str] | None = None) -> Summary:
-        """`keys` are those of the tasks that `config` must select."""
+        """Run one trial, and return its summary. `keys` are those of the tasks that `config` must select."""
         self._runs += 1
         config = config.model_copy(update={"output_dir": self.folder / f"{self._runs:03d}-{kind}"})
         async with open_engine(_Trial(config, self, kind == "validation", keys), self._callbacks) as engine:

@@ -26,7 +26,16 @@ from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store import lifecycle
 from vftui.store.rows import StoredTrace
-from vftui.training.serve.protocol import OWN, Socket, differences, open_socket, pack, terms_of, unpack, zmq
+from vftui.training.serve.protocol import (
+    VFTUI_FIELD,
+    Socket,
+    differences,
+    open_socket,
+    pack,
+    scoring_hashes,
+    unpack,
+    zmq,
+)
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +64,10 @@ class Connection:
         self._is_lost = False
 
     async def ask(self, method: str, payload: Json) -> Json:
-        """Raises InputError if the server refuses or is lost. Cancelling this cancels the request."""
+        """Send a request, and return the reply.
+
+        Raises InputError if the server refuses or is lost. Cancelling this cancels the request.
+        """
         request_id, data = secrets.token_hex(16), None
         if not self._is_lost:
             reply = self._waiting[request_id.encode()] = asyncio.get_running_loop().create_future()
@@ -79,7 +91,10 @@ class Connection:
             self._deliver(await self._socket.recv_multipart())
 
     async def watch(self, monitor: Socket) -> None:
-        """ZeroMQ would reconnect by itself, but a server that came back knows nothing of what was asked."""
+        """Fail every open and later request once the server disconnects.
+
+        ZeroMQ would reconnect by itself, but a server that came back knows nothing of what was asked.
+        """
         await monitor.recv_multipart()
         with suppress(zmq.Again):
             while True:
@@ -125,7 +140,7 @@ async def connect(address: str) -> AsyncIterator[Connection]:
 
 @dataclass(eq=False)
 class _Group:
-    """One request serves all the rollouts that are scored together, though they start one by one."""
+    """The rollouts that are scored together. One request serves them all, though they start one by one."""
 
     outcomes: asyncio.Task[list[Served]] | None = None
     takers: list[int] = field(default_factory=list)
@@ -164,12 +179,12 @@ class ServerExecutor(Executor):
         stack.push_async_callback(self._stop_asking)
         try:
             async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
-                info = await self._server.ask("info", {OWN: self._asked})
+                info = await self._server.ask("info", {VFTUI_FIELD: self._asked})
         except TimeoutError:
             raise InputError(f"no server answers at {address}. Start one with `vftui serve`.") from None
-        if OWN not in info:
+        if VFTUI_FIELD not in info:
             raise InputError(f"the server at {address} is not vftui's, so its tasks cannot be checked.")
-        if differing := differences(terms_of(self.plan), info[OWN]):
+        if differing := differences(scoring_hashes(self.plan), info[VFTUI_FIELD]):
             raise InputError(
                 f"the server at {address} would not score as this config says. They differ in: "
                 f"{', '.join(differing[:10])}. Give both the same config and taskset."
@@ -179,7 +194,10 @@ class ServerExecutor(Executor):
         return ServedEpisode(job, context, self)
 
     async def outcome(self, episode: EpisodeRun, context: RunContext) -> Served | None:
-        """None for one that was cancelled before it started, which still takes its place in its group."""
+        """Ask the server for a rollout, in one request with the rest of its group.
+
+        Returns None for one that was cancelled before it started, which still takes its place in its group.
+        """
         job, size = episode.job, self.plan.config.num_rollouts if episode.in_group else 1
         group = self._groups.get(job.task_id)
         if group is None or job.rollout_id in group.takers:
@@ -197,9 +215,16 @@ class ServerExecutor(Executor):
         return (await (asyncio.shield(group.outcomes) if size > 1 else group.outcomes))[place]
 
     async def _ask(self, episode: EpisodeRun, count: int, context: RunContext) -> list[Served]:
-        """The server makes the calls, so the budget takes the whole request for one."""
+        """Request `count` rollouts of a task.
+
+        The server makes the calls, so the budget counts the whole request as one call.
+        """
         entry, endpoint = self.plan.tasks.entry(episode.job.position), self.plan.agent.endpoint
-        request = {"task_idx": episode.job.position, "n": count, OWN: {"idx": entry.idx, "key": entry.key}}
+        request = {
+            "task_idx": episode.job.position,
+            "n": count,
+            VFTUI_FIELD: {"idx": entry.idx, "key": entry.key},
+        }
         reservation = await context.gate.reserve(
             episode.runs[0].caller, lambda: CallSize("server", endpoint.model)
         )
@@ -207,7 +232,7 @@ class ServerExecutor(Executor):
         context.gate.count_in_flight(1)
         try:
             reply = await self._server.ask("run_group", self._asked | request)
-            outcomes = [self._read(each, episode.runs[0].trace.task) for each in reply[OWN]]
+            outcomes = [self._read(each, episode.runs[0].trace.task) for each in reply[VFTUI_FIELD]]
             calls = (call for served in outcomes for each in served.traces for call in all_calls(each.trace))
             usage = Usage(cost=sum(call.usage.cost or 0.0 for call in calls if call.usage))
         finally:
@@ -216,7 +241,7 @@ class ServerExecutor(Executor):
         return outcomes
 
     def _read(self, rollout: Json, task: TraceTask[Any]) -> Served:
-        """The config's own price wins over the server's."""
+        """Read one rollout of the server's reply. The config's own price wins over the server's."""
         traces = [read_trace(record, remainder, task) for record, remainder in rollout["traces"]]
         for stored in traces:
             endpoint = self.plan.agents[stored.agent].endpoint

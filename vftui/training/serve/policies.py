@@ -13,7 +13,7 @@ from vftui.config.roles import config_of_role
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.engine.plan.plan import AgentPlan, EvalPlan
-from vftui.training.serve.protocol import Asked, AskedClient
+from vftui.training.serve.protocol import RequestedClient, RolloutRequest
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Policies:
         for endpoint in self._allowed[1:]:
             check_endpoint(endpoint, self._config.max_cost_usd)
 
-    def allow(self, asked: Asked) -> Policy:
+    def allow(self, asked: RolloutRequest) -> Policy:
         endpoint = _as_type(self._choose(asked.client), asked.client)
         if asked.client.headers.items() - set(endpoint.headers):
             log.warning("a request's own headers are not sent. Put them in the config's client.")
@@ -68,7 +68,10 @@ class Policies:
             yield replace(plan, agents=agents)
 
     def _served(self, plan: EvalPlan, agent: AgentPlan, policy: Policy) -> AgentPlan:
-        """A role keeps the model and the client that it names, and its own sampling goes over the request's."""
+        """One agent's plan under a request's policy.
+
+        A role keeps the model and the client that it names, and its own sampling goes over the request's.
+        """
         sampling, endpoint = policy.sampling, policy.endpoint
         if role := plan.config.env and plan.config.env.roles[agent.name]:
             sampling = config_of_role(plan.config.model_copy(update={"sampling": sampling}), role).sampling
@@ -109,7 +112,7 @@ class Policies:
                 self._uses.remove(idle[0])
                 await clients.drop(idle[0].endpoint)
 
-    def _choose(self, asked: AskedClient) -> Endpoint:
+    def _choose(self, asked: RequestedClient) -> Endpoint:
         url = self._allowed[0].base_url if asked.base_url is None else asked.base_url.rstrip("/")
         there = [endpoint for endpoint in self._allowed if endpoint.base_url == url]
         if not there:
@@ -125,12 +128,12 @@ class Policies:
         return next((endpoint for endpoint in paired if endpoint.type == asked.type), paired[0])
 
 
-def _has_variables(endpoint: Endpoint, asked: AskedClient) -> bool:
+def _has_variables(endpoint: Endpoint, asked: RequestedClient) -> bool:
     has_key = asked.api_key_var in (None, endpoint.api_key_var or _UNNAMED_KEY)
     return has_key and asked.headers_from_env.items() <= set(endpoint.headers_from_env)
 
 
-def _as_type(endpoint: Endpoint, asked: AskedClient) -> Endpoint:
+def _as_type(endpoint: Endpoint, asked: RequestedClient) -> Endpoint:
     if asked.type == "eval":  # A trainer also runs evals, on the same endpoint.
         return replace(endpoint, type="eval", server="vllm", renderer=None, renderer_model_name=None)
     if endpoint.type != "train":

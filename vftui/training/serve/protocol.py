@@ -31,9 +31,9 @@ try:
 except ImportError:
     raise missing_extra("train", "the env server") from None
 
-__all__ = ["OWN", "Socket", "is_loopback", "open_socket", "pack", "unpack", "zmq"]
+__all__ = ["VFTUI_FIELD", "Socket", "is_loopback", "open_socket", "pack", "unpack", "zmq"]
 
-OWN = "vftui"
+VFTUI_FIELD = "vftui"
 """The key for what two ends that are both vftui add to a payload."""
 
 Socket = zmq.asyncio.Socket
@@ -57,7 +57,10 @@ def unpack(data: bytes) -> Json:
 
 @contextmanager
 def open_socket(kind: int, address: str, linger_ms: int) -> Iterator[Socket]:
-    """Not yet bound or connected. `linger_ms` is how long what is unsent may hold up its closing."""
+    """Make a socket that is not yet bound or connected.
+
+    `linger_ms` is how long unsent messages may hold up its closing.
+    """
     if not address.startswith(("tcp://", "ipc://")):
         raise InputError(f"'{address}' is not an address. Write one such as tcp://127.0.0.1:5000.")
     with zmq.asyncio.Context() as context, context.socket(kind) as socket:
@@ -68,13 +71,13 @@ def open_socket(kind: int, address: str, linger_ms: int) -> Iterator[Socket]:
 
 
 def is_loopback(address: str) -> bool:
-    """Of an address as a bound socket reports it."""
+    """Whether only this machine can reach an address, given as a bound socket reports it."""
     if address.startswith("ipc://"):
         return True
     return ipaddress.ip_address(address.removeprefix("tcp://").rpartition(":")[0].strip("[]")).is_loopback
 
 
-class AskedClient(BaseModel):
+class RequestedClient(BaseModel):
     type: Literal["eval", "train"] = "eval"
     base_url: str | None = None
     api_key_var: str | None = None
@@ -84,17 +87,17 @@ class AskedClient(BaseModel):
     renderer_model_name: str | None = None
 
 
-class Asked(BaseModel):
-    """Who is to attempt a task, and how."""
+class RolloutRequest(BaseModel):
+    """What every request for a rollout holds: the client, the model and the sampling."""
 
-    client: AskedClient
+    client: RequestedClient
     model: Annotated[str, Field(min_length=1, max_length=1000)]
     sampling: SamplingConfig = Field(default_factory=SamplingConfig)
 
     @field_validator("sampling", mode="before")
     @classmethod
     def _flatten(cls, sampling: Any) -> Any:
-        """`extra_body` is how the OpenAI SDK is told of further keys. The endpoint wants them at the top."""
+        """Move the keys of the OpenAI SDK's `extra_body` to the top, where the endpoint wants them."""
         if not isinstance(sampling, dict) or not isinstance(sampling.get("extra_body"), dict):
             return sampling
         return sampling["extra_body"] | {
@@ -103,13 +106,13 @@ class Asked(BaseModel):
 
 
 class KnownTask(BaseModel):
-    """From the `server` executor, whose order of tasks may differ from the server's."""
+    """A task as the `server` executor names it, since its order of tasks may differ from the server's."""
 
     idx: StrictInt
     key: str
 
 
-class RunRollout(Asked):
+class RunRollout(RolloutRequest):
     task_idx: StrictInt
     vftui: KnownTask | None = None
 
@@ -118,7 +121,7 @@ class RunGroup(RunRollout):
     n: Annotated[StrictInt, Field(ge=1, le=LARGEST_GROUP)]
 
 
-class Run(Asked):
+class Run(RolloutRequest):
     task_data: Json
 
 
@@ -127,7 +130,7 @@ class Cancel(BaseModel):
 
 
 class Info(BaseModel):
-    vftui: Asked | None = None
+    vftui: RolloutRequest | None = None
 
 
 class Page(BaseModel):
@@ -144,7 +147,10 @@ def read_request(kind: type[RequestT], payload: Json) -> RequestT:
 
 
 def differing_fields(sent: Json, ours: Json) -> list[str]:
-    """A client may leave fields out, and its classes may have more than ours."""
+    """The fields in which a client's task data disagrees with the server's.
+
+    A client may leave fields out, and its classes may have more than ours.
+    """
     return [name for name in sent if name != "idx" and name in ours and not _agree(sent[name], ours[name])]
 
 
@@ -162,7 +168,10 @@ def task_hash(sent: Json, ours: BaseModel) -> str:
 
 
 def _without_unset(sent: Any, ours: Any) -> Any:
-    """The hash skips a model's null fields but not a plain dict's. Our own copy tells which is which."""
+    """The client's data without the null fields that its hash skips.
+
+    It skips those of a model but not of a plain dict, and the server's own copy tells which is which.
+    """
     if isinstance(sent, list):
         twins = ours if isinstance(ours, list | tuple) and len(ours) == len(sent) else [None] * len(sent)
         return list(map(_without_unset, sent, twins))
@@ -177,8 +186,11 @@ def _without_unset(sent: Any, ours: Any) -> Any:
     }
 
 
-def terms_of(plan: EvalPlan) -> dict[str, str]:
-    """Each setting and piece of code that can change a score. Hashed, since anyone may ask a server for them."""
+def scoring_hashes(plan: EvalPlan) -> dict[str, str]:
+    """A hash of each setting and piece of code that can change a score.
+
+    They are hashed since anyone may ask a server for them.
+    """
     identity = identity_of(plan)
     settings = {name: value for name, value in identity["settings"].items() if not name.startswith(_FREE)}
     settings["retries"] = plan.config.retries.model_dump()

@@ -52,7 +52,10 @@ class RequestQueue(RolloutQueue):
         self._closed = False
 
     async def run(self, engine: Engine, index: int, count: int, policy: Policy) -> list[StoredAttempt]:
-        """Cancelling this cancels the rollouts. Raises InputError for a request that cannot be served."""
+        """Run `count` rollouts of a task, and return them once they are stored.
+
+        Cancelling this cancels the rollouts. Raises InputError for a request that cannot be served.
+        """
         self._require_open(engine)
         async with AsyncExitStack() as stack:
             plan = await stack.enter_async_context(

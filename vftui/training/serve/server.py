@@ -25,13 +25,13 @@ from vftui.tasks.task import has_group_rewards
 from vftui.training.serve import protocol
 from vftui.training.serve.policies import Policies
 from vftui.training.serve.protocol import (
-    OWN,
+    VFTUI_FIELD,
     Socket,
     is_loopback,
     open_socket,
     pack,
     read_request,
-    terms_of,
+    scoring_hashes,
     unpack,
     zmq,
 )
@@ -54,7 +54,7 @@ class EnvServer:
         self._socket, self._protocol, self._tasks = run.socket, run.protocol, run.tasks
         self._policies, self._queue = run.policies, run.requests
         self._engine, self._plan = engine, engine.plans[1]
-        self._terms = terms_of(self._plan)
+        self._scoring_hashes = scoring_hashes(self._plan)
         self._config = engine.reader.info().config
         self._answering: set[asyncio.Task[None]] = set()
         self._open: dict[tuple[bytes, bytes], asyncio.Task[Json]] = {}
@@ -103,7 +103,9 @@ class EnvServer:
         if len(frames[1]) > LARGEST_REQUEST_BYTES:
             raise InputError(f"the payload is over {LARGEST_REQUEST_BYTES >> 20} MB.")
         method, payload = frames[0], unpack(frames[1])
-        if (needed := _PROTOCOL_OF.get(method, self._protocol)) != self._protocol and OWN not in payload:
+        if (
+            needed := _PROTOCOL_OF.get(method, self._protocol)
+        ) != self._protocol and VFTUI_FIELD not in payload:
             raise InputError(
                 f"this server speaks protocol {self._protocol}. Start it with --protocol {needed}."
             )
@@ -135,16 +137,16 @@ class EnvServer:
         }
         if request.vftui:
             self._policies.allow(request.vftui)
-            info[OWN] = self._terms
+            info[VFTUI_FIELD] = self._scoring_hashes
         return info
 
     async def _page(self, page: protocol.Page) -> Json:
-        """For the taskset plugin: enough to know each task by, and never its answer."""
+        """List tasks for the taskset plugin, with enough to know each by and never its answer."""
         tasks: list[Json] = []
         stop = page.start + page.count
         for index in range(page.start, stop if self._tasks.is_infinite else min(stop, len(self._tasks))):
             try:
-                task = await self._tasks.reach(index)
+                task = await self._tasks.fetch(index)
             except InputError:
                 if tasks:
                     break
@@ -163,15 +165,18 @@ class EnvServer:
             index = await self._tasks.find(known.idx, known.key, index)
         attempts = await self._run(request, index, count)
         if known:
-            return {OWN: [_whole(attempt, request.model) for attempt in attempts]}
+            return {VFTUI_FIELD: [_whole(attempt, request.model) for attempt in attempts]}
         return {"traces": [to_trace(attempt, request.model) for attempt in attempts]}
 
     async def _run_by_data(self, request: protocol.Run, peer: bytes, request_id: bytes) -> Json:
-        """The data only names one of the server's own tasks. Built from it, a task could name any host file."""
+        """Answer protocol 0.4's `run`, which sends a task's data.
+
+        The data only names one of the server's own tasks. Built from it, a task could name any host file.
+        """
         sent, index = request.task_data, request.task_data.get("idx")
         if type(index) is not int:
             raise InputError("task_data.idx should be the task's index.")
-        task, entry = await self._tasks.reach(index), self._tasks.entry(index)
+        task, entry = await self._tasks.fetch(index), self._tasks.entry(index)
         if differing := protocol.differing_fields(sent, from_json(entry.data) | {"vftui_key": entry.key}):
             raise InputError(
                 f"task_data differs from the server's task {index} in {', '.join(differing)}. "
@@ -190,9 +195,9 @@ class EnvServer:
             sizes.append({"id": opening["id"], "nodes": len(lists["nodes"]), "calls": len(lists["calls"])})
         return {"head": head, "traces": sizes}
 
-    async def _run(self, request: protocol.Asked, index: int, count: int) -> list[StoredAttempt]:
+    async def _run(self, request: protocol.RolloutRequest, index: int, count: int) -> list[StoredAttempt]:
         policy = self._policies.allow(request)
-        if has_group_rewards(await self._tasks.reach(index)) and count < 2 and not self._plan.env:
+        if has_group_rewards(await self._tasks.fetch(index)) and count < 2 and not self._plan.env:
             raise InputError("this task has a group reward. Ask with run_group, and an n of 2 or more.")
         return await self._queue.run(self._engine, index, count, policy)
 

@@ -21,7 +21,10 @@ class _Closed(BaseException):
 
 
 class ServedTasks(TaskCache):
-    """An infinite taskset runs in a thread of its own, so that a far or slow task holds up no other request."""
+    """The tasks of a server.
+
+    An infinite taskset runs in a thread of its own, so that a far or slow task holds up no other request.
+    """
 
     def __init__(self, system_prompt: str | None) -> None:
         super().__init__(system_prompt)
@@ -64,8 +67,8 @@ class ServedTasks(TaskCache):
             raise InputError(self._end)
         check(self.task(0))
 
-    async def reach(self, index: int) -> AnyTask:
-        """Raises InputError if there is no such task, or it cannot be run."""
+    async def fetch(self, index: int) -> AnyTask:
+        """Return a task, generating it first if need be. Raises InputError if there is none, or it cannot be run."""
         limit = MOST_GENERATED if self.is_infinite else len(self)
         if not 0 <= index < limit:
             raise InputError(f"there is no task {index}: the indices go from 0 to {limit - 1}.")
@@ -80,7 +83,7 @@ class ServedTasks(TaskCache):
         """The index of a task that a client loaded for itself, where it had the index `guess`."""
         for index in (guess, idx):
             if 0 <= index < (MOST_GENERATED if self.is_infinite else len(self)):
-                await self.reach(index)
+                await self.fetch(index)
                 entry = self.entry(index)
                 if (entry.idx, entry.key) == (idx, key):
                     return index
@@ -116,7 +119,10 @@ class ServedTasks(TaskCache):
             raise InputError(f"there is no task {index}: {self._end}")
 
     def _add(self, task: AnyTask) -> None:
-        """Only the data is kept: most tasks on the way to a far one are never asked for."""
+        """Store a task. The thread of an infinite taskset then waits until a later one is wanted.
+
+        Only the data is kept: most tasks on the way to a far one are never asked for.
+        """
         with self._lock:
             if self._closed:
                 raise _Closed

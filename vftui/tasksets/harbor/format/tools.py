@@ -13,7 +13,10 @@ _REFERENCE = re.compile(r"\$\{[^}]*\}")
 
 
 def tools_of(settings: Environment, allowed: Collection[str]) -> RuntimeTools:
-    """`allowed` are the host's variables that a header may ask for. Of servers with one name, the last counts."""
+    """The MCP servers and the folder of skills that task.toml declares.
+
+    `allowed` are the host's variables that a header may ask for. Of servers with one name, the last counts.
+    """
     servers = {table.name: _server(table, allowed) for table in settings.mcp_servers}
     return RuntimeTools(tuple(servers.values()), settings.skills_dir or None)
 

@@ -44,7 +44,7 @@ class ModelCalls:
 
     @cached_property
     def _judges(self) -> JudgeContext:
-        """Read only when it is needed, since `validate` and `debug` have none."""
+        """The rollout's judge context. It is read only when needed, since `validate` and `debug` have none."""
         return current_judge_context()
 
     @cached_property
@@ -75,7 +75,7 @@ class ModelCalls:
         return response
 
     async def finish(self, outcome: Json) -> None:
-        """Called once the sample has ended. Lets the calls in flight end, and raises the first failure."""
+        """Wait for the calls in flight once the sample has ended, and raise the first failure."""
         await self._in_flight.finish()
         if self._failure:
             raise self._failure
@@ -84,7 +84,10 @@ class ModelCalls:
             self._trace.stop_condition = stop
 
     async def close(self) -> None:
-        """Called as the rollout ends. Verdicts that led to no reward are not replayed, or they would fail for ever."""
+        """Cancel the calls in flight, and reject the verdicts that led to no reward.
+
+        Replayed, such verdicts would fail in the same way on every resume.
+        """
         await self._in_flight.close()
         for call in self._verdicts if self._no_score and not self._trace.rewards else ():
             self._judges.reject(self._caller, call, one_line(str(self._no_score), 300))
@@ -153,7 +156,10 @@ class ModelCalls:
         )
 
     def _refuse_an_unfinished_reply(self, answer: CallResult, incoming: Incoming, is_a_verdict: bool) -> None:
-        """A scorer that finds no grade in a reply may give 0. One that sets a limit may want only a first word."""
+        """Raise JudgeError for a reply that is empty or was cut off.
+
+        A scorer that finds no grade in a reply may give 0. One that sets a limit may want only a first word.
+        """
         reply, is_cut_off = answer.response.message, answer.response.finish_reason == "length"
         is_empty = not ((reply.content or "").strip() or reply.tool_calls)
         if is_cut_off and (is_empty or (is_a_verdict and "max_tokens" not in incoming.request.settings)):

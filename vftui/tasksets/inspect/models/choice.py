@@ -58,7 +58,10 @@ def settings_for_worker(config: InspectConfig, run: RunConfig) -> Json:
 
 
 def takes_strict_tools(endpoint: Endpoint) -> bool:
-    """Inspect's `openai-api` marks every tool as strict. A provider would then refuse an optional parameter."""
+    """Whether tools may be sent to this endpoint as strict.
+
+    Inspect's `openai-api` marks every tool as strict. A provider would then refuse an optional parameter.
+    """
     return endpoint.dialect == "chat" and (endpoint.provider is None or endpoint.rules.is_self_hosted)
 
 

@@ -132,7 +132,7 @@ class SandboxCalls:
         return runtime
 
     async def _run(self, runtime: Runtime, request: Json, missing: MissingPrograms | None) -> Json:
-        """`missing` is given for a scorer's command."""
+        """Run a command, and return its result. `missing` is given only for a scorer's command."""
         argv, env, most = request["argv"], request["env"], request["most_bytes"]
         held, last = self._inputs.pop(request["number"], []), request["input"]
         stdin = None if last is None else b"".join([*held, base64.b64decode(last)])

@@ -35,7 +35,7 @@ class MissingPrograms:
             self._scripts.append(data.decode(errors="replace"))
 
     async def note_solver(self) -> None:
-        """Call before the solver uses the service."""
+        """List the service's programs as they are before the solver first uses it."""
         if self._before_solver is None:
             self._before_solver = ""
             self._before_solver = (await self._runtime.run(["sh", "-c", _LIST_PROGRAMS], cwd="/")).stdout

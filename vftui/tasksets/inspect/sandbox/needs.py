@@ -44,7 +44,10 @@ class SampleSandbox(StrictBaseModel):
 
 
 def needs_of(sandbox: SampleSandbox, config: InspectConfig, writable: Mapping[Path, Path]) -> RuntimeNeeds:
-    """Raises InputError if it may not run. `writable` is where this machine has each of the worker's own folders."""
+    """What the sandbox needs of the runtime. Raises InputError if it may not run.
+
+    `writable` is where this machine has each of the worker's own folders.
+    """
     if sandbox.kind == "refused":
         raise InputError(sandbox.text)
     if not sandbox.has_image:

@@ -62,7 +62,10 @@ def code_of(name: str, file: Path | None, task: Any, templates: set[Path]) -> st
 
 
 def digest_of(sample: Any, folder: str) -> str:
-    """A file that the sample names counts by its content, and not by its path. `folder` is the task's."""
+    """A hash of the whole sample.
+
+    A file that the sample names counts by its content, and not by its path. `folder` is the task's.
+    """
     fields = plain(dict(sample))
     named = [(fields, "setup"), *((fields["files"], name) for name in fields["files"] or ())]
     for message in fields["input"] if isinstance(fields["input"], list) else ():

@@ -84,6 +84,6 @@ class LoadedTask:
 
 
 def _leave_out_the_catalogue() -> None:
-    """Inspect would import all of its tasks, which is half of the worker's start."""
+    """Keep Inspect from importing every task of inspect-evals, which takes half of the worker's start."""
     find = entrypoints.entry_points
     entrypoints.entry_points = lambda **keys: [each for each in find(**keys) if each.name != _CATALOGUE]

@@ -19,7 +19,10 @@ _MOST_SUGGESTIONS = 5
 
 
 def create_task(name: str, args: Json) -> Any:
-    """The name and the arguments are checked first, since creating a task may download its dataset."""
+    """Create the task that `name` stands for.
+
+    The name and the arguments are checked first, since creating a task may download its dataset.
+    """
     file, _, wanted = (name, "", "") if name.endswith(".py") else name.rpartition("@")
     if file.endswith(".py"):
         wanted = _find_in_file(Path(file), wanted)
@@ -54,7 +57,10 @@ def _find_in_file(file: Path, wanted: str) -> str:
 
 
 def _check_arguments(name: str, factory: Any, args: Json) -> None:
-    """Inspect would only log an argument that the task does not take, and run without it."""
+    """Refuse an argument that the task does not take, or the lack of one that it needs.
+
+    Inspect would only log an argument that the task does not take, and run without it.
+    """
     parameters = inspect.signature(factory).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)

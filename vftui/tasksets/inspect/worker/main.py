@@ -53,7 +53,10 @@ def _failure(error: BaseException) -> Json:
 
 
 def _ignore_env_files() -> None:
-    """Inspect and some tasks read a .env from the working folder or above, which would hand them the user's keys."""
+    """Turn off the reading of .env files.
+
+    Inspect and some tasks read a .env from the working folder or above, which would hand them the user's keys.
+    """
     try:
         import dotenv
     except ImportError:

@@ -80,7 +80,7 @@ _models: _Models
 
 
 def install(settings: Json, channel: Channel) -> Any:
-    """Called before the task is loaded. Returns the model under test."""
+    """Route all of Inspect's model calls to vftui, before the task is loaded. Returns the model under test."""
     global _models
     providers.replace_all()
     (clients := TaskClients(channel)).install()
@@ -122,7 +122,7 @@ def _patch_models(agent: Any, agent_name: str) -> None:
         return resolve_config(owner, config).model_copy(update=_LEFT_TO_VFTUI)
 
     def spell_the_agent_once(self: Any) -> str:
-        """So that `get_model(str(state.model))` is known to mean the model under test."""
+        """Give the agent's name as one object, by which `get_model(str(state.model))` knows it."""
         return agent_name if (name := spell(self)) == agent_name else str(name)
 
     Model.generate, Model._resolve_config = generate_in_role, resolve_for_vftui

@@ -105,7 +105,7 @@ class _Writer(OpenAICompatibleAPI):
 
 
 def with_other_settings(config: Any, arguments: Iterable[str] = ()) -> Any:
-    """The config, with the settings that depend on the provider where the engine looks for them."""
+    """A copy of the config, with the settings that depend on the provider moved to `extra_body` for the engine."""
     others = {key: value for key in _BY_PROVIDER if (value := getattr(config, key, None)) is not None}
     # No endpoint is sent the values of these, which may be secret or no JSON.
     others |= dict.fromkeys(others.keys() & {"extra_headers", "modalities"})
@@ -123,7 +123,10 @@ def writer_for(model: str, strict_tools: bool = True) -> Any:
 
 # One for each writer: Inspect hooks into it, and logs a warning for every call of another writer.
 def _http_client() -> Any:
-    """The proxy may hold a call through a pause or an outage, and any number may wait there."""
+    """An HTTP client with no timeout and no limit on connections.
+
+    The proxy may hold a call through a pause or an outage, and any number may wait there.
+    """
     limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=None, max_keepalive_connections=0)
     client: Any = openai.DefaultAsyncHttpxClient(timeout=None, limits=limits, trust_env=False)
     # `own_clients` takes model calls at this method. These are on their way to the proxy already.

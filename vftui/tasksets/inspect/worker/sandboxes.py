@@ -104,7 +104,7 @@ def _config_of(task: Any, sample: Any, folder: str) -> Any:
 
 
 def _variables_in(text: str, sample: Any) -> dict[str, str]:
-    """Those that a file names, of the sample's metadata and of what the task's own code has set."""
+    """The variables that a file names, from the sample's metadata and from what the task's code has set."""
     values: Json = {name: value for name, value in os.environ.items() if _FIRST_VARIABLES.get(name) != value}
     for key, value in {**(sample.metadata or {}), "__sample_id__": sample.id}.items():
         values[f"SAMPLE_METADATA_{str(key).replace(' ', '_').upper()}"] = value
@@ -216,7 +216,7 @@ class RuntimeSandbox(SandboxEnvironment):
 
 
 def _pieces(contents: str | bytes) -> Iterator[str]:
-    """At least one, in Base64."""
+    """Split the contents into Base64 pieces that each fit in a message. There is always at least one."""
     data = contents.encode(errors="replace") if isinstance(contents, str) else contents
     for start in range(0, len(data) or 1, _PIECE_BYTES):
         yield base64.b64encode(data[start : start + _PIECE_BYTES]).decode()

@@ -65,7 +65,7 @@ class Metrics:
             self._rollouts.append(rollout | {"metadata": _with_numbers(rollout["metadata"])})
 
     def compute(self, count: int) -> Json:
-        """`count` is how many rollouts the engine has sent."""
+        """Compute the metrics, and return them with any errors. `count` is how many rollouts the engine has sent."""
         rollouts, self._rollouts = self._rollouts, []
         if len(rollouts) != count:
             raise RuntimeError(f"the worker has the scores of {len(rollouts)} of {count} rollouts")
@@ -97,7 +97,7 @@ class Metrics:
         return {"scores": scores, "errors": errors}
 
     def _usable_reducers(self, epochs: int) -> tuple[list[Any] | None, list[str]]:
-        """Those that need no more epochs than there are, and why the others are left out."""
+        """The reducers that need no more epochs than there are, and why the others are left out."""
         usable, errors = [], []
         for reducer in self._reducers or ():
             try:
@@ -148,7 +148,7 @@ def _parts(metrics: Any) -> Iterator[tuple[str | None, Any]]:
 
 
 def plain(value: Any) -> Any:
-    """JSON. An array or number of NumPy's becomes a plain one, and any other unknown object its type's name."""
+    """The value as JSON. NumPy's arrays and numbers become plain ones, and any other object its type's name."""
 
     def other(item: Any) -> Any:
         return item.tolist() if hasattr(item, "tolist") else f"<{type(item).__name__}>"

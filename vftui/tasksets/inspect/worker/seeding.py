@@ -44,11 +44,17 @@ def begin_rollout(key: str) -> None:
 
 
 def make_repeatable(package: str) -> None:
-    """Call it before the task is imported. `package` is the task's, if it is from one."""
+    """Patch `random`, `uuid` and NumPy to draw from seeded streams.
+
+    Call it before the task is imported. `package` is the task's, if it is from one.
+    """
     real_seed, real_uuid = random.Random.seed, uuid.uuid4
 
     def uuid4() -> uuid.UUID:
-        """Seeded only for what may go into a sample. Elsewhere it may name a file that two workers must not share."""
+        """A UUID that is seeded only where it may go into a sample.
+
+        Elsewhere it may name a file that two workers must not share.
+        """
         if _streams.get() is _loading:
             module = str((caller := _caller()).f_globals.get("__name__"))
             is_own = module.partition(".")[0] == package or not is_installed(Path(caller.f_code.co_filename))

@@ -91,7 +91,10 @@ class _Requests(SampleSource):
         loop, requests = asyncio.get_running_loop(), asyncio.Queue[Json | None]()
 
         def receive() -> None:
-            """It never waits for the loop, so that a busy one takes all the requests that have come in one turn."""
+            """Pass each of the engine's requests to the event loop.
+
+            It never waits for the loop, so that a busy one takes all the requests that have come in one turn.
+            """
             for each in iter(self._channel.receive, None):
                 loop.call_soon_threadsafe(requests.put_nowait, each)
             loop.call_soon_threadsafe(requests.put_nowait, None)
@@ -152,7 +155,7 @@ class _Requests(SampleSource):
 
 
 async def serve(loaded: LoadedTask, channel: Channel, request: Json) -> None:
-    """Returns only by raising: the process exits when the engine closes the channel."""
+    """Run samples as they are requested. It never returns: the process exits when the engine closes the channel."""
     init_display_type("none")
     gc.freeze()  # Or each full collection would go through the modules and the dataset, and stop every sample.
     hooks(name="vftui", description="Follows the phases of vftui's rollouts.")(_Phases)
