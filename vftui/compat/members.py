@@ -46,7 +46,7 @@ class AgentSpan(Span):
     harness: TimeSplit = TimeSplit()
 
 
-def _agent_span(timing: Timing) -> AgentSpan:
+def agent_span(timing: Timing) -> AgentSpan:
     span, model = timing.running, timing.model_seconds
     harness = max(0.0, span.duration - model - timing.waiting_seconds)
     return AgentSpan(span.start, span.end, TimeSplit(model), TimeSplit(harness))
@@ -91,7 +91,7 @@ _DERIVED: dict[type, dict[str, Callable[[Any], Any]]] = {
         "supports_live_processes": lambda _: True,
         "supports_user": lambda runtime: runtime.SUPPORTS_USERS,
     },
-    Timing: {"agent": _agent_span},
+    Timing: {"agent": agent_span},
     Tool: {"type": lambda _: "function"},
     ToolCall: {"type": lambda _: "function"},
 }

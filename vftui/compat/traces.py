@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, has_env
 from vftui.analysis.export.records import attempts
 from vftui.analysis.export.rows import origins
+from vftui.compat.members import ROUTES, agent_span
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.messages import Message, parse_message, to_dict
@@ -24,7 +25,6 @@ from vftui.store.rows import StoredAttempt, StoredTrace
 from vftui.store.traces import stored_task_data
 
 _TOKEN_FIELDS = ("token_ids", "mask", "logprobs")
-_ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 _FINISH_REASONS = ("stop", "length", "tool_calls")
 
 
@@ -167,7 +167,7 @@ def _call(call: ModelCall) -> Json:
         "node": call.node,
         "model": call.model,
         "sampling": call.sampling,
-        "endpoint": _ROUTES.get(call.dialect),
+        "endpoint": ROUTES.get(call.dialect),
         "finish_reason": call.finish_reason if call.finish_reason in _FINISH_REASONS else None,
         "usage": call.usage and _usage(call.usage),
         "time": _span(call.time),
@@ -195,8 +195,8 @@ def _timing(timing: Timing, running: str) -> Json:
         for phase, span in timing.spans().items()
     }
     if running in spans:
-        harness = max(0.0, timing.running.duration - timing.model_seconds - timing.waiting_seconds)
-        spans[running] |= {"model": {"duration": timing.model_seconds}, "harness": {"duration": harness}}
+        split = agent_span(timing)
+        spans[running] |= {"model": asdict(split.model), "harness": asdict(split.harness)}
     return {"start": timing.start or 0.0, **spans}
 
 

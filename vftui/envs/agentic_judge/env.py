@@ -1,6 +1,5 @@
 """`agentic-judge` and `shared-agentic-judge`: a solver works, and a judge with a shell grades what it left."""
 
-import math
 from typing import Any, ClassVar
 
 from vftui.core.errors import InputError
@@ -14,7 +13,7 @@ from vftui.envs.base import Env
 from vftui.envs.isolated_verifier import in_isolation
 from vftui.plugins import registry
 from vftui.runtimes.artifacts.transfer import check_artifacts
-from vftui.tasks.judges.rubric import Verdicts
+from vftui.tasks.judges.rubric import Verdicts, weighted_mean
 from vftui.tasks.task import AnyTask, trace_task
 
 
@@ -53,10 +52,7 @@ class AgenticJudgeEnv(Env[AgenticJudgeEnvConfig]):
         solution.record_metrics({f"judge/{each.name}": grades[each.name] for each in self._criteria})
         for name, (own, weight) in solution.scores().items():
             solution.record_reward(name, own, weight * score.task_weight)
-        earned = math.fsum(each.weight * grades[each.name] for each in self._criteria)
-        solution.record_reward(
-            "judge", earned / math.fsum(each.weight for each in self._criteria), score.judge_weight
-        )
+        solution.record_reward("judge", weighted_mean(self._criteria, grades), score.judge_weight)
 
     def _judges_task(self, task: AnyTask, solution: Trace[Any, Any]) -> JudgeTask:
         return JudgeTask.from_trace(solution, self.config.task, self.SHARES_RUNTIME, task)

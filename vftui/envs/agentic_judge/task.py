@@ -16,7 +16,7 @@ from vftui.runtimes.artifacts.transfer import ARTIFACTS_DIR, restore
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.tasks.judges.context import current_judge_context
-from vftui.tasks.judges.rubric import Criterion
+from vftui.tasks.judges.rubric import Criterion, list_criteria
 from vftui.tasks.task import AnyTask, Task
 
 TRACE_FILE = "/tmp/trace.json"
@@ -153,14 +153,11 @@ def record_of(trace: Trace[Any, Any], with_reasoning: bool) -> Json:
 def _prompt(task: str, config: JudgeTaskConfig, criteria: Sequence[Criterion], share_runtime: bool) -> str:
     policy, hint = config.build_prompt() or _POLICY, config.build_hint()
     policy = policy if "{prompt}" in policy else f"{policy}\n\n{_TASK}"
-    listed = "\n".join(
-        f"- {c.name}: {c.text} (options, worst first: {', '.join(c.choices)})" for c in criteria
-    )
     parts = [
         policy.replace("{prompt}", task),
         hint and f"<hints>\n{hint}\n</hints>",
         f"{_IN_ITS_RUNTIME if share_runtime else _IN_A_FRESH_RUNTIME} {_RECORD}",
-        f"<criteria>\n{listed}\n</criteria>",
+        f"<criteria>\n{list_criteria(criteria)}\n</criteria>",
         _ANSWER_FORM,
     ]
     return "\n\n".join(filter(None, parts))

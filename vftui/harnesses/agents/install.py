@@ -1,4 +1,4 @@
-"""Installs outside agents, and other programs, into the cache that every run of a user shares."""
+"""Installs outside agents and virtual environments into the user's cache, and queries another Python."""
 
 import fcntl
 import os
@@ -7,9 +7,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError
+from vftui.core.text import from_json
 from vftui.runtimes.work_folders import remove_folder
 
 _NEWEST_MINOR = 20
@@ -53,6 +55,17 @@ def install_blocking(folder: Path, build: Callable[[Path], None]) -> None:
 def python_in(folder: Path) -> Path:
     """The interpreter of a virtual environment. Unlike the scripts beside it, it survives the folder's renaming."""
     return folder / "bin" / "python"
+
+
+def query_python(python: Path, code: str, *arguments: str) -> Any:
+    """Run code in another Python, with none of the user's variables, and return the JSON that it prints last."""
+    try:
+        done = subprocess.run([python, "-I", "-c", code, *arguments], env={}, capture_output=True)
+    except OSError as error:
+        raise InputError(f"{python} does not run: {error.strerror}.") from None
+    if done.returncode or not done.stdout.strip():
+        raise InputError(f"{python} does not run: {done.stderr.decode(errors='replace')[-500:]}")
+    return from_json(done.stdout.splitlines()[-1])
 
 
 def create_venv(folder: Path, requirement: Sequence[str], oldest_minor: int, compiled: bool = False) -> None:

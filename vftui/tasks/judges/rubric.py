@@ -123,7 +123,7 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
 
     @cached_property
     def _fixed_texts(self) -> list[str]:
-        return [self._start_of_prompt(criteria=_listed(batch)) for batch in self._batches]
+        return [self._start_of_prompt(criteria=list_criteria(batch)) for batch in self._batches]
 
     def check(self, task: TaskData) -> None:
         self._messages(task, "", self.criteria)
@@ -133,7 +133,7 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
         graded = await all_of([self._grade(task, trace, batch) for batch in self._batches])
         values = {name: value for batch in graded for name, value in batch.items()}
         trace.record_metrics({f"{self.reward_name}/{c.name}": values[c.name] for c in criteria})
-        return math.fsum(c.weight * values[c.name] for c in criteria) / math.fsum(c.weight for c in criteria)
+        return weighted_mean(criteria, values)
 
     async def _grade(
         self, task: TaskData, trace: Trace[Any, Any], batch: list[Criterion]
@@ -150,7 +150,7 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
         prompt = self.build_messages(
             question=question_text(task, config.question_field),
             response=response,
-            criteria=_listed(batch),
+            criteria=list_criteria(batch),
             reference=reference and f"\n<reference>\n{reference}\n</reference>\n",
         )
         if isinstance(prompt, str):
@@ -158,7 +158,12 @@ class RubricJudge(Judge[dict[str, float], RubricJudgeConfig]):
         return [*prompt, UserMessage(content=_ANSWER_FORM)]
 
 
-def _listed(batch: list[Criterion]) -> str:
+def weighted_mean(criteria: Sequence[Criterion], values: Mapping[str, float]) -> float:
+    return math.fsum(c.weight * values[c.name] for c in criteria) / math.fsum(c.weight for c in criteria)
+
+
+def list_criteria(batch: Sequence[Criterion]) -> str:
+    """The criteria as a judge is shown them, one a line."""
     return "\n".join(f"- {c.name}: {c.text} (options, worst first: {', '.join(c.choices)})" for c in batch)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from vftui.config.plugins import IsolationConfig
 from vftui.core.child.process import SCRIPT_RUNNER
 from vftui.core.errors import InputError
-from vftui.core.text import from_json
+from vftui.harnesses.agents.install import query_python
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Mount
 from vftui.runtimes.sandbox import layout
@@ -140,10 +139,7 @@ def has_bubblewrap() -> bool:
 
 def _python_and_packages(python: Path) -> Iterator[Path]:
     venv = python.parent.parent
-    asked = subprocess.run([python, "-I", "-c", _DESCRIBE_PYTHON], env={}, capture_output=True, check=False)
-    if asked.returncode:
-        raise InputError(f"{python} does not run: {asked.stderr.decode(errors='replace')[-500:]}")
-    found = from_json(asked.stdout.splitlines()[-1])
+    found = query_python(python, _DESCRIBE_PYTHON)
     # Of a Python with no environment, this is the prefix, which may be ~/.local or the home itself.
     own = [venv] if (venv / "pyvenv.cfg").exists() or (venv / "conda-meta").exists() else []
     yield from own

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import subprocess
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -18,6 +17,7 @@ from vftui.config.plugins import TaskConfig
 from vftui.core.aio import in_thread
 from vftui.core.errors import InputError, RolloutError, TaskError
 from vftui.core.text import Json
+from vftui.harnesses.agents.install import python_in, query_python
 from vftui.runtimes.base import Runtime
 from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
 from vftui.tasksets.hosting.sandbox import HOW_TO_SHOW_MORE, Program, Sandbox
@@ -29,8 +29,8 @@ Target = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 
 _SCRIPT = Path(__file__).with_name("child") / "server.py"
 _FIND = (
-    "import importlib.util as u, sys; sys.path[:0] = sys.argv[2:]; "
-    "print(*(name for name in sys.argv[1].split() if not u.find_spec(name)))"
+    "import importlib.util as u, json, sys; sys.path[:0] = sys.argv[2:]; "
+    "print(json.dumps([name for name in sys.argv[1].split() if not u.find_spec(name)]))"
 )
 
 
@@ -44,7 +44,7 @@ class ServerTaskConfig(TaskConfig):
 
     @property
     def python(self) -> Path:
-        return self.venv / "bin" / "python" if self.venv else Path(sys.executable)
+        return python_in(self.venv) if self.venv else Path(sys.executable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +63,10 @@ class ServerLaunch:
         """The modules that the server needs and its Python lacks. No code of the environment's runs for this."""
         check_forwarded(self.forward_env, "taskset.task.forward_env")
         wanted = f"{self.target.partition(':')[0].partition('.')[0]} uvicorn"
-        argv = [str(word) for word in (self.python, "-I", "-c", _FIND, wanted, self.project) if word]
+        folders = [str(self.project)] if self.project else []
         try:
-            return subprocess.run(argv, env={}, capture_output=True, check=True, text=True).stdout.split()
-        except (OSError, subprocess.CalledProcessError):
+            return list(query_python(self.python, _FIND, wanted, *folders))
+        except InputError:
             raise InputError(
                 f"{self.python} does not run. Set taskset.task.venv to a virtual environment."
             ) from None

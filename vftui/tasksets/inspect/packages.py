@@ -1,14 +1,14 @@
 """What a virtual environment holds, and what inspect-evals declares there. Nothing of it is imported."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
 from vftui.core.errors import InputError
-from vftui.core.text import Json, from_json, one_line
+from vftui.core.text import Json, one_line
+from vftui.harnesses.agents.install import query_python
 
 CATALOGUE = "inspect_evals"
 """The package, and so the first part of its tasks' names."""
@@ -46,13 +46,7 @@ class Packages:
 
     @classmethod
     def of(cls, python: Path) -> "Packages":
-        try:
-            asked = subprocess.run([python, "-I", "-c", _DESCRIBE], env={}, capture_output=True, check=False)
-        except OSError as error:
-            raise InputError(f"{python} does not run: {error.strerror}.") from None
-        if asked.returncode or not asked.stdout.strip():
-            raise InputError(f"{python} does not run: {asked.stderr.decode(errors='replace')[-500:]}")
-        found = from_json(asked.stdout.splitlines()[-1])
+        found = query_python(python, _DESCRIBE)
         versions = {name_in(name): version for name, version in found["versions"].items()}
         catalogue = Path(found["catalogue"]) if found["catalogue"] else None
         return cls(versions, Path(found["site"]), catalogue, found["requires"])

@@ -11,13 +11,13 @@ from vftui.core.child.process import ChildProcess
 from vftui.core.errors import InputError, SandboxError, TaskError
 from vftui.core.text import Json
 from vftui.runtimes.placement import Placement
+from vftui.tasksets.external import MAX_MESSAGE_BYTES
 from vftui.tasksets.hosting.calls import refusal
 from vftui.tasksets.hosting.process import HostedProcess, check_forwarded
 from vftui.tasksets.hosting.sandbox import HOW_TO_SHOW_MORE, Program, Sandbox
 from vftui.tasksets.legacy.config import HOW_TO_MAKE_ONE, LegacyConfig
 from vftui.tasksets.legacy.own_calls import OwnCalls
 
-_MAX_MESSAGE_BYTES = 64 << 20
 _LOAD_KEYS = {"env_id", "args", "extra_env_kwargs"}
 _SCRIPT = Path(__file__).with_name("worker") / "main.py"
 
@@ -88,7 +88,7 @@ class Worker:
                     await self._cleanup.aclose()
                     label = f"{placement.owner}/legacy-{secrets.token_hex(4)}/"
                     process = self._process = _start_worker(self._config, label, sandbox)
-                    await self._cleanup.enter_async_context(process.serving(self._call, _MAX_MESSAGE_BYTES))
+                    await self._cleanup.enter_async_context(process.serving(self._call, MAX_MESSAGE_BYTES))
                     config = self._config.model_dump(include=_LOAD_KEYS)
                     self._loading = asyncio.create_task(_request(process, serve=True, **config))
             crash = (await asyncio.shield(self._loading)).get("crash")

@@ -1,7 +1,6 @@
 """The `server` executor: an env server runs and scores the rollouts, and this run stores what comes back."""
 
 import asyncio
-import contextlib
 import logging
 import secrets
 import time
@@ -278,7 +277,7 @@ class ServedEpisode(GivenEpisode):
             run.trace.timing = Timing(boot=Span(now := time.time(), now), running=Span(now))
             run.recorder.enter(Phase.RUNNING, "on the server")
         try:
-            with contextlib.suppress(asyncio.CancelledError):
+            with suppress(asyncio.CancelledError):
                 served = await self._executor.outcome(self, self._context)
         except InputError as error:
             self._context.gate.halt("server", str(error))
