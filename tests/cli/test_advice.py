@@ -46,3 +46,16 @@ def test_half_a_price_in_flags_is_not_blamed_on_the_file(project, endpoint):
 def test_only_a_likely_slip_is_suggested():
     assert did_you_mean("solution", ["question", "answer"]) == ""
     assert did_you_mean("anwser", ["question", "answer"]) == " Did you mean 'answer'?"
+
+
+def test_validate_advises_a_method_only_to_the_author_of_the_tasks(project):
+    (project.path / "rows.csv").write_text("prompt,answer\nHi,1\n")
+    (project.path / "mine.py").write_text(
+        "import vftui as vf\nclass Mine(vf.Taskset):\n    def load(self):\n"
+        "        return [vf.Task(vf.TaskData(prompt='Hi'))]\n"
+    )
+
+    built_in = project.vftui("validate", "dataset", "--taskset.path", "rows.csv")
+
+    assert "no reference to try" in built_in.stderr and "Task.validate" not in built_in.stderr
+    assert "Define Task.validate" in project.vftui("validate", "mine.py").stderr

@@ -226,3 +226,4 @@ def test_validate_needs_neither_a_model_nor_a_grader(bench, url):
     result = bench.project.vftui("validate", f"inspect:{GRADED}", *flags, timeout=600)
 
     assert result.code == 0, result.stdout + result.stderr
+    assert "run only with a model" in result.stderr and "Task.validate" not in result.stderr

@@ -45,9 +45,19 @@ def validate(
     from vftui.cli.launch.no_model import with_tasks
     from vftui.cli.output import print_json, say
     from vftui.core.text import one_line
+    from vftui.engine.plan.plan import EvalPlan
     from vftui.engine.validate import Finding, validate_tasks
 
     findings: list[Finding] = []
+    advice = ""
+
+    async def work(plan: EvalPlan) -> None:
+        nonlocal advice
+        # A user cannot add a method to a built-in taskset's tasks.
+        is_built_in = type(plan.taskset).__module__.startswith("vftui.")
+        usual = "" if is_built_in else "Define Task.validate to check them."
+        advice = getattr(plan.taskset, "_vftui_validate_advice", usual)
+        await validate_tasks(plan, report)
 
     def report(finding: Finding) -> None:
         findings.append(finding)
@@ -62,7 +72,7 @@ def validate(
                 say(textwrap.indent("\n".join(finding.last_lines), "    "))
 
     named = as_overrides(num_tasks=tasks, max_concurrent=concurrent, shuffle="true" if shuffle else None)
-    with_tasks([*(arguments or []), *named], lambda plan: validate_tasks(plan, report))
+    with_tasks([*(arguments or []), *named], work)
     counts = Counter(finding.result for finding in findings)
     totals = {result: counts[result] for result in ("valid", "invalid", "error", "unchecked")}
     if as_json:
@@ -74,7 +84,7 @@ def validate(
             ", ".join(f"{count:,} {result}" for result, count in totals.items() if count or result == "valid")
         )
     if counts["unchecked"]:
-        say("Unchecked tasks were set up, but have no reference to try. Define Task.validate to check them.")
+        say(f"Unchecked tasks were set up, but have no reference to try. {advice}".rstrip())
     raise typer.Exit(1 if counts["invalid"] or counts["error"] else 0)
 
 

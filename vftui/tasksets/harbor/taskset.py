@@ -23,6 +23,7 @@ class HarborTaskset(Taskset[HarborTask, HarborConfig]):
 
     dataset: ClassVar[str | None] = None
     """Used when the config names none."""
+    _vftui_validate_advice = "Add a solution/solve.sh to check them."
 
     def load(self) -> Iterator[HarborTask]:
         config, task_type = self.config, type_argument(type(self), HarborTask)

@@ -23,6 +23,9 @@ class InspectTaskset(Taskset[InspectTask, InspectConfig]):
     """Lists the samples of an Inspect task, and owns the worker that runs them."""
 
     _vftui_rescorable = ("taskset.reward", "taskset.task.")
+    _vftui_validate_advice = (
+        "Inspect's solvers and scorers run only with a model: try them with `vftui run` and -n 1."
+    )
 
     def load(self) -> Iterator[InspectTask]:
         self._refuse_what_the_solver_decides()
