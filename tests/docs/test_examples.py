@@ -18,7 +18,7 @@ class Tasks(vf.Taskset):
 """
 RUN_BELOW = {
     *(("tasksets.md", number) for number in (0, 1)),
-    *(("proxy.md", number) for number in (0, 1)),
+    *((page, 0) for page in ("harnesses.md", "proxy.md")),
     *(("tools.md", number) for number in (0, 1)),
     *((page, 0) for page in ("judges.md", "results.md", "harbor.md", "envs.md", "export.md")),
 }
@@ -56,7 +56,7 @@ async def test_the_taskset_with_the_judge_and_the_harness(project, endpoint):
         "task": {"judges": [{"id": example(project, "judges.md")}]},
     }
     run = await run_in_process(
-        project.path, endpoint, taskset=taskset, harness={"id": example(project, "proxy.md")}
+        project.path, endpoint, taskset=taskset, harness={"id": example(project, "harnesses.md")}
     )
     assert (run.json["rewards"], run.json["metrics"]) == ({"correct": 0.5, "judges_0": 0.7}, {"length": 6})
 
@@ -85,7 +85,7 @@ async def test_the_toolset_the_user_and_the_rewrites(project, endpoint):
     talk = await trace_of("tools.md", 1, "SupportTask", lambda call: ["Hello.", "Have a refund."][call.turn])
     assert (talk.stop_condition, talk.num_turns) == ("settled", 2)
     curl = Reply(tool_calls=[ToolUse("bash", {"command": "curl x"})])
-    denied = await trace_of("proxy.md", 1, "Fix", lambda call: call.last if call.turn else curl)
+    denied = await trace_of("proxy.md", 0, "Fix", lambda call: call.last if call.turn else curl)
     assert denied.last_reply == "There is no network here."
 
 

@@ -102,7 +102,7 @@ def test_each_toml_example_loads(project, monkeypatch, page, number):
         assert tomli.loads(listed.stdout)["phases"]["boot"] == table["phases"]["boot"], listed.stderr
     else:
         taskset = {"id": "dataset", "path": "rows.csv"}
-        if page == "environments.md":
+        if page == "other-frameworks.md":
             taskset = {"id": "legacy", "env_id": "gsm8k", "venv": "v0"}
         base = {} if "id" in table.get("taskset", {}) or "tasksets" in table else {"taskset": taskset}
         assert expand([(ConfigFile(table=normalise(merge({"model": "m", **base}, table))), {})])
