@@ -2,11 +2,10 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
-from tests.docs.pages import BY_NAME, blocks
+from tests.docs.pages import BY_NAME, commands, config_for, succeed
 from tests.endpoint import Endpoint, Reply
 from tests.evals.grid import write_sums
 from tests.scans.support import said
@@ -42,12 +41,10 @@ def reply(call):
 def test_the_guide_prints_what_it_says_and_pays_only_for_what_it_must(project):
     write_sums(project, "questions", 60)
     with Endpoint(reply) as endpoint:
-        config = blocks(PAGE, "toml")[0].replace("http://127.0.0.1:8000/v1", endpoint.url)
+        config = config_for(PAGE, endpoint)
         project.write("after.toml", config)
         project.write("before.toml", config.partition("system_prompt")[0])
-        results = [project.vftui(*shlex.split(line)[1:]) for line in "".join(blocks(PAGE, "sh")).splitlines()]
-    assert [result.code for result in results] == [0] * 8, [result.stderr for result in results]
-    _, _, dropped, shown, _, mended, longer, sorted_out = (result.stdout for result in results)
+        _, _, dropped, shown, _, mended, longer, sorted_out = succeed(project, commands(PAGE))
     page = BY_NAME[PAGE].read_text()
     for output in (dropped, mended):
         [why] = re.findall(r"(?m)^why .*\n", output)

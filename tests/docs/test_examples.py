@@ -1,13 +1,12 @@
 """The manual's examples, run as they are written."""
 
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 import vftui
-from tests.docs.pages import blocks, every_block
+from tests.docs.pages import blocks, commands, config_for, every_block, succeed
 from tests.endpoint import Endpoint, Reply, ToolUse
 from tests.in_process import run_in_process
 
@@ -19,6 +18,7 @@ class Tasks(vf.Taskset):
 RUN_BELOW = {
     *(("tasksets.md", number) for number in (0, 1)),
     *((page, 0) for page in ("harnesses.md", "proxy.md")),
+    *(("write-a-taskset.md", number) for number in (0, 1)),  # by test_taskset_guide.py
     *(("tools.md", number) for number in (0, 1)),
     *((page, 0) for page in ("judges.md", "results.md", "harbor.md", "envs.md", "export.md")),
 }
@@ -36,15 +36,11 @@ def example(project, page, number=0, before="", after=""):
 def test_the_readmes_eval_and_commands(project):
     project.write("questions.csv", "question,answer\nCapital of France?,Paris\nCapital of Peru?,Lima\n")
     with Endpoint("Paris") as endpoint:
-        project.write(
-            "eval.toml", blocks("README.md", "toml")[0].replace("http://127.0.0.1:8000/v1", endpoint.url)
-        )
-        lines = blocks("README.md", "sh")[1].replace("RUN_A RUN_B", "last:a last:b").splitlines()
-        results = [project.vftui(*shlex.split(line, comments=True)[1:]) for line in lines]
-    assert [result.code for result in results] == [0] * len(lines), [result.stderr for result in results]
-    assert "No check failed." in results[0].stdout and "5 calls" in results[0].stdout
-    assert ("0.500" in results[1].stdout, len(endpoint.calls)) == (True, 5 + 8 + 4)
-    assert len((project.path / "results.csv").read_text().splitlines()) == 5
+        project.write("eval.toml", config_for("README.md", endpoint))
+        checked, ran, _, _, listed = succeed(project, commands("README.md", 3))
+    assert "No check failed." in checked and "5 calls" in checked
+    assert ("0.500" in ran, len(endpoint.calls)) == (True, 5 + 2)
+    assert "Capital of Peru?" in (project.path / "report.html").read_text() and "my-model" in listed
 
 
 async def test_the_taskset_with_the_judge_and_the_harness(project, endpoint):

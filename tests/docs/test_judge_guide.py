@@ -3,13 +3,12 @@
 import csv
 import random
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from tests.docs.pages import blocks
+from tests.docs.pages import blocks, commands, config_for
 from tests.endpoint import Endpoint
 from tests.evals.grid import write_sums
 from vftui.cli.main import build_app
@@ -44,18 +43,17 @@ def test_the_guide_finds_a_lenient_judge_and_corrects_its_mean(project, monkeypa
     write_sums(project, "questions", 200)
     shown = []
     with Endpoint(reply) as endpoint:
-        config = blocks(PAGE, "toml")[0].replace("http://127.0.0.1:8000/v1", endpoint.url)
-        for line in "".join(blocks(PAGE, "sh")).splitlines():
-            words = shlex.split(line)[1:]
+        config = config_for(PAGE, endpoint)
+        for words in commands(PAGE):
             project.write("judged.toml", config.replace("small-", "large-") if "rescore" in words else config)
-            if "--from" in line:
+            if "--from" in words:
                 fill_in(Path("sample.csv"))
             if words[0] in ("run", "rescore"):
                 assert (ran := project.vftui(*words)).code == 0, ran.stderr
                 continue
             result = CliRunner().invoke(build_app(), words, catch_exceptions=False)
             assert result.exit_code == 0, result.output
-            shown += [result.stdout] if " agree " in line else []
+            shown += [result.stdout] if words[0] == "agree" else []
     before, after = shown
     assert before.partition("\n")[2] == blocks(PAGE, "text")[0].partition("\n")[2], before
     mean, low, high = map(

@@ -102,6 +102,8 @@ def test_each_toml_example_loads(project, monkeypatch, page, number):
         assert tomli.loads(listed.stdout)["phases"]["boot"] == table["phases"]["boot"], listed.stderr
     else:
         taskset = {"id": "dataset", "path": "rows.csv"}
+        if page == "write-a-taskset.md":
+            project.write("sorting.py", blocks(page, "python")[0])
         if page == "other-frameworks.md":
             taskset = {"id": "legacy", "env_id": "gsm8k", "venv": "v0"}
         base = {} if "id" in table.get("taskset", {}) or "tasksets" in table else {"taskset": taskset}
