@@ -17,7 +17,7 @@ from vftui.analysis.comparing.comparison import compare_runs
 from vftui.analysis.export.csv import csv_lines
 from vftui.analysis.figures import Mean
 from vftui.analysis.listing import listed_run
-from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
+from vftui.analysis.results import SummaryFollower, break_down, summarise, summary_to_store
 from vftui.core.calls import Usage
 from vftui.core.errors import InputError
 from vftui.core.timing import TIMED_PHASES, Phase
@@ -167,7 +167,7 @@ def test_whole_filtered_and_grouped_results_equal_the_tally_to_the_last_digit(ra
 def test_following_a_run_equals_the_tally_after_every_change(random_run, seed):
     run, draw = random_run(seed), random.Random(seed)
     with RunReader(run.folder) as reader:
-        follower = Follower(reader)
+        follower = SummaryFollower(reader)
         for _ in range(12):
             row = draw.choice(list(reader.rollouts()))
             run.transact(*lifecycle.requeue([row.id]))

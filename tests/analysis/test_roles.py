@@ -16,7 +16,7 @@ from vftui.analysis.labels.sheets import sheet_lines
 from vftui.analysis.listing import listed_run
 from vftui.analysis.present.cells import run_rows
 from vftui.analysis.report import report_page
-from vftui.analysis.results import Follower, break_down, summarise, summary_to_store
+from vftui.analysis.results import SummaryFollower, break_down, summarise, summary_to_store
 from vftui.cli.main import build_app
 from vftui.core.calls import Usage, total_of
 from vftui.core.timing import TIMED_PHASES, Phase
@@ -110,7 +110,7 @@ def test_each_role_equals_the_tally_and_their_costs_add_up_to_the_bill(random_ru
 def test_following_the_roles_equals_the_tally_after_every_change(random_run):
     draw = random.Random(0)
     with RunReader(random_run.folder) as reader:
-        follower = Follower(reader)
+        follower = SummaryFollower(reader)
         for _ in range(4):
             row = draw.choice(list(reader.rollouts()))
             random_run.transact(*lifecycle.requeue([row.id]))

@@ -9,7 +9,7 @@ from tests.evals.grid import write_sums
 from tests.resume.support import JUDGED, rescore, resume, start
 from tests.store.test_frozen_runs import FROZEN, doubling, vftui
 from vftui.analysis.labels.agreement import agreement
-from vftui.analysis.labels.sample import deal
+from vftui.analysis.labels.sample import draw
 from vftui.core.errors import InputError
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
@@ -40,7 +40,7 @@ def test_annotations_follow_replies_through_a_resume_and_a_rescoring_but_not_a_r
     vftui("label", "out", "--from", "labels.csv")
     scan = {"kind": "scan", "name": "guessed", "value": True, "text": "No working.", "trace": 0, "node": 1}
     annotations.add(folder, [Annotation(rollout_id=1, attempt=1, author="m", **scan)])
-    before, order = said("out"), deal(folder)
+    before, order = said("out"), draw(folder)
     assert {label for label, _, _ in before} == {"fail"} and before[0][2] and agreed("out")["corrected"]
 
     endpoint.script = lambda call: "Verdict: no" if call.model == "judge" else f"It is {call.number}."
@@ -50,7 +50,7 @@ def test_annotations_follow_replies_through_a_resume_and_a_rescoring_but_not_a_r
     vftui("label", "out", "--from", "labels.csv")
 
     again = rescore(project)
-    assert said("again") == before == said("out") and deal(again.folder) == order
+    assert said("again") == before == said("out") and draw(again.folder) == order
     assert agreed("again")["corrected"] == agreed("out")["corrected"]
 
     resume(project, retry=["0-0"])
@@ -65,7 +65,7 @@ def test_the_rescoring_of_one_eval_keeps_its_labels_and_its_sample(project, endp
     endpoint.script = lambda call: call.model
     project.config(endpoint, taskset=write_sums(project, "sums", 6), models=[{"model": "a"}, {"model": "b"}])
     start(project)
-    for place, rollout_id in enumerate(deal(find_run("out:b"), 3)):
+    for place, rollout_id in enumerate(draw(find_run("out:b"), 3)):
         with RunReader(find_run("out")) as reader:
             vftui("label", "out", reader.rollout(rollout_id).name, str(place))
     rescore(project, evals=[2])

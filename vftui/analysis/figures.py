@@ -94,7 +94,7 @@ class Role(Billed):
     running_split: dict[str, float | None]
 
     def to_json(self, live: bool) -> Json:
-        counts, spends = self.traces, {"agent": NO_SPEND, "judge": NO_SPEND} | self.spends
+        counts = self.traces
         return {
             "model": self.model,
             "trainable": self.trainable,
@@ -111,6 +111,12 @@ class Role(Billed):
             "turns": self.turns,
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": {whose: spend.to_json(live) for whose, spend in spends.items()},
+            "usage": usage_json(self, live),
             "cost_usd": self.spend.cost_usd,
         }
+
+
+def usage_json(billed: Billed, live: bool) -> Json:
+    """The `usage` of a JSON record, which has the agent and the judge even if they made no call."""
+    spends = {"agent": NO_SPEND, "judge": NO_SPEND} | billed.spends
+    return {whose: spend.to_json(live) for whose, spend in spends.items()}

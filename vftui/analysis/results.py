@@ -152,7 +152,7 @@ def summary_to_store(reader: RunReader) -> str | None:
     return to_json_text({"of": state, "summaries": tables})
 
 
-class Follower:
+class SummaryFollower:
     """Keeps a summary up to date. While the run is live, only the tasks that have changed are summed again."""
 
     def __init__(self, reader: RunReader) -> None:

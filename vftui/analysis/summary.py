@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from vftui.analysis.causes import Cause
-from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role
+from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role, usage_json
 from vftui.analysis.statistics import Interval
 from vftui.analysis.task_models import TaskModel
 from vftui.analysis.win_rates import WinRate
@@ -14,7 +14,7 @@ from vftui.core.errors import Exit
 from vftui.core.text import Json
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.core.traces.trace import NO_ANSWER_METRIC
-from vftui.plugins.benchmarks import NOT_ATTEMPTED_METRIC
+from vftui.plugins.benchmarks import BENCHMARKS, NOT_ATTEMPTED_METRIC
 from vftui.plugins.registry import OWNER
 from vftui.store.rows import BEATEN, WON, RunInfo, Status
 
@@ -183,6 +183,12 @@ class Summary(Billed):
         )
 
     @property
+    def usual_group(self) -> str | None:
+        """The field that a built-in benchmark's results are usually split by."""
+        benchmark = BENCHMARKS.get((self.protocol or "").partition("/")[0])
+        return benchmark.by if benchmark else None
+
+    @property
     def match(self) -> object:
         """The matcher that gave the reward."""
         return _common(each.config["taskset"].get("match") for each in self.run.evals)
@@ -288,7 +294,6 @@ class Summary(Billed):
 
     def results_json(self) -> Json:
         """The fields that a group has as well as a run."""
-        spends = {"agent": NO_SPEND, "judge": NO_SPEND} | self.spends
         return {
             "rollouts": self.rollouts.to_json(),
             "tasks_scored": self.tasks_scored,
@@ -312,7 +317,7 @@ class Summary(Billed):
             "errors": [asdict(kind) for kind in self.errors],
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": {role: spend.to_json(self.run.live) for role, spend in spends.items()},
+            "usage": usage_json(self, self.run.live),
             **(
                 {"roles": {role.name: role.to_json(self.run.live) for role in self.roles}}
                 if self.roles

@@ -99,8 +99,9 @@ def main() -> None:
     try:
         build_app()(prog_name="vftui")
     except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python must not try to flush at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        from vftui.cli.output import discard_stdout
+
+        discard_stdout()
     except Exception as error:
         sys.exit(explain_failure(error))
 

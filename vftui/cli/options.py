@@ -68,7 +68,10 @@ def split_run(arguments: list[str]) -> tuple[str, list[int], list[str]]:
     return str(folder.path.absolute()), list(folder.evals), arguments[named:]
 
 
-def as_overrides(**values: str | list[str] | None) -> list[str]:
-    """Named options, as the dotted flags that they stand for."""
-    listed = {name: [value] if isinstance(value, str) else value or [] for name, value in values.items()}
-    return [f"--{name}={value}" for name, given in listed.items() for value in given]
+def as_overrides(**values: str | bool | list[str] | None) -> list[str]:
+    """Return the options that were given, as the flags of the config keys that they stand for."""
+    flags = []
+    for name, given in values.items():
+        listed = ["true"] if given is True else [given] if isinstance(given, str) else given or []
+        flags += [f"--{name}={value}" for value in listed]
+    return flags

@@ -10,7 +10,7 @@ from vftui.store.episodes.rows import RoleRow, TraceRow, by_role
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui.document import StyleName
 
-AT_WORK, AT_REST, FAILED = "●", "·", "!"
+_AT_WORK, _AT_REST, FAILED = "●", "·", "!"
 _LONGEST_NAME = 24
 
 
@@ -42,7 +42,7 @@ def trace_state(trace: TraceRow, is_live: bool) -> tuple[str, StyleName]:
     if trace.state == Phase.ERROR:
         return f"{FAILED} error", "error"
     if trace.is_at_work:
-        return (f"{AT_WORK} {trace.state}", Phase(trace.state)) if is_live else ("unfinished", "muted")
+        return (f"{_AT_WORK} {trace.state}", Phase(trace.state)) if is_live else ("unfinished", "muted")
     return trace.state, "muted"
 
 
@@ -63,7 +63,7 @@ def _under_way(role: RoleRow) -> tuple[str, StyleName]:
     # Traces that wait for their turn to boot are pending, and would hide the one that is at work.
     working = sorted((each.state for each in role.traces if each.is_at_work), key=Phase.PENDING.__eq__)
     if working:
-        return f"{AT_WORK} {_name(role)}", Phase(working[0])
+        return f"{_AT_WORK} {_name(role)}", Phase(working[0])
     return (
-        (f"{FAILED} {_name(role)}", "error") if _has_failed(role) else (f"{AT_REST} {_name(role)}", "muted")
+        (f"{FAILED} {_name(role)}", "error") if _has_failed(role) else (f"{_AT_REST} {_name(role)}", "muted")
     )

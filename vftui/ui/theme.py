@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from rich.style import Style
 from textual.dom import DOMNode
@@ -51,7 +51,7 @@ class Palette:
     def error(self) -> Style:
         return self.phases[Phase.ERROR]
 
-    def __getitem__(self, name: StyleName | Literal["failed", "scored"]) -> Style:
+    def __getitem__(self, name: StyleName) -> Style:
         return self.phases[name] if isinstance(name, Phase) else getattr(self, name)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from vftui.analysis.results import Follower
+from vftui.analysis.results import SummaryFollower
 from vftui.analysis.summary import Summary
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import ToolCall
@@ -97,7 +97,7 @@ class WatchedRun:
         self._source = RunSource(folder)
         self._row_source = RunSource(folder)
         """For short reads on the UI thread, which must not wait for a long one."""
-        self._follower: Follower | None = None
+        self._follower: SummaryFollower | None = None
         self._seen: object = None
         self._lock = asyncio.Lock()
         self._told = self._changed = 0.0
@@ -196,7 +196,7 @@ class WatchedRun:
         state = reader.folder.is_live(), reader.data_version(), self.whole is self or self.whole.changes
         if state == self._seen:
             return None
-        self._follower = self._follower or Follower(reader)
+        self._follower = self._follower or SummaryFollower(reader)
         summary = self._summary_in_whole() or self._follower.summary()
         changed, self._seen = reader.changed_rollouts(rows.values()), state
         return summary, rows | {row.id: row for row in changed}

@@ -65,7 +65,7 @@ def is_held(row: RolloutRow, run: RunInfo) -> bool:
     return run.live and not row.done and (row.note or "").startswith(APPROVAL_NOTE)
 
 
-def is_skipped(row: RolloutRow) -> bool:
+def _is_skipped(row: RolloutRow) -> bool:
     return not row.counted and row.note == SKIPPED
 
 
@@ -75,7 +75,7 @@ def phase_word(row: RolloutRow, run: RunInfo) -> str:
         return verdict(row, run)
     if is_held(row, run):
         return HELD
-    return SKIPPED if is_skipped(row) else UNFINISHED if is_cut_off(row, run) else row.phase
+    return SKIPPED if _is_skipped(row) else UNFINISHED if is_cut_off(row, run) else row.phase
 
 
 def phase_style(row: RolloutRow, run: RunInfo, palette: Palette) -> Style:
@@ -99,7 +99,7 @@ def timer(row: RolloutRow, run: RunInfo, now: float) -> str:
 
 def result(row: RolloutRow, run: RunInfo) -> str:
     """Return a rollout's reward, or why it has none."""
-    if is_skipped(row):
+    if _is_skipped(row):
         return "race decided"
     if not row.counted:
         return "not counted: its task left the taskset"
@@ -120,16 +120,6 @@ def in_out(spend: Spend) -> str:
     if not spend.metered_calls:
         return ""
     return f"{formatting.tokens(spend.all_input_tokens)}/{formatting.tokens(spend.output_tokens)}"
-
-
-def known_cost(spend: Spend) -> float | None:
-    """Return the cost in dollars, or None if it is unknown or no call was made."""
-    return spend.cost_usd if spend.calls else None
-
-
-def cost(spend: Spend, live: bool) -> str:
-    """Format the cost, or return nothing until a call has ended."""
-    return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""
 
 
 def preamble_of(prompts: Iterable[str]) -> str:

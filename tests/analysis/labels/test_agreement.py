@@ -9,7 +9,7 @@ from tests.analysis.labels.judged import simulate, sums_of
 from tests.ui.runs import StoredRun
 from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import Confusion, corrected_mean
-from vftui.analysis.labels.sample import deal
+from vftui.analysis.labels.sample import draw
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
 from vftui.store.reader import RunReader
@@ -81,7 +81,7 @@ def test_labels_picked_by_interest_give_a_matrix_and_no_corrected_mean(lenient, 
 
 
 def test_only_the_labelled_start_of_the_sample_corrects_the_mean(lenient, agree):
-    ids = deal(lenient, 30)
+    ids = draw(lenient, 30)
     label(lenient, truth(ids[:20]))
     corrected = agree()["corrected"]
     assert corrected["labels"] == 20 and corrected["ci95"][0] < 0.5 < corrected["ci95"][1]
@@ -103,7 +103,7 @@ def test_rollouts_scored_after_a_review_must_have_their_share_of_it(tmp_path, ag
     run, path = StoredRun(tmp_path / "run", 80), str(tmp_path / "run")
     for task in range(30):
         run.rollout(task).answer().score(1)
-    early = deal(run.commit().folder, 20)
+    early = draw(run.commit().folder, 20)
     label(run.folder, dict.fromkeys(early, "pass"))
     assert agree(run=path)["corrected"]["mean"] == 1
     for task in range(30, 80):
@@ -111,7 +111,7 @@ def test_rollouts_scored_after_a_review_must_have_their_share_of_it(tmp_path, ag
     run.end()
     assert agree(run=path)["corrected"] is None and "scored after" in agree(run=path)["not_corrected"]
 
-    late = set(deal(run.folder)) - set(early)
+    late = set(draw(run.folder)) - set(early)
     assert 0 < len(late) < 20
     label(run.folder, dict.fromkeys(late, "fail"))
     found = agree(run=path)
@@ -122,7 +122,7 @@ def test_many_rollouts_of_few_tasks_widen_the_interval(stored, agree):
     widths = []
     for name, tasks, each in (("many", 40, 1), ("few", 4, 10)):
         folder = stored(name, [({"n": n}, [n % 2] * each) for n in range(tasks)])
-        label(folder, {n: (n - 1) // each % 2 for n in deal(folder, 40)})
+        label(folder, {n: (n - 1) // each % 2 for n in draw(folder, 40)})
         low, high = agree(run=name)["corrected"]["ci95"]
         widths.append(high - low)
     assert widths[0] < 0.35 and widths[1] > 0.8
@@ -131,7 +131,7 @@ def test_many_rollouts_of_few_tasks_widen_the_interval(stored, agree):
 def test_graded_scores_and_labels_pass_from_the_threshold(stored, agree, vftui):
     scores = [n / 20 for n in range(20)]
     folder = stored("run", [({"s": s}, [s]) for s in scores], settings={"pass_threshold": 0.5})
-    label(folder, {n: scores[n - 1] * 0.8 for n in deal(folder)})
+    label(folder, {n: scores[n - 1] * 0.8 for n in draw(folder)})
     found = agree()
     assert list(found["confusion"].values()) == [7, 0, 3, 10] and found["passes_from"] == 0.5
     assert found["correlation"] == pytest.approx(1) and found["corrected"]["mean"] == pytest.approx(0.38)
@@ -148,7 +148,7 @@ def test_each_reward_before_its_weight_and_each_verdict_is_checked(tmp_path, agr
         rollout.trace.record_reward("style", task % 2, weight=0.25)
         rollout.trace.record_metrics({"second_judge": 1 - task % 2, "words": task})
         rollout.score(1)
-    label(run.end().folder, truth(deal(run.folder)))
+    label(run.end().folder, truth(draw(run.folder)))
     answers = [("right", n, n % 2 == 0) for n in range(1, 13)] + [("kind", 1, "slip"), ("grade", 1, 7)]
     annotations.add(
         run.folder,
@@ -173,7 +173,7 @@ def test_evals_share_a_kappa_but_never_a_mean(tmp_path, agree, vftui):
     for task in range(15):
         run.rollout(task).answer().score(1)
         run.rollout(task, eval_id=2).answer().score(0)
-    label(run.end().folder, {n: "pass" if n <= 15 else "fail" for n in deal(run.folder)})
+    label(run.end().folder, {n: "pass" if n <= 15 else "fail" for n in draw(run.folder)})
     found = agree(run=path)
     assert (found["n"], found["kappa"], found["mean"], found["corrected"]) == (30, 1, None, None)
     assert [(each["eval"], each["kappa"], each["corrected"]["mean"]) for each in found["evals"]] == [

@@ -1,4 +1,4 @@
-"""Making labels, and dealing the sample for a review."""
+"""Making labels, and drawing the sample for a review."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.ui.runs import StoredRun
 from vftui.analysis.labels.annotating import label_for, note_for, parse_label
-from vftui.analysis.labels.sample import Sample, deal, labelled, samples
+from vftui.analysis.labels.sample import Sample, draw, labelled, samples
 from vftui.core.errors import InputError
 from vftui.core.timing import Phase
 from vftui.store import annotations
@@ -45,24 +45,24 @@ def test_only_an_ended_rollout_takes_a_label_and_any_takes_a_note(tmp_path):
 
 def test_a_sample_is_of_scored_rollouts_and_is_kept_and_enlarged(stored):
     folder = stored("run", [({"n": n}, [1, None]) for n in range(20)])
-    first = deal(folder, 5, 7)
-    assert deal(folder) == first and deal(folder, 3) == first[:3]
-    larger = deal(folder, 12)
-    assert larger[:5] == first and deal(folder) == larger
-    assert deal(folder, 5, 8) != first and deal(folder, 5, 7) == first
+    first = draw(folder, 5, 7)
+    assert draw(folder) == first and draw(folder, 3) == first[:3]
+    larger = draw(folder, 12)
+    assert larger[:5] == first and draw(folder) == larger
+    assert draw(folder, 5, 8) != first and draw(folder, 5, 7) == first
     with RunReader(folder) as reader:
-        assert samples(reader)[1].dealt >= set(first) and samples(reader)[1].seed == 7
-        assert sorted(deal(folder, 99)) == [row.id for row in reader.rollouts() if row.reward == 1]
+        assert samples(reader)[1].drawn >= set(first) and samples(reader)[1].seed == 7
+        assert sorted(draw(folder, 99)) == [row.id for row in reader.rollouts() if row.reward == 1]
 
 
 def test_each_scored_rollout_is_as_likely_to_come_first(stored):
     from scipy.stats import chisquare
 
     with RunReader(stored("run", [({"n": n}, [1, 0]) for n in range(5)])) as reader:
-        firsts = Counter(min(Sample(seed, 1).draws(reader, 1))[1] for seed in range(500))
+        firsts = Counter(min(Sample(seed, 1).ranked(reader, 1))[1] for seed in range(500))
     assert len(firsts) == 10 and chisquare(list(firsts.values())).pvalue > 0.01
 
 
 def test_a_run_with_nothing_scored_has_no_sample(stored):
     with pytest.raises(InputError, match="no scored rollout"):
-        deal(stored("run", [({}, [None])]))
+        draw(stored("run", [({}, [None])]))

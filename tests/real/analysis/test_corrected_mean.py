@@ -14,7 +14,6 @@ from tests.real.needs import run
 from tests.ui.runs import StoredRun
 from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import corrected_mean
-from vftui.analysis.labels.sample import deal
 from vftui.cli.main import build_app
 from vftui.store import annotations
 from vftui.store.reader import RunReader
@@ -71,7 +70,7 @@ def test_agree_gives_ppi_pythons_mean_for_a_reviewed_run(ppi, tmp_path):
     scores = judged(draw, truths, 0.4, 0.02)
     for task, score in enumerate(scores):
         stored.rollout(task).answer().score(score)
-    ids = deal(stored.end().folder, 100)
+    ids = draw(stored.end().folder, 100)
     with RunReader(stored.folder) as reader:
         rows = reader.rollouts_by_id(ids)
     annotations.add(stored.folder, [label_for(row, "pass" if truths[row.id - 1] else "fail") for row in rows])

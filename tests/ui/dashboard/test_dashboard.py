@@ -6,7 +6,7 @@ from rich.color import Color, ColorSystem
 from tests.ui.driving import colours, cursor, lines, names, opened, row_strip, settle, text, until
 from tests.ui.runs import START, Clock, engine_row, fill_with_every_phase
 from vftui.analysis.figures import Histogram
-from vftui.analysis.results import Follower, summarise
+from vftui.analysis.results import SummaryFollower, summarise
 from vftui.core.text import to_json_text
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
@@ -123,7 +123,7 @@ def test_a_resume_with_another_threshold_changes_the_pass_rates(new_run):
     run = new_run(1)
     run.rollout(0).answer().score(0.5)
     with RunReader(run.commit().folder) as reader:
-        follower = Follower(reader)
+        follower = SummaryFollower(reader)
         before = follower.summary()
         config = to_json_text(before.run.config | {"pass_threshold": 0.5})
         run.transact(("UPDATE evals SET config = ?", [(config,)]), engine_row("next", START + 60))

@@ -225,7 +225,7 @@ def test_a_scan_may_cite_a_second_agents_message(new_run):
     with RunReader(run.folder) as reader:
         view, other = read(reader, 2, None), replace(reader.attempt(4).traces[0], agent="critic")
     attempt = replace(view.attempt, traces=[*view.attempt.traces, other])
-    out = printed(replace(view, attempt=attempt, remarks=[replace(view.remarks[0], trace=1)]))
+    out = printed(replace(view, attempt=attempt, annotations=[replace(view.annotations[0], trace=1)]))
     assert re.search(r"320 km.*\ncritic  .*◆ cheated true\nassistant[^\n]*\n  480", out, re.DOTALL)
     assert out.count("◆") == 1
 

@@ -17,7 +17,7 @@ from vftui.analysis.comparing.pairing import (
     value_text,
 )
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPairs
-from vftui.analysis.comparing.verdict import Difference, PairedMeans, weigh, weigh_groups
+from vftui.analysis.comparing.verdict import Difference, PairedMeans, group_differences, paired_difference
 from vftui.analysis.present.origins import origin_warnings
 from vftui.analysis.present.roles import left_out, pooled_warning
 from vftui.analysis.present.summary import steered_warning
@@ -210,7 +210,7 @@ def compare_runs(
     a, b = (_one_eval(summarise(reader, where)) for reader in (first, second))
     pairs = TaskPairs(*read_tasks([first, second], where, pair_by))
     field, groups = (None, []) if by is None else _groups(pairs, by)
-    difference = weigh(pairs.means)
+    difference = paired_difference(pairs.means)
     if chose_the_tasks(a.run, b.run):
         difference = difference.untested()
         groups = [Group(each.value, each.difference.untested()) for each in groups]
@@ -296,5 +296,5 @@ def _groups(pairs: TaskPairs, name: str) -> tuple[str, list[Group]]:
         if before is not None and (after := means_b[other]) is not None:
             found[text][1][before, after] += 1
     ordered = sorted(found.values(), key=lambda group: value_order(group[0]))
-    weighed = weigh_groups([means for _, means in ordered])
-    return field.name, [Group(value, each) for (value, _), each in zip(ordered, weighed, strict=True)]
+    differences = group_differences([means for _, means in ordered])
+    return field.name, [Group(value, each) for (value, _), each in zip(ordered, differences, strict=True)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vftui.analysis.comparing.comparison import NOT_A_FAIR_TEST, Comparison
 from vftui.analysis.comparing.pairing import chose_the_tasks, paired_means
-from vftui.analysis.comparing.verdict import Difference, fewest_tasks, weigh
+from vftui.analysis.comparing.verdict import Difference, fewest_tasks, paired_difference
 from vftui.core.formatting import count_of, p_text, percent, score
 from vftui.core.text import Json
 from vftui.core.traces.trace import SAME_WITHIN
@@ -92,4 +92,6 @@ def _with_errors_as_lowest(comparison: Comparison) -> Difference:
         return comparison.difference
     pairs = comparison.tasks
     lowest = min([0.0, *filter(None, pairs.a.means), *filter(None, pairs.b.means)])
-    return weigh(paired_means(pairs.a.means_with(lowest), pairs.b.means_with(lowest), pairs.places_in_b))
+    return paired_difference(
+        paired_means(pairs.a.means_with(lowest), pairs.b.means_with(lowest), pairs.places_in_b)
+    )

@@ -16,7 +16,7 @@ from vftui.core.secrets import shareable
 from vftui.core.text import one_line
 
 PAIRED_OUTCOMES: tuple[Outcome, ...] = ("won", "lost", "tied")
-MOST_TASKS = 10
+_MOST_TASKS = 10
 _MOST_VALUE_CHARS = 40
 _VERDICTS: dict[Verdict, str] = {
     "better": "B is better",
@@ -112,7 +112,7 @@ def changes_table(comparison: Comparison) -> Table | None:
 def tasks_table(comparison: Comparison, outcome: Outcome) -> Table | None:
     """Return the tasks that were lost, or won, by the most."""
     rows = []
-    for pair in comparison.tasks.first(outcome, MOST_TASKS):
+    for pair in comparison.tasks.first(outcome, _MOST_TASKS):
         name, *numbers = task_cells(pair).values()
         about = pair.a and (pair.a.title or prompt_line(comparison.tasks.a.reader, pair.a))
         rows.append([f"task {name}", *numbers, one_line(about or "", _MOST_VALUE_CHARS)])

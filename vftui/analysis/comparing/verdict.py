@@ -62,11 +62,11 @@ class Difference:
         }
 
 
-def weigh(means: PairedMeans) -> Difference:
-    return weigh_groups([means])[0]
+def paired_difference(means: PairedMeans) -> Difference:
+    return group_differences([means])[0]
 
 
-def weigh_groups(groups: Sequence[PairedMeans]) -> list[Difference]:
+def group_differences(groups: Sequence[PairedMeans]) -> list[Difference]:
     """Each group's difference, corrected for their number by the method of Benjamini and Hochberg."""
     tested = {at: differences_of(means) for at, means in enumerate(groups) if means}
     p_values = list(map(significance.p_value, tested.values()))

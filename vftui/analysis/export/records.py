@@ -11,8 +11,9 @@ from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, er
 from vftui.analysis.export.parquet import parquet_chunks
 from vftui.analysis.export.rows import origins
 from vftui.analysis.export.train import training_samples
+from vftui.analysis.figures import usage_json
 from vftui.analysis.summary import SCHEMA_VERSION
-from vftui.core.calls import NO_SPEND, ModelCall
+from vftui.core.calls import ModelCall
 from vftui.core.messages import to_dict
 from vftui.core.text import Json, json_line
 from vftui.core.traces.trace import Trace
@@ -49,10 +50,7 @@ def _record(attempt: StoredAttempt, config: Json, origin: Json, findings: Json, 
         "reward": row.reward,
         "rewards": row.rewards,
         "metrics": row.metrics,
-        "usage": {
-            role: spend.to_json(live)
-            for role, spend in ({"agent": NO_SPEND, "judge": NO_SPEND} | row.spends).items()
-        },
+        "usage": usage_json(row, live),
         "error": error_record(row.error),
         "stop_condition": row.stop_condition,
         "truncated": row.truncated,

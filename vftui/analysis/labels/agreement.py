@@ -198,7 +198,7 @@ class _OfEval:
         if not whole.rollouts:
             return "No rollout has this score."
         if not self.review:
-            return f"A corrected mean needs labels on a random sample, which {self._command} deals."
+            return f"A corrected mean needs labels on a random sample, which {self._command} draws."
         if whole.missing and name.startswith("scans."):
             return f"The scan has no answer for {count_of(whole.missing, 'scored rollout')}."
         if len(sample) < FEWEST_LABELS:
@@ -217,14 +217,14 @@ class _OfEval:
         waiting = f"{count_of(review.unused, 'more label')} can be used"
         if review.unused and review.is_stale:
             return (
-                "Rollouts were scored after the sample was dealt, and must have their share of it. "
-                f"Up to {waiting} once {self._command} has dealt those."
+                "Rollouts were scored after the sample was drawn, and some of them belong in it. "
+                f"Up to {waiting} once you have labelled those with {self._command}."
             )
         if not review.skipped:
             return None
         names = [name for _, name in scored.names_of(self.reader, review.skipped[:_MOST_NAMED]).values()]
         more = f" and {len(review.skipped) - _MOST_NAMED:,} more" if review.skipped[_MOST_NAMED:] else ""
-        return f"The review skipped {', '.join(names)}{more}. Up to {waiting} once no gap comes before them."
+        return f"The review skipped {', '.join(names)}{more}. Up to {waiting} once you have labelled those."
 
     @property
     def _command(self) -> str:

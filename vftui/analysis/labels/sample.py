@@ -1,4 +1,4 @@
-"""The random sample that a review deals.
+"""The random sample that a review draws.
 
 A seed puts all of an eval's rollouts in one random order, whether or not they exist yet, and the sample is the first
 scored ones in it. So any start of it is a uniform sample too, a larger one holds a smaller one, and rollouts that are
@@ -20,22 +20,22 @@ from vftui.store.folder import RunFolder
 from vftui.store.queries.scored import scored_rollouts
 from vftui.store.reader import RunReader
 
-DEFAULT_SIZE, DEFAULT_SEED = 50, 0
+_DEFAULT_SIZE, _DEFAULT_SEED = 50, 0
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """What has been dealt of one eval, with its latest seed."""
+    """What has been drawn of one eval, with its latest seed."""
 
     seed: int
     salt: int
     """Sets its order apart from other evals'. It is the eval's first id, since a rescoring may give it another."""
     size: int = 0
     """The most that were asked for at once."""
-    dealt: frozenset[int] = frozenset()
+    drawn: frozenset[int] = frozenset()
 
-    def draws(self, reader: RunReader, eval_id: int) -> Iterator[tuple[bytes, int]]:
-        """The place in the order, and the id, of each scored rollout."""
+    def ranked(self, reader: RunReader, eval_id: int) -> Iterator[tuple[bytes, int]]:
+        """Yield each scored rollout's place in the random order, and its id."""
         for rollout_id, ref, number in scored_rollouts(reader, eval_id):
             named = f"{self.seed} {self.salt} {ref} {number}".encode()
             yield hashlib.blake2b(named, digest_size=8).digest(), rollout_id
@@ -47,16 +47,16 @@ class Reviewed:
 
     sample: Sample
     used: list[int]
-    """The start of its order, as far as every rollout was dealt and has a label. Only this is a random sample."""
+    """The start of its order, as far as every rollout was drawn and has a label. Only this is a random sample."""
     unused: int
-    """Dealt rollouts that have a label, but come after one that has none."""
+    """Drawn rollouts that have a label, but come after one that has none."""
     skipped: list[int]
-    """Dealt rollouts that have no label, and come before one that has."""
+    """Drawn rollouts that have no label, and come before one that has."""
     is_stale: bool
-    """Whether the next rollout is not dealt yet, although a review of the same size would now deal it."""
+    """Whether the next rollout is not drawn yet, although a review of the same size would now draw it."""
 
 
-def deal(folder: RunFolder, size: int | None = None, seed: int | None = None) -> list[int]:
+def draw(folder: RunFolder, size: int | None = None, seed: int | None = None) -> list[int]:
     """Record a sample of the scored rollouts, and return their ids in the order to review them.
 
     With no size or no seed, that of the last review is kept. Blocks, and raises InputError.
@@ -65,10 +65,10 @@ def deal(folder: RunFolder, size: int | None = None, seed: int | None = None) ->
         raise InputError("a sample needs at least one rollout. Give -n a number from 1 up.")
     with RunReader(folder) as reader, reader.snapshot():
         run, earlier = reader.info(), samples(reader)
-        own = {each.id: _to_deal(earlier, each.id, seed) for each in run.evals}
-        size = size or max(each.size for each in own.values()) or DEFAULT_SIZE
-        draws = chain.from_iterable(sample.draws(reader, eval_id) for eval_id, sample in own.items())
-        ids = [rollout_id for _, rollout_id in heapq.nsmallest(size, draws)]
+        own = {each.id: _to_draw_from(earlier, each.id, seed) for each in run.evals}
+        size = size or max(each.size for each in own.values()) or _DEFAULT_SIZE
+        ranked = chain.from_iterable(sample.ranked(reader, eval_id) for eval_id, sample in own.items())
+        ids = [rollout_id for _, rollout_id in heapq.nsmallest(size, ranked)]
         rows = reader.rollouts_by_id(ids)
     if not ids:
         raise InputError(f"{run.address} has no scored rollout to review{' yet' if run.live else ''}.")
@@ -83,7 +83,7 @@ def deal(folder: RunFolder, size: int | None = None, seed: int | None = None) ->
             author=user_name(),
         )
         for row in rows
-        if row.id not in own[row.eval_id].dealt
+        if row.id not in own[row.eval_id].drawn
     ]
     if new:
         annotations.add(folder, new)
@@ -119,7 +119,7 @@ def reviewed(reader: RunReader, has_label: Container[int]) -> dict[int, Reviewed
     found = samples(reader)
     size = max((each.size for each in found.values()), default=0)
     firsts = {
-        eval_id: heapq.nsmallest(max(size, len(each.dealt)), each.draws(reader, eval_id))
+        eval_id: heapq.nsmallest(max(size, len(each.drawn)), each.ranked(reader, eval_id))
         for eval_id, each in found.items()
     }
     due = {rollout_id for _, rollout_id in heapq.nsmallest(size, chain.from_iterable(firsts.values()))}
@@ -130,18 +130,18 @@ def reviewed(reader: RunReader, has_label: Container[int]) -> dict[int, Reviewed
 
 
 def _reviewed(sample: Sample, order: list[int], has_label: Container[int], due: set[int]) -> Reviewed:
-    done = {rollout_id for rollout_id in sample.dealt if rollout_id in has_label}
+    done = {rollout_id for rollout_id in sample.drawn if rollout_id in has_label}
     used = list(takewhile(done.__contains__, order))
     last = max((place for place, rollout_id in enumerate(order) if rollout_id in done), default=0)
-    skipped = [each for each in order[:last] if each in sample.dealt and each not in done]
-    is_stale = any(each in due and each not in sample.dealt for each in order[len(used) :][:1])
+    skipped = [each for each in order[:last] if each in sample.drawn and each not in done]
+    is_stale = any(each in due and each not in sample.drawn for each in order[len(used) :][:1])
     return Reviewed(sample, used, len(done) - len(used), skipped, is_stale)
 
 
-def _to_deal(earlier: dict[int, Sample], eval_id: int, seed: int | None) -> Sample:
+def _to_draw_from(earlier: dict[int, Sample], eval_id: int, seed: int | None) -> Sample:
     """The eval's sample so far, or an empty one if the seed is new."""
     if (sample := earlier.get(eval_id)) and seed in (None, sample.seed):
         return sample
     if seed is None:
-        seed = next((each.seed for each in earlier.values()), DEFAULT_SEED)
+        seed = next((each.seed for each in earlier.values()), _DEFAULT_SEED)
     return Sample(seed, sample.salt if sample else eval_id)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from vftui.analysis.present.parts import score_with_interval
 from vftui.analysis.summary import selection_of
 from vftui.analysis.win_rates import WinRate
-from vftui.core.formatting import count_of, interval, percent, score
+from vftui.core.formatting import count_of, percent, score
 from vftui.core.text import one_line
 from vftui.store.rows import ForkPoint, RunInfo
 
@@ -57,11 +58,11 @@ def selection_text(run: RunInfo) -> str:
 def win_rate_fields(rates: Sequence[WinRate], whose: str = "") -> Iterator[tuple[str, str]]:
     """`whose` is the eval's name, in a summary of several."""
     for rate in rates:
-        ci95 = f"  95% CI {interval(rate.ci95)}" if rate.ci95 else ""
+        mean = score_with_interval(rate.mean, rate.ci95)
         by = f", by {one_line(rate.judge)}" if rates[1:] else ""
         yield (
             "win rate",
-            f"{score(rate.mean)}{ci95}  {whose and f'{one_line(whose)} '}against {_shown(rate.baseline)}{by}",
+            f"{mean}  {whose and f'{one_line(whose)} '}against {_shown(rate.baseline)}{by}",
         )
         share = percent(rate.flipped / (rate.wins + rate.ties + rate.losses))
         flipped = f"; the order changed the verdict in {rate.flipped:,} ({share}), which count as ties"

@@ -1,4 +1,4 @@
-"""The pieces of text that a run's summary and a role's have in common."""
+"""The small pieces of text that summaries, tables and traces have in common."""
 
 from collections.abc import Callable, Mapping
 
@@ -7,10 +7,13 @@ from vftui.analysis.statistics import Interval
 from vftui.core import formatting
 from vftui.core.calls import Spend
 from vftui.core.formatting import count_of, duration, interval, score
+from vftui.core.text import to_json_text
 
 Cells = dict[str, str]
 Means = Mapping[str, float | None]
 
+ANSWERS = ("expected", "given")
+"""The keys of a trace's info under which a matcher leaves the two answers."""
 COST_UNKNOWN = "unknown (set client.price)"
 
 
@@ -18,10 +21,12 @@ def cost_unknown(is_imported: bool) -> str:
     return "unknown" if is_imported else COST_UNKNOWN
 
 
+def score_with_interval(mean: float, ci95: Interval | None) -> str:
+    return score(mean) + (f"  95% CI {interval(ci95)}" if ci95 else "")
+
+
 def mean_text(mean: float | None, ci95: Interval | None, tasks: int) -> str:
-    if mean is None:
-        return ""
-    return f"{score(mean)}{f'  95% CI {interval(ci95)}' if ci95 else ''}  over {count_of(tasks, 'task')}"
+    return "" if mean is None else f"{score_with_interval(mean, ci95)}  over {count_of(tasks, 'task')}"
 
 
 def named(values: Mapping[str, float], form: Callable[[float], str]) -> str:
@@ -64,3 +69,15 @@ def spend_text(spend: Spend, live: bool, is_imported: bool = False) -> str:
     tokens = f"{formatting.tokens(spend.all_input_tokens)} in{cached}  {formatting.tokens(spend.output_tokens)} out"
     cost = f"cost {cost_unknown(is_imported)}" if spend.cost_usd is None else formatting.cost(spend, live)
     return f"{calls}  {tokens}  {cost}"
+
+
+def shown(value: object, none: str = "(nothing)") -> str:
+    """Return a string as it is, and any other value as JSON."""
+    if value is None:
+        return none
+    return value if isinstance(value, str) else to_json_text(value)
+
+
+def cost_so_far(spend: Spend, live: bool) -> str:
+    """Return the cost, or nothing until a call has ended."""
+    return formatting.cost(spend, live) if spend.metered_calls or spend.unmetered_calls(live) else ""

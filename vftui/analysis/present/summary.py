@@ -7,16 +7,23 @@ from collections.abc import Iterable, Sequence
 from vftui.analysis.causes import Cause
 from vftui.analysis.present.cells import count_cells, errors_as_zero, without_steered
 from vftui.analysis.present.origins import origin_fields, selection_text, what_diverged, win_rate_fields
-from vftui.analysis.present.parts import error_line, mean_text, named, phases_text, spend_text, stops_text
+from vftui.analysis.present.parts import (
+    error_line,
+    mean_text,
+    named,
+    phases_text,
+    score_with_interval,
+    spend_text,
+    stops_text,
+)
 from vftui.analysis.present.roles import left_out, no_verdict, whose_mean
 from vftui.analysis.present.task_metrics import task_metric_fields
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.calls import MALFORMED
-from vftui.core.formatting import count_of, duration, interval, percent, score
+from vftui.core.formatting import count_of, duration, percent, score
 from vftui.core.text import one_line
 from vftui.core.traces.trace import STOPPED_BY_A_BLOCK
-from vftui.plugins.benchmarks import BENCHMARKS
 from vftui.store.rows import BEATEN, WON
 
 _UNANSWERED = "of the replies had none to be found, and count as wrong"
@@ -135,8 +142,7 @@ def _reward_without_steered(summary: Summary) -> str:
         return ""
     if rest.mean is None:
         return "every rollout in this mean was steered"
-    ci95 = f"  95% CI {interval(rest.ci95)}" if rest.ci95 else ""
-    return f"{score(rest.mean)}{ci95}  over the {count_of(rest.rollouts, 'rollout')} not steered"
+    return f"{score_with_interval(rest.mean, rest.ci95)}  over the {count_of(rest.rollouts, 'rollout')} not steered"
 
 
 def _failures(summary: Summary) -> str:
@@ -167,8 +173,7 @@ def _marking(summary: Summary) -> str:
 
 
 def _usual_split(summary: Summary) -> str:
-    benchmark = BENCHMARKS.get((summary.protocol or "").partition("/")[0])
-    by = benchmark and benchmark.by
+    by = summary.usual_group
     return f"`vftui report {shlex.quote(summary.run.address)} --by {by}`" if by else ""
 
 

@@ -197,3 +197,13 @@ def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) ->
     if not any(entry.standing == "worse" for _, entry in column):
         return f"{best} has the highest mean.{rest}"
     return f"{best} is clearly the best{' of those tested' * bool(untested)}.{rest}"
+
+
+def conclusions(ranking: Ranking) -> list[str]:
+    """Return the conclusion for each taskset that has one, under the taskset's name."""
+    said = ((taskset, conclusion(ranking, taskset)) for taskset in ranking.tasksets)
+    return [f"On {one_line(taskset, 60)}, {sentence}" for taskset, sentence in said if sentence]
+
+
+def legend_line(ranking: Ranking) -> str:
+    return " · ".join([*legend(ranking), "time is that of one rollout"])

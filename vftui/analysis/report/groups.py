@@ -13,7 +13,6 @@ from vftui.core.errors import InputError
 from vftui.core.formatting import score
 from vftui.core.task_data import WireTaskData
 from vftui.core.text import flatten, one_line, to_json_text
-from vftui.plugins.benchmarks import BENCHMARKS
 from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import Filter
 from vftui.store.queries import selection
@@ -34,7 +33,7 @@ def groups_section(
     """`names` has each eval by its id, in the order of the columns."""
     breakdowns = [break_down(reader, by, where)] if by else []
     most = min(_MOST_FIELDS, max(1, _ROLLOUTS_TO_SPLIT // max(1, summary.rollouts.total)))
-    for name in _telling_fields(reader, summary)[:most]:
+    for name in _fields_to_group_by(reader, summary)[:most]:
         with suppress(InputError):  # The run lacks the field, or it has far more values than the sample had.
             field = Fields(reader, summary.run).to_group_by(name).name
             if all(field != each.field for each in breakdowns):
@@ -51,12 +50,11 @@ def groups_section(
     return section("groups", "Groups", tables and note, kept, left_out(len(kept), len(tables), "tables"))
 
 
-def _telling_fields(reader: RunReader, summary: Summary) -> list[str]:
+def _fields_to_group_by(reader: RunReader, summary: Summary) -> list[str]:
     """Each benchmark's usual field, and then fields of the tasks that have few values. Tasksets take turns."""
     ranks: dict[str, int] = {}
     for own in {each.run.taskset: each for each in summary.each_eval}.values():
-        benchmark = BENCHMARKS.get((own.protocol or "").partition("/")[0])
-        usual = [benchmark.by] if benchmark and benchmark.by else []
+        usual = [own.usual_group] if own.usual_group else []
         values: defaultdict[str, Counter[object]] = defaultdict(Counter)
         for data in selection.spread_of_tasks(reader, own.run.evals[0].id, _SAMPLED_TASKS):
             for name, value in flatten(data).items():

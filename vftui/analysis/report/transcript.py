@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from vftui.analysis.present.interventions import by_node, headline, is_delivered
+from vftui.analysis.present.parts import ANSWERS, shown
 from vftui.analysis.report.markup import Html, cut, join, left_out, pairs, tag, within
 from vftui.analysis.report.names import Name
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.interventions import Intervention
 from vftui.core.messages import AssistantMessage, Message, ToolCall, calls_of, images_of, text_of
-from vftui.core.text import json_object, one_line, to_json_text
+from vftui.core.text import json_object, one_line
 from vftui.core.traces import scorers
 from vftui.core.traces.trace import Trace
 from vftui.store.episodes.rows import by_role
 from vftui.store.rows import RolloutRow, StoredAttempt
 
-TEXT_CHARS, SHORT_CHARS = 4_000, 1_000
+TEXT_CHARS, _SHORT_CHARS = 4_000, 1_000
 # The first messages, and the last, may each take this much.
 _END_BYTES = 32_000
 _PART_BYTES = 28_000
@@ -33,7 +34,7 @@ def transcript(attempt: StoredAttempt, outcome: str, name: Name | None) -> Html:
     elif row.is_of_several_roles and row.reward is not None:
         gist = _role_rewards(row)
     elif "expected" in info and "given" in info:
-        gist = f"gave {one_line(_text(info['given']), 50)}, expected {one_line(_text(info['expected']), 50)}"
+        gist = f"gave {one_line(shown(info['given']), 50)}, expected {one_line(shown(info['expected']), 50)}"
     else:
         gist = attempt.main.trace.last_reply or ""
     line = tag(
@@ -65,27 +66,27 @@ def _asked(attempt: StoredAttempt) -> str:
             break
         if node.message.role == "user":
             asked = text_of(node.message.content)
-    return attempt.row.task_title or asked or _text(attempt.task.data.get("prompt"))
+    return attempt.row.task_title or asked or shown(attempt.task.data.get("prompt"))
 
 
 def _facts(attempt: StoredAttempt) -> Iterator[tuple[str, Html | str]]:
     row, info = attempt.row, attempt.main.trace.info
     if row.error:
         where = f" in {row.error.phase}" if row.error.phase else ""
-        yield "error", cut(f"{row.error.type}{where}: {row.error.message}", SHORT_CHARS)
+        yield "error", cut(f"{row.error.type}{where}: {row.error.message}", _SHORT_CHARS)
     if row.reward is not None:
         parts = ", ".join(f"{name} {formatting.score(value, 2)}" for name, value in row.rewards.items())
         yield "reward", formatting.score(row.reward, 2) + (f" ({parts})" if len(row.rewards) > 1 else "")
     if row.traces[1:] and (of_roles := _role_rewards(row)):
-        yield "roles", one_line(of_roles, SHORT_CHARS)
-    yield from ((name, cut(_text(info[name]), SHORT_CHARS)) for name in ("expected", "given") if name in info)
+        yield "roles", one_line(of_roles, _SHORT_CHARS)
+    yield from ((name, cut(shown(info[name]), _SHORT_CHARS)) for name in ANSWERS if name in info)
     if not info.get("expected") and (answer := attempt.task.data.get("answer")) is not None:
-        yield "answer", cut(_text(answer), SHORT_CHARS)
+        yield "answer", cut(shown(answer), _SHORT_CHARS)
     for name, score in scorers.kept_in(info).items():
-        said = (f"{part}: {_text(value)}" for part, value in score.items() if part != "metadata")
+        said = (f"{part}: {shown(value)}" for part, value in score.items() if part != "metadata")
         yield (
             f"scorer {one_line(name, 60)}",
-            tag("pre", join(join(cut(each, SHORT_CHARS), "\n") for each in said)),
+            tag("pre", join(join(cut(each, _SHORT_CHARS), "\n") for each in said)),
         )
     if row.truncated:
         yield "truncated", f"by {one_line(row.stop_condition or 'length')}"
@@ -111,13 +112,13 @@ def _conversation(trace: Trace[Any, Any], attempt: StoredAttempt) -> Html:
     def node_at(index: int) -> Html:
         node = trace.nodes[index]
         said = next(filter(is_delivered, stepped_in.get(index, ())), None)
-        shown = join(_message(node.message, said), interventions_at(index))
+        html = join(_message(node.message, said), interventions_at(index))
         if node.parent == (index - 1 if index else None):
-            return shown
+            return html
         start = "from the start" if node.parent is None else f"from message {node.parent + 1}"
-        return join(tag("p.gap", f"{one_line(node.label or 'another branch')}, {start}"), shown)
+        return join(tag("p.gap", f"{one_line(node.label or 'another branch')}, {start}"), html)
 
-    unsent = _turn("task", tag("pre", cut(_text(attempt.task.data.get("prompt")), TEXT_CHARS)))
+    unsent = _turn("task", tag("pre", cut(shown(attempt.task.data.get("prompt")), TEXT_CHARS)))
     calls = trace.judge_calls
     verdicts = _both_ends(len(calls), lambda index: _verdict(calls[index]), "verdict")
     return join(_both_ends(len(trace.nodes), node_at, "message") or unsent, interventions_at(None), verdicts)
@@ -138,7 +139,7 @@ def _message(message: Message, said: Intervention | None) -> Html:
 
 
 def _intervention(intervention: Intervention, is_live: bool) -> Html:
-    text = intervention.text.strip() and tag("pre", cut(intervention.text.strip("\n"), SHORT_CHARS))
+    text = intervention.text.strip() and tag("pre", cut(intervention.text.strip("\n"), _SHORT_CHARS))
     note = tag("p.note", headline(intervention, is_live))
     return _turn(intervention.kind, join(note, text), is_by_hand=True)
 
@@ -169,7 +170,7 @@ def _image(url: str) -> Html:
 def _tool_call(call: ToolCall) -> Html:
     arguments = json_object(call.arguments or "{}")
     text = (
-        call.arguments if arguments is None else "\n".join(f"{k}: {_text(v)}" for k, v in arguments.items())
+        call.arguments if arguments is None else "\n".join(f"{k}: {shown(v)}" for k, v in arguments.items())
     )
     return tag("pre.call", tag("b", one_line(call.name)), "\n" if text else "", cut(text, TEXT_CHARS // 2))
 
@@ -180,12 +181,9 @@ def _verdict(call: ModelCall) -> Html:
         "judge",
         join(
             tag("p.note", one_line(" · ".join(filter(None, (call.label, call.model))))),
-            call.reply and _body(call.reply, SHORT_CHARS * 2),
-            tag("pre.problem", cut(call.error.message, SHORT_CHARS)) if call.error else None,
-            prompt and tag("details", tag("summary", "Its prompt"), tag("pre", cut(prompt, SHORT_CHARS * 2))),
+            call.reply and _body(call.reply, _SHORT_CHARS * 2),
+            tag("pre.problem", cut(call.error.message, _SHORT_CHARS)) if call.error else None,
+            prompt
+            and tag("details", tag("summary", "Its prompt"), tag("pre", cut(prompt, _SHORT_CHARS * 2))),
         ),
     )
-
-
-def _text(value: object) -> str:
-    return "(nothing)" if value is None else value if isinstance(value, str) else to_json_text(value)

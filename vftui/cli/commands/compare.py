@@ -1,7 +1,6 @@
 """The `compare` command."""
 
 import math
-import os
 import sys
 from typing import Annotated
 
@@ -55,6 +54,7 @@ def compare(
     """
     from vftui.analysis.comparing.comparison import compare_runs
     from vftui.analysis.comparing.gate import check
+    from vftui.cli.output import discard_stdout
     from vftui.cli.output.comparison import print_comparison
     from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run, with_role
@@ -75,8 +75,7 @@ def compare(
             print_comparison(comparison, gate, form)
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader has seen enough, as `head` does. That must not turn a failed gate into a pass.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_stdout()  # A closed pipe must not turn a failed gate into a pass.
     if fail_if_worse and gate and not gate.passed:
         raise typer.Exit(Exit.BELOW_THRESHOLD)
 

@@ -71,7 +71,7 @@ def validate(
             if finding.last_lines:
                 say(textwrap.indent("\n".join(finding.last_lines), "    "))
 
-    named = as_overrides(num_tasks=tasks, max_concurrent=concurrent, shuffle="true" if shuffle else None)
+    named = as_overrides(num_tasks=tasks, max_concurrent=concurrent, shuffle=shuffle)
     with_tasks([*(arguments or []), *named], work)
     counts = Counter(finding.result for finding in findings)
     totals = {result: counts[result] for result in ("valid", "invalid", "error", "unchecked")}
@@ -117,7 +117,5 @@ def debug(
         raise InputError("give --command or --shell, not both.")
     if shell:
         require_terminal("--command runs one without.", needing="--shell")
-    named = as_overrides(
-        num_tasks=tasks, max_concurrent="1" if shell else concurrent, shuffle="true" if shuffle else None
-    )
+    named = as_overrides(num_tasks=tasks, max_concurrent="1" if shell else concurrent, shuffle=shuffle)
     raise typer.Exit(debug_tasks([*(arguments or []), *named], command, shell, as_json))

@@ -117,7 +117,7 @@ def review(
 
 
 def _write_sample(run: str, size: int | None, seed: int | None, target: Path | None) -> None:
-    from vftui.analysis.labels.sample import deal
+    from vftui.analysis.labels.sample import draw
     from vftui.analysis.labels.sheets import sheet_lines
     from vftui.cli.output import say
     from vftui.core.errors import InputError
@@ -131,7 +131,7 @@ def _write_sample(run: str, size: int | None, seed: int | None, target: Path | N
     if target and target.exists():
         raise InputError(f"{target} exists, and may hold labels. Remove it, or choose another file for -o.")
     folder = find_run(run)
-    ids = deal(folder, size, seed)
+    ids = draw(folder, size, seed)
     with RunReader(folder) as reader:
         if target is None:
             sys.stdout.buffer.writelines(sheet_lines(reader, ids))
@@ -144,7 +144,8 @@ def _write_sample(run: str, size: int | None, seed: int | None, target: Path | N
                 raise InputError(f"cannot write {target}: {error.strerror}.") from None
         command = shlex.join(["vftui", "label", reader.info().address, "--from", str(target or "FILE.csv")])
     say(
-        f"Dealt {count_of(len(ids), 'rollout')}. Fill in the column 'label' from the top, and then: {command}"
+        f"The sample has {count_of(len(ids), 'rollout')}. "
+        f"Fill in the column 'label' from the top, and then run: {command}"
     )
 
 

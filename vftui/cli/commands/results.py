@@ -100,12 +100,12 @@ def table(
       vftui table
       vftui table monday tuesday --format md
     """
+    from vftui.analysis.ranking.reports import as_csv, as_markdown
     from vftui.analysis.ranking.table import rank
     from vftui.analysis.report import ranking_page
-    from vftui.cli.output import print_json
-    from vftui.cli.output.ranking import as_csv, as_markdown, print_ranking
+    from vftui.cli.output import print_bytes, print_json
+    from vftui.cli.output.ranking import print_ranking
     from vftui.core.errors import InputError
-    from vftui.core.secrets import redact_bytes
     from vftui.store.filtering.filters import parse
     from vftui.store.lookup import find_run, with_role
 
@@ -119,8 +119,7 @@ def table(
     elif form == "html":
         sys.stdout.buffer.write(ranking_page(ranking).encode())
     else:
-        written = as_csv(ranking) if form == "csv" else as_markdown(ranking).encode()
-        sys.stdout.buffer.write(redact_bytes(written))
+        print_bytes(as_csv(ranking) if form == "csv" else as_markdown(ranking).encode())
 
 
 def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJson = False) -> None:
@@ -142,7 +141,8 @@ def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJso
         if as_json:
             from vftui.analysis.export.records import rollout_records
 
-            if (record := next(rollout_records(reader, bytes(row.id) + b"\1"), None)) is None:
+            only_this = bytes(row.id) + b"\1"  # A choice of rollouts has a byte for each id.
+            if (record := next(rollout_records(reader, only_this), None)) is None:
                 raise InputError(f"rollout {row.name} is not counted, so it has no record. Leave out --json.")
             print_json(record)
         else:

@@ -75,7 +75,7 @@ def run(
     named = as_overrides(
         model=model,
         vary=vary,
-        race="true" if race else None,
+        race=race,
         from_run=from_run,
         where=where,
         name=name,
@@ -83,7 +83,7 @@ def run(
         num_tasks=tasks,
         num_rollouts=rollouts,
         max_concurrent=concurrent,
-        shuffle="true" if shuffle else None,
+        shuffle=shuffle,
         output_dir=output,
         fail_under=fail_under,
     )

@@ -18,6 +18,7 @@ _ITEM = re.compile(r"\S+(?: \S+)*")
 
 
 def say(text: str) -> None:
+    """Print a remark to stderr. On a terminal it is wrapped."""
     with contextlib.suppress(OSError):
         lines = clean(redact(text)).split("\n")
         if sys.stderr.isatty():
@@ -49,8 +50,17 @@ def print_wrapped(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(redact_bytes(json_line(value)))
+    print_bytes(json_line(value))
+
+
+def print_bytes(data: bytes) -> None:
+    sys.stdout.buffer.write(redact_bytes(data))
     sys.stdout.flush()
+
+
+def discard_stdout() -> None:
+    """Send stdout nowhere, once its reader has closed the pipe as `head` does. Python's flush at exit would fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_fields(title: str, fields: list[tuple[str, str]]) -> None:

@@ -1,13 +1,11 @@
 """Prints a comparison, as text, JSON, Markdown or JUnit XML."""
 
-import sys
 import time
 
 from vftui.analysis.comparing import present_comparison, reports
 from vftui.analysis.comparing.comparison import Comparison
 from vftui.analysis.comparing.gate import Gate
-from vftui.cli.output import print_fields, print_table, say
-from vftui.core.secrets import redact_bytes
+from vftui.cli.output import print_bytes, print_fields, print_table, say
 from vftui.core.text import json_line
 
 
@@ -18,10 +16,9 @@ def print_comparison(comparison: Comparison, gate: Gate | None, form: str) -> No
     if form == "json":
         _print_json(comparison, gate)
     elif form == "junit" and gate:
-        _write(reports.as_junit(comparison, gate).encode())
+        print_bytes(reports.as_junit(comparison, gate).encode())
     else:
-        _write(reports.as_markdown(comparison, gate).encode(errors="replace"))
-    sys.stdout.flush()
+        print_bytes(reports.as_markdown(comparison, gate).encode(errors="replace"))
     # The output is likely to go to a file, and the log should still say why the step failed.
     for line in present_comparison.gate_lines(comparison, gate) if gate and not gate.passed else ():
         say(f"The gate {line}")
@@ -53,11 +50,7 @@ def _print_text(comparison: Comparison, gate: Gate | None) -> None:
 def _print_json(comparison: Comparison, gate: Gate | None) -> None:
     """One object on one line, whose list of tasks is written a page at a time."""
     whole = json_line(comparison.to_json() | {"gate": gate and gate.to_json(), "tasks": []})
-    _write(whole.removesuffix(b"]}\n"))
+    print_bytes(whole.removesuffix(b"]}\n"))
     for number, page in enumerate(comparison.tasks.pages()):
-        _write(b"," * (number > 0) + json_line([pair.to_json() for pair in page])[1:-2])
-    _write(b"]}\n")
-
-
-def _write(data: bytes) -> None:
-    sys.stdout.buffer.write(redact_bytes(data))
+        print_bytes(b"," * (number > 0) + json_line([pair.to_json() for pair in page])[1:-2])
+    print_bytes(b"]}\n")

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Self
 
-from vftui.analysis.results import Follower
+from vftui.analysis.results import SummaryFollower
 from vftui.analysis.summary import Summary
 from vftui.cli.output import say
 from vftui.core import formatting
@@ -54,7 +54,7 @@ class Progress:
             RunReader(folder) as reader,
             self,
         ):  # The engine says what is wrong.
-            follower = Follower(reader)
+            follower = SummaryFollower(reader)
             while True:
                 await asyncio.sleep(_REDRAW_SECONDS)
                 run = reader.info()

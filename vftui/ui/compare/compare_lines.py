@@ -14,6 +14,7 @@ from vftui.analysis.comparing.pairing import Side
 from vftui.analysis.comparing.task_pairs import Outcome, TaskPair, prompt_line
 from vftui.analysis.comparing.verdict import Verdict
 from vftui.analysis.present.cells import filled, summary_rows, without_date
+from vftui.analysis.present.parts import shown
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.text import one_line
@@ -23,7 +24,7 @@ from vftui.store.rows import RunInfo
 from vftui.ui.document import Block, StyleName, wrapped
 from vftui.ui.strips import GAP, NOTHING, cell, ending, fitting, joined, shortened, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.content.sections import BLANK, INDENT, fields, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, fields
 
 OUTCOME_WORDS: dict[Outcome, tuple[str, StyleName]] = {
     "lost": ("▼ lost", "error"),

@@ -140,7 +140,9 @@ class Plot(NamedTuple):
 
 
 def plots(points: Sequence[Point], palette: Palette) -> list[Plot]:
-    rates, times, errors = ([point[at] for point in points] for at in range(3))
+    rates = [point.per_minute for point in points]
+    times = [point.seconds for point in points]
+    errors = [point.error_share for point in points]
     fastest, slowest, most = (max(filter(None, values), default=0) for values in (rates, times, errors))
     rate = formatting.tokens(round(fastest)) if fastest >= 10 else f"{fastest:.2g}"
     return [

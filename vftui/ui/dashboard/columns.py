@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from vftui.analysis.present.parts import cost_so_far
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.interventions import APPROVAL_NOTE
@@ -127,7 +128,7 @@ _COLUMNS = (
     Column("turns", 5, 7, lambda line: _count(line.row.turns), True, "turns"),
     Column("branches", 8, 1, lambda line: _count(line.row.branches), True, "branches"),
     Column("in/out", 9, 3, lambda line: wording.in_out(line.row.agent), True, "tokens"),
-    Column("cost", 8, 4, lambda line: wording.cost(line.row.spend, line.run.live), True, "cost"),
+    Column("cost", 8, 4, lambda line: cost_so_far(line.row.spend, line.run.live), True, "cost"),
     Column("time", 6, 11, lambda line: wording.timer(line.row, line.run, line.now), True, "time"),
     Column("label", 5, 10, lambda line: line.details.label),
     Column("steered", 7, 10, lambda line: line.details.steered_by, most=11),

@@ -1,6 +1,5 @@
 """The dashboard's lists to choose from: the causes of failure, the errors by kind, and what to sort by."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -129,6 +128,4 @@ def _described(kind: ErrorKind, digits: int) -> Content:
 
 
 def filter_for(kind: ErrorKind) -> str:
-    name = one_line(kind.type)
-    name = f'"{name}"' if re.search(r"\s", name) else name
-    return f"phase:error error={name} in={one_line(kind.phase or 'none')}"
+    return f"phase:error {exact_term('error', one_line(kind.type))} in={one_line(kind.phase or 'none')}"

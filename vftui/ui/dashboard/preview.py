@@ -8,6 +8,7 @@ from itertools import islice
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis.present.parts import ANSWERS, shown
 from vftui.core import formatting
 from vftui.core.errors import StoreError
 from vftui.core.messages import AssistantMessage, Message, calls_of, images_of, text_of
@@ -21,7 +22,6 @@ from vftui.ui.document import wrapped
 from vftui.ui.roles import trace_names
 from vftui.ui.strips import NOTHING, cell, shortened, span, spread
 from vftui.ui.theme import Palette
-from vftui.ui.trace.content.sections import ANSWERS, shown
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.lines import Lines
 

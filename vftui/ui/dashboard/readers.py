@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from vftui.analysis.comparing.pairing_by_data import last_message
+from vftui.analysis.present.parts import shown
 from vftui.analysis.progress import Progress, ProgressFollower
 from vftui.core.errors import StoreError
-from vftui.core.text import Json, from_json, one_line
+from vftui.core.text import Json, json_object, one_line
 from vftui.store.filtering.fields import Fields
 from vftui.store.queries import aggregates, selection
 from vftui.store.queries.row_details import RowDetails, read_details
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.ui import wording
-from vftui.ui.trace.content.sections import shown
 from vftui.ui.watched_run import RunSource, WatchedRun
 
 # Reading the progress takes at most a tenth of the time, unless it is as quick as this.
@@ -169,7 +169,6 @@ def _tool_call(call: Json | None) -> str:
     if not call:
         return ""
     arguments = shown(call.get("arguments"), "")
-    with contextlib.suppress(ValueError):
-        if len(arguments) < _LONGEST_ARGUMENTS and isinstance(table := from_json(arguments), dict):
-            arguments = " ".join(one_line(shown(value, "")) for value in table.values())
+    if len(arguments) < _LONGEST_ARGUMENTS and (table := json_object(arguments)) is not None:
+        arguments = " ".join(one_line(shown(value, "")) for value in table.values())
     return one_line(f"{call.get('name')} {arguments}")

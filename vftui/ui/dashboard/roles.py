@@ -3,6 +3,7 @@
 from textual.strip import Strip
 
 from vftui.analysis.figures import Role
+from vftui.analysis.present.parts import cost_so_far
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import one_line
@@ -66,7 +67,7 @@ def _cells(role: Role, live: bool, palette: Palette) -> dict[str, Strip]:
     means += [(name, formatting.metric(mean)) for name, mean in role.metrics.items()]
     return {
         "model": span(ending(one_line(role.model, 1000), _MODEL_WIDTH), palette.text),
-        "cost": span(wording.cost(role.spend, live), palette.text),
+        "cost": span(cost_so_far(role.spend, live), palette.text),
         "errors": span(formatting.count_of(traces.errored, "error") * bool(traces.errored), palette.error),
         "turns": span(f"{role.turns / traces.total:,.1f} turns" if traces.total else "", palette.muted),
         "tokens": span(wording.in_out(role.agent), palette.muted),

@@ -29,7 +29,7 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.review import open_review
 from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar
+from vftui.ui.widgets.bars import HELP_AND_QUIT, FilterBar, FilterMixin, Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar
 
 _WHOLE_TABLE = 101
@@ -203,7 +203,7 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
         query = replace(self._wanted, filter=filters.as_typed(self._filter.input.value))
         if query != self._wanted:
             self._want(query)
-        self._keys.hush()
+        self._keys.clear_answer()
 
     def _narrow_to(self, offered: list[str], index: int | None) -> None:
         if index is not None:
@@ -349,7 +349,7 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
             left.append(Hint("esc", "clear" if self._filter.display else self.back_to, 8))
         if self._table.check_action("follow", ()):
             left.append(Hint("f", "follow", 2))
-        return left, [Hint("?", "help"), Hint("q", "quit")]
+        return left, HELP_AND_QUIT
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         run = self.watched.run

@@ -2,12 +2,12 @@
 
 from textual.strip import Strip
 
+from vftui.analysis.present.parts import cost_so_far
 from vftui.analysis.present.task_metrics import metric_text
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
 from vftui.core.text import flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
-from vftui.ui import wording
 from vftui.ui.strips import bar, joined, labelled, span
 from vftui.ui.theme import Palette
 
@@ -57,7 +57,7 @@ def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
             unknown = not spend.metered_calls and spend.unmetered_calls(run.live)
             pieces += [span("?" if unknown else formatting.tokens(count), palette.text)]
             pieces += [span(way, palette.muted)]
-        parts.append(joined([*pieces, span(wording.cost(spend, run.live), palette.text)], 1))
+        parts.append(joined([*pieces, span(cost_so_far(spend, run.live), palette.text)], 1))
     return parts
 
 
@@ -65,7 +65,7 @@ def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Stri
     """The budget is that of the `whole` run, so it never stands beside the cost of only some evals."""
     if not summary.run.is_part:
         return _against_budget(summary, palette)
-    parts = [span(wording.cost(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]
+    parts = [span(cost_so_far(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]
     if whole:
         parts.append(span("whole run ", palette.muted) + _against_budget(whole, palette)[0])
     if (projected := summary.projected_cost_usd) and projected != summary.spend.cost_usd:
@@ -78,7 +78,7 @@ def _against_budget(summary: Summary, palette: Palette) -> list[Strip]:
     spent, budget = summary.spend.cost_usd, run.config.get("max_cost_usd")
     projected = summary.projected_cost_usd if summary.rollouts.unfinished else None
     over = bool(budget and max(projected or 0, spent or 0) > budget)
-    total = [span(wording.cost(summary.spend, run.live) or formatting.money(0), palette.strong)]
+    total = [span(cost_so_far(summary.spend, run.live) or formatting.money(0), palette.strong)]
     if budget:
         used = min(1.0, (spent or 0) / budget)
         gauge = [(used, "━", palette.warning if over else palette.accent), (1 - used, "─", palette.faint)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from rich.cells import cell_len
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis.present.parts import ANSWERS, shown
 from vftui.analysis.ranking.task_grid import Kind, Outcome, TaskGrid, kind_of
 from vftui.core.formatting import score
 from vftui.core.text import Json, one_line
@@ -19,12 +19,11 @@ from vftui.ui.ranking.grid_tasks import TaskText
 from vftui.ui.ranking.plot import Point
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span
 from vftui.ui.theme import Palette
-from vftui.ui.trace.content.sections import ANSWERS, shown
 
-EVERY_TASK, WITH_ERRORS = "all", "errors"
-DETAIL_LINES = 5
+EVERY_TASK, _WITH_ERRORS = "all", "errors"
+_DETAIL_LINES = 5
 
-_OUTCOMES: dict[Outcome, tuple[str, str, StyleName | Literal["failed"]]] = {
+_OUTCOMES: dict[Outcome, tuple[str, str, StyleName]] = {
     Outcome.PASS: ("✓", "passes", Phase.SUCCESS),
     Outcome.PARTLY: ("◐", "some rollouts pass", "warning"),
     Outcome.FAIL: ("✗", "fails", "failed"),
@@ -41,7 +40,7 @@ def views(grid: TaskGrid) -> dict[str, Sequence[int]]:
     return {
         EVERY_TASK: grid.order,
         **{str(kind): tasks for kind, tasks in grid.kinds.items()},
-        WITH_ERRORS: grid.with_errors,
+        _WITH_ERRORS: grid.with_errors,
     }
 
 
@@ -171,10 +170,10 @@ def details(
         fitting(parts, width, 2),
         *([joined(answers)] if answers else []),
     ]
-    prompt, room = list(wrapped(text.prompt, width)), DETAIL_LINES - len(lines)
+    prompt, room = list(wrapped(text.prompt, width)), _DETAIL_LINES - len(lines)
     prompt[room - 1 :] = [" ".join(prompt[room - 1 :])]
     lines += [shortened(span(line, palette.muted), width) for line in prompt]
-    return [*lines, *[NOTHING] * DETAIL_LINES][:DETAIL_LINES]
+    return [*lines, *[NOTHING] * _DETAIL_LINES][:_DETAIL_LINES]
 
 
 def _mark(outcome: Outcome, palette: Palette) -> Strip:

@@ -19,7 +19,7 @@ from vftui.core.text import one_line
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
-from vftui.ui.dashboard.overview import alert_lines
+from vftui.ui.dashboard.overview import TALL_FROM, alert_lines
 from vftui.ui.ranking import grid_lines, overview
 from vftui.ui.ranking.grid_lines import CellFacts, GridColumns
 from vftui.ui.ranking.grid_tasks import GridReader, TaskText
@@ -28,7 +28,7 @@ from vftui.ui.ranking.watching import Recomputed, WatchedRuns
 from vftui.ui.strips import NOTHING, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.screen import TraceScreen
-from vftui.ui.widgets.bars import Hint, KeyBar
+from vftui.ui.widgets.bars import HELP_AND_QUIT, Hint, KeyBar
 from vftui.ui.widgets.cursor_view import CellList
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
@@ -110,7 +110,7 @@ class GridScreen(Screen[None], WorkerMixin):
     def action_open(self) -> None:
         if not (self._tasks and self.is_active):
             return
-        if (row := self._telling(self._rollouts(self._list.cursor))) is None:
+        if (row := self._first_to_read(self._rollouts(self._list.cursor))) is None:
             self._keys.say("This eval has no rollout of this task.")
             return
         self._is_moved = True
@@ -146,8 +146,8 @@ class GridScreen(Screen[None], WorkerMixin):
         threshold = self._points[self._list.column].entry.info.config["pass_threshold"]
         return bool(row.error) if row.reward is None else bool(row.reward < threshold - SAME_WITHIN)
 
-    def _telling(self, rows: list[RolloutRow]) -> RolloutRow | None:
-        """The rollout to read first: one with a reward, and of those one that failed."""
+    def _first_to_read(self, rows: list[RolloutRow]) -> RolloutRow | None:
+        """Return the rollout that Enter opens: one with a reward, and of those one that failed."""
         return min(rows, key=lambda row: (row.reward is None, not self._has_failed(row)), default=None)
 
     def _neighbour(self, rollout_id: int, step: int, failures_only: bool) -> int | None:
@@ -230,7 +230,7 @@ class GridScreen(Screen[None], WorkerMixin):
         if cell is None:
             return texts, None
         rows = self._reader.rollouts(*cell)
-        row = self._telling(rows)
+        row = self._first_to_read(rows)
         return texts, CellFacts(rows, self._reader.info(cell[0], row) if row else {})
 
     def _columns(self) -> GridColumns:
@@ -246,7 +246,7 @@ class GridScreen(Screen[None], WorkerMixin):
     def _hints(self) -> tuple[list[Hint], list[Hint]]:
         hints = [Hint("⏎", "trace", 3), Hint("←→", "eval", 1, "right")] if self._tasks else []
         hints += [Hint("tab", "kind", 2), Hint("esc", "ranking", 2)]
-        return hints, [Hint("?", "help"), Hint("q", "quit")]
+        return hints, HELP_AND_QUIT
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         name = span(one_line(self._taskset, 40), palette.strong)
@@ -262,7 +262,9 @@ class GridScreen(Screen[None], WorkerMixin):
         columns, shown, chosen = self._columns(), self._in_view(), self._list.column
         lines.append(grid_lines.tabs(grid_lines.offered(self._grid, self._view), self._view, width, palette))
         if len(shown) == len(self._points) <= self.app.size.height // 4:
-            lines += [NOTHING] * (self.app.size.height > 32) + columns.key(self._points, chosen, palette)
+            lines += [NOTHING] * (self.app.size.height >= TALL_FROM) + columns.key(
+                self._points, chosen, palette
+            )
         lines.append(columns.heading(self._points, shown, chosen, palette))
         return lines if self._tasks else [*lines, NOTHING, span("No task is of this kind.", palette.muted)]
 

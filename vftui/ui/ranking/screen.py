@@ -9,7 +9,7 @@ from textual.strip import Strip
 
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.store.folder import RunFolder
-from vftui.ui.dashboard.overview import alert_lines
+from vftui.ui.dashboard.overview import TALL_FROM, alert_lines
 from vftui.ui.dialogs.help import Page
 from vftui.ui.ranking import overview
 from vftui.ui.ranking.grid_screen import GridScreen
@@ -20,11 +20,10 @@ from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.strips import NOTHING, joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import Hint, KeyBar
+from vftui.ui.widgets.bars import HELP_AND_QUIT, Hint, KeyBar
 from vftui.ui.widgets.cursor_view import CellList
 from vftui.ui.widgets.lines import Lines, TitleBar
 
-_TALL_FROM = 33
 _LEAST_PANEL, _ROOMY_PANEL, _TALLEST_PLOT = 9, 14, 22
 _LEAST_ROWS = 4
 _LATE_SECONDS = 10
@@ -237,7 +236,7 @@ class RankingScreen(SteeringScreen):
             - 3
         )
         has_plot = self._wants_panel and room >= _LEAST_ROWS + _LEAST_PANEL
-        panel = _ROOMY_PANEL if self.app.size.height >= _TALL_FROM else _LEAST_PANEL
+        panel = _ROOMY_PANEL if self.app.size.height >= TALL_FROM else _LEAST_PANEL
         rows = max(1, min(self._list.count, room - (panel if has_plot else 2)))
         self._panel_height = room - rows if has_plot else 0
         self._list.styles.height = rows
@@ -271,13 +270,13 @@ class RankingScreen(SteeringScreen):
         left = [hint for action, hint in offers if self.check_action(action, ())]
         if self._marked or self.back_to:
             left.append(Hint("esc", "clear" if self._marked else self.back_to, 7))
-        return left, [Hint("?", "help"), Hint("q", "quit")]
+        return left, HELP_AND_QUIT
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         return [overview.title(self._runs, self._ranking, width, palette)]
 
     def _draw_overview(self, width: int, palette: Palette) -> list[Strip]:
-        is_tall = self.app.size.height >= _TALL_FROM
+        is_tall = self.app.size.height >= TALL_FROM
         lines = overview.progress(self._runs, width, palette)
         # The ranking warns of every eval that an error has cost a task, which must not crowd out the table.
         most = 1 + is_tall + bool(overview.alerts(self._runs, None, self._ranked.problem))

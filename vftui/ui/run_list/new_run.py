@@ -30,7 +30,7 @@ _MOST_CONFIGS = 500
 _MARKS_OF_OTHER_FOLDERS = {"run.db", "pyvenv.cfg"}
 
 
-def nearby_configs() -> list[Choice[Path | str]]:
+def _nearby_configs() -> list[Choice[Path | str]]:
     """Find configs here and below, the nearest first. A broken one is listed, so choosing it says why."""
     found: list[Choice[Path | str]] = []
     waiting = deque([Path()])
@@ -97,7 +97,7 @@ class ConfigPicker(Picker[Path | str, EngineSpec], WorkerMixin):
             start_if(False)
 
     async def _look(self) -> None:
-        choices, tasksets = await asyncio.to_thread(lambda: (nearby_configs(), list_tasksets()))
+        choices, tasksets = await asyncio.to_thread(lambda: (_nearby_configs(), list_tasksets()))
         for taskset in tasksets:
             if taskset.kind != "built-in":
                 about = f"{taskset.about} · {taskset.tasks:,}" if taskset.tasks else taskset.about

@@ -44,7 +44,7 @@ _GIVEN_FOR_TAGS = 6
 _MARGIN = 3  # The cursor's mark, A or B, and a space.
 
 
-def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
+def _column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
     """Choose the columns that fit in `width`, and give each its width."""
     wanted = {name: max([len(name), *(cell_len(row.get(name, "")) for row in rows)]) for name in _HEADINGS}
     wanted |= {"status": wanted["status"] + 2, "progress": 10, "age": 4}  # A status follows its mark.
@@ -70,7 +70,7 @@ def column_widths(rows: Collection[Cells], width: int) -> dict[str, int]:
     return widths
 
 
-def run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palette) -> Strip:
+def _run_line(run: ListedRun, row: Cells, widths: dict[str, int], palette: Palette) -> Strip:
     styles = {
         "errors": palette.error,
         "reward": palette.strong,
@@ -184,12 +184,12 @@ class RunTable(CursorView):
             if run.folder in self._marked:
                 mark = "•" if self._marked[2:] else "AB"[self._marked.index(run.folder)]
             line = span(f"{'▌' if here else ' '}{mark} ", palette.heading)
-            line += run_line(run, self._rows[run.folder], self._widths, palette)
+            line += _run_line(run, self._rows[run.folder], self._widths, palette)
             behind += palette.cursor if here else Style.null()
         return line.adjust_cell_length(self.size.width, Style.null()).apply_style(behind)
 
     def _fit(self) -> None:
-        self._widths = column_widths(
+        self._widths = _column_widths(
             [self._rows[run.folder] for run in self._runs], self.size.width - _MARGIN - 2
         )
         self.refresh()

@@ -29,7 +29,7 @@ from vftui.ui.run_list.run_table import RunTable
 from vftui.ui.strips import joined, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
-from vftui.ui.widgets.bars import FilterBar, FilterMixin, Hint, KeyBar
+from vftui.ui.widgets.bars import HELP_AND_QUIT, FilterBar, FilterMixin, Hint, KeyBar
 from vftui.ui.widgets.lines import Lines, TitleBar, WorkerMixin
 
 _POLL_SECONDS = 1.0
@@ -247,7 +247,7 @@ class RunsScreen(Screen[None], WorkerMixin, FilterMixin):
         if self._filter.is_typed_in:
             return list(FilterBar.HINTS), []
         hints = [hint for hint in _HINTS if self.check_action(hint.label, ())]
-        return [*hints, Hint(":", "commands")], [Hint("?", "help"), Hint("q", "quit")]
+        return [*hints, Hint(":", "commands")], HELP_AND_QUIT
 
     def _draw_title(self, width: int, palette: Palette) -> list[Strip]:
         runs = self._list.runs

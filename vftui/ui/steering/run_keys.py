@@ -65,7 +65,7 @@ class Steering(DOMNode):
         self._send(lambda run: ("continue" if run.status == "paused" else "pause", None))
 
     def action_concurrency(self, step: int) -> None:
-        self._send(lambda run: ("concurrency", next_concurrency(run, step)))
+        self._send(lambda run: ("concurrency", _next_concurrency(run, step)))
 
     def action_stop(self) -> None:
         self._ask(
@@ -170,7 +170,7 @@ class SteeringScreen(Screen[None], Steering, WorkerMixin):
         self.watched, self.back_to = watched, back_to
 
 
-def next_concurrency(run: RunInfo, step: int) -> int:
+def _next_concurrency(run: RunInfo, step: int) -> int:
     """Return the next step up or down in 1, 2, 3, 4, 6, 8, 12..., which includes the run's own setting."""
     now = run.concurrency
     stops = _CONCURRENCIES | {run.config.get("max_concurrent") or now}

@@ -10,6 +10,7 @@ from textual.strip import Strip
 
 from vftui.analysis.labels import sample
 from vftui.analysis.labels.annotating import Label
+from vftui.analysis.present.parts import shown
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
@@ -20,7 +21,7 @@ from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.strips import bar, fitting, joined, labelled, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace import title
-from vftui.ui.trace.content.sections import TraceView, shown
+from vftui.ui.trace.content.sections import TraceView
 from vftui.ui.trace.screen import TraceScreen
 from vftui.ui.watched_run import WatchedRun
 from vftui.ui.widgets.bars import Hint
@@ -33,8 +34,8 @@ class Review:
     """A sample in its order, and which of it has a label."""
 
     def __init__(self, folder: RunFolder, size: int | None = None, seed: int | None = None) -> None:
-        """Deal the sample, or the last one again. Blocks, and raises InputError."""
-        self.ids = sample.deal(folder, size, seed)
+        """Draw the sample, or the last one again. Blocks, and raises InputError."""
+        self.ids = sample.draw(folder, size, seed)
         with RunReader(folder) as reader:
             self.done = sample.labelled(reader).intersection(self.ids)
             self.address = shlex.quote(reader.info().address)
@@ -74,12 +75,12 @@ def blinded(view: TraceView, since: float) -> TraceView:
         # A finish is a stop reason, and a shell may show the result of the tests.
         trace.interventions = [each for each in whole.interventions if each.kind not in ("finish", "shell")]
         traces.append(replace(stored, trace=trace, scoring={}))
-    remarks = [
+    annotations = [
         each
-        for each in view.remarks
+        for each in view.annotations
         if each.kind == "label" or (each.kind == "note" and each.created >= since)
     ]
-    return TraceView(view.run, replace(attempt, row=row, traces=traces), [row], remarks, is_blind=True)
+    return TraceView(view.run, replace(attempt, row=row, traces=traces), [row], annotations, is_blind=True)
 
 
 class ReviewScreen(TraceScreen):
@@ -148,16 +149,20 @@ class ReviewScreen(TraceScreen):
         facts = [span("score hidden", palette.muted + Style(italic=True))]
         if "expected" in info:
             facts.append(labelled("expected", one_line(shown(info["expected"]), width - 26), palette))
-        return [spread(name, progress, width), fitting(facts, width), *title.remarks(view, width, palette)]
+        return [
+            spread(name, progress, width),
+            fitting(facts, width),
+            *title.annotations_line(view, width, palette),
+        ]
 
 
 async def open_review(screen: SteeringScreen) -> None:
-    """Deal the sample of a screen's run, and open it or say why there can be none."""
-    screen.say("Dealing a random sample…")
+    """Draw the sample of a screen's run, and open it or say why there can be none."""
+    screen.say("Drawing a random sample…")
     try:
         review = await asyncio.to_thread(Review, screen.watched.folder)
     except InputError as error:
         screen.say(str(error))
         return
-    screen.say(f"Dealt a sample of {len(review.ids):,}.")
+    screen.say(f"Drew a sample of {len(review.ids):,}.")
     screen.app.push_screen(ReviewScreen(screen.watched, review))

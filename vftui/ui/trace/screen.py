@@ -22,7 +22,7 @@ from vftui.ui.trace.content.opening import opening_for
 from vftui.ui.trace.content.sections import TraceView, read
 from vftui.ui.trace.content.tabs import Tab
 from vftui.ui.watched_run import RunSource, WatchedRun
-from vftui.ui.widgets.bars import Hint, KeyBar
+from vftui.ui.widgets.bars import HELP_AND_QUIT, Hint, KeyBar
 from vftui.ui.widgets.lines import TitleBar
 
 _STREAM_SECONDS = 0.15
@@ -178,7 +178,7 @@ class TraceScreen(TraceViewScreen, Forking):
 
     def action_note(self) -> None:
         if row := self._to_annotate():
-            self._keys.hush()
+            self._keys.clear_answer()
             self._note.open(row)
 
     def action_save_note(self) -> None:
@@ -225,7 +225,7 @@ class TraceScreen(TraceViewScreen, Forking):
             if problem := await written:
                 annotating.reported(problem)
                 app.notify(problem, severity="error", timeout=20)
-                self._keys.hush()
+                self._keys.clear_answer()
                 if annotation.kind == "label":
                     self._not_saved(row.id)
             self._writing, self._read_for = self._writing - 1, None
@@ -250,7 +250,7 @@ class TraceScreen(TraceViewScreen, Forking):
         if (view := self._view) is None:
             return [NOTHING, NOTHING]
         lines = title.heading(view, title.rollout_name(view, palette), self.watched.now, width, palette)
-        return lines + title.remarks(view, width, palette)
+        return lines + title.annotations_line(view, width, palette)
 
     def _offers(self) -> list[tuple[str, Hint]]:
         """Each hint, with the action that must be available for it to show."""
@@ -282,4 +282,4 @@ class TraceScreen(TraceViewScreen, Forking):
         if self._search.is_typed_in:
             return list(self._search.HINTS), []
         left = [hint for action, hint in self._offers() if self.check_action(action, ())]
-        return left, [Hint("?", "help"), Hint("q", "quit")]
+        return left, HELP_AND_QUIT

@@ -3,6 +3,7 @@
 from rich.style import Style
 from textual.strip import Strip
 
+from vftui.analysis.present.parts import ANSWERS, shown
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
@@ -11,7 +12,7 @@ from vftui.ui.roles import role_parts
 from vftui.ui.strips import fitting, joined, labelled, shortened, span, spread
 from vftui.ui.theme import Palette
 from vftui.ui.trace.content.annotations import in_short, style_of
-from vftui.ui.trace.content.sections import ANSWERS, TraceView, facts_of, shown
+from vftui.ui.trace.content.sections import TraceView, facts_of
 
 _SAID = ("error", "truncated")
 """The causes that the result names already."""
@@ -54,12 +55,12 @@ def rollout_name(view: TraceView, palette: Palette) -> Strip:
     return name + span(f" · {one_line(row.task_title)}" if row.task_title else "", palette.text)
 
 
-def remarks(view: TraceView, width: int, palette: Palette) -> list[Strip]:
+def annotations_line(view: TraceView, width: int, palette: Palette) -> list[Strip]:
     """Return a line with the label, the scans' answers and the latest note, if there are any."""
-    notes = [each for each in view.remarks if each.kind == "note"]
+    notes = [each for each in view.annotations if each.kind == "note"]
     parts = [
         span(f"{one_line(each.name, 30)} ", palette.muted) + span(in_short(each), palette[style_of(each)])
-        for each in view.remarks
+        for each in view.annotations
         if each.kind != "note"
     ]
     if notes:

@@ -34,6 +34,9 @@ class Hint(NamedTuple):
     """Textual's name for the key that a click presses, if `key` does not tell it."""
 
 
+HELP_AND_QUIT = [Hint("?", "help"), Hint("q", "quit")]
+
+
 class KeyBar(Lines):
     """Shows the left and right hints that `hints` returns, or for a moment the answer to a command."""
 
@@ -45,11 +48,11 @@ class KeyBar(Lines):
         self._answer: tuple[str, Timer] | None = None
 
     def say(self, answer: str) -> None:
-        self.hush()
-        self._answer = one_line(answer), self.set_timer(_ANSWER_SECONDS, self.hush)
+        self.clear_answer()
+        self._answer = one_line(answer), self.set_timer(_ANSWER_SECONDS, self.clear_answer)
         self.redraw()
 
-    def hush(self) -> None:
+    def clear_answer(self) -> None:
         if self._answer:
             self._answer[1].stop()
             self._answer = None

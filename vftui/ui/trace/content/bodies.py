@@ -4,12 +4,13 @@ import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from vftui.analysis.present.parts import shown
 from vftui.core.messages import AssistantMessage, Message, ToolCall, ToolMessage, calls_of, images_of, text_of
-from vftui.core.text import from_json, one_line
+from vftui.core.text import json_object, one_line
 from vftui.core.timing import Phase
 from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName, plain
-from vftui.ui.trace.content.sections import BLANK, INDENT, QUOTE, fields, laid_out, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, QUOTE, fields, laid_out
 
 _LANGUAGES = {"command": "bash", "cmd": "bash", "keystrokes": "bash", "code": "python", "sql": "sql"}
 _REWRITTEN = "the task rewrote this; the original"
@@ -61,7 +62,7 @@ def quoted(blocks: Iterable[Block]) -> list[Block]:
 def summary_line(message: Message) -> str:
     """Return the message on one line: its first tool call if it has any, or else its text."""
     if calls := calls_of(message):
-        arguments = _arguments(calls[0])
+        arguments = json_object(calls[0].arguments or "{}")
         pairs = ({"": calls[0].arguments} if arguments is None else arguments).items()
         values = (
             value if isinstance(value, str) else f"{name}={shown(value, 'null')}" for name, value in pairs
@@ -81,16 +82,8 @@ def _image(url: str) -> str:
     return f"{one_line(head.removeprefix('data:'))}, {size / 1000:,.1f} kB"
 
 
-def _arguments(call: ToolCall) -> dict[str, object] | None:
-    try:
-        arguments = from_json(call.arguments or "{}")
-    except ValueError:
-        return None
-    return arguments if isinstance(arguments, dict) else None
-
-
 def tool_call(call: ToolCall) -> Iterator[Block]:
-    arguments = _arguments(call)
+    arguments = json_object(call.arguments or "{}")
     note = "its arguments are not a JSON object" if arguments is None else ""
     yield Block(f"→ {one_line(call.name)}", "accent", INDENT, note=note)
     if arguments is None:

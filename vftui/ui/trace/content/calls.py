@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import accumulate, chain
 
+from vftui.analysis.present.parts import shown
 from vftui.core import formatting
 from vftui.core.calls import HOLDS_A_TOTAL, ModelCall, Usage
 from vftui.core.errors import JudgeError
@@ -10,7 +11,7 @@ from vftui.core.text import one_line
 from vftui.core.timing import Phase, Span
 from vftui.ui.document import Block, StyleName
 from vftui.ui.strips import cell
-from vftui.ui.trace.content.sections import BLANK, INDENT, Section, TraceView, dotted, fields, notice, shown
+from vftui.ui.trace.content.sections import BLANK, INDENT, Section, TraceView, dotted, fields, notice
 
 _NAME_WIDTH = 24
 _LABEL_WIDTH = _NAME_WIDTH + 10

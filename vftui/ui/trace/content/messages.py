@@ -6,6 +6,7 @@ from functools import partial
 from itertools import accumulate
 
 from vftui.analysis.present.interventions import by_node, headline, is_delivered
+from vftui.analysis.present.parts import shown
 from vftui.core import formatting
 from vftui.core.messages import ToolMessage, calls_of, text_of
 from vftui.core.text import one_line
@@ -14,16 +15,7 @@ from vftui.core.traces.graph import MessageNode
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace.content import annotations, episodes, interventions, scores
 from vftui.ui.trace.content.bodies import node_body, summary_line
-from vftui.ui.trace.content.sections import (
-    BLANK,
-    INDENT,
-    Section,
-    TraceView,
-    call_facts,
-    dotted,
-    node_key,
-    shown,
-)
+from vftui.ui.trace.content.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, node_key
 
 _ROLE_STYLES: dict[str, StyleName] = {
     "assistant": "heading",
@@ -155,7 +147,7 @@ def _conversation(view: TraceView, number: int) -> Iterator[Section]:
             line.insert(1, ("≠ ", "warning"))
         lead = [Block(f"↳ back on branch {step.branch}", Phase.FINALIZE), BLANK] * (step.branch != branch)
         if cited := [
-            annotations.citation(each) for each in view.remarks if annotations.cited_by(each) == key
+            annotations.citation(each) for each in view.annotations if annotations.cited_by(each) == key
         ]:
             line.insert(1, (annotations.CITED, "warning"))
         branch, lead = step.branch, lead + cited

@@ -21,7 +21,7 @@ def opening_for(view: TraceView, wanted: Filter) -> Opening | None:
     # Either side of a comparison may be a field, as in `label!=cheated`.
     words = [word for term in wanted.terms if term.name for word in (term.name, term.value)]
     names = [word.lower().removeprefix("rollout.").removeprefix("scans.") for word in words]
-    cited = {each.name.lower(): cited_by(each) for each in view.remarks if each.kind == "scan"}
+    cited = {each.name.lower(): cited_by(each) for each in view.annotations if each.kind == "scan"}
     if key := next(filter(None, map(cited.get, names)), None):
         return Opening(key)
     if not (view.attempt.row.done and {"cause", "given"}.intersection(names[::2])):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from vftui.analysis.present.parts import ANSWERS, shown
 from vftui.core import formatting
 from vftui.core.calls import ModelCall
 from vftui.core.errors import EnvError, Error, JudgeError
@@ -16,17 +17,7 @@ from vftui.store.filtering.verdicts import FAILED, PASSED, verdict
 from vftui.ui.document import Block, StyleName
 from vftui.ui.trace.content import annotations, episodes
 from vftui.ui.trace.content.bodies import body, quoted, summary_line
-from vftui.ui.trace.content.sections import (
-    ANSWERS,
-    BLANK,
-    INDENT,
-    Section,
-    TraceView,
-    call_facts,
-    dotted,
-    fields,
-    shown,
-)
+from vftui.ui.trace.content.sections import BLANK, INDENT, Section, TraceView, call_facts, dotted, fields
 
 
 def sections(view: TraceView) -> Iterator[Section]:

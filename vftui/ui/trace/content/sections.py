@@ -7,9 +7,10 @@ from functools import cached_property
 import pydantic_core
 from rich.cells import cell_len, set_cell_size
 
+from vftui.analysis.present.parts import cost_so_far, shown
 from vftui.core import formatting
 from vftui.core.calls import HOLDS_A_TOTAL, ModelCall
-from vftui.core.text import one_line, to_json_text
+from vftui.core.text import one_line
 from vftui.store import annotations, files
 from vftui.store.annotations import Annotation
 from vftui.store.filtering.fields import Fields
@@ -22,7 +23,6 @@ from vftui.ui.roles import trace_names
 INDENT = "  "
 QUOTE = "  │ "
 BLANK = Block()
-ANSWERS = ("expected", "given")
 _SPREAD_LENGTHS = range(60, 100_000)
 
 
@@ -34,7 +34,7 @@ class TraceView:
     attempt: StoredAttempt
     attempts: list[RolloutRow]
     """Every attempt of the rollout, the current one last."""
-    remarks: list[Annotation] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)
     """The label, the scans' answers and the notes, in that order. An earlier attempt has none, and no cause."""
     cause: str | None = None
     is_blind: bool = False
@@ -106,8 +106,8 @@ def read(reader: RunReader, rollout_id: int, attempt: int | None) -> TraceView:
         said = annotations.of_rollout(reader, rollout_id)
         cause = Fields(reader, view.run).values(["cause"], rollout_id)["cause"]
     kept = [each for each in said if each.value is not None or each.text]
-    remarks = [each for kind in ("label", "scan", "note") for each in kept if each.kind == kind]
-    return replace(view, remarks=remarks, cause=cause)
+    ordered = [each for kind in ("label", "scan", "note") for each in kept if each.kind == kind]
+    return replace(view, annotations=ordered, cause=cause)
 
 
 def node_key(trace: int, node: int) -> str:
@@ -128,12 +128,6 @@ def fields(pairs: Iterable[tuple[str, str]], margin: str) -> Iterator[Block]:
     width = min(28, max((cell_len(name) for name, _ in named), default=0))
     for name, value in named:
         yield Block(value, margin=margin, label=set_cell_size(name, width) + "  ")
-
-
-def shown(value: object, none: str = "(nothing)") -> str:
-    if value is None:
-        return none
-    return value if isinstance(value, str) else to_json_text(value)
 
 
 def laid_out(value: object) -> str:
@@ -164,11 +158,10 @@ def call_facts(call: ModelCall | None) -> Iterator[str]:
 
 
 def facts_of(row: RolloutRow, run: RunInfo) -> list[str]:
-    spend = row.spend
     return [
         formatting.count_of(row.turns, "turn"),
         f"{row.branches:,} branches" if row.branches > max(1, len(row.traces)) else "",
         formatting.tokens_used(row.agent),
-        formatting.cost(spend, run.live) if spend.metered_calls or spend.unmetered_calls(run.live) else "",
+        cost_so_far(row.spend, run.live),
         one_line(f"stop: {row.stop_condition}") if row.stop_condition not in (None, "error") else "",
     ]
