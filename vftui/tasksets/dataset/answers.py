@@ -113,7 +113,7 @@ class Notation:
             self.has_decimal_comma or (row.delimiter == ";" and not self.has_decimal_point)
         ):
             raise Unusable(
-                f"is {answer!r:.40}, in which the mark may part thousands or begin decimals. "
+                f"is {answer!r:.40}, in which the comma or point could separate thousands or decimals. "
                 'Set taskset.decimal to the file\'s decimal mark: "," or ".".'
             )
         if config.decimal == "," and self.may_group_with_commas and row.delimiter != ";" and "," in answer:

@@ -111,9 +111,8 @@ class OwnCalls:
             )
             return await self._judges.client(table)
         except ValidationError as error:
-            raise TaskError(
-                f"the v0 environment's own client has a URL that {error.errors()[0]['msg']}"
-            ) from None
+            why = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise TaskError(f"the URL of the v0 environment's own client {why}") from None
         except InputError as error:
             if "max_cost_usd" not in str(error):
                 raise

@@ -54,7 +54,7 @@ def _find_header(top: list[str], name: str, config: SourceConfig) -> tuple[int, 
     delimiters = config.delimiter or _DELIMITERS
     best = max(((index, delimiter) for index in range(len(top)) for delimiter in delimiters), key=likeness)
     if not is_header(record_at(best), config) and config.required_fields:
-        more = " If its cells are parted wrongly here, set taskset.delimiter."
+        more = " If the cells are split in the wrong places, set taskset.delimiter."
         raise not_a_header(record_at(best), config, more)
     return best
 
@@ -72,7 +72,7 @@ def _fitting_delimiter(top: list[str], name: str, config: SourceConfig) -> str:
         return "\t"
     if len(best) > 1 and width > 1:
         raise InputError(
-            f"{name}: its cells could be parted by {' or '.join(map(repr, best))}. Set taskset.delimiter."
+            f"{name}: its cells could be separated by {' or '.join(map(repr, best))}. Set taskset.delimiter."
         )
     return best[0]
 

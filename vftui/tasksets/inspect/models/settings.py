@@ -74,7 +74,8 @@ def restore_signatures(incoming: Incoming, replies: Iterable[Message]) -> None:
 
 def warn_of_unsent(keys: list[str], endpoint: Endpoint) -> None:
     log.warning(
-        "the task sets %s, which %s is not known to take in %s. That is not sent, unless its sampling sets it.",
+        "the task sets %s, which %s is not known to accept in the %s dialect, so that is not sent. "
+        "To send it anyway, set it in that model's sampling.",
         *(", ".join(keys), endpoint.model, endpoint.dialect),
     )
 
