@@ -1,6 +1,6 @@
-"""How fast the app is: `python -m benchmarks.app [open] [keys] [traces] [idle]`, from the repository's root.
+"""How fast the app is: `python -m benchmarks.app [start] [open] [keys] [traces] [idle]`, from the repository's root.
 
-Each figure is of the real `vftui browse` on a 140x40 pseudo-terminal, from the launch or the key to the bytes that
+Each figure is of the real `vftui` on a 140x40 pseudo-terminal, from the launch or the key to the bytes that
 draw the answer. CPU is the app's process alone, in ticks of 10 ms.
 Live runs have a real engine and the scripted endpoint.
 """
@@ -26,6 +26,16 @@ from vftui.core.messages import AssistantMessage, UserMessage
 from vftui.store.folder import RunFolder
 
 CURSOR = r"▌. [a-z]+ +(\d+-\d+) "
+EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Static
+
+class Empty(App):
+    def compose(self):
+        yield Static("Ready")
+
+Empty().run()
+"""
 
 
 def cpu(terminal):
@@ -50,6 +60,34 @@ def finished_run(project, rollouts):
         if n % 2000 == 0:
             run.commit()
     return run.end(at=rollouts / 100 + 11).folder.path
+
+
+def starting(project):
+    """Time `vftui run` to the dashboard's first rows, and an empty Textual app to its first text, in turns."""
+
+    def until(pattern, *arguments, **options):
+        start = time.perf_counter()
+        with OnTerminal(project, *arguments, **options) as terminal:
+            terminal.shows(pattern)
+            return time.perf_counter() - start
+
+    trials = []
+    with Endpoint(Reply("Late.", delay=120), key=KEY) as endpoint:
+        project.config(endpoint, num_tasks=100)
+        for number in range(7):
+            empty = until("Ready", "-c", EMPTY_APP, program=[sys.executable])
+            trials.append((empty, until(CURSOR, "run", "config.toml", "-o", name := f"start-{number}")))
+            end_engine(project, name)
+    empty, rows = map(statistics.median, zip(*trials, strict=True))
+    yield "an empty Textual app", f"{empty:.2f} s", "", ""
+    yield "vftui run: rows shown", f"{rows:.2f} s", "", ""
+    yield "vftui run, against the empty app", f"{rows / empty:.2f}x", "", "under 1.5x"
+
+
+def end_engine(project, name):
+    if RunFolder(project.path / name).is_live():
+        [(pid,)] = project.sql("SELECT pid FROM engines", name)
+        psutil.Process(pid).kill()
 
 
 def opening(project):
@@ -84,9 +122,7 @@ def live_run(project, name, script, **config):
                 terminal.shows("scored")
                 yield terminal
         finally:
-            if RunFolder(project.path / name).is_live():
-                [(pid,)] = project.sql("SELECT pid FROM engines", name)
-                psutil.Process(pid).kill()
+            end_engine(project, name)
 
 
 def keys(project):
@@ -151,7 +187,7 @@ def idle(project):
 
 
 def main():
-    parts = {"open": opening, "keys": keys, "traces": traces, "idle": idle}
+    parts = {"start": starting, "open": opening, "keys": keys, "traces": traces, "idle": idle}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"No benchmark is called {', '.join(sorted(unknown))}. Choose from: {', '.join(parts)}.")
     table = Table("", "wall", "CPU", "target", "load", box=None)
