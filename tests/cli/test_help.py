@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from vftui.cli.main import build_app
 from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
+from vftui.config.file import ConfigFile
 from vftui.config.flags import parse_arguments
-from vftui.config.load import ConfigFile
 from vftui.store.filtering.filters import parse
 
 COMMANDS = get_command(build_app()).commands

@@ -15,8 +15,8 @@ from vftui import _api
 from vftui.cli.main import build_app
 from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
+from vftui.config.file import ConfigFile
 from vftui.config.flags import merge
-from vftui.config.load import ConfigFile
 from vftui.config.run import RunConfig
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument

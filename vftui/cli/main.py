@@ -1,12 +1,9 @@
 """The `vftui` command."""
 
-import atexit
-import gc
 import io
 import os
 import shlex
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Annotated
 
@@ -25,6 +22,7 @@ from vftui.cli.commands.scan import scan
 from vftui.cli.commands.setup import init, tasksets, themes
 from vftui.cli.commands.training import gepa, serve
 from vftui.cli.help import Command, CommandsByJob
+from vftui.cli.process import explain_failure, tune_process
 from vftui.core.errors import Exit
 
 _JOBS: dict[str, list[Callable[..., object]]] = {
@@ -45,7 +43,8 @@ _PARSING: dict[Callable[..., object], dict[str, bool]] = {
 }
 
 
-def build_app() -> typer.Typer:
+def build_app(only: str = "") -> typer.Typer:
+    """Build the command line. If `only` names a command, the others are left out, which saves their set-up."""
     app = typer.Typer(
         cls=CommandsByJob,
         help="Run LLM and agent evals, and watch, steer and read them in the terminal. "
@@ -55,12 +54,14 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_root)
-    for job, commands in _JOBS.items():
-        for command in commands:
-            name = "import" if command is import_results else command.__name__
-            app.command(name, cls=Command, rich_help_panel=job, context_settings=_PARSING.get(command))(
-                command
-            )
+    by_name = {
+        "import" if command is import_results else command.__name__: (job, command)
+        for job, commands in _JOBS.items()
+        for command in commands
+    }
+    for name in [only] if only in by_name else by_name:
+        job, command = by_name[name]
+        app.command(name, cls=Command, rich_help_panel=job, context_settings=_PARSING.get(command))(command)
     return app
 
 
@@ -77,16 +78,6 @@ def _root(
         home()
 
 
-def tune_process() -> None:
-    """Tune Python for speed. It is for vftui's own processes: a program that imports vftui keeps its settings."""
-    # Importing and streaming make objects by the million and few cycles. The default of 700 costs a tenth of a run.
-    gc.set_threshold(30_000, 10, 20)
-    # The last collection, at exit, would only free what the system is about to.
-    atexit.register(gc.freeze)
-    # pydantic would read every installed package's metadata, to find plugins that report on what it validates.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-
-
 def main() -> None:
     tune_process()
     for stream in (sys.stdout, sys.stderr):
@@ -97,24 +88,13 @@ def main() -> None:
         print(f"error: the command that runs an eval is `run`: vftui run {rest}".rstrip(), file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)
     try:
-        build_app()(prog_name="vftui")
+        build_app(*sys.argv[1:2])(prog_name="vftui")
     except BrokenPipeError:
         from vftui.cli.output import discard_stdout
 
         discard_stdout()
     except Exception as error:
         sys.exit(explain_failure(error))
-
-
-def explain_failure(error: Exception) -> Exit:
-    from vftui.cli.output import say
-    from vftui.core.errors import InputError
-
-    if isinstance(error, InputError):
-        say(f"error: {error}")
-        return Exit.BAD_INPUT
-    say("".join(traceback.format_exception(error)) + "\nThis is a fault in vftui. What was stored is safe.")
-    return Exit.INTERNAL
 
 
 def home() -> None:

@@ -1,8 +1,10 @@
 """Other names for config keys, rewritten to vftui's own before anything is checked."""
 
-from vftui.config.plugins import IN_ENV_TABLE
 from vftui.core.errors import InputError
 from vftui.core.text import Json
+
+IN_ENV_TABLE = "$in_env"
+"""A key that marks a taskset's table as written under `[env]`, as verifiers 0.4 has it."""
 
 _AGENT_KEYS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "timeout")
 _GEPA_KEYS = (

@@ -8,10 +8,9 @@ from vftui.config.aliases import normalise, peek
 from vftui.config.base import FlagText
 from vftui.config.evals.grid import expand
 from vftui.config.evals.specs import EvalSpec
+from vftui.config.file import ConfigFile
 from vftui.config.flags import merge, parse_arguments
-from vftui.config.load import ConfigFile
 from vftui.config.run import RUN_KEYS, RunConfig
-from vftui.config.verifiers_keys import switch
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.plugins.registry import short_name
@@ -41,19 +40,11 @@ def config_from_arguments(arguments: list[str]) -> RunConfig:
     return spec.config
 
 
-def command_switches(arguments: list[str]) -> tuple[bool, bool]:
-    """Whether the config asks for a dry run, and for no app. No taskset is imported."""
-    tables = [file.table | overrides for file, overrides in _read(arguments)]
-    return any(switch(each, "dry_run") for each in tables), any(
-        switch(each, "rich") is False for each in tables
-    )
-
-
 def _read(arguments: list[str], default_taskset: str | None = None) -> list[tuple[ConfigFile, Json]]:
     """A config and its overrides for each file or taskset that is named."""
     parsed = parse_arguments(arguments)
     overrides = normalise(parsed.overrides)
-    files = {word: ConfigFile.read(Path(word)) for word in parsed.words if word.lower().endswith(".toml")}
+    files = {word: ConfigFile.read(Path(word)) for word in parsed.config_files}
     names = [word for word in parsed.words if word not in files]
     if data := [name for name in names if _DATA_FILE.search(name.lower())]:
         raise InputError(

@@ -170,7 +170,7 @@ class EnvConfig(BaseConfig):
 
 
 class SingleAgentEnvConfig(EnvConfig):
-    agent: AgentConfig = AgentConfig()
+    agent: AgentConfig = AgentConfig.model_construct()  # Validating would build its schema in every run.
 
 
 def env_class(env_id: str, taskset_id: str) -> Any:

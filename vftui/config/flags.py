@@ -42,6 +42,10 @@ class Arguments:
     overrides: Json = field(default_factory=dict)
     has_at_sign: bool = False
 
+    @property
+    def config_files(self) -> list[str]:
+        return [word for word in self.words if word.lower().endswith(".toml")]
+
 
 def parse_arguments(arguments: list[str]) -> Arguments:
     parsed, repeated = Arguments(), defaultdict[str, list[object]](list)

@@ -3,11 +3,9 @@
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tomli
 import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
@@ -15,7 +13,8 @@ from pydantic.fields import FieldInfo
 from vftui.config.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
 from vftui.config.base import AS_JSON, LocalText, read_value
 from vftui.config.env import AgentConfig, EnvConfig, SingleAgentEnvConfig, env_class
-from vftui.config.errors import explain_problems, explain_syntax, where_in
+from vftui.config.errors import explain_problems
+from vftui.config.file import ConfigFile
 from vftui.config.flags import merge, with_lists
 from vftui.config.run import RunConfig
 from vftui.config.verifiers_keys import translate_verifiers_keys
@@ -25,8 +24,6 @@ from vftui.plugins import registry
 from vftui.plugins.loading import type_argument
 from vftui.plugins.registry import short_name
 
-MAX_CONFIG_BYTES = 4 << 20
-
 
 class SavedRun(NamedTuple):
     """One eval, as a run has stored it."""
@@ -35,34 +32,6 @@ class SavedRun(NamedTuple):
     settings: Json
     """The part of `config` that differs from the defaults."""
     labels: Json = {}
-
-
-@dataclass(frozen=True)
-class ConfigFile:
-    """A config as it was read, with its aliases rewritten. Flags alone have an empty one."""
-
-    path: Path | None = None
-    text: str = ""
-    table: Json = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, path: Path | None) -> "ConfigFile":
-        if path is None:
-            return cls()
-        text, table = read_toml(path)
-        try:
-            return cls(path, text, normalise(table))
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-
-    @property
-    def folder(self) -> Path:
-        """Where its relative paths start."""
-        return self.path.absolute().parent if self.path else Path.cwd()
-
-    def where(self, key: str) -> str:
-        """The file and line of a dotted key, to begin an error message with."""
-        return where_in(self.path, self.text, key.split("."))
 
 
 def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
@@ -169,26 +138,6 @@ def _drop_replaced_selection(table: Json, overrides: Json) -> None:
     if peek(overrides, "select.from_run") not in (None, "None"):
         for key in ("num_tasks", "select.skip", "select.where", "select.found"):
             take(table, key)
-
-
-def read_toml(path: Path) -> tuple[str, Json]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-        if len(data) > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MB, too large for a config.")
-        text = data.decode("utf-8-sig")
-        return text, tomli.loads(text)
-    except FileNotFoundError:
-        raise InputError(f"there is no config file {path}.") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
-    except tomli.TOMLDecodeError as error:
-        raise InputError(explain_syntax(error, path)) from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply for a config.") from None
 
 
 def drop_saved_defaults(table: Json, overrides: Json, saved: SavedRun) -> None:

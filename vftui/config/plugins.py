@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from vftui.config.aliases import IN_ENV_TABLE
 from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, Seconds, folder_for
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.config.functions import DecoratedFunctionConfig, RewardFunctionConfig
@@ -33,9 +34,6 @@ from vftui.plugins.registry import short_name
 
 ConfigT = TypeVar("ConfigT", bound=BaseConfig)
 
-
-IN_ENV_TABLE = "$in_env"
-"""A key that marks a taskset's table as written under `[env]`, as verifiers 0.4 has it."""
 VERIFIERS_TOOL_SECONDS = 600.0
 """The default `tool_timeout` of every harness in verifiers 0.4."""
 

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from vftui.config.aliases import take
+from vftui.config.aliases import normalise, take
 from vftui.config.base import FlagText
+from vftui.config.file import ConfigFile
+from vftui.config.flags import parse_arguments
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 
@@ -48,6 +50,15 @@ def translate_verifiers_keys(table: Json) -> list[str]:
         table["max_concurrent"] = UNLIMITED_CONCURRENCY
     _name_the_folder(table)
     return notices
+
+
+def command_switches(arguments: list[str]) -> tuple[bool, bool]:
+    """Whether a command line or its config files ask for a dry run, and for no app. Nothing else is checked."""
+    parsed = parse_arguments(arguments)
+    files = [ConfigFile.read(Path(word)) for word in parsed.config_files] or [ConfigFile()]
+    tables = [file.table | normalise(parsed.overrides) for file in files]
+    is_dry = any(switch(table, "dry_run") for table in tables)
+    return is_dry, any(switch(table, "rich") is False for table in tables)
 
 
 def switch(table: Json, name: str) -> bool | None:

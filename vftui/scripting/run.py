@@ -88,8 +88,9 @@ def run(config: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) ->
 def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -> list["EvalSpec"]:
     from vftui.config.aliases import normalise
     from vftui.config.evals.grid import expand
+    from vftui.config.file import ConfigFile
     from vftui.config.flags import merge
-    from vftui.config.load import ConfigFile, fold_lone_agent
+    from vftui.config.load import fold_lone_agent
 
     path, table = None, {}
     if isinstance(config, Mapping):

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from vftui.control.launch import EngineSpec
+from vftui.cli.process import importing
+from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import Exit, InputError
 from vftui.store.folder import RunFolder
 
@@ -22,25 +23,32 @@ def drive(spec: EngineSpec, no_ui: bool, as_json: bool, detach: bool = False) ->
     if detach:
         return _start_detached(spec, as_json)
     if no_ui or as_json or not has_terminal():
-        from vftui.cli.launch.headless import run_headless
+        with importing():
+            from vftui.cli.launch.headless import run_headless
 
         return run_headless(spec, as_json)
-    from vftui.cli.launch.tui import open_app, run_with_app
-
     if spec.resume and (folder := RunFolder(Path(spec.resume)).only(spec.evals)).is_live():
         if spec != EngineSpec(resume=spec.resume, evals=spec.evals):
             raise InputError(
                 "the run is live, so its settings cannot be changed. Use `vftui ctl`, or stop it first."
             )
+        from vftui.cli.launch.tui import open_app
+
         return open_app(folder)
-    return run_with_app(spec)
+    engine = EngineProcess(spec)  # First, so that it loads while the app does.
+    try:
+        with importing():
+            from vftui.cli.launch.tui import run_with_app
+    except BaseException:
+        engine.cancel()
+        raise
+    return run_with_app(engine)
 
 
 def _start_detached(spec: EngineSpec, as_json: bool) -> int:
     from vftui.analysis.results import summarise
     from vftui.cli.output import print_json, say
     from vftui.cli.output.progress import Progress
-    from vftui.control.launch import EngineProcess
     from vftui.store.catalog import shown_path
     from vftui.store.reader import RunReader
 

@@ -6,19 +6,20 @@ import json
 import os
 import sys
 
-from vftui.cli.launch.host import exit_soon, host_engine, interrupted_code
-from vftui.cli.main import explain_failure, tune_process
+from vftui.cli.process import exit_soon, explain_failure, importing, tune_process
 from vftui.control.launch import EngineSpec
 from vftui.core.child.channel import Channel
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
-from vftui.engine.engine import Engine
-from vftui.engine.log import output_to_log
-from vftui.engine.open import StartupCallbacks
 
 
 def main() -> int:
     tune_process()
+    with importing():
+        from vftui.cli.launch.host import host_engine, interrupted_code
+        from vftui.engine.engine import Engine
+        from vftui.engine.log import output_to_log
+        from vftui.engine.open import StartupCallbacks
     channel = Channel()
 
     def tell(**event: str) -> None:

@@ -8,10 +8,12 @@ from functools import cache, reduce
 from vftui.analysis.present.cells import count_cells, errors_as_zero
 from vftui.analysis.present.parts import COST_UNKNOWN
 from vftui.analysis.summary import Summary
-from vftui.cli.launch.host import EngineHost, exit_soon, interrupted_code
+from vftui.cli.launch.host import EngineHost, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
-from vftui.config.arguments import command_switches, config_from_arguments
+from vftui.cli.process import exit_soon
+from vftui.config.arguments import config_from_arguments
+from vftui.config.verifiers_keys import command_switches
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import InputError

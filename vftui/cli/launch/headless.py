@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vftui.analysis.results import summarise
-from vftui.cli.launch.host import exit_soon, host_engine, interrupted_code
+from vftui.cli.launch.host import host_engine, interrupted_code
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
 from vftui.cli.output.results import print_summary
+from vftui.cli.process import exit_soon
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import Exit
 from vftui.engine.engine import Engine

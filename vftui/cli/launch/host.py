@@ -8,10 +8,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 from vftui.cli.output import say
+from vftui.cli.process import after
 from vftui.clients.gate import SIGTERM_DRAIN_SECONDS
 from vftui.config.arguments import evals_from_arguments
 from vftui.control.launch import EngineSpec
@@ -49,21 +50,6 @@ def host(opening: Opening, watch: Watch) -> RunFolder:
 
     gc.freeze()  # What was imported stays, so the collections after large rollouts need not look at it.
     return (process := EngineHost()).run(main())
-
-
-def exit_soon(code: int) -> int:
-    """Python waits at exit for every thread, even one that a plugin left stuck. This cuts that wait short."""
-
-    def leave() -> None:
-        if any(
-            not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()
-        ):
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-            os._exit(code)
-
-    _after(_STRAGGLER_SECONDS, leave)
-    return code
 
 
 class _Interrupted(KeyboardInterrupt):
@@ -125,11 +111,11 @@ class EngineHost:
         if self._engine is not None:
             self._loop.call_soon_threadsafe(self._stop, self._engine, signal.Signals(number))
         if number == signal.SIGTERM:
-            _after(SIGTERM_DRAIN_SECONDS + _CLEANUP_SECONDS, lambda: self._force_exit(number))
+            after(SIGTERM_DRAIN_SECONDS + _CLEANUP_SECONDS, lambda: self._force_exit(number))
         elif self._received > 1:
-            _after(_CLEANUP_SECONDS, lambda: self._force_exit(number))
+            after(_CLEANUP_SECONDS, lambda: self._force_exit(number))
             heard = self._heard
-            _after(_DEAF_SECONDS, lambda: self._force_exit_if_deaf(number, heard))
+            after(_DEAF_SECONDS, lambda: self._force_exit_if_deaf(number, heard))
 
     def _stop(self, engine: Engine, number: signal.Signals) -> None:
         self._heard += 1
@@ -153,12 +139,6 @@ class EngineHost:
                 say(f"Stopped: {message}\nGo on with: vftui resume {shlex.quote(str(engine.folder.path))}")
         finally:
             os._exit(128 + number)
-
-
-def _after(seconds: float, action: Callable[[], object]) -> None:
-    timer = threading.Timer(seconds, action)
-    timer.daemon = True
-    timer.start()
 
 
 def _tune_for(concurrency: int) -> None:

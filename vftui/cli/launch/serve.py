@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager
 
 from vftui.analysis.summary import exit_code_of_stop
 from vftui.cli.launch.headless import carry_on_without_terminal, prints_to_stderr
-from vftui.cli.launch.host import exit_soon, host, interrupted_code
+from vftui.cli.launch.host import host, interrupted_code
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
+from vftui.cli.process import exit_soon
 from vftui.clients.gate import Stop
 from vftui.config.arguments import config_from_arguments
 from vftui.engine.engine import Engine

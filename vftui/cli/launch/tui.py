@@ -10,7 +10,8 @@ from vftui.analysis.results import summarise
 from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
 from vftui.cli.output.results import print_summary
-from vftui.control.launch import EngineProcess, EngineSpec
+from vftui.cli.process import importing
+from vftui.control.launch import EngineProcess
 from vftui.core.errors import Exit, InputError
 from vftui.store.catalog import shown_path
 from vftui.store.connection import fold_log
@@ -19,12 +20,11 @@ from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 
 
-def run_with_app(spec: EngineSpec) -> int:
-    engine = EngineProcess(spec)
+def run_with_app(engine: EngineProcess) -> int:
     # Textual loads while the engine reads its tasks.
     loading = threading.Thread(target=importlib.import_module, args=["vftui.ui.app"], daemon=True)
     loading.start()
-    with Progress() as progress:
+    with importing(), Progress() as progress:
         folder = engine.wait_until_started(progress.preparing)
     with folder.followed():
         loading.join()

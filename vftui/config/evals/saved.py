@@ -17,7 +17,8 @@ from vftui.config.evals.sharing import (
     settings_of,
 )
 from vftui.config.evals.specs import EvalSpec, check_together, read_labels, with_variants
-from vftui.config.load import ConfigFile, SavedRun, check_config, laid_over
+from vftui.config.file import ConfigFile
+from vftui.config.load import SavedRun, check_config, laid_over
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json

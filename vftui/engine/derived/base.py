@@ -11,8 +11,9 @@ from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
 from vftui.config.evals.saved import load_saved
 from vftui.config.evals.specs import EvalSpec
+from vftui.config.file import ConfigFile
 from vftui.config.flags import parse_arguments
-from vftui.config.load import ConfigFile, SavedRun
+from vftui.config.load import SavedRun
 from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig
 from vftui.control.launch import EngineSpec

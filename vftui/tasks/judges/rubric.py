@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from vftui.config.base import BaseConfig, Count, Number
 from vftui.config.errors import explain_problems
-from vftui.config.load import read_toml
+from vftui.config.file import read_toml
 from vftui.config.plugins import JudgeConfig
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.messages import Messages, UserMessage

@@ -15,7 +15,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from vftui.config.aliases import normalise, peek
-from vftui.config.load import read_toml
+from vftui.config.file import read_toml
 from vftui.control.launch import EngineSpec, run_command
 from vftui.core.errors import InputError
 from vftui.core.text import Json, clean, from_json, one_line
