@@ -35,7 +35,7 @@ _SEQUENCES = (list, tuple, set, frozenset, deque)
 _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 120
 _CONTAINERS = {
-    **dict.fromkeys(("nodes", "calls", "judge_calls", "logs", "interventions", "errors"), list),
+    **dict.fromkeys(("nodes", "calls", "judge_calls", "logs", "interventions"), list),
     **dict.fromkeys(("request_rewrites", "response_rewrites"), list),
     **dict.fromkeys(("info", "rewards", "metrics", "runtime_scores"), dict),
 }
@@ -61,20 +61,10 @@ def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
             setattr(trace, name, dict(value) if kind is dict and isinstance(value, Mapping) else kind())
             if not (kind is dict and (value is None or isinstance(value, Mapping))):
                 note_bad_value(trace, f"trace.{name}", value, f"a {kind.__name__}")
-    if type(stop := fields["stop_condition"]) not in (str, type(None)):
-        text = as_text(stop)
-        if text is None:
-            note_bad_value(trace, "the stop condition", stop, "text")
-        trace.stop_condition = text or "error"
+    replace_bad_progress(trace)
     if not isinstance(trace.state, BaseModel | Mapping):
         note_bad_value(trace, "trace.state", trace.state, "the task's State")
         trace.state = State()
-    if not _is_timing(trace.timing):
-        note_bad_value(trace, "trace.timing", trace.timing, "left as it is")
-        trace.timing = Timing()
-    for error in [error for error in trace.errors if not _is_error(error)]:
-        note_bad_value(trace, "an item of trace.errors", error, "raised instead, to fail the rollout")
-        trace.errors = [other for other in trace.errors if other is not error]
     for records in filter(None, (trace.request_rewrites, trace.response_rewrites)):
         for record in [each for each in records if not isinstance(getattr(each, "handler", None), str)]:
             note_bad_value(trace, "a record of a rewrite", record, "an InterceptRecord")
@@ -84,6 +74,24 @@ def replace_bad_fields(trace: "Trace[Any, Any]") -> None:
             bad = next(call for call in calls if type(call) is not ModelCall)
             note_bad_value(trace, "an item of trace.calls", bad, "a call that vftui made")
             calls[:] = [call for call in calls if type(call) is ModelCall]
+
+
+def replace_bad_progress(trace: "Trace[Any, Any]") -> None:
+    """Replace the unstorable fields that the row of an unfinished rollout shows: the stop, the times and the errors."""
+    if not isinstance(trace.errors, list):
+        note_bad_value(trace, "trace.errors", trace.errors, "a list")
+        trace.errors = []
+    if type(stop := vars(trace)["stop_condition"]) not in (str, type(None)):
+        text = as_text(stop)
+        if text is None:
+            note_bad_value(trace, "the stop condition", stop, "text")
+        trace.stop_condition = text or "error"
+    if not _is_timing(trace.timing):
+        note_bad_value(trace, "trace.timing", trace.timing, "left as it is")
+        trace.timing = Timing()
+    for error in [error for error in trace.errors if not _is_error(error)]:
+        note_bad_value(trace, "an item of trace.errors", error, "raised instead, to fail the rollout")
+        trace.errors = [other for other in trace.errors if other is not error]
 
 
 def replace_bad_node(trace: "Trace[Any, Any]", number: int) -> None:

@@ -18,6 +18,8 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{]++)|([\]}]++)', re.DOTALL)
 
 Json = dict[str, Any]
 
+_dump = partial(pydantic_core.to_json, inf_nan_mode="null", bytes_mode="base64", fallback=str)
+
 _BIDI_CONTROLS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _INERT = {
     **{code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n"},
@@ -100,11 +102,10 @@ def well_formed(value: Any) -> Any:
 
 def to_json(value: Any) -> bytes:
     """Strict, compact UTF-8 JSON. NaN becomes null, and what JSON cannot hold becomes its `str`."""
-    dump = partial(pydantic_core.to_json, inf_nan_mode="null", bytes_mode="base64", fallback=str)
     try:
-        return dump(value)
+        return _dump(value)
     except ValueError:
-        return dump(well_formed(value))
+        return _dump(well_formed(value))
 
 
 def to_json_text(value: Any) -> str:

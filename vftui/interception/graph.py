@@ -141,8 +141,15 @@ async def add_request(
 
 def detached(message: Message) -> Message:
     """A copy, so that a harness that edits its history in place does not edit the trace."""
-    # A deep copy is slow, and most messages are only text.
-    return message.model_copy(deep=isinstance(message.content, list) or bool(calls_of(message)))
+    # A deep copy is slow, and most messages hold only text and tool calls.
+    if isinstance(message.content, list) or (
+        message.role == "assistant" and message.provider_state is not None
+    ):
+        return message.model_copy(deep=True)
+    copied = message.model_copy()
+    if isinstance(copied, AssistantMessage) and copied.tool_calls is not None:
+        copied.tool_calls = [call.model_copy() for call in copied.tool_calls]
+    return copied
 
 
 def _named(message: Message, latest_first: Iterable[Message]) -> Message:

@@ -85,6 +85,8 @@ class Recorder:
         self._hashes: set[bytes] = set()
         self._latest_reply: tuple[Message, bytes] | None = None
         """With its hash, since it is saved three times: with its call, as a node, and with its call again."""
+        self._latest_request: tuple[ModelCall, Json] | None = None
+        """With the columns that hold its request, which is the same each time that the call is saved."""
         self._nodes = self._logs = self._interventions = 0
         for each in earlier:
             each._later.append(self)
@@ -241,6 +243,8 @@ class Recorder:
     def save_call(self, call: ModelCall, body: bytes | None = None) -> None:
         """`body` is the reply's wire form, for a call whose harness was given exactly that."""
         self._save_nodes()
+        if self._latest_request is None or self._latest_request[0] is not call:
+            self._latest_request = call, self._request_columns(call)
         if call.reply is not None:
             self._latest_reply = call.reply, self._message(call.reply)
         self._put(
@@ -251,12 +255,9 @@ class Recorder:
             model=call.model,
             requested_model=call.requested_model,
             dialect=call.dialect,
-            sampling=self._blob(to_json_text(call.sampling)) if call.sampling else None,
-            dropped=codec.json_or_null(call.dropped),
-            tools=self._blob(to_json_text([to_dict(tool) for tool in call.tools])) if call.tools else None,
+            **self._latest_request[1],
             prompt_node=call.prompt_node,
             node=call.node,
-            prompt=b"".join(map(self._message, call.prompt)) if call.prompt else None,
             reply=call.reply and self._message(call.reply),
             start=call.time.start,
             end=call.time.end,
@@ -270,6 +271,14 @@ class Recorder:
         if body is not None and call.reply is not None:
             self._put("bodies", call.number, body=codec.pack_body(body, self._encode(call.reply)))
         self._sink.put(TOUCH_ROLLOUT, self._key[0], self._key[:1])
+
+    def _request_columns(self, call: ModelCall) -> Json:
+        return {
+            "sampling": self._blob(to_json_text(call.sampling)) if call.sampling else None,
+            "dropped": codec.json_or_null(call.dropped),
+            "tools": self._blob(to_json_text([to_dict(tool) for tool in call.tools])) if call.tools else None,
+            "prompt": b"".join(map(self._message, call.prompt)) if call.prompt else None,
+        }
 
     def _save_nodes(self) -> None:
         nodes = self.trace.nodes

@@ -23,7 +23,7 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
     done, turns, branches, diverged = first.phase in DONE_PHASES, 0, 0, False
     if not done:  # Else each trace's own row has just been made. Until then only these two are read.
         for each in {first, recorders[0]}:
-            bad_values.replace_bad_fields(each.trace)
+            bad_values.replace_bad_progress(each.trace)
     for each in recorders:
         turns, branches = turns + each.turns, branches + len(each.leaves)
         diverged = diverged or bool(each.diverged)
