@@ -166,6 +166,7 @@ def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
     from vftui.core.errors import InputError
     from vftui.core.formatting import count_of
     from vftui.engine.resume.cleanup import remove_leftovers
+    from vftui.runtimes.temporary_folders import remove_abandoned_folders
     from vftui.store.catalog import known_runs, shown_path
     from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
@@ -179,4 +180,5 @@ def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
             if run:
                 raise
             say(f"skipped {shown_path(folder)}: {error}")
+    total += remove_abandoned_folders()
     print(f"Removed {count_of(total, 'leftover')}." if total else "Nothing was left behind.")

@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import logging
 import os
-import tempfile
 from collections.abc import Callable, Hashable, Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +36,7 @@ from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.interception.server import ServerPool
 from vftui.interception.steering.commands import SteeringCommand
 from vftui.runtimes.execution.processes import end_labelled
+from vftui.runtimes.temporary_folders import temporary_folder
 from vftui.runtimes.work_folders import run_work_folder
 from vftui.store.writer import LateRow
 
@@ -137,9 +137,7 @@ class Worker:
         logging.getLogger("vftui").addHandler(_LogForwarder(self._sink))
         logging.getLogger("vftui").setLevel(logging.INFO)
         logging.getLogger("vftui").propagate = False
-        self._root = root = Path(
-            self._stack.enter_context(tempfile.TemporaryDirectory(prefix="vftui-files-"))
-        ).resolve()
+        self._root = root = self._stack.enter_context(temporary_folder()).resolve()
         try:
             (cwd := Path(f"{root}{spec.cwd}")).mkdir(parents=True, exist_ok=True)
             self._stack.enter_context(contextlib.chdir(cwd))

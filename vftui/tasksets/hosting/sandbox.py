@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -16,7 +17,8 @@ from vftui.harnesses.agents.install import query_python
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Mount
 from vftui.runtimes.sandbox import layout
-from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder, remove_folder
+from vftui.runtimes.temporary_folders import temporary_folder
+from vftui.runtimes.work_folders import folder_bytes, fresh_work_folder
 
 HOW_TO_SHOW_MORE = (
     "It ran in a sandbox. Name any other files that it needs in harness.runtime.mounts, "
@@ -103,8 +105,8 @@ class Sandbox:
         sizes = (folder_bytes(part.resolve()) if part.is_dir() else part.stat().st_size for part in parts)
         if not parts or sum(sizes) > _MOST_COPIED_BYTES:
             return False
-        copy = Path(tempfile.mkdtemp(prefix="vftui-copy-"))
-        weakref.finalize(self, remove_folder, copy)
+        copy = (removal := ExitStack()).enter_context(temporary_folder())
+        weakref.finalize(self, removal.close)
         try:
             for part in parts:
                 (target := copy / part.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
