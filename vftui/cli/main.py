@@ -1,7 +1,6 @@
 """The `vftui` command."""
 
 import io
-import os
 import shlex
 import sys
 from collections.abc import Callable
