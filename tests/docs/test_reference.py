@@ -75,7 +75,7 @@ def test_every_key_of_a_built_in_plugin_and_every_public_name_is_in_the_manual()
     assert sorted(_api.__all__) == vf.__all__
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
         path, _, anchor = target.partition("#")
