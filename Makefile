@@ -69,7 +69,7 @@ $(VENV)/.has-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	@$(INSTALL) --editable '.[math,data,train,gepa]' --group dev
 	@touch $@
 
-# Where $(PYTHON) is too old, as macOS's own is, uv looks for a newer one.
+# Where $(PYTHON) is too old, as macOS's own is, uv looks for a newer one. --seed adds pip, for further extras.
 $(VENV)/pyvenv.cfg:
-	@$(WITH_UV) venv --quiet --allow-existing $(VENV) --python \
+	@$(WITH_UV) venv --quiet --seed --allow-existing $(VENV) --python \
 		"$$($(PYTHON) -c "import sys; print(sys.executable if sys.version_info >= (3, 11) else '>=3.11')")"

@@ -137,7 +137,8 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
 def missing_extra(extra: str, needed_for: str) -> InputError:
     return InputError(
         f"{needed_for} needs vftui's '{extra}' extra. "
-        f"Install it from vftui's source folder with: pip install '.[{extra}]'"
+        f"Install it with `pip install '.[{extra}]'` in vftui's source folder, or with "
+        f"`pip install 'WHEEL[{extra}]'`, where WHEEL is the file that you installed vftui from."
     )
 
 

@@ -16,7 +16,8 @@ _NAME = re.compile(r"[^\W\d_][\w-]{0,63}")
 
 _CONFIG = """\
 # A small model on your own CPU, with no key. Its first run downloads it.
-# It needs vftui's 'local' extra. In vftui's source folder, run: pip install '.[local]'
+# It needs vftui's 'local' extra. Run pip install '.[local]' in vftui's source folder, or
+# pip install 'WHEEL[local]' with the file that you installed vftui from.
 model = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 num_rollouts = 2
 max_concurrent = 4
@@ -37,9 +38,9 @@ instruction = "Answer with the city's name alone."
 
 _WITHOUT_THE_EXTRA = """\
 The config's model runs on your CPU. That needs vftui's 'local' extra, which is
-not installed. Either install it from vftui's source folder:
+not installed. Either install it, from vftui's source folder or its wheel:
 
-  pip install '.[local]'
+  pip install '.[local]'    # or 'WHEEL[local]'
   {command}
 
 or name another model, such as openai/..., anthropic/... or ollama/...:
