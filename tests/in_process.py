@@ -24,7 +24,7 @@ from tests.support import PRICE
 from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.engine.create import NewRun
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.plan.plan import check_endpoints, plan_evals

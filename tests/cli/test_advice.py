@@ -6,7 +6,7 @@ from tests.endpoint import Fault
 from tests.in_process import run_in_process
 from vftui.analysis.results import summarise
 from vftui.cli.output.results import print_summary
-from vftui.config.arguments import config_from_arguments
+from vftui.config.reading.arguments import config_from_arguments
 from vftui.core.errors import InputError, did_you_mean
 from vftui.store.reader import RunReader
 

@@ -9,10 +9,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from vftui.cli.main import build_app
-from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
-from vftui.config.file import ConfigFile
-from vftui.config.flags import parse_arguments
+from vftui.config.reading.aliases import normalise
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import parse_arguments
 from vftui.store.filtering.filters import parse
 
 COMMANDS = get_command(build_app()).commands

@@ -9,7 +9,7 @@ import pytest
 import vftui
 from tests.in_process import run_in_process
 from vftui.compat.names import exported, modules
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.plugins.registry import alias_verifiers
 
 TASKSET = """

@@ -4,9 +4,9 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
-from vftui.config.arguments import config_from_arguments
-from vftui.config.load import load_config, to_table, to_toml
-from vftui.config.verifiers_keys import command_switches
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.load import load_config, to_table, to_toml
+from vftui.config.reading.verifiers_keys import command_switches
 from vftui.core.errors import Error
 
 BASE = 'model = "m"\ntaskset = "arithmetic"\n'

@@ -11,7 +11,7 @@ import tomli_w
 import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.generation import generation_of
 from vftui.engine.executors.shipping import worker_spec
 from vftui.engine.plan.plan import plan_evals

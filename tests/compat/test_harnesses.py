@@ -8,7 +8,7 @@ import pytest
 import vftui
 from tests.endpoint import Fault, Reply, ToolUse
 from tests.in_process import planned, run_in_process
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.plugins.loading import type_argument
 from vftui.plugins.registry import HARNESS, MISSING_HARNESSES, alias_verifiers, resolve

@@ -3,7 +3,7 @@
 import pytest
 
 from vftui.config.evals.saved import load_saved
-from vftui.config.load import SavedRun, load_config, to_table, to_toml
+from vftui.config.reading.load import SavedRun, load_config, to_table, to_toml
 
 TABLE = {"model": "openai/m", "taskset": {"id": "arithmetic"}}
 

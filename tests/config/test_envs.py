@@ -6,10 +6,10 @@ import pytest
 
 import vftui as vf
 from tests.in_process import planned
-from vftui.config.arguments import evals_from_arguments
 from vftui.config.endpoint import resolve_endpoint
 from vftui.config.evals.specs import evals_to_toml
-from vftui.config.load import to_table
+from vftui.config.reading.arguments import evals_from_arguments
+from vftui.config.reading.load import to_table
 from vftui.config.roles import role_configs
 from vftui.engine.plan.estimate import cost_range
 from vftui.engine.plan.plan import plan_evals

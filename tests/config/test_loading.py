@@ -1,9 +1,9 @@
 import pytest
 
 from tests.in_process import planned
-from vftui.config.arguments import config_from_arguments
 from vftui.config.endpoint import resolve_endpoint
-from vftui.config.load import load_config, to_table, to_toml
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.load import load_config, to_table, to_toml
 from vftui.core.errors import InputError
 
 BASE = 'model = "m"\nnum_tasks = 2\n{top}\n[client]\nbase_url = "http://127.0.0.1:1/v1"\n{client}\n[taskset]\n{taskset}\n'

@@ -6,10 +6,10 @@ import pytest
 
 import vftui as vf
 from tests.in_process import run_in_process
-from vftui.config.arguments import config_from_arguments
 from vftui.config.evals.saved import load_saved
-from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun, load_config, to_table, to_toml
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.flags import parse_arguments
+from vftui.config.reading.load import SavedRun, load_config, to_table, to_toml
 from vftui.core.errors import InputError
 from vftui.scripting.run import _load
 

@@ -8,9 +8,9 @@ import pytest
 
 import vftui as vf
 from tests.config.verifiers_keys import KEYS
-from vftui.config.file import ConfigFile
-from vftui.config.flags import merge
-from vftui.config.load import check_config, to_table
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import merge
+from vftui.config.reading.load import check_config, to_table
 from vftui.config.roles import role_configs
 
 PLUGGED = """

@@ -13,10 +13,10 @@ from tests.docs.pages import PAGES, blocks, every_block
 from tests.support import ROOT
 from vftui import _api
 from vftui.cli.main import build_app
-from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
-from vftui.config.file import ConfigFile
-from vftui.config.flags import merge
+from vftui.config.reading.aliases import normalise
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import merge
 from vftui.config.run import RunConfig
 from vftui.plugins import registry
 from vftui.plugins.loading import type_argument

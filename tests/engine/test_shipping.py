@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.in_process import planned
 from tests.support import ROOT
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import load_config, to_table
+from vftui.config.reading.load import load_config, to_table
 from vftui.engine.executors.shipping import unpack, worker_spec
 from vftui.engine.plan.plan import plan_eval
 from vftui.engine.plan.task_cache import TaskCache

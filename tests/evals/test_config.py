@@ -4,10 +4,10 @@ import shlex
 
 import pytest
 
-from vftui.config.arguments import config_from_arguments, evals_from_arguments
 from vftui.config.endpoint import resolve_judge_endpoint
 from vftui.config.evals.specs import evals_to_toml
 from vftui.config.evals.variants import variant_names
+from vftui.config.reading.arguments import config_from_arguments, evals_from_arguments
 from vftui.core.errors import InputError
 
 HERE, THERE = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"

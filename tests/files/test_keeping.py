@@ -9,8 +9,8 @@ from tests.files.kept import kept
 from tests.in_process import run_in_process
 from tests.resume.support import tell
 from tests.support import KEY
-from vftui.config.flags import parse_arguments
-from vftui.config.load import load_config
+from vftui.config.reading.flags import parse_arguments
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.files import collection, keeper, start
 from vftui.engine.files.survey import Surveyor

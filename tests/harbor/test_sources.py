@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.harbor.folders import commit, copy_task, listing, load, serving, write_registry
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.plugins import registry
 

@@ -4,7 +4,7 @@ import pytest
 
 import vftui as vf
 from tests.harbor.folders import copy_task
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.tasksets.harbor import HarborConfig, HarborEnvConfig, HarborTask, HarborTaskset
 
 

@@ -6,7 +6,7 @@ import vftui as vf
 from tests.endpoint import Fault, Reply, ToolUse
 from tests.in_process import run_in_process
 from tests.runtimes.conformance import sleepers, unique_seconds
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 
 

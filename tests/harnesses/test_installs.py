@@ -2,7 +2,7 @@
 
 import pytest
 
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.harnesses.agents.claude_code import ClaudeCodeConfig, ClaudeCodeHarness
 from vftui.harnesses.agents.terminus_2 import Terminus2Config, Terminus2Harness

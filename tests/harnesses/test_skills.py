@@ -3,7 +3,7 @@ import pytest
 import vftui as vf
 from tests.endpoint import Reply, ToolUse
 from tests.in_process import Answered, run_in_process
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.resume.settings import ScoreSettings
 from vftui.harnesses import skills

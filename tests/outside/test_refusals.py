@@ -9,8 +9,8 @@ import pytest
 
 from tests.in_process import run_in_process
 from tests.support import ROOT
-from vftui.config.arguments import config_from_arguments
-from vftui.config.load import load_config, to_toml
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.load import load_config, to_toml
 from vftui.core.errors import InputError
 from vftui.tasksets.legacy.taskset import LegacyTaskset
 

@@ -8,9 +8,9 @@ from tests.in_process import run_in_process
 from tests.resume.support import start
 from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
-from vftui.config.arguments import config_from_arguments
 from vftui.config.client import ClientConfig
 from vftui.config.endpoint import resolve_endpoint
+from vftui.config.reading.arguments import config_from_arguments
 from vftui.core.calls import Usage
 from vftui.dialects import get_dialect
 

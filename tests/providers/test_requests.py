@@ -13,9 +13,9 @@ from tests.support import KEY
 from vftui.clients.pool import judge_endpoint
 from vftui.clients.prices import Prices
 from vftui.clients.requests import RequestWriter
-from vftui.config.arguments import config_from_arguments
 from vftui.config.endpoint import resolve_endpoint
-from vftui.config.load import to_table
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.load import to_table
 from vftui.core.calls import Request
 from vftui.core.errors import InputError
 from vftui.core.messages import as_messages

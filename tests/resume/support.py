@@ -12,7 +12,7 @@ from tests.in_process import Run
 from tests.support import PRICE, wait_for
 from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
-from vftui.config.arguments import evals_from_arguments
+from vftui.config.reading.arguments import evals_from_arguments
 from vftui.control.client import Controller
 from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun

@@ -5,7 +5,7 @@ from collections import Counter
 
 from tests.in_process import run_in_process
 from tests.support import PRICE, ROOT
-from vftui.config.load import load_config, to_table
+from vftui.config.reading.load import load_config, to_table
 
 
 async def run_sample(name, folder, endpoint):

@@ -11,7 +11,7 @@ from tests.providers.test_profiles import BASH, MODELS, Ended, scored, strict
 from tests.resume.support import SHELL_TASKS, resume, start, tell
 from tests.steering.support import configure, done, held, sh
 from tests.support import stalling
-from vftui.config.flags import parse_arguments
+from vftui.config.reading.flags import parse_arguments
 from vftui.core.errors import InputError
 from vftui.interception.steering.approval import needs_approval
 

@@ -9,7 +9,7 @@ import pytest
 from tests.resume.support import resume, start
 from tests.support import ROOT
 from tests.tasksets.marking import mark
-from vftui.config.arguments import config_from_arguments
+from vftui.config.reading.arguments import config_from_arguments
 from vftui.core.errors import InputError
 from vftui.core.files import cache_folder
 from vftui.core.text import digest

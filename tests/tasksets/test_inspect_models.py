@@ -9,8 +9,8 @@ from tests.support import KEY
 from vftui.cli.main import build_app
 from vftui.clients.pool import judge_endpoint
 from vftui.clients.requests import RequestWriter
-from vftui.config.arguments import config_from_arguments
-from vftui.config.load import to_table
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.load import to_table
 from vftui.core.errors import InputError
 from vftui.dialects import get_dialect
 from vftui.dialects.fields import without

@@ -11,7 +11,7 @@ import vftui as vf
 from tests.endpoint import Fault
 from tests.in_process import run_in_process
 from tests.support import PRICE, ROOT, solve, wait_for
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.open import StartupCallbacks
 from vftui.training.gepa.search import Search

@@ -1,6 +1,6 @@
 import pytest
 
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.training.serve.policies import Policies
 from vftui.training.serve.protocol import RolloutRequest

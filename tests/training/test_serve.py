@@ -12,7 +12,7 @@ from tests.endpoint import Endpoint, Fault, Reply
 from tests.support import KEY, wait_for
 from tests.training.serving import TASKS, Client, doubling, start_server
 from vftui.analysis.results import summarise
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.engine.open import StartupCallbacks, open_engine

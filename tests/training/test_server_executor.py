@@ -9,7 +9,7 @@ from tests.support import PRICE, wait_for
 from tests.training.serving import TASKS, doubling, start_server
 from vftui.analysis.results import summarise
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import load_config
+from vftui.config.reading.load import load_config
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.engine.create import NewRun

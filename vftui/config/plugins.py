@@ -20,10 +20,10 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from vftui.config.aliases import IN_ENV_TABLE
 from vftui.config.base import BaseConfig, Count, CountOrZero, Number, RunAddress, Seconds, folder_for
 from vftui.config.client import BaseClientConfig, SamplingConfig
 from vftui.config.functions import DecoratedFunctionConfig, RewardFunctionConfig
+from vftui.config.reading.aliases import IN_ENV_TABLE
 from vftui.core.errors import InputError
 from vftui.core.generation import NEW, Generation
 from vftui.core.task_data import SkillSource

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from vftui.config.evals.specs import EvalSpec, evals_to_toml
-from vftui.config.load import to_table
+from vftui.config.reading.load import to_table
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.files import write_atomic

@@ -86,11 +86,11 @@ def run(config: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) ->
 
 
 def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -> list["EvalSpec"]:
-    from vftui.config.aliases import normalise
     from vftui.config.evals.grid import expand
-    from vftui.config.file import ConfigFile
-    from vftui.config.flags import merge
-    from vftui.config.load import fold_lone_agent
+    from vftui.config.reading.aliases import normalise
+    from vftui.config.reading.file import ConfigFile
+    from vftui.config.reading.flags import merge
+    from vftui.config.reading.load import fold_lone_agent
 
     path, table = None, {}
     if isinstance(config, Mapping):
@@ -111,7 +111,7 @@ def _load(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Json) -
 
 def _nested(overrides: Json) -> Any:
     """Turn dotted keys into tables, so that `{"a.b": 1}` becomes `{"a": {"b": 1}}`."""
-    from vftui.config.flags import Dotted, merge
+    from vftui.config.reading.flags import Dotted, merge
 
     table: object = {}
     for name, value in overrides.items():

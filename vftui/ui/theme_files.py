@@ -5,7 +5,7 @@ import re
 from difflib import get_close_matches
 from pathlib import Path
 
-from vftui.config.file import read_toml
+from vftui.config.reading.file import read_toml
 from vftui.core.errors import InputError
 from vftui.core.files import config_folder, state_folder
 from vftui.core.text import Json, one_line

@@ -69,7 +69,7 @@ def run(
       vftui run eval.toml -m my-model --client.base-url http://127.0.0.1:8000/v1
       vftui run eval.toml -m a -m b --vary sampling.temperature=0,0.7
     """
-    from vftui.config.verifiers_keys import command_switches
+    from vftui.config.reading.verifiers_keys import command_switches
     from vftui.control.launch import EngineSpec
 
     named = as_overrides(

@@ -55,7 +55,7 @@ def scan(
       vftui scan last --failures -m openai/gpt-5-mini --max-cost-usd 2
     """
     from vftui.cli.launch.scan import run_scan
-    from vftui.config.flags import parse_arguments
+    from vftui.config.reading.flags import parse_arguments
     from vftui.engine.scans.config import load_scan_config
     from vftui.engine.scans.failures import FAILURES
     from vftui.engine.scans.scan import ScanSpec

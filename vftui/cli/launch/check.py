@@ -11,9 +11,9 @@ from vftui.cli.output import print_fields, print_json, say
 from vftui.clients.check import CheckTarget, EndpointCheck, Finding
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool, judge_endpoint
-from vftui.config.arguments import evals_from_arguments
 from vftui.config.endpoint import resolve_endpoint
 from vftui.config.plugins import JudgeConfig
+from vftui.config.reading.arguments import evals_from_arguments
 from vftui.config.roles import naming_role, role_configs
 from vftui.config.run import RunConfig
 from vftui.core.calls import NO_SPEND, ModelCall, Spend

@@ -5,8 +5,8 @@ from contextlib import ExitStack, redirect_stdout
 
 from vftui.cli.output import print_json, print_table
 from vftui.cli.output.progress import Progress
-from vftui.config.arguments import evals_from_arguments
-from vftui.config.load import to_table, to_toml
+from vftui.config.reading.arguments import evals_from_arguments
+from vftui.config.reading.load import to_table, to_toml
 from vftui.core.formatting import count_of, money
 from vftui.core.secrets import redact
 from vftui.core.text import Json, clean, from_json, one_line, to_json_text

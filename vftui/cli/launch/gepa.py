@@ -12,8 +12,8 @@ from vftui.cli.launch.host import EngineHost, interrupted_code
 from vftui.cli.output import print_fields, print_json, say
 from vftui.cli.output.progress import Progress
 from vftui.cli.process import exit_soon
-from vftui.config.arguments import config_from_arguments
-from vftui.config.verifiers_keys import command_switches
+from vftui.config.reading.arguments import config_from_arguments
+from vftui.config.reading.verifiers_keys import command_switches
 from vftui.core import formatting
 from vftui.core.calls import NO_SPEND, Spend
 from vftui.core.errors import InputError

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from vftui.cli.output import say
 from vftui.cli.process import after
 from vftui.clients.gate import SIGTERM_DRAIN_SECONDS
-from vftui.config.arguments import evals_from_arguments
+from vftui.config.reading.arguments import evals_from_arguments
 from vftui.control.launch import EngineSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine, Watch

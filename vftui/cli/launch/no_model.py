@@ -16,7 +16,7 @@ import typer
 from vftui.cli.launch.shell import raw_terminal
 from vftui.cli.output import print_json, say
 from vftui.cli.output.progress import Progress
-from vftui.config.arguments import evals_from_arguments
+from vftui.config.reading.arguments import evals_from_arguments
 from vftui.core.errors import InputError
 from vftui.core.formatting import duration
 from vftui.core.secrets import redact

@@ -13,7 +13,7 @@ from vftui.cli.output import say
 from vftui.cli.output.progress import Progress
 from vftui.cli.process import exit_soon
 from vftui.clients.gate import Stop
-from vftui.config.arguments import config_from_arguments
+from vftui.config.reading.arguments import config_from_arguments
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks
 from vftui.store.catalog import shown_path

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from vftui.config.aliases import normalise, peek, take
 from vftui.config.base import read_value
 from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals.sharing import UNSET, changes_back, drop_address, pin_others
 from vftui.config.evals.specs import EvalSpec, check_count, check_together, read_labels, with_variants
-from vftui.config.file import ConfigFile
-from vftui.config.flags import merge, put, with_lists
-from vftui.config.load import check_config, fold_lone_agent, laid_over, to_table
 from vftui.config.plugins import TasksetConfig
+from vftui.config.reading.aliases import normalise, peek, take
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import merge, put, with_lists
+from vftui.config.reading.load import check_config, fold_lone_agent, laid_over, to_table
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, flatten, is_too_deep

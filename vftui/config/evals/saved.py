@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vftui.config.aliases import fold_agent, normalise, peek
 from vftui.config.base import FlagText
 from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals.sharing import (
@@ -17,8 +16,9 @@ from vftui.config.evals.sharing import (
     settings_of,
 )
 from vftui.config.evals.specs import EvalSpec, check_together, read_labels, with_variants
-from vftui.config.file import ConfigFile
-from vftui.config.load import SavedRun, check_config, laid_over
+from vftui.config.reading.aliases import fold_agent, normalise, peek
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.load import SavedRun, check_config, laid_over
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json

@@ -1,10 +1,10 @@
 """What the models of a run share, and what must not pass from one to another."""
 
-from vftui.config.aliases import take
 from vftui.config.client import ADDRESS_KEYS, ClientConfig
 from vftui.config.endpoint import resolve_judge_endpoint
-from vftui.config.load import to_table
 from vftui.config.providers import PROVIDERS
+from vftui.config.reading.aliases import take
+from vftui.config.reading.load import to_table
 from vftui.config.roles import pin_roles
 from vftui.config.run import RunConfig
 from vftui.core.text import Json

@@ -7,13 +7,13 @@ from typing import Any
 
 import tomli_w
 
-from vftui.config.aliases import fold_agent, peek
 from vftui.config.base import read_value
 from vftui.config.client import LOCAL_PREFIX
 from vftui.config.evals.variants import variant_names
-from vftui.config.flags import put
-from vftui.config.load import for_toml, to_file_table, to_table, to_toml
 from vftui.config.providers import PROVIDERS, provider_at
+from vftui.config.reading.aliases import fold_agent, peek
+from vftui.config.reading.flags import put
+from vftui.config.reading.load import for_toml, to_file_table, to_table, to_toml
 from vftui.config.roles import role_configs
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError

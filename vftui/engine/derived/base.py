@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import ClassVar
 
-from vftui.config.aliases import normalise
 from vftui.config.evals.grid import expand
 from vftui.config.evals.saved import load_saved
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.file import ConfigFile
-from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun
+from vftui.config.reading.aliases import normalise
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import parse_arguments
+from vftui.config.reading.load import SavedRun
 from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig
 from vftui.control.launch import EngineSpec

@@ -4,8 +4,8 @@ import shlex
 from contextlib import AsyncExitStack
 from dataclasses import asdict
 
-from vftui.config.aliases import peek
 from vftui.config.evals.specs import EvalSpec
+from vftui.config.reading.aliases import peek
 from vftui.config.select import SelectConfig, TaskMatch
 from vftui.control.launch import EngineSpec
 from vftui.core.calls import ModelCall

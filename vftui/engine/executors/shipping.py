@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import load_config, to_table
+from vftui.config.reading.load import load_config, to_table
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact_bytes

@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import replace
 
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import to_table
 from vftui.config.plugins import BaselineJudgeConfig, baseline_judges_in
+from vftui.config.reading.load import to_table
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import to_json

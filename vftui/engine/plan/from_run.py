@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.file import MAX_CONFIG_BYTES
-from vftui.config.load import to_table
+from vftui.config.reading.file import MAX_CONFIG_BYTES
+from vftui.config.reading.load import to_table
 from vftui.config.run import RunConfig
 from vftui.config.select import FoundTasks, SelectConfig, pack_places
 from vftui.core.errors import InputError

@@ -14,8 +14,8 @@ from vftui.clients.prices import Prices
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.env import AgentConfig
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.load import to_table
 from vftui.config.plugins import JudgeConfig, baseline_judges_in
+from vftui.config.reading.load import to_table
 from vftui.config.roles import naming_role, resolved_role, role_configs
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from vftui.config.evals.saved import load_saved
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.flags import parse_arguments
-from vftui.config.load import SavedRun, to_table
+from vftui.config.reading.flags import parse_arguments
+from vftui.config.reading.load import SavedRun, to_table
 from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.formatting import count_of

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from vftui.config.client import BaseClientConfig, ClientConfig
 from vftui.config.limits import TimeoutConfig
-from vftui.config.load import to_table
 from vftui.config.plugins import BaselineJudgeConfig, JudgeConfig, RuntimeConfig
+from vftui.config.reading.load import to_table
 from vftui.config.run import RunConfig
 from vftui.core.folders import hash_files, walk
 from vftui.core.text import Json, flatten, from_json, to_json

@@ -8,10 +8,10 @@ from pydantic import Field, ValidationError
 from vftui.config.base import BaseConfig, Count, CountOrZero, folder_named
 from vftui.config.client import LOCAL_PREFIX, BaseClientConfig, ClientConfig, Dollars, SamplingConfig
 from vftui.config.endpoint import Endpoint, resolve_endpoint, resolve_judge_endpoint
-from vftui.config.errors import explain_problems
-from vftui.config.flags import with_lists
 from vftui.config.plugins import JudgeConfig
 from vftui.config.providers import PROVIDERS
+from vftui.config.reading.errors import explain_problems
+from vftui.config.reading.flags import with_lists
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 from vftui.store.filtering.fields import STATES, Fields

@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import Field, field_validator
 
 from vftui.config.base import Count
-from vftui.config.flags import merge
+from vftui.config.reading.flags import merge
 from vftui.core.errors import HarnessError
 from vftui.core.messages import Messages
 from vftui.core.task_data import TaskData

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from vftui.config.base import BaseConfig, Count, Number
-from vftui.config.errors import explain_problems
-from vftui.config.file import read_toml
 from vftui.config.plugins import JudgeConfig
+from vftui.config.reading.errors import explain_problems
+from vftui.config.reading.file import read_toml
 from vftui.core.errors import InputError, did_you_mean
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData

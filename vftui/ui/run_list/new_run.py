@@ -14,8 +14,8 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from vftui.config.aliases import normalise, peek
-from vftui.config.file import read_toml
+from vftui.config.reading.aliases import normalise, peek
+from vftui.config.reading.file import read_toml
 from vftui.control.launch import EngineSpec, run_command
 from vftui.core.errors import InputError
 from vftui.core.text import Json, clean, from_json, one_line

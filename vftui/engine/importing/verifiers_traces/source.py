@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import tomli
 
-from vftui.config.file import MAX_CONFIG_BYTES
+from vftui.config.reading.file import MAX_CONFIG_BYTES
 from vftui.core.errors import EnvError, Error, InputError
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, TooDeep, content_key, exact_json, flatten, is_too_deep

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from vftui.config.aliases import normalise, peek
 from vftui.config.base import FlagText
 from vftui.config.evals.grid import expand
 from vftui.config.evals.specs import EvalSpec
-from vftui.config.file import ConfigFile
-from vftui.config.flags import merge, parse_arguments
+from vftui.config.reading.aliases import normalise, peek
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import merge, parse_arguments
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json

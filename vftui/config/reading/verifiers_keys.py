@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from vftui.config.aliases import normalise, take
 from vftui.config.base import FlagText
-from vftui.config.file import ConfigFile
-from vftui.config.flags import parse_arguments
+from vftui.config.reading.aliases import normalise, take
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import parse_arguments
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tomli
 
-from vftui.config.aliases import normalise
-from vftui.config.errors import explain_syntax, where_in
+from vftui.config.reading.aliases import normalise
+from vftui.config.reading.errors import explain_syntax, where_in
 from vftui.core.errors import InputError
 from vftui.core.text import Json
 

@@ -10,14 +10,14 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from vftui.config.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
 from vftui.config.base import AS_JSON, LocalText, read_value
 from vftui.config.env import AgentConfig, EnvConfig, SingleAgentEnvConfig, env_class
-from vftui.config.errors import explain_problems
-from vftui.config.file import ConfigFile
-from vftui.config.flags import merge, with_lists
+from vftui.config.reading.aliases import drop_replaced_limit, fold_agent, normalise, peek, take
+from vftui.config.reading.errors import explain_problems
+from vftui.config.reading.file import ConfigFile
+from vftui.config.reading.flags import merge, with_lists
+from vftui.config.reading.verifiers_keys import translate_verifiers_keys
 from vftui.config.run import RunConfig
-from vftui.config.verifiers_keys import translate_verifiers_keys
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, is_too_deep, map_scalars
 from vftui.plugins import registry
