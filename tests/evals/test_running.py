@@ -91,7 +91,7 @@ def test_an_endpoint_that_fills_every_place_before_it_fails_gives_them_back(
             return Fault.status(503, retry_after=0.1)
         return solve(call)
 
-    monkeypatch.setattr("vftui.engine.shares.PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("vftui.engine.scheduling.shares.PATIENCE_SECONDS", 0.2)
     endpoint.script = script
     project.config(
         endpoint, num_tasks=30, max_concurrent=places, models=["a", "b"], client={"max_retries": 1000}

@@ -19,9 +19,9 @@ from vftui.core.text import Json
 from vftui.engine.context import raise_file_limit
 from vftui.engine.open import RunSetup
 from vftui.engine.plan.plan import Calls, EvalPlan, check_endpoints, plan_evals
-from vftui.engine.queue import RolloutQueue
 from vftui.engine.resume.changes import address_of, identity_of
 from vftui.engine.resume.first_release import REQUEST_DEFAULTS
+from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.plugins import registry
 from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder

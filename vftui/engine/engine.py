@@ -16,10 +16,10 @@ from vftui.core.text import to_json_text
 from vftui.engine.context import Job, RunContext
 from vftui.engine.log import RunLog
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.queue import RolloutQueue
-from vftui.engine.race import Race
 from vftui.engine.rollout.episode_run import EpisodeRun
-from vftui.engine.scheduler import Scheduler
+from vftui.engine.scheduling.queue import RolloutQueue
+from vftui.engine.scheduling.race import Race
+from vftui.engine.scheduling.scheduler import Scheduler
 from vftui.engine.task_metrics import store_task_metrics
 from vftui.store import catalog, lifecycle
 from vftui.store.folder import RunFolder, RunIsGone

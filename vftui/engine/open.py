@@ -10,15 +10,15 @@ from pathlib import Path
 
 from vftui.clients.gate import RunGate
 from vftui.clients.pool import ClientPool
-from vftui.engine.commands import control_server
 from vftui.engine.context import RunContext, raise_file_limit
+from vftui.engine.control_api import control_server
 from vftui.engine.disk import DiskWatch
 from vftui.engine.engine import Engine, StopOnStoreFailure
 from vftui.engine.executors.base import Executor, executor_for
 from vftui.engine.log import capture_log
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.queue import RolloutQueue
 from vftui.engine.rescoring.episodes import EpisodeChooser, RescoredEpisodes
+from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.envs.base import start_env
 from vftui.interception.server import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder

@@ -25,7 +25,7 @@ from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.changes import Change, changes_between, identity_of, stored_identity
 from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
-from vftui.engine.scheduler import GarbageCollector
+from vftui.engine.scheduling.scheduler import GarbageCollector
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry

@@ -11,7 +11,7 @@ from vftui.clients.replay.handles import edited
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, ToolCall, calls_of
 from vftui.core.timing import Phase
-from vftui.engine.finished import all_calls, as_replay
+from vftui.engine.rollout.finished import all_calls, as_replay
 from vftui.interception.steering import approval
 from vftui.runtimes.work_folders import run_work_folder
 from vftui.store import annotations, files, lifecycle

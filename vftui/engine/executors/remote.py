@@ -23,8 +23,8 @@ from vftui.engine.executors.protocol import (
     WorkerSpec,
     unpack_traces,
 )
-from vftui.engine.finished import FinishedRun
 from vftui.engine.rollout.episode_run import EpisodeRun
+from vftui.engine.rollout.finished import FinishedRun
 from vftui.engine.rollout.outcome import Outcome
 from vftui.interception.steering.commands import SteeringCommand
 

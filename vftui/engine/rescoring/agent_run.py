@@ -14,12 +14,12 @@ from vftui.core.task_data import State
 from vftui.core.timing import Phase, Span
 from vftui.core.traces.rewards import with_weights
 from vftui.core.traces.trace import Trace
-from vftui.engine.finished import as_replay
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rescoring.checks import can_read_stored, has_own_scoring
 from vftui.engine.resume.code.authors_code import code_of
 from vftui.engine.resume.code.marking import uses_marking_code
 from vftui.engine.rollout.agent_run import AgentRun
+from vftui.engine.rollout.finished import as_replay
 from vftui.plugins.loading import type_argument
 from vftui.store import files
 from vftui.store.rows import StoredAttempt

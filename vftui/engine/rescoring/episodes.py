@@ -12,7 +12,6 @@ from vftui.core.errors import Error, JudgeError, ProviderError, describe
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.timing import Phase
 from vftui.engine.context import Job, RunContext
-from vftui.engine.finished import GivenEpisode
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rescoring.agent_run import (
     HandlersToMark,
@@ -31,6 +30,7 @@ from vftui.engine.rescoring.checks import (
 )
 from vftui.engine.rescoring.env_run import EpisodeScoredAgain, StoredPlay, StoredRun, was_played_out
 from vftui.engine.rollout.episode_run import EpisodeRun
+from vftui.engine.rollout.finished import GivenEpisode
 from vftui.store import files
 from vftui.store.episodes.handovers import Moment
 from vftui.store.lifecycle import MARK_AGAIN, kept_attempt

@@ -21,7 +21,6 @@ from vftui.engine.context import raise_file_limit
 from vftui.engine.create import eval_row, new_identity, save_config, task_batches
 from vftui.engine.open import RunSetup
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, needs_its_model, plan_evals, without_its_model
-from vftui.engine.queue import RolloutQueue
 from vftui.engine.rescoring.agent_run import HandlersToMark
 from vftui.engine.resume.changes import (
     MARKING,
@@ -36,6 +35,7 @@ from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.reprice import price_earlier_calls
 from vftui.engine.resume.requeue import refuse_changes, requeue_writes
 from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
+from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.store import lifecycle
 from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader

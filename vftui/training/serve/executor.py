@@ -20,9 +20,9 @@ from vftui.core.timing import Phase, Span, Timing
 from vftui.core.traces.trace import TraceTask
 from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
-from vftui.engine.finished import GivenEpisode, all_calls
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode_run import EpisodeRun
+from vftui.engine.rollout.finished import GivenEpisode, all_calls
 from vftui.store import lifecycle
 from vftui.store.rows import StoredTrace
 from vftui.training.serve.protocol import (

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from vftui.core.errors import InputError
 from vftui.core.timing import DONE_PHASES
-from vftui.engine.commands import ControlCommands
 from vftui.engine.context import Job
+from vftui.engine.control_api import ControlCommands
 from vftui.engine.engine import Engine
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.queue import RolloutQueue
 from vftui.engine.rollout.episode_run import EpisodeRun
+from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.store.lifecycle import PendingRollout, add_requested_rollouts, pending_by_id
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt

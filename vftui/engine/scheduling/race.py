@@ -9,7 +9,7 @@ from vftui.analysis.present.roles import ONE_MODEL
 from vftui.analysis.ranking.race import Bounds, RaceTest
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.scheduler import Scheduler
+from vftui.engine.scheduling.scheduler import Scheduler
 from vftui.store import lifecycle
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON

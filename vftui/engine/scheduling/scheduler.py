@@ -14,12 +14,12 @@ from vftui.core.timing import Phase
 from vftui.core.traces.scorers import NoSuchValue
 from vftui.engine.context import Job, RunContext
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.queue import RolloutQueue
-from vftui.engine.retries import Retries
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.groups import Groups
 from vftui.engine.rollout.outcome import Outcome
-from vftui.engine.shares import EndpointShares
+from vftui.engine.scheduling.queue import RolloutQueue
+from vftui.engine.scheduling.retries import Retries
+from vftui.engine.scheduling.shares import EndpointShares
 from vftui.store import lifecycle
 from vftui.store.writer import Writer
 

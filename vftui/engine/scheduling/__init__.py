@@ -1,0 +1,1 @@
+"""Decides which rollout starts next, which is tried again, and which a race makes needless."""
