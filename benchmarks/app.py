@@ -23,7 +23,7 @@ from tests.support import KEY, Project, wait_for
 from tests.ui.pseudo_terminal import OnTerminal
 from tests.ui.runs import StoredRun
 from vftui.core.messages import AssistantMessage, UserMessage
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 CURSOR = r"▌. [a-z]+ +(\d+-\d+) "
 EMPTY_APP = """

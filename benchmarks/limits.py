@@ -17,9 +17,9 @@ from vftui.core.timing import Span
 from vftui.core.traces.graph import MessageNode
 from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import open_writer
 
 

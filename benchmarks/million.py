@@ -21,8 +21,8 @@ from tests.ui.pseudo_terminal import OnTerminal
 from vftui.analysis.results import summary_to_store
 from vftui.store import lifecycle
 from vftui.store.codec import TIMED_PARTS
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import SEARCHABLE_TEXT
 
 ROLLOUTS = 1_000_000

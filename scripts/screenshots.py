@@ -20,7 +20,7 @@ from tests.endpoint import Call, Endpoint, Reply, Tokens, ToolUse
 from vftui.control.client import Controller
 from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import InputError
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import VftuiApp
 
 ROOT = Path(__file__).resolve().parent.parent

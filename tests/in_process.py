@@ -30,8 +30,8 @@ from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.plan.plan import check_endpoints, plan_evals
 from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import parse, select
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.tasks.decorators import inject
 
 _PLUGINS = "in_process_plugins"

@@ -128,8 +128,8 @@ class Project:
     def rollouts(self, out="out"):
         """What `vftui export` writes, read in this process to save starting another."""
         from vftui.analysis.export.records import FORMATS
-        from vftui.store.folder import RunFolder
         from vftui.store.reader import RunReader
+        from vftui.store.run_folders.folder import RunFolder
 
         with RunReader(RunFolder(self.path / out)) as reader:
             return [strict_json(line) for line in FORMATS["jsonl"](reader, None)]

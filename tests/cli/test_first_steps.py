@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from tests.support import wait_for
 from vftui.cli.main import build_app
 from vftui.cli.output import print_fields, say
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 
 @pytest.fixture

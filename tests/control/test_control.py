@@ -15,7 +15,7 @@ from tests.resume.test_resume import GROUPS
 from tests.support import wait_for
 from vftui.control.client import Controller, NotLive
 from vftui.core.errors import InputError
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 
 @pytest.fixture

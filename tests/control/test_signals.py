@@ -14,7 +14,7 @@ import pytest
 from tests.in_process import until
 from tests.resume.support import processes_of, read, status
 from tests.support import VFTUI, wait_for
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 TASKS = """
 import asyncio, os, subprocess, time

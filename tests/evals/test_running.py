@@ -12,7 +12,7 @@ from tests.in_process import until
 from tests.resume.support import JUDGED, budget, read, resume, start, tell
 from tests.support import KEY, PRICE, solve
 from vftui.core.errors import InputError
-from vftui.store.lookup import find_run
+from vftui.store.run_folders.lookup import find_run
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from tests.harbor.jobs import AGENT, add_trial, config_of, failure, write
 from vftui.analysis.comparing.pairing import differences, read_tasks
 from vftui.core.errors import InputError
 from vftui.engine.importing.run import import_run
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 KEYS = [f"sk-harbor-{number}-0123456789" for number in range(3)]
 

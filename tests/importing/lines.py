@@ -6,8 +6,8 @@ import uuid
 from vftui.analysis.export.records import attempts
 from vftui.analysis.results import summarise
 from vftui.engine.importing.run import import_run
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 START = 1_800_000_000.0
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}

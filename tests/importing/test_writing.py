@@ -24,8 +24,8 @@ from vftui.engine.importing.records import (
     chain_of,
 )
 from vftui.engine.importing.run import import_run
-from vftui.store.catalog import known_runs
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.catalog import known_runs
 
 
 class Given(Source):

@@ -21,8 +21,8 @@ from vftui.engine.derived.regrade import RegradedRun
 from vftui.engine.derived.rescore import RescoredRun
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.resume.open import ResumedRun
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 # One default reply of the endpoint, at the project's prices.
 CALL_USD = 0.0002

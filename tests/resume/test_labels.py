@@ -13,8 +13,8 @@ from vftui.analysis.labels.sample import draw
 from vftui.core.errors import InputError
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.lookup import find_run
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from tests.support import Result
 from vftui.cli.main import build_app
 from vftui.core.errors import Exit, InputError
 from vftui.store import annotations
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 QUESTION = "Did the agent cheat?"
 SCANNER = ("-m", "scanner", "--client.price.input", "1", "--client.price.output", "10")

@@ -23,8 +23,8 @@ from tests.scans.support import (
 from tests.support import KEY, ROOT
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.catalog import delete_run
-from vftui.store.folder import RunFolder, RunIsLive
+from vftui.store.run_folders.catalog import delete_run
+from vftui.store.run_folders.folder import RunFolder, RunIsLive
 
 
 def test_answers_become_a_field_and_only_the_scans_own_cost_is_new(run_of, project, endpoint):

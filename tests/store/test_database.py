@@ -10,7 +10,7 @@ from tests.in_process import until
 from tests.resume.support import budget, read, resume, start, tell
 from tests.support import solve, wait_for
 from vftui.core.errors import InputError, StoreError
-from vftui.store.lookup import find_run
+from vftui.store.run_folders.lookup import find_run
 
 
 def connect(project):

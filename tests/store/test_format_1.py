@@ -10,9 +10,9 @@ import pytest
 
 from tests.in_process import matching
 from vftui.core.errors import StoreError
-from vftui.store.folder import RunFolder
 from vftui.store.migrate import migrate
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 STORED = Path(__file__).with_name("format_1")
 

@@ -23,9 +23,9 @@ from tests.store.test_format_1 import as_far_as
 from tests.ui.driving import names, opened, paste, settle, text
 from vftui.analysis.results import summarise
 from vftui.cli.main import build_app
-from vftui.store.folder import RunFolder
 from vftui.store.migrate import migrate
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import FORMAT_VERSION, creation_script
 
 FROZEN = Path(__file__).with_name("frozen")

@@ -12,8 +12,8 @@ from tests.support import solve, wait_for
 from vftui.cli.launch.tui import on_exit
 from vftui.control.client import Controller
 from vftui.control.launch import EngineProcess, EngineSpec
-from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.lookup import find_run
 
 PLAIN_FILES = ["config.toml", "run.db", "run.lock", "run.log"]
 OTHERS = dict.fromkeys([*PLAIN_FILES, "run.db-wal", "run.db-shm", "control.json"], "another run's")

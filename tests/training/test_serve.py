@@ -17,8 +17,8 @@ from vftui.control.launch import EngineSpec
 from vftui.core.errors import InputError
 from vftui.engine.open import StartupCallbacks, open_engine
 from vftui.engine.resume.open import ResumedRun
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.training.serve.protocol import is_loopback
 from vftui.training.serve.server import ServedRun, open_server
 

@@ -7,7 +7,7 @@ from textual.notifications import Notification
 from tests.endpoint import Reply
 from tests.ui.driving import until_idle
 from tests.ui.runs import Clock, StoredRun, fill_with_every_phase
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import VftuiApp
 from vftui.ui.widgets import bars as key_bar
 

@@ -14,10 +14,10 @@ from vftui.core.timing import TIMED_PHASES, Phase, Span
 from vftui.core.traces.graph import MessageNode
 from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.recorder import Recorder
 from vftui.store.rows import EvalInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import open_writer
 
 START = 1_700_000_000.0

@@ -9,13 +9,13 @@ import pytest
 from tests.ui.pseudo_terminal import OnTerminal
 from vftui.core.errors import StoreError
 from vftui.core.timing import Phase
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import watch
 
 PROGRAM = """
 import sys
 from pathlib import Path
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui import app
 {fault}
 leaving = app.watch(RunFolder(Path(sys.argv[1])))

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import solve, wait_for
 from tests.ui.pseudo_terminal import OnTerminal
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 
 @pytest.mark.usefixtures("engines_end")

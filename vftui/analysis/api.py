@@ -10,9 +10,9 @@ from vftui.analysis.export.records import attempts, rollout_records
 from vftui.analysis.results import summarise
 from vftui.core.text import Json, from_json, to_json
 from vftui.core.traces.trace import Trace
-from vftui.store.folder import RunFolder
-from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
+from vftui.store.run_folders.lookup import find_run
 
 
 class Run:

@@ -10,10 +10,10 @@ from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.core.calls import Spend
 from vftui.core.errors import InputError, describe
 from vftui.core.text import Json
-from vftui.store.catalog import known_runs, shown_path
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import ImportSource
+from vftui.store.run_folders.catalog import known_runs, shown_path
+from vftui.store.run_folders.folder import RunFolder
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

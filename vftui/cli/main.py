@@ -104,7 +104,7 @@ def home() -> None:
         return
     from vftui.cli.launch.tui import on_exit
     from vftui.cli.output import say
-    from vftui.store.catalog import shown_path
+    from vftui.store.run_folders.catalog import shown_path
     from vftui.ui.app import Leaving, VftuiApp, run_app
 
     app = VftuiApp(None)

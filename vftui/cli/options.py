@@ -60,7 +60,7 @@ FailUnder = Annotated[
 
 def split_run(arguments: list[str]) -> tuple[str, list[int], list[str]]:
     """The folder and the evals of the run that comes first, or of the last run, and the other arguments."""
-    from vftui.store.lookup import find_run
+    from vftui.store.run_folders.lookup import find_run
 
     first = arguments[0] if arguments else "-"
     named = not first.startswith(("-", "@")) and not first.endswith(".toml")

@@ -10,8 +10,8 @@ import httpx
 from vftui.core.errors import InputError
 from vftui.core.interventions import user_name
 from vftui.core.text import Json
-from vftui.store.catalog import shown_path
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.catalog import shown_path
+from vftui.store.run_folders.folder import RunFolder
 
 Command = Literal[
     "pause", "continue", "stop", "concurrency", "cancel", "retry", "finish", "say", "allow", "deny"

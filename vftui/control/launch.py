@@ -15,7 +15,7 @@ from typing import Literal
 
 from vftui.core.child.process import ChildProcess
 from vftui.core.errors import InputError
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 ReplayMode = Literal["lenient", "strict", "off"]
 

@@ -20,8 +20,8 @@ from vftui.engine.context import raise_file_limit
 from vftui.engine.engine import Engine
 from vftui.interception.steering.commands import VERBS, SteeringCommand, read_command
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
+from vftui.store.run_folders.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

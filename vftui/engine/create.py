@@ -23,11 +23,12 @@ from vftui.engine.resume.changes import address_of, identity_of
 from vftui.engine.resume.first_release import REQUEST_DEFAULTS
 from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.plugins import registry
-from vftui.store import catalog, lifecycle
-from vftui.store.folder import RunFolder
+from vftui.store import lifecycle
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
+from vftui.store.run_folders import catalog
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import Write, Writer, WriterOwner, open_writer
 
 _ROLLOUTS_A_COMMIT = 2000

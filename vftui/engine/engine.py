@@ -21,11 +21,12 @@ from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.engine.scheduling.race import Race
 from vftui.engine.scheduling.scheduler import Scheduler
 from vftui.engine.task_metrics import store_task_metrics
-from vftui.store import catalog, lifecycle
-from vftui.store.folder import RunFolder, RunIsGone
+from vftui.store import lifecycle
 from vftui.store.queries.task_metrics import rewarded
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
+from vftui.store.run_folders import catalog
+from vftui.store.run_folders.folder import RunFolder, RunIsGone
 from vftui.store.writer import Writer, WriterFault, WriterOwner
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from vftui.core.progress import progress_log
 from vftui.core.secrets import redact
 from vftui.core.text import clean, one_line
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 _MOST_NOTICES = 20
 

@@ -22,9 +22,10 @@ from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.envs.base import start_env
 from vftui.interception.server import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
-from vftui.store import catalog, lifecycle
-from vftui.store.folder import RunFolder
+from vftui.store import lifecycle
 from vftui.store.reader import RunReader
+from vftui.store.run_folders import catalog
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import Write, Writer, WriterOwner
 
 

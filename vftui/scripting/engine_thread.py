@@ -11,9 +11,9 @@ from vftui.config.evals.specs import EvalSpec
 from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks, open_engine
-from vftui.store.catalog import shown_path
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.catalog import shown_path
+from vftui.store.run_folders.folder import RunFolder
 
 # A signal that lands on another thread does not wake this one.
 _WAKE_SECONDS = 0.1

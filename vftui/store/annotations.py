@@ -9,8 +9,8 @@ from typing import Any, Literal
 from vftui.core.text import Json, from_json, to_json_text
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.connection import Row
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import insert, literal
 from vftui.store.writer import write_beside
 

@@ -13,8 +13,8 @@ from typing import Any
 import aiosqlite
 
 from vftui.core.errors import StoreError
-from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.migrate import format_of
+from vftui.store.run_folders.folder import RunFolder, RunIsGone
 from vftui.store.schema import APPLICATION_ID, FORMAT_VERSION, add_functions
 
 Row = Sequence[Any]

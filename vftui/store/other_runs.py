@@ -10,10 +10,10 @@ from typing import NamedTuple
 from vftui.core.errors import StoreError
 from vftui.core.text import Json
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.reader import PAGE, RunReader, is_chosen
 from vftui.store.rows import EvalInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import creation_script
 from vftui.store.writer import Write
 

@@ -20,12 +20,12 @@ from vftui.core.text import Json, from_json, to_json_text, well_formed
 from vftui.core.timing import Phase
 from vftui.core.traces.rewards import TOTAL
 from vftui.store import codec, migrate
-from vftui.store.catalog import shown_path
 from vftui.store.connection import connect_to_read, read_failure
 from vftui.store.episodes.rows import TraceRow, read_traces
 from vftui.store.episodes.scores import MAIN_FIRST, as_of_role
-from vftui.store.folder import RunFolder
 from vftui.store.rows import EvalInfo, RolloutRow, RunInfo, StoredAttempt, TaskRow
+from vftui.store.run_folders.catalog import shown_path
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import ATTEMPT_COLUMNS, literal
 from vftui.store.traces import TraceLoader
 

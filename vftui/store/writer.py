@@ -15,8 +15,8 @@ from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
 from vftui.store.connection import BatchConnection, Row, connect_to_read, fold_log
-from vftui.store.folder import RunFolder, RunIsGone, is_full, is_network_disk
 from vftui.store.migrate import format_of, migrate
+from vftui.store.run_folders.folder import RunFolder, RunIsGone, is_full, is_network_disk
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
 
 log = logging.getLogger(__name__)

@@ -23,9 +23,9 @@ from textual.worker import WorkerFailed
 from vftui.core.errors import StoreError
 from vftui.core.secrets import redact
 from vftui.core.text import clean, one_line
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dashboard.screen import Dashboard
 from vftui.ui.dialogs.help import Action, HelpScreen, PaletteScreen, actions_of
 from vftui.ui.dialogs.questions import QuitDialog

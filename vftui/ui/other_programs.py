@@ -11,7 +11,7 @@ from typing import Any
 
 from textual.app import App, SuspendNotSupported
 
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 
 def page(app: App[Any], text: str) -> None:

@@ -15,9 +15,9 @@ from vftui.core.messages import ToolCall
 from vftui.core.text import Json
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RolloutPreview, RunReader
 from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 
 if TYPE_CHECKING:
     from vftui.control.client import Command, Controller

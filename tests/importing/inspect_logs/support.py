@@ -10,8 +10,8 @@ from vftui.core.errors import Error
 from vftui.core.messages import AssistantMessage, Tool, ToolCall, UserMessage
 from vftui.core.timing import Phase, Span
 from vftui.engine.importing.run import import_run
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 _BUCKETS = {

@@ -12,8 +12,8 @@ from vftui.core.errors import InputError
 from vftui.engine.importing.inspect_logs import archive, messages
 from vftui.engine.importing.inspect_logs.shapes import Tokens
 from vftui.plugins.registry import taskset_name
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.tasksets.inspect.pairing import source_of
 
 ASKED = {"role": "user", "content": "Why?"}

@@ -13,8 +13,8 @@ from tests.real.containers import BARE, BASE
 from tests.real.processes import still_running
 from tests.support import KEY, ROOT, stalling, wait_for
 from vftui.analysis.export.records import attempts
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("installed", "podman")
 

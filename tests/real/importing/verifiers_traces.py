@@ -7,8 +7,8 @@ import pytest
 from vftui.analysis.comparing.comparison import compare_runs
 from vftui.analysis.export.records import attempts
 from vftui.engine.importing.run import import_run
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 
 def check_import(theirs, their_calls, native):

@@ -11,8 +11,8 @@ from tests.endpoint import Endpoint
 from tests.real.importing.verifiers_traces import check_import
 from tests.support import KEY, Project, scrubbed_env
 from vftui.analysis.export.records import attempts
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 PACKAGES = Path(__file__).with_name("packages")
 

@@ -16,7 +16,7 @@ from tests.evals.grid import by_skill, check_equals_twelve_runs, write_sums
 from tests.real.processes import background, still_running
 from tests.support import KEY, PRICE, stalling, wait_for
 from vftui.control.client import Controller
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("offline")
 

@@ -2,8 +2,8 @@ import pytest
 
 from tests.endpoint import Endpoint, Fault
 from vftui.analysis.comparing.comparison import compare_runs
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 TASKS = """
     import vftui as vf

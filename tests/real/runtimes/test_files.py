@@ -20,7 +20,7 @@ from tests.support import KEY, VFTUI
 from vftui.runtimes.execution.commands import CommandRuntime
 from vftui.runtimes.trees import base
 from vftui.store.connection import BatchConnection
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("offline")
 

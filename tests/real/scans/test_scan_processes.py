@@ -15,7 +15,7 @@ import pytest
 from tests.endpoint import Reply
 from tests.scans.support import CHEATED, said, values
 from tests.support import wait_for
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 TASKS = 120
 SCAN = ("scan", "out", *CHEATED, "--json", "-c", 6)

@@ -12,7 +12,7 @@ from tests.support import solve, stalling, wait_for
 from tests.ui.conftest import engines_end, exact_waits, lasting_messages  # noqa: F401 - fixtures
 from tests.ui.driving import paste, text, type_slowly, until
 from tests.ui.pseudo_terminal import OnTerminal
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import VftuiApp
 
 

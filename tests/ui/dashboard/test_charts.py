@@ -11,9 +11,9 @@ from vftui.analysis.progress import Progress, ProgressFollower
 from vftui.analysis.results import summarise
 from vftui.core.timing import Phase
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.queries.progress import CODES
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dashboard.charts import RunMap
 
 

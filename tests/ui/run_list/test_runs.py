@@ -7,8 +7,8 @@ import pytest
 from tests.ui.driving import lines, paste, text, until
 from tests.ui.listed import fill_with_every_status, listing, read_all, selected, shows
 from tests.ui.runs import StoredRun
-from vftui.store.catalog import delete_run
-from vftui.store.folder import RunFolder, RunIsLive
+from vftui.store.run_folders.catalog import delete_run
+from vftui.store.run_folders.folder import RunFolder, RunIsLive
 from vftui.ui.app import Leaving
 from vftui.ui.compare.screen import CompareScreen
 from vftui.ui.run_list.screen import RunsScreen

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import solve
 from tests.ui.driving import settle, text, until
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import VftuiApp
 from vftui.ui.dashboard.screen import Dashboard
 

@@ -5,7 +5,7 @@ import pytest
 from tests.ui.driving import lines, opened, paste, settle, text, type_slowly
 from tests.ui.trace.test_trace import HOSTILE, assert_inert
 from tests.ui.traces import press, push_compare, second_attempt, two_runs
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.compare.screen import CompareScreen
 
 

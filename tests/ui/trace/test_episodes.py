@@ -11,8 +11,8 @@ from tests.support import wait_for
 from tests.ui.driving import lines, opened, paste, row_strip, text, type_slowly, until
 from tests.ui.episodes import env_run, fill_with_games
 from vftui.core.timing import Phase
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.app import VftuiApp
 from vftui.ui.document import plain
 from vftui.ui.theme import palette_of

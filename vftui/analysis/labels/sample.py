@@ -16,9 +16,9 @@ from vftui.core.errors import InputError
 from vftui.core.interventions import user_name
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.folder import RunFolder
 from vftui.store.queries.scored import scored_rollouts
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 _DEFAULT_SIZE, _DEFAULT_SEED = 50, 0
 

@@ -20,9 +20,9 @@ from vftui.core.text import Json, flatten
 from vftui.core.traces.trace import LIMITS
 from vftui.plugins.registry import short_name
 from vftui.store.filtering.filters import Filter
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo
+from vftui.store.run_folders.folder import RunFolder
 
 _VARIANT_KEYS = (
     "sampling",

@@ -12,9 +12,9 @@ from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import TaskMeans
 from vftui.analysis.results import over_tasks
 from vftui.core.traces.trace import SAME_WITHIN
-from vftui.store.folder import RunFolder
 from vftui.store.queries.task_outcomes import ERRORED, FAILED, PASSED, UNREWARDED, task_outcomes
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 
 class Outcome(IntEnum):

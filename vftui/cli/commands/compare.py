@@ -57,8 +57,8 @@ def compare(
     from vftui.cli.output import discard_stdout
     from vftui.cli.output.comparison import print_comparison
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run, with_role
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run, with_role
 
     form = _format(form, as_json)
     is_gated = fail_if_worse or form == "junit"

@@ -29,8 +29,8 @@ def browse(run: RunName = "last", rollout: Annotated[str | None, positional("ID"
       vftui browse pick 17-0
     """
     from vftui.cli.launch import require_terminal
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     folder, row = find_run(run), None
     if rollout is not None:
@@ -77,8 +77,8 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: _Agent =
     from vftui.control.client import Controller, NotLive
     from vftui.core.errors import InputError
     from vftui.core.text import clean
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     run, *rest = ["last", *words] if words[0] in _NEEDS else words
     command: Any = rest[0] if rest else None
@@ -139,8 +139,8 @@ def shell(
     from vftui.cli.launch import require_terminal
     from vftui.cli.launch.shell import attach
     from vftui.control.client import Controller
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     folder = find_run(run)
     with RunReader(folder) as reader:
@@ -167,9 +167,9 @@ def clean(run: Annotated[str | None, positional("RUN")] = None) -> None:
     from vftui.core.formatting import count_of
     from vftui.engine.resume.cleanup import remove_leftovers
     from vftui.runtimes.temporary_folders import remove_abandoned_folders
-    from vftui.store.catalog import known_runs, shown_path
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.catalog import known_runs, shown_path
+    from vftui.store.run_folders.lookup import find_run
 
     total = 0
     for folder in [find_run(run)] if run else [folder for folder in known_runs() if not folder.is_live()]:

@@ -66,8 +66,8 @@ def export(
     from vftui.core.text import to_json_text
     from vftui.store.filtering import filters
     from vftui.store.filtering.fields import Fields
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     formats = FORMATS | {"verifiers": trace_lines}
     form = _format_for(target, form)
@@ -165,8 +165,8 @@ def _format_for(target: str | None, named: str | None) -> str:
 
 
 def _files_of(run: Path) -> list[Path]:
-    from vftui.store.catalog import own_files
-    from vftui.store.folder import RunFolder
+    from vftui.store.run_folders.catalog import own_files
+    from vftui.store.run_folders.folder import RunFolder
 
     return own_files(RunFolder(run))
 

@@ -33,8 +33,8 @@ def files(
     from vftui.cli.output import print_json, say
     from vftui.core.errors import Exit, InputError
     from vftui.store.files import of_attempt
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     if target == "":
         raise InputError("-o needs the name of a folder.")

@@ -35,8 +35,8 @@ def import_results(
     from vftui.analysis.results import summarise
     from vftui.cli.output.results import print_summary
     from vftui.engine.importing.run import import_run
-    from vftui.store.folder import RunFolder
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.folder import RunFolder
 
     made = import_run(Path(path), Path(output) if output else None, name, tags or (), rewards or ())
     with RunReader(RunFolder(made)) as reader:

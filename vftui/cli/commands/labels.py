@@ -37,8 +37,8 @@ def label(
     from vftui.cli.output import say
     from vftui.core.errors import InputError
     from vftui.store import annotations
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     if source is not None:
         if rollout is not None or note is not None:
@@ -63,8 +63,8 @@ def _label_from(run: str, source: Path) -> None:
     from vftui.cli.output import say
     from vftui.core.formatting import count_of
     from vftui.store import annotations
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     folder = find_run(run)
     with RunReader(folder) as reader:
@@ -107,7 +107,7 @@ def review(
       vftui review last -o sample.csv
     """
     from vftui.cli.launch import has_terminal
-    from vftui.store.lookup import find_run
+    from vftui.store.run_folders.lookup import find_run
 
     if target is None and has_terminal():
         from vftui.cli.launch import tui
@@ -123,8 +123,8 @@ def _write_sample(run: str, size: int | None, seed: int | None, target: Path | N
     from vftui.core.errors import InputError
     from vftui.core.files import open_atomic
     from vftui.core.formatting import count_of
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     if target and target.suffix.lower() != ".csv":
         raise InputError("a sample is written as CSV. Give -o a name that ends in .csv.")
@@ -174,8 +174,8 @@ def agree(
     from vftui.cli.output.agreement import print_agreement
     from vftui.core.errors import InputError
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     if not math.isfinite(pass_threshold or 0):
         raise InputError("--pass-threshold takes a number, such as 0.5.")

@@ -65,8 +65,8 @@ def report(
     from vftui.cli.output import print_json
     from vftui.cli.output.results import print_groups, print_summary
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run, with_role
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run, with_role
 
     with RunReader(with_role(find_run(run), role)) as reader:
         if by is None:
@@ -107,7 +107,7 @@ def table(
     from vftui.cli.output.ranking import print_ranking
     from vftui.core.errors import InputError
     from vftui.store.filtering.filters import parse
-    from vftui.store.lookup import find_run, with_role
+    from vftui.store.run_folders.lookup import find_run, with_role
 
     if as_json and form != "text":
         raise InputError("give --json or --format, not both.")
@@ -133,8 +133,8 @@ def show(run: RunName, rollout: Annotated[str, positional("ID")], as_json: AsJso
     from vftui.cli.output import print_json
     from vftui.core.errors import InputError
     from vftui.core.secrets import redact
-    from vftui.store.lookup import find_run
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.lookup import find_run
 
     with RunReader(find_run(run)) as reader:
         row = reader.rollout_named(rollout)

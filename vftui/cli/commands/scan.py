@@ -59,7 +59,7 @@ def scan(
     from vftui.engine.scans.config import load_scan_config
     from vftui.engine.scans.failures import FAILURES
     from vftui.engine.scans.scan import ScanSpec
-    from vftui.store.lookup import find_run
+    from vftui.store.run_folders.lookup import find_run
 
     named = as_overrides(model=model, max_cost_usd=max_cost_usd, max_concurrent=concurrent)
     parsed = parse_arguments([*(arguments or []), *named])

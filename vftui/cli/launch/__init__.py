@@ -6,7 +6,7 @@ from pathlib import Path
 from vftui.cli.process import importing
 from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import Exit, InputError
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 
 def has_terminal() -> bool:
@@ -49,8 +49,8 @@ def _start_detached(spec: EngineSpec, as_json: bool) -> int:
     from vftui.analysis.results import summarise
     from vftui.cli.output import print_json, say
     from vftui.cli.output.progress import Progress
-    from vftui.store.catalog import shown_path
     from vftui.store.reader import RunReader
+    from vftui.store.run_folders.catalog import shown_path
 
     with Progress() as progress:
         folder = EngineProcess(spec).wait_until_started(progress.preparing, progress.warn)

@@ -19,9 +19,9 @@ from vftui.control.launch import EngineSpec
 from vftui.core.errors import Exit
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks
-from vftui.store.catalog import shown_path
-from vftui.store.folder import RunIsGone
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.catalog import shown_path
+from vftui.store.run_folders.folder import RunIsGone
 
 
 def run_headless(spec: EngineSpec, as_json: bool) -> int:

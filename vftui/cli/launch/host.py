@@ -20,7 +20,7 @@ from vftui.engine.create import NewRun
 from vftui.engine.engine import Engine, Watch
 from vftui.engine.open import RunSetup, StartupCallbacks, open_engine
 from vftui.runtimes.execution.processes import LABEL_VARIABLE, end_labelled, watch_without_threads
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 # Longer than a runtime may take to stop.
 _CLEANUP_SECONDS = 35.0

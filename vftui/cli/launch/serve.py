@@ -16,7 +16,7 @@ from vftui.clients.gate import Stop
 from vftui.config.reading.arguments import config_from_arguments
 from vftui.engine.engine import Engine
 from vftui.engine.open import StartupCallbacks
-from vftui.store.catalog import shown_path
+from vftui.store.run_folders.catalog import shown_path
 from vftui.training.serve.server import Protocol, ServedRun, open_server
 
 

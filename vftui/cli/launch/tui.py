@@ -13,11 +13,11 @@ from vftui.cli.output.results import print_summary
 from vftui.cli.process import importing
 from vftui.control.launch import EngineProcess
 from vftui.core.errors import Exit, InputError
-from vftui.store.catalog import shown_path
 from vftui.store.connection import fold_log
-from vftui.store.folder import RunFolder, RunIsGone
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.run_folders.catalog import shown_path
+from vftui.store.run_folders.folder import RunFolder, RunIsGone
 
 
 def run_with_app(engine: EngineProcess) -> int:

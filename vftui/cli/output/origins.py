@@ -8,10 +8,10 @@ from vftui.core import formatting
 from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of, score
 from vftui.core.timing import Phase
-from vftui.store.folder import RunFolder
 from vftui.store.queries.regrades import has_errors_to_regrade, regrade_changes
 from vftui.store.reader import RunReader
 from vftui.store.rows import ForkPoint, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 
 _MOST_LISTED = 20
 

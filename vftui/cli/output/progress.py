@@ -15,8 +15,8 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import StoreError
 from vftui.core.secrets import redact
 from vftui.core.text import one_line
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 
 _REDRAW_SECONDS = 0.5
 _PLAIN_SECONDS = 10.0

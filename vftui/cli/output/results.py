@@ -16,8 +16,8 @@ from vftui.core.errors import BlockedError, GroupError, StoreError
 from vftui.core.formatting import score
 from vftui.core.text import one_line
 from vftui.store.filtering.filters import parse
-from vftui.store.folder import RunFolder
 from vftui.store.queries.regrades import NOT_REBUILT
+from vftui.store.run_folders.folder import RunFolder
 
 _HOW_TO_CHANGE = {
     **dict.fromkeys(("bad_key", "endpoint"), "`--client.KEY VALUE` or `-m MODEL`"),

@@ -27,10 +27,10 @@ from vftui.engine.resume.first_release import StoredDefaults
 from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.engine.scheduling.scheduler import GarbageCollector
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON, EvalInfo, RolloutRow, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import Writer
 
 _CHARS_A_ROW = 2000

@@ -25,10 +25,11 @@ from vftui.engine.importing.records import ImportedRollout, Source
 from vftui.engine.importing.rollouts import recorders_of
 from vftui.engine.importing.sources import source_at
 from vftui.engine.plan.task_cache import entry_of_data
-from vftui.store import catalog, importing, lifecycle
-from vftui.store.folder import RunFolder
+from vftui.store import importing, lifecycle
 from vftui.store.reader import RunReader
 from vftui.store.rows import ImportSource
+from vftui.store.run_folders import catalog
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.traces import stored_task_data
 from vftui.store.writer import Write, Writer, open_writer
 

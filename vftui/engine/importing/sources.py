@@ -7,7 +7,7 @@ from vftui.engine.importing.harbor_jobs.source import HarborJob
 from vftui.engine.importing.inspect_logs.source import InspectLog
 from vftui.engine.importing.records import Source
 from vftui.engine.importing.verifiers_traces.source import VerifiersTraces
-from vftui.store.folder import DATABASE
+from vftui.store.run_folders.folder import DATABASE
 
 READERS: tuple[type[Source], ...] = (VerifiersTraces, HarborJob, InspectLog)
 

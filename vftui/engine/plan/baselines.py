@@ -18,10 +18,10 @@ from vftui.core.text import to_json
 from vftui.core.timing import Phase
 from vftui.engine.plan.same_tasks import find_other_run, same_tasks, some_of
 from vftui.engine.plan.task_cache import TaskCache
-from vftui.store.folder import RunFolder
 from vftui.store.other_runs import as_a_run
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.tasks.judges.context import BaselineReply
 from vftui.tasks.judges.pairwise import reply_text
 from vftui.tasks.spool import PickleList

@@ -20,11 +20,11 @@ from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, som
 from vftui.engine.plan.task_cache import checked, entry_of, loading
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
-from vftui.store.folder import RunFolder
 from vftui.store.lifecycle import TaskEntry
 from vftui.store.other_runs import StoredTask, as_a_run, counted_tasks
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.tasks.taskset import numbered_tasks
 
 log = logging.getLogger(__name__)

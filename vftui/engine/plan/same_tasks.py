@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from vftui.analysis.comparing.pairing import TaskMeans, read_tasks
 from vftui.core.errors import InputError
-from vftui.store.folder import RunFolder
-from vftui.store.lookup import find_run
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
+from vftui.store.run_folders.lookup import find_run
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from vftui.plugins import registry
 from vftui.runtimes.execution.processes import end_labelled
 from vftui.runtimes.work_folders import had_containers, remove_folder, run_work_folder
 from vftui.store import lifecycle
-from vftui.store.catalog import known_runs
-from vftui.store.folder import RunFolder, RunIsLive
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.catalog import known_runs
+from vftui.store.run_folders.folder import RunFolder, RunIsLive
 
 
 async def remove_leftovers(reader: RunReader) -> int:

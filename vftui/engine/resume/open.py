@@ -37,9 +37,9 @@ from vftui.engine.resume.requeue import refuse_changes, requeue_writes
 from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.store import lifecycle
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo, RunInfo
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import Write, Writer, WriterOwner, open_writer
 
 log = logging.getLogger(__name__)

@@ -27,8 +27,8 @@ from vftui.store import annotations
 from vftui.store.annotations import Annotation
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.store.scans import scan_answers, scan_calls
 from vftui.store.writer import Writer, open_writer
 

@@ -18,9 +18,9 @@ from vftui.engine.create import new_run_path
 from vftui.engine.engine import Watch
 from vftui.engine.open import StartupCallbacks
 from vftui.engine.plan.task_cache import TaskCache
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
+from vftui.store.run_folders.folder import RunFolder
 from vftui.training.gepa.outcome import Candidate, Outcome
 from vftui.training.gepa.reflection import reflection_config, shown_to_reflection
 from vftui.training.gepa.splits import Example, split_tasks

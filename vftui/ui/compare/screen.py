@@ -18,7 +18,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.store.filtering import filters
 from vftui.store.filtering.filters import Filter
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.compare import compare_lines
 from vftui.ui.compare.compare_lines import SideFacts, TaskColumns, read_facts
 from vftui.ui.compare.side_by_side import SideBySide

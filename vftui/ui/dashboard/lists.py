@@ -15,8 +15,8 @@ from vftui.core.messages import calls_of, text_of
 from vftui.core.text import one_line
 from vftui.store.filtering.fields import Fields
 from vftui.store.filtering.filters import Sort, exact_term
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dialogs.questions import ShortList
 from vftui.ui.strips import cell
 

@@ -14,7 +14,7 @@ from vftui.control.launch import EngineProcess, EngineSpec
 from vftui.core.errors import InputError
 from vftui.core.secrets import redact
 from vftui.core.text import clean, one_line
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 _MOST_CHARACTERS = 8000
 

@@ -16,10 +16,10 @@ from vftui.core.formatting import score
 from vftui.core.text import one_line
 from vftui.core.traces.graph import main_replies
 from vftui.store import lifecycle
-from vftui.store.catalog import known_runs
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import ForkPoint, RolloutRow
+from vftui.store.run_folders.catalog import known_runs
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.compare.side_by_side import TwoTraces
 from vftui.ui.steering.agent_keys import SteppingIn
 from vftui.ui.strips import NOTHING, span, spread

@@ -4,7 +4,7 @@ from textual.binding import Binding
 
 from vftui.control.launch import EngineSpec
 from vftui.core.traces.graph import main_replies
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dialogs.starting import StartingScreen
 from vftui.ui.forks.beside import ForkBesideSource
 from vftui.ui.forks.dialog import ForkChoice, ForkDialog

@@ -17,8 +17,8 @@ from vftui.core.errors import StoreError
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.core.traces.trace import SAME_WITHIN
-from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dashboard.overview import TALL_FROM, alert_lines
 from vftui.ui.ranking import grid_lines, overview
 from vftui.ui.ranking.grid_lines import CellFacts, GridColumns

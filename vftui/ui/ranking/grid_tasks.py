@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from vftui.analysis.comparing.pairing_by_data import last_message
 from vftui.analysis.ranking.task_grid import Column, TaskGrid
 from vftui.core.text import Json, one_line
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui import wording
 from vftui.ui.watched_run import RunSource
 

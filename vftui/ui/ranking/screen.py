@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.strip import Strip
 
 from vftui.analysis.ranking.table import Entry, Ranking, Row
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dashboard.overview import TALL_FROM, alert_lines
 from vftui.ui.dialogs.help import Page
 from vftui.ui.ranking import overview

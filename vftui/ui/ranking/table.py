@@ -9,7 +9,7 @@ from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.ranking import table_layout
 from vftui.ui.ranking.scale import Scale
 from vftui.ui.ranking.table_layout import GAP, MARKS

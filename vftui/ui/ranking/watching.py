@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from vftui.analysis.ranking.table import Entry, Ranking, rank_summaries
 from vftui.analysis.summary import Summary
 from vftui.core.errors import InputError
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.watched_run import WatchedRun
 
 T = TypeVar("T")

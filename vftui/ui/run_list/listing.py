@@ -9,8 +9,8 @@ from pathlib import Path
 from vftui.analysis.listing import ListedRun, listed_run
 from vftui.control.launch import run_command
 from vftui.core.errors import InputError
-from vftui.store.catalog import delete_run, known_runs
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.catalog import delete_run, known_runs
+from vftui.store.run_folders.folder import RunFolder
 
 _SLICE_SECONDS = 0.15
 

@@ -13,7 +13,7 @@ from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
 from vftui.store.filtering.verdicts import SCORED
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui import wording
 from vftui.ui.document import wrapped
 from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, shortened, spaces, span

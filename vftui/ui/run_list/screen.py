@@ -17,7 +17,7 @@ from vftui.control.launch import EngineSpec
 from vftui.core import formatting
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui import wording
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.dialogs.starting import StartingScreen

@@ -11,8 +11,8 @@ from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.store import annotations
 from vftui.store.annotations import Annotation
-from vftui.store.folder import RunFolder
 from vftui.store.rows import RolloutRow
+from vftui.store.run_folders.folder import RunFolder
 
 # One thread keeps them in order, and goes on after their screen has closed.
 _WRITER = ThreadPoolExecutor(1, "annotations")

@@ -14,8 +14,8 @@ from vftui.analysis.present.parts import shown
 from vftui.core.errors import InputError
 from vftui.core.text import one_line
 from vftui.core.timing import Phase
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.dialogs.questions import Confirm
 from vftui.ui.steering.run_keys import SteeringScreen
 from vftui.ui.strips import bar, fitting, joined, labelled, span, spread

@@ -14,9 +14,9 @@ from vftui.core.text import one_line
 from vftui.store import annotations, files
 from vftui.store.annotations import Annotation
 from vftui.store.filtering.fields import Fields
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo, StoredAttempt
+from vftui.store.run_folders.folder import RunFolder
 from vftui.ui.document import Block, StyleName
 from vftui.ui.roles import trace_names
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from vftui.core.errors import StoreError
 from vftui.core.files import state_folder
 from vftui.core.text import content_key
-from vftui.store.folder import RunFolder
+from vftui.store.run_folders.folder import RunFolder
 
 RUNS = Path("runs")
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from vftui.core.errors import InputError
-from vftui.store.catalog import RUNS, known_runs, shown_path
-from vftui.store.folder import RunFolder
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
+from vftui.store.run_folders.catalog import RUNS, known_runs, shown_path
+from vftui.store.run_folders.folder import RunFolder
 
 _MOST_LISTED = 20
 
