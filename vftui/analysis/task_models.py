@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from vftui.core.text import Json
-from vftui.store.queries.judge_models import judge_models
+from vftui.store.queries.calls import judge_models
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 

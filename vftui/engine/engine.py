@@ -22,6 +22,7 @@ from vftui.engine.scheduling.race import Race
 from vftui.engine.scheduling.scheduler import Scheduler
 from vftui.engine.task_metrics import store_task_metrics
 from vftui.store import lifecycle
+from vftui.store.queries import scheduling
 from vftui.store.queries.task_metrics import rewarded
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
@@ -198,7 +199,7 @@ class Engine:
         unfinished = True
         with suppress(StoreError):
             await self.writer.transact()
-            unfinished = lifecycle.has_unfinished(self.reader)
+            unfinished = scheduling.has_unfinished(self.reader)
             for plan in self.plans.values():
                 await store_task_metrics(plan, self.reader, self.writer, self.gate)
             if summary := await in_thread(partial(summary_to_store, self.reader)):

@@ -23,6 +23,8 @@ from vftui.envs.base import start_env
 from vftui.interception.server import ServerPool
 from vftui.runtimes.work_folders import remove_folder, run_work_folder
 from vftui.store import lifecycle
+from vftui.store.queries import resuming
+from vftui.store.queries.calls import call_histories, has_answered
 from vftui.store.reader import RunReader
 from vftui.store.run_folders import catalog
 from vftui.store.run_folders.folder import RunFolder
@@ -99,14 +101,12 @@ async def open_engine(setup: RunSetup, callbacks: StartupCallbacks) -> AsyncIter
         run_log.write_to(folder)
         if setup.is_listed:
             catalog.remember(folder)
-        gate.load_history(
-            lifecycle.call_histories(reader) if gate.budget else {}, partial(lifecycle.has_answered, reader)
-        )
+        gate.load_history(call_histories(reader) if gate.budget else {}, partial(has_answered, reader))
 
         context = RunContext(
             run_uid=reader.info().uid,
             owner=owner,
-            earlier_owners=tuple(row["owner"] for row in lifecycle.engines(reader) if row["owner"] != owner),
+            earlier_owners=tuple(row["owner"] for row in resuming.engines(reader) if row["owner"] != owner),
             sink=writer,
             gate=gate,
             disk=DiskWatch(folder.path, config.min_free_disk_mb, gate),

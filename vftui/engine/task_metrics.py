@@ -11,6 +11,7 @@ from vftui.core.secrets import redact
 from vftui.core.text import one_line
 from vftui.core.traces.task_metrics import TaskMetrics
 from vftui.engine.plan.plan import EvalPlan
+from vftui.store import lifecycle
 from vftui.store.queries import task_metrics
 from vftui.store.reader import RunReader
 from vftui.store.writer import Writer
@@ -44,4 +45,4 @@ async def store_task_metrics(plan: EvalPlan, reader: RunReader, writer: Writer, 
     if metrics:
         for problem in metrics.errors:
             log.info("the task's own metrics of %s: %s", plan.name, problem)
-        await writer.transact(task_metrics.save(plan.id, metrics))
+        await writer.transact(lifecycle.save_task_metrics(plan.id, metrics))

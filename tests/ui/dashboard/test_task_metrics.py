@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from tests.ui.driving import opened, paste, text
 from vftui.cli.main import build_app
 from vftui.core.traces.task_metrics import TaskMetrics
-from vftui.store.queries import task_metrics
+from vftui.store import lifecycle
 
 SCORES = {"judge": {"value": "I", "answer": "7", "explanation": "<b>[red]too low"}}
 
@@ -17,7 +17,7 @@ def run(new_run):
     run.rollout(0).answer().score(0, name="judge", scorers=SCORES)
     run.rollout(1).answer().score(1, name="judge", scorers=["a note of another taskset"])
     metrics = TaskMetrics(values={"judge": {"f1": 0.625, "<i>": None}}, rollouts=2, errors=["auc failed: no"])
-    run.transact(task_metrics.save(1, metrics))
+    run.transact(lifecycle.save_task_metrics(1, metrics))
     return run.end()
 
 

@@ -28,6 +28,7 @@ from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.engine.scheduling.scheduler import GarbageCollector
 from vftui.store import lifecycle
 from vftui.store.lifecycle import TaskEntry
+from vftui.store.queries import resuming, scheduling
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON, EvalInfo, RolloutRow, RunInfo
 from vftui.store.run_folders.folder import RunFolder
@@ -76,7 +77,7 @@ class DerivedRun(NewRun):
         """The ids of an eval's rollouts in the new run, in the order of their tasks."""
         assert plans[0].config.output_dir is not None
         with RunReader(RunFolder(plans[0].config.output_dir)) as new:
-            return iter(lifecycle.rollout_ids(new, eval_id))
+            return iter(resuming.rollout_ids(new, eval_id))
 
 
 class CopiedRun(DerivedRun):
@@ -119,7 +120,7 @@ class CopiedRun(DerivedRun):
         path = Path(words[0]).absolute() if words else None
         with RunReader(self._source.only(self._spec.evals)) as chosen:
             run = chosen.info()
-            self._refuse_source(run, lifecycle.has_unfinished(chosen))
+            self._refuse_source(run, scheduling.has_unfinished(chosen))
         whole = self.open_source(stack)
         if path in (None, self._source.config):
             loaded = self.saved_specs(whole, self._spec.evals)
@@ -144,8 +145,8 @@ class CopiedRun(DerivedRun):
 
     def pair_tasks(self, plan: EvalPlan, stored: EvalInfo) -> TaskPairing:
         """Find the old run's id of each task. One whose answer was corrected is still known by its idx and prompt."""
-        tasks = lifecycle.tasks_of(self._old, stored.id)
-        pairing = pair_with_stored(tasks, plan.tasks, lifecycle.next_task_id(self._old), self._old)
+        tasks = resuming.tasks_of(self._old, stored.id)
+        pairing = pair_with_stored(tasks, plan.tasks, resuming.next_task_id(self._old), self._old)
         by_id = {row["id"]: row["idx"] for row in tasks if row["counted"]}
         by_position = {position: task_id for task_id, position in pairing.positions.items()}
         spare = {idx: task_id for task_id, idx in by_id.items() if task_id not in pairing.positions}

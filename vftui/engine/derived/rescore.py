@@ -9,7 +9,7 @@ from vftui.engine.derived.base import CopiedRun, is_an_env_setting, refuse_other
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
 from vftui.engine.rescoring.checks import check_rescoring, takes_the_runtime
 from vftui.engine.resume.changes import MARKING
-from vftui.store import lifecycle
+from vftui.store.queries import resuming
 from vftui.store.rows import EvalInfo, RolloutRow
 from vftui.store.writer import Writer
 
@@ -71,7 +71,7 @@ class RescoredRun(CopiedRun):
                     f"rescore does not run this task's own scorers again, so it cannot follow {each.description}. "
                     f"To replay the rollouts and score them anew: vftui regrade {shlex.quote(old.info().path)}"
                 )
-        check_rescoring(plan, lifecycle.lossy_names(old), old.info().path)
+        check_rescoring(plan, resuming.lossy_names(old), old.info().path)
         pairing = self.pair_tasks(plan, stored)
         is_marked_otherwise = stored.identity.get(MARKING) != self.identity(plan)[MARKING]
         return bool(changes or pairing.describe() or is_marked_otherwise)

@@ -33,7 +33,8 @@ from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.rollout.finished import GivenEpisode
 from vftui.store import files
 from vftui.store.episodes.handovers import Moment
-from vftui.store.lifecycle import MARK_AGAIN, kept_attempt
+from vftui.store.lifecycle import MARK_AGAIN
+from vftui.store.queries.resuming import kept_attempt
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
 from vftui.store.traces import LOSSY, WHOLE

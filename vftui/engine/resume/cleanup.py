@@ -9,7 +9,7 @@ from vftui.core.errors import StoreError
 from vftui.plugins import registry
 from vftui.runtimes.execution.processes import end_labelled
 from vftui.runtimes.work_folders import had_containers, remove_folder, run_work_folder
-from vftui.store import lifecycle
+from vftui.store.queries import resuming
 from vftui.store.reader import RunReader
 from vftui.store.run_folders.catalog import known_runs
 from vftui.store.run_folders.folder import RunFolder, RunIsLive
@@ -20,7 +20,7 @@ async def remove_leftovers(reader: RunReader) -> int:
     run = reader.info()
     if run.imported_from:  # It started nothing, and the runtime that it names must not be loaded.
         return 0
-    engines = lifecycle.engines(reader)
+    engines = resuming.engines(reader)
     # Copies share their labels and working folders, so the live one's would be taken for leftovers.
     _, pid, started = engines[-1]
     if (run.live and _is_running(pid, started)) or _has_live_copy(reader.folder, run.uid):

@@ -20,7 +20,7 @@ from vftui.config.run import RunConfig
 from vftui.core.text import Json, content_key
 from vftui.dialects.fields import only, section
 from vftui.engine.resume.settings import ScoreSettings
-from vftui.store.lifecycle import first_sampling
+from vftui.store.queries.calls import first_sampling
 from vftui.store.reader import RunReader
 
 log = logging.getLogger(__name__)

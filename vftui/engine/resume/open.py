@@ -37,6 +37,7 @@ from vftui.engine.resume.requeue import refuse_changes, requeue_writes
 from vftui.engine.resume.task_pairing import TaskPairing, pair_with_stored
 from vftui.engine.scheduling.queue import RolloutQueue
 from vftui.store import lifecycle
+from vftui.store.queries import resuming
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, EvalInfo, RunInfo
 from vftui.store.run_folders.folder import RunFolder
@@ -118,7 +119,7 @@ class ResumedRun(RunSetup):
         return self._folder, writer
 
     def queue(self, reader: RunReader, plans: list[EvalPlan]) -> RolloutQueue:
-        if count := lifecycle.count_to_mark(reader):
+        if count := resuming.count_to_mark(reader):
             log.warning(
                 "this run was scored by another version of vftui's matchers or verdict readers, so the stored "
                 "replies of %s are marked again, for free.",
@@ -146,7 +147,7 @@ class ResumedRun(RunSetup):
         return replace(run, evals=chosen, is_part=True).address if chosen else run.path
 
     def _next_task_id(self, reader: RunReader) -> int:
-        return lifecycle.next_task_id(reader) + sum(len(each.new) for each in self._pairings.values())
+        return resuming.next_task_id(reader) + sum(len(each.new) for each in self._pairings.values())
 
     def _plan_new_eval(self, reader: RunReader, plan: EvalPlan, plans: list[EvalPlan]) -> Json:
         """Note the writes that add an eval, and return its identity. Evals with the same tasks share them."""
@@ -180,7 +181,7 @@ class ResumedRun(RunSetup):
         self, reader: RunReader, run: RunInfo, plan: EvalPlan, stored: EvalInfo, old: Json
     ) -> Json:
         """Refuse an eval that has changed, or note the writes that let it go on. Returns its identity."""
-        spec, config, tasks = self._spec, plan.config, lifecycle.tasks_of(reader, plan.id)
+        spec, config, tasks = self._spec, plan.config, resuming.tasks_of(reader, plan.id)
         self._pairings[plan.id] = pairing = pair_with_stored(
             tasks, plan.tasks, self._next_task_id(reader), reader
         )
@@ -198,7 +199,7 @@ class ResumedRun(RunSetup):
         if run.forked_from and grows:
             raise InputError(f"{run.path} is {_derivation(run)}, so it cannot grow. Use `vftui fork` again.")
         # An eval that got no answer, say for a mistyped model, has nothing that a new setting could spoil.
-        has_results, table = lifecycle.has_results(reader, plan.id), to_table(config)
+        has_results, table = resuming.has_results(reader, plan.id), to_table(config)
         if not spec.rerun_changed:
             refuse_changes(
                 run.only(plan.id),

@@ -7,6 +7,7 @@ from vftui.core.formatting import count_of
 from vftui.core.text import Json, from_json
 from vftui.engine.plan.plan import EvalPlan
 from vftui.store import codec, lifecycle
+from vftui.store.queries.calls import metered_calls
 from vftui.store.reader import RunReader
 from vftui.store.writer import Write
 
@@ -31,7 +32,7 @@ def price_earlier_calls(
     costs, unpriced, kept = [], 0, 0
     # Reading every call is slow in a large run, and a new budget or concurrency cannot move a price.
     may_differ = any(was.get(table) != now.get(table) for table in _TABLES_WITH_PRICES)
-    for call in lifecycle.metered_calls(reader, plan.id, may_differ or reprice):
+    for call in metered_calls(reader, plan.id, may_differ or reprice):
         price, usage = (
             prices.get(
                 (call["agent"] or plan.agent.name if call["role"] == "agent" else None, call["model"])

@@ -13,6 +13,7 @@ from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.resume.changes import Change, Effect
 from vftui.engine.resume.task_pairing import TaskPairing
 from vftui.store import lifecycle
+from vftui.store.queries import resuming
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
 from vftui.store.writer import Write
@@ -74,7 +75,7 @@ def requeue_writes(
     stale: list[int] = []
     marked: list[int] = []
     places = [(task_id, plan.id, number) for task_id in pairing.new for number in range(wanted)]
-    for task_id, found in groupby(lifecycle.rollout_states(reader, plan.id), key=lambda row: row["task_id"]):
+    for task_id, found in groupby(resuming.rollout_states(reader, plan.id), key=lambda row: row["task_id"]):
         rows = list(found)
         members = [row for row in rows if task_id in pairing.positions and row["number"] < wanted]
         kept = {row["id"] for row in members}

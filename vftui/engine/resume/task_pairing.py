@@ -39,7 +39,7 @@ def _listed(indexes: list[int], what: str) -> str:
 def pair_with_stored(
     stored_tasks: list[sqlite3.Row], tasks: TaskCache, next_id: int, reader: RunReader
 ) -> TaskPairing:
-    """Pair an eval's tasks with the stored ones from `lifecycle.tasks_of`. New ones get ids from `next_id` on.
+    """Pair an eval's tasks with the stored ones from `resuming.tasks_of`. New ones get ids from `next_id` on.
 
     A task also pairs if it differs only in what the settings have put in its data.
     """

@@ -10,7 +10,7 @@ from vftui.engine.context import Job, RunKey, prompts_of
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rescoring.checks import takes_the_runtime
 from vftui.engine.rollout.episode_run import EpisodeRun
-from vftui.store.lifecycle import PendingRollout, pending_after, pending_by_id
+from vftui.store.queries.scheduling import PendingRollout, pending_after, pending_by_id
 from vftui.store.reader import RunReader
 from vftui.store.rows import rollout_name
 from vftui.tasks.task import AnyTask

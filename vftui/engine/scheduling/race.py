@@ -11,6 +11,7 @@ from vftui.core.traces.trace import SAME_WITHIN
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.scheduling.scheduler import Scheduler
 from vftui.store import lifecycle
+from vftui.store.queries import scheduling
 from vftui.store.reader import RunReader
 from vftui.store.rows import BEATEN, WON
 from vftui.store.writer import Writer
@@ -85,7 +86,7 @@ class Race:
         (low, high), after = plan.config.reward_range, self._read_up_to[eval_id]
         last_begun = self._scheduler.queue.last_task_taken(eval_id)
         while not (ahead and after >= last_begun) and (
-            tasks := lifecycle.task_results(self._reader, eval_id, after)
+            tasks := scheduling.task_results(self._reader, eval_id, after)
         ):
             self._check_one_model(plan, tasks[0][0], tasks[-1][0])
             for after, is_open, rollouts, scored, total, least, most in tasks:
@@ -110,7 +111,7 @@ class Race:
             return
         models, roles = (
             self._scored_models[plan.id],
-            lifecycle.rewarded_roles(self._reader, plan.id, first_task, last_task),
+            scheduling.rewarded_roles(self._reader, plan.id, first_task, last_task),
         )
         models.update(agent.config.model for role, agent in plan.agents.items() if role in roles)
         if len(models) > 1:
@@ -125,7 +126,7 @@ class Race:
         queue = self._scheduler.queue
         with self._scheduler.held():
             await self._writer.transact()
-            rest = [lifecycle.not_begun(self._reader, each, queue.last_task_taken(each)) for each in reasons]
+            rest = [scheduling.not_begun(self._reader, each, queue.last_task_taken(each)) for each in reasons]
             stops = [(reason, eval_id) for eval_id, reason in reasons.items()]
             await self._writer.transact(*map(lifecycle.skip, rest), (lifecycle.SET_EVAL_STOP, stops))
             for eval_id in reasons:

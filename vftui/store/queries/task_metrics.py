@@ -1,18 +1,9 @@
-"""Stores a task's own metrics with its eval, and reads the notes that they are computed from."""
+"""Reads what a task's own metrics are computed from."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
-from vftui.core.text import Json, from_json, to_json_text
-from vftui.core.traces.task_metrics import TaskMetrics
+from vftui.core.text import Json, from_json
 from vftui.store.reader import PAGE, RunReader
-from vftui.store.writer import Write
-
-
-def save(eval_id: int, metrics: TaskMetrics) -> Write:
-    """It must follow the write of the eval's row, which drops them."""
-    statement = "UPDATE evals SET spec = json_set(spec, '$.task_metrics', json(?)) WHERE id = ?"
-    return statement, [(to_json_text(asdict(metrics)), eval_id)]
 
 
 def notes(reader: RunReader, eval_id: int) -> Iterator[Json]:

@@ -12,7 +12,7 @@ from vftui.core.errors import Error
 from vftui.core.task_data import TaskData
 from vftui.core.traces.trace import Trace, TraceTask
 from vftui.store import codec
-from vftui.store.lifecycle import histories_of
+from vftui.store.queries.calls import histories_of
 from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
 from vftui.store.recorder import Recorder
 from vftui.store.run_folders.folder import RunFolder

@@ -14,7 +14,8 @@ from vftui.engine.engine import Engine
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.engine.scheduling.queue import RolloutQueue
-from vftui.store.lifecycle import PendingRollout, add_requested_rollouts, pending_by_id
+from vftui.store.lifecycle import add_requested_rollouts
+from vftui.store.queries.scheduling import PendingRollout, pending_by_id
 from vftui.store.reader import RunReader
 from vftui.store.rows import StoredAttempt
 from vftui.training.serve.policies import Policies, Policy

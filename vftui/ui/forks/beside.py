@@ -15,7 +15,7 @@ from vftui.core.errors import StoreError
 from vftui.core.formatting import score
 from vftui.core.text import one_line
 from vftui.core.traces.graph import main_replies
-from vftui.store import lifecycle
+from vftui.store.queries import resuming
 from vftui.store.reader import RunReader
 from vftui.store.rows import ForkPoint, RolloutRow
 from vftui.store.run_folders.catalog import known_runs
@@ -126,7 +126,7 @@ class ForkBesideSource(TwoTraces, SteppingIn):
     def _open(self) -> ForkPoint:
         """Find the fork's rollouts and its source, which may have moved. It blocks."""
         reader = self._fork.reader()
-        point, self._ids = reader.info().forked_from, list(lifecycle.rollout_ids(reader, 1))
+        point, self._ids = reader.info().forked_from, list(resuming.rollout_ids(reader, 1))
         assert point is not None
         self._rollout_id = self._rollout_id or self._ids[0]
         for folder in (RunFolder(Path(point.path)), *known_runs()):
