@@ -1,6 +1,7 @@
 """The attributes and hooks of verifiers' classes that vftui's own lack."""
 
-import inspect
+import subprocess
+import sys
 
 import pytest
 from openai.types import CompletionUsage
@@ -22,14 +23,31 @@ def vf():
     alias_verifiers(active=False)
 
 
-def test_none_hides_a_member_of_vftuis_own_or_outlives_the_alias(vf):
+def test_only_the_agents_span_hides_a_member_of_vftuis_own():
+    # In a fresh process, since the alias has changed the classes in this one.
+    code = (
+        "import inspect; from vftui.compat.members import additions; "
+        "print(*(f'{c.__name__}.{n}' for c, n, _ in additions() if n in (*dir(c), *inspect.get_annotations(c))))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Timing.agent"]
+
+
+def test_none_outlives_the_alias_and_the_one_that_was_hidden_comes_back(vf):
     alias_verifiers(active=False)
-    own = [
-        (cls, name)
-        for cls, name, _ in members.additions()
-        if name in (*dir(cls), *inspect.get_annotations(cls))
-    ]
-    assert own == []
+    timing = Timing()
+    assert [(cls, name) for cls, name, _ in members.additions() if name in dir(cls)] == [(Timing, "agent")]
+    assert timing.agent is timing.running
+
+
+def test_a_tasks_hooks_can_be_listed_but_not_overridden(vf):
+    class Graded(vf.Task):
+        @vf.reward
+        async def right(self): ...
+
+    task = Graded(vf.TaskData(prompt="Hi"))
+    assert task.hooks("reward") == [task.right]
+    with pytest.raises(TypeError, match=r"overriding Task\.hooks"):
+        type("Own", (vf.Task,), {"hooks": lambda self, kind: []})
 
 
 def test_a_branch_lines_up_its_tokens(vf):

@@ -22,7 +22,6 @@ from vftui.envs.base import Env
 from vftui.harnesses.base import Harness
 from vftui.runtimes.base import Runtime
 from vftui.tasks.judges.rubric import RubricJudge
-from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolset import Toolset
 
@@ -137,7 +136,6 @@ REFUSED: dict[type, dict[str, str]] = {
     RuntimeConfig: {
         "network_restricted permits with_task_network_policy": "Read runtime.network_restricted."
     },
-    Task: {"hooks": "Use the decorators, or taskset.task.rewards, .metrics and .stops in the config."},
     Taskset: {"transform": "Use select, or filter the tasks in load."},
     TaskMatch: {
         "empty idx_ranges idx_stop idx_tail": "Give the match to Taskset.include or Taskset.exclude."
@@ -189,6 +187,10 @@ def additions() -> Iterator[tuple[type, str, object]]:
                 yield cls, name, _Refused(f"{cls.__name__}.{name} is not supported by vftui. {instead}")
 
 
+_REPLACED = {(cls, name): vars(cls)[name] for cls, name, _ in additions() if name in vars(cls)}
+"""vftui's own members that a fuller one stands in for, while the alias is installed."""
+
+
 def add_members() -> None:
     for cls, name, member in additions():
         setattr(cls, name, member)
@@ -197,3 +199,5 @@ def add_members() -> None:
 def remove_members() -> None:
     for cls, name, _ in additions():
         delattr(cls, name)
+    for (cls, name), own in _REPLACED.items():
+        setattr(cls, name, own)

@@ -6,6 +6,7 @@ from typing import Any
 from vftui.compat.members import REFUSED
 from vftui.harnesses.agents.base import BinaryAgentHarness
 from vftui.harnesses.base import Harness
+from vftui.tasks.task import Task
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolset import Toolset
 
@@ -17,6 +18,7 @@ _THROUGH_ACP = (
 _NEVER_CALLED: dict[type, dict[str, str]] = {
     BinaryAgentHarness: {"build_env config_dir trace_home": _THROUGH_ACP},
     Harness: {"acp_close_result acp_turn_result gate_tools prepare_acp": _THROUGH_ACP},
+    Task: {"hooks": "Use the decorators, or taskset.task.rewards, .metrics and .stops in the config."},
     Taskset: {
         "bounded": "Set INFINITE.",
         "select": "Choose and order the tasks in load.",
