@@ -29,28 +29,28 @@ class Run:
         return self._folder.path
 
     def summary(self) -> dict[str, Any]:
-        """What `vftui report --json` prints."""
+        """Return what `vftui report --json` prints."""
         with RunReader(self._folder) as reader:
             return _plain(summarise(reader).to_json())
 
     def rollouts(self) -> Iterator[dict[str, Any]]:
-        """The lines of `vftui export`, one in memory at a time."""
+        """Yield the records of `vftui export`, one in memory at a time."""
         with RunReader(self._folder) as reader:
             yield from map(_plain, rollout_records(reader))
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame` with a row for each rollout: the table of `vftui export --format parquet`."""
+        """Return the table of `vftui export --format parquet` as a `pandas.DataFrame`, with a row for each rollout."""
         with RunReader(self._folder) as reader:
             return data_frame(reader)
 
     def traces(self) -> Iterator[Trace[Any, Any]]:
-        """Each rollout's trace, in the order of `rollouts`. An episode gives one for each run of an agent."""
+        """Yield each rollout's trace, in the order of `rollouts`. An episode gives one for each run of an agent."""
         with RunReader(self._folder) as reader:
             yield from (each.trace for attempt in attempts(reader) for each in attempt.traces)
 
 
 def open_run(path: str | os.PathLike[str] = "last") -> Run:
-    """Open a run, live or finished, by its folder, the start or end of its id, or `last`. `RUN:EVAL` narrows it."""
+    """Open a live or finished run by its folder, its name, part of its id, or `last`. `RUN:EVAL` narrows it."""
     folder = find_run(path)
     with RunReader(folder) as reader:
         reader.info()  # One that cannot be read fails here, and not at some later use.

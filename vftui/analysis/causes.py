@@ -58,7 +58,7 @@ class Failures:
         }
 
     def causes(self, eval_ids: Sequence[int]) -> list[Cause]:
-        """Those of these evals together, the commonest first."""
+        """Return the causes of failure in these evals together, the commonest first."""
         causes = []
         for cause in CAUSES:
             if ids := sum((self._ids[each].get(cause, array("q")) for each in eval_ids), array("q")):
@@ -120,6 +120,6 @@ def _chance_of(least: int, tries: int, rate: float) -> float:
 
 
 def _same(answer: Any) -> Any:
-    """Equal for answers that a filter takes for one."""
+    """Return a key that is equal for the answers that a filter treats as equal."""
     number = filters.number_in(str(answer))
     return str(answer).lower() if number is None else number

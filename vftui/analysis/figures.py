@@ -18,9 +18,9 @@ class Counts:
     resampled: int
     diverged: int
     blocked: int
-    """By a provider's filter. They are also among the errored or, with `on_block = "score"`, the scored."""
+    """Those that a provider's filter blocked. They are also errored or, with `on_block = "score"`, scored."""
     steered: int = 0
-    """A user stepped into them. They are also among the others, and those that were scored are in the mean."""
+    """Those that a user stepped into. They are also among the others, and the scored ones are in the mean."""
     skipped: int = 0
     """Those that a race made needless. They are not among the total."""
 
@@ -78,13 +78,13 @@ class Role(Billed):
     name: str
     model: str
     trainable: bool | None
-    """Whether any of its traces is. None until it has one, since an env's code decides."""
+    """Whether any of its traces is trainable. None until it has one, since an env's code decides."""
     traces: Counts
-    """Those whose episode failed or was cancelled, and that did not fail themselves, count as cancelled."""
+    """The counts of its traces. One that did not fail, in an episode that failed or was cancelled, is cancelled."""
     left_out: int
-    """How many of those that have no score are in episodes that were scored without them."""
+    """How many of its traces that have no score are in episodes that were scored without them."""
     reward: Mean
-    """Its traces are averaged in each episode first, as the trainable ones are for the rollout's reward."""
+    """Its mean. Its traces are averaged in each episode first, as the trainable ones are for the rollout's reward."""
     rewards: dict[str, float]
     metrics: dict[str, float]
     stop_conditions: dict[str, int]

@@ -18,7 +18,7 @@ from vftui.store.run_folders.folder import RunFolder
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ListedRun:
-    """Of a run that cannot be read, only the first four fields and `problem` are known."""
+    """A run in the list. For one that cannot be read, only the first four fields and `problem` are known."""
 
     folder: RunFolder
     id: str
@@ -72,7 +72,7 @@ class ListedRun:
 
 
 def list_runs(name: str | None = None, tags: Collection[str] = ()) -> list[ListedRun]:
-    """The most recently started or resumed first. `name` is a pattern, and a run must have all of `tags`."""
+    """List the runs whose name matches a pattern and that have all of `tags`, the latest to start or resume first."""
     runs = (run for run in map(listed_run, known_runs()) if set(tags) <= set(run.tags))
     return [
         run for run in runs if name in (None, run.name) or (run.name and fnmatchcase(run.name, name or ""))

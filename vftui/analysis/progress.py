@@ -29,9 +29,9 @@ class Progress:
     """A run's counted rollouts at one moment."""
 
     states: bytes = b""
-    """One of `CODES` for each, by id."""
+    """One of `CODES` for each rollout, in the order of their ids."""
     counts: dict[str, int] = field(default_factory=dict)
-    """Of each state that some are in."""
+    """How many are in each state, for the states that have any."""
     active: list[tuple[float, int]] = field(default_factory=list)
     """When each one that is under way booted, and its id, the oldest first."""
     varying: frozenset[str] = frozenset()
@@ -101,7 +101,10 @@ class ProgressFollower:
         return None
 
     def _lengthen_step(self, elapsed: float) -> None:
-        """Steps only ever double, so that those of a part that was read earlier still fit into them."""
+        """Lengthen the step to fit the run's time.
+
+        It only doubles, so that the steps read earlier still fit into it.
+        """
         if elapsed > self._step * STEPS:
             self._step, self._totals = 2.0 ** math.ceil(math.log2(elapsed / STEPS)), _no_totals()
             for part in self._parts.values():

@@ -141,7 +141,7 @@ def over_tasks(reader: RunReader, query: Callable[[RunReader, range], T]) -> Ite
 
 
 def summary_to_store(reader: RunReader) -> str | None:
-    """What an engine keeps with a large run as it ends, so that the run's results then show at once."""
+    """Return the summary that an engine stores as a large run ends, so that its results then show at once."""
     if aggregates.count_rollouts(reader) < STORED_FROM_ROLLOUTS:
         return None
     state, summary = _state(reader, reader.info()), summarise(reader)
@@ -164,7 +164,7 @@ class SummaryFollower:
         self._size = 0
 
     def summary(self) -> Summary:
-        """The very same object, for as long as nothing has changed."""
+        """Return the current summary. It is the very same object for as long as nothing has changed."""
         # The status is read first, so that a run seen to be over has all of its rows in.
         reader, run, latest = self._reader, self._reader.info(), self._latest
         seq = reader.last_change()
@@ -208,7 +208,7 @@ def _stored(reader: RunReader, run: RunInfo) -> Summary | None:
 
 
 def _state(reader: RunReader, run: RunInfo) -> list[float]:
-    """All that a summary depends on: any change to a rollout or its calls, and any resume, changes it."""
+    """Return all that a summary depends on. Any change to a rollout or its calls changes it, and so does a resume."""
     return [_METHOD, reader.last_change(), run.started, *(each.id for each in run.evals)]
 
 
@@ -218,7 +218,7 @@ def _adapter() -> TypeAdapter[Summary]:
 
 
 def value_order(value: Any) -> tuple[bool, bool, float, str]:
-    """Numbers by size, also those that a CSV file gave as text; then the rest; then the missing."""
+    """A sort key: numbers by size, also those that a CSV file gave as text, then other values, then None."""
     if isinstance(value, str) and len(value) < 20 and value.isdecimal():
         return False, False, int(value), value
     number = isinstance(value, int | float)

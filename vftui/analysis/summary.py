@@ -42,7 +42,7 @@ class Summary(Billed):
     """Errored and cancelled rollouts count as zero; unfinished ones do not count."""
     ci95: Interval | None
     without_steered: Mean | None = None
-    """None unless a steered rollout is in the mean."""
+    """The mean of the rollouts that nobody steered. None unless a steered one is in the mean."""
     rewards: dict[str, float]
     metrics: dict[str, float]
     pass_at_k: dict[int, float]
@@ -53,13 +53,13 @@ class Summary(Billed):
     running_split: dict[str, float | None]
     """The mean of `running`, as model, harness and waiting."""
     mean_cost_usd: float | None
-    """Of a scored rollout."""
+    """The mean cost of a scored rollout."""
     truncated: int
     """Scored rollouts that a limit cut short."""
     stop_conditions: dict[str, int]
     errors: list[ErrorKind]
     evals: list["Summary"]
-    """That of each eval, if there are several. Their rewards are never pooled, so this one then has no mean."""
+    """The summary of each eval, if there are several. Their rewards are never pooled, so this then has no mean."""
     histogram: Histogram | None
     waiting: list[tuple[str, int]]
     """What unfinished rollouts are waiting for, the commonest first."""
@@ -67,11 +67,11 @@ class Summary(Billed):
     done_by_this_engine: int
     win_rates: tuple[WinRate, ...] = ()
     roles: tuple[Role, ...] = ()
-    """Those of an eval with an env. Several evals have them only in `evals`."""
+    """The roles of an eval with an env. Several evals have them only in `evals`."""
     where: str | None = None
     """The filter that chose the rollouts."""
     causes: list[Cause] | None = field(default=None, compare=False)
-    """They are no sums, and take a reading of their own. So a group has none, nor has a run that is being followed."""
+    """Why rollouts failed. That takes a query of its own, so it is None for a group and while following a run."""
     task_models: tuple[TaskModel, ...] = field(default=(), compare=False)
     """The other models that an Inspect task has called. They are read with the causes."""
     scan: Spend = NO_SPEND
@@ -109,7 +109,7 @@ class Summary(Billed):
 
     @property
     def status(self) -> Status:
-        """The run's, unless these are only some of its evals and they have ended before it."""
+        """The run's status, unless these are only some of its evals and they have ended before it."""
         run = self.run
         if not run.is_part or self.where:
             return run.status
@@ -134,12 +134,12 @@ class Summary(Billed):
         return sum(known) if len(known) == sum(skipped > 0 for skipped, _ in raced) else None
 
     def with_run(self, run: RunInfo) -> "Summary":
-        """The same results, with the run's state at a later moment."""
+        """Return the same results, with the run's state at a later moment."""
         evals = [replace(each, run=run.only(each.run.evals[0].id)) for each in self.evals]
         return replace(self, run=run, evals=evals)
 
     def seconds_left(self, now: float) -> float | None:
-        """When the run will end, at its present engine's own rate. None if nothing is left, or there is no rate."""
+        """Estimate the time to the end, at the present engine's rate. None if nothing is left, or there is no rate."""
         left = sum(each.rollouts.unfinished for each in self.each_eval if not each._is_left_behind)
         if not (left and self.done_by_this_engine):
             return None
@@ -161,7 +161,7 @@ class Summary(Billed):
 
     @property
     def no_answer_share(self) -> float | None:
-        """Of the replies that a built-in matcher marked, those in which it found no answer."""
+        """The share of the replies that a built-in matcher marked in which it found no answer."""
         return self.metrics.get(NO_ANSWER_METRIC)
 
     @property
@@ -170,13 +170,13 @@ class Summary(Billed):
 
     @property
     def task_metrics(self) -> TaskMetrics | None:
-        """They are of one whole eval, so a filter or a role leaves none."""
+        """The task's own metrics. They cover one whole eval, so there are none under a filter or for a role."""
         run = self.run
         return None if self.where or run.role or run.evals[1:] else run.evals[0].task_metrics
 
     @property
     def protocol(self) -> str | None:
-        """Of a built-in benchmark."""
+        """The protocol of the built-in benchmark that all of these evals ran, if there is one."""
         tables = (each.config["taskset"] for each in self.run.evals)
         return _common(
             each.get("protocol") if str(each.get("id")).startswith(OWNER) else None for each in tables
@@ -195,7 +195,7 @@ class Summary(Billed):
 
     @property
     def f_score(self) -> float | None:
-        """SimpleQA's: the harmonic mean of the share correct and the share correct among those attempted."""
+        """SimpleQA's F-score: the harmonic mean of the share correct and the share correct among those attempted."""
         if not self.protocol or not {"incorrect", NOT_ATTEMPTED_METRIC} <= self.metrics.keys():
             return None
         attempted = 1 - self.metrics[NOT_ATTEMPTED_METRIC]
@@ -275,7 +275,7 @@ class Summary(Billed):
         }
 
     def _of_each_eval(self) -> list["Summary"]:
-        """A filter may leave an eval without a summary of its own. It then has this one, with no roles."""
+        """Return a summary for each eval. One that a filter left without its own gets this one, with no roles."""
         own = {each.run.evals[0].id: each for each in self.each_eval}
         return [
             own.get(info.id) or replace(self, run=self.run.only(info.id), roles=()) for info in self.run.evals
@@ -335,7 +335,7 @@ def _common(values: Iterable[T]) -> T | None:
 @dataclass(frozen=True, slots=True)
 class Group:
     value: Any
-    """None for the rollouts that lack the field."""
+    """The field's value, or None for the rollouts that lack it."""
     summary: Summary
 
     def to_json(self) -> Json:

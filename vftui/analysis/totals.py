@@ -79,7 +79,7 @@ class Totals:
         self._evals: dict[int, Totals] = {}
         self._roles: dict[str, Totals] = {}
         self._counts: Counter[str] = Counter()
-        """Of rollouts in each phase and state, and of microseconds."""
+        """The counts of rollouts in each phase and state, and the sums of microseconds."""
         self._notes: Counter[str] = Counter()
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
@@ -139,7 +139,7 @@ class Totals:
             _count(self._errors[error["type"], error["phase"]], _gist(error["message"]), count)
 
     def add_scores(self, are_rewards: bool, texts: Iterable[str], sign: int) -> None:
-        """Each text is the rewards of one task's rollouts, or else the metrics of one rollout."""
+        """Add scores, as JSON. Each text is the rewards of one task's rollouts, or else the metrics of one rollout."""
         unread = self._unread[are_rewards]
         (unread.update if sign > 0 else unread.subtract)(texts)
         if len(unread) > _MOST_UNREAD:
@@ -292,7 +292,7 @@ def _mean(by_reward: Counter[float], tasks: Counter[TaskScores]) -> Mean:
 
 
 def _reward_means(by_name: Mapping[str, Counter[Any]], rewarded: int) -> dict[str, float]:
-    """A rollout that lacks a reward counts as 0 in its mean. One to which it does not apply is left out."""
+    """Return each reward's mean. A rollout that lacks it counts as 0, and one that it does not apply to is left out."""
     return {
         name: mean_of(given, rewarded - own[None])
         for name, own in sorted(by_name.items())
@@ -313,7 +313,7 @@ def _pass_rates(
 
 
 def _gist(message: str) -> str:
-    """The first line and the last, where a program's traceback names its error."""
+    """Shorten a message to its first line and its last, where a program's traceback names its error."""
     lines = message.strip().splitlines() or [""]
     return one_line(lines[0] if len(lines) == 1 else f"{lines[0][:100]} … {lines[-1]}", 240)
 

@@ -63,7 +63,10 @@ class WinTotals:
 
 
 def _interval_without_tasks(scores: Counter[float], mean: float, tasks: int) -> Interval | None:
-    """Metrics are not summed by task. This is as wide as if each task's rollouts only repeated each other."""
+    """Return a cautious interval for a judge with no weight, whose verdicts are not summed by task.
+
+    It is as wide as if each task's rollouts only repeated each other.
+    """
     alone = {TaskScores(1, value, 0): count for value, count in scores.items()}
     if tasks < 2 or not (ends := statistics.mean_interval(alone, scores)):
         return None

@@ -112,7 +112,7 @@ def _prose(line: str, starts_item: bool = False) -> Rendered:
 
 
 def _title(line: str) -> Rendered:
-    """The hashes stay, since `#### 42` is an answer and `# note` may be code."""
+    """Render a heading. Its hashes stay, since `#### 42` is an answer and `# note` may be code."""
     text, spans = _inline(line, 0)
     start = len(_HASHES.findall(text)[0])
     return Rendered(text, ((0, start, "mark"), (start, len(text), "title"), *spans))

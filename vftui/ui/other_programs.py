@@ -63,7 +63,7 @@ def _run(argv: list[str], given: bytes | None = None) -> int:
 
 @contextlib.contextmanager
 def _without_interrupts() -> Iterator[None]:
-    """Ctrl+C in the other program reaches the app too, where it would stop the run."""
+    """Ignore SIGINT meanwhile. Ctrl+C in the other program reaches the app too, where it would stop the run."""
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

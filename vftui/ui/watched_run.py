@@ -108,7 +108,7 @@ class WatchedRun:
         return self.run is not None and not self.run.live
 
     def only(self, eval_id: int) -> "WatchedRun":
-        """One of its evals, whose summary is not summed a second time."""
+        """Return one of its evals to watch. That takes its summary from this run's, and does not sum it again."""
         return WatchedRun(self.folder.only([eval_id]), self._clock, self.whole)
 
     async def follow(self) -> None:

@@ -32,7 +32,7 @@ _STATUS_MARKS = {
 """A run's mark, and the phase whose colour it takes."""
 UNFINISHED, HELD = "unfinished", "held"
 MARKS: dict[str, str] = {PASSED: "✓", FAILED: "✗", SCORED: "○", Phase.ERROR: "!", HELD: "?"}
-"""By `phase_word`."""
+"""A rollout's mark, by its `phase_word`."""
 SAMPLED_PROMPTS = 8
 _LEAST_SHARED = 24
 

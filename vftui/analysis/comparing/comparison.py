@@ -83,7 +83,7 @@ class Comparison:
     changed_answers: int
     """How many of the tasks that differ most have another expected answer in each run."""
     lost_causes: list[Cause]
-    """Of B's lowest-scoring rollout of each task that it lost. A pass or partial credit may have none."""
+    """Why B's lowest-scoring rollout of each lost task failed. A pass or partial credit may have no cause."""
 
     @property
     def counts(self) -> dict[Outcome, int]:
@@ -237,7 +237,7 @@ def compare_runs(
 
 
 def _is_a_change(key: str, a: object, b: object) -> bool:
-    """An empty key of `[select]` is as good as no such table, and `found` only records what `from_run` gave."""
+    """Whether a setting differs. An empty key of `[select]` counts as unset, and `select.found` is no setting."""
     is_idle = key.startswith("select.") and not (a or b)
     return a != b and not is_idle and not key.startswith("select.found.")
 
@@ -250,7 +250,7 @@ def _lost_causes(pairs: TaskPairs, b: Summary) -> list[Cause]:
 
 
 def _count_changed_answers(pairs: TaskPairs, a: Summary, b: Summary) -> int:
-    """A row keeps its source when its answer is corrected, and the same reply then scores differently."""
+    """Count the tasks won or lost whose expected answer differs, as it does after a row's answer is corrected."""
     if any(each.run.config["taskset"].get("shuffle_choices") for each in (a, b)):
         return 0  # The answer is a letter, which moves with the choices.
     differing = [*pairs.first("lost", _MOST_ANSWERS_READ), *pairs.first("won", _MOST_ANSWERS_READ)]
@@ -276,7 +276,10 @@ def _one_eval(summary: Summary) -> Summary:
 
 
 def _groups(pairs: TaskPairs, name: str) -> tuple[str, list[Group]]:
-    """The field's full name, and its groups. A task has its value in A, or in B if only that run has the field."""
+    """Split the paired tasks by a field, and return its full name and the groups.
+
+    A task has its value in A, or in B if only that run has the field.
+    """
     places: Sequence[int] = range(len(pairs.a.ids))
     try:
         field = task_field(pairs.a.reader, name, "--by")

@@ -87,7 +87,10 @@ def _too_much_missing(comparison: Comparison) -> list[str]:
 
 
 def _with_errors_as_lowest(comparison: Comparison) -> Difference:
-    """A few errors can still hide a regression, if they fall on the tasks that B would have lost."""
+    """Compare again, with the lowest reward for each rollout that has none.
+
+    A few errors can hide a regression, if they fall on the tasks that B would have lost.
+    """
     if all(each.rollouts.scored == each.rollouts.total for each in (comparison.a, comparison.b)):
         return comparison.difference
     pairs = comparison.tasks

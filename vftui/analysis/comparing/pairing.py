@@ -73,7 +73,7 @@ class TaskMeans:
                 keys.append(some[1])
                 self._rewards += map(sys.intern, some[2].split("\t"))
         self.keys = ",".join(keys)
-        """One text takes a third of the memory of a list, and is compared with another at once."""
+        """The keys as one text, which takes a third of the memory of a list and is compared with another at once."""
 
     @cached_property
     def means(self) -> list[float | None]:
@@ -101,7 +101,7 @@ class TaskMeans:
         return self.sides([place])[0]
 
     def sides(self, places: Sequence[int]) -> list[Side | None]:
-        """As `side`, with one query for them all."""
+        """Return the rollouts of the task at each place, as `side` does, with one query for them all."""
         firsts = [self.ids[place] for place in places if place >= 0]
         first_of = {each: first for first in firsts for each in (first, *self.copies.get(first, ()))}
         sides: dict[int, Side] = {}
@@ -155,7 +155,7 @@ class TaskMeans:
 def read_tasks(
     readers: Sequence[RunReader], where: Filter | None = None, pair_by: str | None = None
 ) -> list[TaskMeans]:
-    """The tasks of each reader, which must see one eval, under one rule of pairing for them all."""
+    """Read the tasks of each reader, which must see one eval, under one rule of pairing for them all."""
     chosen = [filters.select(Fields(reader, reader.info()), where) for reader in readers]
 
     def read(rule: Literal["source", "key"], chosen: Sequence[bytes | None] = chosen) -> list[TaskMeans]:
@@ -209,7 +209,7 @@ def differences_of(means: Counter[tuple[float, float]]) -> Counter[float]:
 
 
 def difference_of(before: float, after: float) -> float:
-    """After minus before. It is finite, and zero if the two differ only by rounding."""
+    """Return `after - before`. It is finite, and zero if the two differ only by rounding."""
     difference = after - before
     if abs(difference) < SAME_WITHIN:
         return 0.0
@@ -237,7 +237,7 @@ def value_text(value: Any) -> str:
 
 
 def _by_field(tasks: TaskMeans, name: str, number: int) -> TaskMeans:
-    """A task with no value gets a key that no other has, in any eval."""
+    """Key the tasks by a field's value. A task with no value gets a key that no other has, in any eval."""
     texts = map(value_text, tasks.values_of(task_field(tasks.reader, name, "--pair-by")))
     keys = (content_key(text) if text else f"-{number}-{place}" for place, text in enumerate(texts))
     tasks = tasks._under("field", keys)

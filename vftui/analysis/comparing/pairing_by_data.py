@@ -50,7 +50,10 @@ class _Eval:
         return zip(self.ids, self.data_of(self.ids), strict=True)
 
     def data_of(self, ids: Sequence[int]) -> Iterator[Json]:
-        """With no template, a row's question is stored only as its prompt. Here it is a field too, as with one."""
+        """Yield the tasks' data.
+
+        A row's question is added as a field if, with no template, only its prompt holds it.
+        """
         column = self.taskset.get("prompt_field") or "prompt"
         is_plain = self.reads_rows and not self.taskset.get("prompt_template")
         for data in task_data(self.reader, ids):
@@ -101,7 +104,7 @@ def last_message(data: Json) -> str:
 
 
 def _keys(evals: list[_Eval], fields: list[str], with_prompt: bool = False) -> list[Keys] | None:
-    """None if these keys would take different tasks of one eval for the same."""
+    """Key each eval's tasks by these fields. Return None if different tasks of one eval would get the same key."""
     found = []
     for each in evals:
         keys = {
@@ -149,7 +152,7 @@ def _count_values(sample: list[Json], fields: list[str]) -> int:
 
 
 def _may_be_reworded(evals: list[_Eval]) -> bool:
-    """Rows that are worded by the same settings and still read differently are other rows."""
+    """Whether the evals may word the same tasks differently. Rows that the same settings worded cannot be."""
     if len({each.taskset.get("id") for each in evals}) > 1:
         return False
     wordings = {content_key(list(map(each.taskset.get, _REWORDING_KEYS))) for each in evals}
@@ -170,7 +173,10 @@ def _by_position(evals: list[_Eval], fields: list[str]) -> list[Keys] | None:
 
 
 def _are_the_same_tasks(pairs: Iterable[tuple[Json, Json]], a: _Eval, b: _Eval, fields: list[str]) -> bool:
-    """The fields must agree at every idx, and so must the prompts' own words, unless the fields are proof enough."""
+    """Whether the tasks at each idx are the same.
+
+    Their fields must agree, and so must their prompts' own words, unless the fields are proof enough.
+    """
     templates, telling = (_common_words(a.sample), _common_words(b.sample)), _telling(a.sample, fields)
     count, alike, values, do_words_agree = 0, 0, set[str](), True
     for ours, theirs in pairs:

@@ -17,7 +17,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
-    """The verdict comes first, and the lists are folded."""
+    """Return the comparison as Markdown, with the verdict first and the lists folded."""
     cells, runs = (
         present_comparison.verdict_cells(comparison.difference),
         (comparison.a.run, comparison.b.run),
@@ -53,7 +53,7 @@ def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
 
 
 def as_junit(comparison: Comparison, gate: Gate) -> str:
-    """Two test cases. A regression is a failure of one, and too little to tell is an error of the other."""
+    """Return the gate as two test cases. A regression fails one, and too little to tell is an error of the other."""
     name = _inert(f"vftui.{comparison.b.run.taskset}")
     counts = {"tests": "2", "failures": f"{bool(gate.regression):d}", "errors": f"{bool(gate.cannot_tell):d}"}
     root = ElementTree.Element("testsuites", counts)
@@ -96,5 +96,5 @@ def _lines(table: Table | None) -> str:
 
 
 def _inert(text: str) -> str:
-    """Some characters cannot stand in XML even when escaped."""
+    """Clean the text, and replace the characters that cannot stand in XML even when escaped."""
     return _NOT_IN_XML.sub("\ufffd", clean(text))

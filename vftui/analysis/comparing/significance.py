@@ -100,7 +100,7 @@ def _binomial(won: int, lost: int) -> float:
 
 
 def _on_a_lattice(steps: Counter[int]) -> float | None:
-    """Exact, by inverting the total's characteristic function, a product of cosines. None if that is too slow."""
+    """The exact p-value, by inverting the total's characteristic function. None if that would be too slow."""
     total, sizes = abs(sum(step * count for step, count in steps.items())), Counter[int]()
     for step, count in steps.items():
         sizes[abs(step)] += count
@@ -122,7 +122,7 @@ def _on_a_lattice(steps: Counter[int]) -> float | None:
 
 
 def _over_every_flip(scaled: Counter[float]) -> float:
-    """Exact. The totals of each half of the tasks are listed, and those of one are looked up in the other's."""
+    """The exact p-value, from the totals of each half of the tasks: those of one are looked up in the other's."""
     values = sorted(scaled.elements(), key=abs)
     if (total := abs(math.fsum(values)) - _SAME) <= 0:
         return 1.0
@@ -135,7 +135,7 @@ def _over_every_flip(scaled: Counter[float]) -> float:
 
 
 def _over_random_flips(scaled: Counter[float]) -> float:
-    """By seeded draws, which end early once the value is plainly large (Besag and Clifford, 1991)."""
+    """Estimate the p-value by seeded draws, which end early once it is plainly large (Besag and Clifford, 1991)."""
     total = abs(math.fsum(value * count for value, count in scaled.items()))
     variance = math.fsum(value**2 * count for value, count in scaled.items())
     if variance**2 >= _NORMAL_FROM * math.fsum(value**4 * count for value, count in scaled.items()):

@@ -38,7 +38,7 @@ class TaskPair:
 
 
 class TaskPairs(Sequence[TaskPair]):
-    """In the order of OUTCOMES, the largest differences first. A pair is read when it is asked for."""
+    """The tasks of two evals in the order of OUTCOMES, the largest differences first. Each is read when asked for."""
 
     def __init__(self, a: TaskMeans, b: TaskMeans) -> None:
         self.a, self.b, self.places_in_b = a, b, a.places_in(b)

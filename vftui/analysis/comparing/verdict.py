@@ -36,10 +36,10 @@ class Difference:
     mean: float | None = None
     """B minus A."""
     interval: Interval | None = None
-    """It excludes zero exactly when the verdict is clear."""
+    """The 95% interval of the mean. It excludes zero exactly when the verdict is clear."""
     p_value: float | None = None
     adjusted_p_value: float | None = None
-    """For the number of groups that were tested together."""
+    """The p-value, corrected for the number of groups that were tested together."""
     verdict: Verdict = "unclear"
     detectable: float | None = None
     """About the smallest true difference that this many tasks would make clear, with a chance of POWER."""
@@ -49,7 +49,7 @@ class Difference:
         return self.won + self.lost + self.tied
 
     def untested(self) -> "Difference":
-        """Only the counts and the means."""
+        """Return only the counts and the means, for two evals between which no test is fair."""
         return Difference(self.won, self.lost, self.tied, self.mean_a, self.mean_b, self.mean)
 
     def to_json(self) -> Json:
@@ -146,7 +146,10 @@ def _agreeing(interval: Interval, mean: float, p_value: float, level: float, is_
 def _detectable(
     means: PairedMeans, differences: Counter[float], within_unit: bool, level: float
 ) -> float | None:
-    """By the usual formula for power, but never less than the fewest tasks that could make a difference clear."""
+    """Estimate the smallest difference that these tasks could make clear.
+
+    It is the usual formula for power, but never less than the fewest tasks that a clear difference needs.
+    """
     tasks = differences.total()
     if tasks < fewest_tasks(level):
         return None

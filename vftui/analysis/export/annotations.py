@@ -21,7 +21,10 @@ def as_record(own: list[Annotation]) -> Json:
 
 
 def columns(reader: RunReader) -> dict[str, type | None]:
-    """Only those that the run has, so that a column of labels can be added to the export of one that has none."""
+    """Return the columns for the annotations that the run has.
+
+    There are no others, so that a column of labels can be added to the export of a run that has none.
+    """
     found: dict[str, type | None] = dict.fromkeys(annotations.names(reader, "label"))
     found |= dict.fromkeys(annotations.names(reader, "note"), str)
     for name in annotations.names(reader, "scan"):

@@ -81,7 +81,7 @@ def _fits(value: object, levels: int) -> bool:
 
 
 def trajectories(attempt: StoredAttempt, config: Json, origin: Json, images: Images | None) -> Iterator[Json]:
-    """One for a rollout, or one for each trace of an episode. Those share a `session_id`."""
+    """Yield a trajectory for a rollout, or one for each trace of an episode. Those share a `session_id`."""
     row, task = attempt.row, attempt.task
     place = origin | {
         "task": {"idx": task.idx, "key": task.key, "name": task.data.get("name")},
@@ -105,8 +105,11 @@ def trajectories(attempt: StoredAttempt, config: Json, origin: Json, images: Ima
 
 
 def _trajectory(trace: Trace[Any, Any], harness: Json, model: str | None, images: Images | None) -> Json:
-    """ATIF is a list of steps, where a trace is a graph. The main agent's branches follow one another, with a
-    boundary between them; those of subagents and summaries are embedded."""
+    """Write a trace, which is a graph, as ATIF's list of steps.
+
+    The main agent's branches follow one another, with a boundary between them. Those of subagents and summaries
+    are embedded.
+    """
     agent = {
         "name": short_name(harness.get("id") or "null"),
         "version": str(harness.get("version") or "unknown"),
@@ -145,7 +148,7 @@ def _trajectory(trace: Trace[Any, Any], harness: Json, model: str | None, images
 
 
 class _StepWriter:
-    """A node that two branches share is marked as a copy the second time, so that it is counted once."""
+    """Turns branches into steps. A node that two share is marked as a copy the second time, so it counts once."""
 
     def __init__(self, trace: Trace[Any, Any], images: Images | None) -> None:
         self.replies: dict[int, Json] = {}

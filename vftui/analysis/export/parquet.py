@@ -19,7 +19,7 @@ class _WideInt(int):
 
 
 def parquet_chunks(reader: RunReader, chosen: bytes | None) -> Iterator[bytes]:
-    """A chunk for each row, which is empty unless the row ends a group, and then the footer."""
+    """Yield the file as a chunk for each row, which is empty unless the row ends a group, and then the footer."""
     return _chunks(_Groups(reader, chosen, "writing Parquet"))
 
 
@@ -89,7 +89,7 @@ class _Groups:
 
 
 def _column_types(table: RolloutTable) -> dict[str, type]:
-    """A column of the user's values has the one type that holds them all exactly, or else is text."""
+    """Choose each column's type. One of the user's values has the type that holds them all exactly, or is text."""
     seen: dict[str, set[type]] = {name: set() for name, kind in table.columns.items() if kind is None}
     for values in table.own_values():
         for name, value in values.items():
@@ -104,7 +104,7 @@ def _column_types(table: RolloutTable) -> dict[str, type]:
 
 
 def _type_of(value: object) -> type:
-    """`list` is one of strings alone."""
+    """Return the type of column that a value needs. `list` stands for a list of strings alone."""
     if isinstance(value, list):
         return list if all(isinstance(item, str) for item in value) else str
     if type(value) is int and abs(value) > 2**53:

@@ -20,7 +20,7 @@ _LEFT_OUT = {Phase.ERROR: "errored", Phase.CANCELLED: "cancelled"}
 
 
 def training_samples(reader: RunReader, chosen: bytes | None = None) -> Iterator[Json]:
-    """A run with no tokens is refused at once, before anything is written."""
+    """Return the run's training samples. A run with no tokens is refused at once, before anything is written."""
     if not has_tokens(reader):
         raise InputError(
             'this run holds no token ids. Run it with type = "train" in [client], '
@@ -71,7 +71,7 @@ def _samples(reader: RunReader, chosen: bytes | None) -> Iterator[Json]:
 
 
 def _of_an_episode(each: AgentTrace, episode: str, group: str) -> Json:
-    """Rewards can be compared only within one role, and on one task, which the env may have made."""
+    """Return the fields of one role's trace. Its group is its role and task, within which rewards compare."""
     trace, own_task = each.stored.trace, each.stored.task
     return each.identity() | {
         "episode": episode,
@@ -83,7 +83,7 @@ def _of_an_episode(each: AgentTrace, episode: str, group: str) -> Json:
 
 
 def _sequences(nodes: list[MessageNode]) -> Iterator[Json]:
-    """A node that branches share is masked in on the first of them only."""
+    """Yield the tokens of each branch. A node that branches share is trained on in only the first of them."""
     trained: set[int] = set()
     for branch, leaf in enumerate(leaves(nodes)):
         ids: list[int] = []

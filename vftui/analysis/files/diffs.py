@@ -17,7 +17,7 @@ class Piece(NamedTuple):
 
 
 class Differ:
-    """difflib can take minutes. Once a differ has used up its effort, its diffs are still right, but longer."""
+    """Makes diffs within a budget of effort, since difflib can take minutes. Past it, they are right but longer."""
 
     def __init__(self, effort: int = 5_000_000) -> None:
         self.effort = effort

@@ -22,7 +22,7 @@ def size_of(file: KeptFile) -> str:
 
 
 def in_reading_order(files: Iterable[KeptFile]) -> list[KeptFile]:
-    """For each trace, the agent's own changes, then logs and artifacts, then what is left out."""
+    """Sort the files: for each trace, the agent's own changes, then logs and artifacts, then what is left out."""
     return sorted(
         files, key=lambda file: (file.trace, file.is_left_out, file.change == "collected", file.path)
     )

@@ -29,13 +29,13 @@ _REASONS = {
 @dataclass(slots=True)
 class Written:
     files: list[KeptFile] = field(default_factory=list)
-    """They are in the folder now. Some may have been there already, just as they are."""
+    """The files that are in the folder now, including those that were there already and the same."""
     unsafe: dict[KeptFile, str] = field(default_factory=dict)
     failed: dict[KeptFile, str] = field(default_factory=dict)
 
 
 def write_files(reader: RunReader, files: Sequence[KeptFile], folder: Path, by_trace: bool) -> Written:
-    """With `by_trace`, each trace's files go into a folder of their own, `trace-N`."""
+    """Write the files into the folder. With `by_trace`, each trace's go into a folder of their own, `trace-N`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         top = os.open(folder, _OPEN_FOLDER)
@@ -113,7 +113,7 @@ def _parent(top: int, parts: list[bytes]) -> Iterator[int]:
 
 
 def _write(parent: int, name: bytes, file: KeptFile, content: bytes) -> bool:
-    """Returns False if just the same is there already."""
+    """Create a file or a link. Return False if exactly the same is there already."""
     try:
         if file.kind == "link":
             os.symlink(content, name, dir_fd=parent)

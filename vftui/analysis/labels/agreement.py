@@ -49,9 +49,9 @@ class ScoreAgreement:
     name: str
     pairs: list[Pair]
     passes_from: float | None = None
-    """For a graded score."""
+    """Where a pass starts, for a graded score."""
     mean: float | None = None
-    """Over all the scored rollouts."""
+    """The score's mean over all the scored rollouts."""
     corrected: Corrected | None = None
     why_not: str | None = None
 
@@ -92,7 +92,7 @@ class ScoreAgreement:
 
 @dataclass(frozen=True, slots=True)
 class Agreement:
-    """Of one eval, or of several, which are then in `evals`."""
+    """How the scores of one eval agree with its labels. For several evals, each has its own in `evals`."""
 
     run: RunInfo
     where: str | None
@@ -120,7 +120,7 @@ class Agreement:
 
 
 def agreement(reader: RunReader, where: Filter | None = None, threshold: float | None = None) -> Agreement:
-    """`threshold` stands in for each eval's `pass_threshold`."""
+    """Set each score of a run against its labels. `threshold` stands in for each eval's `pass_threshold`."""
     with reader.snapshot():
         run = reader.info()
         fields, latest = Fields(reader, run), annotations.latest(reader, "label", "label")
@@ -166,7 +166,10 @@ class _OfEval:
         return Agreement(self.run, self.where, len(self.labels), used, found, remarks, [])
 
     def _of_score(self, name: str, sql: str) -> ScoreAgreement | None:
-        """None for what no labelled rollout has, and for a metric or a scan that is no verdict."""
+        """Set one score against the labels.
+
+        None if no labelled rollout has it, or it is a metric that is no verdict.
+        """
         values = scored.scores_of(self.reader, self.labels, sql)
         is_reward = name == "reward" or name.startswith("rewards.")
         if name != "reward" and not (values and (is_reward or set(values.values()) <= {0, 1})):
@@ -242,7 +245,7 @@ class _OfEval:
         return label == PASS if isinstance(label, str) else label >= self._labels_pass_from - SAME_WITHIN
 
     def _cut(self, is_graded: bool, values: list[float]) -> float:
-        """Where a pass starts. A threshold over 1 is for a sum of rewards, and no one of them could reach it."""
+        """Return where a pass starts. A threshold over 1 is for a sum of rewards, which no one of them could reach."""
         if not is_graded:
             return 1.0
         return min(self.threshold, 1.0) if within_unit(values) else self.threshold
@@ -257,7 +260,7 @@ def _scores(fields: Fields) -> Iterator[tuple[str, str]]:
 
 
 def _pooled(run: RunInfo, evals: list[Agreement]) -> Agreement:
-    """Verdicts are counted together, since one judge may serve every eval. Means never are."""
+    """Count the verdicts of several evals together, since one judge may serve them all. Means are never pooled."""
     pairs: dict[str, list[Pair]] = {}
     for score in (score for each in evals for score in each.scores):
         pairs.setdefault(score.name, []).extend(score.pairs)

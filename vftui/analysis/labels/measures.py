@@ -18,7 +18,7 @@ class Rate(NamedTuple):
 
 
 class Confusion(NamedTuple):
-    """The label is the truth, and a pass is a positive."""
+    """The confusion matrix of a score. The label is the truth, and a pass is a positive."""
 
     true_positives: int
     false_negatives: int
@@ -27,7 +27,7 @@ class Confusion(NamedTuple):
 
     @property
     def kappa(self) -> float | None:
-        """Cohen's. It is undefined where both gave one and the same verdict throughout."""
+        """Cohen's kappa. It is undefined where both gave one and the same verdict throughout."""
         tp, fn, fp, tn = self
         by_chance = (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)
         return 2 * (tp * tn - fn * fp) / by_chance if by_chance else None
@@ -54,7 +54,7 @@ class Corrected(NamedTuple):
 
 
 def correlation(labels: Sequence[float], scores: Sequence[float]) -> float | None:
-    """Pearson's. It is undefined where either side never varies."""
+    """Pearson's correlation. It is undefined where either side never varies."""
     if len(set(labels)) < 2 or len(set(scores)) < 2:
         return None
     try:

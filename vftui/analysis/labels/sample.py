@@ -25,7 +25,7 @@ _DEFAULT_SIZE, _DEFAULT_SEED = 50, 0
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """What has been drawn of one eval, with its latest seed."""
+    """The rollouts of one eval that have been drawn with its latest seed."""
 
     seed: int
     salt: int
@@ -97,7 +97,7 @@ def labelled(reader: RunReader) -> set[int]:
 
 
 def samples(reader: RunReader) -> dict[int, Sample]:
-    """By eval, for those that have one."""
+    """Return the sample of each eval that has one, by the eval's id."""
     recorded = annotations.latest(reader, "sample", "sample")
     by_eval = defaultdict(list)
     for row in reader.rollouts_by_id(recorded):
@@ -112,9 +112,10 @@ def samples(reader: RunReader) -> dict[int, Sample]:
 
 
 def reviewed(reader: RunReader, has_label: Container[int]) -> dict[int, Reviewed]:
-    """By eval, for those that have a sample.
+    """Return how far the review has got in each eval that has a sample, by the eval's id.
 
-    To pass over a gap would leave out whatever is hard to label, or was scored late, and such rollouts are not typical.
+    Labels after a gap are not used. That would leave out whatever is hard to label, or was scored late, and such
+    rollouts are not typical.
     """
     found = samples(reader)
     size = max((each.size for each in found.values()), default=0)

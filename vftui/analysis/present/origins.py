@@ -30,7 +30,7 @@ def fork_place(point: ForkPoint) -> str:
 
 
 def what_diverged(run: RunInfo) -> str:
-    """What it means, in this kind of run, that rollouts have diverged."""
+    """Return what it means, in this kind of run, that rollouts have diverged."""
     if run.regraded_from:
         return "got other results than were recorded; the recorded actions were still played and graded"
     if run.forked_from:
@@ -39,7 +39,7 @@ def what_diverged(run: RunInfo) -> str:
 
 
 def origin_warnings(label: str, run: RunInfo) -> Iterator[str]:
-    """For a comparison, in which these runs would look cheaper and quicker than they were."""
+    """Yield a warning for a regrade or a fork, which a comparison would show as cheaper and quicker than it was."""
     if source := run.regraded_from:
         yield f"{label} is a regrade of {source}: its cost and time leave out the agent's calls."
     if point := run.forked_from:
@@ -56,7 +56,7 @@ def selection_text(run: RunInfo) -> str:
 
 
 def win_rate_fields(rates: Sequence[WinRate], whose: str = "") -> Iterator[tuple[str, str]]:
-    """`whose` is the eval's name, in a summary of several."""
+    """Yield the summary's lines for each win rate. `whose` is the eval's name, in a summary of several."""
     for rate in rates:
         mean = score_with_interval(rate.mean, rate.ci95)
         by = f", by {one_line(rate.judge)}" if rates[1:] else ""

@@ -70,7 +70,7 @@ def no_verdict(summary: Summary) -> str:
 
 
 def role_cells(role: Role, live: bool) -> Cells:
-    """`turns` is the mean of a trace, and `cost` the total."""
+    """Return a role's cells for a table. `turns` is the mean of a trace, and `cost` the total."""
     traces = role.traces
     return {
         "role": one_line(role.name),

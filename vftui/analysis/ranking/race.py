@@ -19,7 +19,7 @@ _SHARES = (0.03, 0.07, 0.15, 0.3, 0.55, 0.9)
 
 
 class RaceTest:
-    """The evals of one taskset. Where their true means are equal, any is beaten in at most 5% of races."""
+    """The race between the evals of one taskset. If their true means are equal, at most 5% of races stop any."""
 
     def __init__(self, evals: Iterable[int]) -> None:
         self._rewards = {each: list[Bounds]() for each in evals}

@@ -52,7 +52,7 @@ def _task_metrics(ranking: Ranking) -> list[list[str]]:
 
 
 def as_csv(ranking: Ranking) -> bytes:
-    """A row for each eval, with numbers as numbers."""
+    """Return the ranking as CSV, with a row for each eval and numbers as numbers."""
     lines = [csv_line(["model", "variant", "taskset", *_CSV_FIELDS])]
     for row in ranking.rows:
         for taskset, entry in row.entries.items():

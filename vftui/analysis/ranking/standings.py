@@ -30,7 +30,7 @@ class Result(NamedTuple):
 def standings(
     evals: Sequence[int], contenders: Sequence[int], differences: Callable[[int, int], Counter[float]]
 ) -> dict[int, Result]:
-    """`differences(a, b)` counts b less a, task by task.
+    """Find the best eval, and test each other against it. `differences(a, b)` counts b minus a, task by task.
 
     The best is one of `contenders`, which come highest mean first, unless another eval is clearly better than that.
     """

@@ -42,14 +42,14 @@ class Entry:
     """One eval in a ranking."""
 
     folder: RunFolder
-    """Narrowed to the eval."""
+    """The run's folder, narrowed to the eval."""
     summary: Summary
     standing: Standing = "unknown"
     difference: float | None = None
     """Its mean less the best's, over the `paired` tasks that both have scored."""
     paired: int = 0
     p_value: float | None = None
-    """Of that difference, with Holm's correction."""
+    """The p-value of that difference, with Holm's correction."""
 
     @property
     def info(self) -> EvalInfo:
@@ -93,7 +93,7 @@ class Row:
 class Ranking:
     tasksets: list[str]
     rows: list[Row]
-    """By their mean place over the tasksets. Rewards of different tasksets are never pooled."""
+    """In the order of their mean place over the tasksets. Rewards of different tasksets are never pooled."""
     warnings: list[str]
     where: str | None = None
 
@@ -132,7 +132,7 @@ def rank(folders: Sequence[RunFolder], where: Filter | None = None, pair_by: str
 def rank_summaries(
     runs: Sequence[tuple[RunFolder, Summary]], where: Filter | None = None, pair_by: str | None = None
 ) -> Ranking:
-    """The same, for a caller that has each run's summary already."""
+    """Rank every eval of these runs, for a caller that has each run's summary already."""
     distinct = {
         (folder.path.resolve(), each.run.evals[0].id): Entry(folder.only([each.run.evals[0].id]), each)
         for folder, summary in runs
@@ -262,7 +262,7 @@ def _other_players(summary: Summary) -> dict[str, str]:
 
 
 def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
-    """What a reader should know of how the evals of one taskset were compared."""
+    """Yield what a reader should know of how the evals of one taskset were compared."""
     best = next((entry.summary for _, entry in column if entry.standing == "best"), None)
     others = [
         (row, each) for row, each in column if each.summary.mean is not None and each.summary is not best
@@ -311,7 +311,7 @@ def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
 
 
 def _mixed_rows(rows: Iterable[Row]) -> Iterator[str]:
-    """Evals of separate runs share a row by their model alone."""
+    """Warn of each row whose evals come from separate runs, and have different sampling settings."""
     for row in rows:
         first, *others = (entry.info.settings.get("sampling") for entry in row.entries.values())
         if (

@@ -18,7 +18,7 @@ from vftui.store.run_folders.folder import RunFolder
 
 
 class Outcome(IntEnum):
-    """Of one eval on one task. Rollouts that errored count only if none has a reward."""
+    """How one eval did on one task. Rollouts that errored count only if none has a reward."""
 
     PASS = 0
     PARTLY = 1
@@ -30,7 +30,7 @@ class Outcome(IntEnum):
 
 
 class Kind(StrEnum):
-    """Of a task, by the evals that have scored it. In the order of the grid."""
+    """How the evals that scored a task agree on it. The grid lists the kinds in this order."""
 
     DISAGREE = "disagree"
     ALL_FAIL = "all fail"
@@ -61,7 +61,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TaskGrid:
-    """A task is known by its place in the columns."""
+    """The outcome of each eval on each task. A task is known by its place in the columns."""
 
     columns: list[Column]
     kinds: dict[Kind, "array[int]"]
@@ -87,7 +87,7 @@ class TaskGrid:
 
 
 def read_grid(folders: Sequence[RunFolder]) -> TaskGrid:
-    """Each folder is narrowed to one eval. Tasks pair as they do in a comparison."""
+    """Read the grid of these folders, each narrowed to one eval. Tasks pair as they do in a comparison."""
     with ExitStack() as stack:
         evals = pairing.read_tasks([stack.enter_context(RunReader(folder)) for folder in folders])
         columns = [

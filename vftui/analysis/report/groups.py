@@ -30,7 +30,7 @@ _NOT_GROUPS = {*WireTaskData.model_fields, "answer", "choices"}
 def groups_section(
     reader: RunReader, summary: Summary, where: Filter | None, by: str | None, names: Mapping[int, Name]
 ) -> Section | None:
-    """`names` has each eval by its id, in the order of the columns."""
+    """Build the section that splits the results by fields. `names` has each eval by its id, in the columns' order."""
     breakdowns = [break_down(reader, by, where)] if by else []
     most = min(_MOST_FIELDS, max(1, _ROLLOUTS_TO_SPLIT // max(1, summary.rollouts.total)))
     for name in _fields_to_group_by(reader, summary)[:most]:

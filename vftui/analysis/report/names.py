@@ -33,7 +33,7 @@ class Name:
 
 
 def row_names(ranking: Ranking) -> dict[str, Name]:
-    """By the row's own name, in the ranking's order."""
+    """Return the report's name for each row, by the row's own name and in the ranking's order."""
     models = {model: at for at, model in enumerate(dict.fromkeys(row.model for row in ranking.rows))}
     return {
         row.name: Name(
@@ -47,7 +47,7 @@ def row_names(ranking: Ranking) -> dict[str, Name]:
 
 
 def eval_names(ranking: Ranking, with_taskset: bool) -> dict[int, Name]:
-    """By the eval's id, for a ranking of one run, in its order."""
+    """Return the report's name for each eval of one run, by its id and in the ranking's order."""
     names, found = row_names(ranking), {}
     for row in ranking.rows:
         for taskset, entry in row.entries.items():
@@ -67,7 +67,7 @@ def with_short_names(ranking: Ranking) -> Ranking:
 
 
 def _short_models(models: list[str]) -> list[str]:
-    """A long name loses its provider and owner, unless those tell two models apart."""
+    """Drop the provider and owner from long names, unless those tell two models apart."""
     short = [each.rpartition("/")[2] or each if each[_LONGEST_MODEL_KEPT:] else each for each in models]
     return short if len(set(short)) == len(set(models)) else models
 

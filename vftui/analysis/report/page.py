@@ -84,7 +84,7 @@ def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section |
 
 
 def _subject(ranking: Ranking) -> str:
-    """Such as `3 models on gsm8k and mmlu`."""
+    """Return a title such as `3 models on gsm8k and mmlu`."""
 
     def named(names: list[str], noun: str) -> str:
         return count_of(len(names), noun) if names[2:] else " and ".join(names)
@@ -103,6 +103,6 @@ def _file(name: str) -> str:
 
 
 def _allowed(source: str) -> str:
-    """What lets a browser use this very stylesheet or script, and no other."""
+    """Return the source for a Content-Security-Policy that allows this very stylesheet or script, and no other."""
     digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
     return f"'sha256-{digest}'" if source else "'none'"

@@ -24,7 +24,7 @@ class Point:
     mean: float
     ci95: tuple[float, float] | None
     cost: float | None
-    """Of a rollout."""
+    """The mean cost of a rollout."""
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -46,7 +46,7 @@ class _Axis:
         return f"{self.share(value):.2%}"
 
     def label(self, tick: float) -> str:
-        """With as many decimals as any tick needs."""
+        """Write a tick with as many decimals as any tick needs."""
         written = [f"{each:g}" for each in self.ticks]
         digits = max(len(each.partition(".")[2]) for each in written)
         return f"{tick:zg}" if "e" in "".join(written) else f"{tick:z.{digits}f}"
@@ -122,7 +122,7 @@ def _scatter(priced: Sequence[tuple[float, Point]], rewards: _Axis, height: int,
 
 
 def _covered(places: Iterable[tuple[float, float, str]]) -> Iterator[Html]:
-    """Beside a point that hides others, their numbers. Each place is a share across, a height and a number."""
+    """Draw the numbers of hidden points beside the one on top. A place is a share across, a height and a number."""
     behind: dict[tuple[float, float], list[str]] = {}
     for x, y, number in places:
         if near := [top for top in behind if abs(top[0] - x) < 0.03 and abs(top[1] - y) < 12]:
@@ -156,7 +156,7 @@ def _linear(values: Sequence[float]) -> _Axis:
 
 
 def _cost_axis(costs: Sequence[float]) -> _Axis:
-    """Prices often lie orders of magnitude apart, which only a log scale shows."""
+    """Return an axis for the costs. It has a log scale if they lie more than ten times apart, as prices often do."""
     if not 0 < 10 * min(costs) < max(costs):
         high = 1.1 * max(costs)
         return _Axis(0, high, [tick for tick in _linear([0, max(costs)]).ticks if tick <= high])

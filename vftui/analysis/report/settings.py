@@ -19,7 +19,7 @@ _AXES: dict[str, Callable[[RunInfo], str]] = {
 
 
 def settings_section(evals: Sequence[RunInfo]) -> Section | None:
-    """Each of `evals` is a run as a reader of one eval sees it."""
+    """Build the section of settings. Each of `evals` is a run as a reader of one eval sees it."""
     tables = [flatten(each.config, opens_lists=True) for each in evals]
     chosen = {key for each in evals for key in flatten(each.settings, opens_lists=True)} | {*_ALWAYS_SHOWN}
     keys = dict.fromkeys(key for own in tables for key in own if key not in _NOT_SHOWN)

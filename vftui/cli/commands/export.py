@@ -120,7 +120,7 @@ def export(
 
 
 def _export_inspect(reader: "RunReader", where: "Filter | None", target: str | None) -> None:
-    """A log holds one eval, so several need a folder."""
+    """Write the run as Inspect logs. A log holds one eval, so several need a folder."""
     from vftui.analysis.export.inspect.logs import EvalLog, write_folder
     from vftui.cli.output import say
     from vftui.core.errors import InputError
@@ -148,7 +148,7 @@ def _export_inspect(reader: "RunReader", where: "Filter | None", target: str | N
 
 
 def _format_for(target: str | None, named: str | None) -> str:
-    """A file's name must not promise a format that it does not hold."""
+    """Choose the format. Raises InputError if the file's name promises another one."""
     from vftui.core.errors import InputError
 
     is_file = target is not None and not target.endswith("/") and not Path(target).is_dir()

@@ -48,7 +48,7 @@ def _print_text(comparison: Comparison, gate: Gate | None) -> None:
 
 
 def _print_json(comparison: Comparison, gate: Gate | None) -> None:
-    """One object on one line, whose list of tasks is written a page at a time."""
+    """Print one object on one line, writing its list of tasks a page at a time."""
     whole = json_line(comparison.to_json() | {"gate": gate and gate.to_json(), "tasks": []})
     print_bytes(whole.removesuffix(b"]}\n"))
     for number, page in enumerate(comparison.tasks.pages()):

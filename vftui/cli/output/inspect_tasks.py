@@ -18,7 +18,7 @@ _MOST_REASONS = 3
 
 
 def list_inspect_tasks(word: str, venv: Path | None, as_json: bool) -> None:
-    """`word` is a task file, or text to look for in the catalogue."""
+    """Print the tasks of the file that `word` names, or else those of the catalogue that mention it."""
     if word.endswith(".py"):
         if not (listed := file_tasks(Path(word))):
             raise InputError(f"{word} has no task. Mark a function at its top level with @task.")

@@ -48,7 +48,7 @@ def _would_wrap(rows: list[list[str]]) -> bool:
 
 
 def _print_each_taskset(ranking: Ranking) -> None:
-    """One under another, and without the columns that do not fit."""
+    """Print a table for each taskset, one under another and without the columns that do not fit."""
     with_cost, lines = present_ranking.has_costs(ranking), []
     for taskset in ranking.tasksets:
         lines.append(

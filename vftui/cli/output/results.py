@@ -124,7 +124,7 @@ def print_runs(runs: list[ListedRun]) -> None:
 
 
 def print_groups(breakdown: Breakdown) -> None:
-    """With several evals, each has its own line in each group."""
+    """Print the table of `report --by`. With several evals, each has its own line in each group."""
     parts = [(group.value, each) for group in breakdown.groups for each in group.summary.each_eval]
     rows = summary_rows([summary for _, summary in parts], time.time())
     for row, (_, summary) in zip(rows, parts, strict=True):

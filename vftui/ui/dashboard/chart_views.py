@@ -54,7 +54,7 @@ class Charts(Lines):
 
 
 class SmallCharts(Charts):
-    """Takes two lines of a short terminal, and up to six of a tall one."""
+    """The map and the plots on the dashboard: two lines of a short terminal, and up to six of a tall one."""
 
     def _lines_for(self, width: int, palette: Palette) -> list[Strip]:
         is_tall = self.app.size.height >= TALL_FROM

@@ -286,7 +286,7 @@ def _with_message(columns: list[Column]) -> list[Column]:
 
 
 def row_text(columns: list[Column], line: Line) -> str:
-    """The result runs on into the empty cells after it, and to the end of the line if the rollout is not scored."""
+    """Return a rollout's line. Its result runs on into the empty cells after it, or to the end if it is unscored."""
     cells = [(column.text(line), column.width, column.right) for column in columns]
     at = _result_at(columns)
     while cells[at + 1 :] and not (cells[at + 1][0] and _is_scored(line.row)):
@@ -295,7 +295,7 @@ def row_text(columns: list[Column], line: Line) -> str:
 
 
 def heading_text(columns: list[Column], sort: Sort | None) -> str:
-    """The arrow stands in the gap after its column. A sort by what has no column is named at the end."""
+    """Return the line of headings, with an arrow after the sorted one. A sort with no column is named at the end."""
     arrow = "↓" if sort and sort.descending else "↑"
     text = ""
     for column in columns:

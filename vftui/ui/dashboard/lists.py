@@ -31,11 +31,11 @@ class CauseLine:
     example: str
     filter: str
     is_an_answer: bool = False
-    """If so, its rollouts are among those of the `wrong` above it."""
+    """Whether it is one common wrong answer, whose rollouts are among those of the `wrong` line above it."""
 
 
 def read_causes(folder: RunFolder) -> list[CauseLine]:
-    """Blocks, and raises StoreError."""
+    """Read the run's causes of failure, each with an example. Blocks, and raises StoreError."""
     with RunReader(folder) as reader:
         run, lines = reader.info(), []
         fields = Fields(reader, run)
@@ -70,7 +70,7 @@ def _evidence(reader: RunReader, rollout: str, cause: str) -> str:
 
 
 class CauseList(ShortList):
-    """Dismisses with the index of the line that Enter or its digit chose."""
+    """Lists why rollouts failed. Dismisses with the index of the line that Enter or its digit chose."""
 
     BINDINGS = [
         Binding(str(at + 1), f"choose({at})", "Show that cause", show=False, id=f"causes.choose_{at + 1}")

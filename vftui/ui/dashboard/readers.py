@@ -89,7 +89,7 @@ class ProgressReader(BackgroundReader):
 
 
 class Details(NamedTuple):
-    """Cleaned text, each on one line."""
+    """What a line shows beyond its rollout's row. Each field is cleaned text on one line."""
 
     prompt: str = ""
     given: str = ""

@@ -40,7 +40,7 @@ class RowView:
         """When the order may be read again, by the monotonic clock."""
         self._watched = watched
         self._source = RunSource(watched.folder)
-        """Its own, so that a long query holds up neither the rows nor the results."""
+        """A connection of its own, so that a long query holds up neither the rows nor the results."""
         self._ids = array("q")
         self._begun = 0
         self._last_index = 0

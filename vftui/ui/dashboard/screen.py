@@ -212,7 +212,7 @@ class Dashboard(SteeringScreen, BesideSource, FilterMixin):
             self._show_filter()
 
     def _next_sort(self, name: str | None) -> Sort | None:
-        """The worst comes first: the lowest reward, the most of anything else. Asking again reverses it."""
+        """Return the sort by a field, with the worst first. Asking for the present one again reverses it."""
         if (now := self._wanted.sort) and now.by == name:
             return replace(now, descending=not now.descending)
         rewards = [*self._role_rewards(), *(self.watched.summary.rewards if self.watched.summary else ())]

@@ -62,7 +62,7 @@ def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
 
 
 def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Strip]:
-    """The budget is that of the `whole` run, so it never stands beside the cost of only some evals."""
+    """Draw the cost. The budget is that of the `whole` run, so it never stands beside the cost of only some evals."""
     if not summary.run.is_part:
         return _against_budget(summary, palette)
     parts = [span(cost_so_far(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]

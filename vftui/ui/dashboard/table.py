@@ -116,7 +116,7 @@ class RolloutTable(CursorView):
         self._repaint()
 
     def start_over(self, keep_rollout: bool) -> None:
-        """After a new filter or sort."""
+        """Go back to the top after a new filter or sort or, with `keep_rollout`, to the rollout that was selected."""
         kept = (self.left_out_id or self._cursor_id) if keep_rollout else None
         self._following, self._cursor_id, self.cursor = False, None, 0
         self._gathered, self.left_out_id = [], kept

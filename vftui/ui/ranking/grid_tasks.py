@@ -21,7 +21,7 @@ class TaskText:
 
 
 class GridReader:
-    """Its calls block. It has one connection for each run, however many evals that has."""
+    """Reads the grid's tasks and rollouts, on one connection for each run. Its calls block."""
 
     def __init__(self, folders: list[RunFolder]) -> None:
         self._sources = {whole: RunSource(whole) for whole in {folder.only([]) for folder in folders}}

@@ -141,7 +141,7 @@ def _draw_points(canvas: _Canvas, placed: dict[_Place, list[Point]], palette: Pa
 
 
 def _axis(points: list[Point]) -> _Axis | None:
-    """Cost or, where no cost is known, time."""
+    """Return the horizontal axis: cost or, where no cost is known, time."""
     summaries = {point.number: point.entry.summary for point in points}
     costs = {n: each.mean_cost_usd for n, each in summaries.items() if each.mean_cost_usd is not None}
     if any(costs.values()):

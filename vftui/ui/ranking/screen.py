@@ -183,7 +183,7 @@ class RankingScreen(SteeringScreen):
         ]
 
     def _pair(self) -> tuple[RunFolder, RunFolder] | None:
-        """The marks, or one mark and the cursor. With no mark, the best and the cursor, or else the next best."""
+        """Return the evals to compare: both marks, one mark and the cursor, or the best and the cursor or next best."""
         folders = [*self._marked, *([self._entry.folder] if self._entry else [])]
         if self._ranking and self._entry and not self._marked:
             best, *others = (entry.folder for _, entry in self._ranking.column(self._taskset))
@@ -228,7 +228,7 @@ class RankingScreen(SteeringScreen):
         )
 
     def _share_the_height(self) -> None:
-        """The table takes the lines that it needs, but leaves the panel enough unless that is hidden."""
+        """Give the table the lines that it needs, but leave the panel enough unless that is hidden."""
         room = (
             self.app.size.height
             - len(self._overview.lines)

@@ -58,7 +58,7 @@ class RankingTable:
 
     @property
     def heading_lines(self) -> int:
-        """The name of a lone taskset is in the screen's title."""
+        """How many lines the heading takes. A lone taskset needs no line, since the screen's title names it."""
         return min(2, len(self.ranking.tasksets))
 
     def taskset_at(self, x: int, shown: range) -> int | None:
@@ -90,7 +90,7 @@ class RankingTable:
     def line(
         self, index: int, shown: range, chosen: int | None, marked: list[RunFolder], palette: Palette
     ) -> Strip:
-        """`chosen` is the taskset under the cursor, if that is on this line."""
+        """Draw a row. `chosen` is the taskset under the cursor, if that is on this line."""
         layout, row = self.layout, self.rows[index]
         line = span(cell(str(index + 1), layout.number, True), palette.muted)
         for name, size in layout.names.items():

@@ -19,7 +19,7 @@ _MOST_EVALS, _MOST_WARNINGS = 100, 10
 
 
 def plan_facts(plan: Json, remarks: str) -> Iterator[Fact]:
-    """The cost, and the warnings among `remarks`, come before the list of evals, which can be long."""
+    """Yield the dialog's lines. The cost and the warnings among `remarks` come before the long list of evals."""
     evals = plan["evals"]
     configs = [each["config"] for each in evals]
     for label, text, style in (*_settings(configs), *_size_and_cost(plan, configs)):

@@ -56,7 +56,7 @@ class SteppingIn(RolloutSteering):
         return super().check_action(action, parameters)
 
     def stepping_in_hints(self) -> list[tuple[str, Hint]]:
-        """Each hint, with its action. A rollout of one reply is seldom stepped into, so its hints give way."""
+        """Return each hint with its action. They give way to others for a rollout that has had no reply yet."""
         held = self.watched.summary.held if self.watched.summary else 0
         priority = 7 if self.selected and self.selected.turns else 0
         return [

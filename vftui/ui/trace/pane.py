@@ -125,7 +125,7 @@ class TracePane(Horizontal):
             self._opening = None
 
     def order_by_time(self, by_time: bool) -> None:
-        """Takes effect when it is next presented, with the cursor still on its message."""
+        """Set the order of the messages for the next time that they are presented. The cursor keeps its message."""
         self.by_time, self._has_chosen_order, here = by_time, True, self.selected
         if here and not self.text.following:
             below = self._all[self._all.index(here) :] if here in self._all else []

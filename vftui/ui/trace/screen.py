@@ -29,7 +29,7 @@ _STREAM_SECONDS = 0.15
 
 
 class TraceScreen(TraceViewScreen, Forking):
-    """Dismisses with the id of the rollout that it ended on."""
+    """Shows one rollout's trace, and labels it. Dismisses with the id of the rollout that it ended on."""
 
     BINDINGS = [
         Binding("P", f"label('{PASS}')", "Label it a pass, and move on", id="trace.pass"),
@@ -61,10 +61,10 @@ class TraceScreen(TraceViewScreen, Forking):
         super().__init__(panes=1)
         self.watched = watched
         self._source = RunSource(watched.folder)
-        """Its own, so that reading a long trace does not hold up the rows."""
+        """A connection of its own, so that reading a long trace does not hold up the rows."""
         self._rollout_id = rollout_id
         self._attempt: int | None = None
-        """None for whichever is current."""
+        """The attempt on show, or None for whichever is current."""
         self._neighbour = neighbour
         self._read_for: object = None
         self._view: TraceView | None = None
@@ -198,7 +198,7 @@ class TraceScreen(TraceViewScreen, Forking):
         self.dismiss(self._rollout_id)
 
     def _to_annotate(self) -> RolloutRow | None:
-        """The row as it is on the screen, since a retry may have replaced its replies a moment ago."""
+        """Return the row to annotate as it is on the screen, since a retry may just have replaced its replies."""
         if self._attempt is not None:
             self.notify("This is an earlier attempt. Esc returns to the one that counts.", severity="warning")
             return None

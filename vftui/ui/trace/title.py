@@ -14,8 +14,8 @@ from vftui.ui.theme import Palette
 from vftui.ui.trace.content.annotations import in_short, style_of
 from vftui.ui.trace.content.sections import TraceView, facts_of
 
-_SAID = ("error", "truncated")
-"""The causes that the result names already."""
+_NAMED_BY_THE_RESULT = ("error", "truncated")
+"""The causes that need no mention of their own."""
 
 
 def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palette) -> list[Strip]:
@@ -35,7 +35,11 @@ def heading(view: TraceView, name: Strip, now: float, width: int, palette: Palet
             if row.phase is Phase.SUCCESS
             else [joined([of_roles, result], 1 if row.done else 3)]
         ),
-        *([labelled("cause", view.cause, palette)] if view.cause and view.cause not in _SAID else []),
+        *(
+            [labelled("cause", view.cause, palette)]
+            if view.cause and view.cause not in _NAMED_BY_THE_RESULT
+            else []
+        ),
         *([span("steered", palette.warning)] if is_steered else []),
         *(labelled(key, text, palette) for key, text in answers),
         *(span(fact, palette.muted) for fact in facts_of(row, run)),

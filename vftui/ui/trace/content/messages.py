@@ -73,7 +73,7 @@ def walk(nodes: list[MessageNode]) -> Iterator[BranchStart | PlacedNode]:
 
 
 def sections(view: TraceView, by_time: bool = False) -> Iterator[Section]:
-    """Several traces are shown as a tree, or with `by_time` in the order that things happened."""
+    """Yield the tab's sections. Several traces form a tree or, with `by_time`, stand in the order of time."""
     traces = view.attempt.traces
     if not any(each.trace.nodes for each in traces):
         prompt = shown(view.attempt.task.data.get("prompt"), "(no prompt)")
@@ -92,7 +92,7 @@ def sections(view: TraceView, by_time: bool = False) -> Iterator[Section]:
 
 
 def streaming(text: str, view: TraceView | None) -> Section:
-    """The engine gives the reply of the last trace that awaits one."""
+    """Return the section of the reply that is streaming, which belongs to the last trace that awaits one."""
     heading = Block("assistant", "heading", note="streaming")
     line = _line("assistant", "heading", "streaming…", Phase.RUNNING)
     section = Section("streaming", heading, [Block(text.strip("\n") + "▌", margin=INDENT)], line)

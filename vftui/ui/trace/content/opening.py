@@ -10,10 +10,10 @@ from vftui.ui.trace.content.sections import TraceView
 
 class Opening(NamedTuple):
     key: str
-    """A section of the Messages tab."""
+    """The key of a section of the Messages tab."""
     at_end: bool = False
     keeps_focus: bool = False
-    """Else a narrow pane goes from the outline to the text."""
+    """Whether the focus stays where it is. Otherwise a narrow pane goes from the outline to the text."""
 
 
 def opening_for(view: TraceView, wanted: Filter) -> Opening | None:

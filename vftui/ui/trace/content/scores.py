@@ -40,7 +40,7 @@ def _with_rewards(view: TraceView) -> Iterator[Section]:
 
 
 def _own_error(trace: Trace[Any, Any]) -> Error | None:
-    """An error of the env's code is stored on some trace, but is no role's."""
+    """Return a trace's error, unless it is of the env's code: that is stored on some trace, but is no role's."""
     return None if trace.error and trace.error.type == EnvError.__name__ else trace.error
 
 
