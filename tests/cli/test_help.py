@@ -57,3 +57,9 @@ def test_a_command_s_help_has_examples_that_parse(name):
         overrides = normalise(parse_arguments(list(given.get("arguments") or ())).overrides)
         config = ConfigFile(table={"model": "m", "taskset": {"id": "arithmetic"}})
         assert expand([(config, overrides)]), example
+
+
+def test_help_is_also_given_as_a_word_and_after_a_command_of_ctl(project):
+    assert "Read the results:" in project.vftui("help").stdout
+    assert project.vftui("help", "run").stdout.startswith("Usage: vftui run ")
+    assert "say ID TEXT" in project.vftui("ctl", "say", "--help").stdout

@@ -4,6 +4,7 @@ typer groups commands only when rich draws the help, and `vftui --help` should n
 """
 
 import inspect
+import re
 from itertools import groupby
 from typing import Any
 
@@ -31,7 +32,7 @@ class Command(TyperCommand):
         return [line.strip() for line in lines.splitlines()]
 
     def format_help_text(self, ctx: Any, formatter: Any) -> None:
-        usage = {word.strip("[]{}.") for piece in self.collect_usage_pieces(ctx) for word in piece.split()}
+        usage = re.findall(r"[A-Z|]+", " ".join(self.collect_usage_pieces(ctx)))
         arguments = " ".join(about for name, about in _ARGUMENTS.items() if name in usage)
         summary, _, rest = self.description.partition("\n\n")
         formatter.write_paragraph()

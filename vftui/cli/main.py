@@ -86,8 +86,9 @@ def main() -> None:
         rest = " ".join(sys.argv[2 if sys.argv[1] == "eval" else 1 :])
         print(f"error: the command that runs an eval is `run`: vftui run {rest}".rstrip(), file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)
+    arguments = [*sys.argv[2:3], "--help"] if sys.argv[1:2] == ["help"] else sys.argv[1:]
     try:
-        build_app(*sys.argv[1:2])(prog_name="vftui")
+        build_app(*arguments[:1])(arguments, prog_name="vftui")
     except BrokenPipeError:
         from vftui.cli.output import discard_stdout
 

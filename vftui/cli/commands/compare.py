@@ -13,8 +13,8 @@ _FORMATS = ("text", "json", "md", "junit")
 
 
 def compare(
-    first: Annotated[str, positional("RUN")],
-    second: Annotated[str, positional("RUN")],
+    first: Annotated[str, positional("RUN_A")],
+    second: Annotated[str, positional("RUN_B")],
     where: Where = "",
     roles: Annotated[
         list[str] | None,
@@ -44,8 +44,7 @@ def compare(
 ) -> None:
     """Compare two runs on the tasks that they share.
 
-    The first run is A, the baseline, and the second is B. Differences are B minus A. RUN:EVAL names one eval of a
-    run.
+    Differences are B minus A, so A is the baseline. RUN:EVAL names one eval of a run.
 
     Examples:
       vftui compare before after --by subject

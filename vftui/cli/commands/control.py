@@ -50,7 +50,9 @@ _Agent = Annotated[
 ]
 
 
-def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: _Agent = None) -> None:
+def ctl(
+    context: typer.Context, words: Annotated[list[str], positional("[RUN] COMMAND")], role: _Agent = None
+) -> None:
     """Pause, stop or steer a live run, or talk to one of its agents.
 
     \b
@@ -84,6 +86,9 @@ def ctl(words: Annotated[list[str], positional("[RUN] COMMAND")], role: _Agent =
     command: Any = rest[0] if rest else None
     needs = _NEEDS.get(command, "").split()
     value, text = rest[1] if rest[1:] else None, " ".join(rest[2:]).removeprefix("-- ")
+    if value in ("-h", "--help"):  # After the first word, typer takes no options.
+        print(context.get_help())
+        return
     if command not in _NEEDS or bool(value) != bool(needs) or (rest[2:] and not needs[1:]):
         raise InputError(f"give one command: vftui ctl [RUN] {_USAGE}")
     if role and command not in ("finish", "say", "allow", "deny"):

@@ -167,7 +167,7 @@ def tasksets(
         return
     if words or venv:
         raise InputError(
-            "only inspect has a list of its own. Run `vftui tasksets inspect`, or `vftui tasksets`."
+            "only inspect takes a search word or --venv. Run `vftui tasksets`, or `vftui tasksets inspect WORD`."
         )
     listed = list_tasksets()
     if as_json:
