@@ -25,15 +25,18 @@ class Work:
     at_once: int
     shell: bool
     times_faster: int
+    """The target against the faster peer."""
+    times_the_floor: float
+    """The target against the bare loop."""
 
     @property
     def calls(self):
         return self.rollouts * (1 + COMMANDS * self.shell)
 
 
-ONE = Work("1 single-turn rollout", 1, 1, False, 6)
-MANY = Work("1,000 single-turn rollouts, 128 at once", 1000, 128, False, 10)
-SHELL = Work("100 rollouts of 10 shell commands, 32 at once", 100, 32, True, 6)
+ONE = Work("1 single-turn rollout", 1, 1, False, 6, 2)
+MANY = Work("1,000 single-turn rollouts, 128 at once", 1000, 128, False, 10, 3)
+SHELL = Work("100 rollouts of 10 shell commands, 32 at once", 100, 32, True, 6, 1.5)
 # verifiers starts a Python process for each rollout, so it is given a tenth of that work.
 MANY_FOR_VERIFIERS = replace(MANY, rollouts=100, at_once=32)
 
@@ -165,6 +168,10 @@ def main(repeats):
         share = MANY.rollouts / MANY_FOR_VERIFIERS.rollouts if work is MANY else 1
         times = min(got["inspect"].seconds, got["verifiers"].seconds * share) / got["vftui"].seconds
         verdict(work.name, f"{times:.1f} times faster", work.times_faster, times >= work.times_faster)
+        times = got["vftui"].seconds / got["floor"].seconds
+        verdict(
+            work.name, f"{times:.1f} times the floor", work.times_the_floor, times <= work.times_the_floor
+        )
     share = results[MANY]["vftui"].megabytes / results[MANY]["inspect"].megabytes
     verdict("memory on 1,000 rollouts", f"{share:.2f} of Inspect's", "0.5", share <= 0.5)
     share = helping.seconds / results[ONE]["inspect"].seconds
