@@ -1,7 +1,6 @@
 """The `vftui` command."""
 
 import io
-import shlex
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -74,7 +73,7 @@ def _root(
         print(f"vftui {metadata.version('vftui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        home()
+        _open_run_list()
 
 
 def main() -> None:
@@ -97,25 +96,12 @@ def main() -> None:
         sys.exit(explain_failure(error))
 
 
-def home() -> None:
+def _open_run_list() -> None:
     from vftui.cli.launch import has_terminal
 
-    if not has_terminal():
-        ls()
-        return
-    from vftui.cli.launch.tui import on_exit
-    from vftui.cli.output import say
-    from vftui.store.run_folders.catalog import shown_path
-    from vftui.ui.app import Leaving, VftuiApp, run_app
+    if has_terminal():
+        from vftui.cli.launch.tui import open_run_list
 
-    app = VftuiApp(None)
-    unreported = app.visited
-    try:
-        leaving = run_app(app)
-        if app.folder and app.opened:
-            on_exit(app.folder, app.opened, stop=leaving is Leaving.STOP)
-            unreported = [folder for folder in app.visited if folder != app.folder]
-    finally:
-        for folder in unreported:
-            if folder.is_live():
-                say(f"Still running. Watch it with: vftui browse {shlex.quote(shown_path(folder))}")
+        open_run_list()
+    else:
+        ls()

@@ -1,4 +1,4 @@
-"""The ways to sit in front of an engine: the app, plain progress, or not at all."""
+"""Starts an engine: under the app, with plain progress, or in the background."""
 
 import sys
 from pathlib import Path

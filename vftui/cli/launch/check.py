@@ -30,20 +30,20 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
     with capture_log(lambda notice: None):
         with redirect_stdout(sys.stderr):
             specs = evals_from_arguments([*arguments, "--dry_run=false"], default_taskset="arithmetic")
-            config, found = specs[0].config, [each for spec in specs for each in _subjects(spec.config)]
-            subjects = [each for at, each in enumerate(found) if each not in found[:at]]
+            config, found = specs[0].config, [each for spec in specs for each in _targets(spec.config)]
+            targets = [each for at, each in enumerate(found) if each not in found[:at]]
         for notice in dict.fromkeys(notice for spec in specs for notice in spec.config.notices):
             say(f"warning: {notice}")
         calls: list[ModelCall] = []
         try:
-            checked = asyncio.run(_check(config, subjects, calls, as_json))
+            checked = asyncio.run(_check(config, targets, calls, as_json))
         except KeyboardInterrupt:
             say(f"Interrupted, having spent: {spend_text(_spend(calls), live=False)}")
             return Exit.SIGINT
     spend = _spend(calls)
     works = all(finding.result != "failed" for findings in checked for finding in findings)
     if as_json:
-        endpoints = [_to_json(subject, found) for subject, found in zip(subjects, checked, strict=True)]
+        endpoints = [_to_json(target, found) for target, found in zip(targets, checked, strict=True)]
         print_json({"ok": works, "endpoints": endpoints, "usage": spend.to_json(live=False)})
     else:
         print_fields(
@@ -52,7 +52,7 @@ def check_endpoints(arguments: list[str], as_json: bool) -> Exit:
     return Exit.OK if works else Exit.ROLLOUTS_FAILED
 
 
-def _subjects(config: RunConfig) -> list[CheckTarget]:
+def _targets(config: RunConfig) -> list[CheckTarget]:
     agents = []
     for name, own in role_configs(config).items():
         with naming_role(name if config.env else None):
@@ -75,20 +75,20 @@ def _judge(judge: JudgeConfig, config: RunConfig) -> CheckTarget:
 
 
 async def _check(
-    config: RunConfig, subjects: list[CheckTarget], calls: list[ModelCall], as_json: bool
+    config: RunConfig, targets: list[CheckTarget], calls: list[ModelCall], as_json: bool
 ) -> list[list[Finding]]:
     """Adds to `calls` each call that is made."""
     gate, checked = RunGate(outlives_endpoints=True), []
     connections = ClientPool(gate, say)
     try:
-        for subject in subjects:
-            check = EndpointCheck(subject, connections, needs_a_price=config.max_cost_usd is not None)
+        for target in targets:
+            check = EndpointCheck(target, connections, needs_a_price=config.max_cost_usd is not None)
             try:
                 checked.append(await check.run())
             finally:
                 calls += check.calls
             if not as_json:
-                _print(subject, checked[-1])
+                _print(target, checked[-1])
     finally:
         await connections.close()
     return checked
@@ -98,9 +98,9 @@ def _spend(calls: list[ModelCall]) -> Spend:
     return reduce(Spend.plus, (Spend.of_call(call.usage) for call in calls), NO_SPEND)
 
 
-def _print(subject: CheckTarget, findings: list[Finding]) -> None:
-    endpoint = subject.endpoint
-    who = f"judge {subject.judge}" if subject.judge else subject.agent
+def _print(target: CheckTarget, findings: list[Finding]) -> None:
+    endpoint = target.endpoint
+    who = f"judge {target.judge}" if target.judge else target.agent
     print_fields(
         f"{who} · {endpoint.model} · {endpoint.base_url or 'local'} · {endpoint.dialect}",
         [(each.name, f"{each.result}{each.detail and ': '}{each.detail}") for each in findings],
@@ -108,12 +108,12 @@ def _print(subject: CheckTarget, findings: list[Finding]) -> None:
     print()
 
 
-def _to_json(subject: CheckTarget, findings: list[Finding]) -> Json:
-    endpoint = subject.endpoint
+def _to_json(target: CheckTarget, findings: list[Finding]) -> Json:
+    endpoint = target.endpoint
     return {
-        "role": "judge" if subject.judge else "agent",
-        "agent": None if subject.judge else subject.agent,
-        "judge": subject.judge,
+        "role": "judge" if target.judge else "agent",
+        "agent": None if target.judge else target.agent,
+        "judge": target.judge,
         "model": endpoint.model,
         "base_url": endpoint.base_url,
         "dialect": endpoint.dialect,

@@ -1,19 +1,17 @@
 """Loads a config's tasks and calls no model, for `validate` and `debug`."""
 
 import asyncio
-import contextlib
 import os
 import signal
 import sys
-import termios
 import textwrap
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 import typer
 
-from vftui.cli.launch.shell import raw_terminal
+from vftui.cli.launch.shell import relayed_terminal
 from vftui.cli.output import print_json, say
 from vftui.cli.output.progress import Progress
 from vftui.config.reading.arguments import evals_from_arguments
@@ -32,7 +30,8 @@ _OUTPUT_BYTES = 1 << 20
 
 
 def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, Any, None]]) -> None:
-    """A signal cancels `work`, which must then clean up after itself."""
+    """Load the tasks that the arguments name, and run `work` on them. A signal cancels `work`, which must then
+    clean up after itself."""
     received: list[int] = []
 
     async def until_signalled(plan: EvalPlan) -> None:
@@ -60,35 +59,6 @@ def with_tasks(arguments: list[str], work: Callable[[EvalPlan], Coroutine[Any, A
             asyncio.run(until_signalled(plan))
     if received:
         raise typer.Exit(128 + received[0])
-
-
-@contextlib.contextmanager
-def relayed_terminal(output: int) -> Iterator[int]:
-    loop = asyncio.get_running_loop()
-    outer, inner = os.openpty()
-    os.set_blocking(outer, False)
-
-    def copy(source: int, target: int) -> None:
-        with contextlib.suppress(OSError):
-            os.write(target, os.read(source, 1 << 16))
-
-    def resize() -> None:
-        termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
-
-    resize()
-    loop.add_signal_handler(signal.SIGWINCH, resize)
-    loop.add_reader(0, copy, 0, outer)
-    loop.add_reader(outer, copy, outer, output)
-    try:
-        with raw_terminal():
-            yield inner
-    finally:
-        loop.remove_signal_handler(signal.SIGWINCH)
-        for descriptor in (0, outer):
-            loop.remove_reader(descriptor)
-        copy(outer, output)
-        os.close(inner)
-        os.close(outer)
 
 
 def debug_tasks(arguments: list[str], command: str | None, shell: bool, as_json: bool) -> int:

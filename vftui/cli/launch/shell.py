@@ -1,4 +1,4 @@
-"""Connects this terminal to a shell in a live rollout's runtime."""
+"""Connects this terminal to a shell in a runtime: a live rollout's, or one that `vftui debug` has set up."""
 
 import asyncio
 import codecs
@@ -7,7 +7,7 @@ import signal
 import termios
 import tty
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from vftui.cli.output import say
@@ -17,14 +17,44 @@ from vftui.core.text import Json
 
 
 @contextmanager
-def raw_terminal() -> Iterator[None]:
-    """Inside, each key arrives as it is typed, Ctrl-C too."""
+def _raw_terminal() -> Iterator[None]:
+    """Have each key arrive as it is typed, Ctrl-C too."""
     before = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSADRAIN)
     try:
         yield
     finally:
         termios.tcsetattr(0, termios.TCSADRAIN, before)
+
+
+@contextmanager
+def relayed_terminal(output: int) -> Iterator[int]:
+    """Yield a pseudo-terminal that gets this terminal's keys and size, and whose output is copied to `output`."""
+    loop = asyncio.get_running_loop()
+    outer, inner = os.openpty()
+    os.set_blocking(outer, False)
+
+    def copy(source: int, target: int) -> None:
+        with suppress(OSError):
+            os.write(target, os.read(source, 1 << 16))
+
+    def resize() -> None:
+        termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
+
+    resize()
+    loop.add_signal_handler(signal.SIGWINCH, resize)
+    loop.add_reader(0, copy, 0, outer)
+    loop.add_reader(outer, copy, outer, output)
+    try:
+        with _raw_terminal():
+            yield inner
+    finally:
+        loop.remove_signal_handler(signal.SIGWINCH)
+        for descriptor in (0, outer):
+            loop.remove_reader(descriptor)
+        copy(outer, output)
+        os.close(inner)
+        os.close(outer)
 
 
 async def attach(
@@ -47,7 +77,7 @@ async def attach(
                 keys += typed.get_nowait()
             await in_thread(partial(ask, "/type", shell=opened["shell"], text=decoder.decode(keys)))
 
-    with raw_terminal():
+    with _raw_terminal():
         loop.add_reader(0, lambda: typed.put_nowait(os.read(0, 1 << 16)))
         loop.add_signal_handler(signal.SIGWINCH, typed.put_nowait, b"")
         sending = asyncio.create_task(send_keys())

@@ -1,4 +1,4 @@
-"""The app in this process, and the engine in one of its own."""
+"""Opens the app in this process, and reports on the run when it closes. The engine has a process of its own."""
 
 import contextlib
 import importlib
@@ -21,6 +21,7 @@ from vftui.store.run_folders.folder import RunFolder, RunIsGone
 
 
 def run_with_app(engine: EngineProcess) -> int:
+    """Wait for a starting engine to make its run, and show that run."""
     # Textual loads while the engine reads its tasks.
     loading = threading.Thread(target=importlib.import_module, args=["vftui.ui.app"], daemon=True)
     loading.start()
@@ -33,7 +34,8 @@ def run_with_app(engine: EngineProcess) -> int:
 
 def open_app(folder: RunFolder, rollout: RolloutRow | None = None) -> int:
     """Show a run or one of its traces, stop the run if the user says so, and print where it stands."""
-    from vftui.ui.app import Leaving, watch
+    with importing():
+        from vftui.ui.app import Leaving, watch
 
     with folder.followed():
         try:
@@ -49,24 +51,42 @@ def open_app(folder: RunFolder, rollout: RolloutRow | None = None) -> int:
         return on_exit(folder, opened, stop=leaving is Leaving.STOP)
 
 
+def open_run_list() -> None:
+    """Show the list of runs. Afterwards, sum up the run that was open, and name the others that are still live."""
+    with importing():
+        from vftui.ui.app import Leaving, VftuiApp, run_app
+
+    app = VftuiApp(None)
+    unreported = app.visited
+    try:
+        leaving = run_app(app)
+        if app.folder and app.opened:
+            on_exit(app.folder, app.opened, stop=leaving is Leaving.STOP)
+            unreported = [folder for folder in app.visited if folder != app.folder]
+    finally:
+        for folder in unreported:
+            if folder.is_live():
+                say(f"Still running. Watch it with: vftui browse {shlex.quote(shown_path(folder))}")
+
+
 def review(folder: RunFolder, size: int | None = None, seed: int | None = None) -> int:
     """Show a random sample with its scores hidden, and then say how to go on. A live run is left alone."""
     from vftui.analysis.labels.sample import labelled
     from vftui.ui.app import watch
     from vftui.ui.trace.review import Review
 
-    dealt = Review(folder, size, seed)
+    sample = Review(folder, size, seed)
     with folder.followed():
-        watch(folder, dealt)
+        watch(folder, sample)
         with RunReader(folder) as reader:
-            done, count = len(labelled(reader).intersection(dealt.ids)), len(dealt.ids)
+            done, count = len(labelled(reader).intersection(sample.ids)), len(sample.ids)
     step = "See how the scores agree: vftui agree" if done == count else "Go on with: vftui review"
-    say(f"{done:,} of {count:,} are labelled. {step} {dealt.address}")
+    say(f"{done:,} of {count:,} are labelled. {step} {sample.address}")
     return Exit.OK
 
 
 def on_exit(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
-    """After the app has closed on a run, which stood as `opened` when it was first shown."""
+    """Stop the run if asked, print its summary and return the exit code. `opened` is how it stood when first shown."""
     try:
         with folder.followed():
             if stop and folder.is_live():
