@@ -10,9 +10,13 @@ import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 STOPPED_BY_A_CRASH = "agent_crashed"
 """The stop reason of an agent's program that failed after the model had replied. It is scored, and is no error."""
@@ -126,6 +130,13 @@ class blame:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def first_problem(error: "ValidationError", whole: str = "") -> str:
+    """The first thing that pydantic refused, as `key.path: why`. `whole` is the key of the value itself."""
+    first = error.errors()[0]
+    key, why = ".".join(map(str, first["loc"])) or whole, first["msg"].removeprefix("Value error, ")
+    return f"{key}: {why}" if key else why
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

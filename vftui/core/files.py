@@ -1,4 +1,4 @@
-"""Where vftui keeps a user's files (`VFTUI_HOME` moves them all), how it writes one atomically, and safe links."""
+"""Where vftui keeps a user's files (`VFTUI_HOME` moves them all), how it reads and writes one, and safe links."""
 
 import os
 import posixpath
@@ -28,6 +28,23 @@ def state_folder() -> Path:
 
 def cache_folder() -> Path:
     return _folder("XDG_CACHE_HOME", ".cache", "cache")
+
+
+def read_text_file(
+    path: Path, shown: str | None = None, *, max_megabytes: int | None = None, keep_line_ends: bool = False
+) -> str:
+    """A user's UTF-8 file, without its byte-order mark. Raises InputError, which calls the file `shown`."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(-1 if max_megabytes is None else (max_megabytes << 20) + 1)
+        if max_megabytes is not None and len(data) > max_megabytes << 20:
+            raise InputError(f"{shown or path} is over {max_megabytes} MB, which is more than is read.")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {shown or path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{shown or path} is not UTF-8 text. Save it as UTF-8.") from None
+    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

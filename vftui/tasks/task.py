@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from vftui.config.base import BaseConfig
 from vftui.config.plugins import TaskConfig
 from vftui.core.errors import InputError
+from vftui.core.files import read_text_file
 from vftui.core.generation import NEW, OLD, Generation, reading_as
 from vftui.core.messages import Messages, text_of
 from vftui.core.task_data import TaskData, hash_of
@@ -29,8 +30,6 @@ from vftui.tasks.tools.runtime_tools import NO_RUNTIME_TOOLS, RuntimeTools
 from vftui.tasks.tools.toolset import AnyServer, AnyToolset, AnyUser, Toolset, find_config
 
 ConfigT = TypeVar("ConfigT", bound=TaskConfig, default=TaskConfig)
-
-_MOST_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,15 +239,10 @@ def read_system_prompt(path: Path) -> str:
 
 def read_prompt_file(path: Path, key: str) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise InputError(f"{key}: {path} is over {_MOST_BYTES >> 20} MB.")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{key}: cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{key}: {path} is not UTF-8 text. Save it as UTF-8.") from None
+        # Stored replies are replayed only to the same prompt, so its line ends stay as they are.
+        return read_text_file(path, max_megabytes=4, keep_line_ends=True)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def system_prompt_of(data: TaskData) -> str:

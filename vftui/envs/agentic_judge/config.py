@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from vftui.config.base import BaseConfig, Number
 from vftui.config.env import AgentConfig, EnvConfig
 from vftui.config.plugins import HarnessConfig
-from vftui.core.errors import InputError
+from vftui.core.files import read_text_file
 from vftui.tasks.judges.rubric import Criterion, read_criteria
 
 _SOLVED = Criterion(
@@ -48,11 +48,7 @@ class JudgeTaskConfig(BaseConfig):
 def _text_of(source: str | TextFile | None, key: str) -> str | None:
     if not isinstance(source, TextFile):
         return source
-    try:
-        return source.path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise InputError(f"env.task.{key} names {source.path}, which cannot be read: {why}.") from None
+    return read_text_file(source.path, f"{source.path} (which env.task.{key} names)")
 
 
 class ScoreConfig(BaseConfig):

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from vftui.core.errors import first_problem
 from vftui.core.messages import calls_of, text_of
 from vftui.core.text import from_json
 from vftui.core.traces.trace import Trace
@@ -24,8 +25,7 @@ def read_verdicts(raw: bytes, criteria: Sequence[Criterion], judge: Trace[Any, A
     try:
         verdicts = Verdicts.model_validate_json(raw)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")) from None
+        raise ValueError(first_problem(error)) from None
     grades_of(verdicts, criteria)
     said = _words(" ".join(_said_by(judge)))
     for entry in verdicts.verdicts:

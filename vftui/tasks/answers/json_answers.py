@@ -10,7 +10,8 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, first_problem
+from vftui.core.files import read_text_file
 from vftui.core.text import exact_json, is_too_deep, one_line, well_formed
 from vftui.tasks.answers.json_spans import SaysTwoThings, Span, outer_spans, read_near_json
 from vftui.tasks.answers.reader import without_thinking
@@ -107,8 +108,7 @@ def read_object(text: str, schema: type[ModelT]) -> ModelT:
         try:
             parsed = schema.model_validate(value)
         except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"its JSON does not fit: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+            problem = f"its JSON does not fit: {first_problem(error)}"
             continue
         if found and parsed != found[0]:
             raise ValueError("it holds more than one verdict")
@@ -207,12 +207,11 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse)
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
+    text = read_text_file(path, f"the schema {path}")
     try:
-        rules = exact_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the schema {path}: {error.strerror}. Check its path.") from None
+        rules = exact_json(text)
     except ValueError as error:
-        raise InputError(f"the schema {path} is not JSON in UTF-8: {error}. Correct the file.") from None
+        raise InputError(f"the schema {path} is not JSON: {error}. Correct the file.") from None
     if not isinstance(rules, dict):
         raise InputError(f'the schema {path} should hold one object, such as {{"type": "object"}}.')
     return rules

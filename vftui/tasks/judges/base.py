@@ -16,6 +16,7 @@ from typing_extensions import TypeVar
 from vftui.config.plugins import JudgeConfig, prompt_path
 from vftui.core.calls import Request, Response, Usage
 from vftui.core.errors import InputError, JudgeError, describe, did_you_mean
+from vftui.core.files import read_text_file
 from vftui.core.generation import NEW, generation_of
 from vftui.core.messages import Messages, as_messages, to_dict
 from vftui.core.task_data import TaskData
@@ -55,11 +56,8 @@ class Judge(Generic[ParsedT, ConfigT]):
         named = prompt_path(self.config.prompt, Path.cwd())
         self._prompt_is_a_path = named is not None
         if (path := named or self.config.prompt_file) is not None:
-            try:
-                self.prompt = path.read_text(encoding="utf-8-sig")
-            except (OSError, UnicodeDecodeError) as error:
-                key = "prompt" if named else "prompt_file"
-                raise InputError(f"cannot read the judge's {key} {path}: {error}") from None
+            key = "prompt" if named else "prompt_file"
+            self.prompt = read_text_file(path, f"the judge's {key} {path}")
 
     @property
     def _template(self) -> str | None:

@@ -14,6 +14,7 @@ from vftui.config.plugins import JudgeConfig
 from vftui.config.reading.errors import explain_problems
 from vftui.config.reading.file import read_toml
 from vftui.core.errors import InputError, did_you_mean
+from vftui.core.files import read_text_file
 from vftui.core.messages import Messages, UserMessage
 from vftui.core.task_data import TaskData
 from vftui.core.text import from_json
@@ -195,12 +196,11 @@ def read_criteria(path: Path, weights: Mapping[str, float]) -> list[Criterion]:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
+    text = read_text_file(path)
     try:
-        value = from_json(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} is not JSON in UTF-8: {error}. A rubric is a .toml or a .json file."
-        ) from None
+        value = from_json(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}. A rubric is a .toml or a .json file.") from None
     return value if isinstance(value, dict) else {"criteria": value}
 
 

@@ -8,6 +8,7 @@ from vftui.config.base import Seconds
 from vftui.config.client import BaseClientConfig
 from vftui.config.endpoint import Endpoint
 from vftui.config.plugins import SharedToolsetConfig, TasksetConfig
+from vftui.core.errors import first_problem
 from vftui.tasksets.dataset.config import Source
 from vftui.tasksets.external import ServerUrl
 from vftui.tasksets.hosting.servers import ServerTaskConfig, Target
@@ -34,8 +35,7 @@ class NeMoGymTaskConfig(ServerTaskConfig):
         try:
             BaseClientConfig(headers=self.headers, headers_from_env=self.headers_from_env)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise ValueError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+            raise ValueError(first_problem(error)) from None
         return self
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from vftui.config.base import BaseConfig, Seconds
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, first_problem
 from vftui.core.text import Json
 from vftui.tasksets.hosting.servers import ServerLaunch, ServerTaskConfig, Target
 
@@ -30,8 +30,7 @@ def launch_of(env: str, provider_kwargs: Json, config: ServerTaskConfig) -> Serv
     try:
         provider = _Provider.model_validate(provider_kwargs)
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"taskset.provider_kwargs.{problem['loc'][0]}: {problem['msg']}.") from None
+        raise InputError(f"taskset.provider_kwargs.{first_problem(error)}.") from None
     if (project := provider.project_path) and not project.is_dir():
         raise InputError(
             f"taskset.provider_kwargs.project_path: {provider_kwargs['project_path']} is no folder, and vftui "

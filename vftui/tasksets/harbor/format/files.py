@@ -7,23 +7,15 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from vftui.core.errors import InputError
+from vftui.core.errors import InputError, first_problem
+from vftui.core.files import read_text_file
 from vftui.core.folders import hash_files, pack_files, walk
 
 T = TypeVar("T")
 
+MAX_TEXT_MEGABYTES = 4
+
 _PARTS = ("task.toml", "instruction.md", ".harborignore", "environment", "tests", "solution", "steps")
-
-
-def read_text(path: Path, max_megabytes: int = 4, shown: str | None = None) -> str:
-    try:
-        if path.stat().st_size > max_megabytes << 20:
-            raise InputError(f"{shown or path} is over {max_megabytes} MB, which is more than is read.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {shown or path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{shown or path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parsed(text: str, parse: Callable[[str], Any], shown: object) -> Any:
@@ -37,9 +29,7 @@ def checked(value: Any, kind: TypeAdapter[T], shown: object) -> T:
     try:
         return kind.validate_python(value)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"])) or "the top level"
-        raise InputError(f"{shown}: {key}: {first['msg'].removeprefix('Value error, ')}.") from None
+        raise InputError(f"{shown}: {first_problem(error, 'the top level')}.") from None
 
 
 def inside(root: Path, path: Path) -> Path:
@@ -77,4 +67,5 @@ def _ignored(root: Path) -> Callable[[str], bool] | None:
         return None
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(read_text(inside(root, root / ".harborignore")).splitlines()).match_file
+    text = read_text_file(inside(root, root / ".harborignore"), max_megabytes=MAX_TEXT_MEGABYTES)
+    return GitIgnoreSpec.from_lines(text.splitlines()).match_file

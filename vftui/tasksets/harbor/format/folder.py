@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from vftui.core.files import read_text_file
 from vftui.tasksets.harbor.config import Options
-from vftui.tasksets.harbor.format.files import inside, read_text
+from vftui.tasksets.harbor.format.files import MAX_TEXT_MEGABYTES, inside
 from vftui.tasksets.harbor.format.manifest import (
     Artifact,
     Collect,
@@ -83,7 +84,9 @@ class TaskFolder:
         return [self.container, *filter(None, (step.verifier_container for step in self.steps))]
 
     def instruction(self, step: TaskStep) -> str:
-        text = read_text(inside(self.path, step.folder / "instruction.md"))
+        text = read_text_file(
+            inside(self.path, step.folder / "instruction.md"), max_megabytes=MAX_TEXT_MEGABYTES
+        )
         return _CANARY_LINES.sub("", text).strip()
 
     def solution(self, step: TaskStep) -> Path | None:

@@ -17,8 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from vftui.core.files import read_text_file
 from vftui.tasks.tools.runtime_tools import Transport
-from vftui.tasksets.harbor.format.files import checked, parsed, read_text
+from vftui.tasksets.harbor.format.files import MAX_TEXT_MEGABYTES, checked, parsed
 
 Network = Literal["public", "no-network", "allowlist"]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -213,4 +214,5 @@ def _adapter() -> TypeAdapter[Manifest]:
 
 
 def read_manifest(path: Path) -> Manifest:
-    return checked(parsed(read_text(path), tomli.loads, path), _adapter(), path)
+    text = read_text_file(path, max_megabytes=MAX_TEXT_MEGABYTES)
+    return checked(parsed(text, tomli.loads, path), _adapter(), path)

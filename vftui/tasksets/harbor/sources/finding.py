@@ -12,9 +12,10 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from vftui.core.errors import InputError, did_you_mean
+from vftui.core.files import read_text_file
 from vftui.tasksets.dataset.download import cached_copy, without_query
 from vftui.tasksets.harbor.config import HarborConfig
-from vftui.tasksets.harbor.format.files import checked, parsed, read_text
+from vftui.tasksets.harbor.format.files import checked, parsed
 from vftui.tasksets.harbor.format.manifest import Table
 from vftui.tasksets.harbor.sources import git
 
@@ -177,7 +178,7 @@ def _task_folders(folder: Path) -> Iterator[Path]:
 
 
 def entries_of(dataset: str, file: Path, shown: str, hint: str = "") -> list[Entry]:
-    document = parsed(read_text(file, 256, shown), json.loads, shown)
+    document = parsed(read_text_file(file, shown, max_megabytes=256), json.loads, shown)
     listed = checked(document, TypeAdapter(list[_Listing]), shown)
     for spelling in (dataset, *(TERMINAL_BENCH_2 if dataset in TERMINAL_BENCH_2 else ())):
         name, _, version = spelling.partition("@")
