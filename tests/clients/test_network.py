@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import platform
+import socket
 import ssl
 import subprocess
 import sys
@@ -16,13 +17,15 @@ import trustme
 import truststore
 from aiohttp import web
 
-from vftui.clients.transport import Transport, proxy_for
+from vftui.clients.transport import Transport
 from vftui.config.client import BaseClientConfig
 from vftui.config.endpoint import resolve_endpoint
 from vftui.core.errors import InputError, TaskError
+from vftui.core.proxies import proxy_for
 from vftui.core.tls import trusted_certificates
 from vftui.dialects.base import Failure, FailureKind
 from vftui.dialects.chat import ChatDialect
+from vftui.runtimes.sandbox.setup_proxy import SetupProxy
 from vftui.tasksets.dataset.download import cached_copy
 from vftui.tasksets.external import fetch_description
 from vftui.tasksets.nemo_gym.session import Session as NemoSession
@@ -253,7 +256,7 @@ async def test_the_schemes_own_proxy_comes_before_all_proxy(proxy, monkeypatch):
 def test_no_proxy_and_loopback_connect_directly(proxy, monkeypatch, scheme):
     monkeypatch.setenv("ALL_PROXY", f"{scheme}://{proxy.address}")
     monkeypatch.setenv("NO_PROXY", f"other.test,{HOST}")
-    for host in (HOST, f"eu.{HOST}:8000", "localhost", "127.0.0.1:8000", "[::1]"):
+    for host in (HOST, f"eu.{HOST}:8000", "localhost", "127.0.0.1:8000", "[::1]", "0.0.0.0:8000"):
         assert proxy_for(f"https://{host}/v1") is None
 
 
@@ -290,3 +293,44 @@ def test_a_run_behind_a_socks_proxy_ends_with_the_fix(project, endpoint):
     result = project.run()
     assert (result.code, "names a SOCKS proxy" in result.stderr) == (2, True)
     assert PASSWORD not in result.stdout + result.stderr
+
+
+async def fetch_as_a_sandboxs_setup() -> tuple[bytes, str]:
+    """The reply to one request through the proxy of a sandbox's set-up, and what that proxy logged."""
+    logged = []
+    setup = SetupProxy(None, lambda source, text: logged.append(text))
+    listening = socket.create_server(("127.0.0.1", 0))
+    await setup.serve(listening)
+    reader, writer = await asyncio.open_connection(*listening.getsockname())
+    try:
+        writer.write(f"GET http://{HOST}/ HTTP/1.1\r\nHost: {HOST}\r\n\r\n".encode())
+        return await asyncio.wait_for(reader.read(), 20), "".join(logged)
+    finally:
+        writer.close()
+        await setup.close()
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "ALL_PROXY"])
+async def test_a_sandboxs_setup_takes_the_same_proxy_as_a_call(proxy, monkeypatch, variable):
+    monkeypatch.setenv(variable, proxy.address)
+    reply, _ = await fetch_as_a_sandboxs_setup()
+    assert (b"reward" in reply, len(proxy.heads)) == (True, 1)
+
+
+async def test_a_sandboxs_setup_speaks_tls_to_an_https_proxy(proxy, authority, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", authority.file)
+    with closing(await asyncio.start_server(proxy.serve, "127.0.0.1", 0, ssl=authority.serving)) as server:
+        monkeypatch.setenv(
+            "http_proxy", f"https://me:{PASSWORD}@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        )
+        reply, _ = await fetch_as_a_sandboxs_setup()
+    assert b"reward" in reply
+    assert base64.b64encode(f"me:{PASSWORD}".encode()).decode() in proxy.heads[0]
+
+
+async def test_a_sandboxs_setup_does_not_go_round_a_socks_proxy(proxy, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"socks5://me:{PASSWORD}@{proxy.address}")
+    reply, logged = await fetch_as_a_sandboxs_setup()
+    assert (reply, proxy.heads) == (b"", [])
+    assert "names a SOCKS proxy" in logged
+    assert PASSWORD not in logged

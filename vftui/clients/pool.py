@@ -10,11 +10,11 @@ from vftui.clients.client import ModelClient
 from vftui.clients.gate import RunGate
 from vftui.clients.prices import Prices
 from vftui.clients.train import TokenClient, check_renderer
-from vftui.clients.transport import proxy_for
 from vftui.config.endpoint import Endpoint, resolve_judge_endpoint
 from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
+from vftui.core.proxies import proxy_for
 from vftui.core.secrets import register_secret
 
 if TYPE_CHECKING:

@@ -1,8 +1,6 @@
 """Sends one request to an endpoint, through the user's HTTP proxy if any, and reads its whole answer."""
 
 import asyncio
-import ipaddress
-import urllib.request
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -14,7 +12,8 @@ import aiohttp
 from vftui.config.endpoint import Endpoint
 from vftui.core.calls import Usage
 from vftui.core.clock import ActiveClock, OutOfTime
-from vftui.core.errors import InputError, describe
+from vftui.core.errors import describe
+from vftui.core.proxies import proxy_for
 from vftui.core.secrets import redact_bytes
 from vftui.core.text import Json, from_json, json_object, to_json
 from vftui.core.tls import describe_connection_error, tls_for
@@ -189,43 +188,3 @@ def _without_secrets(body: Json) -> Json:
     data = to_json(body)
     redacted = redact_bytes(data)
     return body if redacted == data else dict(from_json(redacted))
-
-
-def proxy_for(url: str) -> str | None:
-    """The proxy's URL, or None to connect directly. Raises InputError for a proxy that cannot be used."""
-    target = urlsplit(url)
-    host = target.hostname or ""
-    if _is_loopback(host) or urllib.request.proxy_bypass(host):
-        return None
-    proxies = urllib.request.getproxies()
-    kind = target.scheme if target.scheme in proxies else "all"
-    if not (written := proxies.get(kind, "").strip()):
-        return None
-    proxy = written if "://" in written else f"http://{written}"
-    if _is_http_url(proxy):
-        return proxy
-    # The value is left out, because it may hold a password.
-    problem = (
-        "names a SOCKS proxy, which model calls cannot use"
-        if proxy.lower().startswith("socks")
-        else "is not the address of an HTTP proxy"
-    )
-    raise InputError(
-        f"{kind.upper()}_PROXY (or {kind}_proxy) {problem}. Set {target.scheme}_proxy to an HTTP proxy, as "
-        f"http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, or add {host} to no_proxy to connect directly."
-    )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

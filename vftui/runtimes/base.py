@@ -13,8 +13,9 @@ from typing_extensions import TypeVar
 from vftui.config.plugins import RuntimeConfig
 from vftui.core.aio import uninterrupted
 from vftui.core.errors import InputError, SandboxError
+from vftui.core.proxies import is_local_host
 from vftui.core.text import digest
-from vftui.runtimes.network import is_loopback, is_restricted
+from vftui.runtimes.network import is_restricted
 from vftui.runtimes.placement import Mount, Placement, RuntimeNeeds
 from vftui.runtimes.scripts import (
     BACKGROUND,
@@ -184,7 +185,7 @@ class Runtime(ABC, Generic[ConfigT]):
         if routes is None:
             return await self.prepare_setup()
         for route in map(urlsplit, routes):
-            if is_loopback(route.hostname or ""):
+            if is_local_host(route.hostname or ""):
                 await self.let_through(route.port or 80)
             elif self.network_restricted:
                 raise SandboxError(

@@ -5,6 +5,8 @@ import contextlib
 import socket
 from abc import ABC, abstractmethod
 
+from vftui.core.aio import end_tasks
+
 _CHUNK = 1 << 16
 # A program inside must not be able to use up the engine's descriptors.
 MOST_CONNECTIONS = 256
@@ -23,9 +25,7 @@ class Listener(ABC):
     async def close(self) -> None:
         if self._server:
             self._server.close()
-        for connection in self._connections:
-            connection.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)
+        await end_tasks(self._connections)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if len(self._connections) >= MOST_CONNECTIONS:
@@ -59,7 +59,10 @@ async def copy_stream(source: asyncio.StreamReader, target: asyncio.StreamWriter
         while data := await source.read(_CHUNK):
             target.write(data)
             await target.drain()
-        target.write_eof()
+        if target.can_write_eof():
+            target.write_eof()
+        else:  # TLS cannot close one direction alone.
+            target.close()
     except OSError:
         target.close()
 

@@ -1,6 +1,5 @@
 """Decides when a runtime has the network: never, during the set-up only, or always."""
 
-import ipaddress
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -76,11 +75,3 @@ def with_notice(task: TaskData) -> TaskData:
 
 def _blocks_all(allow: Sequence[str] | None, block: Sequence[str] | None) -> bool:
     return (allow is not None and not allow) or "*" in (block or ())
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.lower() == "localhost"
-    return address.is_loopback or address.is_unspecified

@@ -12,10 +12,12 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from vftui.core.aio import end_tasks
-from vftui.core.errors import SandboxError
+from vftui.core.errors import InputError, SandboxError
+from vftui.core.proxies import is_local_host, proxy_for
+from vftui.core.tls import describe_connection_error, trusted_certificates
 from vftui.runtimes.execution.programs import Finished
 from vftui.runtimes.forwarding import Listener, copy_stream
-from vftui.runtimes.network import NO_NETWORK, is_loopback
+from vftui.runtimes.network import NO_NETWORK
 
 # Below the ports that the kernel deals out, so never one that must be let through.
 PORT = 31280
@@ -51,7 +53,7 @@ class SetupProxy(Listener):
         # A failure closes the connection. A reply with a status would pass for the server's.
         with contextlib.suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError, SandboxError):
             request = _Request(await reader.readuntil(b"\r\n\r\n"))
-            if is_loopback(request.host) and (inside := await self._connect_inside(request)):
+            if is_local_host(request.host) and (inside := await self._connect_inside(request)):
                 await _join(request, (reader, writer), inside)
             elif self._is_on and (task := asyncio.current_task()):
                 self._outward.add(task)
@@ -70,13 +72,21 @@ class SetupProxy(Listener):
         return None
 
     async def _carry_out(self, request: "_Request", client: _Pair) -> None:
-        proxy = _hosts_proxy(request)
-        host, port = (proxy.hostname, proxy.port or 80) if proxy else (request.host, request.port)
         try:
-            server = await asyncio.open_connection(host, port)
+            proxy = request.users_proxy()
+        except InputError as error:
+            self._log("network", f"the set-up could not reach {request.host}: {error}\n")
+            return
+        tls = trusted_certificates() if proxy and proxy.scheme == "https" else None
+        host, port = (
+            (proxy.hostname, proxy.port or (443 if tls else 80)) if proxy else (request.host, request.port)
+        )
+        try:
+            server = await asyncio.open_connection(host, port, ssl=tls)
         except OSError as error:
-            if not is_loopback(request.host):  # A set-up may be waiting for its own server.
-                self._log("network", f"the set-up could not reach {host}:{port}: {error}\n")
+            if not is_local_host(request.host):  # A set-up may be waiting for its own server.
+                why = describe_connection_error(error)
+                self._log("network", f"the set-up could not reach {host}:{port}: {why}\n")
             return
         await _join(request, client, server, proxy)
 
@@ -93,6 +103,11 @@ class _Request:
             raise ValueError("no host")
         self.host, self.port = self._url.hostname, self._url.port or 80
 
+    def users_proxy(self) -> SplitResult | None:
+        """Return the proxy that the user's own settings name for this request. A tunnel counts as HTTPS."""
+        address = proxy_for(f"{'https' if self.is_tunnel else 'http'}://{self._url.netloc}")
+        return urlsplit(address) if address else None
+
     def head_for(self, proxy: SplitResult | None) -> bytes:
         """The head to send on, to the server or to another proxy."""
         path = self._url._replace(scheme="", netloc="", path=self._url.path or "/").geturl()
@@ -106,16 +121,6 @@ class _Request:
             headers.append(f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}")
         first = f"{self._method} {self._target if proxy else path} {self._version}"
         return "\r\n".join([first, *headers, "", ""]).encode("latin-1")
-
-
-def _hosts_proxy(request: _Request) -> SplitResult | None:
-    """The proxy that the user's own settings name for this request."""
-    from urllib.request import getproxies, proxy_bypass  # Slow to import.
-
-    address = getproxies().get("https" if request.is_tunnel else "http")
-    if not address or is_loopback(request.host) or proxy_bypass(request.host):
-        return None
-    return urlsplit(address if "://" in address else f"http://{address}")
 
 
 async def _join(request: _Request, client: _Pair, server: _Pair, proxy: SplitResult | None = None) -> None:
