@@ -19,7 +19,7 @@ from vftui.clients.retry import RetryPolicy, RetryState
 from vftui.clients.stopped_replies import finish_stopped_reply, reply_for
 from vftui.clients.transport import Transport
 from vftui.config.endpoint import Endpoint
-from vftui.core.calls import BLOCKED, MALFORMED, ModelCall, Response, Usage
+from vftui.core.calls import BLOCKED, MALFORMED, MAX_CALL_TOKENS, ModelCall, Response, Usage
 from vftui.core.clock import TimedCall
 from vftui.core.errors import Error
 from vftui.core.messages import to_dict
@@ -32,8 +32,6 @@ from vftui.dialects.settings import LIMITS
 
 log = logging.getLogger(__name__)
 
-# A count past this is the endpoint's bug. Believing it would overflow every total.
-_MOST_TOKENS = 10**10
 # An image costs about as much as this much text, however long its data is.
 _IMAGE_BYTES = 4000
 _BASE64 = re.compile(rb"[\",][A-Za-z0-9+/]{%d,}" % _IMAGE_BYTES)
@@ -230,7 +228,7 @@ class ModelClient:
     def _meter(self, caller: CallContext, call: ModelCall, usage: Usage | None, served: str = "") -> None:
         call.time.end = time.time()
         call.active_seconds = caller.clock.elapsed
-        if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > _MOST_TOKENS:
+        if usage is None or max(usage.total_tokens, usage.reasoning_tokens or 0) > MAX_CALL_TOKENS:
             return
         is_free = not (usage.total_tokens or usage.cost)
         cost = 0.0 if is_free else self.prices.cost(usage, call.raw_usage, call.sampling, served)

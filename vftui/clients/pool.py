@@ -15,7 +15,6 @@ from vftui.config.plugins import JudgeConfig
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.proxies import proxy_for
-from vftui.core.secrets import register_secret
 
 if TYPE_CHECKING:
     from vftui.clients.local import LocalEndpoint
@@ -37,13 +36,19 @@ def check_endpoint(endpoint: Endpoint, budget_usd: float | None) -> None:
         check_renderer(endpoint)
     endpoint.read_key()
     endpoint.read_headers()
-    if budget_usd is not None and not Prices(endpoint).known:
-        raise InputError(
-            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
-            "price = { input = ..., output = ... }, in US dollars a million tokens: in [client] for the run's "
+    if budget_usd is not None:
+        require_price(
+            endpoint,
+            "Set price = { input = ..., output = ... }, in US dollars a million tokens: in [client] for the run's "
             "model or as client.price in its [[models]] table, and in a judge's own table for its model. "
-            'For a gateway, provider = "NAME" there gives that provider\'s list prices.'
+            'For a gateway, provider = "NAME" there gives that provider\'s list prices.',
         )
+
+
+def require_price(endpoint: Endpoint, fix: str, budget: str = "max_cost_usd") -> None:
+    """Raise InputError if an endpoint's price is unknown. `budget` is the key or flag that needs it."""
+    if not Prices(endpoint).known:
+        raise InputError(f"{budget} is set, but the price of '{endpoint.model}' is not known. {fix}")
 
 
 class ClientPool:
@@ -63,7 +68,7 @@ class ClientPool:
                 await self._clients.pop()[1].close()
 
     async def client(self, endpoint: Endpoint) -> ModelClient:
-        """One that is open is given at once, however long another takes to load."""
+        """Return an endpoint's client, opening it if need be. An open one never waits for another to load."""
         while not (found := [client for known, client in self._clients if known == endpoint]):
             async with self._opening:
                 if all(known != endpoint for known, _ in self._clients):
@@ -96,5 +101,4 @@ class ClientPool:
 
         if name not in self._local:
             self._local[name] = await self._cleanup.enter_async_context(serve_local_model(name, self._report))
-            register_secret(self._local[name].key)
         return self._local[name]

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from vftui.config.client import Price
 from vftui.config.endpoint import Endpoint
 from vftui.config.providers import family_of
-from vftui.core.calls import Usage
+from vftui.core.calls import MAX_CALL_DOLLARS, Usage
 from vftui.core.files import cache_folder
 from vftui.core.text import Json, content_key
 from vftui.dialects.usage import Surcharges, read_surcharges
@@ -24,8 +24,6 @@ _PRIVATE_SUFFIXES = (
 )  # fmt: skip
 # Only Anthropic has a cache that lasts an hour, and it charges twice the input price to write to it.
 _HOUR_WRITE_RATE = 2
-# A call that costs more is the endpoint's bug. Believing it would overflow every total.
-_MOST_DOLLARS = 10**5
 
 
 class _Listing(NamedTuple):
@@ -76,7 +74,7 @@ class Prices:
             if listing := listing or (self._listing(served) if served and endpoint.provider else None):
                 with contextlib.suppress(ValueError):
                     cost = listing.cost(usage, read_surcharges(raw_usage, settings or {}))
-        return cost if cost is not None and 0 <= cost <= _MOST_DOLLARS else None
+        return cost if cost is not None and 0 <= cost <= MAX_CALL_DOLLARS else None
 
     def per_token(self, settings: Json) -> tuple[float, float] | None:
         """The dearest price of a token of input, and that of a token of output, where known before a call."""

@@ -13,6 +13,8 @@ from vftui.core.timing import Span
 
 # Money is added up in whole picodollars, so that a total does not depend on the order of its parts.
 PICO = 10**12
+# No call is larger. A bigger figure is an endpoint's bug, and would overflow the totals that it joins.
+MAX_CALL_TOKENS, MAX_CALL_DOLLARS = 10**10, 10**5
 TOKEN_BUCKETS = (
     "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
 )  # fmt: skip

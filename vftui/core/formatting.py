@@ -1,6 +1,6 @@
-"""Number formats, shared by the command line and the app."""
+"""Formats of numbers and of short lists, shared by the command line and the app."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from vftui.core.calls import Spend
 
@@ -88,3 +88,9 @@ def cost(spend: Spend, live: bool, per: int = 1) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def some_of(names: Sequence[str], most: int = 8, total: int = 0) -> str:
+    """List the first few names, and say how many more there are. With a `total`, only the first need be given."""
+    more = max(total, len(names)) - len(shown := names[:most])
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")

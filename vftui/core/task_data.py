@@ -139,13 +139,22 @@ class TaskData(StrictBaseModel):
         return "\n\n".join(text for message in self.prompt if (text := text_of(message.content)))
 
 
+VERIFIERS_DEFAULTS: dict[str, Any] = {
+    "skills": [],
+    "network_allow": ["*"],
+    "network_block": [],
+    "artifacts": [],
+    "artifact_max_bytes": MAX_ARTIFACT_BYTES,
+}
+"""The defaults that verifiers 0.4 writes in a dump of a task's data, and vftui leaves out."""
+
+
 def hash_of(data: TaskData) -> str:
-    """The hash that verifiers 0.4 gives the same data: it has other defaults in its dump, and `timeout.agent`."""
+    """The hash that verifiers 0.4 gives the same data, in whose dump `timeout.harness` is `timeout.agent`."""
     fields = data.model_dump(mode="json", exclude_none=True, warnings=False)
     if isinstance(timeout := fields.get("timeout"), dict) and "harness" in timeout:
         timeout["agent"] = timeout.pop("harness")
-    defaults = {"skills": [], "network_allow": ["*"], "network_block": [], "artifacts": []}
-    text = json.dumps({**defaults, "artifact_max_bytes": MAX_ARTIFACT_BYTES, **fields}, sort_keys=True)
+    text = json.dumps(VERIFIERS_DEFAULTS | fields, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 

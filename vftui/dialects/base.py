@@ -38,6 +38,10 @@ class FailureKind(StrEnum):
     UNREACHABLE = "unreachable"
 
 
+RELAYED_FAILURES = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
+"""Those that are passed on to an agent, which may recover by compacting or by changing its request."""
+
+
 @dataclass(eq=False)
 class Failure(Exception):
     """A call that gave no answer."""

@@ -3,24 +3,20 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vftui.core.calls import Usage
+from vftui.core.calls import MAX_CALL_DOLLARS, MAX_CALL_TOKENS, Usage
 from vftui.core.text import Json
 from vftui.dialects.fields import section, string
-
-# No call is this large: a bigger figure is noise, and would overflow the sums that it joins.
-_MAX_TOKENS = 10**10
-_MAX_COST = 10**6
 
 
 def _count(*candidates: object) -> int | None:
     for value in candidates:
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MAX_TOKENS:
+        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= MAX_CALL_TOKENS:
             return int(value)
     return None
 
 
 def _dollars(value: object) -> float | None:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MAX_COST:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= MAX_CALL_DOLLARS:
         return float(value)
     return None
 

@@ -20,7 +20,7 @@ from vftui.core.messages import AssistantMessage, Message, calls_of, fingerprint
 from vftui.core.text import Json
 from vftui.core.traces.graph import MessageNode, path_to
 from vftui.core.traces.trace import STOPPED_BY_A_BLOCK
-from vftui.dialects.base import BadRequest, Failure, FailureKind, Incoming
+from vftui.dialects.base import RELAYED_FAILURES, BadRequest, Failure, Incoming
 from vftui.interception.graph import MessageGraph, add_request, assign_tokens
 from vftui.interception.ids import UniqueIds
 from vftui.interception.replay import Replay
@@ -33,9 +33,6 @@ from vftui.tasks.rewrites import Rewriter
 from vftui.tasks.task import AnyTask
 
 T = TypeVar("T")
-
-# An agent may recover from these, by compacting or by changing its request, so they are passed on to it.
-_RELAYED = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
 
 
 class RolloutSession:
@@ -174,7 +171,7 @@ class RolloutSession:
         except (RolloutEnded, BadRequest):
             raise
         except Exception as error:
-            if isinstance(error, Failure) and error.kind in _RELAYED:
+            if isinstance(error, Failure) and error.kind in RELAYED_FAILURES:
                 self.refuse(error)
                 raise
             # The harness is not asked: one that shrugged this off would be scored as if the model had failed.

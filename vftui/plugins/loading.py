@@ -5,12 +5,14 @@ import importlib.util
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
-from vftui.core.errors import describe
+from vftui.core.errors import InputError, describe
 from vftui.core.text import content_key
 
 _OWN_FOLDER = str(Path(__file__).parent.parent)
@@ -76,6 +78,17 @@ def explain(error: BaseException) -> str:
     libraries = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
     frames = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
     return f"{frames[-1].filename}:{frames[-1].lineno}: {describe(error)}" if frames else describe(error)
+
+
+@contextmanager
+def as_input_error(what_failed: str) -> Iterator[None]:
+    """Turn whatever an author's code raises into an InputError that points to their line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what_failed}: {explain(error)}") from error
 
 
 def type_argument(cls: type, base: type[T]) -> type[T]:

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
 from vftui.core.text import digest
-from vftui.store.schema import insert
+from vftui.store.schema import INSERT_BLOB, insert
 
 if TYPE_CHECKING:
     from vftui.store.reader import RunReader
@@ -21,7 +21,6 @@ NOT_COMPARED = b"\0"
 
 _COLUMNS = ("trace", "path", "mode", "size", "content", "original", "note")
 _FILE = insert("files", ("rollout_id", "attempt", *_COLUMNS), "REPLACE")
-_BLOB = insert("blobs", ("hash", "body"), "IGNORE")
 _REPEAT = f"""INSERT OR REPLACE INTO files (rollout_id, attempt, {", ".join(_COLUMNS)})
               SELECT rollout_id, ?1, coalesce(?5, trace), {", ".join(_COLUMNS[1:])} FROM files
               WHERE rollout_id = ?2 AND attempt = ?3 AND trace = coalesce(?4, trace)"""
@@ -90,7 +89,7 @@ def put_file(sink: "Sink", rollout_id: int, attempt: int, file: KeptFile) -> Non
 
 def put_content(sink: "Sink", key: bytes, body: bytes) -> None:
     """`key` comes from `content_hash`, and `body` from `packed`."""
-    sink.put(_BLOB, key, (key, body))
+    sink.put(INSERT_BLOB, key, (key, body))
 
 
 def of_attempt(reader: "RunReader", rollout_id: int, attempt: int) -> list[KeptFile]:

@@ -20,12 +20,11 @@ from vftui.store.connection import Row
 from vftui.store.episodes.state import state_of
 from vftui.store.lifecycle import TOUCH_ROLLOUT
 from vftui.store.rows import AGENT
-from vftui.store.schema import STATE_COLUMNS, insert
+from vftui.store.schema import INSERT_BLOB, STATE_COLUMNS, insert
 from vftui.store.traces import ScoringInputs
 from vftui.store.writer import Sink
 
 _MESSAGE = insert("messages", ("hash", "body"), "IGNORE")
-_BLOB = insert("blobs", ("hash", "body"), "IGNORE")
 _STATE = insert("new_states", (*STATE_COLUMNS, "id", "attempt"))
 _TRACE_KEY = ("rollout_id", "attempt", "trace")
 _TRACE_COLUMNS = (
@@ -330,7 +329,7 @@ class Recorder:
         return self._store_once(_MESSAGE, self._encode(message))
 
     def _blob(self, text: str) -> bytes:
-        return self._store_once(_BLOB, well_formed(text))
+        return self._store_once(INSERT_BLOB, well_formed(text))
 
     def _store_once(self, sql: str, text: str) -> bytes:
         key = digest(text.encode())

@@ -19,6 +19,7 @@ ATTEMPT_COLUMNS = (
 """Those that describe one attempt, in both `rollouts` and `attempts`."""
 STATE_COLUMNS = (*ATTEMPT_COLUMNS, *codec.TIME_COLUMNS)
 
+DONE_PHASES_SQL = "('success', 'error', 'cancelled')"
 NEXT_SEQ = "(SELECT coalesce(max(seq), 0) + 1 FROM rollouts)"
 
 SEARCHABLE_TEXT = """(
@@ -51,6 +52,9 @@ def insert(table: str, columns: tuple[str, ...], on_conflict: str = "ABORT") -> 
     """The statement that inserts values of these columns."""
     values = ", ".join("?" * len(columns))
     return f"INSERT OR {on_conflict} INTO {table} ({', '.join(columns)}) VALUES ({values})"
+
+
+INSERT_BLOB = insert("blobs", ("hash", "body"), "IGNORE")
 
 
 def literal(text: str) -> str:

@@ -20,11 +20,7 @@ from vftui.core.messages import calls_of, text_of
 from vftui.core.text import one_line
 from vftui.core.traces.graph import path_to
 from vftui.core.traces.trace import Trace
-from vftui.dialects.base import Failure, FailureKind
-
-_TIMED_OUT = "harness_timeout"
-# An agent is told of these, and what it did next depends on that.
-_REFUSALS = (FailureKind.OVERFLOW, FailureKind.REFUSED, FailureKind.FORBIDDEN)
+from vftui.dialects.base import RELAYED_FAILURES, Failure, FailureKind
 
 
 class ReplayError(RolloutError):
@@ -153,7 +149,9 @@ class WholeRecording(Recording):
 
     def _take_other(self, previous: str | None, asked: Question) -> CacheLookup:
         # Through the clock, so that only this step ends in a task that has several.
-        return CacheLookup(timed_out_at=math.inf if self._source.stop_condition == _TIMED_OUT else None)
+        return CacheLookup(
+            timed_out_at=math.inf if self._source.stop_condition == "harness_timeout" else None
+        )
 
     def _left(self) -> int:
         """How many of the main agent's actions are unplayed. A side call, as for a title, may or may not come."""
@@ -183,7 +181,7 @@ def _refusals(trace: Trace[Any, Any]) -> dict[str | None, list[ModelCall]]:
     answered = {call.prompt_node for call in trace.calls if call.node is not None}
     found: defaultdict[str | None, list[ModelCall]] = defaultdict(list)
     for call in trace.calls:
-        if call.error and call.error.type in _REFUSALS and call.prompt_node not in answered:
+        if call.error and call.error.type in RELAYED_FAILURES and call.prompt_node not in answered:
             path = reversed(path_to(trace.nodes, call.prompt_node))
             found[next((origins[at] for at in path if at in origins), None)].append(call)
     return found

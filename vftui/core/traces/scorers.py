@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from vftui.core.errors import JudgeError, TaskError, did_you_mean
+from vftui.core.formatting import some_of
 from vftui.core.text import Json, one_line
 from vftui.core.traces.trace import NO_ANSWER_METRIC, Trace
 
@@ -139,9 +140,7 @@ def to_stored(value: Any) -> Any:
 
 
 def listed(names: Iterable[str]) -> str:
-    shown = [one_line(name, 60) for name in names]
-    more = f" and {len(shown) - _MOST_LISTED} more" if shown[_MOST_LISTED:] else ""
-    return (", ".join(shown[:_MOST_LISTED]) or "none") + more
+    return some_of([one_line(name, 60) for name in names], _MOST_LISTED) or "none"
 
 
 def _reward(reward: str, scorer: str | None, scores: Mapping[str, Json]) -> float:

@@ -3,11 +3,18 @@
 from dataclasses import replace
 
 from vftui.core.bad_values import is_time
-from vftui.core.calls import COST_IN_A_TOTAL, HOLDS_A_TOTAL, TOKENS_IN_A_TOTAL, ModelCall, Usage
+from vftui.core.calls import (
+    COST_IN_A_TOTAL,
+    HOLDS_A_TOTAL,
+    MAX_CALL_DOLLARS,
+    TOKENS_IN_A_TOTAL,
+    ModelCall,
+    Usage,
+)
 from vftui.core.messages import AssistantMessage
 from vftui.core.timing import Phase, Span
 from vftui.engine.importing.keys import without_keys
-from vftui.engine.importing.parsing import MOST_DOLLARS, MOST_TOKENS
+from vftui.engine.importing.parsing import MOST_TOKENS
 from vftui.engine.importing.records import ImportedTrace, UsageTotal
 
 _BUCKETS = (
@@ -51,7 +58,7 @@ def _credible(usage: Usage | None) -> Usage | None:
         return None
     if not usage.total_tokens and usage.cost is None:  # Tools write zeros where the endpoint gave no counts.
         return None
-    return replace(usage, cost=usage.cost if 0 <= (usage.cost or 0) <= MOST_DOLLARS else None)
+    return replace(usage, cost=usage.cost if 0 <= (usage.cost or 0) <= MAX_CALL_DOLLARS else None)
 
 
 def _unrecorded_calls(trace: ImportedTrace) -> list[ModelCall]:

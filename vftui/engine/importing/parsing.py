@@ -11,8 +11,8 @@ from vftui.core.text import Json, from_json, one_line
 
 ShapeT = TypeVar("ShapeT", bound=BaseModel)
 
-# Far above any real call, and low enough that SQLite's sums stay within 64 bits.
-MOST_TOKENS, MOST_DOLLARS = 10**12, 10**5
+# An imported count may be a whole rollout's. This is low enough that SQLite's sums stay within 64 bits.
+MOST_TOKENS = 10**12
 
 Count = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
 Dollars = Annotated[float, Field(ge=0, le=10**6)]

@@ -13,10 +13,10 @@ from vftui.config.evals.specs import EvalSpec
 from vftui.config.plugins import BaselineJudgeConfig, baseline_judges_in
 from vftui.config.reading.load import to_table
 from vftui.core.errors import InputError
-from vftui.core.formatting import count_of
+from vftui.core.formatting import count_of, some_of
 from vftui.core.text import to_json
 from vftui.core.timing import Phase
-from vftui.engine.plan.same_tasks import find_other_run, same_tasks, some_of
+from vftui.engine.plan.same_tasks import find_other_run, same_tasks
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.other_runs import as_a_run
 from vftui.store.reader import RunReader
@@ -136,7 +136,7 @@ def _has_its_reply(row: RolloutRow) -> bool:
 def _check_missing(baseline: Baseline, judge: BaselineJudgeConfig, tasks: TaskCache, run: RunInfo) -> None:
     if not (missing := list(baseline.missing())):
         return
-    named = some_of([str(tasks.entry(position).idx) for position in missing[:20]])
+    named = some_of([str(tasks.entry(position).idx) for position in missing[:8]], total=len(missing))
     said = (
         f"{run.address}, the baseline of judge '{judge.key}', has no reply to {len(missing):,} of the "
         f"{count_of(len(tasks), 'task')} (idx {named})."

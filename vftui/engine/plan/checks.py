@@ -9,7 +9,7 @@ from vftui.core.errors import InputError, RolloutError, did_you_mean
 from vftui.harnesses.base import AnyHarness
 from vftui.harnesses.checks import SkillChecks, check_container, check_headers
 from vftui.harnesses.skills import skills_of
-from vftui.plugins.loading import explain, type_argument
+from vftui.plugins.loading import as_input_error, type_argument
 from vftui.tasks.checks import (
     check_colocation,
     check_declarations,
@@ -154,11 +154,8 @@ def _may_be_a_tool(name: str, toolset: type) -> bool:
 
 @contextmanager
 def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except RolloutError as error:
-        raise InputError(f"{str(error).rstrip('.')}.") from error
-    except Exception as error:
-        raise InputError(f"a toolset or user could not be built: {explain(error)}") from error
+    with as_input_error("a toolset or user could not be built"):
+        try:
+            yield
+        except RolloutError as error:
+            raise InputError(f"{str(error).rstrip('.')}.") from error

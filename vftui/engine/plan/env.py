@@ -1,7 +1,6 @@
 """Builds an eval's env, and reads what its class says of its roles."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from vftui.config.env import env_class
@@ -9,7 +8,7 @@ from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.generation import NEW
 from vftui.plugins.generation import uses_verifiers
-from vftui.plugins.loading import explain
+from vftui.plugins.loading import as_input_error
 from vftui.tasks.taskset import AnyTaskset
 
 if TYPE_CHECKING:
@@ -38,11 +37,5 @@ def said_of_run(env: "AnyEnv | None", name: str) -> tuple[str, ...]:
     return tuple(next(own).get(name, ())) if env else ()
 
 
-@contextmanager
-def explaining(env: "AnyEnv") -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{type(env).__name__} cannot run: {explain(error)}") from error
+def explaining(env: "AnyEnv") -> AbstractContextManager[None]:
+    return as_input_error(f"{type(env).__name__} cannot run")

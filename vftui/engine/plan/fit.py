@@ -13,7 +13,7 @@ from vftui.engine.plan.checks import HarnessChecks
 from vftui.engine.plan.runtimes import RuntimePlanner, private_paths
 from vftui.harnesses.base import AnyHarness
 from vftui.plugins import registry
-from vftui.plugins.loading import explain, type_argument
+from vftui.plugins.loading import as_input_error, type_argument
 from vftui.runtimes.choice import choose_runtime
 from vftui.tasks.decorators import handlers, parameters
 from vftui.tasks.task import AnyTask
@@ -116,9 +116,5 @@ def build_taskset(config: RunConfig) -> AnyTaskset:
 
 
 def _build_plugin(kind: registry.Kind, config: TasksetConfig | HarnessConfig) -> Any:
-    try:
+    with as_input_error("the taskset or harness could not be built"):
         return registry.resolve(kind, config.id)(config)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"the taskset or harness could not be built: {explain(error)}") from error

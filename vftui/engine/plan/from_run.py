@@ -12,11 +12,11 @@ from vftui.config.reading.load import to_table
 from vftui.config.run import RunConfig
 from vftui.config.select import FoundTasks, SelectConfig, pack_places
 from vftui.core.errors import InputError
-from vftui.core.formatting import count_of
+from vftui.core.formatting import count_of, some_of
 from vftui.core.text import to_json_text
 from vftui.engine.plan.fit import build_taskset
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks, some_of
+from vftui.engine.plan.same_tasks import Copies, find_other_run, same_tasks
 from vftui.engine.plan.task_cache import checked, entry_of, loading
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields

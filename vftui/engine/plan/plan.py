@@ -9,8 +9,7 @@ from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Literal
 
-from vftui.clients.pool import check_endpoint, judge_endpoint
-from vftui.clients.prices import Prices
+from vftui.clients.pool import check_endpoint, judge_endpoint, require_price
 from vftui.config.endpoint import Endpoint, resolve_endpoint
 from vftui.config.env import AgentConfig
 from vftui.config.evals.specs import EvalSpec
@@ -147,10 +146,9 @@ def check_endpoints(config: RunConfig, with_agent: bool = True) -> None:
 def _check_agent(config: RunConfig, is_the_runs: bool) -> None:
     endpoint = resolve_endpoint(config.model, config.client, config.sampling)
     check_endpoint(endpoint, config.max_cost_usd if is_the_runs else None)
-    if not is_the_runs and config.max_cost_usd is not None and not Prices(endpoint).known:
-        raise InputError(
-            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
-            "client.price = { input = ..., output = ... }, in US dollars a million tokens."
+    if not is_the_runs and config.max_cost_usd is not None:
+        require_price(
+            endpoint, "Set client.price = { input = ..., output = ... }, in US dollars a million tokens."
         )
 
 

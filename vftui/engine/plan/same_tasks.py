@@ -12,8 +12,6 @@ from vftui.store.run_folders.lookup import find_run
 
 log = logging.getLogger(__name__)
 
-_MOST_NAMED = 8
-
 
 class Copies(NamedTuple):
     """The ids of one task on each side. There are several where a taskset repeats it."""
@@ -39,10 +37,6 @@ def find_other_run(address: str, key: str) -> RunFolder:
         return find_run(address)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
-
-
-def some_of(names: list[str]) -> str:
-    return ", ".join([*names[:_MOST_NAMED], *(["…"] if names[_MOST_NAMED:] else [])])
 
 
 def _ids(tasks: TaskMeans, place: int) -> list[int]:

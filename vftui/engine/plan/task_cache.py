@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import TooDeep, content_key, exact_json, is_too_deep, to_json_text
-from vftui.plugins.loading import explain
+from vftui.plugins.loading import as_input_error
 from vftui.store.lifecycle import TaskEntry, index_fields
 from vftui.tasks.plugged import check_passed_on
 from vftui.tasks.spool import PickleList, TaskSpool
@@ -59,15 +59,9 @@ def _ordered(value: Any) -> Any:
     return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-@contextmanager
-def loading(taskset: AnyTaskset) -> Iterator[None]:
+def loading(taskset: AnyTaskset) -> AbstractContextManager[None]:
     """Turn whatever a taskset's code raises into an InputError."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(f"taskset '{taskset.config.name}' failed to load: {explain(error)}") from error
+    return as_input_error(f"taskset '{taskset.config.name}' failed to load")
 
 
 def checked(taskset: AnyTaskset, task: object) -> AnyTask:

@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from vftui.core.formatting import count_of
+from vftui.core.formatting import count_of, some_of
 from vftui.core.text import Json, content_key, from_json
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.store.reader import RunReader
@@ -32,8 +32,7 @@ class TaskPairing:
 
 
 def _listed(indexes: list[int], what: str) -> str:
-    shown = [*map(str, indexes[:8]), *(["…"] if len(indexes) > 8 else [])]
-    return f"{count_of(len(indexes), 'task')} {what} (idx {', '.join(shown)})"
+    return f"{count_of(len(indexes), 'task')} {what} (idx {some_of([*map(str, indexes)])})"
 
 
 def pair_with_stored(

@@ -8,8 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from vftui.clients.gate import RunGate
-from vftui.clients.pool import ClientPool, check_endpoint
-from vftui.clients.prices import Prices
+from vftui.clients.pool import ClientPool, check_endpoint, require_price
 from vftui.config.endpoint import Endpoint
 from vftui.core.aio import end_tasks, in_thread
 from vftui.core.calls import Spend
@@ -66,10 +65,11 @@ class Scan:
             self.endpoint = scanner_endpoint(spec.config, self.run_info)
             self._key = _key_of(spec, self.endpoint)
             self._check_earlier_answers(reader)
-        if spec.config.max_cost_usd is not None and not Prices(self.endpoint).known:
-            raise InputError(
-                f"--max-cost-usd is set, but the price of '{self.endpoint.model}' is not known. Give "
-                "--client.price.input and --client.price.output, in US dollars a million tokens."
+        if spec.config.max_cost_usd is not None:
+            require_price(
+                self.endpoint,
+                "Give --client.price.input and --client.price.output, in US dollars a million tokens.",
+                budget="--max-cost-usd",
             )
         check_endpoint(self.endpoint, spec.config.max_cost_usd)
         report("checking the run's database")

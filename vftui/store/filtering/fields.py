@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from vftui.core.calls import TOKEN_BUCKETS
 from vftui.core.errors import InputError, did_you_mean
+from vftui.core.formatting import some_of
 from vftui.core.interventions import APPROVAL_NOTE
 from vftui.core.text import from_json, one_line, to_json_text
 from vftui.core.traces.rewards import TOTAL
@@ -21,7 +22,7 @@ from vftui.store.filtering.verdicts import of_several_roles_sql, verdict_sql
 from vftui.store.interventions import STEERS
 from vftui.store.reader import RunReader
 from vftui.store.rows import RunInfo
-from vftui.store.schema import literal
+from vftui.store.schema import DONE_PHASES_SQL, literal
 
 MEASURES = ("reward", "time", "cost", "tokens", "turns", "branches")
 STATES = ("failed", "truncated", "resampled", "blocked", "diverged", "active", "labelled", "steered", "held")
@@ -40,7 +41,7 @@ _RESERVED = {
 # These give way to a score of the same name as well.
 _COMMON_WORDS = ("cause", "label", "note", "labelled", "steered", "held")
 _ALIASES = {"stop": "stop_condition", "num_turns": "turns", "num_branches": "branches"}
-_UNDER_WAY = "r.phase NOT IN ('pending', 'success', 'error', 'cancelled')"
+_UNDER_WAY = f"(r.phase != 'pending' AND r.phase NOT IN {DONE_PHASES_SQL})"
 _MOST_LISTED = 60
 
 
@@ -211,7 +212,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     error = {part: f"json_extract(r.error, '$.{part}')" for part in ("type", "phase", "message")}
     error_words = (f"iif(r.error IS NULL, NULL, one_line({error['type']}))", error["message"])
     failed_in = f"iif(r.error IS NULL, NULL, coalesce({error['phase']}, 'none'))"
-    seconds = "iif(r.phase IN ('success', 'error', 'cancelled'), phase_seconds(r.timing), NULL)"
+    seconds = f"iif(r.phase IN {DONE_PHASES_SQL}, phase_seconds(r.timing), NULL)"
     unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
     threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
     of_one_role = f"AND NOT {several}" if (several := of_several_roles_sql(run)) else ""
@@ -297,5 +298,4 @@ def _data(name: str, places: list[str], rows: str) -> Field:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(one_line(name, 80) for name in names[:_MOST_LISTED]) + more
+    return some_of([one_line(name, 80) for name in names], _MOST_LISTED)

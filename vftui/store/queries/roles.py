@@ -10,11 +10,12 @@ from vftui.store.filtering.field import Field
 from vftui.store.queries.aggregates import NUMBERS, RoleSums, Sums
 from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
 from vftui.store.rows import RunInfo
+from vftui.store.schema import DONE_PHASES_SQL
 
 _NO_NUMBERS = [0] * len(NUMBERS)
 _TRACES = "CROSS JOIN traces s ON s.rollout_id = r.id AND s.attempt = r.attempt"
 # A trace that is sound has no score either if its episode failed, and then counts as cancelled.
-_PHASE = f"""CASE WHEN r.phase NOT IN ('success', 'error', 'cancelled') THEN 'running'
+_PHASE = f"""CASE WHEN r.phase NOT IN {DONE_PHASES_SQL} THEN 'running'
              WHEN {OWN_ERROR} IS NOT NULL THEN 'error' WHEN {IS_SCORED} THEN 'success' ELSE 'cancelled' END"""
 _TURNS = """(SELECT count(*) FROM nodes n
              WHERE n.rollout_id = s.rollout_id AND n.attempt = s.attempt AND n.trace = s.trace AND n.sampled)"""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vftui.store.episodes.scores import COUNTS, IS_SCORED, OF_ATTEMPT
 from vftui.store.reader import RunReader
+from vftui.store.schema import DONE_PHASES_SQL
 
 _PENDING = """SELECT r.task_id, r.eval_id, r.number, r.id, t.ref, r.attempt, r.replay_from
               FROM rollouts r JOIN tasks t ON t.id = r.task_id WHERE r.phase = 'pending' AND r.counted"""
@@ -37,7 +38,7 @@ def pending_by_id(reader: RunReader, rollout_id: int) -> list[PendingRollout]:
 
 def task_results(reader: RunReader, eval_id: int, after_task: int) -> list[sqlite3.Row]:
     """For an eval's next few tasks: the id, whether it is open, its rollouts, and the rewards' count, sum and ends."""
-    query = """SELECT task_id, max(phase NOT IN ('success', 'error', 'cancelled')), count(*), count(reward),
+    query = f"""SELECT task_id, max(phase NOT IN {DONE_PHASES_SQL}), count(*), count(reward),
                       total(reward), min(reward), max(reward)
                FROM rollouts WHERE task_id > ? AND +eval_id = ? AND counted
                GROUP BY task_id ORDER BY task_id LIMIT 64"""
@@ -61,5 +62,5 @@ def not_begun(reader: RunReader, eval_id: int, after_task: int) -> Iterable[int]
 
 
 def has_unfinished(reader: RunReader) -> bool:
-    query = "SELECT 1 FROM rollouts WHERE counted AND phase NOT IN ('success', 'error', 'cancelled') LIMIT 1"
+    query = f"SELECT 1 FROM rollouts WHERE counted AND phase NOT IN {DONE_PHASES_SQL} LIMIT 1"
     return bool(reader.query(query))

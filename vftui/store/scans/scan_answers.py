@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from vftui.core.text import Json, from_json
 from vftui.store import annotations
 from vftui.store.reader import RunReader, is_chosen
-from vftui.store.schema import literal
+from vftui.store.schema import DONE_PHASES_SQL, literal
 from vftui.store.writer import Write
 
 KEY = "scan"
 """In an answer's detail: the hash of the scan that gave it."""
 
-_ENDED = "r.phase IN ('success', 'error', 'cancelled')"
+_ENDED = f"r.phase IN {DONE_PHASES_SQL}"
 
 
 class Tally(NamedTuple):

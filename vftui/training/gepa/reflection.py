@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from vftui.clients.pool import check_endpoint, judge_endpoint
-from vftui.clients.prices import Prices
+from vftui.clients.pool import check_endpoint, judge_endpoint, require_price
 from vftui.config.client import LOCAL_PREFIX, BaseClientConfig, ClientConfig
 from vftui.config.plugins import HarnessConfig, JudgeConfig, TasksetConfig
 from vftui.config.run import GepaConfig, RunConfig
-from vftui.core.errors import InputError
 from vftui.core.task_data import TaskData
 from vftui.core.text import Json, to_json_text
 from vftui.core.traces.trace import Trace
@@ -40,10 +38,10 @@ def reflection_config(config: RunConfig, settings: GepaConfig) -> RunConfig:
     judge = JudgeConfig(model=settings.reflection_model, **dict(settings.reflection_client))
     endpoint = judge_endpoint(judge, config)
     check_endpoint(endpoint, None)
-    if config.max_cost_usd is not None and not Prices(endpoint).known:
-        raise InputError(
-            f"max_cost_usd is set, but the price of '{endpoint.model}' is not known. Set "
-            "price = { input = ..., output = ... } in [gepa.reflection_client], in US dollars a million tokens."
+    if config.max_cost_usd is not None:
+        require_price(
+            endpoint,
+            "Set price = { input = ..., output = ... } in [gepa.reflection_client], in US dollars a million tokens.",
         )
     client: dict[str, Any] = {name: getattr(endpoint, name) for name in BaseClientConfig.model_fields}
     client |= {"headers": dict(endpoint.headers), "headers_from_env": dict(endpoint.headers_from_env)}

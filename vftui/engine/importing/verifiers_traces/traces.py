@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error, HarnessError, TaskError
 from vftui.core.messages import AssistantMessage, Tool
-from vftui.core.task_data import MAX_ARTIFACT_BYTES
+from vftui.core.task_data import VERIFIERS_DEFAULTS
 from vftui.core.text import Json
 from vftui.core.timing import Span, Timing
 from vftui.core.traces.graph import MessageNode, path_to
@@ -25,18 +25,11 @@ from vftui.engine.importing.verifiers_traces.lines import (
 )
 
 _DIALECTS = {"responses": "responses", "messages": "messages", "completions": "chat"}
-_TASK_DEFAULTS = {
-    "skills": [],
-    "network_allow": ["*"],
-    "network_block": [],
-    "artifacts": [],
-    "artifact_max_bytes": MAX_ARTIFACT_BYTES,
-}
 
 
 def task_data(data: Json) -> Json:
     """A task's data without the defaults, as vftui stores the same task, so that the two pair."""
-    return {name: value for name, value in data.items() if (name, value) not in _TASK_DEFAULTS.items()}
+    return {name: value for name, value in data.items() if (name, value) not in VERIFIERS_DEFAULTS.items()}
 
 
 def imported_trace(part: TracePart, rollouts_task: Json) -> ImportedTrace:
