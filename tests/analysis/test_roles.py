@@ -18,7 +18,7 @@ from vftui.analysis.present.cells import run_rows
 from vftui.analysis.report import report_page
 from vftui.analysis.results import SummaryFollower, break_down, summarise, summary_to_store
 from vftui.cli.main import build_app
-from vftui.core.calls import Usage, total_of
+from vftui.core.calls import Usage, total_spend
 from vftui.core.timing import TIMED_PHASES, Phase
 from vftui.engine.scans.transcript import Transcript
 from vftui.store import lifecycle
@@ -87,7 +87,7 @@ def test_each_role_equals_the_tally_and_their_costs_add_up_to_the_bill(random_ru
     with RunReader(random_run.folder) as reader:
         summary, run = summarise(reader), reader.info()
         assert summary.roles == tallied(reader)
-        assert total_of(role.spend for role in summary.roles) == summary.spend
+        assert total_spend(role.spend for role in summary.roles) == summary.spend
         assert summary.mean == Tally.of(run, reader.rollouts()).summary(run).mean
         assert summarise(reader, parse("odd=1")).roles == tallied(reader, lambda row: row.task_id % 2 == 0)
         assert [group.summary.roles for group in break_down(reader, "odd").groups] == [

@@ -13,7 +13,7 @@ from vftui.config.reading.flags import parse_arguments
 from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
 from vftui.engine.files import collection, keeper, start
-from vftui.engine.files.survey import Surveyor
+from vftui.engine.files.finder import FileFinder
 from vftui.runtimes.trees import base
 from vftui.runtimes.trees.host import HostTree
 from vftui.store.reader import RunReader
@@ -115,9 +115,9 @@ def test_the_flag_means_what_it_says(flags, keep):
     ],
 )
 def test_a_pattern_may_spell_a_path_as_the_list_does(patterns, chosen):
-    surveyor = Surveyor(b"/app", patterns)
+    finder = FileFinder(b"/app", patterns)
     paths = ("/app/b", "/app/out/a", "/app/app/c", "/logs/d")
-    assert {path for path in paths if surveyor.chooses(path.encode())} == chosen
+    assert {path for path in paths if finder.chooses(path.encode())} == chosen
 
 
 async def test_a_cancelled_rollout_keeps_its_files(tmp_path, endpoint):

@@ -19,7 +19,7 @@ from vftui.core.errors import BlockedError
 from vftui.core.interventions import APPROVAL_NOTE
 from vftui.core.text import from_json, one_line
 from vftui.core.timing import DONE_PHASES, TIMED_PHASES, Phase
-from vftui.core.traces.rewards import TOTAL, total_of
+from vftui.core.traces.rewards import TOTAL, total_reward
 from vftui.core.traces.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
 from vftui.store.codec import MICRO, TIMED_PARTS
 from vftui.store.queries.aggregates import FLAGS, NUMBERS, Sums
@@ -252,7 +252,7 @@ class Totals:
                         _count(by_name[name], value, count)
                 if are_rewards:
                     self._wins.add(rollouts, count)
-                    rewards = list(map(total_of, rollouts))
+                    rewards = list(map(total_reward, rollouts))
                     self._count_task(rewards, count, self._reward, self._tasks)
 
     def _count_task(
@@ -301,7 +301,7 @@ def _reward_means(by_name: Mapping[str, Counter[Any]], rewarded: int) -> dict[st
 
 
 def _reward_sums(texts: Iterable[str]) -> tuple[float, ...]:
-    return tuple(sorted(total_of(from_json(text)) for text in texts))
+    return tuple(sorted(total_reward(from_json(text)) for text in texts))
 
 
 def _pass_rates(

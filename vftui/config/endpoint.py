@@ -123,16 +123,15 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
     return _with_keys(resolve_endpoint(name, client.model_copy(update=own_keys), judge.sampling), judge)
 
 
-def beside_the_run(name: str, model: str, client: ClientConfig) -> tuple[str, ClientConfig]:
+def model_and_client_of_role(name: str, model: str, client: ClientConfig) -> tuple[str, ClientConfig]:
     """The name and client of a role's model that has no client of its own. It is found where a judge would be."""
     if not client.base_url:
         prefix = model.partition("/")[0]
         has_a_host = prefix in (*PROVIDERS, "local")
         if has_a_host and not _names_a_provider(JudgeConfig(model=name), resolve_endpoint(model, client)):
             name = f"{prefix}/{name}"
-        elif (
-            name.partition("/")[0] != prefix
-        ):  # Another host: it gets none of the run's credentials or headers.
+        elif name.partition("/")[0] != prefix:
+            # Another host: it gets none of the run's credentials or headers.
             return name, ClientConfig(**client.model_dump(include={*_WAITS, "stream"}))
     if name == model:
         return name, client

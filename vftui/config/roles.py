@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vftui.config.client import ClientConfig, SamplingConfig
-from vftui.config.endpoint import beside_the_run
+from vftui.config.endpoint import model_and_client_of_role
 from vftui.config.env import AgentConfig
 from vftui.config.providers import PROVIDERS
 from vftui.config.role_tables import LIMIT_NAMES
 from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
-from vftui.core.traces.trace import LIMITS
+from vftui.core.traces.trace import LIMIT_KEYS
 
 _ROLE_KEY = re.compile(r"(?<![\w./-])(harness\.(runtime|id|disabled_tools)|client\.(base_url|price))\b")
-_AS_IN_THE_RUN = ("model", "client", "sampling", "harness", *LIMITS, "timeout", "network_notice")
+_AS_IN_THE_RUN = ("model", "client", "sampling", "harness", *LIMIT_KEYS, "timeout", "network_notice")
 
 
 def config_of_role(run: RunConfig, role: AgentConfig) -> RunConfig:
@@ -23,7 +23,7 @@ def config_of_role(run: RunConfig, role: AgentConfig) -> RunConfig:
     harness = (role.harness or run.harness).model_copy(
         update={"runtime": role.runtime or run.harness.runtime}
     )
-    own = {key: value for key in (*LIMITS, "network_notice") if (value := getattr(role, key)) is not None}
+    own = {key: value for key in (*LIMIT_KEYS, "network_notice") if (value := getattr(role, key)) is not None}
     return run.model_copy(
         update={
             **own,
@@ -91,7 +91,7 @@ def _model_and_client(run: RunConfig, role: AgentConfig) -> tuple[str, ClientCon
     if role.client and not _is_only_a_price(role.client):
         return model, role.client
     model, client = (
-        (model, run.client) if model == run.model else beside_the_run(model, run.model, run.client)
+        (model, run.client) if model == run.model else model_and_client_of_role(model, run.model, run.client)
     )
     return model, client.model_copy(update={"price": role.client.price}) if role.client else client
 

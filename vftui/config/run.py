@@ -150,16 +150,16 @@ class RunConfig(BaseConfig):
     serve: ServeConfig | None = None
 
     _notices: list[str] = PrivateAttr(default_factory=list)
-    _harness_is_open: bool = PrivateAttr(False)
+    _harness_is_undecided: bool = PrivateAttr(False)
 
     def model_post_init(self, context: Any) -> None:
         if context and context.get("names_no_harness"):
-            self._harness_is_open = self.harness.id == "null"
+            self._harness_is_undecided = self.harness.id == "null"
 
     @property
-    def harness_is_open(self) -> bool:
+    def harness_is_undecided(self) -> bool:
         """No harness was named or implied by the task class, so the first task may still call for `bash`."""
-        return self._harness_is_open
+        return self._harness_is_undecided
 
     @property
     def judge_configs(self) -> list[JudgeConfig]:

@@ -142,7 +142,7 @@ class CallHistory:
     """The size of the longest reply that came with no token counts."""
 
 
-def total_of(spends: Iterable[Spend]) -> Spend:
+def total_spend(spends: Iterable[Spend]) -> Spend:
     return Spend(*map(sum, zip(*spends, strict=True)))
 
 
@@ -162,7 +162,7 @@ class Billed:
 
     @property
     def spend(self) -> Spend:
-        return total_of(self.spends.values())
+        return total_spend(self.spends.values())
 
 
 @dataclass(slots=True, kw_only=True)

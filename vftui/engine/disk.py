@@ -145,7 +145,7 @@ class DiskWatch:
         if account.limit < math.inf:
             await in_thread(partial(self._measure, account, {}, slow_too=False))
 
-    def spoiled(self, account: DiskAccount) -> bool:
+    def must_run_again(self, account: DiskAccount) -> bool:
         """Whether a full disk may have shaped this attempt's result, so that it must run again."""
         if not self.has_room():
             return True

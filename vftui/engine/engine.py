@@ -101,7 +101,7 @@ class Engine:
                 stack.push_async_callback(end_tasks, [asyncio.ensure_future(watch(self))])
             stack.push_async_callback(self._finish)
             stack.enter_context(self.gate.watched(self._gate_changed))
-            stack.push_async_callback(end_tasks, [asyncio.create_task(self._beat())])
+            stack.push_async_callback(end_tasks, [asyncio.create_task(self._heartbeat())])
             try:
                 self.context.disk.has_room()
                 for plan in self.plans.values():
@@ -135,9 +135,8 @@ class Engine:
     async def _run_race(self, race: Race) -> None:
         def ended(task: asyncio.Task[None]) -> None:
             error = None if task.cancelled() else task.exception()
-            if error and not isinstance(
-                error, StoreError
-            ):  # The writer has already stopped the run for that.
+            # For a StoreError, the writer has already stopped the run.
+            if error and not isinstance(error, StoreError):
                 self.gate.fail(error)
 
         await race.start()
@@ -183,7 +182,7 @@ class Engine:
         self.scheduler.wake()
         self.publish()
 
-    async def _beat(self) -> None:
+    async def _heartbeat(self) -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             self._notice_a_move()

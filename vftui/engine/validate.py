@@ -112,7 +112,7 @@ async def _try(plan: EvalPlan, trial: SetupCheck, placement: Placement, last_sta
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class TaskFinding:
     idx: int
     name: str | None
     result: Result
@@ -126,7 +126,7 @@ class Finding:
     """The end of its last few logs, such as a verifier's, each under the name of its source."""
 
 
-async def validate_tasks(plan: EvalPlan, report: Callable[[Finding], None]) -> None:
+async def validate_tasks(plan: EvalPlan, report: Callable[[TaskFinding], None]) -> None:
     async def validate(trial: SetupCheck, runtime: Runtime) -> Result:
         task, limits = trial.task, plan.agent.config.timeout
         # The reference does the agent's work and is then scored, so it gets the time of both.
@@ -140,14 +140,14 @@ async def validate_tasks(plan: EvalPlan, report: Callable[[Finding], None]) -> N
     await try_tasks(plan, validate, lambda trial: report(_finding(trial)), as_task=True)
 
 
-def _finding(trial: SetupCheck) -> Finding:
+def _finding(trial: SetupCheck) -> TaskFinding:
     data = trial.task.data
     result: Result = trial.outcome or "error"
     entries = trial.trace.logs if result in ("invalid", "error") else []
     logs = [f"{entry.source}: {entry.text}" for entry in entries]
     last_lines = [line for entry in entries[-_LAST_LOGS:] for line in _end_of(entry)]
     seconds = sum(trial.seconds.values())
-    return Finding(
+    return TaskFinding(
         data.idx or 0, data.name, result, trial.failed_stage, trial.failure, seconds, logs, last_lines
     )
 

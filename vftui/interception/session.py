@@ -164,8 +164,8 @@ class RolloutSession:
             # An agent that has tools makes its side calls, as for a title, without them.
             is_main = label is None and (bool(request.tools) or not self._has_tools)
             with self.steering.asking(is_main):
-                longer = ExtendedRequest(self._additions, request, incoming, is_main)
-                answer = await self._until_approved(longer, label, is_main)
+                extended = ExtendedRequest(self._additions, request, incoming, is_main)
+                answer = await self._until_approved(extended, label, is_main)
             self.refusal = None
             return answer
         except (RolloutEnded, BadRequest):
@@ -178,12 +178,14 @@ class RolloutSession:
             self.fail(_as_rollout_error(error))
             raise RolloutEnded(str(self.fault)) from error
 
-    async def _until_approved(self, longer: ExtendedRequest, label: str | None, is_main: bool) -> CallResult:
+    async def _until_approved(
+        self, extended: ExtendedRequest, label: str | None, is_main: bool
+    ) -> CallResult:
         """Get a reply that the harness may have. The model is told of each denial, and asked again."""
         while True:
-            await self._begin_turn(longer)
+            await self._begin_turn(extended)
             try:
-                turn = await self._add_turn(longer, label, is_main)
+                turn = await self._add_turn(extended, label, is_main)
                 answer = await self._answer(turn)
             except BaseException:
                 self._stops.turns_begun -= 1
@@ -194,9 +196,9 @@ class RolloutSession:
             self._stops.check_unfinished()
             denied = {result.tool_call_id: result for result in by_user} | denied
             if denied and len(denied) == len(calls_of(reply)):
-                longer.add(reply, *(denied[call.id] for call in calls_of(reply)))
+                extended.add(reply, *(denied[call.id] for call in calls_of(reply)))
                 continue
-            answer.response.message = longer.keep(reply, denied)
+            answer.response.message = extended.keep(reply, denied)
             return answer
 
     async def _denied_calls(self, turn: Turn, node: int) -> dict[str, Message]:
@@ -210,14 +212,14 @@ class RolloutSession:
         self._stops.stop_at(verdict.stop)
         return {each.tool_call_id: each for each in verdict.messages if each.role == "tool"}
 
-    async def _add_turn(self, longer: ExtendedRequest, label: str | None, is_main: bool) -> Turn:
+    async def _add_turn(self, extended: ExtendedRequest, label: str | None, is_main: bool) -> Turn:
         """Put a request into the trace, with all that the user says until it can be sent."""
         steering = self.steering
         while True:
             said = steering.take_messages() if is_main else []
             for each in said:
-                longer.say(each.text)
-            request, incoming = longer.build()
+                extended.say(each.text)
+            request, incoming = extended.build()
             entries = self._graph.match(request.messages)
             start = next((i for i in range(len(entries), 0, -1) if entries[i - 1].node in self._origins), 0)
             for entry in entries[start:]:
@@ -231,12 +233,12 @@ class RolloutSession:
             if not (is_main and steering.has_message):
                 return Turn(request, incoming, entries, label, start)
 
-    async def _begin_turn(self, longer: ExtendedRequest) -> None:
+    async def _begin_turn(self, extended: ExtendedRequest) -> None:
         """Raise RolloutEnded if the rollout may have no further turn, and log what the model was never sent."""
         if await self._stops.begin_turn():
             return
         if not self.ended.done():
-            entries = self._graph.match(longer.build()[0].messages)
+            entries = self._graph.match(extended.build()[0].messages)
             unsent = [entry.sent for entry in entries if entry.node is None]
             self._trace.log("not sent", "\n\n".join(f"[{m.role}]\n{text_of(m.content)}" for m in unsent))
         self.end()

@@ -12,7 +12,7 @@ from vftui.store.connection import Row
 from vftui.store.reader import RunReader
 from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import insert, literal
-from vftui.store.writer import write_beside
+from vftui.store.writer import write_outside_engine
 
 Kind = Literal["label", "note", "scan", "sample"]
 PASS, FAIL = "pass", "fail"
@@ -67,7 +67,7 @@ class Annotation:
 
 def add(folder: RunFolder, annotations: Iterable[Annotation]) -> None:
     """Commit annotations together, whether or not an engine owns the run. Blocks, and raises StoreError."""
-    write_beside(folder, (INSERT, (each.row() for each in annotations)))
+    write_outside_engine(folder, (INSERT, (each.row() for each in annotations)))
 
 
 def of_rollout(reader: RunReader, rollout_id: int, up_to: int | None = None) -> list[Annotation]:

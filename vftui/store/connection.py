@@ -50,7 +50,7 @@ def connect_to_read(folder: RunFolder, cleanup: ExitStack) -> sqlite3.Connection
     return connection
 
 
-def fold_log(path: Path) -> None:
+def remove_leftover_wal(path: Path) -> None:
     """Remove the log that an engine had to leave because a reader had the database open as it ended.
 
     SQLite refuses while any other connection is open, so this cannot disturb a reader or a new engine.
@@ -108,7 +108,7 @@ class BatchConnection(aiosqlite.Connection):
 
     async def commit_batch(self, steps: Iterable[tuple[str, list[Row]]]) -> None:
         """All or nothing. Once begun, it goes on even if its caller is cancelled."""
-        statements = [statement for sql, rows in steps for statement in _widened(sql, rows)]
+        statements = [statement for sql, rows in steps for statement in _as_multirow_inserts(sql, rows)]
 
         def commit() -> None:
             with self._conn as connection:
@@ -118,7 +118,7 @@ class BatchConnection(aiosqlite.Connection):
         await self._execute(commit)  # type: ignore[no-untyped-call]
 
 
-def _widened(sql: str, rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
+def _as_multirow_inserts(sql: str, rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
     """A plain insert becomes statements of many rows."""
     if len(rows) < 2 or not sql.endswith("?)"):
         yield sql, rows

@@ -40,7 +40,7 @@ class TaskPlace(NamedTuple):
     is_new: bool
 
 
-class Places:
+class Numbering:
     """Numbers tasks and rollouts as they come. It keeps them in a temporary file, so that they cost no memory."""
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ def counted_tasks(reader: RunReader, chosen: bytes | None = None) -> Iterator[St
 
 
 @contextmanager
-def as_a_run(tasks: Iterable[tuple[int, TaskEntry]], config: Json) -> Iterator[RunReader]:
+def temporary_run(tasks: Iterable[tuple[int, TaskEntry]], config: Json) -> Iterator[RunReader]:
     """A temporary run with a pending rollout of each task, under its id. `config` is read after the tasks."""
 
     def writes() -> Iterator[Write]:

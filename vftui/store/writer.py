@@ -14,7 +14,7 @@ from vftui.core.aio import in_thread
 from vftui.core.errors import StoreError, describe
 from vftui.core.secrets import redact
 from vftui.core.text import well_formed
-from vftui.store.connection import BatchConnection, Row, connect_to_read, fold_log
+from vftui.store.connection import BatchConnection, Row, connect_to_read, remove_leftover_wal
 from vftui.store.migrate import format_of, migrate
 from vftui.store.run_folders.folder import RunFolder, RunIsGone, is_full, is_network_disk
 from vftui.store.schema import SEARCHABLE_TEXT, UPDATING_VIEWS, creation_script
@@ -28,7 +28,7 @@ Write = tuple[str, Iterable[Row]]
 """A statement, and the rows of values to run it with."""
 
 _RETRY_SECONDS = 0.25
-_BESIDE_SECONDS = 60.0
+_OUTSIDE_WRITE_SECONDS = 60.0
 _INDEX_BATCH = 128
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _OF_THE_DISK = (
@@ -231,7 +231,7 @@ class Writer:
 
     async def _close(self) -> None:
         """Fold the log into run.db, so that a copy of that file alone is whole and opens on a read-only disk."""
-        # A reader can refuse either step. The log then stays, for `connection.fold_log` or the next writer.
+        # A reader can refuse either step. The log then stays, for `connection.remove_leftover_wal` or the next writer.
         await self._try_pragmas("busy_timeout=500", "wal_checkpoint(TRUNCATE)")
         # SQLite would remove the log by its old path, which may be another run's by now.
         in_place = self._path == self._connected_at and not self._folder.is_gone()
@@ -239,7 +239,7 @@ class Writer:
             await self._try_pragmas("journal_mode=DELETE")
         await self._connection.close()
         if not (in_place or self._folder.is_gone()):
-            fold_log(self._path)
+            remove_leftover_wal(self._path)
 
     async def _try_pragmas(self, *pragmas: str) -> None:
         for pragma in pragmas:
@@ -279,12 +279,12 @@ def write_failure(path: Path, error: BaseException) -> StoreError:
     return StoreError(f"cannot write to {path}: {error}. {fix}")
 
 
-def write_beside(folder: RunFolder, *steps: Write) -> None:
+def write_outside_engine(folder: RunFolder, *steps: Write) -> None:
     """Commit a few writes that are no engine's, live or not. Migrates format 1. Blocks, and raises StoreError."""
     with contextlib.ExitStack() as stack:
         is_format_1 = format_of(connect_to_read(folder, stack)) == 1
     prepared = [(sql, list(map(_storable, rows))) for sql, rows in steps]
-    deadline = time.monotonic() + _BESIDE_SECONDS
+    deadline = time.monotonic() + _OUTSIDE_WRITE_SECONDS
     while True:
         path = folder.database
         try:

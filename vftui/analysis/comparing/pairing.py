@@ -17,7 +17,7 @@ from vftui.analysis.comparing.pairing_by_data import keys_from_data
 from vftui.analysis.results import over_tasks
 from vftui.core.errors import InputError
 from vftui.core.text import Json, content_key, from_json, to_json_text
-from vftui.core.traces.rewards import total_of
+from vftui.core.traces.rewards import total_reward
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store.filtering import filters
 from vftui.store.filtering.field import Field
@@ -281,7 +281,7 @@ def _shared_with(largest: TaskMeans, evals: list[TaskMeans]) -> Iterator[int]:
 
 def _mean_of(rewards: str, unscored: float | None) -> float | None:
     """The mean reward of rollouts, from each one's parts as JSON."""
-    totals = [total_of(parts) if parts else unscored for parts in from_json(f"[{rewards}]")]
+    totals = [total_reward(parts) if parts else unscored for parts in from_json(f"[{rewards}]")]
     known = [total for total in totals if total is not None]
     return statistics.average(known) if known else None
 

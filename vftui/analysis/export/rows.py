@@ -131,7 +131,7 @@ class RolloutTable:
         """Yield every value that a column of no fixed type can hold, an eval or a task at a time."""
         yield from (_varied(each.vary) for each in self._run.evals)
         yield from (annotated.as_cells([each]) for each in self._examples)
-        yield from map(_of_task, selection.task_data(self._reader, self._chosen, self._last_task))
+        yield from map(_of_task, selection.chosen_task_data(self._reader, self._chosen, self._last_task))
 
 
 def _of_trace(each: AgentTrace) -> Json:

@@ -8,7 +8,7 @@ from vftui.analysis.present.roles import NUMERIC, over_roles, role_cells
 from vftui.analysis.ranking.standings import Standing
 from vftui.analysis.ranking.table import Entry, Ranking, Row
 from vftui.analysis.summary import Summary
-from vftui.core.calls import total_of
+from vftui.core.calls import total_spend
 from vftui.core.formatting import (
     NO_VALUE,
     count_of,
@@ -105,7 +105,7 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
         (seconds, each.rollouts.done) for each in summaries if (seconds := each.phases["running"]) is not None
     ]
     done = sum(count for _, count in timed)
-    spend, is_live = total_of(each.spend for each in summaries), any(each.run.live for each in summaries)
+    spend, is_live = total_spend(each.spend for each in summaries), any(each.run.live for each in summaries)
     return {
         "model": one_line(row.model, 1000),
         "variant": one_line(row.variant, 1000),

@@ -17,7 +17,7 @@ from vftui.analysis.statistics import average
 from vftui.analysis.summary import SCHEMA_VERSION, Summary
 from vftui.config.evals.variants import variant_names
 from vftui.core.text import Json, flatten
-from vftui.core.traces.trace import LIMITS
+from vftui.core.traces.trace import LIMIT_KEYS
 from vftui.plugins.registry import short_name
 from vftui.store.filtering.filters import Filter
 from vftui.store.reader import RunReader
@@ -32,7 +32,7 @@ _VARIANT_KEYS = (
     "system_prompt_file",
     "timeout",
     "on_block",
-    *LIMITS,
+    *LIMIT_KEYS,
 )
 _NOT_A_VARIANT = re.compile(r"\A(taskset|harness)\.(id|default_match)\Z|\.price\.")
 

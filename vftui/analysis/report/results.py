@@ -10,7 +10,7 @@ from vftui.analysis.report.markup import Html, Section, join, left_out, section,
 from vftui.analysis.report.names import row_names
 from vftui.analysis.report.plots import Point, plots
 from vftui.analysis.summary import Summary
-from vftui.core.calls import total_of
+from vftui.core.calls import total_spend
 from vftui.core.formatting import count_of, interval, money, score
 from vftui.core.text import one_line
 
@@ -84,7 +84,7 @@ def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, s
     ):
         if (count := sum(getattr(each.rollouts, key) for each in evals)) or key != "skipped":
             yield label, f"{count:,}"
-    if any_cost_known([spend := total_of(each.spend for each in evals)]):
+    if any_cost_known([spend := total_spend(each.spend for each in evals)]):
         yield "total cost", cost_cell(spend, any(each.run.live for each in evals))
 
 

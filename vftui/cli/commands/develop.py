@@ -46,9 +46,9 @@ def validate(
     from vftui.cli.output import print_json, say
     from vftui.core.text import one_line
     from vftui.engine.plan.plan import EvalPlan
-    from vftui.engine.validate import Finding, validate_tasks
+    from vftui.engine.validate import TaskFinding, validate_tasks
 
-    findings: list[Finding] = []
+    findings: list[TaskFinding] = []
     advice = ""
 
     async def work(plan: EvalPlan) -> None:
@@ -59,7 +59,7 @@ def validate(
         advice = getattr(plan.taskset, "_vftui_validate_advice", usual)
         await validate_tasks(plan, report)
 
-    def report(finding: Finding) -> None:
+    def report(finding: TaskFinding) -> None:
         findings.append(finding)
         if finding.result in ("invalid", "error"):
             why = (

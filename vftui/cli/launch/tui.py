@@ -13,7 +13,7 @@ from vftui.cli.output.results import print_summary
 from vftui.cli.process import importing
 from vftui.control.launch import EngineProcess
 from vftui.core.errors import Exit, InputError
-from vftui.store.connection import fold_log
+from vftui.store.connection import remove_leftover_wal
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.store.run_folders.catalog import shown_path
@@ -97,7 +97,7 @@ def on_exit(folder: RunFolder, opened: RunInfo, stop: bool) -> int:
         return _report(gone)
     engine_ended = opened.live or opened.started != summary.run.started
     if engine_ended and summary.run.status in ("finished", "stopped"):
-        fold_log(folder.database)
+        remove_leftover_wal(folder.database)
     with contextlib.suppress(OSError):  # The terminal is gone.
         print_summary(summary, as_json=False)
     return Exit.OK if summary.run.live else summary.exit_code()

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from vftui.clients.replay.cache import CachedReply, CacheLookup, EarlierAttempt, Question, ReplayCache
-from vftui.clients.replay.handles import Handles
+from vftui.clients.replay.generated_values import GeneratedValues
 from vftui.clients.replay.noise import noise_between
 from vftui.core.calls import ModelCall
 from vftui.core.errors import RolloutError
@@ -34,7 +34,7 @@ class Recording(ReplayCache):
         """`grades_words` says that scoring may read what the agent said, and not only what it left behind."""
         super().__init__(attempts, strict)
         self._source = source = attempts[0].trace
-        self._handles, self._turns = Handles(), 0
+        self._values, self._turns = GeneratedValues(), 0
         # Some agents put their commands in the text of a reply.
         self._words_count = grades_words or not source.tools
         self._unplayed: dict[str, CachedReply] = {}
@@ -62,7 +62,7 @@ class Recording(ReplayCache):
         del self._unplayed[cached.origin]
         self._turns += asked.label is None
         assert cached.call.reply is not None
-        if (reply := self._handles.with_new_sessions(cached.call.reply)) is not cached.call.reply:
+        if (reply := self._values.with_new_sessions(cached.call.reply)) is not cached.call.reply:
             cached.call, cached.body = replace(cached.call, reply=reply), None
         return CacheLookup(cached) if changed_at is None else CacheLookup(cached, [cached], changed_at)
 
@@ -81,7 +81,7 @@ class Recording(ReplayCache):
         """The index of the first message that differs by more than noise, if one does."""
         stored, changed = cached.question, []
         for text in asked.texts:
-            self._handles.note(text.text)
+            self._values.note(text.text)
         # A harness's own instructions name the model and the machine.
         was, now = (
             [at for at, message in enumerate(each.messages) if message.role not in ("system", "assistant")]
@@ -90,7 +90,7 @@ class Recording(ReplayCache):
         for old_at, at in zip(was, now, strict=False):
             old, new = stored.texts[old_at], asked.texts[at]
             if old.text != new.text:
-                self._handles.compare(old.text, new.text)
+                self._values.compare(old.text, new.text)
             if stored.shapes[old_at] != asked.shapes[at] or noise_between(old, new) is None:
                 changed.append(at)
         if len(was) != len(now):
@@ -108,7 +108,7 @@ class Recording(ReplayCache):
         if name := next((call.name for call in calls if call.name in gone), None):
             raise self._cannot_go_on(f"calls the tool '{name}', which the agent no longer has")
         texts = [call.arguments for call in calls] or [text_of(cached.call.reply.content)] * self._words_count
-        if value := self._handles.out_of_date("\n".join(texts)):
+        if value := self._values.out_of_date("\n".join(texts)):
             raise self._cannot_go_on(f"uses '{value}' from a result that now holds another value")
 
     def _cannot_go_on(self, why: str) -> ReplayError:
@@ -117,7 +117,7 @@ class Recording(ReplayCache):
         )
 
 
-class WholeRecording(Recording):
+class RegradeRecording(Recording):
     """A regrade's stored replies. The model is never asked, and the agent ends where it first did."""
 
     def has_request_after(self, origin: str | None) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 
 from vftui.config.base import read_value
 from vftui.config.client import ADDRESS_KEYS
-from vftui.config.evals.sharing import UNSET, changes_back, drop_address, pin_others
+from vftui.config.evals.sharing import UNSET, drop_address, pin_others, shared_values
 from vftui.config.evals.specs import EvalSpec, check_count, check_together, read_labels, with_variants
 from vftui.config.plugins import TasksetConfig
 from vftui.config.reading.aliases import normalise, peek, take
 from vftui.config.reading.file import ConfigFile
 from vftui.config.reading.flags import merge, put, with_lists
-from vftui.config.reading.load import check_config, fold_lone_agent, laid_over, to_table
+from vftui.config.reading.load import apply_overrides, check_config, fold_lone_agent, to_table
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json, TooDeep, flatten, is_too_deep
@@ -43,7 +43,7 @@ def expand(sources: list[tuple[ConfigFile, Json]]) -> list[EvalSpec]:
     found = [(file, spec) for file, overrides in sources for spec in _Grid(file, overrides).evals()]
     specs = with_variants([spec for _, spec in found])
     if sources[1:]:
-        specs = _told_apart(specs, [file.path.stem if file.path else "" for file, _ in found])
+        specs = _named_after_files(specs, [file.path.stem if file.path else "" for file, _ in found])
     if len({spec.taskset for spec in specs}) > 1:
         specs = [replace(spec, taskset_name=spec.taskset) for spec in specs]
     check_together(specs)
@@ -110,9 +110,9 @@ class _Grid:
                 ):
                     drop_address(table)
                 notices += self._keep_own_address(entry, flags)
-            table = laid_over(table, entry.table, notices)
+            table = apply_overrides(table, entry.table, notices)
         for each in varied:
-            flags = laid_over(flags, each, [])
+            flags = apply_overrides(flags, each, [])
         places = [entry.place for entry in (model, *entries) if entry.place]
         try:
             config = check_config(replace(self._file, table=table), flags, places=places)
@@ -145,7 +145,7 @@ class _Grid:
         # A price beside no model is for all of them.
         is_for_all = not self._table.get("model") or peek(self._flags, "client.price")
         price = to_table(plain.client).get("price", UNSET) if is_for_all else UNSET
-        return changes_back(config, plain) | {"client.price": price}
+        return shared_values(config, plain) | {"client.price": price}
 
     def _take_vary(self) -> dict[str, list[Any]]:
         in_file, in_flags = (_varied_keys(layer.pop("vary", {})) for layer in (self._table, self._flags))
@@ -274,7 +274,7 @@ def _refuse_run_keys(table: Json, cannot: str) -> Json:
     return table
 
 
-def _told_apart(specs: list[EvalSpec], files: list[str]) -> list[EvalSpec]:
+def _named_after_files(specs: list[EvalSpec], files: list[str]) -> list[EvalSpec]:
     """Name after their files the evals that only those tell apart: as variants, if they read the same data."""
 
     def data_of(spec: EvalSpec) -> tuple[object, ...]:

@@ -9,16 +9,16 @@ from vftui.config.base import FlagText
 from vftui.config.client import ADDRESS_KEYS
 from vftui.config.evals.sharing import (
     UNSET,
-    changes_back,
     drop_address,
     pin_others,
     restore,
     settings_of,
+    shared_values,
 )
 from vftui.config.evals.specs import EvalSpec, check_together, read_labels, with_variants
 from vftui.config.reading.aliases import fold_agent, normalise, peek
 from vftui.config.reading.file import ConfigFile
-from vftui.config.reading.load import SavedRun, check_config, laid_over
+from vftui.config.reading.load import SavedRun, apply_overrides, check_config
 from vftui.config.run import RUN_KEYS, RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import Json
@@ -96,7 +96,7 @@ def load_saved(
 def _with_model(file: ConfigFile, entry: _Entry, model: str, flags: Json) -> EvalSpec:
     """An eval like `entry`'s, with another model and without what was its own model's."""
     shared, notices = entry.labels.get("shared", {}), list[str]()
-    table = laid_over(copy.deepcopy(entry.table), {"model": FlagText(model)}, notices)
+    table = apply_overrides(copy.deepcopy(entry.table), {"model": FlagText(model)}, notices)
     restore(table, copy.deepcopy(shared))
     plain = replace(entry, table=table).config(file, {key: flags[key] for key in flags.keys() - _OF_A_MODEL})
     if peek(flags, "client.base_url") not in (None, plain.client.base_url):
@@ -104,7 +104,7 @@ def _with_model(file: ConfigFile, entry: _Entry, model: str, flags: Json) -> Eva
     config = replace(entry, table=table).config(file, flags)
     pin_others(config, plain)
     config.notices.extend(() if "client.price" in shared or config.client.price else notices)
-    labels = {"name": None, "model_name": None, "shared": shared | changes_back(config, plain)}
+    labels = {"name": None, "model_name": None, "shared": shared | shared_values(config, plain)}
     return EvalSpec.of(config, entry.labels | labels)
 
 

@@ -29,7 +29,7 @@ def settings_of(table: Json) -> Json:
     return found
 
 
-def changes_back(config: RunConfig, shared: RunConfig) -> Json:
+def shared_values(config: RunConfig, shared: RunConfig) -> Json:
     """The settings in which `shared` differs from a model's own config, with its values."""
     own, others = settings_of(to_table(config)), settings_of(to_table(shared))
     return {key: others.get(key, UNSET) for key in own | others if own.get(key) != others.get(key)}

@@ -49,7 +49,7 @@ def check_config(
         raise InputError(f"a setting is {TooDeep()}.") from None
 
 
-def laid_over(table: Json, overrides: Json, notices: list[str]) -> Json:
+def apply_overrides(table: Json, overrides: Json, notices: list[str]) -> Json:
     """Merge two tables, without what `overrides` make untrue of `table`. That is taken out of it in place."""
     drop_replaced_limit(table, overrides)
     if peek(overrides, "taskset.match") is not None:
@@ -107,7 +107,7 @@ def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Se
         drop_saved_defaults(file.table, overrides, saved)
         _drop_default_concurrency(file.table, saved)
     _drop_replaced_selection(file.table, overrides)
-    table = with_lists(laid_over(file.table, overrides, notices := list[str]()))
+    table = with_lists(apply_overrides(file.table, overrides, notices := list[str]()))
     notices += translate_verifiers_keys(table)
     _take_the_model_of_the_roles(table, file.folder)
     names_no_harness = not (peek(table, "harness.id") or table.get("harness") == "null")

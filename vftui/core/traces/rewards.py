@@ -111,7 +111,7 @@ def applicable(scores: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in scores.items() if value is not None}
 
 
-def total_of(parts: Mapping[str, Any]) -> float:
+def total_reward(parts: Mapping[str, Any]) -> float:
     """The reward of a rollout whose stored rewards are these."""
     return parts[TOTAL] if TOTAL in parts else math.fsum(filter(None, parts.values()))
 

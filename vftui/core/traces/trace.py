@@ -32,11 +32,12 @@ from vftui.core.traces.views import MessageViews
 DataT = TypeVar("DataT", bound=TaskData, default=TaskData)
 StateT = TypeVar("StateT", bound=State, default=State)
 
-LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens")
+LIMIT_KEYS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens")
+"""The config's limits on an agent. Each is also the stop condition of one that reaches it."""
 STOPPED_BY_A_BLOCK = "blocked"
 NO_ANSWER_METRIC = "no_answer"
 """1 where a built-in matcher found no answer in the reply, and 0 where it found one, right or wrong."""
-TRUNCATING_STOPS = frozenset((*LIMITS, "context_length", "harness_timeout"))
+TRUNCATING_STOPS = frozenset((*LIMIT_KEYS, "context_length", "harness_timeout"))
 ROOT_REPLY = "trace.root_reply"
 SAME_WITHIN = 1e-9
 """Rewards this close are equal: weights of 0.7, 0.2 and 0.1 must make 1."""
@@ -217,7 +218,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
     @property
     def is_truncated(self) -> bool:
         if self._is_new and self.is_timeout:
-            return self.stored_stop in LIMITS or self.last_finish_reason == "length"
+            return self.stored_stop in LIMIT_KEYS or self.last_finish_reason == "length"
         return self.is_cut_short
 
     def record_reward(self, name: str, value: float | None, weight: float = 1.0) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from vftui.clients.replay.handles import edited
+from vftui.clients.replay.generated_values import edited
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, ToolCall, calls_of
 from vftui.core.timing import Phase

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from vftui.core.errors import InputError
 from vftui.engine.derived.base import CopiedRun, is_an_env_setting, refuse_other_changes
 from vftui.engine.plan.plan import EvalPlan, check_endpoints, plan_evals
-from vftui.engine.rescoring.checks import check_rescoring, takes_the_runtime
+from vftui.engine.rescoring.checks import check_rescoring, scores_from_runtime
 from vftui.engine.resume.changes import MARKING
 from vftui.store.queries import resuming
 from vftui.store.rows import EvalInfo, RolloutRow
@@ -29,7 +29,7 @@ class RescoredRun(CopiedRun):
             check_endpoints(spec.config, with_agent=False)
         plans = plan_evals(stack, specs, calls="judges")
         differs = [self._match(plan, stored) for plan, stored in zip(plans, run.evals, strict=True)]
-        if any(takes_the_runtime(plan.tasks.task(0)) for plan in plans):
+        if any(scores_from_runtime(plan.tasks.task(0)) for plan in plans):
             log.warning(
                 "scores that came from a runtime, such as a test script's, are only repeated. "
                 "To rebuild the rollouts and grade them again: vftui regrade %s",

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from vftui.engine.files.start import Start
-from vftui.engine.files.survey import Survey
+from vftui.engine.files.finder import FoundFiles
+from vftui.engine.files.snapshot import Snapshot
 from vftui.runtimes.trees.base import Entry, below, name_of
 from vftui.store.files import NOT_COMPARED, NOT_COPIED
 
@@ -32,11 +32,11 @@ class Changes:
     """How many files cannot be compared with their start."""
 
 
-def changes_since(start: Start, now: Survey, top: bytes) -> Changes:
-    changes, before = Changes(), start.survey.files
+def changes_since(start: Snapshot, now: FoundFiles, top: bytes) -> Changes:
+    changes, before = Changes(), start.found.files
     for path, entry in now.files.items():
         if (was := before.get(path)) is None:
-            if start.survey.would_show(path):
+            if start.found.would_show(path):
                 changes.candidates[path] = Candidate(entry, None)
             elif entry.touched is None or entry.touched >= start.time:
                 changes.candidates[path] = Candidate(entry)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from vftui.core.formatting import count_of
 from vftui.core.secrets import MASK, redact_bytes
 from vftui.engine.files.changes import Candidate
-from vftui.engine.files.start import Start
-from vftui.engine.files.survey import NOT_CHOSEN
+from vftui.engine.files.finder import NOT_CHOSEN
+from vftui.engine.files.snapshot import Snapshot
 from vftui.runtimes.trees.base import Content, Entry, below
 from vftui.store import files
 from vftui.store.files import MAX_FILE_BYTES, KeptFile
@@ -27,7 +27,7 @@ _MASKED = f"a key in it was replaced by {MASK}"
 
 
 @dataclass(slots=True)
-class Allowance:
+class LimitsUsed:
     """What has been used of the limits."""
 
     size: int = 0
@@ -36,7 +36,7 @@ class Allowance:
 
 
 @dataclass(slots=True)
-class Taken:
+class KeptSoFar:
     """What one trace has kept so far."""
 
     trace: int
@@ -50,9 +50,9 @@ class FileCollection:
 
     def __init__(
         self,
-        taken: Taken,
-        used: Allowance,
-        start: Start | None = None,
+        kept_so_far: KeptSoFar,
+        used: LimitsUsed,
+        start: Snapshot | None = None,
         secrets: Collection[str] = (),
         moved: tuple[bytes, bytes] = (b"./", b""),
     ) -> None:
@@ -61,7 +61,7 @@ class FileCollection:
         self.new_contents: dict[bytes, bytes] = {}
         self.remarks: list[str] = []
         """What is left out and has no row of its own."""
-        self._taken, self._used, self._start, self._moved = taken, used, start, moved
+        self._kept_so_far, self._used, self._start, self._moved = kept_so_far, used, start, moved
         self._secrets = sorted(map(os.fsencode, secrets), key=len, reverse=True)
         self._unlisted = self._unread = 0
 
@@ -136,7 +136,7 @@ class FileCollection:
         return self._store(self._masked(data))
 
     def _store(self, data: bytes) -> bytes:
-        if (key := files.content_hash(data)) not in self._taken.hashes and key not in self.new_contents:
+        if (key := files.content_hash(data)) not in self._kept_so_far.hashes and key not in self.new_contents:
             self._used.size += len(data)
             self.new_contents[key] = files.packed(data)
         return key
@@ -151,17 +151,19 @@ class FileCollection:
         note: str | None,
     ) -> None:
         path = self._stored_path(path)
-        if earlier := self._taken.rows.get(path):
+        if earlier := self._kept_so_far.rows.get(path):
             if original == files.NOT_COMPARED and content is None:
                 return  # A second look that finds less takes nothing away.
             # The first step that changed it has its true start. One made and then deleted shows what it held.
             if earlier.original != files.NOT_COMPARED and (mode or earlier.original is not None):
                 original = earlier.original
-        self._taken.rows[path] = row = KeptFile(self._taken.trace, path, mode, size, content, original, note)
+        self._kept_so_far.rows[path] = row = KeptFile(
+            self._kept_so_far.trace, path, mode, size, content, original, note
+        )
         self.new_rows.append(row)
 
     def _has_row(self, path: bytes) -> bool:
-        return self._stored_path(path) in self._taken.rows
+        return self._stored_path(path) in self._kept_so_far.rows
 
     def _stored_path(self, path: bytes) -> bytes:
         prefix, replacement = self._moved

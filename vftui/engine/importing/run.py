@@ -96,7 +96,7 @@ class _Import:
 
     async def _fill(self, writer: Writer) -> None:
         size = 0
-        with closing(importing.Places()) as places, _reading(self._source.path):
+        with closing(importing.Numbering()) as places, _reading(self._source.path):
             for rollout in self._source.rollouts():
                 size += self._add(writer, places, rollout) + _CHARS_A_ROLLOUT
                 if size >= _CHARS_A_COMMIT:
@@ -105,7 +105,7 @@ class _Import:
         if not self._rollouts:
             raise InputError(f"{self._source.path} holds no rollouts, so there is nothing to import.")
 
-    def _add(self, writer: Writer, places: importing.Places, rollout: ImportedRollout) -> int:
+    def _add(self, writer: Writer, places: importing.Numbering, rollout: ImportedRollout) -> int:
         """Queue a rollout, and return its size."""
         task, own, size = rollout.task, self._evals.of(rollout), 0
         if rollout.id and (first := places.place_of(rollout.id)):

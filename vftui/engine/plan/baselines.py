@@ -18,7 +18,7 @@ from vftui.core.text import to_json
 from vftui.core.timing import Phase
 from vftui.engine.plan.same_tasks import find_other_run, same_tasks
 from vftui.engine.plan.task_cache import TaskCache
-from vftui.store.other_runs import as_a_run
+from vftui.store.other_runs import temporary_run
 from vftui.store.reader import RunReader
 from vftui.store.rows import RolloutRow, RunInfo
 from vftui.store.run_folders.folder import RunFolder
@@ -73,7 +73,7 @@ def read_baselines(
         raise InputError(
             "a judge with a baseline cannot run on a server. Add it with `vftui rescore` afterwards."
         )
-    with as_a_run(enumerate(tasks.entries()), to_table(config)) as ours:
+    with temporary_run(enumerate(tasks.entries()), to_table(config)) as ours:
         for judge in baseline_judges_in(config.taskset):
             baseline = stack.enter_context(closing(Baseline(len(tasks), config.num_rollouts)))
             with RunReader(folder := _one_eval(judge, spec.taskset)) as theirs:

@@ -31,7 +31,7 @@ def build_env(config: RunConfig, taskset: AnyTaskset) -> "AnyEnv | None":
     return env
 
 
-def said_of_run(env: "AnyEnv | None", name: str) -> tuple[str, ...]:
+def roles_declared_in(env: "AnyEnv | None", name: str) -> tuple[str, ...]:
     """The roles in one of an env's class variables. What a class says of its `run` does not hold for another `run`."""
     own = (vars(cls) for cls in type(env).__mro__ if vars(cls).keys() & {"run", name})
     return tuple(next(own).get(name, ())) if env else ()

@@ -20,7 +20,7 @@ from vftui.tasks.task import AnyTask
 from vftui.tasks.taskset import AnyTaskset
 
 
-class AgentFit:
+class AgentPlanner:
     """One agent's harness and runtimes, and whether a task fits them. The given config is left as it is."""
 
     def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
@@ -30,9 +30,9 @@ class AgentFit:
         self._expects_hosted_tools = is_the_tasksets and generation_of(taskset) == NEW
         self._unfit: set[type] = set()
         register_forwarded(config.harness.forward_env)
-        self._told = config.harness.model_copy()
+        self._harness_config = config.harness.model_copy()
         """The harness's own config, whose runtime is settled once all tasks have been seen."""
-        self.harness: AnyHarness = _build_plugin(registry.HARNESS, self._told)
+        self.harness: AnyHarness = _build_plugin(registry.HARNESS, self._harness_config)
         self.runtimes = RuntimePlanner(config.harness.runtime, self.harness, private_paths(config, taskset))
         self.checks = HarnessChecks(config, taskset, self.harness)
 
@@ -51,7 +51,7 @@ class AgentFit:
         except HarnessError as error:
             raise InputError(f"task {task.data.idx}: {error}. Choose another harness.") from None
 
-    def foresee(self, task: AnyTask) -> None:
+    def note_possible_task(self, task: AnyTask) -> None:
         """Note the tools and the runtime of a task that an env may or may not give to this role."""
         if type(task) not in self._unfit:
             try:
@@ -59,12 +59,12 @@ class AgentFit:
             except InputError:
                 self._unfit.add(type(task))
 
-    def settle(self) -> RunConfig:
+    def finish(self) -> RunConfig:
         """Check what does not depend on one task. Returns the config, with the runtime that the tasks called for."""
         named = self._config.harness.runtime
         if self._boots and named.type != "auto" and not self._has_chosen:
             choose_runtime(named, False, self.harness.EXECUTES_CODE)
-        stored, self._told.runtime = self.runtimes.settled()
+        stored, self._harness_config.runtime = self.runtimes.settled()
         self.checks.check_disabled_tools()
         self.checks.check_headers()
         self.harness.check()
@@ -92,10 +92,10 @@ class AgentFit:
 
 def with_harness_for(config: RunConfig, first: AnyTask, taskset: AnyTaskset) -> RunConfig:
     """Give `bash` to a run that names no harness, if its first task turns out to be work for a shell."""
-    if not config.harness_is_open:
+    if not config.harness_is_undecided:
         return config
     # verifiers' default is bash, so a task of its current API that looks at its runtime expects changes there.
-    expects_a_shell = NEW in map(generation_of, (first, taskset)) and _takes_the_runtime(first)
+    expects_a_shell = NEW in map(generation_of, (first, taskset)) and _uses_its_runtime(first)
     if not (first.data.image or first.NEEDS_CONTAINER or expects_a_shell):
         return config
     cls = type_argument(registry.resolve(registry.HARNESS, "bash"), HarnessConfig)
@@ -103,7 +103,7 @@ def with_harness_for(config: RunConfig, first: AnyTask, taskset: AnyTaskset) -> 
     return config.model_copy(update={"harness": cls(**chosen | {"id": "bash"})})
 
 
-def _takes_the_runtime(task: AnyTask) -> bool:
+def _uses_its_runtime(task: AnyTask) -> bool:
     hooks = [hook for hook in (task.setup, task.finalize) if not hook.__module__.startswith("vftui.")]
     scoring = [each.function for kind in ("reward", "metric") for each in handlers(task, kind)]
     return any("runtime" in parameters(function) for function in (*hooks, *scoring))

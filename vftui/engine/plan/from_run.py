@@ -21,7 +21,7 @@ from vftui.engine.plan.task_cache import checked, entry_of, loading
 from vftui.store.filtering import filters
 from vftui.store.filtering.fields import Fields
 from vftui.store.lifecycle import TaskEntry
-from vftui.store.other_runs import StoredTask, as_a_run, counted_tasks
+from vftui.store.other_runs import StoredTask, counted_tasks, temporary_run
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
 from vftui.store.run_folders.folder import RunFolder
@@ -214,7 +214,7 @@ def _own_tasks(stack: ExitStack, config: RunConfig, theirs: RunReader) -> RunRea
                     break
         table["taskset"] = to_table(taskset.config)
 
-    return stack.enter_context(as_a_run(entries(), table))
+    return stack.enter_context(temporary_run(entries(), table))
 
 
 def _enough_for(tasks: Iterator[StoredTask]) -> int:

@@ -20,8 +20,8 @@ from vftui.config.run import RunConfig
 from vftui.core.errors import InputError
 from vftui.core.text import to_json_text
 from vftui.dialects.fields import without
-from vftui.engine.plan.env import build_env, explaining, said_of_run
-from vftui.engine.plan.fit import AgentFit, build_taskset, with_harness_for
+from vftui.engine.plan.env import build_env, explaining, roles_declared_in
+from vftui.engine.plan.fit import AgentPlanner, build_taskset, with_harness_for
 from vftui.engine.plan.runtimes import RuntimePlanner
 from vftui.engine.plan.task_cache import TaskCache
 from vftui.harnesses.base import AnyHarness
@@ -57,7 +57,7 @@ class AgentPlan:
     config: RunConfig
     harness: AnyHarness
     runtimes: RuntimePlanner
-    fit: AgentFit
+    planner: AgentPlanner
     served_by: Endpoint | None = None
     """An endpoint in place of the config's, such as one that a request to a server has named."""
 
@@ -73,7 +73,7 @@ class AgentPlan:
     def check(self, task: AnyTask, has_user: bool = False, is_placed: bool = False) -> None:
         """Raise InputError if a task does not fit. `is_placed` says that it will run in a runtime that it is given."""
         with naming_role(self.name if self.config.env else None):
-            self.fit.check(task, has_user, is_placed)
+            self.planner.check(task, has_user, is_placed)
 
     def harness_runtime(self, runtime: Runtime) -> Runtime:
         """Where the harness works, given where the task does. One in the engine runs only what a model asks for."""
@@ -225,22 +225,22 @@ def plan_eval(
     boots = calls != "judges" and config.executor.type != "server"
     env = build_env(config, taskset)
 
-    def fit_agents() -> dict[str, AgentFit]:
+    def fit_agents() -> dict[str, AgentPlanner]:
         found = {}
         for name, own in role_configs(config).items():
             with naming_role(name if env else None):
-                found[name] = AgentFit(own, taskset, boots)
+                found[name] = AgentPlanner(own, taskset, boots)
         return found
 
-    fits, given_the_task = fit_agents(), said_of_run(env, "RUN_ON_THE_TASK")
+    planners, given_the_task = fit_agents(), roles_declared_in(env, "RUN_ON_THE_TASK")
     task_types: list[type[AnyTask]] = []
     group_types: set[str] = set()
 
     def check(task: AnyTask) -> None:
-        nonlocal config, fits
+        nonlocal config, planners
         if not task_types and (changed := with_harness_for(config, task, taskset)) is not config:
             config = changed
-            fits = fit_agents()
+            planners = fit_agents()
         if type(task) not in task_types:
             task_types.append(type(task))
             check_handlers(task)
@@ -260,16 +260,16 @@ def plan_eval(
         if env:
             with explaining(env):
                 env.check(task)
-        for name, fit in fits.items():
+        for name, planner in planners.items():
             if not env:
-                fit.check(task)
+                planner.check(task)
             elif name in given_the_task:
                 with explaining(env):
                     own = env.task_for(name, task)
                 with naming_role(name):
-                    fit.check(own)
+                    planner.check(own)
             else:
-                fit.foresee(task)
+                planner.note_possible_task(task)
 
     notices = config.notices if calls != "none" else []
     of_the_harness = getattr(taskset, "_vftui_harness_notice", None)
@@ -291,16 +291,16 @@ def plan_eval(
     find_judges = getattr(taskset, "_vftui_found_judges", None)
     found_judges = find_judges() if find_judges and calls == "all" else ()
     agents = {}
-    for name, fit in fits.items():
+    for name, planner in planners.items():
         with naming_role(name if env else None):
-            if name in said_of_run(env, "INTERACTS_WITH"):
-                fit.checks.check_resume(f"{type(env).__name__} talks to it turn by turn")
+            if name in roles_declared_in(env, "INTERACTS_WITH"):
+                planner.checks.check_resume(f"{type(env).__name__} talks to it turn by turn")
             agents[name] = AgentPlan(
                 name=name,
-                config=fit.settle(),
-                harness=fit.harness,
-                runtimes=fit.runtimes,
-                fit=fit,
+                config=planner.finish(),
+                harness=planner.harness,
+                runtimes=planner.runtimes,
+                planner=planner,
             )
     return EvalPlan(
         id=eval_id,
@@ -309,7 +309,7 @@ def plan_eval(
         tasks=tasks,
         task_types=task_types,
         group_types=group_types,
-        shared_tools=next(iter(fits.values())).checks.shared_tools,
+        shared_tools=next(iter(planners.values())).checks.shared_tools,
         agents=agents,
         env=env,
         found_judges=found_judges,

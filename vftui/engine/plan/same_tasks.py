@@ -21,7 +21,7 @@ class Copies(NamedTuple):
 
 
 def same_tasks(ours: RunReader, theirs: RunReader) -> Iterator[Copies]:
-    """Each task that both have. Each reader must see one eval, and `ours` may be from `other_runs.as_a_run`."""
+    """Each task that both have. Each reader must see one eval, and `ours` may be from `other_runs.temporary_run`."""
     a, b = read_tasks([theirs, ours])
     places = b.places_in(a)
     if a.rule not in ("source", "key") and max(places, default=-1) >= 0:

@@ -45,7 +45,7 @@ def needs_a_live_rollout(plan: EvalPlan, edited: set[str], judges_changed: bool,
     return False
 
 
-def takes_the_runtime(task: AnyTask) -> bool:
+def scores_from_runtime(task: AnyTask) -> bool:
     """Whether a reward or a judge of the task looks at what the agent left in its runtime."""
     scoring = (*handlers(task, "reward"), *judge_handlers(task))
     return any("runtime" in parameters(each.function) for each in scoring)

@@ -30,7 +30,7 @@ from vftui.engine.rescoring.checks import (
 )
 from vftui.engine.rescoring.env_run import EpisodeScoredAgain, StoredPlay, StoredRun, was_played_out
 from vftui.engine.rollout.episode_run import EpisodeRun
-from vftui.engine.rollout.finished import GivenEpisode
+from vftui.engine.rollout.finished import FinishedEpisode
 from vftui.store import files
 from vftui.store.episodes.handovers import Moment
 from vftui.store.lifecycle import MARK_AGAIN
@@ -133,7 +133,7 @@ class EpisodeChooser:
         return self._marks[kind]
 
 
-class _RepeatedEpisode(GivenEpisode):
+class _RepeatedEpisode(FinishedEpisode):
     """Stores an earlier attempt's traces as they were, or with an error in place of their scores."""
 
     def __init__(

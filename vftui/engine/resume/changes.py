@@ -8,7 +8,7 @@ from typing import Any
 
 from vftui.core.formatting import count_of
 from vftui.core.text import Json, one_line, to_json_text
-from vftui.core.traces.trace import LIMITS, STOPPED_BY_A_BLOCK
+from vftui.core.traces.trace import LIMIT_KEYS, STOPPED_BY_A_BLOCK
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rescoring.checks import needs_a_live_rollout
 from vftui.engine.resume.code.authors_code import FILE_LABEL, code_of, servers_of
@@ -28,7 +28,7 @@ _GRADING = ("taskset.reward_key", "taskset.reward")
 _MODELS_OF_A_TASK = "taskset.models."
 # These may lead to the same environment as before, or to another.
 _SERVERS = ("taskset.base_url", "taskset.task.resources_url", "taskset.venv", "taskset.task.venv")
-_KEEP_THE_REPLIES = (*LIMITS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS)
+_KEEP_THE_REPLIES = (*LIMIT_KEYS, "timeout.rollout", "on_block", *_GRADING, *_SERVERS)
 
 
 class Effect(IntEnum):
@@ -141,7 +141,7 @@ def _effect_in_an_env(name: str, plan: EvalPlan) -> Effect:
     compares.
     """
     _, role, *keys = name.split(".")
-    is_of_a_model = role in plan.agents and ".".join(keys) not in (*LIMITS, "timeout.rollout")
+    is_of_a_model = role in plan.agents and ".".join(keys) not in (*LIMIT_KEYS, "timeout.rollout")
     return Effect.RESAMPLE if is_of_a_model or role == "id" else Effect.REPLAY
 
 
@@ -191,7 +191,7 @@ def _touches(name: str, was: Any, now: Any, plan: EvalPlan) -> Callable[[Any], b
         # Where it is unset, a task's own applies. An early step's timeout does not always show in the row.
         is_raised = was and now and now > was and not plan.has_steps
     else:
-        is_raised = name in LIMITS and (now is None or (was is not None and now > was))
+        is_raised = name in LIMIT_KEYS and (now is None or (was is not None and now > was))
     if is_raised:
         return lambda row: bool(row["truncated"])
     return (lambda row: bool(row["truncated"] or row["turns"] >= now)) if name == "max_turns" else None

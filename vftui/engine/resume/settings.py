@@ -15,12 +15,12 @@ from vftui.config.reading.load import to_table
 from vftui.config.run import RunConfig
 from vftui.core.folders import hash_files, walk
 from vftui.core.text import Json, flatten, from_json, to_json
-from vftui.core.traces.trace import LIMITS
+from vftui.core.traces.trace import LIMIT_KEYS
 from vftui.plugins.registry import short_name
 
 _PROMPTING = ("system_prompt_file", "client.type", "client.renderer", "client.renderer_model_name")
 _SCORE_SETTINGS = (
-    "model", "sampling", "harness", "taskset", *LIMITS, "timeout.rollout", "on_block", *_PROMPTING,
+    "model", "sampling", "harness", "taskset", *LIMIT_KEYS, "timeout.rollout", "on_block", *_PROMPTING,
     "network_notice", "env",
 )  # fmt: skip
 # The tasks themselves are compared by content, so where they come from does not matter.

@@ -23,7 +23,7 @@ from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.plan.runtimes import sets_up_online, variables_of
 from vftui.engine.rollout.harness_run import run_harness, run_steps
-from vftui.engine.rollout.keeping import FileKeeping
+from vftui.engine.rollout.keeping import FileKeeper
 from vftui.engine.rollout.outcome import check_judges
 from vftui.engine.rollout.queue_waits import queueing_for
 from vftui.engine.rollout.turns import SimulatedUser, UserSide
@@ -34,7 +34,7 @@ from vftui.runtimes.base import Runtime
 from vftui.runtimes.placement import Placement
 from vftui.runtimes.provisioning import provisioning_beside
 from vftui.runtimes.users import as_agent_user
-from vftui.store.episodes.handovers import Handovers, Moment
+from vftui.store.episodes.handovers import Moment, TraceChanges
 from vftui.store.recorder import Recorder
 from vftui.store.rows import trace_name
 from vftui.tasks.decorators import call, inject
@@ -72,10 +72,10 @@ class AgentRun:
         """An env's interaction with it. Otherwise its user is the task's, if that has one."""
         self.borrowed: Runtime | None = None
         """A runtime that an env has provisioned, which it neither starts nor stops."""
-        self.shared_tools = agent.fit.checks.shared_tools_for(task)
+        self.shared_tools = agent.planner.checks.shared_tools_for(task)
         self.has_runtime_to_itself = True
         self.collects_artifacts = False
-        self.handovers = Handovers(self.trace) if job.plan.env else None
+        self.handovers = TraceChanges(self.trace) if job.plan.env else None
         given = self.trace.task
         own_task = None
         if given.data is not job.task.data:
@@ -86,7 +86,7 @@ class AgentRun:
         self.caller = self._new_caller(job.take_replay_cache(agent.name, task.data))
         self.steering = Steering(self.caller, context.gate, agent.config.approve)
         key = (job.rollout_id, job.attempt, len(earlier))
-        self.files = FileKeeping(job.plan.config.keep, context.sink, key, self.recorder, self.caller.clock)
+        self.files = FileKeeper(job.plan.config.keep, context.sink, key, self.recorder, self.caller.clock)
         self._context = context
         self._disk = disk
 
@@ -100,9 +100,8 @@ class AgentRun:
         job = self.job
         if self.handovers:
             self.handovers.begin()
-        baselines = (
-            job.baselines if self.task is job.task else {}
-        )  # An episode may set an agent another task.
+        # An episode may set an agent another task.
+        baselines = job.baselines if self.task is job.task else {}
         try:
             with judging(
                 JudgeContext(self._context.clients, job.plan.config, [self.caller], baselines=baselines)

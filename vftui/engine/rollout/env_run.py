@@ -23,7 +23,7 @@ from vftui.engine.disk import DiskAccount
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.agent_run import AgentRun, is_being_cancelled, placement_for, start_runtime
 from vftui.engine.rollout.finalizing import finalize
-from vftui.engine.rollout.role_agent import Places, RoleAgent, is_inside_a_run
+from vftui.engine.rollout.role_agent import AgentLimit, RoleAgent, is_inside_a_run
 from vftui.envs.agents import MOST_TRACES, Agents, OnTrace
 from vftui.envs.base import AnyEnv, Env
 from vftui.runtimes.base import Runtime
@@ -54,7 +54,7 @@ class EnvRun:
         """Shows on the row a runtime that boots before any agent has begun."""
         self.failure: RolloutError | None = None
         """Of the env's own code."""
-        self.place = Places(env.config.max_concurrent_agents)
+        self.agent_limit = AgentLimit(env.config.max_concurrent_agents)
         self._env, self._job, self._context, self._disk, self._add_run = env, job, context, disk, add_run
         self._episode: Episode[Any, Any] = Episode(
             id=f"{context.run_uid}-{job.name}", env=EnvInfo(env.config.env_id), task=trace_task(job.task)
@@ -81,7 +81,7 @@ class EnvRun:
                 try:
                     await asyncio.wait([playing])
                 except asyncio.CancelledError:
-                    self.place.is_closed = True
+                    self.agent_limit.is_closed = True
                     playing.cancel()
             playing.result()
         except asyncio.CancelledError as error:
@@ -291,7 +291,7 @@ class EnvRun:
             self._episode.is_timeout = True
             raise EnvError(f"the episode {error}. env.timeout.episode sets the limit") from None
         finally:
-            self.place.is_closed = True
+            self.agent_limit.is_closed = True
             if others := [task for task in self._at_work.values() if task is not own]:
                 await uninterrupted(partial(end_tasks, others))
 

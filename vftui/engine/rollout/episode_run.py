@@ -213,7 +213,7 @@ class EpisodeRun:
             interrupted=is_being_cancelled(),
             run_is_stopping=is_stopping,
             disk_breach=self._disk.breach,
-            met_a_full_disk=partial(self._context.disk.spoiled, self._disk),
+            met_a_full_disk=partial(self._context.disk.must_run_again, self._disk),
             failure=self._runtime_failure or failure,
         )
         match outcome_of(ending):

@@ -26,7 +26,7 @@ class FinishedRun(AgentRun):
         return self._given
 
 
-class GivenEpisode(EpisodeRun):
+class FinishedEpisode(EpisodeRun):
     """An episode that plays nothing, and stores the traces that it is given."""
 
     def _take(self, traces: Sequence[StoredTrace], origin: int | None = None) -> None:

@@ -75,9 +75,8 @@ async def run_harness(
 ) -> None:
     config, harness, trace = agent.config, agent.harness, caller.recorder.trace
     client = await context.clients.client(agent.endpoint)
-    rollout_tools = replace(
-        rollout_tools, tools=rollout_tools.tools.copy()
-    )  # A harness adds its tools at each step.
+    # A copy, since a harness adds its tools at each step.
+    rollout_tools = replace(rollout_tools, tools=rollout_tools.tools.copy())
     if rollout_tools.tools.specs and (seconds := harness.config.limit_on_task_tools(generation_of(task))):
         rollout_tools.tools.limit_calls(caller.clock, seconds)
     stops = Stops(task, caller, config)

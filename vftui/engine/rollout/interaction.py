@@ -71,18 +71,18 @@ class _EnvAsUser(UserSide):
         return said
 
 
-class HeldRun(Interaction):
+class RunInteraction(Interaction):
     """The env's end of an interaction."""
 
     def __init__(
         self,
         run: AgentRun,
         play: Callable[[AgentRun], Awaitable[object]],
-        place: AbstractAsyncContextManager[object],
+        agent_limit: AbstractAsyncContextManager[object],
     ) -> None:
-        """`play` takes the run to its end. `place` is held while the agent works, and not between its turns."""
+        """`play` takes the run to its end. `agent_limit` is held while the agent works, and not between its turns."""
         self.trace = run.trace
-        self._run, self._place = run, place
+        self._run, self._agent_limit = run, agent_limit
         self._user = run.user = _EnvAsUser(run)
         self._lock = asyncio.Lock()
         self._has_begun = self._is_over = self._is_closed = False
@@ -115,7 +115,10 @@ class HeldRun(Interaction):
         return await self._send(message, message_id, steers=True, wakes=wake)
 
     async def close(self) -> Trace[Any, Any]:
-        async with self._lock, self._place:  # A turn that is under way is being paid for, and ends first.
+        async with (
+            self._lock,
+            self._agent_limit,
+        ):  # A turn that is under way is being paid for, and ends first.
             self._is_closed = True
             self._user.say(None)
             await self._playing
@@ -144,7 +147,7 @@ class HeldRun(Interaction):
                 else "the task's prompt comes first: call turn() without a message, or give a task with prompt=None"
             )
         self._has_begun, trace = True, self.trace
-        async with self._place:
+        async with self._agent_limit:
             await self._user.is_idle.wait()  # The env may have stopped waiting for the last turn.
             before = len(trace.nodes)
             if not (self._user.has_left or self._playing.done()):

@@ -12,12 +12,12 @@ from vftui.store.recorder import Recorder
 from vftui.store.writer import Sink
 
 if TYPE_CHECKING:
-    from vftui.engine.files.keeper import Keeper
+    from vftui.engine.files.saver import FileSaver
 
 _NO_RESULTS = Results()
 
 
-class FileKeeping:
+class FileKeeper:
     """Keeps the files of one agent's run, off its clock. It raises nothing of its own."""
 
     def __init__(
@@ -33,7 +33,7 @@ class FileKeeping:
         """Set when the rollout is cancelled in order to end it, and not to run it again later."""
         self._keep, self._sink, self._key, self._recorder, self._clock = keep, sink, key, recorder, clock
         self._results = _NO_RESULTS
-        self._keeper: Keeper | None = None
+        self._saver: FileSaver | None = None
         self._is_at_work = False
 
     async def watch(self, runtime: Runtime, running: Callable[[], Awaitable[None]]) -> None:
@@ -47,7 +47,7 @@ class FileKeeping:
     async def agent_begins(self, runtime: Runtime) -> None:
         if folder := self._folder_with_files(runtime):
             with self._showing(folder):
-                await self._keeper_for(folder).note_start(runtime, self._results)
+                await self._saver_for(folder).note_start(runtime, self._results)
         self._is_at_work = True
 
     async def agent_has_ended(self, runtime: Runtime) -> None:
@@ -55,11 +55,11 @@ class FileKeeping:
         try:
             if was_at_work and (folder := self._folder_with_files(runtime)) and not self._is_interrupted():
                 with self._showing(folder):
-                    await self._keeper_for(folder).take_changes(runtime, self._results)
+                    await self._saver_for(folder).take_changes(runtime, self._results)
                 await self.take(runtime, self._results)
         finally:
-            if self._keeper:
-                self._keeper.forget_start()
+            if self._saver:
+                self._saver.forget_start()
 
     def declare(self, results: Results) -> None:
         self._results = results
@@ -68,20 +68,20 @@ class FileKeeping:
         folder = runtime.work_folder() if self._keep and results.paths else None
         if folder and folder.has_own_root and not self._is_interrupted():
             with self._showing(folder):
-                await self._keeper_for(folder).take_results(runtime, results)
+                await self._saver_for(folder).take_results(runtime, results)
 
     def _folder_with_files(self, runtime: Runtime) -> WorkFolder | None:
         folder = runtime.work_folder() if self._keep else None
         # One that has had files may be empty because the agent deleted them.
-        return folder if folder and (self._keeper or not folder.is_empty()) else None
+        return folder if folder and (self._saver or not folder.is_empty()) else None
 
-    def _keeper_for(self, folder: WorkFolder) -> "Keeper":
-        if self._keeper is None:
-            from vftui.engine.files.keeper import Keeper
+    def _saver_for(self, folder: WorkFolder) -> "FileSaver":
+        if self._saver is None:
+            from vftui.engine.files.saver import FileSaver
 
             patterns = self._keep if isinstance(self._keep, list) else []
-            self._keeper = Keeper(self._sink, self._key, folder, patterns)
-        return self._keeper
+            self._saver = FileSaver(self._sink, self._key, folder, patterns)
+        return self._saver
 
     def _is_interrupted(self) -> bool:
         """Whether a stop, a retry or a short disk is ending the rollout. A time limit cancels it too."""

@@ -10,7 +10,7 @@ from vftui.config.env import AgentConfig
 from vftui.core.task_data import TaskData
 from vftui.core.traces.trace import Trace
 from vftui.engine.plan.plan import AgentPlan
-from vftui.engine.rollout.interaction import HeldRun
+from vftui.engine.rollout.interaction import RunInteraction
 from vftui.envs.agents import Agent, Interaction, OnTrace
 from vftui.harnesses.base import AnyHarness
 from vftui.runtimes.base import Runtime
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 is_inside_a_run = ContextVar("is inside an agent's run", default=False)
 
 
-class Places:
+class AgentLimit:
     """One is held while an agent works. An agent that a task's reward or tool runs uses that of its caller."""
 
     def __init__(self, limit: int | None) -> None:
@@ -67,7 +67,7 @@ class RoleAgent(Agent):
         on_trace: OnTrace | None = None,
         collect_artifacts: bool = False,
     ) -> Trace[Any, Any]:
-        async with self._episode.place:
+        async with self._episode.agent_limit:
             run = self._episode.new_run(self, task, runtime, tools, on_trace)
             run.collects_artifacts = collect_artifacts
             return await self._episode.complete_run(run)
@@ -83,9 +83,9 @@ class RoleAgent(Agent):
     ) -> AsyncIterator[Interaction]:
         episode, held = self._episode, None
         try:
-            async with episode.place:
+            async with episode.agent_limit:
                 run = episode.new_run(self, task, runtime, tools, on_trace, has_user=True)
-                held = HeldRun(run, episode.complete_run, episode.place)
+                held = RunInteraction(run, episode.complete_run, episode.agent_limit)
                 await held.open()
             yield held
             await held.close()

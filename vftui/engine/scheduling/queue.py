@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from vftui.clients.replay.cache import EarlierAttempt, ReplayCache
-from vftui.clients.replay.recording import Recording, WholeRecording
+from vftui.clients.replay.recording import Recording, RegradeRecording
 from vftui.engine.context import Job, RunKey, prompts_of
 from vftui.engine.plan.plan import EvalPlan
-from vftui.engine.rescoring.checks import takes_the_runtime
+from vftui.engine.rescoring.checks import scores_from_runtime
 from vftui.engine.rollout.episode_run import EpisodeRun
 from vftui.store.queries.scheduling import PendingRollout, pending_after, pending_by_id
 from vftui.store.reader import RunReader
@@ -46,7 +46,7 @@ class RolloutQueue:
         self._position_of = position_of
         self._strict = strict
         run = reader.info()
-        self._recording = WholeRecording if run.regraded_from else Recording if run.forked_from else None
+        self._recording = RegradeRecording if run.regraded_from else Recording if run.forked_from else None
         """The cache for a run whose first attempts are copies of another's, and are always played."""
         self._evals = {
             plan.id: _EvalQueue(None if self.takes_requests else (-1, plan.id, -1)) for plan in plans
@@ -115,7 +115,7 @@ class RolloutQueue:
             attempt=row.attempt,
             task=self._latest[1],
             replay_caches=self._replay_caches(row, self._latest[1]),
-            is_regrade=self._recording is WholeRecording,
+            is_regrade=self._recording is RegradeRecording,
             baselines={
                 name: reply
                 for name, each in plan.baselines.items()
@@ -140,7 +140,7 @@ class RolloutQueue:
                     EarlierAttempt(attempt, stored.trace, self._reader.bodies(row.id, attempt, number))
                 )
         if self._recording:
-            words_count = not takes_the_runtime(task)
+            words_count = not scores_from_runtime(task)
             return {
                 key: self._recording(own[::-1], self._strict, words_count)
                 for key, own in earlier.items()

@@ -54,9 +54,8 @@ class Race:
             await asyncio.sleep(pause)
             began = time.thread_time()
             decided = self._decide()
-            pause = max(
-                _LOOK_SECONDS, 9 * (time.thread_time() - began)
-            )  # At most a tenth of the engine's time.
+            # Deciding takes at most a tenth of the engine's time.
+            pause = max(_LOOK_SECONDS, 9 * (time.thread_time() - began))
             await self._stop(decided)
 
     def _decide(self) -> dict[int, str]:

@@ -36,7 +36,7 @@ class Moment(StrEnum):
     CUT_OFF = "cut off"
 
 
-class Handovers:
+class TraceChanges:
     """The entries of one trace. Each has a moment, its time, and what was added or changed since the one before."""
 
     def __init__(self, trace: Trace[Any, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vftui.core.errors import EnvError
 from vftui.core.text import from_json, to_json_text
-from vftui.core.traces.rewards import TOTAL, applicable, total_of
+from vftui.core.traces.rewards import TOTAL, applicable, total_reward
 from vftui.core.traces.trace import TRUNCATING_STOPS
 
 Scores = dict[str, Any]
@@ -46,7 +46,7 @@ def mean_rewards(tables: list[Scores]) -> Scores:
         over = sum(table.get(name, 0) is not None for table in rewarded)
         means[name] = math.fsum(own) / over if own else None
         if own and over < len(rewarded):
-            means[TOTAL] = math.fsum(map(total_of, rewarded)) / len(rewarded)
+            means[TOTAL] = math.fsum(map(total_reward, rewarded)) / len(rewarded)
     return means
 
 
@@ -79,7 +79,7 @@ def as_of_role(role: str) -> dict[str, str]:
 
 def add_functions(connection: sqlite3.Connection) -> None:
     functions: dict[str, Callable[[str], object]] = {
-        "reward_of": lambda listed: total_of(_rewards_in(listed)),
+        "reward_of": lambda listed: total_reward(_rewards_in(listed)),
         "rewards_of": lambda listed: to_json_text(_rewards_in(listed)),
         "metrics_of": lambda listed: to_json_text(mean_metrics(from_json(f"[{listed}]"))),
     }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from vftui.core import bad_values
 from vftui.core.timing import DONE_PHASES, Phase, Span, Timing
-from vftui.core.traces.rewards import applicable, total_of
+from vftui.core.traces.rewards import applicable, total_reward
 from vftui.store import codec
 from vftui.store.connection import Row
 from vftui.store.episodes.scores import mean_metrics, mean_rewards
@@ -44,7 +44,7 @@ def state_of(first: "Recorder", recorders: Sequence["Recorder"]) -> Row:
         "stop_condition": first.trace.stored_stop,
         "truncated": done and any(trace.is_cut_short for trace in counted),
         "diverged": diverged,
-        "reward": total_of(rewards) if rewards else None,
+        "reward": total_reward(rewards) if rewards else None,
         "rewards": codec.json_or_null(rewards),
         "metrics": codec.json_or_null(metrics),
         "error": codec.error_to_column(first.trace.error),

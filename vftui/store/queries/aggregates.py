@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from vftui.core.calls import Spend, total_of
+from vftui.core.calls import Spend, total_spend
 from vftui.core.text import Json, from_json, to_json_text
 from vftui.core.timing import TIMED_PHASES
 from vftui.store import codec
@@ -119,7 +119,7 @@ def _spends(reader: RunReader, rollout_ids: str) -> dict[str, Spend]:
         return {"agent": Spend(*whole)}
     query = f"SELECT role, {SPEND_SUMS} {calls} AND role != 'agent' GROUP BY role"
     others = {role: Spend(*own) for role, *own in reader.query(query, rollout_ids)}
-    return {"agent": Spend(*whole).plus(total_of(others.values()), -1), **others}
+    return {"agent": Spend(*whole).plus(total_spend(others.values()), -1), **others}
 
 
 def task_rewards(

@@ -25,7 +25,7 @@ def last_task(reader: RunReader) -> int:
     return reader.column("SELECT coalesce(max(id), 0) FROM tasks")[0]
 
 
-def task_data(reader: RunReader, chosen: bytes | None, last: int) -> Iterator[Json]:
+def chosen_task_data(reader: RunReader, chosen: bytes | None, last: int) -> Iterator[Json]:
     """The data of the chosen rollouts' tasks, up to an id. Each is read alone, since one may be large."""
     query = f"SELECT DISTINCT task_id FROM rollouts r WHERE {is_chosen(chosen)} AND task_id <= ?2"
     return (reader.task(task_id).data for task_id in reader.column(query, chosen, last))

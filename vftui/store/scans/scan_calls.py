@@ -17,7 +17,7 @@ from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
 from vftui.store.recorder import Recorder
 from vftui.store.run_folders.folder import RunFolder
 from vftui.store.schema import insert, literal
-from vftui.store.writer import Sink, write_beside
+from vftui.store.writer import Sink, write_outside_engine
 
 _TABLE = """
 CREATE TABLE IF NOT EXISTS scan_calls (  -- written before the call is sent, and again when it ends
@@ -67,7 +67,7 @@ class StoredCall(NamedTuple):
 def prepare(folder: RunFolder) -> None:
     """Make a run ready for a scan, which must hold its lock. What a killed scan left in flight becomes unmetered."""
     killed = codec.error_to_column(Error("interrupted", "the scan ended before the reply did"))
-    write_beside(folder, (_TABLE, [()]), (_INDEX, [()]), (_END_OPEN_CALLS, [(killed,)]))
+    write_outside_engine(folder, (_TABLE, [()]), (_INDEX, [()]), (_END_OPEN_CALLS, [(killed,)]))
 
 
 def new_ids(reader: RunReader) -> Iterator[int]:

@@ -22,7 +22,7 @@ from vftui.engine.context import Job, RunContext
 from vftui.engine.executors.base import Executor
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.rollout.episode_run import EpisodeRun
-from vftui.engine.rollout.finished import GivenEpisode, all_calls
+from vftui.engine.rollout.finished import FinishedEpisode, all_calls
 from vftui.store import lifecycle
 from vftui.store.rows import StoredTrace
 from vftui.training.serve.protocol import (
@@ -261,7 +261,7 @@ class ServerExecutor(Executor):
             asking.exception()  # Its rollouts may have stopped waiting.
 
 
-class ServedEpisode(GivenEpisode):
+class ServedEpisode(FinishedEpisode):
     """Asks the server for a rollout, and stores the traces that come back."""
 
     ran_on_a_server = True

@@ -9,7 +9,7 @@ from vftui.analysis.present.parts import cost_unknown
 from vftui.analysis.present.summary import race_result
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking, Row
-from vftui.core.calls import total_of
+from vftui.core.calls import total_spend
 from vftui.core.formatting import count_of
 from vftui.core.text import one_line
 from vftui.ui import wording
@@ -58,7 +58,7 @@ def state(runs: WatchedRuns, palette: Palette) -> Strip:
 def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
     summaries = [summary for _, summary in runs.summaries()]
     if runs.runs[1:]:
-        spend = total_of(summary.spend for summary in summaries)
+        spend = total_spend(summary.spend for summary in summaries)
         done, total = (sum(getattr(each.rollouts, key) for each in summaries) for key in ("done", "total"))
         parts = [span(f"{done:,}/{total:,} ", palette.strong) + span("rollouts", palette.muted)]
         if any_cost_known([spend]):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from vftui.core import formatting
-from vftui.core.calls import Spend, total_of
+from vftui.core.calls import Spend, total_spend
 from vftui.core.timing import Phase
 from vftui.ui import roles
 from vftui.ui.document import Block, StyleName
@@ -55,7 +55,7 @@ def _heading(view: TraceView, number: int) -> Section:
     trace = stored.trace
     state, style_name = roles.trace_state(rows[number], view.is_live) if rows[number:] else ("", "muted")
     paid = [call for call in (*trace.calls, *trace.judge_calls) if call.usage and not call.replayed]
-    cost = total_of(Spend.of_call(call.usage) for call in paid).cost_usd
+    cost = total_spend(Spend.of_call(call.usage) for call in paid).cost_usd
     note = dotted(
         f"reward {state}" if style_name == "strong" else state,
         None if view.is_blind else view.run.evals[0].roles.get(stored.agent),

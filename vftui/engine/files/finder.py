@@ -56,7 +56,7 @@ _LISTINGS = 4
 
 
 @dataclass(slots=True)
-class Survey:
+class FoundFiles:
     files: dict[bytes, Entry] = field(default_factory=dict)
     skipped: dict[bytes, tuple[Entry, str]] = field(default_factory=dict)
     """The folders that were not looked in, with why."""
@@ -88,7 +88,7 @@ class _Rule:
         return any(self._spec.match_file(os.fsdecode(re.sub(rb"[\r\n]", b"?", name))) for name in names)
 
 
-class Surveyor:
+class FileFinder:
     """Applies the defaults, and the patterns of `keep`, which start at the work folder."""
 
     def __init__(self, work_folder: bytes, patterns: Sequence[str]) -> None:
@@ -108,7 +108,7 @@ class Surveyor:
         matching = (rule.keeps for rule in reversed(self._rules) if rule.matches(path, self._inside))
         return next(matching, self._chooses_others)
 
-    async def survey(self, tree: Tree, tops: Sequence[bytes], skipped: Mapping[bytes, str]) -> Survey:
+    async def find(self, tree: Tree, tops: Sequence[bytes], skipped: Mapping[bytes, str]) -> FoundFiles:
         """`skipped` are more folders not to look in, with why."""
         paths = self._paths | dict(skipped)
         for left in reversed(range(_LISTINGS)):
@@ -120,8 +120,8 @@ class Surveyor:
             paths[crowded] = TOO_MANY
         return await in_thread(partial(self._sort_out, listing, tops, paths))
 
-    def _sort_out(self, listing: Listing, tops: Sequence[bytes], paths: Mapping[bytes, str]) -> Survey:
-        survey = Survey(is_cut=listing.is_cut)
+    def _sort_out(self, listing: Listing, tops: Sequence[bytes], paths: Mapping[bytes, str]) -> FoundFiles:
+        found = FoundFiles(is_cut=listing.is_cut)
         marked = {parent_of(path): why for path in listing.entries if (why := _BY_MARKER.get(name_of(path)))}
         depths: dict[bytes, int] = {}
         """Of the folders that are looked in."""
@@ -129,7 +129,7 @@ class Surveyor:
             if path not in tops and parent_of(path) not in depths:
                 continue
             if not entry.is_folder:
-                survey.files[path] = entry
+                found.files[path] = entry
                 continue
             depth, why = 0, None
             if path not in tops:
@@ -140,10 +140,10 @@ class Surveyor:
             if depth >= base.MAX_DEPTH or len(path) > _MAX_FOLDER_BYTES:
                 why = why or "it lies too deep"
             if why := why or (base.UNREADABLE if path in listing.unreadable else None):
-                survey.skipped[path] = entry, why
+                found.skipped[path] = entry, why
             else:
                 depths[path] = depth
-        return survey
+        return found
 
 
 def _most_crowded(listing: Listing, tops: Sequence[bytes]) -> bytes | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from vftui.core.aio import in_thread
 from vftui.core.text import digest
-from vftui.engine.files.survey import Survey, Surveyor
+from vftui.engine.files.finder import FileFinder, FoundFiles
 from vftui.runtimes.trees.base import Content, Entry, Tree
 
 MAX_COPY_BYTES = 1 << 20
@@ -42,52 +42,52 @@ class Copy(NamedTuple):
         return self.entry.mode == now.entry.mode and now.data is not None and digest(now.data) == self.digest
 
 
-class Start:
+class Snapshot:
     """While the agent works, all of it waits in a temporary file that has no name, out of the agent's reach."""
 
     def __init__(self) -> None:
-        self.survey = Survey()
+        self.found = FoundFiles()
         self.copies: dict[bytes, Copy] = {}
         self.time = 0
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._index: tuple[int, int] | None = None
         self._copied = 0
 
-    async def note(self, tree: Tree, top: bytes, surveyor: Surveyor, skipped: Mapping[bytes, str]) -> None:
+    async def note(self, tree: Tree, top: bytes, finder: FileFinder, skipped: Mapping[bytes, str]) -> None:
         """If this fails, what it had noted until then still holds."""
-        self.survey.is_cut, self.time = True, time.time_ns()
-        self.survey = await surveyor.survey(tree, [top], skipped)
+        self.found.is_cut, self.time = True, time.time_ns()
+        self.found = await finder.find(tree, [top], skipped)
         has_room = shutil.disk_usage(tempfile.gettempdir()).free > _LEAST_FREE_BYTES
         most = MAX_COPIED_BYTES if has_room else _IN_MEMORY_BYTES
-        wanted = await in_thread(partial(self._to_copy, surveyor, most))
+        wanted = await in_thread(partial(self._to_copy, finder, most))
 
         # A listing by the shell alone has no sizes, so they are also counted as they come.
         async for batch in tree.read(wanted, MAX_COPY_BYTES, lambda _: self._copied < most):
             await in_thread(partial(self._add, batch))
-        if len(self.survey.files) > 100:
-            self._index = await in_thread(lambda: self._write(pickle.dumps((self.survey, self.copies))))
-            self.survey, self.copies = Survey(), {}
+        if len(self.found.files) > 100:
+            self._index = await in_thread(lambda: self._write(pickle.dumps((self.found, self.copies))))
+            self.found, self.copies = FoundFiles(), {}
 
     def restore(self) -> None:
-        """Bring `survey` and `copies` back into memory. It blocks."""
+        """Bring `found` and `copies` back into memory. It blocks."""
         if self._index:
-            self.survey, self.copies = pickle.loads(self._read(self._index))
+            self.found, self.copies = pickle.loads(self._read(self._index))
 
     def content_of(self, path: bytes) -> bytes | None:
         copy = self.copies.get(path)
         return self._read(copy.place) if copy and copy.place else None
 
     def close(self) -> None:
-        self.survey, self.copies = Survey(), {}
+        self.found, self.copies = FoundFiles(), {}
         with suppress(OSError):
             self._spool.close()
 
-    def _to_copy(self, surveyor: Surveyor, most_bytes: int) -> dict[bytes, Entry]:
+    def _to_copy(self, finder: FileFinder, most_bytes: int) -> dict[bytes, Entry]:
         """The smallest files, with those that are likely to be binary last."""
         small = [
             (path, entry)
-            for path, entry in self.survey.files.items()
-            if entry.has_content and (entry.size or 0) <= MAX_COPY_BYTES and surveyor.chooses(path)
+            for path, entry in self.found.files.items()
+            if entry.has_content and (entry.size or 0) <= MAX_COPY_BYTES and finder.chooses(path)
         ]
         small.sort(key=lambda pair: (pair[0].rpartition(b".")[2].lower() in _BINARY, pair[1].size or 0))
         totals = accumulate(entry.size or 0 for _, entry in small[:MAX_COPIES])

@@ -16,7 +16,7 @@ _WORD = re.compile(r"\w{4,}")
 _MADE_UP = re.compile(r".*\d|tmp\w{6}|\w+[A-Z]\w*[A-Z]")
 
 
-class Handles:
+class GeneratedValues:
     """Notes how results differ from the recorded ones, to tell whether a recorded reply still means the same."""
 
     def __init__(self) -> None:

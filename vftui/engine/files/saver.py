@@ -15,9 +15,9 @@ from vftui.core.clock import time_limit
 from vftui.core.errors import describe
 from vftui.core.formatting import count_of
 from vftui.engine.files.changes import Candidate, changes_since, in_order
-from vftui.engine.files.collection import Allowance, FileCollection, Taken
-from vftui.engine.files.start import Start
-from vftui.engine.files.survey import CACHE, NOT_CHOSEN, TOO_MANY, Survey, Surveyor
+from vftui.engine.files.collection import FileCollection, KeptSoFar, LimitsUsed
+from vftui.engine.files.finder import CACHE, NOT_CHOSEN, TOO_MANY, FileFinder, FoundFiles
+from vftui.engine.files.snapshot import Snapshot
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.execution.commands import CommandRuntime
 from vftui.runtimes.trees.base import Tree, below
@@ -37,52 +37,50 @@ _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKe
 _writing: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 
-class Keeper:
+class FileSaver:
     def __init__(
         self, sink: Sink, key: tuple[int, int, int], folder: WorkFolder, patterns: Sequence[str]
     ) -> None:
         """`key` is the rollout's id, the attempt and the trace."""
-        self._sink, self._attempt, self._taken = sink, key[:2], Taken(key[2])
+        self._sink, self._attempt, self._kept_so_far = sink, key[:2], KeptSoFar(key[2])
         self._top = os.fsencode(folder.path)
-        self._surveyor = Surveyor(self._top, patterns)
-        self._start = Start()
+        self._finder = FileFinder(self._top, patterns)
+        self._start = Snapshot()
         self._start_failure: str | None = None
-        self._used = {part: Allowance() for part in ("work", "results", "verifier")}
+        self._used = {part: LimitsUsed() for part in ("work", "results", "verifier")}
 
     def forget_start(self) -> None:
         self._start.close()
-        self._start, self._start_failure = Start(), None
+        self._start, self._start_failure = Snapshot(), None
 
     async def note_start(self, runtime: Runtime, results: Results) -> None:
         problems: list[str] = []
         async with _guarded(problems.append):
-            await self._start.note(_tree_of(runtime), self._top, self._surveyor, _passed_over(results))
+            await self._start.note(_tree_of(runtime), self._top, self._finder, _passed_over(results))
         if problems:
             self._start_failure = f"its start is not wholly known: {problems[0]}"
 
     async def take_changes(self, runtime: Runtime, results: Results) -> None:
         """Keep what has changed in the work folder since the start."""
         start, top = self._start, self._top
-        collection = FileCollection(self._taken, self._used["work"], start, results.secrets)
+        collection = FileCollection(self._kept_so_far, self._used["work"], start, results.secrets)
         collection.remarks += filter(None, [self._start_failure])
         async with self._collecting(collection, top):
             await in_thread(start.restore)
-            tree, before = _tree_of(runtime), start.survey.skipped
+            tree, before = _tree_of(runtime), start.found.skipped
             crowded = {path: why for path, (_, why) in before.items() if why == TOO_MANY}
-            survey = await self._surveyor.survey(tree, [top], crowded | _passed_over(results))
+            found = await self._finder.find(tree, [top], crowded | _passed_over(results))
             # A repository may have a cache in each of its folders.
             old_caches = {
-                path for path, (entry, _) in survey.skipped.items() if before.get(path) == (entry, CACHE)
+                path for path, (entry, _) in found.skipped.items() if before.get(path) == (entry, CACHE)
             }
-            self._list_skipped(collection, survey, old_caches | _passed_over(results).keys())
-            changes = await in_thread(partial(changes_since, start, survey, top))
+            self._list_skipped(collection, found, old_caches | _passed_over(results).keys())
+            changes = await in_thread(partial(changes_since, start, found, top))
             if changes.unknown:
                 unknown = count_of(changes.unknown, "file")
                 collection.remarks.append(f"{unknown} not compared, which would take GNU find in the image")
             await self._take(collection, tree, changes.candidates)
-            await in_thread(
-                lambda: collection.add_deleted([*filter(self._surveyor.chooses, changes.deleted)])
-            )
+            await in_thread(lambda: collection.add_deleted([*filter(self._finder.chooses, changes.deleted)]))
 
     async def take_results(self, runtime: Runtime, results: Results) -> None:
         """Keep files whether or not they have changed."""
@@ -90,31 +88,31 @@ class Keeper:
         tops = list(dict.fromkeys(b"/" + os.fsencode(path).lstrip(b"/") for path in paths))
         moved = below(tops[0]), below(os.fsencode(results.stored_as or tops[0]))
         used = self._used["verifier" if results.is_the_verifiers else "results"]
-        collection = FileCollection(self._taken, used, secrets=results.secrets, moved=moved)
+        collection = FileCollection(self._kept_so_far, used, secrets=results.secrets, moved=moved)
         async with self._collecting(collection, tops[0]):
             tree = _tree_of(runtime)
-            survey = await self._surveyor.survey(tree, tops, _passed_over(results))
-            self._list_skipped(collection, survey, set(_passed_over(results)))
+            found = await self._finder.find(tree, tops, _passed_over(results))
+            self._list_skipped(collection, found, set(_passed_over(results)))
             await self._take(
-                collection, tree, await in_thread(partial(self._declared, collection, survey, results))
+                collection, tree, await in_thread(partial(self._declared, collection, found, results))
             )
 
     def _declared(
-        self, collection: FileCollection, survey: Survey, results: Results
+        self, collection: FileCollection, found: FoundFiles, results: Results
     ) -> dict[bytes, Candidate]:
         candidates = {}
-        for path, entry in survey.files.items():
+        for path, entry in found.files.items():
             if results.excludes(os.fsdecode(path), os.fsdecode(self._top)):
                 collection.leave_out(path, entry, "the task excludes it", files.NOT_COMPARED)
             else:
                 candidates[path] = Candidate(entry)
         return in_order(candidates, b"/")
 
-    def _list_skipped(self, collection: FileCollection, survey: Survey, unlisted: set[bytes]) -> None:
-        for path, (entry, why) in survey.skipped.items():
+    def _list_skipped(self, collection: FileCollection, found: FoundFiles, unlisted: set[bytes]) -> None:
+        for path, (entry, why) in found.skipped.items():
             if path not in unlisted:
                 collection.leave_out(path, entry, why)
-        if survey.is_cut:
+        if found.is_cut:
             collection.remarks.append(f"{TOO_MANY} them all")
 
     async def _take(
@@ -123,7 +121,7 @@ class Keeper:
         def chosen() -> dict[bytes, Any]:
             entries = {}
             for path, candidate in candidates.items():
-                if self._surveyor.chooses(path):
+                if self._finder.chooses(path):
                     entries[path] = candidate.entry
                 else:
                     collection.leave_out(path, candidate.entry, NOT_CHOSEN, candidate.original)
@@ -156,7 +154,7 @@ class Keeper:
         contents, collection.new_contents = collection.new_contents, {}
         for key, body in list(contents.items()):
             files.put_content(self._sink, key, body)
-            self._taken.hashes.add(key)
+            self._kept_so_far.hashes.add(key)
         for row in rows:
             files.put_file(self._sink, *self._attempt, row)
 
