@@ -1,6 +1,7 @@
 """The config of one eval, with the keys of the run that it is in."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -24,7 +25,6 @@ from vftui.config.base import (
 )
 from vftui.config.client import BaseClientConfig, ClientConfig, Dollars, ModelName, SamplingConfig
 from vftui.config.env import EnvConfig, read_env
-from vftui.config.keep import read_keep
 from vftui.config.limits import RetryConfig, RunRetryConfig, TimeoutConfig
 from vftui.config.plugins import (
     HarnessConfig,
@@ -37,6 +37,13 @@ from vftui.config.select import SelectConfig
 from vftui.plugins import registry
 
 RolloutRetryConfig = RetryConfig
+
+_KEEP_WORDS = {
+    **dict.fromkeys(["true", "yes", "on", "1", "all"], True),
+    **dict.fromkeys(["false", "no", "off", "0", "none"], False),
+}
+# To a .gitignore, `*.py,*.md`, `*.{py,md}`, `*.py *.md` and `[*.py]` are each one name, which no file would have.
+_SEVERAL_PATTERNS = re.compile(r"(?<!\\)(,|\s+[*!])|^\[.*[*./].*\]$")
 
 
 class GepaConfig(BaseConfig):
@@ -187,7 +194,7 @@ class RunConfig(BaseConfig):
     @field_validator("keep", mode="before")
     @classmethod
     def _read_keep(cls, keep: Any) -> Any:
-        return read_keep(keep)
+        return _keep_patterns(keep)
 
     @field_validator("reward_range")
     @classmethod
@@ -231,3 +238,31 @@ def _default_harness(taskset_id: str) -> str:
     if registry.exports_a_harness(taskset_id):
         return taskset_id.partition(":")[0]
     return "bash" if registry.resolve(registry.TASKSET, taskset_id)._vftui_needs_container() else "null"
+
+
+def _keep_patterns(value: Any) -> bool | list[str]:
+    """Read `keep` as true, false or a list of patterns. One pattern may stand alone."""
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str) and value.lower() in _KEEP_WORDS:
+        return _KEEP_WORDS[value.lower()]
+    patterns = [value] if isinstance(value, str) else value
+    if not (isinstance(patterns, list) and patterns and all(isinstance(each, str) for each in patterns)):
+        raise ValueError('should be false, or patterns such as ["*.py", "!data/"]')
+    from pathspec import GitIgnoreSpec
+
+    for pattern in patterns:
+        if _SEVERAL_PATTERNS.search(pattern):
+            raise ValueError(
+                f'{pattern!r:.80} is read as one name. List patterns as ["*.py", "*.md"], '
+                "or put a backslash before a comma or a space that is part of a name"
+            )
+        try:
+            is_valid = any(each.include is not None for each in GitIgnoreSpec.from_lines([pattern]).patterns)
+        except Exception:  # Its versions differ in what they raise.
+            is_valid = False
+        if not is_valid:
+            raise ValueError(
+                f"{pattern!r:.80} is no pattern. Write it as a line of a .gitignore, such as '*.py'"
+            )
+    return [str(each) for each in patterns]

@@ -14,7 +14,7 @@ from vftui.runtimes.queueing import Queueing
 if TYPE_CHECKING:
     from vftui.runtimes.choice import RuntimeChoice
     from vftui.runtimes.container.compose.project import Project
-    from vftui.runtimes.work_folders import ResultKeeper
+    from vftui.runtimes.results import ResultKeeper
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

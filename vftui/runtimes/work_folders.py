@@ -6,15 +6,12 @@ A path depends only on the run and the rollout, so a replay sees the same one.
 import os
 import stat
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple
 
 from vftui.core.errors import SandboxError
-
-if TYPE_CHECKING:
-    from vftui.runtimes.base import Runtime
 
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # An empty file takes no block, but a disk runs out of files too.
@@ -39,38 +36,6 @@ class WorkFolder(NamedTuple):
             with suppress(OSError), os.scandir(f"{self.host_root}/{self.path}") as items:
                 return next(items, None) is None
         return False
-
-
-class Results(NamedTuple):
-    """Files to keep whether or not they have changed, such as logs."""
-
-    paths: Sequence[str] = ()
-    """Files and folders. A relative path starts at the working folder."""
-    excludes: Callable[[str, str], bool] = lambda path, working_folder: False
-    passed_over: Sequence[str] = ()
-    """Folders that are neither kept nor listed, since they are taken later."""
-    stored_as: str | None = None
-    """Another path for the first folder."""
-    secrets: Sequence[str] = ()
-    """Values to mask, besides the known keys."""
-    is_the_verifiers: bool = False
-    """They have limits of their own, which the agent cannot use up."""
-
-
-class ResultKeeper(Protocol):
-    """How a task has its results kept."""
-
-    def declare(self, results: Results) -> None:
-        """Name, during setup, what to take when the agent has ended."""
-
-    async def agent_has_ended(self, runtime: "Runtime") -> None:
-        """Keep a step's files, before its verifier can change them. The last step needs no such call."""
-
-    async def agent_begins(self, runtime: "Runtime") -> None:
-        """Note the files at the start of a later step, so that only the agent's changes count."""
-
-    async def take(self, runtime: "Runtime", results: Results) -> None:
-        """Take them now, off the clock. A failure is listed with the files, and never raised."""
 
 
 def run_work_folder(run_uid: str) -> Path:

@@ -20,10 +20,11 @@ from vftui.engine.files.finder import CACHE, NOT_CHOSEN, TOO_MANY, FileFinder, F
 from vftui.engine.files.snapshot import Snapshot
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.execution.commands import CommandRuntime
+from vftui.runtimes.results import Results
 from vftui.runtimes.trees.base import Tree, below
 from vftui.runtimes.trees.host import HostTree
 from vftui.runtimes.trees.shell import ShellTree
-from vftui.runtimes.work_folders import Results, WorkFolder
+from vftui.runtimes.work_folders import WorkFolder
 from vftui.store import files
 from vftui.store.writer import Sink
 

@@ -21,13 +21,13 @@ from vftui.core.errors import (
     blame,
 )
 from vftui.core.generation import generation_of
-from vftui.core.messages import Messages, text_of
+from vftui.core.messages import Messages, SystemMessage, as_messages, text_of
+from vftui.core.task_data import TaskData
 from vftui.core.traces.trace import Trace
 from vftui.dialects.base import Failure
 from vftui.engine.context import RunContext
 from vftui.engine.plan.plan import AgentPlan
 from vftui.engine.rollout.outcome import HarnessEnding, stop_condition
-from vftui.engine.rollout.rewriting import rewritten_opening, rewritten_turn
 from vftui.engine.rollout.turns import UserSide
 from vftui.harnesses.base import AnyHarness
 from vftui.harnesses.context import ModelContext
@@ -107,7 +107,7 @@ async def run_harness(
         )
         try:
             async with caller.clock.limit(limit):
-                data = await rewritten_opening(session.rewriter, harness, trace.task.data)
+                data = await _rewritten_opening(session.rewriter, harness, trace.task.data)
                 launched = asyncio.create_task(
                     _launch(harness, (*arguments, data), trace, runtime, user, session.rewriter)
                 )
@@ -178,7 +178,7 @@ async def _talk(
     is_prompted = trace.task.data.prompt is not None
     while said is not None and not trace.stop_condition:
         nodes = len(trace.nodes)
-        messages = None if is_prompted else await rewritten_turn(rewriter, session.harness, trace, said)
+        messages = None if is_prompted else await _rewritten_turn(rewriter, session.harness, trace, said)
         if failed := await _take_turn(session, trace, messages):
             return failed
         if not (replies := [node for node in trace.nodes[nodes:] if node.sampled]):
@@ -186,6 +186,30 @@ async def _talk(
         last = next((node for node in reversed(replies) if node.label is None), replies[-1])
         said, is_prompted = await user.answer(text_of(last.message.content)), False
     return None
+
+
+async def _rewritten_opening(rewriter: Rewriter, harness: AnyHarness, data: TaskData) -> TaskData:
+    """Pass the prompt through the task's interceptors before an outside agent has it, as verifiers 0.4 does.
+
+    The proxy would rewrite it for the model in any case, but the agent would keep the original for a model to find.
+    """
+    if harness.IN_PROCESS or not rewriter.rewrites_early or data.prompt is None:
+        return data
+    system, prompt = harness.resolve_prompt(data)
+    assert prompt is not None
+    history: Messages = [SystemMessage(content=system)] if system else []
+    said = await rewriter.before_harness(history, as_messages(prompt))
+    is_text = isinstance(prompt, str) and isinstance(said[0].content, str)
+    return data.model_copy(update={"system_prompt": system, "prompt": said[0].content if is_text else said})
+
+
+async def _rewritten_turn(
+    rewriter: Rewriter, harness: AnyHarness, trace: Trace[Any, Any], said: Messages
+) -> Messages:
+    """Do as `_rewritten_opening` does, for a user's later messages."""
+    if harness.IN_PROCESS or not rewriter.rewrites_early:
+        return said
+    return await rewriter.before_harness(trace.branches[-1].messages if trace.nodes else [], said)
 
 
 async def _take_turn(

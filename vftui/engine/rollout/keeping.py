@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from vftui.core.clock import ActiveClock
 from vftui.runtimes.base import Runtime
-from vftui.runtimes.work_folders import Results, WorkFolder
+from vftui.runtimes.results import Results
+from vftui.runtimes.work_folders import WorkFolder
 from vftui.store.recorder import Recorder
 from vftui.store.writer import Sink
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from vftui.runtimes.artifacts.archives import MAX_BYTES, is_excluded, pack
 from vftui.runtimes.base import Runtime
 from vftui.runtimes.container.compose.allowances import values_to_mask
-from vftui.runtimes.work_folders import Results
+from vftui.runtimes.results import Results
 from vftui.tasksets.harbor.config import Options
 from vftui.tasksets.harbor.containers import Shell
 from vftui.tasksets.harbor.data import HarborData
