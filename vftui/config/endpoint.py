@@ -124,7 +124,7 @@ def resolve_judge_endpoint(judge: JudgeConfig, model: str, client: ClientConfig)
 
 
 def model_and_client_of_role(name: str, model: str, client: ClientConfig) -> tuple[str, ClientConfig]:
-    """The name and client of a role's model that has no client of its own. It is found where a judge would be."""
+    """Return the name and client of a role's model that has no client of its own, found as a judge's would be."""
     if not client.base_url:
         prefix = model.partition("/")[0]
         has_a_host = prefix in (*PROVIDERS, "local")

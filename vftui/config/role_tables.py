@@ -1,4 +1,4 @@
-"""Lays what the user wrote for a role over what its env declares."""
+"""Merges what the user wrote for a role into what its env declares."""
 
 from pydantic import BaseModel
 
@@ -78,7 +78,7 @@ def as_written(config: BaseModel) -> Json:
 
 
 def _laid_over(table: Json, given: Json) -> Json:
-    """Tables merge key by key, but for a plugin that is replaced by another, whose keys are not the new one's."""
+    """Merge tables key by key. A plugin that is replaced by another loses its keys, which are not the new one's."""
     merged = dict(table)
     for written, value in given.items():
         key = written.replace("-", "_") if written.replace("-", "_") in table else written

@@ -165,7 +165,7 @@ class RunConfig(BaseConfig):
 
     @property
     def harness_is_undecided(self) -> bool:
-        """No harness was named or implied by the task class, so the first task may still call for `bash`."""
+        """Whether the first task may still call for `bash`, since no harness was named or implied by the task class."""
         return self._harness_is_undecided
 
     @property

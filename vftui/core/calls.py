@@ -106,7 +106,7 @@ class Spend(NamedTuple):
 
     @property
     def cost_usd(self) -> float | None:
-        """None when a metered call has no price, or when calls ended and none was metered."""
+        """The cost in dollars. None when a metered call has no price, or when calls ended and none was metered."""
         return self.cost_pico / PICO if self._known and self.priced_calls == self.metered_calls else None
 
     @property

@@ -140,7 +140,7 @@ def check_output_folder(path: Path | None) -> None:
 
 
 def new_run_path(config: RunConfig) -> Path:
-    """It is named after the run, or else after its first taskset."""
+    """Return the folder for a new run, named after the run or else after its first taskset."""
     benchmark = registry.benchmark_named(registry.TASKSET, config.taskset.id)
     path = benchmark or getattr(config.taskset, "path", None) or config.taskset.name
     return run_path_named(config.name or Path(str(path)).name.partition(".")[0])

@@ -160,7 +160,7 @@ class DiskWatch:
         return account.saw_full
 
     def _look(self) -> list[_Disk]:
-        """Returns the disks that are short."""
+        """Measure the disks, and return those that are short of room."""
         for disk in self._disks:
             disk.look()
             if disk.free < disk.full_at:
@@ -227,7 +227,7 @@ class DiskWatch:
         return len(innocent) < len(accounts)  # One that was ended may have grown since it was measured.
 
     def _is_to_blame(self, account: DiskAccount, held_by_rollouts: int) -> bool:
-        """It holds a quarter of the room that there was, and rollouts took most of what has gone."""
+        """Whether an attempt holds a quarter of the room that there was, and rollouts took most of what has gone."""
         room = max(account.free_at_start, held_by_rollouts + max(self._work.floor, self._work.full_at))
         return account.recent_size >= room / 4 and held_by_rollouts >= (room - self._work.floor) / 2
 

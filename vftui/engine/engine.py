@@ -95,7 +95,10 @@ class Engine:
         return self.gate.interrupt(reason)
 
     async def run(self, watch: Watch | None = None) -> None:
-        """`watch` runs beside the engine, and is cancelled when that ends."""
+        """Run the rollouts until they end or the run stops.
+
+        `watch` runs beside the engine, and is cancelled when that ends.
+        """
         async with AsyncExitStack() as stack:
             if watch:
                 stack.push_async_callback(end_tasks, [asyncio.ensure_future(watch(self))])

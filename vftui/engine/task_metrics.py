@@ -23,7 +23,7 @@ _LOOK_SECONDS = 0.1
 
 
 async def store_task_metrics(plan: EvalPlan, reader: RunReader, writer: Writer, gate: RunGate) -> None:
-    """A failure is stored in their place, and never fails the run."""
+    """Compute and store an eval's own metrics. A failure is stored in their place, and never fails the run."""
     if not (compute := plan.taskset._vftui_task_metrics()):
         return
     computing = asyncio.ensure_future(compute(task_metrics.notes(reader, plan.id)))

@@ -72,7 +72,10 @@ LastStage = Callable[[SetupCheck, Runtime], Awaitable[Any]]
 async def try_tasks(
     plan: EvalPlan, last_stage: LastStage, report: Callable[[SetupCheck], None], as_task: bool = False
 ) -> None:
-    """`as_task` says that the last stage is the task's own code, and not a command of the user's."""
+    """Boot and set up each task, and then run `last_stage` on it.
+
+    `as_task` says that the last stage is the task's own code, and not a command of the user's.
+    """
     positions, uid = iter(range(len(plan.tasks))), secrets.token_hex(5)
 
     async def last(trial: SetupCheck, runtime: Runtime) -> Any:

@@ -174,7 +174,7 @@ class RolloutSession:
             if isinstance(error, Failure) and error.kind in RELAYED_FAILURES:
                 self.refuse(error)
                 raise
-            # The harness is not asked: one that shrugged this off would be scored as if the model had failed.
+            # The harness is not asked: one that ignored this would be scored as if the model had failed.
             self.fail(_as_rollout_error(error))
             raise RolloutEnded(str(self.fault)) from error
 

@@ -1,4 +1,4 @@
-"""Puts one turn of a session to the model, or words it for the replay cache."""
+"""Sends one turn of a session to the model, or describes it to the replay cache."""
 
 import time
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from vftui.interception.ids import UniqueIds
 
 @dataclass(slots=True)
 class Turn:
-    """One request, once it is in the trace."""
+    """One request of a session, once it is in the trace."""
 
     request: Request
     incoming: Incoming | None

@@ -25,7 +25,7 @@ class Network(Enum):
 
 
 def network_of(config: IsolationConfig, placement: Placement, default: bool) -> Network:
-    """`default` is whether this kind of runtime has the network when neither the config nor the task says."""
+    """Return when a runtime has the network. `default` says whether it does if neither config nor task says."""
     asked = placement.needs.network if config.network is None else config.network
     if asked is False:
         return Network.NEVER

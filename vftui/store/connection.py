@@ -81,7 +81,7 @@ def _open(path: Path, option: str, cleanup: ExitStack) -> sqlite3.Connection:
 
 
 def _open_without_writing_beside(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
-    """For a run that was cut off, on a read-only disk: SQLite must write beside a log to make use of it."""
+    """Open a run on a read-only disk. One that was cut off is copied, since SQLite must write beside its log."""
     logs = [
         log for end in ("-wal", "-journal") if (log := Path(f"{path}{end}")).exists() and log.stat().st_size
     ]

@@ -88,7 +88,7 @@ def put_file(sink: "Sink", rollout_id: int, attempt: int, file: KeptFile) -> Non
 
 
 def put_content(sink: "Sink", key: bytes, body: bytes) -> None:
-    """`key` comes from `content_hash`, and `body` from `packed`."""
+    """Queue a file's content. `key` comes from `content_hash`, and `body` from `packed`."""
     sink.put(INSERT_BLOB, key, (key, body))
 
 
@@ -108,7 +108,7 @@ def counts(reader: "RunReader", rollout_id: int, attempt: int) -> tuple[int, int
 
 
 def read_content(reader: "RunReader", key: bytes) -> bytes:
-    """Raises StoreError if it is missing, or is not what its hash says."""
+    """Read a kept file. Raises StoreError if it is missing, or is not what its hash says."""
     with reader.snapshot():
         content = zlib.decompressobj().decompress(_body(reader, key), MAX_FILE_BYTES + 1)
         if content_hash(content) != key:

@@ -94,7 +94,7 @@ def add_engine(owner: str, concurrency: int) -> Iterator[Write]:
 
 
 def add_tasks(tasks: list[tuple[int, str, TaskEntry]]) -> list[Write]:
-    """Each task comes with its id and its ref."""
+    """Store tasks. Each task comes with its id and its ref."""
     shapes = dict.fromkeys(task.paths for _, _, task in tasks)
     paths = [(to_json_text(path),) for path in dict.fromkeys(path for shape in shapes for path in shape)]
     return [
@@ -104,7 +104,7 @@ def add_tasks(tasks: list[tuple[int, str, TaskEntry]]) -> list[Write]:
 
 
 def add_rollouts(places: Iterable[tuple[int, int, int]]) -> Write:
-    """Each place is a task's id, an eval's id and the rollout's number."""
+    """Add pending rollouts. Each place is a task's id, an eval's id and the rollout's number."""
     return (
         f"INSERT OR IGNORE INTO rollouts (task_id, eval_id, number, seq) VALUES (?, ?, ?, {NEXT_SEQ})",
         places,
@@ -169,7 +169,7 @@ def skip(rollout_ids: Iterable[int]) -> Write:
 
 
 def set_costs(costs: list[tuple[float, sqlite3.Row]]) -> list[Write]:
-    """Each cost comes with its row of `metered_calls`."""
+    """Set the costs of earlier calls. Each cost comes with its row of `metered_calls`."""
     query = "UPDATE calls SET cost_usd = ? WHERE rollout_id = ? AND attempt = ? AND trace = ? AND number = ?"
     rows = [
         (cost, call["rollout_id"], call["attempt"], call["trace"], call["number"]) for cost, call in costs

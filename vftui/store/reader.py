@@ -103,7 +103,7 @@ class RunReader:
             return array("q", map(itemgetter(0), self._connection.execute(sql, parameters)))
 
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
-        """For the store's own modules: no SQL is written outside it."""
+        """Run a query. Only the store's own modules call this, since no SQL is written outside it."""
         with self.snapshot():
             return self._connection.execute(sql, parameters).fetchall()
 
@@ -200,7 +200,7 @@ class RunReader:
         return self._rows(f"{query} ORDER BY r.task_id, r.eval_id, r.number", to_json_text(list(task_ids)))
 
     def rollout_named(self, name: str) -> RolloutRow:
-        """`name` is as the app shows it (`17-0`) or as an export does, with the run's uid in front."""
+        """Find a rollout by its name in the app (`17-0`), or in an export, which has the run's uid in front."""
         run = self.info()
         parts = _NAME.fullmatch(well_formed(name).removeprefix(f"{run.uid}-"))
         query = f"{_CURRENT} WHERE r.eval_id = ? AND t.ref = ? AND CAST(r.number AS TEXT) = ?"

@@ -240,7 +240,7 @@ class Recorder:
         self.save_call(call)
 
     def save_call(self, call: ModelCall, body: bytes | None = None) -> None:
-        """`body` is the reply's wire form, for a call whose harness was given exactly that."""
+        """Queue a call's row. `body` is the reply's wire form, for a call whose harness was given exactly that."""
         self._save_nodes()
         if self._latest_request is None or self._latest_request[0] is not call:
             self._latest_request = call, self._request_columns(call)

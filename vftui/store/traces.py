@@ -153,7 +153,10 @@ class TraceLoader:
 
 
 def _rewrites(stored: list[Json] | None, nodes: list[MessageNode], of_replies: bool) -> list[InterceptRecord]:
-    """A trace that has not ended, or is of the first release, has no records. Its nodes tell all but the names."""
+    """Return a trace's records of rewrites.
+
+    A trace that has not ended, or is of the first release, has none stored. Its nodes tell all but the names.
+    """
     if stored is not None:
         return [InterceptRecord(**each) for each in stored]
     changed = (
@@ -246,7 +249,7 @@ def _lossy_fields(state: BaseModel | Mapping[str, Any]) -> list[str]:
 
 
 def _exact_json(state: BaseModel | Mapping[str, Any]) -> bytes | None:
-    """None if the state would not come back from JSON as it is."""
+    """Return a state as JSON, or None if it would not come back from that as it is."""
     if not isinstance(state, BaseModel) or _archives_in(state):
         return None
     if not (fields := _fields_of(state)):

@@ -188,6 +188,7 @@ class ReplayCache:
             self._values_to_come.subtract(_values_of(reply))
 
     def _lookup(self, reply: CachedReply | None, others: list[CachedReply], asked: Question) -> CacheLookup:
+        """Return the lookup of a reply, with the stored replies that the request passes over."""
         if not others:
             return CacheLookup(reply)
         changes = [self._first_change(other.question, asked) for other in others[:8]]

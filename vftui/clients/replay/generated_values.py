@@ -68,7 +68,7 @@ def edited(message: M, edit: Callable[[str], str]) -> M:
 
 
 def _lines(text: str) -> list[str]:
-    """Some agents wrap a result in JSON, as a call's arguments are."""
+    """Split a text into lines, also at the escaped line ends of a result that an agent has wrapped in JSON."""
     return text.replace("\\t", "\t").replace("\\n", "\n").splitlines()
 
 
@@ -78,5 +78,5 @@ def _values(text: str) -> set[str]:
 
 
 def _form(line: str) -> str:
-    """A line without its words, since a made-up value may by chance look like any word."""
+    """Return a line without its words, since a made-up value may by chance look like any word."""
     return " ".join(re.sub(r"[^\W_]+", "w", line.replace("_", "w")).split())

@@ -161,7 +161,10 @@ class RegradeRecording(Recording):
 
 
 def _is_of_the_thread(call: ModelCall, asked: Question, previous: str | None) -> bool:
-    """Conversations that begin side by side are told apart by whether they have tools."""
+    """Whether a recorded call is of the request's conversation.
+
+    Conversations that begin side by side are told apart by whether they have tools.
+    """
     return call.label == asked.label and (previous is not None or bool(call.tools) == bool(asked.tools))
 
 

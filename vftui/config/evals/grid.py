@@ -82,7 +82,7 @@ class _Grid:
                 yield EvalSpec.of(config, labels)
 
     def _fold_lone_agent(self) -> None:
-        """If all evals have one taskset and one env, that is done first, so that `env.agent.model` is `-m`."""
+        """Rewrite `[env.agent]` early if all evals share a taskset and an env, so that `env.agent.model` is `-m`."""
         layers = [self._table, self._flags]
         varied = [_varied_keys(layer.get("vary", {})) for layer in layers]
         keys = {key for layer in (*layers, *varied) for key in layer} - {"taskset", "env"}
@@ -122,7 +122,7 @@ class _Grid:
         return config
 
     def _keep_own_address(self, entry: _Entry, flags: Json) -> list[str]:
-        """Among several models, flags give the shared client, and leave one with its own address alone."""
+        """Among several models, drop the client's flags for one that has its own address. Returns notices."""
         is_other_host = peek(flags, "client.base_url") not in (None, peek(entry.table, "client.base_url"))
         keys = [key for key in ADDRESS_KEYS if is_other_host or peek(entry.table, f"client.{key}")]
         dropped = [key for key in keys if self._models[1:] and take(flags, f"client.{key}")]
@@ -131,7 +131,7 @@ class _Grid:
         ]
 
     def _located(self, problem: str) -> str:
-        """A varied key is set as a flag is, but may have come from the file."""
+        """Point a problem at the config file if it is about a varied key from there, which is set as a flag is."""
         key = problem.removeprefix("--").partition(":")[0]
         return (
             f"{self._file.where(f'vary.{key}')}vary.{problem[2:]}" if key in self._varied_in_file else problem
@@ -162,7 +162,7 @@ class _Grid:
         return vary
 
     def _take_entries(self, key: str, id_key: str = "") -> list[_Entry]:
-        """A flag can change an entry, as `--models.0.name` does, or give the whole list."""
+        """Take out a list of tables. A flag can change an entry, as `--models.0.name` does, or give the whole list."""
         if key not in self._table and key not in self._flags:
             return [_Entry()]
         listed = self._table.pop(key, None)
@@ -195,7 +195,7 @@ class _Grid:
         ]
 
     def _of_a_taskset(self, entry: _Entry) -> Json:
-        """An entry's keys are the taskset's, but for those such as `num_tasks` that only an eval has."""
+        """Return an entry as a config's keys: the taskset's, except those such as `num_tasks` that only an eval has."""
         if "taskset" in entry.table:
             return _refuse_run_keys(normalise(entry.table), f"cannot be set in {entry.place}")
         try:
@@ -211,7 +211,7 @@ class _Grid:
         return _refuse_run_keys(normalise(table), f"cannot be set in {entry.place}")
 
     def _take_models(self) -> list[_Entry]:
-        """`-m` picks from the config's `[[models]]`, by name or model, or else adds one."""
+        """Take out the models. `-m` picks from the config's `[[models]]`, by name or model, or else adds one."""
         if isinstance(self._table.get("model"), list) and "models" not in self._table:
             self._table["models"] = self._table.pop("model")
         wanted = (

@@ -91,7 +91,7 @@ def with_variants(specs: Sequence[EvalSpec]) -> list[EvalSpec]:
 
 
 def _value_of(config: RunConfig, table: Json, key: str) -> object:
-    """A lone agent's keys are among the run's own."""
+    """Return the value of a dotted key. A lone agent's keys are found among the run's own."""
     if (value := peek(table, key)) is None and not (config.env and set(config.env.roles) != {"agent"}):
         put(alone := dict[str, Any](), key, 0)
         return peek(table, next(iter(flatten(fold_agent(alone)))))
@@ -120,7 +120,7 @@ def check_together(specs: Sequence[EvalSpec]) -> None:
 
 
 def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
-    """One key may serve several addresses that the user has written out, but a provider's is its own."""
+    """Refuse to send a provider's key to another host. One key may serve several addresses that the user wrote out."""
     hosts: defaultdict[str, set[str]] = defaultdict(set)
     configs = [each for spec in specs for each in (spec.config, *role_configs(spec.config).values())]
     for config in (each for each in configs if not each.model.startswith(LOCAL_PREFIX)):
@@ -136,7 +136,7 @@ def _refuse_a_key_for_two_providers(specs: Sequence[EvalSpec]) -> None:
 
 
 def _refuse_roles_that_spoil_a_comparison(specs: Sequence[EvalSpec]) -> None:
-    """Models are compared in one role, with the others the same for all. A role that names none has the eval's."""
+    """Refuse to compare models unless they differ in exactly one role. A role that names none has the eval's."""
     played: defaultdict[tuple[str, str], list[tuple[str, Json]]] = defaultdict(list)
     for spec in specs:
         if env := spec.config.env:
@@ -161,7 +161,7 @@ def _refuse_roles_that_spoil_a_comparison(specs: Sequence[EvalSpec]) -> None:
 
 
 def _refuse_models_that_judge_themselves(specs: Sequence[EvalSpec]) -> None:
-    """A judge that names no model is the eval's own, so a lenient model would outrank a better one."""
+    """Refuse a judge that names no model: each model would mark itself, and a lenient one outrank a better one."""
     models: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for spec in specs:
         plugged = spec.config.taskset.task.judges

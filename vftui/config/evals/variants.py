@@ -26,7 +26,7 @@ def variant_names(variants: Sequence[Json]) -> list[str]:
 
 
 def _words(key: str, values: list[Any]) -> list[str]:
-    """Values that look alike, as long prompts and hidden secrets do, are numbered."""
+    """Return a short word for each value. Those that look alike, as long prompts and secrets do, are numbered."""
     words = {to_json_text(value): _word(shareable(key, value)) for value in values}
     uses, seen = Counter(words.values()), Counter[str]()
     for text, word in words.items():

@@ -30,7 +30,7 @@ def evals_from_arguments(
 
 
 def config_from_arguments(arguments: list[str]) -> RunConfig:
-    """For a command that takes one eval."""
+    """Read the config of a command that takes one eval, and refuse several."""
     spec, *others = evals_from_arguments(arguments)
     if others:
         raise InputError(
@@ -93,6 +93,6 @@ def _sharing_settings(files: dict[str, ConfigFile]) -> dict[str, ConfigFile]:
 
 
 def _model_keys(table: Json) -> Json:
-    """`[env.agent]` may name the model too."""
+    """Return the keys that name the model, also from `[env.agent]`."""
     of_the_agent = {key: value for key in _MODEL_KEYS if (value := peek(table, f"env.agent.{key}"))}
     return {key: table[key] for key in _MODEL_KEYS if key in table} | of_the_agent

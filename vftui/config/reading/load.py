@@ -42,7 +42,10 @@ def load_config(path: Path | None, overrides: Json | None = None) -> RunConfig:
 def check_config(
     file: ConfigFile, overrides: Json, saved: SavedRun | None = None, places: Sequence[str] = ()
 ) -> RunConfig:
-    """Pass `saved` for a stored run's own config.toml. `places` are the entries of lists that the table has keys of."""
+    """Lay overrides over a config file, and check the result. Raises InputError.
+
+    Pass `saved` for a stored run's own config.toml. `places` are the entries of lists that the table has keys of.
+    """
     try:
         return _check(file, normalise(copy.deepcopy(overrides)), saved, places)
     except RecursionError:
@@ -76,7 +79,7 @@ def fold_lone_agent(layers: Sequence[Json], folder: Path) -> bool:
 
 
 def _env_config_type(layers: Sequence[Json], folder: Path) -> type[EnvConfig] | None:
-    """None without an env, and also if an id is at fault: checking the config says what is wrong, and where."""
+    """Return the class of the env's config. None without an env, or for a bad id, which the later check explains."""
 
     def located(kind: registry.Kind) -> str:
         ids = (peek(layer, f"{kind.name}.id") for layer in reversed(layers))
@@ -93,7 +96,7 @@ def _env_config_type(layers: Sequence[Json], folder: Path) -> type[EnvConfig] | 
 
 
 def _take_the_model_of_the_roles(table: Json, folder: Path) -> None:
-    """If every role names its model, the run needs none of its own."""
+    """Give a run with no model that of its first role, if every role names one."""
     if "model" not in table and (config_type := _env_config_type([table], folder)):
         roles = config_type.declared_roles().items()
         named = [peek(table, f"env.{name}.model") or role.model for name, role in roles]
@@ -127,14 +130,14 @@ def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Se
 
 
 def _drop_default_concurrency(table: Json, saved: SavedRun) -> None:
-    """The first release wrote the default into config.toml, where it would read as the user's own choice."""
+    """Remove the default that the first release wrote into config.toml, where it would read as the user's choice."""
     key = "max_concurrent"
     if key not in saved.settings and table.get(key) == saved.config.get(key):
         table.pop(key, None)
 
 
 def _drop_replaced_selection(table: Json, overrides: Json) -> None:
-    """`--from` says which tasks run, so the file's own count, and any that it took from a run, no longer hold."""
+    """Remove the file's own count and choice of tasks if `--from` is given, since that says which tasks run."""
     if peek(overrides, "select.from_run") not in (None, "None"):
         for key in ("num_tasks", "select.skip", "select.where", "select.found"):
             take(table, key)

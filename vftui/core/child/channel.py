@@ -41,7 +41,7 @@ class Channel:
         threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, **message: Any) -> None:
-        """Raises BrokenPipeError if the parent no longer reads."""
+        """Send one message to the parent. Raises BrokenPipeError if the parent no longer reads."""
         line = json.dumps(message) + "\n"
         with self._lock:
             self._out.write(line)

@@ -59,7 +59,7 @@ class OwnClients(ABC):
 
     @property
     def is_in_a_fork(self) -> bool:
-        """A fork has no channel to the engine."""
+        """Whether this process is a fork, which has no channel to the engine."""
         return os.getpid() != self._pid
 
     def watches(self, url: str) -> bool:

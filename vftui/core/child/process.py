@@ -185,5 +185,5 @@ class ChildProcess:
 
 
 def _parse(line: bytes) -> Json | None:
-    """None for a line that Python printed before the channel was opened, or that the child's death cut short."""
+    """Read a message. None for a line printed before the channel was opened, or cut short by the child's death."""
     return from_json(line) if line.startswith(b"{") and line.endswith(b"\n") else None

@@ -27,7 +27,7 @@ class Reward(float):
 
     @classmethod
     def _of(cls, parts: list[float]) -> Self:
-        """Rewards with the same `parts` are one: a change to either shows in both."""
+        """Make a reward that shares `parts`, so that a change to it shows in every other that has them."""
         reward = float.__new__(cls, _product(*parts))
         reward._parts = parts
         return reward

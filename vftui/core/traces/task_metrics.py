@@ -10,7 +10,7 @@ from vftui.core.text import Json
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskMetrics:
-    """Unlike the means of rewards and metrics, they cannot be computed from the store, so they are kept in it."""
+    """A task's own metrics for one eval. Unlike means, they cannot be computed from the rows, so they are stored."""
 
     values: dict[str, dict[str, float | None]] = field(default_factory=dict)
     """For each score, its metrics by name. None stands for one that is no finite number."""
@@ -25,7 +25,7 @@ class TaskMetrics:
 
     @classmethod
     def of_inspect(cls, scores: Iterable[Json], **rest: Any) -> Self:
-        """From `results.scores` of an Inspect log."""
+        """Read them from `results.scores` of an Inspect log."""
         values: dict[str, dict[str, float | None]] = {}
         unscored = {}
         for score in scores:

@@ -212,7 +212,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
 
     @property
     def is_cut_short(self) -> bool:
-        """What a run counts as truncated, whatever the generation."""
+        """Whether a run counts the trace as truncated, whatever the generation."""
         return self.stored_stop in TRUNCATING_STOPS or self.last_finish_reason == "length"
 
     @property
@@ -222,7 +222,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
         return self.is_cut_short
 
     def record_reward(self, name: str, value: float | None, weight: float = 1.0) -> None:
-        """None says that the reward does not apply. At weight 0 the reward is 0, and `value` is kept as a metric."""
+        """Set a reward. None says that it does not apply. At weight 0 it is 0, and `value` is kept as a metric."""
         name, what = str(name), f"reward '{name}'"
         if value is None:
             self.rewards[name] = None
@@ -241,7 +241,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
         return {name: (r.score, r.weight) for name, r in self.rewards.items() if isinstance(r, Reward)}
 
     def record_metric(self, name: str, value: float | None) -> None:
-        """None says that the metric does not apply."""
+        """Set a metric. None says that it does not apply."""
         self.metrics[str(name)] = None if value is None else finite(f"metric '{name}'", value)
 
     def record_metrics(self, values: Mapping[str, float | None]) -> None:
@@ -256,7 +256,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
         self.info.setdefault("judge_calls", []).append(from_json(to_json(call)))
 
     def check_scores(self) -> None:
-        """For scores that were put straight into `rewards` or `metrics`, and any other bad value."""
+        """Raise TaskError for a bad score that was put straight into `rewards` or `metrics`, or any other bad value."""
         replace_bad_fields(self)
         if self.bad_value:
             raise TaskError(self.bad_value)
@@ -305,7 +305,7 @@ class Trace(MessageViews, Generic[DataT, StateT]):
         return {name: [{"handler": each.handler} for each in records] for name, records in both.items()}
 
     def to_record(self, float_decimals: int | None = None) -> Json:
-        """It as plain data. `float_decimals` rounds the log-probabilities of its tokens."""
+        """Return the trace as plain data. `float_decimals` rounds the log-probabilities of its tokens."""
         return record_of(self, float_decimals)
 
     def model_dump(self, **options: Any) -> Json:

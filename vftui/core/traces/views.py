@@ -18,7 +18,7 @@ class MessageViews:
 
     @property
     def messages(self) -> list[Message]:
-        """Those on the last branch."""
+        """The messages on the last branch."""
         return self.branches[-1].messages if self.nodes else []
 
     @property
@@ -52,7 +52,7 @@ class MessageViews:
 
     @property
     def tools(self) -> list[Tool] | None:
-        """Those of the last call that had any; for verifiers 0.4, of all calls."""
+        """The tools of the last call that had any; for verifiers 0.4, of all calls."""
         if self._is_new:
             return list({tool.name: tool for call in self.calls for tool in call.tools or ()}.values())
         return next((call.tools for call in reversed(self.calls) if call.tools), None)

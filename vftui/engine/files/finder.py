@@ -109,7 +109,7 @@ class FileFinder:
         return next(matching, self._chooses_others)
 
     async def find(self, tree: Tree, tops: Sequence[bytes], skipped: Mapping[bytes, str]) -> FoundFiles:
-        """`skipped` are more folders not to look in, with why."""
+        """List the files below `tops`. `skipped` are more folders not to look in, with why."""
         paths = self._paths | dict(skipped)
         for left in reversed(range(_LISTINGS)):
             listing = await tree.list(tops, self._names, paths)

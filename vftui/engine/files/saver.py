@@ -39,6 +39,8 @@ _writing: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDi
 
 
 class FileSaver:
+    """Copies one trace's files from its runtimes into the store. `FileKeeper` decides when."""
+
     def __init__(
         self, sink: Sink, key: tuple[int, int, int], folder: WorkFolder, patterns: Sequence[str]
     ) -> None:

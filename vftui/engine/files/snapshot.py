@@ -43,7 +43,7 @@ class Copy(NamedTuple):
 
 
 class Snapshot:
-    """While the agent works, all of it waits in a temporary file that has no name, out of the agent's reach."""
+    """The work folder's listing and copies. While the agent works, they wait in a nameless file, out of its reach."""
 
     def __init__(self) -> None:
         self.found = FoundFiles()
@@ -54,7 +54,7 @@ class Snapshot:
         self._copied = 0
 
     async def note(self, tree: Tree, top: bytes, finder: FileFinder, skipped: Mapping[bytes, str]) -> None:
-        """If this fails, what it had noted until then still holds."""
+        """List the folder and copy its text files. If this fails, what it had noted until then still holds."""
         self.found.is_cut, self.time = True, time.time_ns()
         self.found = await finder.find(tree, [top], skipped)
         has_room = shutil.disk_usage(tempfile.gettempdir()).free > _LEAST_FREE_BYTES

@@ -109,7 +109,7 @@ class HarnessChecks:
             )
 
     def _check_first_of_its_class(self, task: AnyTask) -> bool:
-        """Returns whether it has a simulated user."""
+        """Check what a task's class declares, such as its tools, and return whether it has a simulated user."""
         shared = self.shared_tools_for(task)
         check_declarations(task)
         toolsets, user = [*shared, *task.tool_servers()], task.user_server()

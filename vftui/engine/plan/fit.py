@@ -21,7 +21,7 @@ from vftui.tasks.taskset import AnyTaskset
 
 
 class AgentPlanner:
-    """One agent's harness and runtimes, and whether a task fits them. The given config is left as it is."""
+    """Plans one agent's harness and runtimes, and checks that each task fits them. The given config is not changed."""
 
     def __init__(self, config: RunConfig, taskset: AnyTaskset, boots: bool) -> None:
         self._config, self._boots = config, boots

@@ -88,7 +88,7 @@ def place_of(config: RunConfig, theirs: RunFolder, task_id: int) -> int | None:
 
 
 def _digest(sources: Iterable[str]) -> str:
-    """It does not depend on their order."""
+    """Hash the tasks' sources, whatever their order."""
     return f"{sum(int(source, 16) for source in sources) % 2**64:016x}"
 
 

@@ -39,7 +39,7 @@ class RuntimePlanner:
     _isolation: dict[type[AnyTask], RuntimeChoice | None] = field(default_factory=dict)
 
     def choice_for(self, task: AnyTask) -> RuntimeChoice:
-        """Raises InputError if the config's runtime cannot give what the task asks."""
+        """Choose a task's runtime. Raises InputError if the config's runtime cannot give what the task asks."""
         is_restricted, is_auto = restricts(self.config, task.data), self.config.type == "auto"
         needs_container = task.NEEDS_CONTAINER or self.harness.NEEDS_CONTAINER or task.data.image is not None
         # On the host, a harness's program would have the network whatever the task says.

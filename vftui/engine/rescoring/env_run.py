@@ -274,7 +274,7 @@ class _StoredEnvRun(EnvRun):
         yield cast(Runtime, _Unavailable.of(self._stored_play, "works in a runtime"))
 
     def _check_fit(self, role: AgentPlan, task: AnyTask, runtime: Runtime | None, has_user: bool) -> None:
-        """No harness or runtime is started, so none has to fit."""
+        """Check nothing, since no harness or runtime is started."""
 
     def _next_placement(self, task: AnyTask) -> NoReturn:
         self._stored_play.refuse("the env starts a runtime, which needs more than the stored traces")

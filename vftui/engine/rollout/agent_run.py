@@ -212,7 +212,7 @@ class AgentRun:
         self._disk.fail(error)
 
     async def _set_up(self, runtime: Runtime, resources: AsyncExitStack) -> tuple[Runtime, RolloutTools]:
-        """Returns the runtime as the harness has it, and the tools."""
+        """Set up the task and the harness. Returns the runtime as the harness has it, and the tools."""
         harness, task = self.agent.harness, self.task
         # What an earlier agent has left running would have the network too, so it comes back only for a need.
         if self.borrowed and self.has_runtime_to_itself and sets_up_online(task):
@@ -271,7 +271,7 @@ class AgentRun:
 def placement_for(
     job: Job, context: RunContext, disk: DiskAccount, caller: CallContext, name: str, data: TaskData
 ) -> Placement:
-    """For a runtime of the rollout, whose waits and notes go on the caller's trace."""
+    """Return the placement of one of a rollout's runtimes, whose waits and notes go on the caller's trace."""
     return Placement(
         owner=context.owner,
         run=context.run_uid,

@@ -69,7 +69,7 @@ class EnvRun:
         self._unrecorded: ReplayError | None = None
 
     async def play(self) -> None:
-        """Raises the episode's error, unless the env accepts the episode as it is."""
+        """Run the env's code. Raises the episode's error, unless the env accepts the episode as it is."""
         with (
             provisioning_beside(partial(self._next_placement, self._job.task)),
             reading_as(generation_of(self._env)),
@@ -229,7 +229,7 @@ class EnvRun:
         return False
 
     def _take_back_replies(self, cache: ReplayCache) -> None:
-        """A run that was lent these stored replies turns out to be a new one, and so has not diverged."""
+        """Take stored replies from a run that turns out to be a new one, and clear its marks of divergence."""
         for run in self.runs:
             if run.caller.replay_cache is cache and not any(each.replay_of for each in run.trace.calls):
                 run.caller.replay_cache = ReplayCache()

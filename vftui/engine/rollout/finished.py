@@ -30,7 +30,7 @@ class FinishedEpisode(EpisodeRun):
     """An episode that plays nothing, and stores the traces that it is given."""
 
     def _take(self, traces: Sequence[StoredTrace], origin: int | None = None) -> None:
-        """With the number of the attempt that they come from, their calls are replays, which no total counts."""
+        """Store the traces. With `origin`, the attempt that they come from, their calls are replays and add no cost."""
         self.runs = []
         for stored in traces:
             trace: Trace[Any, Any] = replace(stored.trace, calls=[], judge_calls=[])

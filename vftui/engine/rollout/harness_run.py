@@ -215,7 +215,7 @@ async def _rewritten_turn(
 async def _take_turn(
     session: HarnessSession, trace: Trace[Any, Any], messages: Messages | None
 ) -> ProgramResult | None:
-    """Returns the result of a program that failed."""
+    """Give the agent one turn. Returns the result of a program that failed."""
     result = await session.turn(messages) or session.result
     if not isinstance(result, ProgramResult):
         return None

@@ -24,7 +24,7 @@ is_inside_a_run = ContextVar("is inside an agent's run", default=False)
 
 
 class AgentLimit:
-    """One is held while an agent works. An agent that a task's reward or tool runs uses that of its caller."""
+    """Limits how many agents of an episode work at once. One that a reward or a tool runs counts as its caller."""
 
     def __init__(self, limit: int | None) -> None:
         self.is_closed = False

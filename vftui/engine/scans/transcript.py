@@ -107,7 +107,7 @@ class Transcript:
 
 
 def _blocks_of(node: MessageNode, first: int, index: int, notes: list[str]) -> list[Block]:
-    """`first` is the number of the trace's first message, and `index` the node's place in the trace."""
+    """Write one message as blocks. `first` numbers the trace's first message, and `index` is the node's place."""
     message, number = node.message, first + index
     notes = ["tool result" if message.role == "tool" else message.role, *notes]
     if node.parent is None and index:

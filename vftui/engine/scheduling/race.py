@@ -105,7 +105,10 @@ class Race:
         return ahead
 
     def _check_one_model(self, plan: EvalPlan, first_task: int, last_task: int) -> None:
-        """In a mean over several models, one's gain hides another's loss. Only the stored traces say whose it is."""
+        """Call the race off if a reward is a mean over several models, where one's gain hides another's loss.
+
+        Only the stored traces say whose reward it is.
+        """
         if len({agent.config.model for agent in plan.agents.values()}) < 2:
             return
         models, roles = (

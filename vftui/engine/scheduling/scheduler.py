@@ -234,14 +234,14 @@ class Scheduler:
             await self.groups.join(episode)
 
     def _stop_at_a_wrong_reward(self, episode: EpisodeRun) -> None:
-        """Only a first attempt stops its eval, so that a resume gets past a sample that is merely odd."""
+        """Stop an eval whose reward names no value. Only a first attempt does, so a resume gets past an odd sample."""
         if episode.phase is Phase.ERROR and episode.job.attempt == 1:
             for _, error in episode.failures:
                 if error.type == NoSuchValue.__name__:
                     self._context.gate.halt_eval(episode.job.plan.id, "bad_reward", f"{error.message}.")
 
     def _earns_a_retry(self, episode: EpisodeRun) -> bool:
-        """Also if its env has accepted it without the agent that failed."""
+        """Spend a retry on a failed episode, if one is left. An env may have accepted it without the failed agent."""
         if episode.phase not in (Phase.ERROR, Phase.SUCCESS) or episode.ran_on_a_server:
             return False
         job, failures = episode.job, episode.failures

@@ -37,7 +37,7 @@ class Moment(StrEnum):
 
 
 class TraceChanges:
-    """The entries of one trace. Each has a moment, its time, and what was added or changed since the one before."""
+    """One trace's entries. Each has a moment, its time, and what was added or changed since the one before."""
 
     def __init__(self, trace: Trace[Any, Any]) -> None:
         self.entries: list[Json] = []

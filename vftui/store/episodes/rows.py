@@ -40,7 +40,7 @@ class RoleRow(NamedTuple):
 
 
 def by_role(traces: Iterable[TraceRow]) -> list[RoleRow]:
-    """In the order that the roles began."""
+    """Group traces by role, in the order that the roles began."""
     found = defaultdict(list)
     for each in traces:
         found[each.role].append(each)

@@ -24,7 +24,10 @@ def call_histories(reader: RunReader) -> dict[tuple[str, str], CallHistory]:
 
 
 def histories_of(reader: RunReader, calls: str, reply: str) -> dict[tuple[str, str], CallHistory]:
-    """`calls` is a table with a WHERE, and `reply` the text of one. A call refused with no tokens is left out."""
+    """Sum calls by role and model, without those that were refused with no tokens.
+
+    `calls` is a table with a WHERE, and `reply` is SQL for the text of one.
+    """
     rows = reader.query(f"""
         SELECT role, model, count(cost_usd), coalesce(sum({PICO_COST}), 0), coalesce(max({PICO_COST}), 0),
                coalesce(max(output_tokens), 0), count(*) - count(cost_usd),

@@ -60,7 +60,7 @@ def run_time_sql(reader: RunReader) -> str:
 
 
 def read_part(reader: RunReader, run: RunInfo, number: int, run_time: str, step: float) -> Part:
-    """`run_time` is from `run_time_sql`."""
+    """Read the progress of one part of a run's rollouts. `run_time` is from `run_time_sql`."""
     letters = {state: f"'{code:c}'" for state, code in CODES.items()}
     of_phases = " ".join(f"WHEN '{phase}' THEN {letters[phase]}" for phase in Phase if phase in letters)
     of_scored = verdict_sql(run, letters[PASSED], letters[FAILED], letters[SCORED])

@@ -13,7 +13,7 @@ _PENDING = """SELECT r.task_id, r.eval_id, r.number, r.id, t.ref, r.attempt, r.r
 
 
 class PendingRollout(NamedTuple):
-    """Its first three fields are its place in the queue."""
+    """A rollout that has yet to start. Its first three fields are its place in the queue."""
 
     task_id: int
     eval_id: int

@@ -37,7 +37,7 @@ def scored_rollouts(reader: RunReader, eval_id: int) -> Iterator[tuple[int, str,
 
 
 def score_sums(reader: RunReader, eval_id: int, score: str) -> ScoreSums:
-    """`score` is SQL for a number, as `Fields.as_score` gives it."""
+    """Sum one score over an eval's scored rollouts. `score` is SQL for a number, as `Fields.as_score` gives it."""
     # With a limit, SQLite works each value out once, and not again for each sum.
     values = f"SELECT r.task_id, {score} AS v FROM rollouts r WHERE {_SCORED} LIMIT -1"
     tasks = f"""SELECT count(v) AS n, count(*) - count(v) AS missing, total(v) AS s, total(1.0 * v * v) AS q,

@@ -72,7 +72,7 @@ def own_files(folder: RunFolder) -> list[Path]:
 
 
 def delete_run(folder: RunFolder) -> None:
-    """Raises RunIsLive for a run that an engine or a scan is at. The folder goes only if nothing else is in it."""
+    """Delete a run's files, and its folder if that leaves it empty. Raises RunIsLive under an engine or a scan."""
     with folder.owned(), folder.scanned():
         for path in own_files(folder):
             try:

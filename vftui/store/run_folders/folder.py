@@ -160,7 +160,7 @@ class RunFolder:
         return self._tracker.followed()
 
     def is_gone(self) -> bool:
-        """If so, `path` may now be another run's, and nothing there may be touched."""
+        """Whether the run was deleted. If so, `path` may be another run's, and nothing there may be touched."""
         return self._tracker.is_gone()
 
     def remove_control(self) -> None:
@@ -217,7 +217,7 @@ class RunFolder:
             yield
 
     def write_stop_note(self, owner: str, reason: str, message: str) -> None:
-        """For an owner that cannot write its stop to the database."""
+        """Write why the run stopped into its lock file, for an owner that cannot write to the database."""
         if self.is_gone():
             return
         words = json.dumps([owner, reason, message[:400]], ensure_ascii=False).encode(errors="replace")

@@ -16,7 +16,7 @@ _MOST_LISTED = 20
 
 
 def find_run(name: str | os.PathLike[str] = "last") -> RunFolder:
-    """`name` is a folder, a run's name, the start or end of its id, or `last`. `:EVAL` may follow."""
+    """Find a run by its folder, its name, the start or end of its id, or `last`. `:EVAL` may follow."""
     text = os.fspath(name)
     # Both a folder's name and a model's may hold a colon.
     for end in (len(text), *(colon.start() for colon in re.finditer(":", text) if colon.start())):
