@@ -12,7 +12,7 @@ from tests.support import KEY
 from vftui.config.reading.flags import parse_arguments
 from vftui.config.reading.load import load_config
 from vftui.core.errors import InputError
-from vftui.engine.files import collection, keeper, start
+from vftui.engine.files import collection, saver, snapshot
 from vftui.engine.files.finder import FileFinder
 from vftui.runtimes.trees import base
 from vftui.runtimes.trees.host import HostTree
@@ -175,13 +175,13 @@ async def test_past_a_limit_the_source_comes_first_and_the_rest_is_listed(tmp_pa
 async def test_a_changed_file_that_was_not_copied_is_kept_without_its_original(
     tmp_path, endpoint, monkeypatch
 ):
-    monkeypatch.setattr(start, "MAX_COPIES", 1)
+    monkeypatch.setattr(snapshot, "MAX_COPIES", 1)
     found = kept((await run_script(tmp_path, endpoint, "echo longer than before > edited")).folder)
     assert found == {"edited": ("changed", b"longer than before\n", None)}
 
 
 async def test_a_failure_to_keep_files_is_listed_and_leaves_the_score(tmp_path, endpoint, monkeypatch):
-    monkeypatch.setattr(keeper, "MAX_SECONDS", 0.01)
+    monkeypatch.setattr(saver, "MAX_SECONDS", 0.01)
     monkeypatch.setattr(HostTree, "list", lambda *_: asyncio.Event().wait())
     run = await run_script(tmp_path, endpoint, "touch a")
     assert run.trace.reward == 1
