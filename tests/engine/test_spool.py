@@ -9,8 +9,8 @@ import pytest
 import vftui as vf
 from vftui.config.select import SelectConfig
 from vftui.core.errors import InputError
+from vftui.tasks.selecting import stream_tasks
 from vftui.tasks.spool import TaskSpool
-from vftui.tasks.taskset import stream_tasks
 
 
 class WithOwnAttributes(vf.Task):

@@ -1,10 +1,8 @@
-"""A taskset, and the selecting and shuffling of its tasks."""
+"""`Taskset`, the source of tasks that an author subclasses."""
 
-import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from functools import cached_property
-from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, overload
@@ -15,8 +13,6 @@ from vftui.config.base import BaseConfig
 from vftui.config.plugins import TasksetConfig
 from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig, Selection, TaskMatch
-from vftui.core.errors import InputError
-from vftui.core.formatting import count_of
 from vftui.core.generation import Generation
 from vftui.core.text import Json
 from vftui.core.traces.task_metrics import TaskMetrics
@@ -24,14 +20,12 @@ from vftui.plugins.generation import tell_generation
 from vftui.plugins.loading import type_argument
 from vftui.tasks import views
 from vftui.tasks.decorators import overridable
-from vftui.tasks.selecting import Matching, loaded_tasks, shuffled
+from vftui.tasks.selecting import stream_tasks
 from vftui.tasks.task import AnyTask, Task, built_toolsets, has_toolsets_hook
 from vftui.tasks.tools.toolset import AnyToolset, find_config
 
 TaskT = TypeVar("TaskT", bound=AnyTask, default=AnyTask)
 ConfigT = TypeVar("ConfigT", bound=TasksetConfig, default=TasksetConfig)
-
-log = logging.getLogger(__name__)
 
 
 class Taskset(Generic[TaskT, ConfigT]):
@@ -147,80 +141,3 @@ class Taskset(Generic[TaskT, ConfigT]):
 
 
 AnyTaskset = Taskset[Any, Any]
-
-
-def stream_tasks(
-    taskset: Taskset[TaskT, Any],
-    num_tasks: int | None,
-    shuffle: bool,
-    seed: int = 0,
-    select: SelectConfig | None = None,
-    needs_random_order: bool = False,
-) -> Iterator[TaskT]:
-    """Yield the selected tasks one at a time, so that a large run need not hold them all."""
-    name = taskset.config.name or type(taskset).__name__
-    if num_tasks is not None and num_tasks < 1:
-        raise InputError(f"num_tasks must be at least 1, but is {num_tasks}.")
-    if select and select.is_open:
-        raise InputError(
-            "--from and --where choose the tasks of a new run, so only `vftui run`, `validate` and `debug` take them."
-        )
-    select = select.by_place() if select else SelectConfig()
-    endless = taskset.INFINITE and select.include.end is None
-    if endless and (select.include.is_by_identity or select.exclude.reaches_the_end):
-        raise InputError(
-            f"taskset '{name}' is infinite, so this selection might never end. "
-            'Bound it with select.include.idx alone, such as "0:1000".'
-        )
-    if endless and num_tasks is None:
-        raise InputError(f"taskset '{name}' is infinite. Say how many tasks to run with -n or num_tasks.")
-    if shuffle and endless and not needs_random_order:
-        log.warning(
-            "taskset '%s' is infinite and cannot be shuffled; taking its first %d tasks.", name, num_tasks
-        )
-    tasks: Iterable[TaskT] = map(itemgetter(1), numbered_tasks(taskset, select))
-    if shuffle and not endless:
-        tasks = shuffled(tasks, seed)
-    taken = islice(_skipping(tasks, select.skip, name), num_tasks)
-    return shuffled(taken, seed) if endless and needs_random_order else taken
-
-
-def numbered_tasks(taskset: Taskset[TaskT, Any], select: SelectConfig) -> Iterator[tuple[int, TaskT]]:
-    """The tasks that `include` and `exclude` leave, each with its place in the order of loading."""
-    tasks = loaded_tasks(taskset, select)
-    if select.include.is_empty and select.exclude.is_empty:
-        return enumerate(tasks)
-    return _selected(tasks, select, taskset.config.name or type(taskset).__name__)
-
-
-def _skipping(tasks: Iterable[TaskT], skip: int, name: str) -> Iterator[TaskT]:
-    count = 0
-    for count, task in enumerate(tasks, 1):
-        if count > skip:
-            yield task
-    if 0 < count <= skip:
-        raise InputError(
-            f"select.skip is {skip:,}, which leaves none of the {count_of(count, 'task')} of '{name}'. Lower it."
-        )
-
-
-def _selected(tasks: Iterable[TaskT], select: SelectConfig, name: str) -> Iterator[tuple[int, TaskT]]:
-    included, excluded = Matching(select.include), Matching(select.exclude)
-    loaded = matched = taken = 0
-    for loaded, task in enumerate(islice(tasks, select.include.end), 1):
-        is_excluded = excluded(loaded - 1, task)
-        if select.include.is_empty or included(loaded - 1, task):
-            matched += 1
-            if not is_excluded:
-                taken += 1
-                yield loaded - 1, task
-    if loaded and not matched:
-        raise InputError(
-            f"select.include matches none of the {count_of(loaded, 'task')} of '{name}'. Its idx are places "
-            "from 0, its names are the tasks' `name`, its ids their `id`, and its keys their `key`."
-        )
-    if matched and not taken:
-        raise InputError(f"select.exclude removes every task of '{name}' that the run would take. Narrow it.")
-    included.warn_of_unseen("select.include", name)
-    if select.include.end is None:
-        excluded.warn_of_unseen("select.exclude", name)

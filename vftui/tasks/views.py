@@ -1,4 +1,7 @@
-"""Views of a taskset: copies that give only some of its tasks, and load none until they are iterated."""
+"""Views of a taskset: copies that give only some of its tasks, and load none until they are iterated.
+
+Unlike a run's selection in `selecting.py`, views apply in any order, may be empty, and shuffle in memory.
+"""
 
 import copy
 import random
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from vftui.config.select import SelectConfig, Selection, TaskMatch
 from vftui.core.errors import InputError
-from vftui.tasks.selecting import Matching, loaded_tasks
+from vftui.tasks.selecting import Matching, loaded_tasks, name_of
 
 if TYPE_CHECKING:
     from vftui.tasks.taskset import AnyTaskset
@@ -24,10 +27,6 @@ class View:
     steps: tuple[Callable[[Placed], Placed], ...] = ()
     is_bounded: bool = False
     is_shuffled: bool = False
-
-
-def _name_of(taskset: "AnyTaskset") -> str:
-    return str(taskset.config.name or type(taskset).__name__)
 
 
 def viewed(taskset: "AnyTaskset") -> Placed:
@@ -62,7 +61,7 @@ def _before(tasks: Placed, end: int) -> Placed:
 
 
 def including(taskset: TasksetT, match: TaskMatch) -> TasksetT:
-    name, end, view = _name_of(taskset), match.end, taskset._vftui_view
+    name, end, view = name_of(taskset), match.end, taskset._vftui_view
     if _is_endless(taskset) and match.is_by_identity:
         raise _endless(name, "a search by ids, keys or names")
 
@@ -75,7 +74,7 @@ def including(taskset: TasksetT, match: TaskMatch) -> TasksetT:
 
 
 def excluding(taskset: TasksetT, match: TaskMatch) -> TasksetT:
-    name = _name_of(taskset)
+    name = name_of(taskset)
     if _is_endless(taskset) and match.reaches_the_end:
         raise _endless(name, "leaving out a range with no end")
     return _with_step(taskset, lambda tasks: _kept(tasks, match, "exclude", name))
@@ -83,7 +82,7 @@ def excluding(taskset: TasksetT, match: TaskMatch) -> TasksetT:
 
 def shuffling(taskset: TasksetT, seed: int) -> TasksetT:
     if _is_endless(taskset):
-        raise _endless(_name_of(taskset), "a shuffle")
+        raise _endless(name_of(taskset), "a shuffle")
 
     def step(tasks: Placed) -> Placed:
         pairs = list(tasks)
@@ -101,7 +100,8 @@ def slicing(taskset: TasksetT, start: int, stop: int | None) -> TasksetT:
 
 
 def selecting(taskset: TasksetT, wanted: Selection) -> TasksetT:
-    """It calls no method, since a taskset may have attributes of its own named `shuffle` or `skip`."""
+    """A view of the tasks that `wanted` picks."""
+    # No method is called, since a taskset may have attributes of its own named `shuffle` or `skip`.
     view = taskset if wanted.include.is_empty else including(taskset, wanted.include)
     view = view if wanted.exclude.is_empty else excluding(view, wanted.exclude)
     view = shuffling(view, wanted.seed) if wanted.shuffle else view

@@ -25,7 +25,7 @@ from vftui.store.other_runs import StoredTask, counted_tasks, temporary_run
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
 from vftui.store.run_folders.folder import RunFolder
-from vftui.tasks.taskset import numbered_tasks
+from vftui.tasks.selecting import numbered_tasks
 
 log = logging.getLogger(__name__)
 

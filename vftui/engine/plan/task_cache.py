@@ -12,9 +12,10 @@ from vftui.core.text import TooDeep, content_key, exact_json, is_too_deep, to_js
 from vftui.plugins.loading import as_input_error
 from vftui.store.lifecycle import TaskEntry, index_fields
 from vftui.tasks.plugged import check_passed_on
+from vftui.tasks.selecting import stream_tasks
 from vftui.tasks.spool import PickleList, TaskSpool
 from vftui.tasks.task import AnyTask, Task, with_system_prompt
-from vftui.tasks.taskset import AnyTaskset, stream_tasks
+from vftui.tasks.taskset import AnyTaskset
 
 _OPTIONAL_FIELDS = {"name", "description", "system_prompt", "image", "workdir", "timeout", "resources"}
 _PLAIN = {str, int, float, bool, type(None)}
