@@ -1,15 +1,14 @@
-"""Finds the class that an id names (a built-in, an entry point, a module or a `.py` file), and lists the tasksets."""
+"""Finds the class that an id names: a built-in, an entry point, a module or a `.py` file."""
 
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from vftui.core.errors import InputError, did_you_mean
 from vftui.plugins.benchmarks import BENCHMARK_JUDGES, BENCHMARKS
@@ -39,19 +38,6 @@ INSTEAD_OF_A_HARNESS = (
 
 INSPECT = "inspect:"
 """Begins the id of a taskset that is a task of Inspect's. The rest is the task as Inspect names it."""
-
-_MODULE_OF_EXTRA = {"data": "datasets", "math": "math_verify"}
-_ABOUT = {
-    "arithmetic": "endless sums, to try an endpoint",
-    "dataset": "the rows of your own file",
-    "harbor": "tasks in Harbor's layout",
-    "inspect": "a task of Inspect's, as inspect:inspect_evals/ifeval",
-    "legacy": "a verifiers v0 environment",
-    "nemo_gym": "a NeMo Gym resources server",
-    "openenv": "an OpenEnv server",
-    "terminal_bench_2": "Terminal-Bench 2, in containers",
-    "textarena": "a word game from TextArena, such as Wordle",
-}
 
 
 @dataclass(frozen=True)
@@ -207,7 +193,7 @@ def entry_points_of(kind: Kind) -> dict[str, "EntryPoint"]:
 
 @lru_cache(maxsize=16)
 def _entry_points(group: str, *_folders: tuple[str, int]) -> dict[str, "EntryPoint"]:
-    """It reads a file of every installed package, so the answer is kept until a folder of packages changes."""
+    """A group's entry points, by name. Finding them reads every package, so they are kept until a folder changes."""
     from importlib.metadata import entry_points
 
     return {point.name.replace("-", "_"): point for point in entry_points(group=group)}
@@ -333,48 +319,6 @@ def _exported(module: ModuleType, base: type) -> list[type]:
         return classes
     own = [cls for cls in classes if f"{cls.__module__}.".startswith(f"{module.__name__}.")]
     return [cls for cls in own if not any(other is not cls and issubclass(other, cls) for other in own)]
-
-
-@dataclass(frozen=True, slots=True)
-class ListedTaskset:
-    name: str
-    """What to write after `vftui run` in the working directory."""
-    kind: Literal["benchmark", "installed", "built-in"]
-    about: str
-    tasks: int | None = None
-    by: str | None = None
-    licence: str | None = None
-    credit: str | None = None
-    missing_extra: str | None = None
-
-
-def list_tasksets() -> list[ListedTaskset]:
-    installed = (
-        ListedTaskset(
-            point.name, "installed", f"{point.dist.name} {point.dist.version}" if point.dist else ""
-        )
-        for name, point in sorted(entry_points_of(TASKSET).items())
-        if name not in TASKSET.built_in
-    )
-    built_in = (ListedTaskset(name, "built-in", _ABOUT[name]) for name in TASKSET.built_in)
-    return [*_benchmarks(), *installed, *built_in]
-
-
-def _benchmarks() -> Iterator[ListedTaskset]:
-    for name, benchmark in BENCHMARKS.items():
-        full_name = f"{OWNER}{name}"
-        is_taken = locate(TASKSET, name, Path.cwd()) != full_name
-        is_missing = benchmark.extra and not find_spec(_MODULE_OF_EXTRA[benchmark.extra])
-        yield ListedTaskset(
-            full_name if is_taken else name,
-            "benchmark",
-            benchmark.about,
-            benchmark.tasks,
-            benchmark.by,
-            benchmark.licence,
-            benchmark.credit,
-            benchmark.extra if is_missing else None,
-        )
 
 
 def taskset_name(table: Mapping[str, Any]) -> str:

@@ -158,7 +158,7 @@ def tasksets(
 
     from vftui.cli.output import print_json, print_table, say
     from vftui.core.errors import InputError
-    from vftui.plugins.registry import list_tasksets
+    from vftui.plugins.listing import list_tasksets
 
     if words and words[0] == "inspect":
         from vftui.cli.output.inspect_tasks import list_inspect_tasks

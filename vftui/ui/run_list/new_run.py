@@ -19,7 +19,7 @@ from vftui.config.reading.file import read_toml
 from vftui.control.launch import EngineSpec, run_command
 from vftui.core.errors import InputError
 from vftui.core.text import Json, clean, from_json, one_line
-from vftui.plugins.registry import list_tasksets
+from vftui.plugins.listing import list_tasksets
 from vftui.ui.dialogs.picker import Choice, Picker
 from vftui.ui.run_list.plan_facts import plan_facts
 from vftui.ui.widgets.lines import WorkerMixin
