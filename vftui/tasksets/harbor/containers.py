@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vftui.core.aio import in_thread
 from vftui.core.errors import TaskError
+from vftui.harnesses.shell import BASH_OR_SH
 from vftui.runtimes.base import ProgramResult, Runtime
 from vftui.runtimes.container.compose.allowances import masked
 from vftui.runtimes.placement import RuntimeNeeds
@@ -23,7 +24,6 @@ from vftui.tasksets.harbor.format.variables import expand_env
 MAX_OUTPUT_BYTES = 1 << 20
 # For copying and tidying, which an agent can make hang by what it leaves behind.
 _SCRIPT_SECONDS = 600.0
-_IN_BASH = 'command -v bash > /dev/null && exec bash -c "$1"; exec sh -c "$1"'
 
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 
@@ -40,7 +40,7 @@ class Shell:
         self, command: str, user: str | None, timeout: float | None, env: Mapping[str, str] | None = None
     ) -> ProgramResult:
         with self._acting_as(user):
-            argv = ["sh", "-c", _IN_BASH, "sh", command]
+            argv = ["sh", "-c", BASH_OR_SH, "sh", command]
             return await self.runtime.run(argv, env, timeout=timeout, max_output=MAX_OUTPUT_BYTES)
 
     async def run_script(
