@@ -13,7 +13,7 @@ from tests.steering.support import held
 from vftui.core.errors import InputError
 from vftui.core.generation import NEW
 from vftui.core.messages import calls_of, text_of
-from vftui.tasks.hooks import hooks
+from vftui.tasks.hooks import find_hooks
 from vftui.ui.document import plain
 from vftui.ui.trace.content.bodies import node_body
 
@@ -320,4 +320,4 @@ def test_a_hook_that_cannot_be_called_is_refused_by_name():
 
     for kind, name in (("stop", "result"), ("intercept", "both")):
         with pytest.raises(InputError, match=f"Wrong.{name} is an? @{kind}"):
-            hooks(Wrong(), kind)
+            find_hooks(Wrong(), kind)

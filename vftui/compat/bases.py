@@ -1,6 +1,5 @@
 """The base classes as verifiers' tasksets get them. They refuse a hook that would silently never be called."""
 
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import Any
@@ -19,13 +18,7 @@ from vftui.tasks.tools import toolset
 TraceT = TypeVar("TraceT", bound=Trace[Any, Any])
 
 
-class _Task(task.Task[DataT, StateT, task.ConfigT]):
-    def hooks(self, attr: str) -> list[Callable[..., Any]]:
-        """The same method, with verifiers' name for its parameter."""
-        return super().hooks(attr)
-
-
-class Task(RefusesOverrides, _Task[DataT, StateT, task.ConfigT]):
+class Task(RefusesOverrides, task.Task[DataT, StateT, task.ConfigT]):
     pass
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from vftui.clients.context import CallContext
 from vftui.config.run import RunConfig
 from vftui.core.interventions import FINISHED_BY_USER
-from vftui.tasks.hooks import hooks
+from vftui.tasks.hooks import find_hooks
 from vftui.tasks.rewrites import is_tripped
 from vftui.tasks.task import AnyTask
 
@@ -22,7 +22,7 @@ class Stops:
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done at a limit, a stop or a fault. The runner then ends the harness."""
         self._clock, self._trace, self._config = caller.clock, caller.recorder.trace, config
-        self._on_trace = [hook for hook in hooks(task, "stop") if hook.subject == "Trace"]
+        self._on_trace = [hook for hook in find_hooks(task, "stop") if hook.subject == "Trace"]
         self.turns_begun = self._trace.num_turns  # Those of earlier steps count too.
 
     def end(self) -> None:

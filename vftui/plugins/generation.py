@@ -51,7 +51,7 @@ def note_use(user: str, module: str, name: str) -> None:
 
 
 def uses_verifiers(classes: Iterable[type]) -> bool:
-    """A class may also have its base from the alias by way of another of the author's modules."""
+    """Whether these classes have a base from the alias, or stand in a module that imports from it."""
     bases = [base for cls in classes for base in cls.__mro__]
     is_aliased = any(getattr(base, "_vftui_is_aliased", False) for base in bases)
     return is_aliased or any(map(_fetched_by, _modules(bases)))
@@ -66,13 +66,13 @@ def tell_generation(classes: Iterable[type], setting: Generation | None = None) 
 
 
 def generation_of_class(cls: type) -> Generation:
-    """For a class that is built with no taskset at hand, such as a judge."""
+    """The generation of a class that is built with no taskset at hand, such as a judge."""
     told = [_of_running_eval[package] for package in _packages([cls]) if package in _of_running_eval]
     return max(told) if told else tell_generation([cls])
 
 
 def told_by_code(classes: Iterable[type]) -> Generation | None:
-    """By what the modules of these classes use, then the rest of their packages, then by what those require."""
+    """The generation, if any, that these classes' modules show; failing that their packages, or what those require."""
     if not uses_verifiers(classes := list(classes)):
         return None
     packages = _packages(classes)
@@ -85,7 +85,7 @@ def told_by_code(classes: Iterable[type]) -> Generation | None:
 
 
 def _by_use(modules: list[str]) -> Generation | None:
-    """Use of both is an InputError."""
+    """The generation whose names and hooks these modules use, if any. Raises InputError if they use both."""
     found = dict(each for module in modules for each in (*_by_names(module), *_by_classes(module)))
     if len(found) > 1:
         raise InputError(
@@ -124,7 +124,7 @@ def _fetched_by(module: str) -> list[tuple[str, str]]:
 
 
 def _names_used(module: str) -> list[str]:
-    """None after `import *`, which fetches them all."""
+    """The names that a module has fetched from verifiers. Empty after `import *`, which fetches them all."""
     names = [name for _, name in _fetched_by(module)]
     return [] if _EVERYTHING in names else names
 
@@ -177,7 +177,7 @@ def _by_requirement(package: str) -> Generation | None:
 
 
 def _requirements(package: str) -> list[str]:
-    """Those of the installed package, or else those in the `pyproject.toml` beside it."""
+    """The requirements of the installed package, or else those in the `pyproject.toml` beside it."""
     from importlib import metadata
 
     import tomli

@@ -16,7 +16,7 @@ from vftui.core.errors import InputError
 from vftui.core.task_data import State
 from vftui.plugins.loading import type_argument
 from vftui.tasks.decorators import handlers, marks, unmet
-from vftui.tasks.hooks import hooks
+from vftui.tasks.hooks import find_hooks
 from vftui.tasks.judges.base import Judge
 from vftui.tasks.scoring import GROUP_ARGUMENTS, SCORING_ARGUMENTS
 from vftui.tasks.task import AnyTask, Task
@@ -51,8 +51,8 @@ def check_handlers(task: AnyTask) -> None:
             raise InputError(
                 f"{owner}.{name} asks for '{wanted[0]}', which it cannot be given. It may take: {', '.join(offered)}."
             )
-    hooks(task, "stop")
-    hooks(task, "intercept")
+    find_hooks(task, "stop")
+    find_hooks(task, "intercept")
 
 
 def url_of(server: AnyServer) -> str | None:

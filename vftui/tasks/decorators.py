@@ -118,12 +118,13 @@ def handlers(owner: object, kind: str) -> list[Handler]:
 
 
 def mark_on(function: Callable[..., Any], kind: str) -> Mark:
-    """That of a function's own decorator, or else the default one."""
+    """The options that a function's decorator of this kind gave it, or else the defaults."""
     return next((mark for mark in getattr(function, _MARKS, ()) if mark.kind == kind), Mark(kind))
 
 
 def marks(cls: type, kind: str) -> list[tuple[str, Mark]]:
-    return _marks(cls, kind)
+    """The names of a class's methods that have this decorator, with its options, in the order that they run."""
+    return _marks(cls, kind)  # mypy does not take a class as Hashable, which `cache` asks of its callers.
 
 
 @cache

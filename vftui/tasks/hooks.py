@@ -49,7 +49,7 @@ class Hook:
         return await call(self.function, *in_order, **by_name)
 
 
-def hooks(task: object, kind: HookKind) -> list[Hook]:
+def find_hooks(task: object, kind: HookKind) -> list[Hook]:
     """A task's hooks of one kind, in the order that they run. Raises InputError if one cannot be called."""
     found = []
     for handler in handlers(task, kind):

@@ -16,7 +16,8 @@ _load = cache(load_function)
 
 
 def entries_of(config: object, kind: str) -> dict[str, DecoratedFunctionConfig]:
-    """A config may have a field of the table's name with a meaning of its own, which plugs in nothing."""
+    """The functions of one kind that a task's config plugs in or adjusts, by name."""
+    # A config may have a field of the table's name with a meaning of its own, which plugs in nothing.
     table = getattr(config, _TABLES[kind], None) if kind in _TABLES else None
     if not (table and isinstance(config, TaskConfig) and isinstance(table, dict)):
         return {}

@@ -25,13 +25,13 @@ from vftui.core.messages import (
 )
 from vftui.core.traces.graph import InterceptRecord
 from vftui.core.traces.trace import Trace
-from vftui.tasks.hooks import Hook, hooks
+from vftui.tasks.hooks import Hook, find_hooks
 
 _MOST_RESULT_BYTES = 20_000
 
 
 @dataclass(slots=True)
-class Verdict:
+class HookResult:
     """What a task's hooks made of a request, a reply, or a reply's tool calls."""
 
     messages: Messages = field(default_factory=list)
@@ -46,7 +46,7 @@ class Rewriter:
     def __init__(self, task: object, trace: Trace[Any, Any]) -> None:
         self._trace = trace
         self._is_new = generation_of(task) == NEW
-        found = [*hooks(task, "intercept"), *hooks(task, "stop")]
+        found = [*find_hooks(task, "intercept"), *find_hooks(task, "stop")]
 
         def those(kind: str, *subjects: str) -> list[Hook]:
             return [hook for hook in found if hook.kind == kind and hook.subject in subjects]
@@ -71,11 +71,11 @@ class Rewriter:
         self._rewritten_early.update(fingerprint(messages[at]) for at in due)
         return messages[len(history) :]
 
-    async def request(self, request: Request, fresh: Sequence[int]) -> Verdict:
+    async def request(self, request: Request, fresh: Sequence[int]) -> HookResult:
         """Rewrite the messages at the `fresh` indexes. The rest are history."""
         messages = list(request.messages)
         if not (self._on_request or self._request_stops):
-            return Verdict(messages)
+            return HookResult(messages)
         fresh = [at for at in fresh if getattr(messages[at], "tool_call_id", None) not in self._denied]
         ends = sorted({*(at + 1 for at in fresh if messages[at].role == "tool"), len(messages)})
         if self._is_new:
@@ -88,12 +88,12 @@ class Rewriter:
                 messages[:end] = await self._rewrite(self._on_request, request, messages[:end], due)
             so_far = request.model_copy(update={"messages": messages[:end]})
             if stop := await self._first_stop(self._request_stops, so_far):
-                return Verdict(messages, stop)
-        return Verdict(messages)
+                return HookResult(messages, stop)
+        return HookResult(messages)
 
-    async def reply(self, response: Response) -> Verdict:
+    async def reply(self, response: Response) -> HookResult:
         if not (self._on_reply or self._reply_stops):
-            return Verdict([response.message])
+            return HookResult([response.message])
         for hook in self._on_reply:
             with blame(TaskError, str(hook)):
                 result = await self._ask(hook, response if hook.subject == "Response" else response.message)
@@ -103,7 +103,7 @@ class Rewriter:
                 if (message := _replace(response.message, result)) is not response.message:
                     self._trace.response_rewrites.append(InterceptRecord(handler=hook.name))
                     response = self.with_reply(response, message)
-        return Verdict([response.message], await self._first_stop(self._reply_stops, response))
+        return HookResult([response.message], await self._first_stop(self._reply_stops, response))
 
     def with_reply(self, response: Response, message: Message) -> Response:
         """The response with another message, and the finish reason that goes with that."""
@@ -112,7 +112,7 @@ class Rewriter:
             finish = "tool_calls" if calls_of(message) else "stop"
         return response.model_copy(update={"message": message, "finish_reason": finish})
 
-    async def tool_calls(self, request: Request) -> Verdict:
+    async def tool_calls(self, request: Request) -> HookResult:
         """Decide on each call of the reply that `request` ends with, before any of them runs.
 
         A hook on a `Request` sees the conversation with an empty result for the call. To fill that in is to deny it.
@@ -128,11 +128,11 @@ class Rewriter:
                     messages[-1], is_denied = empty.model_copy(update={"content": text}), True
             asked = request.model_copy(update={"messages": messages})
             if stop := await self._first_stop(self._call_stops, asked, call):
-                return Verdict(stop=stop)
+                return HookResult(stop=stop)
             if is_denied or messages[-1] != empty:
                 denials.append(messages[-1])
                 self._denied.add(call.id)
-        return Verdict(denials)
+        return HookResult(denials)
 
     def is_denial(self, message: Message) -> bool:
         return isinstance(message, ToolMessage) and message.tool_call_id in self._denied

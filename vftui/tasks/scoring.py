@@ -114,11 +114,12 @@ async def _evaluate(
 
 
 def _score(what: str, value: Any, kind: str, handler: Handler) -> float | None:
-    """A reward that lacks a `return` on one path must not drop those rollouts from the mean unnoticed."""
+    """A handler's value as a finite number, or None where it may give none. Raises TaskError otherwise."""
     if value is not None:
         return finite(what, value)
     if kind == "metric" or _says_it_may_give_none(handler):
         return None
+    # A reward that lacks a `return` on one path must not drop those rollouts from the mean unnoticed.
     raise TaskError(
         f"{what} is None; it must be a finite number. If None means that it does not apply, "
         "annotate the function with `-> float | None`"

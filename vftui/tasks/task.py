@@ -54,6 +54,10 @@ class Task(Generic[DataT, StateT, ConfigT]):
     _vftui_generation: Generation = OLD
     _vftui_source: str | None = None
     """A hash of what is asked, where the taskset can tell that apart from how it is worded."""
+    _vftui_needs_isolation: bool = False
+    """Whether it must have a sandbox or a container, whatever its harness is."""
+    _vftui_sets_up_offline: bool = False
+    """Whether its own `setup` is known to need no network."""
 
     def __init__(self, data: DataT, config: ConfigT | None = None) -> None:
         self.data = data
@@ -144,9 +148,9 @@ class Task(Generic[DataT, StateT, ConfigT]):
     def plugged_judges(self) -> list[AnyJudge]:
         return [load_judge(config) for config in self.config.judges]
 
-    def hooks(self, kind: str) -> list[Callable[..., Any]]:
+    def hooks(self, attr: str) -> list[Callable[..., Any]]:
         """Its `reward`, `metric` or `stop` functions, with those that the config plugs in, in their order."""
-        return [handler.function for handler in handlers(self, kind)]
+        return [handler.function for handler in handlers(self, attr)]
 
     _vftui_with_plugged = with_plugged
 
@@ -175,6 +179,7 @@ AnyTask = Task[Any, Any, Any]
 
 def has_toolsets_hook(cls: type) -> bool:
     """Whether a task or a taskset gives its toolsets by `toolsets(config)`. The nearest class to say how decides."""
+    # mypy does not take a class as Hashable, which `cache` asks of its callers.
     return _has_toolsets_hook(cls)
 
 

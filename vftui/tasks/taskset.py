@@ -1,6 +1,6 @@
 """`Taskset`, the source of tasks that an author subclasses."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import cached_property
 from operator import itemgetter
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, overload
 from typing_extensions import TypeVar
 
 from vftui.config.base import BaseConfig
-from vftui.config.plugins import TasksetConfig
+from vftui.config.plugins import JudgeConfig, TasksetConfig
 from vftui.config.run import RunConfig
 from vftui.config.select import SelectConfig, Selection, TaskMatch
 from vftui.core.generation import Generation
@@ -43,6 +43,12 @@ class Taskset(Generic[TaskT, ConfigT]):
     """The beginnings of the keys whose change a rescoring of stored traces can follow."""
     _vftui_select: SelectConfig = SelectConfig()
     """What the run takes of `load()`, so that a taskset need not check the rows that are left out."""
+    _vftui_is_aliased: ClassVar[bool] = False
+    """Whether its base class was imported from `verifiers`."""
+    _vftui_harness_notice: ClassVar[str | None] = None
+    """A warning for a config that names no harness."""
+    _vftui_validate_advice: ClassVar[str]
+    """What `vftui validate` advises for tasks that have no check. Unset, it gives its usual advice."""
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -63,6 +69,10 @@ class Taskset(Generic[TaskT, ConfigT]):
     def _vftui_load(self, select: SelectConfig) -> Iterable[TaskT]:
         self._vftui_select = select
         return self.load()
+
+    def _vftui_found_judges(self) -> Sequence[JudgeConfig]:
+        """The judges that its tasks call although no config names them. Called after `load`."""
+        return ()
 
     def _vftui_private_paths(self) -> list[Path]:
         """Further files and folders that may hold answers, which no sandbox is to show."""
