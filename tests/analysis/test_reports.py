@@ -175,6 +175,15 @@ def test_ls_fits_80_columns_and_each_name_finds_its_run(stored, vftui):
     assert {vf.open_run(name).path.name for name in names} == {*ids, "q-0002-rescored"}
 
 
+def test_a_name_that_fits_two_runs_lists_their_sizes(stored):
+    stored("20260101-120000-q-0001", tasks(p=[1], q=[1]))
+    stored("20260101-120001-q-0001", tasks(p=[1]))
+    with pytest.raises(ValueError, match="fits 2 runs") as refusal:
+        vf.open_run("q-0001")
+    assert "120000-q-0001  2 rollouts, finished" in str(refusal.value)
+    assert "120001-q-0001  1 rollout, finished" in str(refusal.value)
+
+
 def test_the_summary_says_why_pass_at_1_is_not_the_reward(stored, vftui):
     stored("same", tasks(p=[1, 1], q=[0, 1]))
     stored("uneven", tasks(p=[1, 1], q=[0, None]))

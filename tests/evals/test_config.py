@@ -238,4 +238,13 @@ def test_values_that_begin_alike_get_different_short_names():
     variants = [
         {"a.prompt": start + end, "b.prompt": "/x/y/v1.txt"} for end in ("thinks", "guesses", "thinks")
     ]
-    assert variant_names(variants) == [f"a.prompt=You-are-a-helpful~{n},b.prompt=v1.txt" for n in (1, 2, 1)]
+    assert variant_names(variants) == [
+        f"a.prompt={end},b.prompt=v1.txt" for end in ("thinks", "guesses", "thinks")
+    ]
+    prompts = [start + end for end in ("", "is brief.", "is brief!", start + "sings", start + "hums", "  ")]
+    assert [name.removeprefix("p=") for name in variant_names([{"p": each} for each in prompts])] == [
+        *("You-are-a-helpful~1", "brief~1", "brief~2", "sings", "hums", "You-are-a-helpful~2")
+    ]
+    assert variant_names([{"client.headers.x": f"{start}{n}"} for n in "ab"]) == [
+        f"client.headers.x=redacted~{n}" for n in (1, 2)
+    ]

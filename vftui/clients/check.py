@@ -224,7 +224,10 @@ class EndpointCheck:
             return _failed("tools", error, f"{fix} An eval with no tools is not affected.")
         if turn is reply:
             return Finding("tools", "ok", "it called one, and took the result")
-        fix = "A small model may not; otherwise turn on the server's parser of tool calls."
+        fix = (
+            "This matters only to an eval with tools. A small model may not call one; "
+            "otherwise turn on the server's parser of tool calls."
+        )
         return Finding("tools", "warning", f"they are accepted, but the model called none. {fix}")
 
     async def _schema(self, sampling: Json) -> Finding:

@@ -1,5 +1,6 @@
 """Styled lines, built without markup. Foreign text must be cleaned before it comes here."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
@@ -67,6 +68,16 @@ def ending(text: str, width: int) -> str:
     while text and cell_len(text) >= width:
         text = text[1:]
     return "…" + text
+
+
+def short_eval_name(name: str, width: int) -> str:
+    """Shorten a model and its variant, such as `gpt-5 (prompt=Be-brief)`, so that some of each still shows."""
+    model, _, variant = name.rpartition(" ")
+    if cell_len(name) <= width or not model or "=" not in variant:
+        return ending(name, width)
+    values = re.sub(r"[\w.]+=(?=[^\W\d])", "", variant)  # A number says nothing without its key.
+    model = ending(model, max(width // 2, width - cell_len(values) - 1))
+    return f"{model} {ending(values, max(1, width - cell_len(model) - 1))}"
 
 
 def bar(parts: Sequence[tuple[float, str, Style]], width: int) -> Strip:

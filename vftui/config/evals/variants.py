@@ -1,8 +1,9 @@
 """Short names for the settings in which evals differ, such as `temperature=0.7`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -26,13 +27,31 @@ def variant_names(variants: Sequence[Json]) -> list[str]:
 
 
 def _words(key: str, values: list[Any]) -> list[str]:
-    """Return a short word for each value. Those that look alike, as long prompts and secrets do, are numbered."""
-    words = {to_json_text(value): _word(shareable(key, value)) for value in values}
+    """Return a short word for each value. Those that still look alike, as secrets do, are numbered."""
+    distinct = {to_json_text(value): shareable(key, value) for value in values}
+    words = dict(zip(distinct, _distinguishing_words(list(distinct.values())), strict=True))
     uses, seen = Counter(words.values()), Counter[str]()
     for text, word in words.items():
         seen[word] += 1
         words[text] = f"{word}~{seen[word]}" if uses[word] > 1 else word
     return [words[to_json_text(value)] for value in values]
+
+
+def _distinguishing_words(values: list[Any]) -> list[str]:
+    """Return a word for each value. Texts that begin alike, as prompts do, are named by where they go on to differ."""
+    words = [_word(value) for value in values]
+    alike = defaultdict[str, list[int]](list)
+    for at, value in enumerate(values):
+        if isinstance(value, str):
+            alike[words[at]].append(at)
+    for places in alike.values():
+        texts = [values[at].split() for at in places]
+        shared = len(list(takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))))
+        if places[1:] and shared:
+            rests = [" ".join(text[shared:]) for text in texts]
+            for at, rest, word in zip(places, rests, _distinguishing_words(rests), strict=True):
+                words[at] = word if rest else words[at]
+    return words
 
 
 def _word(value: Any) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vftui.core.errors import InputError
+from vftui.core.formatting import count_of
 from vftui.store.reader import RunReader
 from vftui.store.rows import EvalInfo
 from vftui.store.run_folders.catalog import RUNS, known_runs, shown_path
@@ -44,9 +45,17 @@ def with_role(folder: RunFolder, role: str | None) -> RunFolder:
 def _one_of(name: str) -> RunFolder | None:
     matches = next(filter(None, _candidates(name)), [])
     if len(matches) > 1:
-        listed = "\n".join(f"  {run.path}" for run in matches[:10])
-        raise InputError(f"'{name}' fits {len(matches)} runs. Give more of the id, or the folder:\n{listed}")
+        listed = "\n".join(f"  {_described(run)}" for run in matches[:10])
+        raise InputError(f"'{name}' fits {len(matches)} runs. Give its folder, or more of its id:\n{listed}")
     return matches[0] if matches else None
+
+
+def _described(folder: RunFolder) -> str:
+    """A run's path, with what tells it from others of its name: its size and its state."""
+    with suppress(InputError), RunReader(folder) as reader:
+        [(rollouts,)] = reader.query("SELECT count(*) FROM rollouts")
+        return f"{shown_path(folder)}  {count_of(rollouts, 'rollout')}, {reader.info().status}"
+    return shown_path(folder)
 
 
 def _candidates(name: str) -> Iterator[list[RunFolder]]:

@@ -26,10 +26,10 @@ from vftui.ui.strips import (
     GAP,
     NOTHING,
     bar,
-    ending,
     fitting,
     joined,
     labelled,
+    short_eval_name,
     shortened,
     span,
     spread,
@@ -54,7 +54,7 @@ def title(run: RunInfo, summary: Summary | None, width: int, palette: Palette) -
     room = width - right.cell_length - taskset.cell_length - 6
     if run.is_part and cell_len(name) > room - how.cell_length:  # The name is what tells it from the others.
         how = NOTHING
-    model = span(ending(name, max(16, room - how.cell_length)), palette.text)
+    model = span(short_eval_name(name, max(16, room - how.cell_length)), palette.text)
     return spread(joined([taskset, span("·", palette.muted), model, how], 1), right, width)
 
 

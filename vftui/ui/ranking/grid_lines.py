@@ -17,7 +17,7 @@ from vftui.ui import wording
 from vftui.ui.document import StyleName, wrapped
 from vftui.ui.ranking.grid_tasks import TaskText
 from vftui.ui.ranking.plot import Point
-from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span
+from vftui.ui.strips import NOTHING, cell, fitting, joined, labelled, short_eval_name, shortened, span
 from vftui.ui.theme import Palette
 
 EVERY_TASK, _WITH_ERRORS = "all", "errors"
@@ -102,7 +102,7 @@ class GridColumns:
             line += span(
                 "╭".ljust(end - at * self.cell - 1, "─") + " ", style if at == chosen else palette.faint
             )
-            line += span(cell(ending(name, room), room), style)
+            line += span(cell(short_eval_name(name, room), room), style)
             lines.append(line + span(f"  {score(point.entry.summary.mean)}", palette.muted))
         return lines
 
@@ -152,7 +152,7 @@ def details(
 ) -> list[Strip]:
     """Draw the selected cell, always on as many lines."""
     parts = [
-        span(f"{point.number} {ending(one_line(point.name, 1000), width // 2)}", palette.heading),
+        span(f"{point.number} {short_eval_name(one_line(point.name, 1000), width // 2)}", palette.heading),
         _mark(outcome, palette) + span(f" {_OUTCOMES[outcome][1]}", palette.text),
     ]
     answers = []

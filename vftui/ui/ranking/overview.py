@@ -17,7 +17,18 @@ from vftui.ui.dashboard import overview, stats
 from vftui.ui.document import Block, wrapped
 from vftui.ui.ranking.table import STATE_MARKS, state_mark
 from vftui.ui.ranking.watching import WatchedRuns
-from vftui.ui.strips import NOTHING, cell, ending, fitting, joined, labelled, shortened, span, spread
+from vftui.ui.strips import (
+    NOTHING,
+    cell,
+    ending,
+    fitting,
+    joined,
+    labelled,
+    short_eval_name,
+    shortened,
+    span,
+    spread,
+)
 from vftui.ui.theme import Palette
 from vftui.ui.watched_run import WatchedRun
 
@@ -101,7 +112,7 @@ def conclusion(ranking: Ranking, taskset: str, width: int, palette: Palette) -> 
 
 def facts(row: Row, entry: Entry | None, taskset: str, width: int, palette: Palette) -> list[Strip]:
     """Draw the selected eval's results, the most important first."""
-    lines = [span(ending(one_line(row.name, 1000), width), palette.heading)]
+    lines = [span(short_eval_name(one_line(row.name, 1000), width), palette.heading)]
     if entry is None:
         return [*lines, span(f"It was not run on {one_line(taskset, 60)}.", palette.muted)]
     styles = {"errors": palette.error, "state": palette.text if entry.is_beaten else palette.warning}

@@ -12,7 +12,7 @@ from vftui.core import formatting
 from vftui.core.text import one_line
 from vftui.ui.ranking.scale import Scale, tick
 from vftui.ui.ranking.table import mark_style
-from vftui.ui.strips import ending, shortened, spaces, span
+from vftui.ui.strips import short_eval_name, shortened, spaces, span
 from vftui.ui.theme import Palette
 
 _LOG_FROM_RATIO = 20
@@ -112,7 +112,7 @@ def plot(points: list[Point], width: int, height: int, palette: Palette) -> list
                 canvas.put(x, y, span("│", palette.accent))
     for (x, y), (first, *others) in placed.items():
         if width >= _NAMED_FROM_WIDTH and not others:
-            name = ending(one_line(first.name, 1000), _LONGEST_NAME)
+            name = short_eval_name(one_line(first.name, 1000), _LONGEST_NAME)
             canvas.put_beside(
                 labelled[x, y], y, span(name, palette.text if first.is_chosen else palette.muted), 1
             )
