@@ -97,7 +97,12 @@ def test_a_migration_changes_no_result_and_gives_the_tables_of_a_new_run(name):
 
 
 def test_two_old_runs_compare_as_they_did():
-    then = json.loads(Path("1-compare.json").read_text())
+    # Of all that was reported, only this warning's words have changed.
+    was, is_now = (
+        "and time are those of the scoring alone",
+        "includes the replies, but its total time does not",
+    )
+    then = json.loads(Path("1-compare.json").read_text().replace(was, is_now))
     now = json.loads(vftui("compare", "1-crashed", "1-rescored", "--json"))
     assert as_far_as(now, then) == then
 

@@ -111,9 +111,15 @@ class Role(Billed):
             "turns": self.turns,
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": usage_json(self, live),
+            **usage_fields(self, live),
             "cost_usd": self.spend.cost_usd,
         }
+
+
+def usage_fields(billed: Billed, live: bool) -> Json:
+    """The `usage` of a summary or a role, and its `inherited_usage` if another run paid for some of its calls."""
+    inherited = {"inherited_usage": billed.inherited.to_json(live=False)} if billed.inherited.calls else {}
+    return {"usage": usage_json(billed, live), **inherited}
 
 
 def usage_json(billed: Billed, live: bool) -> Json:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from vftui.analysis.causes import Cause
-from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role, usage_json
+from vftui.analysis.figures import Counts, ErrorKind, Histogram, Mean, Role, usage_fields
 from vftui.analysis.statistics import Interval
 from vftui.analysis.task_models import TaskModel
 from vftui.analysis.win_rates import WinRate
@@ -53,7 +53,9 @@ class Summary(Billed):
     running_split: dict[str, float | None]
     """The mean of `running`, as model, harness and waiting."""
     mean_cost_usd: float | None
-    """The mean cost of a scored rollout."""
+    """The mean that this run paid for a scored rollout."""
+    mean_full_cost_usd: float | None
+    """The same with the inherited calls."""
     truncated: int
     """Scored rollouts that a limit cut short."""
     stop_conditions: dict[str, int]
@@ -317,7 +319,7 @@ class Summary(Billed):
             "errors": [asdict(kind) for kind in self.errors],
             "phases": self.phases,
             "running_split": self.running_split,
-            "usage": usage_json(self, self.run.live),
+            **usage_fields(self, self.run.live),
             **(
                 {"roles": {role.name: role.to_json(self.run.live) for role in self.roles}}
                 if self.roles

@@ -28,7 +28,16 @@ from vftui.store.rows import SKIPPED, RunInfo
 K = TypeVar("K", bound=Hashable)
 
 _MOST_UNREAD = 10_000
-_AS_IN_A_SUMMARY = ("rewards", "metrics", "stop_conditions", "errors", "phases", "running_split", "spends")
+_AS_IN_A_SUMMARY = (
+    "rewards",
+    "metrics",
+    "stop_conditions",
+    "errors",
+    "phases",
+    "running_split",
+    "spends",
+    "inherited",
+)
 _STEERED = 1 << FLAGS.index("steered")
 
 
@@ -91,8 +100,9 @@ class Totals:
         self._tasks: Counter[TaskScores] = Counter()
         self._steered_tasks: Counter[tuple[tuple[float, ...], tuple[float, ...]]] = Counter()
         """For each task that has a steered rollout with a reward: all of its rewards, and those of the others."""
-        self._spends: dict[str, Spend] = {}
-        self._scored_spend = NO_SPEND
+        self._spends: dict[str | None, Spend] = {}
+        """By role, and under None what another run paid for."""
+        self._scored_spend = self._scored_full_spend = NO_SPEND
         self._wins = WinTotals(run)
 
     def of_eval(self, eval_id: int) -> "Totals":
@@ -114,7 +124,9 @@ class Totals:
         for role, spend in sums.spends.items() if "counted" in states or not self._is_a_group else ():
             self._spends[role] = self._spends.get(role, NO_SPEND).plus(spend, sign)
             if scored and "counted" in states:
-                self._scored_spend = self._scored_spend.plus(spend, sign)
+                self._scored_full_spend = self._scored_full_spend.plus(spend, sign)
+                if role is not None:
+                    self._scored_spend = self._scored_spend.plus(spend, sign)
         if "counted" not in states:
             self._counts[SKIPPED] += sign * sums.numbers[0] * (note == SKIPPED)
             return
@@ -205,7 +217,8 @@ class Totals:
         # A taskset with no rewards has no mean, rather than a mean of zero.
         ended = rewarded + errored + cancelled if rewarded or not (scored or evals) else 0
         splits_time = all(each.splits_time for each in run.evals)
-        scored_cost, overall = self._scored_spend.cost_usd, _mean(reward, tasks)
+        overall = _mean(reward, tasks)
+        spends = {role: spend for role, spend in self._spends.items() if role is not None and spend.calls}
         return Summary(
             run=run,
             where=where,
@@ -232,8 +245,10 @@ class Totals:
                 part: self._mean_seconds(part, "running") if splits_time else None
                 for part in TIMED_PARTS[len(TIMED_PHASES) :]
             },
-            spends={role: spend for role, spend in sorted(self._spends.items()) if spend.calls},
-            mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
+            spends=dict(sorted(spends.items())),
+            inherited=self._spends.get(None, NO_SPEND),
+            mean_cost_usd=_mean_cost(self._scored_spend, scored),
+            mean_full_cost_usd=_mean_cost(self._scored_full_spend, scored),
             truncated=counts["truncated"],
             stop_conditions=dict(_commonest_first(self._stops)),
             errors=self._error_kinds(),
@@ -289,6 +304,10 @@ def _mean(by_reward: Counter[float], tasks: Counter[TaskScores]) -> Mean:
     count = by_reward.total()
     mean = mean_of(by_reward.items(), count) if count else None
     return Mean(mean, statistics.mean_interval(tasks, by_reward), count, tasks.total())
+
+
+def _mean_cost(spend: Spend, rollouts: int) -> float | None:
+    return spend.cost_usd / rollouts if rollouts and spend.cost_usd is not None else None
 
 
 def _reward_means(by_name: Mapping[str, Counter[Any]], rewarded: int) -> dict[str, float]:

@@ -151,6 +151,8 @@ class Billed:
     """Anything that has spent on calls, by their role."""
 
     spends: dict[str, Spend] = field(default_factory=dict)
+    inherited: Spend = NO_SPEND
+    """The calls that a rescoring, a regrade or a fork has replayed from another run, which paid for them."""
 
     @property
     def agent(self) -> Spend:
@@ -162,7 +164,13 @@ class Billed:
 
     @property
     def spend(self) -> Spend:
+        """What this run has paid for. A budget counts this."""
         return total_spend(self.spends.values())
+
+    @property
+    def full_spend(self) -> Spend:
+        """What the results cost, whichever run paid. Models are compared by this."""
+        return self.spend.plus(self.inherited)
 
 
 @dataclass(slots=True, kw_only=True)

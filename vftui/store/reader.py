@@ -13,7 +13,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
-from vftui.core.calls import PICO, TOKEN_BUCKETS, Spend
+from vftui.core.calls import NO_SPEND, PICO, TOKEN_BUCKETS, Spend
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import Message
 from vftui.core.text import Json, from_json, to_json_text, well_formed
@@ -36,6 +36,11 @@ SPEND_SUMS = f"""count(*), count(*) - count(end), count(input_tokens), count(cos
                  {", ".join(f"coalesce(sum({bucket}), 0)" for bucket in TOKEN_BUCKETS)},
                  coalesce(sum({PICO_COST}), 0)"""
 """The fields of a `Spend`, over some rows of `calls`."""
+IS_PAID_FOR = """(replay_of IS NULL OR instr(replay_of, ':')
+                  AND c.attempt = (SELECT attempt FROM rollouts WHERE id = c.rollout_id))"""
+"""Keeps each call `c` that was sent, or that a rollout's present attempt has from another run's `uid:`."""
+SPENDER = "iif(replay_of IS NULL, role, NULL)"
+"""The role of such a call, or NULL if another run paid for it."""
 
 _IDENTITY = "r.id, r.eval_id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
 _CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in ATTEMPT_COLUMNS)}
@@ -265,9 +270,9 @@ class RunReader:
             self._connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {shown} FROM main.{table} r {kept}")
 
     def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
-        query = f"""SELECT rollout_id, role, {SPEND_SUMS} FROM calls
-                    WHERE rollout_id IN {_LISTED} AND replay_of IS NULL GROUP BY rollout_id, role"""
-        spends: defaultdict[int, dict[str, Spend]] = defaultdict(dict)
+        query = f"""SELECT rollout_id, {SPENDER}, {SPEND_SUMS} FROM calls c
+                    WHERE rollout_id IN {_LISTED} AND {IS_PAID_FOR} GROUP BY 1, 2"""
+        spends: defaultdict[int, dict[str | None, Spend]] = defaultdict(dict)
         with self.snapshot():
             rows = self.query(sql, *parameters)
             for rollout_id, role, *sums in self.query(query, to_json_text([row["id"] for row in rows])):
@@ -312,7 +317,7 @@ def _eval_info(row: sqlite3.Row) -> EvalInfo:
     return EvalInfo(id=row["id"], name=row["name"], stop_reason=row["stop_reason"], **tables)
 
 
-def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
+def _rollout_row(row: sqlite3.Row, spends: dict[str | None, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
     rewards = from_json(row["rewards"] or "{}")
     return RolloutRow(
         **{name: row[name] for name in ("id", "eval_id", "seq", "task_id", "number", "attempt", "note")},
@@ -328,6 +333,7 @@ def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[Tr
         rewards={name: value for name, value in rewards.items() if value is not None and name != TOTAL},
         metrics=from_json(row["metrics"] or "{}"),
         error=codec.error_from_column(row["error"]),
-        spends=spends,
+        spends={role: spend for role, spend in spends.items() if role is not None},
+        inherited=spends.get(None, NO_SPEND),
         traces=tuple(traces),
     )

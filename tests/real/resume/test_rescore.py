@@ -89,7 +89,7 @@ def test_rescore_refuses_what_would_change_the_traces_and_says_when_nothing_chan
     assert "rescores  out\n" in same.stdout
     with RunReader(RunFolder(project.path / "out")) as a, RunReader(RunFolder(project.path / "same")) as b:
         assert compare_runs(a, b).warnings == [
-            "B is a rescoring of out: its cost and time are those of the scoring alone."
+            "B is a rescoring of out: its cost includes the replies, but its total time does not."
         ]
 
 

@@ -182,8 +182,6 @@ class Comparison:
                 f"a race stopped {label} because of its results, so this test, "
                 "which is for a fixed number of tasks, is only approximate."
             )
-        if source := summary.run.rescored_from:
-            yield f"{label} is a rescoring of {source}: its cost and time are those of the scoring alone."
         yield from origin_warnings(label, summary.run)
         if lacking := tasks.without_value:
             yield f"{label} has {count_of(lacking, 'task')} with no '{self.pair_by}' to pair by."

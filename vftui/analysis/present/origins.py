@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vftui.analysis.present.parts import score_with_interval
-from vftui.analysis.summary import selection_of
+from vftui.analysis.summary import Summary, selection_of
 from vftui.analysis.win_rates import WinRate
-from vftui.core.formatting import count_of, percent, score
+from vftui.core.calls import total_spend
+from vftui.core.formatting import cost, count_of, percent, score
 from vftui.core.text import one_line
 from vftui.store.rows import ForkPoint, RunInfo
 
@@ -39,11 +40,23 @@ def what_diverged(run: RunInfo) -> str:
 
 
 def origin_warnings(label: str, run: RunInfo) -> Iterator[str]:
-    """Yield a warning for a regrade or a fork, which a comparison would show as cheaper and quicker than it was."""
+    """Yield a warning for a run with another run's replies, which is shown as quicker than it was."""
+    if source := run.rescored_from:
+        yield f"{label} is a rescoring of {source}: its cost includes the replies, but its total time does not."
     if source := run.regraded_from:
-        yield f"{label} is a regrade of {source}: its cost and time leave out the agent's calls."
+        yield f"{label} is a regrade of {source}: its cost includes the replies, but its times do not."
     if point := run.forked_from:
-        yield f"{label} is a fork of {point.run}: its cost and time leave out the kept turns."
+        yield f"{label} is a fork of {point.run}: its cost includes the kept turns, but its times do not."
+
+
+def inherited_note(summaries: Sequence[Summary]) -> str:
+    """Return what these runs themselves spent, as a sentence, if earlier runs paid some of the cost shown."""
+    if not any(each.inherited.cost_pico and each.full_spend.cost_usd for each in summaries):
+        return ""
+    own = total_spend(each.spend for each in summaries)
+    spent = cost(own, any(each.run.live for each in summaries))
+    who = "This run itself" if len({each.run.path for each in summaries}) == 1 else "These runs themselves"
+    return f"Costs include the replies that an earlier run paid for. {who} spent {spent}."
 
 
 def selection_text(run: RunInfo) -> str:

@@ -109,6 +109,7 @@ def summary_fields(summary: Summary) -> list[tuple[str, str]]:
             for role, spend in summary.spends.items()
             if role != "agent"
         ),
+        ("inherited", _inherited(summary)),
         ("scan", spend_text(summary.scan, live=True) if summary.scan.calls else ""),
         ("budget", _past_the_budget(summary)),
         ("by group", _usual_split(summary)),
@@ -192,6 +193,11 @@ def _why_all_wrong(summary: Summary) -> str:
     if summary.mean != 0 or summary.run.config["taskset"].get("match") != "exact":
         return ""
     return 'no reply was exactly its answer; taskset.match = "auto" finds the answer in a sentence'
+
+
+def _inherited(summary: Summary) -> str:
+    spend = summary.inherited
+    return f"{spend_text(spend, live=False)}  paid by an earlier run" if spend.calls else ""
 
 
 def _past_the_budget(summary: Summary) -> str:

@@ -14,7 +14,6 @@ from vftui.core.formatting import (
     count_of,
     duration,
     interval,
-    money,
     p_number,
     p_text,
     score,
@@ -67,7 +66,8 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
     summary, cells = entry.summary, entry_cells(entry)
     tasks = [count_of(summary.tasks_scored, "task")] if summary.tasks_scored else []
     difference = "" if entry.difference is None else signed(entry.difference)
-    cost = "" if summary.mean_cost_usd is None else f"{money(summary.mean_cost_usd)} a rollout"
+    cost = cells["cost a rollout"] and f"{cells['cost a rollout']} a rollout"
+    own = f"{cost_cell(summary.spend, summary.run.live)} in this run" if summary.inherited.cost_pico else ""
     counts = count_cells(summary.rollouts)
     rest = f"unsteered {score(summary.without_steered.mean)}" if summary.without_steered else ""
     over = over_roles(len(summary.counted_roles))
@@ -84,7 +84,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
             f"{summary.rollouts.skipped:,} skipped" if summary.rollouts.skipped else "",
         ],
         "errors": [f"{kind.count:,} × {one_line(kind.type)}: {kind.example}" for kind in summary.errors],
-        "cost": [cells["cost"] if any_cost_known([summary.spend]) else "", cost],
+        "cost": [cells["cost"] if any_cost_known([summary.full_spend]) else "", cost, own],
         "time": [cells["time"] and f"{cells['time']} a rollout"],
         "done": [*counts.values(), cells["truncated"] and f"{cells['truncated']} truncated"],
     }
@@ -92,7 +92,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
 
 
 def has_costs(ranking: Ranking) -> bool:
-    return any_cost_known(entry.summary.spend for row in ranking.rows for entry in row.entries.values())
+    return any_cost_known(summary.full_spend for summary in ranking.summaries)
 
 
 def row_cells(row: Row, with_cost: bool = True) -> Cells:
@@ -105,7 +105,10 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
         (seconds, each.rollouts.done) for each in summaries if (seconds := each.phases["running"]) is not None
     ]
     done = sum(count for _, count in timed)
-    spend, is_live = total_spend(each.spend for each in summaries), any(each.run.live for each in summaries)
+    spend, is_live = (
+        total_spend(each.full_spend for each in summaries),
+        any(each.run.live for each in summaries),
+    )
     return {
         "model": one_line(row.model, 1000),
         "variant": one_line(row.variant, 1000),
@@ -161,7 +164,7 @@ def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str
     ]
     shown = filled(("eval", "taskset", *columns), rows)
     entries = (entry for row in ranking.rows for entry in row.entries.values())
-    if not any_cost_known(role.spend for entry in entries for role in entry.summary.roles):
+    if not any_cost_known(role.full_spend for entry in entries for role in entry.summary.roles):
         shown = [key for key in shown if key != "cost"]
     lines = [shown, *([row[key] for key in shown] for row in rows)] if rows else []
     return lines, [at for at, key in enumerate(shown) if key in NUMERIC]

@@ -2,6 +2,7 @@
 
 from vftui.analysis.export.csv import csv_line
 from vftui.analysis.present import markdown
+from vftui.analysis.present.origins import inherited_note
 from vftui.analysis.present.roles import ALL_COLUMNS
 from vftui.analysis.present.task_metrics import score_lines, whose_metrics
 from vftui.analysis.ranking import present_ranking
@@ -21,6 +22,7 @@ _CSV_FIELDS = {
     **{name: name for name in ("cost_usd", "cost_usd_a_rollout", "seconds_a_rollout")},
     "steered": "rollouts.steered",
     "mean_without_steered": "without_steered.mean",
+    **{name: name for name in ("full_cost_usd", "full_cost_usd_a_rollout")},
 }
 
 
@@ -28,6 +30,7 @@ def as_markdown(ranking: Ranking) -> str:
     notes = [
         *present_ranking.conclusions(ranking),
         *(f"Warning: {text}" for text in ranking.warnings),
+        inherited_note(ranking.summaries),
         present_ranking.legend_line(ranking),
     ]
     tables = (
@@ -35,7 +38,10 @@ def as_markdown(ranking: Ranking) -> str:
         present_ranking.roles_table(ranking, ALL_COLUMNS),
         (_task_metrics(ranking), ()),
     )
-    parts = [*(markdown.table(rows, numeric) for rows, numeric in tables if rows), *map(markdown.text, notes)]
+    parts = [
+        *(markdown.table(rows, numeric) for rows, numeric in tables if rows),
+        *map(markdown.text, filter(None, notes)),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

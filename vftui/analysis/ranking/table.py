@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import Rule, chose_the_tasks
 from vftui.analysis.present.cells import without_date
+from vftui.analysis.present.origins import origin_warnings
 from vftui.analysis.present.roles import pooled_warning
 from vftui.analysis.present.summary import steered_warning
 from vftui.analysis.ranking.standings import Standing, standings
@@ -68,6 +69,8 @@ class Entry:
             **summary.eval_json(),
             "cost_usd": summary.spend.cost_usd,
             "cost_usd_a_rollout": summary.mean_cost_usd,
+            "full_cost_usd": summary.full_spend.cost_usd,
+            "full_cost_usd_a_rollout": summary.mean_full_cost_usd,
             "seconds_a_rollout": summary.phases["running"],
             "standing": self.standing,
             "best": self.standing == "best",
@@ -96,6 +99,10 @@ class Ranking:
     """In the order of their mean place over the tasksets. Rewards of different tasksets are never pooled."""
     warnings: list[str]
     where: str | None = None
+
+    @property
+    def summaries(self) -> list[Summary]:
+        return [entry.summary for row in self.rows for entry in row.entries.values()]
 
     def column(self, taskset: str) -> list[tuple[Row, Entry]]:
         """The entries of one taskset, the best first."""
@@ -150,6 +157,8 @@ def rank_summaries(
         found = _warnings([(row, row.entries[taskset]) for row, _ in column], rule)
         warnings += (f"on {taskset}, {text}" for text in found)
     warnings += _mixed_rows(rows.values())
+    replayed = {run.id: run for each in entries if (run := each.summary.run).regraded_from or run.forked_from}
+    warnings += (text for run in replayed.values() for text in origin_warnings(without_date(run.id), run))
     ranking = Ranking(list(columns), list(rows.values()), warnings, where.text if where else None)
     places = defaultdict[str, list[float]](list)
     for taskset, column in columns.items():

@@ -43,7 +43,7 @@ def report_page(reader: RunReader, where: Filter | None = None, by: str | None =
 
 def ranking_page(ranking: Ranking) -> str:
     """The ranking, plots and settings of any runs. It holds no task or reply, and no script."""
-    evals = [entry.summary for row in ranking.rows for entry in row.entries.values()]
+    evals = ranking.summaries
     return _page(with_short_names(ranking), evals, [settings_section([each.run for each in evals])], "")
 
 

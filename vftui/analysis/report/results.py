@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vftui.analysis.present.cells import any_cost_known, cost_cell, filled
+from vftui.analysis.present.origins import inherited_note
 from vftui.analysis.present.roles import COLUMNS, over_roles, whose_mean
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Entry, Ranking
@@ -40,7 +41,7 @@ def _conclusion(ranking: Ranking, taskset: str) -> Html:
         return join("The taskset has no reward." if summary.rollouts.scored else "Nothing was scored.")
     sentence = present_ranking.conclusion(ranking, taskset)
     ci95 = summary.ci95 and join(", ", tag("span", f"95% CI {interval(summary.ci95)}"))
-    cost = f", at {money(summary.mean_cost_usd)} a rollout" if summary.mean_cost_usd else ""
+    cost = f", at {money(summary.mean_full_cost_usd)} a rollout" if summary.mean_full_cost_usd else ""
     result = join(
         f"scored {score(summary.mean)} over {count_of(summary.tasks_scored, 'task')}", ci95, cost, "."
     )
@@ -84,7 +85,7 @@ def _totals(ranking: Ranking, evals: Sequence[Summary]) -> Iterator[tuple[str, s
     ):
         if (count := sum(getattr(each.rollouts, key) for each in evals)) or key != "skipped":
             yield label, f"{count:,}"
-    if any_cost_known([spend := total_spend(each.spend for each in evals)]):
+    if any_cost_known([spend := total_spend(each.full_spend for each in evals)]):
         yield "total cost", cost_cell(spend, any(each.run.live for each in evals))
 
 
@@ -113,6 +114,7 @@ def ranking_section(ranking: Ranking) -> Section | None:
         "Ranking" if is_a_choice else "Result",
         table(head, kept, "ranking"),
         tag("p.note.legend", (tag("span", each) for each in legend)),
+        (note := inherited_note(ranking.summaries)) and tag("p.note", note),
         left_out(len(kept), len(ranking.rows), "rows"),
         left_out(len(tasksets), len(ranking.tasksets), "tasksets"),
         _warnings(ranking.warnings),
@@ -156,7 +158,7 @@ def plots_section(ranking: Ranking) -> Section | None:
 
     def of_taskset(taskset: str) -> Html:
         points = [
-            Point(names[row.name], entry.summary.mean, entry.summary.ci95, entry.summary.mean_cost_usd)
+            Point(names[row.name], entry.summary.mean, entry.summary.ci95, entry.summary.mean_full_cost_usd)
             for row, entry in ranking.column(taskset)
             if entry.summary.mean is not None
         ]

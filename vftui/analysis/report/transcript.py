@@ -95,9 +95,9 @@ def _facts(attempt: StoredAttempt) -> Iterator[tuple[str, Html | str]]:
         yield "steered", ", ".join(dict.fromkeys(kinds))
     if not row.done or row.phase == "cancelled":
         yield "phase", row.phase
-    if row.spend.metered_calls:
-        cost = "" if row.spend.cost_usd is None else formatting.cost(row.spend, live=not row.done)
-        used = [formatting.count_of(row.turns, "turn"), formatting.tokens_used(row.spend), cost]
+    if (spend := row.full_spend).metered_calls:
+        cost = "" if spend.cost_usd is None else formatting.cost(spend, live=not row.done)
+        used = [formatting.count_of(row.turns, "turn"), formatting.tokens_used(spend), cost]
         yield "used", " · ".join(filter(None, used))
 
 

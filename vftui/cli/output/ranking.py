@@ -5,6 +5,7 @@ import sys
 from rich.cells import cell_len
 
 from vftui.analysis.present.cells import filled
+from vftui.analysis.present.origins import inherited_note
 from vftui.analysis.present.roles import COLUMNS
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Ranking
@@ -26,6 +27,8 @@ def print_ranking(ranking: Ranking) -> None:
     print()
     for line in present_ranking.conclusions(ranking):
         print_wrapped(line)
+    if note := inherited_note(ranking.summaries):
+        print_wrapped(note)
     print_wrapped(present_ranking.legend_line(ranking))
     for warning in ranking.warnings:
         say(f"warning: {warning}")

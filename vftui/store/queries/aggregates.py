@@ -14,7 +14,7 @@ from vftui.core.timing import TIMED_PHASES
 from vftui.store import codec
 from vftui.store.filtering.field import Field
 from vftui.store.filtering.fields import ROLLOUT_NAME, STEERED
-from vftui.store.reader import PAGE, SPEND_SUMS, RunReader, is_chosen
+from vftui.store.reader import IS_PAID_FOR, PAGE, SPEND_SUMS, SPENDER, RunReader, is_chosen
 from vftui.store.rows import RunInfo
 
 NUMBERS = {
@@ -55,7 +55,8 @@ class Sums(NamedTuple):
     """A JSON list: their group's value as JSON, their eval, phase, note, stop condition, error and FLAGS."""
     numbers: list[int]
     """The values of NUMBERS."""
-    spends: dict[str, Spend]
+    spends: dict[str | None, Spend]
+    """By role. Under None are the calls that another run paid for."""
     tasks: str | None
     """The task of each one that has a reward, joined by commas. None if no task has two rollouts in an eval."""
     rewards: str | None
@@ -111,13 +112,14 @@ def sums(
         ]
 
 
-def _spends(reader: RunReader, rollout_ids: str) -> dict[str, Spend]:
+def _spends(reader: RunReader, rollout_ids: str) -> dict[str | None, Spend]:
     """By role. Most calls have one role, and to sum those needs no sorting."""
-    calls = "FROM json_each(?) CROSS JOIN calls ON rollout_id = value WHERE replay_of IS NULL"
-    [(has_others, *whole)] = reader.query(f"SELECT max(role != 'agent'), {SPEND_SUMS} {calls}", rollout_ids)
+    calls = f"FROM json_each(?) CROSS JOIN calls c ON rollout_id = value WHERE {IS_PAID_FOR}"
+    is_other = "(role != 'agent' OR replay_of IS NOT NULL)"
+    [(has_others, *whole)] = reader.query(f"SELECT max({is_other}), {SPEND_SUMS} {calls}", rollout_ids)
     if not has_others:
         return {"agent": Spend(*whole)}
-    query = f"SELECT role, {SPEND_SUMS} {calls} AND role != 'agent' GROUP BY role"
+    query = f"SELECT {SPENDER}, {SPEND_SUMS} {calls} AND {is_other} GROUP BY 1"
     others = {role: Spend(*own) for role, *own in reader.query(query, rollout_ids)}
     return {"agent": Spend(*whole).plus(total_spend(others.values()), -1), **others}
 

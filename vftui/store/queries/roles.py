@@ -8,7 +8,7 @@ from vftui.store.codec import MICRO
 from vftui.store.episodes.scores import IS_SCORED, OWN_ERROR, ROLE, SCORE_SUMS
 from vftui.store.filtering.field import Field
 from vftui.store.queries.aggregates import NUMBERS, RoleSums, Sums
-from vftui.store.reader import SPEND_SUMS, RunReader, is_chosen
+from vftui.store.reader import IS_PAID_FOR, SPEND_SUMS, SPENDER, RunReader, is_chosen
 from vftui.store.rows import RunInfo
 from vftui.store.schema import DONE_PHASES_SQL
 
@@ -64,9 +64,10 @@ def role_sums(
                  FROM (SELECT {kind()} AS kind, s.agent, r.task_id, {SCORE_SUMS["rewards"]} AS rewards,
                               {SCORE_SUMS["metrics"]} AS metrics
                        FROM {rollouts} {_TRACES} WHERE {IS_SCORED} GROUP BY r.id, s.agent) GROUP BY 1, 2"""
-    calls = f"""SELECT {kind()}, {ROLE}, role, {SPEND_SUMS} FROM {rollouts} CROSS JOIN calls c ON c.rollout_id = r.id
+    calls = f"""SELECT {kind()}, {ROLE}, {SPENDER}, {SPEND_SUMS}
+                FROM {rollouts} CROSS JOIN calls c ON c.rollout_id = r.id
                 LEFT JOIN traces s ON s.rollout_id = r.id AND s.attempt = c.attempt AND s.trace = c.trace
-                WHERE replay_of IS NULL GROUP BY 1, 2, 3"""
+                WHERE {IS_PAID_FOR} GROUP BY 1, 2, 3"""
     asked = chosen, tasks.start, tasks.stop
     for own, role, trainable, turns, left_out, *numbers in reader.query(traces, *asked):
         yield Sums(own, numbers, {}, None, None, None, RoleSums(role, trainable, turns, left_out))

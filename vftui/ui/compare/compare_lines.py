@@ -74,7 +74,7 @@ def read_facts(reader: RunReader, run: RunInfo, side: Side | None) -> SideFacts:
     if side is None:
         return SideFacts()
     rows = [row for row in map(reader.rollout, side.rollout_ids) if row.done]
-    spend = reduce(Spend.plus, (row.spend for row in rows), NO_SPEND)
+    spend = reduce(Spend.plus, (row.full_spend for row in rows), NO_SPEND)
     cost = formatting.cost(spend, run.live, per=len(rows)) if spend.calls else ""
     times = [seconds for row in rows if (seconds := row.timing.elapsed(run.heartbeat)) is not None]
     time = formatting.duration(sum(times) / len(times)) if times else ""

@@ -6,6 +6,7 @@ from vftui.analysis.present.parts import cost_so_far
 from vftui.analysis.present.task_metrics import metric_text
 from vftui.analysis.summary import Summary
 from vftui.core import formatting
+from vftui.core.calls import Spend
 from vftui.core.text import flatten, one_line, to_json_text
 from vftui.store.rows import RunInfo
 from vftui.ui.strips import bar, joined, labelled, span
@@ -63,14 +64,20 @@ def tokens(summary: Summary, run: RunInfo, palette: Palette) -> list[Strip]:
 
 def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Strip]:
     """Draw the cost. The budget is that of the `whole` run, so it never stands beside the cost of only some evals."""
+    inherited = [inherited_cost(summary.inherited, palette)] if summary.inherited.cost_pico else []
     if not summary.run.is_part:
-        return _against_budget(summary, palette)
+        return [*_against_budget(summary, palette), *inherited]
     parts = [span(cost_so_far(summary.spend, summary.run.live) or formatting.money(0), palette.strong)]
     if whole:
         parts.append(span("whole run ", palette.muted) + _against_budget(whole, palette)[0])
     if (projected := summary.projected_cost_usd) and projected != summary.spend.cost_usd:
         parts[0] += span(" ", palette.text) + labelled("projected", formatting.money(projected), palette)
-    return parts
+    return [*parts, *inherited]
+
+
+def inherited_cost(spend: Spend, palette: Palette) -> Strip:
+    paid = span(f"+ {formatting.cost(spend, live=False)} ", palette.text)
+    return paid + span("paid by an earlier run", palette.muted)
 
 
 def _against_budget(summary: Summary, palette: Palette) -> list[Strip]:

@@ -74,6 +74,8 @@ def progress(runs: WatchedRuns, width: int, palette: Palette) -> list[Strip]:
         parts = [span(f"{done:,}/{total:,} ", palette.strong) + span("rollouts", palette.muted)]
         if any_cost_known([spend]):
             parts.append(labelled("cost", cost_cell(spend, runs.is_live), palette))
+        if (inherited := total_spend(summary.inherited for summary in summaries)).cost_pico:
+            parts.append(stats.inherited_cost(inherited, palette))
         return [fitting(parts, width)]
     watched = runs.runs[0]
     if (summary := watched.summary) is None:

@@ -1,0 +1,95 @@
+"""A run with another run's replies compares models by what the replies cost, and bills only its own calls."""
+
+import csv
+import io
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.resume.support import (
+    CALL_USD,
+    JUDGED,
+    ON_HOST,
+    SHELL_TASKS,
+    budget,
+    fork,
+    regrade,
+    rescore,
+    resume,
+    start,
+    three_notes,
+)
+from tests.support import PRICE
+from vftui.cli.main import build_app
+from vftui.store.reader import RunReader
+
+# A rollout has four calls of the agent and one of the judge. The dear model's cost ten times as much.
+DEAR, CHEAP = 41 * CALL_USD, 5 * CALL_USD
+
+
+def vftui(*arguments):
+    result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def costs(run, field):
+    rows = json.loads(vftui("table", run.folder.path, "--json"))["rows"]
+    return {row["model"]: cell[field] for row in rows for cell in row["cells"].values()}
+
+
+def other_judge(name):
+    return f"--taskset.task.judges.0.model={name}", f"--taskset.task.judges.0.price={json.dumps(PRICE)}"
+
+
+@pytest.fixture
+def source(project, endpoint):
+    endpoint.script = lambda call: "Verdict: yes" if "judge" in call.model else three_notes(call)
+    dear = {"model": "dear", "client": {"price": {key: 10 * each for key, each in PRICE.items()}}}
+    models = [dear, {"model": "cheap"}]
+    path = project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=2, models=models, taskset=JUDGED)
+    path.write_text(path.read_text().replace('model = "test-model"\n', ""))
+    return start(project)
+
+
+def test_a_chain_of_rescorings_and_regrades_counts_each_reply_and_the_last_judge_once(project, source):
+    first = rescore(project, *other_judge("judge-2"), budget(30), out="first")
+    second = rescore(project, *other_judge("judge-3"), run="first", out="second")
+    third = regrade(project, run="second", out="third", where="task:e2-0-0")
+    for run, own in ((first, CALL_USD), (second, CALL_USD), (third, 0)):
+        assert run.code == 0
+        assert costs(run, "full_cost_usd_a_rollout") == pytest.approx({"dear": DEAR, "cheap": CHEAP})
+        assert costs(run, "full_cost_usd") == pytest.approx(costs(source, "cost_usd"))
+        assert costs(run, "cost_usd_a_rollout") == pytest.approx({"dear": own, "cheap": own})
+        assert run.json["usage"]["agent"]["calls"] == 0
+        assert run.json["inherited_usage"]["cost_usd"] == pytest.approx(2 * (DEAR + CHEAP) - 4 * own)
+        with RunReader(run.folder) as reader:
+            each = [row.full_spend.cost_usd for row in reader.rollouts()]
+        assert sorted(each) == pytest.approx([CHEAP, CHEAP, DEAR, DEAR])
+    assert "inherited_usage" not in source.json
+
+
+def test_every_format_shows_the_full_cost_and_names_what_the_run_spent(project, source):
+    path = rescore(project, *other_judge("judge-2")).folder.path
+    vftui("export", path, "-o", page := project.path / "report.html")
+    tables = vftui("report", path), vftui("table", path, "--format", "md"), page.read_text()
+    for shown in tables:
+        assert "$0.0164" in shown and "This run itself spent $0.0008." in shown
+    assert "$0.0082 a rollout" in page.read_text() and "$0.0184" in page.read_text()
+    assert "$0.0082" in vftui("compare", f"{path}:dear", f"{path}:cheap")
+    assert "$0.0164" in vftui("report", path, "--by", "eval").splitlines()[-1]
+    rows = csv.DictReader(io.StringIO(vftui("table", path, "--format", "csv")))
+    assert sorted(float(row["full_cost_usd"]) for row in rows) == pytest.approx([2 * CHEAP, 2 * DEAR])
+
+
+def test_a_fork_costs_its_kept_turns_and_its_new_ones(project, source):
+    run = fork(project, rollout="e2-0-0", turn=2)
+    assert costs(run, "full_cost_usd") == pytest.approx({"cheap": CHEAP})
+    assert costs(run, "cost_usd") == pytest.approx({"cheap": CHEAP - 2 * CALL_USD})
+
+
+def test_replies_that_a_resume_replays_are_not_counted_again(project, source):
+    assert start(project, budget(30), out="cut").json["stop_reason"] == "budget"
+    run = resume(project, budget(1000), out="cut")
+    assert costs(run, "full_cost_usd") == costs(run, "cost_usd") and "inherited_usage" not in run.json
