@@ -76,7 +76,11 @@ def test_labels_picked_by_interest_give_a_matrix_and_no_corrected_mean(lenient, 
     assert list(found["confusion"].values()) == [10, 0, 5, 5] and "random sample" in found["not_corrected"]
     assert [each["rollout"] for each in found["disagreements"]] == ["2-0", "6-0", "10-0", "14-0", "18-0"]
     shown = vftui("agree", "run")
-    assert "reward, rewards.correct" in shown and "lenient   2-0  6-0" in shown
+    assert "reward, rewards.correct" in shown and shown.splitlines()[3:6] == [
+        "lenient   passed 5 of the 10 labelled fail",
+        "          2-0  6-0  10-0  14-0  18-0",
+        "strict    failed 0 of the 10 labelled pass",
+    ]
     assert json.loads(vftui("report", "run", "--json"))["reward"] == json.loads(before)["reward"]
 
 
@@ -180,4 +184,48 @@ def test_evals_share_a_kappa_but_never_a_mean(tmp_path, agree, vftui):
         ("a", None, 1),
         ("b", None, 0),
     ]
-    assert agree(run=f"{path}:b") == found["evals"][1] and "undefined" in vftui("agree", path)
+    assert agree(run=f"{path}:b") == found["evals"][1] and "undefined" in vftui("agree", f"{path}:b")
+
+
+def test_a_sample_of_passes_alone_does_not_claim_to_improve_on_a_perfect_judge(
+    tmp_path, stored, agree, vftui
+):
+    drawn = draw(stored("probe", [({"n": n}, [1]) for n in range(80)]), 15)
+    failed = sorted({*range(1, 81)} - {*drawn})[:10]
+    folder = stored("run", [({"n": n}, [float(n + 1 not in failed)]) for n in range(80)])
+    assert draw(folder, 15) == drawn
+    label(folder, dict.fromkeys(drawn, "pass"))
+    found = agree()
+    assert (found["mean"], found["corrected"]["mean"], found["too_few_labels"]) == (0.875, 1, True)
+    assert "from 15 labels, too few to improve on the mean as scored" in vftui("agree", "run")
+    vftui("export", "run", "-o", "run.html")
+    page = (tmp_path / "run.html").read_text()
+    assert "too few labels" in page and "Checked against labels" not in page
+
+
+def test_few_labels_that_rule_out_the_plain_mean_do_correct_it(stored, agree):
+    folder = stored("run", [({"n": n}, [1]) for n in range(80)])
+    label(folder, dict.fromkeys(draw(folder, 15), "fail"))
+    assert (agree()["corrected"]["mean"], agree()["too_few_labels"]) == (0, False)
+
+
+def test_several_evals_get_one_count_and_a_line_each_in_the_text_and_the_report(tmp_path, agree, vftui):
+    run, path = StoredRun(tmp_path / "run", 40, evals=[{"model": "a"}, {"model": "b"}]), str(tmp_path / "run")
+    for task in range(40):
+        run.rollout(task).answer().score(1)
+        run.rollout(task, eval_id=2).answer().score(1)
+    folder, page = run.end().folder, tmp_path / "run.html"
+    vftui("export", path, "-o", str(page))
+    assert 'id="labels"' not in page.read_text()
+    label(folder, {n: "fail" if n <= 20 else "pass" for n in draw(folder, 80)})
+    lines = [" ".join(line.split()) for line in vftui("agree", path).splitlines()]
+    assert lines[3] == "lenient passed 20 of the 20 labelled fail" and len(lines) < 16
+    assert (
+        lines[9].startswith("a 20/20 0/20 1.000 0.500 [") and lines[10] == "b 0/0 0/40 1.000 too few labels"
+    )
+    vftui("export", path, "-o", str(page))
+    top, _, section = page.read_text().partition('id="labels"')
+    assert "Checked against labels, the scoring passed 20 of the 20 labelled fail" in top
+    assert "0.500 [" in section.partition("</section>")[0] and str(tmp_path) not in section
+    vftui("export", path, "--where", "label:fail", "-o", str(page))
+    assert "No mean is corrected under a filter." in page.read_text()

@@ -12,6 +12,7 @@ from vftui.analysis.labels.measures import (
     Confusion,
     Corrected,
     Rate,
+    are_too_few,
     corrected_mean,
     correlation,
 )
@@ -54,6 +55,8 @@ class ScoreAgreement:
     """The score's mean over all the scored rollouts."""
     corrected: Corrected | None = None
     why_not: str | None = None
+    has_too_few_labels: bool = False
+    """Whether the corrected mean is no better founded than `mean`."""
 
     @cached_property
     def confusion(self) -> Confusion:
@@ -82,6 +85,7 @@ class ScoreAgreement:
             "passes_from": self.passes_from,
             "mean": self.mean,
             "corrected": _as_json(self.corrected),
+            "too_few_labels": self.has_too_few_labels,
             "not_corrected": self.why_not,
             "disagreements": [
                 {"rollout": pair.rollout, "label": pair.label, "score": pair.score}
@@ -186,13 +190,15 @@ class _OfEval:
         sample = [pairs[key] for key in self.review.used if key in pairs] if self.review else []
         why_not = self._why_not(name, whole, sample)
         numbers = [_number(pair.label) for pair in sample], [pair.score for pair in sample]
+        corrected = None if why_not else corrected_mean(*numbers, whole)
         return ScoreAgreement(
             name,
             list(pairs.values()),
             cut if whole.is_graded or not 0 < cut <= 1 else None,
             whole.total / whole.rollouts if whole.rollouts and not self.where else None,
-            None if why_not else corrected_mean(*numbers, whole),
+            corrected,
             why_not,
+            corrected is not None and are_too_few(numbers[0], corrected, whole.total / whole.rollouts),
         )
 
     def _why_not(self, name: str, whole: ScoreSums, sample: list[Pair]) -> str | None:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from vftui.store.queries.scored import ScoreSums
 
 FEWEST_LABELS = 10
 """With fewer, an interval for the corrected mean says next to nothing, and may not be trusted."""
+FEWEST_OF_EACH = 10
+"""With fewer passes or fails, a sample cannot tell how far to trust a score, so its weight is mostly chance."""
 
 
 class Rate(NamedTuple):
@@ -26,6 +29,14 @@ class Confusion(NamedTuple):
     true_negatives: int
 
     @property
+    def labelled_pass(self) -> int:
+        return self.true_positives + self.false_negatives
+
+    @property
+    def labelled_fail(self) -> int:
+        return self.false_positives + self.true_negatives
+
+    @property
     def kappa(self) -> float | None:
         """Cohen's kappa. It is undefined where both gave one and the same verdict throughout."""
         tp, fn, fp, tn = self
@@ -38,11 +49,11 @@ class Confusion(NamedTuple):
 
     @property
     def true_positive_rate(self) -> Rate | None:
-        return _rate(self.true_positives, self.true_positives + self.false_negatives)
+        return _rate(self.true_positives, self.labelled_pass)
 
     @property
     def true_negative_rate(self) -> Rate | None:
-        return _rate(self.true_negatives, self.true_negatives + self.false_positives)
+        return _rate(self.true_negatives, self.labelled_fail)
 
 
 class Corrected(NamedTuple):
@@ -76,6 +87,16 @@ def corrected_mean(labels: Sequence[float], scores: Sequence[float], whole: Scor
     if is_share:
         mean, low, high = (min(1.0, max(0.0, each)) for each in (mean, low, high))
     return Corrected(mean, (low, high) if ends[0] < ends[1] else None, count, weight)
+
+
+def are_too_few(labels: Sequence[float], corrected: Corrected, plain_mean: float) -> bool:
+    """Whether the labels are too few to improve on the plain mean: they hardly vary, and do not rule it out.
+
+    If a perfect judge's 15 labels all happen to be passes, the score gets no weight, and the estimate is 1.
+    """
+    [(_, commonest)] = Counter(labels).most_common(1)
+    low, high = corrected.ci95 or (plain_mean, plain_mean)
+    return len(labels) - commonest < FEWEST_OF_EACH and low <= plain_mean <= high
 
 
 def _interval(labels: Sequence[float], scores: Sequence[float], whole: ScoreSums, ends: Interval) -> Interval:

@@ -9,6 +9,7 @@ from importlib.resources import files
 from vftui.analysis.ranking.table import Ranking, rank_summaries
 from vftui.analysis.report import details, results
 from vftui.analysis.report.groups import groups_section
+from vftui.analysis.report.labels import checked, labels_caution, labels_section
 from vftui.analysis.report.markup import Html, Section, join, tag
 from vftui.analysis.report.names import eval_names, with_short_names
 from vftui.analysis.report.settings import settings_section
@@ -31,14 +32,16 @@ def report_page(reader: RunReader, where: Filter | None = None, by: str | None =
     ranking = with_short_names(rank_summaries([(reader.folder, summary)], where))
     evals, fields = summary.each_eval, Fields(reader, summary.run)
     names = eval_names(ranking, with_taskset=len(ranking.tasksets) > 1)
+    labels = checked(reader, where)
     sections = [
+        labels_section(labels, names),
         groups_section(reader, summary, where, by, eval_names(ranking, with_taskset=False)),
         details.errors_section(evals, names),
         details.summaries_section(evals, names),
         settings_section([each.run for each in evals]),
         transcripts_section(reader, fields, filters.select(fields, where), names),
     ]
-    return _page(ranking, evals, sections, _file("search.js"))
+    return _page(ranking, evals, sections, _file("search.js"), labels_caution(labels))
 
 
 def ranking_page(ranking: Ranking) -> str:
@@ -47,7 +50,13 @@ def ranking_page(ranking: Ranking) -> str:
     return _page(with_short_names(ranking), evals, [settings_section([each.run for each in evals])], "")
 
 
-def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section | None], script: str) -> str:
+def _page(
+    ranking: Ranking,
+    evals: Sequence[Summary],
+    others: Sequence[Section | None],
+    script: str,
+    caution: str = "",
+) -> str:
     runs = list({each.run.path: each.run for each in evals}.values())
     title = one_line((len(runs) == 1 and runs[0].name) or _subject(ranking), 200)
     first = results.ranking_section(ranking), results.roles_section(ranking), results.plots_section(ranking)
@@ -70,7 +79,7 @@ def _page(ranking: Ranking, evals: Sequence[Summary], others: Sequence[Section |
         "header",
         tag("p.about", "Evaluation report · ", " to ".join(_days([run.created for run in runs]))),
         tag("h1", title),
-        results.answer(ranking, evals),
+        results.answer(ranking, evals, caution),
         tag("nav", (tag("a", each.title, href=f"#{each.name}") for each in sections)),
     )
     main = tag("main", (tag("section", tag("h2", each.title), each.body, id=each.name) for each in sections))

@@ -20,7 +20,7 @@ _MOST_TASKSETS, _MOST_POINTS, _MOST_WARNINGS = 24, 30, 40
 _COLUMNS = {"scored": "scored", "errors": "errors", "cost": "cost", "time": "time a rollout", "state": ""}
 
 
-def answer(ranking: Ranking, evals: Sequence[Summary]) -> Html:
+def answer(ranking: Ranking, evals: Sequence[Summary], caution: str) -> Html:
     """Which is best on each taskset, what a reader must know before trusting that, and the totals."""
     lines = (
         join(tag("dt", one_line(taskset, 60)), tag("dd", _conclusion(ranking, taskset)))
@@ -29,7 +29,7 @@ def answer(ranking: Ranking, evals: Sequence[Summary]) -> Html:
     totals = (tag("div", tag("b", value), tag("small", label)) for label, value in _totals(ranking, evals))
     return join(
         tag("dl.answer", lines),
-        (tag("p.caution", one_line(text, 500)) for text in _state(ranking, evals)),
+        (tag("p.caution", one_line(text, 500)) for text in (*_state(ranking, evals), caution) if text),
         tag("div.totals", totals),
     )
 

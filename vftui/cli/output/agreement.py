@@ -1,88 +1,70 @@
 """Prints how well a run's scores agree with its labels."""
 
+import shlex
+
+from vftui.analysis.labels import present_agreement
 from vftui.analysis.labels.agreement import Agreement, Pair, ScoreAgreement
 from vftui.analysis.labels.measures import Rate
-from vftui.cli.output import print_fields, print_wrapped
-from vftui.core.formatting import count_of, interval, percent, score
+from vftui.analysis.labels.present_agreement import COLUMNS
+from vftui.cli.output import print_fields, print_table, print_wrapped
+from vftui.core.formatting import interval, percent, score
 
 _MOST_LISTED = 10
 
 
 def print_agreement(whole: Agreement) -> None:
-    if whole.evals:
-        reward = whole.scores[0]
-        print_wrapped(
-            f"Over {count_of(len(whole.evals), 'eval')}, the reward has a kappa of {_kappa(reward)} "
-            f"on {count_of(len(reward.pairs), 'label')}."
-        )
-    for each in whole.evals or [whole]:
-        if whole.evals:
-            print()
-        _print_eval(each)
-
-
-def _print_eval(agreement: Agreement) -> None:
-    chosen = f" where {agreement.where}" if agreement.where else ""
-    is_mixed = agreement.labels > agreement.random_labels
-    of_sample = (
-        f", {agreement.random_labels:,} of them a random sample" if is_mixed else " of a random sample"
-    )
-    counted = count_of(agreement.labels, "label") + (of_sample if agreement.random_labels else "")
-    print_wrapped(f"{agreement.run.address}{chosen}: {counted}.")
-    for remark in agreement.remarks:
+    chosen = f" where {whole.where}" if whole.where else ""
+    print_wrapped(f"{whole.run.address}{chosen}: {present_agreement.labels_text(whole)}.")
+    for remark in dict.fromkeys(remark for each in whole.evals or [whole] for remark in each.remarks):
         print_wrapped(remark)
-    # A lone reward has the same values under its own name.
-    alike: dict[tuple[object, ...], list[ScoreAgreement]] = {}
-    for each in (each for each in agreement.scores if each.pairs):
-        alike.setdefault((*each.pairs, each.mean, each.corrected, each.why_not), []).append(each)
     said = set()
-    for same in alike.values():
+    for names, own in present_agreement.distinct_scores(whole):
         print()
-        first = same[0]
-        why_not = "none, for the same reason" if first.why_not in said else f"none. {first.why_not}"
-        said.add(first.why_not)
-        print_fields(", ".join(each.name for each in same), _fields(first, why_not))
+        why_not = "none, for the same reason" if own.why_not in said else f"none. {own.why_not}"
+        said.add(own.why_not)
+        print_fields(names, [*_verdicts(own), *([] if whole.evals else _details(own, why_not))])
+    if whole.evals and whole.labels:
+        _print_each_eval(whole)
 
 
-def _fields(own: ScoreAgreement, why_not: str) -> list[tuple[str, str]]:
-    confusion, corrected = own.confusion, own.corrected
-    is_graded = any(
-        pair.score not in (0, 1) or pair.label not in ("pass", "fail", 0, 1) for pair in own.pairs
-    )
-    agreed = confusion.true_positives + confusion.true_negatives
-    passed = [pair for pair in own.disagreements if pair.score_passes]
-    failed = [pair for pair in own.disagreements if not pair.score_passes]
+def _print_each_eval(whole: Agreement) -> None:
+    rows = [[each.run.evals[0].name, *present_agreement.reward_cells(each).values()] for each in whole.evals]
+    print()
+    print_table([["eval", *COLUMNS], *rows], numeric=(1, 2, 3))
+    print()
+    if why := present_agreement.why_uncorrected(whole):
+        print_wrapped(why)
+    first = shlex.quote(f"{whole.run.path}:e{whole.run.evals[0].id}")
+    print_wrapped(f"To see one eval in full, name it: vftui agree {first}")
+
+
+def _verdicts(own: ScoreAgreement) -> list[tuple[str, str]]:
+    agreed = len(own.pairs) - len(own.disagreements)
     return [
-        ("kappa", f"{_kappa(own)}  agrees on {agreed:,} of {len(own.pairs):,}"),
-        ("graded", _graded(own) if is_graded or own.passes_from is not None else ""),
-        ("matrix", f"{'':10}  scored pass  scored fail"),
-        ("", _row("label pass", confusion.true_positives, confusion.false_negatives)),
-        ("", _row("label fail", confusion.false_positives, confusion.true_negatives)),
-        ("true pos.", _rate(confusion.true_positive_rate, "pass")),
-        ("true neg.", _rate(confusion.true_negative_rate, "fail")),
-        ("mean", "" if own.mean is None else f"{score(own.mean)} as scored"),
-        (
-            "corrected",
-            f"{score(corrected.mean)} {interval(corrected.ci95)}  from {count_of(corrected.labels, 'label')}"
-            if corrected
-            else why_not,
-        ),
-        ("lenient", _listed(passed)),
-        ("strict", _listed(failed)),
+        ("lenient", present_agreement.lenient_text(own)),
+        ("", _listed([pair for pair in own.disagreements if pair.score_passes])),
+        ("strict", present_agreement.strict_text(own)),
+        ("", _listed([pair for pair in own.disagreements if not pair.score_passes])),
+        ("kappa", f"{present_agreement.kappa_text(own)}  agrees on {agreed:,} of {len(own.pairs):,}"),
     ]
 
 
-def _kappa(own: ScoreAgreement) -> str:
-    return "undefined" if own.confusion.kappa is None else score(own.confusion.kappa)
+def _details(own: ScoreAgreement, why_not: str) -> list[tuple[str, str]]:
+    is_graded = any(
+        pair.score not in (0, 1) or pair.label not in ("pass", "fail", 0, 1) for pair in own.pairs
+    )
+    return [
+        ("graded", _graded(own) if is_graded or own.passes_from is not None else ""),
+        ("true pos.", _rate(own.confusion.true_positive_rate, "pass")),
+        ("true neg.", _rate(own.confusion.true_negative_rate, "fail")),
+        ("mean", "" if own.mean is None else f"{score(own.mean)} as scored"),
+        ("corrected", present_agreement.corrected_text(own) or why_not),
+    ]
 
 
 def _graded(own: ScoreAgreement) -> str:
     cut = "" if own.passes_from is None else f"  a score passes from {own.passes_from:g}"
     return f"correlation {score(own.correlation)}{cut}"
-
-
-def _row(title: str, passed: int, failed: int) -> str:
-    return f"{title}  {passed:>11,}  {failed:>11,}"
 
 
 def _rate(rate: Rate | None, label: str) -> str:
