@@ -7,7 +7,8 @@ import pytest
 
 from tests.ui.runs import StoredRun
 from vftui.analysis import results
-from vftui.analysis.causes import suspicious_answers
+from vftui.analysis.causes import Cause, CommonAnswer, suspicious_answers
+from vftui.analysis.present.summary import causes_text
 from vftui.core.errors import InputError
 from vftui.core.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
 from vftui.core.timing import Phase
@@ -168,3 +169,8 @@ def test_a_blind_guess_is_seldom_suspicious_and_a_favourite_is(options):
 
 def test_one_tasks_slip_is_not_suspicious_however_often_it_is_sampled():
     assert suspicious_answers([Answered(1, "95", "1")] * 50 + [Answered(n, n, -n) for n in range(2, 9)]) == []
+
+
+def test_a_common_answer_comes_before_those_that_are_otherwise_wrong():
+    causes = [Cause("wrong", 156, "0-0", (CommonAnswer("No.", 10, "1-0"),)), Cause("no_answer", 30, "2-0")]
+    assert causes_text(causes) == "10 gave `No.`, 146 otherwise wrong, 30 no answer"

@@ -24,5 +24,6 @@ def test_a_prompt_that_does_worse_fails_the_job(project):
     assert job.returncode == 4 and f"The gate failed: {said}" in job.stderr, job.stderr
     comment = (project.path / "comment.md").read_text()
     assert f"**Gate failed:** {said}" in comment and "| odd | 4 |" in comment
+    assert comment.startswith("### questions: the candidate (B) is worse\n")
     report = JUnitXml.fromfile(str(project.path / "junit.xml"))
     assert (report.tests, report.failures, report.errors) == (2, 1, 0)

@@ -14,7 +14,9 @@ from statsmodels.stats.multitest import multipletests
 from tests.ui.pseudo_terminal import OnTerminal
 from tests.ui.runs import StoredRun
 from vftui.analysis.ranking.standings import standings
+from vftui.analysis.ranking.task_grid import Kind, read_grid
 from vftui.core.timing import Phase
+from vftui.store.run_folders.folder import RunFolder
 
 
 @pytest.fixture
@@ -169,3 +171,22 @@ def test_a_narrow_terminal_gets_a_table_for_each_taskset_that_fits(store, projec
         store(taskset, {"a-model-with-a-name-that-is-rather-long": [1] * 12, "b": [0] * 12}, taskset)
     with OnTerminal(project, "table", tmp_path / "runs/x", tmp_path / "runs/y", size=(80, 24)) as terminal:
         terminal.shows(r"model +x +(scored +)?cost\s[\s\S]*model +y +(scored +)?cost\s")
+
+
+def test_a_narrow_terminal_shortens_the_variants_and_keeps_the_cost(store, project, tmp_path):
+    store("run", {"a-model-with-a-long-name": [1] * 12})
+    store("a-second-run-that-has-a-very-long-name", {"a-model-with-a-long-name": [0] * 12})
+    with OnTerminal(project, "table", *sorted((tmp_path / "runs").iterdir()), size=(80, 24)) as terminal:
+        terminal.shows(r"gsm8k +cost\s[\s\S]* …\S+-long-name +0\.000 \S+ \S+ +\$")
+
+
+def test_tasks_that_every_eval_failed_are_counted_as_in_the_grid(store, vftui, tmp_path):
+    store("run", {"a": [1, 0, 0, 0, 0, 0], "b": [0, 0, 1, None, 0, 0], "c": [0, 0, 0, None]})
+    found = json.loads(vftui("table", "run", "--json"))["failed_by_all"]
+    assert found == {"gsm8k": {"tasks": 3, "examples": ["1", "4", "5"]}}
+    grid = read_grid([RunFolder(tmp_path / "runs/run").only([n]) for n in (1, 2, 3)])
+    assert len(grid.kinds[Kind.ALL_FAIL]) == 3
+    for form in (["report", "run"], ["table", "run", "--format", "md"], ["table", "run", "--format", "html"]):
+        assert "every eval failed the same 3 tasks: 1, 4, 5." in vftui(*form)
+    assert "`vftui browse runs/run`" in vftui("report", "run")
+    assert "every eval failed" not in vftui("table", "run", "--where", "reward<1") + vftui("table", "run:a")

@@ -79,6 +79,7 @@ def test_every_format_shows_the_full_cost_and_names_what_the_run_spent(project, 
     assert "$0.0082 a rollout" in page.read_text() and "$0.0184" in page.read_text()
     assert "$0.0082" in vftui("compare", f"{path}:dear", f"{path}:cheap")
     assert "$0.0164" in vftui("report", path, "--by", "eval").splitlines()[-1]
+    assert "scored again" in vftui("show", path, "0-0").splitlines()[0]
     rows = csv.DictReader(io.StringIO(vftui("table", path, "--format", "csv")))
     assert sorted(float(row["full_cost_usd"]) for row in rows) == pytest.approx([2 * CHEAP, 2 * DEAR])
 

@@ -149,7 +149,7 @@ def test_hostile_text_stays_text_in_both_reports(stored, vftui):
     assert set(re.findall(r"<(\w+)", page)) <= {
         *("h3", "p", "strong", "details", "summary", "table", "thead", "tbody", "tr", "th", "td")
     }
-    assert ": B is worse</h3>" in page and "<td>a|b &lt;img src=x&gt; ]]&gt;" in page
+    assert ": the candidate (B) is worse</h3>" in page and "<td>a|b &lt;img src=x&gt; ]]&gt;" in page
     assert not re.search("\x1b|@me|http://", page)
     [suite] = JUnitXml.fromstring(vftui("compare", "a", "b", "--by", "kind", "--format", "junit").encode())
     assert "<img src=x> ]]>" in suite.name and "task 5\t1.000\t0.000" in next(iter(suite)).result[0].text

@@ -85,6 +85,12 @@ class TaskMeans:
         means = {text: _mean_of(text, unscored) for text in set(self._rewards)}
         return list(map(means.__getitem__, self._rewards))
 
+    def verdicts(self, pass_from: float) -> list[bool | None]:
+        """Whether any of each task's rollouts passed, or None if it has no scored one."""
+        best = {text: max(_totals(text), default=None) for text in set(self._rewards)}
+        passed = {text: None if reward is None else reward >= pass_from for text, reward in best.items()}
+        return list(map(passed.__getitem__, self._rewards))
+
     def each_key(self) -> Iterator[str]:
         for piece in re.finditer(r".{1,100000}[^,]*,?", self.keys):
             yield from piece[0].removesuffix(",").split(",")
@@ -280,10 +286,14 @@ def _shared_with(largest: TaskMeans, evals: list[TaskMeans]) -> Iterator[int]:
 
 
 def _mean_of(rewards: str, unscored: float | None) -> float | None:
-    """The mean reward of rollouts, from each one's parts as JSON."""
-    totals = [total_reward(parts) if parts else unscored for parts in from_json(f"[{rewards}]")]
-    known = [total for total in totals if total is not None]
+    known = _totals(rewards, unscored)
     return statistics.average(known) if known else None
+
+
+def _totals(rewards: str, unscored: float | None = None) -> list[float]:
+    """The reward of each rollout that has one, from its parts as JSON."""
+    totals = [total_reward(parts) if parts else unscored for parts in from_json(f"[{rewards}]")]
+    return [total for total in totals if total is not None]
 
 
 def chose_the_tasks(a: RunInfo, b: RunInfo) -> bool:

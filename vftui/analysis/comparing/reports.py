@@ -23,7 +23,11 @@ def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
         (comparison.a.run, comparison.b.run),
     )
     tasksets = " and ".join(dict.fromkeys(run.taskset for run in runs))
-    parts = [f"### {markdown.text(tasksets)}: {cells['verdict']}"]
+    verdict = cells["verdict"].replace("B is", "the candidate (B) is")
+    parts = [
+        f"### {markdown.text(tasksets)}: {verdict}",
+        "A is the baseline, and B is the candidate. Tasks are numbered from 0.",
+    ]
     for line in present_comparison.gate_lines(comparison, gate) if gate else ():
         outcome, _, reason = line.partition(": ")
         parts.append(f"**Gate {outcome}:** {markdown.text(reason)}")

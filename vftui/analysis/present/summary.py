@@ -54,12 +54,14 @@ def causes_text(causes: Sequence[Cause], others: Iterable[tuple[int, str]] = ())
     """Return "98 gave `95`, 41 no answer, 36 truncated". Each rollout is in one part, and the largest come first."""
     parts = []
     for each in causes:
-        parts += [(answer.count, gave(answer.given)) for answer in each.answers]
         rest = each.count - sum(answer.count for answer in each.answers)
+        # The answers are placed as if as large as the rest, so that they come before "otherwise wrong".
+        parts += [(max(answer.count, rest), answer.count, gave(answer.given)) for answer in each.answers]
         word = "errored" if each.cause == "error" else "hit a limit" if each.cause == "limit" else each.cause
-        parts.append((rest, "otherwise wrong" if each.answers else cause_name(word)))
-    ordered = sorted([*parts, *others], key=lambda part: -part[0])
-    return ", ".join(f"{count:,} {words}" for count, words in ordered if count > 0)
+        parts.append((rest, rest, "otherwise wrong" if each.answers else cause_name(word)))
+    parts += [(count, count, words) for count, words in others]
+    ordered = sorted(parts, key=lambda part: -part[0])
+    return ", ".join(f"{count:,} {words}" for _, count, words in ordered if count > 0)
 
 
 def summary_fields(summary: Summary) -> list[tuple[str, str]]:

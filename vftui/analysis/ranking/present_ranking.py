@@ -18,6 +18,7 @@ from vftui.core.formatting import (
     p_text,
     score,
     signed,
+    some_of,
 )
 from vftui.core.text import one_line
 from vftui.store.rows import BEATEN, WON
@@ -206,6 +207,15 @@ def conclusions(ranking: Ranking) -> list[str]:
     """Return the conclusion for each taskset that has one, under the taskset's name."""
     said = ((taskset, conclusion(ranking, taskset)) for taskset in ranking.tasksets)
     return [f"On {one_line(taskset, 60)}, {sentence}" for taskset, sentence in said if sentence]
+
+
+def common_failure_lines(ranking: Ranking) -> list[str]:
+    """Return a sentence for each taskset with tasks that every eval failed."""
+    return [
+        f"On {one_line(taskset, 60)}, every eval failed the same {count_of(found.tasks, 'task')}: "
+        f"{some_of(found.examples, _MOST_NAMED, found.tasks)}. The expected answers or the marking may be wrong."
+        for taskset, found in ranking.failed_by_all.items()
+    ]
 
 
 def legend_line(ranking: Ranking) -> str:

@@ -29,6 +29,7 @@ _CSV_FIELDS = {
 def as_markdown(ranking: Ranking) -> str:
     notes = [
         *present_ranking.conclusions(ranking),
+        *present_ranking.common_failure_lines(ranking),
         *(f"Warning: {text}" for text in ranking.warnings),
         inherited_note(ranking.summaries),
         present_ranking.legend_line(ranking),

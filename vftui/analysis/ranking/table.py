@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import Rule, chose_the_tasks
@@ -12,6 +12,7 @@ from vftui.analysis.present.cells import without_date
 from vftui.analysis.present.origins import origin_warnings
 from vftui.analysis.present.roles import pooled_warning
 from vftui.analysis.present.summary import steered_warning
+from vftui.analysis.ranking.common_failures import CommonFailures, common_failures
 from vftui.analysis.ranking.standings import Standing, standings
 from vftui.analysis.results import summarise
 from vftui.analysis.statistics import average
@@ -99,6 +100,8 @@ class Ranking:
     """In the order of their mean place over the tasksets. Rewards of different tasksets are never pooled."""
     warnings: list[str]
     where: str | None = None
+    failed_by_all: dict[str, CommonFailures] = field(default_factory=dict)
+    """For each taskset that has any, the tasks that every eval failed."""
 
     @property
     def summaries(self) -> list[Summary]:
@@ -123,6 +126,7 @@ class Ranking:
                 }
                 for row in self.rows
             ],
+            "failed_by_all": {taskset: found._asdict() for taskset, found in self.failed_by_all.items()},
             "warnings": self.warnings,
         }
 
@@ -150,8 +154,11 @@ def rank_summaries(
     for entry, variant in zip(entries, _variants(entries), strict=True):
         row = rows.setdefault((entry.summary.model_name, variant), Row(entry.summary.model_name, variant, {}))
         columns[entry.info.taskset].append((row, entry))
+    failed_by_all = {}
     for taskset, column in columns.items():
-        judged, rule = _with_standings([entry for _, entry in column], where, pair_by)
+        judged, rule, failed = _with_standings([entry for _, entry in column], where, pair_by)
+        if failed:
+            failed_by_all[taskset] = failed
         for (row, _), entry in zip(column, judged, strict=True):
             row.entries[taskset] = entry
         found = _warnings([(row, row.entries[taskset]) for row, _ in column], rule)
@@ -159,7 +166,9 @@ def rank_summaries(
     warnings += _mixed_rows(rows.values())
     replayed = {run.id: run for each in entries if (run := each.summary.run).regraded_from or run.forked_from}
     warnings += (text for run in replayed.values() for text in origin_warnings(without_date(run.id), run))
-    ranking = Ranking(list(columns), list(rows.values()), warnings, where.text if where else None)
+    ranking = Ranking(
+        list(columns), list(rows.values()), warnings, where.text if where else None, failed_by_all
+    )
     places = defaultdict[str, list[float]](list)
     for taskset, column in columns.items():
         for place, (row, _) in enumerate(ranking.column(taskset)):
@@ -226,16 +235,21 @@ def _settings(info: EvalInfo) -> Json:
 
 def _with_standings(
     entries: list[Entry], where: Filter | None, pair_by: str | None
-) -> tuple[list[Entry], Rule]:
-    """Test the evals of one taskset against each other. Also gives the rule by which their tasks were paired."""
+) -> tuple[list[Entry], Rule, CommonFailures | None]:
+    """Test the evals of one taskset against each other.
+
+    Also gives the rule by which their tasks were paired, and the tasks that all of them failed.
+    """
     scored = [at for at, entry in enumerate(entries) if entry.summary.mean is not None]
     if len(scored) < 2:
-        return [
-            replace(each, standing="best") if at in scored else each for at, each in enumerate(entries)
-        ], "source"
+        alone = [replace(each, standing="best") if at in scored else each for at, each in enumerate(entries)]
+        return alone, "source", None
     with ExitStack() as stack:
         readers = [stack.enter_context(RunReader(entries[at].folder)) for at in scored]
         tasks = dict(zip(scored, pairing.read_tasks(readers, where, pair_by), strict=True))
+        # A filter may hide the rollouts that passed, and a reward that is never a pass says nothing of the tasks.
+        can_pass = any(entries[at].summary.pass_at_k.get(1) for at in scored)
+        failed = common_failures(list(tasks.values())) if can_pass and not where else None
 
     def lost_its_race_to(at: int, other: int) -> bool:
         ours, theirs = entries[at], entries[other]
@@ -257,7 +271,7 @@ def _with_standings(
         if not where and lost_its_race_to(at, best) and (result.difference or 0) < 0:
             result = result._replace(standing="worse", p_value=None)  # The race's own test has decided.
         judged[at] = replace(entries[at], **result._asdict())
-    return judged, tasks[best].rule
+    return judged, tasks[best].rule, failed
 
 
 def _judges(summary: Summary) -> list[str]:

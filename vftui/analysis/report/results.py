@@ -114,6 +114,7 @@ def ranking_section(ranking: Ranking) -> Section | None:
         "Ranking" if is_a_choice else "Result",
         table(head, kept, "ranking"),
         tag("p.note.legend", (tag("span", each) for each in legend)),
+        (tag("p.note", line) for line in present_ranking.common_failure_lines(ranking)[:_MOST_TASKSETS]),
         (note := inherited_note(ranking.summaries)) and tag("p.note", note),
         left_out(len(kept), len(ranking.rows), "rows"),
         left_out(len(tasksets), len(ranking.tasksets), "tasksets"),

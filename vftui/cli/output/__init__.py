@@ -80,6 +80,14 @@ def print_fields(title: str, fields: list[tuple[str, str]]) -> None:
         console.print(Text.assemble((label.ljust(_LABEL_WIDTH), "dim"), f"\n{'':{_LABEL_WIDTH}}".join(lines)))
 
 
+def excess_width(rows: Sequence[Sequence[str]]) -> int:
+    """By how many columns a table is wider than the terminal. In a pipe, every table fits."""
+    from rich.cells import cell_len
+
+    width = sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+    return max(0, width - columns(sys.stdout)) if sys.stdout.isatty() else 0
+
+
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int] = ()) -> None:
     """Print a table whose first row is the header. Rows never wrap, so each is one line for grep."""
     from rich.cells import cell_len

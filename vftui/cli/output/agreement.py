@@ -1,12 +1,13 @@
 """Prints how well a run's scores agree with its labels."""
 
+import re
 import shlex
 
 from vftui.analysis.labels import present_agreement
 from vftui.analysis.labels.agreement import Agreement, Pair, ScoreAgreement
 from vftui.analysis.labels.measures import Rate
 from vftui.analysis.labels.present_agreement import COLUMNS
-from vftui.cli.output import print_fields, print_table, print_wrapped
+from vftui.cli.output import excess_width, print_fields, print_table, print_wrapped
 from vftui.core.formatting import interval, percent, score
 
 _MOST_LISTED = 10
@@ -29,8 +30,11 @@ def print_agreement(whole: Agreement) -> None:
 
 def _print_each_eval(whole: Agreement) -> None:
     rows = [[each.run.evals[0].name, *present_agreement.reward_cells(each).values()] for each in whole.evals]
+    header = ["eval", *COLUMNS]
+    if excess_width([header, *rows]):  # The values of varied keys tell the evals apart without the keys.
+        rows = [[re.sub(r"[^,=]+=", "", name), *cells] for name, *cells in rows]
     print()
-    print_table([["eval", *COLUMNS], *rows], numeric=(1, 2, 3))
+    print_table([header, *rows], numeric=(1, 2, 3))
     print()
     if why := present_agreement.why_uncorrected(whole):
         print_wrapped(why)

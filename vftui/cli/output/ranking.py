@@ -1,19 +1,19 @@
 """Prints a ranking as text that fits the terminal."""
 
-import sys
-
-from rich.cells import cell_len
+import shlex
 
 from vftui.analysis.present.cells import filled
 from vftui.analysis.present.origins import inherited_note
+from vftui.analysis.present.parts import Cells
 from vftui.analysis.present.roles import COLUMNS
 from vftui.analysis.ranking import present_ranking
 from vftui.analysis.ranking.table import Ranking
-from vftui.cli.output import columns, print_table, print_wrapped, say
+from vftui.cli.output import excess_width, print_table, print_wrapped, say
 from vftui.core.text import one_line
 
 _BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "time", "state")
-_DROPPED_FIRST = ("time", "scored", "cost")
+_DROPPED_FIRST = ("time", "scored")
+_NARROWEST_VARIANT = 12
 _DROPPED_FROM_ROLES = ("turns", "tasks", "trainable", "scored")
 
 
@@ -27,11 +27,22 @@ def print_ranking(ranking: Ranking) -> None:
     print()
     for line in present_ranking.conclusions(ranking):
         print_wrapped(line)
+    _print_common_failures(ranking)
     if note := inherited_note(ranking.summaries):
         print_wrapped(note)
     print_wrapped(present_ranking.legend_line(ranking))
     for warning in ranking.warnings:
         say(f"warning: {warning}")
+
+
+def _print_common_failures(ranking: Ranking) -> None:
+    for line in present_ranking.common_failure_lines(ranking):
+        print_wrapped(line)
+    path, *other_runs = {summary.run.path for summary in ranking.summaries} or {""}
+    if ranking.failed_by_all and not other_runs:
+        print_wrapped(
+            f"To list them, run `vftui browse {shlex.quote(path)}`, press d, and Tab to `all fail`."
+        )
 
 
 def _print_roles(ranking: Ranking) -> None:
@@ -46,8 +57,17 @@ def _print_roles(ranking: Ranking) -> None:
 
 
 def _would_wrap(rows: list[list[str]]) -> bool:
-    width = sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
-    return sys.stdout.isatty() and width > columns(sys.stdout)
+    return excess_width(rows) > 0
+
+
+def _shorten_variants(shown: list[str], header: Cells, rows: list[Cells]) -> None:
+    """Cut the start of long variants until the table fits, since the cost decides among evals that are tied."""
+    excess = excess_width([[row[key] for key in shown] for row in (header, *rows)])
+    room = max(max(len(row["variant"]) for row in rows) - excess, _NARROWEST_VARIANT)
+    short = [text if len(text := row["variant"]) <= room else f"…{text[1 - room :]}" for row in rows]
+    if len(set(short)) == len({row["variant"] for row in rows}):
+        for row, text in zip(rows, short, strict=True):
+            row["variant"] = text
 
 
 def _print_each_taskset(ranking: Ranking) -> None:
@@ -71,6 +91,7 @@ def _print_each_taskset(ranking: Ranking) -> None:
         for key in (key for key in _DROPPED_FIRST if key in header):
             if _would_wrap([[row[key] for key in shown] for row in (header, *rows)]):
                 shown.remove(key)
+        _shorten_variants(shown, header, rows)
         numeric = [place for place, key in enumerate(shown) if key in ("scored", "errors", "cost", "time")]
         print("\n" * bool(at), end="")
         print_table([[row[key] for key in shown] for row in (header, *rows)], numeric)

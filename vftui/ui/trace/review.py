@@ -129,7 +129,7 @@ class ReviewScreen(TraceScreen):
         count, address = len(self.review.ids), self.review.address
         detail = (
             f"See how the scores agree with your labels:\n  vftui agree {address}\n"
-            f"Review more of the same sample:\n  vftui review {address} -n {2 * count}"
+            f"To add to the sample, review again with -n {2 * count}."
         )
         dialog = Confirm(f"The sample of {count:,} is labelled.", detail, yes="done", no="look again")
         self.app.push_screen(dialog, lambda agreed: self._leave() if agreed else None)
