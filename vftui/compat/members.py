@@ -10,6 +10,7 @@ from typing import Any
 from vftui.config.client import ClientConfig
 from vftui.config.env import EnvConfig
 from vftui.config.plugins import RuntimeConfig
+from vftui.config.providers import ROUTES
 from vftui.config.select import TaskMatch
 from vftui.core.calls import ModelCall, Response, Usage
 from vftui.core.messages import Tool, ToolCall
@@ -24,8 +25,6 @@ from vftui.runtimes.base import Runtime
 from vftui.tasks.judges.rubric import RubricJudge
 from vftui.tasks.taskset import Taskset
 from vftui.tasks.tools.toolset import Toolset
-
-ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 
 IN_THE_RUN = "A run's settings are not on each trace. Use vftui.open_run(path)."
 FOR_TRAINERS = "Only a trainer uses it. Give the trainer episodes with `vftui serve`."

@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from vftui.analysis.export.episodes import AgentTrace, agent_traces, configs, has_env
 from vftui.analysis.export.records import attempts
 from vftui.analysis.export.rows import origins
-from vftui.compat.members import ROUTES, agent_span
+from vftui.compat.members import agent_span
+from vftui.config.providers import ROUTES
 from vftui.core.calls import ModelCall, Usage
 from vftui.core.errors import Error
 from vftui.core.messages import Message, parse_message, to_dict

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from vftui.config.base import BaseConfig, Count, CountOrZero, Number, Seconds, folder_for, folder_named
-from vftui.config.providers import PROVIDERS, DialectName
+from vftui.config.providers import PROVIDERS, ROUTES, DialectName
 from vftui.core.text import Json
 
 ClientType = Literal["eval", "train"]
@@ -156,7 +156,7 @@ def clean_url(url: str) -> str:
         raise ValueError("must not hold a password, because it is saved with the run. Use api_key_var")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("should be a URL such as http://127.0.0.1:8000/v1")
-    for route in ("/chat/completions", "/responses", "/messages"):
+    for route in ROUTES.values():
         if parts.path.rstrip("/").endswith(route):
             raise ValueError(f"should end before {route}; vftui adds the route")
     return parts._replace(path=parts.path.rstrip("/")).geturl()

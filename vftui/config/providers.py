@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 from vftui.core.text import Json
 
 DialectName = Literal["chat", "responses", "messages"]
+ROUTES: dict[str, str] = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
+"""Each dialect's path, below an endpoint's base URL."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from vftui.config.providers import ROUTES
 from vftui.config.run import InterceptionConfig
 from vftui.core.text import MAX_DEPTH, Json, TooDeep, digest, exact_json, from_json, is_too_deep, to_json
 from vftui.dialects import get_dialect
@@ -20,7 +21,7 @@ from vftui.interception.stops import RolloutEnded
 
 log = logging.getLogger(__name__)
 
-_DIALECTS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
+_DIALECTS = {route: name for name, route in ROUTES.items()}
 # These may differ between a request and its retry.
 _NOT_PART_OF_THE_QUESTION = ("stream", "stream_options", "client_metadata")
 _CONVERSATION = ("messages", "input")

@@ -124,7 +124,7 @@ def _check(file: ConfigFile, overrides: Json, saved: SavedRun | None, places: Se
         raise InputError(f"a setting is {TooDeep()}.")
     if config.harness.id == "null" and not peek(table, "harness.id"):
         taskset = registry.resolve(registry.TASKSET, config.taskset.id)
-        notices += filter(None, [getattr(taskset, "_vftui_harness_notice", None)])
+        notices += filter(None, [taskset._vftui_harness_notice])
     config.notices.extend(notices)
     return config
 

@@ -272,7 +272,7 @@ def plan_eval(
                 planner.note_possible_task(task)
 
     notices = config.notices if calls != "none" else []
-    of_the_harness = getattr(taskset, "_vftui_harness_notice", None)
+    of_the_harness = taskset._vftui_harness_notice
     for notice in (each for each in notices if each != of_the_harness):
         log.warning("%s", notice)
     tasks.fill(taskset, config, check)
@@ -288,8 +288,7 @@ def plan_eval(
             )
     elif config.num_tasks is not None and len(tasks) < config.num_tasks:
         log.warning("asked for %d tasks, but the taskset has %d.", config.num_tasks, len(tasks))
-    find_judges = getattr(taskset, "_vftui_found_judges", None)
-    found_judges = find_judges() if find_judges and calls == "all" else ()
+    found_judges = taskset._vftui_found_judges() if calls == "all" else ()
     agents = {}
     for name, planner in planners.items():
         with naming_role(name if env else None):

@@ -43,7 +43,9 @@ class RuntimePlanner:
         is_restricted, is_auto = restricts(self.config, task.data), self.config.type == "auto"
         needs_container = task.NEEDS_CONTAINER or self.harness.NEEDS_CONTAINER or task.data.image is not None
         # On the host, a harness's program would have the network whatever the task says.
-        is_isolated = is_auto and (_needs_isolation(task) or (is_restricted and not self.harness.IN_PROCESS))
+        is_isolated = is_auto and (
+            task._vftui_needs_isolation or (is_restricted and not self.harness.IN_PROCESS)
+        )
         kind = (
             needs_container or (is_auto and task.data.agent_user is not None),
             self.harness.EXECUTES_CODE or task.EXECUTES_CODE or is_isolated,
@@ -168,7 +170,7 @@ def variables_of(task: AnyTask) -> dict[str, str]:
 
 def sets_up_online(task: AnyTask) -> bool:
     """Whether the task has a set-up that may need the network."""
-    return type(task).setup is not Task.setup and not getattr(task, "_vftui_sets_up_offline", False)
+    return type(task).setup is not Task.setup and not task._vftui_sets_up_offline
 
 
 def _has_network_at_work(runtime: Runtime) -> bool:
@@ -178,12 +180,8 @@ def _has_network_at_work(runtime: Runtime) -> bool:
     return network_of(config, runtime.placement, by_default) is Network.ALWAYS
 
 
-def _needs_isolation(task: AnyTask) -> bool:
-    return getattr(task, "_vftui_needs_isolation", False)
-
-
 def _check_abilities(cls: type[Runtime], name: str, task: AnyTask, is_restricted: bool) -> None:
-    if _needs_isolation(task) and not cls.ISOLATED:
+    if task._vftui_needs_isolation and not cls.ISOLATED:
         raise InputError(
             f"this env reads and replaces files at absolute paths, so it cannot use the {name} runtime, where "
             'those are this machine\'s own. Set harness.runtime.type to "auto", "sandbox" or "container".'

@@ -49,7 +49,7 @@ def read_trial(trial: Trial, reward_key: str) -> ReadTrial:
     trace.made_no_call = trial.config.agent.calls_no_model
     notes: Json = {"trial": trial.folder.path.name}
     trace.info["harbor"] = notes
-    obstacle = _read_folders(trial, transcript, reward_key)
+    start_failure = _read_folders(trial, transcript, reward_key)
     if transcript.problems:
         notes["not_read"] = transcript.problems[:20]
     if result is None:
@@ -69,7 +69,7 @@ def read_trial(trial: Trial, reward_key: str) -> ReadTrial:
             trace.logs.append(LogEntry(trace.timing.running.end or 0.0, "exception", text))
     if not outcome.is_unfinished:
         try:
-            _score(trace, result, reward_key, obstacle)
+            _score(trace, result, reward_key, start_failure)
         except TaskError as error:
             trace.error = trace.error or Error(TaskError.__name__, str(error), Phase.SCORING.value)
             trace.stop_condition = "error"
@@ -83,7 +83,7 @@ def reward_in(rewards: Json, key: str) -> str | None:
     return next(iter(rewards)) if len(rewards) == 1 and key == "reward" else None
 
 
-def _score(trace: ImportedTrace, result: TrialResult, key: str, obstacle: str | None) -> None:
+def _score(trace: ImportedTrace, result: TrialResult, key: str, start_failure: str | None) -> None:
     if not result.rewards:
         raise TaskError("Harbor recorded no reward")
     scores = {name: finite(f"the verifier's {name!r:.80}", value) for name, value in result.rewards.items()}
@@ -95,13 +95,13 @@ def _score(trace: ImportedTrace, result: TrialResult, key: str, obstacle: str | 
         if own := reward_in(step.rewards, key):
             name = f"step/{step.step_name}"
             trace.metrics[name] = finite(f"the reward of {name}", step.rewards[own])
-    if obstacle:
-        raise TaskError(obstacle)
+    if start_failure:
+        raise TaskError(start_failure)
 
 
 def _read_folders(trial: Trial, transcript: Transcript, key: str) -> str | None:
     """Read what the agent and the verifier left. Returns why a verifier's 0 is no verdict, if it is none."""
-    result, obstacle = trial.result, None
+    result, start_failure = trial.result, None
     stages = result.stages if result else [*_steps_on_disk(trial.folder), Stage()]
     for stage in stages:
         try:
@@ -122,8 +122,8 @@ def _read_folders(trial: Trial, transcript: Transcript, key: str) -> str | None:
         reports = (name for name in others if name.endswith(_REPORTS))
         files = _keep(transcript, verifier, reports, f"verifier{suffix}", stage.verifier)
         if output and _earned_nothing(stage, key) and (found := _failed_install(output, files)):
-            obstacle = obstacle or f"the verifier{suffix} could not start its tests: {found}"
-    return obstacle
+            start_failure = start_failure or f"the verifier{suffix} could not start its tests: {found}"
+    return start_failure
 
 
 def _steps_on_disk(folder: Folder) -> list[Stage]:
@@ -165,8 +165,8 @@ def _failed_install(output: str, files: str) -> str | None:
         find_start_failure,  # Its package is slow to load.
     )
 
-    obstacle = find_start_failure("", output, files)
-    return str(obstacle) if obstacle and obstacle.failed_install else None
+    start_failure = find_start_failure("", output, files)
+    return str(start_failure) if start_failure and start_failure.failed_install else None
 
 
 def _timing(result: TrialResult) -> Timing:
