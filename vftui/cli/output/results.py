@@ -54,8 +54,8 @@ def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) ->
         print_json(summary.to_json())
     else:
         variant = "" if summary.evals else run.evals[0].variant
-        how = [run.harness and f"harness {run.harness}", run.runtime and f"runtime {run.runtime}"]
-        title = " · ".join(filter(None, [run.name, run.taskset, run.model, variant, *how]))
+        setup = [run.harness and f"harness {run.harness}", run.runtime and f"runtime {run.runtime}"]
+        title = " · ".join(filter(None, [run.name, run.taskset, run.model, variant, *setup]))
         print_fields(title, summary_fields(summary))
         for role in summary.roles:
             print()
