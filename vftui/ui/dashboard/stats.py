@@ -77,7 +77,7 @@ def cost(summary: Summary, whole: Summary | None, palette: Palette) -> list[Stri
 
 def inherited_cost(spend: Spend, palette: Palette) -> Strip:
     paid = span(f"+ {formatting.cost(spend, live=False)} ", palette.text)
-    return paid + span("paid by an earlier run", palette.muted)
+    return paid + span("paid earlier", palette.muted)
 
 
 def _against_budget(summary: Summary, palette: Palette) -> list[Strip]:
