@@ -1,5 +1,7 @@
 """Rescoring, resuming and regrading episodes. None may call an agent's model, or give a score that a run would not."""
 
+import time
+
 import pytest
 
 from tests.endpoint import Fault, Reply
@@ -42,6 +44,21 @@ def test_a_rescore_scores_each_trace_by_its_own_task_and_the_env_records_once(pr
     project.write("my_tasks.py", TASKS)
     rescore(project, "--env.bonus=1", run="again", out="back")
     assert (traces(project, "back"), len(endpoint.calls)) == (traces(project, "out"), 2 * CALLS)
+
+
+@pytest.mark.parametrize("has_an_env", [False, True])
+def test_a_rescored_rollout_did_not_last_until_it_was_scored_again(
+    project, endpoint, monkeypatch, has_an_env
+):
+    configure(project, endpoint, num_tasks=1) if has_an_env else project.config(endpoint, num_tasks=1)
+    start(project)
+    day, today = 24 * 3600, time.time
+    monkeypatch.setattr(time, "time", lambda: today() + day)
+    run = rescore(project)
+    [row] = run.rows
+    assert (row.phase, row.timing.elapsed(time.time()) < day / 2) == ("success", True)
+    quick = project.vftui("report", "again", "--json", "--where", f"time<{day // 2} seconds<{day // 2}")
+    assert quick.json["rollouts"]["scored"] == 1
 
 
 @pytest.mark.long

@@ -76,11 +76,11 @@ class Timing:
         }
 
     def elapsed(self, now: float) -> float | None:
-        """From the start of boot to `now`, or to the last span's end when none is open."""
+        """The seconds of all its phases, with an open one counted until `now`. A rescoring may come days later."""
         if self.start is None:
             return None
-        last = list(self.spans().values())[-1]
-        return max(0.0, (now if last.end is None else last.end) - self.start)
+        spans = ((span.start or 0.0, now if span.end is None else span.end) for span in self.spans().values())
+        return sum(max(0.0, end - start) for start, end in spans)
 
     def to_json(self) -> Json:
         return {str(phase): {"start": span.start, "end": span.end} for phase, span in self.spans().items()}

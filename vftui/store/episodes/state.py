@@ -61,11 +61,20 @@ def _joined(recorders: Sequence["Recorder"], done: bool) -> Timing:
     if not done:
         return Timing(running=whole)
     whole.end = max((span.end for span in spans if span.end), default=None)
+    if whole.start is not None:  # After a rescoring, the episode is taken to begin that much later.
+        whole.start += _wait_for_scoring([each.trace.timing for each in recorders])
     # Agents may work at once, so their times overlap and must not add up to more than the whole.
     calls = [call.time for each in recorders for call in each.trace.calls]
     model = min(sum(each.trace.timing.model_seconds for each in recorders), _covered(calls), whole.duration)
     waiting = sum(max(0.0, each.trace.timing.waiting_seconds - each.idle_seconds) for each in recorders)
     return Timing(running=whole, model_seconds=model, waiting_seconds=min(waiting, whole.duration - model))
+
+
+def _wait_for_scoring(timings: list[Timing]) -> float:
+    """The seconds from the end of every agent's other phases to the start of the first scoring, if that came later."""
+    ends = [span.end for timing in timings for span in timing.all_spans()[:-1] if span.end]
+    starts = [timing.scoring.start for timing in timings if timing.scoring.start]
+    return max(0.0, min(starts) - max(ends)) if starts and ends else 0.0
 
 
 def _covered(spans: list[Span]) -> float:

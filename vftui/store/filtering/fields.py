@@ -10,6 +10,7 @@ from vftui.core.errors import InputError, did_you_mean
 from vftui.core.formatting import some_of
 from vftui.core.interventions import APPROVAL_NOTE
 from vftui.core.text import from_json, one_line, to_json_text
+from vftui.core.timing import TIMED_PHASES
 from vftui.core.traces.rewards import TOTAL
 from vftui.core.traces.trace import SAME_WITHIN
 from vftui.store import annotations
@@ -212,6 +213,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     error = {part: f"json_extract(r.error, '$.{part}')" for part in ("type", "phase", "message")}
     error_words = (f"iif(r.error IS NULL, NULL, one_line({error['type']}))", error["message"])
     failed_in = f"iif(r.error IS NULL, NULL, coalesce({error['phase']}, 'none'))"
+    in_phases = " + ".join(f"coalesce(r.{phase}_us, 0)" for phase in TIMED_PHASES)
     seconds = f"iif(r.phase IN {DONE_PHASES_SQL}, phase_seconds(r.timing), NULL)"
     unmetered = f"count({'end' if run.live else '*'}) - count(input_tokens)"
     threshold = of_eval([repr(each.config["pass_threshold"] - SAME_WITHIN) for each in run.evals])
@@ -242,7 +244,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         *map(of_notes, ("given", "expected")),
         Field("turns", "number", "r.turns"),
         Field("branches", "number", "r.branches"),
-        Field("time", "number", f"max(0, coalesce(r.ended, {now!r}) - r.started)"),
+        Field("time", "number", f"iif(r.ended IS NULL, max(0, {now!r} - r.started), ({in_phases}) / 1e6)"),
         Field("seconds", "number", seconds),
         Field("tokens", "number", of_calls(TOKENS, "agent")),
         *(
