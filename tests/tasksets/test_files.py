@@ -170,6 +170,12 @@ REFUSED = [
     ("a.xlsx", workbook(S=CELLS[1:]), {}, r"a\.xlsx \(S\), row 1: .*taskset\.columns"),
     ("a.xlsx", workbook(A=CELLS, N=[["n"]], B=CELLS), {}, "several sheets have .* one of: A, B"),
     ("a.xlsx", workbook(A=[["a"]], B=[["b"]]), {}, "no sheet has the columns prompt.* one of: A, B"),
+    (
+        "a.xlsx",
+        workbook(N=[["Read me"]], Quiz=[["Title"], ["prompt", "Right"]]),
+        {},
+        r"\(Quiz\), row 2: .*no field 'answer'.*Found: prompt, Right.*answer_field.*sheets are: N, Quiz",
+    ),
     ("a.xlsx", workbook(Test=CELLS), {"sheet": "Tests"}, "Did you mean 'Test'"),
     ("a.xlsx", workbook(S=[*CELLS, [], ["Total", 2.5]]), {}, "row 5: this looks like a row of totals"),
 ]
@@ -332,7 +338,13 @@ def test_a_cell_of_a_workbook_is_the_text_that_a_person_would_type(read):
         (6.02e23, None, "6.02e+23"),
         (1234567890123456, None, "1234567890123456"),
         (1200.5, "#,##0.00", "1200.5"),
-        (0.5, "0%", "0.5"),
+        (0.5, "0%", "50%"),
+        (0.07, "0.00%", "7%"),
+        (-0.125, "0%;[Red]-0%", "-12.5%"),
+        (12, "0%", "1200%"),
+        (2 / 3, "0.0%", "66.7%"),
+        (25, '0"%"', "25"),
+        ("n/a", "0%", "n/a"),
         ("007", None, "007"),
         (False, None, "FALSE"),
         (datetime.date(2024, 4, 3), "d-mmm", "2024-04-03"),
@@ -351,6 +363,14 @@ def test_a_cell_of_a_workbook_is_the_text_that_a_person_would_type(read):
 
     rows = read(workbook(S=[["prompt", "answer"]], edit=edit), "a.xlsx")
     assert [row.values["answer"] for row in rows] == [*(case[2] for case in cases), "2", "#N/A", "#DIV/0!"]
+
+
+def test_a_formula_in_a_percent_cell_is_a_percentage(read):
+    def edit(book, sheet):
+        sheet.write_formula("B2", "=1/4", book.add_format({"num_format": 9}), 0.25)
+
+    (row,) = read(workbook(S=[["prompt", "answer"], ["q"]], edit=edit), "a.xlsx")
+    assert row.values["answer"] == "25%"
 
 
 def test_a_cell_merged_over_rows_belongs_to_each(read):
@@ -386,8 +406,13 @@ def test_an_open_document_sheet(read):
         ods_row(ods_cell("prompt"), ods_cell("answer")),
         ods_row(ods_cell("a"), '<table:table-cell office:value-type="float" office:value="18"/>'),
         ods_row(ods_cell("b"), ods_cell("#N/A", ' office:string-value="" calcext:value-type="error"')),
+        ods_row(
+            ods_cell("c"),
+            '<table:table-cell office:value-type="percentage" office:value="0.333333333333333">'
+            "<text:p>33,3 %</text:p></table:table-cell>",
+        ),
     ]
-    assert [row.values["answer"] for row in read(ods(S=rows), "a.ods")] == ["18", "#N/A"]
+    assert [row.values["answer"] for row in read(ods(S=rows), "a.ods")] == ["18", "#N/A", "33.3%"]
 
 
 def test_a_cell_merged_over_rows_belongs_to_each_in_an_open_document_sheet(read):

@@ -104,11 +104,11 @@ class Notation:
             return [answer]
         value = row.get(config.answer_column)
         # JSON and workbooks store numbers as such, and those never end in a zero after the point.
-        is_stored = row.delimiter == "" and re.fullmatch(r"-?\d+\.\d\d[1-9]", answer)
+        is_stored = row.delimiter == "" and re.fullmatch(r"-?\d+\.\d\d[1-9]%?", answer)
         if is_stored or any(
             isinstance(item, float) for item in (value if isinstance(value, list) else [value])
         ):
-            return [f"{answer}0" if config.decimal == "," else answer]
+            return [re.sub(r"(?=%)|(?<!%)\Z", "0", answer) if config.decimal == "," else answer]
         if config.decimal is None and (
             self.has_decimal_comma or (row.delimiter == ";" and not self.has_decimal_point)
         ):

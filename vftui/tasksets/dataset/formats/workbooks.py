@@ -25,6 +25,7 @@ from python_calamine import (
 from vftui.core.errors import InputError, did_you_mean
 from vftui.tasksets.dataset.config import SourceConfig
 from vftui.tasksets.dataset.fields import Row
+from vftui.tasksets.dataset.formats.percentages import percent_styles, percentages_as_text
 from vftui.tasksets.dataset.formats.tables import (
     HEADER_WITHIN_ROWS,
     Record,
@@ -42,6 +43,7 @@ _PARTS_READ = (".xml", ".rels", "mimetype")
 _XLSX_ERROR = re.compile(rb"""(<(?:\w+:)?c\s[^<>]{0,200}?\bt=["'])e(?=["'])""")
 _ODS_ERROR = b' office:string-value="" calcext:value-type="error"'
 
+_XLSX_STYLES = "xl/styles.xml"
 _ODS_CONTENT = "content.xml"
 
 _Range = tuple[tuple[int, int], tuple[int, int]]
@@ -75,7 +77,7 @@ def workbook_rows(file: IO[bytes], name: str, config: SourceConfig) -> Iterator[
 
 
 def _open(file: IO[bytes], name: str) -> CalamineWorkbook:
-    """Opens a workbook so that a cell such as #N/A keeps its text. The library would give it as empty."""
+    """Opens a workbook so that a cell such as #N/A or 25% keeps its text. The library would give "" or 0.25."""
     if file.read(2) != b"PK":
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
@@ -90,10 +92,16 @@ def _open(file: IO[bytes], name: str) -> CalamineWorkbook:
             raise InputError(
                 f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MB. Save the sheet as CSV, which has no limit."
             )
+        styles: dict[bytes, int] = {}
+        for part in parts:
+            if part.filename.lower() == _XLSX_STYLES:
+                with packed.open(part) as content:
+                    styles = percent_styles(content.read(part.file_size))
         with zipfile.ZipFile(copy, "w") as rewritten:
             for part in parts:
                 with packed.open(part) as content:
-                    rewritten.writestr(part.filename, _errors_as_text(content.read(part.file_size)))
+                    xml = _errors_as_text(content.read(part.file_size))
+                rewritten.writestr(part.filename, percentages_as_text(xml, styles))
         copy.seek(0)
         return CalamineWorkbook.from_filelike(copy)
 
@@ -129,6 +137,13 @@ def _chosen_sheet(book: CalamineWorkbook, name: str, config: SourceConfig) -> Ca
         return book.get_sheet_by_name(*filled)
     if not filled:
         raise InputError(f"{name} has no rows.")
+    if not (fitting or config.columns):
+        nearest = max(
+            chain(*filled.values()), key=lambda record: (fields_found(record, config), record.width)
+        )
+        if nearest.width > 1 or fields_found(nearest, config):
+            error = not_a_header(nearest, config)
+            raise InputError(f"{error} No other sheet has every field. The sheets are: {', '.join(filled)}.")
     wanted = ", ".join(config.columns or config.required_fields)
     raise InputError(
         f"{name}: {'several sheets have' if fitting else 'no sheet has'} the columns {wanted}. "
