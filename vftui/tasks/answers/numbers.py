@@ -71,6 +71,17 @@ _PERCENT = re.compile(r"(?i) ?(?:\\?%|per ?cent|prozent|百分)")
 # What makes digits a piece of something else: 1.2.3, 3:30, 1/2/2024, (3,5), a root, an exponent, x/2.
 _PIECE_OF = re.compile(r"(?:\d[.:]|[\w)] ?/ ?|[(\[]-?\d+,|(?:\\sqrt(?:\[\d\])?|sqrt|√|\^) ?[{(]?-?|\}\{-?)\Z")
 _FACTOR_OF = re.compile(r" ?(?:\\pi\b|π|\\sqrt|√|\}\{)|\^(?!\{?\\circ)|[.:/]\d|,\d+[)\]]")
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
+_WORDS = {word: value for value, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
+_IN_WORDS = re.compile(
+    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
+    r"( hundred)?(?![\w-])"
+)
+_ONE_AS_A_PRONOUN = re.compile(
+    r"(?i)\b(?:no|this|that|which|the|each|any|a \w+) one\b|\bone(?= (?:of|can|might)\b)"
+)
 
 
 class Number(NamedTuple):
@@ -82,10 +93,16 @@ class Number(NamedTuple):
     end: int
     other: ExactNumber | None = None
     """What else it may stand for: 0.5 for 50%, or 5 for "5 million" where the question counts in millions."""
+    is_a_percentage: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.value}{'%' * self.is_a_percentage}"
 
     def equals(self, number: "Number") -> bool:
         if self.value is None or number.value is None:
             return False
+        if self.is_a_percentage and number.is_a_percentage:
+            return self.value == number.value
         is_one_plain = (self.other is None) != (number.other is None)
         is_restated = is_one_plain and (self.other == number.value or self.value == number.other)
         return self.value == number.value or is_restated
@@ -122,7 +139,18 @@ def numbers_in(text: str, question: str = "") -> Iterator[Number]:
         if value and (sign := _NEGATIVE.search(before)):
             start -= len(sign[0].lstrip("={ ").removeprefix("is "))
             value, other = _negated(value), other and _negated(other)
-        yield Number(value, start, end, other)
+        yield Number(value, start, end, other, bool(_PERCENT.match(text, end)))
+
+
+def numbers_in_words(text: str) -> list[Number]:
+    """The numbers that a text spells in English words, such as twenty-one."""
+    pronouns = {found.end() for found in _ONE_AS_A_PRONOUN.finditer(text)}
+    numbers = []
+    for found in _IN_WORDS.finditer(text):
+        if found.end() not in pronouns:
+            value = sum(_WORDS[word.lower()] for word in found.groups()[:3] if word)
+            numbers.append(Number(Decimal(value * (100 if found[4] else 1)), *found.span()))
+    return numbers
 
 
 def last_number(text: str, decimal: DecimalMark = ".") -> Number | None:
@@ -201,8 +229,11 @@ def _value(match: re.Match[str]) -> ExactNumber:
 def _other_value(match: re.Match[str], value: ExactNumber, question: str) -> ExactNumber | None:
     if match["scale"]:
         return Decimal(match["base"]) if match["scale"].lower() in question.lower() else None
-    is_a_share = _PERCENT.match(match.string, match.end()) and not _PERCENT.search(question)
-    return value / 100 if is_a_share else None
+    if not _PERCENT.match(match.string, match.end()):
+        return None
+    share = value / 100
+    # Where the question speaks of percentages, an expected 1 is 1% and not 100%.
+    return None if _PERCENT.search(question) and value % 100 == 0 else share
 
 
 def _negated(value: ExactNumber) -> ExactNumber:

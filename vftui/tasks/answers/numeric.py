@@ -1,7 +1,6 @@
 """Finds the number that a reply commits to."""
 
 import re
-from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,22 +12,12 @@ from vftui.tasks.answers.numbers import (
     could_be_either,
     has_decimal_comma,
     numbers_in,
+    numbers_in_words,
     plain_spelling,
 )
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
 from vftui.tasks.answers.spelling import without_latex
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen nineteen""".split()  # noqa: SIM905
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
-_WORDS = {word: value for value, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
-_IN_WORDS = re.compile(
-    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
-    r"( hundred)?(?![\w-])"
-)
-_ONE_AS_A_PRONOUN = re.compile(
-    r"(?i)\b(?:no|this|that|which|the|each|any|a \w+) one\b|\bone(?= (?:of|can|might)\b)"
-)
 _SYMBOL_BEFORE = re.compile(r"""[\s("'\[{~≈+]*(?:[A-Za-z]\w{0,9} ?= ?)?""")
 _UNIT = r"(?:\\?%|°| ?[^\W\d]+)?"
 _OR_ANOTHER = re.compile(rf"{_UNIT}[ ,(]*(?:{phrases.OR}[ ,]*)+(?:about |even )?")
@@ -70,11 +59,10 @@ class _NumberReader:
     def __init__(self, reply: Reply, decimal: DecimalMark) -> None:
         self._reply = reply
         self._decimal = decimal
-        self._has_digits = re.search(r"[\d¼-¾⅐-⅞]", reply.text) is not None
 
     def opening(self, marked: str) -> Number | None:
         text = self._plain(first_sentence(marked))
-        numbers = self._numbers(text) or _in_words(text)
+        numbers = self._numbers(text) or numbers_in_words(text)
         if not numbers or not _SYMBOL_BEFORE.fullmatch(text, 0, numbers[0].start):
             return None
         if _GOES_ON.match(text, numbers[0].end):
@@ -86,7 +74,7 @@ class _NumberReader:
 
     def within(self, sentence: Sentence) -> Number | None:
         text = self._plain(sentence.text)
-        numbers = self._numbers(text) if self._has_digits else _in_words(text)
+        numbers = self._numbers(text) or self._in_words(sentence, text)
         stressed = [
             number.value
             for place in sentence.stressed
@@ -96,6 +84,19 @@ class _NumberReader:
         if picked and self._reply.is_cut_off and ("=" in text or picked.value in self._of_the_question):
             return None  # The working had only begun.
         return picked
+
+    def _in_words(self, sentence: Sentence, text: str) -> list[Number]:
+        """The numbers in words that may be the answer. Beside figures, most are only prose, as in "the two boys"."""
+        if not self._with_figures:
+            return numbers_in_words(text)
+        if not sentence.closes or self._with_figures[-1].closes:
+            return []
+        return [n for n in numbers_in_words(text) if n.value != 1 and n.value not in self._of_the_question]
+
+    @cached_property
+    def _with_figures(self) -> list[Sentence]:
+        """The sentences with a number in figures. That of a list's item or of a step does not count."""
+        return [s for s in self._reply.sentences if not s.is_aside and any(numbers_in(self._plain(s.text)))]
 
     def _pick(self, text: str, numbers: list[Number], stressed: list[ExactNumber | None]) -> Number | None:
         """The last of the numbers that the sentence puts forward most."""
@@ -130,7 +131,7 @@ class _NumberReader:
     @cached_property
     def _of_the_question(self) -> set[ExactNumber | None]:
         text = self._plain(self._reply.question)
-        return {number.value for number in (*self._numbers(text), *_in_words(text))} - {None}
+        return {number.value for number in (*self._numbers(text), *numbers_in_words(text))} - {None}
 
     def _plain(self, text: str) -> str:
         return plain_spelling(without_latex(text), self._decimal)
@@ -161,13 +162,3 @@ def _is_restated(text: str, left: Number, right: Number) -> bool:
     return left.value == right.value or (
         units[0] != units[1] and not re.fullmatch(f"|{phrases.OR}", units[0])
     )
-
-
-def _in_words(text: str) -> list[Number]:
-    pronouns = {found.end() for found in _ONE_AS_A_PRONOUN.finditer(text)}
-    numbers = []
-    for found in _IN_WORDS.finditer(text):
-        if found.end() not in pronouns:
-            value = sum(_WORDS[word.lower()] for word in found.groups()[:3] if word)
-            numbers.append(Number(Decimal(value * (100 if found[4] else 1)), *found.span()))
-    return numbers

@@ -40,6 +40,12 @@ CONCLUDES = _any_of(
     |таким образом""",
     "所以|因此|综上|綜上|したがって|よって|따라서|그러므로|ดังนั้น",
 )
+CONCLUSION = _any_of(
+    """(?:final |in )?(?:conclusion|summary|result|verdict)|bottom line|tl;dr|fazit|ergebnis|conclusión|conclusão
+    |conclusione|вывод""",
+    "结论|結論|总结|결론",
+)
+"""A heading over the reply's conclusion."""
 RESTATES = _any_of(
     "(?:that|this|it|which)(?:'s| is| was| would| comes| works out| equals)|das sind|soit|es decir",
     "即|也就是",

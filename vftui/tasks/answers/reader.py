@@ -6,7 +6,7 @@ What stands there is read by the modules for numbers, letters, text and verdicts
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +16,8 @@ from vftui.tasks.answers import phrases
 from vftui.tasks.answers.spelling import fold_characters, split_emphasis, without_latex
 
 T = TypeVar("T")
+Part = Literal["body", "bullet", "step", "after list", "conclusion"]
+"""Where a sentence stands. A step is a numbered item, and a conclusion is what a heading calls one."""
 
 _MOST_MARKS = 30
 _MARK_CHARS = 10_000
@@ -61,8 +63,11 @@ _CONCLUDES = re.compile(rf"(?:^\W*|[,;] (?:and )?){phrases.CONCLUDES}")
 _ASIDE = re.compile(rf"\W*{phrases.ASIDE}|\((?=.*[^\W\d]{{2}}\W+[^\W\d]{{2}})[^()]*\)\W*\Z|.*\?\Z")
 _AFTERWORD = re.compile(rf"\W*{phrases.AFTERWORD}")
 _HEADING = re.compile(r"#{1,6} |(?i:step \d+\W*\Z)")
+_CONCLUSION = re.compile(rf"\W*(?:(?i:step )?\d+\W+)?{phrases.CONCLUSION}(?:(?P<alone>\W*\Z)| ?:)")
+_STEP = re.compile(r"(?i)step \d+\W+\w")
 _SENTENCE_END = re.compile(
-    r"""\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs)\.)(?<!\b[a-z]\.[a-z]\.)(?<!Mrs\.)\ +
+    r"""\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Rs|vs)\.)(?<!\b[a-z]\.[a-z]\.)(?<!Mrs\.)
+        (?!(?:(?<=\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\.)|(?<=\bSept\.))\ \d)\ +
       |(?<=\b[A-Z]\.)\ +(?=(?:The|It|This|That|So|There\w*|Thus|Let|I|We|However|Note|Option|If|Hope)\b)""",
     re.VERBOSE,
 )
@@ -136,6 +141,15 @@ class Sentence:
     stressed: tuple[range, ...]
     """The places in `text` that had emphasis."""
     is_aside: bool
+    part: Part = "body"
+
+    @property
+    def is_listed(self) -> bool:
+        return self.part in ("bullet", "step")
+
+    @property
+    def closes(self) -> bool:
+        return self.part in ("after list", "conclusion")
 
     @property
     def concludes(self) -> bool:
@@ -175,24 +189,43 @@ class Reply:
     def sentences(self) -> list[Sentence]:
         """The sentences that may hold an unmarked answer. A reply that was cut off gave one at its start, or none."""
         sentences: list[Sentence] = []
-        is_afterword = False
+        is_afterword = is_conclusion = False
+        part: Part = "body"
+        last_end = 0
         for start, end in self._sentence_places():
             text = self.text[start:end].rstrip()
+            _, line_end, margin = self.text[last_end:start].rpartition("\n")
+            if line_end or not last_end:
+                part = _part_of_line(margin, text, part)
+            last_end = end
             if not text.strip(" -=*_`$\\[]"):
                 continue
             if sentences and _AFTERWORD.match(text):
                 is_afterword = True
             elif is_afterword and _CONCLUDES.match(text):
                 is_afterword = False
-            is_heading = bool(_HEADING.match(text))
+            conclusion = _CONCLUSION.match(text)
+            is_heading = conclusion["alone"] is not None if conclusion else bool(_HEADING.match(text))
+            if conclusion:
+                is_conclusion, is_afterword = True, False
+            elif is_heading or _STEP.match(text):
+                is_conclusion = False
             stressed = tuple(
                 range(place.start - start, place.stop - start)
                 for place in self._near_the_ends
                 if start <= place.start < end and not self._is_a_label(place)
             )
             is_aside = is_afterword or is_heading or bool(_ASIDE.match(text))
-            sentences.append(Sentence(text, start, stressed, is_aside))
-        return sentences[:1] if self.is_cut_off else sentences
+            sentences.append(
+                Sentence(text, start, stressed, is_aside, "conclusion" if is_conclusion else part)
+            )
+        if self.is_cut_off:
+            return sentences[:1]
+        items = [index for index, sentence in enumerate(sentences) if sentence.is_listed]
+        after = items[-1] + 1 if items[1:] else len(sentences)
+        return sentences[:after] + [
+            replace(s, part="after list") if s.part == "body" else s for s in sentences[after:]
+        ]
 
     def committed(
         self, opening: Callable[[str], T | None], within: Callable[[Sentence], T | None]
@@ -284,6 +317,15 @@ class Reply:
         """Whether the emphasis is on a label such as "Step 1:" or "Total:", which says nothing of the answer."""
         text = self.text[place.start : place.stop + 1]
         return ":" in text[-2:] or text[:5].lower() == "step "
+
+
+def _part_of_line(margin: str, text: str, above: Part) -> Part:
+    """The part that a line is in, by what stands before its text. An indented line goes on with the one above."""
+    if margin.strip()[:1].isdigit() or _STEP.match(text):
+        return "step"
+    if margin.isspace():
+        return above
+    return "bullet" if margin.strip("> \t") else "body"
 
 
 def _breaks_off(text: str) -> bool:

@@ -50,6 +50,8 @@ _LATEX_FENCE = re.compile(r"\\[()\[\]]|\$\$|\\displaystyle")
 ARTICLES = frozenset(("a", "an", "the"))
 
 _LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
+_STROKED = str.maketrans("øØłŁđĐħı", "oOlLdDhi")
+_ACCENTS = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]+")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # `\w` leaves out the vowel signs and accents that are characters of their own.
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff])"
@@ -115,6 +117,15 @@ def fold(text: str) -> str:
 def without_latex(text: str) -> str:
     """The text without the commands that only set words in a formula, or a formula in a line."""
     return _LATEX_FENCE.sub("", _LATEX_TEXT.sub(r"\1", text)) if "\\" in text or "$$" in text else text
+
+
+def without_accents(text: str) -> str:
+    """The text with no marks on its Latin letters. In other scripts, such a mark makes another letter."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize(
+        "NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text).translate(_STROKED))
+    )
 
 
 class Word(NamedTuple):

@@ -74,7 +74,7 @@ class Matcher:
                     f'is {answer!r:.80}, in which match = "numeric" finds no clear last number. '
                     "Write it like 1234.5, or use another match."
                 )
-            return str(number.value)
+            return str(number)
         if self.kind == "math" and not (answer := extract_boxed_answer(answer).strip("$ \n")):
             raise Unusable("has an empty formula.")
         if self.kind == "json":
@@ -127,7 +127,7 @@ class Matcher:
         ]
         # A reply with no letter may still give words, such as "Sodium" for K, and is then wrong.
         if words or (letters and not is_read):
-            stated = committed_statement(reply, words or answers, self.case_sensitive)
+            stated = committed_statement(reply, words or answers, self.case_sensitive, self.decimal or ".")
             verdicts.insert(0, Verdict(float(stated.is_the_answer), stated.text) if stated else NO_ANSWER)
         return max(verdicts, key=lambda verdict: (verdict.score, verdict.given is not None))
 
@@ -135,7 +135,7 @@ class Matcher:
         readings = committed_numbers(reply, self.decimal)
         expected = [number for answer in answers if (number := last_number(answer, self.decimal or "."))]
         right = [given for given in readings if any(map(given.equals, expected))]
-        return Verdict(float(bool(right)), str((right or readings)[0].value)) if readings else NO_ANSWER
+        return Verdict(float(bool(right)), str((right or readings)[0])) if readings else NO_ANSWER
 
     def _choice(self, reply: Reply, answers: Sequence[str], choices: Sequence[str]) -> Verdict:
         if not (letters := committed_letters(reply, choices, several=self.needs_all)):
@@ -276,12 +276,17 @@ class MeasuredTask(DatasetTask):
 class MatchedTask(MeasuredTask):
     """A task whose first matcher gives the reward."""
 
+    @property
+    def expected(self) -> str:
+        """The accepted answers, as that matcher reads them."""
+        matcher = self.matchers[0]
+        answers = self.accepted if self.choices else map(matcher.expected, self.accepted)
+        return (", " if matcher.needs_all else " | ").join(answers)
+
     @reward
     async def correct(self, trace: Trace[DatasetData]) -> float:
-        matcher = self.matchers[0]
-        verdict = await self._verdict(matcher, trace)
-        expected = self.accepted if self.choices else map(matcher.expected, self.accepted)
-        record_answer(trace, verdict.given, (", " if matcher.needs_all else " | ").join(expected))
+        verdict = await self._verdict(self.matchers[0], trace)
+        record_answer(trace, verdict.given, self.expected)
         return verdict.score
 
     def _metric_matchers(self) -> Sequence[Matcher]:
