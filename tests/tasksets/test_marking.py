@@ -51,6 +51,15 @@ def test_judges_alone_give_the_reward(project, endpoint, taskset, metrics):
     assert resume(project).notices == []
 
 
+def test_a_dry_run_shows_the_matcher_and_an_answer_of_each_form(project, endpoint):
+    answers = ["Paris", "Rome", "New York", "Oslo", "25%", "Bern", "1969-07-20"]
+    project.write("q.csv", "prompt,answer\n" + "".join(f"Q,{answer}\n" for answer in answers))
+    project.config(endpoint, taskset={"id": "dataset", "path": "q.csv"})
+    shown = project.vftui("run", "config.toml", "--dry-run").stdout.partition("# Marking: ")[2].splitlines()
+    assert shown[0].startswith('match = "text"')
+    assert shown[1:] == ["#   task 0: Paris", "#   task 4: 25%", "#   task 6: 1969-07-20"]
+
+
 async def test_further_matchers_stay_out_of_the_reward(rows):
     (task,) = select(rows({"prompt": "Who?", "answer": "Marie Curie"}), metrics=["f1", "exact"])
     trace = await mark(task, "Answer: Pierre Curie")

@@ -1,5 +1,6 @@
 """`--dry-run`: what a run would do and about what it would cost, with no call."""
 
+import re
 import sys
 from contextlib import ExitStack, redirect_stdout
 
@@ -15,9 +16,12 @@ from vftui.engine.log import capture_log
 from vftui.engine.plan.estimate import LONG_REPLY, cost_range
 from vftui.engine.plan.plan import EvalPlan
 from vftui.engine.plan.refusals import refused_tasks
+from vftui.tasksets.dataset.matchers import MatchedTask
 
 _MOST_REASONS = 10
 _MOST_NAMES = 5
+_MOST_ANSWERS = 8
+_SAMPLED_TASKS = 200
 
 
 def show_plan(arguments: list[str], as_json: bool) -> None:
@@ -30,6 +34,7 @@ def show_plan(arguments: list[str], as_json: bool) -> None:
         plans = plan_new_run(stack, evals_from_arguments([*arguments, "--dry_run=false"]))
         evals, config = list(map(_as_json, plans)), plans[0].config
         first, entry = plans[0].tasks.task(0), plans[0].tasks.entry(0)
+        marking = _marking(plans[0])
     tasks = sum({each["taskset"]: each["tasks"] for each in evals}.values())
     rollouts, costs = sum(each["rollouts"] for each in evals), [each["cost_usd"] for each in evals]
     cost = None if None in costs else [sum(ends) for ends in zip(*costs, strict=True)]
@@ -43,7 +48,9 @@ def show_plan(arguments: list[str], as_json: bool) -> None:
             "cost_usd": cost,
             "evals": evals,
         }
-        print_json({"config": to_table(config), **whole, "first_task": from_json(entry.data)})
+        print_json(
+            {"config": to_table(config), **whole, "marking": marking, "first_task": from_json(entry.data)}
+        )
         return
     if plans[1:]:
         rows = [
@@ -71,6 +78,29 @@ def show_plan(arguments: list[str], as_json: bool) -> None:
         for runs in dict.fromkeys(_runs(each["roles"]) for each in evals if each["roles"]):
             print(f"# That is for episodes of {runs}. An env that runs more costs more.")
     print(f"# First prompt: {one_line(first.data.prompt_text, 300)}")
+    if marking:
+        print(f'# Marking: match = "{marking["match"]}". Some expected answers, as they were read:')
+        for each in marking["answers"]:
+            print(f"#   task {each['idx']}: {one_line(each['expected'], 100)}")
+
+
+def _marking(plan: EvalPlan) -> Json | None:
+    """The matcher that gives the reward, if one does, and an expected answer of each form among the first tasks."""
+    by_form: dict[str, list[Json]] = {}
+    match = None
+    for position in range(min(len(plan.tasks), _SAMPLED_TASKS)):
+        if not isinstance(task := plan.tasks.task(position), MatchedTask):
+            break
+        match = task.matchers[0].kind
+        if expected := task.expected:
+            # 25%, 0.25 and 1969-07-20 differ in form, and a misread cell shows as a form that nobody expected.
+            form = re.sub(r"\d+", "0", re.sub(r"[^\W\d](?:[^\W\d]|[ .'-])*", "a", expected[:100]))
+            by_form.setdefault(form, []).append({"idx": task.data.idx, "expected": expected})
+    firsts, others = (
+        [one for same in by_form.values() for one in same[part]] for part in (slice(1), slice(1, 3))
+    )
+    answers = [*firsts, *others][: min(max(len(firsts), 3), _MOST_ANSWERS)]
+    return {"match": match, "answers": sorted(answers, key=lambda one: one["idx"])} if match else None
 
 
 def _print_refusals(refused: list[Json], tasks: int, already_excluded: list[str] | None) -> None:
