@@ -1,10 +1,14 @@
-"""vftui alone, at its limits: `python -m benchmarks.limits [growth] [crowd] [proxy] [watching] [writer]`."""
+"""vftui alone, at its limits: `python -m benchmarks.limits [growth] [crowd] [proxy] [watching] [writer]
+[marking]`."""
 
 import asyncio
 import json
 import statistics
 import sys
 import time
+import timeit
+from contextlib import suppress
+from functools import partial
 
 from benchmarks.instant_endpoint import SLOW_SECONDS
 from benchmarks.measuring import PEERS, bench, machine, median, verdict
@@ -21,6 +25,9 @@ from vftui.store.reader import RunReader
 from vftui.store.recorder import Recorder
 from vftui.store.run_folders.folder import RunFolder
 from vftui.store.writer import open_writer
+from vftui.tasks.answers.json_answers import find_json
+from vftui.tasks.answers.reader import Reply
+from vftui.tasksets.dataset.matchers import Matcher
 
 
 def growth(place):
@@ -148,9 +155,34 @@ def writer(place, rollouts=256, turns=40):
     print(f"        the writer stores and indexes {rate:,.0f} calls a second, of 4 KB each")
 
 
+def marking(_):
+    """How the time to mark a reply grows with its length, for the replies of a model that is stuck in a loop."""
+
+    def seconds(mark, piece, length):
+        reply = piece * (length // len(piece)) + "."
+        return min(timeit.repeat(lambda: mark(reply), number=1, repeat=3))
+
+    def as_text(answer, reply):
+        Matcher("text").judge(Reply(reply, "Who?"), [answer])
+
+    def as_json(reply):
+        with suppress(ValueError):
+            find_json(reply)
+
+    pieces = ("Mary Shelley or ", "not Shelley ", "not 20 July 1969 ", "5 km or ", "1. eight\n", "$1,")
+    cases = [(partial(as_text, a), piece) for a in ("Shelley", "1969-07-20", "5 km", "8") for piece in pieces]
+    cases += [
+        (as_json, piece) for piece in ('{"a":', "[", '{"a" x} ', '["a" ', "`", "{ ", "[1,", '{"a": /* ')
+    ]
+    times = [(seconds(*case, 50_000), seconds(*case, 500_000)) for case in cases]
+    most = max(long / short for short, long in times)
+    shown = f"at most {most:.1f} times, and {max(long for _, long in times):.1f} s"
+    verdict("marking a reply of 50 kB and of 500 kB", shown, 20, most <= 20)
+
+
 if __name__ == "__main__":
     print(machine(), flush=True)
     with bench() as place:
-        for measure in (growth, crowd, proxy, watching, writer):
+        for measure in (growth, crowd, proxy, watching, writer, marking):
             if measure.__name__ in sys.argv or not sys.argv[1:]:
                 measure(place)

@@ -1,7 +1,5 @@
 """One answer in its several spellings, and the near misses that are another answer."""
 
-import time
-
 import pytest
 
 from vftui.tasks.answers.reader import Reply
@@ -129,13 +127,3 @@ def test_a_wrong_conclusion_is_what_was_given():
 def test_a_percentage_is_shown_with_its_sign():
     matcher = Matcher("numeric")
     assert (matcher.judge(Reply("50%"), ["0.25"]).given, matcher.expected("25%")) == ("50%", "25%")
-
-
-@pytest.mark.parametrize("answer", ["Shelley", "1969-07-20", "5 km", "8"])
-@pytest.mark.parametrize(
-    "piece", ["Mary Shelley or ", "not Shelley ", "not 20 July 1969 ", "5 km or ", "1. eight\n", "$1,"]
-)
-def test_a_giant_reply_is_marked_quickly(answer, piece):
-    began = time.process_time()
-    Matcher("text").judge(Reply(piece * (500_000 // len(piece)) + ".", "Who?"), [answer])
-    assert time.process_time() - began < 5

@@ -20,7 +20,7 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _MOST_VALUES = 1000
 _OPENING_FENCE = re.compile(r"\A```(?:json\w*)?\s*", re.IGNORECASE)
-_FENCE = re.compile(r"(?:`{3,}+|~{3,}+)[\w+-]*+[ \t]*+\r?$", re.MULTILINE)
+_FENCE = re.compile(r"(?:(?<!`)`{3,}+|(?<!~)~{3,}+)[\w+-]*+[ \t]*+\r?$", re.MULTILINE)
 _KEY_BEFORE = re.compile(r'"\s*:\s*\Z')
 _KEY_AFTER = re.compile(r'\s*,\s*"[^"\n]{0,200}"\s*:')
 _CITATION = re.compile(r"\[\s*(?:\d{1,3}(?:\s*,\s*\d{1,3})*+\s*)?\]|\{\}")

@@ -23,13 +23,8 @@ from vftui.tasks.answers.numbers import DecimalMark, is_a_number, last_number
 from vftui.tasks.answers.numeric import committed_numbers
 from vftui.tasks.answers.reader import Reply, extract_boxed_answer, record_answer, reply_of
 from vftui.tasks.answers.spelling import ARTICLES, GROUP_SPACE, fold, is_unspaced, keys_of
-from vftui.tasks.answers.statements import (
-    committed_statement,
-    committed_truth,
-    marked_formula,
-    marked_text,
-    truth_of,
-)
+from vftui.tasks.answers.statements import committed_statement, marked_formula, marked_text
+from vftui.tasks.answers.truth import committed_truth, truth_of
 from vftui.tasks.decorators import metric, reward
 from vftui.tasks.task import Task
 from vftui.tasksets.dataset.config import MatcherName
