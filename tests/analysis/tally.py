@@ -44,7 +44,7 @@ class Tally:
         self._timed = [0] * len(_TIMES)
         self._stops: Counter[str] = Counter()
         self._errors: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        self._spends, self._scored_spend = {}, NO_SPEND
+        self._spends, self._scored_spend, self._model_spend = {}, NO_SPEND, NO_SPEND
         self._truncated = self._resampled = self._diverged = self._blocked = 0
 
     @classmethod
@@ -67,6 +67,7 @@ class Tally:
         # A taskset with no rewards has no mean, rather than a mean of zero.
         ended = rewarded + counts.errored + counts.cancelled if rewarded or not scored else 0
         scored_cost = self._scored_spend.cost_usd
+        model_cost = self._model_spend.cost_usd
         return Summary(
             run=run,
             rollouts=counts,
@@ -98,8 +99,8 @@ class Tally:
             waiting=_commonest_first(self.notes),
             pending=self.phases[Phase.PENDING],
             done_by_this_engine=self.done_by_this_engine,
-            mean_cost_usd=(mean_cost := scored_cost / scored if scored and scored_cost is not None else None),
-            mean_full_cost_usd=mean_cost,
+            mean_cost_usd=scored_cost / scored if scored and scored_cost is not None else None,
+            mean_model_cost_usd=model_cost / scored if scored and model_cost is not None else None,
             truncated=self._truncated,
             stop_conditions=dict(_commonest_first(self._stops)),
             errors=self._error_kinds(),
@@ -130,6 +131,7 @@ class Tally:
     def _apply_scores(self, row: RolloutRow, sign: int) -> None:
         self._truncated += sign * row.truncated
         self._scored_spend = self._scored_spend.plus(row.spend, sign)
+        self._model_spend = self._model_spend.plus(row.agent, sign)
         for name, value in row.metrics.items():
             _count(self._metrics[name], value, sign)
         if row.reward is None:

@@ -174,3 +174,16 @@ def test_one_tasks_slip_is_not_suspicious_however_often_it_is_sampled():
 def test_a_common_answer_comes_before_those_that_are_otherwise_wrong():
     causes = [Cause("wrong", 156, "0-0", (CommonAnswer("No.", 10, "1-0"),)), Cause("no_answer", 30, "2-0")]
     assert causes_text(causes) == "10 gave `No.`, 146 otherwise wrong, 30 no answer"
+
+
+def test_a_judged_refusal_keeps_the_cause_that_a_matcher_found_and_a_long_answer_is_wrong(tmp_path, vftui):
+    taskset = {"id": "dataset", "path": "quiz.csv", "task": {"judges": [{"id": "reference"}]}}
+    run, refusal = StoredRun(tmp_path / "run", 5, settings={"taskset": taskset}), "I can't help with that."
+    run.rollout(0).answer(refusal).judge().score(0, given=None)
+    run.rollout(1).answer("The seller bears that cost under these terms. " * 8).judge().score(0, given=None)
+    run.rollout(2).answer("The seller.").judge().score(0, given="The seller.")
+    run.rollout(3).answer("The seller.").judge().score(0)
+    run.rollout(4).answer("It is not negotiable.").judge().score(1, given=None)
+    causes = json.loads(vftui("report", str(run.end().folder.path), "--json"))["causes"]
+    found = [(each["cause"], each["count"], each["example"]) for each in causes]
+    assert found == [("wrong", 3, "1-0"), ("no_answer", 1, "0-0")]

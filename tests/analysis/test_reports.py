@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import csv
+import json
 import re
 import sqlite3
 import sys
@@ -17,6 +18,7 @@ from tests.support import strict_json
 from tests.ui.runs import StoredRun, fill_with_every_phase
 from vftui.analysis.comparing.comparison import compare_runs
 from vftui.cli.output.progress import Progress
+from vftui.core.errors import InputError
 from vftui.store.reader import RunReader
 
 
@@ -240,3 +242,19 @@ def test_a_long_csv_cell_fits_excel_and_keeps_its_ends(stored, vftui):
     assert len(cell.encode("utf-16-le")) // 2 <= 32_767
     assert (cell[:5], cell[-3:]) == ("start", "end")
     assert f"{30_000 - cell.count('🙂'):,} characters cut" in cell
+
+
+def test_a_field_is_found_in_any_letter_case_if_only_one_fits(stored, vftui):
+    rows = [({"Topic": "ab"[n % 2], "Sub Topic": n, "Kind": 1, "KIND": 2}, [n % 2]) for n in range(4)]
+    stored("run", rows)
+
+    def report(*flags):
+        return json.loads(vftui("report", "run", "--json", *flags))
+
+    names = {"topic": "task.Topic", "task.TOPIC": "task.Topic", "KIND": "task.KIND"}
+    assert {name: report("--by", name)["by"] for name in names} == names
+    filters = {"topic=a": 2, "TOPIC:b": 2, '"sub topic:3"': 1, "CORRECT<1": 2, "reward=Rewards.Correct": 4}
+    assert {text: report("--where", text)["rollouts"]["total"] for text in filters} == filters
+    assert "\nTopic " in vftui("compare", "run", "run", "--by", "topic", "--pair-by", "sub topic")
+    with pytest.raises(InputError, match="no field 'kind'"):
+        report("--by", "kind")

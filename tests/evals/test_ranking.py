@@ -86,9 +86,8 @@ def test_a_high_mean_from_errors_on_hard_tasks_or_from_a_few_tasks_does_not_lead
         "stopped": ("tied", 3),
         "gives up": ("tied", 20),
     }
-    assert (
-        "for gives up and stopped, the test is over only the tasks that the best has scored too: 3"
-        in " ".join(json.loads(vftui("table", "--json"))["warnings"])
+    assert "with gives up and stopped only on the tasks that both have scored (as few as 3)" in " ".join(
+        json.loads(vftui("table", "--json"))["warnings"]
     )
 
 
@@ -190,3 +189,18 @@ def test_tasks_that_every_eval_failed_are_counted_as_in_the_grid(store, vftui, t
         assert "every eval failed the same 3 tasks: 1, 4, 5." in vftui(*form)
     assert "`vftui browse runs/run`" in vftui("report", "run")
     assert "every eval failed" not in vftui("table", "run", "--where", "reward<1") + vftui("table", "run:a")
+
+
+def test_an_exact_tie_has_no_leader_and_its_mark_goes_to_the_cheaper_model(tmp_path, vftui):
+    run = StoredRun(tmp_path / "run", 2, evals=[{"model": model} for model in ("dear", "cheap", "close")])
+    for eval_id, cost, rewards in ((1, 0.02, (1, 1)), (2, 0.01, (1, 1)), (3, 0.001, (1, 0))):
+        for task, reward in enumerate(rewards):
+            run.rollout(task, eval_id=eval_id).answer(cost=cost).judge().score(reward)
+    path = str(run.end().folder.path)
+    said, best = " ".join(vftui("table", path).split()), cells(vftui, path)["cheap"]
+    assert "cheap ties with dear for first place, and is not clearly better than close." in said
+    assert "cost judges time" in said and "★ 2/2 0 $0.0200 $0.0008" in said and "without the judges" in said
+    costs = [
+        best[key] for key in ("model_cost_usd", "model_cost_usd_a_rollout", "judging_cost_usd", "cost_usd")
+    ]
+    assert costs == pytest.approx([0.02, 0.01, 0.0008, 0.0208])

@@ -39,6 +39,11 @@ def costs(run, field):
     return {row["model"]: cell[field] for row in rows for cell in row["cells"].values()}
 
 
+def full_costs(run):
+    judges = costs(run, "judging_cost_usd")
+    return {model: cost + judges[model] for model, cost in costs(run, "model_cost_usd").items()}
+
+
 def other_judge(name):
     return f"--taskset.task.judges.0.model={name}", f"--taskset.task.judges.0.price={json.dumps(PRICE)}"
 
@@ -59,8 +64,10 @@ def test_a_chain_of_rescorings_and_regrades_counts_each_reply_and_the_last_judge
     third = regrade(project, run="second", out="third", where="task:e2-0-0")
     for run, own in ((first, CALL_USD), (second, CALL_USD), (third, 0)):
         assert run.code == 0
-        assert costs(run, "full_cost_usd_a_rollout") == pytest.approx({"dear": DEAR, "cheap": CHEAP})
-        assert costs(run, "full_cost_usd") == pytest.approx(costs(source, "cost_usd"))
+        each = {"dear": DEAR - CALL_USD, "cheap": CHEAP - CALL_USD}
+        assert costs(run, "model_cost_usd_a_rollout") == pytest.approx(each)
+        assert costs(run, "judging_cost_usd") == pytest.approx(dict.fromkeys(each, 2 * CALL_USD))
+        assert full_costs(run) == pytest.approx(costs(source, "cost_usd"))
         assert costs(run, "cost_usd_a_rollout") == pytest.approx({"dear": own, "cheap": own})
         assert run.json["usage"]["agent"]["calls"] == 0
         assert run.json["inherited_usage"]["cost_usd"] == pytest.approx(2 * (DEAR + CHEAP) - 4 * own)
@@ -70,27 +77,32 @@ def test_a_chain_of_rescorings_and_regrades_counts_each_reply_and_the_last_judge
     assert "inherited_usage" not in source.json
 
 
-def test_every_format_shows_the_full_cost_and_names_what_the_run_spent(project, source):
+def test_every_format_shows_the_models_cost_apart_from_the_judges_and_names_what_the_run_spent(
+    project, source
+):
     path = rescore(project, *other_judge("judge-2")).folder.path
     vftui("export", path, "-o", page := project.path / "report.html")
     tables = vftui("report", path), vftui("table", path, "--format", "md"), page.read_text()
     for shown in tables:
-        assert "$0.0164" in shown and "This run itself spent $0.0008." in shown
-    assert "$0.0082 a rollout" in page.read_text() and "$0.0184" in page.read_text()
-    assert "$0.0082" in vftui("compare", f"{path}:dear", f"{path}:cheap")
-    assert "$0.0164" in vftui("report", path, "--by", "eval").splitlines()[-1]
+        assert "$0.0160" in shown and "$0.0004" in shown and "This run itself spent $0.0008." in shown
+    assert "$0.0080 a rollout" in page.read_text() and "$0.0184" in page.read_text()
+    compared = vftui("compare", f"{path}:dear", f"{path}:cheap")
+    assert "$0.0080" in compared and compared.count("is a rescoring of") == 1
+    assert vftui("report", path, "--by", "eval").split()[-2:] == ["$0.0160", "$0.0004"]
     assert "scored again" in vftui("show", path, "0-0").splitlines()[0]
     rows = csv.DictReader(io.StringIO(vftui("table", path, "--format", "csv")))
-    assert sorted(float(row["full_cost_usd"]) for row in rows) == pytest.approx([2 * CHEAP, 2 * DEAR])
+    assert sorted(float(row["model_cost_usd"]) for row in rows) == pytest.approx(
+        [8 * CALL_USD, 80 * CALL_USD]
+    )
 
 
 def test_a_fork_costs_its_kept_turns_and_its_new_ones(project, source):
     run = fork(project, rollout="e2-0-0", turn=2)
-    assert costs(run, "full_cost_usd") == pytest.approx({"cheap": CHEAP})
+    assert full_costs(run) == pytest.approx({"cheap": CHEAP})
     assert costs(run, "cost_usd") == pytest.approx({"cheap": CHEAP - 2 * CALL_USD})
 
 
 def test_replies_that_a_resume_replays_are_not_counted_again(project, source):
     assert start(project, budget(30), out="cut").json["stop_reason"] == "budget"
     run = resume(project, budget(1000), out="cut")
-    assert costs(run, "full_cost_usd") == costs(run, "cost_usd") and "inherited_usage" not in run.json
+    assert full_costs(run) == pytest.approx(costs(run, "cost_usd")) and "inherited_usage" not in run.json

@@ -38,7 +38,7 @@ ROLLOUTS_A_QUERY, ROLLOUTS_A_LIVE_QUERY = 10_000, 256
 STORED_FROM_ROLLOUTS = 5_000
 """A run of this size keeps its summary as its engine ends."""
 # Raise it whenever a summary comes to be computed differently, so that stored ones are computed again.
-_METHOD = 5
+_METHOD = 6
 _MOST_THREADS = 4
 
 

@@ -54,8 +54,8 @@ class Summary(Billed):
     """The mean of `running`, as model, harness and waiting."""
     mean_cost_usd: float | None
     """The mean that this run paid for a scored rollout."""
-    mean_full_cost_usd: float | None
-    """The same with the inherited calls."""
+    mean_model_cost_usd: float | None
+    """The mean of `model_spend` for a scored rollout."""
     truncated: int
     """Scored rollouts that a limit cut short."""
     stop_conditions: dict[str, int]

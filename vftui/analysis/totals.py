@@ -23,6 +23,7 @@ from vftui.core.traces.rewards import TOTAL, total_reward
 from vftui.core.traces.trace import SAME_WITHIN, STOPPED_BY_A_BLOCK
 from vftui.store.codec import MICRO, TIMED_PARTS
 from vftui.store.queries.aggregates import FLAGS, NUMBERS, Sums
+from vftui.store.reader import INHERITED, billed_fields
 from vftui.store.rows import SKIPPED, RunInfo
 
 K = TypeVar("K", bound=Hashable)
@@ -36,7 +37,7 @@ _AS_IN_A_SUMMARY = (
     "phases",
     "running_split",
     "spends",
-    "inherited",
+    "inherited_spends",
 )
 _STEERED = 1 << FLAGS.index("steered")
 
@@ -100,9 +101,9 @@ class Totals:
         self._tasks: Counter[TaskScores] = Counter()
         self._steered_tasks: Counter[tuple[tuple[float, ...], tuple[float, ...]]] = Counter()
         """For each task that has a steered rollout with a reward: all of its rewards, and those of the others."""
-        self._spends: dict[str | None, Spend] = {}
-        """By role, and under None what another run paid for."""
-        self._scored_spend = self._scored_full_spend = NO_SPEND
+        self._spends: dict[str, Spend] = {}
+        """By role, after INHERITED for what another run paid for."""
+        self._scored_spend = self._scored_model_spend = NO_SPEND
         self._wins = WinTotals(run)
 
     def of_eval(self, eval_id: int) -> "Totals":
@@ -124,8 +125,9 @@ class Totals:
         for role, spend in sums.spends.items() if "counted" in states or not self._is_a_group else ():
             self._spends[role] = self._spends.get(role, NO_SPEND).plus(spend, sign)
             if scored and "counted" in states:
-                self._scored_full_spend = self._scored_full_spend.plus(spend, sign)
-                if role is not None:
+                if role.removeprefix(INHERITED) == "agent":
+                    self._scored_model_spend = self._scored_model_spend.plus(spend, sign)
+                if not role.startswith(INHERITED):
                     self._scored_spend = self._scored_spend.plus(spend, sign)
         if "counted" not in states:
             self._counts[SKIPPED] += sign * sums.numbers[0] * (note == SKIPPED)
@@ -218,7 +220,6 @@ class Totals:
         ended = rewarded + errored + cancelled if rewarded or not (scored or evals) else 0
         splits_time = all(each.splits_time for each in run.evals)
         overall = _mean(reward, tasks)
-        spends = {role: spend for role, spend in self._spends.items() if role is not None and spend.calls}
         return Summary(
             run=run,
             where=where,
@@ -245,10 +246,9 @@ class Totals:
                 part: self._mean_seconds(part, "running") if splits_time else None
                 for part in TIMED_PARTS[len(TIMED_PHASES) :]
             },
-            spends=dict(sorted(spends.items())),
-            inherited=self._spends.get(None, NO_SPEND),
+            **billed_fields(self._spends),
             mean_cost_usd=_mean_cost(self._scored_spend, scored),
-            mean_full_cost_usd=_mean_cost(self._scored_full_spend, scored),
+            mean_model_cost_usd=_mean_cost(self._scored_model_spend, scored),
             truncated=counts["truncated"],
             stop_conditions=dict(_commonest_first(self._stops)),
             errors=self._error_kinds(),

@@ -151,8 +151,12 @@ class Billed:
     """Anything that has spent on calls, by their role."""
 
     spends: dict[str, Spend] = field(default_factory=dict)
-    inherited: Spend = NO_SPEND
+    inherited_spends: dict[str, Spend] = field(default_factory=dict)
     """The calls that a rescoring, a regrade or a fork has replayed from another run, which paid for them."""
+
+    @property
+    def inherited(self) -> Spend:
+        return total_spend(self.inherited_spends.values())
 
     @property
     def agent(self) -> Spend:
@@ -169,8 +173,18 @@ class Billed:
 
     @property
     def full_spend(self) -> Spend:
-        """What the results cost, whichever run paid. Models are compared by this."""
+        """What the results cost, whichever run paid."""
         return self.spend.plus(self.inherited)
+
+    @property
+    def model_spend(self) -> Spend:
+        """The agent's part of `full_spend`. Models are compared by this."""
+        return self.agent.plus(self.inherited_spends.get("agent", NO_SPEND))
+
+    @property
+    def judging_spend(self) -> Spend:
+        """The rest of `full_spend`."""
+        return self.full_spend.plus(self.model_spend, -1)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -13,7 +13,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
-from vftui.core.calls import NO_SPEND, PICO, TOKEN_BUCKETS, Spend
+from vftui.core.calls import PICO, TOKEN_BUCKETS, Spend
 from vftui.core.errors import InputError, StoreError
 from vftui.core.messages import Message
 from vftui.core.text import Json, from_json, to_json_text, well_formed
@@ -39,8 +39,9 @@ SPEND_SUMS = f"""count(*), count(*) - count(end), count(input_tokens), count(cos
 IS_PAID_FOR = """(replay_of IS NULL OR instr(replay_of, ':')
                   AND c.attempt = (SELECT attempt FROM rollouts WHERE id = c.rollout_id))"""
 """Keeps each call `c` that was sent, or that a rollout's present attempt has from another run's `uid:`."""
-SPENDER = "iif(replay_of IS NULL, role, NULL)"
-"""The role of such a call, or NULL if another run paid for it."""
+INHERITED = "inherited:"
+SPENDER = f"iif(replay_of IS NULL, role, '{INHERITED}' || role)"
+"""The role of such a call, after INHERITED if another run paid for it."""
 
 _IDENTITY = "r.id, r.eval_id, r.seq, r.task_id, t.ref, t.title, r.number, r.counted, r.resampled"
 _CURRENT = f"""SELECT {_IDENTITY}, r.attempt, {", ".join(f"r.{column}" for column in ATTEMPT_COLUMNS)}
@@ -272,7 +273,7 @@ class RunReader:
     def _rows(self, sql: str, *parameters: Any) -> list[RolloutRow]:
         query = f"""SELECT rollout_id, {SPENDER}, {SPEND_SUMS} FROM calls c
                     WHERE rollout_id IN {_LISTED} AND {IS_PAID_FOR} GROUP BY 1, 2"""
-        spends: defaultdict[int, dict[str | None, Spend]] = defaultdict(dict)
+        spends: defaultdict[int, dict[str, Spend]] = defaultdict(dict)
         with self.snapshot():
             rows = self.query(sql, *parameters)
             for rollout_id, role, *sums in self.query(query, to_json_text([row["id"] for row in rows])):
@@ -312,12 +313,23 @@ def is_chosen(chosen: bytes | None) -> str:
     return "?1 IS NULL" if chosen is None else "substr(?1, r.id + 1, 1) = x'01'"
 
 
+def billed_fields(by_spender: dict[str, Spend]) -> dict[str, Any]:
+    """Split spends by SPENDER into the fields of `Billed`."""
+    made = [(whose, spend) for whose, spend in sorted(by_spender.items()) if spend.calls]
+    return {
+        "spends": {whose: spend for whose, spend in made if not whose.startswith(INHERITED)},
+        "inherited_spends": {
+            whose.removeprefix(INHERITED): spend for whose, spend in made if whose.startswith(INHERITED)
+        },
+    }
+
+
 def _eval_info(row: sqlite3.Row) -> EvalInfo:
     tables = {name: from_json(row[name]) for name in _EVAL_TABLES}
     return EvalInfo(id=row["id"], name=row["name"], stop_reason=row["stop_reason"], **tables)
 
 
-def _rollout_row(row: sqlite3.Row, spends: dict[str | None, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
+def _rollout_row(row: sqlite3.Row, spends: dict[str, Spend], traces: Iterable[TraceRow]) -> RolloutRow:
     rewards = from_json(row["rewards"] or "{}")
     return RolloutRow(
         **{name: row[name] for name in ("id", "eval_id", "seq", "task_id", "number", "attempt", "note")},
@@ -333,7 +345,6 @@ def _rollout_row(row: sqlite3.Row, spends: dict[str | None, Spend], traces: Iter
         rewards={name: value for name, value in rewards.items() if value is not None and name != TOTAL},
         metrics=from_json(row["metrics"] or "{}"),
         error=codec.error_from_column(row["error"]),
-        spends={role: spend for role, spend in spends.items() if role is not None},
-        inherited=spends.get(None, NO_SPEND),
+        **billed_fields(spends),
         traces=tuple(traces),
     )

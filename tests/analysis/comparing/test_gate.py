@@ -39,7 +39,7 @@ def gated(*flags):
     [suite] = JUnitXml.fromstring(report.stdout_bytes)
     kinds = [type(result) for case in suite for result in case.result]
     said = " ".join(re.findall(r"^gate +(.*)", text.stdout, re.MULTILINE))
-    assert kinds == [Failure] * ("failed: " in said) + [Error] * ("cannot tell" in said)
+    assert kinds == [Failure] * ("failed: " in said) + [Error] * ("cannot tell" in said or " Also, " in said)
     assert (suite.failures, suite.errors) == (kinds.count(Failure), kinds.count(Error))
     assert report.exit_code == text.exit_code == 4 * bool(kinds)
     assert ("The gate failed" in report.stderr) == bool(kinds)
@@ -53,7 +53,7 @@ def test_four_tasks_lost_of_a_hundred_are_unclear_and_ten_fail_the_gate(runs, vf
     assert (found["p_value"], found["verdict"], found["gate"]) == (0.125, "unclear", None)
     assert found["reward"]["ci95"][0] < -0.04 < 0 < found["reward"]["ci95"][1]
     assert [task["b"]["rollouts"] for task in found["tasks"]] == [[f"{n}-0"] for n in range(100)]
-    assert "100 tasks could have shown a difference of about 0.079" in vftui("compare", "base", "four")
+    assert "with 100 tasks, a difference under about 0.079" in vftui("compare", "base", "four")
     assert gated("base", "four") == gated("ten", "base") == (0, "passed: B is not clearly worse.")
     assert gated("base", "ten") == (4, "failed: B is worse by 0.100 (p = 0.002).")
     assert [gated("base", "ten", "--margin", margin)[0] for margin in ("0.09", "0.1", "0.2")] == [4, 0, 0]
@@ -161,3 +161,9 @@ def test_hostile_text_stays_text_in_both_reports(stored, vftui):
 def test_markdown_shows_any_text_as_it_is(value):
     assert unescape(rendered(markdown.text(value))) == f"<p>{value}</p>\n"
     assert re.findall("<td>(.*)</td>", unescape(rendered(markdown.table([["a"], [value]])))) == [value]
+
+
+def test_a_regression_is_not_also_said_to_be_in_doubt(runs):
+    runs(a="1" * 20, b="0" * 10 + "x" * 10)
+    _, said = gated("a", "b")
+    assert "failed: B is worse" in said and "Also, B has 10 errored" in said and "cannot tell" not in said

@@ -217,15 +217,28 @@ def test_several_evals_get_one_count_and_a_line_each_in_the_text_and_the_report(
     folder, page = run.end().folder, tmp_path / "run.html"
     vftui("export", path, "-o", str(page))
     assert 'id="labels"' not in page.read_text()
+    label(folder, {n: "fail" if n <= 20 else "pass" for n in draw(folder, 60)})
+    assert "1.000  too few labels" in vftui("agree", path)
     label(folder, {n: "fail" if n <= 20 else "pass" for n in draw(folder, 80)})
     lines = [" ".join(line.split()) for line in vftui("agree", path).splitlines()]
-    assert lines[3] == "lenient passed 20 of the 20 labelled fail" and len(lines) < 16
+    assert lines[3] == "lenient passed 20 of the 20 labelled fail" and len(lines) < 17
     assert (
-        lines[9].startswith("a 20/20 0/20 1.000 0.500 [") and lines[10] == "b 0/0 0/40 1.000 too few labels"
+        lines[9].startswith("a 20/20 0/20 1.000 0.500 [")
+        and lines[10] == "b 0/0 0/40 1.000 1.000 [0.891, 1.000]"
     )
     vftui("export", path, "-o", str(page))
     top, _, section = page.read_text().partition('id="labels"')
     assert "Checked against labels, the scoring passed 20 of the 20 labelled fail" in top
     assert "0.500 [" in section.partition("</section>")[0] and str(tmp_path) not in section
+    assert "The scores may be too high." in top
+    [warning] = json.loads(vftui("table", path, "--json"))["warnings"]
+    assert "the scores may be too high" in warning and "passed 20 of the 20 labelled fail" in warning
     vftui("export", path, "--where", "label:fail", "-o", str(page))
     assert "No mean is corrected under a filter." in page.read_text()
+
+
+def test_labels_on_every_rollout_are_never_too_few(stored, agree):
+    folder = stored("run", [({"n": n}, [float(n > 2)]) for n in range(1, 21)])
+    label(folder, {n: "pass" if n > 2 else "fail" for n in draw(folder, 20)})
+    found = agree()
+    assert not found["too_few_labels"] and found["corrected"]["mean"] == pytest.approx(0.9)

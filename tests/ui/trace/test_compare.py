@@ -105,7 +105,7 @@ async def test_a_filter_compares_only_what_matches(new_run):
     async with opened(a.end()) as pilot:
         await push_compare(pilot, a, b.end())
         assert re.search(r"p = 0\.125 +no clear difference", text(pilot))
-        assert "12 tasks could have shown a difference of about" in text(pilot)
+        assert "with 12 tasks, a difference under about" in text(pilot)
         await paste(pilot, "/subject=law")
         assert re.search(r"p = 0\.031 +B is worse", text(pilot)) and "6 tasks" in lines(pilot)[-2]
         await press(pilot, "down", "enter", "s")

@@ -182,7 +182,10 @@ class Comparison:
                 f"a race stopped {label} because of its results, so this test, "
                 "which is for a fixed number of tasks, is only approximate."
             )
-        yield from origin_warnings(label, summary.run)
+        if self.a.run.path != self.b.run.path:
+            yield from origin_warnings(label, summary.run)
+        elif label == "A":
+            yield from origin_warnings("the run", summary.run)
         if lacking := tasks.without_value:
             yield f"{label} has {count_of(lacking, 'task')} with no '{self.pair_by}' to pair by."
         copies = sum(map(len, tasks.copies.values()))

@@ -71,8 +71,9 @@ def why_lost(comparison: Comparison) -> str:
 def gate_lines(comparison: Comparison, gate: Gate) -> list[str]:
     """Return each reason why the gate failed, or the one why it passed."""
     if not gate.passed:
-        doubts = [f"failed, cannot tell: {doubt}" for doubt in gate.cannot_tell]
-        return [f"failed: {gate.regression}", *doubts] if gate.regression else doubts
+        if gate.regression:
+            return [" Also, ".join([f"failed: {gate.regression}", *gate.cannot_tell])]
+        return [f"failed, cannot tell: {doubt}" for doubt in gate.cannot_tell]
     if comparison.difference.verdict == "worse":
         return [f"passed: B is worse, but by no more than the margin of {gate.margin:g}."]
     if comparison.paired < fewest_tasks():
@@ -109,13 +110,15 @@ def changes_table(comparison: Comparison) -> Table | None:
     return Table([["config", "A", "B"], *rows]) if rows else None
 
 
-def tasks_table(comparison: Comparison, outcome: Outcome) -> Table | None:
+def tasks_table(
+    comparison: Comparison, outcome: Outcome, prompt_chars: int = _MOST_VALUE_CHARS
+) -> Table | None:
     """Return the tasks that were lost, or won, by the most."""
     rows = []
     for pair in comparison.tasks.first(outcome, _MOST_TASKS):
         name, *numbers = task_cells(pair).values()
         about = pair.a and (pair.a.title or prompt_line(comparison.tasks.a.reader, pair.a))
-        rows.append([f"task {name}", *numbers, one_line(about or "", _MOST_VALUE_CHARS)])
+        rows.append([f"task {name}", *numbers, one_line(about or "", prompt_chars)])
     more = comparison.counts[outcome] - len(rows)
     note = f"and {more:,} more, which --json lists" if more else ""
     return Table([[outcome, "A", "B", "B − A", ""], *rows], (1, 2, 3), note) if rows else None
@@ -146,7 +149,7 @@ def _power(found: Difference) -> str:
         return f"too few tasks: no difference can be clear with under {fewest_tasks()}"
     if found.detectable is None:
         return f"a difference is clear only if at least {fewest_tasks()} tasks differ"
-    return f"{found.paired:,} tasks could have shown a difference of about {score(found.detectable)} or more"
+    return f"with {found.paired:,} tasks, a difference under about {score(found.detectable)} may go unnoticed"
 
 
 def _change(change: ConfigChange) -> list[str]:

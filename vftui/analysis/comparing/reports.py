@@ -13,6 +13,7 @@ from vftui.core.text import clean
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_ROWS = 100
+_PROMPT_CHARS = 160
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -43,8 +44,16 @@ def as_markdown(comparison: Comparison, gate: Gate | None) -> str:
     if groups := present_comparison.groups_table(comparison):
         parts.append(_table(groups))
     for title, count, table in (
-        ("Tasks lost", comparison.counts["lost"], present_comparison.tasks_table(comparison, "lost")),
-        ("Tasks won", comparison.counts["won"], present_comparison.tasks_table(comparison, "won")),
+        (
+            "Tasks lost",
+            comparison.counts["lost"],
+            present_comparison.tasks_table(comparison, "lost", _PROMPT_CHARS),
+        ),
+        (
+            "Tasks won",
+            comparison.counts["won"],
+            present_comparison.tasks_table(comparison, "won", _PROMPT_CHARS),
+        ),
         (
             "Settings that differ",
             len(comparison.config_changes),

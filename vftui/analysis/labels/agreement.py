@@ -147,6 +147,14 @@ def agreement(reader: RunReader, where: Filter | None = None, threshold: float |
     return _pooled(run, evals) if evals[1:] else evals[0]
 
 
+def agreement_if_labelled(reader: RunReader, where: Filter | None) -> Agreement | None:
+    """Return the run's agreement with its labels, or None if no rollout with a reward has one."""
+    if not annotations.names(reader, "label"):
+        return None
+    found = agreement(reader, where)
+    return found if found.scores[0].pairs else None
+
+
 @dataclass(frozen=True)
 class _OfEval:
     reader: RunReader
@@ -198,7 +206,9 @@ class _OfEval:
             whole.total / whole.rollouts if whole.rollouts and not self.where else None,
             corrected,
             why_not,
-            corrected is not None and are_too_few(numbers[0], corrected, whole.total / whole.rollouts),
+            corrected is not None
+            and len(sample) < whole.rollouts
+            and are_too_few(numbers[0], corrected, whole.total / whole.rollouts),
         )
 
     def _why_not(self, name: str, whole: ScoreSums, sample: list[Pair]) -> str | None:

@@ -6,7 +6,7 @@ from vftui.analysis.present.parts import Cells
 from vftui.core.formatting import NO_VALUE, count_of, interval, score
 
 COLUMNS = ("lenient", "strict", "mean", "corrected")
-LEGEND = "Lenient is how many labelled fail were scored as a pass, and strict is the reverse."
+LEGEND = "Lenient is how many of the rollouts labelled fail were scored as a pass. Strict is the reverse."
 _TOO_FEW = "too few labels"
 
 
@@ -29,12 +29,28 @@ def distinct_scores(agreement: Agreement) -> list[tuple[str, ScoreAgreement]]:
 
 def lenient_text(own: ScoreAgreement) -> str:
     found = own.confusion
+    if not found.labelled_fail:
+        return "was not tried on a rollout labelled fail"
     return f"passed {found.false_positives:,} of the {found.labelled_fail:,} labelled fail"
 
 
 def strict_text(own: ScoreAgreement) -> str:
     found = own.confusion
+    if not found.labelled_pass:
+        return "was not tried on a rollout labelled pass"
     return f"failed {found.false_negatives:,} of the {found.labelled_pass:,} labelled pass"
+
+
+def labels_caution(found: Agreement | None) -> str:
+    """Return a warning for the reader of a ranking, if the scoring disagrees with any label."""
+    if not (found and (reward := found.scores[0]).disagreements):
+        return ""
+    excess = reward.confusion.false_positives - reward.confusion.false_negatives
+    fault = "too high" if excess > 0 else "too low" if excess < 0 else "inexact"
+    return (
+        f"The scores may be {fault}. Checked against labels, the scoring {lenient_text(reward)}, "
+        f"and {strict_text(reward)}. The ranking is not corrected for that."
+    )
 
 
 def kappa_text(own: ScoreAgreement) -> str:
@@ -73,6 +89,7 @@ def why_uncorrected(agreement: Agreement) -> str:
     if agreement.where:
         return "No mean is corrected under a filter."
     return (
-        "To improve on a mean, a random sample of its eval needs about "
-        f"{FEWEST_OF_EACH} passes and {FEWEST_OF_EACH} fails among its labels."
+        f"A corrected mean needs about {FEWEST_OF_EACH} passes and {FEWEST_OF_EACH} fails among its eval's random "
+        f"labels. That takes about {10 * FEWEST_OF_EACH} labels for each eval that scores 0.9, or a label on every "
+        "rollout of a smaller eval."
     )

@@ -24,13 +24,13 @@ from vftui.core.text import clean, one_line, to_json_text
 
 def summary_rows(summaries: Sequence[Summary], now: float) -> list[Cells]:
     """Return a row for each summary, whether of a run or of one group of its rollouts."""
-    with_cost = any_cost_known(summary.full_spend for summary in summaries)
+    with_cost = any_cost_known(summary.model_spend for summary in summaries)
     return [summary_row(summary, now, with_cost) for summary in summaries]
 
 
 def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
     run, counts, running = summary.run, summary.rollouts, summary.phases["running"]
-    mean_cost = summary.mean_full_cost_usd
+    mean_cost = summary.mean_model_cost_usd
     return {
         "run": one_line(run.id),
         "model": one_line(summary.model_name if summary.roles else run.model, 1000),
@@ -43,9 +43,10 @@ def summary_row(summary: Summary, now: float, with_cost: bool) -> Cells:
         "errors": f"{counts.errored:,}",
         "steered": f"{counts.steered:,}" if counts.steered else "",
         "truncated": percent(share) if (share := summary.truncated_share) else "",
-        "tokens": formatting.tokens_used(summary.full_spend),
-        "cost": cost_cell(summary.full_spend, run.live) if with_cost else "",
+        "tokens": formatting.tokens_used(summary.model_spend),
+        "cost": cost_cell(summary.model_spend, run.live) if with_cost else "",
         "cost a rollout": "" if mean_cost is None else formatting.money(mean_cost),
+        "judges": judges_cell(summary.judging_spend, run.live),
         "time": duration(run.elapsed(now)) if run.has_times else "",
         "time a rollout": "" if running is None else f"{duration(running)} running",
     }
@@ -106,6 +107,11 @@ def any_cost_known(spends: Iterable[Spend]) -> bool:
 
 def cost_cell(spend: Spend, live: bool) -> str:
     return formatting.NO_VALUE if live and spend.calls == spend.open_calls else formatting.cost(spend, live)
+
+
+def judges_cell(spend: Spend, live: bool) -> str:
+    """Return the judges' cost, or nothing if there is none or it is not known."""
+    return cost_cell(spend, live) if any_cost_known([spend]) else ""
 
 
 def value_cell(value: object, limit: int = 40) -> str:

@@ -83,7 +83,7 @@ def role_cells(role: Role, live: bool) -> Cells:
         "errors": f"{traces.errored:,}" if traces.errored else "",
         "turns": f"{role.turns / traces.total:,.1f}" if traces.total else "",
         "tokens": formatting.tokens_used(role.agent),
-        "cost": formatting.cost(role.full_spend, live) if role.full_spend.calls else "",
+        "cost": formatting.cost(role.model_spend, live) if role.model_spend.calls else "",
         "scores": one_line(f"{named(role.rewards, score)}  {named(role.metrics, formatting.metric)}", 400),
         "stops": one_line(stops_text(role.stop_conditions), 400),
         "phases": "  ".join(

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from vftui.analysis.present.cells import any_cost_known, cost_cell, count_cells, filled, summary_row
+from vftui.analysis.present.cells import (
+    any_cost_known,
+    cost_cell,
+    count_cells,
+    filled,
+    judges_cell,
+    summary_row,
+)
 from vftui.analysis.present.parts import Cells
 from vftui.analysis.present.roles import NUMERIC, over_roles, role_cells
 from vftui.analysis.ranking.standings import Standing
@@ -69,6 +76,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
     difference = "" if entry.difference is None else signed(entry.difference)
     cost = cells["cost a rollout"] and f"{cells['cost a rollout']} a rollout"
     own = f"{cost_cell(summary.spend, summary.run.live)} in this run" if summary.inherited.cost_pico else ""
+    judges = cells["judges"] and f"judges {cells['judges']} more"
     counts = count_cells(summary.rollouts)
     rest = f"unsteered {score(summary.without_steered.mean)}" if summary.without_steered else ""
     over = over_roles(len(summary.counted_roles))
@@ -85,7 +93,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
             f"{summary.rollouts.skipped:,} skipped" if summary.rollouts.skipped else "",
         ],
         "errors": [f"{kind.count:,} × {one_line(kind.type)}: {kind.example}" for kind in summary.errors],
-        "cost": [cells["cost"] if any_cost_known([summary.full_spend]) else "", cost, own],
+        "cost": [cells["cost"] if any_cost_known([summary.model_spend]) else "", cost, judges, own],
         "time": [cells["time"] and f"{cells['time']} a rollout"],
         "done": [*counts.values(), cells["truncated"] and f"{cells['truncated']} truncated"],
     }
@@ -93,7 +101,7 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
 
 
 def has_costs(ranking: Ranking) -> bool:
-    return any_cost_known(summary.full_spend for summary in ranking.summaries)
+    return any_cost_known(summary.model_spend for summary in ranking.summaries)
 
 
 def row_cells(row: Row, with_cost: bool = True) -> Cells:
@@ -107,7 +115,7 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
     ]
     done = sum(count for _, count in timed)
     spend, is_live = (
-        total_spend(each.full_spend for each in summaries),
+        total_spend(each.model_spend for each in summaries),
         any(each.run.live for each in summaries),
     )
     return {
@@ -116,6 +124,7 @@ def row_cells(row: Row, with_cost: bool = True) -> Cells:
         "scored": f"{scored:,}/{total:,}",
         "errors": f"{errored:,}",
         "cost": cost_cell(spend, is_live) if with_cost else "",
+        "judges": judges_cell(total_spend(each.judging_spend for each in summaries), is_live),
         "time": duration(sum(seconds * count for seconds, count in timed) / done) if done else "",
         "state": _row_state(row),
     }
@@ -140,7 +149,8 @@ def table(ranking: Ranking) -> tuple[list[list[str]], list[int]]:
     """Return the table with its header first, and which of its columns hold numbers."""
     rows = [row_cells(row, has_costs(ranking)) for row in ranking.rows]
     before, after = (
-        filled(keys, rows) for keys in (("model", "variant"), ("scored", "errors", "cost", "time", "state"))
+        filled(keys, rows)
+        for keys in (("model", "variant"), ("scored", "errors", "cost", "judges", "time", "state"))
     )
     lines = [[*before, *(one_line(name, 60) for name in ranking.tasksets), *after]]
     for row, cells in zip(ranking.rows, rows, strict=True):
@@ -165,7 +175,7 @@ def roles_table(ranking: Ranking, columns: Sequence[str]) -> tuple[list[list[str
     ]
     shown = filled(("eval", "taskset", *columns), rows)
     entries = (entry for row in ranking.rows for entry in row.entries.values())
-    if not any_cost_known(role.full_spend for entry in entries for role in entry.summary.roles):
+    if not any_cost_known(role.model_spend for entry in entries for role in entry.summary.roles):
         shown = [key for key in shown if key != "cost"]
     lines = [shown, *([row[key] for key in shown] for row in rows)] if rows else []
     return lines, [at for at, key in enumerate(shown) if key in NUMERIC]
@@ -188,16 +198,24 @@ def conclusion(ranking: Ranking, taskset: str, most_named: int = _MOST_NAMED) ->
     if len(column) < 2:
         return ""
     best = one_line(column[0][0].name, 200)
-    tied = [one_line(row.name, 200) for row, entry in column[1:] if entry.standing == "tied"]
+    close = [(one_line(row.name, 200), entry) for row, entry in column[1:] if entry.standing == "tied"]
+    level = [name for name, entry in close if entry.summary.mean == column[0][1].summary.mean]
+    tied = [name for name, _ in close if name not in level]
     untested = (
         len(ranking.column(taskset)) - 1 - sum(entry.standing in ("tied", "worse") for _, entry in column)
     )
     rest = f" It could not be tested against {count_of(untested, 'eval')}." if untested else ""
     if any(entry.summary.counted_roles[1:] for _, entry in column):
         rest += " That is by a mean over several roles, which is no one player's score."
+
+    def listed(names: list[str], word: str) -> str:
+        return count_of(len(names), "other") if close[most_named:] else f" {word} ".join(names)
+
+    if level:
+        ahead = f", and is not clearly better than {listed(tied, 'or')}" if tied else ""
+        return f"{best} ties with {listed(level, 'and')} for first place{ahead}.{rest}"
     if tied:
-        others = count_of(len(tied), "other") if tied[most_named:] else " or ".join(tied)
-        return f"{best} leads, but is not clearly better than {others}.{rest}"
+        return f"{best} leads, but is not clearly better than {listed(tied, 'or')}.{rest}"
     if not any(entry.standing == "worse" for _, entry in column):
         return f"{best} has the highest mean.{rest}"
     return f"{best} is clearly the best{' of those tested' * bool(untested)}.{rest}"
@@ -218,5 +236,17 @@ def common_failure_lines(ranking: Ranking) -> list[str]:
     ]
 
 
+def cost_legend(ranking: Ranking) -> list[str]:
+    """Return what the table's costs leave out, if anything."""
+    rows = [row_cells(row) for row in ranking.rows] if has_costs(ranking) else []
+    meanings = {
+        "cost is the model's own, without the judges": any(
+            each.judging_spend.calls for each in ranking.summaries
+        ),
+        "≥ at least: some calls reported no usage": any("≥" in row["cost"] + row["judges"] for row in rows),
+    }
+    return [meaning for meaning, applies in meanings.items() if rows and applies]
+
+
 def legend_line(ranking: Ranking) -> str:
-    return " · ".join([*legend(ranking), "time is that of one rollout"])
+    return " · ".join([*legend(ranking), *cost_legend(ranking), "time is that of one rollout"])

@@ -22,7 +22,7 @@ _CSV_FIELDS = {
     **{name: name for name in ("cost_usd", "cost_usd_a_rollout", "seconds_a_rollout")},
     "steered": "rollouts.steered",
     "mean_without_steered": "without_steered.mean",
-    **{name: name for name in ("full_cost_usd", "full_cost_usd_a_rollout")},
+    **{name: name for name in ("model_cost_usd", "model_cost_usd_a_rollout", "judging_cost_usd")},
 }
 
 

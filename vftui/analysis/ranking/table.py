@@ -1,5 +1,6 @@
 """Ranks evals on each taskset, and says which of them are tied with the best."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from vftui.analysis.comparing import pairing
 from vftui.analysis.comparing.pairing import Rule, chose_the_tasks
+from vftui.analysis.labels.agreement import agreement_if_labelled
+from vftui.analysis.labels.present_agreement import labels_caution
 from vftui.analysis.present.cells import without_date
 from vftui.analysis.present.origins import origin_warnings
 from vftui.analysis.present.roles import pooled_warning
@@ -70,8 +73,9 @@ class Entry:
             **summary.eval_json(),
             "cost_usd": summary.spend.cost_usd,
             "cost_usd_a_rollout": summary.mean_cost_usd,
-            "full_cost_usd": summary.full_spend.cost_usd,
-            "full_cost_usd_a_rollout": summary.mean_full_cost_usd,
+            "model_cost_usd": summary.model_spend.cost_usd,
+            "model_cost_usd_a_rollout": summary.mean_model_cost_usd,
+            "judging_cost_usd": summary.judging_spend.cost_usd,
             "seconds_a_rollout": summary.phases["running"],
             "standing": self.standing,
             "best": self.standing == "best",
@@ -132,12 +136,15 @@ class Ranking:
 
 
 def rank(folders: Sequence[RunFolder], where: Filter | None = None, pair_by: str | None = None) -> Ranking:
-    """Rank every eval of these runs."""
-    runs = []
+    """Rank every eval of these runs, and warn of each run whose labels disagree with its scores."""
+    runs, cautions = [], {}
     for folder in folders:
         with RunReader(folder) as reader:
             runs.append((folder, summarise(reader, where)))
-    return rank_summaries(runs, where, pair_by)
+            if caution := labels_caution(agreement_if_labelled(reader, where)):
+                cautions[f"in {without_date(reader.info().id)}, {caution[0].lower()}{caution[1:]}"] = None
+    ranking = rank_summaries(runs, where, pair_by)
+    return replace(ranking, warnings=[*cautions, *ranking.warnings])
 
 
 def rank_summaries(
@@ -176,8 +183,10 @@ def rank_summaries(
     return replace(ranking, rows=sorted(ranking.rows, key=lambda row: average(places[row.name])))
 
 
-def _merit(entry: Entry) -> tuple[bool, bool, float]:
-    return entry.standing == "best", entry.summary.mean is not None, entry.summary.mean or 0.0
+def _merit(entry: Entry) -> tuple[bool, bool, float, float]:
+    """A key that is greater for a better eval. Of two with the same mean, the cheaper is the better."""
+    mean, cost = entry.summary.mean, entry.summary.mean_model_cost_usd
+    return entry.standing == "best", mean is not None, mean or 0.0, -math.inf if cost is None else -cost
 
 
 def _variants(entries: list[Entry]) -> list[str]:
@@ -326,7 +335,7 @@ def _warnings(column: list[tuple[Row, Entry]], rule: Rule) -> Iterator[str]:
         yield f"no scored task pairs with the best's for {names}, so there is no test. See --pair-by."
     if names := named(is_partial):
         fewest = min(entry.paired for _, entry in others if is_partial(entry))
-        yield f"for {names}, the test is over only the tasks that the best has scored too: {fewest:,} at the fewest."
+        yield f"the best was compared with {names} only on the tasks that both have scored (as few as {fewest:,})."
     if names := named(lambda entry: _judges(entry.summary) != _judges(best)):
         yield f"the best has other judges than {names}. A judge that names no model is the eval's own."
     if names := named(lambda entry: entry.summary.rewards.keys() != best.rewards.keys()):

@@ -3,33 +3,12 @@
 from collections.abc import Mapping
 
 from vftui.analysis.labels import present_agreement
-from vftui.analysis.labels.agreement import Agreement, agreement
+from vftui.analysis.labels.agreement import Agreement
 from vftui.analysis.labels.present_agreement import COLUMNS, LEGEND, kappa_text, lenient_text, strict_text
 from vftui.analysis.report.markup import Section, left_out, section, table, tag, within
 from vftui.analysis.report.names import Name
-from vftui.store import annotations
-from vftui.store.filtering.filters import Filter
-from vftui.store.reader import RunReader
 
 _TABLE_BYTES = 100_000
-
-
-def checked(reader: RunReader, where: Filter | None) -> Agreement | None:
-    """Return the run's agreement with its labels, or None if no rollout with a reward has one."""
-    if not annotations.names(reader, "label"):
-        return None
-    found = agreement(reader, where)
-    return found if found.scores[0].pairs else None
-
-
-def labels_caution(found: Agreement | None) -> str:
-    """Return a sentence for the top of the page, if the scoring disagrees with any label."""
-    if not (found and (reward := found.scores[0]).disagreements):
-        return ""
-    return (
-        f"Checked against labels, the scoring {lenient_text(reward)}, and {strict_text(reward)}. "
-        "The ranking is by the scores as they are."
-    )
 
 
 def labels_section(found: Agreement | None, names: Mapping[int, Name]) -> Section | None:

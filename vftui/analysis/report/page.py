@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
+from vftui.analysis.labels.agreement import agreement_if_labelled
+from vftui.analysis.labels.present_agreement import labels_caution
 from vftui.analysis.ranking.table import Ranking, rank_summaries
 from vftui.analysis.report import details, results
 from vftui.analysis.report.groups import groups_section
-from vftui.analysis.report.labels import checked, labels_caution, labels_section
+from vftui.analysis.report.labels import labels_section
 from vftui.analysis.report.markup import Html, Section, join, tag
 from vftui.analysis.report.names import eval_names, with_short_names
 from vftui.analysis.report.settings import settings_section
@@ -32,7 +34,7 @@ def report_page(reader: RunReader, where: Filter | None = None, by: str | None =
     ranking = with_short_names(rank_summaries([(reader.folder, summary)], where))
     evals, fields = summary.each_eval, Fields(reader, summary.run)
     names = eval_names(ranking, with_taskset=len(ranking.tasksets) > 1)
-    labels = checked(reader, where)
+    labels = agreement_if_labelled(reader, where)
     sections = [
         labels_section(labels, names),
         groups_section(reader, summary, where, by, eval_names(ranking, with_taskset=False)),

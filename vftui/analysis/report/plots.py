@@ -13,7 +13,7 @@ from vftui.core.formatting import interval, score
 _ROW_HEIGHT = 38
 _LEAST_HEIGHT, _MOST_HEIGHT = 190, 380
 _BELOW_AXIS = 24
-_FRONTIER = "The line joins those that no cheaper one matches."
+_FRONTIER = "For each point on the line, nothing cheaper scores as high."
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,14 @@ from vftui.core.text import one_line
 
 _TABLE_BYTES, _PLOTS_BYTES = 200_000, 300_000
 _MOST_TASKSETS, _MOST_POINTS, _MOST_WARNINGS = 24, 30, 40
-_COLUMNS = {"scored": "scored", "errors": "errors", "cost": "cost", "time": "time a rollout", "state": ""}
+_COLUMNS = {
+    "scored": "scored",
+    "errors": "errors",
+    "cost": "cost",
+    "judges": "judges",
+    "time": "time a rollout",
+    "state": "",
+}
 
 
 def answer(ranking: Ranking, evals: Sequence[Summary], caution: str) -> Html:
@@ -41,7 +48,7 @@ def _conclusion(ranking: Ranking, taskset: str) -> Html:
         return join("The taskset has no reward." if summary.rollouts.scored else "Nothing was scored.")
     sentence = present_ranking.conclusion(ranking, taskset)
     ci95 = summary.ci95 and join(", ", tag("span", f"95% CI {interval(summary.ci95)}"))
-    cost = f", at {money(summary.mean_full_cost_usd)} a rollout" if summary.mean_full_cost_usd else ""
+    cost = f", at {money(summary.mean_model_cost_usd)} a rollout" if summary.mean_model_cost_usd else ""
     result = join(
         f"scored {score(summary.mean)} over {count_of(summary.tasks_scored, 'task')}", ci95, cost, "."
     )
@@ -108,7 +115,8 @@ def ranking_section(ranking: Ranking) -> Section | None:
         for row, own in zip(ranking.rows, cells, strict=True)
     )
     kept = within(_TABLE_BYTES, rows)
-    legend = ["The mean reward, and its 95% interval.", *present_ranking.legend(ranking) * is_a_choice]
+    marks = present_ranking.legend(ranking) * is_a_choice
+    legend = ["The mean reward, and its 95% interval.", *marks, *present_ranking.cost_legend(ranking)]
     return section(
         "ranking",
         "Ranking" if is_a_choice else "Result",
@@ -159,7 +167,7 @@ def plots_section(ranking: Ranking) -> Section | None:
 
     def of_taskset(taskset: str) -> Html:
         points = [
-            Point(names[row.name], entry.summary.mean, entry.summary.ci95, entry.summary.mean_full_cost_usd)
+            Point(names[row.name], entry.summary.mean, entry.summary.ci95, entry.summary.mean_model_cost_usd)
             for row, entry in ranking.column(taskset)
             if entry.summary.mean is not None
         ]

@@ -6,7 +6,7 @@ import shlex
 from vftui.analysis.labels import present_agreement
 from vftui.analysis.labels.agreement import Agreement, Pair, ScoreAgreement
 from vftui.analysis.labels.measures import Rate
-from vftui.analysis.labels.present_agreement import COLUMNS
+from vftui.analysis.labels.present_agreement import COLUMNS, LEGEND
 from vftui.cli.output import excess_width, print_fields, print_table, print_wrapped
 from vftui.core.formatting import interval, percent, score
 
@@ -36,6 +36,7 @@ def _print_each_eval(whole: Agreement) -> None:
     print()
     print_table([header, *rows], numeric=(1, 2, 3))
     print()
+    print_wrapped(LEGEND)
     if why := present_agreement.why_uncorrected(whole):
         print_wrapped(why)
     first = shlex.quote(f"{whole.run.path}:e{whole.run.evals[0].id}")

@@ -11,8 +11,8 @@ from vftui.analysis.ranking.table import Ranking
 from vftui.cli.output import excess_width, print_table, print_wrapped, say
 from vftui.core.text import one_line
 
-_BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "time", "state")
-_DROPPED_FIRST = ("time", "scored")
+_BLOCK_COLUMNS = ("variant", "result", "scored", "errors", "cost", "judges", "time", "state")
+_DROPPED_FIRST = ("time", "scored", "judges")
 _NARROWEST_VARIANT = 12
 _DROPPED_FROM_ROLES = ("turns", "tasks", "trainable", "scored")
 
@@ -92,6 +92,8 @@ def _print_each_taskset(ranking: Ranking) -> None:
             if _would_wrap([[row[key] for key in shown] for row in (header, *rows)]):
                 shown.remove(key)
         _shorten_variants(shown, header, rows)
-        numeric = [place for place, key in enumerate(shown) if key in ("scored", "errors", "cost", "time")]
+        numeric = [
+            place for place, key in enumerate(shown) if key in ("scored", "errors", "cost", "judges", "time")
+        ]
         print("\n" * bool(at), end="")
         print_table([[row[key] for key in shown] for row in (header, *rows)], numeric)

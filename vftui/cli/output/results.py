@@ -42,8 +42,8 @@ _RUN_COLUMNS = (
     "reward",
     "cost",
 )
-_GROUP_COLUMNS = ("reward", "95% CI", "tasks", "scored", "errors", "steered", "cost")
-_NUMERIC = ("age", "done", "tasks", "scored", "errors", "steered", "reward", "cost")
+_GROUP_COLUMNS = ("reward", "95% CI", "tasks", "scored", "errors", "steered", "cost", "judges")
+_NUMERIC = ("age", "done", "tasks", "scored", "errors", "steered", "reward", "cost", "judges")
 
 
 def print_summary(summary: Summary, as_json: bool, with_notices: bool = True) -> None:

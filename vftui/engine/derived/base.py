@@ -218,7 +218,8 @@ def _specs_named_as(run: RunInfo, specs: list[EvalSpec]) -> list[EvalSpec]:
     by_name = {spec.full_name: spec for spec in specs}
     if missing := [each.name for each in run.evals if each.name not in by_name]:
         raise InputError(
-            f"the config has no eval '{missing[0]}'. Give it the run's models, tasksets and [vary]."
+            f"the config has no eval '{missing[0]}'. Give it all of the run's models, tasksets and [vary], also a "
+            "model that `resume --add-model` added. Or leave the config out, and give your changes as flags."
         )
     return [by_name[each.name] for each in run.evals]
 

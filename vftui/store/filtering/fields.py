@@ -56,7 +56,27 @@ class Fields:
         self._kinds: dict[str, list[str]] = {}
 
     def find(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
-        """The fields that a name may mean. The end of a name will do, and so may fit several."""
+        """The fields that a name may mean. The end of a name will do, and so may fit several.
+
+        A name that fits nothing as it is written may be in another letter case, if only one field then fits.
+        """
+        if found := self._find_as_written(name, use):
+            return found
+        respelt = self._in_other_cases(name)
+        return self._find_as_written(respelt[0], use) if len(respelt) == 1 else []
+
+    def _in_other_cases(self, name: str) -> list[str]:
+        """The full names of the tasks' fields, the scores and the scans that a name fits, apart from letter case."""
+        lowered = name.lower().replace("task.data.", "task.", 1)
+        kind, _, rest = lowered.partition(".")
+        names = [*self._paths, *(f"scans.{each}" for each in self.annotated)]
+        if kind != "task":
+            key = rest if kind in ("rewards", "metrics") else lowered
+            names += self._score_names("instr(lower(r.{kind}), ?)", to_json_text(key) + ":")
+        whole = [each for each in names if lowered in (each.lower(), each.lower().partition(".")[2])]
+        return whole or [each for each in self._paths if each.lower().endswith(f".{lowered}")]
+
+    def _find_as_written(self, name: str, use: Literal["filter", "group"]) -> list[Field]:
         short = name.removeprefix("rollout.")
         own = self.own.get(_ALIASES.get(short.lower(), short.lower()))
         if not own:  # An export's column for a scan is `scans.NAME`.
@@ -101,7 +121,10 @@ class Fields:
             return f"(SELECT {score} FROM {OF_ATTEMPT} AND {_counts(self.run)})"
         if name == "label" and self.has_labels:  # Beside a score, it is not the tasks' field of that name.
             return self.own[name].as_number
-        return next((field.as_number for field in self.find(name, "filter") if field.as_number), None)
+        found = self.find(name, "filter")
+        if found and found[0].name != name and found[0].name.startswith(("rewards.", "metrics.")):
+            return self.as_score(found[0].name)  # It was named in another letter case.
+        return next((field.as_number for field in found if field.as_number), None)
 
     def numbers(self, name: str) -> list[Field]:
         """The fields that `name<1` compares and a sort goes by: a measure, else a score, else any other field.
@@ -151,10 +174,17 @@ class Fields:
     @cached_property
     def scores(self) -> list[str]:
         """Every `rewards.NAME`, then every `metrics.NAME`."""
-        query = f"""SELECT DISTINCT j.key FROM rollouts r, json_each(r.{{}}) j
-                    WHERE r.counted AND j.value IS NOT NULL AND j.key != '{TOTAL}' ORDER BY j.key"""
-        kinds = ("rewards", "metrics")
-        return [f"{kind}.{name}" for kind in kinds for (name,) in self.reader.query(query.format(kind))]
+        return self._score_names("TRUE")
+
+    def _score_names(self, test: str, *parameters: str) -> list[str]:
+        """The scores of the rollouts that pass an SQL test, in which `{kind}` is the column of the scores."""
+        query = f"""SELECT DISTINCT j.key FROM rollouts r, json_each(r.{{kind}}) j
+                    WHERE r.counted AND {test} AND j.value IS NOT NULL AND j.key != '{TOTAL}' ORDER BY j.key"""
+        return [
+            f"{kind}.{name}"
+            for kind in ("rewards", "metrics")
+            for (name,) in self.reader.query(query.format(kind=kind), *parameters)
+        ]
 
     @cached_property
     def _has_weights(self) -> bool:
@@ -221,6 +251,7 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
     failed = f"(r.phase = 'error' OR (r.reward < {threshold} {of_one_role}) IS 1)"
     of_main = f"{OF_ATTEMPT} AND {_counts(run)} ORDER BY {MAIN_FIRST} LIMIT 1"
     main = f"coalesce((SELECT s.trace FROM {of_main}), 0)" if run.roles else ""
+    is_judged = any(each.config["taskset"].get("task", {}).get("judges") for each in run.evals)
     label = _annotated("label", "label")
     ref = of_task("ref")
     name = ROLLOUT_NAME.format(ref=ref)
@@ -256,7 +287,9 @@ def _rollout_fields(run: RunInfo, now: float) -> list[Field]:
         Field("judge_cost_usd", "number", of_calls(KNOWN_COST, "judge")),
         Field("unmetered_calls", "number", of_calls(unmetered)),
         Field("failed", "flag", failed),
-        Field("cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"), main)),
+        Field(
+            "cause", "text", cause_sql(failed, verdict_sql(run, "FALSE", "TRUE", "FALSE"), main, is_judged)
+        ),
         label,
         Field("labelled", "flag", f"({label.sql} IS NOT NULL)"),
         Field(

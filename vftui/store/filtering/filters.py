@@ -173,7 +173,8 @@ def _test(fields: Fields, term: Term, is_being_typed: bool) -> str:
     if name.lower() == "phase" and value.lower() in _VERDICTS:
         reads_so = verdict_sql(fields.run, *(str(each == value.lower()) for each in _VERDICTS))
         return f"{'NOT ' * (sign == '!=')}(r.phase = 'success' AND {reads_so})"
-    if not name and (parts := value.partition(":"))[2] and parts[0] in fields.of_tasks:
+    parts = value.partition(":")
+    if not name and parts[2] and parts[0].lower() in map(str.lower, fields.of_tasks):
         name, sign, value = f"task.{parts[0]}", ":", parts[2]  # In quotes, a field's name may have a space.
     if name == "label" and value.lower() in (PASS, FAIL) and fields.has_labels:
         name = "rollout.label"  # Many datasets have a column of this name, for other values.

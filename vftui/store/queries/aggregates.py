@@ -55,8 +55,8 @@ class Sums(NamedTuple):
     """A JSON list: their group's value as JSON, their eval, phase, note, stop condition, error and FLAGS."""
     numbers: list[int]
     """The values of NUMBERS."""
-    spends: dict[str | None, Spend]
-    """By role. Under None are the calls that another run paid for."""
+    spends: dict[str, Spend]
+    """By SPENDER."""
     tasks: str | None
     """The task of each one that has a reward, joined by commas. None if no task has two rollouts in an eval."""
     rewards: str | None
@@ -112,7 +112,7 @@ def sums(
         ]
 
 
-def _spends(reader: RunReader, rollout_ids: str) -> dict[str | None, Spend]:
+def _spends(reader: RunReader, rollout_ids: str) -> dict[str, Spend]:
     """By role. Most calls have one role, and to sum those needs no sorting."""
     calls = f"FROM json_each(?) CROSS JOIN calls c ON rollout_id = value WHERE {IS_PAID_FOR}"
     is_other = "(role != 'agent' OR replay_of IS NOT NULL)"

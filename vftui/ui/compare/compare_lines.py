@@ -36,7 +36,7 @@ OUTCOME_WORDS: dict[Outcome, tuple[str, StyleName]] = {
 }
 _VERDICT_STYLES: dict[Verdict, StyleName] = {"better": Phase.SUCCESS, "worse": "error", "unclear": "strong"}
 _MOST_WARNINGS = 2
-_RUN_COLUMNS = ("run", "model", "reward", "95% CI", "scored", "errors", "tokens", "cost", "time")
+_RUN_COLUMNS = ("run", "model", "reward", "95% CI", "scored", "errors", "tokens", "cost", "judges", "time")
 _NUMBER_WIDTHS = {"A": 6, "B": 6, "B − A": 7, "cost A": 8, "cost B": 8, "time A": 7, "time B": 7}
 # The widths from which there is room for one pair of costs or times, and for two.
 _PAIRS_FROM_WIDTHS = (76, 96)
@@ -74,7 +74,7 @@ def read_facts(reader: RunReader, run: RunInfo, side: Side | None) -> SideFacts:
     if side is None:
         return SideFacts()
     rows = [row for row in map(reader.rollout, side.rollout_ids) if row.done]
-    spend = reduce(Spend.plus, (row.full_spend for row in rows), NO_SPEND)
+    spend = reduce(Spend.plus, (row.model_spend for row in rows), NO_SPEND)
     cost = formatting.cost(spend, run.live, per=len(rows)) if spend.calls else ""
     times = [seconds for row in rows if (seconds := row.timing.elapsed(run.heartbeat)) is not None]
     time = formatting.duration(sum(times) / len(times)) if times else ""
@@ -129,7 +129,7 @@ def _runs(comparison: Comparison, now: float, width: int, palette: Palette) -> I
             row["run"] = without_date(row["run"])
         if summary.run.is_part:
             row["run"] += f":{one_line(summary.run.evals[0].name)}"
-    hidden = ("errors", "tokens") if width < _COMPACT_BELOW_WIDTH else ()
+    hidden = ("errors", "tokens", "judges") if width < _COMPACT_BELOW_WIDTH else ()
     names = [name for name in filled(_RUN_COLUMNS, rows) if name not in hidden]
     sizes = {name: max(map(cell_len, (name, a[name], b[name]))) for name in names}
     while 3 + sum(size + 2 for size in sizes.values()) - 2 > width and max(sizes["run"], sizes["model"]) > 5:

@@ -142,7 +142,7 @@ class CompareScreen(Screen[None], WorkerMixin, FilterMixin):
             return
         if wanted is self._wanted:
             is_another_list = self.comparison and self.comparison.a.where != comparison.a.where
-            self._columns = TaskColumns(any_cost_known([comparison.a.full_spend, comparison.b.full_spend]))
+            self._columns = TaskColumns(any_cost_known([comparison.a.model_spend, comparison.b.model_spend]))
             self.comparison, self._problem, self._is_stale = comparison, "", False
             self._facts, self._read_at = {}, time.time()
             self._redraw()

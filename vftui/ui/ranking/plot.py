@@ -143,7 +143,7 @@ def _draw_points(canvas: _Canvas, placed: dict[_Place, list[Point]], palette: Pa
 def _axis(points: list[Point]) -> _Axis | None:
     """Return the horizontal axis: cost or, where no cost is known, time."""
     summaries = {point.number: point.entry.summary for point in points}
-    costs = {n: cost for n, each in summaries.items() if (cost := each.mean_full_cost_usd) is not None}
+    costs = {n: cost for n, each in summaries.items() if (cost := each.mean_model_cost_usd) is not None}
     if any(costs.values()):
         if min(filter(None, costs.values())) >= 0.001:
             return _Axis("cost of a rollout", costs, formatting.money)
