@@ -204,3 +204,15 @@ def test_an_exact_tie_has_no_leader_and_its_mark_goes_to_the_cheaper_model(tmp_p
         best[key] for key in ("model_cost_usd", "model_cost_usd_a_rollout", "judging_cost_usd", "cost_usd")
     ]
     assert costs == pytest.approx([0.02, 0.01, 0.0008, 0.0208])
+
+
+def test_a_cost_that_is_a_lower_bound_is_explained(tmp_path, vftui):
+    run = StoredRun(tmp_path / "run", 1)
+    rollout = run.rollout(0).answer()
+    rollout._call(None)
+    rollout.score(1)
+    path = str(run.end().folder.path)
+    for form in ("text", "md", "html"):
+        assert "≥ at least: some calls reported no usage" in " ".join(
+            vftui("table", path, "--format", form).split()
+        )

@@ -22,6 +22,7 @@ from tests.resume.support import (
 )
 from tests.support import PRICE
 from vftui.cli.main import build_app
+from vftui.core.errors import InputError
 from vftui.store.reader import RunReader
 
 # A rollout has four calls of the agent and one of the judge. The dear model's cost ten times as much.
@@ -106,3 +107,11 @@ def test_replies_that_a_resume_replays_are_not_counted_again(project, source):
     assert start(project, budget(30), out="cut").json["stop_reason"] == "budget"
     run = resume(project, budget(1000), out="cut")
     assert full_costs(run) == pytest.approx(costs(run, "cost_usd")) and "inherited_usage" not in run.json
+
+
+def test_a_config_that_lacks_a_model_of_the_run_is_told_both_ways_out(project, endpoint, source):
+    path = project.config(endpoint, SHELL_TASKS, harness=ON_HOST, num_tasks=2, taskset=JUDGED)
+    with pytest.raises(
+        InputError, match=r"no eval 'dear'.*`resume --add-model` added. Or leave the config out"
+    ):
+        rescore(project, str(path))

@@ -76,7 +76,6 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
     difference = "" if entry.difference is None else signed(entry.difference)
     cost = cells["cost a rollout"] and f"{cells['cost a rollout']} a rollout"
     own = f"{cost_cell(summary.spend, summary.run.live)} in this run" if summary.inherited.cost_pico else ""
-    judges = cells["judges"] and f"judges {cells['judges']} more"
     counts = count_cells(summary.rollouts)
     rest = f"unsteered {score(summary.without_steered.mean)}" if summary.without_steered else ""
     over = over_roles(len(summary.counted_roles))
@@ -93,7 +92,8 @@ def entry_fields(entry: Entry) -> dict[str, list[str]]:
             f"{summary.rollouts.skipped:,} skipped" if summary.rollouts.skipped else "",
         ],
         "errors": [f"{kind.count:,} × {one_line(kind.type)}: {kind.example}" for kind in summary.errors],
-        "cost": [cells["cost"] if any_cost_known([summary.model_spend]) else "", cost, judges, own],
+        "cost": [cells["cost"] if any_cost_known([summary.model_spend]) else "", cost, own],
+        "judges": [cells["judges"]],
         "time": [cells["time"] and f"{cells['time']} a rollout"],
         "done": [*counts.values(), cells["truncated"] and f"{cells['truncated']} truncated"],
     }

@@ -137,7 +137,7 @@ class Ranking:
 
 def rank(folders: Sequence[RunFolder], where: Filter | None = None, pair_by: str | None = None) -> Ranking:
     """Rank every eval of these runs, and warn of each run whose labels disagree with its scores."""
-    runs, cautions = [], {}
+    runs, cautions = [], dict[str, None]()
     for folder in folders:
         with RunReader(folder) as reader:
             runs.append((folder, summarise(reader, where)))
