@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.providers.test_older_runs import as_the_first_release_stored_it
-from tests.resume.support import resume, start
+from tests.resume.support import JUDGED, rescore, resume, start
 from tests.support import PRICE
 from tests.tasksets.marking import mark, select
 from vftui.core.errors import InputError
@@ -49,6 +49,29 @@ def test_judges_alone_give_the_reward(project, endpoint, taskset, metrics):
     summary = start(project).json
     assert (summary["rewards"], summary["metrics"]) == ({"reference": 1}, metrics)
     assert resume(project).notices == []
+
+
+@pytest.mark.parametrize(
+    ("row", "reply", "named", "metrics"),
+    [
+        ({"answer": "Paris"}, "It is Paris.", {}, {"text": 1}),
+        ({"answer": "Paris"}, "It is Paris.", {"metrics": ["exact"]}, {"text": 1, "exact": 0}),
+        ({"answer": "Paris"}, "It is Paris.", {"match": "none"}, {}),
+        ({"answer": "B", "choices": ["Lyon", "Paris"]}, "B", {}, {"choice": 1}),
+    ],
+)
+def test_the_chosen_matcher_becomes_a_metric_when_a_config_adds_a_judge(
+    project, endpoint, row, reply, named, metrics
+):
+    endpoint.script = lambda call: "Verdict: yes" if call.model == "judge" else reply
+    project.write("q.jsonl", json.dumps({"prompt": "Which city?", **row}))
+    taskset = {"id": "dataset", "path": "q.jsonl"}
+    project.config(endpoint, taskset=taskset)
+    start(project)
+    project.config(endpoint, taskset=taskset | JUDGED | named)
+    summary = rescore(project, str(project.path / "config.toml")).json
+    assert (summary["rewards"], summary["metrics"]) == ({"reference": 1}, metrics)
+    assert resume(project, out="again").json["metrics"] == metrics
 
 
 def test_a_dry_run_shows_the_matcher_and_an_answer_of_each_form(project, endpoint):

@@ -281,6 +281,9 @@ class TasksetConfig(BaseConfig):
     verifiers_version: Generation | None = None
     """Which verifiers its code was written for. Unset, that is told from the code."""
 
+    def _vftui_keep_chosen(self, stored: dict[str, Any]) -> None:
+        """Take over what a stored run chose by itself, which the user's config for rescoring it cannot know."""
+
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         """Keep a `system_prompt` that a second base declares. pydantic would take the one that the first inherits."""

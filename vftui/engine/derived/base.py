@@ -129,6 +129,7 @@ class CopiedRun(DerivedRun):
             specs = _specs_named_as(run, expand([(ConfigFile.read(path), self._arguments.overrides)]))
         for spec, was in zip(specs, run.evals, strict=True):
             _keep_selection(spec.config, was.config, self._flags)
+            spec.config.taskset._vftui_keep_chosen(was.config["taskset"])
             if spec.config.on_block == "score" and was.config.get("on_block") != "score":
                 raise InputError(
                     "a blocked rollout has no finished trace to score. Score it in the run itself, with no new call "

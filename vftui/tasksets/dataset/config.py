@@ -192,6 +192,13 @@ class DatasetConfig(SourceConfig):
         self.default_match = self.match
         return self
 
+    def _vftui_keep_chosen(self, stored: dict[str, Any]) -> None:
+        """Keep the matcher that the run chose as a metric, if judges now take its place."""
+        chosen = stored.get("default_match")
+        is_judged = self.default_match is not None and any(judge.weight for judge in self.task.judges)
+        if is_judged and chosen and chosen not in ("auto", "none"):
+            self.metrics = list(dict.fromkeys([chosen, *self.metrics]))
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         used = {self.match, *self.metrics}
