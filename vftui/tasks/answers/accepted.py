@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from vftui.tasks.answers import names, phrases
-from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clause
+from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clauses
 from vftui.tasks.answers.numbers import DecimalMark
 from vftui.tasks.answers.spelling import (
     ARTICLES,
@@ -31,10 +31,15 @@ from vftui.tasks.answers.values import (
 _KINDS = frozenset(
     "mount mt lake river ocean sea desert planet mr mrs ms dr sir president king queen emperor saint".split()  # noqa: SIM905
 )
+# A capital on one of these is only that of a sentence's first word.
+_OPENERS = frozenset("under use via per try choose give take order".split())  # noqa: SIM905
 _ABBREVIATIONS = {"mt": "mount", "st": "saint", "Mt": "Mount", "St": "Saint"}
 _ABOUT_SPELLING = re.compile(
     r"(?i)\b(?:spell|spelt|accent|diacritic|translat|conjugat|plural|tense\b|participle|pinyin|word for|do you say)"
 )
+_ASKS_FOR_A_CODE = re.compile(r"(?i)code\b|\b(?:symbol|abbreviation|acronym|ticker|formula)\b")
+_WHOSE_TASK = re.compile(r"'s (?:responsibility|job|duty|obligation|role|task)\b")
+_GRADE = re.compile(r"(?i)(class|category|type|grade|level|group|stage|tier|zone|band|phase) (\d[\w.]*)")
 _CLAUSE_END = re.compile(rf"[,;] |[,;]\Z| ?—| - | ?\(| {phrases.REASON}")
 _RELATIVE_TO = re.compile(
     r"(?i)\b(?:(?<!no more )(?<!no less )(?<!no later )than"
@@ -42,6 +47,8 @@ _RELATIVE_TO = re.compile(
     r"|wife|husband|son|daughter|father|mother|brother|sister) (?:of|to)"
     r"|(?<=, )(?:\w+ )?(?:before|after)"
     r"|unlike|like|near|outside|beside|besides|(?:north|south|east|west)\w* of|non|anti|formerly"
+    r"|(?:opposed|contrast|compared|preferred|preferable) (?:to|with|over)|(?:confused|mistaken) (?:with|for)"
+    r"|(?:up|down) from"
     r"|(?:people|many|some) (?:\w+ )?(?:think|say|believe|guess)(?: \w+| it's){0,3})[- ](?:the )?\Z"
 )
 _OR_BEFORE = re.compile(rf"(?:{phrases.OR}|(?i:\b(?:either|between))|/) ?(?:the |an? )?[\"']?\Z")
@@ -62,6 +69,13 @@ class AcceptedAnswers:
         self._question = question
         self._case_sensitive = case_sensitive
         self.texts = [without_latex(fold(answer)) for answer in answers]
+        self.texts += [
+            half
+            for text in self.texts
+            for pair in islice(names.abbreviated_names(text, any_code=False), 1)
+            if (pair.start, pair.end) == (0, len(text))
+            for half in (pair.name, pair.abbreviation)
+        ]
         self._decimal = decimal
         self.values = [value_of(answer, decimal) for answer in self.texts]
         written = [
@@ -85,6 +99,9 @@ class AcceptedAnswers:
             return True
         if keys and _without_article(keys) in self._keys:
             return not text.rstrip().endswith("?") or any("?" in answer for answer in self.texts)
+        # "3" is all of "Class 3" if the question asks for the class.
+        if any(text.strip(" .") == grade[2] and grade[1].casefold() in self.asked for grade in self._grades):
+            return True
         # An answer such as "..." or "?" is all punctuation.
         return any(text.strip() in (answer, f"{answer}.") for answer in self.texts)
 
@@ -92,11 +109,34 @@ class AcceptedAnswers:
         own = {word.key for word in self._words(text)} - SMALL_WORDS
         return bool(own & self._own_keys) or self.states_a_value(text)
 
+    def respelt(self, text: str) -> str:
+        """The text with "Ex Works (EXW)" cut to the half that is accepted, and "the buyer's job" to "the buyer"."""
+        pieces, end = [], 0
+        pairs = names.abbreviated_names(text, self._asks_for_a_code)
+        for pair in sorted(islice(pairs, _MOST_MENTIONS), key=lambda pair: pair.start):
+            half = next(filter(self.is_all_of, (pair.abbreviation, pair.name)), None)
+            if half and pair.start >= end:
+                pieces += [text[end : pair.start], half]
+                end = pair.end
+        return _WHOSE_TASK.sub("", "".join([*pieces, text[end:]]))
+
+    def place_in(self, text: str) -> range | None:
+        """Where the words of an accepted answer first stand, whatever is said of them."""
+        words = self._words(text)
+        for keys in self._keys:
+            for at in places_of(keys, words):
+                return range(words[at].start, words[at + len(keys) - 1].end)
+        return None
+
     def is_stated_in(self, text: str) -> bool:
+        """Whether a main clause of the text affirms an accepted answer."""
+        return any(map(self._is_affirmed_in, dict.fromkeys((text, self.respelt(text)))))
+
+    def _is_affirmed_in(self, text: str) -> bool:
         if self.is_all_of(text) or self.states_a_value(text):
             return True
         words = self._words(text)
-        main = main_clause(text)
+        main = main_clauses(text)
         for keys in self._keys:
             for at in islice(places_of(keys, words), _MOST_MENTIONS):
                 last = at + len(keys) - 1
@@ -104,7 +144,11 @@ class AcceptedAnswers:
                 is_whole = any(map(str.isalnum, "".join(keys))) and self._stands_whole(text, words, at, last)
                 # "Not Mary Shelley" denies Shelley.
                 opening = words[names.name_start(text, words, at)].start if text[start].isalpha() else start
-                if start in main and is_whole and self._is_affirmed(text, opening, end):
+                if (
+                    is_whole
+                    and any(start in clause for clause in main)
+                    and self._is_affirmed(text, opening, end)
+                ):
                     return True
         # Symbols, such as closing brackets, count only when they are all that follows the verb.
         predicate = COPULA.split(re.split(rf", [a-z]| {phrases.REASON}", text)[0])[-1]
@@ -114,8 +158,8 @@ class AcceptedAnswers:
         """Whether the text gives an accepted date, time or quantity, in any spelling."""
         if not any(self.values):
             return False
-        text = value_spelling(text, self._decimal)
-        main = main_clause(text)
+        text = self.value_spelling(text)
+        main = main_clauses(text)
         values = values_in(text, self._question)
         for index, value in enumerate(values):
             if self.is_accepted(value):
@@ -125,7 +169,8 @@ class AcceptedAnswers:
                 before = text[max(0, start - 60) : start]
                 is_offered = _OR_BEFORE.search(before) or _OR_NEXT.match(text, end)
                 is_denied = phrases.is_denied(text, start, end) or _RELATIVE_TO.search(before)
-                if start in main and stands_alone(text, values, index) and not (is_offered or is_denied):
+                is_main = any(start in clause for clause in main)
+                if is_main and stands_alone(text, values, index) and not (is_offered or is_denied):
                     return True
         return False
 
@@ -133,7 +178,10 @@ class AcceptedAnswers:
         return any(answer and value.states(answer) for answer in self.values)
 
     def values_in(self, text: str) -> list[Value]:
-        return values_in(value_spelling(text, self._decimal)) if any(self.values) else []
+        return values_in(self.value_spelling(text)) if any(self.values) else []
+
+    def value_spelling(self, text: str) -> str:
+        return value_spelling(text, self._decimal)
 
     @cached_property
     def asked(self) -> set[str]:
@@ -149,6 +197,14 @@ class AcceptedAnswers:
                 key = plain if plain in self._own_keys else self._names_by_plain_key.get(key, key)
             words.append(word._replace(key=key))
         return words
+
+    @cached_property
+    def _grades(self) -> list[re.Match[str]]:
+        return [grade for text in self.texts if (grade := _GRADE.fullmatch(text))]
+
+    @cached_property
+    def _asks_for_a_code(self) -> bool:
+        return bool(_ASKS_FOR_A_CODE.search(self._question))
 
     @cached_property
     def _wants_a_name(self) -> bool:
@@ -196,9 +252,12 @@ class AcceptedAnswers:
             if index < first and gap == " ":
                 if key in names.QUALIFIERS and (theirs.isupper() or text.islower()) and self._wants_a_name:
                     return False
-                if names.is_a_full_name(text, words, first, last, self._asks_for_a_person):
+                # "Hazard Class 3" is Class 3.
+                if _GRADE.fullmatch(text, start, end) or names.is_a_full_name(
+                    text, words, first, last, self._asks_for_a_person
+                ):
                     continue
-            if key == "jr" and first == last:
+            if (key == "jr" and first == last) or (key in _OPENERS and index == 0 < first):
                 continue
             if gap not in ("", " ") or key in SMALL_WORDS | _KINDS or not theirs.isalnum():
                 continue

@@ -1,7 +1,8 @@
-"""Tells a person's full name, which states its surname, from a longer name of something else, such as New Mexico."""
+"""Tells when two names are one: a person's full name and its surname, or a name and its abbreviation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from vftui.tasks.answers.spelling import Word, without_accents
 
@@ -54,6 +55,16 @@ _RULED_OUT = re.compile(
     r"[ ,(—-]{1,4}(?:and )?(?:not|rather than) (?:\w+ \w+,? )??([A-Z]\w+)((?: [A-Z]\w+){0,3})"
 )
 _MOST_WORDS = 6
+_ABBREVIATION = r"(?=[\w/&.]*[A-Z])[A-Za-z][A-Za-z\d/&.]{0,8}[A-Za-z\d]"
+_ABBREVIATED_AFTER = re.compile(
+    rf" \(({_ABBREVIATION})\.?\)|,? or ({_ABBREVIATION})\b(?: for short)?(?:,(?= ))?"
+)
+_SPELT_OUT_AFTER = re.compile(
+    rf"\b({_ABBREVIATION})(?: \(([^()]{{3,80}})\)|,? or ([\w -]{{3,80}})(?=[,.;]|\Z))"
+)
+_NAME_WORD = re.compile(r"[^\W_]+")
+_LEFT_OUT = frozenset("of and the for to on in at per de".split())  # noqa: SIM905
+_CODED_NAME = re.compile(r"(?:\b[A-Z][a-z]+ ){0,3}\b[A-Za-z][a-z]+\Z")
 
 
 def asks_for_a_person(question: str) -> bool:
@@ -95,6 +106,53 @@ def is_a_full_name(text: str, words: Sequence[Word], first: int, last: int, is_a
     has_initials = text[words[first - 1].end - 1] == "."
     is_shown = has_initials or _MADE_BY.search(text, max(0, opening - 30), opening)
     return bool(is_asked_for or is_shown or not _GIVEN_NAMES.isdisjoint(before))
+
+
+class Abbreviated(NamedTuple):
+    """A name that is given with its abbreviation, and the place of the two in a text."""
+
+    name: str
+    abbreviation: str
+    start: int
+    end: int
+
+
+def abbreviated_names(text: str, any_code: bool) -> Iterator[Abbreviated]:
+    """Each "Ex Works (EXW)", "Ex Works, or EXW" and "EXW (Ex Works)".
+
+    With `any_code`, a code in brackets need not be made of the name's letters, as in "sodium (Na)".
+    """
+    for found in _ABBREVIATED_AFTER.finditer(text):
+        short, end = found[1] or found[2], found.start()
+        starts = [word.start() for word in _NAME_WORD.finditer(text, max(0, end - 100), end)]
+        start = next((at for at in reversed(starts) if _abbreviates(short, text[at:end])), None)
+        if (
+            start is None
+            and any_code
+            and found[1]
+            and (name := _CODED_NAME.search(text, max(0, end - 60), end))
+        ):
+            start = name.start()
+        if start is not None:
+            yield Abbreviated(text[start:end], short, start, found.end())
+    for found in _SPELT_OUT_AFTER.finditer(text):
+        if _abbreviates(found[1], in_full := found[2] or found[3]):
+            yield Abbreviated(in_full, found[1], *found.span())
+
+
+def _abbreviates(short: str, name: str) -> bool:
+    """Whether capitals are letters of a name in order, and include the initials of its main words."""
+    words = _NAME_WORD.findall(_plain(name))
+    letters = "".join(_NAME_WORD.findall(short.casefold()))
+    if sum(map(str.isupper, short)) < 2 or not words or words[0] in _LEFT_OUT or name.isupper():
+        return False
+    initials = iter(letters)
+    spelling = iter("".join(words))
+    return (
+        letters[0] == words[0][0]
+        and all(word[0] in initials for word in words if word not in _LEFT_OUT)
+        and all(letter in spelling for letter in letters)
+    )
 
 
 def _plain(word: str) -> str:

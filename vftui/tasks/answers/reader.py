@@ -73,6 +73,10 @@ _SENTENCE_END = re.compile(
 )
 _FULL_STOP = re.compile(r"[.!?。]\W*\Z")
 _RESTATES = re.compile(rf"\W*{phrases.RESTATES}")
+_OPTION = re.compile(
+    r"(?i)some \w+|(?:you|it|this|that) (?:can|could|may|might) (?!(?:be )?(?:see|calc|comput|simplif|writ|round))"
+)
+_ASKS_WHAT_CAN = re.compile(r"(?i)\b(?:can|could|may|might|max\w*|most)\b")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 _SPACE = re.compile(r"\s*")
 _ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
@@ -250,6 +254,8 @@ class Reply:
         sentences = [s for s in self.sentences if s.start + len(s.text) > (label_end or 0)]
         for candidates in ([s for s in sentences if not s.is_aside], sentences):
             answering = [sentence for sentence in candidates if _holds_an_answer(within, sentence)]
+            if answering and all(map(self._is_an_option, answering[1:])) and "=" not in answering[0].text:
+                del answering[1:]
             for sentence in reversed(answering):
                 is_short = len(sentence.text.split()) <= 2 and ":" not in sentence.text
                 leads = sentence is sentences[0] and (label_end is not None or is_short)
@@ -264,6 +270,12 @@ class Reply:
             if answering:
                 return within(answering[-1])
         return None
+
+    def _is_an_option(self, sentence: Sentence) -> bool:
+        """Whether it only says what else is possible, as in "You can extend it to 2 years", and that was not asked."""
+        return bool(_OPTION.match(sentence.text)) and not (
+            "=" in sentence.text or sentence.stressed or _ASKS_WHAT_CAN.search(self.question[-200:])
+        )
 
     def _adds_a_figure(self, sentence: Sentence) -> bool:
         """Whether the sentence works something out, and does not only repeat or restate."""

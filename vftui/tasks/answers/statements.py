@@ -9,7 +9,9 @@ from vftui.tasks.answers import phrases
 from vftui.tasks.answers.accepted import AcceptedAnswers
 from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clause
 from vftui.tasks.answers.numbers import DecimalMark
+from vftui.tasks.answers.questions import Question
 from vftui.tasks.answers.reader import Reply, Sentence, extract_boxed_answer, first_sentence
+from vftui.tasks.answers.rivals import Rivals
 from vftui.tasks.answers.spelling import (
     fold,
     is_unspaced,
@@ -77,13 +79,16 @@ class _StatementReader:
             if len(text) <= 3 * max(map(len, self._accepted.texts)) + 40 and self._accepted.is_all_of(text):
                 return Statement(text, True)
         if marked := marked_text(reply):
-            return None if _REFUSES.search(marked) else Statement(marked, self._accepted.is_stated_in(marked))
+            only = Sentence(marked, 0, (), is_aside=False)
+            is_stated = self._accepted.is_stated_in(marked) and not self._rivals([only]).of(only, [])
+            return None if _REFUSES.search(marked) else Statement(marked, is_stated)
         sentences = [
             s for s in reply.sentences if not (s.is_aside or _FILLER.match(s.text))
         ] or reply.sentences
         closing = _closing(sentences)
         working = self._working(closing)
         sentences = [s for s in sentences if s.start not in working]
+        rivals, rival = self._rivals(sentences), None
         for sentence in self._in_order_of_weight(sentences, closing):
             text = without_latex(sentence.text)
             stressed = self._stressed(sentence)
@@ -94,16 +99,25 @@ class _StatementReader:
                 is_a_rival = any(value and value.kind in kinds for value in self._accepted.values)
                 is_stated = not (is_a_rival or text.rstrip(".!").endswith(stressed[-1]))
             if is_stated:
-                return Statement(text, True)
+                if not (rival := rivals.of(sentence, stressed)):
+                    return Statement(text, True)
+                continue
+            is_a_step = sentence.is_listed and all(self._accepted.values)
+            names_another = not is_a_step and self._names_another(text)
             if not _REFUSES.search(text) and (
-                stressed or self._names_another(text) or self._gives_another_date(sentence)
+                stressed or names_another or self._gives_another_date(sentence)
             ):
-                return Statement(text, False)
+                return Statement(without_latex((rival or sentence).text), False)
+        if rival:
+            return Statement(without_latex(rival.text), False)
         if working:
             return None if _REFUSES.search(closing[0].text) else Statement(closing[0].text, False)
         if not sentences or len(sentences) > _MOST_SENTENCES + 1 or _REFUSES.search(sentences[0].text):
             return None
         return Statement(sentences[0].text, False)
+
+    def _rivals(self, sentences: Sequence[Sentence]) -> Rivals:
+        return Rivals(sentences, self._accepted, Question(self._reply.question))
 
     def _in_order_of_weight(self, sentences: list[Sentence], closing: list[Sentence]) -> Iterator[Sentence]:
         """The sentences to try: a conclusion, then the opening ones, since most replies answer first, then the last."""

@@ -4,7 +4,7 @@ import re
 
 from vftui.tasks.answers import phrases
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
-from vftui.tasks.answers.spelling import without_latex
+from vftui.tasks.answers.spelling import ARTICLES, keys_of, without_latex
 
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _TRUTH_WORD = r"(?i:(?P<not>not )?(?P<word>yes|no|true|false))"
@@ -17,6 +17,11 @@ _STATES_TRUTH = re.compile(
     rf"""(?=["']? *(?:\Z|[.,;!(—\u0e00-\ud7af])| (?:that\b|{phrases.REASON}))"""
 )
 _BOTH_TRUTHS = re.compile(r"(?i)\b(?:yes|no|true|false)(?:,? (?:or|and) |/)(?:yes|no|true|false)\W*\Z")
+_YES_OR_NO_QUESTION = re.compile(r"(?i)\b((?:is|are|was|were|do|does|did|can|will|must) [^.?!,\n]{1,200})\?")
+_VERBS = frozenset("is are was were do does did can will must".split())  # noqa: SIM905
+_NOT = re.compile(r"(?i)\b(?:cannot|can't|won't|not)\b|n't\b")
+_QUALIFIES = re.compile(r"(?i)\b(?:if|unless|but|however)\b")
+_CLAUSE_END = re.compile(rf"[;:.!]| —|,? {phrases.REASON}")
 
 
 def truth_of(answer: str) -> bool | None:
@@ -44,5 +49,23 @@ def committed_truth(reply: Reply) -> str | None:
     sentences = reply.sentences
     concluded = any(s.concludes and _STATES_TRUTH.search(s.text) for s in sentences[1:])
     if sentences and not (reply.marks or concluded or _BOTH_TRUTHS.match(sentences[0].text)):
-        return opening(sentences[0].text) or reply.committed(opening, within)
+        return opening(sentences[0].text) or reply.committed(opening, within) or _restated(reply)
     return reply.committed(opening, within)
+
+
+def _restated(reply: Reply) -> str | None:
+    """The yes or no of a reply that opens with the question's own words as a statement, as in "It is not legal."."""
+    asked = _YES_OR_NO_QUESTION.findall(reply.question)
+    said = [s for s in reply.sentences if not s.is_aside]
+    said = [s for s in said if s.closes] or said
+    if len(asked) != 1 or _NOT.search(asked[0]) or not said or reply.is_cut_off:
+        return None
+    clause = _CLAUSE_END.split(said[0].text)[0]
+    if _QUALIFIES.search(" ".join(s.text for s in said), len(clause)):
+        return None
+    plain, denials = _NOT.subn("", clause)
+
+    def words(text: str) -> list[str]:
+        return [key.removesuffix("s") for key in keys_of(text) if key not in _VERBS | ARTICLES]
+
+    return ("no" if denials else "yes") if denials <= 1 and words(plain) == words(asked[0]) else None

@@ -1,5 +1,6 @@
 """Reads dates, times of day and numbers with a unit, so that they are compared by value and not by spelling."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -100,6 +101,14 @@ _MAY_MEAN = {
     **dict.fromkeys(("lb", "GBP"), ("pound",)),
     **dict.fromkeys(("°C", "°F"), ("°",)),
 }
+# Rough sizes, only to tell another answer from the same one in another unit.
+_MEASURES: dict[str, dict[str, float]] = {
+    "time": {"s": 1, "min": 60, "h": 3600, "day": 86_400, "week": 604_800, "month": 2.63e6, "year": 3.156e7},
+    "length": {"mm": 0.001, "cm": 0.01, "m": 1, "km": 1000, "inch": 0.0254, "ft": 0.3048, "mi": 1609},
+    "mass": {"µg": 1e-6, "mg": 0.001, "g": 1, "kg": 1000, "oz": 28.35, "lb": 453.6},
+    "volume": {"ml": 1, "L": 1000},
+}
+_SIZES = {unit: (measure, size) for measure, sizes in _MEASURES.items() for unit, size in sizes.items()}
 _SYMBOLS = list(_UNITS)
 # A symbol keeps its case, since mW is not MW.
 _ANY_UNIT = "|".join(f"({re.escape(symbol)}|(?i:{others}))" for symbol, others in _UNITS.items())
@@ -172,6 +181,21 @@ def with_its_conversion(text: str, values: Sequence[Value], index: int) -> range
         return differ and bool(_CONVERTS.fullmatch(text, one.end, other.start))
 
     return range(index - converts(index - 1), index + 1 + converts(index))
+
+
+def are_rivals(one: Value, other: Value) -> bool:
+    """Whether two values differ, and are of a kind that could answer the same question."""
+    if one.states(other) or other.states(one):
+        return False
+    (unit, figure, *_), (other_unit, other_figure, *_) = one.meanings[0], other.meanings[0]
+    if unit == other_unit or unit not in _SIZES or other_unit not in _SIZES:
+        return unit == other_unit
+    (measure, size), (other_measure, other_size) = _SIZES[str(unit)], _SIZES[str(other_unit)]
+    try:
+        is_the_same = math.isclose(float(figure) * size, float(other_figure) * other_size, rel_tol=0.1)  # type: ignore[arg-type]
+    except OverflowError:
+        is_the_same = False
+    return measure == other_measure and not is_the_same
 
 
 def stands_alone(text: str, values: Sequence[Value], index: int) -> bool:
