@@ -12,6 +12,7 @@ from tests.analysis.labels.judged import judged, simulate, sums_of
 from tests.real.installs import virtualenv
 from tests.real.needs import run
 from tests.ui.runs import StoredRun
+from vftui.analysis.labels import sample
 from vftui.analysis.labels.annotating import label_for
 from vftui.analysis.labels.measures import corrected_mean
 from vftui.cli.main import build_app
@@ -70,7 +71,7 @@ def test_agree_gives_ppi_pythons_mean_for_a_reviewed_run(ppi, tmp_path):
     scores = judged(draw, truths, 0.4, 0.02)
     for task, score in enumerate(scores):
         stored.rollout(task).answer().score(score)
-    ids = draw(stored.end().folder, 100)
+    ids = sample.draw(stored.end().folder, 100)
     with RunReader(stored.folder) as reader:
         rows = reader.rollouts_by_id(ids)
     annotations.add(stored.folder, [label_for(row, "pass" if truths[row.id - 1] else "fail") for row in rows])

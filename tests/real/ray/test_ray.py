@@ -118,7 +118,7 @@ def test_two_nodes_give_the_local_results_also_when_one_is_killed(project, endpo
     assert results(project, "spread") == results(project, "local")
     infos = [rollout["info"] for rollout in project.rollouts("spread")]
     assert len({info["process"] for info in infos}) == 2
-    assert all("vftui-files-" in info["file"] for info in infos)
+    assert all("vftui-temporary-" in info["file"] for info in infos)
 
     release, earlier = threading.Event(), len(endpoint.calls)
     endpoint.script = stalling(answer, turn=1, until=release)
