@@ -29,7 +29,7 @@ test-real: $(VENV)/.has-dev $(VENV)/.has-all
 	$(BIN)/pytest tests/real -m "not model" -n 3 --dist worksteal $(ARGS)
 	$(BIN)/pytest tests/real -m model $(ARGS)
 
-# Takes about 45 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
+# Takes about 35 minutes, and wants an idle machine. The comparison needs root, for a network namespace.
 bench: $(VENV)/.has-dev $(VENV)/.has-all
 	$(BIN)/python -m benchmarks.side_by_side
 	$(BIN)/python -m benchmarks.limits
