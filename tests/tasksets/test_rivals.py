@@ -114,6 +114,27 @@ WORDS = [
       "Claims go to your manager, and the director approves anything larger."], []),
     ("Which gas causes rust?", "Oxygen", ["Rust forms when oxygen meets wet iron."], []),
 ]  # fmt: skip
+SPELLINGS = [
+    ("Which number is for emergencies?", "(555) 014-2290",
+     ["For emergencies, call (555) 014-2290.", "Answer: 555-014-2290", "The number is 555.014.2290."],
+     ["Call (555) 014-2299.", "Call 555-014-22901.", "It is not (555) 014-2290."]),
+    ("Where do I write?", "help@example.com", ["For repairs, email help@example.com."], ["Email rent@example.com."]),
+    ("Can I paint?", "Yes, with written approval", ["Answer: Yes, with written approval from the office."],
+     ["Yes.", "No, not even with written approval."]),
+    ("What is the fee?", "2 months' rent", ["Answer: Two months' rent", "It is **two months' rent**."],
+     ["Three months' rent", "Twenty-two months' rent"]),
+    ("What is the deposit?", "One month's rent", ["It is equal to 1 month's rent."], ["It is 11 month's rent."]),
+    ("When is rent due?", "1st", ["Answer: The first", "It is due on the first of each month."],
+     ["First, sign in. It is due on the 5th.", "The first step is to pay by the 5th.", "On the twenty-first."]),
+    ("When is the rubbish collected?", "Tuesday", ["Answer: Tuesdays"], ["Answer: Thursdays"]),
+    ("How long is the lease?", "12 months", ["It runs for one year."], ["It runs for two years."]),
+    ("What is one year in months?", "12 months", ["12 months"], ["One year"]),
+    ("When is the deposit returned?", "21 days", ["Answer: 21 calendar days", "Three weeks"], ["21 business days"]),
+    ("When does the pool open in 2027?", "2027-05-29", ["Answer: Saturday, May 29"], ["May 28", "May 29, 2026"]),
+    ("When did it open?", "2027-05-29", [], ["May 29"]),
+    ("Which drug reverses it?", "Naloxone", ["The cause is an opioid. Naloxone is the antidote."],
+     ["The antidote is flumazenil. Naloxone is for other cases."]),
+]  # fmt: skip
 ABBREVIATIONS = [
     ("Which Incoterm?", "EXW",
      ["Ex Works (EXW)", "Answer: Ex Works (EXW)", "ex works (EXW)", "The Incoterm is Ex Works, or EXW.",
@@ -138,11 +159,15 @@ RESTATEMENTS = [
      ["An air waybill is negotiable.", "An air waybill is not negotiable unless it is made out to order.",
       "An air waybill is not a receipt."]),
     ("Does the seller insure?", "Yes", ["The seller insures."], ["The seller does not insure.", "The buyer insures."]),
+    ("Can I sublet?", "Yes", ["Absolutely! Just tell the office.", "Answer: Of course.", "Answer: I can sublet."],
+     ["Absolutely not.", "Certainly! Subletting is prohibited.", "Of course! Sorry, I don't know your lease."]),
+    ("Can I pay in cash?", "No", ["Absolutely not.", "Answer: Unfortunately, we can't accept cash."],
+     ["Unfortunately, I can't help with that.", "Unfortunately, the office isn't open.", "Answer: Yes or no"]),
     ("Is Mars larger than Venus?", "Yes", [], ["Venus is larger than Mars."]),
 ]  # fmt: skip
 CASES = [
     (question, answer, reply, mark)
-    for question, answer, *replies in (*VALUES, *WORDS, *ABBREVIATIONS, *RESTATEMENTS)
+    for question, answer, *replies in (*VALUES, *WORDS, *SPELLINGS, *ABBREVIATIONS, *RESTATEMENTS)
     for mark, listed in zip((1, 0), replies, strict=True)
     for reply in listed
 ]
@@ -157,3 +182,10 @@ def test_an_answer_passes_where_it_is_given_and_not_where_it_is_mentioned(questi
 def test_the_rival_is_what_was_given():
     reply = Reply("- Actual weight: 33 kg\n- Volumetric weight: 48 kg\n- Chargeable weight: 48 kg", WEIGHT)
     assert Matcher("text").judge(reply, ["33 kg"]).given == "Chargeable weight: 48 kg"
+
+
+def test_the_last_step_of_a_wrong_reply_is_what_was_given():
+    reply = Reply(
+        "1. Policy: This falls under the handbook.\n2. Applying it: You must write to the office.", "Who?"
+    )
+    assert Matcher("text").judge(reply, ["Landlord"]).given == "Applying it: You must write to the office."

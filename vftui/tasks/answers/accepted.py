@@ -7,7 +7,7 @@ from itertools import islice
 
 from vftui.tasks.answers import names, phrases
 from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clauses
-from vftui.tasks.answers.numbers import DecimalMark
+from vftui.tasks.answers.numbers import DecimalMark, in_figures
 from vftui.tasks.answers.spelling import (
     ARTICLES,
     Word,
@@ -21,6 +21,7 @@ from vftui.tasks.answers.spelling import (
 )
 from vftui.tasks.answers.values import (
     Value,
+    same_durations,
     stands_alone,
     value_of,
     value_spelling,
@@ -31,9 +32,12 @@ from vftui.tasks.answers.values import (
 _KINDS = frozenset(
     "mount mt lake river ocean sea desert planet mr mrs ms dr sir president king queen emperor saint".split()  # noqa: SIM905
 )
-# A capital on one of these is only that of a sentence's first word.
-_OPENERS = frozenset("under use via per try choose give take order".split())  # noqa: SIM905
+# At the start of a clause, one of these is no part of the name after it.
+_OPENERS = frozenset(
+    "under use via per try choose give take order call dial phone ring text email contact visit ask".split()  # noqa: SIM905
+)
 _ABBREVIATIONS = {"mt": "mount", "st": "saint", "Mt": "Mount", "St": "Saint"}
+_WEEKDAYS = re.compile(r"(?i)(?:mon|tues|wednes|thurs|fri|satur|sun)days")
 _ABOUT_SPELLING = re.compile(
     r"(?i)\b(?:spell|spelt|accent|diacritic|translat|conjugat|plural|tense\b|participle|pinyin|word for|do you say)"
 )
@@ -76,6 +80,8 @@ class AcceptedAnswers:
             if (pair.start, pair.end) == (0, len(text))
             for half in (pair.name, pair.abbreviation)
         ]
+        self.texts += [spelt for text in self.texts if (spelt := in_figures(text)) != text]
+        self.texts += [same for text in self.texts for same in same_durations(text, question, decimal)]
         self._decimal = decimal
         self.values = [value_of(answer, decimal) for answer in self.texts]
         written = [
@@ -83,7 +89,7 @@ class AcceptedAnswers:
             for answer, value in zip(self.texts, self.values, strict=True)
             if not value
         ]
-        self._keys = [_without_article([_in_full(word.key) for word in words]) for _, words in written]
+        self._keys = [_without_article([_usual_form(word.key) for word in words]) for _, words in written]
         self._own_keys = {key for keys in self._keys for key in keys}
         self._names_by_plain_key = {
             without_accents(word.key): word.key
@@ -110,7 +116,11 @@ class AcceptedAnswers:
         return bool(own & self._own_keys) or self.states_a_value(text)
 
     def respelt(self, text: str) -> str:
-        """The text with "Ex Works (EXW)" cut to the half that is accepted, and "the buyer's job" to "the buyer"."""
+        """The text with its other spellings of an accepted answer replaced.
+
+        "Ex Works (EXW)" is cut to the half that is accepted, "the buyer's job" to "the buyer", and "two" becomes 2.
+        """
+        text = in_figures(text, self._own_keys)
         pieces, end = [], 0
         pairs = names.abbreviated_names(text, self._asks_for_a_code)
         for pair in sorted(islice(pairs, _MOST_MENTIONS), key=lambda pair: pair.start):
@@ -146,7 +156,7 @@ class AcceptedAnswers:
                 opening = words[names.name_start(text, words, at)].start if text[start].isalpha() else start
                 if (
                     is_whole
-                    and any(start in clause for clause in main)
+                    and any(start < clause.stop and clause.start < end for clause in main)
                     and self._is_affirmed(text, opening, end)
                 ):
                     return True
@@ -191,7 +201,7 @@ class AcceptedAnswers:
         """The words of a text, with those that differ from an answer's only in accents spelt as the answer does."""
         words = []
         for word in words_of(text, self._case_sensitive):
-            key = _in_full(word.key)
+            key = _usual_form(word.key)
             if key not in self._own_keys and not self._accents_count:
                 plain = without_accents(key)
                 key = plain if plain in self._own_keys else self._names_by_plain_key.get(key, key)
@@ -238,7 +248,9 @@ class AcceptedAnswers:
     def _stands_whole(self, text: str, words: list[Word], first: int, last: int) -> bool:
         """Whether the words are not a piece of a longer name or list, as York is of New York."""
         start, end = words[first].start, words[last].end
-        clause = _CLAUSE_END.split(text[:start])[-1] + " " + _CLAUSE_END.split(text[end:])[0]
+        ahead = _CLAUSE_END.split(text[:start])[-1]
+        clause = f"{ahead} {_CLAUSE_END.split(text[end:])[0]}"
+        opens_the_clause = len(ahead.lower().removeprefix("please ").split()) == 1
         others = set(keys_of(clause)) - ARTICLES - _KINDS - {"(", ")", "[", "]", "{", "}"}
         is_a_phrase = len(others) <= 3 and not others <= self.asked and not others & SMALL_WORDS
         for own, index in ((words[first], first - 1), (words[last], last + 1)):
@@ -257,7 +269,7 @@ class AcceptedAnswers:
                     text, words, first, last, self._asks_for_a_person
                 ):
                     continue
-            if (key == "jr" and first == last) or (key in _OPENERS and index == 0 < first):
+            if (key == "jr" and first == last) or (key in _OPENERS and index < first and opens_the_clause):
                 continue
             if gap not in ("", " ") or key in SMALL_WORDS | _KINDS or not theirs.isalnum():
                 continue
@@ -275,8 +287,8 @@ class AcceptedAnswers:
         return True
 
 
-def _in_full(key: str) -> str:
-    return _ABBREVIATIONS.get(key, key)
+def _usual_form(key: str) -> str:
+    return key[:-1] if _WEEKDAYS.fullmatch(key) else _ABBREVIATIONS.get(key, key)
 
 
 def _without_article(keys: list[str]) -> list[str]:

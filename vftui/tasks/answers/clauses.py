@@ -29,7 +29,7 @@ _SUBORDINATE = re.compile(rf"; | ?\(|, (?:and|with|near|followed|unlike|then)\b|
 _SO = r"(?:so|therefore|thus|hence)\b(?! (?:that|far|much|many|long|on|called)\b|-)"
 _CONSEQUENCE = re.compile(rf"(?:[,;]| —| and) {_SO},? ")
 _BREAK = re.compile(
-    rf"""(?P<follows>{_CONSEQUENCE.pattern}|, which means |(?:[,;]? but|; however,) )"""
+    rf"(?P<consequence>{_CONSEQUENCE.pattern}|, which means )|(?P<contrast>(?:[,;]? but|; however,) )"
     rf"|(?P<subordinate>,? (?:even )?(?:{phrases.REASON}|once|when|whenever|where|until|who|whose"
     r"|(?:after|before)(?= (?:the|an?|it|they|you|\w+ing)\b)|using)\b ?)"
     r"|(?P<comma>, (?!and |\d{4}\b))|,? and |; | — ",
@@ -48,6 +48,8 @@ class Clause(NamedTuple):
     follows: bool
     """Whether it concludes from what went before, or corrects it."""
     is_subordinate: bool
+    concludes: bool
+    """Whether it follows and is no correction."""
 
 
 def clauses_of(sentence: str) -> list[Clause]:
@@ -66,8 +68,8 @@ def clauses_of(sentence: str) -> list[Clause]:
         if kind == "comma" and leads_in and not lead_in and opener != "subordinate":
             lead_in = piece
             continue
-        follows = opener == "follows" or bool(_CONCLUDES.match(lead_in) or _CONCLUDES.match(piece))
-        clauses.append(Clause(piece, lead_in, follows, is_subordinate))
+        concludes = opener == "consequence" or bool(_CONCLUDES.match(lead_in) or _CONCLUDES.match(piece))
+        clauses.append(Clause(piece, lead_in, concludes or opener == "contrast", is_subordinate, concludes))
         lead_in, opener = "", kind
     return clauses
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -79,6 +79,15 @@ _IN_WORDS = re.compile(
     rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
     r"( hundred)?(?![\w-])"
 )
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
+# Not the "First," and "the first step" of an explanation.
+_ORDINAL = re.compile(
+    rf"(?i)(?:\A|(?<=\bthe ))(?:{'|'.join(_ORDINALS)})(?=\.?\Z| (?:of|day|floor|century|place|grade)\b)"
+)
+_TELEPHONE = re.compile(
+    r"(?<![\w.+-])(?:\+\d{1,3}[ .-]?)?(?:\(\d{2,5}\) ?|\d{1,5}[ .-](?=\d{3,4}[ .-]\d))(?:\d{3,4}[ .-]){1,2}\d{3,4}"
+    r"(?![\w-]|\.\d)"
+)
 _ONE_AS_A_PRONOUN = re.compile(
     r"(?i)\b(?:no|this|that|which|the|each|any|a \w+) one\b|\bone(?= (?:of|can|might)\b)"
 )
@@ -151,6 +160,24 @@ def numbers_in_words(text: str) -> list[Number]:
             value = sum(_WORDS[word.lower()] for word in found.groups()[:3] if word)
             numbers.append(Number(Decimal(value * (100 if found[4] else 1)), *found.span()))
     return numbers
+
+
+def in_figures(text: str, wanted: Container[str] | None = None) -> str:
+    """The text with figures for "two" and "the first", and only the digits of a telephone number.
+
+    With `wanted`, just those change whose figures are among it.
+    """
+    places = [(number.start, number.end, str(number.value), "") for number in numbers_in_words(text)]
+    for found in _ORDINAL.finditer(text):
+        rank = _ORDINALS.index(found[0].lower()) + 1
+        places.append((*found.span(), str(rank), {1: "st", 2: "nd", 3: "rd"}.get(rank, "th")))
+    places += [(*found.span(), re.sub(r"\D", "", found[0]), "") for found in _TELEPHONE.finditer(text)]
+    pieces, end = [], 0
+    for start, stop, figures, suffix in sorted(places):
+        if start >= end and (wanted is None or figures in wanted):
+            pieces += [text[end:start], figures, suffix]
+            end = stop
+    return "".join([*pieces, text[end:]])
 
 
 def last_number(text: str, decimal: DecimalMark = ".") -> Number | None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from vftui.tasks.answers import phrases
+from vftui.tasks.answers.details import Details, Given
 from vftui.tasks.answers.numbers import (
     DecimalMark,
     ExactNumber,
@@ -15,11 +16,12 @@ from vftui.tasks.answers.numbers import (
     numbers_in_words,
     plain_spelling,
 )
+from vftui.tasks.answers.questions import Question
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
 from vftui.tasks.answers.spelling import without_latex
 
 _SYMBOL_BEFORE = re.compile(r"""[\s("'\[{~≈+]*(?:[A-Za-z]\w{0,9} ?= ?)?""")
-_UNIT = r"(?:\\?%|°| ?[^\W\d]+)?"
+_UNIT = r"(?:\\?%| ?° ?[CF]?| ?[^\W\d]+)?"
 _OR_ANOTHER = re.compile(rf"{_UNIT}[ ,(]*(?:{phrases.OR}[ ,]*)+(?:about |even )?")
 _RANGE = re.compile(r"-| (?:to|and) ")
 _GOES_ON = re.compile(r" ?[-+*×x÷/·] ?\(?\d|[^\d,;(]{0,20}(?:[-+*×÷/] ?\d[^,;]*)?=")
@@ -60,6 +62,10 @@ class _NumberReader:
         self._reply = reply
         self._decimal = decimal
 
+    @cached_property
+    def _question(self) -> Question:
+        return Question(self._reply.question)
+
     def opening(self, marked: str) -> Number | None:
         text = self._plain(first_sentence(marked))
         numbers = self._numbers(text) or numbers_in_words(text)
@@ -74,6 +80,9 @@ class _NumberReader:
 
     def within(self, sentence: Sentence) -> Number | None:
         text = self._plain(sentence.text)
+        if (first := self._before_the_details) and sentence.start >= first.sentence.start:
+            numbers = self._with_counts(text) if sentence.start == first.sentence.start else []
+            return next((_unhedged(text, numbers, n) for n in numbers if n.value == first.value), None)
         numbers = self._numbers(text) or self._in_words(sentence, text)
         stressed = [
             number.value
@@ -84,6 +93,27 @@ class _NumberReader:
         if picked and self._reply.is_cut_off and ("=" in text or picked.value in self._of_the_question):
             return None  # The working had only begun.
         return picked
+
+    @cached_property
+    def _before_the_details(self) -> Given | None:
+        reply = self._reply
+        if reply.is_cut_off or any(mark.kind != "label" for mark in reply.marks[:1]):
+            return None
+        said = reply.sentences_from(reply.marks[0].start if reply.marks else 0)
+        sentences = [sentence for sentence in said if not sentence.is_aside]
+        if sum(len(self._with_counts(self._plain(sentence.text))) for sentence in sentences) < 2:
+            return None
+        details = Details(self._question, self._of_the_question, self._plain, self._with_counts)
+        return details.answer_before(sentences)
+
+    def _with_counts(self, text: str) -> list[Number]:
+        """The numbers in figures, and those in words that count what the question asks about, as "two pets" does."""
+        counts = [
+            number
+            for number in numbers_in_words(text)
+            if self._question.is_counted(text[number.end : number.end + 40]) and not self._of_the_question
+        ]
+        return sorted([*self._numbers(text), *counts], key=lambda number: number.start)
 
     def _in_words(self, sentence: Sentence, text: str) -> list[Number]:
         """The numbers in words that may be the answer. Beside figures, most are only prose, as in "the two boys"."""
@@ -160,5 +190,5 @@ def _is_restated(text: str, left: Number, right: Number) -> bool:
     """Whether two numbers are one answer in two forms, as in "1/2, or 0.5" and "90 minutes, or 1.5 hours"."""
     units = [re.match(_UNIT, text[number.end : number.end + 20])[0].strip() for number in (left, right)]  # type: ignore[index]
     return left.value == right.value or (
-        units[0] != units[1] and not re.fullmatch(f"|{phrases.OR}", units[0])
+        units[0] != units[1] and not re.fullmatch(f"|and|to|{phrases.OR}", units[0])
     )

@@ -83,6 +83,11 @@ REASON = _any_of(
 SUPPOSES = _any_of(
     "if|unless|otherwise|might|may|tempt\\w+|would be|initial(?:ly)?|previous|earlier|some|many", "如果|若"
 )
+RESULT = _any_of(
+    "total|(?:al)?together|result|gives|giving|leaves|leaving|makes|making|brings|equals|yields", "[=≈]"
+)
+"""Stands before what a calculation comes to."""
+FORMERLY = _any_of("was|were|used to|previous\\w*|earlier|former\\w*")
 OR = _any_of("or|maybe|possibly|perhaps|oder|ou|или", "或者?|还是|還是|または|또는|혹은|หรือ")
 AND = _any_of("and|und|et|y|и", "和|与|與|及|と|와|과")
 REFUSES = _any_of(

@@ -18,9 +18,15 @@ _ASKS_FOR_THE_SUBJECT = re.compile(
     r"(?! (?:is|are|was|were|do|does|did)\b))"
 )
 _ASKS = re.compile(r"(?i)\b(?:who|what|which|when|where|how|why)\b")
+_HOW_MANY = re.compile(r"(?i)\bhow many (\w+)")
+_YEAR = re.compile(r"(?i)\b(?:what|which) year\b|\Awhen (?:did|was|were)\b")
 _PLACE = re.compile(r"(?i)\b(?:where|capital|city|country|town)\b")
 _DERIVED = re.compile(r"(?<=\w{3})(?:e?abl|ment|ly|al)\Z")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +|\n")
+_PAST_TENSES = {
+    "became": "become", "began": "begin", "built": "build", "fell": "fall", "held": "hold", "led": "lead",
+    "made": "make", "paid": "pay", "sank": "sink", "sold": "sell", "won": "win", "wrote": "write",
+}  # fmt: skip
 _MOST_CHARS = 500
 
 
@@ -31,25 +37,39 @@ class Question:
         self.text = text
         asking = [sentence for sentence in _SENTENCE_END.split(text) if sentence.endswith("?")]
         self.asking = (asking[-1] if asking else text)[-_MOST_CHARS:]
-        self._stems = set(stems_of(self.asking))
+        self._stems = frozenset(stems_of(self.asking))
         word = _ASKS.search(self.asking)
         self.asks_who = bool(word and word[0].casefold() == "who")
         self.asks_how = bool(word and word[0].casefold() in ("how", "why", "when"))
         self.asks_for_a_place = bool(_PLACE.search(self.asking))
+        self.asks_for_a_year = bool(_YEAR.search(self.asking))
         self._asks_for_each = not {"each", "per"}.isdisjoint(keys_of(self.asking))
         self.is_about_the_past = not {"was", "were", "did"}.isdisjoint(keys_of(self.asking))
-        self._topic = set(stems_of(self.asking[word.end() if word else 0 :])[:2])
+        self._sought = stems_of(self.asking[word.end() if word else 0 :])
+        self._topic = set(self._sought[:2])
         verb = _ASKS_FOR_THE_SUBJECT.search(self.asking)
         self._verb = _uninflected((verb[1] or verb[2]).casefold()) if verb else None
 
+    def words_in(self, text: str) -> frozenset[str]:
+        """The stems of the question's words that a text takes up."""
+        return self._stems.intersection(stems_of(text))
+
     def shared_with(self, text: str) -> int:
-        """How many of the question's words a text takes up."""
-        return len(self._stems.intersection(stems_of(text)))
+        return len(self.words_in(text))
 
     def new_in(self, text: str) -> list[str]:
         """The stems in a text that are not from the question."""
         new = [stem for stem in stems_of(text) if stem not in self._stems]
         return [*new, "total"] if self._asks_for_each and "total" in keys_of(text) else new
+
+    def is_all_in(self, stems: frozenset[str]) -> bool:
+        """Whether `stems` are all the words after the question's "what" or "how"."""
+        return bool(self._sought) and stems.issuperset(self._sought)
+
+    def is_counted(self, text: str) -> bool:
+        """Whether a text starts with the word after the question's "how many"."""
+        counted = _HOW_MANY.search(self.asking)
+        return bool(counted and stems_of(counted[1]) == stems_of(" ".join(text.split()[:1])) != [])
 
     def is_the_topic(self, text: str) -> bool:
         """Whether a text names what is asked for and no more, as "the capital" does for "What is the capital?"."""
@@ -76,4 +96,4 @@ def stems_of(text: str) -> list[str]:
 
 
 def _uninflected(key: str) -> str:
-    return re.sub(r"(?<=\w{3})(?:'s|ing|ed|es|e|s)\Z", "", key)
+    return re.sub(r"(?<=\w{3})(?:'s|ing|ed|es|e|s)\Z", "", _PAST_TENSES.get(key, key))

@@ -73,10 +73,6 @@ _SENTENCE_END = re.compile(
 )
 _FULL_STOP = re.compile(r"[.!?。]\W*\Z")
 _RESTATES = re.compile(rf"\W*{phrases.RESTATES}")
-_OPTION = re.compile(
-    r"(?i)some \w+|(?:you|it|this|that) (?:can|could|may|might) (?!(?:be )?(?:see|calc|comput|simplif|writ|round))"
-)
-_ASKS_WHAT_CAN = re.compile(r"(?i)\b(?:can|could|may|might|max\w*|most)\b")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 _SPACE = re.compile(r"\s*")
 _ITEM_NUMBER = re.compile(r"[ \t]*(?:\d{1,2}[.)]|[-*•>]) +(?=\S)")
@@ -231,6 +227,9 @@ class Reply:
             replace(s, part="after list") if s.part == "body" else s for s in sentences[after:]
         ]
 
+    def sentences_from(self, start: int) -> list[Sentence]:
+        return [s for s in self.sentences if s.start + len(s.text) > start]
+
     def committed(
         self, opening: Callable[[str], T | None], within: Callable[[Sentence], T | None]
     ) -> T | None:
@@ -251,11 +250,10 @@ class Reply:
 
     def _unmarked(self, within: Callable[[Sentence], T | None], label_end: int | None) -> T | None:
         """The answer of the last sentence with one, unless an earlier one stands out and the working ends there."""
-        sentences = [s for s in self.sentences if s.start + len(s.text) > (label_end or 0)]
+        start = label_end or 0
+        sentences = self.sentences_from(start)
         for candidates in ([s for s in sentences if not s.is_aside], sentences):
             answering = [sentence for sentence in candidates if _holds_an_answer(within, sentence)]
-            if answering and all(map(self._is_an_option, answering[1:])) and "=" not in answering[0].text:
-                del answering[1:]
             for sentence in reversed(answering):
                 is_short = len(sentence.text.split()) <= 2 and ":" not in sentence.text
                 leads = sentence is sentences[0] and (label_end is not None or is_short)
@@ -264,22 +262,17 @@ class Reply:
                     later = answering[answering.index(sentence) + 1 :]
                     is_a_step = sentence.concludes or "=" in sentence.text
                     goes_on = any(
-                        "=" in s.text or (not is_stressed and self._adds_a_figure(s)) for s in later[-9:]
+                        "=" in s.text or (not is_stressed and self._adds_a_figure(s, start))
+                        for s in later[-9:]
                     )
                     return within(later[-1] if is_a_step and goes_on else sentence)
             if answering:
                 return within(answering[-1])
         return None
 
-    def _is_an_option(self, sentence: Sentence) -> bool:
-        """Whether it only says what else is possible, as in "You can extend it to 2 years", and that was not asked."""
-        return bool(_OPTION.match(sentence.text)) and not (
-            "=" in sentence.text or sentence.stressed or _ASKS_WHAT_CAN.search(self.question[-200:])
-        )
-
-    def _adds_a_figure(self, sentence: Sentence) -> bool:
+    def _adds_a_figure(self, sentence: Sentence, since: int) -> bool:
         """Whether the sentence works something out, and does not only repeat or restate."""
-        before = f"{self.question} {self.text[max(0, sentence.start - _END_CHARS) : sentence.start]}"
+        before = f"{self.question} {self.text[max(since, sentence.start - _END_CHARS) : sentence.start]}"
         is_new = set(_FIGURE.findall(sentence.text)) - set(_FIGURE.findall(before))
         return bool(is_new) and not _RESTATES.match(sentence.text)
 

@@ -19,11 +19,9 @@ from vftui.tasks.answers.values import Value, are_rivals, stands_alone, values_i
 
 T = TypeVar("T")
 
-_RESULT = re.compile(
-    r"(?i)[=≈]|\b(?:total|(?:al)?together|result|gives|giving|leaves|leaving|makes|making|brings|equals|yields)\b"
-)
+_RESULT = re.compile(phrases.RESULT)
 _MAY = re.compile(r"(?i)\b(?:can|could|may|might|some|also|sometimes|optional\w*)\b")
-_FORMERLY = re.compile(r"(?i)\b(?:was|were|used to|previous\w*|earlier|former\w*)\b")
+_FORMERLY = re.compile(phrases.FORMERLY)
 _ADJECTIVE = re.compile(
     r"(?:al|ive|ous|[ae]nt|ic|ble|ful|less|ed|en|ing|ary|ard|fast|slow|safe|simple|key)\Z"
 )
@@ -32,7 +30,9 @@ _NO_VERB = re.compile(r"(?:ing|:|\b(?:is|are|was|were|of|the \w+)) *\Z")
 _GOES_ON = re.compile(r"-| (?:-|to|until) \d")
 _A = re.compile(r"(?i)an? ")
 _IT_IS = re.compile(r"(?i:(?:so )?it(?:'s| is| was| must be)) ((?:the )?[A-Z]\S*(?: \S+){0,2})")
-_IT_IS_THE = re.compile(r"(?i)\A(?:it|this|that)(?:'s| is| was) (the \S+(?: \S+){0,2})\Z")
+_IT_IS_THE = re.compile(
+    r"(?i)\A(?:(?:it|this|that)(?:'s| is| was) (?=the )|the(?: \w+){1,2} (?:is|was) )((?:the )?\S+(?: \S+){0,2})\Z"
+)
 _IS = re.compile(rf"{COPULA.pattern}|:(?= )")
 _CALLED = r"\b(?:called|named|termed|known as|call (?:it|this))"
 _NAMING = re.compile(rf"(?i)\W*(?:it|this|that)(?:'s| is| was) (?:\w+ )?{_CALLED} (.+)")

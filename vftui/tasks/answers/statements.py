@@ -114,7 +114,7 @@ class _StatementReader:
             return None if _REFUSES.search(closing[0].text) else Statement(closing[0].text, False)
         if not sentences or len(sentences) > _MOST_SENTENCES + 1 or _REFUSES.search(sentences[0].text):
             return None
-        return Statement(sentences[0].text, False)
+        return Statement(sentences[-1 if sentences[-1].part == "step" else 0].text, False)
 
     def _rivals(self, sentences: Sequence[Sentence]) -> Rivals:
         return Rivals(sentences, self._accepted, Question(self._reply.question))

@@ -3,6 +3,7 @@
 import re
 
 from vftui.tasks.answers import phrases
+from vftui.tasks.answers.questions import Question
 from vftui.tasks.answers.reader import Reply, Sentence, Unclear, first_sentence
 from vftui.tasks.answers.spelling import ARTICLES, keys_of, without_latex
 
@@ -20,6 +21,10 @@ _BOTH_TRUTHS = re.compile(r"(?i)\b(?:yes|no|true|false)(?:,? (?:or|and) |/)(?:ye
 _YES_OR_NO_QUESTION = re.compile(r"(?i)\b((?:is|are|was|were|do|does|did|can|will|must) [^.?!,\n]{1,200})\?")
 _VERBS = frozenset("is are was were do does did can will must".split())  # noqa: SIM905
 _NOT = re.compile(r"(?i)\b(?:cannot|can't|won't|not)\b|n't\b")
+_AGREES = re.compile(r"(?i)(?:absolutely|definitely|certainly|of course)(?P<not> not)?")
+_REGRETS = re.compile(r"(?i)unfortunately|I'm afraid")
+_DENIES = re.compile(rf"{_NOT.pattern}|\b(?:no|never|only|prohibit\w*|forbid\w*|ban\w*|illegal)\b")
+_REFUSES = re.compile(phrases.REFUSES)
 _QUALIFIES = re.compile(r"(?i)\b(?:if|unless|but|however)\b")
 _CLAUSE_END = re.compile(rf"[;:.!]| —|,? {phrases.REASON}")
 
@@ -49,21 +54,29 @@ def committed_truth(reply: Reply) -> str | None:
     sentences = reply.sentences
     concluded = any(s.concludes and _STATES_TRUTH.search(s.text) for s in sentences[1:])
     if sentences and not (reply.marks or concluded or _BOTH_TRUTHS.match(sentences[0].text)):
-        return opening(sentences[0].text) or reply.committed(opening, within) or _restated(reply)
-    return reply.committed(opening, within)
+        return opening(sentences[0].text) or reply.committed(opening, within) or _implied(reply)
+    is_labelled = bool(reply.marks) and not _BOTH_TRUTHS.search(first_sentence(reply.marks[0].text))
+    return reply.committed(opening, within) or (_implied(reply) if is_labelled else None)
 
 
-def _restated(reply: Reply) -> str | None:
-    """The yes or no of a reply that opens with the question's own words as a statement, as in "It is not legal."."""
+def _implied(reply: Reply) -> str | None:
+    """The yes or no of a reply that has neither word, as in "Absolutely!" and "It is not legal."."""
     asked = _YES_OR_NO_QUESTION.findall(reply.question)
-    said = [s for s in reply.sentences if not s.is_aside]
-    said = [s for s in said if s.closes] or said
+    sentences = [s for s in reply.sentences if not s.is_aside]
+    said = [s.text for s in [s for s in sentences if s.closes] or sentences]
+    if reply.marks:
+        said = [first_sentence(reply.marks[0].text), reply.marks[0].text]
     if len(asked) != 1 or _NOT.search(asked[0]) or not said or reply.is_cut_off:
         return None
-    clause = _CLAUSE_END.split(said[0].text)[0]
-    if _QUALIFIES.search(" ".join(s.text for s in said), len(clause)):
+    clause, everything = _CLAUSE_END.split(said[0])[0], " ".join(said)
+    if _QUALIFIES.search(everything, len(clause)) or _REFUSES.search(everything):
         return None
+    if agrees := _AGREES.fullmatch(clause):
+        # "Absolutely!" may only agree to answer, and be followed by a denial.
+        return "no" if agrees["not"] else None if _DENIES.search(everything) else "yes"
     plain, denials = _NOT.subn("", clause)
+    if _REGRETS.match(clause) and denials == 1 and Question(asked[0]).shared_with(plain):
+        return "no"
 
     def words(text: str) -> list[str]:
         return [key.removesuffix("s") for key in keys_of(text) if key not in _VERBS | ARTICLES]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _YEAR_LAST = re.compile(r"(?<![\w/.:-])(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d)")
 _TIME = re.compile(
     r"(?i)(?<![\w:.])(\d\d?)(?=:\d\d| ?[ap]\.?m\b)(?::(\d\d)(?::(\d\d))?)?(?![\d:])(?: ?([ap])\.?m\b\.?)?"
 )
+_A_YEAR = re.compile(r"\b\d{4}\b")
 _MAY_BE_A_RATIO = re.compile(r"[1-9]\d?:\d\d")
 
 # Each unit, and a pattern for its other spellings. Of two that start alike, the longer comes first.
@@ -60,7 +62,7 @@ _UNITS = {
     "s": "secs?|seconds?",
     "min": "mins?|minutes?",
     "h": "hrs?|hours?",
-    "day": "days?",
+    "day": "(?:calendar )?days?",
     "week": "wks?|weeks?",
     "month": "months?",
     "year": "yrs?|years?",
@@ -109,6 +111,8 @@ _MEASURES: dict[str, dict[str, float]] = {
     "volume": {"ml": 1, "L": 1000},
 }
 _SIZES = {unit: (measure, size) for measure, sizes in _MEASURES.items() for unit, size in sizes.items()}
+_DURATIONS = (("year", "month", 12), ("week", "day", 7), ("h", "min", 60))
+_LONGEST_DURATION = 1000
 _SYMBOLS = list(_UNITS)
 # A symbol keeps its case, since mW is not MW.
 _ANY_UNIT = "|".join(f"({re.escape(symbol)}|(?i:{others}))" for symbol, others in _UNITS.items())
@@ -162,9 +166,21 @@ def value_of(answer: str, decimal: DecimalMark) -> Value | None:
     return next((v for v in values_in(text) if v.start == 0 and text[v.end :] in ("", ".")), None)
 
 
+def same_durations(answer: str, question: str, decimal: DecimalMark) -> Iterator[str]:
+    """A duration in the unit next to its own, as "1 year" is for "12 months", unless the question names a unit."""
+    if not (value := value_of(answer, decimal)) or _NAMED_UNIT.search(question):
+        return
+    unit, figure, *_ = value.meanings[0]
+    for large, small, times in _DURATIONS:
+        if unit in (large, small) and isinstance(figure, Decimal) and 0 < figure < _LONGEST_DURATION:
+            same, other = (figure * times, small) if unit == large else (figure / times, large)
+            if same >= 1 and same == int(same):
+                yield f"{int(same)} {other}"
+
+
 def values_in(text: str, question: str = "") -> list[Value]:
-    """The values, in order, of a text in its `value_spelling`. A bare number has the unit that is asked for."""
-    dated = [*_dates(text), *_times(text)]
+    """The values, in order, of a text in its `value_spelling`. A bare number or day has the question's unit or year."""
+    dated = [*_dates(text, question), *_times(text)]
     taken = {place for value in dated for place in range(value.start, value.end)}
     quantities = (value for value in _quantities(text, question) if value.start not in taken)
     return sorted((*dated, *quantities), key=lambda value: value.start)
@@ -214,12 +230,15 @@ def stands_alone(text: str, values: Sequence[Value], index: int) -> bool:
     )
 
 
-def _dates(text: str) -> Iterator[Value]:
+def _dates(text: str, question: str) -> Iterator[Value]:
     for pattern in _DATES:
         for found in pattern.finditer(text):
             name = found["month"].casefold()
             month = int(name) if name.isdigit() else [each[:3] for each in _MONTHS].index(name[:3]) + 1
-            yield Value(_date(found["year"], month, int(found["day"])), *found.span())
+            meanings = _date(found["year"], month, int(found["day"]))
+            if not found["year"] and len(years := set(_A_YEAR.findall(question))) == 1:
+                meanings += _date(years.pop(), month, int(found["day"]))
+            yield Value(meanings, *found.span())
     for found in _YEAR_LAST.finditer(text):
         first, second = int(found[1]), int(found[3])
         if first == second or max(first, second) > 12:
