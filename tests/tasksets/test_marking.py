@@ -72,6 +72,8 @@ def test_the_chosen_matcher_becomes_a_metric_when_a_config_adds_a_judge(
     summary = rescore(project, str(project.path / "config.toml")).json
     assert (summary["rewards"], summary["metrics"]) == ({"reference": 1}, metrics)
     assert resume(project, out="again").json["metrics"] == metrics
+    twice = project.vftui("rescore", "again", "config.toml", "-o", "twice", "--json")
+    assert twice.json["metrics"] == metrics
 
 
 def test_a_dry_run_shows_the_matcher_and_an_answer_of_each_form(project, endpoint):

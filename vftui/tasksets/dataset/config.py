@@ -96,6 +96,7 @@ ChoiceAnswer = Literal["letter", "text", "index", "number"]
 ChoicesField = Name | Annotated[list[Name], Field(min_length=2)]
 
 MOST_EXAMPLES = 1000
+_CHOSEN_BY_AUTO = ("choice", "json", "numeric", "text")
 
 
 def _check_template(template: str) -> str:
@@ -195,6 +196,8 @@ class DatasetConfig(SourceConfig):
     def _vftui_keep_chosen(self, stored: dict[str, Any]) -> None:
         """Keep the matcher that the run chose as a metric, if judges now take its place."""
         chosen = stored.get("default_match")
+        if chosen == "none":  # Judges had taken its place already, and it became the first metric.
+            chosen = next((name for name in stored.get("metrics", [])[:1] if name in _CHOSEN_BY_AUTO), None)
         is_judged = self.default_match is not None and any(judge.weight for judge in self.task.judges)
         if is_judged and chosen and chosen not in ("auto", "none"):
             self.metrics = list(dict.fromkeys([chosen, *self.metrics]))
