@@ -245,6 +245,8 @@ def test_values_that_begin_alike_get_different_short_names():
     assert [name.removeprefix("p=") for name in variant_names([{"p": each} for each in prompts])] == [
         *("You-are-a-helpful~1", "brief~1", "brief~2", "sings", "hums", "You-are-a-helpful~2")
     ]
+    two_sentences = [{"p": f"{start}helps. {own} End with a line."} for own in ("Be brief.", "Think first!")]
+    assert variant_names(two_sentences) == ["p=Be-brief", "p=Think-first"]
     assert variant_names([{"client.headers.x": f"{start}{n}"} for n in "ab"]) == [
         f"client.headers.x=redacted~{n}" for n in (1, 2)
     ]

@@ -11,6 +11,7 @@ from vftui.core.secrets import shareable
 from vftui.core.text import Json, to_json_text
 
 _LONGEST_VALUE = 20
+_SENTENCE_END = re.compile(r"(?<=\w{4}[.!?])\s")
 _OBVIOUS = re.compile(r"\A(sampling|taskset(\.task)?|harness)\.(?!id\Z)|\.(id|type)\Z")
 
 
@@ -63,6 +64,8 @@ def _word(value: Any) -> str:
         return f"{value:.12g}"
     if isinstance(value, str) and re.fullmatch(r"\S*/\S+\.[a-z]+|/.*/\S+", value):
         value = PurePath(value).name
+    if isinstance(value, str):
+        value = _SENTENCE_END.split(value.strip(), maxsplit=1)[0]
     word = re.sub(r"[^\w.+-]+", "-", value if isinstance(value, str) else to_json_text(value))
     word = word if isinstance(value, int) else word.strip("-.")
     if len(word) > _LONGEST_VALUE:
