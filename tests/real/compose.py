@@ -9,9 +9,11 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from tests.real.containers import Podman
 from tests.real.installs import conda_forge, virtualenv
@@ -106,5 +108,12 @@ def engine(shared, programs, client):
 
 def _remove(podman, folder):
     podman("rm", "--all", "--force", "--depend", "--time=0")
+    # Podman's service keeps a monitor of each finished command for five minutes, even once its container is gone.
+    for process in psutil.process_iter(["name", "cmdline"]):
+        if process.info["name"] == "conmon" and any(
+            f"{folder}/" in word for word in process.info["cmdline"] or ()
+        ):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     subprocess.run(["umount", "--lazy", folder / "graph/overlay"], capture_output=True)
     shutil.rmtree(folder, ignore_errors=True)
