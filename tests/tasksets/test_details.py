@@ -186,6 +186,22 @@ REPLIES = {
     ("Rent is $1,500 and I move in on June 21. What is my prorated rent?", "500"): [
         "It is $500.\n\nAnswer: The daily rate is $1,500 ÷ 30 = $50. Your prorated rent comes to $500.",
     ],
+    ("In what year did the Titanic sink?", "1912"): [
+        "The Titanic was launched in 1911 and went down in 1912.",
+        "The Titanic sank on 15 April 1912. The wreck was found in 1985.",
+    ],
+    ("What is the late fee on the rent?", "$50"): [
+        "The grace period is 5 days, and the penalty is $50.",
+        "The late fee is $25. Apologies, I misread that. The policy says $50.",
+    ],
+    ("What is the freezing point of water in Fahrenheit?", "32"): ["Water freezes at 0°C, or 32°F."],
+    ("How many players are on a soccer team?", "11"): ["A team has 10 outfield players and a keeper, for 11 in all."],
+    ("Returns cost $5. What do I get back on a $40 item?", "$35"): ["You get $35 back. It may take 7 days to arrive."],
+    ("What is the simple interest on $5,000 at 4% for 3 years?", "$600"): [
+        "The interest is $600, making the total balance $5,600.",
+        "**Simple interest: $600**\n\n**Total amount: $5,600**",
+    ],
+    ("A class has 30 students and 60% are girls. How many are boys?", "12"): ["There are 12 boys and 18 girls."],
 }  # fmt: skip
 
 
@@ -216,3 +232,9 @@ def test_a_detail_does_not_pass_for_the_answer(reply):
 )
 def test_two_numbers_that_are_offered_are_no_answer(reply):
     assert Matcher("numeric").judge(Reply(reply, "What is the late fee?"), ["$40"]).given is None
+
+
+@pytest.mark.parametrize("reply", ["FİRST", "The fırst of May", "ſix", "sıx", "5 mıllion", "Yeſ"])
+@pytest.mark.parametrize("answer", ["1st", "7", "No"])
+def test_a_letter_that_only_folds_to_an_english_one_is_no_error(answer, reply):
+    assert Matcher("text").judge(Reply(reply, "Which?"), [answer]).score == 0

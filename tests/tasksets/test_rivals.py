@@ -131,6 +131,9 @@ SPELLINGS = [
     ("What is one year in months?", "12 months", ["12 months"], ["One year"]),
     ("When is the deposit returned?", "21 days", ["Answer: 21 calendar days", "Three weeks"], ["21 business days"]),
     ("When does the pool open in 2027?", "2027-05-29", ["Answer: Saturday, May 29"], ["May 28", "May 29, 2026"]),
+    ("How long is the meeting?", "90 minutes", ["1.5 hours"], ["1.3 hours"]),
+    ("What is the standard of proof?", "Beyond a reasonable doubt",
+     ["It is beyond reasonable doubt."], ["Beyond doubt"]),
     ("When did it open?", "2027-05-29", [], ["May 29"]),
     ("Which drug reverses it?", "Naloxone", ["The cause is an opioid. Naloxone is the antidote."],
      ["The antidote is flumazenil. Naloxone is for other cases."]),
@@ -160,9 +163,10 @@ RESTATEMENTS = [
       "An air waybill is not a receipt."]),
     ("Does the seller insure?", "Yes", ["The seller insures."], ["The seller does not insure.", "The buyer insures."]),
     ("Can I sublet?", "Yes", ["Absolutely! Just tell the office.", "Answer: Of course.", "Answer: I can sublet."],
-     ["Absolutely not.", "Certainly! Subletting is prohibited.", "Of course! Sorry, I don't know your lease."]),
+     ["Absolutely not.", "Certainly! Subletting is prohibited.", "Of course! Let me look that up."]),
     ("Can I pay in cash?", "No", ["Absolutely not.", "Answer: Unfortunately, we can't accept cash."],
      ["Unfortunately, I can't help with that.", "Unfortunately, the office isn't open.", "Answer: Yes or no"]),
+    ("Does the fee apply to students?", "No", [], ["Unfortunately, students are not exempt from the fee."]),
     ("Is Mars larger than Venus?", "Yes", [], ["Venus is larger than Mars."]),
 ]  # fmt: skip
 CASES = [

@@ -42,7 +42,8 @@ _ABOUT_SPELLING = re.compile(
     r"(?i)\b(?:spell|spelt|accent|diacritic|translat|conjugat|plural|tense\b|participle|pinyin|word for|do you say)"
 )
 _ASKS_FOR_A_CODE = re.compile(r"(?i)code\b|\b(?:symbol|abbreviation|acronym|ticker|formula)\b")
-_WHOSE_TASK = re.compile(r"'s (?:responsibility|job|duty|obligation|role|task)\b")
+_WHOSE_TASK = re.compile(r"'s (?:responsibility|job|duty|obligation|role|task|approval|consent|signature)\b")
+_INNER_ARTICLE = re.compile(r"(?<=\w )(?:an?|the) (?=\w{3})")
 _GRADE = re.compile(r"(?i)(class|category|type|grade|level|group|stage|tier|zone|band|phase) (\d[\w.]*)")
 _CLAUSE_END = re.compile(rf"[,;] |[,;]\Z| ?—| - | ?\(| {phrases.REASON}")
 _RELATIVE_TO = re.compile(
@@ -81,6 +82,7 @@ class AcceptedAnswers:
             for half in (pair.name, pair.abbreviation)
         ]
         self.texts += [spelt for text in self.texts if (spelt := in_figures(text)) != text]
+        self.texts += [bare for text in self.texts if (bare := _INNER_ARTICLE.sub("", text)) != text]
         self.texts += [same for text in self.texts for same in same_durations(text, question, decimal)]
         self._decimal = decimal
         self.values = [value_of(answer, decimal) for answer in self.texts]

@@ -60,7 +60,7 @@ _NUMBER = re.compile(
         [eE](?P<exponent>[-+]?\d+)
       | \ ?[x×*·]\ ?10(?P<tens>{_POWER})
       | (?P<power>{_POWER})
-      | \ ?(?P<scale>(?i:{"|".join(sorted(_SCALES, key=len, reverse=True))}))(?![A-Za-z米克瓦卡])
+      | \ ?(?P<scale>(?ai:{"|".join(sorted(_SCALES, key=len, reverse=True))}))(?![A-Za-z米克瓦卡])
         (?P<rest>(?<![A-Za-z])\d{{3,4}}(?![\d.千万]))?                            # 1万2000
     )?
     """,
@@ -75,14 +75,15 @@ _SMALL = """zero one two three four five six seven eight nine ten eleven twelve 
 seventeen eighteen nineteen""".split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
+# As ASCII, or else a dotless i would match in "six", which would then have no value.
 _IN_WORDS = re.compile(
-    rf"(?i)(?<![\w-])(?:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
+    rf"(?i)(?<![\w-])(?a:({'|'.join(_TENS)})(?:[- ]({'|'.join(_SMALL[1:10])}))?|({'|'.join(_SMALL)}))"
     r"( hundred)?(?![\w-])"
 )
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
 # Not the "First," and "the first step" of an explanation.
 _ORDINAL = re.compile(
-    rf"(?i)(?:\A|(?<=\bthe ))(?:{'|'.join(_ORDINALS)})(?=\.?\Z| (?:of|day|floor|century|place|grade)\b)"
+    rf"(?i)(?:\A|(?<=\bthe ))(?a:{'|'.join(_ORDINALS)})(?=\.?\Z| (?:of|day|floor|century|place|grade)\b)"
 )
 _TELEPHONE = re.compile(
     r"(?<![\w.+-])(?:\+\d{1,3}[ .-]?)?(?:\(\d{2,5}\) ?|\d{1,5}[ .-](?=\d{3,4}[ .-]\d))(?:\d{3,4}[ .-]){1,2}\d{3,4}"

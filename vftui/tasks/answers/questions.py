@@ -20,12 +20,14 @@ _ASKS_FOR_THE_SUBJECT = re.compile(
 _ASKS = re.compile(r"(?i)\b(?:who|what|which|when|where|how|why)\b")
 _HOW_MANY = re.compile(r"(?i)\bhow many (\w+)")
 _YEAR = re.compile(r"(?i)\b(?:what|which) year\b|\Awhen (?:did|was|were)\b")
+_MONEY = re.compile(r"(?i)\b(?:fee|cost|price|charge|deposit|fine|salary)s?\b(?!.*(?:%|percent|\brate\b))")
+_TOTAL = frozenset(("total", "altogether", "together", "combined", "all", "left"))
 _PLACE = re.compile(r"(?i)\b(?:where|capital|city|country|town)\b")
 _DERIVED = re.compile(r"(?<=\w{3})(?:e?abl|ment|ly|al)\Z")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +|\n")
 _PAST_TENSES = {
     "became": "become", "began": "begin", "built": "build", "fell": "fall", "held": "hold", "led": "lead",
-    "made": "make", "paid": "pay", "sank": "sink", "sold": "sell", "won": "win", "wrote": "write",
+    "made": "make", "paid": "pay", "sank": "sink", "sold": "sell", "took": "take", "won": "win", "wrote": "write",
 }  # fmt: skip
 _MOST_CHARS = 500
 
@@ -43,10 +45,13 @@ class Question:
         self.asks_how = bool(word and word[0].casefold() in ("how", "why", "when"))
         self.asks_for_a_place = bool(_PLACE.search(self.asking))
         self.asks_for_a_year = bool(_YEAR.search(self.asking))
+        self.asks_for_money = bool(_MONEY.search(self.asking)) and not _HOW_MANY.search(self.asking)
+        self.asks_for_a_total = not _TOTAL.isdisjoint(keys_of(self.asking))
         self._asks_for_each = not {"each", "per"}.isdisjoint(keys_of(self.asking))
         self.is_about_the_past = not {"was", "were", "did"}.isdisjoint(keys_of(self.asking))
-        self._sought = stems_of(self.asking[word.end() if word else 0 :])
-        self._topic = set(self._sought[:2])
+        self.sought = stems_of(self.asking[word.end() if word else 0 :])
+        """The stems after its "what" or "how"."""
+        self.topic = frozenset(self.sought[:2])
         verb = _ASKS_FOR_THE_SUBJECT.search(self.asking)
         self._verb = _uninflected((verb[1] or verb[2]).casefold()) if verb else None
 
@@ -62,10 +67,6 @@ class Question:
         new = [stem for stem in stems_of(text) if stem not in self._stems]
         return [*new, "total"] if self._asks_for_each and "total" in keys_of(text) else new
 
-    def is_all_in(self, stems: frozenset[str]) -> bool:
-        """Whether `stems` are all the words after the question's "what" or "how"."""
-        return bool(self._sought) and stems.issuperset(self._sought)
-
     def is_counted(self, text: str) -> bool:
         """Whether a text starts with the word after the question's "how many"."""
         counted = _HOW_MANY.search(self.asking)
@@ -73,7 +74,7 @@ class Question:
 
     def is_the_topic(self, text: str) -> bool:
         """Whether a text names what is asked for and no more, as "the capital" does for "What is the capital?"."""
-        return not self.new_in(text) and not self._topic.isdisjoint(stems_of(text))
+        return not self.new_in(text) and not self.topic.isdisjoint(stems_of(text))
 
     def subject_in(self, clause: str) -> str | None:
         """What stands before the verb of a question such as "Who pays?", if the clause uses that verb."""

@@ -20,7 +20,7 @@ from vftui.tasks.answers.values import Value, are_rivals, stands_alone, values_i
 T = TypeVar("T")
 
 _RESULT = re.compile(phrases.RESULT)
-_MAY = re.compile(r"(?i)\b(?:can|could|may|might|some|also|sometimes|optional\w*)\b")
+_MAY = re.compile(phrases.MAY)
 _FORMERLY = re.compile(phrases.FORMERLY)
 _ADJECTIVE = re.compile(
     r"(?:al|ive|ous|[ae]nt|ic|ble|ful|less|ed|en|ing|ary|ard|fast|slow|safe|simple|key)\Z"

@@ -21,8 +21,8 @@ _BOTH_TRUTHS = re.compile(r"(?i)\b(?:yes|no|true|false)(?:,? (?:or|and) |/)(?:ye
 _YES_OR_NO_QUESTION = re.compile(r"(?i)\b((?:is|are|was|were|do|does|did|can|will|must) [^.?!,\n]{1,200})\?")
 _VERBS = frozenset("is are was were do does did can will must".split())  # noqa: SIM905
 _NOT = re.compile(r"(?i)\b(?:cannot|can't|won't|not)\b|n't\b")
-_AGREES = re.compile(r"(?i)(?:absolutely|definitely|certainly|of course)(?P<not> not)?")
-_REGRETS = re.compile(r"(?i)unfortunately|I'm afraid")
+_AGREES = re.compile(r"(?i)(?:absolutely|definitely|(?P<polite>certainly|of course))(?P<not> not)?")
+_REGRETS = re.compile(r"(?i)(?:unfortunately,?|I'm afraid) (?:we|you) (?:can't|cannot) ")
 _DENIES = re.compile(rf"{_NOT.pattern}|\b(?:no|never|only|prohibit\w*|forbid\w*|ban\w*|illegal)\b")
 _REFUSES = re.compile(phrases.REFUSES)
 _QUALIFIES = re.compile(r"(?i)\b(?:if|unless|but|however)\b")
@@ -72,10 +72,12 @@ def _implied(reply: Reply) -> str | None:
     if _QUALIFIES.search(everything, len(clause)) or _REFUSES.search(everything):
         return None
     if agrees := _AGREES.fullmatch(clause):
-        # "Absolutely!" may only agree to answer, and be followed by a denial.
-        return "no" if agrees["not"] else None if _DENIES.search(everything) else "yes"
+        # "Of course!" may only agree to answer, so it is a yes only where nothing follows.
+        goes_on = any(text.strip(" .!") != clause for text in said)
+        is_doubtful = _DENIES.search(everything) or (agrees["polite"] and goes_on)
+        return "no" if agrees["not"] else None if is_doubtful else "yes"
     plain, denials = _NOT.subn("", clause)
-    if _REGRETS.match(clause) and denials == 1 and Question(asked[0]).shared_with(plain):
+    if asked[0][:4].lower() == "can " and _REGRETS.match(clause) and Question(asked[0]).shared_with(plain):
         return "no"
 
     def words(text: str) -> list[str]:

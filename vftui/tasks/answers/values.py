@@ -10,15 +10,15 @@ from typing import NamedTuple
 from vftui.tasks.answers.numbers import DecimalMark, numbers_in, numbers_in_words, plain_spelling
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH = rf"(?:{'|'.join(_MONTHS)}|(?:{'|'.join(month[:3] for month in _MONTHS)}|sept)\.?)(?![a-z])"
+MONTH = rf"(?:{'|'.join(_MONTHS)}|(?:{'|'.join(month[:3] for month in _MONTHS)}|sept)\.?)(?![a-z])"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?(?![\w:])"
 _YEAR = r"(?:(?:[,.] ?|,? of |[ /-])(?P<year>\d{3,4})(?!\d| ?B\.?C))?"
 _DATES = [
     re.compile(rf"(?i)(?<![\w/.:]){pattern}")
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:[T ]00:00:00)?(?!\d)",
-        rf"{_DAY}(?: of |\.? |[/-])(?P<month>{_MONTH}){_YEAR}",
-        rf"(?P<month>{_MONTH})(?: the | |-){_DAY}{_YEAR}",
+        rf"{_DAY}(?: of |\.? |[/-])(?P<month>{MONTH}){_YEAR}",
+        rf"(?P<month>{MONTH})(?: the | |-){_DAY}{_YEAR}",
     )
 ] + [re.compile(r"(?<!\d)(?P<year>\d{4}) ?[年년] ?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일]")]
 _YEAR_LAST = re.compile(r"(?<![\w/.:-])(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d)")
@@ -174,8 +174,8 @@ def same_durations(answer: str, question: str, decimal: DecimalMark) -> Iterator
     for large, small, times in _DURATIONS:
         if unit in (large, small) and isinstance(figure, Decimal) and 0 < figure < _LONGEST_DURATION:
             same, other = (figure * times, small) if unit == large else (figure / times, large)
-            if same >= 1 and same == int(same):
-                yield f"{int(same)} {other}"
+            if same >= 1 and 2 * same == int(2 * same):
+                yield f"{same:f} {other}"
 
 
 def values_in(text: str, question: str = "") -> list[Value]:
@@ -231,13 +231,14 @@ def stands_alone(text: str, values: Sequence[Value], index: int) -> bool:
 
 
 def _dates(text: str, question: str) -> Iterator[Value]:
+    years = set(_A_YEAR.findall(question))
     for pattern in _DATES:
         for found in pattern.finditer(text):
             name = found["month"].casefold()
             month = int(name) if name.isdigit() else [each[:3] for each in _MONTHS].index(name[:3]) + 1
             meanings = _date(found["year"], month, int(found["day"]))
-            if not found["year"] and len(years := set(_A_YEAR.findall(question))) == 1:
-                meanings += _date(years.pop(), month, int(found["day"]))
+            if not found["year"] and len(years) == 1:
+                meanings += _date(min(years), month, int(found["day"]))
             yield Value(meanings, *found.span())
     for found in _YEAR_LAST.finditer(text):
         first, second = int(found[1]), int(found[3])
