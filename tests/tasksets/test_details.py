@@ -1,5 +1,9 @@
 """A number that is followed by details is the answer, and one that is followed by working is not."""
 
+import json
+from collections import Counter
+from pathlib import Path
+
 import pytest
 
 from vftui.tasks.answers.reader import Reply
@@ -238,3 +242,15 @@ def test_two_numbers_that_are_offered_are_no_answer(reply):
 @pytest.mark.parametrize("answer", ["1st", "7", "No"])
 def test_a_letter_that_only_folds_to_an_english_one_is_no_error(answer, reply):
     assert Matcher("text").judge(Reply(reply, "Which?"), [answer]).score == 0
+
+
+def test_the_manuals_figures_for_model_written_replies_hold():
+    lines = (Path(__file__).parents[1] / "cases/model-written-replies.jsonl").read_text("utf-8").splitlines()
+    marks = Counter(
+        (
+            case["is_right"],
+            Matcher("text").judge(Reply(case["reply"], case["question"]), [case["answer"]]).score,
+        )
+        for case in map(json.loads, lines)
+    )
+    assert marks == {(True, 1): 151, (True, 0): 18, (False, 0): 68, (False, 1): 3}

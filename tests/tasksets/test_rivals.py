@@ -134,6 +134,8 @@ SPELLINGS = [
     ("How long is the meeting?", "90 minutes", ["1.5 hours"], ["1.3 hours"]),
     ("What is the standard of proof?", "Beyond a reasonable doubt",
      ["It is beyond reasonable doubt."], ["Beyond doubt"]),
+    ("Write 7 in words.", "seven", ["Seven."], ["7"]),
+    ("Which virus is it?", "hepatitis a virus", ["Hepatitis A virus"], ["Hepatitis virus"]),
     ("When did it open?", "2027-05-29", [], ["May 29"]),
     ("Which drug reverses it?", "Naloxone", ["The cause is an opioid. Naloxone is the antidote."],
      ["The antidote is flumazenil. Naloxone is for other cases."]),

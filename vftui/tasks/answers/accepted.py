@@ -39,11 +39,12 @@ _OPENERS = frozenset(
 _ABBREVIATIONS = {"mt": "mount", "st": "saint", "Mt": "Mount", "St": "Saint"}
 _WEEKDAYS = re.compile(r"(?i)(?:mon|tues|wednes|thurs|fri|satur|sun)days")
 _ABOUT_SPELLING = re.compile(
-    r"(?i)\b(?:spell|spelt|accent|diacritic|translat|conjugat|plural|tense\b|participle|pinyin|word for|do you say)"
+    r"(?i)\b(?:spell|spelt|accent|diacritic|translat|conjugat|plural|tense\b|participle|pinyin|word for|do you say"
+    r"|in (?:words|figures|digits|English)\b|write out|abbreviat)"
 )
 _ASKS_FOR_A_CODE = re.compile(r"(?i)code\b|\b(?:symbol|abbreviation|acronym|ticker|formula)\b")
 _WHOSE_TASK = re.compile(r"'s (?:responsibility|job|duty|obligation|role|task|approval|consent|signature)\b")
-_INNER_ARTICLE = re.compile(r"(?<=\w )(?:an?|the) (?=\w{3})")
+_INNER_ARTICLE = re.compile(r"\b(of|in|on|at|to|for|by|with|from|beyond) (?:an?|the)(?= \w)")
 _GRADE = re.compile(r"(?i)(class|category|type|grade|level|group|stage|tier|zone|band|phase) (\d[\w.]*)")
 _CLAUSE_END = re.compile(rf"[,;] |[,;]\Z| ?—| - | ?\(| {phrases.REASON}")
 _RELATIVE_TO = re.compile(
@@ -81,8 +82,9 @@ class AcceptedAnswers:
             if (pair.start, pair.end) == (0, len(text))
             for half in (pair.name, pair.abbreviation)
         ]
-        self.texts += [spelt for text in self.texts if (spelt := in_figures(text)) != text]
-        self.texts += [bare for text in self.texts if (bare := _INNER_ARTICLE.sub("", text)) != text]
+        if not self._spelling_counts:
+            self.texts += [spelt for text in self.texts if (spelt := in_figures(text)) != text]
+        self.texts += [bare for text in self.texts if (bare := _INNER_ARTICLE.sub(r"\1", text)) != text]
         self.texts += [same for text in self.texts for same in same_durations(text, question, decimal)]
         self._decimal = decimal
         self.values = [value_of(answer, decimal) for answer in self.texts]
@@ -122,7 +124,7 @@ class AcceptedAnswers:
 
         "Ex Works (EXW)" is cut to the half that is accepted, "the buyer's job" to "the buyer", and "two" becomes 2.
         """
-        text = in_figures(text, self._own_keys)
+        text = text if self._spelling_counts else in_figures(text, self._own_keys)
         pieces, end = [], 0
         pairs = names.abbreviated_names(text, self._asks_for_a_code)
         for pair in sorted(islice(pairs, _MOST_MENTIONS), key=lambda pair: pair.start):
@@ -204,7 +206,7 @@ class AcceptedAnswers:
         words = []
         for word in words_of(text, self._case_sensitive):
             key = _usual_form(word.key)
-            if key not in self._own_keys and not self._accents_count:
+            if key not in self._own_keys and not self._spelling_counts:
                 plain = without_accents(key)
                 key = plain if plain in self._own_keys else self._names_by_plain_key.get(key, key)
             words.append(word._replace(key=key))
@@ -223,7 +225,7 @@ class AcceptedAnswers:
         return not all(map(str.islower, self.texts))
 
     @cached_property
-    def _accents_count(self) -> bool:
+    def _spelling_counts(self) -> bool:
         return bool(_ABOUT_SPELLING.search(self._question))
 
     @cached_property
