@@ -44,7 +44,7 @@ _ABOUT_SPELLING = re.compile(
 )
 _ASKS_FOR_A_CODE = re.compile(r"(?i)code\b|\b(?:symbol|abbreviation|acronym|ticker|formula)\b")
 _WHOSE_TASK = re.compile(r"'s (?:responsibility|job|duty|obligation|role|task|approval|consent|signature)\b")
-_INNER_ARTICLE = re.compile(r"\b(of|in|on|at|to|for|by|with|from|beyond) (?:an?|the)(?= \w)")
+_INNER_ARTICLE = re.compile(r"\b((?i:of|in|on|at|to|for|by|with|from|beyond)) (?:an?|the)(?= \w)")
 _GRADE = re.compile(r"(?i)(class|category|type|grade|level|group|stage|tier|zone|band|phase) (\d[\w.]*)")
 _CLAUSE_END = re.compile(rf"[,;] |[,;]\Z| ?—| - | ?\(| {phrases.REASON}")
 _RELATIVE_TO = re.compile(
