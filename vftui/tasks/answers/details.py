@@ -23,7 +23,6 @@ _RESULT = re.compile(
 _IN_ALL = re.compile(r"(?: \w+)? (?:in all|in total|altogether)\b")
 _CALCULATES = re.compile(r"[=≈]|\bequals\b|\d ?[+*×÷] ?\d|\d [-x/] \d|\\(?:times|approx|div)")
 _CORRECTS = re.compile(r"(?i)\b(?:sorry|apolog\w+|I (?:meant?|misread)|my mistake|oops|wait,|no,)")
-_MAY = re.compile(phrases.MAY)
 _PRICE = re.compile(r"[$€£] ?\d[\d.,]*")
 _TEMPERATURE = re.compile(r"° ?([CF])\b")
 _FORMERLY = re.compile(rf"{phrases.FORMERLY}|(?i:\b(?:old|originally|initially|at first)\b)")
@@ -200,7 +199,7 @@ class Details:
                     is_subordinate=clause.is_subordinate,
                     says_which=says_which,
                     follows_a_preposition=bool(_PREPOSITION.search(before[-30:])),
-                    is_optional=bool(_MAY.search(before)) and not _MAY.search(question.asking),
+                    is_optional=question.is_only_possible(before),
                     is_past=bool(_FORMERLY.search(before)) and not question.is_about_the_past,
                     is_a_price=False,
                 )

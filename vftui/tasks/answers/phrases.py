@@ -87,7 +87,6 @@ RESULT = _any_of(
     "total|(?:al)?together|result|gives|giving|leaves|leaving|makes|making|brings|equals|yields", "[=≈]"
 )
 """Stands before what a calculation comes to."""
-MAY = _any_of("can|could|(?-i:may)|might|some|also|sometimes|optional\\w*")
 FORMERLY = _any_of("was|were|used to|previous\\w*|earlier|former\\w*")
 OR = _any_of("or|maybe|possibly|perhaps|oder|ou|или", "或者?|还是|還是|または|또는|혹은|หรือ")
 AND = _any_of("and|und|et|y|и", "和|与|與|及|と|와|과")

@@ -22,6 +22,7 @@ _HOW_MANY = re.compile(r"(?i)\bhow many (\w+)")
 _YEAR = re.compile(r"(?i)\b(?:what|which) year\b|\Awhen (?:did|was|were)\b")
 _MONEY = re.compile(r"(?i)\b(?:fee|cost|price|charge|deposit|fine|salary)s?\b(?!.*(?:%|percent|\brate\b))")
 _TOTAL = frozenset(("total", "altogether", "together", "combined", "all", "left"))
+_MAY = re.compile(r"(?i)\b(?:can|could|(?-i:may)|might|some|also|sometimes|optional\w*)\b")
 _PLACE = re.compile(r"(?i)\b(?:where|capital|city|country|town)\b")
 _DERIVED = re.compile(r"(?<=\w{3})(?:e?abl|ment|ly|al)\Z")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +|\n")
@@ -66,6 +67,10 @@ class Question:
         """The stems in a text that are not from the question."""
         new = [stem for stem in stems_of(text) if stem not in self._stems]
         return [*new, "total"] if self._asks_for_each and "total" in keys_of(text) else new
+
+    def is_only_possible(self, before: str) -> bool:
+        """Whether the words before a value only say what may be, as "You can extend it to" does, unasked."""
+        return bool(_MAY.search(before)) and not _MAY.search(self.asking)
 
     def is_counted(self, text: str) -> bool:
         """Whether a text starts with the word after the question's "how many"."""

@@ -20,7 +20,6 @@ from vftui.tasks.answers.values import Value, are_rivals, stands_alone, values_i
 T = TypeVar("T")
 
 _RESULT = re.compile(phrases.RESULT)
-_MAY = re.compile(phrases.MAY)
 _FORMERLY = re.compile(phrases.FORMERLY)
 _ADJECTIVE = re.compile(
     r"(?:al|ive|ous|[ae]nt|ic|ble|ful|less|ed|en|ing|ary|ard|fast|slow|safe|simple|key)\Z"
@@ -147,7 +146,7 @@ class Rivals:
                 if phrases.is_denied(text, value.start, value.end) or not stands_alone(text, values, index):
                     continue
                 before, after = f"{clause.lead_in} {text[: value.start]}", text[value.end :]
-                is_optional = bool(_MAY.search(before)) and not _MAY.search(question.asking)
+                is_optional = question.is_only_possible(before)
                 is_past = bool(_FORMERLY.search(before)) and not question.is_about_the_past
                 # Neither "a 3-year-old" nor the start of "9 am to 5 pm" answers by itself.
                 if _GOES_ON.match(after) and not accepted.is_accepted(value):
