@@ -61,7 +61,7 @@ from vftui.runtimes.execution.live import RuntimeProcess
 from vftui.runtimes.placement import RuntimeNeeds
 from vftui.runtimes.provisioning import provision_runtime
 from vftui.scripting.run import run
-from vftui.tasks.answers.math_answers import verify_boxed_math_answer
+from vftui.tasks.answers.formulas.math_answers import verify_boxed_math_answer
 from vftui.tasks.answers.reader import extract_boxed_answer
 from vftui.tasks.decorators import group_reward, intercept, metric, reward, stop, tool
 from vftui.tasks.helpers import (

@@ -7,7 +7,7 @@ import pytest
 from tests.support import data_file
 from vftui.core.aio import in_thread
 from vftui.core.errors import TaskError
-from vftui.tasks.answers.math_answers import math_equal, verify_boxed_math_answer
+from vftui.tasks.answers.formulas.math_answers import math_equal, verify_boxed_math_answer
 from vftui.tasks.answers.reader import extract_boxed_answer
 
 

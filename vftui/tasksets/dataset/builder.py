@@ -14,8 +14,8 @@ from vftui.core.formatting import count_of
 from vftui.core.messages import AssistantMessage, Messages, as_messages
 from vftui.core.task_data import TaskResources, TaskTimeout
 from vftui.core.text import Json, TooDeep, content_key, exact_json, to_json
+from vftui.tasks.answers.formulas.math_answers import require_math_verify
 from vftui.tasks.answers.json_answers import load_schema
-from vftui.tasks.answers.math_answers import require_math_verify
 from vftui.tasks.answers.numbers import is_a_number
 from vftui.tasksets.dataset.answers import Notation, check_not_mangled, is_mangled_number, written_answers
 from vftui.tasksets.dataset.choices import is_a_letter, right_letters, row_options, shuffled_order

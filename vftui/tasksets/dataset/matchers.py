@@ -16,14 +16,14 @@ from vftui.core.aio import in_thread
 from vftui.core.task_data import TaskData
 from vftui.core.text import exact_json, to_json_text
 from vftui.core.traces.trace import Trace
+from vftui.tasks.answers.formulas.math_answers import math_equal
 from vftui.tasks.answers.json_answers import find_json, same_json
 from vftui.tasks.answers.letters import committed_letters
-from vftui.tasks.answers.math_answers import math_equal
 from vftui.tasks.answers.numbers import DecimalMark, is_a_number, last_number
 from vftui.tasks.answers.numeric import committed_numbers
 from vftui.tasks.answers.reader import Reply, extract_boxed_answer, record_answer, reply_of
 from vftui.tasks.answers.spelling import ARTICLES, GROUP_SPACE, fold, is_unspaced, keys_of
-from vftui.tasks.answers.statements import committed_statement, marked_formula, marked_text
+from vftui.tasks.answers.text.statements import committed_statement, marked_formula, marked_text
 from vftui.tasks.answers.truth import committed_truth, truth_of
 from vftui.tasks.decorators import metric, reward
 from vftui.tasks.task import Task

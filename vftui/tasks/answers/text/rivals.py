@@ -10,11 +10,11 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from vftui.tasks.answers import phrases
-from vftui.tasks.answers.accepted import AcceptedAnswers
 from vftui.tasks.answers.clauses import COPULA, Clause, clauses_of
 from vftui.tasks.answers.questions import Question, stems_of
 from vftui.tasks.answers.reader import Sentence
 from vftui.tasks.answers.spelling import without_latex
+from vftui.tasks.answers.text.accepted import AcceptedAnswers
 from vftui.tasks.answers.values import Value, are_rivals, stands_alone, values_in
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
-from vftui.tasks.answers import names, phrases
+from vftui.tasks.answers import phrases
 from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clauses
 from vftui.tasks.answers.numbers import DecimalMark, in_figures
 from vftui.tasks.answers.spelling import (
@@ -19,6 +19,7 @@ from vftui.tasks.answers.spelling import (
     without_latex,
     words_of,
 )
+from vftui.tasks.answers.text import names
 from vftui.tasks.answers.values import (
     Value,
     same_durations,

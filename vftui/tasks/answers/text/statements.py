@@ -6,12 +6,10 @@ from itertools import dropwhile, groupby
 from typing import NamedTuple
 
 from vftui.tasks.answers import phrases
-from vftui.tasks.answers.accepted import AcceptedAnswers
 from vftui.tasks.answers.clauses import COPULA, NAMES_ONE, SMALL_WORDS, main_clause
 from vftui.tasks.answers.numbers import DecimalMark
 from vftui.tasks.answers.questions import Question
 from vftui.tasks.answers.reader import Reply, Sentence, extract_boxed_answer, first_sentence
-from vftui.tasks.answers.rivals import Rivals
 from vftui.tasks.answers.spelling import (
     fold,
     is_unspaced,
@@ -19,6 +17,8 @@ from vftui.tasks.answers.spelling import (
     without_latex,
     words_of,
 )
+from vftui.tasks.answers.text.accepted import AcceptedAnswers
+from vftui.tasks.answers.text.rivals import Rivals
 
 _A_NAME = re.compile(r"(?<= )[A-Z][a-z]\w*")
 _FILLER = re.compile(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vftui.core.child.process import SCRIPT_RUNNER, ChildProcess
 from vftui.core.errors import TaskError, missing_extra
-from vftui.tasks.answers.math_spelling import differ_in_base, readings, same_words
+from vftui.tasks.answers.formulas.math_spelling import differ_in_base, readings, same_words
 from vftui.tasks.answers.reader import extract_boxed_answer, without_thinking
 
 

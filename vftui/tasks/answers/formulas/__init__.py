@@ -1,0 +1,1 @@
+"""Compares formulas with math-verify, in a process of its own."""
